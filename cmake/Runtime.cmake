@@ -1,0 +1,32 @@
+# Settings for the libraries that generated executables link. A folder written by `--emit source`
+# includes this file too, so it must not mention LLVM.
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+# Assertions guard against compiler bugs and stay out of inner loops, so releases keep them.
+set(CMAKE_CXX_FLAGS_RELEASE "-O2")
+
+set(GPTC_SANITIZE_FLAGS -fsanitize=address,undefined -fno-sanitize-recover=all -O1 -g1)
+add_custom_target(sanitized)
+
+# gptc_runtime_library(NAME SOURCES ... [USES gptc libraries] [LINKS other libraries])
+#
+# Adds NAME, and NAME-sanitized for `debug.sanitize`, which only the `sanitized` target builds.
+function(gptc_runtime_library name)
+  cmake_parse_arguments(ARG "" "" "SOURCES;USES;LINKS" ${ARGN})
+  foreach(suffix "" "-sanitized")
+    add_library(${name}${suffix} STATIC ${ARG_SOURCES})
+    target_include_directories(${name}${suffix} PUBLIC ${PROJECT_SOURCE_DIR})
+    list(TRANSFORM ARG_USES APPEND "${suffix}" OUTPUT_VARIABLE uses)
+    target_link_libraries(${name}${suffix} PUBLIC ${uses} ${ARG_LINKS})
+  endforeach()
+  target_compile_options(${name}-sanitized PRIVATE ${GPTC_SANITIZE_FLAGS})
+  set_target_properties(${name}-sanitized PROPERTIES
+    EXCLUDE_FROM_ALL ON EXPORT_COMPILE_COMMANDS OFF)
+  add_dependencies(sanitized ${name}-sanitized)
+endfunction()

@@ -1,0 +1,48 @@
+// A validated configuration. One table (ConfigKeys.cpp) defines every key.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace gptc {
+
+/// Values by dotted key, with defaults filled in, paths made absolute, and `model.*` keys in
+/// their one canonical spelling. Asking for a key that the table lacks is a bug.
+class Config {
+public:
+  /// Reads `file`, and applies `--set` assignments ("key=value"), `model.from` and the defaults.
+  /// Throws `InputError`.
+  static Config load(const std::filesystem::path &file, std::span<const std::string> assignments);
+
+  /// Reads what `toJson` wrote.
+  static Config fromJson(std::string_view json);
+
+  /// Whether the key has a value. Optional keys may have none.
+  bool has(std::string_view key) const;
+  /// Whether the key holds this word ("auto", "off") in place of a number.
+  bool is(std::string_view key, std::string_view word) const;
+
+  int64_t integer(std::string_view key) const; ///< Sizes such as "24GiB" come back as bytes.
+  double number(std::string_view key) const;
+  bool flag(std::string_view key) const;
+  std::string text(std::string_view key) const;
+
+  /// Records a choice that was left open.
+  void set(std::string_view key, int64_t value);
+  void set(std::string_view key, std::string_view value);
+
+  /// Nested JSON that `load` and `fromJson` both accept.
+  std::string toJson() const;
+  /// Only the keys that change the compiled program, in a stable order.
+  std::string compileTimeJson() const;
+
+private:
+  struct Values;
+  std::shared_ptr<Values> values;
+};
+
+} // namespace gptc

@@ -1,0 +1,88 @@
+// What an executable knows about its own state. Loading and saving weights interpret this list;
+// nothing in the runtime knows a model family.
+#pragma once
+
+#include "support/Target.h"
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace gptc {
+
+enum class StateKind { Parameter, Gradient, FirstMoment, SecondMoment, Input, Output, Counter };
+
+/// A tensor in a weights file that holds `rows` leading indices of a parameter. A parameter's
+/// externals follow one another along its first dimension.
+struct ExternalTensor {
+  std::string name;
+  int64_t rows = 0;
+  bool transposed = false; ///< The file holds [columns, rows].
+};
+
+struct StateInfo {
+  std::string name;
+  StateKind kind = StateKind::Parameter;
+  std::string parameter; ///< For a gradient or a moment, whose it is.
+  ElementType type = ElementType::F32;
+  std::vector<int64_t> shape;       ///< Global, without padding.
+  std::vector<int64_t> sliceOffset; ///< Where this rank's slice starts in `shape`.
+  std::vector<int64_t> storedShape; ///< The slice as stored: padding follows the real rows.
+  std::string initializer;          ///< "normal(0.02)", "constant(1)", or empty.
+  std::vector<ExternalTensor> externals;
+  int32_t buffer = 0; ///< An index into `Program::buffers`.
+  int64_t offset = 0; ///< Bytes into that buffer.
+};
+
+/// Bytes of the arena, by use.
+struct MemoryBreakdown {
+  int64_t parameters = 0, gradients = 0, optimizer = 0, inputsAndOutputs = 0, scratch = 0;
+
+  int64_t total() const { return parameters + gradients + optimizer + inputsAndOutputs + scratch; }
+};
+
+struct Manifest {
+  int64_t microBatch = 0, sequence = 0;
+  int64_t parameters = 0; ///< Without padding; tied weights count once.
+  int64_t flopsPerToken = 0, flopsPerTokenFullAttention = 0;
+  MemoryBreakdown memory;
+  /// The compiler's choices, for the banner: "loss: fused with the projection, 8 chunks of 512".
+  std::vector<std::string> choices;
+  std::vector<StateInfo> state;
+  /// A prefix of external names that some files leave out, such as "transformer.".
+  std::string optionalPrefix;
+  /// Tensors of a weights file that are skipped, without that prefix; `*` matches one component.
+  std::vector<std::string> ignoredTensors;
+
+  std::string toJson() const;
+  static Manifest fromJson(std::string_view json);
+};
+
+/// The states through which the runtime talks to every program. Scalars are f32.
+namespace states {
+// Inputs.
+inline constexpr const char *tokens = "tokens";     ///< i32 [microBatch, sequence]
+inline constexpr const char *targets = "targets";   ///< The same; -1 is not counted.
+inline constexpr const char *random = "random";     ///< i32 [4], a `RandomKey`.
+inline constexpr const char *prompt = "prompt";     ///< i32 [1, sequence], for `logits`.
+inline constexpr const char *position = "position"; ///< i32 [1]: the token whose logits are made.
+inline constexpr const char *targetCount = "target_count"; ///< In the whole global batch.
+inline constexpr const char *learningRate = "learning_rate";
+inline constexpr const char *beta1 = "beta1";
+inline constexpr const char *beta2 = "beta2";
+inline constexpr const char *beta1Complement = "beta1_complement"; ///< 1 - beta1, rounded once.
+inline constexpr const char *beta2Complement = "beta2_complement";
+inline constexpr const char *correction1 = "correction1"; ///< 1 - beta1^t, for update t from 1.
+inline constexpr const char *correction2 = "correction2";
+inline constexpr const char *epsilon = "epsilon";
+inline constexpr const char *weightDecay = "weight_decay";
+inline constexpr const char *clip = "clip"; ///< 0 is off.
+// Outputs.
+inline constexpr const char *stepLoss = "step_loss"; ///< After `last`: summed over the step.
+inline constexpr const char *gradNorm = "grad_norm"; ///< After `last`: before clipping.
+inline constexpr const char *evalLoss = "eval_loss"; ///< After `eval`: summed over the call.
+inline constexpr const char *nextLogits = "next_logits"; ///< After `logits`: [1, vocabulary].
+} // namespace states
+
+} // namespace gptc

@@ -1,0 +1,15 @@
+// The kinds of machine that gptc compiles for.
+#pragma once
+
+namespace gptc {
+
+/// The family of kernels a program uses. `cuda-emulated` runs the `Cuda` program unchanged.
+enum class Backend { Cpu, Cuda };
+
+enum class ElementType { F32, BF16, F16, I32 };
+
+constexpr int elementBytes(ElementType type) {
+  return type == ElementType::BF16 || type == ElementType::F16 ? 2 : 4;
+}
+
+} // namespace gptc
