@@ -1,0 +1,35 @@
+// Tile sizes of the CPU kernels, from which the compiler plans their workspaces. They do not depend
+// on the vector width, so a plan holds on any machine.
+#pragma once
+
+#include "support/KernelShapes.h"
+
+namespace gptc::cpu {
+
+/// Attention keeps one block of queries and one block of keys in cache, and works on one panel of
+/// those queries at a time.
+inline constexpr int queryPanel = 32;
+inline constexpr int queryBlock = 128;
+inline constexpr int keyBlock = 64;
+
+/// Rows past the end of a tile that a register block may read and write.
+inline constexpr int slackRows = 8;
+
+/// The floats in a row of a tile that holds one head.
+constexpr int64_t paddedHeadSize(int64_t headSize) { return roundUp(headSize, 32); }
+
+/// One thread's share of attention's workspace.
+constexpr int64_t attentionScratchBytes(int64_t headSize, bool backward) {
+  const int64_t headTile = (paddedHeadSize(headSize) + slackRows) * queryPanel;
+  const int64_t keyTile = (keyBlock + slackRows) * paddedHeadSize(headSize);
+  const int64_t scoreTile = (keyBlock + slackRows) * queryPanel;
+  const int64_t panel = (backward ? 5 : 2) * headTile + 4 * queryPanel;
+  const int64_t floats =
+      queryBlock / queryPanel * panel + (backward ? 4 : 2) * keyTile + headTile + 4 * scoreTile;
+  return roundUp(floats * 4, bufferAlignment);
+}
+
+/// One thread's share of a matmul's workspace.
+inline constexpr int64_t matmulScratchBytes = 1 << 20;
+
+} // namespace gptc::cpu
