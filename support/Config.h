@@ -7,6 +7,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace gptc {
 
@@ -18,8 +19,12 @@ public:
   /// Throws `InputError`.
   static Config load(const std::filesystem::path &file, std::span<const std::string> assignments);
 
-  /// Reads what `toJson` wrote.
-  static Config fromJson(std::string_view json);
+  /// Reads what `toJson` wrote, and no file. Errors name `origin`.
+  static Config fromJson(std::string_view json, const std::string &origin = "the configuration");
+
+  /// Applies `--set` assignments to a compiled program's configuration, so refuses compile-time
+  /// keys.
+  Config withRunTimeAssignments(std::span<const std::string> assignments) const;
 
   /// Whether the key has a value. Optional keys may have none.
   bool has(std::string_view key) const;
@@ -30,6 +35,18 @@ public:
   double number(std::string_view key) const;
   bool flag(std::string_view key) const;
   std::string text(std::string_view key) const;
+  std::vector<double> numbers(std::string_view key) const;
+
+  /// Whether the value is a default that `toJson` leaves out, so that it goes on following other
+  /// keys: `optimizer.min_lr` must still follow a later `--set optimizer.lr`.
+  bool isImplied(std::string_view key) const;
+
+  struct Difference {
+    std::string key;
+    bool compileTime;
+    std::string here, there; ///< The two values, as JSON.
+  };
+  std::vector<Difference> differences(const Config &there) const;
 
   /// Records a choice that was left open.
   void set(std::string_view key, int64_t value);
@@ -42,7 +59,7 @@ public:
 
 private:
   struct Values;
-  std::shared_ptr<Values> values;
+  std::shared_ptr<const Values> values; ///< Never changed, so copies are independent.
 };
 
 } // namespace gptc

@@ -1,0 +1,39 @@
+// A command line, split into options and positional words.
+#pragma once
+
+#include <cstdint>
+#include <initializer_list>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace gptc {
+
+/// Options are spelled with their dashes. A value is the next word, whatever it starts with, or
+/// follows `=`. Everything after `--` is positional. Mistakes throw `InputError`.
+class Arguments {
+public:
+  Arguments(std::span<const std::string> words,
+            std::initializer_list<std::string_view> valueOptions,
+            std::initializer_list<std::string_view> flagOptions);
+
+  const std::vector<std::string> &positionals() const { return others; }
+  /// The value of an option that may be given once.
+  std::optional<std::string> value(std::string_view name) const;
+  /// The same, read as a finite number that is not negative.
+  std::optional<double> number(std::string_view name) const;
+  /// The same, read as a whole number that is not negative.
+  std::optional<int64_t> count(std::string_view name) const;
+  /// The values of an option that may be repeated, in order.
+  std::vector<std::string> values(std::string_view name) const;
+  bool flag(std::string_view name) const { return !values(name).empty(); }
+
+private:
+  std::vector<std::pair<std::string, std::string>> options;
+  std::vector<std::string> others;
+};
+
+} // namespace gptc

@@ -1,0 +1,81 @@
+// Reading, mapping and writing files. What cannot be read is an `InputError`; what cannot be
+// written is a `RunError`.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+namespace gptc {
+
+/// The system's words for `errno`, in lowercase.
+std::string lastSystemError();
+
+/// Owns a file descriptor; a negative one is none.
+class Descriptor {
+public:
+  explicit Descriptor(int number) : number(number) {}
+  Descriptor(const Descriptor &) = delete;
+  Descriptor &operator=(const Descriptor &) = delete;
+  ~Descriptor();
+
+  int get() const { return number; }
+
+private:
+  int number;
+};
+
+/// Also reads pipes and the files of /proc.
+std::string readFile(const std::filesystem::path &path);
+
+/// A regular file, mapped read-only.
+class MappedFile {
+public:
+  explicit MappedFile(const std::filesystem::path &path);
+  MappedFile(const MappedFile &) = delete;
+  MappedFile &operator=(const MappedFile &) = delete;
+  ~MappedFile();
+
+  std::string_view bytes() const { return {data, size}; }
+  /// Takes the pages around a part of `bytes()` out of the resident set. They stay readable.
+  void evict(std::string_view part) const;
+
+private:
+  char *data = nullptr;
+  size_t size = 0;
+};
+
+/// A file that is created empty, and written without buffering or allocating.
+class OutputFile {
+public:
+  explicit OutputFile(std::filesystem::path path);
+
+  void write(std::string_view bytes);
+  /// Returns once the bytes are on the disk.
+  void sync();
+
+private:
+  [[noreturn]] void fail() const;
+
+  std::filesystem::path path;
+  Descriptor descriptor;
+};
+
+/// A file that appears whole on `commit`, or not at all.
+class AtomicFile {
+public:
+  explicit AtomicFile(const std::filesystem::path &path);
+  ~AtomicFile();
+
+  void write(std::string_view bytes) { file.write(bytes); }
+  void commit();
+
+private:
+  std::filesystem::path path, temporary;
+  OutputFile file;
+};
+
+void writeFileAtomically(const std::filesystem::path &path, std::string_view bytes);
+
+} // namespace gptc

@@ -1,0 +1,25 @@
+// The files that a run leaves in its folder.
+#pragma once
+
+#include "support/Config.h"
+#include "support/Tokenizer.h"
+
+#include <filesystem>
+#include <optional>
+
+namespace gptc {
+
+namespace runFiles {
+inline constexpr const char *config = "run.json"; ///< `Config::toJson`
+inline constexpr const char *metrics = "metrics.jsonl";
+inline constexpr const char *weights = "model.safetensors"; ///< Only a finished run has it.
+inline constexpr const char *tokenizer = "vocabulary.json"; ///< Absent if the run had none.
+} // namespace runFiles
+
+/// The configuration that `run` was trained with. Throws `InputError` if it is not a run's folder.
+Config loadRunConfig(const std::filesystem::path &run);
+
+std::optional<Tokenizer> loadRunTokenizer(const std::filesystem::path &run);
+void saveRunTokenizer(const std::filesystem::path &run, const Tokenizer &tokenizer);
+
+} // namespace gptc
