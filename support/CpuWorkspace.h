@@ -20,12 +20,18 @@ constexpr int64_t paddedHeadSize(int64_t headSize) { return roundUp(headSize, 32
 
 /// One thread's share of attention's workspace.
 constexpr int64_t attentionScratchBytes(int64_t headSize, bool backward) {
-  const int64_t headTile = (paddedHeadSize(headSize) + slackRows) * queryPanel;
-  const int64_t keyTile = (keyBlock + slackRows) * paddedHeadSize(headSize);
+  const int64_t padded = paddedHeadSize(headSize);
+  const int64_t queryTile = (queryPanel + slackRows) * padded;
+  const int64_t transposedTile = (padded + slackRows) * queryPanel;
+  const int64_t keyTile = (keyBlock + slackRows) * padded;
   const int64_t scoreTile = (keyBlock + slackRows) * queryPanel;
-  const int64_t panel = (backward ? 5 : 2) * headTile + 4 * queryPanel;
-  const int64_t floats =
-      queryBlock / queryPanel * panel + (backward ? 4 : 2) * keyTile + headTile + 4 * scoreTile;
+  const int64_t dropoutTiles = scoreTile + (queryPanel + slackRows) * keyBlock;
+  const int64_t panels = queryBlock / queryPanel;
+  const int64_t forwardFloats =
+      panels * (2 * transposedTile + 2 * queryPanel) + 2 * keyTile + queryTile + scoreTile;
+  const int64_t backwardFloats =
+      panels * (2 * queryTile + 3 * transposedTile + 2 * queryPanel) + 4 * keyTile + 2 * scoreTile;
+  const int64_t floats = (backward ? backwardFloats : forwardFloats) + dropoutTiles;
   return roundUp(floats * 4, bufferAlignment);
 }
 

@@ -1,0 +1,212 @@
+// Causal attention in tiles, with an online softmax: no [query, key] matrix is ever whole, and the
+// backward pass makes its probabilities again from the saved statistics.
+#pragma once
+
+#include "runtime/cpu/AttentionTiles.h"
+
+namespace gptc::cpu {
+namespace attention {
+
+/// One thread's scratch memory, and the forward pass on it.
+template <int HeadSize>
+class Forward {
+public:
+  static void run(const AttentionTask &task, const ForwardResults &results) {
+    static_assert(sizeof(Forward) <= attentionScratchBytes(HeadSize, /*backward=*/false));
+    (new (task.scratch) Forward)->attend(task, results);
+  }
+
+private:
+  using Tiles = HeadTiles<HeadSize>;
+
+  struct Panel {
+    typename Tiles::TransposedTile q; ///< Scaled.
+    typename Tiles::TransposedTile o; ///< Not yet divided by `total`.
+    float largest[queryPanel];        ///< The largest score so far.
+    float total[queryPanel];          ///< The sum of exp(score - largest).
+  };
+
+  void attend(const AttentionTask &task, const ForwardResults &results) {
+    forEachPanel(task, [&](int index, int64_t first, int count) {
+      Panel &panel = panels[index];
+      Tiles::readPanel(task.q, first, count, task.shape->scale, staging, panel.q);
+      panel.o.clear();
+      for (int query = 0; query < queryPanel; query += vectorLanes) {
+        store(panel.largest + query, splat(lowestFloat));
+        store(panel.total + query, Floats{});
+      }
+    });
+
+    for (int64_t firstKey = task.firstKey; firstKey < task.endKey; firstKey += keyBlock) {
+      const int keys = countUpTo(keyBlock, firstKey, task.endKey);
+      Tiles::read(task.k, firstKey, keys, 1.0F, k[0]);
+      Tiles::read(task.v, firstKey, keys, 1.0F, v[0]);
+      forEachWindow(task, firstKey, [&](int index, const Window &window) {
+        Panel &panel = panels[index];
+        Tiles::score(k, panel.q, window, scores);
+        maskFuture(scores, window);
+        if (task.randomKey)
+          dropout.draw(task, window);
+        for (int query = 0; query < queryPanel; query += vectorLanes)
+          softmax(panel, query, window.keys, task.randomKey != nullptr);
+        Tiles::sumOverKeys(v, scores, window, panel.o);
+      });
+    }
+
+    forEachPanel(task, [&](int index, int64_t first, int count) {
+      const Panel &panel = panels[index];
+      Tiles::writePanel(panel.o, staging, results.o, first, count,
+                        [&](int query) { return 1.0F / panel.total[query]; });
+      for (int query = 0; query < count; ++query)
+        results.statistics[first + query] = panel.largest[query] + math::log(panel.total[query]);
+    });
+  }
+
+  /// Turns the scores of a vector of queries into weights, and brings what the panel has summed so
+  /// far to the same scale.
+  GPTC_INLINE void softmax(Panel &panel, int query, int keys, bool dropping) {
+    const Floats before = load(panel.largest + query);
+    // Two running maxima, so that each waits half as long for the one before.
+    Floats even = before, odd = load(scores[keys - 1] + query);
+#pragma GCC unroll 1
+    for (int key = 0; key + 1 < keys; key += 2) {
+      even = atLeast(even, load(scores[key] + query));
+      odd = atLeast(odd, load(scores[key + 1] + query));
+    }
+    const Floats largest = atLeast(even, odd);
+
+    Floats total{};
+#pragma GCC unroll 1
+    for (int key = 0; key < keys; ++key) {
+      const Floats weight = math::detail::boundedExp(load(scores[key] + query) - largest);
+      total += weight;
+      store(scores[key] + query, dropping ? weight * load(dropout.factors[key] + query) : weight);
+    }
+
+    const Floats rescale = math::detail::boundedExp(before - largest);
+    store(panel.largest + query, largest);
+    store(panel.total + query, load(panel.total + query) * rescale + total);
+#pragma GCC unroll 4
+    for (int feature = 0; feature < HeadSize; ++feature)
+      store(panel.o[feature] + query, load(panel.o[feature] + query) * rescale);
+  }
+
+  Panel panels[panelsPerBlock];
+  typename Tiles::KeyTile k, v;
+  typename Tiles::QueryTile staging;
+  ScoreTile scores;
+  Dropout dropout;
+};
+
+/// One thread's scratch memory, and the backward pass on it.
+template <int HeadSize>
+class Backward {
+public:
+  static void run(const AttentionTask &task, const BackwardOperands &operands) {
+    static_assert(sizeof(Backward) <= attentionScratchBytes(HeadSize, /*backward=*/true));
+    (new (task.scratch) Backward)->differentiate(task, operands);
+  }
+
+private:
+  using Tiles = HeadTiles<HeadSize>;
+
+  struct Panel {
+    typename Tiles::QueryTile q, gradO; ///< `q` is scaled.
+    typename Tiles::TransposedTile transposedQ, transposedGradO, gradQ;
+    float statistics[queryPanel];
+    float meanGradient[queryPanel]; ///< O · dO, which equals Σ probability · its gradient.
+  };
+
+  void differentiate(const AttentionTask &task, const BackwardOperands &operands) {
+    forEachPanel(task, [&](int index, int64_t first, int count) {
+      readPanel(task, operands, first, count, panels[index]);
+    });
+
+    for (int64_t firstKey = task.firstKey; firstKey < task.endKey; firstKey += keyBlock) {
+      const int keys = countUpTo(keyBlock, firstKey, task.endKey);
+      Tiles::read(task.k, firstKey, keys, 1.0F, k[0]);
+      Tiles::read(task.v, firstKey, keys, 1.0F, v[0]);
+      gradK.clear(keys);
+      gradV.clear(keys);
+      forEachWindow(task, firstKey, [&](int index, const Window &window) {
+        Panel &panel = panels[index];
+        differentiateScores(task, window, panel);
+        if (operands.gradQ.data)
+          Tiles::sumOverKeys(k, gradients, window, panel.gradQ);
+        if (operands.gradK.data) {
+          Tiles::sumOverQueries(gradients, panel.q, window, gradK);
+          Tiles::sumOverQueries(scores, panel.gradO, window, gradV);
+        }
+      });
+      if (operands.gradK.data) {
+        Tiles::addKeys(gradK, operands.gradK, firstKey, keys);
+        Tiles::addKeys(gradV, operands.gradV, firstKey, keys);
+      }
+    }
+
+    if (operands.gradQ.data)
+      forEachPanel(task, [&](int index, int64_t first, int count) {
+        Tiles::writePanel(panels[index].gradQ, panels[index].q, operands.gradQ, first, count,
+                          [&](int) { return task.shape->scale; });
+      });
+  }
+
+  static void readPanel(const AttentionTask &task, const BackwardOperands &operands, int64_t first,
+                        int count, Panel &panel) {
+    Tiles::readPanel(task.q, first, count, task.shape->scale, panel.q, panel.transposedQ);
+    Tiles::readPanel(operands.gradO, first, count, 1.0F, panel.gradO, panel.transposedGradO);
+    panel.gradQ.clear();
+    for (int query = 0; query < count; ++query) {
+      const float *o = operands.o.row(first + query);
+      Sum product;
+      Tiles::sweep(
+          [&](auto lanes) { product.add(lanes, lanes.load(o) * lanes.load(panel.gradO[query])); });
+      panel.meanGradient[query] = product.finish();
+      panel.statistics[query] = operands.statistics[first + query];
+    }
+    for (int query = count; query < queryPanel; ++query)
+      panel.meanGradient[query] = panel.statistics[query] = 0;
+  }
+
+  /// Leaves the probabilities, after dropout, in `scores`, and the scores' gradient in `gradients`.
+  GPTC_INLINE void differentiateScores(const AttentionTask &task, const Window &window,
+                                       const Panel &panel) {
+    Tiles::score(k, panel.transposedQ, window, scores);
+    maskFuture(scores, window);
+    Tiles::score(v, panel.transposedGradO, window, gradients);
+    const bool dropping = task.randomKey != nullptr;
+    if (dropping)
+      dropout.draw(task, window);
+#pragma GCC unroll 1
+    for (int query = 0; query < queryPanel; query += vectorLanes) {
+      const Floats statistics = load(panel.statistics + query);
+      const Floats mean = load(panel.meanGradient + query);
+#pragma GCC unroll 1
+      for (int key = 0; key < window.keys; ++key) {
+        const Floats probability = math::exp(load(scores[key] + query) - statistics);
+        const Floats factor = dropping ? load(dropout.factors[key] + query) : splat(1.0F);
+        store(scores[key] + query, probability * factor);
+        store(gradients[key] + query, probability * (load(gradients[key] + query) * factor - mean));
+      }
+      for (int key = window.keys; key % blockRows != 0; ++key) {
+        store(scores[key] + query, Floats{});
+        store(gradients[key] + query, Floats{});
+      }
+    }
+  }
+
+  Panel panels[panelsPerBlock];
+  typename Tiles::KeyTile k, v, gradK, gradV;
+  ScoreTile scores, gradients;
+  Dropout dropout;
+};
+
+} // namespace attention
+
+template <int HeadSize>
+std::unique_ptr<Kernel> makeAttention(Device &device, const AttentionShape &shape) {
+  return makeAttention(device, shape,
+                       {attention::Forward<HeadSize>::run, attention::Backward<HeadSize>::run});
+}
+
+} // namespace gptc::cpu

@@ -1,0 +1,157 @@
+// What the two directions of attention share: moving heads in and out of tiles, the three shapes of
+// product, the causal mask and dropout.
+//
+// Scores are held as [key, query]. Each query then has a lane of its own, so softmax needs no
+// reduction across lanes, and K and V are only ever broadcast, so they need no transposing.
+#pragma once
+
+#include "runtime/cpu/AttentionKernel.h"
+#include "runtime/cpu/Rows.h"
+#include "runtime/cpu/Tiles.h"
+
+namespace gptc::cpu::attention {
+
+inline constexpr int panelsPerBlock = queryBlock / queryPanel;
+static_assert(queryBlock % keyBlock == 0 && keyBlock % queryPanel == 0);
+
+using ScoreTile = Tile<keyBlock, queryPanel>;
+
+/// How many of the positions [first, end) fit in `most`.
+inline int countUpTo(int most, int64_t first, int64_t end) {
+  return end - first < most ? static_cast<int>(end - first) : most;
+}
+
+/// A panel of queries, and the keys of one block that any of them sees.
+struct Window {
+  int64_t firstQuery, firstKey;
+  int queries, keys;
+};
+
+/// Calls `function(panel, firstQuery, queries)` for each of the task's panels.
+template <typename Function>
+GPTC_INLINE void forEachPanel(const AttentionTask &task, const Function &function) {
+  int panel = 0;
+  for (int64_t first = task.firstQuery; first < task.endQuery; first += queryPanel)
+    function(panel++, first, countUpTo(queryPanel, first, task.endQuery));
+}
+
+/// Calls `function(panel, window)` for each panel that sees any key of the block at `firstKey`.
+template <typename Function>
+GPTC_INLINE void forEachWindow(const AttentionTask &task, int64_t firstKey,
+                               const Function &function) {
+  forEachPanel(task, [&](int panel, int64_t firstQuery, int queries) {
+    if (firstQuery >= firstKey)
+      function(panel, Window{firstQuery, firstKey, queries,
+                             countUpTo(keyBlock, firstKey, firstQuery + queries)});
+  });
+}
+
+/// Sets to -inf the scores of keys that come after their query.
+inline void maskFuture(ScoreTile &scores, const Window &window) {
+  const int diagonal = countUpTo(window.keys, window.firstKey, window.firstQuery);
+  for (int key = diagonal; key < window.keys; ++key)
+    for (int query = 0; query < key - diagonal; query += vectorLanes)
+      store(scores[key] + query,
+            laneNumbers() + query < key - diagonal ? splat(-infinity) : load(scores[key] + query));
+}
+
+/// What dropout multiplies a window's probabilities by: 0 or 1 / (1 - rate).
+struct Dropout {
+  [[gnu::noinline]] void draw(const AttentionTask &task, const Window &window) {
+    const AttentionShape &shape = *task.shape;
+    const Floats kept = splat(1.0F / (1.0F - shape.dropout));
+    // The generator vectorises along the keys of one query.
+    for (int query = 0; query < queryPanel; ++query) {
+      const uint64_t key =
+          rowKey(task.randomKey, task.site, task.firstRandomRow + window.firstQuery + query,
+                 shape.heads * shape.sequence);
+      for (int column = 0; column < window.keys; column += vectorLanes) {
+        const Ints columns = laneNumbers() + static_cast<int32_t>(window.firstKey + column);
+        store(byQuery[query] + column,
+              math::uniform(key, columns) < shape.dropout ? Floats{} : kept);
+      }
+    }
+    transpose(byQuery[0], keyBlock, factors[0], queryPanel, queryPanel, window.keys);
+  }
+
+  Tile<queryPanel, keyBlock> byQuery;
+  ScoreTile factors;
+};
+
+template <int HeadSize>
+struct HeadTiles {
+  static constexpr int padded = paddedHeadSize(HeadSize);
+
+  using KeyTile = Tile<keyBlock, padded>;          ///< [key, feature]
+  using QueryTile = Tile<queryPanel, padded>;      ///< [query, feature]
+  using TransposedTile = Tile<padded, queryPanel>; ///< [feature, query]
+
+  template <typename Body>
+  GPTC_INLINE static void sweep(const Body &body) {
+    Team<HeadSize>({}).sweep(body);
+  }
+
+  /// Copies `count` rows from `first` on, times `factor`, and fills their padding with zeros.
+  [[gnu::noinline]] static void read(HeadView<const float> head, int64_t first, int count,
+                                     float factor, float *tile) {
+    for (int row = 0; row < count; ++row, tile += padded) {
+      const float *source = head.row(first + row);
+      sweep([&](auto lanes) { store(tile + lanes.first, lanes.load(source) * factor); });
+      for (int column = roundUp(HeadSize, vectorLanes); column < padded; column += vectorLanes)
+        store(tile + column, Floats{});
+    }
+  }
+
+  /// Reads a panel in both layouts. Queries past the end of the sequence are zeros.
+  static void readPanel(HeadView<const float> head, int64_t first, int count, float factor,
+                        QueryTile &tile, TransposedTile &transposed) {
+    if (count < queryPanel)
+      tile.clear();
+    read(head, first, count, factor, tile[0]);
+    transpose(tile[0], padded, transposed[0], queryPanel, queryPanel, HeadSize);
+  }
+
+  /// Writes `count` queries of `transposed`, each times `factorOf(query)`, by way of `staging`.
+  template <typename Factor>
+  static void writePanel(const TransposedTile &transposed, QueryTile &staging, HeadView<float> head,
+                         int64_t first, int count, const Factor &factorOf) {
+    transpose(transposed[0], queryPanel, staging[0], padded, HeadSize, queryPanel);
+    for (int query = 0; query < count; ++query) {
+      float *destination = head.row(first + query);
+      const float factor = factorOf(query);
+      sweep([&](auto lanes) { lanes.store(destination, lanes.load(staging[query]) * factor); });
+    }
+  }
+
+  [[gnu::noinline]] static void addKeys(const KeyTile &tile, HeadView<float> head, int64_t first,
+                                        int count) {
+    for (int key = 0; key < count; ++key) {
+      float *total = head.row(first + key);
+      sweep([&](auto lanes) { lanes.store(total, lanes.load(total) + lanes.load(tile[key])); });
+    }
+  }
+
+  /// scores[key, query] = keys[key, :] · queries[:, query]
+  static void score(const KeyTile &keys, const TransposedTile &queries, const Window &window,
+                    ScoreTile &scores) {
+    multiply<padded, 1, queryPanel>(keys[0], queries[0], scores[0], window.keys, HeadSize,
+                                    queryPanel, /*accumulate=*/false);
+  }
+
+  /// total[:, query] += Σ keys[key, :] · weights[key, query]
+  static void sumOverKeys(const KeyTile &keys, const ScoreTile &weights, const Window &window,
+                          TransposedTile &total) {
+    multiply<1, padded, queryPanel>(keys[0], weights[0], total[0], HeadSize, window.keys,
+                                    queryPanel, /*accumulate=*/true);
+  }
+
+  /// total[key, :] += Σ weights[key, query] · queries[query, :]. Whole register blocks also reach
+  /// the rows after the window's keys, so those rows of `weights` must be zeros.
+  static void sumOverQueries(const ScoreTile &weights, const QueryTile &queries,
+                             const Window &window, KeyTile &total) {
+    multiply<queryPanel, 1, padded>(weights[0], queries[0], total[0], window.keys, window.queries,
+                                    HeadSize, /*accumulate=*/true);
+  }
+};
+
+} // namespace gptc::cpu::attention

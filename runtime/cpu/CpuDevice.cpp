@@ -1,0 +1,75 @@
+// The CPU as a `Device`.
+#include "runtime/cpu/CpuDevice.h"
+
+#include "runtime/cpu/Threads.h"
+#include "support/Error.h"
+#include "support/KernelShapes.h"
+#include "support/Machine.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+
+namespace gptc::cpu {
+namespace {
+
+constexpr int64_t hugePageBytes = 2 << 20;
+
+struct Free {
+  void operator()(void *memory) const { std::free(memory); }
+};
+
+class CpuDevice final : public Device {
+public:
+  CpuDevice(int threadCount, int lanes) : threads(threadCount), lanes(lanes) {}
+
+  std::string describe() const override {
+    return cpuName() + ", " + std::to_string(threads.count()) +
+           (threads.count() == 1 ? " thread, " : " threads, ") + std::to_string(lanes) +
+           "-float vectors";
+  }
+  // A CPU reports neither its number of FMA units nor its clock under vector load.
+  double peakFlops() const override { return 0; }
+  int64_t freeBytes() const override { return availableMemoryBytes(); }
+  int64_t usedBytes() const override { return residentBytes(); }
+
+  // The size is not rounded up, so AddressSanitizer's red zone starts right after the last byte.
+  void *allocate(int64_t bytes) override {
+    const bool huge = bytes >= hugePageBytes;
+    void *memory = nullptr;
+    if (posix_memalign(&memory, huge ? hugePageBytes : bufferAlignment, bytes) != 0)
+      throw RunError("cannot allocate " + std::to_string(bytes) + " bytes with " +
+                     std::to_string(freeBytes()) + " available; lower the micro-batch");
+    allocations.emplace_back(memory);
+#ifdef MADV_HUGEPAGE
+    // Only advice: where the system refuses it, small pages work too.
+    if (huge)
+      madvise(memory, bytes / hugePageBytes * hugePageBytes, MADV_HUGEPAGE);
+#endif
+    return memory;
+  }
+  void upload(void *destination, const void *source, int64_t bytes) override {
+    std::memcpy(destination, source, bytes);
+  }
+  void download(void *destination, const void *source, int64_t bytes) override {
+    std::memcpy(destination, source, bytes);
+  }
+
+  Threads threads;
+
+private:
+  int lanes;
+  std::vector<std::unique_ptr<void, Free>> allocations;
+};
+
+} // namespace
+
+std::unique_ptr<Device> makeDevice(int threads, int lanes) {
+  return std::make_unique<CpuDevice>(std::clamp<int>(threads, 1, usableCores()), lanes);
+}
+
+Threads &threadsOf(Device &device) { return dynamic_cast<CpuDevice &>(device).threads; }
+
+} // namespace gptc::cpu

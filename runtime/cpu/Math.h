@@ -1,0 +1,137 @@
+// The `math::` functions of generated kernels. The polynomials are minimax fits; each comment gives
+// the interval and the error of the fit before rounding.
+#pragma once
+
+#include "runtime/cpu/Vector.h"
+#include "support/Random.h"
+
+namespace gptc::cpu::math {
+
+namespace detail {
+
+/// The coefficients start with the constant term.
+template <typename... Higher>
+GPTC_INLINE Floats polynomial(Floats x, float constant, Higher... higher) {
+  if constexpr (sizeof...(Higher) == 0)
+    return splat(constant);
+  else
+    return polynomial(x, higher...) * x + constant;
+}
+
+template <typename Function>
+[[gnu::noinline]] Floats laneByLane(Floats x, Function function) {
+  for (int lane = 0; lane < vectorLanes; ++lane)
+    x[lane] = function(x[lane], lane);
+  return x;
+}
+
+/// x · 2^n for whole n from -252 to 254, overflowing and underflowing as a product would.
+GPTC_INLINE Floats scaleByPowerOfTwo(Floats x, Floats n) {
+#ifdef __AVX512F__
+  return __builtin_ia32_scalefps512_mask(x, n, x, 0xFFFF, /*current rounding*/ 4);
+#else
+  // 2^n may not be a float, but two factors of it are. The addition leaves the sum of their biased
+  // exponents in the low bits.
+  const Words both = toBits(n + (0x1.8p23F + 2 * 127));
+  const Words first = both >> 1;
+  return x * fromBits(first << 23) * fromBits((both - first) << 23);
+#endif
+}
+
+/// exp(x) for x up to 89, or NaN.
+GPTC_INLINE Floats boundedExp(Floats x) {
+  x = atLeast(x, splat(-110.0F));
+  // Adding and subtracting 1.5 · 2^23 rounds to a whole number.
+  const Floats n = (x * 1.44269504F + 0x1.8p23F) - 0x1.8p23F;
+  // ln 2 comes in two pieces, the first short enough that its product with n is exact.
+  const Floats r = (x - n * 0x1.62Ep-1F) - n * 3.19461849e-5F;
+  // |r| <= ln 2 / 2: relative 3e-9.
+  return scaleByPowerOfTwo(polynomial(r, 1.0F, 1.0F, 0.499999934F, 0.166665205F, 0.0416683899F,
+                                      0.00836873577F, 0.00138145577F),
+                           n);
+}
+
+} // namespace detail
+
+/// Within 2 ulp.
+GPTC_INLINE Floats exp(Floats x) { return detail::boundedExp(atMost(x, splat(89.0F))); }
+
+/// Within 3 ulp.
+GPTC_INLINE Floats tanh(Floats x) {
+  const Floats t = atMost(absolute(x), splat(10.0F));
+  const Floats square = t * t;
+  // t <= 0.625, where the other form would cancel: relative 4e-9.
+  const Floats small = t + t * square *
+                               detail::polynomial(square, -0.333332839F, 0.133314912F,
+                                                  -0.0537434951F, 0.0206505785F, -0.00571703601F);
+  const Floats large = 1.0F - 2.0F / (detail::boundedExp(t + t) + 1.0F);
+  return withSign(t < 0.625F ? small : large, x);
+}
+
+/// Within an absolute 2e-7, which suits GELU, where 1 is added to it.
+GPTC_INLINE Floats erf(Floats x) {
+  const Floats t = atMost(absolute(x), splat(4.2F));
+  // t <= 4.2, past which erf rounds to 1: absolute 2e-8 in erf.
+  const Floats logErfc =
+      t * detail::polynomial(t, -1.12838025F, -0.636597731F, -0.102919627F, 0.0195839926F,
+                             -0.0005369679F, -0.00103238353F, 0.000308797759F, -3.14397782e-5F);
+  return withSign(1.0F - detail::boundedExp(logErfc), x);
+}
+
+GPTC_INLINE Floats sqrt(Floats x) {
+#if __has_builtin(__builtin_elementwise_sqrt)
+  return __builtin_elementwise_sqrt(x);
+#elif defined(__AVX512F__)
+  return __builtin_ia32_sqrtps512_mask(x, x, -1, /*current rounding*/ 4);
+#elif defined(__AVX__)
+  return __builtin_ia32_sqrtps256(x);
+#elif defined(__SSE__)
+  return __builtin_ia32_sqrtps(x);
+#else
+  return detail::laneByLane(x, [](float value, int) { return __builtin_sqrtf(value); });
+#endif
+}
+
+// Through the vector forms, so that a value is the same inside a sweep and outside.
+GPTC_INLINE float exp(float x) { return exp(splat(x))[0]; }
+GPTC_INLINE float tanh(float x) { return tanh(splat(x))[0]; }
+GPTC_INLINE float erf(float x) { return erf(splat(x))[0]; }
+GPTC_INLINE float sqrt(float x) { return sqrt(splat(x))[0]; }
+
+// These four run once a row or fill small tables, so the C library is fast enough.
+inline float log(float x) { return __builtin_logf(x); }
+inline float sin(float x) { return __builtin_sinf(x); }
+inline float cos(float x) { return __builtin_cosf(x); }
+inline float pow(float base, float exponent) { return __builtin_powf(base, exponent); }
+
+inline Floats log(Floats x) {
+  return detail::laneByLane(x, [](float value, int) { return log(value); });
+}
+inline Floats sin(Floats x) {
+  return detail::laneByLane(x, [](float value, int) { return sin(value); });
+}
+inline Floats cos(Floats x) {
+  return detail::laneByLane(x, [](float value, int) { return cos(value); });
+}
+inline Floats pow(Floats base, Floats exponent) {
+  return detail::laneByLane(base,
+                            [&](float value, int lane) { return pow(value, exponent[lane]); });
+}
+
+template <typename Condition, typename Value>
+GPTC_INLINE Value select(Condition condition, Value ifTrue, Value ifFalse) {
+  return condition ? ifTrue : ifFalse;
+}
+
+GPTC_INLINE Floats toFloat(Ints x) { return __builtin_convertvector(x, Floats); }
+GPTC_INLINE float toFloat(int32_t x) { return static_cast<float>(x); }
+
+GPTC_INLINE Floats uniform(uint64_t key, Ints columns) {
+  const Words bits = randomBits(key, __builtin_convertvector(columns, Words));
+  return toFloat(__builtin_convertvector(bits >> 8, Ints)) * 0x1p-24F;
+}
+GPTC_INLINE float uniform(uint64_t key, int32_t column) {
+  return gptc::uniform(key, static_cast<uint32_t>(column));
+}
+
+} // namespace gptc::cpu::math

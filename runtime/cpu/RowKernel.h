@@ -1,0 +1,25 @@
+// Launches a generated kernel: cuts its rows into parts, runs them, and adds up their sums.
+#pragma once
+
+#include "runtime/train/Program.h"
+#include "support/KernelShapes.h"
+
+namespace gptc::cpu {
+
+/// One part of a launch.
+struct Rows {
+  int64_t first, end;
+  float *record; ///< Where the part leaves its sums.
+};
+
+/// A generated kernel behind a uniform signature.
+struct RowFunction {
+  void (*run)(Rows rows, const Call &call);
+  int64_t columns;
+  int outputs; ///< Not counting those of the sums, which follow.
+};
+
+std::unique_ptr<Kernel> makeRowKernel(Device &device, RowFunction function,
+                                      std::span<const RowSum> sums);
+
+} // namespace gptc::cpu

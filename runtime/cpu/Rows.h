@@ -1,0 +1,186 @@
+// The vocabulary of generated kernels (docs/kernels.md) on the CPU, where a team is one thread.
+#pragma once
+
+#include "runtime/cpu/Half.h"
+#include "runtime/cpu/Math.h"
+#include "runtime/cpu/RowKernel.h"
+
+#include <initializer_list>
+#include <type_traits>
+
+namespace gptc::cpu {
+
+GPTC_INLINE float loadScalar(const float *source) { return *source; }
+GPTC_INLINE int32_t loadScalar(const int32_t *source) { return *source; }
+GPTC_INLINE float loadScalar(const BFloat16 *source) { return load<1>(source)[0]; }
+GPTC_INLINE float loadScalar(const Float16 *source) { return load<1>(source)[0]; }
+
+/// One step of a sweep: `Count` columns from `first` on. In a ragged tail the other lanes compute
+/// on zeros, and never reach memory or a reduction.
+template <int Count>
+struct Lanes {
+  int64_t first;
+
+  template <typename Storage>
+  GPTC_INLINE auto load(const Storage *row) const {
+    return cpu::load<Count>(row + first);
+  }
+  template <typename Storage, typename Vector>
+  GPTC_INLINE void store(Storage *row, Vector x) const {
+    cpu::store<Count>(row + first, x);
+  }
+  GPTC_INLINE Ints columns() const { return laneNumbers() + static_cast<int32_t>(first); }
+  GPTC_INLINE Floats splat(float value) const { return cpu::splat(value); }
+  GPTC_INLINE Ints splat(int32_t value) const { return cpu::splat(value); }
+
+  /// `x`, with `neutral` in the lanes past the row's end.
+  GPTC_INLINE Floats masked(Floats x, [[maybe_unused]] float neutral) const {
+    if constexpr (Count == vectorLanes)
+      return x;
+    else
+      return laneNumbers() < Count ? x : splat(neutral);
+  }
+};
+
+class Sum {
+public:
+  template <int Count>
+  GPTC_INLINE void add(Lanes<Count> lanes, Floats x) {
+    total += lanes.masked(x, 0.0F);
+  }
+  GPTC_INLINE float finish() const { return sumOfLanes(total); }
+
+private:
+  Floats total{};
+};
+
+/// Each lane keeps its largest value, and the sum of exp(value - largest).
+class LogSumExp {
+public:
+  template <int Count>
+  GPTC_INLINE void add(Lanes<Count> lanes, Floats x) {
+    x = lanes.masked(x, -infinity);
+    // Of the new term and the factor that rescales the old ones, one is always 1.
+    const Floats other = math::detail::boundedExp(-absolute(x - largest));
+    total = x > largest ? total * other + 1.0F : total + other;
+    largest = atLeast(largest, x);
+  }
+  GPTC_INLINE float finish() const {
+    const float overall = maxOfLanes(largest);
+    return overall + math::log(sumOfLanes(total * math::exp(largest - overall)));
+  }
+
+private:
+  Floats largest = splat(lowestFloat); // Finite, since -inf minus -inf would be NaN.
+  Floats total{};
+};
+
+/// Adds straight into the part's record, whose padding leaves room for whole vectors.
+class ColumnSum {
+public:
+  GPTC_INLINE ColumnSum(float *totals, int64_t columns) : totals(totals) {
+    __builtin_memset(totals, 0, partialFloats(columns) * sizeof(float));
+  }
+  template <int Count>
+  GPTC_INLINE void add(Lanes<Count> lanes, Floats x) {
+    store(totals + lanes.first, load(totals + lanes.first) + lanes.masked(x, 0.0F));
+  }
+  void finish() const {}
+
+private:
+  float *totals;
+};
+
+class ScalarSum {
+public:
+  explicit ScalarSum(float *result) : result(result) {}
+  void add(float x) { total += x; }
+  void finish() const { *result = static_cast<float>(total); }
+
+private:
+  float *result;
+  double total = 0; // A part of the gradient's norm may have very many rows.
+};
+
+template <int64_t Columns>
+class Team {
+public:
+  static constexpr int64_t columns = Columns;
+
+  explicit Team(Rows rows) : rows(rows) {}
+
+  int64_t firstRow() const { return rows.first; }
+  int64_t endRow() const { return rows.end; }
+  int64_t rowStep() const { return 1; }
+
+  template <typename Body>
+  GPTC_INLINE void sweep(const Body &body) const {
+    constexpr int tail = Columns % vectorLanes;
+    if constexpr (Columns >= vectorLanes) {
+      // Unrolling would cost compile time and gain nothing: these loops wait for memory.
+#pragma GCC unroll 1
+      for (int64_t first = 0; first < Columns - tail; first += vectorLanes)
+        body(Lanes<vectorLanes>{first});
+    }
+    if constexpr (tail != 0)
+      body(Lanes<tail>{Columns - tail});
+  }
+
+  GPTC_INLINE Sum sum() const { return {}; }
+  GPTC_INLINE LogSumExp logSumExp() const { return {}; }
+  ColumnSum columnSum(int64_t offset) const { return {rows.record + offset, Columns}; }
+  ScalarSum scalarSum(int64_t offset) const { return ScalarSum(rows.record + offset); }
+
+  void storeScalar(float *destination, float x) const { *destination = x; }
+  void storeScalar(int32_t *destination, int32_t x) const { *destination = x; }
+  void storeScalar(BFloat16 *destination, float x) const { store<1>(destination, splat(x)); }
+  void storeScalar(Float16 *destination, float x) const { store<1>(destination, splat(x)); }
+
+private:
+  Rows rows;
+};
+
+namespace detail {
+
+template <typename Parameter>
+inline constexpr bool isOutput =
+    std::is_pointer_v<Parameter> && !std::is_const_v<std::remove_pointer_t<Parameter>>;
+
+/// Takes the next of the call's inputs, outputs or immediates, whichever the type asks for.
+template <typename Parameter>
+GPTC_INLINE Parameter takeArgument(Call &call) {
+  if constexpr (isOutput<Parameter>)
+    return static_cast<Parameter>(*call.outputs++);
+  else if constexpr (std::is_pointer_v<Parameter>)
+    return static_cast<Parameter>(*call.inputs++);
+  else
+    return __builtin_bit_cast(Parameter, *call.immediates++);
+}
+
+template <auto Function, typename Signature = decltype(Function)>
+struct Invocation;
+
+/// A constructor, because only braces evaluate their arguments from left to right.
+template <auto Function, typename... Parameters>
+struct Invocation<Function, void (*)(Rows, Parameters...)> {
+  static constexpr int outputs = (0 + ... + isOutput<Parameters>);
+
+  GPTC_INLINE explicit Invocation(Rows rows, Parameters... arguments) {
+    Function(rows, arguments...);
+  }
+  static void run(Rows rows, const Call &call) {
+    [[maybe_unused]] Call remaining = call;
+    [[maybe_unused]] const Invocation invocation{rows, takeArgument<Parameters>(remaining)...};
+  }
+};
+
+} // namespace detail
+
+template <auto Function, typename KernelTeam>
+std::unique_ptr<Kernel> makeRowKernel(Device &device, std::initializer_list<RowSum> sums) {
+  using Invocation = detail::Invocation<Function>;
+  return makeRowKernel(device, {Invocation::run, KernelTeam::columns, Invocation::outputs},
+                       {sums.begin(), sums.size()});
+}
+
+} // namespace gptc::cpu

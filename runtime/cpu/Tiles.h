@@ -1,0 +1,74 @@
+// Small dense matrices that stay in cache, and their products. Strides are constants, so the inner
+// loops spend no instructions on addresses.
+#pragma once
+
+#include "runtime/cpu/Vector.h"
+#include "support/CpuWorkspace.h"
+
+namespace gptc::cpu {
+
+/// A product keeps this many rows and vectors of its result in registers.
+inline constexpr int blockRows = vectorRegisters == 32 ? 8 : 6;
+inline constexpr int blockVectors = 2;
+inline constexpr int blockColumns = blockVectors * vectorLanes;
+static_assert(blockRows <= slackRows);
+
+/// Products work in whole register blocks. What they read from the slack rows, which may be
+/// uninitialised, only reaches rows of the result that nobody uses.
+template <int Height, int Width>
+struct alignas(64) Tile {
+  static_assert(Width % blockColumns == 0);
+
+  float *operator[](int row) { return elements + row * Width; }
+  const float *operator[](int row) const { return elements + row * Width; }
+  void clear(int rows = Height) { __builtin_memset(elements, 0, rows * Width * sizeof(float)); }
+
+  float elements[(Height + slackRows) * Width];
+};
+
+/// result[rows, columns] (+)= left[rows, depth] · right[depth, columns], where element (i, j) of
+/// `left` is at i · RowStep + j · DepthStep, and `result` has the stride of `right`.
+template <int RowStep, int DepthStep, int Stride>
+[[gnu::noinline]] void multiply(const float *left, const float *right, float *result, int rows,
+                                int depth, int columns, bool accumulate) {
+  for (int row = 0; row < rows; row += blockRows) {
+    for (int column = 0; column < columns; column += blockColumns) {
+      const float *a = left + row * RowStep;
+      const float *b = right + column;
+      float *c = result + row * Stride + column;
+      Floats sums[blockRows * blockVectors];
+#pragma GCC unroll 16
+      for (int i = 0; i < blockRows * blockVectors; ++i)
+        sums[i] = accumulate ? load(c + i / blockVectors * Stride + i % blockVectors * vectorLanes)
+                             : Floats{};
+#pragma GCC unroll 1
+      for (int step = 0; step < depth; ++step, a += DepthStep, b += Stride) {
+#pragma GCC unroll 16
+        for (int i = 0; i < blockRows * blockVectors; ++i)
+          sums[i] += a[i / blockVectors * RowStep] * load(b + i % blockVectors * vectorLanes);
+      }
+#pragma GCC unroll 16
+      for (int i = 0; i < blockRows * blockVectors; ++i)
+        store(c + i / blockVectors * Stride + i % blockVectors * vectorLanes, sums[i]);
+    }
+  }
+}
+
+/// Transposes `rows` by `columns` floats, both rounded up to whole vectors.
+[[gnu::noinline]] inline void transpose(const float *source, int sourceStride, float *destination,
+                                        int destinationStride, int rows, int columns) {
+  for (int row = 0; row < rows; row += vectorLanes) {
+    for (int column = 0; column < columns; column += vectorLanes) {
+      Floats square[vectorLanes];
+#pragma GCC unroll 16
+      for (int i = 0; i < vectorLanes; ++i)
+        square[i] = load(source + (row + i) * sourceStride + column);
+      transposeSquare(square);
+#pragma GCC unroll 16
+      for (int i = 0; i < vectorLanes; ++i)
+        store(destination + (column + i) * destinationStride + row, square[i]);
+    }
+  }
+}
+
+} // namespace gptc::cpu

@@ -1,0 +1,178 @@
+// Tiled attention and its gradients against the textbook formulas in double precision.
+#include "test/unit/cpu/Harness.h"
+
+#include <array>
+
+namespace gptc::cpu::test {
+namespace {
+
+struct Problem {
+  int64_t sequences, length, heads, keyHeads;
+  float dropout = 0;
+  float magnitude = 2; ///< Of Q, and so of the scores.
+};
+
+template <typename Element>
+struct Results {
+  std::vector<Element> o, statistics, gradQ, gradK, gradV;
+};
+
+constexpr std::array<int32_t, 4> randomKey{11, 22, 3, 4};
+constexpr uint32_t site = 6;
+
+/// Each tensor has a different gap between its rows.
+struct Case {
+  Case(const Problem &problem, int64_t size)
+      : rows(problem.sequences * problem.length), q(rows, problem.heads * size, 1),
+        k(rows, problem.keyHeads * size, 2), v(rows, k.columns, 3), o(rows, q.columns, 4),
+        gradO(rows, q.columns, 5), gradQ(rows, q.columns, 6), gradK(rows, k.columns, 7),
+        gradV(rows, k.columns, 8), shape{problem.length,
+                                         problem.heads,
+                                         problem.keyHeads,
+                                         size,
+                                         1 / std::sqrt(1.0F * size),
+                                         problem.dropout,
+                                         false,
+                                         q.stride,
+                                         k.stride,
+                                         v.stride,
+                                         o.stride,
+                                         gradO.stride,
+                                         gradQ.stride,
+                                         gradK.stride,
+                                         gradV.stride} {
+    q.randomize(1, problem.magnitude);
+    k.randomize(2, 2);
+    v.randomize(3);
+    gradO.randomize(4);
+  }
+
+  Results<double> reference() const {
+    Results<double> results{o.zeros(), std::vector<double>(rows * shape.heads), gradQ.zeros(),
+                            gradK.zeros(), gradV.zeros()};
+    for (int64_t row = 0; row < rows; ++row)
+      for (int64_t head = 0; head < shape.heads; ++head)
+        addQuery(row, head, results);
+    return results;
+  }
+
+  void addQuery(int64_t row, int64_t head, Results<double> &results) const {
+    const int64_t query = row % shape.sequence, firstRow = row - query;
+    const int64_t queryColumn = head * shape.headSize;
+    const int64_t keyColumn = head / (shape.heads / shape.keyHeads) * shape.headSize;
+    const int64_t statistic = firstRow * shape.heads + head * shape.sequence + query;
+    const uint64_t bits = rowKey(randomKey.data(), site, statistic, shape.heads * shape.sequence);
+
+    std::vector<double> scores(query + 1), gradKept(query + 1), factors(query + 1);
+    double total = 0, mean = 0;
+    for (int64_t key = 0; key <= query; ++key) {
+      for (int64_t d = 0; d < shape.headSize; ++d) {
+        scores[key] += q.at(row, queryColumn + d) * k.at(firstRow + key, keyColumn + d);
+        gradKept[key] += gradO.at(row, queryColumn + d) * v.at(firstRow + key, keyColumn + d);
+      }
+      scores[key] = std::exp(scores[key] * shape.scale);
+      factors[key] = uniform(bits, key) >= shape.dropout ? 1 / (1.0 - shape.dropout) : 0;
+      total += scores[key];
+      mean += scores[key] * factors[key] * gradKept[key];
+    }
+    results.statistics[statistic] = std::log(total);
+    for (int64_t key = 0; key <= query; ++key) {
+      const double probability = scores[key] / total, kept = probability * factors[key];
+      const double gradient =
+          probability * (factors[key] * gradKept[key] - mean / total) * shape.scale;
+      for (int64_t d = 0; d < shape.headSize; ++d) {
+        const int64_t keyRow = firstRow + key, i = queryColumn + d, j = keyColumn + d;
+        results.o[o.index(row, i)] += kept * v.at(keyRow, j);
+        results.gradQ[gradQ.index(row, i)] += gradient * k.at(keyRow, j);
+        results.gradK[gradK.index(keyRow, j)] += gradient * q.at(row, i);
+        results.gradV[gradV.index(keyRow, j)] += kept * gradO.at(row, i);
+      }
+    }
+  }
+
+  template <int HeadSize>
+  Results<float> compute(int threads) const {
+    Results<float> results{o.values, std::vector(rows * shape.heads, poison), gradQ.values,
+                           gradK.values, gradV.values};
+    const auto device = makeDevice(threads);
+    const auto launch = [&](bool backward, Launch arguments) {
+      AttentionShape direction = shape;
+      direction.backward = backward;
+      if (shape.dropout > 0) {
+        arguments.inputs.push_back(randomKey.data());
+        arguments.immediates.push_back(site);
+      }
+      arguments.workspaceBytes = cpuWorkspaceBytes(direction, rows, threads);
+      run(*device, makeAttention<HeadSize>(*device, direction), arguments);
+    };
+    launch(false, {rows,
+                   {q.values.data(), k.values.data(), v.values.data()},
+                   {results.o.data(), results.statistics.data()}});
+    launch(true, {rows,
+                  {q.values.data(), k.values.data(), v.values.data(), results.o.data(),
+                   results.statistics.data(), gradO.values.data()},
+                  {results.gradQ.data(), results.gradK.data(), results.gradV.data()}});
+    return results;
+  }
+
+  int64_t rows;
+  Matrix q, k, v, o, gradO, gradQ, gradK, gradV;
+  AttentionShape shape;
+};
+
+template <int HeadSize>
+void check(const Problem &problem) {
+  SCOPED_TRACE(testing::Message() << "head size " << HeadSize << ", length " << problem.length);
+  const Case test(problem, HeadSize);
+  const Results<double> expected = test.reference();
+  const Results<float> actual = test.compute<HeadSize>(2), serial = test.compute<HeadSize>(1);
+  // A score's rounding error grows with the score, and dK multiplies that by Q again.
+  const double tolerance = 3e-6 * problem.magnitude;
+  EXPECT_TRUE(isNear(actual.o, expected.o, tolerance));
+  EXPECT_TRUE(isNear(actual.statistics, expected.statistics, tolerance));
+  EXPECT_TRUE(isNear(actual.gradQ, expected.gradQ, tolerance));
+  EXPECT_TRUE(isNear(actual.gradK, expected.gradK, tolerance * problem.magnitude));
+  EXPECT_TRUE(isNear(actual.gradV, expected.gradV, tolerance));
+  EXPECT_TRUE(haveSameBits(actual.o, serial.o));
+  EXPECT_TRUE(haveSameBits(actual.gradQ, serial.gradQ));
+  EXPECT_TRUE(haveSameBits(actual.gradK, serial.gradK));
+  EXPECT_TRUE(haveSameBits(actual.gradV, serial.gradV));
+}
+
+TEST(Attention, AnyLength) {
+  for (const int64_t length : {1, 2, 31, 32, 33, 63, 64, 65, 97, 128, 129, 257})
+    check<24>({2, length, 2, 2});
+}
+
+TEST(Attention, AnyHeadSize) {
+  check<7>({2, 70, 3, 3});
+  check<64>({2, 70, 3, 3});
+  check<80>({2, 70, 3, 3});
+}
+
+TEST(Attention, GroupedHeads) { check<24>({2, 150, 6, 2}); }
+
+TEST(Attention, Dropout) {
+  check<24>({3, 150, 4, 2, 0.3F});
+  check<7>({2, 5, 1, 1, 0.5F});
+}
+
+// With two threads, one key head takes the backward pass that goes by blocks.
+TEST(Attention, FewerHeadsThanThreads) {
+  check<64>({1, 300, 1, 1});
+  check<24>({1, 300, 3, 1, 0.1F});
+}
+
+TEST(Attention, ScoresBeyondTheRangeOfExp) { check<24>({1, 200, 2, 2, 0, 100}); }
+
+TEST(Attention, NaNReachesTheOutput) {
+  Case test({1, 100, 1, 1}, 24);
+  test.k.values[test.k.index(70, 3)] = poison;
+  const Results<float> results = test.compute<24>(1);
+  EXPECT_FALSE(std::isnan(results.o[test.o.index(69, 0)]));
+  EXPECT_TRUE(std::isnan(results.o[test.o.index(70, 0)]));
+  EXPECT_TRUE(std::isnan(results.o[test.o.index(99, 0)]));
+}
+
+} // namespace
+} // namespace gptc::cpu::test

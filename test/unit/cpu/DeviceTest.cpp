@@ -1,0 +1,42 @@
+// Memory and threads.
+#include "runtime/cpu/Threads.h"
+#include "support/Machine.h"
+#include "test/unit/cpu/Harness.h"
+
+namespace gptc::cpu::test {
+namespace {
+
+TEST(Device, AlignsItsMemory) {
+  const auto device = makeDevice(1);
+  for (const int64_t bytes : {1, 1000, 5 << 20})
+    EXPECT_EQ(reinterpret_cast<uintptr_t>(device->allocate(bytes)) % bufferAlignment, 0U);
+}
+
+TEST(Device, UsesNoMoreThreadsThanAskedOrAvailable) {
+  EXPECT_THAT(makeDevice(1, 8)->describe(), testing::EndsWith(", 1 thread, 8-float vectors"));
+  EXPECT_EQ(threadsOf(*makeDevice(100000)).count(), usableCores());
+}
+
+TEST(Threads, RunsEachTaskOnce) {
+  Threads threads(3);
+  for (const int tasks : {0, 1, 2, 1000}) {
+    std::vector<std::atomic<int>> runs(tasks);
+    threads.forEach(tasks, [&](int64_t index, int) { ++runs[index]; });
+    for (const auto &count : runs)
+      EXPECT_EQ(count, 1);
+  }
+}
+
+TEST(Threads, FlushesDenormalsOnlyInsideTasks) {
+  const volatile float tiny = 1e-30F;
+  Threads threads(2);
+  for (const int tasks : {1, 100000}) {
+    std::vector<float> products(tasks, poison);
+    threads.forEach(tasks, [&](int64_t index, int) { products[index] = tiny * 1e-10F; });
+    EXPECT_THAT(products, testing::Each(0));
+  }
+  EXPECT_GT(tiny * 1e-10F, 0);
+}
+
+} // namespace
+} // namespace gptc::cpu::test

@@ -1,0 +1,69 @@
+// Every form of product, with gaps between rows, against a triple loop in double precision.
+#include "test/unit/cpu/Harness.h"
+
+#include <array>
+
+namespace gptc::cpu::test {
+namespace {
+
+/// transposeA, transposeB, bias, accumulate
+class Matmul : public testing::TestWithParam<std::tuple<bool, bool, bool, bool>> {
+protected:
+  static void check(int64_t m, int64_t n, int64_t k, int64_t gap) {
+    SCOPED_TRACE(testing::Message() << m << " by " << n << " by " << k << ", gap " << gap);
+    const auto [transposeA, transposeB, withBias, accumulate] = GetParam();
+    const Matrix a = (transposeA ? Matrix(k, m, gap) : Matrix(m, k, gap)).randomize(1);
+    const Matrix b = (transposeB ? Matrix(n, k, 2 * gap) : Matrix(k, n, 2 * gap)).randomize(2);
+    const std::vector<float> bias = randomFloats(n, 3);
+    Matrix before(m, n, 3 * gap);
+    if (accumulate)
+      before.randomize(4);
+
+    std::vector<double> expected = before.zeros();
+    for (int64_t i = 0; i < m; ++i)
+      for (int64_t j = 0; j < n; ++j) {
+        double sum = (accumulate ? before.at(i, j) : 0) + (withBias ? bias[j] : 0);
+        for (int64_t p = 0; p < k; ++p)
+          sum += (transposeA ? a.at(p, i) : a.at(i, p)) * (transposeB ? b.at(j, p) : b.at(p, j));
+        expected[before.index(i, j)] = sum;
+      }
+
+    const MatmulShape shape{
+        m, n, k, transposeA, transposeB, a.stride, b.stride, before.stride, withBias, accumulate};
+    const auto compute = [&](int threads) {
+      std::vector<float> c = before.values;
+      const auto device = makeDevice(threads);
+      Launch launch{m, {a.values.data(), b.values.data()}, {c.data()}};
+      if (shape.bias)
+        launch.inputs.push_back(bias.data());
+      launch.workspaceBytes = cpuWorkspaceBytes(shape, threads);
+      run(*device, makeMatmul(*device, shape), launch);
+      return c;
+    };
+    const std::vector<float> actual = compute(2);
+    EXPECT_TRUE(isNear(actual, expected, 1e-6 + 1e-7 * k));
+    EXPECT_TRUE(isNear(compute(1), expected, 1e-6 + 1e-7 * k));
+    EXPECT_TRUE(haveSameBits(actual, compute(2)));
+  }
+};
+
+TEST_P(Matmul, SmallShapes) {
+  for (const int64_t gap : {0, 3})
+    for (const auto &[m, n, k] :
+         {std::array{1, 1, 1}, {1, 67, 19}, {67, 1, 19}, {19, 67, 1}, {37, 65, 48}})
+      check(m, n, k, gap);
+}
+
+TEST_P(Matmul, SeveralRaggedTiles) {
+  check(1100, 70, 37, 0);
+  check(37, 2200, 30, 1);
+  check(70, 37, 2500, 5);
+  check(530, 521, 9, 2);
+}
+
+INSTANTIATE_TEST_SUITE_P(Forms, Matmul,
+                         testing::Combine(testing::Bool(), testing::Bool(), testing::Bool(),
+                                          testing::Bool()));
+
+} // namespace
+} // namespace gptc::cpu::test
