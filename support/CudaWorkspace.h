@@ -1,0 +1,22 @@
+// The layouts behind `cudaWorkspaceBytes`, shared by the compiler's plan and the CUDA runtime.
+#pragma once
+
+#include "support/KernelShapes.h"
+
+#include <cstdint>
+
+namespace gptc {
+
+/// A scatter sorts its rows by id, then adds them in pieces of this many, so that a frequent id is
+/// spread over many blocks.
+inline constexpr int cudaScatterPiece = 32;
+
+/// A scatter's workspace: two arrays of sort keys, then one row of floats for each piece.
+struct CudaScatterWorkspace {
+  CudaScatterWorkspace(const ScatterShape &shape, int64_t rows);
+
+  int64_t pieces;
+  int64_t spareKeysOffset, carriesOffset, bytes;
+};
+
+} // namespace gptc
