@@ -1,0 +1,191 @@
+// Causal attention and its gradients, a tile at a time: scores never reach global memory, and tiles
+// above the diagonal are never visited. The backward pass recomputes the probabilities twice, once
+// for dQ and once for dK and dV, so that each result has one writer and needs no atomics.
+#pragma once
+
+#include "runtime/cuda/AttentionHead.h"
+
+#include <cassert>
+
+namespace gptc::cuda {
+
+/// The tile that a block owns. A head's tiles are neighbours in the grid, so they share its keys in
+/// the cache, and the longest come first, so the short ones fill the gaps at the end.
+template <Owner Own>
+struct OwnTile {
+  GPTC_DEVICE explicit OwnTile(const AttentionInputs &inputs) {
+    const auto heads =
+        static_cast<uint32_t>(Own == Owner::Queries ? inputs.shape.heads : inputs.shape.keyHeads);
+    const int tile = blockIdx.x % inputs.tiles;
+    sample = blockIdx.x / inputs.tiles / heads;
+    head = blockIdx.x / inputs.tiles % heads;
+    position = (Own == Owner::Queries ? inputs.tiles - 1 - tile : tile) * attentionTile;
+  }
+
+  int sample, head, position;
+};
+
+/// Two blocks on a multiprocessor hide each other's loads, but get only 128 registers a thread.
+template <int TotalColumns>
+inline constexpr int attentionBlocks = TotalColumns <= 64 ? 2 : 1;
+
+template <int HeadSize>
+__global__ void __launch_bounds__(attentionThreads, attentionBlocks<HeadSize>)
+    attentionForward(AttentionInputs inputs, AttentionOutputs outputs) {
+  using Tiles = AttentionTiles<HeadSize>;
+  constexpr Owner own = Owner::Queries;
+  const OwnTile<own> tile(inputs);
+  const AttentionHead<HeadSize> head(inputs, tile.sample, tile.head);
+  const int firstQuery = tile.position;
+
+  // The softmax is kept relative to each query's largest score so far. A query's sum stays spread
+  // over its lanes until the end.
+  typename Tiles::Totals o{};
+  Vector<float, Scores::side> sum{};
+  auto maximum = makeVector<Scores::side>([](int) { return lowestFloat; });
+  for (int firstKey = 0; firstKey <= firstQuery; firstKey += attentionTile) {
+    const Needed needed = head.template needed<own>(firstQuery, firstKey);
+    Scores scores = Tiles::multiply(head.q(firstQuery), head.k(firstKey), needed);
+    head.template scaleAndMask<own>(scores, firstQuery, firstKey);
+    const auto before = maximum;
+    Scores::forEach([&](int i, int j) { maximum[i] = fmaxf(maximum[i], scores.at[i][j]); });
+    GPTC_UNROLL
+    for (int i = 0; i < Scores::side; ++i) {
+      maximum[i] = Scores::reduceRow(maximum[i], Max());
+      const float correction = expf(before[i] - maximum[i]);
+      sum[i] *= correction;
+      o.scaleRow(i, correction);
+    }
+    Scores::forEach([&](int i, int j) {
+      scores.at[i][j] = expf(scores.at[i][j] - maximum[i]);
+      sum[i] += scores.at[i][j];
+    });
+    Tiles::accumulate(o, head.drop(scores, head.template kept<own>(firstQuery, firstKey)),
+                      head.v(firstKey), needed);
+  }
+
+  GPTC_UNROLL
+  for (int i = 0; i < Scores::side; ++i) {
+    const float total = Scores::reduceRow(sum[i], Add());
+    const int query = firstQuery + Scores::ownRow(i);
+    if (query >= head.length())
+      continue;
+    o.scaleRow(i, 1 / total);
+    if (Scores::placeInRow() == 0)
+      outputs.statistics[head.indexOf(query)] = maximum[i] + logf(total);
+  }
+  o.store(head.queryRows(outputs.o, inputs.shape.strideO, firstQuery));
+}
+
+/// Recomputes a tile of the softmax, before dropout, from the forward pass's statistics.
+template <Owner Own, int HeadSize>
+GPTC_DEVICE Scores probabilities(const AttentionHead<HeadSize> &head, const float *statistics,
+                                 int firstQuery, int firstKey, Needed needed) {
+  constexpr bool ownQueries = Own == Owner::Queries;
+  const TileRows<const float> q = head.q(firstQuery), k = head.k(firstKey);
+  Scores p = AttentionTiles<HeadSize>::multiply(ownQueries ? q : k, ownQueries ? k : q, needed);
+  head.template scaleAndMask<Own>(p, firstQuery, firstKey);
+  const auto logSum = head.template perQuery<Own>(statistics, firstQuery);
+  Scores::forEach(
+      [&](int i, int j) { p.at[i][j] = expf(p.at[i][j] - logSum[ownQueries ? i : j]); });
+  return p;
+}
+
+/// The gradient of the unscaled scores: P ⊙ (dP - delta) · scale.
+template <Owner Own>
+GPTC_DEVICE Scores scoreGradient(const Scores &p, Scores gradP,
+                                 const Vector<float, Scores::side> &delta, float scale) {
+  Scores::forEach([&](int i, int j) {
+    gradP.at[i][j] = p.at[i][j] * (gradP.at[i][j] - delta[Own == Owner::Queries ? i : j]) * scale;
+  });
+  return gradP;
+}
+
+/// O · dO for each of this thread's own rows, which equals the sum of P ⊙ dP over the keys.
+template <int HeadSize>
+GPTC_DEVICE Vector<float, Scores::side> dotRows(TileRows<const float> o,
+                                                TileRows<const float> gradO) {
+  return makeVector<Scores::side>([&](int i) {
+    const int row = Scores::ownRow(i);
+    float total = 0;
+    if (row < o.count) {
+      GPTC_UNROLL_BY(1)
+      for (int column = Scores::placeInRow(); column < HeadSize; column += Scores::rowThreads)
+        total += loadScalar(o.data + row * o.stride + column) *
+                 loadScalar(gradO.data + row * gradO.stride + column);
+    }
+    return Scores::reduceRow(total, Add());
+  });
+}
+
+template <int HeadSize>
+__global__ void __launch_bounds__(attentionThreads, attentionBlocks<HeadSize>)
+    attentionQueryGradient(AttentionInputs inputs, AttentionGradients gradients) {
+  using Tiles = AttentionTiles<HeadSize>;
+  constexpr Owner own = Owner::Queries;
+  const AttentionShape &shape = inputs.shape;
+  const OwnTile<own> tile(inputs);
+  const AttentionHead<HeadSize> head(inputs, tile.sample, tile.head);
+  const int firstQuery = tile.position;
+
+  const auto gradO = head.queryRows(gradients.gradO, shape.strideGradO, firstQuery);
+  const auto delta =
+      dotRows<HeadSize>(head.queryRows(gradients.o, shape.strideO, firstQuery), gradO);
+  GPTC_UNROLL
+  for (int i = 0; i < Scores::side; ++i)
+    if (Scores::placeInRow() == 0 && Scores::ownRow(i) < gradO.count)
+      gradients.deltas[head.indexOf(firstQuery + Scores::ownRow(i))] = delta[i];
+
+  typename Tiles::Totals gradQ{};
+  for (int firstKey = 0; firstKey <= firstQuery; firstKey += attentionTile) {
+    const Needed needed = head.template needed<own>(firstQuery, firstKey);
+    const Scores p = probabilities<own>(head, gradients.statistics, firstQuery, firstKey, needed);
+    const uint32_t kept = head.template kept<own>(firstQuery, firstKey);
+    const Scores gradP = head.drop(Tiles::multiply(gradO, head.v(firstKey), needed), kept);
+    Tiles::accumulate(gradQ, scoreGradient<own>(p, gradP, delta, shape.scale), head.k(firstKey),
+                      needed);
+  }
+  gradQ.store(head.queryRows(gradients.gradQ, shape.strideGradQ, firstQuery));
+}
+
+template <int HeadSize>
+__global__ void __launch_bounds__(attentionThreads, attentionBlocks<2 * HeadSize>)
+    attentionKeyValueGradient(AttentionInputs inputs, AttentionGradients gradients) {
+  using Tiles = AttentionTiles<HeadSize>;
+  constexpr Owner own = Owner::Keys;
+  const AttentionShape &shape = inputs.shape;
+  const OwnTile<own> tile(inputs);
+  const int firstKey = tile.position;
+  const auto group = static_cast<int>(shape.heads / shape.keyHeads);
+
+  typename Tiles::Totals gradK{}, gradV{};
+  for (int member = 0; member < group; ++member) {
+    const AttentionHead<HeadSize> head(inputs, tile.sample, tile.head * group + member);
+    for (int firstQuery = firstKey; firstQuery < head.length(); firstQuery += attentionTile) {
+      const Needed needed = head.template needed<own>(firstQuery, firstKey);
+      const auto gradO = head.queryRows(gradients.gradO, shape.strideGradO, firstQuery);
+      const Scores p = probabilities<own>(head, gradients.statistics, firstQuery, firstKey, needed);
+      const uint32_t kept = head.template kept<own>(firstQuery, firstKey);
+      Tiles::accumulate(gradV, head.drop(p, kept), gradO, needed);
+      const Scores gradP = head.drop(Tiles::multiply(head.v(firstKey), gradO, needed), kept);
+      const auto delta = head.template perQuery<own>(gradients.deltas, firstQuery);
+      Tiles::accumulate(gradK, scoreGradient<own>(p, gradP, delta, shape.scale), head.q(firstQuery),
+                        needed);
+    }
+  }
+  const AttentionHead<HeadSize> head(inputs, tile.sample, tile.head * group);
+  gradK.store(head.keyRows(gradients.gradK, shape.strideGradK, firstKey));
+  gradV.store(head.keyRows(gradients.gradV, shape.strideGradV, firstKey));
+}
+
+template <int HeadSize>
+std::unique_ptr<Kernel> makeAttention(Device &device, const AttentionShape &shape) {
+  static_assert(HeadSize >= 1 && HeadSize <= 256, "a thread holds its share of a head's results");
+  assert(shape.headSize == HeadSize);
+  return createAttention(
+      device, shape,
+      {kernelEntry<attentionForward<HeadSize>>(), kernelEntry<attentionQueryGradient<HeadSize>>(),
+       kernelEntry<attentionKeyValueGradient<HeadSize>>(), AttentionTiles<HeadSize>::sharedBytes});
+}
+
+} // namespace gptc::cuda

@@ -1,0 +1,62 @@
+// One GPU, its memory and its stream, as the kernels of this folder see it.
+#pragma once
+
+#include "runtime/cuda/Entry.h"
+#include "runtime/cuda/Handles.h"
+#include "runtime/cuda/UploadRing.h"
+#include "runtime/train/Program.h"
+
+#include <vector>
+
+namespace gptc::cuda {
+
+/// Grids and blocks have one dimension, since the others stop at 65,535.
+struct LaunchShape {
+  int64_t blocks;
+  int threads;
+  int sharedBytes = 0;
+};
+
+class CudaDevice final : public Device {
+public:
+  /// Takes the current GPU.
+  CudaDevice();
+  ~CudaDevice() override;
+
+  static CudaDevice &from(Device &device) { return dynamic_cast<CudaDevice &>(device); }
+
+  std::string describe() const override { return description; }
+  double peakFlops() const override { return peak; }
+  int64_t freeBytes() const override;
+  int64_t usedBytes() const override;
+  void *allocate(int64_t bytes) override;
+  void upload(void *destination, const void *source, int64_t bytes) override;
+  void download(void *destination, const void *source, int64_t bytes) override;
+
+  cudaStream_t stream() const { return computeStream.get(); }
+  cublasLtHandle_t blas() const { return blasHandle.get(); }
+
+  /// Loads a kernel and grants it its shared memory. CUDA would otherwise load it, and allocate,
+  /// or find that it was built for another GPU, in the middle of the first step.
+  void load(const void *entry, int sharedBytes = 0) const;
+
+  /// Queues a kernel. `arguments` holds the address of each, and is read before this returns.
+  void launch(const void *entry, LaunchShape shape, const void **arguments) const;
+
+  template <typename... Parameters>
+  void launch(KernelEntry<Parameters...> entry, LaunchShape shape,
+              const std::type_identity_t<Parameters> &...arguments) const {
+    const void *addresses[] = {static_cast<const void *>(&arguments)...};
+    launch(entry.address, shape, addresses);
+  }
+
+private:
+  std::string architecture, description;
+  double peak = 0;
+  Owned<cudaStream_t, cudaStreamDestroy> computeStream;
+  Owned<cublasLtHandle_t, cublasLtDestroy> blasHandle;
+  UploadRing uploads;
+  std::vector<Owned<void *, cudaFree>> allocations;
+};
+
+} // namespace gptc::cuda

@@ -1,0 +1,22 @@
+// Words the failures of NVIDIA's libraries.
+#include "runtime/cuda/Handles.h"
+
+#include "support/Error.h"
+
+#include <string>
+
+namespace gptc::cuda {
+
+void check(cudaError_t status, const char *action) {
+  if (status != cudaSuccess)
+    throw RunError(std::string("cannot ") + action + ": " + cudaGetErrorString(status) +
+                   " (CUDA error " + std::to_string(status) + ")");
+}
+
+void check(cublasStatus_t status, const char *action) {
+  if (status != CUBLAS_STATUS_SUCCESS)
+    throw RunError(std::string("cannot ") + action + ": " + cublasLtGetStatusString(status) +
+                   " (cuBLASLt status " + std::to_string(status) + ")");
+}
+
+} // namespace gptc::cuda

@@ -1,0 +1,53 @@
+// The functions that generated kernels call, on scalars and lane by lane. They are CUDA's accurate
+// ones, not the fast intrinsics, so that the targets agree within rounding.
+#pragma once
+
+#include "runtime/cuda/Vector.h"
+#include "support/Random.h"
+
+namespace gptc::cuda::math {
+
+#define GPTC_UNARY_FUNCTION(name)                                                                  \
+  GPTC_DEVICE float name(float x) { return ::name##f(x); }                                         \
+  template <int N>                                                                                 \
+  GPTC_DEVICE Vector<float, N> name(const Vector<float, N> &x) {                                   \
+    return makeVector<N>([&](int i) { return name(x[i]); });                                       \
+  }
+GPTC_UNARY_FUNCTION(exp)
+GPTC_UNARY_FUNCTION(log)
+GPTC_UNARY_FUNCTION(tanh)
+GPTC_UNARY_FUNCTION(erf)
+GPTC_UNARY_FUNCTION(sqrt)
+GPTC_UNARY_FUNCTION(sin)
+GPTC_UNARY_FUNCTION(cos)
+#undef GPTC_UNARY_FUNCTION
+
+GPTC_DEVICE float pow(float base, float exponent) { return ::powf(base, exponent); }
+template <int N>
+GPTC_DEVICE Vector<float, N> pow(const Vector<float, N> &base, const Vector<float, N> &exponent) {
+  return makeVector<N>([&](int i) { return pow(base[i], exponent[i]); });
+}
+
+template <typename T>
+GPTC_DEVICE T select(bool condition, T ifTrue, T ifFalse) {
+  return condition ? ifTrue : ifFalse;
+}
+template <typename T, int N>
+GPTC_DEVICE Vector<T, N> select(const Vector<bool, N> &condition, const Vector<T, N> &ifTrue,
+                                const Vector<T, N> &ifFalse) {
+  return makeVector<N>([&](int i) { return select(condition[i], ifTrue[i], ifFalse[i]); });
+}
+
+GPTC_DEVICE float toFloat(int32_t x) { return static_cast<float>(x); }
+template <int N>
+GPTC_DEVICE Vector<float, N> toFloat(const Vector<int32_t, N> &x) {
+  return makeVector<N>([&](int i) { return toFloat(x[i]); });
+}
+
+using gptc::uniform;
+template <int N>
+GPTC_DEVICE Vector<float, N> uniform(uint64_t key, const Vector<int32_t, N> &columns) {
+  return makeVector<N>([&](int i) { return gptc::uniform(key, columns[i]); });
+}
+
+} // namespace gptc::cuda::math

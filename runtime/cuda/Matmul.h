@@ -1,0 +1,22 @@
+// Matrix products on cuBLASLt, in exact fp32.
+#pragma once
+
+#include "runtime/cuda/Entry.h"
+#include "runtime/train/Program.h"
+#include "support/KernelShapes.h"
+
+namespace gptc::cuda {
+
+/// The argument of the kernel that adds a bias which cuBLASLt would not fuse. A block takes a row.
+struct AddBiasArguments {
+  static constexpr int threads = 256;
+
+  float *matrix;
+  int64_t columns, stride;
+  const float *bias;
+};
+
+std::unique_ptr<Kernel> createMatmul(Device &device, const MatmulShape &shape,
+                                     KernelEntry<AddBiasArguments> addBias);
+
+} // namespace gptc::cuda

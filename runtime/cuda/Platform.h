@@ -1,0 +1,120 @@
+// Every difference between device code built by nvcc and the same code built for the emulator.
+// An instruction that needs inline PTX gets a wrapper here, and a twin in runtime/emulator.
+#pragma once
+
+#include "runtime/cuda/Entry.h"
+
+#include <cmath>
+#include <cstdint>
+#include <cstring>
+
+#if defined(__CUDACC__)
+
+#define GPTC_DEVICE __device__ __forceinline__
+#define GPTC_PRAGMA(text) _Pragma(#text)
+/// Unrolls the next loop wholly, as one that indexes registers must be.
+#define GPTC_UNROLL GPTC_PRAGMA(unroll)
+#define GPTC_UNROLL_BY(count) GPTC_PRAGMA(unroll(count))
+
+namespace gptc::cuda {
+
+template <auto Function, typename... Parameters>
+KernelEntry<Parameters...> entryOf(void (*)(Parameters...)) {
+  return {reinterpret_cast<const void *>(Function)};
+}
+
+/// The block's shared memory: always dynamic, aligned to 16 bytes, uninitialised.
+template <typename T>
+GPTC_DEVICE T *sharedMemory() {
+  extern __shared__ uint4 sharedWords[];
+  return reinterpret_cast<T *>(sharedWords);
+}
+
+GPTC_DEVICE void syncBlock() { __syncthreads(); }
+GPTC_DEVICE void syncWarp(uint32_t mask) { __syncwarp(mask); }
+
+/// The `value` of the lane whose number differs from this one's in the bits of `flip`.
+GPTC_DEVICE float shuffleXor(uint32_t mask, float value, int flip) {
+  return __shfl_xor_sync(mask, value, flip);
+}
+
+/// Reads or writes global or shared memory in the widest accesses that `T`'s alignment allows.
+template <typename T>
+GPTC_DEVICE T loadAligned(const void *address) {
+  return *static_cast<const T *>(address);
+}
+template <typename T>
+GPTC_DEVICE void storeAligned(void *address, const T &value) {
+  *static_cast<T *>(address) = value;
+}
+
+GPTC_DEVICE float halfToFloat(uint16_t bits) {
+  float value;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+  return value;
+}
+GPTC_DEVICE uint16_t floatToHalf(float value) {
+  uint16_t bits;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+  return bits;
+}
+
+} // namespace gptc::cuda
+
+#elif defined(GPTC_EMULATED)
+
+#include "runtime/emulator/Intrinsics.h"
+
+#define GPTC_DEVICE inline
+#define GPTC_UNROLL
+#define GPTC_UNROLL_BY(count)
+
+namespace gptc::cuda {
+
+using emulator::blockIdx;
+using emulator::floatToHalf;
+using emulator::gridDim;
+using emulator::halfToFloat;
+using emulator::shuffleXor;
+using emulator::syncBlock;
+using emulator::syncWarp;
+using emulator::threadIdx;
+
+template <auto Function, typename... Parameters>
+KernelEntry<Parameters...> entryOf(void (*)(Parameters...)) {
+  return {emulator::recordOf<Function, Parameters...>()};
+}
+
+template <typename T>
+T *sharedMemory() {
+  return static_cast<T *>(emulator::sharedMemory());
+}
+
+template <typename T>
+T loadAligned(const void *address) {
+  emulator::checkAccess(address, sizeof(T), alignof(T));
+  T value;
+  std::memcpy(&value, address, sizeof(T));
+  return value;
+}
+template <typename T>
+void storeAligned(void *address, const T &value) {
+  emulator::checkAccess(address, sizeof(T), alignof(T));
+  std::memcpy(address, &value, sizeof(T));
+}
+
+} // namespace gptc::cuda
+
+#else
+#error "compile device code with nvcc, or define GPTC_EMULATED"
+#endif
+
+namespace gptc::cuda {
+
+/// The entry through which the host launches the `__global__` function `Function`.
+template <auto Function>
+auto kernelEntry() {
+  return entryOf<Function>(Function);
+}
+
+} // namespace gptc::cuda

@@ -1,0 +1,82 @@
+// Launches generated kernels.
+#include "runtime/cuda/RowKernel.h"
+
+#include "runtime/cuda/CudaDevice.h"
+
+#include <algorithm>
+#include <vector>
+
+namespace gptc::cuda {
+namespace {
+
+// Teams stride over the rows, so any number of blocks covers them. Neither limit depends on the
+// GPU, and so neither does the order of additions.
+constexpr int64_t mostBlocks = 1 << 20;
+constexpr int64_t mostBlocksWithSums = 1024; // Fills a large GPU; each one more costs a record.
+
+constexpr int addPartsThreads = AddPartsArguments::side * AddPartsArguments::side;
+constexpr int addPartsSharedBytes = addPartsThreads * sizeof(float);
+
+class RowKernel final : public Kernel {
+public:
+  RowKernel(CudaDevice &device, const RowKernelInfo &info, std::initializer_list<RowSum> sums)
+      : device(device), info(info), sums(sums), arguments(1 + info.parameters.size()) {
+    for (const RowSum &sum : sums)
+      recordFloats += partialFloats(sum.columns);
+    device.load(info.entry, info.sharedBytes);
+    device.load(info.addParts.address, addPartsSharedBytes);
+  }
+
+  void run(const Call &call) override {
+    const Rows rows{call.rows, static_cast<float *>(call.workspace), recordFloats};
+    const void *const *input = call.inputs;
+    void *const *output = call.outputs;
+    const uint32_t *immediate = call.immediates;
+    auto argument = arguments.begin();
+    *argument++ = &rows;
+    for (const ParameterKind kind : info.parameters) {
+      if (kind == ParameterKind::Input)
+        *argument++ = static_cast<const void *>(input++);
+      else if (kind == ParameterKind::Output)
+        *argument++ = static_cast<const void *>(output++);
+      else
+        *argument++ = immediate++;
+    }
+    const int blocks = blocksFor(call.rows);
+    device.launch(info.entry, {blocks, info.blockThreads, info.sharedBytes}, arguments.data());
+
+    const float *records = rows.records;
+    for (const RowSum &sum : sums) {
+      device.launch(
+          info.addParts,
+          {ceilDiv(sum.columns, AddPartsArguments::side), addPartsThreads, addPartsSharedBytes},
+          {records, recordFloats, blocks, sum, static_cast<float *>(*output++)});
+      records += partialFloats(sum.columns);
+    }
+  }
+
+  std::string describe() const override { return "CUDA C++, fp32 arithmetic"; }
+
+private:
+  int blocksFor(int64_t rows) const {
+    const int64_t limit =
+        sums.empty() ? mostBlocks
+                     : std::min(mostBlocksWithSums, sumParts(Backend::Cuda, rows, info.columns));
+    return static_cast<int>(std::min(limit, ceilDiv(rows, info.teamsPerBlock)));
+  }
+
+  CudaDevice &device;
+  RowKernelInfo info;
+  std::vector<RowSum> sums;
+  int64_t recordFloats = 0;
+  std::vector<const void *> arguments;
+};
+
+} // namespace
+
+std::unique_ptr<Kernel> createRowKernel(Device &device, const RowKernelInfo &info,
+                                        std::initializer_list<RowSum> sums) {
+  return std::make_unique<RowKernel>(CudaDevice::from(device), info, sums);
+}
+
+} // namespace gptc::cuda

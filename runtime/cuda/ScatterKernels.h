@@ -1,0 +1,119 @@
+// The device code of a scatter. A run is the sorted keys that share an id. The piece in which a run
+// begins adds its share to the table; later pieces leave theirs as carries, which a second pass
+// adds. Each table row thus has one writer in each pass, and the work is linear in the batch.
+#pragma once
+
+#include "runtime/cuda/Scatter.h"
+#include "runtime/cuda/Vector.h"
+#include "support/CudaWorkspace.h"
+
+namespace gptc::cuda {
+
+/// Sorts each block's keys: a key's place is the number of smaller ones.
+template <int Threads>
+__global__ void __launch_bounds__(Threads)
+    sortBlocks(const int32_t *ids, SortKey *sorted, int64_t rows) {
+  const int64_t first = int64_t{blockIdx.x} * Threads, row = first + threadIdx.x;
+  auto *keys = sharedMemory<SortKey>();
+  const SortKey key =
+      row < rows ? SortKey{static_cast<uint32_t>(loadScalar(ids + row))} << 32 | row : ~SortKey{0};
+  keys[threadIdx.x] = key;
+  syncBlock();
+  if (row >= rows)
+    return;
+  int place = 0;
+  GPTC_UNROLL_BY(8)
+  for (int other = 0; other < Threads; ++other)
+    place += keys[other] < key;
+  sorted[first + place] = key;
+}
+
+/// Merges pairs of sorted lists of `length` keys: each key finds its place in the other list.
+template <int Threads>
+__global__ void __launch_bounds__(Threads)
+    mergeLists(const SortKey *lists, SortKey *merged, int64_t rows, int64_t length) {
+  const int64_t index = int64_t{blockIdx.x} * Threads + threadIdx.x;
+  if (index >= rows)
+    return;
+  const SortKey key = lists[index];
+  const int64_t own = index & -length, other = own ^ length;
+  int64_t low = other, high = other + length < rows ? other + length : rows;
+  while (low < high) {
+    const int64_t middle = (low + high) / 2;
+    if (lists[middle] < key)
+      low = middle + 1;
+    else
+      high = middle;
+  }
+  merged[(own & ~length) + (index - own) + (low - other)] = key;
+}
+
+/// One thread's column of one piece.
+struct ScatterPiece {
+  GPTC_DEVICE explicit ScatterPiece(const ScatterArguments &arguments)
+      : arguments(arguments), index(blockIdx.x / arguments.columnBlocks),
+        column(int64_t{blockIdx.x % arguments.columnBlocks} * scatterThreads + threadIdx.x) {}
+
+  GPTC_DEVICE int32_t idAt(int64_t place) const { return arguments.sorted[place] >> 32; }
+  GPTC_DEVICE float valueAt(int64_t place) const {
+    const auto row = static_cast<uint32_t>(arguments.sorted[place]);
+    return loadScalar(arguments.values + row * arguments.shape.strideValues + column);
+  }
+  /// Whether `piece` takes over a run of `id` from the piece before it.
+  GPTC_DEVICE bool continues(int64_t piece, int32_t id) const {
+    const int64_t first = piece * cudaScatterPiece;
+    return piece > 0 && first < arguments.rows && idAt(first) == id && idAt(first - 1) == id;
+  }
+  GPTC_DEVICE float &carry(int64_t piece) const {
+    return arguments.carries[piece * arguments.shape.columns + column];
+  }
+  GPTC_DEVICE void addToTable(int32_t id, float total) const {
+    if (id != arguments.shape.skippedId)
+      arguments.table[id * arguments.shape.columns + column] += total;
+  }
+
+  const ScatterArguments &arguments;
+  int64_t index, column;
+};
+
+template <int Threads>
+__global__ void __launch_bounds__(Threads) addRuns(ScatterArguments arguments) {
+  const ScatterPiece piece(arguments);
+  if (piece.column >= arguments.shape.columns)
+    return;
+  const int64_t first = piece.index * cudaScatterPiece, full = first + cudaScatterPiece;
+  const int64_t end = full < arguments.rows ? full : arguments.rows;
+  for (int64_t place = first; place < end;) {
+    const int32_t id = piece.idAt(place);
+    float total = 0;
+    for (; place < end && piece.idAt(place) == id; ++place)
+      total += piece.valueAt(place);
+    if (piece.continues(piece.index, id))
+      piece.carry(piece.index) = total;
+    else
+      piece.addToTable(id, total);
+  }
+}
+
+/// The first piece to hold a carry of a run adds them all.
+template <int Threads>
+__global__ void __launch_bounds__(Threads) addCarries(ScatterArguments arguments) {
+  const ScatterPiece piece(arguments);
+  const int32_t id = piece.idAt(piece.index * cudaScatterPiece);
+  if (piece.column >= arguments.shape.columns || !piece.continues(piece.index, id) ||
+      piece.continues(piece.index - 1, id))
+    return;
+  float total = 0;
+  for (int64_t next = piece.index; piece.continues(next, id); ++next)
+    total += piece.carry(next);
+  piece.addToTable(id, total);
+}
+
+inline std::unique_ptr<Kernel> makeScatter(Device &device, const ScatterShape &shape) {
+  return createScatter(
+      device, shape,
+      {kernelEntry<sortBlocks<sortThreads>>(), kernelEntry<mergeLists<sortThreads>>(),
+       kernelEntry<addRuns<scatterThreads>>(), kernelEntry<addCarries<scatterThreads>>()});
+}
+
+} // namespace gptc::cuda

@@ -1,0 +1,35 @@
+// Uploads that do not wait for the device.
+#pragma once
+
+#include "runtime/cuda/Handles.h"
+
+#include <array>
+#include <cstdint>
+
+namespace gptc::cuda {
+
+/// Stages uploads in pinned memory, which the device reads later. Small uploads share a segment,
+/// and a segment is refilled only after the event that follows its last copy, so the host waits
+/// only when it is a whole ring ahead.
+class UploadRing {
+public:
+  static constexpr int segments = 4;
+  static constexpr int64_t segmentBytes = 2 << 20;
+
+  /// The stream must be idle when the ring is destroyed.
+  explicit UploadRing(cudaStream_t stream);
+
+  /// Takes any size. `source` may be reused on return.
+  void upload(void *destination, const void *source, int64_t bytes);
+
+private:
+  void nextSegment();
+
+  cudaStream_t stream;
+  Owned<void *, cudaFreeHost> pinned;
+  std::array<Owned<cudaEvent_t, cudaEventDestroy>, segments> drained;
+  int segment = 0;
+  int64_t filled = 0;
+};
+
+} // namespace gptc::cuda

@@ -1,0 +1,129 @@
+// Stand-ins for cuBLASLt's handles and descriptors. Like the real ones, they check an attribute's
+// size at once and leave its meaning until the product is planned.
+#include "runtime/emulator/BlasDescriptors.h"
+
+#include <bit>
+#include <cstring>
+
+using namespace gptc::emulator;
+
+namespace {
+
+std::string lastMessage;
+
+template <typename Field>
+void assign(Field &field, int attribute, const void *value, size_t bytes) {
+  require(bytes == sizeof(Field), "attribute ", attribute, " takes ", sizeof(Field), " bytes, not ",
+          bytes);
+  std::memcpy(static_cast<void *>(&field), value, bytes);
+}
+
+template <typename Handle>
+cublasStatus_t destroy(Handle handle) {
+  delete &unwrap(handle);
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+} // namespace
+
+cublasStatus_t gptc::emulator::reportToBlas(const Fault &fault) {
+  lastMessage = std::string("emulator: ") + fault.what();
+  return CUBLAS_STATUS_INVALID_VALUE;
+}
+
+const char *cublasLtGetStatusString(cublasStatus_t status) {
+  return status == CUBLAS_STATUS_SUCCESS ? "success" : lastMessage.c_str();
+}
+
+size_t cublasLtGetVersion() { return CUBLAS_VER_MAJOR * 10000 + CUBLAS_VER_MINOR * 100; }
+
+cublasStatus_t cublasLtCreate(cublasLtHandle_t *lightHandle) {
+  *lightHandle = reinterpret_cast<cublasLtHandle_t>(new char);
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasLtDestroy(cublasLtHandle_t lightHandle) {
+  delete reinterpret_cast<char *>(lightHandle);
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasLtMatrixLayoutCreate(cublasLtMatrixLayout_t *matLayout, cudaDataType type,
+                                          uint64_t rows, uint64_t cols, int64_t ld) {
+  return blasCall([&] {
+    require(type == CUDA_R_32F, "only fp32 matrices are emulated");
+    *matLayout = reinterpret_cast<cublasLtMatrixLayout_t>(
+        new BlasLayout{static_cast<int64_t>(rows), static_cast<int64_t>(cols), ld});
+  });
+}
+
+cublasStatus_t cublasLtMatrixLayoutDestroy(cublasLtMatrixLayout_t matLayout) {
+  return destroy(matLayout);
+}
+
+cublasStatus_t cublasLtMatmulDescCreate(cublasLtMatmulDesc_t *matmulDesc,
+                                        cublasComputeType_t computeType, cudaDataType_t scaleType) {
+  return blasCall([&] {
+    require(computeType == CUBLAS_COMPUTE_32F && scaleType == CUDA_R_32F,
+            "only exact fp32 arithmetic is emulated");
+    *matmulDesc = reinterpret_cast<cublasLtMatmulDesc_t>(new BlasOperation);
+  });
+}
+
+cublasStatus_t cublasLtMatmulDescDestroy(cublasLtMatmulDesc_t matmulDesc) {
+  return destroy(matmulDesc);
+}
+
+cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t matmulDesc,
+                                              cublasLtMatmulDescAttributes_t attr, const void *buf,
+                                              size_t sizeInBytes) {
+  return blasCall([&] {
+    BlasOperation &operation = unwrap(matmulDesc);
+    switch (attr) {
+    case CUBLASLT_MATMUL_DESC_TRANSA:
+      return assign(operation.transposeA, attr, buf, sizeInBytes);
+    case CUBLASLT_MATMUL_DESC_TRANSB:
+      return assign(operation.transposeB, attr, buf, sizeInBytes);
+    case CUBLASLT_MATMUL_DESC_EPILOGUE:
+      return assign(operation.epilogue, attr, buf, sizeInBytes);
+    case CUBLASLT_MATMUL_DESC_BIAS_POINTER:
+      return assign(operation.bias, attr, buf, sizeInBytes);
+    default:
+      require(false, "operation attribute ", attr, " is not emulated");
+    }
+  });
+}
+
+cublasStatus_t cublasLtMatmulPreferenceCreate(cublasLtMatmulPreference_t *pref) {
+  *pref = reinterpret_cast<cublasLtMatmulPreference_t>(new BlasPreference);
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasLtMatmulPreferenceDestroy(cublasLtMatmulPreference_t pref) {
+  return destroy(pref);
+}
+
+cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t pref,
+                                                    cublasLtMatmulPreferenceAttributes_t attr,
+                                                    const void *buf, size_t sizeInBytes) {
+  return blasCall([&] {
+    BlasPreference &preference = unwrap(pref);
+    switch (attr) {
+    case CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES:
+      return assign(preference.workspaceBytes, attr, buf, sizeInBytes);
+    case CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK:
+      return assign(preference.reductionSchemes, attr, buf, sizeInBytes);
+    case CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES:
+    case CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES:
+    case CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES:
+    case CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES: {
+      uint32_t &alignment =
+          preference.alignments.at(attr - CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES);
+      assign(alignment, attr, buf, sizeInBytes);
+      return require(std::has_single_bit(alignment), "alignment ", alignment,
+                     " is not a power of two");
+    }
+    default:
+      require(false, "preference attribute ", attr, " is not emulated");
+    }
+  });
+}

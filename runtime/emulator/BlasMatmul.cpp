@@ -1,0 +1,192 @@
+// Stand-ins for cuBLASLt's heuristic and product. The emulated algorithm relies on everything that
+// the heuristic was promised: all the alignment, and all the workspace.
+#include "runtime/emulator/BlasDescriptors.h"
+#include "runtime/emulator/Gemm.h"
+#include "runtime/emulator/Memory.h"
+#include "runtime/emulator/Streams.h"
+
+#include <algorithm>
+#include <bit>
+#include <vector>
+
+using namespace gptc::emulator;
+
+namespace {
+
+constexpr std::array operandNames{"A", "B", "C", "D"};
+constexpr uint32_t workspaceAlignment = 256;
+/// The real library sometimes has no algorithm with an epilogue. This one declines a bias that is
+/// less aligned than this, so that callers' fallbacks run.
+constexpr uint32_t fusedBiasAlignment = 16;
+
+bool isAligned(const void *pointer, uint32_t alignment) {
+  return reinterpret_cast<uintptr_t>(pointer) % alignment == 0;
+}
+
+/// The bytes of device memory that an operand spans.
+struct Extent {
+  const char *name;
+  const void *begin;
+  size_t bytes;
+
+  void requireValid(uint32_t alignment) const {
+    require(DeviceMemory::instance().holds(begin, bytes), name, " spans ", bytes, " bytes at ",
+            begin, ", which are not within one allocation of device memory");
+    require(isAligned(begin, alignment), name, " at ", begin, " is not aligned to the ", alignment,
+            " bytes that its algorithm was chosen for");
+  }
+
+  void requireApartFrom(const Extent &other) const {
+    const auto first = reinterpret_cast<uintptr_t>(begin);
+    const auto otherFirst = reinterpret_cast<uintptr_t>(other.begin);
+    require(first + bytes <= otherFirst || otherFirst + other.bytes <= first, name, " overlaps ",
+            other.name);
+  }
+};
+
+/// A checked product, without its pointers.
+struct Problem {
+  Problem(cublasLtMatmulDesc_t description, std::array<cublasLtMatrixLayout_t, 4> handles)
+      : operation(unwrap(description)) {
+    for (size_t i = 0; i < handles.size(); ++i) {
+      const BlasLayout &layout = layouts[i] = unwrap(handles[i]);
+      require(std::min(layout.rows, layout.columns) >= 1 &&
+                  std::max(layout.leading, layout.columns) <= INT32_MAX,
+              operandNames[i], "'s dimensions are not between 1 and 2^31 - 1");
+      require(layout.leading >= layout.rows, operandNames[i], " has leading dimension ",
+              layout.leading, ", less than its ", layout.rows, " rows");
+    }
+    const auto [rowsA, columnsA] = applied(layouts[0], operation.transposeA);
+    const auto [rowsB, columnsB] = applied(layouts[1], operation.transposeB);
+    m = rowsA, n = columnsB, k = columnsA;
+    require(rowsB == k, "op(A) has ", k, " columns, but op(B) has ", rowsB, " rows");
+    for (const size_t i : {2, 3})
+      require(layouts[i].rows == m && layouts[i].columns == n, operandNames[i], " is ",
+              layouts[i].rows, " x ", layouts[i].columns, ", but the product is ", m, " x ", n);
+    require(hasBias() || operation.epilogue == CUBLASLT_EPILOGUE_DEFAULT, "epilogue ",
+            operation.epilogue, " is not emulated");
+    require(hasBias() == (operation.bias != nullptr),
+            "a bias pointer must be set exactly when the epilogue adds a bias");
+  }
+
+  static std::pair<int64_t, int64_t> applied(const BlasLayout &layout, int32_t op) {
+    require(op == CUBLAS_OP_N || op == CUBLAS_OP_T, "transposition ", op, " is not emulated");
+    return op == CUBLAS_OP_T ? std::pair(layout.columns, layout.rows)
+                             : std::pair(layout.rows, layout.columns);
+  }
+
+  bool hasBias() const { return operation.epilogue == CUBLASLT_EPILOGUE_BIAS; }
+
+  uint64_t fingerprint() const {
+    std::string text =
+        concat(operation.transposeA, ' ', operation.transposeB, ' ', operation.epilogue);
+    for (const BlasLayout &layout : layouts)
+      text += concat(' ', layout.rows, ' ', layout.columns, ' ', layout.leading);
+    return std::hash<std::string>()(text);
+  }
+
+  Extent extent(size_t operand, const void *pointer) const {
+    const BlasLayout &layout = layouts[operand];
+    return {operandNames[operand], pointer,
+            ((layout.columns - 1) * layout.leading + layout.rows) * sizeof(float)};
+  }
+
+  StridedMatrix matrix(size_t operand, const void *pointer, int32_t op) const {
+    const auto *data = static_cast<const float *>(pointer);
+    const int64_t leading = layouts[operand].leading;
+    return op == CUBLAS_OP_T ? StridedMatrix{data, leading, 1} : StridedMatrix{data, 1, leading};
+  }
+
+  BlasOperation operation;
+  std::array<BlasLayout, 4> layouts;
+  int64_t m, n, k;
+};
+
+/// The contents of a `cublasLtMatmulAlgo_t`.
+struct Algorithm {
+  uint64_t problem, workspaceBytes;
+  std::array<uint32_t, 4> alignments;
+  std::array<uint64_t, 4> unused{};
+};
+
+void checkOperands(const Problem &problem, const Algorithm &algorithm,
+                   std::array<const void *, 4> pointers, const void *workspace) {
+  std::vector<Extent> operands;
+  for (size_t i = 0; i < pointers.size(); ++i) {
+    operands.push_back(problem.extent(i, pointers[i]));
+    operands.back().requireValid(algorithm.alignments[i]);
+  }
+  const Extent c = operands[2], d = operands[3];
+  d.requireApartFrom(operands[0]);
+  d.requireApartFrom(operands[1]);
+  if (c.begin != d.begin || problem.layouts[2] != problem.layouts[3])
+    d.requireApartFrom(c);
+  if (problem.hasBias()) {
+    operands.push_back({"the bias", problem.operation.bias, problem.m * sizeof(float)});
+    operands.back().requireValid(fusedBiasAlignment);
+  }
+  if (algorithm.workspaceBytes > 0) {
+    const Extent scratch{"the workspace", workspace, algorithm.workspaceBytes};
+    scratch.requireValid(workspaceAlignment);
+    for (const Extent &operand : operands)
+      scratch.requireApartFrom(operand);
+  }
+}
+
+} // namespace
+
+cublasStatus_t cublasLtMatmulAlgoGetHeuristic(
+    cublasLtHandle_t, cublasLtMatmulDesc_t operationDesc, cublasLtMatrixLayout_t aDesc,
+    cublasLtMatrixLayout_t bDesc, cublasLtMatrixLayout_t cDesc, cublasLtMatrixLayout_t dDesc,
+    cublasLtMatmulPreference_t preference, int requestedAlgoCount,
+    cublasLtMatmulHeuristicResult_t heuristicResultsArray[], int *returnAlgoCount) {
+  return blasCall([&] {
+    require(requestedAlgoCount > 0, "the heuristic is asked for no algorithm");
+    const Problem problem(operationDesc, {aDesc, bDesc, cDesc, dDesc});
+    const BlasPreference &limits = unwrap(preference);
+    *returnAlgoCount = isAligned(problem.operation.bias, fusedBiasAlignment) ? 1 : 0;
+    if (*returnAlgoCount == 0)
+      return;
+    cublasLtMatmulHeuristicResult_t &result = heuristicResultsArray[0] = {};
+    result.algo = std::bit_cast<cublasLtMatmulAlgo_t>(
+        Algorithm{problem.fingerprint(), limits.workspaceBytes, limits.alignments});
+    result.workspaceSize = limits.workspaceBytes;
+    result.state = CUBLAS_STATUS_SUCCESS;
+  });
+}
+
+cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t computeDesc, const void *alpha,
+                              const void *a, cublasLtMatrixLayout_t aDesc, const void *b,
+                              cublasLtMatrixLayout_t bDesc, const void *beta, const void *c,
+                              cublasLtMatrixLayout_t cDesc, void *d, cublasLtMatrixLayout_t dDesc,
+                              const cublasLtMatmulAlgo_t *algo, void *workspace,
+                              size_t workspaceSizeInBytes, cudaStream_t stream) {
+  return blasCall([&] {
+    if (const auto &failure = Streams::instance().failure())
+      throw Fault(*failure);
+    const Problem problem(computeDesc, {aDesc, bDesc, cDesc, dDesc});
+    require(algo != nullptr, "a product without an algorithm would run the heuristic every time");
+    const auto algorithm = std::bit_cast<Algorithm>(*algo);
+    require(algorithm.problem == problem.fingerprint(),
+            "the algorithm was chosen for another product");
+    require(workspaceSizeInBytes >= algorithm.workspaceBytes, "the algorithm needs ",
+            algorithm.workspaceBytes, " bytes of workspace, but has ", workspaceSizeInBytes);
+    checkOperands(problem, algorithm, {a, b, c, d}, workspace);
+
+    const Gemm gemm{.m = problem.m,
+                    .n = problem.n,
+                    .k = problem.k,
+                    .alpha = *static_cast<const float *>(alpha),
+                    .beta = *static_cast<const float *>(beta),
+                    .a = problem.matrix(0, a, problem.operation.transposeA),
+                    .b = problem.matrix(1, b, problem.operation.transposeB),
+                    .c = problem.matrix(2, c, CUBLAS_OP_N),
+                    .bias = problem.operation.bias,
+                    .d = static_cast<float *>(d),
+                    .strideD = problem.layouts[3].leading};
+    Streams::instance().enqueue(stream, [=] {
+      poison(workspace, algorithm.workspaceBytes);
+      gemm.run();
+    });
+  });
+}

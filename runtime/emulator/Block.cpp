@@ -1,0 +1,172 @@
+// The scheduler of one block's threads.
+#include "runtime/emulator/Block.h"
+
+#include "runtime/emulator/Shuffler.h"
+
+#include <bit>
+#include <map>
+
+namespace gptc::emulator {
+
+uint3 threadIdx;
+
+Block &Block::instance() {
+  static Block block;
+  return block;
+}
+
+void Block::configure(const KernelRecord &newKernel, void *const *newArguments, dim3 shape) {
+  kernel = &newKernel;
+  arguments = newArguments;
+  threads.clear();
+  for (unsigned z = 0; z < shape.z; ++z)
+    for (unsigned y = 0; y < shape.y; ++y)
+      for (unsigned x = 0; x < shape.x; ++x)
+        threads.push_back({static_cast<int>(threads.size()), {x, y, z}});
+  waitingLanes.assign((threads.size() + warpLanes - 1) / warpLanes, 0);
+  unstarted.clear();
+  ready.clear();
+  atBarrier = 0;
+  fault.reset();
+}
+
+void Block::run() {
+  exited = 0;
+  for (Thread &thread : threads)
+    unstarted.push_back(&thread);
+  shuffler().shuffle(std::span(unstarted));
+
+  while (!fault && !(ready.empty() && unstarted.empty())) {
+    if (ready.empty()) {
+      idleFiber().resume();
+      continue;
+    }
+    enter(*ready.back());
+    ready.pop_back();
+    current->fiber->resume();
+  }
+
+  if (!fault && exited == threads.size())
+    return;
+  idle.clear();
+  fibers.clear(); // Some are in the middle of the kernel.
+  throw fault ? *fault : Fault(cudaErrorLaunchFailure, describeDeadlock());
+}
+
+/// Threads that never wait follow one another on one fiber, with no switch.
+void Block::work(Fiber &fiber) {
+  Block &block = instance();
+  while (true) {
+    while (block.ready.empty() && !block.unstarted.empty()) {
+      block.enter(*block.unstarted.back());
+      block.unstarted.pop_back();
+      block.current->fiber = &fiber;
+      block.kernel->invoke(block.arguments);
+      block.current->state = State::Exited;
+      ++block.exited;
+    }
+    block.idle.push_back(&fiber);
+    fiber.suspend();
+  }
+}
+
+void Block::enter(Thread &thread) {
+  current = &thread;
+  thread.state = State::Running;
+  threadIdx = thread.index;
+}
+
+Fiber &Block::idleFiber() {
+  if (idle.empty())
+    return fibers.emplace_back(work, fibers.size());
+  Fiber &fiber = *idle.back();
+  idle.pop_back();
+  return fiber;
+}
+
+void Block::shuffleReady(size_t first) { shuffler().shuffle(std::span(ready).subspan(first)); }
+
+void Block::syncBlock(int line) {
+  if (atBarrier > 0 && line != barrierLine)
+    fail(cudaErrorLaunchFailure, "reached the barrier on line ", line,
+         " while others wait at the one on line ", barrierLine);
+  barrierLine = line;
+  current->state = State::AtBarrier;
+  if (++atBarrier == threads.size()) {
+    atBarrier = 0;
+    for (Thread &thread : threads)
+      ready.push_back(&thread);
+    shuffleReady(0);
+  }
+  current->fiber->suspend();
+}
+
+/// Lanes of the mask may be waiting in another operation, with another mask, and come later.
+bool Block::allArrived(const Thread *warp) const {
+  if ((waitingLanes[current->number / warpLanes] & current->mask) != current->mask)
+    return false;
+  for (uint32_t rest = current->mask; rest != 0; rest &= rest - 1) {
+    const Thread &other = warp[std::countr_zero(rest)];
+    if (other.mask != current->mask || other.state != current->state)
+      return false;
+  }
+  return true;
+}
+
+float Block::meetLanes(uint32_t mask, float value, std::optional<int> source) {
+  Thread &self = *current;
+  const auto inMask = [mask](int other) { return other < warpLanes && (mask >> other & 1) != 0; };
+  if (!inMask(lane()))
+    fail(cudaErrorIllegalInstruction, "is not in its own mask 0x", std::hex, mask);
+  if (source && !inMask(*source))
+    fail(cudaErrorIllegalInstruction, "reads lane ", *source, ", which is not in mask 0x", std::hex,
+         mask);
+
+  self.state = source ? State::AtShuffle : State::AtWarpBarrier;
+  self.mask = mask;
+  self.source = source.value_or(lane());
+  self.offered = value;
+  uint32_t &waiting = waitingLanes[self.number / warpLanes];
+  waiting |= 1U << lane();
+
+  Thread *warp = &self - lane();
+  if (allArrived(warp)) {
+    waiting &= ~mask;
+    const size_t first = ready.size();
+    for (uint32_t rest = mask; rest != 0; rest &= rest - 1) {
+      Thread &other = warp[std::countr_zero(rest)];
+      other.received = warp[other.source].offered;
+      ready.push_back(&other);
+    }
+    shuffleReady(first);
+  }
+  self.fiber->suspend();
+  return self.received;
+}
+
+std::string Block::describeDeadlock() const {
+  std::map<std::string, int> counts;
+  for (const Thread &thread : threads) {
+    if (thread.state == State::Exited)
+      ++counts["have exited"];
+    else if (thread.state == State::AtBarrier)
+      ++counts[concat("wait at the barrier on line ", barrierLine)];
+    else
+      ++counts[concat("wait for the lanes of mask 0x", std::hex, thread.mask)];
+  }
+  std::string text = concat("deadlock of ", threads.size(), " threads");
+  for (const auto &[what, count] : counts)
+    text += concat(", ", count, " ", what);
+  return text;
+}
+
+void syncBlock(int line) { Block::instance().syncBlock(line); }
+
+void syncWarp(uint32_t mask) { Block::instance().meetLanes(mask, 0, std::nullopt); }
+
+float shuffleXor(uint32_t mask, float value, int flip) {
+  Block &block = Block::instance();
+  return block.meetLanes(mask, value, block.lane() ^ flip);
+}
+
+} // namespace gptc::emulator

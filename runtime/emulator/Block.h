@@ -1,0 +1,78 @@
+// Runs the threads of one block on fibers, and makes them meet at barriers and warp operations.
+#pragma once
+
+#include "runtime/emulator/Fault.h"
+#include "runtime/emulator/Fiber.h"
+#include "runtime/emulator/Intrinsics.h"
+
+#include <cstdlib>
+#include <deque>
+#include <optional>
+#include <vector>
+
+namespace gptc::emulator {
+
+/// A thread runs until it must wait. Those that were released last go on first, so a warp gets as
+/// far ahead of the others as the barriers allow, and a missing barrier shows in the results.
+class Block {
+public:
+  static Block &instance();
+
+  /// Sets the kernel and the shape of the blocks that `run` runs.
+  void configure(const KernelRecord &kernel, void *const *arguments, dim3 shape);
+  /// Runs every thread to its end, or throws the `Fault` that stopped one.
+  void run();
+
+  // The running thread calls the rest.
+
+  void syncBlock(int line);
+  /// Meets the lanes of `mask`, and returns the `value` of lane `source`. Without a source it only
+  /// waits, and the others must do the same.
+  float meetLanes(uint32_t mask, float value, std::optional<int> source);
+  int lane() const { return current->number % warpLanes; }
+
+  /// Stops the block. The thread's stack is abandoned, so the parts must own no memory.
+  template <typename... Parts>
+  [[noreturn, gnu::cold]] void fail(cudaError_t status, const Parts &...problem) {
+    fault.emplace(status, concat("thread ", current->number, " ", problem...));
+    current->fiber->suspend();
+    std::abort();
+  }
+
+private:
+  static constexpr int warpLanes = 32;
+
+  enum class State { Running, AtBarrier, AtWarpBarrier, AtShuffle, Exited };
+
+  struct Thread {
+    int number;
+    uint3 index;
+    State state = State::Running;
+    Fiber *fiber = nullptr;
+    uint32_t mask = 0;
+    int source = 0;
+    float offered = 0, received = 0;
+  };
+
+  static void work(Fiber &fiber);
+  void enter(Thread &thread);
+  Fiber &idleFiber();
+  bool allArrived(const Thread *warp) const;
+  /// Shuffles the threads that became ready, from place `first` on.
+  void shuffleReady(size_t first);
+  std::string describeDeadlock() const;
+
+  const KernelRecord *kernel = nullptr;
+  void *const *arguments = nullptr;
+  std::vector<Thread> threads;
+  std::vector<uint32_t> waitingLanes; ///< For each warp.
+  std::vector<Thread *> unstarted, ready;
+  Thread *current = nullptr;
+  size_t atBarrier = 0, exited = 0;
+  int barrierLine = 0;
+  std::optional<Fault> fault;
+  std::deque<Fiber> fibers; ///< Kept from one launch to the next.
+  std::vector<Fiber *> idle;
+};
+
+} // namespace gptc::emulator

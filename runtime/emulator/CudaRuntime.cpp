@@ -1,0 +1,258 @@
+// Stand-ins for the CUDA runtime's functions, under NVIDIA's own declarations. They refuse whatever
+// hardware forbids, and some things that it merely makes slow or racy.
+#include "runtime/emulator/Grid.h"
+#include "runtime/emulator/Memory.h"
+#include "runtime/emulator/Shuffler.h"
+#include "runtime/emulator/Streams.h"
+
+#include <charconv>
+#include <cstdlib>
+#include <cstring>
+#include <string_view>
+
+using namespace gptc::emulator;
+
+namespace {
+
+struct Event {
+  Milestone lastRecording;
+};
+
+struct Runtime {
+  uint64_t seed = 0;
+  Allocations pinned;
+  std::map<const void *, size_t> grantedSharedBytes;
+  std::string lastMessage;
+};
+
+Runtime &runtime() {
+  static Runtime instance;
+  return instance;
+}
+
+Streams &streams() { return Streams::instance(); }
+DeviceMemory &memory() { return DeviceMemory::instance(); }
+Event &eventOf(cudaEvent_t handle) { return *reinterpret_cast<Event *>(handle); }
+
+cudaError_t report(const Fault &fault) {
+  runtime().lastMessage = std::string("emulator: ") + fault.what();
+  return fault.status;
+}
+
+/// Runs `body`, even on a stopped device, and turns any fault into a status.
+template <typename Body>
+cudaError_t always(Body body) {
+  try {
+    body();
+  } catch (const Fault &fault) {
+    return report(fault);
+  }
+  return streams().failure() ? report(*streams().failure()) : cudaSuccess;
+}
+
+template <typename Body>
+cudaError_t unlessStopped(Body body) {
+  return streams().failure() ? report(*streams().failure()) : always(body);
+}
+
+uint64_t seedFromEnvironment() {
+  const char *text = std::getenv("GPTC_EMULATOR_SEED");
+  if (!text || !*text)
+    return 0;
+  uint64_t seed = 0;
+  const char *end = text + std::strlen(text);
+  const auto [stop, error] = std::from_chars(text, end, seed);
+  require(error == std::errc() && stop == end, "GPTC_EMULATOR_SEED must be a whole number, not '",
+          text, "'");
+  return seed;
+}
+
+void requireDeviceMemory(const void *begin, size_t bytes) {
+  require(memory().holds(begin, bytes), "a copy of ", bytes, " bytes at ", begin,
+          " is not within one allocation of device memory");
+}
+
+size_t hashOf(const void *begin, size_t bytes) {
+  return std::hash<std::string_view>()({static_cast<const char *>(begin), bytes});
+}
+
+void enqueueUpload(void *destination, const void *source, size_t bytes, cudaStream_t stream) {
+  requireDeviceMemory(destination, bytes);
+  require(runtime().pinned.holds(source, bytes),
+          "an upload from memory that is not pinned would wait for the device");
+  streams().enqueue(stream, [=, hash = hashOf(source, bytes)] {
+    require(hashOf(source, bytes) == hash,
+            "pinned memory was reused before the device had copied it; wait for an event first");
+    std::memcpy(destination, source, bytes);
+  });
+}
+
+void enqueueDownload(void *destination, const void *source, size_t bytes, cudaStream_t stream) {
+  requireDeviceMemory(source, bytes);
+  require(!memory().spans(destination), "the destination of a download is device memory");
+  streams().enqueue(stream, [=] { std::memcpy(destination, source, bytes); });
+}
+
+} // namespace
+
+// Errors and the device.
+
+const char *cudaGetErrorString(cudaError_t error) {
+  return error == cudaSuccess ? "no error" : runtime().lastMessage.c_str();
+}
+
+cudaError_t cudaDriverGetVersion(int *driverVersion) {
+  return always([&] { *driverVersion = CUDART_VERSION; });
+}
+
+cudaError_t cudaGetDeviceCount(int *count) {
+  *count = 1;
+  return cudaSuccess;
+}
+
+cudaError_t cudaGetDevice(int *device) {
+  return always([&] { *device = 0; });
+}
+
+cudaError_t cudaSetDevice(int device) {
+  return unlessStopped([&] {
+    require(device == 0, "there is one device, so no device ", device);
+    runtime().seed = seedFromEnvironment();
+    shuffler() = Shuffler(runtime().seed);
+  });
+}
+
+cudaError_t cudaDeviceReset() {
+  streams().reset();
+  runtime().grantedSharedBytes.clear();
+  return cudaSuccess;
+}
+
+cudaError_t cudaGetDeviceProperties(cudaDeviceProp *prop, int) {
+  return unlessStopped([&] {
+    *prop = {};
+    concat("GPU emulated on the CPU with seed ", runtime().seed)
+        .copy(prop->name, sizeof prop->name - 1);
+    prop->major = 7;
+    prop->minor = 5;
+    prop->multiProcessorCount = 1;
+  });
+}
+
+cudaError_t cudaDeviceGetAttribute(int *value, cudaDeviceAttr attr, int) {
+  return unlessStopped([&] {
+    require(attr == cudaDevAttrClockRate, "device attribute ", attr, " is not emulated");
+    *value = 0; // The emulator says nothing about speed.
+  });
+}
+
+// Memory.
+
+cudaError_t cudaMemGetInfo(size_t *free, size_t *total) {
+  return unlessStopped([&] {
+    *free = memory().freeBytes();
+    *total = memory().totalBytes();
+  });
+}
+
+cudaError_t cudaMalloc(void **devPtr, size_t size) {
+  return unlessStopped([&] { *devPtr = memory().allocate(size); });
+}
+
+cudaError_t cudaFree(void *devPtr) {
+  return always([&] {
+    streams().runAll();
+    memory().release(devPtr);
+  });
+}
+
+cudaError_t cudaHostAlloc(void **pHost, size_t size, unsigned int) {
+  return unlessStopped([&] {
+    *pHost = std::malloc(size);
+    if (!*pHost)
+      throw Fault(cudaErrorMemoryAllocation, "out of memory");
+    poison(*pHost, size);
+    runtime().pinned.add(*pHost, size);
+  });
+}
+
+cudaError_t cudaFreeHost(void *ptr) {
+  return always([&] {
+    streams().runAll();
+    runtime().pinned.remove(ptr);
+    std::free(ptr);
+  });
+}
+
+cudaError_t cudaMemcpyAsync(void *dst, const void *src, size_t count, cudaMemcpyKind kind,
+                            cudaStream_t stream) {
+  return unlessStopped([&] {
+    require(kind == cudaMemcpyHostToDevice || kind == cudaMemcpyDeviceToHost,
+            "only uploads and downloads are emulated");
+    (kind == cudaMemcpyHostToDevice ? enqueueUpload : enqueueDownload)(dst, src, count, stream);
+  });
+}
+
+// Streams and events.
+
+cudaError_t cudaStreamCreateWithFlags(cudaStream_t *pStream, unsigned int flags) {
+  return unlessStopped([&] {
+    require(flags == cudaStreamNonBlocking, "only non-blocking streams are emulated");
+    *pStream = streams().create();
+  });
+}
+
+cudaError_t cudaStreamDestroy(cudaStream_t stream) {
+  return always([&] { streams().destroy(stream); });
+}
+
+cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
+  return unlessStopped([&] { streams().runUntil(streams().record(stream)); });
+}
+
+cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned int) {
+  return unlessStopped([&] { streams().holdUntil(stream, eventOf(event).lastRecording); });
+}
+
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t *event, unsigned int) {
+  return unlessStopped([&] { *event = reinterpret_cast<cudaEvent_t>(new Event); });
+}
+
+cudaError_t cudaEventDestroy(cudaEvent_t event) {
+  return always([&] { delete &eventOf(event); });
+}
+
+cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
+  return unlessStopped([&] { eventOf(event).lastRecording = streams().record(stream); });
+}
+
+cudaError_t cudaEventSynchronize(cudaEvent_t event) {
+  return unlessStopped([&] { streams().runUntil(eventOf(event).lastRecording); });
+}
+
+// Kernels.
+
+cudaError_t cudaFuncSetAttribute(const void *func, cudaFuncAttribute attr, int value) {
+  return unlessStopped([&] {
+    require(attr == cudaFuncAttributeMaxDynamicSharedMemorySize, "function attribute ", attr,
+            " is not emulated");
+    require(static_cast<size_t>(value) <= sharedBytesLimit,
+            nameOf(*static_cast<const KernelRecord *>(func)), " asks for ", value,
+            " bytes of shared memory, but a block has ", sharedBytesLimit);
+    runtime().grantedSharedBytes[func] = value;
+  });
+}
+
+cudaError_t cudaLaunchKernel(const void *func, dim3 gridDim, dim3 blockDim, void **args,
+                             size_t sharedMem, cudaStream_t stream) {
+  return unlessStopped([&] {
+    const auto &kernel = *static_cast<const KernelRecord *>(func);
+    const size_t granted =
+        runtime().grantedSharedBytes.try_emplace(func, sharedBytesUnasked).first->second;
+    require(sharedMem <= granted, nameOf(kernel), " is launched with ", sharedMem,
+            " bytes of shared memory, but was granted ", granted);
+    streams().enqueue(stream, [grid = Grid(kernel, gridDim, blockDim, args, sharedMem)]() mutable {
+      grid.run();
+    });
+  });
+}

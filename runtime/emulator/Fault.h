@@ -1,0 +1,36 @@
+// How the emulator refuses a call or reports a misbehaving kernel.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <sstream>
+#include <stdexcept>
+#include <string>
+
+namespace gptc::emulator {
+
+/// Never leaves the emulator: each stand-in turns it into a status, and the call that words a
+/// status gives this message.
+class Fault : public std::runtime_error {
+public:
+  Fault(cudaError_t status, const std::string &message)
+      : std::runtime_error(message), status(status) {}
+
+  cudaError_t status;
+};
+
+template <typename... Parts>
+std::string concat(const Parts &...parts) {
+  std::ostringstream text;
+  (text << ... << parts);
+  return text.str();
+}
+
+/// Refuses an argument unless `condition` holds.
+template <typename... Parts>
+void require(bool condition, const Parts &...message) {
+  if (!condition)
+    throw Fault(cudaErrorInvalidValue, concat(message...));
+}
+
+} // namespace gptc::emulator

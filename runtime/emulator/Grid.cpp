@@ -1,0 +1,103 @@
+// Checks a launch and runs its blocks.
+#include "runtime/emulator/Grid.h"
+
+#include "runtime/emulator/Block.h"
+#include "runtime/emulator/Memory.h"
+#include "runtime/emulator/Shuffler.h"
+
+#include <algorithm>
+#include <numeric>
+#include <string_view>
+
+namespace gptc::emulator {
+namespace {
+
+constexpr size_t parameterBytesLimit = 4096;
+
+size_t blockSharedBytes;
+
+uint64_t volume(dim3 shape) { return uint64_t{shape.x} * shape.y * shape.z; }
+
+std::string describe(dim3 shape) { return concat(shape.x, " x ", shape.y, " x ", shape.z); }
+
+void requireWithin(const KernelRecord &kernel, const char *what, dim3 shape, dim3 limit) {
+  if (volume(shape) == 0 || shape.x > limit.x || shape.y > limit.y || shape.z > limit.z)
+    throw Fault(cudaErrorInvalidConfiguration,
+                concat(nameOf(kernel), " has a ", what, " of ", describe(shape),
+                       ", but the sides go from 1 to ", describe(limit)));
+}
+
+} // namespace
+
+uint3 blockIdx;
+dim3 gridDim;
+void *blockSharedMemory;
+
+std::string nameOf(const KernelRecord &kernel) {
+  // Clang writes "[Function = &name, Parameters = ...", and GCC "Function = name; Parameters =
+  // ...".
+  std::string_view name = kernel.signature;
+  name.remove_prefix(name.find_first_not_of("= &", name.find('=')));
+  return "kernel " + std::string(name.substr(0, name.find(" Parameters =") - 1));
+}
+
+Grid::Grid(const KernelRecord &kernel, dim3 blocks, dim3 threads, void *const *arguments,
+           size_t sharedBytes)
+    : kernel(&kernel), blocks(blocks), threads(threads), sharedBytes(sharedBytes) {
+  requireWithin(kernel, "grid", blocks, {INT32_MAX, 65535, 65535});
+  requireWithin(kernel, "block", threads, {1024, 1024, 64});
+  if (volume(threads) > 1024)
+    throw Fault(cudaErrorInvalidConfiguration,
+                concat(nameOf(kernel), " has ", volume(threads), " threads in a block, over 1024"));
+  size_t total = 0;
+  for (const size_t bytes : kernel.parameterBytes) {
+    const auto *argument = static_cast<const char *>(*arguments++);
+    this->arguments.emplace_back(argument, argument + bytes);
+    total += bytes;
+  }
+  require(total <= parameterBytesLimit, nameOf(kernel), " has ", total,
+          " bytes of parameters, over ", parameterBytesLimit);
+}
+
+void Grid::run() {
+  std::vector<void *> addresses(arguments.size());
+  std::ranges::transform(arguments, addresses.begin(), [](auto &bytes) { return bytes.data(); });
+  Block::instance().configure(*kernel, addresses.data(), threads);
+  // Of the exact size, so that AddressSanitizer sees an overrun.
+  std::vector<char> shared(sharedBytes);
+  blockSharedMemory = shared.data();
+  blockSharedBytes = sharedBytes;
+  gridDim = blocks;
+
+  // A step that is coprime to the count visits every block once, with no table.
+  const uint64_t count = volume(blocks);
+  const auto range = static_cast<uint32_t>(std::min<uint64_t>(count, UINT32_MAX));
+  uint64_t block = shuffler().below(range), step = shuffler().below(range);
+  while (std::gcd(step, count) != 1)
+    ++step;
+  for (uint64_t done = 0; done < count; ++done, block = (block + step) % count) {
+    blockIdx = {static_cast<unsigned>(block % blocks.x),
+                static_cast<unsigned>(block / blocks.x % blocks.y),
+                static_cast<unsigned>(block / blocks.x / blocks.y)};
+    poison(shared.data(), sharedBytes);
+    try {
+      Block::instance().run();
+    } catch (const Fault &fault) {
+      throw Fault(fault.status, concat(nameOf(*kernel), ", block ", block, ": ", fault.what()));
+    }
+  }
+}
+
+void checkAccess(const void *address, size_t bytes, size_t alignment) {
+  const auto value = reinterpret_cast<uintptr_t>(address);
+  if ((value & (alignment - 1)) != 0)
+    Block::instance().fail(cudaErrorMisalignedAddress, "accesses ", address,
+                           ", which is not aligned to ", alignment, " bytes");
+  const uintptr_t offset = value - reinterpret_cast<uintptr_t>(blockSharedMemory);
+  if (offset < blockSharedBytes ? offset + bytes > blockSharedBytes
+                                : !DeviceMemory::instance().spans(address))
+    Block::instance().fail(cudaErrorIllegalAddress, "accesses ", address,
+                           ", which is in neither device memory nor the block's shared memory");
+}
+
+} // namespace gptc::emulator

@@ -1,0 +1,33 @@
+// One launch of a kernel: its limits, its arguments and its blocks.
+#pragma once
+
+#include "runtime/emulator/Intrinsics.h"
+
+#include <string>
+#include <vector>
+
+namespace gptc::emulator {
+
+/// The shared memory of a block on sm_75, the smallest that gptc supports, and the part of it that
+/// a kernel gets without asking.
+inline constexpr size_t sharedBytesLimit = 64 << 10, sharedBytesUnasked = 48 << 10;
+
+std::string nameOf(const KernelRecord &kernel);
+
+class Grid {
+public:
+  /// Copies the arguments. Refuses a shape that a GPU would.
+  Grid(const KernelRecord &kernel, dim3 blocks, dim3 threads, void *const *arguments,
+       size_t sharedBytes);
+
+  /// Runs the blocks one at a time in a shuffled order. Throws `Fault`.
+  void run();
+
+private:
+  const KernelRecord *kernel;
+  dim3 blocks, threads;
+  size_t sharedBytes;
+  std::vector<std::vector<char>> arguments;
+};
+
+} // namespace gptc::emulator

@@ -1,0 +1,55 @@
+// What device code calls when it is built for the emulator. Only runtime/cuda/Platform.h includes
+// this from outside. A misuse stops the grid, and fails the next call that waits for the device.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <utility>
+
+namespace gptc::emulator {
+
+/// Those of the thread that is running.
+extern uint3 threadIdx, blockIdx;
+extern dim3 gridDim;
+extern void *blockSharedMemory;
+
+inline void *sharedMemory() { return blockSharedMemory; }
+
+/// Every thread of the block must arrive, and from the same line.
+void syncBlock(int line = __builtin_LINE());
+/// Every lane in `mask` must arrive with that mask, and the caller must be one of them.
+void syncWarp(uint32_t mask);
+float shuffleXor(uint32_t mask, float value, int flip);
+
+/// Faults unless the bytes are aligned, and in device memory or the block's shared memory.
+void checkAccess(const void *address, size_t bytes, size_t alignment);
+
+float halfToFloat(uint16_t bits);
+uint16_t floatToHalf(float value);
+
+/// Takes the place of a `__global__` function's address in calls to the CUDA runtime.
+struct KernelRecord {
+  const char *signature; ///< `recordOf`'s own, which names the function.
+  std::span<const size_t> parameterBytes;
+  void (*invoke)(void *const *arguments);
+};
+
+template <auto Function, typename... Parameters, size_t... Indices>
+void invokeKernel(void *const *arguments, std::index_sequence<Indices...>) {
+  Function(*static_cast<const Parameters *>(arguments[Indices])...);
+}
+
+template <auto Function, typename... Parameters>
+const KernelRecord *recordOf() {
+  static constexpr size_t parameterBytes[] = {sizeof(Parameters)...};
+  static constexpr KernelRecord record{
+      __PRETTY_FUNCTION__, parameterBytes, [](void *const *arguments) {
+        invokeKernel<Function, Parameters...>(arguments, std::index_sequence_for<Parameters...>());
+      }};
+  return &record;
+}
+
+} // namespace gptc::emulator

@@ -1,0 +1,63 @@
+// The emulated device's memory, and the host memory that is pinned for it.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+
+namespace gptc::emulator {
+
+/// Fills memory with what reads as NaN in every float type, and as a wild index.
+void poison(void *begin, size_t bytes);
+
+/// A set of allocations that can say whether one of them holds a range.
+class Allocations {
+public:
+  void add(const void *begin, size_t bytes);
+  /// Returns the allocation's size. Refuses an address at which none begins.
+  size_t remove(const void *begin);
+  bool holds(const void *begin, size_t bytes) const;
+  bool empty() const { return sizes.empty(); }
+
+private:
+  std::map<uintptr_t, size_t> sizes;
+};
+
+/// One reserved range of addresses, as large as the machine's memory. Allocations are poisoned, no
+/// better aligned than CUDA promises, and kept apart by gaps that AddressSanitizer watches.
+class DeviceMemory {
+public:
+  /// While one of these lives the memory can be touched; at other times that is a crash.
+  class Access {
+  public:
+    Access();
+    ~Access();
+    Access(const Access &) = delete;
+    Access &operator=(const Access &) = delete;
+  };
+
+  static DeviceMemory &instance();
+
+  void *allocate(size_t bytes);
+  void release(void *begin);
+
+  size_t totalBytes() const { return capacity; }
+  size_t freeBytes() const { return capacity - top; }
+  /// Whether one live allocation holds the whole range.
+  bool holds(const void *begin, size_t bytes) const { return allocations.holds(begin, bytes); }
+  /// A cheaper test, which takes gaps for device memory too.
+  bool spans(const void *address) const {
+    return reinterpret_cast<uintptr_t>(address) - reinterpret_cast<uintptr_t>(base) < top;
+  }
+
+private:
+  DeviceMemory();
+  /// Sets the protection of the pages from offset `from` to the last one in use.
+  void protect(size_t from, int protection) const;
+
+  size_t capacity, top = 0;
+  char *base;
+  Allocations allocations;
+};
+
+} // namespace gptc::emulator
