@@ -1,0 +1,1 @@
+"""Comparing gptc with transformers."""

@@ -1,0 +1,93 @@
+"""The parity cases. Their sizes divide nothing: not each other, a vector or a tile."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Case:
+    model: dict[str, Any]  # A Hugging Face config.json.
+    seq_len: int
+    global_batch: int
+    micro_batch: int
+    loss_chunk: int | str
+    bias: bool = True
+    ignore_token: int | None = None
+    optimizer: dict[str, Any] = field(default_factory=dict)
+
+
+_GPT2 = {"model_type": "gpt2", "n_layer": 2, "embd_pdrop": 0, "attn_pdrop": 0, "resid_pdrop": 0}
+_LLAMA = {"model_type": "llama", "num_hidden_layers": 2}
+
+CASES = {
+    # Head size 24, biases, the tanh GELU, ignored targets and accumulation.
+    "gpt2-biases": Case(
+        model={**_GPT2, "vocab_size": 101, "n_positions": 37, "n_embd": 48, "n_head": 2},
+        seq_len=37,
+        global_batch=6,
+        micro_batch=2,
+        loss_chunk=29,
+        ignore_token=7,
+    ),
+    # Head size 80, no biases, the erf GELU, unused positions, and several tiles of attention.
+    "gpt2-plain": Case(
+        model={
+            **_GPT2,
+            "vocab_size": 67,
+            "n_positions": 140,
+            "n_embd": 80,
+            "n_head": 1,
+            "n_inner": 90,
+            "activation_function": "gelu",
+            "layer_norm_epsilon": 1e-3,
+        },
+        seq_len=131,
+        global_batch=1,
+        micro_batch=1,
+        loss_chunk="off",
+        bias=False,
+        optimizer={"betas": [0.8, 0.99]},
+    ),
+    # Head size 24, grouped heads wider than the model, untied, biases, a padding row, accumulation.
+    "llama-grouped": Case(
+        model={
+            **_LLAMA,
+            "vocab_size": 127,
+            "hidden_size": 48,
+            "intermediate_size": 100,
+            "num_attention_heads": 4,
+            "num_key_value_heads": 2,
+            "head_dim": 24,
+            # Lanes that barely turn would leave the key bias with a gradient of mere noise.
+            "rope_theta": 500.0,
+            "attention_bias": True,
+            "mlp_bias": True,
+            "pad_token_id": 3,
+        },
+        seq_len=43,
+        global_batch=4,
+        micro_batch=2,
+        loss_chunk=31,
+        ignore_token=126,
+    ),
+    # Head size 80, tied, no biases, and no clipping.
+    "llama-tied": Case(
+        model={
+            **_LLAMA,
+            "vocab_size": 53,
+            "hidden_size": 44,
+            "intermediate_size": 70,
+            "num_attention_heads": 2,
+            "head_dim": 80,
+            "tie_word_embeddings": True,
+            "rms_norm_eps": 1e-3,
+        },
+        seq_len=71,
+        global_batch=2,
+        micro_batch=2,
+        loss_chunk=53,
+        optimizer={"clip": 0},
+    ),
+}

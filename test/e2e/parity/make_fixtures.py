@@ -1,0 +1,146 @@
+"""Makes the parity fixtures by training each case with transformers in float64.
+
+Run it from test/e2e, in a Python that has PyTorch: python -m parity.make_fixtures fixtures
+"""
+
+from __future__ import annotations
+
+import argparse
+import array
+import json
+import random
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from safetensors.torch import save_file
+
+from parity.cases import CASES, Case
+from parity.compare import GRADIENTS_FILE
+
+STEPS = 10
+# Adam magnifies the rounding of a gradient that happens to be as small as its epsilon, and with
+# some seeds PyTorch's own fp32 run uses up most of a tolerance. Here it uses under a fifth.
+SEED = 3
+# At the usual 0.02 attention is nearly uniform, and a model without positions gives the same loss.
+WEIGHT_DEVIATION = 0.2
+OPTIMIZER = {
+    "lr": 1e-3,
+    "schedule": "constant",
+    "betas": [0.9, 0.95],
+    "eps": 1e-8,
+    "weight_decay": 0.1,
+    "clip": 1.0,
+}
+
+
+def gptc_config(case: Case) -> dict[str, Any]:
+    ignored = {} if case.ignore_token is None else {"ignore_token": case.ignore_token}
+    return {
+        "model": {"from": "model", **({} if case.bias else {"bias": False})},
+        "data": {"train": "tokens.bin", "order": "sequential", **ignored},
+        "train": {
+            "seq_len": case.seq_len,
+            "global_batch": case.global_batch,
+            "micro_batch": case.micro_batch,
+            "steps": STEPS,
+            "precision": "fp32",
+        },
+        "optimizer": {**OPTIMIZER, **case.optimizer},
+        "memory": {"loss_chunk": case.loss_chunk},
+    }
+
+
+def make_tokens(case: Case, rng: random.Random) -> list[int]:
+    """Each sample has its own share of ignored targets, so that a mean of means is wrong."""
+    ids = range(case.model["vocab_size"])
+    tokens = [rng.choice(ids)]
+    for _ in range(STEPS * case.global_batch):
+        sample = rng.choices(ids, k=case.seq_len)
+        if case.ignore_token is not None:
+            share = rng.uniform(0, 0.7)
+            sample = [case.ignore_token if rng.random() < share else token for token in sample]
+        tokens += sample
+    return tokens
+
+
+def make_model(case: Case, rng: random.Random) -> torch.nn.Module:
+    """The weights are exact in fp16, which halves their file."""
+    config = transformers.AutoConfig.for_model(**case.model)
+    model = transformers.AutoModelForCausalLM.from_config(config, attn_implementation="sdpa")
+    model.double().requires_grad_(False)
+    for name, parameter in sorted(model.named_parameters()):
+        if name.endswith(".bias") and not case.bias:
+            parameter.zero_()  # transformers cannot drop GPT-2's biases, so they stay frozen.
+            continue
+        is_gain = parameter.dim() == 1 and name.endswith(".weight")
+        values = [rng.gauss(float(is_gain), WEIGHT_DEVIATION) for _ in range(parameter.numel())]
+        parameter.copy_(torch.tensor(values).half().view_as(parameter)).requires_grad_()
+    return model
+
+
+def trained(model: torch.nn.Module) -> dict[str, torch.Tensor]:
+    return {name: value for name, value in model.named_parameters() if value.requires_grad}
+
+
+def save(tensors: dict[str, torch.Tensor], dtype: torch.dtype, path: Path) -> None:
+    converted = {name: tensor.detach().to(dtype) for name, tensor in tensors.items()}
+    save_file(converted, path, metadata={"format": "pt"})
+
+
+def train(case: Case, model: torch.nn.Module, tokens: list[int], run: Path) -> None:
+    """Writes `run` as gptc would, taking each global batch whole."""
+    settings: dict[str, Any] = {**OPTIMIZER, **case.optimizer}
+    parameters = trained(model)
+    groups = [
+        {"params": [p], "weight_decay": settings["weight_decay"] if p.dim() > 1 else 0.0}
+        for p in parameters.values()
+    ]
+    optimizer = torch.optim.AdamW(groups, settings["lr"], settings["betas"], settings["eps"])
+    samples = torch.tensor(tokens).unfold(0, case.seq_len + 1, case.seq_len)
+    ignored = -1 if case.ignore_token is None else case.ignore_token
+
+    lines = []
+    for step, batch in enumerate(samples.split(case.global_batch), start=1):
+        optimizer.zero_grad()
+        # The model's own loss would be cast to float32.
+        logits = model(batch[:, :-1], use_cache=False).logits
+        loss = torch.nn.functional.cross_entropy(
+            logits.flatten(0, 1), batch[:, 1:].flatten(), ignore_index=ignored
+        )
+        loss.backward()
+        if step == 1:
+            gradients = {name: p.grad for name, p in parameters.items()}
+            save(gradients, torch.float32, run / GRADIENTS_FILE)
+        norm = torch.nn.utils.clip_grad_norm_(parameters.values(), settings["clip"] or torch.inf)
+        optimizer.step()
+        record = {"step": step, "loss": loss.item(), "grad_norm": norm.item(), "lr": settings["lr"]}
+        lines.append(json.dumps(record) + "\n")
+    (run / "metrics.jsonl").write_text("".join(lines))
+    save(parameters, torch.float32, run / "model.safetensors")
+
+
+def make_fixture(case: Case, folder: Path) -> None:
+    rng = random.Random(SEED)
+    model, tokens = make_model(case, rng), make_tokens(case, rng)
+    for part in ("model", "expected"):
+        (folder / part).mkdir(parents=True, exist_ok=True)
+    (folder / "train.json").write_text(json.dumps(gptc_config(case), indent=2) + "\n")
+    (folder / "tokens.bin").write_bytes(array.array("H", tokens).tobytes())
+    (folder / "model/config.json").write_text(json.dumps(case.model, indent=2) + "\n")
+    save(trained(model), torch.float16, folder / "model/model.safetensors")
+    train(case, model, tokens, folder / "expected")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    folder = parser.parse_args().folder
+    transformers.logging.set_verbosity_error()
+    for name, case in CASES.items():
+        make_fixture(case, folder / name)
+
+
+if __name__ == "__main__":
+    main()
