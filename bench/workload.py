@@ -1,0 +1,73 @@
+"""The benchmarks' configurations and data, and running gptc on them."""
+
+from __future__ import annotations
+
+import array
+import json
+import os
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+FOLDER = Path(__file__).resolve().parent
+BENCHMARKS = ("cpu-tiny", "cpu-char", "cpu-head", "cpu-gpt2")
+GPTC = os.environ.get("GPTC", str(FOLDER.parent / "build/bin/gptc"))
+
+
+def config_path(benchmark: str) -> Path:
+    return FOLDER / f"{benchmark}.json"
+
+
+def load_config(benchmark: str) -> dict[str, Any]:
+    lines = config_path(benchmark).read_text().splitlines()
+    config: dict[str, Any] = json.loads("".join(x for x in lines if not x.startswith("//")))
+    return config
+
+
+@dataclass(frozen=True)
+class Cost:
+    seconds: float
+    peak_mib: float
+
+
+def measure(*command: str | Path) -> Cost:
+    """Runs a command, and shows its output only if it fails."""
+    with tempfile.TemporaryFile("w+") as log:
+        start = time.perf_counter()
+        process = subprocess.Popen(command, stdout=log, stderr=log)
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - start
+        process.returncode = os.waitstatus_to_exitcode(status)
+        if process.returncode:
+            log.seek(0)
+            sys.exit(f"{log.read()}error: {command[0]} exited with {process.returncode}")
+    return Cost(seconds, usage.ru_maxrss / 1024)
+
+
+class Workload:
+    """One benchmark with random tokens, and its executable, in `folder`."""
+
+    def __init__(self, benchmark: str, folder: Path, *assignments: str) -> None:
+        self.folder = folder
+        self.executable = folder / benchmark
+        tokens = folder / f"{benchmark}.bin"
+        ids = range(load_config(benchmark)["model"]["vocab_size"])
+        tokens.write_bytes(array.array("H", random.Random(0).choices(ids, k=200_000)).tobytes())
+        self.arguments = [str(config_path(benchmark))]
+        for assignment in (f"data.train={tokens}", *assignments):
+            self.arguments += ["--set", assignment]
+
+    def compile(self) -> Cost:
+        return measure(GPTC, "compile", *self.arguments, "-o", self.executable)
+
+    def train(self, steps: int) -> tuple[list[float], Cost]:
+        """Runs the compiled executable. Returns the seconds of each step, and the whole cost."""
+        with tempfile.TemporaryDirectory(dir=self.folder) as run:
+            cost = measure(self.executable, "--out", run, "--set", f"train.steps={steps}")
+            records = map(json.loads, Path(run, "metrics.jsonl").read_text().splitlines())
+            return [record["step_seconds"] for record in records if "loss" in record], cost
