@@ -1,0 +1,48 @@
+"""The --all option, the markers' meaning, and the fixtures that many tests use."""
+
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("driver")
+
+from driver import GPTC, HERE, TEXT, Gptc  # noqa: E402
+
+
+def pytest_addoption(parser):
+    parser.addoption("--all", action="store_true", help="add the slow and the PyTorch tests")
+
+
+def pytest_configure(config):
+    # The workers inherit the environment, so each distinct program is compiled once.
+    if "GPTC_CACHE" not in os.environ:
+        cache = os.environ["GPTC_CACHE"] = tempfile.mkdtemp(prefix="gptc-test-cache-")
+        config.add_cleanup(lambda: shutil.rmtree(cache))
+    # Spinning threads would take the cores from the other worker's.
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+
+
+def pytest_runtest_setup(item):
+    everything = item.config.getoption("--all")
+    marks = {mark.name for mark in item.iter_markers()}
+    if marks & {"slow", "pytorch"} and not everything:
+        pytest.skip("runs with scripts/test --all")
+    if "pytorch" in marks and "GPTC_TORCH_PYTHON" not in os.environ:
+        pytest.fail("set GPTC_TORCH_PYTHON to a Python with PyTorch and transformers")
+    if "cuda" in marks and not (GPTC.parents[1] / "lib/libgptc-emulator.a").exists():
+        (pytest.fail if everything else pytest.skip)("gptc was built without a CUDA toolkit")
+
+
+@pytest.fixture
+def gptc(tmp_path):
+    return Gptc(tmp_path)
+
+
+@pytest.fixture
+def text_config(tmp_path):
+    """A copy of configs/text.json, beside the text that it names."""
+    (tmp_path / "input.txt").write_text(TEXT, encoding="utf-8")
+    return Path(shutil.copy(HERE / "configs/text.json", tmp_path))

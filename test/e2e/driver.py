@@ -1,0 +1,147 @@
+"""Runs gptc as a user would, and reads what it writes."""
+
+from __future__ import annotations
+
+import json
+import os
+import subprocess
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pytest
+from safetensors.numpy import load_file
+
+from parity.compare import GRADIENTS_FILE, read_result
+
+HERE = Path(__file__).resolve().parent
+ROOT = HERE.parents[1]
+FIXTURES = HERE / "fixtures"
+GPTC = Path(os.environ.get("GPTC", ROOT / "build/bin/gptc")).resolve()
+
+EMULATED = "cuda-emulated"
+TARGETS = ["cpu", pytest.param(EMULATED, marks=pytest.mark.cuda)]
+
+# Each character decides the next, so a model learns it in a moment. UTF-8 has four lengths.
+CYCLE = "abc dé漢\n😀z."
+TEXT = CYCLE * 400
+
+
+def parity_config(case):
+    return FIXTURES / case / "train.json"
+
+
+def expected(case):
+    return read_result(FIXTURES / case / "expected")
+
+
+def write_tokens(path, ids):
+    np.asarray(ids, dtype="<u2").tofile(path)
+    return path
+
+
+def assignments(settings):
+    """The --set options for a dict of dotted keys."""
+    words = []
+    for key, value in (settings or {}).items():
+        words += [
+            "--set",
+            f"{key}={value if isinstance(value, (str, Path)) else json.dumps(value)}",
+        ]
+    return words
+
+
+def execute(*command, status=0, env=None, cwd=None):
+    """Runs a command that must end with `status`, or with any if that is None."""
+    words = [str(word) for word in command]
+    done = subprocess.run(
+        words,
+        capture_output=True,
+        stdin=subprocess.DEVNULL,
+        env={**os.environ, **(env or {})},
+        cwd=cwd,
+        timeout=1200,  # Only so that a deadlock ends.
+        check=False,
+    )
+    # Text mode would turn carriage returns into newlines.
+    done.stdout = done.stdout.decode(errors="replace")
+    done.stderr = done.stderr.decode(errors="replace")
+    assert status in (None, done.returncode), f"{' '.join(words)}\n{done.stdout}{done.stderr}"
+    return done
+
+
+@dataclass
+class Run:
+    """A run's folder, and what was printed while it was made."""
+
+    folder: Path
+    output: str = ""
+
+    @property
+    def records(self):
+        def refuse(constant):
+            raise ValueError(f"{constant} is not JSON")
+
+        lines = (self.folder / "metrics.jsonl").read_text().splitlines()
+        return [json.loads(line, parse_constant=refuse) for line in lines]
+
+    def column(self, field):
+        """The field's value in each optimizer step's record."""
+        return [record[field] for record in self.records if "loss" in record]
+
+    @property
+    def validation_losses(self):
+        return {each["step"]: each["val_loss"] for each in self.records if "val_loss" in each}
+
+    @property
+    def weights_file(self):
+        return self.folder / "model.safetensors"
+
+    @property
+    def weights(self):
+        return load_file(self.weights_file)
+
+    @property
+    def gradients(self):
+        return load_file(self.folder / GRADIENTS_FILE)
+
+    @property
+    def result(self):
+        return read_result(self.folder)
+
+
+class Gptc:
+    """The command, writing under one test's folder. Its target is the CPU unless one is set."""
+
+    def __init__(self, folder):
+        self.folder = folder
+
+    def __call__(self, command, config, settings=None, *options, **keywords):
+        words = assignments({"target.kind": "cpu", **(settings or {})})
+        return execute(GPTC, command, config, *words, *options, **keywords)
+
+    def new_folder(self):
+        return Path(tempfile.mkdtemp(dir=self.folder))
+
+    def train(self, config, settings=None, **keywords):
+        run = self.new_folder()
+        settings = {"debug.gradients": run / GRADIENTS_FILE, **(settings or {})}
+        done = self("train", config, settings, "--out", run, **keywords)
+        return Run(run, done.stdout + done.stderr)
+
+    def compile(self, config, settings=None, emit="exe"):
+        path = self.new_folder() / "compiled"
+        self("compile", config, settings, "-o", path, "--emit", emit)
+        return path
+
+    def plan(self, config, settings=None, status=0):
+        return json.loads(self("plan", config, settings, "--json", status=status).stdout)
+
+    def sample(self, run, prompt, tokens, temperature):
+        """Returns the text that follows the prompt."""
+        options = ["--prompt", prompt, "--tokens", tokens, "--temperature", temperature]
+        text = execute(GPTC, "sample", run.folder, *options).stdout
+        assert text.startswith(prompt)
+        assert text[len(prompt) + tokens :] in ("", "\n")
+        return text[len(prompt) : len(prompt) + tokens]

@@ -1,0 +1,83 @@
+"""A step allocates nothing, memory stays flat, and no access leaves its buffer."""
+
+import re
+import sys
+
+import pytest
+
+from driver import HERE, ROOT, TARGETS, assignments, execute, expected, parity_config, write_tokens
+from parity.cases import CASES
+from parity.compare import mismatches
+
+
+@pytest.fixture(scope="module")
+def count_allocations(tmp_path_factory):
+    library = tmp_path_factory.mktemp("counter") / "allocation-counter.so"
+    execute("c++", "-std=c++20", "-shared", "-fPIC", HERE / "AllocationCounter.cpp", "-o", library)
+
+    def count(*command):
+        report = execute(*command, env={"LD_PRELOAD": str(library)}).stderr
+        return int(re.search(r"allocations by the executable: (\d+)", report)[1])
+
+    return count
+
+
+def test_counter_sees_allocations_through_the_standard_library(count_allocations, tmp_path):
+    source = tmp_path / "allocate.cpp"
+    source.write_text("int main(int count, char **) { while (--count) delete new int; }")
+    execute("c++", source, "-o", tmp_path / "allocate")
+    assert count_allocations(tmp_path / "allocate", "a", "b", "c") == 3
+
+
+# The emulator's queues allocate where the CUDA driver would, so only the CPU can be counted.
+@pytest.mark.parametrize("case", ["gpt2-biases", "llama-grouped"])
+def test_steps_allocate_nothing(gptc, count_allocations, case):
+    program = gptc.compile(parity_config(case))
+
+    def allocations(steps):
+        settings = {"train.steps": steps, "log.every": 1, "data.order": "shuffled"}
+        return count_allocations(program, "--out", gptc.new_folder(), *assignments(settings))
+
+    # The data has ten batches, so the longer run starts more epochs too.
+    assert allocations(45) == allocations(15) > 0
+
+
+def test_resident_memory_is_flat(gptc, text_config):
+    used = gptc.train(text_config, {"train.steps": 3000}).column("device_bytes_used")
+    assert used[20] > 0
+    assert max(used[20:]) - used[20] < 256 * 1024
+
+
+@pytest.mark.slow
+def test_whole_logits_never_exist(gptc, tmp_path):
+    """This model's logits would take 786 MiB."""
+    config = ROOT / "bench/cpu-head.json"
+    tokens = write_tokens(tmp_path / "tokens.bin", range(50304))
+    program = gptc.compile(config, {"data.train": tokens, "memory.loss_chunk": 512})
+    # A process of its own, since the peak of children covers all that there have been.
+    script = (
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    done = execute(sys.executable, "-c", script, program, "--out", gptc.new_folder())
+    assert int(done.stdout.split()[-1]) < 700 * 1024
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("case", CASES)
+def test_sanitizers(gptc, case, target):
+    """One arena would hide an overrun, so each buffer is allocated on its own."""
+    settings = {"target.kind": target, "debug.sanitize": True, "debug.separate_buffers": True}
+    run = gptc.train(parity_config(case), settings)
+    assert mismatches(run.result, expected(case)) == []
+    program = gptc.compile(parity_config(case), settings).read_bytes()
+    assert b"__asan_report" in program
+    assert b"__ubsan_handle" in program
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_sanitizers_on_text_with_dropout_evaluation_and_sampling(gptc, text_config, target):
+    settings = {"target.kind": target, "debug.sanitize": True, "debug.separate_buffers": True}
+    settings |= {f"model.{site}_pdrop": 0.1 for site in ("embd", "attn", "resid")}
+    run = gptc.train(text_config, settings | {"train.steps": 2, "eval.batches": 2})
+    assert len(gptc.sample(run, "abc", 20, temperature=1)) == 20

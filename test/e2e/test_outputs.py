@@ -1,0 +1,135 @@
+"""What `gptc compile` writes, and the scripts built on it, work away from the compiler."""
+
+import json
+import re
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+from driver import FIXTURES, GPTC, ROOT, Run, assignments, execute, expected, parity_config
+from parity.cases import CASES
+from parity.compare import GRADIENTS_FILE, mismatches
+
+CASE = "llama-grouped"
+NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
+
+
+def assert_trains_correctly(program, run, **keywords):
+    settings = assignments({"debug.gradients": run / GRADIENTS_FILE})
+    execute(program, "--out", run, *settings, **keywords)
+    assert mismatches(Run(run).result, expected(CASE)) == []
+
+
+def assert_asks_for_a_gpu(program, run):
+    done = execute(program, "--out", run, status=1, env=NO_GPU)
+    (line,) = (done.stdout + done.stderr).splitlines()
+    assert "GPU" in line
+
+
+def build_with_cmake(source, *options):
+    execute("cmake", "-S", source, "-B", source / "build", *options)
+    execute("cmake", "--build", source / "build", "--parallel", 2)
+    return source / "build/bin/train"
+
+
+def test_executable_stands_alone(gptc):
+    program = gptc.compile(parity_config(CASE))
+    libraries = execute("ldd", program).stdout
+    assert not re.search("llvm|mlir|python|gptc", libraries, re.IGNORECASE), libraries
+    assert_trains_correctly(program, gptc.new_folder(), env={"PATH": "", "GPTC_CACHE": ""}, cwd="/")
+
+
+def test_executable_takes_only_run_time_keys(gptc):
+    program, run = gptc.compile(parity_config(CASE)), Run(gptc.new_folder())
+    execute(program, "--out", run.folder, *assignments({"train.steps": 2, "optimizer.lr": 0.25}))
+    assert run.column("lr") == [0.25, 0.25]
+    refused = execute(program, "--out", gptc.new_folder(), "--set", "train.seq_len=8", status=2)
+    assert "train.seq_len" in refused.stderr
+
+
+def test_only_compile_time_keys_miss_the_cache(gptc, text_config, tmp_path):
+    cache = tmp_path / "cache"
+
+    def cached_after(settings):
+        gptc.train(text_config, settings, env={"GPTC_CACHE": str(cache)})
+        return {path: path.stat().st_ino for path in cache.rglob("*")}
+
+    first = cached_after({})
+    assert first
+    assert cached_after({"train.steps": 3, "train.seed": 1, "optimizer.lr": 1e-4}) == first
+    assert cached_after({"train.seq_len": 8}).keys() > first.keys()
+
+
+def test_emitted_graph_parses(gptc):
+    graph = gptc.compile(parity_config(CASE), emit="mlir")
+    assert "gpt.attention" in execute(GPTC.with_name("gptc-opt"), graph).stdout
+
+
+def test_emitted_source_is_reproducible(gptc):
+    first, second = (gptc.compile(parity_config(CASE), emit="source") for _ in range(2))
+    execute("diff", "--recursive", first, second)
+
+
+@pytest.mark.slow
+def test_emitted_cpu_folder_builds(gptc):
+    program = build_with_cmake(gptc.compile(parity_config(CASE), emit="source"))
+    assert_trains_correctly(program, gptc.new_folder())
+
+
+@pytest.mark.slow
+@pytest.mark.cuda
+def test_emitted_cuda_folder_builds(gptc):
+    source = gptc.compile(parity_config(CASE), {"target.kind": "cuda"}, emit="source")
+    program = build_with_cmake(source, "-DCMAKE_CUDA_ARCHITECTURES=80")
+    assert_asks_for_a_gpu(program, gptc.new_folder())
+
+
+@pytest.mark.slow
+@pytest.mark.cuda
+@pytest.mark.parametrize(
+    ("case", "settings"),
+    [
+        ("gpt2-biases", {"target.device": "a100-80gb", "model.attn_pdrop": 0.1}),
+        ("llama-tied", {"target.device": "h100-sxm"}),
+    ],
+)
+def test_nvcc_builds_an_executable(gptc, case, settings):
+    program = gptc.compile(parity_config(case), {"target.kind": "cuda", **settings})
+    assert_asks_for_a_gpu(program, gptc.new_folder())
+
+
+@pytest.mark.slow
+@pytest.mark.cuda
+def test_gpu_kit_on_the_emulator(tmp_path):
+    execute(ROOT / "scripts/gpu-kit", tmp_path / "written", env={"GPTC": str(GPTC)})
+    kit = Path(shutil.move(tmp_path / "written", tmp_path / "moved kit"))
+    # -S hides every installed package, as on the machine that the kit is for.
+    check = [sys.executable, "-S", kit / "check.py", "--emulated"]
+
+    def verdicts(status):
+        table = execute(*check, status=status).stdout.partition("Largest errors")[2]
+        return dict(re.findall(r"^(\S+) .* (ok|FAILED)$", table, re.MULTILINE))
+
+    assert verdicts(status=0) == dict.fromkeys(CASES, "ok")
+
+    # This fails only if the kit reads its own copy of the data, and really compares.
+    data = (FIXTURES / CASE / "tokens.bin").read_bytes()
+    (kit / "fixtures" / CASE / "tokens.bin").write_bytes(data[2:] + data[:2])
+    assert verdicts(status=1) == dict.fromkeys(CASES, "ok") | {CASE: "FAILED"}
+
+
+@pytest.mark.slow
+def test_quickstart_learns_english():
+    output = execute(ROOT / "scripts/quickstart", env={"GPTC": str(GPTC)}).stdout
+    paths = dict(re.findall(r"^(configuration|run): (.*)$", output, re.MULTILINE))
+    run = Run(Path(paths["run"]))
+    try:
+        assert Path(paths["configuration"]).is_file()
+        steps = json.loads((run.folder / "run.json").read_text())["train"]["steps"]
+        # On this text, the best that the previous character alone can give is about 2.6.
+        assert run.validation_losses[steps] < 2.3
+        assert "\nThe " in output
+    finally:
+        shutil.rmtree(run.folder.parent)

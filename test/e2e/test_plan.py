@@ -1,0 +1,98 @@
+"""What `gptc plan` reports, without data or weights."""
+
+import pytest
+
+from driver import ROOT
+
+DEEP = ROOT / "bench/plan-126-layers.json"
+GPT2_124M = ROOT / "examples/gpt2-124m.json"
+LLAMA_282M = ROOT / "examples/llama-282m-8k.json"
+NO_LIMIT = {"memory.budget": "16TiB"}
+
+LLAMA3_8B = {
+    "model.num_hidden_layers": 32,
+    "model.num_attention_heads": 32,
+    "model.hidden_size": 4096,
+    "model.intermediate_size": 14336,
+}
+GPT_52B = {
+    "model.num_hidden_layers": 64,
+    "model.num_attention_heads": 32,
+    "model.hidden_size": 8192,
+    "model.vocab_size": 50257,
+    "model.bias": True,
+    "train.micro_batch": 1,
+}
+
+
+@pytest.mark.parametrize(
+    ("config", "settings", "parameters"),
+    [
+        pytest.param(GPT2_124M, {}, 124_373_760, id="gpt2-124m"),
+        pytest.param(LLAMA_282M, {}, 281_955_072, id="llama-282m"),
+        pytest.param(DEEP, LLAMA3_8B, 8_030_261_248, id="llama3-8b"),
+        # GPT-2's own vocabulary is padded in memory, which must not count.
+        pytest.param(GPT2_124M, GPT_52B, 51_966_533_632, id="gpt-52b"),
+    ],
+)
+def test_parameters(gptc, config, settings, parameters):
+    assert gptc.plan(config, NO_LIMIT | settings)["parameters"] == parameters
+
+
+@pytest.mark.parametrize(
+    ("config", "settings", "flops", "layers", "width"),
+    [
+        pytest.param(LLAMA_282M, {}, 2_006_696_448, 12, 768, id="llama-282m"),
+        pytest.param(DEEP, LLAMA3_8B, 57_914_449_920, 32, 4096, id="llama3-8b"),
+    ],
+)
+def test_flops(gptc, config, settings, flops, layers, width):
+    """The counts with full attention are torchtitan's."""
+    plan = gptc.plan(config, NO_LIMIT | settings)
+    assert plan["flops_per_token_full_attention"] == flops
+    attention = 12 * layers * width * 8192
+    assert plan["flops_per_token"] == flops - attention // 2
+
+
+@pytest.mark.parametrize("target", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+@pytest.mark.parametrize("config", [DEEP, GPT2_124M], ids=["llama", "gpt2"])
+def test_depth_adds_launches_but_no_kernels(gptc, config, target):
+    fixed = NO_LIMIT | {"target.kind": target, "train.micro_batch": 1, "memory.loss_chunk": 512}
+    shallow, deep = (gptc.plan(config, fixed | {"model.num_hidden_layers": n}) for n in (4, 126))
+    assert sorted(deep["kernels"]) == sorted(shallow["kernels"]) != []
+    assert deep["launches"] > 10 * shallow["launches"]
+
+
+def test_auto_fits_the_budget(gptc):
+    small, large = (gptc.plan(GPT2_124M, {"memory.budget": f"{n}GiB"}) for n in (4, 64))
+    for plan, budget in ((small, 4), (large, 64)):
+        assert plan["fits"]
+        # The weights, their gradients and two moments are four floats a parameter.
+        assert 16 * plan["parameters"] < plan["device_bytes"] <= budget * 2**30
+        assert plan["micro_batch"] * plan["accumulation"] == 480
+    assert small["micro_batch"] <= large["micro_batch"]
+
+
+def test_chunks_save_the_logits(gptc):
+    config = ROOT / "bench/cpu-head.json"
+    chunked, whole = (
+        gptc.plan(config, NO_LIMIT | {"train.micro_batch": 8, "memory.loss_chunk": chunk})
+        for chunk in (512, "off")
+    )
+    # Some of the saving is lost, because the layers' scratch hid under the whole logits.
+    assert whole["device_bytes"] - chunked["device_bytes"] > 0.8 * (4096 - 512) * 50304 * 4
+
+
+def test_plan_that_does_not_fit_is_still_printed(gptc):
+    plan = gptc.plan(GPT2_124M, {"memory.budget": "1GiB"}, status=2)
+    assert plan["fits"] is False
+    assert plan["device_bytes"] > 2**30
+
+
+@pytest.mark.parametrize(
+    "config",
+    sorted([*ROOT.glob("examples/*.json"), *ROOT.glob("bench/cpu-*.json")]),
+    ids=lambda path: path.stem,
+)
+def test_shipped_configuration_is_valid(gptc, config):
+    assert gptc.plan(config, NO_LIMIT | {"model.vocab_size": 256})["fits"]
