@@ -1,0 +1,122 @@
+# shellcheck shell=bash
+# What the scripts share: installing what is missing, and building. Source this file.
+
+set -euo pipefail
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+build=$root/build
+
+say() { printf '==> %s\n' "$*" >&2; }
+
+fail() {
+  printf 'error: %s\n' "$*" >&2
+  exit 1
+}
+
+usage() {
+  printf 'usage: %s\n' "$*" >&2
+  exit 2
+}
+
+as_root() {
+  if ((EUID == 0)); then
+    "$@"
+  elif command -v sudo >/dev/null; then
+    sudo "$@"
+  else
+    fail "sudo is missing; run this as root, then try again: $*"
+  fi
+}
+
+# need_packages PACKAGE...
+# Installs the missing ones on Debian and its derivatives. Elsewhere it can only name them.
+need_packages() {
+  if [[ ! -e /etc/debian_version ]]; then
+    say "this step needs your system's equivalents of these Debian packages: $*"
+    return
+  fi
+  local package missing=()
+  for package; do
+    if [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) != installed ]]; then
+      missing+=("$package")
+    fi
+  done
+  ((${#missing[@]})) || return 0
+  say "installing with apt: ${missing[*]}"
+  # One unreachable source fails the update, though the others may have all that is needed.
+  as_root apt-get update -qq || true
+  as_root env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2 ||
+    fail "apt could not install ${missing[*]}; LLVM 22 for older releases is at apt.llvm.org"
+}
+
+# llvm_tool NAME prints the path of LLVM 22's NAME. Only some systems put the version in the name.
+llvm_tool() {
+  command -v "$1-22" "/usr/lib/llvm-22/bin/$1" "$1" | sed -n 1p | grep . ||
+    fail "$1 is missing; install LLVM 22's"
+}
+
+# build_gptc tools|tests
+build_gptc() {
+  # LLVM's CMake package links zlib and zstd, which its Debian package does not depend on.
+  local packages=(cmake ninja-build ccache g++ clang-22 lld-22 libmlir-22-dev mlir-22-tools
+    llvm-22-dev llvm-22-tools libzstd-dev zlib1g-dev libdnnl-dev nlohmann-json3-dev
+    libboost-context-dev)
+  local options=() targets=(all) cc cxx
+  if [[ $1 == tests ]]; then
+    packages+=(libgtest-dev libgmock-dev libclang-rt-22-dev)
+    options=(-DGPTC_BUILD_TESTS=ON -DGPTC_WERROR=ON)
+    targets+=(sanitized)
+  fi
+  need_packages "${packages[@]}"
+  cc=$(llvm_tool clang)
+  cxx=$(llvm_tool clang++)
+  say "building in $build"
+  # CC and CXX count only in a new folder, so a folder configured by hand keeps its compiler.
+  CC=$cc CXX=$cxx cmake -S "$root" -B "$build" -G Ninja --log-level=WARNING \
+    -DCMAKE_CXX_COMPILER_LAUNCHER=ccache "${options[@]}" >&2
+  cmake --build "$build" --parallel "$(nproc)" --target "${targets[@]}" >&2
+}
+
+# Sets GPTC to a fresh build of the command, unless it already names one.
+need_gptc() {
+  [[ -n ${GPTC-} ]] || build_gptc tools
+  export GPTC=${GPTC:-$build/bin/gptc}
+}
+
+# make_venv DIR REQUIREMENT...
+make_venv() {
+  python3 -c 'import ensurepip' 2>/dev/null || need_packages python3 python3-venv
+  python3 -m venv --clear "$1"
+  "$1/bin/pip" install --quiet --disable-pip-version-check "${@:2}"
+}
+
+# Sets `venv` to an environment with the tools of scripts/requirements.txt.
+need_python_tools() {
+  venv=$build/venv
+  local wanted=$root/scripts/requirements.txt
+  cmp -s "$wanted" "$venv/requirements.txt" && return
+  say "installing the Python test and lint tools into $venv"
+  make_venv "$venv" -r "$wanted"
+  cp "$wanted" "$venv/requirements.txt"
+}
+
+# Sets GPTC_TORCH_PYTHON to a Python with PyTorch and transformers, unless it already names one.
+need_pytorch() {
+  [[ -z ${GPTC_TORCH_PYTHON-} ]] || return 0
+  local torch=2.13.0 transformers=5.17.0 conda
+  local prefix=${XDG_CACHE_HOME:-$HOME/.cache}/gptc-pytorch-$torch-$transformers
+  export GPTC_TORCH_PYTHON=$prefix/bin/python
+  [[ ! -e $prefix/complete ]] || return 0
+  rm -rf "$prefix"
+  # conda-forge has a build for the CPU alone. PyPI's brings several GB of CUDA libraries.
+  if conda=$(command -v micromamba || command -v mamba || command -v conda); then
+    say "installing PyTorch and transformers from conda-forge into $prefix"
+    "$conda" create --yes --prefix "$prefix" --override-channels --channel conda-forge \
+      "pytorch-cpu=$torch" "transformers=$transformers" >&2
+  else
+    say "installing PyTorch and transformers with pip into $prefix (several GB)"
+    make_venv "$prefix" "torch==$torch" "transformers==$transformers"
+  fi
+  touch "$prefix/complete"
+}
