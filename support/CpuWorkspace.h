@@ -35,7 +35,4 @@ constexpr int64_t attentionScratchBytes(int64_t headSize, bool backward) {
   return roundUp(floats * 4, bufferAlignment);
 }
 
-/// One thread's share of a matmul's workspace.
-inline constexpr int64_t matmulScratchBytes = 1 << 20;
-
 } // namespace gptc::cpu

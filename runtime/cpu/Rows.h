@@ -15,6 +15,8 @@ GPTC_INLINE int32_t loadScalar(const int32_t *source) { return *source; }
 GPTC_INLINE float loadScalar(const BFloat16 *source) { return load<1>(source)[0]; }
 GPTC_INLINE float loadScalar(const Float16 *source) { return load<1>(source)[0]; }
 
+inline constexpr int prefetchDistance = 2048; ///< Bytes.
+
 /// One step of a sweep: `Count` columns from `first` on. In a ragged tail the other lanes compute
 /// on zeros, and never reach memory or a reduction.
 template <int Count>
@@ -23,6 +25,8 @@ struct Lanes {
 
   template <typename Storage>
   GPTC_INLINE auto load(const Storage *row) const {
+    // The hardware's prefetcher stops at each page; this one runs on, and into the next row.
+    prefetch(row + first, prefetchDistance);
     return cpu::load<Count>(row + first);
   }
   template <typename Storage, typename Vector>

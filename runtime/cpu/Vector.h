@@ -134,6 +134,12 @@ GPTC_INLINE void store(int32_t *destination, Ints x) {
   storeLanes<Count>(destination, x);
 }
 
+/// Asks for the cache line `bytes` past `address`, which need not exist.
+GPTC_INLINE void prefetch(const void *address, int64_t bytes) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): pointer arithmetic may not leave its object.
+  __builtin_prefetch(reinterpret_cast<const void *>(reinterpret_cast<uintptr_t>(address) + bytes));
+}
+
 /// Transposes a square of floats, in registers.
 GPTC_INLINE void transposeSquare(Floats (&rows)[vectorLanes]) {
   constexpr int half = vectorLanes / 2;

@@ -1,4 +1,5 @@
 // Every form of product, with gaps between rows, against a triple loop in double precision.
+#include "runtime/cpu/MatmulTiling.h"
 #include "test/unit/cpu/Harness.h"
 
 #include <array>
@@ -42,8 +43,7 @@ protected:
     };
     const std::vector<float> actual = compute(2);
     EXPECT_TRUE(isNear(actual, expected, 1e-6 + 1e-7 * k));
-    EXPECT_TRUE(isNear(compute(1), expected, 1e-6 + 1e-7 * k));
-    EXPECT_TRUE(haveSameBits(actual, compute(2)));
+    EXPECT_TRUE(haveSameBits(actual, compute(1)));
   }
 };
 
@@ -64,6 +64,18 @@ TEST_P(Matmul, SeveralRaggedTiles) {
 INSTANTIATE_TEST_SUITE_P(Forms, Matmul,
                          testing::Combine(testing::Bool(), testing::Bool(), testing::Bool(),
                                           testing::Bool()));
+
+int64_t countTiles(int64_t m, int64_t n, int64_t k, int threads) {
+  const MatmulTiling tiling = chooseTiling({m, n, k, false, false, k, n, n, false, false}, threads);
+  return ceilDiv(m, tiling.rows) * ceilDiv(n, tiling.columns);
+}
+
+TEST(MatmulTiling, GivesEveryThreadOneTile) {
+  for (const int threads : {2, 3, 8, 24, 64})
+    EXPECT_EQ(countTiles(1536, 768, 768, threads), threads);
+}
+
+TEST(MatmulTiling, LeavesASmallProductWhole) { EXPECT_EQ(countTiles(64, 64, 16, 64), 1); }
 
 } // namespace
 } // namespace gptc::cpu::test
