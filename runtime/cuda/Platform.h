@@ -68,6 +68,10 @@ GPTC_DEVICE uint16_t floatToHalf(float value) {
 #define GPTC_DEVICE inline
 #define GPTC_UNROLL
 #define GPTC_UNROLL_BY(count)
+// NVIDIA's headers define `__global__` away for a host compiler, but not always this.
+#ifndef __launch_bounds__
+#define __launch_bounds__(...) // NOLINT(bugprone-reserved-identifier)
+#endif
 
 namespace gptc::cuda {
 

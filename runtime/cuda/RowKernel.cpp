@@ -14,8 +14,7 @@ namespace {
 constexpr int64_t mostBlocks = 1 << 20;
 constexpr int64_t mostBlocksWithSums = 1024; // Fills a large GPU; each one more costs a record.
 
-constexpr int addPartsThreads = AddPartsArguments::side * AddPartsArguments::side;
-constexpr int addPartsSharedBytes = addPartsThreads * sizeof(float);
+constexpr int addPartsSharedBytes = AddPartsArguments::threads * sizeof(float);
 
 class RowKernel final : public Kernel {
 public:
@@ -47,10 +46,10 @@ public:
 
     const float *records = rows.records;
     for (const RowSum &sum : sums) {
-      device.launch(
-          info.addParts,
-          {ceilDiv(sum.columns, AddPartsArguments::side), addPartsThreads, addPartsSharedBytes},
-          {records, recordFloats, blocks, sum, static_cast<float *>(*output++)});
+      device.launch(info.addParts,
+                    {ceilDiv(sum.columns, AddPartsArguments::side), AddPartsArguments::threads,
+                     addPartsSharedBytes},
+                    {records, recordFloats, blocks, sum, static_cast<float *>(*output++)});
       records += partialFloats(sum.columns);
     }
   }

@@ -19,7 +19,7 @@ struct Rows {
 /// The argument of the kernel that adds the blocks' records into one `RowSum`'s output.
 struct AddPartsArguments {
   /// A block takes `side` columns, and cuts the parts into as many slices.
-  static constexpr int side = 16;
+  static constexpr int side = 16, threads = side * side;
 
   const float *records; ///< At this sum's offset.
   int64_t recordFloats;

@@ -130,7 +130,8 @@ private:
 
 /// Adds the blocks' records: each thread a slice of the parts of one column, then the slices.
 template <int Side>
-__global__ void __launch_bounds__(Side *Side) addParts(AddPartsArguments arguments) {
+__global__ void __launch_bounds__(AddPartsArguments::threads)
+    addParts(AddPartsArguments arguments) {
   const int slice = threadIdx.x / Side;
   const int64_t column = int64_t{blockIdx.x} * Side + threadIdx.x % Side;
   const bool inRow = column < arguments.sum.columns;
