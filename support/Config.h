@@ -47,6 +47,8 @@ public:
     std::string here, there; ///< The two values, as JSON.
   };
   std::vector<Difference> differences(const Config &there) const;
+  /// The keys that `model.from`, which is read again, gives another value than they have here.
+  std::vector<Difference> differencesFromSource() const;
 
   /// Records a choice that was left open.
   void set(std::string_view key, int64_t value);

@@ -19,6 +19,9 @@ inline constexpr const char *tokenizer = "vocabulary.json"; ///< Absent if the r
 /// The configuration that `run` was trained with. Throws `InputError` if it is not a run's folder.
 Config loadRunConfig(const std::filesystem::path &run);
 
+/// The final weights' file. Throws `InputError` if the run has not finished.
+std::filesystem::path runWeights(const std::filesystem::path &run);
+
 std::optional<Tokenizer> loadRunTokenizer(const std::filesystem::path &run);
 void saveRunTokenizer(const std::filesystem::path &run, const Tokenizer &tokenizer);
 

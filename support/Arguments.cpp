@@ -1,0 +1,82 @@
+// Splits a command line.
+#include "support/Arguments.h"
+
+#include "support/Error.h"
+#include "support/Format.h"
+#include "support/Suggest.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+
+namespace gptc {
+
+Arguments::Arguments(std::span<const std::string> words,
+                     std::initializer_list<std::string_view> valueOptions,
+                     std::initializer_list<std::string_view> flagOptions) {
+  for (auto word = words.begin(); word != words.end(); ++word) {
+    if (*word == "--") {
+      others.insert(others.end(), word + 1, words.end());
+      break;
+    }
+    if (word->size() < 2 || word->front() != '-') {
+      others.push_back(*word);
+      continue;
+    }
+    const size_t equals = word->find('=');
+    const std::string name = word->substr(0, equals);
+    if (std::ranges::count(flagOptions, name) != 0) {
+      if (equals != std::string::npos)
+        throw InputError(concat("option '", name, "' takes no value"));
+      options.emplace_back(name, "");
+    } else if (std::ranges::count(valueOptions, name) == 0) {
+      std::vector<std::string> known(valueOptions.begin(), valueOptions.end());
+      known.insert(known.end(), flagOptions.begin(), flagOptions.end());
+      throw InputError(concat("unknown option '", name, "'", didYouMean(name, known)));
+    } else if (equals != std::string::npos) {
+      options.emplace_back(name, word->substr(equals + 1));
+    } else if (++word != words.end()) {
+      options.emplace_back(name, *word);
+    } else {
+      throw InputError(concat("option '", name, "' needs a value"));
+    }
+  }
+}
+
+std::vector<std::string> Arguments::values(std::string_view name) const {
+  std::vector<std::string> found;
+  for (const auto &[option, text] : options)
+    if (option == name)
+      found.push_back(text);
+  return found;
+}
+
+std::optional<std::string> Arguments::value(std::string_view name) const {
+  const std::vector<std::string> found = values(name);
+  if (found.size() > 1)
+    throw InputError(concat("option '", name, "' is given ", found.size(), " times; keep one"));
+  return found.empty() ? std::nullopt : std::optional(found.front());
+}
+
+std::optional<double> Arguments::number(std::string_view name) const {
+  const std::optional<std::string> text = value(name);
+  if (!text)
+    return std::nullopt;
+  double result = 0;
+  const char *end = text->data() + text->size();
+  const auto [stop, error] = std::from_chars(text->data(), end, result);
+  if (error != std::errc() || stop != end || !std::isfinite(result) || result < 0)
+    throw InputError(concat("option '", name, "' needs a number from 0 up, not '", *text, "'"));
+  return result;
+}
+
+std::optional<int64_t> Arguments::count(std::string_view name) const {
+  const std::optional<double> result = number(name);
+  if (!result)
+    return std::nullopt;
+  if (*result != std::floor(*result) || *result > 0x1p53)
+    throw InputError(concat("option '", name, "' needs a whole number, not '", *value(name), "'"));
+  return static_cast<int64_t>(*result);
+}
+
+} // namespace gptc

@@ -1,0 +1,223 @@
+// Resolves layers of settings into a configuration, and answers questions about it.
+#include "support/Config.h"
+
+#include "support/ConfigLayers.h"
+#include "support/Error.h"
+#include "support/Format.h"
+
+#include <algorithm>
+#include <cassert>
+
+namespace gptc {
+
+struct Config::Values {
+  /// Fills in the defaults, and checks the keys against each other.
+  Values(Settings settings, std::string origin);
+
+  /// Null if the key has no value.
+  const Value &operator[](std::string_view key) const;
+  const FamilyKeys &family() const {
+    return familyKeys(std::get<std::string>(stated.at("model.model_type")));
+  }
+
+  std::string origin;
+  Settings stated;
+  Settings implied; ///< See `isImplied`.
+
+private:
+  void imply();
+  void checkAgreement() const;
+};
+
+Config::Values::Values(Settings settings, std::string origin)
+    : origin(std::move(origin)), stated(std::move(settings)) {
+  for (const char *name : {"train.seq_len", "train.global_batch"})
+    if (!stated.contains(name))
+      throw InputError(
+          concat(this->origin, ": '", name, "' (", findKey(name)->help, ") is required"));
+  for (const Key &key : configKeys())
+    if (!isNull(key.fallback))
+      stated.try_emplace(std::string(key.name), key.fallback);
+  completeModel(family(), stated, this->origin);
+  imply();
+  checkAgreement();
+}
+
+const Value &Config::Values::operator[](std::string_view key) const {
+  assert(findKey(key) && "the table has no such key");
+  static const Value none;
+  for (const Settings *settings : {&stated, &implied})
+    if (const auto setting = settings->find(key); setting != settings->end())
+      return setting->second;
+  return none;
+}
+
+void Config::Values::imply() {
+  implied["optimizer.lr"] = 6e-4;
+  implied["optimizer.min_lr"] = std::get<double>((*this)["optimizer.lr"]) / 10;
+  if (const auto *steps = std::get_if<int64_t>(&(*this)["train.steps"])) {
+    implied["optimizer.decay_steps"] = *steps;
+    implied["eval.every"] = std::clamp<int64_t>(*steps / 10, 1, 250);
+  }
+}
+
+void Config::Values::checkAgreement() const {
+  const Values &self = *this;
+  const auto refuse = [&](const char *key, const char *relation, const char *other) {
+    throw InputError(concat(origin, ": '", key, "' is ", printValue(self[key]), ", which ",
+                            relation, " '", other, "', ", printValue(self[other]),
+                            "; change one of them"));
+  };
+  const auto integer = [&](const char *key) { return std::get_if<int64_t>(&self[key]); };
+
+  if (const int64_t *micro = integer("train.micro_batch"))
+    if (*integer("train.global_batch") % *micro != 0)
+      refuse("train.micro_batch", "does not divide", "train.global_batch");
+  if (const int64_t *vocabulary = integer("model.vocab_size"))
+    for (const char *key : {"model.pad_token_id", "data.ignore_token"})
+      if (integer(key) && *integer(key) >= *vocabulary)
+        refuse(key, "is not below", "model.vocab_size");
+  if (self["optimizer.schedule"] != Value(std::string("constant")) &&
+      std::get<double>(self["optimizer.min_lr"]) > std::get<double>(self["optimizer.lr"]))
+    refuse("optimizer.min_lr", "is above", "optimizer.lr");
+  if (self["target.kind"] == Value(std::string("cpu")) && !isNull(self["target.device"]))
+    refuse("target.device", "is a GPU, and contradicts", "target.kind");
+}
+
+/// Later layers win.
+static Settings combine(std::span<const Layer> layers, const std::string &origin) {
+  const Value type = topValue(layers, "model.model_type");
+  if (isNull(type)) {
+    std::ranges::for_each(layers, refuseStrangeKeys);
+    throw InputError(concat(origin, ": 'model.model_type' is required, unless 'model.from' gives",
+                            " it; use ", join(findKey("model.model_type")->type.words, " or ")));
+  }
+  Settings settings;
+  for (const Layer &layer : layers)
+    overlay(settings, checkLayer(layer, familyKeys(std::get<std::string>(type))));
+  return settings;
+}
+
+Config Config::load(const std::filesystem::path &file, std::span<const std::string> assignments) {
+  std::vector<Layer> layers{fileLayer(file)};
+  std::ranges::transform(assignments, std::back_inserter(layers), assignmentLayer);
+  if (const Value from = topValue(layers, "model.from"); !isNull(from)) {
+    const Value type = topValue(layers, "model.model_type");
+    layers.insert(layers.begin(), modelLayer(std::get<std::string>(from)));
+    const Value fromType = topValue({layers.data(), 1}, "model.model_type");
+    if (!isNull(type) && type != fromType)
+      throw InputError(concat(file, ": 'model.model_type' is ", printValue(type), ", but ",
+                              layers.front().origin.name, " has ", printValue(fromType),
+                              "; remove it, or change 'model.from'"));
+  }
+  Config config;
+  config.values = std::make_shared<Values>(combine(layers, file), file);
+  return config;
+}
+
+Config Config::fromJson(std::string_view json, const std::string &origin) {
+  const Layer layer{parseSettings(json, origin), {origin, {}}};
+  Config config;
+  config.values = std::make_shared<Values>(combine({&layer, 1}, origin), origin);
+  return config;
+}
+
+Config Config::withRunTimeAssignments(std::span<const std::string> assignments) const {
+  Settings settings = values->stated;
+  for (const std::string &assignment : assignments) {
+    const Settings changes = checkLayer(assignmentLayer(assignment), values->family());
+    for (const auto &[key, value] : changes)
+      if (findKey(key)->phase == Phase::Compile)
+        throw InputError(concat("--set: '", key, "' is compiled into this executable, as ",
+                                printValue((*values)[key]),
+                                "; give the --set to 'gptc compile' or 'gptc train' instead"));
+    overlay(settings, changes);
+  }
+  Config config;
+  config.values = std::make_shared<Values>(std::move(settings), "--set");
+  return config;
+}
+
+bool Config::has(std::string_view key) const { return !isNull((*values)[key]); }
+
+bool Config::is(std::string_view key, std::string_view word) const {
+  const auto *held = std::get_if<std::string>(&(*values)[key]);
+  return held && *held == word;
+}
+
+bool Config::isImplied(std::string_view key) const {
+  return has(key) && !values->stated.contains(key);
+}
+
+template <typename T>
+static const T &expect(const Value &value, std::string_view key) {
+  if (const T *held = std::get_if<T>(&value))
+    return *held;
+  throw std::logic_error(concat("internal: '", key, "' is unexpectedly ", printValue(value)));
+}
+
+int64_t Config::integer(std::string_view key) const { return expect<int64_t>((*values)[key], key); }
+double Config::number(std::string_view key) const { return expect<double>((*values)[key], key); }
+bool Config::flag(std::string_view key) const { return expect<bool>((*values)[key], key); }
+
+std::string Config::text(std::string_view key) const {
+  return expect<std::string>((*values)[key], key);
+}
+
+std::vector<double> Config::numbers(std::string_view key) const {
+  return expect<std::vector<double>>((*values)[key], key);
+}
+
+static Settings withValue(Settings settings, std::string_view name, const Value &value,
+                          const std::string &origin) {
+  const Key *key = findKey(name);
+  assert(key && "the table has no such key");
+  settings[std::string(name)] = checkValue(*key, name, value, {origin, {}});
+  return settings;
+}
+
+void Config::set(std::string_view key, int64_t value) {
+  values = std::make_shared<Values>(withValue(values->stated, key, value, values->origin),
+                                    values->origin);
+}
+
+void Config::set(std::string_view key, std::string_view value) {
+  values = std::make_shared<Values>(
+      withValue(values->stated, key, std::string(value), values->origin), values->origin);
+}
+
+std::vector<Config::Difference> Config::differences(const Config &there) const {
+  std::vector<Difference> found;
+  for (const Key &key : configKeys()) {
+    const Value &mine = (*values)[key.name], &theirs = (*there.values)[key.name];
+    if (mine != theirs)
+      found.push_back({std::string(key.name), key.phase == Phase::Compile, printValue(mine),
+                       printValue(theirs)});
+  }
+  return found;
+}
+
+std::vector<Config::Difference> Config::differencesFromSource() const {
+  std::vector<Difference> found;
+  for (const auto &[key, theirs] : checkLayer(modelLayer(text("model.from")), values->family()))
+    if (const Value &mine = (*values)[key]; !isNull(theirs) && mine != theirs)
+      found.push_back({key, true, printValue(mine), printValue(theirs)});
+  return found;
+}
+
+std::string Config::toJson() const {
+  Settings settings = values->stated;
+  // A key without a value is written as null, or loading again would take `model.from`'s.
+  for (const auto &[key, fallback] : values->family().defaults)
+    settings.try_emplace(key);
+  return printSettings(settings);
+}
+
+std::string Config::compileTimeJson() const {
+  Settings settings = values->stated;
+  std::erase_if(settings,
+                [](const auto &setting) { return findKey(setting.first)->phase == Phase::Run; });
+  return printSettings(settings);
+}
+
+} // namespace gptc

@@ -1,0 +1,164 @@
+// Every configuration key. docs/configuration.md describes the same ones, and a test checks that.
+#include "support/ConfigKeys.h"
+
+#include "support/Devices.h"
+
+#include <algorithm>
+#include <limits>
+
+namespace gptc {
+
+using namespace std::string_literals;
+
+static KeyType integer(double least, double most, std::vector<std::string> words = {}) {
+  return {KeyType::Integer, least, most, false, std::move(words)};
+}
+
+static KeyType oneOf(std::vector<std::string> words) {
+  return {KeyType::Word, 0, 0, false, std::move(words)};
+}
+
+static KeyType gpuName() {
+  std::vector<std::string> names;
+  for (const GpuInfo &gpu : knownGpus())
+    names.emplace_back(gpu.name);
+  return oneOf(std::move(names));
+}
+
+static std::vector<Key> makeKeys() {
+  using enum Phase;
+  // The bounds on sizes are far above any real model's, and keep token ids exact in a float.
+  constexpr double mostRows = 1 << 24, mostSteps = std::numeric_limits<int32_t>::max();
+  const KeyType rows = integer(1, mostRows), width = integer(1, 1 << 20);
+  const KeyType few = integer(1, 4096), token = integer(0, mostRows - 1);
+  const KeyType steps = integer(0, mostSteps);
+  // Numbers reach the kernels as floats.
+  const KeyType nonNegative{KeyType::Number, 0, std::numeric_limits<float>::max()};
+  const KeyType positive{KeyType::Number, 1e-37, std::numeric_limits<float>::max()};
+  const KeyType probability{KeyType::Number, 0, 1, true};
+  const KeyType flag{KeyType::Flag}, path{KeyType::Path};
+  const Value none;
+
+  // clang-format off
+  return {
+    {"model.from", Run, path, none, "a Hugging Face folder, a run's folder or a config.json"},
+    {"model.model_type", Compile, oneOf({"gpt2", "llama"}), none, "the model's family"},
+    {"model.vocab_size", Compile, rows, none, "the number of token ids"},
+    {"model.hidden_size", Compile, width, none, "the model's width"},
+    {"model.intermediate_size", Compile, width, none, "the MLP's width"},
+    {"model.num_hidden_layers", Compile, few, none, "the number of blocks"},
+    {"model.num_attention_heads", Compile, few, none, "the number of query heads"},
+    {"model.max_position_embeddings", Compile, rows, none, "the longest sequence"},
+    {"model.tie_word_embeddings", Compile, flag, none, "whether the head is the embedding"},
+    {"model.initializer_range", Compile, nonNegative, none, "the deviation of random weights"},
+    {"model.bias", Compile, flag, none, "whether linear layers and norms have biases"},
+    {"model.activation_function", Compile, oneOf({"gelu", "gelu_new", "gelu_pytorch_tanh"}), none,
+     "the MLP's activation"},
+    {"model.layer_norm_epsilon", Compile, positive, none, "added to LayerNorm's variance"},
+    {"model.embd_pdrop", Compile, probability, none, "dropout on the embeddings"},
+    {"model.attn_pdrop", Compile, probability, none, "dropout on attention probabilities"},
+    {"model.resid_pdrop", Compile, probability, none, "dropout before each residual add"},
+    {"model.scale_attn_weights", Compile, flag, none, "whether attention scores are scaled"},
+    {"model.num_key_value_heads", Compile, few, none, "the number of key and value heads"},
+    {"model.head_dim", Compile, width, none, "the size of a head"},
+    {"model.rms_norm_eps", Compile, positive, none, "added to RMSNorm's mean square"},
+    {"model.rope_theta", Compile, positive, none, "the base of the rotary frequencies"},
+    {"model.attention_bias", Compile, flag, none, "whether attention's projections have biases"},
+    {"model.mlp_bias", Compile, flag, none, "whether the MLP's projections have biases"},
+    {"model.attention_dropout", Compile, probability, none, "dropout on attention probabilities"},
+    {"model.pad_token_id", Compile, token, none, "the id whose lookups give no gradient"},
+
+    {"data.train", Run, path, none, "a text, or a .bin file of tokens"},
+    {"data.validation", Run, path, none, "a text, or a .bin file of tokens"},
+    {"data.tokenizer", Run, oneOf({"char", "byte"}), none, "how text becomes tokens"},
+    {"data.order", Run, oneOf({"shuffled", "sequential"}), "shuffled"s, "the order of samples"},
+    {"data.ignore_token", Run, token, none, "the id of targets that are not counted"},
+
+    {"train.seq_len", Compile, rows, none, "the tokens in a sequence"},
+    {"train.global_batch", Compile, rows, none, "the sequences in an optimizer step"},
+    {"train.micro_batch", Compile, integer(1, mostRows, {"auto"}), "auto"s,
+     "the sequences computed at a time"},
+    {"train.precision", Compile, oneOf({"fp32", "bf16", "fp16"}), "fp32"s, "the activations' type"},
+    {"train.steps", Run, steps, none, "the number of optimizer steps"},
+    {"train.seed", Run, integer(0, 0x1p63), int64_t{1337}, "the seed of every random choice"},
+
+    {"optimizer.lr", Run, nonNegative, none, "the peak learning rate"},
+    {"optimizer.schedule", Run, oneOf({"cosine", "linear", "constant"}), "cosine"s,
+     "how the rate decays"},
+    {"optimizer.min_lr", Run, nonNegative, none, "the rate after the decay"},
+    {"optimizer.warmup_steps", Run, steps, int64_t{0}, "the steps before the peak rate"},
+    {"optimizer.decay_steps", Run, steps, none, "the step at which the decay ends"},
+    {"optimizer.betas", Run, {KeyType::NumberPair, 0, 1, true}, std::vector{0.9, 0.95},
+     "the decay of AdamW's two moments"},
+    {"optimizer.eps", Run, positive, 1e-8, "added to AdamW's denominator"},
+    {"optimizer.weight_decay", Run, nonNegative, 0.1, "the decay of matrices"},
+    {"optimizer.clip", Run, nonNegative, 1.0, "the largest gradient norm, or 0 for no clipping"},
+
+    {"target.kind", Compile, oneOf({"cpu", "cuda", "cuda-emulated"}), none, "what runs the program"},
+    {"target.device", Compile, gpuName(), none, "the GPU to compile for"},
+    {"target.threads", Compile, integer(1, 4096, {"auto"}), "auto"s, "the CPU's threads"},
+
+    {"memory.budget", Compile, {KeyType::Size, 1, 0x1p62}, none, "the most memory to plan for"},
+    {"memory.loss_chunk", Compile, integer(1, mostSteps, {"auto", "off"}), "auto"s,
+     "the tokens whose logits exist at a time"},
+
+    {"eval.every", Run, steps, none, "the steps between evaluations"},
+    {"eval.batches", Run, steps, int64_t{20}, "the global batches in an evaluation"},
+    {"log.every", Run, integer(1, mostSteps), int64_t{10}, "the steps between console lines"},
+
+    {"compiler.fuse", Compile, flag, true, "whether neighbouring ops share a kernel"},
+    {"compiler.fold_accumulation", Compile, flag, true, "whether kernels add into their results"},
+    {"compiler.in_place", Compile, flag, true, "whether a result may overwrite a dying operand"},
+    {"compiler.reuse_memory", Compile, flag, true, "whether buffers share bytes over time"},
+
+    {"debug.sanitize", Compile, flag, false, "whether to build with sanitizers"},
+    {"debug.separate_buffers", Run, flag, false, "whether each buffer is allocated on its own"},
+    {"debug.gradients", Run, path, none, "a file for the first step's gradients"},
+  };
+  // clang-format on
+}
+
+std::span<const Key> configKeys() {
+  static const std::vector<Key> keys = makeKeys();
+  return keys;
+}
+
+const Key *findKey(std::string_view name) {
+  const std::span<const Key> keys = configKeys();
+  const auto key = std::ranges::find(keys, name, &Key::name);
+  return key == keys.end() ? nullptr : &*key;
+}
+
+std::span<const UnsupportedKey> unsupportedKeys() {
+  static const UnsupportedKey keys[] = {
+      {"model.graph"},
+      {"model.num_local_experts"},
+      {"model.num_experts_per_tok"},
+      {"model.router_aux_loss_coef"},
+      {"model.quantization_config"},
+      {"model.pruned_heads", OtherJson{"{}"}},
+      {"model.add_cross_attention", false},
+      {"model.is_encoder_decoder", false},
+      {"data.test"},
+      {"data.split"},
+      {"data.field"},
+      {"data.append_eos"},
+      {"train.freeze"},
+      {"train.epochs"},
+      {"train.tokens"},
+      {"train.max_minutes"},
+      {"train.loss_scale"},
+      {"target.devices", int64_t{1}},
+      {"target.devices_per_node", int64_t{1}},
+      {"target.link"},
+      {"target.network_gbps"},
+      {"memory.host_budget"},
+      {"memory.recompute"},
+      {"memory.offload"},
+      {"parallel"},
+      {"checkpoint"},
+  };
+  return keys;
+}
+
+} // namespace gptc

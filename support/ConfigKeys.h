@@ -1,0 +1,51 @@
+// The table of configuration keys.
+#pragma once
+
+#include "support/Settings.h"
+
+#include <span>
+#include <string_view>
+#include <vector>
+
+namespace gptc {
+
+enum class Phase {
+  Compile, ///< Changes the program, so is part of the compile cache's key.
+  Run
+};
+
+/// The values that a key accepts.
+struct KeyType {
+  enum Kind { Flag, Integer, Size, Number, NumberPair, Word, Path };
+
+  Kind kind;
+  double least = 0, most = 0;
+  bool belowMost = false; ///< `most` itself is out of range.
+  /// All the values of a `Word`, and those that an `Integer` takes besides numbers.
+  std::vector<std::string> words = {};
+};
+
+struct Key {
+  std::string_view name;
+  Phase phase;
+  KeyType type;
+  /// Null if the key is optional or required, or if a family or another key gives its default.
+  Value fallback;
+  std::string_view help;
+};
+
+std::span<const Key> configKeys();
+
+/// Null for an unknown name.
+const Key *findKey(std::string_view name);
+
+/// A key, with everything under it, that asks for something gptc cannot do.
+struct UnsupportedKey {
+  std::string_view name;
+  Value harmless = {}; ///< A value that asks for nothing, and is accepted as `null` is.
+};
+
+/// Those of every configuration; each family lists more.
+std::span<const UnsupportedKey> unsupportedKeys();
+
+} // namespace gptc

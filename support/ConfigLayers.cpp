@@ -1,0 +1,158 @@
+// Reads each source of settings, and sorts its keys into known, irrelevant, unsupported and wrong.
+#include "support/ConfigLayers.h"
+
+#include "support/Error.h"
+#include "support/Files.h"
+#include "support/Format.h"
+#include "support/RunFolder.h"
+#include "support/Suggest.h"
+
+#include <algorithm>
+
+namespace gptc {
+
+namespace fs = std::filesystem;
+
+namespace {
+
+/// The key that `spelling` names in this family, or null.
+const Key *findFamilyKey(std::string_view spelling, const FamilyKeys &family) {
+  const auto alias = family.aliases.find(spelling);
+  const std::string_view name = alias == family.aliases.end() ? spelling : alias->second;
+  const bool common =
+      !isWithin(name, "model") || name == "model.from" || name == "model.model_type";
+  return common || family.defaults.contains(name) ? findKey(name) : nullptr;
+}
+
+bool isSection(std::string_view name) {
+  return std::ranges::any_of(configKeys(),
+                             [name](const Key &key) { return isWithin(key.name, name); });
+}
+
+/// Whether `list` has the key. Throws if its value asks for anything.
+bool acceptIfHarmless(std::span<const UnsupportedKey> list, const std::string &name,
+                      const Value &value, const Origin &origin) {
+  const auto key = std::ranges::find_if(
+      list, [&](const UnsupportedKey &listed) { return isWithin(name, listed.name); });
+  if (key == list.end())
+    return false;
+  const auto *integer = std::get_if<int64_t>(&value);
+  if (isNull(value) || value == key->harmless ||
+      (integer && Value(static_cast<double>(*integer)) == key->harmless))
+    return true;
+  if (name != key->name || isNull(key->harmless))
+    throw InputError(concat(origin.name, ": '", name, "' is not supported yet; remove it"));
+  throw InputError(concat(origin.name, ": '", name, "' is ", printValue(value),
+                          ", which is not supported yet; only ", printValue(key->harmless), " is"));
+}
+
+[[noreturn]] void refuseUnknown(const std::string &name, const FamilyKeys *family,
+                                const Origin &origin) {
+  if (isSection(name) && !findKey(name))
+    throw InputError(concat(origin.name, ": '", name, "' must be an object of keys"));
+  std::vector<std::string> known;
+  for (const Key &key : configKeys())
+    if (!family || findFamilyKey(key.name, *family))
+      known.emplace_back(key.name);
+  for (const UnsupportedKey &key : unsupportedKeys())
+    known.emplace_back(key.name);
+  std::string scope;
+  if (family && isWithin(name, "model")) {
+    scope = concat(" for a ", family->name, " model");
+    for (const auto &[alias, canonical] : family->aliases)
+      known.push_back(alias);
+  }
+  throw InputError(
+      concat(origin.name, ": unknown key '", name, "'", scope, didYouMean(name, known)));
+}
+
+/// Whether a setting that is not in the table may be passed over. Throws if it is unsupported.
+bool hasNoEffect(const std::string &name, const Value &value, const Origin &origin) {
+  return isIrrelevantModelKey(name) || acceptIfHarmless(unsupportedKeys(), name, value, origin) ||
+         (isSection(name) && value == Value(OtherJson{"{}"}));
+}
+
+} // namespace
+
+Layer fileLayer(const fs::path &file) {
+  return {parseSettings(readFile(file), file), {file, file.parent_path()}};
+}
+
+Layer assignmentLayer(const std::string &assignment) {
+  return {parseAssignment(assignment), {"--set", {}}};
+}
+
+Layer modelLayer(const fs::path &from) {
+  std::error_code error;
+  if (!fs::exists(from, error))
+    throw InputError(concat("'model.from' is ", from, ", which does not exist; it must be a local",
+                            " Hugging Face folder, a run's folder or a config.json"));
+  if (fs::exists(from / runFiles::config, error)) {
+    Layer layer = fileLayer(from / runFiles::config);
+    std::erase_if(layer.settings, [](const auto &setting) {
+      return !isWithin(setting.first, "model") || setting.first == "model.from";
+    });
+    return layer;
+  }
+  const bool isFolder = fs::is_directory(from, error);
+  if (!isFolder && from.extension() != ".json")
+    throw InputError(concat("'model.from' is ", from, ", which is neither a folder nor a .json",
+                            " file; name the folder that holds the weights"));
+  const Layer file = fileLayer(isFolder ? from / "config.json" : from);
+  if (!file.settings.contains("model_type"))
+    throw InputError(concat(file.origin.name, ": 'model_type' is missing; 'model.from' needs a",
+                            " Hugging Face config.json"));
+  Layer layer{{}, file.origin};
+  for (const auto &[name, value] : file.settings)
+    layer.settings.emplace(concat("model.", name), value);
+  return layer;
+}
+
+Value topValue(std::span<const Layer> layers, std::string_view key) {
+  Value top;
+  for (const Layer &layer : layers)
+    if (const auto setting = layer.settings.find(key); setting != layer.settings.end())
+      top = checkValue(*findKey(key), key, setting->second, layer.origin);
+  return top;
+}
+
+Settings checkLayer(const Layer &layer, const FamilyKeys &family) {
+  Settings checked;
+  for (const auto &[spelling, written] : layer.settings) {
+    if (const Key *key = findFamilyKey(spelling, family)) {
+      const Value value = checkValue(*key, spelling, written, layer.origin);
+      Value &held = checked[std::string(key->name)];
+      if (isNull(held))
+        held = value;
+      else if (!isNull(value) && value != held)
+        throw InputError(concat(layer.origin.name, ": '", key->name, "' is given under two names,",
+                                " as ", printValue(held), " and ", printValue(value),
+                                "; keep one"));
+    } else if (!hasNoEffect(spelling, written, layer.origin) &&
+               !acceptIfHarmless(family.unsupported, spelling, written, layer.origin)) {
+      refuseUnknown(spelling, &family, layer.origin);
+    }
+  }
+  return checked;
+}
+
+void overlay(Settings &below, const Settings &above) {
+  for (const auto &[key, value] : above) {
+    if (isNull(value))
+      below.erase(key);
+    else
+      below[key] = value;
+  }
+}
+
+void refuseStrangeKeys(const Layer &layer) {
+  for (const auto &[name, value] : layer.settings) {
+    // Without a family, only a misspelling of the two keys that would name one can be told.
+    const bool undecided =
+        name.starts_with("model.") && didYouMean(name, {"model.model_type", "model.from"}).empty();
+    if (!findKey(name) && !hasNoEffect(name, value, layer.origin) && !undecided)
+      refuseUnknown(name, nullptr, layer.origin);
+  }
+}
+
+} // namespace gptc

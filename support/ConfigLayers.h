@@ -1,0 +1,33 @@
+// The sources of a configuration, and how they combine.
+#pragma once
+
+#include "support/ConfigValues.h"
+#include "support/ModelKeys.h"
+
+namespace gptc {
+
+/// The settings of one file or one `--set`, as written.
+struct Layer {
+  Settings settings;
+  Origin origin;
+};
+
+Layer fileLayer(const std::filesystem::path &file);
+Layer assignmentLayer(const std::string &assignment);
+/// The `model.*` keys of what `model.from` names.
+Layer modelLayer(const std::filesystem::path &from);
+
+/// The checked value that the last layer to mention a key gives it, or null.
+Value topValue(std::span<const Layer> layers, std::string_view key);
+
+/// The layer with canonical keys and checked values, less the keys that have no effect.
+/// Throws `InputError` for any that is unknown or unsupported.
+Settings checkLayer(const Layer &layer, const FamilyKeys &family);
+
+/// Lays checked settings over others. A null removes what lies below.
+void overlay(Settings &below, const Settings &above);
+
+/// Throws `InputError` for a key that is wrong whatever the family.
+void refuseStrangeKeys(const Layer &layer);
+
+} // namespace gptc

@@ -1,0 +1,134 @@
+// Conversions from JSON values to each type of key, and the message when there is none.
+#include "support/ConfigValues.h"
+
+#include "support/Error.h"
+#include "support/Format.h"
+#include "support/Suggest.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <optional>
+
+namespace gptc {
+
+namespace {
+
+bool inRange(const KeyType &type, double number) {
+  return number >= type.least && (type.belowMost ? number < type.most : number <= type.most);
+}
+
+std::optional<Value> toNumber(const KeyType &type, const Value &value) {
+  const auto *integer = std::get_if<int64_t>(&value);
+  const Value number = integer ? Value(static_cast<double>(*integer)) : value;
+  if (std::holds_alternative<double>(number) && inRange(type, std::get<double>(number)))
+    return number;
+  return std::nullopt;
+}
+
+std::optional<Value> toInteger(const KeyType &type, const Value &value) {
+  if (!toNumber(type, value))
+    return std::nullopt;
+  const auto *number = std::get_if<double>(&value);
+  if (!number)
+    return value;
+  if (*number == std::floor(*number) && *number < 0x1p63)
+    return static_cast<int64_t>(*number);
+  return std::nullopt;
+}
+
+/// Reads "24GiB" or "1.5 GB".
+std::optional<Value> toSize(const KeyType &type, const std::string &text) {
+  static constexpr std::pair<std::string_view, double> units[] = {
+      {"B", 1},     {"kB", 1e3},     {"KB", 1e3},     {"MB", 1e6},     {"GB", 1e9},
+      {"TB", 1e12}, {"KiB", 0x1p10}, {"MiB", 0x1p20}, {"GiB", 0x1p30}, {"TiB", 0x1p40}};
+  double number = 0;
+  std::string_view unit = std::from_chars(text.data(), text.data() + text.size(), number).ptr;
+  if (unit.starts_with(' '))
+    unit.remove_prefix(1);
+  for (const auto &[name, bytes] : units)
+    if (unit == name)
+      return toInteger(type, std::floor(number * bytes));
+  return std::nullopt;
+}
+
+/// Resolves links too, so that two spellings of a file compare equal and `link/..` means what it
+/// does to the system. The last component stays, since its extension says what the file is.
+std::string toAbsolute(const std::filesystem::path &path) {
+  std::filesystem::path full = std::filesystem::absolute(path);
+  while (full.has_relative_path() && (!full.has_filename() || full.filename() == "."))
+    full = full.parent_path();
+  std::error_code error;
+  const std::filesystem::path folder = std::filesystem::weakly_canonical(full.parent_path(), error);
+  return error ? full : (folder / full.filename()).lexically_normal();
+}
+
+std::optional<Value> convert(const KeyType &type, const Value &value, const Origin &origin) {
+  const auto *text = std::get_if<std::string>(&value);
+  if (text && std::ranges::count(type.words, *text) != 0)
+    return value;
+  switch (type.kind) {
+  case KeyType::Flag:
+    if (std::holds_alternative<bool>(value))
+      return value;
+    break;
+  case KeyType::Integer:
+    return toInteger(type, value);
+  case KeyType::Size:
+    return text ? toSize(type, *text) : toInteger(type, value);
+  case KeyType::Number:
+    return toNumber(type, value);
+  case KeyType::NumberPair:
+    if (const auto *pair = std::get_if<std::vector<double>>(&value);
+        pair && pair->size() == 2 && inRange(type, pair->front()) && inRange(type, pair->back()))
+      return value;
+    break;
+  case KeyType::Path:
+    if (text && !text->empty() && text->find('\0') == std::string::npos)
+      return toAbsolute(origin.folder / *text);
+    break;
+  case KeyType::Word:
+    break;
+  }
+  return std::nullopt;
+}
+
+std::string describe(const KeyType &type) {
+  const std::string range =
+      concat("from ", type.least, type.belowMost ? " to below " : " to ", type.most);
+  const std::string words = concat("\"", join(type.words, "\", \""), "\"");
+  switch (type.kind) {
+  case KeyType::Flag:
+    return "true or false";
+  case KeyType::Integer:
+    return concat(type.words.empty() ? "" : words + " or ", "an integer from ", type.least, " to ",
+                  formatCount(type.most < 0x1p63 ? static_cast<int64_t>(type.most) : INT64_MAX));
+  case KeyType::Size:
+    return "a number of bytes or a size such as \"24GiB\"";
+  case KeyType::Number:
+    return concat("a number ", range);
+  case KeyType::NumberPair:
+    return concat("a list of two numbers ", range);
+  case KeyType::Path:
+    return "one path";
+  case KeyType::Word:
+    break;
+  }
+  return concat("one of ", words);
+}
+
+} // namespace
+
+Value checkValue(const Key &key, std::string_view spelling, const Value &value,
+                 const Origin &origin) {
+  if (isNull(value))
+    return value;
+  if (std::optional<Value> converted = convert(key.type, value, origin))
+    return *converted;
+  const auto *text = std::get_if<std::string>(&value);
+  throw InputError(concat(origin.name, ": '", spelling, "' (", key.help, ") must be ",
+                          describe(key.type), ", not ", printValue(value).substr(0, 200),
+                          text ? didYouMean(*text, key.type.words) : ""));
+}
+
+} // namespace gptc

@@ -1,0 +1,103 @@
+// Checks a document in one pass, since the library's own parser keeps the last of two equal keys.
+#include "support/Json.h"
+
+#include "support/Error.h"
+#include "support/Format.h"
+
+#include <nlohmann/json.hpp>
+#include <set>
+
+namespace gptc {
+
+using Json = nlohmann::json;
+
+namespace {
+
+constexpr size_t deepestNesting = 32;
+
+class Checker final : public Json::json_sax_t {
+public:
+  Checker(std::string_view text, const std::string &origin) : text(text), origin(origin) {}
+
+  bool null() override { return true; }
+  bool boolean(bool) override { return true; }
+  bool number_integer(number_integer_t) override { return true; }
+  bool number_unsigned(number_unsigned_t) override { return true; }
+  bool number_float(number_float_t, const string_t &) override { return true; }
+  bool string(string_t &) override { return true; }
+  bool binary(binary_t &) override { return true; }
+  bool start_object(size_t) override { return enter(); }
+  bool start_array(size_t) override { return enter(); }
+  bool end_object() override { return leave(); }
+  bool end_array() override { return leave(); }
+
+  bool key(string_t &name) override {
+    levels.back().current = name;
+    if (levels.back().seen.insert(name).second)
+      return true;
+    std::vector<std::string> path;
+    for (const Level &level : levels)
+      if (!level.seen.empty())
+        path.push_back(level.current);
+    throw InputError(concat(origin, ": '", join(path, "."), "' is given twice; keep one"));
+  }
+
+  bool parse_error(size_t position, const std::string &, const Json::exception &error) override {
+    const std::string_view before = text.substr(0, std::max<size_t>(position, 1) - 1);
+    const size_t line = std::ranges::count(before, '\n') + 1;
+    const size_t column = before.size() - (before.rfind('\n') + 1) + 1;
+    throw InputError(concat(origin, ":", line, ":", column, ": ", explain(before, error.what())));
+  }
+
+private:
+  struct Level {
+    std::set<std::string> seen;
+    std::string current;
+  };
+
+  bool enter() {
+    if (levels.size() == deepestNesting)
+      throw InputError(concat(origin, ": nested more than ", deepestNesting, " levels deep"));
+    levels.emplace_back();
+    return true;
+  }
+
+  bool leave() {
+    levels.pop_back();
+    return true;
+  }
+
+  std::string explain(std::string_view before, std::string_view message) const {
+    const std::string_view rest = text.substr(before.size());
+    const bool afterComma = before.substr(0, before.find_last_not_of(" \t\r\n") + 1).ends_with(',');
+    if (afterComma && (rest.starts_with('}') || rest.starts_with(']')))
+      return concat("invalid JSON: remove the comma before this '", rest.front(), "'");
+    // The library's message opens with its own code and position, and may close with the input.
+    const size_t dash = message.find(" - ");
+    message.remove_prefix(dash != std::string_view::npos ? dash + 3 : message.find("] ") + 2);
+    return concat("invalid JSON: ", message.substr(0, message.find("; last read")).substr(0, 200));
+  }
+
+  std::string_view text;
+  const std::string &origin;
+  std::vector<Level> levels;
+};
+
+} // namespace
+
+Json parseJson(std::string_view text, const std::string &origin, JsonComments comments) {
+  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF"))
+    throw InputError(concat(origin, ": the text is UTF-16; save it as UTF-8"));
+  const bool skipComments = comments == JsonComments::Allowed;
+  Checker checker(text, origin);
+  Json::sax_parse(text, &checker, Json::input_format_t::json, true, skipComments);
+  return Json::parse(text, nullptr, true, skipComments);
+}
+
+bool isJson(std::string_view text) { return Json::accept(text); }
+
+std::string printJson(const Json &json, int indent) {
+  return json.dump(indent, ' ', false, Json::error_handler_t::replace);
+}
+
+} // namespace gptc

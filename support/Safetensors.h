@@ -1,0 +1,58 @@
+// The safetensors format: a length, a JSON header, then the tensors' bytes.
+#pragma once
+
+#include "support/Files.h"
+
+#include <map>
+#include <span>
+#include <vector>
+
+namespace gptc {
+
+using TensorMetadata = std::map<std::string, std::string>;
+
+/// A mapped file whose header has been checked against its size. Failures throw `InputError`.
+class SafetensorsReader {
+public:
+  struct Tensor {
+    std::string type; ///< As the format spells it: "F32".
+    std::vector<int64_t> shape;
+    std::string_view bytes;
+  };
+
+  explicit SafetensorsReader(const std::filesystem::path &path);
+
+  const std::map<std::string, Tensor> &tensors() const { return contents; }
+  const TensorMetadata &metadata() const { return notes; }
+
+  /// Converts a tensor of F32, F16, BF16 or F64. `destination` has one float for each element.
+  void read(const std::string &name, std::span<float> destination) const;
+
+private:
+  std::filesystem::path path;
+  MappedFile file;
+  std::map<std::string, Tensor> contents;
+  TensorMetadata notes;
+};
+
+/// Streams F32 tensors into a file, which appears only on `commit`.
+class SafetensorsWriter {
+public:
+  struct Tensor {
+    std::string name;
+    std::vector<int64_t> shape;
+  };
+
+  SafetensorsWriter(const std::filesystem::path &path, std::span<const Tensor> tensors,
+                    const TensorMetadata &metadata);
+
+  /// Takes the next elements, in the order of the tensors.
+  void append(std::span<const float> values);
+  void commit();
+
+private:
+  AtomicFile file;
+  int64_t remainingBytes = 0;
+};
+
+} // namespace gptc

@@ -1,0 +1,39 @@
+// A configuration before validation: JSON flattened to dotted keys.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+namespace gptc {
+
+/// JSON that no key accepts, such as a list of strings, kept for the error message.
+struct OtherJson {
+  std::string text;
+
+  bool operator==(const OtherJson &) const = default;
+};
+
+/// `null` is the monostate.
+using Value = std::variant<std::monostate, bool, int64_t, double, std::string, std::vector<double>,
+                           OtherJson>;
+using Settings = std::map<std::string, Value, std::less<>>;
+
+inline bool isNull(const Value &value) { return std::holds_alternative<std::monostate>(value); }
+
+/// Flattens a JSON object with comments. An empty object within it stays a value.
+/// Throws `InputError`, naming `origin`.
+Settings parseSettings(std::string_view json, const std::string &origin);
+
+/// Flattens "key=value", where the value is JSON or else a string. Throws `InputError`.
+Settings parseAssignment(const std::string &assignment);
+
+/// As nested JSON, sorted by key.
+std::string printSettings(const Settings &settings);
+
+std::string printValue(const Value &value);
+
+} // namespace gptc

@@ -1,0 +1,56 @@
+// Finds the nearest name by edit distance.
+#include "support/Suggest.h"
+
+#include "support/Format.h"
+
+#include <algorithm>
+#include <cctype>
+#include <numeric>
+
+namespace gptc {
+
+/// Insertions, deletions, replacements and swaps of neighbours each count once; case is free.
+static size_t editDistance(std::string_view a, std::string_view b) {
+  const auto same = [&](size_t i, size_t j) {
+    return std::tolower(static_cast<unsigned char>(a[i - 1])) ==
+           std::tolower(static_cast<unsigned char>(b[j - 1]));
+  };
+  std::vector<size_t> older(b.size() + 1), old(b.size() + 1), row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (size_t i = 1; i <= a.size(); ++i) {
+    older.swap(old);
+    old.swap(row);
+    row[0] = i;
+    for (size_t j = 1; j <= b.size(); ++j) {
+      row[j] = std::min({old[j] + 1, row[j - 1] + 1, old[j - 1] + (same(i, j) ? 0 : 1)});
+      if (i > 1 && j > 1 && same(i, j - 1) && same(i - 1, j))
+        row[j] = std::min(row[j], older[j - 2] + 1);
+    }
+  }
+  return row.back();
+}
+
+static std::string_view withoutSection(std::string_view name) {
+  return name.substr(name.find('.') + 1); // npos + 1 keeps a name that has no section.
+}
+
+std::string didYouMean(std::string_view word, const std::vector<std::string> &candidates) {
+  // The section is left out of the allowance, or every key of a section would be near every other.
+  const size_t allowed = std::max<size_t>(2, withoutSection(word).size() / 3);
+  const std::string *best = nullptr;
+  size_t bestDistance = allowed + 1;
+  for (const std::string &candidate : candidates) {
+    size_t distance = editDistance(word, candidate);
+    if (withoutSection(word) == withoutSection(candidate))
+      distance = std::min<size_t>(distance, 1);
+    else if (word.size() > 3 && (candidate.starts_with(word) || word.starts_with(candidate)))
+      distance = std::min(distance, allowed);
+    if (distance < bestDistance && distance < word.size()) {
+      best = &candidate;
+      bestDistance = distance;
+    }
+  }
+  return best ? concat("; did you mean '", *best, "'?") : "";
+}
+
+} // namespace gptc

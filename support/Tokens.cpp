@@ -1,0 +1,128 @@
+// Token files and tokenized texts.
+#include "support/Tokens.h"
+
+#include "support/Error.h"
+#include "support/Files.h"
+#include "support/Format.h"
+#include "support/Random.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <optional>
+
+namespace gptc {
+
+namespace fs = std::filesystem;
+
+static_assert(std::endian::native == std::endian::little, "files are read in place");
+
+struct Tokens::Storage {
+  fs::path path;
+  int64_t vocabulary = 0;
+  std::optional<MappedFile> file;
+  std::vector<uint16_t> encoded; ///< If there is no file.
+};
+
+[[noreturn]] static void refuseFormat(const fs::path &path, const char *format) {
+  throw InputError(concat(path, ": ", format, " are not supported yet; use one plain text, or one",
+                          " .bin file of uint16 tokens with no header"));
+}
+
+DataFormat dataFormat(const fs::path &path) {
+  const auto exists = [](const fs::path &file) {
+    std::error_code error;
+    return fs::exists(file, error);
+  };
+  const fs::path extension = path.extension();
+  if (!exists(path) && path.native().find_first_of("*?[") != std::string::npos)
+    refuseFormat(path, "globs");
+  if (extension == ".idx" || (!exists(path) && exists(concat(path, ".idx"))) ||
+      (extension == ".bin" && exists(fs::path(path).replace_extension(".idx"))))
+    refuseFormat(path, "Megatron datasets");
+  if (extension == ".jsonl")
+    refuseFormat(path, "JSON Lines files");
+  for (const char *packed : {".gz", ".zst", ".xz", ".bz2", ".zip", ".parquet", ".arrow", ".npy"})
+    if (extension == packed)
+      refuseFormat(path, concat(packed, " files").c_str());
+  return extension == ".bin" ? DataFormat::TokenFile : DataFormat::Text;
+}
+
+Tokens Tokens::fromFile(const fs::path &path, int64_t vocabulary) {
+  const auto storage = std::make_shared<Storage>();
+  storage->path = path;
+  storage->vocabulary = vocabulary;
+  const std::string_view bytes = storage->file.emplace(path).bytes();
+
+  int32_t magic = 0;
+  if (bytes.size() >= sizeof magic)
+    std::memcpy(&magic, bytes.data(), sizeof magic);
+  if (magic == 20240520 || magic == 20240801)
+    refuseFormat(path, "token files with llm.c's header");
+  if (bytes.size() % 2 != 0)
+    throw InputError(concat(path, ": expected uint16 tokens, but the file has an odd number of",
+                            " bytes, ", bytes.size(), "; it is truncated, or in another format"));
+
+  Tokens tokens;
+  tokens.storage = storage;
+  tokens.ids = {reinterpret_cast<const uint16_t *>(bytes.data()), bytes.size() / 2};
+  tokens.check(tokens.leadingIds());
+  tokens.evict(tokens.leadingIds());
+  return tokens;
+}
+
+Tokens Tokens::fromText(const fs::path &path, const Tokenizer &tokenizer) {
+  const auto storage = std::make_shared<Storage>();
+  storage->path = path;
+  storage->vocabulary = tokenizer.size();
+  storage->encoded = tokenizer.encode(MappedFile(path).bytes(), path);
+  Tokens tokens;
+  tokens.storage = storage;
+  tokens.ids = storage->encoded;
+  return tokens;
+}
+
+const fs::path &Tokens::path() const { return storage->path; }
+
+Tokens Tokens::slice(int64_t first, int64_t count) const {
+  Tokens part = *this;
+  part.ids = ids.subspan(first, count);
+  return part;
+}
+
+void Tokens::read(int64_t first, std::span<int32_t> destination) const {
+  const std::span<const uint16_t> part = ids.subspan(first, destination.size());
+  check(part);
+  std::ranges::copy(part, destination.begin());
+  evict(part);
+}
+
+uint64_t Tokens::fingerprint() const {
+  uint64_t hash = ids.size();
+  for (const uint16_t id : leadingIds())
+    hash = hash * 0x100000001B3ULL + id;
+  evict(leadingIds());
+  return mix64(hash);
+}
+
+std::span<const uint16_t> Tokens::leadingIds() const {
+  return ids.first(std::min(ids.size(), size_t{1} << 24));
+}
+
+void Tokens::check(std::span<const uint16_t> part) const {
+  const int64_t vocabulary = storage->vocabulary;
+  const auto bad = std::ranges::find_if(part, [=](uint16_t id) { return id >= vocabulary; });
+  if (bad == part.end())
+    return;
+  const int64_t offset = reinterpret_cast<const char *>(&*bad) - storage->file->bytes().data();
+  throw InputError(concat(path(), ": token ", *bad, " at index ", offset / 2, " (byte offset ",
+                          offset, ") is outside the vocabulary of ", vocabulary,
+                          "; raise 'model.vocab_size', or check that the file holds uint16 ids"));
+}
+
+void Tokens::evict(std::span<const uint16_t> part) const {
+  if (storage->file)
+    storage->file->evict({reinterpret_cast<const char *>(part.data()), part.size_bytes()});
+}
+
+} // namespace gptc
