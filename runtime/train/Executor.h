@@ -5,6 +5,7 @@
 #include "support/Manifest.h"
 
 #include <array>
+#include <map>
 #include <string_view>
 #include <vector>
 
@@ -34,12 +35,8 @@ public:
   void upload(const StateInfo &state, const void *source);
   void download(const StateInfo &state, void *destination);
 
-  struct KernelChoice {
-    std::string category, implementation;
-    int kernels;
-  };
-  /// How the kernels prepared so far are implemented, equal ones counted together.
-  std::vector<KernelChoice> kernelChoices() const;
+  /// From "category: implementation" to how many of the kernels prepared so far have it.
+  std::map<std::string, int> kernelChoices() const;
 
 private:
   struct Launch {

@@ -1,0 +1,120 @@
+// One labelled line for each thing that a user would otherwise have to guess.
+#include "runtime/train/Banner.h"
+
+#include "support/Format.h"
+#include "support/Inputs.h"
+
+#include <iomanip>
+#include <utility>
+
+namespace gptc {
+
+namespace {
+
+template <typename... Parts>
+std::string line(std::string_view label, const Parts &...parts) {
+  return concat(std::left, std::setw(12), label, parts..., "\n");
+}
+
+std::string describeModel(const Config &config, const Manifest &manifest) {
+  std::string text =
+      line("model", config.text("model.model_type"), ", ",
+           formatCount(config.integer("model.num_hidden_layers"), "layer"), ", ",
+           formatCount(config.integer("model.num_attention_heads"), "head"), ", width ",
+           config.integer("model.hidden_size"), ", MLP ", config.integer("model.intermediate_size"),
+           ", vocabulary ", config.integer("model.vocab_size"), ": ",
+           formatCount(manifest.parameters, "parameter"));
+  const std::optional<std::filesystem::path> weights = initialWeights(config);
+  if (!weights)
+    return text + line("weights", "random, seed ", config.integer("train.seed"));
+  text += line("weights", *weights);
+  for (const Config::Difference &difference : config.differencesFromSource())
+    text += line("", "were saved with ", difference.key, " ", difference.there, "; this run uses ",
+                 difference.here);
+  return text;
+}
+
+std::string describeData(const Config &config, const Corpus &corpus, const Trainer &trainer) {
+  const bool isText = dataFormat(corpus.train.path()) == DataFormat::Text;
+  std::string text = line(
+      "data", corpus.train.path(), ": ",
+      formatCount(corpus.train.size(),
+                  isText ? concat(corpus.tokenizer->kind(), " token") : "token"),
+      " in ", formatCount(trainer.samplesPerEpoch(), "sample"), ", ", config.text("data.order"));
+  if (config.has("data.ignore_token"))
+    text += line("", "targets with id ", config.integer("data.ignore_token"), " are not counted");
+  if (!corpus.validation)
+    return text + line("validation", "none");
+  const int64_t every = config.integer("eval.every");
+  return text +
+         line("validation",
+              config.has("data.validation") ? config.text("data.validation") : "the last 10%", ": ",
+              formatCount(corpus.validation->size(), "token"), "; ",
+              formatCount(trainer.evaluationSamples(), "sample"), " ",
+              every == 0 ? "at the start and the end"
+                         : concat("every ", formatCount(every, "step")));
+}
+
+std::string describeSteps(const Config &config, const Manifest &manifest, const Trainer &trainer) {
+  const int64_t batch = config.integer("train.global_batch"), steps = config.integer("train.steps");
+  const double epochs =
+      static_cast<double>(steps * batch) / static_cast<double>(trainer.samplesPerEpoch());
+  return line("batch", "micro-batch ", manifest.microBatch, " x accumulation ",
+              batch / manifest.microBatch, " x 1 device = ", formatCount(batch, "sequence"), " x ",
+              formatCount(manifest.sequence, "token"), " = ",
+              formatCount(batch * manifest.sequence, "token"), " a step") +
+         line("length", formatCount(steps, "step"), " = ",
+              formatCount(steps * batch * manifest.sequence, "token"), " = ", std::fixed,
+              std::setprecision(2), epochs, " epochs");
+}
+
+std::string describeOptimizer(const Config &config) {
+  const std::vector<double> betas = config.numbers("optimizer.betas");
+  const double clip = config.number("optimizer.clip");
+  const std::string decay = config.is("optimizer.schedule", "constant")
+                                ? ""
+                                : concat(" to ", config.number("optimizer.min_lr"), " at step ",
+                                         formatCount(config.integer("optimizer.decay_steps")));
+  return line("optimizer", "AdamW, betas ", betas[0], " and ", betas[1], ", weight decay ",
+              config.number("optimizer.weight_decay"), ", ",
+              clip > 0 ? concat("clip ", clip) : "no clipping") +
+         line("rate", config.number("optimizer.lr"), " after ",
+              formatCount(config.integer("optimizer.warmup_steps"), "warm-up step"), ", then ",
+              config.text("optimizer.schedule"), decay);
+}
+
+std::string describeProgram(const Config &config, const Executor &executor) {
+  const std::string precision = config.text("train.precision");
+  const MemoryBreakdown &memory = executor.manifest().memory;
+  std::string text =
+      line("target", config.text("target.kind"), ": ", executor.device().describe()) +
+      line("precision",
+           config.is("target.kind", "cpu") && precision != "fp32"
+               ? concat("the CPU computes in fp32, although ", precision, " was asked for")
+               : precision) +
+      line("memory", formatBytes(memory.total()), " = parameters ", formatBytes(memory.parameters),
+           " + gradients ", formatBytes(memory.gradients), " + optimizer ",
+           formatBytes(memory.optimizer), " + inputs and outputs ",
+           formatBytes(memory.inputsAndOutputs), " + scratch ", formatBytes(memory.scratch));
+  if (config.flag("debug.separate_buffers"))
+    text += line("", "allocated as separate buffers: ", formatBytes(executor.allocatedBytes()));
+
+  const char *label = "compiler";
+  for (const std::string &choice : executor.manifest().choices)
+    text += line(std::exchange(label, ""), choice);
+  label = "kernels";
+  for (const auto &[choice, kernels] : executor.kernelChoices())
+    text += line(std::exchange(label, ""), kernels, " ", choice);
+  return text;
+}
+
+} // namespace
+
+std::string makeBanner(const Config &config, const Corpus &corpus, const Executor &executor,
+                       const Trainer &trainer) {
+  return describeModel(config, executor.manifest()) + describeData(config, corpus, trainer) +
+         describeSteps(config, executor.manifest(), trainer) + describeOptimizer(config) +
+         describeProgram(config, executor);
+}
+
+} // namespace gptc

@@ -1,0 +1,51 @@
+// Cuts tokens into samples, orders them, and lays them out as micro-batches.
+#pragma once
+
+#include "support/Tokens.h"
+
+#include <optional>
+#include <vector>
+
+namespace gptc {
+
+/// Where `index` goes under the permutation of [0, size) that `key` selects.
+int64_t permute(int64_t index, int64_t size, uint64_t key);
+
+/// An endless stream of samples, each of which appears once an epoch. Sample i is tokens iT to iT+T
+/// inclusive. What a position holds depends on nothing that was read before it.
+class SampleStream {
+public:
+  /// In the order of the data if there is no seed.
+  SampleStream(Tokens tokens, int64_t sequence, std::optional<uint64_t> shuffleSeed);
+
+  int64_t samplesPerEpoch() const { return (tokens.size() - 1) / sequence; }
+  /// Fills `window` with the T+1 tokens of the sample at `position`.
+  void read(int64_t position, std::span<int32_t> window) const;
+
+private:
+  Tokens tokens;
+  int64_t sequence;
+  std::optional<uint64_t> shuffleSeed;
+};
+
+/// The host's copy of the `tokens` and `targets` inputs.
+class MicroBatch {
+public:
+  MicroBatch(int64_t samples, int64_t sequence, std::optional<int32_t> ignoredToken);
+
+  /// Reads `count` samples from position `first` on, and pads with rows that are not counted.
+  /// Returns the number of counted targets. Allocates nothing.
+  int64_t fill(const SampleStream &stream, int64_t first, int64_t count);
+  /// The counted targets in any number of samples. Leaves the contents alone.
+  int64_t countTargets(const SampleStream &stream, int64_t first, int64_t count);
+
+  const std::vector<int32_t> &tokens() const { return inputs; }
+  const std::vector<int32_t> &targets() const { return outputs; }
+
+private:
+  int64_t sequence;
+  std::optional<int32_t> ignoredToken;
+  std::vector<int32_t> window, inputs, outputs;
+};
+
+} // namespace gptc

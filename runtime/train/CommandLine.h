@@ -1,0 +1,15 @@
+// The command line of a compiled executable.
+#pragma once
+
+#include "runtime/train/Program.h"
+
+#include <cstdio>
+
+namespace gptc {
+
+/// Trains, samples or prints help to `output`, as `arguments` ask. `name` is the executable's.
+/// Throws `InputError` and `RunError`.
+void runCommand(const Program &program, const std::string &name,
+                std::span<const std::string> arguments, std::FILE *output);
+
+} // namespace gptc

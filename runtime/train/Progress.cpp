@@ -1,0 +1,95 @@
+// Log lines and the progress bar.
+#include "runtime/train/Progress.h"
+
+#include "support/Format.h"
+
+#include <algorithm>
+#include <cinttypes>
+#include <cmath>
+#include <cstdlib>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+namespace gptc {
+
+static bool isTerminal(std::FILE *stream) {
+  const char *kind = std::getenv("TERM");
+  return ::isatty(::fileno(stream)) != 0 && !(kind && std::string_view(kind) == "dumb");
+}
+
+static int terminalColumns(std::FILE *stream) {
+  winsize size{};
+  return ::ioctl(::fileno(stream), TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+}
+
+Progress::Progress(std::FILE *stream, int64_t totalSteps, int64_t logEvery)
+    : stream(stream), totalSteps(totalSteps), logEvery(logEvery),
+      stepDigits(static_cast<int>(std::to_string(totalSteps).size())),
+      terminal(isTerminal(stream)) {}
+
+void Progress::showStep(const StepResult &result) {
+  latest = result;
+  if (result.step == 1)
+    sinceFirstStep = {};
+  if (result.targets == 0) {
+    startLine(result.step);
+    std::fputs("empty: every target is ignored, so no weight changed\n", stream);
+  } else if (result.step == 1 || result.step % logEvery == 0 || result.step == totalSteps) {
+    startLine(result.step);
+    std::fprintf(stream, "loss %.4f  norm %.3f  lr %.2e  %s  %s tokens/s", result.loss,
+                 result.gradNorm, result.learningRate, formatDuration(result.seconds).c_str(),
+                 formatCount(std::llround(result.tokensPerSecond)).c_str());
+    if (!terminal && result.step < totalSteps)
+      std::fprintf(stream, "  %s left", timeLeft().c_str());
+    std::fputc('\n', stream);
+  }
+  drawBar();
+  std::fflush(stream);
+}
+
+void Progress::showEvaluation(int64_t step, std::optional<double> loss) {
+  startLine(step);
+  if (loss)
+    std::fprintf(stream, "validation loss %.4f\n", *loss);
+  else
+    std::fputs("no validation loss: every target is ignored\n", stream);
+  drawBar();
+  std::fflush(stream);
+}
+
+void Progress::startLine(int64_t step) {
+  eraseBar();
+  std::fprintf(stream, "step %*" PRId64 "/%" PRId64 "  ", stepDigits, step, totalSteps);
+}
+
+std::string Progress::timeLeft() const {
+  // The average takes evaluations in, and leaves out the first step, which touches cold memory.
+  const double secondsPerStep =
+      latest.step == 1 ? latest.seconds
+                       : sinceFirstStep.seconds() / static_cast<double>(latest.step - 1);
+  return formatDuration(secondsPerStep * static_cast<double>(totalSteps - latest.step));
+}
+
+void Progress::drawBar() {
+  if (!terminal || latest.step == 0 || (barVisible && sinceDrawn.seconds() < 0.1))
+    return;
+  constexpr int cells = 30;
+  char bar[cells + 1] = {};
+  std::fill_n(bar, cells, '.');
+  std::fill_n(bar, latest.step * cells / totalSteps, '#');
+  char line[128];
+  std::snprintf(line, sizeof line, "%3" PRId64 "%% [%s] loss %.4f  %s left",
+                latest.step * 100 / totalSteps, bar, latest.loss, timeLeft().c_str());
+  // A line that wrapped could not be erased.
+  std::fprintf(stream, "\r%.*s\x1b[K", terminalColumns(stream) - 1, line);
+  barVisible = true;
+  sinceDrawn = {};
+}
+
+void Progress::eraseBar() {
+  if (barVisible)
+    std::fputs("\r\x1b[K", stream);
+  barVisible = false;
+}
+
+} // namespace gptc

@@ -1,0 +1,35 @@
+// Takes a run's folder for writing, without losing anything that it holds.
+#pragma once
+
+#include "runtime/train/Executor.h"
+#include "support/Corpus.h"
+#include "support/Files.h"
+
+namespace gptc {
+
+/// Whether `run` holds the result of this very configuration and data. Changes nothing.
+/// Throws `InputError` if it holds any other weights.
+bool holdsFinishedRun(const std::filesystem::path &run, const Config &config, const Corpus &corpus);
+
+class RunWriter {
+public:
+  /// Creates and locks the folder, renames an unfinished attempt's files, and writes the
+  /// configuration and the tokenizer. Throws `InputError` if the folder cannot be had.
+  RunWriter(const std::filesystem::path &run, const Config &config, const Corpus &corpus);
+
+  /// The new names of the earlier attempt's files.
+  const std::vector<std::string> &renamed() const { return oldFiles; }
+
+  /// Writes the weights, which marks the run as finished.
+  void finish(Executor &executor) const;
+
+private:
+  void renameOldFiles();
+
+  std::filesystem::path run;
+  Descriptor lock;
+  std::string dataFingerprint;
+  std::vector<std::string> oldFiles;
+};
+
+} // namespace gptc

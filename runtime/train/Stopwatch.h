@@ -1,0 +1,19 @@
+// Wall time, from a clock that never jumps.
+#pragma once
+
+#include <chrono>
+
+namespace gptc {
+
+class Stopwatch {
+public:
+  /// Since construction.
+  double seconds() const {
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  }
+
+private:
+  std::chrono::steady_clock::time_point start = std::chrono::steady_clock::now();
+};
+
+} // namespace gptc

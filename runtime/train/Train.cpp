@@ -1,0 +1,84 @@
+// The order of a run: device, inputs, folder, banner, steps, weights.
+#include "runtime/train/Train.h"
+
+#include "runtime/train/Banner.h"
+#include "runtime/train/Metrics.h"
+#include "runtime/train/Progress.h"
+#include "runtime/train/RunWriter.h"
+#include "support/Error.h"
+#include "support/Format.h"
+#include "support/Inputs.h"
+#include "support/RunFolder.h"
+
+#include <cmath>
+
+namespace gptc {
+
+namespace fs = std::filesystem;
+
+static void requireFinite(double value, const char *what, int64_t step) {
+  if (!std::isfinite(value))
+    throw RunError(concat(
+        "the ", what, " is not finite (", value, ") at step ", step,
+        ", so no weights were written; lower 'optimizer.lr', or check the initial", " weights"));
+}
+
+static void runSteps(Trainer &trainer, const Config &config, Metrics &metrics, std::FILE *console) {
+  const int64_t steps = config.integer("train.steps"), evalEvery = config.integer("eval.every");
+  Progress progress(console, steps, config.integer("log.every"));
+  const auto evaluate = [&](int64_t step) {
+    if (trainer.evaluationSamples() == 0)
+      return;
+    const std::optional<double> loss = trainer.evaluate();
+    metrics.recordEvaluation(step, loss);
+    progress.showEvaluation(step, loss);
+    requireFinite(loss.value_or(0), "validation loss", step);
+  };
+
+  evaluate(0);
+  for (int64_t step = 1; step <= steps; ++step) {
+    const StepResult result = trainer.step();
+    metrics.recordStep(result);
+    progress.showStep(result);
+    requireFinite(result.loss, "loss", step);
+    requireFinite(result.gradNorm, "gradient's norm", step);
+    if (step == steps || (evalEvery > 0 && step % evalEvery == 0))
+      evaluate(step);
+  }
+}
+
+void train(const Program &program, const Config &config, const fs::path &run, std::FILE *console) {
+  const Stopwatch stopwatch;
+  const auto say = [console](const auto &...parts) {
+    std::fputs(concat(parts..., "\n").c_str(), console);
+    std::fflush(console);
+  };
+
+  // The device comes first: without one, nothing else is worth saying.
+  Executor executor(program, config.flag("debug.separate_buffers"));
+  checkRunSettings(config);
+  const Corpus corpus = Corpus::load(config);
+  if (holdsFinishedRun(run, config, corpus))
+    return say(run, " already holds this run, finished; nothing to do");
+  Trainer trainer(executor, config, corpus);
+  const std::string banner = makeBanner(config, corpus, executor, trainer);
+
+  const RunWriter writer(run, config, corpus);
+  say(banner);
+  if (!writer.renamed().empty())
+    say(run, " held an unfinished run; starting again, and keeping ", join(writer.renamed(), ", "));
+  if (config.has("debug.gradients")) {
+    const fs::path file = config.text("debug.gradients");
+    fs::create_directories(file.parent_path());
+    trainer.saveFirstGradients(file);
+    say("the first step's gradients are in ", file);
+  }
+
+  Metrics metrics(run / runFiles::metrics, executor);
+  runSteps(trainer, config, metrics, console);
+  writer.finish(executor);
+  say("finished in ", formatDuration(stopwatch.seconds()), "; the weights are in ",
+      run / runFiles::weights);
+}
+
+} // namespace gptc
