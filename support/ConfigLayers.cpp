@@ -41,7 +41,9 @@ bool acceptIfHarmless(std::span<const UnsupportedKey> list, const std::string &n
       (integer && Value(static_cast<double>(*integer)) == key->harmless))
     return true;
   if (name != key->name || isNull(key->harmless))
-    throw InputError(concat(origin.name, ": '", name, "' is not supported yet; remove it"));
+    throw InputError(
+        concat(origin.name, ": '", name, "' is not supported yet; ",
+               isWithin(name, "model") ? "use a model that does not need it" : "remove it"));
   throw InputError(concat(origin.name, ": '", name, "' is ", printValue(value),
                           ", which is not supported yet; only ", printValue(key->harmless), " is"));
 }
