@@ -1,0 +1,221 @@
+// Loading configurations: defaults, precedence, families and refusals.
+#include "support/Config.h"
+
+#include "support/ConfigKeys.h"
+#include "support/Format.h"
+#include "test/unit/support/Testing.h"
+
+namespace gptc {
+namespace {
+
+using Words = std::vector<std::string>;
+
+class ConfigTest : public FolderTest {
+protected:
+  Config loadText(std::string_view json, const Words &assignments = {}) {
+    return Config::load(write("in/config.json", json), assignments);
+  }
+  Config gpt2(const Words &assignments = {}) {
+    return loadText(R"({"model": {"model_type": "gpt2", "n_embd": 48, "n_head": 4},
+                        "train": {"seq_len": 16, "global_batch": 12, "steps": 100}})",
+                    assignments);
+  }
+  Config llama(const Words &assignments = {}) {
+    return loadText(R"({"model": {"model_type": "llama", "hidden_size": 48,
+                                  "num_attention_heads": 4},
+                        "train": {"seq_len": 16, "global_batch": 12}})",
+                    assignments);
+  }
+  Config from(std::string_view modelJson, const Words &assignments = {}) {
+    write("hf/config.json", modelJson);
+    return loadText(R"({"model": {"from": "../hf"}, "train": {"seq_len": 8, "global_batch": 1}})",
+                    assignments);
+  }
+};
+
+TEST_F(ConfigTest, ModelFromScratchHasNoDropoutAndOnlyTheNeededPositions) {
+  const Config config = gpt2();
+  EXPECT_EQ(config.integer("model.hidden_size"), 48);
+  EXPECT_EQ(config.integer("model.intermediate_size"), 4 * 48);
+  EXPECT_EQ(config.integer("model.max_position_embeddings"), 16);
+  EXPECT_EQ(config.number("model.attn_pdrop"), 0);
+  EXPECT_TRUE(config.flag("model.tie_word_embeddings"));
+  EXPECT_TRUE(config.is("train.micro_batch", "auto"));
+  EXPECT_FALSE(config.has("model.vocab_size"));
+  EXPECT_FALSE(config.has("model.head_dim"));
+}
+
+TEST_F(ConfigTest, LlamaDerivesItsHeads) {
+  EXPECT_EQ(llama().integer("model.head_dim"), 12);
+  EXPECT_EQ(llama().integer("model.num_key_value_heads"), 4);
+  EXPECT_FALSE(llama().flag("model.tie_word_embeddings"));
+  // With an explicit head size, the heads need not divide the width.
+  EXPECT_EQ(llama({"model.num_attention_heads=5", "model.head_dim=80"}).integer("model.head_dim"),
+            80);
+}
+
+TEST_F(ConfigTest, AcceptsFilesAsEditorsSaveThem) {
+  const Config config = loadText("\xEF\xBB\xBF{ // a comment\r\n"
+                                 R"("model": {"model_type": "gpt2"}, /* another */ "eval": {},)"
+                                 R"("train": {"seq_len": 1e3, "global_batch": 2.0}})"
+                                 "\r\n");
+  EXPECT_EQ(config.integer("train.seq_len"), 1000);
+  EXPECT_EQ(config.integer("train.global_batch"), 2);
+}
+
+TEST_F(ConfigTest, PathsFollowWhereTheyWereWritten) {
+  const Config config =
+      loadText(R"({"model": {"model_type": "gpt2"}, "data": {"train": "../é a.txt"},
+                                     "train": {"seq_len": 8, "global_batch": 1}})",
+               {"data.validation=./b.txt"});
+  EXPECT_EQ(config.text("data.train"), folder / "é a.txt");
+  EXPECT_EQ(config.text("data.validation"), std::filesystem::current_path() / "b.txt");
+}
+
+TEST_F(ConfigTest, ReadsSizesAndLargeSeedsExactly) {
+  EXPECT_EQ(gpt2({"memory.budget=24GiB"}).integer("memory.budget"), int64_t{24} << 30);
+  EXPECT_EQ(gpt2({"memory.budget=1.5 MB"}).integer("memory.budget"), 1'500'000);
+  EXPECT_EQ(gpt2({"train.seed=9007199254740993"}).integer("train.seed"), 9007199254740993);
+}
+
+TEST_F(ConfigTest, SetBeatsTheFileWhichBeatsTheSource) {
+  write("hf/config.json", R"({"model_type": "gpt2", "n_embd": 24, "n_layer": 3, "n_head": 2})");
+  const Config config = loadText(R"({"model": {"from": "../hf", "hidden_size": 32, "n_layer": 5},
+                                     "train": {"seq_len": 8, "global_batch": 1}})",
+                                 {"model.n_layer=6", "model.num_hidden_layers=7"});
+  EXPECT_EQ(config.integer("model.num_hidden_layers"), 7);
+  EXPECT_EQ(config.integer("model.hidden_size"), 32);
+  EXPECT_EQ(config.integer("model.num_attention_heads"), 2);
+  EXPECT_EQ(config.integer("model.vocab_size"), 50257);
+  EXPECT_EQ(config.number("model.resid_pdrop"), 0.1);
+  EXPECT_EQ(config.differencesFromSource().size(), 2U);
+}
+
+TEST_F(ConfigTest, DropsKeysThatDoNotChangeTheMathematics) {
+  EXPECT_EQ(from(R"({"model_type": "gpt2", "architectures": ["GPT2LMHeadModel"], "n_inner": null,
+                     "n_ctx": 1024, "pad_token_id": 60000, "scale_attn_by_inverse_layer_idx": false,
+                     "task_specific_params": {"text-generation": {"do_sample": true}}})")
+                .compileTimeJson(),
+            from(R"({"model_type": "gpt2"})").compileTimeJson());
+  EXPECT_EQ(from(R"({"model_type": "llama", "hidden_act": "silu", "rope_scaling": null,
+                     "partial_rotary_factor": 1,
+                     "rope_parameters": {"rope_theta": 5000, "rope_type": "default"}})")
+                .number("model.rope_theta"),
+            5000);
+}
+
+TEST_F(ConfigTest, RefusesSourcesThatNeedOtherMathematics) {
+  EXPECT_REFUSED(from(R"({"model_type": "qwen2"})"), R"("gpt2", "llama", not "qwen2")");
+  EXPECT_REFUSED(from(R"({"model_type": "llama", "rope_scaling": {"factor": 8}})"),
+                 "hf/config.json: 'model.rope_scaling.factor' is not supported yet");
+  EXPECT_REFUSED(from(R"({"model_type": "llama", "rope_parameters": {"rope_type": "yarn"}})"),
+                 "'model.rope_parameters.rope_type' is not supported yet");
+  EXPECT_REFUSED(from(R"({"model_type": "llama", "hidden_act": "relu"})"), R"(only "silu" is)");
+  EXPECT_REFUSED(from(R"({"model_type": "llama", "logit_cap": 30})"),
+                 "unknown key 'model.logit_cap'");
+  EXPECT_REFUSED(from(R"({"model_type": "llama"})", {"model.model_type=gpt2"}), R"(has "llama")");
+  EXPECT_REFUSED(gpt2({"model.from=someone/some-model"}), "does not exist");
+}
+
+TEST_F(ConfigTest, RefusesBadJson) {
+  EXPECT_REFUSED(loadText("{\n  \"train\": {\"steps\" 5}}"), "config.json:2:21: invalid JSON");
+  EXPECT_REFUSED(loadText("{\"train\": {\"steps\": 5,\n}}"),
+                 ":2:1: invalid JSON: remove the comma");
+  EXPECT_REFUSED(loadText(R"({"train": {"steps": 1, "steps": 2}})"),
+                 "'train.steps' is given twice");
+  EXPECT_REFUSED(loadText(R"({"train": {"steps": 1}, "train.steps": 2})"), "is given twice");
+  EXPECT_REFUSED(loadText(""), "config.json:1:1: invalid JSON");
+  EXPECT_REFUSED(loadText("[]"), "expected a JSON object, found array");
+  EXPECT_REFUSED(loadText("\xFF\xFE{"), "UTF-16");
+  EXPECT_REFUSED(loadText(std::string(100000, '[')), "more than 32 levels");
+  EXPECT_REFUSED(Config::load(folder / "none.json", {}), "none.json: no such file");
+}
+
+TEST_F(ConfigTest, SuggestsTheKeyThatWasMeant) {
+  EXPECT_REFUSED(gpt2({"train.stpes=1"}),
+                 "--set: unknown key 'train.stpes'; did you mean 'train.steps'?");
+  EXPECT_REFUSED(gpt2({"train.lr=1"}), "did you mean 'optimizer.lr'?");
+  EXPECT_REFUSED(gpt2({"optimiser.clip=1"}), "did you mean 'optimizer.clip'?");
+  EXPECT_REFUSED(gpt2({"optimizer.warmup=1"}), "did you mean 'optimizer.warmup_steps'?");
+  EXPECT_REFUSED(gpt2({"model.n_layers=1"}), "did you mean 'model.n_layer'?");
+  EXPECT_REFUSED(gpt2({"model.rope_theta=1"}), "unknown key 'model.rope_theta' for a gpt2 model");
+  EXPECT_REFUSED(gpt2({"data.order=shufled"}), "did you mean 'shuffled'?");
+  EXPECT_REFUSED(loadText(R"({"modle": {"model_type": "gpt2"}})"),
+                 "did you mean 'model.model_type'?");
+  EXPECT_REFUSED(loadText(R"({"model": {"modeltype": "gpt2"}})"),
+                 "did you mean 'model.model_type'?");
+}
+
+TEST_F(ConfigTest, RefusesWrongTypesAndRanges) {
+  for (const std::string assignment :
+       {"train.steps=ten", "train.steps=1.5", "train.steps=-1", "train.steps=true",
+        "train.seq_len=0", "train.seed=18446744073709551615", "model.n_embd=1e30", "model.bias=1",
+        "model.attn_pdrop=1", "optimizer.betas=[0.9]", "optimizer.betas=[0.9,1]", "optimizer.eps=0",
+        "memory.budget=12 parsecs", "memory.loss_chunk=on", "data.train=[\"a\"]",
+        "data.train=", "target.device=h1000", "train=5"})
+    EXPECT_REFUSED(gpt2({assignment}),
+                   concat("'", assignment.substr(0, assignment.find('=')), "' "));
+  EXPECT_REFUSED(gpt2({"train.steps"}), "expected key=value");
+}
+
+TEST_F(ConfigTest, RefusesKeysThatContradictEachOther) {
+  EXPECT_REFUSED(gpt2({"model.n_head=5"}), "is 5, which does not divide 'model.hidden_size', 48");
+  EXPECT_REFUSED(gpt2({"model.n_positions=15"}), "only 15 learned positions");
+  EXPECT_REFUSED(gpt2({"train.micro_batch=5"}), "does not divide 'train.global_batch', 12");
+  EXPECT_REFUSED(gpt2({"model.vocab_size=9", "data.ignore_token=9"}), "is not below");
+  EXPECT_REFUSED(gpt2({"optimizer.min_lr=1"}), "is above 'optimizer.lr'");
+  EXPECT_REFUSED(gpt2({"target.kind=cpu", "target.device=h200"}), "contradicts 'target.kind'");
+  EXPECT_REFUSED(gpt2({R"(model={"n_embd": 8, "hidden_size": 16})"}), "under two names");
+  EXPECT_REFUSED(gpt2({"train.seq_len=null"}), "is required");
+  EXPECT_REFUSED(llama({"model.num_key_value_heads=3"}),
+                 "does not divide 'model.num_attention_heads'");
+  EXPECT_REFUSED(llama({"model.num_attention_heads=16"}), "even head size, but it is 3");
+}
+
+TEST_F(ConfigTest, RefusesWhatIsNotBuiltInsteadOfIgnoringIt) {
+  for (const char *assignment : {"train.epochs=1", "checkpoint.every=5", "parallel.zero=3",
+                                 "train.loss_scale.window=9", "target.devices=2"})
+    EXPECT_REFUSED(gpt2({assignment}), "not supported yet");
+  EXPECT_EQ(gpt2({"target.devices=1"}).toJson(), gpt2().toJson());
+}
+
+TEST_F(ConfigTest, ResolvedJsonLoadsUnchanged) {
+  // The null must survive, or the source's padding id would come back.
+  const Config config = from(R"({"model_type": "llama", "pad_token_id": 3})",
+                             {"model.pad_token_id=null", "memory.budget=1GiB", "optimizer.lr=0.1"});
+  EXPECT_FALSE(config.has("model.pad_token_id"));
+  EXPECT_TRUE(loadText(config.toJson()).differences(config).empty());
+  std::filesystem::remove_all(folder / "hf");
+  EXPECT_EQ(Config::fromJson(config.toJson()).toJson(), config.toJson());
+}
+
+TEST_F(ConfigTest, DerivedDefaultsFollowLaterAssignments) {
+  const Config compiled = Config::fromJson(gpt2().toJson());
+  EXPECT_TRUE(compiled.isImplied("optimizer.lr"));
+  EXPECT_EQ(compiled.integer("eval.every"), 10);
+  const Config config =
+      compiled.withRunTimeAssignments(Words{"optimizer.lr=5", "train.steps=9000"});
+  EXPECT_FALSE(config.isImplied("optimizer.lr"));
+  EXPECT_EQ(config.number("optimizer.min_lr"), 0.5);
+  EXPECT_EQ(config.integer("optimizer.decay_steps"), 9000);
+  EXPECT_EQ(config.integer("eval.every"), 250);
+  EXPECT_EQ(config.compileTimeJson(), compiled.compileTimeJson());
+  EXPECT_REFUSED(compiled.withRunTimeAssignments(Words{"model.n_layer=2"}), "is compiled into");
+}
+
+TEST_F(ConfigTest, SettingACopyLeavesTheOriginal) {
+  const Config original = gpt2();
+  Config copy = original;
+  copy.set("train.micro_batch", 4);
+  EXPECT_TRUE(original.is("train.micro_batch", "auto"));
+  EXPECT_NE(copy.compileTimeJson(), original.compileTimeJson());
+}
+
+TEST(ConfigKeys, AreAllInTheManual) {
+  const std::string manual = readFile(CONFIGURATION_MANUAL);
+  for (const Key &key : configKeys())
+    EXPECT_NE(manual.find(concat("| `", key.name, "`")), std::string::npos) << key.name;
+}
+
+} // namespace
+} // namespace gptc

@@ -1,0 +1,122 @@
+// Arguments, formatting, files, the machine's limits and the manifest.
+#include "support/Arguments.h"
+#include "support/Cgroup.h"
+#include "support/Format.h"
+#include "support/Manifest.h"
+#include "support/Suggest.h"
+#include "test/unit/support/Testing.h"
+
+namespace gptc {
+namespace {
+
+using Words = std::vector<std::string>;
+
+Arguments parse(const Words &words) { return {words, {"--set", "-o"}, {"--json"}}; }
+
+TEST(Arguments, SplitsOptionsFromPositionals) {
+  const Arguments arguments =
+      parse({"a", "--set", "x=1", "--set=y=2", "-o", "--json", "-", "--", "--set"});
+  EXPECT_EQ(arguments.positionals(), (Words{"a", "-", "--set"}));
+  EXPECT_EQ(arguments.values("--set"), (Words{"x=1", "y=2"}));
+  EXPECT_EQ(arguments.value("-o"), "--json");
+  EXPECT_FALSE(arguments.flag("--json"));
+  EXPECT_TRUE(parse({"--json"}).flag("--json"));
+  EXPECT_EQ(parse({"-o", "1e3"}).count("-o"), 1000);
+}
+
+TEST(Arguments, RefusesMistakes) {
+  EXPECT_REFUSED(parse({"--jsno"}), "unknown option '--jsno'; did you mean '--json'?");
+  EXPECT_REFUSED(parse({"-o"}), "needs a value");
+  EXPECT_REFUSED(parse({"--json=1"}), "takes no value");
+  EXPECT_REFUSED(parse({"-o", "a", "-o", "b"}).value("-o"), "given 2 times");
+  EXPECT_REFUSED(parse({"-o", "1.5"}).count("-o"), "whole number");
+  for (const char *text : {"-1", "nan", "1x", ""})
+    EXPECT_REFUSED(parse({"-o", text}).number("-o"), "needs a number");
+}
+
+TEST(Suggest, StaysSilentWhenNothingIsClose) {
+  EXPECT_EQ(didYouMean("banana", {"train", "plan"}), "");
+  EXPECT_EQ(didYouMean("tarin", {"plan", "train"}), "; did you mean 'train'?");
+}
+
+TEST(Format, RoundsIntoTheNextUnit) {
+  EXPECT_EQ(formatBytes(1023), "1023 B");
+  EXPECT_EQ(formatBytes((1 << 20) - 1), "1.0 MiB");
+  EXPECT_EQ(formatCount(-123456), "-123,456");
+  EXPECT_EQ(formatCount(1000, "step") + formatCount(1, "step"), "1,000 steps1 step");
+  EXPECT_EQ(formatDuration(0.0352), "35.2 ms");
+  EXPECT_EQ(formatDuration(59.99), "1m 00s");
+  EXPECT_EQ(formatDuration(7800), "2h 10m");
+  EXPECT_EQ(formatDuration(90000), "1d 01h");
+}
+
+TEST(Error, ChoosesTheExitStatus) {
+  EXPECT_EQ(runGuarded([] { return 75; }), 75);
+  EXPECT_EQ(runGuarded([]() -> int { throw InputError("bad input"); }), 2);
+  EXPECT_EQ(runGuarded([]() -> int { throw RunError("a failure"); }), 1);
+}
+
+using Files = FolderTest;
+
+TEST_F(Files, AnAbandonedWriteLeavesTheOldFileAndNothingElse) {
+  const auto path = write("a", "old");
+  AtomicFile(path).write("new");
+  EXPECT_EQ(readFile(path), "old");
+  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder), {}), 1);
+  writeFileAtomically(path, "new");
+  EXPECT_EQ(readFile(path), "new");
+}
+
+using Cgroup = FolderTest;
+
+TEST_F(Cgroup, Version2TakesTheTightestAncestor) {
+  write("job/memory.max", "1000\n");
+  write("job/memory.current", "700\n");
+  write("job/memory.stat", "anon 400\nactive_file 100\ninactive_file 200\n");
+  write("job/cpu.max", "max 100000\n");
+  write("job/task/memory.max", "max\n");
+  write("job/task/cpu.max", "250000 100000\n");
+  const CgroupLimits limits = readCgroupLimits(write("self", "0::/job/task\n"), folder);
+  EXPECT_EQ(limits.cores, 3);
+  EXPECT_EQ(limits.memoryBytes, 1000);
+  EXPECT_EQ(limits.freeMemoryBytes, 1000 - 400);
+}
+
+TEST_F(Cgroup, Version1InAContainerIsAtTheMountsRoot) {
+  write("memory/memory.limit_in_bytes", "1000\n");
+  write("memory/memory.usage_in_bytes", "300\n");
+  write("memory/memory.stat", "inactive_file 5\ntotal_inactive_file 50\n");
+  write("cpu,cpuacct/cpu.cfs_quota_us", "50000\n");
+  write("cpu,cpuacct/cpu.cfs_period_us", "100000\n");
+  const CgroupLimits limits =
+      readCgroupLimits(write("self", "4:memory:/docker/a\n2:cpu,cpuacct:/docker/a\n"), folder);
+  EXPECT_EQ(limits.cores, 1);
+  EXPECT_EQ(limits.freeMemoryBytes, 1000 - 250);
+}
+
+TEST(Manifest, SurvivesJson) {
+  Manifest manifest;
+  manifest.flopsPerToken = int64_t{1} << 60;
+  manifest.state.push_back({"m",
+                            StateKind::SecondMoment,
+                            "w",
+                            ElementType::BF16,
+                            {5, 3},
+                            {0, 0},
+                            {8, 3},
+                            "constant(0)",
+                            {{"a.weight", 5, true}},
+                            7,
+                            256});
+  const Manifest copy = Manifest::fromJson(manifest.toJson());
+  EXPECT_EQ(copy.flopsPerToken, manifest.flopsPerToken);
+  const StateInfo &state = copy.state.at(0);
+  EXPECT_EQ(state.kind, StateKind::SecondMoment);
+  EXPECT_EQ(state.type, ElementType::BF16);
+  EXPECT_EQ(state.storedShape, (std::vector<int64_t>{8, 3}));
+  EXPECT_TRUE(state.externals.at(0).transposed);
+  EXPECT_EQ(state.offset, 256);
+}
+
+} // namespace
+} // namespace gptc

@@ -1,0 +1,203 @@
+// Each entry is one launch, whose only operand is all the state.
+#include "test/unit/train/FakeProgram.h"
+
+#include "support/Error.h"
+#include "support/Manifest.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdlib>
+#include <cstring>
+#include <list>
+
+static int64_t heapAllocations = 0;
+
+// Not inlined, or GCC would see `free` called on the result of `new`.
+[[gnu::noinline]] void *operator new(size_t bytes) {
+  ++heapAllocations;
+  return std::malloc(bytes);
+}
+[[gnu::noinline]] void operator delete(void *memory) noexcept { std::free(memory); }
+[[gnu::noinline]] void operator delete(void *memory, size_t) noexcept { std::free(memory); }
+
+namespace gptc {
+
+FakeWorld fakeWorld;
+
+namespace {
+
+constexpr int mostTokens = 8 * fakeSequence;
+
+struct Memory {
+  float table[fakePaddedVocabulary][fakeVocabulary], gradient[fakePaddedVocabulary][fakeVocabulary];
+  int32_t tokens[mostTokens], targets[mostTokens], prompt[fakeSequence], position;
+  RandomKey key;
+  float targetCount, learningRate, correction1, unused;
+  float lossSoFar, stepLoss, gradNorm, evalLoss, nextLogits[fakePaddedVocabulary];
+};
+
+class FakeDevice : public Device {
+public:
+  std::string describe() const override { return "a fake"; }
+  double peakFlops() const override { return 0; }
+  int64_t freeBytes() const override { return fakeWorld.freeBytes; }
+  int64_t usedBytes() const override { return 123; }
+  void *allocate(int64_t bytes) override {
+    ++fakeWorld.deviceAllocations;
+    return blocks.emplace_back(bytes, '\xFF').data();
+  }
+  void upload(void *to, const void *from, int64_t bytes) override { std::memcpy(to, from, bytes); }
+  void download(void *to, const void *from, int64_t bytes) override { upload(to, from, bytes); }
+
+private:
+  std::list<std::vector<char>> blocks;
+};
+
+float summedLoss(Memory &memory, int64_t rows, bool backward) {
+  float loss = 0;
+  for (int64_t row = 0; row < rows; ++row) {
+    const int32_t token = memory.tokens[row], target = memory.targets[row];
+    if (target < 0)
+      continue;
+    float total = 0;
+    for (const float logit : memory.table[token])
+      total += std::exp(logit);
+    loss += std::log(total) - memory.table[token][target];
+    for (int32_t id = 0; backward && id < fakeVocabulary; ++id)
+      memory.gradient[token][id] +=
+          (std::exp(memory.table[token][id]) / total - (id == target ? 1.0F : 0.0F)) /
+          memory.targetCount;
+  }
+  return loss;
+}
+
+void update(Memory &memory) {
+  float squares = 0;
+  for (int row = 0; row < fakeVocabulary; ++row) {
+    for (int id = 0; id < fakeVocabulary; ++id) {
+      squares += memory.gradient[row][id] * memory.gradient[row][id];
+      memory.table[row][id] -= memory.learningRate * memory.gradient[row][id];
+      memory.gradient[row][id] = 0;
+    }
+  }
+  memory.gradNorm = std::sqrt(squares);
+  memory.stepLoss = memory.key.step == fakeWorld.divergingStep ? NAN : memory.lossSoFar;
+  memory.lossSoFar = 0;
+}
+
+class FakeKernel : public Kernel {
+public:
+  std::string describe() const override { return "by hand"; }
+
+  void run(const Call &call) override {
+    Memory &memory = *static_cast<Memory *>(call.outputs[0]);
+    const auto entry = static_cast<Entry>(call.immediates[0]);
+    fakeWorld.launches.push_back({entry, memory.key, memory.targetCount, memory.learningRate,
+                                  memory.correction1, heapAllocations});
+    switch (entry) {
+    case Entry::Init:
+      std::memset(memory.table, 0, sizeof memory.table);
+      std::memset(memory.gradient, 0, sizeof memory.gradient);
+      memory.lossSoFar = 0;
+      break;
+    case Entry::Micro:
+    case Entry::Last:
+      memory.lossSoFar += summedLoss(memory, call.rows, true);
+      if (entry == Entry::Last)
+        update(memory);
+      break;
+    case Entry::Eval:
+      memory.evalLoss = summedLoss(memory, call.rows, false);
+      break;
+    case Entry::Logits:
+      std::ranges::fill(memory.nextLogits, 1e9F); // Padding that would win if it were looked at.
+      std::ranges::copy(memory.table[memory.prompt[memory.position]], memory.nextLogits);
+      break;
+    }
+  }
+};
+
+Manifest makeManifest(int microBatch) {
+  Manifest manifest;
+  manifest.microBatch = microBatch;
+  manifest.sequence = fakeSequence;
+  manifest.choices = {"loss: whole"};
+  manifest.optionalPrefix = "net.";
+  manifest.ignoredTensors = {"*.bias"};
+  const auto add = [&](const char *name, size_t offset,
+                       const std::vector<int64_t> &shape = {}) -> StateInfo & {
+    StateInfo &state = manifest.state.emplace_back();
+    state.name = name;
+    state.kind = StateKind::Input;
+    state.shape = state.storedShape = shape;
+    state.buffer = 1;
+    state.offset = static_cast<int64_t>(offset);
+    return state;
+  };
+  StateInfo &table = add("table", offsetof(Memory, table), {fakePaddedVocabulary, fakeVocabulary});
+  table.kind = StateKind::Parameter;
+  table.shape[0] = fakeVocabulary;
+  table.externals = {{"net.head", 2, false}, {"net.tail", 3, true}};
+  StateInfo &gradient =
+      add("gradient", offsetof(Memory, gradient), {fakePaddedVocabulary, fakeVocabulary});
+  gradient.kind = StateKind::Gradient;
+  gradient.parameter = "table";
+  add(states::tokens, offsetof(Memory, tokens), {microBatch, fakeSequence});
+  add(states::targets, offsetof(Memory, targets), {microBatch, fakeSequence});
+  add(states::prompt, offsetof(Memory, prompt), {1, fakeSequence});
+  add(states::position, offsetof(Memory, position));
+  add(states::random, offsetof(Memory, key), {4});
+  add(states::targetCount, offsetof(Memory, targetCount));
+  add(states::learningRate, offsetof(Memory, learningRate));
+  add(states::correction1, offsetof(Memory, correction1));
+  for (const char *name :
+       {states::beta1, states::beta2, states::beta1Complement, states::beta2Complement,
+        states::correction2, states::epsilon, states::weightDecay, states::clip})
+    add(name, offsetof(Memory, unused));
+  add(states::stepLoss, offsetof(Memory, stepLoss));
+  add(states::gradNorm, offsetof(Memory, gradNorm));
+  add(states::evalLoss, offsetof(Memory, evalLoss));
+  add(states::nextLogits, offsetof(Memory, nextLogits), {1, fakePaddedVocabulary});
+  return manifest;
+}
+
+std::unique_ptr<Device> makeDevice() {
+  if (!fakeWorld.hasDevice)
+    throw RunError("no device");
+  return std::make_unique<FakeDevice>();
+}
+
+std::unique_ptr<Kernel> makeKernel(Device &) {
+  ++fakeWorld.kernelsMade;
+  return std::make_unique<FakeKernel>();
+}
+
+} // namespace
+
+const Program &makeFakeProgram(const std::string &config, int microBatch) {
+  static constexpr BufferInfo buffers[] = {{0, 256}, {256, sizeof(Memory)}};
+  static constexpr KernelInfo kernels[] = {{"most", "generated", makeKernel},
+                                           {"logits", "generated", makeKernel}};
+  static constexpr OperandInfo operands[] = {{0, 0}, {1, 0}};
+  static constexpr uint32_t immediates[entryCount] = {0, 1, 2, 3, 4};
+  static LaunchInfo launches[entryCount];
+  static std::string configText, manifestText;
+  static Program program;
+
+  fakeWorld = {};
+  fakeWorld.launches.reserve(10000); // Recording must not count as the runtime's allocation.
+  configText = config;
+  manifestText = makeManifest(microBatch).toJson();
+  program = {
+      configText.c_str(), manifestText.c_str(), makeDevice, 256 + sizeof(Memory), buffers, kernels,
+      operands,           immediates,           {}};
+  for (int entry = 0; entry < entryCount; ++entry) {
+    const int kernel = static_cast<Entry>(entry) == Entry::Logits ? 1 : 0;
+    launches[entry] = {kernel, microBatch * fakeSequence, 0, 1, 1, -1, entry};
+    program.entries[entry] = {&launches[entry], 1};
+  }
+  return program;
+}
+
+} // namespace gptc
