@@ -26,8 +26,9 @@ struct OwnTile {
 };
 
 /// Two blocks on a multiprocessor hide each other's loads, but get only 128 registers a thread.
-template <int TotalColumns>
-inline constexpr int attentionBlocks = TotalColumns <= 64 ? 2 : 1;
+/// That is too few for larger heads, and for dK and dV together.
+template <int HeadSize>
+inline constexpr int attentionBlocks = HeadSize <= 64 ? 2 : 1;
 
 template <int HeadSize>
 __global__ void __launch_bounds__(attentionThreads, attentionBlocks<HeadSize>)
@@ -101,21 +102,21 @@ GPTC_DEVICE Scores scoreGradient(const Scores &p, Scores gradP,
   return gradP;
 }
 
-/// O · dO for each of this thread's own rows, which equals the sum of P ⊙ dP over the keys.
+/// Stores O · dO for each row of a tile, which equals the sum of P ⊙ dP over the keys.
 template <int HeadSize>
-GPTC_DEVICE Vector<float, Scores::side> dotRows(TileRows<const float> o,
-                                                TileRows<const float> gradO) {
-  return makeVector<Scores::side>([&](int i) {
+GPTC_DEVICE void storeDeltas(TileRows<const float> o, TileRows<const float> gradO, float *deltas) {
+  GPTC_UNROLL_BY(1)
+  for (int i = 0; i < Scores::side; ++i) {
     const int row = Scores::ownRow(i);
     float total = 0;
-    if (row < o.count) {
-      GPTC_UNROLL_BY(1)
+    if (row < o.count)
       for (int column = Scores::placeInRow(); column < HeadSize; column += Scores::rowThreads)
         total += loadScalar(o.data + row * o.stride + column) *
                  loadScalar(gradO.data + row * gradO.stride + column);
-    }
-    return Scores::reduceRow(total, Add());
-  });
+    total = Scores::reduceRow(total, Add());
+    if (row < o.count && Scores::placeInRow() == 0)
+      deltas[row] = total;
+  }
 }
 
 template <int HeadSize>
@@ -129,12 +130,9 @@ __global__ void __launch_bounds__(attentionThreads, attentionBlocks<HeadSize>)
   const int firstQuery = tile.position;
 
   const auto gradO = head.queryRows(gradients.gradO, shape.strideGradO, firstQuery);
-  const auto delta =
-      dotRows<HeadSize>(head.queryRows(gradients.o, shape.strideO, firstQuery), gradO);
-  GPTC_UNROLL
-  for (int i = 0; i < Scores::side; ++i)
-    if (Scores::placeInRow() == 0 && Scores::ownRow(i) < gradO.count)
-      gradients.deltas[head.indexOf(firstQuery + Scores::ownRow(i))] = delta[i];
+  // Read back for each tile, after the barriers of `multiply`: keeping them would spill registers.
+  storeDeltas<HeadSize>(head.queryRows(gradients.o, shape.strideO, firstQuery), gradO,
+                        gradients.deltas + head.indexOf(firstQuery));
 
   typename Tiles::Totals gradQ{};
   for (int firstKey = 0; firstKey <= firstQuery; firstKey += attentionTile) {
@@ -142,6 +140,7 @@ __global__ void __launch_bounds__(attentionThreads, attentionBlocks<HeadSize>)
     const Scores p = probabilities<own>(head, gradients.statistics, firstQuery, firstKey, needed);
     const uint32_t kept = head.template kept<own>(firstQuery, firstKey);
     const Scores gradP = head.drop(Tiles::multiply(gradO, head.v(firstKey), needed), kept);
+    const auto delta = head.template perQuery<own>(gradients.deltas, firstQuery);
     Tiles::accumulate(gradQ, scoreGradient<own>(p, gradP, delta, shape.scale), head.k(firstKey),
                       needed);
   }
@@ -149,7 +148,7 @@ __global__ void __launch_bounds__(attentionThreads, attentionBlocks<HeadSize>)
 }
 
 template <int HeadSize>
-__global__ void __launch_bounds__(attentionThreads, attentionBlocks<2 * HeadSize>)
+__global__ void __launch_bounds__(attentionThreads, 1)
     attentionKeyValueGradient(AttentionInputs inputs, AttentionGradients gradients) {
   using Tiles = AttentionTiles<HeadSize>;
   constexpr Owner own = Owner::Keys;

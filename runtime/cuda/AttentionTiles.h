@@ -110,7 +110,7 @@ public:
       if (needed.begin >= needed.end)
         continue;
       const int depth = paddedSize - first < chunkColumns ? paddedSize - first : chunkColumns;
-      GPTC_UNROLL_BY(2)
+      GPTC_UNROLL_BY(1)
       for (int column = 0; column < depth; column += 4)
         multiplyFour(scores, column);
     }
@@ -129,7 +129,7 @@ public:
         });
       stage(otherBuffer(), other, chunk * chunkColumns);
       syncBlock();
-      GPTC_UNROLL_BY(2)
+      GPTC_UNROLL_BY(1)
       for (int row = needed.begin; row < needed.end; row += 4)
         accumulateFour(totals, chunk, row);
     }
