@@ -48,8 +48,8 @@ void Gemm::run() const {
       return a.at(std::min(firstRow + row, m - 1), i);
     };
     for (int64_t i = 0; i < k; ++i)
-      panel[i] = {{packed(0, i), packed(1, i), packed(2, i), packed(3, i)},
-                  {packed(4, i), packed(5, i), packed(6, i), packed(7, i)}};
+      panel[i] = {Four{packed(0, i), packed(1, i), packed(2, i), packed(3, i)},
+                  Four{packed(4, i), packed(5, i), packed(6, i), packed(7, i)}};
 
     for (int64_t firstColumn = 0; firstColumn < n; firstColumn += tileColumns) {
       const float *columns[tileColumns];
