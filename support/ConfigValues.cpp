@@ -20,7 +20,7 @@ bool inRange(const KeyType &type, double number) {
 
 std::optional<Value> toNumber(const KeyType &type, const Value &value) {
   const auto *integer = std::get_if<int64_t>(&value);
-  const Value number = integer ? Value(static_cast<double>(*integer)) : value;
+  Value number = integer ? Value(static_cast<double>(*integer)) : value;
   if (std::holds_alternative<double>(number) && inRange(type, std::get<double>(number)))
     return number;
   return std::nullopt;

@@ -16,7 +16,7 @@ static Value toValue(const Json &json) {
     return {};
   if (json.is_boolean())
     return json.get<bool>();
-  if (json.is_number_integer() && !(json.is_number_unsigned() && json.get<uint64_t>() > INT64_MAX))
+  if (json.is_number_unsigned() ? json.get<uint64_t>() <= INT64_MAX : json.is_number_integer())
     return json.get<int64_t>();
   if (json.is_number())
     return json.get<double>();
