@@ -1,0 +1,55 @@
+// The exec dialect.
+#pragma once
+
+#include "mlir/Bytecode/BytecodeOpInterface.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/IR/Builders.h"
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/IR/SymbolTable.h"
+#include "mlir/Interfaces/InferTypeOpInterface.h"
+#include "support/KernelShapes.h"
+
+namespace gptc::exec {
+
+class SumRowsOp;
+
+/// Marks the ops that `exec.launch` can name.
+template <typename Op>
+// NOLINTNEXTLINE(bugprone-crtp-constructor-accessibility): as MLIR's own traits are declared.
+class KernelDefinition : public mlir::OpTrait::TraitBase<Op, KernelDefinition> {};
+
+/// The module attribute in which packing leaves the arena's size.
+inline constexpr llvm::StringLiteral arenaBytesAttrName = "exec.arena_bytes";
+
+/// Whether a kernel's index map depends on the column.
+inline bool variesWithColumn(mlir::AffineMap map) { return map.isFunctionOfDim(1); }
+/// A kernel's index map at column 0.
+mlir::AffineExpr rowStart(mlir::AffineMap map);
+
+int64_t bytesOf(mlir::Value buffer);
+
+/// Where a buffer lies in the `exec.alloc` or `exec.state` that it is a view of.
+struct Range {
+  mlir::Value root;
+  int64_t offset, bytes;
+};
+Range rangeOf(mlir::Value buffer);
+
+/// The first and last launches, counted within an entry point, that use a scratch buffer.
+struct Lifetime {
+  int64_t first, last;
+};
+
+} // namespace gptc::exec
+
+#include "gptc/Dialect/Exec/Dialect.h.inc"
+#define GET_OP_CLASSES
+#include "gptc/Dialect/Exec/Ops.h.inc"
+
+namespace gptc::exec {
+
+/// The lifetime of each `exec.alloc` that a launch in `entry` uses, in order of first use.
+llvm::MapVector<mlir::Value, Lifetime> scratchLifetimes(mlir::Block &entry);
+
+} // namespace gptc::exec

@@ -1,0 +1,210 @@
+// The exec dialect: buffers, the launches that use them, and the kernels that they launch.
+#ifndef GPTC_EXEC_OPS
+#define GPTC_EXEC_OPS
+
+include "mlir/IR/BuiltinAttributes.td"
+include "mlir/IR/OpBase.td"
+include "mlir/IR/SymbolInterfaces.td"
+include "mlir/Interfaces/InferTypeOpInterface.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+def Exec_Dialect : Dialect {
+  let name = "exec";
+  let cppNamespace = "::gptc::exec";
+  let summary = "Kernels, buffers and launches";
+  let description = [{
+    An entry point is a straight line of launches over one-dimensional buffers. Everything that
+    the emitter prints has been decided here.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::math::MathDialect"];
+}
+
+class Exec_Op<string mnemonic, list<Trait> traits = []> : Op<Exec_Dialect, mnemonic, traits>;
+
+def Exec_Buffer : MemRefRankOf<[F32, BF16, F16, I32], [1]>;
+def Exec_Number : AnyTypeOf<[F32, I32]>;
+def Exec_Count : ConfinedAttr<I64Attr, [IntPositive]>;
+def Exec_Offset : ConfinedAttr<I64Attr, [IntNonNegative]>;
+
+def Exec_AllocOp : Exec_Op<"alloc", [MemoryEffects<[MemAlloc]>]> {
+  let summary = "A scratch buffer, which lives from the first launch that uses it to the last";
+  let description = [{ `arena` is the byte offset that packing gives it. }];
+  let arguments = (ins OptionalAttr<Exec_Offset>:$arena);
+  let results = (outs Exec_Buffer:$buffer);
+  let assemblyFormat = "(`arena` $arena^)? attr-dict `:` type($buffer)";
+}
+
+def Exec_StateOp : Exec_Op<"state", [Pure, DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+  let summary = "The memory of a `gpt.state`";
+  let arguments = (ins FlatSymbolRefAttr:$state);
+  let results = (outs Exec_Buffer:$buffer);
+  let assemblyFormat = "$state attr-dict `:` type($buffer)";
+}
+
+def Exec_ViewOp : Exec_Op<"view", [Pure, SameOperandsAndResultElementType]> {
+  let summary = "A range of a buffer's elements, which must lie inside it";
+  let arguments = (ins Exec_Buffer:$source, Exec_Offset:$offset);
+  let results = (outs Exec_Buffer:$buffer);
+  let assemblyFormat = "$source `[` $offset `]` attr-dict `:` type($source) `to` type($buffer)";
+  let hasVerifier = 1;
+}
+
+def Exec_LaunchOp : Exec_Op<"launch", [AttrSizedOperandSegments,
+                                       DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+  let summary = "Runs a kernel";
+  let description = [{
+    The launch reads nothing outside its inputs and outputs, and writes nothing outside its outputs
+    and workspace. A generated kernel's arguments are the inputs, the outputs and the immediates.
+
+    ```mlir
+    exec.launch @exp rows 8 ins(%x : memref<1024xf32>) outs(%y : memref<1024xf32>)
+    ```
+  }];
+  let arguments = (ins FlatSymbolRefAttr:$kernel, Exec_Count:$rows, Variadic<Exec_Buffer>:$inputs,
+                       Variadic<Exec_Buffer>:$outputs, Optional<Exec_Buffer>:$workspace,
+                       OptionalAttr<TypedArrayAttrBase<AnyAttrOf<[I32Attr, F32Attr]>,
+                                                       "32-bit scalars">>:$immediates);
+  let assemblyFormat = [{
+    $kernel `rows` $rows (`ins` `(` $inputs^ `:` type($inputs) `)`)?
+    `outs` `(` $outputs `:` type($outputs) `)`
+    (`workspace` `(` $workspace^ `:` type($workspace) `)`)? (`with` $immediates^)? attr-dict
+  }];
+}
+
+def KernelDefinition : NativeOpTrait<"KernelDefinition"> { let cppNamespace = "::gptc::exec"; }
+
+class Exec_DefinitionOp<string mnemonic, list<Trait> traits = []>
+    : Exec_Op<mnemonic, traits # [Symbol, KernelDefinition, HasParent<"::mlir::ModuleOp">]> {
+  let assemblyFormat = "$sym_name attr-dict";
+}
+
+def Exec_MatmulOp : Exec_DefinitionOp<"matmul"> {
+  let summary = "A library GEMM; see `MatmulShape`. `strides` are those of A, B and C";
+  let arguments = (ins SymbolNameAttr:$sym_name, Exec_Count:$m, Exec_Count:$n, Exec_Count:$k,
+                       ConfinedAttr<DenseI64ArrayAttr, [DenseArrayCount<3>]>:$strides,
+                       UnitAttr:$transpose_a, UnitAttr:$transpose_b, UnitAttr:$bias,
+                       UnitAttr:$accumulate);
+  let extraClassDeclaration = "MatmulShape getShape();";
+}
+
+def Exec_AttentionOp : Exec_DefinitionOp<"attention"> {
+  let summary = "Tiled attention; see `AttentionShape`";
+  let description = [{ `strides` are those of Q, K, V and O, then backward of dO, dQ, dK and dV. }];
+  let arguments = (ins SymbolNameAttr:$sym_name, Exec_Count:$sequence, Exec_Count:$heads,
+                       Exec_Count:$key_heads, Exec_Count:$head_size, F32Attr:$scale,
+                       F32Attr:$dropout, DenseI64ArrayAttr:$strides, UnitAttr:$backward);
+  let extraClassDeclaration = "AttentionShape getShape();";
+  let hasVerifier = 1;
+}
+
+def Exec_ScatterOp : Exec_DefinitionOp<"scatter"> {
+  let summary = "Adds rows into a table; see `ScatterShape`";
+  let arguments = (ins SymbolNameAttr:$sym_name, Exec_Count:$table_rows, Exec_Count:$columns,
+                       Exec_Count:$stride, OptionalAttr<Exec_Offset>:$skipped);
+  let extraClassDeclaration = "ScatterShape getShape();";
+}
+
+def Exec_KernelOp : Exec_DefinitionOp<"kernel", [IsolatedFromAbove, SingleBlock, NoTerminator]> {
+  let summary = "A generated kernel over rows by `columns`";
+  let description = [{
+    The region computes one element with scalar ops. Once staged, it computes one row instead, and
+    whatever varies along the row is inside an `exec.sweep`. Under CUDA, `team` holds the threads
+    that share a row and the lanes of each.
+
+    ```mlir
+    exec.kernel @exp columns 128 {
+    ^bb0(%x: memref<?xf32>, %y: memref<?xf32>):
+      %0 = exec.load %x[affine_map<(r, c) -> (r * 128 + c)>] : memref<?xf32> -> f32
+      %1 = math.exp %0 : f32
+      exec.store %1, %y[affine_map<(r, c) -> (r * 128 + c)>] : f32, memref<?xf32>
+    }
+    ```
+  }];
+  let arguments = (ins SymbolNameAttr:$sym_name, Exec_Count:$columns,
+                       OptionalAttr<ConfinedAttr<DenseI64ArrayAttr, [DenseArrayCount<2>]>>:$team);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "$sym_name `columns` $columns (`team` $team^)? $region attr-dict";
+  let extraClassDeclaration = [{
+    /// The kernel's sums over rows, in the order of their outputs.
+    ::llvm::SmallVector<SumRowsOp, 4> getSums();
+  }];
+}
+
+def Exec_LoadOp : Exec_Op<"load", [Pure]> {
+  let summary = "Loads an element as f32 or i32";
+  let description = [{
+    The map takes the row and the column, and `index`, if there is one, as its symbol. It either
+    ignores the column or adds it once. All loads see the buffers as they were at the launch,
+    except those that staging adds to read back a stored value.
+  }];
+  let arguments = (ins Exec_Buffer:$buffer, AffineMapAttr:$map, Optional<I32>:$index);
+  let results = (outs Exec_Number:$result);
+  let assemblyFormat = "$buffer `[` $map (`,` $index^)? `]` attr-dict `:` type($buffer) `->` type($result)";
+  let hasVerifier = 1;
+}
+
+def Exec_StoreOp : Exec_Op<"store", [MemoryEffects<[MemWrite]>]> {
+  let summary = "Rounds a value to the buffer's type and stores it, with a map as in `exec.load`";
+  let arguments = (ins Exec_Number:$value, Exec_Buffer:$buffer, AffineMapAttr:$map);
+  let assemblyFormat = "$value `,` $buffer `[` $map `]` attr-dict `:` type($value) `,` type($buffer)";
+  let hasVerifier = 1;
+}
+
+def Exec_IndexOp : Exec_Op<"index", [Pure]> {
+  let summary = "The column, or a function of the row";
+  let arguments = (ins AffineMapAttr:$map);
+  let results = (outs I32:$result);
+  let assemblyFormat = "$map attr-dict";
+  let hasVerifier = 1;
+}
+
+def Exec_RowKeyOp : Exec_Op<"row_key", [Pure]> {
+  let summary = "The row's random key; see `rowKey`";
+  let arguments = (ins MemRefRankOf<[I32], [1]>:$key, I32:$site, Exec_Count:$rows_per_sample);
+  let results = (outs I64:$result);
+  let assemblyFormat = "$key `,` $site `rows_per_sample` $rows_per_sample attr-dict `:` type($key)";
+}
+
+def Exec_UniformOp : Exec_Op<"uniform", [Pure]> {
+  let summary = "The column's uniform value under a row's key";
+  let arguments = (ins I64:$key);
+  let results = (outs F32:$result);
+  let assemblyFormat = "$key attr-dict";
+}
+
+def Exec_ReduceOp : Exec_Op<"reduce", [Pure, HasParent<"KernelOp">]> {
+  let summary = "A value's sum, or its log-sum-exp, along the row";
+  let arguments = (ins F32:$value, UnitAttr:$log_sum_exp);
+  let results = (outs F32:$result);
+  let assemblyFormat = "(`log_sum_exp` $log_sum_exp^)? $value attr-dict";
+}
+
+def Exec_SumRowsOp : Exec_Op<"sum_rows", [MemoryEffects<[MemWrite]>]> {
+  let summary = "Sums a value over all rows into an output, for each column or once";
+  let description = [{ These outputs come after the kernel's other ones. }];
+  let arguments = (ins F32:$value, MemRefRankOf<[F32], [1]>:$buffer, UnitAttr:$per_column,
+                       UnitAttr:$accumulate);
+  let assemblyFormat = "$value `into` $buffer attr-dict `:` type($buffer)";
+  let extraClassDeclaration = "RowSum getShape();";
+}
+
+def Exec_SweepOp : Exec_Op<"sweep", [RecursiveMemoryEffects, SingleBlock, HasParent<"KernelOp">]> {
+  let summary = "One pass over the row's columns";
+  let description = [{
+    Each result reduces a yielded value along the row: by log-sum-exp where `log_sum_exp` is true,
+    and otherwise by sum.
+  }];
+  let arguments = (ins DenseBoolArrayAttr:$log_sum_exp);
+  let results = (outs Variadic<F32>:$results);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "$log_sum_exp (`->` type($results)^)? $region attr-dict";
+  let hasRegionVerifier = 1;
+}
+
+def Exec_YieldOp : Exec_Op<"yield", [Pure, Terminator, HasParent<"SweepOp">]> {
+  let summary = "Ends a sweep with the values to reduce";
+  let arguments = (ins Variadic<F32>:$values);
+  let assemblyFormat = "$values attr-dict";
+}
+
+#endif

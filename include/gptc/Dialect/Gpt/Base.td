@@ -1,0 +1,46 @@
+// The gpt dialect, and the types and traits that its ops share.
+#ifndef GPTC_GPT_BASE
+#define GPTC_GPT_BASE
+
+include "mlir/IR/OpBase.td"
+
+def Gpt_Dialect : Dialect {
+  let name = "gpt";
+  let cppNamespace = "::gptc::gpt";
+  let summary = "Tensors and state of a training step";
+  let description = [{
+    Tensors are values. Only the state ops have effects. A tensor's last dimension is its
+    *columns* and the others, flattened, are its *rows*. A dynamic dimension is the batch, and is
+    bound when the entry points are built.
+  }];
+  let useDefaultAttributePrinterParser = 1;
+}
+
+def Gpt_Floats : RankedTensorOf<[F32, BF16, F16]>;
+def Gpt_Ids : RankedTensorOf<[I32]>;
+def Gpt_Tensor : RankedTensorOf<[F32, BF16, F16, I32]>;
+def Gpt_Scalar : 0DTensorOf<[F32]>;
+def Gpt_RandomKey : ConfinedType<1DTensorOf<[I32]>,
+    [CPred<"::llvm::cast<::mlir::ShapedType>($_self).getDimSize(0) == 4">], "tensor<4xi32>">;
+
+def Gpt_Rate : ConfinedAttr<F64Attr, [AttrConstraint<
+    CPred<"::gptc::gpt::isRate(::llvm::cast<::mlir::FloatAttr>($_self).getValueAsDouble())">,
+    "that is at least 0 and below 1">]>;
+def Gpt_Positive : ConfinedAttr<F64Attr, [AttrConstraint<
+    CPred<"::llvm::cast<::mlir::FloatAttr>($_self).getValueAsDouble() > 0">, "that is positive">]>;
+def Gpt_Count : ConfinedAttr<I64Attr, [IntPositive]>;
+def Gpt_Index : ConfinedAttr<I64Attr, [IntNonNegative]>;
+
+class Gpt_Trait<string name> : NativeOpTrait<name> { let cppNamespace = "::gptc::gpt"; }
+// The op can be part of a generated kernel.
+def Primitive : Gpt_Trait<"Primitive">;
+// The op only names memory: it moves no data if its tensors are placed well.
+def View : Gpt_Trait<"View">;
+// The op is a library call that can add its result to what is already there.
+def Accumulating : Gpt_Trait<"Accumulating">;
+
+class Gpt_Op<string mnemonic, list<Trait> traits = []> : Op<Gpt_Dialect, mnemonic, traits> {
+  let assemblyFormat = "operands attr-dict `:` functional-type(operands, results)";
+}
+
+#endif

@@ -1,0 +1,91 @@
+// Lets gradients and decompositions be written as formulas.
+#pragma once
+
+#include "gptc/Dialect/Gpt/Ops.h"
+
+namespace gptc::gpt {
+
+/// A tensor together with the place where arithmetic on it is built.
+class Expr : public mlir::Value {
+public:
+  Expr(ExprBuilder &builder, mlir::Value value) : mlir::Value(value), builder(&builder) {}
+
+  ExprBuilder &getBuilder() const { return *builder; }
+  /// A constant of this tensor's element type.
+  Expr constant(double value) const;
+
+  template <typename Op>
+  Expr apply() const;
+  template <typename Op>
+  Expr apply(mlir::Value rhs) const;
+
+  Expr reduce(Reduction reduction) const;
+  Expr rowMean() const;
+  /// The sum of all rows, in f32.
+  Expr sumRows() const;
+  /// The sum of all elements, as an f32 scalar.
+  Expr total() const;
+  Expr reshape(llvm::ArrayRef<int64_t> shape) const;
+  Expr convert(mlir::Type element) const;
+  llvm::SmallVector<Expr, 3> split(int64_t dimension, llvm::ArrayRef<int64_t> sizes) const;
+
+private:
+  ExprBuilder *builder;
+};
+
+class ExprBuilder {
+public:
+  ExprBuilder(mlir::OpBuilder &ops, mlir::Location location) : ops(ops), location(location) {}
+
+  Expr operator()(mlir::Value value) { return {*this, value}; }
+
+  template <typename Op, typename... Arguments>
+  Op create(Arguments &&...arguments) {
+    return Op::create(ops, location, std::forward<Arguments>(arguments)...);
+  }
+  template <typename Op, typename... Arguments>
+  Expr make(Arguments &&...arguments) {
+    return {*this, create<Op>(std::forward<Arguments>(arguments)...).getResult()};
+  }
+
+  Expr constant(double value, mlir::Type element, bool late = false);
+  Expr constant(double value) { return constant(value, ops.getF32Type()); }
+  Expr filled(mlir::RankedTensorType type, double value);
+  Expr iota(llvm::ArrayRef<int64_t> shape, int64_t dimension);
+  Expr uniform(llvm::ArrayRef<int64_t> shape, mlir::Value key, int64_t site);
+  Expr where(mlir::Value lhs, Comparison comparison, mlir::Value rhs, mlir::Value chosen,
+             mlir::Value otherwise);
+  Expr concat(mlir::ValueRange pieces, int64_t dimension);
+
+  /// The type with `element`s that all of `values` broadcast to.
+  static mlir::RankedTensorType broadcastType(mlir::ValueRange values, mlir::Type element);
+
+  mlir::OpBuilder &ops;
+
+private:
+  mlir::Location location;
+};
+
+template <typename Op>
+Expr Expr::apply() const {
+  return builder->make<Op>(getType(), mlir::Value(*this));
+}
+
+template <typename Op>
+Expr Expr::apply(mlir::Value rhs) const {
+  const mlir::Value lhs = *this;
+  return builder->make<Op>(ExprBuilder::broadcastType({lhs, rhs}, typeOf(lhs).getElementType()),
+                           lhs, rhs);
+}
+
+Expr operator-(Expr x);
+Expr operator+(Expr lhs, Expr rhs);
+Expr operator-(Expr lhs, Expr rhs);
+Expr operator*(Expr lhs, Expr rhs);
+Expr operator/(Expr lhs, Expr rhs);
+Expr operator+(Expr lhs, double rhs);
+Expr operator-(double lhs, Expr rhs);
+Expr operator*(Expr lhs, double rhs);
+Expr operator/(double lhs, Expr rhs);
+
+} // namespace gptc::gpt

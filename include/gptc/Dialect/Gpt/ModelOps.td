@@ -1,0 +1,167 @@
+// The ops that models are written in, each followed by the op that autodiff makes of it. Gradient
+// ops take the forward op's inputs and redo its cheap work, so that less is kept alive.
+
+defvar SameElements = SameOperandsAndResultElementType;
+
+def Gpt_PositionsOp : Gpt_RuleOp<"positions", "bt->bt", "t", [Decomposable]> {
+  let summary = "Each token's position in its sequence";
+  let arguments = (ins Gpt_Ids:$tokens);
+  let results = (outs Gpt_Ids:$result);
+}
+
+def Gpt_EmbeddingOp : Gpt_RuleOp<"embedding", "vd,*->*d", "v",
+                                 [Primitive, Differentiable, AllElementTypesMatch<["table", "result"]>]> {
+  let summary = "result[i, :] = table[ids[i], :]";
+  let description = [{ The row `padding`, if there is one, gets no gradient from its lookups. }];
+  let arguments = (ins Gpt_Floats:$table, Gpt_Ids:$ids, OptionalAttr<Gpt_Index>:$padding);
+  let results = (outs Gpt_Floats:$result);
+}
+
+def Gpt_LinearOp : Gpt_RuleOp<"linear", "*k,nk,n->*n", "",
+                              [Differentiable, Decomposable, SameElements]> {
+  let summary = "input · weightᵀ + bias";
+  let description = [{
+    ```mlir
+    %y = gpt.linear %x, %w : (tensor<?x64x128xf32>, tensor<512x128xf32>) -> tensor<?x64x512xf32>
+    ```
+  }];
+  let arguments = (ins Gpt_Floats:$input, Gpt_Floats:$weight, Optional<Gpt_Floats>:$bias);
+  let results = (outs Gpt_Floats:$result);
+}
+
+def Gpt_LayerNormOp : Gpt_RuleOp<"layer_norm", "*c,c,c->*c", "c",
+                                 [Differentiable, Decomposable, SameElements]> {
+  let summary = "(x - mean(x)) / sqrt(variance(x) + epsilon) × gain + bias, for each row";
+  let arguments = (ins Gpt_Floats:$input, Gpt_Floats:$gain, Optional<Gpt_Floats>:$bias,
+                       Gpt_Positive:$epsilon);
+  let results = (outs Gpt_Floats:$result);
+}
+
+def Gpt_RmsNormOp : Gpt_RuleOp<"rms_norm", "*c,c->*c", "c",
+                               [Differentiable, Decomposable, SameElements]> {
+  let summary = "x / sqrt(mean(x²) + epsilon) × gain, for each row";
+  let arguments = (ins Gpt_Floats:$input, Gpt_Floats:$gain, Gpt_Positive:$epsilon);
+  let results = (outs Gpt_Floats:$result);
+}
+
+def Gpt_NormGradOp : Gpt_RuleOp<"norm_grad", "*c,c,*c->*c,c", "c", [Decomposable]> {
+  let summary = "The gradients of a norm's input and gain; `centered` for LayerNorm";
+  let arguments = (ins Gpt_Floats:$input, Gpt_Floats:$gain, Gpt_Floats:$gradient,
+                       Gpt_Positive:$epsilon, UnitAttr:$centered);
+  let results = (outs Gpt_Floats:$inputGradient, Gpt_Floats:$gainGradient);
+}
+
+def Gpt_GeluOp : Gpt_RuleOp<"gelu", "*->*", "", [Differentiable, Decomposable, SameElements]> {
+  let summary = "x (1 + erf(x / √2)) / 2";
+  let description = [{ With `tanh`, x (1 + tanh(√(2/π) (x + 0.044715 x³))) / 2. }];
+  let arguments = (ins Gpt_Floats:$input, UnitAttr:$tanh);
+  let results = (outs Gpt_Floats:$result);
+}
+
+def Gpt_GeluGradOp : Gpt_RuleOp<"gelu_grad", "*,*->*", "", [Decomposable, SameElements]> {
+  let summary = "gradient × gelu'(input)";
+  let arguments = (ins Gpt_Floats:$input, Gpt_Floats:$gradient, UnitAttr:$tanh);
+  let results = (outs Gpt_Floats:$result);
+}
+
+def Gpt_SwigluOp : Gpt_RuleOp<"swiglu", "*,*->*", "",
+                              [Differentiable, Decomposable, SameElements]> {
+  let summary = "gate × sigmoid(gate) × up";
+  let arguments = (ins Gpt_Floats:$gate, Gpt_Floats:$up);
+  let results = (outs Gpt_Floats:$result);
+}
+
+def Gpt_SwigluGradOp : Gpt_RuleOp<"swiglu_grad", "*,*,*->*,*", "", [Decomposable, SameElements]> {
+  let summary = "The gradients of SwiGLU's two inputs";
+  let arguments = (ins Gpt_Floats:$gate, Gpt_Floats:$up, Gpt_Floats:$gradient);
+  let results = (outs Gpt_Floats:$gateGradient, Gpt_Floats:$upGradient);
+}
+
+def Gpt_DropoutOp : Gpt_RuleOp<"dropout", "*c,_->*c", "",
+                               [Differentiable, Decomposable, AllTypesMatch<["input", "result"]>]> {
+  let summary = "Zeroes each element with probability `rate`, and divides the others by 1 - rate";
+  let description = [{
+    Models leave `key` and `site` out; the training entry point gets both. Without a key the op
+    does nothing.
+  }];
+  let arguments = (ins Gpt_Floats:$input, Optional<Gpt_RandomKey>:$key, Gpt_Rate:$rate,
+                       DefaultValuedOptionalAttr<Gpt_Index, "0">:$site);
+  let results = (outs Gpt_Floats:$result);
+}
+
+def Gpt_RotaryTableOp : Gpt_RuleOp<"rotary_table", "->t1e,t1e", "te", [Decomposable]> {
+  let summary = "cos and sin of position × theta^(-i/e), for the e pairs i of a head";
+  let arguments = (ins Gpt_Positive:$theta);
+  let results = (outs StaticShapeTensorOf<[F32]>:$cos, StaticShapeTensorOf<[F32]>:$sin);
+  let assemblyFormat = "attr-dict `:` type($cos) `,` type($sin)";
+}
+
+def Gpt_RotaryOp : Gpt_RuleOp<"rotary", "bth(2e),t1e,t1e->bth(2e)", "",
+                              [Decomposable, SameElements]> {
+  let summary = "Rotates lanes (i, i + e) of each head: (a, b) to (a cos - b sin, b cos + a sin)";
+  let arguments = (ins Gpt_Floats:$input, Gpt_Floats:$cos, Gpt_Floats:$sin);
+  let results = (outs Gpt_Floats:$result);
+}
+
+def Gpt_AttentionOp : Gpt_Op<"attention", [Pure, HasDimensionRule, Differentiable]> {
+  let summary = "softmax(scale × query · keyᵀ, causally masked) · value";
+  let description = [{
+    Tensors are [batch, sequence, heads, head size]. The key heads must divide the query heads, and
+    each serves that many consecutive ones. `statistics`, [batch, heads, sequence], is each row's
+    log-sum-exp, kept for the backward pass; it takes no gradient. `dropout` applies to the
+    probabilities, as `gpt.dropout` would.
+  }];
+  let arguments = (ins Gpt_Floats:$query, Gpt_Floats:$key, Gpt_Floats:$value,
+                       Optional<Gpt_RandomKey>:$randomKey, Gpt_Positive:$scale,
+                       DefaultValuedOptionalAttr<Gpt_Rate, "0.0">:$dropout,
+                       DefaultValuedOptionalAttr<Gpt_Index, "0">:$site);
+  let results = (outs Gpt_Floats:$result, RankedTensorOf<[F32]>:$statistics);
+}
+
+def Gpt_AttentionGradOp : Gpt_RuleOp<"attention_grad",
+    "bt(kg)h,btkh,btkh,bt(kg)h,b(kg)t,bt(kg)h,_->bt(kg)h,btkh,btkh", "th", []> {
+  let summary = "The gradients of attention's query, key and value";
+  let arguments = (ins Gpt_Floats:$query, Gpt_Floats:$key, Gpt_Floats:$value, Gpt_Floats:$output,
+                       RankedTensorOf<[F32]>:$statistics, Gpt_Floats:$gradient,
+                       Optional<Gpt_RandomKey>:$randomKey, Gpt_Positive:$scale,
+                       DefaultValuedOptionalAttr<Gpt_Rate, "0.0">:$dropout,
+                       DefaultValuedOptionalAttr<Gpt_Index, "0">:$site);
+  let results = (outs Gpt_Floats:$queryGradient, Gpt_Floats:$keyGradient,
+                      Gpt_Floats:$valueGradient);
+}
+
+def Gpt_CrossEntropyOp : Gpt_RuleOp<"cross_entropy", "*v,*->", "",
+                                    [Differentiable, Decomposable]> {
+  let summary = "The sum of -ln softmax(logits)[target] over the counted targets";
+  let description = [{
+    A negative target is not counted. The sum is divided later, by the count of the whole global
+    batch. Columns from `classes` on are padding and stay out of the softmax, so there must be at
+    least that many.
+  }];
+  let arguments = (ins Gpt_Floats:$logits, Gpt_Ids:$targets, OptionalAttr<Gpt_Count>:$classes);
+  let results = (outs Gpt_Scalar:$loss);
+  let hasVerifier = 1;
+}
+
+def Gpt_CrossEntropyGradOp : Gpt_RuleOp<"cross_entropy_grad", "*v,*,->*v", "", [Decomposable]> {
+  let summary = "seed × (softmax(logits) - one_hot(target)), and 0 for an uncounted target";
+  let arguments = (ins Gpt_Floats:$logits, Gpt_Ids:$targets, Gpt_Scalar:$seed,
+                       OptionalAttr<Gpt_Count>:$classes);
+  let results = (outs Gpt_Floats:$result);
+}
+
+def Gpt_LinearCrossEntropyOp : Gpt_RuleOp<"linear_cross_entropy", "*k,vk,*->", "k",
+                                          [Differentiable]> {
+  let summary = "cross_entropy(linear(input, weight), targets), without the whole logits";
+  let arguments = (ins Gpt_Floats:$input, Gpt_Floats:$weight, Gpt_Ids:$targets,
+                       OptionalAttr<Gpt_Count>:$classes);
+  let results = (outs Gpt_Scalar:$loss);
+}
+
+def Gpt_LinearCrossEntropyGradOp : Gpt_RuleOp<"linear_cross_entropy_grad", "*k,vk,*,->*k,vk", "k",
+                                              []> {
+  let summary = "The gradients of the fused loss's input and weight";
+  let arguments = (ins Gpt_Floats:$input, Gpt_Floats:$weight, Gpt_Ids:$targets, Gpt_Scalar:$seed,
+                       OptionalAttr<Gpt_Count>:$classes);
+  let results = (outs Gpt_Floats:$inputGradient, Gpt_Floats:$weightGradient);
+}

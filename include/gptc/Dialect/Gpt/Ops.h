@@ -1,0 +1,59 @@
+// The gpt dialect.
+#pragma once
+
+#include "gptc/Dialect/Gpt/DimensionRule.h"
+#include "mlir/Bytecode/BytecodeOpInterface.h"
+#include "mlir/IR/Builders.h"
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/IR/SymbolTable.h"
+#include "mlir/Interfaces/InferTypeOpInterface.h"
+#include "mlir/Interfaces/SideEffectInterfaces.h"
+
+namespace gptc::gpt {
+
+class ExprBuilder;
+class StateOp;
+
+/// The arguments and results of `Differentiable::differentiate`.
+struct Gradients {
+  llvm::SmallVector<mlir::Value> ofResults;  ///< Null where the loss does not depend on a result.
+  llvm::SmallVector<bool> wanted;            ///< Whether each operand depends on a parameter.
+  llvm::SmallVector<mlir::Value> ofOperands; ///< Null until set; unwanted ones are ignored.
+};
+
+// NOLINTBEGIN(bugprone-crtp-constructor-accessibility): MLIR's own traits are declared this way.
+template <typename Op>
+class Primitive : public mlir::OpTrait::TraitBase<Op, Primitive> {};
+template <typename Op>
+class View : public mlir::OpTrait::TraitBase<Op, View> {};
+template <typename Op>
+class Accumulating : public mlir::OpTrait::TraitBase<Op, Accumulating> {};
+// NOLINTEND(bugprone-crtp-constructor-accessibility)
+
+constexpr bool isRate(double value) { return value >= 0 && value < 1; }
+
+inline mlir::RankedTensorType typeOf(mlir::Value tensor) {
+  return llvm::cast<mlir::RankedTensorType>(tensor.getType());
+}
+inline llvm::ArrayRef<int64_t> shapeOf(mlir::Value tensor) { return typeOf(tensor).getShape(); }
+inline int64_t columnsOf(llvm::ArrayRef<int64_t> shape) { return shape.empty() ? 1 : shape.back(); }
+inline int64_t rowsOf(llvm::ArrayRef<int64_t> shape) {
+  return shape.empty() ? 1 : mlir::ShapedType::getNumElements(shape.drop_back());
+}
+/// `tensor`'s type with another last dimension.
+mlir::RankedTensorType withColumns(mlir::Value tensor, int64_t columns);
+
+/// The module attribute that holds a `FileNamesAttr`.
+inline constexpr llvm::StringLiteral fileNamesAttrName = "gpt.file_names";
+/// A forward graph is a function of this name, from tokens and targets to the loss and the logits.
+inline constexpr llvm::StringLiteral forwardName = "forward";
+
+} // namespace gptc::gpt
+
+#include "gptc/Dialect/Gpt/Dialect.h.inc"
+#include "gptc/Dialect/Gpt/Enums.h.inc"
+#include "gptc/Dialect/Gpt/Interfaces.h.inc"
+#define GET_ATTRDEF_CLASSES
+#include "gptc/Dialect/Gpt/Attributes.h.inc"
+#define GET_OP_CLASSES
+#include "gptc/Dialect/Gpt/Ops.h.inc"

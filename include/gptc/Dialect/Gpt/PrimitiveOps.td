@@ -1,0 +1,131 @@
+// The ops that model ops decompose into. All but the GEMM and the scatter are generated code.
+
+def Gpt_ConstantOp : Gpt_Op<"constant", [Pure]> {
+  let summary = "A scalar";
+  let description = [{
+    A kernel has the value built in, unless it is `late`: then it is a launch argument, so that
+    kernels that differ only in it can be merged.
+
+    ```mlir
+    %half = gpt.constant 0.5 : tensor<f32>
+    ```
+  }];
+  let arguments = (ins F64Attr:$value, UnitAttr:$late);
+  let results = (outs 0DTensorOf<[F32, BF16, F16, I32]>:$result);
+  let assemblyFormat = "(`late` $late^)? $value attr-dict `:` type($result)";
+}
+
+// Operands broadcast to the result as in NumPy: dimensions align on the right, and 1 stretches.
+class Gpt_ElementwiseOp<string mnemonic, string formula, list<Trait> traits>
+    : Gpt_Op<mnemonic, traits # [Pure, Primitive, HasDimensionRule, HasScalarForm]> {
+  let summary = formula;
+  let results = (outs Gpt_Tensor:$result);
+  code ruleDefinition = [{
+    ::llvm::FailureOr<DimensionRule> $cppClass::getDimensionRule() {
+      return DimensionRule::broadcasting(*this);
+    }
+  }];
+  let extraClassDefinition = ruleDefinition;
+}
+
+// An elementwise op that is one scalar op.
+class Gpt_ArithmeticOp<string mnemonic, string formula, string scalarOp, list<Trait> traits>
+    : Gpt_ElementwiseOp<mnemonic, formula, traits # [SameOperandsAndResultElementType]> {
+  let extraClassDefinition = ruleDefinition # [{
+    ::mlir::Value $cppClass::scalarize(::mlir::OpBuilder &builder, ::mlir::ValueRange scalars) {
+      return ::mlir::}] # scalarOp # [{::create(builder, getLoc(), builder.getF32Type(), scalars);
+    }
+  }];
+}
+
+class Gpt_UnaryOp<string mnemonic, string formula, string scalarOp>
+    : Gpt_ArithmeticOp<mnemonic, formula, scalarOp, []> {
+  let arguments = (ins Gpt_Floats:$input);
+}
+
+class Gpt_BinaryOp<string mnemonic, string formula, string scalarOp, list<Trait> traits = []>
+    : Gpt_ArithmeticOp<mnemonic, formula, scalarOp, traits> {
+  let arguments = (ins Gpt_Floats:$lhs, Gpt_Floats:$rhs);
+}
+
+def Gpt_AddOp : Gpt_BinaryOp<"add", "lhs + rhs", "arith::AddFOp", [Differentiable]>;
+def Gpt_SubOp : Gpt_BinaryOp<"sub", "lhs - rhs", "arith::SubFOp", [Differentiable]>;
+def Gpt_MulOp : Gpt_BinaryOp<"mul", "lhs × rhs", "arith::MulFOp", [Differentiable]>;
+def Gpt_DivOp : Gpt_BinaryOp<"div", "lhs / rhs", "arith::DivFOp">;
+def Gpt_PowOp : Gpt_BinaryOp<"pow", "lhs to the power of rhs", "math::PowFOp">;
+def Gpt_NegOp : Gpt_UnaryOp<"neg", "-x", "arith::NegFOp">;
+def Gpt_ExpOp : Gpt_UnaryOp<"exp", "exp(x)", "math::ExpOp">;
+def Gpt_LogOp : Gpt_UnaryOp<"log", "ln(x)", "math::LogOp">;
+def Gpt_SqrtOp : Gpt_UnaryOp<"sqrt", "sqrt(x)", "math::SqrtOp">;
+def Gpt_TanhOp : Gpt_UnaryOp<"tanh", "tanh(x)", "math::TanhOp">;
+def Gpt_ErfOp : Gpt_UnaryOp<"erf", "erf(x)", "math::ErfOp">;
+def Gpt_SinOp : Gpt_UnaryOp<"sin", "sin(x)", "math::SinOp">;
+def Gpt_CosOp : Gpt_UnaryOp<"cos", "cos(x)", "math::CosOp">;
+
+def Gpt_BroadcastOp : Gpt_ElementwiseOp<"broadcast", "x, stretched to the result's shape",
+                                        [SameOperandsAndResultElementType]> {
+  let arguments = (ins Gpt_Tensor:$input);
+}
+
+def Gpt_ConvertOp : Gpt_ElementwiseOp<"convert", "x as a floating-point type",
+                                      [Differentiable, SameOperandsAndResultShape]> {
+  let description = [{ Kernels compute in fp32, so a value is rounded only if it is stored. }];
+  let arguments = (ins Gpt_Tensor:$input);
+  let results = (outs Gpt_Floats:$result);
+}
+
+def Gpt_WhereOp : Gpt_ElementwiseOp<"where", "`chosen` where lhs compares to rhs, else `otherwise`",
+    [AllElementTypesMatch<["lhs", "rhs"]>, AllElementTypesMatch<["chosen", "otherwise", "result"]>]> {
+  let description = [{
+    A comparison with NaN is false. Comparing and choosing in one op means that no tensor of
+    booleans ever needs storage.
+  }];
+  let arguments = (ins Gpt_Comparison:$comparison, Gpt_Tensor:$lhs, Gpt_Tensor:$rhs,
+                       Gpt_Floats:$chosen, Gpt_Floats:$otherwise);
+  let assemblyFormat = "$comparison operands attr-dict `:` functional-type(operands, results)";
+}
+
+def Gpt_IotaOp : Gpt_Op<"iota", [Pure, Primitive, HasDimensionRule]> {
+  let summary = "Each element's index along one dimension";
+  let arguments = (ins Gpt_Index:$dimension);
+  let results = (outs Gpt_Ids:$result);
+  let assemblyFormat = "$dimension attr-dict `:` type($result)";
+  let hasVerifier = 1;
+}
+
+def Gpt_UniformOp : Gpt_RuleOp<"uniform", "_->*c", "", [Primitive]> {
+  let summary = "Uniform values in [0, 1)";
+  let description = [{
+    A value depends only on the key, the site and the element's place in the global batch, whose
+    sequences lie along the first dimension.
+  }];
+  let arguments = (ins Gpt_RandomKey:$key, Gpt_Index:$site);
+  let results = (outs RankedTensorOf<[F32]>:$result);
+}
+
+def Gpt_ReduceOp : Gpt_RuleOp<"reduce", "*c->*1", "", [Primitive]> {
+  let summary = "Reduces each row to one value";
+  let arguments = (ins Gpt_Reduction:$reduction, Gpt_Floats:$input);
+  let results = (outs Gpt_Floats:$result);
+  let assemblyFormat = "$reduction $input attr-dict `:` functional-type($input, $result)";
+}
+
+def Gpt_SumRowsOp : Gpt_Op<"sum_rows", [Pure, Primitive, HasDimensionRule]> {
+  let summary = "Adds all rows together, in a fixed order";
+  let description = [{ The result is one row, or a scalar if the rows have one column. }];
+  let arguments = (ins Gpt_Floats:$input);
+  let results = (outs RankedTensorOf<[F32]>:$result);
+}
+
+def Gpt_MatmulOp : Gpt_Op<"matmul", [Pure, Accumulating, HasDimensionRule]> {
+  let summary = "op(lhs) · op(rhs) + bias, with each tensor taken as a matrix of rows by columns";
+  let arguments = (ins Gpt_Floats:$lhs, Gpt_Floats:$rhs, Optional<Gpt_Floats>:$bias,
+                       UnitAttr:$transpose_lhs, UnitAttr:$transpose_rhs);
+  let results = (outs Gpt_Floats:$result);
+}
+
+def Gpt_EmbeddingGradOp : Gpt_RuleOp<"embedding_grad", "*,*d->vd", "v", [Accumulating]> {
+  let summary = "A table in which each row sums the gradients of its lookups";
+  let arguments = (ins Gpt_Ids:$ids, Gpt_Floats:$gradient, OptionalAttr<Gpt_Index>:$padding);
+  let results = (outs Gpt_Floats:$result);
+}

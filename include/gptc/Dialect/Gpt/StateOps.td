@@ -1,0 +1,96 @@
+// State, and the only ops that touch it.
+
+def Gpt_StateOp : Gpt_Op<"state", [Symbol, HasParent<"::mlir::ModuleOp">]> {
+  let summary = "Declares a tensor that outlives a call";
+  let description = [{
+    ```mlir
+    gpt.state parameter @"h.{layer}.gain" : tensor<128xf32> layers 4 init #gpt.fill<1.0>
+    ```
+
+    - `layers` declares one copy for each trip of a `gpt.repeat`; the name contains `{layer}`.
+    - `external` lists the file tensors that make up the rows, in order and in full.
+    - `rows` gives the first dimension's size before it was padded.
+    - `of` names the parameter that a gradient or a moment belongs to.
+    - `within` places the state at an element offset inside a flat one.
+    - `arena` is the byte offset that packing gives a state that is not within another.
+  }];
+  let arguments = (ins Gpt_Kind:$kind, SymbolNameAttr:$sym_name,
+                       TypeAttrOf<StaticShapeTensorOf<[F32, BF16, F16, I32]>>:$type,
+                       OptionalAttr<Gpt_Count>:$layers,
+                       OptionalAttr<AnyAttrOf<[Gpt_NormalAttr, Gpt_FillAttr]>>:$init,
+                       OptionalAttr<Gpt_Role>:$role,
+                       OptionalAttr<TypedArrayAttrBase<Gpt_ExternalAttr, "externals">>:$externals,
+                       OptionalAttr<Gpt_Count>:$rows, OptionalAttr<FlatSymbolRefAttr>:$parameter,
+                       OptionalAttr<FlatSymbolRefAttr>:$within, OptionalAttr<Gpt_Index>:$offset,
+                       OptionalAttr<Gpt_Index>:$arena);
+  let assemblyFormat = [{
+    $kind $sym_name `:` $type
+    oilist(`layers` $layers | `init` $init | `role` $role | `external` $externals | `rows` $rows
+           | `of` $parameter | `within` $within `at` $offset | `arena` $arena) attr-dict
+  }];
+  let builders = [OpBuilder<(ins "Kind":$kind, "const ::llvm::Twine &":$name, "::mlir::Type":$type)>];
+  let extraClassDeclaration = [{
+    static constexpr ::llvm::StringLiteral layerPlaceholder = "{layer}";
+
+    ::mlir::RankedTensorType getTensorType() {
+      return ::llvm::cast<::mlir::RankedTensorType>(getType());
+    }
+    ::llvm::SmallVector<int64_t> getUnpaddedShape();
+    int64_t getBytes();
+    /// Declares this parameter's gradient or moment, at the builder's position.
+    StateOp createCompanion(::mlir::OpBuilder &builder, Kind kind);
+    /// The name that `createCompanion` gives.
+    std::string getCompanionName(Kind kind);
+  }];
+  let hasVerifier = 1;
+}
+
+class Gpt_StateUserOp<string mnemonic, list<Trait> traits>
+    : Gpt_Op<mnemonic, traits # [DeclareOpInterfaceMethods<SymbolUserOpInterface>]>;
+
+def Gpt_ReadOp : Gpt_StateUserOp<"read", [View, MemoryEffects<[MemRead]>]> {
+  let summary = "A state's present value";
+  let description = [{
+    Nothing is copied, so the value must not be used once the state has changed.
+
+    ```mlir
+    %gain = gpt.read @gain : tensor<128xf32>
+    ```
+  }];
+  let arguments = (ins FlatSymbolRefAttr:$state);
+  let results = (outs Gpt_Tensor:$result);
+  let builders = [OpBuilder<(ins "StateOp":$state), [{
+    build($_builder, $_state, state.getType(), state.getSymName());
+  }]>];
+  let assemblyFormat = "$state attr-dict `:` type($result)";
+}
+
+class Gpt_StoreOp<string mnemonic>
+    : Gpt_StateUserOp<mnemonic, [Primitive, HasDimensionRule, MemoryEffects<[MemWrite]>]> {
+  let arguments = (ins FlatSymbolRefAttr:$state, Gpt_Floats:$value);
+  let assemblyFormat = "$state `,` $value attr-dict `:` type($value)";
+}
+
+def Gpt_WriteOp : Gpt_StoreOp<"write"> { let summary = "state = value"; }
+def Gpt_AccumulateOp : Gpt_StoreOp<"accumulate"> { let summary = "state += value"; }
+
+def Gpt_AdamWOp : Gpt_StateUserOp<"adamw", [MemoryEffects<[MemRead, MemWrite]>]> {
+  let summary = "Clips by the global norm, updates the parameters and clears their gradients";
+  let description = [{
+    With n the norm of all the gradients, and g a gradient times min(1, clip / (n + 1e-6)):
+
+        m = beta1 m + (1 - beta1) g
+        v = beta2 v + (1 - beta2) g²
+        w = w (1 - rate decay) - rate (m / correction1) / (sqrt(v / correction2) + epsilon)
+
+    The result is n. Decay applies to parameters of two or more dimensions, and a clip of 0 is off.
+    Only the gradients change if `count` is 0 or n is not finite. Each parameter must have a
+    gradient and both moments. `gpt-expand-optimizer` turns this op into reads and writes.
+  }];
+  let arguments = (ins FlatSymbolRefArrayAttr:$parameters, Gpt_Scalar:$count, Gpt_Scalar:$rate,
+                       Gpt_Scalar:$beta1, Gpt_Scalar:$beta1Complement, Gpt_Scalar:$correction1,
+                       Gpt_Scalar:$beta2, Gpt_Scalar:$beta2Complement, Gpt_Scalar:$correction2,
+                       Gpt_Scalar:$epsilon, Gpt_Scalar:$decay, Gpt_Scalar:$clip);
+  let results = (outs Gpt_Scalar:$norm);
+  let assemblyFormat = "$parameters `(` operands `)` attr-dict `:` functional-type(operands, results)";
+}

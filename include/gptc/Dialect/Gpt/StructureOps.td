@@ -1,0 +1,76 @@
+// Ops that give a graph its structure.
+
+def Gpt_RepeatOp : Gpt_Op<"repeat", [RecursiveMemoryEffects, SingleBlock]> {
+  let summary = "A block written once and applied `count` times";
+  let description = [{
+    Each trip takes what the last one yielded, and reads its own copy of a layered state. The
+    operands, block arguments, yielded values and results all have the same types.
+
+    ```mlir
+    %y = gpt.repeat 4 (%x : tensor<?x64x128xf32>) -> tensor<?x64x128xf32> {
+    ^bb0(%h: tensor<?x64x128xf32>):
+      gpt.yield %h : tensor<?x64x128xf32>
+    }
+    ```
+  }];
+  let arguments = (ins Gpt_Count:$count, Variadic<Gpt_Tensor>:$inputs);
+  let results = (outs Variadic<Gpt_Tensor>:$results);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat =
+      "$count `(` $inputs `:` type($inputs) `)` `->` type($results) $region attr-dict";
+  let hasRegionVerifier = 1;
+}
+
+def Gpt_FusionOp : Gpt_Op<"fusion", [RecursiveMemoryEffects, SingleBlock]> {
+  let summary = "Primitives that become one kernel";
+  let description = [{
+    Every op in the region has the rows of `domain`, and its columns or a single one.
+
+    ```mlir
+    %y = gpt.fusion [8, 128] -> tensor<8x128xf32> {
+      %0 = gpt.exp %x : (tensor<8x128xf32>) -> tensor<8x128xf32>
+      gpt.yield %0 : tensor<8x128xf32>
+    }
+    ```
+  }];
+  let arguments = (ins ConfinedAttr<DenseI64ArrayAttr, [DenseArrayMinCt<1>]>:$domain);
+  let results = (outs Variadic<Gpt_Tensor>:$results);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "$domain (`->` type($results)^)? $region attr-dict";
+  let hasRegionVerifier = 1;
+}
+
+def Gpt_YieldOp : Gpt_Op<"yield", [Pure, Terminator, ParentOneOf<["RepeatOp", "FusionOp"]>]> {
+  let summary = "Ends a region with its values";
+  let arguments = (ins Variadic<Gpt_Tensor>:$values);
+  let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
+}
+
+def Gpt_BackwardOp : Gpt_Op<"backward"> {
+  let summary = "Asks autodiff to add seed × d(loss)/d(parameter) to every parameter's gradient";
+  let arguments = (ins Gpt_Scalar:$loss, Gpt_Scalar:$seed);
+  let assemblyFormat = "$loss `,` $seed attr-dict `:` type($loss) `,` type($seed)";
+}
+
+def Gpt_ReshapeOp : Gpt_Op<"reshape", [Pure, View, Differentiable,
+                                       SameOperandsAndResultElementType]> {
+  let summary = "The same elements, in row-major order, under another shape";
+  let arguments = (ins Gpt_Tensor:$input);
+  let results = (outs Gpt_Tensor:$result);
+  let hasVerifier = 1;
+}
+
+def Gpt_SplitOp : Gpt_Op<"split", [Pure, View, Differentiable, SameOperandsAndResultElementType]> {
+  let summary = "Cuts a tensor into consecutive pieces along a static dimension";
+  let arguments = (ins Gpt_Tensor:$input, Gpt_Index:$dimension);
+  let results = (outs Variadic<Gpt_Tensor>:$pieces);
+  let hasVerifier = 1;
+}
+
+def Gpt_ConcatOp : Gpt_Op<"concat", [Pure, View, Differentiable,
+                                     SameOperandsAndResultElementType]> {
+  let summary = "Joins pieces along a static dimension";
+  let arguments = (ins Variadic<Gpt_Tensor>:$pieces, Gpt_Index:$dimension);
+  let results = (outs Gpt_Tensor:$result);
+  let hasVerifier = 1;
+}

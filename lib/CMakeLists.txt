@@ -1,0 +1,12 @@
+file(CONFIGURE OUTPUT Precompiled.cpp CONTENT "")
+add_library(gptc-precompiled OBJECT ${CMAKE_CURRENT_BINARY_DIR}/Precompiled.cpp)
+target_link_libraries(gptc-precompiled PRIVATE gptc-mlir)
+target_precompile_headers(gptc-precompiled PRIVATE Precompiled.h)
+set_target_properties(gptc-precompiled PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+add_dependencies(gptc-precompiled gptc-tablegen)
+
+add_subdirectory(Dialect)
+add_subdirectory(Transforms)
+add_subdirectory(Codegen)
+add_subdirectory(Frontend)
+add_subdirectory(Driver)

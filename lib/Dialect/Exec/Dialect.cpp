@@ -1,0 +1,16 @@
+// Registers the exec dialect and holds its generated definitions.
+#include "gptc/Dialect/Exec/Ops.h"
+
+using namespace mlir;
+using namespace gptc::exec;
+
+#include "gptc/Dialect/Exec/Dialect.cpp.inc"
+#define GET_OP_CLASSES
+#include "gptc/Dialect/Exec/Ops.cpp.inc"
+
+void ExecDialect::initialize() {
+  addOperations<
+#define GET_OP_LIST
+#include "gptc/Dialect/Exec/Ops.cpp.inc"
+      >();
+}

@@ -1,0 +1,49 @@
+// Attention and rotary positions.
+#include "gptc/Dialect/Gpt/Expr.h"
+
+using namespace mlir;
+
+namespace gptc::gpt {
+
+SmallVector<Value> RotaryTableOp::decompose(ExprBuilder &b) {
+  // The steps and their fp32 roundings are transformers', since an angle's error grows with the
+  // position.
+  const ArrayRef<int64_t> shape = shapeOf(getCos());
+  const Type f32 = b.ops.getF32Type();
+  const Expr exponent = b.iota(shape, 2).convert(f32) / b.constant(static_cast<double>(shape[2]));
+  const Expr frequency = 1.0 / b.constant(getTheta().convertToDouble()).apply<PowOp>(exponent);
+  const Expr angle = b.iota(shape, 0).convert(f32) * frequency;
+  return {angle.apply<CosOp>(), angle.apply<SinOp>()};
+}
+
+SmallVector<Value> RotaryOp::decompose(ExprBuilder &b) {
+  const Expr cos = b(getCos());
+  const Expr sin = b(getSin());
+  const int64_t half = columnsOf(shapeOf(cos));
+  const SmallVector<Expr> halves = b(getInput()).split(3, {half, half});
+  const Value first = halves[0] * cos - halves[1] * sin;
+  const Value second = halves[1] * cos + halves[0] * sin;
+  return {b.concat({first, second}, 3)};
+}
+
+FailureOr<DimensionRule> AttentionOp::getDimensionRule() {
+  FailureOr<DimensionRule> rule =
+      DimensionRule::parse(*this, "bt(kg)h,btkh,btkh,_->bt(kg)h,b(kg)t", "th");
+  // Each query element meets every key, and each output element every value.
+  if (succeeded(rule))
+    rule->activationProducts = 2 * shapeOf(getKey())[1];
+  return rule;
+}
+
+LogicalResult AttentionOp::differentiate(ExprBuilder &b, Gradients &gradients) {
+  if (gradients.ofResults[1])
+    return emitOpError() << "has no gradient for its statistics";
+  auto grad = b.create<AttentionGradOp>(
+      getQuery().getType(), getKey().getType(), getValue().getType(), getQuery(), getKey(),
+      getValue(), getResult(), getStatistics(), gradients.ofResults[0], getRandomKey(),
+      getScaleAttr(), getDropoutAttr(), getSiteAttr());
+  llvm::copy(grad.getResults(), gradients.ofOperands.begin());
+  return success();
+}
+
+} // namespace gptc::gpt

@@ -1,0 +1,108 @@
+#include "gptc/Dialect/Gpt/Expr.h"
+
+using namespace mlir;
+
+namespace gptc::gpt {
+
+Expr Expr::constant(double value) const {
+  return builder->constant(value, typeOf(*this).getElementType());
+}
+
+Expr Expr::reduce(Reduction reduction) const {
+  return builder->make<ReduceOp>(withColumns(*this, 1), reduction, *this);
+}
+
+Expr Expr::rowMean() const {
+  return reduce(Reduction::Sum) * (1.0 / static_cast<double>(columnsOf(shapeOf(*this))));
+}
+
+Expr Expr::sumRows() const {
+  return builder->make<SumRowsOp>(
+      RankedTensorType::get(columnsOf(shapeOf(*this)), builder->ops.getF32Type()), *this);
+}
+
+Expr Expr::total() const {
+  const Expr rows = columnsOf(shapeOf(*this)) == 1 ? *this : reduce(Reduction::Sum);
+  return builder->make<SumRowsOp>(RankedTensorType::get({}, builder->ops.getF32Type()), rows);
+}
+
+Expr Expr::reshape(ArrayRef<int64_t> shape) const {
+  return shape == shapeOf(*this) ? *this
+                                 : builder->make<ReshapeOp>(typeOf(*this).clone(shape), *this);
+}
+
+Expr Expr::convert(Type element) const {
+  const RankedTensorType type = typeOf(*this).clone(element);
+  return type == getType() ? *this : builder->make<ConvertOp>(type, *this);
+}
+
+SmallVector<Expr, 3> Expr::split(int64_t dimension, ArrayRef<int64_t> sizes) const {
+  if (sizes.size() == 1)
+    return {*this};
+  SmallVector<Type> types;
+  for (int64_t size : sizes) {
+    SmallVector<int64_t> shape(shapeOf(*this));
+    shape[dimension] = size;
+    types.push_back(typeOf(*this).clone(shape));
+  }
+  SmallVector<Expr, 3> pieces;
+  for (Value piece : builder->create<SplitOp>(types, *this, dimension).getPieces())
+    pieces.emplace_back(*builder, piece);
+  return pieces;
+}
+
+Expr ExprBuilder::constant(double value, Type element, bool late) {
+  return make<ConstantOp>(RankedTensorType::get({}, element), APFloat(value), late);
+}
+
+Expr ExprBuilder::filled(RankedTensorType type, double value) {
+  return make<BroadcastOp>(type, constant(value, type.getElementType()));
+}
+
+Expr ExprBuilder::iota(ArrayRef<int64_t> shape, int64_t dimension) {
+  return make<IotaOp>(RankedTensorType::get(shape, ops.getI32Type()), dimension);
+}
+
+Expr ExprBuilder::uniform(ArrayRef<int64_t> shape, Value key, int64_t site) {
+  return make<UniformOp>(RankedTensorType::get(shape, ops.getF32Type()), key, site);
+}
+
+Expr ExprBuilder::where(Value lhs, Comparison comparison, Value rhs, Value chosen,
+                        Value otherwise) {
+  const Type type = broadcastType({lhs, rhs, chosen, otherwise}, typeOf(chosen).getElementType());
+  return make<WhereOp>(type, comparison, lhs, rhs, chosen, otherwise);
+}
+
+Expr ExprBuilder::concat(ValueRange pieces, int64_t dimension) {
+  if (pieces.size() == 1)
+    return (*this)(pieces.front());
+  SmallVector<int64_t> shape(shapeOf(pieces.front()));
+  for (Value piece : pieces.drop_front())
+    shape[dimension] += shapeOf(piece)[dimension];
+  return make<ConcatOp>(typeOf(pieces.front()).clone(shape), pieces, dimension);
+}
+
+RankedTensorType ExprBuilder::broadcastType(ValueRange values, Type element) {
+  SmallVector<int64_t> shape;
+  for (Value value : values) {
+    const ArrayRef<int64_t> sizes = shapeOf(value);
+    if (sizes.size() > shape.size())
+      shape.insert(shape.begin(), sizes.size() - shape.size(), 1);
+    for (auto [into, size] : llvm::zip(llvm::reverse(shape), llvm::reverse(sizes)))
+      if (size != 1)
+        into = size;
+  }
+  return RankedTensorType::get(shape, element);
+}
+
+Expr operator-(Expr x) { return x.apply<NegOp>(); }
+Expr operator+(Expr lhs, Expr rhs) { return lhs.apply<AddOp>(rhs); }
+Expr operator-(Expr lhs, Expr rhs) { return lhs.apply<SubOp>(rhs); }
+Expr operator*(Expr lhs, Expr rhs) { return lhs.apply<MulOp>(rhs); }
+Expr operator/(Expr lhs, Expr rhs) { return lhs.apply<DivOp>(rhs); }
+Expr operator+(Expr lhs, double rhs) { return lhs + lhs.constant(rhs); }
+Expr operator-(double lhs, Expr rhs) { return rhs.constant(lhs) - rhs; }
+Expr operator*(Expr lhs, double rhs) { return lhs * lhs.constant(rhs); }
+Expr operator/(double lhs, Expr rhs) { return rhs.constant(lhs) / rhs; }
+
+} // namespace gptc::gpt

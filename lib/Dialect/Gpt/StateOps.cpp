@@ -1,0 +1,122 @@
+// State declarations and the ops that use them.
+#include "gptc/Dialect/Gpt/Ops.h"
+
+#include "support/KernelShapes.h"
+
+using namespace mlir;
+
+namespace gptc::gpt {
+
+void StateOp::build(OpBuilder &builder, OperationState &state, Kind kind, const Twine &name,
+                    Type type) {
+  Properties &properties = state.getOrAddProperties<Properties>();
+  properties.kind = KindAttr::get(builder.getContext(), kind);
+  properties.sym_name = builder.getStringAttr(name);
+  properties.type = TypeAttr::get(type);
+}
+
+SmallVector<int64_t> StateOp::getUnpaddedShape() {
+  SmallVector<int64_t> shape(getTensorType().getShape());
+  if (getRows())
+    shape.front() = *getRows();
+  return shape;
+}
+
+int64_t StateOp::getBytes() {
+  return getTensorType().getNumElements() * getTensorType().getElementTypeBitWidth() / 8;
+}
+
+std::string StateOp::getCompanionName(Kind kind) {
+  return (getSymName() + "." + stringifyKind(kind)).str();
+}
+
+StateOp StateOp::createCompanion(OpBuilder &builder, Kind kind) {
+  auto companion = StateOp::create(builder, getLoc(), kind, getCompanionName(kind),
+                                   getTensorType().clone(builder.getF32Type()));
+  companion.setParameter(getSymName());
+  companion.setRows(getRows());
+  return companion;
+}
+
+LogicalResult StateOp::verify() {
+  if (getLayers().has_value() != getSymName().contains(layerPlaceholder))
+    return emitOpError() << "must have both `layers` and '" << layerPlaceholder
+                         << "' in its name, or neither";
+  const ArrayRef<int64_t> shape = getTensorType().getShape();
+  if (llvm::is_contained(shape, 0))
+    return emitOpError() << "has no elements";
+  if ((getRows() || getExternals() || isa_and_present<NormalAttr>(getInitAttr())) && shape.empty())
+    return emitOpError() << "is a scalar, so it cannot have `rows`, `external` or random values";
+  if (getRows() && static_cast<int64_t>(*getRows()) > shape.front())
+    return emitOpError() << "has " << *getRows() << " real rows, but stores " << shape.front();
+  const int64_t offset = getOffset().value_or(0) * getTensorType().getElementTypeBitWidth() / 8;
+  if (offset % bufferAlignment)
+    return emitOpError() << "starts at byte " << offset << ", expected a multiple of "
+                         << bufferAlignment;
+  if (!getExternals())
+    return success();
+  int64_t rows = 0;
+  for (auto external : getExternals()->getAsRange<ExternalAttr>())
+    rows += external.getRows();
+  if (rows != getUnpaddedShape().front())
+    return emitOpError() << "has externals that cover " << rows << " rows, expected "
+                         << getUnpaddedShape().front();
+  return success();
+}
+
+static FailureOr<StateOp> findState(Operation *op, StringAttr name,
+                                    SymbolTableCollection &symbols) {
+  if (auto state = symbols.lookupNearestSymbolFrom<StateOp>(op, name))
+    return state;
+  return op->emitOpError() << "names no state @" << name.getValue();
+}
+
+static LogicalResult verifyAccess(Operation *op, FlatSymbolRefAttr name, Type type,
+                                  SymbolTableCollection &symbols) {
+  FailureOr<StateOp> state = findState(op, name.getAttr(), symbols);
+  if (failed(state))
+    return failure();
+  if (state->getType() != type)
+    return op->emitOpError() << "has type " << type << ", but " << name << " is "
+                             << state->getType();
+  if (!state->getLayers())
+    return success();
+  auto repeat = op->getParentOfType<RepeatOp>();
+  if (!repeat || repeat.getCount() != *state->getLayers())
+    return op->emitOpError() << "must be inside a gpt.repeat " << *state->getLayers() << ", since "
+                             << name << " has that many layers";
+  return success();
+}
+
+LogicalResult ReadOp::verifySymbolUses(SymbolTableCollection &symbols) {
+  return verifyAccess(*this, getStateAttr(), getType(), symbols);
+}
+
+LogicalResult WriteOp::verifySymbolUses(SymbolTableCollection &symbols) {
+  return verifyAccess(*this, getStateAttr(), getValue().getType(), symbols);
+}
+
+LogicalResult AccumulateOp::verifySymbolUses(SymbolTableCollection &symbols) {
+  return verifyAccess(*this, getStateAttr(), getValue().getType(), symbols);
+}
+
+FailureOr<DimensionRule> WriteOp::getDimensionRule() { return DimensionRule::broadcasting(*this); }
+
+FailureOr<DimensionRule> AccumulateOp::getDimensionRule() {
+  return DimensionRule::broadcasting(*this);
+}
+
+LogicalResult AdamWOp::verifySymbolUses(SymbolTableCollection &symbols) {
+  for (auto name : getParameters().getAsRange<FlatSymbolRefAttr>()) {
+    FailureOr<StateOp> parameter = findState(*this, name.getAttr(), symbols);
+    if (failed(parameter))
+      return failure();
+    for (Kind kind : {Kind::Gradient, Kind::FirstMoment, Kind::SecondMoment})
+      if (failed(findState(*this, StringAttr::get(getContext(), parameter->getCompanionName(kind)),
+                           symbols)))
+        return failure();
+  }
+  return success();
+}
+
+} // namespace gptc::gpt
