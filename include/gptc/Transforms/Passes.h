@@ -1,0 +1,33 @@
+// gptc's passes and the pipeline that orders them.
+#pragma once
+
+#include "gptc/Dialect/Exec/Ops.h"
+#include "gptc/Dialect/Gpt/Ops.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Pass/Pass.h"
+#include "mlir/Pass/PassManager.h"
+#include "support/Target.h"
+
+namespace gptc {
+
+#define GEN_PASS_DECL
+#include "gptc/Transforms/Passes.h.inc"
+
+struct PipelineOptions {
+  Backend backend = Backend::Cpu;
+  int threads = 1;
+  int64_t microBatch = 1;
+  int64_t lossChunk = 1024; ///< 0 keeps the logits whole.
+  bool fuse = true, foldAccumulation = true, inPlace = true, reuseMemory = true;
+};
+
+/// Adds the passes that take a forward graph to a packed program.
+void buildPipeline(mlir::OpPassManager &passes, const PipelineOptions &options);
+
+/// Registers every pass, and the pipeline as `gpt-pipeline`, for the command line.
+void registerPasses();
+
+/// Registers the dialects that gptc uses, and no others.
+void registerDialects(mlir::DialectRegistry &registry);
+
+} // namespace gptc

@@ -1,0 +1,129 @@
+// gptc's passes, in the pipeline's order.
+#ifndef GPTC_PASSES
+#define GPTC_PASSES
+
+include "mlir/Pass/PassBase.td"
+
+class Gptc_Pass<string name> : Pass<name, "::mlir::ModuleOp"> {
+  let dependentDialects = ["::gptc::gpt::GptDialect", "::gptc::exec::ExecDialect"];
+}
+
+def PadVocabulary : Gptc_Pass<"gpt-pad-vocabulary"> {
+  let summary = "Rounds vocabulary-sized parameters up, so that GEMMs get aligned shapes";
+  let description = [{
+    Pads a parameter with the `vocabulary` role only if no padding can be seen: it is used as an
+    embedding table, or in a projection without a bias that feeds only losses and results. Those
+    losses get `classes`.
+  }];
+  let options = [Option<"multiple", "multiple", "int64_t", "64", "Of rows">];
+}
+
+def Unroll : Gptc_Pass<"gpt-unroll"> {
+  let summary = "Flattens `gpt.repeat` and gives each layer its own state";
+  let description = [{ Afterwards every op of a function has a `gpt.origin`. }];
+}
+
+def BuildEntryPoints : Gptc_Pass<"gpt-build-entry-points"> {
+  let summary = "Replaces the forward graph with `micro`, `eval` and `logits`";
+  let description = [{
+    Requires an unrolled `@forward`. Binds the batch, declares the input and output states, numbers
+    the dropout sites of `micro` and removes dropout from the others. `micro` ends in `gpt.backward`.
+  }];
+  let options = [Option<"microBatch", "micro-batch", "int64_t", "1", "Sequences in a call">];
+}
+
+def MatchLoss : Gptc_Pass<"gpt-match-loss"> {
+  let summary = "cross_entropy(linear(x, w), t) => linear_cross_entropy(x, w, t)";
+  let description = [{ Where it cannot, a remark says why and what the logits cost. }];
+}
+
+def Autodiff : Gptc_Pass<"gpt-autodiff"> {
+  let summary = "Replaces `gpt.backward` with the backward pass";
+  let description = [{
+    Requires static shapes. Declares a gradient for each parameter that the loss depends on, and
+    accumulates each contribution to it right after the op that makes it.
+  }];
+}
+
+def AddUpdate : Gptc_Pass<"gpt-add-update"> {
+  let summary = "Adds `last`: `micro` followed by `gpt.adamw`";
+  let description = [{ Declares the moments of each parameter that has a gradient. }];
+}
+
+def ExpandOptimizer : Gptc_Pass<"gpt-expand-optimizer"> {
+  let summary = "Turns `gpt.adamw` into primitives over flat state";
+  let description = [{
+    Parameters with and without weight decay are each laid side by side in one flat state, as are
+    their gradients and moments, so the update's launches do not grow with the model.
+  }];
+}
+
+def BuildInit : Gptc_Pass<"gpt-build-init"> {
+  let summary = "Adds `init`, which sets every state but the inputs";
+  let description = [{ Padding, and any state without an initialiser, starts at zero. }];
+}
+
+def ExpandLoss : Gptc_Pass<"gpt-expand-loss"> {
+  let summary = "Expands the fused loss, together with its gradient, into chunks of tokens";
+  let description = [{ A chunk takes three vocabulary-sized GEMMs, or one without a gradient. }];
+  let options = [Option<"chunk", "chunk", "int64_t", "1024", "Tokens in a chunk">];
+}
+
+def Decompose : Gptc_Pass<"gpt-decompose"> {
+  let summary = "Replaces every decomposable op, and removes what is then unused";
+}
+
+def Fuse : Gptc_Pass<"gpt-fuse"> {
+  let summary = "Puts every primitive in a `gpt.fusion`";
+  let description = [{
+    Consecutive primitives with the same rows share one. Nothing is reordered, so no tensor lives
+    longer for it. An accumulation that the library call just before it can do is left outside.
+  }];
+  let options = [
+    Option<"merge", "merge", "bool", "true", "Off gives each primitive its own kernel">,
+    Option<"foldAccumulation", "fold-accumulation", "bool", "true",
+           "Let GEMMs, scatters and sums add into state">
+  ];
+}
+
+def Outline : Gptc_Pass<"gpt-outline"> {
+  let summary = "Lowers tensors to buffers, and fusions and library ops to kernels and launches";
+  let description = [{
+    Reads, reshapes and splits become views, and the pieces of a concatenation are written in place
+    where their producers can; anything else is copied. Row counts, offsets, random sites and late
+    constants are launch arguments, and equal kernels are merged.
+  }];
+}
+
+def StageKernels : Gptc_Pass<"exec-stage-kernels"> {
+  let summary = "Orders each kernel into as few sweeps over a row as its reductions allow";
+  let description = [{
+    A sweep reads back what an earlier one stored in f32, and recomputes the rest. Within a sweep,
+    loads come before stores.
+  }];
+}
+
+def ConfigureKernels : Gptc_Pass<"exec-configure-kernels"> {
+  let summary = "Makes the choices that depend on the target: workspaces, and CUDA's teams";
+  let options = [
+    Option<"cuda", "cuda", "bool", "false", "Configure for CUDA instead of the CPU">,
+    Option<"threads", "threads", "int", "1", "The most threads on the CPU">
+  ];
+}
+
+def ReuseInPlace : Gptc_Pass<"exec-reuse-in-place"> {
+  let summary = "Lets a generated kernel write over an input that dies in it";
+  let description = [{ Requires staged kernels. }];
+}
+
+def PackMemory : Gptc_Pass<"exec-pack-memory"> {
+  let summary = "Gives state and scratch buffers their offsets in one arena";
+  let description = [{ State comes first. All entry points share the scratch bytes after it. }];
+  let options = [Option<"reuse", "reuse", "bool", "true", "Off keeps all scratch buffers apart">];
+}
+
+def VerifyMemory : Gptc_Pass<"exec-verify-memory"> {
+  let summary = "Checks, without the packer's analysis, that no launch reads clobbered bytes";
+}
+
+#endif

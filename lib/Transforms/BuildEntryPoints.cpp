@@ -1,0 +1,186 @@
+// Makes the entry points that run a forward graph, each with its batch bound.
+#include "gptc/Transforms/Passes.h"
+
+#include "Rewrites.h"
+#include "mlir/IR/IRMapping.h"
+#include "support/Manifest.h"
+
+using namespace mlir;
+
+namespace gptc {
+
+#define GEN_PASS_DEF_BUILDENTRYPOINTS
+#include "gptc/Transforms/Passes.h.inc"
+
+namespace {
+
+LogicalResult verifyForward(func::FuncOp forward) {
+  const FunctionType type = forward.getFunctionType();
+  const auto tensor = [](ArrayRef<Type> types, size_t index, int64_t rank) {
+    auto type = types.size() == 2 ? dyn_cast<RankedTensorType>(types[index]) : nullptr;
+    return type && type.getRank() == rank ? type : nullptr;
+  };
+  const RankedTensorType tokens = tensor(type.getInputs(), 0, 2);
+  const RankedTensorType loss = tensor(type.getResults(), 0, 0);
+  const RankedTensorType logits = tensor(type.getResults(), 1, 3);
+  if (!forward.getBody().hasOneBlock() || !tokens || !loss || !logits ||
+      type.getInput(1) != tokens || !tokens.getElementType().isInteger(32) ||
+      !tokens.isDynamicDim(0) || tokens.isDynamicDim(1) || !loss.getElementType().isF32() ||
+      logits.getShape().drop_back() != tokens.getShape() || logits.isDynamicDim(2))
+    return forward.emitError("expected one block, from tokens and targets, both tensor<?xTxi32>, "
+                             "to the loss, tensor<f32>, and the logits, tensor<?xTxVxf32>");
+  if (auto repeats = forward.getOps<gpt::RepeatOp>(); !repeats.empty())
+    return (*repeats.begin()).emitError("must be unrolled before entry points are built");
+  return success();
+}
+
+RankedTensorType bindBatch(Type type, int64_t batch) {
+  SmallVector<int64_t> shape(cast<RankedTensorType>(type).getShape());
+  llvm::replace(shape, ShapedType::kDynamic, batch);
+  return cast<RankedTensorType>(type).clone(shape);
+}
+
+class EntryBuilder {
+public:
+  EntryBuilder(func::FuncOp forward, int64_t microBatch)
+      : module(forward->getParentOfType<ModuleOp>()), forward(forward), microBatch(microBatch),
+        builder(forward.getContext()), b(builder, forward.getLoc()),
+        scalar(RankedTensorType::get({}, builder.getF32Type())),
+        tokens(input(states::tokens, bindBatch(forward.getArgumentTypes()[0], microBatch))),
+        targets(input(states::targets, tokens.getType())) {}
+
+  void buildMicro() {
+    begin("micro", "seed");
+    // An empty step divides by 1: its gradient is zero either way.
+    const gpt::Expr count = read(input(states::targetCount, scalar));
+    const gpt::Expr one = b.constant(1);
+    const Value seed = one / b.where(count, gpt::Comparison::Less, one, one, count);
+    const Value key = read(input(states::random, RankedTensorType::get(4, builder.getI32Type())));
+    const Value loss = cloneForward(microBatch, tokens, key).loss;
+    builder.setOrigin(gpt::originOf(loss.getDefiningOp()));
+    declareState(module, gpt::Kind::Counter, lossSumName, scalar);
+    b.create<gpt::AccumulateOp>(lossSumName, loss);
+    b.create<gpt::BackwardOp>(loss, seed);
+    end();
+  }
+
+  void buildEval() {
+    begin("eval", "clear");
+    // Clearing and then accumulating lets each chunk of the loss add its own share.
+    declareState(module, gpt::Kind::Output, states::evalLoss, scalar);
+    b.create<gpt::WriteOp>(states::evalLoss, b.constant(0));
+    const Value loss = cloneForward(microBatch, tokens, nullptr).loss;
+    builder.setOrigin(gpt::originOf(loss.getDefiningOp()));
+    b.create<gpt::AccumulateOp>(states::evalLoss, loss);
+    end();
+  }
+
+  void buildLogits() {
+    begin("logits", "pick_row");
+    const Value logits =
+        cloneForward(1, input(states::prompt, bindBatch(forward.getArgumentTypes()[0], 1)), nullptr)
+            .logits;
+    builder.setOrigin(gpt::Phase::Forward, "pick_row");
+    const Value position =
+        read(input(states::position, RankedTensorType::get(1, builder.getI32Type())));
+    const auto pickRow = [&](Value tensor) {
+      const Value table = b(tensor).reshape(gpt::shapeOf(tensor).drop_front());
+      return b.make<gpt::EmbeddingOp>(gpt::typeOf(table).clone({1, gpt::shapeOf(table).back()}),
+                                      table, position, nullptr);
+    };
+    // Picking the row before the projection keeps a sequence of logits out of the arena.
+    Value row;
+    if (auto head = logits.getDefiningOp<gpt::LinearOp>())
+      row = b.make<gpt::LinearOp>(gpt::typeOf(logits).clone({1, gpt::shapeOf(logits).back()}),
+                                  pickRow(head.getInput()), head.getWeight(), head.getBias());
+    else
+      row = pickRow(logits);
+    builder.setOrigin(gpt::Phase::Forward, "copy");
+    row = b(row).convert(builder.getF32Type());
+    declareState(module, gpt::Kind::Output, states::nextLogits, row.getType());
+    b.create<gpt::WriteOp>(states::nextLogits, row);
+    end();
+  }
+
+private:
+  struct Results {
+    Value loss, logits;
+  };
+
+  gpt::StateOp input(StringRef name, Type type) {
+    return declareState(module, gpt::Kind::Input, name, type);
+  }
+  gpt::Expr read(gpt::StateOp state) { return b.make<gpt::ReadOp>(state); }
+
+  void begin(StringRef name, StringRef firstOrigin) {
+    builder.setInsertionPointToStart(&addEntryPoint(module, name).front());
+    builder.setOrigin(gpt::Phase::Forward, firstOrigin);
+  }
+  void end() { eraseDeadOps(*builder.getBlock()); }
+
+  /// Dropout is kept only if there is a `key`.
+  Results cloneForward(int64_t batch, gpt::StateOp source, Value key) {
+    IRMapping values;
+    builder.setOrigin(gpt::Phase::Forward, "read");
+    values.map(forward.getArgument(0), read(source));
+    values.map(forward.getArgument(1), read(source == tokens ? targets : source));
+    builder.setOrigin(nullptr);
+    int64_t site = 0;
+    for (Operation &op : forward.front().without_terminator()) {
+      Operation *copy = builder.clone(op, values);
+      for (Value result : copy->getResults())
+        result.setType(bindBatch(result.getType(), batch));
+      if (auto dropout = dyn_cast<gpt::DropoutOp>(copy)) {
+        if (key && !dropout.getRate().isZero()) {
+          dropout.getKeyMutable().assign(key);
+          dropout.setSite(site++);
+        } else {
+          values.map(op.getResult(0), dropout.getInput());
+        }
+      } else if (auto attention = dyn_cast<gpt::AttentionOp>(copy)) {
+        if (key && !attention.getDropout().isZero()) {
+          attention.getRandomKeyMutable().assign(key);
+          attention.setSite(site++);
+        } else {
+          attention.removeDropoutAttr();
+        }
+      }
+    }
+    Operation *end = forward.front().getTerminator();
+    const Value loss = values.lookup(end->getOperand(0));
+    Operation *last = loss.getDefiningOp();
+    gpt::setOrigin(last, gpt::OriginAttr::get(last->getContext(), gpt::Phase::Loss,
+                                              gpt::originOf(last).getName(), -1));
+    return {loss, values.lookup(end->getOperand(1))};
+  }
+
+  ModuleOp module;
+  func::FuncOp forward;
+  int64_t microBatch;
+  gpt::OriginBuilder builder;
+  gpt::ExprBuilder b;
+  RankedTensorType scalar;
+  gpt::StateOp tokens, targets;
+};
+
+struct BuildEntryPoints : impl::BuildEntryPointsBase<BuildEntryPoints> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    auto forward = getOperation().lookupSymbol<func::FuncOp>(gpt::forwardName);
+    if (!forward || microBatch < 1) {
+      getOperation().emitError("expected a function @forward and a positive micro-batch");
+      return signalPassFailure();
+    }
+    if (failed(verifyForward(forward)))
+      return signalPassFailure();
+    EntryBuilder entries(forward, microBatch);
+    entries.buildMicro();
+    entries.buildEval();
+    entries.buildLogits();
+    forward.erase();
+  }
+};
+
+} // namespace
+} // namespace gptc

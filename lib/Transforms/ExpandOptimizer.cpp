@@ -1,0 +1,138 @@
+// Expands clipping and AdamW over flat state.
+#include "gptc/Transforms/Passes.h"
+
+#include "Rewrites.h"
+#include "support/KernelShapes.h"
+
+using namespace mlir;
+
+namespace gptc {
+
+#define GEN_PASS_DEF_EXPANDOPTIMIZER
+#include "gptc/Transforms/Passes.h.inc"
+
+namespace {
+
+/// Long enough to amortise a row's reduction, and short enough to waste little on padding.
+constexpr int64_t flatColumns = 1024;
+
+/// Parameters that are updated alike. Padding has a zero gradient, so it stays zero.
+struct Group {
+  bool decays;
+  gpt::StateOp weights, gradients, firstMoments, secondMoments;
+};
+
+gpt::StateOp flatten(ArrayRef<gpt::StateOp> parameters, gpt::Kind kind, StringRef group,
+                     const SymbolTable &symbols) {
+  const std::string name = ("flat." + group + "." + gpt::stringifyKind(kind)).str();
+  Builder builder(symbols.getOp());
+  int64_t size = 0;
+  for (gpt::StateOp member : parameters) {
+    if (kind != gpt::Kind::Parameter)
+      member = symbols.lookup<gpt::StateOp>(member.getCompanionName(kind));
+    member.setWithin(name);
+    member.setOffset(size);
+    size += roundUp(member.getBytes(), bufferAlignment) / elementBytes(ElementType::F32);
+  }
+  return declareState(
+      cast<ModuleOp>(symbols.getOp()), kind, name,
+      RankedTensorType::get({ceilDiv(size, flatColumns), flatColumns}, builder.getF32Type()));
+}
+
+FailureOr<SmallVector<Group>> flattenState(gpt::AdamWOp op, const SymbolTable &symbols) {
+  SmallVector<Group> groups;
+  for (const bool decays : {true, false}) {
+    SmallVector<gpt::StateOp> parameters;
+    for (auto name : op.getParameters().getAsRange<FlatSymbolRefAttr>()) {
+      auto parameter = symbols.lookup<gpt::StateOp>(name.getAttr());
+      if (!parameter.getTensorType().getElementType().isF32())
+        return parameter.emitError("a trained parameter must be f32; convert it after reading it");
+      if ((parameter.getTensorType().getRank() >= 2) == decays)
+        parameters.push_back(parameter);
+    }
+    const auto flat = [&](gpt::Kind kind) {
+      return flatten(parameters, kind, decays ? "decayed" : "undecayed", symbols);
+    };
+    if (!parameters.empty())
+      groups.push_back({decays, flat(gpt::Kind::Parameter), flat(gpt::Kind::Gradient),
+                        flat(gpt::Kind::FirstMoment), flat(gpt::Kind::SecondMoment)});
+  }
+  return groups;
+}
+
+gpt::Expr globalNorm(gpt::ExprBuilder &b, ArrayRef<Group> groups) {
+  SmallVector<gpt::Expr> sums;
+  for (const Group &group : groups) {
+    const gpt::Expr gradient = b.make<gpt::ReadOp>(group.gradients);
+    sums.push_back((gradient * gradient).total());
+  }
+  gpt::Expr sum = b.constant(0);
+  for (const gpt::Expr part : sums)
+    sum = sum + part;
+  return sum.apply<gpt::SqrtOp>();
+}
+
+void expand(gpt::AdamWOp op, ArrayRef<Group> groups) {
+  using enum gpt::Comparison;
+  gpt::OriginBuilder builder(op.getContext());
+  builder.setInsertionPoint(op);
+  gpt::ExprBuilder b(builder, op.getLoc());
+
+  builder.setOrigin(gpt::Phase::Update, "global_norm");
+  const gpt::Expr norm = globalNorm(b, groups);
+
+  // Everything that is the same for all elements comes first, to make one small kernel.
+  builder.setOrigin(gpt::Phase::Update, "clip");
+  const gpt::Expr zero = b.constant(0);
+  const gpt::Expr one = b.constant(1);
+  const gpt::Expr ratio = b(op.getClip()) / (norm + 1e-6);
+  const gpt::Expr scale =
+      b.where(zero, Less, op.getClip(), b.where(ratio, Less, one, ratio, one), one);
+  const gpt::Expr proceed =
+      b.where(norm, Less, b.constant(std::numeric_limits<double>::infinity()), op.getCount(), zero);
+  const gpt::Expr shrink = 1.0 - b(op.getRate()) * b(op.getDecay());
+  const gpt::Expr stepSize = b(op.getRate()) / b(op.getCorrection1());
+  const gpt::Expr rootCorrection = 1.0 / b(op.getCorrection2()).apply<gpt::SqrtOp>();
+
+  builder.setOrigin(gpt::Phase::Update, "adamw");
+  for (Group group : groups) {
+    const gpt::Expr w = b.make<gpt::ReadOp>(group.weights);
+    const gpt::Expr m = b.make<gpt::ReadOp>(group.firstMoments);
+    const gpt::Expr v = b.make<gpt::ReadOp>(group.secondMoments);
+    const gpt::Expr g = b.make<gpt::ReadOp>(group.gradients) * scale;
+    const gpt::Expr nextM = m * b(op.getBeta1()) + g * b(op.getBeta1Complement());
+    const gpt::Expr nextV = v * b(op.getBeta2()) + g * g * b(op.getBeta2Complement());
+    const gpt::Expr spread = nextV.apply<gpt::SqrtOp>() * rootCorrection + b(op.getEpsilon());
+    const gpt::Expr nextW = (group.decays ? w * shrink : w) - nextM / spread * stepSize;
+    const std::pair<gpt::StateOp, Value> writes[] = {
+        {group.weights, b.where(zero, Less, proceed, nextW, w)},
+        {group.firstMoments, b.where(zero, Less, proceed, nextM, m)},
+        {group.secondMoments, b.where(zero, Less, proceed, nextV, v)},
+        {group.gradients, b.filled(gpt::typeOf(g), 0)}};
+    for (auto [state, value] : writes)
+      b.create<gpt::WriteOp>(state.getSymName(), value);
+  }
+  op.replaceAllUsesWith(Value(norm));
+  op.erase();
+}
+
+struct ExpandOptimizer : impl::ExpandOptimizerBase<ExpandOptimizer> {
+  void runOnOperation() override {
+    SmallVector<gpt::AdamWOp> updates;
+    getOperation().walk([&](gpt::AdamWOp op) { updates.push_back(op); });
+    if (updates.empty())
+      return;
+    if (updates.size() > 1) {
+      updates[1].emitError("a module can have only one update");
+      return signalPassFailure();
+    }
+    const FailureOr<SmallVector<Group>> groups =
+        flattenState(updates.front(), SymbolTable(getOperation()));
+    if (failed(groups))
+      return signalPassFailure();
+    expand(updates.front(), *groups);
+  }
+};
+
+} // namespace
+} // namespace gptc

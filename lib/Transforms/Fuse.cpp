@@ -1,0 +1,150 @@
+// Groups runs of primitives into kernels. Autodiff and the decompositions emit ops in an order in
+// which what belongs together is adjacent, so one scan finds the groups and cannot make a cycle.
+#include "gptc/Transforms/Passes.h"
+
+using namespace mlir;
+
+namespace gptc {
+
+#define GEN_PASS_DEF_FUSE
+#include "gptc/Transforms/Passes.h.inc"
+
+namespace {
+
+/// The space that a primitive, or a group of them, iterates over.
+struct Domain {
+  SmallVector<int64_t> rows;
+  int64_t columns = 1;
+  /// Whether this is one value for each row, which a kernel of any width can compute.
+  bool perRow = true;
+
+  static Domain of(Operation *op) {
+    Domain domain;
+    domain.rows = cast<gpt::HasDimensionRule>(op).getDimensionRule()->getDomain();
+    if (!domain.rows.empty())
+      domain.columns = domain.rows.pop_back_val();
+    domain.perRow = domain.columns == 1 &&
+                    isa<gpt::HasScalarForm, gpt::SumRowsOp, gpt::WriteOp, gpt::AccumulateOp>(op);
+    return domain;
+  }
+
+  bool fits(const Domain &other) const {
+    return rows == other.rows && (perRow || other.perRow || columns == other.columns);
+  }
+};
+
+class Group {
+public:
+  bool empty() const { return ops.empty(); }
+  bool makes(Value value) const { return ops.contains(value.getDefiningOp()); }
+  bool feeds(Operation *op) const {
+    return llvm::any_of(op->getOperands(), [&](Value value) { return makes(value); });
+  }
+
+  /// Whether an op that does no work can stay where it is while the group moves down past it.
+  bool canPass(Operation *op) const {
+    return (op->hasTrait<gpt::View>() || isa<gpt::ConstantOp>(op)) && !feeds(op) &&
+           !(stores && isa<gpt::ReadOp>(op));
+  }
+
+  bool accepts(Operation *op, const Domain &other) const {
+    // Writes end a kernel, and only one with a single sweep: a later sweep would read the state
+    // again and find it changed.
+    if (isa<gpt::WriteOp>(op) ? reduces || !feeds(op) : isa<gpt::WriteOp>(ops.back()))
+      return false;
+    // A lookup reads any row, and a sum over rows is complete only when the kernel is.
+    if (isa<gpt::EmbeddingOp, gpt::UniformOp>(op) && feeds(op))
+      return false;
+    if (llvm::any_of(op->getOperands(), [&](Value value) {
+          return makes(value) && value.getDefiningOp<gpt::SumRowsOp>();
+        }))
+      return false;
+    return domain.fits(other);
+  }
+
+  void add(Operation *op, const Domain &other) {
+    if (empty() || !other.perRow)
+      domain = other;
+    add(op);
+  }
+
+  void add(Operation *op) {
+    ops.insert(op);
+    reduces |= isa<gpt::ReduceOp>(op);
+    stores |= op->getNumResults() == 0;
+  }
+
+  /// Moves the ops into a fusion, and starts afresh.
+  void close() {
+    if (empty())
+      return;
+    SmallVector<Value> escaping;
+    for (Operation *op : ops)
+      for (Value result : op->getResults())
+        if (llvm::any_of(result.getUsers(), [&](Operation *user) { return !ops.contains(user); }))
+          escaping.push_back(result);
+
+    OpBuilder builder(ops.back());
+    const Location location = ops.back()->getLoc();
+    domain.rows.push_back(domain.columns);
+    auto fusion =
+        gpt::FusionOp::create(builder, location, TypeRange(ValueRange(escaping)), domain.rows);
+    for (auto [inside, outside] : llvm::zip(escaping, fusion.getResults()))
+      inside.replaceUsesWithIf(outside,
+                               [&](OpOperand &use) { return !ops.contains(use.getOwner()); });
+    Block *body = builder.createBlock(&fusion.getRegion());
+    for (Operation *op : ops)
+      op->moveBefore(body, body->end());
+    gpt::YieldOp::create(builder, location, escaping);
+    *this = Group();
+  }
+
+private:
+  llvm::SetVector<Operation *> ops;
+  Domain domain;
+  bool reduces = false, stores = false;
+};
+
+struct Fuse : impl::FuseBase<Fuse> {
+  using Base::Base;
+
+  /// The op that can do `op`'s accumulation itself, if there is one.
+  Operation *foldingProducer(Operation *op, const Group &group) const {
+    auto accumulate = dyn_cast<gpt::AccumulateOp>(op);
+    if (!foldAccumulation || !accumulate || !accumulate.getValue().hasOneUse())
+      return nullptr;
+    Operation *producer = accumulate.getValue().getDefiningOp();
+    if (isa_and_present<gpt::SumRowsOp>(producer) && group.feeds(op))
+      return producer;
+    return producer && producer == op->getPrevNode() && producer->hasTrait<gpt::Accumulating>()
+               ? producer
+               : nullptr;
+  }
+
+  void fuse(Block &block) const {
+    Group group;
+    for (Operation &op : llvm::make_early_inc_range(block)) {
+      if (!op.hasTrait<gpt::Primitive>()) {
+        if (!group.canPass(&op))
+          group.close();
+      } else if (Operation *producer = foldingProducer(&op, group)) {
+        if (isa<gpt::SumRowsOp>(producer))
+          group.add(&op);
+      } else {
+        const Domain domain = Domain::of(&op);
+        if (!group.empty() && !(merge && group.accepts(&op, domain)))
+          group.close();
+        group.add(&op, domain);
+      }
+    }
+  }
+
+  void runOnOperation() override {
+    for (auto function : getOperation().getOps<func::FuncOp>())
+      for (Block &block : function.getBody())
+        fuse(block);
+  }
+};
+
+} // namespace
+} // namespace gptc

@@ -1,0 +1,13 @@
+// Builds generated kernels: tensors become index maps, and primitives become scalar ops.
+#pragma once
+
+#include "KernelTable.h"
+
+namespace gptc {
+
+/// The kernel of `fusion`, whose results are assigned their places on the way.
+PendingLaunch buildKernel(gpt::FusionOp fusion, Placement &placement);
+PendingLaunch buildCopy(const Place &from, const Place &to, mlir::Location location);
+PendingLaunch buildFill(double value, const Place &to, mlir::Location location);
+
+} // namespace gptc

@@ -1,0 +1,44 @@
+#include "KernelTable.h"
+
+using namespace mlir;
+
+namespace gptc {
+
+/// Equal exactly for kernels of the same structure, since MLIR uniques names, types and attributes.
+static std::vector<uintptr_t> fingerprint(Operation *kernel) {
+  std::vector<uintptr_t> words;
+  const auto add = [&](auto uniqued) {
+    words.push_back(reinterpret_cast<uintptr_t>(uniqued.getAsOpaquePointer()));
+  };
+  DenseMap<Value, uintptr_t> numbers;
+  const auto define = [&](ValueRange values) {
+    for (Value value : values) {
+      numbers.try_emplace(value, numbers.size());
+      add(value.getType());
+    }
+  };
+  kernel->walk<WalkOrder::PreOrder>([&](Operation *op) {
+    add(op->getName());
+    add(op->getAttrDictionary());
+    for (Value operand : op->getOperands())
+      words.push_back(numbers.at(operand));
+    define(op->getResults());
+    for (Region &region : op->getRegions())
+      define(region.getArguments());
+  });
+  return words;
+}
+
+StringAttr KernelTable::intern(OwningOpRef<Operation *> kernel, StringRef name, Operation *user) {
+  StringAttr &symbol = byFingerprint[fingerprint(*kernel)];
+  if (symbol)
+    return symbol;
+  std::string unique = name.str();
+  for (int number = 2; symbols.lookup(unique); ++number)
+    unique = (name + "_" + Twine(number)).str();
+  SymbolTable::setSymbolName(*kernel, unique);
+  symbol = symbols.insert(kernel.release(), user->getIterator());
+  return symbol;
+}
+
+} // namespace gptc

@@ -1,0 +1,33 @@
+// Keeps one definition of each distinct kernel.
+#pragma once
+
+#include "Placement.h"
+
+#include <map>
+
+namespace gptc {
+
+/// A kernel that is not in the module yet, and what to launch it on.
+struct PendingLaunch {
+  mlir::OwningOpRef<mlir::Operation *> kernel;
+  std::string name;
+  int64_t rows = 1;
+  llvm::SmallVector<Place> inputs, outputs;
+  llvm::SmallVector<mlir::Attribute> immediates;
+};
+
+class KernelTable {
+public:
+  explicit KernelTable(mlir::SymbolTable &symbols) : symbols(symbols) {}
+
+  /// The symbol of the kernel that equals this one. A new one goes into the module before `user`,
+  /// under `name`, with a number added if that is taken.
+  mlir::StringAttr intern(mlir::OwningOpRef<mlir::Operation *> kernel, llvm::StringRef name,
+                          mlir::Operation *user);
+
+private:
+  mlir::SymbolTable &symbols;
+  std::map<std::vector<uintptr_t>, mlir::StringAttr> byFingerprint;
+};
+
+} // namespace gptc

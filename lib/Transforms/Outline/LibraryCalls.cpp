@@ -1,0 +1,137 @@
+// Launches GEMMs, attention and scatters, in the operand orders of KernelShapes.h.
+#include "KernelBuilder.h"
+#include "Launcher.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+
+namespace gptc {
+namespace {
+
+/// Collects a library call's operands, moving those whose layout the library cannot take.
+class LibraryCall {
+public:
+  explicit LibraryCall(Launcher &launcher)
+      : launcher(launcher), detached(launcher.builder.getContext()) {}
+
+  /// Takes `value`'s last `columnDimensions` as a row, and returns the stride between rows.
+  int64_t input(Value value, size_t columnDimensions) {
+    Place place = launcher.placement[value];
+    if (!place.layout.rowStride(columnDimensions))
+      place = launcher.densify(value);
+    pending.inputs.push_back(place);
+    return *place.layout.rowStride(columnDimensions);
+  }
+  void denseInput(Value value) { input(value, gpt::shapeOf(value).size()); }
+
+  int64_t output(Value value, size_t columnDimensions, gpt::AccumulateOp into = nullptr) {
+    Placement &placement = launcher.placement;
+    Place place = into ? placement.stateToWrite(into.getState()) : placement.destinationOf(value);
+    if (!place.layout.rowStride(columnDimensions))
+      place = placement.allocate(gpt::typeOf(value));
+    placement.assign(value, place);
+    pending.outputs.push_back(place);
+    return *place.layout.rowStride(columnDimensions);
+  }
+
+  void randomKey(Value key, int32_t site) {
+    if (!key)
+      return;
+    denseInput(key);
+    pending.immediates.push_back(detached.getI32IntegerAttr(site));
+  }
+
+  template <typename Kernel, typename... Arguments>
+  void launch(StringRef name, int64_t rows, Arguments &&...arguments) {
+    pending.kernel =
+        Kernel::create(detached, launcher.location(), "", std::forward<Arguments>(arguments)...)
+            .getOperation();
+    pending.name = name;
+    pending.rows = rows;
+    launcher.launch(std::move(pending));
+  }
+
+private:
+  Launcher &launcher;
+  OpBuilder detached;
+  PendingLaunch pending;
+};
+
+void lower(gpt::MatmulOp op, gpt::AccumulateOp into, Launcher &launcher) {
+  LibraryCall call(launcher);
+  SmallVector<int64_t> strides{call.input(op.getLhs(), 1), call.input(op.getRhs(), 1)};
+  if (op.getBias())
+    call.denseInput(op.getBias());
+  strides.push_back(call.output(op, 1, into));
+  const ArrayRef<int64_t> lhs = gpt::shapeOf(op.getLhs());
+  const int64_t m = gpt::rowsOf(gpt::shapeOf(op));
+  const int64_t n = gpt::shapeOf(op).back();
+  const int64_t k = op.getTransposeLhs() ? gpt::rowsOf(lhs) : lhs.back();
+  call.launch<exec::MatmulOp>("matmul", m, m, n, k, strides, op.getTransposeLhs(),
+                              op.getTransposeRhs(), !!op.getBias(), !!into);
+}
+
+void lower(gpt::EmbeddingGradOp op, gpt::AccumulateOp into, Launcher &launcher) {
+  LibraryCall call(launcher);
+  call.denseInput(op.getIds());
+  const int64_t stride = call.input(op.getGradient(), 1);
+  call.output(op, 2, into);
+  if (!into)
+    launcher.launch(buildFill(0, launcher.placement[op], op.getLoc()));
+  const ArrayRef<int64_t> table = gpt::shapeOf(op);
+  call.launch<exec::ScatterOp>("scatter", gpt::typeOf(op.getIds()).getNumElements(), table[0],
+                               table[1], stride, op.getPaddingAttr());
+}
+
+template <typename Op>
+void launchAttention(Op op, LibraryCall &call, ArrayRef<int64_t> strides) {
+  constexpr bool backward = std::is_same_v<Op, gpt::AttentionGradOp>;
+  const bool drops = op.getRandomKey() && !op.getDropout().isZero();
+  call.randomKey(drops ? op.getRandomKey() : nullptr, op.getSite());
+  const ArrayRef<int64_t> query = gpt::shapeOf(op.getQuery());
+  const auto narrow = [](const APFloat &value) {
+    return APFloat(static_cast<float>(value.convertToDouble()));
+  };
+  call.launch<exec::AttentionOp>(
+      backward ? "attention_grad" : "attention", query[0] * query[1], query[1], query[2],
+      gpt::shapeOf(op.getKey())[2], query[3], narrow(op.getScale()),
+      drops ? narrow(op.getDropout()) : APFloat(0.0F), strides, backward);
+}
+
+void lower(gpt::AttentionOp op, gpt::AccumulateOp /*into*/, Launcher &launcher) {
+  LibraryCall call(launcher);
+  const SmallVector<int64_t> strides{call.input(op.getQuery(), 2), call.input(op.getKey(), 2),
+                                     call.input(op.getValue(), 2), call.output(op.getResult(), 2)};
+  call.output(op.getStatistics(), 3);
+  launchAttention(op, call, strides);
+}
+
+void lower(gpt::AttentionGradOp op, gpt::AccumulateOp /*into*/, Launcher &launcher) {
+  LibraryCall call(launcher);
+  SmallVector<int64_t> strides{call.input(op.getQuery(), 2), call.input(op.getKey(), 2),
+                               call.input(op.getValue(), 2), call.input(op.getOutput(), 2)};
+  call.denseInput(op.getStatistics());
+  strides.push_back(call.input(op.getGradient(), 2));
+  for (Value gradient : op.getResults())
+    strides.push_back(call.output(gradient, 2));
+  launchAttention(op, call, strides);
+}
+
+} // namespace
+
+LogicalResult launchLibraryCall(Operation *op, gpt::AccumulateOp into, Launcher &launcher) {
+  return llvm::TypeSwitch<Operation *, LogicalResult>(op)
+      .Case<gpt::MatmulOp, gpt::EmbeddingGradOp, gpt::AttentionOp, gpt::AttentionGradOp>(
+          [&](auto call) -> LogicalResult {
+            for (Type type : llvm::concat<Type>(op->getOperandTypes(), op->getResultTypes()))
+              if (cast<ShapedType>(type).getElementTypeBitWidth() != 32)
+                return op->emitOpError() << "is only implemented in f32, but has " << type;
+            lower(call, into, launcher);
+            return success();
+          })
+      .Default([](Operation *op) {
+        return op->emitOpError("has no kernel; it must be expanded, decomposed or fused first");
+      });
+}
+
+} // namespace gptc

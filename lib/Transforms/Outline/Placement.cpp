@@ -1,0 +1,93 @@
+#include "Placement.h"
+
+using namespace mlir;
+
+namespace gptc {
+
+static MemRefType bufferType(RankedTensorType tensor) {
+  return MemRefType::get(tensor.getNumElements(), tensor.getElementType());
+}
+
+static StringRef outermost(gpt::StateOp state) {
+  return state.getWithin().value_or(state.getSymName());
+}
+
+SmallVector<Place> slicesOf(const Place &whole, ValueRange pieces, int64_t dimension) {
+  SmallVector<Place> slices;
+  int64_t start = 0;
+  for (Value piece : pieces) {
+    const int64_t size = gpt::shapeOf(piece)[dimension];
+    slices.push_back(whole.with(whole.layout.slice(dimension, start, size)));
+    start += size;
+  }
+  return slices;
+}
+
+Placement::Placement(Block &body, OpBuilder &builder, const SymbolTable &symbols)
+    : builder(builder), symbols(symbols) {
+  for (Operation &op : llvm::reverse(body)) {
+    if (auto concat = dyn_cast<gpt::ConcatOp>(op)) {
+      const Place whole = destinationOf(concat);
+      destinations[concat] = whole;
+      for (auto [piece, slice] : llvm::zip(
+               concat.getPieces(), slicesOf(whole, concat.getPieces(), concat.getDimension())))
+        destinations.try_emplace(piece, slice);
+    } else if (auto reshape = dyn_cast<gpt::ReshapeOp>(op);
+               reshape && destinations.contains(reshape)) {
+      const Place place = destinations[reshape];
+      if (auto layout = place.layout.reshape(gpt::shapeOf(reshape.getInput())))
+        destinations.try_emplace(reshape.getInput(), place.with(*layout));
+    }
+  }
+}
+
+Place Placement::allocate(RankedTensorType type) {
+  return {&storage.emplace_back(Storage{bufferType(type), nullptr, nullptr}),
+          Layout::dense(type.getShape())};
+}
+
+Place Placement::destinationOf(Value value) {
+  const auto found = destinations.find(value);
+  return found == destinations.end() ? allocate(gpt::typeOf(value)) : found->second;
+}
+
+Place Placement::stateToRead(StringRef name) {
+  auto state = symbols.lookup<gpt::StateOp>(name);
+  Storage *&entry = states[name];
+  if (!entry)
+    entry = &storage.emplace_back(Storage{bufferType(state.getTensorType()), state, nullptr});
+  return {entry, Layout::dense(state.getTensorType().getShape()),
+          versions.lookup(outermost(state))};
+}
+
+Place Placement::stateToWrite(StringRef name) {
+  Place place = stateToRead(name);
+  pendingWrites.push_back(outermost(place.storage->state));
+  return place;
+}
+
+void Placement::commitWrites() {
+  for (StringRef name : pendingWrites)
+    ++versions[name];
+  pendingWrites.clear();
+}
+
+bool Placement::isStale(const Place &place) const {
+  return place.storage->state && place.version != versions.lookup(outermost(place.storage->state));
+}
+
+Value Placement::bufferOf(const Place &place, Location location) {
+  Storage &whole = *place.storage;
+  if (!whole.buffer && whole.state)
+    whole.buffer = exec::StateOp::create(builder, location, whole.type, whole.state.getSymName());
+  if (!whole.buffer)
+    whole.buffer = exec::AllocOp::create(builder, location, whole.type, nullptr);
+  const int64_t extent = place.layout.extent();
+  if (extent == whole.type.getNumElements())
+    return whole.buffer;
+  return exec::ViewOp::create(builder, location,
+                              MemRefType::get(extent, whole.type.getElementType()), whole.buffer,
+                              place.layout.offset);
+}
+
+} // namespace gptc

@@ -1,0 +1,63 @@
+// Decides which buffer each tensor of an entry point lives in.
+#pragma once
+
+#include "Layout.h"
+#include "gptc/Dialect/Exec/Ops.h"
+#include "gptc/Dialect/Gpt/Ops.h"
+
+#include <deque>
+
+namespace gptc {
+
+/// A scratch buffer or a state. Its op is made when a launch first needs it.
+struct Storage {
+  mlir::MemRefType type;
+  gpt::StateOp state;
+  mlir::Value buffer;
+};
+
+struct Place {
+  Storage *storage = nullptr;
+  Layout layout;
+  int64_t version = 0; ///< Of a state, when it was read.
+
+  bool sameAs(const Place &other) const {
+    return storage == other.storage && layout == other.layout;
+  }
+  Place with(Layout other) const { return {storage, std::move(other), version}; }
+};
+
+class Placement {
+public:
+  /// Works backwards from each concatenation in `body`, to find where its pieces should be made.
+  Placement(mlir::Block &body, mlir::OpBuilder &builder, const mlir::SymbolTable &symbols);
+
+  Place allocate(mlir::RankedTensorType type);
+  /// Where `value` should be written: inside a concatenation, or else in a buffer of its own.
+  Place destinationOf(mlir::Value value);
+  Place stateToRead(llvm::StringRef name);
+  /// As `stateToRead`, but earlier reads of the same memory are stale after `commitWrites`.
+  Place stateToWrite(llvm::StringRef name);
+  void commitWrites();
+  bool isStale(const Place &place) const;
+
+  void assign(mlir::Value value, const Place &place) { places[value] = place; }
+  Place operator[](mlir::Value value) const { return places.at(value); }
+
+  /// The buffer from `place`'s first element to its last.
+  mlir::Value bufferOf(const Place &place, mlir::Location location);
+
+private:
+  mlir::OpBuilder &builder;
+  const mlir::SymbolTable &symbols;
+  std::deque<Storage> storage;
+  llvm::DenseMap<llvm::StringRef, Storage *> states;
+  llvm::DenseMap<llvm::StringRef, int64_t> versions; ///< By the outermost state.
+  llvm::SmallVector<llvm::StringRef> pendingWrites;
+  llvm::DenseMap<mlir::Value, Place> places, destinations;
+};
+
+/// The slices of `whole` that consecutive `pieces` take along `dimension`.
+llvm::SmallVector<Place> slicesOf(const Place &whole, mlir::ValueRange pieces, int64_t dimension);
+
+} // namespace gptc

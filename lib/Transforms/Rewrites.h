@@ -1,0 +1,26 @@
+// Small rewrites that several passes share.
+#pragma once
+
+#include "gptc/Dialect/Gpt/Expr.h"
+#include "gptc/Dialect/Gpt/Origin.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
+namespace gptc {
+
+/// Erases the ops of `block` whose results nothing needs.
+void eraseDeadOps(mlir::Block &block);
+
+/// Replaces `op` with its decomposition, and returns the op that now stands in its place.
+mlir::Operation *decomposeInPlace(gpt::Decomposable op);
+
+/// Declares a state, before the module's functions.
+gpt::StateOp declareState(mlir::ModuleOp module, gpt::Kind kind, const llvm::Twine &name,
+                          mlir::Type type);
+
+/// Appends an entry point that does nothing yet.
+mlir::func::FuncOp addEntryPoint(mlir::ModuleOp module, llvm::StringRef name);
+
+/// Where `micro` keeps the step's summed loss until `last` reports it.
+inline constexpr llvm::StringLiteral lossSumName = "loss_sum";
+
+} // namespace gptc

@@ -1,0 +1,125 @@
+// Replays each entry point on a map of who last wrote each byte of the arena. It shares no lifetime
+// analysis with the packer, whose mistakes it is there to catch.
+#include "gptc/Transforms/Passes.h"
+
+#include <map>
+
+using namespace mlir;
+
+namespace gptc {
+
+#define GEN_PASS_DEF_VERIFYMEMORY
+#include "gptc/Transforms/Passes.h.inc"
+
+namespace {
+
+class Arena {
+public:
+  /// Gives [begin, end) to `owner`, and returns the owners that lose bytes by it.
+  SmallVector<Operation *> claim(int64_t begin, int64_t end, Operation *owner) {
+    SmallVector<Operation *> evicted;
+    auto next = spans.lower_bound(begin);
+    if (next != spans.begin() && std::prev(next)->second.end > begin)
+      --next;
+    for (; next != spans.end() && next->first < end; next = spans.erase(next))
+      if (next->second.owner != owner)
+        evicted.push_back(next->second.owner);
+    spans[begin] = {end, owner};
+    return evicted;
+  }
+
+private:
+  struct Span {
+    int64_t end;
+    Operation *owner;
+  };
+  std::map<int64_t, Span> spans;
+};
+
+LogicalResult verifyPlace(Operation *op, std::optional<uint64_t> offset, int64_t bytes,
+                          int64_t begin, int64_t end) {
+  if (!offset)
+    return op->emitError("has no place in the arena");
+  const auto first = static_cast<int64_t>(*offset);
+  if (first % bufferAlignment)
+    return op->emitError() << "starts at byte " << first << ", expected a multiple of "
+                           << bufferAlignment;
+  if (first < begin || first + bytes > end)
+    return op->emitError() << "takes bytes " << first << " to " << first + bytes << ", outside "
+                           << begin << " to " << end;
+  return success();
+}
+
+/// Checks the states, and returns where the last one ends.
+FailureOr<int64_t> verifyStates(ModuleOp module, int64_t arenaBytes) {
+  const SymbolTable symbols(module);
+  Arena outer;
+  Arena inner;
+  int64_t end = 0;
+  for (auto state : module.getOps<gpt::StateOp>()) {
+    auto root = state.getWithin() ? symbols.lookup<gpt::StateOp>(*state.getWithin()) : state;
+    if (!root || !root.getArena())
+      return state.emitError("has no place in the arena");
+    const int64_t base = root.getArenaAttr().getInt();
+    const int64_t begin =
+        base + state.getOffset().value_or(0) * state.getTensorType().getElementTypeBitWidth() / 8;
+    if (failed(verifyPlace(state, begin, state.getBytes(), base,
+                           std::min(arenaBytes, base + root.getBytes()))))
+      return failure();
+    if (!(root == state ? outer : inner).claim(begin, begin + state.getBytes(), state).empty())
+      return state.emitError("overlaps another state");
+    end = std::max(end, begin + state.getBytes());
+  }
+  return end;
+}
+
+LogicalResult verifyEntry(func::FuncOp entry, int64_t stateEnd, int64_t arenaBytes) {
+  Arena arena;
+  DenseSet<Operation *> written;
+  DenseSet<Operation *> clobbered;
+  const auto scratchOf = [](Value buffer) {
+    return exec::rangeOf(buffer).root.getDefiningOp<exec::AllocOp>();
+  };
+  for (auto launch : entry.getOps<exec::LaunchOp>()) {
+    const size_t inputs = launch.getInputs().size();
+    for (auto [index, operand] : llvm::enumerate(launch.getInputs()))
+      if (exec::AllocOp alloc = scratchOf(operand); alloc && !written.contains(alloc))
+        return launch.emitError() << "reads operand #" << index << " before anything writes it";
+    for (Value operand : launch.getOperands().drop_front(inputs)) {
+      exec::AllocOp alloc = scratchOf(operand);
+      if (!alloc || !written.insert(alloc).second)
+        continue;
+      const int64_t bytes = exec::bytesOf(alloc);
+      if (failed(verifyPlace(alloc, alloc.getArena(), bytes, stateEnd, arenaBytes)))
+        return failure();
+      const int64_t begin = alloc.getArenaAttr().getInt();
+      clobbered.insert_range(arena.claim(begin, begin + bytes, alloc));
+    }
+    for (auto [index, operand] : llvm::enumerate(launch.getOperands()))
+      if (clobbered.contains(scratchOf(operand)))
+        return launch.emitError() << "uses operand #" << index
+                                  << " after another buffer has taken its bytes";
+  }
+  return success();
+}
+
+struct VerifyMemory : impl::VerifyMemoryBase<VerifyMemory> {
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    auto arenaBytes = module->getAttrOfType<IntegerAttr>(exec::arenaBytesAttrName);
+    if (!arenaBytes) {
+      module.emitError("has not been packed");
+      return signalPassFailure();
+    }
+    const FailureOr<int64_t> stateEnd = verifyStates(module, arenaBytes.getInt());
+    if (failed(stateEnd))
+      return signalPassFailure();
+    for (auto entry : module.getOps<func::FuncOp>())
+      if (failed(verifyEntry(entry, *stateEnd, arenaBytes.getInt())))
+        return signalPassFailure();
+    markAllAnalysesPreserved();
+  }
+};
+
+} // namespace
+} // namespace gptc
