@@ -1,0 +1,135 @@
+#include "ModelBuilder.h"
+
+using namespace mlir;
+
+namespace gptc {
+
+static constexpr StringLiteral headName = "lm_head.weight";
+
+ModelBuilder::ModelBuilder(ModuleOp module, const Config &config, StringRef prefix)
+    : config(config), width(config.integer("model.hidden_size")),
+      sequence(config.integer("train.seq_len")), layers(config.integer("model.num_hidden_layers")),
+      deviation(config.number("model.initializer_range")), module(module), prefix(prefix),
+      builder(OpBuilder::atBlockEnd(module.getBody())), b(builder, module.getLoc()) {
+  const Type ids = RankedTensorType::get({ShapedType::kDynamic, sequence}, builder.getI32Type());
+  forward = b.create<func::FuncOp>(gpt::forwardName, builder.getFunctionType({ids, ids}, {}));
+  builder.setInsertionPointToStart(forward.addEntryBlock());
+}
+
+Attribute ModelBuilder::external(const std::string &name, int64_t rows, bool transposed) {
+  return gpt::ExternalAttr::get(module.getContext(), name == headName ? name : prefix + name, rows,
+                                transposed);
+}
+
+Attribute ModelBuilder::normal(double deviation) {
+  return gpt::NormalAttr::get(module.getContext(), builder.getF64FloatAttr(deviation));
+}
+
+Attribute ModelBuilder::fill(double value) {
+  return gpt::FillAttr::get(module.getContext(), builder.getF64FloatAttr(value));
+}
+
+gpt::StateOp ModelBuilder::declare(const std::string &name, ArrayRef<int64_t> shape, Attribute init,
+                                   gpt::Role role, ArrayRef<Attribute> externals) {
+  OpBuilder declarations(forward);
+  auto state = gpt::StateOp::create(declarations, module.getLoc(), gpt::Kind::Parameter, name,
+                                    RankedTensorType::get(shape, builder.getF32Type()));
+  if (StringRef(name).contains(gpt::StateOp::layerPlaceholder))
+    state.setLayers(layers);
+  state.setInitAttr(init);
+  state.setRole(role);
+  state.setExternalsAttr(builder.getArrayAttr(externals));
+  return state;
+}
+
+gpt::StateOp ModelBuilder::table(const std::string &name, int64_t rows, gpt::Role role) {
+  return declare(name, {rows, width}, normal(deviation), role, external(name, rows));
+}
+
+gpt::Expr ModelBuilder::lookUp(gpt::StateOp table, gpt::Expr ids, std::optional<int64_t> padding) {
+  return b.make<gpt::EmbeddingOp>(
+      table.getTensorType().clone({ShapedType::kDynamic, sequence, width}),
+      b.make<gpt::ReadOp>(table), ids, padding ? builder.getI64IntegerAttr(*padding) : nullptr);
+}
+
+gpt::Expr ModelBuilder::project(gpt::Expr x, const Projection &projection) {
+  int64_t outputs = 0;
+  SmallVector<Attribute> weights;
+  SmallVector<Attribute> biases;
+  for (const Projection::Part &part : projection.parts) {
+    outputs += part.outputs;
+    weights.push_back(external(part.name + ".weight", part.outputs, projection.transposedInFiles));
+    biases.push_back(external(part.name + ".bias", part.outputs));
+  }
+  const std::string &name =
+      projection.parts.size() == 1 ? projection.parts.front().name : projection.fusedName;
+  const Value weight =
+      b.make<gpt::ReadOp>(declare(name + ".weight", {outputs, gpt::shapeOf(x).back()},
+                                  normal(projection.deviation), projection.role, weights));
+  Value bias;
+  if (projection.bias) {
+    // A row-parallel projection splits its inputs, so each rank needs the whole bias.
+    const gpt::Role role =
+        projection.role == gpt::Role::Row ? gpt::Role::Replicated : projection.role;
+    bias = b.make<gpt::ReadOp>(declare(name + ".bias", outputs, fill(0), role, biases));
+  }
+  return b.make<gpt::LinearOp>(gpt::withColumns(x, outputs), x, weight, bias);
+}
+
+gpt::Expr ModelBuilder::vector(const std::string &name, double value) {
+  return b.make<gpt::ReadOp>(
+      declare(name, width, fill(value), gpt::Role::Replicated, external(name, width)));
+}
+
+gpt::Expr ModelBuilder::dropout(gpt::Expr x, double rate) {
+  if (rate == 0)
+    return x;
+  return b.make<gpt::DropoutOp>(x.getType(), x, Value(), builder.getF64FloatAttr(rate), nullptr);
+}
+
+SmallVector<gpt::Expr> ModelBuilder::splitHeads(gpt::Expr packed, const AttentionHeads &heads) {
+  return packed
+      .reshape({ShapedType::kDynamic, sequence, heads.queries + 2 * heads.keys, heads.size})
+      .split(2, {heads.queries, heads.keys, heads.keys});
+}
+
+gpt::Expr ModelBuilder::attend(ArrayRef<gpt::Expr> queryKeyValue, double scale, double dropout) {
+  const Value query = queryKeyValue[0];
+  const ArrayRef<int64_t> shape = gpt::shapeOf(query);
+  const Type statistics = gpt::typeOf(query).clone({shape[0], shape[2], sequence});
+  return b
+      .make<gpt::AttentionOp>(query.getType(), statistics, query, queryKeyValue[1],
+                              queryKeyValue[2], Value(), builder.getF64FloatAttr(scale),
+                              dropout > 0 ? builder.getF64FloatAttr(dropout) : nullptr, nullptr)
+      .reshape({shape[0], sequence, shape[2] * shape[3]});
+}
+
+gpt::Expr ModelBuilder::repeat(gpt::Expr x, function_ref<gpt::Expr(gpt::Expr)> block) {
+  auto op = b.create<gpt::RepeatOp>(x.getType(), layers, ValueRange(x));
+  const OpBuilder::InsertionGuard guard(builder);
+  Block *body = builder.createBlock(&op.getRegion(), {}, x.getType(), op.getLoc());
+  b.create<gpt::YieldOp>(ValueRange(block(b(body->getArgument(0)))));
+  return b(op.getResult(0));
+}
+
+void ModelBuilder::finish(gpt::Expr x, gpt::StateOp embedding, SmallVector<StringRef> ignored) {
+  const int64_t vocabulary = embedding.getTensorType().getDimSize(0);
+  gpt::StateOp head = embedding;
+  if (config.flag("model.tie_word_embeddings"))
+    ignored.push_back(headName);
+  else
+    head = table(headName.str(), vocabulary, gpt::Role::Vocabulary);
+  const Value logits =
+      b.make<gpt::LinearOp>(gpt::withColumns(x, vocabulary), x, b.make<gpt::ReadOp>(head), Value());
+  const Value loss = b.make<gpt::CrossEntropyOp>(RankedTensorType::get({}, builder.getF32Type()),
+                                                 logits, forward.getArgument(1), nullptr);
+  auto end = b.create<func::ReturnOp>(ValueRange{loss, logits});
+  forward.setType(builder.getFunctionType(forward.getArgumentTypes(), end.getOperandTypes()));
+  module->setAttr(gpt::fileNamesAttrName,
+                  gpt::FileNamesAttr::get(module.getContext(), prefix,
+                                          llvm::map_to_vector(ignored, [&](StringRef name) {
+                                            return builder.getStringAttr(name);
+                                          })));
+}
+
+} // namespace gptc

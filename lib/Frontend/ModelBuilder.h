@@ -1,0 +1,75 @@
+// The layers that model families are written in.
+#pragma once
+
+#include "gptc/Dialect/Gpt/Expr.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "support/Config.h"
+
+namespace gptc {
+
+/// A projection. Names are Hugging Face's, without the family's prefix and without ".weight".
+struct Projection {
+  struct Part {
+    std::string name;
+    int64_t outputs;
+  };
+  /// Several parts are stored as one matrix, named `fusedName`, so that they take one GEMM.
+  llvm::SmallVector<Part> parts;
+  gpt::Role role;
+  bool bias;
+  double deviation;
+  bool transposedInFiles = false;
+  std::string fusedName = {}; // NOLINT(readability-redundant-member-init): lets callers omit it.
+};
+
+struct AttentionHeads {
+  int64_t queries, keys, size;
+};
+
+class ModelBuilder {
+public:
+  /// Weights files put `prefix` before every name but the head's, or leave it out.
+  ModelBuilder(mlir::ModuleOp module, const Config &config, llvm::StringRef prefix);
+
+  gpt::Expr tokens() { return b(forward.getArgument(0)); }
+  gpt::StateOp table(const std::string &name, int64_t rows, gpt::Role role);
+  gpt::Expr lookUp(gpt::StateOp table, gpt::Expr ids, std::optional<int64_t> padding = {});
+  gpt::Expr project(gpt::Expr x, const Projection &projection);
+  /// A parameter as wide as the model, filled with `value`.
+  gpt::Expr vector(const std::string &name, double value);
+  gpt::Expr dropout(gpt::Expr x, double rate);
+  /// Cuts packed queries, keys and values into [batch, sequence, heads, size] each.
+  llvm::SmallVector<gpt::Expr> splitHeads(gpt::Expr packed, const AttentionHeads &heads);
+  /// Attention, with its heads joined again.
+  gpt::Expr attend(llvm::ArrayRef<gpt::Expr> queryKeyValue, double scale, double dropout);
+  /// Applies `block` once for each layer. Its parameters' names contain "{layer}".
+  gpt::Expr repeat(gpt::Expr x, llvm::function_ref<gpt::Expr(gpt::Expr)> block);
+
+  /// Ends the graph with the head, which is `embedding` if the two are tied, and the loss.
+  /// `ignored` are tensors that weights files may hold and the model does not need.
+  void finish(gpt::Expr x, gpt::StateOp embedding, llvm::SmallVector<llvm::StringRef> ignored);
+
+  const Config &config;
+  const int64_t width, sequence, layers;
+  const double deviation;
+
+private:
+  gpt::StateOp declare(const std::string &name, llvm::ArrayRef<int64_t> shape, mlir::Attribute init,
+                       gpt::Role role, llvm::ArrayRef<mlir::Attribute> externals);
+  mlir::Attribute external(const std::string &name, int64_t rows, bool transposed = false);
+  mlir::Attribute normal(double deviation);
+  mlir::Attribute fill(double value);
+
+  mlir::ModuleOp module;
+  std::string prefix;
+  mlir::OpBuilder builder;
+  mlir::func::FuncOp forward;
+
+public:
+  gpt::ExprBuilder b;
+};
+
+void buildGpt2(mlir::ModuleOp module, const Config &config);
+void buildLlama(mlir::ModuleOp module, const Config &config);
+
+} // namespace gptc
