@@ -1,0 +1,22 @@
+// Prints a packed program as CPU or CUDA source. It decides nothing.
+#pragma once
+
+#include "mlir/IR/BuiltinOps.h"
+#include "support/Manifest.h"
+
+namespace gptc {
+
+/// The manifest's state, memory and file names. The rest is the caller's to fill in.
+Manifest describeProgram(mlir::ModuleOp module);
+
+struct EmitOptions {
+  Backend backend = Backend::Cpu;
+  int threads = 1;
+  std::string config, manifest; ///< JSON to embed.
+};
+
+/// Reports an error if the module holds anything that the passes should have lowered.
+mlir::LogicalResult emitProgram(mlir::ModuleOp module, const EmitOptions &options,
+                                llvm::raw_ostream &out);
+
+} // namespace gptc

@@ -1,0 +1,93 @@
+// Reads the manifest off a packed program's state declarations.
+#include "gptc/Codegen/Codegen.h"
+
+#include "BufferTable.h"
+#include "Literals.h"
+#include "support/Format.h"
+
+using namespace mlir;
+
+namespace gptc {
+
+static StateKind kindOf(gpt::Kind kind) {
+  switch (kind) {
+  case gpt::Kind::Parameter:
+    return StateKind::Parameter;
+  case gpt::Kind::Gradient:
+    return StateKind::Gradient;
+  case gpt::Kind::FirstMoment:
+    return StateKind::FirstMoment;
+  case gpt::Kind::SecondMoment:
+    return StateKind::SecondMoment;
+  case gpt::Kind::Input:
+    return StateKind::Input;
+  case gpt::Kind::Output:
+    return StateKind::Output;
+  case gpt::Kind::Counter:
+    return StateKind::Counter;
+  }
+  llvm_unreachable("unknown kind of state");
+}
+
+static int64_t &shareOf(MemoryBreakdown &memory, gpt::Kind kind) {
+  if (kind == gpt::Kind::Parameter)
+    return memory.parameters;
+  if (kind == gpt::Kind::Gradient)
+    return memory.gradients;
+  const bool moment = kind == gpt::Kind::FirstMoment || kind == gpt::Kind::SecondMoment;
+  return moment ? memory.optimizer : memory.inputsAndOutputs;
+}
+
+static StateInfo describe(gpt::StateOp state, const BufferTable &buffers) {
+  StateInfo info;
+  info.name = state.getSymName();
+  info.kind = kindOf(state.getKind());
+  info.parameter = state.getParameter().value_or("");
+  info.type = elementTypeOf(state.getTensorType().getElementType());
+  llvm::append_range(info.shape, state.getUnpaddedShape());
+  info.sliceOffset.resize(info.shape.size(), 0);
+  info.storedShape = state.getTensorType().getShape().vec();
+  if (auto normal = dyn_cast_if_present<gpt::NormalAttr>(state.getInitAttr()))
+    info.initializer = concat("normal(", normal.getDeviation().getValueAsDouble(), ")");
+  if (auto fill = dyn_cast_if_present<gpt::FillAttr>(state.getInitAttr()))
+    info.initializer = concat("constant(", fill.getValue().getValueAsDouble(), ")");
+  if (state.getExternals())
+    for (auto external : state.getExternals()->getAsRange<gpt::ExternalAttr>())
+      info.externals.push_back(
+          {external.getName().str(), external.getRows(), external.getTransposed()});
+  const BufferTable::Reference reference = buffers.find(state);
+  info.buffer = reference.buffer;
+  info.offset = reference.offset;
+  return info;
+}
+
+Manifest describeProgram(ModuleOp module) {
+  const BufferTable buffers(module);
+  DenseSet<StringRef> containers;
+  for (auto state : module.getOps<gpt::StateOp>())
+    if (state.getWithin())
+      containers.insert(*state.getWithin());
+
+  Manifest manifest;
+  for (auto state : module.getOps<gpt::StateOp>()) {
+    if (!state.getWithin())
+      shareOf(manifest.memory, state.getKind()) += roundUp(state.getBytes(), bufferAlignment);
+    if (!containers.contains(state.getSymName()))
+      manifest.state.push_back(describe(state, buffers));
+    if (state.getSymName() == states::tokens) {
+      manifest.microBatch = state.getTensorType().getDimSize(0);
+      manifest.sequence = state.getTensorType().getDimSize(1);
+    }
+  }
+  manifest.memory.scratch = module->getAttrOfType<IntegerAttr>(exec::arenaBytesAttrName).getInt() -
+                            manifest.memory.total();
+
+  if (auto names = module->getAttrOfType<gpt::FileNamesAttr>(gpt::fileNamesAttrName)) {
+    manifest.optionalPrefix = names.getPrefix();
+    for (StringAttr name : names.getIgnored())
+      manifest.ignoredTensors.push_back(name.str());
+  }
+  return manifest;
+}
+
+} // namespace gptc

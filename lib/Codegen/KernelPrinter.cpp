@@ -1,0 +1,238 @@
+#include "KernelPrinter.h"
+
+#include "Literals.h"
+#include "mlir/Support/IndentedOstream.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/StringSwitch.h"
+#include "llvm/ADT/TypeSwitch.h"
+#include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/InterleavedRange.h"
+
+using namespace mlir;
+using llvm::formatv;
+
+namespace gptc {
+namespace {
+
+/// Rows are never negative, so C++'s division is the map's.
+std::string indexText(AffineExpr expr, StringRef symbol, bool nested = false) {
+  if (auto constant = dyn_cast<AffineConstantExpr>(expr))
+    return std::to_string(constant.getValue());
+  if (isa<AffineDimExpr>(expr))
+    return "row";
+  if (isa<AffineSymbolExpr>(expr))
+    return formatv("int64_t{{{0}}", symbol);
+  auto binary = cast<AffineBinaryOpExpr>(expr);
+  const AffineExprKind kind = binary.getKind();
+  const bool sum = kind == AffineExprKind::Add;
+  const char *sign = sum                           ? "+"
+                     : kind == AffineExprKind::Mul ? "*"
+                     : kind == AffineExprKind::Mod ? "%"
+                                                   : "/";
+  const std::string text = formatv("{0} {1} {2}", indexText(binary.getLHS(), symbol, !sum), sign,
+                                   indexText(binary.getRHS(), symbol, !sum));
+  return nested ? "(" + text + ")" : text;
+}
+
+class KernelPrinter {
+public:
+  KernelPrinter(exec::KernelOp kernel, llvm::raw_ostream &stream) : kernel(kernel), out(stream) {}
+
+  LogicalResult print(Backend backend) {
+    const StringRef name = kernel.getSymName();
+    out << "using " << name << "_team = Team<" << kernel.getColumns();
+    if (backend == Backend::Cuda) {
+      if (!kernel.getTeam())
+        return kernel.emitError("has not been configured for CUDA");
+      out << ", " << llvm::interleaved(*kernel.getTeam())
+          << ">;\n__global__ void __launch_bounds__(" << name << "_team::blockThreads)\n";
+    } else {
+      out << ">;\nvoid ";
+    }
+    out << name << "(Rows rows" << declareParameters() << ") {\n";
+    out.indent() << name << "_team team(rows);\n";
+    int64_t offset = 0;
+    for (exec::SumRowsOp sum : kernel.getSums()) {
+      out << formatv("auto {0} = team.{1}Sum({2});\n", names[sum.getBuffer()],
+                     sum.getPerColumn() ? "column" : "scalar", offset);
+      offset += partialFloats(sum.getShape().columns);
+    }
+    out << "for (int64_t row = team.firstRow(); row < team.endRow(); row += team.rowStep()) {\n";
+    out.indent();
+    const LogicalResult result = printBlock(*kernel.getBody());
+    out.unindent() << "}\n";
+    for (exec::SumRowsOp sum : kernel.getSums())
+      out << names[sum.getBuffer()] << ".finish();\n";
+    out.unindent() << "}\n\n";
+    return result;
+  }
+
+private:
+  std::string declareParameters() {
+    std::string text;
+    llvm::StringMap<int> counts;
+    for (BlockArgument argument : kernel.getBody()->getArguments()) {
+      const auto name = [&](StringRef role) {
+        return names[argument] = (role + Twine(counts[role]++)).str();
+      };
+      const auto usedBy = [&](auto test) { return llvm::any_of(argument.getUsers(), test); };
+      auto buffer = dyn_cast<MemRefType>(argument.getType());
+      if (!buffer)
+        text += formatv(", {0} {1}", typeName(argument.getType()), name("imm"));
+      else if (usedBy(llvm::IsaPred<exec::SumRowsOp>))
+        name("total");
+      else if (usedBy(llvm::IsaPred<exec::StoreOp>))
+        text += formatv(", {0} *{1}", typeName(buffer.getElementType()), name("out"));
+      else
+        text += formatv(", const {0} *{1}", typeName(buffer.getElementType()), name("in"));
+    }
+    return text;
+  }
+
+  static bool inSweep(Block *block) { return isa<exec::SweepOp>(block->getParentOp()); }
+
+  /// `value` as an operand of `user`: a row's scalar is spread over the lanes inside a sweep.
+  std::string use(Value value, Operation *user) {
+    const bool spread = inSweep(user->getBlock()) && !inSweep(value.getParentBlock());
+    return spread ? "lanes.splat(" + names.at(value) + ")" : names.at(value);
+  }
+
+  std::string address(Value buffer, AffineMap map, Value index = nullptr) {
+    const AffineExpr start = exec::rowStart(map);
+    if (start == 0)
+      return names.at(buffer);
+    return names.at(buffer) + " + " + indexText(start, index ? names.at(index) : "");
+  }
+
+  /// The expression for `op`'s result, or nothing if it is not supported.
+  std::string expression(Operation *op) {
+    const auto operand = [&](unsigned index) { return use(op->getOperand(index), op); };
+    const auto infix = [&](StringRef sign) -> std::string {
+      return sign.empty() ? "" : formatv("{0} {1} {2}", operand(0), sign, operand(1)).str();
+    };
+    const auto call = [&](StringRef function) -> std::string {
+      return formatv("math::{0}({1})", function,
+                     llvm::join(llvm::map_range(llvm::seq(op->getNumOperands()), operand), ", "));
+    };
+    const auto comparison = [&](StringRef predicate) {
+      return infix(llvm::StringSwitch<StringRef>(predicate)
+                       .Cases({"olt", "slt"}, "<")
+                       .Cases({"ole", "sle"}, "<=")
+                       .Cases({"oeq", "eq"}, "==")
+                       .Default(""));
+    };
+    return llvm::TypeSwitch<Operation *, std::string>(op)
+        .Case([&](arith::AddFOp) { return infix("+"); })
+        .Case([&](arith::SubFOp) { return infix("-"); })
+        .Case([&](arith::MulFOp) { return infix("*"); })
+        .Case([&](arith::DivFOp) { return infix("/"); })
+        .Case([&](arith::NegFOp) { return "-(" + operand(0) + ")"; })
+        .Case<arith::CmpFOp, arith::CmpIOp>(
+            [&](auto compare) { return comparison(stringifyEnum(compare.getPredicate())); })
+        .Case([&](arith::SelectOp select) -> std::string {
+          if (inSweep(select.getCondition().getParentBlock()))
+            return call("select");
+          return formatv("{0} ? {1} : {2}", names.at(select.getCondition()), operand(1),
+                         operand(2));
+        })
+        .Case([&](arith::SIToFPOp) { return call("toFloat"); })
+        .Case([&](math::PowFOp) { return call("pow"); })
+        .Case<math::ExpOp, math::LogOp, math::SqrtOp, math::TanhOp, math::ErfOp, math::SinOp,
+              math::CosOp>([&](auto) { return call(op->getName().stripDialect()); })
+        .Case([&](exec::LoadOp load) -> std::string {
+          return formatv("{0}({1})", inSweep(op->getBlock()) ? "lanes.load" : "loadScalar",
+                         address(load.getBuffer(), load.getMap(), load.getIndex()));
+        })
+        .Case([&](exec::IndexOp index) -> std::string {
+          if (exec::variesWithColumn(index.getMap()))
+            return "lanes.columns()";
+          return "static_cast<int32_t>(" + indexText(index.getMap().getResult(0), "") + ")";
+        })
+        .Case([&](exec::RowKeyOp key) -> std::string {
+          return formatv("rowKey({0}, {1}, row, {2})", operand(0), operand(1),
+                         key.getRowsPerSample());
+        })
+        .Case([&](exec::UniformOp uniform) {
+          return "math::uniform(" + names.at(uniform.getKey()) + ", lanes.columns())";
+        })
+        .Default(std::string());
+  }
+
+  void define(Value value, StringRef text) {
+    out << "const auto " << (names[value] = "v" + std::to_string(values++)) << " = " << text
+        << ";\n";
+  }
+
+  LogicalResult printSweep(exec::SweepOp sweep) {
+    SmallVector<std::string> reducers;
+    for (const bool logSumExp : sweep.getLogSumExp()) {
+      reducers.push_back("reduce" + std::to_string(reductions++));
+      out << "auto " << reducers.back() << " = team." << (logSumExp ? "logSumExp" : "sum")
+          << "();\n";
+    }
+    out << "team.sweep([&](auto lanes) {\n";
+    out.indent();
+    if (failed(printBlock(*sweep.getBody())))
+      return failure();
+    Operation *yield = sweep.getBody()->getTerminator();
+    for (auto [reducer, value] : llvm::zip(reducers, yield->getOperands()))
+      out << reducer << ".add(lanes, " << use(value, yield) << ");\n";
+    out.unindent() << "});\n";
+    for (auto [reducer, result] : llvm::zip(reducers, sweep.getResults()))
+      define(result, reducer + ".finish()");
+    return success();
+  }
+
+  LogicalResult printOp(Operation *op) {
+    const bool lanes = inSweep(op->getBlock());
+    const bool varies = llvm::TypeSwitch<Operation *, bool>(op)
+                            .Case<exec::LoadOp, exec::StoreOp, exec::IndexOp>(
+                                [](auto access) { return exec::variesWithColumn(access.getMap()); })
+                            .Case([](exec::SumRowsOp sum) { return sum.getPerColumn(); })
+                            .Case<exec::UniformOp, exec::ReduceOp>([](auto) { return true; })
+                            .Case<exec::RowKeyOp, arith::ConstantOp>([](auto) { return false; })
+                            .Default(lanes);
+    if (varies != lanes)
+      return op->emitOpError("is on the wrong side of a sweep; the kernel must be staged first");
+
+    if (auto sweep = dyn_cast<exec::SweepOp>(op))
+      return printSweep(sweep);
+    if (auto constant = dyn_cast<arith::ConstantOp>(op)) {
+      auto real = dyn_cast<FloatAttr>(constant.getValue());
+      names[constant] = real ? floatLiteral(static_cast<float>(real.getValueAsDouble()))
+                             : std::to_string(cast<IntegerAttr>(constant.getValue()).getInt());
+    } else if (auto store = dyn_cast<exec::StoreOp>(op)) {
+      out << (lanes ? "lanes.store(" : "team.storeScalar(")
+          << address(store.getBuffer(), store.getMap()) << ", " << use(store.getValue(), op)
+          << ");\n";
+    } else if (auto sum = dyn_cast<exec::SumRowsOp>(op)) {
+      out << names.at(sum.getBuffer()) << (lanes ? ".add(lanes, " : ".add(")
+          << use(sum.getValue(), op) << ");\n";
+    } else if (const std::string text = expression(op); !text.empty()) {
+      define(op->getResult(0), text);
+    } else {
+      return op->emitOpError("cannot be emitted");
+    }
+    return success();
+  }
+
+  LogicalResult printBlock(Block &block) {
+    for (Operation &op : block)
+      if (!isa<exec::YieldOp>(op) && failed(printOp(&op)))
+        return failure();
+    return success();
+  }
+
+  exec::KernelOp kernel;
+  raw_indented_ostream out;
+  DenseMap<Value, std::string> names;
+  int values = 0, reductions = 0;
+};
+
+} // namespace
+
+LogicalResult printKernel(exec::KernelOp kernel, Backend backend, llvm::raw_ostream &out) {
+  return KernelPrinter(kernel, out).print(backend);
+}
+
+} // namespace gptc

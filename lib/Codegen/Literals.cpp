@@ -1,0 +1,41 @@
+#include "Literals.h"
+
+#include <array>
+#include <charconv>
+#include <cmath>
+
+namespace gptc {
+
+std::string floatLiteral(float value) {
+  if (std::isnan(value))
+    return "__builtin_nanf(\"\")";
+  if (std::isinf(value))
+    return value < 0 ? "-__builtin_inff()" : "__builtin_inff()";
+  std::array<char, 32> digits{};
+  const std::string text(digits.data(), std::to_chars(digits.begin(), digits.end(), value).ptr);
+  return text + (text.find_first_of(".e") == std::string::npos ? ".0F" : "F");
+}
+
+ElementType elementTypeOf(mlir::Type type) {
+  if (type.isBF16())
+    return ElementType::BF16;
+  if (type.isF16())
+    return ElementType::F16;
+  return type.isF32() ? ElementType::F32 : ElementType::I32;
+}
+
+const char *typeName(mlir::Type type) {
+  switch (elementTypeOf(type)) {
+  case ElementType::F32:
+    return "float";
+  case ElementType::BF16:
+    return "BFloat16";
+  case ElementType::F16:
+    return "Float16";
+  case ElementType::I32:
+    return "int32_t";
+  }
+  llvm_unreachable("unknown element type");
+}
+
+} // namespace gptc
