@@ -1,0 +1,42 @@
+// Settles every `auto`, and runs the compiler's passes.
+#pragma once
+
+#include "gptc/Driver/Target.h"
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/IR/OwningOpRef.h"
+#include "support/Manifest.h"
+
+namespace gptc {
+
+/// A packed program, and all that is known about it before it runs.
+class Plan {
+public:
+  /// If nothing fits the budget, this is the smallest layout that was tried. Throws `InputError`.
+  Plan(const Config &requested, const Target &target);
+
+  bool fits() const;
+  /// Throws the `InputError` that explains the shortfall, if there is one.
+  void requireFit() const;
+
+  /// The names of the distinct kernels.
+  std::vector<std::string> kernels() const;
+  int64_t launchesPerStep() const;
+  int64_t accumulation() const;
+  /// The program's C++ or CUDA source.
+  std::string emit() const;
+
+  Config config; ///< With `train.micro_batch` and `memory.loss_chunk` settled.
+  Target target;
+  Manifest manifest;
+
+private:
+  void lower(mlir::ModuleOp forward, int64_t microBatch, int64_t lossChunk);
+
+  std::unique_ptr<mlir::MLIRContext> context;
+  mlir::OwningOpRef<mlir::ModuleOp> program;
+};
+
+/// The forward graph, as text that `gptc-opt` reads.
+std::string printForwardGraph(const Config &config);
+
+} // namespace gptc

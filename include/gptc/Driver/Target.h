@@ -1,0 +1,30 @@
+// The machine that a program is compiled for.
+#pragma once
+
+#include "support/Config.h"
+#include "support/Target.h"
+
+#include <optional>
+
+namespace gptc {
+
+enum class TargetKind { Cpu, Cuda, CudaEmulated };
+
+struct Target {
+  TargetKind kind = TargetKind::Cpu;
+  int threads = 1;
+  int sm = 0;                    ///< The GPU's compute capability, or 0 if it is not known.
+  std::optional<int64_t> budget; ///< Bytes that the arena may take, if there is a known limit.
+  std::string budgetSource;      ///< Where that limit comes from, for messages.
+  int64_t driverReserve = 0;     ///< Bytes of a GPU that are left out of the budget.
+
+  Backend backend() const { return kind == TargetKind::Cpu ? Backend::Cpu : Backend::Cuda; }
+};
+
+/// Whether this machine has both a GPU and nvcc.
+bool canRunCuda();
+
+/// Fills in `target.kind` and `target.threads`, and describes the result. Throws `InputError`.
+Target resolveTarget(Config &config);
+
+} // namespace gptc

@@ -1,0 +1,35 @@
+// Builds generated source into an executable.
+#pragma once
+
+#include "gptc/Driver/Target.h"
+
+#include <filesystem>
+#include <vector>
+
+namespace gptc {
+
+/// nvcc's path: `GPTC_NVCC`, else that of the toolkit that gptc was built with, if any.
+std::optional<std::string> findNvcc();
+
+class Toolchain {
+public:
+  /// `main` names the library that supplies `main`. Throws `InputError` if this gptc was built
+  /// without what the target needs.
+  Toolchain(const Target &target, bool sanitize, const std::string &main = "gptc-main");
+
+  /// `executable` appears whole or not at all. Throws `RunError`, with the compiler's words.
+  void build(const std::string &source, const std::filesystem::path &executable) const;
+
+  /// Text that changes whenever the same source would give another executable.
+  std::string identity() const;
+
+private:
+  TargetKind kind;
+  std::string compiler;
+  std::vector<std::string> flags, libraries, linkFlags;
+};
+
+/// "cpp" or "cu".
+const char *sourceExtension(Backend backend);
+
+} // namespace gptc

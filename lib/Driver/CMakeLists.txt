@@ -1,0 +1,16 @@
+find_path(json_headers json.hpp PATH_SUFFIXES nlohmann HINTS ${nlohmann_json_DIR}/../../../include
+  REQUIRED NO_CACHE)
+if(TARGET gptc-cuda)
+  set(nvcc ${CUDAToolkit_NVCC_EXECUTABLE})
+  cmake_path(GET CUDA_cublasLt_LIBRARY PARENT_PATH cuda_libraries)
+endif()
+if(TARGET gptc-emulator)
+  get_target_property(boost_context Boost::context LOCATION)
+endif()
+configure_file(BuildPaths.h.in ${PROJECT_BINARY_DIR}/include/gptc/Driver/BuildPaths.h @ONLY)
+
+gptc_compiler_library(gptc-driver
+  SOURCES
+    Cache.cpp Commands.cpp Plan.cpp PlanReport.cpp SourceFolder.cpp Target.cpp Toolchain.cpp
+    Workload.cpp
+  LINKS gptc-codegen gptc-frontend gptc-transforms ${CMAKE_DL_LIBS})

@@ -1,0 +1,88 @@
+// The cache is one folder of files named by hashes. HASH.json holds the settled configuration for
+// one that may have `auto`s; HASH is the executable for a settled one. Each appears by a rename, so
+// any number of processes can share the folder, and any file may be deleted.
+#include "Cache.h"
+
+#include "gptc/Driver/Plan.h"
+#include "gptc/Driver/Toolchain.h"
+#include "support/Error.h"
+#include "support/Files.h"
+#include "support/Format.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/Path.h"
+#include "llvm/Support/SHA256.h"
+
+#include <chrono>
+#include <iostream>
+
+namespace fs = std::filesystem;
+
+namespace gptc {
+namespace {
+
+fs::path cacheFolder() {
+  const char *chosen = std::getenv("GPTC_CACHE");
+  llvm::SmallString<128> user;
+  fs::path folder = chosen ? chosen : "";
+  if (folder.empty() && llvm::sys::path::cache_directory(user))
+    folder = fs::path(user.str().str()) / "gptc";
+  std::error_code error;
+  fs::create_directories(folder, error);
+  if (error)
+    throw InputError(concat("cannot make the compile cache '", folder, "': ", error.message(),
+                            "; set GPTC_CACHE to a folder that can be written"));
+  return folder;
+}
+
+std::string hashOf(const std::string &text) {
+  constexpr size_t digits = 32;
+  return llvm::toHex(llvm::SHA256::hash(llvm::arrayRefFromStringRef(text)), true).substr(0, digits);
+}
+
+/// Copies the choices that `file` records into `config`. A damaged file is only a miss.
+bool recallChoices(const fs::path &file, Config &config) {
+  try {
+    const Config settled = Config::fromJson(readFile(file));
+    for (const char *key : {"train.micro_batch", "memory.loss_chunk"})
+      if (!settled.is(key, "off") && !settled.is(key, "auto"))
+        config.set(key, settled.integer(key));
+    return true;
+  } catch (const InputError &) {
+    return false;
+  }
+}
+
+} // namespace
+
+fs::path findOrBuild(Config &config, const Target &target) {
+  const Toolchain toolchain(target, config.flag("debug.sanitize"));
+  const fs::path folder = cacheFolder();
+  const std::string identity = toolchain.identity();
+  const auto executableFor = [&](const Config &settled) {
+    return folder / hashOf(identity + settled.compileTimeJson());
+  };
+  const fs::path choices =
+      folder /
+      (hashOf(concat(identity, config.compileTimeJson(), target.budget.value_or(0))) + ".json");
+  if (Config settled = config;
+      recallChoices(choices, settled) && fs::exists(executableFor(settled))) {
+    config = settled;
+    return executableFor(config);
+  }
+
+  const auto start = std::chrono::steady_clock::now();
+  const Plan plan(config, target);
+  plan.requireFit();
+  config = plan.config;
+  fs::path executable = executableFor(config);
+  if (!fs::exists(executable)) {
+    std::cerr << "compiling for " << config.text("target.kind") << "...\n";
+    toolchain.build(plan.emit(), executable);
+    const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
+    std::cerr << "compiled in " << formatDuration(taken.count()) << "\n";
+  }
+  writeFileAtomically(choices, config.toJson());
+  return executable;
+}
+
+} // namespace gptc

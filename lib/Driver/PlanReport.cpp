@@ -1,0 +1,82 @@
+#include "PlanReport.h"
+
+#include "support/Format.h"
+#include "llvm/Support/JSON.h"
+
+#include <iomanip>
+
+namespace gptc {
+
+std::string reportAsText(const Plan &plan) {
+  const Manifest &manifest = plan.manifest;
+  const MemoryBreakdown &memory = manifest.memory;
+  const int64_t batch = plan.config.integer("train.global_batch");
+  std::string text;
+  const auto line = [&](const char *label, const auto &...parts) {
+    text += concat(std::left, std::setw(12), label, parts..., "\n");
+  };
+  const auto share = [&](const char *name, int64_t bytes) {
+    line("", std::right, std::setw(10), formatBytes(bytes), "  ", name);
+  };
+
+  line("target", plan.config.text("target.kind"),
+       plan.config.has("target.device") ? ", " + plan.config.text("target.device") : "");
+  line("parameters", formatCount(manifest.parameters));
+  line("FLOPs", formatCount(manifest.flopsPerToken), " a token; ",
+       formatCount(manifest.flopsPerTokenFullAttention), " with full attention");
+  line("batch", "micro-batch ", manifest.microBatch, " x accumulation ", plan.accumulation(),
+       " x 1 device = ", formatCount(batch, "sequence"), " x ",
+       formatCount(manifest.sequence, "token"), " = ",
+       formatCount(batch * manifest.sequence, "token"), " a step");
+  line("compiler", formatCount(static_cast<int64_t>(plan.kernels().size()), "kernel"));
+  for (const std::string &choice : manifest.choices)
+    line("", choice);
+  line("memory", std::right, std::setw(10), formatBytes(memory.total()), "  in all");
+  share("parameters", memory.parameters);
+  share("gradients", memory.gradients);
+  share("optimizer", memory.optimizer);
+  share("inputs and outputs", memory.inputsAndOutputs);
+  share("scratch: activations and workspaces", memory.scratch);
+  if (plan.target.budget)
+    line("budget", std::right, std::setw(10), formatBytes(*plan.target.budget), "  ",
+         plan.target.budgetSource, ": ", plan.fits() ? "fits" : "does not fit");
+  else
+    line("budget", "unknown; set target.device or memory.budget");
+  return text;
+}
+
+std::string reportAsJson(const Plan &plan) {
+  const Manifest &manifest = plan.manifest;
+  const MemoryBreakdown &memory = manifest.memory;
+  std::string text;
+  llvm::raw_string_ostream out(text);
+  llvm::json::OStream json(out, 2);
+  json.object([&] {
+    json.attribute("target", plan.config.text("target.kind"));
+    json.attribute("parameters", manifest.parameters);
+    json.attribute("flops_per_token", manifest.flopsPerToken);
+    json.attribute("flops_per_token_full_attention", manifest.flopsPerTokenFullAttention);
+    json.attribute("micro_batch", manifest.microBatch);
+    json.attribute("accumulation", plan.accumulation());
+    json.attribute("loss_chunk", plan.config.is("memory.loss_chunk", "off")
+                                     ? llvm::json::Value("off")
+                                     : plan.config.integer("memory.loss_chunk"));
+    json.attribute("device_bytes", memory.total());
+    json.attribute("host_bytes", 0);
+    json.attributeObject("device_bytes_by_kind", [&] {
+      json.attribute("parameters", memory.parameters);
+      json.attribute("gradients", memory.gradients);
+      json.attribute("optimizer", memory.optimizer);
+      json.attribute("inputs_and_outputs", memory.inputsAndOutputs);
+      json.attribute("scratch", memory.scratch);
+    });
+    json.attribute("driver_reserve_bytes", plan.target.driverReserve);
+    json.attribute("budget_bytes", plan.target.budget);
+    json.attribute("fits", plan.fits());
+    json.attribute("launches", plan.launchesPerStep());
+    json.attribute("kernels", llvm::json::Array(plan.kernels()));
+  });
+  return text + "\n";
+}
+
+} // namespace gptc

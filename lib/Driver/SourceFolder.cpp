@@ -1,0 +1,50 @@
+#include "SourceFolder.h"
+
+#include "gptc/Driver/BuildPaths.h"
+#include "gptc/Driver/Toolchain.h"
+#include "support/Error.h"
+#include "support/Files.h"
+#include "support/Format.h"
+
+namespace fs = std::filesystem;
+
+namespace gptc {
+
+static void copyInto(const fs::path &from, const fs::path &to) {
+  fs::create_directories(to.parent_path());
+  fs::copy(from, to, fs::copy_options::recursive | fs::copy_options::overwrite_existing);
+}
+
+void writeSourceFolder(const Plan &plan, const fs::path &folder) {
+  const fs::path root = build::sources;
+  const bool cuda = plan.target.backend() == Backend::Cuda;
+  const fs::path program =
+      folder / "programs" / concat("train.", sourceExtension(plan.target.backend()));
+  if (fs::exists(folder) &&
+      (!fs::is_directory(folder) || !(fs::is_empty(folder) || fs::exists(program))))
+    throw InputError(concat(folder, " holds something other than this target's emitted source; "
+                                    "give -o a new folder"));
+  const std::string source = plan.emit();
+  try {
+    std::vector<fs::path> parts{"LICENSE", "cmake/Runtime.cmake", "support", "runtime/train",
+                                cuda ? "runtime/cuda" : "runtime/cpu"};
+    if (cuda)
+      parts.emplace_back("runtime/emulator");
+    for (const fs::path &part : parts)
+      copyInto(root / part, folder / part);
+    copyInto(root / "cmake/Emitted.cmake", folder / "CMakeLists.txt");
+    copyInto(build::jsonHeaders, folder / "third_party/nlohmann");
+    fs::create_directories(program.parent_path());
+  } catch (const fs::filesystem_error &error) {
+    throw RunError(concat("cannot write ", folder, ": ", error.code().message()));
+  }
+  writeFileAtomically(program, source);
+  // What the project builds by default is what the configuration asked for.
+  std::string defaults = concat("set(GPTC_EMULATED_DEFAULT ",
+                                plan.target.kind == TargetKind::CudaEmulated ? "ON" : "OFF", ")\n");
+  if (plan.config.has("target.device"))
+    defaults += concat("set(GPTC_ARCHITECTURE_DEFAULT ", plan.target.sm, ")\n");
+  writeFileAtomically(folder / "cmake/Defaults.cmake", defaults);
+}
+
+} // namespace gptc

@@ -1,0 +1,83 @@
+#include "gptc/Driver/Target.h"
+
+#include "gptc/Driver/Toolchain.h"
+#include "support/Devices.h"
+#include "support/Error.h"
+#include "support/Format.h"
+#include "support/Machine.h"
+
+#include <dlfcn.h>
+
+namespace gptc {
+namespace {
+
+/// What the CUDA context, its libraries and the loaded kernels are allowed for.
+constexpr int64_t driverReserve = int64_t{1} << 30;
+
+/// Asks the driver about the first GPU. It is loaded at run time, since most machines have none.
+std::optional<GpuInfo> probeGpu() {
+  void *driver = dlopen("libcuda.so.1", RTLD_NOW);
+  const auto call = [driver](const char *name, auto... arguments) {
+    const auto function = reinterpret_cast<int (*)(decltype(arguments)...)>(dlsym(driver, name));
+    return function && function(arguments...) == 0;
+  };
+  constexpr int capabilityMajor = 75;
+  constexpr int capabilityMinor = 76;
+  int device = 0;
+  int major = 0;
+  int minor = 0;
+  size_t bytes = 0;
+  if (!driver || !call("cuInit", 0U) || !call("cuDeviceGet", &device, 0) ||
+      !call("cuDeviceGetAttribute", &major, capabilityMajor, device) ||
+      !call("cuDeviceGetAttribute", &minor, capabilityMinor, device) ||
+      !call("cuDeviceTotalMem_v2", &bytes, device))
+    return std::nullopt;
+  return GpuInfo{"GPU", 10 * major + minor, static_cast<int64_t>(bytes), 0};
+}
+
+const GpuInfo *localGpu() {
+  static const std::optional<GpuInfo> gpu = probeGpu();
+  return gpu ? &*gpu : nullptr;
+}
+
+} // namespace
+
+bool canRunCuda() { return findNvcc() && localGpu(); }
+
+Target resolveTarget(Config &config) {
+  const bool named = config.has("target.device");
+  if (!config.has("target.kind"))
+    config.set("target.kind", named || canRunCuda() ? "cuda" : "cpu");
+
+  Target target;
+  if (config.is("target.kind", "cpu")) {
+    if (named)
+      throw InputError("'target.device' names a GPU, but 'target.kind' is cpu; remove one of them");
+    if (config.is("target.threads", "auto"))
+      config.set("target.threads", usableCores());
+    target.threads = static_cast<int>(config.integer("target.threads"));
+  } else {
+    target.kind = config.is("target.kind", "cuda") ? TargetKind::Cuda : TargetKind::CudaEmulated;
+    if (!config.is("train.precision", "fp32"))
+      throw InputError(concat("'train.precision' is ", config.text("train.precision"),
+                              ", which the CUDA targets do not support yet; use fp32"));
+  }
+
+  if (!named && target.kind != TargetKind::Cuda) {
+    target.budget = totalMemoryBytes();
+    target.budgetSource = "this machine's memory";
+  } else if (const GpuInfo *gpu = named ? findGpu(config.text("target.device")) : localGpu()) {
+    target.sm = gpu->sm;
+    target.driverReserve = driverReserve;
+    target.budget = gpu->memoryBytes - driverReserve;
+    target.budgetSource = concat("the ", gpu->name, "'s memory, less ", formatBytes(driverReserve),
+                                 " for its driver");
+  }
+  if (config.has("memory.budget")) {
+    target.budget = config.integer("memory.budget");
+    target.budgetSource = "'memory.budget'";
+  }
+  return target;
+}
+
+} // namespace gptc

@@ -1,0 +1,153 @@
+#include "gptc/Driver/Toolchain.h"
+
+#include "gptc/Driver/BuildPaths.h"
+#include "support/Error.h"
+#include "support/Files.h"
+#include "support/Format.h"
+#include "llvm/ADT/ScopeExit.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/Program.h"
+#include "llvm/TargetParser/Host.h"
+
+#include <algorithm>
+
+namespace fs = std::filesystem;
+
+namespace gptc {
+namespace {
+
+/// The oldest that CUDA 13 compiles for. Its PTX runs on everything newer.
+constexpr int oldestSm = 75;
+
+std::optional<std::string> findProgram(const char *variable, const char *fallback) {
+  const char *chosen = std::getenv(variable);
+  const llvm::StringRef name = chosen && *chosen ? chosen : fallback;
+  if (name.empty())
+    return std::nullopt;
+  const llvm::ErrorOr<std::string> path = llvm::sys::findProgramByName(name);
+  return path && llvm::sys::fs::can_execute(*path) ? std::optional(*path) : std::nullopt;
+}
+
+std::string stampOf(const fs::path &file) {
+  std::error_code missing;
+  return concat(file, " ", fs::file_size(file, missing), " ",
+                fs::last_write_time(file, missing).time_since_epoch().count());
+}
+
+} // namespace
+
+const char *sourceExtension(Backend backend) { return backend == Backend::Cuda ? "cu" : "cpp"; }
+
+std::optional<std::string> findNvcc() {
+  return *build::nvcc ? findProgram("GPTC_NVCC", build::nvcc) : std::nullopt;
+}
+
+Toolchain::Toolchain(const Target &target, bool sanitize, const std::string &main)
+    : kind(target.kind), flags{"-std=c++20", "-O2", concat("-I", build::sources)} {
+  if (kind != TargetKind::Cpu && !*build::nvcc)
+    throw InputError("this gptc was built without CUDA; install a CUDA toolkit (12 or later) and "
+                     "run scripts/build again, or set 'target.kind' to cpu");
+  if (kind == TargetKind::CudaEmulated && !*build::boostContext)
+    throw InputError("this gptc was built without the emulator; install Boost.Context and run "
+                     "scripts/build again");
+  if (kind == TargetKind::Cuda && sanitize)
+    throw InputError("'debug.sanitize' needs the cpu or cuda-emulated target; on a GPU, run the "
+                     "executable under compute-sanitizer");
+
+  const bool nvcc = kind == TargetKind::Cuda;
+  const std::optional<std::string> found =
+      nvcc ? findNvcc() : findProgram("GPTC_CXX", build::compiler);
+  if (!found)
+    throw InputError(concat("the compiler for this target is missing; install it, or name it in ",
+                            nvcc ? "GPTC_NVCC" : "GPTC_CXX"));
+  compiler = *found;
+
+  std::vector<std::string> names{main, "gptc-train"};
+  if (kind == TargetKind::Cpu) {
+    flags.emplace_back("-march=native");
+    names.emplace_back("gptc-cpu");
+    linkFlags = {build::dnnl, concat("-Wl,-rpath,", fs::path(build::dnnl).parent_path()),
+                 "-l:libgomp.so.1"};
+  } else if (nvcc) {
+    const int sm = target.sm ? target.sm : oldestSm;
+    flags.push_back(concat("-gencode=arch=compute_", sm, ",code=[sm_", sm, ",compute_", sm, "]"));
+    names.emplace_back("gptc-cuda");
+    linkFlags = {concat("-L", build::cudaLibraries),
+                 concat("-Xlinker=-rpath=", build::cudaLibraries), "-lcublasLt"};
+  } else {
+    llvm::append_values(flags, "-O1", "-DGPTC_EMULATED");
+    for (const llvm::StringRef folder : llvm::split(build::cudaHeaders, ';'))
+      flags.push_back(concat("-isystem", folder.str()));
+    llvm::append_values(names, "gptc-cuda", "gptc-emulator");
+    linkFlags = {build::boostContext};
+  }
+  names.emplace_back("gptc-support");
+  if (sanitize)
+    for (const llvm::StringRef flag : llvm::split(build::sanitizeFlags, ';'))
+      flags.push_back(flag.str());
+
+  for (const std::string &name : names) {
+    libraries.push_back(concat(build::libraries, "/lib", name, sanitize ? "-sanitized" : "", ".a"));
+    if (!fs::exists(libraries.back()))
+      throw InputError(concat(libraries.back(), " is missing; run ",
+                              sanitize ? "scripts/test" : "scripts/build", ", which builds it"));
+  }
+}
+
+void Toolchain::build(const std::string &source, const fs::path &executable) const {
+  // Working beside the result lets one rename put it in place.
+  llvm::SmallString<128> scratch;
+  if (const std::error_code error = llvm::sys::fs::createUniqueDirectory(
+          fs::absolute(executable).string() + ".building", scratch))
+    throw RunError(concat("cannot write ", executable, ": ", error.message()));
+  const fs::path folder = scratch.str().str();
+  const llvm::scope_exit cleanUp([&] {
+    std::error_code ignored;
+    fs::remove_all(folder, ignored);
+  });
+
+  const std::string input = folder / (kind == TargetKind::Cuda ? "program.cu" : "program.cpp");
+  const std::string output = folder / "program";
+  const std::string log = folder / "log";
+  OutputFile(input).write(source);
+  std::vector<llvm::StringRef> command{compiler};
+  llvm::append_range(command, flags);
+  llvm::append_values(command, input, "-o", output);
+  llvm::append_range(command, libraries);
+  llvm::append_range(command, linkFlags);
+
+  std::string failure;
+  const std::optional<llvm::StringRef> redirects[] = {llvm::StringRef(), log, log};
+  if (llvm::sys::ExecuteAndWait(compiler, command, std::nullopt, redirects, 0, 0, &failure) != 0) {
+    constexpr size_t shown = 4000;
+    throw RunError(concat(compiler, " could not build the program; '--emit source' writes it out\n",
+                          failure, fs::exists(log) ? readFile(log).substr(0, shown) : ""));
+  }
+  std::error_code error;
+  fs::rename(output, executable, error);
+  if (error)
+    throw RunError(concat("cannot write ", executable, ": ", error.message()));
+}
+
+std::string Toolchain::identity() const {
+  std::vector<std::string> lines;
+  for (const char *folder : {"runtime", "support"})
+    for (const auto &entry : fs::recursive_directory_iterator(fs::path(build::sources) / folder))
+      if (entry.path().extension() == ".h")
+        lines.push_back(stampOf(entry.path()));
+  // A home folder, and so a cache, may be shared by machines for which -march=native differs.
+  if (kind == TargetKind::Cpu)
+    for (const auto &[feature, present] : llvm::sys::getHostCPUFeatures())
+      if (present)
+        lines.push_back(feature.str());
+  std::ranges::sort(lines);
+  lines.push_back(stampOf(compiler));
+  llvm::append_range(lines, llvm::map_range(libraries, stampOf));
+  llvm::append_range(lines, flags);
+  llvm::append_range(lines, linkFlags);
+  lines.push_back(stampOf(fs::canonical("/proc/self/exe")));
+  return join(lines, "\n");
+}
+
+} // namespace gptc
