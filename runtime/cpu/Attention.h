@@ -4,6 +4,8 @@
 
 #include "runtime/cpu/AttentionTiles.h"
 
+#include <new>
+
 namespace gptc::cpu {
 namespace attention {
 
@@ -78,12 +80,12 @@ private:
     Floats total{};
 #pragma GCC unroll 1
     for (int key = 0; key < keys; ++key) {
-      const Floats weight = math::detail::boundedExp(load(scores[key] + query) - largest);
+      const Floats weight = math::boundedExp(load(scores[key] + query) - largest);
       total += weight;
       store(scores[key] + query, dropping ? weight * load(dropout.factors[key] + query) : weight);
     }
 
-    const Floats rescale = math::detail::boundedExp(before - largest);
+    const Floats rescale = math::boundedExp(before - largest);
     store(panel.largest + query, largest);
     store(panel.total + query, load(panel.total + query) * rescale + total);
 #pragma GCC unroll 4

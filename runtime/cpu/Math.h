@@ -38,7 +38,9 @@ GPTC_INLINE Floats scaleByPowerOfTwo(Floats x, Floats n) {
 #endif
 }
 
-/// exp(x) for x up to 89, or NaN.
+} // namespace detail
+
+/// `exp` for callers who know that x is at most 89, or NaN.
 GPTC_INLINE Floats boundedExp(Floats x) {
   x = atLeast(x, splat(-110.0F));
   // Adding and subtracting 1.5 · 2^23 rounds to a whole number.
@@ -46,15 +48,14 @@ GPTC_INLINE Floats boundedExp(Floats x) {
   // ln 2 comes in two pieces, the first short enough that its product with n is exact.
   const Floats r = (x - n * 0x1.62Ep-1F) - n * 3.19461849e-5F;
   // |r| <= ln 2 / 2: relative 3e-9.
-  return scaleByPowerOfTwo(polynomial(r, 1.0F, 1.0F, 0.499999934F, 0.166665205F, 0.0416683899F,
-                                      0.00836873577F, 0.00138145577F),
-                           n);
+  return detail::scaleByPowerOfTwo(detail::polynomial(r, 1.0F, 1.0F, 0.499999934F, 0.166665205F,
+                                                      0.0416683899F, 0.00836873577F,
+                                                      0.00138145577F),
+                                   n);
 }
 
-} // namespace detail
-
 /// Within 2 ulp.
-GPTC_INLINE Floats exp(Floats x) { return detail::boundedExp(atMost(x, splat(89.0F))); }
+GPTC_INLINE Floats exp(Floats x) { return boundedExp(atMost(x, splat(89.0F))); }
 
 /// Within 3 ulp.
 GPTC_INLINE Floats tanh(Floats x) {
@@ -64,7 +65,7 @@ GPTC_INLINE Floats tanh(Floats x) {
   const Floats small = t + t * square *
                                detail::polynomial(square, -0.333332839F, 0.133314912F,
                                                   -0.0537434951F, 0.0206505785F, -0.00571703601F);
-  const Floats large = 1.0F - 2.0F / (detail::boundedExp(t + t) + 1.0F);
+  const Floats large = 1.0F - 2.0F / (boundedExp(t + t) + 1.0F);
   return withSign(t < 0.625F ? small : large, x);
 }
 
@@ -75,7 +76,7 @@ GPTC_INLINE Floats erf(Floats x) {
   const Floats logErfc =
       t * detail::polynomial(t, -1.12838025F, -0.636597731F, -0.102919627F, 0.0195839926F,
                              -0.0005369679F, -0.00103238353F, 0.000308797759F, -3.14397782e-5F);
-  return withSign(1.0F - detail::boundedExp(logErfc), x);
+  return withSign(1.0F - boundedExp(logErfc), x);
 }
 
 GPTC_INLINE Floats sqrt(Floats x) {

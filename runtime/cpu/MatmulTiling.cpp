@@ -10,11 +10,12 @@ namespace {
 /// Multiply-adds that take a few microseconds: less is not worth a thread.
 constexpr int64_t leastWorkPerThread = 1 << 18;
 
-/// Large tiles let oneDNN use its packing kernel. With A transposed, though, each step along k
-/// touches another page of both operands, and shallow tiles that stay in cache do better.
-MatmulTiling largestTiling(const MatmulShape &shape) {
-  return shape.transposeA ? MatmulTiling{512, 1024, 128} : MatmulTiling{2048, 2048, shape.k};
-}
+/// Tiles this large get oneDNN's packing kernel, and still bound the buffers it allocates.
+constexpr int64_t largestSide = 2048;
+
+/// With A transposed, each step along k touches another page of both operands. This many steps
+/// stay in cache.
+constexpr int64_t transposedDepth = 192;
 
 /// For each step along k, in multiply-adds. Fetching A weighs more than fetching B, which favours
 /// cuts between rows: that is how the neighbouring kernels share their work.
@@ -29,9 +30,9 @@ MatmulTiling chooseTiling(const MatmulShape &shape, int threads) {
   // and so can reproduce their results.
   const int64_t workers = std::min<int64_t>(
       std::max(threads, 2), ceilDiv(shape.m * shape.n * shape.k, leastWorkPerThread));
-  MatmulTiling best = largestTiling(shape);
-  const int64_t fewestDown = ceilDiv(shape.m, best.rows);
-  const int64_t fewestAcross = ceilDiv(shape.n, best.columns);
+  MatmulTiling best{0, 0, shape.transposeA ? transposedDepth : shape.k};
+  const int64_t fewestDown = ceilDiv(shape.m, largestSide);
+  const int64_t fewestAcross = ceilDiv(shape.n, largestSide);
   int64_t bestCost = std::numeric_limits<int64_t>::max();
   for (int64_t down = fewestDown; down < fewestDown + workers; ++down) {
     for (int64_t across = fewestAcross; across < fewestAcross + workers; ++across) {

@@ -65,18 +65,29 @@ public:
   GPTC_INLINE void add(Lanes<Count> lanes, Floats x) {
     x = lanes.masked(x, -infinity);
     // Of the new term and the factor that rescales the old ones, one is always 1.
-    const Floats other = math::detail::boundedExp(-absolute(x - largest));
-    total = x > largest ? total * other + 1.0F : total + other;
+    const Floats other = math::boundedExp(-absolute(x - largest));
+    recent = x > largest ? recent * other + 1.0F : recent + other;
     largest = atLeast(largest, x);
+    // One running sum over a whole vocabulary would grow until it rounded small terms away.
+    if ((lanes.first + vectorLanes) % (128 * vectorLanes) == 0) {
+      earlier = total();
+      earlierLargest = largest;
+      recent = Floats{};
+    }
   }
   GPTC_INLINE float finish() const {
     const float overall = maxOfLanes(largest);
-    return overall + math::log(sumOfLanes(total * math::exp(largest - overall)));
+    return overall + math::log(sumOfLanes(total() * math::boundedExp(largest - overall)));
   }
 
 private:
+  GPTC_INLINE Floats total() const {
+    return earlier * math::boundedExp(earlierLargest - largest) + recent;
+  }
+
   Floats largest = splat(lowestFloat); // Finite, since -inf minus -inf would be NaN.
-  Floats total{};
+  Floats earlierLargest = largest;
+  Floats recent{}, earlier{}; // Each is relative to its own largest.
 };
 
 /// Adds straight into the part's record, whose padding leaves room for whole vectors.
