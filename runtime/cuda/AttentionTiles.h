@@ -160,7 +160,7 @@ private:
       Vector<float, N> values{};
       if (inHead && row < rows.count)
         values = loadVector<N>(rows.data + row * rows.stride + firstColumn + column);
-      storeVector(buffer + row * chunkStride + column, values);
+      storeShared(buffer + row * chunkStride + column, values);
     }
   }
 

@@ -38,14 +38,40 @@ GPTC_DEVICE float shuffleXor(uint32_t mask, float value, int flip) {
   return __shfl_xor_sync(mask, value, flip);
 }
 
-/// Reads or writes global or shared memory in the widest accesses that `T`'s alignment allows.
+// These use the widest accesses that `T`'s alignment allows. Loads take either kind of memory.
 template <typename T>
 GPTC_DEVICE T loadAligned(const void *address) {
   return *static_cast<const T *>(address);
 }
 template <typename T>
-GPTC_DEVICE void storeAligned(void *address, const T &value) {
+GPTC_DEVICE void storeShared(void *address, const T &value) {
   *static_cast<T *>(address) = value;
+}
+/// Written in PTX because nvcc 13.0 splits some of a sweep's stores into single elements, even
+/// those of its own vector types.
+template <typename T>
+GPTC_DEVICE void storeGlobal(void *address, const T &value) {
+  if constexpr (alignof(T) < 8) {
+    *static_cast<T *>(address) = value;
+  } else {
+    uint32_t words[sizeof(T) / 4];
+    memcpy(words, &value, sizeof(T));
+    GPTC_UNROLL
+    for (size_t done = 0; done < sizeof(T); done += alignof(T)) {
+      const size_t target = __cvta_generic_to_global(address) + done;
+      const uint32_t *word = words + done / 4;
+      if constexpr (alignof(T) == 8)
+        asm volatile("st.global.v2.b32 [%0], {%1, %2};"
+                     :
+                     : "l"(target), "r"(word[0]), "r"(word[1])
+                     : "memory");
+      else
+        asm volatile("st.global.v4.b32 [%0], {%1, %2, %3, %4};"
+                     :
+                     : "l"(target), "r"(word[0]), "r"(word[1]), "r"(word[2]), "r"(word[3])
+                     : "memory");
+    }
+  }
 }
 
 GPTC_DEVICE float halfToFloat(uint16_t bits) {
@@ -96,14 +122,19 @@ T *sharedMemory() {
 
 template <typename T>
 T loadAligned(const void *address) {
-  emulator::checkAccess(address, sizeof(T), alignof(T));
+  emulator::checkAccess(address, sizeof(T), alignof(T), emulator::Space::Either);
   T value;
   std::memcpy(&value, address, sizeof(T));
   return value;
 }
 template <typename T>
-void storeAligned(void *address, const T &value) {
-  emulator::checkAccess(address, sizeof(T), alignof(T));
+void storeShared(void *address, const T &value) {
+  emulator::checkAccess(address, sizeof(T), alignof(T), emulator::Space::Shared);
+  std::memcpy(address, &value, sizeof(T));
+}
+template <typename T>
+void storeGlobal(void *address, const T &value) {
+  emulator::checkAccess(address, sizeof(T), alignof(T), emulator::Space::Global);
   std::memcpy(address, &value, sizeof(T));
 }
 

@@ -54,7 +54,7 @@ template <typename Layout, int N>
 GPTC_DEVICE Vector<float, N> addTeams(Vector<float, N> values) {
   if constexpr (Layout::teamsPerBlock > 1) {
     float *own = sharedMemory<float>() + threadIdx.x * N;
-    storeVector(own, values);
+    storeShared(own, values);
     syncBlock();
     if (Layout::teamInBlock() == 0) {
       GPTC_UNROLL_BY(4)

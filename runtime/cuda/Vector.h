@@ -83,13 +83,14 @@ GPTC_DEVICE auto loadVector(const Stored *address) {
   return makeVector<N>([&](int i) { return widen(stored[i]); });
 }
 
+/// `address` is in global memory, and aligned in the same way.
 template <typename Stored, typename T, int N>
 GPTC_DEVICE void storeVector(Stored *address, const Vector<T, N> &value) {
   Vector<Stored, N> stored;
   GPTC_UNROLL
   for (int i = 0; i < N; ++i)
     narrow(value[i], stored[i]);
-  storeAligned(address, stored);
+  storeGlobal(address, stored);
 }
 
 template <typename Stored>

@@ -88,16 +88,21 @@ void Grid::run() {
   }
 }
 
-void checkAccess(const void *address, size_t bytes, size_t alignment) {
+void checkAccess(const void *address, size_t bytes, size_t alignment, Space space) {
   const auto value = reinterpret_cast<uintptr_t>(address);
   if ((value & (alignment - 1)) != 0)
     Block::instance().fail(cudaErrorMisalignedAddress, "accesses ", address,
                            ", which is not aligned to ", alignment, " bytes");
   const uintptr_t offset = value - reinterpret_cast<uintptr_t>(blockSharedMemory);
-  if (offset < blockSharedBytes ? offset + bytes > blockSharedBytes
-                                : !DeviceMemory::instance().spans(address))
-    Block::instance().fail(cudaErrorIllegalAddress, "accesses ", address,
-                           ", which is in neither device memory nor the block's shared memory");
+  if (space != Space::Global && offset < blockSharedBytes && offset + bytes <= blockSharedBytes)
+    return;
+  if (space != Space::Shared && DeviceMemory::instance().spans(address))
+    return;
+  Block::instance().fail(cudaErrorIllegalAddress, "accesses ", address, ", which is outside ",
+                         space == Space::Global   ? "device"
+                         : space == Space::Shared ? "shared"
+                                                  : "device and shared",
+                         " memory");
 }
 
 } // namespace gptc::emulator

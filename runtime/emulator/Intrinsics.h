@@ -24,8 +24,10 @@ void syncBlock(int line = __builtin_LINE());
 void syncWarp(uint32_t mask);
 float shuffleXor(uint32_t mask, float value, int flip);
 
-/// Faults unless the bytes are aligned, and in device memory or the block's shared memory.
-void checkAccess(const void *address, size_t bytes, size_t alignment);
+enum class Space { Global, Shared, Either };
+
+/// Faults unless the bytes are aligned, and in `space`.
+void checkAccess(const void *address, size_t bytes, size_t alignment, Space space);
 
 float halfToFloat(uint16_t bits);
 uint16_t floatToHalf(float value);

@@ -16,6 +16,7 @@ namespace gptc::cuda {
 
 class DeviceFixture : public testing::Test {
 protected:
+  // NOLINTNEXTLINE(bugprone-random-generator-seed): a test must draw the same inputs every time.
   DeviceFixture() { restart(0); }
   ~DeviceFixture() override { unsetenv("GPTC_EMULATOR_SEED"); }
 

@@ -48,6 +48,7 @@ __global__ void halfTheWarpShuffles(float *) {
 __global__ void outsideOwnMask(float *) { syncWarp(0xFFFF); }
 __global__ void readsOutsideMask(float *) { shuffleXor(ThreadGroup<8>::mask(), 1, 8); }
 __global__ void storesFour(float *out) { storeVector(out, Vector<float, 4>{}); }
+__global__ void confusesSpaces(float *out) { storeShared(out, 1.0F); }
 __global__ void overrunsShared(float *) { loadScalar(sharedMemory<float>() + 64); }
 
 class EmulatorTest : public DeviceFixture {
@@ -149,9 +150,11 @@ TEST_F(EmulatorTest, MisalignedAccess) {
 
 TEST_F(EmulatorTest, AccessOutsideDeviceAndSharedMemory) {
   alignas(16) float onHost[4];
-  EXPECT_THAT([&] { launch<storesFour>(1, onHost); }, failsWith("neither device memory"));
+  EXPECT_THAT([&] { launch<storesFour>(1, onHost); }, failsWith("outside device memory"));
   restart(0);
-  EXPECT_THAT([&] { launch<overrunsShared>(); }, failsWith("neither device memory"));
+  EXPECT_THAT([&] { launch<overrunsShared>(); }, failsWith("outside device and shared"));
+  restart(0);
+  EXPECT_THAT([&] { launch<confusesSpaces>(); }, failsWith("outside shared memory"));
 }
 
 TEST_F(EmulatorTest, TooMuchSharedMemory) {
