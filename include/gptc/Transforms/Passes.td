@@ -5,7 +5,8 @@
 include "mlir/Pass/PassBase.td"
 
 class Gptc_Pass<string name> : Pass<name, "::mlir::ModuleOp"> {
-  let dependentDialects = ["::gptc::gpt::GptDialect", "::gptc::exec::ExecDialect"];
+  let dependentDialects = ["::gptc::gpt::GptDialect", "::gptc::exec::ExecDialect",
+                           "::mlir::func::FuncDialect"];
 }
 
 def PadVocabulary : Gptc_Pass<"gpt-pad-vocabulary"> {

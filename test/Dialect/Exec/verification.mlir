@@ -1,0 +1,98 @@
+// RUN: gptc-opt %s -split-input-file -verify-diagnostics
+
+func.func @view_past_the_end(%x: memref<8xf32>) {
+  // expected-error @+1 {{ends at element 9 of 8}}
+  %0 = exec.view %x[5] : memref<8xf32> to memref<4xf32>
+  return
+}
+
+// -----
+
+func.func @view_of_unknown_size(%x: memref<?xf32>) {
+  // expected-error @+1 {{needs buffers of known size}}
+  %0 = exec.view %x[5] : memref<?xf32> to memref<4xf32>
+  return
+}
+
+// -----
+
+func.func @unknown_state() {
+  // expected-error @+1 {{names no state @w}}
+  %0 = exec.state @w : memref<8xf32>
+  return
+}
+
+// -----
+
+gpt.state parameter @w : tensor<2x3xf32>
+func.func @state_type() {
+  // expected-error @+1 {{expected 'memref<6xf32>'}}
+  %0 = exec.state @w : memref<8xf32>
+  return
+}
+
+// -----
+
+func.func @unknown_kernel(%x: memref<8xf32>) {
+  // expected-error @+1 {{names no kernel @k}}
+  exec.launch @k rows 1 outs(%x : memref<8xf32>)
+  return
+}
+
+// -----
+
+exec.kernel @k columns 8 {
+^bb0(%y: memref<?xbf16>):
+}
+func.func @arguments(%x: memref<8xf32>) {
+  // expected-error @+1 {{but the kernel takes}}
+  exec.launch @k rows 1 outs(%x : memref<8xf32>)
+  return
+}
+
+// -----
+
+// expected-error @+1 {{has 4 strides, expected 8}}
+exec.attention @k {sequence = 4, heads = 1, key_heads = 1, head_size = 8, scale = 1.0 : f32, dropout = 0.0 : f32, strides = array<i64: 8, 8, 8, 8>, backward}
+
+// -----
+
+exec.kernel @k columns 8 {
+^bb0(%x: memref<?xf32>, %v: f32):
+  // expected-error @+1 {{ignores the column or adds it once}}
+  %0 = exec.load %x[affine_map<(r, c) -> (c * 2)>] : memref<?xf32> -> f32
+}
+
+// -----
+
+exec.kernel @k columns 8 {
+^bb0(%x: memref<?xf32>, %v: f32):
+  // expected-error @+1 {{needs a map from the row, the column and 0 symbols}}
+  exec.store %v, %x[affine_map<(r) -> (r)>] : f32, memref<?xf32>
+}
+
+// -----
+
+exec.kernel @k columns 8 {
+^bb0(%x: memref<?xf32>, %v: f32):
+  // expected-error @+1 {{cannot move 'i32'}}
+  %0 = exec.load %x[affine_map<(r, c) -> (c)>] : memref<?xf32> -> i32
+}
+
+// -----
+
+exec.kernel @k columns 8 {
+^bb0(%x: memref<?xf32>, %v: f32):
+  // expected-error @+1 {{cannot depend on both}}
+  %0 = exec.index affine_map<(r, c) -> (r + c)>
+}
+
+// -----
+
+exec.kernel @k columns 8 {
+^bb0(%x: memref<?xf32>, %v: f32):
+  // expected-error @+1 {{needs a yielded value and a kind of reduction}}
+  %0 = exec.sweep [] -> f32 {
+    exec.yield %v
+  }
+}

@@ -1,0 +1,40 @@
+// RUN: gptc-opt %s -split-input-file --gpt-add-update --gpt-expand-optimizer | FileCheck %s
+
+// @a's 3 × 10 elements round up to 64, so @b starts there, and ends at 64 + 1000: two rows of 1024.
+// CHECK:     @a : tensor<3x10xf32> within @flat.decayed.parameter at 0
+// CHECK:     @gain : tensor<10xf32> within @flat.undecayed.parameter at 0
+// CHECK:     @b : tensor<100x10xf32> within @flat.decayed.parameter at 64
+// CHECK:     @b.second_moment : tensor<100x10xf32> of @b within @flat.decayed.second_moment at 64
+// CHECK:     @frozen : tensor<10x10xf32>{{$}}
+// CHECK:     gpt.state parameter @flat.decayed.parameter : tensor<2x1024xf32>
+// CHECK:     gpt.state parameter @flat.undecayed.parameter : tensor<1x1024xf32>
+gpt.state parameter @a : tensor<3x10xf32>
+gpt.state gradient @a.gradient : tensor<3x10xf32> of @a
+gpt.state parameter @gain : tensor<10xf32>
+gpt.state gradient @gain.gradient : tensor<10xf32> of @gain
+gpt.state parameter @b : tensor<100x10xf32>
+gpt.state gradient @b.gradient : tensor<100x10xf32> of @b
+gpt.state parameter @frozen : tensor<10x10xf32>
+gpt.state counter @loss_sum : tensor<f32>
+gpt.state input @target_count : tensor<f32>
+
+// CHECK-LABEL: func.func @last
+// CHECK-NOT:     gpt.adamw
+// One norm covers both groups.
+// CHECK:         gpt.read @flat.decayed.gradient
+// CHECK:         gpt.read @flat.undecayed.gradient
+// CHECK:         %[[NORM:.*]] = gpt.sqrt
+// CHECK:         %[[W:.*]] = gpt.read @flat.decayed.parameter
+// CHECK:         gpt.mul %[[W]],
+// CHECK:         %[[NEXT:.*]] = gpt.where lt %{{.*}}, %[[W]] {
+// CHECK:         gpt.write @flat.decayed.parameter, %[[NEXT]]
+// CHECK-NEXT:    gpt.write @flat.decayed.first_moment
+// CHECK-NEXT:    gpt.write @flat.decayed.second_moment
+// CHECK-NEXT:    gpt.write @flat.decayed.gradient
+// Vectors do not decay.
+// CHECK-NEXT:    %[[GAIN:.*]] = gpt.read @flat.undecayed.parameter
+// CHECK-NOT:     gpt.mul %[[GAIN]],
+// CHECK:         gpt.write @grad_norm, %[[NORM]]
+func.func @micro() {
+  return
+}

@@ -1,0 +1,39 @@
+// Prints a packed program's source, or builds it with Probe.cpp's `main`.
+//
+//   gptc-emit cpu|cuda|cuda-emulated [-o EXECUTABLE] [--sanitize] < PACKED.mlir
+#include "gptc/Codegen/Codegen.h"
+#include "gptc/Driver/Toolchain.h"
+#include "gptc/Transforms/Passes.h"
+#include "mlir/Parser/Parser.h"
+#include "support/Arguments.h"
+#include "support/Error.h"
+#include "support/Files.h"
+
+using namespace gptc;
+
+static int emit(const Arguments &arguments) {
+  const std::string &kind = arguments.positionals().at(0);
+  Target target;
+  if (kind != "cpu")
+    target.kind = kind == "cuda" ? TargetKind::Cuda : TargetKind::CudaEmulated;
+
+  mlir::DialectRegistry registry;
+  registerDialects(registry);
+  mlir::MLIRContext context(registry);
+  const auto module = mlir::parseSourceString<mlir::ModuleOp>(readFile("/dev/stdin"), &context);
+  std::string source;
+  llvm::raw_string_ostream out(source);
+  if (!module || failed(emitProgram(
+                     *module, {target.backend(), 1, "{}", describeProgram(*module).toJson()}, out)))
+    return 1;
+  if (const std::optional<std::string> executable = arguments.value("-o"))
+    Toolchain(target, arguments.flag("--sanitize"), "gptc-probe").build(source, *executable);
+  else
+    llvm::outs() << source;
+  return 0;
+}
+
+int main(int argc, char **argv) {
+  const std::vector<std::string> words(argv + 1, argv + argc);
+  return runGuarded([&] { return emit(Arguments(words, {"-o"}, {"--sanitize"})); });
+}
