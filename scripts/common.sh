@@ -62,10 +62,10 @@ build_gptc() {
   local packages=(cmake ninja-build ccache g++ clang-22 lld-22 libmlir-22-dev mlir-22-tools
     llvm-22-dev llvm-22-tools libzstd-dev zlib1g-dev libdnnl-dev nlohmann-json3-dev
     libboost-context-dev)
-  local options=() targets=(all) cc cxx
+  local options=(-DGPTC_WERROR=ON) targets=(all) cc cxx
   if [[ $1 == tests ]]; then
     packages+=(libgtest-dev libgmock-dev libclang-rt-22-dev)
-    options=(-DGPTC_BUILD_TESTS=ON -DGPTC_WERROR=ON)
+    options+=(-DGPTC_BUILD_TESTS=ON)
     targets+=(sanitized)
   fi
   need_packages "${packages[@]}"

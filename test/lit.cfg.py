@@ -1,5 +1,4 @@
 """Configures lit for the compiler's tests. CMake's lit.site.cfg.py loads this."""
-# ruff: noqa: F821 (lit defines `config`)
 
 import os
 from pathlib import Path

@@ -26,7 +26,7 @@ struct Rules {
   int64_t tokens;     ///< In a micro-batch. More would not make the GEMMs faster.
   int64_t chunkBytes; ///< Of logits. A chunk reads and writes all of dW, so small ones are slow.
 };
-constexpr Rules cpuRules{4096, 256 * mebibyte};
+constexpr Rules cpuRules{4096, 128 * mebibyte};
 constexpr Rules cudaRules{65536, 2048 * mebibyte};
 
 std::unique_ptr<MLIRContext> makeContext() {

@@ -65,7 +65,8 @@ Toolchain::Toolchain(const Target &target, bool sanitize, const std::string &mai
 
   std::vector<std::string> names{main, "gptc-train"};
   if (kind == TargetKind::Cpu) {
-    flags.emplace_back("-march=native");
+    // Each scalar op is printed as its own statement, across which clang would not form FMAs.
+    llvm::append_values(flags, "-march=native", "-ffp-contract=fast");
     names.emplace_back("gptc-cpu");
     linkFlags = {build::dnnl, concat("-Wl,-rpath,", fs::path(build::dnnl).parent_path()),
                  "-l:libgomp.so.1"};
