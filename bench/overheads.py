@@ -23,6 +23,7 @@ def main() -> None:
 
         tiny = Workload("cpu-tiny", folder, "train.steps=1")
         report("compiling cpu-tiny with an empty cache", tiny.compile().seconds, "s", 15)
+        measure(GPTC, "train", *tiny.arguments, "--out", folder / "first")
         cached = measure(GPTC, "train", *tiny.arguments, "--out", folder / "run")
         report("a whole one-step run of it, from the cache", cached.seconds, "s", 1)
 
