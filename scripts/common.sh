@@ -46,7 +46,8 @@ need_packages() {
   # One unreachable source fails the update, though the others may have all that is needed.
   as_root apt-get update -qq || true
   as_root env DEBIAN_FRONTEND=noninteractive \
-    apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2 ||
+    apt-get -o DPkg::Lock::Timeout=300 install -y -qq --no-install-recommends \
+    "${missing[@]}" >&2 ||
     fail "apt could not install ${missing[*]}; LLVM 22 for older releases is at apt.llvm.org"
 }
 
@@ -62,10 +63,10 @@ build_gptc() {
   local packages=(cmake ninja-build ccache g++ clang-22 lld-22 libmlir-22-dev mlir-22-tools
     llvm-22-dev llvm-22-tools libzstd-dev zlib1g-dev libdnnl-dev nlohmann-json3-dev
     libboost-context-dev)
-  local options=(-DGPTC_WERROR=ON) targets=(all) cc cxx
+  local options=() targets=(all) cc cxx
   if [[ $1 == tests ]]; then
     packages+=(libgtest-dev libgmock-dev libclang-rt-22-dev)
-    options+=(-DGPTC_BUILD_TESTS=ON)
+    options+=(-DGPTC_BUILD_TESTS=ON -DGPTC_WERROR=ON)
     targets+=(sanitized)
   fi
   need_packages "${packages[@]}"
@@ -76,7 +77,10 @@ build_gptc() {
   CC=$cc CXX=$cxx cmake -S "$root" -B "$build" -G Ninja --log-level=WARNING \
     -DCMAKE_CXX_COMPILER_LAUNCHER=ccache "${options[@]}" >&2
   cmake --build "$build" --parallel "$(nproc)" --target "${targets[@]}" >&2
+  has_cuda || say "no CUDA toolkit (12 or later) was found, so only the cpu target was built"
 }
+
+has_cuda() { [[ -e $build/lib/libgptc-cuda.a ]]; }
 
 # Sets GPTC to a fresh build of the command, unless it already names one.
 need_gptc() {
