@@ -29,10 +29,13 @@ SampleStream::SampleStream(Tokens tokens, int64_t sequence, std::optional<uint64
 
 void SampleStream::read(int64_t position, std::span<int32_t> window) const {
   const int64_t size = samplesPerEpoch(), epoch = position / size;
-  int64_t sample = position % size;
-  if (shuffleSeed)
-    sample = permute(sample, size, mix64(mix64(*shuffleSeed) + epoch + 1));
-  tokens.read(sample * sequence, window);
+  if (!shuffleSeed)
+    return tokens.read(position % size * sequence, window);
+  const uint64_t key = mix64(mix64(*shuffleSeed) + epoch + 1);
+  // With the same cuts in every epoch, a model would see each token in only one context.
+  const auto shift = static_cast<int64_t>(epoch == 0 ? 0 : mix64(key) % sequence);
+  const int64_t first = permute(position % size, size, key) * sequence + shift;
+  tokens.read(std::min(first, tokens.size() - 1 - sequence), window);
 }
 
 MicroBatch::MicroBatch(int64_t samples, int64_t sequence, std::optional<int32_t> ignoredToken)

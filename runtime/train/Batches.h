@@ -12,7 +12,8 @@ namespace gptc {
 int64_t permute(int64_t index, int64_t size, uint64_t key);
 
 /// An endless stream of samples, each of which appears once an epoch. Sample i is tokens iT to iT+T
-/// inclusive. What a position holds depends on nothing that was read before it.
+/// inclusive; when shuffling, each epoch after the first moves them all along by less than T. What
+/// a position holds depends on nothing that was read before it.
 class SampleStream {
 public:
   /// In the order of the data if there is no seed.

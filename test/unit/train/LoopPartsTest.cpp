@@ -60,10 +60,27 @@ TEST_F(Batches, EachEpochAndSeedShufflesAnew) {
     batch.fill(counting(101, seed), 50 * index, 50);
     return batch.tokens();
   };
-  EXPECT_TRUE(std::ranges::is_permutation(epoch(1, 1), epoch(std::nullopt, 0)));
+  EXPECT_TRUE(std::ranges::is_permutation(epoch(1, 0), epoch(std::nullopt, 0)));
   EXPECT_EQ(epoch(1, 1), epoch(1, 1));
   EXPECT_NE(epoch(1, 0), epoch(1, 1));
   EXPECT_NE(epoch(1, 1), epoch(2, 0));
+}
+
+TEST_F(Batches, LaterEpochsCutTheDataElsewhere) {
+  const SampleStream stream = counting(101, 1);
+  std::set<int32_t> shifts;
+  for (int64_t epoch = 0; epoch < 20; ++epoch) {
+    std::set<int32_t> starts;
+    Ids window(3);
+    for (int64_t sample = 0; sample < 50; ++sample) {
+      stream.read(50 * epoch + sample, window);
+      starts.insert(window[0]);
+    }
+    EXPECT_EQ(starts.size(), 50U);
+    EXPECT_EQ(*starts.rbegin(), 98); // The last sample has no room to move.
+    shifts.insert(*starts.begin());
+  }
+  EXPECT_EQ(shifts, (std::set{0, 1}));
 }
 
 Schedule schedule(const std::vector<std::string> &assignments) {
