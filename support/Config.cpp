@@ -186,6 +186,12 @@ void Config::set(std::string_view key, std::string_view value) {
       withValue(values->stated, key, std::string(value), values->origin), values->origin);
 }
 
+void Config::unset(std::string_view key) {
+  Settings settings = values->stated;
+  settings.erase(std::string(key));
+  values = std::make_shared<Values>(std::move(settings), values->origin);
+}
+
 std::vector<Config::Difference> Config::differences(const Config &there) const {
   std::vector<Difference> found;
   for (const Key &key : configKeys()) {

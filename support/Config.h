@@ -53,6 +53,8 @@ public:
   /// Records a choice that was left open.
   void set(std::string_view key, int64_t value);
   void set(std::string_view key, std::string_view value);
+  /// Returns the key to its default.
+  void unset(std::string_view key);
 
   /// Nested JSON that `load` and `fromJson` both accept.
   std::string toJson() const;

@@ -48,6 +48,30 @@ bool acceptIfHarmless(std::span<const UnsupportedKey> list, const std::string &n
                           ", which is not supported yet; only ", printValue(key->harmless), " is"));
 }
 
+/// A hint for a key that another trainer spells too differently for `didYouMean`, or nothing.
+std::string hintFromOtherTools(std::string_view name) {
+  static constexpr std::pair<std::string_view, const char *> spellings[] = {
+      {"block_size", "train.seq_len"},
+      {"batch_size", "train.global_batch"},
+      {"gradient_accumulation_steps", "train.global_batch"},
+      {"max_iters", "train.steps"},
+      {"max_steps", "train.steps"},
+      {"dtype", "train.precision"},
+      {"learning_rate", "optimizer.lr"},
+      {"warmup_iters", "optimizer.warmup_steps"},
+      {"lr_decay_iters", "optimizer.decay_steps"},
+      {"grad_clip", "optimizer.clip"},
+      {"eval_interval", "eval.every"},
+      {"eval_iters", "eval.batches"},
+      {"log_interval", "log.every"},
+      {"init_from", "model.from"},
+  };
+  for (const auto &[theirs, ours] : spellings)
+    if (name.substr(name.rfind('.') + 1) == theirs)
+      return concat("; did you mean '", ours, "' (", findKey(ours)->help, ")?");
+  return "";
+}
+
 [[noreturn]] void refuseUnknown(const std::string &name, const FamilyKeys *family,
                                 const Origin &origin) {
   if (isSection(name) && !findKey(name))
@@ -64,8 +88,9 @@ bool acceptIfHarmless(std::span<const UnsupportedKey> list, const std::string &n
     for (const auto &[alias, canonical] : family->aliases)
       known.push_back(alias);
   }
-  throw InputError(
-      concat(origin.name, ": unknown key '", name, "'", scope, didYouMean(name, known)));
+  const std::string hint = hintFromOtherTools(name);
+  throw InputError(concat(origin.name, ": unknown key '", name, "'", scope,
+                          hint.empty() ? didYouMean(name, known) : hint));
 }
 
 /// Whether a setting that is not in the table may be passed over. Throws if it is unsupported.

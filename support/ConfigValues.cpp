@@ -60,7 +60,13 @@ std::string toAbsolute(const std::filesystem::path &path) {
     full = full.parent_path();
   std::error_code error;
   const std::filesystem::path folder = std::filesystem::weakly_canonical(full.parent_path(), error);
-  return error ? full : (folder / full.filename()).lexically_normal();
+  std::string result = error ? full : (folder / full.filename()).lexically_normal();
+  // JSON, in which a configuration is handed on and saved, would replace the stray bytes.
+  constexpr std::string_view replacement = "\uFFFD";
+  if (printValue(result).find(replacement) != std::string::npos &&
+      result.find(replacement) == std::string::npos)
+    throw InputError(concat("the path ", printValue(result), " is not UTF-8; rename it"));
+  return result;
 }
 
 std::optional<Value> convert(const KeyType &type, const Value &value, const Origin &origin) {
@@ -126,6 +132,9 @@ Value checkValue(const Key &key, std::string_view spelling, const Value &value,
   if (std::optional<Value> converted = convert(key.type, value, origin))
     return *converted;
   const auto *text = std::get_if<std::string>(&value);
+  if (key.name == "target.device" && text && (*text == "cpu" || text->starts_with("cuda")))
+    throw InputError(concat(origin.name, ": 'target.device' names a model of GPU, such as",
+                            " \"h100-sxm\"; to choose ", *text, ", set 'target.kind'"));
   throw InputError(concat(origin.name, ": '", spelling, "' (", key.help, ") must be ",
                           describe(key.type), ", not ", printValue(value).substr(0, 200),
                           text ? didYouMean(*text, key.type.words) : ""));

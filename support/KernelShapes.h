@@ -36,7 +36,8 @@ struct MatmulShape {
 /// Forward inputs: Q, K, V, and a `RandomKey` if there is dropout. Outputs: O, statistics.
 /// Backward inputs: Q, K, V, O, statistics, dO, and the key. Outputs, overwritten: dQ, dK, dV.
 /// With dropout, the one immediate is the site. Probability (head, query, key) of a sequence is
-/// kept if `uniform(rowKey(key, site, (sequence·heads + head)·T + query, heads·T), key) >= dropout`.
+/// kept if `uniform(rowKey(key, site, (sequence·heads + head)·T + query, heads·T), key) >=
+/// dropout`.
 struct AttentionShape {
   int64_t sequence, heads, keyHeads, headSize;
   float scale, dropout;
@@ -44,6 +45,9 @@ struct AttentionShape {
   int64_t strideQ, strideK, strideV, strideO;
   int64_t strideGradO = 0, strideGradQ = 0, strideGradK = 0, strideGradV = 0;
 };
+
+/// Beyond this, a head's tiles would not fit in a GPU's shared memory and registers.
+inline constexpr int64_t cudaLargestHead = 256;
 
 /// table[ids[r], :] += values[r, :] for each of the launch's rows r, in a fixed order.
 /// Inputs: ids (dense int32), values. Output: the table (dense).

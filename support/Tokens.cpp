@@ -48,6 +48,17 @@ DataFormat dataFormat(const fs::path &path) {
   return extension == ".bin" ? DataFormat::TokenFile : DataFormat::Text;
 }
 
+/// Whether every second id is tiny while the others are not, as the halves of wider ids would be.
+static bool looksWider(std::span<const uint16_t> ids) {
+  constexpr size_t fewest = 1024, most = 65536;
+  if (ids.size() < fewest || ids.size() % 2 != 0)
+    return false;
+  uint16_t largest[2] = {};
+  for (size_t i = 0; i < std::min(ids.size(), most); ++i)
+    largest[i % 2] = std::max(largest[i % 2], ids[i]);
+  return largest[1] < 4 && largest[0] >= 16;
+}
+
 Tokens Tokens::fromFile(const fs::path &path, int64_t vocabulary) {
   const auto storage = std::make_shared<Storage>();
   storage->path = path;
@@ -66,8 +77,10 @@ Tokens Tokens::fromFile(const fs::path &path, int64_t vocabulary) {
   Tokens tokens;
   tokens.storage = storage;
   tokens.ids = {reinterpret_cast<const uint16_t *>(bytes.data()), bytes.size() / 2};
-  tokens.check(tokens.leadingIds());
-  tokens.evict(tokens.leadingIds());
+  if (looksWider(tokens.ids))
+    throw InputError(concat(path, ": expected uint16 tokens, but the file seems to hold 32-bit or",
+                            " 64-bit ones; write it with astype(numpy.uint16)"));
+  tokens.checkAhead();
   return tokens;
 }
 
@@ -109,11 +122,26 @@ std::span<const uint16_t> Tokens::leadingIds() const {
   return ids.first(std::min(ids.size(), size_t{1} << 24));
 }
 
+void Tokens::checkAhead() const {
+  if (storage->vocabulary > UINT16_MAX)
+    return;
+  constexpr size_t blocks = 128, blockIds = 1 << 20;
+  const size_t stride = std::max(blockIds, (ids.size() + blocks - 1) / blocks);
+  for (size_t first = 0; first < ids.size(); first += stride) {
+    const auto block = ids.subspan(first, std::min(blockIds, ids.size() - first));
+    check(block);
+    evict(block);
+  }
+}
+
 void Tokens::check(std::span<const uint16_t> part) const {
   const int64_t vocabulary = storage->vocabulary;
-  const auto bad = std::ranges::find_if(part, [=](uint16_t id) { return id >= vocabulary; });
-  if (bad == part.end())
+  uint16_t largest = 0; // Unlike a search, this loop is vectorised.
+  for (const uint16_t id : part)
+    largest = std::max(largest, id);
+  if (largest < vocabulary)
     return;
+  const auto bad = std::ranges::find_if(part, [=](uint16_t id) { return id >= vocabulary; });
   const int64_t offset = reinterpret_cast<const char *>(&*bad) - storage->file->bytes().data();
   throw InputError(concat(path(), ": token ", *bad, " at index ", offset / 2, " (byte offset ",
                           offset, ") is outside the vocabulary of ", vocabulary,

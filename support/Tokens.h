@@ -17,8 +17,9 @@ DataFormat dataFormat(const std::filesystem::path &path);
 /// Copies and slices share their storage. Failures throw `InputError`.
 class Tokens {
 public:
-  /// Maps a nanoGPT file: little-endian uint16 ids with no header. The leading ids are checked
-  /// against `vocabulary` now, and the rest as they are read, so that a huge file opens quickly.
+  /// Maps a nanoGPT file: little-endian uint16 ids with no header. Up to 2^27 ids, spread over
+  /// the file, are checked against `vocabulary` now, and any others as they are read, so that a
+  /// huge file opens quickly.
   static Tokens fromFile(const std::filesystem::path &path, int64_t vocabulary);
   static Tokens fromText(const std::filesystem::path &path, const Tokenizer &tokenizer);
 
@@ -37,6 +38,7 @@ private:
   struct Storage;
 
   std::span<const uint16_t> leadingIds() const;
+  void checkAhead() const;
   void check(std::span<const uint16_t> part) const;
   void evict(std::span<const uint16_t> part) const;
 

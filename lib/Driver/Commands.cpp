@@ -10,7 +10,6 @@
 #include "support/Files.h"
 #include "support/Format.h"
 #include "support/Inputs.h"
-#include "support/Machine.h"
 #include "support/RunFolder.h"
 #include "support/Suggest.h"
 #include "support/Vocabulary.h"
@@ -81,8 +80,8 @@ int train(Words words) {
   checkInputs(config);
   resolveVocabulary(config);
   const Target target = resolveTarget(config);
-  if (target.kind == TargetKind::Cuda && findNvcc() && !canRunCuda())
-    throw RunError("no GPU was found; set 'target.kind' to cpu to train without one");
+  if (target.kind == TargetKind::Cuda && findNvcc() && cudaObstacle())
+    throw RunError(*cudaObstacle() + "; set 'target.kind' to cpu to train without one");
   const fs::path executable = findOrBuild(config, target);
   execute(executable, {"--out", run, "--config", config.toJson()});
 }
@@ -96,16 +95,14 @@ int sample(Words words) {
   arguments.number("--temperature");
   Config config = loadRunConfig(run);
   runWeights(run);
-  Target target;
-  if (config.is("target.kind", "cuda") && !canRunCuda()) {
-    std::cerr << "no GPU was found, so the CPU samples\n";
-    target.threads = usableCores();
-    config.set("target.threads", target.threads);
+  if (config.is("target.kind", "cuda") && cudaObstacle()) {
+    std::cerr << *cudaObstacle() << ", so the CPU samples\n";
+    for (const char *key : {"target.device", "memory.budget", "memory.loss_chunk"})
+      config.unset(key);
     config.set("target.kind", "cpu");
     config.set("train.micro_batch", 1);
-  } else {
-    target = resolveTarget(config);
   }
+  const Target target = resolveTarget(config);
   const fs::path executable = findOrBuild(config, target);
   std::vector<std::string> forwarded{"sample"};
   forwarded.insert(forwarded.end(), words.begin(), words.end());
@@ -123,7 +120,7 @@ int plan(Words words) {
   return 0;
 }
 
-void checkOutputFile(const fs::path &output, const fs::path &configFile) {
+void checkOutputFile(const fs::path &output, const fs::path &configFile, const Config &config) {
   const fs::path folder = fs::absolute(output).parent_path();
   std::error_code missing;
   if (fs::is_directory(output))
@@ -134,6 +131,11 @@ void checkOutputFile(const fs::path &output, const fs::path &configFile) {
     throw InputError(concat("-o ", output, " is not a regular file; name another"));
   if (fs::equivalent(output, configFile, missing))
     throw InputError(concat("-o ", output, " is the configuration itself; name another file"));
+  for (const char *key : {"data.train", "data.validation", "model.from"})
+    if (config.has(key) && fs::exists(output) &&
+        (fs::equivalent(output, config.text(key), missing) ||
+         fs::equivalent(folder, config.text(key), missing)))
+      throw InputError(concat("-o ", output, " would overwrite '", key, "'; name another file"));
 }
 
 int compile(Words words) {
@@ -143,8 +145,10 @@ int compile(Words words) {
   const std::string emit = arguments.value("--emit").value_or("exe");
   if (emit != "exe" && emit != "source" && emit != "mlir")
     throw InputError(concat("--emit is '", emit, "', expected exe, source or mlir"));
+  if (output == "-" && emit != "mlir")
+    throw InputError("only --emit mlir can go to standard output; give -o a path");
   if (emit != "source")
-    checkOutputFile(output, arguments.positionals().front());
+    checkOutputFile(output, arguments.positionals().front(), config);
   resolveVocabulary(config);
 
   if (emit == "mlir") {
@@ -156,9 +160,9 @@ int compile(Words words) {
     return 0;
   }
   // The result may be meant for another machine, so quietly choosing the CPU could waste a job.
-  if (!config.has("target.kind") && !config.has("target.device") && !canRunCuda())
-    throw InputError("no GPU was found, so the target must be named: --set target.kind=cpu, or "
-                     "--set target.device=NAME for a GPU elsewhere");
+  if (!config.has("target.kind") && !config.has("target.device") && cudaObstacle())
+    throw InputError(*cudaObstacle() + ", so the target must be named: --set target.kind=cpu, or "
+                                       "--set target.device=NAME for a GPU elsewhere");
   const Target target = resolveTarget(config);
   const Plan plan(config, target);
   plan.requireFit();

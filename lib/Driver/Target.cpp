@@ -4,9 +4,11 @@
 #include "support/Devices.h"
 #include "support/Error.h"
 #include "support/Format.h"
+#include "support/KernelShapes.h"
 #include "support/Machine.h"
 
 #include <dlfcn.h>
+#include <iostream>
 
 namespace gptc {
 namespace {
@@ -40,24 +42,48 @@ const GpuInfo *localGpu() {
   return gpu ? &*gpu : nullptr;
 }
 
+const char *defaultKind(const Config &config) {
+  if (config.has("target.device") || !cudaObstacle())
+    return "cuda";
+  if (localGpu())
+    std::cerr << "warning: " << *cudaObstacle() << ", so the target is the CPU\n";
+  return "cpu";
+}
+
+void checkCudaLimits(const Config &config) {
+  const bool stated = config.has("model.head_dim");
+  const int64_t headSize =
+      stated ? config.integer("model.head_dim")
+             : config.integer("model.hidden_size") / config.integer("model.num_attention_heads");
+  if (headSize > cudaLargestHead)
+    throw InputError(concat("the head size is ", headSize, ", and the CUDA targets take at most ",
+                            cudaLargestHead, "; raise 'model.num_attention_heads'",
+                            stated ? " and lower 'model.head_dim'" : ""));
+}
+
 } // namespace
 
-bool canRunCuda() { return findNvcc() && localGpu(); }
+std::optional<std::string> cudaObstacle() {
+  if (!localGpu())
+    return "no GPU was found";
+  if (!findNvcc())
+    return "there is a GPU but no nvcc (install a CUDA toolkit, and run scripts/build again)";
+  return std::nullopt;
+}
 
 Target resolveTarget(Config &config) {
   const bool named = config.has("target.device");
   if (!config.has("target.kind"))
-    config.set("target.kind", named || canRunCuda() ? "cuda" : "cpu");
+    config.set("target.kind", defaultKind(config));
 
   Target target;
   if (config.is("target.kind", "cpu")) {
-    if (named)
-      throw InputError("'target.device' names a GPU, but 'target.kind' is cpu; remove one of them");
     if (config.is("target.threads", "auto"))
       config.set("target.threads", usableCores());
     target.threads = static_cast<int>(config.integer("target.threads"));
   } else {
     target.kind = config.is("target.kind", "cuda") ? TargetKind::Cuda : TargetKind::CudaEmulated;
+    checkCudaLimits(config);
     if (!config.is("train.precision", "fp32"))
       throw InputError(concat("'train.precision' is ", config.text("train.precision"),
                               ", which the CUDA targets do not support yet; use fp32"));

@@ -11,6 +11,7 @@
 #include "llvm/TargetParser/Host.h"
 
 #include <algorithm>
+#include <csignal>
 
 namespace fs = std::filesystem;
 
@@ -34,6 +35,31 @@ std::string stampOf(const fs::path &file) {
   return concat(file, " ", fs::file_size(file, missing), " ",
                 fs::last_write_time(file, missing).time_since_epoch().count());
 }
+
+/// Holds back an interruption until the end of a scope, so that scratch files are removed first. A
+/// child process still gets the terminal's signal at once.
+class DeferredInterruption {
+public:
+  DeferredInterruption() {
+    for (auto &[number, previous] : handlers)
+      if ((previous = std::signal(number, note)) == SIG_IGN)
+        std::signal(number, SIG_IGN);
+  }
+  DeferredInterruption(const DeferredInterruption &) = delete;
+  DeferredInterruption &operator=(const DeferredInterruption &) = delete;
+  ~DeferredInterruption() {
+    for (const auto &[number, previous] : handlers)
+      std::signal(number, previous);
+    if (received)
+      std::raise(received);
+  }
+
+private:
+  static void note(int number) { received = number; }
+
+  static inline volatile std::sig_atomic_t received = 0;
+  std::pair<int, void (*)(int)> handlers[2] = {{SIGINT, nullptr}, {SIGTERM, nullptr}};
+};
 
 } // namespace
 
@@ -71,7 +97,7 @@ Toolchain::Toolchain(const Target &target, bool sanitize, const std::string &mai
     linkFlags = {build::dnnl, concat("-Wl,-rpath,", fs::path(build::dnnl).parent_path()),
                  "-l:libgomp.so.1"};
   } else if (nvcc) {
-    const int sm = target.sm ? target.sm : oldestSm;
+    sm = target.sm ? target.sm : oldestSm;
     flags.push_back(concat("-gencode=arch=compute_", sm, ",code=[sm_", sm, ",compute_", sm, "]"));
     names.emplace_back("gptc-cuda");
     linkFlags = {concat("-L", build::cudaLibraries),
@@ -97,6 +123,7 @@ Toolchain::Toolchain(const Target &target, bool sanitize, const std::string &mai
 }
 
 void Toolchain::build(const std::string &source, const fs::path &executable) const {
+  const DeferredInterruption interruption;
   // Working beside the result lets one rename put it in place.
   llvm::SmallString<128> scratch;
   if (const std::error_code error = llvm::sys::fs::createUniqueDirectory(
@@ -122,8 +149,13 @@ void Toolchain::build(const std::string &source, const fs::path &executable) con
   const std::optional<llvm::StringRef> redirects[] = {llvm::StringRef(), log, log};
   if (llvm::sys::ExecuteAndWait(compiler, command, std::nullopt, redirects, 0, 0, &failure) != 0) {
     constexpr size_t shown = 4000;
+    const std::string words = fs::exists(log) ? readFile(log).substr(0, shown) : "";
+    if (words.find("Unsupported gpu architecture") != std::string::npos)
+      throw InputError(concat(compiler, " cannot compile for sm_", sm,
+                              "; change 'target.device', or", " build gptc with ",
+                              sm < oldestSm ? "CUDA 12" : "a newer CUDA"));
     throw RunError(concat(compiler, " could not build the program; '--emit source' writes it out\n",
-                          failure, fs::exists(log) ? readFile(log).substr(0, shown) : ""));
+                          failure, words));
   }
   std::error_code error;
   fs::rename(output, executable, error);

@@ -3,6 +3,7 @@
 
 #include "runtime/cpu/Threads.h"
 #include "support/Error.h"
+#include "support/Format.h"
 #include "support/KernelShapes.h"
 #include "support/Machine.h"
 
@@ -26,9 +27,12 @@ public:
   CpuDevice(int threadCount, int lanes) : threads(threadCount), lanes(lanes) {}
 
   std::string describe() const override {
-    return cpuName() + ", " + std::to_string(threads.count()) +
-           (threads.count() == 1 ? " thread, " : " threads, ") + std::to_string(lanes) +
-           "-float vectors";
+    const int cores = usableCores();
+    return concat(cpuName(), ", ", formatCount(threads.count(), "thread"),
+                  threads.count() < cores
+                      ? concat(" on ", cores, " cores ('target.threads' is compiled in)")
+                      : "",
+                  ", ", lanes, "-float vectors");
   }
   // A CPU reports neither its number of FMA units nor its clock under vector load.
   double peakFlops() const override { return 0; }

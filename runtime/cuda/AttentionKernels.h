@@ -179,7 +179,7 @@ __global__ void __launch_bounds__(attentionThreads, 1)
 
 template <int HeadSize>
 std::unique_ptr<Kernel> makeAttention(Device &device, const AttentionShape &shape) {
-  static_assert(HeadSize >= 1 && HeadSize <= 256, "a thread holds its share of a head's results");
+  static_assert(HeadSize >= 1 && HeadSize <= cudaLargestHead);
   assert(shape.headSize == HeadSize);
   return createAttention(
       device, shape,

@@ -16,6 +16,15 @@ std::string line(std::string_view label, const Parts &...parts) {
   return concat(std::left, std::setw(12), label, parts..., "\n");
 }
 
+std::string describeDropout(const Config &config) {
+  std::vector<std::string> rates;
+  for (const char *key :
+       {"model.embd_pdrop", "model.attn_pdrop", "model.resid_pdrop", "model.attention_dropout"})
+    if (config.has(key) && config.number(key) > 0)
+      rates.push_back(concat(key, " ", config.number(key)));
+  return line("dropout", rates.empty() ? "none" : join(rates, ", "));
+}
+
 std::string describeModel(const Config &config, const Manifest &manifest) {
   std::string text =
       line("model", config.text("model.model_type"), ", ",
@@ -23,7 +32,8 @@ std::string describeModel(const Config &config, const Manifest &manifest) {
            formatCount(config.integer("model.num_attention_heads"), "head"), ", width ",
            config.integer("model.hidden_size"), ", MLP ", config.integer("model.intermediate_size"),
            ", vocabulary ", config.integer("model.vocab_size"), ": ",
-           formatCount(manifest.parameters, "parameter"));
+           formatCount(manifest.parameters, "parameter")) +
+      describeDropout(config);
   const std::optional<std::filesystem::path> weights = initialWeights(config);
   if (!weights)
     return text + line("weights", "random, seed ", config.integer("train.seed"));
@@ -41,6 +51,8 @@ std::string describeData(const Config &config, const Corpus &corpus, const Train
       formatCount(corpus.train.size(),
                   isText ? concat(corpus.tokenizer->kind(), " token") : "token"),
       " in ", formatCount(trainer.samplesPerEpoch(), "sample"), ", ", config.text("data.order"));
+  if (!isText && config.integer("model.vocab_size") > UINT16_MAX + 1)
+    text += line("", "warning: a uint16 file holds only the first 65,536 ids of the vocabulary");
   if (config.has("data.ignore_token"))
     text += line("", "targets with id ", config.integer("data.ignore_token"), " are not counted");
   if (!corpus.validation)
@@ -75,12 +87,15 @@ std::string describeOptimizer(const Config &config) {
                                 ? ""
                                 : concat(" to ", config.number("optimizer.min_lr"), " at step ",
                                          formatCount(config.integer("optimizer.decay_steps")));
+  const bool neverPeaks = config.integer("optimizer.warmup_steps") > 0 &&
+                          config.integer("optimizer.warmup_steps") >= config.integer("train.steps");
   return line("optimizer", "AdamW, betas ", betas[0], " and ", betas[1], ", weight decay ",
               config.number("optimizer.weight_decay"), ", ",
               clip > 0 ? concat("clip ", clip) : "no clipping") +
          line("rate", config.number("optimizer.lr"), " after ",
               formatCount(config.integer("optimizer.warmup_steps"), "warm-up step"), ", then ",
-              config.text("optimizer.schedule"), decay);
+              config.text("optimizer.schedule"), decay) +
+         (neverPeaks ? line("", "warning: the run ends before its warm-up does") : "");
 }
 
 std::string describeProgram(const Config &config, const Executor &executor) {

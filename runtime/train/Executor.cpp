@@ -34,7 +34,8 @@ void Executor::allocateBuffers(bool separately) {
     throw InputError(concat(
         "the model is too large for memory: it needs ", formatBytes(allocated), ", and ",
         formatBytes(free), " is free; ", separately ? "turn 'debug.separate_buffers' off, " : "",
-        "lower 'train.micro_batch' or 'memory.loss_chunk', or shrink the model"));
+        "set 'memory.budget' to what is free, lower 'train.micro_batch' or 'memory.loss_chunk',"
+        " or shrink the model"));
 
   const auto allocate = [&](int64_t bytes) { return static_cast<char *>(owner->allocate(bytes)); };
   char *arena = separately ? nullptr : allocate(program.arenaBytes);

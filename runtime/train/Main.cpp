@@ -2,9 +2,21 @@
 #include "runtime/train/CommandLine.h"
 #include "support/Error.h"
 
+#include <csignal>
+#include <string_view>
+#include <unistd.h>
 #include <vector>
 
+/// A CPU program is built with -march=native, and may have been copied to an older machine.
+static void reportIllegalInstruction(int) {
+  constexpr std::string_view message =
+      "error: this executable uses instructions that this processor lacks; compile it here\n";
+  [[maybe_unused]] const ssize_t written = ::write(STDERR_FILENO, message.data(), message.size());
+  ::_exit(1);
+}
+
 int main(int argc, char **argv) {
+  std::signal(SIGILL, reportIllegalInstruction);
   return gptc::runGuarded([&] {
     const std::vector<std::string> arguments(argv + 1, argv + argc);
     gptc::runCommand(gptc::compiledProgram(), argv[0], arguments, stdout);

@@ -73,15 +73,17 @@ std::string Progress::timeLeft() const {
 void Progress::drawBar() {
   if (!terminal || latest.step == 0 || (barVisible && sinceDrawn.seconds() < 0.1))
     return;
-  constexpr int cells = 30;
-  char bar[cells + 1] = {};
+  constexpr int mostCells = 30, textColumns = 38;
+  const int columns = terminalColumns(stream);
+  const int cells = std::clamp(columns - textColumns, 1, mostCells);
+  char bar[mostCells + 1] = {};
   std::fill_n(bar, cells, '.');
   std::fill_n(bar, latest.step * cells / totalSteps, '#');
   char line[128];
   std::snprintf(line, sizeof line, "%3" PRId64 "%% [%s] loss %.4f  %s left",
                 latest.step * 100 / totalSteps, bar, latest.loss, timeLeft().c_str());
   // A line that wrapped could not be erased.
-  std::fprintf(stream, "\r%.*s\x1b[K", terminalColumns(stream) - 1, line);
+  std::fprintf(stream, "\r%.*s\x1b[K", columns - 1, line);
   barVisible = true;
   sinceDrawn = {};
 }

@@ -20,6 +20,7 @@ ROOT = HERE.parents[1]
 FIXTURES = HERE / "fixtures"
 GPTC = Path(os.environ.get("GPTC", ROOT / "build/bin/gptc")).resolve()
 
+NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
 EMULATED = "cuda-emulated"
 TARGETS = ["cpu", pytest.param(EMULATED, marks=pytest.mark.cuda)]
 

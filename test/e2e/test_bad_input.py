@@ -39,6 +39,10 @@ def assert_names(message, *words):
     [
         ({"optimizer.warmup_step": 5}, ["'optimizer.warmup_step'", "optimizer.warmup_steps"]),
         ({"model.n_layers": 2}, ["'model.n_layers'", "'model.n_layer'"]),
+        ({"train.block_size": 8}, ["'train.block_size'", "'train.seq_len'"]),
+        ({"target.device": "cuda"}, ["'target.device'", "'target.kind'"]),
+        ({"data.validation": "caf\udce9.txt"}, ["caf", "UTF-8"]),
+        ({"model.n_embd": 528, "target.kind": "cuda"}, ["264", "model.num_attention_heads"]),
         ({"train.steps": "many"}, ["train.steps", "integer", "many"]),
         ({"optimizer.betas": 0.9}, ["optimizer.betas", "two numbers"]),
         ({"model.n_head": 5}, ["heads", "5", "divide", "32"]),
@@ -115,6 +119,13 @@ def test_wrong_tensor(refusal, model, change, words):
     assert_names(refusal(parity_config(CASE), {"model.from": model}), *words)
 
 
+@pytest.mark.parametrize("victim", ["text.json", "input.txt", "model/model.safetensors"])
+def test_compile_overwrites_no_input(gptc, text_config, model, tmp_path, victim):
+    before = (tmp_path / victim).read_bytes()
+    gptc("compile", text_config, {"model.from": model}, "-o", tmp_path / victim, status=2)
+    assert (tmp_path / victim).read_bytes() == before
+
+
 def test_prompt_outside_the_alphabet(gptc, text_config):
     run = gptc.train(text_config)
     assert_names(execute(GPTC, "sample", run.folder, "--prompt", "aQ", status=2).stderr, "'Q'")
@@ -127,9 +138,10 @@ def test_prompt_outside_the_alphabet(gptc, text_config):
         (["train", "absent.json", "--out", "run"], "absent.json"),
         (["train", parity_config(CASE)], "--out"),
         (["plan", parity_config(CASE), "--jsn"], "--json"),
+        (["compile", parity_config(CASE), "-o", "-", "--emit", "source"], "--emit mlir"),
         (["sample", "absent-run", "--prompt", "a"], "absent-run"),
     ],
-    ids=["command", "config", "no-out", "option", "run"],
+    ids=["command", "config", "no-out", "option", "stdout", "run"],
 )
 def test_bad_command_line(tmp_path, arguments, word):
     assert_names(execute(GPTC, *arguments, status=2, cwd=tmp_path).stderr, word)

@@ -8,12 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from driver import FIXTURES, GPTC, ROOT, Run, assignments, execute, expected, parity_config
+from driver import FIXTURES, GPTC, NO_GPU, ROOT, Run, assignments, execute, expected, parity_config
 from parity.cases import CASES
 from parity.compare import GRADIENTS_FILE, mismatches
 
 CASE = "llama-grouped"
-NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
 
 
 def assert_trains_correctly(program, run, **keywords):

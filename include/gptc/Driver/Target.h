@@ -21,8 +21,8 @@ struct Target {
   Backend backend() const { return kind == TargetKind::Cpu ? Backend::Cpu : Backend::Cuda; }
 };
 
-/// Whether this machine has both a GPU and nvcc.
-bool canRunCuda();
+/// Why this machine cannot build and run a CUDA program; nothing if it can.
+std::optional<std::string> cudaObstacle();
 
 /// Fills in `target.kind` and `target.threads`, and describes the result. Throws `InputError`.
 Target resolveTarget(Config &config);

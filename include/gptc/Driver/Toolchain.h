@@ -25,6 +25,7 @@ public:
 
 private:
   TargetKind kind;
+  int sm = 0; ///< What nvcc compiles for.
   std::string compiler;
   std::vector<std::string> flags, libraries, linkFlags;
 };

@@ -7,6 +7,8 @@
 #include "support/Vocabulary.h"
 #include "test/unit/support/Testing.h"
 
+#include <fstream>
+
 namespace gptc {
 namespace {
 
@@ -119,13 +121,27 @@ TEST_F(DataTest, TokenFilesAreChecked) {
                  "llm.c");
 }
 
-TEST_F(DataTest, ALargeTokenFileIsCheckedAsItIsReadAndStaysOutOfMemory) {
-  constexpr int64_t size = 20 << 20; // Longer than the part that is checked on opening.
-  const auto path = write("large.bin", std::string(2 * size - 2, '\0') + "\x09" + '\0');
+TEST_F(DataTest, WiderIdsAreNotReadAsPairs) {
+  std::vector<uint32_t> ids(600, 41);
+  EXPECT_REFUSED(Tokens::fromFile(write("small.bin", bytesOf(ids)), 65), "32-bit or 64-bit");
+  ids[7] = 128000;
+  EXPECT_REFUSED(Tokens::fromFile(write("large.bin", bytesOf(ids)), 128256), "32-bit or 64-bit");
+  EXPECT_NO_THROW(Tokens::fromFile(write("narrow.bin", bytesOf(Ids(1200, 41))), 65));
+}
+
+TEST_F(DataTest, ALargeTokenFileStaysOutOfMemoryAndIsCheckedAheadOrAsItIsRead) {
+  const auto endingInNine = [&](int64_t size) {
+    const auto path = write("large.bin", "");
+    std::filesystem::resize_file(path, 2 * size - 2);
+    std::ofstream(path, std::ios::app).write("\x09", 2);
+    return path;
+  };
+  constexpr int64_t checked = 1 << 27, size = checked + (1 << 20);
+  EXPECT_REFUSED(Tokens::fromFile(endingInNine(checked), 9), concat("at index ", checked - 1));
   const int64_t before = residentBytes();
-  const Tokens tokens = Tokens::fromFile(path, 9);
+  const Tokens tokens = Tokens::fromFile(endingInNine(size), 9);
   std::vector<int32_t> ids(4);
-  for (int64_t first = 0; first < size; first += 16384)
+  for (int64_t first = 0; first < size; first += 1 << 18)
     tokens.read(first, ids);
   EXPECT_LT(residentBytes() - before, 4 << 20);
   EXPECT_REFUSED(tokens.read(size - 4, ids), concat("token 9 at index ", size - 1));

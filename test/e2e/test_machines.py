@@ -1,0 +1,82 @@
+"""What gptc does on machines that lack something: a GPU, nvcc, an instruction."""
+
+import json
+import os
+import signal
+import subprocess
+import time
+
+import pytest
+
+from driver import GPTC, HERE, NO_GPU, execute
+
+
+@pytest.fixture(scope="module")
+def with_gpu(tmp_path_factory):
+    """The environment of a machine whose driver reports a GPU."""
+    folder = tmp_path_factory.mktemp("driver")
+    execute("g++", "-shared", "-fPIC", HERE / "FakeDriver.cpp", "-o", folder / "libcuda.so.1")
+    return {"LD_LIBRARY_PATH": str(folder)}
+
+
+def wait_for(condition, process):
+    while not condition():
+        assert process.poll() is None
+        time.sleep(0.01)
+
+
+@pytest.mark.cuda
+def test_a_gpu_is_the_default_target(text_config, with_gpu):
+    plan = json.loads(execute(GPTC, "plan", text_config, "--json", env=with_gpu).stdout)
+    assert (plan["target"], plan["budget_bytes"]) == ("cuda", 39 * 2**30)
+
+
+def test_a_gpu_without_nvcc_is_not_passed_over_in_silence(text_config, with_gpu):
+    done = execute(GPTC, "plan", text_config, "--json", env={**with_gpu, "GPTC_NVCC": "absent"})
+    assert json.loads(done.stdout)["target"] == "cpu"
+    assert "no nvcc" in done.stderr
+
+
+@pytest.mark.cuda
+def test_a_gpu_that_nvcc_does_not_know(text_config, with_gpu, tmp_path):
+    env = {**with_gpu, "FAKE_SM": "999"}
+    done = execute(GPTC, "compile", text_config, "-o", tmp_path / "model", status=2, env=env)
+    assert "sm_999" in done.stderr
+
+
+def test_a_run_from_a_gpu_samples_on_the_cpu(gptc, text_config):
+    run = gptc.train(text_config)
+    command = [GPTC, "sample", run.folder, "--prompt", "a", "--tokens", 20, "--temperature", 0]
+    text = execute(*command).stdout
+    config = json.loads((run.folder / "run.json").read_text())
+    config["target"] = {"kind": "cuda", "device": "h100-sxm"}
+    (run.folder / "run.json").write_text(json.dumps(config))
+    done = execute(*command, env=NO_GPU)
+    assert done.stdout == text
+    assert "the CPU samples" in done.stderr
+
+
+def test_an_illegal_instruction_is_explained(gptc, text_config):
+    run = gptc.new_folder()
+    command = [GPTC, "train", text_config, "--out", run]
+    command += ["--set", "target.kind=cpu", "--set", "train.steps=1000000"]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
+        wait_for((run / "metrics.jsonl").exists, process)
+        process.send_signal(signal.SIGILL)
+        assert b"compile it here" in process.communicate()[1]
+    assert process.returncode == 1
+
+
+def test_an_interrupted_compilation_leaves_nothing(text_config, tmp_path):
+    folder = tmp_path / "output"
+    folder.mkdir()
+    command = [GPTC, "compile", text_config, "--set", "target.kind=cpu", "-o", folder / "model"]
+    with subprocess.Popen(
+        command,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # noqa: PLW1509
+    ) as process:
+        wait_for(lambda: any(folder.glob("*/log")), process)
+        os.killpg(process.pid, signal.SIGINT)
+    assert process.returncode == -signal.SIGINT
+    assert list(folder.glob("*.building*")) == []
