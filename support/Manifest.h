@@ -79,9 +79,9 @@ inline constexpr const char *epsilon = "epsilon";
 inline constexpr const char *weightDecay = "weight_decay";
 inline constexpr const char *clip = "clip"; ///< 0 is off.
 // Outputs.
-inline constexpr const char *stepLoss = "step_loss"; ///< After `last`: summed over the step.
-inline constexpr const char *gradNorm = "grad_norm"; ///< After `last`: before clipping.
-inline constexpr const char *evalLoss = "eval_loss"; ///< After `eval`: summed over the call.
+inline constexpr const char *stepLoss = "step_loss";     ///< After `last`: summed over the step.
+inline constexpr const char *gradNorm = "grad_norm";     ///< After `last`: before clipping.
+inline constexpr const char *evalLoss = "eval_loss";     ///< After `eval`: summed over the call.
 inline constexpr const char *nextLogits = "next_logits"; ///< After `logits`: [1, vocabulary].
 } // namespace states
 

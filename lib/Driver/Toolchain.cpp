@@ -41,9 +41,11 @@ std::string stampOf(const fs::path &file) {
 class DeferredInterruption {
 public:
   DeferredInterruption() {
-    for (auto &[number, previous] : handlers)
-      if ((previous = std::signal(number, note)) == SIG_IGN)
+    for (auto &[number, previous] : handlers) {
+      previous = std::signal(number, note);
+      if (previous == SIG_IGN)
         std::signal(number, SIG_IGN);
+    }
   }
   DeferredInterruption(const DeferredInterruption &) = delete;
   DeferredInterruption &operator=(const DeferredInterruption &) = delete;

@@ -82,6 +82,11 @@ void Executor::download(const StateInfo &state, void *destination) {
   owner->download(destination, buffers[state.buffer] + state.offset, storedBytes(state));
 }
 
+void Executor::download(const StateInfo &state, int64_t first, std::span<float> destination) {
+  owner->download(destination.data(), buffers[state.buffer] + state.offset + first * sizeof(float),
+                  static_cast<int64_t>(destination.size_bytes()));
+}
+
 std::map<std::string, int> Executor::kernelChoices() const {
   std::map<std::string, int> choices;
   for (size_t i = 0; i < kernels.size(); ++i)

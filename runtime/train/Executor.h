@@ -34,6 +34,8 @@ public:
   /// Both copy the whole stored shape.
   void upload(const StateInfo &state, const void *source);
   void download(const StateInfo &state, void *destination);
+  /// Copies the elements of an f32 state from `first` on.
+  void download(const StateInfo &state, int64_t first, std::span<float> destination);
 
   /// From "category: implementation" to how many of the kernels prepared so far have it.
   std::map<std::string, int> kernelChoices() const;

@@ -172,9 +172,18 @@ void saveStates(Executor &executor, StateKind kind, const fs::path &path, Tensor
     writer.append(part);
   };
   for (const StateInfo *state : saved) {
-    std::vector<float> stored = zerosLike(*state);
-    executor.download(*state, stored.data());
-    forEachExternal(parameterOf(state), stored, write);
+    int64_t first = 0;
+    for (const ExternalTensor &external : parameterOf(state).externals) {
+      // An embedding can be a third of a model, so it goes in pieces. A transposition needs it all.
+      const int64_t elements = external.rows * rowElements(parameterOf(state));
+      const int64_t end = first + elements, piece = external.transposed ? elements : 1 << 20;
+      while (first < end) {
+        std::vector<float> part(std::min(piece, end - first));
+        executor.download(*state, first, part);
+        write(external, part);
+        first += std::ssize(part);
+      }
+    }
   }
   writer.commit();
 }

@@ -74,7 +74,7 @@ def test_an_interrupted_compilation_leaves_nothing(text_config, tmp_path):
     with subprocess.Popen(
         command,
         start_new_session=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # noqa: PLW1509
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         wait_for(lambda: any(folder.glob("*/log")), process)
         os.killpg(process.pid, signal.SIGINT)

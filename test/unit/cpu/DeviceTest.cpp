@@ -13,7 +13,9 @@ TEST(Device, AlignsItsMemory) {
 }
 
 TEST(Device, UsesNoMoreThreadsThanAskedOrAvailable) {
-  EXPECT_THAT(makeDevice(1, 8)->describe(), testing::EndsWith(", 1 thread, 8-float vectors"));
+  const std::string description = makeDevice(1)->describe();
+  EXPECT_THAT(description, testing::ContainsRegex(", 1 thread.*, [0-9]+-float vectors$"));
+  EXPECT_EQ(description.find("'target.threads'") != std::string::npos, usableCores() > 1);
   EXPECT_EQ(threadsOf(*makeDevice(100000)).count(), usableCores());
 }
 
