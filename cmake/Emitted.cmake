@@ -3,8 +3,9 @@
 #
 #   cmake -S . -B build && cmake --build build --parallel && build/bin/train --out RUN
 #
-# CUDA programs need a CUDA toolkit, and CPU programs oneDNN. third_party/ holds nlohmann/json, which
-# is under the MIT licence.
+# CUDA programs need a CUDA toolkit, and CPU programs oneDNN. They use cuDNN if
+# cmake/NvidiaLibraries.cmake finds it. third_party/ holds other projects' headers, under their
+# own licences.
 cmake_minimum_required(VERSION 3.22)
 project(gptc-program LANGUAGES CXX)
 
@@ -31,9 +32,12 @@ elseif(GPTC_EMULATED)
   set_source_files_properties(${programs} PROPERTIES LANGUAGE CXX)
   set(libraries gptc-cuda gptc-emulator)
   set(flags -O1)
+  if(GPTC_ARCHITECTURE_DEFAULT)
+    list(APPEND flags -DGPTC_EMULATED_SM=${GPTC_ARCHITECTURE_DEFAULT})
+  endif()
 else()
   if(NOT CMAKE_CUDA_ARCHITECTURES)
-    # The configured device's, else this machine's GPU's, else the oldest that CUDA 13 takes.
+    # The configured device's, else this machine's GPU's, else the oldest with bf16 tensor cores.
     execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
       OUTPUT_VARIABLE capability ERROR_QUIET)
     if(GPTC_ARCHITECTURE_DEFAULT)
@@ -41,7 +45,7 @@ else()
     elseif(capability MATCHES "^([0-9]+)\\.([0-9])")
       set(CMAKE_CUDA_ARCHITECTURES ${CMAKE_MATCH_1}${CMAKE_MATCH_2})
     else()
-      set(CMAKE_CUDA_ARCHITECTURES 75)
+      set(CMAKE_CUDA_ARCHITECTURES 80)
     endif()
   endif()
   message(STATUS "Building for CUDA architectures ${CMAKE_CUDA_ARCHITECTURES}")
@@ -49,6 +53,11 @@ else()
   find_package(CUDAToolkit 12 REQUIRED)
   add_subdirectory(runtime/cuda)
   set(libraries gptc-cuda CUDA::cublasLt)
+  include(cmake/NvidiaLibraries.cmake)
+  if(GPTC_CUDNN_FOUND)
+    add_subdirectory(runtime/cudnn)
+    list(PREPEND libraries gptc-cudnn)
+  endif()
   # Before 3.25.2, CMake does not know how to ask nvcc for C++20.
   set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
   set(CMAKE_CUDA_STANDARD 20)
@@ -62,3 +71,6 @@ foreach(program ${programs})
   target_compile_options(${name} PRIVATE ${flags})
   target_link_libraries(${name} PRIVATE gptc-main ${libraries})
 endforeach()
+
+# A place for more targets, which can use `libraries` and `flags`.
+include(cmake/Extra.cmake OPTIONAL)

@@ -57,6 +57,16 @@ llvm_tool() {
     fail "$1 is missing; install LLVM 22's"
 }
 
+# cuDNN's attention needs headers that NVIDIA ships only as a wheel. gptc also works without them.
+need_cudnn_frontend() {
+  local folder=$build/cudnn-frontend
+  [[ ! -e $folder ]] && command -v nvcc >/dev/null || return 0
+  say "installing the headers of cuDNN's front end with pip into $folder"
+  PIP_ROOT_USER_ACTION=ignore python3 -m pip install --quiet --disable-pip-version-check \
+    --no-deps --only-binary :all: --target "$folder" nvidia-cudnn-frontend==1.23.0 >&2 ||
+    say "pip failed, so attention will not use cuDNN"
+}
+
 # build_gptc tools|tests
 build_gptc() {
   # LLVM's CMake package links zlib and zstd, which its Debian package does not depend on.
@@ -70,6 +80,7 @@ build_gptc() {
     targets+=(sanitized)
   fi
   need_packages "${packages[@]}"
+  need_cudnn_frontend
   cc=$(llvm_tool clang)
   cxx=$(llvm_tool clang++)
   say "building in $build"

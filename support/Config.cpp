@@ -80,6 +80,9 @@ void Config::Values::checkAgreement() const {
   if (self["optimizer.schedule"] != Value(std::string("constant")) &&
       std::get<double>(self["optimizer.min_lr"]) > std::get<double>(self["optimizer.lr"]))
     refuse("optimizer.min_lr", "is above", "optimizer.lr");
+  if (std::get<double>(self["train.loss_scale.min"]) >
+      std::get<double>(self["train.loss_scale.initial"]))
+    refuse("train.loss_scale.min", "is above", "train.loss_scale.initial");
   if (self["target.kind"] == Value(std::string("cpu")) && !isNull(self["target.device"]))
     refuse("target.device", "is a GPU, and contradicts", "target.kind");
 }
@@ -122,20 +125,23 @@ Config Config::fromJson(std::string_view json, const std::string &origin) {
   return config;
 }
 
-Config Config::withRunTimeAssignments(std::span<const std::string> assignments) const {
+Config Config::withAssignments(std::span<const std::string> assignments) const {
   Settings settings = values->stated;
-  for (const std::string &assignment : assignments) {
-    const Settings changes = checkLayer(assignmentLayer(assignment), values->family());
-    for (const auto &[key, value] : changes)
+  for (const std::string &assignment : assignments)
+    overlay(settings, checkLayer(assignmentLayer(assignment), values->family()));
+  Config config;
+  config.values = std::make_shared<Values>(std::move(settings), "--set");
+  return config;
+}
+
+Config Config::withRunTimeAssignments(std::span<const std::string> assignments) const {
+  for (const std::string &assignment : assignments)
+    for (const auto &[key, value] : checkLayer(assignmentLayer(assignment), values->family()))
       if (findKey(key)->phase == Phase::Compile)
         throw InputError(concat("--set: '", key, "' is compiled into this executable, as ",
                                 printValue((*values)[key]),
                                 "; give the --set to 'gptc compile' or 'gptc train' instead"));
-    overlay(settings, changes);
-  }
-  Config config;
-  config.values = std::make_shared<Values>(std::move(settings), "--set");
-  return config;
+  return withAssignments(assignments);
 }
 
 bool Config::has(std::string_view key) const { return !isNull((*values)[key]); }

@@ -22,8 +22,9 @@ public:
   /// Reads what `toJson` wrote, and no file. Errors name `origin`.
   static Config fromJson(std::string_view json, const std::string &origin = "the configuration");
 
-  /// Applies `--set` assignments to a compiled program's configuration, so refuses compile-time
-  /// keys.
+  /// Applies more assignments ("key=value"). `model.from` is not read again.
+  Config withAssignments(std::span<const std::string> assignments) const;
+  /// The same for a compiled program's configuration, so refuses compile-time keys.
   Config withRunTimeAssignments(std::span<const std::string> assignments) const;
 
   /// Whether the key has a value. Optional keys may have none.

@@ -78,7 +78,12 @@ static std::vector<Key> makeKeys() {
     {"train.global_batch", Compile, rows, none, "the sequences in an optimizer step"},
     {"train.micro_batch", Compile, integer(1, mostRows, {"auto"}), "auto"s,
      "the sequences computed at a time"},
-    {"train.precision", Compile, oneOf({"fp32", "bf16", "fp16"}), "fp32"s, "the activations' type"},
+    {"train.precision", Compile, oneOf({"fp32", "bf16", "fp16"}), none, "the activations' type"},
+    {"train.tf32", Compile, flag, false, "whether fp32 products may use tensor cores"},
+    {"train.loss_scale.initial", Run, positive, 65536.0, "the first loss scale in fp16"},
+    {"train.loss_scale.window", Run, rows, int64_t{1000}, "the clean steps that double the scale"},
+    {"train.loss_scale.hysteresis", Run, rows, int64_t{2}, "the overflows that start halving it"},
+    {"train.loss_scale.min", Run, positive, 1.0, "the smallest loss scale"},
     {"train.steps", Run, steps, none, "the number of optimizer steps"},
     {"train.seed", Run, integer(0, 0x1p63), int64_t{1337}, "the seed of every random choice"},
 
@@ -98,6 +103,10 @@ static std::vector<Key> makeKeys() {
     {"target.device", Compile, gpuName(), none, "the GPU to compile for"},
     {"target.threads", Compile, integer(1, 4096, {"auto"}), "auto"s, "the CPU's threads"},
 
+    {"cuda.cudnn", Compile, flag, true, "whether attention may use cuDNN"},
+    {"cuda.graphs", Run, flag, true, "whether a micro-batch is launched as one CUDA graph"},
+    {"cuda.tune", Run, flag, false, "whether matrix products choose their algorithms by timing"},
+
     {"memory.budget", Compile, {KeyType::Size, 1, 0x1p62}, none, "the most memory to plan for"},
     {"memory.loss_chunk", Compile, integer(1, mostSteps, {"auto", "off"}), "auto"s,
      "the tokens whose logits exist at a time"},
@@ -108,6 +117,7 @@ static std::vector<Key> makeKeys() {
 
     {"compiler.fuse", Compile, flag, true, "whether neighbouring ops share a kernel"},
     {"compiler.fold_accumulation", Compile, flag, true, "whether kernels add into their results"},
+    {"compiler.rematerialize", Compile, flag, true, "whether the backward pass redoes cheap ops"},
     {"compiler.in_place", Compile, flag, true, "whether a result may overwrite a dying operand"},
     {"compiler.reuse_memory", Compile, flag, true, "whether buffers share bytes over time"},
 
@@ -147,14 +157,13 @@ std::span<const UnsupportedKey> unsupportedKeys() {
       {"train.epochs"},
       {"train.tokens"},
       {"train.max_minutes"},
-      {"train.loss_scale"},
       {"target.devices", int64_t{1}},
       {"target.devices_per_node", int64_t{1}},
       {"target.link"},
       {"target.network_gbps"},
       {"memory.host_budget"},
-      {"memory.recompute"},
-      {"memory.offload"},
+      {"memory.recompute", "none"s},
+      {"memory.offload", std::vector<double>()},
       {"parallel"},
       {"checkpoint"},
   };

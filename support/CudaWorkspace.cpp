@@ -22,9 +22,25 @@ int64_t cudaWorkspaceBytes(const MatmulShape &shape) {
   return std::min(cap, roundUp(counters + partials, bufferAlignment));
 }
 
+/// cuDNN names its needs only on a GPU, so this is a guess from what its front end allocates. The
+/// runtime gives it fewer sequences at a time until it fits.
+static int64_t cudnnWorkspaceCap(const AttentionShape &shape, int64_t rows) {
+  constexpr int64_t mebibyte = 1 << 20;
+  if (!shape.backward)
+    return mebibyte;
+  // An fp32 dQ, a 16-bit dK and dV for each query head, and a sum for each query.
+  const int64_t linear = shape.sequence * shape.heads * (2 * shape.headSize + 1) * floatBytes;
+  // Its deterministic algorithm may also keep the scores' 16-bit gradient.
+  const int64_t side = roundUp(shape.sequence, 128), square = shape.heads * side * side * 2;
+  const int64_t ofSequence = linear + (square <= 2048 * mebibyte ? square : 0);
+  const int64_t sequences =
+      std::clamp<int64_t>(512 * mebibyte / ofSequence, 1, rows / shape.sequence);
+  return mebibyte + sequences * ofSequence;
+}
+
 int64_t cudaWorkspaceBytes(const AttentionShape &shape, int64_t rows) {
-  // The backward pass keeps the dot product of O and dO for each query.
-  return shape.backward ? rows * shape.heads * floatBytes : 0;
+  const int64_t own = shape.backward ? rows * shape.heads * cudaQueryRecordBytes : 0;
+  return shape.cudnn ? std::max(own, cudnnWorkspaceCap(shape, rows)) : own;
 }
 
 int64_t cudaWorkspaceBytes(const ScatterShape &shape, int64_t rows) {

@@ -7,6 +7,9 @@
 
 namespace gptc {
 
+/// What attention's first backward kernel leaves for its second, for each query.
+inline constexpr int cudaQueryRecordBytes = 16;
+
 /// A scatter sorts its rows by id, then adds them in pieces of this many, so that a frequent id is
 /// spread over many blocks.
 inline constexpr int cudaScatterPiece = 32;

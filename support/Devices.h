@@ -1,6 +1,8 @@
 // The GPUs that `target.device` can name, with their makers' nominal figures.
 #pragma once
 
+#include "support/Floor.h"
+
 #include <cstdint>
 #include <span>
 #include <string_view>
@@ -11,12 +13,16 @@ struct GpuInfo {
   const char *name;
   int sm; ///< Compute capability: 90 for 9.0.
   int64_t memoryBytes;
-  double fp32Flops; ///< Peak, without tensor cores.
+  Limits limits;       ///< Without sparsity, and summing in fp32.
+  const char *product; ///< What the driver calls it.
 };
 
 std::span<const GpuInfo> knownGpus();
 
-/// Null for an unknown name.
+/// Takes either kind of name. Null for an unknown one.
 const GpuInfo *findGpu(std::string_view name);
+
+/// The GPU whose floors are shown where there is no other to speak of.
+inline const GpuInfo &referenceGpu() { return *findGpu("h100-sxm"); }
 
 } // namespace gptc

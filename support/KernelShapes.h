@@ -27,6 +27,9 @@ struct MatmulShape {
   int64_t strideA, strideB, strideC; ///< Between stored rows.
   bool bias;
   bool accumulate; ///< Otherwise C's old contents are never read.
+  /// C and the bias have the type of A and B, or F32. Products are always summed in fp32.
+  ElementType input = ElementType::F32, output = ElementType::F32;
+  bool tf32 = false; ///< F32 inputs may be rounded for tensor cores.
 };
 
 /// Causal attention over `rows / sequence` sequences. Each tensor is [rows, heads, headSize] with
@@ -44,16 +47,20 @@ struct AttentionShape {
   bool backward;
   int64_t strideQ, strideK, strideV, strideO;
   int64_t strideGradO = 0, strideGradQ = 0, strideGradK = 0, strideGradV = 0;
+  ElementType type = ElementType::F32; ///< Of every tensor but the statistics, which are F32.
+  bool cudnn = false; ///< cuDNN may take the work, and the workspace has room for it.
 };
 
 /// Beyond this, a head's tiles would not fit in a GPU's shared memory and registers.
 inline constexpr int64_t cudaLargestHead = 256;
+inline constexpr int cudnnOldestSm = 90;
 
 /// table[ids[r], :] += values[r, :] for each of the launch's rows r, in a fixed order.
 /// Inputs: ids (dense int32), values. Output: the table (dense).
 struct ScatterShape {
   int64_t tableRows, columns, strideValues;
-  int32_t skippedId; ///< Rows with this id add nothing; -1 for none.
+  int32_t skippedId;                     ///< Rows with this id add nothing; -1 for none.
+  ElementType values = ElementType::F32; ///< The table is always F32.
 };
 
 /// A sum over all rows that a generated kernel makes. The rows are cut into parts, each part

@@ -17,7 +17,8 @@ NLOHMANN_JSON_SERIALIZE_ENUM(StateKind, {{StateKind::Parameter, "parameter"},
                                          {StateKind::SecondMoment, "second_moment"},
                                          {StateKind::Input, "input"},
                                          {StateKind::Output, "output"},
-                                         {StateKind::Counter, "counter"}})
+                                         {StateKind::Counter, "counter"},
+                                         {StateKind::Copy, "copy"}})
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ExternalTensor, name, rows, transposed)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StateInfo, name, kind, parameter, type, shape, sliceOffset,
                                    storedShape, initializer, externals, buffer, offset)

@@ -11,7 +11,16 @@
 
 namespace gptc {
 
-enum class StateKind { Parameter, Gradient, FirstMoment, SecondMoment, Input, Output, Counter };
+enum class StateKind {
+  Parameter,
+  Gradient,
+  FirstMoment,
+  SecondMoment,
+  Input,
+  Output,
+  Counter,
+  Copy
+};
 
 /// A tensor in a weights file that holds `rows` leading indices of a parameter. A parameter's
 /// externals follow one another along its first dimension.
@@ -24,7 +33,7 @@ struct ExternalTensor {
 struct StateInfo {
   std::string name;
   StateKind kind = StateKind::Parameter;
-  std::string parameter; ///< For a gradient or a moment, whose it is.
+  std::string parameter; ///< For a gradient, a moment or a 16-bit copy, whose it is.
   ElementType type = ElementType::F32;
   std::vector<int64_t> shape;       ///< Global, without padding.
   std::vector<int64_t> sliceOffset; ///< Where this rank's slice starts in `shape`.
@@ -83,6 +92,13 @@ inline constexpr const char *stepLoss = "step_loss";     ///< After `last`: summ
 inline constexpr const char *gradNorm = "grad_norm";     ///< After `last`: before clipping.
 inline constexpr const char *evalLoss = "eval_loss";     ///< After `eval`: summed over the call.
 inline constexpr const char *nextLogits = "next_logits"; ///< After `logits`: [1, vocabulary].
+// Only in fp16. `init` zeroes the scale, so the runtime sets it afterwards; `last` then adapts it.
+// A step was skipped if its gradient's norm, which is reported unscaled, is not finite.
+inline constexpr const char *lossScale = "loss_scale";
+inline constexpr const char *scaleWindow = "scale_window";         ///< An input.
+inline constexpr const char *scaleHysteresis = "scale_hysteresis"; ///< An input.
+inline constexpr const char *scaleMin = "scale_min";               ///< An input.
+inline constexpr const char *stepLossScale = "step_loss_scale";    ///< After `last`: the one used.
 } // namespace states
 
 } // namespace gptc

@@ -14,6 +14,7 @@ inline constexpr const char *config = "run.json"; ///< `Config::toJson`
 inline constexpr const char *metrics = "metrics.jsonl";
 inline constexpr const char *weights = "model.safetensors"; ///< Only a finished run has it.
 inline constexpr const char *tokenizer = "vocabulary.json"; ///< Absent if the run had none.
+inline constexpr const char *tuning = "algorithms.json";    ///< Only with `cuda.tune`.
 } // namespace runFiles
 
 /// The configuration that `run` was trained with. Throws `InputError` if it is not a run's folder.

@@ -3,6 +3,7 @@
 
 #include "support/Error.h"
 #include "support/Format.h"
+#include "support/Half.h"
 #include "support/Json.h"
 
 #include <bit>
@@ -80,14 +81,6 @@ void checkCoverage(const std::map<std::string, SafetensorsReader::Tensor> &tenso
   }
 }
 
-float fromHalf(uint16_t bits) {
-  const uint32_t magnitude = bits & 0x7FFFU;
-  // The product moves the exponent from a half's bias to a float's, subnormals included.
-  const float value = magnitude >= 0x7C00 ? std::bit_cast<float>(magnitude << 13 | 0x7F800000U)
-                                          : std::bit_cast<float>(magnitude << 13) * 0x1p112F;
-  return (bits & 0x8000U) != 0 ? -value : value;
-}
-
 /// The file's bytes need not be aligned.
 template <typename Stored, typename Convert>
 void convertAll(std::string_view bytes, std::span<float> destination, Convert convert) {
@@ -138,11 +131,10 @@ void SafetensorsReader::read(const std::string &name, std::span<float> destinati
     convertAll<float>(tensor.bytes, destination, std::identity());
   else if (tensor.type == "F64")
     convertAll<double>(tensor.bytes, destination, [](double x) { return static_cast<float>(x); });
-  else if (tensor.type == "F16")
-    convertAll<uint16_t>(tensor.bytes, destination, fromHalf);
-  else if (tensor.type == "BF16")
+  else if (tensor.type == "F16" || tensor.type == "BF16")
     convertAll<uint16_t>(tensor.bytes, destination,
-                         [](uint32_t bits) { return std::bit_cast<float>(bits << 16); });
+                         [type = tensor.type == "F16" ? ElementType::F16 : ElementType::BF16](
+                             uint16_t bits) { return fromHalf(bits, type); });
   else
     throw InputError(
         concat(path, ": tensor '", name, "' is ", tensor.type, "; expected F32, F16, BF16 or F64"));

@@ -75,8 +75,9 @@ Settings parseAssignment(const std::string &assignment) {
 std::string printSettings(const Settings &settings) {
   Json document = Json::object();
   for (const auto &[key, value] : settings) {
-    const size_t dot = key.find('.');
-    document[key.substr(0, dot)][key.substr(dot + 1)] = toJson(value);
+    std::string path = "/" + key;
+    std::ranges::replace(path, '.', '/');
+    document[Json::json_pointer(path)] = toJson(value);
   }
   return printJson(document, 2) + '\n';
 }

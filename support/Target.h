@@ -12,4 +12,10 @@ constexpr int elementBytes(ElementType type) {
   return type == ElementType::BF16 || type == ElementType::F16 ? 2 : 4;
 }
 
+/// As `train.precision` spells it.
+constexpr const char *nameOf(ElementType type) {
+  constexpr const char *names[] = {"fp32", "bf16", "fp16", "int32"};
+  return names[static_cast<int>(type)];
+}
+
 } // namespace gptc

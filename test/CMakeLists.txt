@@ -14,6 +14,7 @@ add_subdirectory(unit/train)
 add_subdirectory(unit/cpu)
 if(TARGET gptc-emulator)
   add_subdirectory(unit/cuda)
+  add_subdirectory(unit/emulator)
 endif()
 
 if(GPTC_BUILD_COMPILER)

@@ -2,7 +2,6 @@
 #include "gptc/Codegen/Codegen.h"
 
 #include "BufferTable.h"
-#include "Literals.h"
 #include "support/Format.h"
 
 using namespace mlir;
@@ -25,12 +24,14 @@ static StateKind kindOf(gpt::Kind kind) {
     return StateKind::Output;
   case gpt::Kind::Counter:
     return StateKind::Counter;
+  case gpt::Kind::Copy:
+    return StateKind::Copy;
   }
   llvm_unreachable("unknown kind of state");
 }
 
 static int64_t &shareOf(MemoryBreakdown &memory, gpt::Kind kind) {
-  if (kind == gpt::Kind::Parameter)
+  if (kind == gpt::Kind::Parameter || kind == gpt::Kind::Copy)
     return memory.parameters;
   if (kind == gpt::Kind::Gradient)
     return memory.gradients;
@@ -43,7 +44,7 @@ static StateInfo describe(gpt::StateOp state, const BufferTable &buffers) {
   info.name = state.getSymName();
   info.kind = kindOf(state.getKind());
   info.parameter = state.getParameter().value_or("");
-  info.type = elementTypeOf(state.getTensorType().getElementType());
+  info.type = exec::elementTypeOf(state.getTensorType().getElementType());
   llvm::append_range(info.shape, state.getUnpaddedShape());
   info.sliceOffset.resize(info.shape.size(), 0);
   info.storedShape = state.getTensorType().getShape().vec();

@@ -19,51 +19,69 @@ namespace gptc {
 namespace {
 
 /// In the order of `Entry`.
-constexpr StringLiteral entryNames[] = {"init", "micro", "last", "eval", "logits"};
+constexpr StringLiteral entryNames[] = {"init", "micro", "last", "eval", "logits", "refresh"};
+/// In the order of `Arithmetic`.
+constexpr StringLiteral arithmeticNames[] = {"Fp32", "Tf32", "Half"};
 
-struct Factory {
-  StringRef category;
-  std::string call;
-};
-
-Factory factoryOf(exec::KernelOp kernel) {
+std::string factoryOf(exec::KernelOp kernel) {
   const auto sums = llvm::map_to_vector(kernel.getSums(), [](exec::SumRowsOp op) {
     return formatv("{{{0}, {1}}", op.getShape().columns, boolLiteral(op.getAccumulate())).str();
   });
-  return {"generated", formatv("makeRowKernel<kernels::{0}, kernels::{0}_team>(device, {{{1}})",
-                               kernel.getSymName(), llvm::join(sums, ", "))};
+  return formatv("makeRowKernel<kernels::{0}, kernels::{0}_team>(device, {{{1}})",
+                 kernel.getSymName(), llvm::join(sums, ", "));
 }
 
-Factory factoryOf(exec::MatmulOp op) {
+/// Only CUDA has 16-bit library kernels, so f32 is left to the defaults, which the CPU shares.
+std::string typeField(StringRef name, ElementType type) {
+  if (type == ElementType::F32)
+    return "";
+  return formatv(", .{0} = ElementType::{1}", name, type == ElementType::BF16 ? "BF16" : "F16");
+}
+
+std::string typeArgument(ElementType type) {
+  return type == ElementType::F32 ? "" : formatv("<{0}>", typeName(type)).str();
+}
+
+std::string factoryOf(exec::MatmulOp op) {
   const MatmulShape shape = op.getShape();
-  return {"matmul", formatv("makeMatmul(device, {{.m = {0}, .n = {1}, .k = {2}, .transposeA = {3}, "
-                            ".transposeB = {4}, .strideA = {5}, .strideB = {6}, .strideC = {7}, "
-                            ".bias = {8}, .accumulate = {9}})",
-                            shape.m, shape.n, shape.k, boolLiteral(shape.transposeA),
-                            boolLiteral(shape.transposeB), shape.strideA, shape.strideB,
-                            shape.strideC, boolLiteral(shape.bias), boolLiteral(shape.accumulate))};
+  return formatv("makeMatmul{10}(device, {{.m = {0}, .n = {1}, .k = {2}, .transposeA = {3}, "
+                 ".transposeB = {4}, .strideA = {5}, .strideB = {6}, .strideC = {7}, "
+                 ".bias = {8}, .accumulate = {9}{11}{12}{13}})",
+                 shape.m, shape.n, shape.k, boolLiteral(shape.transposeA),
+                 boolLiteral(shape.transposeB), shape.strideA, shape.strideB, shape.strideC,
+                 boolLiteral(shape.bias), boolLiteral(shape.accumulate), typeArgument(shape.output),
+                 typeField("input", shape.input), typeField("output", shape.output),
+                 shape.tf32 ? ", .tf32 = true" : "");
 }
 
-Factory factoryOf(exec::AttentionOp op) {
+std::string factoryOf(exec::AttentionOp op) {
   const AttentionShape shape = op.getShape();
   static constexpr StringLiteral tensors[] = {"Q",     "K",     "V",     "O",
                                               "GradO", "GradQ", "GradK", "GradV"};
   std::string strides;
   for (auto [tensor, stride] : llvm::zip(tensors, op.getStrides()))
     strides += formatv(", .stride{0} = {1}", tensor, stride);
-  return {"attention",
-          formatv("makeAttention<{3}>(device, {{.sequence = {0}, .heads = {1}, .keyHeads = {2}, "
-                  ".headSize = {3}, .scale = {4}, .dropout = {5}, .backward = {6}{7}})",
-                  shape.sequence, shape.heads, shape.keyHeads, shape.headSize,
-                  floatLiteral(shape.scale), floatLiteral(shape.dropout),
-                  boolLiteral(shape.backward), strides)};
+  std::string maker = formatv("makeAttention<{0}>", shape.headSize);
+  if (op.getFlash())
+    maker =
+        formatv("makeFlashAttention<{0}, {1}, /*Backward=*/{2}, /*Dropout=*/{3}>", shape.headSize,
+                typeName(shape.type), boolLiteral(shape.backward), boolLiteral(shape.dropout > 0));
+  else if (op.getHalf())
+    maker = formatv("makeAttention<{0}, {1}>", shape.headSize, typeName(shape.type));
+  return formatv("{8}(device, {{.sequence = {0}, .heads = {1}, .keyHeads = {2}, "
+                 ".headSize = {3}, .scale = {4}, .dropout = {5}, .backward = {6}{7}{9}{10}})",
+                 shape.sequence, shape.heads, shape.keyHeads, shape.headSize,
+                 floatLiteral(shape.scale), floatLiteral(shape.dropout),
+                 boolLiteral(shape.backward), strides, maker, typeField("type", shape.type),
+                 shape.cudnn ? ", .cudnn = true" : "");
 }
 
-Factory factoryOf(exec::ScatterOp op) {
+std::string factoryOf(exec::ScatterOp op) {
   const ScatterShape shape = op.getShape();
-  return {"scatter", formatv("makeScatter(device, {{.tableRows = {0}, .columns = {1}, "
-                             ".strideValues = {2}, .skippedId = {3}})",
-                             shape.tableRows, shape.columns, shape.strideValues, shape.skippedId)};
+  return formatv("makeScatter{4}(device, {{.tableRows = {0}, .columns = {1}, "
+                 ".strideValues = {2}, .skippedId = {3}{5}})",
+                 shape.tableRows, shape.columns, shape.strideValues, shape.skippedId,
+                 typeArgument(shape.values), typeField("values", shape.values));
 }
 
 uint64_t bitsOf(Attribute immediate) {
@@ -75,7 +93,7 @@ uint64_t bitsOf(Attribute immediate) {
 class ProgramPrinter {
 public:
   ProgramPrinter(ModuleOp module, const EmitOptions &options, llvm::raw_ostream &out)
-      : module(module), options(options), out(out), buffers(module) {}
+      : module(module), options(options), out(out), symbols(module), buffers(module) {}
 
   LogicalResult print() {
     const StringRef target = options.backend == Backend::Cuda ? "cuda" : "cpu";
@@ -92,7 +110,8 @@ public:
     out << "// {offset, bytes}\nconstexpr BufferInfo bufferTable[] = {\n";
     for (const BufferTable::Buffer &buffer : buffers.getBuffers())
       out << "  {" << buffer.offset << ", " << buffer.bytes << "},\n";
-    out << "};\n\n// {kernel, rows, first operand, inputs, outputs, workspace, first immediate}\n";
+    out << "};\n\n// {kernel, rows, first operand, inputs, outputs, workspace, first immediate, "
+           "{FLOPs, bytes}}\n";
     for (StringRef name : entryNames)
       if (failed(printEntry(name)))
         return failure();
@@ -113,10 +132,11 @@ private:
       llvm::TypeSwitch<Operation *>(&op)
           .Case<exec::KernelOp, exec::MatmulOp, exec::AttentionOp, exec::ScatterOp>(
               [&](auto kernel) {
-                const Factory factory = factoryOf(kernel);
                 kernels.try_emplace(kernel.getSymName(), kernels.size());
-                out << "  {\"" << kernel.getSymName() << "\", \"" << factory.category
-                    << "\", [](Device &device) {\n     return " << factory.call << ";\n   }},\n";
+                out << "  {\"" << kernel.getSymName() << "\", \"" << exec::categoryOf(kernel)
+                    << "\", [](Device &device) {\n     return " << factoryOf(kernel)
+                    << ";\n   }, Arithmetic::"
+                    << arithmeticNames[static_cast<int>(exec::arithmeticOf(kernel))] << "},\n";
               });
     }
     out << "};\n\n";
@@ -124,8 +144,12 @@ private:
 
   LogicalResult printEntry(StringRef name) {
     auto entry = module.lookupSymbol<func::FuncOp>(name);
-    if (!entry || entry.getOps<exec::LaunchOp>().empty())
-      return module.emitError() << "has no launches for @" << name;
+    if (!entry)
+      return module.emitError() << "has no entry point @" << name;
+    if (entry.front().without_terminator().empty()) {
+      out << "constexpr std::span<const LaunchInfo> " << name << "Launches;\n\n";
+      return success();
+    }
     out << "constexpr LaunchInfo " << name << "Launches[] = {\n";
     for (Operation &op : entry.getOps()) {
       if (auto launch = dyn_cast<exec::LaunchOp>(op))
@@ -139,11 +163,13 @@ private:
 
   void printLaunch(exec::LaunchOp launch) {
     const gpt::OriginAttr origin = gpt::originOf(launch);
-    out << formatv("  {{{0}, {1}, {2}, {3}, {4}, {5}, {6}}, // {7}", kernels.at(launch.getKernel()),
-                   launch.getRows(), operandCount, launch.getInputs().size(),
-                   launch.getOutputs().size(),
+    const Work work = exec::workOf(launch, symbols.lookup(launch.getKernel()));
+    out << formatv("  {{{0}, {1}, {2}, {3}, {4}, {5}, {6}, {{{7}, {8}}}, // {9}",
+                   kernels.at(launch.getKernel()), launch.getRows(), operandCount,
+                   launch.getInputs().size(), launch.getOutputs().size(),
                    launch.getWorkspace() ? buffers.find(launch.getWorkspace()).buffer : -1,
-                   immediates.size(), gpt::stringifyPhase(origin.getPhase()));
+                   immediates.size(), work.flops, work.bytes,
+                   gpt::stringifyPhase(origin.getPhase()));
     if (origin.getLayer() >= 0)
       out << ", layer " << origin.getLayer();
     out << ": " << launch.getKernel() << "\n";
@@ -188,6 +214,7 @@ private:
   ModuleOp module;
   const EmitOptions &options;
   llvm::raw_ostream &out;
+  SymbolTable symbols;
   BufferTable buffers;
   DenseMap<StringRef, size_t> kernels;
   std::string operands;

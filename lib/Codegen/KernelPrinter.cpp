@@ -36,16 +36,18 @@ std::string indexText(AffineExpr expr, StringRef symbol, bool nested = false) {
 
 class KernelPrinter {
 public:
-  KernelPrinter(exec::KernelOp kernel, llvm::raw_ostream &stream) : kernel(kernel), out(stream) {}
+  KernelPrinter(exec::KernelOp kernel, Backend backend, llvm::raw_ostream &stream)
+      : kernel(kernel), backend(backend), out(stream) {}
 
-  LogicalResult print(Backend backend) {
+  LogicalResult print() {
     const StringRef name = kernel.getSymName();
     out << "using " << name << "_team = Team<" << kernel.getColumns();
     if (backend == Backend::Cuda) {
       if (!kernel.getTeam())
         return kernel.emitError("has not been configured for CUDA");
+      // Without the bound of 1 block, ptxas may spill registers to fit more.
       out << ", " << llvm::interleaved(*kernel.getTeam())
-          << ">;\n__global__ void __launch_bounds__(" << name << "_team::blockThreads)\n";
+          << ">;\n__global__ void __launch_bounds__(" << name << "_team::blockThreads, 1)\n";
     } else {
       out << ">;\nvoid ";
     }
@@ -114,6 +116,7 @@ private:
       return formatv("math::{0}({1})", function,
                      llvm::join(llvm::map_range(llvm::seq(op->getNumOperands()), operand), ", "));
     };
+    const bool fast = kernel.getFast() && inSweep(op->getBlock());
     const auto comparison = [&](StringRef predicate) {
       return infix(llvm::StringSwitch<StringRef>(predicate)
                        .Cases({"olt", "slt"}, "<")
@@ -125,7 +128,8 @@ private:
         .Case([&](arith::AddFOp) { return infix("+"); })
         .Case([&](arith::SubFOp) { return infix("-"); })
         .Case([&](arith::MulFOp) { return infix("*"); })
-        .Case([&](arith::DivFOp) { return infix("/"); })
+        .Case([&](arith::DivFOp) { return fast ? call("fastDivide") : infix("/"); })
+        .Case([&](math::ExpOp) { return call(fast ? "fastExp" : "exp"); })
         .Case([&](arith::NegFOp) { return "-(" + operand(0) + ")"; })
         .Case<arith::CmpFOp, arith::CmpIOp>(
             [&](auto compare) { return comparison(stringifyEnum(compare.getPredicate())); })
@@ -136,9 +140,12 @@ private:
                          operand(2));
         })
         .Case([&](arith::SIToFPOp) { return call("toFloat"); })
+        .Case([&](exec::RoundOp round) {
+          return call(formatv("rounded<{0}>", typeName(round.getHalf())).str());
+        })
         .Case([&](math::PowFOp) { return call("pow"); })
-        .Case<math::ExpOp, math::LogOp, math::SqrtOp, math::TanhOp, math::ErfOp, math::SinOp,
-              math::CosOp>([&](auto) { return call(op->getName().stripDialect()); })
+        .Case<math::LogOp, math::SqrtOp, math::TanhOp, math::ErfOp, math::SinOp, math::CosOp>(
+            [&](auto) { return call(op->getName().stripDialect()); })
         .Case([&](exec::LoadOp load) -> std::string {
           return formatv("{0}({1})", inSweep(op->getBlock()) ? "lanes.load" : "loadScalar",
                          address(load.getBuffer(), load.getMap(), load.getIndex()));
@@ -167,7 +174,10 @@ private:
     SmallVector<std::string> reducers;
     for (const bool logSumExp : sweep.getLogSumExp()) {
       reducers.push_back("reduce" + std::to_string(reductions++));
-      out << "auto " << reducers.back() << " = team." << (logSumExp ? "logSumExp" : "sum")
+      out << "auto " << reducers.back() << " = team."
+          << (!logSumExp         ? "sum"
+              : kernel.getFast() ? "fastLogSumExp"
+                                 : "logSumExp")
           << "();\n";
     }
     out << "team.sweep([&](auto lanes) {\n";
@@ -177,6 +187,8 @@ private:
     Operation *yield = sweep.getBody()->getTerminator();
     for (auto [reducer, value] : llvm::zip(reducers, yield->getOperands()))
       out << reducer << ".add(lanes, " << use(value, yield) << ");\n";
+    if (!deferredStores.empty())
+      out << "return [=] {\n" << std::exchange(deferredStores, "") << "};\n";
     out.unindent() << "});\n";
     for (auto [reducer, result] : llvm::zip(reducers, sweep.getResults()))
       define(result, reducer + ".finish()");
@@ -202,9 +214,13 @@ private:
       names[constant] = real ? floatLiteral(static_cast<float>(real.getValueAsDouble()))
                              : std::to_string(cast<IntegerAttr>(constant.getValue()).getInt());
     } else if (auto store = dyn_cast<exec::StoreOp>(op)) {
-      out << (lanes ? "lanes.store(" : "team.storeScalar(")
-          << address(store.getBuffer(), store.getMap()) << ", " << use(store.getValue(), op)
-          << ");\n";
+      const std::string text =
+          formatv("{0}({1}, {2});\n", lanes ? "lanes.store" : "team.storeScalar",
+                  address(store.getBuffer(), store.getMap()), use(store.getValue(), op));
+      if (lanes && backend == Backend::Cuda)
+        deferredStores += "  " + text;
+      else
+        out << text;
     } else if (auto sum = dyn_cast<exec::SumRowsOp>(op)) {
       out << names.at(sum.getBuffer()) << (lanes ? ".add(lanes, " : ".add(")
           << use(sum.getValue(), op) << ");\n";
@@ -224,6 +240,8 @@ private:
   }
 
   exec::KernelOp kernel;
+  Backend backend;
+  std::string deferredStores; ///< Of the CUDA sweep that is being printed.
   raw_indented_ostream out;
   DenseMap<Value, std::string> names;
   int values = 0, reductions = 0;
@@ -232,7 +250,7 @@ private:
 } // namespace
 
 LogicalResult printKernel(exec::KernelOp kernel, Backend backend, llvm::raw_ostream &out) {
-  return KernelPrinter(kernel, out).print(backend);
+  return KernelPrinter(kernel, backend, out).print();
 }
 
 } // namespace gptc

@@ -16,16 +16,8 @@ std::string floatLiteral(float value) {
   return text + (text.find_first_of(".e") == std::string::npos ? ".0F" : "F");
 }
 
-ElementType elementTypeOf(mlir::Type type) {
-  if (type.isBF16())
-    return ElementType::BF16;
-  if (type.isF16())
-    return ElementType::F16;
-  return type.isF32() ? ElementType::F32 : ElementType::I32;
-}
-
-const char *typeName(mlir::Type type) {
-  switch (elementTypeOf(type)) {
+const char *typeName(ElementType type) {
+  switch (type) {
   case ElementType::F32:
     return "float";
   case ElementType::BF16:

@@ -1,8 +1,7 @@
 // C++ spellings of values and types.
 #pragma once
 
-#include "mlir/IR/Types.h"
-#include "support/Target.h"
+#include "gptc/Dialect/Exec/Ops.h"
 
 #include <string>
 
@@ -12,8 +11,8 @@ namespace gptc {
 std::string floatLiteral(float value);
 inline const char *boolLiteral(bool value) { return value ? "true" : "false"; }
 
-ElementType elementTypeOf(mlir::Type type);
 /// "float", "BFloat16", ...
-const char *typeName(mlir::Type type);
+const char *typeName(ElementType type);
+inline const char *typeName(mlir::Type type) { return typeName(exec::elementTypeOf(type)); }
 
 } // namespace gptc

@@ -3,5 +3,5 @@ gptc_compiler_library(gptc-dialects
     Gpt/ActivationOps.cpp Gpt/AttentionOps.cpp Gpt/Dialect.cpp Gpt/DimensionRule.cpp Gpt/Expr.cpp
     Gpt/LinearOps.cpp Gpt/LossOps.cpp Gpt/NormOps.cpp Gpt/Origin.cpp Gpt/PrimitiveOps.cpp
     Gpt/StateOps.cpp Gpt/StructureOps.cpp
-    Exec/Buffers.cpp Exec/Dialect.cpp Exec/KernelOps.cpp
+    Exec/Buffers.cpp Exec/Dialect.cpp Exec/KernelOps.cpp Exec/Work.cpp
   LINKS MLIRArithDialect MLIRMathDialect MLIRIR)

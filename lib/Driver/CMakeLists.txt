@@ -4,6 +4,9 @@ if(TARGET gptc-cuda)
   set(nvcc ${CUDAToolkit_NVCC_EXECUTABLE})
   cmake_path(GET CUDA_cublasLt_LIBRARY PARENT_PATH cuda_libraries)
 endif()
+if(TARGET gptc-cudnn)
+  set(cudnn_frontend ${GPTC_CUDNN_FRONTEND_DIR})
+endif()
 if(TARGET gptc-emulator)
   get_target_property(boost_context Boost::context LOCATION)
 endif()
@@ -11,6 +14,6 @@ configure_file(BuildPaths.h.in ${PROJECT_BINARY_DIR}/include/gptc/Driver/BuildPa
 
 gptc_compiler_library(gptc-driver
   SOURCES
-    Cache.cpp Commands.cpp Plan.cpp PlanReport.cpp SourceFolder.cpp Target.cpp Toolchain.cpp
-    Workload.cpp
+    Cache.cpp Check.cpp Commands.cpp Plan.cpp PlanReport.cpp SourceFolder.cpp Target.cpp
+    Toolchain.cpp Workload.cpp
   LINKS gptc-codegen gptc-frontend gptc-transforms ${CMAKE_DL_LIBS})

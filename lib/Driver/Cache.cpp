@@ -59,7 +59,7 @@ fs::path findOrBuild(Config &config, const Target &target) {
   const fs::path folder = cacheFolder();
   const std::string identity = toolchain.identity();
   const auto executableFor = [&](const Config &settled) {
-    return folder / hashOf(identity + settled.compileTimeJson());
+    return folder / hashOf(concat(identity, settled.compileTimeJson(), target.sm));
   };
   const fs::path choices =
       folder /

@@ -1,6 +1,7 @@
 #include "gptc/Driver/Commands.h"
 
 #include "Cache.h"
+#include "Check.h"
 #include "PlanReport.h"
 #include "SourceFolder.h"
 #include "gptc/Driver/BuildPaths.h"
@@ -26,10 +27,13 @@ using Words = std::span<const std::string>;
 
 constexpr const char *usage = R"(usage: gptc COMMAND ...
 
-  train CONFIG --out RUN      compiles the model, unless the cache has it, and trains it
+  train CONFIG --out RUN [--profile FILE]
+                              compiles the model, unless the cache has it, and trains it; --profile
+                              times each kernel of the third step, and writes a Chrome trace
   sample RUN --prompt TEXT [--tokens N] [--temperature X]
                               continues a text with a run's weights; temperature 0 is greedy
-  plan CONFIG [--json]        reports parameters, FLOPs and memory, without building anything
+  plan CONFIG [--json]        reports parameters, memory and each kernel's cost, building nothing
+  check CONFIG                trains a shrunken copy on the target and on the CPU, and compares
   compile CONFIG -o PATH [--emit exe|source|mlir]
                               writes the executable, a folder of source that builds without
                               LLVM, or the forward graph (with -o -, to standard output)
@@ -73,17 +77,33 @@ Config loadConfig(const Arguments &arguments) {
   throw RunError(concat("cannot run ", executable, ": ", lastSystemError()));
 }
 
+/// Spares a compilation whose result could not run.
+void requireGpuFor(const Target &target) {
+  if (target.kind == TargetKind::Cuda && findNvcc() && cudaObstacle())
+    throw RunError(*cudaObstacle() + "; set 'target.kind' to cpu to train without one");
+}
+
 int train(Words words) {
-  const Arguments arguments(words, {"--out", "--set"}, {});
+  const Arguments arguments(words, {"--out", "--set", "--profile"}, {});
   Config config = loadConfig(arguments);
   const std::string run = required(arguments, "--out", "the folder to train into");
   checkInputs(config);
   resolveVocabulary(config);
   const Target target = resolveTarget(config);
-  if (target.kind == TargetKind::Cuda && findNvcc() && cudaObstacle())
-    throw RunError(*cudaObstacle() + "; set 'target.kind' to cpu to train without one");
+  requireGpuFor(target);
   const fs::path executable = findOrBuild(config, target);
-  execute(executable, {"--out", run, "--config", config.toJson()});
+  std::vector<std::string> forwarded{"--out", run, "--config", config.toJson()};
+  if (const std::optional<std::string> trace = arguments.value("--profile"))
+    forwarded.insert(forwarded.end(), {"--profile", *trace});
+  execute(executable, forwarded);
+}
+
+int check(Words words) {
+  Config config = shrink(loadConfig(Arguments(words, {"--set"}, {})));
+  requireGpuFor(resolveTarget(config));
+  if (!checkAgainstCpu(config))
+    throw RunError("the target does not agree with the CPU, so do not train on it yet");
+  return 0;
 }
 
 int sample(Words words) {
@@ -197,7 +217,7 @@ int runDriver(Words words) {
     return 0;
   }
   static constexpr std::pair<const char *, int (*)(Words)> commands[] = {
-      {"train", train}, {"sample", sample}, {"plan", plan}, {"compile", compile}};
+      {"train", train}, {"sample", sample}, {"plan", plan}, {"check", check}, {"compile", compile}};
   std::vector<std::string> names;
   for (const auto &[known, run] : commands) {
     if (name == known)

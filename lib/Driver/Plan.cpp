@@ -19,8 +19,8 @@ namespace gptc {
 namespace {
 
 constexpr int64_t mebibyte = int64_t{1} << 20;
-/// A parameter, its gradient and its two moments.
-constexpr int64_t bytesPerParameter = 16;
+/// A parameter, its gradient and its two moments; and its 16-bit copy, if it has one.
+constexpr int64_t bytesPerParameter = 16, bytesPerCopy = 2;
 
 struct Rules {
   int64_t tokens;     ///< In a micro-batch. More would not make the GEMMs faster.
@@ -72,23 +72,24 @@ int64_t chooseChunk(const Config &config, const Target &target, const Rules &rul
   if (target.budget)
     bytes = std::min(bytes, (*target.budget - stateBytes) / 4);
   const int64_t tokens =
-      bytes / (config.integer("model.vocab_size") * elementBytes(ElementType::F32));
+      bytes / (config.integer("model.vocab_size") * elementBytes(target.precision));
   return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(std::max(tokens, smallest))));
 }
 
-std::vector<std::string> describeChoices(const Config &config, int64_t tokens, int64_t chunk) {
+std::vector<std::string> describeChoices(const Config &config, const Target &target, int64_t tokens,
+                                         int64_t chunk) {
   std::vector<std::string> choices;
   const int64_t rows = chunk ? chunk : tokens;
   const std::string size =
-      formatBytes(rows * config.integer("model.vocab_size") * elementBytes(ElementType::F32));
+      formatBytes(rows * config.integer("model.vocab_size") * elementBytes(target.precision));
   if (chunk)
     choices.push_back(
         concat("loss fused with the projection: ", formatCount(ceilDiv(tokens, chunk), "chunk"),
                " of ", formatCount(chunk, "token"), ", ", size, " of logits at a time"));
   else
     choices.push_back(concat("loss not chunked (memory.loss_chunk is off): ", size, " of logits"));
-  for (const char *key : {"compiler.fuse", "compiler.fold_accumulation", "compiler.in_place",
-                          "compiler.reuse_memory"})
+  for (const char *key : {"compiler.fuse", "compiler.rematerialize", "compiler.fold_accumulation",
+                          "compiler.in_place", "compiler.reuse_memory"})
     if (!config.flag(key))
       choices.push_back(concat(key, " is off, which costs time or memory"));
   if (config.flag("debug.sanitize"))
@@ -110,7 +111,8 @@ Plan::Plan(const Config &requested, const Target &target)
                                  : config.integer("train.micro_batch");
   checkScale(config, workload, microBatch * sequence, 0);
   const auto parameters = static_cast<int64_t>(workload.parameters);
-  const int64_t stateBytes = parameters * bytesPerParameter;
+  const int64_t stateBytes =
+      parameters * (bytesPerParameter + (target.precision == ElementType::F32 ? 0 : bytesPerCopy));
   if (searching && target.budget && stateBytes > *target.budget)
     microBatch = 1;
   int64_t chunk = chooseChunk(config, target, rules, stateBytes);
@@ -136,9 +138,10 @@ Plan::Plan(const Config &requested, const Target &target)
       static_cast<int64_t>(workload.parameterFlops + workload.attentionFlops / 2);
   manifest.flopsPerTokenFullAttention =
       static_cast<int64_t>(workload.parameterFlops + workload.attentionFlops);
-  const std::vector<std::string> choices = describeChoices(config, microBatch * sequence, chunk);
+  const std::vector<std::string> choices =
+      describeChoices(config, target, microBatch * sequence, chunk);
   manifest.choices.insert(manifest.choices.begin(), choices.begin(), choices.end());
-  manifest.choices.push_back(concat(formatCount(launchesPerStep()), " launches a step"));
+  manifest.choices.push_back(concat(formatCount(costs().total().launches), " launches a step"));
 }
 
 void Plan::lower(ModuleOp forward, int64_t microBatch, int64_t lossChunk) {
@@ -151,14 +154,19 @@ void Plan::lower(ModuleOp forward, int64_t microBatch, int64_t lossChunk) {
       remarks.insert(diagnostic.str());
   });
   PassManager passes(context.get());
-  buildPipeline(passes, {.backend = target.backend(),
-                         .threads = target.threads,
-                         .microBatch = microBatch,
-                         .lossChunk = lossChunk,
-                         .fuse = config.flag("compiler.fuse"),
-                         .foldAccumulation = config.flag("compiler.fold_accumulation"),
-                         .inPlace = config.flag("compiler.in_place"),
-                         .reuseMemory = config.flag("compiler.reuse_memory")});
+  buildPipeline(
+      passes, {.backend = target.backend(),
+               .threads = target.threads,
+               .microBatch = microBatch,
+               .lossChunk = lossChunk,
+               .precision = target.precision,
+               .cudnn = config.flag("cuda.cudnn") && (target.sm == 0 || target.sm >= cudnnOldestSm),
+               .tf32 = config.flag("train.tf32"),
+               .fuse = config.flag("compiler.fuse"),
+               .rematerialize = config.flag("compiler.rematerialize"),
+               .foldAccumulation = config.flag("compiler.fold_accumulation"),
+               .inPlace = config.flag("compiler.in_place"),
+               .reuseMemory = config.flag("compiler.reuse_memory")});
   program = forward.clone();
   if (failed(passes.run(*program)))
     throw RunError("the compiler failed on a valid configuration, which is a bug in gptc:" +
@@ -198,12 +206,25 @@ int64_t Plan::accumulation() const {
   return config.integer("train.global_batch") / manifest.microBatch;
 }
 
-int64_t Plan::launchesPerStep() const {
-  const auto launches = [&](StringRef entry) {
-    return llvm::range_size(
-        program.get().lookupSymbol<func::FuncOp>(entry).getOps<exec::LaunchOp>());
+const GpuInfo *Plan::floorGpu() const {
+  if (target.kind == TargetKind::Cpu)
+    return nullptr;
+  return target.gpu ? target.gpu : &referenceGpu();
+}
+
+KernelCosts Plan::costs() const {
+  KernelCosts costs(floorGpu() ? floorGpu()->limits : Limits());
+  const SymbolTable symbols(program.get());
+  const auto add = [&](StringRef entry, int64_t calls) {
+    for (auto launch : symbols.lookup<func::FuncOp>(entry).getOps<exec::LaunchOp>()) {
+      Operation *kernel = symbols.lookup(launch.getKernel());
+      costs.add(launch.getKernel().str(), exec::categoryOf(kernel).str(),
+                exec::arithmeticOf(kernel), exec::workOf(launch, kernel), calls);
+    }
   };
-  return (accumulation() - 1) * launches("micro") + launches("last");
+  add("micro", accumulation() - 1);
+  add("last", 1);
+  return costs;
 }
 
 std::string Plan::emit() const {

@@ -3,6 +3,7 @@
 #include "support/Format.h"
 #include "llvm/Support/JSON.h"
 
+#include <cmath>
 #include <iomanip>
 
 namespace gptc {
@@ -21,6 +22,7 @@ std::string reportAsText(const Plan &plan) {
 
   line("target", plan.config.text("target.kind"),
        plan.config.has("target.device") ? ", " + plan.config.text("target.device") : "");
+  line("precision", nameOf(plan.target.precision));
   line("parameters", formatCount(manifest.parameters));
   line("FLOPs", formatCount(manifest.flopsPerToken), " a token; ",
        formatCount(manifest.flopsPerTokenFullAttention), " with full attention");
@@ -42,17 +44,31 @@ std::string reportAsText(const Plan &plan) {
          plan.target.budgetSource, ": ", plan.fits() ? "fits" : "does not fit");
   else
     line("budget", "unknown; set target.device or memory.budget");
-  return text;
+
+  const KernelCosts costs = plan.costs();
+  if (const GpuInfo *gpu = plan.floorGpu()) {
+    line("floor", formatDuration(costs.total().floorSeconds), " a step, of which ", std::fixed,
+         std::setprecision(1), 100 * costs.memoryBoundShare(),
+         "% is neither matrix products nor attention");
+    line("", "estimated from the nominal rates of the ", gpu->name,
+         ", with causal attention at half");
+  }
+  return concat(text, "\nThe kernels of one step; all figures are estimates:\n", costs.table());
 }
 
 std::string reportAsJson(const Plan &plan) {
   const Manifest &manifest = plan.manifest;
   const MemoryBreakdown &memory = manifest.memory;
+  const KernelCosts costs = plan.costs();
+  const auto ifKnown = [](double value) {
+    return std::isfinite(value) ? llvm::json::Value(value) : nullptr;
+  };
   std::string text;
   llvm::raw_string_ostream out(text);
   llvm::json::OStream json(out, 2);
   json.object([&] {
     json.attribute("target", plan.config.text("target.kind"));
+    json.attribute("precision", nameOf(plan.target.precision));
     json.attribute("parameters", manifest.parameters);
     json.attribute("flops_per_token", manifest.flopsPerToken);
     json.attribute("flops_per_token_full_attention", manifest.flopsPerTokenFullAttention);
@@ -73,8 +89,25 @@ std::string reportAsJson(const Plan &plan) {
     json.attribute("driver_reserve_bytes", plan.target.driverReserve);
     json.attribute("budget_bytes", plan.target.budget);
     json.attribute("fits", plan.fits());
-    json.attribute("launches", plan.launchesPerStep());
+    json.attribute("launches", costs.total().launches);
     json.attribute("kernels", llvm::json::Array(plan.kernels()));
+    json.attributeObject("estimates", [&] {
+      json.attribute("device",
+                     plan.floorGpu() ? llvm::json::Value(plan.floorGpu()->name) : nullptr);
+      json.attribute("floor_seconds", ifKnown(costs.total().floorSeconds));
+      json.attribute("memory_bound_share", ifKnown(costs.memoryBoundShare()));
+      json.attributeArray("kernels", [&] {
+        for (const KernelCost &cost : costs.kernels())
+          json.object([&] {
+            json.attribute("name", cost.name);
+            json.attribute("category", cost.category);
+            json.attribute("launches", cost.launches);
+            json.attribute("flops", cost.flops);
+            json.attribute("bytes", cost.bytes);
+            json.attribute("floor_seconds", ifKnown(cost.floorSeconds));
+          });
+      });
+    });
   });
   return text + "\n";
 }

@@ -29,11 +29,17 @@ void writeSourceFolder(const Plan &plan, const fs::path &folder) {
     std::vector<fs::path> parts{"LICENSE", "cmake/Runtime.cmake", "support", "runtime/train",
                                 cuda ? "runtime/cuda" : "runtime/cpu"};
     if (cuda)
-      parts.emplace_back("runtime/emulator");
+      parts.insert(parts.end(),
+                   {"cmake/NvidiaLibraries.cmake", "runtime/cudnn", "runtime/emulator"});
     for (const fs::path &part : parts)
       copyInto(root / part, folder / part);
     copyInto(root / "cmake/Emitted.cmake", folder / "CMakeLists.txt");
     copyInto(build::jsonHeaders, folder / "third_party/nlohmann");
+    if (plan.target.kind == TargetKind::Cuda && *build::cudnnFrontend)
+      for (const fs::path &part : fs::directory_iterator(build::cudnnFrontend))
+        if (part.filename().native().starts_with("cudnn_frontend") ||
+            part.filename() == "cudnn_backend_base.h")
+          copyInto(part, folder / "third_party/cudnn-frontend" / part.filename());
     fs::create_directories(program.parent_path());
   } catch (const fs::filesystem_error &error) {
     throw RunError(concat("cannot write ", folder, ": ", error.code().message()));

@@ -29,12 +29,14 @@ std::optional<GpuInfo> probeGpu() {
   int major = 0;
   int minor = 0;
   size_t bytes = 0;
+  static char product[256];
   if (!driver || !call("cuInit", 0U) || !call("cuDeviceGet", &device, 0) ||
       !call("cuDeviceGetAttribute", &major, capabilityMajor, device) ||
       !call("cuDeviceGetAttribute", &minor, capabilityMinor, device) ||
       !call("cuDeviceTotalMem_v2", &bytes, device))
     return std::nullopt;
-  return GpuInfo{"GPU", 10 * major + minor, static_cast<int64_t>(bytes), 0};
+  call("cuDeviceGetName", &product[0], int{sizeof product - 1}, device);
+  return GpuInfo{"GPU", 10 * major + minor, static_cast<int64_t>(bytes), {}, product};
 }
 
 const GpuInfo *localGpu() {
@@ -61,6 +63,22 @@ void checkCudaLimits(const Config &config) {
                             stated ? " and lower 'model.head_dim'" : ""));
 }
 
+ElementType resolvePrecision(Config &config, int sm) {
+  const bool hasBf16 = sm == 0 || sm >= 80;
+  if (!config.has("train.precision"))
+    config.set("train.precision", hasBf16 ? "bf16" : "fp16");
+  const bool bf16 = config.is("train.precision", "bf16");
+  const bool fp32 = config.is("train.precision", "fp32");
+  if (!hasBf16 && (bf16 || (fp32 && config.flag("train.tf32"))))
+    throw InputError(concat(bf16 ? "'train.precision' bf16" : "'train.tf32'",
+                            " needs sm_80 or later, but the GPU is sm_", sm,
+                            "; set 'train.precision' to fp16"));
+  if (!fp32 && config.flag("train.tf32"))
+    throw InputError(concat("'train.tf32' applies only to fp32, but 'train.precision' is ",
+                            config.text("train.precision"), "; set that to fp32 too"));
+  return fp32 ? ElementType::F32 : bf16 ? ElementType::BF16 : ElementType::F16;
+}
+
 } // namespace
 
 std::optional<std::string> cudaObstacle() {
@@ -84,9 +102,6 @@ Target resolveTarget(Config &config) {
   } else {
     target.kind = config.is("target.kind", "cuda") ? TargetKind::Cuda : TargetKind::CudaEmulated;
     checkCudaLimits(config);
-    if (!config.is("train.precision", "fp32"))
-      throw InputError(concat("'train.precision' is ", config.text("train.precision"),
-                              ", which the CUDA targets do not support yet; use fp32"));
   }
 
   if (!named && target.kind != TargetKind::Cuda) {
@@ -94,6 +109,7 @@ Target resolveTarget(Config &config) {
     target.budgetSource = "this machine's memory";
   } else if (const GpuInfo *gpu = named ? findGpu(config.text("target.device")) : localGpu()) {
     target.sm = gpu->sm;
+    target.gpu = findGpu(gpu->product);
     target.driverReserve = driverReserve;
     target.budget = gpu->memoryBytes - driverReserve;
     target.budgetSource = concat("the ", gpu->name, "'s memory, less ", formatBytes(driverReserve),
@@ -103,6 +119,8 @@ Target resolveTarget(Config &config) {
     target.budget = config.integer("memory.budget");
     target.budgetSource = "'memory.budget'";
   }
+  if (target.kind != TargetKind::Cpu)
+    target.precision = resolvePrecision(config, target.sm);
   return target;
 }
 

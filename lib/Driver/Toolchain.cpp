@@ -18,8 +18,8 @@ namespace fs = std::filesystem;
 namespace gptc {
 namespace {
 
-/// The oldest that CUDA 13 compiles for. Its PTX runs on everything newer.
-constexpr int oldestSm = 75;
+/// The oldest with bf16 tensor cores. Its PTX runs on everything newer.
+constexpr int defaultSm = 80;
 
 std::optional<std::string> findProgram(const char *variable, const char *fallback) {
   const char *chosen = std::getenv(variable);
@@ -99,17 +99,23 @@ Toolchain::Toolchain(const Target &target, bool sanitize, const std::string &mai
     linkFlags = {build::dnnl, concat("-Wl,-rpath,", fs::path(build::dnnl).parent_path()),
                  "-l:libgomp.so.1"};
   } else if (nvcc) {
-    sm = target.sm ? target.sm : oldestSm;
+    sm = target.sm ? target.sm : defaultSm;
     flags.push_back(concat("-gencode=arch=compute_", sm, ",code=[sm_", sm, ",compute_", sm, "]"));
+    if (*build::cudnnFrontend) {
+      flags.emplace_back("-DGPTC_WITH_CUDNN");
+      names.emplace_back("gptc-cudnn");
+    }
     names.emplace_back("gptc-cuda");
     linkFlags = {concat("-L", build::cudaLibraries),
-                 concat("-Xlinker=-rpath=", build::cudaLibraries), "-lcublasLt"};
+                 concat("-Xlinker=-rpath=", build::cudaLibraries), "-lcublasLt", "-ldl"};
   } else {
     llvm::append_values(flags, "-O1", "-DGPTC_EMULATED");
+    if (target.sm)
+      flags.push_back(concat("-DGPTC_EMULATED_SM=", target.sm));
     for (const llvm::StringRef folder : llvm::split(build::cudaHeaders, ';'))
       flags.push_back(concat("-isystem", folder.str()));
     llvm::append_values(names, "gptc-cuda", "gptc-emulator");
-    linkFlags = {build::boostContext};
+    linkFlags = {build::boostContext, "-ldl"};
   }
   names.emplace_back("gptc-support");
   if (sanitize)
@@ -155,7 +161,7 @@ void Toolchain::build(const std::string &source, const fs::path &executable) con
     if (words.find("Unsupported gpu architecture") != std::string::npos)
       throw InputError(concat(compiler, " cannot compile for sm_", sm,
                               "; change 'target.device', or", " build gptc with ",
-                              sm < oldestSm ? "CUDA 12" : "a newer CUDA"));
+                              sm < defaultSm ? "CUDA 12" : "a newer CUDA"));
     throw RunError(concat(compiler, " could not build the program; '--emit source' writes it out\n",
                           failure, words));
   }

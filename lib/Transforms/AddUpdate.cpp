@@ -32,6 +32,46 @@ ArrayAttr declareMoments(ModuleOp module) {
   return builder.getArrayAttr(parameters);
 }
 
+/// An overflow uses up one of `hysteresis` chances, and with none left each halves the scale.
+/// `window` clean steps in a row double it and restore the chances. An empty step changes nothing.
+void adaptScale(gpt::ExprBuilder &b, gpt::StateOp scaleState, Value norm, Value count) {
+  using enum gpt::Comparison;
+  auto module = scaleState->getParentOfType<ModuleOp>();
+  const auto read = [&](gpt::Kind kind, StringRef name) {
+    return b.make<gpt::ReadOp>(declareState(module, kind, name, scaleState.getType()));
+  };
+  constexpr StringLiteral cleanName = "clean_steps";
+  constexpr StringLiteral overflowsName = "overflows";
+  const gpt::Expr scale = b.make<gpt::ReadOp>(scaleState);
+  declareState(module, gpt::Kind::Output, states::stepLossScale, scaleState.getType());
+  b.create<gpt::WriteOp>(states::stepLossScale, scale);
+  const gpt::Expr window = read(gpt::Kind::Input, states::scaleWindow);
+  const gpt::Expr hysteresis = read(gpt::Kind::Input, states::scaleHysteresis);
+  const gpt::Expr least = read(gpt::Kind::Input, states::scaleMin);
+  const gpt::Expr clean = read(gpt::Kind::Counter, cleanName);
+  const gpt::Expr overflows = read(gpt::Kind::Counter, overflowsName);
+
+  const gpt::Expr zero = b.constant(0);
+  const gpt::Expr infinity = b.constant(std::numeric_limits<double>::infinity());
+  const gpt::Expr moreClean = clean + 1.0;
+  const gpt::Expr moreOverflows = overflows + 1.0;
+  const gpt::Expr half = scale * 0.5;
+  const gpt::Expr halved = b.where(half, Less, least, least, half);
+  const gpt::Expr twice = scale * 2.0;
+  const gpt::Expr doubled = b.where(twice, Less, infinity, twice, scale);
+  const auto next = [&](Value old, Value ifClean, Value ifWindowFull, Value ifOverflowed) {
+    const Value ifFinite = b.where(moreClean, Less, window, ifClean, ifWindowFull);
+    return b.where(zero, Less, count, b.where(norm, Less, infinity, ifFinite, ifOverflowed), old);
+  };
+  const std::pair<StringRef, Value> writes[] = {
+      {states::lossScale,
+       next(scale, scale, doubled, b.where(moreOverflows, Less, hysteresis, scale, halved))},
+      {cleanName, next(clean, moreClean, zero, zero)},
+      {overflowsName, next(overflows, overflows, zero, moreOverflows)}};
+  for (auto [state, value] : writes)
+    b.create<gpt::WriteOp>(state, value);
+}
+
 struct AddUpdate : impl::AddUpdateBase<AddUpdate> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
@@ -64,11 +104,17 @@ struct AddUpdate : impl::AddUpdateBase<AddUpdate> {
           states::beta2, states::beta2Complement, states::correction2, states::epsilon,
           states::weightDecay, states::clip})
       operands.push_back(b.make<gpt::ReadOp>(declareState(module, gpt::Kind::Input, name, scalar)));
+    auto scale = module.lookupSymbol<gpt::StateOp>(states::lossScale);
+    if (scale)
+      operands.push_back(b.make<gpt::ReadOp>(scale));
     const Value norm = b.make<gpt::AdamWOp>(TypeRange(scalar), operands,
                                             gpt::AdamWOp::Properties{declareMoments(module)});
     builder.setOrigin(gpt::Phase::Update, "copy");
     declareState(module, gpt::Kind::Output, states::gradNorm, scalar);
     b.create<gpt::WriteOp>(states::gradNorm, norm);
+    builder.setOrigin(gpt::Phase::Update, "adapt_scale");
+    if (scale)
+      adaptScale(b, scale, norm, operands.front());
   }
 };
 

@@ -19,15 +19,14 @@ public:
       : request(request), symbols(symbols), builder(request.getContext()) {}
 
   LogicalResult run() {
-    const SmallVector<Operation *> forward = findActiveOps();
+    const SmallVector<Operation *> forward = findActiveOps(&request->getBlock()->front());
     if (!active.contains(request.getLoss()))
       return request.emitError("the loss depends on no parameter");
     builder.setInsertionPoint(request);
     builder.setOrigin(gpt::Phase::Backward, "seed");
     contribute(request.getLoss(), request.getSeed(), /*fresh=*/false);
-    for (Operation *op : llvm::reverse(forward))
-      if (failed(differentiate(op)))
-        return failure();
+    if (failed(differentiateAll(forward)))
+      return failure();
     Block *block = request->getBlock();
     request.erase();
     eraseDeadOps(*block);
@@ -38,27 +37,41 @@ private:
   gpt::StateOp parameterOf(Value value) {
     auto read = value.getDefiningOp<gpt::ReadOp>();
     auto state = read ? symbols.lookup<gpt::StateOp>(read.getState()) : nullptr;
+    if (state && state.getKind() == gpt::Kind::Copy && state.getParameter())
+      state = symbols.lookup<gpt::StateOp>(*state.getParameter());
     return state && state.getKind() == gpt::Kind::Parameter ? state : nullptr;
   }
 
-  /// The ops that depend on a parameter. Those with no gradient rule are decomposed on the way.
-  SmallVector<Operation *> findActiveOps() {
+  /// The ops from `first` up to the request that depend on a parameter.
+  SmallVector<Operation *> findActiveOps(Operation *first) {
     SmallVector<Operation *> ops;
-    for (Operation *op = &request->getBlock()->front(); op != request;) {
+    for (Operation *op = first; op != request; op = op->getNextNode()) {
       if (llvm::any_of(op->getOperands(), [&](Value value) { return active.contains(value); })) {
-        auto decomposable = dyn_cast<gpt::Decomposable>(op);
-        if (decomposable && !isa<gpt::Differentiable>(op)) {
-          op = decomposeInPlace(decomposable);
-          continue;
-        }
         ops.push_back(op);
         active.insert_range(op->getResults());
       } else if (op->getNumResults() == 1 && parameterOf(op->getResult(0))) {
         active.insert(op->getResult(0));
       }
-      op = op->getNextNode();
     }
     return ops;
+  }
+
+  LogicalResult differentiateAll(ArrayRef<Operation *> ops) {
+    return success(llvm::all_of(llvm::reverse(ops),
+                                [&](Operation *op) { return succeeded(differentiate(op)); }));
+  }
+
+  /// The decomposition is built in the backward pass, so the op keeps only its operands alive.
+  LogicalResult differentiateDecomposition(gpt::Decomposable op, ArrayRef<Value> ofResults) {
+    Operation *before = request->getPrevNode();
+    builder.setOrigin(gpt::Phase::Backward, gpt::originOf(op).getName(),
+                      gpt::originOf(op).getLayer());
+    const SmallVector<Value> results = decompose(op, builder);
+    const SmallVector<Operation *> ops = findActiveOps(before->getNextNode());
+    for (auto [result, gradient] : llvm::zip(results, ofResults))
+      if (gradient)
+        contribute(result, gradient, /*fresh=*/false);
+    return differentiateAll(ops);
   }
 
   LogicalResult differentiate(Operation *op) {
@@ -68,6 +81,8 @@ private:
     if (llvm::none_of(local.ofResults, [](Value gradient) { return !!gradient; }))
       return success();
     auto rule = dyn_cast<gpt::Differentiable>(op);
+    if (!rule && isa<gpt::Decomposable>(op))
+      return differentiateDecomposition(cast<gpt::Decomposable>(op), local.ofResults);
     if (!rule)
       return op->emitOpError("has no gradient, but lies between a parameter and the loss");
     for (Value operand : op->getOperands())
@@ -104,7 +119,7 @@ private:
       return;
     }
     Value &sum = gradients[value];
-    sum = sum ? Value(b(sum) + b(gradient)) : gradient;
+    sum = (sum ? b(sum) + b(gradient) : b(gradient)).convert(gpt::typeOf(value).getElementType());
   }
 
   gpt::StateOp gradientState(gpt::StateOp parameter) {

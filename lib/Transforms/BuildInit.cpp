@@ -1,4 +1,4 @@
-// Adds the entry point that initialises state.
+// Adds the entry points that initialise state.
 #include "gptc/Transforms/Passes.h"
 
 #include "Rewrites.h"
@@ -26,6 +26,21 @@ gpt::Expr normal(gpt::ExprBuilder &b, gpt::StateOp state, double deviation, Valu
          b.constant(deviation, b.ops.getF32Type(), /*late=*/true);
 }
 
+void buildRefresh(ModuleOp module) {
+  const SymbolTable symbols(module);
+  gpt::OriginBuilder builder(module.getContext());
+  builder.setInsertionPointToStart(&addEntryPoint(module, "refresh").front());
+  builder.setOrigin(gpt::Phase::Init, "cast");
+  gpt::ExprBuilder b(builder, module.getLoc());
+  for (auto copy : module.getOps<gpt::StateOp>()) {
+    if (copy.getKind() != gpt::Kind::Copy || copy.getWithin() || !copy.getParameter())
+      continue;
+    if (auto master = symbols.lookup<gpt::StateOp>(*copy.getParameter()))
+      b.create<gpt::WriteOp>(copy.getSymName(), b.make<gpt::ReadOp>(master).convert(
+                                                    copy.getTensorType().getElementType()));
+  }
+}
+
 struct BuildInit : impl::BuildInitBase<BuildInit> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
@@ -42,7 +57,8 @@ struct BuildInit : impl::BuildInitBase<BuildInit> {
     builder.setOrigin(gpt::Phase::Init, "clear");
     const Value key = b.make<gpt::ReadOp>(keyState);
     for (auto state : module.getOps<gpt::StateOp>())
-      if (state.getKind() != gpt::Kind::Input && !state.getWithin() && !state.getInit())
+      if (state.getKind() != gpt::Kind::Input && state.getKind() != gpt::Kind::Copy &&
+          !state.getWithin() && !state.getInit())
         b.create<gpt::WriteOp>(state.getSymName(), b.filled(state.getTensorType(), 0));
 
     // Dropout's sites do not clash with these, since it never runs at step 0.
@@ -69,6 +85,7 @@ struct BuildInit : impl::BuildInitBase<BuildInit> {
       b.create<gpt::WriteOp>(state.getSymName(), b(value).convert(type.getElementType()));
     }
     eraseDeadOps(body);
+    buildRefresh(module);
   }
 };
 

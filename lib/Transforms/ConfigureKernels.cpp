@@ -1,4 +1,4 @@
-// Plans workspaces, and shapes the teams of CUDA threads.
+// Plans workspaces, and chooses the form of each CUDA kernel.
 #include "gptc/Transforms/Passes.h"
 
 #include "llvm/ADT/TypeSwitch.h"
@@ -15,13 +15,14 @@ namespace gptc {
 
 namespace {
 
+constexpr int64_t widestAccess = 16;
+
 int64_t elementBytesOf(Value buffer) {
   return cast<MemRefType>(buffer.getType()).getElementTypeBitWidth() / 8;
 }
 
 /// The most lanes, up to a 16-byte access, at which every access of every launch is aligned.
 int64_t chooseLanes(exec::KernelOp kernel, ArrayRef<exec::LaunchOp> launches) {
-  constexpr int64_t widestAccess = 16;
   int64_t wanted = widestAccess / elementBytes(ElementType::F32);
   int64_t divisor = kernel.getColumnsAttr().getInt();
   const auto visit = [&](auto access) {
@@ -49,6 +50,35 @@ int64_t chooseThreads(uint64_t accesses) {
                     std::min(warp, std::bit_ceil(accesses)), block);
 }
 
+/// Rounding a 16-bit input has already cost far more accuracy than the fast functions do.
+bool readsHalves(exec::KernelOp kernel) {
+  return kernel
+      .walk([](exec::LoadOp load) {
+        return elementBytesOf(load.getBuffer()) == 2 ? WalkResult::interrupt()
+                                                     : WalkResult::advance();
+      })
+      .wasInterrupted();
+}
+
+/// Tensor cores are fed by 16-byte copies of each head's rows.
+bool suitsTensorCores(exec::AttentionOp attention, ArrayRef<exec::LaunchOp> launches) {
+  const auto aligned = [](int64_t halves) { return 2 * halves % widestAccess == 0; };
+  return attention.getHalf() && aligned(attention.getHeadSizeAttr().getInt()) &&
+         llvm::all_of(attention.getStrides(), aligned) &&
+         llvm::all_of(launches, [](exec::LaunchOp launch) {
+           return llvm::all_of(launch.getOperands(), [](Value buffer) {
+             return exec::rangeOf(buffer).offset % widestAccess == 0;
+           });
+         });
+}
+
+bool isHalfLibraryCall(Operation *kernel) {
+  return llvm::TypeSwitch<Operation *, bool>(kernel)
+      .Case([](exec::MatmulOp op) { return op.getHalfInput().has_value(); })
+      .Case<exec::AttentionOp, exec::ScatterOp>([](auto op) { return op.getHalf().has_value(); })
+      .Default(false);
+}
+
 struct ConfigureKernels : impl::ConfigureKernelsBase<ConfigureKernels> {
   using Base::Base;
 
@@ -73,26 +103,47 @@ struct ConfigureKernels : impl::ConfigureKernelsBase<ConfigureKernels> {
         });
   }
 
-  void runOnOperation() override {
-    const SymbolTable symbols(getOperation());
-    DenseMap<Operation *, SmallVector<exec::LaunchOp>> launches;
-    getOperation().walk([&](exec::LaunchOp launch) {
-      Operation *kernel = symbols.lookup(launch.getKernel());
-      launches[kernel].push_back(launch);
-      const int64_t bytes = workspaceBytes(kernel, launch.getRowsAttr().getInt());
-      if (!bytes || launch.getWorkspace())
-        return;
-      OpBuilder builder(launch);
-      const auto type =
-          MemRefType::get(ceilDiv(bytes, elementBytes(ElementType::F32)), builder.getF32Type());
-      launch.getWorkspaceMutable().assign(
-          exec::AllocOp::create(builder, launch.getLoc(), type, nullptr));
-    });
-    if (!cuda)
+  void configureForCuda(Operation *kernel, ArrayRef<exec::LaunchOp> launches) const {
+    llvm::TypeSwitch<Operation *>(kernel)
+        .Case([&](exec::MatmulOp op) { op.setTf32(tf32 && !op.getHalfInput()); })
+        .Case([&](exec::AttentionOp op) {
+          op.setFlash(suitsTensorCores(op, launches));
+          op.setCudnn(cudnn && op.getFlash() && op.getDropout().isZero());
+        })
+        .Case([&](exec::KernelOp op) {
+          const int64_t lanes = chooseLanes(op, launches);
+          op.setTeam(ArrayRef<int64_t>{chooseThreads(op.getColumns() / lanes), lanes});
+          op.setFast(readsHalves(op));
+        });
+  }
+
+  void planWorkspace(Operation *kernel, exec::LaunchOp launch) const {
+    const int64_t bytes = workspaceBytes(kernel, launch.getRowsAttr().getInt());
+    if (!bytes || launch.getWorkspace())
       return;
-    for (auto kernel : getOperation().getOps<exec::KernelOp>()) {
-      const int64_t lanes = chooseLanes(kernel, launches[kernel]);
-      kernel.setTeam(ArrayRef<int64_t>{chooseThreads(kernel.getColumns() / lanes), lanes});
+    OpBuilder builder(launch);
+    const auto type =
+        MemRefType::get(ceilDiv(bytes, elementBytes(ElementType::F32)), builder.getF32Type());
+    launch.getWorkspaceMutable().assign(
+        exec::AllocOp::create(builder, launch.getLoc(), type, nullptr));
+  }
+
+  void runOnOperation() override {
+    DenseMap<StringRef, SmallVector<exec::LaunchOp>> launches;
+    getOperation().walk(
+        [&](exec::LaunchOp launch) { launches[launch.getKernel()].push_back(launch); });
+    for (Operation &kernel : getOperation().getOps()) {
+      if (!kernel.hasTrait<exec::KernelDefinition>())
+        continue;
+      const ArrayRef<exec::LaunchOp> own = launches[SymbolTable::getSymbolName(&kernel)];
+      if (cuda)
+        configureForCuda(&kernel, own);
+      if (!cuda && isHalfLibraryCall(&kernel)) {
+        kernel.emitOpError("is only implemented in f32 on the CPU");
+        return signalPassFailure();
+      }
+      for (const exec::LaunchOp launch : own)
+        planWorkspace(&kernel, launch);
     }
   }
 };

@@ -12,6 +12,18 @@ namespace gptc {
 
 namespace {
 
+/// Returns the op that now stands in `op`'s place, which may need decomposing in its turn.
+Operation *decomposeInPlace(gpt::Decomposable op) {
+  Block *block = op->getBlock();
+  Operation *previous = op->getPrevNode();
+  gpt::OriginBuilder builder(op.getContext());
+  builder.setOrigin(gpt::originOf(op));
+  builder.setInsertionPoint(op);
+  op->replaceAllUsesWith(decompose(op, builder));
+  op.erase();
+  return previous ? previous->getNextNode() : &block->front();
+}
+
 struct Decompose : impl::DecomposeBase<Decompose> {
   void runOnOperation() override {
     for (auto function : getOperation().getOps<func::FuncOp>()) {

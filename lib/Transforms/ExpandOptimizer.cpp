@@ -20,23 +20,31 @@ constexpr int64_t flatColumns = 1024;
 struct Group {
   bool decays;
   gpt::StateOp weights, gradients, firstMoments, secondMoments;
+  gpt::StateOp copies; ///< Null in fp32.
 };
 
+/// Lays the parameters' states of one kind side by side. Returns null if they have none.
 gpt::StateOp flatten(ArrayRef<gpt::StateOp> parameters, gpt::Kind kind, StringRef group,
                      const SymbolTable &symbols) {
   const std::string name = ("flat." + group + "." + gpt::stringifyKind(kind)).str();
-  Builder builder(symbols.getOp());
   int64_t size = 0;
-  for (gpt::StateOp member : parameters) {
-    if (kind != gpt::Kind::Parameter)
-      member = symbols.lookup<gpt::StateOp>(member.getCompanionName(kind));
-    member.setWithin(name);
-    member.setOffset(size);
-    size += roundUp(member.getBytes(), bufferAlignment) / elementBytes(ElementType::F32);
+  Type element;
+  for (gpt::StateOp parameter : parameters) {
+    if (auto member = kind == gpt::Kind::Parameter
+                          ? parameter
+                          : symbols.lookup<gpt::StateOp>(parameter.getCompanionName(kind))) {
+      member.setWithin(name);
+      member.setOffset(size);
+      element = member.getTensorType().getElementType();
+    }
+    // The same offsets must leave a 16-bit copy aligned too.
+    size += roundUp(parameter.getTensorType().getNumElements(),
+                    bufferAlignment / elementBytes(ElementType::BF16));
   }
-  return declareState(
-      cast<ModuleOp>(symbols.getOp()), kind, name,
-      RankedTensorType::get({ceilDiv(size, flatColumns), flatColumns}, builder.getF32Type()));
+  if (!element)
+    return nullptr;
+  return declareState(cast<ModuleOp>(symbols.getOp()), kind, name,
+                      RankedTensorType::get({ceilDiv(size, flatColumns), flatColumns}, element));
 }
 
 FailureOr<SmallVector<Group>> flattenState(gpt::AdamWOp op, const SymbolTable &symbols) {
@@ -53,9 +61,13 @@ FailureOr<SmallVector<Group>> flattenState(gpt::AdamWOp op, const SymbolTable &s
     const auto flat = [&](gpt::Kind kind) {
       return flatten(parameters, kind, decays ? "decayed" : "undecayed", symbols);
     };
-    if (!parameters.empty())
-      groups.push_back({decays, flat(gpt::Kind::Parameter), flat(gpt::Kind::Gradient),
-                        flat(gpt::Kind::FirstMoment), flat(gpt::Kind::SecondMoment)});
+    if (parameters.empty())
+      continue;
+    Group &group = groups.emplace_back(
+        Group{decays, flat(gpt::Kind::Parameter), flat(gpt::Kind::Gradient),
+              flat(gpt::Kind::FirstMoment), flat(gpt::Kind::SecondMoment), flat(gpt::Kind::Copy)});
+    if (group.copies)
+      group.copies.setParameter(group.weights.getSymName());
   }
   return groups;
 }
@@ -79,7 +91,10 @@ void expand(gpt::AdamWOp op, ArrayRef<Group> groups) {
   gpt::ExprBuilder b(builder, op.getLoc());
 
   builder.setOrigin(gpt::Phase::Update, "global_norm");
-  const gpt::Expr norm = globalNorm(b, groups);
+  const auto unscaled = [&](gpt::Expr x) {
+    return op.getLossScale() ? x / b(op.getLossScale()) : x;
+  };
+  const gpt::Expr norm = unscaled(globalNorm(b, groups));
 
   // Everything that is the same for all elements comes first, to make one small kernel.
   builder.setOrigin(gpt::Phase::Update, "clip");
@@ -87,7 +102,7 @@ void expand(gpt::AdamWOp op, ArrayRef<Group> groups) {
   const gpt::Expr one = b.constant(1);
   const gpt::Expr ratio = b(op.getClip()) / (norm + 1e-6);
   const gpt::Expr scale =
-      b.where(zero, Less, op.getClip(), b.where(ratio, Less, one, ratio, one), one);
+      unscaled(b.where(zero, Less, op.getClip(), b.where(ratio, Less, one, ratio, one), one));
   const gpt::Expr proceed =
       b.where(norm, Less, b.constant(std::numeric_limits<double>::infinity()), op.getCount(), zero);
   const gpt::Expr shrink = 1.0 - b(op.getRate()) * b(op.getDecay());
@@ -104,11 +119,15 @@ void expand(gpt::AdamWOp op, ArrayRef<Group> groups) {
     const gpt::Expr nextV = v * b(op.getBeta2()) + g * g * b(op.getBeta2Complement());
     const gpt::Expr spread = nextV.apply<gpt::SqrtOp>() * rootCorrection + b(op.getEpsilon());
     const gpt::Expr nextW = (group.decays ? w * shrink : w) - nextM / spread * stepSize;
-    const std::pair<gpt::StateOp, Value> writes[] = {
-        {group.weights, b.where(zero, Less, proceed, nextW, w)},
+    const gpt::Expr weights = b.where(zero, Less, proceed, nextW, w);
+    SmallVector<std::pair<gpt::StateOp, Value>> writes{
+        {group.weights, weights},
         {group.firstMoments, b.where(zero, Less, proceed, nextM, m)},
         {group.secondMoments, b.where(zero, Less, proceed, nextV, v)},
         {group.gradients, b.filled(gpt::typeOf(g), 0)}};
+    if (group.copies)
+      writes.emplace_back(group.copies,
+                          weights.convert(group.copies.getTensorType().getElementType()));
     for (auto [state, value] : writes)
       b.create<gpt::WriteOp>(state.getSymName(), value);
   }

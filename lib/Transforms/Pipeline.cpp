@@ -18,6 +18,11 @@ struct CommandLineOptions : PassPipelineOptions<CommandLineOptions> {
                              llvm::cl::init(1)};
   Option<int64_t> lossChunk{*this, "loss-chunk", llvm::cl::desc("Tokens in a chunk; 0 is off"),
                             llvm::cl::init(PipelineOptions().lossChunk)};
+  Option<ElementType> precision{*this, "precision", llvm::cl::desc("The activations' type"),
+                                llvm::cl::init(ElementType::F32),
+                                llvm::cl::values(clEnumValN(ElementType::F32, "fp32", ""),
+                                                 clEnumValN(ElementType::BF16, "bf16", ""),
+                                                 clEnumValN(ElementType::F16, "fp16", ""))};
   Option<bool> fuse{*this, "fuse", llvm::cl::desc("Fuse primitives"), llvm::cl::init(true)};
 };
 
@@ -36,7 +41,14 @@ void buildPipeline(OpPassManager &passes, const PipelineOptions &options) {
   // give them a second use and a gradient of the same size.
   if (options.lossChunk)
     passes.addPass(createMatchLoss());
+
+  // Precision comes before autodiff, so that gradients take their values' types. Rematerializing
+  // needs the backward pass's uses, and the model ops still whole.
+  if (options.precision != ElementType::F32)
+    passes.addPass(createLowerPrecision({options.precision == ElementType::F16}));
   passes.addPass(createAutodiff());
+  if (options.rematerialize)
+    passes.addPass(createRematerialize());
 
   // The update stays one op, and the loss loop-free, for as long as a pass might shard them. `init`
   // is built when all state has been declared.
@@ -55,7 +67,7 @@ void buildPipeline(OpPassManager &passes, const PipelineOptions &options) {
   // Whether an input can be overwritten depends on the sweeps, and the arena on both that and the
   // workspaces.
   passes.addPass(createStageKernels());
-  passes.addPass(createConfigureKernels({cuda, options.threads}));
+  passes.addPass(createConfigureKernels({cuda, options.cudnn, options.tf32, options.threads}));
   if (options.inPlace)
     passes.addPass(createReuseInPlace());
   passes.addPass(createPackMemory({options.reuseMemory}));
@@ -71,6 +83,7 @@ void registerPasses() {
                                .threads = given.threads,
                                .microBatch = given.microBatch,
                                .lossChunk = given.lossChunk,
+                               .precision = given.precision,
                                .fuse = given.fuse});
       });
 }

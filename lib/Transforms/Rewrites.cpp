@@ -10,16 +10,12 @@ void eraseDeadOps(Block &block) {
       op.erase();
 }
 
-Operation *decomposeInPlace(gpt::Decomposable op) {
-  Block *block = op->getBlock();
-  Operation *previous = op->getPrevNode();
-  gpt::OriginBuilder builder(op.getContext());
-  builder.setOrigin(gpt::originOf(op));
-  builder.setInsertionPoint(op);
+SmallVector<Value> decompose(gpt::Decomposable op, OpBuilder &builder) {
   gpt::ExprBuilder b(builder, op.getLoc());
-  op->replaceAllUsesWith(op.decompose(b));
-  op.erase();
-  return previous ? previous->getNextNode() : &block->front();
+  SmallVector<Value> results = op.decompose(b);
+  for (auto [result, original] : llvm::zip(results, op->getResults()))
+    result = b(result).convert(gpt::typeOf(original).getElementType());
+  return results;
 }
 
 gpt::StateOp declareState(ModuleOp module, gpt::Kind kind, const Twine &name, Type type) {

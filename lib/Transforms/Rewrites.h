@@ -10,8 +10,8 @@ namespace gptc {
 /// Erases the ops of `block` whose results nothing needs.
 void eraseDeadOps(mlir::Block &block);
 
-/// Replaces `op` with its decomposition, and returns the op that now stands in its place.
-mlir::Operation *decomposeInPlace(gpt::Decomposable op);
+/// Builds `op`'s decomposition, with results of `op`'s own types.
+llvm::SmallVector<mlir::Value> decompose(gpt::Decomposable op, mlir::OpBuilder &builder);
 
 /// Declares a state, before the module's functions.
 gpt::StateOp declareState(mlir::ModuleOp module, gpt::Kind kind, const llvm::Twine &name,

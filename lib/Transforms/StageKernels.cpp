@@ -80,6 +80,16 @@ private:
     return needed;
   }
 
+  /// Notes which value a load of what `store` wrote would give.
+  void remember(exec::StoreOp store) {
+    const Type element = store.getBuffer().getType().getElementType();
+    if (element == store.getValue().getType())
+      stored[store.getValue()] = store;
+    for (Operation *user : store.getValue().getUsers())
+      if (auto round = dyn_cast<exec::RoundOp>(user); round && round.getHalf() == element)
+        stored[round] = store;
+  }
+
   void buildSweep(int level) {
     const DenseSet<Operation *> needed = neededAt(level);
     if (needed.empty())
@@ -110,9 +120,8 @@ private:
       if (!needed.contains(op) || op->getNumResults())
         continue;
       builder.clone(*op, values);
-      auto store = dyn_cast<exec::StoreOp>(op);
-      if (store && store.getBuffer().getType().getElementTypeBitWidth() == 32)
-        stored[store.getValue()] = store;
+      if (auto store = dyn_cast<exec::StoreOp>(op))
+        remember(store);
     }
     exec::YieldOp::create(builder, location,
                           llvm::map_to_vector(reductions, [&](exec::ReduceOp op) {

@@ -24,7 +24,8 @@ struct Free {
 
 class CpuDevice final : public Device {
 public:
-  CpuDevice(int threadCount, int lanes) : threads(threadCount), lanes(lanes) {}
+  CpuDevice(int threadCount, int lanes, FmaLoop fmas)
+      : threads(threadCount), lanes(lanes), fmas(fmas) {}
 
   std::string describe() const override {
     const int cores = usableCores();
@@ -34,8 +35,7 @@ public:
                       : "",
                   ", ", lanes, "-float vectors");
   }
-  // A CPU reports neither its number of FMA units nor its clock under vector load.
-  double peakFlops() const override { return 0; }
+  Limits measureLimits() override { return cpu::measureLimits(threads, fmas); }
   int64_t freeBytes() const override { return availableMemoryBytes(); }
   int64_t usedBytes() const override { return residentBytes(); }
 
@@ -65,13 +65,14 @@ public:
 
 private:
   int lanes;
+  FmaLoop fmas;
   std::vector<std::unique_ptr<void, Free>> allocations;
 };
 
 } // namespace
 
-std::unique_ptr<Device> makeDevice(int threads, int lanes) {
-  return std::make_unique<CpuDevice>(std::clamp<int>(threads, 1, usableCores()), lanes);
+std::unique_ptr<Device> makeDevice(int threads, int lanes, FmaLoop fmas) {
+  return std::make_unique<CpuDevice>(std::clamp<int>(threads, 1, usableCores()), lanes, fmas);
 }
 
 Threads &threadsOf(Device &device) { return dynamic_cast<CpuDevice &>(device).threads; }

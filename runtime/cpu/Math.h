@@ -2,7 +2,7 @@
 // the interval and the error of the fit before rounding.
 #pragma once
 
-#include "runtime/cpu/Vector.h"
+#include "runtime/cpu/Half.h"
 #include "support/Random.h"
 
 namespace gptc::cpu::math {
@@ -122,6 +122,17 @@ inline Floats pow(Floats base, Floats exponent) {
 template <typename Condition, typename Value>
 GPTC_INLINE Value select(Condition condition, Value ifTrue, Value ifFalse) {
   return condition ? ifTrue : ifFalse;
+}
+
+template <typename Half>
+GPTC_INLINE Floats rounded(Floats x) {
+  Half stored[vectorLanes];
+  store(stored, x);
+  return load(stored);
+}
+template <typename Half>
+GPTC_INLINE float rounded(float x) {
+  return rounded<Half>(splat(x))[0];
 }
 
 GPTC_INLINE Floats toFloat(Ints x) { return __builtin_convertvector(x, Floats); }

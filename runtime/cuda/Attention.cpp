@@ -8,75 +8,66 @@
 namespace gptc::cuda {
 namespace {
 
-const float *input(const Call &call, int index) {
-  return static_cast<const float *>(call.inputs[index]);
-}
-float *output(const Call &call, int index) { return static_cast<float *>(call.outputs[index]); }
-
 class Attention final : public Kernel {
 public:
-  Attention(CudaDevice &device, const AttentionShape &shape, const AttentionEntries &entries)
-      : device(device), shape(shape), entries(entries),
-        tiles(static_cast<int>(ceilDiv(shape.sequence, attentionTile))) {
+  Attention(CudaDevice &device, const AttentionShape &shape, const AttentionPasses &passes)
+      : device(device), shape(shape), passes(passes) {
     assert(shape.heads % shape.keyHeads == 0);
     if (shape.backward) {
-      device.load(entries.queryGradient.address, entries.sharedBytes);
-      device.load(entries.keyValueGradient.address, entries.sharedBytes);
+      device.load(passes.queryGradient.entry.address, passes.queryGradient.sharedBytes);
+      device.load(passes.keyValueGradient.entry.address, passes.keyValueGradient.sharedBytes);
     } else {
-      device.load(entries.forward.address, entries.sharedBytes);
+      device.load(passes.forward.entry.address, passes.forward.sharedBytes);
     }
   }
 
   void run(const Call &call) override {
     assert(call.rows % shape.sequence == 0);
-    const AttentionInputs inputs = inputsOf(call);
-    if (!shape.backward) {
-      device.launch(entries.forward, gridOver(call, shape.heads), inputs,
-                    {output(call, 0), output(call, 1)});
-      return;
-    }
-    const AttentionGradients gradients{.o = input(call, 3),
-                                       .statistics = input(call, 4),
-                                       .gradO = input(call, 5),
-                                       .gradQ = output(call, 0),
-                                       .gradK = output(call, 1),
-                                       .gradV = output(call, 2),
-                                       .deltas = static_cast<float *>(call.workspace)};
-    // The first kernel leaves the deltas for the second.
-    device.launch(entries.queryGradient, gridOver(call, shape.heads), inputs, gradients);
-    device.launch(entries.keyValueGradient, gridOver(call, shape.keyHeads), inputs, gradients);
+    if (!shape.backward)
+      return launch(passes.forward, call, shape.heads,
+                    {call.outputs[0], static_cast<float *>(call.outputs[1])});
+    const AttentionGradients gradients{.o = call.inputs[3],
+                                       .gradO = call.inputs[5],
+                                       .statistics = static_cast<const float *>(call.inputs[4]),
+                                       .gradQ = call.outputs[0],
+                                       .gradK = call.outputs[1],
+                                       .gradV = call.outputs[2],
+                                       .records = call.workspace};
+    // The first kernel leaves the records for the second.
+    launch(passes.queryGradient, call, shape.heads, gradients);
+    launch(passes.keyValueGradient, call, shape.keyHeads, gradients);
   }
 
-  std::string describe() const override {
-    const std::string side = std::to_string(attentionTile);
-    return "causal tiles of " + side + " x " + side + ", fp32 without tensor cores";
-  }
+  std::string describe() const override { return passes.description; }
 
 private:
-  AttentionInputs inputsOf(const Call &call) const {
-    AttentionInputs inputs{shape, tiles, input(call, 0), input(call, 1), input(call, 2), {}, {}};
+  template <typename Results>
+  void launch(const AttentionPass<Results> &pass, const Call &call, int64_t heads,
+              const Results &results) const {
+    const auto tiles = static_cast<int>(ceilDiv(shape.sequence, pass.ownRows));
+    AttentionInputs inputs{shape, tiles, call.inputs[0], call.inputs[1], call.inputs[2], {}, {}};
     if (shape.dropout > 0) {
       inputs.randomKey = static_cast<const int32_t *>(call.inputs[shape.backward ? 6 : 3]);
       inputs.site = call.immediates[0];
     }
-    return inputs;
-  }
-
-  LaunchShape gridOver(const Call &call, int64_t heads) const {
-    return {call.rows / shape.sequence * heads * tiles, attentionThreads, entries.sharedBytes};
+    const int64_t blocks = call.rows / shape.sequence * heads * tiles * pass.parts;
+    device.launch(pass.entry, {blocks, pass.threads, pass.sharedBytes}, inputs, results);
   }
 
   CudaDevice &device;
   AttentionShape shape;
-  AttentionEntries entries;
-  int tiles;
+  AttentionPasses passes;
 };
 
 } // namespace
 
 std::unique_ptr<Kernel> createAttention(Device &device, const AttentionShape &shape,
-                                        const AttentionEntries &entries) {
-  return std::make_unique<Attention>(CudaDevice::from(device), shape, entries);
+                                        const AttentionPasses &passes) {
+  return std::make_unique<Attention>(CudaDevice::from(device), shape, passes);
+}
+
+int sharedBytesLimit(Device &device) {
+  return static_cast<int>(CudaDevice::from(device).properties().sharedMemPerBlockOptin);
 }
 
 } // namespace gptc::cuda

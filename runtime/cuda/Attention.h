@@ -1,41 +1,51 @@
-// The host side of tiled causal attention.
+// The host side of tiled causal attention, with or without tensor cores.
 #pragma once
 
 #include "runtime/cuda/Entry.h"
 #include "runtime/train/Program.h"
-#include "support/KernelShapes.h"
+#include "support/CudaWorkspace.h"
 
 namespace gptc::cuda {
 
-/// A block owns this many queries or keys of one head, and visits the others as many at a time.
-inline constexpr int attentionTile = 64;
-inline constexpr int attentionThreads = 256;
-
+/// Tensors hold elements of `shape.type`.
 struct AttentionInputs {
   AttentionShape shape;
-  int tiles; ///< In a sequence.
-  const float *q, *k, *v;
+  int tiles; ///< That blocks own, in a sequence.
+  const void *q, *k, *v;
   const int32_t *randomKey; ///< Null without dropout.
   uint32_t site;
 };
 
 struct AttentionOutputs {
-  float *o, *statistics;
+  void *o;
+  float *statistics;
 };
 
 struct AttentionGradients {
-  const float *o, *statistics, *gradO;
-  float *gradQ, *gradK, *gradV;
-  float *deltas; ///< O · dO for each query, laid out as the statistics are.
+  const void *o, *gradO;
+  const float *statistics;
+  void *gradQ, *gradK, *gradV;
+  void *records; ///< Up to `cudaQueryRecordBytes` for each query, in the statistics' order.
 };
 
-struct AttentionEntries {
-  KernelEntry<AttentionInputs, AttentionOutputs> forward;
-  KernelEntry<AttentionInputs, AttentionGradients> queryGradient, keyValueGradient;
-  int sharedBytes;
+/// A kernel in which `parts` blocks share each tile of `ownRows` queries or keys of one head.
+template <typename Results>
+struct AttentionPass {
+  KernelEntry<AttentionInputs, Results> entry{};
+  int ownRows = 0, threads = 0, sharedBytes = 0, parts = 1;
+};
+
+/// Only the passes of one direction need be there.
+struct AttentionPasses {
+  AttentionPass<AttentionOutputs> forward;
+  AttentionPass<AttentionGradients> queryGradient, keyValueGradient;
+  std::string description;
 };
 
 std::unique_ptr<Kernel> createAttention(Device &device, const AttentionShape &shape,
-                                        const AttentionEntries &entries);
+                                        const AttentionPasses &passes);
+
+/// The most shared memory that one block can have.
+int sharedBytesLimit(Device &device);
 
 } // namespace gptc::cuda

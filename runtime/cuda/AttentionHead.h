@@ -1,8 +1,8 @@
-// Where an attention block's rows lie in memory, which pairs the causal mask leaves, and which of
-// those dropout keeps.
+// Which rows an attention block owns, and where a head's rows lie in memory.
 #pragma once
 
-#include "runtime/cuda/AttentionTiles.h"
+#include "runtime/cuda/Attention.h"
+#include "runtime/cuda/Platform.h"
 #include "support/Random.h"
 
 namespace gptc::cuda {
@@ -10,8 +10,33 @@ namespace gptc::cuda {
 /// Whether a block's own rows are queries or keys; it visits the others.
 enum class Owner { Queries, Keys };
 
+/// The tile that a block owns. A head's tiles are neighbours in the grid, so they share its keys in
+/// the cache, and the longest come first, so the short ones fill the gaps at the end.
+template <Owner Own, int Rows, int Parts = 1>
+struct OwnTile {
+  GPTC_DEVICE explicit OwnTile(const AttentionInputs &inputs) : part(blockIdx.x % Parts) {
+    const auto heads =
+        static_cast<uint32_t>(Own == Owner::Queries ? inputs.shape.heads : inputs.shape.keyHeads);
+    const uint32_t number = blockIdx.x / Parts;
+    const int tile = number % inputs.tiles;
+    sample = number / inputs.tiles / heads;
+    head = number / inputs.tiles % heads;
+    position = (Own == Owner::Queries ? inputs.tiles - 1 - tile : tile) * Rows;
+  }
+
+  int part, sample, head, position;
+};
+
+/// A tile of one head's rows in global memory. Those from `count` on lie past the sequence.
+template <typename Element>
+struct TileRows {
+  Element *data;
+  int64_t stride;
+  int count;
+};
+
 /// One query head of one sequence, with its key head. Positions count from the sequence's start.
-template <int HeadSize>
+template <int HeadSize, typename T>
 class AttentionHead {
 public:
   GPTC_DEVICE AttentionHead(const AttentionInputs &inputs, int sample, int head)
@@ -21,13 +46,13 @@ public:
   GPTC_DEVICE int length() const { return static_cast<int>(inputs.shape.sequence); }
 
   /// The tile at `position` of a tensor with query heads, or of one with key heads.
-  template <typename Element>
-  GPTC_DEVICE TileRows<Element> queryRows(Element *tensor, int64_t stride, int position) const {
-    return rowsOf(tensor + head * HeadSize, stride, position);
+  template <typename Void>
+  GPTC_DEVICE auto queryRows(Void *tensor, int64_t stride, int position) const {
+    return rowsOf(typed(tensor) + head * HeadSize, stride, position);
   }
-  template <typename Element>
-  GPTC_DEVICE TileRows<Element> keyRows(Element *tensor, int64_t stride, int position) const {
-    return rowsOf(tensor + keyHead * HeadSize, stride, position);
+  template <typename Void>
+  GPTC_DEVICE auto keyRows(Void *tensor, int64_t stride, int position) const {
+    return rowsOf(typed(tensor) + keyHead * HeadSize, stride, position);
   }
 
   GPTC_DEVICE auto q(int position) const {
@@ -40,84 +65,23 @@ public:
     return keyRows(inputs.v, inputs.shape.strideV, position);
   }
 
-  /// A query's index in the statistics and the deltas.
+  /// A query's index in the statistics and the records.
   GPTC_DEVICE int64_t indexOf(int query) const {
     return (sample * inputs.shape.heads + head) * inputs.shape.sequence + query;
   }
 
-  /// One float for each of this thread's queries in the tile at `position`; 0 past the sequence.
-  template <Owner Own>
-  GPTC_DEVICE Vector<float, Scores::side> perQuery(const float *values, int position) const {
-    return makeVector<Scores::side>([&](int n) {
-      const int query = position + queryRow<Own>(n);
-      return query < length() ? loadScalar(values + indexOf(query)) : 0.0F;
-    });
+  /// What dropout draws a query's masks from.
+  GPTC_DEVICE uint64_t randomKeyOf(int query) const {
+    return rowKey(inputs.randomKey, inputs.site, indexOf(query),
+                  inputs.shape.heads * inputs.shape.sequence);
   }
 
-  /// The rows of the visited tile that this warp's own rows may see, or be seen by.
-  template <Owner Own>
-  GPTC_DEVICE Needed needed(int firstQuery, int firstKey) const {
-    const int warpRow = Scores::firstRowOfWarp();
-    const bool diagonal = firstQuery == firstKey;
-    if constexpr (Own == Owner::Queries) {
-      if (firstQuery + warpRow >= length())
-        return {0, 0};
-      return {0, diagonal ? warpRow + Scores::warpRows : attentionTile};
-    } else {
-      const int queries = (length() - firstQuery + 3) / 4 * 4;
-      return {diagonal ? warpRow : 0, queries < attentionTile ? queries : attentionTile};
-    }
-  }
-
-  /// Scales the scores, and makes those that the causal mask hides -∞.
-  template <Owner Own>
-  GPTC_DEVICE void scaleAndMask(Scores &scores, int firstQuery, int firstKey) const {
-    Scores::forEach([&](int i, int j) {
-      const int query = firstQuery + queryRow<Own>(Own == Owner::Queries ? i : j);
-      const int key = firstKey + keyRow<Own>(Own == Owner::Queries ? j : i);
-      const bool seen = key <= query && query < length();
-      scores.at[i][j] = seen ? scores.at[i][j] * inputs.shape.scale : -INFINITY;
-    });
-  }
-
-  /// A bit for each of this thread's scores, set if dropout keeps it.
-  template <Owner Own>
-  GPTC_DEVICE uint32_t kept(int firstQuery, int firstKey) const {
-    if (!inputs.randomKey)
-      return ~0U;
-    uint32_t bits = 0;
-    GPTC_UNROLL_BY(1)
-    for (int q = 0; q < Scores::side; ++q) {
-      const uint64_t ofQuery =
-          rowKey(inputs.randomKey, inputs.site, indexOf(firstQuery + queryRow<Own>(q)),
-                 inputs.shape.heads * inputs.shape.sequence);
-      GPTC_UNROLL
-      for (int k = 0; k < Scores::side; ++k)
-        if (uniform(ofQuery, firstKey + keyRow<Own>(k)) >= inputs.shape.dropout)
-          bits |= Own == Owner::Queries ? bitOf(q, k) : bitOf(k, q);
-    }
-    return bits;
-  }
-
-  /// Zeroes the scores that are not `kept`, and scales up the rest.
-  GPTC_DEVICE Scores drop(Scores scores, uint32_t kept) const {
-    if (inputs.randomKey) {
-      const float factor = 1 / (1 - inputs.shape.dropout);
-      Scores::forEach([&](int i, int j) { scores.at[i][j] *= kept & bitOf(i, j) ? factor : 0.0F; });
-    }
-    return scores;
-  }
+protected:
+  const AttentionInputs &inputs;
 
 private:
-  template <Owner Own>
-  static GPTC_DEVICE int queryRow(int n) {
-    return Own == Owner::Queries ? Scores::ownRow(n) : Scores::otherRow(n);
-  }
-  template <Owner Own>
-  static GPTC_DEVICE int keyRow(int n) {
-    return Own == Owner::Keys ? Scores::ownRow(n) : Scores::otherRow(n);
-  }
-  static GPTC_DEVICE uint32_t bitOf(int i, int j) { return 1U << (i * Scores::side + j); }
+  static GPTC_DEVICE T *typed(void *tensor) { return static_cast<T *>(tensor); }
+  static GPTC_DEVICE const T *typed(const void *tensor) { return static_cast<const T *>(tensor); }
 
   template <typename Element>
   GPTC_DEVICE TileRows<Element> rowsOf(Element *ofHead, int64_t stride, int position) const {
@@ -125,7 +89,6 @@ private:
             length() - position};
   }
 
-  const AttentionInputs &inputs;
   int sample, head, keyHead;
 };
 

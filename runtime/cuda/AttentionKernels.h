@@ -3,40 +3,24 @@
 // for dQ and once for dK and dV, so that each result has one writer and needs no atomics.
 #pragma once
 
-#include "runtime/cuda/AttentionHead.h"
+#include "runtime/cuda/AttentionMasks.h"
 
 #include <cassert>
 
 namespace gptc::cuda {
-
-/// The tile that a block owns. A head's tiles are neighbours in the grid, so they share its keys in
-/// the cache, and the longest come first, so the short ones fill the gaps at the end.
-template <Owner Own>
-struct OwnTile {
-  GPTC_DEVICE explicit OwnTile(const AttentionInputs &inputs) {
-    const auto heads =
-        static_cast<uint32_t>(Own == Owner::Queries ? inputs.shape.heads : inputs.shape.keyHeads);
-    const int tile = blockIdx.x % inputs.tiles;
-    sample = blockIdx.x / inputs.tiles / heads;
-    head = blockIdx.x / inputs.tiles % heads;
-    position = (Own == Owner::Queries ? inputs.tiles - 1 - tile : tile) * attentionTile;
-  }
-
-  int sample, head, position;
-};
 
 /// Two blocks on a multiprocessor hide each other's loads, but get only 128 registers a thread.
 /// That is too few for larger heads, and for dK and dV together.
 template <int HeadSize>
 inline constexpr int attentionBlocks = HeadSize <= 64 ? 2 : 1;
 
-template <int HeadSize>
+template <int HeadSize, typename T>
 __global__ void __launch_bounds__(attentionThreads, attentionBlocks<HeadSize>)
     attentionForward(AttentionInputs inputs, AttentionOutputs outputs) {
-  using Tiles = AttentionTiles<HeadSize>;
+  using Tiles = AttentionTiles<HeadSize, T>;
   constexpr Owner own = Owner::Queries;
-  const OwnTile<own> tile(inputs);
-  const AttentionHead<HeadSize> head(inputs, tile.sample, tile.head);
+  const OwnTile<own, attentionTile> tile(inputs);
+  const MaskedHead<HeadSize, T> head(inputs, tile.sample, tile.head);
   const int firstQuery = tile.position;
 
   // The softmax is kept relative to each query's largest score so far. A query's sum stays spread
@@ -79,12 +63,12 @@ __global__ void __launch_bounds__(attentionThreads, attentionBlocks<HeadSize>)
 }
 
 /// Recomputes a tile of the softmax, before dropout, from the forward pass's statistics.
-template <Owner Own, int HeadSize>
-GPTC_DEVICE Scores probabilities(const AttentionHead<HeadSize> &head, const float *statistics,
+template <Owner Own, int HeadSize, typename T>
+GPTC_DEVICE Scores probabilities(const MaskedHead<HeadSize, T> &head, const float *statistics,
                                  int firstQuery, int firstKey, Needed needed) {
   constexpr bool ownQueries = Own == Owner::Queries;
-  const TileRows<const float> q = head.q(firstQuery), k = head.k(firstKey);
-  Scores p = AttentionTiles<HeadSize>::multiply(ownQueries ? q : k, ownQueries ? k : q, needed);
+  const TileRows<const T> q = head.q(firstQuery), k = head.k(firstKey);
+  Scores p = AttentionTiles<HeadSize, T>::multiply(ownQueries ? q : k, ownQueries ? k : q, needed);
   head.template scaleAndMask<Own>(p, firstQuery, firstKey);
   const auto logSum = head.template perQuery<Own>(statistics, firstQuery);
   Scores::forEach(
@@ -103,8 +87,8 @@ GPTC_DEVICE Scores scoreGradient(const Scores &p, Scores gradP,
 }
 
 /// Stores O · dO for each row of a tile, which equals the sum of P ⊙ dP over the keys.
-template <int HeadSize>
-GPTC_DEVICE void storeDeltas(TileRows<const float> o, TileRows<const float> gradO, float *deltas) {
+template <int HeadSize, typename T>
+GPTC_DEVICE void storeDeltas(TileRows<const T> o, TileRows<const T> gradO, float *deltas) {
   GPTC_UNROLL_BY(1)
   for (int i = 0; i < Scores::side; ++i) {
     const int row = Scores::ownRow(i);
@@ -119,20 +103,21 @@ GPTC_DEVICE void storeDeltas(TileRows<const float> o, TileRows<const float> grad
   }
 }
 
-template <int HeadSize>
+template <int HeadSize, typename T>
 __global__ void __launch_bounds__(attentionThreads, attentionBlocks<HeadSize>)
     attentionQueryGradient(AttentionInputs inputs, AttentionGradients gradients) {
-  using Tiles = AttentionTiles<HeadSize>;
+  using Tiles = AttentionTiles<HeadSize, T>;
   constexpr Owner own = Owner::Queries;
   const AttentionShape &shape = inputs.shape;
-  const OwnTile<own> tile(inputs);
-  const AttentionHead<HeadSize> head(inputs, tile.sample, tile.head);
+  auto *deltas = static_cast<float *>(gradients.records);
+  const OwnTile<own, attentionTile> tile(inputs);
+  const MaskedHead<HeadSize, T> head(inputs, tile.sample, tile.head);
   const int firstQuery = tile.position;
 
   const auto gradO = head.queryRows(gradients.gradO, shape.strideGradO, firstQuery);
   // Read back for each tile, after the barriers of `multiply`: keeping them would spill registers.
   storeDeltas<HeadSize>(head.queryRows(gradients.o, shape.strideO, firstQuery), gradO,
-                        gradients.deltas + head.indexOf(firstQuery));
+                        deltas + head.indexOf(firstQuery));
 
   typename Tiles::Totals gradQ{};
   for (int firstKey = 0; firstKey <= firstQuery; firstKey += attentionTile) {
@@ -140,26 +125,27 @@ __global__ void __launch_bounds__(attentionThreads, attentionBlocks<HeadSize>)
     const Scores p = probabilities<own>(head, gradients.statistics, firstQuery, firstKey, needed);
     const uint32_t kept = head.template kept<own>(firstQuery, firstKey);
     const Scores gradP = head.drop(Tiles::multiply(gradO, head.v(firstKey), needed), kept);
-    const auto delta = head.template perQuery<own>(gradients.deltas, firstQuery);
+    const auto delta = head.template perQuery<own>(deltas, firstQuery);
     Tiles::accumulate(gradQ, scoreGradient<own>(p, gradP, delta, shape.scale), head.k(firstKey),
                       needed);
   }
   gradQ.store(head.queryRows(gradients.gradQ, shape.strideGradQ, firstQuery));
 }
 
-template <int HeadSize>
+template <int HeadSize, typename T>
 __global__ void __launch_bounds__(attentionThreads, 1)
     attentionKeyValueGradient(AttentionInputs inputs, AttentionGradients gradients) {
-  using Tiles = AttentionTiles<HeadSize>;
+  using Tiles = AttentionTiles<HeadSize, T>;
   constexpr Owner own = Owner::Keys;
   const AttentionShape &shape = inputs.shape;
-  const OwnTile<own> tile(inputs);
+  auto *deltas = static_cast<float *>(gradients.records);
+  const OwnTile<own, attentionTile> tile(inputs);
   const int firstKey = tile.position;
   const auto group = static_cast<int>(shape.heads / shape.keyHeads);
 
   typename Tiles::Totals gradK{}, gradV{};
   for (int member = 0; member < group; ++member) {
-    const AttentionHead<HeadSize> head(inputs, tile.sample, tile.head * group + member);
+    const MaskedHead<HeadSize, T> head(inputs, tile.sample, tile.head * group + member);
     for (int firstQuery = firstKey; firstQuery < head.length(); firstQuery += attentionTile) {
       const Needed needed = head.template needed<own>(firstQuery, firstKey);
       const auto gradO = head.queryRows(gradients.gradO, shape.strideGradO, firstQuery);
@@ -167,24 +153,40 @@ __global__ void __launch_bounds__(attentionThreads, 1)
       const uint32_t kept = head.template kept<own>(firstQuery, firstKey);
       Tiles::accumulate(gradV, head.drop(p, kept), gradO, needed);
       const Scores gradP = head.drop(Tiles::multiply(head.v(firstKey), gradO, needed), kept);
-      const auto delta = head.template perQuery<own>(gradients.deltas, firstQuery);
+      const auto delta = head.template perQuery<own>(deltas, firstQuery);
       Tiles::accumulate(gradK, scoreGradient<own>(p, gradP, delta, shape.scale), head.q(firstQuery),
                         needed);
     }
   }
-  const AttentionHead<HeadSize> head(inputs, tile.sample, tile.head * group);
+  const MaskedHead<HeadSize, T> head(inputs, tile.sample, tile.head * group);
   gradK.store(head.keyRows(gradients.gradK, shape.strideGradK, firstKey));
   gradV.store(head.keyRows(gradients.gradV, shape.strideGradV, firstKey));
 }
 
-template <int HeadSize>
-std::unique_ptr<Kernel> makeAttention(Device &device, const AttentionShape &shape) {
+/// `reason` says why tensor cores are not used.
+template <int HeadSize, typename T>
+std::unique_ptr<Kernel> makePlainAttention(Device &device, const AttentionShape &shape,
+                                           const std::string &reason) {
   static_assert(HeadSize >= 1 && HeadSize <= cudaLargestHead);
-  assert(shape.headSize == HeadSize);
+  assert(shape.headSize == HeadSize && shape.type == elementTypeOf<T>);
+  constexpr int sharedBytes = AttentionTiles<HeadSize, T>::sharedBytes;
   return createAttention(
       device, shape,
-      {kernelEntry<attentionForward<HeadSize>>(), kernelEntry<attentionQueryGradient<HeadSize>>(),
-       kernelEntry<attentionKeyValueGradient<HeadSize>>(), AttentionTiles<HeadSize>::sharedBytes});
+      {{kernelEntry<attentionForward<HeadSize, T>>(), attentionTile, attentionThreads, sharedBytes},
+       {kernelEntry<attentionQueryGradient<HeadSize, T>>(), attentionTile, attentionThreads,
+        sharedBytes},
+       {kernelEntry<attentionKeyValueGradient<HeadSize, T>>(), attentionTile, attentionThreads,
+        sharedBytes},
+       "plain tiles without tensor cores, which is slow, because " + reason});
+}
+
+/// For what the compiler has found that no GPU's tensor cores can take.
+template <int HeadSize, typename T = float>
+std::unique_ptr<Kernel> makeAttention(Device &device, const AttentionShape &shape) {
+  return makePlainAttention<HeadSize, T>(device, shape,
+                                         sizeof(T) != 2      ? "the precision is fp32"
+                                         : HeadSize % 8 != 0 ? "the head size is no multiple of 8"
+                                                             : "rows are not aligned to 16 bytes");
 }
 
 } // namespace gptc::cuda

@@ -5,19 +5,15 @@
 // 64 columns at a time, so every head size uses the same tiles and under 35 KiB.
 #pragma once
 
-#include "runtime/cuda/Attention.h"
+#include "runtime/cuda/AttentionHead.h"
 #include "runtime/cuda/Reduce.h"
 #include "runtime/cuda/Vector.h"
 
 namespace gptc::cuda {
 
-/// A tile of one head's rows in global memory. Those from `count` on lie past the sequence.
-template <typename Element>
-struct TileRows {
-  Element *data;
-  int64_t stride;
-  int count;
-};
+/// A block owns this many queries or keys of one head, and visits the others as many at a time.
+inline constexpr int attentionTile = 64;
+inline constexpr int attentionThreads = 256;
 
 /// The rows of a visited tile that a warp needs: multiples of 4, outside which its scores are 0.
 struct Needed {
@@ -56,7 +52,7 @@ struct Scores {
 };
 
 /// The whole block calls `multiply` and `accumulate` together.
-template <int HeadSize>
+template <int HeadSize, typename T>
 class AttentionTiles {
   static constexpr int side = Scores::side;
   /// A thread's adjacent columns of a chunk: 2 where 4 would mostly add padding, as at size 80.
@@ -80,25 +76,25 @@ public:
         at[i][chunk] = makeVector<width>([&](int lane) { return at[i][chunk][lane] * factor; });
     }
 
-    GPTC_DEVICE void store(TileRows<float> rows) const {
+    GPTC_DEVICE void store(TileRows<T> rows) const {
       GPTC_UNROLL
       for (int i = 0; i < side; ++i) {
         if (Scores::ownRow(i) >= rows.count)
           continue;
-        float *row = rows.data + Scores::ownRow(i) * rows.stride;
+        T *row = rows.data + Scores::ownRow(i) * rows.stride;
         GPTC_UNROLL
         for (int held = 0; held < chunks * width; ++held) {
           const int chunk = held / width, lane = held % width;
           const int column = chunk * chunkColumns + Scores::placeInRow() * width + lane;
           if (column < HeadSize)
-            row[column] = at[i][chunk][lane];
+            row[column] = narrow<T>(at[i][chunk][lane]);
         }
       }
     }
   };
 
   /// own · otherᵀ. Rows past the sequence count as zeros.
-  static GPTC_DEVICE Scores multiply(TileRows<const float> own, TileRows<const float> other,
+  static GPTC_DEVICE Scores multiply(TileRows<const T> own, TileRows<const T> other,
                                      Needed needed) {
     Scores scores{};
     GPTC_UNROLL_BY(1)
@@ -118,8 +114,8 @@ public:
   }
 
   /// totals += scores · other.
-  static GPTC_DEVICE void accumulate(Totals &totals, const Scores &scores,
-                                     TileRows<const float> other, Needed needed) {
+  static GPTC_DEVICE void accumulate(Totals &totals, const Scores &scores, TileRows<const T> other,
+                                     Needed needed) {
     GPTC_UNROLL
     for (int chunk = 0; chunk < chunks; ++chunk) {
       syncBlock(); // Slower warps are still reading both buffers.
@@ -141,8 +137,9 @@ private:
   static GPTC_DEVICE float *otherBuffer() { return ownBuffer() + attentionTile * scoreStride; }
 
   /// Copies a chunk of columns to shared memory, with zeros past the head and the sequence.
-  static GPTC_DEVICE void stage(float *buffer, TileRows<const float> rows, int firstColumn) {
-    const bool aligned = reinterpret_cast<uintptr_t>(rows.data) % 16 == 0 && rows.stride % 4 == 0;
+  static GPTC_DEVICE void stage(float *buffer, TileRows<const T> rows, int firstColumn) {
+    const bool aligned =
+        reinterpret_cast<uintptr_t>(rows.data) % (4 * sizeof(T)) == 0 && rows.stride % 4 == 0;
     if (HeadSize % 4 == 0 && aligned)
       stageBy<4>(buffer, rows, firstColumn);
     else
@@ -150,7 +147,7 @@ private:
   }
 
   template <int N>
-  static GPTC_DEVICE void stageBy(float *buffer, TileRows<const float> rows, int firstColumn) {
+  static GPTC_DEVICE void stageBy(float *buffer, TileRows<const T> rows, int firstColumn) {
     constexpr int threadsAcross = chunkColumns / N, rowStep = attentionThreads / threadsAcross;
     const int column = threadIdx.x % threadsAcross * N;
     const bool inHead = firstColumn + column < HeadSize;

@@ -7,9 +7,11 @@ gptc_runtime_library(gptc-cuda
     Attention.cpp
     CudaDevice.cpp
     Handles.cpp
+    LibraryAttention.cpp
     Matmul.cpp
+    MatmulProblem.cpp
     RowKernel.cpp
     Scatter.cpp
     UploadRing.cpp
   USES gptc-support
-  LINKS gptc-cuda-headers)
+  LINKS gptc-cuda-headers ${CMAKE_DL_LIBS})

@@ -1,20 +1,76 @@
 // Finds the GPU, and implements `Device` on the CUDA runtime.
 #include "runtime/cuda/CudaDevice.h"
 
-#include "runtime/cuda/MakeDevice.h"
+#include "runtime/cuda/OpenGpu.h"
+#include "support/Devices.h"
 #include "support/Error.h"
+#include "support/Format.h"
 
 #include <limits>
+
+// Some packagings of the toolkit leave this header out.
+#if __has_include(<nvtx3/nvToolsExt.h>)
+#include <nvtx3/nvToolsExt.h>
+#define GPTC_NVTX
+#endif
 
 namespace gptc::cuda {
 namespace {
 
-/// The fp32 units of one multiprocessor, or 0 for a generation that is not known here.
-int floatUnits(int major, int minor) {
-  if (major == 7 || (major == 8 && minor == 0))
-    return 64;
-  return major >= 8 && major <= 12 ? 128 : 0;
+Limits limitsOf(const cudaDeviceProp &gpu, int ordinal) {
+  if (const GpuInfo *known = findGpu(gpu.name))
+    return known->limits;
+  const auto hertz = [&](cudaDeviceAttr clock) {
+    int kilohertz = 0;
+    check(cudaDeviceGetAttribute(&kilohertz, clock, ordinal), "read the GPU's clock");
+    return 1e3 * kilohertz;
+  };
+  const int sm = gpu.major * 10 + gpu.minor;
+  const int floatUnits = sm <= 80 ? 64 : gpu.major <= 12 ? 128 : 0;
+  const double fp32 = 2 * hertz(cudaDevAttrClockRate) * gpu.multiProcessorCount * floatUnits;
+  // In other generations the tensor cores' rate differs between products, and is left unknown.
+  const double half = fp32 * (sm == 70 ? 8 : sm == 80 ? 16 : 0);
+  return {fp32, sm == 70 ? fp32 : half / 2, half,
+          2 * hertz(cudaDevAttrMemoryClockRate) * gpu.memoryBusWidth / 8};
 }
+
+class Graph final : public Recording {
+public:
+  Graph(cudaGraph_t graph, cudaStream_t stream)
+      : stream(stream), executable(createOwned<decltype(executable)>(
+                            "build a CUDA graph", cudaGraphInstantiateWithFlags, graph, 0ULL)) {}
+
+  void replay() override { check(cudaGraphLaunch(executable.get(), stream), "launch a graph"); }
+
+private:
+  cudaStream_t stream;
+  Owned<cudaGraphExec_t, cudaGraphExecDestroy> executable;
+};
+
+class Events final : public Timeline {
+public:
+  Events(int64_t marks, cudaStream_t stream) : stream(stream), events(marks) {
+    for (Event &event : events)
+      event = createOwned<Event>("create an event", cudaEventCreateWithFlags, cudaEventDefault);
+  }
+
+  void mark(int64_t number) override {
+    check(cudaEventRecord(events[number].get(), stream), "record an event");
+  }
+  double seconds(int64_t number) override {
+    float milliseconds = 0;
+    check(cudaEventSynchronize(events[number].get()), "finish the work queued on the GPU");
+    check(cudaEventElapsedTime(&milliseconds, events[0].get(), events[number].get()),
+          "time the GPU");
+    return milliseconds / 1e3;
+  }
+
+private:
+  using Event = Owned<cudaEvent_t, cudaEventDestroy>;
+
+  cudaStream_t stream;
+  std::vector<Event> events;
+};
 
 struct MemoryInfo {
   size_t free = 0, total = 0;
@@ -44,7 +100,7 @@ std::string whyNoGpu() {
 
 } // namespace
 
-std::unique_ptr<Device> makeDevice() {
+std::unique_ptr<Device> openGpu() {
   if (const std::string reason = whyNoGpu(); !reason.empty())
     throw RunError("no usable GPU: " + reason + "; set target.kind to cpu to train without one");
   check(cudaSetDevice(0), "open the GPU");
@@ -56,14 +112,11 @@ CudaDevice::CudaDevice()
           "create a stream", cudaStreamCreateWithFlags, cudaStreamNonBlocking)),
       blasHandle(createOwned<decltype(blasHandle)>("start cuBLASLt", cublasLtCreate)),
       uploads(stream()) {
-  int ordinal = 0, kilohertz = 0;
-  cudaDeviceProp gpu{};
+  int ordinal = 0;
   check(cudaGetDevice(&ordinal), "identify the GPU");
   check(cudaGetDeviceProperties(&gpu, ordinal), "read the GPU's properties");
-  check(cudaDeviceGetAttribute(&kilohertz, cudaDevAttrClockRate, ordinal), "read the GPU's clock");
-  architecture = "sm_" + std::to_string(gpu.major * 10 + gpu.minor);
-  description = gpu.name + (", " + architecture);
-  peak = 2e3 * kilohertz * gpu.multiProcessorCount * floatUnits(gpu.major, gpu.minor);
+  description = concat(gpu.name, ", sm_", sm());
+  rates = limitsOf(gpu, ordinal);
 }
 
 CudaDevice::~CudaDevice() { cudaStreamSynchronize(stream()); }
@@ -90,15 +143,44 @@ void CudaDevice::download(void *destination, const void *source, int64_t bytes) 
   if (bytes > 0)
     check(cudaMemcpyAsync(destination, source, bytes, cudaMemcpyDeviceToHost, stream()),
           "copy from the GPU");
+  finish();
+}
+
+void CudaDevice::finish() const {
   check(cudaStreamSynchronize(stream()), "finish the work queued on the GPU");
 }
+
+bool CudaDevice::beginRecording() {
+  check(cudaStreamBeginCapture(stream(), cudaStreamCaptureModeThreadLocal), "capture a CUDA graph");
+  return true;
+}
+
+std::unique_ptr<Recording> CudaDevice::endRecording() {
+  cudaGraph_t captured = nullptr;
+  const cudaError_t status = cudaStreamEndCapture(stream(), &captured);
+  const Owned<cudaGraph_t, cudaGraphDestroy> graph(captured);
+  check(status, "capture a CUDA graph");
+  return std::make_unique<Graph>(captured, stream());
+}
+
+std::unique_ptr<Timeline> CudaDevice::makeTimeline(int64_t marks) {
+  return std::make_unique<Events>(marks, stream());
+}
+
+#ifdef GPTC_NVTX
+void CudaDevice::beginRange(const char *name) { nvtxRangePushA(name); }
+void CudaDevice::endRange() { nvtxRangePop(); }
+#else
+void CudaDevice::beginRange(const char *) {}
+void CudaDevice::endRange() {}
+#endif
 
 void CudaDevice::load(const void *entry, int sharedBytes) const {
   const cudaError_t status =
       cudaFuncSetAttribute(entry, cudaFuncAttributeMaxDynamicSharedMemorySize, sharedBytes);
   if (status == cudaErrorNoKernelImageForDevice || status == cudaErrorUnsupportedPtxVersion)
-    throw RunError("this program holds no code that the GPU can run; compile it for " +
-                   architecture);
+    throw RunError(
+        concat("this program holds no code that the GPU can run; compile it for sm_", sm()));
   check(status, "load a kernel");
 }
 

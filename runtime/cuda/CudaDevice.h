@@ -26,13 +26,25 @@ public:
   static CudaDevice &from(Device &device) { return dynamic_cast<CudaDevice &>(device); }
 
   std::string describe() const override { return description; }
-  double peakFlops() const override { return peak; }
+  Limits limits() const override { return rates; }
   int64_t freeBytes() const override;
   int64_t usedBytes() const override;
   void *allocate(int64_t bytes) override;
   void upload(void *destination, const void *source, int64_t bytes) override;
   void download(void *destination, const void *source, int64_t bytes) override;
 
+  bool beginRecording() override;
+  std::unique_ptr<Recording> endRecording() override;
+  std::unique_ptr<Timeline> makeTimeline(int64_t marks) override;
+  void beginRange(const char *name) override;
+  void endRange() override;
+
+  /// Waits for the work queued so far.
+  void finish() const;
+
+  /// The compute capability: 90 for 9.0.
+  int sm() const { return gpu.major * 10 + gpu.minor; }
+  const cudaDeviceProp &properties() const { return gpu; }
   cudaStream_t stream() const { return computeStream.get(); }
   cublasLtHandle_t blas() const { return blasHandle.get(); }
 
@@ -51,8 +63,9 @@ public:
   }
 
 private:
-  std::string architecture, description;
-  double peak = 0;
+  cudaDeviceProp gpu{};
+  std::string description;
+  Limits rates;
   Owned<cudaStream_t, cudaStreamDestroy> computeStream;
   Owned<cublasLtHandle_t, cublasLtDestroy> blasHandle;
   UploadRing uploads;

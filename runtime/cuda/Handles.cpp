@@ -8,9 +8,11 @@
 namespace gptc::cuda {
 
 void check(cudaError_t status, const char *action) {
-  if (status != cudaSuccess)
-    throw RunError(std::string("cannot ") + action + ": " + cudaGetErrorString(status) +
-                   " (CUDA error " + std::to_string(status) + ")");
+  if (status == cudaSuccess)
+    return;
+  cudaGetLastError(); // Or, after a fallback, a library would take this failure for its own.
+  throw RunError(std::string("cannot ") + action + ": " + cudaGetErrorString(status) +
+                 " (CUDA error " + std::to_string(status) + ")");
 }
 
 void check(cublasStatus_t status, const char *action) {

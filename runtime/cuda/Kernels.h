@@ -1,8 +1,17 @@
 // The one header that a generated CUDA program includes.
 #pragma once
 
-#include "runtime/cuda/AttentionKernels.h"
-#include "runtime/cuda/MakeDevice.h"
+#include "runtime/cuda/FlashKernels.h"
 #include "runtime/cuda/MatmulKernels.h"
+#include "runtime/cuda/OpenGpu.h"
 #include "runtime/cuda/Rows.h"
 #include "runtime/cuda/ScatterKernels.h"
+
+namespace gptc::cuda {
+
+inline std::unique_ptr<Device> makeDevice() {
+  emulateSm(builtSm);
+  return openGpu();
+}
+
+} // namespace gptc::cuda

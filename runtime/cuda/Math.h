@@ -1,5 +1,5 @@
-// The functions that generated kernels call, on scalars and lane by lane. They are CUDA's accurate
-// ones, not the fast intrinsics, so that the targets agree within rounding.
+// The functions that generated kernels call, on scalars and lane by lane. Unless named fast they
+// are CUDA's accurate ones, so that the targets agree within rounding.
 #pragma once
 
 #include "runtime/cuda/Vector.h"
@@ -26,6 +26,32 @@ GPTC_DEVICE float pow(float base, float exponent) { return ::powf(base, exponent
 template <int N>
 GPTC_DEVICE Vector<float, N> pow(const Vector<float, N> &base, const Vector<float, N> &exponent) {
   return makeVector<N>([&](int i) { return pow(base[i], exponent[i]); });
+}
+
+inline constexpr float log2OfE = 1.44269504F;
+
+GPTC_DEVICE float fastExp(float x) { return fastExp2(x * log2OfE); }
+template <int N>
+GPTC_DEVICE Vector<float, N> fastExp(const Vector<float, N> &x) {
+  return makeVector<N>([&](int i) { return fastExp(x[i]); });
+}
+
+using cuda::fastDivide;
+template <int N>
+GPTC_DEVICE Vector<float, N> fastDivide(const Vector<float, N> &a, const Vector<float, N> &b) {
+  return makeVector<N>([&](int i) { return cuda::fastDivide(a[i], b[i]); });
+}
+
+template <typename Half>
+GPTC_DEVICE float rounded(float x) {
+  return widen(narrow<Half>(x));
+}
+template <typename Half, int N>
+GPTC_DEVICE Vector<float, N> rounded(const Vector<float, N> &x) {
+  if constexpr (N == 1)
+    return {rounded<Half>(x[0])};
+  else
+    return unpackPairs<Half>(packPairs<Half>(x));
 }
 
 template <typename T>

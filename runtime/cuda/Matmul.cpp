@@ -1,180 +1,112 @@
-// Plans and runs products on cuBLASLt. That library is column-major, and a row-major matrix is its
-// own transpose there, so C = A·B is asked for as Cᵀ = Bᵀ·Aᵀ: B is its left operand, A its right.
+// Chooses an algorithm for each alignment of a product's operands, and runs it.
 #include "runtime/cuda/Matmul.h"
 
-#include "runtime/cuda/CudaDevice.h"
+#include "runtime/cuda/MatmulProblem.h"
 #include "support/Error.h"
+#include "support/Format.h"
+#include "support/Tuning.h"
 
 #include <algorithm>
 #include <cassert>
-#include <optional>
-#include <vector>
+#include <cmath>
 
 namespace gptc::cuda {
 namespace {
 
-using Layout = Owned<cublasLtMatrixLayout_t, cublasLtMatrixLayoutDestroy>;
-using Operation = Owned<cublasLtMatmulDesc_t, cublasLtMatmulDescDestroy>;
-using Preference = Owned<cublasLtMatmulPreference_t, cublasLtMatmulPreferenceDestroy>;
-
-/// The layout of a row-major matrix that is [rows, columns] after any transposition.
-Layout layoutOf(int64_t rows, int64_t columns, bool transposed, int64_t stride) {
-  return createOwned<Layout>("describe a matrix", cublasLtMatrixLayoutCreate, CUDA_R_32F,
-                             transposed ? rows : columns, transposed ? columns : rows, stride);
-}
-
-template <typename Value>
-void set(const Operation &operation, cublasLtMatmulDescAttributes_t attribute, Value value) {
-  check(cublasLtMatmulDescSetAttribute(operation.get(), attribute,
-                                       static_cast<const void *>(&value), sizeof(Value)),
-        "describe a matrix product");
-}
-
-template <typename Value>
-void set(const Preference &preference, cublasLtMatmulPreferenceAttributes_t attribute,
-         Value value) {
-  check(cublasLtMatmulPreferenceSetAttribute(preference.get(), attribute, &value, sizeof(Value)),
-        "constrain a matrix product");
-}
-
-/// The largest power of two, up to `bufferAlignment`, that divides the start of every row.
-uint32_t alignmentOf(const void *matrix, int64_t stride) {
-  const uintptr_t bits =
-      reinterpret_cast<uintptr_t>(matrix) | (stride * sizeof(float)) | bufferAlignment;
-  return bits & -bits;
-}
-
-/// An algorithm is valid only for operands as well aligned as those it was chosen for, and the
-/// launches that share a kernel may take views at different offsets.
-struct Alignments {
-  uint32_t a, b, c, bias;
-
-  bool operator==(const Alignments &) const = default;
-};
-
-struct Plan {
-  Alignments alignments;
-  Operation operation;
-  cublasLtMatmulAlgo_t algorithm;
-  bool fusedBias;
-};
+constexpr int timedCandidates = 8;
 
 class Matmul final : public Kernel {
 public:
   Matmul(CudaDevice &device, const MatmulShape &shape, KernelEntry<AddBiasArguments> addBias)
-      : device(device), shape(shape), addBias(addBias), workspaceBytes(cudaWorkspaceBytes(shape)),
-        layoutA(layoutOf(shape.m, shape.k, shape.transposeA, shape.strideA)),
-        layoutB(layoutOf(shape.k, shape.n, shape.transposeB, shape.strideB)),
-        layoutC(layoutOf(shape.m, shape.n, false, shape.strideC)) {}
+      : device(device), shape(shape), addBias(addBias) {}
 
   void prepare(const Call &call) override {
-    if (planFor(call))
+    if (planFor(call) || choose(call, shape.bias))
       return;
-    std::optional<Plan> plan = choose(call, shape.bias);
-    if (!plan && shape.bias) {
-      plan = choose(call, false);
-      device.load(addBias.address);
-      someBiasUnfused = true;
-    }
-    if (!plan)
-      throw RunError("cuBLASLt has no fp32 algorithm for a product of " + std::to_string(shape.m) +
-                     " x " + std::to_string(shape.k) + " by " + std::to_string(shape.k) + " x " +
-                     std::to_string(shape.n));
-    plans.push_back(std::move(*plan));
+    if (!shape.bias || !choose(call, false))
+      throw RunError(concat("cuBLASLt has no ", nameOf(shape.input), " algorithm for a product of ",
+                            shape.m, " x ", shape.k, " by ", shape.k, " x ", shape.n));
+    device.load(addBias.address);
   }
 
   void run(const Call &call) override {
     const Plan *plan = planFor(call);
     assert(plan && "every launch is prepared");
-    if (plan->fusedBias)
-      set(plan->operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER, biasOf(call));
-    const float alpha = 1, beta = shape.accumulate ? 1 : 0;
-    auto *c = static_cast<float *>(call.outputs[0]);
-    check(cublasLtMatmul(device.blas(), plan->operation.get(), &alpha, call.inputs[1],
-                         layoutB.get(), call.inputs[0], layoutA.get(), &beta, c, layoutC.get(), c,
-                         layoutC.get(), &plan->algorithm, call.workspace, workspaceBytes,
-                         device.stream()),
-          "multiply matrices");
-    if (shape.bias && !plan->fusedBias)
+    plan->problem.run(plan->algorithm, call);
+    if (shape.bias && !plan->problem.fusesBias)
       device.launch(addBias, {shape.m, AddBiasArguments::threads},
-                    {c, shape.n, shape.strideC, biasOf(call)});
+                    {call.outputs[0], shape.n, shape.strideC, call.inputs[2]});
   }
 
   std::string describe() const override {
-    const size_t version = cublasLtGetVersion();
-    return "cuBLASLt " + std::to_string(version / 10000) + "." +
-           std::to_string(version / 100 % 100) + ", fp32 without TF32" +
-           (someBiasUnfused ? ", bias in a second kernel because no algorithm fuses it" : "");
+    bool unfused = false, unaligned = false;
+    for (const Plan &plan : plans) {
+      const MatmulAlignments &alignments = plan.problem.alignments;
+      unfused |= shape.bias && !plan.problem.fusesBias;
+      unaligned |= std::min({alignments.a, alignments.b, alignments.c}) < 16;
+    }
+    return concat(blasVersion(), ", ",
+                  shape.tf32                        ? "TF32"
+                  : shape.input == ElementType::F32 ? "fp32 without TF32"
+                                                    : nameOf(shape.input),
+                  timing, unaligned ? ", slow because rows are not multiples of 16 bytes" : "",
+                  unfused ? ", bias in a second kernel because no algorithm fuses it" : "");
   }
 
 private:
-  const float *biasOf(const Call &call) const {
-    return shape.bias ? static_cast<const float *>(call.inputs[2]) : nullptr;
-  }
-
-  Alignments alignmentsOf(const Call &call) const {
-    return {alignmentOf(call.inputs[0], shape.strideA), alignmentOf(call.inputs[1], shape.strideB),
-            alignmentOf(call.outputs[0], shape.strideC), alignmentOf(biasOf(call), 0)};
-  }
+  struct Plan {
+    MatmulProblem problem;
+    cublasLtMatmulAlgo_t algorithm;
+  };
 
   const Plan *planFor(const Call &call) const {
-    const auto found = std::ranges::find(plans, alignmentsOf(call), &Plan::alignments);
+    const auto found = std::ranges::find(plans, MatmulAlignments::of(shape, call),
+                                         [](const Plan &plan) { return plan.problem.alignments; });
     return found == plans.end() ? nullptr : &*found;
   }
 
-  Operation operationFor(const Call &call, bool fuseBias) const {
-    auto operation = createOwned<Operation>("describe a matrix product", cublasLtMatmulDescCreate,
-                                            CUBLAS_COMPUTE_32F, CUDA_R_32F);
-    set<int32_t>(operation, CUBLASLT_MATMUL_DESC_TRANSA,
-                 shape.transposeB ? CUBLAS_OP_T : CUBLAS_OP_N);
-    set<int32_t>(operation, CUBLASLT_MATMUL_DESC_TRANSB,
-                 shape.transposeA ? CUBLAS_OP_T : CUBLAS_OP_N);
-    if (fuseBias) {
-      set<uint32_t>(operation, CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
-      // The heuristic looks at this pointer's alignment.
-      set(operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER, biasOf(call));
+  /// Unless tuning is asked for, takes the heuristic's first choice, which is always the same.
+  bool choose(const Call &call, bool fuseBias) {
+    MatmulProblem problem(device, shape, call, fuseBias);
+    const auto algorithms = problem.algorithms(device.tuning ? timedCandidates : 1);
+    if (algorithms.empty())
+      return false;
+    int64_t chosen = 0;
+    if (device.tuning) {
+      const auto [saved, isNew] = device.tuning->choices.try_emplace(problem.identity());
+      const bool usable = !isNew && saved->second < std::ssize(algorithms);
+      if (!usable)
+        saved->second = fastest(problem, algorithms, call);
+      timing = usable ? ", algorithm as saved" : ", algorithm chosen by timing";
+      chosen = saved->second;
     }
-    return operation;
+    plans.push_back({std::move(problem), algorithms[chosen]});
+    return true;
   }
 
-  Preference preferenceFor(const Alignments &alignments) const {
-    auto preference =
-        createOwned<Preference>("constrain a matrix product", cublasLtMatmulPreferenceCreate);
-    set<uint64_t>(preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, workspaceBytes);
-    // A split of k then adds its slices in fp32 and in a fixed order.
-    set<uint32_t>(preference, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
-                  CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE);
-    set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignments.b);
-    set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignments.a);
-    set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignments.c);
-    set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, alignments.c);
-    return preference;
-  }
-
-  /// Takes the heuristic's first choice. Timing the candidates would make runs differ in bits.
-  std::optional<Plan> choose(const Call &call, bool fuseBias) const {
-    const Alignments alignments = alignmentsOf(call);
-    Operation operation = operationFor(call, fuseBias);
-    cublasLtMatmulHeuristicResult_t result{};
-    int count = 0;
-    const cublasStatus_t status = cublasLtMatmulAlgoGetHeuristic(
-        device.blas(), operation.get(), layoutB.get(), layoutA.get(), layoutC.get(), layoutC.get(),
-        preferenceFor(alignments).get(), 1, &result, &count);
-    if (status == CUBLAS_STATUS_NOT_SUPPORTED)
-      return std::nullopt;
-    check(status, "plan a matrix product");
-    if (count == 0 || result.state != CUBLAS_STATUS_SUCCESS)
-      return std::nullopt;
-    return Plan{alignments, std::move(operation), result.algo, fuseBias};
+  /// Candidates take turns, so that a GPU whose clock is still rising favours none of them.
+  int64_t fastest(const MatmulProblem &problem, std::span<const cublasLtMatmulAlgo_t> algorithms,
+                  const Call &call) {
+    constexpr int rounds = 3, repeats = 3;
+    const std::unique_ptr<Timeline> timeline = device.makeTimeline(2);
+    std::vector<double> best(algorithms.size(), INFINITY);
+    for (int round = 0; round < rounds; ++round) {
+      for (size_t i = 0; i < algorithms.size(); ++i) {
+        timeline->mark(0);
+        for (int repeat = 0; repeat < repeats; ++repeat)
+          problem.run(algorithms[i], call);
+        timeline->mark(1);
+        best[i] = std::min(best[i], timeline->seconds(1));
+      }
+    }
+    return std::ranges::min_element(best) - best.begin();
   }
 
   CudaDevice &device;
   MatmulShape shape;
   KernelEntry<AddBiasArguments> addBias;
-  int64_t workspaceBytes;
-  Layout layoutA, layoutB, layoutC;
   std::vector<Plan> plans;
-  bool someBiasUnfused = false;
+  const char *timing = "";
 };
 
 } // namespace

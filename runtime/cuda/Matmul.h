@@ -1,4 +1,4 @@
-// Matrix products on cuBLASLt, in exact fp32.
+// Matrix products on cuBLASLt, summed in fp32.
 #pragma once
 
 #include "runtime/cuda/Entry.h"
@@ -11,9 +11,9 @@ namespace gptc::cuda {
 struct AddBiasArguments {
   static constexpr int threads = 256;
 
-  float *matrix;
+  void *matrix;
   int64_t columns, stride;
-  const float *bias;
+  const void *bias;
 };
 
 std::unique_ptr<Kernel> createMatmul(Device &device, const MatmulShape &shape,

@@ -4,17 +4,23 @@
 #include "runtime/cuda/Matmul.h"
 #include "runtime/cuda/Vector.h"
 
+#include <cassert>
+
 namespace gptc::cuda {
 
-template <int Threads>
-__global__ void __launch_bounds__(Threads) addBias(AddBiasArguments arguments) {
-  float *row = arguments.matrix + blockIdx.x * arguments.stride;
-  for (int64_t column = threadIdx.x; column < arguments.columns; column += Threads)
-    row[column] += loadScalar(arguments.bias + column);
+template <typename T>
+__global__ void __launch_bounds__(AddBiasArguments::threads) addBias(AddBiasArguments arguments) {
+  T *row = static_cast<T *>(arguments.matrix) + blockIdx.x * arguments.stride;
+  const auto *bias = static_cast<const T *>(arguments.bias);
+  for (int64_t column = threadIdx.x; column < arguments.columns;
+       column += AddBiasArguments::threads)
+    storeVector(row + column, loadVector<1>(row + column) + loadVector<1>(bias + column));
 }
 
-inline std::unique_ptr<Kernel> makeMatmul(Device &device, const MatmulShape &shape) {
-  return createMatmul(device, shape, kernelEntry<addBias<AddBiasArguments::threads>>());
+template <typename Output = float>
+std::unique_ptr<Kernel> makeMatmul(Device &device, const MatmulShape &shape) {
+  assert(shape.output == elementTypeOf<Output>);
+  return createMatmul(device, shape, kernelEntry<addBias<Output>>());
 }
 
 } // namespace gptc::cuda

@@ -1,12 +1,32 @@
 // Every difference between device code built by nvcc and the same code built for the emulator.
-// An instruction that needs inline PTX gets a wrapper here, and a twin in runtime/emulator.
+// An instruction that needs inline PTX gets a wrapper here or in TensorCores.h, and a twin in
+// runtime/emulator.
 #pragma once
 
 #include "runtime/cuda/Entry.h"
+#include "support/Target.h"
 
+#include <algorithm>
 #include <cmath>
 #include <cstdint>
 #include <cstring>
+#include <type_traits>
+
+namespace gptc::cuda {
+
+struct BFloat16 {
+  uint16_t bits;
+};
+struct Float16 {
+  uint16_t bits;
+};
+
+template <typename T>
+inline constexpr ElementType elementTypeOf = std::is_same_v<T, BFloat16>  ? ElementType::BF16
+                                             : std::is_same_v<T, Float16> ? ElementType::F16
+                                                                          : ElementType::F32;
+
+} // namespace gptc::cuda
 
 #if defined(__CUDACC__)
 
@@ -17,6 +37,11 @@
 #define GPTC_UNROLL_BY(count) GPTC_PRAGMA(unroll(count))
 
 namespace gptc::cuda {
+
+/// The oldest architecture that this source is being compiled for: 90 for sm_90.
+inline constexpr int builtSm = std::min({__CUDA_ARCH_LIST__}) / 10;
+/// Makes the emulator a GPU of this architecture. A real one stays what it is.
+inline void emulateSm(int) {}
 
 template <auto Function, typename... Parameters>
 KernelEntry<Parameters...> entryOf(void (*)(Parameters...)) {
@@ -79,17 +104,48 @@ GPTC_DEVICE float halfToFloat(uint16_t bits) {
   asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
   return value;
 }
-GPTC_DEVICE uint16_t floatToHalf(float value) {
-  uint16_t bits;
-  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
-  return bits;
+
+/// Rounds two floats to the nearest 16-bit values, ties to even, as they would lie in memory.
+template <typename Half>
+GPTC_DEVICE uint32_t packPair(float low, float high) {
+  uint32_t pair;
+#if __CUDA_ARCH__ >= 800
+  if constexpr (std::is_same_v<Half, BFloat16>)
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  else
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+#else
+  const auto round = [](float value) -> uint32_t {
+    if constexpr (std::is_same_v<Half, BFloat16>) {
+      const uint32_t bits = __float_as_uint(value);
+      return isnan(value) ? 0x7FFFU : (bits + 0x7FFFU + (bits >> 16 & 1)) >> 16;
+    } else {
+      uint16_t bits;
+      asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+      return bits;
+    }
+  };
+  pair = round(low) | round(high) << 16;
+#endif
+  return pair;
 }
+
+// These two are good to about 2 ulp, which is far better than a 16-bit result needs. Results that
+// would be denormal are 0.
+GPTC_DEVICE float fastExp2(float x) {
+  float result;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x));
+  return result;
+}
+GPTC_DEVICE float fastDivide(float a, float b) { return __fdividef(a, b); }
 
 } // namespace gptc::cuda
 
 #elif defined(GPTC_EMULATED)
 
+#include "runtime/emulator/Gpu.h"
 #include "runtime/emulator/Intrinsics.h"
+#include "support/Half.h"
 
 #define GPTC_DEVICE inline
 #define GPTC_UNROLL
@@ -102,13 +158,28 @@ GPTC_DEVICE uint16_t floatToHalf(float value) {
 namespace gptc::cuda {
 
 using emulator::blockIdx;
-using emulator::floatToHalf;
 using emulator::gridDim;
-using emulator::halfToFloat;
 using emulator::shuffleXor;
 using emulator::syncBlock;
 using emulator::syncWarp;
 using emulator::threadIdx;
+
+#ifdef GPTC_EMULATED_SM
+inline constexpr int builtSm = GPTC_EMULATED_SM;
+#else
+inline constexpr int builtSm = emulator::Gpu().sm;
+#endif
+inline void emulateSm(int sm) { emulator::gpu.sm = sm; }
+
+inline float halfToFloat(uint16_t bits) { return fromHalf(bits, ElementType::F16); }
+
+template <typename Half>
+uint32_t packPair(float low, float high) {
+  return toHalf(low, elementTypeOf<Half>) | uint32_t{toHalf(high, elementTypeOf<Half>)} << 16;
+}
+
+inline float fastExp2(float x) { return x < -126 ? 0 : std::exp2(x); }
+inline float fastDivide(float a, float b) { return a * (std::fabs(b) > 0x1p126F ? 0 : 1 / b); }
 
 template <auto Function, typename... Parameters>
 KernelEntry<Parameters...> entryOf(void (*)(Parameters...)) {

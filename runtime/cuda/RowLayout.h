@@ -61,13 +61,33 @@ struct RowLayout {
 
   /// Runs `body` on this thread's slices of a row. Members may run it different numbers of times,
   /// so it must not call anything that the team does together.
+  ///
+  /// The body may leave its stores to a function that it returns. Several steps then load before
+  /// any stores, an order that nvcc could not choose itself, since an output may be an input.
   template <typename Body>
   static GPTC_DEVICE void sweep(Body body) {
+    constexpr int wholeSteps = Columns / (Threads * Lanes);
+    constexpr int together = !shortRow ? 2 : blockThreads <= 256 ? 4 : 1; // As registers allow.
+    constexpr int rest = wholeSteps % together;
     GPTC_UNROLL_BY(shortRow ? steps : 1)
-    for (int step = 0; step < steps; ++step) {
-      const Slice<Lanes> lanes = slice(step);
-      if (inRow(lanes))
-        body(lanes);
+    for (int step = 0; step < wholeSteps - rest; step += together)
+      runSteps<together>(body, step);
+    runSteps<rest>(body, wholeSteps - rest);
+    if constexpr (wholeSteps < steps)
+      if (inRow(slice(wholeSteps)))
+        runSteps<1>(body, wholeSteps);
+  }
+
+private:
+  template <int Count, typename Body>
+  static GPTC_DEVICE void runSteps([[maybe_unused]] Body &body, [[maybe_unused]] int step) {
+    if constexpr (Count > 0 && std::is_void_v<decltype(body(slice(0)))>) {
+      body(slice(step));
+      runSteps<Count - 1>(body, step + 1);
+    } else if constexpr (Count > 0) {
+      const auto store = body(slice(step));
+      runSteps<Count - 1>(body, step + 1);
+      store();
     }
   }
 };

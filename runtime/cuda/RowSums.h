@@ -2,6 +2,7 @@
 // must call `finish`; for a sum over rows, so must every team of the block.
 #pragma once
 
+#include "runtime/cuda/Math.h"
 #include "runtime/cuda/RowKernel.h"
 #include "runtime/cuda/RowLayout.h"
 
@@ -26,8 +27,10 @@ private:
 
 /// Keeps a running maximum and the sum of exponentials below it. The maximum ignores NaN, but a NaN
 /// or +∞ makes the sum NaN, and no rescaling hides that.
-template <typename Layout>
+template <typename Layout, bool Fast>
 class LogSumExp {
+  static GPTC_DEVICE float exp(float x) { return Fast ? math::fastExp(x) : math::exp(x); }
+
 public:
   template <int N>
   GPTC_DEVICE void add(Slice<N>, const Vector<float, N> &values) {
@@ -35,14 +38,14 @@ public:
     GPTC_UNROLL
     for (int i = 0; i < N; ++i)
       maximum = fmaxf(maximum, values[i]);
-    total *= expf(before - maximum);
+    total *= exp(before - maximum);
     GPTC_UNROLL
     for (int i = 0; i < N; ++i)
-      total += expf(values[i] - maximum);
+      total += exp(values[i] - maximum);
   }
   GPTC_DEVICE float finish() const {
     const float ofRow = Layout::Group::reduce(maximum, Max());
-    return ofRow + logf(Layout::Group::reduce(total * expf(maximum - ofRow), Add()));
+    return ofRow + logf(Layout::Group::reduce(total * exp(maximum - ofRow), Add()));
   }
 
 private:

@@ -1,7 +1,6 @@
 // The vocabulary of generated kernels under CUDA. docs/kernels.md describes it.
 #pragma once
 
-#include "runtime/cuda/Math.h"
 #include "runtime/cuda/RowSums.h"
 
 #include <array>
@@ -31,7 +30,8 @@ public:
   }
 
   GPTC_DEVICE Sum<Layout> sum() const { return {}; }
-  GPTC_DEVICE LogSumExp<Layout> logSumExp() const { return {}; }
+  GPTC_DEVICE LogSumExp<Layout, false> logSumExp() const { return {}; }
+  GPTC_DEVICE LogSumExp<Layout, true> fastLogSumExp() const { return {}; }
   GPTC_DEVICE auto columnSum(int64_t offset) const { return ColumnSum<Layout>(record() + offset); }
   GPTC_DEVICE auto scalarSum(int64_t offset) const { return ScalarSum<Layout>(record() + offset); }
 

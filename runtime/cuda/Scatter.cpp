@@ -11,14 +11,18 @@ namespace {
 
 constexpr int sortSharedBytes = sortThreads * sizeof(SortKey);
 
+bool isAligned16(const void *pointer) { return reinterpret_cast<uintptr_t>(pointer) % 16 == 0; }
+
 class Scatter final : public Kernel {
 public:
   Scatter(CudaDevice &device, const ScatterShape &shape, const ScatterEntries &entries)
       : device(device), shape(shape), entries(entries) {
     device.load(entries.sortBlocks.address, sortSharedBytes);
     device.load(entries.mergeLists.address);
-    device.load(entries.addRuns.address);
-    device.load(entries.addCarries.address);
+    for (const ScatterEntries::Sums &sums : {entries.narrow, entries.wide}) {
+      device.load(sums.addRuns.address);
+      device.load(sums.addCarries.address);
+    }
   }
 
   void run(const Call &call) override {
@@ -36,16 +40,20 @@ public:
       std::swap(keys, spareKeys);
     }
 
-    const ScatterArguments arguments{shape,
-                                     call.rows,
-                                     static_cast<int>(ceilDiv(shape.columns, scatterThreads)),
-                                     keys,
-                                     static_cast<const float *>(call.inputs[1]),
-                                     reinterpret_cast<float *>(workspace + layout.carriesOffset),
-                                     static_cast<float *>(call.outputs[0])};
+    const bool aligned = (shape.columns | shape.strideValues) % entries.wide.lanes == 0 &&
+                         isAligned16(call.inputs[1]) && isAligned16(call.outputs[0]);
+    const ScatterEntries::Sums &sums = aligned ? entries.wide : entries.narrow;
+    const ScatterArguments arguments{
+        shape,
+        call.rows,
+        static_cast<int>(ceilDiv(shape.columns, scatterThreads * sums.lanes)),
+        keys,
+        call.inputs[1],
+        reinterpret_cast<float *>(workspace + layout.carriesOffset),
+        static_cast<float *>(call.outputs[0])};
     const LaunchShape grid{layout.pieces * arguments.columnBlocks, scatterThreads};
-    device.launch(entries.addRuns, grid, arguments);
-    device.launch(entries.addCarries, grid, arguments);
+    device.launch(sums.addRuns, grid, arguments);
+    device.launch(sums.addCarries, grid, arguments);
   }
 
   std::string describe() const override { return "sorted by id, without atomics"; }

@@ -13,13 +13,13 @@ using SortKey = uint64_t;
 inline constexpr int sortThreads = 256; ///< Also the length of the first sorted lists.
 inline constexpr int scatterThreads = 128;
 
-/// A block takes one piece of the sorted keys and `scatterThreads` columns.
+/// A block takes one piece of the sorted keys, and each of its threads some adjacent columns.
 struct ScatterArguments {
   ScatterShape shape;
   int64_t rows;
   int columnBlocks;
   const SortKey *sorted;
-  const float *values;
+  const void *values;
   float *carries; ///< For each piece, its share of a run that began in an earlier one.
   float *table;
 };
@@ -27,7 +27,11 @@ struct ScatterArguments {
 struct ScatterEntries {
   KernelEntry<const int32_t *, SortKey *, int64_t> sortBlocks;
   KernelEntry<const SortKey *, SortKey *, int64_t, int64_t> mergeLists;
-  KernelEntry<ScatterArguments> addRuns, addCarries;
+  /// The first takes one column a thread, and the second 16 bytes of values.
+  struct Sums {
+    int lanes;
+    KernelEntry<ScatterArguments> addRuns, addCarries;
+  } narrow, wide;
 };
 
 std::unique_ptr<Kernel> createScatter(Device &device, const ScatterShape &shape,

@@ -48,72 +48,84 @@ __global__ void __launch_bounds__(Threads)
   merged[(own & ~length) + (index - own) + (low - other)] = key;
 }
 
-/// One thread's column of one piece.
+/// One thread's columns of one piece.
+template <int Lanes>
 struct ScatterPiece {
+  using Floats = Vector<float, Lanes>;
+
   GPTC_DEVICE explicit ScatterPiece(const ScatterArguments &arguments)
       : arguments(arguments), index(blockIdx.x / arguments.columnBlocks),
-        column(int64_t{blockIdx.x % arguments.columnBlocks} * scatterThreads + threadIdx.x) {}
+        column((int64_t{blockIdx.x % arguments.columnBlocks} * scatterThreads + threadIdx.x) *
+               Lanes) {}
 
   GPTC_DEVICE int32_t idAt(int64_t place) const { return arguments.sorted[place] >> 32; }
-  GPTC_DEVICE float valueAt(int64_t place) const {
+  template <typename T>
+  GPTC_DEVICE Floats valuesAt(int64_t place) const {
     const auto row = static_cast<uint32_t>(arguments.sorted[place]);
-    return loadScalar(arguments.values + row * arguments.shape.strideValues + column);
+    return loadVector<Lanes>(static_cast<const T *>(arguments.values) +
+                             row * arguments.shape.strideValues + column);
   }
   /// Whether `piece` takes over a run of `id` from the piece before it.
   GPTC_DEVICE bool continues(int64_t piece, int32_t id) const {
     const int64_t first = piece * cudaScatterPiece;
     return piece > 0 && first < arguments.rows && idAt(first) == id && idAt(first - 1) == id;
   }
-  GPTC_DEVICE float &carry(int64_t piece) const {
-    return arguments.carries[piece * arguments.shape.columns + column];
+  GPTC_DEVICE float *carry(int64_t piece) const {
+    return arguments.carries + piece * arguments.shape.columns + column;
   }
-  GPTC_DEVICE void addToTable(int32_t id, float total) const {
-    if (id != arguments.shape.skippedId)
-      arguments.table[id * arguments.shape.columns + column] += total;
+  GPTC_DEVICE void addToTable(int32_t id, const Floats &total) const {
+    if (id == arguments.shape.skippedId)
+      return;
+    float *own = arguments.table + id * arguments.shape.columns + column;
+    storeVector(own, loadVector<Lanes>(own) + total);
   }
 
   const ScatterArguments &arguments;
   int64_t index, column;
 };
 
-template <int Threads>
-__global__ void __launch_bounds__(Threads) addRuns(ScatterArguments arguments) {
-  const ScatterPiece piece(arguments);
+template <typename T, int Lanes>
+__global__ void __launch_bounds__(scatterThreads) addRuns(ScatterArguments arguments) {
+  const ScatterPiece<Lanes> piece(arguments);
   if (piece.column >= arguments.shape.columns)
     return;
   const int64_t first = piece.index * cudaScatterPiece, full = first + cudaScatterPiece;
   const int64_t end = full < arguments.rows ? full : arguments.rows;
   for (int64_t place = first; place < end;) {
     const int32_t id = piece.idAt(place);
-    float total = 0;
+    Vector<float, Lanes> total{};
     for (; place < end && piece.idAt(place) == id; ++place)
-      total += piece.valueAt(place);
+      total = total + piece.template valuesAt<T>(place);
     if (piece.continues(piece.index, id))
-      piece.carry(piece.index) = total;
+      storeVector(piece.carry(piece.index), total);
     else
       piece.addToTable(id, total);
   }
 }
 
 /// The first piece to hold a carry of a run adds them all.
-template <int Threads>
-__global__ void __launch_bounds__(Threads) addCarries(ScatterArguments arguments) {
-  const ScatterPiece piece(arguments);
+template <int Lanes>
+__global__ void __launch_bounds__(scatterThreads) addCarries(ScatterArguments arguments) {
+  const ScatterPiece<Lanes> piece(arguments);
   const int32_t id = piece.idAt(piece.index * cudaScatterPiece);
   if (piece.column >= arguments.shape.columns || !piece.continues(piece.index, id) ||
       piece.continues(piece.index - 1, id))
     return;
-  float total = 0;
+  Vector<float, Lanes> total{};
   for (int64_t next = piece.index; piece.continues(next, id); ++next)
-    total += piece.carry(next);
+    total = total + loadVector<Lanes>(piece.carry(next));
   piece.addToTable(id, total);
 }
 
-inline std::unique_ptr<Kernel> makeScatter(Device &device, const ScatterShape &shape) {
+template <typename T = float>
+std::unique_ptr<Kernel> makeScatter(Device &device, const ScatterShape &shape) {
+  constexpr int lanes = 16 / sizeof(T);
   return createScatter(
       device, shape,
-      {kernelEntry<sortBlocks<sortThreads>>(), kernelEntry<mergeLists<sortThreads>>(),
-       kernelEntry<addRuns<scatterThreads>>(), kernelEntry<addCarries<scatterThreads>>()});
+      {kernelEntry<sortBlocks<sortThreads>>(),
+       kernelEntry<mergeLists<sortThreads>>(),
+       {1, kernelEntry<addRuns<T, 1>>(), kernelEntry<addCarries<1>>()},
+       {lanes, kernelEntry<addRuns<T, lanes>>(), kernelEntry<addCarries<lanes>>()}});
 }
 
 } // namespace gptc::cuda

@@ -6,13 +6,6 @@
 
 namespace gptc::cuda {
 
-struct BFloat16 {
-  uint16_t bits;
-};
-struct Float16 {
-  uint16_t bits;
-};
-
 /// Aligned so that a load or store of it takes as few accesses as possible.
 template <typename T, int N>
 struct alignas(N * sizeof(T) < 16 ? N * sizeof(T) : 16) Vector {
@@ -66,31 +59,47 @@ GPTC_DEVICE float widen(BFloat16 stored) { return bitCast<float>(uint32_t{stored
 GPTC_DEVICE float widen(Float16 stored) { return halfToFloat(stored.bits); }
 
 /// Rounds `value` to the nearest stored element, ties to even.
-GPTC_DEVICE void narrow(float value, float &stored) { stored = value; }
-GPTC_DEVICE void narrow(int32_t value, int32_t &stored) { stored = value; }
-GPTC_DEVICE void narrow(float value, Float16 &stored) { stored.bits = floatToHalf(value); }
-GPTC_DEVICE void narrow(float value, BFloat16 &stored) {
-  const auto bits = bitCast<uint32_t>(value);
-  // Rounding would carry some NaNs into an infinity or a zero.
-  const bool isNan = (bits & 0x7FFFFFFFU) > 0x7F800000U;
-  stored.bits = isNan ? 0x7FFF : (bits + 0x7FFFU + ((bits >> 16) & 1)) >> 16;
+template <typename Stored, typename T>
+GPTC_DEVICE Stored narrow(T value) {
+  if constexpr (sizeof(Stored) == 2)
+    return {static_cast<uint16_t>(packPair<Stored>(value, 0))};
+  else
+    return value;
+}
+
+// 16-bit lanes move in pairs. nvcc would otherwise split and rejoin them, or the access itself.
+template <typename Half, int N>
+GPTC_DEVICE Vector<float, 2 * N> unpackPairs(const Vector<uint32_t, N> &pairs) {
+  return makeVector<2 * N>([&](int i) {
+    if constexpr (std::is_same_v<Half, BFloat16>)
+      return bitCast<float>(i % 2 ? pairs[i / 2] & 0xFFFF0000U : pairs[i / 2] << 16);
+    else
+      return halfToFloat(static_cast<uint16_t>(pairs[i / 2] >> i % 2 * 16));
+  });
+}
+template <typename Half, int N>
+GPTC_DEVICE Vector<uint32_t, N / 2> packPairs(const Vector<float, N> &values) {
+  return makeVector<N / 2>([&](int i) { return packPair<Half>(values[2 * i], values[2 * i + 1]); });
 }
 
 /// `address` is aligned as `Vector<Stored, N>` is.
 template <int N, typename Stored>
 GPTC_DEVICE auto loadVector(const Stored *address) {
-  const auto stored = loadAligned<Vector<Stored, N>>(address);
-  return makeVector<N>([&](int i) { return widen(stored[i]); });
+  if constexpr (sizeof(Stored) == 2 && N > 1) {
+    return unpackPairs<Stored>(loadAligned<Vector<uint32_t, N / 2>>(address));
+  } else {
+    const auto stored = loadAligned<Vector<Stored, N>>(address);
+    return makeVector<N>([&](int i) { return widen(stored[i]); });
+  }
 }
 
 /// `address` is in global memory, and aligned in the same way.
 template <typename Stored, typename T, int N>
 GPTC_DEVICE void storeVector(Stored *address, const Vector<T, N> &value) {
-  Vector<Stored, N> stored;
-  GPTC_UNROLL
-  for (int i = 0; i < N; ++i)
-    narrow(value[i], stored[i]);
-  storeGlobal(address, stored);
+  if constexpr (sizeof(Stored) == 2 && N > 1)
+    storeGlobal(address, packPairs<Stored>(value));
+  else
+    storeGlobal(address, makeVector<N>([&](int i) { return narrow<Stored>(value[i]); }));
 }
 
 template <typename Stored>

@@ -50,9 +50,14 @@ cublasStatus_t cublasLtDestroy(cublasLtHandle_t lightHandle) {
 cublasStatus_t cublasLtMatrixLayoutCreate(cublasLtMatrixLayout_t *matLayout, cudaDataType type,
                                           uint64_t rows, uint64_t cols, int64_t ld) {
   return blasCall([&] {
-    require(type == CUDA_R_32F, "only fp32 matrices are emulated");
+    using enum gptc::ElementType;
+    require(type == CUDA_R_32F || type == CUDA_R_16BF || type == CUDA_R_16F,
+            "only fp32, bf16 and fp16 matrices are emulated");
     *matLayout = reinterpret_cast<cublasLtMatrixLayout_t>(
-        new BlasLayout{static_cast<int64_t>(rows), static_cast<int64_t>(cols), ld});
+        new BlasLayout{static_cast<int64_t>(rows), static_cast<int64_t>(cols), ld,
+                       type == CUDA_R_32F    ? F32
+                       : type == CUDA_R_16BF ? BF16
+                                             : F16});
   });
 }
 
@@ -63,9 +68,10 @@ cublasStatus_t cublasLtMatrixLayoutDestroy(cublasLtMatrixLayout_t matLayout) {
 cublasStatus_t cublasLtMatmulDescCreate(cublasLtMatmulDesc_t *matmulDesc,
                                         cublasComputeType_t computeType, cudaDataType_t scaleType) {
   return blasCall([&] {
-    require(computeType == CUBLAS_COMPUTE_32F && scaleType == CUDA_R_32F,
-            "only exact fp32 arithmetic is emulated");
-    *matmulDesc = reinterpret_cast<cublasLtMatmulDesc_t>(new BlasOperation);
+    const bool tf32 = computeType == CUBLAS_COMPUTE_32F_FAST_TF32;
+    require((computeType == CUBLAS_COMPUTE_32F || tf32) && scaleType == CUDA_R_32F,
+            "only sums and scales in fp32 are emulated");
+    *matmulDesc = reinterpret_cast<cublasLtMatmulDesc_t>(new BlasOperation{.tf32 = tf32});
   });
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/emulator/Fault.h"
+#include "support/Target.h"
 
 #include <cublasLt.h>
 
@@ -11,6 +12,7 @@ namespace gptc::emulator {
 
 struct BlasLayout {
   int64_t rows, columns, leading; ///< Column-major, as stored.
+  ElementType type;
 
   bool operator==(const BlasLayout &) const = default;
 };
@@ -18,7 +20,8 @@ struct BlasLayout {
 struct BlasOperation {
   int32_t transposeA = CUBLAS_OP_N, transposeB = CUBLAS_OP_N;
   uint32_t epilogue = CUBLASLT_EPILOGUE_DEFAULT;
-  const float *bias = nullptr;
+  const void *bias = nullptr;
+  bool tf32 = false;
 };
 
 struct BlasPreference {

@@ -2,6 +2,7 @@
 // the heuristic was promised: all the alignment, and all the workspace.
 #include "runtime/emulator/BlasDescriptors.h"
 #include "runtime/emulator/Gemm.h"
+#include "runtime/emulator/Gpu.h"
 #include "runtime/emulator/Memory.h"
 #include "runtime/emulator/Streams.h"
 
@@ -10,6 +11,7 @@
 #include <vector>
 
 using namespace gptc::emulator;
+using gptc::ElementType;
 
 namespace {
 
@@ -63,10 +65,21 @@ struct Problem {
     for (const size_t i : {2, 3})
       require(layouts[i].rows == m && layouts[i].columns == n, operandNames[i], " is ",
               layouts[i].rows, " x ", layouts[i].columns, ", but the product is ", m, " x ", n);
+    requireSupportedTypes();
     require(hasBias() || operation.epilogue == CUBLASLT_EPILOGUE_DEFAULT, "epilogue ",
             operation.epilogue, " is not emulated");
     require(hasBias() == (operation.bias != nullptr),
             "a bias pointer must be set exactly when the epilogue adds a bias");
+  }
+
+  void requireSupportedTypes() const {
+    const auto [a, b, c, d] =
+        std::tuple(layouts[0].type, layouts[1].type, layouts[2].type, layouts[3].type);
+    require(a == b && c == d && (d == a || d == ElementType::F32) &&
+                (!operation.tf32 || a == ElementType::F32),
+            "unsupported types: A ", nameOf(a), ", B ", nameOf(b), ", C ", nameOf(c), ", D ",
+            nameOf(d), operation.tf32 ? ", with TF32" : "");
+    require(a != ElementType::BF16 || gpu.sm >= 80, "unsupported types: bf16 on sm_", gpu.sm);
   }
 
   static std::pair<int64_t, int64_t> applied(const BlasLayout &layout, int32_t op) {
@@ -78,23 +91,25 @@ struct Problem {
   bool hasBias() const { return operation.epilogue == CUBLASLT_EPILOGUE_BIAS; }
 
   uint64_t fingerprint() const {
-    std::string text =
-        concat(operation.transposeA, ' ', operation.transposeB, ' ', operation.epilogue);
+    std::string text = concat(operation.transposeA, ' ', operation.transposeB, ' ',
+                              operation.epilogue, ' ', operation.tf32);
     for (const BlasLayout &layout : layouts)
-      text += concat(' ', layout.rows, ' ', layout.columns, ' ', layout.leading);
+      text +=
+          concat(' ', layout.rows, ' ', layout.columns, ' ', layout.leading, nameOf(layout.type));
     return std::hash<std::string>()(text);
   }
 
   Extent extent(size_t operand, const void *pointer) const {
     const BlasLayout &layout = layouts[operand];
     return {operandNames[operand], pointer,
-            ((layout.columns - 1) * layout.leading + layout.rows) * sizeof(float)};
+            static_cast<size_t>((layout.columns - 1) * layout.leading + layout.rows) *
+                elementBytes(layout.type)};
   }
 
   StridedMatrix matrix(size_t operand, const void *pointer, int32_t op) const {
-    const auto *data = static_cast<const float *>(pointer);
-    const int64_t leading = layouts[operand].leading;
-    return op == CUBLAS_OP_T ? StridedMatrix{data, leading, 1} : StridedMatrix{data, 1, leading};
+    const BlasLayout &layout = layouts[operand];
+    return op == CUBLAS_OP_T ? StridedMatrix{pointer, layout.type, layout.leading, 1}
+                             : StridedMatrix{pointer, layout.type, 1, layout.leading};
   }
 
   BlasOperation operation;
@@ -106,7 +121,8 @@ struct Problem {
 struct Algorithm {
   uint64_t problem, workspaceBytes;
   std::array<uint32_t, 4> alignments;
-  std::array<uint64_t, 4> unused{};
+  uint64_t backwards; ///< Two algorithms are offered, which add in opposite orders.
+  std::array<uint64_t, 3> unused{};
 };
 
 void checkOperands(const Problem &problem, const Algorithm &algorithm,
@@ -122,7 +138,8 @@ void checkOperands(const Problem &problem, const Algorithm &algorithm,
   if (c.begin != d.begin || problem.layouts[2] != problem.layouts[3])
     d.requireApartFrom(c);
   if (problem.hasBias()) {
-    operands.push_back({"the bias", problem.operation.bias, problem.m * sizeof(float)});
+    operands.push_back({"the bias", problem.operation.bias,
+                        static_cast<size_t>(problem.m) * elementBytes(problem.layouts[3].type)});
     operands.back().requireValid(fusedBiasAlignment);
   }
   if (algorithm.workspaceBytes > 0) {
@@ -144,14 +161,15 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(
     require(requestedAlgoCount > 0, "the heuristic is asked for no algorithm");
     const Problem problem(operationDesc, {aDesc, bDesc, cDesc, dDesc});
     const BlasPreference &limits = unwrap(preference);
-    *returnAlgoCount = isAligned(problem.operation.bias, fusedBiasAlignment) ? 1 : 0;
-    if (*returnAlgoCount == 0)
-      return;
-    cublasLtMatmulHeuristicResult_t &result = heuristicResultsArray[0] = {};
-    result.algo = std::bit_cast<cublasLtMatmulAlgo_t>(
-        Algorithm{problem.fingerprint(), limits.workspaceBytes, limits.alignments});
-    result.workspaceSize = limits.workspaceBytes;
-    result.state = CUBLAS_STATUS_SUCCESS;
+    *returnAlgoCount =
+        isAligned(problem.operation.bias, fusedBiasAlignment) ? std::min(requestedAlgoCount, 2) : 0;
+    for (int i = 0; i < *returnAlgoCount; ++i) {
+      cublasLtMatmulHeuristicResult_t &result = heuristicResultsArray[i] = {};
+      result.algo = std::bit_cast<cublasLtMatmulAlgo_t>(
+          Algorithm{problem.fingerprint(), limits.workspaceBytes, limits.alignments, i == 1});
+      result.workspaceSize = limits.workspaceBytes;
+      result.state = CUBLAS_STATUS_SUCCESS;
+    }
   });
 }
 
@@ -182,8 +200,10 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t computeDesc
                     .b = problem.matrix(1, b, problem.operation.transposeB),
                     .c = problem.matrix(2, c, CUBLAS_OP_N),
                     .bias = problem.operation.bias,
-                    .d = static_cast<float *>(d),
-                    .strideD = problem.layouts[3].leading};
+                    .d = d,
+                    .strideD = problem.layouts[3].leading,
+                    .tf32 = problem.operation.tf32 && gpu.sm >= 80,
+                    .backwards = algorithm.backwards != 0};
     Streams::instance().enqueue(stream, [=] {
       poison(workspace, algorithm.workspaceBytes);
       gemm.run();

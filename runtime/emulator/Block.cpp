@@ -62,6 +62,8 @@ void Block::work(Fiber &fiber) {
       block.unstarted.pop_back();
       block.current->fiber = &fiber;
       block.kernel->invoke(block.arguments);
+      if (!block.current->copies.empty())
+        block.fail(cudaErrorLaunchFailure, "exits with asynchronous copies in flight");
       block.current->state = State::Exited;
       ++block.exited;
     }
@@ -107,41 +109,37 @@ bool Block::allArrived(const Thread *warp) const {
     return false;
   for (uint32_t rest = current->mask; rest != 0; rest &= rest - 1) {
     const Thread &other = warp[std::countr_zero(rest)];
-    if (other.mask != current->mask || other.state != current->state)
+    if (other.mask != current->mask || other.operation != current->operation)
       return false;
   }
   return true;
 }
 
-float Block::meetLanes(uint32_t mask, float value, std::optional<int> source) {
+void Block::meetLanes(uint32_t mask, WarpOperation operation, void *operands) {
   Thread &self = *current;
-  const auto inMask = [mask](int other) { return other < warpLanes && (mask >> other & 1) != 0; };
-  if (!inMask(lane()))
+  if ((mask >> lane() & 1) == 0)
     fail(cudaErrorIllegalInstruction, "is not in its own mask 0x", std::hex, mask);
-  if (source && !inMask(*source))
-    fail(cudaErrorIllegalInstruction, "reads lane ", *source, ", which is not in mask 0x", std::hex,
-         mask);
-
-  self.state = source ? State::AtShuffle : State::AtWarpBarrier;
+  self.state = State::AtWarpOperation;
   self.mask = mask;
-  self.source = source.value_or(lane());
-  self.offered = value;
+  self.operation = operation;
+  self.operands = operands;
   uint32_t &waiting = waitingLanes[self.number / warpLanes];
   waiting |= 1U << lane();
 
   Thread *warp = &self - lane();
   if (allArrived(warp)) {
     waiting &= ~mask;
+    std::array<void *, warpLanes> ofLanes{};
     const size_t first = ready.size();
     for (uint32_t rest = mask; rest != 0; rest &= rest - 1) {
-      Thread &other = warp[std::countr_zero(rest)];
-      other.received = warp[other.source].offered;
-      ready.push_back(&other);
+      const int other = std::countr_zero(rest);
+      ofLanes[other] = warp[other].operands;
+      ready.push_back(&warp[other]);
     }
+    operation(ofLanes);
     shuffleReady(first);
   }
   self.fiber->suspend();
-  return self.received;
 }
 
 std::string Block::describeDeadlock() const {
@@ -162,11 +160,27 @@ std::string Block::describeDeadlock() const {
 
 void syncBlock(int line) { Block::instance().syncBlock(line); }
 
-void syncWarp(uint32_t mask) { Block::instance().meetLanes(mask, 0, std::nullopt); }
+void syncWarp(uint32_t mask) {
+  Block::instance().meetLanes(mask, [](const std::array<void *, warpLanes> &) {}, nullptr);
+}
 
 float shuffleXor(uint32_t mask, float value, int flip) {
+  struct Shuffle {
+    int source;
+    float offered, received;
+  };
   Block &block = Block::instance();
-  return block.meetLanes(mask, value, block.lane() ^ flip);
+  Shuffle own{block.lane() ^ flip, value, 0};
+  if ((mask >> block.lane() & 1) != 0 && (own.source >= warpLanes || (mask >> own.source & 1) == 0))
+    block.fail(cudaErrorIllegalInstruction, "reads lane ", own.source, ", which is not in mask 0x",
+               std::hex, mask);
+  const auto exchange = [](const std::array<void *, warpLanes> &lanes) {
+    for (void *lane : lanes)
+      if (auto *shuffle = static_cast<Shuffle *>(lane))
+        shuffle->received = static_cast<Shuffle *>(lanes[shuffle->source])->offered;
+  };
+  block.meetLanes(mask, exchange, &own);
+  return own.received;
 }
 
 } // namespace gptc::emulator

@@ -5,12 +5,15 @@
 #include "runtime/emulator/Fiber.h"
 #include "runtime/emulator/Intrinsics.h"
 
+#include <array>
 #include <cstdlib>
 #include <deque>
 #include <optional>
 #include <vector>
 
 namespace gptc::emulator {
+
+inline constexpr int warpLanes = 32;
 
 /// A thread runs until it must wait. Those that were released last go on first, so a warp gets as
 /// far ahead of the others as the barriers allow, and a missing barrier shows in the results.
@@ -26,10 +29,17 @@ public:
   // The running thread calls the rest.
 
   void syncBlock(int line);
-  /// Meets the lanes of `mask`, and returns the `value` of lane `source`. Without a source it only
-  /// waits, and the others must do the same.
-  float meetLanes(uint32_t mask, float value, std::optional<int> source);
+  /// Takes each lane's operands, which are null for lanes outside the mask.
+  using WarpOperation = void (*)(const std::array<void *, warpLanes> &operands);
+  /// Waits until every lane of `mask` has come with the same operation, which then runs once.
+  void meetLanes(uint32_t mask, WarpOperation operation, void *operands);
   int lane() const { return current->number % warpLanes; }
+
+  struct Copy {
+    void *destination;
+    const void *source; ///< Null for zeros.
+  };
+  std::vector<Copy> &pendingCopies() { return current->copies; }
 
   /// Stops the block. The thread's stack is abandoned, so the parts must own no memory.
   template <typename... Parts>
@@ -40,9 +50,7 @@ public:
   }
 
 private:
-  static constexpr int warpLanes = 32;
-
-  enum class State { Running, AtBarrier, AtWarpBarrier, AtShuffle, Exited };
+  enum class State { Running, AtBarrier, AtWarpOperation, Exited };
 
   struct Thread {
     int number;
@@ -50,8 +58,9 @@ private:
     State state = State::Running;
     Fiber *fiber = nullptr;
     uint32_t mask = 0;
-    int source = 0;
-    float offered = 0, received = 0;
+    WarpOperation operation = nullptr;
+    void *operands = nullptr;
+    std::vector<Copy> copies = {};
   };
 
   static void work(Fiber &fiber);

@@ -9,9 +9,10 @@ gptc_runtime_library(gptc-emulator
     Fiber.cpp
     Gemm.cpp
     Grid.cpp
-    Half.cpp
     Memory.cpp
     Streams.cpp
+    TensorCores.cpp
+  USES gptc-support
   LINKS gptc-cuda-headers Boost::context)
 
 foreach(library gptc-emulator gptc-emulator-sanitized)

@@ -1,11 +1,13 @@
 // Stand-ins for the CUDA runtime's functions, under NVIDIA's own declarations. They refuse whatever
 // hardware forbids, and some things that it merely makes slow or racy.
+#include "runtime/emulator/Gpu.h"
 #include "runtime/emulator/Grid.h"
 #include "runtime/emulator/Memory.h"
 #include "runtime/emulator/Shuffler.h"
 #include "runtime/emulator/Streams.h"
 
 #include <charconv>
+#include <chrono>
 #include <cstdlib>
 #include <cstring>
 #include <string_view>
@@ -14,8 +16,12 @@ using namespace gptc::emulator;
 
 namespace {
 
+using Clock = std::chrono::steady_clock;
+using SharedGraph = std::shared_ptr<Graph>;
+
 struct Event {
   Milestone lastRecording;
+  std::shared_ptr<Clock::time_point> time; ///< Null unless the event keeps time.
 };
 
 struct Runtime {
@@ -101,6 +107,10 @@ const char *cudaGetErrorString(cudaError_t error) {
   return error == cudaSuccess ? "no error" : runtime().lastMessage.c_str();
 }
 
+cudaError_t cudaGetLastError() {
+  return always([] {});
+}
+
 cudaError_t cudaDriverGetVersion(int *driverVersion) {
   return always([&] { *driverVersion = CUDART_VERSION; });
 }
@@ -133,15 +143,17 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp *prop, int) {
     *prop = {};
     concat("GPU emulated on the CPU with seed ", runtime().seed)
         .copy(prop->name, sizeof prop->name - 1);
-    prop->major = 7;
-    prop->minor = 5;
+    prop->major = gpu.sm / 10;
+    prop->minor = gpu.sm % 10;
+    prop->sharedMemPerBlockOptin = gpu.sharedBytesLimit();
     prop->multiProcessorCount = 1;
   });
 }
 
 cudaError_t cudaDeviceGetAttribute(int *value, cudaDeviceAttr attr, int) {
   return unlessStopped([&] {
-    require(attr == cudaDevAttrClockRate, "device attribute ", attr, " is not emulated");
+    require(attr == cudaDevAttrClockRate || attr == cudaDevAttrMemoryClockRate, "device attribute ",
+            attr, " is not emulated");
     *value = 0; // The emulator says nothing about speed.
   });
 }
@@ -156,7 +168,10 @@ cudaError_t cudaMemGetInfo(size_t *free, size_t *total) {
 }
 
 cudaError_t cudaMalloc(void **devPtr, size_t size) {
-  return unlessStopped([&] { *devPtr = memory().allocate(size); });
+  return unlessStopped([&] {
+    streams().forbidInCapture("allocating");
+    *devPtr = memory().allocate(size);
+  });
 }
 
 cudaError_t cudaFree(void *devPtr) {
@@ -187,6 +202,7 @@ cudaError_t cudaFreeHost(void *ptr) {
 cudaError_t cudaMemcpyAsync(void *dst, const void *src, size_t count, cudaMemcpyKind kind,
                             cudaStream_t stream) {
   return unlessStopped([&] {
+    streams().forbidInCapture("copying, which would reuse one host address on each replay,");
     require(kind == cudaMemcpyHostToDevice || kind == cudaMemcpyDeviceToHost,
             "only uploads and downloads are emulated");
     (kind == cudaMemcpyHostToDevice ? enqueueUpload : enqueueDownload)(dst, src, count, stream);
@@ -214,8 +230,12 @@ cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned
   return unlessStopped([&] { streams().holdUntil(stream, eventOf(event).lastRecording); });
 }
 
-cudaError_t cudaEventCreateWithFlags(cudaEvent_t *event, unsigned int) {
-  return unlessStopped([&] { *event = reinterpret_cast<cudaEvent_t>(new Event); });
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t *event, unsigned int flags) {
+  return unlessStopped([&] {
+    const bool timed = (flags & cudaEventDisableTiming) == 0;
+    *event = reinterpret_cast<cudaEvent_t>(
+        new Event{nullptr, timed ? std::make_shared<Clock::time_point>() : nullptr});
+  });
 }
 
 cudaError_t cudaEventDestroy(cudaEvent_t event) {
@@ -223,11 +243,64 @@ cudaError_t cudaEventDestroy(cudaEvent_t event) {
 }
 
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
-  return unlessStopped([&] { eventOf(event).lastRecording = streams().record(stream); });
+  return unlessStopped([&] {
+    if (const auto time = eventOf(event).time)
+      streams().enqueue(stream, [time] { *time = Clock::now(); });
+    eventOf(event).lastRecording = streams().record(stream);
+  });
 }
 
 cudaError_t cudaEventSynchronize(cudaEvent_t event) {
   return unlessStopped([&] { streams().runUntil(eventOf(event).lastRecording); });
+}
+
+cudaError_t cudaEventElapsedTime(float *ms, cudaEvent_t start, cudaEvent_t end) {
+  return unlessStopped([&] {
+    for (const Event &event : {eventOf(start), eventOf(end)})
+      require(event.time && event.lastRecording && *event.lastRecording,
+              "an event keeps no time, or has not been reached");
+    *ms =
+        std::chrono::duration<float, std::milli>(*eventOf(end).time - *eventOf(start).time).count();
+  });
+}
+
+// Graphs. An executable one is shared with its queued launches, so it may be destroyed at any time.
+
+cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode) {
+  return unlessStopped([&] { streams().beginCapture(stream); });
+}
+
+cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t *pGraph) {
+  *pGraph = nullptr;
+  return always([&] {
+    Graph graph = streams().endCapture(stream);
+    *pGraph = reinterpret_cast<cudaGraph_t>(new Graph(std::move(graph)));
+  });
+}
+
+cudaError_t cudaGraphDestroy(cudaGraph_t graph) {
+  return always([&] { delete reinterpret_cast<Graph *>(graph); });
+}
+
+cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t *pGraphExec, cudaGraph_t graph,
+                                          unsigned long long flags) {
+  return unlessStopped([&] {
+    require(graph && flags == 0, "only a whole graph with no flags can be instantiated");
+    *pGraphExec = reinterpret_cast<cudaGraphExec_t>(
+        new SharedGraph(std::make_shared<Graph>(*reinterpret_cast<Graph *>(graph))));
+  });
+}
+
+cudaError_t cudaGraphExecDestroy(cudaGraphExec_t graphExec) {
+  return always([&] { delete reinterpret_cast<SharedGraph *>(graphExec); });
+}
+
+cudaError_t cudaGraphLaunch(cudaGraphExec_t graphExec, cudaStream_t stream) {
+  return unlessStopped([&] {
+    const SharedGraph &graph = *reinterpret_cast<SharedGraph *>(graphExec);
+    for (size_t node = 0; node < graph->size(); ++node)
+      streams().enqueue(stream, [graph, node] { (*graph)[node](); });
+  });
 }
 
 // Kernels.
@@ -236,9 +309,9 @@ cudaError_t cudaFuncSetAttribute(const void *func, cudaFuncAttribute attr, int v
   return unlessStopped([&] {
     require(attr == cudaFuncAttributeMaxDynamicSharedMemorySize, "function attribute ", attr,
             " is not emulated");
-    require(static_cast<size_t>(value) <= sharedBytesLimit,
+    require(static_cast<size_t>(value) <= gpu.sharedBytesLimit(),
             nameOf(*static_cast<const KernelRecord *>(func)), " asks for ", value,
-            " bytes of shared memory, but a block has ", sharedBytesLimit);
+            " bytes of shared memory, but a block has ", gpu.sharedBytesLimit());
     runtime().grantedSharedBytes[func] = value;
   });
 }

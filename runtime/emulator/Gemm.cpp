@@ -3,6 +3,8 @@
 #include "runtime/emulator/Gemm.h"
 
 #include <algorithm>
+#include <bit>
+#include <cmath>
 #include <vector>
 
 namespace gptc::emulator {
@@ -22,13 +24,12 @@ struct Column {
 /// Multiplies a packed panel of A by four columns of B. The operands' extents were checked when the
 /// product was queued, so sanitizers would only slow this down.
 __attribute__((no_sanitize("address", "undefined"), noinline)) void
-multiplyTile(const Column *panel, int64_t depth, const float *const *columns, int64_t stride,
-             Column *tile) {
+multiplyTile(const Column *panel, int64_t depth, const float *const *columns, Column *tile) {
   Column totals[tileColumns] = {};
   for (int64_t i = 0; i < depth; ++i) {
 #pragma GCC unroll 4
     for (int j = 0; j < tileColumns; ++j) {
-      const float factor = columns[j][i * stride];
+      const float factor = columns[j][i];
       totals[j].low += panel[i].low * factor;
       totals[j].high += panel[i].high * factor;
     }
@@ -38,14 +39,30 @@ multiplyTile(const Column *panel, int64_t depth, const float *const *columns, in
     tile[j] = totals[j];
 }
 
+float roundToTf32(float value) {
+  const auto bits = std::bit_cast<uint32_t>(value);
+  return std::isnan(value) ? value
+                           : std::bit_cast<float>((bits + 0xFFFU + (bits >> 13 & 1)) & ~0x1FFFU);
+}
+
 } // namespace
 
 void Gemm::run() const {
+  const auto operand = [&](const StridedMatrix &matrix, int64_t row, int64_t column) {
+    return tf32 ? roundToTf32(matrix.at(row, column)) : matrix.at(row, column);
+  };
+  const auto inOrder = [&](int64_t i) { return backwards ? k - 1 - i : i; };
+  std::vector<float> columnsOfB(n * k);
+  for (int64_t column = 0; column < n; ++column)
+    for (int64_t i = 0; i < k; ++i)
+      columnsOfB[column * k + i] = operand(b, inOrder(i), column);
+  const StridedMatrix biases{bias, c.type, 1, 0};
+
   std::vector<Column> panel(k);
   for (int64_t firstRow = 0; firstRow < m; firstRow += tileRows) {
     // A ragged tile repeats the last row or column, and its extra results are dropped.
     const auto packed = [&](int row, int64_t i) {
-      return a.at(std::min(firstRow + row, m - 1), i);
+      return operand(a, std::min(firstRow + row, m - 1), inOrder(i));
     };
     for (int64_t i = 0; i < k; ++i)
       panel[i] = {Four{packed(0, i), packed(1, i), packed(2, i), packed(3, i)},
@@ -54,15 +71,19 @@ void Gemm::run() const {
     for (int64_t firstColumn = 0; firstColumn < n; firstColumn += tileColumns) {
       const float *columns[tileColumns];
       for (int j = 0; j < tileColumns; ++j)
-        columns[j] = b.data + std::min(firstColumn + j, n - 1) * b.columnStride;
+        columns[j] = &columnsOfB[std::min(firstColumn + j, n - 1) * k];
       Column tile[tileColumns];
-      multiplyTile(panel.data(), k, columns, b.rowStride, tile);
+      multiplyTile(panel.data(), k, columns, tile);
 
       for (int j = 0; j < tileColumns && firstColumn + j < n; ++j) {
         for (int i = 0; i < tileRows && firstRow + i < m; ++i) {
           const int64_t row = firstRow + i, column = firstColumn + j;
-          d[row + column * strideD] = alpha * tile[j][i] + (bias ? bias[row] : 0) +
-                                      (beta == 0 ? 0 : beta * c.at(row, column));
+          const float value = alpha * tile[j][i] + (bias ? biases.at(row, 0) : 0) +
+                              (beta == 0 ? 0 : beta * c.at(row, column));
+          if (c.type == ElementType::F32)
+            static_cast<float *>(d)[row + column * strideD] = value;
+          else
+            static_cast<uint16_t *>(d)[row + column * strideD] = toHalf(value, c.type);
         }
       }
     }

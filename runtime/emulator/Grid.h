@@ -8,9 +8,8 @@
 
 namespace gptc::emulator {
 
-/// The shared memory of a block on sm_75, the smallest that gptc supports, and the part of it that
-/// a kernel gets without asking.
-inline constexpr size_t sharedBytesLimit = 64 << 10, sharedBytesUnasked = 48 << 10;
+/// The shared memory that a kernel gets without asking.
+inline constexpr size_t sharedBytesUnasked = 48 << 10;
 
 std::string nameOf(const KernelRecord &kernel);
 

@@ -2,6 +2,8 @@
 // this from outside. A misuse stops the grid, and fails the next call that waits for the device.
 #pragma once
 
+#include "support/Target.h"
+
 #include <cuda_runtime_api.h>
 
 #include <cstddef>
@@ -29,8 +31,13 @@ enum class Space { Global, Shared, Either };
 /// Faults unless the bytes are aligned, and in `space`.
 void checkAccess(const void *address, size_t bytes, size_t alignment, Space space);
 
-float halfToFloat(uint16_t bits);
-uint16_t floatToHalf(float value);
+/// `ldmatrix` of four matrices. Rows of one matrix that share a bank are a fault, not just slow.
+void loadMatrices(uint32_t *words, const void *row, bool transposed);
+/// `mma.sync` of m16n8k16: four floats, four words of A and two of B.
+void multiplyAdd(float *c, const uint32_t *a, const uint32_t *b, ElementType type);
+/// `cp.async` of 16 bytes. The destination is poisoned until this thread waits.
+void startCopy(void *shared, const void *global, bool present);
+void awaitCopies();
 
 /// Takes the place of a `__global__` function's address in calls to the CUDA runtime.
 struct KernelRecord {

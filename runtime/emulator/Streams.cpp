@@ -5,6 +5,7 @@
 #include "runtime/emulator/Shuffler.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace gptc::emulator {
 namespace {
@@ -36,16 +37,45 @@ std::list<Streams::Queue>::iterator Streams::find(cudaStream_t stream) {
 }
 
 void Streams::enqueue(cudaStream_t stream, std::function<void()> work) {
-  find(stream)->push_back({nullptr, std::move(work)});
+  if (!capture || capture->stream != stream)
+    return find(stream)->push_back({nullptr, std::move(work)});
+  if (capture->spoilt)
+    throw Fault(*capture->spoilt);
+  capture->graph.push_back(std::move(work));
+}
+
+void Streams::beginCapture(cudaStream_t stream) {
+  find(stream);
+  require(!capture, "a capture is already under way");
+  capture = {stream, {}, {}};
+}
+
+Graph Streams::endCapture(cudaStream_t stream) {
+  if (!capture || capture->stream != stream)
+    throw Fault(cudaErrorStreamCaptureUnmatched, "no capture began on this stream");
+  Capture ended = *std::exchange(capture, std::nullopt);
+  if (ended.spoilt)
+    throw Fault(*ended.spoilt);
+  return std::move(ended.graph);
+}
+
+void Streams::forbidInCapture(const char *action) {
+  if (!capture)
+    return;
+  const std::string message = concat(action, " during a graph's capture");
+  capture->spoilt.emplace(cudaErrorStreamCaptureInvalidated, message);
+  throw Fault(cudaErrorStreamCaptureUnsupported, message);
 }
 
 Milestone Streams::record(cudaStream_t stream) {
+  forbidInCapture("waiting for a stream or recording an event");
   auto milestone = std::make_shared<bool>(false);
   enqueue(stream, [milestone] { *milestone = true; });
   return milestone;
 }
 
 void Streams::holdUntil(cudaStream_t stream, Milestone milestone) {
+  forbidInCapture("waiting for an event");
   find(stream)->push_back({std::move(milestone), [] {}});
 }
 
@@ -70,6 +100,7 @@ bool Streams::runOne() {
 }
 
 void Streams::runUntil(const Milestone &milestone) {
+  forbidInCapture("waiting for the device");
   const DeviceMemory::Access access;
   while (!reached(milestone) && runOne()) {
   }

@@ -98,15 +98,30 @@ std::string describeOptimizer(const Config &config) {
          (neverPeaks ? line("", "warning: the run ends before its warm-up does") : "");
 }
 
+std::string describePrecision(const Config &config) {
+  const std::string precision =
+      config.has("train.precision") ? config.text("train.precision") : "fp32";
+  if (precision == "fp32")
+    return line("precision", "fp32",
+                config.flag("train.tf32") && !config.is("target.kind", "cpu")
+                    ? ", with TF32 in matrix products"
+                    : "");
+  if (config.is("target.kind", "cpu"))
+    return line("precision", "the CPU computes in fp32, although ", precision, " was asked for");
+  std::string text =
+      line("precision", precision, " activations; fp32 master weights, gradients and moments");
+  if (precision == "fp16")
+    text += line("", "loss scale ", config.number("train.loss_scale.initial"), ", doubled after ",
+                 formatCount(config.integer("train.loss_scale.window"), "clean step"),
+                 ", at least ", config.number("train.loss_scale.min"));
+  return text;
+}
+
 std::string describeProgram(const Config &config, const Executor &executor) {
-  const std::string precision = config.text("train.precision");
   const MemoryBreakdown &memory = executor.manifest().memory;
   std::string text =
       line("target", config.text("target.kind"), ": ", executor.device().describe()) +
-      line("precision",
-           config.is("target.kind", "cpu") && precision != "fp32"
-               ? concat("the CPU computes in fp32, although ", precision, " was asked for")
-               : precision) +
+      describePrecision(config) +
       line("memory", formatBytes(memory.total()), " = parameters ", formatBytes(memory.parameters),
            " + gradients ", formatBytes(memory.gradients), " + optimizer ",
            formatBytes(memory.optimizer), " + inputs and outputs ",
@@ -117,6 +132,10 @@ std::string describeProgram(const Config &config, const Executor &executor) {
   const char *label = "compiler";
   for (const std::string &choice : executor.manifest().choices)
     text += line(std::exchange(label, ""), choice);
+  if (!config.is("target.kind", "cpu"))
+    text += line("launching", config.flag("cuda.graphs")
+                                  ? "one CUDA graph for each micro-batch"
+                                  : "kernel by kernel ('cuda.graphs' is off), which is slower");
   label = "kernels";
   for (const auto &[choice, kernels] : executor.kernelChoices())
     text += line(std::exchange(label, ""), kernels, " ", choice);

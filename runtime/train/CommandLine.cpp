@@ -14,20 +14,23 @@ namespace {
 
 void printHelp(const std::string &name, std::FILE *output) {
   const SampleRequest defaults;
-  const std::string text = concat("usage: ", name, " --out RUN [--set KEY=VALUE]...\n       ", name,
-                                  R"( sample RUN --prompt TEXT [--tokens N] [--temperature X]
+  const std::string text =
+      concat("usage: ", name, " --out RUN [--set KEY=VALUE]... [--profile FILE]\n       ", name,
+             R"( sample RUN --prompt TEXT [--tokens N] [--temperature X]
 
 Trains the model that gptc compiled into this executable, or generates text from a finished run.
 
   --out RUN          the folder for the metrics and the weights
   --set KEY=VALUE    overrides a key that does not change the program: data.*, optimizer.*, eval.*,
-                     log.*, model.from, train.steps or train.seed; VALUE is JSON, or else a string
+                     log.*, model.from, train.steps, train.seed, train.loss_scale.*, cuda.graphs or
+                     cuda.tune; VALUE is JSON, or else a string
+  --profile FILE     times the third step: prints each kernel's time, and writes a Chrome trace
   --config JSON      the text of a resolved configuration, in place of the compiled-in one
   --prompt TEXT      what to continue; token ids if the run has no tokenizer
   --tokens N         how many to generate (default )",
-                                  defaults.tokens, R"()
+             defaults.tokens, R"()
   --temperature X    0 is greedy (default )",
-                                  defaults.temperature, R"()
+             defaults.temperature, R"()
 
 Exit status: 0 done, 1 failed while running, 2 bad input.
 )");
@@ -59,7 +62,10 @@ void runTrain(const Program &program, const Arguments &arguments, std::FILE *out
   const std::string run = arguments.value("--out").value_or("");
   if (run.empty())
     throw InputError("--out RUN is required: the folder to train into; see --help");
-  train(program, chooseConfig(program, arguments), run, output);
+  const std::optional<std::string> trace = arguments.value("--profile");
+  if (trace && trace->empty())
+    throw InputError("--profile needs the name of a file to write");
+  train(program, chooseConfig(program, arguments), run, trace.value_or(""), output);
 }
 
 void runSample(const Program &program, const Arguments &arguments, std::FILE *output) {
@@ -77,9 +83,10 @@ void runCommand(const Program &program, const std::string &name,
                 std::span<const std::string> arguments, std::FILE *output) {
   const bool sampling = !arguments.empty() && arguments.front() == "sample";
   const Arguments parsed =
-      sampling ? Arguments(arguments.subspan(1), {"--prompt", "--tokens", "--temperature"},
-                           {"--help", "-h"})
-               : Arguments(arguments, {"--out", "--set", "--config"}, {"--help", "-h"});
+      sampling
+          ? Arguments(arguments.subspan(1), {"--prompt", "--tokens", "--temperature"},
+                      {"--help", "-h"})
+          : Arguments(arguments, {"--out", "--set", "--config", "--profile"}, {"--help", "-h"});
   if (parsed.flag("--help") || parsed.flag("-h"))
     printHelp(name, output);
   else if (sampling)

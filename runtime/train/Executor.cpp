@@ -1,6 +1,7 @@
 // Turns a program's constant tables into launches with real pointers.
 #include "runtime/train/Executor.h"
 
+#include "runtime/train/Profile.h"
 #include "support/Error.h"
 #include "support/Format.h"
 
@@ -44,7 +45,7 @@ void Executor::allocateBuffers(bool separately) {
 }
 
 void Executor::prepare(Entry entry) {
-  std::vector<Launch> &list = launches[static_cast<int>(entry)];
+  std::vector<Launch> &list = entries[static_cast<int>(entry)].launches;
   if (!list.empty())
     return;
   for (const LaunchInfo &launch : program.entries[static_cast<int>(entry)]) {
@@ -56,22 +57,73 @@ void Executor::prepare(Entry entry) {
                     launch.workspace < 0 ? nullptr : buffers[launch.workspace],
                     program.immediates.data() + launch.firstImmediate};
     kernel->prepare(call);
-    list.push_back({kernel.get(), call});
+    list.push_back({program.kernels[launch.kernel].name, kernel.get(), call});
   }
 }
 
 void Executor::run(Entry entry) {
-  const std::vector<Launch> &list = launches[static_cast<int>(entry)];
-  assert(list.size() == program.entries[static_cast<int>(entry)].size() && "not prepared");
-  for (const Launch &launch : list)
+  const auto index = static_cast<int>(entry);
+  EntryState &state = entries[index];
+  assert(state.launches.size() == program.entries[index].size() && "not prepared");
+  if (recordingNotices && !profile && state.hasRun && !state.recording && !state.launches.empty())
+    record(state);
+  owner->beginRange(entryNames[index]);
+  if (state.recording && !profile)
+    state.recording->replay();
+  else
+    launchAll(state);
+  owner->endRange();
+  state.hasRun = true;
+  if (profile)
+    profile->collect(entry);
+}
+
+void Executor::launchAll(const EntryState &entry) {
+  for (const Launch &launch : entry.launches) {
+    if (profile)
+      profile->mark();
+    owner->beginRange(launch.name);
     launch.kernel->run(launch.call);
+    owner->endRange();
+  }
+}
+
+void Executor::record(EntryState &entry) {
+  try {
+    if (!owner->beginRecording()) {
+      recordingNotices = nullptr;
+      return;
+    }
+    std::exception_ptr failure;
+    try {
+      launchAll(entry);
+    } catch (const RunError &) {
+      failure = std::current_exception(); // Even a spoilt recording must be ended.
+    }
+    std::unique_ptr<Recording> recording = owner->endRecording();
+    if (failure)
+      std::rethrow_exception(failure);
+    entry.recording = std::move(recording);
+  } catch (const RunError &error) {
+    std::fprintf(recordingNotices,
+                 "warning: kernels are launched one by one, which is slower: %s\n", error.what());
+    recordingNotices = nullptr;
+  }
+}
+
+Arithmetic Executor::arithmetic() const {
+  return std::ranges::max(program.kernels, {}, &KernelInfo::arithmetic).arithmetic;
+}
+
+const StateInfo *Executor::findState(std::string_view name) const {
+  const auto found = std::ranges::find(description.state, name, &StateInfo::name);
+  return found == description.state.end() ? nullptr : &*found;
 }
 
 const StateInfo &Executor::state(std::string_view name) const {
-  const auto found = std::ranges::find(description.state, name, &StateInfo::name);
-  if (found == description.state.end())
-    throw RunError(concat("the program has no state '", name, "'"));
-  return *found;
+  if (const StateInfo *found = findState(name))
+    return *found;
+  throw RunError(concat("the program has no state '", name, "'"));
 }
 
 void Executor::upload(const StateInfo &state, const void *source) {
@@ -85,6 +137,17 @@ void Executor::download(const StateInfo &state, void *destination) {
 void Executor::download(const StateInfo &state, int64_t first, std::span<float> destination) {
   owner->download(destination.data(), buffers[state.buffer] + state.offset + first * sizeof(float),
                   static_cast<int64_t>(destination.size_bytes()));
+}
+
+void Executor::write(const StateInfo &scalar, double value) {
+  const auto rounded = static_cast<float>(value);
+  upload(scalar, &rounded);
+}
+
+double Executor::read(const StateInfo &scalar) {
+  float value = 0;
+  download(scalar, &value);
+  return value;
 }
 
 std::map<std::string, int> Executor::kernelChoices() const {

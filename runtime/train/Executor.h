@@ -5,11 +5,14 @@
 #include "support/Manifest.h"
 
 #include <array>
+#include <cstdio>
 #include <map>
 #include <string_view>
 #include <vector>
 
 namespace gptc {
+
+class Profile;
 
 /// The bytes of a state's stored shape.
 int64_t storedBytes(const StateInfo &state);
@@ -22,31 +25,53 @@ public:
 
   /// Makes and prepares the kernels that an entry launches, unless that has been done.
   void prepare(Entry entry);
-  /// Queues a prepared entry. Allocates nothing.
+  /// Queues a prepared entry. Allocates nothing, unless it records or profiles.
   void run(Entry entry);
+
+  /// From now on an entry's second run records it, if the device can, and later runs replay that.
+  /// The first lets libraries finish setting up. If recording fails, `notices` is told.
+  void useRecordings(std::FILE *notices) { recordingNotices = notices; }
+  /// While there is a profile, launches are queued one by one, and timed.
+  void setProfile(Profile *target) { profile = target; }
 
   const Manifest &manifest() const { return description; }
   Device &device() const { return *owner; }
   int64_t allocatedBytes() const { return allocated; }
 
-  /// Throws `RunError` if the program has no such state.
+  /// The fastest units that any kernel uses.
+  Arithmetic arithmetic() const;
+
+  /// Null if the program has no such state.
+  const StateInfo *findState(std::string_view name) const;
+  /// Throws `RunError` instead.
   const StateInfo &state(std::string_view name) const;
   /// Both copy the whole stored shape.
   void upload(const StateInfo &state, const void *source);
   void download(const StateInfo &state, void *destination);
   /// Copies the elements of an f32 state from `first` on.
   void download(const StateInfo &state, int64_t first, std::span<float> destination);
+  /// For f32 scalars.
+  void write(const StateInfo &scalar, double value);
+  double read(const StateInfo &scalar);
 
   /// From "category: implementation" to how many of the kernels prepared so far have it.
   std::map<std::string, int> kernelChoices() const;
 
 private:
   struct Launch {
+    const char *name;
     Kernel *kernel;
     Call call;
   };
+  struct EntryState {
+    std::vector<Launch> launches;
+    bool hasRun = false;
+    std::unique_ptr<Recording> recording;
+  };
 
   void allocateBuffers(bool separately);
+  void launchAll(const EntryState &entry);
+  void record(EntryState &entry);
 
   const Program &program;
   std::unique_ptr<Device> owner; ///< Declared before the kernels, which must go first.
@@ -55,7 +80,9 @@ private:
   std::vector<char *> buffers;
   std::vector<void *> operands;
   std::vector<std::unique_ptr<Kernel>> kernels;
-  std::array<std::vector<Launch>, entryCount> launches;
+  std::array<EntryState, entryCount> entries;
+  std::FILE *recordingNotices = nullptr;
+  Profile *profile = nullptr;
 };
 
 } // namespace gptc

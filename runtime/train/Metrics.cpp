@@ -17,7 +17,9 @@ public:
     append(end == text ? "{\"" : ", \"");
     append(name);
     append("\": ");
-    if (std::isfinite(value))
+    if constexpr (std::is_same_v<Number, bool>)
+      append(value ? "true" : "false");
+    else if (std::isfinite(value))
       end = std::to_chars(end, std::end(text), value).ptr;
     else
       append("null");
@@ -41,7 +43,8 @@ private:
 } // namespace
 
 Metrics::Metrics(const std::filesystem::path &path, const Executor &executor)
-    : file(path), executor(executor), peakFlops(executor.device().peakFlops()) {}
+    : file(path), executor(executor),
+      peakFlops(executor.device().limits().flops(executor.arithmetic())) {}
 
 void Metrics::recordStep(const StepResult &result) {
   const auto utilization = [&](int64_t flopsPerToken) {
@@ -54,6 +57,10 @@ void Metrics::recordStep(const StepResult &result) {
   record.add("loss", result.loss);
   record.add("grad_norm", result.gradNorm);
   record.add("lr", result.learningRate);
+  if (result.lossScale) {
+    record.add("loss_scale", *result.lossScale);
+    record.add("skipped", result.skipped);
+  }
   record.add("tokens", result.tokens);
   record.add("targets", result.targets);
   record.add("step_seconds", result.seconds);

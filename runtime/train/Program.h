@@ -2,33 +2,11 @@
 // launches. Generated source includes this file, so it stays light.
 #pragma once
 
-#include <cstdint>
-#include <memory>
+#include "runtime/train/Device.h"
+
 #include <span>
-#include <string>
 
 namespace gptc {
-
-/// The memory and the queue of work of a CPU or a GPU. Failures throw `RunError`.
-class Device {
-public:
-  virtual ~Device() = default;
-
-  /// For the banner: "Intel Xeon, 2 threads, 16-float vectors".
-  virtual std::string describe() const = 0;
-  /// The peak fp32 rate, or 0 if it is unknown.
-  virtual double peakFlops() const = 0;
-  virtual int64_t freeBytes() const = 0;
-  /// As the driver or the operating system reports it. Allocates nothing.
-  virtual int64_t usedBytes() const = 0;
-
-  /// Uninitialised memory, aligned to `bufferAlignment`, that lives as long as the device.
-  virtual void *allocate(int64_t bytes) = 0;
-  /// Copies after the work queued so far. `source` may be reused on return.
-  virtual void upload(void *destination, const void *source, int64_t bytes) = 0;
-  /// Waits for the work queued so far, then copies.
-  virtual void download(void *destination, const void *source, int64_t bytes) = 0;
-};
 
 /// The arguments of one launch. An output may be the very memory of an input.
 struct Call {
@@ -43,7 +21,8 @@ class Kernel {
 public:
   virtual ~Kernel() = default;
 
-  /// Called for every launch of this kernel before any runs: the place to allocate and to plan.
+  /// Called for every launch of this kernel before any entry runs: the place to allocate and to
+  /// plan. Nothing is initialised yet, so it may overwrite the call's operands to try things out.
   virtual void prepare(const Call &) {}
   /// Queues the work. Allocates nothing.
   virtual void run(const Call &call) = 0;
@@ -56,6 +35,7 @@ struct KernelInfo {
   const char *name;
   const char *category; ///< "generated", "matmul", "attention" or "scatter".
   std::unique_ptr<Kernel> (*make)(Device &);
+  Arithmetic arithmetic = Arithmetic::Fp32;
 };
 
 /// Bytes of the arena. Buffers that are never live together may overlap.
@@ -75,13 +55,18 @@ struct LaunchInfo {
   int32_t inputs, outputs;
   int32_t workspace; ///< A buffer, or -1.
   int32_t firstImmediate;
+  Work work = {};
 };
 
 /// A step is N-1 calls of `Micro` and one of `Last`, which also updates the weights and clears the
 /// gradients. It leaves the weights and moments alone if no target was counted or the gradient's
 /// norm is not finite. `Init` needs the `random` input, and sets every state but the inputs.
-enum class Entry { Init, Micro, Last, Eval, Logits };
-inline constexpr int entryCount = 5;
+/// `Refresh` makes the parameters' 16-bit copies, and must follow `Init` and any upload of a
+/// parameter. In fp32 it has no launches.
+enum class Entry { Init, Micro, Last, Eval, Logits, Refresh };
+inline constexpr int entryCount = 6;
+inline constexpr const char *entryNames[entryCount] = {"init", "micro",  "last",
+                                                       "eval", "logits", "refresh"};
 
 struct Program {
   const char *config;   ///< `Config::toJson`

@@ -34,11 +34,16 @@ void Progress::showStep(const StepResult &result) {
   if (result.targets == 0) {
     startLine(result.step);
     std::fputs("empty: every target is ignored, so no weight changed\n", stream);
+  } else if (result.skipped) {
+    startLine(result.step);
+    std::fprintf(stream, "skipped: the gradients overflowed at loss scale %g\n", *result.lossScale);
   } else if (result.step == 1 || result.step % logEvery == 0 || result.step == totalSteps) {
     startLine(result.step);
     std::fprintf(stream, "loss %.4f  norm %.3f  lr %.2e  %s  %s tokens/s", result.loss,
                  result.gradNorm, result.learningRate, formatDuration(result.seconds).c_str(),
                  formatCount(std::llround(result.tokensPerSecond)).c_str());
+    if (result.lossScale)
+      std::fprintf(stream, "  scale %g", *result.lossScale);
     if (!terminal && result.step < totalSteps)
       std::fprintf(stream, "  %s left", timeLeft().c_str());
     std::fputc('\n', stream);
@@ -54,6 +59,12 @@ void Progress::showEvaluation(int64_t step, std::optional<double> loss) {
   else
     std::fputs("no validation loss: every target is ignored\n", stream);
   drawBar();
+  std::fflush(stream);
+}
+
+void Progress::showText(int64_t step, const std::string &text) {
+  startLine(step);
+  std::fprintf(stream, "%s\n", text.c_str());
   std::fflush(stream);
 }
 

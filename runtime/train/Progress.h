@@ -19,6 +19,7 @@ public:
 
   void showStep(const StepResult &result);
   void showEvaluation(int64_t step, std::optional<double> loss);
+  void showText(int64_t step, const std::string &text);
 
 private:
   void startLine(int64_t step);

@@ -36,7 +36,8 @@ bool holdsFinishedRun(const fs::path &run, const Config &config, const Corpus &c
 
   std::vector<std::string> changes;
   for (const Config::Difference &difference : config.differences(loadRunConfig(run)))
-    if (difference.key != "log.every" && difference.key != "target.threads")
+    if (difference.key != "log.every" && difference.key != "target.threads" &&
+        difference.key != "cuda.graphs")
       changes.push_back(
           concat("'", difference.key, "' was ", difference.there, " and is now ", difference.here));
   TensorMetadata metadata = SafetensorsReader(run / runFiles::weights).metadata();

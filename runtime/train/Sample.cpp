@@ -79,8 +79,8 @@ void sample(const Program &program, const SampleRequest &request, std::FILE *out
     throw InputError("--prompt is empty; the model needs at least one token to continue");
 
   const uint64_t seed = config.integer("train.seed");
-  initializeState(executor, seed, weights);
   executor.prepare(Entry::Logits);
+  initializeState(executor, seed, weights);
   const StateInfo &prompt = executor.state(states::prompt);
   const StateInfo &position = executor.state(states::position);
   const StateInfo &nextLogits = executor.state(states::nextLogits);

@@ -9,8 +9,9 @@
 namespace gptc {
 
 /// Trains into the folder `run`, and reports to `console`. Every input is checked before the folder
-/// is touched. Throws `InputError` and `RunError`.
+/// is touched. If `trace` is not empty, one step is profiled into it. Throws `InputError` and
+/// `RunError`.
 void train(const Program &program, const Config &config, const std::filesystem::path &run,
-           std::FILE *console);
+           const std::filesystem::path &trace, std::FILE *console);
 
 } // namespace gptc

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 namespace gptc {
 
@@ -26,8 +27,8 @@ static std::optional<int32_t> ignoredToken(const Config &config) {
 Trainer::Trainer(Executor &executor, const Config &config, const Corpus &corpus)
     : executor(executor), globalBatch(config.integer("train.global_batch")),
       microBatch(executor.manifest().microBatch), sequence(executor.manifest().sequence),
-      seed(config.integer("train.seed")), weights(initialWeights(config)),
-      betas(config.numbers("optimizer.betas")), schedule(config),
+      totalSteps(config.integer("train.steps")), seed(config.integer("train.seed")),
+      weights(initialWeights(config)), betas(config.numbers("optimizer.betas")), schedule(config),
       tokens(executor.state(states::tokens)), targets(executor.state(states::targets)),
       random(executor.state(states::random)), targetCount(executor.state(states::targetCount)),
       learningRate(executor.state(states::learningRate)),
@@ -46,37 +47,55 @@ Trainer::Trainer(Executor &executor, const Config &config, const Corpus &corpus)
         std::min(config.integer("eval.batches") * globalBatch, validation->samplesPerEpoch());
   }
 
+  if (LossScale::isIn(executor))
+    lossScale.emplace(executor, config);
+  initialize();
+  executor.write(executor.state(states::beta1), betas[0]);
+  executor.write(executor.state(states::beta2), betas[1]);
+  executor.write(executor.state(states::beta1Complement), 1 - betas[0]);
+  executor.write(executor.state(states::beta2Complement), 1 - betas[1]);
+  executor.write(executor.state(states::epsilon), config.number("optimizer.eps"));
+  executor.write(executor.state(states::weightDecay), config.number("optimizer.weight_decay"));
+  executor.write(executor.state(states::clip), config.number("optimizer.clip"));
+}
+
+void Trainer::initialize() {
   initializeState(executor, seed, weights);
-  upload(executor.state(states::beta1), betas[0]);
-  upload(executor.state(states::beta2), betas[1]);
-  upload(executor.state(states::beta1Complement), 1 - betas[0]);
-  upload(executor.state(states::beta2Complement), 1 - betas[1]);
-  upload(executor.state(states::epsilon), config.number("optimizer.eps"));
-  upload(executor.state(states::weightDecay), config.number("optimizer.weight_decay"));
-  upload(executor.state(states::clip), config.number("optimizer.clip"));
+  if (lossScale)
+    lossScale->reset();
 }
 
 void Trainer::saveFirstGradients(const std::filesystem::path &path) {
   accumulate(Entry::Micro);
-  saveGradients(executor, path);
-  initializeState(executor, seed, weights);
+  saveGradients(executor, path, lossScale ? lossScale->initial() : 1);
+  initialize();
 }
 
 StepResult Trainer::step() {
   const Stopwatch stopwatch;
+  executor.device().beginRange("step");
+  dataWaitSeconds = 0;
   StepResult result{};
   result.learningRate = schedule.rate(updates);
-  upload(learningRate, result.learningRate);
-  upload(correction1, 1 - std::pow(betas[0], updates + 1));
-  upload(correction2, 1 - std::pow(betas[1], updates + 1));
+  executor.write(learningRate, result.learningRate);
+  executor.write(correction1, 1 - std::pow(betas[0], updates + 1));
+  executor.write(correction2, 1 - std::pow(betas[1], updates + 1));
 
   result.targets = accumulate(Entry::Last);
-  const double lossSum = download(stepLoss); // Also waits for the device.
+  if (steps + 1 < totalSteps)
+    prefetch(steps + 1);                          // While a GPU is still busy.
+  const double lossSum = executor.read(stepLoss); // Also waits for the device.
   if (result.targets > 0) {
     result.loss = lossSum / static_cast<double>(result.targets);
-    result.gradNorm = download(gradNorm);
-    ++updates;
+    result.gradNorm = executor.read(gradNorm);
+    result.skipped = lossScale && !std::isfinite(result.gradNorm);
+    updates += !result.skipped;
   }
+  if (lossScale) {
+    result.lossScale = lossScale->used();
+    lossScale->noteStep(*result.lossScale, result.skipped);
+  }
+  executor.device().endRange();
 
   result.step = ++steps;
   result.tokens = steps * globalBatch * sequence;
@@ -87,18 +106,27 @@ StepResult Trainer::step() {
   return result;
 }
 
+void Trainer::prefetch(int64_t step) {
+  const Stopwatch reading;
+  prefetchedTargets = batch.countTargets(training, step * globalBatch, globalBatch);
+  batch.fill(training, step * globalBatch, microBatch);
+  dataWaitSeconds += reading.seconds();
+  uploadBatch();
+}
+
 int64_t Trainer::accumulate(Entry finalEntry) {
-  const int64_t firstOfStep = steps * globalBatch;
-  const Stopwatch counting;
-  const int64_t count = batch.countTargets(training, firstOfStep, globalBatch);
-  dataWaitSeconds = counting.seconds();
-  upload(targetCount, static_cast<double>(count));
+  if (!prefetchedTargets)
+    prefetch(steps);
+  const int64_t count = *std::exchange(prefetchedTargets, std::nullopt);
+  executor.write(targetCount, static_cast<double>(count));
 
   for (int64_t first = 0; first < globalBatch; first += microBatch) {
-    const Stopwatch reading;
-    batch.fill(training, firstOfStep + first, microBatch);
-    dataWaitSeconds += reading.seconds();
-    uploadBatch();
+    if (first > 0) {
+      const Stopwatch reading;
+      batch.fill(training, steps * globalBatch + first, microBatch);
+      dataWaitSeconds += reading.seconds();
+      uploadBatch();
+    }
     const RandomKey key{static_cast<uint32_t>(seed), static_cast<uint32_t>(seed >> 32),
                         static_cast<uint32_t>(steps + 1), static_cast<uint32_t>(first)};
     executor.upload(random, &key);
@@ -108,13 +136,14 @@ int64_t Trainer::accumulate(Entry finalEntry) {
 }
 
 std::optional<double> Trainer::evaluate() {
+  prefetchedTargets.reset();
   double sum = 0;
   int64_t count = 0;
   for (int64_t first = 0; first < validationSamples; first += microBatch) {
     count += batch.fill(*validation, first, std::min(microBatch, validationSamples - first));
     uploadBatch();
     executor.run(Entry::Eval);
-    sum += download(evalLoss);
+    sum += executor.read(evalLoss);
   }
   if (count == 0)
     return std::nullopt;
@@ -124,17 +153,6 @@ std::optional<double> Trainer::evaluate() {
 void Trainer::uploadBatch() {
   executor.upload(tokens, batch.tokens().data());
   executor.upload(targets, batch.targets().data());
-}
-
-void Trainer::upload(const StateInfo &scalar, double value) {
-  const auto rounded = static_cast<float>(value);
-  executor.upload(scalar, &rounded);
-}
-
-double Trainer::download(const StateInfo &scalar) {
-  float value = 0;
-  executor.download(scalar, &value);
-  return value;
 }
 
 } // namespace gptc

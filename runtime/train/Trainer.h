@@ -3,6 +3,7 @@
 
 #include "runtime/train/Batches.h"
 #include "runtime/train/Executor.h"
+#include "runtime/train/LossScale.h"
 #include "runtime/train/Schedule.h"
 #include "support/Corpus.h"
 
@@ -14,6 +15,8 @@ struct StepResult {
   int64_t tokens;  ///< Consumed so far.
   double epoch, loss, gradNorm, learningRate;
   double seconds, dataWaitSeconds, tokensPerSecond;
+  std::optional<double> lossScale; ///< Only in fp16.
+  bool skipped;                    ///< The gradients overflowed, so nothing was updated.
 };
 
 /// Once constructed, allocates nothing in `step` and `evaluate`.
@@ -35,15 +38,16 @@ public:
   std::optional<double> evaluate();
 
 private:
+  void initialize();
+  /// Counts the targets of a step, numbered from 0, and uploads its first micro-batch.
+  void prefetch(int64_t step);
   /// Runs the next step's micro-batches, the final one through `finalEntry`.
   /// Returns the number of counted targets.
   int64_t accumulate(Entry finalEntry);
   void uploadBatch();
-  void upload(const StateInfo &scalar, double value);
-  double download(const StateInfo &scalar);
 
   Executor &executor;
-  const int64_t globalBatch, microBatch, sequence;
+  const int64_t globalBatch, microBatch, sequence, totalSteps;
   const uint64_t seed;
   const std::optional<std::filesystem::path> weights;
   const std::vector<double> betas;
@@ -57,6 +61,8 @@ private:
   std::optional<SampleStream> validation;
   int64_t validationSamples = 0;
   MicroBatch batch;
+  std::optional<int64_t> prefetchedTargets; ///< Set while the device holds the next step's start.
+  std::optional<LossScale> lossScale;
 
   int64_t steps = 0;
   int64_t updates = 0; ///< Steps that changed the weights. The schedule and Adam count these.

@@ -150,7 +150,8 @@ void loadWeights(Executor &executor, const fs::path &path) {
   }
 }
 
-void saveStates(Executor &executor, StateKind kind, const fs::path &path, TensorMetadata metadata) {
+void saveStates(Executor &executor, StateKind kind, const fs::path &path, TensorMetadata metadata,
+                double divisor = 1) {
   const std::vector<const StateInfo *> saved = statesOfKind(executor.manifest(), kind);
   const auto parameterOf = [&](const StateInfo *state) -> const StateInfo & {
     return kind == StateKind::Parameter ? *state : executor.state(state->parameter);
@@ -180,6 +181,8 @@ void saveStates(Executor &executor, StateKind kind, const fs::path &path, Tensor
       while (first < end) {
         std::vector<float> part(std::min(piece, end - first));
         executor.download(*state, first, part);
+        for (float &value : part)
+          value = static_cast<float>(value / divisor);
         write(external, part);
         first += std::ssize(part);
       }
@@ -193,18 +196,20 @@ void saveStates(Executor &executor, StateKind kind, const fs::path &path, Tensor
 void initializeState(Executor &executor, uint64_t seed, const std::optional<fs::path> &weights) {
   const RandomKey key{static_cast<uint32_t>(seed), static_cast<uint32_t>(seed >> 32), 0, 0};
   executor.prepare(Entry::Init);
+  executor.prepare(Entry::Refresh);
   executor.upload(executor.state(states::random), &key);
   executor.run(Entry::Init);
   if (weights)
     loadWeights(executor, *weights);
+  executor.run(Entry::Refresh);
 }
 
 void saveWeights(Executor &executor, const fs::path &path, TensorMetadata metadata) {
   saveStates(executor, StateKind::Parameter, path, std::move(metadata));
 }
 
-void saveGradients(Executor &executor, const fs::path &path) {
-  saveStates(executor, StateKind::Gradient, path, {});
+void saveGradients(Executor &executor, const fs::path &path, double lossScale) {
+  saveStates(executor, StateKind::Gradient, path, {}, lossScale);
 }
 
 } // namespace gptc

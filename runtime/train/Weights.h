@@ -17,6 +17,6 @@ void initializeState(Executor &executor, uint64_t seed,
 void saveWeights(Executor &executor, const std::filesystem::path &path, TensorMetadata metadata);
 
 /// Writes each parameter's gradient as the parameter itself would be written.
-void saveGradients(Executor &executor, const std::filesystem::path &path);
+void saveGradients(Executor &executor, const std::filesystem::path &path, double lossScale);
 
 } // namespace gptc

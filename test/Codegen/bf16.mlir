@@ -33,7 +33,7 @@ func.func @forward(%tokens: !ids, %targets: !ids) -> (tensor<f32>, !x) {
   %ones = gpt.constant 1.0 : tensor<bf16>
   %g = gpt.broadcast %ones : (tensor<bf16>) -> tensor<8xbf16>
   %normal = gpt.rms_norm %high, %g {epsilon = 1.0e-9} : (!half, tensor<8xbf16>) -> !half
-  // Reshaping ends the kernel, so the value is stored, and rounded.
+  // Reshaping ends the kernel, so the value is stored.
   %flat = gpt.reshape %normal : (!half) -> tensor<?x24xbf16>
   %stored = gpt.reshape %flat : (tensor<?x24xbf16>) -> !half
   %0 = gpt.convert %stored : (!half) -> !x

@@ -23,3 +23,10 @@ gpt.state parameter @flat : tensor<1x1024xf32>
 // CHECK:         gpt.write @next
 // CHECK:         gpt.constant 1.000000e+00
 // CHECK:         gpt.write @gain
+
+// A copy is made from its master, and not cleared first.
+// CHECK-LABEL: func.func @refresh
+// CHECK-NEXT:    %[[MASTER:.*]] = gpt.read @gain
+// CHECK-NEXT:    %[[COPY:.*]] = gpt.convert %[[MASTER]]
+// CHECK-NEXT:    gpt.write @gain.copy, %[[COPY]]
+gpt.state copy @gain.copy : tensor<4xbf16> of @gain

@@ -1,10 +1,10 @@
 // RUN: gptc-opt %s -split-input-file --gpt-add-update --gpt-expand-optimizer | FileCheck %s
 
-// @a's 3 × 10 elements round up to 64, so @b starts there, and ends at 64 + 1000: two rows of 1024.
+// @a's 3 × 10 elements round up to 128, so @b starts there, and ends at 128 + 1000: two rows of 1024.
 // CHECK:     @a : tensor<3x10xf32> within @flat.decayed.parameter at 0
 // CHECK:     @gain : tensor<10xf32> within @flat.undecayed.parameter at 0
-// CHECK:     @b : tensor<100x10xf32> within @flat.decayed.parameter at 64
-// CHECK:     @b.second_moment : tensor<100x10xf32> of @b within @flat.decayed.second_moment at 64
+// CHECK:     @b : tensor<100x10xf32> within @flat.decayed.parameter at 128
+// CHECK:     @b.second_moment : tensor<100x10xf32> of @b within @flat.decayed.second_moment at 128
 // CHECK:     @frozen : tensor<10x10xf32>{{$}}
 // CHECK:     gpt.state parameter @flat.decayed.parameter : tensor<2x1024xf32>
 // CHECK:     gpt.state parameter @flat.undecayed.parameter : tensor<1x1024xf32>
@@ -35,6 +35,30 @@ gpt.state input @target_count : tensor<f32>
 // CHECK-NEXT:    %[[GAIN:.*]] = gpt.read @flat.undecayed.parameter
 // CHECK-NOT:     gpt.mul %[[GAIN]],
 // CHECK:         gpt.write @grad_norm, %[[NORM]]
+func.func @micro() {
+  return
+}
+
+// -----
+
+// The update unscales the norm, and makes the 16-bit copy in the same sweep.
+// CHECK:         gpt.state copy @w.copy : tensor<3x10xf16> of @w within @flat.decayed.copy at 0
+// CHECK-LABEL: func.func @last
+// CHECK:         %[[SCALE:.*]] = gpt.read @loss_scale
+// CHECK:         %[[SCALED:.*]] = gpt.sqrt
+// CHECK-NEXT:    %[[NORM:.*]] = gpt.div %[[SCALED]], %[[SCALE]]
+// CHECK:         %[[COPY:.*]] = gpt.convert %[[NEXT:[0-9]+]] {{.*}} -> tensor<1x1024xf16>
+// CHECK:         gpt.write @flat.decayed.parameter, %[[NEXT]]
+// CHECK:         gpt.write @flat.decayed.copy, %[[COPY]]
+// CHECK:         gpt.write @grad_norm, %[[NORM]]
+// CHECK:         gpt.write @step_loss_scale
+// CHECK:         gpt.write @loss_scale
+gpt.state parameter @w : tensor<3x10xf32>
+gpt.state gradient @w.gradient : tensor<3x10xf32> of @w
+gpt.state copy @w.copy : tensor<3x10xf16> of @w
+gpt.state counter @loss_sum : tensor<f32>
+gpt.state counter @loss_scale : tensor<f32>
+gpt.state input @target_count : tensor<f32>
 func.func @micro() {
   return
 }

@@ -102,11 +102,11 @@ func.func @stale_read() {
 
 // -----
 
+// CHECK: exec.matmul {{.*}}half_input = bf16, half_output = bf16
 !x = tensor<8x8xbf16>
 gpt.state output @a : !x
 func.func @half_precision_gemm() {
   %a = gpt.read @a : !x
-  // expected-error @+1 {{is only implemented in f32}}
   %0 = gpt.matmul %a, %a : (!x, !x) -> !x
   gpt.write @a, %0 : !x
   return

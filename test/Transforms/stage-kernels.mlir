@@ -43,6 +43,23 @@ exec.kernel @rounded_values_are_recomputed columns 8 {
   exec.store %3, %z[#element] : f32, !f
 }
 
+// A value that the formula rounds anyway is just what the store left.
+// CHECK-LABEL: exec.kernel @rounded_use_is_read_back
+// CHECK-NEXT:  ^bb0(%{{.*}}, %[[Y:.*]]: memref<?xbf16>,
+// CHECK:         exec.sweep []
+// CHECK-NEXT:      exec.load %[[Y]]
+// CHECK-NEXT:      arith.divf
+exec.kernel @rounded_use_is_read_back columns 8 {
+^bb0(%x: !f, %y: memref<?xbf16>, %z: !f):
+  %0 = exec.load %x[#element] : !f -> f32
+  %1 = math.exp %0 : f32
+  %rounded = exec.round %1 to bf16
+  %2 = exec.reduce %rounded
+  %3 = arith.divf %rounded, %2 : f32
+  exec.store %1, %y[#element] : f32, memref<?xbf16>
+  exec.store %3, %z[#element] : f32, !f
+}
+
 // CHECK-LABEL: exec.kernel @row_work_is_hoisted_and_stores_sink
 // CHECK:         exec.load
 // CHECK-NEXT:    math.sqrt

@@ -72,6 +72,13 @@ def execute(*command, status=0, env=None, cwd=None):
     return done
 
 
+def build_with_cmake(source, *options):
+    """Builds an emitted folder, and returns its program."""
+    execute("cmake", "-S", source, "-B", source / "build", "-G", "Ninja", *options)
+    execute("cmake", "--build", source / "build", "--parallel", 2)
+    return source / "build/bin/train"
+
+
 @dataclass
 class Run:
     """A run's folder, and what was printed while it was made."""

@@ -43,6 +43,12 @@ def assert_names(message, *words):
         ({"target.device": "cuda"}, ["'target.device'", "'target.kind'"]),
         ({"data.validation": "caf\udce9.txt"}, ["caf", "UTF-8"]),
         ({"model.n_embd": 528, "target.kind": "cuda"}, ["264", "model.num_attention_heads"]),
+        (
+            {"train.precision": "bf16", "target.kind": "cuda", "target.device": "t4"},
+            ["bf16", "sm_75", "fp16"],
+        ),
+        ({"train.tf32": True, "target.kind": "cuda"}, ["train.tf32", "train.precision"]),
+        ({"train.loss_scale.min": 1e6}, ["train.loss_scale.min", "train.loss_scale.initial"]),
         ({"train.steps": "many"}, ["train.steps", "integer", "many"]),
         ({"optimizer.betas": 0.9}, ["optimizer.betas", "two numbers"]),
         ({"model.n_head": 5}, ["heads", "5", "divide", "32"]),

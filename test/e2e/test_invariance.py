@@ -8,7 +8,7 @@ import pytest
 from driver import EMULATED, FIXTURES, TARGETS, expected, parity_config, write_tokens
 from parity.compare import mismatches
 
-SWITCHES = ["fuse", "fold_accumulation", "in_place", "reuse_memory"]
+SWITCHES = ["fuse", "rematerialize", "fold_accumulation", "in_place", "reuse_memory"]
 UNOPTIMIZED = {f"compiler.{switch}": False for switch in SWITCHES} | {"memory.loss_chunk": "off"}
 SINGLE_CHANGES = {
     "micro-batch-1": {"train.micro_batch": 1},

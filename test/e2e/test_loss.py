@@ -25,7 +25,7 @@ def train(request, gptc):
 
     def on(samples, settings=None):
         tokens = write_tokens(gptc.new_folder() / "tokens.bin", [IGNORED, *np.ravel(samples)])
-        base = {"target.kind": request.param, "data.train": tokens}
+        base = {"target.kind": request.param, "train.precision": "fp32", "data.train": tokens}
         return gptc.train(FIVE_TOKENS, base | {"train.steps": len(samples) // 2} | (settings or {}))
 
     return on

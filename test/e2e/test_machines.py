@@ -31,6 +31,13 @@ def test_a_gpu_is_the_default_target(text_config, with_gpu):
     assert (plan["target"], plan["budget_bytes"]) == ("cuda", 39 * 2**30)
 
 
+@pytest.mark.cuda
+def test_precision_follows_the_gpu(text_config, with_gpu):
+    for sm, precision in (("75", "fp16"), ("80", "bf16")):
+        done = execute(GPTC, "plan", text_config, "--json", env={**with_gpu, "FAKE_SM": sm})
+        assert json.loads(done.stdout)["precision"] == precision
+
+
 def test_a_gpu_without_nvcc_is_not_passed_over_in_silence(text_config, with_gpu):
     done = execute(GPTC, "plan", text_config, "--json", env={**with_gpu, "GPTC_NVCC": "absent"})
     assert json.loads(done.stdout)["target"] == "cpu"

@@ -3,13 +3,11 @@
 import json
 import re
 import shutil
-import sys
 from pathlib import Path
 
 import pytest
 
-from driver import FIXTURES, GPTC, NO_GPU, ROOT, Run, assignments, execute, expected, parity_config
-from parity.cases import CASES
+from driver import GPTC, ROOT, Run, assignments, build_with_cmake, execute, expected, parity_config
 from parity.compare import GRADIENTS_FILE, mismatches
 
 CASE = "llama-grouped"
@@ -19,18 +17,6 @@ def assert_trains_correctly(program, run, **keywords):
     settings = assignments({"debug.gradients": run / GRADIENTS_FILE})
     execute(program, "--out", run, *settings, **keywords)
     assert mismatches(Run(run).result, expected(CASE)) == []
-
-
-def assert_asks_for_a_gpu(program, run):
-    done = execute(program, "--out", run, status=1, env=NO_GPU)
-    (line,) = (done.stdout + done.stderr).splitlines()
-    assert "GPU" in line
-
-
-def build_with_cmake(source, *options):
-    execute("cmake", "-S", source, "-B", source / "build", *options)
-    execute("cmake", "--build", source / "build", "--parallel", 2)
-    return source / "build/bin/train"
 
 
 def test_executable_stands_alone(gptc):
@@ -75,48 +61,6 @@ def test_emitted_source_is_reproducible(gptc):
 def test_emitted_cpu_folder_builds(gptc):
     program = build_with_cmake(gptc.compile(parity_config(CASE), emit="source"))
     assert_trains_correctly(program, gptc.new_folder())
-
-
-@pytest.mark.slow
-@pytest.mark.cuda
-def test_emitted_cuda_folder_builds(gptc):
-    source = gptc.compile(parity_config(CASE), {"target.kind": "cuda"}, emit="source")
-    program = build_with_cmake(source, "-DCMAKE_CUDA_ARCHITECTURES=80")
-    assert_asks_for_a_gpu(program, gptc.new_folder())
-
-
-@pytest.mark.slow
-@pytest.mark.cuda
-@pytest.mark.parametrize(
-    ("case", "settings"),
-    [
-        ("gpt2-biases", {"target.device": "a100-80gb", "model.attn_pdrop": 0.1}),
-        ("llama-tied", {"target.device": "h100-sxm"}),
-    ],
-)
-def test_nvcc_builds_an_executable(gptc, case, settings):
-    program = gptc.compile(parity_config(case), {"target.kind": "cuda", **settings})
-    assert_asks_for_a_gpu(program, gptc.new_folder())
-
-
-@pytest.mark.slow
-@pytest.mark.cuda
-def test_gpu_kit_on_the_emulator(tmp_path):
-    execute(ROOT / "scripts/gpu-kit", tmp_path / "written", env={"GPTC": str(GPTC)})
-    kit = Path(shutil.move(tmp_path / "written", tmp_path / "moved kit"))
-    # -S hides every installed package, as on the machine that the kit is for.
-    check = [sys.executable, "-S", kit / "check.py", "--emulated"]
-
-    def verdicts(status):
-        table = execute(*check, status=status).stdout.partition("Largest errors")[2]
-        return dict(re.findall(r"^(\S+) .* (ok|FAILED)$", table, re.MULTILINE))
-
-    assert verdicts(status=0) == dict.fromkeys(CASES, "ok")
-
-    # This fails only if the kit reads its own copy of the data, and really compares.
-    data = (FIXTURES / CASE / "tokens.bin").read_bytes()
-    (kit / "fixtures" / CASE / "tokens.bin").write_bytes(data[2:] + data[:2])
-    assert verdicts(status=1) == dict.fromkeys(CASES, "ok") | {CASE: "FAILED"}
 
 
 @pytest.mark.slow

@@ -7,6 +7,7 @@ from driver import ROOT
 DEEP = ROOT / "bench/plan-126-layers.json"
 GPT2_124M = ROOT / "examples/gpt2-124m.json"
 LLAMA_282M = ROOT / "examples/llama-282m-8k.json"
+H100 = {"target.kind": "cuda", "target.device": "h100-sxm"}
 NO_LIMIT = {"memory.budget": "16TiB"}
 
 LLAMA3_8B = {
@@ -96,3 +97,45 @@ def test_plan_that_does_not_fit_is_still_printed(gptc):
 )
 def test_shipped_configuration_is_valid(gptc, config):
     assert gptc.plan(config, NO_LIMIT | {"model.vocab_size": 256})["fits"]
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize(
+    ("example", "micro_batch", "budget"), [("llama-282m-8k", 32, 64), ("megatron-small", 64, 9)]
+)
+def test_large_micro_batch_fits_one_gpu(gptc, example, micro_batch, budget):
+    settings = {"train.micro_batch": micro_batch, "memory.budget": f"{budget}GiB"}
+    settings |= {"memory.recompute": "none", "memory.offload": []}
+    plan = gptc.plan(ROOT / f"examples/{example}.json", H100 | settings)
+    assert plan["device_bytes"] <= budget * 2**30
+
+
+@pytest.mark.cuda
+def test_floors(gptc):
+    plan = gptc.plan(LLAMA_282M, H100 | {"train.micro_batch": 32})
+    estimates, tokens = plan["estimates"], 128 * 8192
+    kernels = {kernel["name"]: kernel for kernel in estimates["kernels"]}
+    products = [x for x in kernels.values() if x["category"] in ("matmul", "attention")]
+    # The model's count also takes in the norms' gains.
+    assert sum(x["flops"] for x in products) == pytest.approx(
+        plan["flops_per_token"] * tokens, 1e-4
+    )
+    floor = sum(x["floor_seconds"] for x in kernels.values())
+    assert estimates["floor_seconds"] == pytest.approx(floor)
+    share = 1 - sum(x["floor_seconds"] for x in products) / floor
+    assert estimates["memory_bound_share"] == pytest.approx(share)
+    assert share < 0.24
+
+    # In each of 12 layers, SwiGLU reads two rows of 2,048 bf16 and writes one, at 3.35 TB/s.
+    assert kernels["swiglu"]["bytes"] == 12 * tokens * 3 * 2048 * 2
+    assert kernels["swiglu"]["floor_seconds"] == pytest.approx(kernels["swiglu"]["bytes"] / 3.35e12)
+    update = [name for name in kernels if name.startswith(("adamw", "global_norm"))]
+    assert sum(kernels[name]["launches"] for name in update) <= 6
+    assert "estimates" in gptc("plan", LLAMA_282M, H100).stdout
+
+
+@pytest.mark.cuda
+def test_loss_reads_its_chunk_twice_and_writes_it_once(gptc):
+    source = (gptc.compile(LLAMA_282M, H100, emit="source") / "programs/train.cu").read_text()
+    kernel = source.partition("\ncross_entropy_cross_entropy_grad(")[2].partition("\n}\n")[0]
+    assert (kernel.count("lanes.load("), kernel.count("lanes.store(")) == (2, 1)

@@ -17,11 +17,12 @@ namespace {
 class Probe {
 public:
   Probe() : executor(compiledProgram(), /*separateBuffers=*/true) {
-    for (const Entry entry : {Entry::Init, Entry::Micro, Entry::Logits})
+    for (const Entry entry : {Entry::Init, Entry::Refresh, Entry::Micro, Entry::Logits})
       executor.prepare(entry);
     RandomKey key{7, 0, 0, 0};
     executor.upload(executor.state(states::random), &key);
     executor.run(Entry::Init);
+    executor.run(Entry::Refresh);
     key.step = 1;
     executor.upload(executor.state(states::random), &key);
   }

@@ -4,6 +4,7 @@
 #include "gptc/Driver/Target.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/OwningOpRef.h"
+#include "support/KernelCosts.h"
 #include "support/Manifest.h"
 
 namespace gptc {
@@ -20,7 +21,10 @@ public:
 
   /// The names of the distinct kernels.
   std::vector<std::string> kernels() const;
-  int64_t launchesPerStep() const;
+  /// The GPU that floors are estimated for; null on the CPU.
+  const GpuInfo *floorGpu() const;
+  /// What the launches of one optimizer step cost.
+  KernelCosts costs() const;
   int64_t accumulation() const;
   /// The program's C++ or CUDA source.
   std::string emit() const;

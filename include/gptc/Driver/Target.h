@@ -2,6 +2,7 @@
 #pragma once
 
 #include "support/Config.h"
+#include "support/Devices.h"
 #include "support/Target.h"
 
 #include <optional>
@@ -17,6 +18,8 @@ struct Target {
   std::optional<int64_t> budget; ///< Bytes that the arena may take, if there is a known limit.
   std::string budgetSource;      ///< Where that limit comes from, for messages.
   int64_t driverReserve = 0;     ///< Bytes of a GPU that are left out of the budget.
+  ElementType precision = ElementType::F32; ///< As computed, which on the CPU is always F32.
+  const GpuInfo *gpu = nullptr;             ///< The GPU's entry in the table, if it has one.
 
   Backend backend() const { return kind == TargetKind::Cpu ? Backend::Cpu : Backend::Cuda; }
 };
@@ -24,7 +27,8 @@ struct Target {
 /// Why this machine cannot build and run a CUDA program; nothing if it can.
 std::optional<std::string> cudaObstacle();
 
-/// Fills in `target.kind` and `target.threads`, and describes the result. Throws `InputError`.
+/// Fills in `target.kind`, `target.threads` and, under CUDA, `train.precision`, and describes the
+/// result. Throws `InputError`.
 Target resolveTarget(Config &config);
 
 } // namespace gptc

@@ -18,7 +18,10 @@ struct PipelineOptions {
   int threads = 1;
   int64_t microBatch = 1;
   int64_t lossChunk = 1024; ///< 0 keeps the logits whole.
-  bool fuse = true, foldAccumulation = true, inPlace = true, reuseMemory = true;
+  ElementType precision = ElementType::F32;
+  bool cudnn = false, tf32 = false;
+  bool fuse = true, rematerialize = true, foldAccumulation = true, inPlace = true,
+       reuseMemory = true;
 };
 
 /// Adds the passes that take a forward graph to a packed program.

@@ -38,6 +38,16 @@ def MatchLoss : Gptc_Pass<"gpt-match-loss"> {
   let description = [{ Where it cannot, a remark says why and what the logits cost. }];
 }
 
+def LowerPrecision : Gptc_Pass<"gpt-lower-precision"> {
+  let summary = "Computes everything that depends on a parameter in bf16 or fp16";
+  let description = [{
+    Reads of parameters become reads of 16-bit copies, and the type spreads to every result that may
+    have it. Scalars, attention's statistics and all other state stay f32. With `fp16`, the seed of
+    `gpt.backward` is multiplied by a new state, the loss scale.
+  }];
+  let options = [Option<"fp16", "fp16", "bool", "false", "Use fp16 instead of bf16">];
+}
+
 def Autodiff : Gptc_Pass<"gpt-autodiff"> {
   let summary = "Replaces `gpt.backward` with the backward pass";
   let description = [{
@@ -46,9 +56,20 @@ def Autodiff : Gptc_Pass<"gpt-autodiff"> {
   }];
 }
 
+def Rematerialize : Gptc_Pass<"gpt-rematerialize"> {
+  let summary = "Redoes cheap forward ops in the backward pass instead of keeping their results";
+  let description = [{
+    Fires only where the op's operands are kept anyway. If only a weight's gradient needs the
+    result, that GEMM waits, so that the op can share a kernel and a load with its own gradient.
+  }];
+}
+
 def AddUpdate : Gptc_Pass<"gpt-add-update"> {
   let summary = "Adds `last`: `micro` followed by `gpt.adamw`";
-  let description = [{ Declares the moments of each parameter that has a gradient. }];
+  let description = [{
+    Declares the moments of each parameter that has a gradient. If there is a loss scale, `last`
+    also adapts it.
+  }];
 }
 
 def ExpandOptimizer : Gptc_Pass<"gpt-expand-optimizer"> {
@@ -60,8 +81,10 @@ def ExpandOptimizer : Gptc_Pass<"gpt-expand-optimizer"> {
 }
 
 def BuildInit : Gptc_Pass<"gpt-build-init"> {
-  let summary = "Adds `init`, which sets every state but the inputs";
-  let description = [{ Padding, and any state without an initialiser, starts at zero. }];
+  let summary = "Adds `init`, which sets state, and `refresh`, which makes the 16-bit copies";
+  let description = [{
+    Padding, and any state without an initialiser, starts at zero. Inputs are left alone.
+  }];
 }
 
 def ExpandLoss : Gptc_Pass<"gpt-expand-loss"> {
@@ -99,15 +122,21 @@ def Outline : Gptc_Pass<"gpt-outline"> {
 def StageKernels : Gptc_Pass<"exec-stage-kernels"> {
   let summary = "Orders each kernel into as few sweeps over a row as its reductions allow";
   let description = [{
-    A sweep reads back what an earlier one stored in f32, and recomputes the rest. Within a sweep,
+    A sweep reads back what an earlier one stored, and recomputes the rest. Within a sweep,
     loads come before stores.
   }];
 }
 
 def ConfigureKernels : Gptc_Pass<"exec-configure-kernels"> {
-  let summary = "Makes the choices that depend on the target: workspaces, and CUDA's teams";
+  let summary = "Makes the choices that depend on the target: workspaces, and CUDA's kernels";
+  let description = [{
+    Under CUDA it shapes each kernel's team, marks those that read 16-bit values as `fast`, and
+    finds the attention that tensor cores can take.
+  }];
   let options = [
     Option<"cuda", "cuda", "bool", "false", "Configure for CUDA instead of the CPU">,
+    Option<"cudnn", "cudnn", "bool", "false", "Leave room for cuDNN's attention">,
+    Option<"tf32", "tf32", "bool", "false", "Let f32 GEMMs use tensor cores">,
     Option<"threads", "threads", "int", "1", "The most threads on the CPU">
   ];
 }

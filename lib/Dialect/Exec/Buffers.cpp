@@ -9,6 +9,14 @@ namespace gptc::exec {
 
 static MemRefType typeOf(Value buffer) { return cast<MemRefType>(buffer.getType()); }
 
+ElementType elementTypeOf(Type type) {
+  if (type.isBF16())
+    return ElementType::BF16;
+  if (type.isF16())
+    return ElementType::F16;
+  return type.isF32() ? ElementType::F32 : ElementType::I32;
+}
+
 int64_t bytesOf(Value buffer) {
   return typeOf(buffer).getNumElements() * typeOf(buffer).getElementTypeBitWidth() / 8;
 }

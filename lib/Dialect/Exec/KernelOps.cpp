@@ -5,11 +5,25 @@ using namespace mlir;
 
 namespace gptc::exec {
 
+static ElementType halfOrF32(std::optional<Type> half) {
+  return half ? elementTypeOf(*half) : ElementType::F32;
+}
+
 MatmulShape MatmulOp::getShape() {
   const ArrayRef<int64_t> strides = getStrides();
-  return {getMAttr().getInt(), getNAttr().getInt(), getKAttr().getInt(), getTransposeA(),
-          getTransposeB(),     strides[0],          strides[1],          strides[2],
-          getBias(),           getAccumulate()};
+  return {getMAttr().getInt(),
+          getNAttr().getInt(),
+          getKAttr().getInt(),
+          getTransposeA(),
+          getTransposeB(),
+          strides[0],
+          strides[1],
+          strides[2],
+          getBias(),
+          getAccumulate(),
+          halfOrF32(getHalfInput()),
+          halfOrF32(getHalfOutput()),
+          getTf32()};
 }
 
 LogicalResult AttentionOp::verify() {
@@ -31,14 +45,16 @@ AttentionShape AttentionOp::getShape() {
                               getScale().convertToFloat(),
                               getDropout().convertToFloat(),
                               getBackward(),
-                              stride...};
+                              stride...,
+                              halfOrF32(getHalf()),
+                              getCudnn()};
       },
       strides);
 }
 
 ScatterShape ScatterOp::getShape() {
   return {getTableRowsAttr().getInt(), getColumnsAttr().getInt(), getStrideAttr().getInt(),
-          getSkipped() ? static_cast<int32_t>(*getSkipped()) : -1};
+          getSkipped() ? static_cast<int32_t>(*getSkipped()) : -1, halfOrF32(getHalf())};
 }
 
 RowSum SumRowsOp::getShape() {

@@ -21,8 +21,11 @@ SmallVector<Value> RotaryOp::decompose(ExprBuilder &b) {
   const Expr sin = b(getSin());
   const int64_t half = columnsOf(shapeOf(cos));
   const SmallVector<Expr> halves = b(getInput()).split(3, {half, half});
-  const Value first = halves[0] * cos - halves[1] * sin;
-  const Value second = halves[1] * cos + halves[0] * sin;
+  const Type element = typeOf(*this).getElementType();
+  const Expr front = halves[0].widen();
+  const Expr back = halves[1].widen();
+  const Value first = (front * cos - back * sin).convert(element);
+  const Value second = (back * cos + front * sin).convert(element);
   return {b.concat({first, second}, 3)};
 }
 

@@ -28,6 +28,10 @@ void GptDialect::initialize() {
       >();
 }
 
+RankedTensorType gptc::gpt::inF32(Value tensor) {
+  return typeOf(tensor).clone(Float32Type::get(tensor.getContext()));
+}
+
 RankedTensorType gptc::gpt::withColumns(Value tensor, int64_t columns) {
   SmallVector<int64_t> shape(shapeOf(tensor));
   shape.back() = columns;

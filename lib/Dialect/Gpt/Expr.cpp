@@ -5,11 +5,13 @@ using namespace mlir;
 namespace gptc::gpt {
 
 Expr Expr::constant(double value) const {
-  return builder->constant(value, typeOf(*this).getElementType());
+  return isHalf(*this) ? builder->constant(value)
+                       : builder->constant(value, typeOf(*this).getElementType());
 }
 
 Expr Expr::reduce(Reduction reduction) const {
-  return builder->make<ReduceOp>(withColumns(*this, 1), reduction, *this);
+  const Value input = widen();
+  return builder->make<ReduceOp>(withColumns(input, 1), reduction, input);
 }
 
 Expr Expr::rowMean() const {
@@ -35,6 +37,8 @@ Expr Expr::convert(Type element) const {
   const RankedTensorType type = typeOf(*this).clone(element);
   return type == getType() ? *this : builder->make<ConvertOp>(type, *this);
 }
+
+Expr Expr::widen() const { return isHalf(*this) ? convert(builder->ops.getF32Type()) : *this; }
 
 SmallVector<Expr, 3> Expr::split(int64_t dimension, ArrayRef<int64_t> sizes) const {
   if (sizes.size() == 1)

@@ -8,7 +8,7 @@ namespace gptc::gpt {
 SmallVector<Value> PositionsOp::decompose(ExprBuilder &b) { return {b.iota(shapeOf(*this), 1)}; }
 
 LogicalResult EmbeddingOp::differentiate(ExprBuilder &b, Gradients &gradients) {
-  gradients.ofOperands[0] = b.make<EmbeddingGradOp>(getTable().getType(), getIds(),
+  gradients.ofOperands[0] = b.make<EmbeddingGradOp>(inF32(getTable()), getIds(),
                                                     gradients.ofResults[0], getPaddingAttr());
   return success();
 }
@@ -25,11 +25,20 @@ LogicalResult LinearOp::differentiate(ExprBuilder &b, Gradients &gradients) {
   if (getBias() && gradients.wanted[2])
     gradients.ofOperands[2] = gradient.sumRows();
   if (gradients.wanted[1])
-    gradients.ofOperands[1] = b.make<MatmulOp>(getWeight().getType(), gradient, getInput(), Value(),
+    gradients.ofOperands[1] = b.make<MatmulOp>(inF32(getWeight()), gradient, getInput(), Value(),
                                                /*transpose_lhs=*/true);
   if (gradients.wanted[0])
     gradients.ofOperands[0] =
         b.make<MatmulOp>(getInput().getType(), gradient, getWeight(), Value());
+  return success();
+}
+
+LogicalResult MatmulOp::verify() {
+  const Type result = typeOf(*this).getElementType();
+  if (!result.isF32() && result != typeOf(getLhs()).getElementType())
+    return emitOpError() << "must give f32 or its operands' type, but gives " << result;
+  if (getBias() && typeOf(getBias()).getElementType() != result)
+    return emitOpError() << "needs a bias of its result's type, " << result;
   return success();
 }
 

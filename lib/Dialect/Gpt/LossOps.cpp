@@ -15,7 +15,7 @@ Softmax buildSoftmax(ExprBuilder &b, Value logits, Value targets, std::optional<
   const ArrayRef<int64_t> shape = shapeOf(logits);
   const Expr perRow = b(targets).reshape(withColumns(logits, 1).getShape());
   const Expr columns = b.iota(shape, static_cast<int64_t>(shape.size()) - 1);
-  Expr x = b(logits).convert(b.ops.getF32Type());
+  Expr x = b(logits).widen();
   if (classes && static_cast<int64_t>(*classes) < shape.back())
     x = b.where(columns, Comparison::Less, columns.constant(static_cast<double>(*classes)), x,
                 x.constant(-std::numeric_limits<double>::infinity()));
@@ -57,11 +57,11 @@ SmallVector<Value> CrossEntropyGradOp::decompose(ExprBuilder &b) {
   const Expr probability = (softmax.logits - softmax.logSumExp).apply<ExpOp>();
   const Expr error =
       b.where(softmax.columns, Comparison::Equal, softmax.targets, probability + -1.0, probability);
-  return {(error * ifCounted(softmax, b(getSeed()))).convert(typeOf(*this).getElementType())};
+  return {error * ifCounted(softmax, b(getSeed()))};
 }
 
 LogicalResult LinearCrossEntropyOp::differentiate(ExprBuilder &b, Gradients &gradients) {
-  auto grad = b.create<LinearCrossEntropyGradOp>(getInput().getType(), getWeight().getType(),
+  auto grad = b.create<LinearCrossEntropyGradOp>(getInput().getType(), inF32(getWeight()),
                                                  getInput(), getWeight(), getTargets(),
                                                  gradients.ofResults[0], getClassesAttr());
   llvm::copy(grad.getResults(), gradients.ofOperands.begin());

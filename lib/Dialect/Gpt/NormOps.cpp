@@ -16,8 +16,8 @@ static std::pair<Expr, Expr> normalize(Expr x, const APFloat &epsilon, bool cent
 
 static void differentiateNorm(ExprBuilder &b, Gradients &gradients, Value input, Value gain,
                               const APFloat &epsilon, bool centered) {
-  auto grad = b.create<NormGradOp>(input.getType(), typeOf(gain).clone(b.ops.getF32Type()), input,
-                                   gain, gradients.ofResults[0], epsilon, centered);
+  auto grad = b.create<NormGradOp>(input.getType(), inF32(gain), input, gain,
+                                   gradients.ofResults[0], epsilon, centered);
   gradients.ofOperands[0] = grad.getInputGradient();
   gradients.ofOperands[1] = grad.getGainGradient();
 }

@@ -51,8 +51,9 @@ LogicalResult MulOp::differentiate(ExprBuilder &b, Gradients &gradients) {
 }
 
 LogicalResult ConvertOp::differentiate(ExprBuilder &b, Gradients &gradients) {
-  gradients.ofOperands[0] = b(gradients.ofResults[0]).convert(typeOf(getInput()).getElementType());
-  return success();
+  // Autodiff gives each gradient its value's type.
+  return differentiateBroadcasting(*this, gradients,
+                                   [&](size_t) { return b(gradients.ofResults[0]); });
 }
 
 Value BroadcastOp::scalarize(OpBuilder & /*builder*/, ValueRange scalars) { return scalars[0]; }

@@ -74,6 +74,10 @@ public:
   }
   Value load(const Place &place) { return load(input(place), mapOf(place.layout)); }
   void store(Value value, const Place &place) {
+    // The store rounds by itself.
+    if (auto round = value.getDefiningOp<exec::RoundOp>();
+        round && round.getHalf() == place.storage->type.getElementType())
+      value = round.getValue();
     create<exec::StoreOp>(value, output(place), mapOf(place.layout));
   }
 
@@ -136,9 +140,13 @@ private:
   }
 
   Value lower(gpt::HasScalarForm op) {
-    return op.scalarize(kernel.builder, llvm::map_to_vector(op->getOperands(), [&](Value operand) {
-                          return scalarOf(operand);
-                        }));
+    const Value scalar = op.scalarize(
+        kernel.builder,
+        llvm::map_to_vector(op->getOperands(), [&](Value operand) { return scalarOf(operand); }));
+    const Value result = op->getResult(0);
+    if (!gpt::isHalf(result))
+      return scalar;
+    return kernel.create<exec::RoundOp>(scalar, gpt::typeOf(result).getElementType());
   }
 
   Value lower(gpt::IotaOp op) {

@@ -57,6 +57,11 @@ private:
   PendingLaunch pending;
 };
 
+/// The tensor's element type, unless it is f32.
+TypeAttr halfTypeOf(Value tensor) {
+  return gpt::isHalf(tensor) ? TypeAttr::get(gpt::typeOf(tensor).getElementType()) : nullptr;
+}
+
 void lower(gpt::MatmulOp op, gpt::AccumulateOp into, Launcher &launcher) {
   LibraryCall call(launcher);
   SmallVector<int64_t> strides{call.input(op.getLhs(), 1), call.input(op.getRhs(), 1)};
@@ -68,7 +73,8 @@ void lower(gpt::MatmulOp op, gpt::AccumulateOp into, Launcher &launcher) {
   const int64_t n = gpt::shapeOf(op).back();
   const int64_t k = op.getTransposeLhs() ? gpt::rowsOf(lhs) : lhs.back();
   call.launch<exec::MatmulOp>("matmul", m, m, n, k, strides, op.getTransposeLhs(),
-                              op.getTransposeRhs(), !!op.getBias(), !!into);
+                              op.getTransposeRhs(), !!op.getBias(), !!into, halfTypeOf(op.getLhs()),
+                              halfTypeOf(op));
 }
 
 void lower(gpt::EmbeddingGradOp op, gpt::AccumulateOp into, Launcher &launcher) {
@@ -80,7 +86,7 @@ void lower(gpt::EmbeddingGradOp op, gpt::AccumulateOp into, Launcher &launcher) 
     launcher.launch(buildFill(0, launcher.placement[op], op.getLoc()));
   const ArrayRef<int64_t> table = gpt::shapeOf(op);
   call.launch<exec::ScatterOp>("scatter", gpt::typeOf(op.getIds()).getNumElements(), table[0],
-                               table[1], stride, op.getPaddingAttr());
+                               table[1], stride, op.getPaddingAttr(), halfTypeOf(op.getGradient()));
 }
 
 template <typename Op>
@@ -92,10 +98,11 @@ void launchAttention(Op op, LibraryCall &call, ArrayRef<int64_t> strides) {
   const auto narrow = [](const APFloat &value) {
     return APFloat(static_cast<float>(value.convertToDouble()));
   };
-  call.launch<exec::AttentionOp>(
-      backward ? "attention_grad" : "attention", query[0] * query[1], query[1], query[2],
-      gpt::shapeOf(op.getKey())[2], query[3], narrow(op.getScale()),
-      drops ? narrow(op.getDropout()) : APFloat(0.0F), strides, backward);
+  call.launch<exec::AttentionOp>(backward ? "attention_grad" : "attention", query[0] * query[1],
+                                 query[1], query[2], gpt::shapeOf(op.getKey())[2], query[3],
+                                 narrow(op.getScale()),
+                                 drops ? narrow(op.getDropout()) : APFloat(0.0F), strides, backward,
+                                 halfTypeOf(op.getQuery()));
 }
 
 void lower(gpt::AttentionOp op, gpt::AccumulateOp /*into*/, Launcher &launcher) {
@@ -122,10 +129,7 @@ void lower(gpt::AttentionGradOp op, gpt::AccumulateOp /*into*/, Launcher &launch
 LogicalResult launchLibraryCall(Operation *op, gpt::AccumulateOp into, Launcher &launcher) {
   return llvm::TypeSwitch<Operation *, LogicalResult>(op)
       .Case<gpt::MatmulOp, gpt::EmbeddingGradOp, gpt::AttentionOp, gpt::AttentionGradOp>(
-          [&](auto call) -> LogicalResult {
-            for (Type type : llvm::concat<Type>(op->getOperandTypes(), op->getResultTypes()))
-              if (cast<ShapedType>(type).getElementTypeBitWidth() != 32)
-                return op->emitOpError() << "is only implemented in f32, but has " << type;
+          [&](auto call) {
             lower(call, into, launcher);
             return success();
           })

@@ -157,3 +157,19 @@ func.func @iota() {
   %0 = gpt.iota 2 : tensor<4x8xi32>
   return
 }
+
+// -----
+
+func.func @narrower_product(%x: tensor<8x8xf32>) {
+  // expected-error @+1 {{must give f32 or its operands' type, but gives 'bf16'}}
+  %0 = gpt.matmul %x, %x : (tensor<8x8xf32>, tensor<8x8xf32>) -> tensor<8x8xbf16>
+  return
+}
+
+// -----
+
+func.func @wider_bias(%x: tensor<8x8xf16>, %bias: tensor<8xf32>) {
+  // expected-error @+1 {{needs a bias of its result's type, 'f16'}}
+  %0 = gpt.matmul %x, %x, %bias : (tensor<8x8xf16>, tensor<8x8xf16>, tensor<8xf32>) -> tensor<8x8xf16>
+  return
+}

@@ -1,85 +1,74 @@
 #!/usr/bin/env python3
-"""Builds gptc's CUDA programs in this folder, and checks ten steps of each against transformers.
+"""Builds gptc's CUDA programs in this folder, checks them on the GPU, and times them.
 
-It needs a GPU, CMake and nvcc, and no network. The expected results are under fixtures/.
+It needs CMake and nvcc, and no network. A failure ends only its own row of the table that comes
+last. The table, every log and the traces are kept in results/.
 """
 
 from __future__ import annotations
 
 import argparse
-import math
-import os
 import shutil
 import subprocess
 import sys
-from pathlib import Path
+import time
+from collections.abc import Iterator
 
-from parity.compare import GRADIENTS_FILE, TOLERANCES, Difference, differences, read_result
+import checks
+import timings
+from runner import FAILED, CommandError, Row, Runner
 
-KIT = Path(__file__).resolve().parent
-COLUMNS = "{:<16}" + "{:>16}" * len(TOLERANCES) + "  {}"
-
-
-def build(folder: Path, emulated: bool) -> None:
-    jobs = str(len(os.sched_getaffinity(0)))
-    for arguments in (
-        ["-S", str(KIT), "-B", str(folder), f"-DGPTC_EMULATED={'ON' if emulated else 'OFF'}"],
-        ["--build", str(folder), "--parallel", jobs],
-    ):
-        if subprocess.run(["cmake", *arguments], check=False).returncode:
-            sys.exit("error: the build failed")
-
-
-def train(program: Path, fixture: Path, run: Path) -> bool:
-    shutil.rmtree(run, ignore_errors=True)
-    run.mkdir(parents=True)
-    # The program holds the paths of the machine that emitted it.
-    paths = {
-        "data.train": fixture / "tokens.bin",
-        "model.from": fixture / "model",
-        "debug.gradients": run / GRADIENTS_FILE,
-    }
-    command = [str(program), "--out", str(run)]
-    for key, path in paths.items():
-        command += ["--set", f"{key}={path}"]
-    return subprocess.run(command, check=False).returncode == 0
+STAGES = {
+    "build": checks.build,
+    "kernels": checks.kernels,
+    "parity": checks.parity,
+    "speed": timings.speed,
+    "sanitizer": checks.sanitizer,
+    "pytorch": timings.pytorch,
+}
 
 
-def worst(found: list[Difference], quantity: str) -> str:
-    errors = [each.error for each in found if each.quantity == quantity]
-    return f"{max(errors, key=lambda error: math.inf if math.isnan(error) else error):.1e}"
+def run_stage(runner: Runner, stage: str) -> Iterator[Row]:
+    for name, work in STAGES[stage](runner):
+        print(f"==> {stage} {name}", flush=True)
+        try:
+            verdict, detail = work()
+        except CommandError as error:
+            verdict, detail = FAILED, str(error)
+        except (OSError, ValueError, KeyError) as error:
+            verdict, detail = FAILED, f"its output could not be read: {error!r}"
+        yield Row(f"{stage} {name}", verdict, detail)
 
 
-def check(fixture: Path, folder: Path) -> tuple[bool, str]:
-    """Returns whether the case passed, and its row of the table."""
-    name = fixture.name
-    run = folder / "runs" / name
-    if not train(folder / "bin" / name, fixture, run):
-        return False, COLUMNS.format(name, *("-" for _ in TOLERANCES), "FAILED to run")
-    found = differences(read_result(run), read_result(fixture / "expected"))
-    wrong = [each for each in found if not each.acceptable]
-    for each in wrong:
-        print(f"{name}: {each}", flush=True)
-    errors = (worst(found, quantity) for quantity in TOLERANCES)
-    return not wrong, COLUMNS.format(name, *errors, "FAILED" if wrong else "ok")
+def describe_device(emulated: bool) -> str:
+    if emulated:
+        return "the emulator"
+    if not shutil.which("nvidia-smi"):
+        return "a machine without nvidia-smi"
+    query = ["nvidia-smi", "--query-gpu=name,driver_version,power.limit", "--format=csv,noheader"]
+    return subprocess.run(query, capture_output=True, text=True, check=False).stdout.split("\n")[0]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("stages", nargs="*", help=f"any of {', '.join(STAGES)}; by default all")
     parser.add_argument("--emulated", action="store_true", help="run on the CPU (needs Boost)")
-    emulated = parser.parse_args().emulated
-    if not shutil.which("cmake"):
-        sys.exit("error: cmake is missing; install it, or put it on PATH")
+    parser.add_argument("--minutes", type=float, default=9.5, help="give up after this long")
+    arguments = parser.parse_args()
+    for stage in arguments.stages:
+        if stage not in STAGES:
+            parser.error(f"there is no stage '{stage}'; the stages are {', '.join(STAGES)}")
 
-    folder = KIT / ("build-emulated" if emulated else "build")
-    build(folder, emulated)
-    results = [check(fixture, folder) for fixture in sorted((KIT / "fixtures").iterdir())]
+    start = time.monotonic()
+    runner = Runner(arguments.emulated, arguments.minutes)
+    chosen = [stage for stage in STAGES if stage in (arguments.stages or STAGES)]
+    rows = [row for stage in chosen for row in run_stage(runner, stage)]
 
-    print(f"\nLargest errors against transformers, on {'the emulator' if emulated else 'the GPU'}:")
-    print(COLUMNS.format("case", *TOLERANCES, "result"))
-    print(*(row for _, row in results), sep="\n")
-    print(COLUMNS.format("allowed", *(f"{limit:.1e}" for limit in TOLERANCES.values()), ""))
-    sys.exit(0 if all(passed for passed, _ in results) else 1)
+    table = f"Results on {describe_device(runner.emulated)}, in {time.monotonic() - start:.0f} s:\n"
+    table += "".join(f"{row.name:<36}{row.verdict:<9}{row.detail}\n" for row in rows)
+    (runner.results / f"table-{'-'.join(arguments.stages) or 'all'}.txt").write_text(table)
+    print(f"\n{table}", end="")
+    sys.exit(1 if any(row.verdict == FAILED for row in rows) else 0)
 
 
 if __name__ == "__main__":

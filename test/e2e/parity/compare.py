@@ -6,12 +6,18 @@ import array
 import json
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-# The largest errors allowed in fp32. The loss's is absolute, and the others are relative: to the
-# norm, and to the L2 norm of each tensor.
-TOLERANCES = {"loss": 1e-5, "gradient norm": 1e-4, "first gradient": 1e-4, "final weights": 1e-4}
+QUANTITIES = ("loss", "gradient norm", "first gradient", "final weights")
+
+# The largest errors allowed. They are relative, for a tensor to its L2 norm, except the loss's in
+# fp32. Ten steps move the weights by 2% or more, so their bounds still notice a missing update.
+TOLERANCES = {
+    "fp32": dict(zip(QUANTITIES, (1e-5, 1e-4, 1e-4, 1e-4))),
+    "fp16": dict(zip(QUANTITIES, (1e-3, 5e-3, 2e-2, 4e-3))),
+    "bf16": dict(zip(QUANTITIES, (5e-3, 5e-2, 0.15, 1e-2))),
+}
 
 GRADIENTS_FILE = "gradients.safetensors"
 
@@ -38,14 +44,18 @@ class Difference:
     quantity: str
     where: str
     error: float
+    precision: str = "fp32"
+
+    @property
+    def allowed(self) -> float:
+        return TOLERANCES[self.precision][self.quantity]
 
     @property
     def acceptable(self) -> bool:
-        return self.error <= TOLERANCES[self.quantity]
+        return self.error <= self.allowed
 
     def __str__(self) -> str:
-        limit = TOLERANCES[self.quantity]
-        return f"{self.quantity}, {self.where}: error {self.error:.2e}, allowed {limit:.0e}"
+        return f"{self.quantity}, {self.where}: error {self.error:.2e}, allowed {self.allowed:.1e}"
 
 
 def read_tensors(path: Path) -> dict[str, Tensor]:
@@ -86,11 +96,13 @@ def _relative_error(actual: Sequence[float], expected: Sequence[float]) -> float
     return distance / size if size else distance
 
 
-def _series(quantity: str, actual: list[float], expected: list[float]) -> Iterator[Difference]:
+def _series(
+    quantity: str, actual: list[float], expected: list[float], absolute: bool = False
+) -> Iterator[Difference]:
     if len(actual) != len(expected):
         yield Difference(quantity, f"{len(actual)} steps, expected {len(expected)}", math.inf)
     for step, (a, e) in enumerate(zip(actual, expected), start=1):
-        error = abs(a - e) if quantity == "loss" else _relative_error([a], [e])
+        error = abs(a - e) if absolute else _relative_error([a], [e])
         yield Difference(quantity, f"step {step}", error)
 
 
@@ -128,16 +140,17 @@ def _forgive_key_biases(actual: Result, expected: Result) -> dict[str, Tensor]:
     return weights
 
 
-def differences(actual: Result, expected: Result) -> list[Difference]:
+def differences(actual: Result, expected: Result, precision: str = "fp32") -> list[Difference]:
     """Every comparison made, acceptable or not."""
-    return [
-        *_series("loss", actual.losses, expected.losses),
+    found = [
+        *_series("loss", actual.losses, expected.losses, absolute=precision == "fp32"),
         *_series("gradient norm", actual.norms, expected.norms),
         *_tensors("first gradient", actual.gradients, expected.gradients),
         *_tensors("final weights", _forgive_key_biases(actual, expected), expected.weights),
     ]
+    return [replace(each, precision=precision) for each in found]
 
 
-def mismatches(actual: Result, expected: Result) -> list[str]:
+def mismatches(actual: Result, expected: Result, precision: str = "fp32") -> list[str]:
     """A line for each error beyond its tolerance: none if the runs match."""
-    return [str(found) for found in differences(actual, expected) if not found.acceptable]
+    return [str(each) for each in differences(actual, expected, precision) if not each.acceptable]

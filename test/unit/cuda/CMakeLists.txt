@@ -1,8 +1,9 @@
+# These also run on a real GPU, in the kit, so they use nothing of the emulator's.
 gptc_unit_test(cuda
   SOURCES
     AttentionTest.cpp
-    DeviceTest.cpp
-    EmulatorTest.cpp
+    FlashBrainTest.cpp
+    FlashHalfTest.cpp
     MatmulTest.cpp
     RowsTest.cpp
     ScatterTest.cpp

@@ -1,7 +1,11 @@
-// What the CUDA tests share: an emulated device, copies to and from it, and comparisons.
+// What the CUDA tests share: a device, emulated or real, copies to and from it, and comparisons.
 #pragma once
 
-#include "runtime/cuda/MakeDevice.h"
+#include "runtime/cuda/OpenGpu.h"
+#include "runtime/cuda/Platform.h"
+#include "runtime/train/Program.h"
+#include "support/Error.h"
+#include "support/Half.h"
 
 #include <cuda_runtime_api.h>
 #include <gmock/gmock.h>
@@ -14,18 +18,56 @@
 
 namespace gptc::cuda {
 
+template <typename T>
+T toStored(float value) {
+  if constexpr (std::is_same_v<T, float>)
+    return value;
+  else
+    return {toHalf(value, elementTypeOf<T>)};
+}
+
+template <typename T>
+float fromStored(T stored) {
+  if constexpr (std::is_same_v<T, float>)
+    return stored;
+  else
+    return fromHalf(stored.bits, elementTypeOf<T>);
+}
+
+/// The largest relative error of rounding to `T`.
+template <typename T>
+inline constexpr double roundingOf = std::is_same_v<T, BFloat16>  ? 0x1p-8
+                                     : std::is_same_v<T, Float16> ? 0x1p-11
+                                                                  : 0x1p-24;
+
+template <typename... Words>
+auto failsWith(const Words &...words) {
+  return testing::ThrowsMessage<RunError>(testing::AllOf(testing::HasSubstr(words)...));
+}
+
 class DeviceFixture : public testing::Test {
 protected:
   // NOLINTNEXTLINE(bugprone-random-generator-seed): a test must draw the same inputs every time.
   DeviceFixture() { restart(0); }
-  ~DeviceFixture() override { unsetenv("GPTC_EMULATOR_SEED"); }
+  ~DeviceFixture() override {
+    unsetenv("GPTC_EMULATOR_SEED");
+    emulateSm(builtSm);
+  }
 
   /// A fresh device, with no memory and no fault, that shuffles by `seed`.
   void restart(int seed) {
     device.reset();
+#ifdef GPTC_EMULATED
     cudaDeviceReset();
+#endif
     setenv("GPTC_EMULATOR_SEED", std::to_string(seed).c_str(), 1);
-    device = makeDevice();
+    device = openGpu();
+  }
+
+  /// Makes the emulator a GPU of this generation for the rest of the test.
+  void emulate(int sm) {
+    emulateSm(sm);
+    restart(0);
   }
 
   template <typename T = float>
@@ -45,6 +87,20 @@ protected:
   std::vector<T> download(const T *source, int64_t count) {
     std::vector<T> values(count);
     device->download(values.data(), source, count * sizeof(T));
+    return values;
+  }
+
+  /// The same two for elements of type `T`, which the host holds as floats.
+  template <typename T>
+  T *uploadAs(const std::vector<float> &values, int offset = 0) {
+    std::vector<T> stored(values.size());
+    std::ranges::transform(values, stored.begin(), toStored<T>);
+    return upload(stored, offset);
+  }
+  template <typename T>
+  std::vector<float> downloadFloats(const T *source, int64_t count) {
+    std::vector<float> values(count);
+    std::ranges::transform(download(source, count), values.begin(), fromStored<T>);
     return values;
   }
 
@@ -68,11 +124,12 @@ protected:
     return second;
   }
 
-  /// Uniform on [-1, 1).
+  /// Uniform on [-1, 1], and exact in `T`.
+  template <typename T = float>
   std::vector<float> randomFloats(int64_t count) {
     std::vector<float> values(count);
     for (float &value : values)
-      value = std::uniform_real_distribution<float>(-1, 1)(generator);
+      value = fromStored(toStored<T>(std::uniform_real_distribution<float>(-1, 1)(generator)));
     return values;
   }
 

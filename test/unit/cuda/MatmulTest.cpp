@@ -1,5 +1,6 @@
 // Every form of product, on dense operands and on poorly aligned views.
 #include "runtime/cuda/MatmulKernels.h"
+#include "support/Tuning.h"
 #include "test/unit/cuda/DeviceFixture.h"
 
 namespace gptc::cuda {
@@ -10,12 +11,13 @@ using testing::Not;
 
 class MatmulTest : public DeviceFixture {
 protected:
-  /// Every operand starts `offset` floats into its buffer. Gaps between C's rows must survive.
-  void check(Kernel &kernel, const MatmulShape &shape, int offset) {
-    const auto a = randomFloats((shape.transposeA ? shape.k : shape.m) * shape.strideA);
-    const auto b = randomFloats((shape.transposeB ? shape.n : shape.k) * shape.strideB);
-    const auto bias = randomFloats(shape.n);
-    auto c = randomFloats(shape.m * shape.strideC);
+  /// Every operand starts `offset` elements into its buffer. Gaps between C's rows must survive.
+  template <typename In = float, typename Out = float>
+  void check(Kernel &kernel, const MatmulShape &shape, int offset, double tolerance = 2e-6) {
+    const auto a = randomFloats<In>((shape.transposeA ? shape.k : shape.m) * shape.strideA);
+    const auto b = randomFloats<In>((shape.transposeB ? shape.n : shape.k) * shape.strideB);
+    const auto bias = randomFloats<Out>(shape.n);
+    auto c = randomFloats<Out>(shape.m * shape.strideC);
     std::vector<double> expected(c.begin(), c.end());
     for (int64_t i = 0; i < shape.m; ++i) {
       for (int64_t j = 0; j < shape.n; ++j) {
@@ -28,12 +30,25 @@ protected:
           c[i * shape.strideC + j] = NAN;
       }
     }
-    std::vector<const void *> inputs{upload(a, offset), upload(b, offset)};
+    std::vector<const void *> inputs{uploadAs<In>(a, offset), uploadAs<In>(b, offset)};
     if (shape.bias)
-      inputs.push_back(upload(bias, offset));
-    float *result = upload(c, offset);
+      inputs.push_back(uploadAs<Out>(bias, offset));
+    Out *result = uploadAs<Out>(c, offset);
     run(kernel, shape.m, inputs, {result}, cudaWorkspaceBytes(shape));
-    expectClose(download(result, c.size()), expected, 2e-6);
+    expectClose(downloadFloats(result, c.size()), expected, tolerance);
+  }
+
+  /// A layer's three products: with a bias, plain, and adding to an fp32 gradient.
+  template <typename T>
+  void checkLayer(int offset) {
+    constexpr ElementType half = elementTypeOf<T>;
+    const MatmulShape forward{40, 72, 136, false, true, 136, 136, 72, true, false, half, half};
+    const MatmulShape backward{40, 136, 72, false, false, 72, 136, 136, false, false, half, half};
+    const MatmulShape weights{72, 136, 40, true, false, 72, 136, 136, false, true, half};
+    // A bias that is added in a second kernel makes two roundings.
+    check<T, T>(*makeMatmul<T>(*device, forward), forward, offset, 2 * roundingOf<T>);
+    check<T, T>(*makeMatmul<T>(*device, backward), backward, offset, roundingOf<T>);
+    check<T, float>(*makeMatmul(*device, weights), weights, offset, 1e-5);
   }
 };
 
@@ -51,6 +66,33 @@ TEST_F(MatmulTest, OneRow) {
   check(*makeMatmul(*device, shape), shape, 0);
 }
 
+TEST_F(MatmulTest, Fp16) {
+  checkLayer<Float16>(0);
+  checkLayer<Float16>(1);
+}
+
+TEST_F(MatmulTest, Bf16AndTf32) {
+  if (builtSm < 80)
+    GTEST_SKIP() << "these need sm_80";
+  checkLayer<BFloat16>(0);
+  checkLayer<BFloat16>(1);
+  MatmulShape shape{32, 32, 16, false, true, 16, 16, 32, false, false};
+  shape.tf32 = true;
+  check(*makeMatmul(*device, shape), shape, 0, 16 * 2 * roundingOf<Float16>);
+}
+
+TEST_F(MatmulTest, TimingIsDoneOnceForEachProblem) {
+  const MatmulShape shape{64, 48, 80, false, true, 80, 80, 48, false, false};
+  Tuning tuning;
+  device->tuning = &tuning;
+  for (const char *source : {"chosen by timing", "as saved"}) {
+    const auto kernel = makeMatmul(*device, shape);
+    check(*kernel, shape, 0, 1e-5);
+    EXPECT_THAT(kernel->describe(), HasSubstr(source));
+    EXPECT_EQ(tuning.choices.size(), 1U);
+  }
+}
+
 TEST_F(MatmulTest, EachAlignmentGetsItsOwnPlanAndAnUnfusedBiasIsReported) {
   const MatmulShape shape{5, 320, 16, false, true, 64, 64, 384, true, true};
   const auto kernel = makeMatmul(*device, shape);
@@ -59,7 +101,10 @@ TEST_F(MatmulTest, EachAlignmentGetsItsOwnPlanAndAnUnfusedBiasIsReported) {
   EXPECT_THAT(kernel->describe(), Not(HasSubstr("bias")));
   check(*kernel, shape, 1);
   check(*kernel, shape, 0);
+  EXPECT_THAT(kernel->describe(), HasSubstr("not multiples of 16 bytes"));
+#ifdef GPTC_EMULATED // The real library may well fuse this one too.
   EXPECT_THAT(kernel->describe(), HasSubstr("bias in a second kernel"));
+#endif
 }
 
 TEST(MatmulWorkspaceTest, StaysWithinTheCap) {

@@ -9,7 +9,8 @@ namespace {
 
 /// Writes each row's softmax, reads it back to sum it by column, and sums the rows' log-sum-exps.
 template <typename RowTeam>
-__global__ void softmax(Rows rows, const float *in, float *out, float *logSums, float *rowSums) {
+__global__ void __launch_bounds__(RowTeam::blockThreads, 1)
+    softmax(Rows rows, const float *in, float *out, float *logSums, float *rowSums) {
   constexpr int columns = RowTeam::rowColumns;
   RowTeam team(rows);
   auto total0 = team.scalarSum(0);
@@ -25,7 +26,8 @@ __global__ void softmax(Rows rows, const float *in, float *out, float *logSums, 
     const float v1 = reduce0.finish();
     const float v2 = reduce1.finish();
     team.sweep([&](auto lanes) {
-      lanes.store(out + row * columns, math::exp(lanes.load(in + row * columns) - lanes.splat(v1)));
+      const auto v3 = math::exp(lanes.load(in + row * columns) - lanes.splat(v1));
+      return [=] { lanes.store(out + row * columns, v3); };
     });
     team.sweep([&](auto lanes) { total1.add(lanes, lanes.load(out + row * columns)); });
     team.storeScalar(logSums + row, v1);
@@ -154,92 +156,65 @@ __global__ void normalize(Rows rows, const Stored *in, const Stored *factor, Sto
   }
 }
 
+/// Stores each value as 16 bits, and as the float that those bits hold.
 template <typename Stored>
-class HalfWidthTest : public DeviceFixture {
-protected:
-  static constexpr bool brain = std::is_same_v<Stored, BFloat16>;
+__global__ void roundBothWays(Rows rows, const float *in, Stored *stored, float *rounded) {
+  WideTeam team(rows);
+  for (int64_t row = team.firstRow(); row < team.endRow(); row += team.rowStep())
+    team.sweep([&](auto lanes) {
+      const auto v0 = lanes.load(in + row * 72);
+      lanes.store(stored + row * 72, v0);
+      lanes.store(rounded + row * 72, math::rounded<Stored>(v0));
+    });
+}
 
-  static Stored stored(float value) {
-    Stored result;
-    narrow(value, result);
-    return result;
-  }
-
-  std::vector<float> widened(const Stored *source, int64_t count) {
-    std::vector<float> values;
-    for (const Stored value : download(source, count))
-      values.push_back(widen(value));
-    return values;
-  }
-};
+template <typename Stored>
+using HalfWidthTest = DeviceFixture;
 
 using HalfWidthTypes = testing::Types<BFloat16, Float16>;
 TYPED_TEST_SUITE(HalfWidthTest, HalfWidthTypes);
 
 TYPED_TEST(HalfWidthTest, NormalizesInFp32AndRoundsOnce) {
   constexpr int rows = 37;
-  std::vector<TypeParam> in;
-  for (const float value : this->randomFloats(rows * 72))
-    in.push_back(this->stored(value));
+  const std::vector<float> in = this->template randomFloats<TypeParam>(rows * 72);
   TypeParam *out = this->template allocate<TypeParam>(in.size());
-  TypeParam *factors = this->upload(std::vector(rows, this->stored(3)));
+  TypeParam *factors = this->template uploadAs<TypeParam>(std::vector(rows, 3.0F));
   this->run(*makeRowKernel<normalize<TypeParam>, WideTeam>(*this->device, {}), rows,
-            {this->upload(in), factors}, {out, factors});
+            {this->template uploadAs<TypeParam>(in), factors}, {out, factors});
 
   std::vector<double> roots(rows), expected;
   for (size_t i = 0; i < in.size(); ++i)
-    roots[i / 72] += std::pow(widen(in[i]), 2) / 72;
+    roots[i / 72] += std::pow(in[i], 2) / 72;
   for (double &root : roots)
     root = std::sqrt(root);
   for (size_t i = 0; i < in.size(); ++i)
-    expected.push_back(3 * widen(in[i]) / roots[i / 72]);
-  const double halfUlp = this->brain ? 0x1p-8 : 0x1p-11;
-  expectClose(this->widened(out, in.size()), expected, halfUlp);
-  expectClose(this->widened(factors, rows), roots, halfUlp);
+    expected.push_back(3 * in[i] / roots[i / 72]);
+  expectClose(this->downloadFloats(out, in.size()), expected, roundingOf<TypeParam>);
+  expectClose(this->downloadFloats(factors, rows), roots, roundingOf<TypeParam>);
 }
 
 TYPED_TEST(HalfWidthTest, RoundsToNearestEven) {
-  const uint16_t infinity = this->brain ? 0x7F80 : 0x7C00;
-  EXPECT_EQ(this->stored(-1).bits, this->brain ? 0xBF80 : 0xBC00);
-  EXPECT_EQ(widen(TypeParam{1}), this->brain ? 0x1p-133F : 0x1p-24F);
-  EXPECT_EQ(widen(TypeParam{infinity}), INFINITY);
-  EXPECT_EQ(this->stored(FLT_MAX).bits, infinity);
-  EXPECT_TRUE(std::isnan(widen(this->stored(std::bit_cast<float>(0x7FFFFFFF)))));
-  for (uint16_t bits = 0, next = 1; next < infinity; ++bits, ++next) {
-    const float low = widen(TypeParam{bits}), middle = low + (widen(TypeParam{next}) - low) / 2;
-    ASSERT_EQ(this->stored(std::nextafter(middle, 0.0F)).bits, bits);
-    ASSERT_EQ(this->stored(middle).bits, bits % 2 == 0 ? bits : next);
-    ASSERT_EQ(this->stored(std::nextafter(middle, INFINITY)).bits, next);
+  constexpr bool brain = std::is_same_v<TypeParam, BFloat16>;
+  const auto valueOf = [](int bits) { return fromStored(TypeParam{static_cast<uint16_t>(bits)}); };
+  const int infinity = brain ? 0x7F80 : 0x7C00;
+  ASSERT_EQ(valueOf(brain ? 0xBF80 : 0xBC00), -1);
+  ASSERT_EQ(valueOf(1), brain ? 0x1p-133F : 0x1p-24F);
+  ASSERT_EQ(valueOf(infinity), INFINITY);
+
+  std::vector<float> in{-1, FLT_MAX}, expected{-1, INFINITY};
+  for (int bits = 0; bits + 1 < infinity; ++bits) {
+    const float low = valueOf(bits), high = valueOf(bits + 1), middle = low + (high - low) / 2;
+    in.insert(in.end(), {std::nextafter(middle, 0.0F), middle, std::nextafter(middle, INFINITY)});
+    expected.insert(expected.end(), {low, bits % 2 == 0 ? low : high, high});
   }
-}
-
-TEST(MathTest, VectorsAndScalarsMatchTheStandardLibrary) {
-  const Vector<float, 2> x{0.5F, 2};
-  const auto expect = [](Vector<float, 2> lanes, float scalar, double first, double second) {
-    expectClose({lanes[0], lanes[1], scalar}, {first, second, second}, 2e-7);
-  };
-  expect(math::exp(x), math::exp(2.0F), std::exp(0.5), std::exp(2.0));
-  expect(math::log(x), math::log(2.0F), std::log(0.5), std::log(2.0));
-  expect(math::tanh(x), math::tanh(2.0F), std::tanh(0.5), std::tanh(2.0));
-  expect(math::erf(x), math::erf(2.0F), std::erf(0.5), std::erf(2.0));
-  expect(math::sqrt(x), math::sqrt(2.0F), std::sqrt(0.5), std::sqrt(2.0));
-  expect(math::sin(x), math::sin(2.0F), std::sin(0.5), std::sin(2.0));
-  expect(math::cos(x), math::cos(2.0F), std::cos(0.5), std::cos(2.0));
-  expect(math::pow(x, x + x), math::pow(2.0F, 4.0F), 0.5, 16);
-
-  const Vector<int32_t, 2> low{-3, 4}, high{7, 4};
-  expect(math::toFloat(low), math::toFloat(4), -3, 4);
-  expect(math::select(low == high, x, -x), math::select(true, 2.0F, -2.0F), -0.5, 2);
-  expect(math::select(high <= low, x, -x), math::select(false, -2.0F, 2.0F), -0.5, 2);
-  expect(math::uniform(9, high), math::uniform(9, 4), uniform(9, 7), uniform(9, 4));
-}
-
-TEST(TeamTest, RowNumbersPassTwoToThe31) {
-  emulator::blockIdx.x = emulator::gridDim.x = 1 << 25;
-  emulator::threadIdx.x = 5;
-  const Team<1, 1, 1> team({});
-  EXPECT_EQ(team.firstRow(), (int64_t{1} << 32) + 5);
-  EXPECT_EQ(team.rowStep(), int64_t{1} << 32);
+  in.resize(roundUp(std::ssize(in) + 1, 72), std::bit_cast<float>(0x7FFFFFFF));
+  auto *stored = this->template allocate<TypeParam>(in.size());
+  float *rounded = this->allocate(in.size());
+  this->run(*makeRowKernel<roundBothWays<TypeParam>, WideTeam>(*this->device, {}), in.size() / 72,
+            {this->upload(in)}, {stored, rounded});
+  EXPECT_TRUE(this->downloadFloats(stored, expected.size()) == expected);
+  EXPECT_TRUE(this->download(rounded, expected.size()) == expected);
+  EXPECT_TRUE(std::isnan(this->download(rounded, in.size()).back()));
 }
 
 } // namespace

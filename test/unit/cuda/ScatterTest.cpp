@@ -7,9 +7,10 @@ namespace {
 
 class ScatterTest : public DeviceFixture {
 protected:
-  void check(const ScatterShape &shape, const std::vector<int32_t> &ids) {
+  template <typename T = float>
+  void check(const ScatterShape &shape, const std::vector<int32_t> &ids, int offset = 1) {
     const auto rows = static_cast<int64_t>(ids.size());
-    const auto values = randomFloats(rows * shape.strideValues);
+    const auto values = randomFloats<T>(rows * shape.strideValues);
     const auto table = randomFloats(shape.tableRows * shape.columns);
     std::vector<double> expected(table.begin(), table.end());
     for (int64_t row = 0; row < rows; ++row)
@@ -17,8 +18,8 @@ protected:
         expected[ids[row] * shape.columns + column] += values[row * shape.strideValues + column];
     const auto compute = [&] {
       float *result = upload(table);
-      run(*makeScatter(*device, shape), rows, {upload(ids), upload(values, 1)}, {result},
-          cudaWorkspaceBytes(shape, rows));
+      run(*makeScatter<T>(*device, shape), rows, {upload(ids), uploadAs<T>(values, offset)},
+          {result}, cudaWorkspaceBytes(shape, rows));
       return download(result, table.size());
     };
     expectClose(underTwoSeeds(compute), expected, 5e-6);
@@ -38,6 +39,15 @@ TEST_F(ScatterTest, OneIdThroughout) { check({2, 5, 5, -1}, std::vector<int32_t>
 TEST_F(ScatterTest, WideStridedRows) { check({11, 300, 303, -1}, skewedIds(97, 11)); }
 TEST_F(ScatterTest, ListsOfUnequalLength) { check({70001, 3, 3, -1}, skewedIds(1301, 70001)); }
 TEST_F(ScatterTest, SkippedIdAddsNothing) { check({67, 7, 7, 0}, skewedIds(600, 67)); }
+
+TEST_F(ScatterTest, AlignedRowsTakeWideAccesses) {
+  check({11, 520, 524, -1}, skewedIds(97, 11), 0);
+  check<BFloat16>({11, 1032, 1040, 3, ElementType::BF16}, skewedIds(97, 11), 0);
+}
+
+TEST_F(ScatterTest, UnalignedHalves) {
+  check<Float16>({11, 24, 24, -1, ElementType::F16}, skewedIds(97, 11));
+}
 
 TEST_F(ScatterTest, RunsThatEndWithTheirPieces) {
   std::vector<int32_t> ids;

@@ -174,7 +174,7 @@ TEST_F(ConfigTest, RefusesKeysThatContradictEachOther) {
 
 TEST_F(ConfigTest, RefusesWhatIsNotBuiltInsteadOfIgnoringIt) {
   for (const char *assignment : {"train.epochs=1", "checkpoint.every=5", "parallel.zero=3",
-                                 "train.loss_scale.window=9", "target.devices=2"})
+                                 "memory.recompute=full", "target.devices=2"})
     EXPECT_REFUSED(gpt2({assignment}), "not supported yet");
   EXPECT_EQ(gpt2({"target.devices=1"}).toJson(), gpt2().toJson());
 }

@@ -40,7 +40,6 @@ struct Memory {
 class FakeDevice : public Device {
 public:
   std::string describe() const override { return "a fake"; }
-  double peakFlops() const override { return 0; }
   int64_t freeBytes() const override { return fakeWorld.freeBytes; }
   int64_t usedBytes() const override { return 123; }
   void *allocate(int64_t bytes) override {
@@ -49,6 +48,12 @@ public:
   }
   void upload(void *to, const void *from, int64_t bytes) override { std::memcpy(to, from, bytes); }
   void download(void *to, const void *from, int64_t bytes) override { upload(to, from, bytes); }
+
+  bool beginRecording() override {
+    if (fakeWorld.failsToRecord)
+      throw RunError("no graphs today");
+    return false;
+  }
 
 private:
   std::list<std::vector<char>> blocks;
@@ -113,6 +118,8 @@ public:
     case Entry::Logits:
       std::ranges::fill(memory.nextLogits, 1e9F); // Padding that would win if it were looked at.
       std::ranges::copy(memory.table[memory.prompt[memory.position]], memory.nextLogits);
+      break;
+    case Entry::Refresh:
       break;
     }
   }
@@ -180,7 +187,7 @@ const Program &makeFakeProgram(const std::string &config, int microBatch) {
   static constexpr KernelInfo kernels[] = {{"most", "generated", makeKernel},
                                            {"logits", "generated", makeKernel}};
   static constexpr OperandInfo operands[] = {{0, 0}, {1, 0}};
-  static constexpr uint32_t immediates[entryCount] = {0, 1, 2, 3, 4};
+  static constexpr uint32_t immediates[entryCount] = {0, 1, 2, 3, 4, 5};
   static LaunchInfo launches[entryCount];
   static std::string configText, manifestText;
   static Program program;

@@ -20,6 +20,7 @@ struct FakeWorld {
   };
 
   bool hasDevice = true;
+  bool failsToRecord = false; ///< Otherwise it does not try.
   int64_t freeBytes = 1 << 20;
   uint32_t divergingStep = 0; ///< Its loss is NaN.
   int deviceAllocations = 0, kernelsMade = 0;

@@ -90,6 +90,22 @@ TEST_F(Train, StepsAllocateNothing) {
             launchesOf(Entry::Eval).back().heapAllocations);
 }
 
+TEST_F(Train, GoesOnAndSaysSoIfRecordingFails) {
+  train("plain");
+  fakeWorld.failsToRecord = true;
+  const std::string output = train("run");
+  EXPECT_CONTAINS(output, "one by one, which is slower: no graphs today");
+  EXPECT_EQ(output.find("no graphs"), output.rfind("no graphs"));
+  EXPECT_EQ(metric("run", "loss"), metric("plain", "loss"));
+}
+
+TEST_F(Train, EvaluationDoesNotDisturbThePrefetchedBatch) {
+  compile(2);
+  train("seldom", {"train.steps=6", "eval.every=0"});
+  train("often", {"train.steps=6", "eval.every=1"});
+  EXPECT_EQ(metric("often", "loss"), metric("seldom", "loss"));
+}
+
 TEST_F(Train, DumpingGradientsDoesNotChangeTheRun) {
   compile(2);
   train("plain", {"train.steps=1"});

@@ -8,6 +8,7 @@
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/SymbolTable.h"
 #include "mlir/Interfaces/InferTypeOpInterface.h"
+#include "support/Floor.h"
 #include "support/KernelShapes.h"
 
 namespace gptc::exec {
@@ -27,6 +28,7 @@ inline bool variesWithColumn(mlir::AffineMap map) { return map.isFunctionOfDim(1
 /// A kernel's index map at column 0.
 mlir::AffineExpr rowStart(mlir::AffineMap map);
 
+ElementType elementTypeOf(mlir::Type type);
 int64_t bytesOf(mlir::Value buffer);
 
 /// Where a buffer lies in the `exec.alloc` or `exec.state` that it is a view of.
@@ -48,6 +50,12 @@ struct Lifetime {
 #include "gptc/Dialect/Exec/Ops.h.inc"
 
 namespace gptc::exec {
+
+/// What a launch of the staged `kernel` must compute and move, at the least.
+Work workOf(LaunchOp launch, mlir::Operation *kernel);
+Arithmetic arithmeticOf(mlir::Operation *kernel);
+/// "generated", "matmul", "attention" or "scatter".
+llvm::StringRef categoryOf(mlir::Operation *kernel);
 
 /// The lifetime of each `exec.alloc` that a launch in `entry` uses, in order of first use.
 llvm::MapVector<mlir::Value, Lifetime> scratchLifetimes(mlir::Block &entry);

@@ -24,6 +24,7 @@ class Exec_Op<string mnemonic, list<Trait> traits = []> : Op<Exec_Dialect, mnemo
 def Exec_Buffer : MemRefRankOf<[F32, BF16, F16, I32], [1]>;
 def Exec_Number : AnyTypeOf<[F32, I32]>;
 def Exec_Count : ConfinedAttr<I64Attr, [IntPositive]>;
+def Exec_Half : TypeAttrOf<AnyTypeOf<[BF16, F16]>>;
 def Exec_Offset : ConfinedAttr<I64Attr, [IntNonNegative]>;
 
 def Exec_AllocOp : Exec_Op<"alloc", [MemoryEffects<[MemAlloc]>]> {
@@ -83,16 +84,21 @@ def Exec_MatmulOp : Exec_DefinitionOp<"matmul"> {
   let arguments = (ins SymbolNameAttr:$sym_name, Exec_Count:$m, Exec_Count:$n, Exec_Count:$k,
                        ConfinedAttr<DenseI64ArrayAttr, [DenseArrayCount<3>]>:$strides,
                        UnitAttr:$transpose_a, UnitAttr:$transpose_b, UnitAttr:$bias,
-                       UnitAttr:$accumulate);
+                       UnitAttr:$accumulate, OptionalAttr<Exec_Half>:$half_input,
+                       OptionalAttr<Exec_Half>:$half_output, UnitAttr:$tf32);
   let extraClassDeclaration = "MatmulShape getShape();";
 }
 
 def Exec_AttentionOp : Exec_DefinitionOp<"attention"> {
   let summary = "Tiled attention; see `AttentionShape`";
-  let description = [{ `strides` are those of Q, K, V and O, then backward of dO, dQ, dK and dV. }];
+  let description = [{
+    `strides` are those of Q, K, V and O, then backward of dO, dQ, dK and dV. With `flash`, every row
+    is aligned for tensor cores; with `cudnn`, the workspace also has room for cuDNN.
+  }];
   let arguments = (ins SymbolNameAttr:$sym_name, Exec_Count:$sequence, Exec_Count:$heads,
                        Exec_Count:$key_heads, Exec_Count:$head_size, F32Attr:$scale,
-                       F32Attr:$dropout, DenseI64ArrayAttr:$strides, UnitAttr:$backward);
+                       F32Attr:$dropout, DenseI64ArrayAttr:$strides, UnitAttr:$backward,
+                       OptionalAttr<Exec_Half>:$half, UnitAttr:$flash, UnitAttr:$cudnn);
   let extraClassDeclaration = "AttentionShape getShape();";
   let hasVerifier = 1;
 }
@@ -100,7 +106,8 @@ def Exec_AttentionOp : Exec_DefinitionOp<"attention"> {
 def Exec_ScatterOp : Exec_DefinitionOp<"scatter"> {
   let summary = "Adds rows into a table; see `ScatterShape`";
   let arguments = (ins SymbolNameAttr:$sym_name, Exec_Count:$table_rows, Exec_Count:$columns,
-                       Exec_Count:$stride, OptionalAttr<Exec_Offset>:$skipped);
+                       Exec_Count:$stride, OptionalAttr<Exec_Offset>:$skipped,
+                       OptionalAttr<Exec_Half>:$half);
   let extraClassDeclaration = "ScatterShape getShape();";
 }
 
@@ -109,7 +116,7 @@ def Exec_KernelOp : Exec_DefinitionOp<"kernel", [IsolatedFromAbove, SingleBlock,
   let description = [{
     The region computes one element with scalar ops. Once staged, it computes one row instead, and
     whatever varies along the row is inside an `exec.sweep`. Under CUDA, `team` holds the threads
-    that share a row and the lanes of each.
+    that share a row and the lanes of each, and `fast` lets sweeps use approximate `exp` and division.
 
     ```mlir
     exec.kernel @exp columns 128 {
@@ -121,9 +128,10 @@ def Exec_KernelOp : Exec_DefinitionOp<"kernel", [IsolatedFromAbove, SingleBlock,
     ```
   }];
   let arguments = (ins SymbolNameAttr:$sym_name, Exec_Count:$columns,
-                       OptionalAttr<ConfinedAttr<DenseI64ArrayAttr, [DenseArrayCount<2>]>>:$team);
+                       OptionalAttr<ConfinedAttr<DenseI64ArrayAttr, [DenseArrayCount<2>]>>:$team,
+                       UnitAttr:$fast);
   let regions = (region SizedRegion<1>:$region);
-  let assemblyFormat = "$sym_name `columns` $columns (`team` $team^)? $region attr-dict";
+  let assemblyFormat = "$sym_name `columns` $columns (`team` $team^)? (`fast` $fast^)? $region attr-dict";
   let extraClassDeclaration = [{
     /// The kernel's sums over rows, in the order of their outputs.
     ::llvm::SmallVector<SumRowsOp, 4> getSums();
@@ -148,6 +156,13 @@ def Exec_StoreOp : Exec_Op<"store", [MemoryEffects<[MemWrite]>]> {
   let arguments = (ins Exec_Number:$value, Exec_Buffer:$buffer, AffineMapAttr:$map);
   let assemblyFormat = "$value `,` $buffer `[` $map `]` attr-dict `:` type($value) `,` type($buffer)";
   let hasVerifier = 1;
+}
+
+def Exec_RoundOp : Exec_Op<"round", [Pure]> {
+  let summary = "The value that storing and loading in a 16-bit type would give";
+  let arguments = (ins F32:$value, Exec_Half:$half);
+  let results = (outs F32:$result);
+  let assemblyFormat = "$value `to` $half attr-dict";
 }
 
 def Exec_IndexOp : Exec_Op<"index", [Pure]> {

@@ -36,6 +36,8 @@ class Gpt_Trait<string name> : NativeOpTrait<name> { let cppNamespace = "::gptc:
 def Primitive : Gpt_Trait<"Primitive">;
 // The op only names memory: it moves no data if its tensors are placed well.
 def View : Gpt_Trait<"View">;
+// The op costs about as much as reading its result would.
+def Recomputable : Gpt_Trait<"Recomputable">;
 // The op is a library call that can add its result to what is already there.
 def Accumulating : Gpt_Trait<"Accumulating">;
 

@@ -5,13 +5,14 @@
 
 namespace gptc::gpt {
 
-/// A tensor together with the place where arithmetic on it is built.
+/// A tensor together with the place where arithmetic on it is built. Arithmetic widens 16-bit
+/// operands, so a formula's intermediate values are f32 whether or not it is fused.
 class Expr : public mlir::Value {
 public:
   Expr(ExprBuilder &builder, mlir::Value value) : mlir::Value(value), builder(&builder) {}
 
   ExprBuilder &getBuilder() const { return *builder; }
-  /// A constant of this tensor's element type.
+  /// An i32 constant if this tensor holds integers, and otherwise an f32 one.
   Expr constant(double value) const;
 
   template <typename Op>
@@ -27,6 +28,7 @@ public:
   Expr total() const;
   Expr reshape(llvm::ArrayRef<int64_t> shape) const;
   Expr convert(mlir::Type element) const;
+  Expr widen() const;
   llvm::SmallVector<Expr, 3> split(int64_t dimension, llvm::ArrayRef<int64_t> sizes) const;
 
 private:
@@ -68,14 +70,19 @@ private:
 
 template <typename Op>
 Expr Expr::apply() const {
-  return builder->make<Op>(getType(), mlir::Value(*this));
+  const mlir::Value input = widen();
+  return builder->make<Op>(input.getType(), input);
 }
 
 template <typename Op>
 Expr Expr::apply(mlir::Value rhs) const {
-  const mlir::Value lhs = *this;
-  return builder->make<Op>(ExprBuilder::broadcastType({lhs, rhs}, typeOf(lhs).getElementType()),
-                           lhs, rhs);
+  const auto type = ExprBuilder::broadcastType({*this, rhs}, builder->ops.getF32Type());
+  // Widening straight to the result's shape keeps a row of gains in the kernel that uses it.
+  const auto widened = [&](mlir::Value operand) {
+    return isHalf(operand) ? builder->make<ConvertOp>(type, operand) : operand;
+  };
+  const mlir::Value lhs = widened(*this);
+  return builder->make<Op>(type, lhs, widened(rhs));
 }
 
 Expr operator-(Expr x);

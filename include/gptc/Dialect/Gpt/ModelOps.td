@@ -2,6 +2,7 @@
 // ops take the forward op's inputs and redo its cheap work, so that less is kept alive.
 
 defvar SameElements = SameOperandsAndResultElementType;
+defvar Cheap = [Differentiable, Decomposable, Recomputable, SameElements];
 
 def Gpt_PositionsOp : Gpt_RuleOp<"positions", "bt->bt", "t", [Decomposable]> {
   let summary = "Each token's position in its sequence";
@@ -29,16 +30,14 @@ def Gpt_LinearOp : Gpt_RuleOp<"linear", "*k,nk,n->*n", "",
   let results = (outs Gpt_Floats:$result);
 }
 
-def Gpt_LayerNormOp : Gpt_RuleOp<"layer_norm", "*c,c,c->*c", "c",
-                                 [Differentiable, Decomposable, SameElements]> {
+def Gpt_LayerNormOp : Gpt_RuleOp<"layer_norm", "*c,c,c->*c", "c", Cheap> {
   let summary = "(x - mean(x)) / sqrt(variance(x) + epsilon) × gain + bias, for each row";
   let arguments = (ins Gpt_Floats:$input, Gpt_Floats:$gain, Optional<Gpt_Floats>:$bias,
                        Gpt_Positive:$epsilon);
   let results = (outs Gpt_Floats:$result);
 }
 
-def Gpt_RmsNormOp : Gpt_RuleOp<"rms_norm", "*c,c->*c", "c",
-                               [Differentiable, Decomposable, SameElements]> {
+def Gpt_RmsNormOp : Gpt_RuleOp<"rms_norm", "*c,c->*c", "c", Cheap> {
   let summary = "x / sqrt(mean(x²) + epsilon) × gain, for each row";
   let arguments = (ins Gpt_Floats:$input, Gpt_Floats:$gain, Gpt_Positive:$epsilon);
   let results = (outs Gpt_Floats:$result);
@@ -51,7 +50,7 @@ def Gpt_NormGradOp : Gpt_RuleOp<"norm_grad", "*c,c,*c->*c,c", "c", [Decomposable
   let results = (outs Gpt_Floats:$inputGradient, Gpt_Floats:$gainGradient);
 }
 
-def Gpt_GeluOp : Gpt_RuleOp<"gelu", "*->*", "", [Differentiable, Decomposable, SameElements]> {
+def Gpt_GeluOp : Gpt_RuleOp<"gelu", "*->*", "", Cheap> {
   let summary = "x (1 + erf(x / √2)) / 2";
   let description = [{ With `tanh`, x (1 + tanh(√(2/π) (x + 0.044715 x³))) / 2. }];
   let arguments = (ins Gpt_Floats:$input, UnitAttr:$tanh);
@@ -64,8 +63,7 @@ def Gpt_GeluGradOp : Gpt_RuleOp<"gelu_grad", "*,*->*", "", [Decomposable, SameEl
   let results = (outs Gpt_Floats:$result);
 }
 
-def Gpt_SwigluOp : Gpt_RuleOp<"swiglu", "*,*->*", "",
-                              [Differentiable, Decomposable, SameElements]> {
+def Gpt_SwigluOp : Gpt_RuleOp<"swiglu", "*,*->*", "", Cheap> {
   let summary = "gate × sigmoid(gate) × up";
   let arguments = (ins Gpt_Floats:$gate, Gpt_Floats:$up);
   let results = (outs Gpt_Floats:$result);
@@ -97,13 +95,14 @@ def Gpt_RotaryTableOp : Gpt_RuleOp<"rotary_table", "->t1e,t1e", "te", [Decomposa
 }
 
 def Gpt_RotaryOp : Gpt_RuleOp<"rotary", "bth(2e),t1e,t1e->bth(2e)", "",
-                              [Decomposable, SameElements]> {
+                              [Decomposable, Recomputable, AllTypesMatch<["input", "result"]>]> {
   let summary = "Rotates lanes (i, i + e) of each head: (a, b) to (a cos - b sin, b cos + a sin)";
   let arguments = (ins Gpt_Floats:$input, Gpt_Floats:$cos, Gpt_Floats:$sin);
   let results = (outs Gpt_Floats:$result);
 }
 
-def Gpt_AttentionOp : Gpt_Op<"attention", [Pure, HasDimensionRule, Differentiable]> {
+def Gpt_AttentionOp : Gpt_Op<"attention", [Pure, HasDimensionRule, Differentiable,
+    AllElementTypesMatch<["query", "key", "value", "result"]>]> {
   let summary = "softmax(scale × query · keyᵀ, causally masked) · value";
   let description = [{
     Tensors are [batch, sequence, heads, head size]. The key heads must divide the query heads, and

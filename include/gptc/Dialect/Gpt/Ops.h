@@ -27,6 +27,8 @@ class Primitive : public mlir::OpTrait::TraitBase<Op, Primitive> {};
 template <typename Op>
 class View : public mlir::OpTrait::TraitBase<Op, View> {};
 template <typename Op>
+class Recomputable : public mlir::OpTrait::TraitBase<Op, Recomputable> {};
+template <typename Op>
 class Accumulating : public mlir::OpTrait::TraitBase<Op, Accumulating> {};
 // NOLINTEND(bugprone-crtp-constructor-accessibility)
 
@@ -40,6 +42,9 @@ inline int64_t columnsOf(llvm::ArrayRef<int64_t> shape) { return shape.empty() ?
 inline int64_t rowsOf(llvm::ArrayRef<int64_t> shape) {
   return shape.empty() ? 1 : mlir::ShapedType::getNumElements(shape.drop_back());
 }
+inline bool isHalf(mlir::Value tensor) { return typeOf(tensor).getElementTypeBitWidth() == 16; }
+/// `tensor`'s type with f32 elements.
+mlir::RankedTensorType inF32(mlir::Value tensor);
 /// `tensor`'s type with another last dimension.
 mlir::RankedTensorType withColumns(mlir::Value tensor, int64_t columns);
 

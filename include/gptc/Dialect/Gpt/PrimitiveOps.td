@@ -67,9 +67,8 @@ def Gpt_BroadcastOp : Gpt_ElementwiseOp<"broadcast", "x, stretched to the result
   let arguments = (ins Gpt_Tensor:$input);
 }
 
-def Gpt_ConvertOp : Gpt_ElementwiseOp<"convert", "x as a floating-point type",
-                                      [Differentiable, SameOperandsAndResultShape]> {
-  let description = [{ Kernels compute in fp32, so a value is rounded only if it is stored. }];
+def Gpt_ConvertOp : Gpt_ElementwiseOp<"convert", "x as a floating-point type", [Differentiable]> {
+  let description = [{ Kernels compute in fp32, and round every 16-bit result, fused or not. }];
   let arguments = (ins Gpt_Tensor:$input);
   let results = (outs Gpt_Floats:$result);
 }
@@ -117,8 +116,11 @@ def Gpt_SumRowsOp : Gpt_Op<"sum_rows", [Pure, Primitive, HasDimensionRule]> {
   let results = (outs RankedTensorOf<[F32]>:$result);
 }
 
-def Gpt_MatmulOp : Gpt_Op<"matmul", [Pure, Accumulating, HasDimensionRule]> {
+def Gpt_MatmulOp : Gpt_Op<"matmul", [Pure, Accumulating, HasDimensionRule,
+                                     AllElementTypesMatch<["lhs", "rhs"]>]> {
   let summary = "op(lhs) · op(rhs) + bias, with each tensor taken as a matrix of rows by columns";
+  let description = [{ The result and the bias have the operands' element type, or f32. }];
+  let hasVerifier = 1;
   let arguments = (ins Gpt_Floats:$lhs, Gpt_Floats:$rhs, Optional<Gpt_Floats>:$bias,
                        UnitAttr:$transpose_lhs, UnitAttr:$transpose_rhs);
   let results = (outs Gpt_Floats:$result);
@@ -127,5 +129,5 @@ def Gpt_MatmulOp : Gpt_Op<"matmul", [Pure, Accumulating, HasDimensionRule]> {
 def Gpt_EmbeddingGradOp : Gpt_RuleOp<"embedding_grad", "*,*d->vd", "v", [Accumulating]> {
   let summary = "A table in which each row sums the gradients of its lookups";
   let arguments = (ins Gpt_Ids:$ids, Gpt_Floats:$gradient, OptionalAttr<Gpt_Index>:$padding);
-  let results = (outs Gpt_Floats:$result);
+  let results = (outs RankedTensorOf<[F32]>:$result);
 }

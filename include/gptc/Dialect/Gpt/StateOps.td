@@ -10,7 +10,7 @@ def Gpt_StateOp : Gpt_Op<"state", [Symbol, HasParent<"::mlir::ModuleOp">]> {
     - `layers` declares one copy for each trip of a `gpt.repeat`; the name contains `{layer}`.
     - `external` lists the file tensors that make up the rows, in order and in full.
     - `rows` gives the first dimension's size before it was padded.
-    - `of` names the parameter that a gradient or a moment belongs to.
+    - `of` names the parameter that a gradient, a moment or a 16-bit copy belongs to.
     - `within` places the state at an element offset inside a flat one.
     - `arena` is the byte offset that packing gives a state that is not within another.
   }];
@@ -37,7 +37,7 @@ def Gpt_StateOp : Gpt_Op<"state", [Symbol, HasParent<"::mlir::ModuleOp">]> {
     }
     ::llvm::SmallVector<int64_t> getUnpaddedShape();
     int64_t getBytes();
-    /// Declares this parameter's gradient or moment, at the builder's position.
+    /// Declares this parameter's gradient, moment or copy, in f32, at the builder's position.
     StateOp createCompanion(::mlir::OpBuilder &builder, Kind kind);
     /// The name that `createCompanion` gives.
     std::string getCompanionName(Kind kind);
@@ -83,6 +83,7 @@ def Gpt_AdamWOp : Gpt_StateUserOp<"adamw", [MemoryEffects<[MemRead, MemWrite]>]>
         v = beta2 v + (1 - beta2) g²
         w = w (1 - rate decay) - rate (m / correction1) / (sqrt(v / correction2) + epsilon)
 
+    Gradients are first divided by `lossScale`, and a parameter's 16-bit copy is made anew.
     The result is n. Decay applies to parameters of two or more dimensions, and a clip of 0 is off.
     Only the gradients change if `count` is 0 or n is not finite. Each parameter must have a
     gradient and both moments. `gpt-expand-optimizer` turns this op into reads and writes.
@@ -90,7 +91,8 @@ def Gpt_AdamWOp : Gpt_StateUserOp<"adamw", [MemoryEffects<[MemRead, MemWrite]>]>
   let arguments = (ins FlatSymbolRefArrayAttr:$parameters, Gpt_Scalar:$count, Gpt_Scalar:$rate,
                        Gpt_Scalar:$beta1, Gpt_Scalar:$beta1Complement, Gpt_Scalar:$correction1,
                        Gpt_Scalar:$beta2, Gpt_Scalar:$beta2Complement, Gpt_Scalar:$correction2,
-                       Gpt_Scalar:$epsilon, Gpt_Scalar:$decay, Gpt_Scalar:$clip);
+                       Gpt_Scalar:$epsilon, Gpt_Scalar:$decay, Gpt_Scalar:$clip,
+                       Optional<Gpt_Scalar>:$lossScale);
   let results = (outs Gpt_Scalar:$norm);
   let assemblyFormat = "$parameters `(` operands `)` attr-dict `:` functional-type(operands, results)";
 }

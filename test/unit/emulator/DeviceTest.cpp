@@ -16,12 +16,12 @@ using DeviceTest = DeviceFixture;
 TEST_F(DeviceTest, SaysThatItIsEmulatedAndClaimsNoSpeed) {
   restart(41);
   EXPECT_THAT(device->describe(), HasSubstr("emulated on the CPU with seed 41"));
-  EXPECT_EQ(device->peakFlops(), 0);
+  EXPECT_EQ(device->limits().fp32, 0);
 }
 
 TEST_F(DeviceTest, RefusesASeedThatIsNotANumber) {
   setenv("GPTC_EMULATOR_SEED", "1x", 1);
-  EXPECT_THAT(makeDevice, ThrowsMessage<RunError>(HasSubstr("GPTC_EMULATOR_SEED")));
+  EXPECT_THAT(openGpu, ThrowsMessage<RunError>(HasSubstr("GPTC_EMULATOR_SEED")));
 }
 
 TEST_F(DeviceTest, CountsItsMemoryAndRefusesTooMuch) {

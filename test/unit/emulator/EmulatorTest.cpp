@@ -10,14 +10,6 @@
 namespace gptc::cuda {
 namespace {
 
-using testing::AllOf;
-using testing::HasSubstr;
-
-template <typename... Words>
-auto failsWith(const Words &...words) {
-  return testing::ThrowsMessage<RunError>(AllOf(HasSubstr(words)...));
-}
-
 template <bool Barrier>
 __global__ void reverse(float *out) {
   auto *shared = sharedMemory<float>();
@@ -158,11 +150,16 @@ TEST_F(EmulatorTest, AccessOutsideDeviceAndSharedMemory) {
 }
 
 TEST_F(EmulatorTest, TooMuchSharedMemory) {
+  emulate(75);
   const void *kernel = kernelEntry<storesFour>().address;
   EXPECT_THAT([&] { launchRaw(1, 1, 49153); }, failsWith("was granted 49152"));
-  EXPECT_THAT([&] { gpu().load(kernel, 65537); }, failsWith("a block has 65536"));
-  gpu().load(kernel, 65536);
-  launchRaw(1, 1, 65536);
+  for (const auto [sm, limit] : {std::pair(75, 65536), {89, 101376}, {90, 232448}}) {
+    emulate(sm);
+    EXPECT_THAT([&] { gpu().load(kernel, limit + 1); },
+                failsWith("a block has " + std::to_string(limit)));
+    gpu().load(kernel, limit);
+    launchRaw(1, 1, limit);
+  }
 }
 
 TEST_F(EmulatorTest, LaunchLimits) {
@@ -196,6 +193,21 @@ TEST_F(EmulatorTest, BadProducts) {
   EXPECT_THAT([&] { multiply(narrow, matrix, allocate(64)); }, failsWith("leading dimension 7"));
   EXPECT_THAT([&] { multiply(good, matrix, allocate(63)); }, failsWith("not within one"));
   EXPECT_THAT([&] { multiply(good, matrix, matrix); }, failsWith("D overlaps B"));
+}
+
+TEST_F(EmulatorTest, UnsupportedTypes) {
+  const auto multiplyAs = [&](ElementType input, ElementType output, bool tf32) {
+    const MatmulShape shape{8, 8, 8, false, false, 8, 8, 8, false, false, input, output, tf32};
+    run(*createMatmul(*device, shape, {}), 8, {allocate(64), allocate(64)}, {allocate(64)},
+        cudaWorkspaceBytes(shape));
+  };
+  using enum ElementType;
+  multiplyAs(BF16, F32, false);
+  EXPECT_THAT([&] { multiplyAs(F32, BF16, false); }, failsWith("unsupported types", "D bf16"));
+  EXPECT_THAT([&] { multiplyAs(F16, BF16, false); }, failsWith("unsupported types"));
+  EXPECT_THAT([&] { multiplyAs(F16, F16, true); }, failsWith("unsupported types", "TF32"));
+  emulate(75);
+  EXPECT_THAT([&] { multiplyAs(BF16, F32, false); }, failsWith("bf16 on sm_75"));
 }
 
 TEST_F(EmulatorTest, BrokenPromisesToTheHeuristic) {

@@ -1,0 +1,80 @@
+// Counts the FLOPs and bytes that a launch cannot do without.
+#include "gptc/Dialect/Exec/Ops.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+
+namespace gptc::exec {
+namespace {
+
+constexpr int64_t floatBytes = elementBytes(ElementType::F32);
+
+Work workOf(const MatmulShape &shape, int64_t /*rows*/) {
+  const int64_t result = shape.m * shape.n * (shape.accumulate ? 2 : 1) + shape.n * shape.bias;
+  return {2 * shape.m * shape.n * shape.k,
+          (shape.m + shape.n) * shape.k * elementBytes(shape.input) +
+              result * elementBytes(shape.output)};
+}
+
+/// Forward makes two products over half of the square, and backward four; those that tiling
+/// repeats are not counted. Backward moves a gradient for each tensor besides.
+Work workOf(const AttentionShape &shape, int64_t rows) {
+  const int64_t times = shape.backward ? 2 : 1;
+  const int64_t elements = 2 * (shape.heads + shape.keyHeads) * shape.headSize;
+  return {times * 2 * rows * shape.sequence * shape.heads * shape.headSize,
+          rows * (times * elements * elementBytes(shape.type) + shape.heads * floatBytes)};
+}
+
+Work workOf(const ScatterShape &shape, int64_t rows) {
+  return {rows * shape.columns, shape.columns * (rows * elementBytes(shape.values) +
+                                                 2 * std::min(rows, shape.tableRows) * floatBytes)};
+}
+
+/// An element that several sweeps or rows load is counted once, as if a cache kept it.
+Work workOf(KernelOp kernel, LaunchOp launch) {
+  const int64_t rows = launch.getRowsAttr().getInt();
+  const auto elementsOf = [&](Operation *op) {
+    return rows * (isa<SweepOp>(op->getParentOp()) ? kernel.getColumnsAttr().getInt() : 1);
+  };
+  DenseSet<std::pair<Value, AffineMap>> inCache;
+  Work work;
+  const auto move = [&](auto access) {
+    const int64_t size = access.getBuffer().getType().getElementTypeBitWidth() / 8;
+    const Value buffer = launch.getOperand(cast<BlockArgument>(access.getBuffer()).getArgNumber());
+    if (inCache.insert({access.getBuffer(), access.getMap()}).second || isa<StoreOp>(access))
+      work.bytes += std::min(elementsOf(access) * size, bytesOf(buffer));
+  };
+  kernel.walk([&](Operation *op) {
+    llvm::TypeSwitch<Operation *>(op).Case<LoadOp, StoreOp>(move).Case([&](SumRowsOp sum) {
+      work.bytes += sum.getShape().columns * floatBytes * (sum.getAccumulate() ? 2 : 1);
+    });
+    if (isa<arith::ArithDialect, math::MathDialect>(op->getDialect()) && op->getNumOperands())
+      work.flops += elementsOf(op);
+  });
+  return work;
+}
+
+} // namespace
+
+Work workOf(LaunchOp launch, Operation *kernel) {
+  return llvm::TypeSwitch<Operation *, Work>(kernel)
+      .Case<MatmulOp, AttentionOp, ScatterOp>(
+          [&](auto op) { return workOf(op.getShape(), launch.getRowsAttr().getInt()); })
+      .Case([&](KernelOp op) { return workOf(op, launch); });
+}
+
+Arithmetic arithmeticOf(Operation *kernel) {
+  if (auto matmul = dyn_cast<MatmulOp>(kernel))
+    return matmul.getHalfInput() ? Arithmetic::Half
+           : matmul.getTf32()    ? Arithmetic::Tf32
+                                 : Arithmetic::Fp32;
+  auto attention = dyn_cast<AttentionOp>(kernel);
+  return attention && attention.getFlash() ? Arithmetic::Half : Arithmetic::Fp32;
+}
+
+StringRef categoryOf(Operation *kernel) {
+  return isa<KernelOp>(kernel) ? "generated" : kernel->getName().stripDialect();
+}
+
+} // namespace gptc::exec

@@ -1,0 +1,214 @@
+// Both sides draw the same weights and dropout masks, since randomness is the same on every target.
+#include "Check.h"
+
+#include "Cache.h"
+#include "support/Error.h"
+#include "support/Files.h"
+#include "support/Format.h"
+#include "support/Random.h"
+#include "support/RunFolder.h"
+#include "support/Safetensors.h"
+#include "support/Settings.h"
+#include "llvm/ADT/ScopeExit.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/Program.h"
+
+#include <cmath>
+#include <iomanip>
+#include <iostream>
+
+namespace fs = std::filesystem;
+
+namespace gptc {
+namespace {
+
+/// Enough for each entry point to run, be captured as a graph, and be replayed.
+constexpr int64_t steps = 4, batch = 4;
+constexpr const char *gradientsFile = "gradients.safetensors";
+
+struct Outcome {
+  std::string banner;
+  std::vector<double> losses, norms;
+  std::map<std::string, std::vector<float>> gradients;
+};
+
+/// The largest error of one quantity. Once NaN, it stays so.
+struct Worst {
+  const char *quantity;
+  double allowed;
+  double error = 0;
+  std::string where = "";
+
+  void note(double found, const std::string &place) {
+    if (!std::isnan(error) && !(found < error)) {
+      error = found;
+      where = place;
+    }
+  }
+};
+
+std::string randomTokens(const Config &config) {
+  std::vector<uint16_t> ids(steps * batch * config.integer("train.seq_len") + 1);
+  for (auto [index, id] : llvm::enumerate(ids))
+    id = mix64(index + 1) % config.integer("model.vocab_size");
+  return {reinterpret_cast<const char *>(ids.data()), ids.size() * sizeof(uint16_t)};
+}
+
+Outcome train(Config config, const fs::path &run) {
+  config.set("debug.gradients", (run / gradientsFile).native());
+  const Target target = resolveTarget(config);
+  const std::string executable = findOrBuild(config, target), log = concat(run, ".log");
+  const std::optional<llvm::StringRef> redirects[] = {llvm::StringRef(), log, log};
+  const int status = llvm::sys::ExecuteAndWait(
+      executable, {executable, "--out", run.native(), "--config", config.toJson()}, std::nullopt,
+      redirects);
+  Outcome outcome{fs::exists(log) ? readFile(log) : "", {}, {}, {}};
+  if (status != 0)
+    throw RunError(concat("the check failed on ", config.text("target.kind"), ":\n",
+                          llvm::StringRef(outcome.banner).rtrim().str()));
+
+  const std::string metrics = readFile(run / runFiles::metrics);
+  for (const llvm::StringRef line : llvm::split(llvm::StringRef(metrics).rtrim(), '\n')) {
+    const Settings record = parseSettings(line, runFiles::metrics);
+    const auto number = [&](const char *field) {
+      return isNull(record.at(field)) ? NAN : std::stod(printValue(record.at(field)));
+    };
+    outcome.losses.push_back(number("loss"));
+    outcome.norms.push_back(number("grad_norm"));
+  }
+  const SafetensorsReader reader(run / gradientsFile);
+  for (const auto &[name, tensor] : reader.tensors()) {
+    std::vector<float> &values = outcome.gradients[name];
+    values.resize(tensor.bytes.size() / sizeof(float));
+    reader.read(name, values);
+  }
+  return outcome;
+}
+
+/// The banner's lines on the model and on what the target chose, and any warning.
+void printChoices(llvm::StringRef banner) {
+  bool shown = false;
+  for (const llvm::StringRef line : llvm::split(banner, '\n')) {
+    if (!line.starts_with(" "))
+      shown = llvm::is_contained(
+          {"model", "dropout", "target", "precision", "launching", "kernels", "warning:"},
+          line.split(' ').first);
+    if (shown)
+      std::cout << line.str() << "\n";
+  }
+}
+
+double relativeError(llvm::ArrayRef<float> actual, llvm::ArrayRef<float> expected) {
+  double error = 0, size = 0;
+  for (auto [mine, theirs] : llvm::zip_equal(actual, expected)) {
+    error += std::pow(mine - theirs, 2);
+    size += std::pow(theirs, 2);
+  }
+  return std::sqrt(size > 0 ? error / size : error);
+}
+
+/// The bounds are those within which gptc matches transformers; see docs/testing.md.
+std::vector<Worst> compare(const Outcome &actual, const Outcome &expected, const Config &config,
+                           const Target &target) {
+  const bool tf32 = target.kind != TargetKind::Cpu && config.flag("train.tf32");
+  const auto bound = [&](double fp32, double fp16, double bf16) {
+    return target.precision == ElementType::BF16          ? bf16
+           : target.precision == ElementType::F16 || tf32 ? fp16
+                                                          : fp32;
+  };
+  Worst loss{"loss", bound(2e-6, 1e-3, 5e-3)}, norm{"gradient norm", bound(1e-4, 5e-3, 5e-2)};
+  Worst gradient{"first gradient", bound(1e-4, 2e-2, 0.15)};
+  for (int64_t step = 0; step < steps; ++step) {
+    const std::string place = concat("step ", step + 1);
+    loss.note(std::abs(actual.losses.at(step) / expected.losses.at(step) - 1), place);
+    norm.note(std::abs(actual.norms.at(step) / expected.norms.at(step) - 1), place);
+  }
+  for (const auto &[name, values] : expected.gradients)
+    gradient.note(relativeError(actual.gradients.at(name), values), name);
+  return {loss, norm, gradient};
+}
+
+} // namespace
+
+Config shrink(const Config &config) {
+  const auto atMost = [&](const char *key, int64_t most) {
+    return config.has(key) ? std::min(config.integer(key), most) : most;
+  };
+  const bool llama = config.has("model.head_dim");
+  const int64_t allHeads = config.integer("model.num_attention_heads");
+  const bool grouped = llama && config.integer("model.num_key_value_heads") < allHeads;
+  const int64_t heads = std::min<int64_t>(allHeads, grouped && allHeads >= 4 ? 4 : 2);
+  const int64_t width = llama ? atMost("model.hidden_size", 128)
+                              : config.integer("model.hidden_size") / allHeads * heads;
+  // Where it can, the sequence ends in the middle of attention's second tile.
+  const int64_t sequence = atMost("train.seq_len", 200);
+
+  std::vector<std::string> changes{
+      "model.from=null", "data.validation=null", "data.tokenizer=null", "data.ignore_token=null",
+      "data.order=sequential", "optimizer.lr=1e-3", "optimizer.min_lr=null",
+      "optimizer.schedule=constant", "optimizer.warmup_steps=0", "train.micro_batch=2",
+      "train.loss_scale.initial=256", "train.loss_scale.min=1", "memory.budget=null",
+      // With the usual epsilon, Adam would turn the rounding of a tiny gradient into a whole step.
+      "optimizer.eps=1e-5"};
+  const auto set = [&](const char *key, auto value) { changes.push_back(concat(key, "=", value)); };
+  set("model.num_hidden_layers", atMost("model.num_hidden_layers", 2));
+  set("model.num_attention_heads", heads);
+  set("model.hidden_size", width);
+  set("model.intermediate_size", atMost("model.intermediate_size", 256));
+  set("model.vocab_size", atMost("model.vocab_size", 509));
+  set("model.max_position_embeddings", sequence);
+  // With the usual small weights, attention is so even that its faults would hardly show.
+  set("model.initializer_range", 1 / std::sqrt(width));
+  if (llama) {
+    set("model.num_key_value_heads", grouped ? heads / 2 : heads);
+    set("model.pad_token_id", config.has("model.pad_token_id") ? "0" : "null");
+  }
+  set("train.seq_len", sequence);
+  set("train.global_batch", batch);
+  set("train.steps", steps);
+  if (!config.is("memory.loss_chunk", "off"))
+    set("memory.loss_chunk", 256);
+  return config.withAssignments(changes);
+}
+
+bool checkAgainstCpu(Config shrunken) {
+  llvm::SmallString<128> scratch;
+  if (const std::error_code error = llvm::sys::fs::createUniqueDirectory("gptc-check", scratch))
+    throw RunError("cannot make a temporary folder: " + error.message());
+  const fs::path folder = scratch.str().str();
+  const llvm::scope_exit cleanUp([&] {
+    std::error_code ignored;
+    fs::remove_all(folder, ignored);
+  });
+  OutputFile(folder / "tokens.bin").write(randomTokens(shrunken));
+  shrunken.set("data.train", (folder / "tokens.bin").native());
+
+  const Target target = resolveTarget(shrunken);
+  const Outcome actual = train(shrunken, folder / "target");
+  printChoices(actual.banner);
+  const std::vector<std::string> unoptimized{
+      "target.device=null",           "target.kind=cpu",
+      "train.precision=fp32",         "train.micro_batch=1",
+      "memory.loss_chunk=off",        "compiler.fuse=false",
+      "compiler.rematerialize=false", "compiler.fold_accumulation=false",
+      "compiler.in_place=false",      "compiler.reuse_memory=false",
+      "debug.sanitize=false"};
+  std::cout << std::flush;
+  const Outcome expected = train(shrunken.withAssignments(unoptimized), folder / "cpu");
+
+  std::cout << "\nThe largest relative errors in " << steps
+            << " steps, against the unoptimized CPU path in fp32:\n";
+  bool passed = true;
+  for (const Worst &worst : compare(actual, expected, shrunken, target)) {
+    const bool acceptable = worst.error <= worst.allowed;
+    passed &= acceptable;
+    std::cout << concat(std::left, std::setw(16), worst.quantity, std::scientific,
+                        std::setprecision(1), worst.error, "  allowed ", worst.allowed,
+                        acceptable ? "  ok      " : "  FAILED  ", worst.where, "\n");
+  }
+  std::cout << (passed ? "the target agrees with the CPU\n" : "");
+  return passed;
+}
+
+} // namespace gptc

@@ -1,0 +1,15 @@
+// `gptc check`: trains a shrunken copy of a model on its target and on the unoptimized CPU path.
+#pragma once
+
+#include "support/Config.h"
+
+namespace gptc {
+
+/// A model of the same family, head size, dropout and precision that trains in moments. It has no
+/// data yet, and reads no weights.
+Config shrink(const Config &config);
+
+/// Prints the target's choices and the largest errors. Returns whether they are acceptable.
+bool checkAgainstCpu(Config shrunken);
+
+} // namespace gptc

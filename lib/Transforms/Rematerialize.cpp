@@ -1,0 +1,99 @@
+// Trades a little arithmetic for the memory of norm, activation and rotary outputs.
+//
+//   dW = matmul(dy, gelu(h))              dg = matmul(dy, W)
+//   dg = matmul(dy, W)              =>    g = gelu(h);  dh = gelu_grad(h, dg)     one kernel
+//   dh = gelu_grad(h, dg)                 dW = matmul(dy, g)
+#include "gptc/Transforms/Passes.h"
+
+#include "gptc/Dialect/Gpt/Origin.h"
+
+using namespace mlir;
+
+namespace gptc {
+
+#define GEN_PASS_DEF_REMATERIALIZE
+#include "gptc/Transforms/Passes.h.inc"
+
+namespace {
+
+bool isBackward(Operation *op) { return gpt::originOf(op).getPhase() == gpt::Phase::Backward; }
+
+/// The tensor whose memory `value` is a part of.
+Value rootOf(Value value) {
+  while (isa_and_present<gpt::ReshapeOp, gpt::SplitOp>(value.getDefiningOp()))
+    value = value.getDefiningOp()->getOperand(0);
+  return value;
+}
+
+/// The first op after `op` that no generated kernel can reach past.
+Operation *nextBarrier(Operation *op) {
+  do
+    op = op->getNextNode();
+  while (op->hasTrait<gpt::Primitive>() || op->hasTrait<gpt::View>() || isa<gpt::ConstantOp>(op) ||
+         (isa<gpt::Decomposable>(op) && !isa<gpt::LinearOp>(op)));
+  return op;
+}
+
+/// If `user` makes a weight's gradient, moves it past the kernel that makes `op`'s gradient, and
+/// returns the op in that kernel which loads `op`'s input.
+Operation *delayWeightGradient(Operation *op, Operation *user) {
+  auto accumulate = dyn_cast<gpt::AccumulateOp>(user->getNextNode());
+  if (!isa<gpt::MatmulOp>(user) || !accumulate || !user->hasOneUse() ||
+      accumulate.getValue().getDefiningOp() != user)
+    return nullptr;
+  Operation *inputGradient = nextBarrier(user);
+  if (!isa<gpt::MatmulOp>(inputGradient))
+    return nullptr;
+  Operation *end = nextBarrier(inputGradient);
+  for (Operation *next = inputGradient->getNextNode(); next != end; next = next->getNextNode()) {
+    if (llvm::is_contained(next->getOperands(), op->getOperand(0))) {
+      user->moveBefore(end);
+      accumulate->moveBefore(end);
+      return next;
+    }
+  }
+  return nullptr;
+}
+
+void rematerialize(Block &block) {
+  DenseSet<Value> kept;
+  SmallVector<Operation *> candidates;
+  for (Operation &op : block) {
+    if (isBackward(&op))
+      kept.insert_range(llvm::map_range(op.getOperands(), rootOf));
+    else if (op.hasTrait<gpt::Recomputable>())
+      candidates.push_back(&op);
+  }
+
+  for (Operation *op : candidates) {
+    const SmallVector<Operation *> users = llvm::filter_to_vector(op->getUsers(), isBackward);
+    // The fused loss's gradient runs together with the loss, so its input is not kept for long.
+    if (users.empty() || llvm::any_of(users, llvm::IsaPred<gpt::LinearCrossEntropyGradOp>) ||
+        !llvm::all_of(op->getOperands(), [&](Value operand) {
+          return operand.getDefiningOp<gpt::ReadOp>() || kept.contains(rootOf(operand));
+        }))
+      continue;
+    Operation *position = users.size() == 1 ? delayWeightGradient(op, users.front()) : nullptr;
+    if (!position)
+      position = *llvm::min_element(users, std::mem_fn(&Operation::isBeforeInBlock));
+
+    const gpt::OriginAttr origin = gpt::originOf(op);
+    gpt::OriginBuilder builder(op->getContext());
+    builder.setOrigin(gpt::Phase::Backward, origin.getName(), origin.getLayer());
+    builder.setInsertionPoint(position);
+    op->replaceUsesWithIf(builder.clone(*op)->getResults(),
+                          [](OpOperand &use) { return isBackward(use.getOwner()); });
+    kept.erase(op->getResult(0));
+  }
+}
+
+struct Rematerialize : impl::RematerializeBase<Rematerialize> {
+  void runOnOperation() override {
+    for (auto function : getOperation().getOps<func::FuncOp>())
+      for (Block &block : function.getBody())
+        rematerialize(block);
+  }
+};
+
+} // namespace
+} // namespace gptc

@@ -1,0 +1,92 @@
+// Which of a thread's scores the causal mask leaves, and which of those dropout keeps, in the tiles
+// of AttentionTiles.h.
+#pragma once
+
+#include "runtime/cuda/AttentionTiles.h"
+
+namespace gptc::cuda {
+
+template <int HeadSize, typename T>
+class MaskedHead : public AttentionHead<HeadSize, T> {
+  using Head = AttentionHead<HeadSize, T>;
+  using Head::inputs;
+
+public:
+  using Head::Head;
+  using Head::indexOf;
+  using Head::length;
+
+  /// One float for each of this thread's queries in the tile at `position`; 0 past the sequence.
+  template <Owner Own>
+  GPTC_DEVICE Vector<float, Scores::side> perQuery(const float *values, int position) const {
+    return makeVector<Scores::side>([&](int n) {
+      const int query = position + queryRow<Own>(n);
+      return query < length() ? loadScalar(values + indexOf(query)) : 0.0F;
+    });
+  }
+
+  /// The rows of the visited tile that this warp's own rows may see, or be seen by.
+  template <Owner Own>
+  GPTC_DEVICE Needed needed(int firstQuery, int firstKey) const {
+    const int warpRow = Scores::firstRowOfWarp();
+    const bool diagonal = firstQuery == firstKey;
+    if constexpr (Own == Owner::Queries) {
+      if (firstQuery + warpRow >= length())
+        return {0, 0};
+      return {0, diagonal ? warpRow + Scores::warpRows : attentionTile};
+    } else {
+      const int queries = (length() - firstQuery + 3) / 4 * 4;
+      return {diagonal ? warpRow : 0, queries < attentionTile ? queries : attentionTile};
+    }
+  }
+
+  /// Scales the scores, and makes those that the causal mask hides -∞.
+  template <Owner Own>
+  GPTC_DEVICE void scaleAndMask(Scores &scores, int firstQuery, int firstKey) const {
+    Scores::forEach([&](int i, int j) {
+      const int query = firstQuery + queryRow<Own>(Own == Owner::Queries ? i : j);
+      const int key = firstKey + keyRow<Own>(Own == Owner::Queries ? j : i);
+      const bool seen = key <= query && query < length();
+      scores.at[i][j] = seen ? scores.at[i][j] * inputs.shape.scale : -INFINITY;
+    });
+  }
+
+  /// A bit for each of this thread's scores, set if dropout keeps it.
+  template <Owner Own>
+  GPTC_DEVICE uint32_t kept(int firstQuery, int firstKey) const {
+    if (!inputs.randomKey)
+      return ~0U;
+    uint32_t bits = 0;
+    GPTC_UNROLL_BY(1)
+    for (int q = 0; q < Scores::side; ++q) {
+      const uint64_t ofQuery = this->randomKeyOf(firstQuery + queryRow<Own>(q));
+      GPTC_UNROLL
+      for (int k = 0; k < Scores::side; ++k)
+        if (uniform(ofQuery, firstKey + keyRow<Own>(k)) >= inputs.shape.dropout)
+          bits |= Own == Owner::Queries ? bitOf(q, k) : bitOf(k, q);
+    }
+    return bits;
+  }
+
+  /// Zeroes the scores that are not `kept`, and scales up the rest.
+  GPTC_DEVICE Scores drop(Scores scores, uint32_t kept) const {
+    if (inputs.randomKey) {
+      const float factor = 1 / (1 - inputs.shape.dropout);
+      Scores::forEach([&](int i, int j) { scores.at[i][j] *= kept & bitOf(i, j) ? factor : 0.0F; });
+    }
+    return scores;
+  }
+
+private:
+  template <Owner Own>
+  static GPTC_DEVICE int queryRow(int n) {
+    return Own == Owner::Queries ? Scores::ownRow(n) : Scores::otherRow(n);
+  }
+  template <Owner Own>
+  static GPTC_DEVICE int keyRow(int n) {
+    return Own == Owner::Keys ? Scores::ownRow(n) : Scores::otherRow(n);
+  }
+  static GPTC_DEVICE uint32_t bitOf(int i, int j) { return 1U << (i * Scores::side + j); }
+};
+
+} // namespace gptc::cuda

@@ -1,0 +1,118 @@
+// Causal attention on tensor cores. V arrives while the scores are made, and the next K while they
+// are applied. Keys and queries past the sequence are zeros: the mask hides the former from every
+// real query, and the latter are never stored.
+#pragma once
+
+#include "runtime/cuda/FlashTiles.h"
+#include "runtime/cuda/Math.h"
+
+namespace gptc::cuda {
+
+/// A softmax over tiles of scores, kept relative to each query's largest score so far. A query's
+/// sum stays spread over its four lanes until the end.
+template <typename Scores>
+class OnlineSoftmax {
+public:
+  GPTC_DEVICE explicit OnlineSoftmax(float scale) : scale(scale) {
+    GPTC_UNROLL
+    for (int r = 0; r < Scores::rows; ++r) {
+      maximum[r] = lowestFloat;
+      sum[r] = 0;
+    }
+  }
+
+  /// Turns the scores into weights, and rescales the totals of earlier tiles to match.
+  template <typename Totals>
+  GPTC_DEVICE void add(Scores &scores, Totals &totals) {
+    const float toBase2 = scale * math::log2OfE;
+    GPTC_UNROLL
+    for (int r = 0; r < Scores::rows; ++r) {
+      const float before = maximum[r];
+      GPTC_UNROLL
+      for (int c = 0; c < Scores::columns; ++c)
+        maximum[r] = fmaxf(maximum[r], scores(r, c));
+      maximum[r] = reduceQuad(maximum[r], Max());
+      const float correction = fastExp2((before - maximum[r]) * toBase2);
+      const float offset = -maximum[r] * toBase2;
+      sum[r] *= correction;
+      GPTC_UNROLL
+      for (int c = 0; c < Totals::columns; ++c)
+        totals(r, c) *= correction;
+      GPTC_UNROLL
+      for (int c = 0; c < Scores::columns; ++c) {
+        scores(r, c) = fastExp2(scores(r, c) * toBase2 + offset);
+        sum[r] += scores(r, c);
+      }
+    }
+  }
+
+  /// The whole warp calls this once, before `total` and `logSumExp`.
+  GPTC_DEVICE void finish() {
+    GPTC_UNROLL
+    for (int r = 0; r < Scores::rows; ++r)
+      sum[r] = reduceQuad(sum[r], Add());
+  }
+  GPTC_DEVICE float total(int r) const { return sum[r]; }
+  GPTC_DEVICE float logSumExp(int r) const { return maximum[r] * scale + logf(sum[r]); }
+
+private:
+  float scale, maximum[Scores::rows], sum[Scores::rows];
+};
+
+template <int HeadSize, typename T, bool Dropout, int SharedLimit>
+__global__ void
+__launch_bounds__(FlashTiles<FlashPass::Forward, HeadSize, T, Dropout, SharedLimit>::threads)
+    flashForward(AttentionInputs inputs, AttentionOutputs outputs) {
+  using Tiles = FlashTiles<FlashPass::Forward, HeadSize, T, Dropout, SharedLimit>;
+  using Scores = typename Tiles::Scores;
+  constexpr int step = Tiles::visitedRows;
+  const OwnTile<Owner::Queries, Tiles::ownRows> tile(inputs);
+  const AttentionHead<HeadSize, T> head(inputs, tile.sample, tile.head);
+  const int firstQuery = tile.position + Tiles::firstRowOfWarp();
+  const int tileEnd = tile.position + Tiles::ownRows;
+  const int endKey = tileEnd < head.length() ? tileEnd : head.length();
+
+  T *q = sharedMemory<T>(), *k = q + Tiles::ownElements, *v = k + Tiles::visitedElements;
+  Tiles::template fetch<Tiles::ownRows>(q, head.q(tile.position));
+  Tiles::template fetch<step>(k, head.k(0));
+  const FlashDropout<Dropout> dropout(inputs.shape.dropout);
+  const auto randomKeys = makeVector<Scores::rows>(
+      [&](int r) { return Dropout ? head.randomKeyOf(firstQuery + Scores::rowOf(r)) : 0; });
+  awaitTiles();
+
+  const typename Tiles::Own queries(q);
+  typename Tiles::Totals o{};
+  OnlineSoftmax<Scores> softmax(inputs.shape.scale);
+  for (int firstKey = 0; firstKey < endKey; firstKey += step) {
+    const bool seen = firstKey < firstQuery + Tiles::warpRows;
+    Tiles::template fetch<step>(v, head.v(firstKey));
+    Scores scores{};
+    if (seen)
+      scores = Tiles::multiply(queries, k);
+    awaitTiles();
+    if (firstKey + step < endKey)
+      Tiles::template fetch<step>(k, head.k(firstKey + step));
+    if (seen) {
+      if (firstKey + step > firstQuery)
+        maskScores<Owner::Queries>(scores, firstQuery, firstKey);
+      softmax.add(scores, o);
+      Scores::forEach([&](int r, int c) {
+        if (!dropout.keeps(randomKeys[r], firstKey + Scores::columnOf(c)))
+          scores(r, c) = 0;
+      });
+      Tiles::accumulate(o, scores, v);
+    }
+    awaitTiles();
+  }
+
+  softmax.finish();
+  Tiles::store(head.queryRows(outputs.o, inputs.shape.strideO, tile.position), 0, o, q,
+               [&](int r) { return dropout.factor / softmax.total(r); });
+  GPTC_UNROLL
+  for (int r = 0; r < Scores::rows; ++r)
+    if (const int query = firstQuery + Scores::rowOf(r);
+        query < head.length() && laneOfWarp() % 4 == 0)
+      outputs.statistics[head.indexOf(query)] = softmax.logSumExp(r);
+}
+
+} // namespace gptc::cuda

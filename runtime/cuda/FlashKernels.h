@@ -1,0 +1,73 @@
+// Picks the attention that suits the GPU: cuDNN's, flash tiles of one of two sizes, or plain tiles.
+#pragma once
+
+#include "runtime/cuda/AttentionKernels.h"
+#include "runtime/cuda/FlashBackward.h"
+#include "runtime/cuda/FlashForward.h"
+#include "runtime/cuda/LibraryAttention.h"
+
+#ifdef GPTC_WITH_CUDNN
+#include "runtime/cudnn/Cudnn.h"
+#endif
+
+namespace gptc::cuda {
+
+/// Code built for sm_80 also runs on GPUs with less shared memory, so this is settled at run time.
+/// Where more would change nothing, only one kernel is compiled.
+template <FlashPass Pass, int HeadSize, typename T, bool Dropout,
+          int SharedLimit = roomySharedBytes>
+auto flashPass(int deviceSharedBytes) {
+  using Tiles = FlashTiles<Pass, HeadSize, T, Dropout, SharedLimit>;
+  if constexpr (Tiles::sharedBytes > tightSharedBytes)
+    if (Tiles::sharedBytes > deviceSharedBytes)
+      return flashPass<Pass, HeadSize, T, Dropout, tightSharedBytes>(deviceSharedBytes);
+  const auto describe = []<typename Results>(KernelEntry<AttentionInputs, Results> entry) {
+    return AttentionPass<Results>{entry, Tiles::ownRows, Tiles::threads, Tiles::sharedBytes,
+                                  Tiles::parts};
+  };
+  if constexpr (Pass == FlashPass::Forward)
+    return describe(kernelEntry<flashForward<HeadSize, T, Dropout, SharedLimit>>());
+  else if constexpr (Pass == FlashPass::QueryGradient)
+    return describe(kernelEntry<flashQueryGradient<HeadSize, T, Dropout, SharedLimit>>());
+  else
+    return describe(kernelEntry<flashKeyValueGradient<HeadSize, T, Dropout, SharedLimit>>());
+}
+
+template <int HeadSize, typename T, bool Backward, bool Dropout>
+std::unique_ptr<Kernel> makeGeneratedFlashAttention(Device &device, const AttentionShape &shape) {
+  assert(shape.headSize == HeadSize && shape.type == elementTypeOf<T> &&
+         shape.backward == Backward && (shape.dropout > 0) == Dropout);
+  using enum FlashPass;
+  const int limit = sharedBytesLimit(device);
+  AttentionPasses passes;
+  if constexpr (Backward) {
+    passes.queryGradient = flashPass<QueryGradient, HeadSize, T, Dropout>(limit);
+    passes.keyValueGradient = flashPass<KeyValueGradient, HeadSize, T, Dropout>(limit);
+  } else {
+    passes.forward = flashPass<Forward, HeadSize, T, Dropout>(limit);
+  }
+  const int sharedBytes =
+      Backward ? passes.keyValueGradient.sharedBytes : passes.forward.sharedBytes;
+  passes.description = std::string(Backward ? "backward" : "forward") +
+                       " flash tiles on tensor cores, in " + std::to_string(sharedBytes >> 10) +
+                       " KiB of shared memory";
+  return createAttention(device, shape, passes);
+}
+
+/// Every tensor's rows must be aligned to 16 bytes.
+template <int HeadSize, typename T, bool Backward, bool Dropout, int Sm = builtSm>
+std::unique_ptr<Kernel> makeFlashAttention(Device &device, const AttentionShape &shape) {
+#ifdef GPTC_WITH_CUDNN
+  constexpr MakeLibraryAttention library = makeCudnnAttention;
+#else
+  constexpr MakeLibraryAttention library = nullptr;
+#endif
+  if constexpr (Sm < 80)
+    return makePlainAttention<HeadSize, T>(
+        device, shape, "this program is built for sm_" + std::to_string(Sm) + ", below sm_80");
+  else
+    return preferLibrary(device, shape, makeGeneratedFlashAttention<HeadSize, T, Backward, Dropout>,
+                         library);
+}
+
+} // namespace gptc::cuda

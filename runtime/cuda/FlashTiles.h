@@ -1,0 +1,232 @@
+// The two warp-wide products from which flash attention and its gradients are built, and the copies
+// that feed them. A block owns a tile of rows, of which each warp has its own, and visits other
+// tiles. Scores stay in registers: one product's result is laid out as the next one's operand.
+#pragma once
+
+#include "runtime/cuda/AttentionHead.h"
+#include "runtime/cuda/FlashTiling.h"
+#include "runtime/cuda/Reduce.h"
+#include "runtime/cuda/TensorCores.h"
+#include "runtime/cuda/Vector.h"
+
+namespace gptc::cuda {
+
+GPTC_DEVICE int laneOfWarp() { return threadIdx.x % warpThreads; }
+
+/// A lane's share of a warp's [Rows, Columns] of fp32: every eighth row, and two columns in eight.
+template <int Rows, int Columns>
+struct WarpSums {
+  static constexpr int rows = Rows / 8, columns = Columns / 4;
+
+  /// Where the lane's row `r` and column `c` are in the warp's.
+  static GPTC_DEVICE int rowOf(int r) { return 8 * r + laneOfWarp() / 4; }
+  static GPTC_DEVICE int columnOf(int c) { return c / 2 * 8 + laneOfWarp() % 4 * 2 + c % 2; }
+
+  GPTC_DEVICE float &operator()(int r, int c) { return tile[r / 2][c / 2][r % 2 * 2 + c % 2]; }
+
+  template <typename Body>
+  static GPTC_DEVICE void forEach(Body body) {
+    GPTC_UNROLL
+    for (int c = 0; c < columns; ++c) {
+      GPTC_UNROLL
+      for (int r = 0; r < rows; ++r)
+        body(r, c);
+    }
+  }
+
+  float tile[Rows / 16][Columns / 8][4];
+};
+
+/// Combines the four lanes that share a row.
+template <typename Combine>
+GPTC_DEVICE float reduceQuad(float value, Combine combine) {
+  return reduceLanes<4>(wholeWarp, value, combine);
+}
+
+template <FlashPass Pass, int HeadSize, typename T, bool Dropout, int SharedLimit>
+struct FlashTiles {
+  static_assert(HeadSize % 8 == 0 && HeadSize <= cudaLargestHead && sizeof(T) == 2);
+
+  static constexpr FlashTiling tiling = flashTiling(Pass, HeadSize, Dropout, SharedLimit);
+  static constexpr int depth = tiling.depth, stride = tiling.stride(), parts = tiling.parts;
+  static constexpr int threads = tiling.warps * warpThreads, sharedBytes = tiling.sharedBytes();
+  static constexpr int ownRows = tiling.ownRows(), warpRows = tiling.warpRows;
+  static constexpr int visitedRows = tiling.visitedRows;
+  static constexpr int ownElements = ownRows * stride, visitedElements = visitedRows * stride;
+  static constexpr bool ownInRegisters = tiling.ownInRegisters;
+  /// Of the result, in one block. The last part may overlap the one before.
+  static constexpr int partColumns = roundUp(depth / parts, 16);
+
+  using Scores = WarpSums<warpRows, visitedRows>;
+  using Totals = WarpSums<warpRows, partColumns>;
+
+  static GPTC_DEVICE int firstRowOfWarp() { return threadIdx.x / warpThreads * warpRows; }
+  static GPTC_DEVICE int firstColumnOf(int part) { return part * (depth - partColumns); }
+
+  /// The block starts copying rows to shared memory, with zeros past the head and the sequence.
+  template <int Rows>
+  static GPTC_DEVICE void fetch(T *buffer, TileRows<const T> rows) {
+    // A thread keeps to one column, so that it needs only one address.
+    constexpr int across = depth <= 32 ? 4 : depth <= 64 ? 8 : depth <= 128 ? 16 : 32;
+    constexpr int rowStep = threads / across;
+    const int row = threadIdx.x / across, column = threadIdx.x % across * 8;
+    if (across * 8 > depth && column >= depth)
+      return;
+    const T *source = rows.data + row * rows.stride + column;
+    GPTC_UNROLL
+    for (int done = 0; done < Rows; done += rowStep, source += rowStep * rows.stride)
+      if (Rows % rowStep == 0 || done + row < Rows)
+        startCopy(buffer + (done + row) * stride + column, source,
+                  done + row < rows.count && (across * 8 == HeadSize || column < HeadSize));
+  }
+
+  /// The warp's rows of an own tile, as the left operand of `multiply`.
+  class Own {
+  public:
+    /// The tile must have arrived.
+    GPTC_DEVICE explicit Own(const T *buffer)
+        : start(buffer + (firstRowOfWarp() + laneOfWarp() % 16) * stride + laneOfWarp() / 16 * 8) {
+      if constexpr (ownInRegisters) {
+        GPTC_UNROLL
+        for (int i = 0; i < count; ++i)
+          held[i] = load(i % down * 16, i / down * 16);
+      }
+    }
+
+    GPTC_DEVICE Fragment at(int row, int column) const {
+      if constexpr (ownInRegisters)
+        return held[column / 16 * down + row / 16];
+      else
+        return load(row, column);
+    }
+
+  private:
+    static constexpr int down = warpRows / 16, count = ownInRegisters ? down * depth / 16 : 1;
+
+    GPTC_DEVICE Fragment load(int row, int column) const {
+      return loadFragment<false>(start + row * stride + column);
+    }
+
+    const T *start;
+    Fragment held[count];
+  };
+
+  /// own · visitedᵀ.
+  static GPTC_DEVICE Scores multiply(const Own &own, const T *visited) {
+    const int lane = laneOfWarp();
+    visited += (lane % 8 + lane / 16 * 8) * stride + lane / 8 % 2 * 8;
+    Scores scores{};
+    GPTC_UNROLL
+    for (int k = 0; k < depth; k += 16) {
+      const auto a = fragments([&](int tile) { return own.at(16 * tile, k); });
+      GPTC_UNROLL
+      for (int n = 0; n < visitedRows; n += 16)
+        addProducts(scores, n, a, loadFragment<false>(visited + n * stride + k));
+    }
+    return scores;
+  }
+
+  /// totals += scores · visited, with the scores rounded to 16 bits.
+  static GPTC_DEVICE void accumulate(Totals &totals, const Scores &scores, const T *visited) {
+    visited += laneOfWarp() % 16 * stride + laneOfWarp() / 16 * 8;
+    GPTC_UNROLL
+    for (int k = 0; k < visitedRows; k += 16) {
+      const auto a = fragments([&](int tile) {
+        const auto &left = scores.tile[tile][k / 8], &right = scores.tile[tile][k / 8 + 1];
+        return Fragment{packPair<T>(left[0], left[1]), packPair<T>(left[2], left[3]),
+                        packPair<T>(right[0], right[1]), packPair<T>(right[2], right[3])};
+      });
+      GPTC_UNROLL
+      for (int n = 0; n < partColumns; n += 16)
+        addProducts(totals, n, a, loadFragment<true>(visited + k * stride + n));
+    }
+  }
+
+  /// Stores the warp's totals, each row times `factorOf(r)`. They pass through the warp's rows of
+  /// `ownBuffer`, which no other warp reads, so that they leave in whole 16-byte words.
+  template <typename Factor>
+  static GPTC_DEVICE void store(TileRows<T> rows, int part, Totals &totals, T *ownBuffer,
+                                Factor factorOf) {
+    T *staged = ownBuffer + firstRowOfWarp() * stride;
+    syncWarp(wholeWarp); // Slower lanes may still be loading these rows.
+    GPTC_UNROLL
+    for (int r = 0; r < Totals::rows; ++r) {
+      const float factor = factorOf(r);
+      GPTC_UNROLL
+      for (int c = 0; c < Totals::columns; c += 2)
+        storeShared(staged + Totals::rowOf(r) * stride + Totals::columnOf(c),
+                    packPair<T>(totals(r, c) * factor, totals(r, c + 1) * factor));
+    }
+    syncWarp(wholeWarp);
+
+    constexpr int across = partColumns / 8;
+    GPTC_UNROLL
+    for (int done = 0; done < warpRows * across; done += warpThreads) {
+      const int inWarp = (done + laneOfWarp()) / across,
+                inPart = (done + laneOfWarp()) % across * 8;
+      const int row = firstRowOfWarp() + inWarp, column = firstColumnOf(part) + inPart;
+      if (row < rows.count && column < HeadSize && column >= part * partColumns)
+        storeGlobal(rows.data + row * rows.stride + column,
+                    loadAligned<Vector<uint32_t, 4>>(staged + inWarp * stride + inPart));
+    }
+  }
+
+private:
+  struct Fragments {
+    Fragment ofTile[warpRows / 16];
+  };
+
+  template <typename Make>
+  static GPTC_DEVICE Fragments fragments(Make make) {
+    Fragments all;
+    GPTC_UNROLL
+    for (int tile = 0; tile < warpRows / 16; ++tile)
+      all.ofTile[tile] = make(tile);
+    return all;
+  }
+
+  /// Adds a · b to 16 columns of the sums.
+  template <typename Sums>
+  static GPTC_DEVICE void addProducts(Sums &sums, int column, const Fragments &a,
+                                      const Fragment &b) {
+    GPTC_UNROLL
+    for (int tile = 0; tile < warpRows / 16; ++tile) {
+      multiplyAdd<T>(sums.tile[tile][column / 8], a.ofTile[tile], b.word[0], b.word[1]);
+      multiplyAdd<T>(sums.tile[tile][column / 8 + 1], a.ofTile[tile], b.word[2], b.word[3]);
+    }
+  }
+};
+
+/// Waits until every thread's copies have arrived, and every warp is done with the tiles before.
+GPTC_DEVICE void awaitTiles() {
+  awaitCopies();
+  syncBlock();
+}
+
+/// Dropout's decisions: those of `uniform`, without a conversion to float for each score.
+template <bool Enabled>
+struct FlashDropout {
+  GPTC_DEVICE explicit FlashDropout(float rate)
+      : factor(Enabled ? 1 / (1 - rate) : 1),
+        keptFrom(static_cast<uint32_t>(ceilf(rate * 0x1p24F)) << 8) {}
+
+  GPTC_DEVICE bool keeps(uint64_t keyOfQuery, int key) const {
+    return !Enabled || randomBits(keyOfQuery, static_cast<uint32_t>(key)) >= keptFrom;
+  }
+
+  float factor; ///< Scales up what is kept.
+  uint32_t keptFrom;
+};
+
+/// Makes the scores that the causal mask hides -∞. The positions are those of the warp's first row
+/// and of the visited tile's.
+template <Owner Own, typename Scores>
+GPTC_DEVICE void maskScores(Scores &scores, int firstOwn, int firstVisited) {
+  Scores::forEach([&](int r, int c) {
+    const int own = firstOwn + Scores::rowOf(r), visited = firstVisited + Scores::columnOf(c);
+    if (Own == Owner::Queries ? visited > own : own > visited)
+      scores(r, c) = -INFINITY;
+  });
+}
+
+} // namespace gptc::cuda

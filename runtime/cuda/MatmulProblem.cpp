@@ -1,0 +1,124 @@
+// cuBLASLt is column-major, and a row-major matrix is its own transpose there, so C = A·B is asked
+// for as Cᵀ = Bᵀ·Aᵀ: B is its left operand, A its right.
+#include "runtime/cuda/MatmulProblem.h"
+
+#include "support/Format.h"
+
+namespace gptc::cuda {
+namespace {
+
+/// The layout of a row-major matrix that is [rows, columns] after any transposition.
+auto layoutOf(ElementType type, int64_t rows, int64_t columns, bool transposed, int64_t stride) {
+  const cudaDataType stored = type == ElementType::BF16  ? CUDA_R_16BF
+                              : type == ElementType::F16 ? CUDA_R_16F
+                                                         : CUDA_R_32F;
+  return createOwned<Owned<cublasLtMatrixLayout_t, cublasLtMatrixLayoutDestroy>>(
+      "describe a matrix", cublasLtMatrixLayoutCreate, stored, transposed ? rows : columns,
+      transposed ? columns : rows, stride);
+}
+
+template <typename Value>
+void set(cublasLtMatmulDesc_t operation, cublasLtMatmulDescAttributes_t attribute, Value value) {
+  check(cublasLtMatmulDescSetAttribute(operation, attribute, static_cast<const void *>(&value),
+                                       sizeof(Value)),
+        "describe a matrix product");
+}
+
+template <typename Value>
+void set(cublasLtMatmulPreference_t preference, cublasLtMatmulPreferenceAttributes_t attribute,
+         Value value) {
+  check(cublasLtMatmulPreferenceSetAttribute(preference, attribute, &value, sizeof(Value)),
+        "constrain a matrix product");
+}
+
+uint32_t alignmentOf(const void *matrix, int64_t stride, ElementType type) {
+  const uintptr_t bits =
+      reinterpret_cast<uintptr_t>(matrix) | stride * elementBytes(type) | bufferAlignment;
+  return bits & -bits;
+}
+
+} // namespace
+
+MatmulAlignments MatmulAlignments::of(const MatmulShape &shape, const Call &call) {
+  return {alignmentOf(call.inputs[0], shape.strideA, shape.input),
+          alignmentOf(call.inputs[1], shape.strideB, shape.input),
+          alignmentOf(call.outputs[0], shape.strideC, shape.output),
+          alignmentOf(shape.bias ? call.inputs[2] : nullptr, 0, shape.output)};
+}
+
+MatmulProblem::MatmulProblem(CudaDevice &device, const MatmulShape &shape, const Call &call,
+                             bool fuseBias)
+    : alignments(MatmulAlignments::of(shape, call)), fusesBias(fuseBias), device(device),
+      shape(shape),
+      layoutA(layoutOf(shape.input, shape.m, shape.k, shape.transposeA, shape.strideA)),
+      layoutB(layoutOf(shape.input, shape.k, shape.n, shape.transposeB, shape.strideB)),
+      layoutC(layoutOf(shape.output, shape.m, shape.n, false, shape.strideC)),
+      operation(createOwned<decltype(operation)>(
+          "describe a matrix product", cublasLtMatmulDescCreate,
+          shape.tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F, CUDA_R_32F)) {
+  set<int32_t>(operation.get(), CUBLASLT_MATMUL_DESC_TRANSA,
+               shape.transposeB ? CUBLAS_OP_T : CUBLAS_OP_N);
+  set<int32_t>(operation.get(), CUBLASLT_MATMUL_DESC_TRANSB,
+               shape.transposeA ? CUBLAS_OP_T : CUBLAS_OP_N);
+  if (fuseBias) {
+    set<uint32_t>(operation.get(), CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
+    // The heuristic looks at this pointer's alignment.
+    set(operation.get(), CUBLASLT_MATMUL_DESC_BIAS_POINTER, call.inputs[2]);
+  }
+}
+
+std::vector<cublasLtMatmulAlgo_t> MatmulProblem::algorithms(int most) const {
+  const auto owner =
+      createOwned<Owned<cublasLtMatmulPreference_t, cublasLtMatmulPreferenceDestroy>>(
+          "constrain a matrix product", cublasLtMatmulPreferenceCreate);
+  cublasLtMatmulPreference_t preference = owner.get();
+  set<uint64_t>(preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, cudaWorkspaceBytes(shape));
+  // A split of k then adds its slices in fp32 and in a fixed order.
+  set<uint32_t>(preference, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
+                CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE);
+  set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignments.b);
+  set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignments.a);
+  set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignments.c);
+  set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, alignments.c);
+
+  std::vector<cublasLtMatmulHeuristicResult_t> results(most);
+  int count = 0;
+  const cublasStatus_t status = cublasLtMatmulAlgoGetHeuristic(
+      device.blas(), operation.get(), layoutB.get(), layoutA.get(), layoutC.get(), layoutC.get(),
+      preference, most, results.data(), &count);
+  if (status == CUBLAS_STATUS_NOT_SUPPORTED)
+    return {};
+  check(status, "plan a matrix product");
+  std::vector<cublasLtMatmulAlgo_t> usable;
+  for (int i = 0; i < count; ++i)
+    if (results[i].state == CUBLAS_STATUS_SUCCESS)
+      usable.push_back(results[i].algo);
+  return usable;
+}
+
+void MatmulProblem::run(const cublasLtMatmulAlgo_t &algorithm, const Call &call) const {
+  if (fusesBias)
+    set(operation.get(), CUBLASLT_MATMUL_DESC_BIAS_POINTER, call.inputs[2]);
+  const float alpha = 1, beta = shape.accumulate ? 1 : 0;
+  void *c = call.outputs[0];
+  check(cublasLtMatmul(device.blas(), operation.get(), &alpha, call.inputs[1], layoutB.get(),
+                       call.inputs[0], layoutA.get(), &beta, c, layoutC.get(), c, layoutC.get(),
+                       &algorithm, call.workspace, cudaWorkspaceBytes(shape), device.stream()),
+        "multiply matrices");
+}
+
+std::string MatmulProblem::identity() const {
+  return concat(device.properties().name, ", ", blasVersion(), ": ", shape.m, "x", shape.n, "x",
+                shape.k, " ", shape.transposeA ? "T" : "N", shape.transposeB ? "T" : "N", " ",
+                shape.tf32 ? "tf32" : nameOf(shape.input), " to ", nameOf(shape.output),
+                fusesBias ? ", bias" : "", shape.accumulate ? ", adding" : "", ", strides ",
+                formatShape({shape.strideA, shape.strideB, shape.strideC}), ", alignments ",
+                formatShape({alignments.a, alignments.b, alignments.c, alignments.bias}));
+}
+
+std::string blasVersion() {
+  const size_t version = cublasLtGetVersion();
+  return concat("cuBLASLt ", version / 10000, ".", version / 100 % 100, ".", version % 100);
+}
+
+} // namespace gptc::cuda

@@ -1,0 +1,85 @@
+// The instructions of sm_80 from which tensor-core kernels are built, each with its emulated twin.
+// With L the lane, g = L / 4 and t = L % 4.
+#pragma once
+
+#include "runtime/cuda/Platform.h"
+
+namespace gptc::cuda {
+
+/// A lane's share of four 8 x 8 matrices of 16-bit elements: row g, columns 2t and 2t + 1 of each.
+struct Fragment {
+  uint32_t word[4];
+};
+
+#if defined(__CUDACC__)
+
+GPTC_DEVICE uint32_t sharedAddress(const void *pointer) {
+  return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
+}
+
+/// Lane 8r + j points to the 16 bytes of row j of matrix r, in shared memory.
+template <bool Transposed>
+GPTC_DEVICE Fragment loadFragment(const void *row) {
+  Fragment f;
+  if constexpr (Transposed)
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(f.word[0]), "=r"(f.word[1]), "=r"(f.word[2]), "=r"(f.word[3])
+                 : "r"(sharedAddress(row))
+                 : "memory");
+  else
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(f.word[0]), "=r"(f.word[1]), "=r"(f.word[2]), "=r"(f.word[3])
+                 : "r"(sharedAddress(row))
+                 : "memory");
+  return f;
+}
+
+/// C[16, 8] += A[16, 16] · B[16, 8], by the whole warp. A's matrices go down and then across, B's
+/// two hold it transposed, and `c` is columns 2t and 2t + 1 of rows g and g + 8.
+template <typename Half>
+GPTC_DEVICE void multiplyAdd(float (&c)[4], const Fragment &a, uint32_t b0, uint32_t b1) {
+#define GPTC_MMA(type)                                                                             \
+  asm volatile("mma.sync.aligned.m16n8k16.row.col.f32." type "." type ".f32 "                      \
+               "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                   \
+               : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])                                    \
+               : "r"(a.word[0]), "r"(a.word[1]), "r"(a.word[2]), "r"(a.word[3]), "r"(b0), "r"(b1))
+  if constexpr (std::is_same_v<Half, BFloat16>)
+    GPTC_MMA("bf16");
+  else
+    GPTC_MMA("f16");
+#undef GPTC_MMA
+}
+
+/// Starts copying 16 aligned bytes. If they are not `present`, none is read and zeros are written.
+GPTC_DEVICE void startCopy(void *shared, const void *global, bool present) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
+               :
+               : "r"(sharedAddress(shared)), "l"(__cvta_generic_to_global(global)),
+                 "r"(present ? 16 : 0)
+               : "memory");
+}
+
+/// Finishes this thread's copies. Other threads see them only after a barrier.
+GPTC_DEVICE void awaitCopies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
+
+#else
+
+template <bool Transposed>
+Fragment loadFragment(const void *row) {
+  Fragment fragment;
+  emulator::loadMatrices(fragment.word, row, Transposed);
+  return fragment;
+}
+
+template <typename Half>
+void multiplyAdd(float (&c)[4], const Fragment &a, uint32_t b0, uint32_t b1) {
+  const uint32_t b[] = {b0, b1};
+  emulator::multiplyAdd(c, a.word, b, elementTypeOf<Half>);
+}
+
+using emulator::awaitCopies;
+using emulator::startCopy;
+
+#endif
+
+} // namespace gptc::cuda

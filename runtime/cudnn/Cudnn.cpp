@@ -1,0 +1,96 @@
+// Opens cuDNN, and builds and runs its plans.
+#include "runtime/cudnn/Cudnn.h"
+
+#include "runtime/cuda/CudaDevice.h"
+#include "runtime/cudnn/AttentionGraph.h"
+#include "support/Error.h"
+#include "support/Format.h"
+
+#include <dlfcn.h>
+
+/// The front end looks each function up here.
+void *cudnn_frontend::cudnn_dlhandle; // NOLINT(readability-identifier-naming)
+
+namespace gptc::cuda {
+namespace {
+
+namespace fe = cudnn_frontend;
+
+void openLibrary() {
+  // The one that the build found, or else whichever the loader finds on this machine.
+  for (const char *name : {GPTC_CUDNN_LIBRARY, "libcudnn.so.9"})
+    if (!fe::cudnn_dlhandle)
+      fe::cudnn_dlhandle = dlopen(name, RTLD_NOW);
+  if (!fe::cudnn_dlhandle)
+    throw RunError("libcudnn.so.9 was not found");
+}
+
+void checkCudnn(cudnnStatus_t status, const char *action) {
+  if (status != CUDNN_STATUS_SUCCESS)
+    throw RunError(concat("it could not ", action, ": ", fe::detail::get_error_string(status)));
+}
+
+void checkCudnn(fe::error_t status, const char *action) {
+  if (status.is_good())
+    return;
+  constexpr size_t shown = 300;
+  const std::string message = status.get_message().substr(0, shown);
+  throw RunError(concat("it could not ", action, ": ", message.substr(0, message.find('\n'))));
+}
+
+/// One for the process, made on first use. It is never destroyed, since CUDA may be gone by then.
+cudnnHandle_t sharedHandle() {
+  static cudnnHandle_t handle = [] {
+    openLibrary();
+    cudnnHandle_t made = nullptr;
+    checkCudnn(fe::detail::create_handle(&made), "start");
+    return made;
+  }();
+  return handle;
+}
+
+class CudnnAttention final : public LibraryKernel {
+public:
+  CudnnAttention(CudaDevice &device, const AttentionShape &shape, int64_t sequences)
+      : backward(shape.backward), handle(sharedHandle()) {
+    checkCudnn(fe::detail::set_stream(handle, device.stream()), "take the stream");
+    describeAttention(graph, shape, sequences);
+    checkCudnn(graph.validate(), "accept the shape");
+    checkCudnn(graph.build_operation_graph(handle), "build its graph");
+    checkCudnn(graph.create_execution_plans({fe::HeurMode_t::A}), "find a plan");
+    checkCudnn(graph.check_support(), "find a plan");
+    checkCudnn(graph.build_plans(), "build a plan");
+    checkCudnn(graph.get_workspace_size(workspace), "size its workspace");
+  }
+
+  int64_t workspaceBytes() const override { return workspace; }
+
+  void run(const Call &call) override {
+    const int inputs = backward ? 6 : 3, outputs = backward ? 3 : 2;
+    for (int i = 0; i < inputs + outputs; ++i)
+      tensors[i + 1] = i < inputs ? const_cast<void *>(call.inputs[i]) : call.outputs[i - inputs];
+    checkCudnn(graph.execute(handle, tensors, call.workspace), "run cuDNN's attention");
+  }
+
+  std::string describe() const override {
+    const size_t version = fe::detail::get_backend_version();
+    return concat(backward ? "backward" : "forward", " by cuDNN ", version / 10000, ".",
+                  version / 100 % 100);
+  }
+
+private:
+  bool backward;
+  cudnnHandle_t handle;
+  fe::graph::Graph graph;
+  int64_t workspace = 0;
+  std::unordered_map<int64_t, void *> tensors;
+};
+
+} // namespace
+
+std::unique_ptr<LibraryKernel> makeCudnnAttention(Device &device, const AttentionShape &shape,
+                                                  int64_t sequences) {
+  return std::make_unique<CudnnAttention>(CudaDevice::from(device), shape, sequences);
+}
+
+} // namespace gptc::cuda

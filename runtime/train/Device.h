@@ -1,0 +1,66 @@
+// What the training loop needs of a CPU or a GPU.
+#pragma once
+
+#include "support/Floor.h"
+
+#include <cstdint>
+#include <memory>
+#include <string>
+
+namespace gptc {
+
+struct Tuning;
+
+/// Work that can be queued again as a whole, with the arguments that it had.
+class Recording {
+public:
+  virtual ~Recording() = default;
+  virtual void replay() = 0;
+};
+
+/// The times at which a queue reaches numbered marks.
+class Timeline {
+public:
+  virtual ~Timeline() = default;
+  virtual void mark(int64_t number) = 0;
+  /// The time since mark 0. Waits for the queue to get there.
+  virtual double seconds(int64_t number) = 0;
+};
+
+/// Memory and a queue of work. Failures throw `RunError`.
+class Device {
+public:
+  virtual ~Device() = default;
+
+  /// For the banner: "Intel Xeon, 2 threads, 16-float vectors".
+  virtual std::string describe() const = 0;
+  /// The maker's figures, where they are known.
+  virtual Limits limits() const { return {}; }
+  /// The same, or what a moment's measuring gives.
+  virtual Limits measureLimits() { return limits(); }
+  virtual int64_t freeBytes() const = 0;
+  /// As the driver or the operating system reports it. Allocates nothing.
+  virtual int64_t usedBytes() const = 0;
+
+  /// Uninitialised memory, aligned to `bufferAlignment`, that lives as long as the device.
+  virtual void *allocate(int64_t bytes) = 0;
+  /// Copies after the work queued so far. `source` may be reused on return.
+  virtual void upload(void *destination, const void *source, int64_t bytes) = 0;
+  /// Waits for the work queued so far, then copies.
+  virtual void download(void *destination, const void *source, int64_t bytes) = 0;
+
+  /// Kernels that run between these two are recorded instead. False if the device cannot record.
+  virtual bool beginRecording() { return false; }
+  virtual std::unique_ptr<Recording> endRecording() { return nullptr; }
+
+  /// Null if work is done by the time it is queued, so that the host's clock serves.
+  virtual std::unique_ptr<Timeline> makeTimeline(int64_t /*marks*/) { return nullptr; }
+  /// Names what follows, for the maker's profiler. Ranges nest.
+  virtual void beginRange(const char * /*name*/) {}
+  virtual void endRange() {}
+
+  /// If this is set before kernels are prepared, they may choose algorithms by timing.
+  Tuning *tuning = nullptr;
+};
+
+} // namespace gptc

@@ -1,0 +1,32 @@
+// Hands the settings to the device, and notices a run that skips every step.
+#include "runtime/train/LossScale.h"
+
+#include "support/Error.h"
+#include "support/Format.h"
+
+namespace gptc {
+
+LossScale::LossScale(Executor &executor, const Config &config)
+    : executor(executor), stepScale(executor.state(states::stepLossScale)),
+      first(static_cast<float>(config.number("train.loss_scale.initial"))),
+      least(static_cast<float>(config.number("train.loss_scale.min"))) {
+  executor.write(executor.state(states::scaleMin), least);
+  executor.write(executor.state(states::scaleWindow),
+                 static_cast<double>(config.integer("train.loss_scale.window")));
+  executor.write(executor.state(states::scaleHysteresis),
+                 static_cast<double>(config.integer("train.loss_scale.hysteresis")));
+}
+
+void LossScale::reset() { executor.write(executor.state(states::lossScale), first); }
+
+void LossScale::noteStep(double scale, bool skipped) {
+  constexpr int patience = 10;
+  hopelessSteps = skipped && scale <= least ? hopelessSteps + 1 : 0;
+  if (hopelessSteps == patience)
+    throw RunError(concat("the gradients overflowed in ", patience,
+                          " steps in a row at the smallest loss scale, ", least,
+                          ", so no weights were written; lower 'train.loss_scale.min' or",
+                          " 'optimizer.lr', or use bf16"));
+}
+
+} // namespace gptc

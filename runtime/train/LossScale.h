@@ -1,0 +1,31 @@
+// The host's side of fp16's loss scale, which the device adapts by itself.
+#pragma once
+
+#include "runtime/train/Executor.h"
+#include "support/Config.h"
+
+namespace gptc {
+
+class LossScale {
+public:
+  static bool isIn(const Executor &executor) { return executor.findState(states::lossScale); }
+
+  LossScale(Executor &executor, const Config &config);
+
+  /// Must follow `Entry::Init`.
+  void reset();
+  double initial() const { return first; }
+  /// The scale that the last step used.
+  double used() const { return executor.read(stepScale); }
+
+  /// Throws `RunError` once it is clear that no scale will do.
+  void noteStep(double scale, bool skipped);
+
+private:
+  Executor &executor;
+  const StateInfo &stepScale;
+  double first, least;
+  int hopelessSteps = 0;
+};
+
+} // namespace gptc

@@ -1,0 +1,122 @@
+// The trace has a bar for each entry point, and under it one for each launch.
+#include "runtime/train/Profile.h"
+
+#include "support/Devices.h"
+#include "support/Error.h"
+#include "support/Files.h"
+#include "support/Format.h"
+#include "support/RunFolder.h"
+
+#include <algorithm>
+#include <iomanip>
+
+namespace gptc {
+
+namespace fs = std::filesystem;
+
+namespace {
+
+constexpr std::string_view traceStart = "{\"traceEvents\": [";
+/// Viewers slow down beyond this. The table counts every launch.
+constexpr int64_t mostEvents = 200000;
+
+class HostTimeline final : public Timeline {
+public:
+  explicit HostTimeline(int64_t marks) : times(marks) {}
+
+  void mark(int64_t number) override { times[number] = clock.seconds(); }
+  double seconds(int64_t number) override { return times[number] - times[0]; }
+
+private:
+  Stopwatch clock;
+  std::vector<double> times;
+};
+
+Limits chooseLimits(Device &device, std::string &source) {
+  if (const Limits nominal = device.limits(); nominal.bandwidth > 0) {
+    source = "this device's nominal rates";
+    return nominal;
+  }
+  if (const Limits measured = device.measureLimits(); measured.bandwidth > 0) {
+    source = concat(std::fixed, std::setprecision(0), measured.fp32 / 1e9, " GFLOP/s and ",
+                    measured.bandwidth / 1e9, " GB/s, measured just now; what stays in the cache",
+                    " can beat them");
+    return measured;
+  }
+  source = concat("the nominal rates of the ", referenceGpu().name, ", as this device has none");
+  return referenceGpu().limits;
+}
+
+} // namespace
+
+void Profile::checkDestination(const fs::path &file, const fs::path &run) {
+  const auto refuse = [&](const auto &...reason) {
+    throw InputError(concat("--profile ", file, " ", reason..., "; name another file"));
+  };
+  std::error_code error;
+  const fs::path folder = fs::absolute(file, error).parent_path();
+  const bool inRun = fs::weakly_canonical(folder / "", error) ==
+                     fs::weakly_canonical(fs::absolute(run) / "", error);
+  if (!file.has_filename() || (!inRun && !fs::is_directory(folder, error)))
+    refuse("is not in a folder that exists");
+  for (const char *name : {runFiles::config, runFiles::metrics, runFiles::weights,
+                           runFiles::tokenizer, runFiles::tuning})
+    if (inRun && file.filename() == name)
+      refuse("is one of the run's own files");
+  if (fs::exists(file, error) &&
+      !(fs::is_regular_file(file) &&
+        (fs::is_empty(file) || MappedFile(file).bytes().starts_with(traceStart))))
+    refuse("already holds something other than a trace");
+}
+
+Profile::Profile(const Program &program, Device &device)
+    : program(program), costs(chooseLimits(device, limitsSource)) {
+  size_t longest = 0;
+  for (const std::span<const LaunchInfo> launches : program.entries)
+    longest = std::max(longest, launches.size());
+  const auto count = static_cast<int64_t>(longest + 1);
+  timeline = device.makeTimeline(count);
+  if (!timeline)
+    timeline = std::make_unique<HostTimeline>(count);
+  clock = {};
+}
+
+void Profile::mark() {
+  if (marks == 0)
+    entryStart = clock.seconds();
+  timeline->mark(marks++);
+}
+
+void Profile::collect(Entry entry) {
+  mark();
+  const auto index = static_cast<int>(entry);
+  addEvent(entryNames[index], "entry", entryStart, timeline->seconds(marks - 1));
+  double start = 0;
+  for (int64_t number = 1; number < marks; ++number) {
+    const LaunchInfo &launch = program.entries[index][number - 1];
+    const KernelInfo &kernel = program.kernels[launch.kernel];
+    const double end = timeline->seconds(number);
+    costs.add(kernel.name, kernel.category, kernel.arithmetic, launch.work, 1, end - start);
+    addEvent(kernel.name, kernel.category, entryStart + start, end - start);
+    start = end;
+  }
+  marks = 0;
+}
+
+void Profile::addEvent(const char *name, const char *category, double start, double seconds) {
+  if (++events > mostEvents)
+    return;
+  // Entries have a track of their own: rounding could leave a launch not quite inside its entry.
+  trace += concat(events > 1 ? "," : "", "\n", R"({"name": ")", name, R"(", "cat": ")", category,
+                  R"(", "ph": "X", "pid": 0, "tid": )", std::string_view(category) != "entry",
+                  std::fixed, std::setprecision(3), R"(, "ts": )", start * 1e6, R"(, "dur": )",
+                  seconds * 1e6, "}");
+}
+
+std::string Profile::finish(const fs::path &file) const {
+  writeFileAtomically(file, concat(traceStart, trace, "\n]}\n"));
+  return concat(costs.table(), "floors are estimates from ", limitsSource, "\nthe trace",
+                events > mostEvents ? "'s beginning" : "", " is in ", file);
+}
+
+} // namespace gptc

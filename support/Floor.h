@@ -1,0 +1,25 @@
+// The least time that a kernel could take.
+#pragma once
+
+#include <cstdint>
+
+namespace gptc {
+
+/// The units that do a kernel's FLOPs, slowest first.
+enum class Arithmetic { Fp32, Tf32, Half };
+
+struct Work {
+  int64_t flops = 0; ///< Causal attention counts half of its square.
+  int64_t bytes = 0; ///< Each operand moved once.
+};
+
+/// A device's rates, in FLOPs or bytes a second. One that is unknown is 0.
+struct Limits {
+  double fp32 = 0, tf32 = 0, half = 0, bandwidth = 0;
+
+  double flops(Arithmetic arithmetic) const {
+    return arithmetic == Arithmetic::Half ? half : arithmetic == Arithmetic::Tf32 ? tf32 : fp32;
+  }
+};
+
+} // namespace gptc

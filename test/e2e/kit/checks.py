@@ -1,0 +1,114 @@
+"""The stages that build the kit and check its results. Each yields its rows' names and work."""
+
+from __future__ import annotations
+
+import math
+import os
+import re
+import shutil
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+from parity.compare import GRADIENTS_FILE, QUANTITIES, TOLERANCES, differences, read_result
+from runner import FAILED, KIT, OK, SKIPPED, Runner
+
+Outcome = tuple[str, str]  # A verdict, and its detail.
+Stage = Iterator[tuple[str, Callable[[], Outcome]]]
+
+
+def _parity_programs(runner: Runner) -> list[str]:
+    return [name for precision in TOLERANCES for name in runner.programs(f"*-{precision}")]
+
+
+def _fixture_of(program: str) -> Path:
+    return KIT / "fixtures" / program.rpartition("-")[0]
+
+
+def _inputs_of(program: str) -> dict[str, object]:
+    """A program holds the paths of the machine that emitted it."""
+    fixture = _fixture_of(program)
+    return {"data.train": fixture / "tokens.bin", "model.from": fixture / "model"}
+
+
+def build(runner: Runner) -> Stage:
+    def work() -> Outcome:
+        generator, keep_going = (
+            ("Ninja", "-k0") if shutil.which("ninja") else ("Unix Makefiles", "-k")
+        )
+        options = ["-G", generator, f"-DGPTC_EMULATED={'ON' if runner.emulated else 'OFF'}"]
+        runner.run("configure", ["cmake", "-S", KIT, "-B", runner.build, *options])
+        targets = ["kernel-tests", *_parity_programs(runner)]
+        targets += [name for file in runner.workloads for name in runner.programs(f"{file.stem}*")]
+        options = ["--parallel", str(len(os.sched_getaffinity(0))), "--target", *targets]
+        runner.run("build", ["cmake", "--build", runner.build, *options, "--", keep_going])
+        with_cudnn = (runner.build / "runtime/cudnn").exists()
+        return OK, f"{len(targets)} programs, {'with' if with_cudnn else 'without'} cuDNN"
+
+    yield "programs", work
+
+
+def kernels(runner: Runner) -> Stage:
+    """Each suite has a process of its own, since one fault ends a process's use of the GPU."""
+
+    def work(suite: str) -> Outcome:
+        command: list[str | Path] = [runner.build / "bin/kernel-tests", f"--gtest_filter={suite}*"]
+        output = runner.run(f"kernels-{suite}", command, seconds=60)
+        passed, skipped = (
+            len(re.findall(rf"^\[ +{word} \] .* \(\d+ ms\)$", output, re.MULTILINE))
+            for word in ("OK", "SKIPPED")
+        )
+        verdict = OK if passed else SKIPPED if skipped else FAILED
+        return verdict, f"{passed} passed" + (f", {skipped} need a newer GPU" if skipped else "")
+
+    for suite in ("Rows", "HalfWidth", "Matmul", "Scatter", "Attention", "Flash"):
+        yield suite.lower(), partial(work, suite)
+
+
+def parity(runner: Runner) -> Stage:
+    """Ten steps of each model in each precision, against transformers."""
+
+    def work(program: str) -> Outcome:
+        gradients = runner.build / "runs" / program / GRADIENTS_FILE
+        command, run = runner.training(
+            program, _inputs_of(program) | {"debug.gradients": gradients}
+        )
+        output = runner.run(program, command, seconds=60)
+        expected = read_result(_fixture_of(program) / "expected")
+        found = differences(read_result(run), expected, program.rpartition("-")[2])
+        wrong = [each for each in found if not each.acceptable]
+        for each in wrong[:10]:
+            print(f"{program}: {each}", flush=True)
+        worst = (
+            max(math.inf if math.isnan(x.error) else x.error for x in found if x.quantity == name)
+            for name in QUANTITIES
+        )
+        detail = "loss {:.0e}, norm {:.0e}, gradients {:.0e}, weights {:.0e}".format(*worst)
+        detail += ", by cuDNN" * ("by cuDNN" in output)
+        detail += ", without CUDA graphs" * ("launched one by one" in output)
+        return FAILED if wrong else OK, detail
+
+    for program in _parity_programs(runner):
+        yield program, partial(work, program)
+
+
+def sanitizer(runner: Runner) -> Stage:
+    def work(tool: str) -> Outcome:
+        if runner.emulated:
+            return SKIPPED, "needs a GPU"
+        if not shutil.which("compute-sanitizer"):
+            return SKIPPED, "compute-sanitizer is not on PATH"
+        # NVIDIA's own kernels are left out. Each buffer is an allocation, so that overruns show.
+        prefix: list[str | Path] = ["compute-sanitizer", "--tool", tool, "--error-exitcode", "1"]
+        prefix += ["--kernel-name", "kns=gptc"]
+        settings = {"train.steps": 1, "debug.separate_buffers": "true"}
+        programs = ("gpt2-plain-fp32", "gpt2-biases-fp16", "llama-grouped-fp16")
+        for program in programs:
+            command, _ = runner.training(program, _inputs_of(program) | settings)
+            runner.run(f"{tool}-{program}", prefix + command, seconds=30)
+        tests = runner.build / "bin/kernel-tests"
+        runner.run(f"{tool}-flash", [*prefix, tests, "--gtest_filter=FlashHalf*"], seconds=30)
+        return OK, f"{len(programs)} models, and flash attention"
+
+    for tool in ("memcheck", "racecheck", "synccheck"):
+        yield tool, partial(work, tool)

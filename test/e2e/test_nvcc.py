@@ -1,0 +1,113 @@
+"""What nvcc makes of the emitted source. Nothing here needs a GPU, or runs on one."""
+
+import re
+
+import pytest
+
+from driver import NO_GPU, ROOT, build_with_cmake, execute, parity_config
+
+pytestmark = [pytest.mark.slow, pytest.mark.cuda]
+
+PROGRAMS = {
+    "shakespeare-char": ("shakespeare-char", {"model.vocab_size": 65}),
+    "gpt2-124m": ("gpt2-124m", {}),
+    "llama-282m-8k": ("llama-282m-8k", {}),
+    "heads-of-128": ("llama-282m-8k", {"model.head_dim": 128, "train.precision": "fp16"}),
+}
+# The kernels that move a model's activations or its state, by the start of their names.
+WIDE = "add_|adamw|cross_entropy|gelu|swiglu|rotary(_grad)?$|rms_norm|layer_norm|dropout_"
+
+
+def assert_asks_for_a_gpu(program, run):
+    done = execute(program, "--out", run, status=1, env=NO_GPU)
+    (line,) = (done.stdout + done.stderr).splitlines()
+    assert "GPU" in line
+
+
+@pytest.mark.parametrize("sm", [80, 89, 90, 100])
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_machine_code(gptc, name, sm):
+    example, settings = PROGRAMS[name]
+    source = gptc.compile(
+        ROOT / f"examples/{example}.json", {"target.kind": "cuda", **settings}, emit="source"
+    )
+    command = ["nvcc", "-std=c++20", "-O2", f"-I{source}", f"-arch=sm_{sm}", "-Xptxas=-v", "--keep"]
+    report = execute(*command, "-c", "programs/train.cu", cwd=source).stderr
+    assert "warning" not in report
+
+    usage = re.findall(r"properties for (\w+)\n +\d+ bytes stack frame, (\d+) bytes spill", report)
+    for word in ("flashForward", "flashKeyValueGradient", "cross_entropy", "adamw", "_norm"):
+        assert any(word in kernel for kernel, _ in usage), word
+    assert [kernel for kernel, spilt in usage if spilt != "0"] == []
+
+    entries = (source / "train.ptx").read_text().split(".entry ")[1:]
+    code = {entry.partition("(")[0]: entry for entry in entries}
+    half = "f16" if "fp16" in settings.values() else "bf16"
+    flash = [text for kernel, text in code.items() if "flash" in kernel]
+    assert len(flash) >= 3
+    for text in flash:
+        assert f"mma.sync.aligned.m16n8k16.row.col.f32.{half}.{half}.f32" in text
+        assert "ldmatrix.sync.aligned.m8n8.x4.trans" in text
+        assert re.search(r"cp\.async\.cg\.shared\.global .*, 16,", text)
+        assert "st.global.v4" in text
+        assert ".local" not in text
+
+    generated = {
+        match[2][: int(match[1])]: text
+        for kernel, text in code.items()
+        if (match := re.search(r"7kernels(\d+)(\w+)", kernel))
+    }
+    wide = {kernel: text for kernel, text in generated.items() if re.match(WIDE, kernel)}
+    assert len(wide) >= 6
+    for kernel, text in wide.items():
+        assert re.search(r"ld\.global\.(nc\.)?(v4\.[bfu]32|v2\.[bu]64)", text), kernel
+        assert not re.search(r"(ld|st)\.global\.(nc\.)?(v\d\.)?[bu]16", text), kernel
+
+
+@pytest.mark.parametrize(
+    ("case", "settings"),
+    [
+        ("gpt2-biases", {"target.device": "a100-80gb", "model.attn_pdrop": 0.1}),
+        ("llama-tied", {"target.device": "h100-sxm", "train.precision": "bf16"}),
+        ("llama-grouped", {"target.device": "t4", "train.precision": "fp16"}),
+    ],
+)
+def test_executable(gptc, case, settings):
+    program = gptc.compile(parity_config(case), {"target.kind": "cuda", **settings})
+    assert "cudnn" not in execute("ldd", program).stdout
+    assert_asks_for_a_gpu(program, gptc.new_folder())
+
+
+def test_emitted_folder_builds(gptc):
+    settings = {"target.kind": "cuda", "train.precision": "bf16"}
+    source = gptc.compile(parity_config("llama-grouped"), settings, emit="source")
+    program = build_with_cmake(source, "-DCMAKE_CUDA_ARCHITECTURES=90")
+    assert_asks_for_a_gpu(program, gptc.new_folder())
+
+
+def test_libraries_are_found_in_wheels(tmp_path):
+    """A wheel has only the versioned name of its library."""
+    files = {
+        "NCCL_INCLUDE_DIR": "nvidia/nccl/include/nccl.h",
+        "NCCL_LIBRARY": "nvidia/nccl/lib/libnccl.so.2",
+        "CUDNN_INCLUDE_DIR": "nvidia/cudnn/include/cudnn.h",
+        "CUDNN_LIBRARY": "nvidia/cudnn/lib/libcudnn.so.9",
+        "CUDNN_FRONTEND_DIR": "include/cudnn_frontend/graph_interface.h",
+    }
+    packages = tmp_path / "site-packages"
+    for file in files.values():
+        (packages / file).parent.mkdir(parents=True)
+        (packages / file).touch()
+    (tmp_path / "CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.22)\nproject(finder NONE)\n"
+        f'include("{ROOT}/cmake/NvidiaLibraries.cmake")\n'
+        'message(STATUS "found: ${GPTC_NCCL_FOUND} ${GPTC_CUDNN_FOUND}")\n'
+    )
+    env = {"PYTHONPATH": str(packages)}
+    assert "found: ON ON" in execute("cmake", "-S.", "-Bbuild", cwd=tmp_path, env=env).stdout
+    cache = dict(
+        re.findall(r"GPTC_(\w+):\w+=(.*)", (tmp_path / "build/CMakeCache.txt").read_text())
+    )
+    for name, file in files.items():
+        assert str(packages / file).startswith(cache[name]), name
+        assert cache[name].startswith(str(packages)), name

@@ -1,0 +1,40 @@
+// Flash attention in bf16, at the head sizes that models use most.
+#include "test/unit/cuda/AttentionFixture.h"
+
+namespace gptc::cuda {
+namespace {
+
+using FlashBrainTest = AttentionFixture;
+
+TEST_F(FlashBrainTest, LengthsAroundEveryEdgeOfATile) {
+  for (const int length : {1, 15, 16, 17, 32, 33, 63, 64, 65, 127, 128, 129, 257})
+    checkFlash<64, BFloat16>({1, length, 1, 1});
+}
+
+TEST_F(FlashBrainTest, SequencesAndGroupedHeads) { checkFlash<64, BFloat16>({3, 70, 4, 2}); }
+TEST_F(FlashBrainTest, Dropout) { checkFlash<24, BFloat16, true>({2, 131, 6, 2, 0.3F}); }
+
+TEST_F(FlashBrainTest, TilesFollowTheSharedMemory) {
+  for (const int sm : {80, 89}) {
+    emulate(sm);
+    checkFlash<128, BFloat16>({1, 150, 2, 1});
+    checkFlash<256, BFloat16>({1, 131, 1, 1});
+  }
+}
+
+TEST(FlashTilingTest, EveryHeadSizeFitsBothKindsOfGpu) {
+  for (const auto pass :
+       {FlashPass::Forward, FlashPass::QueryGradient, FlashPass::KeyValueGradient})
+    for (int size = 8; size <= cudaLargestHead; size += 8)
+      for (const int limit : {tightSharedBytes, roomySharedBytes}) {
+        const FlashTiling tiling = flashTiling(pass, size, size % 16 == 0, limit);
+        EXPECT_LE(tiling.sharedBytes(), limit);
+        EXPECT_GE(tiling.visitedRows, 16);
+        EXPECT_EQ(tiling.stride() / 8 % 2, 1);
+      }
+  EXPECT_GT(flashTiling(FlashPass::Forward, 256, false, roomySharedBytes).sharedBytes(),
+            tightSharedBytes);
+}
+
+} // namespace
+} // namespace gptc::cuda

@@ -1,0 +1,9 @@
+gptc_unit_test(emulator
+  SOURCES
+    DeviceTest.cpp
+    EmulatorTest.cpp
+    GraphTest.cpp
+    LibraryAttentionTest.cpp
+    TensorCoresTest.cpp
+    VocabularyTest.cpp
+  LINKS gptc-cuda gptc-emulator)
