@@ -38,7 +38,10 @@ find_path(GPTC_CUDNN_FRONTEND_DIR cudnn_frontend/graph_interface.h
   HINTS ${PROJECT_SOURCE_DIR}/third_party/cudnn-frontend ${PROJECT_BINARY_DIR}/cudnn-frontend
     ${python_folders}
   PATH_SUFFIXES include)
-if(GPTC_CUDNN_FOUND AND NOT GPTC_CUDNN_FRONTEND_DIR)
+option(GPTC_WITH_CUDNN "Let attention use cuDNN if it is found" ON)
+if(NOT GPTC_WITH_CUDNN)
+  set(GPTC_CUDNN_FOUND OFF)
+elseif(GPTC_CUDNN_FOUND AND NOT GPTC_CUDNN_FRONTEND_DIR)
   message(STATUS "No front-end headers for cudnn: pip install nvidia-cudnn-frontend")
   set(GPTC_CUDNN_FOUND OFF)
 endif()

@@ -22,15 +22,15 @@ int64_t cudaWorkspaceBytes(const MatmulShape &shape) {
   return std::min(cap, roundUp(counters + partials, bufferAlignment));
 }
 
-/// cuDNN names its needs only on a GPU, so this is a guess from what its front end allocates. The
-/// runtime gives it fewer sequences at a time until it fits.
+/// A plan must not need cuDNN, so this bounds what version 9.19 asks for on sm_90. The runtime
+/// gives it fewer sequences at a time until it fits.
 static int64_t cudnnWorkspaceCap(const AttentionShape &shape, int64_t rows) {
   constexpr int64_t mebibyte = 1 << 20;
   if (!shape.backward)
     return mebibyte;
   // An fp32 dQ, a 16-bit dK and dV for each query head, and a sum for each query.
   const int64_t linear = shape.sequence * shape.heads * (2 * shape.headSize + 1) * floatBytes;
-  // Its deterministic algorithm may also keep the scores' 16-bit gradient.
+  // Its deterministic algorithm also keeps the scores' 16-bit gradient.
   const int64_t side = roundUp(shape.sequence, 128), square = shape.heads * side * side * 2;
   const int64_t ofSequence = linear + (square <= 2048 * mebibyte ? square : 0);
   const int64_t sequences =

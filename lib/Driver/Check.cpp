@@ -108,7 +108,7 @@ double relativeError(llvm::ArrayRef<float> actual, llvm::ArrayRef<float> expecte
   return std::sqrt(size > 0 ? error / size : error);
 }
 
-/// The bounds are those within which gptc matches transformers; see docs/testing.md.
+/// The bounds are those within which gptc matches transformers; see docs/profiling.md.
 std::vector<Worst> compare(const Outcome &actual, const Outcome &expected, const Config &config,
                            const Target &target) {
   const bool tf32 = target.kind != TargetKind::Cpu && config.flag("train.tf32");

@@ -39,7 +39,7 @@ void writeSourceFolder(const Plan &plan, const fs::path &folder) {
       for (const fs::path &part : fs::directory_iterator(build::cudnnFrontend))
         if (part.filename().native().starts_with("cudnn_frontend") ||
             part.filename() == "cudnn_backend_base.h")
-          copyInto(part, folder / "third_party/cudnn-frontend" / part.filename());
+          copyInto(part, folder / "third_party/cudnn-frontend/include" / part.filename());
     fs::create_directories(program.parent_path());
   } catch (const fs::filesystem_error &error) {
     throw RunError(concat("cannot write ", folder, ": ", error.code().message()));

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from parity.compare import GRADIENTS_FILE, QUANTITIES, TOLERANCES, differences, read_result
-from runner import FAILED, KIT, OK, SKIPPED, Runner
+from runner import FAILED, KIT, OK, SKIPPED, CommandError, Runner
 
 Outcome = tuple[str, str]  # A verdict, and its detail.
 Stage = Iterator[tuple[str, Callable[[], Outcome]]]
@@ -32,18 +32,28 @@ def _inputs_of(program: str) -> dict[str, object]:
 
 
 def build(runner: Runner) -> Stage:
-    def work() -> Outcome:
-        generator, keep_going = (
-            ("Ninja", "-k0") if shutil.which("ninja") else ("Unix Makefiles", "-k")
-        )
-        options = ["-G", generator, f"-DGPTC_EMULATED={'ON' if runner.emulated else 'OFF'}"]
+    def attempt(log: str, cudnn: bool) -> None:
+        ninja = shutil.which("ninja")
+        options = ["-G", "Ninja" if ninja else "Unix Makefiles"]
+        options += [f"-DGPTC_EMULATED={runner.emulated}", f"-DGPTC_WITH_CUDNN={cudnn}"]
         runner.run("configure", ["cmake", "-S", KIT, "-B", runner.build, *options])
         targets = ["kernel-tests", *_parity_programs(runner)]
         targets += [name for file in runner.workloads for name in runner.programs(f"{file.stem}*")]
         options = ["--parallel", str(len(os.sched_getaffinity(0))), "--target", *targets]
-        runner.run("build", ["cmake", "--build", runner.build, *options, "--", keep_going])
-        with_cudnn = (runner.build / "runtime/cudnn").exists()
-        return OK, f"{len(targets)} programs, {'with' if with_cudnn else 'without'} cuDNN"
+        runner.run(
+            log, ["cmake", "--build", runner.build, *options, "--", "-k0" if ninja else "-k"]
+        )
+
+    def work() -> Outcome:
+        cudnn = runner.build / "runtime/cudnn"
+        try:
+            attempt("build", cudnn=True)
+        except CommandError as error:
+            if not cudnn.exists() or (cudnn / "libgptc-cudnn.a").exists():
+                raise
+            attempt("build-without-cudnn", cudnn=False)  # Every program would lack that library.
+            return FAILED, f"built, but only without cuDNN: {error}"
+        return OK, "with cuDNN" if cudnn.exists() else "without cuDNN"
 
     yield "programs", work
 

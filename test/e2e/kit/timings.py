@@ -1,4 +1,4 @@
-"""The stages that time gptc and PyTorch. On the emulator they run a tiny model, and give no speed."""
+"""The stages that time gptc and PyTorch. The emulator runs a tiny model, and gives no speed."""
 
 from __future__ import annotations
 

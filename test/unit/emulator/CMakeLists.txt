@@ -7,3 +7,6 @@ gptc_unit_test(emulator
     TensorCoresTest.cpp
     VocabularyTest.cpp
   LINKS gptc-cuda gptc-emulator)
+if(TARGET gptc-cudnn)
+  target_link_libraries(emulator-test PRIVATE gptc-cudnn gptc-emulator)
+endif()

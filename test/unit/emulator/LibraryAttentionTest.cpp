@@ -100,6 +100,17 @@ TEST_F(LibraryAttentionTest, FallsBackFromALibraryThatFailsOnlyAtFullSize) {
   EXPECT_THAT(descriptionsAfter({1, 301, 1, 1}), fallBackBecause("no launch"));
 }
 
+TEST_F(LibraryAttentionTest, FallsBackFromTheRealCudnnWhenItFindsNoGpu) {
+  setenv("CUDA_VISIBLE_DEVICES", "", 1);
+  check<BFloat16>(16, {1, 40, 1, 1}, makeFlashAttention<16, BFloat16, false, false>,
+                  makeFlashAttention<16, BFloat16, true, false>);
+#ifdef GPTC_WITH_CUDNN
+  EXPECT_THAT(descriptions, fallBackBecause("it could not start"));
+#else
+  EXPECT_THAT(descriptions, fallBackBecause("built without"));
+#endif
+}
+
 TEST_F(LibraryAttentionTest, StaysWithinThePlannedWorkspace) {
   behaviour.workspacePerSequence = 500 << 10; // The plan has a little over 1 MiB.
   EXPECT_THAT(descriptionsAfter(), Each(HasSubstr("2 sequences at a time")));
