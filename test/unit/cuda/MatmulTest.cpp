@@ -34,7 +34,7 @@ protected:
     if (shape.bias)
       inputs.push_back(uploadAs<Out>(bias, offset));
     Out *result = uploadAs<Out>(c, offset);
-    run(kernel, shape.m, inputs, {result}, cudaWorkspaceBytes(shape));
+    run(kernel, shape.m, inputs, std::vector<void *>{result}, cudaWorkspaceBytes(shape));
     expectClose(downloadFloats(result, c.size()), expected, tolerance);
   }
 

@@ -211,7 +211,7 @@ TYPED_TEST(HalfWidthTest, RoundsToNearestEven) {
   auto *stored = this->template allocate<TypeParam>(in.size());
   float *rounded = this->allocate(in.size());
   this->run(*makeRowKernel<roundBothWays<TypeParam>, WideTeam>(*this->device, {}), in.size() / 72,
-            {this->upload(in)}, {stored, rounded});
+            std::vector<const void *>{this->upload(in)}, {stored, rounded});
   EXPECT_TRUE(this->downloadFloats(stored, expected.size()) == expected);
   EXPECT_TRUE(this->download(rounded, expected.size()) == expected);
   EXPECT_TRUE(std::isnan(this->download(rounded, in.size()).back()));
