@@ -99,7 +99,9 @@ void printChoices(llvm::StringRef banner) {
   }
 }
 
-double relativeError(llvm::ArrayRef<float> actual, llvm::ArrayRef<float> expected) {
+/// In L2. It is absolute if nothing was expected.
+template <typename Number>
+double relativeError(llvm::ArrayRef<Number> actual, llvm::ArrayRef<Number> expected) {
   double error = 0, size = 0;
   for (auto [mine, theirs] : llvm::zip_equal(actual, expected)) {
     error += std::pow(mine - theirs, 2);
@@ -121,11 +123,11 @@ std::vector<Worst> compare(const Outcome &actual, const Outcome &expected, const
   Worst gradient{"first gradient", bound(1e-4, 2e-2, 0.15)};
   for (int64_t step = 0; step < steps; ++step) {
     const std::string place = concat("step ", step + 1);
-    loss.note(std::abs(actual.losses.at(step) / expected.losses.at(step) - 1), place);
-    norm.note(std::abs(actual.norms.at(step) / expected.norms.at(step) - 1), place);
+    loss.note(relativeError<double>(actual.losses.at(step), expected.losses.at(step)), place);
+    norm.note(relativeError<double>(actual.norms.at(step), expected.norms.at(step)), place);
   }
   for (const auto &[name, values] : expected.gradients)
-    gradient.note(relativeError(actual.gradients.at(name), values), name);
+    gradient.note(relativeError<float>(actual.gradients.at(name), values), name);
   return {loss, norm, gradient};
 }
 

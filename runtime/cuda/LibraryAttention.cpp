@@ -87,6 +87,7 @@ public:
       outputs.push_back(allocate(operand.bytes(rows)));
     kernel.run({rows, inputs.data(), outputs.data(), allocate(workspaceBytes + 1), nullptr});
     std::vector<std::vector<float>> results;
+    results.reserve(outputs.size());
     for (size_t i = 0; i < outputs.size(); ++i)
       results.push_back(read(written[i], outputs[i]));
     return results;
@@ -142,7 +143,7 @@ public:
         makeLibrary(makeLibrary), generated(makeGenerated(device, shape)),
         obstacle(shape.dropout > 0 ? "it cannot draw gptc's dropout masks"
                  : !shape.cudnn    ? "'cuda.cudnn' is off, or the plan was for an older GPU"
-                 : !makeLibrary    ? "this program was built without its front-end headers"
+                 : !makeLibrary    ? "this program was built without it"
                                    : "") {}
 
   void prepare(const Call &call) override {
@@ -157,6 +158,9 @@ public:
     } catch (const std::exception &error) {
       obstacle = error.what();
       plans.clear();
+      if (cudaStreamSynchronize(device.stream()) != cudaSuccess)
+        throw RunError(concat("the GPU stopped while cuDNN was being tried: ", obstacle,
+                              "; set 'cuda.cudnn' to false"));
     }
   }
 
@@ -171,8 +175,10 @@ public:
             i < operands.inputs ? call.inputs[i] : call.outputs[i - operands.inputs];
         pointers[i] = static_cast<char *>(const_cast<void *>(start)) + operands.all[i].bytes(done);
       }
-      plan.kernel->run(
-          {plan.rows, pointers.data(), pointers.data() + operands.inputs, call.workspace, nullptr});
+      const int64_t rows = std::min(plan.rows, call.rows - done);
+      (rows == plan.rows ? plan.kernel : plan.remainder)
+          ->run(
+              {rows, pointers.data(), pointers.data() + operands.inputs, call.workspace, nullptr});
     }
   }
 
@@ -190,7 +196,8 @@ public:
 private:
   struct Plan {
     std::unique_ptr<LibraryKernel> kernel;
-    int64_t rows = 0; ///< In one call of it.
+    int64_t rows = 0;                         ///< In one call of it.
+    std::unique_ptr<LibraryKernel> remainder; ///< For a last call with fewer.
   };
 
   void compare() const {
@@ -207,20 +214,22 @@ private:
       requireAgreement(actual[i], expected[i], shape.type);
   }
 
-  /// The most sequences at a time that divide the launch and fit its workspace.
+  /// The most sequences at a time that fit the launch's workspace.
   Plan planWithin(int64_t rows) const {
     const int64_t all = rows / shape.sequence, cap = cudaWorkspaceBytes(shape, rows);
     for (int64_t sequences = all;;) {
       std::unique_ptr<LibraryKernel> kernel = makeLibrary(device, shape, sequences);
-      const int64_t needed = kernel->workspaceBytes();
+      std::unique_ptr<LibraryKernel> remainder =
+          all % sequences ? makeLibrary(device, shape, all % sequences) : nullptr;
+      const int64_t needed =
+          std::max(kernel->workspaceBytes(), remainder ? remainder->workspaceBytes() : 0);
       if (needed <= cap)
-        return {std::move(kernel), sequences * shape.sequence};
+        return {std::move(kernel), sequences * shape.sequence, std::move(remainder)};
       if (sequences == 1)
         throw RunError(concat("it needs ", formatBytes(needed), " of workspace, and the plan has ",
                               formatBytes(cap)));
-      sequences = std::max<int64_t>(1, sequences * cap / needed);
-      while (all % sequences != 0)
-        --sequences;
+      // As many calls as must be, of nearly equal sizes.
+      sequences = ceilDiv(all, ceilDiv(all, std::max<int64_t>(1, sequences * cap / needed)));
     }
   }
 

@@ -54,6 +54,7 @@ public:
   CudnnAttention(CudaDevice &device, const AttentionShape &shape, int64_t sequences)
       : backward(shape.backward), handle(sharedHandle()) {
     checkCudnn(fe::detail::set_stream(handle, device.stream()), "take the stream");
+    graph.set_sm_version(device.sm()); // Or it would open a second CUDA runtime to ask.
     describeAttention(graph, shape, sequences);
     checkCudnn(graph.validate(), "accept the shape");
     checkCudnn(graph.build_operation_graph(handle), "build its graph");
@@ -67,6 +68,8 @@ public:
 
   void run(const Call &call) override {
     const int inputs = backward ? 6 : 3, outputs = backward ? 3 : 2;
+    // Made anew each time, because some front ends leave short-lived pointers of their own in it.
+    std::unordered_map<int64_t, void *> tensors;
     for (int i = 0; i < inputs + outputs; ++i)
       tensors[i + 1] = i < inputs ? const_cast<void *>(call.inputs[i]) : call.outputs[i - inputs];
     checkCudnn(graph.execute(handle, tensors, call.workspace), "run cuDNN's attention");
@@ -83,7 +86,6 @@ private:
   cudnnHandle_t handle;
   fe::graph::Graph graph;
   int64_t workspace = 0;
-  std::unordered_map<int64_t, void *> tensors;
 };
 
 } // namespace

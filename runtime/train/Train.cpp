@@ -64,12 +64,17 @@ static void runSteps(Trainer &trainer, const Config &config, Metrics &metrics,
   };
 
   evaluate(0);
+  int64_t skipped = 0;
   for (int64_t step = 1; step <= steps; ++step) {
     const StepResult result =
         tracing.covers(step, steps) ? tracing.step(trainer, progress) : trainer.step();
     metrics.recordStep(result);
     progress.showStep(result);
     requireFinite(result.loss, "loss", step);
+    skipped += result.skipped;
+    if (skipped == steps)
+      throw RunError("the gradients overflowed in every step, so no weights were written; lower"
+                     " 'train.loss_scale.initial', or train for longer");
     if (!result.skipped)
       requireFinite(result.gradNorm, "gradient's norm", step);
     if (step == steps || (evalEvery > 0 && step % evalEvery == 0))

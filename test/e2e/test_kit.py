@@ -1,5 +1,6 @@
 """The GPU kit builds away from the checkout, and its checks pass and fail as they should."""
 
+import importlib
 import re
 import shutil
 import sys
@@ -10,6 +11,18 @@ import pytest
 from driver import GPTC, ROOT, execute
 from parity.cases import CASES
 from parity.compare import TOLERANCES
+
+
+def test_table_tells_each_directions_attention(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "test/e2e/kit")
+    judge = importlib.import_module("checks").judge_attention
+    banner = (
+        "kernels     1 attention: backward flash tiles on tensor cores; not cuDNN: {}\n"
+        "            1 attention: forward by cuDNN 9.19, checked against the generated kernel\n"
+    )
+    notes = "; forward by cuDNN; backward not by cuDNN: it needs 3 GiB"
+    assert judge(banner.format("it needs 3 GiB")) == ("ok", notes)
+    assert judge(banner.format("it disagreed with the generated kernel"))[0] == "FAILED"
 
 
 @pytest.mark.slow
@@ -30,7 +43,12 @@ def test_gpu_kit_on_the_emulator(gptc, tmp_path):
     verdicts, table = rows(status=0)
     parity = {f"parity {case}-{precision}": "ok" for case in CASES for precision in TOLERANCES}
     assert verdicts.items() > parity.items()
-    for name in ("build programs", "kernels flash", "speed rehearsal", "pytorch rehearsal"):
+    for name in (
+        "build programs",
+        "kernels flash",
+        "speed rehearsal-agreement",
+        "pytorch rehearsal",
+    ):
         assert verdicts[name] == "ok"
     assert {name.split()[0] for name in verdicts if verdicts[name] != "ok"} == {"sanitizer"}
     assert "tokens/s" not in table

@@ -171,3 +171,10 @@ def test_overflow_at_the_smallest_scale_ends_the_run(gptc, constant_data):
     assert "train.loss_scale.min" in run.output
     assert set(run.column("loss_scale")) == {2.0**31, 2.0**30}
     assert not run.weights_file.exists()
+
+
+def test_a_run_that_skips_every_step_is_no_success(gptc, constant_data):
+    settings = constant_data | {"train.loss_scale.initial": 2.0**31, "train.steps": 3}
+    run = gptc.train(FIVE_TOKENS, in_precision("fp16", settings), status=1)
+    assert "train.loss_scale.initial" in run.output
+    assert not run.weights_file.exists()

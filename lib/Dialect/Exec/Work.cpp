@@ -70,7 +70,7 @@ Arithmetic arithmeticOf(Operation *kernel) {
            : matmul.getTf32()    ? Arithmetic::Tf32
                                  : Arithmetic::Fp32;
   auto attention = dyn_cast<AttentionOp>(kernel);
-  return attention && attention.getFlash() ? Arithmetic::Half : Arithmetic::Fp32;
+  return attention && attention.getHalf() ? Arithmetic::Half : Arithmetic::Fp32;
 }
 
 StringRef categoryOf(Operation *kernel) {

@@ -8,15 +8,13 @@ last. The table, every log and the traces are kept in results/.
 from __future__ import annotations
 
 import argparse
-import shutil
-import subprocess
 import sys
 import time
 from collections.abc import Iterator
 
 import checks
 import timings
-from runner import FAILED, CommandError, Row, Runner
+from runner import FAILED, CommandError, Row, Runner, ask_gpu
 
 STAGES = {
     "build": checks.build,
@@ -35,18 +33,9 @@ def run_stage(runner: Runner, stage: str) -> Iterator[Row]:
             verdict, detail = work()
         except CommandError as error:
             verdict, detail = FAILED, str(error)
-        except (OSError, ValueError, KeyError) as error:
+        except (OSError, ValueError, KeyError, TypeError) as error:
             verdict, detail = FAILED, f"its output could not be read: {error!r}"
         yield Row(f"{stage} {name}", verdict, detail)
-
-
-def describe_device(emulated: bool) -> str:
-    if emulated:
-        return "the emulator"
-    if not shutil.which("nvidia-smi"):
-        return "a machine without nvidia-smi"
-    query = ["nvidia-smi", "--query-gpu=name,driver_version,power.limit", "--format=csv,noheader"]
-    return subprocess.run(query, capture_output=True, text=True, check=False).stdout.split("\n")[0]
 
 
 def main() -> None:
@@ -64,7 +53,8 @@ def main() -> None:
     chosen = [stage for stage in STAGES if stage in (arguments.stages or STAGES)]
     rows = [row for stage in chosen for row in run_stage(runner, stage)]
 
-    table = f"Results on {describe_device(runner.emulated)}, in {time.monotonic() - start:.0f} s:\n"
+    device = "the emulator" if runner.emulated else ask_gpu("name,driver_version,power.limit")
+    table = f"Results on {device or 'an unknown GPU'}, in {time.monotonic() - start:.0f} s:\n"
     table += "".join(f"{row.name:<36}{row.verdict:<9}{row.detail}\n" for row in rows)
     (runner.results / f"table-{'-'.join(arguments.stages) or 'all'}.txt").write_text(table)
     print(f"\n{table}", end="")

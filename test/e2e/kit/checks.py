@@ -16,6 +16,8 @@ from runner import FAILED, KIT, OK, SKIPPED, CommandError, Runner
 Outcome = tuple[str, str]  # A verdict, and its detail.
 Stage = Iterator[tuple[str, Callable[[], Outcome]]]
 
+NO_BF16 = SKIPPED, "this GPU has no bf16"
+
 
 def _parity_programs(runner: Runner) -> list[str]:
     return [name for precision in TOLERANCES for name in runner.programs(f"*-{precision}")]
@@ -29,6 +31,17 @@ def _inputs_of(program: str) -> dict[str, object]:
     """A program holds the paths of the machine that emitted it."""
     fixture = _fixture_of(program)
     return {"data.train": fixture / "tokens.bin", "model.from": fixture / "model"}
+
+
+def judge_attention(banner: str) -> Outcome:
+    """Names each direction's kernel. That cuDNN and ours disagree means that one is wrong."""
+    notes = [f"{direction} by cuDNN" for direction in re.findall(r": (\w+) by cuDNN", banner)]
+    for direction, reason in re.findall(r": (\w+) flash .*; not cuDNN: (.*)", banner):
+        if "'cuda.cudnn' is off" not in reason and "dropout" not in reason:
+            notes.append(f"{direction} not by cuDNN: {reason}")
+    notes += ["no CUDA graphs"] * ("launched one by one" in banner)
+    detail = "".join(f"; {note}" for note in notes)
+    return FAILED if "disagreed" in detail else OK, detail
 
 
 def build(runner: Runner) -> Stage:
@@ -79,6 +92,8 @@ def parity(runner: Runner) -> Stage:
     """Ten steps of each model in each precision, against transformers."""
 
     def work(program: str) -> Outcome:
+        if program.endswith("bf16") and not runner.has_bf16:
+            return NO_BF16
         gradients = runner.build / "runs" / program / GRADIENTS_FILE
         command, run = runner.training(
             program, _inputs_of(program) | {"debug.gradients": gradients}
@@ -94,9 +109,8 @@ def parity(runner: Runner) -> Stage:
             for name in QUANTITIES
         )
         detail = "loss {:.0e}, norm {:.0e}, gradients {:.0e}, weights {:.0e}".format(*worst)
-        detail += ", by cuDNN" * ("by cuDNN" in output)
-        detail += ", without CUDA graphs" * ("launched one by one" in output)
-        return FAILED if wrong else OK, detail
+        verdict, notes = judge_attention(output)
+        return FAILED if wrong else verdict, detail + notes
 
     for program in _parity_programs(runner):
         yield program, partial(work, program)

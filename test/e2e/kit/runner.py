@@ -26,6 +26,15 @@ class CommandError(Exception):
     """A command failed. That ends one row, and no more."""
 
 
+def ask_gpu(fields: str) -> str:
+    """What nvidia-smi says of the first GPU; nothing if it cannot."""
+    if not shutil.which("nvidia-smi"):
+        return ""
+    query = ["nvidia-smi", f"--query-gpu={fields}", "--format=csv,noheader"]
+    done = subprocess.run(query, capture_output=True, text=True, check=False)
+    return "" if done.returncode else done.stdout.partition("\n")[0]
+
+
 class Runner:
     def __init__(self, emulated: bool, minutes: float) -> None:
         self.emulated = emulated
@@ -33,6 +42,7 @@ class Runner:
         self.results = KIT / ("results-emulated" if emulated else "results")
         self.deadline = time.monotonic() + 60 * minutes
         self.results.mkdir(exist_ok=True)
+        self.has_bf16 = emulated or not ask_gpu("compute_cap").startswith("7.")
 
     @property
     def workloads(self) -> list[Path]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import array
 import json
+import math
 import os
 import random
 import subprocess
@@ -13,8 +14,9 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
-from checks import Outcome, Stage
-from runner import KIT, OK, SKIPPED, Runner
+from checks import NO_BF16, Outcome, Stage, judge_attention
+from parity.compare import TOLERANCES
+from runner import FAILED, KIT, OK, SKIPPED, CommandError, Runner
 
 # The first step warms up, the second captures the graphs, and the third is profiled.
 UNTIMED_STEPS = 3
@@ -28,40 +30,72 @@ def _random_tokens(runner: Runner, workload: Path) -> Path:
     return file
 
 
-def _time_by_category(trace: Path) -> str:
+def _time_by_kind(trace: Path) -> str:
     times: Counter[str] = Counter()
     for event in json.loads(trace.read_text())["traceEvents"]:
         if event["cat"] != "entry":
-            times[event["cat"]] += event["dur"]
-    total = sum(times.values())
-    return ", ".join(f"{name} {time / total:.0%}" for name, time in times.most_common(3))
+            times[event["name" if event["cat"] == "attention" else "cat"]] += event["dur"] / 1e3
+    return ", ".join(f"{kind} {time:.3g} ms" for kind, time in times.most_common(4))
+
+
+def _steps_of(runner: Runner, program: str) -> list[dict[str, float]]:
+    lines = (runner.build / "runs" / program / "metrics.jsonl").read_text().splitlines()
+    return [json.loads(line) for line in lines]
+
+
+def _require_untrained_loss(workload: Path, loss: float) -> None:
+    """Small random weights give every token nearly the same chance."""
+    even = math.log(json.loads(workload.read_text())["model"]["vocab_size"])
+    if not even - 0.01 < loss < even + 0.5:
+        raise CommandError(f"the first loss is {loss:.3f}, but should be a little over {even:.3f}")
 
 
 def speed(runner: Runner) -> Stage:
     """Also prints each kernel's time beside its floor, and keeps a trace."""
 
     def work(workload: Path, program: str) -> Outcome:
+        if not runner.has_bf16:
+            return NO_BF16
         command, run = runner.training(program, {"data.train": _random_tokens(runner, workload)})
         trace = runner.results / f"{program}-trace.json"
         output = runner.run(program, [*command, "--profile", trace], seconds=90)
         (run / "model.safetensors").unlink()
         print(output, flush=True)
-        steps = [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
+        steps = _steps_of(runner, program)
+        _require_untrained_loss(workload, steps[0]["loss"])
         rate = median(step["tokens_per_second"] for step in steps[UNTIMED_STEPS:])
         (runner.results / f"{program}.rate").write_text(str(rate))
-        attention = "cuDNN" if "by cuDNN" in output else "generated"
-        detail = f"{rate:,.0f} tokens/s; {_time_by_category(trace)} ({attention} attention)"
-        return OK, "ran; the emulator says nothing of speed" if runner.emulated else detail
+        verdict, notes = judge_attention(output)
+        detail = f"{rate:,.0f} tokens/s; {_time_by_kind(trace)}{notes}"
+        return verdict, "ran; the emulator says nothing of speed" if runner.emulated else detail
+
+    def compare(programs: list[str]) -> Outcome:
+        """Both attentions have trained the same weights on the same tokens, at full size."""
+        if not runner.has_bf16:
+            return NO_BF16
+        pairs = list(zip(*(_steps_of(runner, program) for program in programs)))[:UNTIMED_STEPS]
+        loss, norm = (
+            max(abs(one[field] / other[field] - 1) for one, other in pairs)
+            for field in ("loss", "grad_norm")
+        )
+        allowed = TOLERANCES["bf16"]
+        agree = loss <= allowed["loss"] and norm <= allowed["gradient norm"]
+        return OK if agree else FAILED, f"with and without cuDNN: loss {loss:.0e}, norm {norm:.0e}"
 
     for workload in runner.workloads:
-        for program in runner.programs(f"{workload.stem}*"):
+        programs = runner.programs(f"{workload.stem}*")
+        for program in programs:
             yield program, partial(work, workload, program)
+        if len(programs) == 2:
+            yield f"{workload.stem}-agreement", partial(compare, programs)
 
 
 def pytorch(runner: Runner) -> Stage:
     python = os.environ.get("GPTC_TORCH_PYTHON", sys.executable)
 
     def work(workload: Path) -> Outcome:
+        if not runner.has_bf16:
+            return NO_BF16
         probe = "import importlib.util, sys; sys.exit(not importlib.util.find_spec('torch'))"
         if subprocess.run([python, "-c", probe], check=False).returncode:
             return SKIPPED, "no PyTorch; name a Python that has it in GPTC_TORCH_PYTHON"
@@ -69,6 +103,7 @@ def pytorch(runner: Runner) -> Stage:
         command: list[str | Path] = [python, KIT / "gpu_peer.py", workload, "--device", device]
         output = runner.run(f"{workload.stem}-pytorch", command, seconds=150)
         report = json.loads(next(x for x in output.splitlines() if x.startswith('{"version"')))
+        _require_untrained_loss(workload, report["first_loss"])
         rate = report["tokens_per_second"]
         detail = f"{rate:,.0f} tokens/s with PyTorch {report['version']}"
         ours = runner.results / f"{workload.stem}.rate"

@@ -40,7 +40,9 @@ def emit(config: Path, assignments: list[str], kit: Path, name: str) -> None:
         command = [os.environ["GPTC"], "compile", str(config), "--emit", "source", "-o", folder]
         for assignment in ["target.kind=cuda", "memory.budget=23GiB", *assignments]:
             command += ["--set", assignment]
-        if subprocess.run(command, check=False).returncode:
+        # The programs are for another machine's GPU, so this one's must not shape them.
+        environment = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+        if subprocess.run(command, env=environment, check=False).returncode:
             sys.exit(f"error: could not emit {name}")
         Path(folder, "programs/train.cu").rename(Path(folder, f"programs/{name}.cu"))
         shutil.copytree(folder, kit, dirs_exist_ok=True)

@@ -11,6 +11,7 @@ TEST_F(FlashBrainTest, LengthsAroundEveryEdgeOfATile) {
     checkFlash<64, BFloat16>({1, length, 1, 1});
 }
 
+TEST_F(FlashBrainTest, ManyTiles) { checkFlash<64, BFloat16>({1, 1100, 1, 1}); }
 TEST_F(FlashBrainTest, SequencesAndGroupedHeads) { checkFlash<64, BFloat16>({3, 70, 4, 2}); }
 TEST_F(FlashBrainTest, Dropout) { checkFlash<24, BFloat16, true>({2, 131, 6, 2, 0.3F}); }
 

@@ -92,6 +92,7 @@ TEST_F(RowsTest, WarpThatDoesNotDivideTheRow) { checkSoftmax<160, 32, 4>(101); }
 TEST_F(RowsTest, MoreThreadsThanColumns) { checkSoftmax<24, 64, 8>(90); }
 TEST_F(RowsTest, LongRowOnPartOfAWarp) { checkSoftmax<67, 2, 1>(70); }
 TEST_F(RowsTest, LongRowOnAWholeBlock) { checkSoftmax<50257, 1024, 1>(3); }
+TEST_F(RowsTest, LongRowInWideAccesses) { checkSoftmax<128256, 1024, 8>(2); }
 TEST_F(RowsTest, MoreRowsThanParts) { checkSoftmax<2048, 64, 8>(1030); }
 
 TEST_F(RowsTest, LogSumExpSkipsMinusInfinityAndKeepsOtherNonFiniteValues) {

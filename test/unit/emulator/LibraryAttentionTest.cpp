@@ -10,7 +10,7 @@ using testing::HasSubstr;
 using testing::Not;
 
 struct Behaviour {
-  bool refuses = false, failsOnLongSequences = false;
+  bool refuses = false, faults = false, failsOnLongSequences = false;
   float scaleError = 1;
   int64_t workspacePerSequence = 0; ///< Besides what it really needs.
 } behaviour;
@@ -18,7 +18,7 @@ struct Behaviour {
 class FakeLibrary final : public LibraryKernel {
 public:
   FakeLibrary(Device &device, AttentionShape given, int64_t sequences)
-      : shape(given), sequences(sequences) {
+      : device(device), shape(given), sequences(sequences) {
     if (behaviour.refuses)
       throw std::runtime_error("no engine");
     shape.scale *= behaviour.scaleError;
@@ -34,10 +34,16 @@ public:
     if (behaviour.failsOnLongSequences && shape.sequence > 300)
       throw RunError("no launch");
     plain->run(call);
+    if (behaviour.faults)
+      makeAttention<16, BFloat16>(device, shape)
+          ->run({call.rows, nowhere.data(), call.outputs, call.workspace, nullptr});
   }
   std::string describe() const override { return "a library"; }
 
 private:
+  static constexpr std::array<const void *, 6> nowhere{};
+
+  Device &device;
   AttentionShape shape;
   int64_t sequences;
   std::unique_ptr<Kernel> plain;
@@ -111,9 +117,15 @@ TEST_F(LibraryAttentionTest, FallsBackFromTheRealCudnnWhenItFindsNoGpu) {
 #endif
 }
 
+TEST_F(LibraryAttentionTest, NamesTheLibraryThatStoppedTheGpu) {
+  behaviour.faults = true;
+  EXPECT_THAT([&] { descriptionsAfter(); }, failsWith("while cuDNN was being tried", "cuda.cudnn"));
+}
+
 TEST_F(LibraryAttentionTest, StaysWithinThePlannedWorkspace) {
   behaviour.workspacePerSequence = 500 << 10; // The plan has a little over 1 MiB.
   EXPECT_THAT(descriptionsAfter(), Each(HasSubstr("2 sequences at a time")));
+  EXPECT_THAT(descriptionsAfter({5, 40, 2, 1}), Each(HasSubstr("2 sequences at a time")));
   behaviour.workspacePerSequence = 4 << 20;
   EXPECT_THAT(descriptionsAfter(), fallBackBecause("needs 4.0 MiB of workspace"));
 }
