@@ -34,6 +34,7 @@ def main() -> None:
     shape, train = config["model"], config["train"]
     tokens_per_step = train["global_batch"] * train["seq_len"]
 
+    torch.manual_seed(0)
     model = make_model(config).to(device)
     optimizer = make_optimizer(model)
     block_runner, chunk_loss = (

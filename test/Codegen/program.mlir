@@ -18,7 +18,7 @@ gpt.state parameter @gain : tensor<128xf32> init #gpt.fill<1.0>
 
 // CPU:        using embedding_rms_norm_team = Team<128>;
 // CUDA:       using embedding_rms_norm_team = Team<128, 32, 4>;
-// CUDA-NEXT:  __global__ void __launch_bounds__(embedding_rms_norm_team::blockThreads)
+// CUDA-NEXT:  __global__ void __launch_bounds__(embedding_rms_norm_team::blockThreads, 1)
 // CHECK-NEXT: embedding_rms_norm(Rows rows, const int32_t *in0, const float *in1, const float *in2, float *out0, float *out1) {
 // CHECK:        const auto [[ID:v[0-9]+]] = loadScalar(in0 + row);
 // CHECK-NEXT:   auto reduce0 = team.sum();

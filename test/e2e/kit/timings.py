@@ -44,10 +44,10 @@ def _steps_of(runner: Runner, program: str) -> list[dict[str, float]]:
 
 
 def _require_untrained_loss(workload: Path, loss: float) -> None:
-    """Small random weights give every token nearly the same chance."""
+    """Small random weights give every token nearly the same chance. A small batch adds noise."""
     even = math.log(json.loads(workload.read_text())["model"]["vocab_size"])
-    if not even - 0.01 < loss < even + 0.5:
-        raise CommandError(f"the first loss is {loss:.3f}, but should be a little over {even:.3f}")
+    if not even - 0.1 < loss < even + 0.5:
+        raise CommandError(f"the first loss is {loss:.3f}, but should be near {even:.3f}")
 
 
 def speed(runner: Runner) -> Stage:
