@@ -25,7 +25,13 @@ gpt.state parameter @gain : tensor<128xf32> init #gpt.fill<1.0>
 // CHECK-NEXT:   team.sweep([&](auto lanes) {
 //               The id is widened before it is multiplied.
 // CHECK-NEXT:     lanes.load(in1 + int64_t{[[ID]]} * 128);
+// CPU:            lanes.store(out0 + row * 128,
+// CUDA-NOT:       lanes.store
 // CHECK:          reduce0.add(lanes,
+//                 Stores wait, so that several steps' loads are in flight together.
+// CUDA-NEXT:      return [=] {
+// CUDA-NEXT:        lanes.store(out0 + row * 128,
+// CUDA-NEXT:      };
 // CHECK-NEXT:   });
 // CHECK-NEXT:   reduce0.finish();
 //               A constant reads back exactly.
