@@ -49,6 +49,9 @@ struct AttentionShape {
   int64_t strideGradO = 0, strideGradQ = 0, strideGradK = 0, strideGradV = 0;
   ElementType type = ElementType::F32; ///< Of every tensor but the statistics, which are F32.
   bool cudnn = false; ///< cuDNN may take the work, and the workspace has room for it.
+
+  /// The inputs that come before the `RandomKey`.
+  int tensorInputs() const { return backward ? 6 : 3; }
 };
 
 /// Beyond this, a head's tiles would not fit in a GPU's shared memory and registers.

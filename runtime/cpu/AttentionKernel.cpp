@@ -112,7 +112,7 @@ private:
         .k = view<const float>(call.inputs[1], shape.strideK, keyHead),
         .v = view<const float>(call.inputs[2], shape.strideV, keyHead),
         .randomKey =
-            dropout ? static_cast<const int32_t *>(call.inputs[shape.backward ? 6 : 3]) : nullptr,
+            dropout ? static_cast<const int32_t *>(call.inputs[shape.tensorInputs()]) : nullptr,
         .site = dropout ? call.immediates[0] : 0,
         .firstRandomRow = firstStatistic(head),
         .scratch = static_cast<char *>(call.workspace) +

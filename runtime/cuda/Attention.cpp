@@ -47,7 +47,7 @@ private:
     const auto tiles = static_cast<int>(ceilDiv(shape.sequence, pass.ownRows));
     AttentionInputs inputs{shape, tiles, call.inputs[0], call.inputs[1], call.inputs[2], {}, {}};
     if (shape.dropout > 0) {
-      inputs.randomKey = static_cast<const int32_t *>(call.inputs[shape.backward ? 6 : 3]);
+      inputs.randomKey = static_cast<const int32_t *>(call.inputs[shape.tensorInputs()]);
       inputs.site = call.immediates[0];
     }
     const int64_t blocks = call.rows / shape.sequence * heads * tiles * pass.parts;

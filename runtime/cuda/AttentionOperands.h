@@ -16,7 +16,7 @@ struct AttentionOperand {
 
 /// The inputs and then the outputs. Statistics are dense, so any rows of `heads` span them.
 struct AttentionOperands {
-  explicit AttentionOperands(const AttentionShape &shape) : inputs(shape.backward ? 6 : 3) {
+  explicit AttentionOperands(const AttentionShape &shape) : inputs(shape.tensorInputs()) {
     const auto ofQueries = [&](int64_t stride) {
       return AttentionOperand{stride, shape.heads * shape.headSize, shape.type};
     };

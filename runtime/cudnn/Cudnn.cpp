@@ -52,7 +52,7 @@ cudnnHandle_t sharedHandle() {
 class CudnnAttention final : public LibraryKernel {
 public:
   CudnnAttention(CudaDevice &device, const AttentionShape &shape, int64_t sequences)
-      : backward(shape.backward), handle(sharedHandle()) {
+      : shape(shape), handle(sharedHandle()) {
     checkCudnn(fe::detail::set_stream(handle, device.stream()), "take the stream");
     graph.set_sm_version(device.sm()); // Or it would open a second CUDA runtime to ask.
     describeAttention(graph, shape, sequences);
@@ -67,7 +67,7 @@ public:
   int64_t workspaceBytes() const override { return workspace; }
 
   void run(const Call &call) override {
-    const int inputs = backward ? 6 : 3, outputs = backward ? 3 : 2;
+    const int inputs = shape.tensorInputs(), outputs = shape.backward ? 3 : 2;
     // Made anew each time, because some front ends leave short-lived pointers of their own in it.
     std::unordered_map<int64_t, void *> tensors;
     for (int i = 0; i < inputs + outputs; ++i)
@@ -77,12 +77,12 @@ public:
 
   std::string describe() const override {
     const size_t version = fe::detail::get_backend_version();
-    return concat(backward ? "backward" : "forward", " by cuDNN ", version / 10000, ".",
+    return concat(shape.backward ? "backward" : "forward", " by cuDNN ", version / 10000, ".",
                   version / 100 % 100);
   }
 
 private:
-  bool backward;
+  AttentionShape shape;
   cudnnHandle_t handle;
   fe::graph::Graph graph;
   int64_t workspace = 0;
