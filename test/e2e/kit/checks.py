@@ -94,7 +94,7 @@ def parity(runner: Runner) -> Stage:
     def work(program: str) -> Outcome:
         if program.endswith("bf16") and not runner.has_bf16:
             return NO_BF16
-        gradients = runner.build / "runs" / program / GRADIENTS_FILE
+        gradients = runner.folder_of(program) / GRADIENTS_FILE
         command, run = runner.training(
             program, _inputs_of(program) | {"debug.gradients": gradients}
         )

@@ -79,9 +79,12 @@ class Runner:
             raise CommandError(f"exit status {process.returncode}; see {file.relative_to(KIT)}")
         return text
 
+    def folder_of(self, program: str) -> Path:
+        return self.build / "runs" / program
+
     def training(self, program: str, settings: dict[str, object]) -> tuple[list[str | Path], Path]:
         """The command that trains a program into a fresh folder, and that folder."""
-        run = self.build / "runs" / program
+        run = self.folder_of(program)
         shutil.rmtree(run, ignore_errors=True)
         run.mkdir(parents=True)
         command: list[str | Path] = [self.build / "bin" / program, "--out", run]

@@ -15,7 +15,7 @@ from pathlib import Path
 from statistics import median
 
 from checks import NO_BF16, Outcome, Stage, judge_attention
-from parity.compare import TOLERANCES
+from parity.compare import TOLERANCES, read_steps
 from runner import FAILED, KIT, OK, SKIPPED, CommandError, Runner
 
 # The first step warms up, the second captures the graphs, and the third is profiled.
@@ -38,11 +38,6 @@ def _time_by_kind(trace: Path) -> str:
     return ", ".join(f"{kind} {time:.3g} ms" for kind, time in times.most_common(4))
 
 
-def _steps_of(runner: Runner, program: str) -> list[dict[str, float]]:
-    lines = (runner.build / "runs" / program / "metrics.jsonl").read_text().splitlines()
-    return [json.loads(line) for line in lines]
-
-
 def _require_untrained_loss(workload: Path, loss: float) -> None:
     """Small random weights give every token nearly the same chance. A small batch adds noise."""
     even = math.log(json.loads(workload.read_text())["model"]["vocab_size"])
@@ -61,7 +56,7 @@ def speed(runner: Runner) -> Stage:
         output = runner.run(program, [*command, "--profile", trace], seconds=90)
         (run / "model.safetensors").unlink()
         print(output, flush=True)
-        steps = _steps_of(runner, program)
+        steps = read_steps(run)
         _require_untrained_loss(workload, steps[0]["loss"])
         rate = median(step["tokens_per_second"] for step in steps[UNTIMED_STEPS:])
         (runner.results / f"{program}.rate").write_text(str(rate))
@@ -73,7 +68,8 @@ def speed(runner: Runner) -> Stage:
         """Both attentions have trained the same weights on the same tokens, at full size."""
         if not runner.has_bf16:
             return NO_BF16
-        pairs = list(zip(*(_steps_of(runner, program) for program in programs)))[:UNTIMED_STEPS]
+        runs = (read_steps(runner.folder_of(program)) for program in programs)
+        pairs = list(zip(*runs))[:UNTIMED_STEPS]
         loss, norm = (
             max(abs(one[field] / other[field] - 1) for one, other in pairs)
             for field in ("loss", "grad_norm")

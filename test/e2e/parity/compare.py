@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 QUANTITIES = ("loss", "gradient norm", "first gradient", "final weights")
 
@@ -74,10 +75,15 @@ def read_tensors(path: Path) -> dict[str, Tensor]:
     return tensors
 
 
+def read_steps(run: Path) -> list[dict[str, Any]]:
+    """Reads the metrics of each training step in a run folder."""
+    records = map(json.loads, (run / "metrics.jsonl").read_text().splitlines())
+    return [record for record in records if "loss" in record]
+
+
 def read_result(run: Path) -> Result:
     """Reads a run folder that holds its first gradients too. A fixture's `expected` is one."""
-    records = map(json.loads, (run / "metrics.jsonl").read_text().splitlines())
-    steps = [record for record in records if "loss" in record]
+    steps = read_steps(run)
 
     def column(field: str) -> list[float]:
         return [math.nan if step[field] is None else step[field] for step in steps]
