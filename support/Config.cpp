@@ -53,6 +53,8 @@ const Value &Config::Values::operator[](std::string_view key) const {
 }
 
 void Config::Values::imply() {
+  implied["target.devices_per_node"] =
+      std::min<int64_t>(std::get<int64_t>((*this)["target.devices"]), 8);
   implied["optimizer.lr"] = 6e-4;
   implied["optimizer.min_lr"] = std::get<double>((*this)["optimizer.lr"]) / 10;
   if (const auto *steps = std::get_if<int64_t>(&(*this)["train.steps"])) {

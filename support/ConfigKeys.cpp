@@ -31,7 +31,7 @@ static std::vector<Key> makeKeys() {
   constexpr double mostRows = 1 << 24, mostSteps = std::numeric_limits<int32_t>::max();
   const KeyType rows = integer(1, mostRows), width = integer(1, 1 << 20);
   const KeyType few = integer(1, 4096), token = integer(0, mostRows - 1);
-  const KeyType steps = integer(0, mostSteps);
+  const KeyType steps = integer(0, mostSteps), ranks = integer(1, 1 << 16);
   // Numbers reach the kernels as floats.
   const KeyType nonNegative{KeyType::Number, 0, std::numeric_limits<float>::max()};
   const KeyType positive{KeyType::Number, 1e-37, std::numeric_limits<float>::max()};
@@ -101,7 +101,21 @@ static std::vector<Key> makeKeys() {
 
     {"target.kind", Compile, oneOf({"cpu", "cuda", "cuda-emulated"}), none, "what runs the program"},
     {"target.device", Compile, gpuName(), none, "the GPU to compile for"},
+    {"target.devices", Compile, ranks, int64_t{1}, "the ranks in the whole job"},
+    {"target.devices_per_node", Compile, ranks, none, "the ranks on each machine"},
     {"target.threads", Compile, integer(1, 4096, {"auto"}), "auto"s, "the CPU's threads"},
+
+    {"parallel.tensor", Compile, integer(1, 4096, {"auto"}), "auto"s,
+     "the ranks that split each layer"},
+    {"parallel.zero", Compile, integer(0, 3, {"auto"}), "auto"s, "the ZeRO stage"},
+    {"parallel.bucket_size", Compile, {KeyType::Size, 1, 0x1p62}, int64_t{32} << 20,
+     "the bytes of gradients that are reduced together"},
+    {"parallel.prefetch", Compile, integer(0, 4096), int64_t{1},
+     "the layers that ZeRO stage 3 gathers ahead"},
+    {"parallel.keep_whole", Compile, integer(0, 0x1p62, {"auto"}), "auto"s,
+     "the most elements of a parameter that ZeRO does not shard"},
+    {"parallel.timeout_seconds", Run, {KeyType::Number, 1, 1e7}, 600.0,
+     "how long to wait for a silent rank"},
 
     {"cuda.cudnn", Compile, flag, true, "whether attention may use cuDNN"},
     {"cuda.graphs", Run, flag, true, "whether a micro-batch is launched as one CUDA graph"},
@@ -118,6 +132,7 @@ static std::vector<Key> makeKeys() {
     {"compiler.fuse", Compile, flag, true, "whether neighbouring ops share a kernel"},
     {"compiler.fold_accumulation", Compile, flag, true, "whether kernels add into their results"},
     {"compiler.rematerialize", Compile, flag, true, "whether the backward pass redoes cheap ops"},
+    {"compiler.overlap", Compile, flag, true, "whether kernels run while collectives do"},
     {"compiler.in_place", Compile, flag, true, "whether a result may overwrite a dying operand"},
     {"compiler.reuse_memory", Compile, flag, true, "whether buffers share bytes over time"},
 
@@ -157,14 +172,11 @@ std::span<const UnsupportedKey> unsupportedKeys() {
       {"train.epochs"},
       {"train.tokens"},
       {"train.max_minutes"},
-      {"target.devices", int64_t{1}},
-      {"target.devices_per_node", int64_t{1}},
       {"target.link"},
       {"target.network_gbps"},
       {"memory.host_budget"},
       {"memory.recompute", "none"s},
       {"memory.offload", std::vector<double>()},
-      {"parallel"},
       {"checkpoint"},
   };
   return keys;

@@ -202,8 +202,10 @@ private:
     printText(options.config);
     out << "    .manifest =";
     printText(options.manifest);
-    out << "    .makeDevice = [] { return makeDevice("
-        << (options.backend == Backend::Cpu ? std::to_string(options.threads) : "") << "); },\n"
+    out << "    .makeDevice = "
+        << (options.backend == Backend::Cpu
+                ? formatv("[](int) {{ return makeDevice({0}); },\n", options.threads).str()
+                : "makeDevice,\n")
         << "    .arenaBytes = "
         << module->getAttrOfType<IntegerAttr>(exec::arenaBytesAttrName).getInt()
         << ",\n    .buffers = bufferTable,\n    .kernels = kernelTable,\n"

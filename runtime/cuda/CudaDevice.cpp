@@ -100,10 +100,10 @@ std::string whyNoGpu() {
 
 } // namespace
 
-std::unique_ptr<Device> openGpu() {
+std::unique_ptr<Device> openGpu(int localRank) {
   if (const std::string reason = whyNoGpu(); !reason.empty())
     throw RunError("no usable GPU: " + reason + "; set target.kind to cpu to train without one");
-  check(cudaSetDevice(0), "open the GPU");
+  check(cudaSetDevice(localRank), "open the GPU");
   return std::make_unique<CudaDevice>();
 }
 

@@ -9,9 +9,9 @@
 
 namespace gptc::cuda {
 
-inline std::unique_ptr<Device> makeDevice() {
+inline std::unique_ptr<Device> makeDevice(int localRank = 0) {
   emulateSm(builtSm);
-  return openGpu();
+  return openGpu(localRank);
 }
 
 } // namespace gptc::cuda

@@ -5,7 +5,7 @@
 
 namespace gptc::cuda {
 
-/// The first visible GPU. Throws `RunError` if there is none, or no driver for it.
-std::unique_ptr<Device> openGpu();
+/// The GPU of a machine's rank. Throws `RunError` if there is none, or no driver for it.
+std::unique_ptr<Device> openGpu(int localRank = 0);
 
 } // namespace gptc::cuda

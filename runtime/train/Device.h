@@ -9,6 +9,7 @@
 
 namespace gptc {
 
+class Communicator;
 struct Tuning;
 
 /// Work that can be queued again as a whole, with the arguments that it had.
@@ -61,6 +62,8 @@ public:
 
   /// If this is set before kernels are prepared, they may choose algorithms by timing.
   Tuning *tuning = nullptr;
+  /// Set before kernels are made, if the job has several devices.
+  Communicator *communicator = nullptr;
 };
 
 } // namespace gptc

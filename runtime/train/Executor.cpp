@@ -17,12 +17,18 @@ int64_t storedBytes(const StateInfo &state) {
   return bytes;
 }
 
-Executor::Executor(const Program &program, bool separateBuffers)
-    : program(program), owner(program.makeDevice()),
+Executor::Executor(const Program &program, bool separateBuffers, Job &job)
+    : program(program), peers(job), owner(program.makeDevice(job.localRank())),
       description(Manifest::fromJson(program.manifest)), kernels(program.kernels.size()) {
+  // A library's own buffers come first, so that the check of free memory sees them.
+  if (program.fabric) {
+    communicator = program.fabric->connect(*owner, job, program.mesh);
+    owner->communicator = communicator.get();
+  }
   allocateBuffers(separateBuffers);
+  const int shard = program.mesh.index(Axis::Data, job.rank());
   for (const OperandInfo &operand : program.operands)
-    operands.push_back(buffers[operand.buffer] + operand.offset);
+    operands.push_back(buffers[operand.buffer] + operand.offset + shard * operand.shardStride);
 }
 
 void Executor::allocateBuffers(bool separately) {
@@ -48,6 +54,7 @@ void Executor::prepare(Entry entry) {
   std::vector<Launch> &list = entries[static_cast<int>(entry)].launches;
   if (!list.empty())
     return;
+  int64_t collectives = 0, transfers = 0;
   for (const LaunchInfo &launch : program.entries[static_cast<int>(entry)]) {
     std::unique_ptr<Kernel> &kernel = kernels[launch.kernel];
     if (!kernel)
@@ -57,8 +64,14 @@ void Executor::prepare(Entry entry) {
                     launch.workspace < 0 ? nullptr : buffers[launch.workspace],
                     program.immediates.data() + launch.firstImmediate};
     kernel->prepare(call);
-    list.push_back({program.kernels[launch.kernel].name, kernel.get(), call});
+    list.push_back({program.kernels[launch.kernel].name, kernel.get(), call, launch.awaited});
+    if (program.kernels[launch.kernel].category == std::string_view("collective")) {
+      ++collectives;
+      transfers += launch.rows;
+    }
   }
+  if (communicator)
+    communicator->reserve(collectives, transfers);
 }
 
 void Executor::run(Entry entry) {
@@ -80,12 +93,18 @@ void Executor::run(Entry entry) {
 
 void Executor::launchAll(const EntryState &entry) {
   for (const Launch &launch : entry.launches) {
+    if (launch.awaited)
+      communicator->await(launch.awaited);
     if (profile)
       profile->mark();
     owner->beginRange(launch.name);
     launch.kernel->run(launch.call);
     owner->endRange();
+    if (communicator)
+      communicator->poll();
   }
+  if (communicator)
+    communicator->finish();
 }
 
 void Executor::record(EntryState &entry) {

@@ -1,6 +1,8 @@
 // Runs a program's entry points on its device, and moves state in and out.
 #pragma once
 
+#include "runtime/train/Communicator.h"
+#include "runtime/train/Job.h"
 #include "runtime/train/Program.h"
 #include "support/Manifest.h"
 
@@ -20,8 +22,9 @@ int64_t storedBytes(const StateInfo &state);
 class Executor {
 public:
   /// Makes the device and allocates: one arena, or each buffer on its own so that sanitizers see
-  /// overruns. Throws `InputError` if the device has too little free. `program` must outlive this.
-  Executor(const Program &program, bool separateBuffers);
+  /// overruns. Throws `InputError` if the device has too little free. `program` and `job` must
+  /// outlive this.
+  Executor(const Program &program, bool separateBuffers, Job &job = Job::alone());
 
   /// Makes and prepares the kernels that an entry launches, unless that has been done.
   void prepare(Entry entry);
@@ -36,6 +39,8 @@ public:
 
   const Manifest &manifest() const { return description; }
   Device &device() const { return *owner; }
+  const Mesh &mesh() const { return program.mesh; }
+  Job &job() const { return peers; }
   int64_t allocatedBytes() const { return allocated; }
 
   /// The fastest units that any kernel uses.
@@ -62,6 +67,7 @@ private:
     const char *name;
     Kernel *kernel;
     Call call;
+    int32_t awaited;
   };
   struct EntryState {
     std::vector<Launch> launches;
@@ -74,7 +80,10 @@ private:
   void record(EntryState &entry);
 
   const Program &program;
-  std::unique_ptr<Device> owner; ///< Declared before the kernels, which must go first.
+  Job &peers;
+  // Recordings must go before the kernels and the communicator, and those before the device.
+  std::unique_ptr<Device> owner;
+  std::unique_ptr<Communicator> communicator;
   Manifest description;
   int64_t allocated = 0;
   std::vector<char *> buffers;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "runtime/train/Device.h"
+#include "runtime/train/Fabric.h"
 
 #include <span>
 
@@ -31,9 +32,11 @@ public:
   virtual std::string describe() const = 0;
 };
 
+std::unique_ptr<Kernel> makeCollective(Device &device, const CollectiveShape &shape);
+
 struct KernelInfo {
   const char *name;
-  const char *category; ///< "generated", "matmul", "attention" or "scatter".
+  const char *category; ///< "generated", "matmul", "attention", "scatter" or "collective".
   std::unique_ptr<Kernel> (*make)(Device &);
   Arithmetic arithmetic = Arithmetic::Fp32;
 };
@@ -45,7 +48,8 @@ struct BufferInfo {
 
 struct OperandInfo {
   int32_t buffer;
-  int64_t offset; ///< Bytes into the buffer.
+  int64_t offset;          ///< Bytes into the buffer.
+  int64_t shardStride = 0; ///< And this many more for each step along the data axis.
 };
 
 struct LaunchInfo {
@@ -56,13 +60,15 @@ struct LaunchInfo {
   int32_t workspace; ///< A buffer, or -1.
   int32_t firstImmediate;
   Work work = {};
+  /// If not 0, this many of the entry's collectives must be done first. All are by its end.
+  int32_t awaited = 0;
 };
 
 /// A step is N-1 calls of `Micro` and one of `Last`, which also updates the weights and clears the
 /// gradients. It leaves the weights and moments alone if no target was counted or the gradient's
 /// norm is not finite. `Init` needs the `random` input, and sets every state but the inputs.
 /// `Refresh` makes the parameters' 16-bit copies, and must follow `Init` and any upload of a
-/// parameter. In fp32 it has no launches.
+/// parameter. Every rank runs the same entries in the same order.
 enum class Entry { Init, Micro, Last, Eval, Logits, Refresh };
 inline constexpr int entryCount = 6;
 inline constexpr const char *entryNames[entryCount] = {"init", "micro",  "last",
@@ -71,13 +77,15 @@ inline constexpr const char *entryNames[entryCount] = {"init", "micro",  "last",
 struct Program {
   const char *config;   ///< `Config::toJson`
   const char *manifest; ///< `Manifest::toJson`
-  std::unique_ptr<Device> (*makeDevice)();
+  std::unique_ptr<Device> (*makeDevice)(int localRank);
   int64_t arenaBytes;
   std::span<const BufferInfo> buffers;
   std::span<const KernelInfo> kernels;
   std::span<const OperandInfo> operands;
   std::span<const uint32_t> immediates;
   std::span<const LaunchInfo> entries[entryCount];
+  Mesh mesh = {};
+  const Fabric *fabric = nullptr; ///< Null if the mesh has one device.
 };
 
 /// Defined by the generated source.

@@ -173,10 +173,9 @@ TEST_F(ConfigTest, RefusesKeysThatContradictEachOther) {
 }
 
 TEST_F(ConfigTest, RefusesWhatIsNotBuiltInsteadOfIgnoringIt) {
-  for (const char *assignment : {"train.epochs=1", "checkpoint.every=5", "parallel.zero=3",
-                                 "memory.recompute=full", "target.devices=2"})
+  for (const char *assignment : {"train.epochs=1", "checkpoint.every=5", "memory.recompute=full"})
     EXPECT_REFUSED(gpt2({assignment}), "not supported yet");
-  EXPECT_EQ(gpt2({"target.devices=1"}).toJson(), gpt2().toJson());
+  EXPECT_EQ(gpt2({"memory.recompute=none"}).toJson(), gpt2().toJson());
 }
 
 TEST_F(ConfigTest, ResolvedJsonLoadsUnchanged) {

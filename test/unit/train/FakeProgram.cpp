@@ -169,7 +169,7 @@ Manifest makeManifest(int microBatch) {
   return manifest;
 }
 
-std::unique_ptr<Device> makeDevice() {
+std::unique_ptr<Device> makeDevice(int /*localRank*/) {
   if (!fakeWorld.hasDevice)
     throw RunError("no device");
   return std::make_unique<FakeDevice>();
