@@ -3,9 +3,9 @@
 #
 #   cmake -S . -B build && cmake --build build --parallel && build/bin/train --out RUN
 #
-# CUDA programs need a CUDA toolkit, and CPU programs oneDNN. They use cuDNN if
-# cmake/NvidiaLibraries.cmake finds it. third_party/ holds other projects' headers, under their
-# own licences.
+# CPU programs need oneDNN, and for several devices Open MPI. CUDA programs need a CUDA toolkit, and
+# for several devices NCCL; they use cuDNN if cmake/NvidiaLibraries.cmake finds it. third_party/
+# holds other projects' headers, under their own licences.
 cmake_minimum_required(VERSION 3.22)
 project(gptc-program LANGUAGES CXX)
 
@@ -16,16 +16,35 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 add_library(nlohmann_json::nlohmann_json INTERFACE IMPORTED)
 target_include_directories(nlohmann_json::nlohmann_json INTERFACE third_party)
-add_subdirectory(support)
-add_subdirectory(runtime/train)
 
 file(GLOB programs CONFIGURE_DEPENDS programs/*.cu programs/*.cpp)
-if(NOT programs MATCHES "\\.cu(;|$)")
+foreach(program ${programs})
+  file(STRINGS ${program} fabric REGEX "^#include \"runtime/(cpu/Mpi|cuda/Nccl)\\.h")
+  if(fabric)
+    list(APPEND parallel_programs ${program})
+  endif()
+endforeach()
+if(programs MATCHES "\\.cu(;|$)")
+  set(cuda ON)
+  find_package(CUDAToolkit 12 REQUIRED)
+  include(cmake/NvidiaLibraries.cmake)
+  if(parallel_programs AND NOT GPTC_NCCL_FOUND)
+    message(FATAL_ERROR "Several GPUs need NCCL; cmake/NvidiaLibraries.cmake says where it looks")
+  endif()
+  set(fabric_libraries gptc-nccl)
+elseif(parallel_programs)
+  find_package(MPI REQUIRED COMPONENTS CXX)
+  set(fabric_libraries gptc-mpi)
+endif()
+
+add_subdirectory(support)
+add_subdirectory(runtime/job)
+add_subdirectory(runtime/train)
+if(NOT cuda)
   add_subdirectory(runtime/cpu)
   set(libraries gptc-cpu)
   set(flags -march=native -ffp-contract=fast)
 elseif(GPTC_EMULATED)
-  find_package(CUDAToolkit 12 REQUIRED)
   find_package(Boost 1.71 REQUIRED COMPONENTS context)
   add_subdirectory(runtime/cuda)
   add_subdirectory(runtime/emulator)
@@ -50,10 +69,9 @@ else()
   endif()
   message(STATUS "Building for CUDA architectures ${CMAKE_CUDA_ARCHITECTURES}")
   enable_language(CUDA)
-  find_package(CUDAToolkit 12 REQUIRED)
   add_subdirectory(runtime/cuda)
   set(libraries gptc-cuda CUDA::cublasLt)
-  include(cmake/NvidiaLibraries.cmake)
+  list(APPEND fabric_libraries ${GPTC_NCCL_LIBRARY})
   if(GPTC_CUDNN_FOUND)
     add_subdirectory(runtime/cudnn)
     list(PREPEND libraries gptc-cudnn)
@@ -69,6 +87,9 @@ foreach(program ${programs})
   cmake_path(GET program STEM name)
   add_executable(${name} ${program})
   target_compile_options(${name} PRIVATE ${flags})
+  if(program IN_LIST parallel_programs)
+    target_link_libraries(${name} PRIVATE ${fabric_libraries})
+  endif()
   target_link_libraries(${name} PRIVATE gptc-main ${libraries})
 endforeach()
 

@@ -11,6 +11,9 @@ endif()
 # Assertions guard against compiler bugs and stay out of inner loops, so releases keep them.
 set(CMAKE_CXX_FLAGS_RELEASE "-O2")
 
+# Only MPI's C interface is used.
+set(MPI_CXX_SKIP_MPICXX ON)
+
 set(GPTC_SANITIZE_FLAGS -fsanitize=address,undefined -fno-sanitize-recover=all -O1 -g1)
 add_custom_target(sanitized)
 

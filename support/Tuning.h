@@ -14,6 +14,8 @@ struct Tuning {
 
   /// No file is no choices. Throws `InputError` for a damaged one.
   static Tuning load(const std::filesystem::path &file);
+  static Tuning fromJson(std::string_view text, const std::string &origin);
+  std::string toJson() const;
   void save(const std::filesystem::path &file) const;
 };
 

@@ -1,9 +1,9 @@
 #include "gptc/Driver/Commands.h"
-#include "support/Error.h"
+#include "support/Launcher.h"
 
 #include <vector>
 
 int main(int argc, char **argv) {
   const std::vector<std::string> words(argv + 1, argv + argc);
-  return gptc::runGuarded([&] { return gptc::runDriver(words); });
+  return gptc::runGuardedAsRank([&] { return gptc::runDriver(words); });
 }

@@ -13,7 +13,10 @@
 #include "llvm/Support/SHA256.h"
 
 #include <chrono>
+#include <fcntl.h>
 #include <iostream>
+#include <sys/file.h>
+#include <unistd.h>
 
 namespace fs = std::filesystem;
 
@@ -52,6 +55,21 @@ bool recallChoices(const fs::path &file, Config &config) {
   }
 }
 
+/// Waits until no other process has its turn, so that of a launcher's ranks only one compiles. The
+/// cache is right without this, so a file system that has no locks is no error.
+class Turn {
+public:
+  explicit Turn(const fs::path &path)
+      : path(path), file(::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666)) {
+    ::flock(file.get(), LOCK_EX);
+  }
+  ~Turn() { ::unlink(path.c_str()); }
+
+private:
+  fs::path path;
+  Descriptor file;
+};
+
 } // namespace
 
 fs::path findOrBuild(Config &config, const Target &target) {
@@ -64,11 +82,18 @@ fs::path findOrBuild(Config &config, const Target &target) {
   const fs::path choices =
       folder /
       (hashOf(concat(identity, config.compileTimeJson(), target.budget.value_or(0))) + ".json");
-  if (Config settled = config;
-      recallChoices(choices, settled) && fs::exists(executableFor(settled))) {
+  const auto recall = [&] {
+    Config settled = config;
+    if (!recallChoices(choices, settled) || !fs::exists(executableFor(settled)))
+      return false;
     config = settled;
+    return true;
+  };
+  if (recall())
     return executableFor(config);
-  }
+  const Turn turn(fs::path(choices).replace_extension(".lock"));
+  if (recall())
+    return executableFor(config);
 
   const auto start = std::chrono::steady_clock::now();
   const Plan plan(config, target);

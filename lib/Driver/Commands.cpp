@@ -11,6 +11,7 @@
 #include "support/Files.h"
 #include "support/Format.h"
 #include "support/Inputs.h"
+#include "support/Launcher.h"
 #include "support/RunFolder.h"
 #include "support/Suggest.h"
 #include "support/Vocabulary.h"
@@ -87,6 +88,7 @@ int train(Words words) {
   const Arguments arguments(words, {"--out", "--set", "--profile"}, {});
   Config config = loadConfig(arguments);
   const std::string run = required(arguments, "--out", "the folder to train into");
+  requireLauncherSize(static_cast<int>(config.integer("target.devices")));
   checkInputs(config);
   resolveVocabulary(config);
   const Target target = resolveTarget(config);

@@ -26,8 +26,9 @@ void writeSourceFolder(const Plan &plan, const fs::path &folder) {
                                     "give -o a new folder"));
   const std::string source = plan.emit();
   try {
-    std::vector<fs::path> parts{"LICENSE", "cmake/Runtime.cmake", "support", "runtime/train",
-                                cuda ? "runtime/cuda" : "runtime/cpu"};
+    std::vector<fs::path> parts{"LICENSE",       "cmake/Runtime.cmake",
+                                "support",       "runtime/job",
+                                "runtime/train", cuda ? "runtime/cuda" : "runtime/cpu"};
     if (cuda)
       parts.insert(parts.end(),
                    {"cmake/NvidiaLibraries.cmake", "runtime/cudnn", "runtime/emulator"});

@@ -79,6 +79,14 @@ Toolchain::Toolchain(const Target &target, bool sanitize, const std::string &mai
   if (kind == TargetKind::CudaEmulated && !*build::boostContext)
     throw InputError("this gptc was built without the emulator; install Boost.Context and run "
                      "scripts/build again");
+  const bool several = target.mesh.devices() > 1;
+  if (several && kind == TargetKind::Cpu && !*build::mpi)
+    throw InputError("this gptc was built without MPI, which several CPU ranks need; install Open "
+                     "MPI and run scripts/build again, or set 'target.devices' to 1");
+  if (several && kind != TargetKind::Cpu && !*build::nccl)
+    throw InputError("this gptc was built without NCCL, which several GPUs need; install it (pip "
+                     "has nvidia-nccl-cu12 and nvidia-nccl-cu13) and run scripts/build again, or "
+                     "set 'target.devices' to 1");
   if (kind == TargetKind::Cuda && sanitize)
     throw InputError("'debug.sanitize' needs the cpu or cuda-emulated target; on a GPU, run the "
                      "executable under compute-sanitizer");
@@ -91,13 +99,18 @@ Toolchain::Toolchain(const Target &target, bool sanitize, const std::string &mai
                             nvcc ? "GPTC_NVCC" : "GPTC_CXX"));
   compiler = *found;
 
-  std::vector<std::string> names{main, "gptc-train"};
+  std::vector<std::string> names{main, "gptc-train", "gptc-job"};
+  if (several)
+    names.emplace_back(kind == TargetKind::Cpu ? "gptc-mpi" : "gptc-nccl");
   if (kind == TargetKind::Cpu) {
     // Each scalar op is printed as its own statement, across which clang would not form FMAs.
     llvm::append_values(flags, "-march=native", "-ffp-contract=fast");
     names.emplace_back("gptc-cpu");
-    linkFlags = {build::dnnl, concat("-Wl,-rpath,", fs::path(build::dnnl).parent_path()),
-                 "-l:libgomp.so.1"};
+    linkShared(build::dnnl);
+    linkFlags.emplace_back("-l:libgomp.so.1");
+    if (several)
+      for (const llvm::StringRef library : llvm::split(build::mpi, ';'))
+        linkShared(library.str());
   } else if (nvcc) {
     sm = target.sm ? target.sm : defaultSm;
     flags.push_back(concat("-gencode=arch=compute_", sm, ",code=[sm_", sm, ",compute_", sm, "]"));
@@ -108,6 +121,8 @@ Toolchain::Toolchain(const Target &target, bool sanitize, const std::string &mai
     names.emplace_back("gptc-cuda");
     linkFlags = {concat("-L", build::cudaLibraries),
                  concat("-Xlinker=-rpath=", build::cudaLibraries), "-lcublasLt", "-ldl"};
+    if (several)
+      linkShared(build::nccl);
   } else {
     llvm::append_values(flags, "-O1", "-DGPTC_EMULATED");
     if (target.sm)
@@ -118,6 +133,7 @@ Toolchain::Toolchain(const Target &target, bool sanitize, const std::string &mai
     linkFlags = {build::boostContext, "-ldl"};
   }
   names.emplace_back("gptc-support");
+  linkFlags.emplace_back("-lpthread");
   if (sanitize)
     for (const llvm::StringRef flag : llvm::split(build::sanitizeFlags, ';'))
       flags.push_back(flag.str());
@@ -128,6 +144,12 @@ Toolchain::Toolchain(const Target &target, bool sanitize, const std::string &mai
       throw InputError(concat(libraries.back(), " is missing; run ",
                               sanitize ? "scripts/test" : "scripts/build", ", which builds it"));
   }
+}
+
+void Toolchain::linkShared(const fs::path &library) {
+  // nvcc does not take a file with a name like libnccl.so.2 for a library.
+  llvm::append_values(linkFlags, "-Xlinker", library.string(), "-Xlinker",
+                      concat("-rpath=", library.parent_path()));
 }
 
 void Toolchain::build(const std::string &source, const fs::path &executable) const {

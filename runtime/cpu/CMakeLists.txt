@@ -10,3 +10,7 @@ gptc_runtime_library(gptc-cpu
 foreach(library gptc-cpu gptc-cpu-sanitized)
   target_include_directories(${library} SYSTEM PRIVATE ${GPTC_DNNL_INCLUDE_DIR})
 endforeach()
+
+if(MPI_CXX_FOUND)
+  gptc_runtime_library(gptc-mpi SOURCES Mpi.cpp MpiSegment.cpp USES gptc-support LINKS MPI::MPI_CXX)
+endif()

@@ -8,8 +8,8 @@
 namespace gptc {
 
 /// Trains, samples or prints help to `output`, as `arguments` ask. `name` is the executable's.
-/// Throws `InputError` and `RunError`.
-void runCommand(const Program &program, const std::string &name,
-                std::span<const std::string> arguments, std::FILE *output);
+/// Returns the exit status. Throws `InputError` and `RunError`.
+int runCommand(const Program &program, const std::string &name,
+               std::span<const std::string> arguments, std::FILE *output);
 
 } // namespace gptc

@@ -77,6 +77,7 @@ void Executor::prepare(Entry entry) {
 void Executor::run(Entry entry) {
   const auto index = static_cast<int>(entry);
   EntryState &state = entries[index];
+  const Job::Watch watch(peers);
   assert(state.launches.size() == program.entries[index].size() && "not prepared");
   if (recordingNotices && !profile && state.hasRun && !state.recording && !state.launches.empty())
     record(state);
@@ -93,6 +94,7 @@ void Executor::run(Entry entry) {
 
 void Executor::launchAll(const EntryState &entry) {
   for (const Launch &launch : entry.launches) {
+    const Job::Watch watch(peers);
     if (launch.awaited)
       communicator->await(launch.awaited);
     if (profile)
@@ -146,14 +148,17 @@ const StateInfo &Executor::state(std::string_view name) const {
 }
 
 void Executor::upload(const StateInfo &state, const void *source) {
+  const Job::Watch watch(peers);
   owner->upload(buffers[state.buffer] + state.offset, source, storedBytes(state));
 }
 
 void Executor::download(const StateInfo &state, void *destination) {
+  const Job::Watch watch(peers);
   owner->download(destination, buffers[state.buffer] + state.offset, storedBytes(state));
 }
 
 void Executor::download(const StateInfo &state, int64_t first, std::span<float> destination) {
+  const Job::Watch watch(peers);
   owner->download(destination.data(), buffers[state.buffer] + state.offset + first * sizeof(float),
                   static_cast<int64_t>(destination.size_bytes()));
 }

@@ -37,6 +37,7 @@ public:
   /// While there is a profile, launches are queued one by one, and timed.
   void setProfile(Profile *target) { profile = target; }
 
+  const Program &tables() const { return program; }
   const Manifest &manifest() const { return description; }
   Device &device() const { return *owner; }
   const Mesh &mesh() const { return program.mesh; }

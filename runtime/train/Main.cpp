@@ -1,6 +1,7 @@
 // The `main` of every compiled executable.
+#include "runtime/job/LocalRanks.h"
 #include "runtime/train/CommandLine.h"
-#include "support/Error.h"
+#include "support/Launcher.h"
 
 #include <csignal>
 #include <string_view>
@@ -17,9 +18,8 @@ static void reportIllegalInstruction(int) {
 
 int main(int argc, char **argv) {
   std::signal(SIGILL, reportIllegalInstruction);
-  return gptc::runGuarded([&] {
-    const std::vector<std::string> arguments(argv + 1, argv + argc);
-    gptc::runCommand(gptc::compiledProgram(), argv[0], arguments, stdout);
-    return 0;
+  return gptc::runGuardedAsRank([&] {
+    const std::vector<std::string> words(argv + 1, argv + argc);
+    return gptc::runCommand(gptc::compiledProgram(), argv[0], gptc::meetParent(words), stdout);
   });
 }

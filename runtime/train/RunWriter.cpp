@@ -1,7 +1,6 @@
 // Decides between a fresh start, another attempt, nothing to do, and a refusal.
 #include "runtime/train/RunWriter.h"
 
-#include "runtime/train/Weights.h"
 #include "support/Error.h"
 #include "support/Format.h"
 #include "support/RunFolder.h"
@@ -37,7 +36,7 @@ bool holdsFinishedRun(const fs::path &run, const Config &config, const Corpus &c
   std::vector<std::string> changes;
   for (const Config::Difference &difference : config.differences(loadRunConfig(run)))
     if (difference.key != "log.every" && difference.key != "target.threads" &&
-        difference.key != "cuda.graphs")
+        difference.key != "cuda.graphs" && difference.key != "parallel.timeout_seconds")
       changes.push_back(
           concat("'", difference.key, "' was ", difference.there, " and is now ", difference.here));
   TensorMetadata metadata = SafetensorsReader(run / runFiles::weights).metadata();
@@ -46,6 +45,10 @@ bool holdsFinishedRun(const fs::path &run, const Config &config, const Corpus &c
   if (!changes.empty())
     refuse(run, concat("already holds the weights of a different run (", join(changes, ", "), ")"));
   return true;
+}
+
+TensorMetadata weightsMetadata(const Corpus &corpus) {
+  return {{fingerprintKey, corpus.fingerprint()}};
 }
 
 static int openFolder(const fs::path &run) {
@@ -61,7 +64,7 @@ static int openFolder(const fs::path &run) {
 }
 
 RunWriter::RunWriter(const fs::path &run, const Config &config, const Corpus &corpus)
-    : run(run), lock(openFolder(run)), dataFingerprint(corpus.fingerprint()) {
+    : run(run), lock(openFolder(run)) {
   // Some network file systems have no locks, which is no reason not to train. Weights here now
   // are those of a job that has finished since `holdsFinishedRun` looked.
   if ((::flock(lock.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) ||
@@ -88,10 +91,6 @@ void RunWriter::renameOldFiles() {
       fs::rename(run / name, run / oldFiles.back());
     }
   }
-}
-
-void RunWriter::finish(Executor &executor) const {
-  saveWeights(executor, run / runFiles::weights, {{fingerprintKey, dataFingerprint}});
 }
 
 } // namespace gptc

@@ -1,15 +1,18 @@
 // Takes a run's folder for writing, without losing anything that it holds.
 #pragma once
 
-#include "runtime/train/Executor.h"
 #include "support/Corpus.h"
 #include "support/Files.h"
+#include "support/Safetensors.h"
 
 namespace gptc {
 
 /// Whether `run` holds the result of this very configuration and data. Changes nothing.
 /// Throws `InputError` if it holds any other weights.
 bool holdsFinishedRun(const std::filesystem::path &run, const Config &config, const Corpus &corpus);
+
+/// What the final weights, which mark a run as finished, must carry for `holdsFinishedRun`.
+TensorMetadata weightsMetadata(const Corpus &corpus);
 
 class RunWriter {
 public:
@@ -20,15 +23,11 @@ public:
   /// The new names of the earlier attempt's files.
   const std::vector<std::string> &renamed() const { return oldFiles; }
 
-  /// Writes the weights, which marks the run as finished.
-  void finish(Executor &executor) const;
-
 private:
   void renameOldFiles();
 
   std::filesystem::path run;
   Descriptor lock;
-  std::string dataFingerprint;
   std::vector<std::string> oldFiles;
 };
 

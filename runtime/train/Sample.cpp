@@ -1,6 +1,7 @@
 // One call of `logits` for each token, over the last sequence's worth of context.
 #include "runtime/train/Sample.h"
 
+#include "runtime/train/Agreement.h"
 #include "runtime/train/Weights.h"
 #include "support/Error.h"
 #include "support/Format.h"
@@ -60,12 +61,12 @@ int32_t drawToken(std::span<const float> logits, double temperature, double unif
   return static_cast<int32_t>(best - logits.begin());
 }
 
-void sample(const Program &program, const SampleRequest &request, std::FILE *output) {
-  const Config compiled = Config::fromJson(program.config);
-  Executor executor(program, compiled.flag("debug.separate_buffers"));
+void sample(Executor &executor, const SampleRequest &request, std::FILE *output) {
+  const Config compiled = Config::fromJson(executor.tables().config);
   const Config config = loadRunConfig(request.run);
   requireSameModel(compiled, config, request.run);
   const fs::path weights = runWeights(request.run);
+  requireSameFile(executor.job(), "the run's weights", weights);
 
   // Neither the alignment's padding nor ids that the tokenizer lacks can be drawn.
   const std::optional<Tokenizer> tokenizer = loadRunTokenizer(request.run);
@@ -107,6 +108,8 @@ void sample(const Program &program, const SampleRequest &request, std::FILE *out
 
     const double draw = static_cast<double>(mix64(mix64(seed) + i + 1) >> 11) * 0x1p-53;
     context.push_back(drawToken(candidates, request.temperature, draw));
+    // Ranks on unlike machines could round their way to different tokens.
+    executor.job().broadcast(&context.back(), sizeof(int32_t));
     print(tokenizer ? tokenizer->decode(context.back()) : concat(" ", context.back()));
   }
   print("\n");

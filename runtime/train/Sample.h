@@ -1,7 +1,7 @@
 // Generates text from a finished run.
 #pragma once
 
-#include "runtime/train/Program.h"
+#include "runtime/train/Executor.h"
 
 #include <cstdio>
 #include <filesystem>
@@ -19,7 +19,7 @@ struct SampleRequest {
 int32_t drawToken(std::span<const float> logits, double temperature, double uniformDraw);
 
 /// Prints the prompt, its continuation as that is made, and a newline.
-/// Throws `InputError` and `RunError`.
-void sample(const Program &program, const SampleRequest &request, std::FILE *output);
+/// Every rank calls this. Throws `InputError` and `RunError`.
+void sample(Executor &executor, const SampleRequest &request, std::FILE *output);
 
 } // namespace gptc

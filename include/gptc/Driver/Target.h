@@ -3,6 +3,7 @@
 
 #include "support/Config.h"
 #include "support/Devices.h"
+#include "support/Mesh.h"
 #include "support/Target.h"
 
 #include <optional>
@@ -14,6 +15,7 @@ enum class TargetKind { Cpu, Cuda, CudaEmulated };
 struct Target {
   TargetKind kind = TargetKind::Cpu;
   int threads = 1;
+  Mesh mesh = {};
   int sm = 0;                    ///< The GPU's compute capability, or 0 if it is not known.
   std::optional<int64_t> budget; ///< Bytes that the arena may take, if there is a known limit.
   std::string budgetSource;      ///< Where that limit comes from, for messages.

@@ -24,6 +24,8 @@ public:
   std::string identity() const;
 
 private:
+  void linkShared(const std::filesystem::path &library);
+
   TargetKind kind;
   int sm = 0; ///< What nvcc compiles for.
   std::string compiler;

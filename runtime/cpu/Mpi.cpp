@@ -1,0 +1,149 @@
+// Starts MPI, queues collectives, and keeps a window of their segments moving.
+#include "runtime/cpu/Mpi.h"
+
+#include "runtime/cpu/MpiSegment.h"
+#include "runtime/train/Communicator.h"
+#include "runtime/train/Job.h"
+#include "runtime/train/Stopwatch.h"
+#include "support/Error.h"
+#include "support/Format.h"
+#include "support/Launcher.h"
+
+#include <algorithm>
+#include <cassert>
+#include <thread>
+#include <utility>
+
+namespace gptc::cpu {
+namespace {
+
+/// Segments under way at a time.
+constexpr int64_t window = 8;
+
+/// Otherwise each process would start MPI as a job of its own, or abort inside it.
+void requireMpiLauncher() {
+  if (environmentText("OMPI_COMM_WORLD_RANK") || environmentText("PMIX_RANK") ||
+      (environmentText("PMI_RANK") && environmentText("SLURM_STEP_ID")))
+    return;
+  throw InputError("the CPU's ranks talk through Open MPI, which this launcher does not set up;"
+                   " use Open MPI's mpirun, or srun --mpi=pmix, or on one machine no launcher");
+}
+
+void startMpi(const Job &job) {
+  requireMpiLauncher();
+  int provided = 0, rank = 0, size = 0;
+  checkMpi(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided));
+  checkMpi(MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN));
+  checkMpi(MPI_Comm_rank(MPI_COMM_WORLD, &rank));
+  checkMpi(MPI_Comm_size(MPI_COMM_WORLD, &size));
+  if (rank != job.rank() || size != job.size())
+    throw InputError(concat("the environment makes this rank ", job.rank(), " of ", job.size(),
+                            ", but MPI makes it rank ", rank, " of ", size,
+                            "; unset RANK and WORLD_SIZE"));
+}
+
+/// Every rank cuts the same collectives into the same segments and admits them in order, so the
+/// oldest unfinished one can always finish.
+class MpiCommunicator final : public Communicator {
+public:
+  MpiCommunicator(const Job &job, const Mesh &mesh) {
+    startMpi(job);
+    segments.reserve(window);
+    for (int64_t slot = 0; slot < window; ++slot)
+      segments.emplace_back(mesh, job.rank());
+  }
+  ~MpiCommunicator() override {
+    // Finalizing waits for the other ranks, which have not heard of the failure yet.
+    if (std::uncaught_exceptions() == 0)
+      MPI_Finalize();
+  }
+
+  std::string describe() const override {
+    char text[MPI_MAX_LIBRARY_VERSION_STRING] = {};
+    int length = 0;
+    MPI_Get_library_version(text, &length);
+    const std::string_view version = text;
+    return std::string(version.substr(0, version.find_first_of(",\n")));
+  }
+
+  void reserve(int64_t collectives, int64_t transfers) override {
+    ends.reserve(collectives);
+    queue.reserve(transfers);
+  }
+
+  void start(const CollectiveShape &shape, std::span<const Transfer> transfers) override {
+    const int64_t length = segments.front().length(shape);
+    for (const Transfer &transfer : transfers) {
+      if (transfer.count == 0)
+        continue;
+      queue.push_back({shape, transfer});
+      queued += (transfer.count + length - 1) / length;
+    }
+    ends.push_back(queued);
+    poll();
+  }
+
+  void await(int64_t count) override {
+    assert(count > 0 && count <= std::ssize(ends));
+    const Stopwatch waiting;
+    for (poll(); retired < ends[count - 1]; poll()) {
+      // There may be more ranks than cores. A long wait is no reason to keep a core busy, either.
+      if (waiting.seconds() < 0.02)
+        std::this_thread::yield();
+      else
+        std::this_thread::sleep_for(std::chrono::microseconds(50));
+    }
+    waitSeconds += waiting.seconds();
+  }
+
+  void finish() override {
+    if (!ends.empty())
+      await(std::ssize(ends));
+    ends.clear();
+    queue.clear();
+    next = 0;
+  }
+
+  void poll() override {
+    for (int64_t before = -1; before != retired;) {
+      before = retired;
+      while (admitted < std::min(queued, retired + window))
+        admit();
+      for (int64_t number = retired; number < admitted; ++number)
+        if (segments[number % window].advance() && number == retired)
+          ++retired;
+    }
+  }
+
+  double takeWaitSeconds() override { return std::exchange(waitSeconds, 0); }
+
+private:
+  void admit() {
+    const auto &[shape, transfer] = queue[next];
+    MpiSegment &segment = segments[admitted % window];
+    segment.begin(shape, transfer, nextElement, admitted++);
+    nextElement += segment.length(shape);
+    if (nextElement >= transfer.count) {
+      ++next;
+      nextElement = 0;
+    }
+  }
+
+  std::vector<MpiSegment> segments;
+  std::vector<std::pair<CollectiveShape, Transfer>> queue;
+  int64_t next = 0, nextElement = 0; ///< Where in `queue` the next segment starts.
+  /// Segments since the job began: cut, begun, and done together with all before them.
+  int64_t queued = 0, admitted = 0, retired = 0;
+  std::vector<int64_t> ends; ///< `queued` after each collective.
+  double waitSeconds = 0;
+};
+
+std::unique_ptr<Communicator> connect(Device &, Job &job, const Mesh &mesh) {
+  return std::make_unique<MpiCommunicator>(job, mesh);
+}
+
+} // namespace
+
+const Fabric fabric{Fabric::Library::Mpi, connect};
+
+} // namespace gptc::cpu

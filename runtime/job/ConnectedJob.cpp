@@ -1,0 +1,72 @@
+// Messages block on their sockets without a limit, since the watchdog ends a wait that is in vain.
+#include "runtime/job/ConnectedJob.h"
+
+#include "support/Error.h"
+#include "support/Format.h"
+
+#include <unistd.h>
+
+namespace gptc {
+
+using enum Watchdog::Ending;
+
+ConnectedJob::ConnectedJob(const Launcher &launcher, double timeoutSeconds)
+    : launcher(launcher), links(meet(launcher, timeoutSeconds)),
+      watchdog(launcher, links, timeoutSeconds) {
+  constexpr size_t mostNamed = 16;
+  std::vector<std::string> missing;
+  for (const Link &link : links)
+    if (!link.isOpen() && missing.size() <= mostNamed)
+      missing.push_back(missing.size() < mostNamed ? std::to_string(link.rank) : "more");
+  if (!missing.empty())
+    fail(Failed, concat(missing.size() > 1 ? "ranks " : "rank ", join(missing, ", "),
+                        " did not join the job within ", formatDuration(timeoutSeconds),
+                        " ('parallel.timeout_seconds')"));
+}
+
+ConnectedJob::~ConnectedJob() {
+  // The watchdogs part last, on rank 0's word, so that no rank's exit is taken for a failure.
+  barrier();
+  if (rank() == 0)
+    watchdog.announce(Done);
+}
+
+void ConnectedJob::guard(const std::function<void()> &work) {
+  try {
+    work();
+  } catch (const InputError &error) {
+    fail(BadInput, error.what());
+  } catch (const std::bad_alloc &) {
+    fail(Failed, "out of memory");
+  } catch (const std::exception &error) {
+    fail(Failed, error.what());
+  }
+}
+
+void ConnectedJob::broadcast(void *data, int64_t bytes) {
+  for (const Link &link : links)
+    requireSuccess(rank() == 0 ? link.data.send(data, bytes) : link.data.receive(data, bytes),
+                   link);
+}
+
+void ConnectedJob::sendToFirst(const void *data, int64_t bytes) {
+  requireSuccess(links.front().data.send(data, bytes), links.front());
+}
+
+void ConnectedJob::receive(int rank, void *data, int64_t bytes) {
+  const Link &link = links.at(rank - 1);
+  requireSuccess(link.data.receive(data, bytes), link);
+}
+
+void ConnectedJob::requireSuccess(bool moved, const Link &link) {
+  if (!moved)
+    fail(Failed, concat("the connection to rank ", link.rank, " broke"));
+}
+
+void ConnectedJob::fail(Watchdog::Ending ending, const std::string &cause) {
+  watchdog.announce(ending, cause);
+  while (true)
+    ::pause();
+}
+
+} // namespace gptc

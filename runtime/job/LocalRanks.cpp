@@ -1,0 +1,101 @@
+// Ranks that use NCCL are started directly, with torchrun's variables. MPI's need mpirun.
+#include "runtime/job/LocalRanks.h"
+
+#include "runtime/job/PrivateNetwork.h"
+#include "runtime/job/Supervisor.h"
+#include "support/Error.h"
+#include "support/Files.h"
+#include "support/Format.h"
+#include "support/Launcher.h"
+
+#include <random>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+namespace gptc {
+
+static constexpr const char *marker = "--as-local-rank";
+
+/// mpirun gives its ranks a terminal even if its own output is a file, which is no place for a bar.
+static void disownTerminal() { ::setenv("TERM", "dumb", 1); }
+
+static std::vector<std::string> rankCommand(std::span<const std::string> arguments) {
+  std::vector<std::string> command{std::filesystem::read_symlink("/proc/self/exe"), marker};
+  // mpirun would act on words such as ":" and "--mca", even after the program's name.
+  for (const std::string &word : arguments)
+    command.push_back("+" + word);
+  return command;
+}
+
+static void startDirectly(Supervisor &supervisor, int ranks,
+                          const std::vector<std::string> &command) {
+  ::setenv("TORCHELASTIC_RUN_ID", concat(::getpid(), "-", std::random_device()()).c_str(), 1);
+  for (const char *name : {"WORLD_SIZE", "LOCAL_WORLD_SIZE"})
+    ::setenv(name, concat(ranks).c_str(), 1);
+  for (int rank = 0; rank < ranks; ++rank)
+    supervisor.start({concat("rank ", rank), command, [rank] {
+                        for (const char *name : {"RANK", "LOCAL_RANK"})
+                          ::setenv(name, concat(rank).c_str(), 1);
+                      }});
+}
+
+static void startWithMpirun(Supervisor &supervisor, int ranks,
+                            const std::vector<std::string> &command) {
+  if (!::isatty(STDOUT_FILENO))
+    disownTerminal();
+  // Stay on this machine, even inside a scheduler's allocation.
+  ::setenv("OMPI_MCA_plm", "isolated", 1);
+  ::setenv("OMPI_MCA_ras", "^gridengine,lsf,slurm,tm", 1);
+
+  // The one that belongs to the linked library, unless this executable has moved.
+  const char *mpirun = ::access(GPTC_MPIRUN, X_OK) == 0 ? GPTC_MPIRUN : "mpirun";
+  std::vector<std::string> words{mpirun,
+                                 "-n",
+                                 concat(ranks),
+                                 "--allow-run-as-root",
+                                 "--oversubscribe",
+                                 "--bind-to",
+                                 "none",
+                                 "--stdin",
+                                 "none",
+                                 "--quiet"};
+  words.insert(words.end(), command.begin(), command.end());
+
+  // No option keeps mpirun from listening on every interface, so it is left only one.
+  const bool isolate = canEnterPrivateNetwork();
+  if (!isolate)
+    std::fputs("note: this system allows no network namespace, so mpirun's own port is open to"
+               " other machines\n",
+               stderr);
+  const auto prepare = [isolate] {
+    if (isolate && !enterPrivateNetwork())
+      throw RunError("cannot make a network namespace for mpirun: " + lastSystemError());
+  };
+  supervisor.start({"mpirun", words, prepare, true});
+}
+
+int runLocalRanks(Fabric::Library library, int ranks, std::span<const std::string> arguments) {
+  // Without a port the ranks meet at a socket of their own, which nothing else can have taken.
+  ::unsetenv("MASTER_PORT");
+  Supervisor supervisor;
+  if (library == Fabric::Library::Mpi)
+    startWithMpirun(supervisor, ranks, rankCommand(arguments));
+  else
+    startDirectly(supervisor, ranks, rankCommand(arguments));
+  return supervisor.wait();
+}
+
+std::vector<std::string> meetParent(std::span<const std::string> words) {
+  if (words.empty() || words.front() != marker) {
+    if (environmentText("OMPI_COMM_WORLD_RANK"))
+      disownTerminal();
+    return {words.begin(), words.end()};
+  }
+  ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+  std::vector<std::string> arguments;
+  for (const std::string &word : words.subspan(1))
+    arguments.push_back(word.substr(1));
+  return arguments;
+}
+
+} // namespace gptc

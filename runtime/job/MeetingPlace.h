@@ -1,0 +1,24 @@
+// Where rank 0 waits for the other ranks.
+#pragma once
+
+#include "support/Launcher.h"
+
+#include <vector>
+
+namespace gptc {
+
+struct MeetingPlace {
+  /// Names of rank 0's machine, of which one must work. If there are none, the place is a Unix
+  /// socket named after the job, which no other job can have taken.
+  std::vector<std::string> hosts;
+  int port = 0;
+  bool loopback = true; ///< No other machine may connect.
+};
+
+/// Throws `InputError` if the environment does not say.
+MeetingPlace findMeetingPlace(const Launcher &launcher);
+
+/// "gpu07" for "gpu[07-09,12],login".
+std::string firstSlurmHost(std::string_view list);
+
+} // namespace gptc

@@ -1,0 +1,50 @@
+// Without privileges, a network namespace can be had inside a user namespace.
+#include "runtime/job/PrivateNetwork.h"
+
+#include "support/Files.h"
+#include "support/Format.h"
+
+#include <fcntl.h>
+#include <net/if.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+namespace gptc {
+
+static bool writeSetting(const char *path, const std::string &text) {
+  const Descriptor file(::open(path, O_WRONLY | O_CLOEXEC));
+  return ::write(file.get(), text.data(), text.size()) == std::ssize(text);
+}
+
+/// Keeps the user's ids. Root is left out, since it would lose its access to others' files.
+static bool enterAsUser() {
+  const uid_t user = ::geteuid();
+  const gid_t group = ::getegid();
+  return user != 0 && ::unshare(CLONE_NEWUSER | CLONE_NEWNET) == 0 &&
+         writeSetting("/proc/self/setgroups", "deny") &&
+         writeSetting("/proc/self/uid_map", concat(user, " ", user, " 1")) &&
+         writeSetting("/proc/self/gid_map", concat(group, " ", group, " 1"));
+}
+
+bool enterPrivateNetwork() {
+  if (::unshare(CLONE_NEWNET) != 0 && !enterAsUser())
+    return false;
+  const Descriptor socket(::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  ifreq loopback{};
+  std::string_view("lo").copy(loopback.ifr_name, IFNAMSIZ);
+  loopback.ifr_flags = IFF_UP;
+  return ::ioctl(socket.get(), SIOCSIFFLAGS, &loopback) == 0;
+}
+
+bool canEnterPrivateNetwork() {
+  const pid_t probe = ::fork();
+  if (probe == 0)
+    ::_exit(enterPrivateNetwork() ? 0 : 1);
+  int status = 1;
+  return probe > 0 && ::waitpid(probe, &status, 0) == probe && status == 0;
+}
+
+} // namespace gptc

@@ -1,0 +1,173 @@
+// A caller greets rank 0, which answers if it expects that caller and hangs up on anything else.
+// The greeting keeps out mistakes, such as another job at the same port, but is no password.
+#include "runtime/job/Rendezvous.h"
+
+#include "runtime/job/MeetingPlace.h"
+#include "runtime/train/Stopwatch.h"
+#include "support/Digest.h"
+#include "support/Error.h"
+#include "support/Files.h"
+#include "support/Format.h"
+
+#include <algorithm>
+#include <poll.h>
+#include <sys/resource.h>
+#include <thread>
+
+namespace gptc {
+namespace {
+
+struct Greeting {
+  uint64_t job;
+  int32_t rank;
+  int32_t isData;
+};
+
+/// The answer is not an echo, because TCP can connect a socket to itself.
+uint64_t answerTo(const Greeting &greeting) { return ~greeting.job; }
+
+struct Meeting {
+  explicit Meeting(const Launcher &launcher, double seconds)
+      : launcher(launcher), place(findMeetingPlace(launcher)),
+        job(Digest().add("gptc rendezvous 1").add(launcher.jobName).value()), seconds(seconds) {}
+
+  double secondsLeft() const { return seconds - clock.seconds(); }
+
+  std::string describe() const {
+    return place.hosts.empty() ? "this machine's socket for the job"
+                               : concat(join(place.hosts, " or "), ", port ", place.port);
+  }
+
+  std::vector<Address> addresses() const {
+    if (place.hosts.empty())
+      return {Address::local(concat("gptc-", job))};
+    std::vector<Address> all;
+    for (const std::string &host : place.hosts)
+      std::ranges::copy(Address::resolve(host, place.port), std::back_inserter(all));
+    if (all.empty())
+      throw InputError(concat("rank 0's machine, '", place.hosts.front(),
+                              "', has no address; set MASTER_ADDR to one that works"));
+    return all;
+  }
+
+  const Launcher &launcher;
+  const MeetingPlace place;
+  const uint64_t job;
+  const double seconds;
+  const Stopwatch clock = {};
+};
+
+/// Rank 0's side. It never waits for one caller, so a silent one holds up nobody.
+class Reception {
+public:
+  explicit Reception(const Meeting &meeting)
+      : meeting(meeting),
+        // A machine's own name often stands for a loopback address there, so it cannot be used.
+        listener(Socket::listen(meeting.place.loopback ? meeting.addresses().front()
+                                                       : Address::any(meeting.place.port))) {
+    if (!listener.isOpen())
+      throw RunError(concat("cannot wait for the other ranks at ", meeting.describe(), ": ",
+                            lastSystemError(), "; set MASTER_PORT to another port"));
+    for (int rank = 1; rank < meeting.launcher.size; ++rank)
+      links.push_back({rank, {}, {}});
+  }
+
+  std::vector<Link> run() {
+    while (!std::ranges::all_of(links, &Link::isOpen) && meeting.secondsLeft() > 0) {
+      std::vector<pollfd> watched{{listener.descriptor(), POLLIN, 0}};
+      for (const Caller &caller : callers)
+        watched.push_back({caller.socket.descriptor(), POLLIN, 0});
+      ::poll(watched.data(), watched.size(), pollMilliseconds(meeting.secondsLeft()));
+
+      if (Socket socket = listener.accept(); socket.isOpen())
+        callers.push_back({std::move(socket)});
+      for (Caller &caller : callers)
+        hear(caller);
+      std::erase_if(callers, [](const Caller &caller) { return !caller.socket.isOpen(); });
+      if (callers.size() > mostCallers)
+        callers.erase(callers.begin());
+    }
+    return std::move(links);
+  }
+
+private:
+  /// Silent callers must not use up the descriptors. A real one that is dropped calls again.
+  static constexpr size_t mostCallers = 128;
+
+  struct Caller {
+    Socket socket;
+    Greeting greeting = {};
+    int64_t heard = 0;
+  };
+
+  /// Takes the socket away once the caller is accepted or refused.
+  void hear(Caller &caller) {
+    const Greeting &greeting = caller.greeting;
+    const int64_t count = caller.socket.receiveReady(
+        reinterpret_cast<char *>(&caller.greeting) + caller.heard, sizeof greeting - caller.heard);
+    caller.heard += count;
+    if (count >= 0 && caller.heard < int64_t{sizeof greeting})
+      return;
+    Socket socket = std::move(caller.socket);
+    if (count < 0 || greeting.job != meeting.job || greeting.rank < 1 ||
+        greeting.rank >= meeting.launcher.size)
+      return;
+    Link &link = links[greeting.rank - 1];
+    Socket &place = greeting.isData ? link.data : link.control;
+    if (const uint64_t answer = answerTo(greeting);
+        !place.isOpen() && socket.send(&answer, sizeof answer))
+      place = std::move(socket);
+  }
+
+  const Meeting &meeting;
+  Socket listener;
+  std::vector<Caller> callers;
+  std::vector<Link> links;
+};
+
+/// Rank 0 may start much later, so every failure is tried again.
+Socket call(const Meeting &meeting, bool isData) {
+  const Greeting greeting{meeting.job, meeting.launcher.rank, isData};
+  const std::vector<Address> addresses = meeting.addresses();
+  std::string cause;
+  for (double pause = 0.002; cause.empty() || meeting.secondsLeft() > 0;
+       pause = std::min(1.5 * pause, 0.25)) {
+    for (const Address &address : addresses) {
+      Socket socket = Socket::connect(address, std::min(3.0, meeting.secondsLeft()));
+      uint64_t answer = 0;
+      if (socket.isOpen() && socket.send(&greeting, sizeof greeting) &&
+          socket.becomesReadable(meeting.secondsLeft()) &&
+          socket.receiveReady(&answer, sizeof answer) == sizeof answer &&
+          answer == answerTo(greeting))
+        return socket;
+      cause = socket.isOpen() ? "what listens there does not expect this rank" : lastSystemError();
+    }
+    std::this_thread::sleep_for(std::chrono::duration<double>(pause));
+  }
+  throw RunError(concat("rank ", greeting.rank, " could not reach rank 0 at ", meeting.describe(),
+                        " within ", formatDuration(meeting.seconds),
+                        " ('parallel.timeout_seconds'): ", cause));
+}
+
+/// The usual limit of 1,024 would stop a job at 500 ranks.
+void raiseDescriptorLimit() {
+  if (rlimit limit{}; ::getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+    limit.rlim_cur = limit.rlim_max;
+    ::setrlimit(RLIMIT_NOFILE, &limit);
+  }
+}
+
+} // namespace
+
+std::vector<Link> meet(const Launcher &launcher, double seconds) {
+  const Meeting meeting(launcher, seconds);
+  if (launcher.rank == 0) {
+    raiseDescriptorLimit();
+    return Reception(meeting).run();
+  }
+  std::vector<Link> links;
+  links.push_back({0, call(meeting, false), call(meeting, true)});
+  return links;
+}
+
+} // namespace gptc

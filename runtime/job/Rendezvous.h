@@ -1,0 +1,21 @@
+// Connects rank 0 to each of the other ranks.
+#pragma once
+
+#include "runtime/job/Socket.h"
+#include "support/Launcher.h"
+
+namespace gptc {
+
+/// Heartbeats have a connection of their own, so that they never queue behind data.
+struct Link {
+  int rank; ///< At the other end.
+  Socket control, data;
+
+  bool isOpen() const { return control.isOpen() && data.isOpen(); }
+};
+
+/// Rank 0 gets a link to each other rank, in order; those that did not come within `seconds` are
+/// not open. Any other rank gets its link to rank 0. Throws `InputError` and `RunError`.
+std::vector<Link> meet(const Launcher &launcher, double seconds);
+
+} // namespace gptc

@@ -1,0 +1,44 @@
+// Starts processes, and sees that none of them, or of theirs, outlives this one.
+#pragma once
+
+#include <csignal>
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+namespace gptc {
+
+/// The process must have one thread.
+class Supervisor {
+public:
+  Supervisor();
+
+  struct Child {
+    std::string name; ///< For messages.
+    std::vector<std::string> command;
+    /// Runs in the child, before the command.
+    std::function<void()> prepare;
+    /// It starts ranks of its own, and tidies up after them on SIGTERM.
+    bool isLauncher = false;
+  };
+  /// Throws `RunError`.
+  void start(const Child &child);
+
+  /// Returns the job's exit status once no process is left. If a signal asks this process to end,
+  /// ends the children and then dies of that signal.
+  int wait();
+
+private:
+  /// False once there is nothing left to wait for.
+  bool reap();
+  void noteEnd(const Child &child, int status);
+  void endChildren(bool gently) const;
+
+  sigset_t awaited, original;
+  std::map<pid_t, Child> children;
+  int exitStatus = 0;
+  int interruption = 0;
+};
+
+} // namespace gptc
