@@ -10,6 +10,7 @@ function(gptc_unit_test name)
 endfunction()
 
 add_subdirectory(unit/support)
+add_subdirectory(unit/job)
 add_subdirectory(unit/train)
 add_subdirectory(unit/cpu)
 if(TARGET gptc-emulator)
