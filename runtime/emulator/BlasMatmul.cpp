@@ -39,10 +39,7 @@ struct Extent {
   }
 
   void requireApartFrom(const Extent &other) const {
-    const auto first = reinterpret_cast<uintptr_t>(begin);
-    const auto otherFirst = reinterpret_cast<uintptr_t>(other.begin);
-    require(first + bytes <= otherFirst || otherFirst + other.bytes <= first, name, " overlaps ",
-            other.name);
+    require(!overlap(begin, bytes, other.begin, other.bytes), name, " overlaps ", other.name);
   }
 };
 

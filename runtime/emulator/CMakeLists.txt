@@ -5,6 +5,7 @@ gptc_runtime_library(gptc-emulator
     BlasDescriptors.cpp
     BlasMatmul.cpp
     Block.cpp
+    Capture.cpp
     CudaRuntime.cpp
     Fiber.cpp
     Gemm.cpp

@@ -11,21 +11,22 @@
 #include <cstdlib>
 #include <cstring>
 #include <string_view>
+#include <unistd.h>
 
 using namespace gptc::emulator;
 
 namespace {
 
 using Clock = std::chrono::steady_clock;
-using SharedGraph = std::shared_ptr<Graph>;
 
 struct Event {
-  Milestone lastRecording;
+  Mark lastRecording;
   std::shared_ptr<Clock::time_point> time; ///< Null unless the event keeps time.
 };
 
 struct Runtime {
   uint64_t seed = 0;
+  int device = 0;
   Allocations pinned;
   std::map<const void *, size_t> grantedSharedBytes;
   std::string lastMessage;
@@ -61,16 +62,34 @@ cudaError_t unlessStopped(Body body) {
   return streams().failure() ? report(*streams().failure()) : always(body);
 }
 
-uint64_t seedFromEnvironment() {
-  const char *text = std::getenv("GPTC_EMULATOR_SEED");
+std::optional<uint64_t> numberFromEnvironment(const char *name) {
+  const char *text = std::getenv(name);
   if (!text || !*text)
-    return 0;
-  uint64_t seed = 0;
+    return std::nullopt;
+  uint64_t number = 0;
   const char *end = text + std::strlen(text);
-  const auto [stop, error] = std::from_chars(text, end, seed);
-  require(error == std::errc() && stop == end, "GPTC_EMULATOR_SEED must be a whole number, not '",
-          text, "'");
-  return seed;
+  const auto [stop, error] = std::from_chars(text, end, number);
+  require(error == std::errc() && stop == end, name, " must be a whole number, not '", text, "'");
+  return number;
+}
+
+/// The GPUs that all processes see. Without a number, each process sees one of its own.
+std::optional<uint64_t> sharedDevices() { return numberFromEnvironment("GPTC_EMULATOR_DEVICES"); }
+
+int deviceCount() {
+  return static_cast<int>(std::min<uint64_t>(sharedDevices().value_or(1), 1024));
+}
+
+void requireDevice(int device) {
+  if (device < 0 || device >= deviceCount())
+    throw Fault(cudaErrorInvalidDevice, concat("there is no device ", device));
+}
+
+template <typename Awaited>
+cudaError_t query(const Awaited &awaited) {
+  bool done = false;
+  const cudaError_t status = unlessStopped([&] { done = streams().poll(awaited); });
+  return status == cudaSuccess && !done ? cudaErrorNotReady : status;
 }
 
 void requireDeviceMemory(const void *begin, size_t bytes) {
@@ -99,6 +118,13 @@ void enqueueDownload(void *destination, const void *source, size_t bytes, cudaSt
   streams().enqueue(stream, [=] { std::memcpy(destination, source, bytes); });
 }
 
+void enqueueDeviceCopy(void *destination, const void *source, size_t bytes, cudaStream_t stream) {
+  requireDeviceMemory(source, bytes);
+  requireDeviceMemory(destination, bytes);
+  require(!overlap(source, bytes, destination, bytes), "a copy's source overlaps its destination");
+  streams().enqueue(stream, [=] { std::memcpy(destination, source, bytes); });
+}
+
 } // namespace
 
 // Errors and the device.
@@ -116,18 +142,20 @@ cudaError_t cudaDriverGetVersion(int *driverVersion) {
 }
 
 cudaError_t cudaGetDeviceCount(int *count) {
-  *count = 1;
-  return cudaSuccess;
+  return always([&] { *count = deviceCount(); });
 }
 
 cudaError_t cudaGetDevice(int *device) {
-  return always([&] { *device = 0; });
+  return always([&] { *device = runtime().device; });
 }
 
 cudaError_t cudaSetDevice(int device) {
   return unlessStopped([&] {
-    require(device == 0, "there is one device, so no device ", device);
-    runtime().seed = seedFromEnvironment();
+    requireDevice(device);
+    require(device == runtime().device || memory().isUnused(),
+            "a process uses one device, and this one has memory on device ", runtime().device);
+    runtime().device = device;
+    runtime().seed = numberFromEnvironment("GPTC_EMULATOR_SEED").value_or(0);
     shuffler() = Shuffler(runtime().seed);
   });
 }
@@ -138,9 +166,12 @@ cudaError_t cudaDeviceReset() {
   return cudaSuccess;
 }
 
-cudaError_t cudaGetDeviceProperties(cudaDeviceProp *prop, int) {
+cudaError_t cudaGetDeviceProperties(cudaDeviceProp *prop, int device) {
   return unlessStopped([&] {
+    requireDevice(device);
     *prop = {};
+    const int identity[] = {device, sharedDevices() ? 0 : getpid()};
+    std::memcpy(prop->uuid.bytes, identity, sizeof identity);
     concat("GPU emulated on the CPU with seed ", runtime().seed)
         .copy(prop->name, sizeof prop->name - 1);
     prop->major = gpu.sm / 10;
@@ -176,7 +207,7 @@ cudaError_t cudaMalloc(void **devPtr, size_t size) {
 
 cudaError_t cudaFree(void *devPtr) {
   return always([&] {
-    streams().runAll();
+    streams().awaitAll();
     memory().release(devPtr);
   });
 }
@@ -193,7 +224,7 @@ cudaError_t cudaHostAlloc(void **pHost, size_t size, unsigned int) {
 
 cudaError_t cudaFreeHost(void *ptr) {
   return always([&] {
-    streams().runAll();
+    streams().awaitAll();
     runtime().pinned.remove(ptr);
     std::free(ptr);
   });
@@ -202,9 +233,11 @@ cudaError_t cudaFreeHost(void *ptr) {
 cudaError_t cudaMemcpyAsync(void *dst, const void *src, size_t count, cudaMemcpyKind kind,
                             cudaStream_t stream) {
   return unlessStopped([&] {
+    if (kind == cudaMemcpyDeviceToDevice)
+      return enqueueDeviceCopy(dst, src, count, stream);
     streams().forbidInCapture("copying, which would reuse one host address on each replay,");
     require(kind == cudaMemcpyHostToDevice || kind == cudaMemcpyDeviceToHost,
-            "only uploads and downloads are emulated");
+            "only copies to, from and within the device are emulated");
     (kind == cudaMemcpyHostToDevice ? enqueueUpload : enqueueDownload)(dst, src, count, stream);
   });
 }
@@ -218,13 +251,27 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t *pStream, unsigned int flags)
   });
 }
 
+cudaError_t cudaDeviceGetStreamPriorityRange(int *leastPriority, int *greatestPriority) {
+  return unlessStopped([&] {
+    *leastPriority = 0;
+    *greatestPriority = -5;
+  });
+}
+
+// A priority promises no order, so the shuffle ignores it.
+cudaError_t cudaStreamCreateWithPriority(cudaStream_t *pStream, unsigned int flags, int) {
+  return cudaStreamCreateWithFlags(pStream, flags);
+}
+
 cudaError_t cudaStreamDestroy(cudaStream_t stream) {
   return always([&] { streams().destroy(stream); });
 }
 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
-  return unlessStopped([&] { streams().runUntil(streams().record(stream)); });
+  return unlessStopped([&] { streams().await(stream); });
 }
+
+cudaError_t cudaStreamQuery(cudaStream_t stream) { return query(stream); }
 
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned int) {
   return unlessStopped([&] { streams().holdUntil(stream, eventOf(event).lastRecording); });
@@ -234,7 +281,7 @@ cudaError_t cudaEventCreateWithFlags(cudaEvent_t *event, unsigned int flags) {
   return unlessStopped([&] {
     const bool timed = (flags & cudaEventDisableTiming) == 0;
     *event = reinterpret_cast<cudaEvent_t>(
-        new Event{nullptr, timed ? std::make_shared<Clock::time_point>() : nullptr});
+        new Event{{}, timed ? std::make_shared<Clock::time_point>() : nullptr});
   });
 }
 
@@ -244,27 +291,32 @@ cudaError_t cudaEventDestroy(cudaEvent_t event) {
 
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
   return unlessStopped([&] {
-    if (const auto time = eventOf(event).time)
+    if (const auto time = eventOf(event).time) {
+      streams().forbidInCapture("recording an event that keeps time");
       streams().enqueue(stream, [time] { *time = Clock::now(); });
+    }
     eventOf(event).lastRecording = streams().record(stream);
   });
 }
 
 cudaError_t cudaEventSynchronize(cudaEvent_t event) {
-  return unlessStopped([&] { streams().runUntil(eventOf(event).lastRecording); });
+  return unlessStopped([&] { streams().await(eventOf(event).lastRecording); });
 }
+
+cudaError_t cudaEventQuery(cudaEvent_t event) { return query(eventOf(event).lastRecording); }
 
 cudaError_t cudaEventElapsedTime(float *ms, cudaEvent_t start, cudaEvent_t end) {
   return unlessStopped([&] {
     for (const Event &event : {eventOf(start), eventOf(end)})
-      require(event.time && event.lastRecording && *event.lastRecording,
+      require(event.time && event.lastRecording.milestone && *event.lastRecording.milestone,
               "an event keeps no time, or has not been reached");
     *ms =
         std::chrono::duration<float, std::milli>(*eventOf(end).time - *eventOf(start).time).count();
   });
 }
 
-// Graphs. An executable one is shared with its queued launches, so it may be destroyed at any time.
+// Graphs. An executable one shares its nodes with its queued launches, so it may be destroyed at
+// any time.
 
 cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode) {
   return unlessStopped([&] { streams().beginCapture(stream); });
@@ -285,22 +337,19 @@ cudaError_t cudaGraphDestroy(cudaGraph_t graph) {
 cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t *pGraphExec, cudaGraph_t graph,
                                           unsigned long long flags) {
   return unlessStopped([&] {
-    require(graph && flags == 0, "only a whole graph with no flags can be instantiated");
-    *pGraphExec = reinterpret_cast<cudaGraphExec_t>(
-        new SharedGraph(std::make_shared<Graph>(*reinterpret_cast<Graph *>(graph))));
+    require(graph != nullptr, "only a whole graph can be instantiated");
+    require((flags & ~cudaGraphInstantiateFlagUseNodePriority) == 0, "graph flags ", flags,
+            " are not emulated");
+    *pGraphExec = reinterpret_cast<cudaGraphExec_t>(new Graph(*reinterpret_cast<Graph *>(graph)));
   });
 }
 
 cudaError_t cudaGraphExecDestroy(cudaGraphExec_t graphExec) {
-  return always([&] { delete reinterpret_cast<SharedGraph *>(graphExec); });
+  return always([&] { delete reinterpret_cast<Graph *>(graphExec); });
 }
 
 cudaError_t cudaGraphLaunch(cudaGraphExec_t graphExec, cudaStream_t stream) {
-  return unlessStopped([&] {
-    const SharedGraph &graph = *reinterpret_cast<SharedGraph *>(graphExec);
-    for (size_t node = 0; node < graph->size(); ++node)
-      streams().enqueue(stream, [graph, node] { (*graph)[node](); });
-  });
+  return unlessStopped([&] { streams().launch(*reinterpret_cast<Graph *>(graphExec), stream); });
 }
 
 // Kernels.

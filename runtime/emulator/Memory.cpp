@@ -39,6 +39,11 @@ void poison(void *begin, size_t bytes) {
     std::memcpy(target + done, target, std::min(done, bytes - done));
 }
 
+bool overlap(const void *first, size_t firstBytes, const void *second, size_t secondBytes) {
+  const auto a = reinterpret_cast<uintptr_t>(first), b = reinterpret_cast<uintptr_t>(second);
+  return std::max(a, b) < std::min(a + firstBytes, b + secondBytes);
+}
+
 void Allocations::add(const void *begin, size_t bytes) {
   sizes[reinterpret_cast<uintptr_t>(begin)] = bytes;
 }

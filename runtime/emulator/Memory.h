@@ -10,6 +10,8 @@ namespace gptc::emulator {
 /// Fills memory with what reads as NaN in every float type, and as a wild index.
 void poison(void *begin, size_t bytes);
 
+bool overlap(const void *first, size_t firstBytes, const void *second, size_t secondBytes);
+
 /// A set of allocations that can say whether one of them holds a range.
 class Allocations {
 public:
@@ -43,6 +45,7 @@ public:
 
   size_t totalBytes() const { return capacity; }
   size_t freeBytes() const { return capacity - top; }
+  bool isUnused() const { return allocations.empty(); }
   /// Whether one live allocation holds the whole range.
   bool holds(const void *begin, size_t bytes) const { return allocations.holds(begin, bytes); }
   /// A cheaper test, which takes gaps for device memory too.

@@ -22,7 +22,7 @@ Streams &Streams::instance() {
 cudaStream_t Streams::create() { return reinterpret_cast<cudaStream_t>(&queues.emplace_back()); }
 
 void Streams::destroy(cudaStream_t stream) {
-  runUntil(record(stream));
+  await(stream);
   queues.erase(find(stream));
 }
 
@@ -36,76 +36,174 @@ std::list<Streams::Queue>::iterator Streams::find(cudaStream_t stream) {
   return found;
 }
 
-void Streams::enqueue(cudaStream_t stream, std::function<void()> work) {
-  if (!capture || capture->stream != stream)
-    return find(stream)->push_back({nullptr, std::move(work)});
-  if (capture->spoilt)
-    throw Fault(*capture->spoilt);
-  capture->graph.push_back(std::move(work));
+// Queueing.
+
+void Streams::enqueue(cudaStream_t stream, Work work) {
+  if (isCapturing(stream))
+    capture->add(stream, std::move(work));
+  else
+    find(stream)->items.push_back({nullptr, std::move(work), nullptr});
 }
+
+void Streams::enqueueCollective(cudaStream_t stream, Work work, std::shared_ptr<void> lease) {
+  enqueue(stream, std::move(work));
+  if (isCapturing(stream))
+    capture->keep(std::move(lease));
+  else
+    find(stream)->hasHadCollectives = true;
+}
+
+Mark Streams::record(cudaStream_t stream) {
+  if (isCapturing(stream))
+    return {nullptr, capture->add(stream, nullptr)};
+  Queue &queue = *find(stream);
+  queue.items.push_back({nullptr, nullptr, std::make_shared<bool>(false)});
+  return {queue.items.back().done, std::nullopt, queue.hasHadCollectives};
+}
+
+void Streams::holdUntil(cudaStream_t stream, const Mark &mark) {
+  Queue &queue = *find(stream);
+  if (mark.captured && capture && capture->includes(*mark.captured))
+    return capture->holdUntil(stream, *mark.captured);
+  if (isCapturing(stream))
+    capture->spoil(cudaErrorStreamCaptureIsolation,
+                   "a captured stream waits for an event that was not recorded in its capture");
+  refuseCaptured(mark);
+  queue.items.push_back({mark.milestone, nullptr, nullptr});
+  if (mark.followsCollectives)
+    runUntil(mark.milestone);
+}
+
+// Graphs.
 
 void Streams::beginCapture(cudaStream_t stream) {
   find(stream);
   require(!capture, "a capture is already under way");
-  capture = {stream, {}, {}};
+  capture.emplace(stream);
 }
 
 Graph Streams::endCapture(cudaStream_t stream) {
-  if (!capture || capture->stream != stream)
+  if (!capture || !capture->beganOn(stream))
     throw Fault(cudaErrorStreamCaptureUnmatched, "no capture began on this stream");
-  Capture ended = *std::exchange(capture, std::nullopt);
-  if (ended.spoilt)
-    throw Fault(*ended.spoilt);
-  return std::move(ended.graph);
+  return std::exchange(capture, std::nullopt).value().end();
 }
 
 void Streams::forbidInCapture(const char *action) {
-  if (!capture)
+  if (capture)
+    capture->spoil(cudaErrorStreamCaptureUnsupported, concat(action, " during a graph's capture"));
+}
+
+void Streams::refuseCaptured(const Mark &mark) {
+  if (!mark.captured)
     return;
-  const std::string message = concat(action, " during a graph's capture");
-  capture->spoilt.emplace(cudaErrorStreamCaptureInvalidated, message);
-  throw Fault(cudaErrorStreamCaptureUnsupported, message);
+  const char *message = "the event was last recorded in a capture, so only that graph can use it";
+  if (capture)
+    capture->spoil(cudaErrorCapturedEvent, message);
+  throw Fault(cudaErrorCapturedEvent, message);
 }
 
-Milestone Streams::record(cudaStream_t stream) {
-  forbidInCapture("waiting for a stream or recording an event");
-  auto milestone = std::make_shared<bool>(false);
-  enqueue(stream, [milestone] { *milestone = true; });
-  return milestone;
+void Streams::launch(const Graph &graph, cudaStream_t stream) {
+  forbidInCapture("launching a graph");
+  std::vector<Queue *> branches{&*find(stream)};
+  while (branches.size() < graph.branches) {
+    branches.push_back(&queues.emplace_back());
+    branches.back()->isBranch = true;
+  }
+  // Every other branch begins by waiting for the origin, which in turn waits for their ends.
+  std::vector<Milestone> done;
+  for (const Graph::Node &node : *graph.nodes) {
+    Work work;
+    if (node.work)
+      work = [nodes = graph.nodes, &node] { node.work(); };
+    done.push_back(std::make_shared<bool>(false));
+    branches[node.branch]->items.push_back(
+        {node.after ? done[*node.after] : nullptr, std::move(work), done.back()});
+  }
+  if (!graph.leases.empty())
+    poll(stream);
 }
 
-void Streams::holdUntil(cudaStream_t stream, Milestone milestone) {
-  forbidInCapture("waiting for an event");
-  find(stream)->push_back({std::move(milestone), [] {}});
-}
+// Running.
 
-bool Streams::runOne() {
+Streams::Queue *Streams::chooseQueue() {
   Queue *chosen = nullptr;
-  uint32_t candidates = 0;
-  for (Queue &queue : queues)
-    if (!queue.empty() && reached(queue.front().after) && shuffler().below(++candidates) == 0)
+  uint32_t equals = 0;
+  for (Queue &queue : queues) {
+    if (queue.items.empty() || !reached(queue.items.front().after) ||
+        (chosen && queue.precedence < chosen->precedence))
+      continue;
+    equals = chosen && queue.precedence == chosen->precedence ? equals + 1 : 1;
+    if (shuffler().below(equals) == 0)
       chosen = &queue;
-  if (!chosen || stopped)
-    return false;
-  const Item item = std::move(chosen->front());
-  chosen->pop_front();
+  }
+  return chosen;
+}
+
+void Streams::runFirstOf(Queue &queue) {
+  Item &item = queue.items.front();
   try {
-    item.work();
+    if (item.work)
+      item.work();
+    if (item.done)
+      *item.done = true;
+    queue.items.pop_front();
+  } catch (const Stall &stall) {
+    item.after = stall.until;
+    lastStall = stall.reason;
   } catch (const Fault &fault) {
     stopped = fault;
-    for (Queue &queue : queues)
-      queue.clear();
+    for (Queue &each : queues)
+      each.items.clear();
   }
-  return true;
 }
 
 void Streams::runUntil(const Milestone &milestone) {
-  forbidInCapture("waiting for the device");
+  // Drawing a queue for each item would keep them all abreast, and hide a missing wait whose two
+  // ends are far apart. So most of the time one queue runs as far ahead of another as it may.
+  for (Queue &queue : queues)
+    queue.precedence = shuffler().below(4);
   const DeviceMemory::Access access;
-  while (!reached(milestone) && runOne()) {
+  while (!reached(milestone) && !stopped) {
+    Queue *queue = chooseQueue();
+    if (!queue)
+      break;
+    runFirstOf(*queue);
   }
+  queues.remove_if([](const Queue &queue) { return queue.isBranch && queue.items.empty(); });
 }
 
-void Streams::runAll() { runUntil(std::make_shared<bool>(false)); }
+// Waiting.
+
+Mark Streams::endOf(cudaStream_t stream) {
+  forbidInCapture("waiting for a stream");
+  return find(stream)->items.empty() ? Mark() : record(stream);
+}
+
+bool Streams::poll(const Mark &mark) {
+  refuseCaptured(mark);
+  forbidInCapture("waiting for the device");
+  if (reached(mark.milestone))
+    return true;
+  runUntil(mark.milestone);
+  return false;
+}
+
+bool Streams::poll(cudaStream_t stream) { return poll(endOf(stream)); }
+
+void Streams::await(const Mark &mark) {
+  poll(mark);
+  if (!reached(mark.milestone) && !stopped)
+    throw Fault(cudaErrorLaunchTimeout, "the host would wait for ever: " + lastStall);
+}
+
+void Streams::await(cudaStream_t stream) { await(endOf(stream)); }
+
+void Streams::awaitAll() {
+  forbidInCapture("waiting for the device");
+  // A graph's branches are joined to its stream.
+  for (Queue &queue : queues)
+    if (!queue.isBranch)
+      await(reinterpret_cast<cudaStream_t>(&queue));
+}
 
 } // namespace gptc::emulator

@@ -1,22 +1,28 @@
 // Streams and events. Work is deferred until the host waits for it, as late as CUDA allows.
 #pragma once
 
-#include "runtime/emulator/Fault.h"
+#include "runtime/emulator/Capture.h"
 
 #include <deque>
-#include <functional>
 #include <list>
-#include <memory>
-#include <optional>
-#include <vector>
 
 namespace gptc::emulator {
 
-/// Set when a stream reaches one recording of an event. Null for an event never recorded.
+/// Set when a stream gets somewhere. Null counts as reached.
 using Milestone = std::shared_ptr<bool>;
 
-/// Captured work, with the arguments that it had then.
-using Graph = std::vector<std::function<void()>>;
+/// One recording of an event. As it is made, it stands for an event never recorded.
+struct Mark {
+  Milestone milestone;
+  std::optional<CapturedPoint> captured; ///< Instead of the milestone.
+  bool followsCollectives = false;
+};
+
+/// Thrown by work that would never finish on a GPU. Its stream tries it again after `until`.
+struct Stall {
+  Milestone until;
+  std::string reason;
+};
 
 class Streams {
 public:
@@ -26,21 +32,34 @@ public:
   /// Finishes the stream's work first.
   void destroy(cudaStream_t stream);
 
-  /// `work` may touch device memory, and throw `Fault`.
-  void enqueue(cudaStream_t stream, std::function<void()> work);
-  Milestone record(cudaStream_t stream);
-  /// Holds back the stream's later work until the milestone.
-  void holdUntil(cudaStream_t stream, Milestone milestone);
+  void enqueue(cudaStream_t stream, Work work);
+  /// Other processes need a collective to run even if this host never waits for it. So it is
+  /// deferred only until another stream is told to wait for it, or its graph is launched. A graph
+  /// keeps `lease`.
+  void enqueueCollective(cudaStream_t stream, Work work, std::shared_ptr<void> lease);
+  Mark record(cudaStream_t stream);
+  /// Holds back the stream's later work until the mark.
+  void holdUntil(cudaStream_t stream, const Mark &mark);
 
-  /// Between these two, what is queued on the stream goes into a graph and does not run.
+  /// Between these two, what is queued on the stream, and on those that wait for its marks, goes
+  /// into a graph and does not run.
   void beginCapture(cudaStream_t stream);
   Graph endCapture(cudaStream_t stream);
+  bool isCapturing(cudaStream_t stream) const { return capture && capture->includes(stream); }
   /// Spoils a capture that is under way, and throws.
   void forbidInCapture(const char *action);
+  /// Queues each branch as if it had a stream of its own.
+  void launch(const Graph &graph, cudaStream_t stream);
 
-  /// Runs work from streams chosen at random until the milestone, and no further.
-  void runUntil(const Milestone &milestone);
-  void runAll();
+  /// These run work from streams chosen at random until the mark, and no further. They throw where
+  /// the host would wait for ever.
+  void await(const Mark &mark);
+  void await(cudaStream_t stream);
+  void awaitAll();
+  /// Whether the mark had been reached. If not, work runs as far as it can, ready for the next
+  /// call.
+  bool poll(const Mark &mark);
+  bool poll(cudaStream_t stream);
 
   /// The fault that stopped the device. As on a GPU, it drops all work and lasts until a reset.
   const std::optional<Fault> &failure() const { return stopped; }
@@ -52,22 +71,28 @@ public:
 private:
   struct Item {
     Milestone after;
-    std::function<void()> work;
+    Work work; ///< May be empty.
+    Milestone done;
   };
-  using Queue = std::deque<Item>;
+  struct Queue {
+    std::deque<Item> items;
+    bool isBranch = false; ///< Of one launch of a graph, rather than a stream.
+    bool hasHadCollectives = false;
+    uint32_t precedence = 0;
+  };
 
   std::list<Queue>::iterator find(cudaStream_t stream);
-  /// Runs one item, if any stream has one that is not held back.
-  bool runOne();
+  /// The end of the work queued so far.
+  Mark endOf(cudaStream_t stream);
+  void refuseCaptured(const Mark &mark);
+  Queue *chooseQueue();
+  void runFirstOf(Queue &queue);
+  /// Stops early if no queue can go on.
+  void runUntil(const Milestone &milestone);
 
   std::list<Queue> queues;
   std::optional<Fault> stopped;
-
-  struct Capture {
-    cudaStream_t stream;
-    Graph graph;
-    std::optional<Fault> spoilt;
-  };
+  std::string lastStall;
   std::optional<Capture> capture;
 };
 
