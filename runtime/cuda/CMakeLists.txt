@@ -11,8 +11,24 @@ gptc_runtime_library(gptc-cuda
     LibraryAttention.cpp
     Matmul.cpp
     MatmulProblem.cpp
+    Placement.cpp
     RowKernel.cpp
     Scatter.cpp
     UploadRing.cpp
+    Waiter.cpp
   USES gptc-support
   LINKS gptc-cuda-headers ${CMAKE_DL_LIBS})
+
+if(GPTC_NCCL_FOUND)
+  add_library(gptc-nccl-headers INTERFACE)
+  target_include_directories(gptc-nccl-headers SYSTEM INTERFACE ${GPTC_NCCL_INCLUDE_DIR})
+
+  # For programs with several devices, which link it with NCCL, or with gptc-emulator.
+  gptc_runtime_library(gptc-nccl
+    SOURCES
+      NcclCommunicator.cpp
+      NcclGroups.cpp
+      NcclSettings.cpp
+    USES gptc-cuda
+    LINKS gptc-nccl-headers)
+endif()

@@ -2,6 +2,8 @@
 #include "runtime/cuda/CudaDevice.h"
 
 #include "runtime/cuda/OpenGpu.h"
+#include "runtime/cuda/Placement.h"
+#include "runtime/train/Communicator.h"
 #include "support/Devices.h"
 #include "support/Error.h"
 #include "support/Format.h"
@@ -36,9 +38,12 @@ Limits limitsOf(const cudaDeviceProp &gpu, int ordinal) {
 
 class Graph final : public Recording {
 public:
+  // Without the flag, collectives would lose their stream's priority.
   Graph(cudaGraph_t graph, cudaStream_t stream)
-      : stream(stream), executable(createOwned<decltype(executable)>(
-                            "build a CUDA graph", cudaGraphInstantiateWithFlags, graph, 0ULL)) {}
+      : stream(stream),
+        executable(createOwned<decltype(executable)>("build a CUDA graph",
+                                                     cudaGraphInstantiateWithFlags, graph,
+                                                     cudaGraphInstantiateFlagUseNodePriority)) {}
 
   void replay() override { check(cudaGraphLaunch(executable.get(), stream), "launch a graph"); }
 
@@ -49,17 +54,17 @@ private:
 
 class Events final : public Timeline {
 public:
-  Events(int64_t marks, cudaStream_t stream) : stream(stream), events(marks) {
+  Events(int64_t marks, const CudaDevice &device) : device(device), events(marks) {
     for (Event &event : events)
       event = createOwned<Event>("create an event", cudaEventCreateWithFlags, cudaEventDefault);
   }
 
   void mark(int64_t number) override {
-    check(cudaEventRecord(events[number].get(), stream), "record an event");
+    check(cudaEventRecord(events[number].get(), device.stream()), "record an event");
   }
   double seconds(int64_t number) override {
     float milliseconds = 0;
-    check(cudaEventSynchronize(events[number].get()), "finish the work queued on the GPU");
+    device.waiter.await(events[number].get());
     check(cudaEventElapsedTime(&milliseconds, events[0].get(), events[number].get()),
           "time the GPU");
     return milliseconds / 1e3;
@@ -68,7 +73,7 @@ public:
 private:
   using Event = Owned<cudaEvent_t, cudaEventDestroy>;
 
-  cudaStream_t stream;
+  const CudaDevice &device;
   std::vector<Event> events;
 };
 
@@ -103,7 +108,9 @@ std::string whyNoGpu() {
 std::unique_ptr<Device> openGpu(int localRank) {
   if (const std::string reason = whyNoGpu(); !reason.empty())
     throw RunError("no usable GPU: " + reason + "; set target.kind to cpu to train without one");
-  check(cudaSetDevice(localRank), "open the GPU");
+  int visible = 0;
+  check(cudaGetDeviceCount(&visible), "count the GPUs");
+  check(cudaSetDevice(chooseGpu(localRank, visible)), "open the GPU");
   return std::make_unique<CudaDevice>();
 }
 
@@ -111,7 +118,7 @@ CudaDevice::CudaDevice()
     : computeStream(createOwned<decltype(computeStream)>(
           "create a stream", cudaStreamCreateWithFlags, cudaStreamNonBlocking)),
       blasHandle(createOwned<decltype(blasHandle)>("start cuBLASLt", cublasLtCreate)),
-      uploads(stream()) {
+      uploads(stream(), waiter) {
   int ordinal = 0;
   check(cudaGetDevice(&ordinal), "identify the GPU");
   check(cudaGetDeviceProperties(&gpu, ordinal), "read the GPU's properties");
@@ -140,15 +147,16 @@ void CudaDevice::upload(void *destination, const void *source, int64_t bytes) {
 }
 
 void CudaDevice::download(void *destination, const void *source, int64_t bytes) {
+  // A copy to memory that is not pinned blocks, out of the waiter's sight.
+  if (waiter.checkPeers)
+    finish();
   if (bytes > 0)
     check(cudaMemcpyAsync(destination, source, bytes, cudaMemcpyDeviceToHost, stream()),
           "copy from the GPU");
   finish();
 }
 
-void CudaDevice::finish() const {
-  check(cudaStreamSynchronize(stream()), "finish the work queued on the GPU");
-}
+void CudaDevice::finish() const { waiter.await(stream()); }
 
 bool CudaDevice::beginRecording() {
   check(cudaStreamBeginCapture(stream(), cudaStreamCaptureModeThreadLocal), "capture a CUDA graph");
@@ -156,6 +164,12 @@ bool CudaDevice::beginRecording() {
 }
 
 std::unique_ptr<Recording> CudaDevice::endRecording() {
+  // A recording that failed halfway has left collectives under way, which the next run would count.
+  try {
+    if (communicator)
+      communicator->finish();
+  } catch (const RunError &) { // NOLINT(bugprone-empty-catch): ending the capture reports it.
+  }
   cudaGraph_t captured = nullptr;
   const cudaError_t status = cudaStreamEndCapture(stream(), &captured);
   const Owned<cudaGraph_t, cudaGraphDestroy> graph(captured);
@@ -164,7 +178,7 @@ std::unique_ptr<Recording> CudaDevice::endRecording() {
 }
 
 std::unique_ptr<Timeline> CudaDevice::makeTimeline(int64_t marks) {
-  return std::make_unique<Events>(marks, stream());
+  return std::make_unique<Events>(marks, *this);
 }
 
 #ifdef GPTC_NVTX

@@ -62,6 +62,9 @@ public:
     launch(entry.address, shape, addresses);
   }
 
+  /// Every wait for work that may include collectives goes through this.
+  Waiter waiter;
+
 private:
   cudaDeviceProp gpu{};
   std::string description;

@@ -4,6 +4,7 @@
 #include "runtime/cuda/FlashKernels.h"
 #include "runtime/cuda/MatmulKernels.h"
 #include "runtime/cuda/OpenGpu.h"
+#include "runtime/cuda/Placement.h"
 #include "runtime/cuda/Rows.h"
 #include "runtime/cuda/ScatterKernels.h"
 
@@ -11,7 +12,11 @@ namespace gptc::cuda {
 
 inline std::unique_ptr<Device> makeDevice(int localRank = 0) {
   emulateSm(builtSm);
-  return openGpu(localRank);
+  std::unique_ptr<Device> device = openGpu(localRank);
+  // A fabric does this when it connects, for the whole job.
+  if (!compiledProgram().fabric)
+    checkPlacement(*device, Job::alone());
+  return device;
 }
 
 } // namespace gptc::cuda

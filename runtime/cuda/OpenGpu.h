@@ -5,7 +5,8 @@
 
 namespace gptc::cuda {
 
-/// The GPU of a machine's rank. Throws `RunError` if there is none, or no driver for it.
+/// The GPU of a machine's rank, or the only one that the process sees. Throws `RunError` if there
+/// is none, or no driver for it.
 std::unique_ptr<Device> openGpu(int localRank = 0);
 
 } // namespace gptc::cuda

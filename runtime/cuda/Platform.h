@@ -139,6 +139,13 @@ GPTC_DEVICE float fastExp2(float x) {
 }
 GPTC_DEVICE float fastDivide(float a, float b) { return __fdividef(a, b); }
 
+/// One clock for the whole GPU. On some it ticks only once a microsecond.
+GPTC_DEVICE int64_t clockNanoseconds() {
+  int64_t time;
+  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time));
+  return time;
+}
+
 } // namespace gptc::cuda
 
 #elif defined(GPTC_EMULATED)
@@ -146,6 +153,8 @@ GPTC_DEVICE float fastDivide(float a, float b) { return __fdividef(a, b); }
 #include "runtime/emulator/Gpu.h"
 #include "runtime/emulator/Intrinsics.h"
 #include "support/Half.h"
+
+#include <chrono>
 
 #define GPTC_DEVICE inline
 #define GPTC_UNROLL
@@ -180,6 +189,10 @@ uint32_t packPair(float low, float high) {
 
 inline float fastExp2(float x) { return x < -126 ? 0 : std::exp2(x); }
 inline float fastDivide(float a, float b) { return a * (std::fabs(b) > 0x1p126F ? 0 : 1 / b); }
+
+inline int64_t clockNanoseconds() {
+  return std::chrono::steady_clock::now().time_since_epoch() / std::chrono::nanoseconds(1);
+}
 
 template <auto Function, typename... Parameters>
 KernelEntry<Parameters...> entryOf(void (*)(Parameters...)) {

@@ -8,8 +8,8 @@
 
 namespace gptc::cuda {
 
-UploadRing::UploadRing(cudaStream_t stream)
-    : stream(stream),
+UploadRing::UploadRing(cudaStream_t stream, const Waiter &waiter)
+    : stream(stream), waiter(waiter),
       pinned(createOwned<decltype(pinned)>("allocate pinned memory for uploads", cudaHostAlloc,
                                            segments * segmentBytes, cudaHostAllocDefault)) {
   for (auto &event : drained)
@@ -37,7 +37,7 @@ void UploadRing::nextSegment() {
   segment = (segment + 1) % segments;
   filled = 0;
   // On the first lap the event has never been recorded, which counts as complete.
-  check(cudaEventSynchronize(drained[segment].get()), "finish the work queued on the GPU");
+  waiter.await(drained[segment].get());
 }
 
 } // namespace gptc::cuda

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/cuda/Handles.h"
+#include "runtime/cuda/Waiter.h"
 
 #include <array>
 #include <cstdint>
@@ -17,7 +18,7 @@ public:
   static constexpr int64_t segmentBytes = 2 << 20;
 
   /// The stream must be idle when the ring is destroyed.
-  explicit UploadRing(cudaStream_t stream);
+  UploadRing(cudaStream_t stream, const Waiter &waiter);
 
   /// Takes any size. `source` may be reused on return.
   void upload(void *destination, const void *source, int64_t bytes);
@@ -26,6 +27,7 @@ private:
   void nextSegment();
 
   cudaStream_t stream;
+  const Waiter &waiter;
   Owned<void *, cudaFreeHost> pinned;
   std::array<Owned<cudaEvent_t, cudaEventDestroy>, segments> drained;
   int segment = 0;

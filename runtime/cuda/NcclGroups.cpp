@@ -1,0 +1,116 @@
+// Every call to NCCL.
+#include "runtime/cuda/NcclGroups.h"
+
+#include "runtime/cuda/NcclSettings.h"
+#include "support/Error.h"
+#include "support/Format.h"
+
+#include <cassert>
+#include <cstdio>
+
+namespace gptc::cuda {
+namespace {
+
+std::string explain(ncclResult_t status, const char *action) {
+  const std::string_view cause = ncclGetLastError(nullptr);
+  return concat("cannot ", action, ": ", cause, cause.empty() ? "" : ": ",
+                ncclGetErrorString(status), " (NCCL error ", status, ")");
+}
+
+void check(ncclResult_t status, const char *action) {
+  if (status != ncclSuccess)
+    throw RunError(explain(status, action));
+}
+
+void warnIfFailed(ncclResult_t status) {
+  if (status != ncclSuccess)
+    std::fprintf(stderr, "warning: %s\n", explain(status, "close NCCL").c_str());
+}
+
+ncclDataType_t ncclTypeOf(ElementType type) {
+  return type == ElementType::F32    ? ncclFloat32
+         : type == ElementType::BF16 ? ncclBfloat16
+         : type == ElementType::F16  ? ncclFloat16
+                                     : ncclInt32;
+}
+
+ncclResult_t issue(const CollectiveShape &shape, const Transfer &transfer, ncclComm_t handle,
+                   cudaStream_t stream) {
+  assert(shape.kind != Collective::Slice);
+  const auto [source, destination, count] = transfer;
+  const ncclDataType_t type = ncclTypeOf(shape.type);
+  if (shape.kind == Collective::AllGather)
+    return ncclAllGather(source, destination, count, type, handle, stream);
+  const auto reduce = shape.kind == Collective::AllReduce ? ncclAllReduce : ncclReduceScatter;
+  return reduce(source, destination, count, type, ncclSum, handle, stream);
+}
+
+} // namespace
+
+NcclGroups::NcclGroups(Job &job, const Mesh &mesh) {
+  setNcclDefaults();
+  ncclUniqueId id{};
+  if (job.rank() == 0)
+    check(ncclGetUniqueId(&id), "start NCCL");
+  job.broadcast(&id, sizeof id);
+
+  ncclComm_t handle = nullptr;
+  check(ncclCommInitRank(&handle, job.size(), id, job.rank()), "connect the GPUs");
+  handles.push_back(handle);
+  if (mesh.tensor == 1 || mesh.data == 1)
+    return;
+  for (const Axis axis : {Axis::Tensor, Axis::Data}) {
+    check(ncclCommSplit(handles.front(), mesh.group(axis, job.rank()), mesh.index(axis, job.rank()),
+                        &handle, nullptr),
+          "connect a group of GPUs");
+    handles.push_back(handle);
+  }
+}
+
+NcclGroups::Handles::~Handles() {
+  if (empty())
+    return;
+  // An abort waits for the whole device, so one at a time it would wait for ever on a kernel of the
+  // next. In a group they are all told first.
+  ncclGroupStart();
+  for (ncclComm_t handle : *this)
+    warnIfFailed(ncclCommAbort(handle));
+  warnIfFailed(ncclGroupEnd());
+}
+
+void NcclGroups::close() {
+  for (; !handles.empty(); handles.pop_back())
+    warnIfFailed(ncclCommDestroy(handles.back()));
+}
+
+std::string NcclGroups::describe() {
+  int version = 0;
+  check(ncclGetVersion(&version), "read NCCL's version");
+  return concat("NCCL ", version / 10000, ".", version / 100 % 100, ".", version % 100);
+}
+
+ncclComm_t NcclGroups::along(Axis axis) const {
+  return handles[handles.size() == 1 || axis == Axis::All ? 0 : axis == Axis::Tensor ? 1 : 2];
+}
+
+void NcclGroups::enqueue(const CollectiveShape &shape, std::span<const Transfer> transfers,
+                         cudaStream_t stream) const {
+  check(ncclGroupStart(), "start a collective");
+  ncclResult_t status = ncclSuccess;
+  for (size_t i = 0; i < transfers.size() && status == ncclSuccess; ++i)
+    status = issue(shape, transfers[i], along(shape.axis), stream);
+  // A group left open would swallow every later call, the abort included.
+  const ncclResult_t ended = ncclGroupEnd();
+  check(status == ncclSuccess ? ended : status, "start a collective");
+}
+
+void NcclGroups::throwIfFailed() const {
+  for (ncclComm_t handle : handles) {
+    ncclResult_t status = ncclSuccess;
+    check(ncclCommGetAsyncError(handle, &status), "ask NCCL for its errors");
+    if (status != ncclInProgress)
+      check(status, "finish a collective");
+  }
+}
+
+} // namespace gptc::cuda

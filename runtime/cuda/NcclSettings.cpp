@@ -1,0 +1,37 @@
+// NCCL prefers the environment to its files, so a default put there must give way to those by hand.
+#include "runtime/cuda/NcclSettings.h"
+
+#include <cstdlib>
+#include <fstream>
+#include <string>
+
+namespace gptc::cuda {
+namespace {
+
+bool fileSets(const std::string &path, const std::string &name) {
+  std::ifstream file(path);
+  for (std::string line; std::getline(file, line);)
+    if (line.starts_with(name + "="))
+      return true;
+  return false;
+}
+
+void setDefault(const char *name, const char *value) {
+  const char *chosen = std::getenv("NCCL_CONF_FILE"), *home = std::getenv("HOME");
+  const std::string personal = chosen ? chosen : std::string(home ? home : "") + "/.nccl.conf";
+  if (!fileSets(personal, name) && !fileSets("/etc/nccl.conf", name))
+    setenv(name, value, /*replace=*/0);
+}
+
+} // namespace
+
+void setNcclDefaults() {
+  // Sums made in the NVLink switch have differed from call to call. The algorithm and the protocol
+  // are left to NCCL, which derives them from the topology and the size alone: any one choice is
+  // slow for either small or large messages.
+  setDefault("NCCL_NVLS_ENABLE", "0");
+  // Or each algorithm would connect, and allocate, when a message first chose it.
+  setDefault("NCCL_RUNTIME_CONNECT", "0");
+}
+
+} // namespace gptc::cuda
