@@ -1,5 +1,10 @@
-# Defines the functions of cudart and cublasLt that gptc-cuda calls, so it is linked after that
-# library and instead of NVIDIA's.
+if(GPTC_NCCL_FOUND)
+  set(nccl_sources Collectives.cpp Nccl.cpp Peers.cpp)
+  set(nccl_headers gptc-nccl-headers)
+endif()
+
+# Defines the functions of cudart, cublasLt and NCCL that gptc-cuda and gptc-nccl call, so it is
+# linked after those libraries and instead of NVIDIA's.
 gptc_runtime_library(gptc-emulator
   SOURCES
     BlasDescriptors.cpp
@@ -13,8 +18,9 @@ gptc_runtime_library(gptc-emulator
     Memory.cpp
     Streams.cpp
     TensorCores.cpp
+    ${nccl_sources}
   USES gptc-support
-  LINKS gptc-cuda-headers Boost::context)
+  LINKS gptc-cuda-headers ${nccl_headers} Boost::context)
 
 foreach(library gptc-emulator gptc-emulator-sanitized)
   target_compile_definitions(${library} INTERFACE GPTC_EMULATED)

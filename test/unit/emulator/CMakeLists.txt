@@ -10,3 +10,12 @@ gptc_unit_test(emulator
 if(TARGET gptc-cudnn)
   target_link_libraries(emulator-test PRIVATE gptc-cudnn gptc-emulator)
 endif()
+
+if(TARGET gptc-nccl)
+  gptc_unit_test(nccl
+    SOURCES
+      CommunicatorTest.cpp
+      NcclFaultsTest.cpp
+      NcclSetupTest.cpp
+    LINKS gptc-nccl gptc-cuda gptc-emulator)
+endif()

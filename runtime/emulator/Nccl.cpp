@@ -1,0 +1,288 @@
+// Stand-ins for NCCL's functions, under NVIDIA's own declarations. Before each collective all of
+// the job's ranks compare what they are about to do, so that a mismatch is an error, not a hang.
+#include "runtime/emulator/Collectives.h"
+#include "runtime/emulator/Streams.h"
+
+#include <nccl.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <numeric>
+#include <utility>
+
+using namespace gptc::emulator;
+using gptc::Collective;
+using gptc::ElementType;
+
+struct ncclComm { // NOLINT(readability-identifier-naming): nccl.h names it.
+  std::vector<int> members;
+  size_t place;
+  int number; ///< Counted as they are made, so the parts of one split share it.
+  bool isWarm = false;
+  Milestone closed = std::make_shared<bool>(false);
+  std::shared_ptr<void> lease = std::make_shared<char>();
+};
+
+namespace {
+
+/// What the communicators of one `ncclCommInitRank` and its splits share.
+struct World {
+  Peers peers;
+  int made = 0, open = 0;
+  std::optional<Fault> failure = std::nullopt; ///< Of a queued collective.
+};
+
+struct Request {
+  Operation operation;
+  ncclComm_t communicator;
+  cudaStream_t stream;
+};
+
+struct Library {
+  std::optional<Listener> listener;
+  std::optional<World> world;
+  int groupDepth = 0;
+  std::vector<Request> group;
+  std::string lastMessage;
+};
+
+Library &library() {
+  static Library instance;
+  return instance;
+}
+
+World &world() { return *library().world; }
+Streams &streams() { return Streams::instance(); }
+
+ncclResult_t report(const Fault &fault) {
+  library().lastMessage = std::string("emulator: ") + fault.what();
+  return fault.status == cudaErrorInvalidValue      ? ncclInvalidUsage
+         : fault.status == cudaErrorOperatingSystem ? ncclSystemError
+                                                    : ncclUnhandledCudaError;
+}
+
+template <typename Body>
+ncclResult_t ncclCall(Body body) {
+  try {
+    body();
+  } catch (const Fault &fault) {
+    return report(fault);
+  }
+  return ncclSuccess;
+}
+
+/// Ranks outside the communicator take part too: ranks that wait for each other in a circle may
+/// have no communicator in common.
+void agreeOn(const std::string &call) {
+  std::array<char, 128> own{};
+  call.copy(own.data(), own.size() - 1);
+  const auto calls = world().peers.gather(own);
+  for (size_t rank = 1; rank < calls.size(); ++rank)
+    require(calls[rank] == calls[0], "the ranks disagree: rank 0 calls ", calls[0].data(),
+            ", but rank ", rank, " calls ", calls[rank].data());
+}
+
+void requireDistinctGpus(const Peers &peers) {
+  int device = 0;
+  cudaDeviceProp gpu{};
+  require(cudaGetDevice(&device) == cudaSuccess &&
+              cudaGetDeviceProperties(&gpu, device) == cudaSuccess,
+          "the device has stopped");
+  const auto gpus = peers.gather(std::to_array(gpu.uuid.bytes));
+  for (size_t rank = 0; rank < gpus.size(); ++rank)
+    require(std::ranges::count(gpus, gpus[rank]) == 1, "rank ", rank, " shares its GPU");
+}
+
+ncclComm_t open(std::vector<int> members) {
+  const size_t place = std::ranges::find(members, world().peers.rank()) - members.begin();
+  ++world().open;
+  return new ncclComm{std::move(members), place, world().made++};
+}
+
+void close(ncclComm_t communicator) {
+  require(communicator->lease.use_count() == 1, "closing communicator ", communicator->number,
+          " would wait for ever, because a graph still holds it; destroy the graphs first");
+  *communicator->closed = true;
+  delete communicator;
+  if (--world().open == 0)
+    library().world.reset();
+}
+
+/// As on a GPU, a collective that fails stays unfinished until its communicator is aborted.
+void enqueue(const Request &request, const std::string &call) {
+  const auto work = [operation = request.operation, closed = request.communicator->closed, call] {
+    if (*closed)
+      return;
+    try {
+      if (!world().failure) {
+        agreeOn(call);
+        return operation.run(world().peers);
+      }
+    } catch (const Fault &fault) {
+      world().failure = fault;
+    }
+    throw Stall{closed, world().failure->what()};
+  };
+  streams().enqueueCollective(request.stream, work, request.communicator->lease);
+}
+
+void enqueueGroup(const std::vector<Request> &group) {
+  for (size_t i = 0; i < group.size(); ++i) {
+    const Operation &operation = group[i].operation;
+    require(group[i].stream == group[0].stream, "a group that spans streams synchronises them");
+    for (size_t j = 0; j < i; ++j)
+      require(!operation.conflictsWith(group[j].operation), "the buffers of ", operation.describe(),
+              " overlap those of ", group[j].operation.describe(), " in the same group");
+  }
+  for (size_t i = 0; i < group.size(); ++i) {
+    ncclComm &communicator = *group[i].communicator;
+    const bool captured = streams().isCapturing(group[i].stream);
+    require(communicator.isWarm || !captured, "communicator ", communicator.number,
+            " would open its connections in a capture; use it once before");
+    communicator.isWarm = true;
+    enqueue(group[i],
+            concat(group[i].operation.describe(), " on communicator ", communicator.number,
+                   group.size() > 1 ? concat(", ", i + 1, " of a group of ", group.size()) : "",
+                   captured ? ", in a graph" : ""));
+  }
+}
+
+ElementType elementTypeOf(ncclDataType_t type) {
+  require(type == ncclFloat32 || type == ncclBfloat16 || type == ncclFloat16 || type == ncclInt32,
+          "NCCL's type ", type, " is not emulated");
+  return type == ncclFloat32    ? ElementType::F32
+         : type == ncclBfloat16 ? ElementType::BF16
+         : type == ncclFloat16  ? ElementType::F16
+                                : ElementType::I32;
+}
+
+ncclResult_t issue(Collective kind, const void *source, void *destination, size_t count,
+                   ncclDataType_t type, ncclRedOp_t reduction, ncclComm_t communicator,
+                   cudaStream_t stream) {
+  return ncclCall([&] {
+    require(communicator != nullptr, "the communicator is null");
+    require(reduction == ncclSum, "only ncclSum is emulated");
+    const Request request{{kind, elementTypeOf(type), count, source, destination,
+                           communicator->members, communicator->place},
+                          communicator,
+                          stream};
+    request.operation.requireValid();
+    if (library().groupDepth > 0)
+      library().group.push_back(request);
+    else
+      enqueueGroup({request});
+  });
+}
+
+} // namespace
+
+// Errors.
+
+ncclResult_t ncclGetVersion(int *version) {
+  *version = NCCL_VERSION_CODE;
+  return ncclSuccess;
+}
+
+const char *ncclGetErrorString(ncclResult_t result) {
+  return result == ncclSuccess        ? "no error"
+         : result == ncclInvalidUsage ? "invalid usage"
+         : result == ncclSystemError  ? "system error"
+                                      : "CUDA error";
+}
+
+const char *ncclGetLastError(ncclComm_t) { return library().lastMessage.c_str(); }
+
+ncclResult_t ncclCommGetAsyncError(ncclComm_t, ncclResult_t *asyncError) {
+  *asyncError = world().failure ? report(*world().failure) : ncclSuccess;
+  return ncclSuccess;
+}
+
+// Communicators.
+
+ncclResult_t ncclGetUniqueId(ncclUniqueId *uniqueId) {
+  return ncclCall([&] {
+    const Listener::Address address = library().listener.emplace().address();
+    *uniqueId = {};
+    std::memcpy(uniqueId->internal, &address, sizeof address);
+  });
+}
+
+ncclResult_t ncclCommInitRank(ncclComm_t *comm, int nranks, ncclUniqueId commId, int rank) {
+  return ncclCall([&] {
+    require(rank >= 0 && rank < nranks, "there is no rank ", rank, " among ", nranks);
+    require(library().groupDepth == 0, "a communicator cannot be made in a group");
+    require(!library().world, "only one unique id is emulated at a time; use ncclCommSplit");
+    require(library().listener.has_value() == (rank == 0), "rank 0 alone must make the unique id");
+    Listener::Address first{};
+    std::memcpy(&first, commId.internal, sizeof first);
+    if (rank != 0)
+      library().listener.emplace();
+    Peers peers(rank, nranks, *library().listener, first);
+    library().listener.reset();
+    requireDistinctGpus(peers);
+    library().world = World{std::move(peers)};
+    std::vector<int> members(nranks);
+    std::iota(members.begin(), members.end(), 0);
+    *comm = open(std::move(members));
+  });
+}
+
+ncclResult_t ncclCommSplit(ncclComm_t comm, int color, int key, ncclComm_t *newcomm,
+                           ncclConfig_t *config) {
+  return ncclCall([&] {
+    require(library().groupDepth == 0, "a communicator cannot be made in a group");
+    require(color >= 0 && !config, "only a split with colours and no configuration is emulated");
+    agreeOn(concat("ncclCommSplit on communicator ", comm->number));
+    const auto choices = world().peers.gather(std::array{color, key});
+    std::vector<int> members = comm->members;
+    std::erase_if(members, [&](int rank) { return choices[rank][0] != color; });
+    std::ranges::sort(members, {}, [&](int rank) { return std::pair(choices[rank][1], rank); });
+    *newcomm = open(std::move(members));
+  });
+}
+
+ncclResult_t ncclCommDestroy(ncclComm_t comm) {
+  return ncclCall([&] {
+    streams().awaitAll();
+    close(comm);
+  });
+}
+
+ncclResult_t ncclCommAbort(ncclComm_t comm) {
+  return ncclCall([&] { close(comm); });
+}
+
+// Collectives.
+
+ncclResult_t ncclGroupStart() {
+  ++library().groupDepth;
+  return ncclSuccess;
+}
+
+ncclResult_t ncclGroupEnd() {
+  return ncclCall([] {
+    require(library().groupDepth > 0, "no group has been started");
+    if (--library().groupDepth == 0)
+      enqueueGroup(std::exchange(library().group, {}));
+  });
+}
+
+ncclResult_t ncclAllReduce(const void *sendbuff, void *recvbuff, size_t count,
+                           ncclDataType_t datatype, ncclRedOp_t op, ncclComm_t comm,
+                           cudaStream_t stream) {
+  return issue(Collective::AllReduce, sendbuff, recvbuff, count, datatype, op, comm, stream);
+}
+
+ncclResult_t ncclReduceScatter(const void *sendbuff, void *recvbuff, size_t recvcount,
+                               ncclDataType_t datatype, ncclRedOp_t op, ncclComm_t comm,
+                               cudaStream_t stream) {
+  return issue(Collective::ReduceScatter, sendbuff, recvbuff, recvcount, datatype, op, comm,
+               stream);
+}
+
+ncclResult_t ncclAllGather(const void *sendbuff, void *recvbuff, size_t sendcount,
+                           ncclDataType_t datatype, ncclComm_t comm, cudaStream_t stream) {
+  return issue(Collective::AllGather, sendbuff, recvbuff, sendcount, datatype, ncclSum, comm,
+               stream);
+}
