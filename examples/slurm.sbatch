@@ -1,0 +1,26 @@
+#!/usr/bin/env bash
+# Trains on two machines of eight GPUs:
+#
+#   sbatch examples/slurm.sbatch examples/gpt2-124m.json run [--set KEY=VALUE]...
+#
+# gptc must be on PATH, and every machine must see it, the configuration and the data.
+#
+#SBATCH --job-name=gptc
+#SBATCH --nodes=2
+#SBATCH --ntasks-per-node=8
+#SBATCH --gpus-per-node=8
+#SBATCH --cpus-per-task=4
+#SBATCH --time=04:00:00
+
+set -euo pipefail
+
+config=${1:?name the configuration}
+run=${2:?name the folder to train into}
+
+# Each task is one rank. They meet on the first machine, at a port that follows from the job's id.
+# Some versions of srun do not take --cpus-per-task from the allocation. For the cpu target, add
+# --mpi=pmix.
+srun --kill-on-bad-exit --cpus-per-task="$SLURM_CPUS_PER_TASK" \
+  gptc train "$config" --out "$run" \
+  --set target.devices="$SLURM_NTASKS" \
+  --set target.devices_per_node="$SLURM_NTASKS_PER_NODE" "${@:3}"

@@ -1,0 +1,256 @@
+"""How ranks start, meet and end: launchers, machines, failures and signals."""
+
+import os
+import signal
+import socket
+import struct
+
+import pytest
+
+from driver import CYCLE, EMULATED, GPTC, TARGETS, TEXT, Run, assignments, execute
+from processes import Background, Machines, free_port, listeners, namespaces_are_allowed, wait_until
+
+MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--quiet"]
+FOREVER = {"train.steps": 10**9, "eval.every": 0, "log.every": 10**9}
+
+
+class Job:
+    """Two ranks of one of two programs, which train into one folder."""
+
+    def __init__(self, gptc, config):
+        self.gptc, self.config = gptc, config
+        self.run = Run(gptc.folder / "run")
+        self.started = []
+
+    def command(self, target, settings=None):
+        fixed = {"target.kind": target, "target.devices": 2, "train.steps": 4, "eval.batches": 1}
+        fixed |= {"target.threads": 1} if target == "cpu" else {"train.precision": "fp32"}
+        words = assignments(fixed | (settings or {}))
+        return [GPTC, "train", self.config, "--out", self.run.folder, *words]
+
+    def start(self, command, env=None):
+        self.started.append(Background(command, self.gptc.folder, env))
+        return self.started[-1]
+
+    def start_training(self, target, settings=None):
+        """Returns once steps are being taken."""
+        parent = self.start(self.command(target, FOREVER | (settings or {})))
+        parent.wait_for(lambda: "tokens/s" in parent.output)
+        return parent
+
+    def start_rank(self, rank, env, settings=None):
+        """One of this machine's two, as if by torchrun."""
+        place = {"RANK": rank, "WORLD_SIZE": 2, "LOCAL_RANK": rank, "LOCAL_WORLD_SIZE": 2}
+        return self.start(self.command(EMULATED, settings), place | env)
+
+    def assert_matches_one_device(self):
+        alone = self.gptc.train(self.config, {"train.steps": 4, "eval.batches": 1})
+        for field in ("loss", "grad_norm"):
+            assert self.run.column(field) == pytest.approx(alone.column(field), rel=1e-4)
+        assert self.run.validation_losses == pytest.approx(alone.validation_losses, rel=1e-4)
+        assert self.run.weights.keys() == alone.weights.keys()
+
+
+@pytest.fixture
+def job(gptc, text_config):
+    job = Job(gptc, text_config)
+    yield job
+    for each in job.started:
+        each.kill()
+
+
+@pytest.fixture
+def machines(job):
+    if not namespaces_are_allowed():
+        pytest.skip("this system does not allow network namespaces")
+    return Machines(job.start)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_without_a_launcher_only_rank_zero_speaks(job, target):
+    trace = job.run.folder / "trace.json"
+    output = execute(*job.command(target), "--profile", trace).stdout
+    job.assert_matches_one_device()
+    for words in ("step 4/4  loss", "profiled", "finished in"):
+        assert output.count(words) == 1
+    assert "\x1b" not in output
+    assert trace.exists()
+
+    again = execute(*job.command(target, {"parallel.timeout_seconds": 500})).stdout
+    assert again.count("nothing to do") == 1
+
+
+def test_sampling_runs_on_all_ranks(job):
+    execute(*job.command("cpu", {"train.steps": 100}))
+    assert job.gptc.sample(job.run, CYCLE, 11, 0) == CYCLE
+    # mpirun would take this word for the start of a second program.
+    refused = execute(GPTC, "sample", job.run.folder, "--prompt", ":", status=2)
+    (line,) = (line for line in refused.stderr.splitlines() if not line.startswith("note:"))
+    assert line.startswith("error: ")
+    assert "--prompt" in line
+
+
+def test_divergence_is_recorded_and_told_once(job):
+    done = execute(*job.command("cpu", {"optimizer.lr": 1e30, "eval.every": 0}), status=1)
+    assert done.stderr.count("is not finite") == 1
+    assert None in job.run.column("loss") + job.run.column("grad_norm")
+
+
+def test_under_mpirun_one_rank_compiles(job, tmp_path):
+    cache = {"GPTC_CACHE": str(tmp_path / "cache")}
+    done = execute(*MPIRUN, "-n", 2, *job.command("cpu"), env=cache)
+    assert done.stderr.count("compiling for") == 1
+    assert "\x1b" not in done.stdout
+    job.assert_matches_one_device()
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores")
+def test_a_binding_that_idles_cores_is_not_silent(job):
+    command = job.command(
+        "cpu", {"target.devices": 1, "target.threads": len(os.sched_getaffinity(0))}
+    )
+    for binding, warns in (("hwthread", True), ("none", False)):
+        done = execute(*MPIRUN, "-n", 1, "--bind-to", binding, *command)
+        assert ("--bind-to none" in done.stderr) == warns
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_two_machines_under_mpirun(job, machines, tmp_path, target):
+    options = ["--host", ",".join(machines.HOSTS), "--bind-to", "none", "-x", "GPTC_CACHE"]
+    options += ["--mca", "plm_rsh_agent", machines.remote_shell(tmp_path)]
+    job.start([*machines.prefixes[0], *MPIRUN, *options, *job.command(target)]).finish()
+    job.assert_matches_one_device()
+
+
+@pytest.mark.cuda
+def test_two_machines_with_slurms_variables(job, machines):
+    step = {"SLURM_JOB_ID": 7, "SLURM_STEP_ID": 0, "SLURM_NTASKS": 2, "SLURM_LOCALID": 0}
+    step |= {"SLURM_STEP_NODELIST": machines.SLURM_HOSTS, "SLURM_STEP_TASKS_PER_NODE": "1(x2)"}
+    # Only rank 0 needs the run's folder, and each machine may keep the data where it likes.
+    copy = job.gptc.new_folder() / "copy.txt"
+    copy.write_text(TEXT, encoding="utf-8")
+    elsewhere = job.command(EMULATED, {"data.train": copy})
+    elsewhere[elsewhere.index(job.run.folder)] = copy.parent / "run"
+    ranks = [
+        job.start([*prefix, *command], step | {"SLURM_PROCID": rank, "SLURM_NODEID": rank})
+        for rank, (prefix, command) in enumerate(
+            zip(machines.prefixes, [job.command(EMULATED), elsewhere])
+        )
+    ]
+    assert "finished in" in ranks[0].finish()
+    assert "step" not in ranks[1].finish()
+    assert list(copy.parent.iterdir()) == [copy]
+    job.assert_matches_one_device()
+
+
+@pytest.mark.cuda
+@pytest.mark.pytorch
+def test_two_machines_under_torchrun(job, machines):
+    """With static rendezvous, torchrun itself listens on the master port."""
+    torchrun = [os.environ["GPTC_TORCH_PYTHON"], "-m", "torch.distributed.run", "--no-python"]
+    torchrun += ["--nnodes", 2, "--master-addr", machines.HOSTS[0], "--master-port", 29500]
+    agents = [
+        job.start([*prefix, *torchrun, "--node-rank", node, *job.command(EMULATED)])
+        for node, prefix in enumerate(machines.prefixes)
+    ]
+    for agent in agents:
+        agent.finish()
+    job.assert_matches_one_device()
+
+
+@pytest.mark.cuda
+def test_strays_at_the_rendezvous_are_dropped(job):
+    port = free_port()
+    place = {"MASTER_PORT": port - 1}
+    first = job.start_rank(0, place)
+    assert first.wait_for(lambda: listeners(first.members())) == [f"127.0.0.1:{port}"]
+
+    def connect(words):
+        stray = socket.create_connection(("127.0.0.1", port))
+        stray.sendall(words)
+        return stray
+
+    connect(b"").close()
+    with connect(b""), connect(b"GET /"), connect(struct.pack("Qii", 1, 1, 0)) as impostor:
+        assert impostor.recv(1) == b""
+        other_job = {"WORLD_SIZE": 2, "RANK": 1, "TORCHELASTIC_RUN_ID": "other"}
+        other_job |= {"MASTER_ADDR": "127.0.0.1", **place}
+        command = job.command(EMULATED, {"parallel.timeout_seconds": 1})
+        assert "does not expect this rank" in job.start(command, other_job).finish(1)
+        job.start_rank(1, place).finish()
+        first.finish()
+    job.assert_matches_one_device()
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("key", ["optimizer.lr", "data.train"])
+def test_ranks_that_differ_are_refused(job, tmp_path, key):
+    (tmp_path / "other.txt").write_text(TEXT[::-1], encoding="utf-8")
+    value = {"optimizer.lr": 0.5, "data.train": tmp_path / "other.txt"}[key]
+    name = {"TORCHELASTIC_RUN_ID": tmp_path}
+    ranks = [job.start_rank(0, name), job.start_rank(1, name, {key: value})]
+    (line,) = (x for rank in ranks for x in rank.finish(2).splitlines() if "error" in x)
+    assert "rank 1" in line
+    assert f"'{key}'" in line
+    assert not job.run.folder.exists()
+
+
+def test_a_launcher_of_another_size_is_refused_before_compiling(job, tmp_path):
+    cache = tmp_path / "cache"
+    done = execute(*MPIRUN, "-n", 3, *job.command("cpu"), status=2, env={"GPTC_CACHE": str(cache)})
+    assert "start 2 ranks, or give gptc --set target.devices=3" in done.stderr
+    assert not cache.exists()
+
+
+def test_a_one_device_executable_refuses_a_launcher_of_two(gptc, text_config, tmp_path):
+    program = gptc.compile(text_config)
+    env = {"RANK": "0", "WORLD_SIZE": "2"}
+    done = execute(program, "--out", tmp_path / "run", status=2, env=env)
+    assert "start 1 rank, or give gptc --set target.devices=2" in done.stderr
+    assert not (tmp_path / "run").exists()
+    assert "mpi" not in execute("ldd", program).stdout.replace(str(program), "")
+
+
+def test_cpu_ranks_refuse_a_launcher_without_mpi(job, tmp_path):
+    env = {"WORLD_SIZE": 2, "LOCAL_WORLD_SIZE": 2, "TORCHELASTIC_RUN_ID": tmp_path}
+    ranks = [job.start(job.command("cpu"), env | {"RANK": rank}) for rank in (0, 1)]
+    assert "".join(rank.finish(2) for rank in ranks).count("use Open MPI's mpirun") == 1
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_a_killed_rank_ends_the_job(job, target):
+    parent = job.start_training(target)
+    os.kill(parent.rank(1), signal.SIGKILL)
+    assert "ended by signal 9" in parent.finish(1)
+    assert not parent.members()
+
+
+@pytest.mark.parametrize(
+    ("target", "rank"), [("cpu", 0), pytest.param(EMULATED, 1, marks=pytest.mark.cuda)]
+)
+def test_a_stopped_rank_ends_the_job(job, target, rank):
+    # Ranks that are started together are not this far apart, even on a busy machine.
+    parent = job.start_training(target, {"parallel.timeout_seconds": 4})
+    os.kill(parent.rank(rank), signal.SIGSTOP)
+    assert f"rank {rank} has been silent for 4.0 s" in parent.finish(1)
+    assert not parent.members()
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=str)
+def test_a_signal_leaves_no_process_behind(job, target, number):
+    parent = job.start_training(target)
+    # Ctrl-C goes to the terminal's whole group.
+    (os.killpg if number == signal.SIGINT else os.kill)(parent.process.pid, number)
+    parent.finish(-number)
+    if number == signal.SIGKILL:
+        wait_until(lambda: not parent.members())
+    assert not parent.members()
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_a_job_on_one_machine_is_closed_to_others(job, target):
+    parent = job.start_training(target)
+    if target == "cpu" and not namespaces_are_allowed():
+        pytest.skip("without a network namespace, mpirun listens on every interface")
+    assert [x for x in listeners(parent.members()) if not x.startswith("127.0.0.1:")] == []
