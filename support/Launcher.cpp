@@ -61,10 +61,14 @@ std::optional<int> slurmLocalSize(const char *variable) {
       environmentText(variable).value_or(environmentText("SLURM_TASKS_PER_NODE").value_or("")));
   int node = environmentNumber("SLURM_NODEID", 0, mostRanks).value_or(0);
   for (std::string entry; std::getline(list, entry, ',');) {
-    const size_t times = entry.find('x');
-    node -= times == std::string::npos ? 1 : std::atoi(entry.c_str() + times + 1);
+    int tasks = 1, nodes = 1;
+    const char *end = entry.data() + entry.size();
+    std::from_chars(entry.data(), end, tasks);
+    if (const size_t times = entry.find('x'); times != std::string::npos)
+      std::from_chars(entry.data() + times + 1, end, nodes);
+    node -= nodes;
     if (node < 0)
-      return std::max(1, std::atoi(entry.c_str()));
+      return std::max(1, tasks);
   }
   return std::nullopt;
 }

@@ -87,8 +87,8 @@ class Background:
 
 
 def enter(pid):
-    """The words that run a command in a process's namespaces."""
-    return ["nsenter", "--target", pid, "--user", "--preserve-credentials", "--net", "--uts"]
+    """The words that run a command with a process's network and host name."""
+    return ["nsenter", "--target", str(pid), "--net", "--uts"]
 
 
 def listeners(pids):
@@ -116,8 +116,9 @@ class Machines:
             holder = start([*prefix, "unshare", "--net", "--uts", "sh", "-c", script])
             holder.wait_for(lambda holder=holder: "ready" in holder.output)
             pid = holder.process.pid
-            prefix = enter(pid)
+            prefix = [*enter(pid), "--user", "--preserve-credentials"]
             self.prefixes.append(prefix)
+        self.second = pid
         link = ["ip", "link", "add", "cable", "type", "veth", "peer", "cable", "netns", pid]
         execute(*self.prefixes[0], *link)
         for prefix, host in zip(self.prefixes, self.HOSTS):
@@ -127,7 +128,7 @@ class Machines:
     def remote_shell(self, folder):
         """What mpirun uses in place of ssh to reach the second machine."""
         script = folder / "remote-shell"
-        words = " ".join(str(word) for word in self.prefixes[1] if "user" not in str(word))
+        words = " ".join(enter(self.second))
         script.write_text(f'#!/bin/sh\nshift\nexec {words} sh -c "$*"\n')
         script.chmod(0o755)
         return script
