@@ -22,8 +22,11 @@ void KernelCosts::add(const std::string &name, const std::string &category, Arit
   const double flops = static_cast<double>(work.flops) * static_cast<double>(launches);
   const double bytes = static_cast<double>(work.bytes) * static_cast<double>(launches);
   const double rate = limits.flops(arithmetic);
-  const double floor =
-      rate > 0 && limits.bandwidth > 0 ? std::max(flops / rate, bytes / limits.bandwidth) : NAN;
+  // A collective's bytes cross a link of unknown speed, beside the other kernels.
+  const double floor = category == "collective" ? 0
+                       : rate > 0 && limits.bandwidth > 0
+                           ? std::max(flops / rate, bytes / limits.bandwidth)
+                           : NAN;
   addTo(costs.try_emplace(name, KernelCost{name, category}).first->second,
         {{}, {}, launches, flops, bytes, floor, seconds});
 }

@@ -49,6 +49,8 @@ struct AttentionShape {
   int64_t strideGradO = 0, strideGradQ = 0, strideGradK = 0, strideGradV = 0;
   ElementType type = ElementType::F32; ///< Of every tensor but the statistics, which are F32.
   bool cudnn = false; ///< cuDNN may take the work, and the workspace has room for it.
+  /// The tensor ranks that share the heads. Dropout counts those of all ranks; see `wholeRow`.
+  int32_t headParts = 1;
 
   /// The inputs that come before the `RandomKey`.
   int tensorInputs() const { return backward ? 6 : 3; }
@@ -59,11 +61,13 @@ inline constexpr int64_t cudaLargestHead = 256;
 inline constexpr int cudnnOldestSm = 90;
 
 /// table[ids[r], :] += values[r, :] for each of the launch's rows r, in a fixed order.
-/// Inputs: ids (dense int32), values. Output: the table (dense).
+/// Inputs: ids (dense int32), values, and if `split` the tensor rank (int32). Output: the table
+/// (dense).
 struct ScatterShape {
   int64_t tableRows, columns, strideValues;
   int32_t skippedId;                     ///< Rows with this id add nothing; -1 for none.
   ElementType values = ElementType::F32; ///< The table is always F32.
+  bool split = false; ///< The table is that rank's part, and ids outside it add nothing.
 };
 
 /// A sum over all rows that a generated kernel makes. The rows are cut into parts, each part

@@ -1,9 +1,12 @@
-// The manifest as JSON.
+// The manifest as JSON, and where each rank's elements lie.
 #include "support/Manifest.h"
 
+#include "support/Format.h"
 #include "support/Json.h"
 
 #include <nlohmann/json.hpp>
+
+#include <numeric>
 
 namespace gptc {
 
@@ -20,13 +23,61 @@ NLOHMANN_JSON_SERIALIZE_ENUM(StateKind, {{StateKind::Parameter, "parameter"},
                                          {StateKind::Counter, "counter"},
                                          {StateKind::Copy, "copy"}})
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ExternalTensor, name, rows, transposed)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StateInfo, name, kind, parameter, type, shape, sliceOffset,
-                                   storedShape, initializer, externals, buffer, offset)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StateInfo, name, kind, parameter, type, shape, storedShape,
+                                   segments, splitDimension, sharded, initializer, externals,
+                                   buffer, offset, shardStride)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(MemoryBreakdown, parameters, gradients, optimizer,
                                    inputsAndOutputs, scratch)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest, microBatch, sequence, parameters, flopsPerToken,
-                                   flopsPerTokenFullAttention, memory, choices, state,
-                                   optionalPrefix, ignoredTensors)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest, microBatch, sequence, bytesSent, parameters,
+                                   flopsPerToken, flopsPerTokenFullAttention, memory, choices,
+                                   state, optionalPrefix, ignoredTensors)
+
+std::vector<StateBlock> StateInfo::blocksOf(const Mesh &mesh, int rank) const {
+  const int64_t part = mesh.index(Axis::Tensor, rank), storedRows = storedShape.front();
+  const int64_t storedColumns =
+      std::reduce(storedShape.begin() + 1, storedShape.end(), int64_t{1}, std::multiplies());
+  // The runs of the tensor rank's rows or columns: where each starts in the whole, and its length.
+  using Runs = std::vector<std::pair<int64_t, int64_t>>;
+  const auto runsOf = [&](int64_t dimension, int64_t size) {
+    if (segments.empty() || splitDimension != dimension)
+      return Runs{{0, size}};
+    Runs runs;
+    int64_t start = 0;
+    for (const int64_t segment : segments) {
+      runs.emplace_back(start + part * segment / mesh.tensor, segment / mesh.tensor);
+      start += segment;
+    }
+    return runs;
+  };
+  const auto [column, columns] = runsOf(1, storedColumns).front();
+
+  std::vector<StateBlock> blocks;
+  // Counted from this rank's first stored row, so negative for the rows of earlier shards.
+  int64_t local = sharded ? -mesh.index(Axis::Data, rank) * storedRows : 0;
+  for (const auto &[start, length] : runsOf(0, shape.front())) {
+    const int64_t first = std::max<int64_t>(0, -local);
+    const int64_t end = std::min({length, storedRows - local, shape.front() - start});
+    if (first < end)
+      blocks.push_back(
+          {start + first, end - first, column, columns, (local + first) * storedColumns});
+    local += length;
+  }
+  return blocks;
+}
+
+bool StateInfo::isFirstHolder(const Mesh &mesh, int rank) const {
+  return (sharded || mesh.index(Axis::Data, rank) == 0) &&
+         (!segments.empty() || mesh.index(Axis::Tensor, rank) == 0);
+}
+
+std::string Manifest::describeBatch(int64_t globalBatch, const Mesh &mesh) const {
+  return concat(
+      "micro-batch ", microBatch, " x accumulation ", globalBatch / microBatch / mesh.data, " x ",
+      mesh.tensor == 1 ? formatCount(mesh.data, "device")
+                       : concat(formatCount(mesh.data, "group"), " of ", mesh.tensor, " devices"),
+      " = ", formatCount(globalBatch, "sequence"), " x ", formatCount(sequence, "token"), " = ",
+      formatCount(globalBatch * sequence, "token"), " a step");
+}
 
 std::string Manifest::toJson() const { return printJson(*this); }
 

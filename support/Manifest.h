@@ -2,7 +2,7 @@
 // nothing in the runtime knows a model family.
 #pragma once
 
-#include "support/Target.h"
+#include "support/Mesh.h"
 
 #include <cstdint>
 #include <string>
@@ -30,18 +30,34 @@ struct ExternalTensor {
   bool transposed = false; ///< The file holds [columns, rows].
 };
 
+/// One rank's share of a state: a rectangle of the whole, taken as its first dimension by the rest.
+struct StateBlock {
+  int64_t row, rows, column, columns;
+  int64_t storedOffset; ///< The elements before it in the stored shape, whose rows it fills.
+};
+
 struct StateInfo {
   std::string name;
   StateKind kind = StateKind::Parameter;
   std::string parameter; ///< For a gradient, a moment or a 16-bit copy, whose it is.
   ElementType type = ElementType::F32;
   std::vector<int64_t> shape;       ///< Global, without padding.
-  std::vector<int64_t> sliceOffset; ///< Where this rank's slice starts in `shape`.
-  std::vector<int64_t> storedShape; ///< The slice as stored: padding follows the real rows.
-  std::string initializer;          ///< "normal(0.02)", "constant(1)", or empty.
+  std::vector<int64_t> storedShape; ///< A rank's part as stored: padding follows the real rows.
+  /// The tensor ranks each hold an equal part of every one of these runs of `splitDimension`, which
+  /// is 0 or a matrix's 1. Empty if each holds it all.
+  std::vector<int64_t> segments;
+  int64_t splitDimension = 0;
+  bool sharded = false;    ///< The data ranks hold consecutive rows of a tensor rank's part.
+  std::string initializer; ///< "normal(0.02)", "constant(1)", or empty.
   std::vector<ExternalTensor> externals;
-  int32_t buffer = 0; ///< An index into `Program::buffers`.
-  int64_t offset = 0; ///< Bytes into that buffer.
+  int32_t buffer = 0;      ///< An index into `Program::buffers`.
+  int64_t offset = 0;      ///< Bytes into that buffer.
+  int64_t shardStride = 0; ///< And this many more for each step along the data axis.
+
+  /// The real elements that `rank` stores.
+  std::vector<StateBlock> blocksOf(const Mesh &mesh, int rank) const;
+  /// Whether no lower rank stores the same elements.
+  bool isFirstHolder(const Mesh &mesh, int rank) const;
 };
 
 /// Bytes of the arena, by use.
@@ -53,6 +69,7 @@ struct MemoryBreakdown {
 
 struct Manifest {
   int64_t microBatch = 0, sequence = 0;
+  int64_t bytesSent = 0;  ///< By each rank, in one optimizer step.
   int64_t parameters = 0; ///< Without padding; tied weights count once.
   int64_t flopsPerToken = 0, flopsPerTokenFullAttention = 0;
   MemoryBreakdown memory;
@@ -64,6 +81,9 @@ struct Manifest {
   /// Tensors of a weights file that are skipped, without that prefix; `*` matches one component.
   std::vector<std::string> ignoredTensors;
 
+  /// "micro-batch 2 x accumulation 3 x 2 devices = 12 sequences x ..."
+  std::string describeBatch(int64_t globalBatch, const Mesh &mesh) const;
+
   std::string toJson() const;
   static Manifest fromJson(std::string_view json);
 };
@@ -73,9 +93,10 @@ namespace states {
 // Inputs.
 inline constexpr const char *tokens = "tokens";     ///< i32 [microBatch, sequence]
 inline constexpr const char *targets = "targets";   ///< The same; -1 is not counted.
-inline constexpr const char *random = "random";     ///< i32 [4], a `RandomKey`.
+inline constexpr const char *random = "random";     ///< i32 [5], a `RandomKey`.
 inline constexpr const char *prompt = "prompt";     ///< i32 [1, sequence], for `logits`.
 inline constexpr const char *position = "position"; ///< i32 [1]: the token whose logits are made.
+inline constexpr const char *tensorRank = "tensor_rank";   ///< i32, if layers are split.
 inline constexpr const char *targetCount = "target_count"; ///< In the whole global batch.
 inline constexpr const char *learningRate = "learning_rate";
 inline constexpr const char *beta1 = "beta1";

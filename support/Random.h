@@ -19,6 +19,7 @@ struct RandomKey {
   uint32_t seedLow, seedHigh;
   uint32_t step;        ///< From 1; 0 while initialising.
   uint32_t firstSample; ///< The micro-batch's first sequence within the global batch.
+  uint32_t tensorRank = 0;
 };
 
 /// The SplitMix64 finaliser: a bijection in which every input bit reaches every output bit.
@@ -29,7 +30,7 @@ GPTC_HOST_DEVICE constexpr uint64_t mix64(uint64_t x) {
 }
 
 /// The key of one row of a micro-batch in which each sequence has `rowsPerSample` rows.
-/// `key` points to the four words of a `RandomKey`.
+/// `key` points to the words of a `RandomKey`.
 GPTC_HOST_DEVICE inline uint64_t rowKey(const int32_t *key, uint32_t site, int64_t row,
                                         int64_t rowsPerSample) {
   const auto word = [key](int i) { return uint64_t{static_cast<uint32_t>(key[i])}; };
@@ -39,10 +40,34 @@ GPTC_HOST_DEVICE inline uint64_t rowKey(const int32_t *key, uint32_t site, int64
   return mix64(stream + golden * (word(3) * rowsPerSample + row));
 }
 
+/// Tensor rank t's part of a tensor starts at row + t × rankRows, and column + t × rankColumns.
+struct RandomWindow {
+  int64_t row, rankRows, column, rankColumns;
+};
+
+inline constexpr uint32_t columnStep = 0x9E3779B9U;
+
+/// The same for a row of such a part. Its columns then count from the part's first.
+GPTC_HOST_DEVICE inline uint64_t rowKey(const int32_t *key, uint32_t site, int64_t row,
+                                        int64_t rowsPerSample, RandomWindow window) {
+  const uint64_t whole =
+      rowKey(key, site, row + window.row + key[4] * window.rankRows, rowsPerSample);
+  // `randomBits` adds the column's multiple to the low half, so part of it can be added now.
+  const auto column = static_cast<uint32_t>(window.column + key[4] * window.rankColumns);
+  return whole >> 32 << 32 | (static_cast<uint32_t>(whole) + column * columnStep);
+}
+
+/// If `parts` tensor ranks each have `rowsPerSample` consecutive rows of every sequence: the number
+/// among them all of this rank's `row`, which belongs to `sample`.
+GPTC_HOST_DEVICE inline int64_t wholeRow(const int32_t *key, int64_t row, int64_t sample,
+                                         int64_t rowsPerSample, int32_t parts) {
+  return parts == 1 ? row : row + (sample * (parts - 1) + key[4]) * rowsPerSample;
+}
+
 /// 32 random bits for a column of a row. `Words` is uint32_t or a vector of them.
 template <typename Words>
 GPTC_HOST_DEVICE inline Words randomBits(uint64_t key, Words column) {
-  Words x = column * 0x9E3779B9U + static_cast<uint32_t>(key);
+  Words x = column * columnStep + static_cast<uint32_t>(key);
   x = (x ^ (x >> 16)) * 0x7FEB352DU;
   x = x ^ static_cast<uint32_t>(key >> 32);
   x = (x ^ (x >> 15)) * 0x846CA68BU;

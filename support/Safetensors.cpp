@@ -81,15 +81,22 @@ void checkCoverage(const std::map<std::string, SafetensorsReader::Tensor> &tenso
   }
 }
 
-/// The file's bytes need not be aligned.
+/// Returns the bytes from the first run to the last. They need not be aligned.
 template <typename Stored, typename Convert>
-void convertAll(std::string_view bytes, std::span<float> destination, Convert convert) {
-  assert(bytes.size() == destination.size() * sizeof(Stored));
-  for (size_t i = 0; i < destination.size(); ++i) {
-    Stored stored;
-    std::memcpy(&stored, bytes.data() + i * sizeof stored, sizeof stored);
-    destination[i] = convert(stored);
+std::string_view convertRuns(std::string_view bytes, int64_t first, int64_t length, int64_t stride,
+                             std::span<float> destination, Convert convert) {
+  const int64_t runs = length ? std::ssize(destination) / length : 0;
+  const size_t extent = runs ? ((runs - 1) * stride + length) * sizeof(Stored) : 0;
+  bytes = bytes.substr(first * sizeof(Stored), extent);
+  assert(bytes.size() == extent && runs * length == std::ssize(destination));
+  for (int64_t run = 0; run < runs; ++run) {
+    for (int64_t i = 0; i < length; ++i) {
+      Stored stored;
+      std::memcpy(&stored, bytes.data() + (run * stride + i) * sizeof stored, sizeof stored);
+      destination[run * length + i] = convert(stored);
+    }
   }
+  return bytes;
 }
 
 } // namespace
@@ -126,19 +133,25 @@ SafetensorsReader::SafetensorsReader(const std::filesystem::path &path) : path(p
 }
 
 void SafetensorsReader::read(const std::string &name, std::span<float> destination) const {
+  read(name, 0, std::ssize(destination), 0, destination);
+}
+
+void SafetensorsReader::read(const std::string &name, int64_t first, int64_t length, int64_t stride,
+                             std::span<float> destination) const {
   const Tensor &tensor = contents.at(name);
+  const auto as = [&]<typename Stored>(Stored, auto convert) {
+    file.evict(convertRuns<Stored>(tensor.bytes, first, length, stride, destination, convert));
+  };
   if (tensor.type == "F32")
-    convertAll<float>(tensor.bytes, destination, std::identity());
+    as(float(), std::identity());
   else if (tensor.type == "F64")
-    convertAll<double>(tensor.bytes, destination, [](double x) { return static_cast<float>(x); });
+    as(double(), [](double x) { return static_cast<float>(x); });
   else if (tensor.type == "F16" || tensor.type == "BF16")
-    convertAll<uint16_t>(tensor.bytes, destination,
-                         [type = tensor.type == "F16" ? ElementType::F16 : ElementType::BF16](
-                             uint16_t bits) { return fromHalf(bits, type); });
+    as(uint16_t(), [type = tensor.type == "F16" ? ElementType::F16 : ElementType::BF16](
+                       uint16_t bits) { return fromHalf(bits, type); });
   else
     throw InputError(
         concat(path, ": tensor '", name, "' is ", tensor.type, "; expected F32, F16, BF16 or F64"));
-  file.evict(tensor.bytes);
 }
 
 SafetensorsWriter::SafetensorsWriter(const std::filesystem::path &path,

@@ -27,6 +27,9 @@ public:
 
   /// Converts a tensor of F32, F16, BF16 or F64. `destination` has one float for each element.
   void read(const std::string &name, std::span<float> destination) const;
+  /// The same for runs of `length` elements, which start at `first` and are `stride` apart.
+  void read(const std::string &name, int64_t first, int64_t length, int64_t stride,
+            std::span<float> destination) const;
 
 private:
   std::filesystem::path path;

@@ -19,8 +19,8 @@ BufferTable::BufferTable(ModuleOp module) : symbols(module) {
 BufferTable::Reference BufferTable::find(gpt::StateOp state) const {
   if (!state.getWithin())
     return {numbers.at(state), 0};
-  return {numbers.at(symbols.lookup(*state.getWithin())),
-          state.getOffsetAttr().getInt() * state.getTensorType().getElementTypeBitWidth() / 8};
+  return {numbers.at(symbols.lookup(*state.getWithin())), state.getOffsetBytes(),
+          state.getByRank() ? state.getBytes() : 0};
 }
 
 BufferTable::Reference BufferTable::find(Value buffer) const {

@@ -13,7 +13,7 @@ public:
   };
   struct Reference {
     int32_t buffer;
-    int64_t offset;
+    int64_t offset, shardStride = 0;
   };
 
   /// `module` must have passed `exec-verify-memory`.

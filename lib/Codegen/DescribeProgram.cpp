@@ -46,7 +46,11 @@ static StateInfo describe(gpt::StateOp state, const BufferTable &buffers) {
   info.parameter = state.getParameter().value_or("");
   info.type = exec::elementTypeOf(state.getTensorType().getElementType());
   llvm::append_range(info.shape, state.getUnpaddedShape());
-  info.sliceOffset.resize(info.shape.size(), 0);
+  if (const gpt::SplitAttr split = state.getSplitAttr()) {
+    info.segments = split.getSegments().vec();
+    info.splitDimension = split.getDimension();
+  }
+  info.sharded = state.getShardOf().has_value();
   info.storedShape = state.getTensorType().getShape().vec();
   if (auto normal = dyn_cast_if_present<gpt::NormalAttr>(state.getInitAttr()))
     info.initializer = concat("normal(", normal.getDeviation().getValueAsDouble(), ")");
@@ -59,6 +63,7 @@ static StateInfo describe(gpt::StateOp state, const BufferTable &buffers) {
   const BufferTable::Reference reference = buffers.find(state);
   info.buffer = reference.buffer;
   info.offset = reference.offset;
+  info.shardStride = reference.shardStride;
   return info;
 }
 
@@ -73,7 +78,7 @@ Manifest describeProgram(ModuleOp module) {
   for (auto state : module.getOps<gpt::StateOp>()) {
     if (!state.getWithin())
       shareOf(manifest.memory, state.getKind()) += roundUp(state.getBytes(), bufferAlignment);
-    if (!containers.contains(state.getSymName()))
+    if (!containers.contains(state.getSymName()) && !state.getWhole())
       manifest.state.push_back(describe(state, buffers));
     if (state.getSymName() == states::tokens) {
       manifest.microBatch = state.getTensorType().getDimSize(0);

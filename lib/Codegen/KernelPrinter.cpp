@@ -126,8 +126,8 @@ private:
     };
     return llvm::TypeSwitch<Operation *, std::string>(op)
         .Case([&](arith::AddFOp) { return infix("+"); })
-        .Case([&](arith::SubFOp) { return infix("-"); })
-        .Case([&](arith::MulFOp) { return infix("*"); })
+        .Case<arith::SubFOp, arith::SubIOp>([&](auto) { return infix("-"); })
+        .Case<arith::MulFOp, arith::MulIOp>([&](auto) { return infix("*"); })
         .Case([&](arith::DivFOp) { return fast ? call("fastDivide") : infix("/"); })
         .Case([&](math::ExpOp) { return call(fast ? "fastExp" : "exp"); })
         .Case([&](arith::NegFOp) { return "-(" + operand(0) + ")"; })
@@ -156,8 +156,10 @@ private:
           return "static_cast<int32_t>(" + indexText(index.getMap().getResult(0), "") + ")";
         })
         .Case([&](exec::RowKeyOp key) -> std::string {
-          return formatv("rowKey({0}, {1}, row, {2})", operand(0), operand(1),
-                         key.getRowsPerSample());
+          const std::string window =
+              key.getWindow() ? formatv(", {{{0}}", llvm::interleaved(*key.getWindow())).str() : "";
+          return formatv("rowKey({0}, {1}, row, {2}{3})", operand(0), operand(1),
+                         key.getRowsPerSample(), window);
         })
         .Case([&](exec::UniformOp uniform) {
           return "math::uniform(" + names.at(uniform.getKey()) + ", lanes.columns())";

@@ -43,7 +43,7 @@ std::string hashOf(const std::string &text) {
 bool recallChoices(const fs::path &file, Config &config) {
   try {
     const Config settled = Config::fromJson(readFile(file));
-    for (const char *key : {"train.micro_batch", "memory.loss_chunk"})
+    for (const char *key : {"train.micro_batch", "memory.loss_chunk", "parallel.zero"})
       if (!settled.is(key, "off") && !settled.is(key, "auto"))
         config.set(key, settled.integer(key));
     return true;

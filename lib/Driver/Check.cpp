@@ -5,6 +5,7 @@
 #include "support/Error.h"
 #include "support/Files.h"
 #include "support/Format.h"
+#include "support/KernelShapes.h"
 #include "support/Random.h"
 #include "support/RunFolder.h"
 #include "support/Safetensors.h"
@@ -92,7 +93,7 @@ void printChoices(llvm::StringRef banner) {
   for (const llvm::StringRef line : llvm::split(banner, '\n')) {
     if (!line.starts_with(" "))
       shown = llvm::is_contained(
-          {"model", "dropout", "target", "precision", "launching", "kernels", "warning:"},
+          {"model", "dropout", "batch", "target", "precision", "launching", "kernels", "warning:"},
           line.split(' ').first);
     if (shown)
       std::cout << line.str() << "\n";
@@ -149,15 +150,25 @@ Config shrink(const Config &config) {
   std::vector<std::string> changes{
       "model.from=null", "data.validation=null", "data.tokenizer=null", "data.ignore_token=null",
       "data.order=sequential", "optimizer.lr=1e-3", "optimizer.min_lr=null",
-      "optimizer.schedule=constant", "optimizer.warmup_steps=0", "train.micro_batch=2",
-      "train.loss_scale.initial=256", "train.loss_scale.min=1", "memory.budget=null",
+      "optimizer.schedule=constant", "optimizer.warmup_steps=0", "train.loss_scale.initial=256",
+      "train.loss_scale.min=1", "memory.budget=null",
       // With the usual epsilon, Adam would turn the rounding of a tiny gradient into a whole step.
       "optimizer.eps=1e-5"};
   const auto set = [&](const char *key, auto value) { changes.push_back(concat(key, "=", value)); };
   set("model.num_hidden_layers", atMost("model.num_hidden_layers", 2));
   set("model.num_attention_heads", heads);
   set("model.hidden_size", width);
-  set("model.intermediate_size", atMost("model.intermediate_size", 256));
+  // Two ranks along each axis that has several, as far as one machine has them.
+  const int64_t local = atMost("target.devices_per_node", config.integer("target.devices"));
+  const int64_t allTensor =
+      config.is("parallel.tensor", "auto") ? 1 : config.integer("parallel.tensor");
+  const int64_t tensor = std::min({allTensor, local, int64_t{2}});
+  const int64_t data = std::clamp<int64_t>(
+      std::min(config.integer("target.devices") / allTensor, local / tensor), 1, 2);
+  set("target.devices", data * tensor);
+  set("parallel.tensor", tensor);
+  set("train.micro_batch", 2 / data);
+  set("model.intermediate_size", roundUp(atMost("model.intermediate_size", 256), tensor));
   set("model.vocab_size", atMost("model.vocab_size", 509));
   set("model.max_position_embeddings", sequence);
   // With the usual small weights, attention is so even that its faults would hardly show.
@@ -189,13 +200,19 @@ bool checkAgainstCpu(Config shrunken) {
   const Target target = resolveTarget(shrunken);
   const Outcome actual = train(shrunken, folder / "target");
   printChoices(actual.banner);
-  const std::vector<std::string> unoptimized{
-      "target.device=null",           "target.kind=cpu",
-      "train.precision=fp32",         "train.micro_batch=1",
-      "memory.loss_chunk=off",        "compiler.fuse=false",
-      "compiler.rematerialize=false", "compiler.fold_accumulation=false",
-      "compiler.in_place=false",      "compiler.reuse_memory=false",
-      "debug.sanitize=false"};
+  const std::vector<std::string> unoptimized{"target.device=null",
+                                             "target.kind=cpu",
+                                             "train.precision=fp32",
+                                             "train.micro_batch=1",
+                                             "memory.loss_chunk=off",
+                                             "compiler.fuse=false",
+                                             "compiler.rematerialize=false",
+                                             "compiler.fold_accumulation=false",
+                                             "compiler.in_place=false",
+                                             "compiler.reuse_memory=false",
+                                             "debug.sanitize=false",
+                                             "target.devices=1",
+                                             "parallel.tensor=1"};
   std::cout << std::flush;
   const Outcome expected = train(shrunken.withAssignments(unoptimized), folder / "cpu");
 

@@ -106,6 +106,11 @@ int check(Words words) {
   return 0;
 }
 
+Config onOneDevice(const Config &config) {
+  return config.withAssignments(
+      std::vector<std::string>{"target.devices=1", "parallel.tensor=1", "train.micro_batch=1"});
+}
+
 int sample(Words words) {
   const Arguments arguments(words, {"--prompt", "--tokens", "--temperature"}, {});
   const std::string &run = solePositional(arguments, "the run's folder");
@@ -121,6 +126,11 @@ int sample(Words words) {
       config.unset(key);
     config.set("target.kind", "cpu");
     config.set("train.micro_batch", 1);
+    config = onOneDevice(config);
+  } else if (config.integer("target.devices") > 1) {
+    Config alone = onOneDevice(config);
+    if (const Target target = resolveTarget(alone); Plan(alone, target).fits())
+      config = alone;
   }
   const Target target = resolveTarget(config);
   const fs::path executable = findOrBuild(config, target);

@@ -26,14 +26,12 @@ std::string reportAsText(const Plan &plan) {
   line("parameters", formatCount(manifest.parameters));
   line("FLOPs", formatCount(manifest.flopsPerToken), " a token; ",
        formatCount(manifest.flopsPerTokenFullAttention), " with full attention");
-  line("batch", "micro-batch ", manifest.microBatch, " x accumulation ", plan.accumulation(),
-       " x 1 device = ", formatCount(batch, "sequence"), " x ",
-       formatCount(manifest.sequence, "token"), " = ",
-       formatCount(batch * manifest.sequence, "token"), " a step");
+  line("batch", manifest.describeBatch(batch, plan.target.mesh));
   line("compiler", formatCount(static_cast<int64_t>(plan.kernels().size()), "kernel"));
   for (const std::string &choice : manifest.choices)
     line("", choice);
-  line("memory", std::right, std::setw(10), formatBytes(memory.total()), "  in all");
+  line("memory", std::right, std::setw(10), formatBytes(memory.total()),
+       plan.target.mesh.devices() > 1 ? "  on each device" : "  in all");
   share("parameters", memory.parameters);
   share("gradients", memory.gradients);
   share("optimizer", memory.optimizer);
@@ -51,7 +49,8 @@ std::string reportAsText(const Plan &plan) {
          std::setprecision(1), 100 * costs.memoryBoundShare(),
          "% is neither matrix products nor attention");
     line("", "estimated from the nominal rates of the ", gpu->name,
-         ", with causal attention at half");
+         ", with causal attention at half",
+         plan.target.mesh.devices() > 1 ? " and communication left out" : "");
   }
   return concat(text, "\nThe kernels of one step; all figures are estimates:\n", costs.table());
 }
@@ -74,6 +73,10 @@ std::string reportAsJson(const Plan &plan) {
     json.attribute("flops_per_token_full_attention", manifest.flopsPerTokenFullAttention);
     json.attribute("micro_batch", manifest.microBatch);
     json.attribute("accumulation", plan.accumulation());
+    json.attribute("devices", plan.target.mesh.devices());
+    json.attribute("tensor", plan.target.mesh.tensor);
+    json.attribute("zero", plan.config.integer("parallel.zero"));
+    json.attribute("bytes_sent", manifest.bytesSent);
     json.attribute("loss_chunk", plan.config.is("memory.loss_chunk", "off")
                                      ? llvm::json::Value("off")
                                      : plan.config.integer("memory.loss_chunk"));

@@ -1,5 +1,6 @@
 #include "gptc/Driver/Target.h"
 
+#include "Parallelism.h"
 #include "gptc/Driver/Toolchain.h"
 #include "support/Devices.h"
 #include "support/Error.h"
@@ -95,9 +96,12 @@ Target resolveTarget(Config &config) {
     config.set("target.kind", defaultKind(config));
 
   Target target;
+  target.mesh = resolveMesh(config);
+  const int64_t neighbours =
+      std::min(config.integer("target.devices"), config.integer("target.devices_per_node"));
   if (config.is("target.kind", "cpu")) {
     if (config.is("target.threads", "auto"))
-      config.set("target.threads", usableCores());
+      config.set("target.threads", std::max<int64_t>(1, usableCores() / neighbours));
     target.threads = static_cast<int>(config.integer("target.threads"));
   } else {
     target.kind = config.is("target.kind", "cuda") ? TargetKind::Cuda : TargetKind::CudaEmulated;
@@ -105,8 +109,9 @@ Target resolveTarget(Config &config) {
   }
 
   if (!named && target.kind != TargetKind::Cuda) {
-    target.budget = totalMemoryBytes();
-    target.budgetSource = "this machine's memory";
+    target.budget = totalMemoryBytes() / neighbours;
+    target.budgetSource = concat("this machine's memory",
+                                 neighbours > 1 ? concat(" over its ", neighbours, " ranks") : "");
   } else if (const GpuInfo *gpu = named ? findGpu(config.text("target.device")) : localGpu()) {
     target.sm = gpu->sm;
     target.gpu = findGpu(gpu->product);

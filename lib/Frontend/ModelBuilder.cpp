@@ -49,7 +49,8 @@ gpt::StateOp ModelBuilder::table(const std::string &name, int64_t rows, gpt::Rol
 gpt::Expr ModelBuilder::lookUp(gpt::StateOp table, gpt::Expr ids, std::optional<int64_t> padding) {
   return b.make<gpt::EmbeddingOp>(
       table.getTensorType().clone({ShapedType::kDynamic, sequence, width}),
-      b.make<gpt::ReadOp>(table), ids, padding ? builder.getI64IntegerAttr(*padding) : nullptr);
+      b.make<gpt::ReadOp>(table), ids, Value(),
+      padding ? builder.getI64IntegerAttr(*padding) : nullptr);
 }
 
 gpt::Expr ModelBuilder::project(gpt::Expr x, const Projection &projection) {
@@ -84,7 +85,8 @@ gpt::Expr ModelBuilder::vector(const std::string &name, double value) {
 gpt::Expr ModelBuilder::dropout(gpt::Expr x, double rate) {
   if (rate == 0)
     return x;
-  return b.make<gpt::DropoutOp>(x.getType(), x, Value(), builder.getF64FloatAttr(rate), nullptr);
+  return b.make<gpt::DropoutOp>(x.getType(), x, Value(), builder.getF64FloatAttr(rate), nullptr,
+                                nullptr);
 }
 
 SmallVector<gpt::Expr> ModelBuilder::splitHeads(gpt::Expr packed, const AttentionHeads &heads) {
@@ -100,7 +102,8 @@ gpt::Expr ModelBuilder::attend(ArrayRef<gpt::Expr> queryKeyValue, double scale, 
   return b
       .make<gpt::AttentionOp>(query.getType(), statistics, query, queryKeyValue[1],
                               queryKeyValue[2], Value(), builder.getF64FloatAttr(scale),
-                              dropout > 0 ? builder.getF64FloatAttr(dropout) : nullptr, nullptr)
+                              dropout > 0 ? builder.getF64FloatAttr(dropout) : nullptr, nullptr,
+                              nullptr)
       .reshape({shape[0], sequence, shape[2] * shape[3]});
 }
 

@@ -55,7 +55,7 @@ public:
     const gpt::Expr count = read(input(states::targetCount, scalar));
     const gpt::Expr one = b.constant(1);
     const Value seed = one / b.where(count, gpt::Comparison::Less, one, one, count);
-    const Value key = read(input(states::random, RankedTensorType::get(4, builder.getI32Type())));
+    const Value key = read(input(states::random, RankedTensorType::get(5, builder.getI32Type())));
     const Value loss = cloneForward(microBatch, tokens, key).loss;
     builder.setOrigin(gpt::originOf(loss.getDefiningOp()));
     declareState(module, gpt::Kind::Counter, lossSumName, scalar);
@@ -86,7 +86,7 @@ public:
     const auto pickRow = [&](Value tensor) {
       const Value table = b(tensor).reshape(gpt::shapeOf(tensor).drop_front());
       return b.make<gpt::EmbeddingOp>(gpt::typeOf(table).clone({1, gpt::shapeOf(table).back()}),
-                                      table, position, nullptr);
+                                      table, position, Value(), nullptr);
     };
     // Picking the row before the projection keeps a sequence of logits out of the arena.
     Value row;

@@ -16,14 +16,62 @@ namespace gptc {
 namespace {
 
 /// Box-Muller. The deviation is late because it varies with depth, and the kernels must not.
-gpt::Expr normal(gpt::ExprBuilder &b, gpt::StateOp state, double deviation, Value key,
-                 int64_t site) {
-  const ArrayRef<int64_t> shape = state.getTensorType().getShape();
+gpt::Expr normal(gpt::ExprBuilder &b, ArrayRef<int64_t> shape, gpt::WindowAttr window,
+                 double deviation, Value key, int64_t site) {
   const gpt::Expr radius =
-      ((1.0 - b.uniform(shape, key, site)).apply<gpt::LogOp>() * -2.0).apply<gpt::SqrtOp>();
-  const gpt::Expr angle = b.uniform(shape, key, site + 1) * (2 * std::numbers::pi);
+      ((1.0 - b.uniform(shape, key, site, window)).apply<gpt::LogOp>() * -2.0).apply<gpt::SqrtOp>();
+  const gpt::Expr angle = b.uniform(shape, key, site + 1, window) * (2 * std::numbers::pi);
   return radius * angle.apply<gpt::CosOp>() *
          b.constant(deviation, b.ops.getF32Type(), /*late=*/true);
+}
+
+/// A tensor rank's part of the values that one device would draw.
+gpt::Expr drawPart(gpt::ExprBuilder &b, gpt::StateOp state, double deviation, Value key,
+                   int64_t site) {
+  SmallVector<int64_t> shape = state.getUnshardedShape();
+  const gpt::SplitAttr split = state.getSplitAttr();
+  if (!split)
+    return normal(b, shape, nullptr, deviation, key, site);
+  const bool columns = static_cast<size_t>(split.getDimension()) + 1 == shape.size();
+  SmallVector<Value> pieces;
+  int64_t start = 0;
+  for (const int64_t segment : split.getSegments()) {
+    const int64_t size = shape[split.getDimension()] = segment / gpt::meshOf(state).tensor;
+    const auto window = columns ? gpt::WindowAttr::get(state.getContext(), 1, 0, 0, start, size)
+                                : gpt::WindowAttr::get(state.getContext(), 1, start, size, 0, 0);
+    pieces.push_back(normal(b, shape, window, deviation, key, site));
+    start += segment;
+  }
+  return b.concat(pieces, split.getDimension());
+}
+
+/// How many of this rank's rows are not padding.
+gpt::Expr realRows(gpt::ExprBuilder &b, gpt::StateOp state) {
+  const auto rows = static_cast<double>(*state.getRows());
+  if (!state.getSplit())
+    return b.constant(rows);
+  return rows - readTensorRank(b).convert(b.ops.getF32Type()) *
+                    static_cast<double>(state.getUnshardedShape().front());
+}
+
+/// A shard is cut from its whole, which exists only for that moment.
+void setInitialValue(gpt::ExprBuilder &b, gpt::StateOp state, Value key, int64_t site) {
+  const RankedTensorType type = state.getTensorType();
+  const SmallVector<int64_t> shape = state.getUnshardedShape();
+  const Value real = state.getRows() ? realRows(b, state) : Value();
+  auto random = dyn_cast<gpt::NormalAttr>(*state.getInit());
+  gpt::Expr value =
+      random ? drawPart(b, state, random.getDeviation().getValueAsDouble(), key, site)
+             : b.filled(type.clone(shape),
+                        cast<gpt::FillAttr>(*state.getInit()).getValue().getValueAsDouble());
+  if (real)
+    value = b.where(b.iota(shape, 0).convert(b.ops.getF32Type()), gpt::Comparison::Less, real,
+                    value, value.constant(0));
+  if (state.getShardOf())
+    value =
+        b.collective(gpt::CollectiveKind::Slice, gpt::MeshAxis::Data,
+                     value.padTo(type.getDimSize(0) * gpt::meshOf(state).data), type.getShape());
+  b.create<gpt::WriteOp>(state.getSymName(), value.convert(type.getElementType()));
 }
 
 void buildRefresh(ModuleOp module) {
@@ -33,7 +81,8 @@ void buildRefresh(ModuleOp module) {
   builder.setOrigin(gpt::Phase::Init, "cast");
   gpt::ExprBuilder b(builder, module.getLoc());
   for (auto copy : module.getOps<gpt::StateOp>()) {
-    if (copy.getKind() != gpt::Kind::Copy || copy.getWithin() || !copy.getParameter())
+    if (copy.getKind() != gpt::Kind::Copy || copy.getWhole() || !copy.getParameter() ||
+        (copy.getWithin() && !copy.getByRank()))
       continue;
     if (auto master = symbols.lookup<gpt::StateOp>(*copy.getParameter()))
       b.create<gpt::WriteOp>(copy.getSymName(), b.make<gpt::ReadOp>(master).convert(
@@ -58,7 +107,7 @@ struct BuildInit : impl::BuildInitBase<BuildInit> {
     const Value key = b.make<gpt::ReadOp>(keyState);
     for (auto state : module.getOps<gpt::StateOp>())
       if (state.getKind() != gpt::Kind::Input && state.getKind() != gpt::Kind::Copy &&
-          !state.getWithin() && !state.getInit())
+          !state.getWithin() && !state.getInit() && !state.getTransient())
         b.create<gpt::WriteOp>(state.getSymName(), b.filled(state.getTensorType(), 0));
 
     // Dropout's sites do not clash with these, since it never runs at step 0.
@@ -66,23 +115,10 @@ struct BuildInit : impl::BuildInitBase<BuildInit> {
     for (auto state : module.getOps<gpt::StateOp>()) {
       if (!state.getInit())
         continue;
-      const RankedTensorType type = state.getTensorType();
-      Value value;
-      if (auto random = dyn_cast<gpt::NormalAttr>(*state.getInit())) {
-        builder.setOrigin(gpt::Phase::Init, "normal");
-        value = normal(b, state, random.getDeviation().getValueAsDouble(), key, site);
-        site += 2;
-      } else {
-        builder.setOrigin(gpt::Phase::Init, "fill");
-        value = b.filled(type, cast<gpt::FillAttr>(*state.getInit()).getValue().getValueAsDouble());
-      }
-      if (state.getRows()) {
-        const gpt::Expr row = b.iota(type.getShape(), 0);
-        value =
-            b.where(row, gpt::Comparison::Less, row.constant(static_cast<double>(*state.getRows())),
-                    value, b(value).constant(0));
-      }
-      b.create<gpt::WriteOp>(state.getSymName(), b(value).convert(type.getElementType()));
+      const bool random = isa<gpt::NormalAttr>(*state.getInit());
+      builder.setOrigin(gpt::Phase::Init, random ? "normal" : "fill");
+      setInitialValue(b, state, key, site);
+      site += random ? 2 : 0;
     }
     eraseDeadOps(body);
     buildRefresh(module);

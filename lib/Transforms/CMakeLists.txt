@@ -1,11 +1,12 @@
 gptc_compiler_library(gptc-transforms
   SOURCES
     AddUpdate.cpp Autodiff.cpp BuildEntryPoints.cpp BuildInit.cpp ConfigureKernels.cpp Decompose.cpp
-    ExpandLoss.cpp ExpandOptimizer.cpp Fuse.cpp LowerPrecision.cpp MatchLoss.cpp
-    Outline.cpp PackMemory.cpp Packing.cpp
-    PadVocabulary.cpp Pipeline.cpp Rematerialize.cpp
-    ReuseInPlace.cpp Rewrites.cpp StageKernels.cpp Unroll.cpp
-    VerifyMemory.cpp
+    ExpandLoss.cpp ExpandOptimizer.cpp Fuse.cpp GatherParameters.cpp LowerPrecision.cpp
+    MatchLoss.cpp Outline.cpp Overlap.cpp PackMemory.cpp Packing.cpp PadVocabulary.cpp Pipeline.cpp
+    ReduceGradients.cpp Rematerialize.cpp ReuseInPlace.cpp Rewrites.cpp ScheduleStreams.cpp
+    ShardState.cpp SplitSoftmax.cpp StageKernels.cpp TensorParallel.cpp Unroll.cpp VerifyMemory.cpp
+    VerifyStreams.cpp
     Outline/KernelBuilder.cpp Outline/KernelTable.cpp Outline/Launcher.cpp Outline/Layout.cpp
     Outline/LibraryCalls.cpp Outline/Placement.cpp
+    TensorParallel/Forms.cpp TensorParallel/Propagation.cpp TensorParallel/Sharding.cpp
   LINKS gptc-dialects gptc-support MLIRFuncDialect MLIRPass MLIRTransforms)

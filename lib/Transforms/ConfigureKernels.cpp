@@ -100,7 +100,8 @@ struct ConfigureKernels : impl::ConfigureKernelsBase<ConfigureKernels> {
             floats += partialFloats(sum.getShape().columns);
           return floats * elementBytes(ElementType::F32) *
                  sumParts(cuda ? Backend::Cuda : Backend::Cpu, rows, op.getColumnsAttr().getInt());
-        });
+        })
+        .Case([](exec::CollectiveOp) { return 0; });
   }
 
   void configureForCuda(Operation *kernel, ArrayRef<exec::LaunchOp> launches) const {

@@ -7,6 +7,7 @@
 #include "gptc/Transforms/Passes.h"
 
 #include "Rewrites.h"
+#include "SplitSoftmax.h"
 
 using namespace mlir;
 
@@ -68,18 +69,27 @@ void expand(Op first, gpt::LinearCrossEntropyOp loss, gpt::LinearCrossEntropyGra
   Shares total(loss ? loss.getLoss() : nullptr);
   Shares weightGradient(grad ? grad.getWeightGradient() : nullptr);
   SmallVector<Value> inputGradients;
+  std::optional<VocabularyShare> share;
+  if (first.getSplit())
+    share.emplace(b, gpt::shapeOf(weight).front(), first.getClasses());
   for (auto [x, target] : llvm::zip(inputs, targets)) {
     builder.setOrigin(gpt::Phase::Loss, "cross_entropy");
     const Value logits = b.make<gpt::LinearOp>(gpt::withColumns(x, gpt::shapeOf(weight).front()), x,
                                                weight, Value());
+    std::optional<SplitSoftmax> softmax;
+    if (share)
+      softmax.emplace(b, *share, logits, target);
     if (loss)
-      total.add(
-          b.make<gpt::CrossEntropyOp>(loss.getType(), logits, target, first.getClassesAttr()));
+      total.add(softmax ? softmax->loss(b)
+                        : b.make<gpt::CrossEntropyOp>(loss.getType(), logits, target,
+                                                      first.getClassesAttr()));
     if (!grad)
       continue;
     builder.setOrigin(gpt::Phase::Backward, "cross_entropy_grad");
-    const Value g = b.make<gpt::CrossEntropyGradOp>(logits.getType(), logits, target,
-                                                    grad.getSeed(), first.getClassesAttr());
+    const Value g = softmax
+                        ? softmax->gradient(b, grad.getSeed())
+                        : b.make<gpt::CrossEntropyGradOp>(logits.getType(), logits, target,
+                                                          grad.getSeed(), first.getClassesAttr());
     weightGradient.add(b.make<gpt::MatmulOp>(grad.getWeightGradient().getType(), g, x, Value(),
                                              /*transpose_lhs=*/true));
     inputGradients.push_back(b.make<gpt::MatmulOp>(x.getType(), g, weight, Value()));

@@ -2,7 +2,10 @@
 #include "gptc/Transforms/Passes.h"
 
 #include "Rewrites.h"
+#include "support/Format.h"
 #include "support/KernelShapes.h"
+
+#include <map>
 
 using namespace mlir;
 
@@ -19,6 +22,7 @@ constexpr int64_t flatColumns = 1024;
 /// Parameters that are updated alike. Padding has a zero gradient, so it stays zero.
 struct Group {
   bool decays;
+  int holders; ///< How many of the ranks that sum the norm have these same elements.
   gpt::StateOp weights, gradients, firstMoments, secondMoments;
   gpt::StateOp copies; ///< Null in fp32.
 };
@@ -47,44 +51,70 @@ gpt::StateOp flatten(ArrayRef<gpt::StateOp> parameters, gpt::Kind kind, StringRe
                       RankedTensorType::get({ceilDiv(size, flatColumns), flatColumns}, element));
 }
 
-FailureOr<SmallVector<Group>> flattenState(gpt::AdamWOp op, const SymbolTable &symbols) {
+/// The ranks that hold different parts of the parameters, as a mesh of their own.
+Mesh spreadOf(ArrayRef<gpt::StateOp> parameters) {
+  Mesh spread;
+  for (gpt::StateOp parameter : parameters) {
+    if (parameter.getShardOf())
+      spread.data = gpt::meshOf(parameter).data;
+    if (parameter.getSplit())
+      spread.tensor = gpt::meshOf(parameter).tensor;
+  }
+  return spread;
+}
+
+SmallVector<Group> formGroups(ArrayRef<gpt::StateOp> parameters, const SymbolTable &symbols) {
+  using enum gpt::Kind;
+  const int spread = spreadOf(parameters).devices();
   SmallVector<Group> groups;
-  for (const bool decays : {true, false}) {
-    SmallVector<gpt::StateOp> parameters;
-    for (auto name : op.getParameters().getAsRange<FlatSymbolRefAttr>()) {
-      auto parameter = symbols.lookup<gpt::StateOp>(name.getAttr());
-      if (!parameter.getTensorType().getElementType().isF32())
-        return parameter.emitError("a trained parameter must be f32; convert it after reading it");
-      if ((parameter.getTensorType().getRank() >= 2) == decays)
-        parameters.push_back(parameter);
-    }
-    const auto flat = [&](gpt::Kind kind) {
-      return flatten(parameters, kind, decays ? "decayed" : "undecayed", symbols);
+  std::map<std::pair<bool, int>, SmallVector<gpt::StateOp>> alike;
+  for (gpt::StateOp parameter : parameters) {
+    const bool decays = parameter.getTensorType().getRank() >= 2;
+    const int holders = spread / spreadOf(parameter).devices();
+    const auto own = [&](gpt::Kind kind) {
+      return symbols.lookup<gpt::StateOp>(parameter.getCompanionName(kind));
     };
-    if (parameters.empty())
-      continue;
-    Group &group = groups.emplace_back(
-        Group{decays, flat(gpt::Kind::Parameter), flat(gpt::Kind::Gradient),
-              flat(gpt::Kind::FirstMoment), flat(gpt::Kind::SecondMoment), flat(gpt::Kind::Copy)});
+    if (parameter.getByRank() || (own(Copy) && own(Copy).getByRank()))
+      groups.push_back({decays, holders, parameter, own(Gradient), own(FirstMoment),
+                        own(SecondMoment), own(Copy)});
+    else
+      alike[{!decays, holders}].push_back(parameter);
+  }
+  for (const auto &[key, members] : alike) {
+    const auto [undecayed, holders] = key;
+    const std::string name =
+        concat(undecayed ? "undecayed" : "decayed", holders > 1 ? concat(".x", holders) : "");
+    const auto flat = [&](gpt::Kind kind) { return flatten(members, kind, name, symbols); };
+    Group &group = groups.emplace_back(Group{!undecayed, holders, flat(Parameter), flat(Gradient),
+                                             flat(FirstMoment), flat(SecondMoment), flat(Copy)});
     if (group.copies)
       group.copies.setParameter(group.weights.getSymName());
   }
   return groups;
 }
 
-gpt::Expr globalNorm(gpt::ExprBuilder &b, ArrayRef<Group> groups) {
-  SmallVector<gpt::Expr> sums;
+/// Every rank gets the same bits, so all of them clip alike and skip the same steps.
+gpt::Expr globalNorm(gpt::ExprBuilder &b, ModuleOp module, ArrayRef<Group> groups, Mesh spread) {
+  gpt::StateOp sum = declareState(module, gpt::Kind::Counter, "gradient_squares",
+                                  RankedTensorType::get({}, b.ops.getF32Type()));
+  sum.setTransient(true);
   for (const Group &group : groups) {
     const gpt::Expr gradient = b.make<gpt::ReadOp>(group.gradients);
-    sums.push_back((gradient * gradient).total());
+    gpt::Expr squares = gradient * gradient;
+    if (group.holders > 1)
+      squares = squares * (1.0 / group.holders);
+    b.create<gpt::AccumulateOp>(sum.getSymName(), squares.total());
   }
-  gpt::Expr sum = b.constant(0);
-  for (const gpt::Expr part : sums)
-    sum = sum + part;
-  return sum.apply<gpt::SqrtOp>();
+  gpt::Expr total = b.make<gpt::ReadOp>(sum);
+  if (spread.devices() > 1) {
+    using enum gpt::MeshAxis;
+    const gpt::MeshAxis axis = spread.data == 1 ? Tensor : spread.tensor == 1 ? Data : All;
+    total = b.collective(gpt::CollectiveKind::AllReduce, axis, total, {});
+  }
+  return total.apply<gpt::SqrtOp>();
 }
 
-void expand(gpt::AdamWOp op, ArrayRef<Group> groups) {
+void expand(gpt::AdamWOp op, ArrayRef<Group> groups, Mesh spread) {
   using enum gpt::Comparison;
   gpt::OriginBuilder builder(op.getContext());
   builder.setInsertionPoint(op);
@@ -94,7 +124,7 @@ void expand(gpt::AdamWOp op, ArrayRef<Group> groups) {
   const auto unscaled = [&](gpt::Expr x) {
     return op.getLossScale() ? x / b(op.getLossScale()) : x;
   };
-  const gpt::Expr norm = unscaled(globalNorm(b, groups));
+  const gpt::Expr norm = unscaled(globalNorm(b, op->getParentOfType<ModuleOp>(), groups, spread));
 
   // Everything that is the same for all elements comes first, to make one small kernel.
   builder.setOrigin(gpt::Phase::Update, "clip");
@@ -117,8 +147,8 @@ void expand(gpt::AdamWOp op, ArrayRef<Group> groups) {
     const gpt::Expr g = b.make<gpt::ReadOp>(group.gradients) * scale;
     const gpt::Expr nextM = m * b(op.getBeta1()) + g * b(op.getBeta1Complement());
     const gpt::Expr nextV = v * b(op.getBeta2()) + g * g * b(op.getBeta2Complement());
-    const gpt::Expr spread = nextV.apply<gpt::SqrtOp>() * rootCorrection + b(op.getEpsilon());
-    const gpt::Expr nextW = (group.decays ? w * shrink : w) - nextM / spread * stepSize;
+    const gpt::Expr deviation = nextV.apply<gpt::SqrtOp>() * rootCorrection + b(op.getEpsilon());
+    const gpt::Expr nextW = (group.decays ? w * shrink : w) - nextM / deviation * stepSize;
     const gpt::Expr weights = b.where(zero, Less, proceed, nextW, w);
     SmallVector<std::pair<gpt::StateOp, Value>> writes{
         {group.weights, weights},
@@ -145,11 +175,16 @@ struct ExpandOptimizer : impl::ExpandOptimizerBase<ExpandOptimizer> {
       updates[1].emitError("a module can have only one update");
       return signalPassFailure();
     }
-    const FailureOr<SmallVector<Group>> groups =
-        flattenState(updates.front(), SymbolTable(getOperation()));
-    if (failed(groups))
-      return signalPassFailure();
-    expand(updates.front(), *groups);
+    const SymbolTable symbols(getOperation());
+    SmallVector<gpt::StateOp> parameters;
+    for (auto name : updates.front().getParameters().getAsRange<FlatSymbolRefAttr>()) {
+      auto parameter = parameters.emplace_back(symbols.lookup<gpt::StateOp>(name.getAttr()));
+      if (!parameter.getTensorType().getElementType().isF32()) {
+        parameter.emitError("a trained parameter must be f32; convert it after reading it");
+        return signalPassFailure();
+      }
+    }
+    expand(updates.front(), formGroups(parameters, symbols), spreadOf(parameters));
   }
 };
 

@@ -41,7 +41,7 @@ void match(gpt::CrossEntropyOp loss) {
   builder.setInsertionPoint(loss);
   loss->replaceAllUsesWith(gpt::LinearCrossEntropyOp::create(
       builder, loss.getLoc(), loss.getType(), head.getInput(), head.getWeight(), loss.getTargets(),
-      loss.getClassesAttr()));
+      loss.getClassesAttr(), nullptr));
   loss.erase();
   head.erase();
 }

@@ -15,6 +15,7 @@ namespace gptc {
 namespace {
 
 void lower(gpt::ReadOp op, Launcher &launcher) {
+  launcher.clearIfUnset(op.getState());
   launcher.placement.assign(op, launcher.placement.stateToRead(op.getState()));
 }
 
@@ -52,6 +53,12 @@ void lower(gpt::ConcatOp op, Launcher &launcher) {
 }
 
 void lower(gpt::FusionOp op, Launcher &launcher) {
+  for (Operation &store : *op.getBody()) {
+    if (auto accumulate = dyn_cast<gpt::AccumulateOp>(store))
+      launcher.clearIfUnset(accumulate.getState());
+    if (auto write = dyn_cast<gpt::WriteOp>(store))
+      launcher.placement.claimUnset(write.getState());
+  }
   launcher.launch(buildKernel(op, launcher.placement));
 }
 
@@ -101,6 +108,9 @@ struct Outline : impl::OutlineBase<Outline> {
     for (auto entry : getOperation().getOps<func::FuncOp>())
       if (failed(outline(entry, symbols, kernels)))
         return signalPassFailure();
+    for (auto state : llvm::make_early_inc_range(getOperation().getOps<gpt::StateOp>()))
+      if (state.getTransient())
+        state.erase();
   }
 };
 

@@ -24,16 +24,24 @@ struct CommandLineOptions : PassPipelineOptions<CommandLineOptions> {
                                                  clEnumValN(ElementType::BF16, "bf16", ""),
                                                  clEnumValN(ElementType::F16, "fp16", ""))};
   Option<bool> fuse{*this, "fuse", llvm::cl::desc("Fuse primitives"), llvm::cl::init(true)};
+  Option<int> data{*this, "data", llvm::cl::desc("Data-parallel ranks"), llvm::cl::init(1)};
+  Option<int> tensor{*this, "tensor", llvm::cl::desc("Tensor-parallel ranks"), llvm::cl::init(1)};
+  Option<int> zero{*this, "zero", llvm::cl::desc("The ZeRO stage"), llvm::cl::init(0)};
+  Option<int64_t> keepWhole{*this, "keep-whole", llvm::cl::desc("Elements that ZeRO leaves whole")};
+  Option<int64_t> bucketBytes{*this, "bucket-bytes", llvm::cl::desc("That start a collective"),
+                              llvm::cl::init(PipelineOptions().bucketBytes)};
 };
 
 } // namespace
 
 void buildPipeline(OpPassManager &passes, const PipelineOptions &options) {
   const bool cuda = options.backend == Backend::Cuda;
+  const Mesh mesh = options.mesh;
 
   // Padding and unrolling work on the one forward graph, before it is copied into entry points.
-  // The multiple is a cache line of floats on the CPU, and a tensor-core tile under CUDA.
-  passes.addPass(createPadVocabulary({cuda ? 64 : 16}));
+  // The multiple is a cache line of floats on the CPU, and a tensor-core tile under CUDA, for
+  // each tensor rank.
+  passes.addPass(createPadVocabulary({int64_t{cuda ? 64 : 16} * mesh.tensor}));
   passes.addPass(createUnroll());
   passes.addPass(createBuildEntryPoints({options.microBatch}));
 
@@ -48,13 +56,24 @@ void buildPipeline(OpPassManager &passes, const PipelineOptions &options) {
     passes.addPass(createLowerPrecision({options.precision == ElementType::F16}));
   passes.addPass(createAutodiff());
   if (options.rematerialize)
-    passes.addPass(createRematerialize());
+    passes.addPass(createRematerialize({mesh.tensor > 1}));
+
+  // After autodiff, collectives need no gradient rules; and before the update, the moments take
+  // their parameters' local shapes.
+  if (mesh.tensor > 1)
+    passes.addPass(createTensorParallel({mesh.tensor}));
 
   // The update stays one op, and the loss loop-free, for as long as a pass might shard them. `init`
   // is built when all state has been declared.
   passes.addPass(createAddUpdate());
+  if (mesh.data > 1)
+    passes.addPass(createShardState({mesh.data, options.zero, options.keepWhole}));
+  if (mesh.devices() > 1)
+    passes.addPass(createReduceGradients({options.bucketBytes}));
   passes.addPass(createExpandOptimizer());
   passes.addPass(createBuildInit());
+  if (mesh.data > 1)
+    passes.addPass(createGatherParameters({options.prefetch, options.bucketBytes}));
   if (options.lossChunk)
     passes.addPass(createExpandLoss({options.lossChunk}));
 
@@ -70,8 +89,14 @@ void buildPipeline(OpPassManager &passes, const PipelineOptions &options) {
   passes.addPass(createConfigureKernels({cuda, options.cudnn, options.tf32, options.threads}));
   if (options.inPlace)
     passes.addPass(createReuseInPlace());
+
+  // A collective's buffers live until it is done, so packing comes after scheduling.
+  if (mesh.devices() > 1)
+    passes.addPass(createScheduleStreams({options.overlap}));
   passes.addPass(createPackMemory({options.reuseMemory}));
   passes.addPass(createVerifyMemory());
+  if (mesh.devices() > 1)
+    passes.addPass(createVerifyStreams());
 }
 
 void registerPasses() {
@@ -84,7 +109,11 @@ void registerPasses() {
                                .microBatch = given.microBatch,
                                .lossChunk = given.lossChunk,
                                .precision = given.precision,
-                               .fuse = given.fuse});
+                               .fuse = given.fuse,
+                               .mesh = {given.data, given.tensor},
+                               .zero = given.zero,
+                               .keepWhole = given.keepWhole,
+                               .bucketBytes = given.bucketBytes});
       });
 }
 

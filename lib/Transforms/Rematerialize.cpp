@@ -5,7 +5,7 @@
 //   dh = gelu_grad(h, dg)                 dW = matmul(dy, g)
 #include "gptc/Transforms/Passes.h"
 
-#include "gptc/Dialect/Gpt/Origin.h"
+#include "Rewrites.h"
 
 using namespace mlir;
 
@@ -29,8 +29,7 @@ Value rootOf(Value value) {
 Operation *nextBarrier(Operation *op) {
   do
     op = op->getNextNode();
-  while (op->hasTrait<gpt::Primitive>() || op->hasTrait<gpt::View>() || isa<gpt::ConstantOp>(op) ||
-         (isa<gpt::Decomposable>(op) && !isa<gpt::LinearOp>(op)));
+  while (!endsKernel(op));
   return op;
 }
 
@@ -55,7 +54,16 @@ Operation *delayWeightGradient(Operation *op, Operation *user) {
   return nullptr;
 }
 
-void rematerialize(Block &block) {
+bool feedsColumnParallel(Operation *op, const SymbolTable &symbols) {
+  return llvm::any_of(op->getUsers(), [&](Operation *user) {
+    auto linear = dyn_cast<gpt::LinearOp>(user);
+    auto read = linear ? linear.getWeight().getDefiningOp<gpt::ReadOp>() : nullptr;
+    return read && parameterOf(symbols.lookup<gpt::StateOp>(read.getState()), symbols).getRole() ==
+                       gpt::Role::Column;
+  });
+}
+
+void rematerialize(Block &block, function_ref<bool(Operation *)> mayDelay) {
   DenseSet<Value> kept;
   SmallVector<Operation *> candidates;
   for (Operation &op : block) {
@@ -73,7 +81,8 @@ void rematerialize(Block &block) {
           return operand.getDefiningOp<gpt::ReadOp>() || kept.contains(rootOf(operand));
         }))
       continue;
-    Operation *position = users.size() == 1 ? delayWeightGradient(op, users.front()) : nullptr;
+    Operation *position =
+        users.size() == 1 && mayDelay(op) ? delayWeightGradient(op, users.front()) : nullptr;
     if (!position)
       position = *llvm::min_element(users, std::mem_fn(&Operation::isBeforeInBlock));
 
@@ -88,10 +97,15 @@ void rematerialize(Block &block) {
 }
 
 struct Rematerialize : impl::RematerializeBase<Rematerialize> {
+  using Base::Base;
+
   void runOnOperation() override {
+    const SymbolTable symbols(getOperation());
     for (auto function : getOperation().getOps<func::FuncOp>())
       for (Block &block : function.getBody())
-        rematerialize(block);
+        rematerialize(block, [&](Operation *op) {
+          return !tensorParallel || !feedsColumnParallel(op, symbols);
+        });
   }
 };
 

@@ -1,5 +1,7 @@
 #include "Rewrites.h"
 
+#include "support/Manifest.h"
+
 using namespace mlir;
 
 namespace gptc {
@@ -16,6 +18,31 @@ SmallVector<Value> decompose(gpt::Decomposable op, OpBuilder &builder) {
   for (auto [result, original] : llvm::zip(results, op->getResults()))
     result = b(result).convert(gpt::typeOf(original).getElementType());
   return results;
+}
+
+bool endsKernel(Operation *op) {
+  return !op->hasTrait<gpt::Primitive>() && !op->hasTrait<gpt::View>() &&
+         !isa<gpt::ConstantOp>(op) && (!isa<gpt::Decomposable>(op) || isa<gpt::LinearOp>(op));
+}
+
+void moveStates(gpt::ExprBuilder &b, gpt::CollectiveKind kind, gpt::MeshAxis axis,
+                ArrayRef<gpt::StateOp> from, ArrayRef<gpt::StateOp> to) {
+  SmallVector<Value> inputs;
+  SmallVector<Attribute> names;
+  for (auto [source, destination] : llvm::zip_equal(from, to)) {
+    inputs.push_back(b.make<gpt::ReadOp>(source));
+    names.push_back(SymbolRefAttr::get(destination));
+  }
+  b.create<gpt::CollectiveOp>(TypeRange(), kind, axis, inputs, b.ops.getArrayAttr(names));
+}
+
+gpt::StateOp parameterOf(gpt::StateOp state, const SymbolTable &symbols) {
+  auto parameter = symbols.lookup<gpt::StateOp>(state.getParameter().value_or(""));
+  return parameter ? parameter : state;
+}
+
+gpt::Expr readTensorRank(gpt::ExprBuilder &b) {
+  return b.make<gpt::ReadOp>(RankedTensorType::get({}, b.ops.getI32Type()), states::tensorRank);
 }
 
 gpt::StateOp declareState(ModuleOp module, gpt::Kind kind, const Twine &name, Type type) {

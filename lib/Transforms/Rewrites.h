@@ -13,6 +13,18 @@ void eraseDeadOps(mlir::Block &block);
 /// Builds `op`'s decomposition, with results of `op`'s own types.
 llvm::SmallVector<mlir::Value> decompose(gpt::Decomposable op, mlir::OpBuilder &builder);
 
+/// Whether no generated kernel can reach past `op`.
+bool endsKernel(mlir::Operation *op);
+
+/// Builds one collective from each of `from` into the same one of `to`.
+void moveStates(gpt::ExprBuilder &b, gpt::CollectiveKind kind, gpt::MeshAxis axis,
+                llvm::ArrayRef<gpt::StateOp> from, llvm::ArrayRef<gpt::StateOp> to);
+
+/// The state that `state` is `of`, or else itself.
+gpt::StateOp parameterOf(gpt::StateOp state, const mlir::SymbolTable &symbols);
+
+gpt::Expr readTensorRank(gpt::ExprBuilder &b);
+
 /// Declares a state, before the module's functions.
 gpt::StateOp declareState(mlir::ModuleOp module, gpt::Kind kind, const llvm::Twine &name,
                           mlir::Type type);

@@ -61,12 +61,14 @@ FailureOr<int64_t> verifyStates(ModuleOp module, int64_t arenaBytes) {
     if (!root || !root.getArena())
       return state.emitError("has no place in the arena");
     const int64_t base = root.getArenaAttr().getInt();
-    const int64_t begin =
-        base + state.getOffset().value_or(0) * state.getTensorType().getElementTypeBitWidth() / 8;
-    if (failed(verifyPlace(state, begin, state.getBytes(), base,
-                           std::min(arenaBytes, base + root.getBytes()))))
+    const int64_t begin = base + state.getOffsetBytes();
+    const int64_t bytes = state.getBytes() * (state.getByRank() ? gpt::meshOf(module).data : 1);
+    if (failed(
+            verifyPlace(state, begin, bytes, base, std::min(arenaBytes, base + root.getBytes()))))
       return failure();
-    if (!(root == state ? outer : inner).claim(begin, begin + state.getBytes(), state).empty())
+    // A shard that lies in its whole overlaps it on purpose.
+    if (!state.getByRank() &&
+        !(root == state ? outer : inner).claim(begin, begin + state.getBytes(), state).empty())
       return state.emitError("overlaps another state");
     end = std::max(end, begin + state.getBytes());
   }

@@ -60,11 +60,13 @@ struct Dropout {
   [[gnu::noinline]] void draw(const AttentionTask &task, const Window &window) {
     const AttentionShape &shape = *task.shape;
     const Floats kept = splat(1.0F / (1.0F - shape.dropout));
+    const int64_t rows = shape.heads * shape.sequence;
+    const int64_t firstRow = wholeRow(task.randomKey, task.firstRandomRow,
+                                      task.firstRandomRow / rows, rows, shape.headParts);
     // The generator vectorises along the keys of one query.
     for (int query = 0; query < queryPanel; ++query) {
-      const uint64_t key =
-          rowKey(task.randomKey, task.site, task.firstRandomRow + window.firstQuery + query,
-                 shape.heads * shape.sequence);
+      const uint64_t key = rowKey(task.randomKey, task.site, firstRow + window.firstQuery + query,
+                                  rows * shape.headParts);
       for (int column = 0; column < window.keys; column += vectorLanes) {
         const Ints columns = laneNumbers() + static_cast<int32_t>(window.firstKey + column);
         store(byQuery[query] + column,

@@ -20,16 +20,19 @@ public:
     const auto *ids = static_cast<const int32_t *>(call.inputs[0]);
     const auto *values = static_cast<const float *>(call.inputs[1]);
     auto *table = static_cast<float *>(call.outputs[0]);
-    checkIds(ids, call.rows);
+    const int64_t first =
+        shape.split ? *static_cast<const int32_t *>(call.inputs[2]) * shape.tableRows : 0;
+    if (!shape.split)
+      checkIds(ids, call.rows);
 
     // Every task reads all the ids, so more tasks than threads would only add work.
     const auto tasks = static_cast<int32_t>(
         std::min<int64_t>(threads.count(), ceilDiv(call.rows * shape.columns, elementsPerTask)));
     threads.forEach(tasks, [&](int64_t task, int) {
       for (int64_t row = 0; row < call.rows; ++row)
-        if (ids[row] != shape.skippedId && ids[row] % tasks == task)
-          addRow(table + ids[row] * shape.columns, values + row * shape.strideValues,
-                 shape.columns);
+        if (const int64_t own = ids[row] - first;
+            ids[row] != shape.skippedId && own >= 0 && own < shape.tableRows && own % tasks == task)
+          addRow(table + own * shape.columns, values + row * shape.strideValues, shape.columns);
     });
   }
 

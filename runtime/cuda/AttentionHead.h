@@ -72,8 +72,10 @@ public:
 
   /// What dropout draws a query's masks from.
   GPTC_DEVICE uint64_t randomKeyOf(int query) const {
-    return rowKey(inputs.randomKey, inputs.site, indexOf(query),
-                  inputs.shape.heads * inputs.shape.sequence);
+    const int64_t rows = inputs.shape.heads * inputs.shape.sequence;
+    const int32_t parts = inputs.shape.headParts;
+    return rowKey(inputs.randomKey, inputs.site,
+                  wholeRow(inputs.randomKey, indexOf(query), sample, rows, parts), rows * parts);
   }
 
 protected:

@@ -50,7 +50,8 @@ public:
         keys,
         call.inputs[1],
         reinterpret_cast<float *>(workspace + layout.carriesOffset),
-        static_cast<float *>(call.outputs[0])};
+        static_cast<float *>(call.outputs[0]),
+        shape.split ? static_cast<const int32_t *>(call.inputs[2]) : nullptr};
     const LaunchShape grid{layout.pieces * arguments.columnBlocks, scatterThreads};
     device.launch(sums.addRuns, grid, arguments);
     device.launch(sums.addCarries, grid, arguments);

@@ -22,6 +22,7 @@ struct ScatterArguments {
   const void *values;
   float *carries; ///< For each piece, its share of a run that began in an earlier one.
   float *table;
+  const int32_t *rank; ///< Null unless the table is split.
 };
 
 struct ScatterEntries {

@@ -74,9 +74,11 @@ struct ScatterPiece {
     return arguments.carries + piece * arguments.shape.columns + column;
   }
   GPTC_DEVICE void addToTable(int32_t id, const Floats &total) const {
-    if (id == arguments.shape.skippedId)
+    const int64_t rows = arguments.shape.tableRows;
+    const int64_t row = arguments.rank ? id - loadScalar(arguments.rank) * rows : id;
+    if (id == arguments.shape.skippedId || (arguments.rank && (row < 0 || row >= rows)))
       return;
-    float *own = arguments.table + id * arguments.shape.columns + column;
+    float *own = arguments.table + row * arguments.shape.columns + column;
     storeVector(own, loadVector<Lanes>(own) + total);
   }
 

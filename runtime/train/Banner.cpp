@@ -67,14 +67,12 @@ std::string describeData(const Config &config, const Corpus &corpus, const Train
                          : concat("every ", formatCount(every, "step")));
 }
 
-std::string describeSteps(const Config &config, const Manifest &manifest, const Trainer &trainer) {
+std::string describeSteps(const Config &config, const Executor &executor, const Trainer &trainer) {
+  const Manifest &manifest = executor.manifest();
   const int64_t batch = config.integer("train.global_batch"), steps = config.integer("train.steps");
   const double epochs =
       static_cast<double>(steps * batch) / static_cast<double>(trainer.samplesPerEpoch());
-  return line("batch", "micro-batch ", manifest.microBatch, " x accumulation ",
-              batch / manifest.microBatch, " x 1 device = ", formatCount(batch, "sequence"), " x ",
-              formatCount(manifest.sequence, "token"), " = ",
-              formatCount(batch * manifest.sequence, "token"), " a step") +
+  return line("batch", manifest.describeBatch(batch, executor.mesh())) +
          line("length", formatCount(steps, "step"), " = ",
               formatCount(steps * batch * manifest.sequence, "token"), " = ", std::fixed,
               std::setprecision(2), epochs, " epochs");
@@ -122,9 +120,10 @@ std::string describeProgram(const Config &config, const Executor &executor) {
   std::string text =
       line("target", config.text("target.kind"), ": ", executor.device().describe()) +
       describePrecision(config) +
-      line("memory", formatBytes(memory.total()), " = parameters ", formatBytes(memory.parameters),
-           " + gradients ", formatBytes(memory.gradients), " + optimizer ",
-           formatBytes(memory.optimizer), " + inputs and outputs ",
+      line("memory", formatBytes(memory.total()),
+           executor.mesh().devices() > 1 ? " on each device" : "", " = parameters ",
+           formatBytes(memory.parameters), " + gradients ", formatBytes(memory.gradients),
+           " + optimizer ", formatBytes(memory.optimizer), " + inputs and outputs ",
            formatBytes(memory.inputsAndOutputs), " + scratch ", formatBytes(memory.scratch));
   if (config.flag("debug.separate_buffers"))
     text += line("", "allocated as separate buffers: ", formatBytes(executor.allocatedBytes()));
@@ -147,7 +146,7 @@ std::string describeProgram(const Config &config, const Executor &executor) {
 std::string makeBanner(const Config &config, const Corpus &corpus, const Executor &executor,
                        const Trainer &trainer) {
   return describeModel(config, executor.manifest()) + describeData(config, corpus, trainer) +
-         describeSteps(config, executor.manifest(), trainer) + describeOptimizer(config) +
+         describeSteps(config, executor, trainer) + describeOptimizer(config) +
          describeProgram(config, executor);
 }
 

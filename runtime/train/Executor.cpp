@@ -145,16 +145,21 @@ const StateInfo &Executor::state(std::string_view name) const {
   throw RunError(concat("the program has no state '", name, "'"));
 }
 
+char *Executor::addressOf(const StateInfo &state) const {
+  return buffers[state.buffer] + state.offset +
+         program.mesh.index(Axis::Data, peers.rank()) * state.shardStride;
+}
+
 void Executor::upload(const StateInfo &state, const void *source) {
-  owner->upload(buffers[state.buffer] + state.offset, source, storedBytes(state));
+  owner->upload(addressOf(state), source, storedBytes(state));
 }
 
 void Executor::download(const StateInfo &state, void *destination) {
-  owner->download(destination, buffers[state.buffer] + state.offset, storedBytes(state));
+  owner->download(destination, addressOf(state), storedBytes(state));
 }
 
 void Executor::download(const StateInfo &state, int64_t first, std::span<float> destination) {
-  owner->download(destination.data(), buffers[state.buffer] + state.offset + first * sizeof(float),
+  owner->download(destination.data(), addressOf(state) + first * sizeof(float),
                   static_cast<int64_t>(destination.size_bytes()));
 }
 

@@ -76,6 +76,7 @@ private:
   };
 
   void allocateBuffers(bool separately);
+  char *addressOf(const StateInfo &state) const;
   void launchAll(const EntryState &entry);
   void record(EntryState &entry);
 

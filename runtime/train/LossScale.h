@@ -14,7 +14,6 @@ public:
 
   /// Must follow `Entry::Init`.
   void reset();
-  double initial() const { return first; }
   /// The scale that the last step used.
   double used() const { return executor.read(stepScale); }
 

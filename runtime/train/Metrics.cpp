@@ -47,9 +47,9 @@ Metrics::Metrics(const std::filesystem::path &path, const Executor &executor)
       peakFlops(executor.device().limits().flops(executor.arithmetic())) {}
 
 void Metrics::recordStep(const StepResult &result) {
+  const double perDevice = result.tokensPerSecond / executor.mesh().devices();
   const auto utilization = [&](int64_t flopsPerToken) {
-    return peakFlops > 0 ? static_cast<double>(flopsPerToken) * result.tokensPerSecond / peakFlops
-                         : NAN;
+    return peakFlops > 0 ? static_cast<double>(flopsPerToken) * perDevice / peakFlops : NAN;
   };
   Record record;
   record.add("step", result.step);
@@ -65,9 +65,9 @@ void Metrics::recordStep(const StepResult &result) {
   record.add("targets", result.targets);
   record.add("step_seconds", result.seconds);
   record.add("data_wait_seconds", result.dataWaitSeconds);
-  record.add("communication_wait_seconds", 0);
+  record.add("communication_wait_seconds", result.communicationWaitSeconds);
   record.add("tokens_per_second", result.tokensPerSecond);
-  record.add("tokens_per_second_per_device", result.tokensPerSecond);
+  record.add("tokens_per_second_per_device", perDevice);
   record.add("mfu", utilization(executor.manifest().flopsPerToken));
   record.add("mfu_full_attention", utilization(executor.manifest().flopsPerTokenFullAttention));
   record.add("device_bytes_used", executor.device().usedBytes());

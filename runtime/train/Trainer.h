@@ -14,12 +14,13 @@ struct StepResult {
   int64_t targets; ///< Counted ones. If none, nothing was updated, and the loss and norm are 0.
   int64_t tokens;  ///< Consumed so far.
   double epoch, loss, gradNorm, learningRate;
-  double seconds, dataWaitSeconds, tokensPerSecond;
+  double seconds, dataWaitSeconds, communicationWaitSeconds, tokensPerSecond;
   std::optional<double> lossScale; ///< Only in fp16.
   bool skipped;                    ///< The gradients overflowed, so nothing was updated.
 };
 
-/// Once constructed, allocates nothing in `step` and `evaluate`.
+/// Every rank has one, and calls it alike. Once constructed, it allocates nothing in `step` and
+/// `evaluate`.
 class Trainer {
 public:
   /// Prepares the kernels and sets the initial state. Throws `InputError` for bad weights.
@@ -29,8 +30,9 @@ public:
   /// 0 if there is nothing to evaluate.
   int64_t evaluationSamples() const { return validationSamples; }
 
-  /// Writes the first step's unclipped gradients, and returns to the initial state.
-  void saveFirstGradients(const std::filesystem::path &path);
+  /// Writes the first step's unclipped gradients, and returns to the initial state. Writes nothing,
+  /// and returns false, if they are not finite.
+  bool saveFirstGradients(const std::filesystem::path &path);
 
   StepResult step();
 
@@ -41,16 +43,19 @@ private:
   void initialize();
   /// Counts the targets of a step, numbered from 0, and uploads its first micro-batch.
   void prefetch(int64_t step);
-  /// Runs the next step's micro-batches, the final one through `finalEntry`.
-  /// Returns the number of counted targets.
-  int64_t accumulate(Entry finalEntry);
+  /// Runs the next step's micro-batches and its update. Returns the number of counted targets.
+  int64_t accumulate();
+  double takeCommunicationWait();
   void uploadBatch();
 
   Executor &executor;
   const int64_t globalBatch, microBatch, sequence, totalSteps;
+  /// The data ranks take `stride` sequences at a time, of which this one's start at `ownStart`.
+  const int64_t stride, ownStart;
   const uint64_t seed;
   const std::optional<std::filesystem::path> weights;
   const std::vector<double> betas;
+  const double clip;
   const Schedule schedule;
 
   // Looked up once: a deep model has thousands of states.

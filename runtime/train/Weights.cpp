@@ -1,9 +1,8 @@
-// Loads and saves one state at a time, so the host never holds a second copy of the model.
+// Loads and saves one state at a time, so no host ever holds a second copy of the model.
 #include "runtime/train/Weights.h"
 
 #include "support/Error.h"
 #include "support/Format.h"
-#include "support/Random.h"
 
 #include <algorithm>
 #include <cassert>
@@ -53,14 +52,15 @@ void transpose(std::span<float> matrix, int64_t rows) {
         matrix[column * rows + row] = source[row * columns + column];
 }
 
-/// Calls `visit(external, values)` for each external's share of a parameter's stored values.
-template <typename Visit>
-void forEachExternal(const StateInfo &parameter, std::span<float> stored, Visit visit) {
-  for (const ExternalTensor &external : parameter.externals) {
-    const int64_t elements = external.rows * rowElements(parameter);
-    visit(external, stored.first(elements));
-    stored = stored.subspan(elements);
-  }
+/// The part of `block` that lies in rows `begin` to `end`, with its row counted from `begin`.
+std::optional<StateBlock> clip(StateBlock block, int64_t begin, int64_t end) {
+  const int64_t first = std::max(block.row, begin), last = std::min(block.row + block.rows, end);
+  if (first >= last)
+    return std::nullopt;
+  block.storedOffset += (first - block.row) * block.columns;
+  block.row = first - begin;
+  block.rows = last - first;
+  return block;
 }
 
 bool allFinite(std::span<const float> values) {
@@ -133,25 +133,67 @@ matchTensors(const Manifest &manifest, const SafetensorsReader &reader, const fs
   return names;
 }
 
+/// Each rank reads only its own elements.
 void loadWeights(Executor &executor, const fs::path &path) {
   const SafetensorsReader reader(path);
   const std::map<std::string, std::string> names = matchTensors(executor.manifest(), reader, path);
   for (const StateInfo *parameter : statesOfKind(executor.manifest(), StateKind::Parameter)) {
     std::vector<float> stored = zerosLike(*parameter);
-    forEachExternal(*parameter, stored, [&](const ExternalTensor &external, std::span<float> part) {
+    const int64_t width = rowElements(*parameter);
+    int64_t begin = 0;
+    for (const ExternalTensor &external : parameter->externals) {
       const std::string &name = names.at(external.name);
-      reader.read(name, part);
-      if (!allFinite(part))
-        throw InputError(concat(path, ": tensor '", name, "' has a value that is not finite"));
-      if (external.transposed)
-        transpose(part, rowElements(*parameter));
-    });
+      for (const StateBlock &own : parameter->blocksOf(executor.mesh(), executor.job().rank())) {
+        const std::optional<StateBlock> block = clip(own, begin, begin + external.rows);
+        if (!block)
+          continue;
+        const std::span part(&stored[block->storedOffset], block->rows * block->columns);
+        if (external.transposed) {
+          reader.read(name, block->column * external.rows + block->row, block->rows, external.rows,
+                      part);
+          transpose(part, block->columns);
+        } else {
+          reader.read(name, block->row * width + block->column, block->columns, width, part);
+        }
+        if (!allFinite(part))
+          throw InputError(concat(path, ": tensor '", name, "' has a value that is not finite"));
+      }
+      begin += external.rows;
+    }
     executor.upload(*parameter, stored.data());
   }
 }
 
-void saveStates(Executor &executor, StateKind kind, const fs::path &path, TensorMetadata metadata,
-                double divisor = 1) {
+/// Rows `begin` to `end` of a state on rank 0, and nothing on the others, which send theirs.
+std::vector<float> collectRows(Executor &executor, const StateInfo &state, int64_t begin,
+                               int64_t end) {
+  Job &job = executor.job();
+  const int64_t width = rowElements(state);
+  std::vector<float> rows(job.rank() == 0 ? (end - begin) * width : 0), part;
+  for (int rank = 0; rank < job.size(); ++rank) {
+    if ((job.rank() != 0 && job.rank() != rank) || !state.isFirstHolder(executor.mesh(), rank))
+      continue;
+    for (const StateBlock &held : state.blocksOf(executor.mesh(), rank)) {
+      const std::optional<StateBlock> block = clip(held, begin, end);
+      if (!block)
+        continue;
+      part.resize(block->rows * block->columns);
+      const auto bytes = static_cast<int64_t>(part.size() * sizeof(float));
+      if (rank == job.rank())
+        executor.download(state, block->storedOffset, part);
+      else
+        job.receive(rank, part.data(), bytes);
+      if (job.rank() != 0)
+        job.sendToFirst(part.data(), bytes);
+      for (int64_t row = 0; job.rank() == 0 && row < block->rows; ++row)
+        std::copy_n(&part[row * block->columns], block->columns,
+                    &rows[(block->row + row) * width + block->column]);
+    }
+  }
+  return rows;
+}
+
+void saveStates(Executor &executor, StateKind kind, const fs::path &path, TensorMetadata metadata) {
   const std::vector<const StateInfo *> saved = statesOfKind(executor.manifest(), kind);
   const auto parameterOf = [&](const StateInfo *state) -> const StateInfo & {
     return kind == StateKind::Parameter ? *state : executor.state(state->parameter);
@@ -162,42 +204,50 @@ void saveStates(Executor &executor, StateKind kind, const fs::path &path, Tensor
       tensors.push_back({external.name, fileShape(parameterOf(state), external)});
 
   metadata["format"] = "pt"; // transformers refuses a file without it.
-  SafetensorsWriter writer(path, tensors, metadata);
-  const auto write = [&](const ExternalTensor &external, std::span<float> part) {
-    if (kind == StateKind::Parameter && !allFinite(part))
-      throw RunError(concat("'", external.name,
-                            "' is no longer finite, so no weights were written;",
-                            " lower 'optimizer.lr'"));
-    if (external.transposed)
-      transpose(part, external.rows);
-    writer.append(part);
-  };
+  std::optional<SafetensorsWriter> writer;
+  if (executor.job().rank() == 0)
+    writer.emplace(path, tensors, metadata);
   for (const StateInfo *state : saved) {
     int64_t first = 0;
     for (const ExternalTensor &external : parameterOf(state).externals) {
       // An embedding can be a third of a model, so it goes in pieces. A transposition needs it all.
-      const int64_t elements = external.rows * rowElements(parameterOf(state));
-      const int64_t end = first + elements, piece = external.transposed ? elements : 1 << 20;
-      while (first < end) {
-        std::vector<float> part(std::min(piece, end - first));
-        executor.download(*state, first, part);
-        for (float &value : part)
-          value = static_cast<float>(value / divisor);
-        write(external, part);
-        first += std::ssize(part);
+      const int64_t end = first + external.rows;
+      const int64_t band = external.transposed
+                               ? external.rows
+                               : std::max<int64_t>(1, (1 << 20) / rowElements(*state));
+      for (; first < end; first = std::min(first + band, end)) {
+        std::vector<float> part = collectRows(executor, *state, first, std::min(first + band, end));
+        if (!writer)
+          continue;
+        if (!allFinite(part))
+          throw RunError(concat("'", external.name,
+                                "' is no longer finite, so no weights were written;",
+                                " lower 'optimizer.lr'"));
+        if (external.transposed)
+          transpose(part, external.rows);
+        writer->append(part);
       }
     }
   }
-  writer.commit();
+  if (writer)
+    writer->commit();
 }
 
 } // namespace
 
+RandomKey randomKey(const Executor &executor, uint64_t seed, int64_t step, int64_t firstSample) {
+  return {static_cast<uint32_t>(seed), static_cast<uint32_t>(seed >> 32),
+          static_cast<uint32_t>(step), static_cast<uint32_t>(firstSample),
+          static_cast<uint32_t>(executor.mesh().index(Axis::Tensor, executor.job().rank()))};
+}
+
 void initializeState(Executor &executor, uint64_t seed, const std::optional<fs::path> &weights) {
-  const RandomKey key{static_cast<uint32_t>(seed), static_cast<uint32_t>(seed >> 32), 0, 0};
+  const RandomKey key = randomKey(executor, seed, 0, 0);
   executor.prepare(Entry::Init);
   executor.prepare(Entry::Refresh);
   executor.upload(executor.state(states::random), &key);
+  if (const StateInfo *rank = executor.findState(states::tensorRank))
+    executor.upload(*rank, &key.tensorRank);
   executor.run(Entry::Init);
   if (weights)
     loadWeights(executor, *weights);
@@ -208,8 +258,8 @@ void saveWeights(Executor &executor, const fs::path &path, TensorMetadata metada
   saveStates(executor, StateKind::Parameter, path, std::move(metadata));
 }
 
-void saveGradients(Executor &executor, const fs::path &path, double lossScale) {
-  saveStates(executor, StateKind::Gradient, path, {}, lossScale);
+void saveFirstMoments(Executor &executor, const fs::path &path) {
+  saveStates(executor, StateKind::FirstMoment, path, {});
 }
 
 } // namespace gptc

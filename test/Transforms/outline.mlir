@@ -4,7 +4,7 @@
 !small = tensor<4x8xf32>
 !tall = tensor<6x8xf32>
 !wide = tensor<4x16xf32>
-gpt.state input @key : tensor<4xi32>
+gpt.state input @key : tensor<5xi32>
 gpt.state output @small : !small
 gpt.state output @tall : !tall
 gpt.state output @wide : !wide
@@ -20,18 +20,18 @@ gpt.state output @wide : !wide
 // CHECK:         exec.launch @[[RATE]] rows 4
 // CHECK:         exec.launch @[[WIDE]] rows 4
 func.func @equal_kernels_merge() {
-  %key = gpt.read @key : tensor<4xi32>
+  %key = gpt.read @key : tensor<5xi32>
   %0 = gpt.read @small : !small
-  %1 = gpt.dropout %0, %key {rate = 0.5, site = 3} : (!small, tensor<4xi32>) -> !small
+  %1 = gpt.dropout %0, %key {rate = 0.5, site = 3} : (!small, tensor<5xi32>) -> !small
   gpt.write @small, %1 : !small
   %2 = gpt.read @tall : !tall
-  %3 = gpt.dropout %2, %key {rate = 0.5, site = 9} : (!tall, tensor<4xi32>) -> !tall
+  %3 = gpt.dropout %2, %key {rate = 0.5, site = 9} : (!tall, tensor<5xi32>) -> !tall
   gpt.write @tall, %3 : !tall
   %4 = gpt.read @small : !small
-  %5 = gpt.dropout %4, %key {rate = 0.25} : (!small, tensor<4xi32>) -> !small
+  %5 = gpt.dropout %4, %key {rate = 0.25} : (!small, tensor<5xi32>) -> !small
   gpt.write @small, %5 : !small
   %6 = gpt.read @wide : !wide
-  %7 = gpt.dropout %6, %key {rate = 0.5} : (!wide, tensor<4xi32>) -> !wide
+  %7 = gpt.dropout %6, %key {rate = 0.5} : (!wide, tensor<5xi32>) -> !wide
   gpt.write @wide, %7 : !wide
   return
 }

@@ -9,6 +9,8 @@
 
 namespace gptc {
 
+struct Workload;
+
 /// A packed program, and all that is known about it before it runs.
 class Plan {
 public:
@@ -29,12 +31,15 @@ public:
   /// The program's C++ or CUDA source.
   std::string emit() const;
 
-  Config config; ///< With `train.micro_batch` and `memory.loss_chunk` settled.
+  Config config; ///< With `train.micro_batch`, `memory.loss_chunk` and `parallel.zero` settled.
   Target target;
   Manifest manifest;
 
 private:
-  void lower(mlir::ModuleOp forward, int64_t microBatch, int64_t lossChunk);
+  void lower(mlir::ModuleOp forward, int64_t microBatch, int64_t lossChunk, int zero);
+  /// Lowers the largest micro-batch that fits, or else the smallest. Returns the loss chunk.
+  int64_t fitMicroBatch(mlir::ModuleOp forward, const Workload &workload, int zero);
+  int64_t bytesSent() const;
 
   std::unique_ptr<mlir::MLIRContext> context;
   mlir::OwningOpRef<mlir::ModuleOp> program;

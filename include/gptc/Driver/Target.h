@@ -3,7 +3,7 @@
 
 #include "support/Config.h"
 #include "support/Devices.h"
-#include "support/Target.h"
+#include "support/Mesh.h"
 
 #include <optional>
 
@@ -14,6 +14,7 @@ enum class TargetKind { Cpu, Cuda, CudaEmulated };
 struct Target {
   TargetKind kind = TargetKind::Cpu;
   int threads = 1;
+  Mesh mesh = {};
   int sm = 0;                    ///< The GPU's compute capability, or 0 if it is not known.
   std::optional<int64_t> budget; ///< Bytes that the arena may take, if there is a known limit.
   std::string budgetSource;      ///< Where that limit comes from, for messages.
@@ -27,8 +28,8 @@ struct Target {
 /// Why this machine cannot build and run a CUDA program; nothing if it can.
 std::optional<std::string> cudaObstacle();
 
-/// Fills in `target.kind`, `target.threads` and, under CUDA, `train.precision`, and describes the
-/// result. Throws `InputError`.
+/// Fills in `target.kind`, `target.threads`, `parallel.tensor` and, under CUDA, `train.precision`,
+/// and describes the result. Throws `InputError`.
 Target resolveTarget(Config &config);
 
 } // namespace gptc

@@ -21,7 +21,10 @@ struct PipelineOptions {
   ElementType precision = ElementType::F32;
   bool cudnn = false, tf32 = false;
   bool fuse = true, rematerialize = true, foldAccumulation = true, inPlace = true,
-       reuseMemory = true;
+       reuseMemory = true, overlap = true;
+  Mesh mesh = {};
+  int zero = 0;
+  int64_t keepWhole = 0, bucketBytes = int64_t{32} << 20, prefetch = 1;
 };
 
 /// Adds the passes that take a forward graph to a packed program.

@@ -62,6 +62,19 @@ def Rematerialize : Gptc_Pass<"gpt-rematerialize"> {
     Fires only where the op's operands are kept anyway. If only a weight's gradient needs the
     result, that GEMM waits, so that the op can share a kernel and a load with its own gradient.
   }];
+  let options = [Option<"tensorParallel", "tensor-parallel", "bool", "false",
+                        "Column-parallel GEMMs do not wait: they hide their input's gathering">];
+}
+
+def TensorParallel : Gptc_Pass<"gpt-tensor-parallel"> {
+  let summary = "Rewrites each entry point as one tensor rank's share of it";
+  let description = [{
+    Requires autodiff. Parameters are split as their roles say, and each op's dimension rule carries
+    that to its results. Activations with no split dimension are split by tokens. Collectives go
+    where an op needs another layout than a value has. Gradients of unsplit parameters are left
+    `partial`.
+  }];
+  let options = [Option<"ranks", "ranks", "int", "2", "Along the tensor axis">];
 }
 
 def AddUpdate : Gptc_Pass<"gpt-add-update"> {
@@ -72,11 +85,35 @@ def AddUpdate : Gptc_Pass<"gpt-add-update"> {
   }];
 }
 
+def ShardState : Gptc_Pass<"gpt-shard-state"> {
+  let summary = "Gives the mesh its data axis, and stores state as a ZeRO stage does";
+  let description = [{
+    Requires the update. A parameter and its companions become shards of their rows, and kernels use
+    new `whole` states instead: the gradient's is transient from stage 2, and the weights' at stage
+    3. The program is right again once gradients are reduced and parameters gathered.
+  }];
+  let options = [
+    Option<"ranks", "ranks", "int", "2", "Along the data axis">,
+    Option<"stage", "stage", "int", "0", "Of ZeRO">,
+    Option<"keepWhole", "keep-whole", "int64_t", "0", "The most elements that are not sharded">
+  ];
+}
+
+def ReduceGradients : Gptc_Pass<"gpt-reduce-gradients"> {
+  let summary = "Sums gradients and losses over the ranks, in buckets, as soon as they are made";
+  let description = [{
+    A transient gradient is reduced in every micro-batch, and any other only in `last`.
+  }];
+  let options = [Option<"bucketBytes", "bucket-bytes", "int64_t", "1", "That start a collective">];
+}
+
 def ExpandOptimizer : Gptc_Pass<"gpt-expand-optimizer"> {
   let summary = "Turns `gpt.adamw` into primitives over flat state";
   let description = [{
     Parameters with and without weight decay are each laid side by side in one flat state, as are
-    their gradients and moments, so the update's launches do not grow with the model.
+    their gradients and moments, so the update's launches do not grow with the model. A shard
+    that lies `by_rank` in its whole is updated where it is. The norm counts each element once,
+    however many ranks hold it.
   }];
 }
 
@@ -87,9 +124,24 @@ def BuildInit : Gptc_Pass<"gpt-build-init"> {
   }];
 }
 
+def GatherParameters : Gptc_Pass<"gpt-gather-parameters"> {
+  let summary = "Makes `whole` weights from their shards";
+  let description = [{
+    Requires `refresh`. Transient ones are gathered for each layer, forward and again backward.
+    Others are gathered in buckets at the end of `last` and `refresh`.
+  }];
+  let options = [
+    Option<"prefetch", "prefetch", "int64_t", "1", "Layers gathered ahead of their use">,
+    Option<"bucketBytes", "bucket-bytes", "int64_t", "1", "That start a collective">
+  ];
+}
+
 def ExpandLoss : Gptc_Pass<"gpt-expand-loss"> {
   let summary = "Expands the fused loss, together with its gradient, into chunks of tokens";
-  let description = [{ A chunk takes three vocabulary-sized GEMMs, or one without a gradient. }];
+  let description = [{
+    A chunk takes three vocabulary-sized GEMMs, or one without a gradient.
+    If the vocabulary is split, the ranks also exchange two numbers for each token.
+  }];
   let options = [Option<"chunk", "chunk", "int64_t", "1024", "Tokens in a chunk">];
 }
 
@@ -146,6 +198,15 @@ def ReuseInPlace : Gptc_Pass<"exec-reuse-in-place"> {
   let description = [{ Requires staged kernels. }];
 }
 
+def ScheduleStreams : Gptc_Pass<"exec-schedule-streams"> {
+  let summary = "Lets collectives run beside kernels";
+  let description = [{
+    Each collective becomes a start, and an `exec.done` before the first launch that conflicts with
+    it. A nearby independent GEMM is moved between the two if they would be adjacent.
+  }];
+  let options = [Option<"overlap", "overlap", "bool", "true", "Off waits for each at once">];
+}
+
 def PackMemory : Gptc_Pass<"exec-pack-memory"> {
   let summary = "Gives state and scratch buffers their offsets in one arena";
   let description = [{ State comes first. All entry points share the scratch bytes after it. }];
@@ -154,6 +215,14 @@ def PackMemory : Gptc_Pass<"exec-pack-memory"> {
 
 def VerifyMemory : Gptc_Pass<"exec-verify-memory"> {
   let summary = "Checks, without the packer's analysis, that no launch reads clobbered bytes";
+}
+
+def VerifyStreams : Gptc_Pass<"exec-verify-streams"> {
+  let summary = "Checks, on the arena's bytes, that nothing races with a collective";
+  let description = [{
+    Two accesses that overlap, one of them a write, must be ordered. No collective may outlast its
+    entry point, so that holds for any succession of them too.
+  }];
 }
 
 #endif

@@ -1,8 +1,6 @@
 // Buffers, and the launches that use them.
 #include "gptc/Dialect/Exec/Ops.h"
 
-#include "gptc/Dialect/Gpt/Ops.h"
-
 using namespace mlir;
 
 namespace gptc::exec {
@@ -33,16 +31,32 @@ Range rangeOf(Value buffer) {
 
 llvm::MapVector<Value, Lifetime> scratchLifetimes(Block &entry) {
   llvm::MapVector<Value, Lifetime> lifetimes;
-  int64_t time = 0;
-  for (auto launch : entry.getOps<LaunchOp>()) {
+  int64_t time = -1;
+  const auto use = [&](LaunchOp launch) {
     for (Value operand : launch.getOperands()) {
       const Value root = rangeOf(operand).root;
       if (root.getDefiningOp<AllocOp>())
         lifetimes.try_emplace(root, Lifetime{time, time}).first->second.last = time;
     }
-    ++time;
+  };
+  for (Operation &op : entry) {
+    if (auto launch = dyn_cast<LaunchOp>(op)) {
+      ++time;
+      use(launch);
+    } else if (auto done = dyn_cast<DoneOp>(op); done && done.getLaunch()) {
+      use(done.getLaunch());
+    }
   }
   return lifetimes;
+}
+
+LaunchOp DoneOp::getLaunch() { return getStarted().getDefiningOp<LaunchOp>(); }
+
+SmallVector<int64_t> countsOf(LaunchOp collective) {
+  SmallVector<int64_t> counts;
+  for (auto [from, to] : llvm::zip(collective.getInputs(), collective.getOutputs()))
+    counts.push_back(std::min(typeOf(from).getNumElements(), typeOf(to).getNumElements()));
+  return counts;
 }
 
 LogicalResult StateOp::verifySymbolUses(SymbolTableCollection &symbols) {
@@ -70,6 +84,14 @@ LogicalResult LaunchOp::verifySymbolUses(SymbolTableCollection &symbols) {
   Operation *definition = symbols.lookupNearestSymbolFrom(*this, getKernelAttr());
   if (!definition || !definition->hasTrait<KernelDefinition>())
     return emitOpError() << "names no kernel " << getKernelAttr();
+  if (auto collective = dyn_cast<CollectiveOp>(definition)) {
+    if (getRows() != getInputs().size())
+      return emitOpError() << "needs a row for each tensor that it moves";
+    return gpt::verifyTransfers(*this, collective.getShape().kind, collective.getShape().axis,
+                                getInputs().getTypes(), getOutputs().getTypes());
+  }
+  if (getStarted())
+    return emitOpError() << "can only run beside other launches if it is a collective";
   auto kernel = dyn_cast<KernelOp>(definition);
   if (!kernel)
     return success();

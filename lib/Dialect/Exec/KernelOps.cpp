@@ -47,14 +47,21 @@ AttentionShape AttentionOp::getShape() {
                               getBackward(),
                               stride...,
                               halfOrF32(getHalf()),
-                              getCudnn()};
+                              getCudnn(),
+                              static_cast<int32_t>(getHeadParts())};
       },
       strides);
 }
 
 ScatterShape ScatterOp::getShape() {
-  return {getTableRowsAttr().getInt(), getColumnsAttr().getInt(), getStrideAttr().getInt(),
-          getSkipped() ? static_cast<int32_t>(*getSkipped()) : -1, halfOrF32(getHalf())};
+  return {getTableRowsAttr().getInt(), getColumnsAttr().getInt(),
+          getStrideAttr().getInt(),    getSkipped() ? static_cast<int32_t>(*getSkipped()) : -1,
+          halfOrF32(getHalf()),        getSplit()};
+}
+
+CollectiveShape CollectiveOp::getShape() {
+  return {static_cast<Collective>(getKind()), static_cast<Axis>(getAxis()),
+          elementTypeOf(getElement())};
 }
 
 RowSum SumRowsOp::getShape() {

@@ -55,13 +55,19 @@ Work workOf(KernelOp kernel, LaunchOp launch) {
   return work;
 }
 
+Work workOf(CollectiveOp collective, LaunchOp launch) {
+  const CollectiveShape shape = collective.getShape();
+  return {0, bytesSent(shape.kind, gpt::meshOf(launch).size(shape.axis),
+                       llvm::sum_of(countsOf(launch)) * elementBytes(shape.type))};
+}
+
 } // namespace
 
 Work workOf(LaunchOp launch, Operation *kernel) {
   return llvm::TypeSwitch<Operation *, Work>(kernel)
       .Case<MatmulOp, AttentionOp, ScatterOp>(
           [&](auto op) { return workOf(op.getShape(), launch.getRowsAttr().getInt()); })
-      .Case([&](KernelOp op) { return workOf(op, launch); });
+      .Case<KernelOp, CollectiveOp>([&](auto op) { return workOf(op, launch); });
 }
 
 Arithmetic arithmeticOf(Operation *kernel) {

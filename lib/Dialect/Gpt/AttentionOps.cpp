@@ -44,7 +44,7 @@ LogicalResult AttentionOp::differentiate(ExprBuilder &b, Gradients &gradients) {
   auto grad = b.create<AttentionGradOp>(
       getQuery().getType(), getKey().getType(), getValue().getType(), getQuery(), getKey(),
       getValue(), getResult(), getStatistics(), gradients.ofResults[0], getRandomKey(),
-      getScaleAttr(), getDropoutAttr(), getSiteAttr());
+      getScaleAttr(), getDropoutAttr(), getSiteAttr(), getSplitAttr());
   llvm::copy(grad.getResults(), gradients.ofOperands.begin());
   return success();
 }

@@ -40,6 +40,19 @@ Expr Expr::convert(Type element) const {
 
 Expr Expr::widen() const { return isHalf(*this) ? convert(builder->ops.getF32Type()) : *this; }
 
+Expr Expr::padTo(int64_t size) const {
+  SmallVector<int64_t> padding(shapeOf(*this));
+  padding.front() = size - padding.front();
+  if (padding.front() == 0)
+    return *this;
+  return builder->concat({*this, builder->filled(typeOf(*this).clone(padding), 0)}, 0);
+}
+
+Expr Expr::takeFirst(int64_t size) const {
+  const int64_t rest = shapeOf(*this).front() - size;
+  return rest ? split(0, {size, rest}).front() : *this;
+}
+
 SmallVector<Expr, 3> Expr::split(int64_t dimension, ArrayRef<int64_t> sizes) const {
   if (sizes.size() == 1)
     return {*this};
@@ -67,8 +80,8 @@ Expr ExprBuilder::iota(ArrayRef<int64_t> shape, int64_t dimension) {
   return make<IotaOp>(RankedTensorType::get(shape, ops.getI32Type()), dimension);
 }
 
-Expr ExprBuilder::uniform(ArrayRef<int64_t> shape, Value key, int64_t site) {
-  return make<UniformOp>(RankedTensorType::get(shape, ops.getF32Type()), key, site);
+Expr ExprBuilder::uniform(ArrayRef<int64_t> shape, Value key, int64_t site, WindowAttr window) {
+  return make<UniformOp>(RankedTensorType::get(shape, ops.getF32Type()), key, site, window);
 }
 
 Expr ExprBuilder::where(Value lhs, Comparison comparison, Value rhs, Value chosen,
@@ -84,6 +97,12 @@ Expr ExprBuilder::concat(ValueRange pieces, int64_t dimension) {
   for (Value piece : pieces.drop_front())
     shape[dimension] += shapeOf(piece)[dimension];
   return make<ConcatOp>(typeOf(pieces.front()).clone(shape), pieces, dimension);
+}
+
+Expr ExprBuilder::collective(CollectiveKind kind, MeshAxis axis, Value input,
+                             ArrayRef<int64_t> shape) {
+  const Type type = typeOf(input).clone(shape);
+  return (*this)(create<CollectiveOp>(type, kind, axis, input, nullptr).getResult(0));
 }
 
 RankedTensorType ExprBuilder::broadcastType(ValueRange values, Type element) {

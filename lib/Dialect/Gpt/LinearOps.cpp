@@ -8,8 +8,8 @@ namespace gptc::gpt {
 SmallVector<Value> PositionsOp::decompose(ExprBuilder &b) { return {b.iota(shapeOf(*this), 1)}; }
 
 LogicalResult EmbeddingOp::differentiate(ExprBuilder &b, Gradients &gradients) {
-  gradients.ofOperands[0] = b.make<EmbeddingGradOp>(inF32(getTable()), getIds(),
-                                                    gradients.ofResults[0], getPaddingAttr());
+  gradients.ofOperands[0] = b.make<EmbeddingGradOp>(
+      inF32(getTable()), getIds(), gradients.ofResults[0], getRank(), getPaddingAttr());
   return success();
 }
 

@@ -61,9 +61,9 @@ SmallVector<Value> CrossEntropyGradOp::decompose(ExprBuilder &b) {
 }
 
 LogicalResult LinearCrossEntropyOp::differentiate(ExprBuilder &b, Gradients &gradients) {
-  auto grad = b.create<LinearCrossEntropyGradOp>(getInput().getType(), inF32(getWeight()),
-                                                 getInput(), getWeight(), getTargets(),
-                                                 gradients.ofResults[0], getClassesAttr());
+  auto grad = b.create<LinearCrossEntropyGradOp>(
+      getInput().getType(), inF32(getWeight()), getInput(), getWeight(), getTargets(),
+      gradients.ofResults[0], getClassesAttr(), getSplitAttr());
   llvm::copy(grad.getResults(), gradients.ofOperands.begin());
   return success();
 }

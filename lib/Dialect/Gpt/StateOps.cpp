@@ -15,8 +15,22 @@ void StateOp::build(OpBuilder &builder, OperationState &state, Kind kind, const 
   properties.type = TypeAttr::get(type);
 }
 
-SmallVector<int64_t> StateOp::getUnpaddedShape() {
+SmallVector<int64_t> StateOp::getUnshardedShape() {
   SmallVector<int64_t> shape(getTensorType().getShape());
+  if (getShardOf())
+    shape.front() = getShardOfAttr().getInt();
+  return shape;
+}
+
+static SmallVector<int64_t> paddedShapeOf(StateOp state) {
+  SmallVector<int64_t> shape = state.getUnshardedShape();
+  if (const SplitAttr split = state.getSplitAttr())
+    shape[split.getDimension()] = llvm::sum_of(split.getSegments());
+  return shape;
+}
+
+SmallVector<int64_t> StateOp::getUnpaddedShape() {
+  SmallVector<int64_t> shape = paddedShapeOf(*this);
   if (getRows())
     shape.front() = *getRows();
   return shape;
@@ -35,6 +49,7 @@ StateOp StateOp::createCompanion(OpBuilder &builder, Kind kind) {
                                    getTensorType().clone(builder.getF32Type()));
   companion.setParameter(getSymName());
   companion.setRows(getRows());
+  companion.setSplitAttr(getSplitAttr());
   return companion;
 }
 
@@ -47,9 +62,13 @@ LogicalResult StateOp::verify() {
     return emitOpError() << "has no elements";
   if ((getRows() || getExternals() || isa_and_present<NormalAttr>(getInitAttr())) && shape.empty())
     return emitOpError() << "is a scalar, so it cannot have `rows`, `external` or random values";
-  if (getRows() && static_cast<int64_t>(*getRows()) > shape.front())
-    return emitOpError() << "has " << *getRows() << " real rows, but stores " << shape.front();
-  const int64_t offset = getOffset().value_or(0) * getTensorType().getElementTypeBitWidth() / 8;
+  if ((getShardOf() && shape.empty()) ||
+      (getSplit() && static_cast<size_t>(getSplit()->getDimension()) >= shape.size()))
+    return emitOpError() << "is shared out along a dimension that it does not have";
+  if (getRows() && static_cast<int64_t>(*getRows()) > paddedShapeOf(*this).front())
+    return emitOpError() << "has " << *getRows() << " real rows, but stores "
+                         << paddedShapeOf(*this).front();
+  const int64_t offset = getOffsetBytes();
   if (offset % bufferAlignment)
     return emitOpError() << "starts at byte " << offset << ", expected a multiple of "
                          << bufferAlignment;
@@ -104,6 +123,27 @@ FailureOr<DimensionRule> WriteOp::getDimensionRule() { return DimensionRule::bro
 
 FailureOr<DimensionRule> AccumulateOp::getDimensionRule() {
   return DimensionRule::broadcasting(*this);
+}
+
+LogicalResult CollectiveOp::verifySymbolUses(SymbolTableCollection &symbols) {
+  SmallVector<Type> destinations(getResultTypes());
+  if (getInto() && !destinations.empty())
+    return emitOpError() << "cannot have both results and `into`";
+  if (getInto()) {
+    for (auto name : getInto()->getAsRange<FlatSymbolRefAttr>()) {
+      FailureOr<StateOp> state = findState(*this, name.getAttr(), symbols);
+      if (failed(state))
+        return failure();
+      destinations.push_back(state->getType());
+    }
+  }
+  return verifyTransfers(*this, static_cast<Collective>(getKind()), static_cast<Axis>(getAxis()),
+                         getOperandTypes(), destinations);
+}
+
+void CollectiveOp::getEffects(SmallVectorImpl<MemoryEffects::EffectInstance> &effects) {
+  if (getInto())
+    effects.emplace_back(MemoryEffects::Write::get());
 }
 
 LogicalResult AdamWOp::verifySymbolUses(SymbolTableCollection &symbols) {

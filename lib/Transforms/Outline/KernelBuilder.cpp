@@ -161,8 +161,15 @@ private:
 
   Value lower(gpt::UniformOp op) {
     const Value site = kernel.immediate(kernel.builder.getI32IntegerAttr(op.getSite()));
+    int64_t sampleRows = gpt::rowsOf(gpt::shapeOf(op).drop_front());
+    DenseI64ArrayAttr offsets;
+    if (const gpt::WindowAttr window = op.getWindowAttr()) {
+      sampleRows = window.getSampleRows();
+      offsets = kernel.builder.getDenseI64ArrayAttr(
+          {window.getRow(), window.getRankRows(), window.getColumn(), window.getRankColumns()});
+    }
     return kernel.create<exec::UniformOp>(kernel.create<exec::RowKeyOp>(
-        kernel.input(placement[op.getKey()]), site, gpt::rowsOf(gpt::shapeOf(op).drop_front())));
+        kernel.input(placement[op.getKey()]), site, sampleRows, offsets));
   }
 
   Value lower(gpt::EmbeddingOp op) {
@@ -175,7 +182,26 @@ private:
                                  AffineMap::get(2, 0, perRow.rowStart(kernel.domain, kernel.row)));
     const Place table = placement[op.getTable()];
     const AffineExpr start = kernel.builder.getAffineSymbolExpr(0) * table.layout.strides.front();
-    return kernel.load(kernel.input(table), AffineMap::get(2, 1, start + kernel.column), id);
+    const auto lookUp = [&](Value row) {
+      return kernel.load(kernel.input(table), AffineMap::get(2, 1, start + kernel.column), row);
+    };
+    if (!op.getRank())
+      return lookUp(id);
+
+    // Another rank's id loads row 0, which stays in the cache, and drops it.
+    const Value zero = kernel.constant(0, id.getType());
+    const Value rows = kernel.constant(static_cast<double>(table.layout.shape[0]), id.getType());
+    const Value row = kernel.create<arith::SubIOp>(
+        id, kernel.create<arith::MulIOp>(scalarOf(op.getRank()), rows));
+    const auto ifOwn = [&](Value value, Value otherwise) {
+      for (auto [predicate, lhs, rhs] : {std::tuple(arith::CmpIPredicate::sle, zero, row),
+                                         std::tuple(arith::CmpIPredicate::slt, row, rows)})
+        value = kernel.create<arith::SelectOp>(kernel.create<arith::CmpIOp>(predicate, lhs, rhs),
+                                               value, otherwise);
+      return value;
+    };
+    const Value found = lookUp(ifOwn(row, zero));
+    return ifOwn(found, kernel.constant(0, found.getType()));
   }
 
   Value lower(gpt::ReduceOp op) {

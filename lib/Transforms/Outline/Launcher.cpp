@@ -26,13 +26,18 @@ void Launcher::launch(PendingLaunch pending) {
   const StringAttr kernel =
       kernels.intern(std::move(pending.kernel), pending.name, builder.getBlock()->getParentOp());
   auto launch = exec::LaunchOp::create(
-      builder, location(), kernel.getValue(), pending.rows, inputs, outputs, nullptr,
+      builder, location(), Type(), kernel.getValue(), pending.rows, inputs, outputs, nullptr,
       pending.immediates.empty() ? nullptr : builder.getArrayAttr(pending.immediates));
   auto fusion = dyn_cast<gpt::FusionOp>(current);
   gpt::setOrigin(launch, gpt::originOf(fusion ? &fusion.getBody()->front() : current));
 }
 
 void Launcher::copy(const Place &from, const Place &to) { launch(buildCopy(from, to, location())); }
+
+void Launcher::clearIfUnset(StringRef state) {
+  if (placement.claimUnset(state))
+    launch(buildFill(0, placement.stateToWrite(state), location()));
+}
 
 Place Launcher::densify(Value value) {
   Place dense = placement.allocate(gpt::typeOf(value));

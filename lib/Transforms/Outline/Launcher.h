@@ -17,6 +17,8 @@ public:
 
   void launch(PendingLaunch pending);
   void copy(const Place &from, const Place &to);
+  /// Gives a transient state its zeros, unless something has been put in it.
+  void clearIfUnset(llvm::StringRef state);
   /// A copy of `value` with nothing between its elements.
   Place densify(mlir::Value value);
 

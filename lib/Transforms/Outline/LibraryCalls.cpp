@@ -1,4 +1,5 @@
-// Launches GEMMs, attention and scatters, in the operand orders of KernelShapes.h.
+// Launches GEMMs, attention, scatters and collectives, in the operand orders of KernelShapes.h and
+// Mesh.h.
 #include "KernelBuilder.h"
 #include "Launcher.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -32,6 +33,11 @@ public:
     placement.assign(value, place);
     pending.outputs.push_back(place);
     return *place.layout.rowStride(columnDimensions);
+  }
+
+  void stateOutput(StringRef name) {
+    launcher.placement.claimUnset(name);
+    pending.outputs.push_back(launcher.placement.stateToWrite(name));
   }
 
   void randomKey(Value key, int32_t site) {
@@ -72,8 +78,9 @@ void lower(gpt::MatmulOp op, gpt::AccumulateOp into, Launcher &launcher) {
   const int64_t m = gpt::rowsOf(gpt::shapeOf(op));
   const int64_t n = gpt::shapeOf(op).back();
   const int64_t k = op.getTransposeLhs() ? gpt::rowsOf(lhs) : lhs.back();
+  const bool adds = into && !launcher.placement.claimUnset(into.getState());
   call.launch<exec::MatmulOp>("matmul", m, m, n, k, strides, op.getTransposeLhs(),
-                              op.getTransposeRhs(), !!op.getBias(), !!into, halfTypeOf(op.getLhs()),
+                              op.getTransposeRhs(), !!op.getBias(), adds, halfTypeOf(op.getLhs()),
                               halfTypeOf(op));
 }
 
@@ -81,12 +88,29 @@ void lower(gpt::EmbeddingGradOp op, gpt::AccumulateOp into, Launcher &launcher) 
   LibraryCall call(launcher);
   call.denseInput(op.getIds());
   const int64_t stride = call.input(op.getGradient(), 1);
+  if (op.getRank())
+    call.denseInput(op.getRank());
   call.output(op, 2, into);
-  if (!into)
+  if (!into || launcher.placement.claimUnset(into.getState()))
     launcher.launch(buildFill(0, launcher.placement[op], op.getLoc()));
   const ArrayRef<int64_t> table = gpt::shapeOf(op);
   call.launch<exec::ScatterOp>("scatter", gpt::typeOf(op.getIds()).getNumElements(), table[0],
-                               table[1], stride, op.getPaddingAttr(), halfTypeOf(op.getGradient()));
+                               table[1], stride, op.getPaddingAttr(), halfTypeOf(op.getGradient()),
+                               !!op.getRank());
+}
+
+void lower(gpt::CollectiveOp op, gpt::AccumulateOp /*into*/, Launcher &launcher) {
+  LibraryCall call(launcher);
+  for (Value input : op.getInputs())
+    call.denseInput(input);
+  for (Value result : op.getResults())
+    call.output(result, gpt::shapeOf(result).size());
+  if (op.getInto())
+    for (auto state : op.getInto()->getAsRange<FlatSymbolRefAttr>())
+      call.stateOutput(state.getValue());
+  call.launch<exec::CollectiveOp>(
+      (stringifyEnum(op.getKind()) + "_" + stringifyEnum(op.getAxis())).str(), op.getNumOperands(),
+      op.getKind(), op.getAxis(), gpt::typeOf(op.getOperand(0)).getElementType());
 }
 
 template <typename Op>
@@ -98,11 +122,11 @@ void launchAttention(Op op, LibraryCall &call, ArrayRef<int64_t> strides) {
   const auto narrow = [](const APFloat &value) {
     return APFloat(static_cast<float>(value.convertToDouble()));
   };
-  call.launch<exec::AttentionOp>(backward ? "attention_grad" : "attention", query[0] * query[1],
-                                 query[1], query[2], gpt::shapeOf(op.getKey())[2], query[3],
-                                 narrow(op.getScale()),
-                                 drops ? narrow(op.getDropout()) : APFloat(0.0F), strides, backward,
-                                 halfTypeOf(op.getQuery()));
+  call.launch<exec::AttentionOp>(
+      backward ? "attention_grad" : "attention", query[0] * query[1], query[1], query[2],
+      gpt::shapeOf(op.getKey())[2], query[3], narrow(op.getScale()),
+      drops ? narrow(op.getDropout()) : APFloat(0.0F), strides, backward, halfTypeOf(op.getQuery()),
+      /*flash=*/false, /*cudnn=*/false, drops && op.getSplit() ? gpt::meshOf(op).tensor : 1);
 }
 
 void lower(gpt::AttentionOp op, gpt::AccumulateOp /*into*/, Launcher &launcher) {
@@ -128,11 +152,11 @@ void lower(gpt::AttentionGradOp op, gpt::AccumulateOp /*into*/, Launcher &launch
 
 LogicalResult launchLibraryCall(Operation *op, gpt::AccumulateOp into, Launcher &launcher) {
   return llvm::TypeSwitch<Operation *, LogicalResult>(op)
-      .Case<gpt::MatmulOp, gpt::EmbeddingGradOp, gpt::AttentionOp, gpt::AttentionGradOp>(
-          [&](auto call) {
-            lower(call, into, launcher);
-            return success();
-          })
+      .Case<gpt::MatmulOp, gpt::EmbeddingGradOp, gpt::AttentionOp, gpt::AttentionGradOp,
+            gpt::CollectiveOp>([&](auto call) {
+        lower(call, into, launcher);
+        return success();
+      })
       .Default([](Operation *op) {
         return op->emitOpError("has no kernel; it must be expanded, decomposed or fused first");
       });

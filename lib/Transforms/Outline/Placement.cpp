@@ -37,6 +37,12 @@ Placement::Placement(Block &body, OpBuilder &builder, const SymbolTable &symbols
       const Place place = destinations[reshape];
       if (auto layout = place.layout.reshape(gpt::shapeOf(reshape.getInput())))
         destinations.try_emplace(reshape.getInput(), place.with(*layout));
+    } else if (auto read = dyn_cast<gpt::ReadOp>(op); read && destinations.contains(read)) {
+      // A transient state that is padded afterwards can be made inside the padded buffer.
+      if (const Place place = destinations[read];
+          place.layout == Layout::dense(gpt::shapeOf(read)) &&
+          symbols.lookup<gpt::StateOp>(read.getState()).getTransient())
+        transients.try_emplace(read.getState(), place);
     }
   }
 }
@@ -53,6 +59,11 @@ Place Placement::destinationOf(Value value) {
 
 Place Placement::stateToRead(StringRef name) {
   auto state = symbols.lookup<gpt::StateOp>(name);
+  if (state.getTransient()) {
+    if (!transients.contains(name))
+      transients[name] = allocate(state.getTensorType());
+    return transients[name];
+  }
   Storage *&entry = states[name];
   if (!entry)
     entry = &storage.emplace_back(Storage{bufferType(state.getTensorType()), state, nullptr});
@@ -62,8 +73,13 @@ Place Placement::stateToRead(StringRef name) {
 
 Place Placement::stateToWrite(StringRef name) {
   Place place = stateToRead(name);
-  pendingWrites.push_back(outermost(place.storage->state));
+  if (place.storage->state)
+    pendingWrites.push_back(outermost(place.storage->state));
   return place;
+}
+
+bool Placement::claimUnset(StringRef name) {
+  return symbols.lookup<gpt::StateOp>(name).getTransient() && claimed.insert(name).second;
 }
 
 void Placement::commitWrites() {

@@ -38,6 +38,8 @@ public:
   Place stateToRead(llvm::StringRef name);
   /// As `stateToRead`, but earlier reads of the same memory are stale after `commitWrites`.
   Place stateToWrite(llvm::StringRef name);
+  /// Whether the state is transient and holds nothing yet. If so, the caller must write it all.
+  bool claimUnset(llvm::StringRef name);
   void commitWrites();
   bool isStale(const Place &place) const;
 
@@ -53,6 +55,8 @@ private:
   std::deque<Storage> storage;
   llvm::DenseMap<llvm::StringRef, Storage *> states;
   llvm::DenseMap<llvm::StringRef, int64_t> versions; ///< By the outermost state.
+  llvm::DenseMap<llvm::StringRef, Place> transients;
+  llvm::DenseSet<llvm::StringRef> claimed;
   llvm::SmallVector<llvm::StringRef> pendingWrites;
   llvm::DenseMap<mlir::Value, Place> places, destinations;
 };

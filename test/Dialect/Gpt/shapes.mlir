@@ -57,7 +57,7 @@ func.func @dropout_rate(%a: tensor<4x8xf32>) {
 // -----
 
 func.func @dropout_key(%a: tensor<4x8xf32>, %b: tensor<3xi32>) {
-  // expected-error @+1 {{must be tensor<4xi32>}}
+  // expected-error @+1 {{must be tensor<5xi32>}}
   %0 = gpt.dropout %a, %b {rate = 0.5} : (tensor<4x8xf32>, tensor<3xi32>) -> tensor<4x8xf32>
   return
 }

@@ -21,7 +21,7 @@ TEST_F(DeviceTest, SaysThatItIsEmulatedAndClaimsNoSpeed) {
 
 TEST_F(DeviceTest, RefusesASeedThatIsNotANumber) {
   setenv("GPTC_EMULATOR_SEED", "1x", 1);
-  EXPECT_THAT(openGpu, ThrowsMessage<RunError>(HasSubstr("GPTC_EMULATOR_SEED")));
+  EXPECT_THAT([] { openGpu(); }, ThrowsMessage<RunError>(HasSubstr("GPTC_EMULATOR_SEED")));
 }
 
 TEST_F(DeviceTest, CountsItsMemoryAndRefusesTooMuch) {

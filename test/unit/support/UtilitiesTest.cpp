@@ -102,8 +102,10 @@ TEST(Manifest, SurvivesJson) {
                             "w",
                             ElementType::BF16,
                             {5, 3},
-                            {0, 0},
                             {8, 3},
+                            {},
+                            0,
+                            false,
                             "constant(0)",
                             {{"a.weight", 5, true}},
                             7,
@@ -116,6 +118,34 @@ TEST(Manifest, SurvivesJson) {
   EXPECT_EQ(state.storedShape, (std::vector<int64_t>{8, 3}));
   EXPECT_TRUE(state.externals.at(0).transposed);
   EXPECT_EQ(state.offset, 256);
+}
+
+std::vector<std::array<int64_t, 5>> blocksOf(const StateInfo &state, Mesh mesh, int rank) {
+  std::vector<std::array<int64_t, 5>> all;
+  for (const StateBlock &b : state.blocksOf(mesh, rank))
+    all.push_back({b.row, b.rows, b.column, b.columns, b.storedOffset});
+  return all;
+}
+
+TEST(Manifest, AShardCrossesSegmentsAndEndsInPadding) {
+  // Tensor rank 1 has rows 3 to 5, 7 and 9. Its five rows make two shards of three.
+  StateInfo state;
+  state.shape = {10, 2};
+  state.storedShape = {3, 2};
+  state.segments = {6, 2, 2};
+  state.sharded = true;
+  using Blocks = std::vector<std::array<int64_t, 5>>;
+  EXPECT_EQ(blocksOf(state, {2, 2}, 1), (Blocks{{3, 3, 0, 2, 0}}));
+  EXPECT_EQ(blocksOf(state, {2, 2}, 3), (Blocks{{7, 1, 0, 2, 0}, {9, 1, 0, 2, 2}}));
+}
+
+TEST(Manifest, ARankMayHoldOnlyPadding) {
+  StateInfo state;
+  state.shape = {5, 2};
+  state.storedShape = {16, 2};
+  state.segments = {32};
+  EXPECT_EQ(state.blocksOf({1, 2}, 0).at(0).rows, 5);
+  EXPECT_TRUE(state.blocksOf({1, 2}, 1).empty());
 }
 
 } // namespace

@@ -10,6 +10,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <list>
+#include <utility>
 
 static int64_t heapAllocations = 0;
 
@@ -31,6 +32,7 @@ constexpr int mostTokens = 8 * fakeSequence;
 
 struct Memory {
   float table[fakePaddedVocabulary][fakeVocabulary], gradient[fakePaddedVocabulary][fakeVocabulary];
+  float moment[fakePaddedVocabulary][fakeVocabulary];
   int32_t tokens[mostTokens], targets[mostTokens], prompt[fakeSequence], position;
   RandomKey key;
   float targetCount, learningRate, correction1, unused;
@@ -83,7 +85,7 @@ void update(Memory &memory) {
     for (int id = 0; id < fakeVocabulary; ++id) {
       squares += memory.gradient[row][id] * memory.gradient[row][id];
       memory.table[row][id] -= memory.learningRate * memory.gradient[row][id];
-      memory.gradient[row][id] = 0;
+      memory.moment[row][id] = std::exchange(memory.gradient[row][id], 0);
     }
   }
   memory.gradNorm = std::sqrt(squares);
@@ -146,15 +148,16 @@ Manifest makeManifest(int microBatch) {
   table.kind = StateKind::Parameter;
   table.shape[0] = fakeVocabulary;
   table.externals = {{"net.head", 2, false}, {"net.tail", 3, true}};
-  StateInfo &gradient =
-      add("gradient", offsetof(Memory, gradient), {fakePaddedVocabulary, fakeVocabulary});
-  gradient.kind = StateKind::Gradient;
-  gradient.parameter = "table";
+  StateInfo &moment =
+      add("moment", offsetof(Memory, moment), {fakePaddedVocabulary, fakeVocabulary});
+  moment.kind = StateKind::FirstMoment;
+  moment.shape = {fakeVocabulary, fakeVocabulary};
+  moment.parameter = "table";
   add(states::tokens, offsetof(Memory, tokens), {microBatch, fakeSequence});
   add(states::targets, offsetof(Memory, targets), {microBatch, fakeSequence});
   add(states::prompt, offsetof(Memory, prompt), {1, fakeSequence});
   add(states::position, offsetof(Memory, position));
-  add(states::random, offsetof(Memory, key), {4});
+  add(states::random, offsetof(Memory, key), {5});
   add(states::targetCount, offsetof(Memory, targetCount));
   add(states::learningRate, offsetof(Memory, learningRate));
   add(states::correction1, offsetof(Memory, correction1));

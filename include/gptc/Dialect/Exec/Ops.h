@@ -1,6 +1,7 @@
 // The exec dialect.
 #pragma once
 
+#include "gptc/Dialect/Gpt/Ops.h"
 #include "mlir/Bytecode/BytecodeOpInterface.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -46,18 +47,25 @@ struct Lifetime {
 } // namespace gptc::exec
 
 #include "gptc/Dialect/Exec/Dialect.h.inc"
+#define GET_TYPEDEF_CLASSES
+#include "gptc/Dialect/Exec/Types.h.inc"
 #define GET_OP_CLASSES
 #include "gptc/Dialect/Exec/Ops.h.inc"
 
 namespace gptc::exec {
 
-/// What a launch of the staged `kernel` must compute and move, at the least.
+/// What a launch of the staged `kernel` must compute and move, at the least. A collective's bytes
+/// are those that each rank sends.
 Work workOf(LaunchOp launch, mlir::Operation *kernel);
 Arithmetic arithmeticOf(mlir::Operation *kernel);
-/// "generated", "matmul", "attention" or "scatter".
+/// "generated", "matmul", "attention", "scatter" or "collective".
 llvm::StringRef categoryOf(mlir::Operation *kernel);
 
-/// The lifetime of each `exec.alloc` that a launch in `entry` uses, in order of first use.
+/// The elements of one rank's piece, for each tensor that a collective moves.
+llvm::SmallVector<int64_t> countsOf(LaunchOp collective);
+
+/// The lifetime of each `exec.alloc` that a launch in `entry` uses, in order of first use. A launch
+/// that only starts uses its buffers until it is done.
 llvm::MapVector<mlir::Value, Lifetime> scratchLifetimes(mlir::Block &entry);
 
 } // namespace gptc::exec

@@ -2,6 +2,8 @@
 #ifndef GPTC_EXEC_OPS
 #define GPTC_EXEC_OPS
 
+include "gptc/Dialect/Gpt/Enums.td"
+include "mlir/IR/AttrTypeBase.td"
 include "mlir/IR/BuiltinAttributes.td"
 include "mlir/IR/OpBase.td"
 include "mlir/IR/SymbolInterfaces.td"
@@ -17,6 +19,12 @@ def Exec_Dialect : Dialect {
     the emitter prints has been decided here.
   }];
   let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::math::MathDialect"];
+  let useDefaultTypePrinterParser = 1;
+}
+
+def Exec_Started : TypeDef<Exec_Dialect, "Started"> {
+  let mnemonic = "started";
+  let summary = "a launch that may still be under way";
 }
 
 class Exec_Op<string mnemonic, list<Trait> traits = []> : Op<Exec_Dialect, mnemonic, traits>;
@@ -60,7 +68,11 @@ def Exec_LaunchOp : Exec_Op<"launch", [AttrSizedOperandSegments,
     ```mlir
     exec.launch @exp rows 8 ins(%x : memref<1024xf32>) outs(%y : memref<1024xf32>)
     ```
+
+    A launch with a result only starts, after the launches before it, and goes on beside later ones
+    until its `exec.done`. Scheduling gives every collective that form.
   }];
+  let results = (outs Optional<Exec_Started>:$started);
   let arguments = (ins FlatSymbolRefAttr:$kernel, Exec_Count:$rows, Variadic<Exec_Buffer>:$inputs,
                        Variadic<Exec_Buffer>:$outputs, Optional<Exec_Buffer>:$workspace,
                        OptionalAttr<TypedArrayAttrBase<AnyAttrOf<[I32Attr, F32Attr]>,
@@ -68,8 +80,16 @@ def Exec_LaunchOp : Exec_Op<"launch", [AttrSizedOperandSegments,
   let assemblyFormat = [{
     $kernel `rows` $rows (`ins` `(` $inputs^ `:` type($inputs) `)`)?
     `outs` `(` $outputs `:` type($outputs) `)`
-    (`workspace` `(` $workspace^ `:` type($workspace) `)`)? (`with` $immediates^)? attr-dict
+    (`workspace` `(` $workspace^ `:` type($workspace) `)`)? (`with` $immediates^)?
+    (`->` qualified(type($started))^)? attr-dict
   }];
+}
+
+def Exec_DoneOp : Exec_Op<"done"> {
+  let summary = "Holds back later launches until a started one has finished";
+  let arguments = (ins Exec_Started:$started);
+  let assemblyFormat = "$started attr-dict";
+  let extraClassDeclaration = "LaunchOp getLaunch();";
 }
 
 def KernelDefinition : NativeOpTrait<"KernelDefinition"> { let cppNamespace = "::gptc::exec"; }
@@ -98,7 +118,8 @@ def Exec_AttentionOp : Exec_DefinitionOp<"attention"> {
   let arguments = (ins SymbolNameAttr:$sym_name, Exec_Count:$sequence, Exec_Count:$heads,
                        Exec_Count:$key_heads, Exec_Count:$head_size, F32Attr:$scale,
                        F32Attr:$dropout, DenseI64ArrayAttr:$strides, UnitAttr:$backward,
-                       OptionalAttr<Exec_Half>:$half, UnitAttr:$flash, UnitAttr:$cudnn);
+                       OptionalAttr<Exec_Half>:$half, UnitAttr:$flash, UnitAttr:$cudnn,
+                       DefaultValuedOptionalAttr<Exec_Count, "1">:$head_parts);
   let extraClassDeclaration = "AttentionShape getShape();";
   let hasVerifier = 1;
 }
@@ -107,8 +128,16 @@ def Exec_ScatterOp : Exec_DefinitionOp<"scatter"> {
   let summary = "Adds rows into a table; see `ScatterShape`";
   let arguments = (ins SymbolNameAttr:$sym_name, Exec_Count:$table_rows, Exec_Count:$columns,
                        Exec_Count:$stride, OptionalAttr<Exec_Offset>:$skipped,
-                       OptionalAttr<Exec_Half>:$half);
+                       OptionalAttr<Exec_Half>:$half, UnitAttr:$split);
   let extraClassDeclaration = "ScatterShape getShape();";
+}
+
+def Exec_CollectiveOp : Exec_DefinitionOp<"collective"> {
+  let summary = "Moves each input to the output at the same place; see `CollectiveShape`";
+  let arguments = (ins SymbolNameAttr:$sym_name, Gpt_CollectiveKind:$kind, Gpt_MeshAxis:$axis,
+                       TypeAttrOf<AnyTypeOf<[F32, BF16, F16, I32]>>:$element);
+  let assemblyFormat = "$sym_name $kind `over` $axis `of` $element attr-dict";
+  let extraClassDeclaration = "CollectiveShape getShape();";
 }
 
 def Exec_KernelOp : Exec_DefinitionOp<"kernel", [IsolatedFromAbove, SingleBlock, NoTerminator]> {
@@ -174,10 +203,13 @@ def Exec_IndexOp : Exec_Op<"index", [Pure]> {
 }
 
 def Exec_RowKeyOp : Exec_Op<"row_key", [Pure]> {
-  let summary = "The row's random key; see `rowKey`";
-  let arguments = (ins MemRefRankOf<[I32], [1]>:$key, I32:$site, Exec_Count:$rows_per_sample);
+  let summary = "The row's random key; see `rowKey`, and for `window` see `RandomWindow`";
+  let arguments = (ins MemRefRankOf<[I32], [1]>:$key, I32:$site, Exec_Count:$rows_per_sample,
+                       OptionalAttr<ConfinedAttr<DenseI64ArrayAttr, [DenseArrayCount<4>]>>:$window);
   let results = (outs I64:$result);
-  let assemblyFormat = "$key `,` $site `rows_per_sample` $rows_per_sample attr-dict `:` type($key)";
+  let assemblyFormat = [{
+    $key `,` $site `rows_per_sample` $rows_per_sample (`window` $window^)? attr-dict `:` type($key)
+  }];
 }
 
 def Exec_UniformOp : Exec_Op<"uniform", [Pure]> {

@@ -3,28 +3,8 @@
 #define GPTC_GPT_ATTRIBUTES
 
 include "gptc/Dialect/Gpt/Base.td"
+include "gptc/Dialect/Gpt/Enums.td"
 include "mlir/IR/AttrTypeBase.td"
-include "mlir/IR/EnumAttr.td"
-
-// `cases` are the C++ names; each is spelled in the IR as the same position of `words`.
-class Gpt_Enum<string name, string summary, list<string> cases, list<string> words>
-    : I32EnumAttr<name, summary,
-                  !foreach(i, !range(cases), I32EnumAttrCase<cases[i], i, words[i]>)> {
-  let cppNamespace = "::gptc::gpt";
-}
-
-def Gpt_Kind : Gpt_Enum<"Kind", "what a state holds",
-    ["Parameter", "Gradient", "FirstMoment", "SecondMoment", "Input", "Output", "Counter", "Copy"],
-    ["parameter", "gradient", "first_moment", "second_moment", "input", "output", "counter", "copy"]>;
-def Gpt_Role : Gpt_Enum<"Role", "how a parameter may be sharded",
-    ["Replicated", "Column", "Row", "Vocabulary"], ["replicated", "column", "row", "vocabulary"]>;
-def Gpt_Phase : Gpt_Enum<"Phase", "a part of the step",
-    ["Init", "Forward", "Loss", "Backward", "Update"],
-    ["init", "forward", "loss", "backward", "update"]>;
-def Gpt_Reduction : Gpt_Enum<"Reduction", "a way to reduce a row",
-    ["Sum", "LogSumExp"], ["sum", "log_sum_exp"]>;
-def Gpt_Comparison : Gpt_Enum<"Comparison", "a comparison",
-    ["Less", "LessEqual", "Equal"], ["lt", "le", "eq"]>;
 
 class Gpt_Attr<string name, string word> : AttrDef<Gpt_Dialect, name> { let mnemonic = word; }
 
@@ -64,6 +44,36 @@ def Gpt_OriginAttr : Gpt_Attr<"Origin", "origin"> {
   let parameters = (ins EnumParameter<Gpt_Phase>:$phase, StringRefParameter<>:$name,
                         DefaultValuedParameter<"int64_t", "-1">:$layer);
   let assemblyFormat = "`<` $phase $name (`layer` $layer^)? `>`";
+}
+
+def Gpt_MeshAttr : Gpt_Attr<"Mesh", "mesh"> {
+  let summary = "The ranks that each run the program; the module carries this as `gpt.mesh`";
+  let parameters = (ins "int":$data, "int":$tensor);
+  let assemblyFormat = "`<` `data` $data `,` `tensor` $tensor `>`";
+}
+
+def Gpt_SplitAttr : Gpt_Attr<"Split", "split"> {
+  let summary = "A dimension that the tensor ranks share out";
+  let description = [{
+    The whole dimension is a run of `segments`, such as queries, keys and values. A rank holds an
+    equal part of each, side by side.
+  }];
+  let parameters = (ins "int64_t":$dimension, ArrayRefParameter<"int64_t">:$segments);
+  let assemblyFormat = "`<` $dimension `,` `[` $segments `]` `>`";
+}
+
+def Gpt_WindowAttr : Gpt_Attr<"Window", "window"> {
+  let summary = "Where a rank's part of a random tensor lies in the whole one";
+  let description = [{
+    Tensor rank t's first element is at row `row + t × rank_rows` and column
+    `column + t × rank_columns` of a whole in which a sequence has `sample_rows` rows.
+  }];
+  let parameters = (ins "int64_t":$sample_rows,
+                        DefaultValuedParameter<"int64_t", "0">:$row,
+                        DefaultValuedParameter<"int64_t", "0">:$rank_rows,
+                        DefaultValuedParameter<"int64_t", "0">:$column,
+                        DefaultValuedParameter<"int64_t", "0">:$rank_columns);
+  let assemblyFormat = "`<` struct(params) `>`";
 }
 
 #endif

@@ -20,8 +20,9 @@ def Gpt_Floats : RankedTensorOf<[F32, BF16, F16]>;
 def Gpt_Ids : RankedTensorOf<[I32]>;
 def Gpt_Tensor : RankedTensorOf<[F32, BF16, F16, I32]>;
 def Gpt_Scalar : 0DTensorOf<[F32]>;
+def Gpt_Rank : 0DTensorOf<[I32]>;
 def Gpt_RandomKey : ConfinedType<1DTensorOf<[I32]>,
-    [CPred<"::llvm::cast<::mlir::ShapedType>($_self).getDimSize(0) == 4">], "tensor<4xi32>">;
+    [CPred<"::llvm::cast<::mlir::ShapedType>($_self).getDimSize(0) == 5">], "tensor<5xi32>">;
 
 def Gpt_Rate : ConfinedAttr<F64Attr, [AttrConstraint<
     CPred<"::gptc::gpt::isRate(::llvm::cast<::mlir::FloatAttr>($_self).getValueAsDouble())">,

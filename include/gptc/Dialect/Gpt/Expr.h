@@ -29,6 +29,10 @@ public:
   Expr reshape(llvm::ArrayRef<int64_t> shape) const;
   Expr convert(mlir::Type element) const;
   Expr widen() const;
+  /// With zeros after it, so that the first dimension has this size.
+  Expr padTo(int64_t size) const;
+  /// The leading indices of the first dimension.
+  Expr takeFirst(int64_t size) const;
   llvm::SmallVector<Expr, 3> split(int64_t dimension, llvm::ArrayRef<int64_t> sizes) const;
 
 private:
@@ -54,10 +58,15 @@ public:
   Expr constant(double value) { return constant(value, ops.getF32Type()); }
   Expr filled(mlir::RankedTensorType type, double value);
   Expr iota(llvm::ArrayRef<int64_t> shape, int64_t dimension);
-  Expr uniform(llvm::ArrayRef<int64_t> shape, mlir::Value key, int64_t site);
+  Expr uniform(llvm::ArrayRef<int64_t> shape, mlir::Value key, int64_t site,
+               WindowAttr window = nullptr);
   Expr where(mlir::Value lhs, Comparison comparison, mlir::Value rhs, mlir::Value chosen,
              mlir::Value otherwise);
   Expr concat(mlir::ValueRange pieces, int64_t dimension);
+
+  /// The result has `shape`.
+  Expr collective(CollectiveKind kind, MeshAxis axis, mlir::Value input,
+                  llvm::ArrayRef<int64_t> shape);
 
   /// The type with `element`s that all of `values` broadcast to.
   static mlir::RankedTensorType broadcastType(mlir::ValueRange values, mlir::Type element);

@@ -10,11 +10,15 @@ def Gpt_PositionsOp : Gpt_RuleOp<"positions", "bt->bt", "t", [Decomposable]> {
   let results = (outs Gpt_Ids:$result);
 }
 
-def Gpt_EmbeddingOp : Gpt_RuleOp<"embedding", "vd,*->*d", "v",
+def Gpt_EmbeddingOp : Gpt_RuleOp<"embedding", "vd,*,_->*d", "v",
                                  [Primitive, Differentiable, AllElementTypesMatch<["table", "result"]>]> {
   let summary = "result[i, :] = table[ids[i], :]";
-  let description = [{ The row `padding`, if there is one, gets no gradient from its lookups. }];
-  let arguments = (ins Gpt_Floats:$table, Gpt_Ids:$ids, OptionalAttr<Gpt_Index>:$padding);
+  let description = [{
+    The row `padding`, if there is one, gets no gradient from its lookups. With `rank`, the table is
+    that one of a larger table's equal parts, and an id in another part gives zeros.
+  }];
+  let arguments = (ins Gpt_Floats:$table, Gpt_Ids:$ids, Optional<Gpt_Rank>:$rank,
+                       OptionalAttr<Gpt_Index>:$padding);
   let results = (outs Gpt_Floats:$result);
 }
 
@@ -83,7 +87,8 @@ def Gpt_DropoutOp : Gpt_RuleOp<"dropout", "*c,_->*c", "",
     does nothing.
   }];
   let arguments = (ins Gpt_Floats:$input, Optional<Gpt_RandomKey>:$key, Gpt_Rate:$rate,
-                       DefaultValuedOptionalAttr<Gpt_Index, "0">:$site);
+                       DefaultValuedOptionalAttr<Gpt_Index, "0">:$site,
+                       OptionalAttr<Gpt_WindowAttr>:$window);
   let results = (outs Gpt_Floats:$result);
 }
 
@@ -108,12 +113,12 @@ def Gpt_AttentionOp : Gpt_Op<"attention", [Pure, HasDimensionRule, Differentiabl
     Tensors are [batch, sequence, heads, head size]. The key heads must divide the query heads, and
     each serves that many consecutive ones. `statistics`, [batch, heads, sequence], is each row's
     log-sum-exp, kept for the backward pass; it takes no gradient. `dropout` applies to the
-    probabilities, as `gpt.dropout` would.
+    probabilities, as `gpt.dropout` would. With `split`, the heads are one tensor rank's share.
   }];
   let arguments = (ins Gpt_Floats:$query, Gpt_Floats:$key, Gpt_Floats:$value,
                        Optional<Gpt_RandomKey>:$randomKey, Gpt_Positive:$scale,
                        DefaultValuedOptionalAttr<Gpt_Rate, "0.0">:$dropout,
-                       DefaultValuedOptionalAttr<Gpt_Index, "0">:$site);
+                       DefaultValuedOptionalAttr<Gpt_Index, "0">:$site, UnitAttr:$split);
   let results = (outs Gpt_Floats:$result, RankedTensorOf<[F32]>:$statistics);
 }
 
@@ -124,7 +129,7 @@ def Gpt_AttentionGradOp : Gpt_RuleOp<"attention_grad",
                        RankedTensorOf<[F32]>:$statistics, Gpt_Floats:$gradient,
                        Optional<Gpt_RandomKey>:$randomKey, Gpt_Positive:$scale,
                        DefaultValuedOptionalAttr<Gpt_Rate, "0.0">:$dropout,
-                       DefaultValuedOptionalAttr<Gpt_Index, "0">:$site);
+                       DefaultValuedOptionalAttr<Gpt_Index, "0">:$site, UnitAttr:$split);
   let results = (outs Gpt_Floats:$queryGradient, Gpt_Floats:$keyGradient,
                       Gpt_Floats:$valueGradient);
 }
@@ -152,8 +157,9 @@ def Gpt_CrossEntropyGradOp : Gpt_RuleOp<"cross_entropy_grad", "*v,*,->*v", "", [
 def Gpt_LinearCrossEntropyOp : Gpt_RuleOp<"linear_cross_entropy", "*k,vk,*->", "k",
                                           [Differentiable]> {
   let summary = "cross_entropy(linear(input, weight), targets), without the whole logits";
+  let description = [{ With `split`, the weight is one tensor rank's share of the vocabulary. }];
   let arguments = (ins Gpt_Floats:$input, Gpt_Floats:$weight, Gpt_Ids:$targets,
-                       OptionalAttr<Gpt_Count>:$classes);
+                       OptionalAttr<Gpt_Count>:$classes, UnitAttr:$split);
   let results = (outs Gpt_Scalar:$loss);
 }
 
@@ -161,6 +167,6 @@ def Gpt_LinearCrossEntropyGradOp : Gpt_RuleOp<"linear_cross_entropy_grad", "*k,v
                                               []> {
   let summary = "The gradients of the fused loss's input and weight";
   let arguments = (ins Gpt_Floats:$input, Gpt_Floats:$weight, Gpt_Ids:$targets, Gpt_Scalar:$seed,
-                       OptionalAttr<Gpt_Count>:$classes);
+                       OptionalAttr<Gpt_Count>:$classes, UnitAttr:$split);
   let results = (outs Gpt_Floats:$inputGradient, Gpt_Floats:$weightGradient);
 }

@@ -8,6 +8,7 @@
 #include "mlir/IR/SymbolTable.h"
 #include "mlir/Interfaces/InferTypeOpInterface.h"
 #include "mlir/Interfaces/SideEffectInterfaces.h"
+#include "support/Mesh.h"
 
 namespace gptc::gpt {
 
@@ -47,6 +48,13 @@ inline bool isHalf(mlir::Value tensor) { return typeOf(tensor).getElementTypeBit
 mlir::RankedTensorType inF32(mlir::Value tensor);
 /// `tensor`'s type with another last dimension.
 mlir::RankedTensorType withColumns(mlir::Value tensor, int64_t columns);
+
+/// The mesh of the module that is or holds `op`.
+Mesh meshOf(mlir::Operation *op);
+void setMesh(mlir::ModuleOp module, Mesh mesh);
+/// Checks that a collective among `op`'s ranks can turn each of `from` into the same one of `to`.
+mlir::LogicalResult verifyTransfers(mlir::Operation *op, Collective kind, Axis axis,
+                                    mlir::TypeRange from, mlir::TypeRange to);
 
 /// The module attribute that holds a `FileNamesAttr`.
 inline constexpr llvm::StringLiteral fileNamesAttrName = "gpt.file_names";

@@ -98,7 +98,7 @@ def Gpt_UniformOp : Gpt_RuleOp<"uniform", "_->*c", "", [Primitive]> {
     A value depends only on the key, the site and the element's place in the global batch, whose
     sequences lie along the first dimension.
   }];
-  let arguments = (ins Gpt_RandomKey:$key, Gpt_Index:$site);
+  let arguments = (ins Gpt_RandomKey:$key, Gpt_Index:$site, OptionalAttr<Gpt_WindowAttr>:$window);
   let results = (outs RankedTensorOf<[F32]>:$result);
 }
 
@@ -126,8 +126,9 @@ def Gpt_MatmulOp : Gpt_Op<"matmul", [Pure, Accumulating, HasDimensionRule,
   let results = (outs Gpt_Floats:$result);
 }
 
-def Gpt_EmbeddingGradOp : Gpt_RuleOp<"embedding_grad", "*,*d->vd", "v", [Accumulating]> {
+def Gpt_EmbeddingGradOp : Gpt_RuleOp<"embedding_grad", "*,*d,_->vd", "v", [Accumulating]> {
   let summary = "A table in which each row sums the gradients of its lookups";
-  let arguments = (ins Gpt_Ids:$ids, Gpt_Floats:$gradient, OptionalAttr<Gpt_Index>:$padding);
+  let arguments = (ins Gpt_Ids:$ids, Gpt_Floats:$gradient, Optional<Gpt_Rank>:$rank,
+                       OptionalAttr<Gpt_Index>:$padding);
   let results = (outs RankedTensorOf<[F32]>:$result);
 }

@@ -13,6 +13,15 @@ def Gpt_StateOp : Gpt_Op<"state", [Symbol, HasParent<"::mlir::ModuleOp">]> {
     - `of` names the parameter that a gradient, a moment or a 16-bit copy belongs to.
     - `within` places the state at an element offset inside a flat one.
     - `arena` is the byte offset that packing gives a state that is not within another.
+
+    On several devices the type is that of one rank's part:
+
+    - `split` says how the tensor ranks share the state.
+    - `shard_of` gives the rows that the data ranks share, in equal runs; the last may be padded.
+    - `by_rank` puts such a shard at its own place `within` the whole, which differs between ranks.
+    - `whole` marks the unsharded weights or gradient that kernels use; it is `of` the shard.
+    - `transient` state is scratch memory, and zero at the start of each call.
+    - `partial` marks a gradient that is still to be summed over the tensor ranks.
   }];
   let arguments = (ins Gpt_Kind:$kind, SymbolNameAttr:$sym_name,
                        TypeAttrOf<StaticShapeTensorOf<[F32, BF16, F16, I32]>>:$type,
@@ -22,11 +31,15 @@ def Gpt_StateOp : Gpt_Op<"state", [Symbol, HasParent<"::mlir::ModuleOp">]> {
                        OptionalAttr<TypedArrayAttrBase<Gpt_ExternalAttr, "externals">>:$externals,
                        OptionalAttr<Gpt_Count>:$rows, OptionalAttr<FlatSymbolRefAttr>:$parameter,
                        OptionalAttr<FlatSymbolRefAttr>:$within, OptionalAttr<Gpt_Index>:$offset,
-                       OptionalAttr<Gpt_Index>:$arena);
+                       OptionalAttr<Gpt_Index>:$arena, OptionalAttr<Gpt_SplitAttr>:$split,
+                       OptionalAttr<Gpt_Count>:$shard_of, UnitAttr:$by_rank, UnitAttr:$whole,
+                       UnitAttr:$transient, UnitAttr:$partial);
   let assemblyFormat = [{
     $kind $sym_name `:` $type
     oilist(`layers` $layers | `init` $init | `role` $role | `external` $externals | `rows` $rows
-           | `of` $parameter | `within` $within `at` $offset | `arena` $arena) attr-dict
+           | `of` $parameter | `split` qualified($split) | `shard_of` $shard_of | `whole` $whole
+           | `transient` $transient | `partial` $partial | `within` $within `at` $offset
+           | `by_rank` $by_rank | `arena` $arena) attr-dict
   }];
   let builders = [OpBuilder<(ins "Kind":$kind, "const ::llvm::Twine &":$name, "::mlir::Type":$type)>];
   let extraClassDeclaration = [{
@@ -35,8 +48,14 @@ def Gpt_StateOp : Gpt_Op<"state", [Symbol, HasParent<"::mlir::ModuleOp">]> {
     ::mlir::RankedTensorType getTensorType() {
       return ::llvm::cast<::mlir::RankedTensorType>(getType());
     }
+    /// The shape before ZeRO sharded it.
+    ::llvm::SmallVector<int64_t> getUnshardedShape();
+    /// The shape over all ranks.
     ::llvm::SmallVector<int64_t> getUnpaddedShape();
     int64_t getBytes();
+    int64_t getOffsetBytes() {
+      return getOffset().value_or(0) * getTensorType().getElementTypeBitWidth() / 8;
+    }
     /// Declares this parameter's gradient, moment or copy, in f32, at the builder's position.
     StateOp createCompanion(::mlir::OpBuilder &builder, Kind kind);
     /// The name that `createCompanion` gives.
@@ -73,6 +92,26 @@ class Gpt_StoreOp<string mnemonic>
 
 def Gpt_WriteOp : Gpt_StoreOp<"write"> { let summary = "state = value"; }
 def Gpt_AccumulateOp : Gpt_StoreOp<"accumulate"> { let summary = "state += value"; }
+
+def Gpt_CollectiveOp : Gpt_StateUserOp<"collective",
+                                       [DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
+  let summary = "One collective over several tensors; see `Collective` in support/Mesh.h";
+  let description = [{
+    Each input gives a result, or else is written `into` a state, which may be its own memory. A
+    piece is a run of elements in row-major order, so only the counts of elements must agree.
+
+    ```mlir
+    %w = gpt.collective all_gather over data %shard : (tensor<4x8xf32>) -> tensor<8x8xf32>
+    gpt.collective all_reduce over data %g into [@gradient] : (tensor<8xf32>) -> ()
+    ```
+  }];
+  let arguments = (ins Gpt_CollectiveKind:$kind, Gpt_MeshAxis:$axis, Variadic<Gpt_Tensor>:$inputs,
+                       OptionalAttr<FlatSymbolRefArrayAttr>:$into);
+  let results = (outs Variadic<Gpt_Tensor>:$results);
+  let assemblyFormat = [{
+    $kind `over` $axis $inputs (`into` $into^)? attr-dict `:` functional-type($inputs, $results)
+  }];
+}
 
 def Gpt_AdamWOp : Gpt_StateUserOp<"adamw", [MemoryEffects<[MemRead, MemWrite]>]> {
   let summary = "Clips by the global norm, updates the parameters and clears their gradients";

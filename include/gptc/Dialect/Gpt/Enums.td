@@ -1,0 +1,32 @@
+// Enumerations. The exec dialect shares those of the mesh, which follow support/Mesh.h.
+#ifndef GPTC_GPT_ENUMS
+#define GPTC_GPT_ENUMS
+
+include "mlir/IR/EnumAttr.td"
+
+// `cases` are the C++ names; each is spelled in the IR as the same position of `words`.
+class Gpt_Enum<string name, string summary, list<string> cases, list<string> words>
+    : I32EnumAttr<name, summary,
+                  !foreach(i, !range(cases), I32EnumAttrCase<cases[i], i, words[i]>)> {
+  let cppNamespace = "::gptc::gpt";
+}
+
+def Gpt_Kind : Gpt_Enum<"Kind", "what a state holds",
+    ["Parameter", "Gradient", "FirstMoment", "SecondMoment", "Input", "Output", "Counter", "Copy"],
+    ["parameter", "gradient", "first_moment", "second_moment", "input", "output", "counter", "copy"]>;
+def Gpt_Role : Gpt_Enum<"Role", "how a parameter may be sharded",
+    ["Replicated", "Column", "Row", "Vocabulary"], ["replicated", "column", "row", "vocabulary"]>;
+def Gpt_Phase : Gpt_Enum<"Phase", "a part of the step",
+    ["Init", "Forward", "Loss", "Backward", "Update"],
+    ["init", "forward", "loss", "backward", "update"]>;
+def Gpt_Reduction : Gpt_Enum<"Reduction", "a way to reduce a row",
+    ["Sum", "LogSumExp"], ["sum", "log_sum_exp"]>;
+def Gpt_Comparison : Gpt_Enum<"Comparison", "a comparison",
+    ["Less", "LessEqual", "Equal"], ["lt", "le", "eq"]>;
+def Gpt_MeshAxis : Gpt_Enum<"MeshAxis", "the ranks that take part in a collective",
+    ["Tensor", "Data", "All"], ["tensor", "data", "all"]>;
+def Gpt_CollectiveKind : Gpt_Enum<"CollectiveKind", "a collective",
+    ["AllReduce", "ReduceScatter", "AllGather", "Slice"],
+    ["all_reduce", "reduce_scatter", "all_gather", "slice"]>;
+
+#endif

@@ -1,0 +1,127 @@
+#include "Parallelism.h"
+
+#include "support/Error.h"
+#include "support/Format.h"
+
+#include <algorithm>
+#include <functional>
+
+namespace gptc {
+namespace {
+
+/// "2 or 4": the closest on each side of `value`, from 1 to `most`, that `works`. Empty if none
+/// does.
+std::string nearest(int64_t value, int64_t most, const std::function<bool(int64_t)> &works) {
+  std::vector<std::string> found;
+  for (const int64_t step : {-1, 1}) {
+    for (int64_t candidate = step < 0 ? std::min(value - 1, most) : value + 1;
+         candidate >= 1 && candidate <= most; candidate += step) {
+      if (works(candidate)) {
+        found.push_back(std::to_string(candidate));
+        break;
+      }
+    }
+  }
+  return join(found, " or ");
+}
+
+std::string nearestMultiples(int64_t value, int64_t factor) {
+  const int64_t below = value / factor * factor;
+  return below ? concat(below, " or ", below + factor) : concat(factor);
+}
+
+void checkTensor(const Config &config, int64_t devices, int64_t tensor) {
+  std::vector<const char *> keys{"model.num_attention_heads", "model.num_key_value_heads",
+                                 "model.intermediate_size"};
+  std::erase_if(keys, [&](const char *key) { return !config.has(key); });
+  const auto undivided = [&](int64_t ranks) {
+    return std::ranges::find_if(keys, [&](const char *key) { return config.integer(key) % ranks; });
+  };
+  const auto works = [&](int64_t ranks) {
+    return devices % ranks == 0 && undivided(ranks) == keys.end();
+  };
+  if (works(tensor))
+    return;
+  const std::string advice = concat("; set 'parallel.tensor' to ", nearest(tensor, devices, works));
+  const auto key = undivided(tensor);
+  if (key == keys.end())
+    throw InputError(concat("'parallel.tensor' is ", tensor,
+                            ", which does not divide 'target.devices', ", devices, advice,
+                            ", or 'target.devices' to ", nearestMultiples(devices, tensor)));
+  throw InputError(concat("'parallel.tensor' is ", tensor, ", which does not divide '", *key, "', ",
+                          config.integer(*key), advice));
+}
+
+void checkBatch(const Config &config, const Mesh &mesh) {
+  const int64_t batch = config.integer("train.global_batch");
+  const bool fixed = !config.is("train.micro_batch", "auto");
+  const int64_t micro = fixed ? config.integer("train.micro_batch") : 1;
+  if (batch % (mesh.data * micro) == 0)
+    return;
+  const std::string start = concat("'train.global_batch' is ", batch, ", which ",
+                                   formatCount(mesh.data, "data-parallel rank"), " cannot share");
+  const std::string batches = nearestMultiples(batch, mesh.data * micro);
+  if (batch % mesh.data == 0)
+    throw InputError(
+        concat(start, " in micro-batches of ", micro, "; set 'train.micro_batch' to ",
+               nearest(micro, batch, [&](int64_t size) { return batch / mesh.data % size == 0; }),
+               ", or 'train.global_batch' to ", batches));
+  throw InputError(concat(start, " evenly; set 'target.devices' to ",
+                          nearest(mesh.devices(), batch * mesh.tensor,
+                                  [&](int64_t devices) {
+                                    return devices % mesh.tensor == 0 &&
+                                           batch % (devices / mesh.tensor * micro) == 0;
+                                  }),
+                          ", or 'train.global_batch' to ", batches));
+}
+
+} // namespace
+
+Mesh resolveMesh(Config &config) {
+  if (config.is("parallel.tensor", "auto"))
+    config.set("parallel.tensor", 1);
+  const int64_t devices = config.integer("target.devices");
+  const int64_t tensor = config.integer("parallel.tensor");
+  checkTensor(config, devices, tensor);
+  const Mesh mesh{static_cast<int>(devices / tensor), static_cast<int>(tensor)};
+  checkBatch(config, mesh);
+  return mesh;
+}
+
+int64_t largestWholeParameter(const Config &config) {
+  // Enough for every gain and bias, and for no matrix.
+  constexpr int64_t widths = 10;
+  return config.is("parallel.keep_whole", "auto") ? widths * config.integer("model.hidden_size")
+                                                  : config.integer("parallel.keep_whole");
+}
+
+std::vector<std::string> describeParallelism(const Config &config, const Mesh &mesh,
+                                             const Manifest &manifest) {
+  std::vector<std::string> lines;
+  if (mesh.tensor > 1)
+    lines.push_back(concat("tensor parallel over ", mesh.tensor,
+                           " ranks: heads, MLP, vocabulary, and the tokens of norms"));
+  if (mesh.tensor > 1 && mesh.devices() > config.integer("target.devices_per_node") &&
+      config.integer("target.devices_per_node") % mesh.tensor)
+    lines.emplace_back("warning: tensor ranks are on different machines, which is slow; choose a "
+                       "'parallel.tensor' that divides 'target.devices_per_node'");
+  const int64_t zero = config.integer("parallel.zero");
+  if (mesh.data == 1 && zero > 0)
+    lines.push_back(
+        concat("ZeRO stage ", zero, " shards nothing: there is one data-parallel rank"));
+  if (mesh.data > 1) {
+    static constexpr const char *sharded[] = {"nothing is", "the optimizer is",
+                                              "the optimizer and gradients are",
+                                              "the optimizer, gradients and weights are"};
+    lines.push_back(concat("data parallel over ", mesh.data, " ranks, ZeRO stage ", zero, ": ",
+                           sharded[zero], " sharded"));
+    if (zero > 0)
+      lines.push_back(concat("parameters of up to ",
+                             formatCount(largestWholeParameter(config), "element"), " stay whole"));
+  }
+  if (mesh.devices() > 1)
+    lines.push_back(concat("each rank sends ", formatBytes(manifest.bytesSent), " a step"));
+  return lines;
+}
+
+} // namespace gptc

@@ -1,0 +1,105 @@
+// ZeRO as a change in how state is stored. For a parameter w, each data rank has:
+//
+//   stage   w, its copy and its moments   w.whole     w.gradient.whole
+//   1       a shard of the rows           kept        kept
+//   2       a shard of the rows           kept        transient
+//   3       a shard of the rows           transient   transient
+//
+// Where a whole is kept, its shard lies inside it, so it costs nothing and collectives work in
+// place.
+#include "gptc/Transforms/Passes.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+
+namespace gptc {
+
+#define GEN_PASS_DEF_SHARDSTATE
+#include "gptc/Transforms/Passes.h.inc"
+
+namespace {
+
+RankedTensorType withRows(gpt::StateOp state, int64_t rows) {
+  SmallVector<int64_t> shape(state.getTensorType().getShape());
+  shape.front() = rows;
+  return state.getTensorType().clone(shape);
+}
+
+/// Declares the whole of `state`, which is about to become a shard of `rows`.
+gpt::StateOp declareWhole(gpt::StateOp state, gpt::Kind kind, int64_t rows, int64_t ranks,
+                          bool transient) {
+  OpBuilder builder(state);
+  const auto declare = [&](StringRef suffix, Type type) {
+    return gpt::StateOp::create(builder, state.getLoc(), kind, state.getSymName() + suffix, type);
+  };
+  gpt::StateOp whole = declare(".whole", state.getType());
+  whole.setWhole(true);
+  whole.setParameter(state.getSymName());
+  whole.setTransient(transient);
+  if (transient)
+    return whole;
+
+  gpt::StateOp container = whole;
+  if (rows * ranks != state.getTensorType().getDimSize(0)) {
+    container = declare(".padded", withRows(state, rows * ranks));
+    whole.setWithin(container.getSymName());
+    whole.setOffset(0);
+  }
+  state.setWithin(container.getSymName());
+  state.setOffset(0);
+  state.setByRank(true);
+  return whole;
+}
+
+struct ShardState : impl::ShardStateBase<ShardState> {
+  using Base::Base;
+
+  void shard(gpt::StateOp parameter, const SymbolTable &symbols,
+             DenseMap<StringRef, StringRef> &wholes) const {
+    const auto companion = [&](gpt::Kind kind) {
+      return symbols.lookup<gpt::StateOp>(parameter.getCompanionName(kind));
+    };
+    const int64_t allRows = parameter.getTensorType().getDimSize(0);
+    const int64_t rows = ceilDiv(allRows, ranks);
+    gpt::StateOp copy = companion(gpt::Kind::Copy), gradient = companion(gpt::Kind::Gradient);
+    gpt::StateOp used = copy ? copy : parameter;
+    wholes[used.getSymName()] =
+        declareWhole(used, gpt::Kind::Copy, rows, ranks, stage >= 3).getSymName();
+    if (gradient)
+      wholes[gradient.getSymName()] =
+          declareWhole(gradient, gpt::Kind::Gradient, rows, ranks, stage >= 2).getSymName();
+    for (gpt::StateOp state : {parameter, copy, gradient, companion(gpt::Kind::FirstMoment),
+                               companion(gpt::Kind::SecondMoment)}) {
+      if (!state)
+        continue;
+      state.setType(withRows(state, rows));
+      state.setShardOf(allRows);
+    }
+  }
+
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    const Mesh mesh = gpt::meshOf(module);
+    if (ranks < 2 || stage < 0 || stage > 3 || mesh.data > 1) {
+      module.emitError("expected at least two ranks, a stage from 0 to 3, and no data axis yet");
+      return signalPassFailure();
+    }
+    gpt::setMesh(module, {.data = ranks, .tensor = mesh.tensor});
+    const SymbolTable symbols(module);
+    DenseMap<StringRef, StringRef> wholes;
+    for (auto state : llvm::to_vector(module.getOps<gpt::StateOp>()))
+      if (stage > 0 && state.getKind() == gpt::Kind::Parameter &&
+          state.getTensorType().getRank() > 0 && state.getTensorType().getNumElements() > keepWhole)
+        shard(state, symbols, wholes);
+    module.walk([&](Operation *op) {
+      llvm::TypeSwitch<Operation *>(op).Case<gpt::ReadOp, gpt::AccumulateOp>([&](auto access) {
+        if (const StringRef whole = wholes.lookup(access.getState()); !whole.empty())
+          access.setState(whole);
+      });
+    });
+  }
+};
+
+} // namespace
+} // namespace gptc

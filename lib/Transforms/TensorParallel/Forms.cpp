@@ -1,0 +1,167 @@
+// An op with a dimension rule is cut along one of its factors. Tensors that have the factor are
+// cut too, other operands are whole, and other results are partial sums.
+#include "Forms.h"
+
+#include "gptc/Dialect/Gpt/Origin.h"
+
+using namespace mlir;
+
+namespace gptc {
+namespace {
+
+using Tensor = gpt::DimensionRule::Tensor;
+
+Form uniformForm(Operation *op, const Sharding &sharding) {
+  return {SmallVector<Sharding>(op->getNumOperands(), sharding),
+          SmallVector<Sharding>(op->getNumResults(), sharding)};
+}
+
+/// `cut` gives nothing if a tensor cannot be cut, and `Whole` if it lacks the factor.
+std::optional<Form> formOf(Operation *op, const gpt::DimensionRule &rule,
+                           function_ref<std::optional<Sharding>(Value, const Tensor &)> cut) {
+  Form form;
+  for (auto [value, tensor] :
+       llvm::zip(llvm::concat<Value>(op->getOperands(), op->getResults()), rule.tensors)) {
+    const std::optional<Sharding> sharding = cut(value, tensor);
+    if (!sharding)
+      return std::nullopt;
+    if (form.operands.size() < op->getNumOperands())
+      form.operands.push_back(*sharding);
+    else
+      form.results.push_back(sharding->kind == Sharding::Whole ? Sharding::Partial : *sharding);
+  }
+  auto reduce = dyn_cast<gpt::ReduceOp>(op);
+  if (reduce && reduce.getReduction() != gpt::Reduction::Sum &&
+      form.results.front().kind == Sharding::Partial)
+    return std::nullopt;
+  return form;
+}
+
+bool hasFactor(const Tensor &tensor, int factor) {
+  return llvm::any_of(tensor, [&](ArrayRef<int> factors) { return is_contained(factors, factor); });
+}
+
+std::optional<Form> splitForm(Operation *op, const gpt::DimensionRule &rule, size_t operand,
+                              gpt::SplitAttr split, const ShareBuilder &shares) {
+  const Tensor &source = rule.tensors[operand];
+  if (source.empty() || source[split.getDimension()].empty())
+    return std::nullopt;
+  const int factor = source[split.getDimension()].front();
+  if (rule.factors[factor].kind == gpt::FactorKind::Unsplittable ||
+      !shares.rescale(split, 0, rule.factors[factor].size))
+    return std::nullopt;
+  // Random values can be found only for a part that is one run of columns, or of heads.
+  const bool oneRun = split.getSegments().size() == 1;
+  if ((isa<gpt::AttentionOp, gpt::AttentionGradOp>(op) && !oneRun) ||
+      (isa<gpt::DropoutOp>(op) &&
+       !(oneRun && static_cast<size_t>(split.getDimension()) + 1 == source.size())))
+    return std::nullopt;
+
+  return formOf(op, rule, [&](Value value, const Tensor &tensor) -> std::optional<Sharding> {
+    for (auto [dimension, factors] : llvm::enumerate(tensor))
+      if (!factors.empty() && factors.front() == factor)
+        return Sharding(shares.rescale(split, dimension, gpt::shapeOf(value)[dimension]));
+    return hasFactor(tensor, factor) ? std::nullopt : std::optional(Sharding());
+  });
+}
+
+std::optional<Form> tokenForm(Operation *op, const gpt::DimensionRule &rule,
+                              ArrayRef<Sharding> held, const ShareBuilder &shares) {
+  // Padding is harmless in the backward pass, where its gradient is zero, but a loss would count
+  // it.
+  if (isa<gpt::UniformOp, gpt::IotaOp, gpt::CrossEntropyOp, gpt::CrossEntropyGradOp,
+          gpt::LinearCrossEntropyOp, gpt::LinearCrossEntropyGradOp>(op))
+    return std::nullopt;
+  const size_t anchor = llvm::find(held, Sharding::Tokens) - held.begin();
+  if (anchor == held.size() && !(op->getNumResults() && gpt::shapeOf(op->getResult(0)).size() > 2 &&
+                                 shares.hasTokens(gpt::shapeOf(op->getResult(0)))))
+    return std::nullopt;
+  const Tensor &leading = rule.tensors[anchor];
+  for (const size_t dimension : {0, 1})
+    if (dimension >= leading.size() || leading[dimension].size() != 1 ||
+        rule.factors[leading[dimension].front()].kind == gpt::FactorKind::Unsplittable)
+      return std::nullopt;
+
+  std::optional<Form> form =
+      formOf(op, rule, [&](Value, const Tensor &tensor) -> std::optional<Sharding> {
+        if (ArrayRef(tensor).take_front(2) == ArrayRef(leading).take_front(2))
+          return Sharding::Tokens;
+        if (hasFactor(tensor, leading[0].front()) || hasFactor(tensor, leading[1].front()))
+          return std::nullopt;
+        return Sharding::Whole;
+      });
+  if (form && shares.padsTokens() && gpt::originOf(op).getPhase() != gpt::Phase::Backward &&
+      is_contained(form->results, Sharding::Partial))
+    return std::nullopt;
+  return form;
+}
+
+std::optional<Form> viewForm(gpt::ReshapeOp op, const Sharding &held, const ShareBuilder &shares) {
+  const ArrayRef<int64_t> shape = gpt::shapeOf(op);
+  if (held.kind == Sharding::Tokens && shares.hasTokens(shape))
+    return uniformForm(op, held);
+  if (held.kind != Sharding::Split)
+    return std::nullopt;
+  if (const std::optional<int64_t> dimension =
+          reshapedDimension(gpt::shapeOf(op.getInput()), held.split.getDimension(), shape))
+    if (const gpt::SplitAttr split = shares.rescale(held.split, *dimension, shape[*dimension]))
+      return Form{{held}, {Sharding(split)}};
+  return std::nullopt;
+}
+
+/// Cutting and joining along the split dimension is free if the pieces are its segments.
+template <typename Op>
+std::optional<Form> piecesForm(Op op, const Sharding &held, const ShareBuilder &shares) {
+  const auto dimension = static_cast<int64_t>(op.getDimension());
+  if (held.kind == Sharding::Tokens && dimension < 2)
+    return std::nullopt;
+  if (held.kind != Sharding::Split || held.split.getDimension() != dimension)
+    return uniformForm(op, held);
+  SmallVector<int64_t> sizes;
+  SmallVector<Sharding> pieces;
+  for (const Value piece : op.getPieces()) {
+    sizes.push_back(gpt::shapeOf(piece)[dimension]);
+    if (sizes.back() % shares.ranks)
+      return std::nullopt;
+    pieces.emplace_back(gpt::SplitAttr::get(op.getContext(), dimension, sizes.back()));
+  }
+  const Sharding whole(gpt::SplitAttr::get(op.getContext(), dimension, sizes));
+  return isa<gpt::SplitOp>(*op) ? Form{{whole}, pieces} : Form{pieces, {whole}};
+}
+
+std::optional<Form> sharedForm(Operation *op, ArrayRef<Sharding> held, const ShareBuilder &shares) {
+  if (auto reshape = dyn_cast<gpt::ReshapeOp>(op))
+    return viewForm(reshape, held.front(), shares);
+  if (auto split = dyn_cast<gpt::SplitOp>(op))
+    return piecesForm(split, held.front(), shares);
+  if (auto concat = dyn_cast<gpt::ConcatOp>(op)) {
+    const auto *shared = llvm::find_if(held, [](Sharding each) { return each != Sharding::Whole; });
+    return shared == held.end() ? std::nullopt : piecesForm(concat, *shared, shares);
+  }
+  auto ruled = dyn_cast<gpt::HasDimensionRule>(op);
+  if (!ruled)
+    return std::nullopt;
+  const gpt::DimensionRule rule = *ruled.getDimensionRule();
+  for (auto [operand, sharding] : llvm::enumerate(held))
+    if (sharding.kind == Sharding::Split)
+      if (std::optional<Form> form = splitForm(op, rule, operand, sharding.split, shares))
+        return form;
+  return tokenForm(op, rule, held, shares);
+}
+
+} // namespace
+
+Form chooseForm(Operation *op, ArrayRef<Sharding> held, const ShareBuilder &shares) {
+  return sharedForm(op, held, shares).value_or(uniformForm(op, Sharding::Whole));
+}
+
+std::optional<int64_t> reshapedDimension(ArrayRef<int64_t> input, int64_t dimension,
+                                         ArrayRef<int64_t> shape) {
+  const int64_t outer = ShapedType::getNumElements(input.take_front(dimension));
+  for (auto [index, size] : llvm::enumerate(shape))
+    if (size > 1 && ShapedType::getNumElements(shape.take_front(index)) == outer)
+      return index;
+  return std::nullopt;
+}
+
+} // namespace gptc

@@ -1,0 +1,232 @@
+"""Every arrangement of ranks trains as one device does."""
+
+import math
+
+import numpy as np
+import pytest
+
+from driver import EMULATED, FIXTURES, HERE, ROOT, TARGETS, expected, parity_config, write_tokens
+from parity.compare import mismatches
+
+# Both have a prime vocabulary, ignored targets and an odd number of tokens in a micro-batch.
+FAMILIES = {
+    "gpt2-biases": {"model.embd_pdrop": 0.1, "model.attn_pdrop": 0.2, "model.resid_pdrop": 0.3},
+    "llama-grouped": {"model.attention_dropout": 0.2},
+}
+COMMON = {
+    "model.initializer_range": 0.2,
+    "train.global_batch": 12,
+    "train.micro_batch": 1,
+    # The fixtures' seed was chosen so that Adam magnifies no rounding, but not under these masks.
+    "optimizer.eps": 1e-5,
+    "eval.batches": 1,
+}
+
+
+def layout(devices, tensor=1, zero=0):
+    return {
+        "target.devices": devices,
+        "parallel.tensor": tensor,
+        "parallel.zero": zero,
+        "parallel.bucket_size": 30000,
+    }
+
+
+# Three ranks divide few of the matrices' rows, so their shards are padded.
+LAYOUTS = {
+    "2-zero0": layout(2),
+    "3-zero1": layout(3, zero=1),
+    "4-zero2": layout(4, zero=2),
+    "3-zero3": layout(3, zero=3),
+    "tensor2": layout(2, tensor=2),
+    "tensor2-zero3": layout(4, tensor=2, zero=3),
+}
+
+
+def train(gptc, case, settings, loaded=True):
+    folder = FIXTURES / case
+    start = {"model.from": folder / ("model" if loaded else "model/config.json")}
+    data = {"data.validation": folder / "tokens.bin"}
+    return gptc.train(parity_config(case), FAMILIES[case] | COMMON | start | data | settings)
+
+
+def assert_matches_one_device(gptc, case, settings, loaded=True):
+    precision = settings.get("train.precision", "fp32")
+    run, alone = train(gptc, case, settings, loaded), train(gptc, case, {}, loaded)
+    assert mismatches(run.result, alone.result, precision) == []
+    bound = {"abs": 1e-5} if precision == "fp32" else {"rel": 5e-3}
+    assert run.validation_losses == pytest.approx(alone.validation_losses, **bound)
+    return run
+
+
+@pytest.mark.parametrize(
+    "target", ["cpu", pytest.param(EMULATED, marks=[pytest.mark.cuda, pytest.mark.slow])]
+)
+@pytest.mark.parametrize("name", LAYOUTS)
+@pytest.mark.parametrize("case", FAMILIES)
+def test_layout(gptc, case, name, target):
+    for loaded in (True, False):
+        assert_matches_one_device(gptc, case, LAYOUTS[name] | {"target.kind": target}, loaded)
+
+
+@pytest.mark.parametrize(
+    ("case", "change"),
+    [
+        ("gpt2-biases", {"parallel.zero": 1, "parallel.keep_whole": 0, "compiler.overlap": False}),
+        ("llama-grouped", {"memory.loss_chunk": "off", "parallel.prefetch": 0}),
+        (
+            "gpt2-biases",
+            {
+                f"compiler.{switch}": False
+                for switch in ("fuse", "rematerialize", "fold_accumulation", "in_place")
+            },
+        ),
+    ],
+)
+def test_settings_change_only_rounding(gptc, case, change):
+    assert_matches_one_device(gptc, case, LAYOUTS["tensor2-zero3"] | change, loaded=False)
+
+
+def test_matches_transformers_under_sanitizers(gptc):
+    checked = {"debug.sanitize": True, "debug.separate_buffers": True}
+    settings = LAYOUTS["tensor2-zero3"] | {"parallel.zero": 2} | checked
+    run = gptc.train(parity_config("llama-tied"), settings | {"train.micro_batch": 1})
+    assert mismatches(run.result, expected("llama-tied")) == []
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize(
+    ("case", "precision", "name"),
+    [
+        ("llama-grouped", "bf16", "tensor2-zero3"),
+        pytest.param("gpt2-biases", "bf16", "3-zero1", marks=pytest.mark.slow),
+        pytest.param("gpt2-biases", "fp16", "tensor2-zero3", marks=pytest.mark.slow),
+        pytest.param("llama-grouped", "fp16", "4-zero2", marks=pytest.mark.slow),
+    ],
+)
+def test_sixteen_bits(gptc, case, precision, name):
+    half = {"target.kind": EMULATED, "train.precision": precision, "train.loss_scale.initial": 256}
+    assert_matches_one_device(gptc, case, LAYOUTS[name] | half)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_two_runs_are_bit_identical(gptc, target):
+    """The emulator's seed shuffles the two streams, so a missing wait would show."""
+    settings = FAMILIES["gpt2-biases"] | COMMON | LAYOUTS["tensor2-zero3"]
+    settings |= {"target.kind": target, "train.steps": 3}
+    first, second = (
+        gptc.train(parity_config("gpt2-biases"), settings, env={"GPTC_EMULATOR_SEED": seed})
+        for seed in "12"
+    )
+    assert first.result == second.result
+
+
+FIVE = HERE / "configs/five-tokens.json"
+IGNORED = 4
+
+
+def samples(path, *counted):
+    """Samples of 100 targets, of which only so many are counted."""
+    ids = [0]
+    for count in counted:
+        ids += [index % 4 for index in range(count)] + [IGNORED] * (100 - count)
+    return write_tokens(path, ids)
+
+
+@pytest.mark.parametrize("counted", [(10, 100), (0, 7)], ids=["uneven", "only-the-last-rank"])
+def test_targets_are_counted_over_all_ranks(gptc, tmp_path, counted):
+    data = {"data.train": samples(tmp_path / "tokens.bin", *counted), "optimizer.eps": 1e-5}
+    run = gptc.train(FIVE, data | {"target.devices": 2})
+    assert run.column("targets") == [sum(counted)]
+    assert mismatches(run.result, gptc.train(FIVE, data).result) == []
+
+
+def test_a_rank_may_hold_only_padding(gptc, tmp_path):
+    data = {"data.train": samples(tmp_path / "tokens.bin", 100, 100)}
+    run = gptc.train(FIVE, data | layout(2, tensor=2) | {"model.initializer_range": 0})
+    assert run.column("loss") == [pytest.approx(math.log(5), abs=1e-6)]
+    assert run.weights["lm_head.weight"].shape == (5, 16)
+
+
+@pytest.mark.cuda
+def test_an_overflow_on_one_rank_is_skipped_by_all(gptc, tmp_path):
+    """In the first step only rank 1 has a target, whose gradient the scale makes too large.
+
+    It is the ZeRO stage with the most to lose: each rank sees only its own shard's gradient.
+    """
+    tokens = samples(tmp_path / "tokens.bin", 0, 1, 100, 100, 100, 100)
+    settings = {"data.train": tokens, "target.kind": EMULATED, "train.precision": "fp16"}
+    settings |= {"train.loss_scale.initial": 2**17, "train.loss_scale.hysteresis": 1}
+    settings |= {"train.steps": 3, "optimizer.eps": 1e-5}
+    run, alone = (gptc.train(FIVE, settings | ranks) for ranks in (layout(2, zero=3), {}))
+    assert run.column("skipped") == [True, False, False]
+    assert run.column("loss_scale") == [2**17, 2**16, 2**16]
+    for name, tensor in alone.weights.items():
+        np.testing.assert_allclose(run.weights[name], tensor, atol=2e-4, err_msg=name)
+
+
+def test_metrics_and_banner(gptc):
+    run = train(gptc, "gpt2-biases", LAYOUTS["tensor2-zero3"])
+    assert run.output.count("micro-batch 1 x accumulation 6 x 2 groups of 2 devices = 12 seq") == 1
+    assert "ZeRO stage 3" in run.output
+    assert run.column("step") == [*range(1, 11)]
+    assert run.column("tokens")[-1] == 10 * 12 * 37
+    for record in run.records[1:]:
+        if "loss" in record:
+            assert record["tokens_per_second"] == pytest.approx(12 * 37 / record["step_seconds"])
+            assert record["tokens_per_second_per_device"] * 4 == record["tokens_per_second"]
+            assert 0 < record["communication_wait_seconds"] < record["step_seconds"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "advice"),
+    [
+        ({"target.devices": 5}, "'target.devices' to 4 or 6, or 'train.global_batch' to 10 or 15"),
+        ({"target.devices": 24}, "'target.devices' to 12, or 'train.global_batch' to 24"),
+        (
+            {"target.devices": 2, "train.micro_batch": 4},
+            "'train.micro_batch' to 3 or 6, or 'train.global_batch' to 8 or 16",
+        ),
+        (layout(6, tensor=3), "'model.num_attention_heads', 4; set 'parallel.tensor' to 2"),
+        (layout(4, tensor=4), "'model.num_key_value_heads', 2; set 'parallel.tensor' to 2"),
+        (layout(3, tensor=2), "'parallel.tensor' to 1, or 'target.devices' to 2 or 4"),
+    ],
+)
+def test_refusal_names_the_nearest_values(gptc, tmp_path, settings, advice):
+    run = tmp_path / "run"
+    done = gptc("train", parity_config("llama-grouped"), COMMON | settings, "--out", run, status=2)
+    assert advice in done.stderr
+    assert "compiling" not in done.stderr
+    assert not run.exists()
+
+
+def plan_llama(gptc, settings=None):
+    return gptc.plan(ROOT / "examples/llama3-8b.json", {"target.kind": "cuda", **(settings or {})})
+
+
+def test_llama3_8b_fits_on_eight_h100s(gptc):
+    plan = plan_llama(gptc)
+    assert (plan["parameters"], plan["zero"], plan["tensor"]) == (8_030_261_248, 3, 1)
+    assert plan["device_bytes"] <= plan["budget_bytes"] == 50 << 30
+
+
+@pytest.mark.parametrize(("zero", "whole"), [(0, 18), (1, 6), (2, 2), (3, 0)])
+def test_state_shrinks_as_each_stage_promises(gptc, zero, whole):
+    """Of a parameter's 18 bytes, `whole` stay on every rank, and the eight share the rest."""
+    plan = plan_llama(gptc, {"parallel.zero": zero, "memory.budget": "1TiB"})
+    state = plan["device_bytes"] - plan["device_bytes_by_kind"]["scratch"]
+    assert state / plan["parameters"] == pytest.approx(whole + (18 - whole) / 8, rel=1e-3)
+
+
+def test_auto_takes_the_lowest_stage_that_leaves_room(gptc):
+    stages = [
+        plan_llama(gptc, {"parallel.zero": "auto", "memory.budget": budget})["zero"]
+        for budget in ("300GiB", "120GiB", "79GiB", "50GiB")
+    ]
+    assert stages == [0, 1, 2, 3]
+
+
+def test_no_rank_initialises_the_whole_model(gptc):
+    """All entry points share the scratch memory, so it bounds what `init` holds."""
+    plan = plan_llama(gptc, {"train.seq_len": 16})
+    assert plan["device_bytes_by_kind"]["scratch"] < plan["parameters"]
