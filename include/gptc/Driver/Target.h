@@ -4,6 +4,7 @@
 #include "support/Config.h"
 #include "support/Devices.h"
 #include "support/Mesh.h"
+#include "support/Target.h"
 
 #include <optional>
 
