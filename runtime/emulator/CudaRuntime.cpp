@@ -115,6 +115,8 @@ void enqueueUpload(void *destination, const void *source, size_t bytes, cudaStre
 void enqueueDownload(void *destination, const void *source, size_t bytes, cudaStream_t stream) {
   requireDeviceMemory(source, bytes);
   require(!memory().spans(destination), "the destination of a download is device memory");
+  if (!runtime().pinned.holds(destination, bytes))
+    streams().refuseIfStalled();
   streams().enqueue(stream, [=] { std::memcpy(destination, source, bytes); });
 }
 

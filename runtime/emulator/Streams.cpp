@@ -12,6 +12,10 @@ namespace {
 
 bool reached(const Milestone &milestone) { return !milestone || *milestone; }
 
+Fault waitsForEver(const Stall &stall) {
+  return {cudaErrorLaunchTimeout, "the host would wait for ever: " + stall.reason};
+}
+
 } // namespace
 
 Streams &Streams::instance() {
@@ -149,7 +153,7 @@ void Streams::runFirstOf(Queue &queue) {
     queue.items.pop_front();
   } catch (const Stall &stall) {
     item.after = stall.until;
-    lastStall = stall.reason;
+    lastStall = stall;
   } catch (const Fault &fault) {
     stopped = fault;
     for (Queue &each : queues)
@@ -193,7 +197,12 @@ bool Streams::poll(cudaStream_t stream) { return poll(endOf(stream)); }
 void Streams::await(const Mark &mark) {
   poll(mark);
   if (!reached(mark.milestone) && !stopped)
-    throw Fault(cudaErrorLaunchTimeout, "the host would wait for ever: " + lastStall);
+    throw waitsForEver(lastStall);
+}
+
+void Streams::refuseIfStalled() const {
+  if (!reached(lastStall.until))
+    throw waitsForEver(lastStall);
 }
 
 void Streams::await(cudaStream_t stream) { await(endOf(stream)); }

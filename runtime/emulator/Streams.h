@@ -56,6 +56,8 @@ public:
   void await(const Mark &mark);
   void await(cudaStream_t stream);
   void awaitAll();
+  /// For a call that would block on a GPU.
+  void refuseIfStalled() const;
   /// Whether the mark had been reached. If not, work runs as far as it can, ready for the next
   /// call.
   bool poll(const Mark &mark);
@@ -92,7 +94,7 @@ private:
 
   std::list<Queue> queues;
   std::optional<Fault> stopped;
-  std::string lastStall;
+  Stall lastStall;
   std::optional<Capture> capture;
 };
 
