@@ -29,8 +29,8 @@ struct Target {
 /// Why this machine cannot build and run a CUDA program; nothing if it can.
 std::optional<std::string> cudaObstacle();
 
-/// Fills in `target.kind`, `target.threads` and, under CUDA, `train.precision`, and describes the
-/// result. Throws `InputError`.
+/// Fills in `target.kind`, `target.threads`, `parallel.tensor` and, under CUDA, `train.precision`,
+/// and describes the result. Throws `InputError`.
 Target resolveTarget(Config &config);
 
 } // namespace gptc
