@@ -31,6 +31,18 @@ int usableCores() {
   return static_cast<int>(std::max<int64_t>(1, std::min(cores, readCgroupLimits().cores)));
 }
 
+int coresWithoutBinding() {
+  cpu_set_t bound, all;
+  if (::sched_getaffinity(0, sizeof bound, &bound) != 0)
+    return usableCores();
+  // Asking for every core gives those that the cgroup allows.
+  std::memset(&all, 0xFF, sizeof all);
+  ::sched_setaffinity(0, sizeof all, &all);
+  const int cores = usableCores();
+  ::sched_setaffinity(0, sizeof bound, &bound);
+  return cores;
+}
+
 int64_t totalMemoryBytes() {
   return std::min<int64_t>(::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE),
                            readCgroupLimits().memoryBytes);

@@ -8,6 +8,8 @@ namespace gptc {
 
 /// The cores in the affinity mask, or the cgroup's quota if that is less. At least 1.
 int usableCores();
+/// The same, had nothing narrowed the affinity mask within the cgroup.
+int coresWithoutBinding();
 
 /// The machine's memory, or the cgroup's limit if that is less.
 int64_t totalMemoryBytes();

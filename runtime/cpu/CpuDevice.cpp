@@ -2,6 +2,7 @@
 #include "runtime/cpu/CpuDevice.h"
 
 #include "runtime/cpu/Threads.h"
+#include "support/Binding.h"
 #include "support/Error.h"
 #include "support/Format.h"
 #include "support/KernelShapes.h"
@@ -28,7 +29,8 @@ public:
       : threads(threadCount), lanes(lanes), fmas(fmas) {}
 
   std::string describe() const override {
-    const int cores = usableCores();
+    const std::optional<Launcher> launcher = findLauncher();
+    const int cores = coresPerRank(launcher ? launcher->localSize.value_or(1) : 1);
     return concat(cpuName(), ", ", formatCount(threads.count(), "thread"),
                   threads.count() < cores
                       ? concat(" on ", cores, " cores ('target.threads' is compiled in)")

@@ -1,10 +1,10 @@
 // The order of a rank's life: rendezvous, agreement, device, work, parting.
 #include "runtime/train/Rank.h"
 
-#include "runtime/job/Binding.h"
 #include "runtime/job/ConnectedJob.h"
 #include "runtime/job/LocalRanks.h"
 #include "runtime/train/Agreement.h"
+#include "support/Binding.h"
 #include "support/Error.h"
 #include "support/Files.h"
 #include "support/Format.h"

@@ -5,7 +5,17 @@ import sys
 
 import pytest
 
-from driver import HERE, ROOT, TARGETS, assignments, execute, expected, parity_config, write_tokens
+from driver import (
+    GPTC,
+    HERE,
+    ROOT,
+    TARGETS,
+    assignments,
+    execute,
+    expected,
+    parity_config,
+    write_tokens,
+)
 from parity.cases import CASES
 from parity.compare import mismatches
 
@@ -17,7 +27,9 @@ def count_allocations(tmp_path_factory):
 
     def count(*command):
         report = execute(*command, env={"LD_PRELOAD": str(library)}).stderr
-        return int(re.search(r"allocations by the executable: (\d+)", report)[1])
+        counts = re.findall(r"allocations by the executable: (\d+)", report)
+        assert counts
+        return sum(map(int, counts))
 
     return count
 
@@ -40,6 +52,16 @@ def test_steps_allocate_nothing(gptc, count_allocations, case):
 
     # The data has ten batches, so the longer run starts more epochs too.
     assert allocations(45) == allocations(15) > 0
+
+
+def test_steps_of_two_ranks_allocate_nothing(count_allocations, text_config, tmp_path):
+    def allocations(steps):
+        settings = {"target.kind": "cpu", "target.devices": 2, "target.threads": 1}
+        words = assignments(settings | {"train.steps": steps, "eval.every": 0})
+        return count_allocations(GPTC, "train", text_config, "--out", tmp_path / f"{steps}", *words)
+
+    # The rendezvous allocates a little more the longer it waits.
+    assert abs(allocations(1010) - allocations(10)) < 500
 
 
 def test_resident_memory_is_flat(gptc, text_config):

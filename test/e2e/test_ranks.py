@@ -81,10 +81,12 @@ def test_without_a_launcher_only_rank_zero_speaks(job, target):
 
 
 def test_sampling_runs_on_all_ranks(job):
-    execute(*job.command("cpu", {"train.steps": 100}))
-    assert job.gptc.sample(job.run, CYCLE, 11, 0) == CYCLE
+    program = job.gptc.compile(job.config, {"target.devices": 2, "train.steps": 100})
+    execute(program, "--out", job.run.folder, env={"PATH": ""})
+    sample = [program, "sample", job.run.folder, "--tokens", len(CYCLE), "--temperature", 0]
+    assert execute(*sample, "--prompt", CYCLE).stdout == 2 * CYCLE + "\n"
     # mpirun would take this word for the start of a second program.
-    refused = execute(GPTC, "sample", job.run.folder, "--prompt", ":", status=2)
+    refused = execute(*sample, "--prompt", ":", status=2)
     (line,) = (line for line in refused.stderr.splitlines() if not line.startswith("note:"))
     assert line.startswith("error: ")
     assert "--prompt" in line

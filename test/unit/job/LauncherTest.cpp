@@ -1,8 +1,12 @@
 // From launchers' variables to a rank and a meeting place. Nothing here opens a connection.
 #include "runtime/job/MeetingPlace.h"
+#include "runtime/train/Rank.h"
+#include "support/Binding.h"
 #include "support/Format.h"
+#include "support/Machine.h"
 #include "test/unit/support/Testing.h"
 
+#include <sched.h>
 #include <unistd.h>
 
 namespace gptc {
@@ -107,6 +111,36 @@ TEST_F(LauncherTest, FindsRankZerosMachine) {
 TEST_F(LauncherTest, EachStepHasItsOwnPort) {
   EXPECT_EQ(place(srun), place(srun + " SLURM_PROCID=0 SLURM_NODEID=0"));
   EXPECT_NE(place(srun), place(srun + " SLURM_STEP_ID=1"));
+}
+
+TEST_F(LauncherTest, CoresThatALauncherHasBoundAreNotDividedAgain) {
+  const int all = coresWithoutBinding();
+  cpu_set_t original;
+  ASSERT_EQ(::sched_getaffinity(0, sizeof original, &original), 0);
+  if (all < 2 || all != usableCores())
+    GTEST_SKIP() << "needs two cores, and no binding";
+  set("");
+  EXPECT_EQ(coresPerRank(1), all);
+  EXPECT_EQ(coresPerRank(2), all / 2);
+
+  cpu_set_t half = original;
+  for (int core = 0; CPU_COUNT(&half) > all / 2; ++core)
+    CPU_CLR(core, &half);
+  ::sched_setaffinity(0, sizeof half, &half);
+  set(srun);
+  EXPECT_EQ(coresPerRank(1), all / 2);
+  EXPECT_EQ(coresPerRank(2), all / 2);
+  ::sched_setaffinity(0, sizeof original, &original);
+}
+
+TEST_F(LauncherTest, AJobOfSeveralMachinesNeedsOne) {
+  constexpr Fabric fabric{Fabric::Library::Nccl, nullptr};
+  Program program{};
+  program.mesh = {.data = 16};
+  program.fabric = &fabric;
+  const Config config = Config::fromJson(R"({"model": {"model_type": "gpt2"},
+      "train": {"seq_len": 4, "global_batch": 16}, "target": {"devices": 16}})");
+  EXPECT_REFUSED(launchRanks(program, config, {}), "spans machines, but no launcher started it");
 }
 
 TEST(SlurmHosts, TakesTheFirst) {

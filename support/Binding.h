@@ -1,0 +1,15 @@
+// Launchers may bind each rank to some of the machine's cores.
+#pragma once
+
+#include "support/Launcher.h"
+
+namespace gptc {
+
+/// The cores that this process can keep busy, if it is one of `neighbours` ranks on its machine.
+/// Those that a launcher has bound it to are not divided again. At least 1.
+int coresPerRank(int neighbours);
+
+/// Prints a warning if mpirun has left this rank less than its share of the machine's cores.
+void warnOfBinding(const Launcher &launcher);
+
+} // namespace gptc
