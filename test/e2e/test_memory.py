@@ -61,7 +61,7 @@ def test_steps_of_two_ranks_allocate_nothing(count_allocations, text_config, tmp
         return count_allocations(GPTC, "train", text_config, "--out", tmp_path / f"{steps}", *words)
 
     # The rendezvous allocates a little more the longer it waits.
-    assert abs(allocations(1010) - allocations(10)) < 500
+    assert abs(allocations(410) - allocations(10)) < 200
 
 
 def test_resident_memory_is_flat(gptc, text_config):

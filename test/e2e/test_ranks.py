@@ -252,7 +252,8 @@ def test_a_signal_leaves_no_process_behind(job, target, number):
 
 @pytest.mark.parametrize("target", TARGETS)
 def test_a_job_on_one_machine_is_closed_to_others(job, target):
-    parent = job.start_training(target)
-    if target == "cpu" and not namespaces_are_allowed():
+    as_user = ["--map-root-user"] if os.geteuid() else []
+    if target == "cpu" and execute("unshare", *as_user, "--net", "true", status=None).returncode:
         pytest.skip("without a network namespace, mpirun listens on every interface")
+    parent = job.start_training(target)
     assert [x for x in listeners(parent.members()) if not x.startswith("127.0.0.1:")] == []
