@@ -163,8 +163,10 @@ void train(Executor &executor, const Config &config, const fs::path &run, const 
     const fs::path file = config.text("debug.gradients");
     if (first)
       fs::create_directories(file.parent_path());
-    trainer.saveFirstGradients(file);
-    say("the first step's gradients are in ", file);
+    if (trainer.saveFirstGradients(file))
+      say("the first step's gradients are in ", file);
+    else
+      say("warning: the first step's gradients are not finite, so ", file, " was not written");
   }
 
   std::optional<Metrics> metrics;
