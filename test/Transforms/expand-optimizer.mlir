@@ -62,3 +62,26 @@ gpt.state input @target_count : tensor<f32>
 func.func @micro() {
   return
 }
+
+// -----
+
+// Both ranks have @gain, so each counts half of its squares.
+// CHECK-LABEL: gpt.mesh
+// CHECK:       func.func @last
+// CHECK:         gpt.read @flat.decayed.gradient
+// CHECK-NOT:     gpt.constant
+// CHECK:         gpt.read @flat.undecayed.x2.gradient
+// CHECK:         gpt.constant 5.000000e-01
+// CHECK:         %[[SUM:.*]] = gpt.collective all_reduce over tensor
+// CHECK-NEXT:    gpt.sqrt %[[SUM]]
+module attributes {gpt.mesh = #gpt.mesh<data 2, tensor 2>} {
+  gpt.state parameter @w : tensor<3x10xf32> split #gpt.split<0, [6]>
+  gpt.state gradient @w.gradient : tensor<3x10xf32> of @w split #gpt.split<0, [6]>
+  gpt.state parameter @gain : tensor<10xf32>
+  gpt.state gradient @gain.gradient : tensor<10xf32> of @gain
+  gpt.state counter @loss_sum : tensor<f32>
+  gpt.state input @target_count : tensor<f32>
+  func.func @micro() {
+    return
+  }
+}

@@ -96,3 +96,21 @@ exec.kernel @k columns 8 {
     exec.yield %v
   }
 }
+
+// -----
+
+exec.scatter @k {table_rows = 1, columns = 1, stride = 1}
+func.func @only_collectives_start(%x: memref<8xf32>) {
+  // expected-error @+1 {{can only run beside other launches if it is a collective}}
+  %0 = exec.launch @k rows 1 outs(%x : memref<8xf32>) -> !exec.started
+  return
+}
+
+// -----
+
+exec.collective @sum all_reduce over data of f32
+func.func @collective_rows(%x: memref<8xf32>) {
+  // expected-error @+1 {{needs a row for each tensor that it moves}}
+  exec.launch @sum rows 8 ins(%x : memref<8xf32>) outs(%x : memref<8xf32>)
+  return
+}

@@ -1,1 +1,1 @@
-gptc_unit_test(transforms SOURCES LayoutTest.cpp PackingTest.cpp LINKS gptc-transforms)
+gptc_unit_test(transforms SOURCES LayoutTest.cpp OverlapTest.cpp PackingTest.cpp LINKS gptc-transforms)
