@@ -9,6 +9,7 @@
 #include <array>
 #include <charconv>
 #include <chrono>
+#include <csignal>
 #include <cstdlib>
 #include <thread>
 
@@ -124,8 +125,11 @@ int runGuardedAsRank(const std::function<int()> &body) {
       return body();
     } catch (const InputError &) {
       if (const std::optional<Launcher> launcher = findLauncher();
-          launcher && launcher->localRank > 0)
+          launcher && launcher->localRank > 0) {
+        // srun reports the highest status among its tasks, which a signal's would be.
+        std::signal(SIGTERM, [](int) { std::_Exit(2); });
         std::this_thread::sleep_for(std::chrono::seconds(3));
+      }
       throw;
     }
   });

@@ -166,7 +166,7 @@ void train(Executor &executor, const Config &config, const fs::path &run, const 
     if (trainer.saveFirstGradients(file))
       say("the first step's gradients are in ", file);
     else
-      say("the first step's gradients are not finite, so ", file, " was not written");
+      say("warning: the first step's gradients are not finite, so ", file, " was not written");
     job.barrier();
   }
 
