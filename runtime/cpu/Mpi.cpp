@@ -147,3 +147,8 @@ std::unique_ptr<Communicator> connect(Device &, Job &job, const Mesh &mesh) {
 const Fabric fabric{Fabric::Library::Mpi, connect};
 
 } // namespace gptc::cpu
+
+/// Read under `debug.sanitize`. Open MPI leaks, from modules that are unloaded before the report
+/// and so cannot be suppressed by name.
+// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
+extern "C" const char *__asan_default_options() { return "detect_leaks=0"; }
