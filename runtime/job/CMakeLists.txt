@@ -2,8 +2,8 @@ find_package(Threads REQUIRED)
 
 gptc_runtime_library(gptc-job
   SOURCES
-    ConnectedJob.cpp LocalRanks.cpp MeetingPlace.cpp PrivateNetwork.cpp Rendezvous.cpp Socket.cpp
-    Supervisor.cpp Watchdog.cpp
+    ConnectedJob.cpp LocalRanks.cpp MeetingPlace.cpp MpirunLog.cpp PrivateNetwork.cpp
+    Rendezvous.cpp Socket.cpp Supervisor.cpp Watchdog.cpp
   USES gptc-support
   LINKS Threads::Threads)
 set_source_files_properties(LocalRanks.cpp PROPERTIES

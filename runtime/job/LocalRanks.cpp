@@ -1,6 +1,7 @@
 // Ranks that use NCCL are started directly, with torchrun's variables. MPI's need mpirun.
 #include "runtime/job/LocalRanks.h"
 
+#include "runtime/job/MpirunLog.h"
 #include "runtime/job/PrivateNetwork.h"
 #include "runtime/job/Supervisor.h"
 #include "support/Error.h"
@@ -27,20 +28,20 @@ static std::vector<std::string> rankCommand(std::span<const std::string> argumen
   return command;
 }
 
-static void startDirectly(Supervisor &supervisor, int ranks,
-                          const std::vector<std::string> &command) {
+static int runDirectly(int ranks, const std::vector<std::string> &command) {
   ::setenv("TORCHELASTIC_RUN_ID", concat(::getpid(), "-", std::random_device()()).c_str(), 1);
   for (const char *name : {"WORLD_SIZE", "LOCAL_WORLD_SIZE"})
     ::setenv(name, concat(ranks).c_str(), 1);
+  Supervisor supervisor;
   for (int rank = 0; rank < ranks; ++rank)
     supervisor.start({concat("rank ", rank), command, [rank] {
                         for (const char *name : {"RANK", "LOCAL_RANK"})
                           ::setenv(name, concat(rank).c_str(), 1);
                       }});
+  return supervisor.wait();
 }
 
-static void startWithMpirun(Supervisor &supervisor, int ranks,
-                            const std::vector<std::string> &command) {
+static int runWithMpirun(int ranks, const std::vector<std::string> &command) {
   if (!::isatty(STDOUT_FILENO))
     disownTerminal();
   // Stay on this machine, even inside a scheduler's allocation.
@@ -49,16 +50,9 @@ static void startWithMpirun(Supervisor &supervisor, int ranks,
 
   // The one that belongs to the linked library, unless this executable has moved.
   const char *mpirun = ::access(GPTC_MPIRUN, X_OK) == 0 ? GPTC_MPIRUN : "mpirun";
-  std::vector<std::string> words{mpirun,
-                                 "-n",
-                                 concat(ranks),
-                                 "--allow-run-as-root",
-                                 "--oversubscribe",
-                                 "--bind-to",
-                                 "none",
-                                 "--stdin",
-                                 "none",
-                                 "--quiet"};
+  std::vector<std::string> words{
+      mpirun, "-n",      concat(ranks), "--allow-run-as-root", "--oversubscribe", "--bind-to",
+      "none", "--stdin", "none"};
   words.insert(words.end(), command.begin(), command.end());
 
   // No option keeps mpirun from listening on every interface, so it is left only one.
@@ -71,18 +65,20 @@ static void startWithMpirun(Supervisor &supervisor, int ranks,
     if (isolate && !enterPrivateNetwork())
       throw RunError("cannot make a network namespace for mpirun: " + lastSystemError());
   };
+  const MpirunLog log;
+  Supervisor supervisor;
   supervisor.start({"mpirun", words, prepare, true});
+  const int status = supervisor.wait();
+  log.report();
+  return status;
 }
 
 int runLocalRanks(Fabric::Library library, int ranks, std::span<const std::string> arguments) {
   // Without a port the ranks meet at a socket of their own, which nothing else can have taken.
   ::unsetenv("MASTER_PORT");
-  Supervisor supervisor;
-  if (library == Fabric::Library::Mpi)
-    startWithMpirun(supervisor, ranks, rankCommand(arguments));
-  else
-    startDirectly(supervisor, ranks, rankCommand(arguments));
-  return supervisor.wait();
+  const std::vector<std::string> command = rankCommand(arguments);
+  return library == Fabric::Library::Mpi ? runWithMpirun(ranks, command)
+                                         : runDirectly(ranks, command);
 }
 
 std::vector<std::string> meetParent(std::span<const std::string> words) {
@@ -92,6 +88,7 @@ std::vector<std::string> meetParent(std::span<const std::string> words) {
     return {words.begin(), words.end()};
   }
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+  MpirunLog::detach();
   std::vector<std::string> arguments;
   for (const std::string &word : words.subspan(1))
     arguments.push_back(word.substr(1));

@@ -98,6 +98,11 @@ def test_divergence_is_recorded_and_told_once(job):
     assert None in job.run.column("loss") + job.run.column("grad_norm")
 
 
+def test_a_failure_of_mpirun_itself_is_explained(job):
+    done = execute(*job.command("cpu"), status=1, env={"OMPI_MCA_oob": "^tcp"})
+    assert "mpirun: No network interfaces" in done.stderr
+
+
 def test_under_mpirun_one_rank_compiles(job, tmp_path):
     cache = {"GPTC_CACHE": str(tmp_path / "cache")}
     done = execute(*MPIRUN, "-n", 2, *job.command("cpu"), env=cache)
