@@ -78,6 +78,14 @@ def test_executable(gptc, case, settings):
     assert_asks_for_a_gpu(program, gptc.new_folder())
 
 
+def test_llama3_8b_links_the_real_nccl(gptc):
+    program = gptc.compile(ROOT / "examples/llama3-8b.json", {"target.kind": "cuda"})
+    libraries = execute("ldd", program).stdout
+    assert re.search(r"libnccl\.so\.2 => /", libraries)
+    assert "libmpi" not in libraries
+    assert_asks_for_a_gpu(program, gptc.new_folder())
+
+
 def test_emitted_folder_builds(gptc):
     settings = {"target.kind": "cuda", "train.precision": "bf16"}
     source = gptc.compile(parity_config("llama-grouped"), settings, emit="source")
