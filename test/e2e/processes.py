@@ -80,6 +80,10 @@ class Background:
         return self.output
 
     def kill(self):
+        # Given the chance, mpirun removes its files from /dev/shm.
+        self.process.terminate()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self.process.wait(10)
         for pid in self.members():
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
