@@ -92,6 +92,7 @@ int train(Words words) {
   checkInputs(config);
   resolveVocabulary(config);
   const Target target = resolveTarget(config);
+  requireLauncherForMachines(config, target.kind != TargetKind::Cpu);
   requireGpuFor(target);
   const fs::path executable = findOrBuild(config, target);
   std::vector<std::string> forwarded{"--out", run, "--config", config.toJson()};
@@ -129,7 +130,7 @@ int sample(Words words) {
     config.set("target.kind", "cpu");
     config.set("train.micro_batch", 1);
     config = onOneDevice(config);
-  } else if (config.integer("target.devices") > 1) {
+  } else if (config.integer("target.devices") > 1 && !findLauncher()) {
     Config alone = onOneDevice(config);
     if (const Target target = resolveTarget(alone); Plan(alone, target).fits())
       config = alone;

@@ -2,6 +2,7 @@
 
 #include "Parallelism.h"
 #include "gptc/Driver/Toolchain.h"
+#include "support/Binding.h"
 #include "support/Devices.h"
 #include "support/Error.h"
 #include "support/Format.h"
@@ -101,7 +102,7 @@ Target resolveTarget(Config &config) {
       std::min(config.integer("target.devices"), config.integer("target.devices_per_node"));
   if (config.is("target.kind", "cpu")) {
     if (config.is("target.threads", "auto"))
-      config.set("target.threads", std::max<int64_t>(1, usableCores() / neighbours));
+      config.set("target.threads", coresPerRank(static_cast<int>(neighbours)));
     target.threads = static_cast<int>(config.integer("target.threads"));
   } else {
     target.kind = config.is("target.kind", "cuda") ? TargetKind::Cuda : TargetKind::CudaEmulated;

@@ -126,6 +126,9 @@ void Executor::record(EntryState &entry) {
       std::rethrow_exception(failure);
     entry.recording = std::move(recording);
   } catch (const RunError &error) {
+    // NCCL needs all ranks to replay a collective or none, and the others may have succeeded.
+    if (communicator)
+      throw RunError(concat(error.what(), "; set 'cuda.graphs' to false to train without graphs"));
     std::fprintf(recordingNotices,
                  "warning: kernels are launched one by one, which is slower: %s\n", error.what());
     recordingNotices = nullptr;

@@ -59,15 +59,8 @@ void runAsRank(const Program &program, const std::string &command, const Config 
 
 int launchRanks(const Program &program, const Config &config,
                 std::span<const std::string> arguments) {
-  const int devices = program.mesh.devices();
-  if (const int64_t each = config.integer("target.devices_per_node"); devices > each)
-    throw InputError(
-        concat("'target.devices' is ", devices, " and 'target.devices_per_node' is ", each,
-               ", so the job spans machines, but no launcher started it; run it under srun",
-               program.fabric->library == Fabric::Library::Mpi ? " or mpirun"
-                                                               : ", mpirun or torchrun --no-python",
-               ", or give gptc --set target.devices_per_node=", devices));
-  return runLocalRanks(program.fabric->library, devices, arguments);
+  requireLauncherForMachines(config, program.fabric->library == Fabric::Library::Nccl);
+  return runLocalRanks(program.fabric->library, program.mesh.devices(), arguments);
 }
 
 } // namespace gptc

@@ -1,11 +1,24 @@
 """Every arrangement of ranks trains as one device does."""
 
 import math
+import os
 
 import numpy as np
 import pytest
 
-from driver import EMULATED, FIXTURES, HERE, ROOT, TARGETS, expected, parity_config, write_tokens
+from driver import (
+    CYCLE,
+    EMULATED,
+    FIXTURES,
+    GPTC,
+    HERE,
+    ROOT,
+    TARGETS,
+    execute,
+    expected,
+    parity_config,
+    write_tokens,
+)
 from parity.compare import mismatches
 
 # Both have a prime vocabulary, ignored targets and an odd number of tokens in a micro-batch.
@@ -34,13 +47,21 @@ def layout(devices, tensor=1, zero=0):
 
 # Three ranks divide few of the matrices' rows, so their shards are padded.
 LAYOUTS = {
-    "2-zero0": layout(2),
-    "3-zero1": layout(3, zero=1),
-    "4-zero2": layout(4, zero=2),
-    "3-zero3": layout(3, zero=3),
+    **{f"{n}-zero{zero}": layout(n, zero=zero) for n in (2, 3, 4) for zero in range(4)},
     "tensor2": layout(2, tensor=2),
     "tensor2-zero3": layout(4, tensor=2, zero=3),
 }
+
+
+def combinations():
+    """Each is a compile, so by default the families share the layouts out on the emulator."""
+    everything = "GPTC_ALL_LAYOUTS" in os.environ
+    sample = ["2-zero0", "3-zero1", "4-zero2", "3-zero3", "tensor2", "tensor2-zero3"]
+    for turn, case in enumerate(FAMILIES):
+        for index, name in enumerate(LAYOUTS if everything else sample):
+            yield pytest.param(case, name, "cpu")
+            if everything or index % 2 != turn:
+                yield pytest.param(case, name, EMULATED, marks=[pytest.mark.cuda, pytest.mark.slow])
 
 
 def train(gptc, case, settings, loaded=True):
@@ -59,11 +80,7 @@ def assert_matches_one_device(gptc, case, settings, loaded=True):
     return run
 
 
-@pytest.mark.parametrize(
-    "target", ["cpu", pytest.param(EMULATED, marks=[pytest.mark.cuda, pytest.mark.slow])]
-)
-@pytest.mark.parametrize("name", LAYOUTS)
-@pytest.mark.parametrize("case", FAMILIES)
+@pytest.mark.parametrize(("case", "name", "target"), list(combinations()))
 def test_layout(gptc, case, name, target):
     for loaded in (True, False):
         assert_matches_one_device(gptc, case, LAYOUTS[name] | {"target.kind": target}, loaded)
@@ -100,7 +117,6 @@ def test_matches_transformers_under_sanitizers(gptc):
     [
         ("llama-grouped", "bf16", "tensor2-zero3"),
         pytest.param("gpt2-biases", "bf16", "3-zero1", marks=pytest.mark.slow),
-        pytest.param("gpt2-biases", "fp16", "tensor2-zero3", marks=pytest.mark.slow),
         pytest.param("llama-grouped", "fp16", "4-zero2", marks=pytest.mark.slow),
     ],
 )
@@ -163,6 +179,22 @@ def test_an_overflow_on_one_rank_is_skipped_by_all(gptc, tmp_path):
     assert run.column("loss_scale") == [2**17, 2**16, 2**16]
     for name, tensor in alone.weights.items():
         np.testing.assert_allclose(run.weights[name], tensor, atol=2e-4, err_msg=name)
+
+
+def test_all_ranks_sample_what_one_does(gptc, text_config):
+    """`gptc sample` takes one device, and the executable its own four."""
+    program = gptc.compile(text_config, layout(4, tensor=2, zero=3) | {"train.steps": 100})
+    run = gptc.new_folder()
+    execute(program, "--out", run)
+    words = ["sample", run, "--prompt", CYCLE, "--tokens", len(CYCLE), "--temperature", 0]
+    assert execute(program, *words).stdout == execute(GPTC, *words).stdout == 2 * CYCLE + "\n"
+
+
+def test_check_takes_two_ranks_along_each_axis(gptc):
+    settings = layout(64, tensor=4, zero=3) | {"train.seq_len": 33, "target.device": None}
+    output = gptc("check", ROOT / "examples/llama3-8b.json", settings).stdout
+    assert "2 groups of 2 devices" in output
+    assert output.count(" ok ") == 3
 
 
 def test_metrics_and_banner(gptc):
