@@ -4,6 +4,7 @@
 #include "support/ConfigLayers.h"
 #include "support/Error.h"
 #include "support/Format.h"
+#include "support/Suggest.h"
 
 #include <algorithm>
 #include <cassert>
@@ -65,16 +66,18 @@ void Config::Values::imply() {
 
 void Config::Values::checkAgreement() const {
   const Values &self = *this;
-  const auto refuse = [&](const char *key, const char *relation, const char *other) {
+  const auto refuse = [&](const char *key, const char *relation, const char *other,
+                          const std::string &advice = "change one of them") {
     throw InputError(concat(origin, ": '", key, "' is ", printValue(self[key]), ", which ",
-                            relation, " '", other, "', ", printValue(self[other]),
-                            "; change one of them"));
+                            relation, " '", other, "', ", printValue(self[other]), "; ", advice));
   };
   const auto integer = [&](const char *key) { return std::get_if<int64_t>(&self[key]); };
 
-  if (const int64_t *micro = integer("train.micro_batch"))
-    if (*integer("train.global_batch") % *micro != 0)
-      refuse("train.micro_batch", "does not divide", "train.global_batch");
+  const int64_t batch = *integer("train.global_batch");
+  if (const int64_t *micro = integer("train.micro_batch"); micro && batch % *micro != 0)
+    refuse("train.micro_batch", "does not divide", "train.global_batch",
+           "the nearest that does is " +
+               nearest(*micro, batch, [&](int64_t size) { return batch % size == 0; }));
   if (const int64_t *vocabulary = integer("model.vocab_size"))
     for (const char *key : {"model.pad_token_id", "data.ignore_token"})
       if (integer(key) && *integer(key) >= *vocabulary)

@@ -102,12 +102,22 @@ std::optional<Launcher> findLauncher() {
   const std::optional<int> localSize = found->kind == Slurm
                                            ? slurmLocalSize(found->localSize)
                                            : environmentNumber(found->localSize, 1, size);
-  const int localRank =
-      environmentNumber(found->localRank, 0, size - 1).value_or(rank % localSize.value_or(size));
+  // A script may copy only the rank and the size from an outer launcher.
+  std::optional<int> local = environmentNumber(found->localRank, 0, size - 1);
+  for (const Variables &outer : launchers)
+    if (!local && isPresent(outer) && environmentText(outer.rank) == environmentText(found->rank))
+      local = environmentNumber(outer.localRank, 0, size - 1);
+  const int localRank = local.value_or(rank % localSize.value_or(size));
   std::string jobName = concat(size);
   for (const char *name : found->jobName)
     jobName += " " + environmentText(name).value_or("");
   return Launcher{found->kind, found->size, rank, size, localRank, localSize, jobName};
+}
+
+void forgetLoneLauncher() {
+  if (const std::optional<Launcher> launcher = findLauncher(); launcher && launcher->size == 1)
+    for (const Variables &variables : launchers)
+      ::unsetenv(variables.rank);
 }
 
 void requireLauncherSize(int devices) {

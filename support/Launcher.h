@@ -30,6 +30,10 @@ std::optional<int> environmentNumber(const char *name, int least, int most);
 /// Nothing if this process is not a rank. Throws `InputError` if the variables make no sense.
 std::optional<Launcher> findLauncher();
 
+/// If this process is a launcher's only task, as `srun` makes it to reach a GPU, it and its
+/// children are no ranks from now on.
+void forgetLoneLauncher();
+
 /// Throws `InputError` if this process is a rank of a job whose size is not `devices`.
 void requireLauncherSize(int devices);
 

@@ -10,6 +10,11 @@ namespace gptc {
 /// The ranks that take part in a collective: those that differ only along this axis.
 enum class Axis { Tensor, Data, All };
 
+/// Collectives on one queue finish in order. The tensor ranks' have their own, because a kernel is
+/// usually waiting for them, and the others may take as long as a layer.
+inline constexpr int collectiveQueues = 2;
+constexpr int queueOf(Axis axis) { return axis == Axis::Tensor ? 0 : 1; }
+
 /// Rank r has tensor index r % tensor and data index r / tensor, so the ranks that talk most are
 /// neighbours on one machine.
 struct Mesh {

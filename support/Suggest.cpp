@@ -53,4 +53,18 @@ std::string didYouMean(std::string_view word, const std::vector<std::string> &ca
   return best ? concat("; did you mean '", *best, "'?") : "";
 }
 
+std::string nearest(int64_t value, int64_t most, const std::function<bool(int64_t)> &works) {
+  std::vector<std::string> found;
+  for (const int64_t step : {-1, 1}) {
+    for (int64_t candidate = step < 0 ? std::min(value - 1, most) : value + 1;
+         candidate >= 1 && candidate <= most; candidate += step) {
+      if (works(candidate)) {
+        found.push_back(std::to_string(candidate));
+        break;
+      }
+    }
+  }
+  return join(found, " or ");
+}
+
 } // namespace gptc

@@ -97,8 +97,6 @@ std::string factoryOf(exec::CollectiveOp op) {
                  StringRef(type).upper());
 }
 
-std::string optionalField(uint64_t value) { return value ? ", " + std::to_string(value) : ""; }
-
 uint64_t bitsOf(Attribute immediate) {
   auto real = dyn_cast<FloatAttr>(immediate);
   return (real ? real.getValue().bitcastToAPInt() : cast<IntegerAttr>(immediate).getValue())
@@ -145,6 +143,8 @@ public:
   }
 
 private:
+  using Awaited = std::array<size_t, collectiveQueues>;
+
   void printKernelTable() {
     out << "constexpr KernelInfo kernelTable[] = {\n";
     for (Operation &op : module.getOps()) {
@@ -170,15 +170,17 @@ private:
       return success();
     }
     out << "constexpr LaunchInfo " << name << "Launches[] = {\n";
-    DenseMap<Value, size_t> started; // How many collectives have, up to and including each.
-    size_t awaited = 0;
+    DenseMap<Value, size_t> started; // Each collective's number.
+    Awaited awaited{};
     for (Operation &op : entry.getOps()) {
       if (auto launch = dyn_cast<exec::LaunchOp>(op)) {
-        printLaunch(launch, std::exchange(awaited, 0));
+        printLaunch(launch, std::exchange(awaited, {}));
         if (launch.getStarted())
           started.try_emplace(launch.getStarted(), started.size() + 1);
       } else if (auto done = dyn_cast<exec::DoneOp>(op)) {
-        awaited = std::max(awaited, started.at(done.getStarted()));
+        auto collective = symbols.lookup<exec::CollectiveOp>(done.getLaunch().getKernel());
+        size_t &last = awaited[queueOf(collective.getShape().axis)];
+        last = std::max(last, started.at(done.getStarted()));
       } else if (!isa<exec::AllocOp, exec::StateOp, exec::ViewOp, func::ReturnOp>(op)) {
         return op.emitOpError("cannot be emitted");
       }
@@ -187,15 +189,16 @@ private:
     return success();
   }
 
-  void printLaunch(exec::LaunchOp launch, size_t awaited) {
+  void printLaunch(exec::LaunchOp launch, const Awaited &awaited) {
     const gpt::OriginAttr origin = gpt::originOf(launch);
     const Work work = exec::workOf(launch, symbols.lookup(launch.getKernel()));
-    out << formatv("  {{{0}, {1}, {2}, {3}, {4}, {5}, {6}, {{{7}, {8}}{10}}, // {9}",
-                   kernels.at(launch.getKernel()), launch.getRows(), operandCount,
-                   launch.getInputs().size(), launch.getOutputs().size(),
-                   launch.getWorkspace() ? buffers.find(launch.getWorkspace()).buffer : -1,
-                   immediates.size(), work.flops, work.bytes,
-                   gpt::stringifyPhase(origin.getPhase()), optionalField(awaited));
+    out << formatv(
+        "  {{{0}, {1}, {2}, {3}, {4}, {5}, {6}, {{{7}, {8}}{10}}, // {9}",
+        kernels.at(launch.getKernel()), launch.getRows(), operandCount, launch.getInputs().size(),
+        launch.getOutputs().size(),
+        launch.getWorkspace() ? buffers.find(launch.getWorkspace()).buffer : -1, immediates.size(),
+        work.flops, work.bytes, gpt::stringifyPhase(origin.getPhase()),
+        awaited == Awaited{} ? "" : formatv(", {{{0}}", llvm::interleaved(awaited)).str());
     if (origin.getLayer() >= 0)
       out << ", layer " << origin.getLayer();
     out << ": " << launch.getKernel() << "\n";
@@ -203,8 +206,9 @@ private:
     operands += " ";
     for (Value operand : llvm::concat<Value>(launch.getInputs(), launch.getOutputs())) {
       const BufferTable::Reference reference = buffers.find(operand);
-      operands += formatv(" {{{0}, {1}{2}},", reference.buffer, reference.offset,
-                          optionalField(reference.shardStride));
+      operands +=
+          formatv(" {{{0}, {1}{2}},", reference.buffer, reference.offset,
+                  reference.shardStride ? ", " + std::to_string(reference.shardStride) : "");
       ++operandCount;
     }
     operands += "\n";

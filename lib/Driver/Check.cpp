@@ -160,8 +160,7 @@ Config shrink(const Config &config) {
   set("model.hidden_size", width);
   // Two ranks along each axis that has several, as far as one machine has them.
   const int64_t local = atMost("target.devices_per_node", config.integer("target.devices"));
-  const int64_t allTensor =
-      config.is("parallel.tensor", "auto") ? 1 : config.integer("parallel.tensor");
+  const int64_t allTensor = config.integer("parallel.tensor");
   const int64_t tensor = std::min({allTensor, local, int64_t{2}});
   const int64_t data = std::clamp<int64_t>(
       std::min(config.integer("target.devices") / allTensor, local / tensor), 1, 2);

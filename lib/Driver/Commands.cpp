@@ -2,6 +2,7 @@
 
 #include "Cache.h"
 #include "Check.h"
+#include "Parallelism.h"
 #include "PlanReport.h"
 #include "SourceFolder.h"
 #include "gptc/Driver/BuildPaths.h"
@@ -89,7 +90,9 @@ int train(Words words) {
   Config config = loadConfig(arguments);
   const std::string run = required(arguments, "--out", "the folder to train into");
   requireLauncherSize(static_cast<int>(config.integer("target.devices")));
-  checkInputs(config);
+  // Another rank's executable checks them as well, and can tell the job instead of just leaving it.
+  if (const std::optional<Launcher> launcher = findLauncher(); !launcher || launcher->rank == 0)
+    checkInputs(config);
   resolveVocabulary(config);
   const Target target = resolveTarget(config);
   requireLauncherForMachines(config, target.kind != TargetKind::Cpu);
@@ -102,7 +105,12 @@ int train(Words words) {
 }
 
 int check(Words words) {
-  Config config = shrink(loadConfig(Arguments(words, {"--set"}, {})));
+  forgetLoneLauncher();
+  if (findLauncher())
+    throw InputError("'gptc check' starts its own ranks; run it as one task");
+  Config config = loadConfig(Arguments(words, {"--set"}, {}));
+  resolveMesh(config);
+  config = shrink(config);
   requireGpuFor(resolveTarget(config));
   if (!checkAgainstCpu(config))
     throw RunError("the target does not agree with the CPU, so do not train on it yet");
@@ -121,6 +129,7 @@ int sample(Words words) {
   // Mistakes are reported now, not after a compilation.
   arguments.count("--tokens");
   arguments.number("--temperature");
+  forgetLoneLauncher();
   Config config = loadRunConfig(run);
   runWeights(run);
   if (config.is("target.kind", "cuda") && cudaObstacle()) {

@@ -2,28 +2,12 @@
 
 #include "support/Error.h"
 #include "support/Format.h"
+#include "support/Suggest.h"
 
 #include <algorithm>
-#include <functional>
 
 namespace gptc {
 namespace {
-
-/// "2 or 4": the closest on each side of `value`, from 1 to `most`, that `works`. Empty if none
-/// does.
-std::string nearest(int64_t value, int64_t most, const std::function<bool(int64_t)> &works) {
-  std::vector<std::string> found;
-  for (const int64_t step : {-1, 1}) {
-    for (int64_t candidate = step < 0 ? std::min(value - 1, most) : value + 1;
-         candidate >= 1 && candidate <= most; candidate += step) {
-      if (works(candidate)) {
-        found.push_back(std::to_string(candidate));
-        break;
-      }
-    }
-  }
-  return join(found, " or ");
-}
 
 std::string nearestMultiples(int64_t value, int64_t factor) {
   const int64_t below = value / factor * factor;

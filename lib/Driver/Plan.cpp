@@ -222,7 +222,8 @@ void Plan::requireFit() const {
                            : "use more devices ('target.devices') or a smaller model";
   if (state < *target.budget)
     advice = concat("lower ", manifest.microBatch > 1 ? "'train.micro_batch', " : "",
-                    "'memory.loss_chunk' or 'train.seq_len'");
+                    "'memory.loss_chunk' or 'train.seq_len'",
+                    target.mesh.data > 1 ? ", or raise 'parallel.tensor'" : "");
   throw InputError(concat(
       "not enough memory: ", target.mesh.devices() > 1 ? "each rank" : "the run", " needs ",
       formatBytes(memory.total()), " (", formatBytes(state), " for ",

@@ -17,6 +17,23 @@ namespace {
 
 /// What the CUDA context, its libraries and the loaded kernels are allowed for.
 constexpr int64_t driverReserve = int64_t{1} << 30;
+/// And each NCCL communicator's buffers. This is an allowance, not a measurement.
+constexpr int64_t communicatorReserve = int64_t{512} << 20;
+
+int64_t reserveFor(const Mesh &mesh) {
+  const int communicators = mesh.data > 1 && mesh.tensor > 1 ? 3 : mesh.devices() > 1 ? 1 : 0;
+  return driverReserve + communicators * communicatorReserve;
+}
+
+/// The ranks on each machine. Unless the configuration says, a launcher knows best.
+int64_t ranksPerMachine(const Config &config) {
+  const int64_t devices = config.integer("target.devices");
+  if (devices > 1 && config.isImplied("target.devices_per_node"))
+    if (const auto launcher = findLauncher();
+        launcher && launcher->size == devices && launcher->localSize)
+      return *launcher->localSize;
+  return std::min(devices, config.integer("target.devices_per_node"));
+}
 
 /// Asks the driver about the first GPU. It is loaded at run time, since most machines have none.
 std::optional<GpuInfo> probeGpu() {
@@ -98,8 +115,7 @@ Target resolveTarget(Config &config) {
 
   Target target;
   target.mesh = resolveMesh(config);
-  const int64_t neighbours =
-      std::min(config.integer("target.devices"), config.integer("target.devices_per_node"));
+  const int64_t neighbours = ranksPerMachine(config);
   if (config.is("target.kind", "cpu")) {
     if (config.is("target.threads", "auto"))
       config.set("target.threads", coresPerRank(static_cast<int>(neighbours)));
@@ -116,10 +132,11 @@ Target resolveTarget(Config &config) {
   } else if (const GpuInfo *gpu = named ? findGpu(config.text("target.device")) : localGpu()) {
     target.sm = gpu->sm;
     target.gpu = findGpu(gpu->product);
-    target.driverReserve = driverReserve;
-    target.budget = gpu->memoryBytes - driverReserve;
-    target.budgetSource = concat("the ", gpu->name, "'s memory, less ", formatBytes(driverReserve),
-                                 " for its driver");
+    target.driverReserve = reserveFor(target.mesh);
+    target.budget = gpu->memoryBytes - target.driverReserve;
+    target.budgetSource =
+        concat("the ", gpu->name, "'s memory, less ", formatBytes(target.driverReserve),
+               " for its driver", target.mesh.devices() > 1 ? " and NCCL" : "");
   }
   if (config.has("memory.budget")) {
     target.budget = config.integer("memory.budget");

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <set>
 
 namespace gptc {
 namespace {
@@ -44,24 +45,31 @@ public:
       waiting.erase(next);
       issue(task);
     }
-    finishFirst(underWay.size());
+    while (!underWay.empty())
+      finish(underWay.front());
     return std::move(steps);
   }
 
 private:
   bool isCollective(size_t task) const { return tasks[task].kind == Task::Collective; }
 
-  /// How many of the collectives under way must finish first. They finish in order.
-  size_t awaitedBy(size_t task) const {
-    size_t count = underWay.size();
-    while (count > 0 && overlap && !conflict(tasks[underWay[count - 1]], tasks[task]))
-      --count;
-    return count;
+  /// The collectives under way that must finish first, and those ahead of them on their queues.
+  std::vector<size_t> awaitedBy(size_t task) const {
+    std::vector<size_t> awaited;
+    std::set<int> queues;
+    for (auto other = underWay.rbegin(); other != underWay.rend(); ++other) {
+      if (!overlap || conflict(tasks[*other], tasks[task]))
+        queues.insert(tasks[*other].queue);
+      if (queues.contains(tasks[*other].queue))
+        awaited.push_back(*other);
+    }
+    std::ranges::reverse(awaited);
+    return awaited;
   }
 
   bool canGoNow(size_t place) const {
     const size_t task = waiting[place];
-    return awaitedBy(task) == 0 &&
+    return awaitedBy(task).empty() &&
            std::none_of(waiting.begin(), waiting.begin() + static_cast<ptrdiff_t>(place),
                         [&](size_t earlier) { return conflict(tasks[earlier], tasks[task]); });
   }
@@ -89,15 +97,16 @@ private:
   }
 
   void issue(size_t task) {
-    finishFirst(awaitedBy(task));
+    for (const size_t awaited : awaitedBy(task))
+      finish(awaited);
     steps.push_back({task, false});
     if (isCollective(task))
       underWay.push_back(task);
   }
 
-  void finishFirst(size_t count) {
-    for (; count > 0; --count, underWay.pop_front())
-      steps.push_back({underWay.front(), true});
+  void finish(size_t task) {
+    steps.push_back({task, true});
+    std::erase(underWay, task);
   }
 
   std::span<const Task> tasks;

@@ -42,8 +42,8 @@ public:
     for (auto accumulate : entry.getOps<gpt::AccumulateOp>())
       lastContribution[accumulate.getState()] = accumulate;
 
-    // Collectives share one queue, and the next kernel waits for the tensor ranks' own. After one
-    // of their gathers come the GEMMs that leave the queue free for longest.
+    // Collectives start in one order, and kernels wait for the tensor ranks' own. After one of
+    // their gathers come the GEMMs during which a bucket delays none of them.
     bool followsGather = false;
     Operation *op = &entry.front().front();
     for (; op->getNextNode() && gpt::originOf(op).getPhase() != gpt::Phase::Update;

@@ -21,6 +21,8 @@ public:
     Task task{isa<exec::CollectiveOp>(kernel) ? Task::Collective
               : isa<exec::MatmulOp>(kernel)   ? Task::Product
                                               : Task::Other};
+    if (auto collective = dyn_cast<exec::CollectiveOp>(kernel))
+      task.queue = queueOf(collective.getShape().axis);
     for (auto [index, operand] : llvm::enumerate(launch.getOperands())) {
       const exec::Range range = exec::rangeOf(operand);
       const bool writes = index >= launch.getInputs().size();

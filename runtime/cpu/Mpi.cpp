@@ -83,10 +83,11 @@ public:
     poll();
   }
 
-  void await(int64_t count) override {
-    assert(count > 0 && count <= std::ssize(ends));
+  /// The queues are one here: the same core moves the data either way.
+  void await(int64_t number) override {
+    assert(number > 0 && number <= std::ssize(ends));
     const Stopwatch waiting;
-    for (poll(); retired < ends[count - 1]; poll()) {
+    for (poll(); retired < ends[number - 1]; poll()) {
       // There may be more ranks than cores. A long wait is no reason to keep a core busy, either.
       if (waiting.seconds() < 0.02)
         std::this_thread::yield();

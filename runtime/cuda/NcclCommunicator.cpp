@@ -1,6 +1,6 @@
-// Forks the communication stream from the device's and joins it again, by events alone, so that an
-// entry point is captured as one graph. With one such stream, all of a rank's communicators run in
-// the order of their calls, as NCCL demands.
+// Forks the communication streams from the device's and joins them again, by events alone, so that
+// an entry point is captured as one graph. NCCL needs all of a rank's communicators to start in the
+// order of their calls. Unless it sees to that itself, the queues share one stream.
 #include "runtime/cuda/NcclCommunicator.h"
 
 #include "runtime/cuda/CudaDevice.h"
@@ -8,6 +8,7 @@
 #include "runtime/cuda/Placement.h"
 #include "support/Error.h"
 
+#include <array>
 #include <cassert>
 #include <cstdio>
 #include <exception>
@@ -38,6 +39,12 @@ T *allocateZero(Device &device) {
   device.upload(memory, &zero, sizeof zero);
   return static_cast<T *>(memory);
 }
+
+/// A queue's stream. The numbers are those of collectives, or 0.
+struct Lane {
+  Stream stream = makeUrgentStream();
+  size_t last = 0, joined = 0;
+};
 
 class NcclCommunicator final : public Communicator {
 public:
@@ -70,43 +77,54 @@ public:
     takeWaitSeconds();
   }
 
-  std::string describe() const override { return NcclGroups::describe(); }
+  std::string describe() const override {
+    const bool shared = mesh.data > 1 && mesh.tensor > 1 && !groups.keepsOrder();
+    return NcclGroups::describe() +
+           (shared ? ", with one stream for both axes, which is slower; two need NCCL 2.26 and "
+                     "NCCL_LAUNCH_ORDER_IMPLICIT=1"
+                   : "");
+  }
 
   void reserve(int64_t collectives, int64_t) override {
-    sentAmongFirst.reserve(collectives + 1);
+    started.reserve(collectives);
     while (std::cmp_less(ends.size(), collectives))
       ends.push_back(makeEvent());
   }
 
   void start(const CollectiveShape &shape, std::span<const Transfer> transfers) override {
-    size_t sent = sentAmongFirst.back();
+    Lane &lane = lanes[groups.keepsOrder() ? queueOf(shape.axis) : 0];
     if (shape.kind == Collective::Slice) {
       slice(shape, transfers);
     } else {
-      if (sent == ends.size())
+      while (ends.size() <= started.size())
         ends.push_back(makeEvent());
       check(cudaEventRecord(fork.get(), device.stream()), "record an event");
-      check(cudaStreamWaitEvent(stream.get(), fork.get(), 0), "start a collective");
-      groups.enqueue(shape, transfers, stream.get());
-      check(cudaEventRecord(ends[sent++].get(), stream.get()), "record an event");
+      check(cudaStreamWaitEvent(lane.stream.get(), fork.get(), 0), "start a collective");
+      groups.enqueue(shape, transfers, lane.stream.get());
+      check(cudaEventRecord(ends[started.size()].get(), lane.stream.get()), "record an event");
+      lane.last = started.size() + 1;
     }
-    sentAmongFirst.push_back(sent);
+    started.emplace_back(&lane, lane.last);
   }
 
-  void await(int64_t count) override {
-    assert(std::cmp_less(count, sentAmongFirst.size()) && "awaited before it was started");
-    if (const size_t sent = sentAmongFirst[count]; sent > joined) {
-      join(sent);
-      joined = sent;
-    }
+  void await(int64_t number) override {
+    assert(std::cmp_less_equal(number, started.size()) && "awaited before it was started");
+    const auto [lane, last] = started[number - 1];
+    if (last > lane->joined)
+      join(lane->joined = last);
   }
 
   void finish() override {
-    // Counting starts again even if the join fails, as it does in a spoilt capture.
-    const size_t sent = sentAmongFirst.back();
-    sentAmongFirst.resize(1);
-    if (sent > std::exchange(joined, 0))
-      join(sent);
+    // Counting starts again even if a join fails, as it does in a spoilt capture.
+    started.clear();
+    std::array<size_t, collectiveQueues> open{};
+    for (size_t i = 0; i < lanes.size(); ++i) {
+      open[i] = lanes[i].last > lanes[i].joined ? lanes[i].last : 0;
+      lanes[i].last = lanes[i].joined = 0;
+    }
+    for (const size_t number : open)
+      if (number)
+        join(number);
   }
 
   double takeWaitSeconds() override {
@@ -129,10 +147,10 @@ private:
     }
   }
 
-  /// Holds back the device for the first `sent` collectives on `stream`, and times that.
-  void join(size_t sent) const {
+  /// Holds back the device for a collective, and times that.
+  void join(size_t number) const {
     device.launch(stopwatch.start, {1, 1}, waited);
-    check(cudaStreamWaitEvent(device.stream(), ends[sent - 1].get(), 0), "wait for a collective");
+    check(cudaStreamWaitEvent(device.stream(), ends[number - 1].get(), 0), "wait for a collective");
     device.launch(stopwatch.stop, {1, 1}, waited);
   }
 
@@ -140,7 +158,8 @@ private:
   bool drain() const {
     try {
       device.finish();
-      device.waiter.await(stream.get());
+      for (const Lane &lane : lanes)
+        device.waiter.await(lane.stream.get());
       return true;
     } catch (const RunError &error) {
       std::fprintf(stderr, "warning: the last collectives were abandoned: %s\n", error.what());
@@ -154,12 +173,11 @@ private:
   StopwatchKernels stopwatch;
   int64_t *waited;      ///< On the device: the nanoseconds of all joins so far.
   int64_t reported = 0; ///< Its value at the last `takeWaitSeconds`.
-  Stream stream = makeUrgentStream();
+  std::array<Lane, collectiveQueues> lanes;
   Event fork = makeEvent();
-  std::vector<Event> ends; ///< Of the collectives on `stream` since the last `finish`.
-  /// At n, how many of the first n collectives are on `stream`; the rest are slices.
-  std::vector<size_t> sentAmongFirst{0};
-  size_t joined = 0;
+  std::vector<Event> ends; ///< Of the collectives since the last `finish`; a slice's is unused.
+  /// For each of those, its lane and that lane's `last` once it had started.
+  std::vector<std::pair<Lane *, size_t>> started;
   NcclGroups groups; ///< Last, so that it frees a stuck stream before that is destroyed.
 };
 

@@ -49,6 +49,10 @@ ncclResult_t issue(const CollectiveShape &shape, const Transfer &transfer, ncclC
 
 NcclGroups::NcclGroups(Job &job, const Mesh &mesh) {
   setNcclDefaults();
+  constexpr int firstThatOrders = NCCL_VERSION(2, 26, 0);
+  int version = 0;
+  check(ncclGetVersion(&version), "start NCCL");
+  ordered = mesh.tensor > 1 && mesh.data > 1 && version >= firstThatOrders && askForLaunchOrder();
   ncclUniqueId id{};
   if (job.rank() == 0)
     check(ncclGetUniqueId(&id), "start NCCL");

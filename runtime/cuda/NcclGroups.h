@@ -19,6 +19,10 @@ public:
   /// "NCCL 2.28.9", of the library that was loaded.
   static std::string describe();
 
+  /// Whether there are several communicators, and NCCL starts their work in the order of the calls
+  /// whichever streams it is on.
+  bool keepsOrder() const { return ordered; }
+
   /// Queues the transfers as one group, which NCCL fuses into few kernels.
   void enqueue(const CollectiveShape &shape, std::span<const Transfer> transfers,
                cudaStream_t stream) const;
@@ -39,6 +43,7 @@ private:
 
   ncclComm_t along(Axis axis) const;
 
+  bool ordered = false;
   Handles handles; ///< All ranks, then the tensor and the data group if they differ from that.
 };
 

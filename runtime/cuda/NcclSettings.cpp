@@ -34,4 +34,11 @@ void setNcclDefaults() {
   setDefault("NCCL_RUNTIME_CONNECT", "0");
 }
 
+bool askForLaunchOrder() {
+  constexpr const char *name = "NCCL_LAUNCH_ORDER_IMPLICIT";
+  setDefault(name, "1");
+  const char *value = std::getenv(name);
+  return value && std::string(value) == "1";
+}
+
 } // namespace gptc::cuda

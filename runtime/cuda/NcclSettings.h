@@ -7,4 +7,7 @@ namespace gptc::cuda {
 /// each once, so this comes before its first communicator.
 void setNcclDefaults();
 
+/// The same for NCCL's ordering of launches across communicators. Returns whether it is surely on.
+bool askForLaunchOrder();
+
 } // namespace gptc::cuda

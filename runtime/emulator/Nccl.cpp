@@ -2,6 +2,7 @@
 // the job's ranks compare what they are about to do, so that a mismatch is an error, not a hang.
 #include "runtime/emulator/Collectives.h"
 #include "runtime/emulator/Streams.h"
+#include "support/Launcher.h"
 
 #include <nccl.h>
 
@@ -31,6 +32,7 @@ struct World {
   Peers peers;
   int made = 0, open = 0;
   std::optional<Fault> failure = std::nullopt; ///< Of a queued collective.
+  Mark latest = {}; ///< The end of the last group, if launches are ordered.
 };
 
 struct Request {
@@ -135,6 +137,10 @@ void enqueueGroup(const std::vector<Request> &group) {
       require(!operation.conflictsWith(group[j].operation), "the buffers of ", operation.describe(),
               " overlap those of ", group[j].operation.describe(), " in the same group");
   }
+  // NCCL orders only the starts. Collectives block here, so their ends are ordered too.
+  const bool ordered = !group.empty() && gptc::environmentText("NCCL_LAUNCH_ORDER_IMPLICIT") == "1";
+  if (ordered && streams().canAwait(group[0].stream, world().latest))
+    streams().holdUntil(group[0].stream, world().latest);
   for (size_t i = 0; i < group.size(); ++i) {
     ncclComm &communicator = *group[i].communicator;
     const bool captured = streams().isCapturing(group[i].stream);
@@ -146,6 +152,8 @@ void enqueueGroup(const std::vector<Request> &group) {
                    group.size() > 1 ? concat(", ", i + 1, " of a group of ", group.size()) : "",
                    captured ? ", in a graph" : ""));
   }
+  if (ordered)
+    world().latest = streams().record(group[0].stream);
 }
 
 ElementType elementTypeOf(ncclDataType_t type) {

@@ -41,6 +41,12 @@ public:
   /// Holds back the stream's later work until the mark.
   void holdUntil(cudaStream_t stream, const Mark &mark);
 
+  /// Whether the two are in the same capture, or both in none.
+  bool canAwait(cudaStream_t stream, const Mark &mark) const {
+    return mark.captured ? isCapturing(stream) && capture->includes(*mark.captured)
+                         : !isCapturing(stream);
+  }
+
   /// Between these two, what is queued on the stream, and on those that wait for its marks, goes
   /// into a graph and does not run.
   void beginCapture(cudaStream_t stream);

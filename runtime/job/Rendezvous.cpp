@@ -44,9 +44,6 @@ struct Meeting {
     std::vector<Address> all;
     for (const std::string &host : place.hosts)
       std::ranges::copy(Address::resolve(host, place.port), std::back_inserter(all));
-    if (all.empty())
-      throw InputError(concat("rank 0's machine, '", place.hosts.front(),
-                              "', has no address; set MASTER_ADDR to one that works"));
     return all;
   }
 
@@ -63,7 +60,7 @@ public:
   explicit Reception(const Meeting &meeting)
       : meeting(meeting),
         // A machine's own name often stands for a loopback address there, so it cannot be used.
-        listener(Socket::listen(meeting.place.loopback ? meeting.addresses().front()
+        listener(Socket::listen(meeting.place.loopback ? meeting.addresses().at(0)
                                                        : Address::any(meeting.place.port))) {
     if (!listener.isOpen())
       throw RunError(concat("cannot wait for the other ranks at ", meeting.describe(), ": ",
@@ -128,11 +125,12 @@ private:
 /// Rank 0 may start much later, so every failure is tried again.
 Socket call(const Meeting &meeting, bool isData) {
   const Greeting greeting{meeting.job, meeting.launcher.rank, isData};
-  const std::vector<Address> addresses = meeting.addresses();
   std::string cause;
   for (double pause = 0.002; cause.empty() || meeting.secondsLeft() > 0;
        pause = std::min(1.5 * pause, 0.25)) {
-    for (const Address &address : addresses) {
+    // A cluster may give the machine its name only once it is up.
+    cause = "that name has no address; set MASTER_ADDR to one that works";
+    for (const Address &address : meeting.addresses()) {
       Socket socket = Socket::connect(address, std::min(3.0, meeting.secondsLeft()));
       uint64_t answer = 0;
       if (socket.isOpen() && socket.send(&greeting, sizeof greeting) &&

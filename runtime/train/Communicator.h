@@ -31,8 +31,9 @@ public:
   /// Begins once the work queued on the device so far is done. `transfers` is read before this
   /// returns. The group has at least two ranks.
   virtual void start(const CollectiveShape &shape, std::span<const Transfer> transfers) = 0;
-  /// Holds back the device's later work until the first `count` collectives are done.
-  virtual void await(int64_t count) = 0;
+  /// Holds back the device's later work until this collective, counted from 1, and those before it
+  /// on its queue are done.
+  virtual void await(int64_t number) = 0;
   /// The same for all of them, if there are any.
   virtual void finish() = 0;
   /// Called between launches, for a library that only moves data while it is called.

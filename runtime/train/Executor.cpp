@@ -95,15 +95,17 @@ void Executor::run(Entry entry) {
 void Executor::launchAll(const EntryState &entry) {
   for (const Launch &launch : entry.launches) {
     const Job::Watch watch(peers);
-    if (launch.awaited)
-      communicator->await(launch.awaited);
     if (profile)
       profile->mark();
+    for (const int32_t number : launch.awaited)
+      if (number && !profile)
+        communicator->await(number);
     owner->beginRange(launch.name);
     launch.kernel->run(launch.call);
     owner->endRange();
+    // A profile finishes each collective at once, or its time would be charged to other launches.
     if (communicator)
-      communicator->poll();
+      profile ? communicator->finish() : communicator->poll();
   }
   if (communicator)
     communicator->finish();

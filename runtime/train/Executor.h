@@ -68,7 +68,7 @@ private:
     const char *name;
     Kernel *kernel;
     Call call;
-    int32_t awaited;
+    std::span<const int32_t> awaited;
   };
   struct EntryState {
     std::vector<Launch> launches;

@@ -60,8 +60,9 @@ struct LaunchInfo {
   int32_t workspace; ///< A buffer, or -1.
   int32_t firstImmediate;
   Work work = {};
-  /// If not 0, this many of the entry's collectives must be done first. All are by its end.
-  int32_t awaited = 0;
+  /// For each queue, the last of the entry's collectives that must be done first, counted from 1
+  /// over all queues; or 0. All are done by the entry's end.
+  int32_t awaited[collectiveQueues] = {};
 };
 
 /// A step is N-1 calls of `Micro` and one of `Last`, which also updates the weights and clears the

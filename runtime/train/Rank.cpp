@@ -32,6 +32,14 @@ void runAsRank(const Program &program, const std::string &command, const Config 
     return work(executor, output);
   }
 
+  // The compiler has warned already if it was told how many ranks a machine has.
+  if (const int each = launcher->localSize.value_or(launcher->size);
+      launcher->rank == 0 && each % program.mesh.tensor &&
+      each != config.integer("target.devices_per_node"))
+    std::fprintf(stderr,
+                 "warning: tensor ranks are on different machines, which is slow; choose a "
+                 "'parallel.tensor' that divides the %d on each\n",
+                 each);
   if (launcher->onOneMachine())
     keepLibrariesOnThisMachine();
   ConnectedJob job(*launcher, config.number("parallel.timeout_seconds"));

@@ -3,13 +3,14 @@
 // RUN: gptc-opt %s --exec-schedule-streams --exec-pack-memory --exec-verify-streams -o /dev/null
 
 !b = memref<64xf32>
-module attributes {gpt.mesh = #gpt.mesh<data 2, tensor 1>} {
+module attributes {gpt.mesh = #gpt.mesh<data 2, tensor 2>} {
   gpt.state gradient @first : tensor<64xf32> within @flat at 0
   gpt.state gradient @second : tensor<64xf32> within @flat at 64
   gpt.state gradient @flat : tensor<128xf32>
   exec.scatter @k {table_rows = 1, columns = 1, stride = 1}
   exec.matmul @product {m = 1, n = 1, k = 1, strides = array<i64: 1, 1, 1>}
   exec.collective @sum all_reduce over data of f32
+  exec.collective @near all_reduce over tensor of f32
 
   // The collective rises to its input, and is awaited only by the first use of its bytes.
   // CHECK-LABEL: @states
@@ -47,6 +48,22 @@ module attributes {gpt.mesh = #gpt.mesh<data 2, tensor 1>} {
     exec.launch @product rows 2 outs(%dx : !b)
     exec.launch @sum rows 1 ins(%dx : !b) outs(%sum : !b)
     exec.launch @k rows 1 outs(%sum : !b)
+    return
+  }
+
+  // Waiting for the tensor ranks does not wait for the data ranks.
+  // CHECK-LABEL: @two_queues
+  // CHECK:         %[[FAR:.*]] = exec.launch @sum
+  // CHECK-NEXT:    %[[NEAR:.*]] = exec.launch @near
+  // CHECK-NEXT:    exec.done %[[NEAR]]
+  // CHECK-NEXT:    exec.launch @k
+  // CHECK-NEXT:    exec.done %[[FAR]]
+  func.func @two_queues() {
+    %first = exec.state @first : !b
+    %second = exec.state @second : !b
+    exec.launch @sum rows 1 ins(%first : !b) outs(%first : !b)
+    exec.launch @near rows 1 ins(%second : !b) outs(%second : !b)
+    exec.launch @k rows 1 outs(%second : !b)
     return
   }
 

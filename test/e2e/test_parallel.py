@@ -104,6 +104,27 @@ def test_settings_change_only_rounding(gptc, case, change):
     assert_matches_one_device(gptc, case, LAYOUTS["tensor2-zero3"] | change, loaded=False)
 
 
+def test_three_tensor_ranks(gptc):
+    shape = {"model.n_head": 6, "train.micro_batch": 2}
+    run, alone = (
+        train(gptc, "gpt2-biases", shape | ranks, loaded=False) for ranks in (layout(3, 3), {})
+    )
+    assert mismatches(run.result, alone.result) == []
+
+
+@pytest.mark.cuda
+def test_one_stream_for_both_axes_is_not_silent(gptc):
+    settings = FAMILIES["gpt2-biases"] | COMMON | LAYOUTS["tensor2-zero3"]
+    settings |= {"target.kind": EMULATED, "train.steps": 2}
+    two, one = (
+        gptc.train(parity_config("gpt2-biases"), settings, env=env)
+        for env in ({}, {"NCCL_LAUNCH_ORDER_IMPLICIT": "0"})
+    )
+    assert "one stream" in one.output
+    assert "one stream" not in two.output
+    assert one.result == two.result
+
+
 def test_matches_transformers_under_sanitizers(gptc):
     checked = {"debug.sanitize": True, "debug.separate_buffers": True}
     settings = LAYOUTS["tensor2-zero3"] | {"parallel.zero": 2} | checked
@@ -116,8 +137,8 @@ def test_matches_transformers_under_sanitizers(gptc):
     ("case", "precision", "name"),
     [
         ("llama-grouped", "bf16", "tensor2-zero3"),
-        pytest.param("gpt2-biases", "bf16", "3-zero1", marks=pytest.mark.slow),
-        pytest.param("llama-grouped", "fp16", "4-zero2", marks=pytest.mark.slow),
+        pytest.param("gpt2-biases", "fp16", "tensor2", marks=pytest.mark.slow),
+        pytest.param("llama-grouped", "fp16", "3-zero1", marks=pytest.mark.slow),
     ],
 )
 def test_sixteen_bits(gptc, case, precision, name):
@@ -166,10 +187,7 @@ def test_a_rank_may_hold_only_padding(gptc, tmp_path):
 
 @pytest.mark.cuda
 def test_an_overflow_on_one_rank_is_skipped_by_all(gptc, tmp_path):
-    """In the first step only rank 1 has a target, whose gradient the scale makes too large.
-
-    It is the ZeRO stage with the most to lose: each rank sees only its own shard's gradient.
-    """
+    """In the first step only rank 1 has a target, whose gradient the scale makes too large."""
     tokens = samples(tmp_path / "tokens.bin", 0, 1, 100, 100, 100, 100)
     settings = {"data.train": tokens, "target.kind": EMULATED, "train.precision": "fp16"}
     settings |= {"train.loss_scale.initial": 2**17, "train.loss_scale.hysteresis": 1}
@@ -192,7 +210,8 @@ def test_all_ranks_sample_what_one_does(gptc, text_config):
 
 def test_check_takes_two_ranks_along_each_axis(gptc):
     settings = layout(64, tensor=4, zero=3) | {"train.seq_len": 33, "target.device": None}
-    output = gptc("check", ROOT / "examples/llama3-8b.json", settings).stdout
+    one_task = {"SLURM_STEP_ID": "0", "SLURM_NTASKS": "1", "SLURM_PROCID": "0"}
+    output = gptc("check", ROOT / "examples/llama3-8b.json", settings, env=one_task).stdout
     assert "2 groups of 2 devices" in output
     assert output.count(" ok ") == 3
 
@@ -219,6 +238,7 @@ def test_metrics_and_banner(gptc):
             {"target.devices": 2, "train.micro_batch": 4},
             "'train.micro_batch' to 3 or 6, or 'train.global_batch' to 8 or 16",
         ),
+        ({"train.micro_batch": 5}, "the nearest that does is 4 or 6"),
         (layout(6, tensor=3), "'model.num_attention_heads', 4; set 'parallel.tensor' to 2"),
         (layout(4, tensor=4), "'model.num_key_value_heads', 2; set 'parallel.tensor' to 2"),
         (layout(3, tensor=2), "'parallel.tensor' to 1, or 'target.devices' to 2 or 4"),
@@ -248,6 +268,14 @@ def test_state_shrinks_as_each_stage_promises(gptc, zero, whole):
     plan = plan_llama(gptc, {"parallel.zero": zero, "memory.budget": "1TiB"})
     state = plan["device_bytes"] - plan["device_bytes_by_kind"]["scratch"]
     assert state / plan["parameters"] == pytest.approx(whole + (18 - whole) / 8, rel=1e-3)
+
+
+def test_the_budget_leaves_room_for_nccl(gptc):
+    reserves = [
+        plan_llama(gptc, {"memory.budget": None, "parallel.tensor": n})["driver_reserve_bytes"]
+        for n in (1, 2)
+    ]
+    assert reserves == [3 << 29, 5 << 29]
 
 
 def test_auto_takes_the_lowest_stage_that_leaves_room(gptc):

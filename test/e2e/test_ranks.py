@@ -7,7 +7,7 @@ import struct
 
 import pytest
 
-from driver import CYCLE, EMULATED, GPTC, TARGETS, TEXT, Run, assignments, execute
+from driver import CYCLE, EMULATED, GPTC, TARGETS, TEXT, Run, assignments, execute, parity_config
 from processes import Background, Machines, free_port, listeners, namespaces_are_allowed, wait_until
 
 MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--quiet"]
@@ -200,6 +200,16 @@ def test_ranks_that_differ_are_refused(job, tmp_path, key):
     assert "rank 1" in line
     assert f"'{key}'" in line
     assert not job.run.folder.exists()
+
+
+@pytest.mark.cuda
+def test_a_file_that_one_rank_lacks_ends_the_job(job, tmp_path):
+    name = {"TORCHELASTIC_RUN_ID": tmp_path}
+    job.config, missing = parity_config("llama-tied"), {"data.train": tmp_path / "missing.bin"}
+    settings = {"train.micro_batch": 1}
+    first, second = job.start_rank(0, name, settings), job.start_rank(1, name, settings | missing)
+    second.finish(2)
+    assert "missing.bin" in first.finish(2)
 
 
 def test_a_launcher_of_another_size_is_refused_before_compiling(job, tmp_path):

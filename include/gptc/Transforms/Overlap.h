@@ -19,6 +19,7 @@ struct Task {
   Kind kind;
   std::vector<Access> accesses = {}; // NOLINT(readability-redundant-member-init)
   bool allocates = false;            ///< It is the first to use some scratch buffer.
+  int queue = 0;                     ///< Collectives on one queue finish in order.
 };
 
 struct ScheduleStep {

@@ -62,6 +62,7 @@ TEST_F(LauncherTest, TheInnermostLauncherWins) {
   EXPECT_EQ(rank(srun + " PMI_RANK=3 PMI_SIZE=4 MPI_LOCALRANKID=1 MPI_LOCALNRANKS=2"),
             "3/4, here 1/2");
   EXPECT_EQ(rank(srun + " PMI_RANK=9 PMI_SIZE=11"), "9/11, here 1/3");
+  EXPECT_EQ(rank(srun + " RANK=9 WORLD_SIZE=11"), "9/11, here 1/0");
 }
 
 TEST_F(LauncherTest, ScriptsAndShellsUnderSlurmAreNotRanks) {

@@ -29,7 +29,8 @@ TEST(Overlap, RandomProgramsKeepTheirResultsWheneverCollectivesRun) {
     std::vector<Task> tasks;
     Memory expected{};
     for (uint64_t number = 0; number < 20; ++number) {
-      Task &task = tasks.emplace_back(Task{static_cast<Task::Kind>(below(3)), {}, below(2) == 0});
+      Task &task = tasks.emplace_back(
+          Task{static_cast<Task::Kind>(below(3)), {}, below(2) == 0, static_cast<int>(below(2))});
       for (const bool writes : {false, true}) {
         const int64_t begin = below(bytes);
         task.accesses.push_back({below(buffers), begin, begin + 1 + below(bytes - begin), writes});
