@@ -78,6 +78,9 @@ Outcome train(Config config, const fs::path &run) {
     outcome.losses.push_back(number("loss"));
     outcome.norms.push_back(number("grad_norm"));
   }
+  if (!fs::exists(run / gradientsFile))
+    throw RunError(
+        concat("the first gradients on ", config.text("target.kind"), " are not finite"));
   const SafetensorsReader reader(run / gradientsFile);
   for (const auto &[name, tensor] : reader.tensors()) {
     std::vector<float> &values = outcome.gradients[name];

@@ -57,11 +57,12 @@ private:
   std::vector<size_t> awaitedBy(size_t task) const {
     std::vector<size_t> awaited;
     std::set<int> queues;
-    for (auto other = underWay.rbegin(); other != underWay.rend(); ++other) {
-      if (!overlap || conflict(tasks[*other], tasks[task]))
-        queues.insert(tasks[*other].queue);
-      if (queues.contains(tasks[*other].queue))
-        awaited.push_back(*other);
+    for (size_t place = underWay.size(); place > 0; --place) {
+      const size_t other = underWay[place - 1];
+      if (!overlap || conflict(tasks[other], tasks[task]))
+        queues.insert(tasks[other].queue);
+      if (queues.contains(tasks[other].queue))
+        awaited.push_back(other);
     }
     std::ranges::reverse(awaited);
     return awaited;

@@ -6,7 +6,6 @@ import sys
 import pytest
 
 from driver import (
-    GPTC,
     HERE,
     ROOT,
     TARGETS,
@@ -54,11 +53,13 @@ def test_steps_allocate_nothing(gptc, count_allocations, case):
     assert allocations(45) == allocations(15) > 0
 
 
-def test_steps_of_two_ranks_allocate_nothing(count_allocations, text_config, tmp_path):
+def test_steps_of_two_ranks_allocate_nothing(gptc, count_allocations, text_config):
+    # Not `gptc train`: with its allocations counted, the C++ compiler would take many minutes.
+    program = gptc.compile(text_config, {"target.devices": 2, "target.threads": 1})
+
     def allocations(steps):
-        settings = {"target.kind": "cpu", "target.devices": 2, "target.threads": 1}
-        words = assignments(settings | {"train.steps": steps, "eval.every": 0})
-        return count_allocations(GPTC, "train", text_config, "--out", tmp_path / f"{steps}", *words)
+        words = assignments({"train.steps": steps, "eval.every": 0})
+        return count_allocations(program, "--out", gptc.new_folder(), *words)
 
     # The rendezvous allocates a little more the longer it waits.
     assert abs(allocations(410) - allocations(10)) < 200

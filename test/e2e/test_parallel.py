@@ -209,7 +209,7 @@ def test_all_ranks_sample_what_one_does(gptc, text_config):
 
 
 def test_check_takes_two_ranks_along_each_axis(gptc):
-    settings = layout(64, tensor=4, zero=3) | {"train.seq_len": 33, "target.device": None}
+    settings = layout(32, tensor=4, zero=3) | {"train.seq_len": 33, "target.device": None}
     one_task = {"SLURM_STEP_ID": "0", "SLURM_NTASKS": "1", "SLURM_PROCID": "0"}
     output = gptc("check", ROOT / "examples/llama3-8b.json", settings, env=one_task).stdout
     assert "2 groups of 2 devices" in output

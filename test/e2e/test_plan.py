@@ -96,7 +96,7 @@ def test_plan_that_does_not_fit_is_still_printed(gptc):
     ids=lambda path: path.stem,
 )
 def test_shipped_configuration_is_valid(gptc, config):
-    assert gptc.plan(config, NO_LIMIT | {"model.vocab_size": 256})["fits"]
+    assert gptc.plan(config, NO_LIMIT | {"model.vocab_size": 256, "target.device": None})["fits"]
 
 
 @pytest.mark.cuda

@@ -6,7 +6,7 @@ from safetensors.numpy import load_file
 
 from driver import EMULATED, FIXTURES, HERE, ROOT, expected, parity_config, write_tokens
 from parity.cases import CASES
-from parity.compare import TOLERANCES, mismatches
+from parity.compare import TOLERANCES, mismatches, read_tensors
 
 pytestmark = pytest.mark.cuda
 
@@ -148,9 +148,9 @@ def test_skipped_steps_leave_adam_as_it_was(gptc, constant_data):
     first = late.column("skipped").index(False)
     settings["train.loss_scale.initial"] = late.column("loss_scale")[first]
     settings |= {"train.steps": 20 - first, "train.loss_scale.hysteresis": 1}
-    assert gptc.train(FIVE_TOKENS, in_precision("fp16", settings)).result.weights == (
-        late.result.weights
-    )
+    early = gptc.train(FIVE_TOKENS, in_precision("fp16", settings))
+    assert read_tensors(early.weights_file) == read_tensors(late.weights_file)
+    assert "gradients are not finite" in late.output
 
 
 def test_scale_enters_before_small_gradients_are_rounded(gptc, constant_data):

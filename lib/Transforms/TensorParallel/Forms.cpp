@@ -54,7 +54,7 @@ std::optional<Form> splitForm(Operation *op, const gpt::DimensionRule &rule, siz
   const bool oneRun = split.getSegments().size() == 1;
   if ((isa<gpt::AttentionOp, gpt::AttentionGradOp>(op) && !oneRun) ||
       (isa<gpt::DropoutOp>(op) &&
-       !(oneRun && static_cast<size_t>(split.getDimension()) + 1 == source.size())))
+       (!oneRun || static_cast<size_t>(split.getDimension()) + 1 != source.size())))
     return std::nullopt;
 
   return formOf(op, rule, [&](Value value, const Tensor &tensor) -> std::optional<Sharding> {
@@ -73,8 +73,9 @@ std::optional<Form> tokenForm(Operation *op, const gpt::DimensionRule &rule,
           gpt::LinearCrossEntropyOp, gpt::LinearCrossEntropyGradOp>(op))
     return std::nullopt;
   const size_t anchor = llvm::find(held, Sharding::Tokens) - held.begin();
-  if (anchor == held.size() && !(op->getNumResults() && gpt::shapeOf(op->getResult(0)).size() > 2 &&
-                                 shares.hasTokens(gpt::shapeOf(op->getResult(0)))))
+  const bool makesTokens = op->getNumResults() && gpt::shapeOf(op->getResult(0)).size() > 2 &&
+                           shares.hasTokens(gpt::shapeOf(op->getResult(0)));
+  if (anchor == held.size() && !makesTokens)
     return std::nullopt;
   const Tensor &leading = rule.tensors[anchor];
   for (const size_t dimension : {0, 1})
