@@ -6,6 +6,7 @@ option(GPTC_BUILD_TESTS "Build the tests, which need GoogleTest" OFF)
 option(GPTC_WITH_CUDA "Build the CUDA targets if a toolkit is found" ON)
 option(GPTC_WITH_MPI "Build the CPU's collectives if Open MPI is found" ON)
 option(GPTC_WERROR "Treat warnings as errors" OFF)
+option(GPTC_FUZZ "Build the tests' readers for libFuzzer" OFF)
 
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)

@@ -4,10 +4,12 @@
 #include "support/ConfigLayers.h"
 #include "support/Error.h"
 #include "support/Format.h"
+#include "support/Json.h"
 #include "support/Suggest.h"
 
 #include <algorithm>
 #include <cassert>
+#include <nlohmann/json.hpp>
 
 namespace gptc {
 
@@ -73,6 +75,11 @@ void Config::Values::checkAgreement() const {
   };
   const auto integer = [&](const char *key) { return std::get_if<int64_t>(&self[key]); };
 
+  const char *length = nullptr;
+  for (const char *key : {"train.steps", "train.epochs", "train.tokens"})
+    if (const char *other = isNull(self[key]) ? nullptr : std::exchange(length, key))
+      refuse(key, "sets the run's length, as does", other,
+             concat("remove one, or add --set ", other, "=null"));
   const int64_t batch = *integer("train.global_batch");
   if (const int64_t *micro = integer("train.micro_batch"); micro && batch % *micro != 0)
     refuse("train.micro_batch", "does not divide", "train.global_batch",
@@ -177,6 +184,19 @@ std::string Config::text(std::string_view key) const {
 
 std::vector<double> Config::numbers(std::string_view key) const {
   return expect<std::vector<double>>((*values)[key], key);
+}
+
+std::vector<DataSource> Config::sources(std::string_view key) const {
+  const auto *list = std::get_if<OtherJson>(&(*values)[key]);
+  if (!list)
+    return has(key) ? std::vector<DataSource>{{text(key), {}}} : std::vector<DataSource>();
+  std::vector<DataSource> sources;
+  for (const nlohmann::json &entry : parseJson(list->text, values->origin, JsonComments::Refused)) {
+    sources.push_back({entry.at("path").get<std::string>(), {}});
+    if (entry.contains("weight"))
+      sources.back().weight = entry.at("weight").get<double>();
+  }
+  return sources;
 }
 
 static Settings withValue(Settings settings, std::string_view name, const Value &value,

@@ -4,12 +4,19 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace gptc {
+
+/// An entry of `data.train`, `data.validation` or `data.test`.
+struct DataSource {
+  std::filesystem::path path;   ///< A file, a glob or a Megatron prefix.
+  std::optional<double> weight; ///< Above 0. All entries of a list have one, or none has.
+};
 
 /// Values by dotted key, with defaults filled in, paths made absolute, and `model.*` keys in
 /// their one canonical spelling. Asking for a key that the table lacks is a bug.
@@ -37,6 +44,8 @@ public:
   bool flag(std::string_view key) const;
   std::string text(std::string_view key) const;
   std::vector<double> numbers(std::string_view key) const;
+  /// Empty if the key has no value.
+  std::vector<DataSource> sources(std::string_view key) const;
 
   /// Whether the value is a default that `toJson` leaves out, so that it goes on following other
   /// keys: `optimizer.min_lr` must still follow a later `--set optimizer.lr`.

@@ -36,7 +36,7 @@ static std::vector<Key> makeKeys() {
   const KeyType nonNegative{KeyType::Number, 0, std::numeric_limits<float>::max()};
   const KeyType positive{KeyType::Number, 1e-37, std::numeric_limits<float>::max()};
   const KeyType probability{KeyType::Number, 0, 1, true};
-  const KeyType flag{KeyType::Flag}, path{KeyType::Path};
+  const KeyType flag{KeyType::Flag}, path{KeyType::Path}, sources{KeyType::Sources};
   const Value none;
 
   // clang-format off
@@ -68,9 +68,14 @@ static std::vector<Key> makeKeys() {
     {"model.attention_dropout", Compile, probability, none, "dropout on attention probabilities"},
     {"model.pad_token_id", Compile, token, none, "the id whose lookups give no gradient"},
 
-    {"data.train", Run, path, none, "a text, or a .bin file of tokens"},
-    {"data.validation", Run, path, none, "a text, or a .bin file of tokens"},
-    {"data.tokenizer", Run, oneOf({"char", "byte"}), none, "how text becomes tokens"},
+    {"data.train", Run, sources, none, "the text or tokens to train on"},
+    {"data.validation", Run, sources, none, "the text or tokens to evaluate during the run"},
+    {"data.test", Run, sources, none, "the text or tokens to evaluate at its end"},
+    {"data.split", Run, {KeyType::Split, 0, 1e18}, none, "how 'data.train' is divided"},
+    {"data.tokenizer", Run, {KeyType::Path, 0, 0, false, {"char", "byte"}}, none,
+     "how text becomes tokens"},
+    {"data.field", Run, {KeyType::Text}, "text"s, "the field of JSON Lines that holds the text"},
+    {"data.append_eos", Run, flag, none, "whether a token ends each document"},
     {"data.order", Run, oneOf({"shuffled", "sequential"}), "shuffled"s, "the order of samples"},
     {"data.ignore_token", Run, token, none, "the id of targets that are not counted"},
 
@@ -85,6 +90,9 @@ static std::vector<Key> makeKeys() {
     {"train.loss_scale.hysteresis", Run, rows, int64_t{2}, "the overflows that start halving it"},
     {"train.loss_scale.min", Run, positive, 1.0, "the smallest loss scale"},
     {"train.steps", Run, steps, none, "the number of optimizer steps"},
+    {"train.epochs", Run, {KeyType::Number, 0, 1e9}, none, "the passes over the data"},
+    {"train.tokens", Run, integer(0, 0x1p62), none, "the tokens to train on"},
+    {"train.max_minutes", Run, {KeyType::Number, 1e-6, 1e9}, none, "when to save and stop"},
     {"train.seed", Run, integer(0, 0x1p63), int64_t{1337}, "the seed of every random choice"},
 
     {"optimizer.lr", Run, nonNegative, none, "the peak learning rate"},
@@ -129,6 +137,11 @@ static std::vector<Key> makeKeys() {
     {"eval.batches", Run, steps, int64_t{20}, "the global batches in an evaluation"},
     {"log.every", Run, integer(1, mostSteps), int64_t{10}, "the steps between console lines"},
 
+    {"checkpoint.every", Run, steps, int64_t{1000}, "the steps between checkpoints"},
+    {"checkpoint.every_minutes", Run, {KeyType::Number, 0, 1e9}, 30.0,
+     "the longest time between checkpoints"},
+    {"checkpoint.keep", Run, integer(1, mostSteps), int64_t{2}, "how many checkpoints are kept"},
+
     {"compiler.fuse", Compile, flag, true, "whether neighbouring ops share a kernel"},
     {"compiler.fold_accumulation", Compile, flag, true, "whether kernels add into their results"},
     {"compiler.rematerialize", Compile, flag, true, "whether the backward pass redoes cheap ops"},
@@ -164,20 +177,12 @@ std::span<const UnsupportedKey> unsupportedKeys() {
       {"model.pruned_heads", OtherJson{"{}"}},
       {"model.add_cross_attention", false},
       {"model.is_encoder_decoder", false},
-      {"data.test"},
-      {"data.split"},
-      {"data.field"},
-      {"data.append_eos"},
       {"train.freeze"},
-      {"train.epochs"},
-      {"train.tokens"},
-      {"train.max_minutes"},
       {"target.link"},
       {"target.network_gbps"},
       {"memory.host_budget"},
       {"memory.recompute", "none"s},
       {"memory.offload", std::vector<double>()},
-      {"checkpoint"},
   };
   return keys;
 }

@@ -16,13 +16,15 @@ enum class Phase {
 
 /// The values that a key accepts.
 struct KeyType {
-  enum Kind { Flag, Integer, Size, Number, NumberPair, Word, Path };
+  enum Kind { Flag, Integer, Size, Number, NumberPair, Split, Word, Text, Path, Sources };
 
   Kind kind;
   double least = 0, most = 0;
   bool belowMost = false; ///< `most` itself is out of range.
-  /// All the values of a `Word`, and those that an `Integer` takes besides numbers.
+  /// All the values of a `Word`, and those that an `Integer` or a `Path` takes besides.
   std::vector<std::string> words = {};
+
+  bool isPath() const { return kind == Path || kind == Sources; }
 };
 
 struct Key {

@@ -3,11 +3,13 @@
 
 #include "support/Error.h"
 #include "support/Format.h"
+#include "support/Json.h"
 #include "support/Suggest.h"
 
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <nlohmann/json.hpp>
 #include <optional>
 
 namespace gptc {
@@ -69,6 +71,46 @@ std::string toAbsolute(const std::filesystem::path &path) {
   return result;
 }
 
+std::optional<Value> toPath(const std::string &text, const Origin &origin) {
+  if (text.empty() || text.find('\0') != std::string::npos)
+    return std::nullopt;
+  return toAbsolute(origin.folder / text);
+}
+
+/// Reads [949, 50, 1] or Megatron's "949,50,1", and pads it to three.
+std::optional<Value> toSplit(const KeyType &type, const Value &value) {
+  Value list = value;
+  if (const auto *text = std::get_if<std::string>(&value))
+    list = parseAssignment(concat("list=[", *text, "]")).at("list");
+  auto *weights = std::get_if<std::vector<double>>(&list);
+  if (!weights || weights->empty() || weights->size() > 3 || weights->front() <= 0 ||
+      !std::ranges::all_of(*weights, [&](double weight) { return inRange(type, weight); }))
+    return std::nullopt;
+  weights->resize(3);
+  return list;
+}
+
+/// Makes every entry an object with an absolute path. All have weights, or none has.
+std::optional<Value> toSources(const OtherJson &written, const Origin &origin) {
+  nlohmann::json list = parseJson(written.text, origin.name, JsonComments::Refused);
+  if (!list.is_array())
+    return std::nullopt;
+  for (nlohmann::json &entry : list) {
+    if (entry.is_string())
+      entry = {{"path", entry}};
+    const bool weighted = entry.contains("weight");
+    if (!entry.contains("path") || !entry["path"].is_string() || entry.size() != 1U + weighted ||
+        weighted != list.front().contains("weight") ||
+        (weighted && !(entry["weight"].is_number() && entry["weight"] > 0)))
+      return std::nullopt;
+    const std::optional<Value> path = toPath(entry["path"], origin);
+    if (!path)
+      return std::nullopt;
+    entry["path"] = std::get<std::string>(*path);
+  }
+  return OtherJson{printJson(list)};
+}
+
 std::optional<Value> convert(const KeyType &type, const Value &value, const Origin &origin) {
   const auto *text = std::get_if<std::string>(&value);
   if (text && std::ranges::count(type.words, *text) != 0)
@@ -89,9 +131,19 @@ std::optional<Value> convert(const KeyType &type, const Value &value, const Orig
         pair && pair->size() == 2 && inRange(type, pair->front()) && inRange(type, pair->back()))
       return value;
     break;
+  case KeyType::Split:
+    return toSplit(type, value);
+  case KeyType::Text:
+    if (text)
+      return value;
+    break;
+  case KeyType::Sources:
+    if (const auto *list = std::get_if<OtherJson>(&value))
+      return toSources(*list, origin);
+    [[fallthrough]];
   case KeyType::Path:
-    if (text && !text->empty() && text->find('\0') == std::string::npos)
-      return toAbsolute(origin.folder / *text);
+    if (text)
+      return toPath(*text, origin);
     break;
   case KeyType::Word:
     break;
@@ -115,8 +167,14 @@ std::string describe(const KeyType &type) {
     return concat("a number ", range);
   case KeyType::NumberPair:
     return concat("a list of two numbers ", range);
+  case KeyType::Split:
+    return "up to three weights, the first above 0, such as [949, 50, 1]";
+  case KeyType::Text:
+    return "a string";
   case KeyType::Path:
-    return "one path";
+    return concat(type.words.empty() ? "" : words + " or ", "one path");
+  case KeyType::Sources:
+    return R"(a path, a list of paths, or a list of {"path", "weight"} with weights above 0)";
   case KeyType::Word:
     break;
   }

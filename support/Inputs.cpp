@@ -1,12 +1,12 @@
 // Checks a run's inputs before time is spent on it.
 #include "support/Inputs.h"
 
-#include "support/Corpus.h"
 #include "support/Error.h"
 #include "support/Format.h"
 #include "support/RunFolder.h"
 #include "support/Safetensors.h"
-#include "support/Vocabulary.h"
+#include "support/data/Corpus.h"
+#include "support/data/Vocabulary.h"
 
 namespace gptc {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "support/Config.h"
-#include "support/Tokenizer.h"
+#include "support/text/Tokenizer.h"
 
 #include <filesystem>
 #include <optional>

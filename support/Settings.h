@@ -10,7 +10,7 @@
 
 namespace gptc {
 
-/// JSON that no key accepts, such as a list of strings, kept for the error message.
+/// Any other JSON, such as a list of strings.
 struct OtherJson {
   std::string text;
 

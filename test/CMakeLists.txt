@@ -9,6 +9,7 @@ function(gptc_unit_test name)
   set_target_properties(${name}-test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/unit)
 endfunction()
 
+add_subdirectory(fuzz)
 add_subdirectory(unit/support)
 add_subdirectory(unit/job)
 add_subdirectory(unit/train)

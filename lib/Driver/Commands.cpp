@@ -15,7 +15,7 @@
 #include "support/Launcher.h"
 #include "support/RunFolder.h"
 #include "support/Suggest.h"
-#include "support/Vocabulary.h"
+#include "support/data/Vocabulary.h"
 
 #include <iostream>
 #include <unistd.h>

@@ -34,8 +34,8 @@ void requireSameConfig(Job &job, const Config &config) {
   const Config first = Config::fromJson(broadcastText(job, config.toJson()), "rank 0");
   for (const Config::Difference &difference : config.differences(first)) {
     const std::string &key = difference.key;
-    const bool local = key == "target.threads" || (findKey(key)->type.kind == KeyType::Path &&
-                                                   config.has(key) && first.has(key));
+    const bool local = key == "target.threads" ||
+                       (findKey(key)->type.isPath() && config.has(key) && first.has(key));
     // A default that follows another key only repeats that key's difference.
     if (!local && !(config.isImplied(key) && first.isImplied(key)))
       refuse(concat("'", key, "'"), difference.here, difference.there);

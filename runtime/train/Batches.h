@@ -1,7 +1,7 @@
 // Cuts tokens into samples, orders them, and lays them out as micro-batches.
 #pragma once
 
-#include "support/Tokens.h"
+#include "support/data/Tokens.h"
 
 #include <optional>
 #include <vector>

@@ -1,9 +1,9 @@
 // Takes a run's folder for writing, without losing anything that it holds.
 #pragma once
 
-#include "support/Corpus.h"
 #include "support/Files.h"
 #include "support/Safetensors.h"
+#include "support/data/Corpus.h"
 
 namespace gptc {
 

@@ -5,7 +5,7 @@
 #include "runtime/train/Executor.h"
 #include "runtime/train/LossScale.h"
 #include "runtime/train/Schedule.h"
-#include "support/Corpus.h"
+#include "support/data/Corpus.h"
 
 namespace gptc {
 

@@ -1,5 +1,4 @@
-gptc_unit_test(support
-  SOURCES ConfigTest.cpp DataTest.cpp SafetensorsTest.cpp UtilitiesTest.cpp
-  LINKS gptc-support)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+gptc_unit_test(support SOURCES ${sources} LINKS gptc-support)
 set_source_files_properties(ConfigTest.cpp PROPERTIES
   COMPILE_DEFINITIONS CONFIGURATION_MANUAL="${PROJECT_SOURCE_DIR}/docs/configuration.md")

@@ -147,15 +147,45 @@ TEST_F(ConfigTest, SuggestsTheKeyThatWasMeant) {
 }
 
 TEST_F(ConfigTest, RefusesWrongTypesAndRanges) {
-  for (const std::string assignment :
-       {"train.steps=ten", "train.steps=1.5", "train.steps=-1", "train.steps=true",
-        "train.seq_len=0", "train.seed=18446744073709551615", "model.n_embd=1e30", "model.bias=1",
-        "model.attn_pdrop=1", "optimizer.betas=[0.9]", "optimizer.betas=[0.9,1]", "optimizer.eps=0",
-        "memory.budget=12 parsecs", "memory.loss_chunk=on", "data.train=[\"a\"]",
-        "data.train=", "target.device=h1000", "train=5"})
+  for (const std::string assignment : {"train.steps=ten",
+                                       "train.steps=1.5",
+                                       "train.steps=-1",
+                                       "train.steps=true",
+                                       "train.seq_len=0",
+                                       "train.seed=18446744073709551615",
+                                       "model.n_embd=1e30",
+                                       "model.bias=1",
+                                       "model.attn_pdrop=1",
+                                       "optimizer.betas=[0.9]",
+                                       "optimizer.betas=[0.9,1]",
+                                       "optimizer.eps=0",
+                                       "memory.budget=12 parsecs",
+                                       "memory.loss_chunk=on",
+                                       "data.train=[1]",
+                                       R"(data.train=[{"path": "a", "weight": 0}])",
+                                       R"(data.train=["a", {"path": "b", "weight": 1}])",
+                                       "data.split=[0,1]",
+                                       "data.split=1,2,3,4",
+                                       "data.train=",
+                                       "target.device=h1000",
+                                       "train=5"})
     EXPECT_REFUSED(gpt2({assignment}),
                    concat("'", assignment.substr(0, assignment.find('=')), "' "));
   EXPECT_REFUSED(gpt2({"train.steps"}), "expected key=value");
+}
+
+TEST_F(ConfigTest, ReadsBlendsAndSplits) {
+  const Config config = Config::fromJson(
+      gpt2({R"(data.train=[{"path": "/a", "weight": 3}, {"path": "b", "weight": 7}])",
+            "data.test=/c", "data.split=98,2"})
+          .toJson());
+  const std::vector<DataSource> blend = config.sources("data.train");
+  ASSERT_EQ(blend.size(), 2U);
+  EXPECT_EQ(blend[1].path, std::filesystem::current_path() / "b");
+  EXPECT_EQ(blend[1].weight, 7);
+  EXPECT_EQ(config.sources("data.test").at(0).path, "/c");
+  EXPECT_TRUE(config.sources("data.validation").empty());
+  EXPECT_EQ(config.numbers("data.split"), (std::vector<double>{98, 2, 0}));
 }
 
 TEST_F(ConfigTest, RefusesKeysThatContradictEachOther) {
@@ -166,6 +196,7 @@ TEST_F(ConfigTest, RefusesKeysThatContradictEachOther) {
   EXPECT_REFUSED(gpt2({"optimizer.min_lr=1"}), "is above 'optimizer.lr'");
   EXPECT_REFUSED(gpt2({"target.kind=cpu", "target.device=h200"}), "contradicts 'target.kind'");
   EXPECT_REFUSED(gpt2({R"(model={"n_embd": 8, "hidden_size": 16})"}), "under two names");
+  EXPECT_REFUSED(gpt2({"train.epochs=2"}), "add --set train.steps=null");
   EXPECT_REFUSED(gpt2({"train.seq_len=null"}), "is required");
   EXPECT_REFUSED(llama({"model.num_key_value_heads=3"}),
                  "does not divide 'model.num_attention_heads'");
@@ -173,7 +204,7 @@ TEST_F(ConfigTest, RefusesKeysThatContradictEachOther) {
 }
 
 TEST_F(ConfigTest, RefusesWhatIsNotBuiltInsteadOfIgnoringIt) {
-  for (const char *assignment : {"train.epochs=1", "checkpoint.every=5", "memory.recompute=full"})
+  for (const char *assignment : {"train.freeze=a", "memory.recompute=full"})
     EXPECT_REFUSED(gpt2({assignment}), "not supported yet");
   EXPECT_EQ(gpt2({"memory.recompute=none"}).toJson(), gpt2().toJson());
 }

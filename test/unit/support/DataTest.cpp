@@ -1,10 +1,10 @@
 // Tokenizers, token files, and the checks on a run's inputs.
-#include "support/Corpus.h"
 #include "support/Format.h"
 #include "support/Inputs.h"
 #include "support/Machine.h"
 #include "support/RunFolder.h"
-#include "support/Vocabulary.h"
+#include "support/data/Corpus.h"
+#include "support/data/Vocabulary.h"
 #include "test/unit/support/Testing.h"
 
 #include <fstream>

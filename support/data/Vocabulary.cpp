@@ -1,11 +1,11 @@
 // Chooses the tokenizer.
-#include "support/Vocabulary.h"
+#include "support/data/Vocabulary.h"
 
 #include "support/Error.h"
 #include "support/Files.h"
 #include "support/Format.h"
 #include "support/RunFolder.h"
-#include "support/Tokens.h"
+#include "support/data/Tokens.h"
 
 namespace gptc {
 

@@ -1,7 +1,7 @@
 // A run of token ids, from a token file or a tokenized text.
 #pragma once
 
-#include "support/Tokenizer.h"
+#include "support/text/Tokenizer.h"
 
 #include <filesystem>
 #include <memory>

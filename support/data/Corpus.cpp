@@ -1,9 +1,9 @@
 // Opens the data, splits off the validation part, and checks that both can be used.
-#include "support/Corpus.h"
+#include "support/data/Corpus.h"
 
 #include "support/Error.h"
 #include "support/Format.h"
-#include "support/Vocabulary.h"
+#include "support/data/Vocabulary.h"
 
 namespace gptc {
 

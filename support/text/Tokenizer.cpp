@@ -1,5 +1,5 @@
 // The `byte` and `char` tokenizers, and the UTF-8 that the second needs.
-#include "support/Tokenizer.h"
+#include "support/text/Tokenizer.h"
 
 #include "support/Error.h"
 #include "support/Format.h"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "support/Config.h"
-#include "support/Tokens.h"
+#include "support/data/Tokens.h"
 
 #include <optional>
 

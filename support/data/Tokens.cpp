@@ -1,5 +1,5 @@
 // Token files and tokenized texts.
-#include "support/Tokens.h"
+#include "support/data/Tokens.h"
 
 #include "support/Error.h"
 #include "support/Files.h"
