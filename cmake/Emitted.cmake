@@ -4,8 +4,9 @@
 #   cmake -S . -B build && cmake --build build --parallel && build/bin/train --out RUN
 #
 # CPU programs need oneDNN, and for several devices Open MPI. CUDA programs need a CUDA toolkit, and
-# for several devices NCCL; they use cuDNN if cmake/NvidiaLibraries.cmake finds it. third_party/
-# holds other projects' headers, under their own licences.
+# for several devices NCCL; they use cuDNN if cmake/NvidiaLibraries.cmake finds it. BPE tokenizers
+# need PCRE2 and utf8proc, and are left out without them. third_party/ holds other projects' headers,
+# under their own licences.
 cmake_minimum_required(VERSION 3.22)
 project(gptc-program LANGUAGES CXX)
 
@@ -16,6 +17,8 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 add_library(nlohmann_json::nlohmann_json INTERFACE IMPORTED)
 target_include_directories(nlohmann_json::nlohmann_json INTERFACE third_party)
+set(GPTC_XXHASH_DIR ${PROJECT_SOURCE_DIR}/third_party)
+set(GPTC_BPE_OPTIONAL ON)
 
 file(GLOB programs CONFIGURE_DEPENDS programs/*.cu programs/*.cpp)
 foreach(program ${programs})

@@ -16,6 +16,7 @@
 #include "support/RunFolder.h"
 #include "support/Suggest.h"
 #include "support/data/Vocabulary.h"
+#include "support/text/TokenizeCommand.h"
 
 #include <iostream>
 #include <unistd.h>
@@ -39,6 +40,9 @@ constexpr const char *usage = R"(usage: gptc COMMAND ...
   compile CONFIG -o PATH [--emit exe|source|mlir]
                               writes the executable, a folder of source that builds without
                               LLVM, or the forward graph (with -o -, to standard output)
+  tokenize TEXT... --tokenizer char|byte|PATH -o FILE
+           [--field NAME] [--append-eos|--no-append-eos] [--threads N]
+                              writes the tokens of plain texts and JSON Lines to a token file
 
 Commands that take CONFIG also take --set KEY=VALUE, as often as needed. docs/configuration.md
 lists the keys.
@@ -239,7 +243,8 @@ int runDriver(Words words) {
     return 0;
   }
   static constexpr std::pair<const char *, int (*)(Words)> commands[] = {
-      {"train", train}, {"sample", sample}, {"plan", plan}, {"check", check}, {"compile", compile}};
+      {"train", train}, {"sample", sample},   {"plan", plan},
+      {"check", check}, {"compile", compile}, {"tokenize", runTokenize}};
   std::vector<std::string> names;
   for (const auto &[known, run] : commands) {
     if (name == known)

@@ -36,6 +36,7 @@ void writeSourceFolder(const Plan &plan, const fs::path &folder) {
       copyInto(root / part, folder / part);
     copyInto(root / "cmake/Emitted.cmake", folder / "CMakeLists.txt");
     copyInto(build::jsonHeaders, folder / "third_party/nlohmann");
+    copyInto(build::hashHeader, folder / "third_party/xxhash.h");
     if (plan.target.kind == TargetKind::Cuda && *build::cudnnFrontend)
       for (const fs::path &part : fs::directory_iterator(build::cudnnFrontend))
         if (part.filename().native().starts_with("cudnn_frontend") ||

@@ -144,6 +144,7 @@ Toolchain::Toolchain(const Target &target, bool sanitize, const std::string &mai
       throw InputError(concat(libraries.back(), " is missing; run ",
                               sanitize ? "scripts/test" : "scripts/build", ", which builds it"));
   }
+  llvm::append_values(libraries, build::pcre2, build::utf8proc);
 }
 
 void Toolchain::linkShared(const fs::path &library) {

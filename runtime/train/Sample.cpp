@@ -27,10 +27,8 @@ static void requireSameModel(const Config &compiled, const Config &trained, cons
 static std::vector<int32_t> encodePrompt(const std::string &prompt,
                                          const std::optional<Tokenizer> &tokenizer,
                                          int64_t vocabulary) {
-  if (tokenizer) {
-    const std::vector<uint16_t> ids = tokenizer->encode(prompt, "--prompt");
-    return {ids.begin(), ids.end()};
-  }
+  if (tokenizer)
+    return tokenizer->encode(prompt, "--prompt");
   std::vector<int32_t> ids;
   std::istringstream words(prompt);
   for (std::string word; words >> word;) {

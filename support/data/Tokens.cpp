@@ -88,7 +88,8 @@ Tokens Tokens::fromText(const fs::path &path, const Tokenizer &tokenizer) {
   const auto storage = std::make_shared<Storage>();
   storage->path = path;
   storage->vocabulary = tokenizer.size();
-  storage->encoded = tokenizer.encode(MappedFile(path).bytes(), path);
+  const std::vector<int32_t> ids = tokenizer.encode(MappedFile(path).bytes(), path);
+  storage->encoded.assign(ids.begin(), ids.end());
   Tokens tokens;
   tokens.storage = storage;
   tokens.ids = storage->encoded;

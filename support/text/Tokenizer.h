@@ -1,7 +1,10 @@
-// Text to token ids and back, a byte or a Unicode code point at a time.
+// Text to token ids and back: by byte, by Unicode code point, or by byte-level BPE.
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
 #include <set>
 #include <string>
 #include <string_view>
@@ -9,28 +12,53 @@
 
 namespace gptc {
 
+class Codec;
+
 /// Adds the code points of UTF-8 `text` to `alphabet`. Throws `InputError`, naming `origin`.
 void collectCharacters(std::string_view text, const std::string &origin,
                        std::set<char32_t> &alphabet);
 
+/// Immutable, and cheap to copy.
 class Tokenizer {
 public:
-  static Tokenizer bytes() { return {}; }
+  static Tokenizer bytes();
   /// Ids follow the order of the code points. Throws `InputError` if there are over 65,536.
   static Tokenizer characters(const std::set<char32_t> &alphabet);
+  /// From a model's or a run's folder, a `tokenizer.json`, a `vocab.json` with `merges.txt` beside
+  /// it, or a `vocabulary.json`. Throws `InputError`.
+  static Tokenizer load(const std::filesystem::path &path);
+  /// None if `folder` has no tokenizer's files. Throws `InputError` for a kind that is unsupported.
+  static std::optional<Tokenizer> findIn(const std::filesystem::path &folder);
+  /// The alphabet that `gptc tokenize --tokenizer char` left beside a token file, if any.
+  static std::optional<Tokenizer> findBeside(const std::filesystem::path &tokenFile);
 
-  /// "byte" or "char", as in `data.tokenizer`.
-  const char *kind() const { return alphabet.empty() ? "byte" : "char"; }
-  int64_t size() const { return alphabet.empty() ? 256 : std::ssize(alphabet); }
+  /// Afterwards `findIn(run)` gives this tokenizer, without the files that it came from.
+  void save(const std::filesystem::path &run) const;
+  /// Writes the files for transformers' `AutoTokenizer`. Write the folder's `config.json` first.
+  void exportTo(const std::filesystem::path &folder) const;
 
-  /// Throws `InputError`, naming `origin` and the offset, for what the alphabet lacks.
-  std::vector<uint16_t> encode(std::string_view text, const std::string &origin) const;
+  /// "byte", "char" or "bpe".
+  const char *kind() const;
+  /// The largest id, plus one.
+  int64_t size() const;
+  /// What `data.append_eos` appends. For bytes and characters it is the newline, which is therefore
+  /// no reason to stop sampling.
+  std::optional<int32_t> endOfDocument() const;
+  /// The same on every machine and in every version, wherever the files lie.
+  uint64_t fingerprint() const;
+
+  /// One document or prompt, with any tokens that the tokenizer puts around it. Throws
+  /// `InputError`, naming `origin` and the offset, for what it cannot encode.
+  std::vector<int32_t> encode(std::string_view text, const std::string &origin) const;
+  /// Raw bytes, which may be part of a character. `token` is below `size()`.
   std::string decode(int64_t token) const;
 
-private:
-  Tokenizer() = default;
+  const Codec &codec() const { return *shared; }
 
-  std::vector<char32_t> alphabet; ///< Sorted; empty for bytes.
+private:
+  explicit Tokenizer(std::shared_ptr<const Codec> codec) : shared(std::move(codec)) {}
+
+  std::shared_ptr<const Codec> shared;
 };
 
 } // namespace gptc

@@ -23,14 +23,14 @@ Tokenizer alphabetOf(std::string_view text) {
 TEST(Tokenizer, NumbersCodePointsInOrder) {
   const Tokenizer tokenizer = alphabetOf("\xEF\xBB\xBF😀€éa");
   EXPECT_EQ(tokenizer.size(), 4);
-  EXPECT_EQ(tokenizer.encode("😀a€é", "text"), (Ids{3, 0, 2, 1}));
+  EXPECT_EQ(tokenizer.encode("😀a€é", "text"), (std::vector{3, 0, 2, 1}));
   EXPECT_EQ(tokenizer.decode(0) + tokenizer.decode(1) + tokenizer.decode(2) + tokenizer.decode(3),
             "aé€😀");
   EXPECT_REFUSED(tokenizer.encode("éb", "text"), "'b' (U+0062) at byte 2");
 }
 
 TEST(Tokenizer, BytesAreUnsigned) {
-  EXPECT_EQ(Tokenizer::bytes().encode("a\xFF", ""), (Ids{97, 255}));
+  EXPECT_EQ(Tokenizer::bytes().encode("a\xFF", ""), (std::vector{97, 255}));
 }
 
 TEST(Tokenizer, RefusesWhatIsNotUtf8) {

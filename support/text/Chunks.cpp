@@ -1,0 +1,170 @@
+// Cuts files into chunks, after a look at how each begins.
+#include "support/text/Chunks.h"
+
+#include "support/Error.h"
+#include "support/Format.h"
+#include "support/text/Alphabets.h"
+#include "support/text/JsonLines.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <fcntl.h>
+#include <unistd.h>
+#include <utility>
+
+namespace gptc {
+
+namespace fs = std::filesystem;
+using namespace std::string_view_literals;
+
+namespace {
+
+constexpr size_t sniffedBytes = 64 << 10, longestChunk = 64 << 20;
+
+std::string lowercaseExtension(const fs::path &path) {
+  std::string extension = path.extension();
+  for (char &letter : extension)
+    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  return extension;
+}
+
+void refuseOtherFormats(const fs::path &path, std::string_view head) {
+  constexpr const char *unpack = "decompress it first, or pipe it into 'gptc tokenize -'";
+  constexpr const char *convert = "convert it to plain text or JSON Lines";
+  constexpr const char *train = "train on it as it is, under a name that ends in .bin";
+  static constexpr struct {
+    std::string_view magic;
+    const char *name, *advice;
+  } formats[] = {{"\x1F\x8B", "a gzip file", unpack},
+                 {"\x28\xB5\x2F\xFD", "a zstd file", unpack},
+                 {"\xFD\x37zXZ", "an xz file", unpack},
+                 {"\x04\x22\x4D\x18", "an lz4 file", unpack},
+                 {"PK\x03\x04", "a zip archive", convert},
+                 {"PAR1\x15", "a Parquet file", convert},
+                 {"ARROW1\0"sv, "an Arrow file", convert},
+                 {"\xFF\xFF\xFF\xFF", "an Arrow stream", convert},
+                 {"%PDF-", "a PDF file", convert},
+                 {"\x93NUMPY", "a NumPy array", "write its ids to a .bin file with tofile()"},
+                 {"MMIDIDX\0"sv, "a Megatron index", "train on its prefix"},
+                 {"\x88\xD8\x34\x01", "a token file", train},
+                 {"\xA1\xD9\x34\x01", "a token file", train}};
+  for (const auto &format : formats)
+    if (head.starts_with(format.magic))
+      throw InputError(concat(path, " is ", format.name, ", not text; ", format.advice));
+  if (head.starts_with("BZh") && head.substr(3).find("1AY&SY") == 1)
+    throw InputError(concat(path, " is a bzip2 file, not text; ", unpack));
+  if (lowercaseExtension(path) == ".bin")
+    throw InputError(concat(path, " has a token file's name; if it is text, rename it"));
+}
+
+} // namespace
+
+bool isJsonLines(const fs::path &path) {
+  const std::string extension = lowercaseExtension(path);
+  return extension == ".jsonl" || extension == ".ndjson" || extension == ".jsonlines" ||
+         extension == ".json";
+}
+
+TextSource::TextSource(const fs::path &path, const TextOptions &options, bool jsonLines)
+    : path(path), field(options.field), jsonLines(jsonLines),
+      appendEos(options.appendEos.value_or(jsonLines)) {}
+
+void forEachPassage(const Chunk &chunk, const std::function<void(const Passage &)> &visit) {
+  const TextSource &source = *chunk.source;
+  if (!source.jsonLines)
+    return visit({chunk.bytes, {source.path.native(), chunk.offset}, chunk.first, chunk.last});
+  Place place{source.path.native(), 0, chunk.line};
+  for (std::string_view rest = chunk.bytes; !rest.empty(); ++place.line) {
+    const std::string_view line = rest.substr(0, rest.find('\n'));
+    rest.remove_prefix(std::min(line.size() + 1, rest.size()));
+    if (line.find_first_not_of(" \t\r") != std::string_view::npos)
+      visit({readDocument(line, source.field, place), place, true, true});
+  }
+}
+
+void ChunkReader::fill(size_t size) {
+  std::string &bytes = pending.bytes;
+  size_t filled = bytes.size();
+  bytes.resize(std::max(size, filled));
+  while (!ended && filled < size) {
+    const ssize_t count = ::read(file->get(), &bytes[filled], size - filled);
+    if (count < 0 && errno != EINTR)
+      throw InputError(concat("cannot read ", sources.front().path, ": ", lastSystemError()));
+    ended = count == 0;
+    filled += std::max<ssize_t>(count, 0);
+  }
+  bytes.resize(filled);
+}
+
+void ChunkReader::open() {
+  const TextSource &source = sources.front();
+  file.emplace(source.path == "/dev/stdin" ? ::dup(STDIN_FILENO)
+                                           : ::open(source.path.c_str(), O_RDONLY | O_CLOEXEC));
+  if (file->get() < 0)
+    throw InputError(concat("cannot read ", source.path, ": ", lastSystemError()));
+  ended = false;
+  pending = {.source = &source, .bytes = {}, .first = true};
+  fill(sniffedBytes);
+  const std::string_view body = skipByteOrderMark(pending.bytes, source.path);
+  refuseOtherFormats(source.path, body);
+  if (!source.jsonLines && lowercaseExtension(source.path) != ".txt" && looksLikeJsonLines(body))
+    throw InputError(
+        concat(source.path, " looks like JSON Lines; end its name with .jsonl, or",
+               " give 'gptc tokenize' --field; to read it as it is, end it with .txt"));
+  pending.offset = body.data() - pending.bytes.data();
+  pending.bytes.erase(0, pending.offset);
+}
+
+std::optional<Chunk> ChunkReader::next() {
+  if (sources.empty())
+    return std::nullopt;
+  if (!file)
+    open();
+  const TextSource &source = sources.front();
+  for (size_t size = chunkBytes, searched = 0;; searched = size, size *= 2) {
+    fill(size + 1);
+    if (pending.bytes.size() <= size) {
+      pending.last = true;
+      file.reset();
+      sources = sources.subspan(1);
+      return std::move(pending);
+    }
+    const std::string_view text(pending.bytes.data(), size);
+    const size_t cut = source.jsonLines ? text.rfind('\n') + 1 : findCut(text, searched);
+    if (cut > 0) {
+      Chunk rest{&source, pending.bytes.substr(cut), pending.offset + static_cast<int64_t>(cut),
+                 pending.line};
+      pending.bytes.resize(cut);
+      if (source.jsonLines)
+        rest.line += std::ranges::count(pending.bytes, '\n');
+      return std::exchange(pending, std::move(rest));
+    }
+    if (size >= longestChunk && source.jsonLines)
+      throw InputError(concat(source.path, ":", pending.line, ": the line is longer than ",
+                              formatBytes(longestChunk), "; put one JSON object on each line"));
+    if (size >= longestChunk)
+      throw InputError(concat(source.path, ": the ", formatBytes(longestChunk), " from byte ",
+                              pending.offset, " have no place where this tokenizer's ids are sure",
+                              " to survive a cut; split the text into files or JSON Lines"));
+  }
+}
+
+std::set<char32_t> alphabetOf(std::span<const TextSource> sources) {
+  AlphabetBuilder builder;
+  for (const TextSource &source : sources) {
+    bool empty = true;
+    ChunkReader reader({&source, 1}, lastCharacterStart);
+    while (const std::optional<Chunk> chunk = reader.next())
+      forEachPassage(*chunk, [&](const Passage &passage) {
+        empty = empty && passage.text.empty();
+        builder.add(passage.text, passage.place);
+      });
+    if (empty && sources.size() == 1)
+      throw InputError(concat(source.path, ": the text is empty"));
+    if (source.appendEos)
+      builder.add("\n", {});
+  }
+  return builder.alphabet();
+}
+
+} // namespace gptc

@@ -1,0 +1,70 @@
+// Reads texts in chunks that can be tokenized apart.
+#pragma once
+
+#include "support/Files.h"
+#include "support/text/TextFiles.h"
+#include "support/text/Utf8.h"
+
+#include <functional>
+
+namespace gptc {
+
+struct TextSource {
+  TextSource(const std::filesystem::path &path, const TextOptions &options, bool jsonLines);
+  TextSource(const std::filesystem::path &path, const TextOptions &options)
+      : TextSource(path, options, isJsonLines(path)) {}
+
+  std::filesystem::path path;
+  std::string field;
+  bool jsonLines, appendEos;
+};
+
+/// Whole lines of JSON Lines, or a stretch of a plain text.
+struct Chunk {
+  const TextSource *source = nullptr;
+  std::string bytes;
+  int64_t offset = 0, line = 1; ///< Of the first byte.
+  bool first = false, last = false;
+};
+
+/// A document, or a part of one.
+struct Passage {
+  std::string_view text;
+  Place place;
+  bool opens, closes;
+};
+
+/// Throws `InputError` for a line that holds no document.
+void forEachPassage(const Chunk &chunk, const std::function<void(const Passage &)> &visit);
+
+constexpr size_t defaultChunkBytes = 256 << 10;
+
+/// Reads each source once from start to end, so pipes will do.
+class ChunkReader {
+public:
+  /// As `Codec::lastCut`.
+  using FindCut = std::function<size_t(std::string_view text, size_t from)>;
+
+  ChunkReader(std::span<const TextSource> sources, FindCut findCut,
+              size_t chunkBytes = defaultChunkBytes)
+      : sources(sources), findCut(std::move(findCut)), chunkBytes(chunkBytes) {}
+
+  /// None after the last. Throws `InputError` for what is not text.
+  std::optional<Chunk> next();
+
+private:
+  void open();
+  void fill(size_t size);
+
+  std::span<const TextSource> sources; ///< From the current one.
+  FindCut findCut;
+  size_t chunkBytes;
+  std::optional<Descriptor> file;
+  bool ended = false;
+  Chunk pending;
+};
+
+/// The characters of the documents, and the newline if it is to end them.
+std::set<char32_t> alphabetOf(std::span<const TextSource> sources);
+
+} // namespace gptc

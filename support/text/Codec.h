@@ -1,0 +1,43 @@
+// What each kind of tokenizer implements. Code outside support/text uses `Tokenizer`.
+#pragma once
+
+#include "support/text/Utf8.h"
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <vector>
+
+namespace gptc {
+
+/// The contents of files, by name.
+using NamedFiles = std::map<std::string, std::string>;
+
+/// One thread's working state. It must not outlive its codec.
+class Encoder {
+public:
+  virtual ~Encoder() = default;
+  /// Appends the ids of a document, or of a stretch of one between cuts. Throws `InputError`.
+  virtual void encode(std::string_view text, const Place &place, std::vector<int32_t> &ids) = 0;
+};
+
+class Codec {
+public:
+  virtual ~Codec() = default;
+
+  virtual std::unique_ptr<Encoder> makeEncoder() const = 0;
+  virtual std::string decode(int64_t token) const = 0;
+  /// The last position, not before `from`, at which encoding the two sides apart gives the ids of
+  /// the whole, whatever follows `text`; 0 if none is known. `text` need not be valid UTF-8.
+  virtual size_t lastCut(std::string_view text, size_t from) const = 0;
+  /// A `tokenizer.json`, and any files that belong with it.
+  virtual NamedFiles huggingFaceFiles() const = 0;
+
+  const char *kind = "";
+  int64_t size = 0;
+  uint64_t fingerprint = 0;
+  std::optional<int32_t> endOfDocument;
+  std::vector<int32_t> prefix, suffix; ///< Around every document and prompt.
+};
+
+} // namespace gptc

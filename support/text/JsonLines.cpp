@@ -1,0 +1,109 @@
+// Picks one field out of a line, and builds nothing of the others, however deeply they nest.
+#include "support/text/JsonLines.h"
+
+#include "support/Error.h"
+#include "support/Format.h"
+#include "support/Json.h"
+
+#include <nlohmann/json.hpp>
+#include <utility>
+
+namespace gptc {
+
+using Json = nlohmann::json;
+
+namespace {
+
+class FieldPicker final : public Json::json_sax_t {
+public:
+  FieldPicker(std::string_view line, const std::string &field, const Place &place)
+      : line(line), field(field), place(place) {}
+
+  std::string result() {
+    if (!text)
+      fail(concat("there is no field '", field, "'", others.empty() ? "" : ", only '",
+                  join(others, "', '"), others.empty() ? "" : "'",
+                  "; name the text's field in 'data.field' or --field"));
+    return std::move(*text);
+  }
+
+  bool null() override { return other("null"); }
+  bool boolean(bool) override { return other("a boolean"); }
+  bool number_integer(number_integer_t) override { return other("a number"); }
+  bool number_unsigned(number_unsigned_t) override { return other("a number"); }
+  bool number_float(number_float_t, const string_t &) override { return other("a number"); }
+  bool binary(binary_t &) override { return other("binary"); }
+  bool start_object(size_t) override { return (depth == 0 || other("an object")) && ++depth; }
+  bool start_array(size_t) override { return other("an array") && ++depth; }
+  bool end_object() override { return depth-- > 0; }
+  bool end_array() override { return depth-- > 0; }
+
+  bool string(string_t &value) override {
+    if (!std::exchange(wanted, false))
+      return other("a string");
+    text = std::move(value);
+    return true;
+  }
+
+  bool key(string_t &name) override {
+    constexpr size_t mostNamed = 8, longestName = 40;
+    wanted = depth == 1 && name == field;
+    if (wanted && text)
+      fail(concat("'", field, "' is given twice; keep one"));
+    if (depth == 1 && !wanted && others.size() < mostNamed && name.size() <= longestName)
+      others.push_back(name);
+    return true;
+  }
+
+  bool parse_error(size_t position, const std::string &, const Json::exception &error) override {
+    requireUtf8(line, place);
+    std::string_view reason = error.what();
+    if (const size_t dash = reason.find(" - "); dash != std::string_view::npos)
+      reason.remove_prefix(dash + 3);
+    fail(concat("invalid JSON at column ", position, ": ",
+                reason.substr(0, reason.find("; last read")).substr(0, 200),
+                "; each line must hold one whole object"));
+  }
+
+  [[noreturn]] void fail(const std::string &reason) const {
+    throw InputError(concat(place.name(), ": ", reason));
+  }
+
+private:
+  bool other(const char *found) const {
+    if (depth == 0)
+      fail(concat("expected a JSON object on each line, found ", found,
+                  found == std::string_view("an array") ? "; convert it with jq -c '.[]'" : ""));
+    if (wanted)
+      fail(concat("the field '", field, "' must be a string, but is ", found));
+    return true;
+  }
+
+  std::string_view line;
+  const std::string &field;
+  const Place &place;
+  int64_t depth = 0;
+  bool wanted = false; ///< The next value is the field's.
+  std::optional<std::string> text;
+  std::vector<std::string> others;
+};
+
+} // namespace
+
+std::string readDocument(std::string_view line, const std::string &field, const Place &place) {
+  FieldPicker picker(line, field, place);
+  // The parser would take a zero byte for the end.
+  if (line.find('\0') != std::string_view::npos)
+    picker.fail("the line has a zero byte; if the file is UTF-16, save it as UTF-8");
+  Json::sax_parse(line, &picker);
+  return picker.result();
+}
+
+bool looksLikeJsonLines(std::string_view head) {
+  head.remove_prefix(std::min(head.find_first_not_of(" \t\r\n"), head.size()));
+  const size_t end = head.find('\n');
+  // A first line may be longer than `head`.
+  return head.starts_with("{\"") && (end == std::string_view::npos || isJson(head.substr(0, end)));
+}
+
+} // namespace gptc

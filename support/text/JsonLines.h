@@ -1,0 +1,14 @@
+// One line of JSON Lines.
+#pragma once
+
+#include "support/text/Utf8.h"
+
+namespace gptc {
+
+/// The string under `field` in the object on `line`. Throws `InputError`, naming `place`.
+std::string readDocument(std::string_view line, const std::string &field, const Place &place);
+
+/// Whether the first line of `head` is a JSON object.
+bool looksLikeJsonLines(std::string_view head);
+
+} // namespace gptc

@@ -1,0 +1,58 @@
+// The progress bar of tokenizing.
+#include "support/text/Meter.h"
+
+#include "support/Format.h"
+
+#include <algorithm>
+#include <iostream>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+namespace gptc {
+
+constexpr const char *eraseLine = "\r\x1b[K";
+
+static bool drawsBar() {
+  const char *kind = std::getenv("TERM");
+  return ::isatty(STDERR_FILENO) != 0 && (!kind || std::string_view(kind) != "dumb");
+}
+
+Meter::Meter(std::string subject, int64_t totalBytes)
+    : subject(std::move(subject)), totalBytes(totalBytes), terminal(drawsBar()),
+      due(terminal ? 0.5 : 5) {}
+
+Meter::~Meter() {
+  if (terminal && shown)
+    std::cerr << eraseLine;
+}
+
+void Meter::advance(int64_t bytes) {
+  doneBytes += bytes;
+  const double seconds =
+      std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  if (seconds < due || doneBytes == 0)
+    return;
+  due = seconds + (terminal ? 0.1 : 30);
+  shown = true;
+
+  std::string line = concat(formatBytes(doneBytes), " at ",
+                            formatBytes(static_cast<int64_t>(doneBytes / seconds)), "/s");
+  if (totalBytes > 0) {
+    constexpr int cells = 20;
+    const double part = std::min(1.0, static_cast<double>(doneBytes) / totalBytes);
+    const std::string bar = std::string(static_cast<size_t>(part * cells), '#').append(cells, '.');
+    line = concat(static_cast<int>(part * 100), "% ",
+                  terminal ? concat("[", bar.substr(0, cells), "] ") : "", line, ", ",
+                  formatDuration(seconds / part - seconds), " left");
+  }
+  if (!terminal) {
+    std::cerr << concat("tokenizing ", subject, ": ", line, "\n");
+    return;
+  }
+  // A line that wrapped could not be erased.
+  winsize window{};
+  ::ioctl(STDERR_FILENO, TIOCGWINSZ, &window);
+  std::cerr << eraseLine + ("tokenizing " + line).substr(0, window.ws_col ? window.ws_col - 1 : 79);
+}
+
+} // namespace gptc

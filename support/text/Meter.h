@@ -1,0 +1,29 @@
+// Shows on standard error how far tokenizing has come.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <string>
+
+namespace gptc {
+
+/// A bar on a terminal, and otherwise an occasional line. A quick job shows nothing.
+class Meter {
+public:
+  /// `totalBytes` is 0 if it is not known.
+  Meter(std::string subject, int64_t totalBytes);
+  Meter(const Meter &) = delete;
+  Meter &operator=(const Meter &) = delete;
+  ~Meter();
+
+  void advance(int64_t bytes);
+
+private:
+  std::string subject;
+  int64_t totalBytes, doneBytes = 0;
+  bool terminal, shown = false;
+  double due; ///< Seconds from the start.
+  std::chrono::steady_clock::time_point start = std::chrono::steady_clock::now();
+};
+
+} // namespace gptc

@@ -1,0 +1,97 @@
+// Unlike `AtomicFile`, this writes the header last, and where the file system allows it the file
+// has no name until then, so that a kill leaves no gigabytes behind.
+#include "support/text/TokenWriter.h"
+
+#include "support/Error.h"
+#include "support/Format.h"
+
+#include <cerrno>
+#include <cstring>
+#include <fcntl.h>
+#include <unistd.h>
+
+namespace gptc {
+
+namespace fs = std::filesystem;
+
+constexpr int64_t headerBytes = 1024;
+
+static bool isNarrow(int64_t vocabulary) { return vocabulary <= 65536; }
+
+std::string tokenFileHeader(int64_t vocabulary, int64_t count) {
+  const bool narrow = isNarrow(vocabulary), fits = count <= INT32_MAX;
+  const int32_t fields[] = {narrow ? 20240520 : 20240801, narrow ? 1 : 7,
+                            fits ? static_cast<int32_t>(count) : 0};
+  std::string header(headerBytes, '\0');
+  std::memcpy(header.data(), fields, sizeof fields);
+  if (!fits)
+    std::memcpy(&header[16], &count, sizeof count);
+  return header;
+}
+
+bool isTokenFile(const fs::path &path) {
+  const MappedFile file(path);
+  const std::string_view magic = file.bytes().substr(0, 4);
+  return magic == tokenFileHeader(0, 0).substr(0, 4) ||
+         magic == tokenFileHeader(INT32_MAX, 0).substr(0, 4);
+}
+
+static int create(const fs::path &temporary) {
+  const int nameless =
+      ::access("/proc/self/fd", X_OK) == 0
+          ? ::open(temporary.parent_path().c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666)
+          : -1;
+  ::unlink(temporary.c_str());
+  return nameless >= 0 ? nameless
+                       : ::open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+}
+
+TokenWriter::TokenWriter(fs::path path, int64_t vocabulary)
+    : path(std::move(path)),
+      temporary(concat(fs::absolute(this->path), ".", ::getpid(), ".partial")),
+      vocabulary(vocabulary), file(create(temporary)) {
+  if (file.get() < 0)
+    fail();
+}
+
+TokenWriter::~TokenWriter() { ::unlink(temporary.c_str()); }
+
+void TokenWriter::append(std::span<const int32_t> ids) {
+  if (isNarrow(vocabulary)) {
+    const std::vector<uint16_t> narrow(ids.begin(), ids.end());
+    writeAt(headerBytes + 2 * written, narrow.data(), 2 * ids.size());
+  } else {
+    writeAt(headerBytes + 4 * written, ids.data(), 4 * ids.size());
+  }
+  written += std::ssize(ids);
+}
+
+void TokenWriter::commit() {
+  writeAt(0, tokenFileHeader(vocabulary, written).data(), headerBytes);
+  if (::fsync(file.get()) != 0)
+    fail();
+  if (::access(temporary.c_str(), F_OK) != 0 &&
+      ::linkat(AT_FDCWD, concat("/proc/self/fd/", file.get()).c_str(), AT_FDCWD, temporary.c_str(),
+               AT_SYMLINK_FOLLOW) != 0)
+    fail();
+  if (::rename(temporary.c_str(), path.c_str()) != 0)
+    fail();
+}
+
+void TokenWriter::writeAt(int64_t offset, const void *bytes, size_t size) {
+  for (size_t done = 0; done < size;) {
+    const ssize_t count =
+        ::pwrite(file.get(), static_cast<const char *>(bytes) + done, size - done, offset + done);
+    if (count >= 0)
+      done += count;
+    else if (errno != EINTR)
+      fail();
+  }
+}
+
+void TokenWriter::fail() const {
+  const std::string reason = lastSystemError();
+  throw RunError(concat("cannot write ", path, ": ", reason));
+}
+
+} // namespace gptc

@@ -1,0 +1,130 @@
+// Finds a tokenizer's files, and names the kinds that cannot be read.
+#include "support/text/TokenizerFiles.h"
+
+#include "support/Error.h"
+#include "support/Files.h"
+#include "support/Format.h"
+#include "support/Json.h"
+#include "support/text/Alphabets.h"
+
+#include <nlohmann/json.hpp>
+
+namespace gptc {
+
+namespace fs = std::filesystem;
+using Json = nlohmann::json;
+
+namespace {
+
+bool isPresent(const fs::path &path) {
+  std::error_code error;
+  return fs::exists(fs::symlink_status(path, error)); // A broken link is a fault to report.
+}
+
+void refuseOtherKinds(const fs::path &file, std::string_view bytes) {
+  const char *kind = nullptr;
+  // tiktoken lists tokens in base 64, and its vocabularies start with "!".
+  if (file.extension() == ".tiktoken" || bytes.starts_with("IQ== 0"))
+    kind = "tiktoken";
+  else if (file.extension() == ".model")
+    kind = "SentencePiece";
+  else if (file.filename() == "vocab.txt")
+    kind = "WordPiece";
+  else if (file.filename() == "tekken.json")
+    kind = "Tekken";
+  if (kind)
+    throw InputError(concat(file, ": ", kind, " tokenizers are not supported, only byte-level BPE",
+                            " in a tokenizer.json; use a token file made with the tokenizer's own",
+                            " library"));
+  if (file.filename() == "merges.txt")
+    throw InputError(concat(file, " is half of a tokenizer; name its folder, or its vocab.json"));
+}
+
+std::shared_ptr<const Codec> readAlphabet(Json &tokenizer, const fs::path &file) {
+  if (tokenizer["kind"] == "byte")
+    return makeByteCodec();
+  const auto *characters = tokenizer["alphabet"].get_ptr<const std::string *>();
+  if (tokenizer["kind"] != "char" || !characters || characters->empty())
+    throw InputError(concat(file, ": expected a byte tokenizer, or a char one with its alphabet"));
+  AlphabetBuilder builder;
+  builder.add(*characters, {file.native()});
+  std::string sorted;
+  for (const char32_t point : builder.alphabet())
+    sorted += toUtf8(point);
+  if (sorted != *characters)
+    throw InputError(concat(file, ": the alphabet must be sorted, with each character once"));
+  return makeCharacterCodec(builder.alphabet());
+}
+
+} // namespace
+
+fs::path alphabetBeside(const fs::path &tokenFile) {
+  return fs::path(tokenFile).replace_extension(alphabetFile);
+}
+
+std::optional<fs::path> findTokenizerFile(const fs::path &folder) {
+  for (const char *name : {alphabetFile, "tokenizer.json", "vocab.json", "tokenizer/tokenizer.json",
+                           "tokenizer.model", "vocab.txt", "tekken.json"})
+    if (isPresent(folder / name))
+      return folder / name;
+  std::error_code error;
+  for (const fs::path &file : fs::directory_iterator(folder, error))
+    if (file.extension() == ".tiktoken" || file.extension() == ".model")
+      return file;
+  if (isPresent(folder / "merges.txt"))
+    return folder / "vocab.json";
+  return std::nullopt;
+}
+
+std::string readBounded(const fs::path &file) {
+  constexpr int64_t largest = 64 << 20;
+  const MappedFile mapped(file);
+  const std::string_view bytes = mapped.bytes();
+  if (std::ssize(bytes) > largest)
+    throw InputError(concat(file, " has ", formatBytes(std::ssize(bytes)), ", and the limit for a",
+                            " tokenizer's file is ", formatBytes(largest)));
+  if (bytes.starts_with("version https://git-lfs"))
+    throw InputError(concat(file, " is a Git LFS pointer; run 'git lfs pull' in its folder"));
+  return std::string(bytes);
+}
+
+std::shared_ptr<const Codec> readTokenizerFile(const fs::path &file) {
+  const std::string bytes = readBounded(file);
+  refuseOtherKinds(file, bytes);
+  Json document = parseJson(bytes, file, JsonComments::Refused);
+  if (!document.is_object())
+    throw InputError(concat(file, ": expected a JSON object, found ", document.type_name()));
+  if (const auto found = document.find("tokenizer"); found != document.end() && found->is_object())
+    return readAlphabet(*found, file);
+  throw InputError(concat(file, ": the model's own tokenizer is not supported yet"));
+}
+
+void writeAlphabet(const Codec &codec, const fs::path &file) {
+  Json document;
+  document["tokenizer"]["kind"] = codec.kind;
+  if (std::string_view(codec.kind) == "char") {
+    std::string alphabet;
+    for (int64_t token = 0; token < codec.size; ++token)
+      alphabet += codec.decode(token);
+    document["tokenizer"]["alphabet"] = alphabet;
+  }
+  writeFileAtomically(file, printJson(document, 2) + '\n');
+}
+
+void replaceTokenizerFiles(const fs::path &folder, const NamedFiles &files) {
+  std::error_code error;
+  fs::create_directories(folder, error);
+  if (error)
+    throw RunError(concat("cannot make ", folder, ": ", error.message()));
+  // The main file comes last, so that a new folder is never read without the others.
+  for (const auto &[name, bytes] : files)
+    if (name != "tokenizer.json")
+      writeFileAtomically(folder / name, bytes);
+  for (const char *name : companionFiles)
+    if (!files.contains(name))
+      fs::remove(folder / name, error);
+  writeFileAtomically(folder / "tokenizer.json", files.at("tokenizer.json"));
+  fs::remove(folder / alphabetFile, error);
+}
+
+} // namespace gptc
