@@ -22,6 +22,7 @@ struct Config::Values {
   const FamilyKeys &family() const {
     return familyKeys(std::get<std::string>(stated.at("model.model_type")));
   }
+  Phase phaseOf(std::string_view key) const { return family().phaseOf(*findKey(key)); }
 
   std::string origin;
   Settings stated;
@@ -87,7 +88,7 @@ void Config::Values::checkAgreement() const {
                nearest(*micro, batch, [&](int64_t size) { return batch % size == 0; }));
   if (const int64_t *vocabulary = integer("model.vocab_size"))
     for (const char *key : {"model.pad_token_id", "data.ignore_token"})
-      if (integer(key) && *integer(key) >= *vocabulary)
+      if (integer(key) && *integer(key) >= *vocabulary && phaseOf(key) != Phase::Export)
         refuse(key, "is not below", "model.vocab_size");
   if (self["optimizer.schedule"] != Value(std::string("constant")) &&
       std::get<double>(self["optimizer.min_lr"]) > std::get<double>(self["optimizer.lr"]))
@@ -105,11 +106,13 @@ static Settings combine(std::span<const Layer> layers, const std::string &origin
   if (isNull(type)) {
     std::ranges::for_each(layers, refuseStrangeKeys);
     throw InputError(concat(origin, ": 'model.model_type' is required, unless 'model.from' gives",
-                            " it; use ", join(findKey("model.model_type")->type.words, " or ")));
+                            " it; use one of ",
+                            join(findKey("model.model_type")->type.words, ", ")));
   }
-  Settings settings;
+  const FamilyKeys &family = familyKeys(std::get<std::string>(type));
+  Settings settings = assumedModelKeys(family, isNull(topValue(layers, "model.from")));
   for (const Layer &layer : layers)
-    overlay(settings, checkLayer(layer, familyKeys(std::get<std::string>(type))));
+    overlay(settings, checkLayer(layer, family));
   return settings;
 }
 
@@ -149,7 +152,7 @@ Config Config::withAssignments(std::span<const std::string> assignments) const {
 Config Config::withRunTimeAssignments(std::span<const std::string> assignments) const {
   for (const std::string &assignment : assignments)
     for (const auto &[key, value] : checkLayer(assignmentLayer(assignment), values->family()))
-      if (findKey(key)->phase == Phase::Compile)
+      if (values->phaseOf(key) == Phase::Compile)
         throw InputError(concat("--set: '", key, "' is compiled into this executable, as ",
                                 printValue((*values)[key]),
                                 "; give the --set to 'gptc compile' or 'gptc train' instead"));
@@ -227,7 +230,7 @@ std::vector<Config::Difference> Config::differences(const Config &there) const {
   std::vector<Difference> found;
   for (const Key &key : configKeys()) {
     const Value &mine = (*values)[key.name], &theirs = (*there.values)[key.name];
-    if (mine != theirs)
+    if (mine != theirs && values->phaseOf(key.name) != Phase::Export)
       found.push_back({std::string(key.name), key.phase == Phase::Compile, printValue(mine),
                        printValue(theirs)});
   }
@@ -252,8 +255,9 @@ std::string Config::toJson() const {
 
 std::string Config::compileTimeJson() const {
   Settings settings = values->stated;
-  std::erase_if(settings,
-                [](const auto &setting) { return findKey(setting.first)->phase == Phase::Run; });
+  std::erase_if(settings, [&](const auto &setting) {
+    return values->phaseOf(setting.first) != Phase::Compile;
+  });
   return printSettings(settings);
 }
 

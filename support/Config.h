@@ -56,6 +56,7 @@ public:
     bool compileTime;
     std::string here, there; ///< The two values, as JSON.
   };
+  /// Leaves out the keys that only an export reads, such as `model.eos_token_id`.
   std::vector<Difference> differences(const Config &there) const;
   /// The keys that `model.from`, which is read again, gives another value than they have here.
   std::vector<Difference> differencesFromSource() const;

@@ -1,4 +1,4 @@
-// Every configuration key. docs/configuration.md describes the same ones, and a test checks that.
+// Every configuration key. The manual describes the same ones, and a test checks that.
 #include "support/ConfigKeys.h"
 
 #include "support/Devices.h"
@@ -37,12 +37,17 @@ static std::vector<Key> makeKeys() {
   const KeyType positive{KeyType::Number, 1e-37, std::numeric_limits<float>::max()};
   const KeyType probability{KeyType::Number, 0, 1, true};
   const KeyType flag{KeyType::Flag}, path{KeyType::Path}, sources{KeyType::Sources};
+  // Some published models have -1 for a special token.
+  const KeyType special = integer(-1, mostRows - 1), specials{KeyType::Ids, -1, mostRows - 1};
+  const KeyType layerTypes{KeyType::Words, 0, 0, false, {"full_attention", "sliding_attention"}};
+  const KeyType atLeastOne{KeyType::Number, 1, std::numeric_limits<float>::max()};
   const Value none;
 
   // clang-format off
   return {
     {"model.from", Run, path, none, "a Hugging Face folder, a run's folder or a config.json"},
-    {"model.model_type", Compile, oneOf({"gpt2", "llama"}), none, "the model's family"},
+    {"model.model_type", Compile, oneOf({"gpt2", "llama", "mistral", "olmo2", "qwen2", "qwen3"}),
+     none, "the model's family"},
     {"model.vocab_size", Compile, rows, none, "the number of token ids"},
     {"model.hidden_size", Compile, width, none, "the model's width"},
     {"model.intermediate_size", Compile, width, none, "the MLP's width"},
@@ -63,10 +68,25 @@ static std::vector<Key> makeKeys() {
     {"model.head_dim", Compile, width, none, "the size of a head"},
     {"model.rms_norm_eps", Compile, positive, none, "added to RMSNorm's mean square"},
     {"model.rope_theta", Compile, positive, none, "the base of the rotary frequencies"},
+    {"model.rope_scaling.rope_type", Compile, oneOf({"default", "llama3"}), none,
+     "how the rotary frequencies are scaled"},
+    {"model.rope_scaling.factor", Compile, atLeastOne, none, "what divides the low frequencies"},
+    {"model.rope_scaling.low_freq_factor", Compile, positive, none,
+     "the turns in the original context below which a frequency is low"},
+    {"model.rope_scaling.high_freq_factor", Compile, positive, none,
+     "the turns in the original context above which a frequency stays"},
+    {"model.rope_scaling.original_max_position_embeddings", Compile, rows, none,
+     "the context before scaling"},
     {"model.attention_bias", Compile, flag, none, "whether attention's projections have biases"},
     {"model.mlp_bias", Compile, flag, none, "whether the MLP's projections have biases"},
     {"model.attention_dropout", Compile, probability, none, "dropout on attention probabilities"},
-    {"model.pad_token_id", Compile, token, none, "the id whose lookups give no gradient"},
+    {"model.pad_token_id", Compile, special, none, "the id whose lookups give no gradient"},
+    {"model.bos_token_id", Export, special, none, "the id that starts a document"},
+    {"model.eos_token_id", Export, specials, none, "the ids that end a document"},
+    {"model.sliding_window", Export, integer(1, mostSteps), none, "the tokens that a query sees"},
+    {"model.use_sliding_window", Export, flag, none, "whether the sliding window is on"},
+    {"model.max_window_layers", Export, steps, none, "the leading layers that do not slide"},
+    {"model.layer_types", Export, layerTypes, none, "which layers slide"},
 
     {"data.train", Run, sources, none, "the text or tokens to train on"},
     {"data.validation", Run, sources, none, "the text or tokens to evaluate during the run"},
@@ -174,6 +194,8 @@ std::span<const UnsupportedKey> unsupportedKeys() {
       {"model.num_experts_per_tok"},
       {"model.router_aux_loss_coef"},
       {"model.quantization_config"},
+      {"model.auto_map"},
+      {"model.is_causal", true},
       {"model.pruned_heads", OtherJson{"{}"}},
       {"model.add_cross_attention", false},
       {"model.is_encoder_decoder", false},

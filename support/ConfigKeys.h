@@ -11,17 +11,32 @@ namespace gptc {
 
 enum class Phase {
   Compile, ///< Changes the program, so is part of the compile cache's key.
-  Run
+  Run,
+  Export ///< Changes neither the program nor the run, and is kept for an exported model.
 };
 
 /// The values that a key accepts.
 struct KeyType {
-  enum Kind { Flag, Integer, Size, Number, NumberPair, Split, Word, Text, Path, Sources };
+  enum Kind {
+    Flag,
+    Integer,
+    Size,
+    Number,
+    NumberPair,
+    Split,
+    Ids,
+    Word,
+    Words,
+    Text,
+    Path,
+    Sources
+  };
 
   Kind kind;
   double least = 0, most = 0;
   bool belowMost = false; ///< `most` itself is out of range.
-  /// All the values of a `Word`, and those that an `Integer` or a `Path` takes besides.
+  /// All the values of a `Word` or in `Words`, and those that an `Integer` or a `Path` takes
+  /// besides.
   std::vector<std::string> words = {};
 
   bool isPath() const { return kind == Path || kind == Sources; }

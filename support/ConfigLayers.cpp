@@ -8,6 +8,7 @@
 #include "support/Suggest.h"
 
 #include <algorithm>
+#include <fstream>
 
 namespace gptc {
 
@@ -22,6 +23,21 @@ const Key *findFamilyKey(std::string_view spelling, const FamilyKeys &family) {
   const bool common =
       !isWithin(name, "model") || name == "model.from" || name == "model.model_type";
   return common || family.defaults.contains(name) ? findKey(name) : nullptr;
+}
+
+/// A file that was named by mistake may be far larger than memory, or have no end.
+std::string readConfiguration(const fs::path &file) {
+  constexpr size_t mostBytes = size_t{4} << 20;
+  std::ifstream stream(file, std::ios::binary);
+  std::string text;
+  for (char block[1 << 12]; stream && text.size() <= mostBytes;)
+    text.append(block, stream.read(block, sizeof block).gcount());
+  if (text.size() > mostBytes)
+    throw InputError(concat(file, ": a configuration may have at most ", formatBytes(mostBytes),
+                            ", and this is larger; check that it is the right file"));
+  if (!stream.eof())
+    throw InputError(concat("cannot read ", file, ": ", lastSystemError()));
+  return text;
 }
 
 bool isSection(std::string_view name) {
@@ -102,7 +118,7 @@ bool hasNoEffect(const std::string &name, const Value &value, const Origin &orig
 } // namespace
 
 Layer fileLayer(const fs::path &file) {
-  return {parseSettings(readFile(file), file), {file, file.parent_path()}};
+  return {parseSettings(readConfiguration(file), file), {file, file.parent_path()}};
 }
 
 Layer assignmentLayer(const std::string &assignment) {
@@ -129,6 +145,9 @@ Layer modelLayer(const fs::path &from) {
   if (!file.settings.contains("model_type"))
     throw InputError(concat(file.origin.name, ": 'model_type' is missing; 'model.from' needs a",
                             " Hugging Face config.json"));
+  if (file.settings.contains("from"))
+    throw InputError(concat(file.origin.name, ": 'from' is no key of a Hugging Face config.json;",
+                            " remove it"));
   Layer layer{{}, file.origin};
   for (const auto &[name, value] : file.settings)
     layer.settings.emplace(concat("model.", name), value);
@@ -146,6 +165,12 @@ Value topValue(std::span<const Layer> layers, std::string_view key) {
 Settings checkLayer(const Layer &layer, const FamilyKeys &family) {
   Settings checked;
   for (const auto &[spelling, written] : layer.settings) {
+    // A null for the whole of the rotary scaling, under either name, is a null for each key.
+    if (isNull(written) &&
+        (spelling == "model.rope_scaling" || spelling == "model.rope_parameters"))
+      for (const auto &[key, fallback] : family.defaults)
+        if (isWithin(key, "model.rope_scaling"))
+          checked.try_emplace(key);
     if (const Key *key = findFamilyKey(spelling, family)) {
       const Value value = checkValue(*key, spelling, written, layer.origin);
       Value &held = checked[std::string(key->name)];

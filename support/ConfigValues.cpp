@@ -90,6 +90,23 @@ std::optional<Value> toSplit(const KeyType &type, const Value &value) {
   return list;
 }
 
+/// One id, or a list of them. As a list of numbers it would be printed with fractions.
+std::optional<Value> toIds(const KeyType &type, const Value &value) {
+  const auto *list = std::get_if<std::vector<double>>(&value);
+  if (!list)
+    return toInteger(type, value);
+  if (!std::ranges::all_of(*list, [&](double id) { return toInteger(type, id).has_value(); }))
+    return std::nullopt;
+  return OtherJson{printJson(std::vector<int64_t>(list->begin(), list->end()))};
+}
+
+bool isListOfWords(const KeyType &type, const OtherJson &written, const Origin &origin) {
+  const nlohmann::json list = parseJson(written.text, origin.name, JsonComments::Refused);
+  return list.is_array() && std::all_of(list.begin(), list.end(), [&](const nlohmann::json &word) {
+           return word.is_string() && std::ranges::count(type.words, word.get<std::string>()) != 0;
+         });
+}
+
 /// Makes every entry an object with an absolute path. All have weights, or none has.
 std::optional<Value> toSources(const OtherJson &written, const Origin &origin) {
   nlohmann::json list = parseJson(written.text, origin.name, JsonComments::Refused);
@@ -113,7 +130,7 @@ std::optional<Value> toSources(const OtherJson &written, const Origin &origin) {
 
 std::optional<Value> convert(const KeyType &type, const Value &value, const Origin &origin) {
   const auto *text = std::get_if<std::string>(&value);
-  if (text && std::ranges::count(type.words, *text) != 0)
+  if (text && type.kind != KeyType::Words && std::ranges::count(type.words, *text) != 0)
     return value;
   switch (type.kind) {
   case KeyType::Flag:
@@ -133,6 +150,13 @@ std::optional<Value> convert(const KeyType &type, const Value &value, const Orig
     break;
   case KeyType::Split:
     return toSplit(type, value);
+  case KeyType::Ids:
+    return toIds(type, value);
+  case KeyType::Words:
+    if (const auto *list = std::get_if<OtherJson>(&value);
+        list && isListOfWords(type, *list, origin))
+      return value;
+    break;
   case KeyType::Text:
     if (text)
       return value;
@@ -169,6 +193,10 @@ std::string describe(const KeyType &type) {
     return concat("a list of two numbers ", range);
   case KeyType::Split:
     return "up to three weights, the first above 0, such as [949, 50, 1]";
+  case KeyType::Ids:
+    return "a token id or a list of them";
+  case KeyType::Words:
+    return concat("a list that holds only ", words);
   case KeyType::Text:
     return "a string";
   case KeyType::Path:
@@ -193,6 +221,11 @@ Value checkValue(const Key &key, std::string_view spelling, const Value &value,
   if (key.name == "target.device" && text && (*text == "cpu" || text->starts_with("cuda")))
     throw InputError(concat(origin.name, ": 'target.device' names a model of GPU, such as",
                             " \"h100-sxm\"; to choose ", *text, ", set 'target.kind'"));
+  if (key.name == "model.model_type" && text && (*text == "mixtral" || text->ends_with("_moe")))
+    throw InputError(concat(origin.name, ": 'model.model_type' is ",
+                            printValue(value).substr(0, 200),
+                            ", and mixtures of experts are not supported yet; use a model of type ",
+                            join(key.type.words, ", ")));
   throw InputError(concat(origin.name, ": '", spelling, "' (", key.help, ") must be ",
                           describe(key.type), ", not ", printValue(value).substr(0, 200),
                           text ? didYouMean(*text, key.type.words) : ""));

@@ -69,9 +69,16 @@ private:
 
   std::string explain(std::string_view before, std::string_view message) const {
     const std::string_view rest = text.substr(before.size());
-    const bool afterComma = before.substr(0, before.find_last_not_of(" \t\r\n") + 1).ends_with(',');
+    // Only a comma makes the library expect a key at a brace, even with a comment between them.
+    const bool afterComma =
+        before.substr(0, before.find_last_not_of(" \t\r\n") + 1).ends_with(',') ||
+        message.ends_with("unexpected '}'; expected string literal");
     if (afterComma && (rest.starts_with('}') || rest.starts_with(']')))
       return concat("invalid JSON: remove the comma before this '", rest.front(), "'");
+    if (rest.starts_with('\'') || rest.starts_with("\u201C") || rest.starts_with("\u2018"))
+      return "invalid JSON: use straight double quotes";
+    if (rest.starts_with("\u00A0"))
+      return "invalid JSON: replace this non-breaking space with a plain one";
     // The library's message opens with its own code and position, and may close with the input.
     const size_t dash = message.find(" - ");
     message.remove_prefix(dash != std::string_view::npos ? dash + 3 : message.find("] ") + 2);
@@ -86,7 +93,9 @@ private:
 } // namespace
 
 Json parseJson(std::string_view text, const std::string &origin, JsonComments comments) {
-  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF"))
+  // Without a byte-order mark, half of the first character is a zero.
+  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF") ||
+      std::ranges::count(text.substr(0, 2), '\0') == 1)
     throw InputError(concat(origin, ": the text is UTF-16; save it as UTF-8"));
   const bool skipComments = comments == JsonComments::Allowed;
   Checker checker(text, origin);

@@ -5,6 +5,7 @@
 #include "support/Format.h"
 #include "support/Json.h"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 namespace gptc {
@@ -42,6 +43,15 @@ static Json toJson(const Value &value) {
 
 static void flatten(const std::string &key, const Json &json, const std::string &origin,
                     Settings &settings) {
+  // Everything within an object repeats its key, so a long one would multiply a file's size.
+  constexpr size_t longestKey = 256;
+  if (key.size() > longestKey)
+    throw InputError(concat(origin, ": the key that starts ", printValue(key.substr(0, 40)),
+                            " has more than ", longestKey, " bytes; remove it"));
+  // Messages quote keys as they are.
+  if (std::ranges::any_of(key, [](unsigned char byte) { return byte < ' '; }))
+    throw InputError(
+        concat(origin, ": the key ", printValue(key), " has a control character; remove that"));
   if (json.is_object() && !json.empty()) {
     for (const auto &item : json.items())
       flatten(concat(key, ".", item.key()), item.value(), origin, settings);

@@ -224,7 +224,11 @@ private:
     do {
       const size_t length = std::min(width - 1, text.take_front(width).find('\n')) + 1;
       out << "\n      \"";
-      out.write_escaped(text.take_front(length)) << '"';
+      // Two question marks may start a trigraph, which some compilers replace and others warn of.
+      llvm::interleave(
+          llvm::split(text.take_front(length), '?'), out,
+          [&](StringRef piece) { out.write_escaped(piece); }, "\\?");
+      out << '"';
       text = text.substr(length);
     } while (!text.empty());
     out << ",\n";

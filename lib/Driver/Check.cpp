@@ -141,20 +141,21 @@ Config shrink(const Config &config) {
   const auto atMost = [&](const char *key, int64_t most) {
     return config.has(key) ? std::min(config.integer(key), most) : most;
   };
-  const bool llama = config.has("model.head_dim");
+  const bool rotary = config.has("model.head_dim");
   const int64_t allHeads = config.integer("model.num_attention_heads");
-  const bool grouped = llama && config.integer("model.num_key_value_heads") < allHeads;
+  const bool grouped = rotary && config.integer("model.num_key_value_heads") < allHeads;
   const int64_t heads = std::min<int64_t>(allHeads, grouped && allHeads >= 4 ? 4 : 2);
-  const int64_t width = llama ? atMost("model.hidden_size", 128)
-                              : config.integer("model.hidden_size") / allHeads * heads;
+  const int64_t width = rotary ? atMost("model.hidden_size", 128)
+                               : config.integer("model.hidden_size") / allHeads * heads;
   // Where it can, the sequence ends in the middle of attention's second tile.
   const int64_t sequence = atMost("train.seq_len", 200);
 
   std::vector<std::string> changes{
-      "model.from=null", "data.validation=null", "data.tokenizer=null", "data.ignore_token=null",
-      "data.order=sequential", "optimizer.lr=1e-3", "optimizer.min_lr=null",
-      "optimizer.schedule=constant", "optimizer.warmup_steps=0", "train.loss_scale.initial=256",
-      "train.loss_scale.min=1", "memory.budget=null",
+      "model.from=null", "data.validation=null", "data.test=null", "data.split=null",
+      "train.epochs=null", "train.tokens=null", "train.max_minutes=null", "data.tokenizer=null",
+      "data.ignore_token=null", "data.order=sequential", "optimizer.lr=1e-3",
+      "optimizer.min_lr=null", "optimizer.schedule=constant", "optimizer.warmup_steps=0",
+      "train.loss_scale.initial=256", "train.loss_scale.min=1", "memory.budget=null",
       // With the usual epsilon, Adam would turn the rounding of a tiny gradient into a whole step.
       "optimizer.eps=1e-5"};
   const auto set = [&](const char *key, auto value) { changes.push_back(concat(key, "=", value)); };
@@ -175,7 +176,7 @@ Config shrink(const Config &config) {
   set("model.max_position_embeddings", sequence);
   // With the usual small weights, attention is so even that its faults would hardly show.
   set("model.initializer_range", 1 / std::sqrt(width));
-  if (llama) {
+  if (rotary) {
     set("model.num_key_value_heads", grouped ? heads / 2 : heads);
     set("model.pad_token_id", config.has("model.pad_token_id") ? "0" : "null");
   }

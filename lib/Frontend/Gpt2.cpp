@@ -11,17 +11,16 @@ void buildGpt2(ModuleOp module, const Config &config) {
   using gpt::Expr;
   using gpt::Role;
   ModelBuilder model(module, config, "transformer.");
-  const int64_t heads = config.integer("model.num_attention_heads");
-  const int64_t headSize = model.width / heads;
+  const int64_t headSize = model.width / config.integer("model.num_attention_heads");
   const bool bias = config.flag("model.bias");
   const double residualDropout = config.number("model.resid_pdrop");
   const double scale = config.flag("model.scale_attn_weights") ? 1 / std::sqrt(headSize) : 1;
 
   const auto norm = [&](Expr x, const std::string &name) {
-    const Value gain = model.vector(name + ".weight", 1);
-    return model.b.make<gpt::LayerNormOp>(x.getType(), x, gain,
-                                          bias ? model.vector(name + ".bias", 0) : Value(),
-                                          APFloat(config.number("model.layer_norm_epsilon")));
+    const Value gain = model.vector(name + ".weight", model.width, 1);
+    return model.b.make<gpt::LayerNormOp>(
+        x.getType(), x, gain, bias ? model.vector(name + ".bias", model.width, 0) : Value(),
+        APFloat(config.number("model.layer_norm_epsilon")));
   };
   const auto expand = [&](Expr x, const std::string &name, int64_t outputs) {
     return model.project(x, {{{name, outputs}}, Role::Column, bias, model.deviation, true});
@@ -45,8 +44,10 @@ void buildGpt2(ModuleOp module, const Config &config) {
   x = model.repeat(x, [&](Expr x) {
     const std::string layer = "h.{layer}.";
     const Expr packed = expand(norm(x, layer + "ln_1"), layer + "attn.c_attn", 3 * model.width);
-    const Expr attended = model.attend(model.splitHeads(packed, {heads, heads, headSize}), scale,
-                                       config.number("model.attn_pdrop"));
+    SmallVector<Expr> queryKeyValue = packed.split(2, {model.width, model.width, model.width});
+    for (Expr &part : queryKeyValue)
+      part = model.splitHeads(part, headSize);
+    const Expr attended = model.attend(queryKeyValue, scale, config.number("model.attn_pdrop"));
     x = x + contract(attended, layer + "attn.c_proj");
     const Expr hidden = expand(norm(x, layer + "ln_2"), layer + "mlp.c_fc",
                                config.integer("model.intermediate_size"));

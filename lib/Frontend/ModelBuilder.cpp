@@ -77,9 +77,9 @@ gpt::Expr ModelBuilder::project(gpt::Expr x, const Projection &projection) {
   return b.make<gpt::LinearOp>(gpt::withColumns(x, outputs), x, weight, bias);
 }
 
-gpt::Expr ModelBuilder::vector(const std::string &name, double value) {
-  return b.make<gpt::ReadOp>(
-      declare(name, width, fill(value), gpt::Role::Replicated, external(name, width)));
+gpt::Expr ModelBuilder::vector(const std::string &name, int64_t size, double value,
+                               gpt::Role role) {
+  return b.make<gpt::ReadOp>(declare(name, size, fill(value), role, external(name, size)));
 }
 
 gpt::Expr ModelBuilder::dropout(gpt::Expr x, double rate) {
@@ -89,10 +89,8 @@ gpt::Expr ModelBuilder::dropout(gpt::Expr x, double rate) {
                                 nullptr);
 }
 
-SmallVector<gpt::Expr> ModelBuilder::splitHeads(gpt::Expr packed, const AttentionHeads &heads) {
-  return packed
-      .reshape({ShapedType::kDynamic, sequence, heads.queries + 2 * heads.keys, heads.size})
-      .split(2, {heads.queries, heads.keys, heads.keys});
+gpt::Expr ModelBuilder::splitHeads(gpt::Expr x, int64_t size) const {
+  return x.reshape({ShapedType::kDynamic, sequence, gpt::shapeOf(x).back() / size, size});
 }
 
 gpt::Expr ModelBuilder::attend(ArrayRef<gpt::Expr> queryKeyValue, double scale, double dropout) {

@@ -22,10 +22,6 @@ struct Projection {
   std::string fusedName = {}; // NOLINT(readability-redundant-member-init): lets callers omit it.
 };
 
-struct AttentionHeads {
-  int64_t queries, keys, size;
-};
-
 class ModelBuilder {
 public:
   /// Weights files put `prefix` before every name but the head's, or leave it out.
@@ -35,11 +31,12 @@ public:
   gpt::StateOp table(const std::string &name, int64_t rows, gpt::Role role);
   gpt::Expr lookUp(gpt::StateOp table, gpt::Expr ids, std::optional<int64_t> padding = {});
   gpt::Expr project(gpt::Expr x, const Projection &projection);
-  /// A parameter as wide as the model, filled with `value`.
-  gpt::Expr vector(const std::string &name, double value);
+  /// A parameter filled with `value`.
+  gpt::Expr vector(const std::string &name, int64_t size, double value,
+                   gpt::Role role = gpt::Role::Replicated);
   gpt::Expr dropout(gpt::Expr x, double rate);
-  /// Cuts packed queries, keys and values into [batch, sequence, heads, size] each.
-  llvm::SmallVector<gpt::Expr> splitHeads(gpt::Expr packed, const AttentionHeads &heads);
+  /// Queries, keys or values as [batch, sequence, heads, size].
+  gpt::Expr splitHeads(gpt::Expr x, int64_t size) const;
   /// Attention, with its heads joined again.
   gpt::Expr attend(llvm::ArrayRef<gpt::Expr> queryKeyValue, double scale, double dropout);
   /// Applies `block` once for each layer. Its parameters' names contain "{layer}".
@@ -71,5 +68,8 @@ public:
 
 void buildGpt2(mlir::ModuleOp module, const Config &config);
 void buildLlama(mlir::ModuleOp module, const Config &config);
+void buildOlmo2(mlir::ModuleOp module, const Config &config);
+void buildQwen2(mlir::ModuleOp module, const Config &config);
+void buildQwen3(mlir::ModuleOp module, const Config &config);
 
 } // namespace gptc

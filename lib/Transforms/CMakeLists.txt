@@ -9,4 +9,5 @@ gptc_compiler_library(gptc-transforms
     Outline/KernelBuilder.cpp Outline/KernelTable.cpp Outline/Launcher.cpp Outline/Layout.cpp
     Outline/LibraryCalls.cpp Outline/Placement.cpp
     TensorParallel/Forms.cpp TensorParallel/Propagation.cpp TensorParallel/Sharding.cpp
+    TensorParallel/SplitNorm.cpp
   LINKS gptc-dialects gptc-support MLIRFuncDialect MLIRPass MLIRTransforms)

@@ -6,6 +6,7 @@
 #include "gptc/Transforms/Passes.h"
 
 #include "Rewrites.h"
+#include "mlir/IR/IRMapping.h"
 
 using namespace mlir;
 
@@ -63,6 +64,22 @@ bool feedsColumnParallel(Operation *op, const SymbolTable &symbols) {
   });
 }
 
+/// Appends the forward ops that make `op`'s operands from what is `kept`, each after those that it
+/// needs. Returns false if cheap ops cannot.
+bool findSources(Operation *op, const DenseSet<Value> &kept,
+                 llvm::SetVector<Operation *> &sources) {
+  return llvm::all_of(op->getOperands(), [&](Value operand) {
+    if (operand.getDefiningOp<gpt::ReadOp>() || kept.contains(rootOf(operand)))
+      return true;
+    Operation *source = operand.getDefiningOp();
+    if (!source || !(source->hasTrait<gpt::Recomputable>() || isa<gpt::ReshapeOp>(source)) ||
+        !findSources(source, kept, sources))
+      return false;
+    sources.insert(source);
+    return true;
+  });
+}
+
 void rematerialize(Block &block, function_ref<bool(Operation *)> mayDelay) {
   DenseSet<Value> kept;
   SmallVector<Operation *> candidates;
@@ -75,22 +92,26 @@ void rematerialize(Block &block, function_ref<bool(Operation *)> mayDelay) {
 
   for (Operation *op : candidates) {
     const SmallVector<Operation *> users = llvm::filter_to_vector(op->getUsers(), isBackward);
+    llvm::SetVector<Operation *> redone;
     // The fused loss's gradient runs together with the loss, so its input is not kept for long.
     if (users.empty() || llvm::any_of(users, llvm::IsaPred<gpt::LinearCrossEntropyGradOp>) ||
-        !llvm::all_of(op->getOperands(), [&](Value operand) {
-          return operand.getDefiningOp<gpt::ReadOp>() || kept.contains(rootOf(operand));
-        }))
+        !findSources(op, kept, redone))
       continue;
+    redone.insert(op);
     Operation *position =
         users.size() == 1 && mayDelay(op) ? delayWeightGradient(op, users.front()) : nullptr;
     if (!position)
       position = *llvm::min_element(users, std::mem_fn(&Operation::isBeforeInBlock));
 
-    const gpt::OriginAttr origin = gpt::originOf(op);
     gpt::OriginBuilder builder(op->getContext());
-    builder.setOrigin(gpt::Phase::Backward, origin.getName(), origin.getLayer());
     builder.setInsertionPoint(position);
-    op->replaceUsesWithIf(builder.clone(*op)->getResults(),
+    IRMapping copies;
+    for (Operation *each : redone) {
+      const gpt::OriginAttr origin = gpt::originOf(each);
+      builder.setOrigin(gpt::Phase::Backward, origin.getName(), origin.getLayer());
+      builder.clone(*each, copies);
+    }
+    op->replaceUsesWithIf(copies.lookup(op)->getResults(),
                           [](OpOperand &use) { return isBackward(use.getOwner()); });
     kept.erase(op->getResult(0));
   }

@@ -23,7 +23,7 @@ func.func @forward(%tokens: !ids, %targets: !ids) -> (tensor<f32>, !logits) {
   %ones = gpt.read @ones : tensor<4x2xf32>
   %rows = gpt.embedding %ones, %tokens : (tensor<4x2xf32>, !ids) -> tensor<?x2050x2xf32>
   %pairs = gpt.reshape %rows : (tensor<?x2050x2xf32>) -> !pairs
-  %cos, %sin = gpt.rotary_table {theta = 1.0e4} : !angles, !angles
+  %cos, %sin = gpt.rotary_table {frequencies = array<f32: 1.0>} : !angles, !angles
   %turned = gpt.rotary %pairs, %cos, %sin : (!pairs, !angles, !angles) -> !pairs
   %early, %late = gpt.split %turned {dimension = 1}
       : (!pairs) -> (tensor<?x2048x1x2xf32>, tensor<?x2x1x2xf32>)

@@ -18,7 +18,7 @@ gpt.state parameter @key : tensor<5x12xf32> init #gpt.normal<1.0>
 gpt.state parameter @value : tensor<5x12xf32> init #gpt.normal<1.0>
 
 func.func @forward(%tokens: !ids, %targets: !ids) -> (tensor<f32>, !wide) {
-  %cos, %sin = gpt.rotary_table {theta = 10.0} : !angles, !angles
+  %cos, %sin = gpt.rotary_table {frequencies = array<f32: 1.0, 0.46, 0.22>} : !angles, !angles
   %tq = gpt.read @query : tensor<5x24xf32>
   %tk = gpt.read @key : tensor<5x12xf32>
   %tv = gpt.read @value : tensor<5x12xf32>

@@ -68,7 +68,8 @@ func.func @meets_f32() {
 func.func @tables_and_statistics_stay_f32(%t: tensor<1x4x1xi32>) {
   %w = gpt.read @w : !w
   %x = gpt.embedding %w, %t : (!w, tensor<1x4x1xi32>) -> !heads
-  %cos, %sin = gpt.rotary_table {theta = 100.0} : tensor<4x1x4xf32>, tensor<4x1x4xf32>
+  %cos, %sin = gpt.rotary_table {frequencies = array<f32: 1.0, 0.3, 0.1, 0.03>}
+      : tensor<4x1x4xf32>, tensor<4x1x4xf32>
   %q = gpt.rotary %x, %cos, %sin : (!heads, tensor<4x1x4xf32>, tensor<4x1x4xf32>) -> !heads
   %o, %statistics = gpt.attention %q, %q, %x {scale = 1.0}
       : (!heads, !heads, !heads) -> (!heads, tensor<1x1x4xf32>)

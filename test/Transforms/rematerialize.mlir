@@ -44,6 +44,24 @@ func.func @norm(%t: !ids, %seed: tensor<f32>) {
   return
 }
 
+// GELU's input is not kept either, but can be redone from what the norm's gradient keeps.
+// CHECK-LABEL: func.func @chain
+// CHECK:         %[[H:.*]] = gpt.embedding
+// CHECK:         gpt.cross_entropy_grad
+// CHECK:         %[[N:.*]] = gpt.rms_norm %[[H]]
+// CHECK:         gpt.gelu %[[N]]
+func.func @chain(%t: !ids, %seed: tensor<f32>) {
+  %w = gpt.read @w : !w
+  %gain = gpt.read @gain : !g
+  %h = gpt.embedding %w, %t : (!w, !ids) -> !x
+  %n = gpt.rms_norm %h, %gain {epsilon = 1.0e-5} : (!x, !g) -> !x
+  %g = gpt.gelu %n : (!x) -> !x
+  %y = gpt.linear %g, %w : (!x, !w) -> !x
+  %loss = gpt.cross_entropy %y, %t : (!x, !ids) -> tensor<f32>
+  gpt.backward %loss, %seed : tensor<f32>, tensor<f32>
+  return
+}
+
 // Nothing else keeps GELU's input, so redoing it would only swap one tensor for another.
 // CHECK-LABEL: func.func @input_is_not_kept
 // CHECK:         gpt.cross_entropy_grad

@@ -1,5 +1,6 @@
 """`gptc check` passes on a sound target, and fails on a faulty one."""
 
+import json
 import shutil
 
 import pytest
@@ -12,6 +13,17 @@ CHAR = ROOT / "examples/shakespeare-char.json"
 def test_needs_no_data_or_weights_and_shrinks_any_model(gptc):
     output = gptc("check", ROOT / "bench/plan-126-layers.json", {"train.seq_len": 32}).stdout
     assert "llama, 2 layers" in output
+    assert output.count(" ok ") == 3
+
+
+@pytest.mark.slow
+def test_shrinks_the_keys_that_follow_the_depth(gptc, tmp_path):
+    model = {"model_type": "qwen3", "layer_types": ["full_attention"] * 32, "eos_token_id": [9999]}
+    config = tmp_path / "config.json"
+    train = {"seq_len": 16, "global_batch": 1, "epochs": 1}
+    config.write_text(json.dumps({"model": model | {"vocab_size": 10000}, "train": train}))
+    output = gptc("check", config).stdout
+    assert "qwen3, 2 layers" in output
     assert output.count(" ok ") == 3
 
 

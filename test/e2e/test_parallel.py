@@ -1,5 +1,6 @@
 """Every arrangement of ranks trains as one device does."""
 
+import itertools
 import math
 import os
 
@@ -19,6 +20,7 @@ from driver import (
     parity_config,
     write_tokens,
 )
+from parity.cases import FAMILY_CASES
 from parity.compare import mismatches
 
 # Both have a prime vocabulary, ignored targets and an odd number of tokens in a micro-batch.
@@ -102,6 +104,24 @@ def test_layout(gptc, case, name, target):
 )
 def test_settings_change_only_rounding(gptc, case, change):
     assert_matches_one_device(gptc, case, LAYOUTS["tensor2-zero3"] | change, loaded=False)
+
+
+def family_layouts():
+    """The sample splits each norm of queries and keys, and has both targets."""
+    sample = {("olmo2", "tensor2-zero3", "cpu"), ("qwen3", "tensor2", "cpu")}
+    sample |= {("olmo2", "tensor2", EMULATED)}
+    for each in itertools.product(FAMILY_CASES, ("tensor2", "tensor2-zero3"), ("cpu", EMULATED)):
+        if "GPTC_ALL_LAYOUTS" in os.environ or each in sample:
+            marks = [pytest.mark.cuda, pytest.mark.slow] if EMULATED in each else []
+            yield pytest.param(*each, marks=marks)
+
+
+@pytest.mark.parametrize(("case", "name", "target"), list(family_layouts()))
+def test_layout_of_each_family(gptc, case, name, target):
+    settings = LAYOUTS[name] | {"target.kind": target, "parallel.keep_whole": 0}
+    run, alone = (gptc.train(parity_config(case), each) for each in (settings, {}))
+    assert mismatches(run.result, alone.result) == []
+    assert mismatches(run.result, expected(case)) == []
 
 
 def test_three_tensor_ranks(gptc):

@@ -1,16 +1,19 @@
 """From the same weights and batches, gptc computes what transformers does."""
 
 import json
+import math
 import os
+import re
 import shutil
 
 import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 
-from driver import FIXTURES, HERE, TARGETS, execute, expected, parity_config
-from parity.cases import CASES
-from parity.compare import mismatches, read_result
+from driver import EMULATED, FIXTURES, GPTC, HERE, TARGETS, execute, expected, parity_config
+from parity.cases import ALL_CASES, CASES, FAMILY_CASES
+from parity.compare import GRADIENTS_FILE, TOLERANCES, mismatches, read_result
+from parity.published import PUBLISHED, write_config
 
 
 def run_with_pytorch(module, *arguments):
@@ -22,6 +25,33 @@ def run_with_pytorch(module, *arguments):
 def test_ten_steps(gptc, case, target):
     run = gptc.train(parity_config(case), {"target.kind": target})
     assert mismatches(run.result, expected(case)) == []
+
+
+def family_programs():
+    """Each is a compile. The sample has every family, and each new kind of kernel under CUDA."""
+    sample = {("olmo2", "bf16"), ("qwen3", "bf16"), ("llama-scaled", "fp32")}
+    for case in FAMILY_CASES:
+        yield pytest.param(case, "cpu", "fp32")
+        for precision in TOLERANCES:
+            if "GPTC_ALL_LAYOUTS" in os.environ or (case, precision) in sample:
+                yield pytest.param(case, EMULATED, precision, marks=pytest.mark.cuda)
+
+
+@pytest.mark.parametrize(("case", "target", "precision"), list(family_programs()))
+def test_ten_steps_of_each_family(gptc, case, target, precision):
+    settings = {"target.kind": target, "train.precision": precision}
+    run = gptc.train(parity_config(case), settings | {"train.loss_scale.initial": 256})
+    assert mismatches(run.result, expected(case), precision) == []
+
+
+def test_any_path_is_embedded_as_it_is(gptc, tmp_path):
+    """An executable carries its paths through the C++ compiler."""
+    folder = tmp_path / 'é "a\\b\n)" ??/' / "$(c) ??="
+    shutil.copytree(FIXTURES / "mistral", folder)
+    run = gptc.new_folder()
+    program = gptc.compile(folder / "train.json")
+    execute(program, "--out", run, "--set", f"debug.gradients={run / GRADIENTS_FILE}")
+    assert mismatches(read_result(run), expected("mistral")) == []
 
 
 @pytest.mark.parametrize("target", TARGETS)
@@ -51,11 +81,56 @@ def test_original_gpt2_checkpoint(gptc, tmp_path):
 @pytest.mark.pytorch
 def test_fixtures_are_current(tmp_path):
     run_with_pytorch("parity.make_fixtures", tmp_path)
-    assert sorted(folder.name for folder in FIXTURES.iterdir()) == sorted(CASES)
-    for case in CASES:
+    assert sorted(folder.name for folder in FIXTURES.iterdir()) == sorted(ALL_CASES)
+    for case in ALL_CASES:
         for name in ("train.json", "tokens.bin", "model/config.json", "model/model.safetensors"):
             assert (tmp_path / case / name).read_bytes() == (FIXTURES / case / name).read_bytes()
         assert mismatches(read_result(tmp_path / case / "expected"), expected(case)) == []
+
+
+def describe(folders):
+    return json.loads(run_with_pytorch("parity.describe", *(f / "config.json" for f in folders)))
+
+
+@pytest.mark.pytorch
+def test_defaults_and_frequencies_are_transformers(gptc, tmp_path):
+    """Ten short steps would not show a frequency's last bits, which a late position multiplies."""
+    families = {case.model["model_type"] for case in ALL_CASES.values()}
+    models = {name: {"model_type": name} for name in sorted(families)}
+    models |= {name: model for name, (model, _) in PUBLISHED.items()}
+    configs = {name: write_config(model, tmp_path / name) for name, model in models.items()}
+    for (name, config), built in zip(configs.items(), describe(tmp_path / n for n in models)):
+        parameters = sum(map(math.prod, built["shapes"].values()))
+        if name in PUBLISHED:
+            assert parameters == PUBLISHED[name][1]
+        else:
+            assert gptc.plan(config, {"memory.budget": "1TiB"})["parameters"] == parameters, name
+        graph = gptc.compile(config, emit="mlir").read_text()
+        epsilon = built["config"].get("rms_norm_eps") or built["config"]["layer_norm_epsilon"]
+        assert {float(each) for each in re.findall(r"epsilon = (\S+)", graph)} == {epsilon}
+        if built["frequencies"]:
+            ours = np.float32(re.search(r"frequencies = array<f32: (.*?)>", graph)[1].split(", "))
+            theirs = np.float32(built["frequencies"])
+            # PyTorch's vector `pow` is now and then a bit away from the nearest float.
+            np.testing.assert_array_max_ulp(ours, theirs, 2)
+            assert np.mean(ours == theirs) > 0.9, name
+
+
+@pytest.mark.pytorch
+def test_transformers_builds_the_same_model_from_an_export(gptc, tmp_path):
+    for case in ALL_CASES:
+        run = gptc.train(parity_config(case), {"train.steps": 1})
+        execute(GPTC, "export", run.folder, "-o", tmp_path / case)
+    pairs = [(FIXTURES / case / "model", tmp_path / case) for case in ALL_CASES]
+    built = describe(folder for pair in pairs for folder in pair)
+    for case, source, export in zip(ALL_CASES, built[::2], built[1::2]):
+        theirs, ours = source.pop("config"), export.pop("config")
+        assert export == source
+        assert (ours["architectures"], ours["dtype"]) == ([source["class"]], "float32")
+        # An export states what was derived, and names no token that its source did not.
+        open_keys = {"n_inner", "bos_token_id", "eos_token_id"} - ALL_CASES[case].model.keys()
+        for key in theirs.keys() - open_keys - {"_name_or_path", "architectures", "dtype"}:
+            assert ours[key] == theirs[key], (case, key)
 
 
 @pytest.mark.pytorch

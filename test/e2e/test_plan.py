@@ -3,6 +3,7 @@
 import pytest
 
 from driver import ROOT
+from parity.published import PUBLISHED, write_config
 
 DEEP = ROOT / "bench/plan-126-layers.json"
 GPT2_124M = ROOT / "examples/gpt2-124m.json"
@@ -38,6 +39,12 @@ GPT_52B = {
 )
 def test_parameters(gptc, config, settings, parameters):
     assert gptc.plan(config, NO_LIMIT | settings)["parameters"] == parameters
+
+
+@pytest.mark.parametrize("name", PUBLISHED)
+def test_parameters_of_published_models(gptc, tmp_path, name):
+    model, parameters = PUBLISHED[name]
+    assert gptc.plan(write_config(model, tmp_path), NO_LIMIT)["parameters"] == parameters
 
 
 @pytest.mark.parametrize(

@@ -59,8 +59,9 @@ def Autodiff : Gptc_Pass<"gpt-autodiff"> {
 def Rematerialize : Gptc_Pass<"gpt-rematerialize"> {
   let summary = "Redoes cheap forward ops in the backward pass instead of keeping their results";
   let description = [{
-    Fires only where the op's operands are kept anyway. If only a weight's gradient needs the
-    result, that GEMM waits, so that the op can share a kernel and a load with its own gradient.
+    Fires only where the op's operands are kept anyway, or can be redone in their turn. If only a
+    weight's gradient needs the result, that GEMM waits, so that the op can share a kernel and a
+    load with its own gradient.
   }];
   let options = [Option<"tensorParallel", "tensor-parallel", "bool", "false",
                         "Column-parallel GEMMs do not wait: they hide their input's gathering">];
@@ -72,7 +73,7 @@ def TensorParallel : Gptc_Pass<"gpt-tensor-parallel"> {
     Requires autodiff. Parameters are split as their roles say, and each op's dimension rule carries
     that to its results. Activations with no split dimension are split by tokens. Collectives go
     where an op needs another layout than a value has. Gradients of unsplit parameters are left
-    `partial`.
+    `partial`. An RMSNorm over a split dimension all-reduces one sum for each row.
   }];
   let options = [Option<"ranks", "ranks", "int", "2", "Along the tensor axis">];
 }

@@ -5,13 +5,25 @@ using namespace mlir;
 
 namespace gptc::gpt {
 
+LogicalResult RotaryTableOp::verify() {
+  const int64_t pairs = columnsOf(shapeOf(getCos()));
+  if (std::ssize(getFrequencies()) != pairs || pairs == 0)
+    return emitOpError() << "has " << getFrequencies().size() << " frequencies, expected " << pairs
+                         << " and at least one";
+  return success();
+}
+
 SmallVector<Value> RotaryTableOp::decompose(ExprBuilder &b) {
-  // The steps and their fp32 roundings are transformers', since an angle's error grows with the
-  // position.
+  // Kernels have no constant arrays, and choosing among a head's pairs costs less than the sine.
   const ArrayRef<int64_t> shape = shapeOf(getCos());
   const Type f32 = b.ops.getF32Type();
-  const Expr exponent = b.iota(shape, 2).convert(f32) / b.constant(static_cast<double>(shape[2]));
-  const Expr frequency = 1.0 / b.constant(getTheta().convertToDouble()).apply<PowOp>(exponent);
+  const Expr pair = b.iota(shape, 2);
+  Expr frequency = b.constant(getFrequencies().front());
+  for (size_t index = 1; index < getFrequencies().size(); ++index) {
+    const Value number = pair.constant(static_cast<double>(index));
+    frequency =
+        b.where(pair, Comparison::Equal, number, b.constant(getFrequencies()[index]), frequency);
+  }
   const Expr angle = b.iota(shape, 0).convert(f32) * frequency;
   return {angle.apply<CosOp>(), angle.apply<SinOp>()};
 }

@@ -5,6 +5,7 @@
 #include "../Rewrites.h"
 #include "../SplitSoftmax.h"
 #include "Forms.h"
+#include "SplitNorm.h"
 #include "gptc/Dialect/Gpt/Origin.h"
 #include "support/Manifest.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -30,7 +31,7 @@ public:
         llvm::TypeSwitch<Operation *, bool>(op)
             .Case<gpt::ReadOp, gpt::AccumulateOp, gpt::WriteOp, gpt::AddOp, gpt::EmbeddingOp,
                   gpt::EmbeddingGradOp, gpt::LinearCrossEntropyOp, gpt::LinearCrossEntropyGradOp,
-                  gpt::CrossEntropyOp, gpt::CrossEntropyGradOp>(
+                  gpt::CrossEntropyOp, gpt::CrossEntropyGradOp, gpt::RmsNormOp, gpt::NormGradOp>(
                 [&](auto special) { return rewriteSpecially(special); })
             .Default(false);
     if (done)
@@ -191,6 +192,43 @@ private:
     return true;
   }
 
+  /// Null unless the norm's rows are split. A norm that is redone in the backward pass, and its
+  /// gradient, find the sums that the forward pass has reduced.
+  const SplitNorm *splitNormOf(Value input) {
+    const Sharding sharding = settle(input);
+    if (!isCut(sharding, gpt::typeOf(input).getRank() - 1))
+      return nullptr;
+    return &norms.try_emplace(input, b, get(input, sharding), shares.ranks).first->second;
+  }
+
+  /// A gain, cut as the rows of a split norm are.
+  static Sharding cutGain(Value gain) {
+    return Sharding(gpt::SplitAttr::get(gain.getContext(), 0, gpt::shapeOf(gain)));
+  }
+
+  bool rewriteSpecially(gpt::RmsNormOp op) {
+    const SplitNorm *norm = splitNormOf(op.getInput());
+    if (!norm)
+      return false;
+    const Value gain = get(op.getGain(), cutGain(op.getGain()));
+    const Share result{norm->forward(b, gain, op.getEpsilon()), settle(op.getInput())};
+    current[op] = result;
+    return true;
+  }
+
+  bool rewriteSpecially(gpt::NormGradOp op) {
+    const SplitNorm *norm = op.getCentered() ? nullptr : splitNormOf(op.getInput());
+    if (!norm)
+      return false;
+    const Sharding rows = settle(op.getInput()), gains = cutGain(op.getGain());
+    const Value gain = get(op.getGain(), gains);
+    const auto [ofInput, ofGain] =
+        norm->backward(b, gain, get(op.getGradient(), rows), op.getEpsilon());
+    current[op.getInputGradient()] = {ofInput, rows};
+    current[op.getGainGradient()] = {ofGain, gains};
+    return true;
+  }
+
   const SymbolTable &symbols;
   const ShareBuilder shares;
   gpt::OriginBuilder builder;
@@ -199,6 +237,7 @@ private:
   DenseMap<Value, Share> current;
   DenseMap<std::tuple<Value, int, Attribute>, Value> converted;
   DenseMap<std::pair<Value, Value>, std::optional<SplitSoftmax>> softmaxes;
+  DenseMap<Value, SplitNorm> norms;
 };
 
 } // namespace

@@ -173,3 +173,11 @@ func.func @wider_bias(%x: tensor<8x8xf16>, %bias: tensor<8xf32>) {
   %0 = gpt.matmul %x, %x, %bias : (tensor<8x8xf16>, tensor<8x8xf16>, tensor<8xf32>) -> tensor<8x8xf16>
   return
 }
+
+// -----
+
+func.func @rotary_table() {
+  // expected-error @+1 {{has 1 frequencies, expected 2}}
+  %0:2 = gpt.rotary_table {frequencies = array<f32: 1.0>} : tensor<4x1x2xf32>, tensor<4x1x2xf32>
+  return
+}

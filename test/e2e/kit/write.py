@@ -17,6 +17,8 @@ TESTS = HERE.parent
 ROOT = TESTS.parents[1]
 GOOGLETEST = Path(os.environ.get("GOOGLETEST", "/usr/src/googletest"))
 
+# Each costs three programs.
+FIXTURES = ("gpt2-biases", "gpt2-plain", "llama-grouped", "llama-tied")
 # What changes in each example, so that it is timed in seconds and fits a GPU of 24 GiB.
 WORKLOADS: dict[str, dict[str, dict[str, Any]]] = {
     "shakespeare-char": {"model": {"vocab_size": 65}, "train": {"micro_batch": 64, "steps": 100}},
@@ -61,7 +63,9 @@ def add_workload(kit: Path, name: str, example: str, changes: dict[str, dict[str
 
 def main(kit: Path) -> None:
     (kit / "workloads").mkdir(parents=True)
-    for fixture in sorted((TESTS / "fixtures").iterdir()):
+    for case in FIXTURES:
+        fixture = TESTS / "fixtures" / case
+        shutil.copytree(fixture, kit / "fixtures" / case)
         for precision, assignments in PRECISIONS.items():
             settings = [f"train.precision={precision}", *assignments]
             emit(fixture / "train.json", settings, kit, f"{fixture.name}-{precision}")
@@ -69,7 +73,6 @@ def main(kit: Path) -> None:
         add_workload(kit, name, name, changes)
     add_workload(kit, "rehearsal", "llama-282m-8k", REHEARSAL)
 
-    shutil.copytree(TESTS / "fixtures", kit / "fixtures")
     shutil.copytree(ROOT / "test/unit/cuda", kit / "test/unit/cuda")
     unneeded = shutil.ignore_patterns("test", "samples", "docs")
     shutil.copytree(GOOGLETEST, kit / "third_party/googletest", ignore=unneeded)

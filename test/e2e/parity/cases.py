@@ -21,6 +21,7 @@ class Case:
 _GPT2 = {"model_type": "gpt2", "n_layer": 2, "embd_pdrop": 0, "attn_pdrop": 0, "resid_pdrop": 0}
 _LLAMA = {"model_type": "llama", "num_hidden_layers": 2}
 
+# Every target, precision and sanitizer runs these.
 CASES = {
     # Head size 24, biases, the tanh GELU, ignored targets and accumulation.
     "gpt2-biases": Case(
@@ -91,3 +92,66 @@ CASES = {
         optimizer={"clip": 0},
     ),
 }
+
+_SMALL = {
+    "num_hidden_layers": 2,
+    "vocab_size": 29,
+    "hidden_size": 20,
+    "intermediate_size": 22,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "head_dim": 8,
+}
+
+
+def _small(model: dict[str, Any]) -> Case:
+    return Case(_SMALL | model, seq_len=23, global_batch=2, micro_batch=1, loss_chunk=17)
+
+
+# Each departs from Llama in one way, and spells its keys as some published models do.
+FAMILY_CASES = {
+    # Its pairs take 6, 14, 30 and 64 or more positions a turn: one stays, two blend, five slow.
+    "llama-scaled": _small(
+        {
+            "model_type": "llama",
+            "num_attention_heads": 2,
+            "num_key_value_heads": 1,
+            "head_dim": 16,
+            "rope_theta": 500.0,
+            "rope_scaling": {
+                "rope_type": "llama3",
+                "factor": 8.0,
+                "low_freq_factor": 1.0,
+                "high_freq_factor": 4.0,
+                "original_max_position_embeddings": 32,
+            },
+            "eos_token_id": [27, 28],
+        }
+    ),
+    # The shortest window that hides nothing.
+    "mistral": _small({"model_type": "mistral", "sliding_window": 23, "torch_dtype": "float16"}),
+    # The padding row is the family's default.
+    "olmo2": _small({"model_type": "olmo2", "attention_bias": True, "eos_token_id": 5}),
+    # A window that is off, and a base at which every lane of the key bias has a gradient.
+    "qwen2": _small(
+        {
+            "model_type": "qwen2",
+            "rope_theta": 50.0,
+            "sliding_window": 4,
+            "use_sliding_window": False,
+            "max_window_layers": 0,
+        }
+    ),
+    "qwen3": _small(
+        {
+            "model_type": "qwen3",
+            "tie_word_embeddings": True,
+            "rope_parameters": {"rope_type": "default", "rope_theta": 1000.0},
+            "layer_types": ["full_attention", "full_attention"],
+            "sliding_window": None,
+            "dtype": "float16",
+        }
+    ),
+}
+
+ALL_CASES = CASES | FAMILY_CASES

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import argparse
 import array
+import copy
 import json
 import random
 from pathlib import Path
@@ -16,7 +17,7 @@ import torch
 import transformers
 from safetensors.torch import save_file
 
-from parity.cases import CASES, Case
+from parity.cases import ALL_CASES, Case
 from parity.compare import GRADIENTS_FILE
 
 STEPS = 10
@@ -67,7 +68,8 @@ def make_tokens(case: Case, rng: random.Random) -> list[int]:
 
 def make_model(case: Case, rng: random.Random) -> torch.nn.Module:
     """The weights are exact in fp16, which halves their file."""
-    config = transformers.AutoConfig.for_model(**case.model)
+    # transformers adds keys to the dictionaries that it is given.
+    config = transformers.AutoConfig.for_model(**copy.deepcopy(case.model))
     model = transformers.AutoModelForCausalLM.from_config(config, attn_implementation="sdpa")
     model.double().requires_grad_(False)
     for name, parameter in sorted(model.named_parameters()):
@@ -138,7 +140,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     folder = parser.parse_args().folder
     transformers.logging.set_verbosity_error()
-    for name, case in CASES.items():
+    for name, case in ALL_CASES.items():
         make_fixture(case, folder / name)
 
 

@@ -3,7 +3,11 @@
 
 #include "support/ConfigKeys.h"
 #include "support/Format.h"
+#include "support/Json.h"
+#include "support/ModelExport.h"
 #include "test/unit/support/Testing.h"
+
+#include <nlohmann/json.hpp>
 
 namespace gptc {
 namespace {
@@ -31,7 +35,20 @@ protected:
     return loadText(R"({"model": {"from": "../hf"}, "train": {"seq_len": 8, "global_batch": 1}})",
                     assignments);
   }
+  /// From a config.json of this family with these keys.
+  Config family(std::string_view name, std::string_view keys = "", const Words &assignments = {}) {
+    return from(concat(R"({"model_type": ")", name, keys.empty() ? "\"" : "\", ", keys, "}"),
+                assignments);
+  }
+  static nlohmann::json exported(const Config &config, std::optional<int64_t> end = {}) {
+    return parseJson(huggingFaceConfig(config, end), "the export", JsonComments::Refused);
+  }
 };
+
+const Words families = {"gpt2", "llama", "mistral", "olmo2", "qwen2", "qwen3"};
+constexpr const char *llama3 = R"("rope_theta": 500, "rope_scaling": {"rope_type": "llama3",
+    "factor": 8, "low_freq_factor": 1, "high_freq_factor": 4,
+    "original_max_position_embeddings": 2048})";
 
 TEST_F(ConfigTest, ModelFromScratchHasNoDropoutAndOnlyTheNeededPositions) {
   const Config config = gpt2();
@@ -105,11 +122,20 @@ TEST_F(ConfigTest, DropsKeysThatDoNotChangeTheMathematics) {
 }
 
 TEST_F(ConfigTest, RefusesSourcesThatNeedOtherMathematics) {
-  EXPECT_REFUSED(from(R"({"model_type": "qwen2"})"), R"("gpt2", "llama", not "qwen2")");
-  EXPECT_REFUSED(from(R"({"model_type": "llama", "rope_scaling": {"factor": 8}})"),
-                 "hf/config.json: 'model.rope_scaling.factor' is not supported yet");
-  EXPECT_REFUSED(from(R"({"model_type": "llama", "rope_parameters": {"rope_type": "yarn"}})"),
-                 "'model.rope_parameters.rope_type' is not supported yet");
+  EXPECT_REFUSED(family("gemma"), R"("qwen2", "qwen3", not "gemma")");
+  EXPECT_REFUSED(family("mixtral"), "mixtures of experts are not supported yet");
+  EXPECT_REFUSED(family("llama", R"("rope_scaling": {"factor": 8})"),
+                 "'model.rope_scaling.factor' has no effect unless");
+  EXPECT_REFUSED(family("qwen2", R"("rope_scaling": {"type": "yarn", "factor": 4})"),
+                 R"("default", "llama3", not "yarn")");
+  EXPECT_REFUSED(family("llama", R"("rope_parameters": {"beta_fast": 32})"),
+                 "hf/config.json: 'model.rope_parameters.beta_fast' is not supported yet");
+  EXPECT_REFUSED(family("qwen3", R"("rope_parameters": {"partial_rotary_factor": 0.5})"),
+                 "only 1.0 is");
+  EXPECT_REFUSED(family("qwen2", R"("attention_bias": false)"), "only true is");
+  EXPECT_REFUSED(family("mistral", R"("mlp_bias": true)"), "only false is");
+  EXPECT_REFUSED(family("olmo2", R"("clip_qkv": 8)"), "'model.clip_qkv' is not supported");
+  EXPECT_REFUSED(family("qwen2", R"("is_causal": false)"), "only true is");
   EXPECT_REFUSED(from(R"({"model_type": "llama", "hidden_act": "relu"})"), R"(only "silu" is)");
   EXPECT_REFUSED(from(R"({"model_type": "llama", "logit_cap": 30})"),
                  "unknown key 'model.logit_cap'");
@@ -117,7 +143,129 @@ TEST_F(ConfigTest, RefusesSourcesThatNeedOtherMathematics) {
   EXPECT_REFUSED(gpt2({"model.from=someone/some-model"}), "does not exist");
 }
 
+TEST_F(ConfigTest, OldAndNewRotarySpellingsAgree) {
+  const std::string program = family("llama", llama3).compileTimeJson();
+  EXPECT_NE(program, family("llama", R"("rope_theta": 500)").compileTimeJson());
+  const char *factors = R"("factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0})";
+  for (const char *start :
+       {R"("rope_theta": 500, "rope_scaling": {"type": "llama3", )",
+        R"("rope_theta": 500, "rope_scaling": {"type": "llama3", "rope_type": "llama3", )",
+        R"("rope_scaling": null, "rope_parameters": {"rope_theta": 500, "rope_type": "llama3", )"})
+    EXPECT_EQ(family("llama", concat(start, factors)).compileTimeJson(), program) << start;
+  EXPECT_EQ(family("llama", llama3, {"model.rope_scaling=null"}).compileTimeJson(),
+            family("llama", R"("rope_theta": 500)").compileTimeJson());
+  EXPECT_REFUSED(family("llama", llama3, {"model.rope_scaling.factor=null"}), "is required when");
+  EXPECT_REFUSED(family("llama", llama3, {"model.rope_scaling.low_freq_factor=4"}), "is not above");
+}
+
+TEST_F(ConfigTest, NullIsNotAbsenceWhereTransformersTellsThemApart) {
+  EXPECT_EQ(family("olmo2").integer("model.pad_token_id"), 1);
+  EXPECT_FALSE(family("olmo2", R"("pad_token_id": null)").has("model.pad_token_id"));
+  EXPECT_FALSE(llama({"model.model_type=olmo2"}).has("model.pad_token_id"));
+  const auto keyHeads = [&](const char *keys) {
+    return family("qwen2", keys, {"model.num_attention_heads=64"})
+        .integer("model.num_key_value_heads");
+  };
+  EXPECT_EQ(keyHeads(""), 32);
+  EXPECT_EQ(keyHeads(R"("num_key_value_heads": null)"), 64);
+}
+
+TEST_F(ConfigTest, AWindowMustHideNothing) {
+  const char *refusal = "'model.sliding_window' is 7, which is shorter than 'train.seq_len', 8";
+  const std::string on = R"("sliding_window": 7, "use_sliding_window": true, )";
+  const Words two = {"model.num_hidden_layers=2"};
+  EXPECT_REFUSED(family("mistral", R"("sliding_window": 7)"), refusal);
+  EXPECT_REFUSED(family("llama", R"("sliding_window": 7)"), refusal);
+  EXPECT_REFUSED(family("mistral", "", {"train.seq_len=4097"}), "is 4096, which is shorter");
+  EXPECT_REFUSED(family("qwen2", on + R"("max_window_layers": 31)"), refusal);
+  EXPECT_REFUSED(
+      family("qwen3", on + R"("layer_types": ["full_attention", "sliding_attention"])", two),
+      refusal);
+  EXPECT_REFUSED(family("qwen3", R"("layer_types": ["sliding_attention"])"), "window is off");
+  EXPECT_REFUSED(family("qwen3", R"("layer_types": ["linear_attention"])"),
+                 "a list that holds only");
+  EXPECT_NO_THROW(family("mistral", R"("sliding_window": 8)"));
+  EXPECT_NO_THROW(family("mistral", R"("sliding_window": null)", {"train.seq_len=4097"}));
+  EXPECT_NO_THROW(family("qwen2", R"("sliding_window": 7, "max_window_layers": 0)"));
+  EXPECT_NO_THROW(family("qwen2", on + R"("max_window_layers": 32)"));
+  EXPECT_NO_THROW(family("qwen3", on + R"("layer_types": ["full_attention", "full_attention"])"));
+}
+
+TEST_F(ConfigTest, LayerTypesFollowAChangeOfDepth) {
+  const char *mixed = R"("use_sliding_window": true,
+                         "layer_types": ["full_attention", "sliding_attention"])";
+  EXPECT_EQ(exported(family("qwen3", mixed, {"model.num_hidden_layers=1"}))["layer_types"].dump(),
+            R"(["full_attention"])");
+  EXPECT_REFUSED(family("qwen3", mixed, {"model.num_hidden_layers=3"}), "lists 2 of the 3 layers");
+}
+
+TEST_F(ConfigTest, KeysForTheExportChangeNeitherTheProgramNorTheRun) {
+  const Config plain = family("mistral");
+  const Config marked =
+      family("mistral", R"("bos_token_id": 4, "eos_token_id": [5, 6], "sliding_window": 9)");
+  EXPECT_EQ(marked.compileTimeJson(), plain.compileTimeJson());
+  EXPECT_TRUE(marked.differences(plain).empty());
+  EXPECT_TRUE(family("gpt2", R"("pad_token_id": 3)").differences(family("gpt2")).empty());
+  EXPECT_EQ(family("llama", R"("pad_token_id": 3)").differences(family("llama")).size(), 1U);
+}
+
+TEST_F(ConfigTest, EveryFamilySurvivesARunAndAnExport) {
+  for (const std::string &name : families) {
+    const std::string ids = R"("bos_token_id": 4, "eos_token_id": [5, 6], "pad_token_id": null)";
+    const Config config =
+        family(name, name == "gpt2" ? ids : concat(ids, R"(, "sliding_window": null, )", llama3));
+    const std::string text = huggingFaceConfig(config, 9);
+    EXPECT_EQ(exported(config)["eos_token_id"].dump(), "[5,6]");
+    EXPECT_EQ(Config::fromJson(config.toJson()).toJson(), config.toJson());
+    EXPECT_EQ(from(text).toJson(), config.toJson());
+    write("run/run.json", config.toJson());
+    const Config next = family(name, "", {concat("model.from=", folder / "run")});
+    EXPECT_EQ(huggingFaceConfig(next, 9), text);
+    EXPECT_TRUE(next.differencesFromSource().empty());
+  }
+}
+
+TEST_F(ConfigTest, ExportsOnlySpecialTokensThatExist) {
+  const Config scratch = gpt2({"model.vocab_size=65", "model.bias=false"});
+  EXPECT_TRUE(exported(scratch).at("eos_token_id").is_null());
+  EXPECT_EQ(exported(scratch, 64)["eos_token_id"], 64);
+  EXPECT_EQ(exported(scratch, 64)["bos_token_id"], 64);
+  EXPECT_EQ(exported(scratch)["n_embd"], 48);
+  EXPECT_FALSE(exported(scratch).contains("bias"));
+  const nlohmann::json kept = exported(
+      family("llama", R"("bos_token_id": 32000, "eos_token_id": [2, 32000], "pad_token_id": -1)"),
+      7);
+  EXPECT_TRUE(kept.at("bos_token_id").is_null());
+  EXPECT_EQ(kept["eos_token_id"].dump(), "[2]");
+  EXPECT_EQ(kept["pad_token_id"], 31999);
+  EXPECT_REFUSED(exported(family("llama", R"("num_attention_heads": 5, "head_dim": 8)")),
+                 "transformers opens no llama model");
+}
+
+TEST_F(ConfigTest, ASourceReachesOnlyTheModel) {
+  EXPECT_REFUSED(family("llama", R"("from": "/other")"), "'from' is no key");
+  EXPECT_REFUSED(family("llama", R"("debug": {"gradients": "a"})"), "'model.debug.gradients'");
+  EXPECT_REFUSED(family("llama", R"("\u001b[2J": 1)"), R"("\u001b[2J" has a control character)");
+  EXPECT_REFUSED(family("llama", concat('"', std::string(257, 'k'), "\": 1")),
+                 "more than 256 bytes");
+  EXPECT_EQ(family("llama", R"("_name_or_path": "\"; #", "architectures": ["`a`"])").toJson(),
+            family("llama").toJson());
+}
+
+TEST_F(ConfigTest, RefusesAnEnormousFileWithoutReadingIt) {
+  const std::filesystem::path file = write("huge.json", "{");
+  std::filesystem::resize_file(file, uint64_t{1} << 40);
+  EXPECT_REFUSED(Config::load(file, {}), "at most 4.0 MiB");
+  EXPECT_REFUSED(gpt2({concat("model.from=", file)}), "at most 4.0 MiB");
+  EXPECT_REFUSED(Config::load(folder, {}), "is a directory");
+}
+
 TEST_F(ConfigTest, RefusesBadJson) {
+  EXPECT_REFUSED(loadText("{\"train\": {\"steps\": 5, // five\n}}"), "remove the comma");
+  EXPECT_REFUSED(loadText(std::string("{\0}\0", 4)), "UTF-16");
+  EXPECT_REFUSED(loadText("{\u201Ctrain\u201D: {}}"),
+                 ":1:2: invalid JSON: use straight double quotes");
+  EXPECT_REFUSED(loadText("{'train': {}}"), "use straight double quotes");
   EXPECT_REFUSED(loadText("{\n  \"train\": {\"steps\" 5}}"), "config.json:2:21: invalid JSON");
   EXPECT_REFUSED(loadText("{\"train\": {\"steps\": 5,\n}}"),
                  ":2:1: invalid JSON: remove the comma");
@@ -242,7 +390,8 @@ TEST_F(ConfigTest, SettingACopyLeavesTheOriginal) {
 }
 
 TEST(ConfigKeys, AreAllInTheManual) {
-  const std::string manual = readFile(CONFIGURATION_MANUAL);
+  const std::filesystem::path page = CONFIGURATION_MANUAL;
+  const std::string manual = readFile(page) + readFile(page.parent_path() / "models.md");
   for (const Key &key : configKeys())
     EXPECT_NE(manual.find(concat("| `", key.name, "`")), std::string::npos) << key.name;
 }

@@ -93,8 +93,13 @@ def Gpt_DropoutOp : Gpt_RuleOp<"dropout", "*c,_->*c", "",
 }
 
 def Gpt_RotaryTableOp : Gpt_RuleOp<"rotary_table", "->t1e,t1e", "te", [Decomposable]> {
-  let summary = "cos and sin of position × theta^(-i/e), for the e pairs i of a head";
-  let arguments = (ins Gpt_Positive:$theta);
+  let summary = "cos and sin of position × frequencies[i], for each pair i of a head";
+  let description = [{
+    There is one frequency for each pair. They are given, not computed, because a position
+    multiplies their rounding errors, and each target's `pow` has its own.
+  }];
+  let hasVerifier = 1;
+  let arguments = (ins DenseF32ArrayAttr:$frequencies);
   let results = (outs StaticShapeTensorOf<[F32]>:$cos, StaticShapeTensorOf<[F32]>:$sin);
   let assemblyFormat = "attr-dict `:` type($cos) `,` type($sin)";
 }

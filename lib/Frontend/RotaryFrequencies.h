@@ -1,0 +1,11 @@
+// How fast each pair of a head's lanes turns.
+#pragma once
+
+#include "support/Config.h"
+
+namespace gptc {
+
+/// In radians a position, with the scaling that `model.rope_scaling` asks for.
+std::vector<float> rotaryFrequencies(const Config &config);
+
+} // namespace gptc

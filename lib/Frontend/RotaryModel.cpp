@@ -1,0 +1,96 @@
+#include "RotaryModel.h"
+
+#include "RotaryFrequencies.h"
+
+#include <cmath>
+
+using namespace mlir;
+
+namespace gptc {
+
+using gpt::Expr;
+using gpt::Role;
+
+static std::string inLayer(const std::string &name) { return "layers.{layer}." + name; }
+
+RotaryModel::RotaryModel(ModuleOp module, const Config &config)
+    : config(config), model(module, config, "model.") {
+  const std::vector<float> frequencies = rotaryFrequencies(config);
+  const Type angles =
+      RankedTensorType::get({model.sequence, 1, std::ssize(frequencies)}, model.b.ops.getF32Type());
+  rotation = model.b.create<gpt::RotaryTableOp>(angles, angles, ArrayRef(frequencies));
+}
+
+Expr RotaryModel::rmsNorm(Expr x, const std::string &fullName, Role role) {
+  const Value gain = model.vector(fullName + ".weight", gpt::shapeOf(x).back(), 1, role);
+  return model.b.make<gpt::RmsNormOp>(x.getType(), x, gain,
+                                      APFloat(config.number("model.rms_norm_eps")));
+}
+
+Expr RotaryModel::norm(Expr x, const std::string &name, Role role) {
+  return rmsNorm(x, inLayer(name), role);
+}
+
+Expr RotaryModel::attention(Expr x, const AttentionForm &form) {
+  const std::string name = inLayer("self_attn.");
+  const int64_t size = config.integer("model.head_dim");
+  const int64_t queries = config.integer("model.num_attention_heads") * size;
+  const int64_t keys = config.integer("model.num_key_value_heads") * size;
+  const bool bias = isSet("model.attention_bias");
+  const Expr packed = model.project(
+      x, {.parts = {{name + "q_proj", queries}, {name + "k_proj", keys}, {name + "v_proj", keys}},
+          .role = Role::Column,
+          .bias = bias || form.inputBias,
+          .deviation = model.deviation,
+          .fusedName = name + "qkv_proj"});
+
+  const auto rotate = [&](Expr part, const std::string &gain) {
+    if (form.norm == QueryKeyNorm::AllHeads)
+      part = norm(part, gain, Role::Column);
+    part = model.splitHeads(part, size);
+    if (form.norm == QueryKeyNorm::EachHead)
+      part = norm(part, gain);
+    return model.b.make<gpt::RotaryOp>(part.getType(), part, rotation.getCos(), rotation.getSin());
+  };
+  const SmallVector<Expr> parts = packed.split(2, {queries, keys, keys});
+  const Expr attended =
+      model.attend({rotate(parts[0], "self_attn.q_norm"), rotate(parts[1], "self_attn.k_norm"),
+                    model.splitHeads(parts[2], size)},
+                   1 / std::sqrt(size), config.number("model.attention_dropout"));
+  return model.project(attended,
+                       {{{name + "o_proj", model.width}}, Role::Row, bias, model.deviation});
+}
+
+Expr RotaryModel::mlp(Expr x) {
+  const std::string name = inLayer("mlp.");
+  const int64_t hidden = config.integer("model.intermediate_size");
+  const bool bias = isSet("model.mlp_bias");
+  const Expr packed =
+      model.project(x, {.parts = {{name + "gate_proj", hidden}, {name + "up_proj", hidden}},
+                        .role = Role::Column,
+                        .bias = bias,
+                        .deviation = model.deviation,
+                        .fusedName = name + "gate_up_proj"});
+  const SmallVector<Expr> halves = packed.split(2, {hidden, hidden});
+  return model.project(model.b.make<gpt::SwigluOp>(halves[0].getType(), halves[0], halves[1]),
+                       {{{name + "down_proj", model.width}}, Role::Row, bias, model.deviation});
+}
+
+Expr RotaryModel::preNormBlock(Expr x, const AttentionForm &form) {
+  x = x + attention(norm(x, "input_layernorm"), form);
+  return x + mlp(norm(x, "post_attention_layernorm"));
+}
+
+void RotaryModel::stack(function_ref<Expr(Expr)> block) {
+  const int64_t vocabulary = config.integer("model.vocab_size");
+  const gpt::StateOp embedding = model.table("embed_tokens.weight", vocabulary, Role::Vocabulary);
+  // PyTorch takes -1 for the last row.
+  std::optional<int64_t> padding;
+  if (config.has("model.pad_token_id"))
+    padding = (config.integer("model.pad_token_id") + vocabulary) % vocabulary;
+  const Expr x = model.repeat(model.lookUp(embedding, model.tokens(), padding), block);
+  model.finish(rmsNorm(x, "norm", Role::Replicated), embedding,
+               {"layers.*.self_attn.rotary_emb.inv_freq"});
+}
+
+} // namespace gptc

@@ -1,0 +1,40 @@
+// The layers of Llama's form: rotary positions, RMSNorm, grouped heads, SwiGLU.
+#pragma once
+
+#include "ModelBuilder.h"
+
+namespace gptc {
+
+/// What queries and keys are normalised over, before they are rotated.
+enum class QueryKeyNorm { None, EachHead, AllHeads };
+
+struct AttentionForm {
+  QueryKeyNorm norm = QueryKeyNorm::None;
+  /// Queries, keys and values have biases even without `model.attention_bias`.
+  bool inputBias = false;
+};
+
+/// Parameters are named within their layer.
+class RotaryModel {
+public:
+  RotaryModel(mlir::ModuleOp module, const Config &config);
+
+  gpt::Expr norm(gpt::Expr x, const std::string &name, gpt::Role role = gpt::Role::Replicated);
+  gpt::Expr attention(gpt::Expr x, const AttentionForm &form);
+  gpt::Expr mlp(gpt::Expr x);
+  /// Attention and then the MLP, each with a norm on its input.
+  gpt::Expr preNormBlock(gpt::Expr x, const AttentionForm &form);
+  /// Builds the whole model: the embedding, `block` for each layer, a norm and the head.
+  void stack(llvm::function_ref<gpt::Expr(gpt::Expr)> block);
+
+private:
+  gpt::Expr rmsNorm(gpt::Expr x, const std::string &fullName, gpt::Role role);
+  /// False also if the family lacks the key.
+  bool isSet(std::string_view key) const { return config.has(key) && config.flag(key); }
+
+  const Config &config;
+  ModelBuilder model;
+  gpt::RotaryTableOp rotation;
+};
+
+} // namespace gptc

@@ -1,0 +1,40 @@
+// The formulas are those of NormOps.cpp, cut where a row is summed. Nothing as wide as a row is
+// shared by the two sides of a cut, or it would have to be stored.
+#include "SplitNorm.h"
+
+using namespace mlir;
+
+namespace gptc {
+
+using gpt::Expr;
+
+static Expr sumWholeRows(Expr x) {
+  const Expr local = x.reduce(gpt::Reduction::Sum);
+  return x.getBuilder().collective(gpt::CollectiveKind::AllReduce, gpt::MeshAxis::Tensor, local,
+                                   gpt::shapeOf(local));
+}
+
+SplitNorm::SplitNorm(gpt::ExprBuilder &b, Value input, int64_t ranks)
+    : input(input), squares(sumWholeRows(b(input) * b(input))),
+      columns(static_cast<double>(gpt::shapeOf(input).back() * ranks)) {}
+
+Expr SplitNorm::scale(gpt::ExprBuilder &b, const APFloat &epsilon) const {
+  return 1.0 / (b(squares) * (1 / columns) + epsilon.convertToDouble()).apply<gpt::SqrtOp>();
+}
+
+Value SplitNorm::forward(gpt::ExprBuilder &b, Value gain, const APFloat &epsilon) const {
+  return (b(input) * scale(b, epsilon) * b(gain)).convert(gpt::typeOf(input).getElementType());
+}
+
+std::pair<Value, Value> SplitNorm::backward(gpt::ExprBuilder &b, Value gain, Value gradient,
+                                            const APFloat &epsilon) const {
+  const Expr products = sumWholeRows(b(gradient) * b(gain) * b(input));
+  const Expr factor = scale(b, epsilon);
+  const Expr normalized = b(input) * factor;
+  const Expr along = normalized * (products * (1 / columns) * factor);
+  const Expr inputGradient = (b(gradient) * b(gain) - along) * factor;
+  return {inputGradient.convert(gpt::typeOf(input).getElementType()),
+          (b(gradient) * normalized).sumRows()};
+}
+
+} // namespace gptc
