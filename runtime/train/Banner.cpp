@@ -3,7 +3,9 @@
 
 #include "support/Format.h"
 #include "support/Inputs.h"
+#include "support/data/Summary.h"
 
+#include <algorithm>
 #include <iomanip>
 #include <utility>
 
@@ -44,27 +46,47 @@ std::string describeModel(const Config &config, const Manifest &manifest) {
   return text;
 }
 
+std::string describeTokenizer(const Config &config, const Corpus &corpus) {
+  if (!corpus.tokenizer)
+    return line("tokenizer", "none, so sampling takes and prints ids");
+  const int64_t size = corpus.tokenizer->size(), vocabulary = config.integer("model.vocab_size");
+  return line("tokenizer", corpus.tokenizer->kind(), ", ", formatCount(size, "token")) +
+         (size > vocabulary ? line("", "warning: the model's vocabulary has only the first ",
+                                   formatCount(vocabulary), " of them")
+                            : "");
+}
+
+/// `use` ends the first line.
+std::string describeSet(std::string_view label, std::vector<std::string> summary,
+                        const std::string &use) {
+  summary[0] += use;
+  std::string text;
+  for (const std::string &each : summary)
+    text += line(std::exchange(label, ""), each);
+  return text;
+}
+
 std::string describeData(const Config &config, const Corpus &corpus, const Trainer &trainer) {
-  const bool isText = dataFormat(corpus.train.path()) == DataFormat::Text;
-  std::string text = line(
-      "data", corpus.train.path(), ": ",
-      formatCount(corpus.train.size(),
-                  isText ? concat(corpus.tokenizer->kind(), " token") : "token"),
-      " in ", formatCount(trainer.samplesPerEpoch(), "sample"), ", ", config.text("data.order"));
-  if (!isText && config.integer("model.vocab_size") > UINT16_MAX + 1)
+  const int64_t sequence = config.integer("train.seq_len"), every = config.integer("eval.every");
+  const int64_t drawn = config.integer("train.steps") * config.integer("train.global_batch");
+  std::string text = describeTokenizer(config, corpus);
+  text += describeSet("data", summarize(corpus.train, sequence, drawn),
+                      ", " + config.text("data.order"));
+  if (config.integer("model.vocab_size") > UINT16_MAX + 1 &&
+      std::ranges::count(corpus.train.sources, DataFormat::NanoGpt, &Dataset::Source::format) > 0)
     text += line("", "warning: a uint16 file holds only the first 65,536 ids of the vocabulary");
   if (config.has("data.ignore_token"))
     text += line("", "targets with id ", config.integer("data.ignore_token"), " are not counted");
-  if (!corpus.validation)
-    return text + line("validation", "none");
-  const int64_t every = config.integer("eval.every");
-  return text +
-         line("validation",
-              config.has("data.validation") ? config.text("data.validation") : "the last 10%", ": ",
-              formatCount(corpus.validation->size(), "token"), "; ",
-              formatCount(trainer.evaluationSamples(), "sample"), " ",
-              every == 0 ? "at the start and the end"
-                         : concat("every ", formatCount(every, "step")));
+  if (corpus.validation)
+    text += describeSet("validation", summarize(*corpus.validation, sequence),
+                        concat("; the first ", formatCount(trainer.evaluationSamples()), " ",
+                               every == 0 ? "at the start and the end"
+                                          : concat("every ", formatCount(every, "step"))));
+  else
+    text += line("validation", "none");
+  if (corpus.test)
+    text += describeSet("test", summarize(*corpus.test, sequence), "; each once, at the end");
+  return text;
 }
 
 std::string describeSteps(const Config &config, const Executor &executor, const Trainer &trainer) {

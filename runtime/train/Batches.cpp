@@ -2,6 +2,8 @@
 #include "runtime/train/Batches.h"
 
 #include "support/Random.h"
+#include "support/data/Blend.h"
+#include "support/data/Prefetcher.h"
 
 #include <algorithm>
 #include <bit>
@@ -24,18 +26,59 @@ int64_t permute(int64_t index, int64_t size, uint64_t key) {
   return index;
 }
 
-SampleStream::SampleStream(Tokens tokens, int64_t sequence, std::optional<uint64_t> shuffleSeed)
-    : tokens(std::move(tokens)), sequence(sequence), shuffleSeed(shuffleSeed) {}
+static Blend blendOf(const Dataset &dataset, int64_t sequence) {
+  if (!dataset.heldOut)
+    return Blend::endless(dataset.shares());
+  std::vector<int64_t> sizes;
+  for (const Tokens &strand : dataset.strands())
+    sizes.push_back(samplesIn(strand, sequence));
+  return Blend::exhaustive(dataset.shares(), sizes);
+}
+
+class SampleStream::Order {
+public:
+  Order(const Dataset &dataset, int64_t sequence, std::optional<uint64_t> seed)
+      : strands(dataset.strands()), blend(blendOf(dataset, sequence)), sequence(sequence),
+        seed(seed), samples(dataset.sampleCount(sequence)), prefetcher([this](int64_t position) {
+          const auto [tokens, first] = locate(position);
+          tokens.fetch({first, this->sequence + 1});
+        }) {}
+
+  /// A sample's strand, and its first token there.
+  std::pair<const Tokens &, int64_t> locate(int64_t position) const {
+    const auto [source, index] = blend.at(position);
+    const Tokens &tokens = strands[source];
+    const int64_t size = samplesIn(tokens, sequence), epoch = index / size;
+    if (!seed)
+      return {tokens, index % size * sequence};
+    const uint64_t key = mix64(mix64(*seed) + mix64(source) + epoch + 1);
+    // With the same cuts in every epoch, a model would see each token in only one context.
+    const auto shift = static_cast<int64_t>(epoch == 0 ? 0 : mix64(key) % sequence);
+    const int64_t first = permute(index % size, size, key) * sequence + shift;
+    return {tokens, std::min(first, tokens.size() - 1 - sequence)};
+  }
+
+  const std::vector<Tokens> strands;
+  const Blend blend;
+  const int64_t sequence;
+  const std::optional<uint64_t> seed;
+  const int64_t samples;
+  Prefetcher prefetcher; ///< Last, so that its thread ends before the rest is destroyed.
+};
+
+SampleStream::SampleStream(const Dataset &dataset, int64_t sequence,
+                           std::optional<uint64_t> shuffleSeed)
+    : order(std::make_shared<Order>(dataset, sequence, shuffleSeed)) {}
+
+int64_t SampleStream::samplesPerEpoch() const { return order->samples; }
 
 void SampleStream::read(int64_t position, std::span<int32_t> window) const {
-  const int64_t size = samplesPerEpoch(), epoch = position / size;
-  if (!shuffleSeed)
-    return tokens.read(position % size * sequence, window);
-  const uint64_t key = mix64(mix64(*shuffleSeed) + epoch + 1);
-  // With the same cuts in every epoch, a model would see each token in only one context.
-  const auto shift = static_cast<int64_t>(epoch == 0 ? 0 : mix64(key) % sequence);
-  const int64_t first = permute(position % size, size, key) * sequence + shift;
-  tokens.read(std::min(first, tokens.size() - 1 - sequence), window);
+  const auto [tokens, first] = order->locate(position);
+  tokens.read(first, window);
+}
+
+void SampleStream::readAhead(int64_t first, int64_t count) const {
+  order->prefetcher.request({first, count});
 }
 
 MicroBatch::MicroBatch(int64_t samples, int64_t sequence, std::optional<int32_t> ignoredToken)

@@ -1,7 +1,7 @@
 // Cuts tokens into samples, orders them, and lays them out as micro-batches.
 #pragma once
 
-#include "support/data/Tokens.h"
+#include "support/data/Dataset.h"
 
 #include <optional>
 #include <vector>
@@ -11,22 +11,25 @@ namespace gptc {
 /// Where `index` goes under the permutation of [0, size) that `key` selects.
 int64_t permute(int64_t index, int64_t size, uint64_t key);
 
-/// An endless stream of samples, each of which appears once an epoch. Sample i is tokens iT to iT+T
-/// inclusive; when shuffling, each epoch after the first moves them all along by less than T. What
-/// a position holds depends on nothing that was read before it.
+/// An endless stream of samples. Each strand of the data has its own epochs, in which each of its
+/// samples appears once. Sample i is tokens iT to iT+T inclusive; when shuffling, each epoch after
+/// the first moves them all along by less than T. What a position holds depends on nothing that
+/// was read before it.
 class SampleStream {
 public:
   /// In the order of the data if there is no seed.
-  SampleStream(Tokens tokens, int64_t sequence, std::optional<uint64_t> shuffleSeed);
+  SampleStream(const Dataset &dataset, int64_t sequence, std::optional<uint64_t> shuffleSeed);
 
-  int64_t samplesPerEpoch() const { return (tokens.size() - 1) / sequence; }
-  /// Fills `window` with the T+1 tokens of the sample at `position`.
+  /// The samples of all strands. If the data is held out, that many positions take each once.
+  int64_t samplesPerEpoch() const;
+  /// Fills `window` with the T+1 tokens of the sample at `position`. Allocates nothing.
   void read(int64_t position, std::span<int32_t> window) const;
+  /// Has another thread ask the disk for these positions. Never waits, and allocates nothing.
+  void readAhead(int64_t first, int64_t count) const;
 
 private:
-  Tokens tokens;
-  int64_t sequence;
-  std::optional<uint64_t> shuffleSeed;
+  class Order;
+  std::shared_ptr<Order> order;
 };
 
 /// The host's copy of the `tokens` and `targets` inputs.

@@ -1,8 +1,9 @@
-// The tokens that a run trains and validates on.
+// The tokens that a run trains, validates and is tested on.
 #pragma once
 
 #include "support/Config.h"
-#include "support/data/Tokens.h"
+#include "support/data/Dataset.h"
+#include "support/text/Tokenizer.h"
 
 #include <optional>
 
@@ -10,14 +11,19 @@ namespace gptc {
 
 struct Corpus {
   std::optional<Tokenizer> tokenizer;
-  Tokens train;                     ///< Holds at least one sample.
-  std::optional<Tokens> validation; ///< The same; none if there is nothing to evaluate.
+  Dataset train;                           ///< Each of its strands holds at least one sample.
+  std::optional<Dataset> validation, test; ///< Each holds at least one sample.
 
-  /// Needs `data.train` and `model.vocab_size`. Throws `InputError`.
-  static Corpus load(const Config &config);
+  /// Needs `data.train` and `model.vocab_size`. `saved` is as for `chooseTokenizer`. Throws
+  /// `InputError`.
+  static Corpus load(const Config &config, const std::optional<Tokenizer> &saved = {});
 
-  /// Differs, but for rare chance, between corpora that differ in length or in their leading ids.
+  /// Those of the three sets.
   std::string fingerprint() const;
 };
+
+/// All of `sources`, for evaluation. Throws `InputError`, also if they hold no sample.
+Dataset openDataset(std::span<const DataSource> sources, const Config &config,
+                    const std::optional<Tokenizer> &tokenizer);
 
 } // namespace gptc

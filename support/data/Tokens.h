@@ -1,49 +1,45 @@
-// A run of token ids, from a token file or a tokenized text.
+// A run of token ids that may span many files.
 #pragma once
 
-#include "support/text/Tokenizer.h"
+#include "support/Digest.h"
+#include "support/data/TokenFile.h"
 
-#include <filesystem>
 #include <memory>
-#include <span>
 
 namespace gptc {
 
-enum class DataFormat { Text, TokenFile };
-
-/// By the file's name. Throws `InputError` for a format that gptc knows and cannot read.
-DataFormat dataFormat(const std::filesystem::path &path);
-
-/// Copies and slices share their storage. Failures throw `InputError`.
+/// Copies and slices share the files.
 class Tokens {
 public:
-  /// Maps a nanoGPT file: little-endian uint16 ids with no header. Up to 2^27 ids, spread over
-  /// the file, are checked against `vocabulary` now, and any others as they are read, so that a
-  /// huge file opens quickly.
-  static Tokens fromFile(const std::filesystem::path &path, int64_t vocabulary);
-  static Tokens fromText(const std::filesystem::path &path, const Tokenizer &tokenizer);
+  Tokens() = default;
+  explicit Tokens(const std::shared_ptr<const TokenFile> &file) { append(file, {0, file->size()}); }
 
-  const std::filesystem::path &path() const;
-  int64_t size() const { return std::ssize(ids); }
-  Tokens slice(int64_t first, int64_t count) const;
+  int64_t size() const { return pieces.empty() ? 0 : pieces.back().end; }
+  void append(const Tokens &more);
+  Tokens slice(Range range) const;
 
-  /// Fills `destination` with the ids from `first` on. Allocates nothing, and leaves no page of a
-  /// mapped file resident.
+  /// Fills `destination` with the ids from `first` on. Allocates nothing, and leaves no page
+  /// resident. Throws `InputError` for an id outside the vocabulary.
   void read(int64_t first, std::span<int32_t> destination) const;
+  /// Starts reading them from the disk. Allocates nothing.
+  void fetch(Range range) const;
 
-  /// A hash of the length and the leading ids, to notice that a file has changed.
-  uint64_t fingerprint() const;
+  /// Adds each file's bounds, and the ids at its ends and, in all, one in `thinning` between.
+  void addTo(Digest &digest, int64_t thinning) const;
 
 private:
-  struct Storage;
+  struct Piece {
+    std::shared_ptr<const TokenFile> file;
+    Range inFile;
+    int64_t end; ///< Among these tokens.
+  };
 
-  std::span<const uint16_t> leadingIds() const;
-  void checkAhead() const;
-  void check(std::span<const uint16_t> part) const;
-  void evict(std::span<const uint16_t> part) const;
+  void append(const std::shared_ptr<const TokenFile> &file, Range inFile);
+  /// Calls `visit` with each file that holds some of `range`, and where in the file that is.
+  template <typename Visit>
+  void forEachPiece(Range range, const Visit &visit) const;
 
-  std::shared_ptr<const Storage> storage;
-  std::span<const uint16_t> ids;
+  std::vector<Piece> pieces; ///< None is empty.
 };
 
 } // namespace gptc

@@ -1,0 +1,103 @@
+// A format is known by its index or its header; failing those, by the name .bin.
+#include "support/data/DataFiles.h"
+
+#include "support/Error.h"
+#include "support/Format.h"
+#include "support/data/Glob.h"
+#include "support/data/LlmcHeader.h"
+#include "support/data/MegatronIndex.h"
+#include "support/data/Signatures.h"
+
+#include <algorithm>
+#include <set>
+
+namespace gptc {
+
+namespace fs = std::filesystem;
+
+const char *nameOf(DataFormat format) {
+  constexpr const char *names[] = {"text", "nanoGPT", "llm.c", "Megatron"};
+  return names[static_cast<int>(format)];
+}
+
+/// A broken link counts, so that it is reported and not passed over.
+static bool isPresent(const fs::path &path) {
+  std::error_code error;
+  return fs::exists(fs::symlink_status(path, error));
+}
+
+[[noreturn]] static void refuseWithoutIndex(const fs::path &binFile, const char *reason) {
+  throw InputError(concat(MegatronIndex::pathFor(binFile), " is missing, and ", reason,
+                          "; put the index there, or for bare uint16 ids use a name such as",
+                          " train.bin, in full"));
+}
+
+static DataFormat formatOf(const fs::path &path) {
+  const bool isBin = path.extension() == ".bin";
+  const ScatteredFile file(path);
+  if (isBin && isPresent(MegatronIndex::pathFor(path)))
+    return DataFormat::Megatron;
+  if (readLlmcHeader(path, file.bytes()))
+    return DataFormat::Llmc;
+  refuseForeignFormat(path, file.bytes());
+  if (!isBin) {
+    refuseBareIds(path, file.bytes());
+    return DataFormat::Text;
+  }
+  // Nothing but the name tells these from nanoGPT's files.
+  if (path.native().ends_with("_document.bin") || path.native().ends_with("_sentence.bin"))
+    refuseWithoutIndex(path, "the .bin file is named as Megatron names its own");
+  refuseUnlessBareIds(path, file.bytes());
+  return DataFormat::NanoGpt;
+}
+
+static std::vector<fs::path> expand(const fs::path &path) {
+  std::error_code error;
+  const bool isFolder = fs::is_directory(path, error);
+  if (isPresent(path) && !isFolder)
+    return {path};
+  const fs::path index = concat(path, ".idx"), binFile = concat(path, ".bin");
+  if (isPresent(index))
+    return {index};
+  if (isFolder)
+    throw InputError(concat("cannot read ", path, ": expected a file, found a folder; name its",
+                            " files with a glob, such as ", path / "*.bin"));
+  if (isPresent(binFile))
+    refuseWithoutIndex(binFile, "a path without its extension is a Megatron prefix");
+  if (!hasWildcards(path))
+    return {path};
+  std::vector<fs::path> paths = expandGlob(path);
+  if (paths.empty()) {
+    // As prefixes. Taking the .bin files too shows up one that has lost its index.
+    paths = expandGlob(index);
+    if (!paths.empty())
+      std::ranges::move(expandGlob(binFile), std::back_inserter(paths));
+  }
+  if (paths.empty())
+    throw InputError(concat("no file matches ", path, "; check the folder and the pattern"));
+  return paths;
+}
+
+DataFiles DataFiles::find(const fs::path &path) {
+  std::set<std::string> names;
+  for (fs::path &match : expand(path)) {
+    if (match.extension() == ".idx") {
+      const MappedFile mustExist(match);
+      match.replace_extension(".bin");
+    }
+    names.insert(match);
+  }
+  if (names.size() > mostDataFiles)
+    throw InputError(concat(path, " matches ", formatCount(ssize(names), "file"), ", and at most ",
+                            formatCount(mostDataFiles), " can be read; merge them into fewer"));
+
+  DataFiles files{formatOf(*names.begin()), {names.begin(), names.end()}};
+  for (size_t i = 1; i < files.paths.size(); ++i)
+    if (const DataFormat format = formatOf(files.paths[i]); format != files.format)
+      throw InputError(concat(path, " matches files of two formats: ", files.paths[0], " (",
+                              nameOf(files.format), ") and ", files.paths[i], " (", nameOf(format),
+                              "); restore a missing header or index, or narrow the pattern"));
+  return files;
+}
+
+} // namespace gptc

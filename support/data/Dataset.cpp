@@ -1,0 +1,58 @@
+// Counts and summarises a set's sources.
+#include "support/data/Dataset.h"
+
+#include "support/Format.h"
+
+#include <cmath>
+#include <iomanip>
+
+namespace gptc {
+
+std::vector<Tokens> Dataset::strands() const {
+  std::vector<Tokens> strands(isBlend() ? sources.size() : 1);
+  for (size_t i = 0; i < sources.size(); ++i)
+    strands[isBlend() ? i : 0].append(sources[i].tokens);
+  return strands;
+}
+
+std::vector<double> Dataset::shares() const {
+  if (!isBlend())
+    return {1};
+  double sum = 0;
+  for (const Source &source : sources)
+    sum += *source.weight;
+  std::vector<double> shares;
+  shares.reserve(sources.size());
+  for (const Source &source : sources)
+    shares.push_back(*source.weight / sum);
+  return shares;
+}
+
+int64_t Dataset::tokenCount() const {
+  int64_t count = 0;
+  for (const Source &source : sources)
+    count += source.tokens.size();
+  return count;
+}
+
+int64_t Dataset::sampleCount(int64_t sequence) const {
+  int64_t count = 0;
+  for (const Tokens &strand : strands())
+    count += samplesIn(strand, sequence);
+  return count;
+}
+
+std::string Dataset::fingerprint() const {
+  const int64_t thinning = (tokenCount() - 1) / (1 << 22) + 1;
+  const std::vector<Tokens> all = strands();
+  const std::vector<double> fractions = shares();
+  Digest digest;
+  for (size_t i = 0; i < all.size(); ++i) {
+    // Rounded, so that weights of 30 and 70 equal those of 0.3 and 0.7.
+    digest.add(std::llround(fractions[i] * 0x1p32)).add(all[i].size());
+    all[i].addTo(digest, thinning);
+  }
+  return concat(std::hex, std::setfill('0'), std::setw(16), digest.value());
+}
+
+} // namespace gptc

@@ -1,0 +1,105 @@
+// A pickled dict of `vocab_size`, `itos` and `stoi`. Other keys are passed over.
+#include "support/data/NanoGptMeta.h"
+
+#include "support/Error.h"
+#include "support/Files.h"
+#include "support/Format.h"
+#include "support/data/Pickle.h"
+
+#include <algorithm>
+
+namespace gptc {
+
+namespace {
+
+using Value = Pickle::Value;
+using Symbols = std::vector<const Value *>; ///< By id.
+
+[[noreturn]] void refuse(const std::string &origin, const std::string &fault) {
+  throw InputError(concat(origin, ": ", fault, "; prepare the data again, or move this file away",
+                          " and set 'model.vocab_size'"));
+}
+
+const Value *lookUp(const Pickle &pickle, std::string_view key) {
+  const Value *found = nullptr;
+  const std::vector<uint32_t> &items = pickle.values[pickle.root].items;
+  for (size_t i = 0; i < items.size(); i += 2)
+    if (pickle.values[items[i]].kind == Value::Text && pickle.values[items[i]].text == key)
+      found = &pickle.values[items[i + 1]];
+  return found;
+}
+
+/// `idPlace` is 0 if the dict's keys are the ids, and 1 if its values are.
+Symbols symbolsOf(const Pickle &pickle, const char *key, size_t idPlace,
+                  const std::string &origin) {
+  const Value *table = lookUp(pickle, key);
+  if (!table || table->kind == Value::Other)
+    return {};
+  Symbols symbols;
+  if (table->kind == Value::List && idPlace == 0) {
+    for (const uint32_t item : table->items)
+      symbols.push_back(&pickle.values[item]);
+    return symbols;
+  }
+  if (table->kind != Value::Dict)
+    refuse(origin, concat("'", key, "' is not a dict"));
+  symbols.resize(table->items.size() / 2);
+  for (size_t i = 0; i < table->items.size(); i += 2) {
+    const Value &id = pickle.values[table->items[i + idPlace]];
+    if (id.kind != Value::Integer || id.integer < 0 || id.integer >= ssize(symbols) ||
+        symbols[id.integer])
+      refuse(origin, concat("the ids of '", key, "' are not 0 to ", symbols.size() - 1));
+    symbols[id.integer] = &pickle.values[table->items[i + 1 - idPlace]];
+  }
+  return symbols;
+}
+
+std::optional<Tokenizer> tokenizerOf(const Symbols &symbols) {
+  std::string text;
+  for (const Value *symbol : symbols) {
+    if (symbol->kind != Value::Text || symbol->text.size() > 4)
+      return std::nullopt;
+    text += symbol->text;
+  }
+  try {
+    std::set<char32_t> alphabet;
+    collectCharacters(text, "", alphabet);
+    if (alphabet.empty() || alphabet.size() != symbols.size())
+      return std::nullopt;
+    const Tokenizer tokenizer = Tokenizer::characters(alphabet);
+    for (int64_t id = 0; id < tokenizer.size(); ++id)
+      if (tokenizer.decode(id) != symbols[id]->text)
+        return std::nullopt;
+    return tokenizer;
+  } catch (const InputError &) { // The ids can still be trained on, without a way to print them.
+    return std::nullopt;
+  }
+}
+
+} // namespace
+
+StatedVocabulary readNanoGptMeta(const std::filesystem::path &path) {
+  const MappedFile file(path);
+  const Pickle pickle = Pickle::parse(file.bytes(), path);
+  if (pickle.values[pickle.root].kind != Value::Dict)
+    refuse(path, "expected a dict");
+  const Symbols itos = symbolsOf(pickle, "itos", 0, path),
+                stoi = symbolsOf(pickle, "stoi", 1, path);
+  const auto same = [](const Value *a, const Value *b) {
+    // Comparing the starts is enough for characters, and bounds the time for long strings.
+    return a->text.size() == b->text.size() && a->text.substr(0, 64) == b->text.substr(0, 64);
+  };
+  if (!itos.empty() && !stoi.empty() && !std::ranges::equal(itos, stoi, same))
+    refuse(path, "'stoi' is not the inverse of 'itos'");
+  const Symbols &symbols = itos.empty() ? stoi : itos;
+
+  const Value *stated = lookUp(pickle, "vocab_size");
+  const int64_t size = stated ? stated->integer : ssize(symbols);
+  if (size < 1 || size > INT32_MAX)
+    refuse(path, "expected a positive integer as 'vocab_size'");
+  if (size < ssize(symbols))
+    refuse(path, concat("'vocab_size' is ", size, ", but there are ", symbols.size(), " symbols"));
+  return {path, size, tokenizerOf(symbols)};
+}
+
+} // namespace gptc

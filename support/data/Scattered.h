@@ -1,0 +1,39 @@
+// Reading a little, here and there, of a file that may be far larger than memory.
+#pragma once
+
+#include "support/Files.h"
+
+#include <bit>
+#include <cstring>
+#include <vector>
+
+namespace gptc {
+
+static_assert(std::endian::native == std::endian::little, "files are read in place");
+
+/// The number at any offset, aligned or not.
+template <typename Number>
+Number numberAt(std::string_view bytes, size_t offset) {
+  Number number;
+  std::memcpy(&number, bytes.data() + offset, sizeof number);
+  return number;
+}
+
+/// A mapped file from which the system reads only the pages that are touched or fetched.
+class ScatteredFile : public MappedFile {
+public:
+  explicit ScatteredFile(const std::filesystem::path &path);
+
+  /// Starts reading a part of `bytes()` from the disk, without waiting or making it resident.
+  void fetch(std::string_view part) const;
+};
+
+struct Range {
+  int64_t first, count;
+};
+
+/// Ranges of at most `length`. They cover [0, size) if that is within `budget`. Otherwise they add
+/// up to about `budget`, are evenly spread, and include both ends.
+std::vector<Range> spreadRanges(int64_t size, int64_t budget, int64_t length);
+
+} // namespace gptc

@@ -1,0 +1,130 @@
+// A file of bare ids may start with any bytes, so each test here is one that ids pass only by a
+// chance of one in many millions.
+#include "support/data/Signatures.h"
+
+#include "support/Error.h"
+#include "support/Format.h"
+#include "support/data/Scattered.h"
+
+#include <algorithm>
+
+namespace gptc {
+
+namespace fs = std::filesystem;
+using namespace std::string_view_literals;
+
+namespace {
+
+/// Only the first page is judged: a corpus may have thousands of files.
+constexpr size_t headBytes = 4096;
+
+constexpr const char *unpack = "unpack it first";
+constexpr const char *toText = "write its text as JSON Lines";
+constexpr const char *toIds = "write its ids to a .bin file with astype(numpy.uint16).tofile(...),"
+                              " or after llm.c's header if they need 32 bits";
+
+struct Foreign {
+  std::string_view start, extension;
+  const char *name, *advice;
+};
+
+constexpr Foreign foreignFormats[] = {
+    {"\x1F\x8B\x08", ".gz", "compressed with gzip", unpack},
+    {"\x28\xB5\x2F\xFD", ".zst", "compressed with zstd", unpack},
+    {"\xFD\x37zXZ", ".xz", "compressed with xz", unpack},
+    {"BZh91AY&SY", ".bz2", "compressed with bzip2", unpack},
+    {"\x04\x22\x4D\x18", ".lz4", "compressed with lz4", unpack},
+    {"PK\x03\x04", ".zip", "a zip archive, as PyTorch's .pt and NumPy's .npz files are",
+     "unpack it, or write its ids to a .bin file"},
+    {{}, ".tar", "a tar archive", unpack},
+    {"PAR1\x15", ".parquet", "a Parquet table", toText},
+    {"ARROW1\0"sv, ".arrow", "an Arrow table", toText},
+    {"\x93NUMPY", ".npy", "a NumPy array", toIds},
+    {"\x89HDF\r\n", ".h5", "an HDF5 file", toIds},
+    {"\x80\x02\x8A\x0A\x6C\xFC", ".pt", "a PyTorch file", toIds},
+    {"\x80\x04\x95", ".pkl", "a pickle", toIds},
+    {"\x80\x05\x95", {}, "a pickle", toIds},
+    {"LITPKDS", {}, "a packed dataset of LitGPT", toIds},
+    {"GGUF\x03\0"sv, ".gguf", "a GGUF model", "name a text or a token file"},
+    {"MMIDIDX\0"sv, {}, "a Megatron index", "name it PREFIX.idx, and its tokens PREFIX.bin"},
+};
+
+bool isSafetensors(std::string_view bytes) {
+  return bytes.size() > 10 && numberAt<uint64_t>(bytes, 0) <= bytes.size() - 8 &&
+         bytes.substr(8).starts_with("{\"");
+}
+
+/// UTF-8 without control characters. The last character may be cut.
+bool isText(std::string_view head) {
+  int pending = 0;
+  for (const char each : head) {
+    const auto byte = static_cast<uint8_t>(each);
+    const int ones = std::countl_one(byte);
+    if ((ones == 1) != (pending > 0) || ones > 4 || byte < '\t' || (byte > '\r' && byte < ' '))
+      return false;
+    pending = ones > 1 ? ones - 1 : pending - ones;
+  }
+  return true;
+}
+
+/// The largest of the 16-bit numbers at even places, and at odd ones.
+std::pair<int, int> largestHalves(std::string_view head) {
+  int largest[2] = {};
+  for (size_t i = 0; i < head.size() / 2; ++i)
+    largest[i % 2] = std::max<int>(largest[i % 2], numberAt<uint16_t>(head, 2 * i));
+  return {largest[0], largest[1]};
+}
+
+bool startsAsUtf16(std::string_view bytes) {
+  return bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF");
+}
+
+} // namespace
+
+void refuseForeignFormat(const fs::path &path, std::string_view bytes) {
+  const auto refuse = [&](const char *name, const char *advice) {
+    throw InputError(concat(path, " is ", name, ", which gptc does not read as data; ", advice));
+  };
+  for (const Foreign &format : foreignFormats)
+    if (!format.start.empty() && bytes.starts_with(format.start))
+      refuse(format.name, format.advice);
+  if (isSafetensors(bytes))
+    refuse("a safetensors file", toIds);
+  for (const Foreign &format : foreignFormats)
+    if (!format.extension.empty() && path.extension() == format.extension)
+      refuse(format.name, format.advice);
+}
+
+void refuseUnlessBareIds(const fs::path &path, std::string_view bytes) {
+  const std::string_view head = bytes.substr(0, headBytes);
+  if (head.size() < 32)
+    return;
+  if (isText(head) || (startsAsUtf16(head) && std::ranges::count(head, '\0') * 3 > ssize(head)))
+    throw InputError(concat(path, ": expected uint16 tokens, but the file seems to be text; give",
+                            " it another name than .bin, or run gptc tokenize on it"));
+  // Wide ids have upper halves that are tiny beside the lower ones. Floats and big-endian ids have
+  // lower halves of zero.
+  const auto [low, high] = largestHalves(head);
+  if (head.size() >= 64 &&
+      ((high < 16 && low >= std::max(2, 16 * high)) || (low == 0 && high >= 256)))
+    throw InputError(concat(path, ": expected uint16 tokens, but the file seems to hold 32-bit or",
+                            " 64-bit ones; if it is Megatron's, put its .idx file beside it;",
+                            " otherwise ", toIds));
+}
+
+void refuseBareIds(const fs::path &path, std::string_view bytes) {
+  const std::string_view head = bytes.substr(0, headBytes);
+  if (head.size() < 64 || startsAsUtf16(head) || head.find('\0') == std::string_view::npos)
+    return;
+  // Common tokens have small ids, so the upper bytes are smaller than the lower ones. A short
+  // file must show that more clearly.
+  int64_t sums[2] = {};
+  for (size_t i = 0; i < head.size(); ++i)
+    sums[i % 2] += static_cast<uint8_t>(head[i]);
+  if (head.size() == headBytes ? 8 * sums[1] < 7 * sums[0] : 2 * sums[1] < sums[0])
+    throw InputError(concat(path, ": expected text, but the file seems to hold token ids, or UTF-16",
+                            " without a byte-order mark; name a file of uint16 ids .bin, and save",
+                            " a text as UTF-8"));
+}
+
+} // namespace gptc

@@ -1,0 +1,162 @@
+// Maps each file, and checks as much of it as is quick.
+#include "support/data/Sources.h"
+
+#include "support/Error.h"
+#include "support/Format.h"
+#include "support/data/Blend.h"
+#include "support/data/MegatronIndex.h"
+#include "support/data/Vocabulary.h"
+
+#include <cmath>
+
+namespace gptc {
+
+namespace fs = std::filesystem;
+
+Split::Split(const std::vector<double> &weights) {
+  for (size_t set = 0; set < shares.size(); ++set)
+    shares[set] = weights[set] / (weights[0] + weights[1] + weights[2]);
+}
+
+Split Split::lastTenth() {
+  Split split({9, 1, 0});
+  split.roundsDown = true;
+  return split;
+}
+
+int64_t Split::start(size_t set, int64_t size) const {
+  if (roundsDown && set == 1)
+    return size * 9 / 10;
+  double before = 0, after = 0;
+  for (size_t each = 0; each < shares.size(); ++each)
+    (each < set ? before : after) += shares[each];
+  // Halves go to the even number, as in Python and so in Megatron.
+  return after == 0 ? size
+                    : std::min<int64_t>(size, std::llrint(before * static_cast<double>(size)));
+}
+
+namespace {
+
+/// What is checked of a whole list before the run starts.
+constexpr int64_t checkedIds = 1 << 27, checkedSequences = 1 << 22;
+
+class Opener {
+public:
+  Opener(const Split &split, const Config &config, const std::optional<Tokenizer> &tokenizer,
+         int64_t fileCount)
+      : split(split), config(config), tokenizer(tokenizer), fileCount(fileCount),
+        vocabulary(config.integer("model.vocab_size")) {}
+
+  std::array<Tokens, 3> open(const DataFiles &files) {
+    const IdLimit limit = limitOf(files);
+    std::array<Tokens, 3> sets;
+    if (files.format == DataFormat::Megatron) {
+      for (const fs::path &path : files.paths) {
+        const MegatronIndex index(path, checkedSequences / fileCount);
+        cut(map(path, limit, index.layout()), sets,
+            [&](size_t set) { return index.tokensBefore(split.start(set, index.sequences())); });
+      }
+      return sets;
+    }
+    Tokens joined;
+    for (const fs::path &path : files.paths)
+      joined.append(files.format == DataFormat::Text ? mapText(path) : map(path, limit));
+    cut(joined, sets, [&](size_t set) { return split.start(set, joined.size()); });
+    return sets;
+  }
+
+  void checkAhead() const {
+    int64_t total = 0;
+    for (const auto &file : mapped)
+      total += file->size();
+    for (const auto &file : mapped)
+      file->checkAhead(file->size() / ((total - 1) / checkedIds + 1));
+  }
+
+private:
+  template <typename Start>
+  static void cut(const Tokens &tokens, std::array<Tokens, 3> &sets, const Start &start) {
+    for (size_t set = 0; set < sets.size(); ++set) {
+      const int64_t first = start(set), end = start(set + 1);
+      if (end < first) // In a part of an index that was not checked.
+        throw InputError("the offsets of a Megatron index in 'data.train' run backwards; rebuild"
+                         " the dataset with Megatron's builder");
+      sets[set].append(tokens.slice({first, end - first}));
+    }
+  }
+
+  IdLimit limitOf(const DataFiles &files) const {
+    const std::optional<StatedVocabulary> stated = vocabularyBeside(files);
+    if (!stated)
+      return {vocabulary, files.format == DataFormat::NanoGpt
+                              ? "; raise 'model.vocab_size', or check that the file holds uint16 ids"
+                              : "; raise 'model.vocab_size'"};
+    if (stated->size > vocabulary)
+      throw InputError(concat(stated->origin, " has ", stated->size, " tokens, but the model's",
+                              " vocabulary has only ", vocabulary, "; raise 'model.vocab_size'"));
+    if (stated->tokenizer && tokenizer &&
+        stated->tokenizer->fingerprint() != tokenizer->fingerprint())
+      throw InputError(concat(stated->origin, " gives the ids other meanings than the run's ",
+                              tokenizer->kind(), " tokenizer does; prepare the data with that",
+                              " tokenizer, or train on the text"));
+    return {stated->size, concat(" in ", stated->origin, "; move that away if it is for other data")};
+  }
+
+  Tokens map(const fs::path &path, const IdLimit &limit,
+             const std::optional<IdLayout> &layout = {}) {
+    return Tokens(mapped.emplace_back(std::make_shared<TokenFile>(path, limit, layout)));
+  }
+
+  Tokens mapText(const fs::path &text) {
+    if (!tokenizer)
+      throw InputError(concat(text, " is a text, but the model has no tokenizer; give a token file,",
+                              " or set 'data.tokenizer'"));
+    // Some published tokenizers end with a few special tokens that their model lacks, and that no
+    // ordinary text contains.
+    const int64_t spare = tokenizer->kind() == std::string_view("bpe") ? vocabulary / 100 : 0;
+    if (tokenizer->size() > vocabulary + spare)
+      throw InputError(concat(text, ": the ", tokenizer->kind(), " tokenizer has ",
+                              tokenizer->size(), " tokens, but the model's vocabulary has only ",
+                              vocabulary, "; raise 'model.vocab_size'"));
+    return map(cachedTokenFile(text, *tokenizer, textOptions(config)),
+               {vocabulary, concat("; these are the tokens of ", text,
+                                   ", so raise 'model.vocab_size' to ", tokenizer->size())});
+  }
+
+  const Split &split;
+  const Config &config;
+  const std::optional<Tokenizer> &tokenizer;
+  const int64_t fileCount, vocabulary;
+  std::vector<std::shared_ptr<const TokenFile>> mapped;
+};
+
+} // namespace
+
+std::array<Dataset, 3> openSources(std::span<const DataSource> sources, const Split &split,
+                                   const Config &config,
+                                   const std::optional<Tokenizer> &tokenizer) {
+  if (sources.size() > Blend::mostSources && sources[0].weight)
+    throw InputError(concat("a blend has ", formatCount(ssize(sources), "source"), ", and at most ",
+                            formatCount(Blend::mostSources), " can be weighted; group them by globs"));
+  std::vector<DataFiles> found;
+  size_t fileCount = 0;
+  for (const DataSource &source : sources) {
+    fileCount += found.emplace_back(DataFiles::find(source.path)).paths.size();
+    if (fileCount > mostDataFiles)
+      throw InputError(concat("with ", source.path, ", a list has over ",
+                              formatCount(mostDataFiles), " files; merge them into fewer"));
+  }
+
+  Opener opener(split, config, tokenizer, static_cast<int64_t>(fileCount));
+  std::array<Dataset, 3> sets;
+  for (size_t i = 0; i < sources.size(); ++i) {
+    std::array<Tokens, 3> parts = opener.open(found[i]);
+    for (size_t set = 0; set < sets.size(); ++set)
+      sets[set].sources.push_back({sources[i].path, found[i].format, ssize(found[i].paths),
+                                   sources[i].weight, std::move(parts[set])});
+  }
+  opener.checkAhead();
+  return sets;
+}
+
+} // namespace gptc

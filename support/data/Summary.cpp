@@ -1,0 +1,55 @@
+// Keeps to a few lines, however many files there are.
+#include "support/data/Summary.h"
+
+#include "support/Format.h"
+
+#include <algorithm>
+#include <iomanip>
+
+namespace gptc {
+
+static std::string describe(const Dataset::Source &source) {
+  return concat(source.path, " (", nameOf(source.format),
+                source.files > 1 ? concat(", ", formatCount(source.files, "file")) : "", ")");
+}
+
+std::vector<std::string> summarize(const Dataset &dataset, int64_t sequence,
+                                   std::optional<int64_t> drawn) {
+  const size_t count = dataset.sources.size();
+  const std::string whole =
+      count == 1 ? describe(dataset.sources[0])
+                 : formatCount(std::ssize(dataset.sources),
+                               dataset.isBlend() ? "blended source" : "joined source");
+  const std::string cut = dataset.cut.empty() ? "" : dataset.cut + " of ";
+  std::vector lines{concat(cut, count > 1 && !cut.empty() ? "each of " : "", whole, ": ",
+                           formatCount(dataset.tokenCount(), "token"), " in ",
+                           formatCount(dataset.sampleCount(sequence), "sample"))};
+  if (count == 1)
+    return lines;
+
+  const std::vector<double> shares = dataset.shares();
+  std::vector<double> passes;
+  for (size_t i = 0; drawn && dataset.isBlend() && i < count; ++i)
+    passes.push_back(shares[i] * static_cast<double>(*drawn) /
+                     static_cast<double>(samplesIn(dataset.sources[i].tokens, sequence)));
+  const auto rounded = [](double value) { return concat(std::fixed, std::setprecision(2), value); };
+
+  constexpr size_t mostLines = 8;
+  const size_t shown = count <= mostLines ? count : mostLines - 1;
+  for (size_t i = 0; i < shown; ++i) {
+    const Dataset::Source &source = dataset.sources[i];
+    lines.push_back(concat("  ", describe(source), ": ", formatCount(source.tokens.size(), "token"),
+                           dataset.isBlend() ? concat(", ", rounded(100 * shares[i]), "%") : "",
+                           passes.empty() ? "" : concat(", ", rounded(passes[i]), " passes")));
+  }
+  if (shown < count) {
+    lines.push_back(concat("  and ", formatCount(static_cast<int64_t>(count - shown)), " more"));
+    if (!passes.empty()) {
+      const auto [fewest, most] = std::ranges::minmax(std::span(passes).subspan(shown));
+      lines.back() += concat(", with ", rounded(fewest), " to ", rounded(most), " passes");
+    }
+  }
+  return lines;
+}
+
+} // namespace gptc

@@ -1,0 +1,81 @@
+// Reads ids of any width in place.
+#include "support/data/TokenFile.h"
+
+#include "support/Error.h"
+#include "support/Format.h"
+#include "support/data/LlmcHeader.h"
+
+#include <algorithm>
+
+namespace gptc {
+
+namespace fs = std::filesystem;
+
+static IdLayout layoutOf(const fs::path &path, std::string_view bytes) {
+  if (const std::optional<IdLayout> layout = readLlmcHeader(path, bytes))
+    return *layout;
+  if (bytes.size() % 2 != 0)
+    throw InputError(concat(path, ": expected uint16 tokens, but the file has an odd number of",
+                            " bytes, ", bytes.size(), "; it is truncated, or in another format"));
+  return {IdType::UInt16, 0, ssize(bytes) / 2};
+}
+
+template <typename Id>
+static std::span<const Id> idsIn(std::string_view bytes) {
+  return {reinterpret_cast<const Id *>(bytes.data()), bytes.size() / sizeof(Id)};
+}
+
+TokenFile::TokenFile(const fs::path &path, IdLimit limit, const std::optional<IdLayout> &layout)
+    : path(path), file(path), limit(std::move(limit)),
+      layout(layout ? *layout : layoutOf(path, file.bytes())) {
+  if (this->layout.offset + size() * widthOf(type()) != ssize(file.bytes()))
+    throw InputError(concat(path, " changed while it was opened; wait until it is written"));
+}
+
+std::string_view TokenFile::bytesOf(Range range) const {
+  const int64_t width = widthOf(type());
+  return file.bytes().substr(layout.offset + range.first * width, range.count * width);
+}
+
+void TokenFile::checkAhead(int64_t budget) const {
+  const int64_t length = std::clamp<int64_t>(budget / 2, 1024, 1 << 20);
+  for (const Range range : spreadRanges(size(), budget, length)) {
+    fetch(range);
+    check(range);
+    file.evict(bytesOf(range));
+  }
+}
+
+void TokenFile::read(int64_t first, std::span<int32_t> destination) const {
+  const Range range{first, std::ssize(destination)};
+  const std::string_view bytes = bytesOf(range);
+  if (bytes.size() > 4096) // If it is not in memory, one request is better than one for each page.
+    fetch(range);
+  check(range);
+  withIdType(type(), [&]<typename Id>(Id) {
+    std::ranges::transform(idsIn<Id>(bytes), destination.begin(),
+                           [](Id id) { return static_cast<int32_t>(id); });
+  });
+  file.evict(bytes);
+}
+
+void TokenFile::check(Range range) const {
+  withIdType(type(), [&]<typename Id>(Id) {
+    const std::span<const Id> ids = idsIn<Id>(bytesOf(range));
+    const auto isBad = [this](int64_t id) { return id < 0 || id >= limit.size; };
+    Id least = 0, largest = 0; // Unlike a search, this loop is vectorised.
+    for (const Id id : ids) {
+      least = std::min(least, id);
+      largest = std::max(largest, id);
+    }
+    if (!isBad(least) && !isBad(largest))
+      return;
+    const auto bad = std::ranges::find_if(ids, isBad);
+    const int64_t index = range.first + (bad - ids.begin());
+    throw InputError(concat(path, ": token ", int64_t{*bad}, " at index ", index, " (byte offset ",
+                            layout.offset + index * sizeof(Id), ") is outside the vocabulary of ",
+                            limit.size, limit.advice));
+  });
+}
+
+} // namespace gptc

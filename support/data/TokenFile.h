@@ -1,0 +1,47 @@
+// One mapped file of token ids.
+#pragma once
+
+#include "support/data/IdLayout.h"
+#include "support/data/Scattered.h"
+
+#include <optional>
+#include <span>
+
+namespace gptc {
+
+/// Ids must be below `size`.
+struct IdLimit {
+  int64_t size;
+  std::string advice; ///< Ends the message about one that is not.
+};
+
+/// Failures throw `InputError`.
+class TokenFile {
+public:
+  /// Ids that lie as `layout` says; without one, as llm.c's header says, or bare as uint16.
+  TokenFile(const std::filesystem::path &path, IdLimit limit,
+            const std::optional<IdLayout> &layout = {});
+
+  int64_t size() const { return layout.count; }
+  IdType type() const { return layout.type; }
+
+  /// Checks about `budget` ids, spread over the file, so that a huge file still opens quickly.
+  void checkAhead(int64_t budget) const;
+
+  /// Checks the ids from `first` on, and copies them. Allocates nothing, and leaves no page
+  /// resident.
+  void read(int64_t first, std::span<int32_t> destination) const;
+  /// Starts reading them from the disk.
+  void fetch(Range range) const { file.fetch(bytesOf(range)); }
+
+private:
+  std::string_view bytesOf(Range range) const;
+  void check(Range range) const;
+
+  std::filesystem::path path;
+  ScatteredFile file;
+  IdLimit limit;
+  IdLayout layout;
+};
+
+} // namespace gptc
