@@ -31,8 +31,7 @@ SmallVector<Value> RotaryTableOp::decompose(ExprBuilder &b) {
 SmallVector<Value> RotaryOp::decompose(ExprBuilder &b) {
   const Expr cos = b(getCos());
   const Expr sin = b(getSin());
-  const int64_t half = columnsOf(shapeOf(cos));
-  const SmallVector<Expr> halves = b(getInput()).split(3, {half, half});
+  const SmallVector<Expr> halves = b(getInput()).splitColumns(2);
   const Type element = typeOf(*this).getElementType();
   const Expr front = halves[0].widen();
   const Expr back = halves[1].widen();

@@ -68,6 +68,21 @@ SmallVector<Expr, 3> Expr::split(int64_t dimension, ArrayRef<int64_t> sizes) con
   return pieces;
 }
 
+bool Expr::isJoinedFrom(int64_t count) const {
+  auto concat = getDefiningOp<ConcatOp>();
+  return count > 1 && concat && llvm::all_of(concat.getPieces(), [&](Value piece) {
+           return columnsOf(shapeOf(piece)) * count == columnsOf(shapeOf(*this));
+         });
+}
+
+SmallVector<Expr, 3> Expr::splitColumns(int64_t count) const {
+  if (isJoinedFrom(count))
+    return llvm::map_to_vector<3>(getDefiningOp()->getOperands(),
+                                  [&](Value piece) { return (*builder)(piece); });
+  return split(typeOf(*this).getRank() - 1,
+               SmallVector<int64_t>(count, columnsOf(shapeOf(*this)) / count));
+}
+
 Expr ExprBuilder::constant(double value, Type element, bool late) {
   return make<ConstantOp>(RankedTensorType::get({}, element), APFloat(value), late);
 }

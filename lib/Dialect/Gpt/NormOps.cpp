@@ -5,13 +5,26 @@ using namespace mlir;
 
 namespace gptc::gpt {
 
-/// The normalised rows, and the factor that made them so.
-static std::pair<Expr, Expr> normalize(Expr x, const APFloat &epsilon, bool centered) {
-  // Two passes, since mean(x²) - mean(x)² cancels when the mean is large.
-  if (centered)
-    x = x - x.rowMean();
-  const Expr scale = 1.0 / ((x * x).rowMean() + epsilon.convertToDouble()).apply<SqrtOp>();
-  return {x * scale, scale};
+/// Rows, whole or in equal parts side by side. A rotation works on half rows, so a norm beside one
+/// does too, and the two make one kernel.
+using Parts = SmallVector<Expr, 3>;
+
+/// The mean of lhs × rhs over each whole row.
+static Expr meanOfProducts(const Parts &lhs, const Parts &rhs) {
+  Expr sum = lhs.front() * rhs.front();
+  for (auto [left, right] : llvm::drop_begin(llvm::zip_equal(lhs, rhs)))
+    sum = sum + left * right;
+  const int64_t columns = columnsOf(shapeOf(sum)) * std::ssize(lhs);
+  return sum.reduce(Reduction::Sum) * (1.0 / static_cast<double>(columns));
+}
+
+/// The factor that normalises each row.
+static Expr scaleOf(const Parts &x, const APFloat &epsilon) {
+  return 1.0 / (meanOfProducts(x, x) + epsilon.convertToDouble()).apply<SqrtOp>();
+}
+
+static Expr join(ExprBuilder &b, ValueRange parts) {
+  return b.concat(parts, typeOf(parts.front()).getRank() - 1);
 }
 
 static void differentiateNorm(ExprBuilder &b, Gradients &gradients, Value input, Value gain,
@@ -23,8 +36,9 @@ static void differentiateNorm(ExprBuilder &b, Gradients &gradients, Value input,
 }
 
 SmallVector<Value> LayerNormOp::decompose(ExprBuilder &b) {
-  const Expr scaled =
-      normalize(b(getInput()), getEpsilon(), /*centered=*/true).first * b(getGain());
+  // Two passes, since mean(x²) - mean(x)² cancels when the mean is large.
+  const Expr x = b(getInput()) - b(getInput()).rowMean();
+  const Expr scaled = x * scaleOf({x}, getEpsilon()) * b(getGain());
   return {getBias() ? scaled + b(getBias()) : scaled};
 }
 
@@ -36,7 +50,14 @@ LogicalResult LayerNormOp::differentiate(ExprBuilder &b, Gradients &gradients) {
 }
 
 SmallVector<Value> RmsNormOp::decompose(ExprBuilder &b) {
-  return {normalize(b(getInput()), getEpsilon(), /*centered=*/false).first * b(getGain())};
+  const bool rotated = getResult().hasOneUse() && isa<RotaryOp>(*getResult().user_begin());
+  const int64_t count = rotated ? 2 : 1;
+  const Parts x = b(getInput()).splitColumns(count), gains = b(getGain()).splitColumns(count);
+  const Expr scale = scaleOf(x, getEpsilon());
+  SmallVector<Value> results;
+  for (auto [part, gain] : llvm::zip_equal(x, gains))
+    results.push_back((part * scale * gain).convert(typeOf(*this).getElementType()));
+  return {join(b, results)};
 }
 
 LogicalResult RmsNormOp::differentiate(ExprBuilder &b, Gradients &gradients) {
@@ -48,18 +69,28 @@ SmallVector<Value> NormGradOp::decompose(ExprBuilder &b) {
   // With n = (x - mean) × scale and g = gradient × gain:
   //   dx = (g - mean(g) - n × mean(g × n)) × scale
   // mean(g × n) is taken as mean(g × (x - mean)) × scale, which shares the variance's sweep.
-  Expr x = b(getInput());
-  const Expr gradient = b(getGradient());
-  const Expr g = gradient * b(getGain());
-  Expr residual = g;
+  const int64_t count = !getCentered() && b(getGradient()).isJoinedFrom(2) ? 2 : 1;
+  Parts x = b(getInput()).splitColumns(count);
+  const Parts gradients = b(getGradient()).splitColumns(count);
+  const Parts gains = b(getGain()).splitColumns(count);
+  Parts g;
+  for (auto [gradient, gain] : llvm::zip_equal(gradients, gains))
+    g.push_back(gradient * gain);
+  Parts residuals = g;
   if (getCentered()) {
-    x = x - x.rowMean();
-    residual = g - g.rowMean();
+    x[0] = x[0] - x[0].rowMean();
+    residuals[0] = g[0] - g[0].rowMean();
   }
-  const auto [normalized, scale] = normalize(x, getEpsilon(), /*centered=*/false);
-  const Expr projection = (g * x).rowMean() * scale;
-  const Expr inputGradient = (residual - normalized * projection) * scale;
-  return {inputGradient, (gradient * normalized).sumRows()};
+  const Expr scale = scaleOf(x, getEpsilon());
+  const Expr projection = meanOfProducts(g, x) * scale;
+  SmallVector<Value> ofInput, ofGain;
+  for (auto [part, gradient, residual] : llvm::zip_equal(x, gradients, residuals)) {
+    const Expr normalized = part * scale;
+    const Expr inputGradient = (residual - normalized * projection) * scale;
+    ofInput.push_back(inputGradient.convert(typeOf(getInputGradient()).getElementType()));
+    ofGain.push_back((gradient * normalized).sumRows());
+  }
+  return {join(b, ofInput), join(b, ofGain)};
 }
 
 } // namespace gptc::gpt

@@ -34,6 +34,11 @@ public:
   /// The leading indices of the first dimension.
   Expr takeFirst(int64_t size) const;
   llvm::SmallVector<Expr, 3> split(int64_t dimension, llvm::ArrayRef<int64_t> sizes) const;
+  /// Whether this is a concatenation of `count` equal runs of columns.
+  bool isJoinedFrom(int64_t count) const;
+  /// Equal runs of columns. If this was joined from them, they are the originals, so that a kernel
+  /// can go on with them.
+  llvm::SmallVector<Expr, 3> splitColumns(int64_t count) const;
 
 private:
   ExprBuilder *builder;
