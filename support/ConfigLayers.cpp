@@ -142,7 +142,8 @@ Layer modelLayer(const fs::path &from) {
     throw InputError(concat("'model.from' is ", from, ", which is neither a folder nor a .json",
                             " file; name the folder that holds the weights"));
   const Layer file = fileLayer(isFolder ? from / "config.json" : from);
-  if (!file.settings.contains("model_type"))
+  if (const auto type = file.settings.find("model_type");
+      type == file.settings.end() || isNull(type->second))
     throw InputError(concat(file.origin.name, ": 'model_type' is missing; 'model.from' needs a",
                             " Hugging Face config.json"));
   if (file.settings.contains("from"))

@@ -79,6 +79,11 @@ private:
       return "invalid JSON: use straight double quotes";
     if (rest.starts_with("\u00A0"))
       return "invalid JSON: replace this non-breaking space with a plain one";
+    if (text.find_first_not_of(" \t\r\n") == std::string_view::npos)
+      return "invalid JSON: it is empty";
+    if (message.find("invalid literal") != std::string_view::npos)
+      return "invalid JSON: text needs double quotes, and the only bare words are true, false and "
+             "null";
     // The library's message opens with its own code and position, and may close with the input.
     const size_t dash = message.find(" - ");
     message.remove_prefix(dash != std::string_view::npos ? dash + 3 : message.find("] ") + 2);

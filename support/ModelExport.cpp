@@ -6,6 +6,7 @@
 #include "support/Json.h"
 #include "support/ModelKeys.h"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 namespace gptc {
@@ -51,13 +52,18 @@ static void spellAsRotaryModel(Json &model) {
   model["hidden_act"] = "silu";
   if (model.at("rope_scaling").at("rope_type") == "default")
     model["rope_scaling"] = nullptr;
+  // transformers 4.51 slides whenever there is a length, even if the window is off.
+  if (!model.value("use_sliding_window", true))
+    model["sliding_window"] = nullptr;
   // Even a null here would make transformers take a mistral model for another family.
   if (model.at("layer_types").is_null())
     model.erase("layer_types");
 }
 
-/// Of the families that have `head_dim`, transformers asks this only of llama.
-static void checkLlama(const Config &config) {
+/// What transformers 5 asks of llama alone.
+static void suitLlama(Json &model, const Config &config) {
+  // With weights to load, the deviation no longer matters.
+  model["initializer_range"] = std::min(config.number("model.initializer_range"), 1.0);
   const int64_t width = config.integer("model.hidden_size");
   const int64_t heads = config.integer("model.num_attention_heads");
   if (width % heads != 0)
@@ -74,7 +80,7 @@ std::string huggingFaceConfig(const Config &config, std::optional<int64_t> endOf
   model["dtype"] = model["torch_dtype"] = "float32";
   settleSpecialTokens(model, endOfDocument);
   if (family.name == "llama")
-    checkLlama(config);
+    suitLlama(model, config);
   if (family.name == "gpt2")
     spellAsGpt2(model, family);
   else

@@ -114,8 +114,6 @@ FAMILY_CASES = {
     "llama-scaled": _small(
         {
             "model_type": "llama",
-            "num_attention_heads": 2,
-            "num_key_value_heads": 1,
             "head_dim": 16,
             "rope_theta": 500.0,
             "rope_scaling": {

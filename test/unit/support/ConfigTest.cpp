@@ -123,6 +123,7 @@ TEST_F(ConfigTest, DropsKeysThatDoNotChangeTheMathematics) {
 
 TEST_F(ConfigTest, RefusesSourcesThatNeedOtherMathematics) {
   EXPECT_REFUSED(family("gemma"), R"("qwen2", "qwen3", not "gemma")");
+  EXPECT_REFUSED(from(R"({"model_type": null})"), "hf/config.json: 'model_type' is missing");
   EXPECT_REFUSED(family("mixtral"), "mixtures of experts are not supported yet");
   EXPECT_REFUSED(family("llama", R"("rope_scaling": {"factor": 8})"),
                  "'model.rope_scaling.factor' has no effect unless");
@@ -189,6 +190,12 @@ TEST_F(ConfigTest, AWindowMustHideNothing) {
   EXPECT_NO_THROW(family("qwen2", R"("sliding_window": 7, "max_window_layers": 0)"));
   EXPECT_NO_THROW(family("qwen2", on + R"("max_window_layers": 32)"));
   EXPECT_NO_THROW(family("qwen3", on + R"("layer_types": ["full_attention", "full_attention"])"));
+}
+
+TEST_F(ConfigTest, ExportsAWindowsLengthOnlyIfItIsOn) {
+  EXPECT_EQ(exported(family("mistral"))["sliding_window"], 4096);
+  EXPECT_EQ(exported(family("qwen2", R"("use_sliding_window": true)"))["sliding_window"], 4096);
+  EXPECT_TRUE(exported(family("qwen2", R"("sliding_window": 4)")).at("sliding_window").is_null());
 }
 
 TEST_F(ConfigTest, LayerTypesFollowAChangeOfDepth) {
@@ -272,7 +279,8 @@ TEST_F(ConfigTest, RefusesBadJson) {
   EXPECT_REFUSED(loadText(R"({"train": {"steps": 1, "steps": 2}})"),
                  "'train.steps' is given twice");
   EXPECT_REFUSED(loadText(R"({"train": {"steps": 1}, "train.steps": 2})"), "is given twice");
-  EXPECT_REFUSED(loadText(""), "config.json:1:1: invalid JSON");
+  EXPECT_REFUSED(loadText(""), "config.json:1:1: invalid JSON: it is empty");
+  EXPECT_REFUSED(loadText(R"({"a": True})"), "the only bare words are true, false and null");
   EXPECT_REFUSED(loadText("[]"), "expected a JSON object, found array");
   EXPECT_REFUSED(loadText("\xFF\xFE{"), "UTF-16");
   EXPECT_REFUSED(loadText(std::string(100000, '[')), "more than 32 levels");
