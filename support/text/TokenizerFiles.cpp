@@ -6,6 +6,7 @@
 #include "support/Format.h"
 #include "support/Json.h"
 #include "support/text/Alphabets.h"
+#include "support/text/bpe/Definition.h"
 
 #include <nlohmann/json.hpp>
 
@@ -96,7 +97,13 @@ std::shared_ptr<const Codec> readTokenizerFile(const fs::path &file) {
     throw InputError(concat(file, ": expected a JSON object, found ", document.type_name()));
   if (const auto found = document.find("tokenizer"); found != document.end() && found->is_object())
     return readAlphabet(*found, file);
-  throw InputError(concat(file, ": the model's own tokenizer is not supported yet"));
+#ifdef GPTC_NO_BPE
+  throw InputError(concat(file,
+                          ": this program was built without BPE tokenizers; install PCRE2 and",
+                          " utf8proc (libpcre2-dev, libutf8proc-dev) and build it again"));
+#else
+  return bpe::load(file, bytes, std::move(document));
+#endif
 }
 
 void writeAlphabet(const Codec &codec, const fs::path &file) {

@@ -1,0 +1,26 @@
+// Finds added tokens, which are taken out of a text before it is split.
+#pragma once
+
+#include "support/text/bpe/Definition.h"
+
+#include <bitset>
+#include <functional>
+
+namespace gptc::bpe {
+
+class AddedTokens {
+public:
+  explicit AddedTokens(std::vector<AddedToken> tokens);
+
+  /// Appends each token's id in its turn, and calls `visit` for the text around them.
+  void extract(std::string_view text, std::vector<int32_t> &ids,
+               const std::function<void(std::string_view)> &visit) const;
+
+private:
+  const AddedToken *longestAt(std::string_view text) const;
+
+  std::vector<AddedToken> tokens; ///< Sorted by content.
+  std::bitset<256> firstBytes;
+};
+
+} // namespace gptc::bpe

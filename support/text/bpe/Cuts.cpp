@@ -1,0 +1,62 @@
+// A cut is safe if it is safe for each stage.
+//
+// Splitting. No match of a familiar pattern holds a letter and then a non-letter, a digit and then
+// a non-digit, or anything but white space and then a space. So a piece ends there. An attempt that
+// reaches such a place fails as it would at the end of the text, since only white space looks
+// ahead, and no pattern looks behind. Later steps see one piece at a time.
+//
+// Added tokens. None may hold the two bytes around the cut. Nor may one end or start there if it
+// looks at its neighbour. White space that a token strips cannot end at the cut.
+//
+// NFC. Both characters are left as they are, and neither joins a neighbour: the first is no mark or
+// Hangul jamo, and the second is none of <=>, which take a stroke, and no letter or mark.
+#include "support/text/bpe/Cuts.h"
+
+#include "support/text/bpe/Nfc.h"
+
+#include <algorithm>
+
+namespace gptc::bpe {
+
+static size_t pairOf(int first, int second) { return (first & 0xFF) << 8 | (second & 0xFF); }
+
+static std::string boundaryPattern(const Definition &definition) {
+  const std::string beforeSpace = R"(^(?![\x{1100}-\x{11FF}])(?:[\p{L}\p{N}\p{P}\p{S}] )";
+  // The second part would gain a space if it did not start with one.
+  if (std::ranges::any_of(definition.splits, &Split::prefixesSpace))
+    return beforeSpace + ")";
+  return beforeSpace + R"(|[\p{L}\p{N}][\t\n\r\p{P}$+^`|~]|\p{L}[0-9]))";
+}
+
+Cuts::Cuts(const Definition &definition, const Splitter &splitter)
+    : possible(splitter.isFamiliar()), nfc(definition.nfc), boundary(boundaryPattern(definition)) {
+  for (const AddedToken &token : definition.added) {
+    const std::string &content = token.content;
+    for (size_t i = 1; i < content.size(); ++i)
+      guarded.set(pairOf(content[i - 1], content[i]));
+    for (int other = 0; other < 256 && (token.singleWord || token.stripsRight); ++other) {
+      guarded.set(pairOf(content.back(), other));
+      if (token.singleWord)
+        guarded.set(pairOf(other, content.front()));
+    }
+  }
+}
+
+size_t Cuts::last(std::string_view text, size_t from) const {
+  Matcher matcher(boundary);
+  for (size_t cut = text.size() - 1; possible && cut > 0 && cut + 4 > from; --cut) {
+    if (isContinuation(text[cut]) || guarded[pairOf(text[cut - 1], text[cut])])
+      continue;
+    const size_t start = previousCodePoint(text, cut);
+    std::string_view before = text.substr(start, cut - start), after = text.substr(cut);
+    if (takeCodePoint(before) == codePoints || !before.empty() ||
+        takeCodePoint(after) == codePoints)
+      continue;
+    const std::string_view pair = text.substr(start, text.size() - after.size() - start);
+    if (matcher.find(pair) && (!nfc || toNfc(pair) == pair))
+      return cut;
+  }
+  return 0;
+}
+
+} // namespace gptc::bpe

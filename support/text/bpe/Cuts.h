@@ -1,0 +1,23 @@
+// Where a text can be cut without changing its ids.
+#pragma once
+
+#include "support/text/bpe/Splitter.h"
+
+#include <bitset>
+
+namespace gptc::bpe {
+
+class Cuts {
+public:
+  Cuts(const Definition &definition, const Splitter &splitter);
+
+  /// As `Codec::lastCut`.
+  size_t last(std::string_view text, size_t from) const;
+
+private:
+  bool possible, nfc;
+  Regex boundary;             ///< Matches the two characters around a cut.
+  std::bitset<65536> guarded; ///< Pairs of bytes that an added token may span, or look across.
+};
+
+} // namespace gptc::bpe

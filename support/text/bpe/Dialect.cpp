@@ -1,0 +1,136 @@
+// Lets through only what is known to mean the same in both engines, and rewrites a few more.
+#include "support/text/bpe/Dialect.h"
+
+#include "support/Error.h"
+#include "support/Format.h"
+
+#include <cctype>
+
+namespace gptc::bpe {
+
+namespace {
+
+/// Unicode's White_Space. PCRE2's \s also has U+180E.
+constexpr std::string_view whiteSpace =
+    R"(\t-\r \x{85}\x{A0}\x{1680}\x{2000}-\x{200A}\x{2028}\x{2029}\x{202F}\x{205F}\x{3000})";
+
+class Translator {
+public:
+  Translator(std::string_view pattern, const std::string &origin) : rest(pattern), origin(origin) {}
+
+  std::string run() {
+    while (!rest.empty()) {
+      if (rest.front() == '\\')
+        escape();
+      else if (inClass)
+        classMember();
+      else
+        operation();
+    }
+    return result;
+  }
+
+private:
+  void escape() {
+    const char letter = rest.size() > 1 ? rest[1] : 'Z';
+    if (letter == 's')
+      replace(2, inClass ? concat(whiteSpace) : concat("[", whiteSpace, "]"));
+    else if (letter == 'S')
+      replace(2, inClass ? R"(\P{White_Space})" : concat("[^", whiteSpace, "]"));
+    else if (letter == 'u' && rest.size() >= 6)
+      replace(6, concat("\\x{", rest.substr(2, 4), "}"));
+    else if (letter == 'p' || letter == 'P')
+      property();
+    else if (rest.starts_with("\\x{"))
+      copy(braced());
+    else if (!std::isalnum(static_cast<unsigned char>(letter)) ||
+             std::string_view("dDrntf").find(letter) != std::string_view::npos)
+      copy(2);
+    else
+      refuse(2);
+  }
+
+  void property() {
+    const size_t length = braced();
+    const std::string_view name = rest.substr(3, length - 4);
+    if (ignoresCase || name.starts_with('^'))
+      refuse(length);
+    // For a bare script's name, PCRE2 takes the script's extensions.
+    const bool category = name.size() <= 2 && name != "Yi";
+    replace(length, concat(rest.substr(0, 3), category ? "" : "sc:", name, "}"));
+  }
+
+  size_t braced() const {
+    if (rest.size() < 4 || rest[2] != '{' || rest.find('}') == std::string_view::npos)
+      refuse(2);
+    return rest.find('}') + 1;
+  }
+
+  void classMember() {
+    if (rest.starts_with('[') || rest.starts_with("&&"))
+      refuse(2);
+    inClass = rest.front() != ']';
+    copy(1);
+  }
+
+  void operation() {
+    if (rest.starts_with("(?")) {
+      group();
+    } else if (rest.starts_with("(*") || rest.starts_with('^') || rest.starts_with("{,") ||
+               rest.starts_with("[]") || rest.starts_with("[^]")) {
+      refuse(2);
+    } else if (rest.starts_with('{')) {
+      // Oniguruma reads {m,n}+ and {n}? as two repetitions.
+      const size_t end = std::min(rest.find_first_not_of("0123456789,", 1), rest.size());
+      const std::string_view after = rest.substr(end);
+      if (after.starts_with("}+") || (after.starts_with("}?") && rest.find(',') > end))
+        refuse(end + 2);
+      copy(end);
+    } else {
+      inClass = rest.front() == '[';
+      depth += (rest.front() == '(') - (rest.front() == ')');
+      if (depth < ignoresCase)
+        ignoresCase = 0;
+      copy(1);
+    }
+  }
+
+  void group() {
+    ++depth;
+    if (rest.starts_with("(?i:") && !ignoresCase)
+      ignoresCase = depth;
+    for (const std::string_view opening : {"(?:", "(?i:", "(?=", "(?!", "(?>", "(?<=", "(?<!"})
+      if (rest.starts_with(opening))
+        return copy(opening.size());
+    refuse(4);
+  }
+
+  void copy(size_t length) { replace(length, std::string(rest.substr(0, length))); }
+  void replace(size_t length, const std::string &text) {
+    result += text;
+    rest.remove_prefix(length);
+  }
+  [[noreturn]] void refuse(size_t length) const {
+    throw InputError(concat(origin, ": '", rest.substr(0, length),
+                            "' in the pre-tokenizer's pattern is not supported"));
+  }
+
+  std::string_view rest;
+  const std::string &origin;
+  std::string result;
+  bool inClass = false;
+  int depth = 0;
+  int ignoresCase = 0; ///< The depth of the outermost open group that does, or 0.
+};
+
+} // namespace
+
+std::string translateOniguruma(std::string_view pattern, const std::string &origin) {
+  constexpr size_t longest = 4096;
+  if (pattern.size() > longest)
+    throw InputError(concat(origin, ": the pre-tokenizer's pattern has ", pattern.size(),
+                            " bytes, and the limit is ", longest));
+  return Translator(pattern, origin).run();
+}
+
+} // namespace gptc::bpe

@@ -1,0 +1,52 @@
+// Turns one piece of text into tokens.
+#pragma once
+
+#include "support/text/bpe/Definition.h"
+
+#include <unordered_map>
+
+namespace gptc::bpe {
+
+/// It refers to the definition, which must outlive it.
+class Merger {
+public:
+  explicit Merger(const Definition &definition);
+
+  /// One thread's working state, with a bounded memory of recent pieces.
+  class Worker {
+  public:
+    explicit Worker(const Merger &merger) : merger(merger) {}
+
+    void encode(std::string_view piece, std::vector<int32_t> &ids);
+
+  private:
+    /// A stretch of the piece, in a list. Its id is -1 once it has joined the one before.
+    struct Symbol {
+      int32_t id, previous, next;
+    };
+    struct alignas(32) Memo {
+      std::array<uint64_t, 2> key; ///< The bytes, and last their count.
+      std::array<int32_t, 4> ids;  ///< Padded with -1.
+    };
+
+    void merge(std::string_view piece, std::vector<int32_t> &ids);
+    int32_t rankAt(int32_t position) const;
+    void propose(int32_t position);
+
+    const Merger &merger;
+    std::vector<Symbol> symbols;
+    std::vector<uint64_t> heap; ///< A rank above a position.
+    std::vector<Memo> memos;
+    int64_t pieces = 0;
+  };
+
+private:
+  /// The slot that holds the pair's rank, or the empty one where it would go.
+  size_t slotOf(int32_t left, int32_t right) const;
+
+  const Definition &definition;
+  std::vector<int32_t> ranks; ///< Open addressing; -1 is empty.
+  std::unordered_map<std::string_view, int32_t> wholeWords;
+};
+
+} // namespace gptc::bpe

@@ -1,0 +1,74 @@
+// A place in a JSON document that knows its own name, for errors.
+#pragma once
+
+#include "support/Error.h"
+#include "support/Format.h"
+#include "support/Json.h"
+
+#include <nlohmann/json.hpp>
+
+namespace gptc::bpe {
+
+/// A value as it is written, shortened for a message.
+inline std::string excerpt(const nlohmann::json &json) {
+  constexpr size_t longest = 60;
+  const std::string text = printJson(json);
+  return text.size() > longest ? text.substr(0, longest) + "..." : text;
+}
+
+class Node {
+public:
+  Node(const nlohmann::json &json, const std::string &origin, std::string key = "")
+      : json(json), origin(origin), key(std::move(key)) {}
+
+  /// A member that is absent is null, as is any member of null.
+  Node operator[](const char *name) const {
+    static const nlohmann::json absent;
+    expect(json.is_object() || json.is_null(), "an object");
+    const auto found = json.find(name);
+    return {found == json.end() ? absent : *found, origin, key.empty() ? name : key + "." + name};
+  }
+
+  /// Null has none.
+  std::vector<Node> items() const {
+    expect(json.is_array() || json.is_null(), "an array");
+    std::vector<Node> nodes;
+    for (const nlohmann::json &item : json)
+      nodes.emplace_back(item, origin, key + "[" + std::to_string(nodes.size()) + "]");
+    return nodes;
+  }
+
+  bool isNull() const { return json.is_null(); }
+  const std::string &text() const {
+    expect(json.is_string(), "a string");
+    return json.get_ref<const std::string &>();
+  }
+  bool flag(bool otherwise = false) const {
+    expect(json.is_boolean() || json.is_null(), "true or false");
+    return json.is_null() ? otherwise : json.get<bool>();
+  }
+  static bool isId(const nlohmann::json &value) {
+    return value.is_number_integer() && value.get<uint64_t>() < (1 << 21);
+  }
+  int32_t id() const {
+    expect(isId(json), "an id from 0 to 2,097,151");
+    return json.get<int32_t>();
+  }
+
+  void expect(bool holds, const char *what) const {
+    if (!holds)
+      fail(concat("must be ", what, ", but is ", isNull() ? "missing" : excerpt(json)));
+  }
+  [[noreturn]] void fail(const std::string &reason) const {
+    throw InputError(concat(origin, ": '", key, "' ", reason));
+  }
+  [[noreturn]] void unsupported(const char *supported) const {
+    fail(concat("is ", excerpt(json), ", which is not supported; gptc reads ", supported));
+  }
+
+  const nlohmann::json &json;
+  const std::string &origin;
+  std::string key;
+};
+
+} // namespace gptc::bpe
