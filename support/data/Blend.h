@@ -1,6 +1,7 @@
 // Which source each position of a weighted blend draws from.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <vector>
 

@@ -30,11 +30,11 @@ static void requireSamples(const Dataset &dataset, const Config &config, const c
                                                   : "it";
     const bool isCutSequences =
         !dataset.cut.empty() && dataset.sources[i].format == DataFormat::Megatron;
-    throw InputError(concat(dataset.sources[i].path, ": the data is shorter than a sequence: ", part,
-                            " has ", formatCount(strands[i].size(), "token"),
-                            isCutSequences ? " in whole Megatron sequences" : "",
-                            ", and 'train.seq_len' ", sequence, " needs ", sequence + 1,
-                            "; use more data or a shorter sequence", advice));
+    throw InputError(
+        concat(dataset.sources[i].path, ": the data is shorter than a sequence: ", part, " has ",
+               formatCount(strands[i].size(), "token"),
+               isCutSequences ? " in whole Megatron sequences" : "", ", and 'train.seq_len' ",
+               sequence, " needs ", sequence + 1, "; use more data or a shorter sequence", advice));
   }
 }
 
@@ -48,8 +48,9 @@ static Split chooseSplit(const Config &config, std::span<const DataSource> sourc
     const Split split(config.numbers("data.split"));
     for (const size_t set : {1, 2})
       if (split.share(set) > 0 && config.has(keys[set]))
-        throw InputError(concat("'data.split' cuts a part for ", purposes[set], " from 'data.train',",
-                                " but '", keys[set], "' is set too; remove it, or make that weight 0"));
+        throw InputError(concat("'data.split' cuts a part for ", purposes[set],
+                                " from 'data.train',", " but '", keys[set],
+                                "' is set too; remove it, or make that weight 0"));
     return split;
   }
   const auto isText = [](const DataSource &source) {

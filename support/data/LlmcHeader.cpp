@@ -62,7 +62,8 @@ std::optional<IdLayout> readLlmcHeader(const fs::path &path, std::string_view by
     if (magic == kind.magic)
       return readLayout(path, bytes, kind);
     if (magic == __builtin_bswap32(kind.magic))
-      throw InputError(concat(path, ": llm.c's header is big-endian; write the file little-endian"));
+      throw InputError(
+          concat(path, ": llm.c's header is big-endian; write the file little-endian"));
   }
   if (hasOtherHeader(bytes))
     throw InputError(concat(path, " has a header like llm.c's, but its magic number is ", magic,

@@ -112,13 +112,14 @@ void MegatronIndex::checkSequences(Range range) const {
     const bool isLast = i + 1 == sequenceCount;
     if (length * width > binBytes - start || (isLast && length * width != binBytes - start))
       throw InputError(concat(binFile, " has ", binBytes, " bytes, but by ", path, ", offset ",
-                              startAt(i), ", ", isLast ? "the last" : "a", " sequence ends at byte ",
+                              startAt(i), ", ", isLast ? "the last" : "a",
+                              " sequence ends at byte ",
                               static_cast<uint64_t>(start) + length * width,
                               "; the .bin file is truncated, or the index is another file's"));
     const int64_t end = start + length * width;
     if (const auto next = isLast ? end : numberAt<int64_t>(bytes, startAt(i + 1)); next != end)
-      refuse(startAt(i + 1), concat("sequence ", i, " ends at byte ", end,
-                                    ", but the next starts at ", next));
+      refuse(startAt(i + 1),
+             concat("sequence ", i, " ends at byte ", end, ", but the next starts at ", next));
   }
 }
 

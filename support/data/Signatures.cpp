@@ -122,7 +122,8 @@ void refuseBareIds(const fs::path &path, std::string_view bytes) {
   for (size_t i = 0; i < head.size(); ++i)
     sums[i % 2] += static_cast<uint8_t>(head[i]);
   if (head.size() == headBytes ? 8 * sums[1] < 7 * sums[0] : 2 * sums[1] < sums[0])
-    throw InputError(concat(path, ": expected text, but the file seems to hold token ids, or UTF-16",
+    throw InputError(concat(path,
+                            ": expected text, but the file seems to hold token ids, or UTF-16",
                             " without a byte-order mark; name a file of uint16 ids .bin, and save",
                             " a text as UTF-8"));
 }

@@ -88,9 +88,10 @@ private:
   IdLimit limitOf(const DataFiles &files) const {
     const std::optional<StatedVocabulary> stated = vocabularyBeside(files);
     if (!stated)
-      return {vocabulary, files.format == DataFormat::NanoGpt
-                              ? "; raise 'model.vocab_size', or check that the file holds uint16 ids"
-                              : "; raise 'model.vocab_size'"};
+      return {vocabulary,
+              files.format == DataFormat::NanoGpt
+                  ? "; raise 'model.vocab_size', or check that the file holds uint16 ids"
+                  : "; raise 'model.vocab_size'"};
     if (stated->size > vocabulary)
       throw InputError(concat(stated->origin, " has ", stated->size, " tokens, but the model's",
                               " vocabulary has only ", vocabulary, "; raise 'model.vocab_size'"));
@@ -99,7 +100,8 @@ private:
       throw InputError(concat(stated->origin, " gives the ids other meanings than the run's ",
                               tokenizer->kind(), " tokenizer does; prepare the data with that",
                               " tokenizer, or train on the text"));
-    return {stated->size, concat(" in ", stated->origin, "; move that away if it is for other data")};
+    return {stated->size,
+            concat(" in ", stated->origin, "; move that away if it is for other data")};
   }
 
   Tokens map(const fs::path &path, const IdLimit &limit,
@@ -109,7 +111,8 @@ private:
 
   Tokens mapText(const fs::path &text) {
     if (!tokenizer)
-      throw InputError(concat(text, " is a text, but the model has no tokenizer; give a token file,",
+      throw InputError(concat(text,
+                              " is a text, but the model has no tokenizer; give a token file,",
                               " or set 'data.tokenizer'"));
     // Some published tokenizers end with a few special tokens that their model lacks, and that no
     // ordinary text contains.
@@ -137,7 +140,8 @@ std::array<Dataset, 3> openSources(std::span<const DataSource> sources, const Sp
                                    const std::optional<Tokenizer> &tokenizer) {
   if (sources.size() > Blend::mostSources && sources[0].weight)
     throw InputError(concat("a blend has ", formatCount(ssize(sources), "source"), ", and at most ",
-                            formatCount(Blend::mostSources), " can be weighted; group them by globs"));
+                            formatCount(Blend::mostSources),
+                            " can be weighted; group them by globs"));
   std::vector<DataFiles> found;
   size_t fileCount = 0;
   for (const DataSource &source : sources) {

@@ -2,18 +2,20 @@
 #include "runtime/train/Batches.h"
 #include "runtime/train/Progress.h"
 #include "runtime/train/Schedule.h"
-#include "test/unit/support/Testing.h"
+#include "support/data/Prefetcher.h"
+#include "test/unit/support/data/DataFixture.h"
 
 #include <algorithm>
 #include <cmath>
 #include <fcntl.h>
-#include <numeric>
+#include <future>
+#include <linux/magic.h>
+#include <sys/mman.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 namespace gptc {
 namespace {
-
-using Ids = std::vector<int32_t>;
 
 TEST(Permute, ReachesEveryIndexOnce) {
   for (const int64_t size : {1, 2, 3, 255, 256, 257, 4099}) {
@@ -35,19 +37,35 @@ TEST(Permute, ScattersNeighbours) {
   EXPECT_NEAR(distance / pairs / size, 1.0 / 3, 0.02);
 }
 
-class Batches : public FolderTest {
+class Batches : public DataFixture {
 protected:
   /// The ids 0 to `size` - 1, in samples of two.
-  SampleStream counting(int size, std::optional<uint64_t> seed) {
-    std::vector<uint16_t> ids(size);
-    std::iota(ids.begin(), ids.end(), 0);
-    return {Tokens::fromFile(write("ids.bin", bytesOf(ids)), size), 2, seed};
+  SampleStream upTo(int size, std::optional<uint64_t> seed) {
+    write("ids.bin", bare(counting(0, size)));
+    return {loadIds("ids.bin").train, 2, seed};
+  }
+
+  /// Five samples from id 0, and twenty from id 100, weighted alike.
+  Dataset blend() {
+    write("a.bin", bare(counting(0, 11)));
+    write("b.bin", bare(counting(100, 141)));
+    return loadIds(R"([{"path": "a.bin", "weight": 1}, {"path": "b.bin", "weight": 1}])").train;
+  }
+
+  /// The first id of `count` samples, `stride` positions apart.
+  static Ids starts(const SampleStream &stream, int64_t first, int64_t count, int64_t stride = 1) {
+    Ids ids, window(3);
+    for (int64_t i = 0; i < count; ++i) {
+      stream.read(first + i * stride, window);
+      ids.push_back(window[0]);
+    }
+    return ids;
   }
 };
 
 TEST_F(Batches, SequentialSamplesOverlapByOneAndWrap) {
   MicroBatch batch(4, 2, 6);
-  const SampleStream stream = counting(8, std::nullopt); // 7 has no place: it would need an 8.
+  const SampleStream stream = upTo(8, std::nullopt); // 7 has no place: it would need an 8.
   EXPECT_EQ(batch.fill(stream, 1, 3), 5);
   EXPECT_EQ(batch.tokens(), (Ids{2, 3, 4, 5, 0, 1, 0, 0}));
   EXPECT_EQ(batch.targets(), (Ids{3, 4, 5, -1, 1, 2, -1, -1}));
@@ -57,7 +75,7 @@ TEST_F(Batches, SequentialSamplesOverlapByOneAndWrap) {
 TEST_F(Batches, EachEpochAndSeedShufflesAnew) {
   const auto epoch = [&](std::optional<uint64_t> seed, int64_t index) {
     MicroBatch batch(50, 2, std::nullopt);
-    batch.fill(counting(101, seed), 50 * index, 50);
+    batch.fill(upTo(101, seed), 50 * index, 50);
     return batch.tokens();
   };
   EXPECT_TRUE(std::ranges::is_permutation(epoch(1, 0), epoch(std::nullopt, 0)));
@@ -67,20 +85,90 @@ TEST_F(Batches, EachEpochAndSeedShufflesAnew) {
 }
 
 TEST_F(Batches, LaterEpochsCutTheDataElsewhere) {
-  const SampleStream stream = counting(101, 1);
+  const SampleStream stream = upTo(101, 1);
   std::set<int32_t> shifts;
   for (int64_t epoch = 0; epoch < 20; ++epoch) {
-    std::set<int32_t> starts;
-    Ids window(3);
-    for (int64_t sample = 0; sample < 50; ++sample) {
-      stream.read(50 * epoch + sample, window);
-      starts.insert(window[0]);
-    }
-    EXPECT_EQ(starts.size(), 50U);
-    EXPECT_EQ(*starts.rbegin(), 98); // The last sample has no room to move.
-    shifts.insert(*starts.begin());
+    const Ids ids = starts(stream, 50 * epoch, 50);
+    const std::set distinct(ids.begin(), ids.end());
+    EXPECT_EQ(distinct.size(), 50U);
+    EXPECT_EQ(*distinct.rbegin(), 98); // The last sample has no room to move.
+    shifts.insert(*distinct.begin());
   }
   EXPECT_EQ(shifts, (std::set{0, 1}));
+}
+
+TEST_F(Batches, ShardsAreShuffledAsOneFile) {
+  write("a1.bin", llmc(counting(0, 33)));
+  write("a2.bin", llmc(counting(33, 34)));
+  write("a3.bin", llmc(counting(34, 101)));
+  MicroBatch sharded(150, 2, std::nullopt), whole = sharded;
+  sharded.fill({loadIds("a?.bin").train, 2, 5}, 0, 150);
+  whole.fill(upTo(101, 5), 0, 150);
+  EXPECT_EQ(sharded.tokens(), whole.tokens());
+  EXPECT_EQ(sharded.targets(), whole.targets());
+}
+
+TEST_F(Batches, EachSourceOfABlendHasItsOwnEpochs) {
+  const SampleStream ordered(blend(), 2, std::nullopt), shuffled(blend(), 2, 1);
+  EXPECT_EQ(ordered.samplesPerEpoch(), 25);
+  EXPECT_EQ(starts(ordered, 0, 12), (Ids{0, 100, 2, 102, 4, 104, 6, 106, 8, 108, 0, 110}));
+  EXPECT_TRUE(std::ranges::is_permutation(starts(shuffled, 0, 5, 2), starts(ordered, 0, 5, 2)));
+  EXPECT_TRUE(std::ranges::is_permutation(starts(shuffled, 1, 20, 2), starts(ordered, 1, 20, 2)));
+  EXPECT_NE(starts(shuffled, 1, 20, 2), starts(ordered, 1, 20, 2));
+}
+
+TEST_F(Batches, AHeldOutBlendTakesNoSampleTwice) {
+  Dataset dataset = blend();
+  dataset.heldOut = true;
+  const SampleStream stream(dataset, 2, std::nullopt);
+  EXPECT_EQ(starts(stream, 6, 6), (Ids{6, 106, 8, 108, 110, 112}));
+  const Ids all = starts(stream, 0, stream.samplesPerEpoch());
+  EXPECT_EQ(std::set(all.begin(), all.end()).size(), 25U);
+}
+
+TEST_F(Batches, OnlyThePagesOfASampleAreBroughtIn) {
+  const int64_t page = ::sysconf(_SC_PAGESIZE), pages = 4096, sequence = 2 * page; // Four pages.
+  const auto path = writeSparse("a.bin", "", pages * page, "");
+  const SampleStream stream(loadIds("a.bin").train, sequence, 1);
+  const MappedFile file(path);
+  const auto cached = [&] {
+    std::vector<unsigned char> flags(pages);
+    ::mincore(const_cast<char *>(file.bytes().data()), file.bytes().size(), flags.data());
+    return std::ranges::count(flags, 1);
+  };
+  const Descriptor descriptor(::open(path.c_str(), O_RDONLY));
+  ::posix_fadvise(descriptor.get(), 0, 0, POSIX_FADV_DONTNEED);
+  struct statfs system{};
+  if (::statfs(path.c_str(), &system) != 0 || system.f_type != EXT4_SUPER_MAGIC || cached() > 0)
+    GTEST_SKIP() << "the counts of pages are those of ext4";
+
+  Ids window(sequence + 1);
+  stream.read(0, window);
+  EXPECT_EQ(cached(), 5);
+  stream.readAhead(1, 10);
+  for (int tries = 0; tries < 2000 && cached() < 55; ++tries)
+    ::usleep(5000);
+  EXPECT_EQ(cached(), 55);
+  for (int64_t position = 1; position <= 10; ++position)
+    stream.read(position, window);
+  EXPECT_EQ(cached(), 55);
+}
+
+TEST(Prefetcher, NeverMakesItsCallerWaitAndKeepsTheNewestRequests) {
+  std::promise<void> disk, done;
+  const std::future<void> ready = disk.get_future(), finished = done.get_future();
+  int64_t fetched = 0;
+  Prefetcher prefetcher([&](int64_t position) {
+    ready.wait();
+    ++fetched;
+    if (position == 19'999)
+      done.set_value();
+  });
+  for (int64_t first = 0; first < 20'000; first += 2)
+    prefetcher.request({first, 2});
+  disk.set_value();
+  finished.wait();
+  EXPECT_NEAR(fetched, 2 * 4096, 1); // One may have been under way.
 }
 
 Schedule schedule(const std::vector<std::string> &assignments) {
