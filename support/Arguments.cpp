@@ -58,6 +58,21 @@ std::optional<std::string> Arguments::value(std::string_view name) const {
   return found.empty() ? std::nullopt : std::optional(found.front());
 }
 
+const std::string &Arguments::solePositional(const char *what) const {
+  if (others.empty())
+    throw InputError(concat(what, " is missing; see --help"));
+  if (others.size() > 1)
+    throw InputError(concat("unexpected argument '", others[1], "'; see --help"));
+  return others.front();
+}
+
+std::string Arguments::required(std::string_view name, const char *what) const {
+  const std::optional<std::string> given = value(name);
+  if (!given || given->empty())
+    throw InputError(concat(name, given ? " is empty, and must be " : " is required: ", what));
+  return *given;
+}
+
 std::optional<double> Arguments::number(std::string_view name) const {
   const std::optional<std::string> text = value(name);
   if (!text)

@@ -21,8 +21,12 @@ public:
             std::initializer_list<std::string_view> flagOptions);
 
   const std::vector<std::string> &positionals() const { return others; }
+  /// `what` describes the word, for when it is missing.
+  const std::string &solePositional(const char *what) const;
   /// The value of an option that may be given once.
   std::optional<std::string> value(std::string_view name) const;
+  /// The same, which must be given and not be empty.
+  std::string required(std::string_view name, const char *what) const;
   /// The same, read as a finite number that is not negative.
   std::optional<double> number(std::string_view name) const;
   /// The same, read as a whole number that is not negative.

@@ -116,20 +116,32 @@ static Settings combine(std::span<const Layer> layers, const std::string &origin
   return settings;
 }
 
-Config Config::load(const std::filesystem::path &file, std::span<const std::string> assignments) {
-  std::vector<Layer> layers{fileLayer(file)};
+/// Puts `assignments` above `layers`, and `model.from` below them.
+static Settings resolve(std::vector<Layer> layers, std::span<const std::string> assignments,
+                        const std::string &origin) {
   std::ranges::transform(assignments, std::back_inserter(layers), assignmentLayer);
   if (const Value from = topValue(layers, "model.from"); !isNull(from)) {
     const Value type = topValue(layers, "model.model_type");
     layers.insert(layers.begin(), modelLayer(std::get<std::string>(from)));
     const Value fromType = topValue({layers.data(), 1}, "model.model_type");
     if (!isNull(type) && type != fromType)
-      throw InputError(concat(file, ": 'model.model_type' is ", printValue(type), ", but ",
+      throw InputError(concat(origin, ": 'model.model_type' is ", printValue(type), ", but ",
                               layers.front().origin.name, " has ", printValue(fromType),
                               "; remove it, or change 'model.from'"));
   }
+  return combine(layers, origin);
+}
+
+Config Config::load(const std::filesystem::path &file, std::span<const std::string> assignments) {
   Config config;
-  config.values = std::make_shared<Values>(combine(layers, file), file);
+  config.values = std::make_shared<Values>(resolve({fileLayer(file)}, assignments, file), file);
+  return config;
+}
+
+Config Config::fromAssignments(std::span<const std::string> assignments,
+                               const std::string &origin) {
+  Config config;
+  config.values = std::make_shared<Values>(resolve({}, assignments, origin), origin);
   return config;
 }
 

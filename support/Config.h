@@ -26,6 +26,10 @@ public:
   /// Throws `InputError`.
   static Config load(const std::filesystem::path &file, std::span<const std::string> assignments);
 
+  /// The same with no file. Errors name `origin`.
+  static Config fromAssignments(std::span<const std::string> assignments,
+                                const std::string &origin);
+
   /// Reads what `toJson` wrote, and no file. Errors name `origin`.
   static Config fromJson(std::string_view json, const std::string &origin = "the configuration");
 

@@ -162,6 +162,7 @@ static std::vector<Key> makeKeys() {
      "the longest time between checkpoints"},
     {"checkpoint.keep", Run, integer(1, mostSteps), int64_t{2}, "how many checkpoints are kept"},
 
+    {"compiler.backward", Compile, flag, true, "whether the program can train"},
     {"compiler.fuse", Compile, flag, true, "whether neighbouring ops share a kernel"},
     {"compiler.fold_accumulation", Compile, flag, true, "whether kernels add into their results"},
     {"compiler.rematerialize", Compile, flag, true, "whether the backward pass redoes cheap ops"},

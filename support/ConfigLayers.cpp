@@ -25,21 +25,6 @@ const Key *findFamilyKey(std::string_view spelling, const FamilyKeys &family) {
   return common || family.defaults.contains(name) ? findKey(name) : nullptr;
 }
 
-/// A file that was named by mistake may be far larger than memory, or have no end.
-std::string readConfiguration(const fs::path &file) {
-  constexpr size_t mostBytes = size_t{4} << 20;
-  std::ifstream stream(file, std::ios::binary);
-  std::string text;
-  for (char block[1 << 12]; stream && text.size() <= mostBytes;)
-    text.append(block, stream.read(block, sizeof block).gcount());
-  if (text.size() > mostBytes)
-    throw InputError(concat(file, ": a configuration may have at most ", formatBytes(mostBytes),
-                            ", and this is larger; check that it is the right file"));
-  if (!stream.eof())
-    throw InputError(concat("cannot read ", file, ": ", lastSystemError()));
-  return text;
-}
-
 bool isSection(std::string_view name) {
   return std::ranges::any_of(configKeys(),
                              [name](const Key &key) { return isWithin(key.name, name); });
@@ -116,6 +101,21 @@ bool hasNoEffect(const std::string &name, const Value &value, const Origin &orig
 }
 
 } // namespace
+
+/// A file that was named by mistake may be far larger than memory, or have no end.
+std::string readConfiguration(const fs::path &file) {
+  constexpr size_t mostBytes = size_t{4} << 20;
+  std::ifstream stream(file, std::ios::binary);
+  std::string text;
+  for (char block[1 << 12]; stream && text.size() <= mostBytes;)
+    text.append(block, stream.read(block, sizeof block).gcount());
+  if (text.size() > mostBytes)
+    throw InputError(concat(file, ": a configuration may have at most ", formatBytes(mostBytes),
+                            ", and this is larger; check that it is the right file"));
+  if (!stream.eof())
+    throw InputError(concat("cannot read ", file, ": ", lastSystemError()));
+  return text;
+}
 
 Layer fileLayer(const fs::path &file) {
   return {parseSettings(readConfiguration(file), file), {file, file.parent_path()}};

@@ -12,6 +12,9 @@ struct Layer {
   Origin origin;
 };
 
+/// Throws `InputError`, also for a file that is too large to be a configuration.
+std::string readConfiguration(const std::filesystem::path &file);
+
 Layer fileLayer(const std::filesystem::path &file);
 Layer assignmentLayer(const std::string &assignment);
 /// The `model.*` keys of what `model.from` names.

@@ -27,9 +27,36 @@ std::string lastSystemError() {
   throw InputError(concat("cannot read ", path, ": ", lastSystemError()));
 }
 
+[[noreturn]] static void failToWrite(const fs::path &path) {
+  throw RunError(concat("cannot write ", path, ": ", lastSystemError()));
+}
+
 Descriptor::~Descriptor() {
   if (number >= 0)
     ::close(number);
+}
+
+bool isPresent(const fs::path &path) {
+  std::error_code error;
+  return fs::exists(fs::symlink_status(path, error));
+}
+
+std::vector<fs::path> listFolder(const fs::path &folder) {
+  std::error_code error;
+  std::vector<fs::path> entries(fs::directory_iterator(folder, error), {});
+  if (error && error != std::errc::no_such_file_or_directory &&
+      error != std::errc::not_a_directory) {
+    errno = error.value();
+    failToRead(folder);
+  }
+  std::ranges::sort(entries);
+  return entries;
+}
+
+bool staysInFolder(const std::string &name) {
+  const fs::path path = name;
+  return path.has_filename() && path.is_relative() && name.find('\0') == std::string::npos &&
+         std::find(path.begin(), path.end(), "..") == path.end();
 }
 
 std::string readFile(const fs::path &path) {
@@ -79,10 +106,11 @@ void MappedFile::evict(std::string_view part) const {
   ::madvise(data + begin, end - begin, MADV_DONTNEED);
 }
 
-OutputFile::OutputFile(fs::path path)
+OutputFile::OutputFile(fs::path path, int64_t keptBytes)
     : path(std::move(path)),
-      descriptor(::open(this->path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666)) {
-  if (descriptor.get() < 0)
+      descriptor(::open(this->path.c_str(),
+                        O_WRONLY | O_CREAT | O_CLOEXEC | (keptBytes ? O_APPEND : O_TRUNC), 0666)) {
+  if (descriptor.get() < 0 || (keptBytes && ::ftruncate(descriptor.get(), keptBytes) != 0))
     fail();
 }
 
@@ -101,19 +129,33 @@ void OutputFile::sync() {
     fail();
 }
 
-void OutputFile::fail() const {
-  throw RunError(concat("cannot write ", path, ": ", lastSystemError()));
+void OutputFile::fail() const { failToWrite(path); }
+
+void makeFolder(const fs::path &folder) {
+  std::error_code error;
+  fs::create_directories(folder, error);
+  errno = error.value();
+  if (error)
+    failToWrite(folder);
+}
+
+void renameDurably(const fs::path &from, const fs::path &to) {
+  if (::rename(from.c_str(), to.c_str()) != 0)
+    failToWrite(to);
+  // Some file systems cannot sync a folder, and one that may not be listed cannot be opened.
+  const Descriptor folder(::open(fs::absolute(to).parent_path().c_str(), O_RDONLY | O_CLOEXEC));
+  if (folder.get() >= 0 && ::fsync(folder.get()) != 0 && errno != EINVAL)
+    failToWrite(to);
 }
 
 AtomicFile::AtomicFile(const fs::path &path)
-    : path(path), temporary(concat(path, ".", ::getpid(), ".partial")), file(temporary) {}
+    : path(path), temporary(concat(path, ".", ::getpid(), partialExtension)), file(temporary) {}
 
 AtomicFile::~AtomicFile() { ::unlink(temporary.c_str()); }
 
 void AtomicFile::commit() {
   file.sync();
-  if (::rename(temporary.c_str(), path.c_str()) != 0)
-    throw RunError(concat("cannot write ", path, ": ", lastSystemError()));
+  renameDurably(temporary, path);
 }
 
 void writeFileAtomically(const fs::path &path, std::string_view bytes) {

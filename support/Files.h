@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace gptc {
 
@@ -25,6 +26,13 @@ public:
 private:
   int number;
 };
+
+/// Also true of a link that leads nowhere.
+bool isPresent(const std::filesystem::path &path);
+/// Sorted; empty if there is no such folder.
+std::vector<std::filesystem::path> listFolder(const std::filesystem::path &folder);
+/// Whether `name`, which comes from a file, names something below the folder that it is joined to.
+bool staysInFolder(const std::string &name);
 
 /// Also reads pipes and the files of /proc.
 std::string readFile(const std::filesystem::path &path);
@@ -46,10 +54,11 @@ private:
   size_t size = 0;
 };
 
-/// A file that is created empty, and written without buffering or allocating.
+/// A file that is written without buffering or allocating.
 class OutputFile {
 public:
-  explicit OutputFile(std::filesystem::path path);
+  /// Creates the file, or cuts it to its first `keptBytes`.
+  explicit OutputFile(std::filesystem::path path, int64_t keptBytes = 0);
 
   void write(std::string_view bytes);
   /// Returns once the bytes are on the disk.
@@ -61,6 +70,14 @@ private:
   std::filesystem::path path;
   Descriptor descriptor;
 };
+
+/// Ends the name of what is still being written.
+inline constexpr const char *partialExtension = ".partial";
+
+/// Creates it, with its parents, unless it exists.
+void makeFolder(const std::filesystem::path &folder);
+/// Returns once the new name is on the disk.
+void renameDurably(const std::filesystem::path &from, const std::filesystem::path &to);
 
 /// A file that appears whole on `commit`, or not at all.
 class AtomicFile {

@@ -4,42 +4,38 @@
 #include "support/Error.h"
 #include "support/Format.h"
 #include "support/RunFolder.h"
-#include "support/Safetensors.h"
 #include "support/data/Corpus.h"
 #include "support/data/Vocabulary.h"
+#include "support/weights/SavedModel.h"
 
 namespace gptc {
 
 namespace fs = std::filesystem;
 
-std::optional<fs::path> initialWeights(const Config &config) {
+bool loadsWeights(const Config &config) {
   if (!config.has("model.from"))
-    return std::nullopt;
+    return false;
   const fs::path from = config.text("model.from");
   std::error_code error;
-  if (!fs::is_directory(from, error)) {
-    if (from.extension() == ".json")
-      return std::nullopt;
-    throw InputError(concat("'model.from' is ", from, ", which is not a folder; name the folder",
-                            " that holds the weights"));
-  }
-  if (fs::exists(from / runFiles::weights, error) || fs::exists(from / runFiles::config, error))
-    return runWeights(from);
-  const char *advice = "for random weights, set 'model.from' to its config.json";
-  if (fs::exists(from / "model.safetensors.index.json", error))
-    advice = "sharded weights are not supported yet, so save them as one file";
-  else if (fs::exists(from / "pytorch_model.bin", error))
-    advice = "convert pytorch_model.bin to safetensors";
-  throw InputError(concat("the weights are missing: 'model.from' is ", from, ", which has no ",
-                          runFiles::weights, "; ", advice));
+  return from.extension() != ".json" || fs::is_directory(from, error);
+}
+
+std::optional<TensorFiles> initialWeights(const Config &config) {
+  if (!loadsWeights(config))
+    return std::nullopt;
+  return SavedModel::find(config.text("model.from")).tensors();
 }
 
 void checkRunSettings(const Config &config) {
-  for (const char *key : {"data.train", "train.steps"})
-    if (!config.has(key))
-      throw InputError(concat("'", key, "' is required for training; add it to the configuration,",
-                              " or give it with --set"));
-  if (initialWeights(config) && config.isImplied("optimizer.lr"))
+  if (!config.flag("compiler.backward"))
+    throw InputError("'compiler.backward' is false, so the program cannot train; remove the key");
+  const char *advice =
+      " is required for training; add it to the configuration, or give it with --set";
+  if (!config.has("data.train"))
+    throw InputError(concat("'data.train'", advice));
+  if (!config.has("train.steps") && !config.has("train.epochs") && !config.has("train.tokens"))
+    throw InputError(concat("'train.steps', 'train.epochs' or 'train.tokens'", advice));
+  if (loadsWeights(config) && config.isImplied("optimizer.lr"))
     throw InputError("'optimizer.lr' is required when 'model.from' loads weights, since the default"
                      " suits only random ones; try 3e-5");
   if (config.has("debug.gradients") &&
@@ -48,13 +44,12 @@ void checkRunSettings(const Config &config) {
                             ", which is the name of weights"));
 }
 
-void checkInputs(const Config &config) {
+void checkInputs(const Config &config, const std::optional<Tokenizer> &saved) {
   checkRunSettings(config);
   Config resolved = config;
-  resolveVocabulary(resolved);
-  Corpus::load(resolved);
-  if (const std::optional<fs::path> weights = initialWeights(config))
-    const SafetensorsReader reader(*weights);
+  resolveVocabulary(resolved, saved);
+  Corpus::load(resolved, saved);
+  initialWeights(config);
 }
 
 } // namespace gptc

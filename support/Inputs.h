@@ -2,22 +2,23 @@
 #pragma once
 
 #include "support/Config.h"
+#include "support/text/Tokenizer.h"
+#include "support/weights/TensorFiles.h"
 
-#include <filesystem>
 #include <optional>
 
 namespace gptc {
 
-/// The safetensors file that `model.from` stands for; none for random weights.
-/// Throws `InputError` if `model.from` is a folder without one.
-std::optional<std::filesystem::path> initialWeights(const Config &config);
+/// Whether `model.from` stands for weights, and not only for a configuration.
+bool loadsWeights(const Config &config);
+/// Those weights. Throws `InputError` if its folder has none, or if they are not whole.
+std::optional<TensorFiles> initialWeights(const Config &config);
 
-/// The part of `checkInputs` that reads no file.
+/// Checks that the keys which a run needs are set. Reads no file. Throws `InputError`.
 void checkRunSettings(const Config &config);
 
-/// Checks, in less time than compiling takes, that the keys a run needs are set, that the data is
-/// readable, long enough and within the vocabulary, and that the weights file is whole.
-/// `model.vocab_size` need not be resolved. Throws `InputError`.
-void checkInputs(const Config &config);
+/// Also checks that the data is readable, long enough and within the vocabulary, and that the
+/// weights are whole. `saved` is the tokenizer of the run that is resumed. Throws `InputError`.
+void checkInputs(const Config &config, const std::optional<Tokenizer> &saved = {});
 
 } // namespace gptc

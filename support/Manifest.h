@@ -116,7 +116,9 @@ inline constexpr const char *nextLogits = "next_logits"; ///< After `logits`: [1
 // Only in fp16. `init` zeroes the scale, so the runtime sets it afterwards; `last` then adapts it.
 // A step was skipped if its gradient's norm, which is reported unscaled, is not finite.
 inline constexpr const char *lossScale = "loss_scale";
-inline constexpr const char *scaleWindow = "scale_window";         ///< An input.
+inline constexpr const char *cleanSteps = "clean_steps";   ///< In a row, since it last changed.
+inline constexpr const char *overflows = "overflows";      ///< Since it last doubled.
+inline constexpr const char *scaleWindow = "scale_window"; ///< An input.
 inline constexpr const char *scaleHysteresis = "scale_hysteresis"; ///< An input.
 inline constexpr const char *scaleMin = "scale_min";               ///< An input.
 inline constexpr const char *stepLossScale = "step_loss_scale";    ///< After `last`: the one used.

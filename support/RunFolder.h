@@ -13,17 +13,24 @@ namespace runFiles {
 inline constexpr const char *config = "run.json"; ///< `Config::toJson`
 inline constexpr const char *metrics = "metrics.jsonl";
 inline constexpr const char *weights = "model.safetensors"; ///< Only a finished run has it.
-inline constexpr const char *tokenizer = "vocabulary.json"; ///< Absent if the run had none.
+inline constexpr const char *tokenizer = "vocabulary.json"; ///< For `char` and `byte`.
+inline constexpr const char *tokenizerFolder = "tokenizer"; ///< For any other.
 inline constexpr const char *tuning = "algorithms.json";    ///< Only with `cuda.tune`.
+inline constexpr const char *checkpoints = "checkpoints";
+inline constexpr const char *generation = "generation_config.json"; ///< `model.from`'s.
+inline constexpr const char *lock = ".lock";
+inline constexpr const char *all[] = {config, metrics,     weights,    tokenizer, tokenizerFolder,
+                                      tuning, checkpoints, generation, lock};
 } // namespace runFiles
 
-/// The configuration that `run` was trained with. Throws `InputError` if it is not a run's folder.
-Config loadRunConfig(const std::filesystem::path &run);
+/// The configuration that a run or a checkpoint was trained with. Throws `InputError`.
+Config loadRunConfig(const std::filesystem::path &folder);
 
-/// The final weights' file. Throws `InputError` if the run has not finished.
-std::filesystem::path runWeights(const std::filesystem::path &run);
+/// Writes what a run and each of its checkpoints hold besides tensors. Throws `RunError`.
+void describeRun(const std::filesystem::path &folder, const Config &config,
+                 const std::optional<Tokenizer> &tokenizer);
 
-std::optional<Tokenizer> loadRunTokenizer(const std::filesystem::path &run);
-void saveRunTokenizer(const std::filesystem::path &run, const Tokenizer &tokenizer);
+/// Does nothing if `from` has none.
+void copyGenerationConfig(const std::filesystem::path &from, const std::filesystem::path &to);
 
 } // namespace gptc

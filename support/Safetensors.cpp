@@ -1,6 +1,7 @@
 // Reads and writes safetensors. Nothing in a header is trusted until it agrees with the file.
 #include "support/Safetensors.h"
 
+#include "support/Crc32c.h"
 #include "support/Error.h"
 #include "support/Format.h"
 #include "support/Half.h"
@@ -11,6 +12,7 @@
 #include <cmath>
 #include <cstring>
 #include <nlohmann/json.hpp>
+#include <utility>
 
 namespace gptc {
 
@@ -81,22 +83,23 @@ void checkCoverage(const std::map<std::string, SafetensorsReader::Tensor> &tenso
   }
 }
 
-/// Returns the bytes from the first run to the last. They need not be aligned.
+/// The bytes need not be aligned. They leave the resident set a band at a time.
 template <typename Stored, typename Convert>
-std::string_view convertRuns(std::string_view bytes, int64_t first, int64_t length, int64_t stride,
-                             std::span<float> destination, Convert convert) {
-  const int64_t runs = length ? std::ssize(destination) / length : 0;
-  const size_t extent = runs ? ((runs - 1) * stride + length) * sizeof(Stored) : 0;
-  bytes = bytes.substr(first * sizeof(Stored), extent);
-  assert(bytes.size() == extent && runs * length == std::ssize(destination));
-  for (int64_t run = 0; run < runs; ++run) {
-    for (int64_t i = 0; i < length; ++i) {
+void convertRuns(const MappedFile &file, std::string_view bytes,
+                 const SafetensorsReader::Runs &runs, float *destination, Convert convert) {
+  constexpr ptrdiff_t bandBytes = 16 << 20;
+  const char *band = bytes.data() + runs.first * sizeof(Stored);
+  for (int64_t run = 0; run < runs.count; ++run) {
+    const char *next = bytes.data() + (runs.first + run * runs.stride) * sizeof(Stored);
+    assert(next + runs.length * sizeof(Stored) <= bytes.data() + bytes.size());
+    for (int64_t i = 0; i < runs.length; ++i, next += sizeof(Stored)) {
       Stored stored;
-      std::memcpy(&stored, bytes.data() + (run * stride + i) * sizeof stored, sizeof stored);
-      destination[run * length + i] = convert(stored);
+      std::memcpy(&stored, next, sizeof stored);
+      destination[run * runs.destinationStride + i] = convert(stored);
     }
+    if (next - band >= bandBytes || run + 1 == runs.count)
+      file.evict({std::exchange(band, next), next});
   }
-  return bytes;
 }
 
 } // namespace
@@ -133,14 +136,13 @@ SafetensorsReader::SafetensorsReader(const std::filesystem::path &path) : path(p
 }
 
 void SafetensorsReader::read(const std::string &name, std::span<float> destination) const {
-  read(name, 0, std::ssize(destination), 0, destination);
+  read(name, {0, 1, std::ssize(destination), 0, 0}, destination.data());
 }
 
-void SafetensorsReader::read(const std::string &name, int64_t first, int64_t length, int64_t stride,
-                             std::span<float> destination) const {
+void SafetensorsReader::read(const std::string &name, const Runs &runs, float *destination) const {
   const Tensor &tensor = contents.at(name);
   const auto as = [&]<typename Stored>(Stored, auto convert) {
-    file.evict(convertRuns<Stored>(tensor.bytes, first, length, stride, destination, convert));
+    convertRuns<Stored>(file, tensor.bytes, runs, destination, convert);
   };
   if (tensor.type == "F32")
     as(float(), std::identity());
@@ -173,12 +175,18 @@ SafetensorsWriter::SafetensorsWriter(const std::filesystem::path &path,
   std::string text = printJson(header);
   const uint64_t length = (text.size() + 7) / 8 * 8; // Aligns the data.
   text.resize(length, ' ');
-  file.write({reinterpret_cast<const char *>(&length), sizeof length});
-  file.write(text);
+  write({reinterpret_cast<const char *>(&length), sizeof length});
+  write(text);
+}
+
+void SafetensorsWriter::write(std::string_view bytes) {
+  file.write(bytes);
+  written += std::ssize(bytes);
+  crc = crc32c(bytes, crc);
 }
 
 void SafetensorsWriter::append(std::span<const float> values) {
-  file.write({reinterpret_cast<const char *>(values.data()), values.size_bytes()});
+  write({reinterpret_cast<const char *>(values.data()), values.size_bytes()});
   remainingBytes -= static_cast<int64_t>(values.size_bytes());
 }
 

@@ -27,9 +27,14 @@ public:
 
   /// Converts a tensor of F32, F16, BF16 or F64. `destination` has one float for each element.
   void read(const std::string &name, std::span<float> destination) const;
-  /// The same for runs of `length` elements, which start at `first` and are `stride` apart.
-  void read(const std::string &name, int64_t first, int64_t length, int64_t stride,
-            std::span<float> destination) const;
+
+  /// Runs of `length` elements, from element `first` on, and how far apart they are on each side.
+  struct Runs {
+    int64_t first, count, length, stride, destinationStride;
+  };
+  void read(const std::string &name, const Runs &runs, float *destination) const;
+  /// Takes bytes of a tensor that were looked at out of the resident set, as `read` does.
+  void evict(std::string_view bytes) const { file.evict(bytes); }
 
 private:
   std::filesystem::path path;
@@ -53,9 +58,16 @@ public:
   void append(std::span<const float> values);
   void commit();
 
+  /// Of the file so far.
+  int64_t size() const { return written; }
+  uint32_t checksum() const { return crc; }
+
 private:
+  void write(std::string_view bytes);
+
   AtomicFile file;
-  int64_t remainingBytes = 0;
+  int64_t written = 0, remainingBytes = 0;
+  uint32_t crc = 0;
 };
 
 } // namespace gptc

@@ -20,6 +20,6 @@ configure_file(BuildPaths.h.in ${PROJECT_BINARY_DIR}/include/gptc/Driver/BuildPa
 
 gptc_compiler_library(gptc-driver
   SOURCES
-    Cache.cpp Check.cpp Commands.cpp Parallelism.cpp Plan.cpp PlanReport.cpp SourceFolder.cpp
-    Target.cpp Toolchain.cpp Workload.cpp
+    Cache.cpp Check.cpp Commands.cpp Execute.cpp Export.cpp Inference.cpp Parallelism.cpp Plan.cpp
+    PlanReport.cpp SourceFolder.cpp Target.cpp Toolchain.cpp Workload.cpp
   LINKS gptc-codegen gptc-frontend gptc-transforms ${CMAKE_DL_LIBS})

@@ -5,11 +5,11 @@
 
 #include "gptc/Driver/Plan.h"
 #include "gptc/Driver/Toolchain.h"
+#include "support/CacheFolder.h"
 #include "support/Error.h"
 #include "support/Files.h"
 #include "support/Format.h"
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/Path.h"
 #include "llvm/Support/SHA256.h"
 
 #include <chrono>
@@ -22,20 +22,6 @@ namespace fs = std::filesystem;
 
 namespace gptc {
 namespace {
-
-fs::path cacheFolder() {
-  const char *chosen = std::getenv("GPTC_CACHE");
-  llvm::SmallString<128> user;
-  fs::path folder = chosen ? chosen : "";
-  if (folder.empty() && llvm::sys::path::cache_directory(user))
-    folder = fs::path(user.str().str()) / "gptc";
-  std::error_code error;
-  fs::create_directories(folder, error);
-  if (error)
-    throw InputError(concat("cannot make the compile cache '", folder, "': ", error.message(),
-                            "; set GPTC_CACHE to a folder that can be written"));
-  return folder;
-}
 
 std::string hashOf(const std::string &text) {
   constexpr size_t digits = 32;

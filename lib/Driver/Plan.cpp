@@ -63,12 +63,14 @@ void checkScale(const Config &config, const Workload &workload, int64_t tokens, 
 }
 
 /// What a rank keeps of the parameters, their gradients and their moments, without padding.
-int64_t estimateStateBytes(const Workload &workload, const Target &target, int zero) {
+int64_t estimateStateBytes(const Config &config, const Workload &workload, const Target &target,
+                           int zero) {
   constexpr double floatBytes = 4;
   const bool fp32 = target.precision == ElementType::F32;
-  const double all = bytesPerParameter + (fp32 ? 0 : bytesPerCopy);
+  const bool trains = config.flag("compiler.backward");
+  const double all = (trains ? bytesPerParameter : floatBytes) + (fp32 ? 0 : bytesPerCopy);
   const double weights = fp32 ? floatBytes : bytesPerCopy;
-  const double whole[] = {all, weights + floatBytes, weights, 0};
+  const double whole[] = {all, weights + (trains ? floatBytes : 0), weights, 0};
   return static_cast<int64_t>(workload.parameters / target.mesh.tensor *
                               (whole[zero] + (all - whole[zero]) / target.mesh.data));
 }
@@ -125,7 +127,7 @@ Plan::Plan(const Config &requested, const Target &target)
   int zero =
       config.is("parallel.zero", "auto") ? 0 : static_cast<int>(config.integer("parallel.zero"));
   while (searching && zero < lastZeroStage && target.budget &&
-         estimateStateBytes(workload, target, zero) > *target.budget / 2)
+         estimateStateBytes(config, workload, target, zero) > *target.budget / 2)
     ++zero;
   int64_t chunk = fitMicroBatch(*forward, workload, zero);
   while (searching && zero < lastZeroStage && !fits())
@@ -154,7 +156,7 @@ int64_t Plan::fitMicroBatch(ModuleOp forward, const Workload &workload, int zero
   int64_t microBatch = searching ? largestDivisor(batch, rules.tokens / sequence)
                                  : config.integer("train.micro_batch");
   checkScale(config, workload, microBatch * sequence, 0);
-  const int64_t stateBytes = estimateStateBytes(workload, target, zero);
+  const int64_t stateBytes = estimateStateBytes(config, workload, target, zero);
   if (searching && target.budget && stateBytes > *target.budget)
     microBatch = 1;
   int64_t chunk = chooseChunk(config, target, rules, stateBytes);
@@ -189,6 +191,7 @@ void Plan::lower(ModuleOp forward, int64_t microBatch, int64_t lossChunk, int ze
                .microBatch = microBatch,
                .lossChunk = lossChunk,
                .precision = target.precision,
+               .backward = config.flag("compiler.backward"),
                .cudnn = config.flag("cuda.cudnn") && (target.sm == 0 || target.sm >= cudnnOldestSm),
                .tf32 = config.flag("train.tf32"),
                .fuse = config.flag("compiler.fuse"),
@@ -224,13 +227,14 @@ void Plan::requireFit() const {
     advice = concat("lower ", manifest.microBatch > 1 ? "'train.micro_batch', " : "",
                     "'memory.loss_chunk' or 'train.seq_len'",
                     target.mesh.data > 1 ? ", or raise 'parallel.tensor'" : "");
-  throw InputError(concat(
-      "not enough memory: ", target.mesh.devices() > 1 ? "each rank" : "the run", " needs ",
-      formatBytes(memory.total()), " (", formatBytes(state), " for ",
-      target.mesh.devices() > 1 ? "its part of " : "",
-      formatCount(manifest.parameters, "parameter"), " with their gradients and moments, and ",
-      formatBytes(memory.scratch), " of scratch at micro-batch ", manifest.microBatch, "), but ",
-      target.budgetSource, " is ", formatBytes(*target.budget), "; ", advice));
+  throw InputError(
+      concat("not enough memory: ", target.mesh.devices() > 1 ? "each rank" : "the run", " needs ",
+             formatBytes(memory.total()), " (", formatBytes(state), " for ",
+             target.mesh.devices() > 1 ? "its part of " : "",
+             formatCount(manifest.parameters, "parameter"),
+             config.flag("compiler.backward") ? " with their gradients and moments" : "", ", and ",
+             formatBytes(memory.scratch), " of scratch at micro-batch ", manifest.microBatch,
+             "), but ", target.budgetSource, " is ", formatBytes(*target.budget), "; ", advice));
 }
 
 std::vector<std::string> Plan::kernels() const {

@@ -40,16 +40,14 @@ void adaptScale(gpt::ExprBuilder &b, gpt::StateOp scaleState, Value norm, Value 
   const auto read = [&](gpt::Kind kind, StringRef name) {
     return b.make<gpt::ReadOp>(declareState(module, kind, name, scaleState.getType()));
   };
-  constexpr StringLiteral cleanName = "clean_steps";
-  constexpr StringLiteral overflowsName = "overflows";
   const gpt::Expr scale = b.make<gpt::ReadOp>(scaleState);
   declareState(module, gpt::Kind::Output, states::stepLossScale, scaleState.getType());
   b.create<gpt::WriteOp>(states::stepLossScale, scale);
   const gpt::Expr window = read(gpt::Kind::Input, states::scaleWindow);
   const gpt::Expr hysteresis = read(gpt::Kind::Input, states::scaleHysteresis);
   const gpt::Expr least = read(gpt::Kind::Input, states::scaleMin);
-  const gpt::Expr clean = read(gpt::Kind::Counter, cleanName);
-  const gpt::Expr overflows = read(gpt::Kind::Counter, overflowsName);
+  const gpt::Expr clean = read(gpt::Kind::Counter, states::cleanSteps);
+  const gpt::Expr overflows = read(gpt::Kind::Counter, states::overflows);
 
   const gpt::Expr zero = b.constant(0);
   const gpt::Expr infinity = b.constant(std::numeric_limits<double>::infinity());
@@ -66,8 +64,8 @@ void adaptScale(gpt::ExprBuilder &b, gpt::StateOp scaleState, Value norm, Value 
   const std::pair<StringRef, Value> writes[] = {
       {states::lossScale,
        next(scale, scale, doubled, b.where(moreOverflows, Less, hysteresis, scale, halved))},
-      {cleanName, next(clean, moreClean, zero, zero)},
-      {overflowsName, next(overflows, overflows, zero, moreOverflows)}};
+      {states::cleanSteps, next(clean, moreClean, zero, zero)},
+      {states::overflows, next(overflows, overflows, zero, moreOverflows)}};
   for (auto [state, value] : writes)
     b.create<gpt::WriteOp>(state, value);
 }

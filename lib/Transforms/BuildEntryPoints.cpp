@@ -55,13 +55,19 @@ public:
     const gpt::Expr count = read(input(states::targetCount, scalar));
     const gpt::Expr one = b.constant(1);
     const Value seed = one / b.where(count, gpt::Comparison::Less, one, one, count);
-    const Value key = read(input(states::random, RankedTensorType::get(5, builder.getI32Type())));
+    const Value key = read(randomKey());
     const Value loss = cloneForward(microBatch, tokens, key).loss;
     builder.setOrigin(gpt::originOf(loss.getDefiningOp()));
     declareState(module, gpt::Kind::Counter, lossSumName, scalar);
     b.create<gpt::AccumulateOp>(lossSumName, loss);
     b.create<gpt::BackwardOp>(loss, seed);
     end();
+  }
+
+  void buildNoTraining() {
+    randomKey(); // `init` reads it.
+    addEntryPoint(module, "micro");
+    addEntryPoint(module, "last");
   }
 
   void buildEval() {
@@ -109,6 +115,9 @@ private:
 
   gpt::StateOp input(StringRef name, Type type) {
     return declareState(module, gpt::Kind::Input, name, type);
+  }
+  gpt::StateOp randomKey() {
+    return input(states::random, RankedTensorType::get(5, builder.getI32Type()));
   }
   gpt::Expr read(gpt::StateOp state) { return b.make<gpt::ReadOp>(state); }
 
@@ -175,7 +184,10 @@ struct BuildEntryPoints : impl::BuildEntryPointsBase<BuildEntryPoints> {
     if (failed(verifyForward(forward)))
       return signalPassFailure();
     EntryBuilder entries(forward, microBatch);
-    entries.buildMicro();
+    if (backward)
+      entries.buildMicro();
+    else
+      entries.buildNoTraining();
     entries.buildEval();
     entries.buildLogits();
     forward.erase();

@@ -43,7 +43,7 @@ void buildPipeline(OpPassManager &passes, const PipelineOptions &options) {
   // each tensor rank.
   passes.addPass(createPadVocabulary({int64_t{cuda ? 64 : 16} * mesh.tensor}));
   passes.addPass(createUnroll());
-  passes.addPass(createBuildEntryPoints({options.microBatch}));
+  passes.addPass(createBuildEntryPoints({options.microBatch, options.backward}));
 
   // The loss is matched once the logits are no longer a result, and before autodiff, which would
   // give them a second use and a gradient of the same size.
@@ -65,7 +65,8 @@ void buildPipeline(OpPassManager &passes, const PipelineOptions &options) {
 
   // The update stays one op, and the loss loop-free, for as long as a pass might shard them. `init`
   // is built when all state has been declared.
-  passes.addPass(createAddUpdate());
+  if (options.backward)
+    passes.addPass(createAddUpdate());
   if (mesh.data > 1)
     passes.addPass(createShardState({mesh.data, options.zero, options.keepWhole}));
   if (mesh.devices() > 1)

@@ -119,6 +119,9 @@ CudaDevice::CudaDevice()
           "create a stream", cudaStreamCreateWithFlags, cudaStreamNonBlocking)),
       blasHandle(createOwned<decltype(blasHandle)>("start cuBLASLt", cublasLtCreate)),
       uploads(stream(), waiter) {
+  for (auto &mark : backlogMarks)
+    mark = createOwned<Owned<cudaEvent_t, cudaEventDestroy>>(
+        "create an event", cudaEventCreateWithFlags, cudaEventDisableTiming);
   int ordinal = 0;
   check(cudaGetDevice(&ordinal), "identify the GPU");
   check(cudaGetDeviceProperties(&gpu, ordinal), "read the GPU's properties");
@@ -144,6 +147,12 @@ void *CudaDevice::allocate(int64_t bytes) {
 
 void CudaDevice::upload(void *destination, const void *source, int64_t bytes) {
   uploads.upload(destination, source, bytes);
+}
+
+void CudaDevice::limitBacklog() {
+  std::swap(backlogMarks[0], backlogMarks[1]);
+  check(cudaEventRecord(backlogMarks[0].get(), stream()), "record an event");
+  waiter.await(backlogMarks[1].get());
 }
 
 void CudaDevice::download(void *destination, const void *source, int64_t bytes) {

@@ -32,6 +32,7 @@ public:
   void *allocate(int64_t bytes) override;
   void upload(void *destination, const void *source, int64_t bytes) override;
   void download(void *destination, const void *source, int64_t bytes) override;
+  void limitBacklog() override;
 
   bool beginRecording() override;
   std::unique_ptr<Recording> endRecording() override;
@@ -72,6 +73,7 @@ private:
   Owned<cudaStream_t, cudaStreamDestroy> computeStream;
   Owned<cublasLtHandle_t, cublasLtDestroy> blasHandle;
   UploadRing uploads;
+  Owned<cudaEvent_t, cudaEventDestroy> backlogMarks[2];
   std::vector<Owned<void *, cudaFree>> allocations;
 };
 

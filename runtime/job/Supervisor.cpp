@@ -1,6 +1,7 @@
 // Signals stay blocked, and are taken one at a time, so there are no handlers and no races.
 #include "runtime/job/Supervisor.h"
 
+#include "runtime/job/StopSignals.h"
 #include "runtime/train/Stopwatch.h"
 #include "support/Error.h"
 #include "support/Files.h"
@@ -11,6 +12,7 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
+#include <utility>
 
 namespace gptc {
 
@@ -18,11 +20,12 @@ Supervisor::Supervisor() {
   sigemptyset(&awaited);
   std::signal(SIGCHLD, SIG_DFL);
   sigaddset(&awaited, SIGCHLD);
-  // A signal that was ignored, as under nohup, stays so.
-  for (const int number : {SIGINT, SIGTERM, SIGHUP})
-    if (struct sigaction action{};
-        ::sigaction(number, nullptr, &action) == 0 && action.sa_handler != SIG_IGN)
-      sigaddset(&awaited, number);
+  for (const int number : stopSignals)
+    sigaddset(&awaited, number);
+  // Under nohup, it stays ignored.
+  if (struct sigaction action{};
+      ::sigaction(SIGHUP, nullptr, &action) == 0 && action.sa_handler != SIG_IGN)
+    sigaddset(&awaited, SIGHUP);
   ::sigprocmask(SIG_BLOCK, &awaited, &original);
   // Orphans of a launcher become children, and so can be waited for.
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);
@@ -38,12 +41,13 @@ void Supervisor::start(const Child &child) {
   }
   ::_exit(runGuarded([&]() -> int {
     child.prepare();
-    ::prctl(PR_SET_PDEATHSIG, child.isLauncher ? SIGTERM : SIGKILL);
+    ::prctl(PR_SET_PDEATHSIG, child.isLauncher ? SIGHUP : SIGKILL);
     if (::getppid() != parent)
       return 1;
-    // A terminal signals the whole group, and mpirun skips its tidying up if it is asked twice.
+    // These often go to the whole group, and mpirun would kill its ranks before they could save.
     sigaddset(&original, SIGINT);
-    sigaddset(&original, SIGHUP);
+    if (child.isLauncher)
+      sigaddset(&original, SIGTERM);
     ::sigprocmask(SIG_SETMASK, &original, nullptr);
     std::vector<char *> words;
     words.reserve(child.command.size() + 1);
@@ -58,24 +62,36 @@ void Supervisor::start(const Child &child) {
 int Supervisor::wait() {
   // Ranks that have met end each other, with the cause. One that is stopped, or has not met the
   // others yet, needs help.
-  constexpr double patienceSeconds = 1, launcherSeconds = 5;
+  constexpr double patienceSeconds = 1, launcherSeconds = 5, reminderSeconds = 1;
   constexpr timespec tick{0, 100'000'000};
   std::optional<Stopwatch> ending;
+  Stopwatch sinceRequest, sinceReminder;
   while (reap()) {
-    if (exitStatus != 0 && !ending)
+    if ((exitStatus != 0 || interruption) && !ending)
       ending.emplace();
     if (ending && ending->seconds() > (interruption ? launcherSeconds : patienceSeconds))
-      endChildren(false);
-    const int number = ::sigtimedwait(&awaited, nullptr, ending ? &tick : nullptr);
-    if (number > 0 && number != SIGCHLD) {
-      endChildren(!interruption);
+      signalChildren(SIGKILL, SIGKILL);
+    const int number = ::sigtimedwait(&awaited, nullptr, ending || request ? &tick : nullptr);
+    if (number == SIGHUP ||
+        (number == SIGINT && request == SIGINT && sinceRequest.seconds() > echoSeconds)) {
+      signalChildren(interruption ? SIGKILL : SIGHUP, SIGKILL);
       interruption = number;
-      ending.emplace();
+      continue;
+    }
+    const bool asked = number > 0 && number != SIGCHLD;
+    if (asked && std::exchange(request, number) != number)
+      sinceRequest = {};
+    // A launcher passes a signal only to the ranks that it has started by then.
+    if (asked || (request && sinceReminder.seconds() > reminderSeconds)) {
+      signalChildren(SIGUSR1, SIGUSR1);
+      sinceReminder = {};
     }
   }
-  ::sigprocmask(SIG_SETMASK, &original, nullptr);
-  if (interruption)
+  if (interruption) {
+    std::signal(interruption, SIG_DFL);
     std::raise(interruption);
+    ::sigprocmask(SIG_SETMASK, &original, nullptr);
+  }
   return exitStatus;
 }
 
@@ -94,17 +110,19 @@ void Supervisor::noteEnd(const Child &child, int status) {
   // A launcher passes on a rank's signal as a shell does.
   const int code = WIFEXITED(status) ? WEXITSTATUS(status) : 0;
   const int number = WIFSIGNALED(status) ? WTERMSIG(status) : code - 128;
-  exitStatus = code == 2 ? 2 : 1;
-  if (number > 0 && number < NSIG)
+  exitStatus = code == 2 || code == stoppedStatus ? code : 1;
+  if (request && (number == SIGUSR1 || number == request))
+    interruption = request; // The ranks had not begun to train.
+  else if (number > 0 && number < NSIG)
     std::fprintf(stderr, "error: %s was ended by signal %d (%s)\n",
                  WIFSIGNALED(status) ? child.name.c_str() : "a rank", number, ::strsignal(number));
-  else if (code > 2)
+  else if (code != exitStatus)
     std::fprintf(stderr, "error: %s exited with status %d\n", child.name.c_str(), code);
 }
 
-void Supervisor::endChildren(bool gently) const {
+void Supervisor::signalChildren(int launcherSignal, int rankSignal) const {
   for (const auto &[id, child] : children)
-    ::kill(id, gently && child.isLauncher ? SIGTERM : SIGKILL);
+    ::kill(id, child.isLauncher ? launcherSignal : rankSignal);
 }
 
 } // namespace gptc

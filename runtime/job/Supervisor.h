@@ -19,26 +19,27 @@ public:
     std::vector<std::string> command;
     /// Runs in the child, before the command.
     std::function<void()> prepare;
-    /// It starts ranks of its own, and tidies up after them on SIGTERM.
+    /// It starts ranks of its own, and tidies up after them on SIGHUP.
     bool isLauncher = false;
   };
   /// Throws `RunError`.
   void start(const Child &child);
 
-  /// Returns the job's exit status once no process is left. If a signal asks this process to end,
-  /// ends the children and then dies of that signal.
+  /// Returns the job's exit status once no process is left. A signal that asks the job to stop
+  /// reaches the children as SIGUSR1. If they die of it, so does this process, of its own.
   int wait();
 
 private:
   /// False once there is nothing left to wait for.
   bool reap();
   void noteEnd(const Child &child, int status);
-  void endChildren(bool gently) const;
+  void signalChildren(int launcherSignal, int rankSignal) const;
 
   sigset_t awaited, original;
   std::map<pid_t, Child> children;
   int exitStatus = 0;
-  int interruption = 0;
+  int request = 0;      ///< The signal that asked the job to stop.
+  int interruption = 0; ///< The one that this process is to die of.
 };
 
 } // namespace gptc

@@ -4,7 +4,6 @@
 #include "support/ConfigKeys.h"
 #include "support/Digest.h"
 #include "support/Error.h"
-#include "support/Files.h"
 #include "support/Format.h"
 
 namespace gptc {
@@ -17,21 +16,35 @@ namespace gptc {
 
 static std::string print(const Digest &digest) { return concat(std::hex, digest.value()); }
 
-std::string broadcastText(Job &job, std::string text) {
-  int64_t size = std::ssize(text);
-  job.broadcast(&size, sizeof size);
-  text.resize(size);
-  job.broadcast(text.data(), size);
-  return text;
+std::string firstFailure(Job &job, const std::function<void()> &work) {
+  std::string failure;
+  try {
+    work();
+  } catch (const std::exception &error) {
+    failure = error.what();
+  }
+  int64_t size = std::ssize(failure);
+  if (job.rank() != 0) {
+    job.sendToFirst(&size, sizeof size);
+    job.sendToFirst(failure.data(), size);
+  }
+  for (int rank = 1; job.rank() == 0 && rank < job.size(); ++rank) {
+    job.receive(rank, &size, sizeof size);
+    std::string theirs(size, '\0');
+    job.receive(rank, theirs.data(), size);
+    if (failure.empty())
+      failure = theirs;
+  }
+  return broadcastList(job, failure);
 }
 
 void requireSame(Job &job, const std::string &what, const std::string &value) {
-  if (const std::string first = broadcastText(job, value); first != value)
+  if (const std::string first = broadcastList(job, value); first != value)
     refuse(what, value, first);
 }
 
 void requireSameConfig(Job &job, const Config &config) {
-  const Config first = Config::fromJson(broadcastText(job, config.toJson()), "rank 0");
+  const Config first = Config::fromJson(broadcastList(job, config.toJson()), "rank 0");
   for (const Config::Difference &difference : config.differences(first)) {
     const std::string &key = difference.key;
     const bool local = key == "target.threads" ||
@@ -59,17 +72,6 @@ void requireSameProgram(Job &job, const Program &program) {
     requireSame(job, "the digest of the sequence of collectives" + where, print(collectives));
     requireSame(job, "the digest of the kernels" + where, print(kernels));
   }
-}
-
-void requireSameFile(Job &job, const std::string &what, const std::filesystem::path &file) {
-  constexpr size_t samples = 256, sampleBytes = 256;
-  const MappedFile mapped(file);
-  const std::string_view bytes = mapped.bytes();
-  Digest digest;
-  digest.add(bytes.size());
-  for (size_t i = 0; i < samples; ++i)
-    digest.add(bytes.substr(bytes.size() * i / samples, sampleBytes));
-  requireSame(job, "the digest of " + what, print(digest));
 }
 
 } // namespace gptc

@@ -6,10 +6,22 @@
 #include "runtime/train/Program.h"
 #include "support/Config.h"
 
+#include <functional>
+
 namespace gptc {
 
-/// Gives every rank the text of rank 0.
-std::string broadcastText(Job &job, std::string text);
+/// Gives every rank the string or vector of rank 0.
+template <typename List>
+List broadcastList(Job &job, List list) {
+  int64_t size = std::ssize(list);
+  job.broadcast(&size, sizeof size);
+  list.resize(size);
+  job.broadcast(list.data(), size * sizeof list.front());
+  return list;
+}
+
+/// Runs `work`, and gives every rank the error of the lowest one on which it threw, or nothing.
+std::string firstFailure(Job &job, const std::function<void()> &work);
 
 /// `what` names the value in the message.
 void requireSame(Job &job, const std::string &what, const std::string &value);
@@ -19,8 +31,5 @@ void requireSameConfig(Job &job, const Config &config);
 
 /// Each entry must issue the same collectives in the same order, between the same kernels.
 void requireSameProgram(Job &job, const Program &program);
-
-/// Compares the size of each rank's `file`, and samples of its bytes.
-void requireSameFile(Job &job, const std::string &what, const std::filesystem::path &file);
 
 } // namespace gptc

@@ -36,10 +36,11 @@ std::string describeModel(const Config &config, const Manifest &manifest) {
            ", vocabulary ", config.integer("model.vocab_size"), ": ",
            formatCount(manifest.parameters, "parameter")) +
       describeDropout(config);
-  const std::optional<std::filesystem::path> weights = initialWeights(config);
-  if (!weights)
+  if (!loadsWeights(config))
     return text + line("weights", "random, seed ", config.integer("train.seed"));
-  text += line("weights", *weights);
+  text += line("weights", config.text("model.from"));
+  if (!isPresent(config.text("model.from"))) // A resumed run no longer needs it.
+    return text;
   for (const Config::Difference &difference : config.differencesFromSource())
     text += line("", "were saved with ", difference.key, " ", difference.there, "; this run uses ",
                  difference.here);

@@ -1,13 +1,14 @@
 // Reads the executable's arguments.
 #include "runtime/train/CommandLine.h"
 
+#include "runtime/train/Eval.h"
+#include "runtime/train/History.h"
 #include "runtime/train/Rank.h"
 #include "runtime/train/Sample.h"
 #include "runtime/train/Train.h"
-#include "support/Arguments.h"
-#include "support/Error.h"
 #include "support/Format.h"
 #include "support/Launcher.h"
+#include "support/Settings.h"
 #include "support/Suggest.h"
 
 namespace gptc {
@@ -15,27 +16,34 @@ namespace gptc {
 namespace {
 
 void printHelp(const std::string &name, std::FILE *output) {
-  const SampleRequest defaults;
-  const std::string text =
-      concat("usage: ", name, " --out RUN [--set KEY=VALUE]... [--profile FILE]\n       ", name,
-             R"( sample RUN --prompt TEXT [--tokens N] [--temperature X]
+  const std::string text = concat(
+      "usage: ", name,
+      " --out RUN [--set KEY=VALUE]... [--allow-change KEY]... [--profile FILE]\n       ", name,
+      " sample MODEL --prompt TEXT [--tokens N] [--temperature X] [--top-k K] [--seed N]\n       ",
+      name, R"( eval MODEL --data FILE [--tokens N] [--json]
 
-Trains the model that gptc compiled into this executable, or generates text from a finished run.
+Trains the model that gptc compiled into this executable, or resumes its run. MODEL is a run, a
+checkpoint or a Hugging Face folder of that same model.
 An executable for several devices starts its own ranks, or is one rank under a launcher.
 
-  --out RUN          the folder for the metrics and the weights
-  --set KEY=VALUE    overrides a key that does not change the program: data.*, optimizer.*, eval.*,
-                     log.*, model.from, train.steps, train.seed, train.loss_scale.*, cuda.graphs,
-                     cuda.tune or parallel.timeout_seconds; VALUE is JSON, or else a string
-  --profile FILE     times the third step: prints each kernel's time, and writes a Chrome trace
-  --config JSON      the text of a resolved configuration, in place of the compiled-in one
-  --prompt TEXT      what to continue; token ids if the run has no tokenizer
-  --tokens N         how many to generate (default )",
-             defaults.tokens, R"()
-  --temperature X    0 is greedy (default )",
-             defaults.temperature, R"()
+  --out RUN           the folder for the metrics, the checkpoints and the weights
+  --set KEY=VALUE     overrides a key that does not change the program, such as data.*, optimizer.*,
+                      eval.*, checkpoint.*, log.*, model.from, train.steps or train.seed; VALUE is
+                      JSON, or else a string
+  --allow-change KEY  resumes although this key differs from the checkpoint's
+  --profile FILE      times the third step: prints each kernel's time, and writes a Chrome trace
+  --config JSON       the text of a resolved configuration, in place of the compiled-in one
+  --checkpoint C      which of a run's weights: last (the default), best or a step
+  --tokenizer T       byte, or the path of tokenizer files, in place of the model's own
+  --prompt TEXT       what to continue; token ids if there is no tokenizer
+  --tokens N          how many to generate (default )",
+      SampleRequest::defaultTokens, R"(), or to evaluate (default all)
+  --temperature X     0 is greedy (default )",
+      SampleRequest::defaultTemperature, R"()
+  --top-k K           draws only from the K likeliest tokens
+  --seed N            of the draws (default train.seed)
 
-Exit status: 0 done, 1 failed while running, 2 bad input.
+Exit status: 0 done, 1 failed while running, 2 bad input, 75 stopped early with a checkpoint saved.
 )");
   std::fputs(text.c_str(), output);
 }
@@ -67,51 +75,78 @@ struct Command {
 Command trainCommand(const Program &program, const Arguments &arguments) {
   if (!arguments.positionals().empty()) {
     const std::string &word = arguments.positionals().front();
-    throw InputError(concat("unexpected argument '", word, "'", didYouMean(word, {"sample"})));
+    throw InputError(
+        concat("unexpected argument '", word, "'", didYouMean(word, {"sample", "eval"})));
   }
-  const std::string run = arguments.value("--out").value_or("");
-  if (run.empty())
-    throw InputError("--out RUN is required: the folder to train into; see --help");
-  const std::optional<std::string> trace = arguments.value("--profile");
-  if (trace && trace->empty())
-    throw InputError("--profile needs the name of a file to write");
+  TrainRequest request{arguments.required("--out", "the folder to train into"),
+                       {},
+                       arguments.values("--allow-change")};
+  checkAllowedChanges(request.allowedChanges);
+  if (arguments.value("--profile"))
+    request.trace = arguments.required("--profile", "the name of a file to write");
   const Config config = chooseConfig(program, arguments);
-  return {trace ? "train with --profile" : "train", config,
+  return {request.trace.empty() ? "train" : "train with --profile", config,
           [=](Executor &executor, std::FILE *output) {
-            train(executor, config, run, trace.value_or(""), output);
+            return train(executor, config, request, output);
           }};
 }
 
+/// Weights of the right shapes could still be those of a model that computes something else.
+Config configFor(const ModelRequest &model, const Program &program, const Arguments &arguments) {
+  const Config config = chooseConfig(program, arguments);
+  if (arguments.value("--config"))
+    return config;
+  const std::string from = "model.from=" + printValue(model.find().folder.string());
+  for (const Config::Difference &difference :
+       config.withAssignments({&from, 1}).differencesFromSource())
+    if (difference.compileTime)
+      throw InputError(concat(model.source, " has '", difference.key, "' ", difference.there,
+                              ", but this executable has ", difference.here,
+                              "; use gptc, which compiles the right one"));
+  return config;
+}
+
 Command sampleCommand(const Program &program, const Arguments &arguments) {
-  if (arguments.positionals().size() != 1 || !arguments.value("--prompt"))
-    throw InputError("sample needs one run's folder and --prompt; see --help");
-  SampleRequest request{arguments.positionals().front(), *arguments.value("--prompt")};
-  request.tokens = arguments.count("--tokens").value_or(request.tokens);
-  request.temperature = arguments.number("--temperature").value_or(request.temperature);
+  const SampleRequest request(arguments);
+  const Config config = configFor(request.model, program, arguments);
   return {concat("sample ", formatCount(request.tokens, "token"), " after '", request.prompt, "'"),
-          Config::fromJson(program.config),
-          [=](Executor &executor, std::FILE *output) { sample(executor, request, output); }};
+          config, [=](Executor &executor, std::FILE *output) {
+            sample(executor, config, request, output);
+            return 0;
+          }};
+}
+
+Command evalCommand(const Program &program, const Arguments &arguments) {
+  const EvalRequest request(arguments);
+  const Config config = configFor(request.model, program, arguments);
+  return {concat("eval of up to ", formatCount(request.mostTokens, "token")), config,
+          [=](Executor &executor, std::FILE *output) {
+            evaluateModel(executor, config, request, output);
+            return 0;
+          }};
 }
 
 } // namespace
 
 int runCommand(const Program &program, const std::string &name,
                std::span<const std::string> arguments, std::FILE *output) {
-  const bool sampling = !arguments.empty() && arguments.front() == "sample";
+  const std::string verb = arguments.empty() ? "" : arguments.front();
   const Arguments parsed =
-      sampling
-          ? Arguments(arguments.subspan(1), {"--prompt", "--tokens", "--temperature"},
-                      {"--help", "-h"})
-          : Arguments(arguments, {"--out", "--set", "--config", "--profile"}, {"--help", "-h"});
+      verb == "sample" ? SampleRequest::parse(arguments.subspan(1))
+      : verb == "eval"
+          ? EvalRequest::parse(arguments.subspan(1))
+          : Arguments(arguments, {"--out", "--set", "--config", "--profile", "--allow-change"},
+                      {"--help", "-h"});
   if (parsed.flag("--help") || parsed.flag("-h")) {
     printHelp(name, output);
     return 0;
   }
-  const Command command = sampling ? sampleCommand(program, parsed) : trainCommand(program, parsed);
+  const Command command = (verb == "sample" ? sampleCommand
+                           : verb == "eval" ? evalCommand
+                                            : trainCommand)(program, parsed);
   if (program.mesh.devices() > 1 && !findLauncher())
     return launchRanks(program, command.config, arguments);
-  runAsRank(program, command.summary, command.config, output, command.work);
-  return 0;
+  return runAsRank(program, command.summary, command.config, output, command.work);
 }
 
 } // namespace gptc

@@ -7,8 +7,8 @@
 
 namespace gptc {
 
-/// Trains, samples or prints help to `output`, as `arguments` ask. `name` is the executable's.
-/// Returns the exit status. Throws `InputError` and `RunError`.
+/// Trains, samples, evaluates or prints help to `output`, as `arguments` ask. `name` is the
+/// executable's. Returns the exit status. Throws `InputError` and `RunError`.
 int runCommand(const Program &program, const std::string &name,
                std::span<const std::string> arguments, std::FILE *output);
 

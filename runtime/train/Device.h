@@ -50,6 +50,10 @@ public:
   /// Waits for the work queued so far, then copies.
   virtual void download(void *destination, const void *source, int64_t bytes) = 0;
 
+  /// Waits for the work that was queued before the previous call. Called after each micro-batch, it
+  /// keeps the device busy and the host at most one ahead, so that a job can stop promptly.
+  virtual void limitBacklog() {}
+
   /// Kernels that run between these two are recorded instead. False if the device cannot record.
   virtual bool beginRecording() { return false; }
   virtual std::unique_ptr<Recording> endRecording() { return nullptr; }

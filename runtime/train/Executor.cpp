@@ -87,6 +87,8 @@ void Executor::run(Entry entry) {
   else
     launchAll(state);
   owner->endRange();
+  if (entry == Entry::Micro)
+    owner->limitBacklog();
   state.hasRun = true;
   if (profile)
     profile->collect(entry);
@@ -160,6 +162,12 @@ char *Executor::addressOf(const StateInfo &state) const {
 void Executor::upload(const StateInfo &state, const void *source) {
   const Job::Watch watch(peers);
   owner->upload(addressOf(state), source, storedBytes(state));
+}
+
+void Executor::upload(const StateInfo &state, int64_t first, std::span<const float> source) {
+  const Job::Watch watch(peers);
+  owner->upload(addressOf(state) + first * sizeof(float), source.data(),
+                static_cast<int64_t>(source.size_bytes()));
 }
 
 void Executor::download(const StateInfo &state, void *destination) {

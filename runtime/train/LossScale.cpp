@@ -19,14 +19,29 @@ LossScale::LossScale(Executor &executor, const Config &config)
 
 void LossScale::reset() { executor.write(executor.state(states::lossScale), first); }
 
+static constexpr const char *counters[] = {states::lossScale, states::cleanSteps,
+                                           states::overflows};
+
+std::map<std::string, double> LossScale::state() const {
+  std::map<std::string, double> values;
+  for (const char *name : counters)
+    values[name] = executor.read(executor.state(name));
+  return values;
+}
+
+void LossScale::restore(const std::map<std::string, double> &saved) {
+  for (const char *name : counters)
+    if (saved.contains(name))
+      executor.write(executor.state(name), saved.at(name));
+}
+
 void LossScale::noteStep(double scale, bool skipped) {
   constexpr int patience = 10;
   hopelessSteps = skipped && scale <= least ? hopelessSteps + 1 : 0;
   if (hopelessSteps == patience)
     throw RunError(concat("the gradients overflowed in ", patience,
                           " steps in a row at the smallest loss scale, ", least,
-                          ", so no weights were written; lower 'train.loss_scale.min' or",
-                          " 'optimizer.lr', or use bf16"));
+                          "; lower 'train.loss_scale.min' or", " 'optimizer.lr', or use bf16"));
 }
 
 } // namespace gptc

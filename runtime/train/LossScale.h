@@ -14,6 +14,10 @@ public:
 
   /// Must follow `Entry::Init`.
   void reset();
+  /// All that decides the scales to come, for a checkpoint.
+  std::map<std::string, double> state() const;
+  /// Leaves what `saved` lacks, as it does if the run was in another precision.
+  void restore(const std::map<std::string, double> &saved);
   /// The scale that the last step used.
   double used() const { return executor.read(stepScale); }
 

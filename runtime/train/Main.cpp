@@ -18,6 +18,7 @@ static void reportIllegalInstruction(int) {
 
 int main(int argc, char **argv) {
   std::signal(SIGILL, reportIllegalInstruction);
+  std::signal(SIGXFSZ, SIG_IGN); // A limit on the size of files is then an error like a full disk.
   return gptc::runGuardedAsRank([&] {
     const std::vector<std::string> words(argv + 1, argv + argc);
     return gptc::runCommand(gptc::compiledProgram(), argv[0], gptc::meetParent(words), stdout);

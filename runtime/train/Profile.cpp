@@ -59,8 +59,7 @@ void Profile::checkDestination(const fs::path &file, const fs::path &run) {
                      fs::weakly_canonical(fs::absolute(run) / "", error);
   if (!file.has_filename() || (!inRun && !fs::is_directory(folder, error)))
     refuse("is not in a folder that exists");
-  for (const char *name : {runFiles::config, runFiles::metrics, runFiles::weights,
-                           runFiles::tokenizer, runFiles::tuning})
+  for (const char *name : runFiles::all)
     if (inRun && file.filename() == name)
       refuse("is one of the run's own files");
   if (fs::exists(file, error) &&

@@ -29,15 +29,17 @@ Progress::Progress(std::FILE *stream, int64_t totalSteps, int64_t logEvery)
 
 void Progress::showStep(const StepResult &result) {
   latest = result;
-  if (result.step == 1)
+  if (firstStep == 0) {
+    firstStep = result.step;
     sinceFirstStep = {};
+  }
   if (result.targets == 0) {
     startLine(result.step);
     std::fputs("empty: every target is ignored, so no weight changed\n", stream);
   } else if (result.skipped) {
     startLine(result.step);
     std::fprintf(stream, "skipped: the gradients overflowed at loss scale %g\n", *result.lossScale);
-  } else if (result.step == 1 || result.step % logEvery == 0 || result.step == totalSteps) {
+  } else if (result.step == firstStep || result.step % logEvery == 0 || result.step == totalSteps) {
     startLine(result.step);
     std::fprintf(stream, "loss %.4f  norm %.3f  lr %.2e  %s  %s tokens/s", result.loss,
                  result.gradNorm, result.learningRate, formatDuration(result.seconds).c_str(),
@@ -52,12 +54,13 @@ void Progress::showStep(const StepResult &result) {
   std::fflush(stream);
 }
 
-void Progress::showEvaluation(int64_t step, std::optional<double> loss) {
+void Progress::showEvaluation(int64_t step, Trainer::Split split, const Evaluation &result) {
+  const char *name = split == Trainer::Split::Test ? "test" : "validation";
   startLine(step);
-  if (loss)
-    std::fprintf(stream, "validation loss %.4f\n", *loss);
+  if (result.targets > 0)
+    std::fprintf(stream, "%s loss %.4f\n", name, result.loss);
   else
-    std::fputs("no validation loss: every target is ignored\n", stream);
+    std::fprintf(stream, "no %s loss: every target is ignored\n", name);
   drawBar();
   std::fflush(stream);
 }
@@ -76,8 +79,9 @@ void Progress::startLine(int64_t step) {
 std::string Progress::timeLeft() const {
   // The average takes evaluations in, and leaves out the first step, which touches cold memory.
   const double secondsPerStep =
-      latest.step == 1 ? latest.seconds
-                       : sinceFirstStep.seconds() / static_cast<double>(latest.step - 1);
+      latest.step == firstStep
+          ? latest.seconds
+          : sinceFirstStep.seconds() / static_cast<double>(latest.step - firstStep);
   return formatDuration(secondsPerStep * static_cast<double>(totalSteps - latest.step));
 }
 

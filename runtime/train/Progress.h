@@ -18,7 +18,7 @@ public:
   ~Progress() { eraseBar(); }
 
   void showStep(const StepResult &result);
-  void showEvaluation(int64_t step, std::optional<double> loss);
+  void showEvaluation(int64_t step, Trainer::Split split, const Evaluation &result);
   void showText(int64_t step, const std::string &text);
 
 private:
@@ -32,6 +32,7 @@ private:
   int stepDigits;
   bool terminal;
   StepResult latest{};
+  int64_t firstStep = 0; ///< That this process took.
   Stopwatch sinceFirstStep, sinceDrawn;
   bool barVisible = false;
 };

@@ -20,8 +20,8 @@ static void keepLibrariesOnThisMachine() {
   ::setenv("OMPI_MCA_btl", "self,vader", 0);
 }
 
-void runAsRank(const Program &program, const std::string &command, const Config &config,
-               std::FILE *output, const RankWork &work) {
+int runAsRank(const Program &program, const std::string &command, const Config &config,
+              std::FILE *output, const RankWork &work) {
   requireLauncherSize(program.mesh.devices());
   const std::optional<Launcher> launcher = findLauncher();
   if (launcher && launcher->rank == 0)
@@ -45,6 +45,7 @@ void runAsRank(const Program &program, const std::string &command, const Config 
   ConnectedJob job(*launcher, config.number("parallel.timeout_seconds"));
   // Destroying it waits for the device, so it must not be unwound by a failure.
   std::optional<Executor> executor;
+  int status = 0;
   job.guard([&] {
     requireSame(job, "the command", command);
     requireSameConfig(job, config);
@@ -58,11 +59,12 @@ void runAsRank(const Program &program, const std::string &command, const Config 
       const Job::Watch watch(job);
       executor.emplace(program, separateBuffers, job);
     }
-    work(*executor, job.rank() == 0 ? output : nowhere.get());
+    status = work(*executor, job.rank() == 0 ? output : nowhere.get());
     job.barrier();
     const Job::Watch watch(job);
     executor.reset();
   });
+  return status;
 }
 
 int launchRanks(const Program &program, const Config &config,

@@ -1,46 +1,16 @@
 // One call of `logits` for each token, over the last sequence's worth of context.
 #include "runtime/train/Sample.h"
 
-#include "runtime/train/Agreement.h"
 #include "runtime/train/Weights.h"
 #include "support/Error.h"
 #include "support/Format.h"
 #include "support/Random.h"
-#include "support/RunFolder.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
+#include <numeric>
 
 namespace gptc {
-
-namespace fs = std::filesystem;
-
-static void requireSameModel(const Config &compiled, const Config &trained, const fs::path &run) {
-  for (const Config::Difference &difference : compiled.differences(trained))
-    if (difference.compileTime && difference.key.starts_with("model."))
-      throw InputError(concat(run, " was trained with '", difference.key, "' ", difference.there,
-                              ", but this executable has ", difference.here,
-                              "; use 'gptc sample', which compiles the right one"));
-}
-
-static std::vector<int32_t> encodePrompt(const std::string &prompt,
-                                         const std::optional<Tokenizer> &tokenizer,
-                                         int64_t vocabulary) {
-  if (tokenizer)
-    return tokenizer->encode(prompt, "--prompt");
-  std::vector<int32_t> ids;
-  std::istringstream words(prompt);
-  for (std::string word; words >> word;) {
-    int32_t id = -1;
-    const char *end = word.data() + word.size();
-    if (std::from_chars(word.data(), end, id).ptr != end || id < 0 || id >= vocabulary)
-      throw InputError(concat("--prompt: the run has no tokenizer, so the prompt must be token ids",
-                              " below ", vocabulary, ", with spaces between; found '", word, "'"));
-    ids.push_back(id);
-  }
-  return ids;
-}
 
 int32_t drawToken(std::span<const float> logits, double temperature, double uniformDraw) {
   const auto best = std::ranges::max_element(logits);
@@ -59,33 +29,35 @@ int32_t drawToken(std::span<const float> logits, double temperature, double unif
   return static_cast<int32_t>(best - logits.begin());
 }
 
-void sample(Executor &executor, const SampleRequest &request, std::FILE *output) {
-  const Config compiled = Config::fromJson(executor.tables().config);
-  const Config config = loadRunConfig(request.run);
-  requireSameModel(compiled, config, request.run);
-  const fs::path weights = runWeights(request.run);
-  requireSameFile(executor.job(), "the run's weights", weights);
+void keepLargest(std::span<float> logits, int64_t k) {
+  if (k == 0 || k >= std::ssize(logits))
+    return;
+  std::vector<int32_t> ids(logits.size());
+  std::iota(ids.begin(), ids.end(), 0);
+  std::ranges::nth_element(ids, ids.begin() + k, {},
+                           [&](int32_t id) { return std::pair(-logits[id], id); });
+  for (const int32_t id : std::span(ids).subspan(k))
+    logits[id] = -INFINITY;
+}
 
-  // Neither the alignment's padding nor ids that the tokenizer lacks can be drawn.
-  const std::optional<Tokenizer> tokenizer = loadRunTokenizer(request.run);
+void sample(Executor &executor, const Config &config, const SampleRequest &request,
+            std::FILE *output) {
+  const SavedModel model = request.model.find();
+  const std::optional<Tokenizer> tokenizer = request.model.tokenizerFor(model);
   const int64_t vocabulary = config.integer("model.vocab_size");
-  const int64_t choices = tokenizer ? tokenizer->size() : vocabulary;
-  if (choices > vocabulary)
-    throw InputError(concat(request.run / runFiles::tokenizer, " has ", choices,
-                            " tokens, but the model's vocabulary has only ", vocabulary));
-  std::vector<int32_t> context = encodePrompt(request.prompt, tokenizer, vocabulary);
-  if (context.empty())
-    throw InputError("--prompt is empty; the model needs at least one token to continue");
+  // Neither the alignment's padding nor ids that the tokenizer lacks can be drawn.
+  const int64_t choices = std::min(vocabulary, tokenizer ? tokenizer->size() : vocabulary);
+  std::vector<int32_t> context = request.encodePrompt(tokenizer, vocabulary);
 
-  const uint64_t seed = config.integer("train.seed");
+  const uint64_t seed = request.seed.value_or(config.integer("train.seed"));
   executor.prepare(Entry::Logits);
-  initializeState(executor, seed, weights);
+  loadSavedModel(executor, model);
   const StateInfo &prompt = executor.state(states::prompt);
   const StateInfo &position = executor.state(states::position);
   const StateInfo &nextLogits = executor.state(states::nextLogits);
   std::vector<int32_t> window(executor.manifest().sequence);
   std::vector<float> logits(storedBytes(nextLogits) / sizeof(float));
-  const std::span<const float> candidates(logits.data(), choices);
+  const std::span<float> candidates(logits.data(), choices);
 
   const auto print = [output](const std::string &text) {
     std::fwrite(text.data(), 1, text.size(), output);
@@ -104,6 +76,7 @@ void sample(Executor &executor, const SampleRequest &request, std::FILE *output)
     if (!std::ranges::all_of(candidates, [](float logit) { return std::isfinite(logit); }))
       throw RunError("the model's logits are not finite");
 
+    keepLargest(candidates, request.topK);
     const double draw = static_cast<double>(mix64(mix64(seed) + i + 1) >> 11) * 0x1p-53;
     context.push_back(drawToken(candidates, request.temperature, draw));
     // Ranks on unlike machines could round their way to different tokens.

@@ -8,10 +8,15 @@
 
 namespace gptc {
 
-/// Trains into the folder `run`, and reports to `console`. Every input is checked before the folder
-/// is touched. If `trace` is not empty, one step is profiled into it. Every rank calls this, and
-/// only rank 0 touches those paths. Throws `InputError` and `RunError`.
-void train(Executor &executor, const Config &config, const std::filesystem::path &run,
-           const std::filesystem::path &trace, std::FILE *console);
+struct TrainRequest {
+  std::filesystem::path run;
+  std::filesystem::path trace; ///< If not empty, one step is profiled into it.
+  std::vector<std::string> allowedChanges;
+};
+
+/// Trains into a folder, from its checkpoint if it has one, and reports to `console`. Every input
+/// is checked before the folder is changed. Every rank calls this, and rank 0's paths count.
+/// Returns the exit status. Throws `InputError` and `RunError`.
+int train(Executor &executor, const Config &config, TrainRequest request, std::FILE *console);
 
 } // namespace gptc

@@ -1,11 +1,9 @@
 // The host's side of a step: batches, the target count, the rate and Adam's corrections.
 #include "runtime/train/Trainer.h"
 
-#include "runtime/train/Stopwatch.h"
+#include "runtime/train/Checkpoints.h"
 #include "runtime/train/Weights.h"
-#include "support/Inputs.h"
 
-#include <algorithm>
 #include <cmath>
 #include <utility>
 
@@ -17,54 +15,62 @@ static std::optional<uint64_t> shuffleSeed(const Config &config) {
   return config.integer("train.seed");
 }
 
-static std::optional<int32_t> ignoredToken(const Config &config) {
-  if (!config.has("data.ignore_token"))
-    return std::nullopt;
-  return static_cast<int32_t>(config.integer("data.ignore_token"));
-}
-
-Trainer::Trainer(Executor &executor, const Config &config, const Corpus &corpus)
-    : executor(executor), globalBatch(config.integer("train.global_batch")),
-      microBatch(executor.manifest().microBatch), sequence(executor.manifest().sequence),
-      totalSteps(config.integer("train.steps")), stride(microBatch * executor.mesh().data),
-      ownStart(microBatch * executor.mesh().index(Axis::Data, executor.job().rank())),
-      seed(config.integer("train.seed")), weights(initialWeights(config)),
-      betas(config.numbers("optimizer.betas")), clip(config.number("optimizer.clip")),
-      schedule(config), tokens(executor.state(states::tokens)),
-      targets(executor.state(states::targets)), random(executor.state(states::random)),
-      targetCount(executor.state(states::targetCount)),
+Trainer::Trainer(Executor &executor, const Config &config, const Corpus &corpus, Stopper &stopper)
+    : executor(executor), config(config), stopper(stopper),
+      globalBatch(config.integer("train.global_batch")), sequence(executor.manifest().sequence),
+      totalSteps(config.integer("train.steps")), seed(config.integer("train.seed")),
+      betas(config.numbers("optimizer.betas")), schedule(config),
+      random(executor.state(states::random)), targetCount(executor.state(states::targetCount)),
       learningRate(executor.state(states::learningRate)),
       correction1(executor.state(states::correction1)),
       correction2(executor.state(states::correction2)), stepLoss(executor.state(states::stepLoss)),
-      gradNorm(executor.state(states::gradNorm)), evalLoss(executor.state(states::evalLoss)),
-      training(corpus.train, sequence, shuffleSeed(config)),
-      batch(microBatch, sequence, ignoredToken(config)) {
-  if (globalBatch > stride)
+      gradNorm(executor.state(states::gradNorm)),
+      training(corpus.train, sequence, shuffleSeed(config)), feeder(executor, config) {
+  if (globalBatch > feeder.stride)
     executor.prepare(Entry::Micro);
   executor.prepare(Entry::Last);
-  if (corpus.validation) {
-    executor.prepare(Entry::Eval);
-    validation.emplace(*corpus.validation, sequence, std::nullopt);
-    validationSamples =
-        std::min(config.integer("eval.batches") * globalBatch, validation->samplesPerEpoch());
-  }
-
+  if (corpus.validation)
+    validation.emplace(executor, config, *corpus.validation,
+                       config.integer("eval.batches") * globalBatch);
+  if (corpus.test)
+    test.emplace(executor, config, *corpus.test, INT64_MAX);
   if (LossScale::isIn(executor))
     lossScale.emplace(executor, config);
-  initialize();
-  executor.write(executor.state(states::beta1), betas[0]);
-  executor.write(executor.state(states::beta2), betas[1]);
-  executor.write(executor.state(states::beta2Complement), 1 - betas[1]);
-  executor.write(executor.state(states::epsilon), config.number("optimizer.eps"));
-  executor.write(executor.state(states::weightDecay), config.number("optimizer.weight_decay"));
 }
 
-void Trainer::initialize() {
+void Trainer::start(const std::optional<TensorFiles> &weights) {
   initializeState(executor, seed, weights);
+  setHyperparameters();
+}
+
+void Trainer::resume(const Checkpoint &checkpoint) {
+  restoreState(executor, seed, checkpoint);
+  setHyperparameters();
+  if (lossScale)
+    lossScale->restore(checkpoint.lossScale);
+  reached = checkpoint.position;
+}
+
+void Trainer::setHyperparameters() {
   if (lossScale)
     lossScale->reset();
-  executor.write(executor.state(states::beta1Complement), 1 - betas[0]);
-  executor.write(executor.state(states::clip), clip);
+  for (const auto &[name, value] : {std::pair{states::beta1, betas[0]},
+                                    {states::beta2, betas[1]},
+                                    {states::beta1Complement, 1 - betas[0]},
+                                    {states::beta2Complement, 1 - betas[1]},
+                                    {states::epsilon, config.number("optimizer.eps")},
+                                    {states::weightDecay, config.number("optimizer.weight_decay")},
+                                    {states::clip, config.number("optimizer.clip")}})
+    executor.write(executor.state(name), value);
+}
+
+std::map<std::string, double> Trainer::lossScaleState() const {
+  return lossScale ? lossScale->state() : std::map<std::string, double>();
+}
+
+int64_t Trainer::evaluationSamples(Split split) const {
+  const std::optional<Evaluator> &evaluator = split == Split::Test ? test : validation;
+  return evaluator ? evaluator->samples() : 0;
 }
 
 bool Trainer::saveFirstGradients(const std::filesystem::path &path) {
@@ -75,11 +81,10 @@ bool Trainer::saveFirstGradients(const std::filesystem::path &path) {
   executor.write(learningRate, 0);
   executor.write(correction1, 1);
   executor.write(correction2, 1);
-  accumulate();
+  accumulate(nullptr);
   const bool finite = std::isfinite(executor.read(gradNorm));
   if (finite)
-    saveFirstMoments(executor, path);
-  initialize();
+    saveStates(executor, StateKind::FirstMoment, path);
   return finite;
 }
 
@@ -94,20 +99,23 @@ StepResult Trainer::step() {
   executor.device().beginRange("step");
   dataWaitSeconds = 0;
   StepResult result{};
-  result.learningRate = schedule.rate(updates);
+  result.learningRate = schedule.rate(reached.updates);
   executor.write(learningRate, result.learningRate);
-  executor.write(correction1, 1 - std::pow(betas[0], updates + 1));
-  executor.write(correction2, 1 - std::pow(betas[1], updates + 1));
+  executor.write(correction1, 1 - std::pow(betas[0], reached.updates + 1));
+  executor.write(correction2, 1 - std::pow(betas[1], reached.updates + 1));
 
-  result.targets = accumulate();
-  if (steps + 1 < totalSteps)
-    prefetch(steps + 1);                          // While a GPU is still busy.
+  result.targets = accumulate(&stopper);
+  result.step = ++reached.steps;
+  result.tokens = reached.tokens += globalBatch * sequence;
+  reached.samples += globalBatch;
+  if (reached.steps < totalSteps)
+    prefetch(reached.samples);                    // While a GPU is still busy.
   const double lossSum = executor.read(stepLoss); // Also waits for the device.
   if (result.targets > 0) {
     result.loss = lossSum / static_cast<double>(result.targets);
     result.gradNorm = executor.read(gradNorm);
     result.skipped = lossScale && !std::isfinite(result.gradNorm);
-    updates += !result.skipped;
+    reached.updates += !result.skipped;
   }
   if (lossScale) {
     result.lossScale = lossScale->used();
@@ -115,9 +123,7 @@ StepResult Trainer::step() {
   }
   executor.device().endRange();
 
-  result.step = ++steps;
-  result.tokens = steps * globalBatch * sequence;
-  result.epoch = static_cast<double>(steps * globalBatch) / static_cast<double>(samplesPerEpoch());
+  result.epoch = static_cast<double>(reached.samples) / static_cast<double>(samplesPerEpoch());
   result.dataWaitSeconds = dataWaitSeconds;
   result.communicationWaitSeconds = takeCommunicationWait();
   result.seconds = stopwatch.seconds();
@@ -125,52 +131,43 @@ StepResult Trainer::step() {
   return result;
 }
 
-void Trainer::prefetch(int64_t step) {
-  const Stopwatch reading;
-  prefetchedTargets = batch.countTargets(training, step * globalBatch, globalBatch);
-  batch.fill(training, step * globalBatch + ownStart, microBatch);
-  dataWaitSeconds += reading.seconds();
-  uploadBatch();
+void Trainer::prefetch(int64_t first) {
+  const Stopwatch counting;
+  prefetchedTargets = feeder.countTargets(training, first, globalBatch);
+  dataWaitSeconds += counting.seconds();
+  feed(first);
 }
 
-int64_t Trainer::accumulate() {
+void Trainer::feed(int64_t first) {
+  const Stopwatch reading;
+  feeder.read(training, first, first + feeder.stride);
+  training.readAhead(first + std::max(globalBatch, 2 * feeder.stride) + feeder.ownStart,
+                     feeder.microBatch);
+  dataWaitSeconds += reading.seconds();
+  feeder.upload();
+}
+
+int64_t Trainer::accumulate(Stopper *interrupter) {
   if (!prefetchedTargets)
-    prefetch(steps);
+    prefetch(reached.samples);
   const int64_t count = *std::exchange(prefetchedTargets, std::nullopt);
   executor.write(targetCount, static_cast<double>(count));
 
-  for (int64_t first = 0; first < globalBatch; first += stride) {
-    if (first > 0) {
-      const Stopwatch reading;
-      batch.fill(training, steps * globalBatch + first + ownStart, microBatch);
-      dataWaitSeconds += reading.seconds();
-      uploadBatch();
-    }
-    const RandomKey key = randomKey(executor, seed, steps + 1, first + ownStart);
+  for (int64_t first = 0; first < globalBatch; first += feeder.stride) {
+    if (interrupter)
+      interrupter->poll();
+    if (first > 0)
+      feed(reached.samples + first);
+    const RandomKey key = randomKey(executor, seed, reached.steps + 1, first + feeder.ownStart);
     executor.upload(random, &key);
-    executor.run(first + stride == globalBatch ? Entry::Last : Entry::Micro);
+    executor.run(first + feeder.stride == globalBatch ? Entry::Last : Entry::Micro);
   }
   return count;
 }
 
-std::optional<double> Trainer::evaluate() {
+Evaluation Trainer::evaluate(Split split) {
   prefetchedTargets.reset();
-  double sum = 0;
-  const int64_t count = batch.countTargets(*validation, 0, validationSamples);
-  for (int64_t first = ownStart; first - ownStart < validationSamples; first += stride) {
-    batch.fill(*validation, first, std::clamp<int64_t>(validationSamples - first, 0, microBatch));
-    uploadBatch();
-    executor.run(Entry::Eval);
-    sum += executor.read(evalLoss);
-  }
-  if (count == 0)
-    return std::nullopt;
-  return sum / static_cast<double>(count);
-}
-
-void Trainer::uploadBatch() {
-  executor.upload(tokens, batch.tokens().data());
-  executor.upload(targets, batch.targets().data());
+  return (split == Split::Test ? test : validation)->run(&stopper);
 }
 
 } // namespace gptc

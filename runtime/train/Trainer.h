@@ -1,11 +1,11 @@
-// One optimizer step, and one evaluation: feeds the program's inputs and reads its outputs.
+// One optimizer step: feeds the program's inputs and reads its outputs.
 #pragma once
 
-#include "runtime/train/Batches.h"
-#include "runtime/train/Executor.h"
+#include "runtime/train/Evaluator.h"
 #include "runtime/train/LossScale.h"
 #include "runtime/train/Schedule.h"
 #include "support/data/Corpus.h"
+#include "support/weights/Checkpoint.h"
 
 namespace gptc {
 
@@ -23,54 +23,58 @@ struct StepResult {
 /// `evaluate`.
 class Trainer {
 public:
-  /// Prepares the kernels and sets the initial state. Throws `InputError` for bad weights.
-  Trainer(Executor &executor, const Config &config, const Corpus &corpus);
+  enum class Split { Validation, Test };
 
+  /// Prepares the kernels. One of the next two must follow.
+  Trainer(Executor &executor, const Config &config, const Corpus &corpus, Stopper &stopper);
+  /// Both throw `InputError` for bad weights.
+  void start(const std::optional<TensorFiles> &weights);
+  void resume(const Checkpoint &checkpoint);
+
+  const Position &position() const { return reached; }
+  /// Empty unless the precision is fp16.
+  std::map<std::string, double> lossScaleState() const;
   int64_t samplesPerEpoch() const { return training.samplesPerEpoch(); }
   /// 0 if there is nothing to evaluate.
-  int64_t evaluationSamples() const { return validationSamples; }
+  int64_t evaluationSamples(Split split = Split::Validation) const;
 
-  /// Writes the first step's unclipped gradients, and returns to the initial state. Writes nothing,
-  /// and returns false, if they are not finite.
+  /// Writes the first step's unclipped gradients, after which `start` must be called again. Writes
+  /// nothing, and returns false, if they are not finite.
   bool saveFirstGradients(const std::filesystem::path &path);
 
+  /// If it throws `Stopped`, all that a checkpoint holds is as it was, but no step may follow.
   StepResult step();
-
-  /// The mean loss over the leading validation samples; none if no target is counted.
-  std::optional<double> evaluate();
+  /// Throws `Stopped`.
+  Evaluation evaluate(Split split);
 
 private:
-  void initialize();
-  /// Counts the targets of a step, numbered from 0, and uploads its first micro-batch.
-  void prefetch(int64_t step);
+  void setHyperparameters();
+  /// Counts the targets of the step that starts at sample `first`, and uploads its first round.
+  void prefetch(int64_t first);
+  void feed(int64_t first);
   /// Runs the next step's micro-batches and its update. Returns the number of counted targets.
-  int64_t accumulate();
+  int64_t accumulate(Stopper *interrupter);
   double takeCommunicationWait();
-  void uploadBatch();
 
   Executor &executor;
-  const int64_t globalBatch, microBatch, sequence, totalSteps;
-  /// The data ranks take `stride` sequences at a time, of which this one's start at `ownStart`.
-  const int64_t stride, ownStart;
+  const Config config;
+  Stopper &stopper;
+  const int64_t globalBatch, sequence, totalSteps;
   const uint64_t seed;
-  const std::optional<std::filesystem::path> weights;
   const std::vector<double> betas;
-  const double clip;
   const Schedule schedule;
 
   // Looked up once: a deep model has thousands of states.
-  const StateInfo &tokens, &targets, &random, &targetCount, &learningRate, &correction1,
-      &correction2, &stepLoss, &gradNorm, &evalLoss;
+  const StateInfo &random, &targetCount, &learningRate, &correction1, &correction2, &stepLoss,
+      &gradNorm;
 
   SampleStream training;
-  std::optional<SampleStream> validation;
-  int64_t validationSamples = 0;
-  MicroBatch batch;
+  Feeder feeder;
+  std::optional<Evaluator> validation, test;
   std::optional<int64_t> prefetchedTargets; ///< Set while the device holds the next step's start.
   std::optional<LossScale> lossScale;
 
-  int64_t steps = 0;
-  int64_t updates = 0; ///< Steps that changed the weights. The schedule and Adam count these.
+  Position reached;
   double dataWaitSeconds = 0;
 };
 

@@ -1,71 +1,18 @@
-// Loads and saves one state at a time, so no host ever holds a second copy of the model.
+// Loads and saves a band of rows at a time, so no host ever holds a second copy of the model.
 #include "runtime/train/Weights.h"
 
+#include "runtime/train/Agreement.h"
+#include "runtime/train/Pieces.h"
 #include "support/Error.h"
 #include "support/Format.h"
 
 #include <algorithm>
-#include <cassert>
-#include <cmath>
 
 namespace gptc {
 
 namespace fs = std::filesystem;
 
 namespace {
-
-std::vector<const StateInfo *> statesOfKind(const Manifest &manifest, StateKind kind) {
-  std::vector<const StateInfo *> found;
-  for (const StateInfo &state : manifest.state)
-    if (state.kind == kind)
-      found.push_back(&state);
-  return found;
-}
-
-int64_t rowElements(const StateInfo &state) {
-  int64_t elements = 1;
-  for (size_t i = 1; i < state.shape.size(); ++i)
-    elements *= state.shape[i];
-  return elements;
-}
-
-std::vector<float> zerosLike(const StateInfo &state) {
-  assert(state.type == ElementType::F32 && "weights and gradients are fp32");
-  return std::vector<float>(storedBytes(state) / sizeof(float));
-}
-
-std::vector<int64_t> fileShape(const StateInfo &parameter, const ExternalTensor &external) {
-  std::vector<int64_t> shape = parameter.shape;
-  shape.front() = external.rows;
-  if (external.transposed)
-    std::ranges::reverse(shape);
-  return shape;
-}
-
-void transpose(std::span<float> matrix, int64_t rows) {
-  constexpr int64_t band = 16; // Rows at a time, so that each cache line is written once.
-  const std::vector<float> source(matrix.begin(), matrix.end());
-  const int64_t columns = std::ssize(matrix) / rows;
-  for (int64_t first = 0; first < rows; first += band)
-    for (int64_t column = 0; column < columns; ++column)
-      for (int64_t row = first; row < std::min(rows, first + band); ++row)
-        matrix[column * rows + row] = source[row * columns + column];
-}
-
-/// The part of `block` that lies in rows `begin` to `end`, with its row counted from `begin`.
-std::optional<StateBlock> clip(StateBlock block, int64_t begin, int64_t end) {
-  const int64_t first = std::max(block.row, begin), last = std::min(block.row + block.rows, end);
-  if (first >= last)
-    return std::nullopt;
-  block.storedOffset += (first - block.row) * block.columns;
-  block.row = first - begin;
-  block.rows = last - first;
-  return block;
-}
-
-bool allFinite(std::span<const float> values) {
-  return std::ranges::all_of(values, [](float value) { return std::isfinite(value); });
-}
 
 std::string withoutPrefix(const std::string &name, const Manifest &manifest) {
   return name.substr(name.starts_with(manifest.optionalPrefix) ? manifest.optionalPrefix.size()
@@ -94,28 +41,28 @@ void addProblem(std::vector<std::string> &problems, const char *kind,
     problems.push_back(concat(kind, " ", join(tensors, ", ")));
 }
 
-/// From each external's name to the file's name for it. Throws unless the two agree one to one.
-std::map<std::string, std::string>
-matchTensors(const Manifest &manifest, const SafetensorsReader &reader, const fs::path &path) {
+/// From each external's name to the files' name for it. Throws unless the two agree one to one.
+std::map<std::string, std::string> matchTensors(const Manifest &manifest,
+                                                std::span<const FileTensor> wanted,
+                                                const TensorFiles &files) {
   std::vector<std::string> missing, misshapen, unexpected;
   std::map<std::string, std::string> unclaimed, names;
-  for (const auto &[name, tensor] : reader.tensors())
+  for (const auto &[name, shape] : files.shapes())
     if (!unclaimed.emplace(withoutPrefix(name, manifest), name).second)
       unexpected.push_back(concat("'", name, "'"));
 
-  for (const StateInfo *parameter : statesOfKind(manifest, StateKind::Parameter)) {
-    for (const ExternalTensor &external : parameter->externals) {
-      const auto found = unclaimed.extract(withoutPrefix(external.name, manifest));
-      if (!found) {
-        missing.push_back(concat("'", external.name, "'"));
-        continue;
-      }
-      names[external.name] = found.mapped();
-      const std::vector<int64_t> &actual = reader.tensors().at(found.mapped()).shape;
-      if (const std::vector<int64_t> expected = fileShape(*parameter, external); actual != expected)
-        misshapen.push_back(concat("'", found.mapped(), "' (expected shape ", formatShape(expected),
-                                   ", found ", formatShape(actual), ")"));
+  for (const FileTensor &tensor : wanted) {
+    const auto found = unclaimed.extract(withoutPrefix(tensor.external.name, manifest));
+    if (!found) {
+      missing.push_back(concat("'", tensor.external.name, "'"));
+      continue;
     }
+    names[tensor.external.name] = found.mapped();
+    if (const std::vector<int64_t> &actual = files.shapes().at(found.mapped());
+        actual != tensor.shape())
+      misshapen.push_back(concat("'", found.mapped(), "' (expected shape ",
+                                 formatShape(tensor.shape()), ", found ", formatShape(actual),
+                                 ")"));
   }
   for (const auto &tensor : unclaimed)
     if (std::ranges::none_of(manifest.ignoredTensors, [&](const std::string &pattern) {
@@ -128,109 +75,37 @@ matchTensors(const Manifest &manifest, const SafetensorsReader &reader, const fs
   addProblem(problems, "misshapen", misshapen);
   addProblem(problems, "unexpected", unexpected);
   if (!problems.empty())
-    throw InputError(concat(path, ": the weights do not fit the model: ", join(problems, "; "),
+    throw InputError(concat(files.origin(),
+                            ": the weights do not fit the model: ", join(problems, "; "),
                             "; make the 'model' keys describe these weights"));
   return names;
 }
 
-/// Each rank reads only its own elements.
-void loadWeights(Executor &executor, const fs::path &path) {
-  const SafetensorsReader reader(path);
-  const std::map<std::string, std::string> names = matchTensors(executor.manifest(), reader, path);
-  for (const StateInfo *parameter : statesOfKind(executor.manifest(), StateKind::Parameter)) {
-    std::vector<float> stored = zerosLike(*parameter);
-    const int64_t width = rowElements(*parameter);
-    int64_t begin = 0;
-    for (const ExternalTensor &external : parameter->externals) {
-      const std::string &name = names.at(external.name);
-      for (const StateBlock &own : parameter->blocksOf(executor.mesh(), executor.job().rank())) {
-        const std::optional<StateBlock> block = clip(own, begin, begin + external.rows);
-        if (!block)
-          continue;
-        const std::span part(&stored[block->storedOffset], block->rows * block->columns);
-        if (external.transposed) {
-          reader.read(name, block->column * external.rows + block->row, block->rows, external.rows,
-                      part);
-          transpose(part, block->columns);
-        } else {
-          reader.read(name, block->row * width + block->column, block->columns, width, part);
-        }
-        if (!allFinite(part))
-          throw InputError(concat(path, ": tensor '", name, "' has a value that is not finite"));
-      }
-      begin += external.rows;
-    }
-    executor.upload(*parameter, stored.data());
-  }
-}
-
-/// Rows `begin` to `end` of a state on rank 0, and nothing on the others, which send theirs.
-std::vector<float> collectRows(Executor &executor, const StateInfo &state, int64_t begin,
+/// Rows `begin` to `end` of a tensor on rank 0, and nothing on the others, which send theirs.
+std::vector<float> collectRows(Executor &executor, const FileTensor &tensor, int64_t begin,
                                int64_t end) {
   Job &job = executor.job();
-  const int64_t width = rowElements(state);
+  const int64_t width = tensor.width();
   std::vector<float> rows(job.rank() == 0 ? (end - begin) * width : 0), part;
   for (int rank = 0; rank < job.size(); ++rank) {
-    if ((job.rank() != 0 && job.rank() != rank) || !state.isFirstHolder(executor.mesh(), rank))
+    if ((job.rank() != 0 && job.rank() != rank) ||
+        !tensor.state.isFirstHolder(executor.mesh(), rank))
       continue;
-    for (const StateBlock &held : state.blocksOf(executor.mesh(), rank)) {
-      const std::optional<StateBlock> block = clip(held, begin, end);
-      if (!block)
-        continue;
-      part.resize(block->rows * block->columns);
+    for (const StateBlock &block : tensor.blocksOf(executor.mesh(), rank, begin, end)) {
+      part.resize(block.rows * block.columns);
       const auto bytes = static_cast<int64_t>(part.size() * sizeof(float));
       if (rank == job.rank())
-        executor.download(state, block->storedOffset, part);
+        executor.download(tensor.state, block.storedOffset, part);
       else
         job.receive(rank, part.data(), bytes);
       if (job.rank() != 0)
         job.sendToFirst(part.data(), bytes);
-      for (int64_t row = 0; job.rank() == 0 && row < block->rows; ++row)
-        std::copy_n(&part[row * block->columns], block->columns,
-                    &rows[(block->row + row) * width + block->column]);
+      for (int64_t row = 0; job.rank() == 0 && row < block.rows; ++row)
+        std::copy_n(&part[row * block.columns], block.columns,
+                    &rows[(block.row - begin + row) * width + block.column]);
     }
   }
   return rows;
-}
-
-void saveStates(Executor &executor, StateKind kind, const fs::path &path, TensorMetadata metadata) {
-  const std::vector<const StateInfo *> saved = statesOfKind(executor.manifest(), kind);
-  const auto parameterOf = [&](const StateInfo *state) -> const StateInfo & {
-    return kind == StateKind::Parameter ? *state : executor.state(state->parameter);
-  };
-  std::vector<SafetensorsWriter::Tensor> tensors;
-  for (const StateInfo *state : saved)
-    for (const ExternalTensor &external : parameterOf(state).externals)
-      tensors.push_back({external.name, fileShape(parameterOf(state), external)});
-
-  metadata["format"] = "pt"; // transformers refuses a file without it.
-  std::optional<SafetensorsWriter> writer;
-  if (executor.job().rank() == 0)
-    writer.emplace(path, tensors, metadata);
-  for (const StateInfo *state : saved) {
-    int64_t first = 0;
-    for (const ExternalTensor &external : parameterOf(state).externals) {
-      // An embedding can be a third of a model, so it goes in pieces. A transposition needs it all.
-      const int64_t end = first + external.rows;
-      const int64_t band = external.transposed
-                               ? external.rows
-                               : std::max<int64_t>(1, (1 << 20) / rowElements(*state));
-      for (; first < end; first = std::min(first + band, end)) {
-        std::vector<float> part = collectRows(executor, *state, first, std::min(first + band, end));
-        if (!writer)
-          continue;
-        if (!allFinite(part))
-          throw RunError(concat("'", external.name,
-                                "' is no longer finite, so no weights were written;",
-                                " lower 'optimizer.lr'"));
-        if (external.transposed)
-          transpose(part, external.rows);
-        writer->append(part);
-      }
-    }
-  }
-  if (writer)
-    writer->commit();
 }
 
 } // namespace
@@ -241,7 +116,7 @@ RandomKey randomKey(const Executor &executor, uint64_t seed, int64_t step, int64
           static_cast<uint32_t>(executor.mesh().index(Axis::Tensor, executor.job().rank()))};
 }
 
-void initializeState(Executor &executor, uint64_t seed, const std::optional<fs::path> &weights) {
+void initializeState(Executor &executor, uint64_t seed, const std::optional<TensorFiles> &weights) {
   const RandomKey key = randomKey(executor, seed, 0, 0);
   executor.prepare(Entry::Init);
   executor.prepare(Entry::Refresh);
@@ -250,16 +125,64 @@ void initializeState(Executor &executor, uint64_t seed, const std::optional<fs::
     executor.upload(*rank, &key.tensorRank);
   executor.run(Entry::Init);
   if (weights)
-    loadWeights(executor, *weights);
+    loadStates(executor, StateKind::Parameter, *weights);
   executor.run(Entry::Refresh);
 }
 
-void saveWeights(Executor &executor, const fs::path &path, TensorMetadata metadata) {
-  saveStates(executor, StateKind::Parameter, path, std::move(metadata));
+void loadSavedModel(Executor &executor, const SavedModel &model) {
+  const TensorFiles weights = model.tensors();
+  requireSame(executor.job(), "the fingerprint of the weights", weights.fingerprint());
+  initializeState(executor, 0, weights);
+  executor.job().barrier();
 }
 
-void saveFirstMoments(Executor &executor, const fs::path &path) {
-  saveStates(executor, StateKind::FirstMoment, path, {});
+void loadStates(Executor &executor, StateKind kind, const TensorFiles &files) {
+  const std::vector<FileTensor> tensors = fileTensors(executor.manifest(), kind);
+  const std::map<std::string, std::string> names =
+      matchTensors(executor.manifest(), tensors, files);
+  std::vector<float> values;
+  for (const FileTensor &tensor : tensors) {
+    const std::string &name = names.at(tensor.external.name);
+    for (int64_t first = 0; first < tensor.external.rows; first += tensor.bandRows()) {
+      const int64_t end = std::min(first + tensor.bandRows(), tensor.external.rows);
+      for (const StateBlock &block :
+           tensor.blocksOf(executor.mesh(), executor.job().rank(), first, end)) {
+        values.resize(block.rows * block.columns);
+        files.read(name, tensor.inFile(block), values);
+        if (!allFinite(values))
+          throw InputError(
+              concat(files.origin(), ": tensor '", name, "' has a value that is not finite"));
+        if (tensor.external.transposed)
+          transpose(values, block.columns);
+        executor.upload(tensor.state, block.storedOffset, values);
+      }
+    }
+  }
+}
+
+void saveStates(Executor &executor, StateKind kind, const fs::path &path, TensorMetadata metadata) {
+  const std::vector<FileTensor> tensors = fileTensors(executor.manifest(), kind);
+  std::vector<SafetensorsWriter::Tensor> header;
+  header.reserve(tensors.size());
+  for (const FileTensor &tensor : tensors)
+    header.push_back({tensor.external.name, tensor.shape()});
+
+  metadata["format"] = "pt"; // transformers refuses a file without it.
+  std::optional<SafetensorsWriter> writer;
+  if (executor.job().rank() == 0)
+    writer.emplace(path, header, metadata);
+  for (const FileTensor &tensor : tensors) {
+    for (int64_t first = 0; first < tensor.external.rows; first += tensor.bandRows()) {
+      const int64_t end = std::min(first + tensor.bandRows(), tensor.external.rows);
+      std::vector<float> rows = collectRows(executor, tensor, first, end);
+      if (writer) {
+        tensor.prepareForFile(rows, end - first);
+        writer->append(rows);
+      }
+    }
+  }
+  if (writer)
+    writer->commit();
 }
 
 } // namespace gptc

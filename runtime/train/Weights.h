@@ -3,7 +3,7 @@
 
 #include "runtime/train/Executor.h"
 #include "support/Random.h"
-#include "support/Safetensors.h"
+#include "support/weights/SavedModel.h"
 
 #include <optional>
 
@@ -11,16 +11,19 @@ namespace gptc {
 
 RandomKey randomKey(const Executor &executor, uint64_t seed, int64_t step, int64_t firstSample);
 
-/// Sets every state as `Init` does, then takes the parameters from `weights`, if given. Throws
-/// `InputError` for tensors that are missing, misshapen, unexpected or not finite.
-void initializeState(Executor &executor, uint64_t seed,
-                     const std::optional<std::filesystem::path> &weights);
+/// Sets every state as `Init` does, then takes the parameters from `weights`, if given.
+void initializeState(Executor &executor, uint64_t seed, const std::optional<TensorFiles> &weights);
 
-/// Every rank calls this, and rank 0 writes. Throws `RunError`, and writes nothing, if a weight is
-/// not finite.
-void saveWeights(Executor &executor, const std::filesystem::path &path, TensorMetadata metadata);
+/// The same for a model that is only to be used, once all ranks are seen to have the same one.
+void loadSavedModel(Executor &executor, const SavedModel &model);
 
-/// The same for each parameter's first moment, under the parameter's names.
-void saveFirstMoments(Executor &executor, const std::filesystem::path &path);
+/// Reads this rank's elements of the parameters, or of one of their moments. Padding stays as it
+/// is. Throws `InputError` for tensors that are missing, misshapen, unexpected or not finite.
+void loadStates(Executor &executor, StateKind kind, const TensorFiles &files);
+
+/// Every rank calls this, and rank 0 writes one file, under the parameters' names. Throws
+/// `RunError`, and writes nothing, if a value is not finite.
+void saveStates(Executor &executor, StateKind kind, const std::filesystem::path &path,
+                TensorMetadata metadata = {});
 
 } // namespace gptc

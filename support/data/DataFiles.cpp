@@ -21,11 +21,6 @@ const char *nameOf(DataFormat format) {
 }
 
 /// A broken link counts, so that it is reported and not passed over.
-static bool isPresent(const fs::path &path) {
-  std::error_code error;
-  return fs::exists(fs::symlink_status(path, error));
-}
-
 [[noreturn]] static void refuseWithoutIndex(const fs::path &binFile, const char *reason) {
   throw InputError(concat(MegatronIndex::pathFor(binFile), " is missing, and ", reason,
                           "; put the index there, or for bare uint16 ids use a name such as",

@@ -17,11 +17,6 @@ using Json = nlohmann::json;
 
 namespace {
 
-bool isPresent(const fs::path &path) {
-  std::error_code error;
-  return fs::exists(fs::symlink_status(path, error)); // A broken link is a fault to report.
-}
-
 void refuseOtherKinds(const fs::path &file, std::string_view bytes) {
   const char *kind = nullptr;
   // tiktoken lists tokens in base 64, and its vocabularies start with "!".

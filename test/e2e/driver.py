@@ -72,6 +72,20 @@ def execute(*command, status=0, env=None, cwd=None):
     return done
 
 
+def evaluate(model, data, *options):
+    return json.loads(execute(GPTC, "eval", model, "--data", data, "--json", *options).stdout)
+
+
+def run_with_pytorch(module, *arguments):
+    return execute(os.environ["GPTC_TORCH_PYTHON"], "-m", module, *arguments, cwd=HERE).stdout
+
+
+def use_with_transformers(folders, text, seq_lens, prompt, tokens):
+    """For each folder, the loss of each of the text's samples, and a greedy continuation."""
+    options = ["--text", text, "--seq-lens", *seq_lens, "--prompt", prompt, "--tokens", tokens]
+    return json.loads(run_with_pytorch("parity.use_model", *folders, *options))
+
+
 def build_with_cmake(source, *options):
     """Builds an emitted folder, and returns its program."""
     execute("cmake", "-S", source, "-B", source / "build", "-G", "Ninja", *options)

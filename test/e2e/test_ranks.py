@@ -133,7 +133,7 @@ def test_two_machines_under_mpirun(job, machines, tmp_path, target):
 def test_two_machines_with_slurms_variables(job, machines):
     step = {"SLURM_JOB_ID": 7, "SLURM_STEP_ID": 0, "SLURM_NTASKS": 2, "SLURM_LOCALID": 0}
     step |= {"SLURM_STEP_NODELIST": machines.SLURM_HOSTS, "SLURM_STEP_TASKS_PER_NODE": "1(x2)"}
-    # Only rank 0 needs the run's folder, and each machine may keep the data where it likes.
+    # Rank 0's --out counts, and each machine may keep the data where it likes.
     copy = job.gptc.new_folder() / "copy.txt"
     copy.write_text(TEXT, encoding="utf-8")
     elsewhere = job.command(EMULATED, {"data.train": copy})
@@ -254,15 +254,50 @@ def test_a_stopped_rank_ends_the_job(job, target, rank):
 
 
 @pytest.mark.parametrize("target", TARGETS)
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=str)
+@pytest.mark.parametrize("number", [signal.SIGHUP, signal.SIGKILL], ids=str)
 def test_a_signal_leaves_no_process_behind(job, target, number):
     parent = job.start_training(target)
-    # Ctrl-C goes to the terminal's whole group.
-    (os.killpg if number == signal.SIGINT else os.kill)(parent.process.pid, number)
+    os.kill(parent.process.pid, number)
     parent.finish(-number)
     if number == signal.SIGKILL:
         wait_until(lambda: not parent.members())
     assert not parent.members()
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_a_signal_to_any_process_stops_the_job_with_a_checkpoint(job, target):
+    senders = [
+        lambda parent: os.killpg(parent.process.pid, signal.SIGINT),  # As Ctrl-C does.
+        lambda parent: os.killpg(parent.process.pid, signal.SIGTERM),
+        lambda parent: os.kill(parent.process.pid, signal.SIGUSR1),
+        lambda parent: os.kill(parent.rank(1), signal.SIGTERM),
+    ]
+    reached = 0
+    for send in senders:
+        parent = job.start_training(target)
+        send(parent)
+        output = parent.finish(75)
+        assert not parent.members()
+        assert "error" not in output
+        assert "mpirun:" not in output
+        assert (f"resuming at step {reached:,}," in output) == (reached > 0)
+        reached = job.run.column("step")[-1]
+    assert job.run.column("step") == list(range(1, reached + 1))
+
+
+@pytest.mark.cuda
+def test_a_folder_that_a_machine_does_not_share_is_refused(job, tmp_path):
+    if not namespaces_are_allowed():
+        pytest.skip("this system does not allow namespaces")
+    job.run = Run(job.gptc.new_folder() / "run")
+    place = {"TORCHELASTIC_RUN_ID": tmp_path, "WORLD_SIZE": 2, "LOCAL_WORLD_SIZE": 2}
+    command = job.command(EMULATED, {"parallel.timeout_seconds": 4})
+    execute(*command, "--set", "train.steps=0")  # Compiles, so that both start in time.
+    hide = f'mount -t tmpfs none {job.run.folder.parent} && exec "$@"'
+    elsewhere = ["unshare", "--map-root-user", "--mount", "sh", "-c", hide, "sh", *command]
+    first = job.start(command, place | {"RANK": 0, "LOCAL_RANK": 0})
+    job.start(elsewhere, place | {"RANK": 1, "LOCAL_RANK": 1}).finish(2)
+    assert "rank 1: this machine does not see" in first.finish(2)
 
 
 @pytest.mark.parametrize("target", TARGETS)

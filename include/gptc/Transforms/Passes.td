@@ -29,8 +29,10 @@ def BuildEntryPoints : Gptc_Pass<"gpt-build-entry-points"> {
   let description = [{
     Requires an unrolled `@forward`. Binds the batch, declares the input and output states, numbers
     the dropout sites of `micro` and removes dropout from the others. `micro` ends in `gpt.backward`.
+    Without `backward`, `micro` and `last` are empty.
   }];
-  let options = [Option<"microBatch", "micro-batch", "int64_t", "1", "Sequences in a call">];
+  let options = [Option<"microBatch", "micro-batch", "int64_t", "1", "Sequences in a call">,
+                 Option<"backward", "backward", "bool", "true", "Make a program that can train">];
 }
 
 def MatchLoss : Gptc_Pass<"gpt-match-loss"> {

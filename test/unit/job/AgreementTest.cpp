@@ -61,13 +61,16 @@ TEST_F(AgreementTest, ComparesTheOrderAndTheCountsOfCollectives) {
   EXPECT_CONTAINS(complaintIfRankOneRuns({launch(0), launch(1)}), "kernels in 'last'");
 }
 
-TEST_F(AgreementTest, ComparesFilesByTheirContents) {
-  const auto complaintIfRankOneReads = [&](const std::string &bytes) {
-    const std::filesystem::path files[] = {write("a", "weights"), write("b", bytes)};
-    return complaint([&](Job &job) { requireSameFile(job, "the file", files[job.rank()]); });
-  };
-  EXPECT_EQ(complaintIfRankOneReads("weights"), "");
-  EXPECT_CONTAINS(complaintIfRankOneReads("weighty"), "rank 1: the digest of the file");
+TEST_F(AgreementTest, EveryRankLearnsOfOneRanksFailure) {
+  EXPECT_EQ(complaint([](Job &job) {
+              EXPECT_EQ(firstFailure(job, [] {}), "");
+              const auto work = [&] {
+                if (job.rank() == 1)
+                  throw RunError("full");
+              };
+              EXPECT_EQ(firstFailure(job, work), "full");
+            }),
+            "");
 }
 
 } // namespace

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <csignal>
 #include <cstddef>
 #include <cstdlib>
 #include <cstring>
@@ -102,10 +103,13 @@ public:
     const auto entry = static_cast<Entry>(call.immediates[0]);
     fakeWorld.launches.push_back({entry, memory.key, memory.targetCount, memory.learningRate,
                                   memory.correction1, heapAllocations});
+    if (fakeWorld.launches.size() == fakeWorld.signalledLaunch)
+      std::raise(SIGUSR1);
     switch (entry) {
     case Entry::Init:
       std::memset(memory.table, 0, sizeof memory.table);
       std::memset(memory.gradient, 0, sizeof memory.gradient);
+      std::memset(memory.moment, 0, sizeof memory.moment);
       memory.lossSoFar = 0;
       break;
     case Entry::Micro:

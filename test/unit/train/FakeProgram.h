@@ -23,6 +23,7 @@ struct FakeWorld {
   bool failsToRecord = false; ///< Otherwise it does not try.
   int64_t freeBytes = 1 << 20;
   uint32_t divergingStep = 0; ///< Its loss is NaN.
+  size_t signalledLaunch = 0; ///< SIGUSR1 arrives during it; from 1.
   int deviceAllocations = 0, kernelsMade = 0;
   std::vector<Launch> launches;
 };

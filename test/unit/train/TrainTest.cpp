@@ -1,4 +1,5 @@
 // Whole runs: what the loop feeds the program, what it reports, and how it treats the folder.
+#include "runtime/train/Metrics.h"
 #include "test/unit/train/RunFixture.h"
 
 #include <algorithm>
@@ -85,8 +86,10 @@ TEST_F(Train, AnEmptyStepAdvancesNeitherAdamNorTheSchedule) {
 
 TEST_F(Train, StepsAllocateNothing) {
   compile(2);
-  train("run", {"train.steps=50", "log.every=1", "eval.every=3", "data.ignore_token=1"});
-  EXPECT_EQ(launchesOf(Entry::Eval).front().heapAllocations,
+  // At this rate no weights are better than the first, so none are saved on the way.
+  train("run",
+        {"train.steps=50", "log.every=1", "eval.every=3", "data.ignore_token=1", "optimizer.lr=0"});
+  EXPECT_EQ(launchesOf(Entry::Micro).front().heapAllocations,
             launchesOf(Entry::Eval).back().heapAllocations);
 }
 
@@ -131,6 +134,35 @@ TEST_F(Train, ADivergedRunWritesNoWeightsAndCanStartAgain) {
   EXPECT_EQ(metric("run", "loss").size(), 3U);
 }
 
+TEST_F(Train, AStopInsideAStepOrAnEvaluationLosesNoRecord) {
+  compile(2);
+  const Words settings{"eval.every=2", "data.split=[2,1,1]"};
+  train("whole", settings);
+  const size_t launches = fakeWorld.launches.size();
+  for (size_t last = 3; last < launches; ++last) {
+    const std::string run = concat("run", last);
+    compile(2);
+    fakeWorld.signalledLaunch = last;
+    EXPECT_CONTAINS(train(run, settings), "stopping: got a signal");
+    EXPECT_EQ(fakeWorld.launches.size(), last);
+    EXPECT_CONTAINS(train(run, settings), "resuming at step");
+    for (const char *field : {"step", "loss", "val_loss", "test_loss"})
+      EXPECT_EQ(metric(run, field), metric("whole", field)) << last;
+  }
+}
+
+TEST(MetricsSoFar, EndsAtTheStepOrAtDamage) {
+  const std::string kept = "{\"step\": 1, \"loss\": 2}\n{\"step\": 1, \"val_loss\": 2}\n";
+  for (const std::string &rest :
+       {std::string("{\"step\": 2, \"loss\": 2}\n"), std::string("{\"step\": 1, \"test_loss\": 2"),
+        std::string("\0\0\n", 3)}) {
+    const MetricsSoFar found = MetricsSoFar::read(kept + rest, 1);
+    EXPECT_EQ(found.bytes, std::ssize(kept));
+    EXPECT_TRUE(found.validated);
+    EXPECT_FALSE(found.tested);
+  }
+}
+
 TEST_F(Train, AFinishedRunIsNeverOverwritten) {
   train("run");
   const auto contents = [&] {
@@ -141,7 +173,15 @@ TEST_F(Train, AFinishedRunIsNeverOverwritten) {
   EXPECT_CONTAINS(train("run", {"log.every=1"}), "nothing to do");
   EXPECT_REFUSED(train("run", {"train.seed=1"}), "'train.seed' was 1337 and is now 1");
   write("text.txt", "b" + readFile(folder / "text.txt").substr(1));
-  EXPECT_REFUSED(train("run"), "the data's contents have changed");
+  EXPECT_REFUSED(train("run"), "the contents of 'data.train' have changed");
+  EXPECT_EQ(contents(), before);
+
+  // People delete checkpoints to save space.
+  std::filesystem::remove_all(folder / "run/checkpoints");
+  EXPECT_REFUSED(train("run"), "the contents of 'data.train' have changed");
+  write("text.txt", "a" + readFile(folder / "text.txt").substr(1));
+  EXPECT_CONTAINS(train("run"), "nothing to do");
+  EXPECT_REFUSED(train("run", {"train.steps=4"}), "has no checkpoint to go on from");
   EXPECT_EQ(contents(), before);
 
   write("other/model.safetensors", "precious");
@@ -151,7 +191,7 @@ TEST_F(Train, AFinishedRunIsNeverOverwritten) {
 TEST_F(Train, RefusesAFolderThatItCannotHave) {
   EXPECT_REFUSED(train("text.txt"), "cannot be used as a run's folder");
   write("run/metrics.jsonl", "");
-  const Descriptor otherJob(::open((folder / "run").c_str(), O_RDONLY));
+  const Descriptor otherJob(::open(write("run/.lock", "").c_str(), O_RDONLY));
   ASSERT_EQ(::flock(otherJob.get(), LOCK_EX), 0);
   EXPECT_REFUSED(train("run"), "in use by another job");
   EXPECT_FALSE(exists("run/metrics.1.jsonl"));

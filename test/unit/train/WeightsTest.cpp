@@ -92,11 +92,13 @@ TEST_F(Sample, RefusesBadRequests) {
   train("run");
   EXPECT_REFUSED(command({"sample", folder / "run", "--prompt=az"}), "'z' (U+007A) at byte 1");
   EXPECT_REFUSED(command({"sample", folder / "run", "--prompt="}), "--prompt is empty");
-  EXPECT_REFUSED(command({"sample", folder, "--prompt=a"}), "not a run's folder");
-  std::filesystem::remove(folder / "run/model.safetensors");
-  EXPECT_REFUSED(command({"sample", folder / "run", "--prompt=a"}), "has not finished");
+  EXPECT_REFUSED(command({"sample", folder / "run/checkpoints", "--prompt=a"}),
+                 "not a run's folder");
   compile(4, {"model.n_head=6"});
   EXPECT_REFUSED(command({"sample", folder / "run", "--prompt=a"}), "this executable has 6");
+  std::filesystem::remove(folder / "run/model.safetensors");
+  std::filesystem::remove_all(folder / "run/checkpoints");
+  EXPECT_REFUSED(command({"sample", folder / "run", "--prompt=a"}), "has not finished");
 }
 
 TEST(DrawToken, FollowsTheTemperedDistribution) {
@@ -106,6 +108,12 @@ TEST(DrawToken, FollowsTheTemperedDistribution) {
   EXPECT_EQ(drawToken(logits, 2, 0.24), 0);
   EXPECT_EQ(drawToken(logits, 2, 0.26), 1);
   EXPECT_EQ(drawToken(logits, 0, 0), 1);
+}
+
+TEST(KeepLargest, BreaksTiesByTheLowerId) {
+  std::vector<float> logits{1, 3, 2, 5, 2};
+  keepLargest(logits, 3);
+  EXPECT_EQ(logits, (std::vector<float>{-INFINITY, 3, 2, 5, -INFINITY}));
 }
 
 } // namespace

@@ -1,0 +1,35 @@
+#include "Execute.h"
+
+#include "Cache.h"
+#include "gptc/Driver/Toolchain.h"
+#include "support/Error.h"
+#include "support/Files.h"
+#include "support/Format.h"
+#include "support/Launcher.h"
+
+#include <unistd.h>
+
+namespace gptc {
+
+void requireGpuFor(const Target &target) {
+  if (target.kind == TargetKind::Cuda && findNvcc() && cudaObstacle())
+    throw RunError(*cudaObstacle() + "; set 'target.kind' to cpu to go on without one");
+}
+
+void execute(Config config, std::vector<std::string> words) {
+  const Target target = resolveTarget(config);
+  requireLauncherForMachines(config, target.kind != TargetKind::Cpu);
+  requireGpuFor(target);
+  const std::filesystem::path executable = findOrBuild(config, target);
+  words.insert(words.begin(), executable);
+  words.insert(words.end(), {"--config", config.toJson()});
+  std::vector<char *> pointers;
+  pointers.reserve(words.size() + 1);
+  for (std::string &word : words)
+    pointers.push_back(word.data());
+  pointers.push_back(nullptr);
+  execv(pointers.front(), pointers.data());
+  throw RunError(concat("cannot run ", executable, ": ", lastSystemError()));
+}
+
+} // namespace gptc

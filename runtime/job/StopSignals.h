@@ -1,0 +1,15 @@
+// How a job is asked to save and stop, and how it says that it has.
+#pragma once
+
+#include <csignal>
+
+namespace gptc {
+
+inline constexpr int stopSignals[] = {SIGTERM, SIGINT, SIGUSR1};
+inline constexpr int stoppedStatus = 75;
+
+/// A second Ctrl-C ends a job without waiting for its save. One that comes sooner than this is
+/// taken for the first again, passed on by a launcher.
+inline constexpr double echoSeconds = 1;
+
+} // namespace gptc

@@ -1,0 +1,186 @@
+// Each rank writes its pieces into a draft folder. Rank 0 then adds the index, and commits it.
+#include "runtime/train/Checkpoints.h"
+
+#include "runtime/train/Agreement.h"
+#include "runtime/train/Pieces.h"
+#include "runtime/train/Weights.h"
+#include "support/Format.h"
+#include "support/RunFolder.h"
+
+#include <cmath>
+#include <iomanip>
+
+namespace gptc {
+
+namespace fs = std::filesystem;
+
+namespace {
+
+struct TensorSet {
+  StateKind kind;
+  const char *name;
+};
+constexpr TensorSet allSets[] = {{StateKind::Parameter, Checkpoint::weights},
+                                 {StateKind::FirstMoment, Checkpoint::firstMoments},
+                                 {StateKind::SecondMoment, Checkpoint::secondMoments}};
+
+/// The ranks that hold the same elements take turns, so that all write about as much.
+bool isTurnOf(int rank, const Mesh &mesh, const StateInfo &state, int64_t tensorNumber) {
+  const int dataCopies = state.sharded ? 1 : mesh.data;
+  const int tensorCopies = state.segments.empty() ? mesh.tensor : 1;
+  const int copy = mesh.index(Axis::Data, rank) % dataCopies * tensorCopies +
+                   mesh.index(Axis::Tensor, rank) % tensorCopies;
+  return static_cast<int>(mix64(tensorNumber) % (dataCopies * tensorCopies)) == copy;
+}
+
+Checkpoint::File writeShard(Executor &executor, std::span<const FileTensor> tensors,
+                            const fs::path &path) {
+  const int rank = executor.job().rank();
+  std::vector<std::pair<const FileTensor *, StateBlock>> blocks;
+  std::vector<SafetensorsWriter::Tensor> header;
+  for (const FileTensor &tensor : tensors) {
+    if (!isTurnOf(rank, executor.mesh(), tensor.state, &tensor - tensors.data()))
+      continue;
+    for (const StateBlock &block : tensor.blocksOf(executor.mesh(), rank)) {
+      const Rectangle place = tensor.inFile(block);
+      header.push_back({pieceName(tensor.external.name, place), {place.rows, place.columns}});
+      blocks.emplace_back(&tensor, block);
+    }
+  }
+  SafetensorsWriter writer(path, header, {});
+  std::vector<float> values;
+  for (const auto &[tensor, block] : blocks) {
+    for (int64_t first = 0; first < block.rows; first += tensor->bandRows()) {
+      const int64_t rows = std::min(tensor->bandRows(), block.rows - first);
+      values.resize(rows * block.columns);
+      executor.download(tensor->state, block.storedOffset + first * block.columns, values);
+      tensor->prepareForFile(values, rows);
+      writer.append(values);
+    }
+  }
+  writer.commit();
+  return {writer.size(), writer.checksum()};
+}
+
+/// Infinite if there are no best weights that can be used and compared.
+double findBestLoss(const CheckpointShelf &shelf, const Fingerprints &fingerprints) {
+  const std::vector<int64_t> steps = shelf.steps(CheckpointShelf::Kind::Best);
+  if (steps.empty() || !fingerprints.contains("data.validation"))
+    return INFINITY;
+  try {
+    Checkpoint best = Checkpoint::open(shelf.path(CheckpointShelf::Kind::Best, steps.front()));
+    best.verify(false);
+    if (best.fingerprints["data.validation"] == fingerprints.at("data.validation"))
+      return best.validationLoss.value_or(INFINITY);
+  } catch (const InputError &error) {
+    std::fprintf(stderr, "warning: the best weights are corrupt (%s), and will be replaced\n",
+                 error.what());
+  }
+  return INFINITY;
+}
+
+} // namespace
+
+std::optional<Checkpoint> findCheckpoint(Job &job, const fs::path &run) {
+  const CheckpointShelf shelf(run);
+  const std::vector<int64_t> steps = broadcastList(
+      job, job.rank() == 0 ? shelf.steps(CheckpointShelf::Kind::Step) : std::vector<int64_t>());
+  return shelf.newestWhole(steps, job.rank() == 0, [&](const Checkpoint &checkpoint) {
+    const std::string failure =
+        firstFailure(job, [&] { checkpoint.verify(true, job.rank(), job.size()); });
+    if (!failure.empty())
+      throw InputError(failure);
+  });
+}
+
+void restoreState(Executor &executor, uint64_t seed, const Checkpoint &checkpoint) {
+  initializeState(executor, seed, checkpoint.tensors(Checkpoint::weights));
+  for (const TensorSet &set : std::span(allSets).subspan(1))
+    loadStates(executor, set.kind, checkpoint.tensors(set.name));
+}
+
+CheckpointWriter::CheckpointWriter(Executor &executor, const fs::path &run, const Config &config,
+                                   const std::optional<Tokenizer> &tokenizer,
+                                   const Fingerprints &fingerprints)
+    : executor(executor), shelf(run), config(config), tokenizer(tokenizer),
+      fingerprints(fingerprints),
+      bestLoss(executor.job().rank() == 0 ? findBestLoss(shelf, fingerprints) : 0) {}
+
+fs::path CheckpointWriter::save(const Position &position, std::map<std::string, double> lossScale) {
+  Checkpoint checkpoint;
+  checkpoint.position = position;
+  checkpoint.lossScale = std::move(lossScale);
+  write(Kind::Step, std::move(checkpoint));
+  return shelf.path(Kind::Step, position.steps);
+}
+
+void CheckpointWriter::saveIfBest(const Position &position, double validationLoss) {
+  bool better = validationLoss < bestLoss;
+  executor.job().broadcast(&better, sizeof better);
+  if (!better)
+    return;
+  Checkpoint checkpoint;
+  checkpoint.position = position;
+  checkpoint.validationLoss = bestLoss = validationLoss;
+  write(Kind::Best, std::move(checkpoint));
+}
+
+void CheckpointWriter::write(Kind kind, Checkpoint checkpoint) {
+  Job &job = executor.job();
+  const int64_t step = checkpoint.position.steps;
+  checkpoint.folder = shelf.draft(kind, step);
+  std::string failure = firstFailure(job, [&] { writeShare(kind, checkpoint); });
+  if (failure.empty()) {
+    for (const TensorSet &set : allSets) {
+      if (!checkpoint.shapes.contains(set.name))
+        continue;
+      Checkpoint::File file = checkpoint.files[Checkpoint::shardName(set.name, job.rank())];
+      if (job.rank() != 0)
+        job.sendToFirst(&file, sizeof file);
+      for (int rank = 1; job.rank() == 0 && rank < job.size(); ++rank)
+        job.receive(rank, &checkpoint.files[Checkpoint::shardName(set.name, rank)], sizeof file);
+    }
+    failure = firstFailure(job, [&] {
+      if (job.rank() == 0)
+        finish(kind, checkpoint);
+    });
+  }
+  if (failure.empty())
+    return;
+  if (job.rank() == 0)
+    shelf.removeDrafts();
+  job.barrier();
+  const std::vector<int64_t> kept = shelf.steps(Kind::Step);
+  throw RunError(concat(
+      "cannot save the ", kind == Kind::Step ? "checkpoint" : "best weights", " of step ", step,
+      ": ", failure,
+      kept.empty() ? ""
+                   : concat("; the run can resume from the checkpoint of step ", kept.front())));
+}
+
+void CheckpointWriter::writeShare(Kind kind, Checkpoint &checkpoint) const {
+  makeFolder(checkpoint.folder);
+  for (const TensorSet &set : std::span(allSets).first(kind == Kind::Step ? 3 : 1)) {
+    const std::vector<FileTensor> tensors = fileTensors(executor.manifest(), set.kind);
+    TensorShapes &shapes = checkpoint.shapes[set.name];
+    for (const FileTensor &tensor : tensors)
+      shapes[tensor.external.name] = tensor.shape();
+    const std::string name = Checkpoint::shardName(set.name, executor.job().rank());
+    checkpoint.files[name] = writeShard(executor, tensors, checkpoint.folder / name);
+  }
+}
+
+void CheckpointWriter::finish(Kind kind, Checkpoint &checkpoint) const {
+  describeRun(checkpoint.folder, config, tokenizer);
+  for (const fs::directory_entry &entry : fs::recursive_directory_iterator(checkpoint.folder)) {
+    const std::string name = entry.path().lexically_relative(checkpoint.folder);
+    if (entry.is_regular_file() && !checkpoint.files.contains(name))
+      checkpoint.files[name] = Checkpoint::File::of(entry);
+  }
+  checkpoint.fingerprints = fingerprints;
+  writeFileAtomically(checkpoint.folder / Checkpoint::indexName, checkpoint.index());
+  shelf.commit(kind, checkpoint.position.steps,
+               kind == Kind::Step ? config.integer("checkpoint.keep") : 1);
+}
+
+} // namespace gptc

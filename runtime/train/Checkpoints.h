@@ -1,0 +1,48 @@
+// Saves and restores a job's state. Every rank makes the same calls, and handles its own share.
+#pragma once
+
+#include "runtime/train/Executor.h"
+#include "support/Config.h"
+#include "support/text/Tokenizer.h"
+#include "support/weights/CheckpointShelf.h"
+
+namespace gptc {
+
+/// The newest checkpoint of `run` whose files all match their checksums. Throws `InputError` if it
+/// has checkpoints, and none does.
+std::optional<Checkpoint> findCheckpoint(Job &job, const std::filesystem::path &run);
+
+/// Sets every state as `Init` does, then takes the parameters and their moments from `checkpoint`.
+void restoreState(Executor &executor, uint64_t seed, const Checkpoint &checkpoint);
+
+class CheckpointWriter {
+public:
+  /// All must outlive this.
+  CheckpointWriter(Executor &executor, const std::filesystem::path &run, const Config &config,
+                   const std::optional<Tokenizer> &tokenizer, const Fingerprints &fingerprints);
+
+  // These throw `RunError`, and then leave the run's checkpoints as they were.
+
+  /// Returns the new checkpoint's folder.
+  std::filesystem::path save(const Position &position, std::map<std::string, double> lossScale);
+  /// Saves the weights if no earlier ones did as well on this validation data.
+  void saveIfBest(const Position &position, double validationLoss);
+
+private:
+  using Kind = CheckpointShelf::Kind;
+
+  void write(Kind kind, Checkpoint checkpoint);
+  /// Adds this rank's files to `checkpoint`.
+  void writeShare(Kind kind, Checkpoint &checkpoint) const;
+  /// On rank 0, which is given the others' lists of files.
+  void finish(Kind kind, Checkpoint &checkpoint) const;
+
+  Executor &executor;
+  const CheckpointShelf shelf;
+  const Config &config;
+  const std::optional<Tokenizer> &tokenizer;
+  const Fingerprints &fingerprints;
+  double bestLoss;
+};
+
+} // namespace gptc

@@ -1,0 +1,33 @@
+// Gives this rank's device its part of each round of samples.
+#pragma once
+
+#include "runtime/train/Batches.h"
+#include "runtime/train/Executor.h"
+#include "support/Config.h"
+
+namespace gptc {
+
+/// Allocates nothing once constructed.
+class Feeder {
+public:
+  Feeder(Executor &executor, const Config &config);
+
+  /// The data ranks take `stride` samples at a time, of which this one's start at `ownStart`.
+  const int64_t microBatch, stride, ownStart;
+
+  /// Reads this rank's samples of the round that starts at `first`. Those from `end` on are
+  /// padding.
+  void read(const SampleStream &stream, int64_t first, int64_t end);
+  void upload();
+  /// Over all ranks.
+  int64_t countTargets(const SampleStream &stream, int64_t first, int64_t count) {
+    return batch.countTargets(stream, first, count);
+  }
+
+private:
+  Executor &executor;
+  const StateInfo &tokens, &targets;
+  MicroBatch batch;
+};
+
+} // namespace gptc

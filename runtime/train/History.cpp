@@ -1,0 +1,172 @@
+// Decides between a fresh start, resuming, nothing to do, and a refusal.
+#include "runtime/train/History.h"
+
+#include "runtime/train/Checkpoints.h"
+#include "support/Format.h"
+#include "support/Inputs.h"
+#include "support/ModelKeys.h"
+#include "support/RunFolder.h"
+#include "support/Suggest.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace gptc {
+
+namespace fs = std::filesystem;
+
+namespace {
+
+constexpr const char *startKey = "model.from", *decayKey = "optimizer.decay_steps";
+
+/// The others change only where, how fast or for how long a run trains.
+bool shapesTraining(std::string_view key) {
+  const auto sections = {"model",         "data",       "optimizer",
+                         "train.seq_len", "train.seed", "train.global_batch"};
+  return std::ranges::any_of(sections,
+                             [key](const char *section) { return isWithin(key, section); });
+}
+
+/// Turns epochs or tokens into steps, of which `done` may have had another size.
+void settleLength(Config &config, const Position &done, int64_t samplesPerEpoch) {
+  const int64_t batch = config.integer("train.global_batch");
+  const char *key = config.has("train.epochs") ? "train.epochs" : "train.tokens";
+  if (!config.has(key))
+    return;
+  const double samples =
+      config.has("train.epochs")
+          ? std::round(config.number(key) * static_cast<double>(samplesPerEpoch)) -
+                static_cast<double>(done.samples)
+          : static_cast<double>(config.integer(key) - done.tokens) /
+                static_cast<double>(config.integer("train.seq_len"));
+  const double steps = static_cast<double>(done.steps) + std::ceil(samples / batch);
+  if (const double most = findKey("train.steps")->type.most; steps > most)
+    throw InputError(concat("'", key, "' comes to more than ", formatCount(most, "step"),
+                            "; lower it, or raise 'train.global_batch'"));
+  config.unset(key);
+  config.set("train.steps", static_cast<int64_t>(std::max(steps, 0.0)));
+}
+
+} // namespace
+
+Fingerprints fingerprintsOf(const Corpus &corpus) {
+  Fingerprints fingerprints{{"data.train", corpus.train.fingerprint()}};
+  if (corpus.validation)
+    fingerprints["data.validation"] = corpus.validation->fingerprint();
+  if (corpus.test)
+    fingerprints["data.test"] = corpus.test->fingerprint();
+  if (corpus.tokenizer)
+    fingerprints["data.tokenizer"] = concat(std::hex, corpus.tokenizer->fingerprint());
+  return fingerprints;
+}
+
+void checkAllowedChanges(std::span<const std::string> keys) {
+  std::vector<std::string> compared;
+  for (const Key &key : configKeys())
+    if (shapesTraining(key.name))
+      compared.emplace_back(key.name);
+  for (const std::string &key : keys)
+    if (!findKey(key) && std::ranges::none_of(compared, [&](const std::string &each) {
+          return isWithin(each, key);
+        }))
+      throw InputError(
+          concat("--allow-change: unknown key '", key, "'", didYouMean(key, compared)));
+}
+
+History::History(Job &job, const fs::path &run) : run(run), checkpoint(findCheckpoint(job, run)) {
+  if (isPresent(run / runFiles::weights)) {
+    config = loadRunConfig(run);
+    finishedSteps = config->has("train.steps") ? config->integer("train.steps") : 0;
+  }
+  if (checkpoint) {
+    config = loadRunConfig(checkpoint->folder);
+    fingerprints = checkpoint->fingerprints;
+  } else if (config) {
+    fingerprints = SafetensorsReader(run / runFiles::weights).metadata();
+  }
+}
+
+std::optional<Tokenizer> History::tokenizer() const {
+  return checkpoint ? Tokenizer::findIn(checkpoint->folder) : std::nullopt;
+}
+
+std::vector<History::Change> History::changesTo(const Config &wanted,
+                                                const Fingerprints &found) const {
+  const auto compared = [&](const std::string &key) {
+    return found.contains(key) && fingerprints.contains(key);
+  };
+  std::vector<Change> changes;
+  for (const auto &[key, compileTime, here, there] : wanted.differences(*config)) {
+    // Files may move. A default that follows another key only repeats that key's change.
+    const bool moved = compared(key) && found.at(key) == fingerprints.at(key) && wanted.has(key) &&
+                       config->has(key);
+    if (shapesTraining(key) && !moved &&
+        !(key != decayKey && wanted.isImplied(key) && config->isImplied(key)))
+      changes.push_back({key, concat("'", key, "' was ", there, " and is now ", here)});
+  }
+  // Any of the data's keys can explain a change in any of its tokens.
+  if (std::ranges::any_of(changes, [](const Change &each) { return isWithin(each.key, "data"); }))
+    return changes;
+  for (const char *key : {"data.train", "data.validation", "data.test", "data.tokenizer"})
+    if (wanted.has(key) && compared(key) && found.at(key) != fingerprints.at(key))
+      changes.push_back({key, concat("the contents of '", key, "' have changed")});
+  return changes;
+}
+
+History::Continuation History::continueWith(Config wanted, Fingerprints found,
+                                            int64_t samplesPerEpoch,
+                                            std::span<const std::string> allowed) const {
+  const auto isAllowed = [&](std::string_view key) {
+    return std::ranges::any_of(allowed,
+                               [&](const std::string &each) { return isWithin(key, each); });
+  };
+  // The first weights no longer matter unless they are others, and may be gone or trained further.
+  if (config && fingerprints.contains(startKey) && wanted.has(startKey) &&
+      config->is(startKey, wanted.text(startKey)))
+    found[startKey] = fingerprints.at(startKey);
+  else if (wanted.has(startKey))
+    found[startKey] = loadsWeights(wanted) ? initialWeights(wanted)->fingerprint() : "random";
+
+  Continuation next{wanted, found, checkpoint, {}, {}};
+  Position done;
+  if (checkpoint) {
+    Position &position = next.checkpoint->position;
+    const auto before = fingerprints.find("data.train");
+    const bool sameData = before != fingerprints.end() && before->second == found["data.train"];
+    const double stretch = static_cast<double>(config->integer("train.seq_len")) /
+                           static_cast<double>(wanted.integer("train.seq_len"));
+    position.samples = sameData ? std::llround(position.samples * stretch) : 0;
+    done = position;
+  }
+  settleLength(next.config, done, samplesPerEpoch);
+  if (!config)
+    return next;
+
+  const bool follows = next.config.isImplied(decayKey);
+  const bool stretches = follows && (isAllowed(decayKey) || (checkpoint && done.steps == 0));
+  if (follows && !stretches && next.config.integer(decayKey) != config->integer(decayKey))
+    next.config.set(decayKey, config->integer(decayKey));
+  std::vector<std::string> refused, options;
+  for (const Change &change : changesTo(next.config, found)) {
+    const bool accepted = isAllowed(change.key) || (change.key == decayKey && stretches);
+    (accepted ? next.changes : refused).push_back(change.description);
+    if (!accepted)
+      options.push_back("--allow-change " + change.key);
+  }
+  if (!refused.empty())
+    throw InputError(
+        concat(run, " holds a different run: ", join(refused, ", "), "; give --out another folder",
+               checkpoint ? ", or to go on with the change add " + join(options, " ") : ""));
+
+  const int64_t steps = next.config.integer("train.steps");
+  if (finishedSteps >= steps)
+    next.stepsDone = finishedSteps;
+  else if (done.steps > steps)
+    next.stepsDone = done.steps;
+  else if (!checkpoint)
+    throw InputError(concat(run, " has finished, and has no checkpoint to go on from; give --out",
+                            " another folder, and set 'model.from' to this one"));
+  return next;
+}
+
+} // namespace gptc

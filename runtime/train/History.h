@@ -1,0 +1,52 @@
+// What a run's folder already holds, and what that means for the job that is given it.
+#pragma once
+
+#include "runtime/train/Job.h"
+#include "support/data/Corpus.h"
+#include "support/weights/Checkpoint.h"
+
+namespace gptc {
+
+Fingerprints fingerprintsOf(const Corpus &corpus);
+
+class History {
+public:
+  /// Of a folder that holds no run.
+  History() = default;
+  /// Every rank calls this, with the run's lock held. Changes nothing. Throws `InputError`.
+  History(Job &job, const std::filesystem::path &run);
+
+  /// The one that the checkpoint was trained with. Throws `InputError`.
+  std::optional<Tokenizer> tokenizer() const;
+  /// Whether there is anything that starting from the beginning would lose.
+  bool exists() const { return config.has_value(); }
+
+  struct Continuation {
+    Config config; ///< With its length in steps.
+    Fingerprints fingerprints;
+    std::optional<Checkpoint> checkpoint; ///< With the position to go on from.
+    std::vector<std::string> changes;     ///< Those that were allowed.
+    std::optional<int64_t> stepsDone;     ///< If nothing is left to do.
+  };
+  /// Throws `InputError` for a change to the training that `allowed` does not name.
+  Continuation continueWith(Config wanted, Fingerprints found, int64_t samplesPerEpoch,
+                            std::span<const std::string> allowed) const;
+
+private:
+  struct Change {
+    std::string key, description;
+  };
+  std::vector<Change> changesTo(const Config &wanted, const Fingerprints &found) const;
+
+  std::filesystem::path run;
+  std::optional<Checkpoint> checkpoint;
+  std::optional<int64_t> finishedSteps;
+  /// The checkpoint's, or else the final weights'.
+  std::optional<Config> config;
+  Fingerprints fingerprints;
+};
+
+/// Throws `InputError` unless each is a key, or a section of keys, that resuming compares.
+void checkAllowedChanges(std::span<const std::string> keys);
+
+} // namespace gptc

@@ -1,0 +1,135 @@
+// A step's record comes first, then its evaluation, then its checkpoint. A job that resumes from
+// that checkpoint keeps the records up to it, and makes up for an evaluation that they lack.
+#include "runtime/train/Loop.h"
+
+#include "runtime/train/Profile.h"
+#include "support/Format.h"
+
+#include <cmath>
+
+namespace gptc {
+
+using enum Trainer::Split;
+
+static void requireFinite(double value, const char *what, int64_t step) {
+  if (!std::isfinite(value))
+    throw RunError(concat("the ", what, " is not finite (", value, ") at step ", step,
+                          "; lower 'optimizer.lr', or check the initial weights"));
+}
+
+static std::string describe(const Stopped &cause, const Job &job) {
+  if (cause.signal == 0)
+    return "'train.max_minutes' have passed";
+  return job.size() > 1 ? concat("rank ", cause.rank, " got a signal") : "got a signal";
+}
+
+Loop::Loop(Executor &executor, const Config &config, Trainer &trainer, Stopper &stopper,
+           CheckpointWriter &checkpoints, const std::filesystem::path &run, bool resumed,
+           std::filesystem::path trace, std::FILE *console)
+    : executor(executor), trainer(trainer), stopper(stopper), checkpoints(checkpoints),
+      steps(config.integer("train.steps")), evalEvery(config.integer("eval.every")),
+      saveEvery(config.integer("checkpoint.every")), trace(std::move(trace)),
+      progress(console, steps, config.integer("log.every")) {
+  if (resumed)
+    savedStep = trainer.position().steps;
+  if (executor.job().rank() == 0)
+    metrics.emplace(run, savedStep, executor);
+}
+
+bool Loop::run() {
+  try {
+    runToEnd();
+    return true;
+  } catch (const Stopped &cause) {
+    progress.showText(trainer.position().steps, "stopping: " + describe(cause, executor.job()));
+    save();
+    return false;
+  }
+}
+
+bool Loop::isEvaluated(int64_t step) const {
+  return step == 0 || step == steps || (evalEvery > 0 && step % evalEvery == 0);
+}
+
+void Loop::runToEnd() {
+  MetricsSoFar kept = metrics ? metrics->kept() : MetricsSoFar();
+  executor.job().broadcast(&kept, sizeof kept);
+  const int64_t start = trainer.position().steps;
+  // The first two steps warm the caches and the libraries.
+  const int64_t profiled = trace.empty() ? 0 : std::min(start + 3, steps);
+
+  if (isEvaluated(start) && !kept.validated)
+    evaluate(Validation);
+  for (int64_t step = start + 1; step <= steps; ++step) {
+    report(step == profiled ? profiledStep() : trainer.step());
+    if (isEvaluated(step))
+      evaluate(Validation);
+    if ((saveEvery > 0 && step % saveEvery == 0) || stopper.saveIsDue())
+      save();
+  }
+  save();
+  if (start < steps || !kept.tested)
+    evaluate(Test);
+  if (metrics)
+    metrics->sync();
+}
+
+StepResult Loop::profiledStep() {
+  // Every rank does this: NCCL needs all of them to replay a graph, or none.
+  Profile profile(executor.tables(), executor.device());
+  const auto detach = [](Executor *profiled) { profiled->setProfile(nullptr); };
+  const std::unique_ptr<Executor, decltype(detach)> attachment(&executor);
+  executor.setProfile(&profile);
+  const StepResult result = trainer.step();
+  if (executor.job().rank() == 0)
+    progress.showText(result.step, "profiled\n" + profile.finish(trace));
+  return result;
+}
+
+void Loop::report(const StepResult &result) {
+  if (!metrics)
+    return;
+  metrics->recordStep(result);
+  progress.showStep(result);
+  requireFinite(result.loss, "loss", result.step);
+  if (!result.skipped)
+    requireFinite(result.gradNorm, "gradient's norm", result.step);
+  else if (result.step == steps && trainer.position().updates == 0)
+    throw RunError("the gradients overflowed in every step, so no final weights were written;"
+                   " lower 'train.loss_scale.initial', or train for longer");
+}
+
+void Loop::evaluate(Trainer::Split split) {
+  if (trainer.evaluationSamples(split) == 0)
+    return;
+  const int64_t step = trainer.position().steps;
+  const Evaluation result = trainer.evaluate(split);
+  // Once it is on record, nothing would repeat it.
+  if (split == Validation)
+    checkpoints.saveIfBest(trainer.position(), result.loss);
+  if (!metrics)
+    return;
+  metrics->recordEvaluation(step, split, result.loss);
+  progress.showEvaluation(step, split, result);
+  if (result.targets > 0)
+    requireFinite(result.loss, split == Test ? "test loss" : "validation loss", step);
+}
+
+void Loop::save() {
+  const int64_t step = trainer.position().steps;
+  if (savedStep == step)
+    return;
+  const Stopwatch stopwatch;
+  if (metrics)
+    metrics->sync();
+  // No rank may start on a step that rank 0 is about to refuse.
+  executor.job().barrier();
+  const std::filesystem::path folder =
+      checkpoints.save(trainer.position(), trainer.lossScaleState());
+  savedStep = step;
+  stopper.noteSave();
+  progress.showText(
+      step, concat("saved ", folder.filename(), " in ", formatDuration(stopwatch.seconds())));
+}
+
+} // namespace gptc

@@ -1,0 +1,40 @@
+// The steps of a run, with the evaluations and the checkpoints between them.
+#pragma once
+
+#include "runtime/train/Checkpoints.h"
+#include "runtime/train/Metrics.h"
+#include "runtime/train/Progress.h"
+
+namespace gptc {
+
+/// Every rank has one. Only rank 0 keeps metrics, and it judges each result once that is on record.
+class Loop {
+public:
+  /// If `trace` is not empty, one step is profiled into it.
+  Loop(Executor &executor, const Config &config, Trainer &trainer, Stopper &stopper,
+       CheckpointWriter &checkpoints, const std::filesystem::path &run, bool resumed,
+       std::filesystem::path trace, std::FILE *console);
+
+  /// Ends with a checkpoint of the last whole step. Returns false if the job was stopped early.
+  bool run();
+
+private:
+  void runToEnd();
+  StepResult profiledStep();
+  void report(const StepResult &result);
+  void evaluate(Trainer::Split split);
+  void save();
+  bool isEvaluated(int64_t step) const;
+
+  Executor &executor;
+  Trainer &trainer;
+  Stopper &stopper;
+  CheckpointWriter &checkpoints;
+  const int64_t steps, evalEvery, saveEvery;
+  const std::filesystem::path trace;
+  Progress progress;
+  std::optional<Metrics> metrics;
+  std::optional<int64_t> savedStep;
+};
+
+} // namespace gptc

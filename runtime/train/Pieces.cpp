@@ -1,0 +1,88 @@
+#include "runtime/train/Pieces.h"
+
+#include "support/Error.h"
+#include "support/Format.h"
+
+#include <algorithm>
+#include <cassert>
+#include <cmath>
+
+namespace gptc {
+
+std::vector<int64_t> FileTensor::shape() const {
+  std::vector<int64_t> shape = state.shape;
+  shape.front() = external.rows;
+  if (external.transposed)
+    std::ranges::reverse(shape);
+  return shape;
+}
+
+std::vector<StateBlock> FileTensor::blocksOf(const Mesh &mesh, int rank, int64_t begin,
+                                             int64_t end) const {
+  std::vector<StateBlock> blocks;
+  for (const StateBlock &held : state.blocksOf(mesh, rank)) {
+    const int64_t start = held.row - firstRow;
+    const int64_t first = std::max(start, begin), last = std::min(start + held.rows, end);
+    if (first < last)
+      blocks.push_back({first, last - first, held.column, held.columns,
+                        held.storedOffset + (first - start) * held.columns});
+  }
+  return blocks;
+}
+
+Rectangle FileTensor::inFile(const StateBlock &block) const {
+  return external.transposed ? Rectangle{block.column, block.columns, block.row, block.rows}
+                             : Rectangle{block.row, block.rows, block.column, block.columns};
+}
+
+int64_t FileTensor::bandRows() const {
+  return external.transposed ? external.rows : Rectangle::whole(state.shape).bandRows();
+}
+
+void FileTensor::prepareForFile(std::span<float> values, int64_t rows) const {
+  if (!allFinite(values))
+    throw RunError(concat(state.kind == StateKind::Parameter ? "" : "a moment of ", "'",
+                          external.name,
+                          "' is no longer finite, so it was not saved; lower 'optimizer.lr'"));
+  if (external.transposed)
+    transpose(values, rows);
+}
+
+std::vector<FileTensor> fileTensors(const Manifest &manifest, StateKind kind) {
+  std::map<std::string_view, const StateInfo *> parameters;
+  for (const StateInfo &state : manifest.state)
+    if (state.kind == StateKind::Parameter)
+      parameters[state.name] = &state;
+  std::vector<FileTensor> tensors;
+  for (const StateInfo &state : manifest.state) {
+    if (state.kind != kind)
+      continue;
+    assert(state.type == ElementType::F32 && "weights and moments are fp32");
+    int64_t row = 0;
+    for (const ExternalTensor &external :
+         parameters.at(kind == StateKind::Parameter ? state.name : state.parameter)->externals) {
+      tensors.push_back({state, external, row});
+      row += external.rows;
+    }
+  }
+  return tensors;
+}
+
+void transpose(std::span<float> matrix, int64_t rows) {
+  constexpr int64_t band = 16; // Rows at a time, so that each cache line is written once.
+  const std::vector<float> source(matrix.begin(), matrix.end());
+  const int64_t columns = std::ssize(matrix) / rows;
+  for (int64_t first = 0; first < rows; first += band)
+    for (int64_t column = 0; column < columns; ++column)
+      for (int64_t row = first; row < std::min(rows, first + band); ++row)
+        matrix[column * rows + row] = source[row * columns + column];
+}
+
+bool allFinite(std::span<const float> values) {
+  int faults = 0; // Unlike a search, this loop is vectorised.
+  for (const float value : values)
+    faults |= !std::isfinite(value);
+  return faults == 0;
+}
+
+} // namespace gptc

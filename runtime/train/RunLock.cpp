@@ -1,0 +1,77 @@
+// The lock is on a file, since NFS cannot lock a folder. The file names its holder.
+#include "runtime/train/RunLock.h"
+
+#include "runtime/train/Agreement.h"
+#include "runtime/train/Stopwatch.h"
+#include "support/Error.h"
+#include "support/Format.h"
+#include "support/RunFolder.h"
+
+#include <cerrno>
+#include <fcntl.h>
+#include <random>
+#include <sys/file.h>
+#include <thread>
+#include <unistd.h>
+
+namespace gptc {
+
+namespace fs = std::filesystem;
+
+static bool holdsWithin(double seconds, const std::function<bool()> &condition) {
+  for (const Stopwatch waited; !condition();) {
+    if (waited.seconds() > seconds)
+      return false;
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  }
+  return true;
+}
+
+RunLock::RunLock(Job &job, const fs::path &run, double patienceSeconds) {
+  const fs::path path = run / runFiles::lock;
+  const std::string holder = broadcastList(job, job.rank() == 0 ? take(run) : "");
+  // A network file system may remember for a minute that a file was absent.
+  if (job.rank() != 0 && !holdsWithin(std::min(patienceSeconds, 90.0),
+                                      [&] { return isPresent(path) && readFile(path) == holder; }))
+    throw InputError(concat("this machine does not see rank 0's ", run, "; each rank writes its",
+                            " part of a checkpoint, so give --out a folder that all share"));
+}
+
+std::string RunLock::take(const fs::path &run) {
+  const fs::path path = run / runFiles::lock;
+  const auto refuse = [&] {
+    throw InputError(concat(run, " cannot be used as a run's folder: ", lastSystemError(),
+                            "; give --out another folder"));
+  };
+  std::error_code error;
+  fs::create_directories(run, error);
+  errno = error.value();
+  if (error || file.emplace(::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666)).get() < 0)
+    refuse();
+
+  // The ranks of a job that has just been killed take a moment to go.
+  constexpr double partingSeconds = 2;
+  int failure = 0;
+  if (!holdsWithin(partingSeconds, [&] {
+        failure = ::flock(file->get(), LOCK_EX | LOCK_NB) == 0 ? 0 : errno;
+        return failure != EWOULDBLOCK;
+      })) {
+    const std::string holder = readFile(path);
+    throw InputError(concat(run, " is in use by another job (", holder.substr(0, holder.find('\n')),
+                            "); wait for it, or give --out another folder"));
+  }
+  if (failure)
+    std::fprintf(stderr, "warning: this file system has no locks, so nothing keeps a second job"
+                         " out of the run's folder\n");
+
+  char host[256] = {};
+  ::gethostname(host, sizeof host - 1);
+  std::string holder =
+      concat("process ", ::getpid(), " on ", host, "\n", std::random_device()(), "\n");
+  if (::pwrite(file->get(), holder.data(), holder.size(), 0) != std::ssize(holder) ||
+      ::ftruncate(file->get(), std::ssize(holder)) != 0 || ::fsync(file->get()) != 0)
+    throw RunError(concat("cannot write ", path, ": ", lastSystemError()));
+  return holder;
+}
+
+} // namespace gptc

@@ -1,0 +1,24 @@
+// Keeps a second job out of a run's folder.
+#pragma once
+
+#include "runtime/train/Job.h"
+#include "support/Files.h"
+
+#include <optional>
+
+namespace gptc {
+
+/// Rank 0 holds it, and the system drops it when that process ends, however it ends.
+class RunLock {
+public:
+  /// Every rank calls this. Creates the folder if need be. Throws `InputError` if it cannot be
+  /// written, if another job has it, or if some rank does not see it within `patienceSeconds`.
+  RunLock(Job &job, const std::filesystem::path &run, double patienceSeconds);
+
+private:
+  std::string take(const std::filesystem::path &run);
+
+  std::optional<Descriptor> file;
+};
+
+} // namespace gptc

@@ -1,0 +1,75 @@
+// Conferring makes each rank's host wait for the slowest, so rank 0 spaces the conferences out.
+#include "runtime/train/Stopper.h"
+
+#include "runtime/job/StopSignals.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cmath>
+
+namespace gptc {
+
+static std::atomic<int> received;
+static std::atomic<double> firstInterrupt;
+static const Stopwatch processClock;
+
+static void note(int number) {
+  if (number == SIGINT && received != SIGINT) {
+    firstInterrupt = processClock.seconds();
+  } else if (number == SIGINT && processClock.seconds() - firstInterrupt > echoSeconds) {
+    std::signal(SIGINT, SIG_DFL);
+    std::raise(SIGINT);
+  }
+  received = number;
+}
+
+static double secondsOf(const Config &config, const char *key) {
+  return config.has(key) && config.number(key) > 0 ? 60 * config.number(key) : INFINITY;
+}
+
+Stopper::Stopper(Job &job, const Config &config, const Stopwatch &start)
+    : job(job), start(start), mostSeconds(secondsOf(config, "train.max_minutes")),
+      saveSeconds(secondsOf(config, "checkpoint.every_minutes")) {
+  received = 0;
+  for (const int number : stopSignals)
+    std::signal(number, note);
+}
+
+void Stopper::poll() {
+  if (++polls < verdict.interval)
+    return;
+  polls = 0;
+  if (const int signal = received; job.rank() != 0)
+    job.sendToFirst(&signal, sizeof signal);
+  else
+    decide();
+  job.broadcast(&verdict, sizeof verdict);
+  if (verdict.stop)
+    throw verdict.cause; // NOLINT(bugprone-std-exception-baseclass): it is no error.
+}
+
+void Stopper::decide() {
+  for (int rank = 0; rank < job.size(); ++rank) {
+    int signal = received;
+    if (rank != 0)
+      job.receive(rank, &signal, sizeof signal);
+    if (signal && !verdict.cause.signal)
+      verdict.cause = {signal, rank};
+  }
+  verdict.stop = verdict.cause.signal || start.seconds() >= mostSeconds;
+  verdict.saveIsDue = sinceSave.seconds() >= saveSeconds;
+
+  constexpr double wantedSeconds = 0.1, longestInterval = 64;
+  const double growth = std::min(2.0, wantedSeconds / sinceConference.seconds());
+  if (job.size() > 1)
+    verdict.interval =
+        static_cast<int>(std::clamp(growth * verdict.interval, 1.0, longestInterval));
+  sinceConference = {};
+}
+
+void Stopper::noteSave() {
+  verdict.saveIsDue = false;
+  sinceSave = {};
+}
+
+} // namespace gptc

@@ -1,0 +1,46 @@
+// Decides, alike on all ranks, when a job stops early and when the clock asks for a checkpoint.
+#pragma once
+
+#include "runtime/train/Job.h"
+#include "runtime/train/Stopwatch.h"
+#include "support/Config.h"
+
+namespace gptc {
+
+/// What `Stopper::poll` throws.
+struct Stopped {
+  int signal; ///< 0 if the time is up.
+  int rank;   ///< The one that got the signal.
+};
+
+/// Once one is made, SIGTERM, SIGINT and SIGUSR1 only ask the job to stop. That lasts until the
+/// process ends, so that a late one cannot change its exit status.
+class Stopper {
+public:
+  /// Every rank makes one. `train.max_minutes` counts from `start`.
+  Stopper(Job &job, const Config &config, const Stopwatch &start);
+
+  /// Every rank calls this before each micro-batch, and it throws on all of them or on none.
+  void poll();
+
+  /// Whether `checkpoint.every_minutes` had passed when the ranks last conferred.
+  bool saveIsDue() const { return verdict.saveIsDue; }
+  void noteSave();
+
+private:
+  struct Verdict {
+    bool stop, saveIsDue;
+    Stopped cause;
+    int interval; ///< The polls until the ranks confer again.
+  };
+  void decide();
+
+  Job &job;
+  const Stopwatch &start;
+  const double mostSeconds, saveSeconds;
+  Stopwatch sinceSave, sinceConference;
+  Verdict verdict{false, false, {}, 1};
+  int polls = 0;
+};
+
+} // namespace gptc

@@ -1,0 +1,136 @@
+// The index as JSON, and the checks of the files against it.
+#include "support/weights/Checkpoint.h"
+
+#include "support/Crc32c.h"
+#include "support/Format.h"
+#include "support/JsonFile.h"
+
+#include <iomanip>
+#include <nlohmann/json.hpp>
+
+namespace gptc {
+
+namespace fs = std::filesystem;
+using Json = nlohmann::json;
+
+namespace {
+
+bool isShardOf(const std::string &name, const std::string &set) {
+  return name.starts_with(set + "-") && name.ends_with(".safetensors");
+}
+
+int64_t readCount(const Json &json, const fs::path &index) {
+  if (!json.is_number_unsigned() || json.get<uint64_t>() > uint64_t{1} << 62)
+    throw InputError(concat(index, ": expected a count, found ", printJson(json)));
+  return json.get<int64_t>();
+}
+
+void readContents(const Json &json, const fs::path &index, Checkpoint &checkpoint) {
+  const auto count = [&](const char *name) {
+    return readCount(json.at("position").at(name), index);
+  };
+  checkpoint.position = {count("steps"), count("updates"), count("samples"), count("tokens")};
+  json.at("loss_scale").get_to(checkpoint.lossScale);
+  if (json.contains("val_loss"))
+    checkpoint.validationLoss = json.at("val_loss").get<double>();
+  json.at("fingerprints").get_to(checkpoint.fingerprints);
+  for (const auto &set : json.at("shapes").items()) {
+    TensorShapes &shapes = checkpoint.shapes[set.key()];
+    for (const auto &tensor : set.value().items())
+      for (const Json &size : tensor.value())
+        shapes[tensor.key()].push_back(readCount(size, index));
+  }
+  for (const auto &file : json.at("files").items()) {
+    if (!staysInFolder(file.key()))
+      throw InputError(concat(index, ": '", file.key(), "' is not a file of this folder"));
+    checkpoint.files[file.key()] = {
+        readCount(file.value().at("bytes"), index),
+        static_cast<uint32_t>(readCount(file.value().at("crc32c"), index))};
+  }
+}
+
+} // namespace
+
+std::string Checkpoint::shardName(const std::string &set, int rank) {
+  return concat(set, "-", std::setfill('0'), std::setw(5), rank, ".safetensors");
+}
+
+Checkpoint::File Checkpoint::File::of(const fs::path &path) {
+  constexpr size_t blockBytes = 16 << 20;
+  const MappedFile mapped(path);
+  File file{std::ssize(mapped.bytes())};
+  for (size_t first = 0; first < mapped.bytes().size(); first += blockBytes) {
+    const std::string_view block = mapped.bytes().substr(first, blockBytes);
+    file.crc32c = gptc::crc32c(block, file.crc32c);
+    mapped.evict(block);
+  }
+  return file;
+}
+
+Checkpoint Checkpoint::open(const fs::path &folder) {
+  const fs::path index = folder / indexName;
+  Json json = readJsonFile(index);
+  Checkpoint checkpoint;
+  checkpoint.folder = folder;
+  try {
+    // Every version seals its index alike, so a damaged number is not taken for a later format.
+    const Json checksum = json.at("crc32c");
+    json.erase("crc32c");
+    if (checksum != crc32c(printJson(json)))
+      throw InputError(concat(index, ": its contents do not match its checksum"));
+    if (json.at("version") != version)
+      throw NewerCheckpoint(concat(folder, " has format version ", printJson(json.at("version")),
+                                   ", and this gptc reads version ", version,
+                                   "; use the gptc that wrote it, or a later one"));
+    readContents(json, index, checkpoint);
+  } catch (const Json::exception &error) {
+    throw InputError(concat(index, ": not a checkpoint's index: ", error.what()));
+  }
+  return checkpoint;
+}
+
+std::string Checkpoint::index() const {
+  Json json{{"version", version},
+            {"position",
+             {{"steps", position.steps},
+              {"updates", position.updates},
+              {"samples", position.samples},
+              {"tokens", position.tokens}}},
+            {"loss_scale", lossScale},
+            {"fingerprints", fingerprints},
+            {"shapes", shapes},
+            {"files", Json::object()}};
+  if (validationLoss)
+    json["val_loss"] = *validationLoss;
+  for (const auto &[name, file] : files)
+    json["files"][name] = {{"bytes", file.bytes}, {"crc32c", file.crc32c}};
+  json["crc32c"] = crc32c(printJson(json));
+  return printJson(json, 1);
+}
+
+void Checkpoint::verify(bool withMoments, int share, int shares) const {
+  int number = 0;
+  for (const auto &[name, expected] : files) {
+    const bool moments = isShardOf(name, firstMoments) || isShardOf(name, secondMoments);
+    if ((moments && !withMoments) || number++ % shares != share)
+      continue;
+    const File found = File::of(folder / name);
+    if (found.bytes != expected.bytes)
+      throw InputError(concat(folder / name, " has ", formatCount(found.bytes, "byte"),
+                              ", and was saved with ", formatCount(expected.bytes)));
+    if (found != expected)
+      throw InputError(concat(folder / name, ": its contents do not match its checksum"));
+  }
+}
+
+TensorFiles Checkpoint::tensors(const std::string &set) const {
+  if (!shapes.contains(set))
+    throw InputError(concat(folder, " holds no ", set));
+  std::vector<fs::path> paths;
+  for (const auto &[name, file] : files)
+    if (isShardOf(name, set))
+      paths.push_back(folder / name);
+  return TensorFiles::pieces(folder, paths, shapes.at(set));
+}
+
+} // namespace gptc

@@ -1,0 +1,65 @@
+// A checkpoint: a folder of tensors in global coordinates, and an index that vouches for each file.
+// docs/checkpoints.md gives the format.
+#pragma once
+
+#include "support/Error.h"
+#include "support/weights/TensorFiles.h"
+
+#include <optional>
+
+namespace gptc {
+
+/// How far a run has come.
+struct Position {
+  int64_t steps = 0;
+  int64_t updates = 0; ///< Steps that changed the weights. The schedule and Adam count these.
+  int64_t samples = 0; ///< The next place in the stream of training samples.
+  int64_t tokens = 0;
+};
+
+/// From a key that names files, such as `data.train`, to a hash of what they held.
+using Fingerprints = std::map<std::string, std::string>;
+
+/// The checkpoint may be whole, but is of a later format.
+class NewerCheckpoint : public InputError {
+public:
+  using InputError::InputError;
+};
+
+struct Checkpoint {
+  static constexpr const char *indexName = "checkpoint.json";
+  static constexpr int64_t version = 1;
+
+  /// The sets of tensors. Each has the weights' names, and files of its own.
+  static constexpr const char *weights = "weights", *firstMoments = "first_moments",
+                              *secondMoments = "second_moments";
+  static std::string shardName(const std::string &set, int rank);
+
+  struct File {
+    int64_t bytes = 0;
+    uint32_t crc32c = 0;
+
+    /// Reads the whole file. Throws `InputError`.
+    static File of(const std::filesystem::path &path);
+    bool operator==(const File &) const = default;
+  };
+
+  /// Reads and checks the index alone. Throws `InputError`.
+  static Checkpoint open(const std::filesystem::path &folder);
+  std::string index() const;
+
+  /// Checks every `shares`-th file, from number `share` on. Throws `InputError`.
+  void verify(bool withMoments, int share = 0, int shares = 1) const;
+  /// Throws `InputError`.
+  TensorFiles tensors(const std::string &set) const;
+
+  std::filesystem::path folder;
+  Position position;
+  std::map<std::string, double> lossScale; ///< Its state, in fp16.
+  std::optional<double> validationLoss;    ///< Only the best weights have it.
+  Fingerprints fingerprints;
+  std::map<std::string, TensorShapes> shapes; ///< By set.
+  std::map<std::string, File> files;
+};
+
+} // namespace gptc

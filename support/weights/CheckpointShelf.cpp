@@ -1,0 +1,93 @@
+// A folder has a checkpoint's name only while it is whole: it gets and loses it by a rename.
+#include "support/weights/CheckpointShelf.h"
+
+#include "support/Format.h"
+#include "support/RunFolder.h"
+
+#include <algorithm>
+#include <charconv>
+#include <iomanip>
+
+namespace gptc {
+
+namespace fs = std::filesystem;
+
+CheckpointShelf::CheckpointShelf(const fs::path &run) : folder(run / runFiles::checkpoints) {}
+
+fs::path CheckpointShelf::path(Kind kind, int64_t step) const {
+  return folder /
+         concat(kind == Kind::Step ? "step-" : "best-", std::setfill('0'), std::setw(8), step);
+}
+
+fs::path CheckpointShelf::draft(Kind kind, int64_t step) const {
+  return concat(path(kind, step), partialExtension);
+}
+
+std::vector<int64_t> CheckpointShelf::steps(Kind kind) const {
+  std::vector<int64_t> found;
+  for (const fs::path &entry : listFolder(folder)) {
+    const std::string name = entry.filename();
+    int64_t step = 0;
+    std::from_chars(name.data() + (name.find('-') + 1), name.data() + name.size(), step);
+    if (step >= 0 && entry == path(kind, step))
+      found.push_back(step);
+  }
+  std::ranges::sort(found, std::greater());
+  return found;
+}
+
+std::optional<Checkpoint>
+CheckpointShelf::newestWhole(std::span<const int64_t> steps, bool warn,
+                             const std::function<void(const Checkpoint &)> &check) const {
+  for (const int64_t step : steps) {
+    try {
+      Checkpoint checkpoint = Checkpoint::open(path(Kind::Step, step));
+      check(checkpoint);
+      return checkpoint;
+    } catch (const NewerCheckpoint &) {
+      throw;
+    } catch (const InputError &error) {
+      const std::string fault =
+          concat("the checkpoint of step ", step, " is corrupt (", error.what(), ")");
+      if (step == steps.back())
+        throw InputError(concat(fault, ", and there is none before it; restore it, or move ",
+                                folder, " away to start from the beginning"));
+      if (warn)
+        std::fprintf(stderr, "warning: %s; using the one before it\n", fault.c_str());
+    }
+  }
+  return std::nullopt;
+}
+
+void CheckpointShelf::commit(Kind kind, int64_t step, int64_t keep) const {
+  renameDurably(draft(kind, step), path(kind, step));
+  for (const int64_t other : steps(kind))
+    if (other != step && --keep <= 0)
+      remove(kind, other);
+}
+
+void CheckpointShelf::remove(Kind kind, int64_t step) const {
+  renameDurably(path(kind, step), draft(kind, step));
+  std::error_code ignored;
+  fs::remove_all(draft(kind, step), ignored);
+}
+
+void CheckpointShelf::setAsideAfter(int64_t step) const {
+  for (const int64_t later : steps(Kind::Step)) {
+    if (later <= step)
+      break;
+    fs::path name = path(Kind::Step, later);
+    while (isPresent(name))
+      name += ".corrupt";
+    renameDurably(path(Kind::Step, later), name);
+  }
+}
+
+void CheckpointShelf::removeDrafts() const {
+  std::error_code ignored;
+  for (const fs::path &entry : listFolder(folder))
+    if (entry.extension() == partialExtension)
+      fs::remove_all(entry, ignored);
+}
+
+} // namespace gptc

@@ -1,0 +1,85 @@
+// Tells the three kinds of folder apart, and chooses among a run's checkpoints.
+#include "support/weights/SavedModel.h"
+
+#include "support/Format.h"
+#include "support/RunFolder.h"
+#include "support/weights/CheckpointShelf.h"
+
+namespace gptc {
+
+namespace fs = std::filesystem;
+using Kind = CheckpointShelf::Kind;
+
+namespace {
+
+SavedModel inCheckpoint(const fs::path &folder) {
+  Checkpoint::open(folder).verify(false);
+  return {folder, folder};
+}
+
+SavedModel inHuggingFaceFolder(const fs::path &folder) {
+  if (!isPresent(folder / "config.json"))
+    throw InputError(concat(folder, " is not a run's folder, a checkpoint or a Hugging Face",
+                            " folder: it has no ", runFiles::config, " or config.json"));
+  for (const char *name : {runFiles::weights, "model.safetensors.index.json"})
+    if (isPresent(folder / name))
+      return {folder, folder / name};
+  const bool pickled =
+      isPresent(folder / "pytorch_model.bin") || isPresent(folder / "pytorch_model.bin.index.json");
+  throw InputError(concat("the weights are missing: ", folder, " has no ", runFiles::weights, "; ",
+                          pickled ? "convert pytorch_model.bin to safetensors"
+                                  : "for random weights, set 'model.from' to its config.json"));
+}
+
+SavedModel lastOf(const fs::path &run) {
+  if (isPresent(run / runFiles::weights))
+    return {run, run / runFiles::weights};
+  const CheckpointShelf shelf(run);
+  const std::optional<Checkpoint> last = shelf.newestWhole(
+      shelf.steps(Kind::Step), true, [](const Checkpoint &each) { each.verify(false); });
+  if (!last)
+    throw InputError(
+        concat("the weights are missing: ", run, " has not finished, and has no checkpoint yet"));
+  return {last->folder, last->folder};
+}
+
+SavedModel chosenOf(const fs::path &run, const std::string &choice) {
+  const CheckpointShelf shelf(run);
+  std::vector<std::string> choices{"last"};
+  for (const Kind kind : {Kind::Step, Kind::Best}) {
+    for (const int64_t step : shelf.steps(kind)) {
+      if (choice == concat(step) || (kind == Kind::Best && choice == "best"))
+        return inCheckpoint(shelf.path(kind, step));
+      choices.push_back(kind == Kind::Best ? concat("best (", step, ")") : concat(step));
+    }
+  }
+  throw InputError(concat(run, " has no checkpoint '", choice, "'",
+                          choice == "best" ? ", which needs validation data" : "",
+                          "; --checkpoint can be ", join(choices, ", ")));
+}
+
+} // namespace
+
+SavedModel SavedModel::find(const fs::path &source, const std::string &choice) {
+  if (std::error_code error; !fs::is_directory(source, error))
+    throw InputError(concat(source, isPresent(source) ? " is not a folder" : " does not exist",
+                            "; name the local folder of a run or of a Hugging Face model"));
+  const bool isCheckpoint = isPresent(source / Checkpoint::indexName);
+  if (!isCheckpoint && isPresent(source / runFiles::config))
+    return choice == "last" ? lastOf(source) : chosenOf(source, choice);
+  if (choice != "last")
+    throw InputError(concat("--checkpoint ", choice, " needs a run's folder, and ", source,
+                            " is not one; leave it out"));
+  return isCheckpoint ? inCheckpoint(source) : inHuggingFaceFolder(source);
+}
+
+bool SavedModel::isFromRun() const { return isPresent(folder / runFiles::config); }
+
+TensorFiles SavedModel::tensors() const {
+  if (weights == folder)
+    return Checkpoint::open(folder).tensors(Checkpoint::weights);
+  return weights.extension() == ".json" ? TensorFiles::indexed(weights)
+                                        : TensorFiles::single(weights);
+}
+
+} // namespace gptc
