@@ -34,7 +34,8 @@ void checkRunSettings(const Config &config) {
   if (!config.has("data.train"))
     throw InputError(concat("'data.train'", advice));
   if (!config.has("train.steps") && !config.has("train.epochs") && !config.has("train.tokens"))
-    throw InputError(concat("'train.steps', 'train.epochs' or 'train.tokens'", advice));
+    throw InputError(
+        concat("'train.steps'", advice, "; 'train.epochs' or 'train.tokens' will also do"));
   if (loadsWeights(config) && config.isImplied("optimizer.lr"))
     throw InputError("'optimizer.lr' is required when 'model.from' loads weights, since the default"
                      " suits only random ones; try 3e-5");
@@ -45,11 +46,11 @@ void checkRunSettings(const Config &config) {
 }
 
 void checkInputs(const Config &config, const std::optional<Tokenizer> &saved) {
+  initialWeights(config);
   checkRunSettings(config);
   Config resolved = config;
   resolveVocabulary(resolved, saved);
   Corpus::load(resolved, saved);
-  initialWeights(config);
 }
 
 } // namespace gptc

@@ -95,6 +95,8 @@ struct TensorParallel : impl::TensorParallelBase<TensorParallel> {
       return signalPassFailure();
     const SymbolTable symbols(module);
     for (auto entry : module.getOps<func::FuncOp>()) {
+      if (!entry.isExternal() && entry.front().without_terminator().empty())
+        continue;
       if (entry.getNumArguments() || !entry.getBody().hasOneBlock() ||
           !propagateShardings(entry.front(), symbols, ranks)) {
         entry.emitError("expected an entry point that reads the tokens");

@@ -3,7 +3,7 @@ find_package(Threads REQUIRED)
 gptc_runtime_library(gptc-job
   SOURCES
     ConnectedJob.cpp LocalRanks.cpp MeetingPlace.cpp MpirunLog.cpp PrivateNetwork.cpp
-    Rendezvous.cpp Socket.cpp Supervisor.cpp Watchdog.cpp
+    Rendezvous.cpp Socket.cpp StopSignals.cpp Supervisor.cpp Watchdog.cpp
   USES gptc-support
   LINKS Threads::Threads)
 set_source_files_properties(LocalRanks.cpp PROPERTIES

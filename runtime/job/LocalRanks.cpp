@@ -48,8 +48,6 @@ static int runWithMpirun(int ranks, const std::vector<std::string> &command) {
   ::setenv("OMPI_MCA_plm", "isolated", 1);
   ::setenv("OMPI_MCA_ras", "^gridengine,lsf,slurm,tm", 1);
 
-  ::setenv("OMPI_MCA_orte_execute_quiet", "1", 0); // Or it reports each signal that it passes on.
-
   // The one that belongs to the linked library, unless this executable has moved.
   const char *mpirun = ::access(GPTC_MPIRUN, X_OK) == 0 ? GPTC_MPIRUN : "mpirun";
   std::vector<std::string> words{

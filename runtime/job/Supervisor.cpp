@@ -8,6 +8,7 @@
 #include "support/Format.h"
 
 #include <cstring>
+#include <fstream>
 #include <optional>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -81,9 +82,9 @@ int Supervisor::wait() {
     const bool asked = number > 0 && number != SIGCHLD;
     if (asked && std::exchange(request, number) != number)
       sinceRequest = {};
-    // A launcher passes a signal only to the ranks that it has started by then.
+    // A launcher may not have started all its ranks yet.
     if (asked || (request && sinceReminder.seconds() > reminderSeconds)) {
-      signalChildren(SIGUSR1, SIGUSR1);
+      askRanksToStop();
       sinceReminder = {};
     }
   }
@@ -118,6 +119,24 @@ void Supervisor::noteEnd(const Child &child, int status) {
                  WIFSIGNALED(status) ? child.name.c_str() : "a rank", number, ::strsignal(number));
   else if (code != exitStatus)
     std::fprintf(stderr, "error: %s exited with status %d\n", child.name.c_str(), code);
+}
+
+void Supervisor::askRanksToStop() const {
+  // mpirun would pass the signal on too, but prints a line each time.
+  const auto isLauncher = [&](pid_t id) {
+    return children.contains(id) && children.at(id).isLauncher;
+  };
+  for (const std::filesystem::path &process : listFolder("/proc")) {
+    std::string status;
+    std::getline(std::ifstream(process / "stat"), status, '\0');
+    std::istringstream afterName(status.substr(status.rfind(')') + 1));
+    char state = 0;
+    pid_t id = 0, parent = 0;
+    if (std::istringstream(process.filename()) >> id && afterName >> state >> parent &&
+        isLauncher(parent))
+      ::kill(id, SIGUSR1);
+  }
+  signalChildren(0, SIGUSR1);
 }
 
 void Supervisor::signalChildren(int launcherSignal, int rankSignal) const {

@@ -26,13 +26,15 @@ public:
   void start(const Child &child);
 
   /// Returns the job's exit status once no process is left. A signal that asks the job to stop
-  /// reaches the children as SIGUSR1. If they die of it, so does this process, of its own.
+  /// reaches the ranks as SIGUSR1. If they die of it, so does this process, of its own.
   int wait();
 
 private:
   /// False once there is nothing left to wait for.
   bool reap();
   void noteEnd(const Child &child, int status);
+  void askRanksToStop() const;
+  /// 0 is no signal.
   void signalChildren(int launcherSignal, int rankSignal) const;
 
   sigset_t awaited, original;

@@ -3,6 +3,7 @@
 
 #include "runtime/job/ConnectedJob.h"
 #include "runtime/job/LocalRanks.h"
+#include "runtime/job/StopSignals.h"
 #include "runtime/train/Agreement.h"
 #include "support/Binding.h"
 #include "support/Error.h"
@@ -22,6 +23,7 @@ static void keepLibrariesOnThisMachine() {
 
 int runAsRank(const Program &program, const std::string &command, const Config &config,
               std::FILE *output, const RankWork &work) {
+  watchStopSignals();
   requireLauncherSize(program.mesh.devices());
   const std::optional<Launcher> launcher = findLauncher();
   if (launcher && launcher->rank == 0)

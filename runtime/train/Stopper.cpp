@@ -4,24 +4,9 @@
 #include "runtime/job/StopSignals.h"
 
 #include <algorithm>
-#include <atomic>
 #include <cmath>
 
 namespace gptc {
-
-static std::atomic<int> received;
-static std::atomic<double> firstInterrupt;
-static const Stopwatch processClock;
-
-static void note(int number) {
-  if (number == SIGINT && received != SIGINT) {
-    firstInterrupt = processClock.seconds();
-  } else if (number == SIGINT && processClock.seconds() - firstInterrupt > echoSeconds) {
-    std::signal(SIGINT, SIG_DFL);
-    std::raise(SIGINT);
-  }
-  received = number;
-}
 
 static double secondsOf(const Config &config, const char *key) {
   return config.has(key) && config.number(key) > 0 ? 60 * config.number(key) : INFINITY;
@@ -30,16 +15,14 @@ static double secondsOf(const Config &config, const char *key) {
 Stopper::Stopper(Job &job, const Config &config, const Stopwatch &start)
     : job(job), start(start), mostSeconds(secondsOf(config, "train.max_minutes")),
       saveSeconds(secondsOf(config, "checkpoint.every_minutes")) {
-  received = 0;
-  for (const int number : stopSignals)
-    std::signal(number, note);
+  holdStopSignals();
 }
 
 void Stopper::poll() {
   if (++polls < verdict.interval)
     return;
   polls = 0;
-  if (const int signal = received; job.rank() != 0)
+  if (const int signal = heldStopSignal(); job.rank() != 0)
     job.sendToFirst(&signal, sizeof signal);
   else
     decide();
@@ -50,7 +33,7 @@ void Stopper::poll() {
 
 void Stopper::decide() {
   for (int rank = 0; rank < job.size(); ++rank) {
-    int signal = received;
+    int signal = heldStopSignal();
     if (rank != 0)
       job.receive(rank, &signal, sizeof signal);
     if (signal && !verdict.cause.signal)

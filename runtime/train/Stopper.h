@@ -13,8 +13,7 @@ struct Stopped {
   int rank;   ///< The one that got the signal.
 };
 
-/// Once one is made, SIGTERM, SIGINT and SIGUSR1 only ask the job to stop. That lasts until the
-/// process ends, so that a late one cannot change its exit status.
+/// Once one is made, SIGTERM, SIGINT and SIGUSR1 only ask the job to stop.
 class Stopper {
 public:
   /// Every rank makes one. `train.max_minutes` counts from `start`.

@@ -285,19 +285,17 @@ def test_a_signal_to_any_process_stops_the_job_with_a_checkpoint(job, target):
     assert job.run.column("step") == list(range(1, reached + 1))
 
 
-@pytest.mark.cuda
-def test_a_folder_that_a_machine_does_not_share_is_refused(job, tmp_path):
+def test_a_folder_that_a_machine_does_not_share_is_refused(job):
     if not namespaces_are_allowed():
         pytest.skip("this system does not allow namespaces")
     job.run = Run(job.gptc.new_folder() / "run")
-    place = {"TORCHELASTIC_RUN_ID": tmp_path, "WORLD_SIZE": 2, "LOCAL_WORLD_SIZE": 2}
-    command = job.command(EMULATED, {"parallel.timeout_seconds": 4})
-    execute(*command, "--set", "train.steps=0")  # Compiles, so that both start in time.
+    execute(*job.command("cpu", {"train.steps": 0}))  # Compiles, so that both start in time.
+    command = job.command("cpu", {"parallel.timeout_seconds": 4})
     hide = f'mount -t tmpfs none {job.run.folder.parent} && exec "$@"'
-    elsewhere = ["unshare", "--map-root-user", "--mount", "sh", "-c", hide, "sh", *command]
-    first = job.start(command, place | {"RANK": 0, "LOCAL_RANK": 0})
-    job.start(elsewhere, place | {"RANK": 1, "LOCAL_RANK": 1}).finish(2)
-    assert "rank 1: this machine does not see" in first.finish(2)
+    elsewhere = ["unshare", "--mount", "sh", "-c", hide, "sh", *command]
+    both = [*MPIRUN, "-n", 1, *command, ":", "-n", 1, *elsewhere]
+    done = execute("unshare", "--map-root-user", *both, status=2)
+    assert "rank 1: this machine does not see" in done.stderr
 
 
 @pytest.mark.parametrize("target", TARGETS)

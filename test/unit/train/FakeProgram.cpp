@@ -1,6 +1,7 @@
 // Each entry is one launch, whose only operand is all the state.
 #include "test/unit/train/FakeProgram.h"
 
+#include "runtime/job/StopSignals.h"
 #include "support/Error.h"
 #include "support/Manifest.h"
 
@@ -11,6 +12,8 @@
 #include <cstdlib>
 #include <cstring>
 #include <list>
+#include <thread>
+#include <unistd.h>
 #include <utility>
 
 static int64_t heapAllocations = 0;
@@ -103,8 +106,11 @@ public:
     const auto entry = static_cast<Entry>(call.immediates[0]);
     fakeWorld.launches.push_back({entry, memory.key, memory.targetCount, memory.learningRate,
                                   memory.correction1, heapAllocations});
-    if (fakeWorld.launches.size() == fakeWorld.signalledLaunch)
-      std::raise(SIGUSR1);
+    if (fakeWorld.launches.size() == fakeWorld.signalledLaunch) {
+      ::kill(::getpid(), SIGUSR1);
+      while (heldStopSignal() == 0)
+        std::this_thread::yield();
+    }
     switch (entry) {
     case Entry::Init:
       std::memset(memory.table, 0, sizeof memory.table);

@@ -1,0 +1,51 @@
+// The signals are blocked, and one thread waits for them. A handler would not do: oneDNN's kernels
+// point the stack into a heap block, and a signal's frame would overwrite what lies below it.
+#include "runtime/job/StopSignals.h"
+
+#include "runtime/train/Stopwatch.h"
+
+#include <atomic>
+#include <mutex>
+#include <optional>
+#include <thread>
+
+namespace gptc {
+
+static std::atomic<bool> holding;
+static std::atomic<int> held;
+
+static void watch(sigset_t signals) {
+  std::optional<Stopwatch> sinceInterrupt;
+  for (int number = 0; ::sigwait(&signals, &number) == 0;) {
+    if (number == SIGINT && !sinceInterrupt)
+      sinceInterrupt.emplace();
+    if (holding && !(number == SIGINT && sinceInterrupt->seconds() > echoSeconds)) {
+      held = number;
+      continue;
+    }
+    std::raise(number);
+    ::pthread_sigmask(SIG_UNBLOCK, &signals, nullptr);
+    ::pthread_sigmask(SIG_BLOCK, &signals, nullptr); // If it is ignored.
+  }
+}
+
+void watchStopSignals() {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    sigset_t signals;
+    sigemptyset(&signals);
+    for (const int number : stopSignals)
+      sigaddset(&signals, number);
+    ::pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+    std::thread(watch, signals).detach();
+  });
+}
+
+void holdStopSignals() {
+  held = 0;
+  holding = true;
+}
+
+int heldStopSignal() { return held; }
+
+} // namespace gptc
