@@ -90,7 +90,7 @@ TEST_F(Sources, AFingerprintCoversWeightsBoundsAndIdsButNotNames) {
   write("b.bin", bare(Ids(100, 1)));
   write("moved/c.bin", llmc(counting(0, 100)));
   // Checkpoints store it, so a change here must come with a new version of their format.
-  EXPECT_EQ(print("a.bin"), "GOLDEN-0-0");
+  EXPECT_EQ(print("a.bin"), "f62ba0f409de07d3-0-0");
   EXPECT_EQ(print("a.bin"), print("moved/c.bin"));
   EXPECT_EQ(print(blend("30", "70")), print(blend("0.3", "0.7")));
   const std::set different{print("a.bin"),
