@@ -2,6 +2,7 @@
 #include "support/data/Prefetcher.h"
 
 #include <csignal>
+#include <pthread.h>
 
 namespace gptc {
 
@@ -35,6 +36,9 @@ void Prefetcher::request(Range positions) {
 }
 
 void Prefetcher::work() {
+  // Otherwise waking this thread may take the core from the one that woke it.
+  const sched_param priority{};
+  ::pthread_setschedparam(::pthread_self(), SCHED_BATCH, &priority);
   std::unique_lock lock(mutex);
   for (;;) {
     changed.wait(lock, [this] { return stopping || begin != end; });
