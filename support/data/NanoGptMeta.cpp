@@ -66,7 +66,7 @@ std::optional<Tokenizer> tokenizerOf(const Symbols &symbols) {
     collectCharacters(text, "", alphabet);
     if (alphabet.empty() || alphabet.size() != symbols.size())
       return std::nullopt;
-    const Tokenizer tokenizer = Tokenizer::characters(alphabet);
+    Tokenizer tokenizer = Tokenizer::characters(alphabet);
     for (int64_t id = 0; id < tokenizer.size(); ++id)
       if (tokenizer.decode(id) != symbols[id]->text)
         return std::nullopt;

@@ -1,5 +1,5 @@
-// A file of bare ids may start with any bytes, so each test here is one that ids pass only by a
-// chance of one in many millions.
+// A file of bare ids may start with any bytes, so each signature here is long enough that real
+// ids do not spell it.
 #include "support/data/Signatures.h"
 
 #include "support/Error.h"
@@ -103,9 +103,9 @@ void refuseUnlessBareIds(const fs::path &path, std::string_view bytes) {
     throw InputError(concat(path, ": expected uint16 tokens, but the file seems to be text; give",
                             " it another name than .bin, or run gptc tokenize on it"));
   // Wide ids have upper halves that are tiny beside the lower ones. Floats and big-endian ids have
-  // lower halves of zero.
+  // lower halves of zero. A few ids among padding show neither.
   const auto [low, high] = largestHalves(head);
-  if (head.size() >= 64 &&
+  if (head.size() >= 64 && ssize(head) - std::ranges::count(head, '\0') >= 8 &&
       ((high < 16 && low >= std::max(2, 16 * high)) || (low == 0 && high >= 256)))
     throw InputError(concat(path, ": expected uint16 tokens, but the file seems to hold 32-bit or",
                             " 64-bit ones; if it is Megatron's, put its .idx file beside it;",

@@ -42,7 +42,9 @@ def test_every_format_gives_the_same_losses(gptc, tmp_path):
     ]
 
     def losses(settings):
-        return gptc.train(parity_config(CASE), {"data.order": "shuffled", **settings}).column("loss")
+        return gptc.train(parity_config(CASE), {"data.order": "shuffled", **settings}).column(
+            "loss"
+        )
 
     wanted = losses({})
     assert len(set(wanted)) == 10

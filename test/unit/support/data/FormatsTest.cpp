@@ -101,6 +101,13 @@ TEST_F(Formats, RandomIdsAreNeitherRefusedNorTakenForText) {
     }
 }
 
+TEST_F(Formats, AFewIdsAmongPaddingAreNotTakenForWideOnes) {
+  Ids ids(100);
+  ids[0] = ids[50] = 41;
+  write("a.bin", bare(ids));
+  EXPECT_EQ(idsOf(loadIds("a.bin").train), ids);
+}
+
 TEST_F(Formats, AHeaderIsKnownUnderAnyName) {
   write("shard.txt", llmc(counting(0, 10)));
   EXPECT_EQ(idsOf(loadIds("shard.txt", {"data.tokenizer=byte"}).train), counting(0, 10));

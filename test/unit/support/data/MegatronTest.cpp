@@ -126,13 +126,13 @@ TEST(Blend, DrawsAsMegatronDoesAndGoesOnInProportion) {
     int64_t checksum = 0, skips = 0;
     for (int64_t position = 0; position < Blend::period + 1000; ++position) {
       const auto [source, index] = blend.at(position);
-      if (position < std::ssize(draws.sources))
+      if (position < std::ssize(draws.order))
         sources += std::to_string(source);
       if (position < 1'000'000)
         checksum += position * (source + 1) + index;
       skips += index != taken[source]++;
     }
-    EXPECT_EQ(sources, draws.sources);
+    EXPECT_EQ(sources, draws.order);
     EXPECT_EQ(checksum, draws.checksum);
     EXPECT_EQ(skips, 0);
     const auto [source, index] = blend.at(1'000'000'000'123);

@@ -15,8 +15,8 @@ using namespace std::string_view_literals;
 struct Indexed { int32_t last; std::string_view index, tokens; };
 /// `ends` are those of training and validation.
 struct Cut { std::vector<double> weights; int64_t sequences, ends[2]; };
-/// `checksum` adds position × (source + 1) + index over a million draws.
-struct Draws { std::vector<double> weights; std::string_view sources; int64_t checksum; };
+/// `checksum` adds position * (source + 1) + index over a million draws.
+struct Draws { std::vector<double> weights; std::string_view order; int64_t checksum; };
 
 inline const Indexed datasets[] = {
     {255,

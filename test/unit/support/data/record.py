@@ -113,8 +113,9 @@ def main():
         "struct Indexed { int32_t last; std::string_view index, tokens; };\n"
         "/// `ends` are those of training and validation.\n"
         "struct Cut { std::vector<double> weights; int64_t sequences, ends[2]; };\n"
-        "/// `checksum` adds position × (source + 1) + index over a million draws.\n"
-        "struct Draws { std::vector<double> weights; std::string_view sources; int64_t checksum; };\n",
+        "/// `checksum` adds position * (source + 1) + index over a million draws.\n"
+        "struct Draws { std::vector<double> weights; std::string_view order;"
+        " int64_t checksum; };\n",
         table("Indexed datasets[]", [build(name, LARGEST.get(name, 128000)) for name in types_]),
         table("Indexed unreadable[]", [build("float32", 1), build("uint16", 1, multimodal=True)]),
         table(
