@@ -14,16 +14,26 @@ namespace gptc {
 namespace fs = std::filesystem;
 using Json = nlohmann::json;
 
+constexpr const char *byteLevel =
+    R"({"type": "ByteLevel", "add_prefix_space": false, "trim_offsets": false, "use_regex": false})";
+
 std::string describeAlphabet(const std::vector<std::string> &symbols, Spelling spelling) {
   Json document = Json::parse(R"({"version": "1.0", "added_tokens": [], "decoder": {"type": "Fuse"},
                                   "model": {"type": "BPE", "vocab": {}, "merges": []}})");
   for (size_t id = 0; id < symbols.size(); ++id)
     document["model"]["vocab"][symbols[id]] = id;
   if (spelling == Spelling::ByteLevel)
-    document["pre_tokenizer"] = document["decoder"] = Json::parse(
-        R"({"type": "ByteLevel", "add_prefix_space": false, "trim_offsets": false,
-            "use_regex": false})");
+    document["pre_tokenizer"] = document["decoder"] = Json::parse(byteLevel);
   return printJson(document, 2) + '\n';
+}
+
+/// Without one, transformers would decode a space as its spelling.
+static void supplyDecoder(std::string &text) {
+  Json document = Json::parse(text);
+  if (!document["decoder"].is_null())
+    return;
+  document["decoder"] = Json::parse(byteLevel);
+  text = printJson(document);
 }
 
 static bool holdsQwen2(const fs::path &folder) {
@@ -36,6 +46,8 @@ static bool holdsQwen2(const fs::path &folder) {
 
 NamedFiles filesForTransformers(const Codec &codec, const fs::path &folder) {
   NamedFiles files = codec.huggingFaceFiles();
+  if (std::string_view(codec.kind) == "bpe")
+    supplyDecoder(files["tokenizer.json"]);
   std::string &text = files["tokenizer_config.json"];
   Json config =
       parseJson(text.empty() ? "{}" : text, "tokenizer_config.json", JsonComments::Refused);

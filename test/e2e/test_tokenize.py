@@ -28,6 +28,8 @@ ODD = [
     "👩‍👩‍👧‍👦 🇫🇷 👍🏽 ❤️ 1️⃣😀😀",
     "a  b   c\t\td \n e\r\n\r\nf\x0b\x0c\x1c\x1f\x85g\xa0\xa0h\u180e\u180e i\u2028\u3000 \ufeff ",
     "cafe\u0301 caf\xe9 \u212b \u0958. q\u0307\u0323 =\u0338 \u037e",
+    # Characters of Unicode 10 to 15.
+    "\U00031350's \U0001e030's  \U0001d2c0's a\u1df6\u0323 \U00011935\U00011930",
     "<|endoftext|> a<|endoftext|>\n<|im_start|>user<|im_end|><|endoftext <s></s><tool_call>",
     "a \t<mask> <|user|> \n b word, sword words _word word\u0301 most of the  time",
     "|||PHONE_NUMBER|||        x \x01\x04\x06\x13\x14\x16\x1d\x7f\U000e0001\U0010ffff",

@@ -14,6 +14,20 @@ namespace {
 constexpr std::string_view whiteSpace =
     R"(\t-\r \x{85}\x{A0}\x{1680}\x{2000}-\x{200A}\x{2028}\x{2029}\x{202F}\x{205F}\x{3000})";
 
+/// What Unicode 15 and 16 added to \p{L} and \p{N}. Oniguruma knows them; PCRE2 10.42 does not.
+constexpr std::string_view recentLetters =
+    R"(\x{1C89}-\x{1C8A}\x{A7CB}-\x{A7CD}\x{A7DA}-\x{A7DC}\x{105C0}-\x{105F3}\x{10D4A}-\x{10D65})"
+    R"(\x{10D6F}-\x{10D85}\x{10EC2}-\x{10EC4}\x{1123F}-\x{11240}\x{11380}-\x{11389}\x{1138B})"
+    R"(\x{1138E}\x{11390}-\x{113B5}\x{113B7}\x{113D1}\x{113D3}\x{11BC0}-\x{11BE0}\x{11F02})"
+    R"(\x{11F04}-\x{11F10}\x{11F12}-\x{11F33}\x{1342F}\x{13441}-\x{13446}\x{13460}-\x{143FA})"
+    R"(\x{16100}-\x{1611D}\x{16D40}-\x{16D6C}\x{18CFF}\x{1B132}\x{1B155}\x{1DF25}-\x{1DF2A})"
+    R"(\x{1E030}-\x{1E06D}\x{1E4D0}-\x{1E4EB}\x{1E5D0}-\x{1E5ED}\x{1E5F0}\x{2B739})"
+    R"(\x{2EBF0}-\x{2EE5D}\x{31350}-\x{323AF})";
+constexpr std::string_view recentNumbers =
+    R"(\x{10D40}-\x{10D49}\x{116D0}-\x{116E3}\x{11BF0}-\x{11BF9}\x{11F50}-\x{11F59})"
+    R"(\x{16130}-\x{16139}\x{16D70}-\x{16D79}\x{1CCF0}-\x{1CCF9}\x{1D2C0}-\x{1D2D3})"
+    R"(\x{1E4F0}-\x{1E4F9}\x{1E5F1}-\x{1E5FA})";
+
 class Translator {
 public:
   Translator(std::string_view pattern, const std::string &origin) : rest(pattern), origin(origin) {}
@@ -55,6 +69,12 @@ private:
     const std::string_view name = rest.substr(3, length - 4);
     if (ignoresCase || name.starts_with('^'))
       refuse(length);
+    if (const bool negated = rest[1] == 'P';
+        (name == "L" || name == "N") && !(inClass && negated)) {
+      const std::string members =
+          concat("\\p{", name, "}", name == "L" ? recentLetters : recentNumbers);
+      return replace(length, inClass ? members : concat(negated ? "[^" : "[", members, "]"));
+    }
     // For a bare script's name, PCRE2 takes the script's extensions.
     const bool category = name.size() <= 2 && name != "Yi";
     replace(length, concat(rest.substr(0, 3), category ? "" : "sc:", name, "}"));

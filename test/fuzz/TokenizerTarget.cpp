@@ -1,0 +1,82 @@
+// tokenizer.json, vocab.json with merges.txt, and a run's vocabulary.json.
+#include "support/text/Codec.h"
+#include "test/fuzz/Fuzz.h"
+#include "test/unit/support/text/Toy.h"
+
+namespace gptc {
+
+namespace fs = std::filesystem;
+
+/// Few bytes, so that most damage falls on the structure.
+static Toy smallToy() {
+  Toy toy;
+  toy.bytes = "abc \n\r1.'sé";
+  return toy;
+}
+
+static void exercise(const Tokenizer &tokenizer) {
+  const std::string text = "abc's  aa.\r\n\n111 é<|endoftext|>b c";
+  std::vector<int32_t> ids = tokenizer.encode(text, "text");
+  for (const int32_t id : ids)
+    require(id >= 0 && id < tokenizer.size(), "ids are below the size");
+  const Codec &codec = tokenizer.codec();
+  require(codec.endOfDocument < tokenizer.size(), "so is the end of a document");
+  const size_t cut = codec.lastCut(text, 0);
+  std::vector<int32_t> parts = codec.prefix;
+  codec.makeEncoder()->encode(text.substr(0, cut), {}, parts);
+  codec.makeEncoder()->encode(text.substr(cut), {}, parts);
+  parts.insert(parts.end(), codec.suffix.begin(), codec.suffix.end());
+  require(parts == ids, "a cut changes no id");
+}
+
+static std::vector<std::string> jsonSeeds(const fs::path &) {
+  Toy rich = smallToy();
+  rich.splitBy(R"((?i:'s)| ?\p{L}+|\d{1,3}|[^\s\p{L}]+|\s+(?!\S))", R"({"type":"Digits"},)");
+  rich.model = R"("type":"BPE","ignore_merges":true,"unk_token":"a",)";
+  rich.added += R"(,{"id":25,"content":"b c","lstrip":true,"rstrip":true,"single_word":true})";
+  rich.top = R"("normalizer":{"type":"NFC"},"post_processor":{"type":"TemplateProcessing",
+      "single":[{"SpecialToken":{"id":"s"}},{"Sequence":{"id":"A"}}],
+      "special_tokens":{"s":{"ids":[268]}}},)";
+  return {smallToy().json(), rich.json()};
+}
+
+static void readJson(std::string_view bytes, const fs::path &folder) {
+  exercise(Tokenizer::load(writeInput(folder / "tokenizer.json", bytes)));
+}
+
+/// merges.txt, a form feed, and vocab.json.
+static std::vector<std::string> pairSeeds(const fs::path &) {
+  return {
+      concat("#version: 0.2\n", join(smallToy().merges, "\n"), "\n\f", smallToy().vocabulary())};
+}
+
+static void readPair(std::string_view bytes, const fs::path &folder) {
+  const size_t end = std::min(bytes.find('\f'), bytes.size());
+  writeInput(folder / "merges.txt", bytes.substr(0, end));
+  const Tokenizer tokenizer = Tokenizer::load(
+      writeInput(folder / "vocab.json", bytes.substr(std::min(end + 1, bytes.size()))));
+  exercise(tokenizer);
+  const std::string converted = tokenizer.codec().huggingFaceFiles().at("tokenizer.json");
+  require(Tokenizer::load(writeInput(folder / "converted.json", converted)).fingerprint() ==
+              tokenizer.fingerprint(),
+          "what a run saves is the same tokenizer");
+}
+
+static std::vector<std::string> alphabetSeeds(const fs::path &) {
+  return {R"({"tokenizer": {"alphabet": "\n \"019az\u00e9漢😀", "kind": "char"}})",
+          R"({"tokenizer": {"kind": "byte"}})"};
+}
+
+static void readAlphabet(std::string_view bytes, const fs::path &folder) {
+  const Tokenizer tokenizer = Tokenizer::load(writeInput(folder / "vocabulary.json", bytes));
+  if (tokenizer.kind() != std::string_view("bpe"))
+    for (int32_t id = 0; id < tokenizer.size(); ++id)
+      require(tokenizer.encode(tokenizer.decode(id), "text") == std::vector{id},
+              "encoding undoes decoding");
+}
+
+static const bool registered = registerFuzzTarget({"tokenizer", jsonSeeds, readJson, true}) &&
+                               registerFuzzTarget({"merges", pairSeeds, readPair, true}) &&
+                               registerFuzzTarget({"alphabet", alphabetSeeds, readAlphabet, true});
+
+} // namespace gptc
