@@ -131,6 +131,13 @@ void AlphabetBuilder::add(std::string_view text, const Place &place) {
   });
 }
 
+std::string AlphabetBuilder::text() const {
+  std::string text;
+  for (const char32_t point : found)
+    text += toUtf8(point);
+  return text;
+}
+
 size_t lastCharacterStart(std::string_view text, size_t) {
   return previousCodePoint(text, text.size());
 }

@@ -16,6 +16,8 @@ public:
   /// Throws `InputError` for invalid UTF-8 or a zero byte.
   void add(std::string_view text, const Place &place);
   const std::set<char32_t> &alphabet() const { return found; }
+  /// The alphabet in order, as UTF-8.
+  std::string text() const;
 
 private:
   std::vector<bool> seen = std::vector<bool>(codePoints);

@@ -71,6 +71,8 @@ TextSource::TextSource(const fs::path &path, const TextOptions &options, bool js
 
 void forEachPassage(const Chunk &chunk, const std::function<void(const Passage &)> &visit) {
   const TextSource &source = *chunk.source;
+  if (chunk.bytes.empty()) // An empty file is no document.
+    return;
   if (!source.jsonLines)
     return visit({chunk.bytes, {source.path.native(), chunk.offset}, chunk.first, chunk.last});
   Place place{source.path.native(), 0, chunk.line};
@@ -149,22 +151,24 @@ std::optional<Chunk> ChunkReader::next() {
   }
 }
 
-std::set<char32_t> alphabetOf(std::span<const TextSource> sources) {
+std::string alphabetOf(const TextSource &source) {
   AlphabetBuilder builder;
-  for (const TextSource &source : sources) {
-    bool empty = true;
-    ChunkReader reader({&source, 1}, lastCharacterStart);
-    while (const std::optional<Chunk> chunk = reader.next())
-      forEachPassage(*chunk, [&](const Passage &passage) {
-        empty = empty && passage.text.empty();
-        builder.add(passage.text, passage.place);
-      });
-    if (empty && sources.size() == 1)
-      throw InputError(concat(source.path, ": the text is empty"));
-    if (source.appendEos)
-      builder.add("\n", {});
-  }
-  return builder.alphabet();
+  ChunkReader reader({&source, 1}, lastCharacterStart);
+  while (const std::optional<Chunk> chunk = reader.next())
+    forEachPassage(*chunk, [&](const Passage &part) { builder.add(part.text, part.place); });
+  return builder.text();
+}
+
+Tokenizer joinAlphabets(std::span<const TextSource> sources,
+                        std::string (*charactersIn)(const TextSource &)) {
+  AlphabetBuilder builder;
+  for (const TextSource &source : sources)
+    builder.add(charactersIn(source), {});
+  if (builder.alphabet().empty() && !sources.empty())
+    throw InputError(concat(sources.front().path, ": the text is empty"));
+  if (std::ranges::any_of(sources, &TextSource::appendEos))
+    builder.add("\n", {});
+  return Tokenizer::characters(builder.alphabet());
 }
 
 } // namespace gptc

@@ -64,7 +64,10 @@ private:
   Chunk pending;
 };
 
-/// The characters of the documents, and the newline if it is to end them.
-std::set<char32_t> alphabetOf(std::span<const TextSource> sources);
+/// Each character of the documents once, in UTF-8.
+std::string alphabetOf(const TextSource &source);
+/// The char tokenizer for the documents, with the newline if it is to end them.
+Tokenizer joinAlphabets(std::span<const TextSource> sources,
+                        std::string (*charactersIn)(const TextSource &) = alphabetOf);
 
 } // namespace gptc

@@ -57,6 +57,8 @@ public:
 
   bool parse_error(size_t position, const std::string &, const Json::exception &error) override {
     requireUtf8(line, place);
+    if (line.find("}\r{") != std::string_view::npos)
+      fail("lines end with a carriage return alone; save the file with LF or CRLF");
     std::string_view reason = error.what();
     if (const size_t dash = reason.find(" - "); dash != std::string_view::npos)
       reason.remove_prefix(dash + 3);

@@ -1,6 +1,7 @@
 // The token cache. KEY.bin holds the tokens of one text's bytes under one tokenizer and one set of
 // options, and KEY.sum its hash. A large file's hash is remembered in a .hash file, named after
-// what the file system says of it. Each appears by a rename, and any may be deleted.
+// what the file system says of it, and its characters in an .alphabet file. Each appears by a
+// rename, and any may be deleted.
 #include "support/text/TextFiles.h"
 
 #include "support/CacheFolder.h"
@@ -29,6 +30,8 @@ namespace {
 
 /// Raise it when a text would get other ids.
 constexpr int cacheVersion = 1;
+/// A smaller file is quick to read again.
+constexpr int64_t rememberedFrom = 16 << 20;
 
 std::string toHex(XXH128_hash_t hash) {
   return concat(std::hex, std::setfill('0'), std::setw(16), hash.high64, std::setw(16), hash.low64);
@@ -102,23 +105,54 @@ private:
   Descriptor file;
 };
 
+/// None if the note is missing or damaged.
+std::optional<std::string> readNote(const fs::path &file) {
+  const std::string note = readIfThere(file);
+  const std::string body = note.substr(note.find('\n') + 1);
+  return note.starts_with(hashOf(body)) ? std::optional(body) : std::nullopt;
+}
+
+/// A note only saves time, so a full disk must not fail a run whose tokens are cached.
+void writeNote(const fs::path &file, const std::string &body) {
+  try {
+    writeFileAtomically(file, hashOf(body) + '\n' + body);
+  } catch (const RunError &) { // NOLINT(bugprone-empty-catch)
+  }
+}
+
 std::string hashOfFile(const fs::path &file, const fs::path &cache) {
-  constexpr int64_t rememberedFrom = 16 << 20;
   const struct stat status = statusOf(file);
   if (status.st_size < rememberedFrom)
     return readHash(file);
   const std::string stamp = stampOf(status);
   const std::string note = cache / hashOf(concat(fs::absolute(file), " ", stamp));
   const Turn turn(note + ".lock");
-  // The note says it twice, so that a damaged one is noticed.
-  const std::string known = readIfThere(note + ".hash");
-  if (known.size() == 64 && known.ends_with(known.substr(0, 32)))
-    return known.substr(0, 32);
+  if (const std::optional<std::string> known = readNote(note + ".hash"))
+    return *known;
   awaitNextTick(status);
   std::string hash = readHash(file);
   if (stampOf(statusOf(file)) == stamp)
-    writeFileAtomically(note + ".hash", hash + hash);
+    writeNote(note + ".hash", hash);
   return hash;
+}
+
+std::string describeDocuments(const TextSource &source, const fs::path &cache) {
+  return concat(cacheVersion, " ", hashOfFile(source.path, cache),
+                source.jsonLines ? " " + source.field : "");
+}
+
+std::string cachedAlphabet(const TextSource &source) {
+  if (statusOf(source.path).st_size < rememberedFrom)
+    return alphabetOf(source);
+  const fs::path cache = cacheFolder("tokens");
+  const std::string documents = describeDocuments(source, cache);
+  const fs::path note = cache / (hashOf(documents) + ".alphabet");
+  if (const std::optional<std::string> known = readNote(note))
+    return *known;
+  std::string alphabet = alphabetOf(source);
+  if (describeDocuments(source, cache) == documents)
+    writeNote(note, alphabet);
+  return alphabet;
 }
 
 /// What killed writers left, on a file system where `TokenWriter` needs a name.
@@ -133,21 +167,19 @@ void removePartialFiles(const fs::path &cache, const std::string &key) {
 
 Tokenizer charactersOf(std::span<const fs::path> texts, const TextOptions &options) {
   std::vector<TextSource> sources;
-  for (const fs::path &text : texts) {
-    statusOf(text);
+  sources.reserve(texts.size());
+  for (const fs::path &text : texts)
     sources.emplace_back(text, options);
-  }
-  return Tokenizer::characters(alphabetOf(sources));
+  return joinAlphabets(sources, cachedAlphabet);
 }
 
 fs::path cachedTokenFile(const fs::path &text, const Tokenizer &tokenizer,
                          const TextOptions &options) {
   const TextSource source(text, options);
   const fs::path cache = cacheFolder("tokens");
-  const std::string contents = hashOfFile(text, cache);
+  const std::string documents = describeDocuments(source, cache);
   const std::string key =
-      hashOf(concat(cacheVersion, " ", contents, " ", tokenizer.fingerprint(), " ",
-                    source.appendEos, source.jsonLines ? " " + source.field : ""));
+      hashOf(concat(tokenizer.fingerprint(), " ", source.appendEos, " ", documents));
   fs::path tokens = cache / (key + ".bin");
   const fs::path sum = cache / (key + ".sum");
   const auto isWhole = [&] {
@@ -167,7 +199,7 @@ fs::path cachedTokenFile(const fs::path &text, const Tokenizer &tokenizer,
     TokenWriter writer(tokens, tokenizer.size());
     tokenizeTexts({&source, 1}, tokenizer, std::bind_front(&TokenWriter::append, &writer),
                   usableCores());
-    if (hashOfFile(text, cache) != contents)
+    if (describeDocuments(source, cache) != documents)
       throw InputError(concat(text, " changed while it was being tokenized; try again"));
     writer.commit();
     writeFileAtomically(sum, hashOfFile(tokens, cache));

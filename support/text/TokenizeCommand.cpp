@@ -70,7 +70,7 @@ Tokenizer chooseTokenizer(const std::string &name, std::span<const TextSource> s
     if (source.path == "/dev/stdin" || !fs::is_regular_file(source.path))
       throw InputError(concat(source.path, " can be read only once, and the char tokenizer must",
                               " first find the alphabet; save the text to a file"));
-  return Tokenizer::characters(alphabetOf(sources));
+  return joinAlphabets(sources);
 }
 
 } // namespace
@@ -112,8 +112,9 @@ int runTokenize(std::span<const std::string> words) {
     throw InputError(concat(sources.front().path, ": the text is empty"));
   if (characters)
     writeAlphabet(tokenizer.codec(), alphabet);
+  const bool replaces = fs::exists(output);
   writer.commit();
-  if (std::error_code absent; !characters)
+  if (std::error_code absent; replaces && !characters)
     fs::remove(alphabet, absent); // It described the file that was replaced.
 
   std::cout << "wrote " << formatCount(writer.count(), "token") << " to " << output.native()

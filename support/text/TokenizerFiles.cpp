@@ -49,10 +49,7 @@ std::shared_ptr<const Codec> readAlphabet(Json &tokenizer, const fs::path &file)
     throw InputError(concat(file, ": expected a byte tokenizer, or a char one with its alphabet"));
   AlphabetBuilder builder;
   builder.add(*characters, {file.native()});
-  std::string sorted;
-  for (const char32_t point : builder.alphabet())
-    sorted += toUtf8(point);
-  if (sorted != *characters)
+  if (builder.text() != *characters)
     throw InputError(concat(file, ": the alphabet must be sorted, with each character once"));
   return makeCharacterCodec(builder.alphabet());
 }

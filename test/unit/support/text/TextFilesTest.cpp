@@ -61,6 +61,7 @@ TEST_F(TextFilesTest, TheFirstBadLineIsNamed) {
       {R"({"text":"a","text":"b"})", "'text' is given twice"},
       {R"([{"text":"a"}])", "expected a JSON object on each line, found an array"},
       {R"({"text":"a"}{"text":"b"})", "invalid JSON at column 13"},
+      {"{\"text\":\"a\"}\r{\"text\":\"b\"}", "lines end with a carriage return alone"},
       {R"({"text":"\ud83d"})", "invalid JSON"},
       {"{\"text\":\"\xE9\"}", "invalid UTF-8 at byte 9"},
       {"{\"text\":\"a\"}\0b"s, "the line has a zero byte"}};
@@ -92,6 +93,7 @@ TEST_F(TextFilesTest, ChunksAndThreadsChangeNoId) {
   for (const Tokenizer &tokenizer : {toy(parts), Tokenizer::bytes(), charactersOf({&file, 1}, {})})
     for (const size_t chunkBytes : {1, 50, 1000})
       EXPECT_TRUE(tokenizeFile({file, {}}, tokenizer, 3, chunkBytes) == tokenizer.encode(text, ""));
+  EXPECT_TRUE(tokenizeFile({write("empty.txt", ""), {"text", true}}, toy(parts)).empty());
 }
 
 TEST_F(TextFilesTest, AnAlphabetHasTheDocumentsAndTheirEnd) {
@@ -133,7 +135,10 @@ TEST_F(TextFilesTest, AnEditOrDamageIsNoticedInFilesWhoseHashIsRemembered) {
   const fs::path text = write("a.txt", std::string(size, 'a'));
   overwrite(cached(text), middle, 'z');
   EXPECT_EQ(MappedFile(cached(text)).bytes()[middle], 'a');
+  for (int use = 0; use < 2; ++use)
+    EXPECT_EQ(charactersOf({&text, 1}, {}).size(), 1);
   overwrite(text, size / 2, 'b');
+  EXPECT_EQ(charactersOf({&text, 1}, {}).size(), 2);
   EXPECT_EQ(MappedFile(cached(text)).bytes()[middle], 'b');
 }
 
