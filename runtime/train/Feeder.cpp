@@ -15,10 +15,23 @@ Feeder::Feeder(Executor &executor, const Config &config)
       ownStart(microBatch * executor.mesh().index(Axis::Data, executor.job().rank())),
       executor(executor), tokens(executor.state(states::tokens)),
       targets(executor.state(states::targets)),
+      lookAhead(std::max(config.integer("train.global_batch"), 2 * stride)),
+      ignores(config.has("data.ignore_token")),
       batch(microBatch, executor.manifest().sequence, ignoredToken(config)) {}
 
 void Feeder::read(const SampleStream &stream, int64_t first, int64_t end) {
+  stream.readAhead(first + ownStart + lookAhead, microBatch);
   batch.fill(stream, first + ownStart, std::clamp<int64_t>(end - first - ownStart, 0, microBatch));
+}
+
+int64_t Feeder::countTargets(const SampleStream &stream, int64_t first, int64_t count) {
+  int64_t counted = 0;
+  for (const int64_t end = first + count; first < end; first += lookAhead) {
+    if (ignores) // Then every rank reads every sample.
+      stream.readAhead(first + lookAhead, lookAhead);
+    counted += batch.countTargets(stream, first, std::min(lookAhead, end - first));
+  }
+  return counted;
 }
 
 void Feeder::upload() {

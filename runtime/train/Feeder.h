@@ -20,13 +20,13 @@ public:
   void read(const SampleStream &stream, int64_t first, int64_t end);
   void upload();
   /// Over all ranks.
-  int64_t countTargets(const SampleStream &stream, int64_t first, int64_t count) {
-    return batch.countTargets(stream, first, count);
-  }
+  int64_t countTargets(const SampleStream &stream, int64_t first, int64_t count);
 
 private:
   Executor &executor;
   const StateInfo &tokens, &targets;
+  const int64_t lookAhead; ///< The disk is asked for samples this many positions early.
+  const bool ignores;
   MicroBatch batch;
 };
 

@@ -141,8 +141,6 @@ void Trainer::prefetch(int64_t first) {
 void Trainer::feed(int64_t first) {
   const Stopwatch reading;
   feeder.read(training, first, first + feeder.stride);
-  training.readAhead(first + std::max(globalBatch, 2 * feeder.stride) + feeder.ownStart,
-                     feeder.microBatch);
   dataWaitSeconds += reading.seconds();
   feeder.upload();
 }

@@ -10,12 +10,13 @@
 
 namespace gptc {
 
-/// Gives each test an empty folder.
+/// Gives each test an empty folder, in which texts are cached too.
 class FolderTest : public testing::Test {
 protected:
   FolderTest() {
     std::string name = std::filesystem::temp_directory_path() / "gptc-test-XXXXXX";
     folder = std::filesystem::canonical(::mkdtemp(name.data()));
+    ::setenv("GPTC_CACHE", (folder / ".cache").c_str(), 1);
   }
   ~FolderTest() override { std::filesystem::remove_all(folder); }
 

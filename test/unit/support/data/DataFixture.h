@@ -30,9 +30,6 @@ inline Ids idsOf(const Dataset &dataset, size_t strand = 0) {
 
 class DataFixture : public FolderTest {
 protected:
-  DataFixture() { ::setenv("GPTC_CACHE", (folder / ".cache").c_str(), 1); }
-  ~DataFixture() override { ::unsetenv("GPTC_CACHE"); }
-
   /// `train` is a path within the folder, or a JSON list of such. Sequences have four tokens.
   Config configure(const std::string &train, const Words &assignments = {}) {
     const char *quote = train.starts_with("[") && train.ends_with("]") ? "" : "\"";
