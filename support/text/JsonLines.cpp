@@ -33,8 +33,17 @@ public:
   bool number_unsigned(number_unsigned_t) override { return other("a number"); }
   bool number_float(number_float_t, const string_t &) override { return other("a number"); }
   bool binary(binary_t &) override { return other("binary"); }
-  bool start_object(size_t) override { return (depth == 0 || other("an object")) && ++depth; }
-  bool start_array(size_t) override { return other("an array") && ++depth; }
+  bool start_object(size_t) override {
+    if (depth > 0)
+      other("an object");
+    ++depth;
+    return true;
+  }
+  bool start_array(size_t) override {
+    other("an array");
+    ++depth;
+    return true;
+  }
   bool end_object() override { return depth-- > 0; }
   bool end_array() override { return depth-- > 0; }
 
