@@ -62,8 +62,10 @@ int runExport(std::span<const std::string> words) {
   const std::optional<Tokenizer> tokenizer = request.tokenizerFor(model);
   const TensorFiles weights = model.tensors();
   const TensorShapes shapes = expectedShapes(config, weights);
+  // Bytes and characters end a document with a newline, which is no place to stop generating.
+  const bool hasEndToken = tokenizer && tokenizer->kind() == std::string_view("bpe");
   const std::string description =
-      huggingFaceConfig(config, tokenizer ? tokenizer->endOfDocument() : std::nullopt);
+      huggingFaceConfig(config, hasEndToken ? tokenizer->endOfDocument() : std::nullopt);
   makeFolder(folder);
   llvm::scope_exit undo([&] {
     std::error_code ignored;

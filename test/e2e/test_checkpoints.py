@@ -215,7 +215,8 @@ def test_a_full_disk_keeps_the_last_checkpoint(training, tmp_path):
     folder, saved = broken.run.folder, tmp_path / "saved"
     shutil.copytree(folder, saved)
     # There is room for the metrics and for some of the next checkpoint's files.
-    script = f"""mount -t tmpfs -o size={used + 40000} none '{folder}' && cp -a '{saved}/.' '{folder}'
+    script = f"""mount -t tmpfs -o size={used + 40000} none '{folder}' &&
+        cp -a '{saved}/.' '{folder}'
         "$@"; status=$?; rm -r '{saved}'; cp -a '{folder}' '{saved}'; exit $status"""
     error = execute(*mount, "sh", "-c", script, "sh", *broken.command(), status=1).stderr
     for words in ("checkpoint of step 20", "no space left on device", "checkpoint of step 10"):

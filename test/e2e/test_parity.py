@@ -10,14 +10,19 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 
-from driver import EMULATED, FIXTURES, GPTC, HERE, TARGETS, execute, expected, parity_config
+from driver import (
+    EMULATED,
+    FIXTURES,
+    GPTC,
+    TARGETS,
+    execute,
+    expected,
+    parity_config,
+    run_with_pytorch,
+)
 from parity.cases import ALL_CASES, CASES, FAMILY_CASES
 from parity.compare import GRADIENTS_FILE, TOLERANCES, mismatches, read_result
 from parity.published import PUBLISHED, write_config
-
-
-def run_with_pytorch(module, *arguments):
-    return execute(os.environ["GPTC_TORCH_PYTHON"], "-m", module, *arguments, cwd=HERE).stdout
 
 
 @pytest.mark.parametrize("target", TARGETS)

@@ -1,4 +1,4 @@
-"""Opens Hugging Face folders as a user of transformers would, and prints what each gives, as JSON."""
+"""Opens Hugging Face folders with transformers, and prints what each gives, as JSON."""
 
 from __future__ import annotations
 

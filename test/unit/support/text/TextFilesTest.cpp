@@ -15,11 +15,6 @@ using namespace std::string_literals;
 
 class TextFilesTest : public FolderTest {
 protected:
-  TextFilesTest() { ::setenv("GPTC_CACHE", (folder / "cache").c_str(), 1); }
-  ~TextFilesTest() override {
-    usualCache ? ::setenv("GPTC_CACHE", usualCache->c_str(), 1) : ::unsetenv("GPTC_CACHE");
-  }
-
   Tokenizer toy(const Toy &parts = {}) { return Tokenizer::load(write("toy.json", parts.json())); }
   std::string read(const char *name, const std::string &bytes, const TextOptions &options = {}) {
     return decodeAll(Tokenizer::bytes(),
@@ -39,10 +34,6 @@ protected:
     std::fstream(file).seekp(offset).put(byte);
     fs::last_write_time(file, time);
   }
-
-  std::optional<std::string> usualCache =
-      std::getenv("GPTC_CACHE") ? std::optional<std::string>(std::getenv("GPTC_CACHE"))
-                                : std::nullopt;
 };
 
 TEST_F(TextFilesTest, JsonLinesAreReadAsPeopleSaveThem) {
