@@ -3,6 +3,7 @@
 
 #include "support/ConfigLayers.h"
 #include "support/Error.h"
+#include "support/Files.h"
 #include "support/Format.h"
 #include "support/Json.h"
 #include "support/Suggest.h"
@@ -118,23 +119,35 @@ static Settings combine(std::span<const Layer> layers, const std::string &origin
 
 /// Puts `assignments` above `layers`, and `model.from` below them.
 static Settings resolve(std::vector<Layer> layers, std::span<const std::string> assignments,
-                        const std::string &origin) {
+                        const std::string &origin, const Config *resumed = nullptr) {
   std::ranges::transform(assignments, std::back_inserter(layers), assignmentLayer);
   if (const Value from = topValue(layers, "model.from"); !isNull(from)) {
     const Value type = topValue(layers, "model.model_type");
-    layers.insert(layers.begin(), modelLayer(std::get<std::string>(from)));
+    const auto &path = std::get<std::string>(from);
+    const std::string checkpoint = "the checkpoint";
+    layers.insert(layers.begin(), resumed && resumed->is("model.from", path) && !isPresent(path)
+                                      ? modelKeysOf({parseSettings(resumed->toJson(), checkpoint),
+                                                     {checkpoint, {}}})
+                                      : modelLayer(path));
     const Value fromType = topValue({layers.data(), 1}, "model.model_type");
     if (!isNull(type) && type != fromType)
       throw InputError(concat(origin, ": 'model.model_type' is ", printValue(type), ", but ",
                               layers.front().origin.name, " has ", printValue(fromType),
                               "; remove it, or change 'model.from'"));
   }
-  return combine(layers, origin);
+  Settings settings = combine(layers, origin);
+  const char *positions = "model.max_position_embeddings";
+  if (resumed && !settings.contains("model.from") && settings.contains("train.seq_len") &&
+      std::get<int64_t>(settings.at("train.seq_len")) < resumed->integer(positions))
+    settings.try_emplace(positions, resumed->integer(positions));
+  return settings;
 }
 
-Config Config::load(const std::filesystem::path &file, std::span<const std::string> assignments) {
+Config Config::load(const std::filesystem::path &file, std::span<const std::string> assignments,
+                    const Config *resumed) {
   Config config;
-  config.values = std::make_shared<Values>(resolve({fileLayer(file)}, assignments, file), file);
+  config.values =
+      std::make_shared<Values>(resolve({fileLayer(file)}, assignments, file, resumed), file);
   return config;
 }
 

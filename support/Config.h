@@ -23,8 +23,10 @@ struct DataSource {
 class Config {
 public:
   /// Reads `file`, and applies `--set` assignments ("key=value"), `model.from` and the defaults.
-  /// Throws `InputError`.
-  static Config load(const std::filesystem::path &file, std::span<const std::string> assignments);
+  /// A run that is `resumed` stands in for a `model.from` that is gone, and keeps its positions
+  /// under a shorter sequence. Throws `InputError`.
+  static Config load(const std::filesystem::path &file, std::span<const std::string> assignments,
+                     const Config *resumed = nullptr);
 
   /// The same with no file. Errors name `origin`.
   static Config fromAssignments(std::span<const std::string> assignments,

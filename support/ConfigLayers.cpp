@@ -125,18 +125,20 @@ Layer assignmentLayer(const std::string &assignment) {
   return {parseAssignment(assignment), {"--set", {}}};
 }
 
+Layer modelKeysOf(Layer run) {
+  std::erase_if(run.settings, [](const auto &setting) {
+    return !isWithin(setting.first, "model") || setting.first == "model.from";
+  });
+  return run;
+}
+
 Layer modelLayer(const fs::path &from) {
   std::error_code error;
   if (!fs::exists(from, error))
     throw InputError(concat("'model.from' is ", from, ", which does not exist; it must be a local",
                             " Hugging Face folder, a run's folder or a config.json"));
-  if (fs::exists(from / runFiles::config, error)) {
-    Layer layer = fileLayer(from / runFiles::config);
-    std::erase_if(layer.settings, [](const auto &setting) {
-      return !isWithin(setting.first, "model") || setting.first == "model.from";
-    });
-    return layer;
-  }
+  if (fs::exists(from / runFiles::config, error))
+    return modelKeysOf(fileLayer(from / runFiles::config));
   const bool isFolder = fs::is_directory(from, error);
   if (!isFolder && from.extension() != ".json")
     throw InputError(concat("'model.from' is ", from, ", which is neither a folder nor a .json",

@@ -17,6 +17,8 @@ std::string readConfiguration(const std::filesystem::path &file);
 
 Layer fileLayer(const std::filesystem::path &file);
 Layer assignmentLayer(const std::string &assignment);
+/// Only what a run's configuration says of its model.
+Layer modelKeysOf(Layer run);
 /// The `model.*` keys of what `model.from` names.
 Layer modelLayer(const std::filesystem::path &from);
 

@@ -23,7 +23,7 @@ bool loadsWeights(const Config &config) {
 std::optional<TensorFiles> initialWeights(const Config &config) {
   if (!loadsWeights(config))
     return std::nullopt;
-  return SavedModel::find(config.text("model.from")).tensors();
+  return SavedModel::toStartFrom(config.text("model.from")).tensors();
 }
 
 void checkRunSettings(const Config &config) {
@@ -45,12 +45,15 @@ void checkRunSettings(const Config &config) {
                             ", which is the name of weights"));
 }
 
-void checkInputs(const Config &config, const std::optional<Tokenizer> &saved) {
-  initialWeights(config);
+void checkInputs(const Config &config) {
+  // A rate is no use as advice if there are no weights.
+  if (loadsWeights(config) && config.isImplied("optimizer.lr"))
+    SavedModel::toStartFrom(config.text("model.from"));
   checkRunSettings(config);
   Config resolved = config;
-  resolveVocabulary(resolved, saved);
-  Corpus::load(resolved, saved);
+  resolveVocabulary(resolved);
+  Corpus::load(resolved);
+  initialWeights(config);
 }
 
 } // namespace gptc

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "support/Config.h"
-#include "support/text/Tokenizer.h"
 #include "support/weights/TensorFiles.h"
 
 #include <optional>
@@ -18,7 +17,7 @@ std::optional<TensorFiles> initialWeights(const Config &config);
 void checkRunSettings(const Config &config);
 
 /// Also checks that the data is readable, long enough and within the vocabulary, and that the
-/// weights are whole. `saved` is the tokenizer of the run that is resumed. Throws `InputError`.
-void checkInputs(const Config &config, const std::optional<Tokenizer> &saved = {});
+/// weights are whole. Throws `InputError`.
+void checkInputs(const Config &config);
 
 } // namespace gptc

@@ -74,11 +74,17 @@ EvalRequest::EvalRequest(const Arguments &arguments)
 }
 
 Dataset EvalRequest::openData(const SavedModel &saved, const Config &config) const {
-  // Token files need no tokenizer, so the model may have one that gptc cannot read.
-  const bool hasText = std::ranges::any_of(data, [](const DataSource &source) {
-    return DataFiles::find(source.path).format == DataFormat::Text;
-  });
-  return openDataset(data, config, hasText ? model.tokenizerFor(saved) : std::nullopt);
+  std::optional<Tokenizer> tokenizer;
+  try {
+    tokenizer = model.tokenizerFor(saved);
+  } catch (const InputError &) {
+    // Token files need no tokenizer, so the model may have one that gptc cannot read.
+    if (model.tokenizer || std::ranges::any_of(data, [](const DataSource &source) {
+          return DataFiles::find(source.path).format == DataFormat::Text;
+        }))
+      throw;
+  }
+  return openDataset(data, config, tokenizer);
 }
 
 } // namespace gptc

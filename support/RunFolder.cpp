@@ -1,7 +1,11 @@
 #include "support/RunFolder.h"
 
 #include "support/ConfigLayers.h"
+#include "support/Error.h"
 #include "support/Files.h"
+#include "support/Safetensors.h"
+
+#include <sstream>
 
 namespace gptc {
 
@@ -12,13 +16,22 @@ Config loadRunConfig(const fs::path &folder) {
   return Config::fromJson(readConfiguration(file), file);
 }
 
+std::optional<int64_t> finishedStep(const fs::path &run) {
+  try {
+    TensorMetadata metadata = SafetensorsReader(run / runFiles::weights).metadata();
+    if (int64_t step = 0; std::istringstream(metadata[finishedStepKey]) >> step)
+      return step;
+    return std::nullopt;
+  } catch (const InputError &) {
+    return std::nullopt;
+  }
+}
+
 void describeRun(const fs::path &folder, const Config &config,
                  const std::optional<Tokenizer> &tokenizer) {
   writeFileAtomically(folder / runFiles::config, config.toJson());
   if (tokenizer)
     tokenizer->save(folder);
-  if (config.has("model.from"))
-    copyGenerationConfig(config.text("model.from"), folder);
 }
 
 void copyGenerationConfig(const fs::path &from, const fs::path &to) {

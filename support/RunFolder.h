@@ -26,6 +26,11 @@ inline constexpr const char *all[] = {config, metrics,     weights,    tokenizer
 /// The configuration that a run or a checkpoint was trained with. Throws `InputError`.
 Config loadRunConfig(const std::filesystem::path &folder);
 
+/// The key of the final weights' metadata that holds their step.
+inline constexpr const char *finishedStepKey = "step";
+/// None unless `run` has final weights whose header is whole.
+std::optional<int64_t> finishedStep(const std::filesystem::path &run);
+
 /// Writes what a run and each of its checkpoints hold besides tensors. Throws `RunError`.
 void describeRun(const std::filesystem::path &folder, const Config &config,
                  const std::optional<Tokenizer> &tokenizer);

@@ -15,6 +15,7 @@
 #include "support/Format.h"
 #include "support/Inputs.h"
 #include "support/Launcher.h"
+#include "support/RunFolder.h"
 #include "support/Suggest.h"
 #include "support/data/Vocabulary.h"
 #include "support/text/TokenizeCommand.h"
@@ -56,31 +57,47 @@ take --checkpoint last|best|STEP, and --tokenizer PATH for a model that has none
 Exit status: 0 done, 1 failed while running, 2 bad input, 75 stopped early with a checkpoint saved.
 )";
 
-Config loadConfig(const Arguments &arguments) {
-  return Config::load(arguments.solePositional("the configuration file"),
-                      arguments.values("--set"));
+Config loadConfig(const Arguments &arguments, const Config *resumed = nullptr) {
+  return Config::load(arguments.solePositional("the configuration file"), arguments.values("--set"),
+                      resumed);
 }
 
-/// Of the run that `run` holds, if that has a checkpoint.
-std::optional<Tokenizer> resumedTokenizer(const fs::path &run) {
-  if (CheckpointShelf(run).steps(CheckpointShelf::Kind::Step).empty())
-    return std::nullopt;
-  return Tokenizer::findIn(run);
+/// What the newest checkpoint of a run says about its program, if there is one.
+struct Resumed {
+  std::optional<Config> config;
+  std::optional<Tokenizer> tokenizer;
+};
+
+Resumed findResumed(const fs::path &run) {
+  const CheckpointShelf shelf(run);
+  Resumed found;
+  try {
+    shelf.newestWhole(shelf.steps(CheckpointShelf::Kind::Step), false, [&](const Checkpoint &each) {
+      each.verify(Checkpoint::Part::Description);
+      found = {loadRunConfig(each.folder), Tokenizer::findIn(each.folder)};
+    });
+  } catch (const InputError &) {
+    return {}; // Only under the run's lock can damage be told from another job's changes.
+  }
+  return found;
 }
 
 int train(Words words) {
   const Arguments arguments(words, {"--out", "--set", "--profile", "--allow-change"}, {});
-  Config config = loadConfig(arguments);
+  const std::optional<std::string> out = arguments.value("--out");
+  const Resumed resumed = out ? findResumed(*out) : Resumed();
+  Config config = loadConfig(arguments, resumed.config ? &*resumed.config : nullptr);
   const std::string run = arguments.required("--out", "the folder to train into");
   requireLauncherSize(static_cast<int>(config.integer("target.devices")));
   // The executable checks the inputs as well. Among a launcher's ranks it is left to: it can tell
   // the job instead of just leaving it, and keeps nobody waiting at the rendezvous for a tokenizer.
-  const std::optional<Tokenizer> saved = resumedTokenizer(run);
-  if (const std::optional<Launcher> launcher = findLauncher(); !launcher || launcher->size == 1)
-    checkInputs(config, saved);
-  else if (launcher->rank == 0)
+  // It also knows which of them a resumed run still needs.
+  const std::optional<Launcher> launcher = findLauncher();
+  if (!resumed.config && (!launcher || launcher->size == 1))
+    checkInputs(config);
+  else if (!launcher || launcher->rank == 0)
     checkRunSettings(config);
-  resolveVocabulary(config, saved);
+  resolveVocabulary(config, resumed.tokenizer);
   std::vector<std::string> forwarded{"--out", run};
   for (const char *option : {"--profile", "--allow-change"})
     for (const std::string &value : arguments.values(option))

@@ -60,6 +60,11 @@ int runExport(std::span<const std::string> words) {
 
   const Config config = loadRunConfig(model.folder);
   const std::optional<Tokenizer> tokenizer = request.tokenizerFor(model);
+  if (const int64_t vocabulary = config.integer("model.vocab_size");
+      request.tokenizer && tokenizer && !tokenizer->fits(vocabulary))
+    throw InputError(concat("--tokenizer has ", formatCount(tokenizer->size(), "token"),
+                            ", but the model's vocabulary has only ", formatCount(vocabulary),
+                            "; name the tokenizer that made the run's data"));
   const TensorFiles weights = model.tensors();
   const TensorShapes shapes = expectedShapes(config, weights);
   // Bytes and characters end a document with a newline, which is no place to stop generating.

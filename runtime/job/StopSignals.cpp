@@ -42,6 +42,8 @@ void watchStopSignals() {
 }
 
 void holdStopSignals() {
+  // Ctrl-C also ends a `tee` that the output goes to, and the save must outlive that.
+  std::signal(SIGPIPE, SIG_IGN);
   held = 0;
   holding = true;
 }

@@ -48,7 +48,8 @@ void Supervisor::start(const Child &child) {
     // These often go to the whole group, and mpirun would kill its ranks before they could save.
     sigaddset(&original, SIGINT);
     if (child.isLauncher)
-      sigaddset(&original, SIGTERM);
+      for (const int number : {SIGTERM, SIGPIPE})
+        sigaddset(&original, number);
     ::sigprocmask(SIG_SETMASK, &original, nullptr);
     std::vector<char *> words;
     words.reserve(child.command.size() + 1);

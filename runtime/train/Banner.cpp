@@ -3,6 +3,7 @@
 
 #include "support/Format.h"
 #include "support/Inputs.h"
+#include "support/RunFolder.h"
 #include "support/data/Summary.h"
 
 #include <algorithm>
@@ -51,10 +52,16 @@ std::string describeTokenizer(const Config &config, const Corpus &corpus) {
   if (!corpus.tokenizer)
     return line("tokenizer", "none, so sampling takes and prints ids");
   const int64_t size = corpus.tokenizer->size(), vocabulary = config.integer("model.vocab_size");
-  return line("tokenizer", corpus.tokenizer->kind(), ", ", formatCount(size, "token")) +
-         (size > vocabulary ? line("", "warning: the model's vocabulary has only the first ",
-                                   formatCount(vocabulary), " of them")
-                            : "");
+  std::string text = line("tokenizer", corpus.tokenizer->kind(), ", ", formatCount(size, "token"));
+  if (size > vocabulary)
+    text += line("", "warning: the model's vocabulary has only the first ", formatCount(vocabulary),
+                 " of them");
+  const std::filesystem::path from = loadsWeights(config) ? config.text("model.from") : "";
+  if (corpus.tokenizer->kind() == std::string_view("char") && isPresent(from) &&
+      !isPresent(from / runFiles::tokenizer))
+    text += line("", "warning: the weights were trained with other tokens; set 'data.tokenizer' to"
+                     " theirs");
+  return text;
 }
 
 /// `use` ends the first line.

@@ -63,14 +63,20 @@ Checkpoint::File writeShard(Executor &executor, std::span<const FileTensor> tens
 }
 
 /// Infinite if there are no best weights that can be used and compared.
-double findBestLoss(const CheckpointShelf &shelf, const Fingerprints &fingerprints) {
+double findBestLoss(const CheckpointShelf &shelf, const Config &config,
+                    const Fingerprints &fingerprints) {
+  const auto changesTargets = [](const Config::Difference &difference) {
+    return difference.key == "eval.batches" || difference.key == "train.global_batch" ||
+           difference.key == "train.seq_len" || difference.key == "data.ignore_token";
+  };
   const std::vector<int64_t> steps = shelf.steps(CheckpointShelf::Kind::Best);
   if (steps.empty() || !fingerprints.contains("data.validation"))
     return INFINITY;
   try {
     Checkpoint best = Checkpoint::open(shelf.path(CheckpointShelf::Kind::Best, steps.front()));
-    best.verify(false);
-    if (best.fingerprints["data.validation"] == fingerprints.at("data.validation"))
+    best.verify(Checkpoint::Part::Weights);
+    if (best.fingerprints["data.validation"] == fingerprints.at("data.validation") &&
+        std::ranges::none_of(config.differences(loadRunConfig(best.folder)), changesTargets))
       return best.validationLoss.value_or(INFINITY);
   } catch (const InputError &error) {
     std::fprintf(stderr, "warning: the best weights are corrupt (%s), and will be replaced\n",
@@ -86,8 +92,8 @@ std::optional<Checkpoint> findCheckpoint(Job &job, const fs::path &run) {
   const std::vector<int64_t> steps = broadcastList(
       job, job.rank() == 0 ? shelf.steps(CheckpointShelf::Kind::Step) : std::vector<int64_t>());
   return shelf.newestWhole(steps, job.rank() == 0, [&](const Checkpoint &checkpoint) {
-    const std::string failure =
-        firstFailure(job, [&] { checkpoint.verify(true, job.rank(), job.size()); });
+    const std::string failure = firstFailure(
+        job, [&] { checkpoint.verify(Checkpoint::Part::Moments, job.rank(), job.size()); });
     if (!failure.empty())
       throw InputError(failure);
   });
@@ -102,9 +108,9 @@ void restoreState(Executor &executor, uint64_t seed, const Checkpoint &checkpoin
 CheckpointWriter::CheckpointWriter(Executor &executor, const fs::path &run, const Config &config,
                                    const std::optional<Tokenizer> &tokenizer,
                                    const Fingerprints &fingerprints)
-    : executor(executor), shelf(run), config(config), tokenizer(tokenizer),
+    : executor(executor), run(run), shelf(run), config(config), tokenizer(tokenizer),
       fingerprints(fingerprints),
-      bestLoss(executor.job().rank() == 0 ? findBestLoss(shelf, fingerprints) : 0) {}
+      bestLoss(executor.job().rank() == 0 ? findBestLoss(shelf, config, fingerprints) : 0) {}
 
 fs::path CheckpointWriter::save(const Position &position, std::map<std::string, double> lossScale) {
   Checkpoint checkpoint;
@@ -172,6 +178,7 @@ void CheckpointWriter::writeShare(Kind kind, Checkpoint &checkpoint) const {
 
 void CheckpointWriter::finish(Kind kind, Checkpoint &checkpoint) const {
   describeRun(checkpoint.folder, config, tokenizer);
+  copyGenerationConfig(run, checkpoint.folder);
   for (const fs::directory_entry &entry : fs::recursive_directory_iterator(checkpoint.folder)) {
     const std::string name = entry.path().lexically_relative(checkpoint.folder);
     if (entry.is_regular_file() && !checkpoint.files.contains(name))

@@ -38,6 +38,7 @@ private:
   void finish(Kind kind, Checkpoint &checkpoint) const;
 
   Executor &executor;
+  const std::filesystem::path run;
   const CheckpointShelf shelf;
   const Config &config;
   const std::optional<Tokenizer> &tokenizer;

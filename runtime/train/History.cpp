@@ -74,20 +74,35 @@ void checkAllowedChanges(std::span<const std::string> keys) {
 }
 
 History::History(Job &job, const fs::path &run) : run(run), checkpoint(findCheckpoint(job, run)) {
-  if (isPresent(run / runFiles::weights)) {
-    config = loadRunConfig(run);
-    finishedSteps = config->has("train.steps") ? config->integer("train.steps") : 0;
-  }
   if (checkpoint) {
     config = loadRunConfig(checkpoint->folder);
+    finishedSteps = finishedStep(run);
     fingerprints = checkpoint->fingerprints;
-  } else if (config) {
+  } else if (isPresent(run / runFiles::weights)) {
+    config = loadRunConfig(run);
+    finishedSteps = config->has("train.steps") ? config->integer("train.steps") : 0;
     fingerprints = SafetensorsReader(run / runFiles::weights).metadata();
   }
 }
 
 std::optional<Tokenizer> History::tokenizer() const {
   return checkpoint ? Tokenizer::findIn(checkpoint->folder) : std::nullopt;
+}
+
+std::string History::startFingerprint(const Config &wanted) const {
+  // The first weights matter only if they are others. They may be gone, or a run that has gone on.
+  const fs::path from = wanted.text(startKey);
+  const bool known =
+      config && fingerprints.contains(startKey) && config->is(startKey, from.native());
+  if (known && isPresent(from / runFiles::config))
+    return fingerprints.at(startKey);
+  try {
+    return loadsWeights(wanted) ? initialWeights(wanted)->fingerprint() : "random";
+  } catch (const InputError &) {
+    if (!known)
+      throw;
+    return fingerprints.at(startKey);
+  }
 }
 
 std::vector<History::Change> History::changesTo(const Config &wanted,
@@ -104,12 +119,23 @@ std::vector<History::Change> History::changesTo(const Config &wanted,
         !(key != decayKey && wanted.isImplied(key) && config->isImplied(key)))
       changes.push_back({key, concat("'", key, "' was ", there, " and is now ", here)});
   }
-  // Any of the data's keys can explain a change in any of its tokens.
-  if (std::ranges::any_of(changes, [](const Change &each) { return isWithin(each.key, "data"); }))
-    return changes;
-  for (const char *key : {"data.train", "data.validation", "data.test", "data.tokenizer"})
-    if (wanted.has(key) && compared(key) && found.at(key) != fingerprints.at(key))
+  const auto changed = [&](std::string_view key) {
+    return std::ranges::find(changes, key, &Change::key) != changes.end();
+  };
+  const auto compareContents = [&](const char *key, bool explained) {
+    if (!explained && !changed(key) && wanted.has(key) && compared(key) &&
+        found.at(key) != fingerprints.at(key))
       changes.push_back({key, concat("the contents of '", key, "' have changed")});
+  };
+  compareContents(startKey, false);
+  compareContents("data.tokenizer", false);
+  const bool retokenized =
+      changed("data.tokenizer") || changed("data.field") || changed("data.append_eos");
+  compareContents("data.train",
+                  retokenized || changed("data.split") ||
+                      wanted.has("data.validation") != config->has("data.validation"));
+  compareContents("data.validation", retokenized);
+  compareContents("data.test", retokenized);
   return changes;
 }
 
@@ -120,12 +146,8 @@ History::Continuation History::continueWith(Config wanted, Fingerprints found,
     return std::ranges::any_of(allowed,
                                [&](const std::string &each) { return isWithin(key, each); });
   };
-  // The first weights no longer matter unless they are others, and may be gone or trained further.
-  if (config && fingerprints.contains(startKey) && wanted.has(startKey) &&
-      config->is(startKey, wanted.text(startKey)))
-    found[startKey] = fingerprints.at(startKey);
-  else if (wanted.has(startKey))
-    found[startKey] = loadsWeights(wanted) ? initialWeights(wanted)->fingerprint() : "random";
+  if (wanted.has(startKey))
+    found[startKey] = startFingerprint(wanted);
 
   Continuation next{wanted, found, checkpoint, {}, {}};
   Position done;
@@ -137,6 +159,8 @@ History::Continuation History::continueWith(Config wanted, Fingerprints found,
                            static_cast<double>(wanted.integer("train.seq_len"));
     position.samples = sameData ? std::llround(position.samples * stretch) : 0;
     done = position;
+    if (!sameData)
+      next.changes.emplace_back("the training tokens, so their samples start from the beginning");
   }
   settleLength(next.config, done, samplesPerEpoch);
   if (!config)

@@ -36,6 +36,8 @@ private:
   struct Change {
     std::string key, description;
   };
+  /// Of the weights that `model.from` names.
+  std::string startFingerprint(const Config &wanted) const;
   std::vector<Change> changesTo(const Config &wanted, const Fingerprints &found) const;
 
   std::filesystem::path run;

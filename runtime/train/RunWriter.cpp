@@ -38,6 +38,23 @@ static void removeDrafts(const fs::path &run) {
         fs::remove_all(entry, ignored);
 }
 
+bool holdsOwnRun(const fs::path &run) {
+  const auto holds = [&](const char *name) { return isPresent(run / name); };
+  if (holds(Checkpoint::indexName))
+    throw InputError(concat(run, " is a checkpoint; give --out the run's folder"));
+  if (holds(runFiles::config) || !CheckpointShelf(run).steps(CheckpointShelf::Kind::Step).empty())
+    return true;
+  if (holds(runFiles::weights) || holds("model.safetensors.index.json"))
+    throw InputError(
+        concat(run, " already holds weights that are not a run's; give --out another folder"));
+  for (const char *name : {runFiles::metrics, runFiles::checkpoints, runFiles::tokenizer,
+                           runFiles::tokenizerFolder, runFiles::generation})
+    if (holds(name) && !holds(runFiles::lock))
+      throw InputError(concat(run, " is not a run's folder, and a run would replace its ", name,
+                              "; give --out another folder"));
+  return false;
+}
+
 std::vector<std::string> prepareFreshRun(const fs::path &run) {
   removeDrafts(run);
   const CheckpointShelf shelf(run);
@@ -51,7 +68,7 @@ std::vector<std::string> prepareFreshRun(const fs::path &run) {
 std::vector<std::string> prepareResumedRun(const fs::path &run, int64_t step) {
   removeDrafts(run);
   CheckpointShelf(run).setAsideAfter(step);
-  if (isPresent(run / runFiles::weights) && loadRunConfig(run).integer("train.steps") == step)
+  if (finishedStep(run) == step)
     fs::remove(run / runFiles::weights);
   return setAside(run, {runFiles::weights});
 }

@@ -7,6 +7,10 @@
 
 namespace gptc {
 
+/// Whether gptc has used the folder. Throws `InputError` if it holds something else that a run
+/// would overwrite or move.
+bool holdsOwnRun(const std::filesystem::path &run);
+
 // Only the holder of the run's lock may call these. Each returns the new names of what it moved
 // out of the way, and throws `RunError`.
 

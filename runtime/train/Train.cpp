@@ -70,7 +70,8 @@ int TrainingJob::train() {
   if (next.stepsDone) {
     say(run, " already holds this run, at step ", formatCount(*next.stepsDone), " of ",
         formatCount(config.integer("train.steps")), "; nothing to do",
-        request.trace.empty() ? "" : ", and so nothing to profile");
+        request.trace.empty() ? "" : ", and so nothing to profile",
+        next.changes.empty() ? "" : "; to go on with the change, make the run longer");
     return 0;
   }
   if (!request.trace.empty() && config.integer("train.steps") == 0)
@@ -107,20 +108,16 @@ int TrainingJob::train() {
         "; the same command resumes the run");
     return stoppedStatus;
   }
-  saveStates(executor, StateKind::Parameter, run / runFiles::weights, next.fingerprints);
+  TensorMetadata metadata = next.fingerprints;
+  metadata[finishedStepKey] = concat(trainer.position().steps);
+  saveStates(executor, StateKind::Parameter, run / runFiles::weights, metadata);
   say("finished in ", formatDuration(stopwatch.seconds()), "; the weights are in ",
       run / runFiles::weights);
   return 0;
 }
 
 bool TrainingJob::holdsRun() const {
-  const auto holds = [&](const char *name) { return isPresent(run / name); };
-  if (first && holds(runFiles::weights) && !holds(runFiles::config))
-    throw InputError(
-        concat(run, " already holds weights that are not a run's; give --out another folder"));
-  if (first && holds(Checkpoint::indexName))
-    throw InputError(concat(run, " is a checkpoint; give --out the run's folder"));
-  bool used = first && (holds(runFiles::config) || holds(runFiles::checkpoints));
+  bool used = first && holdsOwnRun(run);
   job.broadcast(&used, sizeof used);
   return used;
 }
@@ -159,6 +156,10 @@ void TrainingJob::prepareFolder(const Corpus &corpus, const History::Continuatio
       next.checkpoint ? prepareResumedRun(run, next.checkpoint->position.steps)
                       : prepareFreshRun(run);
   describeRun(run, config, corpus.tokenizer);
+  if (next.checkpoint)
+    copyGenerationConfig(next.checkpoint->folder, run);
+  else if (config.has("model.from"))
+    copyGenerationConfig(config.text("model.from"), run);
   if (!tuning.choices.empty())
     tuning.save(run / runFiles::tuning);
 

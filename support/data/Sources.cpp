@@ -114,10 +114,7 @@ private:
       throw InputError(concat(text,
                               " is a text, but the model has no tokenizer; give a token file,",
                               " or set 'data.tokenizer'"));
-    // Some published tokenizers end with a few special tokens that their model lacks, and that no
-    // ordinary text contains.
-    const int64_t spare = tokenizer->kind() == std::string_view("bpe") ? vocabulary / 100 : 0;
-    if (tokenizer->size() > vocabulary + spare)
+    if (!tokenizer->fits(vocabulary))
       throw InputError(concat(text, ": the ", tokenizer->kind(), " tokenizer has ",
                               tokenizer->size(), " tokens, but the model's vocabulary has only ",
                               vocabulary, "; raise 'model.vocab_size'"));

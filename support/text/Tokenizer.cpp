@@ -67,6 +67,12 @@ std::optional<int32_t> Tokenizer::endOfDocument() const { return shared->endOfDo
 uint64_t Tokenizer::fingerprint() const { return shared->fingerprint; }
 std::string Tokenizer::decode(int64_t token) const { return shared->decode(token); }
 
+bool Tokenizer::fits(int64_t vocabulary) const {
+  // Some published tokenizers end with a few special tokens that their model lacks, and that no
+  // ordinary text contains.
+  return size() <= vocabulary + (kind() == std::string_view("bpe") ? vocabulary / 100 : 0);
+}
+
 std::vector<int32_t> Tokenizer::encode(std::string_view text, const std::string &origin) const {
   std::vector<int32_t> ids = shared->prefix;
   shared->makeEncoder()->encode(text, {origin}, ids);

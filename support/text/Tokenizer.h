@@ -41,6 +41,8 @@ public:
   const char *kind() const;
   /// The largest id, plus one.
   int64_t size() const;
+  /// Whether a model with this many tokens can use it.
+  bool fits(int64_t vocabulary) const;
   /// What `data.append_eos` appends. For bytes and characters it is the newline, which is therefore
   /// no reason to stop sampling.
   std::optional<int32_t> endOfDocument() const;

@@ -108,11 +108,13 @@ std::string Checkpoint::index() const {
   return printJson(json, 1);
 }
 
-void Checkpoint::verify(bool withMoments, int share, int shares) const {
+void Checkpoint::verify(Part upTo, int share, int shares) const {
   int number = 0;
   for (const auto &[name, expected] : files) {
-    const bool moments = isShardOf(name, firstMoments) || isShardOf(name, secondMoments);
-    if ((moments && !withMoments) || number++ % shares != share)
+    const Part part = isShardOf(name, weights)         ? Part::Weights
+                      : name.ends_with(".safetensors") ? Part::Moments
+                                                       : Part::Description;
+    if (part > upTo || number++ % shares != share)
       continue;
     const File found = File::of(folder / name);
     if (found.bytes != expected.bytes)

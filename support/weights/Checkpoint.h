@@ -48,8 +48,10 @@ struct Checkpoint {
   static Checkpoint open(const std::filesystem::path &folder);
   std::string index() const;
 
+  /// Each includes those before it.
+  enum class Part { Description, Weights, Moments };
   /// Checks every `shares`-th file, from number `share` on. Throws `InputError`.
-  void verify(bool withMoments, int share = 0, int shares = 1) const;
+  void verify(Part upTo, int share = 0, int shares = 1) const;
   /// Throws `InputError`.
   TensorFiles tensors(const std::string &set) const;
 

@@ -60,7 +60,11 @@ CheckpointShelf::newestWhole(std::span<const int64_t> steps, bool warn,
 }
 
 void CheckpointShelf::commit(Kind kind, int64_t step, int64_t keep) const {
+  // A resumed run repeats steps, and may do better at one whose weights were the best.
+  if (isPresent(path(kind, step)))
+    renameDurably(path(kind, step), concat(path(kind, step), ".old", partialExtension));
   renameDurably(draft(kind, step), path(kind, step));
+  removeDrafts();
   for (const int64_t other : steps(kind))
     if (other != step && --keep <= 0)
       remove(kind, other);

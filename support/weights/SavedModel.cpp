@@ -13,7 +13,7 @@ using Kind = CheckpointShelf::Kind;
 namespace {
 
 SavedModel inCheckpoint(const fs::path &folder) {
-  Checkpoint::open(folder).verify(false);
+  Checkpoint::open(folder).verify(Checkpoint::Part::Weights);
   return {folder, folder};
 }
 
@@ -31,12 +31,27 @@ SavedModel inHuggingFaceFolder(const fs::path &folder) {
                                   : "for random weights, set 'model.from' to its config.json"));
 }
 
+SavedModel finalOf(const fs::path &run) {
+  if (const std::optional<int64_t> step = finishedStep(run)) {
+    const fs::path checkpoint = CheckpointShelf(run).path(Kind::Step, *step);
+    try {
+      if (isPresent(checkpoint))
+        return inCheckpoint(checkpoint);
+    } catch (const InputError &error) {
+      std::fprintf(stderr, "warning: the last checkpoint is corrupt (%s); using %s\n", error.what(),
+                   runFiles::weights);
+    }
+  }
+  return {run, run / runFiles::weights};
+}
+
 SavedModel lastOf(const fs::path &run) {
   if (isPresent(run / runFiles::weights))
-    return {run, run / runFiles::weights};
+    return finalOf(run);
   const CheckpointShelf shelf(run);
-  const std::optional<Checkpoint> last = shelf.newestWhole(
-      shelf.steps(Kind::Step), true, [](const Checkpoint &each) { each.verify(false); });
+  const std::optional<Checkpoint> last =
+      shelf.newestWhole(shelf.steps(Kind::Step), true,
+                        [](const Checkpoint &each) { each.verify(Checkpoint::Part::Weights); });
   if (!last)
     throw InputError(
         concat("the weights are missing: ", run, " has not finished, and has no checkpoint yet"));
@@ -71,6 +86,12 @@ SavedModel SavedModel::find(const fs::path &source, const std::string &choice) {
     throw InputError(concat("--checkpoint ", choice, " needs a run's folder, and ", source,
                             " is not one; leave it out"));
   return isCheckpoint ? inCheckpoint(source) : inHuggingFaceFolder(source);
+}
+
+SavedModel SavedModel::toStartFrom(const fs::path &source) {
+  if (isPresent(source / runFiles::config) && isPresent(source / runFiles::weights))
+    return {source, source / runFiles::weights};
+  return find(source);
 }
 
 bool SavedModel::isFromRun() const { return isPresent(folder / runFiles::config); }

@@ -12,8 +12,12 @@ struct SavedModel {
   std::filesystem::path weights;
 
   /// `choice` is "last", "best" or a step. A run's last weights are its final ones, or else those
-  /// of its newest whole checkpoint. A checkpoint's are verified. Throws `InputError`.
+  /// of its newest whole checkpoint. They are verified if a checkpoint holds them. Throws
+  /// `InputError`.
   static SavedModel find(const std::filesystem::path &source, const std::string &choice = "last");
+  /// The last weights, but a finished run's always from the one file, whose fingerprint outlasts
+  /// its checkpoints.
+  static SavedModel toStartFrom(const std::filesystem::path &source);
 
   /// Whether gptc trained it, so that `loadRunConfig` reads its folder.
   bool isFromRun() const;

@@ -5,15 +5,16 @@ import os
 import random
 import shutil
 import signal
+import subprocess
 import time
 
 import numpy as np
 import pytest
-from safetensors.numpy import load_file
+from safetensors.numpy import load_file, save_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from driver import EMULATED, GPTC, HERE, TEXT, Run, assignments, execute, write_tokens
-from processes import Background
+from driver import EMULATED, FIXTURES, GPTC, HERE, TEXT, Run, assignments, execute, write_tokens
+from processes import PATIENCE, Background
 
 DROPOUT = {f"model.{site}_pdrop": 0.1 for site in ("embd", "attn", "resid")}
 FOREVER = {"train.steps": 10**9, "optimizer.decay_steps": 100}
@@ -161,6 +162,18 @@ def test_keeps_the_newest_and_the_best(training, tmp_path):
         assert job.shelf == [f"best-{best:08}", *(f"step-{step:08}" for step in (12, 18, 20))]
 
 
+def test_a_repeated_step_replaces_the_best_weights(training):
+    job = training({"checkpoint.every": 10, "eval.every": 10})
+    job()
+    before = job.run.validation_losses[20]
+    shutil.rmtree(job.checkpoint(20))
+    job.run.weights_file.unlink()
+    job({"optimizer.lr": 0.02}, "--allow-change", "optimizer.lr")
+    assert job.shelf == ["best-00000020", "step-00000010", "step-00000020"]
+    index = json.loads((job.run.folder / "checkpoints/best-00000020/checkpoint.json").read_text())
+    assert index["val_loss"] == job.run.validation_losses[20] < before
+
+
 def test_saves_by_the_clock(training):
     job = training({"checkpoint.every": 0, "checkpoint.every_minutes": 1e-9, "checkpoint.keep": 99})
     job({"eval.batches": 0})
@@ -179,6 +192,20 @@ def test_a_signal_saves_the_last_whole_step(training, start, number):
     for each in (broken, unbroken):
         each({"train.steps": reached + 5, "eval.every": 250})
     broken.assert_identical(unbroken)
+
+
+@pytest.mark.parametrize("devices", [1, 2])
+def test_ctrl_c_saves_although_it_ends_the_reader_of_the_output(training, devices):
+    job = training(FOREVER | {"target.devices": devices, "target.threads": 1})
+    words = [str(word) for word in job.command()]
+    with subprocess.Popen(
+        words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, start_new_session=True
+    ) as process:
+        assert any(b"tokens/s" in line for line in process.stdout)
+        process.stdout.close()
+        os.killpg(process.pid, signal.SIGINT)
+        assert process.wait(PATIENCE) == 75
+    assert job.checkpoint(job.run.column("step")[-1]).exists()
 
 
 @pytest.mark.parametrize("devices", [1, 2])
@@ -258,6 +285,25 @@ def test_a_corrupt_checkpoint_gives_way_to_the_one_before(training, name, damage
     assert broken.checkpoint(20).with_suffix(".corrupt").exists()
 
 
+def test_a_checkpoint_is_all_that_resuming_needs(gptc, tmp_path):
+    model = shutil.copytree(FIXTURES / "gpt2-plain/model", tmp_path / "model")
+    (model / "generation_config.json").write_text('{"top_k": 7}')
+    settings = {"model.from": model, "optimizer.decay_steps": 10}
+    broken, unbroken = (Training(gptc, FIXTURES / "gpt2-plain/train.json", settings) for _ in "ab")
+    unbroken()
+    broken({"train.steps": 4})
+
+    weights = load_file(model / "model.safetensors")
+    save_file({name: -each for name, each in weights.items()}, model / "model.safetensors")
+    assert "contents of 'model.from' have changed" in broken(status=2)
+    shutil.rmtree(model)
+    for name in ("run.json", "generation_config.json", "model.safetensors"):
+        (broken.run.folder / name).write_text("{")
+    assert "resuming at step 4" in broken()
+    broken.assert_identical(unbroken)
+    assert (broken.checkpoint(10) / "generation_config.json").read_text() == '{"top_k": 7}'
+
+
 def test_with_no_whole_checkpoint_nothing_is_touched(training):
     job = training()
     job()
@@ -291,8 +337,11 @@ def test_changes_are_refused_until_they_are_named(training, tmp_path):
     # The alphabet stays the run's, although this text lacks a character.
     (tmp_path / "moved.txt").write_text(TEXT.replace("z", "a"), encoding="utf-8")
     assert "contents of 'data.train' have changed" in job({"train.steps": 31}, status=2)
+    ordered = {"train.steps": 31, "data.order": "sequential"}
+    assert "contents of 'data.train'" in job(ordered, "--allow-change", "data.order", status=2)
     options = ["--allow-change", "data.train", "--allow-change", "optimizer.lr"]
-    job({"train.steps": 31, "optimizer.lr": 0.05}, *options)
+    assert "make the run longer" in job(longer, *options)
+    assert "from the beginning" in job({"train.steps": 31, "optimizer.lr": 0.05}, *options)
     assert job.run.column("lr")[-1] == 0.005
     assert job.run.column("epoch")[-1] == job.run.column("epoch")[0]
 
@@ -311,6 +360,10 @@ def test_lengths_in_epochs_and_tokens(training):
     job(smaller, "--allow-change", "train.global_batch")
     assert job.run.column("step")[-1] == steps + 20
     assert job.run.column("tokens")[-1] == tokens + 640
+    # So does half the sequence.
+    shorter = smaller | {"train.tokens": tokens + 1280, "train.seq_len": 8}
+    job(shorter, "--allow-change", "train.seq_len")
+    assert job.run.column("step")[-1] == steps + 60
 
 
 def test_the_format_can_be_read_from_its_description(training):

@@ -122,6 +122,23 @@ def test_export_loses_nothing(gptc, text_config, tmp_path):
     text = tmp_path / "input.txt"
     assert evaluate(tmp_path / "new/model", text) == pytest.approx(evaluate(run.folder, text))
 
+    # The final weights have no checksum, so they are taken from the checkpoint that has.
+    weights = run.weights
+    run.weights_file.write_bytes(run.weights_file.read_bytes()[:-4] + b"junk")
+    execute(GPTC, "export", run.folder, "-o", tmp_path / "again")
+    np.testing.assert_equal(load_file(tmp_path / "again/model.safetensors"), weights)
+
+
+def test_other_tokens_than_the_models_are_noticed(gptc, text_config, tmp_path):
+    run, other, tokens = gptc.train(text_config), tmp_path / "other.txt", tmp_path / "other.bin"
+    other.write_text("xyz" * 100)
+    execute(GPTC, "tokenize", other, "--tokenizer", "char", "-o", tokens)
+    assert "other meanings" in execute(GPTC, "eval", run.folder, "--data", tokens, status=2).stderr
+    export = [GPTC, "export", run.folder, "-o", tmp_path / "model", "--tokenizer", "byte"]
+    assert "--tokenizer has 256 tokens" in execute(*export, status=2).stderr
+    tuned = gptc.train(parity_config("gpt2-plain"), {"data.train": tmp_path / "input.txt"})
+    assert "the weights were trained with other tokens" in tuned.output
+
 
 @pytest.mark.pytorch
 def test_transformers_opens_each_export(gptc, tmp_path):

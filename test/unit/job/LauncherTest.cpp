@@ -22,7 +22,16 @@ const std::string srun = batch + " SLURM_STEP_ID=0 SLURM_PROCID=9 SLURM_LOCALID=
 
 class LauncherTest : public testing::Test {
 protected:
-  ~LauncherTest() override { environ = original; }
+  LauncherTest() {
+    // `setenv` may free the array itself, once it is no longer `environ`.
+    std::vector<char *> entries;
+    for (char **entry = environ; *entry; ++entry)
+      entries.push_back(*entry);
+    entries.push_back(nullptr);
+    original = std::move(entries);
+    environ = original.data();
+  }
+  ~LauncherTest() override { environ = original.data(); }
 
   /// Replaces the whole environment.
   void set(const std::string &assignments) {
@@ -49,7 +58,7 @@ protected:
   }
 
 private:
-  char **original = environ;
+  static inline std::vector<char *> &original = *new std::vector<char *>;
   char *nothing[1] = {};
 };
 

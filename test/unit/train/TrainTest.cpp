@@ -186,6 +186,8 @@ TEST_F(Train, AFinishedRunIsNeverOverwritten) {
 
   write("other/model.safetensors", "precious");
   EXPECT_REFUSED(train("other"), "weights that are not a run's");
+  write("theirs/checkpoints/ckpt.pt", "precious");
+  EXPECT_REFUSED(train("theirs"), "a run would replace its checkpoints");
 }
 
 TEST_F(Train, RefusesAFolderThatItCannotHave) {
