@@ -18,7 +18,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 add_library(nlohmann_json::nlohmann_json INTERFACE IMPORTED)
 target_include_directories(nlohmann_json::nlohmann_json INTERFACE third_party)
 set(GPTC_XXHASH_DIR ${PROJECT_SOURCE_DIR}/third_party)
-set(GPTC_BPE_OPTIONAL ON)
+set(GPTC_EMITTED ON)
 
 file(GLOB programs CONFIGURE_DEPENDS programs/*.cu programs/*.cpp)
 foreach(program ${programs})

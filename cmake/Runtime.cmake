@@ -17,16 +17,27 @@ set(MPI_CXX_SKIP_MPICXX ON)
 set(GPTC_SANITIZE_FLAGS -fsanitize=address,undefined -fno-sanitize-recover=all -O1 -g1)
 add_custom_target(sanitized)
 
-# gptc_runtime_library(NAME SOURCES ... [USES gptc libraries] [LINKS other libraries])
+# gptc_runtime_library(NAME SOURCES ... [USES gptc libraries] [LINKS other libraries] [UNITY])
 #
 # Adds NAME, and NAME-sanitized for `debug.sanitize`, which only the `sanitized` target builds.
+# UNITY compiles each folder's sources as one, in a third of the time, so their local names must
+# differ. The checkout's own NAME is left file by file, for quick rebuilds and for clang-tidy.
 function(gptc_runtime_library name)
-  cmake_parse_arguments(ARG "" "" "SOURCES;USES;LINKS" ${ARGN})
+  cmake_parse_arguments(ARG "UNITY" "" "SOURCES;USES;LINKS" ${ARGN})
   foreach(suffix "" "-sanitized")
     add_library(${name}${suffix} STATIC ${ARG_SOURCES})
     target_include_directories(${name}${suffix} PUBLIC ${PROJECT_SOURCE_DIR})
     list(TRANSFORM ARG_USES APPEND "${suffix}" OUTPUT_VARIABLE uses)
     target_link_libraries(${name}${suffix} PUBLIC ${uses} ${ARG_LINKS})
+    if(ARG_UNITY AND (suffix OR GPTC_EMITTED))
+      set_target_properties(${name}${suffix} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+    endif()
+  endforeach()
+  foreach(source ${ARG_SOURCES})
+    cmake_path(ABSOLUTE_PATH source)
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(GET folder FILENAME group)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
   endforeach()
   target_compile_options(${name}-sanitized PRIVATE ${GPTC_SANITIZE_FLAGS})
   set_target_properties(${name}-sanitized PROPERTIES

@@ -1,4 +1,4 @@
-if(NOT GPTC_BPE_OPTIONAL)
+if(NOT GPTC_EMITTED)
   set(required REQUIRED)
 endif()
 # Static libraries come first, so that a generated executable needs neither on its machine.
@@ -20,4 +20,4 @@ else()
   list(FILTER sources EXCLUDE REGEX "/support/text/bpe/")
   set_source_files_properties(text/TokenizerFiles.cpp PROPERTIES COMPILE_DEFINITIONS GPTC_NO_BPE)
 endif()
-gptc_runtime_library(gptc-support SOURCES ${sources} LINKS ${links})
+gptc_runtime_library(gptc-support SOURCES ${sources} LINKS ${links} UNITY)

@@ -47,7 +47,7 @@ bool isSlurmTask() {
          !(environmentText("SLURM_PTY_PORT") && environmentText("SLURM_NTASKS") == "1");
 }
 
-bool isPresent(const Variables &variables) {
+bool isSet(const Variables &variables) {
   if (!environmentText(variables.rank) || !environmentText(variables.size))
     return false;
   // srun can supply PMI's variables too, but not the local ones.
@@ -94,7 +94,7 @@ std::optional<int> environmentNumber(const char *name, int least, int most) {
 }
 
 std::optional<Launcher> findLauncher() {
-  const Variables *found = std::ranges::find_if(launchers, isPresent);
+  const Variables *found = std::ranges::find_if(launchers, isSet);
   if (found == std::end(launchers))
     return std::nullopt;
   const int size = *environmentNumber(found->size, 1, mostRanks);
@@ -105,7 +105,7 @@ std::optional<Launcher> findLauncher() {
   // A script may copy only the rank and the size from an outer launcher.
   std::optional<int> local = environmentNumber(found->localRank, 0, size - 1);
   for (const Variables &outer : launchers)
-    if (!local && isPresent(outer) && environmentText(outer.rank) == environmentText(found->rank))
+    if (!local && isSet(outer) && environmentText(outer.rank) == environmentText(found->rank))
       local = environmentNumber(outer.localRank, 0, size - 1);
   const int localRank = local.value_or(rank % localSize.value_or(size));
   std::string jobName = concat(size);

@@ -1,6 +1,6 @@
 find_package(Threads REQUIRED)
 
-gptc_runtime_library(gptc-job
+gptc_runtime_library(gptc-job UNITY
   SOURCES
     ConnectedJob.cpp LocalRanks.cpp MeetingPlace.cpp MpirunLog.cpp PrivateNetwork.cpp
     Rendezvous.cpp Socket.cpp StopSignals.cpp Supervisor.cpp Watchdog.cpp

@@ -12,19 +12,19 @@ namespace gptc {
 
 namespace {
 
-using Value = Pickle::Value;
-using Symbols = std::vector<const Value *>; ///< By id.
+using Object = Pickle::Value;
+using Symbols = std::vector<const Object *>; ///< By id.
 
 [[noreturn]] void refuse(const std::string &origin, const std::string &fault) {
   throw InputError(concat(origin, ": ", fault, "; prepare the data again, or move this file away",
                           " and set 'model.vocab_size'"));
 }
 
-const Value *lookUp(const Pickle &pickle, std::string_view key) {
-  const Value *found = nullptr;
+const Object *lookUp(const Pickle &pickle, std::string_view key) {
+  const Object *found = nullptr;
   const std::vector<uint32_t> &items = pickle.values[pickle.root].items;
   for (size_t i = 0; i < items.size(); i += 2)
-    if (pickle.values[items[i]].kind == Value::Text && pickle.values[items[i]].text == key)
+    if (pickle.values[items[i]].kind == Object::Text && pickle.values[items[i]].text == key)
       found = &pickle.values[items[i + 1]];
   return found;
 }
@@ -32,21 +32,21 @@ const Value *lookUp(const Pickle &pickle, std::string_view key) {
 /// `idPlace` is 0 if the dict's keys are the ids, and 1 if its values are.
 Symbols symbolsOf(const Pickle &pickle, const char *key, size_t idPlace,
                   const std::string &origin) {
-  const Value *table = lookUp(pickle, key);
-  if (!table || table->kind == Value::Other)
+  const Object *table = lookUp(pickle, key);
+  if (!table || table->kind == Object::Other)
     return {};
   Symbols symbols;
-  if (table->kind == Value::List && idPlace == 0) {
+  if (table->kind == Object::List && idPlace == 0) {
     for (const uint32_t item : table->items)
       symbols.push_back(&pickle.values[item]);
     return symbols;
   }
-  if (table->kind != Value::Dict)
+  if (table->kind != Object::Dict)
     refuse(origin, concat("'", key, "' is not a dict"));
   symbols.resize(table->items.size() / 2);
   for (size_t i = 0; i < table->items.size(); i += 2) {
-    const Value &id = pickle.values[table->items[i + idPlace]];
-    if (id.kind != Value::Integer || id.integer < 0 || id.integer >= ssize(symbols) ||
+    const Object &id = pickle.values[table->items[i + idPlace]];
+    if (id.kind != Object::Integer || id.integer < 0 || id.integer >= ssize(symbols) ||
         symbols[id.integer])
       refuse(origin, concat("the ids of '", key, "' are not 0 to ", symbols.size() - 1));
     symbols[id.integer] = &pickle.values[table->items[i + 1 - idPlace]];
@@ -56,8 +56,8 @@ Symbols symbolsOf(const Pickle &pickle, const char *key, size_t idPlace,
 
 std::optional<Tokenizer> tokenizerOf(const Symbols &symbols) {
   std::string text;
-  for (const Value *symbol : symbols) {
-    if (symbol->kind != Value::Text || symbol->text.size() > 4)
+  for (const Object *symbol : symbols) {
+    if (symbol->kind != Object::Text || symbol->text.size() > 4)
       return std::nullopt;
     text += symbol->text;
   }
@@ -81,11 +81,11 @@ std::optional<Tokenizer> tokenizerOf(const Symbols &symbols) {
 StatedVocabulary readNanoGptMeta(const std::filesystem::path &path) {
   const MappedFile file(path);
   const Pickle pickle = Pickle::parse(file.bytes(), path);
-  if (pickle.values[pickle.root].kind != Value::Dict)
+  if (pickle.values[pickle.root].kind != Object::Dict)
     refuse(path, "expected a dict");
   const Symbols itos = symbolsOf(pickle, "itos", 0, path),
                 stoi = symbolsOf(pickle, "stoi", 1, path);
-  const auto same = [](const Value *a, const Value *b) {
+  const auto same = [](const Object *a, const Object *b) {
     // Comparing the starts is enough for characters, and bounds the time for long strings.
     return a->text.size() == b->text.size() && a->text.substr(0, 64) == b->text.substr(0, 64);
   };
@@ -93,7 +93,7 @@ StatedVocabulary readNanoGptMeta(const std::filesystem::path &path) {
     refuse(path, "'stoi' is not the inverse of 'itos'");
   const Symbols &symbols = itos.empty() ? stoi : itos;
 
-  const Value *stated = lookUp(pickle, "vocab_size");
+  const Object *stated = lookUp(pickle, "vocab_size");
   const int64_t size = stated ? stated->integer : ssize(symbols);
   if (size < 1 || size > INT32_MAX)
     refuse(path, "expected a positive integer as 'vocab_size'");

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import time
@@ -58,9 +59,10 @@ def test_a_run_from_a_gpu_samples_on_the_cpu(gptc, text_config):
     config = json.loads((run.folder / "run.json").read_text())
     config["target"] = {"kind": "cuda", "device": "h100-sxm"}
     (run.folder / "run.json").write_text(json.dumps(config))
+    shutil.rmtree(run.folder / "checkpoints")  # They still name the CPU.
     done = execute(*command, env=NO_GPU)
     assert done.stdout == text
-    assert "the CPU samples" in done.stderr
+    assert "so the CPU is used" in done.stderr
 
 
 def test_an_illegal_instruction_is_explained(gptc, text_config):

@@ -40,6 +40,7 @@ def test_fine_tuning(gptc, tmp_path, name):
     before, after = run.validation_losses[0], run.validation_losses[4]
     assert [before, after] == pytest.approx([np.mean(x["losses"]) for x in results], abs=1e-4)
     assert after < before - 0.05
+    assert results[1]["same_ids"]
     for source, result in zip((model, run.folder), results):
         options = ["--prompt", PROMPT, "--tokens", TOKENS, "--temperature", 0]
         assert execute(GPTC, "sample", source, *options).stdout == result["greedy"] + "\n"

@@ -157,3 +157,4 @@ def test_transformers_opens_each_export(gptc, tmp_path):
         batch = result["losses"][: ALL_CASES[case].global_batch]
         assert np.mean(batch) == pytest.approx(loss, abs=1e-5), case
         assert result["greedy"] == CYCLE
+        assert result["same_ids"], case

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import tokenizers
 import torch
 import transformers
 
@@ -19,9 +20,11 @@ def use(folder: str, seq_len: int, arguments: argparse.Namespace) -> dict[str, A
     if any(problems.values()):
         sys.exit(f"error: the weights of {folder} do not fit the model: {problems}")
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    text = arguments.text.read_bytes().decode()
+    # The class that a published model names may overrule its tokenizer.json.
+    ids = tokenizers.Tokenizer.from_file(f"{folder}/tokenizer.json").encode(text).ids
 
-    ids = torch.tensor(tokenizer(arguments.text.read_bytes().decode())["input_ids"])
-    samples = ids.unfold(0, seq_len + 1, seq_len)
+    samples = torch.tensor(ids).unfold(0, seq_len + 1, seq_len)
     losses = [
         torch.nn.functional.cross_entropy(model(row[None, :-1]).logits[0].double(), row[1:]).item()
         for row in samples
@@ -29,7 +32,8 @@ def use(folder: str, seq_len: int, arguments: argparse.Namespace) -> dict[str, A
     context = tokenizer(arguments.prompt)["input_ids"]
     for _ in range(arguments.tokens):
         context.append(int(model(torch.tensor([context])).logits[0, -1].argmax()))
-    return {"losses": losses, "greedy": tokenizer.decode(context)}
+    same_ids = tokenizer(text)["input_ids"] == ids
+    return {"losses": losses, "greedy": tokenizer.decode(context), "same_ids": same_ids}
 
 
 def main() -> None:
