@@ -13,8 +13,8 @@ import time
 import zlib
 from pathlib import Path
 
-from huggingface_hub import hf_hub_download  # type: ignore[import-not-found]
-from tokenizers import Tokenizer  # type: ignore[import-not-found]
+from huggingface_hub import hf_hub_download
+from tokenizers import Tokenizer
 
 BATCH = 1024
 

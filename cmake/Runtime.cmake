@@ -17,6 +17,10 @@ set(MPI_CXX_SKIP_MPICXX ON)
 set(GPTC_SANITIZE_FLAGS -fsanitize=address,undefined -fno-sanitize-recover=all -O1 -g1)
 add_custom_target(sanitized)
 
+# Precompiled, because parsing them is most of the time that a small file takes.
+set(GPTC_COMMON_HEADERS
+  <algorithm> <filesystem> <functional> <iomanip> <map> <memory> <optional> <set> <span> <sstream>)
+
 # gptc_runtime_library(NAME SOURCES ... [USES gptc libraries] [LINKS other libraries] [UNITY])
 #
 # Adds NAME, and NAME-sanitized for `debug.sanitize`, which only the `sanitized` target builds.
@@ -31,6 +35,8 @@ function(gptc_runtime_library name)
     target_link_libraries(${name}${suffix} PUBLIC ${uses} ${ARG_LINKS})
     if(ARG_UNITY AND (suffix OR GPTC_EMITTED))
       set_target_properties(${name}${suffix} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+    elseif(ARG_UNITY)
+      target_precompile_headers(${name} PRIVATE ${GPTC_COMMON_HEADERS} <nlohmann/json.hpp>)
     endif()
   endforeach()
   foreach(source ${ARG_SOURCES})

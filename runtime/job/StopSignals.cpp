@@ -19,7 +19,8 @@ static void watch(sigset_t signals) {
   for (int number = 0; ::sigwait(&signals, &number) == 0;) {
     if (number == SIGINT && !sinceInterrupt)
       sinceInterrupt.emplace();
-    if (holding && !(number == SIGINT && sinceInterrupt->seconds() > echoSeconds)) {
+    const bool insists = number == SIGINT && sinceInterrupt->seconds() > echoSeconds;
+    if (holding && !insists) {
       held = number;
       continue;
     }

@@ -139,7 +139,7 @@ std::vector<History::Change> History::changesTo(const Config &wanted,
   return changes;
 }
 
-History::Continuation History::continueWith(Config wanted, Fingerprints found,
+History::Continuation History::continueWith(const Config &wanted, Fingerprints found,
                                             int64_t samplesPerEpoch,
                                             std::span<const std::string> allowed) const {
   const auto isAllowed = [&](std::string_view key) {

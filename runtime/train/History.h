@@ -29,7 +29,7 @@ public:
     std::optional<int64_t> stepsDone;     ///< If nothing is left to do.
   };
   /// Throws `InputError` for a change to the training that `allowed` does not name.
-  Continuation continueWith(Config wanted, Fingerprints found, int64_t samplesPerEpoch,
+  Continuation continueWith(const Config &wanted, Fingerprints found, int64_t samplesPerEpoch,
                             std::span<const std::string> allowed) const;
 
 private:

@@ -37,9 +37,11 @@ placePiece(const std::string &name, const std::vector<int64_t> &shape, const Ten
 /// even number of times.
 bool tiles(std::vector<Rectangle> parts, const Rectangle &whole) {
   int64_t left = whole.size();
-  for (const Rectangle &part : parts)
-    if ((left -= part.size()) < 0)
+  for (const Rectangle &part : parts) {
+    left -= part.size();
+    if (left < 0)
       return false;
+  }
   parts.push_back(whole);
   std::set<std::pair<int64_t, int64_t>> odd;
   for (const Rectangle &part : parts)
