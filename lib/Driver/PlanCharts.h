@@ -1,0 +1,44 @@
+// The chart of memory over a step, as HTML and SVG that stretch to any width without a script.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace gptc {
+
+struct MemoryChart {
+  struct Band {
+    std::string name, cssClass;
+    int64_t bytes = 0;
+  };
+  /// Holds until the next sample begins.
+  struct Sample {
+    double seconds = 0;
+    std::string phase;
+    int64_t bytes = 0;
+  };
+
+  std::string description;     ///< For screen readers.
+  std::vector<Band> bands;     ///< What is held throughout, from the bottom up.
+  Band scratch;                ///< What lies on top of them, with the bytes set aside for it.
+  std::vector<Sample> samples; ///< The live scratch. Times start at 0 and never fall.
+  double seconds = 0;          ///< When the last sample ends; positive.
+  std::optional<int64_t> budget;
+
+  /// A stacked area chart. Its size does not grow with the samples, and it loses no peak.
+  std::string render() const;
+};
+
+/// The rules that the chart needs. The page gives each band's class a `--color`, and defines
+/// `--text`, `--muted`, `--line`, `--well`, `--card` and `--bad`.
+std::string_view memoryChartStyle();
+
+/// Text that is safe in an element or a quoted attribute, and valid UTF-8.
+std::string escapeHtml(std::string_view text);
+/// "12.3%", for people and for CSS. A share of nothing is 0%.
+std::string formatPercent(double part, double whole, int digits = 1);
+
+} // namespace gptc

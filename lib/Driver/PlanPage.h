@@ -1,0 +1,25 @@
+// The page that `gptc plan --html` writes.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace llvm::json {
+class Object;
+} // namespace llvm::json
+
+namespace gptc {
+
+/// How every page begins, which tells it from a file of the user's.
+inline constexpr std::string_view planPageStart =
+    "<!DOCTYPE html>\n<!-- Written by gptc plan. -->\n";
+
+/// One HTML page, which runs no script and loads nothing. `plan` is what `gptc plan --json` prints,
+/// and also:
+///
+/// - `timeline`: for each launch of the last micro-batch and the update, the `seconds` at which it
+///   starts, its `phase`, and the live `scratch` and `host_scratch`. A last entry marks the end.
+/// - `fusions`: for each generated `kernel`, the model's `ops` that it computes.
+std::string renderPlanPage(const llvm::json::Object &plan, const std::string &title);
+
+} // namespace gptc
