@@ -4,9 +4,9 @@
 #   cmake -S . -B build && cmake --build build --parallel && build/bin/train --out RUN
 #
 # CPU programs need oneDNN, and for several devices Open MPI. CUDA programs need a CUDA toolkit, and
-# for several devices NCCL; they use cuDNN if cmake/NvidiaLibraries.cmake finds it. BPE tokenizers
-# need PCRE2 and utf8proc, and are left out without them. third_party/ holds other projects' headers,
-# under their own licences.
+# for several devices NCCL, and for host kernels libgomp; they use cuDNN if
+# cmake/NvidiaLibraries.cmake finds it. BPE tokenizers need PCRE2 and utf8proc, and are left out
+# without them. third_party/ holds other projects' headers, under their own licences.
 cmake_minimum_required(VERSION 3.22)
 project(gptc-program LANGUAGES CXX)
 
@@ -49,7 +49,7 @@ if(NOT cuda)
   set(flags -march=native -ffp-contract=fast)
 elseif(GPTC_EMULATED)
   find_package(Boost 1.71 REQUIRED COMPONENTS context)
-  add_subdirectory(runtime/cuda)
+  add_subdirectory(runtime/cuda EXCLUDE_FROM_ALL)
   add_subdirectory(runtime/emulator)
   set_source_files_properties(${programs} PROPERTIES LANGUAGE CXX)
   set(libraries gptc-cuda gptc-emulator)
@@ -72,7 +72,7 @@ else()
   endif()
   message(STATUS "Building for CUDA architectures ${CMAKE_CUDA_ARCHITECTURES}")
   enable_language(CUDA)
-  add_subdirectory(runtime/cuda)
+  add_subdirectory(runtime/cuda EXCLUDE_FROM_ALL)
   set(libraries gptc-cuda CUDA::cublasLt)
   list(APPEND fabric_libraries ${GPTC_NCCL_LIBRARY})
   if(GPTC_CUDNN_FOUND)
@@ -92,6 +92,15 @@ foreach(program ${programs})
   target_compile_options(${name} PRIVATE ${flags})
   if(program IN_LIST parallel_programs)
     target_link_libraries(${name} PRIVATE ${fabric_libraries})
+  endif()
+  file(STRINGS ${program} host_kernels REGEX "^#include \"runtime/cuda/HostRows\\.h")
+  if(host_kernels)
+    target_link_libraries(${name} PRIVATE gptc-host)
+  endif()
+  if(host_kernels AND NOT GPTC_EMULATED)
+    # nvcc skips the host's kernels, so the C++ compiler reads the same file for them.
+    file(CONFIGURE OUTPUT ${name}-host.cpp CONTENT "#include \"@program@\"\n" @ONLY)
+    target_sources(${name} PRIVATE ${PROJECT_BINARY_DIR}/${name}-host.cpp)
   endif()
   target_link_libraries(${name} PRIVATE gptc-main ${libraries})
 endforeach()

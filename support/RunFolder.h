@@ -11,6 +11,7 @@ namespace gptc {
 
 namespace runFiles {
 inline constexpr const char *config = "run.json"; ///< `Config::toJson`
+inline constexpr const char *plan = "plan.json";  ///< `Manifest::plan`
 inline constexpr const char *metrics = "metrics.jsonl";
 inline constexpr const char *weights = "model.safetensors"; ///< Only a finished run has it.
 inline constexpr const char *tokenizer = "vocabulary.json"; ///< For `char` and `byte`.
@@ -19,8 +20,8 @@ inline constexpr const char *tuning = "algorithms.json";    ///< Only with `cuda
 inline constexpr const char *checkpoints = "checkpoints";
 inline constexpr const char *generation = "generation_config.json"; ///< `model.from`'s.
 inline constexpr const char *lock = ".lock";
-inline constexpr const char *all[] = {config, metrics,     weights,    tokenizer, tokenizerFolder,
-                                      tuning, checkpoints, generation, lock};
+inline constexpr const char *all[] = {config,          plan,   metrics,     weights,    tokenizer,
+                                      tokenizerFolder, tuning, checkpoints, generation, lock};
 } // namespace runFiles
 
 /// The configuration that a run or a checkpoint was trained with. Throws `InputError`.

@@ -9,7 +9,7 @@ BufferTable::BufferTable(ModuleOp module) : symbols(module) {
     if (!op.getArena())
       return;
     numbers[op] = static_cast<int32_t>(buffers.size());
-    buffers.push_back({op.getArenaAttr().getInt(), bytes});
+    buffers.push_back({op.getArenaAttr().getInt(), bytes, op.getHost()});
   };
   for (auto state : module.getOps<gpt::StateOp>())
     add(state, state.getBytes());

@@ -10,6 +10,7 @@ class BufferTable {
 public:
   struct Buffer {
     int64_t offset, bytes;
+    bool host;
   };
   struct Reference {
     int32_t buffer;

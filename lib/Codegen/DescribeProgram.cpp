@@ -61,6 +61,7 @@ static StateInfo describe(gpt::StateOp state, const BufferTable &buffers) {
       info.externals.push_back(
           {external.getName().str(), external.getRows(), external.getTransposed()});
   const BufferTable::Reference reference = buffers.find(state);
+  info.host = buffers.getBuffers()[reference.buffer].host;
   info.buffer = reference.buffer;
   info.offset = reference.offset;
   info.shardStride = reference.shardStride;
@@ -77,7 +78,8 @@ Manifest describeProgram(ModuleOp module) {
   Manifest manifest;
   for (auto state : module.getOps<gpt::StateOp>()) {
     if (!state.getWithin())
-      shareOf(manifest.memory, state.getKind()) += roundUp(state.getBytes(), bufferAlignment);
+      shareOf(state.getHost() ? manifest.hostMemory : manifest.memory, state.getKind()) +=
+          roundUp(state.getBytes(), bufferAlignment);
     if (!containers.contains(state.getSymName()) && !state.getWhole())
       manifest.state.push_back(describe(state, buffers));
     if (state.getSymName() == states::tokens) {
@@ -87,6 +89,8 @@ Manifest describeProgram(ModuleOp module) {
   }
   manifest.memory.scratch = module->getAttrOfType<IntegerAttr>(exec::arenaBytesAttrName).getInt() -
                             manifest.memory.total();
+  if (auto hostBytes = module->getAttrOfType<IntegerAttr>(exec::hostBytesAttrName))
+    manifest.hostMemory.scratch = hostBytes.getInt() - manifest.hostMemory.total();
 
   if (auto names = module->getAttrOfType<gpt::FileNamesAttr>(gpt::fileNamesAttrName)) {
     manifest.optionalPrefix = names.getPrefix();

@@ -26,12 +26,12 @@ void writeSourceFolder(const Plan &plan, const fs::path &folder) {
                                     "give -o a new folder"));
   const std::string source = plan.emit();
   try {
-    std::vector<fs::path> parts{"LICENSE",       "cmake/Runtime.cmake",
-                                "support",       "runtime/job",
-                                "runtime/train", cuda ? "runtime/cuda" : "runtime/cpu"};
+    // A GPU's host kernels use a part of the CPU's runtime.
+    std::vector<fs::path> parts{"LICENSE",     "cmake/Runtime.cmake", "support",
+                                "runtime/job", "runtime/train",       "runtime/cpu"};
     if (cuda)
-      parts.insert(parts.end(),
-                   {"cmake/NvidiaLibraries.cmake", "runtime/cudnn", "runtime/emulator"});
+      parts.insert(parts.end(), {"cmake/NvidiaLibraries.cmake", "runtime/cuda", "runtime/cudnn",
+                                 "runtime/emulator"});
     for (const fs::path &part : parts)
       copyInto(root / part, folder / part);
     copyInto(root / "cmake/Emitted.cmake", folder / "CMakeLists.txt");

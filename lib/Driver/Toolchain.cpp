@@ -21,6 +21,8 @@ namespace {
 /// The oldest with bf16 tensor cores. Its PTX runs on everything newer.
 constexpr int defaultSm = 80;
 
+constexpr const char *linkOpenMp = "-l:libgomp.so.1";
+
 std::optional<std::string> findProgram(const char *variable, const char *fallback) {
   const char *chosen = std::getenv(variable);
   const llvm::StringRef name = chosen && *chosen ? chosen : fallback;
@@ -102,12 +104,14 @@ Toolchain::Toolchain(const Target &target, bool sanitize, const std::string &mai
   std::vector<std::string> names{main, "gptc-train", "gptc-job"};
   if (several)
     names.emplace_back(kind == TargetKind::Cpu ? "gptc-mpi" : "gptc-nccl");
+  if (kind != TargetKind::Cpu)
+    names.emplace_back("gptc-host");
   if (kind == TargetKind::Cpu) {
     // Each scalar op is printed as its own statement, across which clang would not form FMAs.
     llvm::append_values(flags, "-march=native", "-ffp-contract=fast");
     names.emplace_back("gptc-cpu");
     linkShared(build::dnnl);
-    linkFlags.emplace_back("-l:libgomp.so.1");
+    linkFlags.emplace_back(linkOpenMp);
     if (several)
       for (const llvm::StringRef library : llvm::split(build::mpi, ';'))
         linkShared(library.str());
@@ -173,8 +177,18 @@ void Toolchain::build(const std::string &source, const fs::path &executable) con
   std::vector<llvm::StringRef> command{compiler};
   llvm::append_range(command, flags);
   llvm::append_values(command, input, "-o", output);
+  const bool hostKernels = llvm::StringRef(source).contains("\n#include \"runtime/cuda/HostRows.h");
+  const std::string hostInput = folder / "host.cpp";
+  if (hostKernels && kind == TargetKind::Cuda) {
+    // nvcc hands a .cpp file straight to the host's compiler, which then sees only the host's
+    // kernels.
+    OutputFile(hostInput).write("#include \"program.cu\"\n");
+    command.emplace_back(hostInput);
+  }
   llvm::append_range(command, libraries);
   llvm::append_range(command, linkFlags);
+  if (hostKernels)
+    command.emplace_back(linkOpenMp);
 
   std::string failure;
   const std::optional<llvm::StringRef> redirects[] = {llvm::StringRef(), log, log};

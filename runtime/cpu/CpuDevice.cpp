@@ -39,6 +39,7 @@ public:
   }
   Limits measureLimits() override { return cpu::measureLimits(threads, fmas); }
   int64_t freeBytes() const override { return availableMemoryBytes(); }
+  bool sharesMemory() const override { return true; }
   int64_t usedBytes() const override { return residentBytes(); }
 
   // The size is not rounded up, so AddressSanitizer's red zone starts right after the last byte.

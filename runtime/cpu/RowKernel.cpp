@@ -2,7 +2,6 @@
 #include "runtime/cpu/RowKernel.h"
 
 #include "runtime/cpu/AddRow.h"
-#include "runtime/cpu/CpuDevice.h"
 #include "runtime/cpu/Threads.h"
 
 #include <algorithm>
@@ -71,9 +70,9 @@ private:
 
 } // namespace
 
-std::unique_ptr<Kernel> makeRowKernel(Device &device, RowFunction function,
+std::unique_ptr<Kernel> makeRowKernel(Threads &threads, RowFunction function,
                                       std::span<const RowSum> sums) {
-  return std::make_unique<RowKernel>(threadsOf(device), function, sums);
+  return std::make_unique<RowKernel>(threads, function, sums);
 }
 
 } // namespace gptc::cpu

@@ -6,6 +6,8 @@
 
 namespace gptc::cpu {
 
+class Threads;
+
 /// One part of a launch.
 struct Rows {
   int64_t first, end;
@@ -19,7 +21,7 @@ struct RowFunction {
   int outputs; ///< Not counting those of the sums, which follow.
 };
 
-std::unique_ptr<Kernel> makeRowKernel(Device &device, RowFunction function,
+std::unique_ptr<Kernel> makeRowKernel(Threads &threads, RowFunction function,
                                       std::span<const RowSum> sums);
 
 } // namespace gptc::cpu

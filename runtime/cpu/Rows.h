@@ -1,6 +1,7 @@
 // The vocabulary of generated kernels (docs/kernels.md) on the CPU, where a team is one thread.
 #pragma once
 
+#include "runtime/cpu/CpuDevice.h"
 #include "runtime/cpu/Half.h"
 #include "runtime/cpu/Math.h"
 #include "runtime/cpu/RowKernel.h"
@@ -192,9 +193,14 @@ struct Invocation<Function, void (*)(Rows, Parameters...)> {
 } // namespace detail
 
 template <auto Function, typename KernelTeam>
-std::unique_ptr<Kernel> makeRowKernel(Device &device, std::initializer_list<RowSum> sums) {
+RowFunction rowFunctionOf() {
   using Invocation = detail::Invocation<Function>;
-  return makeRowKernel(device, {Invocation::run, KernelTeam::columns, Invocation::outputs},
+  return {Invocation::run, KernelTeam::columns, Invocation::outputs};
+}
+
+template <auto Function, typename KernelTeam>
+std::unique_ptr<Kernel> makeRowKernel(Device &device, std::initializer_list<RowSum> sums) {
+  return makeRowKernel(threadsOf(device), rowFunctionOf<Function, KernelTeam>(),
                        {sums.begin(), sums.size()});
 }
 

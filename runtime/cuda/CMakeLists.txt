@@ -7,6 +7,7 @@ gptc_runtime_library(gptc-cuda
     Attention.cpp
     AttentionTrial.cpp
     CudaDevice.cpp
+    CudaOffloader.cpp
     Handles.cpp
     LibraryAttention.cpp
     Matmul.cpp
@@ -14,10 +15,17 @@ gptc_runtime_library(gptc-cuda
     Placement.cpp
     RowKernel.cpp
     Scatter.cpp
+    Transfer.cpp
     UploadRing.cpp
     Waiter.cpp
   USES gptc-support
   LINKS gptc-cuda-headers ${CMAKE_DL_LIBS})
+
+# For programs with host kernels. It takes what they need of the CPU's runtime, without oneDNN.
+gptc_runtime_library(gptc-host
+  SOURCES HostKernel.cpp ../cpu/RowKernel.cpp ../cpu/Threads.cpp
+  USES gptc-cuda
+  LINKS -l:libgomp.so.1)
 
 if(GPTC_NCCL_FOUND)
   add_library(gptc-nccl-headers INTERFACE)

@@ -1,6 +1,7 @@
 // Finds the GPU, and implements `Device` on the CUDA runtime.
 #include "runtime/cuda/CudaDevice.h"
 
+#include "runtime/cuda/CudaOffloader.h"
 #include "runtime/cuda/OpenGpu.h"
 #include "runtime/cuda/Placement.h"
 #include "runtime/train/Communicator.h"
@@ -146,6 +147,9 @@ void *CudaDevice::allocate(int64_t bytes) {
 }
 
 void CudaDevice::upload(void *destination, const void *source, int64_t bytes) {
+  // CUDA would allow it, and every replay would copy whatever the ring held by then.
+  if (recording)
+    throw RunError("cannot upload during a graph's capture");
   uploads.upload(destination, source, bytes);
 }
 
@@ -167,18 +171,28 @@ void CudaDevice::download(void *destination, const void *source, int64_t bytes) 
 
 void CudaDevice::finish() const { waiter.await(stream()); }
 
+std::unique_ptr<Offloader> CudaDevice::makeOffloader() {
+  return std::make_unique<CudaOffloader>(*this);
+}
+
 bool CudaDevice::beginRecording() {
   check(cudaStreamBeginCapture(stream(), cudaStreamCaptureModeThreadLocal), "capture a CUDA graph");
+  recording = true;
   return true;
 }
 
 std::unique_ptr<Recording> CudaDevice::endRecording() {
-  // A recording that failed halfway has left collectives under way, which the next run would count.
-  try {
-    if (communicator)
-      communicator->finish();
-  } catch (const RunError &) { // NOLINT(bugprone-empty-catch): ending the capture reports it.
-  }
+  recording = false;
+  // A recording that failed halfway has left launches under way, which the next run would count.
+  const auto join = [](auto *queues) {
+    try {
+      if (queues)
+        queues->finish();
+    } catch (const RunError &) { // NOLINT(bugprone-empty-catch): ending the capture reports it.
+    }
+  };
+  join(communicator);
+  join(offloader);
   cudaGraph_t captured = nullptr;
   const cudaError_t status = cudaStreamEndCapture(stream(), &captured);
   const Owned<cudaGraph_t, cudaGraphDestroy> graph(captured);

@@ -32,6 +32,8 @@ public:
   void *allocate(int64_t bytes) override;
   void upload(void *destination, const void *source, int64_t bytes) override;
   void download(void *destination, const void *source, int64_t bytes) override;
+  void finish() const override;
+  std::unique_ptr<Offloader> makeOffloader() override;
   void limitBacklog() override;
 
   bool beginRecording() override;
@@ -39,9 +41,6 @@ public:
   std::unique_ptr<Timeline> makeTimeline(int64_t marks) override;
   void beginRange(const char *name) override;
   void endRange() override;
-
-  /// Waits for the work queued so far.
-  void finish() const;
 
   /// The compute capability: 90 for 9.0.
   int sm() const { return gpu.major * 10 + gpu.minor; }
@@ -73,6 +72,7 @@ private:
   Owned<cudaStream_t, cudaStreamDestroy> computeStream;
   Owned<cublasLtHandle_t, cublasLtDestroy> blasHandle;
   UploadRing uploads;
+  bool recording = false;
   Owned<cudaEvent_t, cudaEventDestroy> backlogMarks[2];
   std::vector<Owned<void *, cudaFree>> allocations;
 };

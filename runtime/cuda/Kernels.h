@@ -7,6 +7,7 @@
 #include "runtime/cuda/Placement.h"
 #include "runtime/cuda/Rows.h"
 #include "runtime/cuda/ScatterKernels.h"
+#include "runtime/cuda/Transfer.h"
 
 namespace gptc::cuda {
 

@@ -6,6 +6,7 @@
 #include "runtime/cuda/CudaDevice.h"
 #include "runtime/cuda/NcclGroups.h"
 #include "runtime/cuda/Placement.h"
+#include "support/CudaOverheads.h"
 #include "support/Error.h"
 
 #include <array>
@@ -32,12 +33,12 @@ Event makeEvent() {
   return createOwned<Event>("create an event", cudaEventCreateWithFlags, cudaEventDisableTiming);
 }
 
-template <typename T>
-T *allocateZero(Device &device) {
-  const T zero = 0;
-  void *memory = device.allocate(sizeof zero);
-  device.upload(memory, &zero, sizeof zero);
-  return static_cast<T *>(memory);
+/// All the device memory that a communicator takes. It starts as zeros.
+int64_t *allocateWords(Device &device) {
+  const std::array<char, cudaCommunicatorBytes> zeros{};
+  void *memory = device.allocate(cudaCommunicatorBytes);
+  device.upload(memory, zeros.data(), cudaCommunicatorBytes);
+  return static_cast<int64_t *>(memory);
 }
 
 /// A queue's stream. The numbers are those of collectives, or 0.
@@ -50,7 +51,7 @@ class NcclCommunicator final : public Communicator {
 public:
   NcclCommunicator(CudaDevice &device, Job &job, const Mesh &mesh, StopwatchKernels stopwatch)
       : device(device), mesh(mesh), rank(job.rank()), stopwatch(stopwatch),
-        waited(allocateZero<int64_t>(device)), groups(job, mesh) {
+        waited(allocateWords(device)), groups(job, mesh) {
     device.load(stopwatch.start.address);
     device.load(stopwatch.stop.address);
     device.waiter.checkPeers = [this] { groups.throwIfFailed(); };
@@ -66,7 +67,7 @@ public:
   /// NCCL loads and allocates some things at a communicator's first use, which must come neither
   /// after the check of free memory nor in a capture.
   void warmUp() {
-    auto *scratch = allocateZero<int32_t>(device);
+    int64_t *scratch = waited + 2; // Spare, and aligned to 16 bytes.
     const Transfer transfer{scratch, scratch, 1};
     reserve(1, 1);
     for (const Axis axis : {Axis::Tensor, Axis::Data, Axis::All}) {

@@ -11,7 +11,7 @@ namespace gptc::cuda {
 UploadRing::UploadRing(cudaStream_t stream, const Waiter &waiter)
     : stream(stream), waiter(waiter),
       pinned(createOwned<decltype(pinned)>("allocate pinned memory for uploads", cudaHostAlloc,
-                                           segments * segmentBytes, cudaHostAllocDefault)) {
+                                           cudaUploadBytes, cudaHostAllocDefault)) {
   for (auto &event : drained)
     event = createOwned<Owned<cudaEvent_t, cudaEventDestroy>>(
         "create an event", cudaEventCreateWithFlags, cudaEventDisableTiming);

@@ -3,6 +3,7 @@
 
 #include "runtime/cuda/Handles.h"
 #include "runtime/cuda/Waiter.h"
+#include "support/CudaOverheads.h"
 
 #include <array>
 #include <cstdint>
@@ -15,7 +16,7 @@ namespace gptc::cuda {
 class UploadRing {
 public:
   static constexpr int segments = 4;
-  static constexpr int64_t segmentBytes = 2 << 20;
+  static constexpr int64_t segmentBytes = cudaUploadBytes / segments;
 
   /// The stream must be idle when the ring is destroyed.
   UploadRing(cudaStream_t stream, const Waiter &waiter);

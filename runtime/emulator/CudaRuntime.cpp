@@ -8,6 +8,7 @@
 
 #include <charconv>
 #include <chrono>
+#include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <string_view>
@@ -25,9 +26,18 @@ struct Event {
 };
 
 struct Runtime {
+  ~Runtime() {
+    if (const char *asked = std::getenv("GPTC_EMULATOR_REPORT");
+        asked && std::string_view(asked) == "1")
+      std::fprintf(stderr,
+                   "emulator: allocated %zu bytes of device memory and %zu of pinned memory\n",
+                   deviceBytes, pinnedBytes);
+  }
+
   uint64_t seed = 0;
   int device = 0;
-  Allocations pinned;
+  size_t deviceBytes = 0, pinnedBytes = 0; ///< Of all allocations so far.
+  bool inHostFunction = false;
   std::map<const void *, size_t> grantedSharedBytes;
   std::string lastMessage;
 };
@@ -39,6 +49,7 @@ Runtime &runtime() {
 
 Streams &streams() { return Streams::instance(); }
 DeviceMemory &memory() { return DeviceMemory::instance(); }
+PinnedMemory &pinned() { return PinnedMemory::instance(); }
 Event &eventOf(cudaEvent_t handle) { return *reinterpret_cast<Event *>(handle); }
 
 cudaError_t report(const Fault &fault) {
@@ -50,6 +61,8 @@ cudaError_t report(const Fault &fault) {
 template <typename Body>
 cudaError_t always(Body body) {
   try {
+    if (runtime().inHostFunction)
+      throw Fault(cudaErrorNotPermitted, "a host function must not call CUDA");
     body();
   } catch (const Fault &fault) {
     return report(fault);
@@ -97,16 +110,14 @@ void requireDeviceMemory(const void *begin, size_t bytes) {
           " is not within one allocation of device memory");
 }
 
-size_t hashOf(const void *begin, size_t bytes) {
-  return std::hash<std::string_view>()({static_cast<const char *>(begin), bytes});
-}
-
 void enqueueUpload(void *destination, const void *source, size_t bytes, cudaStream_t stream) {
   requireDeviceMemory(destination, bytes);
-  require(runtime().pinned.holds(source, bytes),
+  require(pinned().holds(source, bytes),
           "an upload from memory that is not pinned would wait for the device");
-  streams().enqueue(stream, [=, hash = hashOf(source, bytes)] {
-    require(hashOf(source, bytes) == hash,
+  // A graph is meant to find new contents on each replay.
+  const auto watched = streams().isCapturing(stream) ? nullptr : pinned().watch(source, bytes);
+  streams().enqueue(stream, [=] {
+    require(!watched || !watched->changedByHost,
             "pinned memory was reused before the device had copied it; wait for an event first");
     std::memcpy(destination, source, bytes);
   });
@@ -115,8 +126,10 @@ void enqueueUpload(void *destination, const void *source, size_t bytes, cudaStre
 void enqueueDownload(void *destination, const void *source, size_t bytes, cudaStream_t stream) {
   requireDeviceMemory(source, bytes);
   require(!memory().spans(destination), "the destination of a download is device memory");
-  if (!runtime().pinned.holds(destination, bytes))
+  if (!pinned().holds(destination, bytes)) {
+    streams().forbidInCapture("copying to memory that is not pinned");
     streams().refuseIfStalled();
+  }
   streams().enqueue(stream, [=] { std::memcpy(destination, source, bytes); });
 }
 
@@ -204,6 +217,7 @@ cudaError_t cudaMalloc(void **devPtr, size_t size) {
   return unlessStopped([&] {
     streams().forbidInCapture("allocating");
     *devPtr = memory().allocate(size);
+    runtime().deviceBytes += size;
   });
 }
 
@@ -216,19 +230,16 @@ cudaError_t cudaFree(void *devPtr) {
 
 cudaError_t cudaHostAlloc(void **pHost, size_t size, unsigned int) {
   return unlessStopped([&] {
-    *pHost = std::malloc(size);
-    if (!*pHost)
-      throw Fault(cudaErrorMemoryAllocation, "out of memory");
-    poison(*pHost, size);
-    runtime().pinned.add(*pHost, size);
+    streams().forbidInCapture("allocating");
+    *pHost = pinned().allocate(size);
+    runtime().pinnedBytes += size;
   });
 }
 
 cudaError_t cudaFreeHost(void *ptr) {
   return always([&] {
     streams().awaitAll();
-    runtime().pinned.remove(ptr);
-    std::free(ptr);
+    pinned().release(ptr);
   });
 }
 
@@ -237,7 +248,6 @@ cudaError_t cudaMemcpyAsync(void *dst, const void *src, size_t count, cudaMemcpy
   return unlessStopped([&] {
     if (kind == cudaMemcpyDeviceToDevice)
       return enqueueDeviceCopy(dst, src, count, stream);
-    streams().forbidInCapture("copying, which would reuse one host address on each replay,");
     require(kind == cudaMemcpyHostToDevice || kind == cudaMemcpyDeviceToHost,
             "only copies to, from and within the device are emulated");
     (kind == cudaMemcpyHostToDevice ? enqueueUpload : enqueueDownload)(dst, src, count, stream);
@@ -364,6 +374,17 @@ cudaError_t cudaFuncSetAttribute(const void *func, cudaFuncAttribute attr, int v
             nameOf(*static_cast<const KernelRecord *>(func)), " asks for ", value,
             " bytes of shared memory, but a block has ", gpu.sharedBytesLimit());
     runtime().grantedSharedBytes[func] = value;
+  });
+}
+
+cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t fn, void *userData) {
+  return unlessStopped([&] {
+    streams().enqueue(stream, [=] {
+      const DeviceMemory::NoAccess onTheHost;
+      runtime().inHostFunction = true;
+      fn(userData);
+      runtime().inHostFunction = false;
+    });
   });
 }
 

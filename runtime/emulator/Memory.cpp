@@ -6,6 +6,7 @@
 #include "support/KernelShapes.h"
 
 #include <csignal>
+#include <cstdlib>
 #include <cstring>
 #include <string_view>
 #include <sys/mman.h>
@@ -27,6 +28,14 @@ void explainCrash(int signal, siginfo_t *info, void *) {
     [[maybe_unused]] const auto written = write(STDERR_FILENO, message.data(), message.size());
   }
   sigaction(signal, &previousHandler, nullptr);
+}
+
+size_t hashOf(const void *begin, size_t bytes) {
+  return std::hash<std::string_view>()({static_cast<const char *>(begin), bytes});
+}
+
+bool isForgotten(const std::shared_ptr<PinnedMemory::Source> &source) {
+  return source.use_count() == 1;
 }
 
 } // namespace
@@ -65,6 +74,9 @@ bool Allocations::holds(const void *begin, size_t bytes) const {
 
 DeviceMemory::Access::Access() { instance().protect(0, PROT_READ | PROT_WRITE); }
 DeviceMemory::Access::~Access() { instance().protect(0, PROT_NONE); }
+
+DeviceMemory::NoAccess::NoAccess() { instance().protect(0, PROT_NONE); }
+DeviceMemory::NoAccess::~NoAccess() { instance().protect(0, PROT_READ | PROT_WRITE); }
 
 DeviceMemory &DeviceMemory::instance() {
   static DeviceMemory memory;
@@ -113,6 +125,42 @@ void DeviceMemory::release(void *begin) {
     madvise(base, top, MADV_DONTNEED);
     top = 0;
   }
+}
+
+PinnedMemory::Access::Access() {
+  std::erase_if(instance().watched, isForgotten);
+  for (const std::shared_ptr<Source> &source : instance().watched)
+    source->changedByHost |= hashOf(source->begin, source->bytes) != source->hash;
+}
+
+PinnedMemory::Access::~Access() {
+  std::erase_if(instance().watched, isForgotten);
+  for (const std::shared_ptr<Source> &source : instance().watched)
+    source->hash = hashOf(source->begin, source->bytes);
+}
+
+PinnedMemory &PinnedMemory::instance() {
+  static PinnedMemory memory;
+  return memory;
+}
+
+void *PinnedMemory::allocate(size_t bytes) {
+  void *begin = nullptr;
+  if (bytes > DeviceMemory::instance().totalBytes() ||
+      posix_memalign(&begin, bufferAlignment, bytes) != 0)
+    throw Fault(cudaErrorMemoryAllocation, "out of memory");
+  poison(begin, bytes);
+  allocations.add(begin, bytes);
+  return begin;
+}
+
+void PinnedMemory::release(void *begin) {
+  allocations.remove(begin);
+  std::free(begin);
+}
+
+std::shared_ptr<const PinnedMemory::Source> PinnedMemory::watch(const void *begin, size_t bytes) {
+  return watched.emplace_back(std::make_shared<Source>(Source{begin, bytes, hashOf(begin, bytes)}));
 }
 
 } // namespace gptc::emulator

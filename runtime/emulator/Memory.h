@@ -4,6 +4,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <memory>
+#include <vector>
 
 namespace gptc::emulator {
 
@@ -38,6 +40,15 @@ public:
     Access &operator=(const Access &) = delete;
   };
 
+  /// Takes an `Access` back while it lives.
+  class NoAccess {
+  public:
+    NoAccess();
+    ~NoAccess();
+    NoAccess(const NoAccess &) = delete;
+    NoAccess &operator=(const NoAccess &) = delete;
+  };
+
   static DeviceMemory &instance();
 
   void *allocate(size_t bytes);
@@ -61,6 +72,40 @@ private:
   size_t capacity, top = 0;
   char *base;
   Allocations allocations;
+};
+
+/// Queued work may change what a later copy will read, but the host's own thread may not. So the
+/// sources of queued copies are compared over the times in which no work runs.
+class PinnedMemory {
+public:
+  /// What a queued copy will read.
+  struct Source {
+    const void *begin;
+    size_t bytes, hash;
+    bool changedByHost = false;
+  };
+
+  /// Queued work runs while one of these lives.
+  class Access {
+  public:
+    Access();
+    ~Access();
+    Access(const Access &) = delete;
+    Access &operator=(const Access &) = delete;
+  };
+
+  static PinnedMemory &instance();
+
+  void *allocate(size_t bytes);
+  void release(void *begin);
+  /// Whether one live allocation holds the whole range.
+  bool holds(const void *begin, size_t bytes) const { return allocations.holds(begin, bytes); }
+  /// Watches the range for as long as the result is kept.
+  std::shared_ptr<const Source> watch(const void *begin, size_t bytes);
+
+private:
+  Allocations allocations;
+  std::vector<std::shared_ptr<Source>> watched;
 };
 
 } // namespace gptc::emulator

@@ -167,6 +167,7 @@ void Streams::runUntil(const Milestone &milestone) {
   for (Queue &queue : queues)
     queue.precedence = shuffler().below(4);
   const DeviceMemory::Access access;
+  const PinnedMemory::Access pinnedAccess;
   while (!reached(milestone) && !stopped) {
     Queue *queue = chooseQueue();
     if (!queue)

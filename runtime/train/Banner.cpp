@@ -145,16 +145,23 @@ std::string describePrecision(const Config &config) {
   return text;
 }
 
+std::string describeMemory(const MemoryBreakdown &memory, std::string_view where) {
+  return concat(formatBytes(memory.total()), where, " = parameters ",
+                formatBytes(memory.parameters), " + gradients ", formatBytes(memory.gradients),
+                " + optimizer ", formatBytes(memory.optimizer), " + inputs and outputs ",
+                formatBytes(memory.inputsAndOutputs), " + scratch ", formatBytes(memory.scratch));
+}
+
 std::string describeProgram(const Config &config, const Executor &executor) {
-  const MemoryBreakdown &memory = executor.manifest().memory;
+  const bool several = executor.mesh().devices() > 1;
   std::string text =
       line("target", config.text("target.kind"), ": ", executor.device().describe()) +
       describePrecision(config) +
-      line("memory", formatBytes(memory.total()),
-           executor.mesh().devices() > 1 ? " on each device" : "", " = parameters ",
-           formatBytes(memory.parameters), " + gradients ", formatBytes(memory.gradients),
-           " + optimizer ", formatBytes(memory.optimizer), " + inputs and outputs ",
-           formatBytes(memory.inputsAndOutputs), " + scratch ", formatBytes(memory.scratch));
+      line("memory", describeMemory(executor.manifest().memory, several ? " on each device" : ""));
+  if (const MemoryBreakdown &host = executor.manifest().hostMemory;
+      host.total() > host.inputsAndOutputs)
+    text += line("", describeMemory(host, several ? " pinned on the host for each rank"
+                                                  : " pinned on the host"));
   if (config.flag("debug.separate_buffers"))
     text += line("", "allocated as separate buffers: ", formatBytes(executor.allocatedBytes()));
 

@@ -17,8 +17,7 @@ public:
   void run(const Call &call) override {
     transfers.clear();
     for (int64_t i = 0; i < call.rows; ++i)
-      transfers.push_back({call.inputs[i], call.outputs[i],
-                           int64_t{call.immediates[2 * i + 1]} << 32 | call.immediates[2 * i]});
+      transfers.push_back({call.inputs[i], call.outputs[i], call.wideImmediate(i)});
     communicator.start(shape, transfers);
   }
 

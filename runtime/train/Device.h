@@ -1,6 +1,7 @@
 // What the training loop needs of a CPU or a GPU.
 #pragma once
 
+#include "runtime/train/Offloader.h"
 #include "support/Floor.h"
 
 #include <cstdint>
@@ -40,6 +41,8 @@ public:
   /// The same, or what a moment's measuring gives.
   virtual Limits measureLimits() { return limits(); }
   virtual int64_t freeBytes() const = 0;
+  /// Whether the machine's other ranks draw on the same free bytes.
+  virtual bool sharesMemory() const { return false; }
   /// As the driver or the operating system reports it. Allocates nothing.
   virtual int64_t usedBytes() const = 0;
 
@@ -49,6 +52,11 @@ public:
   virtual void upload(void *destination, const void *source, int64_t bytes) = 0;
   /// Waits for the work queued so far, then copies.
   virtual void download(void *destination, const void *source, int64_t bytes) = 0;
+
+  /// Waits for the work queued so far.
+  virtual void finish() const {}
+  /// Null if the device cannot offload. It must outlive the result.
+  virtual std::unique_ptr<Offloader> makeOffloader() { return nullptr; }
 
   /// Waits for the work that was queued before the previous call. Called after each micro-batch, it
   /// keeps the device busy and the host at most one ahead, so that a job can stop promptly.
@@ -68,6 +76,8 @@ public:
   Tuning *tuning = nullptr;
   /// Set before kernels are made, if the job has several devices.
   Communicator *communicator = nullptr;
+  /// Likewise, if the program has a host arena.
+  Offloader *offloader = nullptr;
 };
 
 } // namespace gptc

@@ -4,6 +4,7 @@
 #include "runtime/train/Profile.h"
 #include "support/Error.h"
 #include "support/Format.h"
+#include "support/Launcher.h"
 
 #include <algorithm>
 #include <cassert>
@@ -17,6 +18,21 @@ int64_t storedBytes(const StateInfo &state) {
   return bytes;
 }
 
+/// If the launcher does not tell, the machine's last rank still gets the whole number.
+static int ranksOnMachine(const Job &job) {
+  const std::optional<Launcher> launcher = job.size() > 1 ? findLauncher() : std::nullopt;
+  return launcher && launcher->localSize ? *launcher->localSize : job.localRank() + 1;
+}
+
+/// Empty if `ranks` can have `bytes` each.
+static std::string describeShortfall(int64_t bytes, int ranks, int64_t free) {
+  if (bytes * ranks <= free)
+    return {};
+  return concat("it needs ", formatBytes(bytes),
+                ranks > 1 ? concat(" for each of this machine's ", ranks, " ranks") : "", ", and ",
+                formatBytes(free), " is free", ranks > 1 ? " in all" : "");
+}
+
 Executor::Executor(const Program &program, bool separateBuffers, Job &job)
     : program(program), peers(job), owner(program.makeDevice(job.localRank())),
       description(Manifest::fromJson(program.manifest)), kernels(program.kernels.size()) {
@@ -25,36 +41,66 @@ Executor::Executor(const Program &program, bool separateBuffers, Job &job)
     communicator = program.fabric->connect(*owner, job, program.mesh);
     owner->communicator = communicator.get();
   }
+  if (program.hostBytes > 0) {
+    offloader = owner->makeOffloader();
+    assert(offloader && "only a GPU's program has a host arena");
+    owner->offloader = offloader.get();
+  }
   allocateBuffers(separateBuffers);
   const int shard = program.mesh.index(Axis::Data, job.rank());
   for (const OperandInfo &operand : program.operands)
     operands.push_back(buffers[operand.buffer] + operand.offset + shard * operand.shardStride);
 }
 
-void Executor::allocateBuffers(bool separately) {
-  if (separately)
-    for (const BufferInfo &buffer : program.buffers)
-      allocated += buffer.bytes;
-  else
-    allocated = program.arenaBytes;
-  if (const int64_t free = owner->freeBytes(); allocated > free)
-    throw InputError(concat(
-        "the model is too large for memory: it needs ", formatBytes(allocated), ", and ",
-        formatBytes(free), " is free; ", separately ? "turn 'debug.separate_buffers' off, " : "",
-        "set 'memory.budget' to what is free, lower 'train.micro_batch' or 'memory.loss_chunk',"
-        " or shrink the model"));
+void Executor::checkFreeMemory(int64_t pinned, bool separately) const {
+  const int neighbours = ranksOnMachine(peers), sharers = owner->sharesMemory() ? neighbours : 1;
+  const auto setBudget = [&](const char *key, int ranks) {
+    return concat(separately ? "turn 'debug.separate_buffers' off, " : "", "set '", key, "' to ",
+                  ranks > 1 ? "a rank's share of " : "", "what is free");
+  };
+  if (const std::string shortfall = describeShortfall(allocated, sharers, owner->freeBytes());
+      !shortfall.empty())
+    throw InputError(concat("the model is too large for memory: ", shortfall, "; ",
+                            setBudget("memory.budget", sharers),
+                            ", set 'memory.recompute' to full, lower 'train.micro_batch' or "
+                            "'memory.loss_chunk', or shrink the model"));
+  if (!offloader)
+    return;
+  if (const std::string shortfall = describeShortfall(pinned, neighbours, offloader->freeBytes());
+      !shortfall.empty())
+    throw InputError(concat("what is offloaded is too large for the host's memory: ", shortfall,
+                            "; ", setBudget("memory.host_budget", neighbours),
+                            ", or name less in 'memory.offload'"));
+}
 
-  const auto allocate = [&](int64_t bytes) { return static_cast<char *>(owner->allocate(bytes)); };
-  char *arena = separately ? nullptr : allocate(program.arenaBytes);
+void Executor::allocateBuffers(bool separately) {
+  int64_t pinned = 0;
+  if (separately) {
+    for (const BufferInfo &buffer : program.buffers)
+      (buffer.host ? pinned : allocated) += buffer.bytes;
+  } else {
+    allocated = program.arenaBytes;
+    pinned = program.hostBytes;
+  }
+  checkFreeMemory(pinned, separately);
+  // A rank that allocated before its neighbours had looked would be counted twice.
+  peers.barrier();
+
+  const auto allocate = [&](int64_t bytes, bool host) {
+    return static_cast<char *>(host ? offloader->allocate(bytes) : owner->allocate(bytes));
+  };
+  char *arena = separately ? nullptr : allocate(allocated, false);
+  char *hostArena = separately || !offloader ? nullptr : allocate(pinned, true);
   for (const BufferInfo &buffer : program.buffers)
-    buffers.push_back(separately ? allocate(buffer.bytes) : arena + buffer.offset);
+    buffers.push_back(separately ? allocate(buffer.bytes, buffer.host)
+                                 : (buffer.host ? hostArena : arena) + buffer.offset);
 }
 
 void Executor::prepare(Entry entry) {
   std::vector<Launch> &list = entries[static_cast<int>(entry)].launches;
   if (!list.empty())
     return;
-  int64_t collectives = 0, transfers = 0;
+  int64_t collectives = 0, transfers = 0, offloaded = 0;
   for (const LaunchInfo &launch : program.entries[static_cast<int>(entry)]) {
     std::unique_ptr<Kernel> &kernel = kernels[launch.kernel];
     if (!kernel)
@@ -65,13 +111,18 @@ void Executor::prepare(Entry entry) {
                     program.immediates.data() + launch.firstImmediate};
     kernel->prepare(call);
     list.push_back({program.kernels[launch.kernel].name, kernel.get(), call, launch.awaited});
-    if (program.kernels[launch.kernel].category == std::string_view("collective")) {
+    const std::string_view category = program.kernels[launch.kernel].category;
+    if (category == "collective") {
       ++collectives;
       transfers += launch.rows;
+    } else if (category == "transfer" || category == "host") {
+      ++offloaded;
     }
   }
   if (communicator)
     communicator->reserve(collectives, transfers);
+  if (offloader)
+    offloader->reserve(offloaded);
 }
 
 void Executor::run(Entry entry) {
@@ -99,18 +150,34 @@ void Executor::launchAll(const EntryState &entry) {
     const Job::Watch watch(peers);
     if (profile)
       profile->mark();
-    for (const int32_t number : launch.awaited)
-      if (number && !profile)
-        communicator->await(number);
+    else
+      awaitQueues(launch.awaited);
     owner->beginRange(launch.name);
     launch.kernel->run(launch.call);
     owner->endRange();
-    // A profile finishes each collective at once, or its time would be charged to other launches.
-    if (communicator)
-      profile ? communicator->finish() : communicator->poll();
+    // A profile finishes what it has started at once, or its time would be charged to others.
+    if (profile)
+      finishQueues();
+    else if (communicator)
+      communicator->poll();
   }
+  finishQueues();
+}
+
+void Executor::awaitQueues(std::span<const int32_t> awaited) {
+  for (const int32_t number : awaited.first(collectiveQueues))
+    if (number)
+      communicator->await(number);
+  for (const int32_t number : awaited.subspan(collectiveQueues))
+    if (number)
+      offloader->await(number);
+}
+
+void Executor::finishQueues() {
   if (communicator)
     communicator->finish();
+  if (offloader)
+    offloader->finish();
 }
 
 void Executor::record(EntryState &entry) {
@@ -159,26 +226,38 @@ char *Executor::addressOf(const StateInfo &state) const {
          program.mesh.index(Axis::Data, peers.rank()) * state.shardStride;
 }
 
-void Executor::upload(const StateInfo &state, const void *source) {
+void Executor::copyIn(const StateInfo &state, int64_t offset, const void *source, int64_t bytes) {
   const Job::Watch watch(peers);
-  owner->upload(addressOf(state), source, storedBytes(state));
+  if (!state.host)
+    return owner->upload(addressOf(state) + offset, source, bytes);
+  owner->finish();
+  std::copy_n(static_cast<const char *>(source), bytes, addressOf(state) + offset);
+}
+
+void Executor::copyOut(const StateInfo &state, int64_t offset, void *destination, int64_t bytes) {
+  const Job::Watch watch(peers);
+  if (!state.host)
+    return owner->download(destination, addressOf(state) + offset, bytes);
+  owner->finish();
+  std::copy_n(addressOf(state) + offset, bytes, static_cast<char *>(destination));
+}
+
+void Executor::upload(const StateInfo &state, const void *source) {
+  copyIn(state, 0, source, storedBytes(state));
 }
 
 void Executor::upload(const StateInfo &state, int64_t first, std::span<const float> source) {
-  const Job::Watch watch(peers);
-  owner->upload(addressOf(state) + first * sizeof(float), source.data(),
-                static_cast<int64_t>(source.size_bytes()));
+  copyIn(state, first * int64_t{sizeof(float)}, source.data(),
+         static_cast<int64_t>(source.size_bytes()));
 }
 
 void Executor::download(const StateInfo &state, void *destination) {
-  const Job::Watch watch(peers);
-  owner->download(destination, addressOf(state), storedBytes(state));
+  copyOut(state, 0, destination, storedBytes(state));
 }
 
 void Executor::download(const StateInfo &state, int64_t first, std::span<float> destination) {
-  const Job::Watch watch(peers);
-  owner->download(destination.data(), addressOf(state) + first * sizeof(float),
-                  static_cast<int64_t>(destination.size_bytes()));
+  copyOut(state, first * int64_t{sizeof(float)}, destination.data(),
+          static_cast<int64_t>(destination.size_bytes()));
 }
 
 void Executor::write(const StateInfo &scalar, double value) {

@@ -21,9 +21,9 @@ int64_t storedBytes(const StateInfo &state);
 
 class Executor {
 public:
-  /// Makes the device and allocates: one arena, or each buffer on its own so that sanitizers see
-  /// overruns. Throws `InputError` if the device has too little free. `program` and `job` must
-  /// outlive this.
+  /// Makes the device and allocates: the arenas, or each buffer on its own so that sanitizers see
+  /// overruns. Throws `InputError` if the device or the host has too little free. `program` and
+  /// `job` must outlive this.
   Executor(const Program &program, bool separateBuffers, Job &job = Job::alone());
 
   /// Makes and prepares the kernels that an entry launches, unless that has been done.
@@ -42,6 +42,7 @@ public:
   Device &device() const { return *owner; }
   const Mesh &mesh() const { return program.mesh; }
   Job &job() const { return peers; }
+  /// On the device.
   int64_t allocatedBytes() const { return allocated; }
 
   /// The fastest units that any kernel uses.
@@ -77,9 +78,14 @@ private:
     std::unique_ptr<Recording> recording;
   };
 
+  void checkFreeMemory(int64_t pinned, bool separately) const;
   void allocateBuffers(bool separately);
   char *addressOf(const StateInfo &state) const;
+  void copyIn(const StateInfo &state, int64_t offset, const void *source, int64_t bytes);
+  void copyOut(const StateInfo &state, int64_t offset, void *destination, int64_t bytes);
   void launchAll(const EntryState &entry);
+  void awaitQueues(std::span<const int32_t> awaited);
+  void finishQueues();
   void record(EntryState &entry);
 
   const Program &program;
@@ -95,6 +101,8 @@ private:
   std::array<EntryState, entryCount> entries;
   std::FILE *recordingNotices = nullptr;
   Profile *profile = nullptr;
+  /// Last, so that it waits for the host's kernels while they and their operands still exist.
+  std::unique_ptr<Offloader> offloader;
 };
 
 } // namespace gptc

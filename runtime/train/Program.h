@@ -4,6 +4,7 @@
 
 #include "runtime/train/Device.h"
 #include "runtime/train/Fabric.h"
+#include "support/Queues.h"
 
 #include <span>
 
@@ -16,6 +17,11 @@ struct Call {
   void *const *outputs;
   void *workspace;            ///< Uninitialised; null if none was planned.
   const uint32_t *immediates; ///< The bits of 32-bit integers and floats.
+
+  /// For a kernel whose immediates are pairs of a low and a high word.
+  int64_t wideImmediate(int64_t index) const {
+    return int64_t{immediates[2 * index + 1]} << 32 | immediates[2 * index];
+  }
 };
 
 class Kernel {
@@ -36,14 +42,16 @@ std::unique_ptr<Kernel> makeCollective(Device &device, const CollectiveShape &sh
 
 struct KernelInfo {
   const char *name;
-  const char *category; ///< "generated", "matmul", "attention", "scatter" or "collective".
+  /// "generated", "matmul", "attention", "scatter", "collective", "transfer" or "host".
+  const char *category;
   std::unique_ptr<Kernel> (*make)(Device &);
   Arithmetic arithmetic = Arithmetic::Fp32;
 };
 
-/// Bytes of the arena. Buffers that are never live together may overlap.
+/// Bytes of an arena. Buffers that are never live together may overlap.
 struct BufferInfo {
   int64_t offset, bytes;
+  bool host = false; ///< In the host's arena instead of the device's.
 };
 
 struct OperandInfo {
@@ -60,9 +68,10 @@ struct LaunchInfo {
   int32_t workspace; ///< A buffer, or -1.
   int32_t firstImmediate;
   Work work = {};
-  /// For each queue, the last of the entry's collectives that must be done first, counted from 1
-  /// over all queues; or 0. All are done by the entry's end.
-  int32_t awaited[collectiveQueues] = {};
+  /// For each queue, the last of its launches that must be done first, or 0. An entry's collectives
+  /// are counted from 1 over their queues, and its transfers and host kernels likewise over theirs.
+  /// All are done by the entry's end.
+  int32_t awaited[queueCount] = {};
 };
 
 /// A step is N-1 calls of `Micro` and one of `Last`, which also updates the weights and clears the
@@ -87,6 +96,7 @@ struct Program {
   std::span<const LaunchInfo> entries[entryCount];
   Mesh mesh = {};
   const Fabric *fabric = nullptr; ///< Null if the mesh has one device.
+  int64_t hostBytes = 0;          ///< Of pinned memory; 0 unless the program offloads.
 };
 
 /// Defined by the generated source.

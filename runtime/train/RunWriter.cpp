@@ -48,7 +48,7 @@ bool holdsOwnRun(const fs::path &run) {
     throw InputError(
         concat(run, " already holds weights that are not a run's; give --out another folder"));
   for (const char *name : {runFiles::metrics, runFiles::checkpoints, runFiles::tokenizer,
-                           runFiles::tokenizerFolder, runFiles::generation})
+                           runFiles::tokenizerFolder, runFiles::generation, runFiles::plan})
     if (holds(name) && !holds(runFiles::lock))
       throw InputError(concat(run, " is not a run's folder, and a run would replace its ", name,
                               "; give --out another folder"));

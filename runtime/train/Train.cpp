@@ -10,6 +10,7 @@
 #include "runtime/train/RunLock.h"
 #include "runtime/train/RunWriter.h"
 #include "runtime/train/Weights.h"
+#include "support/Files.h"
 #include "support/Format.h"
 #include "support/Inputs.h"
 #include "support/RunFolder.h"
@@ -156,6 +157,8 @@ void TrainingJob::prepareFolder(const Corpus &corpus, const History::Continuatio
       next.checkpoint ? prepareResumedRun(run, next.checkpoint->position.steps)
                       : prepareFreshRun(run);
   describeRun(run, config, corpus.tokenizer);
+  if (const std::string &plan = executor.manifest().plan; !plan.empty())
+    writeFileAtomically(run / runFiles::plan, plan);
   if (next.checkpoint)
     copyGenerationConfig(next.checkpoint->folder, run);
   else if (config.has("model.from"))

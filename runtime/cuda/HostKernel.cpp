@@ -1,0 +1,62 @@
+// CUDA calls a host kernel on a thread of its own, which leads the team.
+#include "runtime/cuda/HostKernel.h"
+
+#include "runtime/cpu/Threads.h"
+#include "runtime/cuda/CudaOffloader.h"
+#include "support/Binding.h"
+#include "support/Format.h"
+
+#include <map>
+
+namespace gptc::cuda {
+namespace {
+
+int shareOfCores() {
+  const std::optional<Launcher> launcher = findLauncher();
+  return coresPerRank(launcher ? launcher->localSize.value_or(1) : 1);
+}
+
+class HostKernel final : public Kernel {
+public:
+  HostKernel(CudaOffloader &offloader, cpu::RowFunction function, std::span<const RowSum> sums)
+      : offloader(offloader), threads(shareOfCores()),
+        rows(cpu::makeRowKernel(threads, function, sums)) {}
+
+  void prepare(const Call &call) override { tasks[call.outputs] = {rows.get(), call}; }
+
+  void run(const Call &call) override {
+    offloader.start(OffloadQueue::Host, [&](cudaStream_t stream) {
+      check(cudaLaunchHostFunc(stream, runTask, &tasks.at(call.outputs)), "launch a host kernel");
+    });
+  }
+
+  std::string describe() const override {
+    return concat(rows->describe(), " on ", formatCount(threads.count(), "thread"));
+  }
+
+private:
+  struct Task {
+    Kernel *kernel;
+    Call call;
+  };
+
+  static void runTask(void *erased) {
+    const Task &task = *static_cast<const Task *>(erased);
+    task.kernel->run(task.call);
+  }
+
+  CudaOffloader &offloader;
+  cpu::Threads threads;
+  std::unique_ptr<Kernel> rows;
+  /// A graph keeps a task's address, so each launch has its own, found by its table of outputs.
+  std::map<void *const *, Task> tasks;
+};
+
+} // namespace
+
+std::unique_ptr<Kernel> createHostKernel(Device &device, cpu::RowFunction function,
+                                         std::span<const RowSum> sums) {
+  return std::make_unique<HostKernel>(CudaOffloader::of(device), function, sums);
+}
+
+} // namespace gptc::cuda
