@@ -4,9 +4,10 @@ gptc_unit_test(emulator
     EmulatorTest.cpp
     GraphTest.cpp
     LibraryAttentionTest.cpp
+    OffloadTest.cpp
     TensorCoresTest.cpp
     VocabularyTest.cpp
-  LINKS gptc-cuda gptc-emulator)
+  LINKS gptc-train gptc-host gptc-cuda gptc-emulator)
 if(TARGET gptc-cudnn)
   target_link_libraries(emulator-test PRIVATE gptc-cudnn gptc-emulator)
 endif()

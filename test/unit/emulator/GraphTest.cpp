@@ -34,16 +34,25 @@ TEST_F(GraphTest, ALearningRatePassedByValueIsFrozenAtCapture) {
 
 TEST_F(GraphTest, WaitingAllocatingOrCopyingSpoilsACapture) {
   float *memory = allocate(1);
-  const float value = 1;
-  const std::function<void()> misdeeds[] = {[&] { CudaDevice::from(*device).finish(); },
-                                            [&] { allocate(1); },
-                                            [&] { device->upload(memory, &value, sizeof value); }};
+  float value = 1;
+  const std::function<void()> misdeeds[] = {
+      [&] { CudaDevice::from(*device).finish(); }, [&] { allocate(1); },
+      [&] { device->download(&value, memory, sizeof value); }};
   for (const auto &misdeed : misdeeds) {
     device->beginRecording();
     EXPECT_THAT(misdeed, failsWith("during a graph's capture"));
     EXPECT_THAT([&] { device->endRecording(); }, failsWith("CUDA error 901"));
     misdeed();
   }
+}
+
+TEST_F(GraphTest, AnUploadIsNotRecorded) {
+  float *memory = allocate(1);
+  const float value = 1;
+  device->beginRecording();
+  EXPECT_THAT([&] { device->upload(memory, &value, sizeof value); },
+              failsWith("during a graph's capture"));
+  device->endRecording();
 }
 
 class ForkTest : public DeviceFixture {

@@ -142,6 +142,7 @@ Manifest makeManifest(int microBatch) {
   manifest.microBatch = microBatch;
   manifest.sequence = fakeSequence;
   manifest.choices = {"loss: whole"};
+  manifest.plan = R"({"zero": 0})";
   manifest.optionalPrefix = "net.";
   manifest.ignoredTensors = {"*.bias"};
   const auto add = [&](const char *name, size_t offset,

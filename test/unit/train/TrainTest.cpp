@@ -35,6 +35,13 @@ TEST_F(Train, ReportsEveryStepAndEvaluation) {
   EXPECT_EQ(output.find_first_of("\r\x1b"), std::string::npos);
 }
 
+TEST_F(Train, SavesThePlanButReplacesNobodyElses) {
+  train("run");
+  EXPECT_EQ(readFile(folder / "run/plan.json"), R"({"zero": 0})");
+  write("other/plan.json", "mine");
+  EXPECT_REFUSED(train("other"), "would replace its plan.json");
+}
+
 TEST_F(Train, SaysThatTheCpuComputesInFp32) {
   compile(4, {"train.precision=bf16"});
   EXPECT_CONTAINS(train("run"), "computes in fp32, although bf16");
