@@ -97,6 +97,10 @@ void Config::Values::checkAgreement() const {
   if (std::get<double>(self["train.loss_scale.min"]) >
       std::get<double>(self["train.loss_scale.initial"]))
     refuse("train.loss_scale.min", "is above", "train.loss_scale.initial");
+  if (integer("memory.recompute_bytes") &&
+      self["memory.recompute"] != Value(std::string("selective")))
+    refuse("memory.recompute_bytes", "is only for \"selective\", and contradicts",
+           "memory.recompute");
   if (self["target.kind"] == Value(std::string("cpu")) && !isNull(self["target.device"]))
     refuse("target.device", "is a GPU, and contradicts", "target.kind");
 }
@@ -214,6 +218,11 @@ std::vector<double> Config::numbers(std::string_view key) const {
   return expect<std::vector<double>>((*values)[key], key);
 }
 
+std::vector<std::string> Config::words(std::string_view key) const {
+  return parseJson(expect<OtherJson>((*values)[key], key).text, values->origin,
+                   JsonComments::Refused);
+}
+
 std::vector<DataSource> Config::sources(std::string_view key) const {
   const auto *list = std::get_if<OtherJson>(&(*values)[key]);
   if (!list)
@@ -243,6 +252,12 @@ void Config::set(std::string_view key, int64_t value) {
 void Config::set(std::string_view key, std::string_view value) {
   values = std::make_shared<Values>(
       withValue(values->stated, key, std::string(value), values->origin), values->origin);
+}
+
+void Config::set(std::string_view key, std::span<const std::string> words) {
+  const OtherJson list{printJson(std::vector(words.begin(), words.end()))};
+  values = std::make_shared<Values>(withValue(values->stated, key, list, values->origin),
+                                    values->origin);
 }
 
 void Config::unset(std::string_view key) {

@@ -50,6 +50,8 @@ public:
   bool flag(std::string_view key) const;
   std::string text(std::string_view key) const;
   std::vector<double> numbers(std::string_view key) const;
+  /// A list of words, in the order of the key's table, each once.
+  std::vector<std::string> words(std::string_view key) const;
   /// Empty if the key has no value.
   std::vector<DataSource> sources(std::string_view key) const;
 
@@ -70,6 +72,7 @@ public:
   /// Records a choice that was left open.
   void set(std::string_view key, int64_t value);
   void set(std::string_view key, std::string_view value);
+  void set(std::string_view key, std::span<const std::string> words);
   /// Returns the key to its default.
   void unset(std::string_view key);
 

@@ -22,6 +22,7 @@ static KeyType gpuName() {
   std::vector<std::string> names;
   for (const GpuInfo &gpu : knownGpus())
     names.emplace_back(gpu.name);
+  names.emplace_back(customGpu);
   return oneOf(std::move(names));
 }
 
@@ -41,6 +42,8 @@ static std::vector<Key> makeKeys() {
   const KeyType special = integer(-1, mostRows - 1), specials{KeyType::Ids, -1, mostRows - 1};
   const KeyType layerTypes{KeyType::Words, 0, 0, false, {"full_attention", "sliding_attention"}};
   const KeyType atLeastOne{KeyType::Number, 1, std::numeric_limits<float>::max()};
+  const KeyType size{KeyType::Size, 1, 0x1p62}, rate{KeyType::Number, 1e-6, 1e9};
+  const KeyType offloads{KeyType::Choices, 0, 0, false, {"optimizer", "parameters", "activations"}};
   const Value none;
 
   // clang-format off
@@ -132,11 +135,26 @@ static std::vector<Key> makeKeys() {
     {"target.devices", Compile, ranks, int64_t{1}, "the ranks in the whole job"},
     {"target.devices_per_node", Compile, ranks, none, "the ranks on each machine"},
     {"target.threads", Compile, integer(1, 4096, {"auto"}), "auto"s, "the CPU's threads"},
+    {"target.link", Compile, oneOf({"nvlink", "pcie"}), none, "what joins a machine's GPUs"},
+    {"target.network_gbps", Compile, rate, none, "the gigabits a second that leave each machine"},
+
+    {"hardware.sm", Compile, integer(70, 999), none, "the GPU's compute capability, such as 90"},
+    {"hardware.memory", Compile, size, none, "the GPU's memory"},
+    {"hardware.fp32_tflops", Compile, rate, none, "the device's peak in fp32"},
+    {"hardware.tf32_tflops", Compile, rate, none, "the GPU's peak in TF32"},
+    {"hardware.half_tflops", Compile, rate, none, "the GPU's peak in 16 bits"},
+    {"hardware.memory_bandwidth", Compile, size, none, "the bytes a second of the device's memory"},
+    {"hardware.link_bandwidth", Compile, size, none,
+     "the bytes a second that a rank sends within its machine"},
+    {"hardware.host_link_bandwidth", Compile, size, none,
+     "the bytes a second between a GPU and its host, each way"},
+    {"hardware.host_memory_bandwidth", Compile, size, none,
+     "the bytes a second of a machine's own memory"},
 
     {"parallel.tensor", Compile, integer(1, 4096, {"auto"}), "auto"s,
      "the ranks that split each layer"},
     {"parallel.zero", Compile, integer(0, 3, {"auto"}), "auto"s, "the ZeRO stage"},
-    {"parallel.bucket_size", Compile, {KeyType::Size, 1, 0x1p62}, int64_t{32} << 20,
+    {"parallel.bucket_size", Compile, size, int64_t{32} << 20,
      "the bytes of gradients that are reduced together"},
     {"parallel.prefetch", Compile, integer(0, 4096), int64_t{1},
      "the layers that ZeRO stage 3 gathers ahead"},
@@ -149,9 +167,17 @@ static std::vector<Key> makeKeys() {
     {"cuda.graphs", Run, flag, true, "whether a micro-batch is launched as one CUDA graph"},
     {"cuda.tune", Run, flag, false, "whether matrix products choose their algorithms by timing"},
 
-    {"memory.budget", Compile, {KeyType::Size, 1, 0x1p62}, none, "the most memory to plan for"},
+    {"memory.budget", Compile, size, none, "the most memory to plan for"},
+    {"memory.host_budget", Compile, size, none, "the most host memory that a GPU's rank may pin"},
     {"memory.loss_chunk", Compile, integer(1, mostSteps, {"auto", "off"}), "auto"s,
      "the tokens whose logits exist at a time"},
+    {"memory.recompute", Compile, oneOf({"auto", "none", "selective", "full"}), "auto"s,
+     "what the backward pass redoes instead of keeping"},
+    {"memory.recompute_bytes", Compile, {KeyType::Size, 0, 0x1p62, false, {"auto"}}, "auto"s,
+     "the bytes that selective recomputation frees"},
+    {"memory.offload", Compile, offloads, "auto"s, "what a GPU keeps in host memory"},
+    {"memory.tile_size", Compile, {KeyType::Size, 1, 0x1p62, false, {"auto", "off"}}, "auto"s,
+     "the bytes beyond which an MLP's tensor or a gathered matrix is cut into tiles"},
 
     {"eval.every", Run, steps, none, "the steps between evaluations"},
     {"eval.batches", Run, steps, int64_t{20}, "the global batches in an evaluation"},
@@ -201,11 +227,6 @@ std::span<const UnsupportedKey> unsupportedKeys() {
       {"model.add_cross_attention", false},
       {"model.is_encoder_decoder", false},
       {"train.freeze"},
-      {"target.link"},
-      {"target.network_gbps"},
-      {"memory.host_budget"},
-      {"memory.recompute", "none"s},
-      {"memory.offload", std::vector<double>()},
   };
   return keys;
 }

@@ -27,6 +27,7 @@ struct KeyType {
     Ids,
     Word,
     Words,
+    Choices, ///< A set of `words`, or "auto".
     Text,
     Path,
     Sources

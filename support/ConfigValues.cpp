@@ -107,6 +107,24 @@ bool isListOfWords(const KeyType &type, const OtherJson &written, const Origin &
          });
 }
 
+/// Puts the words in the table's order, so that equal sets are equal values. One word needs no
+/// list.
+std::optional<Value> toChoices(const KeyType &type, const Value &value, const Origin &origin) {
+  if (value == Value(std::string("auto")))
+    return value;
+  std::string written = printValue(value);
+  if (std::holds_alternative<std::string>(value))
+    written = concat("[", written, "]");
+  if (!isListOfWords(type, {written}, origin))
+    return std::nullopt;
+  const nlohmann::json list = parseJson(written, origin.name, JsonComments::Refused);
+  std::vector<std::string> chosen = type.words;
+  std::erase_if(chosen, [&](const std::string &word) {
+    return std::find(list.begin(), list.end(), word) == list.end();
+  });
+  return OtherJson{printJson(chosen)};
+}
+
 /// Makes every entry an object with an absolute path. All have weights, or none has.
 std::optional<Value> toSources(const OtherJson &written, const Origin &origin) {
   nlohmann::json list = parseJson(written.text, origin.name, JsonComments::Refused);
@@ -130,6 +148,8 @@ std::optional<Value> toSources(const OtherJson &written, const Origin &origin) {
 
 std::optional<Value> convert(const KeyType &type, const Value &value, const Origin &origin) {
   const auto *text = std::get_if<std::string>(&value);
+  if (type.kind == KeyType::Choices)
+    return toChoices(type, value, origin);
   if (text && type.kind != KeyType::Words && std::ranges::count(type.words, *text) != 0)
     return value;
   switch (type.kind) {
@@ -170,6 +190,7 @@ std::optional<Value> convert(const KeyType &type, const Value &value, const Orig
       return toPath(*text, origin);
     break;
   case KeyType::Word:
+  case KeyType::Choices:
     break;
   }
   return std::nullopt;
@@ -186,7 +207,8 @@ std::string describe(const KeyType &type) {
     return concat(type.words.empty() ? "" : words + " or ", "an integer from ", type.least, " to ",
                   formatCount(type.most < 0x1p63 ? static_cast<int64_t>(type.most) : INT64_MAX));
   case KeyType::Size:
-    return "a number of bytes or a size such as \"24GiB\"";
+    return concat(type.words.empty() ? "" : words + " or ",
+                  "a number of bytes or a size such as \"24GiB\"");
   case KeyType::Number:
     return concat("a number ", range);
   case KeyType::NumberPair:
@@ -197,6 +219,8 @@ std::string describe(const KeyType &type) {
     return "a token id or a list of them";
   case KeyType::Words:
     return concat("a list that holds only ", words);
+  case KeyType::Choices:
+    return concat("\"auto\" or a list that holds only ", words);
   case KeyType::Text:
     return "a string";
   case KeyType::Path:

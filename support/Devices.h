@@ -15,7 +15,13 @@ struct GpuInfo {
   int64_t memoryBytes;
   Limits limits;       ///< Without sparsity, and summing in fp32.
   const char *product; ///< What the driver calls it.
+  /// Bytes a second in one direction. Without NVLink the first is 0.
+  double nvlink = 0, pcie = 0;
+  double networkGbps = 0; ///< Of a usual machine with such GPUs, in all.
 };
+
+/// The `target.device` that the keys under `hardware` describe.
+inline constexpr const char *customGpu = "custom";
 
 std::span<const GpuInfo> knownGpus();
 

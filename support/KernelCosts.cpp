@@ -22,8 +22,9 @@ void KernelCosts::add(const std::string &name, const std::string &category, Arit
   const double flops = static_cast<double>(work.flops) * static_cast<double>(launches);
   const double bytes = static_cast<double>(work.bytes) * static_cast<double>(launches);
   const double rate = limits.flops(arithmetic);
-  // A collective's bytes cross a link of unknown speed, beside the other kernels.
-  const double floor = category == "collective" ? 0
+  // These run beside the device's kernels, and not at its rates.
+  const bool beside = category == "collective" || category == "transfer" || category == "host";
+  const double floor = beside ? 0
                        : rate > 0 && limits.bandwidth > 0
                            ? std::max(flops / rate, bytes / limits.bandwidth)
                            : NAN;

@@ -24,13 +24,13 @@ NLOHMANN_JSON_SERIALIZE_ENUM(StateKind, {{StateKind::Parameter, "parameter"},
                                          {StateKind::Copy, "copy"}})
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ExternalTensor, name, rows, transposed)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StateInfo, name, kind, parameter, type, shape, storedShape,
-                                   segments, splitDimension, sharded, initializer, externals,
+                                   segments, splitDimension, sharded, initializer, externals, host,
                                    buffer, offset, shardStride)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(MemoryBreakdown, parameters, gradients, optimizer,
                                    inputsAndOutputs, scratch)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest, microBatch, sequence, bytesSent, parameters,
-                                   flopsPerToken, flopsPerTokenFullAttention, memory, choices,
-                                   state, optionalPrefix, ignoredTensors)
+                                   flopsPerToken, flopsPerTokenFullAttention, memory, hostMemory,
+                                   plan, choices, state, optionalPrefix, ignoredTensors)
 
 std::vector<StateBlock> StateInfo::blocksOf(const Mesh &mesh, int rank) const {
   const int64_t part = mesh.index(Axis::Tensor, rank), storedRows = storedShape.front();

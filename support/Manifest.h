@@ -50,6 +50,7 @@ struct StateInfo {
   bool sharded = false;    ///< The data ranks hold consecutive rows of a tensor rank's part.
   std::string initializer; ///< "normal(0.02)", "constant(1)", or empty.
   std::vector<ExternalTensor> externals;
+  bool host = false;       ///< It is in pinned host memory.
   int32_t buffer = 0;      ///< An index into `Program::buffers`.
   int64_t offset = 0;      ///< Bytes into that buffer.
   int64_t shardStride = 0; ///< And this many more for each step along the data axis.
@@ -60,7 +61,7 @@ struct StateInfo {
   bool isFirstHolder(const Mesh &mesh, int rank) const;
 };
 
-/// Bytes of the arena, by use.
+/// Bytes that a rank allocates, by use.
 struct MemoryBreakdown {
   int64_t parameters = 0, gradients = 0, optimizer = 0, inputsAndOutputs = 0, scratch = 0;
 
@@ -72,7 +73,8 @@ struct Manifest {
   int64_t bytesSent = 0;  ///< By each rank, in one optimizer step.
   int64_t parameters = 0; ///< Without padding; tied weights count once.
   int64_t flopsPerToken = 0, flopsPerTokenFullAttention = 0;
-  MemoryBreakdown memory;
+  MemoryBreakdown memory, hostMemory;
+  std::string plan; ///< The JSON that a run saves: the layout, its memory and its estimated time.
   /// The compiler's choices, for the banner: "loss: fused with the projection, 8 chunks of 512".
   std::vector<std::string> choices;
   std::vector<StateInfo> state;

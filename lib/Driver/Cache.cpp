@@ -31,10 +31,12 @@ std::string hashOf(const std::string &text) {
 /// Copies the choices that `file` records into `config`. A damaged file is only a miss.
 bool recallChoices(const fs::path &file, Config &config) {
   try {
-    const Config settled = Config::fromJson(readFile(file));
-    for (const char *key : {"train.micro_batch", "memory.loss_chunk", "parallel.zero"})
-      if (!settled.is(key, "off") && !settled.is(key, "auto"))
-        config.set(key, settled.integer(key));
+    std::vector<std::string> choices;
+    for (const Config::Difference &difference :
+         config.differences(Config::fromJson(readFile(file))))
+      if (llvm::is_contained(strategyKeys, difference.key))
+        choices.push_back(concat(difference.key, "=", difference.there));
+    config = config.withAssignments(choices);
     return true;
   } catch (const InputError &) {
     return false;
@@ -66,8 +68,9 @@ fs::path findOrBuild(Config &config, const Target &target) {
     return folder / hashOf(concat(identity, settled.compileTimeJson(), target.sm));
   };
   const fs::path choices =
-      folder /
-      (hashOf(concat(identity, config.compileTimeJson(), target.budget.value_or(0))) + ".json");
+      folder / (hashOf(concat(identity, config.compileTimeJson(), target.budget.value_or(0), " ",
+                              target.hostBudget.value_or(0))) +
+                ".json");
   const auto recall = [&] {
     Config settled = config;
     if (!recallChoices(choices, settled) || !fs::exists(executableFor(settled)))

@@ -185,6 +185,11 @@ Config shrink(const Config &config) {
   set("train.steps", steps);
   if (!config.is("memory.loss_chunk", "off"))
     set("memory.loss_chunk", 256);
+  // Amounts that suit the whole model would do nothing to this one.
+  if (config.is("memory.recompute", "selective"))
+    set("memory.recompute_bytes", sequence * width * 8);
+  if (!config.is("memory.tile_size", "auto") && !config.is("memory.tile_size", "off"))
+    set("memory.tile_size", 32 << 10);
   return config.withAssignments(changes);
 }
 
@@ -208,6 +213,10 @@ bool checkAgainstCpu(Config shrunken) {
                                              "train.precision=fp32",
                                              "train.micro_batch=1",
                                              "memory.loss_chunk=off",
+                                             "memory.recompute_bytes=auto",
+                                             "memory.recompute=none",
+                                             "memory.offload=[]",
+                                             "memory.tile_size=off",
                                              "compiler.fuse=false",
                                              "compiler.rematerialize=false",
                                              "compiler.fold_accumulation=false",

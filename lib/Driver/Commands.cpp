@@ -5,6 +5,7 @@
 #include "Export.h"
 #include "Inference.h"
 #include "Parallelism.h"
+#include "PlanJson.h"
 #include "PlanReport.h"
 #include "SourceFolder.h"
 #include "gptc/Driver/BuildPaths.h"
@@ -44,7 +45,9 @@ constexpr const char *usage = R"(usage: gptc COMMAND ...
   tokenize TEXT... --tokenizer char|byte|PATH -o FILE
            [--field NAME] [--append-eos|--no-append-eos] [--threads N]
                               writes the tokens of plain texts and JSON Lines to a token file
-  plan CONFIG [--json]        reports parameters, memory and each kernel's cost, building nothing
+  plan CONFIG [--json] [--html FILE]
+                              finds the fastest run that fits, and reports its memory and its
+                              estimated time, building nothing
   check CONFIG                trains a shrunken copy on the target and on the CPU, and compares
   compile CONFIG -o PATH [--emit exe|source|mlir]
                               writes the executable, a folder of source that builds without
@@ -110,7 +113,7 @@ int check(Words words) {
   if (findLauncher())
     throw InputError("'gptc check' starts its own ranks; run it as one task");
   Config config = loadConfig(Arguments(words, {"--set"}, {}));
-  resolveMesh(config);
+  config.set("parallel.tensor", possibleMeshes(config).front().tensor);
   config = shrink(config);
   requireGpuFor(resolveTarget(config));
   if (!checkAgainstCpu(config))
@@ -119,12 +122,19 @@ int check(Words words) {
 }
 
 int plan(Words words) {
-  const Arguments arguments(words, {"--set"}, {"--json"});
+  const Arguments arguments(words, {"--set", "--html"}, {"--json"});
   Config config = loadConfig(arguments);
+  const std::optional<std::string> page = arguments.value("--html");
+  if (page)
+    checkPageDestination(*page);
   resolveVocabulary(config);
   const Target target = resolveTarget(config);
   const Plan plan(config, target);
-  std::cout << (arguments.flag("--json") ? reportAsJson(plan) : reportAsText(plan)) << std::flush;
+  std::cout << (arguments.flag("--json") ? reportAsJson(plan, PlanDetail::Command)
+                                         : reportAsText(plan))
+            << std::flush;
+  if (page)
+    writePage(plan, fs::path(arguments.positionals().front()).stem(), *page);
   plan.requireFit();
   return 0;
 }

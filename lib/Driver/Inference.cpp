@@ -36,11 +36,15 @@ Config ofHuggingFaceModel(const SavedModel &model) {
 /// Keeps the run's kind of target, if this machine has it, and its precision.
 Config ofRun(const SavedModel &model) {
   Config config = loadRunConfig(model.folder);
-  for (const char *key : {"target.devices_per_node", "target.threads", "train.micro_batch",
-                          "parallel.zero", "memory.budget", "memory.loss_chunk"})
+  for (const char *key :
+       {"target.devices_per_node", "target.threads", "memory.budget", "memory.host_budget"})
     config.unset(key);
+  for (const std::string_view key : llvm::reverse(strategyKeys))
+    if (key != "parallel.tensor")
+      config.unset(key);
   if (config.is("target.kind", "cuda")) {
-    config.unset("target.device");
+    for (const char *key : {"target.device", "target.link", "hardware.sm", "hardware.memory"})
+      config.unset(key);
     if (cudaObstacle()) {
       std::cerr << *cudaObstacle() << ", so the CPU is used\n";
       config.set("target.kind", "cpu");

@@ -14,33 +14,43 @@ std::string nearestMultiples(int64_t value, int64_t factor) {
   return below ? concat(below, " or ", below + factor) : concat(factor);
 }
 
+/// The first size that `ranks` cannot share, or null.
+const char *undividedKey(const Config &config, int64_t ranks) {
+  for (const char *key :
+       {"model.num_attention_heads", "model.num_key_value_heads", "model.intermediate_size"})
+    if (config.has(key) && config.integer(key) % ranks)
+      return key;
+  return nullptr;
+}
+
+int64_t leastMicroBatch(const Config &config) {
+  return config.is("train.micro_batch", "auto") ? 1 : config.integer("train.micro_batch");
+}
+
+bool sharesBatch(const Config &config, const Mesh &mesh) {
+  return config.integer("train.global_batch") % (mesh.data * leastMicroBatch(config)) == 0;
+}
+
 void checkTensor(const Config &config, int64_t devices, int64_t tensor) {
-  std::vector<const char *> keys{"model.num_attention_heads", "model.num_key_value_heads",
-                                 "model.intermediate_size"};
-  std::erase_if(keys, [&](const char *key) { return !config.has(key); });
-  const auto undivided = [&](int64_t ranks) {
-    return std::ranges::find_if(keys, [&](const char *key) { return config.integer(key) % ranks; });
-  };
   const auto works = [&](int64_t ranks) {
-    return devices % ranks == 0 && undivided(ranks) == keys.end();
+    return devices % ranks == 0 && !undividedKey(config, ranks);
   };
   if (works(tensor))
     return;
   const std::string advice = concat("; set 'parallel.tensor' to ", nearest(tensor, devices, works));
-  const auto key = undivided(tensor);
-  if (key == keys.end())
+  const char *key = undividedKey(config, tensor);
+  if (!key)
     throw InputError(concat("'parallel.tensor' is ", tensor,
                             ", which does not divide 'target.devices', ", devices, advice,
                             ", or 'target.devices' to ", nearestMultiples(devices, tensor)));
-  throw InputError(concat("'parallel.tensor' is ", tensor, ", which does not divide '", *key, "', ",
-                          config.integer(*key), advice));
+  throw InputError(concat("'parallel.tensor' is ", tensor, ", which does not divide '", key, "', ",
+                          config.integer(key), advice));
 }
 
 void checkBatch(const Config &config, const Mesh &mesh) {
   const int64_t batch = config.integer("train.global_batch");
-  const bool fixed = !config.is("train.micro_batch", "auto");
-  const int64_t micro = fixed ? config.integer("train.micro_batch") : 1;
-  if (batch % (mesh.data * micro) == 0)
+  const int64_t micro = leastMicroBatch(config);
+  if (sharesBatch(config, mesh))
     return;
   const std::string start = concat("'train.global_batch' is ", batch, ", which ",
                                    formatCount(mesh.data, "data-parallel rank"), " cannot share");
@@ -59,17 +69,26 @@ void checkBatch(const Config &config, const Mesh &mesh) {
                           ", or 'train.global_batch' to ", batches));
 }
 
-} // namespace
-
-Mesh resolveMesh(Config &config) {
-  if (config.is("parallel.tensor", "auto"))
-    config.set("parallel.tensor", 1);
+Mesh checkedMesh(const Config &config, int64_t tensor) {
   const int64_t devices = config.integer("target.devices");
-  const int64_t tensor = config.integer("parallel.tensor");
   checkTensor(config, devices, tensor);
   const Mesh mesh{static_cast<int>(devices / tensor), static_cast<int>(tensor)};
   checkBatch(config, mesh);
   return mesh;
+}
+
+} // namespace
+
+std::vector<Mesh> possibleMeshes(const Config &config) {
+  if (!config.is("parallel.tensor", "auto"))
+    return {checkedMesh(config, config.integer("parallel.tensor"))};
+  const int64_t devices = config.integer("target.devices");
+  std::vector<Mesh> meshes;
+  for (int tensor = 1; tensor <= devices; ++tensor)
+    if (const Mesh mesh{static_cast<int>(devices / tensor), tensor};
+        devices % tensor == 0 && !undividedKey(config, tensor) && sharesBatch(config, mesh))
+      meshes.push_back(mesh);
+  return meshes.empty() ? std::vector{checkedMesh(config, 1)} : meshes;
 }
 
 int64_t largestWholeParameter(const Config &config) {
@@ -90,7 +109,7 @@ std::vector<std::string> describeParallelism(const Config &config, const Mesh &m
     lines.emplace_back("warning: tensor ranks are on different machines, which is slow; choose a "
                        "'parallel.tensor' that divides 'target.devices_per_node'");
   const int64_t zero = config.integer("parallel.zero");
-  if (mesh.data == 1 && zero > 0)
+  if (mesh.data == 1 && zero > 0 && manifest.hostMemory.gradients == 0)
     lines.push_back(
         concat("ZeRO stage ", zero, " shards nothing: there is one data-parallel rank"));
   if (mesh.data > 1) {

@@ -6,9 +6,9 @@
 
 namespace gptc {
 
-/// Settles `parallel.tensor`. Throws `InputError`, with the nearest values that work, if the ranks
-/// cannot share the layers or the batch.
-Mesh resolveMesh(Config &config);
+/// Those that `parallel.tensor` allows, from the smallest tensor size up. Throws `InputError`, with
+/// the nearest values that work, if in none can the ranks share the layers and the batch.
+std::vector<Mesh> possibleMeshes(const Config &config);
 
 /// `parallel.keep_whole`, in elements.
 int64_t largestWholeParameter(const Config &config);

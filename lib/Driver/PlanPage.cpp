@@ -220,7 +220,7 @@ static std::string timeBar(const char *name, double seconds, double stepSeconds)
 
 // The page's parts, from the top down.
 
-static bool offloads(Fields plan) { return plan.integer(host.bytes) > 0; }
+static bool offloads(Fields plan) { return !plan.htmlList("offload").empty(); }
 static bool onCpu(Fields plan) { return plan.text("target") == "cpu"; }
 static double stepSeconds(Fields plan) { return plan.fields("estimates").number("step_seconds"); }
 
@@ -378,8 +378,8 @@ static std::string runnersUp(Fields plan) {
   const std::vector<Fields> others = plan.rows("runners_up");
   if (others.empty())
     return "";
-  const bool withHost = offloads(plan) || std::ranges::any_of(others, [](Fields other) {
-                          return other.integer(host.bytes) > 0;
+  const bool withHost = offloads(plan) || std::ranges::any_of(others, [&](Fields other) {
+                          return other.integer(host.bytes) > plan.integer(host.bytes);
                         });
   const auto line = [&](std::vector<std::string> cells, const char *cellTag = "td") {
     if (!withHost)

@@ -1,118 +1,142 @@
 #include "PlanReport.h"
 
+#include "PlanJson.h"
+#include "PlanPage.h"
+#include "support/Error.h"
+#include "support/Files.h"
 #include "support/Format.h"
 #include "llvm/Support/JSON.h"
 
 #include <cmath>
 #include <iomanip>
 
+namespace fs = std::filesystem;
+
 namespace gptc {
+namespace {
 
-std::string reportAsText(const Plan &plan) {
-  const Manifest &manifest = plan.manifest;
-  const MemoryBreakdown &memory = manifest.memory;
-  const int64_t batch = plan.config.integer("train.global_batch");
-  std::string text;
-  const auto line = [&](const char *label, const auto &...parts) {
-    text += concat(std::left, std::setw(12), label, parts..., "\n");
-  };
-  const auto share = [&](const char *name, int64_t bytes) {
-    line("", std::right, std::setw(10), formatBytes(bytes), "  ", name);
-  };
-
-  line("target", plan.config.text("target.kind"),
-       plan.config.has("target.device") ? ", " + plan.config.text("target.device") : "");
-  line("precision", nameOf(plan.target.precision));
-  line("parameters", formatCount(manifest.parameters));
-  line("FLOPs", formatCount(manifest.flopsPerToken), " a token; ",
-       formatCount(manifest.flopsPerTokenFullAttention), " with full attention");
-  line("batch", manifest.describeBatch(batch, plan.target.mesh));
-  line("compiler", formatCount(static_cast<int64_t>(plan.kernels().size()), "kernel"));
-  for (const std::string &choice : manifest.choices)
-    line("", choice);
-  line("memory", std::right, std::setw(10), formatBytes(memory.total()),
-       plan.target.mesh.devices() > 1 ? "  on each device" : "  in all");
-  share("parameters", memory.parameters);
-  share("gradients", memory.gradients);
-  share("optimizer", memory.optimizer);
-  share("inputs and outputs", memory.inputsAndOutputs);
-  share("scratch: activations and workspaces", memory.scratch);
-  if (plan.target.budget)
-    line("budget", std::right, std::setw(10), formatBytes(*plan.target.budget), "  ",
-         plan.target.budgetSource, ": ", plan.fits() ? "fits" : "does not fit");
-  else
-    line("budget", "unknown; set target.device or memory.budget");
-
-  const KernelCosts costs = plan.costs();
-  if (const GpuInfo *gpu = plan.floorGpu()) {
-    line("floor", formatDuration(costs.total().floorSeconds), " a step, of which ", std::fixed,
-         std::setprecision(1), 100 * costs.memoryBoundShare(),
-         "% is neither matrix products nor attention");
-    line("", "estimated from the nominal rates of the ", gpu->name,
-         ", with causal attention at half",
-         plan.target.mesh.devices() > 1 ? " and communication left out" : "");
-  }
-  return concat(text, "\nThe kernels of one step; all figures are estimates:\n", costs.table());
+template <typename... Parts>
+std::string line(const char *label, const Parts &...parts) {
+  return concat(std::left, std::setw(12), label, parts..., "\n");
 }
 
-std::string reportAsJson(const Plan &plan) {
+std::string cell(const std::string &text) { return concat(std::right, std::setw(10), text, "  "); }
+
+std::string describeChoice(const Plan &plan) {
   const Manifest &manifest = plan.manifest;
-  const MemoryBreakdown &memory = manifest.memory;
-  const KernelCosts costs = plan.costs();
-  const auto ifKnown = [](double value) {
-    return std::isfinite(value) ? llvm::json::Value(value) : nullptr;
-  };
+  std::string text =
+      line("target", plan.config.text("target.kind"),
+           plan.config.has("target.device") ? ", " + plan.config.text("target.device") : "") +
+      line("precision", nameOf(plan.target.precision)) +
+      line("parameters", formatCount(manifest.parameters)) +
+      line("FLOPs", formatCount(manifest.flopsPerToken), " a token; ",
+           formatCount(manifest.flopsPerTokenFullAttention), " with full attention") +
+      line(plan.fits() ? "choice" : "closest", plan.strategy.describe(plan.target.mesh.devices())) +
+      line("batch",
+           manifest.describeBatch(plan.config.integer("train.global_batch"), plan.target.mesh)) +
+      line("compiler", formatCount(std::ssize(plan.kernels()), "kernel"));
+  for (const std::string &choice : manifest.choices)
+    text += line("", choice);
+  return text;
+}
+
+std::string describeKinds(const MemoryBreakdown &memory) {
   std::string text;
-  llvm::raw_string_ostream out(text);
-  llvm::json::OStream json(out, 2);
-  json.object([&] {
-    json.attribute("target", plan.config.text("target.kind"));
-    json.attribute("precision", nameOf(plan.target.precision));
-    json.attribute("parameters", manifest.parameters);
-    json.attribute("flops_per_token", manifest.flopsPerToken);
-    json.attribute("flops_per_token_full_attention", manifest.flopsPerTokenFullAttention);
-    json.attribute("micro_batch", manifest.microBatch);
-    json.attribute("accumulation", plan.accumulation());
-    json.attribute("devices", plan.target.mesh.devices());
-    json.attribute("tensor", plan.target.mesh.tensor);
-    json.attribute("zero", plan.config.integer("parallel.zero"));
-    json.attribute("bytes_sent", manifest.bytesSent);
-    json.attribute("loss_chunk", plan.config.is("memory.loss_chunk", "off")
-                                     ? llvm::json::Value("off")
-                                     : plan.config.integer("memory.loss_chunk"));
-    json.attribute("device_bytes", memory.total());
-    json.attribute("host_bytes", 0);
-    json.attributeObject("device_bytes_by_kind", [&] {
-      json.attribute("parameters", memory.parameters);
-      json.attribute("gradients", memory.gradients);
-      json.attribute("optimizer", memory.optimizer);
-      json.attribute("inputs_and_outputs", memory.inputsAndOutputs);
-      json.attribute("scratch", memory.scratch);
-    });
-    json.attribute("driver_reserve_bytes", plan.target.driverReserve);
-    json.attribute("budget_bytes", plan.target.budget);
-    json.attribute("fits", plan.fits());
-    json.attribute("launches", costs.total().launches);
-    json.attribute("kernels", llvm::json::Array(plan.kernels()));
-    json.attributeObject("estimates", [&] {
-      json.attribute("device",
-                     plan.floorGpu() ? llvm::json::Value(plan.floorGpu()->name) : nullptr);
-      json.attribute("floor_seconds", ifKnown(costs.total().floorSeconds));
-      json.attribute("memory_bound_share", ifKnown(costs.memoryBoundShare()));
-      json.attributeArray("kernels", [&] {
-        for (const KernelCost &cost : costs.kernels())
-          json.object([&] {
-            json.attribute("name", cost.name);
-            json.attribute("category", cost.category);
-            json.attribute("launches", cost.launches);
-            json.attribute("flops", cost.flops);
-            json.attribute("bytes", cost.bytes);
-            json.attribute("floor_seconds", ifKnown(cost.floorSeconds));
-          });
-      });
-    });
-  });
-  return text + "\n";
+  for (const auto &[name, bytes] : {std::pair{"parameters", memory.parameters},
+                                    {"gradients", memory.gradients},
+                                    {"optimizer", memory.optimizer},
+                                    {"inputs and outputs", memory.inputsAndOutputs},
+                                    {"scratch: activations and workspaces", memory.scratch}})
+    if (bytes)
+      text += line("", cell(formatBytes(bytes)), name);
+  return text;
+}
+
+std::string describeBudget(const char *label, int64_t budget, const std::string &source,
+                           int64_t shortfall) {
+  return line(label, cell(formatBytes(budget)), source, ": ",
+              shortfall ? "does not fit, by " + formatBytes(shortfall) : "fits");
+}
+
+std::string describeMemory(const Plan &plan) {
+  const Target &target = plan.target;
+  const bool several = target.mesh.devices() > 1;
+  std::string text = line("memory", cell(formatBytes(plan.manifest.memory.total())),
+                          several ? "on each device" : "in all") +
+                     describeKinds(plan.manifest.memory);
+  text += target.budget ? describeBudget("budget", *target.budget, target.budgetSource,
+                                         plan.deviceShortfall())
+                        : line("budget", "unknown; set target.device or memory.budget");
+  if (target.backend() == Backend::Cpu)
+    return text;
+  text += line("host", cell(formatBytes(plan.manifest.hostMemory.total())),
+               several ? "pinned by each rank" : "pinned") +
+          describeKinds(plan.manifest.hostMemory);
+  if (target.hostBudget)
+    return text + describeBudget("host budget", *target.hostBudget, target.hostBudgetSource,
+                                 plan.hostShortfall());
+  return text + line("host budget", "unknown, so nothing is offloaded; set memory.host_budget");
+}
+
+std::string describeTime(const Plan &plan) {
+  const StepTime &time = plan.estimate.time;
+  const std::string &gpu = plan.target.hardware.gpu;
+  const auto tokens =
+      static_cast<double>(plan.config.integer("train.global_batch") * plan.manifest.sequence);
+  std::string text =
+      line("step", cell(formatDuration(time.total())), "or ",
+           formatCount(std::llround(tokens / time.total()), "token"), " a second, estimated from ",
+           gpu.empty() ? "nominal rates for this kind of CPU"
+                       : concat("the nominal rates of the ", gpu, "; not measured"));
+  for (const auto &[name, seconds] : {std::pair{"compute", time.compute},
+                                      {"memory traffic", time.memory},
+                                      {"exposed communication", time.communication},
+                                      {"exposed offloading", time.offload}})
+    if (seconds > 0)
+      text += line("", cell(formatDuration(seconds)), name);
+  if (const KernelCosts costs = plan.costs(); !gpu.empty())
+    text += line("floor", cell(formatDuration(costs.total().floorSeconds)),
+                 "at the peak rates, of which ", std::fixed, std::setprecision(1),
+                 100 * costs.memoryBoundShare(), "% is neither matrix products nor attention");
+  return text;
+}
+
+std::string describeAlternatives(const Plan &plan) {
+  std::string text;
+  const char *label = "runners-up";
+  for (const Appraisal &other : plan.runnersUp)
+    text += line(std::exchange(label, ""), cell(formatDuration(other.seconds)),
+                 cell(formatBytes(other.deviceBytes)),
+                 other.strategy.describe(plan.target.mesh.devices()));
+  label = "would fit";
+  for (const std::string &remedy : plan.remedies)
+    text += line(std::exchange(label, ""), remedy);
+  return text;
+}
+
+} // namespace
+
+std::string reportAsText(const Plan &plan) {
+  return describeChoice(plan) + describeMemory(plan) + describeTime(plan) +
+         describeAlternatives(plan) + "\nThe kernels of one step; all figures are estimates:\n" +
+         plan.costs().table();
+}
+
+void checkPageDestination(const fs::path &file) {
+  std::error_code error;
+  if (!file.has_filename() || !fs::is_directory(fs::absolute(file, error).parent_path(), error))
+    throw InputError(concat("--html ", file, " is not in a folder that exists; name another file"));
+  if (fs::exists(file, error) &&
+      !(fs::is_regular_file(file) &&
+        (fs::is_empty(file) || MappedFile(file).bytes().starts_with(planPageStart))))
+    throw InputError(
+        concat("--html ", file, " already holds something other than a plan; name another file"));
+}
+
+void writePage(const Plan &plan, const std::string &title, const fs::path &file) {
+  const llvm::json::Value data =
+      llvm::cantFail(llvm::json::parse(reportAsJson(plan, PlanDetail::Page)));
+  writeFileAtomically(file, renderPlanPage(*data.getAsObject(), title));
 }
 
 } // namespace gptc

@@ -1,6 +1,7 @@
 #include "gptc/Driver/Target.h"
 
 #include "Parallelism.h"
+#include "gptc/Driver/Strategy.h"
 #include "gptc/Driver/Toolchain.h"
 #include "support/Binding.h"
 #include "support/Devices.h"
@@ -9,6 +10,7 @@
 #include "support/KernelShapes.h"
 #include "support/Machine.h"
 
+#include <bit>
 #include <dlfcn.h>
 #include <iostream>
 
@@ -98,7 +100,62 @@ ElementType resolvePrecision(Config &config, int sm) {
   return fp32 ? ElementType::F32 : bf16 ? ElementType::BF16 : ElementType::F16;
 }
 
+std::string overRanks(int64_t ranks) {
+  return ranks > 1 ? concat(" over its ", ranks, " ranks") : "";
+}
+
+void resolveHostBudget(const Config &config, Target &target, int64_t neighbours) {
+  if (config.has("memory.host_budget")) {
+    target.hostBudget = config.integer("memory.host_budget");
+    target.hostBudgetSource = "'memory.host_budget'";
+  } else if (!config.has("target.device")) {
+    // Rounded down, by at most an eighth, so that ranks and restarts mostly find the same.
+    const int64_t free = availableMemoryBytes() / neighbours;
+    const auto step = std::max<int64_t>(1, std::bit_floor<uint64_t>(free) / 8);
+    target.hostBudget = free / step * step;
+    target.hostBudgetSource = concat("this machine's free memory", overRanks(neighbours));
+  } else if (!config.is("memory.offload", "auto") && statedOffloads(config).any()) {
+    throw InputError("'memory.offload' for a named 'target.device' needs 'memory.host_budget', the "
+                     "host memory that each rank may take; set it, such as \"64GiB\"");
+  }
+}
+
+void resolveGpu(const Config &config, Target &target, int64_t neighbours) {
+  const GpuInfo *gpu = config.has("target.device")       ? findGpu(config.text("target.device"))
+                       : target.kind == TargetKind::Cuda ? localGpu()
+                                                         : nullptr;
+  target.hardware = describeGpu(config, gpu ? findGpu(gpu->product) : nullptr, neighbours);
+  if (gpu)
+    target.sm = gpu->sm;
+  if (config.has("hardware.sm"))
+    target.hardware.sm = target.sm = static_cast<int>(config.integer("hardware.sm"));
+  if (gpu || config.has("hardware.memory")) {
+    const bool stated = config.has("hardware.memory");
+    target.driverReserve = reserveFor(target.mesh);
+    target.budget =
+        (stated ? config.integer("hardware.memory") : gpu->memoryBytes) - target.driverReserve;
+    if (*target.budget <= 0)
+      throw InputError(concat("'hardware.memory' must exceed the driver's reserve of ",
+                              formatBytes(target.driverReserve), "; raise it"));
+    target.budgetIsGpu = true;
+    target.budgetSource =
+        concat(stated ? "'hardware.memory'" : concat("the ", gpu->name, "'s memory"),
+               ", less a reserve for its driver", target.mesh.devices() > 1 ? " and NCCL" : "");
+  }
+  resolveHostBudget(config, target, neighbours);
+}
+
 } // namespace
+
+Target Target::withTensor(int tensor) const {
+  Target other = *this;
+  other.mesh = {mesh.devices() / tensor, tensor};
+  if (driverReserve)
+    other.driverReserve = reserveFor(other.mesh);
+  if (budgetIsGpu)
+    other.budget = *budget + driverReserve - other.driverReserve;
+  return other;
+}
 
 std::optional<std::string> cudaObstacle() {
   if (!localGpu())
@@ -109,12 +166,11 @@ std::optional<std::string> cudaObstacle() {
 }
 
 Target resolveTarget(Config &config) {
-  const bool named = config.has("target.device");
   if (!config.has("target.kind"))
     config.set("target.kind", defaultKind(config));
 
   Target target;
-  target.mesh = resolveMesh(config);
+  target.mesh = possibleMeshes(config).front();
   const int64_t neighbours = ranksPerMachine(config);
   if (config.is("target.kind", "cpu")) {
     if (config.is("target.threads", "auto"))
@@ -125,22 +181,18 @@ Target resolveTarget(Config &config) {
     checkCudaLimits(config);
   }
 
-  if (!named && target.kind != TargetKind::Cuda) {
+  if (target.kind == TargetKind::Cpu)
+    target.hardware = describeCpu(config, target.threads, neighbours);
+  else
+    resolveGpu(config, target, neighbours);
+  if (!target.budget && target.kind != TargetKind::Cuda) {
     target.budget = totalMemoryBytes() / neighbours;
-    target.budgetSource = concat("this machine's memory",
-                                 neighbours > 1 ? concat(" over its ", neighbours, " ranks") : "");
-  } else if (const GpuInfo *gpu = named ? findGpu(config.text("target.device")) : localGpu()) {
-    target.sm = gpu->sm;
-    target.gpu = findGpu(gpu->product);
-    target.driverReserve = reserveFor(target.mesh);
-    target.budget = gpu->memoryBytes - target.driverReserve;
-    target.budgetSource =
-        concat("the ", gpu->name, "'s memory, less ", formatBytes(target.driverReserve),
-               " for its driver", target.mesh.devices() > 1 ? " and NCCL" : "");
+    target.budgetSource = concat("this machine's memory", overRanks(neighbours));
   }
   if (config.has("memory.budget")) {
     target.budget = config.integer("memory.budget");
     target.budgetSource = "'memory.budget'";
+    target.budgetIsGpu = false;
   }
   if (target.kind != TargetKind::Cpu)
     target.precision = resolvePrecision(config, target.sm);

@@ -99,9 +99,10 @@ struct ConfigureKernels : impl::ConfigureKernelsBase<ConfigureKernels> {
           for (exec::SumRowsOp sum : op.getSums())
             floats += partialFloats(sum.getShape().columns);
           return floats * elementBytes(ElementType::F32) *
-                 sumParts(cuda ? Backend::Cuda : Backend::Cpu, rows, op.getColumnsAttr().getInt());
+                 sumParts(cuda && !op.getHost() ? Backend::Cuda : Backend::Cpu, rows,
+                          op.getColumnsAttr().getInt());
         })
-        .Case([](exec::CollectiveOp) { return 0; });
+        .Case<exec::CollectiveOp, exec::TransferOp>([](auto) { return 0; });
   }
 
   void configureForCuda(Operation *kernel, ArrayRef<exec::LaunchOp> launches) const {
@@ -126,7 +127,7 @@ struct ConfigureKernels : impl::ConfigureKernelsBase<ConfigureKernels> {
     const auto type =
         MemRefType::get(ceilDiv(bytes, elementBytes(ElementType::F32)), builder.getF32Type());
     launch.getWorkspaceMutable().assign(
-        exec::AllocOp::create(builder, launch.getLoc(), type, nullptr));
+        exec::AllocOp::create(builder, launch.getLoc(), type, nullptr, exec::runsOnHost(kernel)));
   }
 
   void runOnOperation() override {
@@ -137,7 +138,7 @@ struct ConfigureKernels : impl::ConfigureKernelsBase<ConfigureKernels> {
       if (!kernel.hasTrait<exec::KernelDefinition>())
         continue;
       const ArrayRef<exec::LaunchOp> own = launches[SymbolTable::getSymbolName(&kernel)];
-      if (cuda)
+      if (cuda && !exec::runsOnHost(&kernel))
         configureForCuda(&kernel, own);
       if (!cuda && isHalfLibraryCall(&kernel)) {
         kernel.emitOpError("is only implemented in f32 on the CPU");

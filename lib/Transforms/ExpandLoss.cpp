@@ -60,9 +60,7 @@ void expand(Op first, gpt::LinearCrossEntropyOp loss, gpt::LinearCrossEntropyGra
   const Value weight = first.getWeight();
   const ArrayRef<int64_t> shape = gpt::shapeOf(first.getInput());
   const int64_t tokens = gpt::rowsOf(shape);
-  SmallVector<int64_t> sizes(tokens / chunk, chunk);
-  if (tokens % chunk)
-    sizes.push_back(tokens % chunk);
+  const SmallVector<int64_t> sizes = cutInto(tokens, chunk);
   const auto inputs = b(first.getInput()).reshape({tokens, shape.back()}).split(0, sizes);
   const auto targets = b(first.getTargets()).reshape(tokens).split(0, sizes);
 

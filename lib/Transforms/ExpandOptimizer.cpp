@@ -33,6 +33,7 @@ gpt::StateOp flatten(ArrayRef<gpt::StateOp> parameters, gpt::Kind kind, StringRe
   const std::string name = ("flat." + group + "." + gpt::stringifyKind(kind)).str();
   int64_t size = 0;
   Type element;
+  bool host = false;
   for (gpt::StateOp parameter : parameters) {
     if (auto member = kind == gpt::Kind::Parameter
                           ? parameter
@@ -40,6 +41,7 @@ gpt::StateOp flatten(ArrayRef<gpt::StateOp> parameters, gpt::Kind kind, StringRe
       member.setWithin(name);
       member.setOffset(size);
       element = member.getTensorType().getElementType();
+      host = member.getHost();
     }
     // The same offsets must leave a 16-bit copy aligned too.
     size += roundUp(parameter.getTensorType().getNumElements(),
@@ -47,8 +49,11 @@ gpt::StateOp flatten(ArrayRef<gpt::StateOp> parameters, gpt::Kind kind, StringRe
   }
   if (!element)
     return nullptr;
-  return declareState(cast<ModuleOp>(symbols.getOp()), kind, name,
-                      RankedTensorType::get({ceilDiv(size, flatColumns), flatColumns}, element));
+  gpt::StateOp flat =
+      declareState(cast<ModuleOp>(symbols.getOp()), kind, name,
+                   RankedTensorType::get({ceilDiv(size, flatColumns), flatColumns}, element));
+  flat.setHost(host);
+  return flat;
 }
 
 /// The ranks that hold different parts of the parameters, as a mesh of their own.
@@ -67,23 +72,26 @@ SmallVector<Group> formGroups(ArrayRef<gpt::StateOp> parameters, const SymbolTab
   using enum gpt::Kind;
   const int spread = spreadOf(parameters).devices();
   SmallVector<Group> groups;
-  std::map<std::pair<bool, int>, SmallVector<gpt::StateOp>> alike;
+  std::map<std::tuple<bool, int, bool>, SmallVector<gpt::StateOp>> alike;
   for (gpt::StateOp parameter : parameters) {
     const bool decays = parameter.getTensorType().getRank() >= 2;
     const int holders = spread / spreadOf(parameter).devices();
     const auto own = [&](gpt::Kind kind) {
       return symbols.lookup<gpt::StateOp>(parameter.getCompanionName(kind));
     };
+    const bool offloaded =
+        parameter.getHost() || own(FirstMoment).getHost() || (own(Copy) && own(Copy).getHost());
     if (parameter.getByRank() || (own(Copy) && own(Copy).getByRank()))
       groups.push_back({decays, holders, parameter, own(Gradient), own(FirstMoment),
                         own(SecondMoment), own(Copy)});
     else
-      alike[{!decays, holders}].push_back(parameter);
+      alike[{!decays, holders, offloaded}].push_back(parameter);
   }
   for (const auto &[key, members] : alike) {
-    const auto [undecayed, holders] = key;
+    const auto [undecayed, holders, offloaded] = key;
     const std::string name =
-        concat(undecayed ? "undecayed" : "decayed", holders > 1 ? concat(".x", holders) : "");
+        concat(undecayed ? "undecayed" : "decayed", holders > 1 ? concat(".x", holders) : "",
+               offloaded ? ".offloaded" : "");
     const auto flat = [&](gpt::Kind kind) { return flatten(members, kind, name, symbols); };
     Group &group = groups.emplace_back(Group{!undecayed, holders, flat(Parameter), flat(Gradient),
                                              flat(FirstMoment), flat(SecondMoment), flat(Copy)});
@@ -153,13 +161,18 @@ void expand(gpt::AdamWOp op, ArrayRef<Group> groups, Mesh spread) {
     SmallVector<std::pair<gpt::StateOp, Value>> writes{
         {group.weights, weights},
         {group.firstMoments, b.where(zero, Less, proceed, nextM, m)},
-        {group.secondMoments, b.where(zero, Less, proceed, nextV, v)},
-        {group.gradients, b.filled(gpt::typeOf(g), 0)}};
+        {group.secondMoments, b.where(zero, Less, proceed, nextV, v)}};
+    // Zeros are not worth sending across the link.
+    const bool clearsApart = group.gradients.getHost() != group.firstMoments.getHost();
+    if (!clearsApart)
+      writes.emplace_back(group.gradients, b.filled(gpt::typeOf(g), 0));
     if (group.copies)
       writes.emplace_back(group.copies,
                           weights.convert(group.copies.getTensorType().getElementType()));
     for (auto [state, value] : writes)
       b.create<gpt::WriteOp>(state.getSymName(), value);
+    if (clearsApart)
+      b.create<gpt::WriteOp>(group.gradients.getSymName(), b.filled(gpt::typeOf(g), 0));
   }
   op.replaceAllUsesWith(Value(norm));
   op.erase();

@@ -15,10 +15,12 @@ namespace {
 
 constexpr size_t lookAhead = 4;
 
+using gptc::conflict;
+
 bool conflict(const Task &one, const Task &other) {
   for (const Access &a : one.accesses)
     for (const Access &b : other.accesses)
-      if (a.buffer == b.buffer && (a.writes || b.writes) && a.begin < b.end && b.begin < a.end)
+      if (conflict(a, b))
         return true;
   return false;
 }
@@ -53,7 +55,7 @@ public:
 private:
   bool isCollective(size_t task) const { return tasks[task].kind == Task::Collective; }
 
-  /// The collectives under way that must finish first, and those ahead of them on their queues.
+  /// The tasks under way that must finish first, and those ahead of them on their queues.
   std::vector<size_t> awaitedBy(size_t task) const {
     std::vector<size_t> awaited;
     std::set<int> queues;
@@ -101,7 +103,13 @@ private:
     for (const size_t awaited : awaitedBy(task))
       finish(awaited);
     steps.push_back({task, false});
-    if (isCollective(task))
+    // Nothing may ever need what was sent away, and its buffers are held until it has gone.
+    if (tasks[task].kind == Task::Offload)
+      if (const auto before = std::ranges::find(underWay, tasks[task].queue,
+                                                [&](size_t other) { return tasks[other].queue; });
+          before != underWay.end())
+        finish(*before);
+    if (tasks[task].onlyStarts())
       underWay.push_back(task);
   }
 

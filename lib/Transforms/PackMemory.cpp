@@ -1,4 +1,4 @@
-// Lays out the arena.
+// Lays out the device's arena and the host's.
 #include "gptc/Transforms/Passes.h"
 
 #include "gptc/Transforms/Packing.h"
@@ -13,8 +13,11 @@ namespace gptc {
 namespace {
 
 /// Places the scratch buffers of `entry` from `start` on, and returns where they end.
-int64_t packScratch(Block &entry, int64_t start, bool reuse) {
-  const auto lifetimes = exec::scratchLifetimes(entry);
+int64_t packScratch(Block &entry, int64_t start, bool host, bool reuse) {
+  auto lifetimes = exec::scratchLifetimes(entry);
+  lifetimes.remove_if([&](const std::pair<Value, exec::Lifetime> &each) {
+    return each.first.getDefiningOp<exec::AllocOp>().getHost() != host;
+  });
   std::vector<PackingItem> items;
   for (const auto &[buffer, lifetime] : lifetimes)
     items.push_back({roundUp(exec::bytesOf(buffer), bufferAlignment), reuse ? lifetime.first : 0,
@@ -30,11 +33,12 @@ int64_t packScratch(Block &entry, int64_t start, bool reuse) {
 struct PackMemory : impl::PackMemoryBase<PackMemory> {
   using Base::Base;
 
-  void runOnOperation() override {
+  /// Returns the arena's size.
+  int64_t pack(bool host) {
     ModuleOp module = getOperation();
     int64_t stateEnd = 0;
     for (auto state : module.getOps<gpt::StateOp>()) {
-      if (state.getWithin())
+      if (state.getWithin() || state.getHost() != host)
         continue;
       state.setArena(stateEnd);
       stateEnd += roundUp(state.getBytes(), bufferAlignment);
@@ -42,8 +46,15 @@ struct PackMemory : impl::PackMemoryBase<PackMemory> {
     int64_t end = stateEnd;
     for (auto entry : module.getOps<func::FuncOp>())
       for (Block &block : entry.getBody())
-        end = std::max(end, packScratch(block, stateEnd, reuse));
-    module->setAttr(exec::arenaBytesAttrName, Builder(module).getI64IntegerAttr(end));
+        end = std::max(end, packScratch(block, stateEnd, host, reuse));
+    return end;
+  }
+
+  void runOnOperation() override {
+    Builder builder(getOperation());
+    getOperation()->setAttr(exec::arenaBytesAttrName, builder.getI64IntegerAttr(pack(false)));
+    if (const int64_t bytes = pack(true))
+      getOperation()->setAttr(exec::hostBytesAttrName, builder.getI64IntegerAttr(bytes));
   }
 };
 

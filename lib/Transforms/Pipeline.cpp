@@ -30,6 +30,11 @@ struct CommandLineOptions : PassPipelineOptions<CommandLineOptions> {
   Option<int64_t> keepWhole{*this, "keep-whole", llvm::cl::desc("Elements that ZeRO leaves whole")};
   Option<int64_t> bucketBytes{*this, "bucket-bytes", llvm::cl::desc("That start a collective"),
                               llvm::cl::init(PipelineOptions().bucketBytes)};
+  Option<int64_t> recompute{*this, "recompute", llvm::cl::desc("Bytes to free; -1 frees all")};
+  Option<int64_t> tileBytes{*this, "tile-bytes", llvm::cl::desc("Of a tile; 0 is off")};
+  Option<bool> optimizer{*this, "offload-optimizer", llvm::cl::desc("Offload the optimizer")};
+  Option<bool> parameters{*this, "offload-parameters", llvm::cl::desc("Offload the weights")};
+  Option<bool> activations{*this, "offload-activations", llvm::cl::desc("Offload activations")};
 };
 
 } // namespace
@@ -37,6 +42,7 @@ struct CommandLineOptions : PassPipelineOptions<CommandLineOptions> {
 void buildPipeline(OpPassManager &passes, const PipelineOptions &options) {
   const bool cuda = options.backend == Backend::Cuda;
   const Mesh mesh = options.mesh;
+  const Offloads offload = options.offload;
 
   // Padding and unrolling work on the one forward graph, before it is copied into entry points.
   // The multiple is a cache line of floats on the CPU, and a tensor-core tile under CUDA, for
@@ -51,17 +57,24 @@ void buildPipeline(OpPassManager &passes, const PipelineOptions &options) {
     passes.addPass(createMatchLoss());
 
   // Precision comes before autodiff, so that gradients take their values' types. Rematerializing
-  // needs the backward pass's uses, and the model ops still whole.
+  // needs the backward pass's uses, and the model ops still whole. A tile needs its weights'
+  // gradients beside it, as a tensor rank does.
   if (options.precision != ElementType::F32)
     passes.addPass(createLowerPrecision({options.precision == ElementType::F16}));
   passes.addPass(createAutodiff());
   if (options.rematerialize)
-    passes.addPass(createRematerialize({mesh.tensor > 1}));
+    passes.addPass(createRematerialize({mesh.tensor > 1 || options.tileBytes}));
 
   // After autodiff, collectives need no gradient rules; and before the update, the moments take
   // their parameters' local shapes.
   if (mesh.tensor > 1)
     passes.addPass(createTensorParallel({mesh.tensor}));
+
+  // Both weigh one rank's bytes. Tiling redoes work of its own, which changes what is left to keep.
+  if (options.tileBytes)
+    passes.addPass(createTileTokens({options.tileBytes}));
+  if (options.recompute.bytes)
+    passes.addPass(createRecompute(options.recompute));
 
   // The update stays one op, and the loss loop-free, for as long as a pass might shard them. `init`
   // is built when all state has been declared.
@@ -69,6 +82,12 @@ void buildPipeline(OpPassManager &passes, const PipelineOptions &options) {
     passes.addPass(createAddUpdate());
   if (mesh.data > 1)
     passes.addPass(createShardState({mesh.data, options.zero, options.keepWhole}));
+  if (mesh.data > 1 && options.zero == 3 && options.tileBytes)
+    passes.addPass(createTileWeights({options.tileBytes}));
+  // From stage 2 a gradient is kept only where the optimizer is.
+  if (offload.optimizer || offload.parameters)
+    passes.addPass(createPlaceState({offload.optimizer, offload.optimizer && options.zero >= 2,
+                                     offload.parameters, options.keepWhole}));
   if (mesh.devices() > 1)
     passes.addPass(createReduceGradients({options.bucketBytes}));
   passes.addPass(createExpandOptimizer());
@@ -87,16 +106,22 @@ void buildPipeline(OpPassManager &passes, const PipelineOptions &options) {
   // Whether an input can be overwritten depends on the sweeps, and the arena on both that and the
   // workspaces.
   passes.addPass(createStageKernels());
+  if (offload.any())
+    passes.addPass(createSplitUpdate({options.bucketBytes}));
   passes.addPass(createConfigureKernels({cuda, options.cudnn, options.tf32, options.threads}));
   if (options.inPlace)
     passes.addPass(createReuseInPlace());
 
-  // A collective's buffers live until it is done, so packing comes after scheduling.
-  if (mesh.devices() > 1)
+  // Offloading needs each launch's final operands. A started launch's buffers live until it is
+  // done, so packing comes after scheduling.
+  if (offload.any())
+    passes.addPass(createOffload({offload.activations}));
+  const bool streams = mesh.devices() > 1 || offload.any();
+  if (streams)
     passes.addPass(createScheduleStreams({options.overlap}));
   passes.addPass(createPackMemory({options.reuseMemory}));
   passes.addPass(createVerifyMemory());
-  if (mesh.devices() > 1)
+  if (streams)
     passes.addPass(createVerifyStreams());
 }
 
@@ -114,7 +139,10 @@ void registerPasses() {
                                .mesh = {given.data, given.tensor},
                                .zero = given.zero,
                                .keepWhole = given.keepWhole,
-                               .bucketBytes = given.bucketBytes});
+                               .bucketBytes = given.bucketBytes,
+                               .recompute = {.bytes = given.recompute},
+                               .tileBytes = given.tileBytes,
+                               .offload = {given.optimizer, given.parameters, given.activations}});
       });
 }
 

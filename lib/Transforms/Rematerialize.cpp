@@ -17,15 +17,6 @@ namespace gptc {
 
 namespace {
 
-bool isBackward(Operation *op) { return gpt::originOf(op).getPhase() == gpt::Phase::Backward; }
-
-/// The tensor whose memory `value` is a part of.
-Value rootOf(Value value) {
-  while (isa_and_present<gpt::ReshapeOp, gpt::SplitOp>(value.getDefiningOp()))
-    value = value.getDefiningOp()->getOperand(0);
-  return value;
-}
-
 /// The first op after `op` that no generated kernel can reach past.
 Operation *nextBarrier(Operation *op) {
   do

@@ -20,6 +20,25 @@ SmallVector<Value> decompose(gpt::Decomposable op, OpBuilder &builder) {
   return results;
 }
 
+bool isBackward(Operation *op) { return gpt::originOf(op).getPhase() == gpt::Phase::Backward; }
+
+Value rootOf(Value value) {
+  while (isa_and_present<gpt::ReshapeOp, gpt::SplitOp>(value.getDefiningOp()))
+    value = value.getDefiningOp()->getOperand(0);
+  return value;
+}
+
+int64_t bytesOf(Value tensor) {
+  return gpt::typeOf(tensor).getNumElements() * gpt::typeOf(tensor).getElementTypeBitWidth() / 8;
+}
+
+SmallVector<int64_t> cutInto(int64_t total, int64_t step) {
+  SmallVector<int64_t> sizes(total / step, step);
+  if (total % step)
+    sizes.push_back(total % step);
+  return sizes;
+}
+
 bool endsKernel(Operation *op) {
   return !op->hasTrait<gpt::Primitive>() && !op->hasTrait<gpt::View>() &&
          !isa<gpt::ConstantOp>(op) && (!isa<gpt::Decomposable>(op) || isa<gpt::LinearOp>(op));

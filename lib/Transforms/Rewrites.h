@@ -13,6 +13,17 @@ void eraseDeadOps(mlir::Block &block);
 /// Builds `op`'s decomposition, with results of `op`'s own types.
 llvm::SmallVector<mlir::Value> decompose(gpt::Decomposable op, mlir::OpBuilder &builder);
 
+bool isBackward(mlir::Operation *op);
+
+/// The tensor whose memory `value` is a part of.
+mlir::Value rootOf(mlir::Value value);
+int64_t bytesOf(mlir::Value tensor);
+
+/// Sizes of `step` that add up to `total`, with a ragged last one.
+llvm::SmallVector<int64_t> cutInto(int64_t total, int64_t step);
+/// Every tile is more launches, so a tile may exceed the size that was asked for.
+inline constexpr int64_t mostTiles = 64;
+
 /// Whether no generated kernel can reach past `op`.
 bool endsKernel(mlir::Operation *op);
 

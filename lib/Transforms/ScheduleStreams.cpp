@@ -1,7 +1,7 @@
 // Puts each entry point's launches in the order that the plain function in Overlap.h gives.
 #include "gptc/Transforms/Passes.h"
 
-#include "gptc/Transforms/Overlap.h"
+#include "Accesses.h"
 
 using namespace mlir;
 
@@ -12,56 +12,28 @@ namespace gptc {
 
 namespace {
 
-class TaskBuilder {
-public:
-  explicit TaskBuilder(const SymbolTable &symbols) : symbols(symbols) {}
-
-  Task describe(exec::LaunchOp launch) {
-    Operation *kernel = symbols.lookup(launch.getKernel());
-    Task task{isa<exec::CollectiveOp>(kernel) ? Task::Collective
-              : isa<exec::MatmulOp>(kernel)   ? Task::Product
-                                              : Task::Other};
-    if (auto collective = dyn_cast<exec::CollectiveOp>(kernel))
-      task.queue = queueOf(collective.getShape().axis);
-    for (auto [index, operand] : llvm::enumerate(launch.getOperands())) {
-      const exec::Range range = exec::rangeOf(operand);
-      const bool writes = index >= launch.getInputs().size();
-      Operation *root = range.root.getDefiningOp();
-      if (auto state = dyn_cast<exec::StateOp>(root)) {
-        task.accesses.push_back(accessTo(state, range, writes));
-        continue;
-      }
-      task.allocates |= !numbers.contains(root);
-      task.accesses.push_back({numberOf(root), range.offset, range.offset + range.bytes, writes});
-    }
-    return task;
+Task describe(exec::LaunchOp launch, const SymbolTable &symbols, AccessFinder &accesses) {
+  Operation *kernel = symbols.lookup(launch.getKernel());
+  const std::optional<int> queue = exec::queueOf(kernel);
+  Task task{isa<exec::CollectiveOp>(kernel) ? Task::Collective
+            : queue                         ? Task::Offload
+            : isa<exec::MatmulOp>(kernel)   ? Task::Product
+                                            : Task::Other};
+  task.queue = queue.value_or(0);
+  for (auto [index, operand] : llvm::enumerate(launch.getOperands())) {
+    task.allocates |= accesses.isNewScratch(operand);
+    task.accesses.push_back(accesses.find(operand, index >= launch.getInputs().size()));
   }
-
-private:
-  int64_t numberOf(Operation *root) {
-    return numbers.try_emplace(root, numbers.size()).first->second;
-  }
-
-  Access accessTo(exec::StateOp buffer, const exec::Range &range, bool writes) {
-    auto state = symbols.lookup<gpt::StateOp>(buffer.getState());
-    auto outer = state.getWithin() ? symbols.lookup<gpt::StateOp>(*state.getWithin()) : state;
-    if (state.getByRank())
-      return {numberOf(outer), 0, outer.getBytes(), writes};
-    const int64_t begin = range.offset + state.getOffsetBytes();
-    return {numberOf(outer), begin, begin + range.bytes, writes};
-  }
-
-  const SymbolTable &symbols;
-  DenseMap<Operation *, int64_t> numbers;
-};
+  return task;
+}
 
 void schedule(Block &entry, const SymbolTable &symbols, bool overlap) {
   SmallVector<exec::LaunchOp> launches(entry.getOps<exec::LaunchOp>());
-  TaskBuilder describer(symbols);
+  AccessFinder accesses(symbols);
   std::vector<Task> tasks;
   for (const exec::LaunchOp launch : launches)
-    tasks.push_back(describer.describe(launch));
-  if (!llvm::is_contained(llvm::map_range(tasks, std::mem_fn(&Task::kind)), Task::Collective))
+    tasks.push_back(describe(launch, symbols, accesses));
+  if (llvm::none_of(tasks, std::mem_fn(&Task::onlyStarts)))
     return;
 
   // Launches move to the end, so every buffer is defined before all of them.
@@ -70,7 +42,7 @@ void schedule(Block &entry, const SymbolTable &symbols, bool overlap) {
     exec::LaunchOp &launch = launches[step.task];
     if (step.finishes) {
       exec::DoneOp::create(builder, launch.getLoc(), launch.getStarted());
-    } else if (tasks[step.task].kind == Task::Collective) {
+    } else if (tasks[step.task].onlyStarts()) {
       const auto start = exec::LaunchOp::create(builder, launch.getLoc(),
                                                 TypeRange(builder.getType<exec::StartedType>()),
                                                 launch.getOperands(), launch.getProperties(),

@@ -51,7 +51,7 @@ LogicalResult verifyPlace(Operation *op, std::optional<uint64_t> offset, int64_t
 }
 
 /// Checks the states, and returns where the last one ends.
-FailureOr<int64_t> verifyStates(ModuleOp module, int64_t arenaBytes) {
+FailureOr<int64_t> verifyStates(ModuleOp module, int64_t arenaBytes, bool host) {
   const SymbolTable symbols(module);
   Arena outer;
   Arena inner;
@@ -60,6 +60,10 @@ FailureOr<int64_t> verifyStates(ModuleOp module, int64_t arenaBytes) {
     auto root = state.getWithin() ? symbols.lookup<gpt::StateOp>(*state.getWithin()) : state;
     if (!root || !root.getArena())
       return state.emitError("has no place in the arena");
+    if (state.getHost() != root.getHost())
+      return state.emitError("is not on the same side of the link as the state that it is within");
+    if (state.getHost() != host)
+      continue;
     const int64_t base = root.getArenaAttr().getInt();
     const int64_t begin = base + state.getOffsetBytes();
     const int64_t bytes = state.getBytes() * (state.getByRank() ? gpt::meshOf(module).data : 1);
@@ -75,12 +79,13 @@ FailureOr<int64_t> verifyStates(ModuleOp module, int64_t arenaBytes) {
   return end;
 }
 
-LogicalResult verifyEntry(func::FuncOp entry, int64_t stateEnd, int64_t arenaBytes) {
+LogicalResult verifyEntry(func::FuncOp entry, int64_t stateEnd, int64_t arenaBytes, bool host) {
   Arena arena;
   DenseSet<Operation *> written;
   DenseSet<Operation *> clobbered;
-  const auto scratchOf = [](Value buffer) {
-    return exec::rangeOf(buffer).root.getDefiningOp<exec::AllocOp>();
+  const auto scratchOf = [&](Value buffer) {
+    auto alloc = exec::rangeOf(buffer).root.getDefiningOp<exec::AllocOp>();
+    return alloc && alloc.getHost() == host ? alloc : nullptr;
   };
   for (auto launch : entry.getOps<exec::LaunchOp>()) {
     const size_t inputs = launch.getInputs().size();
@@ -105,6 +110,28 @@ LogicalResult verifyEntry(func::FuncOp entry, int64_t stateEnd, int64_t arenaByt
   return success();
 }
 
+LogicalResult verifySides(exec::LaunchOp launch, const SymbolTable &symbols) {
+  Operation *kernel = symbols.lookup(launch.getKernel());
+  auto transfer = dyn_cast<exec::TransferOp>(kernel);
+  for (auto [index, operand] : llvm::enumerate(launch.getOperands())) {
+    const bool wanted = transfer ? transfer.getToHost() == (index >= launch.getInputs().size())
+                                 : exec::runsOnHost(kernel);
+    if (exec::isOnHost(operand, symbols) != wanted)
+      return launch.emitError() << "needs operand #" << index << " in the "
+                                << (wanted ? "host" : "device") << "'s memory";
+  }
+  return success();
+}
+
+LogicalResult verifyArena(ModuleOp module, IntegerAttr size, bool host) {
+  const int64_t bytes = size ? size.getInt() : 0;
+  const FailureOr<int64_t> stateEnd = verifyStates(module, bytes, host);
+  return success(succeeded(stateEnd) &&
+                 llvm::all_of(module.getOps<func::FuncOp>(), [&](func::FuncOp entry) {
+                   return succeeded(verifyEntry(entry, *stateEnd, bytes, host));
+                 }));
+}
+
 struct VerifyMemory : impl::VerifyMemoryBase<VerifyMemory> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
@@ -113,12 +140,15 @@ struct VerifyMemory : impl::VerifyMemoryBase<VerifyMemory> {
       module.emitError("has not been packed");
       return signalPassFailure();
     }
-    const FailureOr<int64_t> stateEnd = verifyStates(module, arenaBytes.getInt());
-    if (failed(stateEnd))
+    if (failed(verifyArena(module, arenaBytes, false)) ||
+        failed(
+            verifyArena(module, module->getAttrOfType<IntegerAttr>(exec::hostBytesAttrName), true)))
       return signalPassFailure();
+    const SymbolTable symbols(module);
     for (auto entry : module.getOps<func::FuncOp>())
-      if (failed(verifyEntry(entry, *stateEnd, arenaBytes.getInt())))
-        return signalPassFailure();
+      for (const exec::LaunchOp launch : entry.getOps<exec::LaunchOp>())
+        if (failed(verifySides(launch, symbols)))
+          return signalPassFailure();
     markAllAnalysesPreserved();
   }
 };

@@ -13,7 +13,7 @@ namespace {
 
 struct Bytes {
   int64_t begin, end;
-  bool written;
+  bool written, host;
 };
 
 /// For each operand, every byte that it covers on any rank.
@@ -34,21 +34,29 @@ FailureOr<SmallVector<Bytes>> bytesOf(exec::LaunchOp launch, const SymbolTable &
     if (!base)
       return launch.emitError() << "uses operand #" << index << ", which has no place in the arena";
     const int64_t begin = static_cast<int64_t>(*base) + range.offset;
-    all.push_back({begin, begin + range.bytes, index >= launch.getInputs().size()});
+    all.push_back({begin, begin + range.bytes, index >= launch.getInputs().size(),
+                   exec::isOnHost(operand, symbols)});
   }
   return all;
 }
 
-LogicalResult verifyApart(exec::LaunchOp launch, ArrayRef<Bytes> own, exec::LaunchOp collective,
-                          ArrayRef<Bytes> theirs) {
+StringRef nameOf(Operation *kernel) {
+  return isa<exec::CollectiveOp>(kernel) ? "a collective"
+         : isa<exec::TransferOp>(kernel) ? "a transfer"
+                                         : "a host kernel";
+}
+
+LogicalResult verifyApart(exec::LaunchOp launch, ArrayRef<Bytes> own, exec::LaunchOp started,
+                          ArrayRef<Bytes> theirs, const SymbolTable &symbols) {
   for (auto [index, a] : llvm::enumerate(own)) {
     for (const Bytes &b : theirs) {
-      if ((!a.written && !b.written) || a.begin >= b.end || b.begin >= a.end)
+      if ((!a.written && !b.written) || a.host != b.host || a.begin >= b.end || b.begin >= a.end)
         continue;
       InFlightDiagnostic error = launch.emitError();
-      error << (a.written ? "writes" : "reads") << " operand #" << index << " while a collective "
+      error << (a.written ? "writes" : "reads") << " operand #" << index << " while "
+            << nameOf(symbols.lookup(started.getKernel())) << " "
             << (b.written ? "writes" : "reads") << " byte " << std::max(a.begin, b.begin);
-      error.attachNote(collective.getLoc()) << "it started here";
+      error.attachNote(started.getLoc()) << "it started here";
       return error;
     }
   }
@@ -63,13 +71,14 @@ LogicalResult verifyEntry(func::FuncOp entry, const SymbolTable &symbols) {
     auto launch = dyn_cast<exec::LaunchOp>(op);
     if (!launch)
       continue;
-    if (!launch.getStarted() && symbols.lookup<exec::CollectiveOp>(launch.getKernel()))
-      return launch.emitError("is a collective that has not been scheduled");
+    if (Operation *kernel = symbols.lookup(launch.getKernel());
+        !launch.getStarted() && exec::queueOf(kernel))
+      return launch.emitError() << "is " << nameOf(kernel) << " that has not been scheduled";
     FailureOr<SmallVector<Bytes>> own = bytesOf(launch, symbols);
     if (failed(own))
       return failure();
-    for (auto &[collective, theirs] : underWay)
-      if (failed(verifyApart(launch, *own, collective, theirs)))
+    for (auto &[started, theirs] : underWay)
+      if (failed(verifyApart(launch, *own, started, theirs, symbols)))
         return failure();
     if (launch.getStarted())
       underWay[launch] = std::move(*own);

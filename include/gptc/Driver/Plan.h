@@ -1,48 +1,62 @@
-// Settles every `auto`, and runs the compiler's passes.
+// The program that the search chose, and all that is known about it before it runs.
 #pragma once
 
+#include "gptc/Driver/CostModel.h"
+#include "gptc/Driver/Strategy.h"
 #include "gptc/Driver/Target.h"
-#include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/OwningOpRef.h"
 #include "support/KernelCosts.h"
 #include "support/Manifest.h"
 
 namespace gptc {
 
-struct Workload;
+/// What a strategy takes on each rank, and for one step.
+struct Appraisal {
+  Strategy strategy;
+  int64_t deviceBytes = 0, hostBytes = 0;
+  double seconds = 0;
+};
 
-/// A packed program, and all that is known about it before it runs.
+struct Lowered {
+  Strategy strategy;
+  mlir::OwningOpRef<mlir::ModuleOp> program;
+  Manifest manifest;
+  StepEstimate estimate;
+
+  Appraisal appraisal() const {
+    return {strategy, manifest.memory.total(), manifest.hostMemory.total(), estimate.time.total()};
+  }
+};
+
 class Plan {
+  std::unique_ptr<mlir::MLIRContext> context; ///< First, since it must outlive the program.
+
 public:
-  /// If nothing fits the budget, this is the smallest layout that was tried. Throws `InputError`.
+  /// If nothing fits the budgets, this is what came closest. Throws `InputError`.
   Plan(const Config &requested, const Target &target);
 
-  bool fits() const;
+  int64_t deviceShortfall() const;
+  int64_t hostShortfall() const;
+  bool fits() const { return !deviceShortfall() && !hostShortfall(); }
   /// Throws the `InputError` that explains the shortfall, if there is one.
   void requireFit() const;
 
   /// The names of the distinct kernels.
   std::vector<std::string> kernels() const;
-  /// The GPU that floors are estimated for; null on the CPU.
-  const GpuInfo *floorGpu() const;
   /// What the launches of one optimizer step cost.
   KernelCosts costs() const;
   int64_t accumulation() const;
   /// The program's C++ or CUDA source.
   std::string emit() const;
 
-  Config config; ///< With `train.micro_batch`, `memory.loss_chunk` and `parallel.zero` settled.
+  Config config; ///< With every one of `strategyKeys` settled.
   Target target;
-  Manifest manifest;
-
-private:
-  void lower(mlir::ModuleOp forward, int64_t microBatch, int64_t lossChunk, int zero);
-  /// Lowers the largest micro-batch that fits, or else the smallest. Returns the loss chunk.
-  int64_t fitMicroBatch(mlir::ModuleOp forward, const Workload &workload, int zero);
-  int64_t bytesSent() const;
-
-  std::unique_ptr<mlir::MLIRContext> context;
+  Strategy strategy;
   mlir::OwningOpRef<mlir::ModuleOp> program;
+  Manifest manifest;
+  StepEstimate estimate;
+  std::vector<Appraisal> runnersUp;
+  std::vector<std::string> remedies; ///< `--set` options that would fit, if this does not.
 };
 
 /// The forward graph, as text that `gptc-opt` reads.

@@ -1,4 +1,4 @@
-// Orders kernels and collectives so that the two run side by side.
+// Orders kernels, collectives and offloading so that they run side by side.
 #pragma once
 
 #include <cstdint>
@@ -13,18 +13,29 @@ struct Access {
   bool writes;
 };
 
+inline bool conflict(const Access &a, const Access &b) {
+  return a.buffer == b.buffer && (a.writes || b.writes) && a.begin < b.end && b.begin < a.end;
+}
+
 struct Task {
-  enum Kind { Collective, Product, Other };
+  enum Kind {
+    Collective,
+    Offload, ///< A transfer or a host kernel. It stays where it is, and runs beside what follows.
+    Product,
+    Other
+  };
 
   Kind kind;
   std::vector<Access> accesses = {}; // NOLINT(readability-redundant-member-init)
   bool allocates = false;            ///< It is the first to use some scratch buffer.
-  int queue = 0;                     ///< Collectives on one queue finish in order.
+  int queue = 0;                     ///< Tasks on one queue finish in order.
+
+  bool onlyStarts() const { return kind == Collective || kind == Offload; }
 };
 
 struct ScheduleStep {
   size_t task;
-  bool finishes; ///< Waits for a collective that an earlier step started.
+  bool finishes; ///< Waits for a task that an earlier step started.
 };
 
 /// Steps that give the results of running `tasks` one by one. Without `overlap`, that is what they

@@ -13,6 +13,14 @@ namespace gptc {
 #define GEN_PASS_DECL
 #include "gptc/Transforms/Passes.h.inc"
 
+/// What lives in pinned host memory.
+struct Offloads {
+  bool optimizer = false, parameters = false, activations = false;
+
+  bool any() const { return optimizer || parameters || activations; }
+  auto operator<=>(const Offloads &) const = default;
+};
+
 struct PipelineOptions {
   Backend backend = Backend::Cpu;
   int threads = 1;
@@ -26,6 +34,9 @@ struct PipelineOptions {
   Mesh mesh = {};
   int zero = 0;
   int64_t keepWhole = 0, bucketBytes = int64_t{32} << 20, prefetch = 1;
+  RecomputeOptions recompute = {.bytes = 0};
+  int64_t tileBytes = 0; ///< 0 is off.
+  Offloads offload = {};
 };
 
 /// Adds the passes that take a forward graph to a packed program.

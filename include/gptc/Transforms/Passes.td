@@ -80,6 +80,30 @@ def TensorParallel : Gptc_Pass<"gpt-tensor-parallel"> {
   let options = [Option<"ranks", "ranks", "int", "2", "Along the tensor axis">];
 }
 
+def TileTokens : Gptc_Pass<"gpt-tile-tokens"> {
+  let summary = "Runs what lies between two layers of GEMMs, such as an MLP, on some tokens at a time";
+  let description = [{
+    Requires autodiff. Fires where ops that work token by token take only GEMMs' results and feed
+    only GEMMs, and one of their tensors exceeds `bytes`. The backward pass redoes each tile's
+    forward part, so those tensors never exist whole.
+  }];
+  let options = [Option<"bytes", "bytes", "int64_t", "1", "The most that one such tensor may take">];
+}
+
+def Recompute : Gptc_Pass<"gpt-recompute"> {
+  let summary = "Redoes a layer's forward ops in its backward pass instead of keeping their results";
+  let description = [{
+    Requires autodiff. What one layer hands to another is always kept. Of the rest, whatever frees
+    the most bytes for the least time goes first, and among equals the earliest layer's, until
+    `bytes` are free. Time is counted in bytes of memory traffic. A remark gives the result.
+  }];
+  let options = [
+    Option<"bytes", "bytes", "int64_t", "-1", "To free; -1 frees all that can be">,
+    Option<"flopsPerByte", "flops-per-byte", "double", "100", "That take as long as a byte">,
+    Option<"linkCost", "link-cost", "double", "10", "Bytes that take as long as one that is sent">
+  ];
+}
+
 def AddUpdate : Gptc_Pass<"gpt-add-update"> {
   let summary = "Adds `last`: `micro` followed by `gpt.adamw`";
   let description = [{
@@ -99,6 +123,29 @@ def ShardState : Gptc_Pass<"gpt-shard-state"> {
     Option<"ranks", "ranks", "int", "2", "Along the data axis">,
     Option<"stage", "stage", "int", "0", "Of ZeRO">,
     Option<"keepWhole", "keep-whole", "int64_t", "0", "The most elements that are not sharded">
+  ];
+}
+
+def TileWeights : Gptc_Pass<"gpt-tile-weights"> {
+  let summary = "Gathers a large matrix of ZeRO stage 3, and scatters its gradient, some columns at a time";
+  let description = [{
+    Requires sharded state. Fires on the GEMMs of a matrix whose whole gradient exceeds `bytes`.
+    Partial products are summed in f32.
+  }];
+  let options = [Option<"bytes", "bytes", "int64_t", "1", "The most that a tile's gradient may take">];
+}
+
+def PlaceState : Gptc_Pass<"gpt-place-state"> {
+  let summary = "Marks the state that lives in `host` memory";
+  let description = [{
+    Requires the update, and sharded state if it is to be. With `optimizer`, that is the moments and
+    any master weights that kernels do not read; with `parameters`, the weights that they do.
+  }];
+  let options = [
+    Option<"optimizer", "optimizer", "bool", "false", "Offload the optimizer">,
+    Option<"gradients", "gradients", "bool", "false", "Offload the gradients">,
+    Option<"parameters", "parameters", "bool", "false", "Offload the weights">,
+    Option<"keepWhole", "keep-whole", "int64_t", "0", "The most elements that stay on the device">
   ];
 }
 
@@ -182,6 +229,16 @@ def StageKernels : Gptc_Pass<"exec-stage-kernels"> {
   }];
 }
 
+def SplitUpdate : Gptc_Pass<"exec-split-update"> {
+  let summary = "Cuts kernels over offloaded state into pieces, and gives the host its share of the update";
+  let description = [{
+    Requires staged kernels. Outside the forward and backward passes, a launch whose rows are
+    independent is cut up so that no operand exceeds `bytes`. A kernel of the update then runs
+    where most of its bytes are.
+  }];
+  let options = [Option<"bytes", "bytes", "int64_t", "1", "The most that a piece's operand may take">];
+}
+
 def ConfigureKernels : Gptc_Pass<"exec-configure-kernels"> {
   let summary = "Makes the choices that depend on the target: workspaces, and CUDA's kernels";
   let description = [{
@@ -201,17 +258,29 @@ def ReuseInPlace : Gptc_Pass<"exec-reuse-in-place"> {
   let description = [{ Requires staged kernels. }];
 }
 
-def ScheduleStreams : Gptc_Pass<"exec-schedule-streams"> {
-  let summary = "Lets collectives run beside kernels";
+def Offload : Gptc_Pass<"exec-offload"> {
+  let summary = "Moves data between the host and the device, so that each launch finds its operands";
   let description = [{
-    Each collective becomes a start, and an `exec.done` before the first launch that conflicts with
-    it. A nearby independent GEMM is moved between the two if they would be adjacent.
+    Launches are taken in stages: a layer in one direction, or a piece of the update. What a stage
+    needs from the other side is fetched as the one before it begins, and what it changes is sent
+    back as it ends. With `activations`, a scratch buffer that one layer's forward pass leaves for
+    the backward pass also waits on the host, if at least two stages lie between.
+  }];
+  let options = [Option<"activations", "activations", "bool", "false", "Offload saved activations">];
+}
+
+def ScheduleStreams : Gptc_Pass<"exec-schedule-streams"> {
+  let summary = "Lets collectives, transfers and host kernels run beside the device's kernels";
+  let description = [{
+    Each becomes a start, and an `exec.done` before the first launch that conflicts with it. A nearby
+    independent GEMM is moved between a collective's two if they would be adjacent. A transfer is
+    also done once the next in its direction has started, which frees its buffers.
   }];
   let options = [Option<"overlap", "overlap", "bool", "true", "Off waits for each at once">];
 }
 
 def PackMemory : Gptc_Pass<"exec-pack-memory"> {
-  let summary = "Gives state and scratch buffers their offsets in one arena";
+  let summary = "Gives state and scratch buffers their offsets in the device's arena or the host's";
   let description = [{ State comes first. All entry points share the scratch bytes after it. }];
   let options = [Option<"reuse", "reuse", "bool", "true", "Off keeps all scratch buffers apart">];
 }
@@ -221,9 +290,9 @@ def VerifyMemory : Gptc_Pass<"exec-verify-memory"> {
 }
 
 def VerifyStreams : Gptc_Pass<"exec-verify-streams"> {
-  let summary = "Checks, on the arena's bytes, that nothing races with a collective";
+  let summary = "Checks, on the arenas' bytes, that nothing races with a launch that is under way";
   let description = [{
-    Two accesses that overlap, one of them a write, must be ordered. No collective may outlast its
+    Two accesses that overlap, one of them a write, must be ordered. No launch may outlast its
     entry point, so that holds for any succession of them too.
   }];
 }

@@ -29,6 +29,13 @@ Range rangeOf(Value buffer) {
   return range;
 }
 
+bool isOnHost(Value buffer, const SymbolTable &symbols) {
+  Operation *root = rangeOf(buffer).root.getDefiningOp();
+  if (auto state = dyn_cast<StateOp>(root))
+    return symbols.lookup<gpt::StateOp>(state.getStateAttr().getAttr()).getHost();
+  return cast<AllocOp>(root).getHost();
+}
+
 llvm::MapVector<Value, Lifetime> scratchLifetimes(Block &entry) {
   llvm::MapVector<Value, Lifetime> lifetimes;
   int64_t time = -1;
@@ -90,8 +97,13 @@ LogicalResult LaunchOp::verifySymbolUses(SymbolTableCollection &symbols) {
     return gpt::verifyTransfers(*this, collective.getShape().kind, collective.getShape().axis,
                                 getInputs().getTypes(), getOutputs().getTypes());
   }
-  if (getStarted())
-    return emitOpError() << "can only run beside other launches if it is a collective";
+  if (isa<TransferOp>(definition) &&
+      (getRows() != getInputs().size() ||
+       !llvm::equal(getInputs().getTypes(), getOutputs().getTypes())))
+    return emitOpError() << "needs a row, and an output of the same type, for each input";
+  if (getStarted() && !queueOf(definition))
+    return emitOpError() << "can only run beside other launches if it is a collective, a transfer "
+                            "or a host kernel";
   auto kernel = dyn_cast<KernelOp>(definition);
   if (!kernel)
     return success();

@@ -61,13 +61,17 @@ Work workOf(CollectiveOp collective, LaunchOp launch) {
                        llvm::sum_of(countsOf(launch)) * elementBytes(shape.type))};
 }
 
+Work workOf(TransferOp /*transfer*/, LaunchOp launch) {
+  return {0, llvm::sum_of(llvm::map_range(launch.getInputs(), bytesOf))};
+}
+
 } // namespace
 
 Work workOf(LaunchOp launch, Operation *kernel) {
   return llvm::TypeSwitch<Operation *, Work>(kernel)
       .Case<MatmulOp, AttentionOp, ScatterOp>(
           [&](auto op) { return workOf(op.getShape(), launch.getRowsAttr().getInt()); })
-      .Case<KernelOp, CollectiveOp>([&](auto op) { return workOf(op, launch); });
+      .Case<KernelOp, CollectiveOp, TransferOp>([&](auto op) { return workOf(op, launch); });
 }
 
 Arithmetic arithmeticOf(Operation *kernel) {
@@ -80,7 +84,19 @@ Arithmetic arithmeticOf(Operation *kernel) {
 }
 
 StringRef categoryOf(Operation *kernel) {
-  return isa<KernelOp>(kernel) ? "generated" : kernel->getName().stripDialect();
+  if (auto generated = dyn_cast<KernelOp>(kernel))
+    return generated.getHost() ? "host" : "generated";
+  return kernel->getName().stripDialect();
+}
+
+std::optional<int> queueOf(Operation *kernel) {
+  if (auto collective = dyn_cast<CollectiveOp>(kernel))
+    return gptc::queueOf(collective.getShape().axis);
+  if (auto transfer = dyn_cast<TransferOp>(kernel))
+    return gptc::queueOf(transfer.getToHost() ? OffloadQueue::ToHost : OffloadQueue::ToDevice);
+  if (auto generated = dyn_cast<KernelOp>(kernel); generated && generated.getHost())
+    return gptc::queueOf(OffloadQueue::Host);
+  return std::nullopt;
 }
 
 } // namespace gptc::exec

@@ -125,7 +125,12 @@ public:
           .DefaultUnreachable("a primitive has no lowering");
     }
     constexpr size_t namesShown = 4;
-    return kernel.finish(llvm::join(origins.getArrayRef().take_front(namesShown), "_"));
+    PendingLaunch launch =
+        kernel.finish(llvm::join(origins.getArrayRef().take_front(namesShown), "_"));
+    // The location lists every op, for `gptc plan --html`, and takes no part in merging kernels.
+    launch.kernel->setLoc(kernel.builder.getFusedLoc(
+        fusion.getLoc(), kernel.builder.getStrArrayAttr(origins.getArrayRef())));
+    return launch;
   }
 
 private:

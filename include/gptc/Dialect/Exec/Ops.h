@@ -11,6 +11,7 @@
 #include "mlir/Interfaces/InferTypeOpInterface.h"
 #include "support/Floor.h"
 #include "support/KernelShapes.h"
+#include "support/Queues.h"
 
 namespace gptc::exec {
 
@@ -23,6 +24,8 @@ class KernelDefinition : public mlir::OpTrait::TraitBase<Op, KernelDefinition> {
 
 /// The module attribute in which packing leaves the arena's size.
 inline constexpr llvm::StringLiteral arenaBytesAttrName = "exec.arena_bytes";
+/// And that of the host's, if there is one.
+inline constexpr llvm::StringLiteral hostBytesAttrName = "exec.host_bytes";
 
 /// Whether a kernel's index map depends on the column.
 inline bool variesWithColumn(mlir::AffineMap map) { return map.isFunctionOfDim(1); }
@@ -36,6 +39,8 @@ int64_t bytesOf(mlir::Value buffer);
 struct Range {
   mlir::Value root;
   int64_t offset, bytes;
+
+  bool operator==(const Range &) const = default;
 };
 Range rangeOf(mlir::Value buffer);
 
@@ -58,8 +63,15 @@ namespace gptc::exec {
 /// are those that each rank sends.
 Work workOf(LaunchOp launch, mlir::Operation *kernel);
 Arithmetic arithmeticOf(mlir::Operation *kernel);
-/// "generated", "matmul", "attention", "scatter" or "collective".
+/// "generated", "matmul", "attention", "scatter", "collective", "transfer" or "host".
 llvm::StringRef categoryOf(mlir::Operation *kernel);
+/// The queue on which `kernel` runs beside the device's own kernels; nothing if it is one of those.
+std::optional<int> queueOf(mlir::Operation *kernel);
+
+inline bool runsOnHost(mlir::Operation *kernel) {
+  return queueOf(kernel) == gptc::queueOf(OffloadQueue::Host);
+}
+bool isOnHost(mlir::Value buffer, const mlir::SymbolTable &symbols);
 
 /// The elements of one rank's piece, for each tensor that a collective moves.
 llvm::SmallVector<int64_t> countsOf(LaunchOp collective);

@@ -37,10 +37,10 @@ def Exec_Offset : ConfinedAttr<I64Attr, [IntNonNegative]>;
 
 def Exec_AllocOp : Exec_Op<"alloc", [MemoryEffects<[MemAlloc]>]> {
   let summary = "A scratch buffer, which lives from the first launch that uses it to the last";
-  let description = [{ `arena` is the byte offset that packing gives it. }];
-  let arguments = (ins OptionalAttr<Exec_Offset>:$arena);
+  let description = [{ `arena` is the byte offset that packing gives it, on the device or `host`. }];
+  let arguments = (ins OptionalAttr<Exec_Offset>:$arena, UnitAttr:$host);
   let results = (outs Exec_Buffer:$buffer);
-  let assemblyFormat = "(`arena` $arena^)? attr-dict `:` type($buffer)";
+  let assemblyFormat = "(`host` $host^)? (`arena` $arena^)? attr-dict `:` type($buffer)";
 }
 
 def Exec_StateOp : Exec_Op<"state", [Pure, DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
@@ -70,7 +70,7 @@ def Exec_LaunchOp : Exec_Op<"launch", [AttrSizedOperandSegments,
     ```
 
     A launch with a result only starts, after the launches before it, and goes on beside later ones
-    until its `exec.done`. Scheduling gives every collective that form.
+    until its `exec.done`. Scheduling gives that form to every collective, transfer and host kernel.
   }];
   let results = (outs Optional<Exec_Started>:$started);
   let arguments = (ins FlatSymbolRefAttr:$kernel, Exec_Count:$rows, Variadic<Exec_Buffer>:$inputs,
@@ -140,12 +140,19 @@ def Exec_CollectiveOp : Exec_DefinitionOp<"collective"> {
   let extraClassDeclaration = "CollectiveShape getShape();";
 }
 
+def Exec_TransferOp : Exec_DefinitionOp<"transfer"> {
+  let summary = "Copies each input to the output at the same place, to the device or `to_host`";
+  let arguments = (ins SymbolNameAttr:$sym_name, UnitAttr:$to_host);
+  let assemblyFormat = "$sym_name (`to_host` $to_host^)? attr-dict";
+}
+
 def Exec_KernelOp : Exec_DefinitionOp<"kernel", [IsolatedFromAbove, SingleBlock, NoTerminator]> {
   let summary = "A generated kernel over rows by `columns`";
   let description = [{
     The region computes one element with scalar ops. Once staged, it computes one row instead, and
     whatever varies along the row is inside an `exec.sweep`. Under CUDA, `team` holds the threads
     that share a row and the lanes of each, and `fast` lets sweeps use approximate `exp` and division.
+    A `host` kernel runs on the host's threads instead, and all its buffers are in host memory.
 
     ```mlir
     exec.kernel @exp columns 128 {
@@ -158,9 +165,11 @@ def Exec_KernelOp : Exec_DefinitionOp<"kernel", [IsolatedFromAbove, SingleBlock,
   }];
   let arguments = (ins SymbolNameAttr:$sym_name, Exec_Count:$columns,
                        OptionalAttr<ConfinedAttr<DenseI64ArrayAttr, [DenseArrayCount<2>]>>:$team,
-                       UnitAttr:$fast);
+                       UnitAttr:$fast, UnitAttr:$host);
   let regions = (region SizedRegion<1>:$region);
-  let assemblyFormat = "$sym_name `columns` $columns (`team` $team^)? (`fast` $fast^)? $region attr-dict";
+  let assemblyFormat = [{
+    $sym_name (`host` $host^)? `columns` $columns (`team` $team^)? (`fast` $fast^)? $region attr-dict
+  }];
   let extraClassDeclaration = [{
     /// The kernel's sums over rows, in the order of their outputs.
     ::llvm::SmallVector<SumRowsOp, 4> getSums();

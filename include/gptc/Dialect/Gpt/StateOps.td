@@ -12,6 +12,7 @@ def Gpt_StateOp : Gpt_Op<"state", [Symbol, HasParent<"::mlir::ModuleOp">]> {
     - `rows` gives the first dimension's size before it was padded.
     - `of` names the parameter that a gradient, a moment or a 16-bit copy belongs to.
     - `within` places the state at an element offset inside a flat one.
+    - `host` puts it in pinned host memory, as it does every state within it.
     - `arena` is the byte offset that packing gives a state that is not within another.
 
     On several devices the type is that of one rank's part:
@@ -33,13 +34,13 @@ def Gpt_StateOp : Gpt_Op<"state", [Symbol, HasParent<"::mlir::ModuleOp">]> {
                        OptionalAttr<FlatSymbolRefAttr>:$within, OptionalAttr<Gpt_Index>:$offset,
                        OptionalAttr<Gpt_Index>:$arena, OptionalAttr<Gpt_SplitAttr>:$split,
                        OptionalAttr<Gpt_Count>:$shard_of, UnitAttr:$by_rank, UnitAttr:$whole,
-                       UnitAttr:$transient, UnitAttr:$partial);
+                       UnitAttr:$transient, UnitAttr:$partial, UnitAttr:$host);
   let assemblyFormat = [{
     $kind $sym_name `:` $type
     oilist(`layers` $layers | `init` $init | `role` $role | `external` $externals | `rows` $rows
            | `of` $parameter | `split` qualified($split) | `shard_of` $shard_of | `whole` $whole
            | `transient` $transient | `partial` $partial | `within` $within `at` $offset
-           | `by_rank` $by_rank | `arena` $arena) attr-dict
+           | `by_rank` $by_rank | `host` $host | `arena` $arena) attr-dict
   }];
   let builders = [OpBuilder<(ins "Kind":$kind, "const ::llvm::Twine &":$name, "::mlir::Type":$type)>];
   let extraClassDeclaration = [{

@@ -1,0 +1,45 @@
+// Decides only where state lives. Once there are launches, exec-offload moves what each needs.
+#include "gptc/Transforms/Passes.h"
+
+using namespace mlir;
+
+namespace gptc {
+
+#define GEN_PASS_DEF_PLACESTATE
+#include "gptc/Transforms/Passes.h.inc"
+
+namespace {
+
+struct PlaceState : impl::PlaceStateBase<PlaceState> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    using enum gpt::Kind;
+    const SymbolTable symbols(getOperation());
+    const auto offload = [&](gpt::StateOp state, bool wanted) {
+      if (state && wanted)
+        (state.getWithin() ? symbols.lookup<gpt::StateOp>(*state.getWithin()) : state)
+            .setHost(true);
+    };
+    for (auto parameter : getOperation().getOps<gpt::StateOp>()) {
+      // A transfer of a gain or a bias would cost more than its memory.
+      if (parameter.getKind() != Parameter || parameter.getTensorType().getRank() == 0 ||
+          ShapedType::getNumElements(parameter.getUnshardedShape()) <= keepWhole)
+        continue;
+      const auto own = [&](gpt::Kind kind) {
+        return symbols.lookup<gpt::StateOp>(parameter.getCompanionName(kind));
+      };
+      offload(own(FirstMoment), optimizer);
+      offload(own(SecondMoment), optimizer);
+      offload(own(Gradient), gradients);
+      offload(own(Copy), parameters);
+      offload(parameter, own(Copy) && own(FirstMoment) ? optimizer : parameters);
+    }
+    for (auto state : getOperation().getOps<gpt::StateOp>())
+      if (state.getWithin())
+        state.setHost(symbols.lookup<gpt::StateOp>(*state.getWithin()).getHost());
+  }
+};
+
+} // namespace
+} // namespace gptc

@@ -1,0 +1,164 @@
+"""Recomputation, tiles and offloading change a run's memory, and not its training."""
+
+import itertools
+import json
+import os
+import re
+
+import pytest
+
+from driver import EMULATED, FIXTURES, ROOT, parity_config, write_tokens
+from parity.compare import mismatches
+
+# Activations go to the host only if some layers run before they are needed again.
+MODELS = {
+    "gpt2-biases": {"model.embd_pdrop": 0.1, "model.attn_pdrop": 0.2, "model.resid_pdrop": 0.3},
+    "llama-grouped": {"model.attention_dropout": 0.2},
+    "olmo2": {"model.attention_dropout": 0.2},
+}
+COMMON = {
+    "model.num_hidden_layers": 3,
+    "model.initializer_range": 0.2,
+    "train.global_batch": 8,
+    "train.micro_batch": 1,
+    "train.steps": 4,
+    "train.loss_scale.initial": 256,
+    "optimizer.eps": 1e-5,
+    "eval.batches": 1,
+    "parallel.bucket_size": 30000,  # Also cuts an offloaded update into many pieces.
+}
+PLAIN = {"memory.recompute": "none", "memory.offload": [], "memory.tile_size": "off"}
+RECOMPUTE = {
+    "none": {},
+    "selective": {"memory.recompute": "selective", "memory.recompute_bytes": 20000},
+    "full": {"memory.recompute": "full"},
+    "tiles": {"memory.tile_size": 4000},
+    "tiles-full": {"memory.tile_size": 4000, "memory.recompute": "full"},
+}
+KINDS = {"o": "optimizer", "p": "parameters", "a": "activations"}
+OFFLOADS = ["", "o", "p", "a", "op", "oa", "pa", "opa"]
+RANKS = {
+    "one": {"parallel.zero": 0},
+    "one-zero2": {"parallel.zero": 2},
+    **{
+        f"zero{n}": {"target.devices": 4, "parallel.tensor": 1, "parallel.zero": n}
+        for n in (0, 1, 2)
+    },
+    "tensor2-zero3": {"target.devices": 4, "parallel.tensor": 2, "parallel.zero": 3},
+}
+SAMPLE = [
+    ("gpt2-biases", "one", "selective", "", "cpu", "fp32"),
+    ("llama-grouped", "one", "tiles-full", "", "cpu", "fp32"),
+    ("gpt2-biases", "tensor2-zero3", "tiles", "", "cpu", "fp32"),
+    ("olmo2", "tensor2-zero3", "full", "", "cpu", "fp32"),
+    ("gpt2-biases", "one-zero2", "full", "opa", EMULATED, "fp32"),
+    ("llama-grouped", "one", "none", "oa", EMULATED, "bf16"),
+    ("llama-grouped", "zero1", "selective", "op", EMULATED, "fp32"),
+]
+
+
+def cases():
+    """Each is a compile. Beyond the sample, the other choices take turns."""
+    chosen = list(SAMPLE)
+    if "GPTC_ALL_LAYOUTS" in os.environ:
+        models = itertools.cycle(MODELS)
+        for ranks, recompute in itertools.product(("one", "tensor2-zero3"), RECOMPUTE):
+            chosen.append((next(models), ranks, recompute, "", "cpu", "fp32"))
+        modes = itertools.cycle(RECOMPUTE)
+        for alone, offload in itertools.product((True, False), OFFLOADS):
+            ranks = list(RANKS)[:2] if alone else list(RANKS)[2:]
+            turn = OFFLOADS.index(offload)
+            chosen.append(
+                (next(models), ranks[turn % len(ranks)], next(modes), offload, EMULATED, "fp32")
+            )
+    for case in dict.fromkeys(chosen):
+        marks = [pytest.mark.cuda, pytest.mark.slow] if EMULATED in case else []
+        yield pytest.param(*case, marks=marks)
+
+
+def settings_of(model, *changes):
+    folder = FIXTURES / model
+    settings = {
+        "model.from": folder / "model/config.json",
+        "data.validation": folder / "tokens.bin",
+    }
+    for change in (MODELS[model], COMMON, PLAIN, *changes):
+        settings |= change
+    return settings
+
+
+def assert_allocates_its_plan(run):
+    plan = json.loads((run.folder / "plan.json").read_text())
+    found = re.findall(r"allocated (\d+) bytes of device memory and (\d+) of pinned", run.output)
+    assert found == [(str(plan["device_bytes"]), str(plan["host_bytes"]))] * plan["devices"]
+    return plan
+
+
+@pytest.mark.parametrize(
+    ("model", "ranks", "mode", "offload", "target", "precision"), list(cases())
+)
+def test_gives_the_plain_run(gptc, model, ranks, mode, offload, target, precision):
+    config, offloaded = parity_config(model), [KINDS[letter] for letter in offload]
+    on_target = {"target.kind": target, "train.precision": precision} | RANKS[ranks]
+    settings = settings_of(model, on_target, RECOMPUTE[mode], {"memory.offload": offloaded})
+    run = gptc.train(config, settings, env={"GPTC_EMULATOR_SEED": "1", "GPTC_EMULATOR_REPORT": "1"})
+    # The biases start at zero, so four steps in 16 bits leave them far from those of fp32.
+    plain = gptc.train(config, settings_of(model, {} if precision == "fp32" else on_target))
+    assert mismatches(run.result, plain.result, precision) == []
+    bound = {"abs": 1e-5} if precision == "fp32" else {"rel": 5e-3}
+    assert run.validation_losses == pytest.approx(plain.validation_losses, **bound)
+
+    assert ("recomputation frees" in run.output) == ("memory.recompute" in RECOMPUTE[mode])
+    assert ("tiles of tokens" in run.output) == ("tiles" in mode)
+    assert ("tiles of columns" in run.output) == ("tiles" in mode and "zero3" in ranks)
+    if target == EMULATED:
+        host = assert_allocates_its_plan(run)["host_bytes_by_kind"]
+        assert (host["optimizer"] > 0) == ("o" in offload)
+        assert host["parameters"] > 0 or "p" not in offload
+        assert host["scratch"] > 0 or "a" not in offload
+        assert gptc.train(config, settings, env={"GPTC_EMULATOR_SEED": "2"}).result == run.result
+
+
+@pytest.mark.cuda
+@pytest.mark.slow
+def test_shrunken_gpt_52b(gptc, tmp_path):
+    """Everything but the sizes is as published, on two machines' worth of its ranks."""
+    config = ROOT / "examples/gpt-52b.json"
+    tokens = write_tokens(tmp_path / "tokens.bin", [n * n % 101 for n in range(20000)])
+    small = {
+        **{"model.num_hidden_layers": 3, "model.hidden_size": 64, "model.num_attention_heads": 4},
+        **{"model.vocab_size": 101, "model.initializer_range": 0.2, "data.train": tokens},
+        **{"train.seq_len": 16, "train.global_batch": 4, "train.micro_batch": 2, "train.steps": 4},
+        **{"optimizer.eps": 1e-5, "optimizer.lr": 1e-3, "optimizer.warmup_steps": 0},
+        **{"eval.batches": 1, "target.devices_per_node": None},
+    }
+    ranks = {"target.kind": EMULATED, "target.devices": 8}
+    run = gptc.train(config, small | ranks, env={"GPTC_EMULATOR_REPORT": "1"})
+    plan = assert_allocates_its_plan(run)
+    assert (plan["precision"], plan["tensor"], plan["zero"]) == ("fp16", 4, 3)
+    assert (plan["recompute"], plan["offload"]) == ("full", list(KINDS.values()))
+    assert all(plan["host_bytes_by_kind"].values())
+
+    one = {"target.device": None, "target.devices": 1, "parallel.tensor": 1} | PLAIN
+    alone = gptc.train(config, small | one)
+    assert mismatches(run.result, alone.result, "fp16") == []
+    assert run.validation_losses == pytest.approx(alone.validation_losses, rel=1e-3)
+
+
+@pytest.mark.cuda
+@pytest.mark.slow
+def test_offloaded_run_resumes(gptc):
+    model, ranks, mode, offload, target, _ = SAMPLE[4]
+    offloads = {"target.kind": target, "memory.offload": [KINDS[letter] for letter in offload]}
+    settings = settings_of(model, RANKS[ranks], RECOMPUTE[mode], offloads)
+    whole = gptc.train(parity_config(model), settings)
+    half = gptc.train(parity_config(model), settings | {"train.steps": 2})
+    gptc("train", parity_config(model), settings, "--out", half.folder)
+    assert half.column("loss") == whole.column("loss")
+    assert half.weights_file.read_bytes()[-4096:] == whole.weights_file.read_bytes()[-4096:]
+
+
+def test_the_cpu_says_that_it_offloads_nothing(gptc):
+    plan = gptc.plan(parity_config("gpt2-biases"), {"memory.offload": ["optimizer"]})
+    assert (plan["offload"], plan["host_bytes"]) == ([], 0)
+    assert any("nothing is offloaded" in note for note in plan["notes"])
