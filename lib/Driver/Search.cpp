@@ -252,7 +252,9 @@ private:
     };
     shrinkChunk();
     const int64_t scratch = now.deviceBytes - appraiser.appraiseState(now.strategy).deviceBytes;
-    if (!isOpen("memory.tile_size") || appraiser.deviceExcess(now) >= scratch)
+    // A tile redoes forward work.
+    if (!isOpen("memory.tile_size") || config.is("memory.recompute", "none") ||
+        appraiser.deviceExcess(now) >= scratch)
       return now;
     for (const int64_t share : {8, 32, 128}) {
       Strategy tiled = now.strategy;

@@ -110,3 +110,22 @@ module attributes {exec.arena_bytes = 1024} {
 // expected-error @+1 {{has not been packed}}
 module {
 }
+
+// -----
+
+module attributes {exec.arena_bytes = 1024, exec.host_bytes = 1024} {
+  exec.scatter @k {table_rows = 1, columns = 1, stride = 1}
+  func.func @wrong_side() {
+    %a = exec.alloc host arena 0 : memref<100xf32>
+    // expected-error @+1 {{needs operand #0 in the device's memory}}
+    exec.launch @k rows 1 outs(%a : memref<100xf32>)
+    return
+  }
+}
+
+// -----
+
+module attributes {exec.arena_bytes = 1024, exec.host_bytes = 256} {
+  // expected-error @+1 {{takes bytes 0 to 400, outside 0 to 256}}
+  gpt.state parameter @beyond_the_hosts_arena : tensor<100xf32> host arena 0
+}

@@ -71,19 +71,33 @@ def test_resident_memory_is_flat(gptc, text_config):
     assert max(used[20:]) - used[20] < 256 * 1024
 
 
+def peak_bytes(*command):
+    # A process of its own, since the peak of children covers all that there have been.
+    script = (
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    return 1024 * int(execute(sys.executable, "-c", script, *command).stdout.split()[-1])
+
+
 @pytest.mark.slow
 def test_whole_logits_never_exist(gptc, tmp_path):
     """This model's logits would take 786 MiB."""
     config = ROOT / "bench/cpu-head.json"
     tokens = write_tokens(tmp_path / "tokens.bin", range(50304))
     program = gptc.compile(config, {"data.train": tokens, "memory.loss_chunk": 512})
-    # A process of its own, since the peak of children covers all that there have been.
-    script = (
-        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"
-        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-    )
-    done = execute(sys.executable, "-c", script, program, "--out", gptc.new_folder())
-    assert int(done.stdout.split()[-1]) < 700 * 1024
+    assert peak_bytes(program, "--out", gptc.new_folder()) < 700 * 2**20
+
+
+@pytest.mark.slow
+def test_resident_memory_is_the_plans(gptc, tmp_path):
+    config = ROOT / "bench/cpu-planner.json"
+    tokens = write_tokens(tmp_path / "tokens.bin", range(8192))
+    settings = {"data.train": tokens, "train.micro_batch": 8, "memory.budget": "200MiB"}
+    plan, program = gptc.plan(config, settings), gptc.compile(config, settings)
+    assert plan["recompute"] == "selective"
+    excess = peak_bytes(program, "--out", gptc.new_folder()) - plan["device_bytes"]
+    assert abs(excess) < 0.05 * plan["device_bytes"] + 64 * 2**20
 
 
 @pytest.mark.parametrize("target", TARGETS)

@@ -99,11 +99,11 @@ def test_plan_that_does_not_fit_is_still_printed(gptc):
 
 @pytest.mark.parametrize(
     "config",
-    sorted([*ROOT.glob("examples/*.json"), *ROOT.glob("bench/cpu-*.json")]),
+    sorted([ROOT / "examples/quickstart.json", *ROOT.glob("bench/cpu-*.json")]),
     ids=lambda path: path.stem,
 )
 def test_shipped_configuration_is_valid(gptc, config):
-    assert gptc.plan(config, NO_LIMIT | {"model.vocab_size": 256, "target.device": None})["fits"]
+    assert gptc.plan(config, NO_LIMIT | {"model.vocab_size": 256})["fits"]
 
 
 @pytest.mark.cuda

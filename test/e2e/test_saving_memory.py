@@ -10,30 +10,27 @@ import pytest
 from driver import EMULATED, FIXTURES, ROOT, parity_config, write_tokens
 from parity.compare import mismatches
 
-# Activations go to the host only if some layers run before they are needed again.
 MODELS = {
     "gpt2-biases": {"model.embd_pdrop": 0.1, "model.attn_pdrop": 0.2, "model.resid_pdrop": 0.3},
     "llama-grouped": {"model.attention_dropout": 0.2},
     "olmo2": {"model.attention_dropout": 0.2},
 }
 COMMON = {
-    "model.num_hidden_layers": 3,
     "model.initializer_range": 0.2,
-    "train.global_batch": 8,
+    "train.global_batch": 12,
     "train.micro_batch": 1,
-    "train.steps": 4,
+    "train.steps": 3,
     "train.loss_scale.initial": 256,
     "optimizer.eps": 1e-5,
     "eval.batches": 1,
-    "parallel.bucket_size": 30000,  # Also cuts an offloaded update into many pieces.
 }
 PLAIN = {"memory.recompute": "none", "memory.offload": [], "memory.tile_size": "off"}
 RECOMPUTE = {
     "none": {},
-    "selective": {"memory.recompute": "selective", "memory.recompute_bytes": 20000},
+    "selective": {"memory.recompute": "selective", "memory.recompute_bytes": 10000},
     "full": {"memory.recompute": "full"},
-    "tiles": {"memory.tile_size": 4000},
-    "tiles-full": {"memory.tile_size": 4000, "memory.recompute": "full"},
+    "tiles": {"memory.tile_size": 6000},
+    "tiles-full": {"memory.tile_size": 6000, "memory.recompute": "full"},
 }
 KINDS = {"o": "optimizer", "p": "parameters", "a": "activations"}
 OFFLOADS = ["", "o", "p", "a", "op", "oa", "pa", "opa"]
@@ -76,15 +73,18 @@ def cases():
         yield pytest.param(*case, marks=marks)
 
 
-def settings_of(model, *changes):
-    folder = FIXTURES / model
-    settings = {
-        "model.from": folder / "model/config.json",
-        "data.validation": folder / "tokens.bin",
-    }
-    for change in (MODELS[model], COMMON, PLAIN, *changes):
-        settings |= change
-    return settings
+def plain_settings(model):
+    return MODELS[model] | COMMON | PLAIN | {"data.validation": FIXTURES / model / "tokens.bin"}
+
+
+def settings_of(model, ranks, mode, offload, target, precision):
+    settings = plain_settings(model) | RANKS[ranks] | RECOMPUTE[mode]
+    settings |= {"target.kind": target, "train.precision": precision}
+    settings |= {"memory.offload": [KINDS[letter] for letter in offload]}
+    if model == "olmo2" and "tiles" in mode:
+        settings["memory.tile_size"] = 600  # It is far smaller than the others.
+    # This also cuts an offloaded update into many pieces.
+    return settings | {"parallel.bucket_size": 30000}
 
 
 def assert_allocates_its_plan(run):
@@ -98,15 +98,17 @@ def assert_allocates_its_plan(run):
     ("model", "ranks", "mode", "offload", "target", "precision"), list(cases())
 )
 def test_gives_the_plain_run(gptc, model, ranks, mode, offload, target, precision):
-    config, offloaded = parity_config(model), [KINDS[letter] for letter in offload]
-    on_target = {"target.kind": target, "train.precision": precision} | RANKS[ranks]
-    settings = settings_of(model, on_target, RECOMPUTE[mode], {"memory.offload": offloaded})
-    run = gptc.train(config, settings, env={"GPTC_EMULATOR_SEED": "1", "GPTC_EMULATOR_REPORT": "1"})
-    # The biases start at zero, so four steps in 16 bits leave them far from those of fp32.
-    plain = gptc.train(config, settings_of(model, {} if precision == "fp32" else on_target))
-    assert mismatches(run.result, plain.result, precision) == []
+    config = parity_config(model)
+    settings = settings_of(model, ranks, mode, offload, target, precision)
+    environment = {"GPTC_EMULATOR_SEED": "1", "GPTC_EMULATOR_REPORT": "1"}
     bound = {"abs": 1e-5} if precision == "fp32" else {"rel": 5e-3}
-    assert run.validation_losses == pytest.approx(plain.validation_losses, **bound)
+    # Fresh biases are zero, so in 16 bits their relative error would be that of the updates.
+    fresh = [{"model.from": FIXTURES / model / "model/config.json"}] if precision == "fp32" else []
+    for start in (*fresh, {}):
+        run = gptc.train(config, settings | start, env=environment)
+        plain = gptc.train(config, plain_settings(model) | start)
+        assert mismatches(run.result, plain.result, precision) == []
+        assert run.validation_losses == pytest.approx(plain.validation_losses, **bound)
 
     assert ("recomputation frees" in run.output) == ("memory.recompute" in RECOMPUTE[mode])
     assert ("tiles of tokens" in run.output) == ("tiles" in mode)
@@ -126,8 +128,9 @@ def test_shrunken_gpt_52b(gptc, tmp_path):
     config = ROOT / "examples/gpt-52b.json"
     tokens = write_tokens(tmp_path / "tokens.bin", [n * n % 101 for n in range(20000)])
     small = {
-        **{"model.num_hidden_layers": 3, "model.hidden_size": 64, "model.num_attention_heads": 4},
-        **{"model.vocab_size": 101, "model.initializer_range": 0.2, "data.train": tokens},
+        **{"model.num_hidden_layers": 2, "model.hidden_size": 48, "model.num_attention_heads": 4},
+        **{"model.vocab_size": 101, "model.max_position_embeddings": 37, "data.train": tokens},
+        **{"model.from": FIXTURES / "gpt2-biases/model"},
         **{"train.seq_len": 16, "train.global_batch": 4, "train.micro_batch": 2, "train.steps": 4},
         **{"optimizer.eps": 1e-5, "optimizer.lr": 1e-3, "optimizer.warmup_steps": 0},
         **{"eval.batches": 1, "target.devices_per_node": None},
@@ -148,9 +151,7 @@ def test_shrunken_gpt_52b(gptc, tmp_path):
 @pytest.mark.cuda
 @pytest.mark.slow
 def test_offloaded_run_resumes(gptc):
-    model, ranks, mode, offload, target, _ = SAMPLE[4]
-    offloads = {"target.kind": target, "memory.offload": [KINDS[letter] for letter in offload]}
-    settings = settings_of(model, RANKS[ranks], RECOMPUTE[mode], offloads)
+    model, settings = SAMPLE[4][0], settings_of(*SAMPLE[4])
     whole = gptc.train(parity_config(model), settings)
     half = gptc.train(parity_config(model), settings | {"train.steps": 2})
     gptc("train", parity_config(model), settings, "--out", half.folder)

@@ -108,6 +108,7 @@ TEST(Manifest, SurvivesJson) {
                             false,
                             "constant(0)",
                             {{"a.weight", 5, true}},
+                            true,
                             7,
                             256});
   const Manifest copy = Manifest::fromJson(manifest.toJson());
@@ -117,6 +118,7 @@ TEST(Manifest, SurvivesJson) {
   EXPECT_EQ(state.type, ElementType::BF16);
   EXPECT_EQ(state.storedShape, (std::vector<int64_t>{8, 3}));
   EXPECT_TRUE(state.externals.at(0).transposed);
+  EXPECT_TRUE(state.host);
   EXPECT_EQ(state.offset, 256);
 }
 

@@ -30,7 +30,7 @@ TEST(Overlap, RandomProgramsKeepTheirResultsWheneverCollectivesRun) {
     Memory expected{};
     for (uint64_t number = 0; number < 20; ++number) {
       Task &task = tasks.emplace_back(
-          Task{static_cast<Task::Kind>(below(3)), {}, below(2) == 0, static_cast<int>(below(2))});
+          Task{static_cast<Task::Kind>(below(4)), {}, below(2) == 0, static_cast<int>(below(2))});
       for (const bool writes : {false, true}) {
         const int64_t begin = below(bytes);
         task.accesses.push_back({below(buffers), begin, begin + 1 + below(bytes - begin), writes});
@@ -43,7 +43,7 @@ TEST(Overlap, RandomProgramsKeepTheirResultsWheneverCollectivesRun) {
     for (const bool late : {false, true}) {
       Memory memory{};
       for (const ScheduleStep step : steps)
-        if (step.finishes == (late && tasks[step.task].kind == Task::Collective))
+        if (step.finishes == (late && tasks[step.task].onlyStarts()))
           execute(tasks[step.task], step.task + 1, memory);
       ASSERT_EQ(memory, expected) << "trial " << trial;
     }

@@ -1,0 +1,22 @@
+// RUN: gptc-opt %s --gpt-place-state='optimizer keep-whole=8' | grep -w host \
+// RUN:   | FileCheck %s --check-prefix=OPTIMIZER --implicit-check-not=gpt.state
+// RUN: gptc-opt %s --gpt-place-state='parameters gradients keep-whole=8' | grep -w host \
+// RUN:   | FileCheck %s --check-prefix=WEIGHTS --implicit-check-not=gpt.state
+
+// Kernels read the copy, so the master weights belong to the optimizer.
+// OPTIMIZER: gpt.state parameter @w :
+// OPTIMIZER: gpt.state first_moment @w.first_moment
+// WEIGHTS:   gpt.state copy @w.copy
+// WEIGHTS:   gpt.state gradient @w.gradient
+gpt.state parameter @w : tensor<4x4xf32>
+gpt.state copy @w.copy : tensor<4x4xbf16> of @w
+gpt.state gradient @w.gradient : tensor<4x4xf32> of @w
+gpt.state first_moment @w.first_moment : tensor<4x4xf32> of @w
+
+// OPTIMIZER: gpt.state first_moment @plain.first_moment
+// WEIGHTS:   gpt.state parameter @plain
+gpt.state parameter @plain : tensor<4x4xf32>
+gpt.state first_moment @plain.first_moment : tensor<4x4xf32> of @plain
+
+gpt.state parameter @small : tensor<8xf32>
+gpt.state first_moment @small.first_moment : tensor<8xf32> of @small
