@@ -14,7 +14,7 @@ struct Efficiency {
 };
 /// From other projects' reports; none was measured with gptc.
 constexpr Efficiency onGpu{0.75, 0.5, 0.5, 0.85, 4e-6, 20e-6};
-/// Fitted to `--profile` on the machine of docs/performance.md.
+/// Round figures; docs/performance.md has their measured error.
 constexpr Efficiency onCpu{0.85, 0.45, 0.15, 1, 3e-6, 20e-6};
 
 constexpr double linkEfficiency = 0.75, hopSeconds = 1e-6, copySeconds = 5e-6;

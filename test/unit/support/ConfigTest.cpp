@@ -360,9 +360,22 @@ TEST_F(ConfigTest, RefusesKeysThatContradictEachOther) {
 }
 
 TEST_F(ConfigTest, RefusesWhatIsNotBuiltInsteadOfIgnoringIt) {
-  for (const char *assignment : {"train.freeze=a", "memory.recompute=full"})
+  for (const char *assignment : {"train.freeze=a", "model.graph=a"})
     EXPECT_REFUSED(gpt2({assignment}), "not supported yet");
-  EXPECT_EQ(gpt2({"memory.recompute=none"}).toJson(), gpt2().toJson());
+  EXPECT_EQ(gpt2({"model.add_cross_attention=false"}).toJson(), gpt2().toJson());
+}
+
+TEST_F(ConfigTest, OffloadsAreASet) {
+  using Words = std::vector<std::string>;
+  const auto parsed = [&](const char *assignment) {
+    return Config::fromJson(gpt2({assignment}).toJson()).words("memory.offload");
+  };
+  EXPECT_EQ(parsed(R"(memory.offload=["activations", "optimizer", "activations"])"),
+            (Words{"optimizer", "activations"}));
+  EXPECT_EQ(parsed("memory.offload=optimizer"), Words{"optimizer"});
+  EXPECT_EQ(parsed("memory.offload=[]"), Words());
+  EXPECT_REFUSED(gpt2({R"(memory.offload=["auto"])"}), "a list that holds only");
+  EXPECT_REFUSED(gpt2({"memory.offload=[1]"}), "a list that holds only");
 }
 
 TEST_F(ConfigTest, ResolvedJsonLoadsUnchanged) {
