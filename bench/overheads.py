@@ -7,7 +7,16 @@ import os
 import tempfile
 from pathlib import Path
 
-from workload import GPTC, Workload, config_path, measure
+from workload import FOLDER, GPTC, Workload, config_path, measure
+
+CHOICES = "train.micro_batch parallel.tensor parallel.zero memory.recompute memory.offload"
+AUTO = [f"{key}=auto" for key in CHOICES.split()]
+RTX_4090 = ["target.device=rtx-4090", "target.devices=1", "memory.budget=null"]
+SEARCHES = [
+    ("llama3-8b on one RTX 4090", "llama3-8b", [*AUTO, *RTX_4090, "memory.host_budget=256GiB"]),
+    ("gpt-52b on 64 V100s", "gpt-52b", [*AUTO, "memory.budget=30GiB", "memory.host_budget=40GB"]),
+    ("llama3-405b on 1,024 H100s", "llama3-405b", []),
+]
 
 
 def report(what: str, value: float, unit: str, goal: int) -> None:
@@ -29,6 +38,12 @@ def main() -> None:
 
         plan = measure(GPTC, "plan", config_path("plan-126-layers"))
         report("planning 126 layers", plan.seconds, "s", 5)
+
+        for what, example, settings in SEARCHES:
+            options = [word for setting in settings for word in ("--set", setting)]
+            search = measure(GPTC, "plan", FOLDER.parent / f"examples/{example}.json", *options)
+            report(f"searching for {what}", search.seconds, "s", 30)
+            report("its peak memory", search.peak_mib, "MiB", 2048)
 
         head = Workload("cpu-head", folder, "memory.loss_chunk=512")
         head.compile()

@@ -100,7 +100,7 @@ void Config::Values::checkAgreement() const {
   if (integer("memory.recompute_bytes") &&
       self["memory.recompute"] != Value(std::string("selective")))
     refuse("memory.recompute_bytes", "is only for \"selective\", and contradicts",
-           "memory.recompute");
+           "memory.recompute", "add --set memory.recompute_bytes=auto");
   if (self["target.kind"] == Value(std::string("cpu")) && !isNull(self["target.device"]))
     refuse("target.device", "is a GPU, and contradicts", "target.kind");
 }

@@ -1,5 +1,7 @@
 #include "Appraiser.h"
 
+#include "support/CudaOverheads.h"
+
 #include <cmath>
 
 namespace gptc {
@@ -52,7 +54,8 @@ Appraisal Appraiser::appraiseState(const Strategy &strategy) const {
   const bool half = lowering.target.precision != ElementType::F32;
   const bool trains = lowering.config.flag("compiler.backward");
   const Offloads offload = strategy.offload;
-  Appraisal appraisal{strategy};
+  Appraisal appraisal{strategy, 0,
+                      lowering.target.backend() == Backend::Cuda ? cudaUploadBytes : 0};
   const auto add = [&](double bytes, int shardedFrom, bool host) {
     constexpr double most = 0x1p59;
     bytes *= lowering.workload.parameters / mesh.tensor;

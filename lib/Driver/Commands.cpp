@@ -113,6 +113,11 @@ int check(Words words) {
   if (findLauncher())
     throw InputError("'gptc check' starts its own ranks; run it as one task");
   Config config = loadConfig(Arguments(words, {"--set"}, {}));
+  // The shrunken copy would need none of what the search chooses for the whole model.
+  if (config.has("model.vocab_size")) {
+    const Target target = resolveTarget(config);
+    config = Plan(config, target).config;
+  }
   config.set("parallel.tensor", possibleMeshes(config).front().tensor);
   config = shrink(config);
   requireGpuFor(resolveTarget(config));

@@ -15,7 +15,7 @@ namespace gptc {
 namespace {
 
 /// Refuses sizes at which byte counts would overflow, or the passes would take minutes.
-void checkScale(const Config &config, const Workload &workload, int64_t tokens, int64_t chunk) {
+void checkScale(const Workload &workload, int64_t tokens, int64_t chunk) {
   constexpr double mostBytes = 0x1p56, bytesPerParameter = 16;
   constexpr int64_t mostChunks = 16384;
   const double bytesPerToken = workload.parameterFlops; // Far more than any layer keeps.
@@ -24,10 +24,10 @@ void checkScale(const Config &config, const Workload &workload, int64_t tokens, 
     throw InputError("the model or its micro-batch is too large for the memory of any machine; "
                      "check the sizes under 'model' and 'train'");
   if (chunk && ceilDiv(tokens, chunk) > mostChunks)
-    throw InputError(concat(
-        "'memory.loss_chunk' ", config.is("memory.loss_chunk", "auto") ? "would be " : "is ", chunk,
-        ", which cuts a micro-batch of ", formatCount(tokens, "token"), " into more than ",
-        formatCount(mostChunks), " chunks; raise it, or lower 'train.micro_batch'"));
+    throw InputError(concat("'memory.loss_chunk' is ", chunk, ", which cuts a micro-batch of ",
+                            formatCount(tokens, "token"), " into more than ",
+                            formatCount(mostChunks),
+                            " chunks; raise it, or lower 'train.micro_batch'"));
 }
 
 void setDepth(ModuleOp module, int64_t depth) {
@@ -94,8 +94,7 @@ PipelineOptions Lowering::optionsFor(const Strategy &strategy) const {
 }
 
 Lowered Lowering::lower(const Strategy &strategy, int64_t depth) const {
-  checkScale(config, workload, strategy.microBatch * config.integer("train.seq_len"),
-             strategy.lossChunk);
+  checkScale(workload, strategy.microBatch * config.integer("train.seq_len"), strategy.lossChunk);
   MLIRContext *context = forward.get().getContext();
   llvm::SetVector<std::string, std::vector<std::string>, std::set<std::string>> remarks;
   std::string errors;

@@ -114,19 +114,23 @@ void writeKernels(OStream &json, const Plan &plan) {
 void writePictures(OStream &json, const Plan &plan) {
   mlir::ModuleOp program = *plan.program;
   mlir::Block &entry = program.lookupSymbol<mlir::func::FuncOp>(lastEntryOf(program)).front();
+  std::vector<gpt::Phase> phases;
+  for (const exec::LaunchOp launch : entry.getOps<exec::LaunchOp>())
+    phases.push_back(gpt::originOf(launch).getPhase());
+  // The chunks of the loss alternate with their gradients, and are shown as one stretch.
+  if (const auto first = llvm::find(phases, gpt::Phase::Loss); first != phases.end())
+    std::fill(first, llvm::find(llvm::reverse(phases), gpt::Phase::Loss).base(), gpt::Phase::Loss);
   json.attributeArray("timeline", [&] {
-    for (auto [launch, start, device, host] :
-         llvm::zip(entry.getOps<exec::LaunchOp>(), plan.estimate.starts, liveScratch(entry, false),
-                   liveScratch(entry, true)))
-      json.value(
-          llvm::json::Object{{"seconds", start},
-                             {"phase", gpt::stringifyPhase(gpt::originOf(launch).getPhase())},
-                             {"scratch", device},
-                             {"host_scratch", host}});
-    json.value(llvm::json::Object{{"seconds", plan.estimate.starts.back()},
-                                  {"phase", "update"},
-                                  {"scratch", 0},
-                                  {"host_scratch", 0}});
+    const auto point = [&](double seconds, gpt::Phase phase, int64_t device, int64_t host) {
+      json.value(llvm::json::Object{{"seconds", seconds},
+                                    {"phase", gpt::stringifyPhase(phase)},
+                                    {"scratch", device},
+                                    {"host_scratch", host}});
+    };
+    for (auto [start, phase, device, host] : llvm::zip(
+             plan.estimate.starts, phases, liveScratch(entry, false), liveScratch(entry, true)))
+      point(start, phase, device, host);
+    point(plan.estimate.starts.back(), phases.back(), 0, 0);
   });
   json.attributeArray("fusions", [&] {
     for (auto kernel : program.getOps<exec::KernelOp>()) {

@@ -75,7 +75,8 @@ std::string describeMemory(const Plan &plan) {
   if (target.hostBudget)
     return text + describeBudget("host budget", *target.hostBudget, target.hostBudgetSource,
                                  plan.hostShortfall());
-  return text + line("host budget", "unknown, so nothing is offloaded; set memory.host_budget");
+  return text +
+         line("host budget", "unknown; the search offloads only once memory.host_budget is set");
 }
 
 std::string describeTime(const Plan &plan) {

@@ -38,12 +38,12 @@ std::vector<std::string> freeChoices(const Config &requested) {
   for (const std::string key : strategyKeys) {
     if (requested.is(key, "auto"))
       continue;
-    all.push_back(key + "=auto");
-    if (attempt(requested, {all.back()}))
-      found.push_back(asOptions({all.back()}));
+    Changes one{all.emplace_back(key + "=auto")};
+    if (key == "memory.recompute" && !requested.is("memory.recompute_bytes", "auto"))
+      one.emplace_back("memory.recompute_bytes=auto");
+    if (attempt(requested, one))
+      found.push_back(asOptions(one));
   }
-  // The amount goes before its mode does.
-  std::ranges::reverse(all);
   if (found.empty() && all.size() > 1 && attempt(requested, all))
     found.push_back(asOptions(all));
   return found;

@@ -109,6 +109,9 @@ void resolveHostBudget(const Config &config, Target &target, int64_t neighbours)
     target.hostBudget = config.integer("memory.host_budget");
     target.hostBudgetSource = "'memory.host_budget'";
   } else if (!config.has("target.device")) {
+    // Each machine would find another figure, and its ranks another plan.
+    if (neighbours < target.mesh.devices())
+      return;
     // Rounded down, by at most an eighth, so that ranks and restarts mostly find the same.
     const int64_t free = availableMemoryBytes() / neighbours;
     const auto step = std::max<int64_t>(1, std::bit_floor<uint64_t>(free) / 8);

@@ -22,7 +22,7 @@ int64_t bytesOf(mlir::Value tensor);
 /// Sizes of `step` that add up to `total`, with a ragged last one.
 llvm::SmallVector<int64_t> cutInto(int64_t total, int64_t step);
 /// Every tile is more launches, so a tile may exceed the size that was asked for.
-inline constexpr int64_t mostTiles = 64;
+inline constexpr int64_t mostTiles = 16;
 
 /// Whether no generated kernel can reach past `op`.
 bool endsKernel(mlir::Operation *op);

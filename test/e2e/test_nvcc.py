@@ -119,3 +119,11 @@ def test_libraries_are_found_in_wheels(tmp_path):
     for name, file in files.items():
         assert str(packages / file).startswith(cache[name]), name
         assert cache[name].startswith(str(packages)), name
+
+
+def test_gpt_52b_builds(gptc):
+    """With its host kernels and NCCL. CUDA 13 no longer builds for the V100's sm_70."""
+    program = gptc.compile(
+        ROOT / "examples/gpt-52b.json", {"target.kind": "cuda", "hardware.sm": 75}
+    )
+    assert b"adamw_on_host" in program.read_bytes()

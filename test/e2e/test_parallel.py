@@ -253,9 +253,9 @@ def test_metrics_and_banner(gptc):
     ("settings", "advice"),
     [
         ({"target.devices": 5}, "'target.devices' to 4 or 6, or 'train.global_batch' to 10 or 15"),
-        ({"target.devices": 24}, "'target.devices' to 12, or 'train.global_batch' to 24"),
+        (layout(24), "'target.devices' to 12, or 'train.global_batch' to 24"),
         (
-            {"target.devices": 2, "train.micro_batch": 4},
+            layout(2) | {"train.micro_batch": 4},
             "'train.micro_batch' to 3 or 6, or 'train.global_batch' to 8 or 16",
         ),
         ({"train.micro_batch": 5}, "the nearest that does is 4 or 6"),
@@ -298,12 +298,19 @@ def test_the_budget_leaves_room_for_nccl(gptc):
     assert reserves == [3 << 29, 5 << 29]
 
 
-def test_auto_takes_the_lowest_stage_that_leaves_room(gptc):
+def test_auto_takes_the_fastest_stage_that_fits(gptc):
+    """Over PCIe, the stage that sends least wins for as long as it fits."""
+    slow = {"parallel.zero": "auto", "target.link": "pcie", "train.global_batch": 32}
     stages = [
-        plan_llama(gptc, {"parallel.zero": "auto", "memory.budget": budget})["zero"]
-        for budget in ("300GiB", "120GiB", "79GiB", "50GiB")
+        plan_llama(gptc, slow | {"memory.budget": budget})["zero"]
+        for budget in ("300GiB", "70GiB", "50GiB")
     ]
-    assert stages == [0, 1, 2, 3]
+    assert stages == [1, 2, 3]
+
+
+def test_auto_splits_layers_if_the_ranks_cannot_share_the_batch(gptc):
+    settings = COMMON | {"target.devices": 2, "train.micro_batch": 4}
+    assert gptc.plan(parity_config("llama-grouped"), settings)["tensor"] == 2
 
 
 def test_no_rank_initialises_the_whole_model(gptc):

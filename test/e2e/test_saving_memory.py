@@ -87,6 +87,15 @@ def settings_of(model, ranks, mode, offload, target, precision):
     return settings | {"parallel.bucket_size": 30000}
 
 
+def assert_parks_activations(gptc, config, settings):
+    def sent(offload):
+        kernels = gptc.plan(config, settings | {"memory.offload": offload})["estimates"]["kernels"]
+        return sum(kernel["bytes"] for kernel in kernels if kernel["name"] == "to_host")
+
+    offload = gptc.plan(config, settings)["offload"]
+    assert sent(offload) > sent([kind for kind in offload if kind != "activations"])
+
+
 def assert_allocates_its_plan(run):
     plan = json.loads((run.folder / "plan.json").read_text())
     found = re.findall(r"allocated (\d+) bytes of device memory and (\d+) of pinned", run.output)
@@ -117,14 +126,15 @@ def test_gives_the_plain_run(gptc, model, ranks, mode, offload, target, precisio
         host = assert_allocates_its_plan(run)["host_bytes_by_kind"]
         assert (host["optimizer"] > 0) == ("o" in offload)
         assert host["parameters"] > 0 or "p" not in offload
-        assert host["scratch"] > 0 or "a" not in offload
+        if "a" in offload:
+            assert_parks_activations(gptc, config, settings)
         assert gptc.train(config, settings, env={"GPTC_EMULATOR_SEED": "2"}).result == run.result
 
 
 @pytest.mark.cuda
 @pytest.mark.slow
 def test_shrunken_gpt_52b(gptc, tmp_path):
-    """Everything but the sizes is as published, on two machines' worth of its ranks."""
+    """Everything but the sizes is as published, on 8 of its 64 ranks."""
     config = ROOT / "examples/gpt-52b.json"
     tokens = write_tokens(tmp_path / "tokens.bin", [n * n % 101 for n in range(20000)])
     small = {
@@ -141,6 +151,7 @@ def test_shrunken_gpt_52b(gptc, tmp_path):
     assert (plan["precision"], plan["tensor"], plan["zero"]) == ("fp16", 4, 3)
     assert (plan["recompute"], plan["offload"]) == ("full", list(KINDS.values()))
     assert all(plan["host_bytes_by_kind"].values())
+    assert_parks_activations(gptc, config, small | ranks)
 
     one = {"target.device": None, "target.devices": 1, "parallel.tensor": 1} | PLAIN
     alone = gptc.train(config, small | one)

@@ -98,6 +98,25 @@ def test_selective_recomputation_does_only_what_the_budget_needs(gptc):
     assert (roomy["recompute_bytes"], roomy["device_bytes"]) == (0, none["device_bytes"])
 
 
+def test_recomputing_can_beat_waiting_for_offloaded_activations(gptc):
+    settings = H100 | {"train.micro_batch": 16, "train.global_batch": 16}
+    settings |= {"memory.budget": "3GiB", "memory.host_budget": "64GiB"}
+    found, full = (
+        gptc.plan(GPT2_124M, settings | {"memory.recompute": x}) for x in ("auto", "full")
+    )
+    assert seconds(found) < 1.01 * seconds(full)
+
+
+def test_parameters_alone_are_offloaded_if_the_host_holds_no_more(gptc):
+    settings = H100 | {
+        "train.seq_len": 128,
+        "train.global_batch": 1,
+        "memory.host_budget": "400MiB",
+    }
+    needed = gptc.plan(GPT2_124M, settings | {"memory.offload": ["parameters"]})["device_bytes"]
+    assert gptc.plan(GPT2_124M, settings | {"memory.budget": needed})["offload"] == ["parameters"]
+
+
 def test_no_runner_up_is_much_faster(gptc):
     plan = gptc.plan(TIGHT, {"target.devices": 2, "target.threads": 1})
     assert len(plan["runners_up"]) == 5
