@@ -35,9 +35,12 @@ public:
       if (const Strategy family = mostFrugal(offload);
           stateFits(family) && !(closest && appraiser.fits(*closest)))
         fitter.consider(appraiser.appraise(space.leanest(family)), closest);
-    if (!closest || !appraiser.fits(*(closest = fitter.tile(*closest))))
+    if (!closest)
       return std::nullopt;
-    const Appraisal actual = appraiser.compile(closest->strategy).appraisal();
+    const Appraisal tiled = fitter.tile(*closest);
+    if (!appraiser.fits(tiled))
+      return std::nullopt;
+    const Appraisal actual = appraiser.compile(tiled.strategy).appraisal();
     return appraiser.fits(actual) ? std::optional(actual) : std::nullopt;
   }
 

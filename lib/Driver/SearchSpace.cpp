@@ -22,6 +22,10 @@ struct Start {
 };
 constexpr Start cpuStart{4096, 128 * mebibyte}, cudaStart{65536, 2048 * mebibyte};
 
+int64_t powerOfTwoUpTo(int64_t most) {
+  return static_cast<int64_t>(std::bit_floor<uint64_t>(std::max<int64_t>(most, 1)));
+}
+
 } // namespace
 
 SearchSpace::SearchSpace(const Lowering &lowering)
@@ -86,8 +90,7 @@ Strategy SearchSpace::roomiest(const Strategy &family, int64_t room) const {
   const Start &start = target.backend() == Backend::Cpu ? cpuStart : cudaStart;
   const int64_t tokens =
       std::min(start.chunkBytes, room / 4) / lowering.logitBytesPerToken(family.tensor);
-  return withChunk(withMicroBatch(family, start.tokens / sequence, -1),
-                   static_cast<int64_t>(std::bit_floor<uint64_t>(std::max<int64_t>(tokens, 1))));
+  return withChunk(withMicroBatch(family, start.tokens / sequence, -1), powerOfTwoUpTo(tokens));
 }
 
 Strategy SearchSpace::leanest(const Strategy &family) const {
@@ -117,6 +120,10 @@ Strategy SearchSpace::withMicroBatch(const Strategy &strategy, int64_t wanted, i
 
 Strategy SearchSpace::withChunk(Strategy strategy, int64_t chunk) const {
   const int64_t tokens = strategy.microBatch * sequence;
+  // On the CPU, larger chunks measured no faster than these, whatever the cost model says.
+  if (target.backend() == Backend::Cpu)
+    chunk = std::min(
+        chunk, powerOfTwoUpTo(cpuStart.chunkBytes / lowering.logitBytesPerToken(strategy.tensor)));
   if (isOpen("memory.loss_chunk"))
     chunk = std::max({chunk, smallestChunk, ceilDiv(tokens, mostChunks)});
   else

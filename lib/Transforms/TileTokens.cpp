@@ -31,8 +31,8 @@ public:
 
   /// Follows the inner tensors. False if one of them is made or used in any other way.
   bool grow() {
-    for (size_t next = 0; next < inner.size(); ++next) {
-      const Value value = inner[next];
+    for (size_t next = 0; next < inner.size();) { // It grows meanwhile.
+      const Value value = inner[next++];
       if (!add(value.getDefiningOp()) ||
           !llvm::all_of(value.getUsers(), [&](Operation *user) { return add(user); }))
         return false;

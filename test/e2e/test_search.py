@@ -59,7 +59,7 @@ def test_gpt_52b(gptc):
     fixed = [published[key] for key in ("micro_batch", "tensor", "zero", "recompute", "offload")]
     assert fixed == [48, 4, 3, "full", ["optimizer", "parameters", "activations"]]
     assert published["device_bytes"] <= 16 * GIB
-    # 18 bytes for each of a rank's parameters; and of 62 layers, a tensor rank's share of the input.
+    # 18 bytes for each of a rank's parameters, and its share of 63 layers' inputs.
     host = published["host_bytes_by_kind"]
     state = host["parameters"] + host["gradients"] + host["optimizer"]
     assert state == pytest.approx(18 * published["parameters"] / 64, rel=0.01)
@@ -93,7 +93,8 @@ def test_selective_recomputation_does_only_what_the_budget_needs(gptc):
         assert plan["recompute"] == "selective"
         assert budget - 0.1 * saved < plan["device_bytes"] <= budget
         times.append(seconds(plan))
-    assert times == sorted({*times}) and times[-1] < seconds(full)
+    assert times == sorted({*times})
+    assert times[-1] < seconds(full)
     roomy = gptc.plan(TIGHT, fixed | {"memory.recompute": "selective"})
     assert (roomy["recompute_bytes"], roomy["device_bytes"]) == (0, none["device_bytes"])
 
@@ -207,7 +208,9 @@ def test_page_stands_alone_and_overwrites_only_a_page(gptc, tmp_path):
     for _ in range(2):
         plan = json.loads(gptc("plan", TIGHT, {}, "--json", "--html", page).stdout)
     text = page.read_text()
-    assert plan["layout"] in text and "<svg" in text and "layer_norm" in text
+    assert plan["layout"] in text
+    assert "<svg" in text
+    assert "layer_norm" in text
     assert not re.search(r"<script|href=.(?!data:)|src=|url\(http|@import|nan\b", text)
     page.write_text("<html>mine")
     assert "something other" in gptc("plan", TIGHT, {}, "--html", page, status=2).stderr
@@ -221,4 +224,5 @@ def test_run_saves_its_plan(gptc):
         gptc.plan(config),
     )
     assert saved.pop("estimates").items() <= planned["estimates"].items()
-    assert saved.items() <= planned.items() and "device_bytes" in saved
+    assert saved.items() <= planned.items()
+    assert "device_bytes" in saved
