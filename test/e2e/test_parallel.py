@@ -299,13 +299,20 @@ def test_the_budget_leaves_room_for_nccl(gptc):
 
 
 def test_auto_takes_the_fastest_stage_that_fits(gptc):
-    """Over PCIe, the stage that sends least wins for as long as it fits."""
-    slow = {"parallel.zero": "auto", "target.link": "pcie", "train.global_batch": 32}
-    stages = [
-        plan_llama(gptc, slow | {"memory.budget": budget})["zero"]
-        for budget in ("300GiB", "70GiB", "50GiB")
+    """Over PCIe, with four micro-batches a step, each stage after the first sends more."""
+    slow = {"target.link": "pcie", "train.global_batch": 32, "train.micro_batch": 1}
+    fixed = [
+        plan_llama(gptc, slow | {"parallel.zero": zero, "memory.budget": "300GiB"})
+        for zero in range(4)
     ]
-    assert stages == [1, 2, 3]
+    chosen = []
+    for budget in (300, 70, 50):
+        plan = plan_llama(gptc, slow | {"parallel.zero": "auto", "memory.budget": f"{budget}GiB"})
+        fitting = [each for each in fixed if each["device_bytes"] <= budget << 30]
+        fastest = min(each["estimates"]["step_seconds"] for each in fitting)
+        assert plan["estimates"]["step_seconds"] <= 1.02 * fastest
+        chosen.append(plan["zero"])
+    assert chosen == [1, 2, 3]
 
 
 def test_auto_splits_layers_if_the_ranks_cannot_share_the_batch(gptc):
