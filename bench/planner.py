@@ -6,7 +6,6 @@ give the error of the estimated times, and the resident memory beside the planne
 
 from __future__ import annotations
 
-import argparse
 import itertools
 import json
 import subprocess
@@ -16,7 +15,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from workload import GPTC, Workload
+from workload import GPTC, Workload, read_rounds
 
 BENCHMARK = "cpu-planner"
 AUTOMATIC = "automatic"
@@ -89,15 +88,11 @@ def compare(arrangement: list[str], rounds: int, parent: str) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=5, help="report no fewer than the default, 5")
-    arguments = parser.parse_args()
-    if arguments.rounds < 1:
-        parser.error("--rounds must be at least 1")
+    rounds = read_rounds(__doc__)
     for name, arrangement in ARRANGEMENTS.items():
         print(name, flush=True)
         with tempfile.TemporaryDirectory() as parent:
-            compare(arrangement, arguments.rounds, parent)
+            compare(arrangement, rounds, parent)
 
 
 if __name__ == "__main__":

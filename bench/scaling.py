@@ -6,14 +6,13 @@ each with half of the batch, show what the machine allows when nothing is sent.
 
 from __future__ import annotations
 
-import argparse
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import median
 
-from workload import Workload, load_config
+from workload import Workload, load_config, read_rounds
 
 BENCHMARK = "cpu-char"
 BATCH = load_config(BENCHMARK)["train"]["global_batch"]
@@ -35,11 +34,7 @@ def milliseconds(workload: Workload, copies: int) -> float:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=5, help="report no fewer than the default, 5")
-    arguments = parser.parse_args()
-    if arguments.rounds < 1:
-        parser.error("--rounds must be at least 1")
+    rounds = read_rounds(__doc__)
 
     common = ["target.threads=1", f"train.global_batch={2 * BATCH}", f"train.micro_batch={BATCH}"]
     times: dict[str, list[float]] = {name: [] for name in LAYOUTS}
@@ -50,7 +45,7 @@ def main() -> None:
         }
         for workload in workloads.values():
             workload.compile()
-        for number in range(1, arguments.rounds + 1):
+        for number in range(1, rounds + 1):
             for name, workload in workloads.items():
                 times[name].append(milliseconds(workload, 2 if name == INDEPENDENT else 1))
                 print(f"round {number}: {name}: {times[name][-1]:.0f} ms", file=sys.stderr)

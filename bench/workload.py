@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import argparse
 import array
 import json
 import os
@@ -27,6 +28,16 @@ def load_config(benchmark: str) -> dict[str, Any]:
     lines = config_path(benchmark).read_text().splitlines()
     config: dict[str, Any] = json.loads("".join(x for x in lines if not x.startswith("//")))
     return config
+
+
+def read_rounds(description: str | None) -> int:
+    """Parses the command line of a benchmark whose only option is --rounds."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--rounds", type=int, default=5, help="report no fewer than the default, 5")
+    rounds: int = parser.parse_args().rounds
+    if rounds < 1:
+        parser.error("--rounds must be at least 1")
+    return rounds
 
 
 @dataclass(frozen=True)

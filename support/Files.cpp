@@ -164,4 +164,11 @@ void writeFileAtomically(const fs::path &path, std::string_view bytes) {
   file.commit();
 }
 
+bool mayReplace(const std::filesystem::path &file, std::string_view start) {
+  std::error_code error;
+  return !std::filesystem::exists(file, error) ||
+         (std::filesystem::is_regular_file(file) &&
+          (std::filesystem::is_empty(file) || MappedFile(file).bytes().starts_with(start)));
+}
+
 } // namespace gptc

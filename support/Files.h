@@ -95,4 +95,8 @@ private:
 
 void writeFileAtomically(const std::filesystem::path &path, std::string_view bytes);
 
+/// Whether nothing is lost by writing `file`: it is absent or empty, or an earlier output of the
+/// same kind, which begins with `start`.
+bool mayReplace(const std::filesystem::path &file, std::string_view start);
+
 } // namespace gptc

@@ -7,6 +7,7 @@
 #include "Parallelism.h"
 #include "PlanJson.h"
 #include "PlanReport.h"
+#include "Search.h"
 #include "SourceFolder.h"
 #include "gptc/Driver/BuildPaths.h"
 #include "gptc/Driver/Toolchain.h"
@@ -116,7 +117,8 @@ int check(Words words) {
   // The shrunken copy would need none of what the search chooses for the whole model.
   if (config.has("model.vocab_size")) {
     const Target target = resolveTarget(config);
-    config = Plan(config, target).config;
+    const std::unique_ptr<mlir::MLIRContext> context = makeContext();
+    searchFastest(Lowering(*context, config, target)).chosen.strategy.settle(config);
   }
   config.set("parallel.tensor", possibleMeshes(config).front().tensor);
   config = shrink(config);

@@ -128,6 +128,11 @@ int64_t Plan::accumulation() const {
   return config.integer("train.global_batch") / manifest.microBatch / target.mesh.data;
 }
 
+double Plan::tokensPerSecond() const {
+  return static_cast<double>(config.integer("train.global_batch") * manifest.sequence) /
+         estimate.time.total();
+}
+
 KernelCosts Plan::costs() const {
   KernelCosts costs(target.kind == TargetKind::Cpu ? Limits() : target.hardware.limits);
   const SymbolTable symbols(program.get());

@@ -78,11 +78,9 @@ void writeVerdict(OStream &json, const Plan &plan) {
 void writeTime(OStream &json, const Plan &plan) {
   const StepTime &time = plan.estimate.time;
   const std::string &gpu = plan.target.hardware.gpu;
-  const auto tokens =
-      static_cast<double>(plan.config.integer("train.global_batch") * plan.manifest.sequence);
   json.attribute("device", gpu.empty() ? nullptr : Value(gpu));
   json.attribute("step_seconds", time.total());
-  json.attribute("tokens_per_second", tokens / time.total());
+  json.attribute("tokens_per_second", plan.tokensPerSecond());
   json.attributeObject("seconds_by_kind", [&] {
     json.attribute("compute", time.compute);
     json.attribute("memory", time.memory);

@@ -302,8 +302,7 @@ static MemoryChart makeChart(Fields plan, const Space &space) {
   chart.scratch = chart.bands.back();
   chart.bands.pop_back();
   for (const Fields launch : plan.rows("timeline")) {
-    // A launch on another stream may start before one that was issued ahead of it.
-    chart.seconds = std::max(chart.seconds, launch.number("seconds"));
+    chart.seconds = launch.number("seconds");
     chart.samples.push_back(
         {chart.seconds, launch.text("phase").str(), launch.integer(space.scratch)});
   }
@@ -442,14 +441,10 @@ static std::string timeByKernel(Fields plan) {
                   note("Streams run side by side, so the shares may add up to over 100%."));
 }
 
-/// A run of one op is counted: "add × 3".
 static std::string describeOps(const std::vector<std::string> &ops) {
   std::string html;
-  for (auto first = ops.begin(); first != ops.end();) {
-    const auto end = std::find_if(first, ops.end(), [&](const auto &op) { return op != *first; });
-    html += tag("code", end - first > 1 ? concat(*first, " × ", end - first) : *first, "op");
-    first = end;
-  }
+  for (const std::string &op : ops)
+    html += tag("code", op, "op");
   return html;
 }
 

@@ -82,11 +82,9 @@ std::string describeMemory(const Plan &plan) {
 std::string describeTime(const Plan &plan) {
   const StepTime &time = plan.estimate.time;
   const std::string &gpu = plan.target.hardware.gpu;
-  const auto tokens =
-      static_cast<double>(plan.config.integer("train.global_batch") * plan.manifest.sequence);
   std::string text =
       line("step", cell(formatDuration(time.total())), "or ",
-           formatCount(std::llround(tokens / time.total()), "token"), " a second, estimated from ",
+           formatCount(std::llround(plan.tokensPerSecond()), "token"), " a second, estimated from ",
            gpu.empty() ? "nominal rates for this kind of CPU"
                        : concat("the nominal rates of the ", gpu, "; not measured"));
   for (const auto &[name, seconds] : {std::pair{"compute", time.compute},
@@ -95,11 +93,12 @@ std::string describeTime(const Plan &plan) {
                                       {"exposed offloading", time.offload}})
     if (seconds > 0)
       text += line("", cell(formatDuration(seconds)), name);
-  if (const KernelCosts costs = plan.costs(); !gpu.empty())
-    text += line("floor", cell(formatDuration(costs.total().floorSeconds)),
-                 "at the peak rates, of which ", std::fixed, std::setprecision(1),
-                 100 * costs.memoryBoundShare(), "% is neither matrix products nor attention");
-  return text;
+  if (gpu.empty())
+    return text;
+  const KernelCosts costs = plan.costs();
+  return text + line("floor", cell(formatDuration(costs.total().floorSeconds)),
+                     "at the peak rates, of which ", std::fixed, std::setprecision(1),
+                     100 * costs.memoryBoundShare(), "% is neither matrix products nor attention");
 }
 
 std::string describeAlternatives(const Plan &plan) {
@@ -127,9 +126,7 @@ void checkPageDestination(const fs::path &file) {
   std::error_code error;
   if (!file.has_filename() || !fs::is_directory(fs::absolute(file, error).parent_path(), error))
     throw InputError(concat("--html ", file, " is not in a folder that exists; name another file"));
-  if (fs::exists(file, error) &&
-      !(fs::is_regular_file(file) &&
-        (fs::is_empty(file) || MappedFile(file).bytes().starts_with(planPageStart))))
+  if (!mayReplace(file, planPageStart))
     throw InputError(
         concat("--html ", file, " already holds something other than a plan; name another file"));
 }

@@ -15,6 +15,7 @@ gptc_runtime_library(gptc-cuda
     Placement.cpp
     RowKernel.cpp
     Scatter.cpp
+    SideStreams.cpp
     Transfer.cpp
     UploadRing.cpp
     Waiter.cpp

@@ -1,25 +1,22 @@
-// Forks the communication streams from the device's and joins them again, by events alone, so that
-// an entry point is captured as one graph. NCCL needs all of a rank's communicators to start in the
-// order of their calls. Unless it sees to that itself, the queues share one stream.
+// NCCL needs all of a rank's communicators to start in the order of their calls. Unless it sees to
+// that itself, the queues share one stream.
 #include "runtime/cuda/NcclCommunicator.h"
 
 #include "runtime/cuda/CudaDevice.h"
 #include "runtime/cuda/NcclGroups.h"
 #include "runtime/cuda/Placement.h"
+#include "runtime/cuda/SideStreams.h"
 #include "support/CudaOverheads.h"
 #include "support/Error.h"
 
 #include <array>
-#include <cassert>
 #include <cstdio>
 #include <exception>
-#include <utility>
 
 namespace gptc::cuda {
 namespace {
 
-using Stream = Owned<cudaStream_t, cudaStreamDestroy>;
-using Event = Owned<cudaEvent_t, cudaEventDestroy>;
+using Stream = SideStreams::Stream;
 
 /// A collective's blocks go before a large kernel's, since other GPUs are waiting for them.
 Stream makeUrgentStream() {
@@ -27,10 +24,6 @@ Stream makeUrgentStream() {
   check(cudaDeviceGetStreamPriorityRange(&least, &greatest), "read the streams' priorities");
   return createOwned<Stream>("create a stream", cudaStreamCreateWithPriority, cudaStreamNonBlocking,
                              greatest);
-}
-
-Event makeEvent() {
-  return createOwned<Event>("create an event", cudaEventCreateWithFlags, cudaEventDisableTiming);
 }
 
 /// All the device memory that a communicator takes. It starts as zeros.
@@ -41,17 +34,14 @@ int64_t *allocateWords(Device &device) {
   return static_cast<int64_t *>(memory);
 }
 
-/// A queue's stream. The numbers are those of collectives, or 0.
-struct Lane {
-  Stream stream = makeUrgentStream();
-  size_t last = 0, joined = 0;
-};
-
 class NcclCommunicator final : public Communicator {
 public:
   NcclCommunicator(CudaDevice &device, Job &job, const Mesh &mesh, StopwatchKernels stopwatch)
       : device(device), mesh(mesh), rank(job.rank()), stopwatch(stopwatch),
-        waited(allocateWords(device)), groups(job, mesh) {
+        waited(allocateWords(device)),
+        streams(device, collectiveQueues, makeUrgentStream, "start a collective",
+                [this](cudaEvent_t end) { join(end); }),
+        groups(job, mesh) {
     device.load(stopwatch.start.address);
     device.load(stopwatch.stop.address);
     device.waiter.checkPeers = [this] { groups.throwIfFailed(); };
@@ -86,47 +76,20 @@ public:
                    : "");
   }
 
-  void reserve(int64_t collectives, int64_t) override {
-    started.reserve(collectives);
-    while (std::cmp_less(ends.size(), collectives))
-      ends.push_back(makeEvent());
-  }
+  void reserve(int64_t collectives, int64_t) override { streams.reserve(collectives); }
 
   void start(const CollectiveShape &shape, std::span<const Transfer> transfers) override {
-    Lane &lane = lanes[groups.keepsOrder() ? queueOf(shape.axis) : 0];
+    const int lane = groups.keepsOrder() ? queueOf(shape.axis) : 0;
     if (shape.kind == Collective::Slice) {
       slice(shape, transfers);
+      streams.skip(lane);
     } else {
-      while (ends.size() <= started.size())
-        ends.push_back(makeEvent());
-      check(cudaEventRecord(fork.get(), device.stream()), "record an event");
-      check(cudaStreamWaitEvent(lane.stream.get(), fork.get(), 0), "start a collective");
-      groups.enqueue(shape, transfers, lane.stream.get());
-      check(cudaEventRecord(ends[started.size()].get(), lane.stream.get()), "record an event");
-      lane.last = started.size() + 1;
+      streams.start(lane, [&](cudaStream_t stream) { groups.enqueue(shape, transfers, stream); });
     }
-    started.emplace_back(&lane, lane.last);
   }
 
-  void await(int64_t number) override {
-    assert(std::cmp_less_equal(number, started.size()) && "awaited before it was started");
-    const auto [lane, last] = started[number - 1];
-    if (last > lane->joined)
-      join(lane->joined = last);
-  }
-
-  void finish() override {
-    // Counting starts again even if a join fails, as it does in a spoilt capture.
-    started.clear();
-    std::array<size_t, collectiveQueues> open{};
-    for (size_t i = 0; i < lanes.size(); ++i) {
-      open[i] = lanes[i].last > lanes[i].joined ? lanes[i].last : 0;
-      lanes[i].last = lanes[i].joined = 0;
-    }
-    for (const size_t number : open)
-      if (number)
-        join(number);
-  }
+  void await(int64_t number) override { streams.await(number); }
+  void finish() override { streams.finish(); }
 
   double takeWaitSeconds() override {
     const int64_t before = reported;
@@ -149,18 +112,16 @@ private:
   }
 
   /// Holds back the device for a collective, and times that.
-  void join(size_t number) const {
+  void join(cudaEvent_t end) const {
     device.launch(stopwatch.start, {1, 1}, waited);
-    check(cudaStreamWaitEvent(device.stream(), ends[number - 1].get(), 0), "wait for a collective");
+    check(cudaStreamWaitEvent(device.stream(), end, 0), "wait for a collective");
     device.launch(stopwatch.stop, {1, 1}, waited);
   }
 
   /// Whether all that is queued ends well.
   bool drain() const {
     try {
-      device.finish();
-      for (const Lane &lane : lanes)
-        device.waiter.await(lane.stream.get());
+      streams.drain();
       return true;
     } catch (const RunError &error) {
       std::fprintf(stderr, "warning: the last collectives were abandoned: %s\n", error.what());
@@ -174,11 +135,7 @@ private:
   StopwatchKernels stopwatch;
   int64_t *waited;      ///< On the device: the nanoseconds of all joins so far.
   int64_t reported = 0; ///< Its value at the last `takeWaitSeconds`.
-  std::array<Lane, collectiveQueues> lanes;
-  Event fork = makeEvent();
-  std::vector<Event> ends; ///< Of the collectives since the last `finish`; a slice's is unused.
-  /// For each of those, its lane and that lane's `last` once it had started.
-  std::vector<std::pair<Lane *, size_t>> started;
+  SideStreams streams;
   NcclGroups groups; ///< Last, so that it frees a stuck stream before that is destroyed.
 };
 

@@ -62,9 +62,7 @@ void Profile::checkDestination(const fs::path &file, const fs::path &run) {
   for (const char *name : runFiles::all)
     if (inRun && file.filename() == name)
       refuse("is one of the run's own files");
-  if (fs::exists(file, error) &&
-      !(fs::is_regular_file(file) &&
-        (fs::is_empty(file) || MappedFile(file).bytes().starts_with(traceStart))))
+  if (!mayReplace(file, traceStart))
     refuse("already holds something other than a trace");
 }
 

@@ -46,6 +46,8 @@ public:
   /// What the launches of one optimizer step cost.
   KernelCosts costs() const;
   int64_t accumulation() const;
+  /// Estimated, for the whole job.
+  double tokensPerSecond() const;
   /// The program's C++ or CUDA source.
   std::string emit() const;
 
