@@ -3,6 +3,7 @@
 
 #include "runtime/cpu/Attention.h"
 #include "runtime/cpu/CpuDevice.h"
+#include "runtime/cpu/Experts.h"
 #include "runtime/cpu/Matmul.h"
 #include "runtime/cpu/Rows.h"
 #include "runtime/cpu/Scatter.h"

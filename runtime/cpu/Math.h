@@ -57,6 +57,28 @@ GPTC_INLINE Floats boundedExp(Floats x) {
 /// Within 2 ulp.
 GPTC_INLINE Floats exp(Floats x) { return boundedExp(atMost(x, splat(89.0F))); }
 
+/// Within 2 ulp.
+GPTC_INLINE Floats log(Floats x) {
+  // A denormal's bits count units of 2^-149. Arithmetic on it might see zero.
+  const auto given = __builtin_bit_cast(Ints, x);
+  const Ints denormal = given < 0x00800000;
+  const Words bits = toBits(denormal ? __builtin_convertvector(given, Floats) : x);
+  // x = 2^n · (1 + f), with 1 + f between √½, whose bits these are, and √2.
+  const Words beyond = bits - 0x3F3504F3U;
+  const Floats n =
+      __builtin_convertvector((__builtin_bit_cast(Ints, beyond) >> 23) - (denormal & 149), Floats);
+  const Floats f = fromBits(bits - (beyond & 0xFF800000U)) - 1.0F;
+  // log(1 + f) = 2 atanh s, and its first term 2s is f - s·f, which leaves the exact f to lead.
+  const Floats s = f / (f + 2.0F), square = s * s;
+  // |s| <= 0.172, where the series itself will do: relative 2e-9.
+  const Floats rest = square * detail::polynomial(square, 2.0F / 3, 2.0F / 5, 2.0F / 7, 2.0F / 9);
+  const Floats result = n * 0x1.62Ep-1F + (f - (s * (f - rest) - n * 3.19461849e-5F));
+  const Floats special = (given & 0x7FFFFFFF) == 0 ? splat(-infinity)
+                         : given < 0               ? splat(__builtin_nanf(""))
+                                                   : x;
+  return toBits(x) - 1 < 0x7F7FFFFFU ? result : special;
+}
+
 /// Within 3 ulp.
 GPTC_INLINE Floats tanh(Floats x) {
   const Floats t = atMost(absolute(x), splat(10.0F));
@@ -95,19 +117,16 @@ GPTC_INLINE Floats sqrt(Floats x) {
 
 // Through the vector forms, so that a value is the same inside a sweep and outside.
 GPTC_INLINE float exp(float x) { return exp(splat(x))[0]; }
+GPTC_INLINE float log(float x) { return log(splat(x))[0]; }
 GPTC_INLINE float tanh(float x) { return tanh(splat(x))[0]; }
 GPTC_INLINE float erf(float x) { return erf(splat(x))[0]; }
 GPTC_INLINE float sqrt(float x) { return sqrt(splat(x))[0]; }
 
-// These four run once a row or fill small tables, so the C library is fast enough.
-inline float log(float x) { return __builtin_logf(x); }
+// These three run once a row or fill small tables, so the C library is fast enough.
 inline float sin(float x) { return __builtin_sinf(x); }
 inline float cos(float x) { return __builtin_cosf(x); }
 inline float pow(float base, float exponent) { return __builtin_powf(base, exponent); }
 
-inline Floats log(Floats x) {
-  return detail::laneByLane(x, [](float value, int) { return log(value); });
-}
 inline Floats sin(Floats x) {
   return detail::laneByLane(x, [](float value, int) { return sin(value); });
 }
@@ -137,6 +156,13 @@ GPTC_INLINE float rounded(float x) {
 
 GPTC_INLINE Floats toFloat(Ints x) { return __builtin_convertvector(x, Floats); }
 GPTC_INLINE float toFloat(int32_t x) { return static_cast<float>(x); }
+
+/// Toward zero. NaN, and whatever else does not fit, gives 0.
+GPTC_INLINE Ints toInt(Floats x) {
+  const Ints fits = (x >= -0x1p31F) & (x < 0x1p31F);
+  return __builtin_convertvector(fits ? x : Floats{}, Ints);
+}
+GPTC_INLINE int32_t toInt(float x) { return toInt(splat(x))[0]; }
 
 GPTC_INLINE Floats uniform(uint64_t key, Ints columns) {
   const Words bits = randomBits(key, __builtin_convertvector(columns, Words));

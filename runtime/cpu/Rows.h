@@ -59,6 +59,18 @@ private:
   Floats total{};
 };
 
+class Max {
+public:
+  template <int Count>
+  GPTC_INLINE void add(Lanes<Count> lanes, Floats x) {
+    largest = larger(largest, lanes.masked(x, -infinity));
+  }
+  GPTC_INLINE float finish() const { return maxOfLanes(largest); }
+
+private:
+  Floats largest = splat(-infinity);
+};
+
 /// Each lane keeps its largest value, and the sum of exp(value - largest).
 class LogSumExp {
 public:
@@ -143,6 +155,7 @@ public:
   }
 
   GPTC_INLINE Sum sum() const { return {}; }
+  GPTC_INLINE Max max() const { return {}; }
   GPTC_INLINE LogSumExp logSumExp() const { return {}; }
   ColumnSum columnSum(int64_t offset) const { return {rows.record + offset, Columns}; }
   ScalarSum scalarSum(int64_t offset) const { return ScalarSum(rows.record + offset); }

@@ -44,6 +44,9 @@ GPTC_INLINE Floats fromBits(Words x) { return __builtin_bit_cast(Floats, x); }
 GPTC_INLINE Floats atLeast(Floats x, Floats bound) { return x < bound ? bound : x; }
 GPTC_INLINE Floats atMost(Floats x, Floats bound) { return x > bound ? bound : x; }
 
+/// NaN if either is.
+GPTC_INLINE Floats larger(Floats a, Floats b) { return b != b ? b : atLeast(a, b); }
+
 GPTC_INLINE Floats absolute(Floats x) { return fromBits(toBits(x) & 0x7FFFFFFFU); }
 
 /// `magnitude`, whose sign bit must be clear, with the sign of `sign`.
@@ -89,7 +92,7 @@ GPTC_INLINE float maxOfLanes(Floats x) {
   if constexpr (Distance == 0)
     return x[0];
   else
-    return maxOfLanes<Distance / 2>(atLeast(x, detail::swapLanes<Distance>(x, detail::EachLane{})));
+    return maxOfLanes<Distance / 2>(larger(x, detail::swapLanes<Distance>(x, detail::EachLane{})));
 }
 
 /// Reads exactly `Count` lanes, from any address. The other lanes are zero.

@@ -70,6 +70,15 @@ GPTC_DEVICE Vector<float, N> toFloat(const Vector<int32_t, N> &x) {
   return makeVector<N>([&](int i) { return toFloat(x[i]); });
 }
 
+/// Toward zero. NaN, and whatever else does not fit, gives 0.
+GPTC_DEVICE int32_t toInt(float x) {
+  return x >= -0x1p31F && x < 0x1p31F ? static_cast<int32_t>(x) : 0;
+}
+template <int N>
+GPTC_DEVICE Vector<int32_t, N> toInt(const Vector<float, N> &x) {
+  return makeVector<N>([&](int i) { return toInt(x[i]); });
+}
+
 using gptc::uniform;
 template <int N>
 GPTC_DEVICE Vector<float, N> uniform(uint64_t key, const Vector<int32_t, N> &columns) {

@@ -25,6 +25,28 @@ private:
   float total = 0;
 };
 
+/// Unlike `Max`, this keeps a NaN.
+template <typename Layout>
+class Largest {
+  struct Larger {
+    GPTC_DEVICE float operator()(float a, float b) const {
+      return a != a || b != b ? NAN : fmaxf(a, b);
+    }
+  };
+
+public:
+  template <int N>
+  GPTC_DEVICE void add(Slice<N>, const Vector<float, N> &values) {
+    GPTC_UNROLL
+    for (int i = 0; i < N; ++i)
+      largest = Larger()(largest, values[i]);
+  }
+  GPTC_DEVICE float finish() const { return Layout::Group::reduce(largest, Larger()); }
+
+private:
+  float largest = -INFINITY;
+};
+
 /// Keeps a running maximum and the sum of exponentials below it. The maximum ignores NaN, but a NaN
 /// or +∞ makes the sum NaN, and no rescaling hides that.
 template <typename Layout, bool Fast>

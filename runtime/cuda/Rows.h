@@ -30,6 +30,7 @@ public:
   }
 
   GPTC_DEVICE Sum<Layout> sum() const { return {}; }
+  GPTC_DEVICE Largest<Layout> max() const { return {}; }
   GPTC_DEVICE LogSumExp<Layout, false> logSumExp() const { return {}; }
   GPTC_DEVICE LogSumExp<Layout, true> fastLogSumExp() const { return {}; }
   GPTC_DEVICE auto columnSum(int64_t offset) const { return ColumnSum<Layout>(record() + offset); }

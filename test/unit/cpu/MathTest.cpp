@@ -29,6 +29,33 @@ TEST(Math, ExpIsAccurate) {
   EXPECT_LE(ulps(math::exp(88.72F), std::exp(double{88.72F})), 2);
 }
 
+TEST(Math, LogIsAccurate) {
+  double worst = 0;
+  for (uint32_t bits = 1; bits < std::bit_cast<uint32_t>(infinity); bits += 1009) {
+    const auto x = std::bit_cast<float>(bits);
+    ASSERT_TRUE(std::isfinite(math::log(x))) << x;
+    worst = std::max(worst, ulps(math::log(x), std::log(double{x})));
+  }
+  EXPECT_LE(worst, 2);
+}
+
+TEST(Math, LogKnowsItsLimits) {
+  EXPECT_EQ(math::log(1.0F), 0);
+  EXPECT_EQ(math::log(0.0F), -infinity);
+  EXPECT_EQ(math::log(-0.0F), -infinity);
+  EXPECT_EQ(math::log(infinity), infinity);
+  EXPECT_FLOAT_EQ(math::log(-lowestFloat), std::log(-lowestFloat));
+  for (const float bad : {-1e-42F, -1.0F, -infinity, nan, -nan})
+    EXPECT_TRUE(std::isnan(math::log(bad))) << bad;
+}
+
+TEST(Math, ToIntRoundsTowardZero) {
+  for (const float x : {0.0F, 0.99F, -0.99F, 7.5F, -7.5F, 0x1.FFFFFEp30F, -0x1p31F})
+    EXPECT_EQ(math::toInt(x), static_cast<int32_t>(x));
+  for (const float x : {0x1p31F, -3e38F, infinity, nan})
+    EXPECT_EQ(math::toInt(x), 0);
+}
+
 TEST(Math, TanhIsAccurate) {
   EXPECT_LE(worstError(1e30F, [](float x) { return ulps(math::tanh(x), std::tanh(double{x})); }),
             3);

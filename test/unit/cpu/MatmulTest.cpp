@@ -66,8 +66,8 @@ INSTANTIATE_TEST_SUITE_P(Forms, Matmul,
                                           testing::Bool()));
 
 int64_t countTiles(int64_t m, int64_t n, int64_t k, int threads) {
-  const MatmulTiling tiling = chooseTiling({m, n, k, false, false, k, n, n, false, false}, threads);
-  return ceilDiv(m, tiling.rows) * ceilDiv(n, tiling.columns);
+  const MatmulShape shape{m, n, k, false, false, k, n, n, false, false};
+  return chooseTiling(shape, threads).count(shape);
 }
 
 TEST(MatmulTiling, GivesEveryThreadOneTile) {

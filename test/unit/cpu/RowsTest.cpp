@@ -127,6 +127,28 @@ TEST(Rows, LogSumExpShowsValuesThatAreNotFinite) {
     }
 }
 
+void maxOfRows(Rows rows, const float *in, float *out) {
+  const Team<37> team(rows);
+  for (int64_t row = team.firstRow(); row < team.endRow(); row += team.rowStep()) {
+    auto reduce = team.max();
+    team.sweep([&](auto lanes) { reduce.add(lanes, lanes.load(in + row * 37)); });
+    team.storeScalar(out + row, reduce.finish());
+  }
+}
+
+// Every value is below the zeros of the ragged tail.
+TEST(Rows, MaxFindsTheLargestOrNaNInAnyColumn) {
+  const auto device = makeDevice(1);
+  for (const auto &[rest, special] :
+       {std::array{-5.0F, -3.0F}, {-infinity, -3.0F}, {-infinity, -infinity}, {-5.0F, poison}}) {
+    std::vector<float> in(37 * 37, rest), out(37);
+    for (int row = 0; row < 37; ++row)
+      in[row * 37 + row] = special;
+    run(*device, makeRowKernel<maxOfRows, Team<37>>(*device, {}), {37, {in.data()}, {out.data()}});
+    EXPECT_THAT(out, testing::Each(testing::NanSensitiveFloatEq(special)));
+  }
+}
+
 /// Doubles 19 columns of rows that are 20 apart, and numbers them from `first`.
 template <typename Half>
 void doubleHalves(Rows rows, const Half *in, Half *out, int32_t *numbers, int32_t first) {
