@@ -1,6 +1,8 @@
 // Workspace sizes of the CUDA kernels. They depend on shapes alone, so the plan needs no GPU.
 #include "support/CudaWorkspace.h"
 
+#include "support/ExpertShapes.h"
+
 #include <algorithm>
 
 namespace gptc {
@@ -45,6 +47,10 @@ int64_t cudaWorkspaceBytes(const AttentionShape &shape, int64_t rows) {
 
 int64_t cudaWorkspaceBytes(const ScatterShape &shape, int64_t rows) {
   return CudaScatterWorkspace(shape, rows).bytes;
+}
+
+int64_t cudaWorkspaceBytes(const SortShape &shape, int64_t rows) {
+  return shape.experts * ceilDiv(rows, cudaSortPiece) * int64_t{sizeof(int32_t)};
 }
 
 } // namespace gptc

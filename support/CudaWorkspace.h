@@ -22,4 +22,7 @@ struct CudaScatterWorkspace {
   int64_t spareKeysOffset, carriesOffset, bytes;
 };
 
+/// A sort counts each expert's choices in pieces of this many. Its workspace holds those counts.
+inline constexpr int cudaSortPiece = 1024;
+
 } // namespace gptc

@@ -8,6 +8,8 @@ gptc_runtime_library(gptc-cuda
     AttentionTrial.cpp
     CudaDevice.cpp
     CudaOffloader.cpp
+    GroupedMatmul.cpp
+    GroupedSum.cpp
     Handles.cpp
     LibraryAttention.cpp
     Matmul.cpp
@@ -16,6 +18,7 @@ gptc_runtime_library(gptc-cuda
     RowKernel.cpp
     Scatter.cpp
     SideStreams.cpp
+    Sort.cpp
     Transfer.cpp
     UploadRing.cpp
     Waiter.cpp

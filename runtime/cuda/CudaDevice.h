@@ -17,6 +17,10 @@ struct LaunchShape {
   int sharedBytes = 0;
 };
 
+inline bool isAligned16(const void *pointer) {
+  return reinterpret_cast<uintptr_t>(pointer) % 16 == 0;
+}
+
 class CudaDevice final : public Device {
 public:
   /// Takes the current GPU.

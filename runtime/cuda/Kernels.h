@@ -2,11 +2,14 @@
 #pragma once
 
 #include "runtime/cuda/FlashKernels.h"
+#include "runtime/cuda/GroupedMatmulKernels.h"
+#include "runtime/cuda/GroupedSumKernels.h"
 #include "runtime/cuda/MatmulKernels.h"
 #include "runtime/cuda/OpenGpu.h"
 #include "runtime/cuda/Placement.h"
 #include "runtime/cuda/Rows.h"
 #include "runtime/cuda/ScatterKernels.h"
+#include "runtime/cuda/SortKernels.h"
 #include "runtime/cuda/Transfer.h"
 
 namespace gptc::cuda {

@@ -9,6 +9,8 @@ namespace gptc::cuda {
 
 inline constexpr uint32_t wholeWarp = 0xFFFFFFFFU;
 
+GPTC_DEVICE int laneOfWarp() { return threadIdx.x % warpThreads; }
+
 /// Where a running maximum starts. Unlike -∞, it can be subtracted from -∞ without making a NaN.
 inline constexpr float lowestFloat = -FLT_MAX;
 

@@ -11,8 +11,6 @@ namespace {
 
 constexpr int sortSharedBytes = sortThreads * sizeof(SortKey);
 
-bool isAligned16(const void *pointer) { return reinterpret_cast<uintptr_t>(pointer) % 16 == 0; }
-
 class Scatter final : public Kernel {
 public:
   Scatter(CudaDevice &device, const ScatterShape &shape, const ScatterEntries &entries)

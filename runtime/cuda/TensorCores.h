@@ -62,6 +62,15 @@ GPTC_DEVICE void startCopy(void *shared, const void *global, bool present) {
 /// Finishes this thread's copies. Other threads see them only after a barrier.
 GPTC_DEVICE void awaitCopies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
 
+/// Makes a group of this thread's copies since the last group, even if there are none.
+GPTC_DEVICE void commitCopies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+/// Finishes this thread's groups of copies, but for the `Newest` ones.
+template <int Newest>
+GPTC_DEVICE void awaitCopiesExcept() {
+  asm volatile("cp.async.wait_group %0;" : : "n"(Newest) : "memory");
+}
+
 #else
 
 template <bool Transposed>
@@ -78,7 +87,13 @@ void multiplyAdd(float (&c)[4], const Fragment &a, uint32_t b0, uint32_t b1) {
 }
 
 using emulator::awaitCopies;
+using emulator::commitCopies;
 using emulator::startCopy;
+
+template <int Newest>
+void awaitCopiesExcept() {
+  emulator::awaitCopiesExcept(Newest);
+}
 
 #endif
 

@@ -38,6 +38,7 @@ public:
   struct Copy {
     void *destination;
     const void *source; ///< Null for zeros.
+    int commits = 0;    ///< Since it began: 1 if it is in the newest group.
   };
   std::vector<Copy> &pendingCopies() { return current->copies; }
 

@@ -37,6 +37,8 @@ void loadMatrices(uint32_t *words, const void *row, bool transposed);
 void multiplyAdd(float *c, const uint32_t *a, const uint32_t *b, ElementType type);
 /// `cp.async` of 16 bytes. The destination is poisoned until this thread waits.
 void startCopy(void *shared, const void *global, bool present);
+void commitCopies();
+void awaitCopiesExcept(int newestGroups);
 void awaitCopies();
 
 /// Takes the place of a `__global__` function's address in calls to the CUDA runtime.

@@ -104,15 +104,26 @@ void startCopy(void *shared, const void *global, bool present) {
   blockOnAmpere("cp.async").pendingCopies().push_back({shared, present ? global : nullptr});
 }
 
-void awaitCopies() {
+void commitCopies() {
+  for (Block::Copy &copy : blockOnAmpere("cp.async").pendingCopies())
+    ++copy.commits;
+}
+
+void awaitCopiesExcept(int newestGroups) {
   std::vector<Block::Copy> &copies = blockOnAmpere("cp.async").pendingCopies();
-  for (const auto [destination, source] : copies) {
-    if (source)
-      std::memcpy(destination, source, wordBytes);
+  auto copy = copies.begin();
+  for (; copy != copies.end() && copy->commits > newestGroups; ++copy) {
+    if (copy->source)
+      std::memcpy(copy->destination, copy->source, wordBytes);
     else
-      std::memset(destination, 0, wordBytes);
+      std::memset(copy->destination, 0, wordBytes);
   }
-  copies.clear();
+  copies.erase(copies.begin(), copy);
+}
+
+void awaitCopies() {
+  commitCopies();
+  awaitCopiesExcept(0);
 }
 
 } // namespace gptc::emulator

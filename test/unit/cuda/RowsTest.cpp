@@ -110,6 +110,33 @@ TEST_F(RowsTest, LogSumExpSkipsMinusInfinityAndKeepsOtherNonFiniteValues) {
   EXPECT_EQ(logSums[3], -INFINITY);
 }
 
+template <typename RowTeam>
+__global__ void maxOfRows(Rows rows, const float *in, float *out) {
+  RowTeam team(rows);
+  for (int64_t row = team.firstRow(); row < team.endRow(); row += team.rowStep()) {
+    auto reduce0 = team.max();
+    team.sweep([&](auto lanes) { reduce0.add(lanes, lanes.load(in + row * RowTeam::rowColumns)); });
+    team.storeScalar(out + row, reduce0.finish());
+  }
+}
+
+// Every value is negative, which would show an idle thread that counted as zero.
+TEST_F(RowsTest, MaxFindsTheLargestOrNaNInAnyColumn) {
+  constexpr int columns = 70;
+  using Few = Team<columns, 4, 2>;
+  using Many = Team<columns, 128, 1>;
+  for (const auto &[rest, special] :
+       {std::array{-5.0F, -3.0F}, {-INFINITY, -3.0F}, {-INFINITY, -INFINITY}, {-5.0F, NAN}}) {
+    std::vector<float> in(columns * columns, rest);
+    for (int row = 0; row < columns; ++row)
+      in[row * columns + row] = special;
+    float *out = allocate(2 * columns);
+    run(*makeRowKernel<maxOfRows<Few>, Few>(*device, {}), columns, {upload(in)}, {out});
+    run(*makeRowKernel<maxOfRows<Many>, Many>(*device, {}), columns, {upload(in)}, {out + columns});
+    EXPECT_THAT(download(out, 2 * columns), testing::Each(testing::NanSensitiveFloatEq(special)));
+  }
+}
+
 using WideTeam = Team<72, 8, 8>;
 
 __global__ void dropout(Rows rows, const float *in, float *out, const int32_t *key, uint32_t site,

@@ -23,6 +23,20 @@ __global__ void swapWarps(const float *in, float *out) {
     awaitCopies();
 }
 
+/// Copies twice, in groups with an empty one after them, and reads both copies after a wait.
+template <int Newest>
+__global__ void awaitsGroups(const float *in, float *out) {
+  float *own = sharedMemory<float>() + 8 * threadIdx.x;
+  for (int group = 0; group < 3; ++group) {
+    if (group < 2)
+      startCopy(own + 4 * group, in, true);
+    commitCopies();
+  }
+  awaitCopiesExcept<Newest>();
+  storeVector(out + 4 * threadIdx.x, Vector<float, 4>{own[0], own[3], own[4], own[7]});
+  awaitCopies();
+}
+
 template <int RowFloats>
 __global__ void loadsMatrices(const float *, float *) {
   loadFragment<false>(sharedMemory<float>() + threadIdx.x % 8 * RowFloats);
@@ -46,6 +60,13 @@ TEST_F(TensorCoresTest, ACopyNeedsAWaitAndThenABarrier) {
   EXPECT_THAT(launch<swapWarps<Missing::Wait>>(), testing::Contains(testing::IsNan()));
   EXPECT_THAT(launch<swapWarps<Missing::Barrier>>(), testing::Contains(testing::IsNan()));
   EXPECT_THAT([&] { launch<swapWarps<Missing::EveryWait>>(); }, failsWith("copies in flight"));
+}
+
+TEST_F(TensorCoresTest, AWaitLeavesTheNewestGroupsInFlight) {
+  EXPECT_THAT(launch<awaitsGroups<1>>(), testing::Each(1));
+  const std::vector<float> early = launch<awaitsGroups<2>>();
+  EXPECT_EQ(early[0], 1);
+  EXPECT_TRUE(std::isnan(early[2]));
 }
 
 TEST_F(TensorCoresTest, MisalignedCopy) {

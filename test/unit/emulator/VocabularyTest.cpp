@@ -28,6 +28,13 @@ TEST(MathTest, VectorsAndScalarsMatchTheStandardLibrary) {
   expect(math::uniform(9, high), math::uniform(9, 4), uniform(9, 7), uniform(9, 4));
 }
 
+TEST(MathTest, ToIntRoundsTowardZero) {
+  const auto lanes = math::toInt(Vector<float, 4>{7.9F, -7.9F, -0x1p31F, 0x1.FFFFFEp30F});
+  EXPECT_THAT(lanes.lane, testing::ElementsAre(7, -7, INT32_MIN, 0x7FFFFF80));
+  for (const float x : {0x1p31F, -3e38F, INFINITY, NAN})
+    EXPECT_EQ(math::toInt(x), 0);
+}
+
 TEST(TeamTest, RowNumbersPassTwoToThe31) {
   emulator::blockIdx.x = emulator::gridDim.x = 1 << 25;
   emulator::threadIdx.x = 5;

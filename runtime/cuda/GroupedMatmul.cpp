@@ -1,0 +1,99 @@
+// Picks the tiles of a grouped product, and launches enough of them for any counts.
+#include "runtime/cuda/GroupedMatmul.h"
+
+#include "runtime/cuda/CudaDevice.h"
+
+#include <algorithm>
+#include <set>
+
+namespace gptc::cuda {
+namespace {
+
+using Form = GroupedMatmulShape::Form;
+
+/// About one for each multiprocessor of a large GPU.
+constexpr int64_t enoughBlocks = 128;
+
+class GroupedMatmul final : public Kernel {
+public:
+  GroupedMatmul(CudaDevice &device, const GroupedMatmulShape &shape,
+                const GroupedMatmulEntries &entries)
+      : device(device), shape(shape), entries(entries) {}
+
+  void prepare(const Call &call) override {
+    const GroupedMatmulEntry &tiles = choose(call);
+    device.load(tiles.entry.address, tiles.sharedBytes);
+    if (&tiles != &entries.plain)
+      paths.insert("grouped tiles of " + std::to_string(tiles.side) + " on tensor cores");
+    else
+      paths.insert("plain grouped tiles without tensor cores, which is slow, because " +
+                   (entries.tensorCores.empty() ? entries.whyNoTensorCores
+                                                : "rows are not multiples of 16 aligned bytes"));
+  }
+
+  void run(const Call &call) override {
+    const GroupedMatmulEntry &tiles = choose(call);
+    const GroupedMatmulArguments arguments{shape,
+                                           static_cast<int>(across(tiles.side)),
+                                           static_cast<int>(ceilDiv(shape.outputs, tiles.side)),
+                                           call.inputs[0],
+                                           call.inputs[1],
+                                           shape.bias ? call.inputs[3] : nullptr,
+                                           static_cast<const int32_t *>(call.inputs[2]),
+                                           call.outputs[0]};
+    device.launch(tiles.entry,
+                  {mostBlocks(call.rows, tiles.side), tiles.threads, tiles.sharedBytes}, arguments);
+  }
+
+  std::string describe() const override {
+    std::string words;
+    for (const std::string &path : paths)
+      words += (words.empty() ? "" : "; ") + path;
+    return words;
+  }
+
+private:
+  const GroupedMatmulEntry &choose(const Call &call) const {
+    const bool aligned = (shape.outputs | shape.inputs | shape.strideX | shape.strideY) % 8 == 0 &&
+                         isAligned16(call.inputs[0]) && isAligned16(call.inputs[1]) &&
+                         isAligned16(call.outputs[0]);
+    if (!aligned || entries.tensorCores.empty())
+      return entries.plain;
+    for (const GroupedMatmulEntry &tiles : entries.tensorCores)
+      if (keepsGpuBusy(call.rows, tiles.side))
+        return tiles;
+    return entries.tensorCores.back();
+  }
+
+  /// Whether under an even load there are enough tiles, and they are more than half full.
+  bool keepsGpuBusy(int64_t rows, int side) const {
+    const int64_t height =
+        shape.form == Form::WeightGradient ? shape.outputs : ceilDiv(rows, shape.experts);
+    return 2 * std::min(height, width()) > side &&
+           shape.experts * ceilDiv(height, side) * across(side) >= enoughBlocks;
+  }
+
+  int64_t mostBlocks(int64_t rows, int side) const {
+    if (shape.form == Form::WeightGradient)
+      return shape.experts * ceilDiv(shape.outputs, side) * across(side);
+    // At worst, each expert's last tile has a single row.
+    return (rows + std::min(shape.experts, rows) * (side - 1)) / side * across(side);
+  }
+
+  int64_t width() const { return shape.form == Form::Forward ? shape.outputs : shape.inputs; }
+  int64_t across(int side) const { return ceilDiv(width(), side); }
+
+  CudaDevice &device;
+  GroupedMatmulShape shape;
+  GroupedMatmulEntries entries;
+  std::set<std::string> paths;
+};
+
+} // namespace
+
+std::unique_ptr<Kernel> createGroupedMatmul(Device &device, const GroupedMatmulShape &shape,
+                                            const GroupedMatmulEntries &entries) {
+  return std::make_unique<GroupedMatmul>(CudaDevice::from(device), shape, entries);
+}
+
+} // namespace gptc::cuda

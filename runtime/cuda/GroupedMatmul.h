@@ -1,0 +1,39 @@
+// The host side of products with each expert's matrix, with or without tensor cores.
+#pragma once
+
+#include "runtime/cuda/Entry.h"
+#include "runtime/train/Program.h"
+#include "support/ExpertShapes.h"
+
+#include <vector>
+
+namespace gptc::cuda {
+
+/// `a`, `b` and `c` are the first two inputs and the output.
+struct GroupedMatmulArguments {
+  GroupedMatmulShape shape;
+  int across; ///< Tiles in a row of the result.
+  int down;   ///< Tiles in a column of one expert's matrix, for the weights' gradient.
+  const void *a, *b;
+  const void *bias; ///< Null if there is none.
+  const int32_t *counts;
+  void *c;
+};
+
+/// A kernel in which each block makes a square tile of the result.
+struct GroupedMatmulEntry {
+  KernelEntry<GroupedMatmulArguments> entry;
+  int side, threads, sharedBytes;
+};
+
+struct GroupedMatmulEntries {
+  GroupedMatmulEntry plain;
+  /// From the largest tile to the smallest. All add the same terms in the same order.
+  std::vector<GroupedMatmulEntry> tensorCores;
+  std::string whyNoTensorCores; ///< If there are none.
+};
+
+std::unique_ptr<Kernel> createGroupedMatmul(Device &device, const GroupedMatmulShape &shape,
+                                            const GroupedMatmulEntries &entries);
+
+} // namespace gptc::cuda

@@ -1,0 +1,43 @@
+// Instantiates the kernels among which a grouped product chooses once it knows its operands.
+#pragma once
+
+#include "runtime/cuda/GroupedPlain.h"
+#include "runtime/cuda/GroupedTensorCores.h"
+
+#include <cassert>
+
+namespace gptc::cuda {
+
+template <GroupedMatmulShape::Form Form, typename T, int Side>
+GroupedMatmulEntry tensorCoreEntry() {
+  using Tiles = TensorTiles<T, Side>;
+  return {kernelEntry<multiplyOnTensorCores<Form, T, Side>>(), Side, Tiles::threads,
+          Tiles::sharedBytes};
+}
+
+template <GroupedMatmulShape::Form Form, typename T, int Sm = builtSm>
+GroupedMatmulEntries groupedMatmulEntries() {
+  GroupedMatmulEntries entries{};
+  entries.plain = {kernelEntry<multiplyPlainly<Form, T>>(), PlainSlab::side, PlainSlab::threads,
+                   PlainSlab::sharedBytes};
+  if constexpr (sizeof(T) != 2) {
+    entries.whyNoTensorCores = "the precision is fp32";
+  } else if constexpr (Sm < 80) {
+    entries.whyNoTensorCores =
+        "this program is built for sm_" + std::to_string(Sm) + ", below sm_80";
+  } else {
+    entries.tensorCores = {tensorCoreEntry<Form, T, 128>(), tensorCoreEntry<Form, T, 64>()};
+    // Here more rows make the tiles longer to compute, but make no more of them.
+    if constexpr (Form == GroupedMatmulShape::Form::WeightGradient)
+      entries.tensorCores.push_back(tensorCoreEntry<Form, T, 32>());
+  }
+  return entries;
+}
+
+template <GroupedMatmulShape::Form Form, typename T = float, int Sm = builtSm>
+std::unique_ptr<Kernel> makeGroupedMatmul(Device &device, const GroupedMatmulShape &shape) {
+  assert(shape.form == Form && shape.type == elementTypeOf<T>);
+  return createGroupedMatmul(device, shape, groupedMatmulEntries<Form, T, Sm>());
+}
+
+} // namespace gptc::cuda

@@ -1,0 +1,30 @@
+// Lays choices out as rows, expert by expert: a stable counting sort, without atomics.
+#pragma once
+
+#include "runtime/cuda/Entry.h"
+#include "runtime/train/Program.h"
+#include "support/ExpertShapes.h"
+
+namespace gptc::cuda {
+
+struct SortArguments {
+  static constexpr int threads = 256;
+  /// An integer for each thread and for each expert.
+  static constexpr int sharedBytes = (threads + mostExperts) * sizeof(int32_t);
+
+  int experts, choices, rows, pieces;
+  const int32_t *ids;
+  RowOrder *order;
+  int32_t *counts;
+  /// [experts, pieces]: first a piece's choices of an expert, then those of the pieces before it.
+  int32_t *tallies;
+};
+
+struct SortEntries {
+  KernelEntry<SortArguments> rankChoices, scanTallies, placeChoices;
+};
+
+std::unique_ptr<Kernel> createSort(Device &device, const SortShape &shape,
+                                   const SortEntries &entries);
+
+} // namespace gptc::cuda
