@@ -50,7 +50,7 @@ struct PlainSlab {
 };
 
 template <GroupedMatmulShape::Form Form, typename T>
-__global__ void __launch_bounds__(PlainSlab::threads)
+__global__ void __launch_bounds__(PlainSlab::threads, 2)
     multiplyPlainly(GroupedMatmulArguments arguments) {
   using Slab = PlainSlab;
   const GroupedTile<Form, T, Slab::side> tile(arguments);

@@ -51,7 +51,7 @@ protected:
 TEST_F(SortTest, OneChoice) { check({1, 1}, 1, 0, 0); }
 TEST_F(SortTest, StrayIdsCountAsTheNearest) { check({5, 3}, 2403, -2, 6); }
 TEST_F(SortTest, OneExpertThroughout) { check({3, 2}, 2 * cudaSortPiece, 1, 1); }
-TEST_F(SortTest, MoreExpertsThanThreads) { check({300, 2}, 1500, 0, 299); }
+TEST_F(SortTest, TheMostExperts) { check({mostExperts, 2}, 1500, 0, mostExperts); }
 TEST_F(SortTest, MorePiecesThanThreads) { check({3, 1}, 257 * cudaSortPiece + 5, 0, 2); }
 
 std::vector<int64_t> expertOfEachRow(const Counts &counts) {
@@ -151,7 +151,7 @@ protected:
         inputs.push_back(uploadAs<T>(given.bias, 1));
       Result *result = uploadAs<Result>(forward ? given.y : ofWeights ? given.w : given.x);
       const auto kernel = createGroupedMatmul(*device, shape, entries);
-      run(*kernel, rows, inputs, {result});
+      run(*kernel, rows, inputs, std::vector<void *>{result});
       EXPECT_THAT(kernel->describe(), HasSubstr(sizeof(T) == 2 && Sm < 80 ? "below sm_80" : words));
 
       const std::vector<float> actual = downloadFloats(result, std::ssize(expected));
