@@ -2,6 +2,7 @@
 #include "support/Config.h"
 
 #include "support/ConfigLayers.h"
+#include "support/Crc32c.h"
 #include "support/Error.h"
 #include "support/Files.h"
 #include "support/Format.h"
@@ -11,6 +12,7 @@
 #include <algorithm>
 #include <cassert>
 #include <nlohmann/json.hpp>
+#include <sstream>
 
 namespace gptc {
 
@@ -129,19 +131,22 @@ static Settings resolve(std::vector<Layer> layers, std::span<const std::string> 
     const Value type = topValue(layers, "model.model_type");
     const auto &path = std::get<std::string>(from);
     const std::string checkpoint = "the checkpoint";
+    const bool graph = !isNull(topValue(layers, "model.graph"));
     layers.insert(layers.begin(), resumed && resumed->is("model.from", path) && !isPresent(path)
                                       ? modelKeysOf({parseSettings(resumed->toJson(), checkpoint),
                                                      {checkpoint, {}}})
-                                      : modelLayer(path));
+                                      : modelLayer(path, graph));
     const Value fromType = topValue({layers.data(), 1}, "model.model_type");
-    if (!isNull(type) && type != fromType)
+    if (!isNull(type) && type != fromType && isNull(topValue(layers, "model.graph")))
       throw InputError(concat(origin, ": 'model.model_type' is ", printValue(type), ", but ",
                               layers.front().origin.name, " has ", printValue(fromType),
                               "; remove it, or change 'model.from'"));
   }
+  letGraphReplaceFamily(layers);
   Settings settings = combine(layers, origin);
   const char *positions = "model.max_position_embeddings";
-  if (resumed && !settings.contains("model.from") && settings.contains("train.seq_len") &&
+  if (resumed && resumed->has(positions) && !settings.contains("model.graph") &&
+      !settings.contains("model.from") && settings.contains("train.seq_len") &&
       std::get<int64_t>(settings.at("train.seq_len")) < resumed->integer(positions))
     settings.try_emplace(positions, resumed->integer(positions));
   return settings;
@@ -181,7 +186,7 @@ Config Config::withAssignments(std::span<const std::string> assignments) const {
 Config Config::withRunTimeAssignments(std::span<const std::string> assignments) const {
   for (const std::string &assignment : assignments)
     for (const auto &[key, value] : checkLayer(assignmentLayer(assignment), values->family()))
-      if (values->phaseOf(key) == Phase::Compile)
+      if (key == "model.graph" || values->phaseOf(key) == Phase::Compile)
         throw InputError(concat("--set: '", key, "' is compiled into this executable, as ",
                                 printValue((*values)[key]),
                                 "; give the --set to 'gptc compile' or 'gptc train' instead"));
@@ -266,22 +271,52 @@ void Config::unset(std::string_view key) {
   values = std::make_shared<Values>(std::move(settings), values->origin);
 }
 
+/// Short, and the same whatever the comments and the spacing.
+static std::string summarizeGraph(const Value &source) {
+  if (isNull(source))
+    return "null";
+  std::string code;
+  std::istringstream lines(std::get<std::string>(source));
+  for (std::string line; std::getline(lines, line);)
+    code += line.substr(0, line.find("//"));
+  std::erase_if(code, [](unsigned char each) { return std::isspace(each); });
+  return concat("a graph with checksum ", std::hex, crc32c(code));
+}
+
+static bool differ(std::string_view key, const Value &mine, const Value &theirs) {
+  return key == "model.graph_source" ? summarizeGraph(mine) != summarizeGraph(theirs)
+                                     : mine != theirs;
+}
+
+/// A graph is its text, wherever the file is.
+static Config::Difference describeDifference(std::string_view key, bool compileTime,
+                                             const Value &mine, const Value &theirs) {
+  if (key == "model.graph_source")
+    return {"model.graph", compileTime, summarizeGraph(mine), summarizeGraph(theirs)};
+  return {std::string(key), compileTime, printValue(mine), printValue(theirs)};
+}
+
 std::vector<Config::Difference> Config::differences(const Config &there) const {
   std::vector<Difference> found;
   for (const Key &key : configKeys()) {
     const Value &mine = (*values)[key.name], &theirs = (*there.values)[key.name];
-    if (mine != theirs && values->phaseOf(key.name) != Phase::Export)
-      found.push_back({std::string(key.name), key.phase == Phase::Compile, printValue(mine),
-                       printValue(theirs)});
+    if (key.name != "model.graph" && differ(key.name, mine, theirs) &&
+        values->phaseOf(key.name) != Phase::Export)
+      found.push_back(describeDifference(key.name, key.phase == Phase::Compile, mine, theirs));
   }
   return found;
 }
 
 std::vector<Config::Difference> Config::differencesFromSource() const {
   std::vector<Difference> found;
-  for (const auto &[key, theirs] : checkLayer(modelLayer(text("model.from")), values->family()))
-    if (const Value &mine = (*values)[key]; !isNull(theirs) && mine != theirs)
-      found.push_back({key, true, printValue(mine), printValue(theirs)});
+  const Layer source = modelLayer(text("model.from"), has("model.graph"));
+  // A graph may start from a family's weights, and has no keys to compare with that family's.
+  if (has("model.graph") && isNull(topValue({&source, 1}, "model.graph")))
+    return found;
+  for (const auto &[key, theirs] : checkLayer(source, values->family()))
+    if (const Value &mine = (*values)[key];
+        key != "model.graph" && !isNull(theirs) && differ(key, mine, theirs))
+      found.push_back(describeDifference(key, true, mine, theirs));
   return found;
 }
 

@@ -50,7 +50,7 @@ public:
   bool flag(std::string_view key) const;
   std::string text(std::string_view key) const;
   std::vector<double> numbers(std::string_view key) const;
-  /// A list of words, in the order of the key's table, each once.
+  /// A list of words, each once, in the order of the key's table or else sorted.
   std::vector<std::string> words(std::string_view key) const;
   /// Empty if the key has no value.
   std::vector<DataSource> sources(std::string_view key) const;

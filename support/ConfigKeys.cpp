@@ -2,6 +2,7 @@
 #include "support/ConfigKeys.h"
 
 #include "support/Devices.h"
+#include "support/ExpertShapes.h"
 
 #include <algorithm>
 #include <limits>
@@ -49,8 +50,11 @@ static std::vector<Key> makeKeys() {
   // clang-format off
   return {
     {"model.from", Run, path, none, "a Hugging Face folder, a run's folder or a config.json"},
-    {"model.model_type", Compile, oneOf({"gpt2", "llama", "mistral", "olmo2", "qwen2", "qwen3"}),
-     none, "the model's family"},
+    {"model.model_type", Compile,
+     oneOf({"gpt2", "llama", "mistral", "mixtral", "olmo2", "qwen2", "qwen3", "graph"}), none,
+     "the model's family"},
+    {"model.graph", Run, path, none, "a forward graph in the gpt dialect, instead of a family"},
+    {"model.graph_source", Compile, {KeyType::Text}, none, "the text of 'model.graph'"},
     {"model.vocab_size", Compile, rows, none, "the number of token ids"},
     {"model.hidden_size", Compile, width, none, "the model's width"},
     {"model.intermediate_size", Compile, width, none, "the MLP's width"},
@@ -83,6 +87,19 @@ static std::vector<Key> makeKeys() {
     {"model.attention_bias", Compile, flag, none, "whether attention's projections have biases"},
     {"model.mlp_bias", Compile, flag, none, "whether the MLP's projections have biases"},
     {"model.attention_dropout", Compile, probability, none, "dropout on attention probabilities"},
+    {"model.num_local_experts", Compile, integer(1, mostExperts), none,
+     "the MLPs in each layer, among which tokens choose"},
+    {"model.num_experts_per_tok", Compile, integer(1, 64), none, "the experts that a token takes"},
+    {"model.router_softmax", Compile, oneOf({"after", "before"}), none,
+     "whether the router's softmax comes after its choice, or before"},
+    {"model.output_router_logits", Compile, flag, none,
+     "whether the load-balancing loss is trained on"},
+    {"model.router_aux_loss_coef", Compile, nonNegative, none, "the load-balancing loss's weight"},
+    {"model.router_aux_loss_convention", Compile, oneOf({"mixtral", "megatron"}), none,
+     "whose load-balancing loss it is"},
+    {"model.router_aux_loss_scope", Compile, oneOf({"micro_batch", "sequence"}), none,
+     "the tokens over which the load is balanced"},
+    {"model.router_z_loss_coef", Compile, nonNegative, none, "the weight of the router's z-loss"},
     {"model.pad_token_id", Compile, special, none, "the id whose lookups give no gradient"},
     {"model.bos_token_id", Export, special, none, "the id that starts a document"},
     {"model.eos_token_id", Export, specials, none, "the ids that end a document"},
@@ -106,6 +123,7 @@ static std::vector<Key> makeKeys() {
     {"train.global_batch", Compile, rows, none, "the sequences in an optimizer step"},
     {"train.micro_batch", Compile, integer(1, mostRows, {"auto"}), "auto"s,
      "the sequences computed at a time"},
+    {"train.freeze", Compile, {KeyType::Texts}, none, "globs of the parameters that are not trained"},
     {"train.precision", Compile, oneOf({"fp32", "bf16", "fp16"}), none, "the activations' type"},
     {"train.tf32", Compile, flag, false, "whether fp32 products may use tensor cores"},
     {"train.loss_scale.initial", Run, positive, 65536.0, "the first loss scale in fp16"},
@@ -216,17 +234,13 @@ const Key *findKey(std::string_view name) {
 
 std::span<const UnsupportedKey> unsupportedKeys() {
   static const UnsupportedKey keys[] = {
-      {"model.graph"},
-      {"model.num_local_experts"},
-      {"model.num_experts_per_tok"},
-      {"model.router_aux_loss_coef"},
+      {"model.router_jitter_noise", 0.0},
       {"model.quantization_config"},
       {"model.auto_map"},
       {"model.is_causal", true},
       {"model.pruned_heads", OtherJson{"{}"}},
       {"model.add_cross_attention", false},
       {"model.is_encoder_decoder", false},
-      {"train.freeze"},
   };
   return keys;
 }

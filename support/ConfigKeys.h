@@ -29,6 +29,7 @@ struct KeyType {
     Words,
     Choices, ///< A set of `words`, or "auto".
     Text,
+    Texts, ///< A set of any strings.
     Path,
     Sources
   };

@@ -16,12 +16,32 @@ namespace fs = std::filesystem;
 
 namespace {
 
+bool isGraphKey(std::string_view name) {
+  return name == "model.graph" || name == "model.graph_source";
+}
+
+/// The text travels with the configuration, so that a run, its checkpoints and the compile cache
+/// never depend on a file that may have been edited since.
+std::string readGraph(const fs::path &file) {
+  // The executable gets its configuration as one argument, which Linux limits to 128 KiB.
+  constexpr int64_t mostBytes = 96 << 10;
+  std::string text = readConfiguration(file);
+  if (text.starts_with("\xEF\xBB\xBF"))
+    text.erase(0, 3);
+  if (text.find('\0') != std::string::npos)
+    throw InputError(concat(file, " is not UTF-8 text; save the graph in that encoding"));
+  if (std::ssize(printValue(text)) > mostBytes)
+    throw InputError(concat(file, ": a graph may have at most ", formatBytes(mostBytes),
+                            "; write each kind of layer once, in a gpt.repeat"));
+  return text;
+}
+
 /// The key that `spelling` names in this family, or null.
 const Key *findFamilyKey(std::string_view spelling, const FamilyKeys &family) {
   const auto alias = family.aliases.find(spelling);
   const std::string_view name = alias == family.aliases.end() ? spelling : alias->second;
-  const bool common =
-      !isWithin(name, "model") || name == "model.from" || name == "model.model_type";
+  const bool common = !isWithin(name, "model") || name == "model.from" ||
+                      name == "model.model_type" || isGraphKey(name);
   return common || family.defaults.contains(name) ? findKey(name) : nullptr;
 }
 
@@ -132,7 +152,7 @@ Layer modelKeysOf(Layer run) {
   return run;
 }
 
-Layer modelLayer(const fs::path &from) {
+Layer modelLayer(const fs::path &from, bool forGraph) {
   std::error_code error;
   if (!fs::exists(from, error))
     throw InputError(concat("'model.from' is ", from, ", which does not exist; it must be a local",
@@ -140,6 +160,8 @@ Layer modelLayer(const fs::path &from) {
   if (fs::exists(from / runFiles::config, error))
     return modelKeysOf(fileLayer(from / runFiles::config));
   const bool isFolder = fs::is_directory(from, error);
+  if (!isFolder && forGraph && from.extension() == ".safetensors")
+    return {{}, {from, {}}};
   if (!isFolder && from.extension() != ".json")
     throw InputError(concat("'model.from' is ", from, ", which is neither a folder nor a .json",
                             " file; name the folder that holds the weights"));
@@ -155,6 +177,23 @@ Layer modelLayer(const fs::path &from) {
   for (const auto &[name, value] : file.settings)
     layer.settings.emplace(concat("model.", name), value);
   return layer;
+}
+
+void letGraphReplaceFamily(std::span<Layer> layers) {
+  const auto top = std::find_if(layers.rbegin(), layers.rend(), [](const Layer &layer) {
+    return layer.settings.contains("model.graph");
+  });
+  if (top == layers.rend() || isNull(top->settings.at("model.graph")))
+    return;
+  for (Layer &below : std::span(layers.begin(), top.base() - 1))
+    std::erase_if(below.settings, [](const auto &setting) {
+      return isWithin(setting.first, "model") && setting.first != "model.from";
+    });
+  const Value graph = std::string("graph"), type = topValue(layers, "model.model_type");
+  if (!isNull(type) && type != graph)
+    throw InputError(concat(top->origin.name, ": 'model.graph' replaces a family, but",
+                            " 'model.model_type' is ", printValue(type), "; remove one of them"));
+  top->settings["model.model_type"] = graph;
 }
 
 Value topValue(std::span<const Layer> layers, std::string_view key) {
@@ -187,6 +226,13 @@ Settings checkLayer(const Layer &layer, const FamilyKeys &family) {
                !acceptIfHarmless(family.unsupported, spelling, written, layer.origin)) {
       refuseUnknown(spelling, &family, layer.origin);
     }
+  }
+  if (const auto graph = checked.find("model.graph"); graph != checked.end()) {
+    Value &source = checked["model.graph_source"];
+    if (isNull(graph->second))
+      source = {};
+    else if (isNull(source))
+      source = readGraph(std::get<std::string>(graph->second));
   }
   return checked;
 }

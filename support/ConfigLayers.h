@@ -19,8 +19,12 @@ Layer fileLayer(const std::filesystem::path &file);
 Layer assignmentLayer(const std::string &assignment);
 /// Only what a run's configuration says of its model.
 Layer modelKeysOf(Layer run);
-/// The `model.*` keys of what `model.from` names.
-Layer modelLayer(const std::filesystem::path &from);
+/// The `model.*` keys of what `model.from` names. A graph needs none, so it may name bare weights.
+Layer modelLayer(const std::filesystem::path &from, bool forGraph);
+
+/// If a layer names a graph, drops the model that those below it describe, and makes the graph the
+/// family. Throws `InputError` if it is given another.
+void letGraphReplaceFamily(std::span<Layer> layers);
 
 /// The checked value that the last layer to mention a key gives it, or null.
 Value topValue(std::span<const Layer> layers, std::string_view key);

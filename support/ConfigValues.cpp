@@ -11,6 +11,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 #include <optional>
+#include <set>
 
 namespace gptc {
 
@@ -125,6 +126,18 @@ std::optional<Value> toChoices(const KeyType &type, const Value &value, const Or
   return OtherJson{printJson(chosen)};
 }
 
+/// Sorted, so that equal sets are equal values. One string needs no list, and an empty list is
+/// null.
+std::optional<Value> toTexts(const Value &value, const Origin &origin) {
+  nlohmann::json list = parseJson(printValue(value), origin.name, JsonComments::Refused);
+  if (list.is_string())
+    list = nlohmann::json::array({list});
+  if (!list.is_array() || !std::all_of(list.begin(), list.end(),
+                                       [](const nlohmann::json &each) { return each.is_string(); }))
+    return std::nullopt;
+  return list.empty() ? Value() : OtherJson{printJson(list.get<std::set<std::string>>())};
+}
+
 /// Makes every entry an object with an absolute path. All have weights, or none has.
 std::optional<Value> toSources(const OtherJson &written, const Origin &origin) {
   nlohmann::json list = parseJson(written.text, origin.name, JsonComments::Refused);
@@ -181,6 +194,8 @@ std::optional<Value> convert(const KeyType &type, const Value &value, const Orig
     if (text)
       return value;
     break;
+  case KeyType::Texts:
+    return toTexts(value, origin);
   case KeyType::Sources:
     if (const auto *list = std::get_if<OtherJson>(&value))
       return toSources(*list, origin);
@@ -223,6 +238,8 @@ std::string describe(const KeyType &type) {
     return concat("\"auto\" or a list that holds only ", words);
   case KeyType::Text:
     return "a string";
+  case KeyType::Texts:
+    return "a string or a list of them";
   case KeyType::Path:
     return concat(type.words.empty() ? "" : words + " or ", "one path");
   case KeyType::Sources:
@@ -245,11 +262,6 @@ Value checkValue(const Key &key, std::string_view spelling, const Value &value,
   if (key.name == "target.device" && text && (*text == "cpu" || text->starts_with("cuda")))
     throw InputError(concat(origin.name, ": 'target.device' names a model of GPU, such as",
                             " \"h100-sxm\"; to choose ", *text, ", set 'target.kind'"));
-  if (key.name == "model.model_type" && text && (*text == "mixtral" || text->ends_with("_moe")))
-    throw InputError(concat(origin.name, ": 'model.model_type' is ",
-                            printValue(value).substr(0, 200),
-                            ", and mixtures of experts are not supported yet; use a model of type ",
-                            join(key.type.words, ", ")));
   throw InputError(concat(origin.name, ": '", spelling, "' (", key.help, ") must be ",
                           describe(key.type), ", not ", printValue(value).substr(0, 200),
                           text ? didYouMean(*text, key.type.words) : ""));

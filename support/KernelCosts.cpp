@@ -54,7 +54,7 @@ KernelCost KernelCosts::total() const {
 double KernelCosts::memoryBoundShare() const {
   double seconds = 0;
   for (const auto &[name, cost] : costs)
-    if (cost.category != "matmul" && cost.category != "attention")
+    if (!cost.category.ends_with("matmul") && cost.category != "attention")
       seconds += cost.floorSeconds;
   return seconds / total().floorSeconds;
 }

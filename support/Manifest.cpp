@@ -6,6 +6,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
 #include <numeric>
 
 namespace gptc {
@@ -26,11 +27,12 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ExternalTensor, name, rows, transposed)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StateInfo, name, kind, parameter, type, shape, storedShape,
                                    segments, splitDimension, sharded, initializer, externals, host,
                                    buffer, offset, shardStride)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(MetricInfo, name, elements, perTarget)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(MemoryBreakdown, parameters, gradients, optimizer,
                                    inputsAndOutputs, scratch)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest, microBatch, sequence, bytesSent, parameters,
                                    flopsPerToken, flopsPerTokenFullAttention, memory, hostMemory,
-                                   plan, choices, state, optionalPrefix, ignoredTensors)
+                                   plan, choices, state, metrics, optionalPrefix, ignoredTensors)
 
 std::vector<StateBlock> StateInfo::blocksOf(const Mesh &mesh, int rank) const {
   const int64_t part = mesh.index(Axis::Tensor, rank), storedRows = storedShape.front();
@@ -77,6 +79,24 @@ std::string Manifest::describeBatch(int64_t globalBatch, const Mesh &mesh) const
                        : concat(formatCount(mesh.data, "group"), " of ", mesh.tensor, " devices"),
       " = ", formatCount(globalBatch, "sequence"), " x ", formatCount(sequence, "token"), " = ",
       formatCount(globalBatch * sequence, "token"), " a step");
+}
+
+bool isReservedStateName(std::string_view name) {
+  using namespace states;
+  // clang-format off
+  static constexpr std::string_view names[] = {
+      tokens, targets, states::random, prompt, position, tensorRank, targetCount, tokenCount,
+      learningRate, beta1, beta2, beta1Complement, beta2Complement, correction1, correction2,
+      epsilon, weightDecay, clip, stepLoss, gradNorm, evalLoss, nextLogits, lossScale, cleanSteps,
+      overflows, scaleWindow, scaleHysteresis, scaleMin, stepLossScale, "loss_sum",
+      "gradient_squares", "init", "micro", "last", "eval", "logits", "refresh", "to_host",
+      "to_device"};
+  static constexpr std::string_view suffixes[] = {
+      ".gradient", ".first_moment", ".second_moment", ".copy", ".whole", ".padded"};
+  // clang-format on
+  return std::ranges::count(names, name) != 0 || name.starts_with("flat.") ||
+         name.starts_with(MetricInfo::statePrefix) ||
+         std::ranges::any_of(suffixes, [&](std::string_view end) { return name.ends_with(end); });
 }
 
 std::string Manifest::toJson() const { return printJson(*this); }

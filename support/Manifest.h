@@ -61,6 +61,30 @@ struct StateInfo {
   bool isFirstHolder(const Mesh &mesh, int rank) const;
 };
 
+/// What a graph's `gpt.metric`s of one name report. After `last`, the output state `stateName()`
+/// has a row for each of them, which starts with its sums over the step.
+struct MetricInfo {
+  static constexpr size_t longestName = 64;
+  static constexpr int64_t mostElements = 1024;
+  static constexpr std::string_view statePrefix = "metric.";
+
+  std::string name;
+  int64_t elements = 0; ///< 0 for a scalar.
+  bool perTarget = false;
+
+  std::string stateName() const { return std::string(statePrefix) + name; }
+};
+
+/// The fields of metrics.jsonl that no graph may take.
+inline constexpr const char *standardFields[] = {
+    // clang-format off
+    "step", "epoch", "loss", "val_loss", "test_loss", "grad_norm", "lr", "loss_scale", "skipped",
+    "tokens", "targets", "step_seconds", "data_wait_seconds", "communication_wait_seconds",
+    "tokens_per_second", "tokens_per_second_per_device", "mfu", "mfu_full_attention",
+    "device_bytes_used"
+    // clang-format on
+};
+
 /// Bytes that a rank allocates, by use.
 struct MemoryBreakdown {
   int64_t parameters = 0, gradients = 0, optimizer = 0, inputsAndOutputs = 0, scratch = 0;
@@ -78,6 +102,7 @@ struct Manifest {
   /// The compiler's choices, for the banner: "loss: fused with the projection, 8 chunks of 512".
   std::vector<std::string> choices;
   std::vector<StateInfo> state;
+  std::vector<MetricInfo> metrics;
   /// A prefix of external names that some files leave out, such as "transformer.".
   std::string optionalPrefix;
   /// Tensors of a weights file that are skipped, without that prefix; `*` matches one component.
@@ -100,6 +125,7 @@ inline constexpr const char *prompt = "prompt";     ///< i32 [1, sequence], for 
 inline constexpr const char *position = "position"; ///< i32 [1]: the token whose logits are made.
 inline constexpr const char *tensorRank = "tensor_rank";   ///< i32, if layers are split.
 inline constexpr const char *targetCount = "target_count"; ///< In the whole global batch.
+inline constexpr const char *tokenCount = "token_count";   ///< The same, if a metric is trained on.
 inline constexpr const char *learningRate = "learning_rate";
 inline constexpr const char *beta1 = "beta1";
 inline constexpr const char *beta2 = "beta2";
@@ -125,5 +151,8 @@ inline constexpr const char *scaleHysteresis = "scale_hysteresis"; ///< An input
 inline constexpr const char *scaleMin = "scale_min";               ///< An input.
 inline constexpr const char *stepLossScale = "step_loss_scale";    ///< After `last`: the one used.
 } // namespace states
+
+/// Whether the compiler may give this name to a state or an entry point of its own.
+bool isReservedStateName(std::string_view name);
 
 } // namespace gptc

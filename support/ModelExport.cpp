@@ -5,6 +5,7 @@
 #include "support/Format.h"
 #include "support/Json.h"
 #include "support/ModelKeys.h"
+#include "support/ModelRules.h"
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
@@ -72,10 +73,49 @@ static void suitLlama(Json &model, const Config &config) {
                             "; a mistral model may have that shape"));
 }
 
+/// The family as which transformers opens the model. Its only experts are Mixtral's.
+static const FamilyKeys &exportedFamily(const Config &config) {
+  const auto refuse = [](const std::string &what) {
+    throw InputError(concat("transformers has no class for ", what, "; the weights are in the",
+                            " model.safetensors of the run or of its checkpoints"));
+  };
+  const std::string name = config.text("model.model_type");
+  if (config.has("model.graph"))
+    refuse("a model of 'model.graph'");
+  if (!config.has("model.num_local_experts"))
+    return familyKeys(name);
+  if (name != "mixtral" && name != "mistral" && name != "llama")
+    refuse(concat("a ", name, " model with experts"));
+  if (name == "llama" && (config.flag("model.attention_bias") || config.flag("model.mlp_bias")))
+    refuse("a model with both experts and biases");
+  if (config.is("model.router_softmax", "before"))
+    refuse("experts whose 'model.router_softmax' is \"before\"");
+  return familyKeys("mixtral");
+}
+
+/// Leaves only the keys that transformers reads.
+static void spellExperts(Json &model, const Config &config) {
+  const size_t section = std::string_view("model.").size();
+  if (!config.has("model.num_local_experts")) {
+    for (const char *key : expertKeys)
+      model.erase(key + section);
+    return;
+  }
+  model["model_type"] = "mixtral";
+  // Megatron's weight belongs to another formula.
+  if (config.is("model.router_aux_loss_convention", "megatron"))
+    for (const char *key : {"router_aux_loss_coef", "output_router_logits"})
+      model.erase(key);
+  for (const char *key : {"router_softmax", "router_aux_loss_convention", "router_aux_loss_scope",
+                          "router_z_loss_coef", "attention_bias", "mlp_bias"})
+    model.erase(key);
+}
+
 std::string huggingFaceConfig(const Config &config, std::optional<int64_t> endOfDocument) {
-  const FamilyKeys &family = familyKeys(config.text("model.model_type"));
+  const FamilyKeys &family = exportedFamily(config);
   Json model = parseJson(config.toJson(), "the configuration", JsonComments::Refused).at("model");
   model.erase("from");
+  spellExperts(model, config);
   model["architectures"] = {family.architecture};
   model["dtype"] = model["torch_dtype"] = "float32";
   settleSpecialTokens(model, endOfDocument);

@@ -1,6 +1,7 @@
 // The keys of each family, as transformers reads them.
 #include "support/ModelKeys.h"
 
+#include "support/Error.h"
 #include "support/Format.h"
 #include "support/ModelRules.h"
 
@@ -115,6 +116,33 @@ FamilyKeys mistral() {
       {{"model.num_key_value_heads", int64_t{8}}, {"model.sliding_window", int64_t{4096}}});
 }
 
+FamilyKeys mixtral() {
+  return rotary("mixtral", "MixtralForCausalLM",
+                {{"model.intermediate_size", int64_t{14336}},
+                 {"model.max_position_embeddings", int64_t{131072}},
+                 {"model.rms_norm_eps", 1e-5},
+                 {"model.rope_theta", 1e6},
+                 {"model.num_local_experts", int64_t{8}}},
+                {{"model.num_key_value_heads", int64_t{8}}});
+}
+
+/// The compiler reads the two sizes off the graph.
+FamilyKeys graph() {
+  return {.name = "graph",
+          .architecture = "",
+          .defaults = {{"model.vocab_size", {}}, {"model.hidden_size", {}}},
+          .dropouts = {},
+          .aliases = {},
+          .unsupported = {},
+          .finish = finishGraph};
+}
+
+FamilyKeys withExperts(FamilyKeys family) {
+  for (const char *key : expertKeys)
+    family.defaults.try_emplace(key);
+  return family;
+}
+
 FamilyKeys olmo2() {
   return rotary("olmo2", "Olmo2ForCausalLM",
                 {{"model.vocab_size", int64_t{50304}},
@@ -148,7 +176,9 @@ Phase FamilyKeys::phaseOf(const Key &key) const {
 }
 
 const FamilyKeys &familyKeys(std::string_view name) {
-  static const FamilyKeys families[] = {gpt2(), llama(), mistral(), olmo2(), qwen2(), qwen3()};
+  static const FamilyKeys families[] = {
+      withExperts(gpt2()),  withExperts(llama()), withExperts(mistral()), withExperts(mixtral()),
+      withExperts(olmo2()), withExperts(qwen2()), withExperts(qwen3()),   graph()};
   const auto *family = std::ranges::find(families, name, &FamilyKeys::name);
   assert(family != std::end(families) && "'model.model_type' lists a family without keys");
   return *family;
@@ -203,13 +233,17 @@ Settings assumedModelKeys(const FamilyKeys &family, bool fromScratch) {
 void completeModel(const FamilyKeys &family, Settings &settings, const std::string &origin) {
   const bool fromScratch = !settings.contains("model.from");
   if (fromScratch) {
-    settings.try_emplace("model.max_position_embeddings", settings.at("train.seq_len"));
+    if (const char *positions = "model.max_position_embeddings";
+        family.defaults.contains(positions))
+      settings.try_emplace(positions, settings.at("train.seq_len"));
     for (const std::string &key : family.dropouts)
       settings.try_emplace(key, 0.0);
   }
   for (const auto &[key, value] : family.defaults)
     if (!isNull(value) && !(fromScratch && key == "model.vocab_size"))
       settings.try_emplace(key, value);
+  if (family.name != "graph" && settings.contains("model.graph_source"))
+    throw InputError(concat(origin, ": 'model.graph' cannot replace the family of a saved model"));
   family.finish(settings, origin);
 }
 

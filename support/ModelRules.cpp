@@ -99,9 +99,39 @@ void finishWindow(Settings &settings, const std::string &origin) {
                             " or change the model by making the window longer"));
 }
 
+void finishExperts(Settings &settings, const std::string &origin) {
+  const std::string experts = "model.num_local_experts", choices = "model.num_experts_per_tok";
+  if (!settings.contains(experts)) {
+    for (const char *key : expertKeys)
+      if (settings.contains(key))
+        throw InputError(concat(origin, ": '", key, "' has no effect without '", experts,
+                                "'; set that, or remove this"));
+    return;
+  }
+  // transformers leaves the loss off unless asked, but a new router would collapse without it.
+  settings.insert({{choices, std::min<int64_t>(2, integer(settings, experts))},
+                   {"model.router_softmax", "after"s},
+                   {"model.output_router_logits", !settings.contains("model.from")},
+                   {"model.router_aux_loss_coef", 0.001},
+                   {"model.router_aux_loss_convention", "mixtral"s},
+                   {"model.router_aux_loss_scope", "micro_batch"s},
+                   {"model.router_z_loss_coef", 0.0}});
+  if (integer(settings, choices) > integer(settings, experts))
+    throw InputError(concat(origin, ": '", choices, "' is ", integer(settings, choices),
+                            ", which is above '", experts, "', ", integer(settings, experts),
+                            "; change one of them"));
+}
+
 } // namespace
 
+void finishGraph(Settings &settings, const std::string &origin) {
+  if (!settings.contains("model.graph") || !settings.contains("model.graph_source"))
+    throw InputError(
+        concat(origin, ": 'model.graph' is required when 'model.model_type' is", " \"graph\""));
+}
+
 void finishGpt2(Settings &settings, const std::string &origin) {
+  finishExperts(settings, origin);
   settings.try_emplace("model.intermediate_size", 4 * integer(settings, "model.hidden_size"));
   requireMultiple(settings, "model.hidden_size", "model.num_attention_heads", origin);
   const int64_t sequence = integer(settings, "train.seq_len");
@@ -113,6 +143,7 @@ void finishGpt2(Settings &settings, const std::string &origin) {
 }
 
 void finishRotaryModel(Settings &settings, const std::string &origin) {
+  finishExperts(settings, origin);
   finishHeads(settings, origin);
   finishRotaryScaling(settings, origin);
   finishWindow(settings, origin);

@@ -1,3 +1,3 @@
 gptc_compiler_library(gptc-codegen
-  SOURCES BufferTable.cpp DescribeProgram.cpp EmitProgram.cpp KernelPrinter.cpp Literals.cpp
+  SOURCES BufferTable.cpp DescribeProgram.cpp EmitProgram.cpp Factories.cpp KernelPrinter.cpp Literals.cpp
   LINKS gptc-dialects gptc-support MLIRFuncDialect MLIRSupport)

@@ -52,12 +52,14 @@ static StateInfo describe(gpt::StateOp state, const BufferTable &buffers) {
   }
   info.sharded = state.getShardOf().has_value();
   info.storedShape = state.getTensorType().getShape().vec();
+  if (info.shape.empty()) // Files and shards count rows.
+    info.shape = info.storedShape = {1};
   if (auto normal = dyn_cast_if_present<gpt::NormalAttr>(state.getInitAttr()))
     info.initializer = concat("normal(", normal.getDeviation().getValueAsDouble(), ")");
   if (auto fill = dyn_cast_if_present<gpt::FillAttr>(state.getInitAttr()))
     info.initializer = concat("constant(", fill.getValue().getValueAsDouble(), ")");
-  if (state.getExternals())
-    for (auto external : state.getExternals()->getAsRange<gpt::ExternalAttr>())
+  if (state.getKind() == gpt::Kind::Parameter)
+    for (const gpt::ExternalAttr external : state.getFileTensors())
       info.externals.push_back(
           {external.getName().str(), external.getRows(), external.getTransposed()});
   const BufferTable::Reference reference = buffers.find(state);
@@ -97,6 +99,10 @@ Manifest describeProgram(ModuleOp module) {
     for (StringAttr name : names.getIgnored())
       manifest.ignoredTensors.push_back(name.str());
   }
+  if (auto metrics = module->getAttrOfType<ArrayAttr>(gpt::metricsAttrName))
+    for (auto metric : metrics.getAsRange<gpt::ReportedAttr>())
+      manifest.metrics.push_back(
+          {metric.getName().str(), metric.getElements(), metric.getPerTarget()});
   return manifest;
 }
 

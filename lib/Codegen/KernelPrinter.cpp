@@ -140,6 +140,7 @@ private:
                          operand(2));
         })
         .Case([&](arith::SIToFPOp) { return call("toFloat"); })
+        .Case([&](arith::FPToSIOp) { return call("toInt"); })
         .Case([&](exec::RoundOp round) {
           return call(formatv("rounded<{0}>", typeName(round.getHalf())).str());
         })
@@ -174,10 +175,12 @@ private:
 
   LogicalResult printSweep(exec::SweepOp sweep) {
     SmallVector<std::string> reducers;
-    for (const bool logSumExp : sweep.getLogSumExp()) {
+    for (auto [index, logSumExp] : llvm::enumerate(sweep.getLogSumExp())) {
+      const bool max = sweep.getMax() && (*sweep.getMax())[index];
       reducers.push_back("reduce" + std::to_string(reductions++));
       out << "auto " << reducers.back() << " = team."
-          << (!logSumExp         ? "sum"
+          << (max                ? "max"
+              : !logSumExp       ? "sum"
               : kernel.getFast() ? "fastLogSumExp"
                                  : "logSumExp")
           << "();\n";

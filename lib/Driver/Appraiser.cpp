@@ -56,16 +56,18 @@ Appraisal Appraiser::appraiseState(const Strategy &strategy) const {
   const Offloads offload = strategy.offload;
   Appraisal appraisal{strategy, 0,
                       lowering.target.backend() == Backend::Cuda ? cudaUploadBytes : 0};
+  const double all = lowering.workload.parameters;
+  const double trained = all - lowering.workload.frozenParameters;
   const auto add = [&](double bytes, int shardedFrom, bool host) {
     constexpr double most = 0x1p59;
-    bytes *= lowering.workload.parameters / mesh.tensor;
+    bytes /= mesh.tensor;
     (host ? appraisal.hostBytes : appraisal.deviceBytes) +=
         std::llround(std::min(most, strategy.zero >= shardedFrom ? bytes / mesh.data : bytes));
   };
-  add(half ? 2 : 4, 3, offload.parameters);
-  add(half ? 4 : 0, 1, trains ? offload.optimizer : offload.parameters);
-  add(trains ? 4 : 0, 2, offload.optimizer && strategy.zero >= 2);
-  add(trains ? 8 : 0, 1, offload.optimizer);
+  add((half ? 2 : 4) * all, 3, offload.parameters);
+  add(half ? 4 * trained : 0, 1, trains ? offload.optimizer : offload.parameters);
+  add(trains ? 4 * trained : 0, 2, offload.optimizer && strategy.zero >= 2);
+  add(trains ? 8 * trained : 0, 1, offload.optimizer);
   return appraisal;
 }
 

@@ -21,7 +21,8 @@ configure_file(BuildPaths.h.in ${PROJECT_BINARY_DIR}/include/gptc/Driver/BuildPa
 gptc_compiler_library(gptc-driver
   SOURCES
     Appraiser.cpp Cache.cpp Check.cpp Commands.cpp CostModel.cpp Execute.cpp Export.cpp Fitter.cpp
-    Hardware.cpp Inference.cpp Lowering.cpp MemoryCurve.cpp Parallelism.cpp Plan.cpp PlanCharts.cpp
+    GraphNotes.cpp Hardware.cpp Inference.cpp Lowering.cpp
+    MemoryCurve.cpp Parallelism.cpp Plan.cpp PlanCharts.cpp
     PlanJson.cpp PlanPage.cpp PlanReport.cpp Remedies.cpp Search.cpp SearchSpace.cpp SourceFolder.cpp
     Strategy.cpp Target.cpp Toolchain.cpp Workload.cpp
   LINKS gptc-codegen gptc-frontend gptc-transforms ${CMAKE_DL_LIBS})

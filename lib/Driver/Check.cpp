@@ -52,7 +52,7 @@ struct Worst {
 std::string randomTokens(const Config &config) {
   std::vector<uint16_t> ids(steps * batch * config.integer("train.seq_len") + 1);
   for (auto [index, id] : llvm::enumerate(ids))
-    id = mix64(index + 1) % config.integer("model.vocab_size");
+    id = mix64(index + 1) % std::min<int64_t>(config.integer("model.vocab_size"), UINT16_MAX + 1);
   return {reinterpret_cast<const char *>(ids.data()), ids.size() * sizeof(uint16_t)};
 }
 
@@ -135,9 +135,7 @@ std::vector<Worst> compare(const Outcome &actual, const Outcome &expected, const
   return {loss, norm, gradient};
 }
 
-} // namespace
-
-Config shrink(const Config &config) {
+Config shrinkFamily(const Config &config, int64_t tensor) {
   const auto atMost = [&](const char *key, int64_t most) {
     return config.has(key) ? std::min(config.integer(key), most) : most;
   };
@@ -150,27 +148,13 @@ Config shrink(const Config &config) {
   // Where it can, the sequence ends in the middle of attention's second tile.
   const int64_t sequence = atMost("train.seq_len", 200);
 
-  std::vector<std::string> changes{
-      "model.from=null", "data.validation=null", "data.test=null", "data.split=null",
-      "train.epochs=null", "train.tokens=null", "train.max_minutes=null", "data.tokenizer=null",
-      "data.ignore_token=null", "data.order=sequential", "optimizer.lr=1e-3",
-      "optimizer.min_lr=null", "optimizer.schedule=constant", "optimizer.warmup_steps=0",
-      "train.loss_scale.initial=256", "train.loss_scale.min=1", "memory.budget=null",
-      // With the usual epsilon, Adam would turn the rounding of a tiny gradient into a whole step.
-      "optimizer.eps=1e-5"};
+  // A glob may name a layer that is no longer there.
+  std::vector<std::string> changes{"model.from=null", "train.freeze=null",
+                                   "data.ignore_token=null"};
   const auto set = [&](const char *key, auto value) { changes.push_back(concat(key, "=", value)); };
   set("model.num_hidden_layers", atMost("model.num_hidden_layers", 2));
   set("model.num_attention_heads", heads);
   set("model.hidden_size", width);
-  // Two ranks along each axis that has several, as far as one machine has them.
-  const int64_t local = atMost("target.devices_per_node", config.integer("target.devices"));
-  const int64_t allTensor = config.integer("parallel.tensor");
-  const int64_t tensor = std::min({allTensor, local, int64_t{2}});
-  const int64_t data = std::clamp<int64_t>(
-      std::min(config.integer("target.devices") / allTensor, local / tensor), 1, 2);
-  set("target.devices", data * tensor);
-  set("parallel.tensor", tensor);
-  set("train.micro_batch", 2 / data);
   set("model.intermediate_size", roundUp(atMost("model.intermediate_size", 256), tensor));
   set("model.vocab_size", atMost("model.vocab_size", 509));
   set("model.max_position_embeddings", sequence);
@@ -180,17 +164,55 @@ Config shrink(const Config &config) {
     set("model.num_key_value_heads", grouped ? heads / 2 : heads);
     set("model.pad_token_id", config.has("model.pad_token_id") ? "0" : "null");
   }
+  if (config.has("model.num_local_experts")) {
+    // In 16 bits a close choice can fall the other way, so there every token takes every expert.
+    const bool exact = config.is("target.kind", "cpu") ||
+                       (config.is("train.precision", "fp32") && !config.flag("train.tf32"));
+    const int64_t experts = atMost("model.num_local_experts", exact ? 8 : 3);
+    set("model.num_local_experts", experts);
+    set("model.num_experts_per_tok",
+        exact ? atMost("model.num_experts_per_tok", experts) : experts);
+    set("model.router_aux_loss_scope", "sequence");
+  }
   set("train.seq_len", sequence);
+  return config.withAssignments(changes);
+}
+
+} // namespace
+
+Config shrink(const Config &config) {
+  std::vector<std::string> changes{
+      "model.from=null", "data.validation=null", "data.test=null", "data.split=null",
+      "train.epochs=null", "train.tokens=null", "train.max_minutes=null", "data.tokenizer=null",
+      "data.ignore_token=null", "data.order=sequential", "optimizer.lr=1e-3",
+      "optimizer.min_lr=null", "optimizer.schedule=constant", "optimizer.warmup_steps=0",
+      "train.loss_scale.initial=256", "train.loss_scale.min=1", "memory.budget=null",
+      // With the usual epsilon, Adam would turn the rounding of a tiny gradient into a whole step.
+      "optimizer.eps=1e-5"};
+  const auto set = [&](const char *key, auto value) { changes.push_back(concat(key, "=", value)); };
+  // Two ranks along each axis that has several, as far as one machine has them.
+  const int64_t local =
+      std::min(config.integer("target.devices_per_node"), config.integer("target.devices"));
+  const int64_t allTensor = config.integer("parallel.tensor");
+  const int64_t tensor = std::min({allTensor, local, int64_t{2}});
+  const int64_t data = std::clamp<int64_t>(
+      std::min(config.integer("target.devices") / allTensor, local / tensor), 1, 2);
+  set("target.devices", data * tensor);
+  set("parallel.tensor", tensor);
+  set("train.micro_batch", 2 / data);
+  // A graph has its sizes written in.
+  const Config small = config.has("model.graph") ? config : shrinkFamily(config, tensor);
   set("train.global_batch", batch);
   set("train.steps", steps);
   if (!config.is("memory.loss_chunk", "off"))
     set("memory.loss_chunk", 256);
   // Amounts that suit the whole model would do nothing to this one.
   if (config.is("memory.recompute", "selective"))
-    set("memory.recompute_bytes", sequence * width * 8);
+    set("memory.recompute_bytes",
+        small.integer("train.seq_len") * small.integer("model.hidden_size") * 8);
   if (!config.is("memory.tile_size", "auto") && !config.is("memory.tile_size", "off"))
     set("memory.tile_size", 32 << 10);
-  return config.withAssignments(changes);
+  return small.withAssignments(changes);
 }
 
 bool checkAgainstCpu(Config shrunken) {
@@ -208,23 +230,17 @@ bool checkAgainstCpu(Config shrunken) {
   const Target target = resolveTarget(shrunken);
   const Outcome actual = train(shrunken, folder / "target");
   printChoices(actual.banner);
-  const std::vector<std::string> unoptimized{"target.device=null",
-                                             "target.kind=cpu",
-                                             "train.precision=fp32",
-                                             "train.micro_batch=1",
-                                             "memory.loss_chunk=off",
-                                             "memory.recompute_bytes=auto",
-                                             "memory.recompute=none",
-                                             "memory.offload=[]",
-                                             "memory.tile_size=off",
-                                             "compiler.fuse=false",
-                                             "compiler.rematerialize=false",
-                                             "compiler.fold_accumulation=false",
-                                             "compiler.in_place=false",
-                                             "compiler.reuse_memory=false",
-                                             "debug.sanitize=false",
-                                             "target.devices=1",
-                                             "parallel.tensor=1"};
+  const std::vector<std::string> unoptimized{
+      "target.device=null", "target.kind=cpu", "train.precision=fp32",
+      // A graph may mix a micro-batch's sequences.
+      shrunken.has("model.graph")
+          ? concat("train.micro_batch=", shrunken.integer("train.micro_batch"))
+          : "train.micro_batch=1",
+      "memory.loss_chunk=off", "memory.recompute_bytes=auto", "memory.recompute=none",
+      "memory.offload=[]", "memory.tile_size=off", "compiler.fuse=false",
+      "compiler.rematerialize=false", "compiler.fold_accumulation=false", "compiler.in_place=false",
+      "compiler.reuse_memory=false", "debug.sanitize=false", "target.devices=1",
+      "parallel.tensor=1"};
   std::cout << std::flush;
   const Outcome expected = train(shrunken.withAssignments(unoptimized), folder / "cpu");
 

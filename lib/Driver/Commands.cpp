@@ -11,6 +11,7 @@
 #include "SourceFolder.h"
 #include "gptc/Driver/BuildPaths.h"
 #include "gptc/Driver/Toolchain.h"
+#include "gptc/Frontend/Frontend.h"
 #include "support/Arguments.h"
 #include "support/Error.h"
 #include "support/Files.h"
@@ -62,8 +63,10 @@ Exit status: 0 done, 1 failed while running, 2 bad input, 75 stopped early with 
 )";
 
 Config loadConfig(const Arguments &arguments, const Config *resumed = nullptr) {
-  return Config::load(arguments.solePositional("the configuration file"), arguments.values("--set"),
-                      resumed);
+  Config config = Config::load(arguments.solePositional("the configuration file"),
+                               arguments.values("--set"), resumed);
+  resolveGraph(config);
+  return config;
 }
 
 /// What the newest checkpoint of a run says about its program, if there is one.
@@ -157,8 +160,8 @@ void checkOutputFile(const fs::path &output, const fs::path &configFile, const C
     throw InputError(concat("-o ", output, " is not a regular file; name another"));
   if (fs::equivalent(output, configFile, missing))
     throw InputError(concat("-o ", output, " is the configuration itself; name another file"));
-  for (const char *key :
-       {"data.train", "data.validation", "data.test", "data.tokenizer", "model.from"})
+  for (const char *key : {"data.train", "data.validation", "data.test", "data.tokenizer",
+                          "model.from", "model.graph"})
     for (const DataSource &source : config.sources(key))
       if (fs::exists(output) && (fs::equivalent(output, source.path, missing) ||
                                  fs::equivalent(folder, source.path, missing)))

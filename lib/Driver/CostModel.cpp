@@ -82,7 +82,7 @@ private:
     const double peak = hardware.limits.flops(exec::arithmeticOf(kernel));
     auto attention = dyn_cast<exec::AttentionOp>(kernel);
     if (!attention)
-      return peak * (isa<exec::MatmulOp>(kernel) ? efficiency.product : efficiency.generated);
+      return peak * (exec::isProduct(kernel) ? efficiency.product : efficiency.generated);
     if (!cpu && (!attention.getFlash() || hardware.sm < 80))
       return hardware.limits.fp32 * plainAttention;
     return peak *
@@ -95,7 +95,7 @@ private:
     const double cached = cpu ? std::min(bytes, cacheBytes) * (1 - 1 / cacheSpeedUp) : 0;
     const double moving = (bytes - cached) / (hardware.limits.bandwidth * efficiency.memory);
     // A CPU's GEMM packs its operands before it multiplies. All else does both at once.
-    if (cpu && isa<exec::MatmulOp>(kernel))
+    if (cpu && exec::isProduct(kernel))
       return {.compute = computing + efficiency.launchSeconds, .memory = moving};
     if (computing > moving)
       return {.compute = computing + efficiency.launchSeconds};

@@ -65,12 +65,13 @@ int runExport(std::span<const std::string> words) {
     throw InputError(concat("--tokenizer has ", formatCount(tokenizer->size(), "token"),
                             ", but the model's vocabulary has only ", formatCount(vocabulary),
                             "; name the tokenizer that made the run's data"));
-  const TensorFiles weights = model.tensors();
-  const TensorShapes shapes = expectedShapes(config, weights);
   // Bytes and characters end a document with a newline, which is no place to stop generating.
   const bool hasEndToken = tokenizer && tokenizer->kind() == std::string_view("bpe");
   const std::string description =
       huggingFaceConfig(config, hasEndToken ? tokenizer->endOfDocument() : std::nullopt);
+  const TensorFiles weights = model.tensors();
+  const TensorShapes shapes = expectedShapes(config, weights);
+
   makeFolder(folder);
   llvm::scope_exit undo([&] {
     std::error_code ignored;

@@ -106,7 +106,8 @@ int runSample(std::span<const std::string> words) {
   constexpr int64_t shortest = 32;
   const int64_t sequence = config.integer("train.seq_len");
   const auto needed = std::bit_ceil<uint64_t>(prompt + std::min(request.tokens, sequence));
-  config.set("train.seq_len", std::min(sequence, std::max<int64_t>(shortest, needed)));
+  if (!config.has("model.graph"))
+    config.set("train.seq_len", std::min(sequence, std::max<int64_t>(shortest, needed)));
   if (prompt > sequence)
     std::cerr << "warning: the model sees only the last " << sequence << " of the prompt's "
               << prompt << " tokens ('train.seq_len')\n";

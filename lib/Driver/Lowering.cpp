@@ -1,5 +1,6 @@
 #include "Lowering.h"
 
+#include "GraphNotes.h"
 #include "Parallelism.h"
 #include "gptc/Codegen/Codegen.h"
 #include "gptc/Frontend/Frontend.h"
@@ -37,6 +38,52 @@ void setDepth(ModuleOp module, int64_t depth) {
       state.setLayers(depth);
 }
 
+/// Collects what the passes say while it lives.
+struct Messages {
+  Messages(MLIRContext *context, const Config &config)
+      : handler(context, [this, &config](Diagnostic &diagnostic) {
+          if (diagnostic.getSeverity() == DiagnosticSeverity::Error)
+            errors.push_back(describeDiagnostic(diagnostic, config));
+          else
+            remarks.insert(lineOf(diagnostic.getLocation()) + diagnostic.str());
+        }) {}
+
+  std::vector<std::string> errors;
+  llvm::SetVector<std::string, std::vector<std::string>, std::set<std::string>> remarks;
+  ScopedDiagnosticHandler handler;
+};
+
+SmallVector<std::string> frozenGlobs(const Config &config) {
+  return config.has("train.freeze") ? llvm::to_vector_of<std::string>(config.words("train.freeze"))
+                                    : SmallVector<std::string>();
+}
+
+OwningOpRef<ModuleOp> unrollAndFreeze(ModuleOp forward, const Config &config) {
+  const Messages messages(forward.getContext(), config);
+  PassManager passes(forward.getContext());
+  passes.addPass(createUnroll());
+  passes.addPass(createFreeze({frozenGlobs(config)}));
+  OwningOpRef<ModuleOp> unrolled = forward.clone();
+  if (failed(passes.run(*unrolled)))
+    throw InputError(messages.errors.front());
+  return unrolled;
+}
+
+/// Marks the parameters that are frozen in all their layers. False if one is in only some.
+bool copyFrozen(ModuleOp unrolled, ModuleOp forward) {
+  auto next = unrolled.getOps<gpt::StateOp>().begin();
+  bool alike = true;
+  for (auto state : forward.getOps<gpt::StateOp>()) {
+    const uint64_t layers = state.getLayers().value_or(1);
+    uint64_t frozen = 0;
+    for (uint64_t layer = 0; layer < layers; ++layer)
+      frozen += (*next++).getFrozen();
+    state.setFrozen(frozen == layers);
+    alike &= frozen == 0 || frozen == layers;
+  }
+  return alike;
+}
+
 } // namespace
 
 std::unique_ptr<MLIRContext> makeContext() {
@@ -47,14 +94,40 @@ std::unique_ptr<MLIRContext> makeContext() {
   return context;
 }
 
+bool graphSplitsAmong(const Config &config, int ranks) {
+  // The search asks again for every family of strategies.
+  static std::map<std::pair<std::string, int>, bool> known;
+  const auto [answer, isNew] = known.try_emplace({config.text("model.graph_source"), ranks}, true);
+  if (!isNew || ranks == 1)
+    return answer->second;
+  const std::unique_ptr<MLIRContext> context = makeContext();
+  const OwningOpRef<ModuleOp> module = buildForwardGraph(*context, config);
+  const Messages ignored(context.get(), config);
+  PassManager passes(context.get());
+  passes.addPass(createPadVocabulary({ranks}));
+  passes.addPass(createUnroll());
+  passes.addPass(createBuildEntryPoints({1, /*backward=*/false}));
+  passes.addPass(createDecompose({/*onlyViews=*/true}));
+  passes.addPass(createTensorParallel({ranks}));
+  return answer->second = succeeded(passes.run(*module));
+}
+
 Lowering::Lowering(MLIRContext &context, const Config &config, const Target &target)
     : config(config), target(target), forward(buildForwardGraph(context, config)),
-      workload(measureWorkload(*forward)) {}
+      unrolled(unrollAndFreeze(*forward, config)), frozenAlike(copyFrozen(*unrolled, *forward)),
+      workload(measureWorkload(*unrolled)) {
+  if (workload.frozenParameters == workload.parameters && config.flag("compiler.backward"))
+    throw InputError("every parameter is frozen, so there is nothing to train");
+}
 
 int64_t Lowering::layers() const {
-  int64_t count = 0;
-  forward.get().walk([&](gpt::RepeatOp repeat) { count = repeat.getCountAttr().getInt(); });
-  return count;
+  auto repeats = forward.get().lookupSymbol<func::FuncOp>(gpt::forwardName).getOps<gpt::RepeatOp>();
+  return frozenAlike && llvm::hasSingleElement(repeats) ? (*repeats.begin()).getCountAttr().getInt()
+                                                        : 0;
+}
+
+std::vector<std::string> Lowering::notes() const {
+  return describeGraph(*unrolled, workload, config);
 }
 
 int64_t Lowering::logitBytesPerToken(int tensor) const {
@@ -90,33 +163,30 @@ PipelineOptions Lowering::optionsFor(const Strategy &strategy) const {
                     .flopsPerByte = (half ? limits.half : limits.fp32) / limits.bandwidth,
                     .linkCost = limits.bandwidth / ringRate(target.hardware, strategy.tensor, 1)},
       .tileBytes = strategy.tileBytes,
-      .offload = strategy.offload};
+      .offload = strategy.offload,
+      .freeze = frozenAlike ? SmallVector<std::string>() : frozenGlobs(config)};
 }
 
 Lowered Lowering::lower(const Strategy &strategy, int64_t depth) const {
   checkScale(workload, strategy.microBatch * config.integer("train.seq_len"), strategy.lossChunk);
   MLIRContext *context = forward.get().getContext();
-  llvm::SetVector<std::string, std::vector<std::string>, std::set<std::string>> remarks;
-  std::string errors;
-  const ScopedDiagnosticHandler handler(context, [&](Diagnostic &diagnostic) {
-    if (diagnostic.getSeverity() == DiagnosticSeverity::Error)
-      errors += "\n  " + diagnostic.str();
-    else
-      remarks.insert(diagnostic.str());
-  });
+  Messages messages(context, config);
   const PipelineOptions options = optionsFor(strategy);
   PassManager passes(context);
   buildPipeline(passes, options);
   passes.enableVerifier(!depth);
 
   Lowered lowered{strategy, forward.get().clone(), {}, {}};
-  if (depth)
+  if (depth && layers())
     setDepth(*lowered.program, depth);
-  if (failed(passes.run(*lowered.program)))
-    throw RunError("the compiler failed on a valid configuration, which is a bug in gptc:" +
-                   errors);
+  if (failed(passes.run(*lowered.program))) {
+    if (config.has("model.graph"))
+      throw InputError(messages.errors.front());
+    throw RunError("the compiler failed on a valid configuration, which is a bug in gptc:\n  " +
+                   join(messages.errors, "\n  "));
+  }
   lowered.manifest = describeProgram(*lowered.program);
-  lowered.manifest.choices = remarks.takeVector();
+  lowered.manifest.choices = messages.remarks.takeVector();
   if (target.backend() == Backend::Cuda) {
     lowered.manifest.hostMemory.inputsAndOutputs += cudaUploadBytes;
     if (options.mesh.devices() > 1)

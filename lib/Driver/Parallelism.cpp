@@ -1,5 +1,6 @@
 #include "Parallelism.h"
 
+#include "Lowering.h"
 #include "support/Error.h"
 #include "support/Format.h"
 #include "support/Suggest.h"
@@ -86,7 +87,8 @@ std::vector<Mesh> possibleMeshes(const Config &config) {
   std::vector<Mesh> meshes;
   for (int tensor = 1; tensor <= devices; ++tensor)
     if (const Mesh mesh{static_cast<int>(devices / tensor), tensor};
-        devices % tensor == 0 && !undividedKey(config, tensor) && sharesBatch(config, mesh))
+        devices % tensor == 0 && !undividedKey(config, tensor) && sharesBatch(config, mesh) &&
+        (!config.has("model.graph") || graphSplitsAmong(config, tensor)))
       meshes.push_back(mesh);
   return meshes.empty() ? std::vector{checkedMesh(config, 1)} : meshes;
 }

@@ -5,7 +5,6 @@
 #include "Remedies.h"
 #include "Search.h"
 #include "gptc/Codegen/Codegen.h"
-#include "gptc/Frontend/Frontend.h"
 #include "support/Error.h"
 #include "support/Format.h"
 
@@ -32,16 +31,18 @@ std::vector<std::string> describeOffload(const Plan &plan) {
 
 std::vector<std::string> describeChoices(const Plan &plan, const Lowering &lowering) {
   const Config &config = plan.config;
-  std::vector<std::string> choices = describeParallelism(config, plan.target.mesh, plan.manifest);
+  std::vector<std::string> choices = lowering.notes();
+  llvm::append_range(choices, describeParallelism(config, plan.target.mesh, plan.manifest));
   const int64_t tokens = plan.manifest.microBatch * plan.manifest.sequence;
   const int64_t chunk = plan.strategy.lossChunk;
   const std::string size =
       formatBytes((chunk ? chunk : tokens) * lowering.logitBytesPerToken(plan.strategy.tensor));
-  if (chunk)
+  // Where the fusion could not fire, a remark has said why.
+  if (chunk && !plan.program.get()->hasAttr(gpt::wholeLogitsAttrName))
     choices.push_back(
         concat("loss fused with the projection: ", formatCount(ceilDiv(tokens, chunk), "chunk"),
                " of ", formatCount(chunk, "token"), ", ", size, " of logits at a time"));
-  else
+  else if (!chunk)
     choices.push_back(concat("loss not chunked (memory.loss_chunk is off): ", size, " of logits"));
   llvm::append_range(choices, describeOffload(plan));
   for (const char *key : {"compiler.fuse", "compiler.rematerialize", "compiler.fold_accumulation",
@@ -155,14 +156,6 @@ std::string Plan::emit() const {
           *program, {target.backend(), target.threads, config.toJson(), manifest.toJson()}, out)))
     throw RunError("the program could not be emitted, which is a bug in gptc");
   return source;
-}
-
-std::string printForwardGraph(const Config &config) {
-  const std::unique_ptr<MLIRContext> context = makeContext();
-  std::string text;
-  llvm::raw_string_ostream out(text);
-  buildForwardGraph(*context, config)->print(out);
-  return text;
 }
 
 } // namespace gptc

@@ -81,10 +81,16 @@ constexpr Kind timeKinds[] = {{"compute", "compute"},
                               {"memory", "memory traffic"},
                               {"communication", "exposed communication"},
                               {"offload", "exposed offload"}};
-constexpr Kind kernelKinds[] = {{"matmul", "matrix products"},      {"attention", "attention"},
-                                {"generated", "generated kernels"}, {"scatter", "scatters"},
-                                {"collective", "collectives"},      {"transfer", "host transfers"},
-                                {"host", "work on the host"}};
+constexpr Kind kernelKinds[] = {{"matmul", "matrix products"},
+                                {"attention", "attention"},
+                                {"generated", "generated kernels"},
+                                {"scatter", "scatters"},
+                                {"collective", "collectives"},
+                                {"transfer", "host transfers"},
+                                {"host", "work on the host"},
+                                {"sort", "sorting by expert"},
+                                {"grouped_matmul", "experts' products"},
+                                {"grouped_sum", "experts' sums"}};
 
 // The kinds have Okabe and Ito's colours, which stay apart under colour blindness.
 constexpr std::string_view pageStyle = R"css(

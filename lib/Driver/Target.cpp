@@ -74,6 +74,8 @@ const char *defaultKind(const Config &config) {
 }
 
 void checkCudaLimits(const Config &config) {
+  if (config.has("model.graph")) // Its heads are checked as they are compiled.
+    return;
   const bool stated = config.has("model.head_dim");
   const int64_t headSize =
       stated ? config.integer("model.head_dim")

@@ -1,4 +1,5 @@
 gptc_compiler_library(gptc-frontend
   SOURCES
-    Frontend.cpp Gpt2.cpp ModelBuilder.cpp RotaryFamilies.cpp RotaryFrequencies.cpp RotaryModel.cpp
-  LINKS gptc-dialects gptc-support MLIRFuncDialect)
+    Experts.cpp Frontend.cpp Gpt2.cpp GraphFile.cpp GraphPrinter.cpp GraphRules.cpp ModelBuilder.cpp
+    RotaryFamilies.cpp RotaryFrequencies.cpp RotaryModel.cpp
+  LINKS gptc-dialects gptc-support MLIRFuncDialect MLIRParser)

@@ -1,5 +1,6 @@
 #include "gptc/Frontend/Frontend.h"
 
+#include "GraphFile.h"
 #include "ModelBuilder.h"
 #include "llvm/ADT/StringSwitch.h"
 
@@ -9,11 +10,13 @@ namespace gptc {
 
 OwningOpRef<ModuleOp> buildForwardGraph(MLIRContext &context, const Config &config) {
   context.loadDialect<gpt::GptDialect, func::FuncDialect>();
+  if (config.has("model.graph"))
+    return readGraph(context, config);
   const std::string family = config.text("model.model_type");
   OwningOpRef<ModuleOp> module = ModuleOp::create(NameLoc::get(StringAttr::get(&context, family)));
   const auto build = llvm::StringSwitch<void (*)(ModuleOp, const Config &)>(family)
                          .Case("gpt2", buildGpt2)
-                         .Cases({"llama", "mistral"}, buildLlama)
+                         .Cases({"llama", "mistral", "mixtral"}, buildLlama)
                          .Case("olmo2", buildOlmo2)
                          .Case("qwen2", buildQwen2)
                          .Case("qwen3", buildQwen3)

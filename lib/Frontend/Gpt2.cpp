@@ -1,5 +1,5 @@
 // GPT-2: learned positions, LayerNorm, GELU.
-#include "ModelBuilder.h"
+#include "Experts.h"
 
 #include <cmath>
 
@@ -11,6 +11,7 @@ void buildGpt2(ModuleOp module, const Config &config) {
   using gpt::Expr;
   using gpt::Role;
   ModelBuilder model(module, config, "transformer.");
+  Experts experts(model);
   const int64_t headSize = model.width / config.integer("model.num_attention_heads");
   const bool bias = config.flag("model.bias");
   const double residualDropout = config.number("model.resid_pdrop");
@@ -22,15 +23,22 @@ void buildGpt2(ModuleOp module, const Config &config) {
         x.getType(), x, gain, bias ? model.vector(name + ".bias", model.width, 0) : Value(),
         APFloat(config.number("model.layer_norm_epsilon")));
   };
-  const auto expand = [&](Expr x, const std::string &name, int64_t outputs) {
-    return model.project(x, {{{name, outputs}}, Role::Column, bias, model.deviation, true});
+  const auto project = [&](Expr x, const std::string &name, int64_t outputs, Role role,
+                           Value counts = nullptr) {
+    // Each layer adds two contractions to the residual stream, whose variance should not grow with
+    // depth.
+    const double deviation =
+        model.deviation / (role == Role::Row ? std::sqrt(2 * model.layers) : 1);
+    return model.project(x, {{{name, outputs}}, role, bias, deviation, true, {}, counts});
   };
-  // Each layer adds two of these to the residual stream, whose variance should not grow with depth.
-  const auto contract = [&](Expr x, const std::string &name) {
-    const double deviation = model.deviation / std::sqrt(2 * model.layers);
-    return model.dropout(
-        model.project(x, {{{name, model.width}}, Role::Row, bias, deviation, true}),
-        residualDropout);
+  const std::string layer = "h.{layer}.";
+  const auto mlp = [&](Expr x, Value counts) {
+    const std::string name = layer + (counts ? "mlp.experts.{expert}." : "mlp.");
+    const Expr hidden =
+        project(x, name + "c_fc", config.integer("model.intermediate_size"), Role::Column, counts);
+    const bool tanh = !config.is("model.activation_function", "gelu");
+    return project(model.b.make<gpt::GeluOp>(hidden.getType(), hidden, tanh), name + "c_proj",
+                   model.width, Role::Row, counts);
   };
 
   const gpt::StateOp wte =
@@ -41,19 +49,17 @@ void buildGpt2(ModuleOp module, const Config &config) {
   Expr x = model.lookUp(wte, model.tokens());
   x = model.dropout(x + model.lookUp(wpe, positions), config.number("model.embd_pdrop"));
 
-  x = model.repeat(x, [&](Expr x) {
-    const std::string layer = "h.{layer}.";
-    const Expr packed = expand(norm(x, layer + "ln_1"), layer + "attn.c_attn", 3 * model.width);
+  x = experts.repeat(x, [&](Expr x) {
+    const Expr packed =
+        project(norm(x, layer + "ln_1"), layer + "attn.c_attn", 3 * model.width, Role::Column);
     SmallVector<Expr> queryKeyValue = packed.split(2, {model.width, model.width, model.width});
     for (Expr &part : queryKeyValue)
       part = model.splitHeads(part, headSize);
     const Expr attended = model.attend(queryKeyValue, scale, config.number("model.attn_pdrop"));
-    x = x + contract(attended, layer + "attn.c_proj");
-    const Expr hidden = expand(norm(x, layer + "ln_2"), layer + "mlp.c_fc",
-                               config.integer("model.intermediate_size"));
-    const bool tanh = !config.is("model.activation_function", "gelu");
-    return x + contract(model.b.make<gpt::GeluOp>(hidden.getType(), hidden, tanh),
-                        layer + "mlp.c_proj");
+    x = x + model.dropout(project(attended, layer + "attn.c_proj", model.width, Role::Row),
+                          residualDropout);
+    return x + model.dropout(experts.mix(norm(x, layer + "ln_2"), layer + "mlp.gate", mlp),
+                             residualDropout);
   });
   model.finish(norm(x, "ln_f"), wte, {"h.*.attn.bias", "h.*.attn.masked_bias"});
 }

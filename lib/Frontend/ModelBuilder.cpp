@@ -54,16 +54,25 @@ gpt::Expr ModelBuilder::lookUp(gpt::StateOp table, gpt::Expr ids, std::optional<
 }
 
 gpt::Expr ModelBuilder::project(gpt::Expr x, const Projection &projection) {
+  constexpr StringLiteral placeholder = "{expert}.";
+  const int64_t copies = projection.counts ? gpt::shapeOf(projection.counts).front() : 1;
+  const auto spell = [&](std::string name, const std::string &expert) {
+    return projection.counts ? name.replace(name.find(placeholder), placeholder.size(), expert)
+                             : name;
+  };
   int64_t outputs = 0;
   SmallVector<Attribute> weights;
   SmallVector<Attribute> biases;
-  for (const Projection::Part &part : projection.parts) {
-    outputs += part.outputs;
-    weights.push_back(external(part.name + ".weight", part.outputs, projection.transposedInFiles));
-    biases.push_back(external(part.name + ".bias", part.outputs));
+  for (int64_t copy = 0; copy < copies; ++copy) {
+    for (const Projection::Part &part : projection.parts) {
+      const std::string name = spell(part.name, std::to_string(copy) + ".");
+      outputs += part.outputs;
+      weights.push_back(external(name + ".weight", part.outputs, projection.transposedInFiles));
+      biases.push_back(external(name + ".bias", part.outputs));
+    }
   }
-  const std::string &name =
-      projection.parts.size() == 1 ? projection.parts.front().name : projection.fusedName;
+  const std::string name = spell(
+      projection.parts.size() == 1 ? projection.parts.front().name : projection.fusedName, "");
   const Value weight =
       b.make<gpt::ReadOp>(declare(name + ".weight", {outputs, gpt::shapeOf(x).back()},
                                   normal(projection.deviation), projection.role, weights));
@@ -74,7 +83,10 @@ gpt::Expr ModelBuilder::project(gpt::Expr x, const Projection &projection) {
         projection.role == gpt::Role::Row ? gpt::Role::Replicated : projection.role;
     bias = b.make<gpt::ReadOp>(declare(name + ".bias", outputs, fill(0), role, biases));
   }
-  return b.make<gpt::LinearOp>(gpt::withColumns(x, outputs), x, weight, bias);
+  const Type type = gpt::withColumns(x, outputs / copies);
+  if (projection.counts)
+    return b.make<gpt::GroupedLinearOp>(type, x, weight, projection.counts, bias);
+  return b.make<gpt::LinearOp>(type, x, weight, bias);
 }
 
 gpt::Expr ModelBuilder::vector(const std::string &name, int64_t size, double value,
@@ -105,12 +117,25 @@ gpt::Expr ModelBuilder::attend(ArrayRef<gpt::Expr> queryKeyValue, double scale, 
       .reshape({shape[0], sequence, shape[2] * shape[3]});
 }
 
-gpt::Expr ModelBuilder::repeat(gpt::Expr x, function_ref<gpt::Expr(gpt::Expr)> block) {
-  auto op = b.create<gpt::RepeatOp>(x.getType(), layers, ValueRange(x));
+gpt::Expr ModelBuilder::repeat(gpt::Expr x, function_ref<gpt::Expr(gpt::Expr)> block,
+                               MutableArrayRef<gpt::Expr> carried) {
+  const auto after = [&](Value first) {
+    SmallVector<Value> values{first};
+    llvm::append_range(values, carried);
+    return values;
+  };
+  const auto carry = [&](ValueRange values) {
+    for (auto [each, value] : llvm::zip(carried, values.drop_front()))
+      each = b(value);
+    return b(values.front());
+  };
+  const SmallVector<Value> inputs = after(x);
+  auto op = b.create<gpt::RepeatOp>(TypeRange(ValueRange(inputs)), layers, inputs);
   const OpBuilder::InsertionGuard guard(builder);
-  Block *body = builder.createBlock(&op.getRegion(), {}, x.getType(), op.getLoc());
-  b.create<gpt::YieldOp>(ValueRange(block(b(body->getArgument(0)))));
-  return b(op.getResult(0));
+  Block *body = builder.createBlock(&op.getRegion(), {}, op.getResultTypes(),
+                                    SmallVector<Location>(inputs.size(), op.getLoc()));
+  b.create<gpt::YieldOp>(after(block(carry(body->getArguments()))));
+  return carry(op.getResults());
 }
 
 void ModelBuilder::finish(gpt::Expr x, gpt::StateOp embedding, SmallVector<StringRef> ignored) {
@@ -122,8 +147,10 @@ void ModelBuilder::finish(gpt::Expr x, gpt::StateOp embedding, SmallVector<Strin
     head = table(headName.str(), vocabulary, gpt::Role::Vocabulary);
   const Value logits =
       b.make<gpt::LinearOp>(gpt::withColumns(x, vocabulary), x, b.make<gpt::ReadOp>(head), Value());
-  const Value loss = b.make<gpt::CrossEntropyOp>(RankedTensorType::get({}, builder.getF32Type()),
-                                                 logits, forward.getArgument(1), nullptr);
+  const Type scalar = RankedTensorType::get({}, builder.getF32Type());
+  const Value loss = b.create<gpt::CrossEntropyOp>(scalar, Type(), logits, forward.getArgument(1),
+                                                   nullptr, nullptr)
+                         .getLoss();
   auto end = b.create<func::ReturnOp>(ValueRange{loss, logits});
   forward.setType(builder.getFunctionType(forward.getArgumentTypes(), end.getOperandTypes()));
   module->setAttr(gpt::fileNamesAttrName,

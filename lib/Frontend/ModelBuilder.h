@@ -20,6 +20,9 @@ struct Projection {
   double deviation;
   bool transposedInFiles = false;
   std::string fusedName = {}; // NOLINT(readability-redundant-member-init): lets callers omit it.
+  /// If it is set, each expert has such a projection, and these are their rows' counts. Names then
+  /// contain "{expert}.".
+  mlir::Value counts = nullptr;
 };
 
 class ModelBuilder {
@@ -40,7 +43,13 @@ public:
   /// Attention, with its heads joined again.
   gpt::Expr attend(llvm::ArrayRef<gpt::Expr> queryKeyValue, double scale, double dropout);
   /// Applies `block` once for each layer. Its parameters' names contain "{layer}".
-  gpt::Expr repeat(gpt::Expr x, llvm::function_ref<gpt::Expr(gpt::Expr)> block);
+  /// `carried` also go from layer to layer, and `block` may change them.
+  gpt::Expr repeat(gpt::Expr x, llvm::function_ref<gpt::Expr(gpt::Expr)> block,
+                   llvm::MutableArrayRef<gpt::Expr> carried = {});
+  /// A matrix that tensor ranks do not share.
+  gpt::Expr matrix(const std::string &name, int64_t rows) {
+    return b.make<gpt::ReadOp>(table(name, rows, gpt::Role::Replicated));
+  }
 
   /// Ends the graph with the head, which is `embedding` if the two are tied, and the loss.
   /// `ignored` are tensors that weights files may hold and the model does not need.

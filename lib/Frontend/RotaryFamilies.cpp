@@ -7,7 +7,7 @@ namespace gptc {
 
 using gpt::Expr;
 
-/// Mistral too: its sliding window is never shorter than the sequence.
+/// Mistral and Mixtral too: their sliding window is never shorter than the sequence.
 void buildLlama(ModuleOp module, const Config &config) {
   RotaryModel model(module, config);
   model.stack([&](Expr x) { return model.preNormBlock(x, {}); });

@@ -14,7 +14,7 @@ using gpt::Role;
 static std::string inLayer(const std::string &name) { return "layers.{layer}." + name; }
 
 RotaryModel::RotaryModel(ModuleOp module, const Config &config)
-    : config(config), model(module, config, "model.") {
+    : config(config), model(module, config, "model."), experts(model) {
   const std::vector<float> frequencies = rotaryFrequencies(config);
   const Type angles =
       RankedTensorType::get({model.sequence, 1, std::ssize(frequencies)}, model.b.ops.getF32Type());
@@ -62,18 +62,28 @@ Expr RotaryModel::attention(Expr x, const AttentionForm &form) {
 }
 
 Expr RotaryModel::mlp(Expr x) {
-  const std::string name = inLayer("mlp.");
   const int64_t hidden = config.integer("model.intermediate_size");
   const bool bias = isSet("model.mlp_bias");
-  const Expr packed =
-      model.project(x, {.parts = {{name + "gate_proj", hidden}, {name + "up_proj", hidden}},
-                        .role = Role::Column,
-                        .bias = bias,
-                        .deviation = model.deviation,
-                        .fusedName = name + "gate_up_proj"});
-  const SmallVector<Expr> halves = packed.split(2, {hidden, hidden});
-  return model.project(model.b.make<gpt::SwigluOp>(halves[0].getType(), halves[0], halves[1]),
-                       {{{name + "down_proj", model.width}}, Role::Row, bias, model.deviation});
+  return experts.mix(x, inLayer("block_sparse_moe.gate"), [&](Expr x, Value counts) {
+    const auto name = [&](const char *dense, const char *ofMixtral) {
+      return inLayer(counts ? std::string("block_sparse_moe.experts.{expert}.") + ofMixtral
+                            : std::string("mlp.") + dense);
+    };
+    const Expr packed = model.project(
+        x, {.parts = {{name("gate_proj", "w1"), hidden}, {name("up_proj", "w3"), hidden}},
+            .role = Role::Column,
+            .bias = bias,
+            .deviation = model.deviation,
+            .fusedName = name("gate_up_proj", "w13"),
+            .counts = counts});
+    const SmallVector<Expr> halves = packed.splitColumns(2);
+    return model.project(model.b.make<gpt::SwigluOp>(halves[0].getType(), halves[0], halves[1]),
+                         {.parts = {{name("down_proj", "w2"), model.width}},
+                          .role = Role::Row,
+                          .bias = bias,
+                          .deviation = model.deviation,
+                          .counts = counts});
+  });
 }
 
 Expr RotaryModel::preNormBlock(Expr x, const AttentionForm &form) {
@@ -88,7 +98,7 @@ void RotaryModel::stack(function_ref<Expr(Expr)> block) {
   std::optional<int64_t> padding;
   if (config.has("model.pad_token_id"))
     padding = (config.integer("model.pad_token_id") + vocabulary) % vocabulary;
-  const Expr x = model.repeat(model.lookUp(embedding, model.tokens(), padding), block);
+  const Expr x = experts.repeat(model.lookUp(embedding, model.tokens(), padding), block);
   model.finish(rmsNorm(x, "norm", Role::Replicated), embedding,
                {"layers.*.self_attn.rotary_emb.inv_freq"});
 }

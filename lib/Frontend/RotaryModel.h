@@ -1,7 +1,7 @@
 // The layers of Llama's form: rotary positions, RMSNorm, grouped heads, SwiGLU.
 #pragma once
 
-#include "ModelBuilder.h"
+#include "Experts.h"
 
 namespace gptc {
 
@@ -34,6 +34,7 @@ private:
 
   const Config &config;
   ModelBuilder model;
+  Experts experts;
   gpt::RotaryTableOp rotation;
 };
 

@@ -1,6 +1,7 @@
 // Adds the entry point that ends a step.
 #include "gptc/Transforms/Passes.h"
 
+#include "MetricStates.h"
 #include "Rewrites.h"
 #include "support/Manifest.h"
 
@@ -94,6 +95,9 @@ struct AddUpdate : impl::AddUpdateBase<AddUpdate> {
     b.create<gpt::WriteOp>(states::stepLoss, b.make<gpt::ReadOp>(lossSum));
     builder.setOrigin(gpt::Phase::Update, "clear");
     b.create<gpt::WriteOp>(lossSumName, b.constant(0));
+
+    builder.setOrigin(gpt::Phase::Update, "metrics");
+    publishMetrics(module, b);
 
     builder.setOrigin(gpt::Phase::Update, "adamw");
     SmallVector<Value> operands{b.make<gpt::ReadOp>(count)};

@@ -1,6 +1,8 @@
 // Makes the entry points that run a forward graph, each with its batch bound.
 #include "gptc/Transforms/Passes.h"
 
+#include "Head.h"
+#include "MetricStates.h"
 #include "Rewrites.h"
 #include "mlir/IR/IRMapping.h"
 #include "support/Manifest.h"
@@ -13,26 +15,6 @@ namespace gptc {
 #include "gptc/Transforms/Passes.h.inc"
 
 namespace {
-
-LogicalResult verifyForward(func::FuncOp forward) {
-  const FunctionType type = forward.getFunctionType();
-  const auto tensor = [](ArrayRef<Type> types, size_t index, int64_t rank) {
-    auto type = types.size() == 2 ? dyn_cast<RankedTensorType>(types[index]) : nullptr;
-    return type && type.getRank() == rank ? type : nullptr;
-  };
-  const RankedTensorType tokens = tensor(type.getInputs(), 0, 2);
-  const RankedTensorType loss = tensor(type.getResults(), 0, 0);
-  const RankedTensorType logits = tensor(type.getResults(), 1, 3);
-  if (!forward.getBody().hasOneBlock() || !tokens || !loss || !logits ||
-      type.getInput(1) != tokens || !tokens.getElementType().isInteger(32) ||
-      !tokens.isDynamicDim(0) || tokens.isDynamicDim(1) || !loss.getElementType().isF32() ||
-      logits.getShape().drop_back() != tokens.getShape() || logits.isDynamicDim(2))
-    return forward.emitError("expected one block, from tokens and targets, both tensor<?xTxi32>, "
-                             "to the loss, tensor<f32>, and the logits, tensor<?xTxVxf32>");
-  if (auto repeats = forward.getOps<gpt::RepeatOp>(); !repeats.empty())
-    return (*repeats.begin()).emitError("must be unrolled before entry points are built");
-  return success();
-}
 
 RankedTensorType bindBatch(Type type, int64_t batch) {
   SmallVector<int64_t> shape(cast<RankedTensorType>(type).getShape());
@@ -49,19 +31,26 @@ public:
         tokens(input(states::tokens, bindBatch(forward.getArgumentTypes()[0], microBatch))),
         targets(input(states::targets, tokens.getType())) {}
 
-  void buildMicro() {
+  LogicalResult buildMicro() {
     begin("micro", "seed");
     // An empty step divides by 1: its gradient is zero either way.
     const gpt::Expr count = read(input(states::targetCount, scalar));
     const gpt::Expr one = b.constant(1);
-    const Value seed = one / b.where(count, gpt::Comparison::Less, one, one, count);
+    const gpt::Expr seed = one / b.where(count, gpt::Comparison::Less, one, one, count);
+    const SmallVector<Value> metricSeeds = seedMetrics(seed);
     const Value key = read(randomKey());
     const Value loss = cloneForward(microBatch, tokens, key).loss;
+
     builder.setOrigin(gpt::originOf(loss.getDefiningOp()));
     declareState(module, gpt::Kind::Counter, lossSumName, scalar);
     b.create<gpt::AccumulateOp>(lossSumName, loss);
+    const auto metrics = llvm::to_vector(builder.getBlock()->getOps<gpt::MetricOp>());
+    for (auto [metric, metricSeed] : llvm::zip_equal(metrics, metricSeeds))
+      if (metricSeed)
+        b.create<gpt::BackwardOp>(metric->getOperand(0), metricSeed);
     b.create<gpt::BackwardOp>(loss, seed);
     end();
+    return accumulateMetrics(module, metrics);
   }
 
   void buildNoTraining() {
@@ -96,11 +85,15 @@ public:
     };
     // Picking the row before the projection keeps a sequence of logits out of the arena.
     Value row;
-    if (auto head = logits.getDefiningOp<gpt::LinearOp>())
-      row = b.make<gpt::LinearOp>(gpt::typeOf(logits).clone({1, gpt::shapeOf(logits).back()}),
-                                  pickRow(head.getInput()), head.getWeight(), head.getBias());
-    else
+    if (Head head(logits); head.reason.empty()) {
+      gpt::LinearOp linear = head.projection;
+      const gpt::Expr projected =
+          b.make<gpt::LinearOp>(gpt::typeOf(logits).clone({1, gpt::shapeOf(logits).back()}),
+                                pickRow(linear.getInput()), linear.getWeight(), linear.getBias());
+      row = head.apply(projected, [](Value extra) { return extra; });
+    } else {
       row = pickRow(logits);
+    }
     builder.setOrigin(gpt::Phase::Forward, "copy");
     row = b(row).convert(builder.getF32Type());
     declareState(module, gpt::Kind::Output, states::nextLogits, row.getType());
@@ -127,7 +120,25 @@ private:
   }
   void end() { eraseDeadOps(*builder.getBlock()); }
 
-  /// Dropout is kept only if there is a `key`.
+  /// Null for each metric without a weight. They come first, for the fused loss to find them ready.
+  SmallVector<Value> seedMetrics(gpt::Expr perTarget) {
+    Value perToken;
+    DenseMap<std::pair<Attribute, int>, Value> known;
+    SmallVector<Value> seeds;
+    for (auto metric : forward.getOps<gpt::MetricOp>()) {
+      Value &seed = known[{metric.getWeightAttr(), metric.getPerTarget()}];
+      if (!seed && !metric.getWeight().isZero()) {
+        if (!perToken && !metric.getPerTarget())
+          perToken = 1.0 / read(input(states::tokenCount, scalar));
+        seed = (metric.getPerTarget() ? perTarget : b(perToken)) *
+               metric.getWeight().convertToDouble();
+      }
+      seeds.push_back(seed);
+    }
+    return seeds;
+  }
+
+  /// Dropout, metrics and label smoothing are for training, which is when there is a `key`.
   Results cloneForward(int64_t batch, gpt::StateOp source, Value key) {
     IRMapping values;
     builder.setOrigin(gpt::Phase::Forward, "read");
@@ -136,6 +147,8 @@ private:
     builder.setOrigin(nullptr);
     int64_t site = 0;
     for (Operation &op : forward.front().without_terminator()) {
+      if (!key && isa<gpt::MetricOp>(op))
+        continue;
       Operation *copy = builder.clone(op, values);
       for (Value result : copy->getResults())
         result.setType(bindBatch(result.getType(), batch));
@@ -153,6 +166,8 @@ private:
         } else {
           attention.removeDropoutAttr();
         }
+      } else if (auto loss = dyn_cast<gpt::CrossEntropyOp>(copy); loss && !key) {
+        loss.removeLabelSmoothingAttr();
       }
     }
     Operation *end = forward.front().getTerminator();
@@ -181,13 +196,17 @@ struct BuildEntryPoints : impl::BuildEntryPointsBase<BuildEntryPoints> {
       getOperation().emitError("expected a function @forward and a positive micro-batch");
       return signalPassFailure();
     }
-    if (failed(verifyForward(forward)))
+    if (failed(gpt::verifyForward(forward)))
       return signalPassFailure();
+    if (auto repeats = forward.getOps<gpt::RepeatOp>(); !repeats.empty()) {
+      (*repeats.begin()).emitError("must be unrolled before entry points are built");
+      return signalPassFailure();
+    }
     EntryBuilder entries(forward, microBatch);
-    if (backward)
-      entries.buildMicro();
-    else
+    if (!backward)
       entries.buildNoTraining();
+    else if (failed(entries.buildMicro()))
+      return signalPassFailure();
     entries.buildEval();
     entries.buildLogits();
     forward.erase();

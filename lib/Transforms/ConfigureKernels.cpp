@@ -75,7 +75,8 @@ bool suitsTensorCores(exec::AttentionOp attention, ArrayRef<exec::LaunchOp> laun
 bool isHalfLibraryCall(Operation *kernel) {
   return llvm::TypeSwitch<Operation *, bool>(kernel)
       .Case([](exec::MatmulOp op) { return op.getHalfInput().has_value(); })
-      .Case<exec::AttentionOp, exec::ScatterOp>([](auto op) { return op.getHalf().has_value(); })
+      .Case<exec::AttentionOp, exec::ScatterOp, exec::GroupedMatmulOp, exec::GroupedSumOp>(
+          [](auto op) { return op.getHalf().has_value(); })
       .Default(false);
 }
 
@@ -92,8 +93,8 @@ struct ConfigureKernels : impl::ConfigureKernelsBase<ConfigureKernels> {
           return cuda ? cudaWorkspaceBytes(op.getShape(), rows)
                       : cpuWorkspaceBytes(op.getShape(), rows, threads);
         })
-        .Case(
-            [&](exec::ScatterOp op) { return cuda ? cudaWorkspaceBytes(op.getShape(), rows) : 0; })
+        .Case<exec::ScatterOp, exec::SortOp>(
+            [&](auto op) { return cuda ? cudaWorkspaceBytes(op.getShape(), rows) : 0; })
         .Case([&](exec::KernelOp op) {
           int64_t floats = 0;
           for (exec::SumRowsOp sum : op.getSums())
@@ -102,7 +103,7 @@ struct ConfigureKernels : impl::ConfigureKernelsBase<ConfigureKernels> {
                  sumParts(cuda && !op.getHost() ? Backend::Cuda : Backend::Cpu, rows,
                           op.getColumnsAttr().getInt());
         })
-        .Case<exec::CollectiveOp, exec::TransferOp>([](auto) { return 0; });
+        .Default(int64_t{0});
   }
 
   void configureForCuda(Operation *kernel, ArrayRef<exec::LaunchOp> launches) const {
@@ -140,6 +141,12 @@ struct ConfigureKernels : impl::ConfigureKernelsBase<ConfigureKernels> {
       const ArrayRef<exec::LaunchOp> own = launches[SymbolTable::getSymbolName(&kernel)];
       if (cuda && !exec::runsOnHost(&kernel))
         configureForCuda(&kernel, own);
+      if (auto attention = dyn_cast<exec::AttentionOp>(kernel);
+          cuda && attention && attention.getHeadSize() > cudaLargestHead) {
+        kernel.emitError() << "the head size is " << attention.getHeadSize()
+                           << ", and the CUDA targets take at most " << cudaLargestHead;
+        return signalPassFailure();
+      }
       if (!cuda && isHalfLibraryCall(&kernel)) {
         kernel.emitOpError("is only implemented in f32 on the CPU");
         return signalPassFailure();

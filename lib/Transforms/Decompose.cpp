@@ -25,12 +25,16 @@ Operation *decomposeInPlace(gpt::Decomposable op) {
 }
 
 struct Decompose : impl::DecomposeBase<Decompose> {
+  using Base::Base;
+
   void runOnOperation() override {
     for (auto function : getOperation().getOps<func::FuncOp>()) {
       for (Block &block : function.getBody()) {
         for (Operation *op = &block.front(); op;) {
           auto decomposable = dyn_cast<gpt::Decomposable>(op);
-          op = decomposable ? decomposeInPlace(decomposable) : op->getNextNode();
+          op = decomposable && (!onlyViews || op->hasTrait<gpt::View>())
+                   ? decomposeInPlace(decomposable)
+                   : op->getNextNode();
         }
         eraseDeadOps(block);
       }

@@ -27,13 +27,18 @@ public:
       return;
     if (isa<gpt::WriteOp, gpt::AccumulateOp>(op))
       return convert(op->getOpOperand(0), builder.getF32Type());
-    if (op->hasTrait<OpTrait::SameOperandsAndResultElementType>())
-      for (OpOperand &operand : op->getOpOperands())
+    // A product's scalars are only applied to its result.
+    const bool same = op->hasTrait<OpTrait::SameOperandsAndResultElementType>();
+    for (OpOperand &operand : op->getOpOperands())
+      if (same || (op->hasTrait<gpt::Product>() && gpt::isFloat(operand.get()) &&
+                   gpt::typeOf(operand.get()).getRank() > 0))
         convert(operand, half);
+    if (op->hasTrait<gpt::KeepsF32>())
+      return;
     // An op's first result is its activation. Any others, except a view's, are statistics.
     for (Value result :
          op->getResults().take_front(op->hasTrait<gpt::View>() ? op->getNumResults() : 1))
-      if (gpt::typeOf(result).getRank() > 0 && !isa<gpt::SumRowsOp>(op))
+      if (same || gpt::typeOf(result).getRank() > 0)
         result.setType(gpt::typeOf(result).clone(half));
   }
 
@@ -46,9 +51,12 @@ private:
   void readCopy(gpt::ReadOp read) {
     auto parameter = symbols.lookup<gpt::StateOp>(read.getState());
     RankedTensorType type = parameter.getTensorType();
-    if (parameter.getKind() != gpt::Kind::Parameter || type.getRank() == 0 ||
-        !type.getElementType().isF32())
+    if (parameter.getKind() != gpt::Kind::Parameter || type.getRank() == 0)
       return;
+    if (parameter.getFrozen() && type.getElementType().isF32())
+      parameter.setType(type = type.clone(half));
+    if (!type.getElementType().isF32())
+      return read.getResult().setType(type);
     auto copy = symbols.lookup<gpt::StateOp>(parameter.getCompanionName(gpt::Kind::Copy));
     if (!copy) {
       OpBuilder declarations(parameter->getNextNode());

@@ -1,7 +1,8 @@
-// Fuses a projection with the cross-entropy that follows it.
+// Fuses a projection, and the pointwise ops after it, with the cross-entropy that follows.
 #include "gptc/Transforms/Passes.h"
 
-#include "gptc/Dialect/Gpt/Origin.h"
+#include "Head.h"
+#include "Rewrites.h"
 #include "support/Format.h"
 
 using namespace mlir;
@@ -13,37 +14,55 @@ namespace gptc {
 
 namespace {
 
-/// Why `loss` must keep its logits whole, or nothing.
-std::optional<StringRef> obstacle(gpt::CrossEntropyOp loss) {
-  auto head = loss.getLogits().getDefiningOp<gpt::LinearOp>();
-  if (!head)
-    return "the logits do not come straight from gpt.linear";
-  if (head.getBias())
-    return "the projection has a bias";
-  if (!head->hasOneUse())
-    return "the logits have another use";
-  return std::nullopt;
+void explain(gpt::CrossEntropyOp loss, Operation *obstacle, const Twine &reason) {
+  loss->getParentOfType<ModuleOp>()->setAttr(gpt::wholeLogitsAttrName,
+                                             UnitAttr::get(loss.getContext()));
+  InFlightDiagnostic remark = emitRemark((obstacle ? obstacle : loss)->getLoc())
+                              << "the loss is not chunked, because " << reason;
+  if (loss.getLogits().getType().hasStaticShape())
+    remark << "; the logits take " << formatBytes(bytesOf(loss.getLogits()))
+           << " in fp32, and their gradient may take as much again";
+}
+
+/// Fills the transform, and gives the op an extra for each value that is not a constant.
+void buildTransform(gpt::LinearCrossEntropyOp fused, Head &head) {
+  OpBuilder builder(fused.getContext());
+  gpt::ExprBuilder b(builder, fused.getLoc());
+  const Type scalar = RankedTensorType::get({}, builder.getF32Type());
+  Block *body = builder.createBlock(&fused.getTransform(), {}, scalar, fused.getLoc());
+  const auto capture = [&](Value extra) -> Value {
+    if (auto constant = extra.getDefiningOp<gpt::ConstantOp>())
+      return b.constant(constant.getValue().convertToDouble());
+    fused.getExtrasMutable().append(extra);
+    return body->addArgument(scalar, extra.getLoc());
+  };
+  gpt::Expr logit = b(body->getArgument(0));
+  if (const Value bias = head.projection.getBias())
+    logit = logit + b(capture(bias));
+  b.create<gpt::YieldOp>(head.apply(logit, capture));
 }
 
 void match(gpt::CrossEntropyOp loss) {
-  if (const std::optional<StringRef> reason = obstacle(loss)) {
-    const RankedTensorType logits = loss.getLogits().getType();
-    InFlightDiagnostic remark = emitRemark(loss.getLoc())
-                                << "the loss is not chunked, because " << *reason;
-    if (logits.hasStaticShape())
-      remark << "; the logits take "
-             << formatBytes(logits.getNumElements() * logits.getElementTypeBitWidth() / 8);
-    return;
-  }
-  auto head = loss.getLogits().getDefiningOp<gpt::LinearOp>();
+  Head head(loss.getLogits());
+  if (!head.reason.empty())
+    return explain(loss, head.obstacle, head.reason);
+  if (Operation *other = head.findOtherUser([&](Operation *user) { return user == loss; }))
+    return explain(loss, other, "the logits are also used by " + other->getName().getStringRef());
+
   gpt::OriginBuilder builder(loss.getContext());
   builder.setOrigin(gpt::Phase::Loss, "cross_entropy");
   builder.setInsertionPoint(loss);
-  loss->replaceAllUsesWith(gpt::LinearCrossEntropyOp::create(
-      builder, loss.getLoc(), loss.getType(), head.getInput(), head.getWeight(), loss.getTargets(),
-      loss.getClassesAttr(), nullptr));
+  auto fused = gpt::LinearCrossEntropyOp::create(
+      builder, loss.getLoc(), loss.getResultTypes(), head.projection.getInput(),
+      head.projection.getWeight(), loss.getTargets(), ValueRange(), loss.getClassesAttr(),
+      loss.getLabelSmoothingAttr(), nullptr);
+  if (head.projection.getBias() || !head.transform.empty())
+    buildTransform(fused, head);
+  loss->replaceAllUsesWith(fused);
   loss.erase();
-  head.erase();
+  for (Operation *op : llvm::reverse(head.transform))
+    op->erase();
+  head.projection.erase();
 }
 
 struct MatchLoss : impl::MatchLossBase<MatchLoss> {

@@ -33,6 +33,9 @@ bool overwrites(exec::LaunchOp launch, Operation *kernel, size_t operand) {
       .Case([&](exec::MatmulOp op) {
         return !op.getAccumulate() && op.getShape().m * op.getShape().n == elements;
       })
+      .Case([&](exec::GroupedMatmulOp op) {
+        return op.getForm() == gpt::GroupedForm::WeightGradient && !op.getAccumulate();
+      })
       .Case([&](exec::KernelOp op) {
         const Value buffer = op.getBody()->getArgument(operand);
         if (!buffer.hasOneUse())

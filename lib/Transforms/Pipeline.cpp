@@ -49,7 +49,11 @@ void buildPipeline(OpPassManager &passes, const PipelineOptions &options) {
   // each tensor rank.
   passes.addPass(createPadVocabulary({int64_t{cuda ? 64 : 16} * mesh.tensor}));
   passes.addPass(createUnroll());
+  if (!options.freeze.empty())
+    passes.addPass(createFreeze({options.freeze}));
   passes.addPass(createBuildEntryPoints({options.microBatch, options.backward}));
+  // Later passes then know a piece of a tensor in only one form.
+  passes.addPass(createDecompose({/*onlyViews=*/true}));
 
   // The loss is matched once the logits are no longer a result, and before autodiff, which would
   // give them a second use and a gradient of the same size.

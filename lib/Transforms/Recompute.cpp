@@ -73,9 +73,11 @@ public:
   DenseSet<Operation *> dropped;
 
 private:
+  /// Choices are never redone: a score that differed in its last bit could reorder every row.
   static bool isLayerWork(Value value) {
     Operation *op = value.getDefiningOp();
-    return op && forwardLayerOf(op) >= 0 && !isa<gpt::ReadOp, gpt::ConstantOp>(op);
+    return op && forwardLayerOf(op) >= 0 && !isa<gpt::ReadOp, gpt::ConstantOp>(op) &&
+           llvm::all_of(op->getResults(), gpt::isFloat);
   }
 
   DenseSet<Operation *> handedOn;
@@ -144,9 +146,8 @@ struct Recompute : impl::RecomputeBase<Recompute> {
       return isa<gpt::CollectiveOp>(op) ? largest * linkCost : moved;
     // A multiply-add is two FLOPs, and the causal mask halves the products of activations.
     const gpt::DimensionRule rule = *ruled.getDimensionRule();
-    double flops = std::max<double>(2, static_cast<double>(rule.activationProducts));
-    for (const gpt::Factor &factor : rule.factors)
-      flops *= static_cast<double>(factor.size);
+    const double flops =
+        std::max<double>(2, static_cast<double>(rule.activationProducts)) * rule.countPoints();
     return std::max(moved, flops / flopsPerByte);
   }
 

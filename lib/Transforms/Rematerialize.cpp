@@ -25,19 +25,19 @@ Operation *nextBarrier(Operation *op) {
   return op;
 }
 
-/// If `user` makes a weight's gradient, moves it past the kernel that makes `op`'s gradient, and
-/// returns the op in that kernel which loads `op`'s input.
-Operation *delayWeightGradient(Operation *op, Operation *user) {
+/// If `user` makes a weight's gradient, moves it past the next kernel if that loads `input`, and
+/// returns the op there which does.
+Operation *delayWeightGradient(Value input, Operation *user) {
   auto accumulate = dyn_cast<gpt::AccumulateOp>(user->getNextNode());
-  if (!isa<gpt::MatmulOp>(user) || !accumulate || !user->hasOneUse() ||
+  if (!user->hasTrait<gpt::Product>() || !accumulate || !user->hasOneUse() ||
       accumulate.getValue().getDefiningOp() != user)
     return nullptr;
   Operation *inputGradient = nextBarrier(user);
-  if (!isa<gpt::MatmulOp>(inputGradient))
+  if (!inputGradient->hasTrait<gpt::Product>() || !inputGradient->hasTrait<gpt::Accumulating>())
     return nullptr;
   Operation *end = nextBarrier(inputGradient);
   for (Operation *next = inputGradient->getNextNode(); next != end; next = next->getNextNode()) {
-    if (llvm::is_contained(next->getOperands(), op->getOperand(0))) {
+    if (llvm::is_contained(next->getOperands(), input)) {
       user->moveBefore(end);
       accumulate->moveBefore(end);
       return next;
@@ -56,15 +56,16 @@ bool feedsColumnParallel(Operation *op, const SymbolTable &symbols) {
 }
 
 /// Appends the forward ops that make `op`'s operands from what is `kept`, each after those that it
-/// needs. Returns false if cheap ops cannot.
-bool findSources(Operation *op, const DenseSet<Value> &kept,
-                 llvm::SetVector<Operation *> &sources) {
+/// needs. Returns false if a short chain of cheap ops cannot.
+bool findSources(Operation *op, const DenseSet<Value> &kept, llvm::SetVector<Operation *> &sources,
+                 int depth = 6) {
   return llvm::all_of(op->getOperands(), [&](Value operand) {
-    if (operand.getDefiningOp<gpt::ReadOp>() || kept.contains(rootOf(operand)))
-      return true;
     Operation *source = operand.getDefiningOp();
+    if (isa_and_present<gpt::ReadOp, gpt::ConstantOp>(source) || kept.contains(rootOf(operand)) ||
+        sources.contains(source))
+      return true;
     if (!source || !(source->hasTrait<gpt::Recomputable>() || isa<gpt::ReshapeOp>(source)) ||
-        !findSources(source, kept, sources))
+        depth == 0 || !findSources(source, kept, sources, depth - 1))
       return false;
     sources.insert(source);
     return true;
@@ -89,8 +90,9 @@ void rematerialize(Block &block, function_ref<bool(Operation *)> mayDelay) {
         !findSources(op, kept, redone))
       continue;
     redone.insert(op);
-    Operation *position =
-        users.size() == 1 && mayDelay(op) ? delayWeightGradient(op, users.front()) : nullptr;
+    Operation *position = users.size() == 1 && mayDelay(op)
+                              ? delayWeightGradient(redone.front()->getOperand(0), users.front())
+                              : nullptr;
     if (!position)
       position = *llvm::min_element(users, std::mem_fn(&Operation::isBeforeInBlock));
 

@@ -17,7 +17,7 @@ Task describe(exec::LaunchOp launch, const SymbolTable &symbols, AccessFinder &a
   const std::optional<int> queue = exec::queueOf(kernel);
   Task task{isa<exec::CollectiveOp>(kernel) ? Task::Collective
             : queue                         ? Task::Offload
-            : isa<exec::MatmulOp>(kernel)   ? Task::Product
+            : exec::isProduct(kernel)       ? Task::Product
                                             : Task::Other};
   task.queue = queue.value_or(0);
   for (auto [index, operand] : llvm::enumerate(launch.getOperands())) {

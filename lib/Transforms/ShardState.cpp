@@ -89,7 +89,8 @@ struct ShardState : impl::ShardStateBase<ShardState> {
     const SymbolTable symbols(module);
     DenseMap<StringRef, StringRef> wholes;
     for (auto state : llvm::to_vector(module.getOps<gpt::StateOp>()))
-      if (stage > 0 && state.getKind() == gpt::Kind::Parameter &&
+      // Before stage 3 the weights are kept whole, and a frozen parameter has nothing else.
+      if (stage > (state.getFrozen() ? 2 : 0) && state.getKind() == gpt::Kind::Parameter &&
           state.getTensorType().getRank() > 0 && state.getTensorType().getNumElements() > keepWhole)
         shard(state, symbols, wholes);
     module.walk([&](Operation *op) {

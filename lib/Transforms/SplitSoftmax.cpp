@@ -10,21 +10,21 @@ using enum gpt::Comparison;
 
 VocabularyShare::VocabularyShare(gpt::ExprBuilder &b, int64_t columns,
                                  std::optional<uint64_t> classes)
-    : ranks(gpt::meshOf(b.ops.getBlock()->getParentOp()).tensor) {
+    : ranks(gpt::meshOf(b.ops.getBlock()->getParentOp()).tensor),
+      classes(static_cast<int64_t>(classes.value_or(columns * ranks))) {
   const gpt::Expr rank = readTensorRank(b);
   first = rank.convert(b.ops.getF32Type()) * static_cast<double>(columns);
-  if (classes && static_cast<int64_t>(*classes) < columns * ranks)
-    real = static_cast<double>(*classes) - b(first);
+  if (this->classes < columns * ranks)
+    real = static_cast<double>(this->classes) - b(first);
 }
 
 SplitSoftmax::SplitSoftmax(gpt::ExprBuilder &b, const VocabularyShare &share, Value logits,
-                           Value targets)
-    : share(share), logits(logits),
-      targets(b(targets).reshape(gpt::withColumns(logits, 1).getShape())) {
-  const Row row = readRow(b);
-  const Value local = row.logits.reduce(gpt::Reduction::LogSumExp);
-  const Value chosen = b.where(row.columns, Equal, row.target, row.logits, b.constant(0))
-                           .reduce(gpt::Reduction::Sum);
+                           Value targets, double smoothing)
+    : share(share), targets(b(targets).reshape(gpt::withColumns(logits, 1).getShape())),
+      smoothing(smoothing) {
+  const gpt::SoftmaxRows rows = readRows(b, logits);
+  const Value local = rows.logits.reduce(gpt::Reduction::LogSumExp);
+  const Value chosen = rows.expectedLogit();
 
   SmallVector<int64_t> shape(gpt::shapeOf(local));
   const SmallVector<int64_t> pieces(share.ranks, shape.front());
@@ -36,16 +36,15 @@ SplitSoftmax::SplitSoftmax(gpt::ExprBuilder &b, const VocabularyShare &share, Va
   llvm::append_range(rankChosen, b(all.getResult(1)).split(0, pieces));
 }
 
-SplitSoftmax::Row SplitSoftmax::readRow(gpt::ExprBuilder &b) const {
-  const Type f32 = b.ops.getF32Type();
-  const ArrayRef<int64_t> shape = gpt::shapeOf(logits);
-  const gpt::Expr columns = b.iota(shape, static_cast<int64_t>(shape.size()) - 1).convert(f32);
+gpt::SoftmaxRows SplitSoftmax::readRows(gpt::ExprBuilder &b, Value logits) const {
+  const gpt::Expr columns = b.columnsLike(logits);
   gpt::Expr x = b(logits).widen();
   // A rank may hold nothing but padding, and the log-sum-exp of only infinities is NaN.
   constexpr double farBelow = -1e30;
   if (share.real)
     x = b.where(columns, Less, share.real, x, b.constant(farBelow));
-  return {columns, x, b(targets).convert(f32) - b(share.first)};
+  const gpt::Expr target = b(targets).convert(b.ops.getF32Type()) - b(share.first);
+  return {x, columns, target, share.real, smoothing, share.classes};
 }
 
 gpt::Expr SplitSoftmax::logSumExp(gpt::ExprBuilder &b) const {
@@ -58,23 +57,18 @@ gpt::Expr SplitSoftmax::logSumExp(gpt::ExprBuilder &b) const {
   return largest + sum.apply<gpt::LogOp>();
 }
 
-gpt::Expr SplitSoftmax::ifCounted(gpt::Expr value) const {
-  gpt::ExprBuilder &b = value.getBuilder();
-  return b.where(targets, Less, b(targets).constant(0), b.constant(0), value);
+SmallVector<Value> SplitSoftmax::losses(gpt::ExprBuilder &b, bool squares) const {
+  gpt::Expr expected = b(rankChosen.front());
+  for (const Value chosen : llvm::drop_begin(rankChosen))
+    expected = expected + b(chosen);
+  return gpt::sumLosses(logSumExp(b), expected, b(targets), squares);
 }
 
-gpt::Expr SplitSoftmax::loss(gpt::ExprBuilder &b) const {
-  gpt::Expr surprise = logSumExp(b);
-  for (const Value chosen : rankChosen)
-    surprise = surprise - b(chosen);
-  return ifCounted(surprise).total();
-}
-
-gpt::Expr SplitSoftmax::gradient(gpt::ExprBuilder &b, Value seed) const {
-  const Row row = readRow(b);
-  const gpt::Expr probability = (row.logits - logSumExp(b)).apply<gpt::ExpOp>();
-  const gpt::Expr error = b.where(row.columns, Equal, row.target, probability + -1.0, probability);
-  return (error * ifCounted(b(seed))).convert(gpt::typeOf(logits).getElementType());
+gpt::Expr SplitSoftmax::gradient(gpt::ExprBuilder &b, Value logits, Value seed,
+                                 Value squaresSeed) const {
+  const gpt::SoftmaxRows rows = readRows(b, logits);
+  return rows.gradient(logSumExp(b), b(targets), seed, squaresSeed)
+      .convert(gpt::typeOf(logits).getElementType());
 }
 
 } // namespace gptc

@@ -1,7 +1,7 @@
 // Cross-entropy over logits of which each tensor rank holds some columns.
 #pragma once
 
-#include "gptc/Dialect/Gpt/Expr.h"
+#include "gptc/Dialect/Gpt/Softmax.h"
 
 namespace gptc {
 
@@ -11,6 +11,7 @@ struct VocabularyShare {
   VocabularyShare(gpt::ExprBuilder &b, int64_t columns, std::optional<uint64_t> classes);
 
   int ranks;
+  int64_t classes;
   mlir::Value first;
   mlir::Value real; ///< The columns before the padding, perhaps none. Null if there is no padding.
 };
@@ -19,25 +20,22 @@ class SplitSoftmax {
 public:
   /// Exchanges each row's log-sum-exp and its target's logit, in one collective.
   SplitSoftmax(gpt::ExprBuilder &b, const VocabularyShare &share, mlir::Value logits,
-               mlir::Value targets);
+               mlir::Value targets, double smoothing);
 
-  /// The same on every rank.
-  gpt::Expr loss(gpt::ExprBuilder &b) const;
-  /// Of this rank's logits.
-  gpt::Expr gradient(gpt::ExprBuilder &b, mlir::Value seed) const;
+  /// As `sumLosses` gives them, and the same on every rank.
+  llvm::SmallVector<mlir::Value> losses(gpt::ExprBuilder &b, bool squares) const;
+  /// Of this rank's `logits`, which are the same values as before.
+  gpt::Expr gradient(gpt::ExprBuilder &b, mlir::Value logits, mlir::Value seed,
+                     mlir::Value squaresSeed) const;
 
 private:
-  struct Row {
-    gpt::Expr columns, logits, target;
-  };
-
   // Each kernel builds these anew: sharing them would store tensors as large as the logits.
-  Row readRow(gpt::ExprBuilder &b) const;
+  gpt::SoftmaxRows readRows(gpt::ExprBuilder &b, mlir::Value logits) const;
   gpt::Expr logSumExp(gpt::ExprBuilder &b) const;
-  gpt::Expr ifCounted(gpt::Expr value) const;
 
   VocabularyShare share;
-  mlir::Value logits, targets;
+  mlir::Value targets;
+  double smoothing;
   llvm::SmallVector<mlir::Value> rankLogSumExps, rankChosen;
 };
 

@@ -100,8 +100,13 @@ private:
         reductions.push_back(cast<exec::ReduceOp>(op));
     auto sweep = exec::SweepOp::create(
         builder, location, SmallVector<Type>(reductions.size(), builder.getF32Type()),
-        llvm::map_to_vector(reductions, [](exec::ReduceOp op) { return op.getLogSumExp(); }));
+        llvm::map_to_vector(reductions, [](exec::ReduceOp op) { return op.getLogSumExp(); }),
+        nullptr);
 
+    const auto maxima =
+        llvm::map_to_vector(reductions, [](exec::ReduceOp op) { return op.getMax(); });
+    if (llvm::is_contained(maxima, true))
+      sweep.setMax(ArrayRef(maxima));
     const OpBuilder::InsertionGuard guard(builder);
     builder.createBlock(&sweep.getRegion());
     IRMapping values = perRow;

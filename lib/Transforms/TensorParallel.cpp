@@ -2,6 +2,7 @@
 // ops.
 #include "gptc/Transforms/Passes.h"
 
+#include "MetricStates.h"
 #include "Rewrites.h"
 #include "TensorParallel/Forms.h"
 #include "TensorParallel/Propagation.h"
@@ -37,12 +38,21 @@ SmallVector<int64_t> findPieces(Value value, int64_t dimension) {
 DenseMap<Operation *, SmallVector<int64_t>> findPackedOutputs(ModuleOp module,
                                                               const SymbolTable &symbols) {
   DenseMap<Operation *, SmallVector<int64_t>> packed;
-  module.walk([&](gpt::LinearOp linear) {
-    const SmallVector<int64_t> pieces = findPieces(linear, gpt::typeOf(linear).getRank() - 1);
-    for (const Value operand : linear.getOperands().drop_front())
+  const auto note = [&](Operation *projection, int64_t copies) {
+    const Value result = projection->getResult(0);
+    SmallVector<int64_t> own = findPieces(result, gpt::typeOf(result).getRank() - 1), pieces;
+    if (own.empty() && copies > 1)
+      own = {gpt::shapeOf(result).back()};
+    for (; copies > 0; --copies)
+      pieces.append(own);
+    for (const Value operand : projection->getOperands().drop_front())
       if (auto read = operand.getDefiningOp<gpt::ReadOp>(); read && !pieces.empty())
         packed.try_emplace(parameterOf(symbols.lookup<gpt::StateOp>(read.getState()), symbols),
                            pieces);
+  };
+  module.walk([&](gpt::LinearOp linear) { note(linear, 1); });
+  module.walk([&](gpt::GroupedLinearOp experts) {
+    note(experts, gpt::shapeOf(experts.getCounts()).front());
   });
   return packed;
 }
@@ -54,7 +64,7 @@ LogicalResult splitStates(ModuleOp module, int64_t ranks) {
     gpt::StateOp parameter = parameterOf(state, symbols);
     const gpt::Role role = parameter.getRole().value_or(gpt::Role::Replicated);
     if (role == gpt::Role::Replicated) {
-      state.setPartial(state.getKind() == gpt::Kind::Gradient);
+      state.setPartial(state.getKind() == gpt::Kind::Gradient || isMetricSum(state));
       continue;
     }
     SmallVector<int64_t> shape(state.getTensorType().getShape());

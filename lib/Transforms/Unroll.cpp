@@ -39,7 +39,7 @@ void unroll(gpt::StateOp state) {
   state.erase();
 }
 
-void unroll(gpt::RepeatOp repeat) {
+void unroll(gpt::RepeatOp repeat, int64_t layersBefore) {
   OpBuilder builder(repeat);
   Block *body = repeat.getBody();
   SmallVector<Value> carried(repeat.getInputs());
@@ -49,8 +49,8 @@ void unroll(gpt::RepeatOp repeat) {
     for (Operation &op : body->without_terminator()) {
       Operation *copy = builder.clone(op, values);
       const gpt::OriginAttr origin = gpt::originOf(copy);
-      gpt::setOrigin(
-          copy, gpt::OriginAttr::get(op.getContext(), origin.getPhase(), origin.getName(), layer));
+      gpt::setOrigin(copy, gpt::OriginAttr::get(op.getContext(), origin.getPhase(),
+                                                origin.getName(), layersBefore + layer));
       llvm::TypeSwitch<Operation *>(copy).Case<gpt::ReadOp, gpt::WriteOp, gpt::AccumulateOp>(
           [&](auto access) { access.setState(nameInLayer(access.getState(), layer)); });
     }
@@ -67,8 +67,9 @@ struct Unroll : impl::UnrollBase<Unroll> {
       if (state.getLayers())
         unroll(state);
     for (auto function : getOperation().getOps<func::FuncOp>()) {
+      int64_t layers = 0;
       for (auto repeat : llvm::make_early_inc_range(function.getOps<gpt::RepeatOp>()))
-        unroll(repeat);
+        unroll(repeat, std::exchange(layers, layers + repeat.getCountAttr().getInt()));
       for (Operation &op : function.getOps())
         if (!op.hasTrait<OpTrait::IsTerminator>())
           gpt::setOrigin(&op, gpt::originOf(&op));

@@ -29,14 +29,17 @@ std::string describeDropout(const Config &config) {
 }
 
 std::string describeModel(const Config &config, const Manifest &manifest) {
-  std::string text =
-      line("model", config.text("model.model_type"), ", ",
-           formatCount(config.integer("model.num_hidden_layers"), "layer"), ", ",
-           formatCount(config.integer("model.num_attention_heads"), "head"), ", width ",
-           config.integer("model.hidden_size"), ", MLP ", config.integer("model.intermediate_size"),
-           ", vocabulary ", config.integer("model.vocab_size"), ": ",
-           formatCount(manifest.parameters, "parameter")) +
-      describeDropout(config);
+  const bool graph = config.has("model.graph");
+  const std::string form =
+      graph ? config.text("model.graph")
+            : concat(config.text("model.model_type"), ", ",
+                     formatCount(config.integer("model.num_hidden_layers"), "layer"), ", ",
+                     formatCount(config.integer("model.num_attention_heads"), "head"), ", width ",
+                     config.integer("model.hidden_size"), ", MLP ",
+                     config.integer("model.intermediate_size"));
+  std::string text = line("model", form, ", vocabulary ", config.integer("model.vocab_size"), ": ",
+                          formatCount(manifest.parameters, "parameter")) +
+                     (graph ? "" : describeDropout(config));
   if (!loadsWeights(config))
     return text + line("weights", "random, seed ", config.integer("train.seed"));
   text += line("weights", config.text("model.from"));

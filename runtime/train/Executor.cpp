@@ -4,6 +4,7 @@
 #include "runtime/train/Profile.h"
 #include "support/Error.h"
 #include "support/Format.h"
+#include "support/Half.h"
 #include "support/Launcher.h"
 
 #include <algorithm>
@@ -247,8 +248,12 @@ void Executor::upload(const StateInfo &state, const void *source) {
 }
 
 void Executor::upload(const StateInfo &state, int64_t first, std::span<const float> source) {
-  copyIn(state, first * int64_t{sizeof(float)}, source.data(),
-         static_cast<int64_t>(source.size_bytes()));
+  const int64_t size = elementBytes(state.type), bytes = std::ssize(source) * size;
+  if (state.type == ElementType::F32)
+    return copyIn(state, first * size, source.data(), bytes);
+  std::vector<uint16_t> halves(source.size());
+  std::ranges::transform(source, halves.begin(), [&](float x) { return toHalf(x, state.type); });
+  copyIn(state, first * size, halves.data(), bytes);
 }
 
 void Executor::download(const StateInfo &state, void *destination) {
@@ -256,8 +261,13 @@ void Executor::download(const StateInfo &state, void *destination) {
 }
 
 void Executor::download(const StateInfo &state, int64_t first, std::span<float> destination) {
-  copyOut(state, first * int64_t{sizeof(float)}, destination.data(),
-          static_cast<int64_t>(destination.size_bytes()));
+  const int64_t size = elementBytes(state.type), bytes = std::ssize(destination) * size;
+  if (state.type == ElementType::F32)
+    return copyOut(state, first * size, destination.data(), bytes);
+  std::vector<uint16_t> halves(destination.size());
+  copyOut(state, first * size, halves.data(), bytes);
+  std::ranges::transform(halves, destination.begin(),
+                         [&](uint16_t bits) { return fromHalf(bits, state.type); });
 }
 
 void Executor::write(const StateInfo &scalar, double value) {

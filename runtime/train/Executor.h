@@ -55,7 +55,7 @@ public:
   /// Both copy the whole stored shape.
   void upload(const StateInfo &state, const void *source);
   void download(const StateInfo &state, void *destination);
-  /// Both copy the elements of an f32 state from `first` on.
+  /// Both copy the elements of a state from `first` on, converting those of a 16-bit one.
   void upload(const StateInfo &state, int64_t first, std::span<const float> source);
   void download(const StateInfo &state, int64_t first, std::span<float> destination);
   /// For f32 scalars.

@@ -17,12 +17,13 @@ namespace fs = std::filesystem;
 
 namespace {
 
-constexpr const char *startKey = "model.from", *decayKey = "optimizer.decay_steps";
+constexpr const char *startKey = "model.from", *decayKey = "optimizer.decay_steps",
+                     *freezeKey = "train.freeze";
 
 /// The others change only where, how fast or for how long a run trains.
 bool shapesTraining(std::string_view key) {
-  const auto sections = {"model",         "data",       "optimizer",
-                         "train.seq_len", "train.seed", "train.global_batch"};
+  const auto sections = {
+      "model", "data", "optimizer", "train.seq_len", "train.seed", "train.global_batch", freezeKey};
   return std::ranges::any_of(sections,
                              [key](const char *section) { return isWithin(key, section); });
 }
@@ -172,6 +173,10 @@ History::Continuation History::continueWith(const Config &wanted, Fingerprints f
     next.config.set(decayKey, config->integer(decayKey));
   std::vector<std::string> refused, options;
   for (const Change &change : changesTo(next.config, found)) {
+    // A parameter that thaws has no moments, and Adam's count would not be its own.
+    if (change.key == freezeKey && checkpoint)
+      throw InputError(concat(run, " holds a different run: ", change.description,
+                              "; give --out another folder, and set 'model.from' to this one"));
     const bool accepted = isAllowed(change.key) || (change.key == decayKey && stretches);
     (accepted ? next.changes : refused).push_back(change.description);
     if (!accepted)

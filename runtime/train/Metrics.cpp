@@ -1,12 +1,13 @@
-// Formats records on the stack, with the shortest digits that read back exactly.
+// Formats records in buffers that are kept, with the shortest digits that read back exactly.
 #include "runtime/train/Metrics.h"
 
+#include "support/Format.h"
 #include "support/RunFolder.h"
 
 #include <algorithm>
-#include <cassert>
 #include <charconv>
 #include <cmath>
+#include <utility>
 
 namespace gptc {
 
@@ -15,46 +16,59 @@ namespace fs = std::filesystem;
 static constexpr std::string_view recordStart = "{\"step\": ";
 static constexpr const char *validationField = "val_loss", *testField = "test_loss";
 
+static constexpr size_t longestNumber = 32;
+
 class Metrics::Record {
 public:
-  explicit Record(int64_t step) : step(step) {
-    append(recordStart);
-    end = std::to_chars(end, std::end(text), step).ptr;
+  Record(int64_t step, std::string &text, std::vector<Scalar> &scalars)
+      : step(step), text(text), scalars(scalars) {
+    scalars.clear();
+    text = recordStart;
+    append(step);
   }
 
   template <typename Number>
   void add(std::string_view name, Number value) {
-    assert(fields < std::size(values));
-    values[fields++] = {name, static_cast<double>(value)};
-    append(", \"");
-    append(name);
-    append("\": ");
-    if constexpr (std::is_same_v<Number, bool>)
-      append(value ? "true" : "false");
-    else if (std::isfinite(value))
-      end = std::to_chars(end, std::end(text), value).ptr;
-    else
-      append("null");
+    scalars.push_back({name, static_cast<double>(value)});
+    begin(name);
+    append(value);
   }
 
-  std::string_view finish() {
-    append("}\n");
-    return {text, end};
+  /// TensorBoard gets only the extremes of a row.
+  void add(const GraphMetric &metric) {
+    if (metric.info.elements == 0)
+      return add(metric.info.name, metric.means.front());
+    begin(metric.info.name);
+    const char *separator = "[";
+    for (const double mean : metric.means) {
+      text += std::exchange(separator, ", ");
+      append(mean);
+    }
+    text += ']';
+    add(metric.leastName, metric.least);
+    add(metric.mostName, metric.most);
   }
-  std::span<const Scalar> scalars() const { return {values, fields}; }
+
+  std::string_view finish() { return text += "}\n"; }
 
   const int64_t step;
 
 private:
-  void append(std::string_view part) {
-    assert(std::ssize(part) <= std::end(text) - end);
-    end = std::ranges::copy(part, end).out;
+  void begin(std::string_view name) { text.append(", \"").append(name).append("\": "); }
+
+  template <typename Number>
+  void append(Number value) {
+    char digits[longestNumber];
+    if constexpr (std::is_same_v<Number, bool>)
+      text += value ? "true" : "false";
+    else if (std::isfinite(value))
+      text.append(digits, std::to_chars(digits, std::end(digits), value).ptr - digits);
+    else
+      text += "null";
   }
 
-  char text[1024];
-  char *end = text;
-  Scalar values[24];
-  size_t fields = 0;
+  std::string &text;
+  std::vector<Scalar> &scalars;
 };
 
 MetricsSoFar MetricsSoFar::read(std::string_view text, int64_t step) {
@@ -68,8 +82,11 @@ MetricsSoFar MetricsSoFar::read(std::string_view text, int64_t step) {
     if (recorded > step || line.find('\0') != std::string_view::npos)
       break;
     found.bytes = static_cast<int64_t>(end + 1);
-    found.validated |= recorded == step && line.find(validationField) != std::string_view::npos;
-    found.tested |= recorded == step && line.find(testField) != std::string_view::npos;
+    const auto has = [&](const char *field) {
+      return recorded == step && line.find(concat('"', field, '"')) != std::string_view::npos;
+    };
+    found.validated |= has(validationField);
+    found.tested |= has(testField);
   }
   return found;
 }
@@ -82,16 +99,26 @@ static MetricsSoFar readKept(const fs::path &file, std::optional<int64_t> step) 
 Metrics::Metrics(const fs::path &run, std::optional<int64_t> resumedStep, const Executor &executor)
     : before(readKept(run / runFiles::metrics, resumedStep)),
       file(run / runFiles::metrics, before.bytes), events(run, resumedStep.value_or(-1) + 1),
-      executor(executor), peakFlops(executor.device().limits().flops(executor.arithmetic())) {}
+      executor(executor), peakFlops(executor.device().limits().flops(executor.arithmetic())) {
+  size_t fields = std::size(standardFields), elements = 0;
+  for (const MetricInfo &metric : executor.manifest().metrics) {
+    fields += 3;
+    elements += metric.elements;
+  }
+  scalars.reserve(fields);
+  text.reserve(fields * 2 * MetricInfo::longestName + elements * longestNumber);
+}
 
 void Metrics::recordStep(const StepResult &result) {
   const double perDevice = result.tokensPerSecond / executor.mesh().devices();
   const auto utilization = [&](int64_t flopsPerToken) {
     return peakFlops > 0 ? static_cast<double>(flopsPerToken) * perDevice / peakFlops : NAN;
   };
-  Record record(result.step);
+  Record record(result.step, text, scalars);
   record.add("epoch", result.epoch);
   record.add("loss", result.loss);
+  for (const GraphMetric &metric : result.reported)
+    record.add(metric);
   record.add("grad_norm", result.gradNorm);
   record.add("lr", result.learningRate);
   if (result.lossScale) {
@@ -112,13 +139,13 @@ void Metrics::recordStep(const StepResult &result) {
 }
 
 void Metrics::recordEvaluation(int64_t step, Trainer::Split split, double loss) {
-  Record record(step);
+  Record record(step, text, scalars);
   record.add(split == Trainer::Split::Test ? testField : validationField, loss);
   write(record);
 }
 
 void Metrics::write(Record &record) {
-  events.write(record.step, record.scalars());
+  events.write(record.step, scalars);
   file.write(record.finish());
 }
 

@@ -39,6 +39,8 @@ private:
   EventFile events;
   const Executor &executor;
   double peakFlops;
+  std::string text;
+  std::vector<Scalar> scalars;
 };
 
 } // namespace gptc

@@ -4,7 +4,6 @@
 #include "support/Format.h"
 
 #include <algorithm>
-#include <cassert>
 #include <cmath>
 
 namespace gptc {
@@ -57,7 +56,6 @@ std::vector<FileTensor> fileTensors(const Manifest &manifest, StateKind kind) {
   for (const StateInfo &state : manifest.state) {
     if (state.kind != kind)
       continue;
-    assert(state.type == ElementType::F32 && "weights and moments are fp32");
     int64_t row = 0;
     for (const ExternalTensor &external :
          parameters.at(kind == StateKind::Parameter ? state.name : state.parameter)->externals) {

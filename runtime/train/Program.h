@@ -42,7 +42,7 @@ std::unique_ptr<Kernel> makeCollective(Device &device, const CollectiveShape &sh
 
 struct KernelInfo {
   const char *name;
-  /// "generated", "matmul", "attention", "scatter", "collective", "transfer" or "host".
+  /// "generated", "host", or a library kernel's kind, such as "matmul" or "collective".
   const char *category;
   std::unique_ptr<Kernel> (*make)(Device &);
   Arithmetic arithmetic = Arithmetic::Fp32;

@@ -46,6 +46,10 @@ void Progress::showStep(const StepResult &result) {
                  formatCount(std::llround(result.tokensPerSecond)).c_str());
     if (result.lossScale)
       std::fprintf(stream, "  scale %g", *result.lossScale);
+    for (const GraphMetric &metric : result.reported)
+      std::fprintf(stream, "  %s %.4g",
+                   (metric.info.elements ? metric.mostName : metric.info.name).c_str(),
+                   metric.info.elements ? metric.most : metric.means.front());
     if (!terminal && result.step < totalSteps)
       std::fprintf(stream, "  %s left", timeLeft().c_str());
     std::fputc('\n', stream);

@@ -25,7 +25,8 @@ Trainer::Trainer(Executor &executor, const Config &config, const Corpus &corpus,
       correction1(executor.state(states::correction1)),
       correction2(executor.state(states::correction2)), stepLoss(executor.state(states::stepLoss)),
       gradNorm(executor.state(states::gradNorm)),
-      training(corpus.train, sequence, shuffleSeed(config)), feeder(executor, config) {
+      training(corpus.train, sequence, shuffleSeed(config)), feeder(executor, config),
+      graphMetrics(executor) {
   if (globalBatch > feeder.stride)
     executor.prepare(Entry::Micro);
   executor.prepare(Entry::Last);
@@ -54,6 +55,8 @@ void Trainer::resume(const Checkpoint &checkpoint) {
 void Trainer::setHyperparameters() {
   if (lossScale)
     lossScale->reset();
+  if (const StateInfo *tokens = executor.findState(states::tokenCount))
+    executor.write(*tokens, static_cast<double>(globalBatch * sequence));
   for (const auto &[name, value] : {std::pair{states::beta1, betas[0]},
                                     {states::beta2, betas[1]},
                                     {states::beta1Complement, 1 - betas[0]},
@@ -117,6 +120,7 @@ StepResult Trainer::step() {
     result.skipped = lossScale && !std::isfinite(result.gradNorm);
     reached.updates += !result.skipped;
   }
+  result.reported = graphMetrics.read(globalBatch * sequence, result.targets);
   if (lossScale) {
     result.lossScale = lossScale->used();
     lossScale->noteStep(*result.lossScale, result.skipped);

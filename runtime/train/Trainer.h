@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/train/Evaluator.h"
+#include "runtime/train/GraphMetrics.h"
 #include "runtime/train/LossScale.h"
 #include "runtime/train/Schedule.h"
 #include "support/data/Corpus.h"
@@ -15,8 +16,9 @@ struct StepResult {
   int64_t tokens;  ///< Consumed so far.
   double epoch, loss, gradNorm, learningRate;
   double seconds, dataWaitSeconds, communicationWaitSeconds, tokensPerSecond;
-  std::optional<double> lossScale; ///< Only in fp16.
-  bool skipped;                    ///< The gradients overflowed, so nothing was updated.
+  std::optional<double> lossScale;       ///< Only in fp16.
+  bool skipped;                          ///< The gradients overflowed, so nothing was updated.
+  std::span<const GraphMetric> reported; ///< Until the next step.
 };
 
 /// Every rank has one, and calls it alike. Once constructed, it allocates nothing in `step` and
@@ -70,6 +72,7 @@ private:
 
   SampleStream training;
   Feeder feeder;
+  GraphMetrics graphMetrics;
   std::optional<Evaluator> validation, test;
   std::optional<int64_t> prefetchedTargets; ///< Set while the device holds the next step's start.
   std::optional<LossScale> lossScale;

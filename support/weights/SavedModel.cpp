@@ -89,6 +89,8 @@ SavedModel SavedModel::find(const fs::path &source, const std::string &choice) {
 }
 
 SavedModel SavedModel::toStartFrom(const fs::path &source) {
+  if (std::error_code error; fs::is_regular_file(source, error))
+    return {source.parent_path(), source};
   if (isPresent(source / runFiles::config) && isPresent(source / runFiles::weights))
     return {source, source / runFiles::weights};
   return find(source);

@@ -61,7 +61,4 @@ public:
   std::vector<std::string> remedies; ///< `--set` options that would fit, if this does not.
 };
 
-/// The forward graph, as text that `gptc-opt` reads.
-std::string printForwardGraph(const Config &config);
-
 } // namespace gptc

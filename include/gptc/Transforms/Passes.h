@@ -37,6 +37,7 @@ struct PipelineOptions {
   RecomputeOptions recompute = {.bytes = 0};
   int64_t tileBytes = 0; ///< 0 is off.
   Offloads offload = {};
+  llvm::SmallVector<std::string> freeze = {};
 };
 
 /// Adds the passes that take a forward graph to a packed program.

@@ -13,22 +13,34 @@ def PadVocabulary : Gptc_Pass<"gpt-pad-vocabulary"> {
   let summary = "Rounds vocabulary-sized parameters up, so that GEMMs get aligned shapes";
   let description = [{
     Pads a parameter with the `vocabulary` role only if no padding can be seen: it is used as an
-    embedding table, or in a projection without a bias that feeds only losses and results. Those
-    losses get `classes`.
+    embedding table, or in a projection that feeds only losses and results, perhaps through
+    pointwise ops. Their biases are padded too, and the losses get `classes`.
   }];
   let options = [Option<"multiple", "multiple", "int64_t", "64", "Of rows">];
 }
 
 def Unroll : Gptc_Pass<"gpt-unroll"> {
   let summary = "Flattens `gpt.repeat` and gives each layer its own state";
-  let description = [{ Afterwards every op of a function has a `gpt.origin`. }];
+  let description = [{
+    Afterwards every op of a function has a `gpt.origin`, whose layer counts the trips of all repeats.
+  }];
+}
+
+def Freeze : Gptc_Pass<"gpt-freeze"> {
+  let summary = "Marks the parameters that `train.freeze` names as `frozen`";
+  let description = [{
+    Requires an unrolled graph. A glob is matched against a parameter's own name and those of its
+    file tensors. It is an error if one matches nothing, or only a part of a parameter.
+  }];
+  let options = [ListOption<"globs", "globs", "std::string", "Of the parameters' names">];
 }
 
 def BuildEntryPoints : Gptc_Pass<"gpt-build-entry-points"> {
   let summary = "Replaces the forward graph with `micro`, `eval` and `logits`";
   let description = [{
     Requires an unrolled `@forward`. Binds the batch, declares the input and output states, numbers
-    the dropout sites of `micro` and removes dropout from the others. `micro` ends in `gpt.backward`.
+    the dropout sites of `micro` and removes dropout from the others. `micro` ends in `gpt.backward`,
+    and each `gpt.metric` there becomes a sum in a state.
     Without `backward`, `micro` and `last` are empty.
   }];
   let options = [Option<"microBatch", "micro-batch", "int64_t", "1", "Sequences in a call">,
@@ -36,15 +48,20 @@ def BuildEntryPoints : Gptc_Pass<"gpt-build-entry-points"> {
 }
 
 def MatchLoss : Gptc_Pass<"gpt-match-loss"> {
-  let summary = "cross_entropy(linear(x, w), t) => linear_cross_entropy(x, w, t)";
-  let description = [{ Where it cannot, a remark says why and what the logits cost. }];
+  let summary = "cross_entropy(f(linear(x, w)), t) => linear_cross_entropy(x, w, t) transform f";
+  let description = [{
+    f is any graph of pointwise ops whose other operands are scalars or rows. Where the pass cannot
+    fire, a remark at the obstacle says why and what the logits cost.
+  }];
 }
 
 def LowerPrecision : Gptc_Pass<"gpt-lower-precision"> {
   let summary = "Computes everything that depends on a parameter in bf16 or fp16";
   let description = [{
     Reads of parameters become reads of 16-bit copies, and the type spreads to every result that may
-    have it. Scalars, attention's statistics and all other state stay f32. With `fp16`, the seed of
+    have it. A frozen parameter is its own copy. Scalars, reductions, routing, attention's statistics
+    and all other state stay f32.
+    With `fp16`, the seed of
     `gpt.backward` is multiplied by a new state, the loss scale.
   }];
   let options = [Option<"fp16", "fp16", "bool", "false", "Use fp16 instead of bf16">];
@@ -197,6 +214,7 @@ def ExpandLoss : Gptc_Pass<"gpt-expand-loss"> {
 
 def Decompose : Gptc_Pass<"gpt-decompose"> {
   let summary = "Replaces every decomposable op, and removes what is then unused";
+  let options = [Option<"onlyViews", "only-views", "bool", "false", "Leave all but `gpt.slice`">];
 }
 
 def Fuse : Gptc_Pass<"gpt-fuse"> {

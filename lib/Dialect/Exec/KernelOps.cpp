@@ -59,6 +59,25 @@ ScatterShape ScatterOp::getShape() {
           halfOrF32(getHalf()),        getSplit()};
 }
 
+SortShape SortOp::getShape() { return {getExpertsAttr().getInt(), getChoicesAttr().getInt()}; }
+
+GroupedMatmulShape GroupedMatmulOp::getShape() {
+  return {static_cast<GroupedMatmulShape::Form>(getForm()),
+          getExpertsAttr().getInt(),
+          getOutputsAttr().getInt(),
+          getInputsAttr().getInt(),
+          getStrideXAttr().getInt(),
+          getStrideYAttr().getInt(),
+          getBias(),
+          getAccumulate(),
+          halfOrF32(getHalf())};
+}
+
+GroupedSumShape GroupedSumOp::getShape() {
+  return {getExpertsAttr().getInt(), getColumnsAttr().getInt(), getStrideAttr().getInt(),
+          getAccumulate(), halfOrF32(getHalf())};
+}
+
 CollectiveShape CollectiveOp::getShape() {
   return {static_cast<Collective>(getKind()), static_cast<Axis>(getAxis()),
           elementTypeOf(getElement())};
@@ -123,7 +142,7 @@ LogicalResult IndexOp::verify() {
 LogicalResult SweepOp::verifyRegions() {
   auto yield = getBody()->empty() ? nullptr : dyn_cast<YieldOp>(getBody()->back());
   if (!yield || yield.getNumOperands() != getNumResults() ||
-      getLogSumExp().size() != getNumResults())
+      getLogSumExp().size() != getNumResults() || (getMax() && getMax()->size() != getNumResults()))
     return emitOpError() << "needs a yielded value and a kind of reduction for each result";
   return success();
 }

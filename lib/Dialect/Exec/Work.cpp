@@ -31,6 +31,25 @@ Work workOf(const ScatterShape &shape, int64_t rows) {
                                                  2 * std::min(rows, shape.tableRows) * floatBytes)};
 }
 
+Work workOf(const SortShape & /*shape*/, int64_t rows) {
+  return {0, rows * int64_t{sizeof(int32_t) + sizeof(RowOrder)}};
+}
+
+/// Every expert is taken to have some rows.
+Work workOf(const GroupedMatmulShape &shape, int64_t rows) {
+  const int64_t size = elementBytes(shape.type), matrix = shape.outputs * shape.inputs;
+  const int64_t weightBytes = shape.form == GroupedMatmulShape::Form::WeightGradient
+                                  ? floatBytes * (shape.accumulate ? 2 : 1)
+                                  : size;
+  return {2 * rows * matrix,
+          rows * (shape.outputs + shape.inputs) * size + shape.experts * matrix * weightBytes};
+}
+
+Work workOf(const GroupedSumShape &shape, int64_t rows) {
+  return {rows * shape.columns,
+          shape.columns * (rows * elementBytes(shape.type) + shape.experts * floatBytes)};
+}
+
 /// An element that several sweeps or rows load is counted once, as if a cache kept it.
 Work workOf(KernelOp kernel, LaunchOp launch) {
   const int64_t rows = launch.getRowsAttr().getInt();
@@ -69,7 +88,7 @@ Work workOf(TransferOp /*transfer*/, LaunchOp launch) {
 
 Work workOf(LaunchOp launch, Operation *kernel) {
   return llvm::TypeSwitch<Operation *, Work>(kernel)
-      .Case<MatmulOp, AttentionOp, ScatterOp>(
+      .Case<MatmulOp, AttentionOp, ScatterOp, SortOp, GroupedMatmulOp, GroupedSumOp>(
           [&](auto op) { return workOf(op.getShape(), launch.getRowsAttr().getInt()); })
       .Case<KernelOp, CollectiveOp, TransferOp>([&](auto op) { return workOf(op, launch); });
 }
@@ -79,8 +98,10 @@ Arithmetic arithmeticOf(Operation *kernel) {
     return matmul.getHalfInput() ? Arithmetic::Half
            : matmul.getTf32()    ? Arithmetic::Tf32
                                  : Arithmetic::Fp32;
-  auto attention = dyn_cast<AttentionOp>(kernel);
-  return attention && attention.getHalf() ? Arithmetic::Half : Arithmetic::Fp32;
+  return llvm::TypeSwitch<Operation *, Arithmetic>(kernel)
+      .Case<AttentionOp, GroupedMatmulOp>(
+          [](auto op) { return op.getHalf() ? Arithmetic::Half : Arithmetic::Fp32; })
+      .Default(Arithmetic::Fp32);
 }
 
 StringRef categoryOf(Operation *kernel) {

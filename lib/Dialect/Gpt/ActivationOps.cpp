@@ -38,11 +38,9 @@ SmallVector<Value> GeluGradOp::decompose(ExprBuilder &b) {
   return {b(getGradient()) * (step * 0.5 + 0.5 + x * halfSlope)};
 }
 
-static Expr sigmoid(Expr x) { return 1.0 / ((-x).apply<ExpOp>() + 1.0); }
-
 SmallVector<Value> SwigluOp::decompose(ExprBuilder &b) {
   const Expr gate = b(getGate());
-  return {gate * sigmoid(gate) * b(getUp())};
+  return {gate * gate.apply<SigmoidOp>() * b(getUp())};
 }
 
 LogicalResult SwigluOp::differentiate(ExprBuilder &b, Gradients &gradients) {
@@ -54,7 +52,7 @@ LogicalResult SwigluOp::differentiate(ExprBuilder &b, Gradients &gradients) {
 
 SmallVector<Value> SwigluGradOp::decompose(ExprBuilder &b) {
   const Expr gate = b(getGate());
-  const Expr open = sigmoid(gate);
+  const Expr open = gate.apply<SigmoidOp>();
   const Expr gated = b(getGradient()) * open;
   return {gated * b(getUp()) * (gate * (1.0 - open) + 1.0), gated * gate};
 }

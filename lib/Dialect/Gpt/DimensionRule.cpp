@@ -161,6 +161,14 @@ FailureOr<DimensionRule> DimensionRule::broadcasting(Operation *op) {
   return rule;
 }
 
+double DimensionRule::countPoints() const {
+  double points = 1;
+  for (const Factor &factor : factors)
+    if (!ShapedType::isDynamic(factor.size))
+      points *= static_cast<double>(factor.size);
+  return points / static_cast<double>(sparsity);
+}
+
 SmallVector<int64_t> DimensionRule::getDomain() const {
   SmallVector<int64_t> domain;
   for (const Factor &factor : factors)

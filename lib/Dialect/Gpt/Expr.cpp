@@ -28,6 +28,37 @@ Expr Expr::total() const {
   return builder->make<SumRowsOp>(RankedTensorType::get({}, builder->ops.getF32Type()), rows);
 }
 
+Expr Expr::sumTo(ArrayRef<int64_t> shape) const {
+  const ArrayRef<int64_t> from = shapeOf(*this);
+  if (ShapedType::getNumElements(shape) == typeOf(*this).getNumElements())
+    return reshape(shape);
+  if (ShapedType::getNumElements(shape) == 1)
+    return total().reshape(shape);
+  if (shape.back() != from.back())
+    return reduce(Reduction::Sum).sumTo(shape);
+
+  SmallVector<int64_t> to(from.size() - shape.size(), 1);
+  llvm::append_range(to, shape);
+  const size_t leading = llvm::find_if(to, [](int64_t size) { return size > 1; }) - to.begin();
+  if (from.drop_front(leading) == ArrayRef(to).drop_front(leading)) {
+    SmallVector<int64_t> rows(from.take_front(leading));
+    rows.push_back(ShapedType::getNumElements(shape));
+    return reshape(rows).sumRows().reshape(shape);
+  }
+
+  // Rows that belong together are not adjacent, so each is scattered to its place.
+  const Type f32 = builder->ops.getF32Type();
+  Expr place = builder->filled(RankedTensorType::get(from.drop_back(), f32), 0);
+  for (auto [dimension, size] : llvm::enumerate(ArrayRef(to).drop_back()))
+    if (size > 1)
+      place = place * static_cast<double>(size) +
+              builder->iota(from.drop_back(), static_cast<int64_t>(dimension)).convert(f32);
+  return builder
+      ->make<EmbeddingGradOp>(RankedTensorType::get({rowsOf(to), to.back()}, f32),
+                              place.convert(builder->ops.getI32Type()), *this, Value(), nullptr)
+      .reshape(shape);
+}
+
 Expr Expr::reshape(ArrayRef<int64_t> shape) const {
   return shape == shapeOf(*this) ? *this
                                  : builder->make<ReshapeOp>(typeOf(*this).clone(shape), *this);
@@ -95,13 +126,17 @@ Expr ExprBuilder::iota(ArrayRef<int64_t> shape, int64_t dimension) {
   return make<IotaOp>(RankedTensorType::get(shape, ops.getI32Type()), dimension);
 }
 
+Expr ExprBuilder::columnsLike(Value tensor) {
+  return iota(shapeOf(tensor), typeOf(tensor).getRank() - 1).convert(ops.getF32Type());
+}
+
 Expr ExprBuilder::uniform(ArrayRef<int64_t> shape, Value key, int64_t site, WindowAttr window) {
   return make<UniformOp>(RankedTensorType::get(shape, ops.getF32Type()), key, site, window);
 }
 
 Expr ExprBuilder::where(Value lhs, Comparison comparison, Value rhs, Value chosen,
                         Value otherwise) {
-  const Type type = broadcastType({lhs, rhs, chosen, otherwise}, typeOf(chosen).getElementType());
+  const Type type = broadcastType({lhs, rhs, chosen, otherwise}, ops.getF32Type());
   return make<WhereOp>(type, comparison, lhs, rhs, chosen, otherwise);
 }
 

@@ -7,9 +7,15 @@ namespace gptc::gpt {
 
 SmallVector<Value> PositionsOp::decompose(ExprBuilder &b) { return {b.iota(shapeOf(*this), 1)}; }
 
+FailureOr<DimensionRule> EmbeddingOp::getDimensionRule() {
+  const bool column = shapeOf(getIds()).size() == shapeOf(*this).size();
+  return DimensionRule::parse(*this, column ? "vd,*1,_->*d" : "vd,*,_->*d", "v");
+}
+
 LogicalResult EmbeddingOp::differentiate(ExprBuilder &b, Gradients &gradients) {
-  gradients.ofOperands[0] = b.make<EmbeddingGradOp>(
-      inF32(getTable()), getIds(), gradients.ofResults[0], getRank(), getPaddingAttr());
+  const Value ids = b(getIds()).reshape(shapeOf(*this).drop_back());
+  gradients.ofOperands[0] = b.make<EmbeddingGradOp>(inF32(getTable()), ids, gradients.ofResults[0],
+                                                    getRank(), getPaddingAttr());
   return success();
 }
 
@@ -18,18 +24,33 @@ SmallVector<Value> LinearOp::decompose(ExprBuilder &b) {
                            /*transpose_rhs=*/true)};
 }
 
+/// The input comes last, to be in cache for the kernel that reads it.
+static void differentiateProduct(ExprBuilder &b, Gradients &gradients, Value gradient, Value input,
+                                 Value weight) {
+  if (gradients.wanted[1])
+    gradients.ofOperands[1] =
+        b.make<MatmulOp>(inF32(weight), gradient, input, Value(), /*transpose_lhs=*/true);
+  if (gradients.wanted[0])
+    gradients.ofOperands[0] = b.make<MatmulOp>(input.getType(), gradient, weight, Value());
+}
+
 LogicalResult LinearOp::differentiate(ExprBuilder &b, Gradients &gradients) {
-  // The bias comes first, to fuse with the kernel that made the gradient. The input comes last, to
-  // be in cache for the kernel that reads it.
+  // The bias comes first, to fuse with the kernel that made the gradient.
   const Expr gradient = b(gradients.ofResults[0]);
   if (getBias() && gradients.wanted[2])
     gradients.ofOperands[2] = gradient.sumRows();
-  if (gradients.wanted[1])
-    gradients.ofOperands[1] = b.make<MatmulOp>(inF32(getWeight()), gradient, getInput(), Value(),
-                                               /*transpose_lhs=*/true);
-  if (gradients.wanted[0])
-    gradients.ofOperands[0] =
-        b.make<MatmulOp>(getInput().getType(), gradient, getWeight(), Value());
+  differentiateProduct(b, gradients, gradient, getInput(), getWeight());
+  return success();
+}
+
+SmallVector<Value> RouterOp::decompose(ExprBuilder &b) {
+  return {b.make<MatmulOp>(getType(), getInput(), getWeight(), Value(), /*transpose_lhs=*/false,
+                           /*transpose_rhs=*/true)};
+}
+
+LogicalResult RouterOp::differentiate(ExprBuilder &b, Gradients &gradients) {
+  const Value gradient = b(gradients.ofResults[0]).convert(typeOf(getInput()).getElementType());
+  differentiateProduct(b, gradients, gradient, getInput(), getWeight());
   return success();
 }
 

@@ -2,66 +2,175 @@
 #include "gptc/Dialect/Gpt/Expr.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+
+#include <cmath>
+#include <numbers>
 
 using namespace mlir;
 
 namespace gptc::gpt {
 
-/// Sets the gradient of each wanted operand to `partial` of it, summed over where it was broadcast.
-static LogicalResult differentiateBroadcasting(Operation *op, Gradients &gradients,
-                                               function_ref<Expr(size_t)> partial) {
-  for (auto [index, operand] : llvm::enumerate(op->getOperands())) {
-    if (!gradients.wanted[index])
-      continue;
-    const Expr gradient = partial(index);
-    const ArrayRef<int64_t> from = shapeOf(gradient);
-    const ArrayRef<int64_t> to = shapeOf(operand);
-    Value &result = gradients.ofOperands[index];
-    if (to == from)
-      result = gradient;
-    else if (typeOf(operand).getNumElements() == 1)
-      result = gradient.total().reshape(to);
-    else if (rowsOf(to) == 1)
-      result = gradient.sumRows().reshape(to);
-    else if (columnsOf(to) == 1 && rowsOf(to) == rowsOf(from))
-      result = gradient.reduce(Reduction::Sum).reshape(to);
-    else
-      return op->emitOpError() << "cannot sum a gradient of " << gradient.getType() << " down to "
-                               << operand.getType() << "; only a row, a column or a scalar can be "
-                               << "broadcast if it depends on a parameter";
+/// Sets the gradient of each wanted operand to `partial` of it and of the result's gradient, summed
+/// over where the operand was broadcast.
+static LogicalResult chain(Operation *op, ExprBuilder &b, Gradients &gradients,
+                           function_ref<Expr(size_t, Expr)> partial) {
+  for (auto [index, operand] : llvm::enumerate(op->getOperands()))
+    if (gradients.wanted[index])
+      gradients.ofOperands[index] =
+          partial(index, b(gradients.ofResults[0])).sumTo(shapeOf(operand));
+  return success();
+}
+
+static Expr unchanged(size_t /*operand*/, Expr gradient) { return gradient; }
+
+LogicalResult AddOp::differentiate(ExprBuilder &b, Gradients &gradients) {
+  return chain(*this, b, gradients, unchanged);
+}
+
+LogicalResult BroadcastOp::differentiate(ExprBuilder &b, Gradients &gradients) {
+  return chain(*this, b, gradients, unchanged);
+}
+
+// Autodiff gives each gradient its value's type.
+LogicalResult ConvertOp::differentiate(ExprBuilder &b, Gradients &gradients) {
+  return chain(*this, b, gradients, unchanged);
+}
+
+LogicalResult SubOp::differentiate(ExprBuilder &b, Gradients &gradients) {
+  return chain(*this, b, gradients, [](size_t index, Expr g) { return index ? -g : g; });
+}
+
+LogicalResult MulOp::differentiate(ExprBuilder &b, Gradients &gradients) {
+  return chain(*this, b, gradients,
+               [&](size_t index, Expr g) { return g * b(getOperand(1 - index)); });
+}
+
+LogicalResult DivOp::differentiate(ExprBuilder &b, Gradients &gradients) {
+  return chain(*this, b, gradients, [&](size_t index, Expr g) {
+    const Expr scaled = g / b(getRhs());
+    return index ? -scaled * (b(getLhs()) / b(getRhs())) : scaled;
+  });
+}
+
+LogicalResult PowOp::differentiate(ExprBuilder &b, Gradients &gradients) {
+  const Expr base = b(getLhs()), exponent = b(getRhs());
+  return chain(*this, b, gradients, [&](size_t index, Expr g) {
+    // At these zeros the limit is 0, where the formulas would multiply 0 by an infinity.
+    const Expr zero = b.constant(0);
+    if (index)
+      return b.where(base, Comparison::Equal, zero, zero, g * b(*this) * base.apply<LogOp>());
+    auto known = exponent.getDefiningOp<ConstantOp>();
+    const Expr lower = known ? b.constant(known.getValue().convertToDouble() - 1) : exponent + -1.0;
+    return b.where(exponent, Comparison::Equal, zero, zero,
+                   g * exponent * base.apply<PowOp>(lower));
+  });
+}
+
+LogicalResult NegOp::differentiate(ExprBuilder &b, Gradients &gradients) {
+  return chain(*this, b, gradients, [](size_t, Expr g) { return -g; });
+}
+
+LogicalResult ExpOp::differentiate(ExprBuilder &b, Gradients &gradients) {
+  return chain(*this, b, gradients, [&](size_t, Expr g) { return g * b(*this); });
+}
+
+LogicalResult LogOp::differentiate(ExprBuilder &b, Gradients &gradients) {
+  return chain(*this, b, gradients, [&](size_t, Expr g) { return g / b(getInput()); });
+}
+
+LogicalResult SqrtOp::differentiate(ExprBuilder &b, Gradients &gradients) {
+  return chain(*this, b, gradients, [&](size_t, Expr g) { return g * 0.5 / b(*this); });
+}
+
+LogicalResult TanhOp::differentiate(ExprBuilder &b, Gradients &gradients) {
+  return chain(*this, b, gradients,
+               [&](size_t, Expr g) { return g * (1.0 - b(*this) * b(*this)); });
+}
+
+LogicalResult ErfOp::differentiate(ExprBuilder &b, Gradients &gradients) {
+  const Expr x = b(getInput());
+  return chain(*this, b, gradients, [&](size_t, Expr g) {
+    return g * ((-(x * x)).apply<ExpOp>() * (2 * std::numbers::inv_sqrtpi));
+  });
+}
+
+LogicalResult SinOp::differentiate(ExprBuilder &b, Gradients &gradients) {
+  return chain(*this, b, gradients,
+               [&](size_t, Expr g) { return g * b(getInput()).apply<CosOp>(); });
+}
+
+LogicalResult CosOp::differentiate(ExprBuilder &b, Gradients &gradients) {
+  return chain(*this, b, gradients,
+               [&](size_t, Expr g) { return -(g * b(getInput()).apply<SinOp>()); });
+}
+
+LogicalResult WhereOp::differentiate(ExprBuilder &b, Gradients &gradients) {
+  gradients.wanted[0] = gradients.wanted[1] = false;
+  return chain(*this, b, gradients, [&](size_t index, Expr g) {
+    const Expr zero = b.constant(0);
+    return b.where(getLhs(), getComparison(), getRhs(), index == 2 ? g : zero,
+                   index == 2 ? zero : g);
+  });
+}
+
+LogicalResult ReduceOp::differentiate(ExprBuilder &b, Gradients &gradients) {
+  const Expr x = b(getInput()), g = b(gradients.ofResults[0]);
+  const auto spread = [&](Expr each) { return b.make<BroadcastOp>(inF32(x), each.widen()); };
+  Value &result = gradients.ofOperands[0];
+  switch (getReduction()) {
+  case Reduction::Sum:
+    result = spread(g);
+    break;
+  case Reduction::Mean:
+    result = spread(g * (1.0 / static_cast<double>(columnsOf(shapeOf(x)))));
+    break;
+  case Reduction::LogSumExp:
+    result = g * (x - b(*this)).apply<ExpOp>();
+    break;
+  case Reduction::Max: {
+    // The maximum is found anew, since an input that is redone may differ in its last bit.
+    const Expr one = b.constant(1);
+    const Expr hits =
+        b.where(x.reduce(Reduction::Max), Comparison::LessEqual, x, one, b.constant(0));
+    result = hits * (g / hits.reduce(Reduction::Sum).apply<MaxOp>(one));
+    break;
+  }
   }
   return success();
 }
 
-LogicalResult AddOp::differentiate(ExprBuilder &b, Gradients &gradients) {
-  return differentiateBroadcasting(*this, gradients,
-                                   [&](size_t) { return b(gradients.ofResults[0]); });
+LogicalResult SumRowsOp::differentiate(ExprBuilder &b, Gradients &gradients) {
+  gradients.ofOperands[0] = b.make<BroadcastOp>(inF32(getInput()), gradients.ofResults[0]);
+  return success();
 }
 
-LogicalResult SubOp::differentiate(ExprBuilder &b, Gradients &gradients) {
-  const Expr gradient = b(gradients.ofResults[0]);
-  return differentiateBroadcasting(*this, gradients,
-                                   [&](size_t index) { return index ? -gradient : gradient; });
-}
-
-LogicalResult MulOp::differentiate(ExprBuilder &b, Gradients &gradients) {
-  return differentiateBroadcasting(*this, gradients, [&](size_t index) {
-    return b(gradients.ofResults[0]) * b(getOperand(1 - index));
-  });
-}
-
-LogicalResult ConvertOp::differentiate(ExprBuilder &b, Gradients &gradients) {
-  // Autodiff gives each gradient its value's type.
-  return differentiateBroadcasting(*this, gradients,
-                                   [&](size_t) { return b(gradients.ofResults[0]); });
+Value PowOp::scalarize(OpBuilder &builder, ValueRange scalars) {
+  constexpr int mostFactors = 8;
+  auto known = getRhs().getDefiningOp<ConstantOp>();
+  const double exponent = known && !known.getLate() ? known.getValue().convertToDouble() : 0;
+  if (!(exponent >= 1 && exponent <= mostFactors) || exponent != std::floor(exponent))
+    return math::PowFOp::create(builder, getLoc(), scalars[0], scalars[1]);
+  Value power = scalars[0];
+  for (int factors = static_cast<int>(exponent); factors > 1; --factors)
+    power = arith::MulFOp::create(builder, getLoc(), power, scalars[0]);
+  return power;
 }
 
 Value BroadcastOp::scalarize(OpBuilder & /*builder*/, ValueRange scalars) { return scalars[0]; }
 
 Value ConvertOp::scalarize(OpBuilder &builder, ValueRange scalars) {
-  if (scalars[0].getType().isF32())
+  if (scalars[0].getType().isF32() == isFloat(*this))
     return scalars[0];
-  return arith::SIToFPOp::create(builder, getLoc(), builder.getF32Type(), scalars[0]);
+  if (isFloat(*this))
+    return arith::SIToFPOp::create(builder, getLoc(), builder.getF32Type(), scalars[0]);
+  return arith::FPToSIOp::create(builder, getLoc(), builder.getI32Type(), scalars[0]);
+}
+
+LogicalResult WhereOp::verify() {
+  if (isFloat(getLhs()) != isFloat(getRhs()))
+    return emitOpError() << "compares a float with an integer; use gpt.convert on one";
+  return success();
 }
 
 Value WhereOp::scalarize(OpBuilder &builder, ValueRange scalars) {

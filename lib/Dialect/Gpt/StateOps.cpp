@@ -40,6 +40,13 @@ int64_t StateOp::getBytes() {
   return getTensorType().getNumElements() * getTensorType().getElementTypeBitWidth() / 8;
 }
 
+SmallVector<ExternalAttr> StateOp::getFileTensors() {
+  if (getExternals())
+    return llvm::to_vector(getExternals()->getAsRange<ExternalAttr>());
+  const SmallVector<int64_t> shape = getUnpaddedShape();
+  return {ExternalAttr::get(getContext(), getSymName(), shape.empty() ? 1 : shape.front(), false)};
+}
+
 std::string StateOp::getCompanionName(Kind kind) {
   return (getSymName() + "." + stringifyKind(kind)).str();
 }
@@ -75,8 +82,14 @@ LogicalResult StateOp::verify() {
   if (!getExternals())
     return success();
   int64_t rows = 0;
-  for (auto external : getExternals()->getAsRange<ExternalAttr>())
+  for (auto external : getExternals()->getAsRange<ExternalAttr>()) {
+    if (external.getRows() < 1 || (external.getTransposed() && shape.size() != 2))
+      return emitOpError() << "needs rows in each external, and a matrix for a transposed one";
+    if (getLayers().has_value() != external.getName().contains(layerPlaceholder))
+      return emitOpError() << "must have '" << layerPlaceholder
+                           << "' in each external's name if it has `layers`, and otherwise in none";
     rows += external.getRows();
+  }
   if (rows != getUnpaddedShape().front())
     return emitOpError() << "has externals that cover " << rows << " rows, expected "
                          << getUnpaddedShape().front();

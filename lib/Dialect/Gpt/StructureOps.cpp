@@ -12,6 +12,24 @@ static LogicalResult verifyYield(Operation *op, Block &body) {
   return success();
 }
 
+LogicalResult verifyForward(FunctionOpInterface forward) {
+  const auto type = cast<FunctionType>(forward.getFunctionType());
+  const auto tensor = [](ArrayRef<Type> types, size_t index, int64_t rank) {
+    auto type = types.size() == 2 ? dyn_cast<RankedTensorType>(types[index]) : nullptr;
+    return type && type.getRank() == rank ? type : nullptr;
+  };
+  const RankedTensorType tokens = tensor(type.getInputs(), 0, 2);
+  const RankedTensorType loss = tensor(type.getResults(), 0, 0);
+  const RankedTensorType logits = tensor(type.getResults(), 1, 3);
+  if (!forward.getFunctionBody().hasOneBlock() || !tokens || !loss || !logits ||
+      type.getInput(1) != tokens || !tokens.getElementType().isInteger(32) ||
+      !tokens.isDynamicDim(0) || tokens.isDynamicDim(1) || !loss.getElementType().isF32() ||
+      logits.getShape().drop_back() != tokens.getShape() || logits.isDynamicDim(2))
+    return forward.emitError("expected one block, from tokens and targets, both tensor<?xTxi32>, "
+                             "to the loss, tensor<f32>, and the logits, tensor<?xTxVxf32>");
+  return success();
+}
+
 LogicalResult RepeatOp::verifyRegions() {
   if (!llvm::equal(getOperandTypes(), getResultTypes()) ||
       !llvm::equal(getBody()->getArgumentTypes(), getResultTypes()))
@@ -81,6 +99,32 @@ LogicalResult SplitOp::differentiate(ExprBuilder &b, Gradients &gradients) {
     pieces.push_back(gradient ? gradient : b.filled(typeOf(piece), 0));
   gradients.ofOperands[0] = b.concat(pieces, getDimension());
   return success();
+}
+
+LogicalResult SliceOp::verify() {
+  const ArrayRef<int64_t> whole = shapeOf(getInput());
+  SmallVector<int64_t> sizes(shapeOf(*this));
+  const size_t dimension = getDimension();
+  if (dimension >= whole.size() || ShapedType::isDynamic(whole[dimension]))
+    return emitOpError() << "needs a static dimension " << dimension << " in "
+                         << getInput().getType();
+  const int64_t size =
+      sizes.size() == whole.size() ? std::exchange(sizes[dimension], whole[dimension]) : 0;
+  if (size < 1 || ArrayRef(sizes) != whole)
+    return emitOpError() << "gives " << getType() << ", which is no slice of "
+                         << getInput().getType();
+  if (size > whole[dimension] - getStartAttr().getInt())
+    return emitOpError() << "takes " << size << " from " << getStart() << " on, but there are only "
+                         << whole[dimension];
+  return success();
+}
+
+SmallVector<Value> SliceOp::decompose(ExprBuilder &b) {
+  const int64_t dimension = getDimensionAttr().getInt(), start = getStartAttr().getInt();
+  const int64_t size = shapeOf(*this)[dimension];
+  SmallVector<int64_t> sizes{start, size, shapeOf(getInput())[dimension] - start - size};
+  llvm::erase(sizes, 0);
+  return {b(getInput()).split(dimension, sizes)[start > 0]};
 }
 
 LogicalResult ConcatOp::verify() {

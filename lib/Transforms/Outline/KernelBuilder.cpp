@@ -178,17 +178,19 @@ private:
   }
 
   Value lower(gpt::EmbeddingOp op) {
-    // The ids have no column dimension, so they are addressed as if they had one of size 1.
+    // Ids without a column dimension are addressed as if they had one of size 1.
     const Place ids = placement[op.getIds()];
     Layout perRow = ids.layout;
-    perRow.shape.push_back(1);
-    perRow.strides.push_back(1);
+    perRow.shape.resize(gpt::shapeOf(op).size(), 1);
+    perRow.strides.resize(perRow.shape.size(), 1);
     const Value id = kernel.load(kernel.input(ids),
                                  AffineMap::get(2, 0, perRow.rowStart(kernel.domain, kernel.row)));
     const Place table = placement[op.getTable()];
-    const AffineExpr start = kernel.builder.getAffineSymbolExpr(0) * table.layout.strides.front();
+    AffineExpr start = kernel.builder.getAffineSymbolExpr(0) * table.layout.strides.front();
+    if (kernel.spansColumns(gpt::shapeOf(op)))
+      start = start + kernel.column;
     const auto lookUp = [&](Value row) {
-      return kernel.load(kernel.input(table), AffineMap::get(2, 1, start + kernel.column), row);
+      return kernel.load(kernel.input(table), AffineMap::get(2, 1, start), row);
     };
     if (!op.getRank())
       return lookUp(id);
@@ -210,8 +212,13 @@ private:
   }
 
   Value lower(gpt::ReduceOp op) {
-    return kernel.create<exec::ReduceOp>(scalarOf(op.getInput()),
-                                         op.getReduction() == gpt::Reduction::LogSumExp);
+    using enum gpt::Reduction;
+    const Value reduced = kernel.create<exec::ReduceOp>(
+        scalarOf(op.getInput()), op.getReduction() == LogSumExp, op.getReduction() == Max);
+    if (op.getReduction() != Mean)
+      return reduced;
+    const auto columns = static_cast<double>(gpt::shapeOf(op.getInput()).back());
+    return kernel.create<arith::MulFOp>(reduced, kernel.constant(1 / columns, reduced.getType()));
   }
 
   /// The summand: the sum itself is made by whichever op gives it somewhere to go.

@@ -1,5 +1,4 @@
-// Launches GEMMs, attention, scatters and collectives, in the operand orders of KernelShapes.h and
-// Mesh.h.
+// Launches library kernels, in the operand orders of KernelShapes.h, ExpertShapes.h and Mesh.h.
 #include "KernelBuilder.h"
 #include "Launcher.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -33,6 +32,15 @@ public:
     placement.assign(value, place);
     pending.outputs.push_back(place);
     return *place.layout.rowStride(columnDimensions);
+  }
+
+  void denseOutput(Value value, gpt::AccumulateOp into = nullptr) {
+    output(value, gpt::shapeOf(value).size(), into);
+  }
+
+  /// Whether the kernel must add to what `into`'s state holds.
+  bool adds(gpt::AccumulateOp into) {
+    return into && !launcher.placement.claimUnset(into.getState());
   }
 
   void stateOutput(StringRef name) {
@@ -78,10 +86,9 @@ void lower(gpt::MatmulOp op, gpt::AccumulateOp into, Launcher &launcher) {
   const int64_t m = gpt::rowsOf(gpt::shapeOf(op));
   const int64_t n = gpt::shapeOf(op).back();
   const int64_t k = op.getTransposeLhs() ? gpt::rowsOf(lhs) : lhs.back();
-  const bool adds = into && !launcher.placement.claimUnset(into.getState());
   call.launch<exec::MatmulOp>("matmul", m, m, n, k, strides, op.getTransposeLhs(),
-                              op.getTransposeRhs(), !!op.getBias(), adds, halfTypeOf(op.getLhs()),
-                              halfTypeOf(op));
+                              op.getTransposeRhs(), !!op.getBias(), call.adds(into),
+                              halfTypeOf(op.getLhs()), halfTypeOf(op));
 }
 
 void lower(gpt::EmbeddingGradOp op, gpt::AccumulateOp into, Launcher &launcher) {
@@ -99,12 +106,59 @@ void lower(gpt::EmbeddingGradOp op, gpt::AccumulateOp into, Launcher &launcher) 
                                !!op.getRank());
 }
 
+void lower(gpt::SortChoicesOp op, gpt::AccumulateOp /*into*/, Launcher &launcher) {
+  LibraryCall call(launcher);
+  call.denseInput(op.getChoices());
+  call.denseOutput(op.getOrder());
+  call.denseOutput(op.getCounts());
+  call.launch<exec::SortOp>("sort", gpt::typeOf(op.getChoices()).getNumElements(),
+                            gpt::shapeOf(op.getCounts()).front(),
+                            gpt::shapeOf(op.getChoices()).back());
+}
+
+void lower(gpt::GroupedMatmulOp op, gpt::AccumulateOp into, Launcher &launcher) {
+  using enum gpt::GroupedForm;
+  LibraryCall call(launcher);
+  // The two tensors of rows, and their strides: the first operand, and the other.
+  const bool ofWeight = op.getForm() == WeightGradient;
+  std::pair<Value, int64_t> x{op.getLhs(), call.input(op.getLhs(), 1)}, y;
+  if (ofWeight)
+    y = {op.getRhs(), call.input(op.getRhs(), 1)};
+  else
+    call.denseInput(op.getRhs());
+  call.denseInput(op.getCounts());
+  if (op.getBias())
+    call.denseInput(op.getBias());
+  if (ofWeight)
+    call.denseOutput(op, into);
+  else
+    y = {op, call.output(op, 1)};
+  if (op.getForm() != Forward)
+    std::swap(x, y);
+  call.launch<exec::GroupedMatmulOp>("grouped_matmul", gpt::rowsOf(gpt::shapeOf(op.getLhs())),
+                                     op.getForm(), gpt::shapeOf(op.getCounts()).front(),
+                                     gpt::shapeOf(y.first).back(), gpt::shapeOf(x.first).back(),
+                                     x.second, y.second, !!op.getBias(), call.adds(into),
+                                     halfTypeOf(op.getLhs()));
+}
+
+void lower(gpt::GroupedSumOp op, gpt::AccumulateOp into, Launcher &launcher) {
+  LibraryCall call(launcher);
+  const int64_t stride = call.input(op.getRows(), 1);
+  call.denseInput(op.getCounts());
+  call.denseOutput(op, into);
+  const ArrayRef<int64_t> shape = gpt::shapeOf(op.getRows());
+  call.launch<exec::GroupedSumOp>("grouped_sum", gpt::rowsOf(shape),
+                                  gpt::shapeOf(op.getCounts()).front(), shape.back(), stride,
+                                  call.adds(into), halfTypeOf(op.getRows()));
+}
+
 void lower(gpt::CollectiveOp op, gpt::AccumulateOp /*into*/, Launcher &launcher) {
   LibraryCall call(launcher);
   for (Value input : op.getInputs())
     call.denseInput(input);
   for (Value result : op.getResults())
-    call.output(result, gpt::shapeOf(result).size());
+    call.denseOutput(result);
   if (op.getInto())
     for (auto state : op.getInto()->getAsRange<FlatSymbolRefAttr>())
       call.stateOutput(state.getValue());
@@ -153,10 +207,11 @@ void lower(gpt::AttentionGradOp op, gpt::AccumulateOp /*into*/, Launcher &launch
 LogicalResult launchLibraryCall(Operation *op, gpt::AccumulateOp into, Launcher &launcher) {
   return llvm::TypeSwitch<Operation *, LogicalResult>(op)
       .Case<gpt::MatmulOp, gpt::EmbeddingGradOp, gpt::AttentionOp, gpt::AttentionGradOp,
-            gpt::CollectiveOp>([&](auto call) {
-        lower(call, into, launcher);
-        return success();
-      })
+            gpt::SortChoicesOp, gpt::GroupedMatmulOp, gpt::GroupedSumOp, gpt::CollectiveOp>(
+          [&](auto call) {
+            lower(call, into, launcher);
+            return success();
+          })
       .Default([](Operation *op) {
         return op->emitOpError("has no kernel; it must be expanded, decomposed or fused first");
       });

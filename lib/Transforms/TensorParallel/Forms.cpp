@@ -41,12 +41,28 @@ bool hasFactor(const Tensor &tensor, int factor) {
   return llvm::any_of(tensor, [&](ArrayRef<int> factors) { return is_contained(factors, factor); });
 }
 
+/// Whether a dimension is a stack that cannot be split, such as the experts, of runs that can.
+bool isStacked(ArrayRef<int> factors, const gpt::DimensionRule &rule) {
+  return factors.size() > 1 && rule.factors[factors.front()].kind == gpt::FactorKind::Unsplittable;
+}
+
+/// Each run of a stack is split alike.
+size_t copiesIn(ArrayRef<int> factors, const gpt::DimensionRule &rule) {
+  return isStacked(factors, rule) ? rule.factors[factors.front()].size : 1;
+}
+
 std::optional<Form> splitForm(Operation *op, const gpt::DimensionRule &rule, size_t operand,
                               gpt::SplitAttr split, const ShareBuilder &shares) {
   const Tensor &source = rule.tensors[operand];
   if (source.empty() || source[split.getDimension()].empty())
     return std::nullopt;
-  const int factor = source[split.getDimension()].front();
+  const ArrayRef<int> own = source[split.getDimension()];
+  const size_t copies = copiesIn(own, rule), period = split.getSegments().size() / copies;
+  const ArrayRef<int64_t> segments = split.getSegments();
+  if (segments.size() % copies || segments.drop_front(period) != segments.drop_back(period))
+    return std::nullopt;
+  const int factor = own[isStacked(own, rule)];
+  split = gpt::SplitAttr::get(op->getContext(), split.getDimension(), segments.take_front(period));
   if (rule.factors[factor].kind == gpt::FactorKind::Unsplittable ||
       !shares.rescale(split, 0, rule.factors[factor].size))
     return std::nullopt;
@@ -58,17 +74,21 @@ std::optional<Form> splitForm(Operation *op, const gpt::DimensionRule &rule, siz
     return std::nullopt;
 
   return formOf(op, rule, [&](Value value, const Tensor &tensor) -> std::optional<Sharding> {
-    for (auto [dimension, factors] : llvm::enumerate(tensor))
-      if (!factors.empty() && factors.front() == factor)
-        return Sharding(shares.rescale(split, dimension, gpt::shapeOf(value)[dimension]));
+    for (auto [dimension, factors] : llvm::enumerate(tensor)) {
+      if (factors.empty() || factors[isStacked(factors, rule)] != factor)
+        continue;
+      SmallVector<int64_t> repeated;
+      for (size_t copy = copiesIn(factors, rule); copy > 0; --copy)
+        llvm::append_range(repeated, split.getSegments());
+      return Sharding(shares.rescale(gpt::SplitAttr::get(op->getContext(), 0, repeated), dimension,
+                                     gpt::shapeOf(value)[dimension]));
+    }
     return hasFactor(tensor, factor) ? std::nullopt : std::optional(Sharding());
   });
 }
 
 std::optional<Form> tokenForm(Operation *op, const gpt::DimensionRule &rule,
                               ArrayRef<Sharding> held, const ShareBuilder &shares) {
-  // Padding is harmless in the backward pass, where its gradient is zero, but a loss would count
-  // it.
   if (isa<gpt::UniformOp, gpt::IotaOp, gpt::CrossEntropyOp, gpt::CrossEntropyGradOp,
           gpt::LinearCrossEntropyOp, gpt::LinearCrossEntropyGradOp>(op))
     return std::nullopt;
@@ -91,8 +111,8 @@ std::optional<Form> tokenForm(Operation *op, const gpt::DimensionRule &rule,
           return std::nullopt;
         return Sharding::Whole;
       });
-  if (form && shares.padsTokens() && gpt::originOf(op).getPhase() != gpt::Phase::Backward &&
-      is_contained(form->results, Sharding::Partial))
+  // A sum over tokens would count the padding, which need not even be finite.
+  if (form && shares.padsTokens() && is_contained(form->results, Sharding::Partial))
     return std::nullopt;
   return form;
 }

@@ -34,17 +34,31 @@ public:
                   gpt::CrossEntropyOp, gpt::CrossEntropyGradOp, gpt::RmsNormOp, gpt::NormGradOp>(
                 [&](auto special) { return rewriteSpecially(special); })
             .Default(false);
-    if (done)
+    if (done || passesSumOn(op))
       return;
     const SmallVector<Sharding> held =
         llvm::map_to_vector(op->getOperands(), [&](Value operand) { return settle(operand); });
-    const Form form = chooseForm(op, held, shares);
+    Form form = chooseForm(op, held, shares);
+    // Each rank's rows go on unsummed, so one rank adds the experts' biases.
+    if (auto grouped = dyn_cast<gpt::GroupedLinearOp>(op);
+        grouped && grouped.getBias() && form.results.front() == Sharding::Partial)
+      form.operands.back() = Sharding::Partial;
     Operation *local = apply(op, form);
     if (!form.results.empty() && form.results.front() != Sharding::Whole)
       adjust(op, local, form.results.front());
   }
 
 private:
+  /// An op that is linear in a partial value can leave the summing to its result, which is smaller.
+  bool passesSumOn(Operation *op) {
+    if (!op->hasTrait<gpt::LinearInFirst>() ||
+        current[op->getOperand(0)].sharding != Sharding::Partial)
+      return false;
+    Form form{SmallVector<Sharding>(op->getNumOperands()), {Sharding::Partial}};
+    form.operands.front() = Sharding::Partial;
+    return apply(op, form);
+  }
+
   /// Sums a partial value, for good. An activation goes on by tokens, which is sequence
   /// parallelism.
   Sharding settle(Value value) {
@@ -162,9 +176,16 @@ private:
     Form form{SmallVector<Sharding>(op->getNumOperands()),
               SmallVector<Sharding>(op->getNumResults())};
     if (isCut(weight, 0)) {
+      constexpr bool gradient = std::is_same_v<Op, gpt::LinearCrossEntropyGradOp>;
       form.operands[1] = weight;
-      if (op->getNumResults() == 2)
+      if (gradient)
         form.results = {Sharding::Partial, weight};
+      for (auto [index, extra] : llvm::enumerate(op.getExtras())) {
+        const bool row = gpt::typeOf(extra).getNumElements() > 1;
+        form.operands[3 + gradient + index] = row ? weight : Sharding::Whole;
+        if (gradient)
+          form.results.push_back(row ? weight : Sharding::Partial);
+      }
     }
     cast<Op>(apply(op, form)).setSplit(isCut(weight, 0));
     return true;
@@ -175,20 +196,26 @@ private:
   bool rewriteSpecially(Op op) {
     const Sharding logits = settle(op.getLogits());
     if (!isCut(logits, gpt::typeOf(op.getLogits()).getRank() - 1))
-      return apply(op, {SmallVector<Sharding>(op->getNumOperands()), {Sharding::Whole}});
-    std::optional<SplitSoftmax> &softmax = softmaxes[{op.getLogits(), op.getTargets()}];
+      return apply(op, {SmallVector<Sharding>(op->getNumOperands()),
+                        SmallVector<Sharding>(op->getNumResults())});
+    const Value local = get(op.getLogits(), logits);
+    std::optional<SplitSoftmax> &softmax =
+        softmaxes[{op.getLogits(), op.getTargets(), op.getLabelSmoothingAttr()}];
     if (!softmax) {
-      const Value local = get(op.getLogits(), logits);
       const Value targets = get(op.getTargets(), Sharding::Whole);
       softmax.emplace(b, VocabularyShare(b, gpt::shapeOf(local).back(), op.getClasses()), local,
-                      targets);
+                      targets, op.getLabelSmoothing().convertToDouble());
     }
-    Share result;
-    if constexpr (std::is_same_v<Op, gpt::CrossEntropyOp>)
-      result = {softmax->loss(b), Sharding::Whole};
-    else
-      result = {softmax->gradient(b, get(op.getSeed(), Sharding::Whole)), logits};
-    current[op] = result;
+    if constexpr (std::is_same_v<Op, gpt::CrossEntropyOp>) {
+      for (auto [whole, sum] : llvm::zip(op.getResults(), softmax->losses(b, !!op.getSquares())))
+        current[whole] = {sum, Sharding::Whole};
+    } else {
+      const Value seed = get(op.getSeed(), Sharding::Whole);
+      const Value squaresSeed =
+          op.getSquaresSeed() ? get(op.getSquaresSeed(), Sharding::Whole) : nullptr;
+      const Value gradient = softmax->gradient(b, local, seed, squaresSeed);
+      current[op] = {gradient, logits};
+    }
     return true;
   }
 
@@ -236,7 +263,7 @@ private:
   bool backward = false;
   DenseMap<Value, Share> current;
   DenseMap<std::tuple<Value, int, Attribute>, Value> converted;
-  DenseMap<std::pair<Value, Value>, std::optional<SplitSoftmax>> softmaxes;
+  DenseMap<std::tuple<Value, Value, Attribute>, std::optional<SplitSoftmax>> softmaxes;
   DenseMap<Value, SplitNorm> norms;
 };
 

@@ -9,8 +9,8 @@
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/SymbolTable.h"
 #include "mlir/Interfaces/InferTypeOpInterface.h"
+#include "support/ExpertShapes.h"
 #include "support/Floor.h"
-#include "support/KernelShapes.h"
 #include "support/Queues.h"
 
 namespace gptc::exec {
@@ -63,7 +63,11 @@ namespace gptc::exec {
 /// are those that each rank sends.
 Work workOf(LaunchOp launch, mlir::Operation *kernel);
 Arithmetic arithmeticOf(mlir::Operation *kernel);
-/// "generated", "matmul", "attention", "scatter", "collective", "transfer" or "host".
+/// Whether `kernel` is a GEMM, grouped or not.
+inline bool isProduct(mlir::Operation *kernel) {
+  return llvm::isa<MatmulOp, GroupedMatmulOp>(kernel);
+}
+/// "generated", "host", or the name of a library kernel's op.
 llvm::StringRef categoryOf(mlir::Operation *kernel);
 /// The queue on which `kernel` runs beside the device's own kernels; nothing if it is one of those.
 std::optional<int> queueOf(mlir::Operation *kernel);

@@ -132,6 +132,29 @@ def Exec_ScatterOp : Exec_DefinitionOp<"scatter"> {
   let extraClassDeclaration = "ScatterShape getShape();";
 }
 
+def Exec_SortOp : Exec_DefinitionOp<"sort"> {
+  let summary = "Sorts choices by their experts; see `SortShape`";
+  let arguments = (ins SymbolNameAttr:$sym_name, Exec_Count:$experts, Exec_Count:$choices);
+  let extraClassDeclaration = "SortShape getShape();";
+}
+
+def Exec_GroupedMatmulOp : Exec_DefinitionOp<"grouped_matmul"> {
+  let summary = "A GEMM for each expert; see `GroupedMatmulShape`";
+  let arguments = (ins SymbolNameAttr:$sym_name, Gpt_GroupedForm:$form, Exec_Count:$experts,
+                       Exec_Count:$outputs, Exec_Count:$inputs, Exec_Count:$stride_x,
+                       Exec_Count:$stride_y, UnitAttr:$bias, UnitAttr:$accumulate,
+                       OptionalAttr<Exec_Half>:$half);
+  let assemblyFormat = "$sym_name $form attr-dict";
+  let extraClassDeclaration = "GroupedMatmulShape getShape();";
+}
+
+def Exec_GroupedSumOp : Exec_DefinitionOp<"grouped_sum"> {
+  let summary = "Sums each expert's rows; see `GroupedSumShape`";
+  let arguments = (ins SymbolNameAttr:$sym_name, Exec_Count:$experts, Exec_Count:$columns,
+                       Exec_Count:$stride, UnitAttr:$accumulate, OptionalAttr<Exec_Half>:$half);
+  let extraClassDeclaration = "GroupedSumShape getShape();";
+}
+
 def Exec_CollectiveOp : Exec_DefinitionOp<"collective"> {
   let summary = "Moves each input to the output at the same place; see `CollectiveShape`";
   let arguments = (ins SymbolNameAttr:$sym_name, Gpt_CollectiveKind:$kind, Gpt_MeshAxis:$axis,
@@ -229,10 +252,10 @@ def Exec_UniformOp : Exec_Op<"uniform", [Pure]> {
 }
 
 def Exec_ReduceOp : Exec_Op<"reduce", [Pure, HasParent<"KernelOp">]> {
-  let summary = "A value's sum, or its log-sum-exp, along the row";
-  let arguments = (ins F32:$value, UnitAttr:$log_sum_exp);
+  let summary = "A value's sum, its log-sum-exp or its maximum, along the row";
+  let arguments = (ins F32:$value, UnitAttr:$log_sum_exp, UnitAttr:$max);
   let results = (outs F32:$result);
-  let assemblyFormat = "(`log_sum_exp` $log_sum_exp^)? $value attr-dict";
+  let assemblyFormat = "(`log_sum_exp` $log_sum_exp^)? (`max` $max^)? $value attr-dict";
 }
 
 def Exec_SumRowsOp : Exec_Op<"sum_rows", [MemoryEffects<[MemWrite]>]> {
@@ -248,12 +271,12 @@ def Exec_SweepOp : Exec_Op<"sweep", [RecursiveMemoryEffects, SingleBlock, HasPar
   let summary = "One pass over the row's columns";
   let description = [{
     Each result reduces a yielded value along the row: by log-sum-exp where `log_sum_exp` is true,
-    and otherwise by sum.
+    to its maximum where `max` is, and otherwise by sum.
   }];
-  let arguments = (ins DenseBoolArrayAttr:$log_sum_exp);
+  let arguments = (ins DenseBoolArrayAttr:$log_sum_exp, OptionalAttr<DenseBoolArrayAttr>:$max);
   let results = (outs Variadic<F32>:$results);
   let regions = (region SizedRegion<1>:$region);
-  let assemblyFormat = "$log_sum_exp (`->` type($results)^)? $region attr-dict";
+  let assemblyFormat = "$log_sum_exp (`max` $max^)? (`->` type($results)^)? $region attr-dict";
   let hasRegionVerifier = 1;
 }
 

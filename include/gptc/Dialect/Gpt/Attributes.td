@@ -46,6 +46,12 @@ def Gpt_OriginAttr : Gpt_Attr<"Origin", "origin"> {
   let assemblyFormat = "`<` $phase $name (`layer` $layer^)? `>`";
 }
 
+def Gpt_ReportedAttr : Gpt_Attr<"Reported", "reported"> {
+  let summary = "A metric that the program reports; see `MetricInfo`";
+  let parameters = (ins StringRefParameter<>:$name, "int64_t":$elements, "bool":$per_target);
+  let assemblyFormat = "`<` struct(params) `>`";
+}
+
 def Gpt_MeshAttr : Gpt_Attr<"Mesh", "mesh"> {
   let summary = "The ranks that each run the program; the module carries this as `gpt.mesh`";
   let parameters = (ins "int":$data, "int":$tensor);

@@ -17,6 +17,7 @@ def Gpt_Dialect : Dialect {
 }
 
 def Gpt_Floats : RankedTensorOf<[F32, BF16, F16]>;
+def Gpt_F32s : RankedTensorOf<[F32]>;
 def Gpt_Ids : RankedTensorOf<[I32]>;
 def Gpt_Tensor : RankedTensorOf<[F32, BF16, F16, I32]>;
 def Gpt_Scalar : 0DTensorOf<[F32]>;
@@ -41,6 +42,16 @@ def View : Gpt_Trait<"View">;
 def Recomputable : Gpt_Trait<"Recomputable">;
 // The op is a library call that can add its result to what is already there.
 def Accumulating : Gpt_Trait<"Accumulating">;
+// The op multiplies matrices, so it is a kernel of its own, and its tensors need one precision.
+def Product : Gpt_Trait<"Product">;
+// Each element of the result depends only on the same element of each operand.
+def Pointwise : Gpt_Trait<"Pointwise">;
+// The op's results stay f32 in a 16-bit program.
+def KeepsF32 : Gpt_Trait<"KeepsF32">;
+// Passes make the op. A forward graph may not have it.
+def Internal : Gpt_Trait<"Internal">;
+// A sum of first operands gives the sum of the results.
+def LinearInFirst : Gpt_Trait<"LinearInFirst">;
 
 class Gpt_Op<string mnemonic, list<Trait> traits = []> : Op<Gpt_Dialect, mnemonic, traits> {
   let assemblyFormat = "operands attr-dict `:` functional-type(operands, results)";

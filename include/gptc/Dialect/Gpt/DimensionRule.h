@@ -26,6 +26,8 @@ struct DimensionRule {
   llvm::SmallVector<Tensor, 4> tensors; ///< The operands, then the results.
   /// Multiply-adds between activations, with no mask, for each point of the factors' space.
   int64_t activationProducts = 0;
+  /// The op visits only one point in this many: a row meets one expert of all.
+  int64_t sparsity = 1;
 
   /// Checks `op` against a rule such as "*k,nk,n->*n". A letter is a factor, `*` the same leading
   /// dimensions everywhere, `(kg)` a product, a digit a fixed size, and `_` a tensor that is not
@@ -39,6 +41,8 @@ struct DimensionRule {
 
   /// The sizes of the factors that can be split: the space that a primitive iterates over.
   llvm::SmallVector<int64_t> getDomain() const;
+  /// The points that the op visits, for each sequence if the batch is not bound.
+  double countPoints() const;
 };
 
 } // namespace gptc::gpt

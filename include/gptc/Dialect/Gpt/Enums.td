@@ -20,7 +20,12 @@ def Gpt_Phase : Gpt_Enum<"Phase", "a part of the step",
     ["Init", "Forward", "Loss", "Backward", "Update"],
     ["init", "forward", "loss", "backward", "update"]>;
 def Gpt_Reduction : Gpt_Enum<"Reduction", "a way to reduce a row",
-    ["Sum", "LogSumExp"], ["sum", "log_sum_exp"]>;
+    ["Sum", "LogSumExp", "Max", "Mean"], ["sum", "log_sum_exp", "max", "mean"]>;
+
+// In the order of `GroupedMatmulShape::Form`.
+def Gpt_GroupedForm : Gpt_Enum<"GroupedForm", "one of a grouped projection's three products",
+    ["Forward", "InputGradient", "WeightGradient"],
+    ["forward", "input_gradient", "weight_gradient"]>;
 def Gpt_Comparison : Gpt_Enum<"Comparison", "a comparison",
     ["Less", "LessEqual", "Equal"], ["lt", "le", "eq"]>;
 def Gpt_MeshAxis : Gpt_Enum<"MeshAxis", "the ranks that take part in a collective",

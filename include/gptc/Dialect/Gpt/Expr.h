@@ -26,6 +26,8 @@ public:
   Expr sumRows() const;
   /// The sum of all elements, as an f32 scalar.
   Expr total() const;
+  /// The gradient of an operand of `shape` that was broadcast, if this is the result's.
+  Expr sumTo(llvm::ArrayRef<int64_t> shape) const;
   Expr reshape(llvm::ArrayRef<int64_t> shape) const;
   Expr convert(mlir::Type element) const;
   Expr widen() const;
@@ -60,6 +62,8 @@ public:
   }
 
   Expr constant(double value, mlir::Type element, bool late = false);
+  /// Each element's column, as a float, which holds any column of a tensor exactly.
+  Expr columnsLike(mlir::Value tensor);
   Expr constant(double value) { return constant(value, ops.getF32Type()); }
   Expr filled(mlir::RankedTensorType type, double value);
   Expr iota(llvm::ArrayRef<int64_t> shape, int64_t dimension);

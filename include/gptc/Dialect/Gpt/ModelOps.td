@@ -10,12 +10,17 @@ def Gpt_PositionsOp : Gpt_RuleOp<"positions", "bt->bt", "t", [Decomposable]> {
   let results = (outs Gpt_Ids:$result);
 }
 
-def Gpt_EmbeddingOp : Gpt_RuleOp<"embedding", "vd,*,_->*d", "v",
-                                 [Primitive, Differentiable, AllElementTypesMatch<["table", "result"]>]> {
+def Gpt_EmbeddingOp : Gpt_Op<"embedding", [Pure, Primitive, HasDimensionRule, Differentiable,
+                                           AllElementTypesMatch<["table", "result"]>]> {
   let summary = "result[i, :] = table[ids[i], :]";
   let description = [{
-    The row `padding`, if there is one, gets no gradient from its lookups. With `rank`, the table is
-    that one of a larger table's equal parts, and an id in another part gives zeros.
+    The row `padding`, if there is one, gets no gradient from its lookups. The ids may end in a
+    dimension of 1 where the result has its columns. With `rank`, the table is that one of a larger
+    table's equal parts, and an id in another part gives zeros.
+
+    ```mlir
+    %x = gpt.embedding %table, %tokens : (tensor<65x128xf32>, tensor<?x64xi32>) -> tensor<?x64x128xf32>
+    ```
   }];
   let arguments = (ins Gpt_Floats:$table, Gpt_Ids:$ids, Optional<Gpt_Rank>:$rank,
                        OptionalAttr<Gpt_Index>:$padding);
@@ -23,7 +28,7 @@ def Gpt_EmbeddingOp : Gpt_RuleOp<"embedding", "vd,*,_->*d", "v",
 }
 
 def Gpt_LinearOp : Gpt_RuleOp<"linear", "*k,nk,n->*n", "",
-                              [Differentiable, Decomposable, SameElements]> {
+                              [Product, Differentiable, Decomposable, SameElements]> {
   let summary = "input · weightᵀ + bias";
   let description = [{
     ```mlir
@@ -47,33 +52,33 @@ def Gpt_RmsNormOp : Gpt_RuleOp<"rms_norm", "*c,c->*c", "c", Cheap> {
   let results = (outs Gpt_Floats:$result);
 }
 
-def Gpt_NormGradOp : Gpt_RuleOp<"norm_grad", "*c,c,*c->*c,c", "c", [Decomposable]> {
+def Gpt_NormGradOp : Gpt_RuleOp<"norm_grad", "*c,c,*c->*c,c", "c", [Internal, Decomposable]> {
   let summary = "The gradients of a norm's input and gain; `centered` for LayerNorm";
   let arguments = (ins Gpt_Floats:$input, Gpt_Floats:$gain, Gpt_Floats:$gradient,
                        Gpt_Positive:$epsilon, UnitAttr:$centered);
   let results = (outs Gpt_Floats:$inputGradient, Gpt_Floats:$gainGradient);
 }
 
-def Gpt_GeluOp : Gpt_RuleOp<"gelu", "*->*", "", Cheap> {
+def Gpt_GeluOp : Gpt_RuleOp<"gelu", "*->*", "", Cheap # [Pointwise]> {
   let summary = "x (1 + erf(x / √2)) / 2";
   let description = [{ With `tanh`, x (1 + tanh(√(2/π) (x + 0.044715 x³))) / 2. }];
   let arguments = (ins Gpt_Floats:$input, UnitAttr:$tanh);
   let results = (outs Gpt_Floats:$result);
 }
 
-def Gpt_GeluGradOp : Gpt_RuleOp<"gelu_grad", "*,*->*", "", [Decomposable, SameElements]> {
+def Gpt_GeluGradOp : Gpt_RuleOp<"gelu_grad", "*,*->*", "", [Internal, Decomposable, SameElements]> {
   let summary = "gradient × gelu'(input)";
   let arguments = (ins Gpt_Floats:$input, Gpt_Floats:$gradient, UnitAttr:$tanh);
   let results = (outs Gpt_Floats:$result);
 }
 
-def Gpt_SwigluOp : Gpt_RuleOp<"swiglu", "*,*->*", "", Cheap> {
+def Gpt_SwigluOp : Gpt_RuleOp<"swiglu", "*,*->*", "", Cheap # [Pointwise]> {
   let summary = "gate × sigmoid(gate) × up";
   let arguments = (ins Gpt_Floats:$gate, Gpt_Floats:$up);
   let results = (outs Gpt_Floats:$result);
 }
 
-def Gpt_SwigluGradOp : Gpt_RuleOp<"swiglu_grad", "*,*,*->*,*", "", [Decomposable, SameElements]> {
+def Gpt_SwigluGradOp : Gpt_RuleOp<"swiglu_grad", "*,*,*->*,*", "", [Internal, Decomposable, SameElements]> {
   let summary = "The gradients of SwiGLU's two inputs";
   let arguments = (ins Gpt_Floats:$gate, Gpt_Floats:$up, Gpt_Floats:$gradient);
   let results = (outs Gpt_Floats:$gateGradient, Gpt_Floats:$upGradient);
@@ -111,7 +116,7 @@ def Gpt_RotaryOp : Gpt_RuleOp<"rotary", "bth(2e),t1e,t1e->bth(2e)", "",
   let results = (outs Gpt_Floats:$result);
 }
 
-def Gpt_AttentionOp : Gpt_Op<"attention", [Pure, HasDimensionRule, Differentiable,
+def Gpt_AttentionOp : Gpt_Op<"attention", [Pure, Product, HasDimensionRule, Differentiable,
     AllElementTypesMatch<["query", "key", "value", "result"]>]> {
   let summary = "softmax(scale × query · keyᵀ, causally masked) · value";
   let description = [{
@@ -128,7 +133,7 @@ def Gpt_AttentionOp : Gpt_Op<"attention", [Pure, HasDimensionRule, Differentiabl
 }
 
 def Gpt_AttentionGradOp : Gpt_RuleOp<"attention_grad",
-    "bt(kg)h,btkh,btkh,bt(kg)h,b(kg)t,bt(kg)h,_->bt(kg)h,btkh,btkh", "th", []> {
+    "bt(kg)h,btkh,btkh,bt(kg)h,b(kg)t,bt(kg)h,_->bt(kg)h,btkh,btkh", "th", [Internal]> {
   let summary = "The gradients of attention's query, key and value";
   let arguments = (ins Gpt_Floats:$query, Gpt_Floats:$key, Gpt_Floats:$value, Gpt_Floats:$output,
                        RankedTensorOf<[F32]>:$statistics, Gpt_Floats:$gradient,
@@ -137,41 +142,4 @@ def Gpt_AttentionGradOp : Gpt_RuleOp<"attention_grad",
                        DefaultValuedOptionalAttr<Gpt_Index, "0">:$site, UnitAttr:$split);
   let results = (outs Gpt_Floats:$queryGradient, Gpt_Floats:$keyGradient,
                       Gpt_Floats:$valueGradient);
-}
-
-def Gpt_CrossEntropyOp : Gpt_RuleOp<"cross_entropy", "*v,*->", "",
-                                    [Differentiable, Decomposable]> {
-  let summary = "The sum of -ln softmax(logits)[target] over the counted targets";
-  let description = [{
-    A negative target is not counted. The sum is divided later, by the count of the whole global
-    batch. Columns from `classes` on are padding and stay out of the softmax, so there must be at
-    least that many.
-  }];
-  let arguments = (ins Gpt_Floats:$logits, Gpt_Ids:$targets, OptionalAttr<Gpt_Count>:$classes);
-  let results = (outs Gpt_Scalar:$loss);
-  let hasVerifier = 1;
-}
-
-def Gpt_CrossEntropyGradOp : Gpt_RuleOp<"cross_entropy_grad", "*v,*,->*v", "", [Decomposable]> {
-  let summary = "seed × (softmax(logits) - one_hot(target)), and 0 for an uncounted target";
-  let arguments = (ins Gpt_Floats:$logits, Gpt_Ids:$targets, Gpt_Scalar:$seed,
-                       OptionalAttr<Gpt_Count>:$classes);
-  let results = (outs Gpt_Floats:$result);
-}
-
-def Gpt_LinearCrossEntropyOp : Gpt_RuleOp<"linear_cross_entropy", "*k,vk,*->", "k",
-                                          [Differentiable]> {
-  let summary = "cross_entropy(linear(input, weight), targets), without the whole logits";
-  let description = [{ With `split`, the weight is one tensor rank's share of the vocabulary. }];
-  let arguments = (ins Gpt_Floats:$input, Gpt_Floats:$weight, Gpt_Ids:$targets,
-                       OptionalAttr<Gpt_Count>:$classes, UnitAttr:$split);
-  let results = (outs Gpt_Scalar:$loss);
-}
-
-def Gpt_LinearCrossEntropyGradOp : Gpt_RuleOp<"linear_cross_entropy_grad", "*k,vk,*,->*k,vk", "k",
-                                              []> {
-  let summary = "The gradients of the fused loss's input and weight";
-  let arguments = (ins Gpt_Floats:$input, Gpt_Floats:$weight, Gpt_Ids:$targets, Gpt_Scalar:$seed,
-                       OptionalAttr<Gpt_Count>:$classes, UnitAttr:$split);
-  let results = (outs Gpt_Floats:$inputGradient, Gpt_Floats:$weightGradient);
 }

@@ -6,6 +6,7 @@
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/SymbolTable.h"
+#include "mlir/Interfaces/FunctionInterfaces.h"
 #include "mlir/Interfaces/InferTypeOpInterface.h"
 #include "mlir/Interfaces/SideEffectInterfaces.h"
 #include "support/Mesh.h"
@@ -31,6 +32,16 @@ template <typename Op>
 class Recomputable : public mlir::OpTrait::TraitBase<Op, Recomputable> {};
 template <typename Op>
 class Accumulating : public mlir::OpTrait::TraitBase<Op, Accumulating> {};
+template <typename Op>
+class Product : public mlir::OpTrait::TraitBase<Op, Product> {};
+template <typename Op>
+class Pointwise : public mlir::OpTrait::TraitBase<Op, Pointwise> {};
+template <typename Op>
+class KeepsF32 : public mlir::OpTrait::TraitBase<Op, KeepsF32> {};
+template <typename Op>
+class LinearInFirst : public mlir::OpTrait::TraitBase<Op, LinearInFirst> {};
+template <typename Op>
+class Internal : public mlir::OpTrait::TraitBase<Op, Internal> {};
 // NOLINTEND(bugprone-crtp-constructor-accessibility)
 
 constexpr bool isRate(double value) { return value >= 0 && value < 1; }
@@ -43,6 +54,7 @@ inline int64_t columnsOf(llvm::ArrayRef<int64_t> shape) { return shape.empty() ?
 inline int64_t rowsOf(llvm::ArrayRef<int64_t> shape) {
   return shape.empty() ? 1 : mlir::ShapedType::getNumElements(shape.drop_back());
 }
+inline bool isFloat(mlir::Value tensor) { return typeOf(tensor).getElementType().isFloat(); }
 inline bool isHalf(mlir::Value tensor) { return typeOf(tensor).getElementTypeBitWidth() == 16; }
 /// `tensor`'s type with f32 elements.
 mlir::RankedTensorType inF32(mlir::Value tensor);
@@ -58,8 +70,14 @@ mlir::LogicalResult verifyTransfers(mlir::Operation *op, Collective kind, Axis a
 
 /// The module attribute that holds a `FileNamesAttr`.
 inline constexpr llvm::StringLiteral fileNamesAttrName = "gpt.file_names";
+/// The module attribute that lists a `ReportedAttr` for each metric.
+inline constexpr llvm::StringLiteral metricsAttrName = "gpt.metrics";
+/// The module has this attribute if a loss could not be fused with its projection.
+inline constexpr llvm::StringLiteral wholeLogitsAttrName = "gpt.whole_logits";
 /// A forward graph is a function of this name, from tokens and targets to the loss and the logits.
 inline constexpr llvm::StringLiteral forwardName = "forward";
+/// Checks that it has those arguments and results.
+mlir::LogicalResult verifyForward(mlir::FunctionOpInterface forward);
 
 } // namespace gptc::gpt
 

@@ -18,8 +18,11 @@ class Gpt_RuleOp<string mnemonic, string rule, string unsplittable, list<Trait> 
   }];
 }
 
+include "gptc/Dialect/Gpt/ExpertOps.td"
+include "gptc/Dialect/Gpt/LossOps.td"
 include "gptc/Dialect/Gpt/ModelOps.td"
 include "gptc/Dialect/Gpt/PrimitiveOps.td"
+include "gptc/Dialect/Gpt/FunctionOps.td"
 include "gptc/Dialect/Gpt/StateOps.td"
 include "gptc/Dialect/Gpt/StructureOps.td"
 

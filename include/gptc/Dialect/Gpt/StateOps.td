@@ -8,7 +8,15 @@ def Gpt_StateOp : Gpt_Op<"state", [Symbol, HasParent<"::mlir::ModuleOp">]> {
     ```
 
     - `layers` declares one copy for each trip of a `gpt.repeat`; the name contains `{layer}`.
-    - `external` lists the file tensors that make up the rows, in order and in full.
+    - `init` is `#gpt.normal<deviation>` or `#gpt.fill<value>`.
+    - `role` says how tensor ranks share a parameter: by its outputs (`column`), its inputs (`row`),
+      its tokens (`vocabulary`), or not at all (`replicated`, the default).
+    - `frozen` keeps a parameter as it is: it has no gradient, moments or master copy.
+    - `external` lists the file tensors that make up the rows, in order and in full. Without it, a
+      parameter is one tensor of its own name.
+
+    Passes add the rest:
+
     - `rows` gives the first dimension's size before it was padded.
     - `of` names the parameter that a gradient, a moment or a 16-bit copy belongs to.
     - `within` places the state at an element offset inside a flat one.
@@ -22,7 +30,7 @@ def Gpt_StateOp : Gpt_Op<"state", [Symbol, HasParent<"::mlir::ModuleOp">]> {
     - `by_rank` puts such a shard at its own place `within` the whole, which differs between ranks.
     - `whole` marks the unsharded weights or gradient that kernels use; it is `of` the shard.
     - `transient` state is scratch memory, and zero at the start of each call.
-    - `partial` marks a gradient that is still to be summed over the tensor ranks.
+    - `partial` marks a gradient or a metric that is still to be summed over the tensor ranks.
   }];
   let arguments = (ins Gpt_Kind:$kind, SymbolNameAttr:$sym_name,
                        TypeAttrOf<StaticShapeTensorOf<[F32, BF16, F16, I32]>>:$type,
@@ -34,10 +42,11 @@ def Gpt_StateOp : Gpt_Op<"state", [Symbol, HasParent<"::mlir::ModuleOp">]> {
                        OptionalAttr<FlatSymbolRefAttr>:$within, OptionalAttr<Gpt_Index>:$offset,
                        OptionalAttr<Gpt_Index>:$arena, OptionalAttr<Gpt_SplitAttr>:$split,
                        OptionalAttr<Gpt_Count>:$shard_of, UnitAttr:$by_rank, UnitAttr:$whole,
-                       UnitAttr:$transient, UnitAttr:$partial, UnitAttr:$host);
+                       UnitAttr:$transient, UnitAttr:$partial, UnitAttr:$host, UnitAttr:$frozen);
   let assemblyFormat = [{
     $kind $sym_name `:` $type
-    oilist(`layers` $layers | `init` $init | `role` $role | `external` $externals | `rows` $rows
+    oilist(`layers` $layers | `init` $init | `role` $role | `frozen` $frozen
+           | `external` $externals | `rows` $rows
            | `of` $parameter | `split` qualified($split) | `shard_of` $shard_of | `whole` $whole
            | `transient` $transient | `partial` $partial | `within` $within `at` $offset
            | `by_rank` $by_rank | `host` $host | `arena` $arena) attr-dict
@@ -54,6 +63,8 @@ def Gpt_StateOp : Gpt_Op<"state", [Symbol, HasParent<"::mlir::ModuleOp">]> {
     /// The shape over all ranks.
     ::llvm::SmallVector<int64_t> getUnpaddedShape();
     int64_t getBytes();
+    /// A parameter's file tensors. A scalar's has one row.
+    ::llvm::SmallVector<ExternalAttr> getFileTensors();
     int64_t getOffsetBytes() {
       return getOffset().value_or(0) * getTensorType().getElementTypeBitWidth() / 8;
     }
@@ -86,7 +97,8 @@ def Gpt_ReadOp : Gpt_StateUserOp<"read", [View, MemoryEffects<[MemRead]>]> {
 }
 
 class Gpt_StoreOp<string mnemonic>
-    : Gpt_StateUserOp<mnemonic, [Primitive, HasDimensionRule, MemoryEffects<[MemWrite]>]> {
+    : Gpt_StateUserOp<mnemonic, [Internal, Primitive, HasDimensionRule,
+                                 MemoryEffects<[MemWrite]>]> {
   let arguments = (ins FlatSymbolRefAttr:$state, Gpt_Floats:$value);
   let assemblyFormat = "$state `,` $value attr-dict `:` type($value)";
 }
@@ -95,7 +107,7 @@ def Gpt_WriteOp : Gpt_StoreOp<"write"> { let summary = "state = value"; }
 def Gpt_AccumulateOp : Gpt_StoreOp<"accumulate"> { let summary = "state += value"; }
 
 def Gpt_CollectiveOp : Gpt_StateUserOp<"collective",
-                                       [DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
+                                       [Internal, DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
   let summary = "One collective over several tensors; see `Collective` in support/Mesh.h";
   let description = [{
     Each input gives a result, or else is written `into` a state, which may be its own memory. A
@@ -114,7 +126,7 @@ def Gpt_CollectiveOp : Gpt_StateUserOp<"collective",
   }];
 }
 
-def Gpt_AdamWOp : Gpt_StateUserOp<"adamw", [MemoryEffects<[MemRead, MemWrite]>]> {
+def Gpt_AdamWOp : Gpt_StateUserOp<"adamw", [Internal, MemoryEffects<[MemRead, MemWrite]>]> {
   let summary = "Clips by the global norm, updates the parameters and clears their gradients";
   let description = [{
     With n the norm of all the gradients, and g a gradient times min(1, clip / (n + 1e-6)):

@@ -21,7 +21,7 @@ def Gpt_RepeatOp : Gpt_Op<"repeat", [RecursiveMemoryEffects, SingleBlock]> {
   let hasRegionVerifier = 1;
 }
 
-def Gpt_FusionOp : Gpt_Op<"fusion", [RecursiveMemoryEffects, SingleBlock]> {
+def Gpt_FusionOp : Gpt_Op<"fusion", [Internal, RecursiveMemoryEffects, SingleBlock]> {
   let summary = "Primitives that become one kernel";
   let description = [{
     Every op in the region has the rows of `domain`, and its columns or a single one.
@@ -40,14 +40,16 @@ def Gpt_FusionOp : Gpt_Op<"fusion", [RecursiveMemoryEffects, SingleBlock]> {
   let hasRegionVerifier = 1;
 }
 
-def Gpt_YieldOp : Gpt_Op<"yield", [Pure, Terminator, ParentOneOf<["RepeatOp", "FusionOp"]>]> {
+def Gpt_YieldOp : Gpt_Op<"yield", [Pure, Terminator,
+    ParentOneOf<["RepeatOp", "FusionOp", "LinearCrossEntropyOp", "LinearCrossEntropyGradOp"]>]> {
   let summary = "Ends a region with its values";
   let arguments = (ins Variadic<Gpt_Tensor>:$values);
   let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
 }
 
-def Gpt_BackwardOp : Gpt_Op<"backward"> {
+def Gpt_BackwardOp : Gpt_Op<"backward", [Internal]> {
   let summary = "Asks autodiff to add seed × d(loss)/d(parameter) to every parameter's gradient";
+  let description = [{ The requests of one block share one backward pass, at the last of them. }];
   let arguments = (ins Gpt_Scalar:$loss, Gpt_Scalar:$seed);
   let assemblyFormat = "$loss `,` $seed attr-dict `:` type($loss) `,` type($seed)";
 }
@@ -62,8 +64,28 @@ def Gpt_ReshapeOp : Gpt_Op<"reshape", [Pure, View, Differentiable,
 
 def Gpt_SplitOp : Gpt_Op<"split", [Pure, View, Differentiable, SameOperandsAndResultElementType]> {
   let summary = "Cuts a tensor into consecutive pieces along a static dimension";
+  let description = [{
+    ```mlir
+    %gate, %up = gpt.split %h {dimension = 2}
+        : (tensor<?x64x512xf32>) -> (tensor<?x64x256xf32>, tensor<?x64x256xf32>)
+    ```
+  }];
   let arguments = (ins Gpt_Tensor:$input, Gpt_Index:$dimension);
   let results = (outs Variadic<Gpt_Tensor>:$pieces);
+  let hasVerifier = 1;
+}
+
+def Gpt_SliceOp : Gpt_Op<"slice", [Pure, View, Decomposable, SameOperandsAndResultElementType]> {
+  let summary = "A run of a static dimension, from `start` on, as long as the result says";
+  let description = [{
+    For several pieces of one tensor, `gpt.split` makes a cheaper gradient.
+
+    ```mlir
+    %y = gpt.slice %x {dimension = 2, start = 96} : (tensor<?x64x128xf32>) -> tensor<?x64x32xf32>
+    ```
+  }];
+  let arguments = (ins Gpt_Tensor:$input, Gpt_Index:$dimension, Gpt_Index:$start);
+  let results = (outs Gpt_Tensor:$result);
   let hasVerifier = 1;
 }
 

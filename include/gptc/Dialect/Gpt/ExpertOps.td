@@ -1,0 +1,146 @@
+// A mixture of experts. Each token makes some choices, and each choice becomes a *row*. Rows lie
+// expert by expert in a tensor of [batch, sequence, choices, width], so memory is the same however
+// they are shared out.
+
+def Gpt_RouterOp : Gpt_RuleOp<"router", "*k,ek->*e", "",
+                              [Product, KeepsF32, Differentiable, Decomposable]> {
+  let summary = "Each expert's score: input · weightᵀ, which stays f32 in any precision";
+  let description = [{
+    ```mlir
+    %scores = gpt.router %x, %w : (tensor<?x64x128xf32>, tensor<8x128xf32>) -> tensor<?x64x8xf32>
+    ```
+  }];
+  let arguments = (ins Gpt_Floats:$input, Gpt_Floats:$weight);
+  let results = (outs Gpt_F32s:$scores);
+}
+
+def Gpt_TopKOp : Gpt_RuleOp<"top_k", "*e->*c,*c", "ec", [KeepsF32, Differentiable, Decomposable]> {
+  let summary = "The columns of each row's highest scores, and their softmax weights";
+  let description = [{
+    The results' width says how many, up to the scores' own and to 64. The highest comes first, and
+    the first among equals. The softmax is over the chosen scores, or with `softmax_first` over all.
+
+    ```mlir
+    %gates, %choices = gpt.top_k %scores
+        : (tensor<?x64x8xf32>) -> (tensor<?x64x2xf32>, tensor<?x64x2xi32>)
+    ```
+  }];
+  let arguments = (ins Gpt_Floats:$scores, UnitAttr:$softmax_first);
+  let results = (outs Gpt_F32s:$gates, Gpt_Ids:$choices);
+  let hasVerifier = 1;
+}
+
+def Gpt_TopKGradOp : Gpt_RuleOp<"top_k_grad", "*e,*c,*c,*c->*e", "ec", [Internal, Decomposable]> {
+  let summary = "The gradient of the scores, from that of the gates";
+  let arguments = (ins Gpt_Floats:$scores, Gpt_F32s:$gates, Gpt_Ids:$choices, Gpt_F32s:$gradient,
+                       UnitAttr:$softmax_first);
+  let results = (outs Gpt_F32s:$result);
+}
+
+def Gpt_SortChoicesOp : Gpt_RuleOp<"sort_choices", "btc->btc3,e", "btce", []> {
+  let summary = "Gives each choice a row, expert by expert, and counts each expert's rows";
+  let description = [{
+    `order` maps between choices and rows; see `RowOrder`. There are at most 1,024 experts.
+
+    ```mlir
+    %order, %counts = gpt.sort_choices %choices
+        : (tensor<?x64x2xi32>) -> (tensor<?x64x2x3xi32>, tensor<8xi32>)
+    ```
+  }];
+  let arguments = (ins Gpt_Ids:$choices);
+  let results = (outs Gpt_Ids:$order, Gpt_Ids:$counts);
+  let hasVerifier = 1;
+}
+
+def Gpt_DispatchOp : Gpt_RuleOp<"dispatch", "btd,btc3,btc->btcd", "btc",
+                                [Differentiable, Decomposable, Recomputable]> {
+  let summary = "Copies each token to the rows of its choices, times their gates if there are any";
+  let description = [{
+    ```mlir
+    %rows = gpt.dispatch %x, %order
+        : (tensor<?x64x128xf32>, tensor<?x64x2x3xi32>) -> tensor<?x64x2x128xf32>
+    ```
+  }];
+  let arguments = (ins Gpt_Floats:$tokens, Gpt_Ids:$order, Optional<Gpt_Floats>:$gates);
+  let results = (outs Gpt_Floats:$rows);
+  let hasVerifier = 1;
+}
+
+def Gpt_GroupedLinearOp : Gpt_Op<"grouped_linear",
+    [Pure, Product, HasDimensionRule, Differentiable, Decomposable]> {
+  let summary = "`gpt.linear` on each expert's rows, with that expert's weight and bias";
+  let description = [{
+    The experts' matrices follow one another in `weight`, as their biases do in `bias`.
+
+    ```mlir
+    %h = gpt.grouped_linear %rows, %w, %counts
+        : (tensor<?x64x2x128xf32>, tensor<4096x128xf32>, tensor<8xi32>) -> tensor<?x64x2x512xf32>
+    ```
+  }];
+  let arguments = (ins Gpt_Floats:$input, Gpt_Floats:$weight, Gpt_Ids:$counts,
+                       Optional<Gpt_Floats>:$bias);
+  let results = (outs Gpt_Floats:$result);
+  let hasVerifier = 1;
+}
+
+def Gpt_CombineOp : Gpt_RuleOp<"combine", "btcd,btc3,btc->btd", "btc",
+                               [LinearInFirst, Differentiable, Decomposable]> {
+  let summary = "Sums each token's rows in the order of its choices, times their gates if any";
+  let description = [{
+    ```mlir
+    %y = gpt.combine %rows, %order, %gates
+        : (tensor<?x64x2x128xf32>, tensor<?x64x2x3xi32>, tensor<?x64x2xf32>) -> tensor<?x64x128xf32>
+    ```
+  }];
+  let arguments = (ins Gpt_Floats:$rows, Gpt_Ids:$order, Optional<Gpt_Floats>:$gates);
+  let results = (outs Gpt_Floats:$tokens);
+  let hasVerifier = 1;
+}
+
+def Gpt_GatesGradOp : Gpt_RuleOp<"gates_grad", "btcd,btd,btc3->btc", "btc",
+                                 [Internal, LinearInFirst, Decomposable]> {
+  let summary = "For each choice, the dot product of its row and its token";
+  let arguments = (ins Gpt_Floats:$rows, Gpt_Floats:$tokens, Gpt_Ids:$order);
+  let results = (outs Gpt_F32s:$result);
+}
+
+def Gpt_TallyOp : Gpt_RuleOp<"tally", "*c->*e", "ce", [Decomposable]> {
+  let summary = "How many of a row's choices name each column";
+  let description = [{
+    ```mlir
+    %chosen = gpt.tally %choices : (tensor<?x64x2xi32>) -> tensor<?x64x8xf32>
+    ```
+  }];
+  let arguments = (ins Gpt_Ids:$choices);
+  let results = (outs Gpt_F32s:$result);
+}
+
+def Gpt_BalanceLossOp : Gpt_RuleOp<"balance_loss", "bte,bte->", "bte", [Decomposable]> {
+  let summary = "experts × Σ probabilities × the mean of `chosen`, summed over the tokens";
+  let description = [{
+    The mean is over the micro-batch's tokens, so that the micro-batch changes the result, or with
+    `per_sequence` over each sequence's.
+
+    ```mlir
+    %sum = gpt.balance_loss %probabilities, %chosen {per_sequence}
+        : (tensor<?x64x8xf32>, tensor<?x64x8xf32>) -> tensor<f32>
+    ```
+  }];
+  let arguments = (ins Gpt_Floats:$probabilities, Gpt_Floats:$chosen, UnitAttr:$per_sequence);
+  let results = (outs Gpt_Scalar:$result);
+}
+
+def Gpt_GroupedMatmulOp : Gpt_Op<"grouped_matmul", [Internal, Pure, Product, Accumulating, HasDimensionRule,
+                                                    AllElementTypesMatch<["lhs", "rhs"]>]> {
+  let summary = "A library's product for each expert; see `GroupedMatmulShape`";
+  let arguments = (ins Gpt_GroupedForm:$form, Gpt_Floats:$lhs, Gpt_Floats:$rhs, Gpt_Ids:$counts,
+                       Optional<Gpt_Floats>:$bias);
+  let results = (outs Gpt_Floats:$result);
+  let assemblyFormat = "$form operands attr-dict `:` functional-type(operands, results)";
+}
+
+def Gpt_GroupedSumOp : Gpt_RuleOp<"grouped_sum", "btcn,e->(en)", "btce", [Internal, Accumulating]> {
+  let summary = "The sum of each expert's rows";
+  let arguments = (ins Gpt_Floats:$rows, Gpt_Ids:$counts);
+  let results = (outs Gpt_F32s:$result);
+}

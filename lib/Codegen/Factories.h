@@ -1,0 +1,13 @@
+// The C++ expressions that make each kernel at start-up, from a `Device &device`.
+#pragma once
+
+#include "gptc/Dialect/Exec/Ops.h"
+
+namespace gptc {
+
+std::string factoryCallOf(mlir::Operation *kernel);
+
+/// A call of the template `maker` on a generated kernel.
+std::string rowFactoryOf(exec::KernelOp kernel, llvm::StringRef maker);
+
+} // namespace gptc

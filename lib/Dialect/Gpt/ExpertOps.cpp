@@ -1,0 +1,234 @@
+// Mixtures of experts. Moving rows is all lookups, in both directions, so no sum needs atomics.
+#include "gptc/Dialect/Gpt/Expr.h"
+#include "support/ExpertShapes.h"
+
+#include <limits>
+
+using namespace mlir;
+
+namespace gptc::gpt {
+
+using enum Comparison;
+
+namespace {
+
+/// One [batch, sequence, choices, 1] for each field of `RowOrder`.
+struct Order {
+  explicit Order(const SmallVector<Expr, 3> &fields)
+      : rowOfChoice(fields[0]), choiceOfRow(fields[1]), tokenOfRow(fields[2]) {}
+  Order(ExprBuilder &b, Value order) : Order(b(order).split(3, {1, 1, 1})) {}
+
+  Expr rowOfChoice, choiceOfRow, tokenOfRow;
+};
+
+SmallVector<Expr, 3> eachColumn(Expr x) {
+  return x.split(typeOf(x).getRank() - 1, SmallVector<int64_t>(columnsOf(shapeOf(x)), 1));
+}
+
+Expr asTable(Expr x) { return x.reshape({rowsOf(shapeOf(x)), columnsOf(shapeOf(x))}); }
+
+/// `ids` end in a dimension of 1.
+Expr lookUp(Expr table, Expr ids) {
+  const Type type = withColumns(ids, shapeOf(table).back()).clone(typeOf(table).getElementType());
+  return table.getBuilder().make<EmbeddingOp>(type, table, ids, Value(), nullptr);
+}
+
+/// In each row, the sum of `values[j]` at column `choices[j]`, over j.
+Expr scatterColumns(Expr columns, ArrayRef<Expr> choices, ArrayRef<Expr> values) {
+  ExprBuilder &b = columns.getBuilder();
+  Value sum;
+  for (auto [choice, value] : llvm::zip_equal(choices, values)) {
+    const Expr term =
+        b.where(columns, Equal, choice.convert(b.ops.getF32Type()), value, b.constant(0));
+    sum = sum ? b(sum) + term : term;
+  }
+  return b(sum);
+}
+
+FailureOr<DimensionRule> groupedRule(Operation *op, StringRef text, Value counts) {
+  FailureOr<DimensionRule> rule = DimensionRule::parse(op, text, "btce");
+  if (succeeded(rule))
+    rule->sparsity = shapeOf(counts).front();
+  return rule;
+}
+
+constexpr StringLiteral forwardRule = "btck,(en)k,e,(en)->btcn";
+
+/// Kernels index memory with these, so nothing else may make them.
+LogicalResult verifySorted(Operation *op, Value value, StringRef name) {
+  if (!value.getDefiningOp<SortChoicesOp>())
+    return op->emitOpError() << "needs its " << name << " straight from gpt.sort_choices";
+  return success();
+}
+
+} // namespace
+
+LogicalResult TopKOp::verify() {
+  constexpr int64_t mostChoices = 64; // Each takes two more sweeps of one kernel.
+  const int64_t choices = columnsOf(shapeOf(getGates()));
+  const int64_t most = std::min(columnsOf(shapeOf(getScores())), mostChoices);
+  if (choices < 1 || choices > most)
+    return emitOpError() << "makes " << choices << " choices, expected 1 to " << most;
+  return success();
+}
+
+SmallVector<Value> TopKOp::decompose(ExprBuilder &b) {
+  const Expr scores = b(getScores()).widen(), columns = b.columnsLike(scores);
+  const Expr last = b.constant(static_cast<double>(1 - columnsOf(shapeOf(scores))));
+  const Expr taken = b.constant(-std::numeric_limits<double>::infinity());
+  SmallVector<Expr> best;
+  SmallVector<Value> choices;
+  for (Expr left = scores; std::ssize(best) < columnsOf(shapeOf(getGates()));) {
+    const Expr score = best.emplace_back(left.reduce(Reduction::Max));
+    // A row of NaN chooses the last column, so a choice always names an expert.
+    const Expr column = -b.where(score, LessEqual, left, -columns, last).reduce(Reduction::Max);
+    choices.push_back(column.convert(b.ops.getI32Type()));
+    left = b.where(columns, Equal, column, taken, left);
+  }
+
+  const Expr shift = getSoftmaxFirst() ? scores.reduce(Reduction::LogSumExp) : best.front();
+  SmallVector<Value> gates;
+  Expr sum = b.constant(0);
+  for (const Expr score : best)
+    sum = sum + b(gates.emplace_back((score - shift).apply<ExpOp>()));
+  if (!getSoftmaxFirst())
+    for (Value &gate : gates)
+      gate = b(gate) / sum;
+  const int64_t dimension = typeOf(scores).getRank() - 1;
+  return {b.concat(gates, dimension), b.concat(choices, dimension)};
+}
+
+LogicalResult TopKOp::differentiate(ExprBuilder &b, Gradients &gradients) {
+  gradients.ofOperands[0] =
+      b.make<TopKGradOp>(inF32(getScores()), getScores(), getGates(), getChoices(),
+                         gradients.ofResults[0], getSoftmaxFirst());
+  return success();
+}
+
+SmallVector<Value> TopKGradOp::decompose(ExprBuilder &b) {
+  // A softmax p has the gradient p × (g - Σ p g), and g is 0 wherever nothing was chosen.
+  const auto gates = eachColumn(b(getGates())), choices = eachColumn(b(getChoices()));
+  const auto gradients = eachColumn(b(getGradient()));
+  SmallVector<Expr> terms;
+  Expr sum = b.constant(0);
+  for (auto [gate, gradient] : llvm::zip_equal(gates, gradients))
+    sum = sum + terms.emplace_back(gate * gradient);
+  const Expr columns = b.columnsLike(getScores());
+  const Expr probabilities = getSoftmaxFirst() ? b(getScores()).apply<SoftmaxOp>()
+                                               : scatterColumns(columns, choices, gates);
+  return {scatterColumns(columns, choices, terms) - probabilities * sum};
+}
+
+LogicalResult SortChoicesOp::verify() {
+  const int64_t experts = columnsOf(shapeOf(getCounts()));
+  if (experts < 1 || experts > mostExperts)
+    return emitOpError() << "has " << experts << " experts, expected 1 to " << mostExperts;
+  return success();
+}
+
+LogicalResult DispatchOp::verify() { return verifySorted(*this, getOrder(), "order"); }
+
+SmallVector<Value> DispatchOp::decompose(ExprBuilder &b) {
+  const Order order(b, getOrder());
+  const Expr rows = lookUp(asTable(b(getTokens())), order.tokenOfRow);
+  if (!getGates())
+    return {rows};
+  const Expr gates = b(getGates()).reshape({typeOf(getGates()).getNumElements(), 1});
+  return {rows * lookUp(gates, order.choiceOfRow)};
+}
+
+LogicalResult DispatchOp::differentiate(ExprBuilder &b, Gradients &gradients) {
+  const Value rows = gradients.ofResults[0];
+  if (getGates() && gradients.wanted[2])
+    gradients.ofOperands[2] = b.make<GatesGradOp>(inF32(getGates()), rows, getTokens(), getOrder());
+  gradients.ofOperands[0] = b.make<CombineOp>(getTokens().getType(), rows, getOrder(), getGates());
+  return success();
+}
+
+LogicalResult CombineOp::verify() { return verifySorted(*this, getOrder(), "order"); }
+
+SmallVector<Value> CombineOp::decompose(ExprBuilder &b) {
+  const Expr table = asTable(b(getRows()));
+  const SmallVector<int64_t> ones(shapeOf(getRows())[2], 1);
+  const auto gates = getGates() ? eachColumn(b(getGates())) : SmallVector<Expr, 3>();
+  Value sum;
+  for (auto [choice, rows] : llvm::enumerate(Order(b, getOrder()).rowOfChoice.split(2, ones))) {
+    Expr term = lookUp(table, rows.reshape(withColumns(*this, 1).getShape()));
+    if (getGates())
+      term = term * gates[choice];
+    sum = sum ? b(sum) + term : term;
+  }
+  return {sum};
+}
+
+LogicalResult CombineOp::differentiate(ExprBuilder &b, Gradients &gradients) {
+  // In this order the two share a kernel, and the rows' gradient can take the rows' memory.
+  const Value tokens = gradients.ofResults[0];
+  gradients.ofOperands[0] = b.make<DispatchOp>(getRows().getType(), tokens, getOrder(), getGates());
+  if (getGates() && gradients.wanted[2])
+    gradients.ofOperands[2] = b.make<GatesGradOp>(inF32(getGates()), getRows(), tokens, getOrder());
+  return success();
+}
+
+SmallVector<Value> GatesGradOp::decompose(ExprBuilder &b) {
+  const Order order(b, getOrder());
+  const Expr products = b(getRows()) * lookUp(asTable(b(getTokens())), order.tokenOfRow);
+  return {
+      lookUp(asTable(products.reduce(Reduction::Sum)), order.rowOfChoice).reshape(shapeOf(*this))};
+}
+
+FailureOr<DimensionRule> GroupedLinearOp::getDimensionRule() {
+  return groupedRule(*this, forwardRule, getCounts());
+}
+
+LogicalResult GroupedLinearOp::verify() {
+  auto sort = getCounts().getDefiningOp<SortChoicesOp>();
+  if (sort && shapeOf(getInput()).size() > 1 &&
+      shapeOf(sort.getChoices()) != shapeOf(getInput()).drop_back())
+    return emitOpError() << "has rows of " << getInput().getType() << ", but its counts are of "
+                         << sort.getChoices().getType();
+  return verifySorted(*this, getCounts(), "counts");
+}
+
+SmallVector<Value> GroupedLinearOp::decompose(ExprBuilder &b) {
+  return {b.make<GroupedMatmulOp>(getType(), GroupedForm::Forward, getInput(), getWeight(),
+                                  getCounts(), getBias())};
+}
+
+LogicalResult GroupedLinearOp::differentiate(ExprBuilder &b, Gradients &gradients) {
+  const Value gradient = gradients.ofResults[0];
+  if (getBias() && gradients.wanted[3])
+    gradients.ofOperands[3] = b.make<GroupedSumOp>(inF32(getBias()), gradient, getCounts());
+  if (gradients.wanted[1])
+    gradients.ofOperands[1] =
+        b.make<GroupedMatmulOp>(inF32(getWeight()), GroupedForm::WeightGradient, gradient,
+                                getInput(), getCounts(), Value());
+  if (gradients.wanted[0])
+    gradients.ofOperands[0] =
+        b.make<GroupedMatmulOp>(getInput().getType(), GroupedForm::InputGradient, gradient,
+                                getWeight(), getCounts(), Value());
+  return success();
+}
+
+FailureOr<DimensionRule> GroupedMatmulOp::getDimensionRule() {
+  static constexpr StringLiteral rules[] = {forwardRule, "btcn,(en)k,e,_->btck",
+                                            "btcn,btck,e,_->(en)k"};
+  return groupedRule(*this, rules[static_cast<int>(getForm())], getCounts());
+}
+
+SmallVector<Value> TallyOp::decompose(ExprBuilder &b) {
+  const auto choices = eachColumn(b(getChoices()));
+  return {scatterColumns(b.columnsLike(*this), choices,
+                         SmallVector<Expr>(choices.size(), b.constant(1)))};
+}
+
+SmallVector<Value> BalanceLossOp::decompose(ExprBuilder &b) {
+  const ArrayRef<int64_t> shape = shapeOf(getChosen());
+  const int64_t groups = getPerSequence() ? shape[0] : 1, experts = shape[2];
+  const double scale = static_cast<double>(experts * groups) / static_cast<double>(rowsOf(shape));
+  const Expr counts =
+      groups > 1 ? b(getChosen()).sumTo({groups, 1, experts}) : b(getChosen()).sumRows();
+  return {(b(getProbabilities()) * counts * scale).total()};
+}
+
+} // namespace gptc::gpt

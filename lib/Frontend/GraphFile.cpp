@@ -1,0 +1,116 @@
+#include "GraphFile.h"
+
+#include "gptc/Dialect/Gpt/Ops.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Parser/Parser.h"
+#include "support/Error.h"
+#include "support/Format.h"
+#include "support/Suggest.h"
+
+#include <filesystem>
+
+using namespace mlir;
+
+namespace gptc {
+
+namespace {
+
+std::string quoteLine(Location location, StringRef message, const Config &config) {
+  auto place = location->findInstanceOf<FileLineColLoc>();
+  if (!place || !config.has("model.graph"))
+    return message.str();
+  std::string text = concat(place.getFilename().str(), ":", place.getLine(), ":", place.getColumn(),
+                            ": ", message.str());
+  const std::string source = config.text("model.graph_source");
+  unsigned number = 0;
+  for (const StringRef line : llvm::split(source, '\n')) {
+    constexpr size_t longestShown = 400;
+    if (++number != place.getLine() || line.size() > longestShown)
+      continue;
+    std::string margin = line.take_front(std::max(place.getColumn(), 1U) - 1).str();
+    std::ranges::replace_if(margin, [](char each) { return each != '\t'; }, ' ');
+    text += concat("\n  ", line.rtrim().str(), "\n  ", margin, "^");
+  }
+  return text;
+}
+
+/// MLIR names an op that it does not know, and nothing like it.
+std::string suggestOp(StringRef message, MLIRContext &context) {
+  if (!message.consume_front("custom op '") || !message.contains("' is unknown"))
+    return "";
+  std::vector<std::string> names;
+  for (const RegisteredOperationName name : context.getRegisteredOperationsByDialect("gpt"))
+    if (!name.hasTrait<gpt::Internal>())
+      names.push_back(name.getStringRef().str());
+  return didYouMean(message.split('\'').first, names);
+}
+
+OwningOpRef<ModuleOp> parse(MLIRContext &context, const Config &config) {
+  context.loadDialect<gpt::GptDialect, func::FuncDialect>();
+  context.printOpOnDiagnostic(false);
+  std::string error;
+  const ScopedDiagnosticHandler handler(&context, [&](Diagnostic &diagnostic) {
+    if (!error.empty())
+      return;
+    diagnostic << suggestOp(diagnostic.str(), context);
+    error = describeDiagnostic(diagnostic, config);
+  });
+  OwningOpRef<ModuleOp> module = parseSourceString<ModuleOp>(
+      config.text("model.graph_source"), ParserConfig(&context), config.text("model.graph"));
+  if (!module || failed(checkGraphRules(*module)))
+    throw InputError(error);
+  return module;
+}
+
+func::FuncOp forwardOf(ModuleOp module) {
+  return module.lookupSymbol<func::FuncOp>(gpt::forwardName);
+}
+
+void requireAgreement(ModuleOp module, const Config &config, const char *key, int64_t size) {
+  if (config.has(key) && config.integer(key) != size)
+    throw InputError(concat(lineOf(forwardOf(module).getLoc()), "the graph is written for '", key,
+                            "' ", size, ", but that is ", config.integer(key),
+                            "; change one of them"));
+}
+
+} // namespace
+
+std::string lineOf(Location location) {
+  auto place = location->findInstanceOf<FileLineColLoc>();
+  if (!place)
+    return "";
+  return concat(std::filesystem::path(place.getFilename().str()).filename(), ":", place.getLine(),
+                ": ");
+}
+
+std::string describeDiagnostic(const Diagnostic &diagnostic, const Config &config) {
+  std::string text = quoteLine(diagnostic.getLocation(), diagnostic.str(), config);
+  for (const Diagnostic &note : diagnostic.getNotes())
+    text += "\n" + quoteLine(note.getLocation(), "note: " + note.str(), config);
+  return text;
+}
+
+OwningOpRef<ModuleOp> readGraph(MLIRContext &context, const Config &config) {
+  OwningOpRef<ModuleOp> module = parse(context, config);
+  requireAgreement(*module, config, "train.seq_len",
+                   gpt::shapeOf(forwardOf(*module).getArgument(0)).back());
+  return module;
+}
+
+void resolveGraph(Config &config) {
+  if (!config.has("model.graph"))
+    return;
+  MLIRContext context(MLIRContext::Threading::DISABLED);
+  const OwningOpRef<ModuleOp> module = readGraph(context, config);
+  func::FuncOp forward = forwardOf(*module);
+  int64_t width = 1;
+  forward.walk([&](gpt::EmbeddingOp op) { width = std::max(width, gpt::shapeOf(op).back()); });
+  const int64_t vocabulary = cast<ShapedType>(forward.getResultTypes()[1]).getShape().back();
+  for (auto [key, size] :
+       {std::pair("model.vocab_size", vocabulary), {"model.hidden_size", width}}) {
+    requireAgreement(*module, config, key, size);
+    config.set(key, size);
+  }
+}
+
+} // namespace gptc

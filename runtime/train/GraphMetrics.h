@@ -1,0 +1,29 @@
+// Reads what the model's graph reports for a step, such as `aux_loss`.
+#pragma once
+
+#include "runtime/train/Executor.h"
+
+namespace gptc {
+
+struct GraphMetric {
+  const MetricInfo &info;
+  std::vector<double> means;  ///< Of each element, over the layers.
+  double least = 0, most = 0; ///< Over all elements of all layers.
+  std::string leastName = info.name + "_min", mostName = info.name + "_max";
+};
+
+class GraphMetrics {
+public:
+  explicit GraphMetrics(Executor &executor);
+
+  /// After `last`. Allocates nothing; the result lasts until the next call.
+  std::span<const GraphMetric> read(int64_t tokens, int64_t targets);
+
+private:
+  Executor &executor;
+  std::vector<GraphMetric> metrics;
+  std::vector<const StateInfo *> states;
+  std::vector<float> sums;
+};
+
+} // namespace gptc
