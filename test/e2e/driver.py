@@ -37,6 +37,15 @@ def expected(case):
     return read_result(FIXTURES / case / "expected")
 
 
+def layout(devices, tensor=1, zero=0):
+    return {
+        "target.devices": devices,
+        "parallel.tensor": tensor,
+        "parallel.zero": zero,
+        "parallel.bucket_size": 30000,
+    }
+
+
 def write_tokens(path, ids):
     np.asarray(ids, dtype="<u2").tofile(path)
     return path

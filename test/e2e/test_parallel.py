@@ -17,6 +17,7 @@ from driver import (
     TARGETS,
     execute,
     expected,
+    layout,
     parity_config,
     write_tokens,
 )
@@ -36,15 +37,6 @@ COMMON = {
     "optimizer.eps": 1e-5,
     "eval.batches": 1,
 }
-
-
-def layout(devices, tensor=1, zero=0):
-    return {
-        "target.devices": devices,
-        "parallel.tensor": tensor,
-        "parallel.zero": zero,
-        "parallel.bucket_size": 30000,
-    }
 
 
 # Three ranks divide few of the matrices' rows, so their shards are padded.

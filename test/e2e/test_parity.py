@@ -20,7 +20,7 @@ from driver import (
     parity_config,
     run_with_pytorch,
 )
-from parity.cases import ALL_CASES, CASES, FAMILY_CASES
+from parity.cases import ALL_CASES, CASES, EXPORTED_CASES, FAMILY_CASES
 from parity.compare import GRADIENTS_FILE, TOLERANCES, mismatches, read_result
 from parity.published import PUBLISHED, write_config
 
@@ -123,17 +123,17 @@ def test_defaults_and_frequencies_are_transformers(gptc, tmp_path):
 
 @pytest.mark.pytorch
 def test_transformers_builds_the_same_model_from_an_export(gptc, tmp_path):
-    for case in ALL_CASES:
+    for case in EXPORTED_CASES:
         run = gptc.train(parity_config(case), {"train.steps": 1})
         execute(GPTC, "export", run.folder, "-o", tmp_path / case)
-    pairs = [(FIXTURES / case / "model", tmp_path / case) for case in ALL_CASES]
+    pairs = [(FIXTURES / case / "model", tmp_path / case) for case in EXPORTED_CASES]
     built = describe(folder for pair in pairs for folder in pair)
-    for case, source, export in zip(ALL_CASES, built[::2], built[1::2]):
+    for case, source, export in zip(EXPORTED_CASES, built[::2], built[1::2]):
         theirs, ours = source.pop("config"), export.pop("config")
         assert export == source
         assert (ours["architectures"], ours["dtype"]) == ([source["class"]], "float32")
         # An export states what was derived, and names no token that its source did not.
-        open_keys = {"n_inner", "bos_token_id", "eos_token_id"} - ALL_CASES[case].model.keys()
+        open_keys = {"n_inner", "bos_token_id", "eos_token_id"} - EXPORTED_CASES[case].model.keys()
         for key in theirs.keys() - open_keys - {"_name_or_path", "architectures", "dtype"}:
             assert ours[key] == theirs[key], (case, key)
 

@@ -21,7 +21,7 @@ from driver import (
     parity_config,
     use_with_transformers,
 )
-from parity.cases import ALL_CASES, CASES
+from parity.cases import EXPORTED_CASES, CASES
 from parity.compare import mismatches
 
 
@@ -145,16 +145,16 @@ def test_transformers_opens_each_export(gptc, tmp_path):
     """The tokenizer is exported too, since transformers is given only text."""
     text, folders, losses = tmp_path / "input.txt", [], []
     text.write_text(TEXT[:500], encoding="utf-8")
-    for case in ALL_CASES:
+    for case in EXPORTED_CASES:
         settings = {"data.train": text, "data.validation": text, "data.ignore_token": None}
         run = gptc.train(parity_config(case), settings | {"train.steps": 3, "eval.batches": 1})
         folders.append(tmp_path / case)
         execute(GPTC, "export", run.folder, "-o", folders[-1])
         losses.append(run.validation_losses[3])
-    shapes = [case.seq_len for case in ALL_CASES.values()]
+    shapes = [case.seq_len for case in EXPORTED_CASES.values()]
     results = use_with_transformers(folders, text, shapes, CYCLE, 0)
-    for case, loss, result in zip(ALL_CASES, losses, results):
-        batch = result["losses"][: ALL_CASES[case].global_batch]
+    for case, loss, result in zip(EXPORTED_CASES, losses, results):
+        batch = result["losses"][: EXPORTED_CASES[case].global_batch]
         assert np.mean(batch) == pytest.approx(loss, abs=1e-5), case
         assert result["greedy"] == CYCLE
         assert result["same_ids"], case

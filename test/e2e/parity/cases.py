@@ -16,6 +16,8 @@ class Case:
     bias: bool = True
     ignore_token: int | None = None
     optimizer: dict[str, Any] = field(default_factory=dict)
+    experts: dict[str, Any] = field(default_factory=dict)  # Keys that only gptc reads.
+    crowded: bool = False  # One expert gets every token, and one none.
 
 
 _GPT2 = {"model_type": "gpt2", "n_layer": 2, "embd_pdrop": 0, "attn_pdrop": 0, "resid_pdrop": 0}
@@ -152,4 +154,55 @@ FAMILY_CASES = {
     ),
 }
 
-ALL_CASES = CASES | FAMILY_CASES
+_MIXTRAL = _SMALL | {"model_type": "mixtral", "num_local_experts": 5, "rope_theta": 500.0}
+
+# Each batch is four micro-batches, so that four ranks take the same ones.
+EXPERT_CASES = {
+    "mixtral": Case(
+        model=_MIXTRAL | {"output_router_logits": True, "router_aux_loss_coef": 0.1},
+        seq_len=23,
+        global_batch=8,
+        micro_batch=2,
+        loss_chunk=17,
+    ),
+    # No auxiliary loss. The idle expert's row of the router has a gradient of mere rounding.
+    "mixtral-crowded": Case(
+        model=_MIXTRAL,
+        seq_len=23,
+        global_batch=8,
+        micro_batch=2,
+        loss_chunk=17,
+        optimizer={"eps": 1e-5},
+        crowded=True,
+    ),
+    # Biases, three choices, ignored targets, and all that Megatron does otherwise.
+    "gpt2-experts": Case(
+        model={
+            **_GPT2,
+            "vocab_size": 29,
+            "n_positions": 23,
+            "n_embd": 20,
+            "n_head": 2,
+            "n_inner": 22,
+        },
+        seq_len=23,
+        global_batch=8,
+        micro_batch=2,
+        loss_chunk=17,
+        ignore_token=7,
+        experts={
+            "num_local_experts": 7,
+            "num_experts_per_tok": 3,
+            "router_softmax": "before",
+            "output_router_logits": True,
+            "router_aux_loss_coef": 0.1,
+            "router_aux_loss_convention": "megatron",
+            "router_aux_loss_scope": "sequence",
+            "router_z_loss_coef": 0.01,
+        },
+    ),
+}
+
+ALL_CASES = CASES | FAMILY_CASES | EXPERT_CASES
+# transformers has a class for these.
+EXPORTED_CASES = {name: case for name, case in ALL_CASES.items() if not case.experts}

@@ -17,6 +17,7 @@ import torch
 import transformers
 from safetensors.torch import save_file
 
+from parity import experts
 from parity.cases import ALL_CASES, Case
 from parity.compare import GRADIENTS_FILE
 
@@ -39,7 +40,7 @@ OPTIMIZER = {
 def gptc_config(case: Case) -> dict[str, Any]:
     ignored = {} if case.ignore_token is None else {"ignore_token": case.ignore_token}
     return {
-        "model": {"from": "model", **({} if case.bias else {"bias": False})},
+        "model": {"from": "model", **({} if case.bias else {"bias": False}), **case.experts},
         "data": {"train": "tokens.bin", "order": "sequential", **ignored},
         "train": {
             "seq_len": case.seq_len,
@@ -70,7 +71,11 @@ def make_model(case: Case, rng: random.Random) -> torch.nn.Module:
     """The weights are exact in fp16, which halves their file."""
     # transformers adds keys to the dictionaries that it is given.
     config = transformers.AutoConfig.for_model(**copy.deepcopy(case.model))
-    model = transformers.AutoModelForCausalLM.from_config(config, attn_implementation="sdpa")
+    model = transformers.AutoModelForCausalLM.from_config(
+        config, attn_implementation="sdpa", experts_implementation="eager"
+    )
+    if case.experts:
+        experts.add_experts(model, case.experts)
     model.double().requires_grad_(False)
     for name, parameter in sorted(model.named_parameters()):
         if name.endswith(".bias") and not case.bias:
@@ -79,6 +84,8 @@ def make_model(case: Case, rng: random.Random) -> torch.nn.Module:
         is_gain = parameter.dim() == 1 and name.endswith(".weight")
         values = [rng.gauss(float(is_gain), WEIGHT_DEVIATION) for _ in range(parameter.numel())]
         parameter.copy_(torch.tensor(values).half().view_as(parameter)).requires_grad_()
+    if case.crowded:
+        experts.crowd_one_expert(model)
     return model
 
 
@@ -88,7 +95,16 @@ def trained(model: torch.nn.Module) -> dict[str, torch.Tensor]:
 
 def save(tensors: dict[str, torch.Tensor], dtype: torch.dtype, path: Path) -> None:
     converted = {name: tensor.detach().to(dtype) for name, tensor in tensors.items()}
-    save_file(converted, path, metadata={"format": "pt"})
+    save_file(experts.as_in_files(converted), path, metadata={"format": "pt"})
+
+
+def forward(case: Case, model: Any, tokens: torch.Tensor) -> tuple[torch.Tensor, Any, dict[str, Any]]:
+    """Returns the logits, what is added to the loss, and further metrics."""
+    if case.experts:
+        return experts.run_megatron(model, tokens, case.experts)
+    if case.model["model_type"] == "mixtral":
+        return experts.run_mixtral(model, tokens, case.micro_batch)
+    return model(tokens, use_cache=False).logits, 0, {}
 
 
 def train(case: Case, model: torch.nn.Module, tokens: list[int], run: Path) -> None:
@@ -107,18 +123,18 @@ def train(case: Case, model: torch.nn.Module, tokens: list[int], run: Path) -> N
     for step, batch in enumerate(samples.split(case.global_batch), start=1):
         optimizer.zero_grad()
         # The model's own loss would be cast to float32.
-        logits = model(batch[:, :-1], use_cache=False).logits
+        logits, auxiliary, metrics = forward(case, model, batch[:, :-1])
         loss = torch.nn.functional.cross_entropy(
             logits.flatten(0, 1), batch[:, 1:].flatten(), ignore_index=ignored
         )
-        loss.backward()
+        (loss + auxiliary).backward()
         if step == 1:
             gradients = {name: p.grad for name, p in parameters.items()}
             save(gradients, torch.float32, run / GRADIENTS_FILE)
         norm = torch.nn.utils.clip_grad_norm_(parameters.values(), settings["clip"] or torch.inf)
         optimizer.step()
         record = {"step": step, "loss": loss.item(), "grad_norm": norm.item(), "lr": settings["lr"]}
-        lines.append(json.dumps(record) + "\n")
+        lines.append(json.dumps(record | metrics) + "\n")
     (run / "metrics.jsonl").write_text("".join(lines))
     save(parameters, torch.float32, run / "model.safetensors")
 

@@ -51,6 +51,7 @@ PUBLISHED = {
         596_049_920,
     ),
     "mistral-7b": (_model("mistral", ()), 7_241_732_096),
+    "mixtral-8x7b": (_model("mixtral", ()), 46_702_792_704),
 }
 
 
