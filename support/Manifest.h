@@ -28,6 +28,7 @@ struct ExternalTensor {
   std::string name;
   int64_t rows = 0;
   bool transposed = false; ///< The file holds [columns, rows].
+  bool scalar = false;     ///< It has no dimensions in files, and one row here.
 };
 
 /// One rank's share of a state: a rectangle of the whole, taken as its first dimension by the rest.

@@ -60,8 +60,8 @@ static StateInfo describe(gpt::StateOp state, const BufferTable &buffers) {
     info.initializer = concat("constant(", fill.getValue().getValueAsDouble(), ")");
   if (state.getKind() == gpt::Kind::Parameter)
     for (const gpt::ExternalAttr external : state.getFileTensors())
-      info.externals.push_back(
-          {external.getName().str(), external.getRows(), external.getTransposed()});
+      info.externals.push_back({external.getName().str(), external.getRows(),
+                                external.getTransposed(), state.getTensorType().getRank() == 0});
   const BufferTable::Reference reference = buffers.find(state);
   info.host = buffers.getBuffers()[reference.buffer].host;
   info.buffer = reference.buffer;

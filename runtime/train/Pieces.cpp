@@ -9,6 +9,8 @@
 namespace gptc {
 
 std::vector<int64_t> FileTensor::shape() const {
+  if (external.scalar)
+    return {};
   std::vector<int64_t> shape = state.shape;
   shape.front() = external.rows;
   if (external.transposed)
