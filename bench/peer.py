@@ -1,21 +1,16 @@
-"""The PyTorch side of the speed benchmark: the same training step, written to be fast.
-
-For each count read from standard input it runs that many steps and prints their seconds as a JSON
-list. It stays alive between rounds, so that torch.compile is paid for once.
-"""
+"""The PyTorch side of the speed benchmark: the same training step, written to be fast."""
 
 from __future__ import annotations
 
 import argparse
-import json
-import sys
-import time
+from functools import partial
 
 import torch
 from torch import nn
 from torch.nn import functional
 
-from peer_model import Shape, hidden_states, make_model, make_optimizer
+from peer_model import Shape, hidden_states, make_model, step_timer
+from peers import serve
 from workload import load_config
 
 # PyTorch's own choice saves memory at the cost of speed: it would be 16 rows for cpu-head.
@@ -39,22 +34,8 @@ def main() -> None:
 
     config = load_config(arguments.benchmark)
     model = make_model(config)
-    parameters = list(model.parameters())
-    optimizer = make_optimizer(model)
     forward = torch.compile(loss_of) if arguments.compile else loss_of
-    batch_shape = (config["train"]["global_batch"], config["train"]["seq_len"] + 1)
-
-    def timed_step() -> float:
-        batch = torch.randint(config["model"]["vocab_size"], batch_shape)
-        start = time.perf_counter()
-        forward(model, config["model"], arguments.chunked, batch).backward()
-        nn.utils.clip_grad_norm_(parameters, 1.0)
-        optimizer.step()
-        optimizer.zero_grad()
-        return time.perf_counter() - start
-
-    for line in sys.stdin:
-        print(json.dumps([timed_step() for _ in range(int(line))]), flush=True)
+    serve(step_timer(config, model, partial(forward, model, config["model"], arguments.chunked)))
 
 
 if __name__ == "__main__":

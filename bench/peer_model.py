@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -66,6 +67,25 @@ def make_optimizer(model: nn.Module) -> torch.optim.Optimizer:
         {"params": [p for p in model.parameters() if p.dim() == 1], "weight_decay": 0.0},
     ]
     return torch.optim.AdamW(groups, lr=6e-4, betas=(0.9, 0.95), fused=True)
+
+
+def step_timer(
+    config: dict[str, Any], model: nn.Module, loss_of: Callable[[torch.Tensor], torch.Tensor]
+) -> Callable[[], float]:
+    """Returns a function that trains on one random batch on the CPU, and gives its seconds."""
+    parameters, optimizer = list(model.parameters()), make_optimizer(model)
+    batch_shape = (config["train"]["global_batch"], config["train"]["seq_len"] + 1)
+
+    def timed_step() -> float:
+        batch = torch.randint(config["model"]["vocab_size"], batch_shape)
+        start = time.perf_counter()
+        loss_of(batch).backward()
+        nn.utils.clip_grad_norm_(parameters, 1.0)
+        optimizer.step()
+        optimizer.zero_grad()
+        return time.perf_counter() - start
+
+    return timed_step
 
 
 def _rotate(x: torch.Tensor, rotation: torch.Tensor) -> torch.Tensor:

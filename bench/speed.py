@@ -7,16 +7,12 @@ fastest median over the rounds, because the same step's time varies widely on a 
 from __future__ import annotations
 
 import argparse
-import json
-import os
-import re
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 from statistics import median
 
-from workload import BENCHMARKS, FOLDER, Workload, load_config
+from peers import fastest_peer, note
+from workload import BENCHMARKS, Workload, load_config
 
 SETTINGS = {
     "eager": [],
@@ -24,60 +20,7 @@ SETTINGS = {
     "compile": ["--compile"],
     "compile-chunked": ["--compile", "--chunked"],
 }
-# By default glibc returns large blocks to the system, and every step pays to fault them in again.
-KEEP_PAGES = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 40)}
 COLUMNS = "{:<10}{:>10}{:>12}{:>10}{:>10}{:>13}  {}"
-
-
-def note(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)
-
-
-class Peer:
-    """A running peer.py that has taken its first step, which compiles and allocates."""
-
-    def __init__(self, benchmark: str, setting: str) -> None:
-        self.setting = setting
-        python = os.environ.get("GPTC_TORCH_PYTHON", sys.executable)
-        self.process = subprocess.Popen(
-            [python, "-W", "ignore", str(FOLDER / "peer.py"), benchmark, *SETTINGS[setting]],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            text=True,
-            env={**os.environ, **KEEP_PAGES},
-        )
-        self.time(1)
-
-    def time(self, steps: int) -> list[float]:
-        assert self.process.stdin
-        assert self.process.stdout
-        print(steps, file=self.process.stdin, flush=True)
-        reply = self.process.stdout.readline()
-        if not reply:
-            sys.exit(f"error: PyTorch failed in setting {self.setting}; see --settings")
-        seconds: list[float] = json.loads(reply)
-        return seconds
-
-    def close(self) -> float:
-        """Ends the process, and returns its peak resident MiB."""
-        peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{self.process.pid}/status").read_text())
-        assert peak
-        self.process.communicate()
-        return int(peak[1]) / 1024
-
-
-def fastest_peer(benchmark: str, settings: list[str], steps: int) -> tuple[Peer, list[float]]:
-    """Returns the fastest setting's peer, still running, and the peak MiB of the others."""
-    running: list[tuple[float, Peer]] = []
-    peaks = []
-    for setting in settings:
-        peer = Peer(benchmark, setting)
-        seconds = min(peer.time(max(2, steps // 2)))
-        note(f"{benchmark}: trial of PyTorch {setting}: {1e3 * seconds:.1f} ms")
-        running = sorted([*running, (seconds, peer)], key=lambda trial: trial[0])
-        if len(running) > 1:
-            peaks.append(running.pop()[1].close())
-    return running[0][1], peaks
 
 
 def compare(benchmark: str, arguments: argparse.Namespace, folder: Path) -> str:
@@ -85,7 +28,8 @@ def compare(benchmark: str, arguments: argparse.Namespace, folder: Path) -> str:
     steps = load_config(benchmark)["train"]["steps"]
     workload = Workload(benchmark, folder, *arguments.set)
     workload.compile()
-    peer, peer_peaks = fastest_peer(benchmark, arguments.settings, steps)
+    settings = {name: SETTINGS[name] for name in arguments.settings}
+    peer, peer_peaks = fastest_peer("peer.py", benchmark, settings, steps)
     ours, theirs, peaks = [], [], []
     for number in range(1, arguments.rounds + 1):
         # The first step of a process touches its memory for the first time.

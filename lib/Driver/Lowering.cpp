@@ -42,10 +42,12 @@ void setDepth(ModuleOp module, int64_t depth) {
 struct Messages {
   Messages(MLIRContext *context, const Config &config)
       : handler(context, [this, &config](Diagnostic &diagnostic) {
-          if (diagnostic.getSeverity() == DiagnosticSeverity::Error)
+          const DiagnosticSeverity severity = diagnostic.getSeverity();
+          if (severity == DiagnosticSeverity::Error)
             errors.push_back(describeDiagnostic(diagnostic, config));
           else
-            remarks.insert(lineOf(diagnostic.getLocation()) + diagnostic.str());
+            remarks.insert((severity == DiagnosticSeverity::Warning ? "warning: " : "") +
+                           lineOf(diagnostic.getLocation()) + diagnostic.str());
         }) {}
 
   std::vector<std::string> errors;
@@ -177,6 +179,9 @@ Lowered Lowering::lower(const Strategy &strategy, int64_t depth) const {
   passes.enableVerifier(!depth);
 
   Lowered lowered{strategy, forward.get().clone(), {}, {}};
+  // A remark on a whole program or entry point has no line to point at.
+  lowered.program.get()->setLoc(UnknownLoc::get(context));
+  lowered.program->lookupSymbol(gpt::forwardName)->setLoc(UnknownLoc::get(context));
   if (depth && layers())
     setDepth(*lowered.program, depth);
   if (failed(passes.run(*lowered.program))) {

@@ -146,9 +146,9 @@ LogicalResult expand(Op first, gpt::LinearCrossEntropyOp loss, gpt::LinearCrossE
     }
     if (!grad)
       continue;
-    builder.setOrigin(gpt::Phase::Backward, "cross_entropy_grad");
     if (softmax)
       own.emplace(transform());
+    builder.setOrigin(gpt::Phase::Backward, "cross_entropy_grad");
     const Value g = own->propagate(
         softmax ? softmax->gradient(b, own->logits, grad.getSeed(), grad.getSquaresSeed())
                 : b.make<gpt::CrossEntropyGradOp>(own->logits.getType(), own->logits, target,
@@ -181,8 +181,9 @@ bool isGradientOf(gpt::LinearCrossEntropyGradOp grad, gpt::LinearCrossEntropyOp 
          llvm::equal(grad.getExtras(), loss.getExtras()) &&
          grad.getClasses() == loss.getClasses() &&
          grad.getLabelSmoothingAttr() == loss.getLabelSmoothingAttr() &&
-         OperationEquivalence::isRegionEquivalentTo(&grad.getTransform(), &loss.getTransform(),
-                                                    OperationEquivalence::IgnoreLocations);
+         OperationEquivalence::isRegionEquivalentTo(
+             &grad.getTransform(), &loss.getTransform(),
+             OperationEquivalence::IgnoreLocations | OperationEquivalence::IgnoreDiscardableAttrs);
 }
 
 /// The gradient of `loss`, if its seed is known in time for the two to share their logits.

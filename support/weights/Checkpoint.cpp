@@ -36,9 +36,11 @@ void readContents(const Json &json, const fs::path &index, Checkpoint &checkpoin
   json.at("fingerprints").get_to(checkpoint.fingerprints);
   for (const auto &set : json.at("shapes").items()) {
     TensorShapes &shapes = checkpoint.shapes[set.key()];
-    for (const auto &tensor : set.value().items())
+    for (const auto &tensor : set.value().items()) {
+      std::vector<int64_t> &shape = shapes[tensor.key()];
       for (const Json &size : tensor.value())
-        shapes[tensor.key()].push_back(readCount(size, index));
+        shape.push_back(readCount(size, index));
+    }
   }
   for (const auto &file : json.at("files").items()) {
     if (!staysInFolder(file.key()))

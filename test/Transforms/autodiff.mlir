@@ -67,7 +67,7 @@ gpt.state parameter @w : tensor<f32>
 func.func @no_rule(%seed: tensor<f32>) {
   %w = gpt.read @w : tensor<f32>
   // expected-error @+1 {{has no gradient, but lies between a parameter and the loss}}
-  %loss = gpt.cos %w : (tensor<f32>) -> tensor<f32>
+  %loss = arith.negf %w : tensor<f32>
   gpt.backward %loss, %seed : tensor<f32>, tensor<f32>
   return
 }
@@ -77,18 +77,5 @@ func.func @no_rule(%seed: tensor<f32>) {
 func.func @constant_loss(%loss: tensor<f32>) {
   // expected-error @+1 {{the loss depends on no parameter}}
   gpt.backward %loss, %loss : tensor<f32>, tensor<f32>
-  return
-}
-
-// -----
-
-!x = tensor<2x3x4xf32>
-gpt.state parameter @w : tensor<3x4xf32>
-func.func @matrix_broadcast(%x: !x, %t: tensor<2x3xi32>, %seed: tensor<f32>) {
-  %w = gpt.read @w : tensor<3x4xf32>
-  // expected-error @+1 {{cannot sum a gradient}}
-  %y = gpt.add %x, %w : (!x, tensor<3x4xf32>) -> !x
-  %loss = gpt.cross_entropy %y, %t : (!x, tensor<2x3xi32>) -> tensor<f32>
-  gpt.backward %loss, %seed : tensor<f32>, tensor<f32>
   return
 }

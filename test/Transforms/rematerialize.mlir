@@ -69,7 +69,7 @@ func.func @chain(%t: !ids, %seed: tensor<f32>) {
 func.func @input_is_not_kept(%t: !ids, %seed: tensor<f32>) {
   %w = gpt.read @w : !w
   %data = gpt.read @data : !x
-  %h = gpt.neg %data : (!x) -> !x
+  %h = gpt.add %data, %data : (!x, !x) -> !x
   %g = gpt.gelu %h : (!x) -> !x
   %y = gpt.linear %g, %w : (!x, !w) -> !x
   %loss = gpt.cross_entropy %y, %t : (!x, !ids) -> tensor<f32>

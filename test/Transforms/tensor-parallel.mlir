@@ -67,6 +67,7 @@ func.func @nonlinear_reduction() {
   %x = gpt.read @out : !x
   %up = gpt.read @up : tensor<12x4xf32>
   %h = gpt.linear %x, %up : (!x, tensor<12x4xf32>) -> tensor<1x5x12xf32>
+  // expected-warning @+1 {{cannot share gpt.reduce along its operand's split dimension, of 12}}
   %y = gpt.reduce log_sum_exp %h : (tensor<1x5x12xf32>) -> tensor<1x5x1xf32>
   gpt.write @wide, %y : tensor<1x5x1xf32>
   return

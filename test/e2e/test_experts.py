@@ -3,7 +3,18 @@
 import numpy as np
 import pytest
 
-from driver import EMULATED, FIXTURES, GPTC, ROOT, TARGETS, Run, execute, expected, layout, parity_config
+from driver import (
+    EMULATED,
+    FIXTURES,
+    GPTC,
+    ROOT,
+    TARGETS,
+    Run,
+    execute,
+    expected,
+    layout,
+    parity_config,
+)
 from parity.cases import EXPERT_CASES
 from parity.compare import mismatches
 
@@ -83,7 +94,12 @@ def test_a_checkpoint_resumes_under_another_layout(gptc, tmp_path):
 @pytest.mark.parametrize("precision", ["bf16", pytest.param("fp16", marks=pytest.mark.slow)])
 def test_sixteen_bits(gptc, precision):
     """Rounding could turn a close choice, so here every token takes every expert."""
-    sizes = {"hidden_size": 32, "intermediate_size": 48, "num_local_experts": 3, "num_experts_per_tok": 3}
+    sizes = {
+        "hidden_size": 32,
+        "intermediate_size": 48,
+        "num_local_experts": 3,
+        "num_experts_per_tok": 3,
+    }
     settings = {f"model.{key}": size for key, size in sizes.items()} | {
         "model.from": FIXTURES / "mixtral/model/config.json",
         "model.initializer_range": 0.2,

@@ -21,7 +21,7 @@ from driver import (
     parity_config,
     use_with_transformers,
 )
-from parity.cases import EXPORTED_CASES, CASES
+from parity.cases import CASES, EXPORTED_CASES
 from parity.compare import mismatches
 
 

@@ -60,9 +60,8 @@ def LowerPrecision : Gptc_Pass<"gpt-lower-precision"> {
   let description = [{
     Reads of parameters become reads of 16-bit copies, and the type spreads to every result that may
     have it. A frozen parameter is its own copy. Scalars, reductions, routing, attention's statistics
-    and all other state stay f32.
-    With `fp16`, the seed of
-    `gpt.backward` is multiplied by a new state, the loss scale.
+    and all other state stay f32. With `fp16`, the seed of `gpt.backward` is multiplied by a new
+    state, the loss scale.
   }];
   let options = [Option<"fp16", "fp16", "bool", "false", "Use fp16 instead of bf16">];
 }
@@ -92,7 +91,8 @@ def TensorParallel : Gptc_Pass<"gpt-tensor-parallel"> {
     Requires autodiff. Parameters are split as their roles say, and each op's dimension rule carries
     that to its results. Activations with no split dimension are split by tokens. Collectives go
     where an op needs another layout than a value has. Gradients of unsplit parameters are left
-    `partial`. An RMSNorm over a split dimension all-reduces one sum for each row.
+    `partial`. An RMSNorm over a split dimension all-reduces one sum for each row. A warning marks
+    each forward op for which a split tensor has to be gathered.
   }];
   let options = [Option<"ranks", "ranks", "int", "2", "Along the tensor axis">];
 }

@@ -103,18 +103,13 @@ std::optional<Form> tokenForm(Operation *op, const gpt::DimensionRule &rule,
         rule.factors[leading[dimension].front()].kind == gpt::FactorKind::Unsplittable)
       return std::nullopt;
 
-  std::optional<Form> form =
-      formOf(op, rule, [&](Value, const Tensor &tensor) -> std::optional<Sharding> {
-        if (ArrayRef(tensor).take_front(2) == ArrayRef(leading).take_front(2))
-          return Sharding::Tokens;
-        if (hasFactor(tensor, leading[0].front()) || hasFactor(tensor, leading[1].front()))
-          return std::nullopt;
-        return Sharding::Whole;
-      });
-  // A sum over tokens would count the padding, which need not even be finite.
-  if (form && shares.padsTokens() && is_contained(form->results, Sharding::Partial))
-    return std::nullopt;
-  return form;
+  return formOf(op, rule, [&](Value, const Tensor &tensor) -> std::optional<Sharding> {
+    if (ArrayRef(tensor).take_front(2) == ArrayRef(leading).take_front(2))
+      return Sharding::Tokens;
+    if (hasFactor(tensor, leading[0].front()) || hasFactor(tensor, leading[1].front()))
+      return std::nullopt;
+    return Sharding::Whole;
+  });
 }
 
 std::optional<Form> viewForm(gpt::ReshapeOp op, const Sharding &held, const ShareBuilder &shares) {

@@ -43,12 +43,23 @@ public:
     if (auto grouped = dyn_cast<gpt::GroupedLinearOp>(op);
         grouped && grouped.getBias() && form.results.front() == Sharding::Partial)
       form.operands.back() = Sharding::Partial;
+    if (!backward)
+      warnOfGathering(op, held, form);
     Operation *local = apply(op, form);
     if (!form.results.empty() && form.results.front() != Sharding::Whole)
       adjust(op, local, form.results.front());
   }
 
 private:
+  void warnOfGathering(Operation *op, ArrayRef<Sharding> held, const Form &form) const {
+    for (auto [operand, has, needs] : llvm::zip(op->getOperands(), held, form.operands))
+      if (has.kind == Sharding::Split && needs.kind != Sharding::Split)
+        emitWarning(op->getLoc()) << shares.ranks << " tensor ranks cannot share " << op->getName()
+                                  << " along its operand's split dimension, of "
+                                  << gpt::shapeOf(operand)[has.split.getDimension()]
+                                  << ", so each gathers the whole operand, which is slow";
+  }
+
   /// An op that is linear in a partial value can leave the summing to its result, which is smaller.
   bool passesSumOn(Operation *op) {
     if (!op->hasTrait<gpt::LinearInFirst>() ||
@@ -84,8 +95,12 @@ private:
 
   Operation *apply(Operation *op, const Form &form) {
     SmallVector<Value> operands;
-    for (auto [operand, sharding] : llvm::zip_equal(op->getOperands(), form.operands))
+    for (auto [operand, sharding] : llvm::zip_equal(op->getOperands(), form.operands)) {
       operands.push_back(get(operand, sharding));
+      // A sum over tokens would count the padding, which need not even be finite.
+      if (sharding == Sharding::Tokens && llvm::is_contained(form.results, Sharding::Partial))
+        operands.back() = shares.clearPadding(b(operands.back()));
+    }
     Operation *local = builder.clone(*op);
     local->setOperands(operands);
     for (auto [whole, part, sharding] :

@@ -63,6 +63,20 @@ gpt::Expr ShareBuilder::sliceSplit(gpt::Expr whole, gpt::SplitAttr split) const 
   return b.collective(Slice, axis, b.concat(parts, 0), gpt::shapeOf(parts.front()));
 }
 
+Value ShareBuilder::clearPadding(gpt::Expr local) const {
+  const int64_t count = tokens[0] * tokens[1];
+  if (count % ranks == 0 || !gpt::isFloat(local))
+    return local;
+  gpt::ExprBuilder &b = local.getBuilder();
+  const Type f32 = b.ops.getF32Type();
+  const ArrayRef<int64_t> shape = gpt::shapeOf(local);
+  const gpt::Expr first = readTensorRank(b).convert(f32) * static_cast<double>(shape.front());
+  return b
+      .where(b.iota(shape, 0).convert(f32), gpt::Comparison::Less,
+             static_cast<double>(count) - first, local.widen(), local.constant(0))
+      .convert(gpt::typeOf(local).getElementType());
+}
+
 Value ShareBuilder::convert(gpt::ExprBuilder &b, Value whole, const Share &share,
                             const Sharding &wanted) const {
   if (share.sharding == wanted)

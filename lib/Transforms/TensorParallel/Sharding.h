@@ -37,7 +37,6 @@ public:
 
   /// Whether the shape starts with the batch and the sequence.
   bool hasTokens(llvm::ArrayRef<int64_t> shape) const { return shape.take_front(2).equals(tokens); }
-  bool padsTokens() const { return tokens[0] * tokens[1] % ranks != 0; }
 
   mlir::RankedTensorType localType(mlir::Value whole, const Sharding &sharding) const;
 
@@ -47,6 +46,9 @@ public:
   /// Builds the part of `whole` that a rank holds under `wanted`, from the one that it has.
   mlir::Value convert(gpt::ExprBuilder &b, mlir::Value whole, const Share &share,
                       const Sharding &wanted) const;
+
+  /// A rank's tokens, with zeros in any rows that are padding.
+  mlir::Value clearPadding(gpt::Expr local) const;
 
   const int64_t ranks;
 

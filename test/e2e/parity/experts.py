@@ -81,7 +81,8 @@ def run_mixtral(
     """Returns the logits, what is added to the loss, and the metrics."""
     config = model.config
     parts = [
-        model(part, use_cache=False, output_router_logits=True) for part in tokens.split(micro_batch)
+        model(part, use_cache=False, output_router_logits=True)
+        for part in tokens.split(micro_batch)
     ]
     balance = torch.stack([part.aux_loss for part in parts])
     scores = [torch.cat(layer) for layer in zip(*(part.router_logits for part in parts))]

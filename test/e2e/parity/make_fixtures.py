@@ -98,7 +98,9 @@ def save(tensors: dict[str, torch.Tensor], dtype: torch.dtype, path: Path) -> No
     save_file(experts.as_in_files(converted), path, metadata={"format": "pt"})
 
 
-def forward(case: Case, model: Any, tokens: torch.Tensor) -> tuple[torch.Tensor, Any, dict[str, Any]]:
+def forward(
+    case: Case, model: Any, tokens: torch.Tensor
+) -> tuple[torch.Tensor, Any, dict[str, Any]]:
     """Returns the logits, what is added to the loss, and further metrics."""
     if case.experts:
         return experts.run_megatron(model, tokens, case.experts)
@@ -139,15 +141,15 @@ def train(case: Case, model: torch.nn.Module, tokens: list[int], run: Path) -> N
     save(parameters, torch.float32, run / "model.safetensors")
 
 
-def make_fixture(case: Case, folder: Path) -> None:
-    rng = random.Random(SEED)
-    model, tokens = make_model(case, rng), make_tokens(case, rng)
+def write_fixture(
+    case: Case, model: torch.nn.Module, tokens: list[int], folder: Path, dtype: torch.dtype
+) -> None:
     for part in ("model", "expected"):
         (folder / part).mkdir(parents=True, exist_ok=True)
     (folder / "train.json").write_text(json.dumps(gptc_config(case), indent=2) + "\n")
     (folder / "tokens.bin").write_bytes(array.array("H", tokens).tobytes())
     (folder / "model/config.json").write_text(json.dumps(case.model, indent=2) + "\n")
-    save(trained(model), torch.float16, folder / "model/model.safetensors")
+    save(trained(model), dtype, folder / "model/model.safetensors")
     train(case, model, tokens, folder / "expected")
 
 
@@ -157,7 +159,9 @@ def main() -> None:
     folder = parser.parse_args().folder
     transformers.logging.set_verbosity_error()
     for name, case in ALL_CASES.items():
-        make_fixture(case, folder / name)
+        rng = random.Random(SEED)
+        model, tokens = make_model(case, rng), make_tokens(case, rng)
+        write_fixture(case, model, tokens, folder / name, torch.float16)
 
 
 if __name__ == "__main__":

@@ -122,9 +122,9 @@ TEST_F(ConfigTest, DropsKeysThatDoNotChangeTheMathematics) {
 }
 
 TEST_F(ConfigTest, RefusesSourcesThatNeedOtherMathematics) {
-  EXPECT_REFUSED(family("gemma"), R"("qwen2", "qwen3", not "gemma")");
+  EXPECT_REFUSED(family("gemma"), R"("qwen3", "graph", not "gemma")");
   EXPECT_REFUSED(from(R"({"model_type": null})"), "hf/config.json: 'model_type' is missing");
-  EXPECT_REFUSED(family("mixtral"), "mixtures of experts are not supported yet");
+  EXPECT_REFUSED(family("mixtral", R"("router_jitter_noise": 0.1)"), "router_jitter_noise");
   EXPECT_REFUSED(family("llama", R"("rope_scaling": {"factor": 8})"),
                  "'model.rope_scaling.factor' has no effect unless");
   EXPECT_REFUSED(family("qwen2", R"("rope_scaling": {"type": "yarn", "factor": 4})"),
@@ -360,8 +360,7 @@ TEST_F(ConfigTest, RefusesKeysThatContradictEachOther) {
 }
 
 TEST_F(ConfigTest, RefusesWhatIsNotBuiltInsteadOfIgnoringIt) {
-  for (const char *assignment : {"train.freeze=a", "model.graph=a"})
-    EXPECT_REFUSED(gpt2({assignment}), "not supported yet");
+  EXPECT_REFUSED(gpt2({"model.add_cross_attention=true"}), "not supported yet");
   EXPECT_EQ(gpt2({"model.add_cross_attention=false"}).toJson(), gpt2().toJson());
 }
 
@@ -412,7 +411,9 @@ TEST_F(ConfigTest, SettingACopyLeavesTheOriginal) {
 
 TEST(ConfigKeys, AreAllInTheManual) {
   const std::filesystem::path page = CONFIGURATION_MANUAL;
-  const std::string manual = readFile(page) + readFile(page.parent_path() / "models.md");
+  std::string manual = readFile(page);
+  for (const char *other : {"models.md", "experts.md", "architectures.md"})
+    manual += readFile(page.parent_path() / other);
   for (const Key &key : configKeys())
     EXPECT_NE(manual.find(concat("| `", key.name, "`")), std::string::npos) << key.name;
 }

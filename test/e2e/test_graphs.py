@@ -1,0 +1,192 @@
+"""Architectures that users write in the dialect, and frozen parameters."""
+
+import re
+import shutil
+
+import numpy as np
+import pytest
+from safetensors.numpy import load_file
+
+from driver import (
+    CYCLE,
+    EMULATED,
+    FIXTURES,
+    GPTC,
+    ROOT,
+    TEXT,
+    Run,
+    evaluate,
+    execute,
+    expected,
+    layout,
+    parity_config,
+    run_with_pytorch,
+)
+from parity.compare import mismatches, read_result
+
+EXAMPLE = ROOT / "examples/parallel-block.json"
+GRAPH = EXAMPLE.with_suffix(".mlir")
+
+
+@pytest.mark.pytorch
+@pytest.mark.cuda
+def test_the_example_matches_its_twin(gptc, tmp_path):
+    run_with_pytorch("parity.twin", tmp_path)
+    model = {"model.graph": GRAPH, "model.from": tmp_path / "model/model.safetensors"}
+    spread = layout(4, tensor=2, zero=3) | {"parallel.keep_whole": 0}
+    for settings in ({}, spread, spread | {"target.kind": EMULATED}):
+        run = gptc.train(tmp_path / "train.json", model | settings)
+        assert mismatches(run.result, read_result(tmp_path / "expected")) == []
+        assert "loss fused with the projection: 3 chunks" in run.output
+
+
+@pytest.mark.parametrize("case", ["gpt2-biases", "qwen3", "mixtral"])
+def test_a_printed_graph_trains_as_its_family(gptc, case):
+    graph = gptc.compile(parity_config(case), emit="mlir")
+    assert graph.read_text().count("gpt.attention ") == 1
+    run = gptc.train(parity_config(case), {"model.graph": graph})
+    assert mismatches(run.result, expected(case)) == []
+
+
+def test_a_run_keeps_its_graph(gptc, tmp_path):
+    (tmp_path / "input.txt").write_text(TEXT, encoding="utf-8")
+    graph, run = shutil.copy(GRAPH, tmp_path), Run(tmp_path / "run")
+    config = shutil.copy(EXAMPLE, tmp_path)
+    settings = {
+        "data.train": tmp_path / "input.txt",
+        "optimizer.warmup_steps": 5,
+        "train.steps": 20,
+    }
+    settings |= {"optimizer.schedule": "constant"}
+    gptc("train", config, settings, "--out", run.folder)
+
+    text, longer = GRAPH.read_text(), settings | {"train.steps": 40}
+    (tmp_path / GRAPH.name).write_text(text.replace("15.0", "30.0"))
+    refusal = gptc("train", config, longer, "--out", run.folder, status=2).stderr
+    assert "model.graph" in refusal
+    (tmp_path / GRAPH.name).write_text("// A comment changes nothing.\n" + text)
+    gptc("train", config, longer, "--out", run.folder)
+    assert len(run.column("loss")) == 40
+
+    shutil.move(graph, tmp_path / "gone")
+    assert gptc.sample(run, CYCLE, 3, temperature=0) == CYCLE[:3]
+    assert evaluate(run.folder, tmp_path / "input.txt")["loss"] < 0.5
+    assert run.weights["layers.0.skip_previous"].shape == ()
+
+
+def edited(folder, old, new):
+    """The example with one change, and the number of the changed line."""
+    text = GRAPH.read_text()
+    assert text.count(old) == 1
+    (folder / "edited.mlir").write_text(text.replace(old, new))
+    return {"model.graph": folder / "edited.mlir"}, text[: text.index(old)].count("\n") + 1
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("gpt.relu", "gpt.rellu", "did you mean 'gpt.relu'"),
+        ("%squared, %down", "%square, %down", "undeclared SSA value"),
+        ("(!hidden) -> !hidden\n    %squared", "(!hidden) -> !stream\n    %unused0", "384"),
+        ("@head : tensor<256x96xf32>\n", "@heads : tensor<256x96xf32>\n", "names no state @heads"),
+        ("{scale = 0.25}", "{scale = 0.25, dropuot = 0.1}", "did you mean 'dropout'"),
+        (" init #gpt.normal<1.0>", "", "needs `init"),
+        ("gpt.tanh %scaled :", "gpt.uniform %scaled {site = 0} :", "gpt.uniform"),
+    ],
+)
+def test_an_error_points_at_its_line(gptc, tmp_path, old, new, cause):
+    settings, line = edited(tmp_path, old, new)
+    error = gptc("plan", EXAMPLE, settings, status=2).stderr
+    assert f"edited.mlir:{line}:" in error
+    assert cause in error
+
+
+def test_tensor_ranks_that_cannot_share_say_where(gptc):
+    def warnings(ranks):
+        notes = gptc.plan(EXAMPLE, layout(ranks, tensor=ranks))["notes"]
+        return [note for note in notes if "warning" in note or "twice" in note]
+
+    assert warnings(2) == []
+    # 96 columns are 6 heads.
+    assert re.match(r"warning: parallel-block.mlir:\d+: 4 tensor .* gpt.reshape", warnings(4)[0])
+    error = gptc("plan", EXAMPLE, layout(5, tensor=5), status=2).stderr
+    assert re.search(r"parallel-block.mlir:\d+:.* 5 ranks cannot share", error)
+
+
+def test_a_remark_says_why_the_loss_is_not_chunked(gptc, tmp_path):
+    settings, line = edited(tmp_path, "gpt.tanh %scaled", "gpt.softmax %scaled")
+    plan = gptc.plan(EXAMPLE, settings | {"train.micro_batch": 16})
+    (note,) = (each for each in plan["notes"] if "loss" in each)
+    assert note.startswith(f"edited.mlir:{line}: the loss is not chunked")
+    assert "gpt.softmax, which is not pointwise" in note
+    assert "1.0 MiB" in note  # 16 x 64 x 256 floats.
+
+
+def test_the_tutorial(tmp_path):
+    """Saves each block whose first line names a file, and runs each block of commands."""
+    page = (ROOT / "docs/architectures.md").read_text()
+    (tmp_path / "input.txt").write_text(TEXT, encoding="utf-8")
+    output = ""
+    for language, code in re.findall(r"```(\w+)\n(.*?)```", page, re.DOTALL):
+        if language == "sh":
+            script = f'PATH="{GPTC.parent}:$PATH"\n{code}'
+            done = execute("bash", "-ec", script, cwd=tmp_path, env={"CUDA_VISIBLE_DEVICES": ""})
+            output += done.stdout
+        elif language == "diff":
+            name, *lines = code.splitlines(keepends=True)
+            old, new = ("".join(x[1:] for x in lines if x[0] in f" {sign}") for sign in "-+")
+            file = tmp_path / name.split()[-1]
+            assert file.read_text().count(old) == 1
+            file.write_text(file.read_text().replace(old, new))
+        else:
+            (tmp_path / code.split()[1]).write_text(code)
+    run = Run(tmp_path / "runs/mine")
+    assert run.column("loss")[-1] < 0.5 * run.column("loss")[0]
+    assert "z_loss" in run.records[-2]
+    assert "loss fused with the projection" in output
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        layout(4, tensor=2, zero=3) | {"parallel.keep_whole": 0},
+        pytest.param({"target.kind": EMULATED, "train.precision": "bf16"}, marks=pytest.mark.cuda),
+    ],
+)
+def test_frozen_parameters_stay_and_cost_nothing(gptc, settings):
+    case, globs = "llama-grouped", ["embed_tokens.*", "*.0.self_attn.*", "*layernorm*"]
+    frozen = settings | {"train.freeze": globs}
+    run = gptc.train(parity_config(case), frozen)
+    start, theirs = load_file(FIXTURES / case / "model/model.safetensors"), expected(case).gradients
+    names = {name for name in start if re.search(r"embed|\.0\.self_attn|layernorm", name)}
+    assert run.gradients.keys() == start.keys() - names
+    half = "train.precision" in settings
+    for name, weight in run.weights.items():
+        if name in names:
+            np.testing.assert_allclose(weight, start[name], rtol=2**-8 if half else 0)
+            continue
+        error = np.linalg.norm(run.gradients[name].ravel() - theirs[name].values)
+        assert error < (0.15 if half else 1e-4) * np.linalg.norm(theirs[name].values), name
+        assert not np.array_equal(weight, start[name])
+
+
+def test_freezing_frees_gradients_moments_and_master_copies(gptc):
+    config = ROOT / "examples/llama3-8b.json"
+    one = {"target.kind": "cuda", "target.devices": 1, "parallel.zero": 0}
+    plan = gptc.plan(config, one | {"train.freeze": ["embed_tokens.*", "layers.*", "norm.*"]})
+    head, kinds = 128256 * 4096, plan["device_bytes_by_kind"]
+    assert kinds["gradients"] == 4 * head
+    assert kinds["parameters"] + kinds["optimizer"] == 2 * plan["parameters"] + 12 * head
+
+
+@pytest.mark.parametrize(
+    ("globs", "cause"),
+    [
+        ("lm_haed.weight", "matches no parameter; did you mean 'lm_head.weight'"),
+        ("*.q_proj.*", "parts of one matrix"),
+        ("*", "nothing to train"),
+    ],
+)
+def test_bad_globs(gptc, globs, cause):
+    done = gptc("plan", parity_config("llama-grouped"), {"train.freeze": [globs]}, status=2)
+    assert cause in done.stderr

@@ -1,0 +1,137 @@
+"""Writes docs/ops.md and docs/passes.md from the TableGen files that define the ops and passes."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import subprocess
+import textwrap
+from pathlib import Path
+from typing import Any
+
+Record = dict[str, Any]
+
+INCLUDE = Path(__file__).resolve().parents[1] / "include"
+NOTICE = "<!-- scripts/references writes this page from include/gptc. -->"
+SECTIONS = {
+    "StateOps.td": "Parameters",
+    "StructureOps.td": "Structure",
+    "ModelOps.td": "Layers",
+    "PrimitiveOps.td": "Primitives",
+    "FunctionOps.td": "Functions",
+    "LossOps.td": "Losses and metrics",
+    "ExpertOps.td": "Experts",
+}
+OPS_PREFACE = """\
+[Your own architecture](architectures.md) is a tutorial. Unless an example shows another form, an op
+is written as `%y = gpt.NAME %a, %b {attribute = value} : (TYPE, TYPE) -> TYPE`. A tensor's last
+dimension is its *columns*, and the others together are its *rows*. `?` marks what is optional, and
+`...` any number."""
+PASSES_PREFACE = """\
+These are in the pipeline's order, for which `lib/Transforms/Pipeline.cpp` gives the reasons.
+[`gptc-opt`](architecture.md#the-pipeline) runs any of them: `--gpt-expand-loss=chunk=256`."""
+
+
+class Records:
+    def __init__(self, llvm: Path, file: str) -> None:
+        command = [llvm / "bin/llvm-tblgen", "--dump-json", f"-I{INCLUDE}", f"-I{llvm / 'include'}"]
+        self.all = json.loads(subprocess.check_output([*command, INCLUDE / "gptc" / file]))
+
+    def of_class(self, name: str) -> list[Record]:
+        """In the order of their lines."""
+        records = [self.all[each] for each in self.all["!instanceof"][name]]
+        return sorted(records, key=lambda record: int(record["!locs"][0].rpartition(":")[2]))
+
+    def follow(self, reference: Record) -> Record:
+        record: Record = self.all[reference["def"]]
+        return record
+
+    def spell(self, reference: Record, name: str) -> str:
+        """An operand, attribute or result."""
+        kind = self.follow(reference)
+        if "Variadic" in kind["!superclasses"]:
+            return f"{name}..."
+        if kind.get("defaultValue") not in (None, "false"):
+            return f"{name} = {kind['defaultValue']}"
+        return f"{name}?" if kind.get("isOptional") or "Optional" in kind["!superclasses"] else name
+
+    def signature(self, op: Record) -> str:
+        operands: list[str] = []
+        attributes: list[str] = []
+        for kind, name in op["arguments"]["args"]:
+            is_attribute = "Attr" in self.follow(kind)["!superclasses"]
+            (attributes if is_attribute else operands).append(self.spell(kind, name))
+        results = ", ".join(self.spell(*each) for each in op["results"]["args"])
+        text = f"({', '.join(operands)})"
+        text += f" {{{', '.join(attributes)}}}" if attributes else ""
+        return f"{text} -> {results}" if results else text
+
+
+def description(record: Record) -> str:
+    return textwrap.dedent(record["description"]).strip()
+
+
+def describe_ops(records: Records, ops: list[Record], prefix: str) -> list[str]:
+    """Ops that a summary is enough for share a table."""
+    rows, blocks = [], []
+    for op in ops:
+        name, signature = f"`{prefix}.{op['opName']}`", f"`{records.signature(op)}`"
+        if not description(op):
+            rows.append(f"| {name} | {signature} | {op['summary']} |")
+        else:
+            # A declaration's description is about its many attributes.
+            head = "" if len(signature) > 120 else f"{signature}: "
+            blocks += [f"### {name}", f"{head}{op['summary']}.", description(op)]
+    table = ["\n".join(["| Op | Form | Meaning |", "|---|---|---|", *rows])] if rows else []
+    return table + blocks
+
+
+def ops_page(llvm: Path) -> list[str]:
+    gpt, execution = Records(llvm, "Dialect/Gpt/Ops.td"), Records(llvm, "Dialect/Exec/Ops.td")
+    sections: dict[str, list[Record]] = {title: [] for title in SECTIONS.values()}
+    internal = []
+    for op in gpt.of_class("Op"):
+        if any(trait["def"] == "Internal" for trait in op["traits"]):
+            internal.append(op)
+        else:
+            sections[SECTIONS[op["!locs"][0].partition(":")[0]]].append(op)
+    blocks = ["# Ops", NOTICE, OPS_PREFACE]
+    for title, ops in sections.items():
+        blocks += [f"## {title}", *describe_ops(gpt, ops, "gpt")]
+    blocks += ["## Made by passes", "A forward graph may not have these, nor those of `exec`."]
+    blocks += describe_ops(gpt, sorted(internal, key=lambda op: op["opName"]), "gpt")
+    return [
+        *blocks,
+        "## Kernels and launches",
+        *describe_ops(execution, execution.of_class("Op"), "exec"),
+    ]
+
+
+def passes_page(llvm: Path) -> list[str]:
+    records = Records(llvm, "Transforms/Passes.td")
+    blocks = ["# Passes", NOTICE, PASSES_PREFACE]
+    for each in records.of_class("Pass"):
+        options = [
+            f"- `{option['argument']}`"
+            + (f" = {option['defaultValue']}" if option["defaultValue"] else "")
+            + f": {option['description']}"
+            for option in map(records.follow, each["options"])
+        ]
+        blocks += [f"## `{each['argument']}`", f"{each['summary']}.", description(each)]
+        blocks.append("\n".join(options))
+    return blocks
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tblgen", type=Path, help="LLVM's llvm-tblgen, beside MLIR's headers")
+    parser.add_argument("folder", type=Path)
+    arguments = parser.parse_args()
+    llvm = arguments.tblgen.resolve().parents[1]
+    for name, page in (("ops.md", ops_page), ("passes.md", passes_page)):
+        text = "\n\n".join(filter(None, page(llvm))) + "\n"
+        (arguments.folder / name).write_text(text, encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main()
