@@ -48,6 +48,8 @@ def main() -> None:
     dense, experts, theirs = (min(each) for each in times.values())
     print(f"dense {dense:.0f} ms, experts {experts:.0f} ms, transformers {theirs:.0f} ms")
     print(f"experts over dense: {experts / dense:.3f}x; the goal is at most {MOST_OVER_DENSE}x")
+    ratios = [mixed / plain for mixed, plain in zip(times["experts"], times["dense"])]
+    print(f"the same, as the median over the rounds: {median(ratios):.3f}x")
     print(f"speed-up over transformers ({peer.setting}): {theirs / experts:.2f}x")
 
 

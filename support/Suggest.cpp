@@ -38,16 +38,17 @@ std::string didYouMean(std::string_view word, const std::vector<std::string> &ca
   // The section is left out of the allowance, or every key of a section would be near every other.
   const size_t allowed = std::max<size_t>(2, withoutSection(word).size() / 3);
   const std::string *best = nullptr;
-  size_t bestDistance = allowed + 1;
+  std::pair<size_t, size_t> bestDistance{allowed + 1, 0};
   for (const std::string &candidate : candidates) {
-    size_t distance = editDistance(word, candidate);
+    const size_t edits = editDistance(word, candidate);
+    size_t distance = edits;
     if (withoutSection(word) == withoutSection(candidate))
       distance = std::min<size_t>(distance, 1);
     else if (word.size() > 3 && (candidate.starts_with(word) || word.starts_with(candidate)))
       distance = std::min(distance, allowed);
-    if (distance < bestDistance && distance < word.size()) {
+    if (std::pair(distance, edits) < bestDistance && distance < word.size()) {
       best = &candidate;
-      bestDistance = distance;
+      bestDistance = {distance, edits};
     }
   }
   return best ? concat("; did you mean '", *best, "'?") : "";

@@ -59,7 +59,7 @@ def assert_names(message, *words):
         ({"model.model_type": "bert"}, ["bert", "gpt2", "llama"]),
         ({"data.train": "absent.txt"}, ["absent.txt"]),
         ({"model.from": "absent-model"}, ["model.from", "absent-model"]),
-        ({"train.freeze": ["a"]}, ["train.freeze", "not supported"]),
+        ({"train.freeze": ["a"]}, ["train.freeze", "matches no parameter"]),
         ({"memory.budget": "10KiB"}, ["memory.budget"]),
         # About 40 TiB, against whatever this machine has.
         ({"model.n_embd": 2**18, "model.n_head": 2**12, "model.n_layer": 3}, ["memory", "TiB"]),

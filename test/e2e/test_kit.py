@@ -46,6 +46,7 @@ def test_gpu_kit_on_the_emulator(gptc, tmp_path):
     for name in (
         "build programs",
         "kernels flash",
+        "kernels grouped",
         "speed rehearsal",
         "speed rehearsal-agreement",
         "pytorch rehearsal",

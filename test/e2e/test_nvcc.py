@@ -24,10 +24,8 @@ def assert_asks_for_a_gpu(program, run):
     assert "GPU" in line
 
 
-@pytest.mark.parametrize("sm", [80, 89, 90, 100])
-@pytest.mark.parametrize("name", PROGRAMS)
-def test_machine_code(gptc, name, sm):
-    example, settings = PROGRAMS[name]
+def compile_kernels(gptc, example, settings, sm):
+    """Returns each kernel's PTX. None may spill, nor draw a warning."""
     source = gptc.compile(
         ROOT / f"examples/{example}.json", {"target.kind": "cuda", **settings}, emit="source"
     )
@@ -39,9 +37,27 @@ def test_machine_code(gptc, name, sm):
     for word in ("flashForward", "flashKeyValueGradient", "cross_entropy", "adamw", "_norm"):
         assert any(word in kernel for kernel, _ in usage), word
     assert [kernel for kernel, spilt in usage if spilt != "0"] == []
-
     entries = (source / "train.ptx").read_text().split(".entry ")[1:]
-    code = {entry.partition("(")[0]: entry for entry in entries}
+    return {entry.partition("(")[0]: entry for entry in entries}
+
+
+def test_experts_take_tensor_cores(gptc):
+    code = compile_kernels(gptc, "megatron-small-experts", {}, 80)
+    grouped = [text for kernel, text in code.items() if re.search("[gG]rouped", kernel)]
+    assert sum("mma.sync" in text and "cp.async" in text for text in grouped) >= 3
+
+
+def test_a_graph_builds(gptc):
+    assert any(
+        "relu_square" in kernel for kernel in compile_kernels(gptc, "parallel-block", {}, 90)
+    )
+
+
+@pytest.mark.parametrize("sm", [80, 89, 90, 100])
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_machine_code(gptc, name, sm):
+    example, settings = PROGRAMS[name]
+    code = compile_kernels(gptc, example, settings, sm)
     half = "f16" if "fp16" in settings.values() else "bf16"
     flash = [text for kernel, text in code.items() if "flash" in kernel]
     assert len(flash) >= 3

@@ -84,7 +84,16 @@ def kernels(runner: Runner) -> Stage:
         verdict = OK if passed else SKIPPED if skipped else FAILED
         return verdict, f"{passed} passed" + (f", {skipped} need a newer GPU" if skipped else "")
 
-    for suite in ("Rows", "HalfWidth", "Matmul", "Scatter", "Attention", "Flash"):
+    for suite in (
+        "Rows",
+        "HalfWidth",
+        "Matmul",
+        "Scatter",
+        "Sort",
+        "Grouped",
+        "Attention",
+        "Flash",
+    ):
         yield suite.lower(), partial(work, suite)
 
 
