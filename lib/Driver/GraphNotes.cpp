@@ -82,7 +82,11 @@ std::vector<std::string> describeGraph(ModuleOp module, const Workload &workload
     describeExperts(config, lines);
   auto forward = module.lookupSymbol<func::FuncOp>(gpt::forwardName);
   const DenseSet<Operation *> trainedOn = findTrainedOn(forward);
-  if (Operation *mixing = findMixing(forward, trainedOn))
+  Operation *mixing = findMixing(forward, trainedOn);
+  if (mixing && !config.is("train.micro_batch", "auto"))
+    lines.push_back(concat(lineOf(mixing->getLoc()), "the training depends on the micro-batch: "
+                                                     "keep it when the layout changes"));
+  else if (mixing)
     lines.push_back(
         concat("warning: ", lineOf(mixing->getLoc()),
                "the training depends on the micro-batch, and so on the layout; to prevent that, ",

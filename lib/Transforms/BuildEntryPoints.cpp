@@ -138,6 +138,15 @@ private:
     return seeds;
   }
 
+  /// A metric is later divided by the step's tokens, also one that is made of parameters alone.
+  void countForEachToken(gpt::MetricOp metric, int64_t tokens) {
+    gpt::OriginBuilder before(metric.getContext());
+    before.setInsertionPoint(metric);
+    before.setOrigin(gpt::originOf(metric));
+    gpt::ExprBuilder each(before, metric.getLoc());
+    metric.getValueMutable().set(each(metric->getOperand(0)) * static_cast<double>(tokens));
+  }
+
   /// Dropout, metrics and label smoothing are for training, which is when there is a `key`.
   Results cloneForward(int64_t batch, gpt::StateOp source, Value key) {
     IRMapping values;
@@ -146,6 +155,7 @@ private:
     values.map(forward.getArgument(1), read(source == tokens ? targets : source));
     builder.setOrigin(nullptr);
     int64_t site = 0;
+    DenseSet<Value> ofBatch;
     for (Operation &op : forward.front().without_terminator()) {
       if (!key && isa<gpt::MetricOp>(op))
         continue;
@@ -168,7 +178,14 @@ private:
         }
       } else if (auto loss = dyn_cast<gpt::CrossEntropyOp>(copy); loss && !key) {
         loss.removeLabelSmoothingAttr();
+      } else if (auto metric = dyn_cast<gpt::MetricOp>(copy);
+                 metric && !ofBatch.contains(op.getOperand(0))) {
+        countForEachToken(metric, batch * gpt::shapeOf(forward.getArgument(0)).back());
       }
+      if (llvm::any_of(llvm::concat<Value>(op.getOperands(), op.getResults()), [&](Value value) {
+            return ofBatch.contains(value) || !gpt::typeOf(value).hasStaticShape();
+          }))
+        ofBatch.insert_range(op.getResults());
     }
     Operation *end = forward.front().getTerminator();
     const Value loss = values.lookup(end->getOperand(0));

@@ -43,6 +43,12 @@ public:
     return llvm::any_of(op->getOperands(), [&](Value value) { return makes(value); });
   }
 
+  /// A kernel loads before it stores, so of two additions to one state it would lose the first.
+  bool alsoAddsTo(Operation *op) const {
+    auto accumulate = dyn_cast<gpt::AccumulateOp>(op);
+    return accumulate && accumulated.contains(accumulate.getState());
+  }
+
   /// Whether an op that does no work can stay where it is while the group moves down past it.
   bool canPass(Operation *op) const {
     return (op->hasTrait<gpt::View>() || isa<gpt::ConstantOp>(op)) && !feeds(op) &&
@@ -61,7 +67,7 @@ public:
           return makes(value) && value.getDefiningOp<gpt::SumRowsOp>();
         }))
       return false;
-    return domain.fits(other);
+    return !alsoAddsTo(op) && domain.fits(other);
   }
 
   void add(Operation *op, const Domain &other) {
@@ -74,6 +80,8 @@ public:
     ops.insert(op);
     reduces |= isa<gpt::ReduceOp>(op);
     stores |= op->getNumResults() == 0;
+    if (auto accumulate = dyn_cast<gpt::AccumulateOp>(op))
+      accumulated.insert(accumulate.getState());
   }
 
   /// Moves the ops into a fusion, and starts afresh.
@@ -103,6 +111,7 @@ public:
 
 private:
   llvm::SetVector<Operation *> ops;
+  DenseSet<StringRef> accumulated;
   Domain domain;
   bool reduces = false, stores = false;
 };
@@ -116,7 +125,7 @@ struct Fuse : impl::FuseBase<Fuse> {
     if (!foldAccumulation || !accumulate || !accumulate.getValue().hasOneUse())
       return nullptr;
     Operation *producer = accumulate.getValue().getDefiningOp();
-    if (isa_and_present<gpt::SumRowsOp>(producer) && group.feeds(op))
+    if (isa_and_present<gpt::SumRowsOp>(producer) && group.feeds(op) && !group.alsoAddsTo(op))
       return producer;
     return producer && producer == op->getPrevNode() && producer->hasTrait<gpt::Accumulating>()
                ? producer

@@ -13,6 +13,13 @@ namespace gptc {
 
 namespace {
 
+/// Padding is zeros. Where an op has no finite value or slope, even a gradient of 0 gives NaN.
+bool isSingularAtZero(Operation *op) {
+  if (auto quotient = dyn_cast<gpt::DivOp>(op))
+    return gpt::columnsOf(gpt::shapeOf(quotient.getRhs())) > 1;
+  return isa<gpt::LogOp, gpt::SqrtOp, gpt::RsqrtOp, gpt::PowOp>(op);
+}
+
 class Padder {
 public:
   explicit Padder(ModuleOp module) : symbols(module) {
@@ -63,7 +70,8 @@ private:
     if (!linear)
       return false;
     Head &head = heads.try_emplace(op, linear.getResult()).first->second;
-    if (head.findOtherUser(llvm::IsaPred<gpt::CrossEntropyOp, func::ReturnOp>))
+    if (head.findOtherUser(llvm::IsaPred<gpt::CrossEntropyOp, func::ReturnOp>) ||
+        llvm::any_of(head.transform, isSingularAtZero))
       return false;
     logits.insert(op);
     logits.insert_range(head.transform);

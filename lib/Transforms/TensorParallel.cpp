@@ -62,7 +62,14 @@ LogicalResult splitStates(ModuleOp module, int64_t ranks) {
   const auto packed = findPackedOutputs(module, symbols);
   for (auto state : module.getOps<gpt::StateOp>()) {
     gpt::StateOp parameter = parameterOf(state, symbols);
-    const gpt::Role role = parameter.getRole().value_or(gpt::Role::Replicated);
+    gpt::Role role = parameter.getRole().value_or(gpt::Role::Replicated);
+    if (const ArrayRef<int64_t> whole = state.getTensorType().getShape();
+        role == gpt::Role::Vocabulary && !whole.empty() && whole.front() % ranks) {
+      emitWarning(parameter.getLoc())
+          << "each tensor rank holds all " << whole.front() << " rows, which " << ranks
+          << " cannot share evenly, and which the ops on the logits keep from being padded";
+      role = gpt::Role::Replicated;
+    }
     if (role == gpt::Role::Replicated) {
       state.setPartial(state.getKind() == gpt::Kind::Gradient || isMetricSum(state));
       continue;

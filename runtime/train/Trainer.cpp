@@ -40,7 +40,9 @@ Trainer::Trainer(Executor &executor, const Config &config, const Corpus &corpus,
 }
 
 void Trainer::start(const std::optional<TensorFiles> &weights) {
-  initializeState(executor, seed, weights);
+  initializeState(executor, seed, weights,
+                  config.has("model.graph") ? MissingTensors::KeptAsInitialized
+                                            : MissingTensors::Refused);
   setHyperparameters();
 }
 

@@ -7,6 +7,7 @@
 #include "support/Format.h"
 
 #include <algorithm>
+#include <iostream>
 
 namespace gptc {
 
@@ -41,10 +42,11 @@ void addProblem(std::vector<std::string> &problems, const char *kind,
     problems.push_back(concat(kind, " ", join(tensors, ", ")));
 }
 
-/// From each external's name to the files' name for it. Throws unless the two agree one to one.
-std::map<std::string, std::string> matchTensors(const Manifest &manifest,
+/// From each external's name to the files' name for it. Throws unless the two agree.
+std::map<std::string, std::string> matchTensors(Executor &executor,
                                                 std::span<const FileTensor> wanted,
-                                                const TensorFiles &files) {
+                                                const TensorFiles &files, MissingTensors policy) {
+  const Manifest &manifest = executor.manifest();
   std::vector<std::string> missing, misshapen, unexpected;
   std::map<std::string, std::string> unclaimed, names;
   for (const auto &[name, shape] : files.shapes())
@@ -74,10 +76,17 @@ std::map<std::string, std::string> matchTensors(const Manifest &manifest,
   addProblem(problems, "missing", missing);
   addProblem(problems, "misshapen", misshapen);
   addProblem(problems, "unexpected", unexpected);
+  if (policy == MissingTensors::KeptAsInitialized && !names.empty() && misshapen.empty() &&
+      unexpected.empty()) {
+    if (!missing.empty() && executor.job().rank() == 0)
+      std::cerr << concat("warning: ", files.origin(), " is ", problems.front(),
+                          "; the graph's `init` stands in\n");
+    return names;
+  }
   if (!problems.empty())
     throw InputError(concat(files.origin(),
                             ": the weights do not fit the model: ", join(problems, "; "),
-                            "; make the 'model' keys describe these weights"));
+                            "; make the 'model' keys, or the graph, describe these weights"));
   return names;
 }
 
@@ -116,7 +125,8 @@ RandomKey randomKey(const Executor &executor, uint64_t seed, int64_t step, int64
           static_cast<uint32_t>(executor.mesh().index(Axis::Tensor, executor.job().rank()))};
 }
 
-void initializeState(Executor &executor, uint64_t seed, const std::optional<TensorFiles> &weights) {
+void initializeState(Executor &executor, uint64_t seed, const std::optional<TensorFiles> &weights,
+                     MissingTensors missing) {
   const RandomKey key = randomKey(executor, seed, 0, 0);
   executor.prepare(Entry::Init);
   executor.prepare(Entry::Refresh);
@@ -125,7 +135,7 @@ void initializeState(Executor &executor, uint64_t seed, const std::optional<Tens
     executor.upload(*rank, &key.tensorRank);
   executor.run(Entry::Init);
   if (weights)
-    loadStates(executor, StateKind::Parameter, *weights);
+    loadStates(executor, StateKind::Parameter, *weights, missing);
   executor.run(Entry::Refresh);
 }
 
@@ -136,12 +146,14 @@ void loadSavedModel(Executor &executor, const SavedModel &model) {
   executor.job().barrier();
 }
 
-void loadStates(Executor &executor, StateKind kind, const TensorFiles &files) {
+void loadStates(Executor &executor, StateKind kind, const TensorFiles &files,
+                MissingTensors missing) {
   const std::vector<FileTensor> tensors = fileTensors(executor.manifest(), kind);
-  const std::map<std::string, std::string> names =
-      matchTensors(executor.manifest(), tensors, files);
+  const std::map<std::string, std::string> names = matchTensors(executor, tensors, files, missing);
   std::vector<float> values;
   for (const FileTensor &tensor : tensors) {
+    if (!names.contains(tensor.external.name))
+      continue;
     const std::string &name = names.at(tensor.external.name);
     for (int64_t first = 0; first < tensor.external.rows; first += tensor.bandRows()) {
       const int64_t end = std::min(first + tensor.bandRows(), tensor.external.rows);

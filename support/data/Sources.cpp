@@ -85,16 +85,20 @@ private:
     }
   }
 
+  std::string raise() const {
+    return config.has("model.graph") ? "; raise the graph's vocabulary"
+                                     : "; raise 'model.vocab_size'";
+  }
+
   IdLimit limitOf(const DataFiles &files) const {
     const std::optional<StatedVocabulary> stated = vocabularyBeside(files);
     if (!stated)
-      return {vocabulary,
-              files.format == DataFormat::NanoGpt
-                  ? "; raise 'model.vocab_size', or check that the file holds uint16 ids"
-                  : "; raise 'model.vocab_size'"};
+      return {vocabulary, files.format == DataFormat::NanoGpt
+                              ? raise() + ", or check that the file holds uint16 ids"
+                              : raise()};
     if (stated->size > vocabulary)
       throw InputError(concat(stated->origin, " has ", stated->size, " tokens, but the model's",
-                              " vocabulary has only ", vocabulary, "; raise 'model.vocab_size'"));
+                              " vocabulary has only ", vocabulary, raise()));
     if (stated->tokenizer && tokenizer &&
         stated->tokenizer->fingerprint() != tokenizer->fingerprint())
       throw InputError(concat(stated->origin, " gives the ids other meanings than the run's ",
@@ -117,10 +121,10 @@ private:
     if (!tokenizer->fits(vocabulary))
       throw InputError(concat(text, ": the ", tokenizer->kind(), " tokenizer has ",
                               tokenizer->size(), " tokens, but the model's vocabulary has only ",
-                              vocabulary, "; raise 'model.vocab_size'"));
+                              vocabulary, raise()));
     return map(cachedTokenFile(text, *tokenizer, textOptions(config)),
-               {vocabulary, concat("; these are the tokens of ", text,
-                                   ", so raise 'model.vocab_size' to ", tokenizer->size())});
+               {vocabulary,
+                concat("; these are the tokens of ", text, raise(), " to ", tokenizer->size())});
   }
 
   const Split &split;

@@ -127,3 +127,13 @@ func.func @no_write_in_a_kernel_of_several_sweeps() {
   gpt.write @state, %2 : !x
   return
 }
+
+// CHECK-LABEL: func.func @one_addition_to_a_state
+// CHECK:         gpt.accumulate @state
+// CHECK:         gpt.fusion
+// CHECK-NEXT:      gpt.accumulate @state
+func.func @one_addition_to_a_state(%x: !x, %y: !x) {
+  gpt.accumulate @state, %x : !x
+  gpt.accumulate @state, %y : !x
+  return
+}

@@ -1,5 +1,6 @@
 """Architectures that users write in the dialect, and frozen parameters."""
 
+import json
 import re
 import shutil
 
@@ -21,6 +22,7 @@ from driver import (
     layout,
     parity_config,
     run_with_pytorch,
+    write_tokens,
 )
 from parity.compare import mismatches, read_result
 
@@ -120,6 +122,54 @@ def test_a_remark_says_why_the_loss_is_not_chunked(gptc, tmp_path):
     assert note.startswith(f"edited.mlir:{line}: the loss is not chunked")
     assert "gpt.softmax, which is not pointwise" in note
     assert "1.0 MiB" in note  # 16 x 64 x 256 floats.
+
+
+def small_graph(folder, body, states=""):
+    """A bigram model of 11 tokens, whose `body` makes %logits of %raw."""
+    (folder / "graph.mlir").write_text(f"""
+        !ids = tensor<?x4xi32>
+        !x = tensor<?x4x8xf32>
+        !logits = tensor<?x4x11xf32>
+        !table = tensor<11x8xf32>
+        gpt.state parameter @table : !table init #gpt.normal<0.5> role vocabulary
+        {states}
+        func.func @forward(%tokens: !ids, %targets: !ids) -> (tensor<f32>, !logits) {{
+          %table = gpt.read @table : !table
+          %x = gpt.embedding %table, %tokens : (!table, !ids) -> !x
+          %raw = gpt.linear %x, %table : (!x, !table) -> !logits
+          {body}
+          %loss = gpt.cross_entropy %logits, %targets : (!logits, !ids) -> tensor<f32>
+          return %loss, %logits : tensor<f32>, !logits
+        }}""")
+    config = {
+        "model": {"graph": "graph.mlir"},
+        "data": {"train": str(write_tokens(folder / "tokens.bin", np.arange(99) * 7 % 11))},
+        "train": {"seq_len": 4, "global_batch": 4, "steps": 2},
+    }
+    (folder / "config.json").write_text(json.dumps(config))
+    return folder / "config.json"
+
+
+def test_a_head_that_cannot_be_padded_and_a_penalty_on_a_weight(gptc, tmp_path):
+    plain = gptc.train(small_graph(tmp_path, "%logits = gpt.neg %raw : (!logits) -> !logits"))
+    config = small_graph(
+        tmp_path,
+        """%row = gpt.read @row : tensor<11xf32>
+        %logits = gpt.div %raw, %row : (!logits, tensor<11xf32>) -> !logits
+        %gain = gpt.read @gain : tensor<f32>
+        gpt.metric "gain" %gain weight 0.25 : tensor<f32>""",
+        """gpt.state parameter @row : tensor<11xf32> init #gpt.fill<-1.0> role vocabulary
+        gpt.state parameter @gain : tensor<f32> init #gpt.fill<3.0>""",
+    )
+    run = gptc.train(config, layout(2, tensor=2) | {"train.micro_batch": 1})
+    assert "each tensor rank holds all 11 rows" in run.output
+    np.testing.assert_allclose(run.gradients["table"], plain.gradients["table"], atol=1e-6)
+    assert (run.column("gain")[0], run.gradients["gain"]) == pytest.approx((3, 0.25))
+
+    added = gptc.train(config, {"model.from": plain.folder, "optimizer.lr": 0})
+    assert "missing 'row', 'gain'; the graph's `init` stands in" in added.output
+    np.testing.assert_array_equal(added.weights["table"], plain.weights["table"])
+    assert added.weights["gain"] == 3
 
 
 def test_the_tutorial(tmp_path):

@@ -11,7 +11,8 @@ from safetensors.numpy import save_file
 from driver import TARGETS, write_tokens
 from random_graphs import BATCH, SEQUENCE, Graph
 
-SEEDS = range(int(os.environ.get("GPTC_RANDOM_GRAPHS", "3")))
+# The graph of seed 10 adds to one gradient twice in a row.
+SEEDS = sorted({10, *range(int(os.environ.get("GPTC_RANDOM_GRAPHS", "2")))})
 UNOPTIMIZED = {
     "memory.loss_chunk": "off",
     **{

@@ -32,6 +32,8 @@ WORKLOADS = {
     "llama3-8b": CUDA,
     "megatron-small": CUDA
     | {"target.device": "a100-80gb", "target.devices": 4, "train.micro_batch": 64},
+    "megatron-small-experts": CUDA
+    | {"target.device": "a100-80gb", "target.devices": 4, "train.micro_batch": 64},
     "gpt-52b": CUDA,
     "olmo2-continued": CUDA,
     "llama3-405b": CUDA,
@@ -43,7 +45,11 @@ def seconds(plan):
 
 
 def test_every_example_is_planned():
-    assert {path.stem for path in EXAMPLES.glob("*.json")} == {*WORKLOADS, "quickstart"}
+    assert {path.stem for path in EXAMPLES.glob("*.json")} == {
+        *WORKLOADS,
+        "quickstart",
+        "parallel-block",
+    }
 
 
 @pytest.mark.parametrize("name", WORKLOADS)

@@ -14,7 +14,8 @@ def PadVocabulary : Gptc_Pass<"gpt-pad-vocabulary"> {
   let description = [{
     Pads a parameter with the `vocabulary` role only if no padding can be seen: it is used as an
     embedding table, or in a projection that feeds only losses and results, perhaps through
-    pointwise ops. Their biases are padded too, and the losses get `classes`.
+    pointwise ops that are smooth at 0. Their biases are padded too, and the losses get
+    `classes`.
   }];
   let options = [Option<"multiple", "multiple", "int64_t", "64", "Of rows">];
 }

@@ -75,7 +75,8 @@ def Gpt_MetricOp : Gpt_Op<"metric"> {
     The value is a scalar or a row, summed over the batch's tokens. It is reported over the count of
     the step's tokens, or with `per_target` of its counted targets. Metrics of one name, as in the
     layers of a `gpt.repeat`, are reported as their mean. A scalar's `weight` adds that multiple of
-    each to what is minimized, but not to the reported `loss`.
+    each to what is minimized, but not to the reported `loss`. A value that is made of parameters
+    alone, such as a penalty on a weight, counts once for each token, and so is reported as it is.
 
     ```mlir
     gpt.metric "aux_loss" %sum weight 0.01 : tensor<f32>

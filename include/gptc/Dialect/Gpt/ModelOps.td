@@ -102,6 +102,11 @@ def Gpt_RotaryTableOp : Gpt_RuleOp<"rotary_table", "->t1e,t1e", "te", [Decomposa
   let description = [{
     There is one frequency for each pair. They are given, not computed, because a position
     multiplies their rounding errors, and each target's `pow` has its own.
+
+    ```mlir
+    %cos, %sin = gpt.rotary_table {frequencies = array<f32: 1.0, 0.1>}
+        : tensor<64x1x2xf32>, tensor<64x1x2xf32>
+    ```
   }];
   let hasVerifier = 1;
   let arguments = (ins DenseF32ArrayAttr:$frequencies);

@@ -112,6 +112,11 @@ def Gpt_WhereOp : Gpt_ElementwiseOp<"where", "`chosen` where lhs compares to rhs
 
 def Gpt_IotaOp : Gpt_Op<"iota", [Pure, Primitive, HasDimensionRule]> {
   let summary = "Each element's index along one dimension";
+  let description = [{
+    ```mlir
+    %position = gpt.iota 1 : tensor<?x64x1xi32>
+    ```
+  }];
   let arguments = (ins Gpt_Index:$dimension);
   let results = (outs Gpt_Ids:$result);
   let assemblyFormat = "$dimension attr-dict `:` type($result)";

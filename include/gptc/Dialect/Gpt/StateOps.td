@@ -8,7 +8,8 @@ def Gpt_StateOp : Gpt_Op<"state", [Symbol, HasParent<"::mlir::ModuleOp">]> {
     ```
 
     - `layers` declares one copy for each trip of a `gpt.repeat`; the name contains `{layer}`.
-    - `init` is `#gpt.normal<deviation>` or `#gpt.fill<value>`.
+    - `init` is `#gpt.normal<deviation>`, which a scalar cannot have, or `#gpt.fill<value>`. The
+      number needs its point: `1.0`.
     - `role` says how tensor ranks share a parameter: by its outputs (`column`), its inputs (`row`),
       its tokens (`vocabulary`), or not at all (`replicated`, the default).
     - `frozen` keeps a parameter as it is: it has no gradient, moments or master copy.
