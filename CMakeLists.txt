@@ -47,10 +47,13 @@ if(Boost_CONTEXT_FOUND)
 endif()
 
 if(GPTC_BUILD_COMPILER)
+  set(GPTC_INSTALL_SOURCES share/gptc)
+  set(GPTC_INSTALL_LIBRARIES lib/gptc)
   include(cmake/Compiler.cmake)
   add_subdirectory(include/gptc)
   add_subdirectory(lib)
   add_subdirectory(tools)
+  include(cmake/Install.cmake)
 endif()
 
 if(GPTC_BUILD_TESTS)

@@ -1,6 +1,10 @@
 # Finds MLIR and defines how the compiler's libraries are built.
 
-find_package(MLIR 22.1 REQUIRED CONFIG HINTS /usr/lib/llvm-22/lib/cmake/mlir)
+# MLIR's package accepts no range of versions. CI builds with 22.
+find_package(MLIR REQUIRED CONFIG HINTS /usr/lib/llvm-22/lib/cmake/mlir)
+if(NOT LLVM_VERSION_MAJOR MATCHES "^2[12]$")
+  message(FATAL_ERROR "gptc needs MLIR 21 or 22, and found ${LLVM_VERSION_MAJOR}; set MLIR_DIR")
+endif()
 list(APPEND CMAKE_MODULE_PATH ${MLIR_CMAKE_DIR} ${LLVM_CMAKE_DIR})
 include(TableGen)
 include(AddLLVM)

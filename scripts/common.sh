@@ -28,6 +28,16 @@ as_root() {
   fi
 }
 
+# Debian 12 has LLVM 22 only among its security updates, which a minimal system does not list.
+need_llvm_source() {
+  [[ $(</etc/debian_version) == 12.* && -z $(apt-cache policy libmlir-22-dev) ]] || return 0
+  local list=/etc/apt/sources.list.d/bookworm-security.list
+  say "adding Debian's security updates, which have LLVM 22, as $list"
+  echo "deb http://deb.debian.org/debian-security bookworm-security main" |
+    as_root tee "$list" >/dev/null
+  as_root apt-get update -qq || true
+}
+
 # need_packages PACKAGE...
 # Installs the missing ones on Debian and its derivatives. Elsewhere it can only name them.
 need_packages() {
@@ -45,6 +55,7 @@ need_packages() {
   say "installing with apt: ${missing[*]}"
   # One unreachable source fails the update, though the others may have all that is needed.
   as_root apt-get update -qq || true
+  [[ " ${missing[*]} " != *-22[\ -]* ]] || need_llvm_source
   as_root env DEBIAN_FRONTEND=noninteractive \
     apt-get -o DPkg::Lock::Timeout=300 install -y -qq --no-install-recommends \
     "${missing[@]}" >&2 ||
@@ -72,7 +83,8 @@ build_gptc() {
   # LLVM's CMake package links zlib and zstd, which its Debian package does not depend on.
   local packages=(cmake ninja-build ccache g++ clang-22 lld-22 libmlir-22-dev mlir-22-tools
     llvm-22-dev llvm-22-tools libzstd-dev zlib1g-dev libdnnl-dev nlohmann-json3-dev
-    libboost-context-dev libopenmpi-dev openmpi-bin libpcre2-dev libutf8proc-dev libxxhash-dev)
+    libboost-context-dev libopenmpi-dev openmpi-bin libpcre2-dev libutf8proc-dev libxxhash-dev
+    libtomlplusplus-dev)
   local options=() targets=(all) cc cxx
   if [[ $1 == tests ]]; then
     packages+=(libgtest-dev libgmock-dev libclang-rt-22-dev iproute2)

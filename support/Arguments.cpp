@@ -66,6 +66,11 @@ const std::string &Arguments::solePositional(const char *what) const {
   return others.front();
 }
 
+void Arguments::requireNoPositionals() const {
+  if (!others.empty())
+    throw InputError(concat("unexpected argument '", others.front(), "'; see --help"));
+}
+
 std::string Arguments::required(std::string_view name, const char *what) const {
   const std::optional<std::string> given = value(name);
   if (!given || given->empty())

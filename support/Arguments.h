@@ -23,6 +23,7 @@ public:
   const std::vector<std::string> &positionals() const { return others; }
   /// `what` describes the word, for when it is missing.
   const std::string &solePositional(const char *what) const;
+  void requireNoPositionals() const;
   /// The value of an option that may be given once.
   std::optional<std::string> value(std::string_view name) const;
   /// The same, which must be given and not be empty.

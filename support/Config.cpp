@@ -123,11 +123,17 @@ static Settings combine(std::span<const Layer> layers, const std::string &origin
   return settings;
 }
 
+enum class Use { Run, Plan };
+
 /// Puts `assignments` above `layers`, and `model.from` below them.
 static Settings resolve(std::vector<Layer> layers, std::span<const std::string> assignments,
-                        const std::string &origin, const Config *resumed = nullptr) {
+                        const std::string &origin, const Config *resumed = nullptr,
+                        Use use = Use::Run) {
   std::ranges::transform(assignments, std::back_inserter(layers), assignmentLayer);
-  if (const Value from = topValue(layers, "model.from"); !isNull(from)) {
+  if (const Value from = topValue(layers, "model.from");
+      !isNull(from) && (use == Use::Run || isPresent(std::get<std::string>(from)) ||
+                        isNull(topValue(layers, "model.model_type")) ||
+                        isNull(topValue(layers, "model.hidden_size")))) {
     const Value type = topValue(layers, "model.model_type");
     const auto &path = std::get<std::string>(from);
     const std::string checkpoint = "the checkpoint";
@@ -157,6 +163,22 @@ Config Config::load(const std::filesystem::path &file, std::span<const std::stri
   Config config;
   config.values =
       std::make_shared<Values>(resolve({fileLayer(file)}, assignments, file, resumed), file);
+  return config;
+}
+
+Config Config::loadToPlan(const std::filesystem::path &file,
+                          std::span<const std::string> assignments) {
+  Config config;
+  config.values = std::make_shared<Values>(
+      resolve({fileLayer(file)}, assignments, file, nullptr, Use::Plan), file);
+  return config;
+}
+
+Config Config::parseToPlan(std::string_view json, const std::string &origin) {
+  const Layer layer{parseSettings(json, origin), {origin, {}}};
+  Config config;
+  config.values =
+      std::make_shared<Values>(resolve({layer}, {}, origin, nullptr, Use::Plan), origin);
   return config;
 }
 
@@ -212,8 +234,12 @@ static const T &expect(const Value &value, std::string_view key) {
 }
 
 int64_t Config::integer(std::string_view key) const { return expect<int64_t>((*values)[key], key); }
-double Config::number(std::string_view key) const { return expect<double>((*values)[key], key); }
 bool Config::flag(std::string_view key) const { return expect<bool>((*values)[key], key); }
+
+double Config::number(std::string_view key) const {
+  const auto *whole = std::get_if<int64_t>(&(*values)[key]);
+  return whole ? static_cast<double>(*whole) : expect<double>((*values)[key], key);
+}
 
 std::string Config::text(std::string_view key) const {
   return expect<std::string>((*values)[key], key);
@@ -250,6 +276,11 @@ static Settings withValue(Settings settings, std::string_view name, const Value 
 }
 
 void Config::set(std::string_view key, int64_t value) {
+  values = std::make_shared<Values>(withValue(values->stated, key, value, values->origin),
+                                    values->origin);
+}
+
+void Config::setNumber(std::string_view key, double value) {
   values = std::make_shared<Values>(withValue(values->stated, key, value, values->origin),
                                     values->origin);
 }

@@ -28,7 +28,14 @@ public:
   static Config load(const std::filesystem::path &file, std::span<const std::string> assignments,
                      const Config *resumed = nullptr);
 
-  /// The same with no file. Errors name `origin`.
+  /// The same for a configuration that will not be run. If its own keys give the family and the
+  /// width, `model.from` need not exist yet.
+  static Config loadToPlan(const std::filesystem::path &file,
+                           std::span<const std::string> assignments);
+  /// Checks the text of such a configuration. Throws `InputError`, naming `origin`.
+  static Config parseToPlan(std::string_view json, const std::string &origin);
+
+  /// Like `load`, with no file. Errors name `origin`.
   static Config fromAssignments(std::span<const std::string> assignments,
                                 const std::string &origin);
 
@@ -71,6 +78,7 @@ public:
 
   /// Records a choice that was left open.
   void set(std::string_view key, int64_t value);
+  void setNumber(std::string_view key, double value);
   void set(std::string_view key, std::string_view value);
   void set(std::string_view key, std::span<const std::string> words);
   /// Returns the key to its default.

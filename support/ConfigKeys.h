@@ -20,6 +20,7 @@ struct KeyType {
   enum Kind {
     Flag,
     Integer,
+    Steps, ///< An integer, or else a fraction, as other trainers' schedules have.
     Size,
     Number,
     NumberPair,
@@ -50,7 +51,9 @@ struct Key {
   KeyType type;
   /// Null if the key is optional or required, or if a family or another key gives its default.
   Value fallback;
-  std::string_view help;
+  std::string_view help; ///< A phrase, which messages quote.
+  /// For the schema and the manual, in Markdown: what else to know, and the default in words.
+  std::string_view more = {}, usual = {};
 };
 
 std::span<const Key> configKeys();

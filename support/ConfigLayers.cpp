@@ -116,7 +116,8 @@ std::string hintFromOtherTools(std::string_view name) {
 
 /// Whether a setting that is not in the table may be passed over. Throws if it is unsupported.
 bool hasNoEffect(const std::string &name, const Value &value, const Origin &origin) {
-  return isIrrelevantModelKey(name) || acceptIfHarmless(unsupportedKeys(), name, value, origin) ||
+  return name == "$schema" || isIrrelevantModelKey(name) ||
+         acceptIfHarmless(unsupportedKeys(), name, value, origin) ||
          (isSection(name) && value == Value(OtherJson{"{}"}));
 }
 

@@ -172,6 +172,8 @@ std::optional<Value> convert(const KeyType &type, const Value &value, const Orig
     break;
   case KeyType::Integer:
     return toInteger(type, value);
+  case KeyType::Steps:
+    return toInteger(type, value) ? toInteger(type, value) : toNumber(type, value);
   case KeyType::Size:
     return text ? toSize(type, *text) : toInteger(type, value);
   case KeyType::Number:
@@ -224,6 +226,7 @@ std::string describe(const KeyType &type) {
   case KeyType::Size:
     return concat(type.words.empty() ? "" : words + " or ",
                   "a number of bytes or a size such as \"24GiB\"");
+  case KeyType::Steps:
   case KeyType::Number:
     return concat("a number ", range);
   case KeyType::NumberPair:

@@ -115,6 +115,7 @@ std::string huggingFaceConfig(const Config &config, std::optional<int64_t> endOf
   const FamilyKeys &family = exportedFamily(config);
   Json model = parseJson(config.toJson(), "the configuration", JsonComments::Refused).at("model");
   model.erase("from");
+  model.erase("initializer");
   spellExperts(model, config);
   model["architectures"] = {family.architecture};
   model["dtype"] = model["torch_dtype"] = "float32";

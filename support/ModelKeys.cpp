@@ -59,6 +59,7 @@ FamilyKeys rotary(std::string_view name, std::string_view architecture, Settings
               {"model.max_position_embeddings", int64_t{2048}},
               {"model.tie_word_embeddings", false},
               {"model.initializer_range", 0.02},
+              {"model.initializer", {}},
               {"model.num_key_value_heads", {}},
               {"model.head_dim", {}},
               {"model.rms_norm_eps", 1e-6},

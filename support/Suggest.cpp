@@ -9,8 +9,7 @@
 
 namespace gptc {
 
-/// Insertions, deletions, replacements and swaps of neighbours each count once; case is free.
-static size_t editDistance(std::string_view a, std::string_view b) {
+size_t editDistance(std::string_view a, std::string_view b) {
   const auto same = [&](size_t i, size_t j) {
     return std::tolower(static_cast<unsigned char>(a[i - 1])) ==
            std::tolower(static_cast<unsigned char>(b[j - 1]));

@@ -9,6 +9,9 @@
 
 namespace gptc {
 
+/// Insertions, deletions, replacements and swaps of neighbours each count once; case is free.
+size_t editDistance(std::string_view a, std::string_view b);
+
 /// "; did you mean 'x'?" for the closest candidate, or "" if none is close. A dotted name is also
 /// close to one that differs only in its section.
 std::string didYouMean(std::string_view word, const std::vector<std::string> &candidates);

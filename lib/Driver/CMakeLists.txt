@@ -1,5 +1,8 @@
-find_path(json_headers json.hpp PATH_SUFFIXES nlohmann HINTS ${nlohmann_json_DIR}/../../../include
-  REQUIRED NO_CACHE)
+find_path(GPTC_JSON_DIR json.hpp PATH_SUFFIXES nlohmann HINTS ${nlohmann_json_DIR}/../../../include
+  REQUIRED)
+file(REAL_PATH ${PROJECT_BINARY_DIR} binaries)
+file(REAL_PATH ${PROJECT_SOURCE_DIR} sources)
+file(RELATIVE_PATH checkout ${binaries}/bin ${sources})
 if(TARGET gptc-cuda)
   set(nvcc ${CUDAToolkit_NVCC_EXECUTABLE})
   cmake_path(GET CUDA_cublasLt_LIBRARY PARENT_PATH cuda_libraries)
@@ -20,9 +23,9 @@ configure_file(BuildPaths.h.in ${PROJECT_BINARY_DIR}/include/gptc/Driver/BuildPa
 
 gptc_compiler_library(gptc-driver
   SOURCES
-    Appraiser.cpp Cache.cpp Check.cpp Commands.cpp CostModel.cpp Execute.cpp Export.cpp Fitter.cpp
-    GraphNotes.cpp Hardware.cpp Inference.cpp Lowering.cpp
-    MemoryCurve.cpp Parallelism.cpp Plan.cpp PlanCharts.cpp
-    PlanJson.cpp PlanPage.cpp PlanReport.cpp Remedies.cpp Search.cpp SearchSpace.cpp SourceFolder.cpp
-    Strategy.cpp Target.cpp Toolchain.cpp Workload.cpp
-  LINKS gptc-codegen gptc-frontend gptc-transforms ${CMAKE_DL_LIBS})
+    Appraiser.cpp Cache.cpp Check.cpp Commands.cpp CostModel.cpp Doctor.cpp Execute.cpp Export.cpp
+    Fitter.cpp GraphNotes.cpp Hardware.cpp Help.cpp Inference.cpp Installation.cpp Lowering.cpp
+    MemoryCurve.cpp Parallelism.cpp Plan.cpp PlanCharts.cpp PlanJson.cpp PlanPage.cpp PlanReport.cpp
+    Remedies.cpp Schema.cpp Search.cpp SearchSpace.cpp SourceFolder.cpp Strategy.cpp Target.cpp
+    Toolchain.cpp Workload.cpp
+  LINKS gptc-codegen gptc-frontend gptc-import gptc-transforms ${CMAKE_DL_LIBS})

@@ -186,7 +186,8 @@ Config shrink(const Config &config) {
       "train.epochs=null", "train.tokens=null", "train.max_minutes=null", "data.tokenizer=null",
       "data.ignore_token=null", "data.order=sequential", "optimizer.lr=1e-3",
       "optimizer.min_lr=null", "optimizer.schedule=constant", "optimizer.warmup_steps=0",
-      "train.loss_scale.initial=256", "train.loss_scale.min=1", "memory.budget=null",
+      "optimizer.delay_steps=0", "train.loss_scale.initial=256", "train.loss_scale.min=1",
+      "memory.budget=null",
       // With the usual epsilon, Adam would turn the rounding of a tiny gradient into a whole step.
       "optimizer.eps=1e-5"};
   const auto set = [&](const char *key, auto value) { changes.push_back(concat(key, "=", value)); };

@@ -1,17 +1,21 @@
 #include "gptc/Driver/Commands.h"
 
 #include "Check.h"
+#include "Doctor.h"
 #include "Execute.h"
 #include "Export.h"
+#include "Help.h"
 #include "Inference.h"
 #include "Parallelism.h"
 #include "PlanJson.h"
 #include "PlanReport.h"
+#include "Schema.h"
 #include "Search.h"
 #include "SourceFolder.h"
 #include "gptc/Driver/BuildPaths.h"
 #include "gptc/Driver/Toolchain.h"
 #include "gptc/Frontend/Frontend.h"
+#include "gptc/Import/Import.h"
 #include "support/Arguments.h"
 #include "support/Error.h"
 #include "support/Files.h"
@@ -32,35 +36,6 @@ namespace gptc {
 namespace {
 
 using Words = std::span<const std::string>;
-
-constexpr const char *usage = R"(usage: gptc COMMAND ...
-
-  train CONFIG --out RUN [--allow-change KEY]... [--profile FILE]
-                              compiles the model, unless the cache has it, and trains it, from RUN's
-                              checkpoint if there is one; --profile times each kernel of the third
-                              step, and writes a Chrome trace
-  sample MODEL --prompt TEXT [--tokens N] [--temperature X] [--top-k K] [--seed N]
-                              continues a text; temperature 0 is greedy
-  eval MODEL --data FILE [--tokens N] [--json]
-                              prints the loss and the perplexity
-  export RUN -o DIR           writes a Hugging Face folder
-  tokenize TEXT... --tokenizer char|byte|PATH -o FILE
-           [--field NAME] [--append-eos|--no-append-eos] [--threads N]
-                              writes the tokens of plain texts and JSON Lines to a token file
-  plan CONFIG [--json] [--html FILE]
-                              finds the fastest run that fits, and reports its memory and its
-                              estimated time, building nothing
-  check CONFIG                trains a shrunken copy on the target and on the CPU, and compares
-  compile CONFIG -o PATH [--emit exe|source|mlir]
-                              writes the executable, a folder of source that builds without
-                              LLVM, or the forward graph (with -o -, to standard output)
-
-MODEL is a run, a checkpoint or a Hugging Face folder. Commands that take CONFIG or MODEL also take
---set KEY=VALUE, as often as needed; docs/configuration.md lists the keys. sample, eval and export
-take --checkpoint last|best|STEP, and --tokenizer PATH for a model that has none.
-
-Exit status: 0 done, 1 failed while running, 2 bad input, 75 stopped early with a checkpoint saved.
-)";
 
 Config loadConfig(const Arguments &arguments, const Config *resumed = nullptr) {
   Config config = Config::load(arguments.solePositional("the configuration file"),
@@ -133,7 +108,14 @@ int check(Words words) {
 
 int plan(Words words) {
   const Arguments arguments(words, {"--set", "--html"}, {"--json"});
-  Config config = loadConfig(arguments);
+  Config config = Config::loadToPlan(arguments.solePositional("the configuration file"),
+                                     arguments.values("--set"));
+  if (config.has("model.from") && !isPresent(config.text("model.from"))) {
+    std::cerr << "warning: 'model.from' is " << config.text("model.from")
+              << ", which does not exist; the plan follows the configuration's own keys\n";
+    config.unset("model.from");
+  }
+  resolveGraph(config);
   const std::optional<std::string> page = arguments.value("--html");
   if (page)
     checkPageDestination(*page);
@@ -214,11 +196,11 @@ bool asksForHelp(Words words) {
 
 int runDriver(Words words) {
   if (words.empty()) {
-    std::cerr << usage;
+    std::cerr << helpFor("");
     return 2;
   }
   if (asksForHelp(words)) {
-    std::cout << usage;
+    std::cout << helpFor(words.front() == "help" ? words.back() : words.front());
     return 0;
   }
   const std::string &name = words.front();
@@ -227,8 +209,9 @@ int runDriver(Words words) {
     return 0;
   }
   static constexpr std::pair<const char *, int (*)(Words)> commands[] = {
-      {"train", train}, {"sample", runSample}, {"eval", runEval},    {"export", runExport},
-      {"plan", plan},   {"check", check},      {"compile", compile}, {"tokenize", runTokenize}};
+      {"train", train},      {"sample", runSample}, {"eval", runEval},    {"export", runExport},
+      {"plan", plan},        {"check", check},      {"compile", compile}, {"tokenize", runTokenize},
+      {"import", runImport}, {"doctor", runDoctor}, {"schema", runSchema}};
   std::vector<std::string> names;
   for (const auto &[known, run] : commands) {
     if (name == known)

@@ -1,7 +1,7 @@
 #include "Execute.h"
 
 #include "Cache.h"
-#include "gptc/Driver/Toolchain.h"
+#include "Installation.h"
 #include "support/Error.h"
 #include "support/Files.h"
 #include "support/Format.h"
@@ -12,7 +12,7 @@
 namespace gptc {
 
 void requireGpuFor(const Target &target) {
-  if (target.kind == TargetKind::Cuda && findNvcc() && cudaObstacle())
+  if (target.kind == TargetKind::Cuda && installation::findNvcc() && cudaObstacle())
     throw RunError(*cudaObstacle() + "; set 'target.kind' to cpu to go on without one");
 }
 

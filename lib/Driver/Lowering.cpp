@@ -146,6 +146,7 @@ PipelineOptions Lowering::optionsFor(const Strategy &strategy) const {
       .lossChunk = strategy.lossChunk,
       .precision = target.precision,
       .backward = config.flag("compiler.backward"),
+      .decayVectors = config.flag("optimizer.decay_vectors"),
       .cudnn = config.flag("cuda.cudnn") && (target.sm == 0 || target.sm >= cudnnOldestSm),
       .tf32 = config.flag("train.tf32"),
       .fuse = config.flag("compiler.fuse"),

@@ -1,5 +1,6 @@
 #include "SourceFolder.h"
 
+#include "Installation.h"
 #include "gptc/Driver/BuildPaths.h"
 #include "gptc/Driver/Toolchain.h"
 #include "support/Error.h"
@@ -16,7 +17,7 @@ static void copyInto(const fs::path &from, const fs::path &to) {
 }
 
 void writeSourceFolder(const Plan &plan, const fs::path &folder) {
-  const fs::path root = build::sources;
+  const fs::path root = installation::sources();
   const bool cuda = plan.target.backend() == Backend::Cuda;
   const fs::path program =
       folder / "programs" / concat("train.", sourceExtension(plan.target.backend()));
@@ -35,10 +36,12 @@ void writeSourceFolder(const Plan &plan, const fs::path &folder) {
     for (const fs::path &part : parts)
       copyInto(root / part, folder / part);
     copyInto(root / "cmake/Emitted.cmake", folder / "CMakeLists.txt");
-    copyInto(build::jsonHeaders, folder / "third_party/nlohmann");
-    copyInto(build::hashHeader, folder / "third_party/xxhash.h");
+    copyInto(installation::headers("nlohmann", build::jsonHeaders),
+             folder / "third_party/nlohmann");
+    copyInto(installation::headers("xxhash.h", build::hashHeader), folder / "third_party/xxhash.h");
     if (plan.target.kind == TargetKind::Cuda && *build::cudnnFrontend)
-      for (const fs::path &part : fs::directory_iterator(build::cudnnFrontend))
+      for (const fs::path &part :
+           listFolder(installation::headers("cudnn-frontend", build::cudnnFrontend)))
         if (part.filename().native().starts_with("cudnn_frontend") ||
             part.filename() == "cudnn_backend_base.h")
           copyInto(part, folder / "third_party/cudnn-frontend/include" / part.filename());

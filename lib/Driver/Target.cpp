@@ -1,8 +1,8 @@
 #include "gptc/Driver/Target.h"
 
+#include "Installation.h"
 #include "Parallelism.h"
 #include "gptc/Driver/Strategy.h"
-#include "gptc/Driver/Toolchain.h"
 #include "support/Binding.h"
 #include "support/Devices.h"
 #include "support/Error.h"
@@ -165,8 +165,8 @@ Target Target::withTensor(int tensor) const {
 std::optional<std::string> cudaObstacle() {
   if (!localGpu())
     return "no GPU was found";
-  if (!findNvcc())
-    return "there is a GPU but no nvcc (install a CUDA toolkit, and run scripts/build again)";
+  if (!installation::findNvcc())
+    return "there is a GPU but no nvcc ('gptc doctor' says what to install)";
   return std::nullopt;
 }
 

@@ -1,5 +1,6 @@
 #include "gptc/Driver/Toolchain.h"
 
+#include "Installation.h"
 #include "gptc/Driver/BuildPaths.h"
 #include "support/Error.h"
 #include "support/Files.h"
@@ -23,13 +24,40 @@ constexpr int defaultSm = 80;
 
 constexpr const char *linkOpenMp = "-l:libgomp.so.1";
 
-std::optional<std::string> findProgram(const char *variable, const char *fallback) {
-  const char *chosen = std::getenv(variable);
-  const llvm::StringRef name = chosen && *chosen ? chosen : fallback;
-  if (name.empty())
-    return std::nullopt;
-  const llvm::ErrorOr<std::string> path = llvm::sys::findProgramByName(name);
-  return path && llvm::sys::fs::can_execute(*path) ? std::optional(*path) : std::nullopt;
+fs::path requireLibrary(const fs::path &atBuild, const char *package) {
+  const std::optional<fs::path> found = installation::findLibrary(atBuild);
+  if (!found)
+    throw InputError(concat(atBuild.filename(), " is missing; install ", package,
+                            ", or add its folder to LD_LIBRARY_PATH"));
+  return *found;
+}
+
+/// The toolkit's folder of `part`, which may have moved since the build.
+fs::path inToolkit(const fs::path &atBuild, const char *part) {
+  if (isPresent(atBuild))
+    return atBuild;
+  const std::optional<std::string> nvcc = installation::findNvcc();
+  if (!nvcc)
+    throw InputError("the CUDA toolkit is missing; install it, or name its nvcc in GPTC_NVCC");
+  return fs::canonical(*nvcc).parent_path().parent_path() / part;
+}
+
+void requireBuiltFor(TargetKind kind, bool several) {
+  const auto require = [](const char *found, const char *what, const char *remedy) {
+    if (!*found)
+      throw InputError(concat("this gptc was built without ", what, "; install ", remedy, ", and ",
+                              installation::isInstalled() ? "build gptc" : "run scripts/build",
+                              " again"));
+  };
+  if (kind != TargetKind::Cpu)
+    require(build::nvcc, "CUDA", "a CUDA toolkit (12 or later)");
+  if (kind == TargetKind::CudaEmulated)
+    require(build::boostContext, "the emulator", "Boost.Context");
+  if (several && kind == TargetKind::Cpu)
+    require(build::mpi, "MPI, which several CPU ranks need", "Open MPI");
+  if (several && kind != TargetKind::Cpu)
+    require(build::nccl, "NCCL, which several GPUs need",
+            "it (pip has nvidia-nccl-cu12 and nvidia-nccl-cu13)");
 }
 
 std::string stampOf(const fs::path &file) {
@@ -69,36 +97,21 @@ private:
 
 const char *sourceExtension(Backend backend) { return backend == Backend::Cuda ? "cu" : "cpp"; }
 
-std::optional<std::string> findNvcc() {
-  return *build::nvcc ? findProgram("GPTC_NVCC", build::nvcc) : std::nullopt;
-}
-
 Toolchain::Toolchain(const Target &target, bool sanitize, const std::string &main)
-    : kind(target.kind), flags{"-std=c++20", "-O2", concat("-I", build::sources)} {
-  if (kind != TargetKind::Cpu && !*build::nvcc)
-    throw InputError("this gptc was built without CUDA; install a CUDA toolkit (12 or later) and "
-                     "run scripts/build again, or set 'target.kind' to cpu");
-  if (kind == TargetKind::CudaEmulated && !*build::boostContext)
-    throw InputError("this gptc was built without the emulator; install Boost.Context and run "
-                     "scripts/build again");
+    : kind(target.kind), flags{"-std=c++20", "-O2", concat("-I", installation::sources())} {
   const bool several = target.mesh.devices() > 1;
-  if (several && kind == TargetKind::Cpu && !*build::mpi)
-    throw InputError("this gptc was built without MPI, which several CPU ranks need; install Open "
-                     "MPI and run scripts/build again, or set 'target.devices' to 1");
-  if (several && kind != TargetKind::Cpu && !*build::nccl)
-    throw InputError("this gptc was built without NCCL, which several GPUs need; install it (pip "
-                     "has nvidia-nccl-cu12 and nvidia-nccl-cu13) and run scripts/build again, or "
-                     "set 'target.devices' to 1");
+  requireBuiltFor(kind, several);
   if (kind == TargetKind::Cuda && sanitize)
     throw InputError("'debug.sanitize' needs the cpu or cuda-emulated target; on a GPU, run the "
                      "executable under compute-sanitizer");
 
   const bool nvcc = kind == TargetKind::Cuda;
   const std::optional<std::string> found =
-      nvcc ? findNvcc() : findProgram("GPTC_CXX", build::compiler);
+      nvcc ? installation::findNvcc() : installation::findCompiler();
   if (!found)
-    throw InputError(concat("the compiler for this target is missing; install it, or name it in ",
-                            nvcc ? "GPTC_NVCC" : "GPTC_CXX"));
+    throw InputError(
+        nvcc ? "nvcc is missing; install a CUDA toolkit, or name it in GPTC_NVCC"
+             : "a C++20 compiler is missing; install clang or g++, or name one in GPTC_CXX");
   compiler = *found;
 
   std::vector<std::string> names{main, "gptc-train", "gptc-job"};
@@ -110,11 +123,11 @@ Toolchain::Toolchain(const Target &target, bool sanitize, const std::string &mai
     // Each scalar op is printed as its own statement, across which clang would not form FMAs.
     llvm::append_values(flags, "-march=native", "-ffp-contract=fast");
     names.emplace_back("gptc-cpu");
-    linkShared(build::dnnl);
+    link(requireLibrary(build::dnnl, "oneDNN"));
     linkFlags.emplace_back(linkOpenMp);
     if (several)
       for (const llvm::StringRef library : llvm::split(build::mpi, ';'))
-        linkShared(library.str());
+        link(requireLibrary(library.str(), "Open MPI"));
   } else if (nvcc) {
     sm = target.sm ? target.sm : defaultSm;
     flags.push_back(concat("-gencode=arch=compute_", sm, ",code=[sm_", sm, ",compute_", sm, "]"));
@@ -123,18 +136,19 @@ Toolchain::Toolchain(const Target &target, bool sanitize, const std::string &mai
       names.emplace_back("gptc-cudnn");
     }
     names.emplace_back("gptc-cuda");
-    linkFlags = {concat("-L", build::cudaLibraries),
-                 concat("-Xlinker=-rpath=", build::cudaLibraries), "-lcublasLt", "-ldl"};
+    const fs::path folder = inToolkit(build::cudaLibraries, "lib64");
+    linkFlags = {concat("-L", folder), concat("-Xlinker=-rpath=", folder), "-lcublasLt", "-ldl"};
     if (several)
-      linkShared(build::nccl);
+      link(requireLibrary(build::nccl, "NCCL"));
   } else {
     llvm::append_values(flags, "-O1", "-DGPTC_EMULATED");
     if (target.sm)
       flags.push_back(concat("-DGPTC_EMULATED_SM=", target.sm));
     for (const llvm::StringRef folder : llvm::split(build::cudaHeaders, ';'))
-      flags.push_back(concat("-isystem", folder.str()));
+      flags.push_back(concat("-isystem", inToolkit(folder.str(), "include")));
     llvm::append_values(names, "gptc-cuda", "gptc-emulator");
-    linkFlags = {build::boostContext, "-ldl"};
+    link(requireLibrary(build::boostContext, "Boost.Context"));
+    linkFlags.emplace_back("-ldl");
   }
   names.emplace_back("gptc-support");
   linkFlags.emplace_back("-lpthread");
@@ -143,18 +157,25 @@ Toolchain::Toolchain(const Target &target, bool sanitize, const std::string &mai
       flags.push_back(flag.str());
 
   for (const std::string &name : names) {
-    libraries.push_back(concat(build::libraries, "/lib", name, sanitize ? "-sanitized" : "", ".a"));
+    libraries.push_back(
+        concat(installation::libraries(), "/lib", name, sanitize ? "-sanitized" : "", ".a"));
     if (!fs::exists(libraries.back()))
-      throw InputError(concat(libraries.back(), " is missing; run ",
-                              sanitize ? "scripts/test" : "scripts/build", ", which builds it"));
+      throw InputError(concat(libraries.back(), " is missing; in a checkout, ",
+                              sanitize ? "scripts/test" : "scripts/build", " builds it"));
   }
-  llvm::append_values(libraries, build::pcre2, build::utf8proc);
+  link(requireLibrary(build::pcre2, "PCRE2"));
+  link(requireLibrary(build::utf8proc, "utf8proc"));
 }
 
-void Toolchain::linkShared(const fs::path &library) {
+void Toolchain::link(const fs::path &library) {
+  if (library.extension() == ".a")
+    return libraries.push_back(library);
   // nvcc does not take a file with a name like libnccl.so.2 for a library.
   llvm::append_values(linkFlags, "-Xlinker", library.string(), "-Xlinker",
                       concat("-rpath=", library.parent_path()));
+  // Only the old kind of path also serves what a bundled library needs in its turn.
+  if (library.parent_path() == installation::libraries())
+    llvm::append_values(linkFlags, "-Xlinker", "--disable-new-dtags");
 }
 
 void Toolchain::build(const std::string &source, const fs::path &executable) const {
@@ -211,7 +232,7 @@ void Toolchain::build(const std::string &source, const fs::path &executable) con
 std::string Toolchain::identity() const {
   std::vector<std::string> lines;
   for (const char *folder : {"runtime", "support"})
-    for (const auto &entry : fs::recursive_directory_iterator(fs::path(build::sources) / folder))
+    for (const auto &entry : fs::recursive_directory_iterator(installation::sources() / folder))
       if (entry.path().extension() == ".h")
         lines.push_back(stampOf(entry.path()));
   // A home folder, and so a cache, may be shared by machines for which -march=native differs.
@@ -224,7 +245,7 @@ std::string Toolchain::identity() const {
   llvm::append_range(lines, llvm::map_range(libraries, stampOf));
   llvm::append_range(lines, flags);
   llvm::append_range(lines, linkFlags);
-  lines.push_back(stampOf(fs::canonical("/proc/self/exe")));
+  lines.push_back(stampOf(installation::command()));
   return join(lines, "\n");
 }
 

@@ -21,8 +21,9 @@ Attribute ModelBuilder::external(const std::string &name, int64_t rows, bool tra
                                 transposed);
 }
 
-Attribute ModelBuilder::normal(double deviation) {
-  return gpt::NormalAttr::get(module.getContext(), builder.getF64FloatAttr(deviation));
+Attribute ModelBuilder::normal(double deviation, int64_t byDepthFrom) {
+  return gpt::NormalAttr::get(module.getContext(), builder.getF64FloatAttr(deviation), byDepthFrom,
+                              0);
 }
 
 Attribute ModelBuilder::fill(double value) {
@@ -42,8 +43,10 @@ gpt::StateOp ModelBuilder::declare(const std::string &name, ArrayRef<int64_t> sh
   return state;
 }
 
-gpt::StateOp ModelBuilder::table(const std::string &name, int64_t rows, gpt::Role role) {
-  return declare(name, {rows, width}, normal(deviation), role, external(name, rows));
+gpt::StateOp ModelBuilder::table(const std::string &name, int64_t rows, gpt::Role role,
+                                 std::optional<double> ownDeviation) {
+  return declare(name, {rows, width}, normal(ownDeviation.value_or(deviation)), role,
+                 external(name, rows));
 }
 
 gpt::Expr ModelBuilder::lookUp(gpt::StateOp table, gpt::Expr ids, std::optional<int64_t> padding) {
@@ -73,9 +76,9 @@ gpt::Expr ModelBuilder::project(gpt::Expr x, const Projection &projection) {
   }
   const std::string name = spell(
       projection.parts.size() == 1 ? projection.parts.front().name : projection.fusedName, "");
-  const Value weight =
-      b.make<gpt::ReadOp>(declare(name + ".weight", {outputs, gpt::shapeOf(x).back()},
-                                  normal(projection.deviation), projection.role, weights));
+  const Value weight = b.make<gpt::ReadOp>(
+      declare(name + ".weight", {outputs, gpt::shapeOf(x).back()},
+              normal(projection.deviation, projection.byDepthFrom), projection.role, weights));
   Value bias;
   if (projection.bias) {
     // A row-parallel projection splits its inputs, so each rank needs the whole bias.
@@ -138,13 +141,14 @@ gpt::Expr ModelBuilder::repeat(gpt::Expr x, function_ref<gpt::Expr(gpt::Expr)> b
   return carry(op.getResults());
 }
 
-void ModelBuilder::finish(gpt::Expr x, gpt::StateOp embedding, SmallVector<StringRef> ignored) {
+void ModelBuilder::finish(gpt::Expr x, gpt::StateOp embedding, SmallVector<StringRef> ignored,
+                          std::optional<double> headDeviation) {
   const int64_t vocabulary = embedding.getTensorType().getDimSize(0);
   gpt::StateOp head = embedding;
   if (config.flag("model.tie_word_embeddings"))
     ignored.push_back(headName);
   else
-    head = table(headName.str(), vocabulary, gpt::Role::Vocabulary);
+    head = table(headName.str(), vocabulary, gpt::Role::Vocabulary, headDeviation);
   const Value logits =
       b.make<gpt::LinearOp>(gpt::withColumns(x, vocabulary), x, b.make<gpt::ReadOp>(head), Value());
   const Type scalar = RankedTensorType::get({}, builder.getF32Type());

@@ -23,6 +23,7 @@ struct Projection {
   /// If it is set, each expert has such a projection, and these are their rows' counts. Names then
   /// contain "{expert}.".
   mlir::Value counts = nullptr;
+  int64_t byDepthFrom = -1; ///< See `NormalAttr`.
 };
 
 class ModelBuilder {
@@ -31,7 +32,8 @@ public:
   ModelBuilder(mlir::ModuleOp module, const Config &config, llvm::StringRef prefix);
 
   gpt::Expr tokens() { return b(forward.getArgument(0)); }
-  gpt::StateOp table(const std::string &name, int64_t rows, gpt::Role role);
+  gpt::StateOp table(const std::string &name, int64_t rows, gpt::Role role,
+                     std::optional<double> ownDeviation = {});
   gpt::Expr lookUp(gpt::StateOp table, gpt::Expr ids, std::optional<int64_t> padding = {});
   gpt::Expr project(gpt::Expr x, const Projection &projection);
   /// A parameter filled with `value`.
@@ -53,7 +55,8 @@ public:
 
   /// Ends the graph with the head, which is `embedding` if the two are tied, and the loss.
   /// `ignored` are tensors that weights files may hold and the model does not need.
-  void finish(gpt::Expr x, gpt::StateOp embedding, llvm::SmallVector<llvm::StringRef> ignored);
+  void finish(gpt::Expr x, gpt::StateOp embedding, llvm::SmallVector<llvm::StringRef> ignored,
+              std::optional<double> headDeviation = {});
 
   const Config &config;
   const int64_t width, sequence, layers;
@@ -63,7 +66,7 @@ private:
   gpt::StateOp declare(const std::string &name, llvm::ArrayRef<int64_t> shape, mlir::Attribute init,
                        gpt::Role role, llvm::ArrayRef<mlir::Attribute> externals);
   mlir::Attribute external(const std::string &name, int64_t rows, bool transposed = false);
-  mlir::Attribute normal(double deviation);
+  mlir::Attribute normal(double deviation, int64_t byDepthFrom = -1);
   mlir::Attribute fill(double value);
 
   mlir::ModuleOp module;

@@ -31,6 +31,17 @@ Expr RotaryModel::norm(Expr x, const std::string &name, Role role) {
   return rmsNorm(x, inLayer(name), role);
 }
 
+Expr RotaryModel::contract(Expr x, const std::string &name, bool bias, Value counts) {
+  const bool scaled = config.is("model.initializer", "megatron");
+  return model.project(x,
+                       {.parts = {{name, model.width}},
+                        .role = Role::Row,
+                        .bias = bias,
+                        .deviation = model.deviation / (scaled ? std::sqrt(2 * model.layers) : 1),
+                        .counts = counts,
+                        .byDepthFrom = isTitan() ? 0 : -1});
+}
+
 Expr RotaryModel::attention(Expr x, const AttentionForm &form) {
   const std::string name = inLayer("self_attn.");
   const int64_t size = config.integer("model.head_dim");
@@ -57,8 +68,7 @@ Expr RotaryModel::attention(Expr x, const AttentionForm &form) {
       model.attend({rotate(parts[0], "self_attn.q_norm"), rotate(parts[1], "self_attn.k_norm"),
                     model.splitHeads(parts[2], size)},
                    1 / std::sqrt(size), config.number("model.attention_dropout"));
-  return model.project(attended,
-                       {{{name + "o_proj", model.width}}, Role::Row, bias, model.deviation});
+  return contract(attended, name + "o_proj", bias);
 }
 
 Expr RotaryModel::mlp(Expr x) {
@@ -75,14 +85,11 @@ Expr RotaryModel::mlp(Expr x) {
             .bias = bias,
             .deviation = model.deviation,
             .fusedName = name("gate_up_proj", "w13"),
-            .counts = counts});
+            .counts = counts,
+            .byDepthFrom = isTitan() && !counts ? hidden : -1});
     const SmallVector<Expr> halves = packed.splitColumns(2);
-    return model.project(model.b.make<gpt::SwigluOp>(halves[0].getType(), halves[0], halves[1]),
-                         {.parts = {{name("down_proj", "w2"), model.width}},
-                          .role = Role::Row,
-                          .bias = bias,
-                          .deviation = model.deviation,
-                          .counts = counts});
+    return contract(model.b.make<gpt::SwigluOp>(halves[0].getType(), halves[0], halves[1]),
+                    name("down_proj", "w2"), bias, counts);
   });
 }
 
@@ -93,14 +100,17 @@ Expr RotaryModel::preNormBlock(Expr x, const AttentionForm &form) {
 
 void RotaryModel::stack(function_ref<Expr(Expr)> block) {
   const int64_t vocabulary = config.integer("model.vocab_size");
-  const gpt::StateOp embedding = model.table("embed_tokens.weight", vocabulary, Role::Vocabulary);
+  const double ofHead = isTitan() ? 1 / std::sqrt(model.width) : model.deviation;
+  const double ofEmbedding = isTitan() && !config.flag("model.tie_word_embeddings") ? 1 : ofHead;
+  const gpt::StateOp embedding =
+      model.table("embed_tokens.weight", vocabulary, Role::Vocabulary, ofEmbedding);
   // PyTorch takes -1 for the last row.
   std::optional<int64_t> padding;
   if (config.has("model.pad_token_id"))
     padding = (config.integer("model.pad_token_id") + vocabulary) % vocabulary;
   const Expr x = experts.repeat(model.lookUp(embedding, model.tokens(), padding), block);
   model.finish(rmsNorm(x, "norm", Role::Replicated), embedding,
-               {"layers.*.self_attn.rotary_emb.inv_freq"});
+               {"layers.*.self_attn.rotary_emb.inv_freq"}, ofHead);
 }
 
 } // namespace gptc

@@ -28,6 +28,9 @@ public:
   void stack(llvm::function_ref<gpt::Expr(gpt::Expr)> block);
 
 private:
+  /// A projection back to the residual stream.
+  gpt::Expr contract(gpt::Expr x, const std::string &name, bool bias, mlir::Value counts = nullptr);
+  bool isTitan() const { return config.is("model.initializer", "torchtitan"); }
   gpt::Expr rmsNorm(gpt::Expr x, const std::string &fullName, gpt::Role role);
   /// False also if the family lacks the key.
   bool isSet(std::string_view key) const { return config.has(key) && config.flag(key); }

@@ -15,23 +15,39 @@ namespace gptc {
 
 namespace {
 
-/// Box-Muller. The deviation is late because it varies with depth, and the kernels must not.
+/// The deviations are late because they vary with depth, and the kernels must not.
+gpt::Expr deviationsOf(gpt::ExprBuilder &b, gpt::NormalAttr init, ArrayRef<int64_t> shape,
+                       gpt::WindowAttr window) {
+  const Type f32 = b.ops.getF32Type();
+  const double plain = init.getDeviation().getValueAsDouble();
+  const double deep = plain / std::sqrt(2 * (static_cast<double>(init.getLayer()) + 1));
+  if (init.getByDepthFrom() <= 0)
+    return b.constant(init.getByDepthFrom() ? plain : deep, f32, /*late=*/true);
+  gpt::Expr row = b.iota(shape, 0).convert(f32);
+  if (window)
+    row = row + readTensorRank(b).convert(f32) * static_cast<double>(window.getRankRows()) +
+          static_cast<double>(window.getRow());
+  return b.where(row, gpt::Comparison::Less, b.constant(static_cast<double>(init.getByDepthFrom())),
+                 b.constant(plain, f32, /*late=*/true), b.constant(deep, f32, /*late=*/true));
+}
+
+/// Box-Muller.
 gpt::Expr normal(gpt::ExprBuilder &b, ArrayRef<int64_t> shape, gpt::WindowAttr window,
-                 double deviation, Value key, int64_t site) {
+                 gpt::NormalAttr init, Value key, int64_t site) {
   const gpt::Expr radius =
       ((1.0 - b.uniform(shape, key, site, window)).apply<gpt::LogOp>() * -2.0).apply<gpt::SqrtOp>();
   const gpt::Expr angle = b.uniform(shape, key, site + 1, window) * (2 * std::numbers::pi);
-  return radius * angle.apply<gpt::CosOp>() *
-         b.constant(deviation, b.ops.getF32Type(), /*late=*/true);
+  const gpt::Expr standard = radius * angle.apply<gpt::CosOp>();
+  return standard * deviationsOf(b, init, shape, window);
 }
 
 /// A tensor rank's part of the values that one device would draw.
-gpt::Expr drawPart(gpt::ExprBuilder &b, gpt::StateOp state, double deviation, Value key,
+gpt::Expr drawPart(gpt::ExprBuilder &b, gpt::StateOp state, gpt::NormalAttr init, Value key,
                    int64_t site) {
   SmallVector<int64_t> shape = state.getUnshardedShape();
   const gpt::SplitAttr split = state.getSplitAttr();
   if (!split)
-    return normal(b, shape, nullptr, deviation, key, site);
+    return normal(b, shape, nullptr, init, key, site);
   const bool columns = static_cast<size_t>(split.getDimension()) + 1 == shape.size();
   SmallVector<Value> pieces;
   int64_t start = 0;
@@ -39,7 +55,7 @@ gpt::Expr drawPart(gpt::ExprBuilder &b, gpt::StateOp state, double deviation, Va
     const int64_t size = shape[split.getDimension()] = segment / gpt::meshOf(state).tensor;
     const auto window = columns ? gpt::WindowAttr::get(state.getContext(), 1, 0, 0, start, size)
                                 : gpt::WindowAttr::get(state.getContext(), 1, start, size, 0, 0);
-    pieces.push_back(normal(b, shape, window, deviation, key, site));
+    pieces.push_back(normal(b, shape, window, init, key, site));
     start += segment;
   }
   return b.concat(pieces, split.getDimension());
@@ -61,7 +77,7 @@ void setInitialValue(gpt::ExprBuilder &b, gpt::StateOp state, Value key, int64_t
   const Value real = state.getRows() ? realRows(b, state) : Value();
   auto random = dyn_cast<gpt::NormalAttr>(*state.getInit());
   gpt::Expr value =
-      random ? drawPart(b, state, random.getDeviation().getValueAsDouble(), key, site)
+      random ? drawPart(b, state, random, key, site)
              : b.filled(type.clone(shape),
                         cast<gpt::FillAttr>(*state.getInit()).getValue().getValueAsDouble());
   if (real)

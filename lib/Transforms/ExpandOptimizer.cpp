@@ -68,13 +68,14 @@ Mesh spreadOf(ArrayRef<gpt::StateOp> parameters) {
   return spread;
 }
 
-SmallVector<Group> formGroups(ArrayRef<gpt::StateOp> parameters, const SymbolTable &symbols) {
+SmallVector<Group> formGroups(ArrayRef<gpt::StateOp> parameters, const SymbolTable &symbols,
+                              bool decayVectors) {
   using enum gpt::Kind;
   const int spread = spreadOf(parameters).devices();
   SmallVector<Group> groups;
   std::map<std::tuple<bool, int, bool>, SmallVector<gpt::StateOp>> alike;
   for (gpt::StateOp parameter : parameters) {
-    const bool decays = parameter.getTensorType().getRank() >= 2;
+    const bool decays = decayVectors || parameter.getTensorType().getRank() >= 2;
     const int holders = spread / spreadOf(parameter).devices();
     const auto own = [&](gpt::Kind kind) {
       return symbols.lookup<gpt::StateOp>(parameter.getCompanionName(kind));
@@ -179,6 +180,8 @@ void expand(gpt::AdamWOp op, ArrayRef<Group> groups, Mesh spread) {
 }
 
 struct ExpandOptimizer : impl::ExpandOptimizerBase<ExpandOptimizer> {
+  using Base::Base;
+
   void runOnOperation() override {
     SmallVector<gpt::AdamWOp> updates;
     getOperation().walk([&](gpt::AdamWOp op) { updates.push_back(op); });
@@ -197,7 +200,7 @@ struct ExpandOptimizer : impl::ExpandOptimizerBase<ExpandOptimizer> {
         return signalPassFailure();
       }
     }
-    expand(updates.front(), formGroups(parameters, symbols), spreadOf(parameters));
+    expand(updates.front(), formGroups(parameters, symbols, decayVectors), spreadOf(parameters));
   }
 };
 

@@ -94,7 +94,7 @@ void buildPipeline(OpPassManager &passes, const PipelineOptions &options) {
                                      offload.parameters, options.keepWhole}));
   if (mesh.devices() > 1)
     passes.addPass(createReduceGradients({options.bucketBytes}));
-  passes.addPass(createExpandOptimizer());
+  passes.addPass(createExpandOptimizer({options.decayVectors}));
   passes.addPass(createBuildInit());
   if (mesh.data > 1)
     passes.addPass(createGatherParameters({options.prefetch, options.bucketBytes}));

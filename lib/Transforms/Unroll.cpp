@@ -27,6 +27,10 @@ void unroll(gpt::StateOp state) {
     auto copy = cast<gpt::StateOp>(builder.clone(*state));
     copy.removeLayersAttr();
     copy.setSymName(nameInLayer(state.getSymName(), layer));
+    if (auto normal = dyn_cast_if_present<gpt::NormalAttr>(state.getInitAttr());
+        normal && normal.getByDepthFrom() >= 0)
+      copy.setInitAttr(gpt::NormalAttr::get(state.getContext(), normal.getDeviation(),
+                                            normal.getByDepthFrom(), layer));
     if (!state.getExternals())
       continue;
     SmallVector<Attribute> externals;

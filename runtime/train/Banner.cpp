@@ -1,6 +1,7 @@
 // One labelled line for each thing that a user would otherwise have to guess.
 #include "runtime/train/Banner.h"
 
+#include "runtime/train/Schedule.h"
 #include "support/Format.h"
 #include "support/Inputs.h"
 #include "support/RunFolder.h"
@@ -114,18 +115,13 @@ std::string describeSteps(const Config &config, const Executor &executor, const 
 std::string describeOptimizer(const Config &config) {
   const std::vector<double> betas = config.numbers("optimizer.betas");
   const double clip = config.number("optimizer.clip");
-  const std::string decay = config.is("optimizer.schedule", "constant")
-                                ? ""
-                                : concat(" to ", config.number("optimizer.min_lr"), " at step ",
-                                         formatCount(config.integer("optimizer.decay_steps")));
-  const bool neverPeaks = config.integer("optimizer.warmup_steps") > 0 &&
-                          config.integer("optimizer.warmup_steps") >= config.integer("train.steps");
+  const double warmup = config.number("optimizer.warmup_steps");
+  const bool neverPeaks = warmup > 0 && warmup >= config.number("train.steps");
   return line("optimizer", "AdamW, betas ", betas[0], " and ", betas[1], ", weight decay ",
-              config.number("optimizer.weight_decay"), ", ",
+              config.number("optimizer.weight_decay"),
+              config.flag("optimizer.decay_vectors") ? " on every tensor, " : ", ",
               clip > 0 ? concat("clip ", clip) : "no clipping") +
-         line("rate", config.number("optimizer.lr"), " after ",
-              formatCount(config.integer("optimizer.warmup_steps"), "warm-up step"), ", then ",
-              config.text("optimizer.schedule"), decay) +
+         line("rate", Schedule(config).describe()) +
          (neverPeaks ? line("", "warning: the run ends before its warm-up does") : "");
 }
 

@@ -169,8 +169,8 @@ History::Continuation History::continueWith(const Config &wanted, Fingerprints f
 
   const bool follows = next.config.isImplied(decayKey);
   const bool stretches = follows && (isAllowed(decayKey) || (checkpoint && done.steps == 0));
-  if (follows && !stretches && next.config.integer(decayKey) != config->integer(decayKey))
-    next.config.set(decayKey, config->integer(decayKey));
+  if (follows && !stretches && next.config.number(decayKey) != config->number(decayKey))
+    next.config.setNumber(decayKey, config->number(decayKey));
   std::vector<std::string> refused, options;
   for (const Change &change : changesTo(next.config, found)) {
     // A parameter that thaws has no moments, and Adam's count would not be its own.

@@ -1,27 +1,72 @@
-// The learning rate over time.
 #include "runtime/train/Schedule.h"
 
+#include "support/Format.h"
+
+#include <algorithm>
 #include <cmath>
 #include <numbers>
 
 namespace gptc {
 
+static double numberOr(const Config &config, const char *key, double fallback) {
+  return config.has(key) ? config.number(key) : fallback;
+}
+
 Schedule::Schedule(const Config &config)
-    : peak(config.number("optimizer.lr")),
-      floor(config.is("optimizer.schedule", "constant") ? peak : config.number("optimizer.min_lr")),
-      warmup(config.integer("optimizer.warmup_steps")),
-      decayEnd(config.integer("optimizer.decay_steps")),
-      cosine(config.is("optimizer.schedule", "cosine")) {}
+    : rise(config.text("optimizer.warmup_shape")), decay(config.text("optimizer.schedule")),
+      first(config.number("optimizer.warmup_from")), peak(config.number("optimizer.lr")),
+      floor(config.number("optimizer.min_lr")),
+      goal(numberOr(config, "optimizer.decay_toward", floor)),
+      delay(config.number("optimizer.delay_steps")),
+      warmup(config.number("optimizer.warmup_steps")),
+      decayStart(numberOr(config, "optimizer.decay_start", warmup)),
+      decayEnd(config.number("optimizer.decay_steps")) {}
+
+double Schedule::risen(double step) const {
+  const double height = peak - first;
+  if (rise == "log")
+    return first + height * std::log(step + 1) / std::log(std::max(warmup, 2.0));
+  if (rise == "linear")
+    return first + height * step / warmup;
+  return first + height * (step + 1) / (rise == "nanogpt" ? warmup + 1 : std::ceil(warmup));
+}
+
+double Schedule::decayed(double step) const {
+  if (decay == "inverse_sqrt") {
+    const double start = decayStart > 0 ? decayStart : 1;
+    return peak * std::sqrt(start / std::max(step, start));
+  }
+  const double done = step >= decayEnd ? 1 : (step - decayStart) / (decayEnd - decayStart);
+  const double left = decay == "cosine"   ? (1 + std::cos(std::numbers::pi * done)) / 2
+                      : decay == "linear" ? 1 - done
+                      : decay == "sqrt"   ? 1 - std::sqrt(done)
+                                          : std::exp2(1 - done) - 1;
+  return goal + (peak - goal) * left;
+}
 
 double Schedule::rate(int64_t updates) const {
-  if (updates < warmup)
-    return peak * static_cast<double>(updates + 1) / static_cast<double>(warmup + 1);
-  if (updates >= decayEnd)
+  const double step = static_cast<double>(updates) - delay;
+  if (step < 0)
+    return first;
+  if (step < warmup)
+    return risen(step);
+  if (decay == "constant")
+    return peak;
+  if (step > decayEnd)
     return floor;
-  const double done =
-      static_cast<double>(updates - warmup) / static_cast<double>(decayEnd - warmup);
-  const double left = cosine ? (1 + std::cos(std::numbers::pi * done)) / 2 : 1 - done;
-  return floor + (peak - floor) * left;
+  return step < decayStart ? peak : std::max(floor, decayed(step));
+}
+
+std::string Schedule::describe() const {
+  const auto stepOf = [&](double step) { return formatCount(std::llround(step + delay)); };
+  std::string text =
+      concat(peak, " after ", formatCount(std::llround(warmup + delay), "warm-up step"),
+             rise == "log" ? " (logarithmic)" : "", ", then ", decay);
+  if (decay == "constant")
+    return text;
+  if (decayStart >= warmup + 1)
+    text += " from step " + stepOf(decayStart);
+  return concat(text, " to ", floor, " at step ", stepOf(decayEnd));
 }
 
 } // namespace gptc

@@ -5,18 +5,24 @@
 
 namespace gptc {
 
-/// nanoGPT's warm-up, then a cosine, linear or no decay.
+/// A delay, a warm-up, a plateau and a decay, of which each may be empty. The manual has the
+/// formulas.
 class Schedule {
 public:
   explicit Schedule(const Config &config);
 
   /// The rate of the update that follows `updates` earlier ones.
   double rate(int64_t updates) const;
+  /// For the banner.
+  std::string describe() const;
 
 private:
-  double peak, floor;
-  int64_t warmup, decayEnd;
-  bool cosine;
+  double risen(double step) const;
+  double decayed(double step) const;
+
+  std::string rise, decay;
+  double first, peak, floor, goal;
+  double delay, warmup, decayStart, decayEnd;
 };
 
 } // namespace gptc

@@ -8,9 +8,6 @@
 
 namespace gptc {
 
-/// nvcc's path: `GPTC_NVCC`, else that of the toolkit that gptc was built with, if any.
-std::optional<std::string> findNvcc();
-
 class Toolchain {
 public:
   /// `main` names the library that supplies `main`. Throws `InputError` if this gptc was built
@@ -24,7 +21,7 @@ public:
   std::string identity() const;
 
 private:
-  void linkShared(const std::filesystem::path &library);
+  void link(const std::filesystem::path &library);
 
   TargetKind kind;
   int sm = 0; ///< What nvcc compiles for.

@@ -28,6 +28,7 @@ struct PipelineOptions {
   int64_t lossChunk = 1024; ///< 0 keeps the logits whole.
   ElementType precision = ElementType::F32;
   bool backward = true; ///< Without it, the program only evaluates and samples.
+  bool decayVectors = false;
   bool cudnn = false, tf32 = false;
   bool fuse = true, rematerialize = true, foldAccumulation = true, inPlace = true,
        reuseMemory = true, overlap = true;

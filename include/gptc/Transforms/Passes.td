@@ -183,6 +183,7 @@ def ExpandOptimizer : Gptc_Pass<"gpt-expand-optimizer"> {
     that lies `by_rank` in its whole is updated where it is. The norm counts each element once,
     however many ranks hold it.
   }];
+  let options = [Option<"decayVectors", "decay-vectors", "bool", "false", "Decay every parameter">];
 }
 
 def BuildInit : Gptc_Pass<"gpt-build-init"> {

@@ -10,8 +10,13 @@ class Gpt_Attr<string name, string word> : AttrDef<Gpt_Dialect, name> { let mnem
 
 def Gpt_NormalAttr : Gpt_Attr<"Normal", "normal"> {
   let summary = "Initialises with zero-mean normal values of this standard deviation";
-  let parameters = (ins "::mlir::FloatAttr":$deviation);
-  let assemblyFormat = "`<` $deviation `>`";
+  let description = [{
+    From the row `by_depth_from` on, it is divided by √(2 (layer + 1)). Unrolling gives the layer.
+  }];
+  let parameters = (ins "::mlir::FloatAttr":$deviation,
+                        DefaultValuedParameter<"int64_t", "-1">:$by_depth_from,
+                        DefaultValuedParameter<"int64_t", "0">:$layer);
+  let assemblyFormat = "`<` $deviation (`by_depth_from` $by_depth_from^)? (`layer` $layer^)? `>`";
 }
 
 def Gpt_FillAttr : Gpt_Attr<"Fill", "fill"> {

@@ -9,7 +9,8 @@ def Gpt_StateOp : Gpt_Op<"state", [Symbol, HasParent<"::mlir::ModuleOp">]> {
 
     - `layers` declares one copy for each trip of a `gpt.repeat`; the name contains `{layer}`.
     - `init` is `#gpt.normal<deviation>`, which a scalar cannot have, or `#gpt.fill<value>`. The
-      number needs its point: `1.0`.
+      number needs its point: `1.0`. `#gpt.normal<0.02 by_depth_from R>` divides the deviation by
+      √(2 (layer + 1)) from row R on.
     - `role` says how tensor ranks share a parameter: by its outputs (`column`), its inputs (`row`),
       its tokens (`vocabulary`), or not at all (`replicated`, the default).
     - `frozen` keeps a parameter as it is: it has no gradient, moments or master copy.
@@ -137,7 +138,7 @@ def Gpt_AdamWOp : Gpt_StateUserOp<"adamw", [Internal, MemoryEffects<[MemRead, Me
         w = w (1 - rate decay) - rate (m / correction1) / (sqrt(v / correction2) + epsilon)
 
     Gradients are first divided by `lossScale`, and a parameter's 16-bit copy is made anew.
-    The result is n. Decay applies to parameters of two or more dimensions, and a clip of 0 is off.
+    The result is n. Decay usually applies to parameters of two or more dimensions. A clip of 0 is off.
     Only the gradients change if `count` is 0 or n is not finite. Each parameter must have a
     gradient and both moments. `gpt-expand-optimizer` turns this op into reads and writes.
   }];

@@ -1,0 +1,21 @@
+# Everything that builds and runs gptc on the CPU, without root. docs/installing.md has the commands.
+name: gptc
+channels: [conda-forge, nodefaults]
+dependencies:
+  - clang>=21.1,<23
+  - clangxx>=21.1,<23
+  - lld
+  - mlir>=21.1,<23
+  - cmake>=3.22
+  - ninja
+  - zlib
+  - zstd
+  - libxml2-devel
+  - onednn=*=omp*
+  - libgomp
+  - openmpi
+  - nlohmann_json
+  - tomlplusplus
+  - pcre2
+  - libutf8proc
+  - xxhash

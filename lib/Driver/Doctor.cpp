@@ -1,0 +1,119 @@
+// Nothing is inferred from what is installed: each target really builds and trains a tiny model,
+// through the command itself, whose errors say what is missing.
+#include "Doctor.h"
+
+#include "Installation.h"
+#include "gptc/Driver/BuildPaths.h"
+#include "gptc/Driver/Target.h"
+#include "support/Arguments.h"
+#include "support/Error.h"
+#include "support/Files.h"
+#include "support/Format.h"
+#include "support/Launcher.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/Program.h"
+
+#include <iomanip>
+#include <iostream>
+
+namespace gptc {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char *tinyModel = R"({
+  "model": {"model_type": "gpt2", "num_hidden_layers": 1, "num_attention_heads": 1, "hidden_size": 16},
+  "data": {"train": "text.txt", "tokenizer": "byte"},
+  "train": {"seq_len": 8, "global_batch": 2, "steps": 1},
+  "parallel": {"timeout_seconds": 60},
+  "eval": {"batches": 0}
+})";
+
+class Trials {
+public:
+  Trials() {
+    llvm::SmallString<128> made;
+    if (const std::error_code error = llvm::sys::fs::createUniqueDirectory("gptc-doctor", made))
+      throw RunError("cannot make a temporary folder: " + error.message());
+    folder = made.str().str();
+    OutputFile(folder / "config.json").write(tinyModel);
+    OutputFile(folder / "text.txt").write(std::string(1000, 'a'));
+  }
+  Trials(const Trials &) = delete;
+  Trials &operator=(const Trials &) = delete;
+  ~Trials() {
+    std::error_code ignored;
+    fs::remove_all(folder, ignored);
+  }
+
+  /// Prints the target's row, and returns whether it trained. With an `obstacle` it is only built.
+  bool attempt(const std::string &kind, int devices,
+               const std::optional<std::string> &obstacle = {}) {
+    const std::string name = devices > 1 ? concat(kind, ", ", devices, " ranks") : kind;
+    std::cout << std::left << std::setw(16) << name << std::flush;
+    const std::string output = folder / concat(kind, devices);
+    const std::string failure =
+        run({obstacle ? "compile" : "train", folder / "config.json", obstacle ? "-o" : "--out",
+             output, "--set", "target.kind=" + kind, "--set", concat("target.devices=", devices)});
+    std::cout << (!failure.empty() ? "no: " + failure
+                  : obstacle       ? concat("builds, but cannot run here: ", *obstacle)
+                                   : "builds and trains")
+              << std::endl;
+    return failure.empty() && !obstacle;
+  }
+
+private:
+  /// Returns the command's error, or nothing.
+  std::string run(const std::vector<std::string> &words) const {
+    const std::string command = installation::command(), log = folder / "log";
+    std::vector<llvm::StringRef> arguments{command};
+    llvm::append_range(arguments, words);
+    fs::remove(log);
+    const std::optional<llvm::StringRef> redirects[] = {llvm::StringRef(), log, log};
+    const int status = llvm::sys::ExecuteAndWait(command, arguments, std::nullopt, redirects);
+    if (status == 0)
+      return "";
+    constexpr size_t longest = 600;
+    const std::string output = readFile(log);
+    const llvm::StringRef error = llvm::StringRef(output).split("error: ").second.trim();
+    return error.empty() ? concat("it ended with status ", status)
+                         : error.take_front(longest).str();
+  }
+
+  fs::path folder;
+};
+
+void line(const char *name, const std::string &text) {
+  std::cout << std::left << std::setw(16) << name << text << "\n";
+}
+
+} // namespace
+
+int runDoctor(std::span<const std::string> words) {
+  Arguments(words, {}, {}).requireNoPositionals();
+  forgetLoneLauncher();
+  if (findLauncher())
+    throw InputError("'gptc doctor' starts its own ranks; run it as one task");
+  line("gptc", concat(build::version, ", ", installation::command()));
+  line("runtime", installation::sources());
+  line("C++ compiler", installation::findCompiler().value_or("none"));
+  line("nvcc", installation::findNvcc().value_or("none"));
+  if (*build::nvcc)
+    line("cuDNN",
+         *build::cudnnFrontend
+             ? "built in"
+             : "left out, so attention takes gptc's own kernels. "
+               "For Hopper and later, install it and nvidia-cudnn-frontend, and build gptc again");
+  std::cout << "\n";
+
+  Trials trials;
+  const std::optional<std::string> obstacle = cudaObstacle();
+  bool trains = trials.attempt("cpu", 1);
+  trials.attempt("cpu", 2);
+  trains |= trials.attempt("cuda", 1, obstacle);
+  trials.attempt("cuda", 2, obstacle);
+  trials.attempt("cuda-emulated", 1);
+  return trains ? 0 : 1;
+}
+
+} // namespace gptc

@@ -1,0 +1,11 @@
+find_path(GPTC_TOML_DIR toml++/toml.h REQUIRED)
+
+add_library(gptc-import STATIC
+  DeepSpeed.cpp Flags.cpp Import.cpp Megatron.cpp MegatronModel.cpp MegatronRules.cpp NanoGpt.cpp
+  Recipe.cpp Source.cpp TorchTitan.cpp Translation.cpp)
+target_include_directories(gptc-import PUBLIC ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(gptc-import SYSTEM PRIVATE ${GPTC_TOML_DIR})
+target_link_libraries(gptc-import PUBLIC gptc-support)
+# None of this runs for long, and it builds far sooner unoptimized.
+target_compile_options(gptc-import PRIVATE -O0)
+target_precompile_headers(gptc-import PRIVATE ${GPTC_COMMON_HEADERS} <nlohmann/json.hpp>)

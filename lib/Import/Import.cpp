@@ -1,0 +1,61 @@
+#include "gptc/Import/Import.h"
+
+#include "Importers.h"
+#include "support/Arguments.h"
+#include "support/Error.h"
+#include "support/Format.h"
+#include "support/Suggest.h"
+
+#include <iostream>
+
+namespace gptc {
+
+/// gptc's own two options may stand anywhere, since none of the trainers has them.
+static void sortWords(std::span<const std::string> words, std::vector<std::string> &ours,
+                      std::vector<std::string> &theirs) {
+  for (auto word = words.begin(); word != words.end(); ++word) {
+    const std::string name = word->substr(0, word->find('='));
+    if (name != "--set" && name != "--devices") {
+      if (*word != "--")
+        theirs.push_back(*word);
+      continue;
+    }
+    ours.push_back(*word);
+    if (name == *word && word + 1 != words.end())
+      ours.push_back(*++word);
+  }
+}
+
+int runImport(std::span<const std::string> words) {
+  std::vector<std::string> ours, theirs;
+  sortWords(words, ours, theirs);
+  const std::vector<std::string> tools{"nanogpt", "megatron", "deepspeed", "torchtitan"};
+  const std::string tool = theirs.empty() ? "" : theirs.front();
+  if (std::ranges::count(tools, tool) == 0)
+    throw InputError(concat("'gptc import' must be followed by one of ", join(tools, ", "),
+                            didYouMean(tool, tools)));
+  const Arguments arguments(ours, {"--set", "--devices"}, {});
+  Translation out(arguments.values("--set"), arguments.count("--devices"));
+
+  std::span<const std::string> flags = std::span(theirs).subspan(1);
+  std::optional<std::filesystem::path> file;
+  if (tool != "megatron" && !flags.empty() && !flags.front().starts_with("--"))
+    file = std::exchange(flags, flags.subspan(1)).front();
+  if (tool == "megatron")
+    importMegatron(flags, out);
+  else if (tool == "nanogpt")
+    importNanoGpt(file, flags, out);
+  else if (!file)
+    throw InputError(concat("'gptc import ", tool, "' needs a file; see --help"));
+  else if (tool == "torchtitan")
+    importTorchTitan(*file, flags, out);
+  else if (!flags.empty())
+    throw InputError(
+        concat("unexpected argument '", flags.front(), "'; --set gives what the file lacks"));
+  else
+    importDeepSpeed(*file, out);
+  std::cout << out.finish(std::cerr);
+  return 0;
+}
+
+} // namespace gptc

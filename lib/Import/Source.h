@@ -1,0 +1,77 @@
+// Another trainer's settings. Each must be taken, or said to be needless, or refused.
+#pragma once
+
+#include "Translation.h"
+
+#include <set>
+
+namespace gptc {
+
+/// Reasons that several trainers share.
+namespace because {
+inline constexpr const char *compiled = "gptc always compiles, and chooses its own kernels";
+inline constexpr const char *scheduled = "gptc schedules communication and lays out memory itself";
+inline constexpr const char *logged =
+    "every run writes metrics.jsonl and TensorBoard's events, which Weights & Biases can sync";
+inline constexpr const char *folder =
+    "'gptc train --out RUN' names the run's folder, and resumes from it";
+inline constexpr const char *profiled = "'gptc train --profile FILE' takes a profile";
+inline constexpr const char *saved =
+    "gptc's checkpoints have one format, and open under any layout";
+inline constexpr const char *unused = "it has no effect with the other settings";
+} // namespace because
+
+class Source {
+public:
+  using Json = nlohmann::json;
+
+  /// What a setting is that no rule knows, and that is no misspelling.
+  enum class Unknown { Refused, Ignored };
+
+  explicit Source(Translation &out) : out(out) {}
+
+  /// `shown` is the name in messages. A later value replaces an earlier one.
+  void add(const std::string &name, const std::string &shown, Json value);
+  /// Nested objects, under dotted names.
+  void addAll(const Json &object, const std::string &prefix = "");
+
+  bool has(const std::string &name);
+  std::string shown(const std::string &name) const;
+  /// The first of several spellings that is given, or else the first of all.
+  std::string either(std::initializer_list<const char *> names);
+
+  // These take a setting. One of another type is an `InputError`.
+  Json take(const std::string &name); ///< Null if it is not given.
+  double number(const std::string &name, double fallback);
+  int64_t integer(const std::string &name, int64_t fallback, int64_t least = 0);
+  int64_t count(const std::string &name, int64_t fallback) { return integer(name, fallback, 1); }
+  bool flag(const std::string &name, bool fallback = false);
+  std::string text(const std::string &name, const std::string &fallback = "");
+  /// Refuses any value but the `allowed`, and then returns the first of them.
+  std::string choice(const std::string &name, std::initializer_list<const char *> allowed);
+
+  // `patterns` are globs, with spaces between them, over the settings that are not yet taken.
+  void needless(std::string_view patterns, const std::string &reason);
+  /// Unless the value is `harmless`; by default, unless it is false, 0, or empty.
+  void refuse(std::string_view patterns, const std::string &reason, const Json &harmless = {});
+
+  void finish(Unknown policy = Unknown::Refused);
+
+  Translation &out;
+
+private:
+  struct Entry {
+    std::string name, shown;
+    Json value;
+    bool taken = false;
+  };
+
+  Entry *find(const std::string &name);
+  std::vector<Entry *> takeMatching(std::string_view patterns);
+  [[noreturn]] void expected(const std::string &name, const std::string &what);
+
+  std::vector<Entry> entries;
+  std::set<std::string> known; ///< Every name that was asked for.
+};
+
+} // namespace gptc

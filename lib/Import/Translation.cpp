@@ -1,0 +1,165 @@
+#include "Translation.h"
+
+#include "support/Config.h"
+#include "support/ConfigLayers.h"
+#include "support/Error.h"
+#include "support/Format.h"
+#include "support/Json.h"
+
+namespace gptc {
+
+constexpr const char *result = "the imported configuration";
+
+/// Paths become absolute, so that the result can be saved anywhere.
+static Settings checked(const std::string &assignment, const std::string &origin) {
+  Settings settings = parseAssignment(assignment);
+  for (auto &[name, value] : settings)
+    if (const Key *key = findKey(name))
+      value = checkValue(*key, name, value, {origin, {}});
+  return settings;
+}
+
+Translation::Translation(std::span<const std::string> assignments, std::optional<int64_t> devices) {
+  for (const std::string &assignment : assignments)
+    for (const auto &[key, value] : checked(assignment, "--set"))
+      assigned[key] = value;
+  if (!devices)
+    return;
+  if (knowsDevices() && given("target.devices") != *devices)
+    throw InputError("--devices and --set target.devices disagree; keep one");
+  overlay(assigned, checked(concat("target.devices=", *devices), "--devices"));
+}
+
+void Translation::set(const std::string &key, const Json &value) {
+  overlay(settings, checked(concat(key, "=", printJson(value)), result));
+}
+
+void Translation::offload(const std::string &what) {
+  offloads.push_back(what);
+  set("memory.offload", offloads);
+}
+
+void Translation::fixLossScale(double scale) {
+  set("train.loss_scale", {{"initial", scale},
+                           {"min", scale},
+                           {"window", findKey("train.loss_scale.window")->type.most}});
+}
+
+void Translation::setLlama3Scaling(double factor) {
+  set("model.rope_scaling", {{"rope_type", "llama3"},
+                             {"factor", factor},
+                             {"low_freq_factor", 1},
+                             {"high_freq_factor", 4},
+                             {"original_max_position_embeddings", 8192}});
+}
+
+Translation::Json Translation::given(const std::string &key) const {
+  const auto found = assigned.find(key);
+  return found == assigned.end() ? Json() : Json::parse(printValue(found->second));
+}
+
+Translation::Json Translation::claim(const std::string &key) {
+  Json value = given(key);
+  assigned.erase(key);
+  return value;
+}
+
+bool Translation::isGivenModel() const {
+  return std::ranges::any_of(std::array{"model.from", "model.model_type", "model.graph"},
+                             [&](const char *key) { return !given(key).is_null(); });
+}
+
+int64_t Translation::devices() const {
+  if (knowsDevices())
+    return given("target.devices");
+  return settings.contains("target.devices") ? std::get<int64_t>(settings.at("target.devices")) : 1;
+}
+
+int64_t Translation::dataRanks(int64_t others, const std::string &why) const {
+  if (devices() % others)
+    throw InputError(concat("each copy of the model takes ", others, " devices (", why,
+                            "); give the job's size, a multiple of that, as --devices N"));
+  return devices() / others;
+}
+
+void Translation::noteBatchFollowsDevices() {
+  if (!knowsDevices() && !settings.contains("target.devices") &&
+      given("train.global_batch").is_null())
+    warn("the source's global batch grows with its devices, and one was assumed; give the "
+         "job's size as --devices N");
+}
+
+void Translation::noteMissingParallelism(const std::string &name, int64_t ranks, const char *kind) {
+  if (ranks > 1)
+    warn(concat(name, " is ", ranks, ", but gptc has no ", kind, " parallelism. The training is ",
+                "the same, and 'gptc plan' shows the layout that takes its place"));
+}
+
+void Translation::noteNeedless(const std::string &name, const std::string &reason) {
+  auto group = std::ranges::find(needless, reason, &decltype(needless)::value_type::first);
+  if (group == needless.end())
+    group = needless.insert(group, {reason, {}});
+  group->second.push_back(name);
+}
+
+void Translation::demand(const std::string &key, const std::string &because) {
+  if (given(key).is_null())
+    refuse(concat(because, "; add --set ", key, "=..."));
+}
+
+void Translation::fitMicroBatch(Settings &all) {
+  const auto integer = [&](const char *key) {
+    const auto *value = all.contains(key) ? std::get_if<int64_t>(&all.at(key)) : nullptr;
+    return value ? *value : 1;
+  };
+  const int64_t ranks = std::max<int64_t>(1, devices() / integer("parallel.tensor"));
+  const int64_t micro = integer("train.micro_batch");
+  if (assigned.contains("train.micro_batch") || !all.contains("train.micro_batch") ||
+      integer("train.global_batch") % (micro * ranks) == 0)
+    return;
+  warn(concat(formatCount(ranks, "data-parallel rank"), " cannot take the global batch in the ",
+              "source's micro-batches of ", micro, ", so gptc chooses the micro-batch"));
+  all.erase("train.micro_batch");
+}
+
+Settings Translation::merge() {
+  Settings all = settings;
+  const auto type = settings.find("model.model_type");
+  for (const auto &[spelling, value] : assigned) {
+    std::string key = spelling;
+    if (type != settings.end())
+      if (const auto &aliases = familyKeys(std::get<std::string>(type->second)).aliases;
+          aliases.contains(key))
+        key = aliases.at(key);
+    overlay(all, {{key, value}});
+  }
+  // Another way of giving the length replaces the source's.
+  if (!given("train.epochs").is_null() || !given("train.tokens").is_null())
+    if (given("train.steps").is_null())
+      all.erase("train.steps");
+  fitMicroBatch(all);
+  if (!all.contains("data.train"))
+    warn("to train, also set 'data.train'");
+  if (!all.contains("train.steps") && !all.contains("train.epochs") &&
+      !all.contains("train.tokens"))
+    warn("to train, also set 'train.steps'");
+  if (all.contains("memory.offload") && all.contains("target.device") &&
+      !all.contains("memory.host_budget"))
+    warn("to offload from a named GPU, also set 'memory.host_budget'");
+  return all;
+}
+
+std::string Translation::finish(std::ostream &report) {
+  const Settings all = merge();
+  for (const auto &[reason, names] : needless)
+    report << "needless: " << join(names, ", ") << ": " << reason << "\n";
+  for (const std::string &warning : warnings)
+    report << "warning: " << warning << "\n";
+  if (!refusals.empty())
+    throw InputError(join(refusals, "\nerror: "));
+  const std::string text = printSettings(all);
+  Config::parseToPlan(text, result);
+  return text;
+}
+
+} // namespace gptc
