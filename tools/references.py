@@ -1,9 +1,10 @@
-"""Writes docs/ops.md and docs/passes.md from the TableGen files that define the ops and passes."""
+"""Writes ops.md and passes.md from TableGen, and the manual's tables of keys from the schema."""
 
 from __future__ import annotations
 
 import argparse
 import json
+import re
 import subprocess
 import textwrap
 from pathlib import Path
@@ -11,7 +12,8 @@ from typing import Any
 
 Record = dict[str, Any]
 
-INCLUDE = Path(__file__).resolve().parents[1] / "include"
+ROOT = Path(__file__).resolve().parents[1]
+INCLUDE = ROOT / "include"
 NOTICE = "<!-- scripts/references writes this page from include/gptc. -->"
 SECTIONS = {
     "StateOps.td": "Parameters",
@@ -122,15 +124,44 @@ def passes_page(llvm: Path) -> list[str]:
     return blocks
 
 
+def key_rows(name: str, schema: Record) -> list[str]:
+    if "properties" in schema:
+        parts = schema["properties"].items()
+        return [row for part, inner in parts for row in key_rows(f"{name}.{part}", inner)]
+    words = [f"`{word}`" for form in schema["anyOf"] for word in form.get("enum", [])]
+    meaning = re.sub(r"'([\w.]+)'", r"`\1`", schema["description"])
+    value = schema.get("default", "none")
+    value = json.dumps(int(value) if isinstance(value, float) and value % 1 == 0 else value)
+    default = schema.get("x-default", value.replace('"', "`").replace("e-0", "e-"))
+    mark = " ᶜ" * schema["x-compiled"]
+    return [f"| `{name}`{mark} | {meaning} | {', '.join(words)} | {default} |"]
+
+
+def configuration_page(gptc: Path) -> str:
+    """The page as it is, with the table after each marker made anew."""
+    sections = json.loads(subprocess.check_output([gptc, "schema"]))["properties"]
+
+    def table(marker: re.Match[str]) -> str:
+        rows = [row for name in marker[2].split() for row in key_rows(name, sections[name])]
+        lines = ["| Key | Meaning | Words | Default |", "|---|---|---|---|", *rows]
+        return marker[1] + "\n".join(lines) + "\n"
+
+    page = (ROOT / "docs/configuration.md").read_text(encoding="utf-8")
+    return re.sub(r"(<!-- keys: (.*) -->\n)(?:\|.*\n)*", table, page)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tblgen", type=Path, help="LLVM's llvm-tblgen, beside MLIR's headers")
+    parser.add_argument("gptc", type=Path)
     parser.add_argument("folder", type=Path)
     arguments = parser.parse_args()
     llvm = arguments.tblgen.resolve().parents[1]
     for name, page in (("ops.md", ops_page), ("passes.md", passes_page)):
         text = "\n\n".join(filter(None, page(llvm))) + "\n"
         (arguments.folder / name).write_text(text, encoding="utf-8")
+    text = configuration_page(arguments.gptc)
+    (arguments.folder / "configuration.md").write_text(text, encoding="utf-8")
 
 
 if __name__ == "__main__":

@@ -118,10 +118,11 @@ private:
     };
     const bool fast = kernel.getFast() && inSweep(op->getBlock());
     const auto comparison = [&](StringRef predicate) {
-      return infix(llvm::StringSwitch<StringRef>(predicate)
-                       .Cases({"olt", "slt"}, "<")
-                       .Cases({"ole", "sle"}, "<=")
-                       .Cases({"oeq", "eq"}, "==")
+      // That of floats starts with "o", and of integers with "s" unless it is "eq".
+      return infix(llvm::StringSwitch<StringRef>(predicate.take_back(2))
+                       .Case("lt", "<")
+                       .Case("le", "<=")
+                       .Case("eq", "==")
                        .Default(""));
     };
     return llvm::TypeSwitch<Operation *, std::string>(op)

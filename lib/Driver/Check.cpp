@@ -2,6 +2,7 @@
 #include "Check.h"
 
 #include "Cache.h"
+#include "ScratchFolder.h"
 #include "support/Error.h"
 #include "support/Files.h"
 #include "support/Format.h"
@@ -10,9 +11,7 @@
 #include "support/RunFolder.h"
 #include "support/Safetensors.h"
 #include "support/Settings.h"
-#include "llvm/ADT/ScopeExit.h"
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Program.h"
 
 #include <cmath>
@@ -217,14 +216,7 @@ Config shrink(const Config &config) {
 }
 
 bool checkAgainstCpu(Config shrunken) {
-  llvm::SmallString<128> scratch;
-  if (const std::error_code error = llvm::sys::fs::createUniqueDirectory("gptc-check", scratch))
-    throw RunError("cannot make a temporary folder: " + error.message());
-  const fs::path folder = scratch.str().str();
-  const llvm::scope_exit cleanUp([&] {
-    std::error_code ignored;
-    fs::remove_all(folder, ignored);
-  });
+  const ScratchFolder folder("gptc-check");
   OutputFile(folder / "tokens.bin").write(randomTokens(shrunken));
   shrunken.set("data.train", (folder / "tokens.bin").native());
 

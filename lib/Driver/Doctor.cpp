@@ -3,6 +3,7 @@
 #include "Doctor.h"
 
 #include "Installation.h"
+#include "ScratchFolder.h"
 #include "gptc/Driver/BuildPaths.h"
 #include "gptc/Driver/Target.h"
 #include "support/Arguments.h"
@@ -10,7 +11,6 @@
 #include "support/Files.h"
 #include "support/Format.h"
 #include "support/Launcher.h"
-#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Program.h"
 
 #include <iomanip>
@@ -32,18 +32,8 @@ constexpr const char *tinyModel = R"({
 class Trials {
 public:
   Trials() {
-    llvm::SmallString<128> made;
-    if (const std::error_code error = llvm::sys::fs::createUniqueDirectory("gptc-doctor", made))
-      throw RunError("cannot make a temporary folder: " + error.message());
-    folder = made.str().str();
     OutputFile(folder / "config.json").write(tinyModel);
     OutputFile(folder / "text.txt").write(std::string(1000, 'a'));
-  }
-  Trials(const Trials &) = delete;
-  Trials &operator=(const Trials &) = delete;
-  ~Trials() {
-    std::error_code ignored;
-    fs::remove_all(folder, ignored);
   }
 
   /// Prints the target's row, and returns whether it trained. With an `obstacle` it is only built.
@@ -80,7 +70,7 @@ private:
                          : error.take_front(longest).str();
   }
 
-  fs::path folder;
+  const ScratchFolder folder{"gptc-doctor"};
 };
 
 void line(const char *name, const std::string &text) {

@@ -7,7 +7,6 @@
 #include "support/ModelExport.h"
 #include "support/Requests.h"
 #include "support/RunFolder.h"
-#include "llvm/ADT/ScopeExit.h"
 
 #include <iostream>
 
@@ -73,17 +72,18 @@ int runExport(std::span<const std::string> words) {
   const TensorShapes shapes = expectedShapes(config, weights);
 
   makeFolder(folder);
-  llvm::scope_exit undo([&] {
+  try {
+    writeWeights(weights, shapes, folder / runFiles::weights);
+    writeFileAtomically(folder / "config.json", description);
+    if (tokenizer)
+      tokenizer->exportTo(folder);
+    copyGenerationConfig(model.folder, folder);
+  } catch (...) {
     std::error_code ignored;
     for (const fs::path &entry : existed ? listFolder(folder) : std::vector{folder})
       fs::remove_all(entry, ignored);
-  });
-  writeWeights(weights, shapes, folder / runFiles::weights);
-  writeFileAtomically(folder / "config.json", description);
-  if (tokenizer)
-    tokenizer->exportTo(folder);
-  copyGenerationConfig(model.folder, folder);
-  undo.release();
+    throw;
+  }
 
   std::cout << "wrote " << folder.native() << " from " << model.weights.native() << "\n";
   if (!tokenizer)

@@ -1,13 +1,12 @@
 #include "gptc/Driver/Toolchain.h"
 
 #include "Installation.h"
+#include "ScratchFolder.h"
 #include "gptc/Driver/BuildPaths.h"
 #include "support/Error.h"
 #include "support/Files.h"
 #include "support/Format.h"
-#include "llvm/ADT/ScopeExit.h"
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Program.h"
 #include "llvm/TargetParser/Host.h"
 
@@ -181,15 +180,7 @@ void Toolchain::link(const fs::path &library) {
 void Toolchain::build(const std::string &source, const fs::path &executable) const {
   const DeferredInterruption interruption;
   // Working beside the result lets one rename put it in place.
-  llvm::SmallString<128> scratch;
-  if (const std::error_code error = llvm::sys::fs::createUniqueDirectory(
-          fs::absolute(executable).string() + ".building", scratch))
-    throw RunError(concat("cannot write ", executable, ": ", error.message()));
-  const fs::path folder = scratch.str().str();
-  const llvm::scope_exit cleanUp([&] {
-    std::error_code ignored;
-    fs::remove_all(folder, ignored);
-  });
+  const ScratchFolder folder(fs::absolute(executable).string() + ".building");
 
   const std::string input = folder / (kind == TargetKind::Cuda ? "program.cu" : "program.cpp");
   const std::string output = folder / "program";

@@ -2,7 +2,8 @@
 
 #include "GraphFile.h"
 #include "ModelBuilder.h"
-#include "llvm/ADT/StringSwitch.h"
+
+#include <map>
 
 using namespace mlir;
 
@@ -14,14 +15,11 @@ OwningOpRef<ModuleOp> buildForwardGraph(MLIRContext &context, const Config &conf
     return readGraph(context, config);
   const std::string family = config.text("model.model_type");
   OwningOpRef<ModuleOp> module = ModuleOp::create(NameLoc::get(StringAttr::get(&context, family)));
-  const auto build = llvm::StringSwitch<void (*)(ModuleOp, const Config &)>(family)
-                         .Case("gpt2", buildGpt2)
-                         .Cases({"llama", "mistral", "mixtral"}, buildLlama)
-                         .Case("olmo2", buildOlmo2)
-                         .Case("qwen2", buildQwen2)
-                         .Case("qwen3", buildQwen3)
-                         .DefaultUnreachable("the configuration admits no other family");
-  build(*module, config);
+  const std::map<std::string, void (*)(ModuleOp, const Config &)> builders{
+      {"gpt2", buildGpt2},     {"llama", buildLlama}, {"mistral", buildLlama},
+      {"mixtral", buildLlama}, {"olmo2", buildOlmo2}, {"qwen2", buildQwen2},
+      {"qwen3", buildQwen3}};
+  builders.at(family)(*module, config);
   return module;
 }
 

@@ -51,7 +51,7 @@ void gather(const Unit &unit, Operation *before, const SymbolTable &symbols) {
   gpt::ExprBuilder b(builder, unit.first->getLoc());
   SmallVector<Value> shards;
   SmallVector<Type> types;
-  for (gpt::StateOp whole : unit.uses.keys()) {
+  for (gpt::StateOp whole : llvm::make_first_range(unit.uses)) {
     shards.push_back(b.make<gpt::ReadOp>(symbols.lookup<gpt::StateOp>(*whole.getParameter())));
     SmallVector<int64_t> shape(gpt::shapeOf(shards.back()));
     shape.front() *= gpt::meshOf(before).data;
@@ -59,7 +59,7 @@ void gather(const Unit &unit, Operation *before, const SymbolTable &symbols) {
   }
   auto all = b.create<gpt::CollectiveOp>(types, gpt::CollectiveKind::AllGather, gpt::MeshAxis::Data,
                                          shards, nullptr);
-  for (auto [uses, padded] : llvm::zip(unit.uses.values(), all.getResults())) {
+  for (auto [uses, padded] : llvm::zip(llvm::make_second_range(unit.uses), all.getResults())) {
     const Value weights = b(padded).takeFirst(gpt::shapeOf(uses.front()->get()).front());
     for (OpOperand *use : uses)
       use->set(weights);

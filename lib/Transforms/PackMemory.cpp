@@ -23,7 +23,8 @@ int64_t packScratch(Block &entry, int64_t start, bool host, bool reuse) {
     items.push_back({roundUp(exec::bytesOf(buffer), bufferAlignment), reuse ? lifetime.first : 0,
                      reuse ? lifetime.last : 0});
   int64_t end = start;
-  for (auto [buffer, item, offset] : llvm::zip(lifetimes.keys(), items, packItems(items))) {
+  for (auto [buffer, item, offset] :
+       llvm::zip(llvm::make_first_range(lifetimes), items, packItems(items))) {
     buffer.getDefiningOp<exec::AllocOp>().setArena(start + offset);
     end = std::max(end, start + offset + item.bytes);
   }

@@ -183,7 +183,7 @@ struct Recompute : impl::RecomputeBase<Recompute> {
   void recompute(func::FuncOp entry) const {
     Keeping keeping(entry.front());
     std::map<int64_t, SmallVector<Operation *>> layers;
-    for (Operation *op : keeping.saved.keys())
+    for (Operation *op : llvm::make_first_range(keeping.saved))
       layers[forwardLayerOf(op)].push_back(op);
     SmallVector<Drop> drops;
     for (const auto &[layer, candidates] : layers)

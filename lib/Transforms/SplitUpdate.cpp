@@ -100,7 +100,7 @@ struct SplitUpdate : impl::SplitUpdateBase<SplitUpdate> {
           split(launch, kernel, std::max<int64_t>(bytes, 1));
       }
     }
-    for (const exec::KernelOp kernel : hostTwins.keys())
+    for (const exec::KernelOp kernel : llvm::make_first_range(hostTwins))
       if (!usedOnDevice.contains(kernel))
         symbols.erase(kernel);
   }

@@ -81,7 +81,7 @@ LogicalResult splitStates(ModuleOp module, int64_t ranks) {
     SmallVector<int64_t> segments{shape[dimension]};
     if (role == gpt::Role::Column && packed.contains(parameter)) {
       segments = packed.at(parameter);
-      const int64_t scale = shape[dimension] / llvm::sum_of(segments);
+      const int64_t scale = shape[dimension] / gpt::sumOf(segments);
       for (int64_t &segment : segments)
         segment *= scale;
     }

@@ -1,15 +1,15 @@
-"""The manual's generated pages are current, and its links lead somewhere."""
+"""The manual's generated pages are current, its links lead somewhere, and its tutorials run."""
 
 import re
 
-from driver import ROOT, execute
+from driver import GPTC, ROOT, TEXT, Run, execute
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def test_the_references_are_current(tmp_path):
-    execute(ROOT / "scripts/references", tmp_path)
-    for name in ("ops.md", "passes.md"):
+    execute(ROOT / "scripts/references", tmp_path, env={"GPTC": str(GPTC)})
+    for name in ("ops.md", "passes.md", "configuration.md"):
         written = (tmp_path / name).read_text(encoding="utf-8")
         assert (ROOT / "docs" / name).read_text(encoding="utf-8") == written, (
             "run scripts/references"
@@ -31,3 +31,39 @@ def test_links():
     for page, target, anchor in links:
         assert target.exists(), page
         assert not anchor or anchor in anchors(target), page
+
+
+def follow(name, folder):
+    """Saves each block whose first line names a file, and runs each block of commands."""
+    page = (ROOT / "docs" / name).read_text(encoding="utf-8")
+    (folder / "input.txt").write_text(TEXT, encoding="utf-8")
+    output = ""
+    for language, code in re.findall(r"```(\w+)\n(.*?)```", page, re.DOTALL):
+        if language == "sh":
+            script = f'PATH="{GPTC.parent}:$PATH"\n{code}'
+            done = execute("bash", "-ec", script, cwd=folder, env={"CUDA_VISIBLE_DEVICES": ""})
+            output += done.stdout
+        elif language == "diff":
+            heading, *lines = code.splitlines(keepends=True)
+            old, new = ("".join(x[1:] for x in lines if x[0] in f" {sign}") for sign in "-+")
+            file = folder / heading.split()[-1]
+            assert file.read_text().count(old) == 1
+            file.write_text(file.read_text().replace(old, new))
+        else:
+            (folder / code.split()[1]).write_text(code)
+    return output
+
+
+def test_the_first_model(tmp_path):
+    follow("first-model.md", tmp_path)
+    assert list(Run(tmp_path / "runs/first").validation_losses)[-1] == 320
+    assert Run(tmp_path / "runs/tuned").validation_losses[0] < 0.1
+    assert (tmp_path / "my-model/model.safetensors").exists()
+
+
+def test_your_own_architecture(tmp_path):
+    output = follow("architectures.md", tmp_path)
+    run = Run(tmp_path / "runs/mine")
+    assert run.column("loss")[-1] < 0.5 * run.column("loss")[0]
+    assert "z_loss" in run.records[-2]
+    assert "loss fused with the projection" in output

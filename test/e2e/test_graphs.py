@@ -12,12 +12,10 @@ from driver import (
     CYCLE,
     EMULATED,
     FIXTURES,
-    GPTC,
     ROOT,
     TEXT,
     Run,
     evaluate,
-    execute,
     expected,
     layout,
     parity_config,
@@ -170,30 +168,6 @@ def test_a_head_that_cannot_be_padded_and_a_penalty_on_a_weight(gptc, tmp_path):
     assert "missing 'row', 'gain'; the graph's `init` stands in" in added.output
     np.testing.assert_array_equal(added.weights["table"], plain.weights["table"])
     assert added.weights["gain"] == 3
-
-
-def test_the_tutorial(tmp_path):
-    """Saves each block whose first line names a file, and runs each block of commands."""
-    page = (ROOT / "docs/architectures.md").read_text()
-    (tmp_path / "input.txt").write_text(TEXT, encoding="utf-8")
-    output = ""
-    for language, code in re.findall(r"```(\w+)\n(.*?)```", page, re.DOTALL):
-        if language == "sh":
-            script = f'PATH="{GPTC.parent}:$PATH"\n{code}'
-            done = execute("bash", "-ec", script, cwd=tmp_path, env={"CUDA_VISIBLE_DEVICES": ""})
-            output += done.stdout
-        elif language == "diff":
-            name, *lines = code.splitlines(keepends=True)
-            old, new = ("".join(x[1:] for x in lines if x[0] in f" {sign}") for sign in "-+")
-            file = tmp_path / name.split()[-1]
-            assert file.read_text().count(old) == 1
-            file.write_text(file.read_text().replace(old, new))
-        else:
-            (tmp_path / code.split()[1]).write_text(code)
-    run = Run(tmp_path / "runs/mine")
-    assert run.column("loss")[-1] < 0.5 * run.column("loss")[0]
-    assert "z_loss" in run.records[-2]
-    assert "loss fused with the projection" in output
 
 
 @pytest.mark.parametrize(

@@ -77,11 +77,11 @@ Work workOf(KernelOp kernel, LaunchOp launch) {
 Work workOf(CollectiveOp collective, LaunchOp launch) {
   const CollectiveShape shape = collective.getShape();
   return {0, bytesSent(shape.kind, gpt::meshOf(launch).size(shape.axis),
-                       llvm::sum_of(countsOf(launch)) * elementBytes(shape.type))};
+                       gpt::sumOf(countsOf(launch)) * elementBytes(shape.type))};
 }
 
 Work workOf(TransferOp /*transfer*/, LaunchOp launch) {
-  return {0, llvm::sum_of(llvm::map_range(launch.getInputs(), bytesOf))};
+  return {0, gpt::sumOf(llvm::map_to_vector(launch.getInputs(), bytesOf))};
 }
 
 } // namespace

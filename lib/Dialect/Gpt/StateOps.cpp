@@ -25,7 +25,7 @@ SmallVector<int64_t> StateOp::getUnshardedShape() {
 static SmallVector<int64_t> paddedShapeOf(StateOp state) {
   SmallVector<int64_t> shape = state.getUnshardedShape();
   if (const SplitAttr split = state.getSplitAttr())
-    shape[split.getDimension()] = llvm::sum_of(split.getSegments());
+    shape[split.getDimension()] = sumOf(split.getSegments());
   return shape;
 }
 

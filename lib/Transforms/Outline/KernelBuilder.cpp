@@ -122,7 +122,7 @@ public:
             scalars[op->getResult(0)] = scalar;
           })
           .Case<gpt::WriteOp, gpt::AccumulateOp, gpt::YieldOp>([&](auto op) { lower(op); })
-          .DefaultUnreachable("a primitive has no lowering");
+          .Default([](Operation *) { llvm_unreachable("a primitive has no lowering"); });
     }
     constexpr size_t namesShown = 4;
     PendingLaunch launch =

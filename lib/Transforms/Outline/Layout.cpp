@@ -29,7 +29,7 @@ SmallVector<Run> collapse(ArrayRef<int64_t> sizes, ArrayRef<int64_t> strides) {
 
 Layout Layout::dense(ArrayRef<int64_t> shape) {
   Layout layout;
-  layout.shape.assign(shape);
+  layout.shape.assign(shape.begin(), shape.end());
   layout.strides.resize(shape.size(), 1);
   for (size_t d = shape.size(); d > 1; --d)
     layout.strides[d - 2] = layout.strides[d - 1] * shape[d - 1];

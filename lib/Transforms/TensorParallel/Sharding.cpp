@@ -27,7 +27,7 @@ RankedTensorType ShareBuilder::localType(Value whole, const Sharding &sharding) 
 }
 
 gpt::SplitAttr ShareBuilder::rescale(gpt::SplitAttr split, int64_t dimension, int64_t size) const {
-  const int64_t total = llvm::sum_of(split.getSegments());
+  const int64_t total = gpt::sumOf(split.getSegments());
   SmallVector<int64_t> segments;
   for (const int64_t segment : split.getSegments()) {
     if (segment * size % (total * ranks))

@@ -11,6 +11,8 @@
 #include "mlir/Interfaces/SideEffectInterfaces.h"
 #include "support/Mesh.h"
 
+#include <numeric>
+
 namespace gptc::gpt {
 
 class ExprBuilder;
@@ -53,6 +55,9 @@ inline llvm::ArrayRef<int64_t> shapeOf(mlir::Value tensor) { return typeOf(tenso
 inline int64_t columnsOf(llvm::ArrayRef<int64_t> shape) { return shape.empty() ? 1 : shape.back(); }
 inline int64_t rowsOf(llvm::ArrayRef<int64_t> shape) {
   return shape.empty() ? 1 : mlir::ShapedType::getNumElements(shape.drop_back());
+}
+inline int64_t sumOf(llvm::ArrayRef<int64_t> sizes) {
+  return std::accumulate(sizes.begin(), sizes.end(), int64_t{0});
 }
 inline bool isFloat(mlir::Value tensor) { return typeOf(tensor).getElementType().isFloat(); }
 inline bool isHalf(mlir::Value tensor) { return typeOf(tensor).getElementTypeBitWidth() == 16; }
