@@ -1,4 +1,4 @@
-# Everything that builds and runs gptc on the CPU, without root. docs/installing.md has the commands.
+# Everything but CUDA that builds and runs gptc, without root. docs/installing.md has the commands.
 name: gptc
 channels: [conda-forge, nodefaults]
 dependencies:
@@ -19,3 +19,4 @@ dependencies:
   - pcre2
   - libutf8proc
   - xxhash
+  - libboost-devel

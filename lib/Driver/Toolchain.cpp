@@ -137,6 +137,9 @@ Toolchain::Toolchain(const Target &target, bool sanitize, const std::string &mai
     names.emplace_back("gptc-cuda");
     const fs::path folder = inToolkit(build::cudaLibraries, "lib64");
     linkFlags = {concat("-L", folder), concat("-Xlinker=-rpath=", folder), "-lcublasLt", "-ldl"};
+    // nvcc's host compiler may be older than the one that built the runtime.
+    if (*build::cxxLibrary)
+      link(requireLibrary(build::cxxLibrary, "libstdc++"));
     if (several)
       link(requireLibrary(build::nccl, "NCCL"));
   } else {
