@@ -61,7 +61,7 @@ constexpr Topic topics[] = {
   gptc import torchtitan FILE.toml [--section.key VALUE]...
 
 Standard error lists each setting that is needless here. One that would change the training is
-refused.
+refused. --set gives what the source lacks: for DeepSpeed, the model and train.seq_len.
 
   --devices N          the job's size, on which the source's global batch may depend; 1
 )"},

@@ -76,18 +76,20 @@ void DeepSpeedFile::zero() {
   const int64_t stage =
       isFlag ? int64_t{source.flag("zero_optimization")} : source.integer(section + "stage", 0);
   out.set("parallel.zero", stage);
+  const std::string oldParameters = source.either(
+      {"zero_optimization.cpu_offload_param", "zero_optimization.cpu_offload_params"});
   for (const auto &[name, old, ours, leastStage] :
-       {std::tuple("offload_optimizer", "cpu_offload", "optimizer", 1),
-        {"offload_param", "cpu_offload_params", "parameters", 3}}) {
+       {std::tuple("offload_optimizer", section + "cpu_offload", "optimizer", 1),
+        {"offload_param", oldParameters, "parameters", 3}}) {
     if (stage < leastStage) {
-      source.needless(concat(section, name, ".* ", section, old), because::unused);
+      source.needless(concat(section, name, ".* ", old), because::unused);
       continue;
     }
     const std::string key = concat(section, name, ".device");
     const std::string device = source.choice(key, {"none", "cpu", "nvme"});
     if (device == "nvme")
       out.warn(key + " is nvme, but gptc offloads only to host memory");
-    if (source.flag(section + old) || device != "none")
+    if (source.flag(old) || device != "none")
       out.offload(ours);
   }
   if (source.flag("activation_checkpointing.cpu_checkpointing"))
@@ -180,6 +182,9 @@ void DeepSpeedFile::schedule() {
     rate = source.number(name + "warmup_max_lr", type == "WarmupLR" ? rate : 1e-3);
   if (rate != optimizersRate && source.has("optimizer.params.lr"))
     out.warn(concat("optimizer.params.lr has no effect: the scheduler's peak is ", rate));
+  if (!source.has("optimizer.type") && rate == 0)
+    out.demand("optimizer.lr", "neither an optimizer nor the scheduler gives the rate");
+  rate = out.givenOr("optimizer.lr", rate);
   const std::string start = name + (cosine ? "warmup_min_ratio" : "warmup_min_lr");
   const double lowest = isAuto(start) ? 0 : source.number(start, 0) * (cosine ? rate : 1);
   out.set("optimizer", {{"lr", rate},
@@ -234,7 +239,6 @@ void DeepSpeedFile::optimizerAndSchedule() {
     source.refuse(name + "bias_correction", "gptc's optimizer is plain AdamW", true);
     source.needless("optimizer.legacy_fusion " + name + "fused", because::compiled);
   } else {
-    rate = out.given("optimizer.lr").is_null() ? 6e-4 : out.given("optimizer.lr").get<double>();
     out.warn("the file has no optimizer, so it is the script's. Give its rate, betas and weight "
              "decay with --set optimizer.KEY=VALUE, or gptc's defaults apply");
   }

@@ -39,7 +39,7 @@ private:
   void schedule();
 
   Translation &out;
-  double rate = 0;
+  double rate = 0; ///< 0 until the file gives one.
 };
 
 } // namespace gptc

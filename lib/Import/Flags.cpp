@@ -21,8 +21,13 @@ void addFlags(Source &source, std::span<const std::string> words,
       values.push_back(word->substr(equals + 1));
     while (++word != words.end() && !word->starts_with("--"))
       values.push_back(*word);
-    source.add(rename(flag), flag,
-               values.empty()       ? nlohmann::json(true)
+    // torchtitan turns a switch off as --section.no-name.
+    std::string name = flag;
+    const size_t negation = values.empty() ? name.find(".no-") : std::string::npos;
+    if (negation != std::string::npos)
+      name.erase(negation + 1, 3);
+    source.add(rename(name), flag,
+               values.empty()       ? nlohmann::json(negation == std::string::npos)
                : values.size() == 1 ? values.front()
                                     : values);
   }

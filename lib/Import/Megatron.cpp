@@ -51,17 +51,25 @@ int64_t translateBatch(Source &flags, std::optional<DeepSpeedFile> &deepSpeed) {
     out.set("train.global_batch", sizes.global);
   if (sizes.micro)
     out.set("train.micro_batch", sizes.micro);
-  return std::max<int64_t>(sizes.global, 1);
+  const Json given = out.given("train.global_batch");
+  return given.is_number() ? given.get<int64_t>() : std::max<int64_t>(sizes.global, 1);
 }
 
-/// Megatron's clock counts samples, so a moment may fall between two steps.
+/// Megatron's clock counts samples, and its fork's tokens, so a moment may fall between two steps.
 void translateSchedule(Source &flags, int64_t batch) {
   Translation &out = flags.out;
+  const auto samples = static_cast<double>(batch);
+  const double tokens = samples * static_cast<double>(flags.count("--seq-length", 1));
   const auto steps = [&](const std::string &what, double fallback) {
     const std::string name = flags.either({(what + "-iters").c_str(), (what + "-samples").c_str()});
-    return flags.has(name)
-               ? flags.number(name, 0) / static_cast<double>(name.ends_with("iters") ? 1 : batch)
-               : fallback;
+    const double usual = flags.number(name, 0) / (name.ends_with("iters") ? 1 : samples);
+    if (!flags.has(what + "-tokens"))
+      return flags.has(name) ? usual : fallback;
+    // The run ends at whichever length comes first. In the schedule, tokens take the other's place.
+    const double counted = flags.number(what + "-tokens", 0) / tokens;
+    if (what != "--train")
+      return counted;
+    return flags.has(name) ? std::min(usual, std::ceil(counted)) : std::ceil(counted);
   };
   const Json given = out.given("train.steps");
   const double length = steps("--train", given.is_null() ? -1 : given.get<double>());
@@ -104,11 +112,17 @@ void translateSchedule(Source &flags, int64_t batch) {
     out.set("optimizer.schedule", style);
   }
   flags.needless("--lr-wsd-decay-*", because::unused);
-  if (isEarlyMegatron(flags) && least > 0 && style != "constant" &&
-      out.given("optimizer.decay_toward").is_null())
-    out.warn(
-        "the decay ends at --min-lr, as in Megatron 2 and later. Some earlier versions, among "
-        "them DeepSpeed's 1.1.5, aim at 0 and stop at --min-lr: --set optimizer.decay_toward=0");
+  if (!isEarlyMegatron(flags) || least == 0 || style == "constant" ||
+      !out.given("optimizer.decay_toward").is_null())
+    return;
+  if (flags.has("--deepspeed-config")) {
+    out.set("optimizer.decay_toward", 0);
+    out.warn("the decay aims at 0 and stops at --min-lr, as in DeepSpeed's Megatron 1.1.5. For "
+             "Megatron 2 and later: --set optimizer.decay_toward=null");
+  } else {
+    out.warn("the decay ends at --min-lr, as in Megatron 2 and later. Some earlier versions aim at "
+             "0 and stop at --min-lr: --set optimizer.decay_toward=0");
+  }
 }
 
 void translateOptimizer(Source &flags) {
@@ -248,6 +262,9 @@ void importMegatron(std::span<const std::string> words, Translation &out) {
   translateData(flags);
   translateRun(flags);
   if (deepSpeed) {
+    if (!deepSpeed->source.has("gradient_clipping") && flags.number("--clip-grad", 1) != 1)
+      out.demand("optimizer.clip", "DeepSpeed ignores --clip-grad, and its file has no "
+                                   "gradient_clipping, so the clipping depends on its version");
     deepSpeed->engine();
     deepSpeed->passOverOptimizer();
     deepSpeed->finish();

@@ -47,7 +47,7 @@ void translateVocabulary(Source &flags) {
   }
   if (size)
     out.set("model.vocab_size", size);
-  else
+  else if (out.given("model.from").is_null())
     out.demand("model.vocab_size", concat("gptc cannot tell the size of this ", type));
 }
 
@@ -75,6 +75,12 @@ void translateExperts(Source &flags) {
     out.set("model.intermediate_size", flags.count("--moe-ffn-hidden-size", 0));
 }
 
+/// The DeepSpeed fork has a flag of its own.
+int64_t keyHeads(Source &flags, int64_t heads) {
+  return flags.flag("--group-query-attention") ? flags.count("--num-query-groups", 1)
+                                               : flags.count("--num-key-value-heads", heads);
+}
+
 void translateGpt2(Source &flags, int64_t width, int64_t heads) {
   Translation &out = flags.out;
   // The kernel that fuses the bias with GELU has the tanh form.
@@ -94,8 +100,9 @@ void translateGpt2(Source &flags, int64_t width, int64_t heads) {
     out.set("model.intermediate_size", flags.count("--ffn-hidden-size", 0));
   flags.refuse("--disable-bias-linear --qk-layernorm", writeGraph);
   flags.refuse("--kv-channels", writeGraph, width / heads);
-  if (flags.flag("--group-query-attention") && flags.count("--num-query-groups", 1) != heads)
-    out.refuse(concat("--group-query-attention would change the training: ", writeGraph));
+  if (keyHeads(flags, heads) != heads)
+    out.refuse(concat(flags.either({"--group-query-attention", "--num-key-value-heads"}),
+                      " would change the training: ", writeGraph));
   flags.needless("--rotary-* --use-rope-scaling --rope-scaling-factor --add-qkv-bias",
                  because::unused);
 }
@@ -109,14 +116,13 @@ void translateRotary(Source &flags, int64_t width, int64_t heads) {
   if (flags.number("--hidden-dropout", 0.1) > 0)
     out.refuse("--hidden-dropout, which is 0.1 unless it is given, would change the training: the "
                "rotary families have dropout only in attention");
-  const bool grouped = flags.flag("--group-query-attention");
   out.set("model",
           {{"model_type", normed               ? "qwen3"
                           : inputBias && !bias ? "qwen2"
                                                : "llama"},
            {"initializer", "megatron"},
            {"intermediate_size", flags.count("--ffn-hidden-size", 8 * width / 3 / 64 * 64)},
-           {"num_key_value_heads", grouped ? flags.count("--num-query-groups", 1) : heads},
+           {"num_key_value_heads", keyHeads(flags, heads)},
            {"head_dim", flags.count("--kv-channels", width / heads)},
            {"rms_norm_eps",
             flags.number(flags.either({"--norm-epsilon", "--layernorm-epsilon"}), 1e-5)},

@@ -26,13 +26,11 @@ static void refuseWhatIsMissing(Source &flags) {
   flags.refuse("--moe-router-score-function", "gptc's router takes a softmax", "softmax");
   flags.refuse("--moe-layer-freq", "gptc has experts in every layer", 1);
   flags.refuse("--optimizer", "gptc's optimizer is AdamW", "adam");
-  flags.refuse("--cpu-torch-adam --use-precision-aware-optimizer",
-               "gptc's optimizer is AdamW, in fp32");
+  flags.refuse("--exp-avg-dtype --exp-avg-sq-dtype --main-params-dtype --main-grads-dtype",
+               "gptc's optimizer is in fp32", "fp32");
   flags.refuse("--decoupled-lr --decoupled-min-lr", "gptc has one learning rate");
   flags.refuse("--weight-decay-incr-style", "gptc's weight decay is constant", "constant");
   flags.refuse("--start-weight-decay --end-weight-decay", "gptc's weight decay is constant");
-  flags.refuse("--train-tokens --lr-decay-tokens --lr-warmup-tokens",
-               "give the length in iterations or samples");
 }
 
 void applyMegatronRules(Source &flags) {
@@ -43,7 +41,7 @@ void applyMegatronRules(Source &flags) {
       "--cross-entropy-fusion-impl --moe-grouped-gemm --moe-use-legacy-grouped-gemm "
       "--enable-cuda-graph --cuda-graph-* --te-rng-tracker --use-cpu-initialization "
       "--init-model-with-meta-device --manual-gc --manual-gc-interval --enable-experimental "
-      "--empty-unused-memory-level",
+      "--empty-unused-memory-level --cpu-torch-adam --use-precision-aware-optimizer",
       because::compiled);
   flags.needless(
       "--attention-softmax-in-fp32 --accumulate-allreduce-grads-in-fp32 --fp32-allreduce "
@@ -58,7 +56,9 @@ void applyMegatronRules(Source &flags) {
       "--deepspeed --distributed-backend --DDP-impl --local-rank --sequence-parallel "
       "--overlap-* --no-overlap-* --tp-comm-* --ddp-* --no-async-tensor-model-parallel-allreduce "
       "--use-contiguous-buffers-in-ddp --no-pipeline-parallel "
-      "--num-layers-per-virtual-pipeline-stage "
+      "--num-layers-per-virtual-pipeline-stage --num-virtual-stages-per-pipeline-rank "
+      "--no-scatter-gather-tensors-in-pipeline --cp-comm-type --disable-gloo-process-groups "
+      "--optimizer-offload-fraction "
       "--expert-tensor-parallel-size --moe-token-dispatcher-type --moe-enable-deepep "
       "--zero-reduce-scatter --zero-contigious-gradients --zero-reduce-bucket-size "
       "--zero-allgather-bucket-size --remote-device --use-pin-memory --lazy-mpu-init "
@@ -73,14 +73,15 @@ void applyMegatronRules(Source &flags) {
   flags.needless(
       "--data-impl --data-cache-path --dataloader-type --num-workers --mmap-warmup "
       "--no-mmap-bin-files --num-dataset-builder-threads --no-create-attention-mask-in-dataloader "
-      "--tiktoken-* --trust-remote-code",
+      "--no-data-sharding --tiktoken-* --trust-remote-code",
       "gptc maps the token files, and needs no index of its own");
   flags.needless("--save", because::folder);
   flags.needless(
       "--ckpt-* --auto-detect-ckpt-format --use-dist-ckpt --dist-ckpt-* --async-save "
       "--no-save-optim --no-save-rng --no-load-optim --no-load-rng --save-retain-interval "
       "--override-lr-scheduler --override-opt-param-scheduler --use-checkpoint-lr-scheduler "
-      "--use-checkpoint-opt-param-scheduler --exit-on-missing-checkpoint",
+      "--use-checkpoint-opt-param-scheduler --exit-on-missing-checkpoint "
+      "--no-ckpt-* --use-persistent-ckpt-worker",
       because::saved);
   flags.needless("--exit-signal-handler --exit-interval --adlr-autoresume*",
                  "gptc saves and stops on a signal, or after 'train.max_minutes'");
@@ -90,7 +91,7 @@ void applyMegatronRules(Source &flags) {
       because::logged);
   flags.needless("--profile --profile-* --use-pytorch-profiler --record-memory-history",
                  because::profiled);
-  flags.needless("--no-check-for-nan-in-loss-and-grad", "gptc's check costs nothing");
+  flags.needless("--no-check-for-nan-in-loss-and-grad --rerun-mode", "gptc's check costs nothing");
 }
 
 } // namespace gptc

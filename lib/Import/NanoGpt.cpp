@@ -140,6 +140,11 @@ private:
       return source.needless("min_lr warmup_iters lr_decay_iters", because::unused);
     }
     out.set("optimizer.schedule", "cosine");
+    if (out.givenOr("optimizer.min_lr", number("min_lr")) >
+        out.givenOr("optimizer.lr", number("learning_rate")))
+      out.refuse(
+          concat("min_lr is ", number("min_lr"), source.has("min_lr") ? "" : " by default",
+                 ", so the rate would rise as it decays; add --min_lr=... or --decay_lr=False"));
     out.set("optimizer.min_lr", number("min_lr"));
     out.set("optimizer.warmup_steps", integer("warmup_iters"));
     out.set("optimizer.decay_steps", integer("lr_decay_iters"));

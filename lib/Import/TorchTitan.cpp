@@ -33,8 +33,13 @@ void translateModel(Source &source) {
   else if (out.given("data.tokenizer").is_null())
     out.warn(concat(assets, " was not found; to train on text, set 'data.tokenizer'"));
   source.refuse("model.converters", "gptc computes in 16 or 32 bits");
-  if (!out.given("model.model_type").is_null() || !out.given("model.graph").is_null())
+  if (out.isGivenModel()) {
+    if (out.given("model.model_type") == "llama")
+      out.set("model.initializer", "torchtitan");
+    else if (!out.given("model.model_type").is_null())
+      out.warn("random weights of this model get gptc's deviations, not torchtitan's");
     return source.needless("model.name model.flavor", "--set gives the model");
+  }
 
   struct Flavor {
     int64_t width, layers, heads, keyHeads, inner, vocabulary;
@@ -108,7 +113,7 @@ double translateLayout(Source &source) {
 
 void translateOptimizer(Source &source) {
   Translation &out = source.out;
-  const double rate = source.number("optimizer.lr", 8e-4);
+  const double rate = out.givenOr("optimizer.lr", source.number("optimizer.lr", 8e-4));
   const double decay = source.number("optimizer.weight_decay", 0.1);
   if (source.choice("optimizer.name", {"AdamW", "Adam"}) == "Adam" && decay > 0)
     out.refuse("optimizer.name would change the training: gptc's weight decay is AdamW's");

@@ -58,6 +58,11 @@ Translation::Json Translation::given(const std::string &key) const {
   return found == assigned.end() ? Json() : Json::parse(printValue(found->second));
 }
 
+double Translation::givenOr(const std::string &key, double fallback) const {
+  const Json value = given(key);
+  return value.is_number() ? value.get<double>() : fallback;
+}
+
 Translation::Json Translation::claim(const std::string &key) {
   Json value = given(key);
   assigned.erase(key);
@@ -90,9 +95,11 @@ void Translation::noteBatchFollowsDevices() {
 }
 
 void Translation::noteMissingParallelism(const std::string &name, int64_t ranks, const char *kind) {
-  if (ranks > 1)
-    warn(concat(name, " is ", ranks, ", but gptc has no ", kind, " parallelism. The training is ",
-                "the same, and 'gptc plan' shows the layout that takes its place"));
+  if (ranks == 1)
+    return;
+  losesLayout = true;
+  warn(concat(name, " is ", ranks, ", but gptc has no ", kind, " parallelism. The training is the ",
+              "same, and 'gptc plan' chooses the layout that takes its place"));
 }
 
 void Translation::noteNeedless(const std::string &name, const std::string &reason) {
@@ -124,6 +131,9 @@ void Translation::fitMicroBatch(Settings &all) {
 
 Settings Translation::merge() {
   Settings all = settings;
+  if (losesLayout)
+    for (const char *key : {"parallel.tensor", "parallel.zero", "train.micro_batch"})
+      all.erase(key);
   const auto type = settings.find("model.model_type");
   for (const auto &[spelling, value] : assigned) {
     std::string key = spelling;

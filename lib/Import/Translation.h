@@ -25,7 +25,9 @@ public:
   void setLlama3Scaling(double factor);
   /// What `--set` gave a key, or null.
   Json given(const std::string &key) const;
-  /// The same, for a value that the importer is to convert and `set` itself.
+  /// For a number from which the importer derives others.
+  double givenOr(const std::string &key, double fallback) const;
+  /// As `given`, for a value that the importer is to convert and `set` itself.
   Json claim(const std::string &key);
   bool isGivenModel() const;
 
@@ -55,6 +57,7 @@ private:
 
   Settings settings, assigned;
   Json offloads = Json::array();
+  bool losesLayout = false; ///< The source has a kind of parallelism that gptc lacks.
   std::vector<std::pair<std::string, std::vector<std::string>>> needless; ///< By reason.
   std::vector<std::string> warnings, refusals;
 };

@@ -195,6 +195,45 @@ def test_megatron_with_deepspeed_is_the_example(gptc, imported, tmp_path):
     assert plan["parameters"] == 51_966_533_632
 
 
+def test_the_deepspeed_forks_own_flags(imported, tmp_path):
+    (tmp_path / "ds.json").write_text("{}")
+    flags = f"{SMALL} {LLAMA} --num-key-value-heads 1 --lr 1e-3 --deepspeed_config ds.json"
+    flags += " --train-samples 400 --train-tokens 1600 --lr-warmup-tokens 40 --lr-decay-tokens 800"
+    config = imported("megatron", flags)  # A step is 2 x 8 tokens.
+    assert (config["model"]["num_key_value_heads"], config["train"]["steps"]) == (1, 100)
+    assert (config["optimizer"]["warmup_steps"], config["optimizer"]["decay_steps"]) == (2.5, 50)
+    assert imported("megatron", flags, "--set", "train.global_batch=4")["train"]["steps"] == 50
+    imported("megatron", f"{flags} --clip-grad 0.3", status=2)
+    assert "--set optimizer.clip" in imported.report
+
+
+def test_context_ranks_give_way_to_a_layout_that_plans(gptc, imported):
+    flags = ("--parallelism.context_parallel_degree", 8, "--training.local_batch_size", 1)
+    assert imported("torchtitan", "", *flags, "--devices", 8)["train"]["global_batch"] == 1
+    assert plan_on(gptc, imported, "h100-sxm")["accumulation"] == 1
+
+
+def test_a_given_rate_moves_the_floor_that_is_a_share_of_it(imported):
+    rate = ("--set", "optimizer.lr=0.5")
+    config = imported("torchtitan", "[lr_scheduler]\nmin_lr_factor = 0.25", *rate)
+    assert config["optimizer"]["min_lr"] == 0.125
+    scheduler = {"type": "WarmupCosineLR", "params": {"total_num_steps": 9, "cos_min_ratio": 0.25}}
+    file = {"train_batch_size": 4, "scheduler": scheduler}
+    assert imported("deepspeed", file, *MODEL, *rate)["optimizer"]["min_lr"] == 0.125
+    imported("deepspeed", file, *MODEL, status=2)
+    assert "--set optimizer.lr" in imported.report
+
+
+def test_torchtitans_negated_switch(imported):
+    file = "[checkpoint]\nenable = true"
+    assert imported("torchtitan", file)["checkpoint"]["every"] == 500
+    assert imported("torchtitan", file, "--checkpoint.no-enable")["checkpoint"]["every"] == 0
+
+
+def test_a_saved_model_replaces_torchtitans_flavour(imported):
+    assert list(imported("torchtitan", '[model]\nname = "qwen3"', *MODEL)["model"]) == ["from"]
+
+
 def test_megatrons_experts_blends_and_pipelines(imported, tmp_path):
     flags = (
         "--num-experts 8 --moe-aux-loss-coeff 1e-2 --moe-router-pre-softmax --data-path 30 a 70 b"
@@ -342,6 +381,7 @@ def test_megatrons_llama_scales_its_contractions(gptc, imported):
         ),
         ("torchtitan", "[model\n", "job.toml:1:"),
         ("nanogpt", "init_from = 'resume'", "init_from resume"),
+        ("nanogpt", "learning_rate = 3e-5", "--min_lr default"),
     ],
 )
 def test_refusals_name_their_cause(imported, tool, source, names):
