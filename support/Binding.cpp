@@ -18,6 +18,11 @@ int coresPerRank(int neighbours) {
   return std::clamp(shared / neighbours, 1, usableCores());
 }
 
+int coresOfThisRank() {
+  const std::optional<Launcher> launcher = findLauncher();
+  return coresPerRank(launcher ? launcher->localSize.value_or(1) : 1);
+}
+
 void warnOfBinding(const Launcher &launcher) {
   if (!mpirunBinds())
     return;

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <iomanip>
 #include <sstream>
 #include <string>
 #include <type_traits>
@@ -34,6 +35,12 @@ std::string concat(const Parts &...parts) {
   };
   (print(parts), ...);
   return stream.str();
+}
+
+/// A line of a report, whose labels make a column.
+template <typename... Parts>
+std::string labelled(std::string_view label, const Parts &...parts) {
+  return concat(std::left, std::setw(12), label, parts..., "\n");
 }
 
 } // namespace gptc

@@ -14,6 +14,8 @@ inline constexpr const char *config = "run.json"; ///< `Config::toJson`
 inline constexpr const char *plan = "plan.json";  ///< `Manifest::plan`
 inline constexpr const char *metrics = "metrics.jsonl";
 inline constexpr const char *weights = "model.safetensors"; ///< Only a finished run has it.
+/// Stands for `weights` in a model that was saved in several files.
+inline constexpr const char *weightsIndex = "model.safetensors.index.json";
 inline constexpr const char *tokenizer = "vocabulary.json"; ///< For `char` and `byte`.
 inline constexpr const char *tokenizerFolder = "tokenizer"; ///< For any other.
 inline constexpr const char *tuning = "algorithms.json";    ///< Only with `cuda.tune`.

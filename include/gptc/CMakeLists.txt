@@ -17,6 +17,7 @@ gptc_tablegen(Dialect/Gpt/Attributes.td Dialect/Gpt/Attributes attrdef -attrdefs
 gptc_tablegen(Dialect/Gpt/Interfaces.td Dialect/Gpt/Interfaces op-interface)
 gptc_tablegen(Dialect/Gpt/Ops.td Dialect/Gpt/Ops op)
 gptc_tablegen(Dialect/Exec/Ops.td Dialect/Exec/Dialect dialect -dialect=exec)
+gptc_tablegen(Dialect/Exec/Interfaces.td Dialect/Exec/Interfaces op-interface)
 gptc_tablegen(Dialect/Exec/Ops.td Dialect/Exec/Types typedef -typedefs-dialect=exec)
 gptc_tablegen(Dialect/Exec/Ops.td Dialect/Exec/Ops op)
 

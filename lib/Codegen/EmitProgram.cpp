@@ -120,7 +120,7 @@ private:
   void printKernelTable() {
     out << "constexpr KernelInfo kernelTable[] = {\n";
     for (Operation &op : module.getOps()) {
-      if (!op.hasTrait<exec::KernelDefinition>())
+      if (!isa<exec::KernelDefinition>(op))
         continue;
       const StringRef name = SymbolTable::getSymbolName(&op);
       kernels.try_emplace(name, kernels.size());

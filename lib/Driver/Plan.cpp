@@ -120,7 +120,7 @@ void Plan::requireFit() const {
 std::vector<std::string> Plan::kernels() const {
   std::vector<std::string> names;
   for (Operation &op : program.get().getOps())
-    if (op.hasTrait<exec::KernelDefinition>())
+    if (isa<exec::KernelDefinition>(op))
       names.push_back(SymbolTable::getSymbolName(&op).str());
   return names;
 }

@@ -15,28 +15,24 @@ namespace fs = std::filesystem;
 namespace gptc {
 namespace {
 
-template <typename... Parts>
-std::string line(const char *label, const Parts &...parts) {
-  return concat(std::left, std::setw(12), label, parts..., "\n");
-}
-
 std::string cell(const std::string &text) { return concat(std::right, std::setw(10), text, "  "); }
 
 std::string describeChoice(const Plan &plan) {
   const Manifest &manifest = plan.manifest;
   std::string text =
-      line("target", plan.config.text("target.kind"),
-           plan.config.has("target.device") ? ", " + plan.config.text("target.device") : "") +
-      line("precision", nameOf(plan.target.precision)) +
-      line("parameters", formatCount(manifest.parameters)) +
-      line("FLOPs", formatCount(manifest.flopsPerToken), " a token; ",
-           formatCount(manifest.flopsPerTokenFullAttention), " with full attention") +
-      line(plan.fits() ? "choice" : "closest", plan.strategy.describe(plan.target.mesh.devices())) +
-      line("batch",
-           manifest.describeBatch(plan.config.integer("train.global_batch"), plan.target.mesh)) +
-      line("compiler", formatCount(std::ssize(plan.kernels()), "kernel"));
+      labelled("target", plan.config.text("target.kind"),
+               plan.config.has("target.device") ? ", " + plan.config.text("target.device") : "") +
+      labelled("precision", nameOf(plan.target.precision)) +
+      labelled("parameters", formatCount(manifest.parameters)) +
+      labelled("FLOPs", formatCount(manifest.flopsPerToken), " a token; ",
+               formatCount(manifest.flopsPerTokenFullAttention), " with full attention") +
+      labelled(plan.fits() ? "choice" : "closest",
+               plan.strategy.describe(plan.target.mesh.devices())) +
+      labelled("batch", manifest.describeBatch(plan.config.integer("train.global_batch"),
+                                               plan.target.mesh)) +
+      labelled("compiler", formatCount(std::ssize(plan.kernels()), "kernel"));
   for (const std::string &choice : manifest.choices)
-    text += line("", choice);
+    text += labelled("", choice);
   return text;
 }
 
@@ -48,69 +44,70 @@ std::string describeKinds(const MemoryBreakdown &memory) {
                                     {"inputs and outputs", memory.inputsAndOutputs},
                                     {"scratch: activations and workspaces", memory.scratch}})
     if (bytes)
-      text += line("", cell(formatBytes(bytes)), name);
+      text += labelled("", cell(formatBytes(bytes)), name);
   return text;
 }
 
 std::string describeBudget(const char *label, int64_t budget, const std::string &source,
                            int64_t shortfall) {
-  return line(label, cell(formatBytes(budget)), source, ": ",
-              shortfall ? "does not fit, by " + formatBytes(shortfall) : "fits");
+  return labelled(label, cell(formatBytes(budget)), source, ": ",
+                  shortfall ? "does not fit, by " + formatBytes(shortfall) : "fits");
 }
 
 std::string describeMemory(const Plan &plan) {
   const Target &target = plan.target;
   const bool several = target.mesh.devices() > 1;
-  std::string text = line("memory", cell(formatBytes(plan.manifest.memory.total())),
-                          several ? "on each device" : "in all") +
+  std::string text = labelled("memory", cell(formatBytes(plan.manifest.memory.total())),
+                              several ? "on each device" : "in all") +
                      describeKinds(plan.manifest.memory);
   text += target.budget ? describeBudget("budget", *target.budget, target.budgetSource,
                                          plan.deviceShortfall())
-                        : line("budget", "unknown; set target.device or memory.budget");
+                        : labelled("budget", "unknown; set target.device or memory.budget");
   if (target.backend() == Backend::Cpu)
     return text;
-  text += line("host", cell(formatBytes(plan.manifest.hostMemory.total())),
-               several ? "pinned by each rank" : "pinned") +
+  text += labelled("host", cell(formatBytes(plan.manifest.hostMemory.total())),
+                   several ? "pinned by each rank" : "pinned") +
           describeKinds(plan.manifest.hostMemory);
   if (target.hostBudget)
     return text + describeBudget("host budget", *target.hostBudget, target.hostBudgetSource,
                                  plan.hostShortfall());
-  return text +
-         line("host budget", "unknown; the search offloads only once memory.host_budget is set");
+  return text + labelled("host budget",
+                         "unknown; the search offloads only once memory.host_budget is set");
 }
 
 std::string describeTime(const Plan &plan) {
   const StepTime &time = plan.estimate.time;
   const std::string &gpu = plan.target.hardware.gpu;
-  std::string text =
-      line("step", cell(formatDuration(time.total())), "or ",
-           formatCount(std::llround(plan.tokensPerSecond()), "token"), " a second, estimated from ",
-           gpu.empty() ? "nominal rates for this kind of CPU"
-                       : concat("the nominal rates of the ", gpu, "; not measured"));
+  std::string text = labelled(
+      "step", cell(formatDuration(time.total())), "or ",
+      formatCount(std::llround(plan.tokensPerSecond()), "token"), " a second, estimated from ",
+      gpu.empty() ? "nominal rates for this kind of CPU"
+                  : concat("the nominal rates of the ", gpu, "; not measured"));
   for (const auto &[name, seconds] : {std::pair{"compute", time.compute},
                                       {"memory traffic", time.memory},
                                       {"exposed communication", time.communication},
                                       {"exposed offloading", time.offload}})
     if (seconds > 0)
-      text += line("", cell(formatDuration(seconds)), name);
+      text += labelled("", cell(formatDuration(seconds)), name);
   if (gpu.empty())
     return text;
   const KernelCosts costs = plan.costs();
-  return text + line("floor", cell(formatDuration(costs.total().floorSeconds)),
-                     "at the peak rates, of which ", std::fixed, std::setprecision(1),
-                     100 * costs.memoryBoundShare(), "% is neither matrix products nor attention");
+  return text + labelled("floor", cell(formatDuration(costs.total().floorSeconds)),
+                         "at the peak rates, of which ", std::fixed, std::setprecision(1),
+                         100 * costs.memoryBoundShare(),
+                         "% is neither matrix products nor attention");
 }
 
 std::string describeAlternatives(const Plan &plan) {
   std::string text;
   const char *label = "runners-up";
   for (const Appraisal &other : plan.runnersUp)
-    text += line(std::exchange(label, ""), cell(formatDuration(other.seconds)),
-                 cell(formatBytes(other.deviceBytes)),
-                 other.strategy.describe(plan.target.mesh.devices()));
+    text += labelled(std::exchange(label, ""), cell(formatDuration(other.seconds)),
+                     cell(formatBytes(other.deviceBytes)),
+                     other.strategy.describe(plan.target.mesh.devices()));
   label = "would fit";
   for (const std::string &remedy : plan.remedies)
-    text += line(std::exchange(label, ""), remedy);
+    text += labelled(std::exchange(label, ""), remedy);
   return text;
 }
 

@@ -83,29 +83,6 @@ bool isHalfLibraryCall(Operation *kernel) {
 struct ConfigureKernels : impl::ConfigureKernelsBase<ConfigureKernels> {
   using Base::Base;
 
-  int64_t workspaceBytes(Operation *kernel, int64_t rows) const {
-    return llvm::TypeSwitch<Operation *, int64_t>(kernel)
-        .Case([&](exec::MatmulOp op) {
-          return cuda ? cudaWorkspaceBytes(op.getShape())
-                      : cpuWorkspaceBytes(op.getShape(), threads);
-        })
-        .Case([&](exec::AttentionOp op) {
-          return cuda ? cudaWorkspaceBytes(op.getShape(), rows)
-                      : cpuWorkspaceBytes(op.getShape(), rows, threads);
-        })
-        .Case<exec::ScatterOp, exec::SortOp>(
-            [&](auto op) { return cuda ? cudaWorkspaceBytes(op.getShape(), rows) : 0; })
-        .Case([&](exec::KernelOp op) {
-          int64_t floats = 0;
-          for (exec::SumRowsOp sum : op.getSums())
-            floats += partialFloats(sum.getShape().columns);
-          return floats * elementBytes(ElementType::F32) *
-                 sumParts(cuda && !op.getHost() ? Backend::Cuda : Backend::Cpu, rows,
-                          op.getColumnsAttr().getInt());
-        })
-        .Default(int64_t{0});
-  }
-
   void configureForCuda(Operation *kernel, ArrayRef<exec::LaunchOp> launches) const {
     llvm::TypeSwitch<Operation *>(kernel)
         .Case([&](exec::MatmulOp op) { op.setTf32(tf32 && !op.getHalfInput()); })
@@ -121,7 +98,8 @@ struct ConfigureKernels : impl::ConfigureKernelsBase<ConfigureKernels> {
   }
 
   void planWorkspace(Operation *kernel, exec::LaunchOp launch) const {
-    const int64_t bytes = workspaceBytes(kernel, launch.getRowsAttr().getInt());
+    const int64_t bytes = cast<exec::KernelDefinition>(kernel).getWorkspaceBytes(
+        cuda ? Backend::Cuda : Backend::Cpu, launch.getRowsAttr().getInt(), threads);
     if (!bytes || launch.getWorkspace())
       return;
     OpBuilder builder(launch);
@@ -136,7 +114,7 @@ struct ConfigureKernels : impl::ConfigureKernelsBase<ConfigureKernels> {
     getOperation().walk(
         [&](exec::LaunchOp launch) { launches[launch.getKernel()].push_back(launch); });
     for (Operation &kernel : getOperation().getOps()) {
-      if (!kernel.hasTrait<exec::KernelDefinition>())
+      if (!isa<exec::KernelDefinition>(kernel))
         continue;
       const ArrayRef<exec::LaunchOp> own = launches[SymbolTable::getSymbolName(&kernel)];
       if (cuda && !exec::runsOnHost(&kernel))

@@ -7,7 +7,6 @@
 
 #include "Accesses.h"
 #include "gptc/Dialect/Gpt/Origin.h"
-#include "llvm/ADT/TypeSwitch.h"
 
 #include <map>
 
@@ -28,27 +27,8 @@ bool overwrites(exec::LaunchOp launch, Operation *kernel, size_t operand) {
   if (operand < launch.getInputs().size())
     return false;
   const int64_t elements = cast<MemRefType>(launch.getOperand(operand).getType()).getNumElements();
-  return llvm::TypeSwitch<Operation *, bool>(kernel)
-      .Case([](exec::CollectiveOp) { return true; })
-      .Case([&](exec::MatmulOp op) {
-        return !op.getAccumulate() && op.getShape().m * op.getShape().n == elements;
-      })
-      .Case([&](exec::GroupedMatmulOp op) {
-        return op.getForm() == gpt::GroupedForm::WeightGradient && !op.getAccumulate();
-      })
-      .Case([&](exec::KernelOp op) {
-        const Value buffer = op.getBody()->getArgument(operand);
-        if (!buffer.hasOneUse())
-          return false;
-        if (auto sum = dyn_cast<exec::SumRowsOp>(*buffer.user_begin()))
-          return !sum.getAccumulate();
-        auto store = dyn_cast<exec::StoreOp>(*buffer.user_begin());
-        return store &&
-               elements ==
-                   launch.getRowsAttr().getInt() *
-                       (exec::variesWithColumn(store.getMap()) ? op.getColumnsAttr().getInt() : 1);
-      })
-      .Default(false);
+  return cast<exec::KernelDefinition>(kernel).overwrites(operand, elements,
+                                                         launch.getRowsAttr().getInt());
 }
 
 /// A position is the number of the launch that something goes before.

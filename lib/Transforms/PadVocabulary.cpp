@@ -17,7 +17,7 @@ namespace {
 bool isSingularAtZero(Operation *op) {
   if (auto quotient = dyn_cast<gpt::DivOp>(op))
     return gpt::columnsOf(gpt::shapeOf(quotient.getRhs())) > 1;
-  return isa<gpt::LogOp, gpt::SqrtOp, gpt::RsqrtOp, gpt::PowOp>(op);
+  return op->hasTrait<gpt::SingularAtZero>();
 }
 
 class Padder {

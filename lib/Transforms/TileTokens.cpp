@@ -144,7 +144,7 @@ private:
       return op->getAttrOfType<IntegerAttr>("dimension").getInt() == std::ssize(tokens);
     // Those that know a token's place would need a window.
     if (!isa<gpt::HasDimensionRule>(op) || endsKernel(op) || !isPure(op) ||
-        isa<gpt::DropoutOp, gpt::UniformOp, gpt::IotaOp, gpt::EmbeddingOp, gpt::BalanceLossOp>(op))
+        op->hasTrait<gpt::Positional>() || isa<gpt::EmbeddingOp, gpt::BalanceLossOp>(op))
       return false;
     return llvm::all_of(llvm::concat<Value>(op->getOperands(), op->getResults()), [&](Value each) {
       return hasTokens(each) || gpt::typeOf(each).getRank() <= 1;

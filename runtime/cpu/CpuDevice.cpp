@@ -29,8 +29,7 @@ public:
       : threads(threadCount), lanes(lanes), fmas(fmas) {}
 
   std::string describe() const override {
-    const std::optional<Launcher> launcher = findLauncher();
-    const int cores = coresPerRank(launcher ? launcher->localSize.value_or(1) : 1);
+    const int cores = coresOfThisRank();
     return concat(cpuName(), ", ", formatCount(threads.count(), "thread"),
                   threads.count() < cores
                       ? concat(" on ", cores, " cores ('target.threads' is compiled in)")

@@ -2,12 +2,12 @@
 #include "runtime/cpu/Mpi.h"
 
 #include "runtime/cpu/MpiSegment.h"
+#include "runtime/job/Job.h"
 #include "runtime/train/Communicator.h"
-#include "runtime/train/Job.h"
-#include "runtime/train/Stopwatch.h"
 #include "support/Error.h"
 #include "support/Format.h"
 #include "support/Launcher.h"
+#include "support/Stopwatch.h"
 
 #include <algorithm>
 #include <cassert>

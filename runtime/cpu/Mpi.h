@@ -1,7 +1,7 @@
 // Collectives between CPU ranks. Only a program for several devices includes this, and links MPI.
 #pragma once
 
-#include "runtime/train/Fabric.h"
+#include "runtime/job/Fabric.h"
 
 namespace gptc::cpu {
 

@@ -57,7 +57,7 @@ class Events final : public Timeline {
 public:
   Events(int64_t marks, const CudaDevice &device) : device(device), events(marks) {
     for (Event &event : events)
-      event = createOwned<Event>("create an event", cudaEventCreateWithFlags, cudaEventDefault);
+      event = makeEvent(cudaEventDefault);
   }
 
   void mark(int64_t number) override {
@@ -72,8 +72,6 @@ public:
   }
 
 private:
-  using Event = Owned<cudaEvent_t, cudaEventDestroy>;
-
   const CudaDevice &device;
   std::vector<Event> events;
 };
@@ -121,8 +119,7 @@ CudaDevice::CudaDevice()
       blasHandle(createOwned<decltype(blasHandle)>("start cuBLASLt", cublasLtCreate)),
       uploads(stream(), waiter) {
   for (auto &mark : backlogMarks)
-    mark = createOwned<Owned<cudaEvent_t, cudaEventDestroy>>(
-        "create an event", cudaEventCreateWithFlags, cudaEventDisableTiming);
+    mark = makeEvent();
   int ordinal = 0;
   check(cudaGetDevice(&ordinal), "identify the GPU");
   check(cudaGetDeviceProperties(&gpu, ordinal), "read the GPU's properties");

@@ -77,7 +77,7 @@ private:
   Owned<cublasLtHandle_t, cublasLtDestroy> blasHandle;
   UploadRing uploads;
   bool recording = false;
-  Owned<cudaEvent_t, cudaEventDestroy> backlogMarks[2];
+  Event backlogMarks[2];
   std::vector<Owned<void *, cudaFree>> allocations;
 };
 

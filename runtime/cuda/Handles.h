@@ -32,4 +32,10 @@ Owner createOwned(const char *action, Create create, Arguments... arguments) {
   return Owner(handle);
 }
 
+using Event = Owned<cudaEvent_t, cudaEventDestroy>;
+
+inline Event makeEvent(unsigned flags = cudaEventDisableTiming) {
+  return createOwned<Event>("create an event", cudaEventCreateWithFlags, flags);
+}
+
 } // namespace gptc::cuda

@@ -11,15 +11,10 @@
 namespace gptc::cuda {
 namespace {
 
-int shareOfCores() {
-  const std::optional<Launcher> launcher = findLauncher();
-  return coresPerRank(launcher ? launcher->localSize.value_or(1) : 1);
-}
-
 class HostKernel final : public Kernel {
 public:
   HostKernel(CudaOffloader &offloader, cpu::RowFunction function, std::span<const RowSum> sums)
-      : offloader(offloader), threads(shareOfCores()),
+      : offloader(offloader), threads(coresOfThisRank()),
         rows(cpu::makeRowKernel(threads, function, sums)) {}
 
   void prepare(const Call &call) override { tasks[call.outputs] = {rows.get(), call}; }

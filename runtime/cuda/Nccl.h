@@ -3,7 +3,7 @@
 
 #include "runtime/cuda/NcclCommunicator.h"
 #include "runtime/cuda/Platform.h"
-#include "runtime/train/Fabric.h"
+#include "runtime/job/Fabric.h"
 
 namespace gptc::cuda {
 

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "runtime/cuda/Entry.h"
+#include "runtime/job/Job.h"
 #include "runtime/train/Communicator.h"
 #include "runtime/train/Device.h"
-#include "runtime/train/Job.h"
 
 namespace gptc::cuda {
 

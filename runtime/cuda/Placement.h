@@ -1,8 +1,8 @@
 // Which GPU each rank takes.
 #pragma once
 
+#include "runtime/job/Job.h"
 #include "runtime/train/Device.h"
-#include "runtime/train/Job.h"
 
 namespace gptc::cuda {
 

@@ -14,10 +14,6 @@ SideStreams::SideStreams(CudaDevice &device, int count, Stream (*makeStream)(),
     lane.stream = makeStream();
 }
 
-SideStreams::Event SideStreams::makeEvent() {
-  return createOwned<Event>("create an event", cudaEventCreateWithFlags, cudaEventDisableTiming);
-}
-
 void SideStreams::reserve(int64_t launches) {
   started.reserve(launches);
   while (std::cmp_less(ends.size(), launches))

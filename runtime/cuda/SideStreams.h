@@ -38,15 +38,12 @@ public:
   void drain() const;
 
 private:
-  using Event = Owned<cudaEvent_t, cudaEventDestroy>;
-
   /// The numbers are those of launches, or 0.
   struct Lane {
     Stream stream;
     size_t last = 0, joined = 0;
   };
 
-  static Event makeEvent();
   cudaStream_t fork(const Lane &lane);
   void markEnd(Lane &lane);
 

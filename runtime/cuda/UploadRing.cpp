@@ -13,8 +13,7 @@ UploadRing::UploadRing(cudaStream_t stream, const Waiter &waiter)
       pinned(createOwned<decltype(pinned)>("allocate pinned memory for uploads", cudaHostAlloc,
                                            cudaUploadBytes, cudaHostAllocDefault)) {
   for (auto &event : drained)
-    event = createOwned<Owned<cudaEvent_t, cudaEventDestroy>>(
-        "create an event", cudaEventCreateWithFlags, cudaEventDisableTiming);
+    event = makeEvent();
 }
 
 void UploadRing::upload(void *destination, const void *source, int64_t bytes) {

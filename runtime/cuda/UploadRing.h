@@ -30,7 +30,7 @@ private:
   cudaStream_t stream;
   const Waiter &waiter;
   Owned<void *, cudaFreeHost> pinned;
-  std::array<Owned<cudaEvent_t, cudaEventDestroy>, segments> drained;
+  std::array<Event, segments> drained;
   int segment = 0;
   int64_t filled = 0;
 };

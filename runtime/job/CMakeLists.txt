@@ -2,7 +2,7 @@ find_package(Threads REQUIRED)
 
 gptc_runtime_library(gptc-job UNITY
   SOURCES
-    ConnectedJob.cpp LocalRanks.cpp MeetingPlace.cpp MpirunLog.cpp PrivateNetwork.cpp
+    ConnectedJob.cpp Job.cpp LocalRanks.cpp MeetingPlace.cpp MpirunLog.cpp PrivateNetwork.cpp
     Rendezvous.cpp Socket.cpp StopSignals.cpp Supervisor.cpp Watchdog.cpp
   USES gptc-support
   LINKS Threads::Threads)

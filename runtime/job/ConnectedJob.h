@@ -1,8 +1,8 @@
 // A job of several processes, each connected to rank 0.
 #pragma once
 
+#include "runtime/job/Job.h"
 #include "runtime/job/Watchdog.h"
-#include "runtime/train/Job.h"
 
 #include <functional>
 

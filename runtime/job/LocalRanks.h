@@ -1,7 +1,7 @@
 // Runs this executable once for each rank, where no launcher has done that.
 #pragma once
 
-#include "runtime/train/Fabric.h"
+#include "runtime/job/Fabric.h"
 
 #include <span>
 #include <string>

@@ -3,11 +3,11 @@
 #include "runtime/job/Rendezvous.h"
 
 #include "runtime/job/MeetingPlace.h"
-#include "runtime/train/Stopwatch.h"
 #include "support/Digest.h"
 #include "support/Error.h"
 #include "support/Files.h"
 #include "support/Format.h"
+#include "support/Stopwatch.h"
 
 #include <algorithm>
 #include <poll.h>

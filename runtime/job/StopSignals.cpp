@@ -2,7 +2,7 @@
 // point the stack into a heap block, and a signal's frame would overwrite what lies below it.
 #include "runtime/job/StopSignals.h"
 
-#include "runtime/train/Stopwatch.h"
+#include "support/Stopwatch.h"
 
 #include <atomic>
 #include <mutex>

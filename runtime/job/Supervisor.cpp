@@ -2,10 +2,10 @@
 #include "runtime/job/Supervisor.h"
 
 #include "runtime/job/StopSignals.h"
-#include "runtime/train/Stopwatch.h"
 #include "support/Error.h"
 #include "support/Files.h"
 #include "support/Format.h"
+#include "support/Stopwatch.h"
 
 #include <cstring>
 #include <fstream>

@@ -2,7 +2,7 @@
 // that differs throws `InputError`.
 #pragma once
 
-#include "runtime/train/Job.h"
+#include "runtime/job/Job.h"
 #include "runtime/train/Program.h"
 #include "support/Config.h"
 

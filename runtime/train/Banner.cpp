@@ -15,18 +15,13 @@ namespace gptc {
 
 namespace {
 
-template <typename... Parts>
-std::string line(std::string_view label, const Parts &...parts) {
-  return concat(std::left, std::setw(12), label, parts..., "\n");
-}
-
 std::string describeDropout(const Config &config) {
   std::vector<std::string> rates;
   for (const char *key :
        {"model.embd_pdrop", "model.attn_pdrop", "model.resid_pdrop", "model.attention_dropout"})
     if (config.has(key) && config.number(key) > 0)
       rates.push_back(concat(key, " ", config.number(key)));
-  return line("dropout", rates.empty() ? "none" : join(rates, ", "));
+  return labelled("dropout", rates.empty() ? "none" : join(rates, ", "));
 }
 
 std::string describeModel(const Config &config, const Manifest &manifest) {
@@ -38,32 +33,34 @@ std::string describeModel(const Config &config, const Manifest &manifest) {
                      formatCount(config.integer("model.num_attention_heads"), "head"), ", width ",
                      config.integer("model.hidden_size"), ", MLP ",
                      config.integer("model.intermediate_size"));
-  std::string text = line("model", form, ", vocabulary ", config.integer("model.vocab_size"), ": ",
-                          formatCount(manifest.parameters, "parameter")) +
+  std::string text = labelled("model", form, ", vocabulary ", config.integer("model.vocab_size"),
+                              ": ", formatCount(manifest.parameters, "parameter")) +
                      (graph ? "" : describeDropout(config));
   if (!loadsWeights(config))
-    return text + line("weights", "random, seed ", config.integer("train.seed"));
-  text += line("weights", config.text("model.from"));
+    return text + labelled("weights", "random, seed ", config.integer("train.seed"));
+  text += labelled("weights", config.text("model.from"));
   if (!isPresent(config.text("model.from"))) // A resumed run no longer needs it.
     return text;
   for (const Config::Difference &difference : config.differencesFromSource())
-    text += line("", "were saved with ", difference.key, " ", difference.there, "; this run uses ",
-                 difference.here);
+    text += labelled("", "were saved with ", difference.key, " ", difference.there,
+                     "; this run uses ", difference.here);
   return text;
 }
 
 std::string describeTokenizer(const Config &config, const Corpus &corpus) {
   if (!corpus.tokenizer)
-    return line("tokenizer", "none, so sampling takes and prints ids");
+    return labelled("tokenizer", "none, so sampling takes and prints ids");
   const int64_t size = corpus.tokenizer->size(), vocabulary = config.integer("model.vocab_size");
-  std::string text = line("tokenizer", corpus.tokenizer->kind(), ", ", formatCount(size, "token"));
+  std::string text =
+      labelled("tokenizer", corpus.tokenizer->kind(), ", ", formatCount(size, "token"));
   if (size > vocabulary)
-    text += line("", "warning: the model's vocabulary has only the first ", formatCount(vocabulary),
-                 " of them");
+    text += labelled("", "warning: the model's vocabulary has only the first ",
+                     formatCount(vocabulary), " of them");
   const std::filesystem::path from = loadsWeights(config) ? config.text("model.from") : "";
   if (corpus.tokenizer->kind() == std::string_view("char") && isPresent(from) &&
       !isPresent(from / runFiles::tokenizer))
-    text += line("", "warning: the weights were trained with other tokens; set 'data.tokenizer' to"
+    text +=
+        labelled("", "warning: the weights were trained with other tokens; set 'data.tokenizer' to"
                      " theirs");
   return text;
 }
@@ -74,7 +71,7 @@ std::string describeSet(std::string_view label, std::vector<std::string> summary
   summary[0] += use;
   std::string text;
   for (const std::string &each : summary)
-    text += line(std::exchange(label, ""), each);
+    text += labelled(std::exchange(label, ""), each);
   return text;
 }
 
@@ -86,16 +83,18 @@ std::string describeData(const Config &config, const Corpus &corpus, const Train
                       ", " + config.text("data.order"));
   if (config.integer("model.vocab_size") > UINT16_MAX + 1 &&
       std::ranges::count(corpus.train.sources, DataFormat::NanoGpt, &Dataset::Source::format) > 0)
-    text += line("", "warning: a uint16 file holds only the first 65,536 ids of the vocabulary");
+    text +=
+        labelled("", "warning: a uint16 file holds only the first 65,536 ids of the vocabulary");
   if (config.has("data.ignore_token"))
-    text += line("", "targets with id ", config.integer("data.ignore_token"), " are not counted");
+    text +=
+        labelled("", "targets with id ", config.integer("data.ignore_token"), " are not counted");
   if (corpus.validation)
     text += describeSet("validation", summarize(*corpus.validation, sequence),
                         concat("; the first ", formatCount(trainer.evaluationSamples()), " ",
                                every == 0 ? "at the start and the end"
                                           : concat("every ", formatCount(every, "step"))));
   else
-    text += line("validation", "none");
+    text += labelled("validation", "none");
   if (corpus.test)
     text += describeSet("test", summarize(*corpus.test, sequence), "; each once, at the end");
   return text;
@@ -106,10 +105,10 @@ std::string describeSteps(const Config &config, const Executor &executor, const 
   const int64_t batch = config.integer("train.global_batch"), steps = config.integer("train.steps");
   const double epochs =
       static_cast<double>(steps * batch) / static_cast<double>(trainer.samplesPerEpoch());
-  return line("batch", manifest.describeBatch(batch, executor.mesh())) +
-         line("length", formatCount(steps, "step"), " = ",
-              formatCount(steps * batch * manifest.sequence, "token"), " = ", std::fixed,
-              std::setprecision(2), epochs, " epochs");
+  return labelled("batch", manifest.describeBatch(batch, executor.mesh())) +
+         labelled("length", formatCount(steps, "step"), " = ",
+                  formatCount(steps * batch * manifest.sequence, "token"), " = ", std::fixed,
+                  std::setprecision(2), epochs, " epochs");
 }
 
 std::string describeOptimizer(const Config &config) {
@@ -117,28 +116,30 @@ std::string describeOptimizer(const Config &config) {
   const double clip = config.number("optimizer.clip");
   const double warmup = config.number("optimizer.warmup_steps");
   const bool neverPeaks = warmup > 0 && warmup >= config.number("train.steps");
-  return line("optimizer", "AdamW, betas ", betas[0], " and ", betas[1], ", weight decay ",
-              config.number("optimizer.weight_decay"),
-              config.flag("optimizer.decay_vectors") ? " on every tensor, " : ", ",
-              clip > 0 ? concat("clip ", clip) : "no clipping") +
-         line("rate", Schedule(config).describe()) +
-         (neverPeaks ? line("", "warning: the run ends before its warm-up does") : "");
+  return labelled("optimizer", "AdamW, betas ", betas[0], " and ", betas[1], ", weight decay ",
+                  config.number("optimizer.weight_decay"),
+                  config.flag("optimizer.decay_vectors") ? " on every tensor, " : ", ",
+                  clip > 0 ? concat("clip ", clip) : "no clipping") +
+         labelled("rate", Schedule(config).describe()) +
+         (neverPeaks ? labelled("", "warning: the run ends before its warm-up does") : "");
 }
 
 std::string describePrecision(const Config &config) {
   const std::string precision =
       config.has("train.precision") ? config.text("train.precision") : "fp32";
   if (precision == "fp32")
-    return line("precision", "fp32",
-                config.flag("train.tf32") && !config.is("target.kind", "cpu")
-                    ? ", with TF32 in matrix products"
-                    : "");
+    return labelled("precision", "fp32",
+                    config.flag("train.tf32") && !config.is("target.kind", "cpu")
+                        ? ", with TF32 in matrix products"
+                        : "");
   if (config.is("target.kind", "cpu"))
-    return line("precision", "the CPU computes in fp32, although ", precision, " was asked for");
+    return labelled("precision", "the CPU computes in fp32, although ", precision,
+                    " was asked for");
   std::string text =
-      line("precision", precision, " activations; fp32 master weights, gradients and moments");
+      labelled("precision", precision, " activations; fp32 master weights, gradients and moments");
   if (precision == "fp16")
-    text += line("", "loss scale ", config.number("train.loss_scale.initial"), ", doubled after ",
+    text +=
+        labelled("", "loss scale ", config.number("train.loss_scale.initial"), ", doubled after ",
                  formatCount(config.integer("train.loss_scale.window"), "clean step"),
                  ", at least ", config.number("train.loss_scale.min"));
   return text;
@@ -154,26 +155,27 @@ std::string describeMemory(const MemoryBreakdown &memory, std::string_view where
 std::string describeProgram(const Config &config, const Executor &executor) {
   const bool several = executor.mesh().devices() > 1;
   std::string text =
-      line("target", config.text("target.kind"), ": ", executor.device().describe()) +
+      labelled("target", config.text("target.kind"), ": ", executor.device().describe()) +
       describePrecision(config) +
-      line("memory", describeMemory(executor.manifest().memory, several ? " on each device" : ""));
+      labelled("memory",
+               describeMemory(executor.manifest().memory, several ? " on each device" : ""));
   if (const MemoryBreakdown &host = executor.manifest().hostMemory;
       host.total() > host.inputsAndOutputs)
-    text += line("", describeMemory(host, several ? " pinned on the host for each rank"
-                                                  : " pinned on the host"));
+    text += labelled("", describeMemory(host, several ? " pinned on the host for each rank"
+                                                      : " pinned on the host"));
   if (config.flag("debug.separate_buffers"))
-    text += line("", "allocated as separate buffers: ", formatBytes(executor.allocatedBytes()));
+    text += labelled("", "allocated as separate buffers: ", formatBytes(executor.allocatedBytes()));
 
   const char *label = "compiler";
   for (const std::string &choice : executor.manifest().choices)
-    text += line(std::exchange(label, ""), choice);
+    text += labelled(std::exchange(label, ""), choice);
   if (!config.is("target.kind", "cpu"))
-    text += line("launching", config.flag("cuda.graphs")
-                                  ? "one CUDA graph for each micro-batch"
-                                  : "kernel by kernel ('cuda.graphs' is off), which is slower");
+    text += labelled("launching", config.flag("cuda.graphs")
+                                      ? "one CUDA graph for each micro-batch"
+                                      : "kernel by kernel ('cuda.graphs' is off), which is slower");
   label = "kernels";
   for (const auto &[choice, kernels] : executor.kernelChoices())
-    text += line(std::exchange(label, ""), kernels, " ", choice);
+    text += labelled(std::exchange(label, ""), kernels, " ", choice);
   return text;
 }
 

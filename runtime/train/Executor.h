@@ -1,8 +1,8 @@
 // Runs a program's entry points on its device, and moves state in and out.
 #pragma once
 
+#include "runtime/job/Job.h"
 #include "runtime/train/Communicator.h"
-#include "runtime/train/Job.h"
 #include "runtime/train/Program.h"
 #include "support/Manifest.h"
 

@@ -1,7 +1,7 @@
 // What a run's folder already holds, and what that means for the job that is given it.
 #pragma once
 
-#include "runtime/train/Job.h"
+#include "runtime/job/Job.h"
 #include "support/data/Corpus.h"
 #include "support/weights/Checkpoint.h"
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "runtime/train/Program.h"
-#include "runtime/train/Stopwatch.h"
 #include "support/KernelCosts.h"
+#include "support/Stopwatch.h"
 
 #include <filesystem>
 

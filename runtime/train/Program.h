@@ -2,8 +2,8 @@
 // launches. Generated source includes this file, so it stays light.
 #pragma once
 
+#include "runtime/job/Fabric.h"
 #include "runtime/train/Device.h"
-#include "runtime/train/Fabric.h"
 #include "support/Queues.h"
 
 #include <span>

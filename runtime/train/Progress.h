@@ -1,8 +1,8 @@
 // What the user sees while a run goes on.
 #pragma once
 
-#include "runtime/train/Stopwatch.h"
 #include "runtime/train/Trainer.h"
+#include "support/Stopwatch.h"
 
 #include <cstdio>
 

@@ -2,10 +2,10 @@
 #include "runtime/train/RunLock.h"
 
 #include "runtime/train/Agreement.h"
-#include "runtime/train/Stopwatch.h"
 #include "support/Error.h"
 #include "support/Format.h"
 #include "support/RunFolder.h"
+#include "support/Stopwatch.h"
 
 #include <cerrno>
 #include <fcntl.h>

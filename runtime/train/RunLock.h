@@ -1,7 +1,7 @@
 // Keeps a second job out of a run's folder.
 #pragma once
 
-#include "runtime/train/Job.h"
+#include "runtime/job/Job.h"
 #include "support/Files.h"
 
 #include <optional>

@@ -44,7 +44,7 @@ bool holdsOwnRun(const fs::path &run) {
     throw InputError(concat(run, " is a checkpoint; give --out the run's folder"));
   if (holds(runFiles::config) || !CheckpointShelf(run).steps(CheckpointShelf::Kind::Step).empty())
     return true;
-  if (holds(runFiles::weights) || holds("model.safetensors.index.json"))
+  if (holds(runFiles::weights) || holds(runFiles::weightsIndex))
     throw InputError(
         concat(run, " already holds weights that are not a run's; give --out another folder"));
   for (const char *name : {runFiles::metrics, runFiles::checkpoints, runFiles::tokenizer,

@@ -1,9 +1,9 @@
 // Decides, alike on all ranks, when a job stops early and when the clock asks for a checkpoint.
 #pragma once
 
-#include "runtime/train/Job.h"
-#include "runtime/train/Stopwatch.h"
+#include "runtime/job/Job.h"
 #include "support/Config.h"
+#include "support/Stopwatch.h"
 
 namespace gptc {
 

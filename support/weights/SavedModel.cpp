@@ -21,7 +21,7 @@ SavedModel inHuggingFaceFolder(const fs::path &folder) {
   if (!isPresent(folder / "config.json"))
     throw InputError(concat(folder, " is not a run's folder, a checkpoint or a Hugging Face",
                             " folder: it has no ", runFiles::config, " or config.json"));
-  for (const char *name : {runFiles::weights, "model.safetensors.index.json"})
+  for (const char *name : {runFiles::weights, runFiles::weightsIndex})
     if (isPresent(folder / name))
       return {folder, folder / name};
   const bool pickled =

@@ -89,7 +89,7 @@ LogicalResult ViewOp::verify() {
 
 LogicalResult LaunchOp::verifySymbolUses(SymbolTableCollection &symbols) {
   Operation *definition = symbols.lookupNearestSymbolFrom(*this, getKernelAttr());
-  if (!definition || !definition->hasTrait<KernelDefinition>())
+  if (!isa_and_present<KernelDefinition>(definition))
     return emitOpError() << "names no kernel " << getKernelAttr();
   if (auto collective = dyn_cast<CollectiveOp>(definition)) {
     if (getRows() != getInputs().size())

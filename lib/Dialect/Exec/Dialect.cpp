@@ -8,6 +8,7 @@ using namespace mlir;
 using namespace gptc::exec;
 
 #include "gptc/Dialect/Exec/Dialect.cpp.inc"
+#include "gptc/Dialect/Exec/Interfaces.cpp.inc"
 #define GET_TYPEDEF_CLASSES
 #include "gptc/Dialect/Exec/Types.cpp.inc"
 #define GET_OP_CLASSES

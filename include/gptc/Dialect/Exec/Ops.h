@@ -17,11 +17,6 @@ namespace gptc::exec {
 
 class SumRowsOp;
 
-/// Marks the ops that `exec.launch` can name.
-template <typename Op>
-// NOLINTNEXTLINE(bugprone-crtp-constructor-accessibility): as MLIR's own traits are declared.
-class KernelDefinition : public mlir::OpTrait::TraitBase<Op, KernelDefinition> {};
-
 /// The module attribute in which packing leaves the arena's size.
 inline constexpr llvm::StringLiteral arenaBytesAttrName = "exec.arena_bytes";
 /// And that of the host's, if there is one.
@@ -52,6 +47,7 @@ struct Lifetime {
 } // namespace gptc::exec
 
 #include "gptc/Dialect/Exec/Dialect.h.inc"
+#include "gptc/Dialect/Exec/Interfaces.h.inc"
 #define GET_TYPEDEF_CLASSES
 #include "gptc/Dialect/Exec/Types.h.inc"
 #define GET_OP_CLASSES

@@ -2,6 +2,7 @@
 #ifndef GPTC_EXEC_OPS
 #define GPTC_EXEC_OPS
 
+include "gptc/Dialect/Exec/Interfaces.td"
 include "gptc/Dialect/Gpt/Enums.td"
 include "mlir/IR/AttrTypeBase.td"
 include "mlir/IR/BuiltinAttributes.td"
@@ -92,14 +93,14 @@ def Exec_DoneOp : Exec_Op<"done"> {
   let extraClassDeclaration = "LaunchOp getLaunch();";
 }
 
-def KernelDefinition : NativeOpTrait<"KernelDefinition"> { let cppNamespace = "::gptc::exec"; }
-
-class Exec_DefinitionOp<string mnemonic, list<Trait> traits = []>
-    : Exec_Op<mnemonic, traits # [Symbol, KernelDefinition, HasParent<"::mlir::ModuleOp">]> {
+// `methods` are those of `KernelDefinition` whose defaults do not hold.
+class Exec_DefinitionOp<string mnemonic, list<string> methods = [], list<Trait> traits = []>
+    : Exec_Op<mnemonic, traits # [Symbol, DeclareOpInterfaceMethods<KernelDefinition, methods>,
+                                  HasParent<"::mlir::ModuleOp">]> {
   let assemblyFormat = "$sym_name attr-dict";
 }
 
-def Exec_MatmulOp : Exec_DefinitionOp<"matmul"> {
+def Exec_MatmulOp : Exec_DefinitionOp<"matmul", ["getWorkspaceBytes", "overwrites"]> {
   let summary = "A library GEMM; see `MatmulShape`. `strides` are those of A, B and C";
   let arguments = (ins SymbolNameAttr:$sym_name, Exec_Count:$m, Exec_Count:$n, Exec_Count:$k,
                        ConfinedAttr<DenseI64ArrayAttr, [DenseArrayCount<3>]>:$strides,
@@ -109,7 +110,7 @@ def Exec_MatmulOp : Exec_DefinitionOp<"matmul"> {
   let extraClassDeclaration = "MatmulShape getShape();";
 }
 
-def Exec_AttentionOp : Exec_DefinitionOp<"attention"> {
+def Exec_AttentionOp : Exec_DefinitionOp<"attention", ["getWorkspaceBytes"]> {
   let summary = "Tiled attention; see `AttentionShape`";
   let description = [{
     `strides` are those of Q, K, V and O, then backward of dO, dQ, dK and dV. With `flash`, every row
@@ -124,7 +125,7 @@ def Exec_AttentionOp : Exec_DefinitionOp<"attention"> {
   let hasVerifier = 1;
 }
 
-def Exec_ScatterOp : Exec_DefinitionOp<"scatter"> {
+def Exec_ScatterOp : Exec_DefinitionOp<"scatter", ["getWorkspaceBytes"]> {
   let summary = "Adds rows into a table; see `ScatterShape`";
   let arguments = (ins SymbolNameAttr:$sym_name, Exec_Count:$table_rows, Exec_Count:$columns,
                        Exec_Count:$stride, OptionalAttr<Exec_Offset>:$skipped,
@@ -132,13 +133,13 @@ def Exec_ScatterOp : Exec_DefinitionOp<"scatter"> {
   let extraClassDeclaration = "ScatterShape getShape();";
 }
 
-def Exec_SortOp : Exec_DefinitionOp<"sort"> {
+def Exec_SortOp : Exec_DefinitionOp<"sort", ["getWorkspaceBytes"]> {
   let summary = "Sorts choices by their experts; see `SortShape`";
   let arguments = (ins SymbolNameAttr:$sym_name, Exec_Count:$experts, Exec_Count:$choices);
   let extraClassDeclaration = "SortShape getShape();";
 }
 
-def Exec_GroupedMatmulOp : Exec_DefinitionOp<"grouped_matmul"> {
+def Exec_GroupedMatmulOp : Exec_DefinitionOp<"grouped_matmul", ["overwrites"]> {
   let summary = "A GEMM for each expert; see `GroupedMatmulShape`";
   let arguments = (ins SymbolNameAttr:$sym_name, Gpt_GroupedForm:$form, Exec_Count:$experts,
                        Exec_Count:$outputs, Exec_Count:$inputs, Exec_Count:$stride_x,
@@ -155,7 +156,7 @@ def Exec_GroupedSumOp : Exec_DefinitionOp<"grouped_sum"> {
   let extraClassDeclaration = "GroupedSumShape getShape();";
 }
 
-def Exec_CollectiveOp : Exec_DefinitionOp<"collective"> {
+def Exec_CollectiveOp : Exec_DefinitionOp<"collective", ["overwrites"]> {
   let summary = "Moves each input to the output at the same place; see `CollectiveShape`";
   let arguments = (ins SymbolNameAttr:$sym_name, Gpt_CollectiveKind:$kind, Gpt_MeshAxis:$axis,
                        TypeAttrOf<AnyTypeOf<[F32, BF16, F16, I32]>>:$element);
@@ -169,7 +170,8 @@ def Exec_TransferOp : Exec_DefinitionOp<"transfer"> {
   let assemblyFormat = "$sym_name (`to_host` $to_host^)? attr-dict";
 }
 
-def Exec_KernelOp : Exec_DefinitionOp<"kernel", [IsolatedFromAbove, SingleBlock, NoTerminator]> {
+def Exec_KernelOp : Exec_DefinitionOp<"kernel", ["getWorkspaceBytes", "overwrites"],
+                                      [IsolatedFromAbove, SingleBlock, NoTerminator]> {
   let summary = "A generated kernel over rows by `columns`";
   let description = [{
     The region computes one element with scalar ops. Once staged, it computes one row instead, and

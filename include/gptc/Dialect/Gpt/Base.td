@@ -52,6 +52,10 @@ def KeepsF32 : Gpt_Trait<"KeepsF32">;
 def Internal : Gpt_Trait<"Internal">;
 // A sum of first operands gives the sum of the results.
 def LinearInFirst : Gpt_Trait<"LinearInFirst">;
+// The op's value or slope is not finite where an operand is 0.
+def SingularAtZero : Gpt_Trait<"SingularAtZero">;
+// An element of the result depends on its place in the whole tensor.
+def Positional : Gpt_Trait<"Positional">;
 
 class Gpt_Op<string mnemonic, list<Trait> traits = []> : Op<Gpt_Dialect, mnemonic, traits> {
   let assemblyFormat = "operands attr-dict `:` functional-type(operands, results)";

@@ -9,7 +9,7 @@ class Gpt_FunctionOp<string mnemonic, string formula, list<Trait> traits = []>
 
 def Gpt_AbsOp : Gpt_FunctionOp<"abs", "x without its sign">;
 def Gpt_SquareOp : Gpt_FunctionOp<"square", "x²">;
-def Gpt_RsqrtOp : Gpt_FunctionOp<"rsqrt", "1 / sqrt(x)">;
+def Gpt_RsqrtOp : Gpt_FunctionOp<"rsqrt", "1 / sqrt(x)", [SingularAtZero]>;
 def Gpt_ReluOp : Gpt_FunctionOp<"relu", "max(x, 0)">;
 def Gpt_SigmoidOp : Gpt_FunctionOp<"sigmoid", "1 / (1 + exp(-x))", [Differentiable]>;
 def Gpt_SiluOp : Gpt_FunctionOp<"silu", "x × sigmoid(x)">;

@@ -85,7 +85,8 @@ def Gpt_SwigluGradOp : Gpt_RuleOp<"swiglu_grad", "*,*,*->*,*", "", [Internal, De
 }
 
 def Gpt_DropoutOp : Gpt_RuleOp<"dropout", "*c,_->*c", "",
-                               [Differentiable, Decomposable, AllTypesMatch<["input", "result"]>]> {
+                               [Positional, Differentiable, Decomposable,
+                                AllTypesMatch<["input", "result"]>]> {
   let summary = "Zeroes each element with probability `rate`, and divides the others by 1 - rate";
   let description = [{
     Models leave `key` and `site` out; the training entry point gets both. Without a key the op

@@ -44,6 +44,10 @@ template <typename Op>
 class LinearInFirst : public mlir::OpTrait::TraitBase<Op, LinearInFirst> {};
 template <typename Op>
 class Internal : public mlir::OpTrait::TraitBase<Op, Internal> {};
+template <typename Op>
+class SingularAtZero : public mlir::OpTrait::TraitBase<Op, SingularAtZero> {};
+template <typename Op>
+class Positional : public mlir::OpTrait::TraitBase<Op, Positional> {};
 // NOLINTEND(bugprone-crtp-constructor-accessibility)
 
 constexpr bool isRate(double value) { return value >= 0 && value < 1; }

@@ -41,8 +41,8 @@ class Gpt_ArithmeticOp<string mnemonic, string formula, string scalarOp, list<Tr
   }];
 }
 
-class Gpt_UnaryOp<string mnemonic, string formula, string scalarOp>
-    : Gpt_ArithmeticOp<mnemonic, formula, scalarOp, [Recomputable]> {
+class Gpt_UnaryOp<string mnemonic, string formula, string scalarOp, list<Trait> traits = []>
+    : Gpt_ArithmeticOp<mnemonic, formula, scalarOp, traits # [Recomputable]> {
   let arguments = (ins Gpt_Floats:$input);
 }
 
@@ -67,14 +67,15 @@ def Gpt_MulOp : Gpt_BinaryOp<"mul", "lhs × rhs", "arith::MulFOp">;
 def Gpt_DivOp : Gpt_BinaryOp<"div", "lhs / rhs", "arith::DivFOp">;
 def Gpt_NegOp : Gpt_UnaryOp<"neg", "-x", "arith::NegFOp">;
 def Gpt_ExpOp : Gpt_UnaryOp<"exp", "exp(x)", "math::ExpOp">;
-def Gpt_LogOp : Gpt_UnaryOp<"log", "ln(x)", "math::LogOp">;
-def Gpt_SqrtOp : Gpt_UnaryOp<"sqrt", "sqrt(x)", "math::SqrtOp">;
+def Gpt_LogOp : Gpt_UnaryOp<"log", "ln(x)", "math::LogOp", [SingularAtZero]>;
+def Gpt_SqrtOp : Gpt_UnaryOp<"sqrt", "sqrt(x)", "math::SqrtOp", [SingularAtZero]>;
 def Gpt_TanhOp : Gpt_UnaryOp<"tanh", "tanh(x)", "math::TanhOp">;
 def Gpt_ErfOp : Gpt_UnaryOp<"erf", "erf(x)", "math::ErfOp">;
 def Gpt_SinOp : Gpt_UnaryOp<"sin", "sin(x)", "math::SinOp">;
 def Gpt_CosOp : Gpt_UnaryOp<"cos", "cos(x)", "math::CosOp">;
 
-def Gpt_PowOp : Gpt_ElementwiseOp<"pow", "lhs to the power of rhs", [Recomputable]> {
+def Gpt_PowOp : Gpt_ElementwiseOp<"pow", "lhs to the power of rhs",
+                                  [Recomputable, SingularAtZero]> {
   let description = [{ A constant exponent from 1 to 8 that is whole becomes multiplications. }];
   let arguments = (ins Gpt_Floats:$lhs, Gpt_Floats:$rhs);
 }
@@ -110,7 +111,7 @@ def Gpt_WhereOp : Gpt_ElementwiseOp<"where", "`chosen` where lhs compares to rhs
   let hasVerifier = 1;
 }
 
-def Gpt_IotaOp : Gpt_Op<"iota", [Pure, Primitive, HasDimensionRule]> {
+def Gpt_IotaOp : Gpt_Op<"iota", [Pure, Primitive, Positional, HasDimensionRule]> {
   let summary = "Each element's index along one dimension";
   let description = [{
     ```mlir
@@ -123,7 +124,7 @@ def Gpt_IotaOp : Gpt_Op<"iota", [Pure, Primitive, HasDimensionRule]> {
   let hasVerifier = 1;
 }
 
-def Gpt_UniformOp : Gpt_RuleOp<"uniform", "_->*c", "", [Internal, Primitive]> {
+def Gpt_UniformOp : Gpt_RuleOp<"uniform", "_->*c", "", [Internal, Primitive, Positional]> {
   let summary = "Uniform values in [0, 1)";
   let description = [{
     A value depends only on the key, the site and the element's place in the global batch, whose

@@ -1,4 +1,4 @@
-#include "runtime/train/Job.h"
+#include "runtime/job/Job.h"
 
 #include <stdexcept>
 

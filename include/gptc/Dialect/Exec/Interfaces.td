@@ -1,0 +1,22 @@
+// What passes ask of a kernel, so that none of them needs to know its kind.
+#ifndef GPTC_EXEC_INTERFACES
+#define GPTC_EXEC_INTERFACES
+
+include "mlir/IR/OpBase.td"
+
+def KernelDefinition : OpInterface<"KernelDefinition"> {
+  let cppNamespace = "::gptc::exec";
+  let description = [{ An op that `exec.launch` can name. }];
+  let methods = [
+    InterfaceMethod<"The scratch memory that a launch needs, with at most `threads` on the CPU.",
+                    "int64_t", "getWorkspaceBytes",
+                    (ins "::gptc::Backend":$backend, "int64_t":$rows, "int":$threads), "",
+                    "return 0;">,
+    InterfaceMethod<"Whether a launch sets all `elements` of an output, and reads none of them.",
+                    "bool", "overwrites",
+                    (ins "unsigned":$operand, "int64_t":$elements, "int64_t":$rows), "",
+                    "return false;">
+  ];
+}
+
+#endif
