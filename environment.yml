@@ -11,7 +11,7 @@ dependencies:
   - zlib
   - zstd
   - libxml2-devel
-  - onednn=*=omp*
+  - libgomp
   - libgomp
   - openmpi
   - nlohmann_json

@@ -2,15 +2,19 @@
 
 A short trial finds PyTorch's fastest setting. The two sides then take turns, and each is given its
 fastest median over the rounds, because the same step's time varies widely on a shared machine.
+The FMA limit and the memory's bandwidth are measured in each round, and the best of those counts.
 """
 
 from __future__ import annotations
 
 import argparse
 import tempfile
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
+from chart import draw
+from limits import Limits
 from peers import fastest_peer, note
 from workload import BENCHMARKS, Workload, load_config
 
@@ -20,18 +24,49 @@ SETTINGS = {
     "compile": ["--compile"],
     "compile-chunked": ["--compile", "--chunked"],
 }
-COLUMNS = "{:<10}{:>10}{:>12}{:>10}{:>10}{:>13}  {}"
+COLUMNS = "{:<10}{:>9}{:>12}{:>10}{:>9}{:>6}{:>11}{:>9}{:>10}{:>13}  {}"
+HEADINGS = (
+    "benchmark,gptc ms,PyTorch ms,speed-up,GFLOP/s,GB/s,gptc share,PyTorch,gptc MiB,PyTorch MiB,"
+    "fastest setting"
+)
 
 
-def compare(benchmark: str, arguments: argparse.Namespace, folder: Path) -> str:
-    """Returns the benchmark's row of the table."""
-    steps = load_config(benchmark)["train"]["steps"]
+@dataclass(frozen=True)
+class Result:
+    """Each pair is gptc's, then PyTorch's."""
+
+    milliseconds: tuple[float, float]
+    peak_mib: tuple[float, float]
+    flops: int
+    limits: tuple[float, float]  # GFLOP/s and GB/s.
+    setting: str
+
+    def shares(self) -> tuple[float, float]:
+        least = self.flops / self.limits[0] / 1e6
+        return least / self.milliseconds[0], least / self.milliseconds[1]
+
+    def cells(self) -> list[str]:
+        return [
+            *(f"{each:.1f}" for each in self.milliseconds),
+            f"{self.milliseconds[1] / self.milliseconds[0]:.2f}x",
+            *(f"{each:.0f}" for each in self.limits),
+            *(f"{each:.0%}" for each in self.shares()),
+            *(f"{each:.0f}" for each in self.peak_mib),
+            self.setting,
+        ]
+
+
+def compare(benchmark: str, arguments: argparse.Namespace, folder: Path) -> Result:
+    train = load_config(benchmark)["train"]
+    steps = train["steps"]
+    limits = Limits(folder)
     workload = Workload(benchmark, folder, *arguments.set)
     workload.compile()
     settings = {name: SETTINGS[name] for name in arguments.settings}
     peer, peer_peaks = fastest_peer("peer.py", benchmark, settings, steps)
     ours, theirs, peaks = [], [], []
     for number in range(1, arguments.rounds + 1):
+        limits.measure()
         # The first step of a process touches its memory for the first time.
         seconds, cost = workload.train(steps + 1)
         ours.append(1e3 * median(seconds[1:]))
@@ -39,13 +74,11 @@ def compare(benchmark: str, arguments: argparse.Namespace, folder: Path) -> str:
         theirs.append(1e3 * median(peer.time(steps)))
         note(f"{benchmark}: round {number}: gptc {ours[-1]:.1f} ms, PyTorch {theirs[-1]:.1f} ms")
     peer_peaks.append(peer.close())
-    return COLUMNS.format(
-        benchmark,
-        f"{min(ours):.1f}",
-        f"{min(theirs):.1f}",
-        f"{min(theirs) / min(ours):.2f}x",
-        f"{max(peaks):.0f}",
-        f"{min(peer_peaks):.0f}",
+    return Result(
+        (min(ours), min(theirs)),
+        (max(peaks), min(peer_peaks)),
+        workload.plan()["flops_per_token"] * train["global_batch"] * train["seq_len"],
+        (limits.gflops, limits.gigabytes),
         peer.setting,
     )
 
@@ -56,14 +89,21 @@ def main() -> None:
     parser.add_argument("--settings", nargs="+", choices=SETTINGS, default=list(SETTINGS))
     parser.add_argument("--rounds", type=int, default=5, help="report no fewer than the default, 5")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="for gptc")
+    parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="also draw the results")
     arguments = parser.parse_args()
     if arguments.rounds < 1:
         parser.error("--rounds must be at least 1")
 
     with tempfile.TemporaryDirectory() as folder:
-        rows = [compare(name, arguments, Path(folder)) for name in arguments.benchmarks]
-    headings = ("gptc ms", "PyTorch ms", "speed-up", "gptc MiB", "PyTorch MiB", "fastest setting")
-    print(COLUMNS.format("benchmark", *headings), *rows, sep="\n")
+        results = {name: compare(name, arguments, Path(folder)) for name in arguments.benchmarks}
+    print(COLUMNS.format(*HEADINGS.split(",")))
+    for name, result in results.items():
+        print(COLUMNS.format(name, *result.cells()))
+    if arguments.chart:
+        arguments.chart.write_text(draw({name: each.shares() for name, each in results.items()}))
+    print(
+        "GFLOP/s and GB/s are the machine's limits. A share is the model's FLOP/s over the first."
+    )
     print("Memory is peak resident: gptc's highest, and PyTorch's lowest over its settings.")
 
 

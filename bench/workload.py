@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 FOLDER = Path(__file__).resolve().parent
-BENCHMARKS = ("cpu-tiny", "cpu-char", "cpu-head", "cpu-gpt2")
+BENCHMARKS = ("cpu-tiny", "cpu-char", "cpu-head", "cpu-gpt2", "cpu-llama")
 GPTC = os.environ.get("GPTC", str(FOLDER.parent / "build/bin/gptc"))
 
 
@@ -63,18 +63,27 @@ def measure(*command: str | Path) -> Cost:
 class Workload:
     """One benchmark with random tokens, and its executable, in `folder`."""
 
-    def __init__(self, benchmark: str, folder: Path, *assignments: str) -> None:
+    def __init__(self, benchmark: str, folder: Path, *assignments: str, ids: int = 0) -> None:
+        """`ids` is the vocabulary's size, if an assignment changes it."""
         self.folder = folder
         self.executable = folder / benchmark
         tokens = folder / f"{benchmark}.bin"
-        ids = range(load_config(benchmark)["model"]["vocab_size"])
-        tokens.write_bytes(array.array("H", random.Random(0).choices(ids, k=200_000)).tobytes())
+        vocabulary = range(ids or load_config(benchmark)["model"]["vocab_size"])
+        tokens.write_bytes(
+            array.array("H", random.Random(0).choices(vocabulary, k=200_000)).tobytes()
+        )
         self.arguments = [str(config_path(benchmark))]
         for assignment in (f"data.train={tokens}", *assignments):
             self.arguments += ["--set", assignment]
 
     def compile(self) -> Cost:
         return measure(GPTC, "compile", *self.arguments, "-o", self.executable)
+
+    def plan(self) -> dict[str, Any]:
+        plan: dict[str, Any] = json.loads(
+            subprocess.check_output([GPTC, "plan", "--json", *self.arguments])
+        )
+        return plan
 
     def train(self, steps: int) -> tuple[list[float], Cost]:
         """Runs the compiled executable. Returns the seconds of each step, and the whole cost."""

@@ -3,7 +3,7 @@
 #
 #   cmake -S . -B build && cmake --build build --parallel && build/bin/train --out RUN
 #
-# CPU programs need oneDNN, and for several devices Open MPI. CUDA programs need a CUDA toolkit, and
+# CPU programs need libgomp, and for several devices Open MPI. CUDA programs need a CUDA toolkit, and
 # for several devices NCCL, and for host kernels libgomp; they use cuDNN if
 # cmake/NvidiaLibraries.cmake finds it. BPE tokenizers need PCRE2 and utf8proc, and are left out
 # without them. third_party/ holds other projects' headers, under their own licences.
@@ -46,7 +46,10 @@ add_subdirectory(runtime/train)
 if(NOT cuda)
   add_subdirectory(runtime/cpu)
   set(libraries gptc-cpu)
-  set(flags -march=native -ffp-contract=fast)
+  set(flags -ffp-contract=fast)
+  if(NOT CMAKE_CROSSCOMPILING)
+    list(APPEND flags -march=native)
+  endif()
 elseif(GPTC_EMULATED)
   find_package(Boost 1.71 REQUIRED COMPONENTS context)
   add_subdirectory(runtime/cuda EXCLUDE_FROM_ALL)

@@ -1,9 +1,9 @@
 # What `cmake --install` and `cpack` write. The command finds the rest from its own place, so the
 # prefix can move.
 
-option(GPTC_BUNDLE "Install copies of LLVM, oneDNN and the other libraries that the CPU needs" ON)
+option(GPTC_BUNDLE "Install copies of LLVM and the other libraries that the CPU needs" ON)
 
-set(bundled ${GPTC_DNNL_LIBRARY} ${GPTC_PCRE2_LIBRARY} ${GPTC_UTF8PROC_LIBRARY})
+set(bundled ${GPTC_PCRE2_LIBRARY} ${GPTC_UTF8PROC_LIBRARY})
 if(GPTC_BUNDLE)
   set_target_properties(gptc gptc-opt PROPERTIES INSTALL_RPATH $ORIGIN/../${GPTC_INSTALL_LIBRARIES})
   foreach(tool gptc gptc-opt)

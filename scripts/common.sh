@@ -78,17 +78,17 @@ need_cudnn_frontend() {
     say "pip failed, so attention will not use cuDNN"
 }
 
-# build_gptc tools|tests
+# build_gptc tools|tests [CMAKE OPTION]...
 build_gptc() {
   # LLVM's CMake package links zlib and zstd, which its Debian package does not depend on.
   local packages=(cmake ninja-build ccache g++ clang-22 lld-22 libmlir-22-dev mlir-22-tools
-    llvm-22-dev llvm-22-tools libzstd-dev zlib1g-dev libdnnl-dev nlohmann-json3-dev
+    llvm-22-dev llvm-22-tools libzstd-dev zlib1g-dev nlohmann-json3-dev
     libboost-context-dev libopenmpi-dev openmpi-bin libpcre2-dev libutf8proc-dev libxxhash-dev
     libtomlplusplus-dev)
-  local options=() targets=(all) cc cxx
+  local options=("${@:2}") targets=(all) cc cxx
   if [[ $1 == tests ]]; then
     packages+=(libgtest-dev libgmock-dev libclang-rt-22-dev iproute2)
-    options+=(-DGPTC_BUILD_TESTS=ON -DGPTC_WERROR=ON)
+    options+=(-DGPTC_BUILD_TESTS=ON)
     targets+=(sanitized)
   fi
   need_packages "${packages[@]}"

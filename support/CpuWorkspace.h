@@ -6,6 +6,26 @@
 
 namespace gptc::cpu {
 
+/// A product packs a block of B of at most this depth and these columns, in panels of up to
+/// `productPanel` columns.
+inline constexpr int64_t productDepth = 256, productColumns = 576, productPanel = 48;
+/// It copies a strip of A's rows, or packs a slab of them if A is transposed.
+inline constexpr int productStripRows = 8, productStripStride = productDepth + 16, productSlab = 64;
+
+constexpr int64_t packedDepth(const MatmulShape &shape) {
+  return shape.k < productDepth ? roundUp(shape.k, 16) : productDepth;
+}
+constexpr int64_t packedAFloats(const MatmulShape &shape) {
+  return shape.transposeA ? productSlab * packedDepth(shape)
+                          : int64_t{productStripRows} * productStripStride;
+}
+/// One thread's share of a product's workspace: A's part, then B's.
+constexpr int64_t productScratchFloats(const MatmulShape &shape) {
+  const int64_t columns =
+      shape.n < productColumns ? roundUp(shape.n, productPanel) : productColumns;
+  return packedAFloats(shape) + packedDepth(shape) * columns;
+}
+
 /// Attention keeps one block of queries and one block of keys in cache, and works on one panel of
 /// those queries at a time.
 inline constexpr int queryPanel = 32;

@@ -10,7 +10,8 @@ namespace gptc {
 /// Lays the launch's choices out as rows, by a stable sort on their experts.
 ///
 /// Input: the expert of each choice (dense int32), `choices` to a token. One outside the experts
-/// counts as the nearest. Outputs, dense int32: a `RowOrder` for each index, and each expert's count.
+/// counts as the nearest. Outputs, dense int32: a `RowOrder` for each index, and each expert's
+/// count.
 struct SortShape {
   int64_t experts, choices;
 };
@@ -40,6 +41,15 @@ struct GroupedMatmulShape {
   /// Only for the weights' gradient. Without it, an expert that has no rows gets zeros.
   bool accumulate = false;
   ElementType type = ElementType::F32; ///< Of all but the weights' gradient, which is F32.
+
+  /// The fp32 product of one expert that has this many rows.
+  constexpr MatmulShape product(int64_t rows) const {
+    if (form == Form::Forward)
+      return {rows, outputs, inputs, false, true, strideX, inputs, strideY, bias, false};
+    if (form == Form::InputGradient)
+      return {rows, inputs, outputs, false, false, strideY, inputs, strideX, false, false};
+    return {outputs, inputs, rows, true, false, strideY, strideX, inputs, false, accumulate};
+  }
 };
 
 /// sums[e, :] (+)= the sum of expert e's rows, in a fixed order.
@@ -50,7 +60,7 @@ struct GroupedSumShape {
   ElementType type = ElementType::F32;
 };
 
-/// Under CUDA. The other two kernels, and all three on the CPU, have no workspace.
+/// Under CUDA. On the CPU only the products have a workspace: that of `product`.
 int64_t cudaWorkspaceBytes(const SortShape &shape, int64_t rows);
 
 } // namespace gptc

@@ -18,7 +18,7 @@ constexpr int64_t roundUp(int64_t value, int64_t multiple) {
 /// Every buffer starts at a multiple of this many bytes. A view into one need not.
 inline constexpr int64_t bufferAlignment = 256;
 
-/// Row-major C[m, n] (+)= op(A)[m, k] · op(B)[k, n] + bias[n].
+/// Row-major C[m, n] (+)= op(A)[m, k] · op(B)[k, n] + bias.
 /// Inputs: A, B, and the bias if there is one. Output: C.
 struct MatmulShape {
   int64_t m, n, k;
@@ -30,6 +30,10 @@ struct MatmulShape {
   /// C and the bias have the type of A and B, or F32. Products are always summed in fp32.
   ElementType input = ElementType::F32, output = ElementType::F32;
   bool tf32 = false; ///< F32 inputs may be rounded for tensor cores.
+  /// With 0 the bias is one row. Otherwise it is [m, n], apart from C, and `accumulate` is false.
+  int64_t strideBias = 0;
+
+  bool addsRow() const { return bias && strideBias == 0; }
 };
 
 /// Causal attention over `rows / sequence` sequences. Each tensor is [rows, heads, headSize] with

@@ -49,12 +49,13 @@ std::string factoryOf(exec::MatmulOp op) {
   const MatmulShape shape = op.getShape();
   return formatv("makeMatmul{10}(device, {{.m = {0}, .n = {1}, .k = {2}, .transposeA = {3}, "
                  ".transposeB = {4}, .strideA = {5}, .strideB = {6}, .strideC = {7}, "
-                 ".bias = {8}, .accumulate = {9}{11}{12}{13}})",
+                 ".bias = {8}, .accumulate = {9}{11}{12}{13}{14}})",
                  shape.m, shape.n, shape.k, boolLiteral(shape.transposeA),
                  boolLiteral(shape.transposeB), shape.strideA, shape.strideB, shape.strideC,
                  boolLiteral(shape.bias), boolLiteral(shape.accumulate), typeArgument(shape.output),
                  typeField("input", shape.input), typeField("output", shape.output),
-                 shape.tf32 ? ", .tf32 = true" : "");
+                 shape.tf32 ? ", .tf32 = true" : "",
+                 shape.strideBias ? formatv(", .strideBias = {0}", shape.strideBias).str() : "");
 }
 
 std::string factoryOf(exec::AttentionOp op) {

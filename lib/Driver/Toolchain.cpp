@@ -122,7 +122,6 @@ Toolchain::Toolchain(const Target &target, bool sanitize, const std::string &mai
     // Each scalar op is printed as its own statement, across which clang would not form FMAs.
     llvm::append_values(flags, "-march=native", "-ffp-contract=fast");
     names.emplace_back("gptc-cpu");
-    link(requireLibrary(build::dnnl, "oneDNN"));
     linkFlags.emplace_back(linkOpenMp);
     if (several)
       for (const llvm::StringRef library : llvm::split(build::mpi, ';'))

@@ -104,6 +104,8 @@ void buildPipeline(OpPassManager &passes, const PipelineOptions &options) {
   // No CSE may run from here on: it would replace the cheap work that backward kernels redo with
   // the forward pass's values, and keep those alive.
   passes.addPass(createDecompose());
+  if (options.foldAccumulation)
+    passes.addPass(createFoldAdditions());
   passes.addPass(createFuse({options.fuse, options.foldAccumulation}));
   passes.addPass(createOutline());
 

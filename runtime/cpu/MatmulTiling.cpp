@@ -1,8 +1,11 @@
 // Picks the tiles with which the last thread finishes soonest.
 #include "runtime/cpu/MatmulTiling.h"
 
+#include "support/CpuWorkspace.h"
+
 #include <algorithm>
 #include <limits>
+#include <unistd.h>
 
 namespace gptc::cpu {
 namespace {
@@ -10,12 +13,16 @@ namespace {
 /// Multiply-adds that take a few microseconds: less is not worth a thread.
 constexpr int64_t leastWorkPerThread = 1 << 18;
 
-/// Tiles this large get oneDNN's packing kernel, and still bound the buffers it allocates.
-constexpr int64_t largestSide = 2048;
+/// More rows would gain under 1% on packing B, and leave fewer tiles to share.
+constexpr int64_t mostRows = 4096;
 
-/// With A transposed, each step along k touches another page of both operands. This many steps
-/// stay in cache.
-constexpr int64_t transposedDepth = 192;
+/// A packed block of B gets a little over half of the L2 cache.
+int64_t mostColumns() {
+  const int64_t reported = sysconf(_SC_LEVEL2_CACHE_SIZE);
+  const int64_t floats = (reported > 0 ? reported : 512 << 10) / int64_t{sizeof(float)} * 9 / 16;
+  return std::clamp(floats / productDepth / productPanel * productPanel, 2 * productPanel,
+                    productColumns);
+}
 
 /// For each step along k, in multiply-adds. Fetching A weighs more than fetching B, which favours
 /// cuts between rows: that is how the neighbouring kernels share their work.
@@ -26,13 +33,11 @@ int64_t tileCost(int64_t rows, int64_t columns) {
 } // namespace
 
 MatmulTiling chooseTiling(const MatmulShape &shape, int threads) {
-  // oneDNN's rounding depends on the tile. A lone thread loses nothing by taking the tiles of two,
-  // and so can reproduce their results.
-  const int64_t workers = std::min<int64_t>(
-      std::max(threads, 2), ceilDiv(shape.m * shape.n * shape.k, leastWorkPerThread));
-  MatmulTiling best{0, 0, shape.transposeA ? transposedDepth : shape.k};
-  const int64_t fewestDown = ceilDiv(shape.m, largestSide);
-  const int64_t fewestAcross = ceilDiv(shape.n, largestSide);
+  const int64_t workers =
+      std::min<int64_t>(threads, ceilDiv(shape.m * shape.n * shape.k, leastWorkPerThread));
+  MatmulTiling best{};
+  const int64_t fewestDown = ceilDiv(shape.m, mostRows);
+  const int64_t fewestAcross = ceilDiv(shape.n, mostColumns());
   int64_t bestCost = std::numeric_limits<int64_t>::max();
   for (int64_t down = fewestDown; down < fewestDown + workers; ++down) {
     for (int64_t across = fewestAcross; across < fewestAcross + workers; ++across) {

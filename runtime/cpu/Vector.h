@@ -137,10 +137,15 @@ GPTC_INLINE void store(int32_t *destination, Ints x) {
   storeLanes<Count>(destination, x);
 }
 
+/// The numbers are the compilers' degrees of locality.
+enum class Cache { First = 3, Second = 2 };
+
 /// Asks for the cache line `bytes` past `address`, which need not exist.
+template <Cache Level = Cache::First>
 GPTC_INLINE void prefetch(const void *address, int64_t bytes) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr): pointer arithmetic may not leave its object.
-  __builtin_prefetch(reinterpret_cast<const void *>(reinterpret_cast<uintptr_t>(address) + bytes));
+  const auto *line = reinterpret_cast<const void *>(reinterpret_cast<uintptr_t>(address) + bytes);
+  __builtin_prefetch(line, /*write=*/0, static_cast<int>(Level));
 }
 
 /// Transposes a square of floats, in registers.

@@ -25,7 +25,7 @@ gptc_runtime_library(gptc-cuda
   USES gptc-support
   LINKS gptc-cuda-headers ${CMAKE_DL_LIBS})
 
-# For programs with host kernels. It takes what they need of the CPU's runtime, without oneDNN.
+# For programs with host kernels. It takes what they need of the CPU's runtime.
 gptc_runtime_library(gptc-host
   SOURCES HostKernel.cpp ../cpu/RowKernel.cpp ../cpu/Threads.cpp
   USES gptc-cuda

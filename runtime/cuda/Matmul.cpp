@@ -21,9 +21,9 @@ public:
       : device(device), shape(shape), addBias(addBias) {}
 
   void prepare(const Call &call) override {
-    if (planFor(call) || choose(call, shape.bias))
+    if (planFor(call) || choose(call, shape.addsRow()))
       return;
-    if (!shape.bias || !choose(call, false))
+    if (!shape.addsRow() || !choose(call, false))
       throw RunError(concat("cuBLASLt has no ", nameOf(shape.input), " algorithm for a product of ",
                             shape.m, " x ", shape.k, " by ", shape.k, " x ", shape.n));
     device.load(addBias.address);
@@ -33,7 +33,7 @@ public:
     const Plan *plan = planFor(call);
     assert(plan && "every launch is prepared");
     plan->problem.run(plan->algorithm, call);
-    if (shape.bias && !plan->problem.fusesBias)
+    if (shape.addsRow() && !plan->problem.fusesBias)
       device.launch(addBias, {shape.m, AddBiasArguments::threads},
                     {call.outputs[0], shape.n, shape.strideC, call.inputs[2]});
   }
@@ -42,7 +42,7 @@ public:
     bool unfused = false, unaligned = false;
     for (const Plan &plan : plans) {
       const MatmulAlignments &alignments = plan.problem.alignments;
-      unfused |= shape.bias && !plan.problem.fusesBias;
+      unfused |= shape.addsRow() && !plan.problem.fusesBias;
       unaligned |= std::min({alignments.a, alignments.b, alignments.c}) < 16;
     }
     return concat(blasVersion(), ", ",

@@ -43,7 +43,7 @@ MatmulAlignments MatmulAlignments::of(const MatmulShape &shape, const Call &call
   return {alignmentOf(call.inputs[0], shape.strideA, shape.input),
           alignmentOf(call.inputs[1], shape.strideB, shape.input),
           alignmentOf(call.outputs[0], shape.strideC, shape.output),
-          alignmentOf(shape.bias ? call.inputs[2] : nullptr, 0, shape.output)};
+          alignmentOf(shape.bias ? call.inputs[2] : nullptr, shape.strideBias, shape.output)};
 }
 
 MatmulProblem::MatmulProblem(CudaDevice &device, const MatmulShape &shape, const Call &call,
@@ -53,6 +53,8 @@ MatmulProblem::MatmulProblem(CudaDevice &device, const MatmulShape &shape, const
       layoutA(layoutOf(shape.input, shape.m, shape.k, shape.transposeA, shape.strideA)),
       layoutB(layoutOf(shape.input, shape.k, shape.n, shape.transposeB, shape.strideB)),
       layoutC(layoutOf(shape.output, shape.m, shape.n, false, shape.strideC)),
+      layoutAddend(layoutOf(shape.output, shape.m, shape.n, false,
+                            shape.strideBias ? shape.strideBias : shape.strideC)),
       operation(createOwned<decltype(operation)>(
           "describe a matrix product", cublasLtMatmulDescCreate,
           shape.tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F, CUDA_R_32F)) {
@@ -78,14 +80,15 @@ std::vector<cublasLtMatmulAlgo_t> MatmulProblem::algorithms(int most) const {
                 CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE);
   set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignments.b);
   set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignments.a);
-  set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignments.c);
+  set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES,
+      shape.strideBias ? alignments.bias : alignments.c);
   set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, alignments.c);
 
   std::vector<cublasLtMatmulHeuristicResult_t> results(most);
   int count = 0;
   const cublasStatus_t status = cublasLtMatmulAlgoGetHeuristic(
-      device.blas(), operation.get(), layoutB.get(), layoutA.get(), layoutC.get(), layoutC.get(),
-      preference, most, results.data(), &count);
+      device.blas(), operation.get(), layoutB.get(), layoutA.get(), layoutAddend.get(),
+      layoutC.get(), preference, most, results.data(), &count);
   if (status == CUBLAS_STATUS_NOT_SUPPORTED)
     return {};
   check(status, "plan a matrix product");
@@ -99,11 +102,12 @@ std::vector<cublasLtMatmulAlgo_t> MatmulProblem::algorithms(int most) const {
 void MatmulProblem::run(const cublasLtMatmulAlgo_t &algorithm, const Call &call) const {
   if (fusesBias)
     set(operation.get(), CUBLASLT_MATMUL_DESC_BIAS_POINTER, call.inputs[2]);
-  const float alpha = 1, beta = shape.accumulate ? 1 : 0;
+  const float alpha = 1, beta = shape.accumulate || shape.strideBias ? 1 : 0;
   void *c = call.outputs[0];
   check(cublasLtMatmul(device.blas(), operation.get(), &alpha, call.inputs[1], layoutB.get(),
-                       call.inputs[0], layoutA.get(), &beta, c, layoutC.get(), c, layoutC.get(),
-                       &algorithm, call.workspace, cudaWorkspaceBytes(shape), device.stream()),
+                       call.inputs[0], layoutA.get(), &beta, shape.strideBias ? call.inputs[2] : c,
+                       layoutAddend.get(), c, layoutC.get(), &algorithm, call.workspace,
+                       cudaWorkspaceBytes(shape), device.stream()),
         "multiply matrices");
 }
 
@@ -111,8 +115,10 @@ std::string MatmulProblem::identity() const {
   return concat(device.properties().name, ", ", blasVersion(), ": ", shape.m, "x", shape.n, "x",
                 shape.k, " ", shape.transposeA ? "T" : "N", shape.transposeB ? "T" : "N", " ",
                 shape.tf32 ? "tf32" : nameOf(shape.input), " to ", nameOf(shape.output),
-                fusesBias ? ", bias" : "", shape.accumulate ? ", adding" : "", ", strides ",
-                formatShape({shape.strideA, shape.strideB, shape.strideC}), ", alignments ",
+                fusesBias ? ", bias" : "", shape.accumulate ? ", adding" : "",
+                shape.strideBias ? concat(", adding rows ", shape.strideBias, " apart") : "",
+                ", strides ", formatShape({shape.strideA, shape.strideB, shape.strideC}),
+                ", alignments ",
                 formatShape({alignments.a, alignments.b, alignments.c, alignments.bias}));
 }
 

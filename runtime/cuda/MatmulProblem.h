@@ -18,7 +18,7 @@ struct MatmulAlignments {
 
 class MatmulProblem {
 public:
-  /// Unless `fuseBias`, the product leaves the bias out.
+  /// Unless `fuseBias`, the product leaves out a bias that is a row.
   MatmulProblem(CudaDevice &device, const MatmulShape &shape, const Call &call, bool fuseBias);
 
   /// Up to `most` algorithms, in the heuristic's order. There may be none.
@@ -37,6 +37,7 @@ private:
   CudaDevice &device;
   MatmulShape shape;
   Layout layoutA, layoutB, layoutC;
+  Layout layoutAddend; ///< Of the bias if it is a matrix, and else of C.
   Owned<cublasLtMatmulDesc_t, cublasLtMatmulDescDestroy> operation;
 };
 

@@ -1,5 +1,5 @@
-// The signals are blocked, and one thread waits for them. A handler would not do: oneDNN's kernels
-// point the stack into a heap block, and a signal's frame would overwrite what lies below it.
+// The signals are blocked, and one thread waits for them, so no handler runs on the stack of a
+// library's kernel, or interrupts a call.
 #include "runtime/job/StopSignals.h"
 
 #include "support/Stopwatch.h"

@@ -33,7 +33,7 @@ public:
   virtual void prepare(const Call &) {}
   /// Queues the work. Allocates nothing.
   virtual void run(const Call &call) = 0;
-  /// The implementation, for the banner, after `prepare`: "oneDNN 2.6.3 brgemm". Kernels that
+  /// The implementation, for the banner, after `prepare`: "cuBLASLt 13.1.0, bf16". Kernels that
   /// give the same words share a line. A slow path says why it was taken.
   virtual std::string describe() const = 0;
 };

@@ -219,6 +219,14 @@ def Decompose : Gptc_Pass<"gpt-decompose"> {
   let options = [Option<"onlyViews", "only-views", "bool", "false", "Leave all but `gpt.slice`">];
 }
 
+def FoldAdditions : Gptc_Pass<"gpt-fold-additions"> {
+  let summary = "add(matmul(a, b), c) => matmul(a, b, c), so that the product is never stored";
+  let description = [{
+    Requires decomposed ops. Fires where the product has no bias and no other use, and `c` has its
+    type and is there before it. Residual connections and sums of input gradients are such cases.
+  }];
+}
+
 def Fuse : Gptc_Pass<"gpt-fuse"> {
   let summary = "Puts every primitive in a `gpt.fusion`";
   let description = [{

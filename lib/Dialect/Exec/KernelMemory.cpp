@@ -10,6 +10,10 @@ int64_t MatmulOp::getWorkspaceBytes(Backend backend, int64_t /*rows*/, int threa
                                   : cpuWorkspaceBytes(getShape(), threads);
 }
 
+int64_t GroupedMatmulOp::getWorkspaceBytes(Backend backend, int64_t rows, int threads) {
+  return backend == Backend::Cuda ? 0 : cpuWorkspaceBytes(getShape().product(rows), threads);
+}
+
 int64_t AttentionOp::getWorkspaceBytes(Backend backend, int64_t rows, int threads) {
   return backend == Backend::Cuda ? cudaWorkspaceBytes(getShape(), rows)
                                   : cpuWorkspaceBytes(getShape(), rows, threads);

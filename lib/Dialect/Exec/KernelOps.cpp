@@ -23,7 +23,8 @@ MatmulShape MatmulOp::getShape() {
           getAccumulate(),
           halfOrF32(getHalfInput()),
           halfOrF32(getHalfOutput()),
-          getTf32()};
+          getTf32(),
+          static_cast<int64_t>(getBiasStride())};
 }
 
 LogicalResult AttentionOp::verify() {

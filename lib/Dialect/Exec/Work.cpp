@@ -11,7 +11,8 @@ namespace {
 constexpr int64_t floatBytes = elementBytes(ElementType::F32);
 
 Work workOf(const MatmulShape &shape, int64_t /*rows*/) {
-  const int64_t result = shape.m * shape.n * (shape.accumulate ? 2 : 1) + shape.n * shape.bias;
+  const int64_t result = shape.m * shape.n * (shape.accumulate || shape.strideBias ? 2 : 1) +
+                         shape.n * shape.addsRow();
   return {2 * shape.m * shape.n * shape.k,
           (shape.m + shape.n) * shape.k * elementBytes(shape.input) +
               result * elementBytes(shape.output)};

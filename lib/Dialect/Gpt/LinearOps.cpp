@@ -69,6 +69,8 @@ FailureOr<DimensionRule> MatmulOp::getDimensionRule() {
     return DimensionRule::parse(*this, "km,nk,n->mn", "");
   if (getTransposeLhs())
     return DimensionRule::parse(*this, "*m,*n,n->mn", "");
+  if (addsMatrix())
+    return DimensionRule::parse(*this, getTransposeRhs() ? "*k,nk,*n->*n" : "*k,kn,*n->*n", "");
   return DimensionRule::parse(*this, getTransposeRhs() ? "*k,nk,n->*n" : "*k,kn,n->*n", "");
 }
 

@@ -79,7 +79,10 @@ TypeAttr halfTypeOf(Value tensor) {
 void lower(gpt::MatmulOp op, gpt::AccumulateOp into, Launcher &launcher) {
   LibraryCall call(launcher);
   SmallVector<int64_t> strides{call.input(op.getLhs(), 1), call.input(op.getRhs(), 1)};
-  if (op.getBias())
+  int64_t biasStride = 0;
+  if (op.addsMatrix())
+    biasStride = call.input(op.getBias(), 1);
+  else if (op.getBias())
     call.denseInput(op.getBias());
   strides.push_back(call.output(op, 1, into));
   const ArrayRef<int64_t> lhs = gpt::shapeOf(op.getLhs());
@@ -88,7 +91,7 @@ void lower(gpt::MatmulOp op, gpt::AccumulateOp into, Launcher &launcher) {
   const int64_t k = op.getTransposeLhs() ? gpt::rowsOf(lhs) : lhs.back();
   call.launch<exec::MatmulOp>("matmul", m, m, n, k, strides, op.getTransposeLhs(),
                               op.getTransposeRhs(), !!op.getBias(), call.adds(into),
-                              halfTypeOf(op.getLhs()), halfTypeOf(op));
+                              halfTypeOf(op.getLhs()), halfTypeOf(op), /*tf32=*/false, biasStride);
 }
 
 void lower(gpt::EmbeddingGradOp op, gpt::AccumulateOp into, Launcher &launcher) {

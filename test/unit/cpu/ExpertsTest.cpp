@@ -103,6 +103,7 @@ protected:
       Launch launch{rows, {first, second, counts.data()}, {values.data()}};
       if (shape.bias)
         launch.inputs.push_back(bias.data());
+      launch.workspaceBytes = cpuWorkspaceBytes(shape.product(rows), threads);
       run(*device, makeGroupedMatmul(*device, shape), launch);
       return values;
     };
@@ -110,7 +111,7 @@ protected:
     const std::vector<float> actual = compute(2);
     EXPECT_TRUE(isNear(actual, expected, tolerance));
     EXPECT_TRUE(haveSameBits(actual, compute(1)));
-    EXPECT_TRUE(isNear(compute(6), expected, tolerance));
+    EXPECT_TRUE(haveSameBits(actual, compute(6)));
   }
 };
 
@@ -134,13 +135,19 @@ INSTANTIATE_TEST_SUITE_P(Forms, GroupedMatmul,
 
 TEST(GroupedMatmulLaunches, MayDifferInTheirRows) {
   const auto device = makeDevice(2);
-  const auto kernel = makeGroupedMatmul<Forward>(*device, {Forward, 2, 1, 1, 1, 1});
+  const GroupedMatmulShape shape{Forward, 2, 1, 1, 1, 1};
+  const auto kernel = makeGroupedMatmul<Forward>(*device, shape);
   const std::vector<float> w{2, 3};
   for (const int32_t half : {1, 3000, 5}) {
     const Counts counts{half, half};
     std::vector<float> x(2 * half, 1), y(2 * half), expected(half, 2);
     expected.resize(2 * half, 3);
-    run(*device, kernel, {2 * half, {x.data(), w.data(), counts.data()}, {y.data()}});
+    run(*device, kernel,
+        {2 * half,
+         {x.data(), w.data(), counts.data()},
+         {y.data()},
+         {},
+         cpuWorkspaceBytes(shape.product(2 * half), 2)});
     EXPECT_EQ(y, expected);
   }
 }

@@ -10,12 +10,12 @@ namespace {
 /// transposeA, transposeB, bias, accumulate
 class Matmul : public testing::TestWithParam<std::tuple<bool, bool, bool, bool>> {
 protected:
-  static void check(int64_t m, int64_t n, int64_t k, int64_t gap) {
+  static void check(int64_t m, int64_t n, int64_t k, int64_t gap, int64_t strideBias = 0) {
     SCOPED_TRACE(testing::Message() << m << " by " << n << " by " << k << ", gap " << gap);
     const auto [transposeA, transposeB, withBias, accumulate] = GetParam();
     const Matrix a = (transposeA ? Matrix(k, m, gap) : Matrix(m, k, gap)).randomize(1);
     const Matrix b = (transposeB ? Matrix(n, k, 2 * gap) : Matrix(k, n, 2 * gap)).randomize(2);
-    const std::vector<float> bias = randomFloats(n, 3);
+    const std::vector<float> bias = randomFloats((m - 1) * strideBias + n, 3);
     Matrix before(m, n, 3 * gap);
     if (accumulate)
       before.randomize(4);
@@ -23,14 +23,15 @@ protected:
     std::vector<double> expected = before.zeros();
     for (int64_t i = 0; i < m; ++i)
       for (int64_t j = 0; j < n; ++j) {
-        double sum = (accumulate ? before.at(i, j) : 0) + (withBias ? bias[j] : 0);
+        double sum = (accumulate ? before.at(i, j) : 0) + (withBias ? bias[i * strideBias + j] : 0);
         for (int64_t p = 0; p < k; ++p)
           sum += (transposeA ? a.at(p, i) : a.at(i, p)) * (transposeB ? b.at(j, p) : b.at(p, j));
         expected[before.index(i, j)] = sum;
       }
 
-    const MatmulShape shape{
+    MatmulShape shape{
         m, n, k, transposeA, transposeB, a.stride, b.stride, before.stride, withBias, accumulate};
+    shape.strideBias = strideBias;
     const auto compute = [&](int threads) {
       std::vector<float> c = before.values;
       const auto device = makeDevice(threads);
@@ -44,6 +45,15 @@ protected:
     const std::vector<float> actual = compute(2);
     EXPECT_TRUE(isNear(actual, expected, 1e-6 + 1e-7 * k));
     EXPECT_TRUE(haveSameBits(actual, compute(1)));
+    // Two cores limit the threads, but not the tiles.
+    const MatmulTiling tiling{24, 32};
+    std::vector<float> tiled = before.values, scratch(productScratchFloats(shape));
+    for (int64_t index = 0; index < tiling.count(shape); ++index)
+      multiplyTile(
+          product::multiply,
+          {shape, a.values.data(), b.values.data(), bias.data(), tiled.data(), scratch.data()},
+          tiling.tile(shape, index));
+    EXPECT_TRUE(haveSameBits(actual, tiled));
   }
 };
 
@@ -61,6 +71,13 @@ TEST_P(Matmul, SeveralRaggedTiles) {
   check(530, 521, 9, 2);
 }
 
+TEST_P(Matmul, EveryWidthOfTheLastPanel) {
+  for (int64_t n = 4; n <= 132; n += 4)
+    check(17, n, 35, 1);
+}
+
+TEST_P(Matmul, ABiasThatIsAMatrix) { check(70, 100, 300, 1, 103); }
+
 INSTANTIATE_TEST_SUITE_P(Forms, Matmul,
                          testing::Combine(testing::Bool(), testing::Bool(), testing::Bool(),
                                           testing::Bool()));
@@ -70,9 +87,9 @@ int64_t countTiles(int64_t m, int64_t n, int64_t k, int threads) {
   return chooseTiling(shape, threads).count(shape);
 }
 
-TEST(MatmulTiling, GivesEveryThreadOneTile) {
+TEST(MatmulTiling, GivesEveryThreadAsManyTiles) {
   for (const int threads : {2, 3, 8, 24, 64})
-    EXPECT_EQ(countTiles(1536, 768, 768, threads), threads);
+    EXPECT_EQ(countTiles(1536, 768, 768, threads) % threads, 0);
 }
 
 TEST(MatmulTiling, LeavesASmallProductWhole) { EXPECT_EQ(countTiles(64, 64, 16, 64), 1); }

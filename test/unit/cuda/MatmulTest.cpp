@@ -16,13 +16,13 @@ protected:
   void check(Kernel &kernel, const MatmulShape &shape, int offset, double tolerance = 2e-6) {
     const auto a = randomFloats<In>((shape.transposeA ? shape.k : shape.m) * shape.strideA);
     const auto b = randomFloats<In>((shape.transposeB ? shape.n : shape.k) * shape.strideB);
-    const auto bias = randomFloats<Out>(shape.n);
+    const auto bias = randomFloats<Out>(shape.m * shape.strideBias + shape.n);
     auto c = randomFloats<Out>(shape.m * shape.strideC);
     std::vector<double> expected(c.begin(), c.end());
     for (int64_t i = 0; i < shape.m; ++i) {
       for (int64_t j = 0; j < shape.n; ++j) {
         double &sum = expected[i * shape.strideC + j];
-        sum = (shape.accumulate ? sum : 0) + (shape.bias ? bias[j] : 0);
+        sum = (shape.accumulate ? sum : 0) + (shape.bias ? bias[i * shape.strideBias + j] : 0);
         for (int64_t l = 0; l < shape.k; ++l)
           sum += double{a[shape.transposeA ? l * shape.strideA + i : i * shape.strideA + l]} *
                  b[shape.transposeB ? j * shape.strideB + l : l * shape.strideB + j];
@@ -58,6 +58,14 @@ TEST_F(MatmulTest, EveryFormWithStrides) {
     const auto has = [form](int bit) { return (form >> bit & 1) != 0; };
     const MatmulShape shape{13, 21, 17, has(0), has(1), 19, 24, 23, has(2), has(3)};
     check(*makeMatmul(*device, shape), shape, 0);
+  }
+}
+
+TEST_F(MatmulTest, AddsAMatrix) {
+  for (const int offset : {0, 1}) {
+    MatmulShape shape{13, 24, 17, false, true, 20, 20, 24, true, false};
+    shape.strideBias = 28;
+    check(*makeMatmul(*device, shape), shape, offset);
   }
 }
 

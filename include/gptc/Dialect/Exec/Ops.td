@@ -106,7 +106,8 @@ def Exec_MatmulOp : Exec_DefinitionOp<"matmul", ["getWorkspaceBytes", "overwrite
                        ConfinedAttr<DenseI64ArrayAttr, [DenseArrayCount<3>]>:$strides,
                        UnitAttr:$transpose_a, UnitAttr:$transpose_b, UnitAttr:$bias,
                        UnitAttr:$accumulate, OptionalAttr<Exec_Half>:$half_input,
-                       OptionalAttr<Exec_Half>:$half_output, UnitAttr:$tf32);
+                       OptionalAttr<Exec_Half>:$half_output, UnitAttr:$tf32,
+                       DefaultValuedOptionalAttr<Exec_Offset, "0">:$bias_stride);
   let extraClassDeclaration = "MatmulShape getShape();";
 }
 
@@ -139,7 +140,7 @@ def Exec_SortOp : Exec_DefinitionOp<"sort", ["getWorkspaceBytes"]> {
   let extraClassDeclaration = "SortShape getShape();";
 }
 
-def Exec_GroupedMatmulOp : Exec_DefinitionOp<"grouped_matmul", ["overwrites"]> {
+def Exec_GroupedMatmulOp : Exec_DefinitionOp<"grouped_matmul", ["getWorkspaceBytes", "overwrites"]> {
   let summary = "A GEMM for each expert; see `GroupedMatmulShape`";
   let arguments = (ins SymbolNameAttr:$sym_name, Gpt_GroupedForm:$form, Exec_Count:$experts,
                        Exec_Count:$outputs, Exec_Count:$inputs, Exec_Count:$stride_x,

@@ -159,7 +159,13 @@ def Gpt_SumRowsOp : Gpt_Op<"sum_rows",
 def Gpt_MatmulOp : Gpt_Op<"matmul", [Internal, Pure, Product, Accumulating, HasDimensionRule,
                                      AllElementTypesMatch<["lhs", "rhs"]>]> {
   let summary = "op(lhs) · op(rhs) + bias, with each tensor taken as a matrix of rows by columns";
-  let description = [{ The result and the bias have the operands' element type, or f32. }];
+  let description = [{
+    The result and the bias have the operands' element type, or f32. The bias is a row, or, unless
+    lhs is transposed, has the result's shape.
+  }];
+  let extraClassDeclaration = [{
+    bool addsMatrix() { return getBias() && shapeOf(getBias()).size() > 1; }
+  }];
   let hasVerifier = 1;
   let arguments = (ins Gpt_Floats:$lhs, Gpt_Floats:$rhs, Optional<Gpt_Floats>:$bias,
                        UnitAttr:$transpose_lhs, UnitAttr:$transpose_rhs);
