@@ -39,12 +39,14 @@ std::string didYouMean(std::string_view word, const std::vector<std::string> &ca
   const std::string *best = nullptr;
   std::pair<size_t, size_t> bestDistance{allowed + 1, 0};
   for (const std::string &candidate : candidates) {
-    const size_t edits = editDistance(word, candidate);
-    size_t distance = edits;
+    size_t edits = editDistance(word, candidate), distance = edits;
     if (withoutSection(word) == withoutSection(candidate))
       distance = std::min<size_t>(distance, 1);
     else if (word.size() > 3 && (candidate.starts_with(word) || word.starts_with(candidate)))
       distance = std::min(distance, allowed);
+    // Of several completions the first listed is the likeliest, and not the shortest.
+    if (distance < edits && candidate.starts_with(word))
+      edits = distance + 1;
     if (std::pair(distance, edits) < bestDistance && distance < word.size()) {
       best = &candidate;
       bestDistance = {distance, edits};

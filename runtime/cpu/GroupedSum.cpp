@@ -6,6 +6,7 @@
 #include "runtime/cpu/Threads.h"
 
 #include <algorithm>
+#include <cassert>
 
 namespace gptc::cpu {
 namespace {

@@ -11,11 +11,12 @@ from driver import GPTC, ROOT, Run, assignments, build_with_cmake, execute, expe
 from parity.compare import GRADIENTS_FILE, mismatches
 
 CASE = "llama-grouped"
+ARM_ROOT = "/usr/aarch64-linux-gnu"
 
 
-def assert_trains_correctly(program, run, **keywords):
+def assert_trains_correctly(program, run, launcher=(), **keywords):
     settings = assignments({"debug.gradients": run / GRADIENTS_FILE})
-    execute(program, "--out", run, *settings, **keywords)
+    execute(*launcher, program, "--out", run, *settings, **keywords)
     assert mismatches(Run(run).result, expected(CASE)) == []
 
 
@@ -61,6 +62,16 @@ def test_emitted_source_is_reproducible(gptc):
 def test_emitted_cpu_folder_builds(gptc):
     program = build_with_cmake(gptc.compile(parity_config(CASE), emit="source"))
     assert_trains_correctly(program, gptc.new_folder())
+
+
+@pytest.mark.slow
+def test_emitted_cpu_folder_trains_on_aarch64(gptc):
+    options = {"SYSTEM_NAME": "Linux", "SYSTEM_PROCESSOR": "aarch64"}
+    options |= {"CXX_COMPILER": "aarch64-linux-gnu-g++", "FIND_ROOT_PATH": ARM_ROOT}
+    options |= {"FIND_ROOT_PATH_MODE_LIBRARY": "ONLY"}
+    source = gptc.compile(parity_config(CASE), emit="source")
+    program = build_with_cmake(source, *(f"-DCMAKE_{k}={v}" for k, v in options.items()))
+    assert_trains_correctly(program, gptc.new_folder(), launcher=["qemu-aarch64", "-L", ARM_ROOT])
 
 
 @pytest.mark.slow
