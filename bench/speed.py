@@ -24,10 +24,9 @@ SETTINGS = {
     "compile": ["--compile"],
     "compile-chunked": ["--compile", "--chunked"],
 }
-COLUMNS = "{:<10}{:>9}{:>12}{:>10}{:>9}{:>6}{:>11}{:>9}{:>10}{:>13}  {}"
+COLUMNS = "{:<10}{:>9}{:>12}{:>10}{:>12}{:>9}{:>10}{:>13}  {}"
 HEADINGS = (
-    "benchmark,gptc ms,PyTorch ms,speed-up,GFLOP/s,GB/s,gptc share,PyTorch,gptc MiB,PyTorch MiB,"
-    "fastest setting"
+    "benchmark,gptc ms,PyTorch ms,speed-up,gptc share,PyTorch,gptc MiB,PyTorch MiB,fastest setting"
 )
 
 
@@ -38,28 +37,25 @@ class Result:
     milliseconds: tuple[float, float]
     peak_mib: tuple[float, float]
     flops: int
-    limits: tuple[float, float]  # GFLOP/s and GB/s.
     setting: str
 
-    def shares(self) -> tuple[float, float]:
-        least = self.flops / self.limits[0] / 1e6
+    def shares(self, limits: Limits) -> tuple[float, float]:
+        least = self.flops / limits.gflops / 1e6
         return least / self.milliseconds[0], least / self.milliseconds[1]
 
-    def cells(self) -> list[str]:
+    def cells(self, limits: Limits) -> list[str]:
         return [
             *(f"{each:.1f}" for each in self.milliseconds),
             f"{self.milliseconds[1] / self.milliseconds[0]:.2f}x",
-            *(f"{each:.0f}" for each in self.limits),
-            *(f"{each:.0%}" for each in self.shares()),
+            *(f"{each:.0%}" for each in self.shares(limits)),
             *(f"{each:.0f}" for each in self.peak_mib),
             self.setting,
         ]
 
 
-def compare(benchmark: str, arguments: argparse.Namespace, folder: Path) -> Result:
+def compare(benchmark: str, arguments: argparse.Namespace, folder: Path, limits: Limits) -> Result:
     train = load_config(benchmark)["train"]
     steps = train["steps"]
-    limits = Limits(folder)
     workload = Workload(benchmark, folder, *arguments.set)
     workload.compile()
     settings = {name: SETTINGS[name] for name in arguments.settings}
@@ -78,7 +74,6 @@ def compare(benchmark: str, arguments: argparse.Namespace, folder: Path) -> Resu
         (min(ours), min(theirs)),
         (max(peaks), min(peer_peaks)),
         workload.plan()["flops_per_token"] * train["global_batch"] * train["seq_len"],
-        (limits.gflops, limits.gigabytes),
         peer.setting,
     )
 
@@ -95,15 +90,18 @@ def main() -> None:
         parser.error("--rounds must be at least 1")
 
     with tempfile.TemporaryDirectory() as folder:
-        results = {name: compare(name, arguments, Path(folder)) for name in arguments.benchmarks}
+        limits = Limits(Path(folder))
+        results = {
+            name: compare(name, arguments, Path(folder), limits) for name in arguments.benchmarks
+        }
     print(COLUMNS.format(*HEADINGS.split(",")))
     for name, result in results.items():
-        print(COLUMNS.format(name, *result.cells()))
+        print(COLUMNS.format(name, *result.cells(limits)))
     if arguments.chart:
-        arguments.chart.write_text(draw({name: each.shares() for name, each in results.items()}))
-    print(
-        "GFLOP/s and GB/s are the machine's limits. A share is the model's FLOP/s over the first."
-    )
+        shares = {name: result.shares(limits) for name, result in results.items()}
+        arguments.chart.write_text(draw(shares))
+    print(f"The machine's limits are {limits.gflops:.0f} GFLOP/s and {limits.gigabytes:.0f} GB/s.")
+    print("A share is the model's FLOP/s over the first.")
     print("Memory is peak resident: gptc's highest, and PyTorch's lowest over its settings.")
 
 

@@ -29,7 +29,7 @@ constexpr int64_t productScratchFloats(const MatmulShape &shape) {
 /// Attention keeps one block of queries and one block of keys in cache, and works on one panel of
 /// those queries at a time.
 inline constexpr int queryPanel = 32;
-inline constexpr int queryBlock = 128;
+inline constexpr int queryBlock = 256;
 inline constexpr int keyBlock = 64;
 
 /// Rows past the end of a tile that a register block may read and write.
@@ -52,7 +52,8 @@ constexpr int64_t attentionScratchBytes(int64_t headSize, bool backward) {
   const int64_t backwardFloats =
       panels * (2 * queryTile + 3 * transposedTile + 2 * queryPanel) + 4 * keyTile + 2 * scoreTile;
   const int64_t floats = (backward ? backwardFloats : forwardFloats) + dropoutTiles;
-  return roundUp(floats * 4, bufferAlignment);
+  constexpr int64_t rowsAheadBytes = 128;
+  return roundUp(floats * 4 + rowsAheadBytes, bufferAlignment);
 }
 
 } // namespace gptc::cpu

@@ -238,6 +238,8 @@ void DeepSpeedFile::optimizerAndSchedule() {
     source.refuse(name + "amsgrad", "gptc's optimizer is plain AdamW");
     source.refuse(name + "bias_correction", "gptc's optimizer is plain AdamW", true);
     source.needless("optimizer.legacy_fusion " + name + "fused", because::compiled);
+  } else if (source.has(name + "lr")) {
+    source.refuse(name + "*", "its optimizer.type is missing");
   } else {
     out.warn("the file has no optimizer, so it is the script's. Give its rate, betas and weight "
              "decay with --set optimizer.KEY=VALUE, or gptc's defaults apply");

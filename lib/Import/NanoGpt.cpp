@@ -2,7 +2,6 @@
 #include "Flags.h"
 #include "Importers.h"
 #include "Recipe.h"
-#include "support/ConfigLayers.h"
 #include "support/Files.h"
 #include "support/Format.h"
 #include "support/data/NanoGptMeta.h"
@@ -184,7 +183,7 @@ void importNanoGpt(const std::optional<fs::path> &file, std::span<const std::str
   for (const auto &[name, value] : defaults().items())
     recipe.variables[name] = {value};
   if (file)
-    recipe.read(readConfiguration(*file), *file);
+    recipe.read(out.read(*file), *file);
   for (const auto &[name, variable] : recipe.variables)
     if (variable.line > 0)
       source.add(name, concat(name, " (line ", variable.line, ")"), variable.value);

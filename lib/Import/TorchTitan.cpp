@@ -1,7 +1,6 @@
 // torchtitan's TOML file and `--section.key` flags, over the defaults of its release 0.2.2.
 #include "Flags.h"
 #include "Importers.h"
-#include "support/ConfigLayers.h"
 #include "support/Error.h"
 #include "support/Files.h"
 #include "support/Format.h"
@@ -13,9 +12,9 @@
 namespace gptc {
 namespace {
 
-nlohmann::json readToml(const std::filesystem::path &file) {
+nlohmann::json parseToml(const std::string &text, const std::filesystem::path &file) {
   try {
-    const toml::table table = toml::parse(readConfiguration(file));
+    const toml::table table = toml::parse(text);
     std::ostringstream json;
     json << toml::json_formatter(table);
     return parseJson(json.str(), file, JsonComments::Refused);
@@ -227,7 +226,7 @@ void applyRules(Source &source) {
 void importTorchTitan(const std::filesystem::path &file, std::span<const std::string> flags,
                       Translation &out) {
   Source source(out);
-  source.addAll(readToml(file));
+  source.addAll(parseToml(out.read(file), file));
   addFlags(source, flags, [](std::string flag) {
     std::ranges::replace(flag, '-', '_');
     return flag.substr(2);

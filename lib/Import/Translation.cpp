@@ -30,6 +30,13 @@ Translation::Translation(std::span<const std::string> assignments, std::optional
   overlay(assigned, checked(concat("target.devices=", *devices), "--devices"));
 }
 
+std::string Translation::read(const std::filesystem::path &file) {
+  std::string text = readConfiguration(file);
+  if (text.find_first_not_of(" \t\r\n") == std::string::npos)
+    warn(concat(file, " is empty, so the trainer's defaults were taken"));
+  return text;
+}
+
 void Translation::set(const std::string &key, const Json &value) {
   overlay(settings, checked(concat(key, "=", printJson(value)), result));
 }

@@ -3,6 +3,7 @@
 
 #include "support/Settings.h"
 
+#include <filesystem>
 #include <nlohmann/json.hpp>
 #include <optional>
 #include <ostream>
@@ -16,6 +17,9 @@ public:
 
   /// `assignments` are those of `--set`, which win over whatever is `set`.
   Translation(std::span<const std::string> assignments, std::optional<int64_t> devices);
+
+  /// The text of the other trainer's file, with a warning if there is none.
+  std::string read(const std::filesystem::path &file);
 
   /// Null leaves the key to gptc's default.
   void set(const std::string &key, const Json &value);

@@ -40,18 +40,16 @@ private:
     });
 
     for (int64_t firstKey = task.firstKey; firstKey < task.endKey; firstKey += keyBlock) {
-      const int keys = countUpTo(keyBlock, firstKey, task.endKey);
-      Tiles::read(task.k, firstKey, keys, 1.0F, k[0]);
-      Tiles::read(task.v, firstKey, keys, 1.0F, v[0]);
+      Tiles::readKeys(task, firstKey, k, v, ahead);
       forEachWindow(task, firstKey, [&](int index, const Window &window) {
         Panel &panel = panels[index];
-        Tiles::score(k, panel.q, window, scores);
+        Tiles::score(k, panel.q, window, scores, ahead);
         maskFuture(scores, window);
         if (task.randomKey)
           dropout.draw(task, window);
         for (int query = 0; query < queryPanel; query += vectorLanes)
           softmax(panel, query, window.keys, task.randomKey != nullptr);
-        Tiles::sumOverKeys(v, scores, window, panel.o);
+        Tiles::sumOverKeys(v, scores, window, panel.o, ahead);
       });
     }
 
@@ -98,6 +96,7 @@ private:
   typename Tiles::QueryTile staging;
   ScoreTile scores;
   Dropout dropout;
+  typename Tiles::Ahead ahead;
 };
 
 /// One thread's scratch memory, and the backward pass on it.
@@ -125,19 +124,21 @@ private:
     });
 
     for (int64_t firstKey = task.firstKey; firstKey < task.endKey; firstKey += keyBlock) {
-      const int keys = countUpTo(keyBlock, firstKey, task.endKey);
-      Tiles::read(task.k, firstKey, keys, 1.0F, k[0]);
-      Tiles::read(task.v, firstKey, keys, 1.0F, v[0]);
+      const int keys = Tiles::readKeys(task, firstKey, k, v, ahead);
+      if (operands.gradK.data) {
+        ahead.add(operands.gradK.data, operands.gradK.stride, firstKey, keys);
+        ahead.add(operands.gradV.data, operands.gradV.stride, firstKey, keys);
+      }
       gradK.clear(keys);
       gradV.clear(keys);
       forEachWindow(task, firstKey, [&](int index, const Window &window) {
         Panel &panel = panels[index];
         differentiateScores(task, window, panel);
         if (operands.gradQ.data)
-          Tiles::sumOverKeys(k, gradients, window, panel.gradQ);
+          Tiles::sumOverKeys(k, gradients, window, panel.gradQ, ahead);
         if (operands.gradK.data) {
-          Tiles::sumOverQueries(gradients, panel.q, window, gradK);
-          Tiles::sumOverQueries(scores, panel.gradO, window, gradV);
+          Tiles::sumOverQueries(gradients, panel.q, window, gradK, ahead);
+          Tiles::sumOverQueries(scores, panel.gradO, window, gradV, ahead);
         }
       });
       if (operands.gradK.data) {
@@ -161,8 +162,9 @@ private:
     for (int query = 0; query < count; ++query) {
       const float *o = operands.o.row(first + query);
       Sum product;
-      Tiles::sweep(
-          [&](auto lanes) { product.add(lanes, lanes.load(o) * lanes.load(panel.gradO[query])); });
+      Tiles::sweep([&](auto lanes) {
+        product.add(lanes, loadAt(lanes, o) * loadAt(lanes, panel.gradO[query]));
+      });
       panel.meanGradient[query] = product.finish();
       panel.statistics[query] = operands.statistics[first + query];
     }
@@ -173,9 +175,9 @@ private:
   /// Leaves the probabilities, after dropout, in `scores`, and the scores' gradient in `gradients`.
   GPTC_INLINE void differentiateScores(const AttentionTask &task, const Window &window,
                                        const Panel &panel) {
-    Tiles::score(k, panel.transposedQ, window, scores);
+    Tiles::score(k, panel.transposedQ, window, scores, ahead);
     maskFuture(scores, window);
-    Tiles::score(v, panel.transposedGradO, window, gradients);
+    Tiles::score(v, panel.transposedGradO, window, gradients, ahead);
     const bool dropping = task.randomKey != nullptr;
     if (dropping)
       dropout.draw(task, window);
@@ -201,6 +203,7 @@ private:
   typename Tiles::KeyTile k, v, gradK, gradV;
   ScoreTile scores, gradients;
   Dropout dropout;
+  typename Tiles::Ahead ahead;
 };
 
 } // namespace attention

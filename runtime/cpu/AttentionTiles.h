@@ -80,6 +80,12 @@ struct Dropout {
   ScoreTile factors;
 };
 
+/// `Lanes::load` would prefetch what follows the head in its row, which is other heads.
+template <int Count>
+GPTC_INLINE Floats loadAt(Lanes<Count> lanes, const float *row) {
+  return load<Count>(row + lanes.first);
+}
+
 template <int HeadSize>
 struct HeadTiles {
   static constexpr int padded = paddedHeadSize(HeadSize);
@@ -87,6 +93,7 @@ struct HeadTiles {
   using KeyTile = Tile<keyBlock, padded>;          ///< [key, feature]
   using QueryTile = Tile<queryPanel, padded>;      ///< [query, feature]
   using TransposedTile = Tile<padded, queryPanel>; ///< [feature, query]
+  using Ahead = RowsAhead<HeadSize>;
 
   template <typename Body>
   GPTC_INLINE static void sweep(const Body &body) {
@@ -98,10 +105,23 @@ struct HeadTiles {
                                      float factor, float *tile) {
     for (int row = 0; row < count; ++row, tile += padded) {
       const float *source = head.row(first + row);
-      sweep([&](auto lanes) { store(tile + lanes.first, lanes.load(source) * factor); });
+      sweep([&](auto lanes) { store(tile + lanes.first, loadAt(lanes, source) * factor); });
       for (int column = roundUp(HeadSize, vectorLanes); column < padded; column += vectorLanes)
         store(tile + column, Floats{});
     }
+  }
+
+  /// Reads the task's block of keys and values at `first`, and starts `ahead` on the next.
+  static int readKeys(const AttentionTask &task, int64_t first, KeyTile &k, KeyTile &v,
+                      Ahead &ahead) {
+    const int keys = countUpTo(keyBlock, first, task.endKey);
+    const int nextKeys = countUpTo(keyBlock, first + keys, task.endKey);
+    read(task.k, first, keys, 1.0F, k[0]);
+    read(task.v, first, keys, 1.0F, v[0]);
+    ahead.clear();
+    ahead.add(task.k.data, task.k.stride, first + keys, nextKeys);
+    ahead.add(task.v.data, task.v.stride, first + keys, nextKeys);
+    return keys;
   }
 
   /// Reads a panel in both layouts. Queries past the end of the sequence are zeros.
@@ -121,7 +141,7 @@ struct HeadTiles {
     for (int query = 0; query < count; ++query) {
       float *destination = head.row(first + query);
       const float factor = factorOf(query);
-      sweep([&](auto lanes) { lanes.store(destination, lanes.load(staging[query]) * factor); });
+      sweep([&](auto lanes) { lanes.store(destination, loadAt(lanes, staging[query]) * factor); });
     }
   }
 
@@ -129,30 +149,31 @@ struct HeadTiles {
                                         int count) {
     for (int key = 0; key < count; ++key) {
       float *total = head.row(first + key);
-      sweep([&](auto lanes) { lanes.store(total, lanes.load(total) + lanes.load(tile[key])); });
+      sweep(
+          [&](auto lanes) { lanes.store(total, loadAt(lanes, total) + loadAt(lanes, tile[key])); });
     }
   }
 
   /// scores[key, query] = keys[key, :] · queries[:, query]
   static void score(const KeyTile &keys, const TransposedTile &queries, const Window &window,
-                    ScoreTile &scores) {
+                    ScoreTile &scores, Ahead &ahead) {
     multiply<padded, 1, queryPanel>(keys[0], queries[0], scores[0], window.keys, HeadSize,
-                                    queryPanel, /*accumulate=*/false);
+                                    queryPanel, /*accumulate=*/false, ahead);
   }
 
   /// total[:, query] += Σ keys[key, :] · weights[key, query]
   static void sumOverKeys(const KeyTile &keys, const ScoreTile &weights, const Window &window,
-                          TransposedTile &total) {
+                          TransposedTile &total, Ahead &ahead) {
     multiply<1, padded, queryPanel>(keys[0], weights[0], total[0], HeadSize, window.keys,
-                                    queryPanel, /*accumulate=*/true);
+                                    queryPanel, /*accumulate=*/true, ahead);
   }
 
   /// total[key, :] += Σ weights[key, query] · queries[query, :]. Whole register blocks also reach
   /// the rows after the window's keys, so those rows of `weights` must be zeros.
   static void sumOverQueries(const ScoreTile &weights, const QueryTile &queries,
-                             const Window &window, KeyTile &total) {
+                             const Window &window, KeyTile &total, Ahead &ahead) {
     multiply<queryPanel, 1, padded>(weights[0], queries[0], total[0], window.keys, window.queries,
-                                    HeadSize, /*accumulate=*/true);
+                                    HeadSize, /*accumulate=*/true, ahead);
   }
 };
 

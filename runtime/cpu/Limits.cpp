@@ -12,7 +12,10 @@ namespace gptc::cpu {
 template <typename Task>
 static double bestRate(Threads &threads, int64_t tasks, const Task &task) {
   double best = 0;
-  for (int attempt = 0; attempt < 4; ++attempt) {
+  // A new process on a virtual machine can have half of its rate for the first tenths of a second.
+  constexpr double seconds = 0.3;
+  const Stopwatch all;
+  for (int attempt = 0; attempt < 4 || all.seconds() < seconds; ++attempt) {
     std::atomic<int64_t> done = 0;
     const Stopwatch stopwatch;
     threads.forEach(tasks, [&](int64_t index, int) { done += task(index); });
@@ -25,14 +28,16 @@ Limits measureLimits(Threads &threads, FmaLoop fmas) {
   Limits limits;
   limits.fp32 = bestRate(threads, 8 * threads.count(), [&](int64_t) { return fmas(1 << 19); });
 
-  // Updating in place moves each byte in and out, with no hidden read of a destination.
-  constexpr int64_t pieces = 256, pieceFloats = 1 << 18;
-  std::vector<float> memory(pieces * pieceFloats);
+  // Updating in place moves each byte in and out, with no hidden read of a destination. A core
+  // needs several streams to reach its rate, as AdamW has.
+  constexpr int64_t pieces = 256, streams = 4, streamFloats = (1 << 16) + 272;
+  std::vector<float> memory(pieces * streams * streamFloats);
   limits.bandwidth = bestRate(threads, pieces, [&](int64_t index) {
-    float *piece = memory.data() + index * pieceFloats;
-    for (int64_t i = 0; i < pieceFloats; ++i)
-      piece[i] += 1;
-    return 2 * pieceFloats * int64_t{sizeof(float)};
+    float *piece = memory.data() + index * streams * streamFloats;
+    for (int64_t i = 0; i < streamFloats; ++i)
+      for (int64_t stream = 0; stream < streams; ++stream)
+        piece[stream * streamFloats + i] += 1;
+    return 2 * streams * streamFloats * int64_t{sizeof(float)};
   });
   return limits;
 }

@@ -12,9 +12,6 @@ inline constexpr int panelVectors = 3;
 inline constexpr int panelColumns = panelVectors * vectorLanes;
 static_assert(stripRows <= productStripRows && productPanel % panelColumns == 0);
 
-inline constexpr int lineFloats = 16;
-inline constexpr int64_t floatBytes = sizeof(float);
-
 /// The cache lines of a part of a matrix that is needed next, and that need not exist. Blocks ask
 /// for them one at a time, since a burst of requests would hold up the arithmetic.
 class Lookahead {

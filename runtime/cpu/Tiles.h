@@ -2,7 +2,7 @@
 // loops spend no instructions on addresses.
 #pragma once
 
-#include "runtime/cpu/Vector.h"
+#include "runtime/cpu/RowsAhead.h"
 #include "support/CpuWorkspace.h"
 
 namespace gptc::cpu {
@@ -28,11 +28,12 @@ struct alignas(64) Tile {
 
 /// result[rows, columns] (+)= left[rows, depth] · right[depth, columns], where element (i, j) of
 /// `left` is at i · RowStep + j · DepthStep, and `result` has the stride of `right`.
-template <int RowStep, int DepthStep, int Stride>
+template <int RowStep, int DepthStep, int Stride, int Width>
 [[gnu::noinline]] void multiply(const float *left, const float *right, float *result, int rows,
-                                int depth, int columns, bool accumulate) {
+                                int depth, int columns, bool accumulate, RowsAhead<Width> &ahead) {
   for (int row = 0; row < rows; row += blockRows) {
     for (int column = 0; column < columns; column += blockColumns) {
+      ahead.fetch();
       const float *a = left + row * RowStep;
       const float *b = right + column;
       float *c = result + row * Stride + column;
@@ -41,7 +42,7 @@ template <int RowStep, int DepthStep, int Stride>
       for (int i = 0; i < blockRows * blockVectors; ++i)
         sums[i] = accumulate ? load(c + i / blockVectors * Stride + i % blockVectors * vectorLanes)
                              : Floats{};
-#pragma GCC unroll 1
+#pragma GCC unroll 4
       for (int step = 0; step < depth; ++step, a += DepthStep, b += Stride) {
 #pragma GCC unroll 16
         for (int i = 0; i < blockRows * blockVectors; ++i)

@@ -137,6 +137,9 @@ GPTC_INLINE void store(int32_t *destination, Ints x) {
   storeLanes<Count>(destination, x);
 }
 
+inline constexpr int lineFloats = 16;
+inline constexpr int64_t floatBytes = sizeof(float);
+
 /// The numbers are the compilers' degrees of locality.
 enum class Cache { First = 3, Second = 2 };
 

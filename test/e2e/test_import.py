@@ -374,6 +374,7 @@ def test_megatrons_llama_scales_its_contractions(gptc, imported):
             "Lamb OneCycle",
         ),
         ("deepspeed", "{,}", "ds.json"),
+        ("deepspeed", {"optimizer": {"params": {"lr": 0.1}}}, "optimizer.type missing"),
         (
             "torchtitan",
             '[model]\nconverters = ["float8"]\nflavor = "8B_flex"',
@@ -402,6 +403,12 @@ def test_refusals_name_their_cause(imported, tool, source, names):
 def test_a_misspelling_gets_a_warning(imported, tool, source, likely):
     imported(tool, source)
     assert f"did you mean '{likely}'" in imported.report
+
+
+@pytest.mark.parametrize("tool", ["nanogpt", "torchtitan"])
+def test_an_empty_file_gets_a_warning(imported, tool):
+    imported(tool, "\n")
+    assert "is empty" in imported.report
 
 
 def nested(settings):

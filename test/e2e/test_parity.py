@@ -86,7 +86,7 @@ def test_original_gpt2_checkpoint(gptc, tmp_path):
 @pytest.mark.pytorch
 def test_fixtures_are_current(tmp_path):
     run_with_pytorch("parity.make_fixtures", tmp_path)
-    assert sorted(folder.name for folder in FIXTURES.iterdir()) == sorted(ALL_CASES)
+    assert sorted(each.name for each in FIXTURES.iterdir() if each.is_dir()) == sorted(ALL_CASES)
     for case in ALL_CASES:
         for name in ("train.json", "tokens.bin", "model/config.json", "model/model.safetensors"):
             assert (tmp_path / case / name).read_bytes() == (FIXTURES / case / name).read_bytes()

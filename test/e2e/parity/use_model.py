@@ -15,7 +15,7 @@ import transformers
 
 def use(folder: str, seq_len: int, arguments: argparse.Namespace) -> dict[str, Any]:
     model, problems = transformers.AutoModelForCausalLM.from_pretrained(
-        folder, dtype=torch.float32, output_loading_info=True
+        folder, dtype=torch.float32, output_loading_info=True, experts_implementation="eager"
     )
     if any(problems.values()):
         sys.exit(f"error: the weights of {folder} do not fit the model: {problems}")

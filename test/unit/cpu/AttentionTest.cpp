@@ -140,7 +140,7 @@ void check(const Problem &problem) {
 }
 
 TEST(Attention, AnyLength) {
-  for (const int64_t length : {1, 2, 31, 32, 33, 63, 64, 65, 97, 128, 129, 257})
+  for (const int64_t length : {1, 2, 31, 32, 33, 63, 64, 65, 97, 129, 256, 257, 513})
     check<24>({2, length, 2, 2});
 }
 
@@ -150,17 +150,17 @@ TEST(Attention, AnyHeadSize) {
   check<80>({2, 70, 3, 3});
 }
 
-TEST(Attention, GroupedHeads) { check<24>({2, 150, 6, 2}); }
+TEST(Attention, GroupedHeads) { check<24>({2, 270, 6, 2}); }
 
 TEST(Attention, Dropout) {
-  check<24>({3, 150, 4, 2, 0.3F});
+  check<24>({3, 270, 4, 2, 0.3F});
   check<7>({2, 5, 1, 1, 0.5F});
 }
 
 // With two threads, one key head takes the backward pass that goes by blocks.
 TEST(Attention, FewerHeadsThanThreads) {
-  check<64>({1, 300, 1, 1});
-  check<24>({1, 300, 3, 1, 0.1F});
+  check<64>({1, 540, 1, 1});
+  check<24>({1, 540, 3, 1, 0.1F});
 }
 
 TEST(Attention, ScoresBeyondTheRangeOfExp) { check<24>({1, 200, 2, 2, 0, 100}); }

@@ -1,0 +1,42 @@
+// The rows of one head lie too far apart for the hardware's prefetcher.
+#pragma once
+
+#include "runtime/cpu/Vector.h"
+
+namespace gptc::cpu {
+
+/// Rows of `Width` floats that will be read soon. A product asks for one with each register block.
+template <int Width>
+class RowsAhead {
+public:
+  void clear() { next = end = 0; }
+
+  /// The `count` rows of `matrix` from `first` on.
+  void add(const float *matrix, int64_t stride, int64_t first, int count) {
+    if (count > 0)
+      runs[end++] = {matrix + first * stride, stride, count};
+  }
+
+  GPTC_INLINE void fetch() {
+    if (next == end)
+      return;
+    Run &run = runs[next];
+    --run.count;
+#pragma GCC unroll 16
+    for (int column = 0; column < Width; column += lineFloats)
+      prefetch<Cache::Second>(run.first, (run.count * run.stride + column) * floatBytes);
+    next += run.count == 0;
+  }
+
+private:
+  struct Run {
+    const float *first;
+    int64_t stride;
+    int count;
+  };
+
+  Run runs[4]; ///< K, V and their gradients.
+  int next = 0, end = 0;
+};
+
+} // namespace gptc::cpu
