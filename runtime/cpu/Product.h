@@ -94,13 +94,18 @@ public:
   void multiply() {
     packB();
     const int height = shape.transposeA ? productSlab : stripRows;
+    // Late enough that the next block stays in the cache, and early enough to get all of it.
+    constexpr int fetchingRows = 256;
+    const int64_t fetchingRow = shape.m > fetchingRows ? shape.m - fetchingRows : 0;
     for (int64_t row = 0; row < shape.m; row += height) {
       const int rows = countUpTo(height, shape.m - row);
       // After the last rows come the first of the next slice.
       const int64_t next =
           row + height < shape.m ? offsetInA(row + height, first) : offsetInA(0, first + depth);
-      ahead = shape.transposeA ? Lookahead(task.a, next, shape.strideA, depth, height)
+      nextA = shape.transposeA ? Lookahead(task.a, next, shape.strideA, depth, height)
                                : Lookahead(task.a, next, shape.strideA, height, depth);
+      if (row <= fetchingRow && fetchingRow < row + height)
+        nextB = followingBlock();
       if (shape.transposeA)
         multiplySlab(row, rows);
       else
@@ -112,6 +117,17 @@ private:
   int64_t offsetInA(int64_t row, int64_t step) const {
     return shape.transposeA ? step * shape.strideA + row : row * shape.strideA + step;
   }
+
+  /// The next slice's B, or after the last that of the tile to the right.
+  Lookahead followingBlock() const {
+    const bool last = first + depth == shape.k;
+    const int64_t step = last ? 0 : first + depth, column = last ? columns : 0;
+    return shape.transposeB
+               ? Lookahead(task.b, column * shape.strideB + step, shape.strideB, columns, depth)
+               : Lookahead(task.b, step * shape.strideB + column, shape.strideB, depth, columns);
+  }
+
+  Lookahead &ahead() { return nextA.isDone() ? nextB : nextA; }
 
   void packB() const {
     Packing to;
@@ -162,7 +178,7 @@ private:
       const int column = vector * vectorLanes;
       const BlockResult result = resultAt(row, column);
       if (rows == stripRows && column + count * vectorLanes <= columns)
-        blocks[count - 1](strip, panel, depth, result, ahead);
+        blocks[count - 1](strip, panel, depth, result, ahead());
       else
         multiplyEdge(blocks[count - 1], strip, panel, result, rows,
                      countUpTo(count * vectorLanes, columns - column));
@@ -174,7 +190,7 @@ private:
   [[gnu::noinline]] void multiplyEdge(BlockFunction block, const float *strip, const float *panel,
                                       const BlockResult &result, int rows, int width) {
     alignas(64) float whole[stripRows * panelColumns];
-    block(strip, panel, depth, {whole, panelColumns, zeros, 0}, ahead);
+    block(strip, panel, depth, {whole, panelColumns, zeros, 0}, ahead());
 #pragma GCC unroll 1
     for (int i = 0; i < rows * width; ++i)
       result.c[i / width * result.stride + i % width] =
@@ -199,7 +215,7 @@ private:
   int depth, columns, vectors;
   int64_t panelFloats;
   float *panels;
-  Lookahead ahead;
+  Lookahead nextA, nextB;
 };
 
 inline void multiply(const ProductTask &task) {
