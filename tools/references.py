@@ -36,8 +36,11 @@ These are in the pipeline's order, for which `lib/Transforms/Pipeline.cpp` gives
 
 class Records:
     def __init__(self, llvm: Path, file: str) -> None:
-        command = [llvm / "bin/llvm-tblgen", "--dump-json", f"-I{INCLUDE}", f"-I{llvm / 'include'}"]
-        self.all = json.loads(subprocess.check_output([*command, INCLUDE / "gptc" / file]))
+        options = ["--dump-json", f"-I{INCLUDE}", f"-I{llvm / 'include'}"]
+        output = subprocess.check_output(
+            [llvm / "bin/llvm-tblgen", *options, INCLUDE / "gptc" / file]
+        )
+        self.all = json.loads(output)
 
     def of_class(self, name: str) -> list[Record]:
         """In the order of their lines."""
