@@ -12,7 +12,6 @@ dependencies:
   - zstd
   - libxml2-devel
   - libgomp
-  - libgomp
   - openmpi
   - nlohmann_json
   - tomlplusplus

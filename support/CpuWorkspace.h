@@ -6,14 +6,17 @@
 
 namespace gptc::cpu {
 
+inline constexpr int lineFloats = 16; ///< Of a cache line.
+
 /// A product packs a block of B of at most this depth and these columns, in panels of up to
 /// `productPanel` columns.
 inline constexpr int64_t productDepth = 256, productColumns = 576, productPanel = 48;
 /// It copies a strip of A's rows, or packs a slab of them if A is transposed.
-inline constexpr int productStripRows = 8, productStripStride = productDepth + 16, productSlab = 64;
+inline constexpr int productStripRows = 8, productStripStride = productDepth + lineFloats,
+                     productSlab = 64;
 
 constexpr int64_t packedDepth(const MatmulShape &shape) {
-  return shape.k < productDepth ? roundUp(shape.k, 16) : productDepth;
+  return shape.k < productDepth ? roundUp(shape.k, lineFloats) : productDepth;
 }
 constexpr int64_t packedAFloats(const MatmulShape &shape) {
   return shape.transposeA ? productSlab * packedDepth(shape)

@@ -171,7 +171,7 @@ private:
   void printLaunch(exec::LaunchOp launch, const Awaited &awaited) {
     const gpt::OriginAttr origin = gpt::originOf(launch);
     Operation *kernel = symbols.lookup(launch.getKernel());
-    const Work work = exec::workOf(launch, kernel);
+    const Work work = cast<exec::KernelDefinition>(kernel).getWork(launch);
     const ArrayRef<size_t> numbers = ArrayRef(awaited).take_front(
         module->hasAttr(exec::hostBytesAttrName) ? queueCount : collectiveQueues);
     out << formatv(

@@ -50,7 +50,7 @@ public:
         continue;
       estimate.starts.push_back(clock);
       Operation *kernel = kernelOf(launch);
-      const Work work = exec::workOf(launch, kernel);
+      const Work work = cast<exec::KernelDefinition>(kernel).getWork(launch);
       double seconds = 0;
       if (const std::optional<int> queue = exec::queueOf(kernel)) {
         seconds = secondsBeside(launch, kernel, work);

@@ -141,7 +141,8 @@ KernelCosts Plan::costs() const {
     for (auto launch : symbols.lookup<func::FuncOp>(entry).getOps<exec::LaunchOp>()) {
       Operation *kernel = symbols.lookup(launch.getKernel());
       costs.add(launch.getKernel().str(), exec::categoryOf(kernel).str(),
-                exec::arithmeticOf(kernel), exec::workOf(launch, kernel), calls);
+                exec::arithmeticOf(kernel), cast<exec::KernelDefinition>(kernel).getWork(launch),
+                calls);
     }
   };
   add("micro", accumulation() - 1);

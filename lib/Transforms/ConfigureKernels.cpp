@@ -72,14 +72,6 @@ bool suitsTensorCores(exec::AttentionOp attention, ArrayRef<exec::LaunchOp> laun
          });
 }
 
-bool isHalfLibraryCall(Operation *kernel) {
-  return llvm::TypeSwitch<Operation *, bool>(kernel)
-      .Case([](exec::MatmulOp op) { return op.getHalfInput().has_value(); })
-      .Case<exec::AttentionOp, exec::ScatterOp, exec::GroupedMatmulOp, exec::GroupedSumOp>(
-          [](auto op) { return op.getHalf().has_value(); })
-      .Default(false);
-}
-
 struct ConfigureKernels : impl::ConfigureKernelsBase<ConfigureKernels> {
   using Base::Base;
 
@@ -125,7 +117,7 @@ struct ConfigureKernels : impl::ConfigureKernelsBase<ConfigureKernels> {
                            << ", and the CUDA targets take at most " << cudaLargestHead;
         return signalPassFailure();
       }
-      if (!cuda && isHalfLibraryCall(&kernel)) {
+      if (!cuda && cast<exec::KernelDefinition>(kernel).takesHalves()) {
         kernel.emitOpError("is only implemented in f32 on the CPU");
         return signalPassFailure();
       }

@@ -15,9 +15,9 @@ bool canAdd(gpt::MatmulOp product, Value addend, gpt::AddOp sum) {
       addend.getType() != sum.getType() || product.getType() != sum.getType() ||
       sum.getType().getRank() < 2)
     return false;
-  // A constant has no memory to read. And a GEMM adds one tensor: this one, or a state.
+  // A GEMM adds one tensor: this one, or a state.
   Operation *source = addend.getDefiningOp();
-  return source && !isa<gpt::ConstantOp>(source) && source->isBeforeInBlock(product) &&
+  return source && source->isBeforeInBlock(product) &&
          llvm::none_of(sum->getUsers(), llvm::IsaPred<gpt::AccumulateOp>);
 }
 

@@ -16,11 +16,6 @@ static_assert(queryBlock % keyBlock == 0 && keyBlock % queryPanel == 0);
 
 using ScoreTile = Tile<keyBlock, queryPanel>;
 
-/// How many of the positions [first, end) fit in `most`.
-inline int countUpTo(int most, int64_t first, int64_t end) {
-  return end - first < most ? static_cast<int>(end - first) : most;
-}
-
 /// A panel of queries, and the keys of one block that any of them sees.
 struct Window {
   int64_t firstQuery, firstKey;
@@ -32,7 +27,7 @@ template <typename Function>
 GPTC_INLINE void forEachPanel(const AttentionTask &task, const Function &function) {
   int panel = 0;
   for (int64_t first = task.firstQuery; first < task.endQuery; first += queryPanel)
-    function(panel++, first, countUpTo(queryPanel, first, task.endQuery));
+    function(panel++, first, countUpTo(queryPanel, task.endQuery - first));
 }
 
 /// Calls `function(panel, window)` for each panel that sees any key of the block at `firstKey`.
@@ -42,13 +37,13 @@ GPTC_INLINE void forEachWindow(const AttentionTask &task, int64_t firstKey,
   forEachPanel(task, [&](int panel, int64_t firstQuery, int queries) {
     if (firstQuery >= firstKey)
       function(panel, Window{firstQuery, firstKey, queries,
-                             countUpTo(keyBlock, firstKey, firstQuery + queries)});
+                             countUpTo(keyBlock, firstQuery + queries - firstKey)});
   });
 }
 
 /// Sets to -inf the scores of keys that come after their query.
 inline void maskFuture(ScoreTile &scores, const Window &window) {
-  const int diagonal = countUpTo(window.keys, window.firstKey, window.firstQuery);
+  const int diagonal = countUpTo(window.keys, window.firstQuery - window.firstKey);
   for (int key = diagonal; key < window.keys; ++key)
     for (int query = 0; query < key - diagonal; query += vectorLanes)
       store(scores[key] + query,
@@ -114,8 +109,8 @@ struct HeadTiles {
   /// Reads the task's block of keys and values at `first`, and starts `ahead` on the next.
   static int readKeys(const AttentionTask &task, int64_t first, KeyTile &k, KeyTile &v,
                       Ahead &ahead) {
-    const int keys = countUpTo(keyBlock, first, task.endKey);
-    const int nextKeys = countUpTo(keyBlock, first + keys, task.endKey);
+    const int keys = countUpTo(keyBlock, task.endKey - first);
+    const int nextKeys = countUpTo(keyBlock, task.endKey - first - keys);
     read(task.k, first, keys, 1.0F, k[0]);
     read(task.v, first, keys, 1.0F, v[0]);
     ahead.clear();

@@ -42,8 +42,8 @@ MatmulTiling chooseTiling(const MatmulShape &shape, int threads) {
   for (int64_t down = fewestDown; down < fewestDown + workers; ++down) {
     for (int64_t across = fewestAcross; across < fewestAcross + workers; ++across) {
       // Whole register blocks, and whole cache lines of C.
-      const int64_t rows = roundUp(ceilDiv(shape.m, down), 8);
-      const int64_t columns = roundUp(ceilDiv(shape.n, across), 16);
+      const int64_t rows = roundUp(ceilDiv(shape.m, down), productStripRows);
+      const int64_t columns = roundUp(ceilDiv(shape.n, across), lineFloats);
       const int64_t tiles = ceilDiv(shape.m, rows) * ceilDiv(shape.n, columns);
       const int64_t cost = ceilDiv(tiles, workers) * tileCost(rows, columns);
       if (cost < bestCost) {

@@ -9,10 +9,6 @@
 
 namespace gptc::cpu::product {
 
-GPTC_INLINE int countUpTo(int64_t most, int64_t left) {
-  return static_cast<int>(left < most ? left : most);
-}
-
 /// A last panel of one vector would run at half the rate, so four are cut into two and two.
 GPTC_INLINE int nextPanelVectors(int left) {
   return left == panelVectors + 1 ? 2 : countUpTo(panelVectors, left);

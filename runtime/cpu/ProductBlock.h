@@ -87,7 +87,9 @@ template <int RowStep, int DepthStep, int Vectors>
   const BlockResult to = result;
   const float *const end = panel + depth / unrolled * unrolled * panelColumns;
 #pragma GCC unroll 1
-  for (int row = 0; row < stripRows && panel != end; ++row) {
+  for (int row = 0; row < stripRows; ++row) {
+    if (panel == end) // GCC ignores the pragma of a loop with two conditions.
+      break;
 #pragma GCC unroll 3
     for (int column = 0; column < Vectors * vectorLanes; column += lineFloats) {
       prefetch(to.c, (row * to.stride + column) * floatBytes);
@@ -97,7 +99,9 @@ template <int RowStep, int DepthStep, int Vectors>
   }
   Lookahead lines = ahead;
 #pragma GCC unroll 1
-  while (!lines.isDone() && panel != end) {
+  while (!lines.isDone()) {
+    if (panel == end)
+      break;
     lines.fetch();
     steps();
   }

@@ -3,6 +3,8 @@
 // Compiler builtins stand in for <immintrin.h>, which takes longer to parse than all the rest.
 #pragma once
 
+#include "support/CpuWorkspace.h"
+
 #include <cstdint>
 #include <utility>
 
@@ -32,6 +34,10 @@ using HalfWords = uint16_t __attribute__((vector_size(2 * vectorLanes)));
 
 inline constexpr float infinity = __builtin_inff();
 inline constexpr float lowestFloat = -__FLT_MAX__;
+
+GPTC_INLINE int countUpTo(int64_t most, int64_t left) {
+  return static_cast<int>(left < most ? left : most);
+}
 
 // Subtracting zero, unlike adding it, keeps the sign of -0.
 GPTC_INLINE Floats splat(float value) { return value - Floats{}; }
@@ -137,7 +143,6 @@ GPTC_INLINE void store(int32_t *destination, Ints x) {
   storeLanes<Count>(destination, x);
 }
 
-inline constexpr int lineFloats = 16;
 inline constexpr int64_t floatBytes = sizeof(float);
 
 /// The numbers are the compilers' degrees of locality.

@@ -72,3 +72,12 @@ func.func @not_before_an_accumulation(%x: !x, %w: !w) {
   gpt.accumulate @total, %1 : !x
   return
 }
+
+// CHECK-LABEL: func.func @not_a_product_over_the_rows
+// CHECK:         gpt.add
+func.func @not_a_product_over_the_rows(%x: !x, %w: !w) -> !w {
+  %r = gpt.exp %w : (!w) -> !w
+  %0 = gpt.matmul %x, %x {transpose_lhs} : (!x, !x) -> !w
+  %1 = gpt.add %r, %0 : (!w, !w) -> !w
+  return %1 : !w
+}

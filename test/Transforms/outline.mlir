@@ -71,6 +71,29 @@ func.func @pieces_are_made_in_place() {
 
 // -----
 
+!half = tensor<4x8xf32>
+!w = tensor<8x8xf32>
+gpt.state input @x : !half
+gpt.state parameter @w : !w
+gpt.state output @y : tensor<4x16xf32>
+
+// The bias is the left half of rows of 16. The result would be the right half, between its rows.
+// CHECK:       exec.matmul @matmul {bias, bias_stride = 16 : i64, {{.*}} strides = array<i64: 8, 8, 8>}
+// CHECK-LABEL: func.func @a_result_is_apart_from_the_operands
+// CHECK:         exec.launch @matmul {{.*}} outs(%[[RESULT:.*]] : memref<32xf32>)
+// CHECK:         exec.launch @copy{{.*}} ins(%[[RESULT]] :
+func.func @a_result_is_apart_from_the_operands() {
+  %x = gpt.read @x : !half
+  %w = gpt.read @w : !w
+  %0 = gpt.exp %x : (!half) -> !half
+  %1 = gpt.matmul %x, %w, %0 : (!half, !w, !half) -> !half
+  %2 = gpt.concat %0, %1 {dimension = 1} : (!half, !half) -> tensor<4x16xf32>
+  gpt.write @y, %2 : tensor<4x16xf32>
+  return
+}
+
+// -----
+
 !x = tensor<2x5x3x4xf32>
 gpt.state output @heads : !x
 gpt.state input @angles : tensor<5x1x4xf32>

@@ -148,6 +148,24 @@ def small_graph(folder, body, states=""):
     return folder / "config.json"
 
 
+@pytest.mark.cuda
+def test_a_product_may_be_joined_to_its_own_operands(gptc, tmp_path):
+    config = small_graph(
+        tmp_path,
+        """%w = gpt.read @w : tensor<8x8xf32>
+        %product = gpt.linear %x, %w : (!x, tensor<8x8xf32>) -> !x
+        %sum = gpt.add %x, %product : (!x, !x) -> !x
+        %both = gpt.concat %x, %sum {dimension = 2} : (!x, !x) -> tensor<?x4x16xf32>
+        %head = gpt.read @head : tensor<11x16xf32>
+        %logits = gpt.linear %both, %head : (tensor<?x4x16xf32>, tensor<11x16xf32>) -> !logits""",
+        """gpt.state parameter @w : tensor<8x8xf32> init #gpt.normal<0.5>
+        gpt.state parameter @head : tensor<11x16xf32> init #gpt.normal<0.5> role vocabulary""",
+    )
+    cpu = gptc.train(config)
+    emulated = gptc.train(config, {"target.kind": "cuda-emulated", "train.precision": "fp32"})
+    assert emulated.column("loss") == pytest.approx(cpu.column("loss"), abs=1e-5)
+
+
 def test_a_head_that_cannot_be_padded_and_a_penalty_on_a_weight(gptc, tmp_path):
     plain = gptc.train(small_graph(tmp_path, "%logits = gpt.neg %raw : (!logits) -> !logits"))
     config = small_graph(

@@ -9,6 +9,20 @@ static ElementType halfOrF32(std::optional<Type> half) {
   return half ? elementTypeOf(*half) : ElementType::F32;
 }
 
+bool MatmulOp::takesHalves() { return getHalfInput().has_value(); }
+bool AttentionOp::takesHalves() { return getHalf().has_value(); }
+bool ScatterOp::takesHalves() { return getHalf().has_value(); }
+bool GroupedMatmulOp::takesHalves() { return getHalf().has_value(); }
+bool GroupedSumOp::takesHalves() { return getHalf().has_value(); }
+
+LogicalResult MatmulOp::verify() {
+  if (getBiasStride() && !getBias())
+    return emitOpError() << "has a bias_stride but no bias";
+  if (getBiasStride() && getAccumulate())
+    return emitOpError() << "cannot both accumulate and add a bias that is a matrix";
+  return success();
+}
+
 MatmulShape MatmulOp::getShape() {
   const ArrayRef<int64_t> strides = getStrides();
   return {getMAttr().getInt(),

@@ -6,11 +6,11 @@
 using namespace mlir;
 
 namespace gptc::exec {
-namespace {
 
 constexpr int64_t floatBytes = elementBytes(ElementType::F32);
 
-Work workOf(const MatmulShape &shape, int64_t /*rows*/) {
+Work MatmulOp::getWork(LaunchOp & /*launch*/) {
+  const MatmulShape shape = getShape();
   const int64_t result = shape.m * shape.n * (shape.accumulate || shape.strideBias ? 2 : 1) +
                          shape.n * shape.addsRow();
   return {2 * shape.m * shape.n * shape.k,
@@ -20,24 +20,31 @@ Work workOf(const MatmulShape &shape, int64_t /*rows*/) {
 
 /// Forward makes two products over half of the square, and backward four; those that tiling
 /// repeats are not counted. Backward moves a gradient for each tensor besides.
-Work workOf(const AttentionShape &shape, int64_t rows) {
+Work AttentionOp::getWork(LaunchOp &launch) {
+  const AttentionShape shape = getShape();
+  const int64_t rows = launch.getRowsAttr().getInt();
   const int64_t times = shape.backward ? 2 : 1;
   const int64_t elements = 2 * (shape.heads + shape.keyHeads) * shape.headSize;
   return {times * 2 * rows * shape.sequence * shape.heads * shape.headSize,
           rows * (times * elements * elementBytes(shape.type) + shape.heads * floatBytes)};
 }
 
-Work workOf(const ScatterShape &shape, int64_t rows) {
+Work ScatterOp::getWork(LaunchOp &launch) {
+  const ScatterShape shape = getShape();
+  const int64_t rows = launch.getRowsAttr().getInt();
   return {rows * shape.columns, shape.columns * (rows * elementBytes(shape.values) +
                                                  2 * std::min(rows, shape.tableRows) * floatBytes)};
 }
 
-Work workOf(const SortShape & /*shape*/, int64_t rows) {
+Work SortOp::getWork(LaunchOp &launch) {
+  const int64_t rows = launch.getRowsAttr().getInt();
   return {0, rows * int64_t{sizeof(int32_t) + sizeof(RowOrder)}};
 }
 
 /// Every expert is taken to have some rows.
-Work workOf(const GroupedMatmulShape &shape, int64_t rows) {
+Work GroupedMatmulOp::getWork(LaunchOp &launch) {
+  const GroupedMatmulShape shape = getShape();
+  const int64_t rows = launch.getRowsAttr().getInt();
   const int64_t size = elementBytes(shape.type), matrix = shape.outputs * shape.inputs;
   const int64_t weightBytes = shape.form == GroupedMatmulShape::Form::WeightGradient
                                   ? floatBytes * (shape.accumulate ? 2 : 1)
@@ -46,16 +53,18 @@ Work workOf(const GroupedMatmulShape &shape, int64_t rows) {
           rows * (shape.outputs + shape.inputs) * size + shape.experts * matrix * weightBytes};
 }
 
-Work workOf(const GroupedSumShape &shape, int64_t rows) {
+Work GroupedSumOp::getWork(LaunchOp &launch) {
+  const GroupedSumShape shape = getShape();
+  const int64_t rows = launch.getRowsAttr().getInt();
   return {rows * shape.columns,
           shape.columns * (rows * elementBytes(shape.type) + shape.experts * floatBytes)};
 }
 
 /// An element that several sweeps or rows load is counted once, as if a cache kept it.
-Work workOf(KernelOp kernel, LaunchOp launch) {
+Work KernelOp::getWork(LaunchOp &launch) {
   const int64_t rows = launch.getRowsAttr().getInt();
   const auto elementsOf = [&](Operation *op) {
-    return rows * (isa<SweepOp>(op->getParentOp()) ? kernel.getColumnsAttr().getInt() : 1);
+    return rows * (isa<SweepOp>(op->getParentOp()) ? getColumnsAttr().getInt() : 1);
   };
   DenseSet<std::pair<Value, AffineMap>> inCache;
   Work work;
@@ -65,7 +74,7 @@ Work workOf(KernelOp kernel, LaunchOp launch) {
     if (inCache.insert({access.getBuffer(), access.getMap()}).second || isa<StoreOp>(access))
       work.bytes += std::min(elementsOf(access) * size, bytesOf(buffer));
   };
-  kernel.walk([&](Operation *op) {
+  walk([&](Operation *op) {
     llvm::TypeSwitch<Operation *>(op).Case<LoadOp, StoreOp>(move).Case([&](SumRowsOp sum) {
       work.bytes += sum.getShape().columns * floatBytes * (sum.getAccumulate() ? 2 : 1);
     });
@@ -75,23 +84,14 @@ Work workOf(KernelOp kernel, LaunchOp launch) {
   return work;
 }
 
-Work workOf(CollectiveOp collective, LaunchOp launch) {
-  const CollectiveShape shape = collective.getShape();
+Work CollectiveOp::getWork(LaunchOp &launch) {
+  const CollectiveShape shape = getShape();
   return {0, bytesSent(shape.kind, gpt::meshOf(launch).size(shape.axis),
                        gpt::sumOf(countsOf(launch)) * elementBytes(shape.type))};
 }
 
-Work workOf(TransferOp /*transfer*/, LaunchOp launch) {
+Work TransferOp::getWork(LaunchOp &launch) {
   return {0, gpt::sumOf(llvm::map_to_vector(launch.getInputs(), bytesOf))};
-}
-
-} // namespace
-
-Work workOf(LaunchOp launch, Operation *kernel) {
-  return llvm::TypeSwitch<Operation *, Work>(kernel)
-      .Case<MatmulOp, AttentionOp, ScatterOp, SortOp, GroupedMatmulOp, GroupedSumOp>(
-          [&](auto op) { return workOf(op.getShape(), launch.getRowsAttr().getInt()); })
-      .Case<KernelOp, CollectiveOp, TransferOp>([&](auto op) { return workOf(op, launch); });
 }
 
 Arithmetic arithmeticOf(Operation *kernel) {

@@ -27,7 +27,10 @@ public:
   int64_t output(Value value, size_t columnDimensions, gpt::AccumulateOp into = nullptr) {
     Placement &placement = launcher.placement;
     Place place = into ? placement.stateToWrite(into.getState()) : placement.destinationOf(value);
-    if (!place.layout.rowStride(columnDimensions))
+    // Two pieces of one concatenation interleave, and a library's result must be apart.
+    const auto isBeside = [&](const Place &input) { return input.storage == place.storage; };
+    if (!place.layout.rowStride(columnDimensions) ||
+        (!into && llvm::any_of(pending.inputs, isBeside)))
       place = placement.allocate(gpt::typeOf(value));
     placement.assign(value, place);
     pending.outputs.push_back(place);

@@ -114,3 +114,14 @@ func.func @collective_rows(%x: memref<8xf32>) {
   exec.launch @sum rows 8 ins(%x : memref<8xf32>) outs(%x : memref<8xf32>)
   return
 }
+
+// -----
+
+// expected-error @+1 {{has a bias_stride but no bias}}
+exec.matmul @k {m = 8, n = 8, k = 8, strides = array<i64: 8, 8, 8>, bias_stride = 8}
+
+// -----
+
+// expected-error @+1 {{cannot both accumulate and add a bias that is a matrix}}
+exec.matmul @k {m = 8, n = 8, k = 8, strides = array<i64: 8, 8, 8>, bias, bias_stride = 8,
+    accumulate}

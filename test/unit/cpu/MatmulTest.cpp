@@ -92,6 +92,12 @@ TEST(MatmulTiling, GivesEveryThreadAsManyTiles) {
     EXPECT_EQ(countTiles(1536, 768, 768, threads) % threads, 0);
 }
 
+TEST(MatmulTiling, CutsNoMoreThanTheThreadsNeed) {
+  // 96 columns fit every machine's cache.
+  for (const int threads : {1, 2, 3, 8, 24, 64})
+    EXPECT_EQ(countTiles(3072, 96, 768, threads), threads);
+}
+
 TEST(MatmulTiling, LeavesASmallProductWhole) { EXPECT_EQ(countTiles(64, 64, 16, 64), 1); }
 
 } // namespace

@@ -39,6 +39,11 @@ TEST(Suggest, StaysSilentWhenNothingIsClose) {
   EXPECT_EQ(didYouMean("tarin", {"plan", "train"}), "; did you mean 'train'?");
 }
 
+TEST(Suggest, CompletesToTheFirstListed) {
+  EXPECT_EQ(didYouMean("warmup", {"warmup_fraction", "warmup_steps"}),
+            "; did you mean 'warmup_fraction'?");
+}
+
 TEST(Format, RoundsIntoTheNextUnit) {
   EXPECT_EQ(formatBytes(1023), "1023 B");
   EXPECT_EQ(formatBytes((1 << 20) - 1), "1.0 MiB");

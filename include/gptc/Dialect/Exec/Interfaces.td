@@ -15,7 +15,13 @@ def KernelDefinition : OpInterface<"KernelDefinition"> {
     InterfaceMethod<"Whether a launch sets all `elements` of an output, and reads none of them.",
                     "bool", "overwrites",
                     (ins "unsigned":$operand, "int64_t":$elements, "int64_t":$rows), "",
-                    "return false;">
+                    "return false;">,
+    InterfaceMethod<"Whether it is a library kernel for 16-bit values, which the CPU lacks.",
+                    "bool", "takesHalves", (ins), "", "return false;">,
+    InterfaceMethod<[{
+      What a launch must compute and move, at the least. A generated kernel must be staged. A
+      collective's bytes are those that each rank sends.
+    }], "::gptc::Work", "getWork", (ins "::gptc::exec::LaunchOp &":$launch)>
   ];
 }
 

@@ -15,6 +15,7 @@
 
 namespace gptc::exec {
 
+class LaunchOp;
 class SumRowsOp;
 
 /// The module attribute in which packing leaves the arena's size.
@@ -55,9 +56,6 @@ struct Lifetime {
 
 namespace gptc::exec {
 
-/// What a launch of the staged `kernel` must compute and move, at the least. A collective's bytes
-/// are those that each rank sends.
-Work workOf(LaunchOp launch, mlir::Operation *kernel);
 Arithmetic arithmeticOf(mlir::Operation *kernel);
 /// Whether `kernel` is a GEMM, grouped or not.
 inline bool isProduct(mlir::Operation *kernel) {

@@ -100,8 +100,8 @@ class Exec_DefinitionOp<string mnemonic, list<string> methods = [], list<Trait> 
   let assemblyFormat = "$sym_name attr-dict";
 }
 
-def Exec_MatmulOp : Exec_DefinitionOp<"matmul", ["getWorkspaceBytes", "overwrites"]> {
-  let summary = "A library GEMM; see `MatmulShape`. `strides` are those of A, B and C";
+def Exec_MatmulOp : Exec_DefinitionOp<"matmul", ["getWorkspaceBytes", "overwrites", "takesHalves"]> {
+  let summary = "A matrix product; see `MatmulShape`. `strides` are those of A, B and C";
   let arguments = (ins SymbolNameAttr:$sym_name, Exec_Count:$m, Exec_Count:$n, Exec_Count:$k,
                        ConfinedAttr<DenseI64ArrayAttr, [DenseArrayCount<3>]>:$strides,
                        UnitAttr:$transpose_a, UnitAttr:$transpose_b, UnitAttr:$bias,
@@ -109,9 +109,10 @@ def Exec_MatmulOp : Exec_DefinitionOp<"matmul", ["getWorkspaceBytes", "overwrite
                        OptionalAttr<Exec_Half>:$half_output, UnitAttr:$tf32,
                        DefaultValuedOptionalAttr<Exec_Offset, "0">:$bias_stride);
   let extraClassDeclaration = "MatmulShape getShape();";
+  let hasVerifier = 1;
 }
 
-def Exec_AttentionOp : Exec_DefinitionOp<"attention", ["getWorkspaceBytes"]> {
+def Exec_AttentionOp : Exec_DefinitionOp<"attention", ["getWorkspaceBytes", "takesHalves"]> {
   let summary = "Tiled attention; see `AttentionShape`";
   let description = [{
     `strides` are those of Q, K, V and O, then backward of dO, dQ, dK and dV. With `flash`, every row
@@ -126,7 +127,7 @@ def Exec_AttentionOp : Exec_DefinitionOp<"attention", ["getWorkspaceBytes"]> {
   let hasVerifier = 1;
 }
 
-def Exec_ScatterOp : Exec_DefinitionOp<"scatter", ["getWorkspaceBytes"]> {
+def Exec_ScatterOp : Exec_DefinitionOp<"scatter", ["getWorkspaceBytes", "takesHalves"]> {
   let summary = "Adds rows into a table; see `ScatterShape`";
   let arguments = (ins SymbolNameAttr:$sym_name, Exec_Count:$table_rows, Exec_Count:$columns,
                        Exec_Count:$stride, OptionalAttr<Exec_Offset>:$skipped,
@@ -140,7 +141,8 @@ def Exec_SortOp : Exec_DefinitionOp<"sort", ["getWorkspaceBytes"]> {
   let extraClassDeclaration = "SortShape getShape();";
 }
 
-def Exec_GroupedMatmulOp : Exec_DefinitionOp<"grouped_matmul", ["getWorkspaceBytes", "overwrites"]> {
+def Exec_GroupedMatmulOp
+    : Exec_DefinitionOp<"grouped_matmul", ["getWorkspaceBytes", "overwrites", "takesHalves"]> {
   let summary = "A GEMM for each expert; see `GroupedMatmulShape`";
   let arguments = (ins SymbolNameAttr:$sym_name, Gpt_GroupedForm:$form, Exec_Count:$experts,
                        Exec_Count:$outputs, Exec_Count:$inputs, Exec_Count:$stride_x,
@@ -150,7 +152,7 @@ def Exec_GroupedMatmulOp : Exec_DefinitionOp<"grouped_matmul", ["getWorkspaceByt
   let extraClassDeclaration = "GroupedMatmulShape getShape();";
 }
 
-def Exec_GroupedSumOp : Exec_DefinitionOp<"grouped_sum"> {
+def Exec_GroupedSumOp : Exec_DefinitionOp<"grouped_sum", ["takesHalves"]> {
   let summary = "Sums each expert's rows; see `GroupedSumShape`";
   let arguments = (ins SymbolNameAttr:$sym_name, Exec_Count:$experts, Exec_Count:$columns,
                        Exec_Count:$stride, UnitAttr:$accumulate, OptionalAttr<Exec_Half>:$half);

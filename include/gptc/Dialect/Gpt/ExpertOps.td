@@ -132,7 +132,7 @@ def Gpt_BalanceLossOp : Gpt_RuleOp<"balance_loss", "bte,bte->", "bte", [Decompos
 
 def Gpt_GroupedMatmulOp : Gpt_Op<"grouped_matmul", [Internal, Pure, Product, Accumulating, HasDimensionRule,
                                                     AllElementTypesMatch<["lhs", "rhs"]>]> {
-  let summary = "A library's product for each expert; see `GroupedMatmulShape`";
+  let summary = "A matrix product for each expert; see `GroupedMatmulShape`";
   let arguments = (ins Gpt_GroupedForm:$form, Gpt_Floats:$lhs, Gpt_Floats:$rhs, Gpt_Ids:$counts,
                        Optional<Gpt_Floats>:$bias);
   let results = (outs Gpt_Floats:$result);
