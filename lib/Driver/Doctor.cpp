@@ -48,7 +48,8 @@ public:
     std::cout << (!failure.empty() ? "no: " + failure
                   : obstacle       ? concat("builds, but cannot run here: ", *obstacle)
                                    : "builds and trains")
-              << std::endl;
+              << '\n'
+              << std::flush;
     return failure.empty() && !obstacle;
   }
 

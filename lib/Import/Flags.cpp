@@ -19,7 +19,7 @@ void addFlags(Source &source, std::span<const std::string> words,
     nlohmann::json values = nlohmann::json::array();
     if (equals != std::string::npos)
       values.push_back(word->substr(equals + 1));
-    while (++word != words.end() && !word->starts_with("--"))
+    for (++word; word != words.end() && !word->starts_with("--"); ++word)
       values.push_back(*word);
     // torchtitan turns a switch off as --section.no-name.
     std::string name = flag;

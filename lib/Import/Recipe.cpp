@@ -245,7 +245,8 @@ private:
 std::string quote(std::span<const Token> tokens) {
   constexpr size_t longest = 80;
   const Token &last = tokens[tokens.size() - 2];
-  const std::string code(tokens.front().text.data(), last.text.data() + last.text.size());
+  const char *first = tokens.front().text.data();
+  const std::string_view code(first, last.text.data() + last.text.size() - first);
   return concat("`", code.substr(0, std::min(longest, code.find_first_of("\r\n"))), "`");
 }
 

@@ -32,8 +32,11 @@ static std::optional<bool> asFlag(const Json &value) {
 }
 
 static bool isHarmless(const Json &value, const Json &harmless) {
-  if (harmless.is_null())
-    return value.empty() || value == "" || asFlag(value) == false;
+  if (harmless.is_null()) {
+    // To the JSON library, no string is empty.
+    const bool empty = value.is_string() ? value.get<std::string>().empty() : value.empty();
+    return empty || asFlag(value) == false;
+  }
   return value == harmless || (harmless.is_number() && asNumber(value) == harmless.get<double>());
 }
 

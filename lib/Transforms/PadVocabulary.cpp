@@ -38,7 +38,7 @@ public:
     for (gpt::ReadOp read : reads.lookup(table.getSymName()))
       for (OpOperand &use : read->getUses())
         if (!isa<gpt::EmbeddingOp>(use.getOwner()) &&
-            !(use.getOperandNumber() == 1 && followHead(use.getOwner())))
+            (use.getOperandNumber() != 1 || !followHead(use.getOwner())))
           return false;
     return llvm::all_of(llvm::drop_begin(states), [&](gpt::StateOp row) {
       return llvm::all_of(reads.lookup(row.getSymName()), [&](gpt::ReadOp read) {
