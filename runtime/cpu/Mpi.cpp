@@ -151,5 +151,5 @@ const Fabric fabric{Fabric::Library::Mpi, connect};
 
 /// Read under `debug.sanitize`. Open MPI leaks, from modules that are unloaded before the report
 /// and so cannot be suppressed by name.
-// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
+// NOLINTNEXTLINE(clang-diagnostic-reserved-identifier,readability-identifier-naming)
 extern "C" const char *__asan_default_options() { return "detect_leaks=0"; }

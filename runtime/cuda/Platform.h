@@ -161,7 +161,7 @@ GPTC_DEVICE int64_t clockNanoseconds() {
 #define GPTC_UNROLL_BY(count)
 // NVIDIA's headers define `__global__` away for a host compiler, but not always this.
 #ifndef __launch_bounds__
-#define __launch_bounds__(...) // NOLINT(bugprone-reserved-identifier)
+#define __launch_bounds__(...) // NOLINT(clang-diagnostic-reserved-macro-identifier)
 #endif
 
 namespace gptc::cuda {
