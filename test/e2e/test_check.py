@@ -10,6 +10,7 @@ from driver import EMULATED, NO_GPU, ROOT, parity_config
 CHAR = ROOT / "examples/shakespeare-char.json"
 
 
+@pytest.mark.slow
 def test_needs_no_data_or_weights_and_shrinks_any_model(gptc):
     output = gptc("check", ROOT / "bench/plan-126-layers.json", {"train.seq_len": 32}).stdout
     assert "llama, 2 layers" in output
@@ -27,6 +28,7 @@ def test_shrinks_the_keys_that_follow_the_depth(gptc, tmp_path):
     assert output.count(" ok ") == 3
 
 
+@pytest.mark.slow
 @pytest.mark.cuda
 def test_shows_the_targets_choices(gptc):
     output = gptc("check", CHAR, {"target.kind": EMULATED, "train.seq_len": 40}).stdout

@@ -77,6 +77,7 @@ def scalars(run):
     return {tag: [(each.step, each.value) for each in events.Scalars(tag)] for tag in tags}
 
 
+@pytest.mark.slow
 def test_fifty_kills_change_nothing(gptc, training, start):
     settings = DROPOUT | {"checkpoint.every": 3, "eval.every": 5, "eval.batches": 2}
     settings |= {"optimizer.decay_steps": 100, "data.split": "8,1,1", "log.every": 1}
@@ -194,6 +195,7 @@ def test_a_signal_saves_the_last_whole_step(training, start, number):
     broken.assert_identical(unbroken)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("devices", [1, 2])
 def test_ctrl_c_saves_although_it_ends_the_reader_of_the_output(training, devices):
     job = training(FOREVER | {"target.devices": devices, "target.threads": 1})
@@ -208,6 +210,7 @@ def test_ctrl_c_saves_although_it_ends_the_reader_of_the_output(training, device
     assert job.checkpoint(job.run.column("step")[-1]).exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("devices", [1, 2])
 def test_a_stop_does_not_wait_out_the_accumulation(training, start, devices):
     """One step of these eight million micro-batches would take longer than the test waits."""

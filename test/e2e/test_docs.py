@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 from driver import GPTC, ROOT, TEXT, Run, execute
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -54,6 +56,7 @@ def follow(name, folder):
     return output
 
 
+@pytest.mark.slow
 def test_the_first_model(tmp_path):
     follow("first-model.md", tmp_path)
     assert list(Run(tmp_path / "runs/first").validation_losses)[-1] == 320

@@ -32,6 +32,7 @@ def assert_matches(run, case):
             np.testing.assert_allclose(run.column(field), theirs.column(field), rtol=1e-5)
 
 
+@pytest.mark.slow_after_first
 @pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize("case", EXPERT_CASES)
 def test_ten_steps(gptc, case, target):
@@ -42,6 +43,7 @@ def test_ten_steps(gptc, case, target):
         assert {(load[0], load[-1]) for load in run.column("expert_load")} == {(0.5, 0)}
 
 
+@pytest.mark.slow_after_first
 @pytest.mark.parametrize(
     ("case", "settings", "target"),
     [
@@ -61,6 +63,7 @@ def test_four_ranks(gptc, case, settings, target):
     assert_matches(gptc.train(parity_config(case), settings | {"target.kind": target}), case)
 
 
+@pytest.mark.slow
 def test_the_routers_extra_gradient_doubles_with_the_coefficient(gptc):
     runs = [
         gptc.train(parity_config("mixtral"), {"model.router_aux_loss_coef": c, "train.steps": 1})
@@ -90,6 +93,7 @@ def test_a_checkpoint_resumes_under_another_layout(gptc, tmp_path):
     assert_matches(run, "gpt2-experts")
 
 
+@pytest.mark.slow
 @pytest.mark.cuda
 @pytest.mark.parametrize("precision", ["bf16", pytest.param("fp16", marks=pytest.mark.slow)])
 def test_sixteen_bits(gptc, precision):

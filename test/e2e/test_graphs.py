@@ -40,6 +40,7 @@ def test_the_example_matches_its_twin(gptc, tmp_path):
         assert "loss fused with the projection: 3 chunks" in run.output
 
 
+@pytest.mark.slow_after_first
 @pytest.mark.parametrize("case", ["gpt2-biases", "qwen3", "mixtral"])
 def test_a_printed_graph_trains_as_its_family(gptc, case):
     graph = gptc.compile(parity_config(case), emit="mlir")
@@ -48,6 +49,7 @@ def test_a_printed_graph_trains_as_its_family(gptc, case):
     assert mismatches(run.result, expected(case)) == []
 
 
+@pytest.mark.slow
 def test_a_run_keeps_its_graph(gptc, tmp_path):
     (tmp_path / "input.txt").write_text(TEXT, encoding="utf-8")
     graph, run = shutil.copy(GRAPH, tmp_path), Run(tmp_path / "run")
@@ -166,6 +168,7 @@ def test_a_product_may_be_joined_to_its_own_operands(gptc, tmp_path):
     assert emulated.column("loss") == pytest.approx(cpu.column("loss"), abs=1e-5)
 
 
+@pytest.mark.slow
 def test_a_head_that_cannot_be_padded_and_a_penalty_on_a_weight(gptc, tmp_path):
     plain = gptc.train(small_graph(tmp_path, "%logits = gpt.neg %raw : (!logits) -> !logits"))
     config = small_graph(

@@ -306,6 +306,7 @@ def test_torchtitans_llama3(gptc, imported):
     assert plan_on(gptc, imported, "h100-sxm")["parameters"] == 8_030_261_248
 
 
+@pytest.mark.slow
 def test_torchtitans_initial_weights_and_decay(gptc, imported, tmp_path):
     (tmp_path / "input.txt").write_text(TEXT, encoding="utf-8")
     small = {

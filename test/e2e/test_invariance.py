@@ -40,12 +40,14 @@ def variants():
         yield pytest.param({"target.kind": EMULATED, **change}, id=f"emulated-{name}", marks=marks)
 
 
+@pytest.mark.slow_after_first
 @pytest.mark.parametrize("variant", list(variants()))
 def test_variant_matches_transformers(gptc, variant):
     run = gptc.train(parity_config("llama-grouped"), variant)
     assert mismatches(run.result, expected("llama-grouped")) == []
 
 
+@pytest.mark.slow_after_first
 @pytest.mark.parametrize("variant", list(variants()))
 def test_variant_has_the_same_dropout_as_the_cpu(gptc, variant):
     baseline = gptc.train(DROPOUT_CONFIG, DROPOUT)

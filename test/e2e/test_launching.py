@@ -10,6 +10,7 @@ from driver import EMULATED, TARGETS, Run, parity_config
 CONFIG = parity_config("gpt2-biases")
 
 
+@pytest.mark.slow_after_first
 @pytest.mark.cuda
 @pytest.mark.parametrize("precision", ["fp32", "fp16"])
 def test_graphs_change_no_bit(gptc, precision):

@@ -31,6 +31,7 @@ def train(request, gptc):
     return on
 
 
+@pytest.mark.slow_after_first
 @pytest.mark.parametrize("micro_batch", [1, 2])
 def test_divisor_is_the_count_of_the_global_batch(train, micro_batch):
     short, full, empty = sample(10, seed=1), sample(100, seed=2), sample(0, seed=3)

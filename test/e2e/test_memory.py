@@ -53,6 +53,7 @@ def test_steps_allocate_nothing(gptc, count_allocations, case):
     assert allocations(45) == allocations(15) > 0
 
 
+@pytest.mark.slow
 def test_steps_of_two_ranks_allocate_nothing(gptc, count_allocations, text_config):
     # Not `gptc train`: with its allocations counted, the C++ compiler would take many minutes.
     program = gptc.compile(text_config, {"target.devices": 2, "target.threads": 1})
@@ -100,6 +101,7 @@ def test_resident_memory_is_the_plans(gptc, tmp_path):
     assert abs(excess) < 0.05 * plan["device_bytes"] + 64 * 2**20
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize("case", CASES)
 def test_sanitizers(gptc, case, target):
@@ -112,6 +114,7 @@ def test_sanitizers(gptc, case, target):
     assert b"__ubsan_handle" in program
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", TARGETS)
 def test_sanitizers_on_text_with_dropout_evaluation_and_sampling(gptc, text_config, target):
     settings = {"target.kind": target, "debug.sanitize": True, "debug.separate_buffers": True}

@@ -74,12 +74,14 @@ def assert_matches_one_device(gptc, case, settings, loaded=True):
     return run
 
 
+@pytest.mark.slow_after_first
 @pytest.mark.parametrize(("case", "name", "target"), list(combinations()))
 def test_layout(gptc, case, name, target):
     for loaded in (True, False):
         assert_matches_one_device(gptc, case, LAYOUTS[name] | {"target.kind": target}, loaded)
 
 
+@pytest.mark.slow_after_first
 @pytest.mark.parametrize(
     ("case", "change"),
     [
@@ -108,6 +110,7 @@ def family_layouts():
             yield pytest.param(*each, marks=marks)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("case", "name", "target"), list(family_layouts()))
 def test_layout_of_each_family(gptc, case, name, target):
     settings = LAYOUTS[name] | {"target.kind": target, "parallel.keep_whole": 0}
@@ -116,6 +119,7 @@ def test_layout_of_each_family(gptc, case, name, target):
     assert mismatches(run.result, expected(case)) == []
 
 
+@pytest.mark.slow
 def test_three_tensor_ranks(gptc):
     shape = {"model.n_head": 6, "train.micro_batch": 2}
     run, alone = (
@@ -124,6 +128,7 @@ def test_three_tensor_ranks(gptc):
     assert mismatches(run.result, alone.result) == []
 
 
+@pytest.mark.slow
 @pytest.mark.cuda
 def test_one_stream_for_both_axes_is_not_silent(gptc):
     settings = FAMILIES["gpt2-biases"] | COMMON | LAYOUTS["tensor2-zero3"]
@@ -137,6 +142,7 @@ def test_one_stream_for_both_axes_is_not_silent(gptc):
     assert one.result == two.result
 
 
+@pytest.mark.slow
 def test_matches_transformers_under_sanitizers(gptc):
     checked = {"debug.sanitize": True, "debug.separate_buffers": True}
     settings = LAYOUTS["tensor2-zero3"] | {"parallel.zero": 2} | checked
@@ -144,6 +150,7 @@ def test_matches_transformers_under_sanitizers(gptc):
     assert mismatches(run.result, expected("llama-tied")) == []
 
 
+@pytest.mark.slow
 @pytest.mark.cuda
 @pytest.mark.parametrize(
     ("case", "precision", "name"),
@@ -182,6 +189,7 @@ def samples(path, *counted):
     return write_tokens(path, ids)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("counted", [(10, 100), (0, 7)], ids=["uneven", "only-the-last-rank"])
 def test_targets_are_counted_over_all_ranks(gptc, tmp_path, counted):
     data = {"data.train": samples(tmp_path / "tokens.bin", *counted), "optimizer.eps": 1e-5}
@@ -211,6 +219,7 @@ def test_an_overflow_on_one_rank_is_skipped_by_all(gptc, tmp_path):
         np.testing.assert_allclose(run.weights[name], tensor, atol=2e-4, err_msg=name)
 
 
+@pytest.mark.slow
 def test_all_ranks_sample_what_one_does(gptc, text_config):
     """`gptc sample` takes one device, and the executable its own four."""
     program = gptc.compile(text_config, layout(4, tensor=2, zero=3) | {"train.steps": 100})
@@ -220,6 +229,7 @@ def test_all_ranks_sample_what_one_does(gptc, text_config):
     assert execute(program, *words).stdout == execute(GPTC, *words).stdout == 2 * CYCLE + "\n"
 
 
+@pytest.mark.slow
 def test_check_takes_two_ranks_along_each_axis(gptc):
     settings = layout(32, tensor=4, zero=3) | {"train.seq_len": 33, "target.device": None}
     one_task = {"SLURM_STEP_ID": "0", "SLURM_NTASKS": "1", "SLURM_PROCID": "0"}

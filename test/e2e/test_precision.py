@@ -20,6 +20,7 @@ def in_precision(precision, settings=None):
     return base | (settings or {})
 
 
+@pytest.mark.slow_after_first
 @pytest.mark.parametrize("precision", HALVES)
 @pytest.mark.parametrize("case", CASES)
 def test_ten_steps(gptc, case, precision):
@@ -61,6 +62,7 @@ def test_default_is_bf16(gptc):
         assert plan["precision"] == "bf16"
 
 
+@pytest.mark.slow
 def test_dropout_evaluation_and_sanitizers_in_bf16(gptc):
     config = parity_config("gpt2-biases")
     settings = {f"model.{site}_pdrop": 0.2 for site in ("embd", "attn", "resid")}
@@ -73,6 +75,7 @@ def test_dropout_evaluation_and_sanitizers_in_bf16(gptc):
     assert run.validation_losses == pytest.approx(exact.validation_losses, rel=5e-3)
 
 
+@pytest.mark.slow
 def test_fusion_changes_no_rounding_of_activations(gptc):
     switches = {"compiler.fuse": False, "compiler.rematerialize": False, "train.steps": 1}
     config = parity_config("llama-grouped")
@@ -82,6 +85,7 @@ def test_fusion_changes_no_rounding_of_activations(gptc):
     assert mismatches(plain.result, fused.result, "fp16") == []
 
 
+@pytest.mark.slow
 def test_learns_and_samples_in_bf16(gptc, text_config):
     run = gptc.train(text_config, {"target.kind": EMULATED, "train.steps": 60})
     assert "bf16 activations" in run.output
@@ -100,6 +104,7 @@ def test_master_weights_take_steps_that_bf16_cannot_hold(gptc, constant_data):
     assert np.median(abs(gains["model.norm.weight"] - 1)) == pytest.approx(20e-5, rel=0.05)
 
 
+@pytest.mark.slow
 def test_gradients_of_512_micro_batches_add_up(gptc, constant_data):
     """A bf16 sum of equal terms would stick at half of this."""
     short = constant_data | {"train.seq_len": 4}

@@ -78,6 +78,7 @@ def assert_compiled_right(gptc, seed, *variants):
     return runs
 
 
+@pytest.mark.slow_after_first
 @pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize("seed", SEEDS)
 def test_gradients(gptc, seed, target):
@@ -88,6 +89,7 @@ def test_gradients(gptc, seed, target):
     assert launches[0] < launches[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", SEEDS)
 def test_gradients_on_two_tensor_ranks(gptc, seed):
     assert_compiled_right(gptc, seed, {"target.devices": 2, "parallel.tensor": 2})

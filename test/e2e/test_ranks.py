@@ -242,6 +242,7 @@ def test_a_killed_rank_ends_the_job(job, target):
     assert not parent.members()
 
 
+@pytest.mark.slow_after_first
 @pytest.mark.parametrize(
     ("target", "rank"), [("cpu", 0), pytest.param(EMULATED, 1, marks=pytest.mark.cuda)]
 )
@@ -264,6 +265,7 @@ def test_a_signal_leaves_no_process_behind(job, target, number):
     assert not parent.members()
 
 
+@pytest.mark.slow_after_first
 @pytest.mark.parametrize("target", TARGETS)
 def test_a_signal_to_any_process_stops_the_job_with_a_checkpoint(job, target):
     senders = [
@@ -285,6 +287,7 @@ def test_a_signal_to_any_process_stops_the_job_with_a_checkpoint(job, target):
     assert job.run.column("step") == list(range(1, reached + 1))
 
 
+@pytest.mark.slow
 def test_a_folder_that_a_machine_does_not_share_is_refused(job):
     if not namespaces_are_allowed():
         pytest.skip("this system does not allow namespaces")

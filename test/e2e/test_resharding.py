@@ -7,6 +7,7 @@ from parity.compare import mismatches
 from test_parallel import COMMON, FAMILIES, LAYOUTS, train
 
 
+@pytest.mark.slow_after_first
 @pytest.mark.parametrize(
     ("case", "legs"),
     [

@@ -32,6 +32,7 @@ def first_batch(case):
     return [FIXTURES / case / "tokens.bin", "--tokens", tokens, *assignments(settings)]
 
 
+@pytest.mark.slow_after_first
 @pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize("devices", [1, 4])
 def test_eval_of_a_hugging_face_folder(target, devices):

@@ -103,6 +103,7 @@ def assert_allocates_its_plan(run):
     return plan
 
 
+@pytest.mark.slow_after_first
 @pytest.mark.parametrize(
     ("model", "ranks", "mode", "offload", "target", "precision"), list(cases())
 )

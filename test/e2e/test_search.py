@@ -52,6 +52,7 @@ def test_every_example_is_planned():
     }
 
 
+@pytest.mark.slow_after_first
 @pytest.mark.parametrize("name", WORKLOADS)
 def test_published_workload_fits_and_packs_tightly(gptc, name):
     plan = gptc.plan(EXAMPLES / f"{name}.json", WORKLOADS[name])
@@ -60,6 +61,7 @@ def test_published_workload_fits_and_packs_tightly(gptc, name):
     assert sum(plan["estimates"]["seconds_by_kind"].values()) == pytest.approx(seconds(plan))
 
 
+@pytest.mark.slow
 def test_gpt_52b(gptc):
     published = gptc.plan(GPT_52B, CUDA)
     fixed = [published[key] for key in ("micro_batch", "tensor", "zero", "recompute", "offload")]
@@ -79,6 +81,7 @@ def test_gpt_52b(gptc):
     assert seconds(found) < 0.95 * seconds(published)
 
 
+@pytest.mark.slow
 def test_llama3_8b_on_one_rtx_4090(gptc):
     card = {"target.device": "rtx-4090", "target.devices": 1, "memory.budget": None}
     settings = CUDA | AUTO | card
@@ -145,6 +148,7 @@ def test_tiles_fit_weights_that_are_too_large_to_gather(gptc):
     assert any("tiles of columns" in note for note in gptc.plan(GPT2_124M, large)["notes"])
 
 
+@pytest.mark.slow_after_first
 @pytest.mark.parametrize(
     ("config", "settings", "key"),
     [
