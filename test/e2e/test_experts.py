@@ -95,7 +95,7 @@ def test_a_checkpoint_resumes_under_another_layout(gptc, tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.cuda
-@pytest.mark.parametrize("precision", ["bf16", pytest.param("fp16", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("precision", ["bf16", "fp16"])
 def test_sixteen_bits(gptc, precision):
     """Rounding could turn a close choice, so here every token takes every expert."""
     sizes = {

@@ -106,7 +106,7 @@ def family_layouts():
     sample |= {("olmo2", "tensor2", EMULATED)}
     for each in itertools.product(FAMILY_CASES, ("tensor2", "tensor2-zero3"), ("cpu", EMULATED)):
         if "GPTC_ALL_LAYOUTS" in os.environ or each in sample:
-            marks = [pytest.mark.cuda, pytest.mark.slow] if EMULATED in each else []
+            marks = [pytest.mark.cuda] if EMULATED in each else []
             yield pytest.param(*each, marks=marks)
 
 
@@ -156,8 +156,8 @@ def test_matches_transformers_under_sanitizers(gptc):
     ("case", "precision", "name"),
     [
         ("llama-grouped", "bf16", "tensor2-zero3"),
-        pytest.param("gpt2-biases", "fp16", "tensor2", marks=pytest.mark.slow),
-        pytest.param("llama-grouped", "fp16", "3-zero1", marks=pytest.mark.slow),
+        ("gpt2-biases", "fp16", "tensor2"),
+        ("llama-grouped", "fp16", "3-zero1"),
     ],
 )
 def test_sixteen_bits(gptc, case, precision, name):
