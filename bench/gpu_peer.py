@@ -13,6 +13,7 @@ from statistics import median
 
 import torch
 from torch import nn
+from torch._dynamo.utils import counters
 from torch.nn import functional
 
 from peer_model import hidden_states, make_model, make_optimizer, run_block
@@ -28,7 +29,7 @@ def summed_loss(rows: torch.Tensor, head: torch.Tensor, targets: torch.Tensor) -
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("config", type=Path)
-    parser.add_argument("--device", default="cuda", help="on the CPU nothing is compiled")
+    parser.add_argument("--device", default="cuda")
     arguments = parser.parse_args()
     config, device = json.loads(arguments.config.read_text()), arguments.device
     shape, train = config["model"], config["train"]
@@ -37,9 +38,7 @@ def main() -> None:
     torch.manual_seed(0)
     model = make_model(config).to(device)
     optimizer = make_optimizer(model)
-    block_runner, chunk_loss = (
-        torch.compile(function, disable=device == "cpu") for function in (run_block, summed_loss)
-    )
+    block_runner, chunk_loss = torch.compile(run_block), torch.compile(summed_loss)
 
     def accumulate(batch: torch.Tensor) -> torch.Tensor:
         """Each chunk's logits are freed by its own backward pass before the next are made."""
@@ -71,6 +70,7 @@ def main() -> None:
     report = {
         "version": torch.__version__,
         "parameters": sum(parameter.numel() for parameter in model.parameters()),
+        "compiled_graphs": counters["stats"]["unique_graphs"],
         "first_loss": losses[0],
         "tokens_per_second": tokens_per_step / median(seconds[WARM_UP_STEPS:]),
     }

@@ -285,6 +285,11 @@ void Config::setNumber(std::string_view key, double value) {
                                     values->origin);
 }
 
+void Config::setFlag(std::string_view key, bool value) {
+  values = std::make_shared<Values>(withValue(values->stated, key, value, values->origin),
+                                    values->origin);
+}
+
 void Config::set(std::string_view key, std::string_view value) {
   values = std::make_shared<Values>(
       withValue(values->stated, key, std::string(value), values->origin), values->origin);

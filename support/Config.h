@@ -79,6 +79,7 @@ public:
   /// Records a choice that was left open.
   void set(std::string_view key, int64_t value);
   void setNumber(std::string_view key, double value);
+  void setFlag(std::string_view key, bool value);
   void set(std::string_view key, std::string_view value);
   void set(std::string_view key, std::span<const std::string> words);
   /// Returns the key to its default.

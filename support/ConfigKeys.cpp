@@ -45,6 +45,7 @@ static std::vector<Key> makeKeys() {
   const KeyType atLeastOne{KeyType::Number, 1, std::numeric_limits<float>::max()};
   const KeyType size{KeyType::Size, 1, 0x1p62}, rate{KeyType::Number, 1e-6, 1e9};
   const KeyType offloads{KeyType::Choices, 0, 0, false, {"optimizer", "parameters", "activations"}};
+  const KeyType flagOrAuto{KeyType::Flag, 0, 0, false, {"auto"}};
   const KeyType moment{KeyType::Steps, 0, mostSteps};
   const Value none;
 
@@ -140,6 +141,9 @@ static std::vector<Key> makeKeys() {
      "`bf16` under CUDA, `fp16` below sm_80"},
     {"train.tf32", Compile, flag, false, "whether fp32 products may use tensor cores",
      "they then round their inputs to TF32"},
+    {"train.deterministic", Compile, flag, true, "whether every sum has a fixed order",
+     "false allows a faster [attention](attention.md#determinism) on a GPU, and runs then differ "
+     "in their last bits"},
     {"train.loss_scale.initial", Run, positive, 65536.0, "the first loss scale in fp16"},
     {"train.loss_scale.window", Run, rows, int64_t{1000}, "the clean steps that double the scale"},
     {"train.loss_scale.hysteresis", Run, rows, int64_t{2}, "the overflows that start halving it"},
@@ -192,8 +196,8 @@ static std::vector<Key> makeKeys() {
      "the GPU's usual"},
     {"target.network_gbps", Compile, rate, none, "the gigabits a second that leave each machine",
      "over all its adapters",
-     "3,200 from the H100 SXM on, 1,600 for the A100, 400 for the H100 PCIe, 100 for the V100 "
-     "and T4, otherwise 10"},
+     "3,200 from the H100 SXM on, 1,600 for the A100, 400 for the H100 PCIe and NVL, 10 for RTX "
+     "cards, otherwise 100"},
 
     {"hardware.sm", Compile, integer(70, 999), none, "the GPU's compute capability, such as 90",
      "", "required"},
@@ -229,8 +233,10 @@ static std::vector<Key> makeKeys() {
     {"cuda.cudnn", Compile, flag, true, "whether attention may use cuDNN",
      "the plan leaves room for it"},
     {"cuda.graphs", Run, flag, true, "whether a micro-batch is launched as one CUDA graph"},
-    {"cuda.tune", Run, flag, false, "whether matrix products choose their algorithms by timing",
-     "the run saves the choices"},
+    {"cuda.tune", Run, flagOrAuto, "auto"s, "whether kernels are chosen by timing",
+     "`auto` is true on a GPU if the cache can remember the times; see [the trial](trial.md)"},
+    {"cuda.check", Run, flag, true, "whether a new GPU is checked before training",
+     "see [the first run](profiling.md#the-first-run-on-a-gpu)"},
 
     {"memory.budget", Compile, size, none, "the most memory to plan for", "for each rank",
      "the GPU's memory, or the rank's share of the machine's"},
@@ -256,6 +262,8 @@ static std::vector<Key> makeKeys() {
      "0 turns evaluation off"},
     {"log.every", Run, integer(1, mostSteps), int64_t{10}, "the steps between console lines"},
 
+    {"checkpoint.enabled", Run, flag, true, "whether any weights are saved",
+     "false also leaves out the final ones, for runs that are only timed"},
     {"checkpoint.every", Run, steps, int64_t{1000}, "the steps between checkpoints", "0 is off"},
     {"checkpoint.every_minutes", Run, {KeyType::Number, 0, 1e9}, 30.0,
      "the longest time between checkpoints", "0 is off"},
@@ -267,7 +275,9 @@ static std::vector<Key> makeKeys() {
     {"compiler.fuse", Compile, flag, true, "whether neighbouring ops share a kernel"},
     {"compiler.fold_accumulation", Compile, flag, true,
      "whether kernels add their results to gradients and residuals"},
-    {"compiler.rematerialize", Compile, flag, true, "whether the backward pass redoes cheap ops"},
+    {"compiler.rematerialize", Compile, flagOrAuto, "auto"s,
+     "whether the backward pass redoes norms, activations and rotations",
+     "`auto` keeps their results on a GPU that has the memory"},
     {"compiler.overlap", Compile, flag, true, "whether kernels run while collectives do"},
     {"compiler.in_place", Compile, flag, true, "whether a result may overwrite a dying operand"},
     {"compiler.reuse_memory", Compile, flag, true, "whether buffers share bytes over time"},

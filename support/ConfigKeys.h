@@ -38,8 +38,7 @@ struct KeyType {
   Kind kind;
   double least = 0, most = 0;
   bool belowMost = false; ///< `most` itself is out of range.
-  /// All the values of a `Word` or in `Words`, and those that an `Integer` or a `Path` takes
-  /// besides.
+  /// All the values of a `Word` or in `Words`, and those that another kind takes besides.
   std::vector<std::string> words = {};
 
   bool isPath() const { return kind == Path || kind == Sources; }

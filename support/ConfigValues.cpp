@@ -219,7 +219,7 @@ std::string describe(const KeyType &type) {
   const std::string words = concat("\"", join(type.words, "\", \""), "\"");
   switch (type.kind) {
   case KeyType::Flag:
-    return "true or false";
+    return concat(type.words.empty() ? "" : words + ", ", "true or false");
   case KeyType::Integer:
     return concat(type.words.empty() ? "" : words + " or ", "an integer from ", type.least, " to ",
                   formatCount(type.most < 0x1p63 ? static_cast<int64_t>(type.most) : INT64_MAX));

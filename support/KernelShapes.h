@@ -55,6 +55,7 @@ struct AttentionShape {
   bool cudnn = false; ///< cuDNN may take the work, and the workspace has room for it.
   /// The tensor ranks that share the heads. Dropout counts those of all ranks; see `wholeRow`.
   int32_t headParts = 1;
+  bool atomic = false; ///< The backward pass may add in no fixed order.
 
   /// The inputs that come before the `RandomKey`.
   int tensorInputs() const { return backward ? 6 : 3; }
@@ -62,7 +63,9 @@ struct AttentionShape {
 
 /// Beyond this, a head's tiles would not fit in a GPU's shared memory and registers.
 inline constexpr int64_t cudaLargestHead = 256;
-inline constexpr int cudnnOldestSm = 90;
+
+/// Up to here, a generated CUDA kernel finds a row in the cache when it sweeps it again.
+inline constexpr int64_t cudaShortRowColumns = 8192;
 
 /// table[ids[r], :] += values[r, :] for each of the launch's rows r, in a fixed order.
 /// Inputs: ids (dense int32), values, and if `split` the tensor rank (int32). Output: the table

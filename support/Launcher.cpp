@@ -120,6 +120,19 @@ void forgetLoneLauncher() {
       ::unsetenv(variables.rank);
 }
 
+HiddenLauncher::HiddenLauncher() {
+  for (const Variables &variables : launchers) {
+    if (const std::optional<std::string> rank = environmentText(variables.rank))
+      hidden.emplace_back(variables.rank, *rank);
+    ::unsetenv(variables.rank);
+  }
+}
+
+HiddenLauncher::~HiddenLauncher() {
+  for (const auto &[name, value] : hidden)
+    ::setenv(name, value.c_str(), 1);
+}
+
 void requireLauncherSize(int devices) {
   const std::optional<Launcher> launcher = findLauncher();
   if (launcher && launcher->size != devices)

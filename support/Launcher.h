@@ -34,6 +34,18 @@ std::optional<Launcher> findLauncher();
 /// children are no ranks from now on.
 void forgetLoneLauncher();
 
+/// While one lives, this process and the children that it starts are no ranks.
+class HiddenLauncher {
+public:
+  HiddenLauncher();
+  HiddenLauncher(const HiddenLauncher &) = delete;
+  HiddenLauncher &operator=(const HiddenLauncher &) = delete;
+  ~HiddenLauncher();
+
+private:
+  std::vector<std::pair<const char *, std::string>> hidden;
+};
+
 /// Throws `InputError` if this process is a rank of a job whose size is not `devices`.
 void requireLauncherSize(int devices);
 

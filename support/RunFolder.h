@@ -18,12 +18,12 @@ inline constexpr const char *weights = "model.safetensors"; ///< Only a finished
 inline constexpr const char *weightsIndex = "model.safetensors.index.json";
 inline constexpr const char *tokenizer = "vocabulary.json"; ///< For `char` and `byte`.
 inline constexpr const char *tokenizerFolder = "tokenizer"; ///< For any other.
-inline constexpr const char *tuning = "algorithms.json";    ///< Only with `cuda.tune`.
+inline constexpr const char *choices = "algorithms.json";   ///< `KernelChoices`, under CUDA.
 inline constexpr const char *checkpoints = "checkpoints";
 inline constexpr const char *generation = "generation_config.json"; ///< `model.from`'s.
 inline constexpr const char *lock = ".lock";
-inline constexpr const char *all[] = {config,          plan,   metrics,     weights,    tokenizer,
-                                      tokenizerFolder, tuning, checkpoints, generation, lock};
+inline constexpr const char *all[] = {config,          plan,    metrics,     weights,    tokenizer,
+                                      tokenizerFolder, choices, checkpoints, generation, lock};
 } // namespace runFiles
 
 /// The configuration that a run or a checkpoint was trained with. Throws `InputError`.

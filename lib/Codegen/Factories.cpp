@@ -72,13 +72,14 @@ std::string factoryOf(exec::AttentionOp op) {
                 typeName(shape.type), boolLiteral(shape.backward), boolLiteral(shape.dropout > 0));
   else if (op.getHalf())
     maker = formatv("makeAttention<{0}, {1}>", shape.headSize, typeName(shape.type));
-  return formatv("{8}(device, {{.sequence = {0}, .heads = {1}, .keyHeads = {2}, "
-                 ".headSize = {3}, .scale = {4}, .dropout = {5}, .backward = {6}{7}{9}{10}{11}})",
-                 shape.sequence, shape.heads, shape.keyHeads, shape.headSize,
-                 floatLiteral(shape.scale), floatLiteral(shape.dropout),
-                 boolLiteral(shape.backward), strides, maker, typeField("type", shape.type),
-                 shape.cudnn ? ", .cudnn = true" : "",
-                 shape.headParts > 1 ? formatv(", .headParts = {0}", shape.headParts).str() : "");
+  return formatv(
+      "{8}(device, {{.sequence = {0}, .heads = {1}, .keyHeads = {2}, "
+      ".headSize = {3}, .scale = {4}, .dropout = {5}, .backward = {6}{7}{9}{10}{11}{12}})",
+      shape.sequence, shape.heads, shape.keyHeads, shape.headSize, floatLiteral(shape.scale),
+      floatLiteral(shape.dropout), boolLiteral(shape.backward), strides, maker,
+      typeField("type", shape.type), shape.cudnn ? ", .cudnn = true" : "",
+      shape.headParts > 1 ? formatv(", .headParts = {0}", shape.headParts).str() : "",
+      shape.atomic ? ", .atomic = true" : "");
 }
 
 std::string factoryOf(exec::ScatterOp op) {

@@ -37,7 +37,9 @@ std::string indexText(AffineExpr expr, StringRef symbol, bool nested = false) {
 class KernelPrinter {
 public:
   KernelPrinter(exec::KernelOp kernel, Backend backend, llvm::raw_ostream &stream)
-      : kernel(kernel), backend(backend), out(stream) {}
+      : kernel(kernel), backend(backend), out(stream) {
+    kernel.walk([&](exec::LoadOp load) { held = load.getHeld() ? load : held; });
+  }
 
   LogicalResult print() {
     const StringRef name = kernel.getSymName();
@@ -45,9 +47,11 @@ public:
     if (backend == Backend::Cuda) {
       if (!kernel.getTeam())
         return kernel.emitError("has not been configured for CUDA");
-      // Without the bound of 1 block, ptxas may spill registers to fit more.
-      out << ", " << llvm::interleaved(*kernel.getTeam())
-          << ">;\n__global__ void __launch_bounds__(" << name << "_team::blockThreads, 1)\n";
+      out << ", " << llvm::interleaved(*kernel.getTeam()) << (held ? ", /*Holds=*/true" : "")
+          << ">;\n__global__ void __launch_bounds__(" << name << "_team::blockThreads";
+      if (kernel.getRegisters())
+        out << formatv(", {0}_team::blocksWith<{1}>", name, *kernel.getRegisters());
+      out << ")\n";
     } else {
       out << ">;\nvoid ";
     }
@@ -61,6 +65,8 @@ public:
     }
     out << "for (int64_t row = team.firstRow(); row < team.endRow(); row += team.rowStep()) {\n";
     out.indent();
+    if (held)
+      out << "const auto held = team.hold(" << address(held.getBuffer(), held.getMap()) << ");\n";
     const LogicalResult result = printBlock(*kernel.getBody());
     out.unindent() << "}\n";
     for (exec::SumRowsOp sum : kernel.getSums())
@@ -149,6 +155,8 @@ private:
         .Case<math::LogOp, math::SqrtOp, math::TanhOp, math::ErfOp, math::SinOp, math::CosOp>(
             [&](auto) { return call(op->getName().stripDialect()); })
         .Case([&](exec::LoadOp load) -> std::string {
+          if (load.getHeld())
+            return "held.load(lanes)";
           return formatv("{0}({1})", inSweep(op->getBlock()) ? "lanes.load" : "loadScalar",
                          address(load.getBuffer(), load.getMap(), load.getIndex()));
         })
@@ -156,6 +164,9 @@ private:
           if (exec::variesWithColumn(index.getMap()))
             return "lanes.columns()";
           return "static_cast<int32_t>(" + indexText(index.getMap().getResult(0), "") + ")";
+        })
+        .Case([&](exec::IsColumnOp test) {
+          return "lanes.isColumn(" + names.at(test.getColumn()) + ")";
         })
         .Case([&](exec::RowKeyOp key) -> std::string {
           const std::string window =
@@ -186,7 +197,9 @@ private:
                                  : "logSumExp")
           << "();\n";
     }
-    out << "team.sweep([&](auto lanes) {\n";
+    const auto tests = sweep.getOps<exec::IsColumnOp>();
+    out << "team.sweep(" << (tests.empty() ? "" : names.at((*tests.begin()).getColumn()) + ", ")
+        << "[&](auto lanes) {\n";
     out.indent();
     if (failed(printBlock(*sweep.getBody())))
       return failure();
@@ -247,6 +260,7 @@ private:
 
   exec::KernelOp kernel;
   Backend backend;
+  exec::LoadOp held; ///< One of the loads of the row that the kernel holds, if it holds one.
   std::string deferredStores; ///< Of the CUDA sweep that is being printed.
   raw_indented_ostream out;
   DenseMap<Value, std::string> names;

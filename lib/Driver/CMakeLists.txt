@@ -30,8 +30,8 @@ configure_file(BuildPaths.h.in ${PROJECT_BINARY_DIR}/include/gptc/Driver/BuildPa
 gptc_compiler_library(gptc-driver
   SOURCES
     Appraiser.cpp Cache.cpp Check.cpp Commands.cpp CostModel.cpp Doctor.cpp Execute.cpp Export.cpp
-    Fitter.cpp GraphNotes.cpp Hardware.cpp Help.cpp Inference.cpp Installation.cpp Lowering.cpp
-    MemoryCurve.cpp Parallelism.cpp Plan.cpp PlanCharts.cpp PlanJson.cpp PlanPage.cpp PlanReport.cpp
-    Remedies.cpp Schema.cpp Search.cpp SearchSpace.cpp SourceFolder.cpp Strategy.cpp Target.cpp
-    Toolchain.cpp Workload.cpp
+    FirstRunCheck.cpp Fitter.cpp Forecast.cpp GraphNotes.cpp Hardware.cpp Help.cpp Inference.cpp
+    Installation.cpp KernelRates.cpp LocalGpu.cpp Lowering.cpp MemoryCurve.cpp Parallelism.cpp
+    Plan.cpp PlanCharts.cpp PlanJson.cpp PlanPage.cpp PlanReport.cpp Remedies.cpp Schema.cpp
+    Search.cpp SearchSpace.cpp SourceFolder.cpp Strategy.cpp Target.cpp Toolchain.cpp Workload.cpp
   LINKS gptc-codegen gptc-frontend gptc-import gptc-transforms ${CMAKE_DL_LIBS})

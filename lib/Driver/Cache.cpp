@@ -23,11 +23,6 @@ namespace fs = std::filesystem;
 namespace gptc {
 namespace {
 
-std::string hashOf(const std::string &text) {
-  constexpr size_t digits = 32;
-  return llvm::toHex(llvm::SHA256::hash(llvm::arrayRefFromStringRef(text)), true).substr(0, digits);
-}
-
 /// Copies the choices that `file` records into `config`. A damaged file is only a miss.
 bool recallChoices(const fs::path &file, Config &config) {
   try {
@@ -43,33 +38,30 @@ bool recallChoices(const fs::path &file, Config &config) {
   }
 }
 
-/// Waits until no other process has its turn, so that of a launcher's ranks only one compiles. The
-/// cache is right without this, so a file system that has no locks is no error.
-class Turn {
-public:
-  explicit Turn(const fs::path &path)
-      : path(path), file(::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666)) {
-    ::flock(file.get(), LOCK_EX);
-  }
-  ~Turn() { ::unlink(path.c_str()); }
-
-private:
-  fs::path path;
-  Descriptor file;
-};
-
 } // namespace
+
+std::string cacheName(const std::string &text) {
+  constexpr size_t digits = 32;
+  return llvm::toHex(llvm::SHA256::hash(llvm::arrayRefFromStringRef(text)), true).substr(0, digits);
+}
+
+CacheLock::CacheLock(const fs::path &path)
+    : path(path), file(::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666)) {
+  ::flock(file.get(), LOCK_EX);
+}
+
+CacheLock::~CacheLock() { ::unlink(path.c_str()); }
 
 fs::path findOrBuild(Config &config, const Target &target) {
   const Toolchain toolchain(target, config.flag("debug.sanitize"));
   const fs::path folder = cacheFolder();
   const std::string identity = toolchain.identity();
   const auto executableFor = [&](const Config &settled) {
-    return folder / hashOf(concat(identity, settled.compileTimeJson(), target.sm));
+    return folder / cacheName(concat(identity, settled.compileTimeJson(), target.sm));
   };
   const fs::path choices =
-      folder / (hashOf(concat(identity, config.compileTimeJson(), target.budget.value_or(0), " ",
-                              target.hostBudget.value_or(0))) +
+      folder / (cacheName(concat(identity, config.compileTimeJson(), target.budget.value_or(0), " ",
+                                 target.hostBudget.value_or(0))) +
                 ".json");
   const auto recall = [&] {
     Config settled = config;
@@ -80,7 +72,7 @@ fs::path findOrBuild(Config &config, const Target &target) {
   };
   if (recall())
     return executableFor(config);
-  const Turn turn(fs::path(choices).replace_extension(".lock"));
+  const CacheLock lock(fs::path(choices).replace_extension(".lock"));
   if (recall())
     return executableFor(config);
 

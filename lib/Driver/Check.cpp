@@ -16,7 +16,6 @@
 
 #include <cmath>
 #include <iomanip>
-#include <iostream>
 
 namespace fs = std::filesystem;
 
@@ -90,15 +89,15 @@ Outcome train(Config config, const fs::path &run) {
 }
 
 /// The banner's lines on the model and on what the target chose, and any warning.
-void printChoices(llvm::StringRef banner) {
+void printChoices(llvm::StringRef banner, std::ostream &out) {
   bool shown = false;
   for (const llvm::StringRef line : llvm::split(banner, '\n')) {
     if (!line.starts_with(" "))
-      shown = llvm::is_contained(
-          {"model", "dropout", "batch", "target", "precision", "launching", "kernels", "warning:"},
-          line.split(' ').first);
+      shown = llvm::is_contained({"model", "dropout", "batch", "target", "precision", "launching",
+                                  "repeating", "kernels", "warning:"},
+                                 line.split(' ').first);
     if (shown)
-      std::cout << line.str() << "\n";
+      out << line.str() << "\n";
   }
 }
 
@@ -134,6 +133,10 @@ std::vector<Worst> compare(const Outcome &actual, const Outcome &expected, const
   return {loss, norm, gradient};
 }
 
+bool usesTiles(const Config &config) {
+  return !config.is("memory.tile_size", "auto") && !config.is("memory.tile_size", "off");
+}
+
 Config shrinkFamily(const Config &config, int64_t tensor) {
   const auto atMost = [&](const char *key, int64_t most) {
     return config.has(key) ? std::min(config.integer(key), most) : most;
@@ -155,7 +158,11 @@ Config shrinkFamily(const Config &config, int64_t tensor) {
   set("model.num_attention_heads", heads);
   set("model.hidden_size", width);
   set("model.intermediate_size", roundUp(atMost("model.intermediate_size", 256), tensor));
-  set("model.vocab_size", atMost("model.vocab_size", 509));
+  // A long row of logits has a kernel of its own. The emulator would take too long over it, and
+  // small tiles of its projection would be too many.
+  const bool wholeVocabulary =
+      config.is("target.kind", "cuda") && config.has("model.vocab_size") && !usesTiles(config);
+  set("model.vocab_size", atMost("model.vocab_size", wholeVocabulary ? 1 << 18 : 509));
   set("model.max_position_embeddings", sequence);
   // With the usual small weights, attention is so even that its faults would hardly show.
   set("model.initializer_range", 1 / std::sqrt(width));
@@ -181,12 +188,12 @@ Config shrinkFamily(const Config &config, int64_t tensor) {
 
 Config shrink(const Config &config) {
   std::vector<std::string> changes{
-      "model.from=null", "data.validation=null", "data.test=null", "data.split=null",
-      "train.epochs=null", "train.tokens=null", "train.max_minutes=null", "data.tokenizer=null",
-      "data.ignore_token=null", "data.order=sequential", "optimizer.lr=1e-3",
-      "optimizer.min_lr=null", "optimizer.schedule=constant", "optimizer.warmup_steps=0",
-      "optimizer.delay_steps=0", "train.loss_scale.initial=256", "train.loss_scale.min=1",
-      "memory.budget=null",
+      "model.from=null", "data.train=null", "debug.gradients=null", "data.validation=null",
+      "data.test=null", "data.split=null", "train.epochs=null", "train.tokens=null",
+      "train.max_minutes=null", "data.tokenizer=null", "data.ignore_token=null",
+      "data.order=sequential", "optimizer.lr=1e-3", "optimizer.min_lr=null",
+      "optimizer.schedule=constant", "optimizer.warmup_steps=0", "optimizer.delay_steps=0",
+      "train.loss_scale.initial=256", "train.loss_scale.min=1", "memory.budget=null",
       // With the usual epsilon, Adam would turn the rounding of a tiny gradient into a whole step.
       "optimizer.eps=1e-5"};
   const auto set = [&](const char *key, auto value) { changes.push_back(concat(key, "=", value)); };
@@ -210,19 +217,19 @@ Config shrink(const Config &config) {
   if (config.is("memory.recompute", "selective"))
     set("memory.recompute_bytes",
         small.integer("train.seq_len") * small.integer("model.hidden_size") * 8);
-  if (!config.is("memory.tile_size", "auto") && !config.is("memory.tile_size", "off"))
+  if (usesTiles(config))
     set("memory.tile_size", 32 << 10);
   return small.withAssignments(changes);
 }
 
-bool checkAgainstCpu(Config shrunken) {
+bool checkAgainstCpu(Config shrunken, std::ostream &out) {
   const ScratchFolder folder("gptc-check");
   OutputFile(folder / "tokens.bin").write(randomTokens(shrunken));
   shrunken.set("data.train", (folder / "tokens.bin").native());
 
   const Target target = resolveTarget(shrunken);
   const Outcome actual = train(shrunken, folder / "target");
-  printChoices(actual.banner);
+  printChoices(actual.banner, out);
   const std::vector<std::string> unoptimized{
       "target.device=null", "target.kind=cpu", "train.precision=fp32",
       // A graph may mix a micro-batch's sequences.
@@ -234,20 +241,20 @@ bool checkAgainstCpu(Config shrunken) {
       "compiler.rematerialize=false", "compiler.fold_accumulation=false", "compiler.in_place=false",
       "compiler.reuse_memory=false", "debug.sanitize=false", "target.devices=1",
       "parallel.tensor=1"};
-  std::cout << std::flush;
+  out << std::flush;
   const Outcome expected = train(shrunken.withAssignments(unoptimized), folder / "cpu");
 
-  std::cout << "\nThe largest relative errors in " << steps
-            << " steps, against the unoptimized CPU path in fp32:\n";
+  out << "\nThe largest relative errors in " << steps
+      << " steps, against the unoptimized CPU path in fp32:\n";
   bool passed = true;
   for (const Worst &worst : compare(actual, expected, shrunken, target)) {
     const bool acceptable = worst.error <= worst.allowed;
     passed &= acceptable;
-    std::cout << concat(std::left, std::setw(16), worst.quantity, std::scientific,
-                        std::setprecision(1), worst.error, "  allowed ", worst.allowed,
-                        acceptable ? "  ok      " : "  FAILED  ", worst.where, "\n");
+    out << concat(std::left, std::setw(16), worst.quantity, std::scientific, std::setprecision(1),
+                  worst.error, "  allowed ", worst.allowed,
+                  acceptable ? "  ok      " : "  FAILED  ", worst.where, "\n");
   }
-  std::cout << (passed ? "the target agrees with the CPU\n" : "");
+  out << (passed ? "the target agrees with the CPU\n" : "");
   return passed;
 }
 

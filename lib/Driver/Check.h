@@ -3,6 +3,8 @@
 
 #include "support/Config.h"
 
+#include <ostream>
+
 namespace gptc {
 
 /// A model of the same family, head size, dropout and precision that trains in moments. It has no
@@ -10,6 +12,6 @@ namespace gptc {
 Config shrink(const Config &config);
 
 /// Prints the target's choices and the largest errors. Returns whether they are acceptable.
-bool checkAgainstCpu(Config shrunken);
+bool checkAgainstCpu(Config shrunken, std::ostream &out);
 
 } // namespace gptc

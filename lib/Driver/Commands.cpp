@@ -4,6 +4,7 @@
 #include "Doctor.h"
 #include "Execute.h"
 #include "Export.h"
+#include "FirstRunCheck.h"
 #include "Help.h"
 #include "Inference.h"
 #include "Parallelism.h"
@@ -84,7 +85,9 @@ int train(Words words) {
   for (const char *option : {"--profile", "--allow-change"})
     for (const std::string &value : arguments.values(option))
       forwarded.insert(forwarded.end(), {option, value});
-  execute(config, forwarded);
+  const fs::path executable = prepareExecutable(config);
+  requireCheckedGpu(config);
+  become(executable, config, forwarded);
 }
 
 int check(Words words) {
@@ -100,14 +103,18 @@ int check(Words words) {
   }
   config.set("parallel.tensor", possibleMeshes(config).front().tensor);
   config = shrink(config);
-  requireGpuFor(resolveTarget(config));
-  if (!checkAgainstCpu(config))
+  const Target target = resolveTarget(config);
+  requireGpuFor(target);
+  const bool onGpu = target.kind == TargetKind::Cuda;
+  if (!checkAgainstCpu(config, std::cout))
     throw RunError("the target does not agree with the CPU, so do not train on it yet");
+  if (onGpu)
+    rememberCheckedGpu(config);
   return 0;
 }
 
 int plan(Words words) {
-  const Arguments arguments(words, {"--set", "--html"}, {"--json"});
+  const Arguments arguments(words, {"--set", "--html"}, {"--json", "--kernels"});
   Config config = Config::loadToPlan(arguments.solePositional("the configuration file"),
                                      arguments.values("--set"));
   if (config.has("model.from") && !isPresent(config.text("model.from"))) {
@@ -123,7 +130,7 @@ int plan(Words words) {
   const Target target = resolveTarget(config);
   const Plan plan(config, target);
   std::cout << (arguments.flag("--json") ? reportAsJson(plan, PlanDetail::Command)
-                                         : reportAsText(plan))
+                                         : reportAsText(plan, arguments.flag("--kernels")))
             << std::flush;
   if (page)
     writePage(plan, fs::path(arguments.positionals().front()).stem(), *page);

@@ -1,5 +1,6 @@
 #include "gptc/Driver/CostModel.h"
 
+#include "KernelRates.h"
 #include "gptc/Dialect/Exec/Ops.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
@@ -8,18 +9,16 @@ using namespace mlir;
 namespace gptc {
 namespace {
 
-/// The shares of each peak that kernels reach, and what a launch costs however small it is.
+/// The share of the memory's peak that kernels reach, and what a launch costs however small it is.
 struct Efficiency {
-  double product, attention, generated, memory, launchSeconds, collectiveSeconds;
+  double memory, launchSeconds, collectiveSeconds;
 };
 /// From other projects' reports; none was measured with gptc.
-constexpr Efficiency onGpu{0.75, 0.5, 0.5, 0.85, 4e-6, 20e-6};
+constexpr Efficiency onGpu{0.8, 4e-6, 20e-6};
 /// Round figures; docs/performance.md has their measured error.
-constexpr Efficiency onCpu{0.85, 0.45, 0.15, 1, 3e-6, 20e-6};
+constexpr Efficiency onCpu{1, 3e-6, 20e-6};
 
 constexpr double linkEfficiency = 0.75, hopSeconds = 1e-6, copySeconds = 5e-6;
-/// Without Hopper's own instructions, and without tensor cores at all.
-constexpr double flashOnHopper = 0.3, plainAttention = 0.3;
 /// A CPU kernel that moves less than this finds much of it in a cache.
 constexpr double cacheBytes = 4 << 20, cacheSpeedUp = 3;
 
@@ -78,19 +77,8 @@ private:
     return symbols.lookup(launch.getKernelAttr().getAttr());
   }
 
-  double flopRate(Operation *kernel) const {
-    const double peak = hardware.limits.flops(exec::arithmeticOf(kernel));
-    auto attention = dyn_cast<exec::AttentionOp>(kernel);
-    if (!attention)
-      return peak * (exec::isProduct(kernel) ? efficiency.product : efficiency.generated);
-    if (!cpu && (!attention.getFlash() || hardware.sm < 80))
-      return hardware.limits.fp32 * plainAttention;
-    return peak *
-           (hardware.sm >= 90 && !attention.getCudnn() ? flashOnHopper : efficiency.attention);
-  }
-
   StepTime timeOf(Operation *kernel, const Work &work) const {
-    const double computing = static_cast<double>(work.flops) / flopRate(kernel);
+    const double computing = static_cast<double>(work.flops) / expectedFlopRate(kernel, hardware);
     const auto bytes = static_cast<double>(work.bytes);
     const double cached = cpu ? std::min(bytes, cacheBytes) * (1 - 1 / cacheSpeedUp) : 0;
     const double moving = (bytes - cached) / (hardware.limits.bandwidth * efficiency.memory);

@@ -26,6 +26,7 @@ constexpr const char *tinyModel = R"({
   "data": {"train": "text.txt", "tokenizer": "byte"},
   "train": {"seq_len": 8, "global_batch": 2, "steps": 1},
   "parallel": {"timeout_seconds": 60},
+  "cuda": {"check": false},
   "eval": {"batches": 0}
 })";
 

@@ -16,11 +16,20 @@ void requireGpuFor(const Target &target) {
     throw RunError(*cudaObstacle() + "; set 'target.kind' to cpu to go on without one");
 }
 
-void execute(Config config, std::vector<std::string> words) {
+std::filesystem::path prepareExecutable(Config &config) {
   const Target target = resolveTarget(config);
   requireLauncherForMachines(config, target.kind != TargetKind::Cpu);
   requireGpuFor(target);
-  const std::filesystem::path executable = findOrBuild(config, target);
+  return findOrBuild(config, target);
+}
+
+void execute(Config config, std::vector<std::string> words) {
+  const std::filesystem::path executable = prepareExecutable(config);
+  become(executable, config, std::move(words));
+}
+
+void become(const std::filesystem::path &executable, const Config &config,
+            std::vector<std::string> words) {
   words.insert(words.begin(), executable);
   words.insert(words.end(), {"--config", config.toJson()});
   std::vector<char *> pointers;

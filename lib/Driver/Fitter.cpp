@@ -153,9 +153,22 @@ Appraisal Fitter::improve(const Appraisal &from) {
   return *best;
 }
 
+Appraisal Fitter::keepActivations(const Appraisal &from) {
+  if (!space.choosesKeeping() || from.strategy.recompute != None || from.strategy.tileBytes)
+    return from;
+  Strategy keeping = from.strategy;
+  keeping.keepsAll = true;
+  std::optional<Appraisal> best = from;
+  consider(shrinkBatch(keeping, [&](const Strategy &each) { return appraiser.appraise(each); }),
+           best);
+  return *best;
+}
+
 Lowered Fitter::finish(const Appraisal &candidate) {
   Lowered lowered = appraiser.compile(candidate.strategy);
-  if (!space.choosesRecomputation() || !appraiser.fits(candidate))
+  // If what was kept does not fit after all, the search's next round keeps less.
+  const bool choseToKeep = candidate.strategy.keepsAll && space.choosesKeeping();
+  if (!space.choosesRecomputation() || !appraiser.fits(candidate) || choseToKeep)
     return lowered;
   const Appraisal first = lowered.appraisal();
   const int64_t asked = first.strategy.recomputeBytes;

@@ -18,6 +18,8 @@ public:
   Appraisal tile(Appraisal closest);
   /// Changes the micro-batch and the loss chunk a step at a time, for as long as that pays.
   Appraisal improve(const Appraisal &from);
+  /// Spends memory that is still free on keeping what the backward pass would redo, if that pays.
+  Appraisal keepActivations(const Appraisal &from);
   /// Compiles in full, and then recomputes less or more if the appraisal was off.
   Lowered finish(const Appraisal &candidate);
 

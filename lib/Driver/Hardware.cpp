@@ -64,7 +64,8 @@ Hardware describeGpu(const Config &config, const GpuInfo *known, int64_t ranksPe
                     .network = bytesPerGigabit * gpu.networkGbps,
                     .hostLink = gpu.pcie,
                     .hostMemory = gpu.nvlink ? 250e9 : 70e9,
-                    .ranksPerMachine = ranksPerMachine};
+                    .ranksPerMachine = ranksPerMachine,
+                    .productShare = gpu.productShare};
   applyOverrides(config, hardware);
   return hardware;
 }

@@ -17,6 +17,7 @@ constexpr Topic topics[] = {
   --profile FILE       times each kernel of the third step, and writes a Chrome trace
 )"},
     {"plan", "CONFIG", "finds the fastest run that fits, and its memory, without a GPU or data", R"(
+  --kernels            also lists each kernel's FLOPs, bytes and floor
   --json               prints the plan as one object
   --html FILE          also writes a page with the memory over the step
 )"},

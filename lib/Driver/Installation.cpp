@@ -46,6 +46,12 @@ fs::path headers(const char *name, const char *atBuild) {
   return isInstalled() ? sources() / "third_party" / name : atBuild;
 }
 
+std::string stampOf(const fs::path &file) {
+  std::error_code missing;
+  return concat(file, " ", fs::file_size(file, missing), " ",
+                fs::last_write_time(file, missing).time_since_epoch().count());
+}
+
 std::optional<fs::path> findLibrary(const fs::path &atBuild) {
   std::vector<fs::path> folders{libraries(), atBuild.parent_path()};
   for (const char *variable : {"LIBRARY_PATH", "LD_LIBRARY_PATH"})

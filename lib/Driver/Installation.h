@@ -16,6 +16,9 @@ std::filesystem::path libraries();
 /// Another project's headers: `name` among the installed ones, else where the build found them.
 std::filesystem::path headers(const char *name, const char *atBuild);
 
+/// Text that changes when the file does.
+std::string stampOf(const std::filesystem::path &file);
+
 /// The library that was `atBuild`: bundled, or still there, or in the linker's usual places.
 std::optional<std::filesystem::path> findLibrary(const std::filesystem::path &atBuild);
 /// `GPTC_CXX`, else the compiler that built gptc, else one on the path.

@@ -3,6 +3,7 @@
 #include "GraphNotes.h"
 #include "Parallelism.h"
 #include "gptc/Codegen/Codegen.h"
+#include "gptc/Driver/BuildPaths.h"
 #include "gptc/Frontend/Frontend.h"
 #include "support/CudaOverheads.h"
 #include "support/Error.h"
@@ -96,6 +97,11 @@ std::unique_ptr<MLIRContext> makeContext() {
   return context;
 }
 
+bool allowsCudnn(const Config &config, const Target &target) {
+  const bool forThisMachine = target.sm && !config.has("target.device");
+  return config.flag("cuda.cudnn") && (*build::cudnnFrontend || !forThisMachine);
+}
+
 bool graphSplitsAmong(const Config &config, int ranks) {
   // The search asks again for every family of strategies.
   static std::map<std::pair<std::string, int>, bool> known;
@@ -147,10 +153,12 @@ PipelineOptions Lowering::optionsFor(const Strategy &strategy) const {
       .precision = target.precision,
       .backward = config.flag("compiler.backward"),
       .decayVectors = config.flag("optimizer.decay_vectors"),
-      .cudnn = config.flag("cuda.cudnn") && (target.sm == 0 || target.sm >= cudnnOldestSm),
+      .cudnn = allowsCudnn(config, target),
+      .deterministic = config.flag("train.deterministic"),
+      .sm = target.hardware.sm,
       .tf32 = config.flag("train.tf32"),
       .fuse = config.flag("compiler.fuse"),
-      .rematerialize = config.flag("compiler.rematerialize"),
+      .rematerialize = !strategy.keepsAll,
       .foldAccumulation = config.flag("compiler.fold_accumulation"),
       .inPlace = config.flag("compiler.in_place"),
       .reuseMemory = config.flag("compiler.reuse_memory"),

@@ -36,6 +36,9 @@ public:
 
 std::unique_ptr<mlir::MLIRContext> makeContext();
 
+/// A plan for this machine's GPU does not count on cuDNN if gptc was built without it.
+bool allowsCudnn(const Config &config, const Target &target);
+
 /// Whether that many tensor ranks can share the parameters of `model.graph` as their roles say.
 bool graphSplitsAmong(const Config &config, int ranks);
 

@@ -45,8 +45,8 @@ std::vector<std::string> describeChoices(const Plan &plan, const Lowering &lower
   else if (!chunk)
     choices.push_back(concat("loss not chunked (memory.loss_chunk is off): ", size, " of logits"));
   llvm::append_range(choices, describeOffload(plan));
-  for (const char *key : {"compiler.fuse", "compiler.rematerialize", "compiler.fold_accumulation",
-                          "compiler.overlap", "compiler.in_place", "compiler.reuse_memory"})
+  for (const char *key : {"compiler.fuse", "compiler.fold_accumulation", "compiler.overlap",
+                          "compiler.in_place", "compiler.reuse_memory"})
     if (!config.flag(key))
       choices.push_back(concat(key, " is off, which costs time or memory"));
   if (config.flag("debug.sanitize"))

@@ -1,5 +1,6 @@
 #include "PlanJson.h"
 
+#include "Forecast.h"
 #include "MemoryCurve.h"
 #include "gptc/Dialect/Gpt/Origin.h"
 #include "llvm/Support/JSON.h"
@@ -36,6 +37,8 @@ void writeChoice(OStream &json, const Plan &plan) {
   json.attribute("recompute_bytes", strategy.recompute == Strategy::Recompute::Selective
                                         ? Value(strategy.recomputeBytes)
                                         : nullptr);
+  json.attribute("rematerialize", !strategy.keepsAll);
+  json.attribute("deterministic", plan.config.flag("train.deterministic"));
   json.attribute("offload", Array(strategy.offloadWords()));
   json.attribute("tile_size", orOff(strategy.tileBytes));
   json.attribute("notes", Array(manifest.choices));
@@ -71,6 +74,7 @@ void writeVerdict(OStream &json, const Plan &plan) {
         json.attribute("host_bytes", other.hostBytes);
       });
   });
+  json.attribute("checkpoint_bytes", Forecast(plan).checkpointBytes);
   json.attribute("launches", plan.costs().total().launches);
   json.attribute("kernels", Array(plan.kernels()));
 }
@@ -87,6 +91,17 @@ void writeTime(OStream &json, const Plan &plan) {
     json.attribute("communication", time.communication);
     json.attribute("offload", time.offload);
   });
+}
+
+void writeForecast(OStream &json, const Plan &plan) {
+  const Forecast forecast(plan);
+  const Forecast::Range range = Forecast::ofRate(forecast.tokensPerSecond);
+  json.attribute("tokens_per_second_range", Array{range.low, range.high});
+  json.attribute("mfu", forecast.mfu);
+  json.attribute("mfu_full_attention", forecast.mfuFullAttention);
+  json.attribute("run_seconds", forecast.runSeconds);
+  json.attribute("gpu_hours", forecast.gpuHours);
+  json.attribute("determinism_cost", stepSecondsIf(plan, true) / stepSecondsIf(plan, false) - 1);
 }
 
 void writeKernels(OStream &json, const Plan &plan) {
@@ -155,8 +170,10 @@ std::string reportAsJson(const Plan &plan, PlanDetail detail) {
       writeVerdict(json, plan);
     json.attributeObject("estimates", [&] {
       writeTime(json, plan);
-      if (detail != PlanDetail::Run)
+      if (detail != PlanDetail::Run) {
+        writeForecast(json, plan);
         writeKernels(json, plan);
+      }
     });
     if (detail == PlanDetail::Page)
       writePictures(json, plan);

@@ -1,6 +1,7 @@
 // Lays a plan's JSON out as a page: the verdict, then memory and time, then the details.
 #include "PlanPage.h"
 
+#include "Forecast.h"
 #include "PlanCharts.h"
 #include "support/Format.h"
 #include "llvm/ADT/MapVector.h"
@@ -289,13 +290,13 @@ static std::string tiles(Fields plan) {
                tag("strong", duration(stepSeconds(plan))) +
                    note(concat("micro-batch ", formatCount(plan.integer("micro_batch")),
                                " × accumulation ", formatCount(plan.integer("accumulation")))));
-  const double rate = plan.fields("estimates").number("tokens_per_second");
+  const Forecast::Range rate =
+      Forecast::ofRate(plan.fields("estimates").number("tokens_per_second"));
   const int64_t ranks = plan.integer("devices");
-  html += card("Estimated tokens/s",
-               tag("strong", formatCount(std::llround(rate))) +
-                   note(ranks > 1 ? concat("in all; ", formatCount(std::llround(rate / ranks)),
-                                           " for each rank")
-                                  : "on one rank"));
+  html +=
+      card("Estimated tokens/s",
+           tag("strong", rate.describe()) +
+               note(ranks > 1 ? concat("on all ", formatCount(ranks), " ranks") : "on one rank"));
   return tag("div", html, "tiles") + "\n";
 }
 

@@ -1,5 +1,6 @@
 #include "PlanReport.h"
 
+#include "Forecast.h"
 #include "PlanJson.h"
 #include "PlanPage.h"
 #include "support/Error.h"
@@ -16,6 +17,65 @@ namespace gptc {
 namespace {
 
 std::string cell(const std::string &text) { return concat(std::right, std::setw(10), text, "  "); }
+
+std::string describeFit(const Plan &plan) {
+  const Target &target = plan.target;
+  const std::string needed = formatBytes(plan.manifest.memory.total());
+  const char *where = target.mesh.devices() > 1 ? " on each device" : "";
+  if (plan.hostShortfall() && !plan.deviceShortfall())
+    return labelled("fits", "no: the host is ", formatBytes(plan.hostShortfall()), " short");
+  if (!target.budget)
+    return labelled("fits", "unknown: it needs ", needed, where,
+                    "; set target.device or memory.budget");
+  return labelled("fits", plan.fits() ? "yes" : "no", ": it needs ", needed, " of ",
+                  formatBytes(*target.budget), where);
+}
+
+std::string describeDuration(double seconds) {
+  std::pair<double, const char *> unit{1, " seconds"};
+  for (const std::pair<double, const char *> &larger :
+       {std::pair{60.0, " minutes"}, {3600.0, " hours"}, {86400.0, " days"}})
+    if (seconds >= 2 * larger.first)
+      unit = larger;
+  return Forecast::ofTime(seconds / unit.first).describe() + unit.second;
+}
+
+std::string describeDeterminism(const Plan &plan) {
+  if (plan.target.backend() == Backend::Cpu)
+    return "";
+  const long percent =
+      std::lround(100 * (stepSecondsIf(plan, true) / stepSecondsIf(plan, false) - 1));
+  if (!plan.config.flag("train.deterministic"))
+    return labelled("repeats", "no: train.deterministic is false, which gains ",
+                    percent ? concat("about ", percent, "% in speed") : "nothing here");
+  return labelled("repeats", "bit for bit; train.deterministic=false would ",
+                  percent ? concat("be about ", percent, "% faster") : "gain nothing here");
+}
+
+std::string describeAnswer(const Plan &plan) {
+  const Forecast forecast(plan);
+  const std::string &gpu = plan.target.hardware.gpu;
+  std::string text =
+      describeFit(plan) +
+      labelled("speed", Forecast::ofRate(forecast.tokensPerSecond).describe(), " tokens/s",
+               plan.target.mesh.devices() > 1 ? " in all" : "", ": an estimate for ",
+               gpu.empty() ? "this kind of CPU" : "the " + gpu, ", not a measurement");
+  if (forecast.mfu)
+    text += labelled("MFU", Forecast::ofRate(100 * *forecast.mfu).describe(), "%; ",
+                     Forecast::ofRate(100 * *forecast.mfuFullAttention).describe(),
+                     "% if attention is counted in full");
+  if (forecast.steps)
+    text += labelled(
+        "run", describeDuration(*forecast.runSeconds),
+        forecast.gpuHours
+            ? concat(", or ", Forecast::ofTime(*forecast.gpuHours).describe(), " GPU-hours,")
+            : "",
+        " for ", formatCount(*forecast.steps, "step"));
+  else
+    text += labelled("run", "unknown; give its length as train.steps or train.tokens");
+  return text + labelled("checkpoint", formatBytes(forecast.checkpointBytes)) +
+         describeDeterminism(plan) + "\n";
+}
 
 std::string describeChoice(const Plan &plan) {
   const Manifest &manifest = plan.manifest;
@@ -78,11 +138,7 @@ std::string describeMemory(const Plan &plan) {
 std::string describeTime(const Plan &plan) {
   const StepTime &time = plan.estimate.time;
   const std::string &gpu = plan.target.hardware.gpu;
-  std::string text = labelled(
-      "step", cell(formatDuration(time.total())), "or ",
-      formatCount(std::llround(plan.tokensPerSecond()), "token"), " a second, estimated from ",
-      gpu.empty() ? "nominal rates for this kind of CPU"
-                  : concat("the nominal rates of the ", gpu, "; not measured"));
+  std::string text = labelled("step", cell(formatDuration(time.total())), "by the cost model");
   for (const auto &[name, seconds] : {std::pair{"compute", time.compute},
                                       {"memory traffic", time.memory},
                                       {"exposed communication", time.communication},
@@ -113,10 +169,12 @@ std::string describeAlternatives(const Plan &plan) {
 
 } // namespace
 
-std::string reportAsText(const Plan &plan) {
-  return describeChoice(plan) + describeMemory(plan) + describeTime(plan) +
-         describeAlternatives(plan) + "\nThe kernels of one step; all figures are estimates:\n" +
-         plan.costs().table();
+std::string reportAsText(const Plan &plan, bool withKernels) {
+  const std::string text = describeAnswer(plan) + describeChoice(plan) + describeMemory(plan) +
+                           describeTime(plan) + describeAlternatives(plan);
+  if (!withKernels)
+    return text;
+  return text + "\nThe kernels of one step; all figures are estimates:\n" + plan.costs().table();
 }
 
 void checkPageDestination(const fs::path &file) {

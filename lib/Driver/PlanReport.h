@@ -7,7 +7,7 @@
 
 namespace gptc {
 
-std::string reportAsText(const Plan &plan);
+std::string reportAsText(const Plan &plan, bool withKernels);
 
 /// Throws `InputError` if `file` cannot be written, or holds anything but an earlier page.
 void checkPageDestination(const std::filesystem::path &file);

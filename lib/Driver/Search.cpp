@@ -119,7 +119,7 @@ private:
     sortByTime(winners);
     for (const Appraisal &winner : llvm::ArrayRef(winners).take_front(mostImproved))
       fitter.consider(fitter.improve(winner), best);
-    return *best;
+    return fitter.keepActivations(*best);
   }
 
   /// The best of each other family first, since those tell a reader more than near neighbours do.

@@ -42,6 +42,12 @@ bool SearchSpace::choosesTiles() const {
   return isOpen("memory.tile_size") && !config.is("memory.recompute", "none");
 }
 
+bool SearchSpace::choosesKeeping() const {
+  // The CPU redoes an op while its row is in the cache, which is quicker than reading it back.
+  return trains && isOpen("compiler.rematerialize") && target.backend() == Backend::Cuda &&
+         target.budget;
+}
+
 std::vector<Offloads> SearchSpace::offloads() const {
   if (target.backend() == Backend::Cpu)
     return {{}};
@@ -70,6 +76,7 @@ std::vector<Strategy> SearchSpace::families(Offloads offload) const {
                                                                   : None;
   if (!isOpen("memory.recompute_bytes"))
     family.recomputeBytes = config.integer("memory.recompute_bytes");
+  family.keepsAll = !isOpen("compiler.rematerialize") && !config.flag("compiler.rematerialize");
   if (!isOpen("train.micro_batch"))
     family.microBatch = config.integer("train.micro_batch");
 

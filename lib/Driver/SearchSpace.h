@@ -29,6 +29,7 @@ public:
 
   bool choosesRecomputation() const;
   bool choosesTiles() const;
+  bool choosesKeeping() const;
 
 private:
   bool isOpen(const char *key) const { return config.is(key, "auto"); }

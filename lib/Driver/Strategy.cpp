@@ -37,6 +37,8 @@ std::string Strategy::describe(int64_t devices) const {
     parts.push_back(concat("ZeRO ", zero));
   parts.push_back(lossChunk ? "loss chunk " + formatCount(lossChunk) : "whole logits");
   parts.push_back(concat(recompute == Recompute::None ? "no" : recomputeWord(), " recomputation"));
+  if (keepsAll)
+    parts.emplace_back("norms and activations kept");
   if (tileBytes)
     parts.push_back("tiles of " + formatBytes(tileBytes));
   if (offload.any())
@@ -57,6 +59,8 @@ void Strategy::settle(Config &config) const {
   fill("parallel.zero", zero);
   fill("parallel.tensor", tensor);
   fill("memory.offload", offloadWords());
+  if (config.is("compiler.rematerialize", "auto"))
+    config.setFlag("compiler.rematerialize", !keepsAll);
   if (tileBytes)
     fill("memory.tile_size", tileBytes);
   else

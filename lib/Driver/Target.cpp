@@ -1,6 +1,7 @@
 #include "gptc/Driver/Target.h"
 
 #include "Installation.h"
+#include "LocalGpu.h"
 #include "Parallelism.h"
 #include "gptc/Driver/Strategy.h"
 #include "support/Binding.h"
@@ -11,16 +12,16 @@
 #include "support/Machine.h"
 
 #include <bit>
-#include <dlfcn.h>
 #include <iostream>
 
 namespace gptc {
 namespace {
 
-/// What the CUDA context, its libraries and the loaded kernels are allowed for.
+/// What the CUDA context, its libraries and `cudaMarginBytes` are allowed for.
 constexpr int64_t driverReserve = int64_t{1} << 30;
-/// And each NCCL communicator's buffers. This is an allowance, not a measurement.
-constexpr int64_t communicatorReserve = int64_t{512} << 20;
+/// And each NCCL communicator's buffers, which are all connected at start-up. One of their pools
+/// alone has taken 512 MiB. This is an allowance, not a measurement.
+constexpr int64_t communicatorReserve = int64_t{1536} << 20;
 
 int64_t reserveFor(const Mesh &mesh) {
   const int communicators = mesh.data > 1 && mesh.tensor > 1 ? 3 : mesh.devices() > 1 ? 1 : 0;
@@ -37,38 +38,10 @@ int64_t ranksPerMachine(const Config &config) {
   return std::min(devices, config.integer("target.devices_per_node"));
 }
 
-/// Asks the driver about the first GPU. It is loaded at run time, since most machines have none.
-std::optional<GpuInfo> probeGpu() {
-  void *driver = dlopen("libcuda.so.1", RTLD_NOW);
-  const auto call = [driver](const char *name, auto... arguments) {
-    const auto function = reinterpret_cast<int (*)(decltype(arguments)...)>(dlsym(driver, name));
-    return function && function(arguments...) == 0;
-  };
-  constexpr int capabilityMajor = 75;
-  constexpr int capabilityMinor = 76;
-  int device = 0;
-  int major = 0;
-  int minor = 0;
-  size_t bytes = 0;
-  static char product[256];
-  if (!driver || !call("cuInit", 0U) || !call("cuDeviceGet", &device, 0) ||
-      !call("cuDeviceGetAttribute", &major, capabilityMajor, device) ||
-      !call("cuDeviceGetAttribute", &minor, capabilityMinor, device) ||
-      !call("cuDeviceTotalMem_v2", &bytes, device))
-    return std::nullopt;
-  call("cuDeviceGetName", &product[0], int{sizeof product - 1}, device);
-  return GpuInfo{"GPU", 10 * major + minor, static_cast<int64_t>(bytes), {}, product};
-}
-
-const GpuInfo *localGpu() {
-  static const std::optional<GpuInfo> gpu = probeGpu();
-  return gpu ? &*gpu : nullptr;
-}
-
 const char *defaultKind(const Config &config) {
   if (config.has("target.device") || !cudaObstacle())
     return "cuda";
-  if (localGpu())
+  if (findLocalGpu())
     std::cerr << "warning: " << *cudaObstacle() << ", so the target is the CPU\n";
   return "cpu";
 }
@@ -126,12 +99,14 @@ void resolveHostBudget(const Config &config, Target &target, int64_t neighbours)
 }
 
 void resolveGpu(const Config &config, Target &target, int64_t neighbours) {
-  const GpuInfo *gpu = config.has("target.device")       ? findGpu(config.text("target.device"))
-                       : target.kind == TargetKind::Cuda ? localGpu()
-                                                         : nullptr;
+  const LocalGpu *local =
+      target.kind == TargetKind::Cuda && !config.has("target.device") ? findLocalGpu() : nullptr;
+  const GpuInfo *gpu = local                         ? &local->info
+                       : config.has("target.device") ? findGpu(config.text("target.device"))
+                                                     : nullptr;
   target.hardware = describeGpu(config, gpu ? findGpu(gpu->product) : nullptr, neighbours);
   if (gpu)
-    target.sm = gpu->sm;
+    target.hardware.sm = target.sm = gpu->sm;
   if (config.has("hardware.sm"))
     target.hardware.sm = target.sm = static_cast<int>(config.integer("hardware.sm"));
   if (gpu || config.has("hardware.memory")) {
@@ -163,7 +138,7 @@ Target Target::withTensor(int tensor) const {
 }
 
 std::optional<std::string> cudaObstacle() {
-  if (!localGpu())
+  if (!findLocalGpu())
     return "no GPU was found";
   if (!installation::findNvcc())
     return "there is a GPU but no nvcc ('gptc doctor' says what to install)";

@@ -16,6 +16,9 @@
 namespace fs = std::filesystem;
 
 namespace gptc {
+
+using installation::stampOf;
+
 namespace {
 
 /// The oldest with bf16 tensor cores. Its PTX runs on everything newer.
@@ -59,10 +62,16 @@ void requireBuiltFor(TargetKind kind, bool several) {
             "it (pip has nvidia-nccl-cu12 and nvidia-nccl-cu13)");
 }
 
-std::string stampOf(const fs::path &file) {
-  std::error_code missing;
-  return concat(file, " ", fs::file_size(file, missing), " ",
-                fs::last_write_time(file, missing).time_since_epoch().count());
+/// The runtime's libraries were built with one toolkit's headers, and link its libraries.
+void requireSameCuda(const std::string &nvcc, const std::string &log) {
+  const std::optional<llvm::StringRef> redirects[] = {llvm::StringRef(), log, log};
+  llvm::sys::ExecuteAndWait(nvcc, {nvcc, "--version"}, std::nullopt, redirects);
+  const std::string banner = fs::exists(log) ? readFile(log) : "";
+  const std::string major = llvm::StringRef(banner).split("release ").second.split('.').first.str();
+  if (major != build::cudaMajor)
+    throw InputError(concat(nvcc, major.empty() ? " does not say which CUDA it is" : " is CUDA ",
+                            major, ", but gptc was built with CUDA ", build::cudaMajor,
+                            "; name an nvcc of that version in GPTC_NVCC, or build gptc again"));
 }
 
 /// Holds back an interruption until the end of a scope, so that scratch files are removed first. A
@@ -187,6 +196,8 @@ void Toolchain::build(const std::string &source, const fs::path &executable) con
   const std::string input = folder / (kind == TargetKind::Cuda ? "program.cu" : "program.cpp");
   const std::string output = folder / "program";
   const std::string log = folder / "log";
+  if (kind == TargetKind::Cuda)
+    requireSameCuda(compiler, folder / "version");
   OutputFile(input).write(source);
   std::vector<llvm::StringRef> command{compiler};
   llvm::append_range(command, flags);

@@ -6,8 +6,9 @@ gptc_compiler_library(gptc-transforms
     ReduceGradients.cpp Rematerialize.cpp ReuseInPlace.cpp Rewrites.cpp ScheduleStreams.cpp
     ShardState.cpp SplitSoftmax.cpp StageKernels.cpp TensorParallel.cpp Unroll.cpp VerifyMemory.cpp
     VerifyStreams.cpp
-    Backpropagation.cpp FoldAdditions.cpp Freeze.cpp Head.cpp MetricStates.cpp
-    Offload.cpp PlaceState.cpp Recompute.cpp SplitUpdate.cpp TileTokens.cpp TileWeights.cpp
+    Backpropagation.cpp FoldAdditions.cpp Freeze.cpp Head.cpp MetricStates.cpp NameProducts.cpp
+    Offload.cpp OptimizeLongRows.cpp PlaceState.cpp Recompute.cpp SplitUpdate.cpp TileTokens.cpp
+    TileWeights.cpp
     Outline/KernelBuilder.cpp Outline/KernelTable.cpp Outline/Launcher.cpp Outline/Layout.cpp
     Outline/LibraryCalls.cpp Outline/Placement.cpp
     TensorParallel/Forms.cpp TensorParallel/Propagation.cpp TensorParallel/Sharding.cpp

@@ -50,6 +50,28 @@ int64_t chooseThreads(uint64_t accesses) {
                     std::min(warp, std::bit_ceil(accesses)), block);
 }
 
+/// Left alone, ptxas takes few registers, which suits a kernel without sums; but it would spill
+/// sums, the range reduction of a sine, and scalar code around a division. A kernel with sums has
+/// only 1,024 blocks, so it aims at four on each SM, or three, as far as the values that each
+/// thread keeps allow.
+std::optional<uint64_t> limitRegisters(exec::KernelOp kernel) {
+  constexpr uint64_t forFourBlocks = 128, forThreeBlocks = 168, all = 255;
+  int64_t keptRows = 0;
+  bool hasSines = false;
+  kernel.walk([&](Operation *op) {
+    keptRows += isa<exec::StoreOp, exec::SumRowsOp>(op) && isa<exec::SweepOp>(op->getParentOp());
+    hasSines |= isa<math::SinOp, math::CosOp>(op);
+  });
+  if (hasSines || kernel.getColumns() == 1)
+    return all;
+  if (kernel.getSums().empty())
+    return std::nullopt;
+  const int64_t threads = kernel.getTeam()->front(), lanes = kernel.getTeam()->back();
+  const int64_t kept =
+      keptRows * roundUp(ceilDiv(kernel.getColumnsAttr().getInt(), threads), lanes);
+  return kept <= 48 ? forFourBlocks : kept <= 72 ? forThreeBlocks : all;
+}
+
 /// Rounding a 16-bit input has already cost far more accuracy than the fast functions do.
 bool readsHalves(exec::KernelOp kernel) {
   return kernel
@@ -80,12 +102,13 @@ struct ConfigureKernels : impl::ConfigureKernelsBase<ConfigureKernels> {
         .Case([&](exec::MatmulOp op) { op.setTf32(tf32 && !op.getHalfInput()); })
         .Case([&](exec::AttentionOp op) {
           op.setFlash(suitsTensorCores(op, launches));
-          op.setCudnn(cudnn && op.getFlash() && op.getDropout().isZero());
+          op.configureLibrary(cudnn, deterministic, sm);
         })
         .Case([&](exec::KernelOp op) {
           const int64_t lanes = chooseLanes(op, launches);
           op.setTeam(ArrayRef<int64_t>{chooseThreads(op.getColumns() / lanes), lanes});
           op.setFast(readsHalves(op));
+          op.setRegisters(limitRegisters(op));
         });
   }
 

@@ -104,7 +104,7 @@ LogicalResult expand(Op first, gpt::LinearCrossEntropyOp loss, gpt::LinearCrossE
   gpt::OriginBuilder builder(first.getContext());
   builder.setInsertionPoint(first);
   builder.setOrigin(gpt::Phase::Loss, "cross_entropy");
-  gpt::ExprBuilder b(builder, first.getLoc());
+  gpt::ExprBuilder b(builder, gpt::withProductName(first.getLoc(), gpt::headProductName));
 
   const Value weight = first.getWeight();
   const ArrayRef<int64_t> shape = gpt::shapeOf(first.getInput());

@@ -48,6 +48,7 @@ void buildPipeline(OpPassManager &passes, const PipelineOptions &options) {
   // The multiple is a cache line of floats on the CPU, and a tensor-core tile under CUDA, for
   // each tensor rank.
   passes.addPass(createPadVocabulary({int64_t{cuda ? 64 : 16} * mesh.tensor}));
+  passes.addPass(createNameProducts());
   passes.addPass(createUnroll());
   if (!options.freeze.empty())
     passes.addPass(createFreeze({options.freeze}));
@@ -114,7 +115,10 @@ void buildPipeline(OpPassManager &passes, const PipelineOptions &options) {
   passes.addPass(createStageKernels());
   if (offload.any())
     passes.addPass(createSplitUpdate({options.bucketBytes}));
-  passes.addPass(createConfigureKernels({cuda, options.cudnn, options.tf32, options.threads}));
+  passes.addPass(createConfigureKernels(
+      {cuda, options.cudnn, options.deterministic, options.sm, options.tf32, options.threads}));
+  if (cuda)
+    passes.addPass(createOptimizeLongRows({options.sm}));
   if (options.inPlace)
     passes.addPass(createReuseInPlace());
 

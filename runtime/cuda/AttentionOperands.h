@@ -1,6 +1,7 @@
 // The extents of an attention call's operands, for code that treats them all alike.
 #pragma once
 
+#include "runtime/train/Program.h"
 #include "support/KernelShapes.h"
 
 #include <vector>
@@ -9,28 +10,40 @@ namespace gptc::cuda {
 
 struct AttentionOperand {
   int64_t stride, width; ///< Of a token's row, in elements.
+  int64_t keyHeadStride; ///< The elements from one key head's part to the next one's.
   ElementType type;
 
-  int64_t bytes(int64_t rows) const { return rows * stride * elementBytes(type); }
+  /// `row` starts a sequence.
+  int64_t offsetBytes(int64_t row, int64_t keyHead) const {
+    return (row * stride + keyHead * keyHeadStride) * elementBytes(type);
+  }
 };
 
 /// The inputs and then the outputs. Statistics are dense, so any rows of `heads` span them.
 struct AttentionOperands {
+  static constexpr size_t statistics = 4;
+
   explicit AttentionOperands(const AttentionShape &shape) : inputs(shape.tensorInputs()) {
+    const int64_t group = shape.heads / shape.keyHeads, size = shape.headSize;
     const auto ofQueries = [&](int64_t stride) {
-      return AttentionOperand{stride, shape.heads * shape.headSize, shape.type};
+      return AttentionOperand{stride, shape.heads * size, group * size, shape.type};
     };
     const auto ofKeys = [&](int64_t stride) {
-      return AttentionOperand{stride, shape.keyHeads * shape.headSize, shape.type};
+      return AttentionOperand{stride, shape.keyHeads * size, size, shape.type};
     };
     all = {ofQueries(shape.strideQ),
            ofKeys(shape.strideK),
            ofKeys(shape.strideV),
            ofQueries(shape.strideO),
-           {shape.heads, shape.heads, ElementType::F32}};
+           {shape.heads, shape.heads, group * shape.sequence, ElementType::F32}};
     if (shape.backward)
       all.insert(all.end(), {ofQueries(shape.strideGradO), ofQueries(shape.strideGradQ),
                              ofKeys(shape.strideGradK), ofKeys(shape.strideGradV)});
+  }
+
+  void *addressIn(const Call &call, size_t operand) const {
+    return operand < inputs ? const_cast<void *>(call.inputs[operand])
+                            : call.outputs[operand - inputs];
   }
 
   size_t inputs;

@@ -5,7 +5,6 @@ target_include_directories(gptc-cuda-headers SYSTEM INTERFACE ${CUDAToolkit_INCL
 gptc_runtime_library(gptc-cuda
   SOURCES
     Attention.cpp
-    AttentionTrial.cpp
     CudaDevice.cpp
     CudaOffloader.cpp
     GroupedMatmul.cpp
@@ -19,7 +18,9 @@ gptc_runtime_library(gptc-cuda
     Scatter.cpp
     SideStreams.cpp
     Sort.cpp
+    SplitAttention.cpp
     Transfer.cpp
+    TrialOperands.cpp
     UploadRing.cpp
     Waiter.cpp
   USES gptc-support

@@ -104,17 +104,18 @@ std::string whyNoGpu() {
 
 } // namespace
 
-std::unique_ptr<Device> openGpu(int localRank) {
+std::unique_ptr<Device> openGpu(int localRank, TrialKernels trialKernels) {
   if (const std::string reason = whyNoGpu(); !reason.empty())
     throw RunError("no usable GPU: " + reason + "; set target.kind to cpu to train without one");
   int visible = 0;
   check(cudaGetDeviceCount(&visible), "count the GPUs");
   check(cudaSetDevice(chooseGpu(localRank, visible)), "open the GPU");
-  return std::make_unique<CudaDevice>();
+  return std::make_unique<CudaDevice>(trialKernels);
 }
 
-CudaDevice::CudaDevice()
-    : computeStream(createOwned<decltype(computeStream)>(
+CudaDevice::CudaDevice(TrialKernels trialKernels)
+    : trialKernels(trialKernels),
+      computeStream(createOwned<decltype(computeStream)>(
           "create a stream", cudaStreamCreateWithFlags, cudaStreamNonBlocking)),
       blasHandle(createOwned<decltype(blasHandle)>("start cuBLASLt", cublasLtCreate)),
       uploads(stream(), waiter) {

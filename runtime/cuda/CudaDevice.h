@@ -3,8 +3,9 @@
 
 #include "runtime/cuda/Entry.h"
 #include "runtime/cuda/Handles.h"
+#include "runtime/cuda/TrialOperands.h"
 #include "runtime/cuda/UploadRing.h"
-#include "runtime/train/Program.h"
+#include "support/CudaOverheads.h"
 
 #include <vector>
 
@@ -24,7 +25,7 @@ inline bool isAligned16(const void *pointer) {
 class CudaDevice final : public Device {
 public:
   /// Takes the current GPU.
-  CudaDevice();
+  explicit CudaDevice(TrialKernels trialKernels);
   ~CudaDevice() override;
 
   static CudaDevice &from(Device &device) { return dynamic_cast<CudaDevice &>(device); }
@@ -32,6 +33,7 @@ public:
   std::string describe() const override { return description; }
   Limits limits() const override { return rates; }
   int64_t freeBytes() const override;
+  int64_t marginBytes() const override { return cudaMarginBytes; }
   int64_t usedBytes() const override;
   void *allocate(int64_t bytes) override;
   void upload(void *destination, const void *source, int64_t bytes) override;
@@ -68,6 +70,7 @@ public:
 
   /// Every wait for work that may include collectives goes through this.
   Waiter waiter;
+  const TrialKernels trialKernels;
 
 private:
   cudaDeviceProp gpu{};

@@ -11,12 +11,13 @@
 #include "runtime/cuda/ScatterKernels.h"
 #include "runtime/cuda/SortKernels.h"
 #include "runtime/cuda/Transfer.h"
+#include "runtime/cuda/TrialKernels.h"
 
 namespace gptc::cuda {
 
 inline std::unique_ptr<Device> makeDevice(int localRank = 0) {
   emulateSm(builtSm);
-  std::unique_ptr<Device> device = openGpu(localRank);
+  std::unique_ptr<Device> device = openGpu(localRank, trialKernels());
   // A fabric does this when it connects, for the whole job.
   if (!compiledProgram().fabric)
     checkPlacement(*device, Job::alone());

@@ -1,112 +1,138 @@
-// The library must pass a rule, agree with the generated kernel on a small input, fit the planned
-// workspace, and run once on the real operands. Whatever goes wrong before that is only a reason in
-// the banner.
+// Offers the library to the start-up trial, with the generated kernel as the fallback.
 #include "runtime/cuda/LibraryAttention.h"
 
 #include "runtime/cuda/AttentionOperands.h"
-#include "runtime/cuda/AttentionTrial.h"
-#include "support/Error.h"
+#include "runtime/cuda/CudaDevice.h"
+#include "runtime/cuda/SplitAttention.h"
+#include "support/CudaWorkspace.h"
 #include "support/Format.h"
 
-#include <algorithm>
-#include <array>
-#include <map>
+#include <cmath>
 
 namespace gptc::cuda {
 namespace {
 
-class PreferLibrary final : public Kernel {
+constexpr int libraryCandidate = 0, generatedCandidate = 1;
+
+class PreferLibrary final : public ChoosingKernel {
 public:
   PreferLibrary(CudaDevice &device, const AttentionShape &shape,
                 MakeGeneratedAttention makeGenerated, MakeLibraryAttention makeLibrary)
-      : device(device), shape(shape), operands(shape), makeGenerated(makeGenerated),
-        makeLibrary(makeLibrary), generated(makeGenerated(device, shape)),
-        obstacle(shape.dropout > 0 ? "it cannot draw gptc's dropout masks"
-                 : !shape.cudnn    ? "'cuda.cudnn' is off, or the plan was for an older GPU"
-                 : !makeLibrary    ? "this program was built without it"
-                                   : "") {}
+      : device(device), shape(shape), makeGenerated(makeGenerated), makeLibrary(makeLibrary),
+        generated(makeGenerated(device, shape)) {
+    if (const char *reason = cudnnObstacle(shape, device.sm()))
+      obstacle = reason;
+    else if (!makeLibrary)
+      obstacle = "this program was built without it";
+    else if (!shape.cudnn)
+      obstacle = "'cuda.cudnn' is off, or the plan was for another GPU";
+  }
+
+  std::optional<Trial> trialFor(const Call &call) override {
+    if (!obstacle.empty())
+      return std::nullopt;
+    Trial trial;
+    trial.problem = problemOf(call);
+    trial.candidates = {[&] { return makeSplitAttention(device, shape, call.rows, makeLibrary); },
+                        [&] { return makeGenerated(device, shape); }};
+    trial.fallback = generatedCandidate;
+    // Each side rounds its weights and its results, so they differ by about one rounding.
+    trial.tolerance = 4 * roundingError(shape.type);
+    trial.repeatable = !shape.atomic;
+    addOperands(trial, call);
+    return trial;
+  }
 
   void prepare(const Call &call) override {
-    if (!obstacle.empty() || plans.contains(call.rows))
+    if (!obstacle.empty() || library.contains(call.rows))
       return;
-    try {
-      if (plans.empty())
-        requireSameAttention(device, shape, makeGenerated, makeLibrary);
-      plans[call.rows] = planWithin(call.rows);
-      run(call);
-      device.finish();
-    } catch (const std::exception &error) {
-      obstacle = error.what();
-      plans.clear();
-      if (cudaStreamSynchronize(device.stream()) != cudaSuccess)
-        throw RunError(concat("the GPU stopped while cuDNN was being tried: ", obstacle,
-                              "; set 'cuda.cudnn' to false"));
-    }
+    const Verdict *verdict = device.trials ? device.trials->find(problemOf(call)) : nullptr;
+    if (verdict && verdict->choice == libraryCandidate)
+      library[call.rows] = makeSplitAttention(device, shape, call.rows, makeLibrary);
+    if (call.rows < describedRows)
+      return;
+    describedRows = call.rows;
+    description = library.contains(call.rows)
+                      ? library[call.rows]->describe() + ", checked against the generated kernel"
+                      : describeFallback(whyPassedOver(verdict));
   }
 
   void run(const Call &call) override {
-    if (plans.empty())
-      return generated->run(call);
-    const Plan &plan = plans.at(call.rows);
-    std::array<void *, 9> pointers{};
-    for (int64_t done = 0; done < call.rows; done += plan.rows) {
-      for (size_t i = 0; i < operands.all.size(); ++i) {
-        const void *start =
-            i < operands.inputs ? call.inputs[i] : call.outputs[i - operands.inputs];
-        pointers[i] = static_cast<char *>(const_cast<void *>(start)) + operands.all[i].bytes(done);
-      }
-      const int64_t rows = std::min(plan.rows, call.rows - done);
-      (rows == plan.rows ? plan.kernel : plan.remainder)
-          ->run(
-              {rows, pointers.data(), pointers.data() + operands.inputs, call.workspace, nullptr});
-    }
+    const auto found = library.find(call.rows);
+    (found == library.end() ? generated : found->second)->run(call);
   }
 
   std::string describe() const override {
-    if (plans.empty())
-      return concat(generated->describe(), "; not cuDNN: ", obstacle);
-    const auto &[rows, plan] = *plans.rbegin();
-    return concat(
-        plan.kernel->describe(), ", checked against the generated kernel",
-        plan.rows < rows
-            ? concat(", ", formatCount(plan.rows / shape.sequence, "sequence"), " at a time")
-            : "");
+    return obstacle.empty() ? description : describeFallback(obstacle);
   }
 
 private:
-  struct Plan {
-    std::unique_ptr<LibraryKernel> kernel;
-    int64_t rows = 0;                         ///< In one call of it.
-    std::unique_ptr<LibraryKernel> remainder; ///< For a last call with fewer.
-  };
+  std::string describeFallback(const std::string &reason) const {
+    return concat(generated->describe(), "; not cuDNN: ", reason);
+  }
 
-  /// The most sequences at a time that fit the launch's workspace.
-  Plan planWithin(int64_t rows) const {
-    const int64_t all = rows / shape.sequence, cap = cudaWorkspaceBytes(shape, rows);
-    for (int64_t sequences = all;;) {
-      std::unique_ptr<LibraryKernel> kernel = makeLibrary(device, shape, sequences);
-      std::unique_ptr<LibraryKernel> remainder =
-          all % sequences ? makeLibrary(device, shape, all % sequences) : nullptr;
-      const int64_t needed =
-          std::max(kernel->workspaceBytes(), remainder ? remainder->workspaceBytes() : 0);
-      if (needed <= cap)
-        return {std::move(kernel), sequences * shape.sequence, std::move(remainder)};
-      if (sequences == 1)
-        throw RunError(concat("it needs ", formatBytes(needed), " of workspace, and the plan has ",
-                              formatBytes(cap)));
-      // As many calls as must be, of nearly equal sizes.
-      sequences = ceilDiv(all, ceilDiv(all, std::max<int64_t>(1, sequences * cap / needed)));
+  static std::string whyPassedOver(const Verdict *verdict) {
+    if (!verdict)
+      return "it was not tried";
+    if (verdict->faults.contains(libraryCandidate))
+      return verdict->faults.at(libraryCandidate);
+    if (verdict->basis == Verdict::Basis::Saved)
+      return "the run began without it; delete its algorithms.json to choose again";
+    return concat("it took ", std::fixed, std::setprecision(2),
+                  verdict->seconds.at(libraryCandidate) / verdict->seconds.at(generatedCandidate),
+                  " times as long");
+  }
+
+  std::string problemOf(const Call &call) const {
+    std::vector<int64_t> strides;
+    for (const AttentionOperand &operand : AttentionOperands(shape).all)
+      strides.push_back(operand.stride);
+    return concat(device.properties().name, ": attention ", shape.backward ? "backward" : "forward",
+                  shape.atomic ? " with atomic sums, " : ", ", call.rows / shape.sequence, "x",
+                  shape.sequence, " tokens, ", shape.heads, " and ", shape.keyHeads, " heads of ",
+                  shape.headSize, " ", nameOf(shape.type), ", strides ", formatShape(strides));
+  }
+
+  /// O and the statistics need not be those of Q, K and V: the gradients are the same function of
+  /// them in any implementation.
+  void addOperands(Trial &trial, const Call &call) const {
+    const AttentionOperands operands(shape);
+    // With this spread of Q and K, the scaled scores have a deviation of at most 1.
+    const auto ofScores = static_cast<float>(
+        std::sqrt(3 / std::max(1.0, std::abs(shape.scale) * std::sqrt(shape.headSize))));
+    std::vector<TrialMatrix> inputs, outputs;
+    for (size_t i = 0; i < operands.all.size(); ++i) {
+      const AttentionOperand &operand = operands.all[i];
+      const bool input = i < operands.inputs;
+      (input ? inputs : outputs)
+          .push_back({operands.addressIn(call, i), call.rows, operand.width, operand.stride,
+                      operand.type,
+                      !input  ? NAN
+                      : i < 2 ? ofScores
+                              : 1});
     }
+    setOperands(trial, device, inputs, outputs, call, cudaWorkspaceBytes(shape, call.rows));
+    if (!shape.backward)
+      return;
+    trial.fillOperands = [this, fill = trial.fillOperands,
+                          statistics = inputs[AttentionOperands::statistics]] {
+      fill();
+      std::vector<float> logSums(statistics.rows * statistics.columns);
+      for (int64_t i = 0; i < std::ssize(logSums); ++i)
+        logSums[i] = std::log(static_cast<float>(i % shape.sequence + 1)) + 0.5F;
+      device.upload(statistics.data, logSums.data(), std::ssize(logSums) * int64_t{sizeof(float)});
+    };
   }
 
   CudaDevice &device;
   AttentionShape shape;
-  AttentionOperands operands;
   MakeGeneratedAttention makeGenerated;
   MakeLibraryAttention makeLibrary;
   std::unique_ptr<Kernel> generated;
-  std::string obstacle;
-  std::map<int64_t, Plan> plans; ///< By a launch's rows.
+  std::string obstacle;                               ///< Why the library is no candidate.
+  std::map<int64_t, std::unique_ptr<Kernel>> library; ///< By a launch's rows, where it won.
+  std::string description;                            ///< Of the largest launch.
+  int64_t describedRows = 0;
 };
 
 } // namespace
@@ -114,8 +140,7 @@ private:
 std::unique_ptr<Kernel> preferLibrary(Device &device, const AttentionShape &shape,
                                       MakeGeneratedAttention generated,
                                       MakeLibraryAttention library) {
-  // Before Hopper, cuDNN has the same instructions to work with as the generated kernels.
-  if (CudaDevice::from(device).sm() < cudnnOldestSm)
+  if (!cudnnMayBeFaster(shape, CudaDevice::from(device).sm()))
     return generated(device, shape);
   return std::make_unique<PreferLibrary>(CudaDevice::from(device), shape, generated, library);
 }

@@ -1,4 +1,5 @@
-// Hands attention to cuDNN where that is allowed, possible and seen to be right.
+// Hands attention to cuDNN where that is allowed, and the start-up trial finds it right and
+// fast.
 #pragma once
 
 #include "runtime/train/Program.h"

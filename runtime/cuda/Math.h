@@ -64,6 +64,13 @@ GPTC_DEVICE Vector<T, N> select(const Vector<bool, N> &condition, const Vector<T
   return makeVector<N>([&](int i) { return select(condition[i], ifTrue[i], ifFalse[i]); });
 }
 
+/// A condition that is known to be false in every lane.
+struct NoLane {};
+template <typename T>
+GPTC_DEVICE T select(NoLane, const T &, const T &ifFalse) {
+  return ifFalse;
+}
+
 GPTC_DEVICE float toFloat(int32_t x) { return static_cast<float>(x); }
 template <int N>
 GPTC_DEVICE Vector<float, N> toFloat(const Vector<int32_t, N> &x) {

@@ -1,29 +1,60 @@
-// Chooses an algorithm for each alignment of a product's operands, and runs it.
+// Plans a product for each alignment of its operands, and offers cuBLASLt's algorithms to the
+// start-up trial, with the heuristic's first as the fallback.
 #include "runtime/cuda/Matmul.h"
 
 #include "runtime/cuda/MatmulProblem.h"
 #include "support/Error.h"
 #include "support/Format.h"
-#include "support/Tuning.h"
 
 #include <algorithm>
 #include <cassert>
 #include <cmath>
+#include <list>
+#include <set>
 
 namespace gptc::cuda {
 namespace {
 
-constexpr int timedCandidates = 8;
+/// A candidate of the trial.
+class OneAlgorithm final : public Kernel {
+public:
+  OneAlgorithm(const MatmulProblem &problem, const cublasLtMatmulAlgo_t &algorithm)
+      : problem(problem), algorithm(algorithm) {}
 
-class Matmul final : public Kernel {
+  void run(const Call &call) override { problem.run(algorithm, call); }
+  std::string describe() const override { return "cuBLASLt"; }
+
+private:
+  const MatmulProblem &problem;
+  cublasLtMatmulAlgo_t algorithm;
+};
+
+class Matmul final : public ChoosingKernel {
 public:
   Matmul(CudaDevice &device, const MatmulShape &shape, KernelEntry<AddBiasArguments> addBias)
       : device(device), shape(shape), addBias(addBias) {}
 
+  std::optional<Trial> trialFor(const Call &call) override {
+    prepare(call);
+    const Plan &plan = *planFor(call);
+    Trial trial;
+    trial.problem = plan.problem.identity();
+    for (const cublasLtMatmulAlgo_t &algorithm : plan.algorithms)
+      trial.candidates.emplace_back(
+          [&] { return std::make_unique<OneAlgorithm>(plan.problem, algorithm); });
+    trial.voted = true;
+    // Tensor cores truncate as they add, so over a long k two orders differ by far more than fp32's
+    // rounding. Leaving out one term in 65,536 still makes an error of 2^-8.
+    const double ofSums = shape.input == ElementType::F32 && !shape.tf32 ? 0x1p-13 : 0x1p-9;
+    trial.tolerance = std::max(ofSums, 4 * roundingError(shape.output));
+    addOperands(trial, call);
+    return trial;
+  }
+
   void prepare(const Call &call) override {
-    if (planFor(call) || choose(call, shape.addsRow()))
+    if (planFor(call) || addPlan(call, shape.addsRow()))
       return;
-    if (!shape.addsRow() || !choose(call, false))
+    if (!shape.addsRow() || !addPlan(call, false))
       throw RunError(concat("cuBLASLt has no ", nameOf(shape.input), " algorithm for a product of ",
                             shape.m, " x ", shape.k, " by ", shape.k, " x ", shape.n));
     device.load(addBias.address);
@@ -32,31 +63,40 @@ public:
   void run(const Call &call) override {
     const Plan *plan = planFor(call);
     assert(plan && "every launch is prepared");
-    plan->problem.run(plan->algorithm, call);
+    plan->problem.run(plan->algorithms[plan->verdict.choice], call);
     if (shape.addsRow() && !plan->problem.fusesBias)
       device.launch(addBias, {shape.m, AddBiasArguments::threads},
                     {call.outputs[0], shape.n, shape.strideC, call.inputs[2]});
   }
 
   std::string describe() const override {
-    bool unfused = false, unaligned = false;
+    std::set<std::string> remarks;
     for (const Plan &plan : plans) {
       const MatmulAlignments &alignments = plan.problem.alignments;
-      unfused |= shape.addsRow() && !plan.problem.fusesBias;
-      unaligned |= std::min({alignments.a, alignments.b, alignments.c}) < 16;
+      if (plan.verdict.basis != Verdict::Basis::Preference)
+        remarks.insert(plan.verdict.basis == Verdict::Basis::Saved ? "algorithm as saved"
+                                                                   : "algorithm chosen by timing");
+      if (shape.addsRow() && !plan.problem.fusesBias)
+        remarks.insert("bias in a second kernel because no algorithm fuses it");
+      if (std::min({alignments.a, alignments.b, alignments.c}) < 16)
+        remarks.insert("slow because rows are not multiples of 16 bytes");
+      for (const auto &[number, fault] : plan.verdict.faults)
+        remarks.insert(concat("not algorithm ", number, ": ", fault));
     }
-    return concat(blasVersion(), ", ",
-                  shape.tf32                        ? "TF32"
-                  : shape.input == ElementType::F32 ? "fp32 without TF32"
-                                                    : nameOf(shape.input),
-                  timing, unaligned ? ", slow because rows are not multiples of 16 bytes" : "",
-                  unfused ? ", bias in a second kernel because no algorithm fuses it" : "");
+    std::string text = concat(blasVersion(), ", ",
+                              shape.tf32                        ? "TF32"
+                              : shape.input == ElementType::F32 ? "fp32 without TF32"
+                                                                : nameOf(shape.input));
+    for (const std::string &remark : remarks)
+      text += ", " + remark;
+    return text;
   }
 
 private:
   struct Plan {
     MatmulProblem problem;
-    cublasLtMatmulAlgo_t algorithm;
+    std::vector<cublasLtMatmulAlgo_t> algorithms;
+    Verdict verdict;
   };
 
   const Plan *planFor(const Call &call) const {
@@ -65,48 +105,40 @@ private:
     return found == plans.end() ? nullptr : &*found;
   }
 
-  /// Unless tuning is asked for, takes the heuristic's first choice, which is always the same.
-  bool choose(const Call &call, bool fuseBias) {
+  bool addPlan(const Call &call, bool fuseBias) {
     MatmulProblem problem(device, shape, call, fuseBias);
-    const auto algorithms = problem.algorithms(device.tuning ? timedCandidates : 1);
+    std::vector<cublasLtMatmulAlgo_t> algorithms = problem.algorithms();
     if (algorithms.empty())
       return false;
-    int64_t chosen = 0;
-    if (device.tuning) {
-      const auto [saved, isNew] = device.tuning->choices.try_emplace(problem.identity());
-      const bool usable = !isNew && saved->second < std::ssize(algorithms);
-      if (!usable)
-        saved->second = fastest(problem, algorithms, call);
-      timing = usable ? ", algorithm as saved" : ", algorithm chosen by timing";
-      chosen = saved->second;
-    }
-    plans.push_back({std::move(problem), algorithms[chosen]});
+    const Verdict *verdict = device.trials ? device.trials->find(problem.identity()) : nullptr;
+    const bool decided = verdict && verdict->choice < std::ssize(algorithms);
+    plans.push_back({std::move(problem), std::move(algorithms), decided ? *verdict : Verdict()});
     return true;
   }
 
-  /// Candidates take turns, so that a GPU whose clock is still rising favours none of them.
-  int64_t fastest(const MatmulProblem &problem, std::span<const cublasLtMatmulAlgo_t> algorithms,
-                  const Call &call) {
-    constexpr int rounds = 3, repeats = 3;
-    const std::unique_ptr<Timeline> timeline = device.makeTimeline(2);
-    std::vector<double> best(algorithms.size(), INFINITY);
-    for (int round = 0; round < rounds; ++round) {
-      for (size_t i = 0; i < algorithms.size(); ++i) {
-        timeline->mark(0);
-        for (int repeat = 0; repeat < repeats; ++repeat)
-          problem.run(algorithms[i], call);
-        timeline->mark(1);
-        best[i] = std::min(best[i], timeline->seconds(1));
-      }
-    }
-    return std::ranges::min_element(best) - best.begin();
+  void addOperands(Trial &trial, const Call &call) const {
+    const auto input = [&](int number, int64_t rows, int64_t columns, bool transposed,
+                           int64_t stride) {
+      return TrialMatrix{const_cast<void *>(call.inputs[number]),
+                         transposed ? columns : rows,
+                         transposed ? rows : columns,
+                         stride,
+                         number < 2 ? shape.input : shape.output,
+                         1};
+    };
+    std::vector inputs{input(0, shape.m, shape.k, shape.transposeA, shape.strideA),
+                       input(1, shape.k, shape.n, shape.transposeB, shape.strideB)};
+    if (shape.bias)
+      inputs.push_back(input(2, shape.addsRow() ? 1 : shape.m, shape.n, false, shape.strideBias));
+    const TrialMatrix result{call.outputs[0], shape.m,      shape.n,
+                             shape.strideC,   shape.output, shape.accumulate ? 1 : NAN};
+    setOperands(trial, device, inputs, {result}, call, cudaWorkspaceBytes(shape));
   }
 
   CudaDevice &device;
   MatmulShape shape;
   KernelEntry<AddBiasArguments> addBias;
-  std::vector<Plan> plans;
-  const char *timing = "";
+  std::list<Plan> plans; ///< A list, because a trial refers to its plan.
 };
 
 } // namespace

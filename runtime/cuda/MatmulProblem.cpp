@@ -37,6 +37,15 @@ uint32_t alignmentOf(const void *matrix, int64_t stride, ElementType type) {
   return bits & -bits;
 }
 
+bool splitsK(const cublasLtMatmulAlgo_t &algorithm) {
+  int32_t slices = 1;
+  size_t written = 0;
+  check(cublasLtMatmulAlgoConfigGetAttribute(&algorithm, CUBLASLT_ALGO_CONFIG_SPLITK_NUM, &slices,
+                                             sizeof slices, &written),
+        "inspect an algorithm");
+  return slices != 0 && slices != 1;
+}
+
 } // namespace
 
 MatmulAlignments MatmulAlignments::of(const MatmulShape &shape, const Call &call) {
@@ -69,7 +78,11 @@ MatmulProblem::MatmulProblem(CudaDevice &device, const MatmulShape &shape, const
   }
 }
 
-std::vector<cublasLtMatmulAlgo_t> MatmulProblem::algorithms(int most) const {
+std::vector<cublasLtMatmulAlgo_t> MatmulProblem::algorithms() const {
+  constexpr int most = 8;
+  // When cuBLASLt 12.8 to 13.2 splits k on Hopper or Blackwell, it can drop the last k mod 64
+  // terms.
+  const bool maySplit = shape.k % 64 == 0;
   const auto owner =
       createOwned<Owned<cublasLtMatmulPreference_t, cublasLtMatmulPreferenceDestroy>>(
           "constrain a matrix product", cublasLtMatmulPreferenceCreate);
@@ -77,7 +90,7 @@ std::vector<cublasLtMatmulAlgo_t> MatmulProblem::algorithms(int most) const {
   set<uint64_t>(preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, cudaWorkspaceBytes(shape));
   // A split of k then adds its slices in fp32 and in a fixed order.
   set<uint32_t>(preference, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
-                CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE);
+                maySplit ? CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE : CUBLASLT_REDUCTION_SCHEME_NONE);
   set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignments.b);
   set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignments.a);
   set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES,
@@ -94,7 +107,7 @@ std::vector<cublasLtMatmulAlgo_t> MatmulProblem::algorithms(int most) const {
   check(status, "plan a matrix product");
   std::vector<cublasLtMatmulAlgo_t> usable;
   for (int i = 0; i < count; ++i)
-    if (results[i].state == CUBLAS_STATUS_SUCCESS)
+    if (results[i].state == CUBLAS_STATUS_SUCCESS && (maySplit || !splitsK(results[i].algo)))
       usable.push_back(results[i].algo);
   return usable;
 }
@@ -119,7 +132,8 @@ std::string MatmulProblem::identity() const {
                 shape.strideBias ? concat(", adding rows ", shape.strideBias, " apart") : "",
                 ", strides ", formatShape({shape.strideA, shape.strideB, shape.strideC}),
                 ", alignments ",
-                formatShape({alignments.a, alignments.b, alignments.c, alignments.bias}));
+                formatShape({alignments.a, alignments.b, alignments.c, alignments.bias}),
+                ", workspace ", cudaWorkspaceBytes(shape));
 }
 
 std::string blasVersion() {

@@ -21,8 +21,8 @@ public:
   /// Unless `fuseBias`, the product leaves out a bias that is a row.
   MatmulProblem(CudaDevice &device, const MatmulShape &shape, const Call &call, bool fuseBias);
 
-  /// Up to `most` algorithms, in the heuristic's order. There may be none.
-  std::vector<cublasLtMatmulAlgo_t> algorithms(int most) const;
+  /// Up to eight algorithms, in the heuristic's order. There may be none.
+  std::vector<cublasLtMatmulAlgo_t> algorithms() const;
   void run(const cublasLtMatmulAlgo_t &algorithm, const Call &call) const;
 
   /// Everything that the list of algorithms depends on, the GPU and the library included.

@@ -70,10 +70,10 @@ public:
 
   std::string describe() const override {
     const bool shared = mesh.data > 1 && mesh.tensor > 1 && !groups.keepsOrder();
-    return NcclGroups::describe() +
-           (shared ? ", with one stream for both axes, which is slower; two need NCCL 2.26 and "
-                     "NCCL_LAUNCH_ORDER_IMPLICIT=1"
-                   : "");
+    return NcclGroups::describe() + (shared ? ", with one stream for both axes, which is slower; "
+                                              "two need NCCL 2.27, a driver for CUDA 12.9 and "
+                                              "NCCL_LAUNCH_ORDER_IMPLICIT=1"
+                                            : "");
   }
 
   void reserve(int64_t collectives, int64_t) override { streams.reserve(collectives); }

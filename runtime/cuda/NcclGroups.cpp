@@ -1,6 +1,7 @@
 // Every call to NCCL.
 #include "runtime/cuda/NcclGroups.h"
 
+#include "runtime/cuda/Handles.h"
 #include "runtime/cuda/NcclSettings.h"
 #include "support/Error.h"
 #include "support/Format.h"
@@ -45,14 +46,20 @@ ncclResult_t issue(const CollectiveShape &shape, const Transfer &transfer, ncclC
   return reduce(source, destination, count, type, ncclSum, handle, stream);
 }
 
+/// With an older NCCL or driver, keeping launches in order makes a graph's collectives wait for one
+/// another's ends, so a second stream would gain nothing.
+bool canOverlapInGraphs() {
+  int version = 0, driver = 0;
+  check(ncclGetVersion(&version), "start NCCL");
+  cuda::check(cudaDriverGetVersion(&driver), "read the driver's version");
+  return version >= NCCL_VERSION(2, 27, 0) && driver >= 12090;
+}
+
 } // namespace
 
 NcclGroups::NcclGroups(Job &job, const Mesh &mesh) {
   setNcclDefaults();
-  constexpr int firstThatOrders = NCCL_VERSION(2, 26, 0);
-  int version = 0;
-  check(ncclGetVersion(&version), "start NCCL");
-  ordered = mesh.tensor > 1 && mesh.data > 1 && version >= firstThatOrders && askForLaunchOrder();
+  ordered = mesh.tensor > 1 && mesh.data > 1 && canOverlapInGraphs() && askForLaunchOrder();
   ncclUniqueId id{};
   if (job.rank() == 0)
     check(ncclGetUniqueId(&id), "start NCCL");

@@ -32,6 +32,8 @@ void setNcclDefaults() {
   setDefault("NCCL_NVLS_ENABLE", "0");
   // Or each algorithm would connect, and allocate, when a message first chose it.
   setDefault("NCCL_RUNTIME_CONNECT", "0");
+  // Registering a graph's buffers can hang a job on several machines, without an error.
+  setDefault("NCCL_GRAPH_REGISTER", "0");
 }
 
 bool askForLaunchOrder() {

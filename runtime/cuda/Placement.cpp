@@ -20,20 +20,28 @@ constexpr const char *remedy = "; start fewer ranks on each machine ('target.dev
 
 Uuid uuidOf(const cudaDeviceProp &gpu) { return std::to_array(gpu.uuid.bytes); }
 
-std::vector<Uuid> gatherUuids(const cudaDeviceProp &own, Job &job) {
-  std::vector<Uuid> uuids(job.size(), uuidOf(own));
+/// Gives every rank each rank's value.
+template <typename Value>
+std::vector<Value> gather(const Value &own, Job &job) {
+  std::vector<Value> all(job.size(), own);
   if (job.rank() == 0)
     for (int rank = 1; rank < job.size(); ++rank)
-      job.receive(rank, uuids[rank].data(), sizeof(Uuid));
+      job.receive(rank, &all[rank], sizeof(Value));
   else
-    job.sendToFirst(uuids[0].data(), sizeof(Uuid));
-  job.broadcast(uuids.data(), job.size() * sizeof(Uuid));
-  return uuids;
+    job.sendToFirst(&own, sizeof(Value));
+  job.broadcast(all.data(), job.size() * sizeof(Value));
+  return all;
+}
+
+int countVisibleGpus() {
+  int visible = 0;
+  check(cudaGetDeviceCount(&visible), "count the GPUs");
+  return visible;
 }
 
 void warnOfIdleGpus(const std::vector<Uuid> &taken) {
-  int visible = 0, idle = 0;
-  check(cudaGetDeviceCount(&visible), "count the GPUs");
+  const int visible = countVisibleGpus();
+  int idle = 0;
   for (int ordinal = 0; ordinal < visible; ++ordinal) {
     cudaDeviceProp gpu{};
     check(cudaGetDeviceProperties(&gpu, ordinal), "read a GPU's properties");
@@ -60,13 +68,20 @@ int chooseGpu(int localRank, int visible) {
 }
 
 void checkPlacement(Device &device, Job &job) {
-  const std::vector<Uuid> taken = gatherUuids(CudaDevice::from(device).properties(), job);
+  const std::vector<Uuid> taken = gather(uuidOf(CudaDevice::from(device).properties()), job);
   for (int rank = 1; rank < job.size(); ++rank)
     if (const auto first = std::ranges::find(taken, taken[rank]) - taken.begin(); first < rank)
       throw RunError(
           concat("too few GPUs: ranks ", first, " and ", rank, " would share one", remedy));
-  if (job.rank() == 0)
-    warnOfIdleGpus(taken);
+  const std::vector<char> isolated = gather<char>(job.localRank() >= countVisibleGpus(), job);
+  if (job.rank() != 0)
+    return;
+  warnOfIdleGpus(taken);
+  if (std::ranges::count(isolated, 1) > 0)
+    std::fputs("warning: ranks on one machine cannot see each other's GPUs, so NCCL may be slow or"
+               " fail with \"invalid device ordinal\"; under srun, ask for --gpus-per-node instead"
+               " of --gpus-per-task or --gpu-bind\n",
+               stderr);
 }
 
 } // namespace gptc::cuda

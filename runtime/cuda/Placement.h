@@ -11,7 +11,7 @@ namespace gptc::cuda {
 int chooseGpu(int localRank, int visible);
 
 /// Every rank calls this, with the GPU that it took. All throw `RunError` if two took the same.
-/// Rank 0 warns if it sees GPUs that none took.
+/// Rank 0 warns if it sees GPUs that none took, or if a machine's ranks see only their own.
 void checkPlacement(Device &device, Job &job);
 
 } // namespace gptc::cuda

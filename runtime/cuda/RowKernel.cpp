@@ -2,6 +2,7 @@
 #include "runtime/cuda/RowKernel.h"
 
 #include "runtime/cuda/CudaDevice.h"
+#include "support/Format.h"
 
 #include <algorithm>
 #include <vector>
@@ -22,12 +23,16 @@ public:
       : device(device), info(info), sums(sums), arguments(1 + info.parameters.size()) {
     for (const RowSum &sum : sums)
       recordFloats += partialFloats(sum.columns);
-    device.load(info.entry, info.sharedBytes);
+    const auto room =
+        static_cast<int>(device.properties().sharedMemPerBlockOptin) - info.sharedBytes;
+    sharedSteps = std::min(info.held.all - info.held.inRegisters, room / info.held.bytesEach);
+    sharedBytes = info.sharedBytes + sharedSteps * info.held.bytesEach;
+    device.load(info.entry, sharedBytes);
     device.load(info.addParts.address, addPartsSharedBytes);
   }
 
   void run(const Call &call) override {
-    const Rows rows{call.rows, static_cast<float *>(call.workspace), recordFloats};
+    const Rows rows{call.rows, static_cast<float *>(call.workspace), recordFloats, sharedSteps};
     const void *const *input = call.inputs;
     void *const *output = call.outputs;
     const uint32_t *immediate = call.immediates;
@@ -42,7 +47,7 @@ public:
         *argument++ = immediate++;
     }
     const int blocks = blocksFor(call.rows);
-    device.launch(info.entry, {blocks, info.blockThreads, info.sharedBytes}, arguments.data());
+    device.launch(info.entry, {blocks, info.blockThreads, sharedBytes}, arguments.data());
 
     const float *records = rows.records;
     for (const RowSum &sum : sums) {
@@ -54,7 +59,14 @@ public:
     }
   }
 
-  std::string describe() const override { return "CUDA C++, fp32 arithmetic"; }
+  std::string describe() const override {
+    const std::string text = "CUDA C++, fp32 arithmetic";
+    const int again = info.held.all - info.held.inRegisters - sharedSteps;
+    if (again > 0)
+      return concat(text, ", reading about ", 100 * again / info.held.all,
+                    "% of each row again, since shared memory is too small to hold it");
+    return info.held.all ? text + ", holding each row on the chip" : text;
+  }
 
 private:
   int blocksFor(int64_t rows) const {
@@ -68,6 +80,7 @@ private:
   RowKernelInfo info;
   std::vector<RowSum> sums;
   int64_t recordFloats = 0;
+  int sharedSteps = 0, sharedBytes = 0;
   std::vector<const void *> arguments;
 };
 

@@ -14,6 +14,7 @@ struct Rows {
   int64_t count;
   float *records; ///< The partial sums: one record for each block.
   int64_t recordFloats;
+  int sharedSteps; ///< Of a held row, those that shared memory has room for.
 };
 
 /// The argument of the kernel that adds the blocks' records into one `RowSum`'s output.
@@ -30,11 +31,17 @@ struct AddPartsArguments {
 
 enum class ParameterKind { Input, Output, Immediate };
 
+/// A `HeldRow`, in steps of a sweep. A kernel that holds no row has none.
+struct HeldSteps {
+  int inRegisters, all, bytesEach;
+};
+
 struct RowKernelInfo {
   const void *entry;
   std::span<const ParameterKind> parameters; ///< Those after `Rows`. Must outlive the kernel.
   int64_t columns;
   int teamsPerBlock, blockThreads, sharedBytes;
+  HeldSteps held;
   KernelEntry<AddPartsArguments> addParts;
 };
 

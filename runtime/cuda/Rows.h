@@ -1,6 +1,7 @@
 // The vocabulary of generated kernels under CUDA. docs/kernels.md describes it.
 #pragma once
 
+#include "runtime/cuda/HeldRow.h"
 #include "runtime/cuda/RowSums.h"
 
 #include <array>
@@ -8,9 +9,9 @@
 namespace gptc::cuda {
 
 /// The `Threads` threads that work on one row of `Columns`, each on `Lanes` columns at a time.
-template <int Columns, int Threads, int Lanes>
-class Team : public RowLayout<Columns, Threads, Lanes> {
-  using Layout = RowLayout<Columns, Threads, Lanes>;
+template <int Columns, int Threads, int Lanes, bool Holds = false>
+class Team : public RowLayout<Columns, Threads, Lanes, Holds> {
+  using Layout = RowLayout<Columns, Threads, Lanes, Holds>;
 
 public:
   GPTC_DEVICE explicit Team(Rows rows) : rows(rows) {}
@@ -27,6 +28,12 @@ public:
     Layout::Group::sync(); // The output may be an input that slower members have yet to read.
     if (Layout::Group::member() == 0)
       storeVector(address, Vector<T, 1>{value});
+  }
+
+  /// Loads the row that starts at `address`. A kernel holds one at a time.
+  template <typename Stored>
+  GPTC_DEVICE HeldRow<Layout, Stored> hold(const Stored *address) const {
+    return {address, rows.sharedSteps};
   }
 
   GPTC_DEVICE Sum<Layout> sum() const { return {}; }
@@ -64,12 +71,18 @@ std::span<const ParameterKind> kindsOf(KernelEntry<Rows, Parameters...>) {
 template <auto Function, typename KernelTeam>
 std::unique_ptr<Kernel> makeRowKernel(Device &device, std::initializer_list<RowSum> sums) {
   const auto entry = kernelEntry<Function>();
-  return createRowKernel(device,
-                         {entry.address, kindsOf(entry), KernelTeam::rowColumns,
-                          KernelTeam::teamsPerBlock, KernelTeam::blockThreads,
-                          KernelTeam::sharedBytes,
-                          kernelEntry<addParts<AddPartsArguments::side>>()},
-                         sums);
+  return createRowKernel(
+      device,
+      {entry.address,
+       kindsOf(entry),
+       KernelTeam::rowColumns,
+       KernelTeam::teamsPerBlock,
+       KernelTeam::blockThreads,
+       KernelTeam::sharedBytes,
+       {KernelTeam::leadingSteps, KernelTeam::leadingSteps ? KernelTeam::steps : 0,
+        KernelTeam::heldStepBytes},
+       kernelEntry<addParts<AddPartsArguments::side>>()},
+      sums);
 }
 
 } // namespace gptc::cuda

@@ -53,11 +53,12 @@ inline void describeAttention(cudnn_frontend::graph::Graph &graph, const Attenti
   const Tensor o = rows(input("O"), shape.heads, shape.strideO);
   const Tensor logSums = statistics(input("statistics"));
   const Tensor gradO = rows(input("dO"), shape.heads, shape.strideGradO);
-  const auto [gradQ, gradK, gradV] = graph.sdpa_backward(q, k, v, o, gradO, logSums,
-                                                         fe::graph::SDPA_backward_attributes()
-                                                             .set_causal_mask(true)
-                                                             .set_attn_scale(shape.scale)
-                                                             .set_deterministic_algorithm(true));
+  const auto [gradQ, gradK, gradV] =
+      graph.sdpa_backward(q, k, v, o, gradO, logSums,
+                          fe::graph::SDPA_backward_attributes()
+                              .set_causal_mask(true)
+                              .set_attn_scale(shape.scale)
+                              .set_deterministic_algorithm(!shape.atomic));
   rows(gradQ, shape.heads, shape.strideGradQ)->set_output(true);
   rows(gradK, shape.keyHeads, shape.strideGradK)->set_output(true);
   rows(gradV, shape.keyHeads, shape.strideGradV)->set_output(true);

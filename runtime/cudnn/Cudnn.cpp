@@ -53,6 +53,8 @@ class CudnnAttention final : public LibraryKernel {
 public:
   CudnnAttention(CudaDevice &device, const AttentionShape &shape, int64_t sequences)
       : shape(shape), handle(sharedHandle()) {
+    if (const char *fault = knownCudnnFault(shape, fe::detail::get_backend_version()))
+      throw RunError(fault);
     checkCudnn(fe::detail::set_stream(handle, device.stream()), "take the stream");
     graph.set_sm_version(device.sm()); // Or it would open a second CUDA runtime to ask.
     describeAttention(graph, shape, sequences);
@@ -78,7 +80,8 @@ public:
   std::string describe() const override {
     const size_t version = fe::detail::get_backend_version();
     return concat(shape.backward ? "backward" : "forward", " by cuDNN ", version / 10000, ".",
-                  version / 100 % 100);
+                  version / 100 % 100, ".", version % 100,
+                  shape.atomic ? ", with atomic sums" : "");
   }
 
 private:
@@ -89,6 +92,15 @@ private:
 };
 
 } // namespace
+
+const char *knownCudnnFault(const AttentionShape &shape, size_t version) {
+  // The front end then uploads the lengths from a temporary vector, which a graph reads after it
+  // has been freed. A trial could pass by luck.
+  if (shape.backward && shape.sequence % 128 != 0 && version <= 91500)
+    return "up to version 9.15.0, its backward pass is unsafe in a graph unless 128 divides the "
+           "sequence length";
+  return nullptr;
+}
 
 std::unique_ptr<LibraryKernel> makeCudnnAttention(Device &device, const AttentionShape &shape,
                                                   int64_t sequences) {

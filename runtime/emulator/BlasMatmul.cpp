@@ -20,6 +20,7 @@ constexpr uint32_t workspaceAlignment = 256;
 /// The real library sometimes has no algorithm with an epilogue. This one declines a bias that is
 /// less aligned than this, so that callers' fallbacks run.
 constexpr uint32_t fusedBiasAlignment = 16;
+constexpr int64_t splitStep = 64;
 
 bool isAligned(const void *pointer, uint32_t alignment) {
   return reinterpret_cast<uintptr_t>(pointer) % alignment == 0;
@@ -119,7 +120,9 @@ struct Algorithm {
   uint64_t problem, workspaceBytes;
   std::array<uint32_t, 4> alignments;
   uint64_t backwards; ///< Two algorithms are offered, which add in opposite orders.
-  std::array<uint64_t, 3> unused{};
+  /// The first splits k if it may, and like cuBLASLt's algorithm 66 drops the last k mod 64 terms.
+  uint64_t splitsK;
+  std::array<uint64_t, 2> unused{};
 };
 
 void checkOperands(const Problem &problem, const Algorithm &algorithm,
@@ -162,11 +165,27 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(
         isAligned(problem.operation.bias, fusedBiasAlignment) ? std::min(requestedAlgoCount, 2) : 0;
     for (int i = 0; i < *returnAlgoCount; ++i) {
       cublasLtMatmulHeuristicResult_t &result = heuristicResultsArray[i] = {};
-      result.algo = std::bit_cast<cublasLtMatmulAlgo_t>(
-          Algorithm{problem.fingerprint(), limits.workspaceBytes, limits.alignments, i == 1});
+      const bool splitsK = i == 0 && problem.k > splitStep &&
+                           limits.reductionSchemes != CUBLASLT_REDUCTION_SCHEME_NONE;
+      result.algo = std::bit_cast<cublasLtMatmulAlgo_t>(Algorithm{
+          problem.fingerprint(), limits.workspaceBytes, limits.alignments, i == 1, splitsK});
       result.workspaceSize = limits.workspaceBytes;
       result.state = CUBLAS_STATUS_SUCCESS;
     }
+  });
+}
+
+cublasStatus_t cublasLtMatmulAlgoConfigGetAttribute(const cublasLtMatmulAlgo_t *algo,
+                                                    cublasLtMatmulAlgoConfigAttributes_t attr,
+                                                    void *buf, size_t sizeInBytes,
+                                                    size_t *sizeWritten) {
+  return blasCall([&] {
+    require(attr == CUBLASLT_ALGO_CONFIG_SPLITK_NUM, "algorithm attribute ", attr,
+            " is not emulated");
+    require(sizeInBytes == sizeof(int32_t), "attribute ", attr, " takes 4 bytes, not ",
+            sizeInBytes);
+    *static_cast<int32_t *>(buf) = std::bit_cast<Algorithm>(*algo).splitsK ? 2 : 1;
+    *sizeWritten = sizeInBytes;
   });
 }
 
@@ -190,7 +209,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t computeDesc
 
     const Gemm gemm{.m = problem.m,
                     .n = problem.n,
-                    .k = problem.k,
+                    .k = problem.k - (algorithm.splitsK ? problem.k % splitStep : 0),
                     .alpha = *static_cast<const float *>(alpha),
                     .beta = *static_cast<const float *>(beta),
                     .a = problem.matrix(0, a, problem.operation.transposeA),
@@ -204,6 +223,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t computeDesc
     Streams::instance().enqueue(stream, [=] {
       poison(workspace, algorithm.workspaceBytes);
       gemm.run();
+      Streams::instance().ticks += !gemm.backwards; // So timing prefers the second algorithm.
     });
   });
 }

@@ -5,9 +5,10 @@
 #include "runtime/emulator/Memory.h"
 #include "runtime/emulator/Shuffler.h"
 #include "runtime/emulator/Streams.h"
+#include "support/Launcher.h"
 
+#include <array>
 #include <charconv>
-#include <chrono>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -18,11 +19,9 @@ using namespace gptc::emulator;
 
 namespace {
 
-using Clock = std::chrono::steady_clock;
-
 struct Event {
   Mark lastRecording;
-  std::shared_ptr<Clock::time_point> time; ///< Null unless the event keeps time.
+  std::shared_ptr<int64_t> time; ///< In ticks. Null unless the event keeps time.
 };
 
 struct Runtime {
@@ -86,11 +85,23 @@ std::optional<uint64_t> numberFromEnvironment(const char *name) {
   return number;
 }
 
-/// The GPUs that all processes see. Without a number, each process sees one of its own.
+/// The GPUs that all processes see. Without a number, a machine has one for each of its ranks.
 std::optional<uint64_t> sharedDevices() { return numberFromEnvironment("GPTC_EMULATOR_DEVICES"); }
 
 int deviceCount() {
-  return static_cast<int>(std::min<uint64_t>(sharedDevices().value_or(1), 1024));
+  const std::optional<gptc::Launcher> launcher = gptc::findLauncher();
+  const int ranks = launcher ? launcher->localSize.value_or(launcher->localRank + 1) : 1;
+  return static_cast<int>(std::min<uint64_t>(sharedDevices().value_or(ranks), 1024));
+}
+
+/// What tells this GPU from the job's others.
+std::array<int, 2> identityOf(int device) {
+  if (sharedDevices())
+    return {device, 0};
+  const std::optional<gptc::Launcher> launcher = gptc::findLauncher();
+  if (launcher)
+    return {launcher->rank - launcher->localRank + device, 0};
+  return {device, getpid()};
 }
 
 void requireDevice(int device) {
@@ -153,7 +164,7 @@ cudaError_t cudaGetLastError() {
 }
 
 cudaError_t cudaDriverGetVersion(int *driverVersion) {
-  return always([&] { *driverVersion = CUDART_VERSION; });
+  return always([&] { *driverVersion = gpu.driverVersion ? gpu.driverVersion : CUDART_VERSION; });
 }
 
 cudaError_t cudaGetDeviceCount(int *count) {
@@ -185,8 +196,8 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp *prop, int device) {
   return unlessStopped([&] {
     requireDevice(device);
     *prop = {};
-    const int identity[] = {device, sharedDevices() ? 0 : getpid()};
-    std::memcpy(prop->uuid.bytes, identity, sizeof identity);
+    const std::array<int, 2> identity = identityOf(device);
+    std::memcpy(prop->uuid.bytes, identity.data(), sizeof identity);
     concat("GPU emulated on the CPU with seed ", runtime().seed)
         .copy(prop->name, sizeof prop->name - 1);
     prop->major = gpu.sm / 10;
@@ -292,8 +303,8 @@ cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t *event, unsigned int flags) {
   return unlessStopped([&] {
     const bool timed = (flags & cudaEventDisableTiming) == 0;
-    *event = reinterpret_cast<cudaEvent_t>(
-        new Event{{}, timed ? std::make_shared<Clock::time_point>() : nullptr});
+    *event =
+        reinterpret_cast<cudaEvent_t>(new Event{{}, timed ? std::make_shared<int64_t>() : nullptr});
   });
 }
 
@@ -305,7 +316,7 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
   return unlessStopped([&] {
     if (const auto time = eventOf(event).time) {
       streams().forbidInCapture("recording an event that keeps time");
-      streams().enqueue(stream, [time] { *time = Clock::now(); });
+      streams().enqueue(stream, [time] { *time = streams().ticks; });
     }
     eventOf(event).lastRecording = streams().record(stream);
   });
@@ -322,8 +333,7 @@ cudaError_t cudaEventElapsedTime(float *ms, cudaEvent_t start, cudaEvent_t end) 
     for (const Event &event : {eventOf(start), eventOf(end)})
       require(event.time && event.lastRecording.milestone && *event.lastRecording.milestone,
               "an event keeps no time, or has not been reached");
-    *ms =
-        std::chrono::duration<float, std::milli>(*eventOf(end).time - *eventOf(start).time).count();
+    *ms = static_cast<float>(*eventOf(end).time - *eventOf(start).time) / 1000;
   });
 }
 

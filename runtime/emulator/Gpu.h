@@ -7,6 +7,8 @@ namespace gptc::emulator {
 
 struct Gpu {
   int sm = 89; ///< Of those with bf16 tensor cores, this has the least shared memory.
+  /// As CUDA and NCCL number their versions. With 0, they are those of the headers.
+  int driverVersion = 0, ncclVersion = 0;
 
   /// What one block may ask for.
   size_t sharedBytesLimit() const {

@@ -32,6 +32,7 @@ void requireWithin(const KernelRecord &kernel, const char *what, dim3 shape, dim
 uint3 blockIdx;
 dim3 gridDim;
 void *blockSharedMemory;
+int64_t globalBytesLoaded = 0;
 
 std::string nameOf(const KernelRecord &kernel) {
   // Clang writes "[Function = &name, Parameters = ...", and GCC "Function = name; Parameters =
@@ -96,8 +97,10 @@ void checkAccess(const void *address, size_t bytes, size_t alignment, Space spac
   const uintptr_t offset = value - reinterpret_cast<uintptr_t>(blockSharedMemory);
   if (space != Space::Global && offset < blockSharedBytes && offset + bytes <= blockSharedBytes)
     return;
-  if (space != Space::Shared && DeviceMemory::instance().spans(address))
+  if (space != Space::Shared && DeviceMemory::instance().spans(address)) {
+    globalBytesLoaded += space == Space::Either ? static_cast<int64_t>(bytes) : 0;
     return;
+  }
   Block::instance().fail(cudaErrorIllegalAddress, "accesses ", address, ", which is outside ",
                          space == Space::Global   ? "device"
                          : space == Space::Shared ? "shared"

@@ -31,6 +31,9 @@ enum class Space { Global, Shared, Either };
 /// Faults unless the bytes are aligned, and in `space`.
 void checkAccess(const void *address, size_t bytes, size_t alignment, Space space);
 
+/// The bytes that kernels have loaded from device memory, other than by `cp.async`.
+extern int64_t globalBytesLoaded;
+
 /// `ldmatrix` of four matrices. Rows of one matrix that share a bank are a fault, not just slow.
 void loadMatrices(uint32_t *words, const void *row, bool transposed);
 /// `mma.sync` of m16n8k16: four floats, four words of A and two of B.

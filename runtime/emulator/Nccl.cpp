@@ -1,6 +1,7 @@
 // Stand-ins for NCCL's functions, under NVIDIA's own declarations. Before each collective all of
 // the job's ranks compare what they are about to do, so that a mismatch is an error, not a hang.
 #include "runtime/emulator/Collectives.h"
+#include "runtime/emulator/Gpu.h"
 #include "runtime/emulator/Streams.h"
 #include "support/Launcher.h"
 
@@ -146,6 +147,8 @@ void enqueueGroup(const std::vector<Request> &group) {
     const bool captured = streams().isCapturing(group[i].stream);
     require(communicator.isWarm || !captured, "communicator ", communicator.number,
             " would open its connections in a capture; use it once before");
+    require(!captured || gptc::environmentText("NCCL_GRAPH_REGISTER"),
+            "a capture registers its buffers by default, which can hang; set NCCL_GRAPH_REGISTER");
     communicator.isWarm = true;
     enqueue(group[i],
             concat(group[i].operation.describe(), " on communicator ", communicator.number,
@@ -188,7 +191,7 @@ ncclResult_t issue(Collective kind, const void *source, void *destination, size_
 // Errors.
 
 ncclResult_t ncclGetVersion(int *version) {
-  *version = NCCL_VERSION_CODE;
+  *version = gpu.ncclVersion ? gpu.ncclVersion : NCCL_VERSION_CODE;
   return ncclSuccess;
 }
 

@@ -146,8 +146,10 @@ Streams::Queue *Streams::chooseQueue() {
 void Streams::runFirstOf(Queue &queue) {
   Item &item = queue.items.front();
   try {
-    if (item.work)
+    if (item.work) {
       item.work();
+      ++ticks;
+    }
     if (item.done)
       *item.done = true;
     queue.items.pop_front();

@@ -76,6 +76,10 @@ public:
     capture.reset();
   }
 
+  /// The events' clock, in microseconds. Each piece of work takes one, so that what is chosen by
+  /// timing does not depend on the host's load.
+  int64_t ticks = 0;
+
 private:
   struct Item {
     Milestone after;

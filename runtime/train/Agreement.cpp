@@ -61,7 +61,7 @@ void requireSameProgram(Job &job, const Program &program) {
     for (const LaunchInfo &launch : program.entries[entry]) {
       const KernelInfo &kernel = program.kernels[launch.kernel];
       kernels.add(kernel.name).add(launch.rows);
-      if (kernel.category != std::string_view("collective"))
+      if (!kernel.isCollective())
         continue;
       collectives.add(kernel.name);
       for (const uint32_t count :

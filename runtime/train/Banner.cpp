@@ -108,7 +108,11 @@ std::string describeSteps(const Config &config, const Executor &executor, const 
   return labelled("batch", manifest.describeBatch(batch, executor.mesh())) +
          labelled("length", formatCount(steps, "step"), " = ",
                   formatCount(steps * batch * manifest.sequence, "token"), " = ", std::fixed,
-                  std::setprecision(2), epochs, " epochs");
+                  std::setprecision(2), epochs, " epochs") +
+         (config.flag("checkpoint.enabled")
+              ? ""
+              : labelled("saving",
+                         "nothing: 'checkpoint.enabled' is false, so the weights will be lost"));
 }
 
 std::string describeOptimizer(const Config &config) {
@@ -173,9 +177,15 @@ std::string describeProgram(const Config &config, const Executor &executor) {
     text += labelled("launching", config.flag("cuda.graphs")
                                       ? "one CUDA graph for each micro-batch"
                                       : "kernel by kernel ('cuda.graphs' is off), which is slower");
+  if (!config.is("target.kind", "cpu") && !config.flag("train.deterministic"))
+    text +=
+        labelled("repeating", "'train.deterministic' is false, so attention may use atomic sums,"
+                              " and two runs may differ in their last bits");
   label = "kernels";
   for (const auto &[choice, kernels] : executor.kernelChoices())
     text += labelled(std::exchange(label, ""), kernels, " ", choice);
+  for (const std::string &note : executor.trials().notes)
+    text += labelled("", note);
   return text;
 }
 

@@ -8,6 +8,7 @@
 #include "runtime/train/Train.h"
 #include "support/Format.h"
 #include "support/Launcher.h"
+#include "support/RunFolder.h"
 #include "support/Settings.h"
 #include "support/Suggest.h"
 
@@ -65,14 +66,7 @@ Config chooseConfig(const Program &program, const Arguments &arguments) {
   return config.withRunTimeAssignments(arguments.values("--set"));
 }
 
-/// What the arguments ask of each rank.
-struct Command {
-  std::string summary; ///< What must be the same on all ranks, besides the configuration.
-  Config config;
-  RankWork work;
-};
-
-Command trainCommand(const Program &program, const Arguments &arguments) {
+RankCommand trainCommand(const Program &program, const Arguments &arguments) {
   if (!arguments.positionals().empty()) {
     const std::string &word = arguments.positionals().front();
     throw InputError(
@@ -85,10 +79,13 @@ Command trainCommand(const Program &program, const Arguments &arguments) {
   if (arguments.value("--profile"))
     request.trace = arguments.required("--profile", "the name of a file to write");
   const Config config = chooseConfig(program, arguments);
-  return {request.trace.empty() ? "train" : "train with --profile", config,
+  return {request.trace.empty() ? "train" : "train with --profile",
+          config,
+          {Entry::Micro, Entry::Last, Entry::Eval},
           [=](Executor &executor, std::FILE *output) {
             return train(executor, config, request, output);
-          }};
+          },
+          request.run / runFiles::choices};
 }
 
 /// Weights of the right shapes could still be those of a model that computes something else.
@@ -106,20 +103,24 @@ Config configFor(const ModelRequest &model, const Program &program, const Argume
   return config;
 }
 
-Command sampleCommand(const Program &program, const Arguments &arguments) {
+RankCommand sampleCommand(const Program &program, const Arguments &arguments) {
   const SampleRequest request(arguments);
   const Config config = configFor(request.model, program, arguments);
   return {concat("sample ", formatCount(request.tokens, "token"), " after '", request.prompt, "'"),
-          config, [=](Executor &executor, std::FILE *output) {
+          config,
+          {Entry::Logits},
+          [=](Executor &executor, std::FILE *output) {
             sample(executor, config, request, output);
             return 0;
           }};
 }
 
-Command evalCommand(const Program &program, const Arguments &arguments) {
+RankCommand evalCommand(const Program &program, const Arguments &arguments) {
   const EvalRequest request(arguments);
   const Config config = configFor(request.model, program, arguments);
-  return {concat("eval of up to ", formatCount(request.mostTokens, "token")), config,
+  return {concat("eval of up to ", formatCount(request.mostTokens, "token")),
+          config,
+          {Entry::Eval},
           [=](Executor &executor, std::FILE *output) {
             evaluateModel(executor, config, request, output);
             return 0;
@@ -141,12 +142,12 @@ int runCommand(const Program &program, const std::string &name,
     printHelp(name, output);
     return 0;
   }
-  const Command command = (verb == "sample" ? sampleCommand
-                           : verb == "eval" ? evalCommand
-                                            : trainCommand)(program, parsed);
+  const RankCommand command = (verb == "sample" ? sampleCommand
+                               : verb == "eval" ? evalCommand
+                                                : trainCommand)(program, parsed);
   if (program.mesh.devices() > 1 && !findLauncher())
     return launchRanks(program, command.config, arguments);
-  return runAsRank(program, command.summary, command.config, output, command.work);
+  return runAsRank(program, command, output);
 }
 
 } // namespace gptc

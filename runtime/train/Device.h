@@ -11,7 +11,7 @@
 namespace gptc {
 
 class Communicator;
-struct Tuning;
+struct TrialResults;
 
 /// Work that can be queued again as a whole, with the arguments that it had.
 class Recording {
@@ -41,6 +41,8 @@ public:
   /// The same, or what a moment's measuring gives.
   virtual Limits measureLimits() { return limits(); }
   virtual int64_t freeBytes() const = 0;
+  /// What must stay free after the arena, for whatever the driver and the libraries allocate later.
+  virtual int64_t marginBytes() const { return 0; }
   /// Whether the machine's other ranks draw on the same free bytes.
   virtual bool sharesMemory() const { return false; }
   /// As the driver or the operating system reports it. Allocates nothing.
@@ -72,8 +74,8 @@ public:
   virtual void beginRange(const char * /*name*/) {}
   virtual void endRange() {}
 
-  /// If this is set before kernels are prepared, they may choose algorithms by timing.
-  Tuning *tuning = nullptr;
+  /// Set before kernels are prepared. Without it, each takes its fallback.
+  const TrialResults *trials = nullptr;
   /// Set before kernels are made, if the job has several devices.
   Communicator *communicator = nullptr;
   /// Likewise, if the program has a host arena.

@@ -2,6 +2,7 @@
 #include "runtime/train/Executor.h"
 
 #include "runtime/train/Profile.h"
+#include "runtime/train/Record.h"
 #include "support/Error.h"
 #include "support/Format.h"
 #include "support/Half.h"
@@ -25,18 +26,21 @@ static int ranksOnMachine(const Job &job) {
   return launcher && launcher->localSize ? *launcher->localSize : job.localRank() + 1;
 }
 
-/// Empty if `ranks` can have `bytes` each.
-static std::string describeShortfall(int64_t bytes, int ranks, int64_t free) {
-  if (bytes * ranks <= free)
+/// Empty if `ranks` can have `bytes` each, and leave `margin`.
+static std::string describeShortfall(int64_t bytes, int ranks, int64_t free, int64_t margin = 0) {
+  if (bytes * ranks + margin <= free)
     return {};
   return concat("it needs ", formatBytes(bytes),
-                ranks > 1 ? concat(" for each of this machine's ", ranks, " ranks") : "", ", and ",
+                ranks > 1 ? concat(" for each of this machine's ", ranks, " ranks") : "",
+                margin ? concat(" and a margin of ", formatBytes(margin)) : "", ", and ",
                 formatBytes(free), " is free", ranks > 1 ? " in all" : "");
 }
 
-Executor::Executor(const Program &program, bool separateBuffers, Job &job)
-    : program(program), peers(job), owner(program.makeDevice(job.localRank())),
-      description(Manifest::fromJson(program.manifest)), kernels(program.kernels.size()) {
+Executor::Executor(const Program &program, bool separateBuffers, Job &job, TrialResults trials)
+    : program(program), peers(job), trialResults(std::move(trials)),
+      owner(program.makeDevice(job.localRank())), description(Manifest::fromJson(program.manifest)),
+      kernels(program.kernels.size()) {
+  owner->trials = &trialResults;
   // A library's own buffers come first, so that the check of free memory sees them.
   if (program.fabric) {
     communicator = program.fabric->connect(*owner, job, program.mesh);
@@ -55,14 +59,16 @@ Executor::Executor(const Program &program, bool separateBuffers, Job &job)
 
 void Executor::checkFreeMemory(int64_t pinned, bool separately) const {
   const int neighbours = ranksOnMachine(peers), sharers = owner->sharesMemory() ? neighbours : 1;
+  const int64_t margin = owner->marginBytes();
   const auto setBudget = [&](const char *key, int ranks) {
     return concat(separately ? "turn 'debug.separate_buffers' off, " : "", "set '", key, "' to ",
                   ranks > 1 ? "a rank's share of " : "", "what is free");
   };
-  if (const std::string shortfall = describeShortfall(allocated, sharers, owner->freeBytes());
+  if (const std::string shortfall =
+          describeShortfall(allocated, sharers, owner->freeBytes(), margin);
       !shortfall.empty())
     throw InputError(concat("the model is too large for memory: ", shortfall, "; ",
-                            setBudget("memory.budget", sharers),
+                            setBudget("memory.budget", sharers), margin ? " less the margin" : "",
                             ", set 'memory.recompute' to full, lower 'train.micro_batch' or "
                             "'memory.loss_chunk', or shrink the model"));
   if (!offloader)
@@ -103,22 +109,17 @@ void Executor::prepare(Entry entry) {
     return;
   int64_t collectives = 0, transfers = 0, offloaded = 0;
   for (const LaunchInfo &launch : program.entries[static_cast<int>(entry)]) {
+    const KernelInfo &info = program.kernels[launch.kernel];
     std::unique_ptr<Kernel> &kernel = kernels[launch.kernel];
     if (!kernel)
-      kernel = program.kernels[launch.kernel].make(*owner);
-    void *const *inputs = operands.data() + launch.firstOperand;
-    const Call call{launch.rows, inputs, inputs + launch.inputs,
-                    launch.workspace < 0 ? nullptr : buffers[launch.workspace],
-                    program.immediates.data() + launch.firstImmediate};
+      kernel = info.make(*owner);
+    const Call call = program.callOf(launch, operands,
+                                     launch.workspace < 0 ? nullptr : buffers[launch.workspace]);
     kernel->prepare(call);
-    list.push_back({program.kernels[launch.kernel].name, kernel.get(), call, launch.awaited});
-    const std::string_view category = program.kernels[launch.kernel].category;
-    if (category == "collective") {
-      ++collectives;
-      transfers += launch.rows;
-    } else if (category == "transfer" || category == "host") {
-      ++offloaded;
-    }
+    list.push_back({info.name, kernel.get(), call, launch.awaited});
+    collectives += info.isCollective();
+    transfers += info.isCollective() ? launch.rows : 0;
+    offloaded += info.isOffloaded();
   }
   if (communicator)
     communicator->reserve(collectives, transfers);
@@ -183,20 +184,9 @@ void Executor::finishQueues() {
 
 void Executor::record(EntryState &entry) {
   try {
-    if (!owner->beginRecording()) {
+    entry.recording = gptc::record(*owner, [&] { launchAll(entry); });
+    if (!entry.recording)
       recordingNotices = nullptr;
-      return;
-    }
-    std::exception_ptr failure;
-    try {
-      launchAll(entry);
-    } catch (const RunError &) {
-      failure = std::current_exception(); // Even a spoilt recording must be ended.
-    }
-    std::unique_ptr<Recording> recording = owner->endRecording();
-    if (failure)
-      std::rethrow_exception(failure);
-    entry.recording = std::move(recording);
   } catch (const RunError &error) {
     // NCCL needs all ranks to replay a collective or none, and the others may have succeeded.
     if (communicator)

@@ -3,7 +3,7 @@
 
 #include "runtime/job/Job.h"
 #include "runtime/train/Communicator.h"
-#include "runtime/train/Program.h"
+#include "runtime/train/Trial.h"
 #include "support/Manifest.h"
 
 #include <array>
@@ -24,7 +24,8 @@ public:
   /// Makes the device and allocates: the arenas, or each buffer on its own so that sanitizers see
   /// overruns. Throws `InputError` if the device or the host has too little free. `program` and
   /// `job` must outlive this.
-  Executor(const Program &program, bool separateBuffers, Job &job = Job::alone());
+  Executor(const Program &program, bool separateBuffers, Job &job = Job::alone(),
+           TrialResults trials = {});
 
   /// Makes and prepares the kernels that an entry launches, unless that has been done.
   void prepare(Entry entry);
@@ -42,6 +43,7 @@ public:
   Device &device() const { return *owner; }
   const Mesh &mesh() const { return program.mesh; }
   Job &job() const { return peers; }
+  const TrialResults &trials() const { return trialResults; }
   /// On the device.
   int64_t allocatedBytes() const { return allocated; }
 
@@ -90,6 +92,7 @@ private:
 
   const Program &program;
   Job &peers;
+  TrialResults trialResults;
   // Recordings must go before the kernels and the communicator, and those before the device.
   std::unique_ptr<Device> owner;
   std::unique_ptr<Communicator> communicator;

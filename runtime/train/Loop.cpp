@@ -28,8 +28,8 @@ Loop::Loop(Executor &executor, const Config &config, Trainer &trainer, Stopper &
            std::filesystem::path trace, std::FILE *console)
     : executor(executor), trainer(trainer), stopper(stopper), checkpoints(checkpoints),
       steps(config.integer("train.steps")), evalEvery(config.integer("eval.every")),
-      saveEvery(config.integer("checkpoint.every")), trace(std::move(trace)),
-      progress(console, steps, config.integer("log.every")) {
+      saveEvery(config.integer("checkpoint.every")), saves(config.flag("checkpoint.enabled")),
+      trace(std::move(trace)), progress(console, steps, config.integer("log.every")) {
   if (resumed)
     savedStep = trainer.position().steps;
   if (executor.job().rank() == 0)
@@ -105,7 +105,7 @@ void Loop::evaluate(Trainer::Split split) {
   const int64_t step = trainer.position().steps;
   const Evaluation result = trainer.evaluate(split);
   // Once it is on record, nothing would repeat it.
-  if (split == Validation)
+  if (split == Validation && saves)
     checkpoints.saveIfBest(trainer.position(), result.loss);
   if (!metrics)
     return;
@@ -117,7 +117,7 @@ void Loop::evaluate(Trainer::Split split) {
 
 void Loop::save() {
   const int64_t step = trainer.position().steps;
-  if (savedStep == step)
+  if (!saves || savedStep == step)
     return;
   const Stopwatch stopwatch;
   if (metrics)

@@ -31,6 +31,7 @@ private:
   Stopper &stopper;
   CheckpointWriter &checkpoints;
   const int64_t steps, evalEvery, saveEvery;
+  const bool saves;
   const std::filesystem::path trace;
   Progress progress;
   std::optional<Metrics> metrics;

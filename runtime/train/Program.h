@@ -29,7 +29,7 @@ public:
   virtual ~Kernel() = default;
 
   /// Called for every launch of this kernel before any entry runs: the place to allocate and to
-  /// plan. Nothing is initialised yet, so it may overwrite the call's operands to try things out.
+  /// plan.
   virtual void prepare(const Call &) {}
   /// Queues the work. Allocates nothing.
   virtual void run(const Call &call) = 0;
@@ -46,6 +46,11 @@ struct KernelInfo {
   const char *category;
   std::unique_ptr<Kernel> (*make)(Device &);
   Arithmetic arithmetic = Arithmetic::Fp32;
+
+  bool isCollective() const { return category == std::string_view("collective"); }
+  bool isOffloaded() const {
+    return category == std::string_view("transfer") || category == std::string_view("host");
+  }
 };
 
 /// Bytes of an arena. Buffers that are never live together may overlap.
@@ -97,6 +102,13 @@ struct Program {
   Mesh mesh = {};
   const Fabric *fabric = nullptr; ///< Null if the mesh has one device.
   int64_t hostBytes = 0;          ///< Of pinned memory; 0 unless the program offloads.
+
+  /// `addresses` has one for each of `operands`.
+  Call callOf(const LaunchInfo &launch, std::span<void *const> addresses, void *workspace) const {
+    void *const *inputs = addresses.data() + launch.firstOperand;
+    return {launch.rows, inputs, inputs + launch.inputs, workspace,
+            immediates.data() + launch.firstImmediate};
+  }
 };
 
 /// Defined by the generated source.

@@ -1,10 +1,11 @@
-// The order of a rank's life: rendezvous, agreement, device, work, parting.
+// The order of a rank's life: rendezvous, agreement, trial, device, work, parting.
 #include "runtime/train/Rank.h"
 
 #include "runtime/job/ConnectedJob.h"
 #include "runtime/job/LocalRanks.h"
 #include "runtime/job/StopSignals.h"
 #include "runtime/train/Agreement.h"
+#include "runtime/train/TrialProcess.h"
 #include "support/Binding.h"
 #include "support/Error.h"
 #include "support/Files.h"
@@ -21,8 +22,31 @@ static void keepLibrariesOnThisMachine() {
   ::setenv("OMPI_MCA_btl", "self,vader", 0);
 }
 
-int runAsRank(const Program &program, const std::string &command, const Config &config,
-              std::FILE *output, const RankWork &work) {
+static TrialPolicy::Timing timingFor(const Config &config) {
+  using enum TrialPolicy::Timing;
+  if (config.is("cuda.tune", "auto")) // The emulator's times say nothing.
+    return config.is("target.kind", "cuda") ? IfRemembered : Never;
+  return config.flag("cuda.tune") ? Always : Never;
+}
+
+/// Rank 0 chooses, so that one file repeats the whole job's bits. The others then check that its
+/// choices work on their machines too.
+static TrialResults chooseKernels(const Program &program, const RankCommand &command, Job &job) {
+  if (command.config.is("target.kind", "cpu"))
+    return {};
+  TrialResults results;
+  if (job.rank() == 0)
+    results = runTrials(program, command.entries, job,
+                        {timingFor(command.config), KernelChoices::load(command.savedChoices)});
+  const std::string choices = broadcastList(job, results.choices.toJson());
+  if (job.rank() == 0)
+    return results;
+  return runTrials(program, command.entries, job,
+                   {TrialPolicy::Timing::Never, KernelChoices::fromJson(choices, "rank 0")});
+}
+
+int runAsRank(const Program &program, const RankCommand &command, std::FILE *output) {
+  const Config &config = command.config;
   watchStopSignals();
   requireLauncherSize(program.mesh.devices());
   const std::optional<Launcher> launcher = findLauncher();
@@ -30,8 +54,9 @@ int runAsRank(const Program &program, const std::string &command, const Config &
     warnOfBinding(*launcher);
   const bool separateBuffers = config.flag("debug.separate_buffers");
   if (program.mesh.devices() == 1) {
-    Executor executor(program, separateBuffers);
-    return work(executor, output);
+    Executor executor(program, separateBuffers, Job::alone(),
+                      chooseKernels(program, command, Job::alone()));
+    return command.work(executor, output);
   }
 
   // The compiler has warned already if it was told how many ranks a machine has.
@@ -49,9 +74,10 @@ int runAsRank(const Program &program, const std::string &command, const Config &
   std::optional<Executor> executor;
   int status = 0;
   job.guard([&] {
-    requireSame(job, "the command", command);
+    requireSame(job, "the command", command.summary);
     requireSameConfig(job, config);
     requireSameProgram(job, program);
+    TrialResults trials = chooseKernels(program, command, job);
     job.barrier();
     const std::unique_ptr<std::FILE, int (*)(std::FILE *)> nowhere(std::fopen("/dev/null", "we"),
                                                                    std::fclose);
@@ -59,9 +85,12 @@ int runAsRank(const Program &program, const std::string &command, const Config &
       throw RunError("cannot open /dev/null: " + lastSystemError());
     {
       const Job::Watch watch(job);
-      executor.emplace(program, separateBuffers, job);
+      executor.emplace(program, separateBuffers, job, std::move(trials));
     }
-    status = work(*executor, job.rank() == 0 ? output : nowhere.get());
+    if (job.rank() > 0) // Rank 0 has the banner.
+      for (const std::string &note : executor->trials().notes)
+        std::fprintf(stderr, "warning: rank %d: %s\n", job.rank(), note.c_str());
+    status = command.work(*executor, job.rank() == 0 ? output : nowhere.get());
     job.barrier();
     const Job::Watch watch(job);
     executor.reset();

@@ -14,7 +14,6 @@
 #include "support/Format.h"
 #include "support/Inputs.h"
 #include "support/RunFolder.h"
-#include "support/Tuning.h"
 
 namespace gptc {
 
@@ -37,7 +36,6 @@ private:
   History openFolder();
   bool holdsRun() const;
   Corpus loadCorpus(const History &history) const;
-  void setUpKernels(const Corpus &corpus);
   void prepareFolder(const Corpus &corpus, const History::Continuation &next);
   void saveFirstGradients(Trainer &trainer) const;
 
@@ -55,7 +53,6 @@ private:
   std::FILE *console;
   const fs::path run;
   std::optional<RunLock> lock;
-  Tuning tuning;
 };
 
 int TrainingJob::train() {
@@ -75,13 +72,18 @@ int TrainingJob::train() {
         next.changes.empty() ? "" : "; to go on with the change, make the run longer");
     return 0;
   }
+  const bool saves = config.flag("checkpoint.enabled");
+  if (!saves && history.exists())
+    throw InputError(concat(run, " holds saved weights, which would fall behind the run while",
+                            " 'checkpoint.enabled' is false; set it to true, or use a new folder"));
   if (!request.trace.empty() && config.integer("train.steps") == 0)
     throw InputError("--profile needs a step to time; raise 'train.steps'");
   if (!request.trace.empty() && first)
     Profile::checkDestination(request.trace, run);
 
   Stopper stopper(job, config, stopwatch);
-  setUpKernels(corpus);
+  if (config.flag("cuda.graphs"))
+    executor.useRecordings(first ? console : stderr);
   // Ranks wait for a slow one at barriers, where unlike in a collective there is no time limit.
   job.barrier();
   Trainer trainer(executor, config, corpus, stopper);
@@ -101,13 +103,18 @@ int TrainingJob::train() {
   if (config.has("debug.gradients") && !next.checkpoint)
     saveFirstGradients(trainer);
 
+  constexpr const char *nothingSaved = "; no weights were saved, as 'checkpoint.enabled' is false";
   CheckpointWriter checkpoints(executor, run, config, corpus.tokenizer, next.fingerprints);
   if (!Loop(executor, config, trainer, stopper, checkpoints, run, next.checkpoint.has_value(),
             request.trace, console)
            .run()) {
     say("stopped after ", formatDuration(stopwatch.seconds()),
-        "; the same command resumes the run");
+        saves ? "; the same command resumes the run" : nothingSaved);
     return stoppedStatus;
+  }
+  if (!saves) {
+    say("finished in ", formatDuration(stopwatch.seconds()), nothingSaved);
+    return 0;
   }
   TensorMetadata metadata = next.fingerprints;
   metadata[finishedStepKey] = concat(trainer.position().steps);
@@ -135,23 +142,6 @@ Corpus TrainingJob::loadCorpus(const History &history) const {
   return corpus;
 }
 
-void TrainingJob::setUpKernels(const Corpus &corpus) {
-  if (config.flag("cuda.tune")) {
-    // Rank 0 times what the run's file leaves open, and the others take its choices, so that one
-    // file repeats the whole job's bits.
-    executor.device().tuning = &tuning;
-    if (first) {
-      tuning = Tuning::load(run / runFiles::tuning);
-      executor.prepare(Entry::Last); // It has all of `Micro`'s products.
-      if (corpus.validation || corpus.test)
-        executor.prepare(Entry::Eval);
-    }
-    tuning = Tuning::fromJson(broadcastList(job, tuning.toJson()), "rank 0");
-  }
-  if (config.flag("cuda.graphs"))
-    executor.useRecordings(first ? console : stderr);
-}
-
 void TrainingJob::prepareFolder(const Corpus &corpus, const History::Continuation &next) {
   const std::vector<std::string> renamed =
       next.checkpoint ? prepareResumedRun(run, next.checkpoint->position.steps)
@@ -163,8 +153,8 @@ void TrainingJob::prepareFolder(const Corpus &corpus, const History::Continuatio
     copyGenerationConfig(next.checkpoint->folder, run);
   else if (config.has("model.from"))
     copyGenerationConfig(config.text("model.from"), run);
-  if (!tuning.choices.empty())
-    tuning.save(run / runFiles::tuning);
+  if (const KernelChoices &choices = executor.trials().choices; !choices.byProblem.empty())
+    choices.save(run / runFiles::choices);
 
   if (next.checkpoint)
     say("resuming at step ", formatCount(next.checkpoint->position.steps), ", from ",

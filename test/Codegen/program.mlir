@@ -18,7 +18,7 @@ gpt.state parameter @gain : tensor<128xf32> init #gpt.fill<1.0>
 
 // CPU:        using embedding_rms_norm_team = Team<128>;
 // CUDA:       using embedding_rms_norm_team = Team<128, 32, 4>;
-// CUDA-NEXT:  __global__ void __launch_bounds__(embedding_rms_norm_team::blockThreads, 1)
+// CUDA-NEXT:  __global__ void __launch_bounds__(embedding_rms_norm_team::blockThreads)
 // CHECK-NEXT: embedding_rms_norm(Rows rows, const int32_t *in0, const float *in1, const float *in2, float *out0, float *out1) {
 // CHECK:        const auto [[ID:v[0-9]+]] = loadScalar(in0 + row);
 // CHECK-NEXT:   auto reduce0 = team.sum();
@@ -37,14 +37,14 @@ gpt.state parameter @gain : tensor<128xf32> init #gpt.fill<1.0>
 //               A constant reads back exactly.
 // CHECK:        + 0.12345679F;
 
-// CHECK:      {"matmul", "matmul",
+// CHECK:      {"head", "matmul",
 // CHECK-NEXT:   makeMatmul(device, {.m = 8, .n = 64, .k = 128, .transposeA = false, .transposeB = true,
 // CHECK:      makeRowKernel<kernels::rms_norm_grad, kernels::rms_norm_grad_team>(device, {{\{\{}}128, true}})
 
 // CHECK:      constexpr LaunchInfo lastLaunches[]
 // CHECK:        // forward: embedding_rms_norm
 // CHECK:        // loss: cross_entropy_cross_entropy_grad
-// CHECK:        // backward: scatter
+// CHECK:        // backward: embedding_dw
 // CHECK:        // update: adamw
 func.func @forward(%tokens: !ids, %targets: !ids) -> (tensor<f32>, !logits) {
   %table = gpt.read @table : tensor<64x128xf32>

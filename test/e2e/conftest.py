@@ -9,7 +9,7 @@ import pytest
 
 pytest.register_assert_rewrite("driver")
 
-from driver import GPTC, HERE, TEXT, Gptc  # noqa: E402
+from driver import GPTC, HERE, TEXT, Gptc, execute  # noqa: E402
 
 
 def pytest_addoption(parser):
@@ -48,6 +48,14 @@ def pytest_runtest_setup(item):
 @pytest.fixture
 def gptc(tmp_path):
     return Gptc(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def with_gpu(tmp_path_factory):
+    """The environment of a machine whose driver reports a GPU."""
+    folder = tmp_path_factory.mktemp("driver")
+    execute("g++", "-shared", "-fPIC", HERE / "FakeDriver.cpp", "-o", folder / "libcuda.so.1")
+    return {"LD_LIBRARY_PATH": str(folder)}
 
 
 @pytest.fixture

@@ -95,6 +95,10 @@ def use_with_transformers(folders, text, seq_lens, prompt, tokens):
     return json.loads(run_with_pytorch("parity.use_model", *folders, *options))
 
 
+def path_without_nvcc():
+    return os.pathsep.join(each for each in os.get_exec_path() if not Path(each, "nvcc").exists())
+
+
 def build_with_cmake(source, *options):
     """Builds an emitted folder, and returns its program."""
     execute("cmake", "-S", source, "-B", source / "build", "-G", "Ninja", *options)

@@ -175,6 +175,20 @@ def test_a_repeated_step_replaces_the_best_weights(training):
     assert index["val_loss"] == job.run.validation_losses[20] < before
 
 
+def test_a_run_without_checkpoints_saves_no_weights(gptc, text_config):
+    run = gptc.new_folder()
+    done = gptc("train", text_config, {"checkpoint.enabled": False}, "--out", run)
+    assert "the weights will be lost" in done.stdout
+    assert len(Run(run).column("loss")) == 20
+    assert list(run.rglob("*.safetensors")) == []
+
+    saved = gptc.train(text_config)
+    longer = {"checkpoint.enabled": False, "train.steps": 30}
+    done = gptc("train", text_config, longer, "--out", saved.folder, status=2)
+    assert "holds saved weights" in done.stderr
+    assert saved.weights_file.exists()
+
+
 def test_saves_by_the_clock(training):
     job = training({"checkpoint.every": 0, "checkpoint.every_minutes": 1e-9, "checkpoint.keep": 99})
     job({"eval.batches": 0})

@@ -1,12 +1,13 @@
 """The manual's generated pages are current, its links lead somewhere, and its tutorials run."""
 
 import re
+import sys
 
 import pytest
 
 from driver import GPTC, ROOT, TEXT, Run, execute
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def test_the_references_are_current(tmp_path):
@@ -16,6 +17,19 @@ def test_the_references_are_current(tmp_path):
         assert (ROOT / "docs" / name).read_text(encoding="utf-8") == written, (
             "run scripts/references"
         )
+
+
+@pytest.mark.slow
+@pytest.mark.cuda
+def test_estimates_stand_beside_the_published_runs():
+    page = (ROOT / "docs/performance.md").read_text(encoding="utf-8").splitlines()
+    table = execute(sys.executable, ROOT / "bench/published.py", env={"GPTC": str(GPTC)}).stdout
+    rows = table.splitlines()[2:]
+    assert rows
+    for row in rows:
+        reasons = [line.removeprefix(row).strip(" |") for line in page if line.startswith(row)]
+        assert reasons, f"scripts/bench published now gives {row}"
+        assert bool(reasons[0]) == (float(row.split("|")[5]) > 1.4), row
 
 
 def anchors(page):

@@ -34,7 +34,7 @@ def weights_of(run):
 def test_timed_choices_are_saved_and_repeated(gptc):
     settings = {"target.kind": EMULATED, "train.steps": 2}
     untuned = gptc.train(CONFIG, settings)
-    assert not (untuned.folder / "algorithms.json").exists()
+    assert "chosen by timing" not in untuned.output
     timed = gptc.train(CONFIG, settings | {"cuda.tune": True})
     assert "chosen by timing" in timed.output
     choices = json.loads((timed.folder / "algorithms.json").read_text())
@@ -46,10 +46,9 @@ def test_timed_choices_are_saved_and_repeated(gptc):
         assert "chosen by timing" not in done.stdout
         return weights_of(run)
 
-    assert weights_after_restart(choices) == weights_of(timed)
+    assert weights_after_restart(choices) == weights_of(timed) != weights_of(untuned)
     # The emulator's second algorithm adds in the opposite order.
     assert weights_after_restart(dict.fromkeys(choices, 0)) == weights_of(untuned)
-    assert weights_after_restart(dict.fromkeys(choices, 1)) != weights_of(untuned)
 
 
 @pytest.mark.cuda
@@ -61,6 +60,13 @@ def test_damaged_choices_are_refused_and_kept(gptc, damage):
     done = gptc("train", CONFIG, settings, "--out", file.parent, status=2)
     assert "algorithms.json" in done.stderr
     assert file.read_text() == damage
+
+
+@pytest.mark.cuda
+def test_the_banner_says_when_a_run_may_not_repeat(gptc):
+    settings = {"target.kind": EMULATED, "train.steps": 1}
+    assert "atomic sums" not in gptc.train(CONFIG, settings).output
+    assert "atomic sums" in gptc.train(CONFIG, settings | {"train.deterministic": False}).output
 
 
 @pytest.mark.parametrize("target", TARGETS)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
-from driver import HERE, TARGETS, write_tokens
+from driver import EMULATED, HERE, TARGETS, write_tokens
 from parity.compare import mismatches
 
 FIVE_TOKENS = HERE / "configs/five-tokens.json"
@@ -78,6 +78,22 @@ def test_padding_stays_out_of_the_softmax(train):
     # Behind a zero head only the head has a gradient, so any in the padding would add to the norm.
     assert run.column("grad_norm") == pytest.approx([np.linalg.norm(head)], rel=1e-5)
     np.testing.assert_allclose(head.sum(axis=0), 0, atol=1e-6)
+
+
+@pytest.mark.slow
+@pytest.mark.cuda
+@pytest.mark.parametrize(("device", "tensor"), [("h100-sxm", 1), ("rtx-4090", 2)])
+def test_long_rows_are_held_on_the_chip(gptc, tmp_path, device, tensor):
+    """The targets include the first and the last column, and an ignored one."""
+    data = write_tokens(tmp_path / "tokens.bin", [5, 0, 65535, 32767, 32768, 4, 60001, 1, 9999])
+    settings = {"model.vocab_size": 65536, "data.train": data, "train.seq_len": 4}
+    settings |= {"train.steps": 1, "model.initializer_range": 0.3}
+    gpu = {"target.kind": EMULATED, "target.device": device, "train.precision": "fp16"}
+    gpu |= {"train.loss_scale.initial": 256, "target.devices": tensor, "parallel.tensor": tensor}
+    run = gptc.train(FIVE_TOKENS, settings | gpu)
+    assert mismatches(run.result, gptc.train(FIVE_TOKENS, settings).result, "fp16") == []
+    # Tensor ranks exchange sums between the sweeps, which are then kernels of their own.
+    assert ("holding each row on the chip" in run.output) == (tensor == 1)
 
 
 def test_largest_token_id(gptc, tmp_path):

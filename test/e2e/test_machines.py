@@ -9,15 +9,7 @@ import time
 
 import pytest
 
-from driver import GPTC, HERE, NO_GPU, execute
-
-
-@pytest.fixture(scope="module")
-def with_gpu(tmp_path_factory):
-    """The environment of a machine whose driver reports a GPU."""
-    folder = tmp_path_factory.mktemp("driver")
-    execute("g++", "-shared", "-fPIC", HERE / "FakeDriver.cpp", "-o", folder / "libcuda.so.1")
-    return {"LD_LIBRARY_PATH": str(folder)}
+from driver import GPTC, NO_GPU, execute
 
 
 def wait_for(condition, process):
@@ -50,6 +42,19 @@ def test_a_gpu_that_nvcc_does_not_know(text_config, with_gpu, tmp_path):
     env = {**with_gpu, "FAKE_SM": "999"}
     done = execute(GPTC, "compile", text_config, "-o", tmp_path / "model", status=2, env=env)
     assert "sm_999" in done.stderr
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize(
+    ("banner", "words"), [("release 11.8, V11.8.89", "is CUDA 11"), ("", "does not say")]
+)
+def test_an_nvcc_of_another_version_is_refused(gptc, text_config, tmp_path, banner, words):
+    nvcc = tmp_path / "nvcc"
+    nvcc.write_text(f"#!/bin/sh\necho 'Cuda compilation tools, {banner}'\n")
+    nvcc.chmod(0o755)
+    options = [{"target.kind": "cuda"}, "-o", tmp_path / "model"]
+    done = gptc("compile", text_config, *options, status=2, env={"GPTC_NVCC": str(nvcc)})
+    assert words in done.stderr
 
 
 def test_a_run_from_a_gpu_samples_on_the_cpu(gptc, text_config):

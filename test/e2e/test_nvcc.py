@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from driver import NO_GPU, ROOT, build_with_cmake, execute, parity_config
+from driver import NO_GPU, ROOT, build_with_cmake, execute, parity_config, path_without_nvcc
 
 pytestmark = [pytest.mark.slow, pytest.mark.cuda]
 
@@ -14,6 +14,7 @@ PROGRAMS = {
     "llama-282m-8k": ("llama-282m-8k", {}),
     "heads-of-128": ("llama-282m-8k", {"model.head_dim": 128, "train.precision": "fp16"}),
 }
+CARDS = {80: "a100-80gb", 89: "rtx-4090", 90: "h100-sxm", 100: "b200"}
 # The kernels that move a model's activations or its state, by the start of their names.
 WIDE = "add_|adamw|cross_entropy|gelu|swiglu|rotary(_grad)?$|rms_norm|layer_norm|dropout_"
 
@@ -53,11 +54,11 @@ def test_a_graph_builds(gptc):
     )
 
 
-@pytest.mark.parametrize("sm", [80, 89, 90, 100])
+@pytest.mark.parametrize("sm", CARDS)
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_machine_code(gptc, name, sm):
     example, settings = PROGRAMS[name]
-    code = compile_kernels(gptc, example, settings, sm)
+    code = compile_kernels(gptc, example, settings | {"target.device": CARDS[sm]}, sm)
     half = "f16" if "fp16" in settings.values() else "bf16"
     flash = [text for kernel, text in code.items() if "flash" in kernel]
     assert len(flash) >= 3
@@ -102,9 +103,10 @@ def test_llama3_8b_links_the_real_nccl(gptc):
     assert_asks_for_a_gpu(program, gptc.new_folder())
 
 
-def test_emitted_folder_builds(gptc):
+def test_emitted_folder_builds_with_nvcc_off_the_path(gptc, monkeypatch):
     settings = {"target.kind": "cuda", "train.precision": "bf16"}
     source = gptc.compile(parity_config("llama-grouped"), settings, emit="source")
+    monkeypatch.setenv("PATH", path_without_nvcc())
     program = build_with_cmake(source, "-DCMAKE_CUDA_ARCHITECTURES=90")
     assert_asks_for_a_gpu(program, gptc.new_folder())
 

@@ -297,7 +297,7 @@ def test_the_budget_leaves_room_for_nccl(gptc):
         plan_llama(gptc, {"memory.budget": None, "parallel.tensor": n})["driver_reserve_bytes"]
         for n in (1, 2)
     ]
-    assert reserves == [3 << 29, 5 << 29]
+    assert reserves == [2.5 * 2**30, 5.5 * 2**30]
 
 
 def test_auto_takes_the_fastest_stage_that_fits(gptc):

@@ -1,6 +1,7 @@
 """What `gptc plan` reports, without data or weights."""
 
 import pytest
+from safetensors.numpy import load_file
 
 from driver import ROOT
 from parity.published import PUBLISHED, write_config
@@ -8,6 +9,7 @@ from parity.published import PUBLISHED, write_config
 DEEP = ROOT / "bench/plan-126-layers.json"
 GPT2_124M = ROOT / "examples/gpt2-124m.json"
 LLAMA_282M = ROOT / "examples/llama-282m-8k.json"
+LLAMA3 = ROOT / "examples/llama3-8b.json"
 H100 = {"target.kind": "cuda", "target.device": "h100-sxm"}
 NO_LIMIT = {"memory.budget": "16TiB"}
 
@@ -66,6 +68,7 @@ def test_flops(gptc, config, settings, flops, layers, width):
 @pytest.mark.parametrize("config", [DEEP, GPT2_124M], ids=["llama", "gpt2"])
 def test_depth_adds_launches_but_no_kernels(gptc, config, target):
     fixed = NO_LIMIT | {"target.kind": target, "train.micro_batch": 1, "memory.loss_chunk": 512}
+    fixed |= {"compiler.rematerialize": True}
     shallow, deep = (gptc.plan(config, fixed | {"model.num_hidden_layers": n}) for n in (4, 126))
     assert sorted(deep["kernels"]) == sorted(shallow["kernels"]) != []
     assert deep["launches"] > 10 * shallow["launches"]
@@ -138,11 +141,80 @@ def test_floors(gptc):
     assert kernels["swiglu"]["floor_seconds"] == pytest.approx(kernels["swiglu"]["bytes"] / 3.35e12)
     update = [name for name in kernels if name.startswith(("adamw", "global_norm"))]
     assert sum(kernels[name]["launches"] for name in update) <= 6
-    assert "estimates" in gptc("plan", LLAMA_282M, H100).stdout
 
 
 @pytest.mark.cuda
-def test_loss_reads_its_chunk_twice_and_writes_it_once(gptc):
-    source = (gptc.compile(LLAMA_282M, H100, emit="source") / "programs/train.cu").read_text()
+@pytest.mark.parametrize("config", [GPT2_124M, LLAMA_282M], ids=["gpt2", "llama"])
+def test_loss_reads_each_logit_once_and_writes_it_once(gptc, config):
+    source = (gptc.compile(config, H100, emit="source") / "programs/train.cu").read_text()
     kernel = source.partition("\ncross_entropy_cross_entropy_grad(")[2].partition("\n}\n")[0]
-    assert (kernel.count("lanes.load("), kernel.count("lanes.store(")) == (2, 1)
+    counts = [kernel.count(call) for call in ("team.hold", "lanes.load(", "lanes.store(")]
+    assert counts == [1, 0, 1]
+
+
+@pytest.mark.cuda
+def test_the_answer_comes_first(gptc):
+    estimates = gptc.plan(GPT2_124M, H100)["estimates"]
+    low, high = estimates["tokens_per_second_range"]
+    assert low < estimates["tokens_per_second"] < high
+    assert all(len(str(round(bound)).rstrip("0")) <= 2 for bound in (low, high))
+    assert estimates["mfu"] == pytest.approx(estimates["tokens_per_second"] * 798_147_072 / 989e12)
+    assert estimates["gpu_hours"] == pytest.approx(
+        600_000 * 491_520 / estimates["tokens_per_second"] / 3600
+    )
+
+    text = gptc("plan", GPT2_124M, H100).stdout
+    labels = [line.split()[0] for line in text.partition("\n\n")[0].splitlines()]
+    assert labels == ["fits", "speed", "MFU", "run", "checkpoint", "repeats"]
+    assert f"{low:,.0f} to {high:,.0f} tokens/s" in text
+    assert f"about {estimates['determinism_cost']:.0%} faster" in text
+    assert "mlp_up_dw" not in text
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("config", [GPT2_124M, LLAMA_282M], ids=["gpt2", "llama"])
+def test_products_are_named_after_their_weights(gptc, config):
+    names = set(gptc("plan", config, H100, "--kernels").stdout.split())
+    for weight in ("attn_qkv", "attn_out", "mlp_up", "mlp_down", "head"):
+        assert {weight, f"{weight}_dx", f"{weight}_dw"} <= names
+    assert [name for name in names if name.startswith("matmul")] == []
+
+
+def test_a_checkpoint_has_the_planned_size(gptc, text_config):
+    run = gptc.train(text_config)
+    files = max((run.folder / "checkpoints").iterdir()).rglob("*.safetensors")
+    stored = sum(tensor.nbytes for file in files for tensor in load_file(file).values())
+    assert gptc.plan(text_config)["checkpoint_bytes"] == stored
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize(
+    ("device", "gib"),
+    [("h100-sxm", 79.1), ("b200", 178.3), ("rtx-5090", 31.3), ("l4", 21.9), ("l40s", 44.3),
+     ("a10g", 21.9), ("rtx-3060", 11.6), ("rtx-a6000", 47.4), ("h100-nvl", 93)],
+)  # fmt: skip
+def test_a_card_has_the_size_that_cuda_reports(gptc, device, gib):
+    settings = {"target.device": device, "train.micro_batch": 4, "memory.loss_chunk": 4096}
+    plan = gptc.plan(GPT2_124M, H100 | settings)
+    assert plan["budget_bytes"] / 2**30 == pytest.approx(gib - 1, abs=0.01)
+
+
+@pytest.mark.cuda
+def test_attention_is_priced_as_it_will_run(gptc):
+    """All of Llama 3 8B's dS is 4 GiB. At 65,536 tokens, one key head's alone is too large."""
+
+    def gains_from_cudnn(settings):
+        settings = H100 | NO_LIMIT | {"model.num_hidden_layers": 1, "parallel.zero": 3} | settings
+        plans = (gptc.plan(LLAMA3, settings | {"cuda.cudnn": on}) for on in (True, False))
+        fast, slow = (
+            next(
+                x["seconds"] for x in plan["estimates"]["kernels"] if x["name"] == "attention_grad"
+            )
+            for plan in plans
+        )
+        return fast < slow
+
+    assert gains_from_cudnn({})
+    long = {"train.seq_len": 65536, "model.max_position_embeddings": 65536}
+    assert not gains_from_cudnn(long)
+    assert gains_from_cudnn(long | {"train.deterministic": False})

@@ -133,6 +133,17 @@ def test_no_runner_up_is_much_faster(gptc):
     assert all(other["step_seconds"] > 0.98 * seconds(plan) for other in plan["runners_up"])
 
 
+@pytest.mark.cuda
+def test_activations_are_kept_while_memory_is_free(gptc):
+    fixed = H100 | {"train.micro_batch": 60, "memory.loss_chunk": 8192}
+    kept = gptc.plan(GPT2_124M, fixed)
+    tight = gptc.plan(GPT2_124M, fixed | {"memory.budget": kept["device_bytes"] - 1})
+    assert (kept["rematerialize"], tight["rematerialize"]) == (False, True)
+    assert tight["recompute"] == "none"
+    assert seconds(kept) < seconds(tight)
+    assert "gelu_gelu_grad" in set(tight["kernels"]) - set(kept["kernels"])
+
+
 def test_tiles_fit_an_mlp_that_is_too_wide(gptc):
     wide = H100 | {"model.intermediate_size": 2**17, "model.num_hidden_layers": 2}
     wide |= {"train.seq_len": 32768, "train.global_batch": 1, "memory.budget": "12GiB"}

@@ -18,6 +18,7 @@ struct Hardware {
   double hostLink = 0;   ///< Between a GPU and its host, each way.
   double hostMemory = 0; ///< Of one machine.
   int64_t ranksPerMachine = 1;
+  double productShare = 0.85; ///< Of the peak, in large products.
 };
 
 /// `known` is the GPU's entry in the table; without one, another's rates stand in. Throws

@@ -16,6 +16,7 @@ struct Strategy {
   int64_t tileBytes = 0; ///< 0 is off.
   Recompute recompute = Recompute::None;
   int64_t recomputeBytes = 0; ///< If selective.
+  bool keepsAll = false;      ///< Not even norms, activations and rotations are redone.
 
   auto operator<=>(const Strategy &) const = default;
 
@@ -29,8 +30,9 @@ struct Strategy {
 
 /// The keys that the search fills in. One that another depends on comes first.
 inline constexpr const char *strategyKeys[] = {
-    "train.micro_batch", "memory.loss_chunk", "memory.recompute", "memory.recompute_bytes",
-    "parallel.zero",     "parallel.tensor",   "memory.offload",   "memory.tile_size"};
+    "train.micro_batch",      "memory.loss_chunk", "memory.recompute",
+    "memory.recompute_bytes", "parallel.zero",     "parallel.tensor",
+    "memory.offload",         "memory.tile_size",  "compiler.rematerialize"};
 
 /// `memory.offload`, which must not be `auto`.
 Offloads statedOffloads(const Config &config);

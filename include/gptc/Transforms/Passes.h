@@ -29,7 +29,9 @@ struct PipelineOptions {
   ElementType precision = ElementType::F32;
   bool backward = true; ///< Without it, the program only evaluates and samples.
   bool decayVectors = false;
-  bool cudnn = false, tf32 = false;
+  bool cudnn = false, deterministic = true;
+  int sm = 90;
+  bool tf32 = false;
   bool fuse = true, rematerialize = true, foldAccumulation = true, inPlace = true,
        reuseMemory = true, overlap = true;
   Mesh mesh = {};

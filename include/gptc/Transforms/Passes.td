@@ -20,6 +20,14 @@ def PadVocabulary : Gptc_Pass<"gpt-pad-vocabulary"> {
   let options = [Option<"multiple", "multiple", "int64_t", "64", "Of rows">];
 }
 
+def NameProducts : Gptc_Pass<"gpt-name-products"> {
+  let summary = "Names each projection after its weight, for the names of its kernels";
+  let description = [{
+    The projection by `h.{layer}.mlp.c_fc.weight` becomes the kernel `mlp_up`, and its gradients
+    `mlp_up_dx` and `mlp_up_dw`. Requires a graph that has not been unrolled.
+  }];
+}
+
 def Unroll : Gptc_Pass<"gpt-unroll"> {
   let summary = "Flattens `gpt.repeat` and gives each layer its own state";
   let description = [{
@@ -270,15 +278,26 @@ def SplitUpdate : Gptc_Pass<"exec-split-update"> {
 def ConfigureKernels : Gptc_Pass<"exec-configure-kernels"> {
   let summary = "Makes the choices that depend on the target: workspaces, and CUDA's kernels";
   let description = [{
-    Under CUDA it shapes each kernel's team, marks those that read 16-bit values as `fast`, and
-    finds the attention that tensor cores can take.
+    Under CUDA it shapes each kernel's team, marks those that read 16-bit values as `fast`, limits
+    the registers of those with sums, and finds the attention that tensor cores and cuDNN can take.
   }];
   let options = [
     Option<"cuda", "cuda", "bool", "false", "Configure for CUDA instead of the CPU">,
     Option<"cudnn", "cudnn", "bool", "false", "Leave room for cuDNN's attention">,
+    Option<"deterministic", "deterministic", "bool", "true", "Allow only sums in a fixed order">,
+    Option<"sm", "sm", "int", "90", "The GPU's compute capability">,
     Option<"tf32", "tf32", "bool", "false", "Let f32 GEMMs use tensor cores">,
     Option<"threads", "threads", "int", "1", "The most threads on the CPU">
   ];
+}
+
+def OptimizeLongRows : Gptc_Pass<"exec-optimize-long-rows"> {
+  let summary = "Lets CUDA kernels with long rows, such as the loss, read each row once";
+  let description = [{
+    Requires configured kernels. An input row that several sweeps read becomes `held`, and a
+    comparison of the column with the row's target becomes `exec.is_column`.
+  }];
+  let options = [Option<"sm", "sm", "int", "90", "The GPU's compute capability">];
 }
 
 def ReuseInPlace : Gptc_Pass<"exec-reuse-in-place"> {

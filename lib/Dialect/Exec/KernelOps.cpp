@@ -1,6 +1,8 @@
 // Kernel definitions, and the ops inside generated ones.
 #include "gptc/Dialect/Exec/Ops.h"
 
+#include "support/CudaWorkspace.h"
+
 using namespace mlir;
 
 namespace gptc::exec {
@@ -63,9 +65,16 @@ AttentionShape AttentionOp::getShape() {
                               stride...,
                               halfOrF32(getHalf()),
                               getCudnn(),
-                              static_cast<int32_t>(getHeadParts())};
+                              static_cast<int32_t>(getHeadParts()),
+                              getAtomic()};
       },
       strides);
+}
+
+void AttentionOp::configureLibrary(bool allowed, bool deterministic, int sm) {
+  setAtomic(getBackward() && !deterministic);
+  setCudnn(allowed && getFlash() && cudnnMayBeFaster(getShape(), sm) &&
+           !cudnnObstacle(getShape(), sm));
 }
 
 ScatterShape ScatterOp::getShape() {
@@ -159,6 +168,9 @@ LogicalResult SweepOp::verifyRegions() {
   if (!yield || yield.getNumOperands() != getNumResults() ||
       getLogSumExp().size() != getNumResults() || (getMax() && getMax()->size() != getNumResults()))
     return emitOpError() << "needs a yielded value and a kind of reduction for each result";
+  if (!llvm::all_equal(
+          llvm::map_to_vector(getOps<IsColumnOp>(), [](IsColumnOp op) { return op.getColumn(); })))
+    return emitOpError() << "can single out only one column";
   return success();
 }
 

@@ -14,6 +14,18 @@ OriginAttr originOf(Operation *op) {
 
 void setOrigin(Operation *op, OriginAttr origin) { op->setDiscardableAttr(originAttrName, origin); }
 
+static constexpr StringLiteral productPrefix = "product ";
+
+Location withProductName(Location location, StringRef name) {
+  return NameLoc::get(StringAttr::get(location.getContext(), productPrefix + name), location);
+}
+
+StringRef productNameOf(Location location) {
+  const auto named = dyn_cast<NameLoc>(location);
+  StringRef name = named ? named.getName().getValue() : "";
+  return name.consume_front(productPrefix) ? name : "";
+}
+
 void OriginBuilder::notifyOperationInserted(Operation *op, InsertPoint /*previous*/) {
   if (origin)
     gpt::setOrigin(op, origin);

@@ -19,7 +19,8 @@ public:
       : builder(location.getContext()), location(location), domain(shape) {
     if (domain.empty())
       domain = {1};
-    auto kernel = exec::KernelOp::create(builder, location, "", domain.back(), nullptr);
+    auto kernel = exec::KernelOp::create(builder, location, "", domain.back(), nullptr,
+                                         /*fast=*/false, /*host=*/false, /*registers=*/nullptr);
     launch.kernel = kernel.getOperation();
     launch.rows = gpt::rowsOf(domain);
     body = builder.createBlock(&kernel.getRegion());

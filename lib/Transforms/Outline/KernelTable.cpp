@@ -30,7 +30,11 @@ static std::vector<uintptr_t> fingerprint(Operation *kernel) {
 }
 
 StringAttr KernelTable::intern(OwningOpRef<Operation *> kernel, StringRef name, Operation *user) {
-  StringAttr &symbol = byFingerprint[fingerprint(*kernel)];
+  std::vector<uintptr_t> key = fingerprint(*kernel);
+  // Products cost no code, so those of one shape stay apart for the sake of their names.
+  if (exec::isProduct(*kernel))
+    key.insert(key.end(), name.begin(), name.end());
+  StringAttr &symbol = byFingerprint[key];
   if (symbol)
     return symbol;
   std::string unique = name.str();

@@ -1,6 +1,7 @@
 // Launches library kernels, in the operand orders of KernelShapes.h, ExpertShapes.h and Mesh.h.
 #include "KernelBuilder.h"
 #include "Launcher.h"
+#include "gptc/Dialect/Gpt/Origin.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -79,6 +80,12 @@ TypeAttr halfTypeOf(Value tensor) {
   return gpt::isHalf(tensor) ? TypeAttr::get(gpt::typeOf(tensor).getElementType()) : nullptr;
 }
 
+/// "mlp_up_dw" for a product that has a name, and otherwise `kind`.
+std::string kernelName(Operation *product, StringRef kind, bool ofWeight, bool ofInput) {
+  const StringRef name = gpt::productNameOf(product->getLoc());
+  return name.empty() ? kind.str() : (name + (ofWeight ? "_dw" : ofInput ? "_dx" : "")).str();
+}
+
 void lower(gpt::MatmulOp op, gpt::AccumulateOp into, Launcher &launcher) {
   LibraryCall call(launcher);
   SmallVector<int64_t> strides{call.input(op.getLhs(), 1), call.input(op.getRhs(), 1)};
@@ -92,9 +99,10 @@ void lower(gpt::MatmulOp op, gpt::AccumulateOp into, Launcher &launcher) {
   const int64_t m = gpt::rowsOf(gpt::shapeOf(op));
   const int64_t n = gpt::shapeOf(op).back();
   const int64_t k = op.getTransposeLhs() ? gpt::rowsOf(lhs) : lhs.back();
-  call.launch<exec::MatmulOp>("matmul", m, m, n, k, strides, op.getTransposeLhs(),
-                              op.getTransposeRhs(), !!op.getBias(), call.adds(into),
-                              halfTypeOf(op.getLhs()), halfTypeOf(op), /*tf32=*/false, biasStride);
+  call.launch<exec::MatmulOp>(kernelName(op, "matmul", op.getTransposeLhs(), !op.getTransposeRhs()),
+                              m, m, n, k, strides, op.getTransposeLhs(), op.getTransposeRhs(),
+                              !!op.getBias(), call.adds(into), halfTypeOf(op.getLhs()),
+                              halfTypeOf(op), /*tf32=*/false, biasStride);
 }
 
 void lower(gpt::EmbeddingGradOp op, gpt::AccumulateOp into, Launcher &launcher) {
@@ -107,7 +115,7 @@ void lower(gpt::EmbeddingGradOp op, gpt::AccumulateOp into, Launcher &launcher) 
   if (!into || launcher.placement.claimUnset(into.getState()))
     launcher.launch(buildFill(0, launcher.placement[op], op.getLoc()));
   const ArrayRef<int64_t> table = gpt::shapeOf(op);
-  call.launch<exec::ScatterOp>("scatter", gpt::typeOf(op.getIds()).getNumElements(), table[0],
+  call.launch<exec::ScatterOp>("embedding_dw", gpt::typeOf(op.getIds()).getNumElements(), table[0],
                                table[1], stride, op.getPaddingAttr(), halfTypeOf(op.getGradient()),
                                !!op.getRank());
 }
@@ -141,11 +149,11 @@ void lower(gpt::GroupedMatmulOp op, gpt::AccumulateOp into, Launcher &launcher) 
     y = {op, call.output(op, 1)};
   if (op.getForm() != Forward)
     std::swap(x, y);
-  call.launch<exec::GroupedMatmulOp>("grouped_matmul", gpt::rowsOf(gpt::shapeOf(op.getLhs())),
-                                     op.getForm(), gpt::shapeOf(op.getCounts()).front(),
-                                     gpt::shapeOf(y.first).back(), gpt::shapeOf(x.first).back(),
-                                     x.second, y.second, !!op.getBias(), call.adds(into),
-                                     halfTypeOf(op.getLhs()));
+  call.launch<exec::GroupedMatmulOp>(
+      kernelName(op, "grouped_matmul", ofWeight, op.getForm() != Forward),
+      gpt::rowsOf(gpt::shapeOf(op.getLhs())), op.getForm(), gpt::shapeOf(op.getCounts()).front(),
+      gpt::shapeOf(y.first).back(), gpt::shapeOf(x.first).back(), x.second, y.second,
+      !!op.getBias(), call.adds(into), halfTypeOf(op.getLhs()));
 }
 
 void lower(gpt::GroupedSumOp op, gpt::AccumulateOp into, Launcher &launcher) {
@@ -186,7 +194,8 @@ void launchAttention(Op op, LibraryCall &call, ArrayRef<int64_t> strides) {
       backward ? "attention_grad" : "attention", query[0] * query[1], query[1], query[2],
       gpt::shapeOf(op.getKey())[2], query[3], narrow(op.getScale()),
       drops ? narrow(op.getDropout()) : APFloat(0.0F), strides, backward, halfTypeOf(op.getQuery()),
-      /*flash=*/false, /*cudnn=*/false, drops && op.getSplit() ? gpt::meshOf(op).tensor : 1);
+      /*flash=*/false, /*cudnn=*/false, drops && op.getSplit() ? gpt::meshOf(op).tensor : 1,
+      /*atomic=*/false);
 }
 
 void lower(gpt::AttentionOp op, gpt::AccumulateOp /*into*/, Launcher &launcher) {

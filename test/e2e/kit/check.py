@@ -1,64 +1,117 @@
 #!/usr/bin/env python3
 """Builds gptc's CUDA programs in this folder, checks them on the GPU, and times them.
 
-It needs CMake and nvcc, and no network. A failure ends only its own row of the table that comes
-last. The table, every log and the traces are kept in results/.
+It needs CMake and nvcc, and no network. Every stage builds what it needs. A failure ends only its
+own row of the table that comes last. The table, every log and the traces are kept in results/.
 """
 
 from __future__ import annotations
 
 import argparse
+import signal
 import sys
-import time
-from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from functools import partial
+from pathlib import Path
 
 import checks
 import timings
-from runner import FAILED, CommandError, Row, Runner, ask_gpu
+from building import build
+from report import Report
+from runner import FAILED, SKIPPED, Check, CommandError, Outcome, OutOfTimeError, Runner
 
-STAGES = {
-    "build": checks.build,
-    "kernels": checks.kernels,
-    "parity": checks.parity,
-    "speed": timings.speed,
-    "sanitizer": checks.sanitizer,
-    "pytorch": timings.pytorch,
+# The stages of a group are built together, which keeps more cores busy. What matters most is first.
+GROUPS = {
+    "main": {
+        "kernels": checks.kernels,
+        "parity": checks.parity,
+        "speed": timings.speed,
+        "pytorch": timings.pytorch,
+        "sanitizer": checks.sanitizer,
+    },
+    "parallel": {"parallel": checks.parallel},
+    "choices": {"choices": timings.choices},
 }
+STAGES = [stage for group in GROUPS.values() for stage in group]
 
 
-def run_stage(runner: Runner, stage: str) -> Iterator[Row]:
-    for name, work in STAGES[stage](runner):
-        print(f"==> {stage} {name}", flush=True)
-        try:
-            verdict, detail = work()
-        except CommandError as error:
-            verdict, detail = FAILED, str(error)
-        except (OSError, ValueError, KeyError, TypeError) as error:
-            verdict, detail = FAILED, f"its output could not be read: {error!r}"
-        yield Row(f"{stage} {name}", verdict, detail)
+def choose_checks(runner: Runner, stages: list[str], globs: list[str]) -> dict[str, Check]:
+    """By row, in order. The stage `build` builds for the main stages, and runs nothing."""
+    rows: dict[str, Check] = {}
+    for title, group in GROUPS.items():
+        every = {
+            f"{stage} {check.name}": check
+            for stage, checks_of in group.items()
+            for check in checks_of(runner)
+            if any(fnmatchcase(f"{stage} {check.name}", glob) for glob in globs)
+        }
+        chosen = {row: check for row, check in every.items() if row.split()[0] in stages}
+        built = every if "build" in stages and title == "main" else chosen
+        programs = [name for each in built.values() if not each.obstacle for name in each.programs]
+        if programs:
+            work = partial(build, runner, f"build-{title}", programs)
+            rows[f"build {title}"] = Check(title, [], work)
+        rows |= chosen
+    return rows
+
+
+def run_check(check: Check) -> Outcome:
+    try:
+        return (SKIPPED, check.obstacle) if check.obstacle else check.work()
+    except CommandError as error:
+        return FAILED, str(error)
+    except (OSError, ValueError, LookupError, TypeError) as error:
+        return FAILED, f"its output could not be read: {error!r}"
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("stages", nargs="*", help=f"any of build, {', '.join(STAGES)}; by default all")
+    add("--archive", type=Path, metavar="DIR", help="keep all results in one file in this folder")
+    add("--minutes", type=float, default=9.5, help="stop after this long (default: 9.5)")
+    add("--only", action="append", metavar="GLOB", help="run only such rows: 'parity *-bf16'")
+    add("--text", type=Path, metavar="FILE", help="Tiny Shakespeare, to train shakespeare-char on")
+    add("--sanitizer", default="", metavar="PROGRAM", help="in place of compute-sanitizer")
+    add("--emulated", action="store_true", help="run on the CPU (needs Boost)")
+    arguments = parser.parse_intermixed_args()
+    for stage in arguments.stages:
+        if stage not in ("build", *STAGES):
+            parser.error(f"there is no stage '{stage}'; the stages are build, {', '.join(STAGES)}")
+    if arguments.text and not arguments.text.is_file():
+        parser.error(f"--text: {arguments.text} is not a file")
+    try:
+        if arguments.archive:
+            arguments.archive.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        parser.error(f"--archive: {error}")
+    return arguments
+
+
+def stop(*_: object) -> None:
+    raise OutOfTimeError
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("stages", nargs="*", help=f"any of {', '.join(STAGES)}; by default all")
-    parser.add_argument("--emulated", action="store_true", help="run on the CPU (needs Boost)")
-    parser.add_argument("--minutes", type=float, default=9.5, help="give up after this long")
-    arguments = parser.parse_args()
-    for stage in arguments.stages:
-        if stage not in STAGES:
-            parser.error(f"there is no stage '{stage}'; the stages are {', '.join(STAGES)}")
-
-    start = time.monotonic()
-    runner = Runner(arguments.emulated, arguments.minutes)
-    chosen = [stage for stage in STAGES if stage in (arguments.stages or STAGES)]
-    rows = [row for stage in chosen for row in run_stage(runner, stage)]
-
-    device = "the emulator" if runner.emulated else ask_gpu("name,driver_version,power.limit")
-    table = f"Results on {device or 'an unknown GPU'}, in {time.monotonic() - start:.0f} s:\n"
-    table += "".join(f"{row.name:<36}{row.verdict:<9}{row.detail}\n" for row in rows)
-    (runner.results / f"table-{'-'.join(arguments.stages) or 'all'}.txt").write_text(table)
-    print(f"\n{table}", end="")
-    sys.exit(1 if any(row.verdict == FAILED for row in rows) else 0)
+    arguments = parse_arguments()
+    text = arguments.text and arguments.text.resolve()
+    runner = Runner(arguments.emulated, arguments.minutes, arguments.sanitizer, text)
+    rows = choose_checks(runner, arguments.stages or STAGES, arguments.only or ["*"])
+    if not rows:
+        sys.exit("error: no row matches --only; a row's name starts with its stage")
+    report = Report(runner, "-".join(arguments.stages) or "all", list(rows), arguments.archive)
+    try:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, stop)
+        for row, check in rows.items():
+            report.save()
+            print(f"==> {row}", flush=True)
+            report.outcomes[row] = run_check(check)
+    except OutOfTimeError:
+        pass
+    report.save()
+    print(f"\n{report.table()}", end="")
+    sys.exit(0 if report.passed else 1)
 
 
 if __name__ == "__main__":

@@ -1,81 +1,73 @@
-"""The stages that build the kit and check its results. Each yields its rows' names and work."""
+"""The stages that check results. Each yields its rows' checks."""
 
 from __future__ import annotations
 
 import math
-import os
 import re
 import shutil
-from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-from parity.compare import GRADIENTS_FILE, QUANTITIES, TOLERANCES, differences, read_result
-from runner import FAILED, KIT, OK, SKIPPED, CommandError, Runner
+from parity.compare import (
+    GRADIENTS_FILE,
+    QUANTITIES,
+    TOLERANCES,
+    differences,
+    read_result,
+    read_steps,
+)
+from programs import LAYOUTS, LONG_ROWS, PARITY, RESUMED, SANITIZED, Parity, Settings
+from runner import FAILED, KIT, OK, SKIPPED, Check, Outcome, Runner, Stage, Steps
 
-Outcome = tuple[str, str]  # A verdict, and its detail.
-Stage = Iterator[tuple[str, Callable[[], Outcome]]]
-
-NO_BF16 = SKIPPED, "this GPU has no bf16"
-
-
-def _parity_programs(runner: Runner) -> list[str]:
-    return [name for precision in TOLERANCES for name in runner.programs(f"*-{precision}")]
+KERNEL_TESTS = "kernel-tests"
+FAULTS = "it (disagreed|gave different|crashed|did not finish|was not tried)|the trial stopped"
+SUITES = (
+    *("Rows", "HeldRow", "HalfWidth", "Matmul", "Scatter"),
+    *("Sort", "Grouped", "Attention", "Flash"),
+)
 
 
-def _fixture_of(program: str) -> Path:
-    return KIT / "fixtures" / program.rpartition("-")[0]
-
-
-def _inputs_of(program: str) -> dict[str, object]:
+def _inputs_of(program: Parity) -> Settings:
     """A program holds the paths of the machine that emitted it."""
-    fixture = _fixture_of(program)
+    fixture = KIT / "fixtures" / program.case
     return {"data.train": fixture / "tokens.bin", "model.from": fixture / "model"}
 
 
-def judge_attention(banner: str) -> Outcome:
-    """Names each direction's kernel. That cuDNN and ours disagree means that one is wrong."""
+def _obstacle_to(runner: Runner, program: Parity) -> str:
+    if program.devices > max(runner.gpus, 1):
+        return f"needs {program.devices} GPUs"
+    return runner.bf16_obstacle if program.precision == "bf16" else ""
+
+
+def judge_kernels(banner: str) -> Outcome:
+    """Says where attention ran. A library may refuse or be slow, but not be wrong or crash."""
     notes = [f"{direction} by cuDNN" for direction in re.findall(r": (\w+) by cuDNN", banner)]
     for direction, reason in re.findall(r": (\w+) flash .*; not cuDNN: (.*)", banner):
         if "'cuda.cudnn' is off" not in reason and "dropout" not in reason:
             notes.append(f"{direction} not by cuDNN: {reason}")
+    notes += sorted(set(re.findall(r"not algorithm \d+: it .*|the trial stopped.*", banner)))
     notes += ["no CUDA graphs"] * ("launched one by one" in banner)
     detail = "".join(f"; {note}" for note in notes)
-    return FAILED if "disagreed" in detail else OK, detail
+    return FAILED if re.search(FAULTS, detail) else OK, detail
 
 
-def build(runner: Runner) -> Stage:
-    def attempt(log: str, cudnn: bool) -> None:
-        ninja = shutil.which("ninja")
-        options = ["-G", "Ninja" if ninja else "Unix Makefiles"]
-        options += [f"-DGPTC_EMULATED={runner.emulated}", f"-DGPTC_WITH_CUDNN={cudnn}"]
-        runner.run("configure", ["cmake", "-S", KIT, "-B", runner.build, *options])
-        targets = ["kernel-tests", *_parity_programs(runner)]
-        targets += [name for file in runner.workloads for name in runner.programs(f"{file.stem}*")]
-        options = ["--parallel", str(len(os.sched_getaffinity(0))), "--target", *targets]
-        runner.run(
-            log, ["cmake", "--build", runner.build, *options, "--", "-k0" if ninja else "-k"]
-        )
-
-    def work() -> Outcome:
-        cudnn = runner.build / "runtime/cudnn"
-        try:
-            attempt("build", cudnn=True)
-        except CommandError as error:
-            if not cudnn.exists() or (cudnn / "libgptc-cudnn.a").exists():
-                raise
-            attempt("build-without-cudnn", cudnn=False)  # Every program would lack that library.
-            return FAILED, f"built, but only without cuDNN: {error}"
-        return OK, "with cuDNN" if cudnn.exists() else "without cuDNN"
-
-    yield "programs", work
+def compare_steps(steps: Steps, expected: Steps) -> Outcome:
+    """Of two runs in which at least one computed in bf16."""
+    if len(steps) != len(expected):
+        return FAILED, f"{len(steps)} steps, against {len(expected)}"
+    loss, norm = (
+        max(abs(one[field] / other[field] - 1) for one, other in zip(steps, expected))
+        for field in ("loss", "grad_norm")
+    )
+    agree = loss <= TOLERANCES["bf16"]["loss"] and norm <= TOLERANCES["bf16"]["gradient norm"]
+    return OK if agree else FAILED, f"loss {loss:.0e} and norm {norm:.0e}"
 
 
 def kernels(runner: Runner) -> Stage:
     """Each suite has a process of its own, since one fault ends a process's use of the GPU."""
 
     def work(suite: str) -> Outcome:
-        command: list[str | Path] = [runner.build / "bin/kernel-tests", f"--gtest_filter={suite}*"]
+        command = [str(runner.build / "bin" / KERNEL_TESTS), f"--gtest_filter={suite}*"]
         output = runner.run(f"kernels-{suite}", command, seconds=60)
         passed, skipped = (
             len(re.findall(rf"^\[ +{word} \] .* \(\d+ ms\)$", output, re.MULTILINE))
@@ -84,64 +76,99 @@ def kernels(runner: Runner) -> Stage:
         verdict = OK if passed else SKIPPED if skipped else FAILED
         return verdict, f"{passed} passed" + (f", {skipped} need a newer GPU" if skipped else "")
 
-    for suite in (
-        "Rows",
-        "HalfWidth",
-        "Matmul",
-        "Scatter",
-        "Sort",
-        "Grouped",
-        "Attention",
-        "Flash",
-    ):
-        yield suite.lower(), partial(work, suite)
+    for suite in SUITES:
+        yield Check(suite.lower(), [KERNEL_TESTS], partial(work, suite))
+
+
+def _train(runner: Runner, program: Parity, run: Path, settings: Settings) -> str:
+    settings = _inputs_of(program) | {"debug.gradients": run / GRADIENTS_FILE} | settings
+    return runner.run(run.name, runner.training(program.name, run, settings), seconds=60)
+
+
+def _compare_with_transformers(runner: Runner, program: Parity) -> Outcome:
+    run = runner.fresh_folder(program.name)
+    output = _train(runner, program, run, {})
+    expected = read_result(KIT / "fixtures" / program.case / "expected")
+    found = differences(read_result(run), expected, program.precision)
+    wrong = [each for each in found if not each.acceptable]
+    for each in wrong[:10]:
+        print(f"{program.name}: {each}", flush=True)
+    worst = (
+        max(math.inf if math.isnan(x.error) else x.error for x in found if x.quantity == name)
+        for name in QUANTITIES
+    )
+    detail = "loss {:.0e}, norm {:.0e}, gradients {:.0e}, weights {:.0e}".format(*worst)
+    verdict, notes = judge_kernels(output)
+    return FAILED if wrong else verdict, detail + notes
+
+
+def _compare_with_cpu(runner: Runner, name: str) -> Outcome:
+    run, fixture = runner.fresh_folder(name), KIT / "fixtures" / name
+    settings = {"data.train": fixture / "tokens.bin", "checkpoint.enabled": False}
+    output = runner.run(name, runner.training(name, run, settings), seconds=60)
+    verdict, detail = compare_steps(read_steps(run), read_steps(fixture))
+    held = re.findall(r"holding each row on the chip|reading about .* again", output)
+    return verdict, "; ".join([f"{detail} from the CPU's", *sorted(set(held))])
+
+
+def _parity_checks(runner: Runner, programs: list[Parity]) -> Stage:
+    for program in programs:
+        work = partial(_compare_with_transformers, runner, program)
+        yield Check(program.name, [program.name], work, _obstacle_to(runner, program))
 
 
 def parity(runner: Runner) -> Stage:
-    """Ten steps of each model in each precision, against transformers."""
+    """Ten steps of each model, against transformers."""
 
-    def work(program: str) -> Outcome:
-        if program.endswith("bf16") and not runner.has_bf16:
-            return NO_BF16
-        gradients = runner.folder_of(program) / GRADIENTS_FILE
-        command, run = runner.training(
-            program, _inputs_of(program) | {"debug.gradients": gradients}
-        )
-        output = runner.run(program, command, seconds=60)
-        expected = read_result(_fixture_of(program) / "expected")
-        found = differences(read_result(run), expected, program.rpartition("-")[2])
-        wrong = [each for each in found if not each.acceptable]
-        for each in wrong[:10]:
-            print(f"{program}: {each}", flush=True)
-        worst = (
-            max(math.inf if math.isnan(x.error) else x.error for x in found if x.quantity == name)
-            for name in QUANTITIES
-        )
-        detail = "loss {:.0e}, norm {:.0e}, gradients {:.0e}, weights {:.0e}".format(*worst)
-        verdict, notes = judge_attention(output)
-        return FAILED if wrong else verdict, detail + notes
+    def resume() -> Outcome:
+        whole, halves = runner.fresh_folder("unbroken"), runner.fresh_folder("resumed")
+        _train(runner, RESUMED, whole, {})
+        _train(runner, RESUMED, halves, {"train.steps": 4})
+        # Without timing, only the saved choices lead to the same kernels.
+        output = _train(runner, RESUMED, halves, {"cuda.tune": False})
+        if "resuming at step 4" not in output or "algorithm as saved" not in output:
+            return FAILED, "the run did not resume with its saved choices"
+        if read_result(whole) != read_result(halves):
+            return FAILED, "the resumed run differs from an unbroken one"
+        return OK, "the same bits as an unbroken run"
 
-    for program in _parity_programs(runner):
-        yield program, partial(work, program)
+    yield from _parity_checks(runner, PARITY)
+    for vocabulary in LONG_ROWS:
+        name = f"vocabulary-{vocabulary}"
+        yield Check(name, [name], partial(_compare_with_cpu, runner, name), runner.bf16_obstacle)
+    yield Check("resume", [RESUMED.name], resume, _obstacle_to(runner, RESUMED))
+
+
+def parallel(runner: Runner) -> Stage:
+    return _parity_checks(runner, LAYOUTS)
+
+
+def _find_sanitizer(runner: Runner) -> str:
+    """nvcc's folder need not be on PATH."""
+    if runner.sanitizer or runner.emulated:
+        return runner.sanitizer
+    name = "compute-sanitizer"
+    return shutil.which(name) or shutil.which(f"/usr/local/cuda/bin/{name}") or ""
 
 
 def sanitizer(runner: Runner) -> Stage:
-    def work(tool: str) -> Outcome:
-        if runner.emulated:
-            return SKIPPED, "needs a GPU"
-        if not shutil.which("compute-sanitizer"):
-            return SKIPPED, "compute-sanitizer is not on PATH"
-        # NVIDIA's own kernels are left out. Each buffer is an allocation, so that overruns show.
-        prefix: list[str | Path] = ["compute-sanitizer", "--tool", tool, "--error-exitcode", "1"]
-        prefix += ["--kernel-name", "kns=gptc"]
-        settings = {"train.steps": 1, "debug.separate_buffers": "true"}
-        programs = ("gpt2-plain-fp32", "gpt2-biases-fp16", "llama-grouped-fp16")
-        for program in programs:
-            command, _ = runner.training(program, _inputs_of(program) | settings)
-            runner.run(f"{tool}-{program}", prefix + command, seconds=30)
-        tests = runner.build / "bin/kernel-tests"
-        runner.run(f"{tool}-flash", [*prefix, tests, "--gtest_filter=FlashHalf*"], seconds=30)
-        return OK, f"{len(programs)} models, and flash attention"
+    found = _find_sanitizer(runner)
 
+    def work(tool: str) -> Outcome:
+        # NVIDIA's own kernels are left out, and so is the trial's process.
+        prefix = [found, "--tool", tool, "--error-exitcode", "1", "--kernel-name", "kns=gptc"]
+        prefix += ["--target-processes", "application-only"]
+        # Each buffer is an allocation, so that overruns show.
+        settings = {"train.steps": 1, "debug.separate_buffers": True, "cuda.tune": False}
+        for program in SANITIZED:
+            run = runner.fresh_folder(f"{tool}-{program.name}")
+            command = runner.training(program.name, run, _inputs_of(program) | settings)
+            runner.run(run.name, [*prefix, *command], seconds=30)
+        tests = [str(runner.build / "bin" / KERNEL_TESTS), "--gtest_filter=FlashHalf*:HeldRow*"]
+        runner.run(f"{tool}-kernels", prefix + tests, seconds=60)
+        return OK, f"{len(SANITIZED)} models, flash attention and held rows"
+
+    missing = "needs a GPU" if runner.emulated else "no compute-sanitizer; name it with --sanitizer"
+    programs = [KERNEL_TESTS, *(program.name for program in SANITIZED)]
     for tool in ("memcheck", "racecheck", "synccheck"):
-        yield tool, partial(work, tool)
+        yield Check(tool, programs, partial(work, tool), "" if found else missing)

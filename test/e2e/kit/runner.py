@@ -1,74 +1,110 @@
-"""What the kit's stages share: where things are, running a command, and a row of the last table."""
+"""What the kit's stages share: where things are, what a check is, and running a command."""
 
 from __future__ import annotations
 
+import json
 import os
 import shutil
 import signal
 import subprocess
+import sys
 import time
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+
+from programs import ON_A_GPU, ON_THE_EMULATOR, Settings
 
 KIT = Path(__file__).resolve().parent
+TORCH_PYTHON = os.environ.get("GPTC_TORCH_PYTHON", sys.executable)
 
-OK, FAILED, SKIPPED = "ok", "FAILED", "skipped"
+OK, FAILED, SKIPPED, NOT_RUN = "ok", "FAILED", "skipped", "not run"
+
+Steps = list[dict[str, Any]]  # A run's metrics.
+Outcome = tuple[str, str]  # A verdict, and its detail.
 
 
 @dataclass(frozen=True)
-class Row:
+class Check:
+    """A row of the table, before it has run."""
+
     name: str
-    verdict: str
-    detail: str = ""
+    programs: Sequence[str]  # What must be built for it.
+    work: Callable[[], Outcome]
+    obstacle: str = ""  # Why this machine skips it.
+
+
+Stage = Iterator[Check]
 
 
 class CommandError(Exception):
     """A command failed. That ends one row, and no more."""
 
+    def __init__(self, message: str, output: str = "") -> None:
+        super().__init__(message)
+        self.output = output
 
-def ask_gpu(fields: str) -> str:
-    """What nvidia-smi says of the first GPU; nothing if it cannot."""
+
+class OutOfTimeError(Exception):
+    """The kit's own time is over, or it was told to stop."""
+
+
+def ask_gpus(fields: str) -> list[str]:
+    """What nvidia-smi says of each GPU; nothing if it cannot."""
     if not shutil.which("nvidia-smi"):
-        return ""
+        return []
     query = ["nvidia-smi", f"--query-gpu={fields}", "--format=csv,noheader"]
     done = subprocess.run(query, capture_output=True, text=True, check=False)
-    return "" if done.returncode else done.stdout.partition("\n")[0]
+    return [] if done.returncode else done.stdout.splitlines()
+
+
+def _count_gpus() -> int:
+    count, visible = len(ask_gpus("name")), os.environ.get("CUDA_VISIBLE_DEVICES")
+    return count if visible is None else min(count, len(visible.split(",")))
 
 
 class Runner:
-    def __init__(self, emulated: bool, minutes: float) -> None:
-        self.emulated = emulated
+    def __init__(self, emulated: bool, minutes: float, sanitizer: str, text: Path | None) -> None:
+        self.emulated, self.sanitizer, self.text = emulated, sanitizer, text
+        self.workloads = ON_THE_EMULATOR if emulated else ON_A_GPU
         self.build = KIT / ("build-emulated" if emulated else "build")
         self.results = KIT / ("results-emulated" if emulated else "results")
         self.deadline = time.monotonic() + 60 * minutes
         self.results.mkdir(exist_ok=True)
-        self.has_bf16 = emulated or not ask_gpu("compute_cap").startswith("7.")
+        self.gpus = 4 if emulated else _count_gpus()
+        old = not emulated and "".join(ask_gpus("compute_cap")).startswith("7.")
+        self.bf16_obstacle = "this GPU has no bf16" if old else ""
+        self.timed_steps: dict[str, Steps] = {}  # Of this command's timed runs.
 
-    @property
-    def workloads(self) -> list[Path]:
-        files = sorted(KIT.glob("workloads/*.json"))
-        return [file for file in files if (file.stem == "rehearsal") == self.emulated]
-
-    def programs(self, pattern: str) -> list[str]:
-        return sorted(file.stem for file in KIT.glob(f"programs/{pattern}.cu"))
-
-    def run(self, log: str, command: list[str | Path], seconds: float = 1e9) -> str:
+    def run(
+        self,
+        log: str,
+        command: Sequence[str | Path],
+        seconds: float = 1e9,
+        environment: dict[str, str] | None = None,
+    ) -> str:
         """Returns the output, which it also keeps. `seconds` guards a GPU against a hang."""
         left = self.deadline - time.monotonic()
         if left <= 0:
-            raise CommandError("no time was left; run this stage by itself")
+            raise OutOfTimeError
+        limit = left if self.emulated else min(left, seconds)
         file = self.results / f"{log}.log"
+        variables = os.environ | {"GPTC_CACHE": str(self.build / "cache")} | (environment or {})
         with file.open("w") as output:
             try:
                 process = subprocess.Popen(
-                    command, stdout=output, stderr=output, start_new_session=True
+                    command, stdout=output, stderr=output, env=variables, start_new_session=True
                 )
             except FileNotFoundError:
                 raise CommandError(f"{Path(command[0]).name} is missing") from None
             try:
-                process.wait(left if self.emulated else min(left, seconds))
+                process.wait(limit)
             except subprocess.TimeoutExpired:
-                raise CommandError(f"ran out of time; see {file.relative_to(KIT)}") from None
+                if limit == left:
+                    raise OutOfTimeError from None
+                message = f"did not end in {seconds:.0f} s; see {file.relative_to(KIT)}"
+                raise CommandError(message) from None
             finally:
                 if process.poll() is None:
                     os.killpg(process.pid, signal.SIGKILL)
@@ -76,18 +112,21 @@ class Runner:
         text = file.read_text(errors="replace")
         if process.returncode:
             print(*text.splitlines()[-25:], sep="\n", flush=True)
-            raise CommandError(f"exit status {process.returncode}; see {file.relative_to(KIT)}")
+            message = f"exit status {process.returncode}; see {file.relative_to(KIT)}"
+            raise CommandError(message, text)
         return text
 
-    def folder_of(self, program: str) -> Path:
-        return self.build / "runs" / program
-
-    def training(self, program: str, settings: dict[str, object]) -> tuple[list[str | Path], Path]:
-        """The command that trains a program into a fresh folder, and that folder."""
-        run = self.folder_of(program)
+    def fresh_folder(self, name: str) -> Path:
+        run = self.build / "runs" / name
         shutil.rmtree(run, ignore_errors=True)
         run.mkdir(parents=True)
-        command: list[str | Path] = [self.build / "bin" / program, "--out", run]
-        for key, value in settings.items():
-            command += ["--set", f"{key}={value}"]
-        return command, run
+        return run
+
+    def training(self, program: str, run: Path, settings: Settings) -> list[str | Path]:
+        return [self.build / "bin" / program, "--out", run, *assignments(settings)]
+
+
+def assignments(settings: Settings) -> list[str]:
+    """The --set options for a dict of dotted keys."""
+    pairs = (f"{key}={json.dumps(value, default=str)}" for key, value in settings.items())
+    return [word for pair in pairs for word in ("--set", pair)]

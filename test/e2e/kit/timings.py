@@ -5,27 +5,47 @@ from __future__ import annotations
 import array
 import json
 import math
-import os
 import random
-import subprocess
-import sys
 from collections import Counter
 from functools import partial
 from pathlib import Path
 from statistics import median
+from typing import Any
 
-from checks import NO_BF16, Outcome, Stage, judge_attention
-from parity.compare import TOLERANCES, read_steps
-from runner import FAILED, KIT, OK, SKIPPED, CommandError, Runner
+from checks import compare_steps, judge_kernels
+from parity.compare import read_steps
+from programs import Choice, Settings, Timed
+from runner import (
+    FAILED,
+    KIT,
+    OK,
+    SKIPPED,
+    TORCH_PYTHON,
+    Check,
+    CommandError,
+    Outcome,
+    Runner,
+    Stage,
+    Steps,
+)
 
 # The first step warms up, the second captures the graphs, and the third is profiled.
 UNTIMED_STEPS = 3
+NO_SPEED = "ran; the emulator says nothing of speed"
 
 
-def _random_tokens(runner: Runner, workload: Path) -> Path:
-    vocabulary = json.loads(workload.read_text())["model"]["vocab_size"]
-    ids = random.Random(0).choices(range(min(vocabulary, 1 << 16)), k=1 << 20)
-    file = runner.build / f"{workload.stem}.bin"
+def _config_of(program: Timed) -> Path:
+    return KIT / f"workloads/{program.name}.json"
+
+
+def _model_of(program: Timed) -> dict[str, Any]:
+    return dict(json.loads(_config_of(program).read_text())["model"])
+
+
+def _random_tokens(runner: Runner, program: Timed) -> Path:
+    vocabulary = min(_model_of(program)["vocab_size"], 1 << 16)
+    file = runner.build / f"tokens-{vocabulary}.bin"
+    ids = random.Random(0).choices(range(vocabulary), k=1 << 20)
     file.write_bytes(array.array("H", ids).tobytes())
     return file
 
@@ -38,74 +58,110 @@ def _time_by_kind(trace: Path) -> str:
     return ", ".join(f"{kind} {time:.3g} ms" for kind, time in times.most_common(4))
 
 
-def _require_untrained_loss(workload: Path, loss: float) -> None:
-    """Small random weights give every token nearly the same chance. A small batch adds noise."""
-    even = math.log(json.loads(workload.read_text())["model"]["vocab_size"])
-    if not even - 0.1 < loss < even + 0.5:
-        raise CommandError(f"the first loss is {loss:.3f}, but should be near {even:.3f}")
+def _require_untrained_loss(program: Timed, loss: float) -> None:
+    """Random weights add half of the logits' variance to the loss of an even guess."""
+    model = _model_of(program)
+    even = math.log(model["vocab_size"])
+    expected = even + model["hidden_size"] * 0.02**2 / 2
+    if not even - 0.1 < loss < expected + 0.35:
+        raise CommandError(f"the first loss is {loss:.3f}, but should be near {expected:.3f}")
+
+
+def _rate_of(steps: Steps) -> float:
+    return float(median(step["tokens_per_second"] for step in steps[UNTIMED_STEPS:]))
+
+
+def _time(runner: Runner, name: str, program: Timed, settings: Settings) -> Outcome:
+    """Its log has each kernel's time beside its floor. It also keeps a trace."""
+    run, trace = runner.fresh_folder(name), runner.results / f"{name}-trace.json"
+    settings = settings | {"data.train": _random_tokens(runner, program)}
+    command = runner.training(program.name, run, settings | {"checkpoint.enabled": False})
+    seconds = 400 if "memory.offload" in program.settings else 120
+    try:
+        output = runner.run(name, [*command, "--profile", trace], seconds)
+    except CommandError as error:
+        refusal = [line for line in error.output.splitlines() if "is too large for" in line]
+        if not refusal:
+            raise
+        return SKIPPED, refusal[0]
+    steps = read_steps(run)
+    _require_untrained_loss(program, steps[0]["loss"])
+    runner.timed_steps[name] = steps
+    verdict, notes = judge_kernels(output)
+    detail = f"{_rate_of(steps):,.0f} tokens/s; {_time_by_kind(trace)}{notes}"
+    return verdict, NO_SPEED if runner.emulated else detail
+
+
+def _steps_of(runner: Runner, program: Timed) -> Steps:
+    """A ratio's two sides are timed by one command, and so on one card."""
+    if program.name not in runner.timed_steps:
+        verdict, detail = _time(runner, program.name, program, {})
+        if verdict == SKIPPED:
+            raise CommandError(f"{program.name} did not run: {detail}")
+    return runner.timed_steps[program.name]
+
+
+def _learn(runner: Runner, program: Timed) -> Outcome:
+    """nanoGPT's run of shakespeare-char reaches 1.47. The emulator has time for a few steps."""
+    run = runner.fresh_folder("text")
+    settings: Settings = {"data.train": runner.text, "data.tokenizer": "char", "train.steps": 5000}
+    if runner.emulated:
+        settings |= {"train.steps": 30, "optimizer.lr": 1e-2, "optimizer.warmup_steps": 0}
+        settings |= {"eval.batches": 2}
+    command = runner.training(program.name, run, settings | {"checkpoint.enabled": False})
+    runner.run("text", command, seconds=180)
+    records = map(json.loads, (run / "metrics.jsonl").read_text().splitlines())
+    losses = [record["val_loss"] for record in records if "val_loss" in record]
+    bound = losses[0] - 1 if runner.emulated else 1.5
+    detail = f"validation loss from {losses[0]:.3f} to {min(losses):.3f}; must be under {bound:.2f}"
+    return OK if min(losses) < bound else FAILED, detail
 
 
 def speed(runner: Runner) -> Stage:
-    """Also prints each kernel's time beside its floor, and keeps a trace."""
+    for program in runner.workloads.main:
+        work = partial(_time, runner, program.name, program, {})
+        yield Check(program.name, [program.name], work, runner.bf16_obstacle)
+    program = runner.workloads.main[0]
+    obstacle = runner.bf16_obstacle if runner.text else "name Tiny Shakespeare's file with --text"
+    yield Check("text", [program.name], partial(_learn, runner, program), obstacle)
 
-    def work(workload: Path, program: str) -> Outcome:
-        if not runner.has_bf16:
-            return NO_BF16
-        command, run = runner.training(program, {"data.train": _random_tokens(runner, workload)})
-        trace = runner.results / f"{program}-trace.json"
-        output = runner.run(program, [*command, "--profile", trace], seconds=90)
-        (run / "model.safetensors").unlink()
-        print(output, flush=True)
-        steps = read_steps(run)
-        _require_untrained_loss(workload, steps[0]["loss"])
-        rate = median(step["tokens_per_second"] for step in steps[UNTIMED_STEPS:])
-        (runner.results / f"{program}.rate").write_text(str(rate))
-        verdict, notes = judge_attention(output)
-        detail = f"{rate:,.0f} tokens/s; {_time_by_kind(trace)}{notes}"
-        return verdict, "ran; the emulator says nothing of speed" if runner.emulated else detail
 
-    def compare(programs: list[str]) -> Outcome:
-        """Both attentions have trained the same weights on the same tokens, at full size."""
-        if not runner.has_bf16:
-            return NO_BF16
-        runs = (read_steps(runner.folder_of(program)) for program in programs)
-        pairs = list(zip(*runs))[:UNTIMED_STEPS]
-        loss, norm = (
-            max(abs(one[field] / other[field] - 1) for one, other in pairs)
-            for field in ("loss", "grad_norm")
-        )
-        allowed = TOLERANCES["bf16"]
-        agree = loss <= allowed["loss"] and norm <= allowed["gradient norm"]
-        return OK if agree else FAILED, f"with and without cuDNN: loss {loss:.0e}, norm {norm:.0e}"
+def choices(runner: Runner) -> Stage:
+    """Times each open choice beside the default."""
 
-    for workload in runner.workloads:
-        programs = runner.programs(f"{workload.stem}*")
-        for program in programs:
-            yield program, partial(work, workload, program)
-        if len(programs) == 2:
-            yield f"{workload.stem}-agreement", partial(compare, programs)
+    def work(choice: Choice) -> Outcome:
+        verdict, detail = _time(runner, choice.name, choice.program, choice.run_settings)
+        if verdict == SKIPPED or not choice.baseline:
+            return verdict, detail
+        steps, baseline = runner.timed_steps[choice.name], _steps_of(runner, choice.baseline)
+        if not runner.emulated:
+            detail = f"{_rate_of(steps) / _rate_of(baseline):.3f} times the default; {detail}"
+        if not choice.trains_the_same:
+            return verdict, detail
+        # Both have trained the same weights on the same tokens, at full size.
+        agreement, errors = compare_steps(steps[:UNTIMED_STEPS], baseline[:UNTIMED_STEPS])
+        return verdict if agreement == OK else FAILED, f"{detail}; {errors} from the default's"
+
+    for choice in runner.workloads.choices:
+        programs = [each.name for each in (choice.program, choice.baseline) if each]
+        yield Check(choice.name, programs, partial(work, choice), runner.bf16_obstacle)
 
 
 def pytorch(runner: Runner) -> Stage:
-    python = os.environ.get("GPTC_TORCH_PYTHON", sys.executable)
-
-    def work(workload: Path) -> Outcome:
-        if not runner.has_bf16:
-            return NO_BF16
-        probe = "import importlib.util, sys; sys.exit(not importlib.util.find_spec('torch'))"
-        if subprocess.run([python, "-c", probe], check=False).returncode:
+    def work(program: Timed) -> Outcome:
+        probe = "import importlib.util; print(bool(importlib.util.find_spec('torch')))"
+        if "True" not in runner.run("find-pytorch", [TORCH_PYTHON, "-c", probe]):
             return SKIPPED, "no PyTorch; name a Python that has it in GPTC_TORCH_PYTHON"
-        device = "cpu" if runner.emulated else "cuda"
-        command: list[str | Path] = [python, KIT / "gpu_peer.py", workload, "--device", device]
-        output = runner.run(f"{workload.stem}-pytorch", command, seconds=150)
-        report = json.loads(next(x for x in output.splitlines() if x.startswith('{"version"')))
-        _require_untrained_loss(workload, report["first_loss"])
-        rate = report["tokens_per_second"]
-        detail = f"{rate:,.0f} tokens/s with PyTorch {report['version']}"
-        ours = runner.results / f"{workload.stem}.rate"
-        if ours.exists():
-            detail += f"; gptc is {float(ours.read_text()) / rate:.2f} times as fast"
-        return OK, f"ran, with {report['parameters']:,} parameters" if runner.emulated else detail
+        command = [TORCH_PYTHON, str(KIT / "gpu_peer.py"), str(_config_of(program))]
+        command += ["--device", "cpu" if runner.emulated else "cuda"]
+        output = runner.run(f"{program.name}-pytorch", command, seconds=150)
+        report = json.loads([x for x in output.splitlines() if x.startswith('{"version"')][-1])
+        _require_untrained_loss(program, report["first_loss"])
+        rate, ours = report["tokens_per_second"], _rate_of(_steps_of(runner, program))
+        detail = f"PyTorch {report['version']}, {report['compiled_graphs']} graphs compiled: "
+        if runner.emulated:
+            return OK, f"{detail}ran, with {report['parameters']:,} parameters"
+        return OK, f"{detail}{rate:,.0f} tokens/s; gptc is {ours / rate:.2f} times as fast"
 
-    for workload in runner.workloads:
-        yield workload.stem, partial(work, workload)
+    for program in runner.workloads.main:
+        yield Check(program.name, [program.name], partial(work, program), runner.bf16_obstacle)

@@ -1,89 +1,121 @@
-"""Fills a GPU kit's folder. scripts/gpu-kit runs this."""
+"""Fills a GPU kit's folder. scripts/gpu-kit runs this, with test/e2e on Python's path."""
 
 from __future__ import annotations
 
+import array
 import json
 import os
+import random
 import re
 import shutil
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from threading import Lock
 
-HERE = Path(__file__).resolve().parent
-TESTS = HERE.parent
+from building import FRONT_END, NO_FRONT_END
+from programs import (
+    FP16_SETTINGS,
+    LAYOUTS,
+    LONG_ROWS,
+    LONG_ROWS_CONFIG,
+    ON_A_GPU,
+    ON_THE_EMULATOR,
+    PARITY,
+    Parity,
+    Settings,
+    Timed,
+)
+from runner import KIT, assignments
+
+TESTS = KIT.parent
 ROOT = TESTS.parents[1]
 GOOGLETEST = Path(os.environ.get("GOOGLETEST", "/usr/src/googletest"))
-
-# Each costs three programs.
-FIXTURES = ("gpt2-biases", "gpt2-plain", "llama-grouped", "llama-tied")
-# What changes in each example, so that it is timed in seconds and fits a GPU of 24 GiB.
-WORKLOADS: dict[str, dict[str, dict[str, Any]]] = {
-    "shakespeare-char": {"model": {"vocab_size": 65}, "train": {"micro_batch": 64, "steps": 100}},
-    "gpt2-124m": {"train": {"micro_batch": 32, "steps": 8}},
-    "llama-282m-8k": {"train": {"global_batch": 32, "micro_batch": 8, "steps": 8}},
-}
-# Takes their place on the emulator, to try the timing stages' code.
-REHEARSAL = {
-    "model": {"num_hidden_layers": 1, "num_attention_heads": 2, "hidden_size": 32}
-    | {"intermediate_size": 64, "vocab_size": 256},
-    "train": {"seq_len": 32, "global_batch": 4, "micro_batch": 2, "steps": 5},
-}
-# In bf16 attention goes to cuDNN where it can, so fp16 keeps to the generated kernels. The default
-# loss scale would overflow with these large weights, and skip steps that transformers takes.
-PRECISIONS = {"fp32": [], "bf16": [], "fp16": ["cuda.cudnn=false", "train.loss_scale.initial=1024"]}
+MERGING = Lock()
 
 
-def emit(config: Path, assignments: list[str], kit: Path, name: str) -> None:
-    """Emitted folders differ only in their one program, so they merge."""
+def emit(config: Path, settings: Settings, kit: Path, program: str) -> None:
+    """Emitted folders differ only in their one program, and in parts of the runtime: they merge."""
     with tempfile.TemporaryDirectory() as folder:
         command = [os.environ["GPTC"], "compile", str(config), "--emit", "source", "-o", folder]
-        for assignment in ["target.kind=cuda", "memory.budget=23GiB", *assignments]:
-            command += ["--set", assignment]
         # The programs are for another machine's GPU, so this one's must not shape them.
         environment = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+        command += assignments({"target.kind": "cuda", "target.device": None} | settings)
         if subprocess.run(command, env=environment, check=False).returncode:
-            sys.exit(f"error: could not emit {name}")
-        Path(folder, "programs/train.cu").rename(Path(folder, f"programs/{name}.cu"))
-        shutil.copytree(folder, kit, dirs_exist_ok=True)
+            sys.exit(f"error: could not emit {program}")
+        Path(folder, "programs/parallel").mkdir()
+        Path(folder, "programs/train.cu").rename(Path(folder, f"programs/{program}.cu"))
+        with MERGING:
+            shutil.copytree(folder, kit, dirs_exist_ok=True)
 
 
-def add_workload(kit: Path, name: str, example: str, changes: dict[str, dict[str, Any]]) -> None:
-    text = (ROOT / f"examples/{example}.json").read_text()
-    whole = json.loads(re.sub(r"^\s*//.*", "", text, flags=re.MULTILINE))
-    config = {part: whole[part] | changes.get(part, {}) for part in ("model", "train")}
-    file = kit / f"workloads/{name}.json"
+def add_parity(kit: Path, program: Parity) -> None:
+    settings = {"train.precision": program.precision} | program.settings
+    settings |= FP16_SETTINGS if program.precision == "fp16" else {}
+    name = f"parallel/{program.name}" if program.devices > 1 else program.name
+    emit(TESTS / "fixtures" / program.case / "train.json", settings, kit, name)
+
+
+def add_long_rows(kit: Path, vocabulary: int) -> None:
+    name = f"vocabulary-{vocabulary}"
+    fixture = kit / "fixtures" / name
+    fixture.mkdir(parents=True)
+    (fixture / "train.json").write_text(json.dumps(LONG_ROWS_CONFIG))
+    # Three steps come back to the same targets, so that their losses depend on the updates.
+    ids = random.Random(0).choices(range(min(vocabulary, 1 << 16)), k=33)
+    (fixture / "tokens.bin").write_bytes(array.array("H", ids).tobytes())
+    size = {"model.vocab_size": vocabulary}
+    emit(fixture / "train.json", size | {"train.precision": "bf16"}, kit, name)
+    with tempfile.TemporaryDirectory() as run:
+        command = [os.environ["GPTC"], "train", str(fixture / "train.json"), "--out", run]
+        command += assignments(size | {"target.kind": "cpu"})
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+        if done.returncode:
+            sys.exit(f"{done.stderr}error: could not train {name} on the CPU")
+        shutil.copy(Path(run, "metrics.jsonl"), fixture)
+
+
+def add_timed(kit: Path, program: Timed) -> None:
+    """PyTorch's side reads the same configuration."""
+    text = (ROOT / f"examples/{program.example}.json").read_text()
+    config = json.loads(re.sub(r"^\s*//.*", "", text, flags=re.MULTILINE))
+    del config["data"]
+    common = {"train.precision": "bf16", "memory.budget": "22GiB"}
+    for key, value in (common | program.settings).items():
+        section, name = key.split(".")
+        config.setdefault(section, {})[name] = value
+    file = kit / f"workloads/{program.name}.json"
     file.write_text(json.dumps(config, indent=2) + "\n")
-    emit(file, ["train.precision=bf16"], kit, name)
-    if not config["model"].get("attn_pdrop"):
-        emit(file, ["train.precision=bf16", "cuda.cudnn=false"], kit, f"{name}-without-cudnn")
+    emit(file, {}, kit, program.name)
 
 
 def main(kit: Path) -> None:
-    (kit / "workloads").mkdir(parents=True)
-    for case in FIXTURES:
-        fixture = TESTS / "fixtures" / case
-        shutil.copytree(fixture, kit / "fixtures" / case)
-        for precision, assignments in PRECISIONS.items():
-            settings = [f"train.precision={precision}", *assignments]
-            emit(fixture / "train.json", settings, kit, f"{fixture.name}-{precision}")
-    for name, changes in WORKLOADS.items():
-        add_workload(kit, name, name, changes)
-    add_workload(kit, "rehearsal", "llama-282m-8k", REHEARSAL)
+    for folder in ("workloads", "parity"):
+        (kit / folder).mkdir(parents=True)
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        jobs = [pool.submit(add_parity, kit, program) for program in PARITY + LAYOUTS]
+        timed = ON_A_GPU.programs + ON_THE_EMULATOR.programs
+        jobs += [pool.submit(add_timed, kit, program) for program in timed]
+        jobs += [pool.submit(add_long_rows, kit, vocabulary) for vocabulary in LONG_ROWS]
+        for job in jobs:
+            job.result()
 
+    for case in {program.case for program in PARITY + LAYOUTS}:
+        shutil.copytree(TESTS / "fixtures" / case, kit / "fixtures" / case)
     shutil.copytree(ROOT / "test/unit/cuda", kit / "test/unit/cuda")
     unneeded = shutil.ignore_patterns("test", "samples", "docs")
     shutil.copytree(GOOGLETEST, kit / "third_party/googletest", ignore=unneeded)
-    (kit / "parity").mkdir()
     for source, folder in (
-        *((TESTS / "parity" / name, "parity") for name in ("__init__.py", "compare.py")),
+        *((TESTS / f"parity/{name}.py", "parity") for name in ("__init__", "cases", "compare")),
         *((ROOT / "bench" / name, ".") for name in ("gpu_peer.py", "peer_model.py")),
-        *((HERE / name, ".") for name in ("check.py", "checks.py", "timings.py", "runner.py")),
-        (HERE / "Extra.cmake", "cmake"),
+        *((file, ".") for file in KIT.glob("*.py") if file.name != "write.py"),
+        (KIT / "Extra.cmake", "cmake"),
     ):
         shutil.copy(source, kit / folder)
+    if not (kit / FRONT_END.relative_to(KIT)).exists():
+        print(f"\nWARNING: {NO_FRONT_END}\n", file=sys.stderr)
 
 
 if __name__ == "__main__":

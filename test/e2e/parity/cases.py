@@ -203,6 +203,23 @@ EXPERT_CASES = {
     ),
 }
 
-ALL_CASES = CASES | FAMILY_CASES | EXPERT_CASES
+
+def _with_heads_of(size: int, seq_len: int) -> Case:
+    heads = {"head_dim": size, "num_attention_heads": 2, "num_key_value_heads": 1}
+    model = _SMALL | heads | {"model_type": "llama", "num_hidden_layers": 1, "hidden_size": 16}
+    return Case(model, seq_len, global_batch=2, micro_batch=2, loss_chunk="off")
+
+
+# Real models' head sizes, each of which has attention kernels of its own. Some libraries treat a
+# length that divides by 128 apart.
+HEAD_CASES = {
+    "heads-64": _with_heads_of(64, seq_len=256),
+    "heads-128": _with_heads_of(128, seq_len=133),
+    "heads-256": _with_heads_of(256, seq_len=70),
+}
+
+ALL_CASES = CASES | FAMILY_CASES | EXPERT_CASES | HEAD_CASES
 # transformers has a class for these.
-EXPORTED_CASES = {name: case for name, case in ALL_CASES.items() if not case.experts}
+EXPORTED_CASES = {
+    name: case for name, case in (CASES | FAMILY_CASES | EXPERT_CASES).items() if not case.experts
+}

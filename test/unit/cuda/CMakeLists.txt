@@ -5,7 +5,8 @@ gptc_unit_test(cuda
     ExpertsTest.cpp
     FlashBrainTest.cpp
     FlashHalfTest.cpp
+    HeldRowTest.cpp
     MatmulTest.cpp
     RowsTest.cpp
     ScatterTest.cpp
-  LINKS gptc-cuda gptc-emulator)
+  LINKS gptc-train gptc-cuda gptc-emulator)

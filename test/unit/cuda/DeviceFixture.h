@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/cuda/OpenGpu.h"
-#include "runtime/cuda/Platform.h"
+#include "runtime/cuda/TrialKernels.h"
 #include "runtime/train/Program.h"
 #include "support/Error.h"
 #include "support/Half.h"
@@ -36,9 +36,7 @@ float fromStored(T stored) {
 
 /// The largest relative error of rounding to `T`.
 template <typename T>
-inline constexpr double roundingOf = std::is_same_v<T, BFloat16>  ? 0x1p-8
-                                     : std::is_same_v<T, Float16> ? 0x1p-11
-                                                                  : 0x1p-24;
+inline constexpr double roundingOf = roundingError(elementTypeOf<T>);
 
 template <typename... Words>
 auto failsWith(const Words &...words) {
@@ -61,7 +59,7 @@ protected:
     cudaDeviceReset();
 #endif
     setenv("GPTC_EMULATOR_SEED", std::to_string(seed).c_str(), 1);
-    device = openGpu();
+    device = openGpu(0, trialKernels());
   }
 
   /// Makes the emulator a GPU of this generation for the rest of the test.

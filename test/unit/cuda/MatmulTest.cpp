@@ -1,6 +1,6 @@
 // Every form of product, on dense operands and on poorly aligned views.
 #include "runtime/cuda/MatmulKernels.h"
-#include "support/Tuning.h"
+#include "runtime/train/TrialJudge.h"
 #include "test/unit/cuda/DeviceFixture.h"
 
 namespace gptc::cuda {
@@ -89,16 +89,39 @@ TEST_F(MatmulTest, Bf16AndTf32) {
   check(*makeMatmul(*device, shape), shape, 0, 16 * 2 * roundingOf<Float16>);
 }
 
-TEST_F(MatmulTest, TimingIsDoneOnceForEachProblem) {
-  const MatmulShape shape{64, 48, 80, false, true, 80, 80, 48, false, false};
-  Tuning tuning;
-  device->tuning = &tuning;
-  for (const char *source : {"chosen by timing", "as saved"}) {
-    const auto kernel = makeMatmul(*device, shape);
-    check(*kernel, shape, 0, 1e-5);
-    EXPECT_THAT(kernel->describe(), HasSubstr(source));
-    EXPECT_EQ(tuning.choices.size(), 1U);
+/// With ones for operands, each result counts the terms that were added.
+TEST_F(MatmulTest, AddsEveryTermOfALongProduct) {
+  for (const int64_t k : {4096 + 8, 16384 + 40, 16384}) {
+    const MatmulShape shape{16, 16, k, true, false, 16, 16, 16, false, false, ElementType::F16};
+    const Float16 *ones = uploadAs<Float16>(std::vector<float>(16 * k, 1));
+    float *result = allocate(16 * 16);
+    run(*makeMatmul(*device, shape), 16, {ones, ones}, {result}, cudaWorkspaceBytes(shape));
+    EXPECT_THAT(download(result, 16 * 16), testing::Each(k));
   }
+}
+
+TEST_F(MatmulTest, EveryAlgorithmPassesTheTrialAndItsChoiceIsTaken) {
+  setenv("GPTC_CACHE", "/dev/null/none", 1);
+  constexpr ElementType half = ElementType::F16;
+  const MatmulShape shape{64, 48, 1024, true, false, 72, 48, 56, false, true, half};
+  const std::vector<const void *> inputs{allocate<Float16>(1024 * 72),
+                                         allocate<Float16>(1024 * 48)};
+  void *output = allocate(64 * 56);
+  const Call call{64, inputs.data(), &output, device->allocate(cudaWorkspaceBytes(shape)), nullptr};
+  const auto tried = makeMatmul(*device, shape);
+  const Trial trial = *dynamic_cast<ChoosingKernel &>(*tried).trialFor(call);
+  TrialResults results;
+  const Verdict &verdict = results.verdicts[trial.problem] =
+      judgeTrial(*device, trial, call, {TrialPolicy::Timing::Always});
+  EXPECT_THAT(verdict.faults, testing::IsEmpty());
+  ASSERT_GT(verdict.seconds.size(), 1U);
+  for (const auto &[candidate, seconds] : verdict.seconds)
+    EXPECT_LE(verdict.seconds.at(verdict.choice), 1.03 * seconds) << candidate;
+
+  device->trials = &results;
+  const auto kernel = makeMatmul(*device, shape);
+  check<Float16, float>(*kernel, shape, 0, 1e-4);
+  EXPECT_THAT(kernel->describe(), HasSubstr("chosen by timing"));
 }
 
 TEST_F(MatmulTest, EachAlignmentGetsItsOwnPlanAndAnUnfusedBiasIsReported) {
@@ -118,6 +141,14 @@ TEST_F(MatmulTest, EachAlignmentGetsItsOwnPlanAndAnUnfusedBiasIsReported) {
 TEST(MatmulWorkspaceTest, StaysWithinTheCap) {
   EXPECT_EQ(cudaWorkspaceBytes(MatmulShape{8192, 128256, 4096, false, true, 0, 0, 0, false, false}),
             32 << 20);
+}
+
+TEST(MatmulWorkspaceTest, AWeightsGradientHasRoomToSplitK) {
+  const auto ofGradient = [](int64_t m, int64_t n) {
+    return cudaWorkspaceBytes(MatmulShape{m, n, 65536, true, false, 0, 0, 0, false, true});
+  };
+  EXPECT_EQ(ofGradient(3072, 768), 128 << 20);
+  EXPECT_EQ(ofGradient(128256, 768), 32 << 20); // Not even one slice would fit.
 }
 
 } // namespace

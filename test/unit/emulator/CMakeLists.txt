@@ -3,9 +3,9 @@ gptc_unit_test(emulator
     DeviceTest.cpp
     EmulatorTest.cpp
     GraphTest.cpp
-    LibraryAttentionTest.cpp
     OffloadTest.cpp
     TensorCoresTest.cpp
+    TrialTest.cpp
     VocabularyTest.cpp
   LINKS gptc-train gptc-host gptc-cuda gptc-emulator)
 if(TARGET gptc-cudnn)

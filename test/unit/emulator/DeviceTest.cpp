@@ -1,5 +1,6 @@
 // The device's description, memory and copies.
 #include "runtime/cuda/CudaDevice.h"
+#include "runtime/train/Executor.h"
 #include "support/Error.h"
 #include "test/unit/cuda/DeviceFixture.h"
 
@@ -60,6 +61,14 @@ TEST_F(DeviceTest, AnUploadDoesNotWaitForTheDevice) {
   EXPECT_EQ(seen, 0);
   EXPECT_EQ(download(target, 1)[0], 2);
   EXPECT_EQ(seen, 1);
+}
+
+TEST_F(DeviceTest, AnArenaMustLeaveAMargin) {
+  const std::string manifest = Manifest().toJson();
+  Program program{"", manifest.c_str(), [](int) { return openGpu(); }, 0, {}, {}, {}, {}, {}};
+  program.arenaBytes = device->freeBytes() - (100 << 20);
+  EXPECT_THAT([&] { Executor(program, false); },
+              testing::ThrowsMessage<InputError>(testing::HasSubstr("a margin of 256.0 MiB")));
 }
 
 } // namespace

@@ -37,7 +37,7 @@ TEST_F(NcclSetupTest, EachRankTakesItsOwnGpu) {
 TEST_F(NcclSetupTest, ALauncherShowsEachRankOneGpu) {
   inRanks(3, [&] {
     device = openGpu(rank);
-    EXPECT_EQ(warningsOfPlacement(), "");
+    EXPECT_EQ(warningsOfPlacement().find("--gpus-per-node") != std::string::npos, rank == 0);
   });
 }
 
@@ -58,6 +58,31 @@ TEST_F(NcclSetupTest, OneWarningOfIdleGpus) {
               rank == 0);
     EXPECT_EQ(warningsOfPlacement(), "");
   });
+}
+
+TEST_F(NcclSetupTest, GraphsDoNotRegisterTheirBuffers) {
+  unsetenv("NCCL_GRAPH_REGISTER");
+  onMesh({2, 1}, [&] {
+    ASSERT_STREQ(std::getenv("NCCL_GRAPH_REGISTER"), "0");
+    unsetenv("NCCL_GRAPH_REGISTER");
+    float *values = upload(std::vector<float>(4));
+    device->beginRecording();
+    EXPECT_THAT([&] { start(Collective::AllReduce, Axis::Data, values, values, 4); },
+                failsWith("can hang"));
+    EXPECT_THROW(device->endRecording(), RunError);
+  });
+}
+
+TEST_F(NcclSetupTest, TwoStreamsNeedANewNcclAndDriver) {
+  for (const auto &[nccl, driver, shared] :
+       {std::tuple{22605, 13000, true}, {22703, 12080, true}, {22703, 12090, false}}) {
+    inRanks(4, [&] {
+      emulator::gpu.ncclVersion = nccl;
+      emulator::gpu.driverVersion = driver;
+      connectAll({2, 2});
+      EXPECT_EQ(communicator->describe().find("one stream") != std::string::npos, shared);
+    });
+  }
 }
 
 TEST_F(NcclSetupTest, DefaultsGiveWayToTheUsersSettings) {

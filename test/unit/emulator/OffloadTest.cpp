@@ -48,8 +48,15 @@ protected:
       state.buffer = buffer;
     }
     manifestText = manifest.toJson();
-    program = {"",       manifestText.c_str(), openGpu, 2 * bytes, buffers, kernels,
-               operands, immediates,           {}};
+    program = {"",
+               manifestText.c_str(),
+               [](int) { return openGpu(); },
+               2 * bytes,
+               buffers,
+               kernels,
+               operands,
+               immediates,
+               {}};
     program.entries[static_cast<int>(Entry::Last)] = launches;
     program.hostBytes = 2 * bytes;
     launches[1].awaited[queueOf(OffloadQueue::ToHost)] = 1;

@@ -116,14 +116,19 @@ def Exec_AttentionOp : Exec_DefinitionOp<"attention", ["getWorkspaceBytes", "tak
   let summary = "Tiled attention; see `AttentionShape`";
   let description = [{
     `strides` are those of Q, K, V and O, then backward of dO, dQ, dK and dV. With `flash`, every row
-    is aligned for tensor cores; with `cudnn`, the workspace also has room for cuDNN.
+    is aligned for tensor cores; with `cudnn`, the workspace also has room for cuDNN; with `atomic`,
+    cuDNN may add in no fixed order.
   }];
   let arguments = (ins SymbolNameAttr:$sym_name, Exec_Count:$sequence, Exec_Count:$heads,
                        Exec_Count:$key_heads, Exec_Count:$head_size, F32Attr:$scale,
                        F32Attr:$dropout, DenseI64ArrayAttr:$strides, UnitAttr:$backward,
                        OptionalAttr<Exec_Half>:$half, UnitAttr:$flash, UnitAttr:$cudnn,
-                       DefaultValuedOptionalAttr<Exec_Count, "1">:$head_parts);
-  let extraClassDeclaration = "AttentionShape getShape();";
+                       DefaultValuedOptionalAttr<Exec_Count, "1">:$head_parts, UnitAttr:$atomic);
+  let extraClassDeclaration = [{
+    AttentionShape getShape();
+    /// Sets `cudnn` and `atomic` for a GPU of compute capability `sm`, once `flash` is known.
+    void configureLibrary(bool allowed, bool deterministic, int sm);
+  }];
   let hasVerifier = 1;
 }
 
@@ -180,6 +185,7 @@ def Exec_KernelOp : Exec_DefinitionOp<"kernel", ["getWorkspaceBytes", "overwrite
     The region computes one element with scalar ops. Once staged, it computes one row instead, and
     whatever varies along the row is inside an `exec.sweep`. Under CUDA, `team` holds the threads
     that share a row and the lanes of each, and `fast` lets sweeps use approximate `exp` and division.
+    `registers` is the most that a thread may take; without it, nvcc chooses.
     A `host` kernel runs on the host's threads instead, and all its buffers are in host memory.
 
     ```mlir
@@ -193,10 +199,11 @@ def Exec_KernelOp : Exec_DefinitionOp<"kernel", ["getWorkspaceBytes", "overwrite
   }];
   let arguments = (ins SymbolNameAttr:$sym_name, Exec_Count:$columns,
                        OptionalAttr<ConfinedAttr<DenseI64ArrayAttr, [DenseArrayCount<2>]>>:$team,
-                       UnitAttr:$fast, UnitAttr:$host);
+                       UnitAttr:$fast, UnitAttr:$host, OptionalAttr<Exec_Count>:$registers);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{
-    $sym_name (`host` $host^)? `columns` $columns (`team` $team^)? (`fast` $fast^)? $region attr-dict
+    $sym_name (`host` $host^)? `columns` $columns (`team` $team^)? (`fast` $fast^)?
+    (`registers` $registers^)? $region attr-dict
   }];
   let extraClassDeclaration = [{
     /// The kernel's sums over rows, in the order of their outputs.
@@ -209,9 +216,11 @@ def Exec_LoadOp : Exec_Op<"load", [Pure]> {
   let description = [{
     The map takes the row and the column, and `index`, if there is one, as its symbol. It either
     ignores the column or adds it once. All loads see the buffers as they were at the launch,
-    except those that staging adds to read back a stored value.
+    except those that staging adds to read back a stored value. Under CUDA, a kernel's `held` loads
+    all read one row, which is fetched once and kept on the chip.
   }];
-  let arguments = (ins Exec_Buffer:$buffer, AffineMapAttr:$map, Optional<I32>:$index);
+  let arguments = (ins Exec_Buffer:$buffer, AffineMapAttr:$map, Optional<I32>:$index,
+                       UnitAttr:$held);
   let results = (outs Exec_Number:$result);
   let assemblyFormat = "$buffer `[` $map (`,` $index^)? `]` attr-dict `:` type($buffer) `->` type($result)";
   let hasVerifier = 1;
@@ -237,6 +246,16 @@ def Exec_IndexOp : Exec_Op<"index", [Pure]> {
   let results = (outs I32:$result);
   let assemblyFormat = "$map attr-dict";
   let hasVerifier = 1;
+}
+
+def Exec_IsColumnOp : Exec_Op<"is_column", [Pure, HasParent<"SweepOp">]> {
+  let summary = "Whether the column's number equals a value of the row";
+  let description = [{
+    Under CUDA, only the thread that has that column compares. All of a sweep's take the same value.
+  }];
+  let arguments = (ins Exec_Number:$column);
+  let results = (outs I1:$result);
+  let assemblyFormat = "$column attr-dict `:` type($column)";
 }
 
 def Exec_RowKeyOp : Exec_Op<"row_key", [Pure]> {

@@ -9,6 +9,12 @@ namespace gptc::gpt {
 OriginAttr originOf(mlir::Operation *op);
 void setOrigin(mlir::Operation *op, OriginAttr origin);
 
+/// `location`, with a name for the kernels of the products that are made at it.
+mlir::Location withProductName(mlir::Location location, llvm::StringRef name);
+/// Empty if there is none.
+llvm::StringRef productNameOf(mlir::Location location);
+inline constexpr llvm::StringLiteral headProductName = "head";
+
 /// A builder that gives every op it makes one origin.
 class OriginBuilder : private mlir::OpBuilder::Listener, public mlir::OpBuilder {
 public:

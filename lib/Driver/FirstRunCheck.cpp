@@ -1,0 +1,109 @@
+// A pass is a file in the cache's folder `checks`, named after what passed.
+#include "FirstRunCheck.h"
+
+#include "Cache.h"
+#include "Check.h"
+#include "Installation.h"
+#include "LocalGpu.h"
+#include "gptc/Driver/BuildPaths.h"
+#include "support/CacheFolder.h"
+#include "support/Error.h"
+#include "support/Files.h"
+#include "support/Format.h"
+#include "support/KernelShapes.h"
+#include "support/Launcher.h"
+
+#include <iostream>
+
+namespace fs = std::filesystem;
+
+namespace gptc {
+namespace {
+
+/// With what decides which kernels and libraries the small model uses.
+std::string describeSetup(const Config &small) {
+  const LocalGpu &gpu = *findLocalGpu();
+  const int64_t headSize =
+      small.has("model.graph") ? 0
+      : small.has("model.head_dim")
+          ? small.integer("model.head_dim")
+          : small.integer("model.hidden_size") / small.integer("model.num_attention_heads");
+  return labelled("GPU", gpu.info.product, ", sm_", gpu.info.sm) + labelled("driver", gpu.driver) +
+         labelled("gptc", build::version) +
+         labelled("checked", small.text("train.precision"), ", heads of ", headSize,
+                  small.integer("model.vocab_size") > cudaShortRowColumns ? ", long rows" : "",
+                  small.integer("target.devices") > 1 ? ", several GPUs" : "");
+}
+
+/// Two builds of one version may differ, so the command's own file counts too.
+fs::path recordFile(const Config &small, const char *extension) {
+  const std::string key = describeSetup(small) + installation::stampOf(installation::command());
+  return cacheFolder("checks") / (cacheName(key) + extension);
+}
+
+/// A graph cannot be shrunk, and the whole of one could take hours on the plain CPU path.
+Config familyInPlaceOfGraph(const Config &graph) {
+  std::vector<std::string> keys{"model.model_type=llama",
+                                "model.hidden_size=128",
+                                "model.num_attention_heads=2",
+                                concat("model.vocab_size=", graph.integer("model.vocab_size")),
+                                "train.seq_len=200",
+                                "train.global_batch=4",
+                                "target.kind=cuda",
+                                "parallel.tensor=1",
+                                "train.precision=" + graph.text("train.precision")};
+  for (const char *key : {"train.tf32", "train.deterministic", "cuda.cudnn", "cuda.graphs"})
+    keys.push_back(concat(key, "=", std::boolalpha, graph.flag(key)));
+  return Config::fromAssignments(keys, "the first run's check");
+}
+
+Config smallModelFor(const Config &config, bool launched) {
+  if (config.has("model.graph"))
+    return shrink(familyInPlaceOfGraph(config));
+  // A launcher's rank may see only its own GPU.
+  const std::vector<std::string> alone{"target.devices=1", "parallel.tensor=1"};
+  return shrink(launched ? config.withAssignments(alone) : config);
+}
+
+} // namespace
+
+void rememberCheckedGpu(const Config &small) {
+  writeFileAtomically(recordFile(small, ".passed"), describeSetup(small));
+}
+
+void requireCheckedGpu(const Config &config) {
+  if (!config.is("target.kind", "cuda") || !config.flag("cuda.check") || !findLocalGpu())
+    return;
+  const Config small = smallModelFor(config, findLauncher().has_value());
+  if (isPresent(recordFile(small, ".passed")))
+    return;
+  const CacheLock lock(recordFile(small, ".lock"));
+  if (isPresent(recordFile(small, ".passed")))
+    return;
+
+  std::cerr << "this is gptc's first run of such a model on this GPU and driver, so a small copy "
+               "is checked "
+               "against the CPU...\n";
+  const HiddenLauncher hidden;
+  std::ostringstream report;
+  std::string problem = "its results differ from the CPU's";
+  try {
+    if (checkAgainstCpu(small, report)) {
+      std::cerr << "the GPU agrees with the CPU\n";
+      return rememberCheckedGpu(small);
+    }
+  } catch (const RunError &error) {
+    problem = "the small model did not train";
+    report << error.what() << "\n";
+  }
+  const fs::path file = recordFile(small, ".txt");
+  writeFileAtomically(file, concat(describeSetup(small), "\n", report.str(), "\n", small.toJson()));
+  std::cerr << report.str();
+  throw RunError(concat(
+      "this GPU failed its first check, so nothing was trained: ", problem,
+      ". Please report it: open an issue in gptc's repository, and attach ", file,
+      ", which describes the GPU, the driver and the small model. To train all the same, add --set "
+      "cuda.check=false"));
+}
+
+} // namespace gptc

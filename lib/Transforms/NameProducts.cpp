@@ -1,0 +1,61 @@
+// Names each projection after its weight. The name is a location, so the gradients' products, and
+// every copy that a later pass makes, inherit it.
+#include "gptc/Transforms/Passes.h"
+
+#include "gptc/Dialect/Gpt/Origin.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/StringSwitch.h"
+
+using namespace mlir;
+
+namespace gptc {
+
+#define GEN_PASS_DEF_NAMEPRODUCTS
+#include "gptc/Transforms/Passes.h.inc"
+
+namespace {
+
+/// One word for each of the names that published models give to the same thing.
+StringRef usualWord(StringRef word, bool inAttention) {
+  return llvm::StringSwitch<StringRef>(word)
+      .Case("self_attn", "attn")
+      .Case("block_sparse_moe", "mlp")
+      .Cases({"c_attn", "qkv_proj"}, "qkv")
+      .Cases({"c_fc", "gate_up_proj", "w13"}, "up")
+      .Cases({"o_proj", "c_proj", "down_proj", "w2"}, inAttention ? "out" : "down")
+      .Default(word);
+}
+
+/// "h.{layer}.mlp.c_fc.weight" gives "mlp_up". Layers share a name, as they share kernels.
+std::string nameAfter(gpt::StateOp weight) {
+  if (weight.getRole() == gpt::Role::Vocabulary)
+    return gpt::headProductName.str();
+  SmallVector<StringRef> words;
+  for (const StringRef word : llvm::split(weight.getSymName(), '.')) {
+    if (word == gpt::StateOp::layerPlaceholder)
+      words.clear();
+    else if (word != "weight" && !word.contains('{') && !llvm::all_of(word, llvm::isDigit))
+      words.push_back(usualWord(word, llvm::is_contained(words, "attn")));
+  }
+  std::string name = llvm::join(ArrayRef(words).take_back(2), "_");
+  std::ranges::replace_if(name, [](char each) { return !llvm::isAlnum(each); }, '_');
+  return name;
+}
+
+struct NameProducts : impl::NameProductsBase<NameProducts> {
+  void runOnOperation() override {
+    const SymbolTable symbols(getOperation());
+    getOperation().walk([&](Operation *op) {
+      auto read =
+          op->hasTrait<gpt::Product>() ? op->getOperand(1).getDefiningOp<gpt::ReadOp>() : nullptr;
+      if (!read)
+        return;
+      if (const std::string name = nameAfter(symbols.lookup<gpt::StateOp>(read.getState()));
+          !name.empty())
+        op->setLoc(gpt::withProductName(op->getLoc(), name));
+    });
+  }
+};
+
+} // namespace
+} // namespace gptc
