@@ -107,6 +107,7 @@ def test_gpu_kit_on_the_emulator(gptc, tmp_path):
     wanted = {"parity llama-grouped-fp16": "FAILED", "sanitizer memcheck": "FAILED"}
     wanted |= {"parity heads-256-bf16": "ok", "build main": "ok"}
     assert verdicts_in(table_of(*(f"--only={row}" for row in wanted), status=1)) == wanted
+    assert verdicts_in(archived_table(out, "all")) == verdicts
 
     # What is known survives an early end, even one without warning.
     rest = table_of("speed", "--minutes", 0, status=1).partition("For the rest, run:")[2]

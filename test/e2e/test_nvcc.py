@@ -107,7 +107,9 @@ def test_emitted_folder_builds_with_nvcc_off_the_path(gptc, monkeypatch):
     settings = {"target.kind": "cuda", "train.precision": "bf16"}
     source = gptc.compile(parity_config("llama-grouped"), settings, emit="source")
     monkeypatch.setenv("PATH", path_without_nvcc())
-    program = build_with_cmake(source, "-DCMAKE_CUDA_ARCHITECTURES=90")
+    # CMake looks in /usr/local/bin whatever PATH says.
+    options = ["-DCMAKE_CUDA_ARCHITECTURES=90", "-DCMAKE_IGNORE_PATH=/usr/local/bin"]
+    program = build_with_cmake(source, *options)
     assert_asks_for_a_gpu(program, gptc.new_folder())
 
 

@@ -99,7 +99,7 @@ def main() -> None:
     rows = choose_checks(runner, arguments.stages or STAGES, arguments.only or ["*"])
     if not rows:
         sys.exit("error: no row matches --only; a row's name starts with its stage")
-    report = Report(runner, "-".join(arguments.stages) or "all", list(rows), arguments.archive)
+    report = Report(runner, arguments.stages, list(rows), arguments.archive)
     try:
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, stop)
