@@ -170,11 +170,11 @@ std::string describeAlternatives(const Plan &plan) {
 } // namespace
 
 std::string reportAsText(const Plan &plan, bool withKernels) {
-  const std::string text = describeAnswer(plan) + describeChoice(plan) + describeMemory(plan) +
-                           describeTime(plan) + describeAlternatives(plan);
-  if (!withKernels)
-    return text;
-  return text + "\nThe kernels of one step; all figures are estimates:\n" + plan.costs().table();
+  std::string text = describeAnswer(plan) + describeChoice(plan) + describeMemory(plan) +
+                     describeTime(plan) + describeAlternatives(plan);
+  if (withKernels)
+    text += "\nThe kernels of one step; all figures are estimates:\n" + plan.costs().table();
+  return text;
 }
 
 void checkPageDestination(const fs::path &file) {

@@ -54,8 +54,9 @@ bool isColumnNumber(Value value) {
 Value soughtColumn(Operation *op) {
   auto ofIntegers = dyn_cast<arith::CmpIOp>(op);
   auto ofFloats = dyn_cast<arith::CmpFOp>(op);
-  if (!(ofIntegers && ofIntegers.getPredicate() == arith::CmpIPredicate::eq) &&
-      !(ofFloats && ofFloats.getPredicate() == arith::CmpFPredicate::OEQ))
+  const bool equality = (ofIntegers && ofIntegers.getPredicate() == arith::CmpIPredicate::eq) ||
+                        (ofFloats && ofFloats.getPredicate() == arith::CmpFPredicate::OEQ);
+  if (!equality)
     return nullptr;
   for (const unsigned side : {0, 1})
     if (Value other = op->getOperand(1 - side);

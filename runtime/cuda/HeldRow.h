@@ -53,8 +53,9 @@ private:
     return loadAligned<Word>(row + Layout::slice(step).firstColumn);
   }
   static GPTC_DEVICE Word *placeOf(int step) {
-    return sharedMemory<Word>() + Layout::sharedBytes / sizeof(Word) +
-           (step - Layout::leadingSteps) * Layout::teamThreads + Layout::Group::member();
+    constexpr int wordsTaken = Layout::sharedBytes / sizeof(Word);
+    return sharedMemory<Word>() + wordsTaken + (step - Layout::leadingSteps) * Layout::teamThreads +
+           Layout::Group::member();
   }
 
   const Stored *row;
