@@ -1,5 +1,6 @@
 """What nvcc makes of the emitted source. Nothing here needs a GPU, or runs on one."""
 
+import os
 import re
 
 import pytest
@@ -54,8 +55,15 @@ def test_a_graph_builds(gptc):
     )
 
 
-@pytest.mark.parametrize("sm", CARDS)
-@pytest.mark.parametrize("name", PROGRAMS)
+def builds():
+    """The two main examples take every architecture, and by default the others share them out."""
+    sample = {"shakespeare-char": (89, 100), "heads-of-128": (80, 90)}
+    for name in PROGRAMS:
+        for sm in CARDS if "GPTC_ALL_LAYOUTS" in os.environ else sample.get(name, CARDS):
+            yield name, sm
+
+
+@pytest.mark.parametrize(("name", "sm"), list(builds()))
 def test_machine_code(gptc, name, sm):
     example, settings = PROGRAMS[name]
     code = compile_kernels(gptc, example, settings | {"target.device": CARDS[sm]}, sm)
@@ -109,7 +117,7 @@ def test_emitted_folder_builds_with_nvcc_off_the_path(gptc, monkeypatch):
     monkeypatch.setenv("PATH", path_without_nvcc())
     # CMake looks in /usr/local/bin whatever PATH says.
     options = ["-DCMAKE_CUDA_ARCHITECTURES=90", "-DCMAKE_IGNORE_PATH=/usr/local/bin"]
-    program = build_with_cmake(source, *options)
+    program = build_with_cmake(source, *options, "-DCMAKE_CXX_FLAGS_RELEASE=-O0")
     assert_asks_for_a_gpu(program, gptc.new_folder())
 
 
