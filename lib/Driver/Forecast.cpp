@@ -65,12 +65,16 @@ Forecast::Forecast(const Plan &plan) : tokensPerSecond(plan.tokensPerSecond()) {
           elementBytes(ElementType::F32) * mlir::ShapedType::getNumElements(state.shape);
 }
 
-double stepSecondsIf(const Plan &plan, bool deterministic) {
+static double stepSecondsIf(const Plan &plan, bool deterministic) {
   const mlir::OwningOpRef<mlir::ModuleOp> program = plan.program.get().clone();
   for (auto attention : program.get().getOps<exec::AttentionOp>())
     attention.configureLibrary(allowsCudnn(plan.config, plan.target), deterministic,
                                plan.target.hardware.sm);
   return estimateStep(*program, plan.target.hardware, plan.accumulation()).time.total();
+}
+
+double determinismCost(const Plan &plan) {
+  return stepSecondsIf(plan, true) / stepSecondsIf(plan, false) - 1;
 }
 
 } // namespace gptc

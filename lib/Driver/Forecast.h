@@ -28,7 +28,7 @@ struct Forecast {
   int64_t checkpointBytes = 0;
 };
 
-/// A step's estimated seconds, in the plan's layout, with `train.deterministic` as given.
-double stepSecondsIf(const Plan &plan, bool deterministic);
+/// The share by which a deterministic step is longer than one with atomic sums, in this layout.
+double determinismCost(const Plan &plan);
 
 } // namespace gptc

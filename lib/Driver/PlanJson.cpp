@@ -101,7 +101,7 @@ void writeForecast(OStream &json, const Plan &plan) {
   json.attribute("mfu_full_attention", forecast.mfuFullAttention);
   json.attribute("run_seconds", forecast.runSeconds);
   json.attribute("gpu_hours", forecast.gpuHours);
-  json.attribute("determinism_cost", stepSecondsIf(plan, true) / stepSecondsIf(plan, false) - 1);
+  json.attribute("determinism_cost", determinismCost(plan));
 }
 
 void writeKernels(OStream &json, const Plan &plan) {

@@ -43,8 +43,7 @@ std::string describeDuration(double seconds) {
 std::string describeDeterminism(const Plan &plan) {
   if (plan.target.backend() == Backend::Cpu)
     return "";
-  const long percent =
-      std::lround(100 * (stepSecondsIf(plan, true) / stepSecondsIf(plan, false) - 1));
+  const long percent = std::lround(100 * determinismCost(plan));
   if (!plan.config.flag("train.deterministic"))
     return labelled("repeats", "no: train.deterministic is false, which gains ",
                     percent ? concat("about ", percent, "% in speed") : "nothing here");
