@@ -49,6 +49,7 @@ def test_timed_choices_are_saved_and_repeated(gptc):
     assert weights_after_restart(choices) == weights_of(timed) != weights_of(untuned)
     # The emulator's second algorithm adds in the opposite order.
     assert weights_after_restart(dict.fromkeys(choices, 0)) == weights_of(untuned)
+    assert weights_after_restart(dict.fromkeys(choices, 1)) != weights_of(untuned)
 
 
 @pytest.mark.cuda

@@ -141,6 +141,7 @@ def test_floors(gptc):
     assert kernels["swiglu"]["floor_seconds"] == pytest.approx(kernels["swiglu"]["bytes"] / 3.35e12)
     update = [name for name in kernels if name.startswith(("adamw", "global_norm"))]
     assert sum(kernels[name]["launches"] for name in update) <= 6
+    assert "estimates" in gptc("plan", LLAMA_282M, H100, "--kernels").stdout
 
 
 @pytest.mark.cuda
