@@ -14,6 +14,10 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 include(cmake/Runtime.cmake)
 
 add_compile_options(-Wall -Wextra $<$<BOOL:${GPTC_WERROR}>:-Werror>)
+if(GPTC_FUZZ)
+  add_compile_options(${GPTC_SANITIZE_FLAGS} -fsanitize=fuzzer-no-link)
+  add_link_options(${GPTC_SANITIZE_FLAGS})
+endif()
 
 find_package(nlohmann_json 3.9 REQUIRED)
 if(GPTC_WITH_CUDA)

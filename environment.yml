@@ -11,7 +11,6 @@ dependencies:
   - zlib
   - zstd
   - libxml2-devel
-  - libgomp
   - openmpi
   - nlohmann_json
   - tomlplusplus

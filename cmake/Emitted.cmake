@@ -3,10 +3,10 @@
 #
 #   cmake -S . -B build && cmake --build build --parallel && build/bin/train --out RUN
 #
-# CPU programs need libgomp, and for several devices Open MPI. CUDA programs need a CUDA toolkit, and
-# for several devices NCCL, and for host kernels libgomp; they use cuDNN if
-# cmake/NvidiaLibraries.cmake finds it. BPE tokenizers need PCRE2 and utf8proc, and are left out
-# without them. third_party/ holds other projects' headers, under their own licences.
+# CPU programs for several devices need Open MPI. CUDA programs need a CUDA toolkit, and for several
+# devices NCCL; they use cuDNN if cmake/NvidiaLibraries.cmake finds it. BPE tokenizers need PCRE2
+# and utf8proc, and are left out without them. third_party/ holds other projects' headers, under
+# their own licences.
 cmake_minimum_required(VERSION 3.22)
 project(gptc-program LANGUAGES CXX)
 

@@ -14,11 +14,11 @@ if(GPTC_BUNDLE)
   list(FILTER static INCLUDE REGEX "\\.a$")
   list(FILTER bundled EXCLUDE REGEX "\\.a$")
   install(FILES ${static} DESTINATION ${GPTC_INSTALL_LIBRARIES})
-  # The C and C++ runtimes and OpenMP's belong to the compiler of the machine that runs gptc.
+  # The C and C++ runtimes belong to the compiler of the machine that runs gptc.
   install(CODE "
     file(GET_RUNTIME_DEPENDENCIES EXECUTABLES \"$<TARGET_FILE:gptc>\" LIBRARIES ${bundled}
       RESOLVED_DEPENDENCIES_VAR needed CONFLICTING_DEPENDENCIES_PREFIX twice
-      PRE_EXCLUDE_REGEXES \"^(ld-linux|lib(c|m|dl|rt|pthread|gcc_s|gomp|stdc[+][+])[.])\")
+      PRE_EXCLUDE_REGEXES \"^(ld-linux|lib(c|m|dl|rt|pthread|gcc_s|stdc[+][+])[.])\")
     foreach(name \${twice_FILENAMES})
       list(GET twice_\${name} 0 first)
       list(APPEND needed \${first})

@@ -140,10 +140,25 @@ need_pytorch() {
   if conda=$(command -v micromamba || command -v mamba || command -v conda); then
     say "installing PyTorch and transformers from conda-forge into $prefix"
     "$conda" create --yes --prefix "$prefix" --override-channels --channel conda-forge \
-      "pytorch-cpu=$torch" "transformers=$transformers" >&2
+      "pytorch-cpu=$torch" "transformers=$transformers" pip >&2
   else
     say "installing PyTorch and transformers with pip into $prefix (several GB)"
     make_venv "$prefix" "torch==$torch" "transformers==$transformers"
   fi
   touch "$prefix/complete"
+}
+
+# Sets GPTC_TRANSFORMERS4 to a folder that, as PYTHONPATH, gives that Python transformers 4.57.
+need_transformers4() {
+  [[ -z ${GPTC_TRANSFORMERS4-} ]] || return 0
+  local version=4.57.6 numpy
+  export GPTC_TRANSFORMERS4=${XDG_CACHE_HOME:-$HOME/.cache}/gptc-transformers-$version
+  [[ ! -e $GPTC_TRANSFORMERS4/complete ]] || return 0
+  rm -rf "$GPTC_TRANSFORMERS4"
+  say "installing transformers $version with pip into $GPTC_TRANSFORMERS4"
+  numpy=$("$GPTC_TORCH_PYTHON" -c 'import numpy; print(numpy.__version__)')
+  PIP_ROOT_USER_ACTION=ignore "$GPTC_TORCH_PYTHON" -m pip install --quiet --no-warn-conflicts \
+    --disable-pip-version-check --target "$GPTC_TRANSFORMERS4" "transformers==$version" \
+    "numpy==$numpy" >&2
+  touch "$GPTC_TRANSFORMERS4/complete"
 }

@@ -1,7 +1,9 @@
 // Splits a command line.
 #include "support/Arguments.h"
 
+#include "support/ConfigKeys.h"
 #include "support/Error.h"
+#include "support/Files.h"
 #include "support/Format.h"
 #include "support/Suggest.h"
 
@@ -10,6 +12,28 @@
 #include <cmath>
 
 namespace gptc {
+
+/// For an option that other trainers have, what does its job here.
+static std::string suggestOption(const std::string &option, const std::string &value,
+                                 const std::vector<std::string> &known) {
+  const auto takes = [&](const char *name) { return std::ranges::count(known, name) != 0; };
+  std::string name = option.substr(std::min(option.find_first_not_of('-'), option.size()));
+  std::ranges::replace(name, '-', '_');
+  if (name.starts_with("resume") && takes("--out"))
+    return "; leave it out, since a run resumes by itself when --out names its folder";
+  if ((name == "output_dir" || name == "out_dir") && takes("--out"))
+    return "; did you mean '--out'?";
+  const Key *key = findKeyOfOtherTools(name);
+  for (const Key &each : configKeys())
+    if (!key && (each.name == name || each.name.ends_with("." + name)))
+      key = &each;
+  if (name == "device" && (value == "cpu" || value == "cuda"))
+    key = findKey("target.kind");
+  if (!key || !takes("--set"))
+    return didYouMean(option, known);
+  return concat("; write --set ",
+                shellWord(concat(key->name, "=", value.starts_with("--") ? "VALUE" : value)));
+}
 
 Arguments::Arguments(std::span<const std::string> words,
                      std::initializer_list<std::string_view> valueOptions,
@@ -32,9 +56,14 @@ Arguments::Arguments(std::span<const std::string> words,
     } else if (std::ranges::count(valueOptions, name) == 0) {
       std::vector<std::string> known(valueOptions.begin(), valueOptions.end());
       known.insert(known.end(), flagOptions.begin(), flagOptions.end());
-      throw InputError(concat("unknown option '", name, "'", didYouMean(name, known)));
+      const std::string value = equals != std::string::npos ? word->substr(equals + 1)
+                                : word + 1 != words.end()   ? word[1]
+                                                            : "VALUE";
+      throw InputError(concat("unknown option '", name, "'", suggestOption(name, value, known)));
     } else if (equals != std::string::npos) {
-      options.emplace_back(name, word->substr(equals + 1));
+      // A shell leaves the `~` of `--out=~/run` as it is.
+      const std::string value = word->substr(equals + 1);
+      options.emplace_back(name, name == "--prompt" ? value : expandHome(value).string());
     } else if (++word != words.end()) {
       options.emplace_back(name, *word);
     } else {

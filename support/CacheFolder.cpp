@@ -1,9 +1,15 @@
 // Follows the XDG base directory convention.
 #include "support/CacheFolder.h"
 
+#include "support/ConfigValues.h"
 #include "support/Error.h"
+#include "support/FileHash.h"
+#include "support/Files.h"
 #include "support/Format.h"
 
+#include <ctime>
+#include <fcntl.h>
+#include <map>
 #include <pwd.h>
 #include <unistd.h>
 
@@ -31,6 +37,59 @@ fs::path cacheFolder(const fs::path &part) {
     throw InputError(concat("cannot make the cache '", folder, "': ", error.message(),
                             "; set GPTC_CACHE to a folder that can be written"));
   return folder;
+}
+
+void touchCacheEntry(const fs::path &file) { ::utimensat(AT_FDCWD, file.c_str(), nullptr, 0); }
+
+static int64_t cacheLimit(int64_t usual) {
+  const char *name = "GPTC_CACHE_LIMIT", *text = std::getenv(name);
+  if (!text || !*text)
+    return usual;
+  const Key key{name, Phase::Run, {KeyType::Size, 0, 0x1p62}, {}, "the size of each cache"};
+  const Value value = parseAssignment(concat(name, "=", text)).begin()->second;
+  const Value bytes = checkValue(key, name, value, {"the environment", {}});
+  return isNull(bytes) ? usual : std::get<int64_t>(bytes);
+}
+
+void trimCache(const fs::path &folder, int64_t usualLimit) {
+  struct Entry {
+    std::vector<fs::path> files;
+    int64_t bytes = 0;
+    std::time_t used = 0;
+  };
+  constexpr std::time_t recent = 600;
+  const std::time_t idleBefore = std::time(nullptr) - recent;
+  std::map<std::string, Entry> byName;
+  int64_t excess = -cacheLimit(usualLimit);
+  for (const fs::path &file : listFolder(folder)) {
+    const std::string name = file.filename();
+    struct stat status{};
+    // GPTC_CACHE may name a folder that holds other things too.
+    if (name.substr(0, name.find('.')).size() != hashDigits ||
+        name.find_first_not_of("0123456789abcdef") < hashDigits ||
+        ::lstat(file.c_str(), &status) != 0 || !S_ISREG(status.st_mode))
+      continue;
+    if (file.extension() == partialExtension && status.st_mtime < idleBefore) {
+      ::unlink(file.c_str()); // Its writer was killed.
+      continue;
+    }
+    constexpr int64_t blockBytes = 512;
+    Entry &entry = byName[name.substr(0, hashDigits)];
+    entry.files.push_back(file);
+    entry.bytes += status.st_blocks * blockBytes;
+    entry.used = std::max(entry.used, status.st_mtime);
+    excess += status.st_blocks * blockBytes;
+  }
+  std::multimap<std::time_t, const Entry *> byUse;
+  for (const auto &[name, entry] : byName)
+    byUse.emplace(entry.used, &entry);
+  for (const auto &[used, entry] : byUse) {
+    if (excess <= 0 || used >= idleBefore)
+      break;
+    for (const fs::path &file : entry->files)
+      ::unlink(file.c_str());
+    excess -= entry->bytes;
+  }
 }
 
 } // namespace gptc

@@ -9,4 +9,13 @@ namespace gptc {
 /// if need be; throws `InputError` if it cannot be.
 std::filesystem::path cacheFolder(const std::filesystem::path &part = {});
 
+/// Marks the entry that `file` belongs to as just used.
+void touchCacheEntry(const std::filesystem::path &file);
+
+/// Removes the least recently used entries of `folder` until it holds no more than
+/// $GPTC_CACHE_LIMIT, or else `usualLimit` bytes. An entry is the files whose names are the same up
+/// to the first dot. One that was used in the last ten minutes stays, since a job may be about to
+/// open it. Throws `InputError` if the variable is no size.
+void trimCache(const std::filesystem::path &folder, int64_t usualLimit);
+
 } // namespace gptc

@@ -125,15 +125,51 @@ static Settings combine(std::span<const Layer> layers, const std::string &origin
 
 enum class Use { Run, Plan };
 
+/// A plan may do without `model.from`, if the other keys leave no size to a family's default.
+static void requireAllSizes(std::span<const Layer> layers, const std::string &from) {
+  const FamilyKeys &family =
+      familyKeys(std::get<std::string>(topValue(layers, "model.model_type")));
+  Settings stated;
+  for (const Layer &layer : layers)
+    overlay(stated, checkLayer(layer, family));
+  std::vector<std::string> missing{"model.vocab_size", "model.hidden_size",
+                                   "model.num_hidden_layers", "model.num_attention_heads"};
+  if (family.name != "gpt2")
+    missing.insert(missing.end(), {"model.intermediate_size", "model.num_key_value_heads",
+                                   "model.tie_word_embeddings"});
+  if (family.name == "qwen3" || family.name == "mixtral")
+    missing.emplace_back(family.name == "qwen3" ? "model.head_dim" : "model.num_local_experts");
+  std::erase_if(missing, [&](const std::string &key) { return stated.contains(key); });
+  if (!missing.empty())
+    throw InputError(concat("'model.from' is ", from, ", which does not exist; to plan without it,",
+                            " also set '", join(missing, "', '"), "'"));
+}
+
+/// What a run was given by default stays, although the defaults may have changed since.
+static void keepStoredDefaults(Settings &settings, const Config &resumed) {
+  const char *positions = "model.max_position_embeddings", *scope = "model.router_aux_loss_scope";
+  if (settings.contains("model.graph"))
+    return;
+  if (resumed.has(positions) && !settings.contains("model.from") &&
+      settings.contains("train.seq_len") &&
+      std::get<int64_t>(settings.at("train.seq_len")) < resumed.integer(positions))
+    settings.try_emplace(positions, resumed.integer(positions));
+  if (resumed.has(scope) && (settings.contains("model.num_local_experts") ||
+                             settings.at("model.model_type") == Value(std::string("mixtral"))))
+    settings.try_emplace(scope, resumed.text(scope));
+}
+
 /// Puts `assignments` above `layers`, and `model.from` below them.
 static Settings resolve(std::vector<Layer> layers, std::span<const std::string> assignments,
                         const std::string &origin, const Config *resumed = nullptr,
                         Use use = Use::Run) {
   std::ranges::transform(assignments, std::back_inserter(layers), assignmentLayer);
-  if (const Value from = topValue(layers, "model.from");
-      !isNull(from) && (use == Use::Run || isPresent(std::get<std::string>(from)) ||
-                        isNull(topValue(layers, "model.model_type")) ||
-                        isNull(topValue(layers, "model.hidden_size")))) {
+  const Value from = topValue(layers, "model.from");
+  if (!isNull(from) && use == Use::Plan && !isPresent(std::get<std::string>(from)) &&
+      !isNull(topValue(layers, "model.model_type"))) {
+    if (isNull(topValue(layers, "model.graph")))
+      requireAllSizes(layers, std::get<std::string>(from));
+  } else if (!isNull(from)) {
     const Value type = topValue(layers, "model.model_type");
     const auto &path = std::get<std::string>(from);
     const std::string checkpoint = "the checkpoint";
@@ -142,6 +178,9 @@ static Settings resolve(std::vector<Layer> layers, std::span<const std::string> 
                                       ? modelKeysOf({parseSettings(resumed->toJson(), checkpoint),
                                                      {checkpoint, {}}})
                                       : modelLayer(path, graph));
+    // The checkpoint's tensors settle this, whatever is made of the source's today.
+    if (const char *tie = "model.tie_word_embeddings"; resumed && resumed->has(tie) && !graph)
+      layers.front().settings[tie] = resumed->flag(tie);
     const Value fromType = topValue({layers.data(), 1}, "model.model_type");
     if (!isNull(type) && type != fromType && isNull(topValue(layers, "model.graph")))
       throw InputError(concat(origin, ": 'model.model_type' is ", printValue(type), ", but ",
@@ -150,11 +189,8 @@ static Settings resolve(std::vector<Layer> layers, std::span<const std::string> 
   }
   letGraphReplaceFamily(layers);
   Settings settings = combine(layers, origin);
-  const char *positions = "model.max_position_embeddings";
-  if (resumed && resumed->has(positions) && !settings.contains("model.graph") &&
-      !settings.contains("model.from") && settings.contains("train.seq_len") &&
-      std::get<int64_t>(settings.at("train.seq_len")) < resumed->integer(positions))
-    settings.try_emplace(positions, resumed->integer(positions));
+  if (resumed)
+    keepStoredDefaults(settings, *resumed);
   return settings;
 }
 

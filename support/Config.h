@@ -23,13 +23,13 @@ struct DataSource {
 class Config {
 public:
   /// Reads `file`, and applies `--set` assignments ("key=value"), `model.from` and the defaults.
-  /// A run that is `resumed` stands in for a `model.from` that is gone, and keeps its positions
-  /// under a shorter sequence. Throws `InputError`.
+  /// A run that is `resumed` stands in for a `model.from` that is gone, and keeps the defaults
+  /// that shape its model. Throws `InputError`.
   static Config load(const std::filesystem::path &file, std::span<const std::string> assignments,
                      const Config *resumed = nullptr);
 
-  /// The same for a configuration that will not be run. If its own keys give the family and the
-  /// width, `model.from` need not exist yet.
+  /// The same for a configuration that will not be run. If its own keys give the family and all its
+  /// sizes, `model.from` need not exist yet.
   static Config loadToPlan(const std::filesystem::path &file,
                            std::span<const std::string> assignments);
   /// Checks the text of such a configuration. Throws `InputError`, naming `origin`.

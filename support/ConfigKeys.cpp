@@ -52,6 +52,8 @@ static std::vector<Key> makeKeys() {
   // clang-format off
   return {
     {"model.from", Run, path, none, "a Hugging Face folder, a run's folder or a config.json"},
+    {"model.new_parameters", Run, {KeyType::Texts}, none,
+     "globs of the parameters that 'model.from' lacks, which start as without it"},
     {"model.model_type", Compile,
      oneOf({"gpt2", "llama", "mistral", "mixtral", "olmo2", "qwen2", "qwen3", "graph"}), none,
      "the model's family"},
@@ -303,12 +305,38 @@ const Key *findKey(std::string_view name) {
   return key == keys.end() ? nullptr : &*key;
 }
 
+const Key *findKeyOfOtherTools(std::string_view name) {
+  static constexpr std::pair<std::string_view, const char *> spellings[] = {
+      {"block_size", "train.seq_len"},
+      {"batch_size", "train.global_batch"},
+      {"gradient_accumulation_steps", "train.global_batch"},
+      {"max_iters", "train.steps"},
+      {"max_steps", "train.steps"},
+      {"dtype", "train.precision"},
+      {"learning_rate", "optimizer.lr"},
+      {"warmup_iters", "optimizer.warmup_steps"},
+      {"lr_decay_iters", "optimizer.decay_steps"},
+      {"grad_clip", "optimizer.clip"},
+      {"eval_interval", "eval.every"},
+      {"eval_iters", "eval.batches"},
+      {"log_interval", "log.every"},
+      {"init_from", "model.from"},
+  };
+  for (const auto &[theirs, ours] : spellings)
+    if (name == theirs)
+      return findKey(ours);
+  return nullptr;
+}
+
 std::span<const UnsupportedKey> unsupportedKeys() {
   static const UnsupportedKey keys[] = {
       {"model.router_jitter_noise", 0.0},
       {"model.quantization_config"},
       {"model.auto_map"},
       {"model.is_causal", true},
+      {"model.configuration_files"},
+      {"model.per_layer_config", OtherJson{"{}"}},
+      {"model.attention_chunk_size"},
       {"model.pruned_heads", OtherJson{"{}"}},
       {"model.add_cross_attention", false},
       {"model.is_encoder_decoder", false},

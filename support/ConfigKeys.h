@@ -60,6 +60,9 @@ std::span<const Key> configKeys();
 /// Null for an unknown name.
 const Key *findKey(std::string_view name);
 
+/// The key that other trainers call `name`, or null.
+const Key *findKeyOfOtherTools(std::string_view name);
+
 /// A key, with everything under it, that asks for something gptc cannot do.
 struct UnsupportedKey {
   std::string_view name;

@@ -6,6 +6,7 @@
 #include "support/Format.h"
 #include "support/RunFolder.h"
 #include "support/Suggest.h"
+#include "support/huggingface/ModelFolder.h"
 
 #include <algorithm>
 #include <fstream>
@@ -16,6 +17,11 @@ namespace fs = std::filesystem;
 
 namespace {
 
+/// These say how one run starts, and not what its model is.
+bool isStartKey(std::string_view name) {
+  return name == "model.from" || name == "model.new_parameters";
+}
+
 bool isGraphKey(std::string_view name) {
   return name == "model.graph" || name == "model.graph_source";
 }
@@ -23,7 +29,6 @@ bool isGraphKey(std::string_view name) {
 /// The text travels with the configuration, so that a run, its checkpoints and the compile cache
 /// never depend on a file that may have been edited since.
 std::string readGraph(const fs::path &file) {
-  // The executable gets its configuration as one argument, which Linux limits to 128 KiB.
   constexpr int64_t mostBytes = 96 << 10;
   std::string text = readConfiguration(file);
   if (text.starts_with("\xEF\xBB\xBF"))
@@ -40,8 +45,8 @@ std::string readGraph(const fs::path &file) {
 const Key *findFamilyKey(std::string_view spelling, const FamilyKeys &family) {
   const auto alias = family.aliases.find(spelling);
   const std::string_view name = alias == family.aliases.end() ? spelling : alias->second;
-  const bool common = !isWithin(name, "model") || name == "model.from" ||
-                      name == "model.model_type" || isGraphKey(name);
+  const bool common = !isWithin(name, "model") || isStartKey(name) || name == "model.model_type" ||
+                      isGraphKey(name);
   return common || family.defaults.contains(name) ? findKey(name) : nullptr;
 }
 
@@ -71,26 +76,8 @@ bool acceptIfHarmless(std::span<const UnsupportedKey> list, const std::string &n
 
 /// A hint for a key that another trainer spells too differently for `didYouMean`, or nothing.
 std::string hintFromOtherTools(std::string_view name) {
-  static constexpr std::pair<std::string_view, const char *> spellings[] = {
-      {"block_size", "train.seq_len"},
-      {"batch_size", "train.global_batch"},
-      {"gradient_accumulation_steps", "train.global_batch"},
-      {"max_iters", "train.steps"},
-      {"max_steps", "train.steps"},
-      {"dtype", "train.precision"},
-      {"learning_rate", "optimizer.lr"},
-      {"warmup_iters", "optimizer.warmup_steps"},
-      {"lr_decay_iters", "optimizer.decay_steps"},
-      {"grad_clip", "optimizer.clip"},
-      {"eval_interval", "eval.every"},
-      {"eval_iters", "eval.batches"},
-      {"log_interval", "log.every"},
-      {"init_from", "model.from"},
-  };
-  for (const auto &[theirs, ours] : spellings)
-    if (name.substr(name.rfind('.') + 1) == theirs)
-      return concat("; did you mean '", ours, "' (", findKey(ours)->help, ")?");
-  return "";
+  const Key *key = findKeyOfOtherTools(name.substr(name.rfind('.') + 1));
+  return key ? concat("; did you mean '", key->name, "' (", key->help, ")?") : "";
 }
 
 [[noreturn]] void refuseUnknown(const std::string &name, const FamilyKeys *family,
@@ -124,8 +111,7 @@ bool hasNoEffect(const std::string &name, const Value &value, const Origin &orig
 } // namespace
 
 /// A file that was named by mistake may be far larger than memory, or have no end.
-std::string readConfiguration(const fs::path &file) {
-  constexpr size_t mostBytes = size_t{4} << 20;
+static std::string readAtMost(const fs::path &file, size_t mostBytes) {
   std::ifstream stream(file, std::ios::binary);
   std::string text;
   for (char block[1 << 12]; stream && text.size() <= mostBytes;)
@@ -138,17 +124,46 @@ std::string readConfiguration(const fs::path &file) {
   return text;
 }
 
+std::string readConfiguration(const fs::path &file) { return readAtMost(file, size_t{4} << 20); }
+
+std::string readResolvedConfiguration(const fs::path &file) {
+  return readAtMost(file, size_t{256} << 20);
+}
+
 Layer fileLayer(const fs::path &file) {
-  return {parseSettings(readConfiguration(file), file), {file, file.parent_path()}};
+  const std::string text = file.filename() == runFiles::config ? readResolvedConfiguration(file)
+                                                               : readConfiguration(file);
+  try {
+    return {parseSettings(text, file), {file, file.parent_path()}};
+  } catch (const InputError &) {
+    const std::map<fs::path, const char *> others{
+        {".yaml", "YAML; write the same keys as JSON, in which // starts a comment"},
+        {".yml", "YAML; write the same keys as JSON, in which // starts a comment"},
+        {".toml", "TOML; if it is torchtitan's, 'gptc import torchtitan' translates it"},
+        {".py", "Python; if it is nanoGPT's, 'gptc import nanogpt' translates it"}};
+    if (!others.contains(file.extension()))
+      throw;
+    throw InputError(
+        concat(file, ": a configuration is JSON, and this is ", others.at(file.extension())));
+  }
 }
 
 Layer assignmentLayer(const std::string &assignment) {
-  return {parseAssignment(assignment), {"--set", {}}};
+  Settings settings = parseAssignment(assignment);
+  // A file or a field may be named 2024, or true.
+  const size_t equals = assignment.find('=');
+  if (const Key *key = findKey(assignment.substr(0, equals));
+      key && (key->type.isPath() || key->type.kind == KeyType::Text))
+    for (auto &[name, value] : settings)
+      if (std::holds_alternative<bool>(value) || std::holds_alternative<int64_t>(value) ||
+          std::holds_alternative<double>(value))
+        value = assignment.substr(equals + 1);
+  return {settings, {"--set", {}}};
 }
 
 Layer modelKeysOf(Layer run) {
   std::erase_if(run.settings, [](const auto &setting) {
-    return !isWithin(setting.first, "model") || setting.first == "model.from";
+    return !isWithin(setting.first, "model") || isStartKey(setting.first);
   });
   return run;
 }
@@ -159,25 +174,16 @@ Layer modelLayer(const fs::path &from, bool forGraph) {
     throw InputError(concat("'model.from' is ", from, ", which does not exist; it must be a local",
                             " Hugging Face folder, a run's folder or a config.json"));
   if (fs::exists(from / runFiles::config, error))
-    return modelKeysOf(fileLayer(from / runFiles::config));
+    return modelKeysOf(
+        {parseSettings(readResolvedConfiguration(from / runFiles::config), from / runFiles::config),
+         {from / runFiles::config, from}});
   const bool isFolder = fs::is_directory(from, error);
-  if (!isFolder && forGraph && from.extension() == ".safetensors")
+  if (forGraph && (isFolder || from.extension() == ".safetensors"))
     return {{}, {from, {}}};
   if (!isFolder && from.extension() != ".json")
     throw InputError(concat("'model.from' is ", from, ", which is neither a folder nor a .json",
                             " file; name the folder that holds the weights"));
-  const Layer file = fileLayer(isFolder ? from / "config.json" : from);
-  if (const auto type = file.settings.find("model_type");
-      type == file.settings.end() || isNull(type->second))
-    throw InputError(concat(file.origin.name, ": 'model_type' is missing; 'model.from' needs a",
-                            " Hugging Face config.json"));
-  if (file.settings.contains("from"))
-    throw InputError(concat(file.origin.name, ": 'from' is no key of a Hugging Face config.json;",
-                            " remove it"));
-  Layer layer{{}, file.origin};
-  for (const auto &[name, value] : file.settings)
-    layer.settings.emplace(concat("model.", name), value);
-  return layer;
+  return ModelFolder(from).keys();
 }
 
 void letGraphReplaceFamily(std::span<Layer> layers) {
@@ -188,7 +194,7 @@ void letGraphReplaceFamily(std::span<Layer> layers) {
     return;
   for (Layer &below : std::span(layers.begin(), top.base() - 1))
     std::erase_if(below.settings, [](const auto &setting) {
-      return isWithin(setting.first, "model") && setting.first != "model.from";
+      return isWithin(setting.first, "model") && !isStartKey(setting.first);
     });
   const Value graph = std::string("graph"), type = topValue(layers, "model.model_type");
   if (!isNull(type) && type != graph)

@@ -15,11 +15,15 @@ struct Layer {
 /// Throws `InputError`, also for a file that is too large to be a configuration.
 std::string readConfiguration(const std::filesystem::path &file);
 
+/// The same for one that gptc wrote, in which every path has grown to its full length.
+std::string readResolvedConfiguration(const std::filesystem::path &file);
+
 Layer fileLayer(const std::filesystem::path &file);
 Layer assignmentLayer(const std::string &assignment);
 /// Only what a run's configuration says of its model.
 Layer modelKeysOf(Layer run);
-/// The `model.*` keys of what `model.from` names. A graph needs none, so it may name bare weights.
+/// The `model.*` keys of what `model.from` names. A graph needs none, so it may name bare weights,
+/// or a model of any family.
 Layer modelLayer(const std::filesystem::path &from, bool forGraph);
 
 /// If a layer names a graph, drops the model that those below it describe, and makes the graph the

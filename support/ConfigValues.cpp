@@ -2,6 +2,7 @@
 #include "support/ConfigValues.h"
 
 #include "support/Error.h"
+#include "support/Files.h"
 #include "support/Format.h"
 #include "support/Json.h"
 #include "support/Suggest.h"
@@ -75,7 +76,8 @@ std::string toAbsolute(const std::filesystem::path &path) {
 std::optional<Value> toPath(const std::string &text, const Origin &origin) {
   if (text.empty() || text.find('\0') != std::string::npos)
     return std::nullopt;
-  return toAbsolute(origin.folder / text);
+  const bool literal = text.starts_with('~') && isPresent(origin.folder / text);
+  return toAbsolute(origin.folder / (literal ? std::filesystem::path(text) : expandHome(text)));
 }
 
 /// Reads [949, 50, 1] or Megatron's "949,50,1", and pads it to three.
@@ -253,6 +255,39 @@ std::string describe(const KeyType &type) {
   return concat("one of ", words);
 }
 
+std::string suggestValue(const Key &key, std::string text) {
+  static const std::map<std::string, std::string> synonyms{
+      {"bfloat16", "bf16"}, {"bf16-mixed", "bf16"}, {"float16", "fp16"}, {"half", "fp16"},
+      {"16-mixed", "fp16"}, {"float32", "fp32"},    {"float", "fp32"},   {"gpu", "cuda"}};
+  const std::vector<std::string> &words = key.type.words;
+  if (const auto found = synonyms.find(text.starts_with("torch.") ? text.substr(6) : text);
+      found != synonyms.end() && std::ranges::count(words, found->second) != 0)
+    return concat("; did you mean '", found->second, "'?");
+  if (key.name != "target.device" && key.name != "model.model_type" &&
+      key.name != "train.precision")
+    return didYouMean(text, words);
+
+  // Here a name with another number is another thing, and no likely meaning.
+  const auto numberOf = [](const std::string &name) {
+    const size_t start = std::min(name.find_first_of("0123456789"), name.size());
+    return name.substr(start, name.find_first_not_of("0123456789", start) - start);
+  };
+  std::vector<std::string> alike = words;
+  std::erase_if(alike, [&](const std::string &word) { return numberOf(word) != numberOf(text); });
+  for (char &letter : text)
+    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  std::vector<std::string> candidates;
+  for (const std::string &word : alike)
+    if (!text.empty() && (word.find(text) != std::string::npos ||
+                          text.find(word.substr(0, word.find('-'))) != std::string::npos))
+      candidates.push_back(word);
+  if (key.name != "target.device")
+    return didYouMean(text, alike);
+  if (candidates.empty())
+    return "; for another GPU, choose \"custom\" and describe it under 'hardware'";
+  return concat("; did you mean '", join(candidates, "' or '"), "'?");
+}
+
 } // namespace
 
 Value checkValue(const Key &key, std::string_view spelling, const Value &value,
@@ -267,7 +302,9 @@ Value checkValue(const Key &key, std::string_view spelling, const Value &value,
                             " \"h100-sxm\"; to choose ", *text, ", set 'target.kind'"));
   throw InputError(concat(origin.name, ": '", spelling, "' (", key.help, ") must be ",
                           describe(key.type), ", not ", printValue(value).substr(0, 200),
-                          text ? didYouMean(*text, key.type.words) : ""));
+                          text                          ? suggestValue(key, *text)
+                          : key.name == "target.device" ? suggestValue(key, printValue(value))
+                                                        : ""));
 }
 
 } // namespace gptc

@@ -20,6 +20,7 @@ public:
 };
 
 /// Returns `body`'s status, or prints its exception as "error: ..." and returns that one's.
+/// Standard output that could not be written is a failure too.
 int runGuarded(const std::function<int()> &body);
 
 } // namespace gptc

@@ -7,8 +7,11 @@
 #include <algorithm>
 #include <cctype>
 #include <cerrno>
+#include <csignal>
 #include <cstring>
 #include <fcntl.h>
+#include <mutex>
+#include <set>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -39,6 +42,13 @@ Descriptor::~Descriptor() {
 bool isPresent(const fs::path &path) {
   std::error_code error;
   return fs::exists(fs::symlink_status(path, error));
+}
+
+FileId FileId::of(const fs::path &path) {
+  struct stat status{};
+  if (::stat(path.c_str(), &status) != 0 && errno != ENOENT && errno != ENOTDIR)
+    failToRead(path);
+  return {status.st_dev, status.st_ino};
 }
 
 std::vector<fs::path> listFolder(const fs::path &folder) {
@@ -74,10 +84,48 @@ std::string readFile(const fs::path &path) {
   return contents;
 }
 
-MappedFile::MappedFile(const fs::path &path) {
+namespace {
+
+/// Every mapping, so that a bus error can be put down to its file.
+struct Mappings {
+  std::mutex mutex; ///< Nobody touches a mapping while holding it, so the handler may take it.
+  std::set<const MappedFile *> files;
+  struct sigaction previous{};
+
+  /// It is never destroyed, since threads and statics may outlive it.
+  static Mappings &get() {
+    static Mappings &all = *new Mappings;
+    return all;
+  }
+
+  Mappings() {
+    struct sigaction action{};
+    action.sa_sigaction = onBusError;
+    action.sa_flags = SA_SIGINFO;
+    ::sigaction(SIGBUS, &action, &previous);
+  }
+
+  static void onBusError(int, siginfo_t *fault, void *) {
+    const std::lock_guard lock(get().mutex);
+    const auto address = reinterpret_cast<uintptr_t>(fault->si_addr);
+    for (const MappedFile *file : get().files) {
+      if (address - reinterpret_cast<uintptr_t>(file->bytes().data()) >= file->bytes().size())
+        continue;
+      for (const char *part : {"error: ", file->path.c_str(),
+                               " was cut short, or became unreadable, while it was in use\n"})
+        std::ignore = ::write(STDERR_FILENO, part, std::strlen(part));
+      ::_exit(1);
+    }
+    ::sigaction(SIGBUS, &get().previous, nullptr);
+    ::raise(SIGBUS);
+  }
+};
+
+} // namespace
+
+MappedFile::MappedFile(const fs::path &path) : path(path) {
   // Without O_NONBLOCK, opening a pipe would wait for a writer before we could refuse it.
   const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-  struct stat status{};
   if (file.get() < 0 || ::fstat(file.get(), &status) != 0)
     failToRead(path);
   if (!S_ISREG(status.st_mode))
@@ -90,11 +138,27 @@ MappedFile::MappedFile(const fs::path &path) {
     failToRead(path);
   data = static_cast<char *>(mapping);
   size = status.st_size;
+  const std::lock_guard lock(Mappings::get().mutex);
+  Mappings::get().files.insert(this);
 }
 
 MappedFile::~MappedFile() {
-  if (data)
-    ::munmap(data, size);
+  if (!data)
+    return;
+  const std::lock_guard lock(Mappings::get().mutex);
+  Mappings::get().files.erase(this);
+  ::munmap(data, size);
+}
+
+void MappedFile::requireUnchanged() const {
+  struct stat now{};
+  if (::stat(path.c_str(), &now) != 0 || now.st_ino != status.st_ino || now.st_dev != status.st_dev)
+    return;
+  if (now.st_size != status.st_size || now.st_mtim.tv_sec != status.st_mtim.tv_sec ||
+      now.st_mtim.tv_nsec != status.st_mtim.tv_nsec)
+    throw RunError(concat(path,
+                          " was written to, or touched, while it was in use; restore it if it",
+                          " has changed, and start again"));
 }
 
 void MappedFile::evict(std::string_view part) const {
@@ -164,11 +228,9 @@ void writeFileAtomically(const fs::path &path, std::string_view bytes) {
   file.commit();
 }
 
-bool mayReplace(const std::filesystem::path &file, std::string_view start) {
-  std::error_code error;
-  return !std::filesystem::exists(file, error) ||
-         (std::filesystem::is_regular_file(file) &&
-          (std::filesystem::is_empty(file) || MappedFile(file).bytes().starts_with(start)));
+fs::path expandHome(const std::string &path) {
+  const char *home = std::getenv("HOME");
+  return path.starts_with("~/") && home && *home ? home + path.substr(1) : path;
 }
 
 } // namespace gptc

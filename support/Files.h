@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <string>
 #include <string_view>
+#include <sys/stat.h>
 #include <vector>
 
 namespace gptc {
@@ -29,6 +30,14 @@ private:
 
 /// Also true of a link that leads nowhere.
 bool isPresent(const std::filesystem::path &path);
+/// The same for every name of a file, and zeros if there is none.
+struct FileId {
+  uint64_t device, inode;
+
+  static FileId of(const std::filesystem::path &path);
+  auto operator<=>(const FileId &) const = default;
+};
+
 /// Sorted; empty if there is no such folder.
 std::vector<std::filesystem::path> listFolder(const std::filesystem::path &folder);
 /// Whether `name`, which comes from a file, names something below the folder that it is joined to.
@@ -37,7 +46,8 @@ bool staysInFolder(const std::string &name);
 /// Also reads pipes and the files of /proc.
 std::string readFile(const std::filesystem::path &path);
 
-/// A regular file, mapped read-only.
+/// A regular file, mapped read-only. If it is cut short meanwhile, or its disk fails, touching the
+/// lost bytes ends the process with a message and status 1.
 class MappedFile {
 public:
   explicit MappedFile(const std::filesystem::path &path);
@@ -48,8 +58,14 @@ public:
   std::string_view bytes() const { return {data, size}; }
   /// Takes the pages around a part of `bytes()` out of the resident set. They stay readable.
   void evict(std::string_view part) const;
+  /// Throws `RunError` if the file has been written to since it was mapped. Deleting it, or giving
+  /// its name to another, leaves the mapped bytes as they are. Allocates nothing.
+  void requireUnchanged() const;
+
+  const std::filesystem::path path;
 
 private:
+  struct stat status{};
   char *data = nullptr;
   size_t size = 0;
 };
@@ -87,6 +103,8 @@ public:
 
   void write(std::string_view bytes) { file.write(bytes); }
   void commit();
+  /// Instead of that: the file under its temporary name, which lasts as long as this.
+  const std::filesystem::path &draft() const { return temporary; }
 
 private:
   std::filesystem::path path, temporary;
@@ -95,8 +113,7 @@ private:
 
 void writeFileAtomically(const std::filesystem::path &path, std::string_view bytes);
 
-/// Whether nothing is lost by writing `file`: it is absent or empty, or an earlier output of the
-/// same kind, which begins with `start`.
-bool mayReplace(const std::filesystem::path &file, std::string_view start);
+/// `~/a` with the home folder in place of `~`, as a shell would have it. Any other path stays.
+std::filesystem::path expandHome(const std::string &path);
 
 } // namespace gptc

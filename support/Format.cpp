@@ -53,6 +53,18 @@ std::string formatShape(const std::vector<int64_t> &shape) {
   return concat("[", join(sizes, ", "), "]");
 }
 
+std::string shellWord(std::string_view word) {
+  const auto isPlain = [](unsigned char each) {
+    return std::isalnum(each) || std::string_view("_-+=.,/").find(each) != std::string_view::npos;
+  };
+  if (!word.empty() && std::ranges::all_of(word, isPlain))
+    return std::string(word);
+  std::string quoted = "'";
+  for (const char each : word)
+    quoted += each == '\'' ? R"('\'')" : std::string(1, each);
+  return quoted + "'";
+}
+
 std::string join(const std::vector<std::string> &items, std::string_view separator) {
   std::string text;
   for (const std::string &item : items)

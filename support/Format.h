@@ -21,6 +21,9 @@ std::string formatCount(int64_t count, std::string_view noun);
 std::string formatDuration(double seconds);
 /// "[65, 128]".
 std::string formatShape(const std::vector<int64_t> &shape);
+/// The word as it must be typed into a shell.
+std::string shellWord(std::string_view word);
+
 std::string join(const std::vector<std::string> &items, std::string_view separator);
 
 /// The parts as a stream prints them, but for paths, which get no quotes.

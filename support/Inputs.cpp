@@ -45,15 +45,36 @@ void checkRunSettings(const Config &config) {
                             ", which is the name of weights"));
 }
 
-void checkInputs(const Config &config) {
+void checkInputs(const Config &config, const fs::path &run) {
   // A rate is no use as advice if there are no weights.
   if (loadsWeights(config) && config.isImplied("optimizer.lr"))
     SavedModel::toStartFrom(config.text("model.from"));
   checkRunSettings(config);
   Config resolved = config;
-  resolveVocabulary(resolved);
-  Corpus::load(resolved);
+  resolveVocabulary(resolved, run);
+  Corpus::load(resolved, run);
   initialWeights(config);
+}
+
+void protectInputs(const Output &output, const Config &config) {
+  if (!isPresent(output.path()))
+    return;
+  for (const char *key : {"data.tokenizer", "model.from", "model.graph"})
+    if (config.has(key))
+      output.protect(config.text(key), concat("'", key, "'"));
+  for (const char *key : dataKeys) {
+    for (const DataSource &source : config.sources(key)) {
+      std::vector<fs::path> files;
+      try {
+        files = DataPaths::expand(source.path).paths;
+      } catch (const InputError &) {
+        continue;
+      }
+      for (const fs::path &file : files)
+        for (const fs::path &input : {file, fs::path(file).replace_extension(".idx")})
+          output.protect(input, concat("the data of '", key, "'"));
+    }
+  }
 }
 
 } // namespace gptc

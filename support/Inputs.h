@@ -2,6 +2,7 @@
 #pragma once
 
 #include "support/Config.h"
+#include "support/Output.h"
 #include "support/weights/TensorFiles.h"
 
 #include <optional>
@@ -18,6 +19,10 @@ void checkRunSettings(const Config &config);
 
 /// Also checks that the data is readable, long enough and within the vocabulary, and that the
 /// weights are whole. Throws `InputError`.
-void checkInputs(const Config &config);
+void checkInputs(const Config &config, const std::filesystem::path &run = {});
+
+/// Throws `InputError` if `output` is a file that the configuration names, or one of a folder that
+/// it names and not an earlier output. Files that are missing do not matter.
+void protectInputs(const Output &output, const Config &config);
 
 } // namespace gptc

@@ -4,6 +4,7 @@
 #include "support/Error.h"
 #include "support/Format.h"
 
+#include <cstring>
 #include <nlohmann/json.hpp>
 #include <set>
 
@@ -106,6 +107,49 @@ Json parseJson(std::string_view text, const std::string &origin, JsonComments co
   Checker checker(text, origin);
   Json::sax_parse(text, &checker, Json::input_format_t::json, true, skipComments);
   return Json::parse(text, nullptr, true, skipComments);
+}
+
+/// Mends the string that opens at `start`, if asked to, and returns where it closes.
+static size_t mendSurrogates(std::string &text, size_t start, bool mend) {
+  constexpr size_t escapeBytes = 6;
+  const auto isHalf = [&](size_t at, std::string_view digits) {
+    return at + escapeBytes <= text.size() && text.compare(at, 2, "\\u") == 0 &&
+           std::tolower(static_cast<unsigned char>(text[at + 2])) == 'd' &&
+           digits.find(text[at + 3]) != std::string_view::npos;
+  };
+  size_t at = start + 1;
+  for (; at < text.size() && text[at] != '"'; at += text[at] == '\\' ? 2 : 1) {
+    if (isHalf(at, "89abAB") && isHalf(at + escapeBytes, "cdefCDEF"))
+      at += escapeBytes;
+    else if (mend && isHalf(at, "89abcdefABCDEF"))
+      text.replace(at, escapeBytes, "\\ufffd");
+  }
+  return at;
+}
+
+std::string fromPythonJson(std::string text, std::string_view exact) {
+  std::string_view key; // Of the outermost object, if its value comes next.
+  int64_t depth = 0;
+  std::string result;
+  size_t copied = 0;
+  for (size_t at = 0; at < text.size(); ++at) {
+    if (text[at] == '"') {
+      const size_t start = at;
+      at = mendSurrogates(text, start, exact.empty() || key != exact);
+      key = depth == 1 ? std::string_view(text).substr(start + 1, at - start - 1) : "";
+      continue;
+    }
+    depth += (text[at] == '{' || text[at] == '[') - (text[at] == '}' || text[at] == ']');
+    if (text[at] == ',' || depth != 1)
+      key = {};
+    for (const auto &[word, nearest] : {std::pair("NaN", "null"), {"Infinity", "1.7e+308"}}) {
+      if (text.compare(at, std::strlen(word), word) == 0) {
+        result.append(text, copied, at - copied).append(nearest);
+        copied = at + std::strlen(word);
+      }
+    }
+  }
+  return result.append(text, copied);
 }
 
 bool isJson(std::string_view text) { return Json::accept(text); }

@@ -1,6 +1,7 @@
 // The canonical keys are transformers 4's, so little has to change.
 #include "support/ModelExport.h"
 
+#include "support/ConfigLayers.h"
 #include "support/Error.h"
 #include "support/Format.h"
 #include "support/Json.h"
@@ -26,6 +27,15 @@ static Json withinVocabulary(const Json &ids, int64_t vocabulary) {
   return ids.is_array() ? kept : ids;
 }
 
+/// `ids` is one id or a list.
+static void alsoStopOn(Json &ids, const Json &id) {
+  if (std::find(ids.begin(), ids.end(), id) != ids.end())
+    return;
+  if (!ids.is_array())
+    ids = Json::array({ids});
+  ids.push_back(id);
+}
+
 /// Each is written even if it is null, or transformers would take the family's default.
 static void settleSpecialTokens(Json &model, std::optional<int64_t> endOfDocument) {
   const int64_t vocabulary = model.at("vocab_size");
@@ -33,9 +43,11 @@ static void settleSpecialTokens(Json &model, std::optional<int64_t> endOfDocumen
     model["pad_token_id"] = vocabulary - 1;
   for (const char *key : {"bos_token_id", "eos_token_id", "pad_token_id"})
     model[key] = withinVocabulary(model[key], vocabulary);
-  if (!endOfDocument || !model["eos_token_id"].is_null())
+  if (!endOfDocument || *endOfDocument >= vocabulary)
     return;
-  model["eos_token_id"] = withinVocabulary(*endOfDocument, vocabulary);
+  if (!model["eos_token_id"].is_null())
+    return alsoStopOn(model["eos_token_id"], *endOfDocument);
+  model["eos_token_id"] = *endOfDocument;
   if (model["bos_token_id"].is_null())
     model["bos_token_id"] = model["eos_token_id"];
 }
@@ -49,7 +61,9 @@ static void spellAsGpt2(Json &model, const FamilyKeys &family) {
   model.erase("bias");
 }
 
-static void spellAsRotaryModel(Json &model) {
+static void spellAsRotaryModel(Json &model, int64_t sequence) {
+  model["max_position_embeddings"] =
+      std::max(model["max_position_embeddings"].get<int64_t>(), sequence);
   model["hidden_act"] = "silu";
   if (model.at("rope_scaling").at("rope_type") == "default")
     model["rope_scaling"] = nullptr;
@@ -106,27 +120,61 @@ static void spellExperts(Json &model, const Config &config) {
   if (config.is("model.router_aux_loss_convention", "megatron"))
     for (const char *key : {"router_aux_loss_coef", "output_router_logits"})
       model.erase(key);
-  for (const char *key : {"router_softmax", "router_aux_loss_convention", "router_aux_loss_scope",
-                          "router_z_loss_coef", "attention_bias", "mlp_bias"})
+  for (const char *key : ownExpertKeys)
+    model.erase(key + section);
+  for (const char *key : {"attention_bias", "mlp_bias"})
     model.erase(key);
+  // Mixtral has no list of the layers that slide.
+  if (Json &types = model["layer_types"];
+      types.is_array() && std::count(types.begin(), types.end(), "sliding_attention") == 0)
+    model["sliding_window"] = nullptr;
+  model["layer_types"] = nullptr;
 }
 
-std::string huggingFaceConfig(const Config &config, std::optional<int64_t> endOfDocument) {
+std::string huggingFaceConfig(const Config &config, std::optional<int64_t> endOfDocument,
+                              Json others) {
   const FamilyKeys &family = exportedFamily(config);
   Json model = parseJson(config.toJson(), "the configuration", JsonComments::Refused).at("model");
-  model.erase("from");
-  model.erase("initializer");
+  for (const char *key : {"from", "new_parameters", "initializer"})
+    model.erase(key);
   spellExperts(model, config);
   model["architectures"] = {family.architecture};
   model["dtype"] = model["torch_dtype"] = "float32";
+  // Without it, or with an earlier one, transformers takes a large vocabulary for Mistral's, and
+  // advises a change to its splitting.
+  model["transformers_version"] = "5.0.0";
   settleSpecialTokens(model, endOfDocument);
   if (family.name == "llama")
     suitLlama(model, config);
   if (family.name == "gpt2")
     spellAsGpt2(model, family);
   else
-    spellAsRotaryModel(model);
-  return printJson(model, 2) + '\n';
+    spellAsRotaryModel(model, config.integer("train.seq_len"));
+
+  // These name the source's files and class.
+  for (const char *key :
+       {"_name_or_path", "_commit_hash", "transformers_weights", "tokenizer_class"})
+    others.erase(key);
+  others.update(model);
+  return printJson(others, 2) + '\n';
+}
+
+std::string huggingFaceGenerationConfig(const std::filesystem::path &file,
+                                        const std::string &modelConfig,
+                                        std::optional<int64_t> endOfDocument) {
+  const std::string text = readConfiguration(file);
+  const Json stated = parseJson(fromPythonJson(text), file, JsonComments::Refused);
+  if (!stated.is_object())
+    throw InputError(concat(file, ": expected a JSON object, found ", stated.type_name()));
+  const Json ends = Json::parse(modelConfig)["eos_token_id"];
+  if (!endOfDocument || ends.is_null())
+    return text;
+  Json settings = stated;
+  if (settings["eos_token_id"].is_null())
+    settings["eos_token_id"] = ends;
+  else if (std::find(ends.begin(), ends.end(), *endOfDocument) != ends.end())
+    alsoStopOn(settings["eos_token_id"], *endOfDocument);
+  return settings == stated ? text : printJson(settings, 2) + '\n';
 }
 
 } // namespace gptc

@@ -118,13 +118,15 @@ FamilyKeys mistral() {
 }
 
 FamilyKeys mixtral() {
-  return rotary("mixtral", "MixtralForCausalLM",
-                {{"model.intermediate_size", int64_t{14336}},
-                 {"model.max_position_embeddings", int64_t{131072}},
-                 {"model.rms_norm_eps", 1e-5},
-                 {"model.rope_theta", 1e6},
-                 {"model.num_local_experts", int64_t{8}}},
-                {{"model.num_key_value_heads", int64_t{8}}});
+  FamilyKeys family = rotary("mixtral", "MixtralForCausalLM",
+                             {{"model.intermediate_size", int64_t{14336}},
+                              {"model.max_position_embeddings", int64_t{131072}},
+                              {"model.rms_norm_eps", 1e-5},
+                              {"model.rope_theta", 1e6},
+                              {"model.num_local_experts", int64_t{8}}},
+                             {{"model.num_key_value_heads", int64_t{8}}});
+  family.aliases["model.num_experts"] = "model.num_local_experts";
+  return family;
 }
 
 /// The compiler reads the two sizes off the graph.

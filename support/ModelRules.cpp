@@ -80,6 +80,9 @@ void finishWindow(Settings &settings, const std::string &origin) {
   const bool hasWindow = settings.contains("model.sliding_window") &&
                          (enabled == settings.end() || std::get<bool>(enabled->second));
   bool slides = hasWindow;
+  // Mixtral's window applies to every layer, whatever the list says.
+  if (settings.at("model.model_type") == Value("mixtral"s))
+    settings.erase("model.layer_types");
   if (settings.contains("model.layer_types"))
     slides = fitLayerTypes(settings, origin);
   else if (settings.contains("model.max_window_layers"))
@@ -114,7 +117,7 @@ void finishExperts(Settings &settings, const std::string &origin) {
                    {"model.output_router_logits", !settings.contains("model.from")},
                    {"model.router_aux_loss_coef", 0.001},
                    {"model.router_aux_loss_convention", "mixtral"s},
-                   {"model.router_aux_loss_scope", "micro_batch"s},
+                   {"model.router_aux_loss_scope", "sequence"s},
                    {"model.router_z_loss_coef", 0.0}});
   if (integer(settings, choices) > integer(settings, experts))
     throw InputError(concat(origin, ": '", choices, "' is ", integer(settings, choices),

@@ -11,6 +11,11 @@ inline constexpr const char *expertKeys[] = {
     "model.output_router_logits",  "model.router_aux_loss_coef", "model.router_aux_loss_convention",
     "model.router_aux_loss_scope", "model.router_z_loss_coef"};
 
+/// Those of them that transformers lacks.
+inline constexpr const char *ownExpertKeys[] = {
+    "model.router_softmax", "model.router_aux_loss_convention", "model.router_aux_loss_scope",
+    "model.router_z_loss_coef"};
+
 /// Each takes a family's keys with their defaults. They throw `InputError`, naming `origin`.
 void finishGpt2(Settings &settings, const std::string &origin);
 void finishGraph(Settings &settings, const std::string &origin);

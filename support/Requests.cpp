@@ -2,11 +2,32 @@
 
 #include "support/Error.h"
 #include "support/Format.h"
+#include "support/data/Selection.h"
 
 #include <algorithm>
 #include <charconv>
 
 namespace gptc {
+
+Arguments TrainRequest::parse(std::span<const std::string> words) {
+  return {words,
+          {"--out", "--set", "--config", "--profile", "--allow-change", "--checkpoint"},
+          {"--force", "--help", "-h"}};
+}
+
+TrainRequest TrainRequest::from(const Arguments &arguments) {
+  TrainRequest request{.run = arguments.required("--out", "the folder to train into"),
+                       .allowedChanges = arguments.values("--allow-change"),
+                       .force = arguments.flag("--force")};
+  if (arguments.value("--profile"))
+    request.trace = arguments.required("--profile", "the name of a file to write");
+  if (arguments.value("--checkpoint") == "best")
+    throw InputError("--checkpoint best: the best weights have no optimizer to resume; set"
+                     " 'model.from' to their folder under checkpoints/, and give --out a new one");
+  if (arguments.value("--checkpoint").value_or("last") != "last")
+    request.checkpoint = arguments.count("--checkpoint");
+  return request;
+}
 
 ModelRequest::ModelRequest(const Arguments &arguments)
     : source(arguments.solePositional("the folder of a run or of a Hugging Face model")),
@@ -16,7 +37,14 @@ ModelRequest::ModelRequest(const Arguments &arguments)
 std::optional<Tokenizer> ModelRequest::tokenizerFor(const SavedModel &model) const {
   if (!tokenizer)
     return Tokenizer::findIn(model.folder);
-  return tokenizer == "byte" ? Tokenizer::bytes() : Tokenizer::load(*tokenizer);
+  const Tokenizer named = tokenizer == "byte" ? Tokenizer::bytes() : Tokenizer::load(*tokenizer);
+  if (const std::optional<VocabularyStamp> stamp = model.vocabulary();
+      stamp && !stamp->suits(named))
+    throw InputError(concat("--tokenizer ", *tokenizer,
+                            " gives the ids other meanings than the one",
+                            " that made the run's token files, which had ",
+                            formatCount(stamp->size, "token"), "; name that one"));
+  return named;
 }
 
 Arguments SampleRequest::parse(std::span<const std::string> words) {
@@ -79,12 +107,12 @@ Dataset EvalRequest::openData(const SavedModel &saved, const Config &config) con
     tokenizer = model.tokenizerFor(saved);
   } catch (const InputError &) {
     // Token files need no tokenizer, so the model may have one that gptc cannot read.
-    if (model.tokenizer || std::ranges::any_of(data, [](const DataSource &source) {
-          return DataFiles::find(source.path).format == DataFormat::Text;
+    if (model.tokenizer || std::ranges::any_of(selectFiles(data), [](const DataEntry &entry) {
+          return entry.files.format == DataFormat::Text;
         }))
       throw;
   }
-  return openDataset(data, config, tokenizer);
+  return openDataset(data, config, tokenizer, saved.vocabulary());
 }
 
 } // namespace gptc

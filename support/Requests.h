@@ -1,4 +1,4 @@
-// The command lines of `sample` and `eval`, which gptc and its executables both read.
+// The command lines of `train`, `sample` and `eval`, which gptc and its executables both read.
 #pragma once
 
 #include "support/Arguments.h"
@@ -6,6 +6,18 @@
 #include "support/weights/SavedModel.h"
 
 namespace gptc {
+
+struct TrainRequest {
+  static Arguments parse(std::span<const std::string> words);
+  /// Throws `InputError`.
+  static TrainRequest from(const Arguments &arguments);
+
+  std::filesystem::path run;
+  std::filesystem::path trace = {}; ///< If not empty, one step is profiled into it.
+  std::vector<std::string> allowedChanges = {};
+  std::optional<int64_t> checkpoint = {}; ///< The step to resume from, if not the newest.
+  bool force = false;                     ///< For the trace and `debug.gradients`.
+};
 
 /// The model that a command is to use.
 struct ModelRequest {

@@ -3,7 +3,10 @@
 #include "support/ConfigLayers.h"
 #include "support/Error.h"
 #include "support/Files.h"
+#include "support/Format.h"
 #include "support/Safetensors.h"
+
+#include <fnmatch.h>
 
 #include <sstream>
 
@@ -11,9 +14,17 @@ namespace gptc {
 
 namespace fs = std::filesystem;
 
+bool isRunFile(const std::string &name) {
+  return name.starts_with("events.out.tfevents.") ||
+         std::ranges::any_of(runFiles::all, [&](const fs::path &own) {
+           const std::string numbered = concat(own.stem(), ".[0-9]*", own.extension());
+           return name == own || ::fnmatch(numbered.c_str(), name.c_str(), 0) == 0;
+         });
+}
+
 Config loadRunConfig(const fs::path &folder) {
   const fs::path file = folder / runFiles::config;
-  return Config::fromJson(readConfiguration(file), file);
+  return Config::fromJson(readResolvedConfiguration(file), file);
 }
 
 std::optional<int64_t> finishedStep(const fs::path &run) {
@@ -32,11 +43,6 @@ void describeRun(const fs::path &folder, const Config &config,
   writeFileAtomically(folder / runFiles::config, config.toJson());
   if (tokenizer)
     tokenizer->save(folder);
-}
-
-void copyGenerationConfig(const fs::path &from, const fs::path &to) {
-  if (isPresent(from / runFiles::generation))
-    writeFileAtomically(to / runFiles::generation, MappedFile(from / runFiles::generation).bytes());
 }
 
 } // namespace gptc

@@ -21,10 +21,15 @@ inline constexpr const char *tokenizerFolder = "tokenizer"; ///< For any other.
 inline constexpr const char *choices = "algorithms.json";   ///< `KernelChoices`, under CUDA.
 inline constexpr const char *checkpoints = "checkpoints";
 inline constexpr const char *generation = "generation_config.json"; ///< `model.from`'s.
+inline constexpr const char *source = "source_model";               ///< `model.from`'s other files.
 inline constexpr const char *lock = ".lock";
-inline constexpr const char *all[] = {config,          plan,    metrics,     weights,    tokenizer,
-                                      tokenizerFolder, choices, checkpoints, generation, lock};
+inline constexpr const char *all[] = {
+    config,  plan,        metrics,    weights, tokenizer, tokenizerFolder,
+    choices, checkpoints, generation, source,  lock};
 } // namespace runFiles
+
+/// Whether a run gives this name to a file or folder of its own, or to one that it has set aside.
+bool isRunFile(const std::string &name);
 
 /// The configuration that a run or a checkpoint was trained with. Throws `InputError`.
 Config loadRunConfig(const std::filesystem::path &folder);
@@ -37,8 +42,5 @@ std::optional<int64_t> finishedStep(const std::filesystem::path &run);
 /// Writes what a run and each of its checkpoints hold besides tensors. Throws `RunError`.
 void describeRun(const std::filesystem::path &folder, const Config &config,
                  const std::optional<Tokenizer> &tokenizer);
-
-/// Does nothing if `from` has none.
-void copyGenerationConfig(const std::filesystem::path &from, const std::filesystem::path &to);
 
 } // namespace gptc

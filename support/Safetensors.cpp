@@ -195,4 +195,9 @@ void SafetensorsWriter::commit() {
   file.commit();
 }
 
+void SafetensorsWriter::commit(const Output &output) {
+  assert(remainingBytes == 0 && "the data does not match the header");
+  output.commit(file.draft());
+}
+
 } // namespace gptc

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "support/Files.h"
+#include "support/Output.h"
 
 #include <map>
 #include <span>
@@ -57,6 +58,8 @@ public:
   /// Takes the next elements, in the order of the tensors.
   void append(std::span<const float> values);
   void commit();
+  /// Instead of that, for a file whose metadata holds the output's seal.
+  void commit(const Output &output);
 
   /// Of the file so far.
   int64_t size() const { return written; }

@@ -34,6 +34,9 @@ static std::string_view withoutSection(std::string_view name) {
 }
 
 std::string didYouMean(std::string_view word, const std::vector<std::string> &candidates) {
+  constexpr size_t longestName = 256;
+  if (word.size() > longestName)
+    return "";
   // The section is left out of the allowance, or every key of a section would be near every other.
   const size_t allowed = std::max<size_t>(2, withoutSection(word).size() / 3);
   const std::string *best = nullptr;

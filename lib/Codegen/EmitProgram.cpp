@@ -20,7 +20,8 @@ namespace gptc {
 namespace {
 
 /// In the order of `Entry`.
-constexpr StringLiteral entryNames[] = {"init", "micro", "last", "eval", "logits", "refresh"};
+constexpr StringLiteral entryNames[] = {"init",   "micro",   "last",         "eval",
+                                        "logits", "refresh", "count_targets"};
 /// In the order of `Arithmetic`.
 constexpr StringLiteral arithmeticNames[] = {"Fp32", "Tf32", "Half"};
 
@@ -141,9 +142,9 @@ private:
 
   LogicalResult printEntry(StringRef name) {
     auto entry = module.lookupSymbol<func::FuncOp>(name);
-    if (!entry)
+    if (!entry && name != "count_targets")
       return module.emitError() << "has no entry point @" << name;
-    if (entry.front().without_terminator().empty()) {
+    if (!entry || entry.front().without_terminator().empty()) {
       out << "constexpr std::span<const LaunchInfo> " << name << "Launches;\n\n";
       return success();
     }

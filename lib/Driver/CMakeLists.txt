@@ -29,7 +29,8 @@ configure_file(BuildPaths.h.in ${PROJECT_BINARY_DIR}/include/gptc/Driver/BuildPa
 
 gptc_compiler_library(gptc-driver
   SOURCES
-    Appraiser.cpp Cache.cpp Check.cpp Commands.cpp CostModel.cpp Doctor.cpp Execute.cpp Export.cpp
+    Appraiser.cpp Cache.cpp Check.cpp Commands.cpp CompilerCommand.cpp CostModel.cpp Doctor.cpp
+    Execute.cpp Export.cpp
     FirstRunCheck.cpp Fitter.cpp Forecast.cpp GraphNotes.cpp Hardware.cpp Help.cpp Inference.cpp
     Installation.cpp KernelRates.cpp LocalGpu.cpp Lowering.cpp MemoryCurve.cpp Parallelism.cpp
     Plan.cpp PlanCharts.cpp PlanJson.cpp PlanPage.cpp PlanReport.cpp Remedies.cpp Schema.cpp

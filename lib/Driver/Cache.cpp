@@ -38,6 +38,13 @@ bool recallChoices(const fs::path &file, Config &config) {
   }
 }
 
+/// Also counts as a use of it.
+bool isWhole(const fs::path &executable) {
+  touchCacheEntry(executable);
+  const std::optional<Seal> seal = isPresent(executable) ? Seal::of(executable) : std::nullopt;
+  return seal && seal->intact;
+}
+
 } // namespace
 
 std::string cacheName(const std::string &text) {
@@ -65,9 +72,10 @@ fs::path findOrBuild(Config &config, const Target &target) {
                 ".json");
   const auto recall = [&] {
     Config settled = config;
-    if (!recallChoices(choices, settled) || !fs::exists(executableFor(settled)))
+    if (!recallChoices(choices, settled) || !isWhole(executableFor(settled)))
       return false;
     config = settled;
+    touchCacheEntry(choices);
     return true;
   };
   if (recall())
@@ -81,13 +89,14 @@ fs::path findOrBuild(Config &config, const Target &target) {
   plan.requireFit();
   config = plan.config;
   fs::path executable = executableFor(config);
-  if (!fs::exists(executable)) {
+  if (!isWhole(executable)) {
     std::cerr << "compiling for " << config.text("target.kind") << "...\n";
-    toolchain.build(plan.emit(), executable);
+    toolchain.build(plan.emit(), Output("the cache's", executable, "executable", true));
     const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
     std::cerr << "compiled in " << formatDuration(taken.count()) << "\n";
   }
   writeFileAtomically(choices, config.toJson());
+  trimCache(folder, int64_t{2} << 30);
   return executable;
 }
 

@@ -2,7 +2,6 @@
 #include "Check.h"
 
 #include "Cache.h"
-#include "ScratchFolder.h"
 #include "support/Error.h"
 #include "support/Files.h"
 #include "support/Format.h"
@@ -10,6 +9,7 @@
 #include "support/Random.h"
 #include "support/RunFolder.h"
 #include "support/Safetensors.h"
+#include "support/ScratchFolder.h"
 #include "support/Settings.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Program.h"

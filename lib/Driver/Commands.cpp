@@ -23,6 +23,7 @@
 #include "support/Format.h"
 #include "support/Inputs.h"
 #include "support/Launcher.h"
+#include "support/Requests.h"
 #include "support/RunFolder.h"
 #include "support/Suggest.h"
 #include "support/data/Vocabulary.h"
@@ -43,6 +44,16 @@ Config loadConfig(const Arguments &arguments, const Config *resumed = nullptr) {
                                arguments.values("--set"), resumed);
   resolveGraph(config);
   return config;
+}
+
+/// The file that `option` names, which not even --force lets be an input.
+Output openOutput(const Arguments &arguments, const char *option, const char *kind,
+                  const Config &config) {
+  const fs::path file = arguments.required(option, "the file to write");
+  const Output forced(option, file, kind, true);
+  forced.requireFolder().protect(arguments.positionals().front(), "the configuration itself");
+  protectInputs(forced, config);
+  return {option, file, kind, arguments.flag("--force")};
 }
 
 /// What the newest checkpoint of a run says about its program, if there is one.
@@ -66,23 +77,35 @@ Resumed findResumed(const fs::path &run) {
 }
 
 int train(Words words) {
-  const Arguments arguments(words, {"--out", "--set", "--profile", "--allow-change"}, {});
+  const Arguments arguments = TrainRequest::parse(words);
+  if (arguments.value("--config"))
+    throw InputError("unknown option '--config'; name the configuration's file without it");
   const std::optional<std::string> out = arguments.value("--out");
   const Resumed resumed = out ? findResumed(*out) : Resumed();
   Config config = loadConfig(arguments, resumed.config ? &*resumed.config : nullptr);
-  const std::string run = arguments.required("--out", "the folder to train into");
+  const TrainRequest request = TrainRequest::from(arguments);
+  const fs::path &run = request.run;
+  for (const fs::path &file :
+       {request.trace,
+        fs::path(config.has("debug.gradients") ? config.text("debug.gradients") : "")})
+    if (std::error_code error; fs::equivalent(file, arguments.positionals().front(), error))
+      throw InputError(concat(file, " is the configuration itself; name another file to write"));
   requireLauncherSize(static_cast<int>(config.integer("target.devices")));
   // The executable checks the inputs as well. Among a launcher's ranks it is left to: it can tell
   // the job instead of just leaving it, and keeps nobody waiting at the rendezvous for a tokenizer.
   // It also knows which of them a resumed run still needs.
   const std::optional<Launcher> launcher = findLauncher();
   if (!resumed.config && (!launcher || launcher->size == 1))
-    checkInputs(config);
+    checkInputs(config, run);
   else if (!launcher || launcher->rank == 0)
     checkRunSettings(config);
-  resolveVocabulary(config, resumed.tokenizer);
+  resolveVocabulary(config, run, resumed.tokenizer);
+  if (resumed.config && config.is("train.micro_batch", "auto") && dependsOnMicroBatch(config))
+    config.set("train.micro_batch", resumed.config->integer("train.micro_batch"));
   std::vector<std::string> forwarded{"--out", run};
-  for (const char *option : {"--profile", "--allow-change"})
+  if (request.force)
+    forwarded.emplace_back("--force");
+  for (const char *option : {"--profile", "--allow-change", "--checkpoint"})
     for (const std::string &value : arguments.values(option))
       forwarded.insert(forwarded.end(), {option, value});
   const fs::path executable = prepareExecutable(config);
@@ -114,18 +137,19 @@ int check(Words words) {
 }
 
 int plan(Words words) {
-  const Arguments arguments(words, {"--set", "--html"}, {"--json", "--kernels"});
+  const Arguments arguments(words, {"--set", "--html"}, {"--json", "--kernels", "--force"});
   Config config = Config::loadToPlan(arguments.solePositional("the configuration file"),
                                      arguments.values("--set"));
   if (config.has("model.from") && !isPresent(config.text("model.from"))) {
     std::cerr << "warning: 'model.from' is " << config.text("model.from")
-              << ", which does not exist; the plan follows the configuration's own keys\n";
+              << ", which does not exist; the configuration's own keys give every size, but "
+                 "training will need it\n";
     config.unset("model.from");
   }
   resolveGraph(config);
-  const std::optional<std::string> page = arguments.value("--html");
-  if (page)
-    checkPageDestination(*page);
+  std::optional<Output> page;
+  if (arguments.value("--html"))
+    page = openOutput(arguments, "--html", "plan", config);
   resolveVocabulary(config);
   const Target target = resolveTarget(config);
   const Plan plan(config, target);
@@ -138,27 +162,15 @@ int plan(Words words) {
   return 0;
 }
 
-void checkOutputFile(const fs::path &output, const fs::path &configFile, const Config &config) {
-  const fs::path folder = fs::absolute(output).parent_path();
-  std::error_code missing;
-  if (fs::is_directory(output))
-    throw InputError(concat("-o ", output, " is a folder; name the file to write"));
-  if (!fs::is_directory(folder))
-    throw InputError(concat("-o ", output, ": there is no folder ", folder));
-  if (fs::exists(output) && !fs::is_regular_file(output))
-    throw InputError(concat("-o ", output, " is not a regular file; name another"));
-  if (fs::equivalent(output, configFile, missing))
-    throw InputError(concat("-o ", output, " is the configuration itself; name another file"));
-  for (const char *key : {"data.train", "data.validation", "data.test", "data.tokenizer",
-                          "model.from", "model.graph"})
-    for (const DataSource &source : config.sources(key))
-      if (fs::exists(output) && (fs::equivalent(output, source.path, missing) ||
-                                 fs::equivalent(folder, source.path, missing)))
-        throw InputError(concat("-o ", output, " would overwrite '", key, "'; name another file"));
+/// With a last line by which gptc can tell whether it has been edited.
+std::string withSeal(llvm::StringRef graph) {
+  if (const auto [body, last] = graph.rtrim().rsplit('\n'); last.starts_with("// gptc-seal:"))
+    graph = body;
+  return concat(graph.rtrim().str(), "\n// ", blankSeal("graph"), "\n");
 }
 
 int compile(Words words) {
-  const Arguments arguments(words, {"-o", "--emit", "--set"}, {});
+  const Arguments arguments(words, {"-o", "--emit", "--set"}, {"--force"});
   Config config = loadConfig(arguments);
   const fs::path output = arguments.required("-o", "where to write the result");
   const std::string emit = arguments.value("--emit").value_or("exe");
@@ -166,16 +178,17 @@ int compile(Words words) {
     throw InputError(concat("--emit is '", emit, "', expected exe, source or mlir"));
   if (output == "-" && emit != "mlir")
     throw InputError("only --emit mlir can go to standard output; give -o a path");
-  if (emit != "source")
-    checkOutputFile(output, arguments.positionals().front(), config);
+  std::optional<Output> file;
+  if (emit != "source" && output != "-")
+    file = openOutput(arguments, "-o", emit == "exe" ? "executable" : "graph", config);
   resolveVocabulary(config);
 
   if (emit == "mlir") {
-    const std::string graph = printForwardGraph(config);
-    if (output == "-")
-      std::cout << graph;
+    const std::string graph = withSeal(printForwardGraph(config));
+    if (file)
+      file->write(graph);
     else
-      writeFileAtomically(output, graph);
+      std::cout << sealed(graph);
     return 0;
   }
   // The result may be meant for another machine, so quietly choosing the CPU could waste a job.
@@ -186,9 +199,9 @@ int compile(Words words) {
   const Plan plan(config, target);
   plan.requireFit();
   if (emit == "source")
-    writeSourceFolder(plan, output);
+    writeSourceFolder(plan, output, arguments.flag("--force"));
   else
-    Toolchain(target, config.flag("debug.sanitize")).build(plan.emit(), output);
+    Toolchain(target, config.flag("debug.sanitize")).build(plan.emit(), *file);
   return 0;
 }
 

@@ -3,7 +3,6 @@
 #include "Doctor.h"
 
 #include "Installation.h"
-#include "ScratchFolder.h"
 #include "gptc/Driver/BuildPaths.h"
 #include "gptc/Driver/Target.h"
 #include "support/Arguments.h"
@@ -11,6 +10,7 @@
 #include "support/Files.h"
 #include "support/Format.h"
 #include "support/Launcher.h"
+#include "support/ScratchFolder.h"
 #include "llvm/Support/Program.h"
 
 #include <iomanip>

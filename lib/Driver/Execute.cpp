@@ -7,6 +7,7 @@
 #include "support/Format.h"
 #include "support/Launcher.h"
 
+#include <sys/mman.h>
 #include <unistd.h>
 
 namespace gptc {
@@ -31,7 +32,13 @@ void execute(Config config, std::vector<std::string> words) {
 void become(const std::filesystem::path &executable, const Config &config,
             std::vector<std::string> words) {
   words.insert(words.begin(), executable);
-  words.insert(words.end(), {"--config", config.toJson()});
+  // An argument holds at most 128 KiB, so the configuration goes in a file that has no name.
+  const Descriptor file(::memfd_create("configuration", 0));
+  if (file.get() < 0)
+    throw RunError("cannot hand the configuration on: " + lastSystemError());
+  const std::string path = concat("/proc/self/fd/", file.get());
+  OutputFile(path).write(config.toJson());
+  words.insert(words.end(), {"--config", "@" + path});
   std::vector<char *> pointers;
   pointers.reserve(words.size() + 1);
   for (std::string &word : words)

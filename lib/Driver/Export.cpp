@@ -7,6 +7,9 @@
 #include "support/ModelExport.h"
 #include "support/Requests.h"
 #include "support/RunFolder.h"
+#include "support/huggingface/ModelFolder.h"
+#include "support/huggingface/SourceFiles.h"
+#include "support/text/TokenizerFiles.h"
 
 #include <iostream>
 
@@ -44,49 +47,94 @@ void writeWeights(const TensorFiles &weights, const TensorShapes &shapes, const 
   writer.commit();
 }
 
+/// The tokenizer to export: one that gptc runs, or else the files of one that it can only copy.
+struct ExportedTokenizer {
+  std::optional<Tokenizer> known;
+  fs::path foreign;
+};
+
+ExportedTokenizer chooseTokenizer(const ModelRequest &request, const SavedModel &model,
+                                  int64_t vocabulary) {
+  try {
+    const std::optional<Tokenizer> tokenizer = request.tokenizerFor(model);
+    if (request.tokenizer && !tokenizer->fits(vocabulary))
+      throw InputError(concat("--tokenizer has ", formatCount(tokenizer->size(), "token"),
+                              ", but the model's vocabulary has only ", formatCount(vocabulary),
+                              "; name the tokenizer that made the run's data"));
+    return {tokenizer, {}};
+  } catch (const UnsupportedTokenizer &) {
+    if (!request.tokenizer)
+      throw;
+    const fs::path path = fs::absolute(*request.tokenizer);
+    return {std::nullopt, fs::is_directory(path) ? path : path.parent_path()};
+  }
+}
+
+/// What transformers would read in place of an export's own files, or along with them.
+std::vector<const char *> rivalFiles() {
+  std::vector<const char *> names{runFiles::weightsIndex, runFiles::generation, alphabetFile,
+                                  "adapter_config.json",  "tokenizer.json",     "tokenizer.model",
+                                  "vocab.json",           "merges.txt"};
+  llvm::append_range(names, companionFiles);
+  return names;
+}
+
 } // namespace
 
 int runExport(std::span<const std::string> words) {
-  const Arguments arguments(words, {"-o", "--checkpoint", "--tokenizer"}, {});
+  const Arguments arguments(words, {"-o", "--checkpoint", "--tokenizer"}, {"--force"});
   const ModelRequest request(arguments);
   const fs::path folder = arguments.required("-o", "the folder to write");
   const SavedModel model = request.find();
   if (!model.isFromRun())
     throw InputError(concat(request.source, " is a Hugging Face folder already; name a run"));
-  const bool existed = isPresent(folder);
-  if (existed && (!fs::is_directory(folder) || !listFolder(folder).empty()))
-    throw InputError(concat("-o ", folder, " already holds something; name a new or empty folder"));
+  if (isPresent(folder / runFiles::config))
+    throw InputError(concat("-o ", folder, " already holds something: a run; name another folder"));
+
+  for (fs::path inner = fs::weakly_canonical(fs::absolute(folder)); inner.has_relative_path();
+       inner = inner.parent_path())
+    if (isRunFile(inner.filename()) && isPresent(inner.parent_path() / runFiles::config))
+      throw InputError(concat("-o ", folder, " is a part of a run; name another folder"));
 
   const Config config = loadRunConfig(model.folder);
-  const std::optional<Tokenizer> tokenizer = request.tokenizerFor(model);
-  if (const int64_t vocabulary = config.integer("model.vocab_size");
-      request.tokenizer && tokenizer && !tokenizer->fits(vocabulary))
-    throw InputError(concat("--tokenizer has ", formatCount(tokenizer->size(), "token"),
-                            ", but the model's vocabulary has only ", formatCount(vocabulary),
-                            "; name the tokenizer that made the run's data"));
+  const auto [tokenizer, foreign] =
+      chooseTokenizer(request, model, config.integer("model.vocab_size"));
   // Bytes and characters end a document with a newline, which is no place to stop generating.
-  const bool hasEndToken = tokenizer && tokenizer->kind() == std::string_view("bpe");
+  std::optional<int64_t> end;
+  if (tokenizer && tokenizer->kind() == std::string_view("bpe"))
+    end = tokenizer->endOfDocument();
+  const fs::path source = model.folder / runFiles::source;
+  const bool described = isPresent(source / ModelFolder::configName) && !config.has("model.graph");
   const std::string description =
-      huggingFaceConfig(config, hasEndToken ? tokenizer->endOfDocument() : std::nullopt);
+      huggingFaceConfig(config, end,
+                        described ? ModelFolder(source / ModelFolder::configName).otherKeys()
+                                  : nlohmann::json::object());
   const TensorFiles weights = model.tensors();
   const TensorShapes shapes = expectedShapes(config, weights);
 
-  makeFolder(folder);
-  try {
-    writeWeights(weights, shapes, folder / runFiles::weights);
-    writeFileAtomically(folder / "config.json", description);
+  const std::vector<const char *> rivals = rivalFiles();
+  FolderOutput{folder, arguments.flag("--force"), false, rivals}.write([&](const fs::path &draft) {
+    copyModelFiles(source, draft, [&](const std::string &name) {
+      return !request.tokenizer || !isTokenizerFile(name);
+    });
+    writeFileAtomically(draft / ModelFolder::configName, description);
+    if (const fs::path file = model.folder / runFiles::generation; isPresent(file))
+      writeFileAtomically(draft / runFiles::generation,
+                          huggingFaceGenerationConfig(file, description, end));
     if (tokenizer)
-      tokenizer->exportTo(folder);
-    copyGenerationConfig(model.folder, folder);
-  } catch (...) {
-    std::error_code ignored;
-    for (const fs::path &entry : existed ? listFolder(folder) : std::vector{folder})
-      fs::remove_all(entry, ignored);
-    throw;
-  }
-
+      tokenizer->exportTo(draft, config.integer("train.seq_len"));
+    else if (!foreign.empty())
+      copyModelFiles(foreign, draft, isTokenizerFile);
+    writeWeights(weights, shapes, draft / runFiles::weights);
+  });
   std::cout << "wrote " << folder.native() << " from " << model.weights.native() << "\n";
-  if (!tokenizer)
+  std::vector<std::string> copied;
+  for (const fs::path &file : listFolder(source))
+    if (file.filename() != ModelFolder::configName && isPresent(folder / file.filename()))
+      copied.push_back(file.filename());
+  if (!copied.empty())
+    std::cout << "with these files of 'model.from': " << join(copied, ", ") << "\n";
+  if (!findTokenizerFile(folder))
     std::cerr
         << "warning: the run has no tokenizer, so neither has the export; --tokenizer names one\n";
   return 0;

@@ -75,6 +75,11 @@ void describeExperts(const Config &config, std::vector<std::string> &lines) {
 
 } // namespace
 
+Operation *findSequenceMixing(ModuleOp module) {
+  auto forward = module.lookupSymbol<func::FuncOp>(gpt::forwardName);
+  return findMixing(forward, findTrainedOn(forward));
+}
+
 std::vector<std::string> describeGraph(ModuleOp module, const Workload &workload,
                                        const Config &config) {
   std::vector<std::string> lines;
@@ -82,17 +87,9 @@ std::vector<std::string> describeGraph(ModuleOp module, const Workload &workload
     describeExperts(config, lines);
   auto forward = module.lookupSymbol<func::FuncOp>(gpt::forwardName);
   const DenseSet<Operation *> trainedOn = findTrainedOn(forward);
-  Operation *mixing = findMixing(forward, trainedOn);
-  if (mixing && !config.is("train.micro_batch", "auto"))
+  if (Operation *mixing = findMixing(forward, trainedOn))
     lines.push_back(concat(lineOf(mixing->getLoc()), "the training depends on the micro-batch: "
                                                      "keep it when the layout changes"));
-  else if (mixing)
-    lines.push_back(
-        concat("warning: ", lineOf(mixing->getLoc()),
-               "the training depends on the micro-batch, and so on the layout; to prevent that, ",
-               !config.has("model.graph")
-                   ? "fix 'train.micro_batch' or set 'model.router_aux_loss_scope' to \"sequence\""
-                   : "fix 'train.micro_batch', or keep this op from mixing sequences"));
 
   DenseSet<StringRef> used;
   for (auto read : forward.getOps<gpt::ReadOp>())

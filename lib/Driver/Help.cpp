@@ -14,18 +14,23 @@ constexpr Topic topics[] = {
     {"train", "CONFIG --out RUN", "compiles the model, unless the cache has it, and trains it", R"(
   --out RUN            the run's folder. If it holds a checkpoint, the run resumes
   --allow-change KEY   resumes although KEY, or a key under it, has changed; may be repeated
+  --checkpoint STEP    resumes from this earlier checkpoint, and keeps what came after it under
+                       other names
   --profile FILE       times each kernel of the third step, and writes a Chrome trace
+  --force              lets --profile and debug.gradients replace a file that is not gptc's own
 )"},
     {"plan", "CONFIG", "finds the fastest run that fits, and its memory, without a GPU or data", R"(
   --kernels            also lists each kernel's FLOPs, bytes and floor
   --json               prints the plan as one object
   --html FILE          also writes a page with the memory over the step
+  --force              replaces a file that gptc did not write, or that was edited since
 )"},
     {"check", "CONFIG", "trains a shrunken copy on the target and on the CPU, and compares", "\n"},
     {"compile", "CONFIG -o PATH", "writes an executable that trains on its own, or its source", R"(
   -o PATH              where to write; with --emit mlir, - is standard output
   --emit FORM          exe (the default); source, a folder that builds without LLVM; or mlir, the
                        forward graph, which 'model.graph' takes
+  --force              replaces a file that gptc did not write, or that was edited since
 )"},
     {"sample", "MODEL --prompt TEXT", "continues a text", R"(
   --prompt TEXT        without a tokenizer, token ids with spaces between
@@ -37,12 +42,13 @@ constexpr Topic topics[] = {
      true},
     {"eval", "MODEL --data FILE", "prints the loss and the perplexity", R"(
   --data FILE          a file or a glob, in any format that training takes; may be repeated
-  --tokens N           stops after this many
+  --tokens N           takes only this many, with a share from each file
   --json               prints one object
 )",
      true},
     {"export", "MODEL -o DIR", "writes a run as a Hugging Face folder", R"(
   -o DIR               a new or empty folder
+  --force              takes any other folder, and replaces the model in it
 )",
      true, false},
     {"tokenize", "TEXT... --tokenizer T -o FILE",
@@ -53,6 +59,7 @@ constexpr Topic topics[] = {
   --append-eos         ends each document with a token; the default for JSON Lines
   --no-append-eos      does not
   --threads N          by default, all cores
+  --force              replaces a file that gptc did not write, or that was edited since
 )",
      false, false},
     {"import", "TOOL ...", "prints another trainer's settings as a configuration", R"(
@@ -65,6 +72,8 @@ Standard error lists each setting that is needless here. One that would change t
 refused. --set gives what the source lacks: for DeepSpeed, the model and train.seq_len.
 
   --devices N          the job's size, on which the source's global batch may depend; 1
+  --ignore NAME        passes over a setting, or a glob of them, that would be refused; may be
+                       repeated
 )"},
     {"doctor", "", "tries each target on this machine, and says what to install for the rest", "\n",
      false, false},

@@ -20,16 +20,21 @@ namespace {
 
 using Words = std::vector<std::string>;
 
+/// Up to `most`.
+int64_t longestSequence(const Config &config, int64_t most) {
+  most = std::min(most, config.integer("model.max_position_embeddings"));
+  const bool slides =
+      config.has("model.sliding_window") &&
+      (!config.has("model.use_sliding_window") || config.flag("model.use_sliding_window"));
+  return slides ? std::min(most, config.integer("model.sliding_window")) : most;
+}
+
 Config ofHuggingFaceModel(const SavedModel &model) {
   constexpr int64_t longestDefault = 1024;
   const Words keys{"model.from=" + printValue(model.folder.string()), "train.seq_len=1",
                    "train.global_batch=1"};
   Config config = Config::fromAssignments(keys, model.folder);
-  int64_t sequence = longestDefault;
-  for (const char *key : {"model.max_position_embeddings", "model.sliding_window"})
-    if (config.has(key) && config.integer(key) > 0)
-      sequence = std::min(sequence, config.integer(key));
-  config.set("train.seq_len", sequence);
+  config.set("train.seq_len", longestSequence(config, longestDefault));
   return config;
 }
 
@@ -104,7 +109,13 @@ int runSample(std::span<const std::string> words) {
       request.encodePrompt(request.model.tokenizerFor(model), config.integer("model.vocab_size")));
   // Each token costs a pass over the whole window, so that is no longer than the text will be.
   constexpr int64_t shortest = 32;
-  const int64_t sequence = config.integer("train.seq_len");
+  int64_t sequence = config.integer("train.seq_len");
+  // A long prompt is seen whole as far as the model has positions, unless the user has said less.
+  const bool stated = llvm::any_of(arguments.values("--set"), [](llvm::StringRef assignment) {
+    return assignment.starts_with("train.seq_len=");
+  });
+  if (!stated && !config.has("model.graph") && prompt > sequence)
+    sequence = std::max(sequence, longestSequence(config, prompt + request.tokens));
   const auto needed = std::bit_ceil<uint64_t>(prompt + std::min(request.tokens, sequence));
   if (!config.has("model.graph"))
     config.set("train.seq_len", std::min(sequence, std::max<int64_t>(shortest, needed)));

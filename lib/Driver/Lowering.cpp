@@ -120,12 +120,27 @@ bool graphSplitsAmong(const Config &config, int ranks) {
   return answer->second = succeeded(passes.run(*module));
 }
 
+bool dependsOnMicroBatch(const Config &config) {
+  if (!config.has("model.graph") && !config.is("model.router_aux_loss_scope", "micro_batch"))
+    return false;
+  const std::unique_ptr<MLIRContext> context = makeContext();
+  return findSequenceMixing(*unrollAndFreeze(*buildForwardGraph(*context, config), config));
+}
+
 Lowering::Lowering(MLIRContext &context, const Config &config, const Target &target)
     : config(config), target(target), forward(buildForwardGraph(context, config)),
       unrolled(unrollAndFreeze(*forward, config)), frozenAlike(copyFrozen(*unrolled, *forward)),
       workload(measureWorkload(*unrolled)) {
   if (workload.frozenParameters == workload.parameters && config.flag("compiler.backward"))
     throw InputError("every parameter is frozen, so there is nothing to train");
+  if (Operation *mixing = findSequenceMixing(*unrolled);
+      mixing && config.is("train.micro_batch", "auto") && config.flag("compiler.backward"))
+    throw InputError(concat(lineOf(mixing->getLoc()),
+                            "the training depends on the micro-batch, which would change with the "
+                            "hardware; state 'train.micro_batch', or ",
+                            config.has("model.graph")
+                                ? "keep this op from mixing sequences"
+                                : "set 'model.router_aux_loss_scope' to \"sequence\""));
 }
 
 int64_t Lowering::layers() const {

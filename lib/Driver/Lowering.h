@@ -39,6 +39,9 @@ std::unique_ptr<mlir::MLIRContext> makeContext();
 /// A plan for this machine's GPU does not count on cuDNN if gptc was built without it.
 bool allowsCudnn(const Config &config, const Target &target);
 
+/// Whether one sequence of a micro-batch changes the gradient of another.
+bool dependsOnMicroBatch(const Config &config);
+
 /// Whether that many tensor ranks can share the parameters of `model.graph` as their roles say.
 bool graphSplitsAmong(const Config &config, int ranks);
 

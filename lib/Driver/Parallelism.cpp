@@ -61,13 +61,24 @@ void checkBatch(const Config &config, const Mesh &mesh) {
         concat(start, " in micro-batches of ", micro, "; set 'train.micro_batch' to ",
                nearest(micro, batch, [&](int64_t size) { return batch / mesh.data % size == 0; }),
                ", or 'train.global_batch' to ", batches));
-  throw InputError(concat(start, " evenly; set 'target.devices' to ",
-                          nearest(mesh.devices(), batch * mesh.tensor,
-                                  [&](int64_t devices) {
-                                    return devices % mesh.tensor == 0 &&
-                                           batch % (devices / mesh.tensor * micro) == 0;
-                                  }),
-                          ", or 'train.global_batch' to ", batches));
+  // Tensor ranks can take up the devices that the batch cannot.
+  std::vector<int64_t> tensors{mesh.tensor};
+  if (config.is("parallel.tensor", "auto"))
+    for (int ranks = 2; ranks <= 2 * mesh.devices(); ++ranks)
+      if (config.has("model.graph")
+              ? config.integer("model.hidden_size") % ranks == 0 && graphSplitsAmong(config, ranks)
+              : !undividedKey(config, ranks))
+        tensors.push_back(ranks);
+  const auto works = [&](int64_t devices) {
+    return llvm::any_of(tensors, [&](int64_t tensor) {
+      return devices % tensor == 0 && batch % (devices / tensor * micro) == 0;
+    });
+  };
+  constexpr int64_t mostDevices = 1 << 16;
+  throw InputError(
+      concat(start, " evenly; set 'target.devices' to ",
+             nearest(mesh.devices(), std::min(batch * tensors.back(), mostDevices), works),
+             ", or 'train.global_batch' to ", batches));
 }
 
 Mesh checkedMesh(const Config &config, int64_t tensor) {

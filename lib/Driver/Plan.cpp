@@ -58,11 +58,25 @@ int64_t excessOver(const std::optional<int64_t> &budget, const MemoryBreakdown &
   return budget ? std::max<int64_t>(0, memory.total() - *budget) : 0;
 }
 
+/// Spares a mistyped size the search for a layout, and then for remedies, which takes minutes.
+void refuseHopelessSize(const Lowering &lowering) {
+  constexpr int64_t mostBytes = int64_t{16} << 40;
+  const int64_t devices = lowering.target.mesh.devices();
+  const double parameters = lowering.workload.parameters;
+  if (parameters * sizeof(float) / static_cast<double>(devices) > mostBytes)
+    throw InputError(concat("not enough memory: the model's ",
+                            formatCount(static_cast<int64_t>(parameters)),
+                            " parameters alone would take over ", formatBytes(mostBytes), " on ",
+                            devices > 1 ? concat("each of ", devices, " devices") : "one device",
+                            "; check the sizes under 'model', and 'target.devices'"));
+}
+
 } // namespace
 
 Plan::Plan(const Config &requested, const Target &target)
     : context(makeContext()), config(requested) {
   const Lowering lowering(*context, requested, target);
+  refuseHopelessSize(lowering);
   Found found = searchFastest(lowering);
   strategy = found.chosen.strategy;
   program = std::move(found.chosen.program);

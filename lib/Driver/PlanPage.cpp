@@ -480,7 +480,7 @@ static std::string fusions(Fields plan) {
 std::string renderPlanPage(const llvm::json::Object &object, const std::string &title) {
   const Fields plan(&object);
   const std::string name = escapeHtml(title);
-  return concat(planPageStart, "<html lang='en'>\n<head>\n<meta charset='utf-8'>\n",
+  return concat("<!DOCTYPE html>\n<html lang='en'>\n<head>\n<meta charset='utf-8'>\n",
                 "<meta name='viewport' content='width=device-width, initial-scale=1'>\n",
                 "<link rel='icon' href='data:,'>\n", tag("title", name + " · gptc plan"),
                 "\n<style>", pageStyle, memoryChartStyle(), "</style>\n</head>\n<body>\n",

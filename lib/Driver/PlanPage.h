@@ -2,17 +2,12 @@
 #pragma once
 
 #include <string>
-#include <string_view>
 
 namespace llvm::json {
 class Object;
 } // namespace llvm::json
 
 namespace gptc {
-
-/// How every page begins, which tells it from a file of the user's.
-inline constexpr std::string_view planPageStart =
-    "<!DOCTYPE html>\n<!-- Written by gptc plan. -->\n";
 
 /// One HTML page, which runs no script and loads nothing. `plan` is what `gptc plan --json` prints,
 /// and also:

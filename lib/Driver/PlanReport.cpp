@@ -11,8 +11,6 @@
 #include <cmath>
 #include <iomanip>
 
-namespace fs = std::filesystem;
-
 namespace gptc {
 namespace {
 
@@ -176,19 +174,11 @@ std::string reportAsText(const Plan &plan, bool withKernels) {
   return text;
 }
 
-void checkPageDestination(const fs::path &file) {
-  std::error_code error;
-  if (!file.has_filename() || !fs::is_directory(fs::absolute(file, error).parent_path(), error))
-    throw InputError(concat("--html ", file, " is not in a folder that exists; name another file"));
-  if (!mayReplace(file, planPageStart))
-    throw InputError(
-        concat("--html ", file, " already holds something other than a plan; name another file"));
-}
-
-void writePage(const Plan &plan, const std::string &title, const fs::path &file) {
+void writePage(const Plan &plan, const std::string &title, const Output &output) {
   const llvm::json::Value data =
       llvm::cantFail(llvm::json::parse(reportAsJson(plan, PlanDetail::Page)));
-  writeFileAtomically(file, renderPlanPage(*data.getAsObject(), title));
+  output.write(
+      concat(renderPlanPage(*data.getAsObject(), title), "<!-- ", output.seal(), " -->\n"));
 }
 
 } // namespace gptc

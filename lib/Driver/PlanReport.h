@@ -2,15 +2,12 @@
 #pragma once
 
 #include "gptc/Driver/Plan.h"
-
-#include <filesystem>
+#include "support/Output.h"
 
 namespace gptc {
 
 std::string reportAsText(const Plan &plan, bool withKernels);
 
-/// Throws `InputError` if `file` cannot be written, or holds anything but an earlier page.
-void checkPageDestination(const std::filesystem::path &file);
-void writePage(const Plan &plan, const std::string &title, const std::filesystem::path &file);
+void writePage(const Plan &plan, const std::string &title, const Output &output);
 
 } // namespace gptc

@@ -6,6 +6,7 @@
 #include "support/Error.h"
 #include "support/Files.h"
 #include "support/Format.h"
+#include "support/Output.h"
 
 namespace fs = std::filesystem;
 
@@ -16,15 +17,11 @@ static void copyInto(const fs::path &from, const fs::path &to) {
   fs::copy(from, to, fs::copy_options::recursive | fs::copy_options::overwrite_existing);
 }
 
-void writeSourceFolder(const Plan &plan, const fs::path &folder) {
+static void fillSourceFolder(const Plan &plan, const fs::path &folder) {
   const fs::path root = installation::sources();
   const bool cuda = plan.target.backend() == Backend::Cuda;
   const fs::path program =
       folder / "programs" / concat("train.", sourceExtension(plan.target.backend()));
-  if (fs::exists(folder) &&
-      (!fs::is_directory(folder) || !(fs::is_empty(folder) || fs::exists(program))))
-    throw InputError(concat(folder, " holds something other than this target's emitted source; "
-                                    "give -o a new folder"));
   const std::string source = plan.emit();
   try {
     // A GPU's host kernels use a part of the CPU's runtime.
@@ -56,6 +53,13 @@ void writeSourceFolder(const Plan &plan, const fs::path &folder) {
   if (plan.config.has("target.device"))
     defaults += concat("set(GPTC_ARCHITECTURE_DEFAULT ", plan.target.sm, ")\n");
   writeFileAtomically(folder / "cmake/Defaults.cmake", defaults);
+}
+
+void writeSourceFolder(const Plan &plan, const fs::path &folder, bool force) {
+  // CMake builds every program that it finds, also one that was emitted for another target.
+  static constexpr const char *programs[] = {"programs/train.cpp", "programs/train.cu"};
+  FolderOutput{folder, force, true, programs}.write(
+      std::bind_front(fillSourceFolder, std::cref(plan)));
 }
 
 } // namespace gptc

@@ -1,13 +1,11 @@
 #include "gptc/Driver/Toolchain.h"
 
 #include "Installation.h"
-#include "ScratchFolder.h"
 #include "gptc/Driver/BuildPaths.h"
 #include "support/Error.h"
 #include "support/Files.h"
 #include "support/Format.h"
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/Program.h"
 #include "llvm/TargetParser/Host.h"
 
 #include <algorithm>
@@ -18,13 +16,12 @@ namespace fs = std::filesystem;
 namespace gptc {
 
 using installation::stampOf;
+using enum CompilerWord::Kind;
 
 namespace {
 
 /// The oldest with bf16 tensor cores. Its PTX runs on everything newer.
 constexpr int defaultSm = 80;
-
-constexpr const char *linkOpenMp = "-l:libgomp.so.1";
 
 fs::path requireLibrary(const fs::path &atBuild, const char *package) {
   const std::optional<fs::path> found = installation::findLibrary(atBuild);
@@ -63,10 +60,10 @@ void requireBuiltFor(TargetKind kind, bool several) {
 }
 
 /// The runtime's libraries were built with one toolkit's headers, and link its libraries.
-void requireSameCuda(const std::string &nvcc, const std::string &log) {
-  const std::optional<llvm::StringRef> redirects[] = {llvm::StringRef(), log, log};
-  llvm::sys::ExecuteAndWait(nvcc, {nvcc, "--version"}, std::nullopt, redirects);
-  const std::string banner = fs::exists(log) ? readFile(log) : "";
+void requireSameCuda(const std::string &nvcc) {
+  CompilerCommand command(nvcc);
+  command.add("--version");
+  const std::string banner = command.run().second;
   const std::string major = llvm::StringRef(banner).split("release ").second.split('.').first.str();
   if (major != build::cudaMajor)
     throw InputError(concat(nvcc, major.empty() ? " does not say which CUDA it is" : " is CUDA ",
@@ -106,7 +103,7 @@ private:
 const char *sourceExtension(Backend backend) { return backend == Backend::Cuda ? "cu" : "cpp"; }
 
 Toolchain::Toolchain(const Target &target, bool sanitize, const std::string &main)
-    : kind(target.kind), flags{"-std=c++20", "-O2", concat("-I", installation::sources())} {
+    : kind(target.kind), flags{"-std=c++20", "-O2", {Folder, "-I", installation::sources()}} {
   const bool several = target.mesh.devices() > 1;
   requireBuiltFor(kind, several);
   if (kind == TargetKind::Cuda && sanitize)
@@ -131,20 +128,21 @@ Toolchain::Toolchain(const Target &target, bool sanitize, const std::string &mai
     // Each scalar op is printed as its own statement, across which clang would not form FMAs.
     llvm::append_values(flags, "-march=native", "-ffp-contract=fast");
     names.emplace_back("gptc-cpu");
-    linkFlags.emplace_back(linkOpenMp);
     if (several)
       for (const llvm::StringRef library : llvm::split(build::mpi, ';'))
         link(requireLibrary(library.str(), "Open MPI"));
   } else if (nvcc) {
     sm = target.sm ? target.sm : defaultSm;
-    flags.push_back(concat("-gencode=arch=compute_", sm, ",code=[sm_", sm, ",compute_", sm, "]"));
+    flags.emplace_back(
+        concat("-gencode=arch=compute_", sm, ",code=[sm_", sm, ",compute_", sm, "]"));
     if (*build::cudnnFrontend) {
       flags.emplace_back("-DGPTC_WITH_CUDNN");
       names.emplace_back("gptc-cudnn");
     }
     names.emplace_back("gptc-cuda");
     const fs::path folder = inToolkit(build::cudaLibraries, "lib64");
-    linkFlags = {concat("-L", folder), concat("-Xlinker=-rpath=", folder), "-lcublasLt", "-ldl"};
+    linkFlags = {
+        {Folder, "-L", folder}, "-Xlinker", {RunPath, "-rpath=", folder}, "-lcublasLt", "-ldl"};
     // nvcc's host compiler may be older than the one that built the runtime.
     if (*build::cxxLibrary)
       link(requireLibrary(build::cxxLibrary, "libstdc++"));
@@ -153,9 +151,9 @@ Toolchain::Toolchain(const Target &target, bool sanitize, const std::string &mai
   } else {
     llvm::append_values(flags, "-O1", "-DGPTC_EMULATED");
     if (target.sm)
-      flags.push_back(concat("-DGPTC_EMULATED_SM=", target.sm));
+      flags.emplace_back(concat("-DGPTC_EMULATED_SM=", target.sm));
     for (const llvm::StringRef folder : llvm::split(build::cudaHeaders, ';'))
-      flags.push_back(concat("-isystem", inToolkit(folder.str(), "include")));
+      flags.emplace_back(Folder, "-isystem", inToolkit(folder.str(), "include"));
     llvm::append_values(names, "gptc-cuda", "gptc-emulator");
     link(requireLibrary(build::boostContext, "Boost.Context"));
     linkFlags.emplace_back("-ldl");
@@ -164,10 +162,10 @@ Toolchain::Toolchain(const Target &target, bool sanitize, const std::string &mai
   linkFlags.emplace_back("-lpthread");
   if (sanitize)
     for (const llvm::StringRef flag : llvm::split(build::sanitizeFlags, ';'))
-      flags.push_back(flag.str());
+      flags.emplace_back(flag.str());
 
   for (const std::string &name : names) {
-    libraries.push_back(
+    libraries.emplace_back(
         concat(installation::libraries(), "/lib", name, sanitize ? "-sanitized" : "", ".a"));
     if (!fs::exists(libraries.back()))
       throw InputError(concat(libraries.back(), " is missing; in a checkout, ",
@@ -181,56 +179,53 @@ void Toolchain::link(const fs::path &library) {
   if (library.extension() == ".a")
     return libraries.push_back(library);
   // nvcc does not take a file with a name like libnccl.so.2 for a library.
-  llvm::append_values(linkFlags, "-Xlinker", library.string(), "-Xlinker",
-                      concat("-rpath=", library.parent_path()));
+  llvm::append_values(linkFlags, "-Xlinker", CompilerWord(File, "", library), "-Xlinker",
+                      CompilerWord(RunPath, "-rpath=", library.parent_path()));
   // Only the old kind of path also serves what a bundled library needs in its turn.
   if (library.parent_path() == installation::libraries())
     llvm::append_values(linkFlags, "-Xlinker", "--disable-new-dtags");
 }
 
-void Toolchain::build(const std::string &source, const fs::path &executable) const {
+void Toolchain::build(const std::string &source, const Output &executable) const {
   const DeferredInterruption interruption;
-  // Working beside the result lets one rename put it in place.
-  const ScratchFolder folder(fs::absolute(executable).string() + ".building");
-
-  const std::string input = folder / (kind == TargetKind::Cuda ? "program.cu" : "program.cpp");
-  const std::string output = folder / "program";
-  const std::string log = folder / "log";
   if (kind == TargetKind::Cuda)
-    requireSameCuda(compiler, folder / "version");
+    requireSameCuda(compiler);
+  CompilerCommand command(compiler);
+  const fs::path input = command.folder / (kind == TargetKind::Cuda ? "program.cu" : "program.cpp");
+  const fs::path output = command.folder / "program";
   OutputFile(input).write(source);
-  std::vector<llvm::StringRef> command{compiler};
-  llvm::append_range(command, flags);
-  llvm::append_values(command, input, "-o", output);
-  const bool hostKernels = llvm::StringRef(source).contains("\n#include \"runtime/cuda/HostRows.h");
-  const std::string hostInput = folder / "host.cpp";
-  if (hostKernels && kind == TargetKind::Cuda) {
+  for (const CompilerWord &word : flags)
+    command.add(word);
+  command.add({File, "", input});
+  command.add("-o");
+  command.add({File, "", output});
+  if (kind == TargetKind::Cuda &&
+      llvm::StringRef(source).contains("\n#include \"runtime/cuda/HostRows.h")) {
     // nvcc hands a .cpp file straight to the host's compiler, which then sees only the host's
     // kernels.
-    OutputFile(hostInput).write("#include \"program.cu\"\n");
-    command.emplace_back(hostInput);
+    OutputFile(command.folder / "host.cpp").write("#include \"program.cu\"\n");
+    command.add({File, "", command.folder / "host.cpp"});
   }
-  llvm::append_range(command, libraries);
-  llvm::append_range(command, linkFlags);
-  if (hostKernels)
-    command.emplace_back(linkOpenMp);
+  for (const fs::path &library : libraries)
+    command.add({File, "", library});
+  for (const CompilerWord &word : linkFlags)
+    command.add(word);
 
-  std::string failure;
-  const std::optional<llvm::StringRef> redirects[] = {llvm::StringRef(), log, log};
-  if (llvm::sys::ExecuteAndWait(compiler, command, std::nullopt, redirects, 0, 0, &failure) != 0) {
-    constexpr size_t shown = 4000;
-    const std::string words = fs::exists(log) ? readFile(log).substr(0, shown) : "";
+  if (const auto [built, words] = command.run(); !built) {
     if (words.find("Unsupported gpu architecture") != std::string::npos)
       throw InputError(concat(compiler, " cannot compile for sm_", sm,
                               "; change 'target.device', or", " build gptc with ",
                               sm < defaultSm ? "CUDA 12" : "a newer CUDA"));
+    constexpr size_t shown = 4000;
     throw RunError(concat(compiler, " could not build the program; '--emit source' writes it out\n",
-                          failure, words));
+                          words.substr(0, shown)));
   }
-  std::error_code error;
-  fs::rename(output, executable, error);
-  if (error)
-    throw RunError(concat("cannot write ", executable, ": ", error.message()));
+  // The loader passes over whatever follows an executable's last section.
+  AtomicFile file(executable.path());
+  file.write(MappedFile(output).bytes());
+  file.write(executable.seal());
+  fs::permissions(file.draft(), fs::status(output).permissions());
+  executable.commit(file.draft());
 }
 
 std::string Toolchain::identity() const {
@@ -247,8 +242,8 @@ std::string Toolchain::identity() const {
   std::ranges::sort(lines);
   lines.push_back(stampOf(compiler));
   llvm::append_range(lines, llvm::map_range(libraries, stampOf));
-  llvm::append_range(lines, flags);
-  llvm::append_range(lines, linkFlags);
+  for (const CompilerWord &word : llvm::concat<const CompilerWord>(flags, linkFlags))
+    lines.push_back(concat(word.flag, word.path));
   lines.push_back(stampOf(installation::command()));
   return join(lines, "\n");
 }

@@ -1,11 +1,13 @@
 #include "GraphFile.h"
 
+#include "GraphLimits.h"
 #include "gptc/Dialect/Gpt/Ops.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Parser/Parser.h"
 #include "support/Error.h"
 #include "support/Format.h"
 #include "support/Suggest.h"
+#include "llvm/Support/Regex.h"
 
 #include <filesystem>
 
@@ -45,18 +47,34 @@ std::string suggestOp(StringRef message, MLIRContext &context) {
   return didYouMean(message.split('\'').first, names);
 }
 
+/// MLIR's floats need a point, so it takes 1e-6 for the integer 1, and stumbles over the rest.
+std::string suggestFloat(Location location, StringRef source) {
+  auto place = location->findInstanceOf<FileLineColLoc>();
+  unsigned number = 0;
+  for (const StringRef line : llvm::split(source, '\n')) {
+    SmallVector<StringRef> parts;
+    if (place && ++number == place.getLine() &&
+        llvm::Regex("[ =<,[(]-?([0-9]+)([eE][-+]?[0-9]+)").match(line.split("//").first, &parts))
+      return concat("; a float needs a point, so write ", parts[1].str(), ".0", parts[2].str());
+  }
+  return "";
+}
+
 OwningOpRef<ModuleOp> parse(MLIRContext &context, const Config &config) {
+  const std::string source = config.text("model.graph_source");
+  checkGraphLimits(source, config.text("model.graph"));
   context.loadDialect<gpt::GptDialect, func::FuncDialect>();
   context.printOpOnDiagnostic(false);
   std::string error;
   const ScopedDiagnosticHandler handler(&context, [&](Diagnostic &diagnostic) {
     if (!error.empty())
       return;
-    diagnostic << suggestOp(diagnostic.str(), context);
+    diagnostic << suggestOp(diagnostic.str(), context)
+               << suggestFloat(diagnostic.getLocation(), source);
     error = describeDiagnostic(diagnostic, config);
   });
-  OwningOpRef<ModuleOp> module = parseSourceString<ModuleOp>(
-      config.text("model.graph_source"), ParserConfig(&context), config.text("model.graph"));
+  OwningOpRef<ModuleOp> module =
+      parseSourceString<ModuleOp>(source, ParserConfig(&context), config.text("model.graph"));
   if (!module || failed(checkGraphRules(*module)))
     throw InputError(error);
   return module;

@@ -79,8 +79,8 @@ LogicalResult checkParameter(gpt::StateOp state, llvm::StringSet<> &tensors) {
   return success(succeeded(checkType(state, state.getType())) && succeeded(checkAttributes(state)));
 }
 
-/// A number that all of the ids are below, if none can be negative or arbitrary.
-std::optional<int64_t> boundOf(Value ids, int64_t vocabulary) {
+/// A number that all of the ids are below, if none can be negative or arbitrary. `ids` are no view.
+std::optional<int64_t> boundOfSource(Value ids, int64_t vocabulary) {
   if (auto argument = dyn_cast<BlockArgument>(ids))
     return isa<func::FuncOp>(argument.getOwner()->getParentOp()) && argument.getArgNumber() == 0
                ? std::optional(vocabulary)
@@ -96,11 +96,20 @@ std::optional<int64_t> boundOf(Value ids, int64_t vocabulary) {
   if (auto constant = dyn_cast<gpt::ConstantOp>(op))
     if (const double id = constant.getValue().convertToDouble(); id >= 0 && id < largestDimension)
       return static_cast<int64_t>(id) + 1;
-  if (!op->hasTrait<gpt::View>() && !isa<gpt::BroadcastOp>(op))
-    return std::nullopt;
+  return std::nullopt;
+}
+
+std::optional<int64_t> boundOf(Value ids, int64_t vocabulary) {
   int64_t largest = 0;
-  for (const Value piece : op->getOperands()) {
-    const std::optional<int64_t> bound = boundOf(piece, vocabulary);
+  llvm::SetVector<Value> pieces;
+  pieces.insert(ids);
+  for (size_t next = 0; next < pieces.size(); ++next) {
+    if (Operation *op = pieces[next].getDefiningOp();
+        op && (op->hasTrait<gpt::View>() || isa<gpt::BroadcastOp>(op))) {
+      pieces.insert_range(op->getOperands());
+      continue;
+    }
+    const std::optional<int64_t> bound = boundOfSource(pieces[next], vocabulary);
     if (!bound)
       return std::nullopt;
     largest = std::max(largest, *bound);

@@ -21,9 +21,9 @@ Attribute ModelBuilder::external(const std::string &name, int64_t rows, bool tra
                                 transposed);
 }
 
-Attribute ModelBuilder::normal(double deviation, int64_t byDepthFrom) {
+Attribute ModelBuilder::normal(double deviation, int64_t byDepthFrom, int64_t zeroRow) {
   return gpt::NormalAttr::get(module.getContext(), builder.getF64FloatAttr(deviation), byDepthFrom,
-                              0);
+                              0, zeroRow);
 }
 
 Attribute ModelBuilder::fill(double value) {
@@ -44,8 +44,10 @@ gpt::StateOp ModelBuilder::declare(const std::string &name, ArrayRef<int64_t> sh
 }
 
 gpt::StateOp ModelBuilder::table(const std::string &name, int64_t rows, gpt::Role role,
-                                 std::optional<double> ownDeviation) {
-  return declare(name, {rows, width}, normal(ownDeviation.value_or(deviation)), role,
+                                 std::optional<double> ownDeviation,
+                                 std::optional<int64_t> padding) {
+  return declare(name, {rows, width},
+                 normal(ownDeviation.value_or(deviation), -1, padding.value_or(-1)), role,
                  external(name, rows));
 }
 

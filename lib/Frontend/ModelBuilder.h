@@ -33,7 +33,7 @@ public:
 
   gpt::Expr tokens() { return b(forward.getArgument(0)); }
   gpt::StateOp table(const std::string &name, int64_t rows, gpt::Role role,
-                     std::optional<double> ownDeviation = {});
+                     std::optional<double> ownDeviation = {}, std::optional<int64_t> padding = {});
   gpt::Expr lookUp(gpt::StateOp table, gpt::Expr ids, std::optional<int64_t> padding = {});
   gpt::Expr project(gpt::Expr x, const Projection &projection);
   /// A parameter filled with `value`.
@@ -66,7 +66,7 @@ private:
   gpt::StateOp declare(const std::string &name, llvm::ArrayRef<int64_t> shape, mlir::Attribute init,
                        gpt::Role role, llvm::ArrayRef<mlir::Attribute> externals);
   mlir::Attribute external(const std::string &name, int64_t rows, bool transposed = false);
-  mlir::Attribute normal(double deviation, int64_t byDepthFrom = -1);
+  mlir::Attribute normal(double deviation, int64_t byDepthFrom = -1, int64_t zeroRow = -1);
   mlir::Attribute fill(double value);
 
   mlir::ModuleOp module;

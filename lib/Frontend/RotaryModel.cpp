@@ -102,12 +102,12 @@ void RotaryModel::stack(function_ref<Expr(Expr)> block) {
   const int64_t vocabulary = config.integer("model.vocab_size");
   const double ofHead = isTitan() ? 1 / std::sqrt(model.width) : model.deviation;
   const double ofEmbedding = isTitan() && !config.flag("model.tie_word_embeddings") ? 1 : ofHead;
-  const gpt::StateOp embedding =
-      model.table("embed_tokens.weight", vocabulary, Role::Vocabulary, ofEmbedding);
   // PyTorch takes -1 for the last row.
   std::optional<int64_t> padding;
   if (config.has("model.pad_token_id"))
     padding = (config.integer("model.pad_token_id") + vocabulary) % vocabulary;
+  const gpt::StateOp embedding =
+      model.table("embed_tokens.weight", vocabulary, Role::Vocabulary, ofEmbedding, padding);
   const Expr x = experts.repeat(model.lookUp(embedding, model.tokens(), padding), block);
   model.finish(rmsNorm(x, "norm", Role::Replicated), embedding,
                {"layers.*.self_attn.rotary_emb.inv_freq"}, ofHead);

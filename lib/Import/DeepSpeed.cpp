@@ -26,13 +26,16 @@ double DeepSpeedFile::number(const std::string &name, const std::string &key, do
     return source.number(name, usual);
   if (out.given(key).is_number())
     return out.claim(key);
-  if (trainer.is_null()) {
-    out.demand(key, name + " is \"auto\"");
-    return usual;
-  }
-  out.warn(concat(name, " is \"auto\", so the Trainer's default of ", printJson(trainer),
-                  " was assumed; --set ", key, " gives another"));
-  return trainer;
+  demandAuto(name, key, trainer);
+  return usual;
+}
+
+void DeepSpeedFile::demandAuto(const std::string &name, const std::string &key,
+                               const Json &trainer) {
+  out.demand(key, concat(name, " is \"auto\", so the script decides it",
+                         trainer.is_null()
+                             ? ""
+                             : concat(" (the Trainer's default is ", printJson(trainer, -1), ")")));
 }
 
 BatchSizes DeepSpeedFile::batch(const BatchSizes &outside, int64_t ranksPerCopy,
@@ -138,8 +141,8 @@ void DeepSpeedFile::precision() {
     out.refuse("fp16.enabled and bf16.enabled are both true; keep one");
   if (fp16 || bf16 || !open)
     out.set("train.precision", fp16 ? "fp16" : bf16 ? "bf16" : "fp32");
-  else if (out.given("train.precision").is_null())
-    out.warn("the precision is \"auto\"; --set train.precision gives it");
+  else
+    demandAuto("the precision", "train.precision", "fp32");
   source.needless("fp16.auto_cast bf16.immediate_grad_update", because::compiled);
   source.refuse("amp.enabled torch_autocast.enabled", "use fp16 or bf16 instead");
   source.needless("amp.* torch_autocast.*", because::unused);
@@ -209,7 +212,9 @@ void DeepSpeedFile::schedule() {
   out.set("train.steps", total);
   out.set("optimizer.min_lr", cosine ? rate * source.number(name + "cos_min_ratio", 1e-4) : lowest);
   // The cosine counts from one step earlier than the line.
-  out.set("optimizer.decay_steps", std::max(total, warmup + int64_t{cosine}) - int64_t{cosine});
+  if (const int64_t end = std::max(total, warmup + int64_t{cosine}) - int64_t{cosine};
+      !open || end != total)
+    out.set("optimizer.decay_steps", end);
   if (cosine)
     out.set("optimizer.decay_start", warmup - 1);
   if (cosine && lowest > 0)
@@ -227,8 +232,8 @@ void DeepSpeedFile::optimizerAndSchedule() {
     if (!source.flag(name + "adam_w_mode", true) && type.size() == 4 && decay > 0)
       out.refuse(name + "adam_w_mode would change the training: gptc's weight decay is AdamW's");
     const Json betas = source.take(name + "betas"), usual{0.9, 0.999};
-    if (betas == "auto" && out.given("optimizer.betas").is_null())
-      out.warn(name + "betas is \"auto\", so the Trainer's default of [0.9, 0.999] was assumed");
+    if (betas == "auto")
+      demandAuto(name + "betas", "optimizer.betas", usual);
     // An optimizer that DeepSpeed makes has one group of parameters.
     out.set("optimizer", {{"lr", rate},
                           {"weight_decay", decay},
@@ -241,15 +246,15 @@ void DeepSpeedFile::optimizerAndSchedule() {
   } else if (source.has(name + "lr")) {
     source.refuse(name + "*", "its optimizer.type is missing");
   } else {
-    out.warn("the file has no optimizer, so it is the script's. Give its rate, betas and weight "
-             "decay with --set optimizer.KEY=VALUE, or gptc's defaults apply");
+    for (const char *key : {"optimizer.weight_decay", "optimizer.betas"})
+      out.demand(key, "the file has no optimizer, so the script makes it");
+    if (!source.has("scheduler.type"))
+      out.demand("optimizer.lr", "the file has no optimizer, so the script makes it");
   }
   if (source.has("scheduler.type"))
     return schedule();
-  out.set("optimizer.schedule", "constant");
-  if (out.given("optimizer.schedule").is_null())
-    out.warn("the file has no scheduler, so the rate is constant. If the script has one, "
-             "--set optimizer.schedule gives it");
+  out.demand("optimizer.schedule",
+             "the file has no scheduler, so the rate is \"constant\" unless the script has one");
 }
 
 void DeepSpeedFile::passOverOptimizer() {

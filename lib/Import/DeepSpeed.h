@@ -31,9 +31,10 @@ private:
   using Json = nlohmann::json;
 
   bool isAuto(const std::string &name);
-  /// A setting, or `usual` without it. For "auto" it is what `--set` gives `key`, else `trainer`:
-  /// the default of transformers' Trainer, which fills such values in. Null demands the `--set`.
+  /// A setting, or `usual` without it. For "auto" it is what `--set` gives `key`.
   double number(const std::string &name, const std::string &key, double usual, const Json &trainer);
+  /// Demands `--set` for `key`. `trainer` is the default of transformers' Trainer, or null.
+  void demandAuto(const std::string &name, const std::string &key, const Json &trainer);
   void zero();
   void precision();
   void schedule();

@@ -10,12 +10,12 @@
 
 namespace gptc {
 
-/// gptc's own two options may stand anywhere, since none of the trainers has them.
+/// gptc's own options may stand anywhere, since none of the trainers has them.
 static void sortWords(std::span<const std::string> words, std::vector<std::string> &ours,
                       std::vector<std::string> &theirs) {
   for (auto word = words.begin(); word != words.end(); ++word) {
     const std::string name = word->substr(0, word->find('='));
-    if (name != "--set" && name != "--devices") {
+    if (name != "--set" && name != "--devices" && name != "--ignore") {
       if (*word != "--")
         theirs.push_back(*word);
       continue;
@@ -34,8 +34,9 @@ int runImport(std::span<const std::string> words) {
   if (std::ranges::count(tools, tool) == 0)
     throw InputError(concat("'gptc import' must be followed by one of ", join(tools, ", "),
                             didYouMean(tool, tools)));
-  const Arguments arguments(ours, {"--set", "--devices"}, {});
-  Translation out(arguments.values("--set"), arguments.count("--devices"));
+  const Arguments arguments(ours, {"--set", "--devices", "--ignore"}, {});
+  Translation out(arguments.values("--set"), arguments.count("--devices"),
+                  arguments.values("--ignore"));
 
   std::span<const std::string> flags = std::span(theirs).subspan(1);
   std::optional<std::filesystem::path> file;

@@ -77,7 +77,8 @@ void translateSchedule(Source &flags, int64_t batch) {
     return out.refuse("--train-iters or --train-samples is required");
   out.set("train.steps", std::floor(length));
 
-  const double end = steps("--lr-decay", length);
+  const bool fixesEnd = steps("--lr-decay", -1) >= 0;
+  const double end = steps("--lr-decay", given.is_null() ? length : given.get<double>());
   const std::string fraction = flags.either({"--lr-warmup-fraction", "--warmup"});
   double warmup = steps("--lr-warmup", 0);
   if (flags.has(fraction) && warmup > 0)
@@ -93,7 +94,8 @@ void translateSchedule(Source &flags, int64_t batch) {
                         {"min_lr", least},
                         {"warmup_shape", "linear"},
                         {"warmup_steps", warmup},
-                        {"decay_steps", end}});
+                        // Unless the source fixes it, it follows a later change of the length.
+                        {"decay_steps", fixesEnd || end != std::floor(end) ? Json(end) : Json()}});
   if (flags.has("--lr-warmup-init"))
     out.set("optimizer.warmup_from", flags.number("--lr-warmup-init", 0));
   if (style == "WSD") {
@@ -229,8 +231,11 @@ void translateRun(Source &flags) {
   flags.needless("--finetune --pretrained-checkpoint", "'model.from' gives the weights");
   if (!flags.has("--load"))
     return;
-  if (isPresent(std::filesystem::path(flags.text("--load")) / "latest_checkpointed_iteration.txt"))
-    out.warn("--load holds a checkpoint, which gptc cannot read; the run starts again from step 0");
+  if (isPresent(std::filesystem::path(flags.text("--load")) /
+                "latest_checkpointed_iteration.txt") &&
+      out.given("model.from").is_null())
+    out.refuse("--load holds a checkpoint, which gptc cannot read; convert it to a Hugging Face "
+               "folder for --set model.from=FOLDER, or to start from step 0 add --ignore load");
   else
     out.noteNeedless("--load", because::folder);
 }

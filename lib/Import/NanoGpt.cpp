@@ -183,15 +183,28 @@ void importNanoGpt(const std::optional<fs::path> &file, std::span<const std::str
   for (const auto &[name, value] : defaults().items())
     recipe.variables[name] = {value};
   if (file)
-    recipe.read(out.read(*file), *file);
+    recipe.read(Translation::read(*file), *file);
   for (const auto &[name, variable] : recipe.variables)
     if (variable.line > 0)
       source.add(name, concat(name, " (line ", variable.line, ")"), variable.value);
   addFlags(source, flags, [](const std::string &flag) { return flag.substr(2); });
   NanoGpt(source, file).translate();
-  for (const std::string &name : recipe.used)
-    source.needless(name, "it served only in other values");
-  source.finish(Source::Unknown::Ignored); // As nanoGPT does.
+  // A variable that only names the run in a log, say, may be a fork's own setting.
+  std::vector<std::string> serving;
+  for (const auto &[name, variable] : recipe.variables)
+    if (source.isApplied(name))
+      serving.push_back(name);
+  while (!serving.empty()) {
+    const std::set<std::string> uses = std::exchange(recipe.variables[serving.back()].uses, {});
+    serving.pop_back();
+    for (const std::string &name : uses) {
+      if (!recipe.variables.contains(name))
+        continue;
+      source.needless(name, "it served only in other values");
+      serving.push_back(name);
+    }
+  }
+  source.finish();
 }
 
 } // namespace gptc

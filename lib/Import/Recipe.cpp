@@ -262,6 +262,7 @@ bool hasNoEffect(std::span<const Token> tokens) {
 
 void Recipe::read(std::string_view text, const std::string &origin) {
   constexpr size_t mostTokens = 1000; // Which bounds the evaluator's recursion.
+  constexpr size_t mostVariables = 4096;
   for (Lexer lexer(text, origin); !lexer.done();) {
     const std::vector<Token> tokens = lexer.statement();
     const Token &target = tokens.front();
@@ -279,16 +280,21 @@ void Recipe::read(std::string_view text, const std::string &origin) {
         chained)
       throw InputError(concat(origin, ":", target.line, ": ", quote(tokens), " is not a plain ",
                               "assignment, and gptc runs no code; write the values that it gives"));
-    for (const Token &token : expression)
-      if (token.kind == Token::Name)
-        used.emplace(token.text);
     Datum value =
         expression.size() <= mostTokens ? Evaluator(expression, *this).whole() : std::nullopt;
     const std::string name(target.text);
     if (symbol != "=")
       value = apply(symbol.substr(0, symbol.size() - 1),
                     variables.contains(name) ? Datum(variables[name].value) : std::nullopt, value);
-    variables[name] = {value.value_or(Json{{"code", quote(expression)}}), target.line};
+    Variable &variable = variables[name];
+    variable.value = value.value_or(Json{{"code", quote(expression)}});
+    variable.line = target.line;
+    for (const Token &token : expression)
+      if (token.kind == Token::Name)
+        variable.uses.emplace(token.text);
+    if (variables.size() > mostVariables)
+      throw InputError(concat(origin, " has more than ", formatCount(mostVariables, "variable"),
+                              "; check that this is the right file"));
   }
 }
 

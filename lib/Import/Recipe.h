@@ -12,7 +12,8 @@ struct Recipe {
     /// A number, a flag, a string or null; or, for anything that only running would tell, an object
     /// whose "code" quotes it.
     nlohmann::json value;
-    int line = 0; ///< 0 for a value that the file was given.
+    int line = 0;                    ///< 0 for a value that the file was given.
+    std::set<std::string> uses = {}; ///< The names in the expressions that were assigned to it.
   };
 
   /// Applies the assignments of `text`. Imports and calls of `print` are passed over, and any other
@@ -20,7 +21,6 @@ struct Recipe {
   void read(std::string_view text, const std::string &origin);
 
   std::map<std::string, Variable> variables;
-  std::set<std::string> used; ///< In other variables' expressions.
 };
 
 } // namespace gptc

@@ -41,6 +41,14 @@ static bool isHarmless(const Json &value, const Json &harmless) {
 }
 
 void Source::add(const std::string &name, const std::string &shown, Json value) {
+  if (name.size() > longestName)
+    throw InputError(concat("the setting that starts '", name.substr(0, 40), "' has more than ",
+                            longestName, " bytes in its name; check that this is the right file"));
+  if (entries.size() == mostSettings)
+    throw InputError(concat("there are more than ", formatCount(mostSettings, "setting"),
+                            "; check that this is the right file"));
+  if (out.ignores(name))
+    return out.noteNeedless(shown, "--ignore names it");
   if (const auto old = std::ranges::find(entries, name, &Entry::name); old != entries.end())
     *old = {name, shown, std::move(value)};
   else
@@ -49,7 +57,7 @@ void Source::add(const std::string &name, const std::string &shown, Json value) 
 
 void Source::addAll(const Json &object, const std::string &prefix) {
   for (const auto &[key, value] : object.items()) {
-    if (value.is_object())
+    if (value.is_object() && prefix.size() + key.size() <= longestName)
       addAll(value, concat(prefix, key, "."));
     else
       add(prefix + key, prefix + key, value);
@@ -89,7 +97,7 @@ Json Source::take(const std::string &name) {
   Entry *entry = find(name);
   if (!entry)
     return {};
-  entry->taken = true;
+  entry->taken = entry->applied = true;
   return entry->value;
 }
 
@@ -175,22 +183,32 @@ void Source::refuse(std::string_view patterns, const std::string &reason, const 
   }
 }
 
-void Source::finish(Unknown policy) {
+bool Source::isApplied(const std::string &name) const {
+  const auto entry = std::ranges::find(entries, name, &Entry::name);
+  return entry != entries.end() && entry->applied;
+}
+
+void Source::finish() {
+  needless("_* *._* comment *.comment comments description $schema #* //*", "it is a comment");
+  for (const char *tool :
+       {"wandb", "tensorboard", "mlflow", "comet", "neptune", "clearml", "swanlab"})
+    needless(concat("*", tool, "*"), because::logged);
+  needless("monitor_config.*", because::logged);
+
+  constexpr int mostNamed = 20;
+  int unknown = 0;
   for (const Entry &entry : entries) {
-    if (entry.taken)
+    if (entry.taken || ++unknown > mostNamed)
       continue;
-    const auto distance = [&](const std::string &name) { return editDistance(entry.name, name); };
-    const std::string &likely = *std::ranges::min_element(known, {}, distance);
-    constexpr size_t shortName = 8;
-    if (distance(likely) <= (entry.name.size() < shortName ? 1 : 2))
-      out.warn(
-          concat(entry.shown, " is unknown, and was not applied; did you mean '", likely, "'?"));
-    else if (policy == Unknown::Ignored)
-      out.warn(concat(entry.shown, " is unknown, and was not applied"));
-    else
-      out.refuse(concat(entry.shown, " is unknown to gptc, and might change the training; remove ",
-                        "it if it does not", didYouMean(entry.name, {known.begin(), known.end()})));
+    const std::string name =
+        entry.name.substr(std::min(entry.name.find_first_not_of('-'), entry.name.size()));
+    out.refuse(concat(entry.shown,
+                      " is unknown to gptc, and might change the training; if it does ",
+                      "not, add --ignore ", shellWord(name),
+                      didYouMean(entry.name, {known.begin(), known.end()})));
   }
+  if (unknown > mostNamed)
+    out.refuse(concat("and ", formatCount(unknown - mostNamed), " more are unknown"));
 }
 
 } // namespace gptc

@@ -25,8 +25,8 @@ class Source {
 public:
   using Json = nlohmann::json;
 
-  /// What a setting is that no rule knows, and that is no misspelling.
-  enum class Unknown { Refused, Ignored };
+  /// More than any trainer has. It bounds the time that finding likely names takes.
+  static constexpr size_t mostSettings = 4096, longestName = 256;
 
   explicit Source(Translation &out) : out(out) {}
 
@@ -55,7 +55,10 @@ public:
   /// Unless the value is `harmless`; by default, unless it is false, 0, or empty.
   void refuse(std::string_view patterns, const std::string &reason, const Json &harmless = {});
 
-  void finish(Unknown policy = Unknown::Refused);
+  /// Refuses what is left, but for comments and monitoring.
+  void finish();
+  /// Whether it has been taken for the configuration, and not merely found needless.
+  bool isApplied(const std::string &name) const;
 
   Translation &out;
 
@@ -63,7 +66,7 @@ private:
   struct Entry {
     std::string name, shown;
     Json value;
-    bool taken = false;
+    bool taken = false, applied = false;
   };
 
   Entry *find(const std::string &name);

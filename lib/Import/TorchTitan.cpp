@@ -7,12 +7,22 @@
 #include "support/Json.h"
 
 #include <cmath>
+
+// The library asserts things about its input, such as how a table's name begins, just before it
+// reports them as errors. With NDEBUG it would assume them, so they are turned off instead.
+#undef NDEBUG
+#define TOML_ASSERT(condition) static_assert(true)
 #include <toml++/toml.h>
 
 namespace gptc {
 namespace {
 
 nlohmann::json parseToml(const std::string &text, const std::filesystem::path &file) {
+  // The library recurses for each part of a dotted name, and each takes a dot.
+  constexpr int64_t mostDots = 1024;
+  if (std::ranges::count(text, '.') > mostDots)
+    throw InputError(concat(file, " has more than ", formatCount(mostDots, "dot"),
+                            ", so its names may nest too deeply; check that it is the right file"));
   try {
     const toml::table table = toml::parse(text);
     std::ostringstream json;
@@ -125,7 +135,8 @@ void translateOptimizer(Source &source) {
        {"eps", source.number("optimizer.eps", 1e-8)},
        {"clip", source.number("training.max_norm", 1)}});
 
-  const int64_t steps = source.integer("training.steps", 10000);
+  const auto steps = static_cast<int64_t>(
+      out.givenOr("train.steps", static_cast<double>(source.integer("training.steps", 10000))));
   const int64_t total = source.integer("lr_scheduler.total_steps", steps);
   const int64_t warmup = std::min(source.integer("lr_scheduler.warmup_steps", 200), total);
   const double span =
@@ -140,7 +151,8 @@ void translateOptimizer(Source &source) {
        {"warmup_shape", "torchtitan"},
        {"warmup_steps", warmup},
        {"decay_start", std::max(static_cast<double>(warmup), static_cast<double>(total) - span)},
-       {"decay_steps", total}});
+       // Unless the source fixes it, it follows a later change of the length.
+       {"decay_steps", source.has("lr_scheduler.total_steps") ? nlohmann::json(total) : nullptr}});
   const bool half =
       source.choice("training.mixed_precision_param", {"bfloat16", "float32"}) == "bfloat16";
   out.set("train.precision", half ? "bf16" : "fp32");
@@ -226,7 +238,7 @@ void applyRules(Source &source) {
 void importTorchTitan(const std::filesystem::path &file, std::span<const std::string> flags,
                       Translation &out) {
   Source source(out);
-  source.addAll(parseToml(out.read(file), file));
+  source.addAll(parseToml(Translation::read(file), file));
   addFlags(source, flags, [](std::string flag) {
     std::ranges::replace(flag, '-', '_');
     return flag.substr(2);

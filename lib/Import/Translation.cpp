@@ -6,6 +6,8 @@
 #include "support/Format.h"
 #include "support/Json.h"
 
+#include <fnmatch.h>
+
 namespace gptc {
 
 constexpr const char *result = "the imported configuration";
@@ -19,7 +21,9 @@ static Settings checked(const std::string &assignment, const std::string &origin
   return settings;
 }
 
-Translation::Translation(std::span<const std::string> assignments, std::optional<int64_t> devices) {
+Translation::Translation(std::span<const std::string> assignments, std::optional<int64_t> devices,
+                         std::vector<std::string> ignored)
+    : ignored(std::move(ignored)) {
   for (const std::string &assignment : assignments)
     for (const auto &[key, value] : checked(assignment, "--set"))
       assigned[key] = value;
@@ -30,10 +34,22 @@ Translation::Translation(std::span<const std::string> assignments, std::optional
   overlay(assigned, checked(concat("target.devices=", *devices), "--devices"));
 }
 
+bool Translation::ignores(const std::string &name) const {
+  const auto plain = [](std::string text) {
+    text.erase(0, text.find_first_not_of('-'));
+    std::ranges::replace(text, '-', '_');
+    return text;
+  };
+  return std::ranges::any_of(ignored, [&](const std::string &glob) {
+    return ::fnmatch(plain(glob).c_str(), plain(name).c_str(), 0) == 0 ||
+           plain(name).starts_with(plain(glob) + ".");
+  });
+}
+
 std::string Translation::read(const std::filesystem::path &file) {
   std::string text = readConfiguration(file);
   if (text.find_first_not_of(" \t\r\n") == std::string::npos)
-    warn(concat(file, " is empty, so the trainer's defaults were taken"));
+    throw InputError(concat(file, " is empty; check that it was saved whole"));
   return text;
 }
 
@@ -121,6 +137,14 @@ void Translation::demand(const std::string &key, const std::string &because) {
     refuse(concat(because, "; add --set ", key, "=..."));
 }
 
+static bool needsMicroBatch(const Settings &all) {
+  const auto is = [&](const char *key, const Value &value) {
+    return all.contains(key) && all.at(key) == value;
+  };
+  return is("model.router_aux_loss_scope", std::string("micro_batch")) &&
+         !is("model.output_router_logits", false) && !is("model.router_aux_loss_coef", 0.0);
+}
+
 void Translation::fitMicroBatch(Settings &all) {
   const auto integer = [&](const char *key) {
     const auto *value = all.contains(key) ? std::get_if<int64_t>(&all.at(key)) : nullptr;
@@ -131,16 +155,25 @@ void Translation::fitMicroBatch(Settings &all) {
   if (assigned.contains("train.micro_batch") || !all.contains("train.micro_batch") ||
       integer("train.global_batch") % (micro * ranks) == 0)
     return;
-  warn(concat(formatCount(ranks, "data-parallel rank"), " cannot take the global batch in the ",
-              "source's micro-batches of ", micro, ", so gptc chooses the micro-batch"));
+  const std::string problem =
+      concat(formatCount(ranks, "data-parallel rank"),
+             " cannot take the global batch in the source's micro-batches of ", micro);
+  if (needsMicroBatch(all) && all.contains("parallel.tensor"))
+    refuse(problem + ", on which the experts' balancing loss depends; change --devices, or add "
+                     "--set model.router_aux_loss_scope=sequence");
+  if (needsMicroBatch(all))
+    return;
+  warn(problem + ", so gptc chooses the micro-batch");
   all.erase("train.micro_batch");
 }
 
 Settings Translation::merge() {
   Settings all = settings;
   if (losesLayout)
-    for (const char *key : {"parallel.tensor", "parallel.zero", "train.micro_batch"})
+    for (const char *key : {"parallel.tensor", "parallel.zero"})
       all.erase(key);
+  if (losesLayout && !needsMicroBatch(all))
+    all.erase("train.micro_batch");
   const auto type = settings.find("model.model_type");
   for (const auto &[spelling, value] : assigned) {
     std::string key = spelling;

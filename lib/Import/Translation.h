@@ -16,10 +16,14 @@ public:
   using Json = nlohmann::json;
 
   /// `assignments` are those of `--set`, which win over whatever is `set`.
-  Translation(std::span<const std::string> assignments, std::optional<int64_t> devices);
+  Translation(std::span<const std::string> assignments, std::optional<int64_t> devices,
+              std::vector<std::string> ignored = {});
 
-  /// The text of the other trainer's file, with a warning if there is none.
-  std::string read(const std::filesystem::path &file);
+  /// Whether `--ignore` names the setting, with or without its dashes.
+  bool ignores(const std::string &name) const;
+
+  /// The text of the other trainer's file, which must not be empty.
+  static std::string read(const std::filesystem::path &file);
 
   /// Null leaves the key to gptc's default.
   void set(const std::string &key, const Json &value);
@@ -60,6 +64,7 @@ private:
   void fitMicroBatch(Settings &all);
 
   Settings settings, assigned;
+  std::vector<std::string> ignored;
   Json offloads = Json::array();
   bool losesLayout = false; ///< The source has a kind of parallelism that gptc lacks.
   std::vector<std::pair<std::string, std::vector<std::string>>> needless; ///< By reason.

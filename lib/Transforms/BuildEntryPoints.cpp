@@ -1,6 +1,7 @@
 // Makes the entry points that run a forward graph, each with its batch bound.
 #include "gptc/Transforms/Passes.h"
 
+#include "CountedTargets.h"
 #include "Head.h"
 #include "MetricStates.h"
 #include "Rewrites.h"
@@ -70,6 +71,33 @@ public:
     end();
   }
 
+  /// Where several losses cover every token, a token counts once if any of them counts it.
+  /// Otherwise they are taken for parts of the sequence, and add up.
+  void buildCount(ArrayRef<Value> ownTargets) {
+    begin("count_targets", "count");
+    declareState(module, gpt::Kind::Output, states::countedTargets, scalar);
+    b.create<gpt::WriteOp>(states::countedTargets, b.constant(0));
+    const IRMapping values = cloneForward(microBatch, tokens, nullptr).values;
+    builder.setOrigin(gpt::Phase::Forward, "count");
+    const auto counted = [&](Value ids, Value otherwise) {
+      return b.where(ids, gpt::Comparison::Less, b.constant(0, builder.getI32Type()), otherwise,
+                     b.constant(1));
+    };
+    const RankedTensorType batch = tokens.getTensorType();
+    Value whole, parts;
+    for (const Value own : ownTargets) {
+      const gpt::Expr ids = b(values.lookup(own));
+      if (gpt::typeOf(ids).getNumElements() == batch.getNumElements()) {
+        whole = counted(ids.reshape(batch.getShape()), whole ? whole : b.constant(0));
+      } else {
+        const gpt::Expr count = counted(ids, b.constant(0)).total();
+        parts = parts ? b(parts) + count : count;
+      }
+    }
+    b.create<gpt::AccumulateOp>(states::countedTargets, whole ? b(whole).total() : parts);
+    end();
+  }
+
   void buildLogits() {
     begin("logits", "pick_row");
     const Value logits =
@@ -104,6 +132,7 @@ public:
 private:
   struct Results {
     Value loss, logits;
+    IRMapping values;
   };
 
   gpt::StateOp input(StringRef name, Type type) {
@@ -192,7 +221,7 @@ private:
     Operation *last = loss.getDefiningOp();
     gpt::setOrigin(last, gpt::OriginAttr::get(last->getContext(), gpt::Phase::Loss,
                                               gpt::originOf(last).getName(), -1));
-    return {loss, values.lookup(end->getOperand(1))};
+    return {loss, values.lookup(end->getOperand(1)), values};
   }
 
   ModuleOp module;
@@ -219,12 +248,17 @@ struct BuildEntryPoints : impl::BuildEntryPointsBase<BuildEntryPoints> {
       (*repeats.begin()).emitError("must be unrolled before entry points are built");
       return signalPassFailure();
     }
+    const FailureOr<SmallVector<Value>> ownTargets = findOwnTargets(forward);
+    if (failed(ownTargets))
+      return signalPassFailure();
     EntryBuilder entries(forward, microBatch);
     if (!backward)
       entries.buildNoTraining();
     else if (failed(entries.buildMicro()))
       return signalPassFailure();
     entries.buildEval();
+    if (!ownTargets->empty())
+      entries.buildCount(*ownTargets);
     entries.buildLogits();
     forward.erase();
   }

@@ -15,6 +15,16 @@ namespace gptc {
 
 namespace {
 
+/// Each element's row in the whole parameter.
+gpt::Expr rowsOf(gpt::ExprBuilder &b, ArrayRef<int64_t> shape, gpt::WindowAttr window) {
+  const Type f32 = b.ops.getF32Type();
+  const gpt::Expr row = b.iota(shape, 0).convert(f32);
+  if (!window)
+    return row;
+  return row + readTensorRank(b).convert(f32) * static_cast<double>(window.getRankRows()) +
+         static_cast<double>(window.getRow());
+}
+
 /// The deviations are late because they vary with depth, and the kernels must not.
 gpt::Expr deviationsOf(gpt::ExprBuilder &b, gpt::NormalAttr init, ArrayRef<int64_t> shape,
                        gpt::WindowAttr window) {
@@ -23,10 +33,7 @@ gpt::Expr deviationsOf(gpt::ExprBuilder &b, gpt::NormalAttr init, ArrayRef<int64
   const double deep = plain / std::sqrt(2 * (static_cast<double>(init.getLayer()) + 1));
   if (init.getByDepthFrom() <= 0)
     return b.constant(init.getByDepthFrom() ? plain : deep, f32, /*late=*/true);
-  gpt::Expr row = b.iota(shape, 0).convert(f32);
-  if (window)
-    row = row + readTensorRank(b).convert(f32) * static_cast<double>(window.getRankRows()) +
-          static_cast<double>(window.getRow());
+  const gpt::Expr row = rowsOf(b, shape, window);
   return b.where(row, gpt::Comparison::Less, b.constant(static_cast<double>(init.getByDepthFrom())),
                  b.constant(plain, f32, /*late=*/true), b.constant(deep, f32, /*late=*/true));
 }
@@ -38,7 +45,11 @@ gpt::Expr normal(gpt::ExprBuilder &b, ArrayRef<int64_t> shape, gpt::WindowAttr w
       ((1.0 - b.uniform(shape, key, site, window)).apply<gpt::LogOp>() * -2.0).apply<gpt::SqrtOp>();
   const gpt::Expr angle = b.uniform(shape, key, site + 1, window) * (2 * std::numbers::pi);
   const gpt::Expr standard = radius * angle.apply<gpt::CosOp>();
-  return standard * deviationsOf(b, init, shape, window);
+  const gpt::Expr value = standard * deviationsOf(b, init, shape, window);
+  if (init.getZeroRow() < 0)
+    return value;
+  return b.where(rowsOf(b, shape, window), gpt::Comparison::Equal,
+                 b.constant(static_cast<double>(init.getZeroRow())), value.constant(0), value);
 }
 
 /// A tensor rank's part of the values that one device would draw.

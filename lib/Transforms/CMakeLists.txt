@@ -1,6 +1,6 @@
 gptc_compiler_library(gptc-transforms
   SOURCES
-    AddUpdate.cpp Autodiff.cpp BuildEntryPoints.cpp BuildInit.cpp ConfigureKernels.cpp Decompose.cpp
+    AddUpdate.cpp Autodiff.cpp BuildEntryPoints.cpp BuildInit.cpp ConfigureKernels.cpp CountedTargets.cpp Decompose.cpp
     ExpandLoss.cpp ExpandOptimizer.cpp Fuse.cpp GatherParameters.cpp LowerPrecision.cpp
     MatchLoss.cpp Outline.cpp Overlap.cpp PackMemory.cpp Packing.cpp PadVocabulary.cpp Pipeline.cpp
     ReduceGradients.cpp Rematerialize.cpp ReuseInPlace.cpp Rewrites.cpp ScheduleStreams.cpp

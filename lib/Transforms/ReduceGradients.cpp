@@ -77,7 +77,8 @@ private:
   std::optional<Route> routeOf(gpt::StateOp state) const {
     if (state.getTransient())
       return Route::IntoScratch;
-    if (!endsStep && state.getSymName() != states::evalLoss)
+    if (!endsStep && state.getSymName() != states::evalLoss &&
+        state.getSymName() != states::countedTargets)
       return std::nullopt;
     if (state.getWhole())
       return Route::InPlace;

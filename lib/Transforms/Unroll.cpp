@@ -30,7 +30,7 @@ void unroll(gpt::StateOp state) {
     if (auto normal = dyn_cast_if_present<gpt::NormalAttr>(state.getInitAttr());
         normal && normal.getByDepthFrom() >= 0)
       copy.setInitAttr(gpt::NormalAttr::get(state.getContext(), normal.getDeviation(),
-                                            normal.getByDepthFrom(), layer));
+                                            normal.getByDepthFrom(), layer, normal.getZeroRow()));
     if (!state.getExternals())
       continue;
     SmallVector<Attribute> externals;

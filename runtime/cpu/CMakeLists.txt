@@ -1,8 +1,7 @@
 gptc_runtime_library(gptc-cpu
   SOURCES AttentionKernel.cpp CpuDevice.cpp GroupedMatmul.cpp GroupedSum.cpp Limits.cpp
     MatmulKernel.cpp MatmulTiling.cpp RowKernel.cpp Scatter.cpp Sort.cpp Threads.cpp
-  USES gptc-support
-  LINKS -l:libgomp.so.1)
+  USES gptc-support)
 
 if(MPI_CXX_FOUND)
   gptc_runtime_library(gptc-mpi SOURCES Mpi.cpp MpiSegment.cpp USES gptc-support LINKS MPI::MPI_CXX)

@@ -1,8 +1,15 @@
-// Spreads tasks over an OpenMP team. Each thread starts on a contiguous share, so that consecutive
-// kernels find their rows in the same core's cache, and then helps with what the others have left.
+// Each thread starts on a contiguous share of the tasks, so that consecutive kernels find their
+// rows in the same core's cache, and then helps with what the others have left. The caller waits
+// only for tasks that were begun, and never for a thread that another program has kept from its
+// core.
 #include "runtime/cpu/Threads.h"
 
-#include "runtime/cpu/OpenMP.h"
+#include <climits>
+#include <cstdlib>
+#include <linux/futex.h>
+#include <strings.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 namespace gptc::cpu {
 namespace {
@@ -11,6 +18,7 @@ namespace {
 constexpr uint64_t flushBits = 0x8040; // Flush to zero; denormals are zero.
 uint64_t readFloatControl() { return __builtin_ia32_stmxcsr(); }
 void writeFloatControl(uint64_t value) { __builtin_ia32_ldmxcsr(static_cast<uint32_t>(value)); }
+void relax() { __builtin_ia32_pause(); }
 #elif defined(__aarch64__)
 constexpr uint64_t flushBits = 1U << 24;
 uint64_t readFloatControl() {
@@ -19,6 +27,7 @@ uint64_t readFloatControl() {
   return value;
 }
 void writeFloatControl(uint64_t value) { asm volatile("msr fpcr, %0" : : "r"(value)); }
+void relax() { asm volatile("yield"); }
 #else
 #error "the CPU runtime supports x86-64 and aarch64"
 #endif
@@ -35,37 +44,99 @@ private:
   uint64_t saved = readFloatControl();
 };
 
+/// Long enough to bridge the gap between two kernels, and short beside the scheduler's time slice.
+std::chrono::nanoseconds chooseSpinTime() {
+  using namespace std::chrono_literals;
+  const char *policy = std::getenv("OMP_WAIT_POLICY");
+  if (policy && ::strcasecmp(policy, "passive") == 0)
+    return 0ns;
+  return policy && ::strcasecmp(policy, "active") == 0 ? 1s : 100us;
+}
+
 } // namespace
 
-void Threads::run(int64_t tasks, const void *task, Invoker invoke) {
+void Threads::Counter::awaitChange(uint32_t old, std::chrono::nanoseconds spinTime) {
+  using Clock = std::chrono::steady_clock;
+  constexpr int looksBetweenClocks = 32;
+  for (const Clock::time_point end = Clock::now() + spinTime; Clock::now() < end;)
+    for (int look = 0; look < looksBetweenClocks; ++look, relax())
+      if (value.load(std::memory_order_acquire) != old)
+        return;
+  ++sleepers;
+  while (value == old)
+    ::syscall(SYS_futex, &value, FUTEX_WAIT_PRIVATE, old, nullptr, nullptr, 0);
+  --sleepers;
+}
+
+void Threads::Counter::wakeSleepers() {
+  if (sleepers > 0)
+    ::syscall(SYS_futex, &value, FUTEX_WAKE_PRIVATE, INT_MAX, nullptr, nullptr, 0);
+}
+
+Threads::Threads(int count) : shares(count), spinTime(chooseSpinTime()) {
+  helpers.reserve(count - 1);
+  try {
+    for (int thread = 1; thread < count; ++thread)
+      helpers.emplace_back([this, thread] { help(thread); });
+  } catch (...) {
+    dismiss();
+    throw;
+  }
+}
+
+void Threads::dismiss() {
+  ending = true;
+  phase.value += 2;
+  phase.wakeSleepers();
+}
+
+void Threads::takeTasks(int thread) {
+  const FlushDenormals flush;
+  const int threads = count();
+  for (int distance = 0; distance < threads; ++distance) {
+    Share &share = shares[(thread + distance) % threads];
+    while (share.next.load(std::memory_order_relaxed) < share.end) {
+      const int64_t index = share.next.fetch_add(1, std::memory_order_relaxed);
+      if (index < share.end)
+        invoke(task, index, thread);
+    }
+  }
+}
+
+void Threads::help(int thread) {
+  for (uint32_t seen = phase.value; !ending; seen = phase.value) {
+    if (seen % 2 == 1) {
+      // Either the caller sees this count before it returns, or this thread sees the phase end.
+      ++helping.value;
+      if (phase.value == seen)
+        takeTasks(thread);
+      if (--helping.value == 0)
+        helping.wakeSleepers();
+    }
+    phase.awaitChange(seen, spinTime);
+  }
+}
+
+void Threads::run(int64_t tasks, const void *work, Invoker invoker) {
   const int threads = count();
   if (threads == 1 || tasks <= 1) {
     const FlushDenormals flush;
     for (int64_t index = 0; index < tasks; ++index)
-      invoke(task, index, 0);
+      invoker(work, index, 0);
     return;
   }
-
+  task = work;
+  invoke = invoker;
   for (int thread = 0; thread < threads; ++thread) {
     shares[thread].next.store(tasks * thread / threads, std::memory_order_relaxed);
     shares[thread].end = tasks * (thread + 1) / threads;
   }
-  // Every thread visits every share, so all are done even if OpenMP grants a smaller team.
-  auto work = [&] {
-    const FlushDenormals flush;
-    const int thread = omp_get_thread_num();
-    for (int distance = 0; distance < threads; ++distance) {
-      Share &share = shares[(thread + distance) % threads];
-      while (share.next.load(std::memory_order_relaxed) < share.end) {
-        const int64_t index = share.next.fetch_add(1, std::memory_order_relaxed);
-        if (index < share.end)
-          invoke(task, index, thread);
-      }
-    }
-  };
-  // Always the whole team: libgomp ends the threads that a smaller one leaves out.
-  GOMP_parallel([](void *erased) { (*static_cast<decltype(work) *>(erased))(); }, &work, threads,
-                0);
+  ++phase.value;
+  phase.wakeSleepers();
+  takeTasks(0);
+  ++phase.value;
+  while (const uint32_t busy = helping.value)
+    helping.awaitChange(busy, spinTime);
 }
 
 } // namespace gptc::cpu

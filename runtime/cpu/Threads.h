@@ -2,7 +2,9 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <cstdint>
+#include <thread>
 #include <vector>
 
 namespace gptc::cpu {
@@ -12,7 +14,11 @@ inline constexpr int64_t elementsPerTask = 16384;
 
 class Threads {
 public:
-  explicit Threads(int count) : shares(count) {}
+  /// The caller counts as one. The others spin briefly when they run out of work, and then sleep.
+  explicit Threads(int count);
+  Threads(const Threads &) = delete;
+  Threads &operator=(const Threads &) = delete;
+  ~Threads() { dismiss(); }
 
   int count() const { return static_cast<int>(shares.size()); }
 
@@ -35,9 +41,28 @@ private:
     int64_t end;
   };
 
-  void run(int64_t tasks, const void *task, Invoker invoke);
+  /// A number that threads can wait on.
+  struct alignas(128) Counter {
+    std::atomic<uint32_t> value = 0, sleepers = 0;
+
+    /// Returns once it is no longer `old`.
+    void awaitChange(uint32_t old, std::chrono::nanoseconds spinTime);
+    void wakeSleepers();
+  };
+
+  void run(int64_t tasks, const void *work, Invoker invoker);
+  void takeTasks(int thread);
+  void help(int thread);
+  void dismiss();
 
   std::vector<Share> shares;
+  const void *task = nullptr;
+  Invoker invoke = nullptr;
+  std::chrono::nanoseconds spinTime;
+  Counter phase;   ///< Odd while tasks may be taken.
+  Counter helping; ///< The other threads that may be at a task.
+  std::atomic<bool> ending = false;
+  std::vector<std::jthread> helpers; ///< Last, so that they end before the rest is destroyed.
 };
 
 } // namespace gptc::cpu

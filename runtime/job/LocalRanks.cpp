@@ -2,6 +2,7 @@
 #include "runtime/job/LocalRanks.h"
 
 #include "runtime/job/MpirunLog.h"
+#include "runtime/job/OutputRelay.h"
 #include "runtime/job/PrivateNetwork.h"
 #include "runtime/job/Supervisor.h"
 #include "support/Error.h"
@@ -61,13 +62,16 @@ static int runWithMpirun(int ranks, const std::vector<std::string> &command) {
     std::fputs("note: this system allows no network namespace, so mpirun's own port is open to"
                " other machines\n",
                stderr);
-  const auto prepare = [isolate] {
+  OutputRelay relay;
+  const auto prepare = [&] {
+    relay.connect();
     if (isolate && !enterPrivateNetwork())
       throw RunError("cannot make a network namespace for mpirun: " + lastSystemError());
   };
   const MpirunLog log;
   Supervisor supervisor;
   supervisor.start({"mpirun", words, prepare, true});
+  relay.start();
   const int status = supervisor.wait();
   log.report();
   return status;

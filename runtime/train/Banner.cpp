@@ -4,7 +4,6 @@
 #include "runtime/train/Schedule.h"
 #include "support/Format.h"
 #include "support/Inputs.h"
-#include "support/RunFolder.h"
 #include "support/data/Summary.h"
 
 #include <algorithm>
@@ -54,14 +53,8 @@ std::string describeTokenizer(const Config &config, const Corpus &corpus) {
   std::string text =
       labelled("tokenizer", corpus.tokenizer->kind(), ", ", formatCount(size, "token"));
   if (size > vocabulary)
-    text += labelled("", "warning: the model's vocabulary has only the first ",
-                     formatCount(vocabulary), " of them");
-  const std::filesystem::path from = loadsWeights(config) ? config.text("model.from") : "";
-  if (corpus.tokenizer->kind() == std::string_view("char") && isPresent(from) &&
-      !isPresent(from / runFiles::tokenizer))
-    text +=
-        labelled("", "warning: the weights were trained with other tokens; set 'data.tokenizer' to"
-                     " theirs");
+    text += labelled("", "the model has the first ", formatCount(vocabulary),
+                     " of them, and data with any other is refused");
   return text;
 }
 
@@ -75,6 +68,10 @@ std::string describeSet(std::string_view label, std::vector<std::string> summary
   return text;
 }
 
+std::string describeShare(int64_t taken, int64_t all) {
+  return concat(taken == all ? "all" : formatCount(taken) + " of them", " evaluated");
+}
+
 std::string describeData(const Config &config, const Corpus &corpus, const Trainer &trainer) {
   const int64_t sequence = config.integer("train.seq_len"), every = config.integer("eval.every");
   const int64_t drawn = config.integer("train.steps") * config.integer("train.global_batch");
@@ -83,16 +80,19 @@ std::string describeData(const Config &config, const Corpus &corpus, const Train
                       ", " + config.text("data.order"));
   if (config.integer("model.vocab_size") > UINT16_MAX + 1 &&
       std::ranges::count(corpus.train.sources, DataFormat::NanoGpt, &Dataset::Source::format) > 0)
-    text +=
-        labelled("", "warning: a uint16 file holds only the first 65,536 ids of the vocabulary");
+    text += labelled("", "warning: a uint16 file holds only the first 65,536 ids, so a smaller"
+                         " 'model.vocab_size' would be faster");
   if (config.has("data.ignore_token"))
     text +=
         labelled("", "targets with id ", config.integer("data.ignore_token"), " are not counted");
   if (corpus.validation)
-    text += describeSet("validation", summarize(*corpus.validation, sequence),
-                        concat("; the first ", formatCount(trainer.evaluationSamples()), " ",
-                               every == 0 ? "at the start and the end"
-                                          : concat("every ", formatCount(every, "step"))));
+    text += describeSet(
+        "validation", summarize(*corpus.validation, sequence),
+        concat("; ",
+               describeShare(trainer.evaluationSamples(), corpus.validation->sampleCount(sequence)),
+               every == 0   ? " at the start and the end"
+               : every == 1 ? " after each step"
+                            : concat(" every ", formatCount(every, "step"))));
   else
     text += labelled("validation", "none");
   if (corpus.test)

@@ -35,6 +35,41 @@ static Blend blendOf(const Dataset &dataset, int64_t sequence) {
   return Blend::exhaustive(dataset.shares(), sizes);
 }
 
+namespace {
+
+/// Chooses some of a strand's samples: the leading ones of each file, in proportion to its size.
+class Quotas {
+public:
+  Quotas(const Tokens &strand, int64_t sequence, int64_t wanted) {
+    const int64_t total = samplesIn(strand, sequence);
+    // A sample belongs to the file in which it starts.
+    std::vector<int64_t> ends{0};
+    for (const Tokens::Piece &piece : strand.parts())
+      if (const int64_t end = std::min(total, (piece.end - 1) / sequence + 1); end > ends.back())
+        ends.push_back(end);
+    // If there are enough, each file gets one before the rest are shared out.
+    const int64_t files = std::ssize(ends) - 1, each = wanted >= files ? 1 : 0;
+    for (int64_t file = 0; file < files; ++file) {
+      const auto before = static_cast<__int128_t>(ends[file] - each * file);
+      const int64_t spare = std::max<int64_t>(1, total - each * files);
+      firstChoices.push_back(
+          each * file +
+          static_cast<int64_t>((before * (wanted - each * files) + spare / 2) / spare));
+      firstSamples.push_back(ends[file]);
+    }
+  }
+
+  int64_t sampleOf(int64_t choice) const {
+    const size_t file = std::ranges::upper_bound(firstChoices, choice) - firstChoices.begin() - 1;
+    return firstSamples[file] + choice - firstChoices[file];
+  }
+
+private:
+  std::vector<int64_t> firstChoices, firstSamples;
+};
+
+} // namespace
+
 class SampleStream::Order {
 public:
   Order(const Dataset &dataset, int64_t sequence, std::optional<uint64_t> seed)
@@ -44,13 +79,24 @@ public:
           tokens.fetch({first, this->sequence + 1});
         }) {}
 
+  /// Has the first `count` positions draw on every file.
+  void spread(int64_t count) {
+    if (count >= samples)
+      return;
+    std::vector<int64_t> draws(strands.size());
+    for (int64_t position = 0; position < count; ++position)
+      ++draws[blend.at(position).source];
+    for (size_t source = 0; source < strands.size(); ++source)
+      quotas.emplace_back(strands[source], sequence, draws[source]);
+  }
+
   /// A sample's strand, and its first token there.
   std::pair<const Tokens &, int64_t> locate(int64_t position) const {
     const auto [source, index] = blend.at(position);
     const Tokens &tokens = strands[source];
     const int64_t size = samplesIn(tokens, sequence), epoch = index / size;
     if (!seed)
-      return {tokens, index % size * sequence};
+      return {tokens, (quotas.empty() ? index : quotas[source].sampleOf(index)) % size * sequence};
     const uint64_t key = mix64(mix64(*seed) + mix64(source) + epoch + 1);
     // With the same cuts in every epoch, a model would see each token in only one context.
     const auto shift = static_cast<int64_t>(epoch == 0 ? 0 : mix64(key) % sequence);
@@ -63,12 +109,19 @@ public:
   const int64_t sequence;
   const std::optional<uint64_t> seed;
   const int64_t samples;
-  Prefetcher prefetcher; ///< Last, so that its thread ends before the rest is destroyed.
+  std::vector<Quotas> quotas; ///< For each strand, unless all samples are taken.
+  Prefetcher prefetcher;      ///< Last, so that its thread ends before the rest is destroyed.
 };
 
 SampleStream::SampleStream(const Dataset &dataset, int64_t sequence,
                            std::optional<uint64_t> shuffleSeed)
     : order(std::make_shared<Order>(dataset, sequence, shuffleSeed)) {}
+
+SampleStream SampleStream::forEvaluation(const Dataset &dataset, int64_t sequence, int64_t count) {
+  SampleStream stream(dataset, sequence, std::nullopt);
+  stream.order->spread(count);
+  return stream;
+}
 
 int64_t SampleStream::samplesPerEpoch() const { return order->samples; }
 

@@ -20,6 +20,9 @@ public:
   /// In the order of the data if there is no seed.
   SampleStream(const Dataset &dataset, int64_t sequence, std::optional<uint64_t> shuffleSeed);
 
+  /// One whose first `count` positions give every file its share, from that file's beginning.
+  static SampleStream forEvaluation(const Dataset &dataset, int64_t sequence, int64_t count);
+
   /// The samples of all strands. If the data is held out, that many positions take each once.
   int64_t samplesPerEpoch() const;
   /// Fills `window` with the T+1 tokens of the sample at `position`. Allocates nothing.

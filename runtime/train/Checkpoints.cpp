@@ -6,6 +6,7 @@
 #include "runtime/train/Weights.h"
 #include "support/Format.h"
 #include "support/RunFolder.h"
+#include "support/huggingface/SourceFiles.h"
 
 #include <cmath>
 #include <iomanip>
@@ -62,41 +63,31 @@ Checkpoint::File writeShard(Executor &executor, std::span<const FileTensor> tens
   return {writer.size(), writer.checksum()};
 }
 
-/// Infinite if there are no best weights that can be used and compared.
-double findBestLoss(const CheckpointShelf &shelf, const Config &config,
-                    const Fingerprints &fingerprints) {
-  const auto changesTargets = [](const Config::Difference &difference) {
-    return difference.key == "eval.batches" || difference.key == "train.global_batch" ||
-           difference.key == "train.seq_len" || difference.key == "data.ignore_token";
-  };
-  const std::vector<int64_t> steps = shelf.steps(CheckpointShelf::Kind::Best);
-  if (steps.empty() || !fingerprints.contains("data.validation"))
-    return INFINITY;
-  try {
-    Checkpoint best = Checkpoint::open(shelf.path(CheckpointShelf::Kind::Best, steps.front()));
-    best.verify(Checkpoint::Part::Weights);
-    if (best.fingerprints["data.validation"] == fingerprints.at("data.validation") &&
-        std::ranges::none_of(config.differences(loadRunConfig(best.folder)), changesTargets))
-      return best.validationLoss.value_or(INFINITY);
-  } catch (const InputError &error) {
-    std::fprintf(stderr, "warning: the best weights are corrupt (%s), and will be replaced\n",
-                 error.what());
-  }
-  return INFINITY;
-}
-
 } // namespace
 
-std::optional<Checkpoint> findCheckpoint(Job &job, const fs::path &run) {
+std::optional<Checkpoint> findCheckpoint(Job &job, const fs::path &run,
+                                         std::optional<int64_t> chosen) {
   const CheckpointShelf shelf(run);
   const std::vector<int64_t> steps = broadcastList(
       job, job.rank() == 0 ? shelf.steps(CheckpointShelf::Kind::Step) : std::vector<int64_t>());
-  return shelf.newestWhole(steps, job.rank() == 0, [&](const Checkpoint &checkpoint) {
+  const auto verify = [&](const Checkpoint &checkpoint) {
     const std::string failure = firstFailure(
         job, [&] { checkpoint.verify(Checkpoint::Part::Moments, job.rank(), job.size()); });
     if (!failure.empty())
       throw InputError(failure);
-  });
+  };
+  if (!chosen)
+    return shelf.newestWhole(steps, job.rank() == 0, verify);
+  if (std::ranges::count(steps, *chosen) == 0) {
+    std::vector<std::string> choices{"last"};
+    for (const int64_t step : steps)
+      choices.push_back(concat(step));
+    throw InputError(concat(run, " has no checkpoint of step ", *chosen,
+                            " to resume from; --checkpoint can be ", join(choices, ", ")));
+  }
+  Checkpoint checkpoint = Checkpoint::open(shelf.path(CheckpointShelf::Kind::Step, *chosen));
+  verify(checkpoint);
+  return checkpoint;
 }
 
 void restoreState(Executor &executor, uint64_t seed, const Checkpoint &checkpoint) {
@@ -105,12 +96,11 @@ void restoreState(Executor &executor, uint64_t seed, const Checkpoint &checkpoin
     loadStates(executor, set.kind, checkpoint.tensors(set.name));
 }
 
-CheckpointWriter::CheckpointWriter(Executor &executor, const fs::path &run, const Config &config,
-                                   const std::optional<Tokenizer> &tokenizer,
-                                   const Fingerprints &fingerprints)
-    : executor(executor), run(run), shelf(run), config(config), tokenizer(tokenizer),
-      fingerprints(fingerprints),
-      bestLoss(executor.job().rank() == 0 ? findBestLoss(shelf, config, fingerprints) : 0) {}
+CheckpointWriter::CheckpointWriter(Executor &executor, const fs::path &run, const RunLock &lock,
+                                   const Config &config, const std::optional<Tokenizer> &tokenizer,
+                                   const Fingerprints &fingerprints, double bestLoss)
+    : executor(executor), run(run), lock(lock), shelf(run), config(config), tokenizer(tokenizer),
+      fingerprints(fingerprints), bestLoss(bestLoss) {}
 
 fs::path CheckpointWriter::save(const Position &position, std::map<std::string, double> lossScale) {
   Checkpoint checkpoint;
@@ -135,6 +125,8 @@ void CheckpointWriter::write(Kind kind, Checkpoint checkpoint) {
   Job &job = executor.job();
   const int64_t step = checkpoint.position.steps;
   checkpoint.folder = shelf.draft(kind, step);
+  if (const std::string lost = firstFailure(job, [&] { lock.requireHeld(); }); !lost.empty())
+    throw RunError(lost);
   std::string failure = firstFailure(job, [&] { writeShare(kind, checkpoint); });
   if (failure.empty()) {
     for (const TensorSet &set : allSets) {
@@ -178,7 +170,7 @@ void CheckpointWriter::writeShare(Kind kind, Checkpoint &checkpoint) const {
 
 void CheckpointWriter::finish(Kind kind, Checkpoint &checkpoint) const {
   describeRun(checkpoint.folder, config, tokenizer);
-  copyGenerationConfig(run, checkpoint.folder);
+  copySourceFiles(run, checkpoint.folder);
   for (const fs::directory_entry &entry : fs::recursive_directory_iterator(checkpoint.folder)) {
     const std::string name = entry.path().lexically_relative(checkpoint.folder);
     if (entry.is_regular_file() && !checkpoint.files.contains(name))

@@ -2,24 +2,27 @@
 #pragma once
 
 #include "runtime/train/Executor.h"
+#include "runtime/train/RunLock.h"
 #include "support/Config.h"
 #include "support/text/Tokenizer.h"
 #include "support/weights/CheckpointShelf.h"
 
 namespace gptc {
 
-/// The newest checkpoint of `run` whose files all match their checksums. Throws `InputError` if it
-/// has checkpoints, and none does.
-std::optional<Checkpoint> findCheckpoint(Job &job, const std::filesystem::path &run);
+/// That of step `chosen`, or else the newest of `run` whose files all match their checksums. Throws
+/// `InputError` if it has checkpoints, and none will do.
+std::optional<Checkpoint> findCheckpoint(Job &job, const std::filesystem::path &run,
+                                         std::optional<int64_t> chosen = {});
 
 /// Sets every state as `Init` does, then takes the parameters and their moments from `checkpoint`.
 void restoreState(Executor &executor, uint64_t seed, const Checkpoint &checkpoint);
 
 class CheckpointWriter {
 public:
-  /// All must outlive this.
-  CheckpointWriter(Executor &executor, const std::filesystem::path &run, const Config &config,
-                   const std::optional<Tokenizer> &tokenizer, const Fingerprints &fingerprints);
+  /// All must outlive this. `bestLoss` is that of the run's best weights so far.
+  CheckpointWriter(Executor &executor, const std::filesystem::path &run, const RunLock &lock,
+                   const Config &config, const std::optional<Tokenizer> &tokenizer,
+                   const Fingerprints &fingerprints, double bestLoss);
 
   // These throw `RunError`, and then leave the run's checkpoints as they were.
 
@@ -39,6 +42,7 @@ private:
 
   Executor &executor;
   const std::filesystem::path run;
+  const RunLock &lock;
   const CheckpointShelf shelf;
   const Config &config;
   const std::optional<Tokenizer> &tokenizer;

@@ -6,6 +6,7 @@
 #include "runtime/train/Rank.h"
 #include "runtime/train/Sample.h"
 #include "runtime/train/Train.h"
+#include "support/ConfigLayers.h"
 #include "support/Format.h"
 #include "support/Launcher.h"
 #include "support/RunFolder.h"
@@ -33,8 +34,11 @@ An executable for several devices starts its own ranks, or is one rank under a l
                       JSON, or else a string
   --allow-change KEY  resumes although this key differs from the checkpoint's
   --profile FILE      times the third step: prints each kernel's time, and writes a Chrome trace
-  --config JSON       the text of a resolved configuration, in place of the compiled-in one
-  --checkpoint C      which of a run's weights: last (the default), best or a step
+  --config JSON       the text of a resolved configuration, in place of the compiled-in one; or
+                      @FILE, which holds that text
+  --checkpoint C      which of a run's weights: last (the default), best or a step. Training goes
+                      back to that step, and keeps what came after it under other names
+  --force             lets --profile and debug.gradients replace any file
   --tokenizer T       byte, or the path of tokenizer files, in place of the model's own
   --prompt TEXT       what to continue; token ids if there is no tokenizer
   --tokens N          how many to generate (default )",
@@ -52,11 +56,13 @@ Exit status: 0 done, 1 failed while running, 2 bad input, 75 stopped early with 
 Config chooseConfig(const Program &program, const Arguments &arguments) {
   Config config = Config::fromJson(program.config);
   if (const std::optional<std::string> json = arguments.value("--config")) {
-    if (!json->starts_with('{'))
-      throw InputError("--config takes a resolved configuration's JSON text; to train from a file,"
-                       " use 'gptc train'");
+    if (!json->starts_with('{') && !json->starts_with('@'))
+      throw InputError(
+          "--config takes a resolved configuration's JSON text, or @FILE; to train from"
+          " any other, use 'gptc train'");
     const Config compiled = config;
-    config = Config::fromJson(*json, "--config");
+    config = Config::fromJson(
+        json->starts_with('@') ? readResolvedConfiguration(json->substr(1)) : *json, "--config");
     for (const Config::Difference &difference : config.differences(compiled))
       if (difference.compileTime)
         throw InputError(concat("--config: '", difference.key, "' is ", difference.here,
@@ -72,12 +78,8 @@ RankCommand trainCommand(const Program &program, const Arguments &arguments) {
     throw InputError(
         concat("unexpected argument '", word, "'", didYouMean(word, {"sample", "eval"})));
   }
-  TrainRequest request{arguments.required("--out", "the folder to train into"),
-                       {},
-                       arguments.values("--allow-change")};
+  const TrainRequest request = TrainRequest::from(arguments);
   checkAllowedChanges(request.allowedChanges);
-  if (arguments.value("--profile"))
-    request.trace = arguments.required("--profile", "the name of a file to write");
   const Config config = chooseConfig(program, arguments);
   return {request.trace.empty() ? "train" : "train with --profile",
           config,
@@ -132,12 +134,9 @@ RankCommand evalCommand(const Program &program, const Arguments &arguments) {
 int runCommand(const Program &program, const std::string &name,
                std::span<const std::string> arguments, std::FILE *output) {
   const std::string verb = arguments.empty() ? "" : arguments.front();
-  const Arguments parsed =
-      verb == "sample" ? SampleRequest::parse(arguments.subspan(1))
-      : verb == "eval"
-          ? EvalRequest::parse(arguments.subspan(1))
-          : Arguments(arguments, {"--out", "--set", "--config", "--profile", "--allow-change"},
-                      {"--help", "-h"});
+  const Arguments parsed = verb == "sample" ? SampleRequest::parse(arguments.subspan(1))
+                           : verb == "eval" ? EvalRequest::parse(arguments.subspan(1))
+                                            : TrainRequest::parse(arguments);
   if (parsed.flag("--help") || parsed.flag("-h")) {
     printHelp(name, output);
     return 0;
@@ -146,7 +145,7 @@ int runCommand(const Program &program, const std::string &name,
                                : verb == "eval" ? evalCommand
                                                 : trainCommand)(program, parsed);
   if (program.mesh.devices() > 1 && !findLauncher())
-    return launchRanks(program, command.config, arguments);
+    return launchRanks(program, command.config, arguments, parsed.value("--config"));
   return runAsRank(program, command, output);
 }
 

@@ -8,7 +8,7 @@ namespace gptc {
 Evaluator::Evaluator(Executor &executor, const Config &config, const Dataset &data,
                      int64_t mostSamples)
     : executor(executor), lossSum(executor.state(states::evalLoss)),
-      stream(data, executor.manifest().sequence, std::nullopt),
+      stream(SampleStream::forEvaluation(data, executor.manifest().sequence, mostSamples)),
       count(std::min(mostSamples, stream.samplesPerEpoch())), feeder(executor, config) {
   executor.prepare(Entry::Eval);
 }

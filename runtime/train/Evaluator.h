@@ -1,4 +1,4 @@
-// The loss over the leading samples of some data, without dropout.
+// The loss over some or all samples of a set, without dropout.
 #pragma once
 
 #include "runtime/train/Feeder.h"

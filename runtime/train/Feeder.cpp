@@ -1,6 +1,7 @@
 #include "runtime/train/Feeder.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace gptc {
 
@@ -16,8 +17,11 @@ Feeder::Feeder(Executor &executor, const Config &config)
       executor(executor), tokens(executor.state(states::tokens)),
       targets(executor.state(states::targets)),
       lookAhead(std::max(config.integer("train.global_batch"), 2 * stride)),
-      ignores(config.has("data.ignore_token")),
-      batch(microBatch, executor.manifest().sequence, ignoredToken(config)) {}
+      counted(executor.findState(states::countedTargets)), ignores(config.has("data.ignore_token")),
+      batch(microBatch, executor.manifest().sequence, ignoredToken(config)) {
+  if (counted)
+    executor.prepare(Entry::CountTargets);
+}
 
 void Feeder::read(const SampleStream &stream, int64_t first, int64_t end) {
   stream.readAhead(first + ownStart + lookAhead, microBatch);
@@ -25,13 +29,22 @@ void Feeder::read(const SampleStream &stream, int64_t first, int64_t end) {
 }
 
 int64_t Feeder::countTargets(const SampleStream &stream, int64_t first, int64_t count) {
-  int64_t counted = 0;
+  int64_t total = 0;
+  if (counted) {
+    for (const int64_t end = first + count; first < end; first += stride) {
+      read(stream, first, end);
+      upload();
+      executor.run(Entry::CountTargets);
+      total += std::llround(executor.read(*counted));
+    }
+    return total;
+  }
   for (const int64_t end = first + count; first < end; first += lookAhead) {
     if (ignores) // Then every rank reads every sample.
       stream.readAhead(first + lookAhead, lookAhead);
-    counted += batch.countTargets(stream, first, std::min(lookAhead, end - first));
+    total += batch.countTargets(stream, first, std::min(lookAhead, end - first));
   }
-  return counted;
+  return total;
 }
 
 void Feeder::upload() {

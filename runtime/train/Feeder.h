@@ -19,13 +19,14 @@ public:
   /// padding.
   void read(const SampleStream &stream, int64_t first, int64_t end);
   void upload();
-  /// Over all ranks.
+  /// Over all ranks, which all call this. It may overwrite the program's inputs.
   int64_t countTargets(const SampleStream &stream, int64_t first, int64_t count);
 
 private:
   Executor &executor;
   const StateInfo &tokens, &targets;
-  const int64_t lookAhead; ///< The disk is asked for samples this many positions early.
+  const int64_t lookAhead;  ///< The disk is asked for samples this many positions early.
+  const StateInfo *counted; ///< Null unless the program counts its own targets.
   const bool ignores;
   MicroBatch batch;
 };

@@ -7,6 +7,7 @@
 #include "support/ModelKeys.h"
 #include "support/RunFolder.h"
 #include "support/Suggest.h"
+#include "support/weights/SavedModel.h"
 
 #include <algorithm>
 #include <cmath>
@@ -48,16 +49,34 @@ void settleLength(Config &config, const Position &done, int64_t samplesPerEpoch)
   config.set("train.steps", static_cast<int64_t>(std::max(steps, 0.0)));
 }
 
+constexpr const char *wholeSuffix = ".whole";
+
+/// Both have the key. The whole fingerprints, where they can be compared, see what samples miss.
+bool sameContents(const Fingerprints &one, const Fingerprints &other, const std::string &key) {
+  const auto sizesOf = [](const std::string &whole) { return whole.substr(0, whole.find('-')); };
+  const auto first = one.find(key + wholeSuffix), second = other.find(key + wholeSuffix);
+  return one.at(key) == other.at(key) &&
+         (first == one.end() || second == other.end() || first->second == second->second ||
+          sizesOf(first->second) != sizesOf(second->second));
+}
+
 } // namespace
 
 Fingerprints fingerprintsOf(const Corpus &corpus) {
-  Fingerprints fingerprints{{"data.train", corpus.train.fingerprint()}};
+  Fingerprints fingerprints;
+  const auto add = [&](const std::string &key, const Dataset &dataset) {
+    fingerprints[key] = dataset.fingerprint();
+    fingerprints[key + wholeSuffix] = dataset.wholeFingerprint();
+  };
+  add("data.train", corpus.train);
   if (corpus.validation)
-    fingerprints["data.validation"] = corpus.validation->fingerprint();
+    add("data.validation", *corpus.validation);
   if (corpus.test)
-    fingerprints["data.test"] = corpus.test->fingerprint();
+    add("data.test", *corpus.test);
   if (corpus.tokenizer)
     fingerprints["data.tokenizer"] = concat(std::hex, corpus.tokenizer->fingerprint());
+  if (corpus.stamp)
+    fingerprints[VocabularyStamp::runKey] = corpus.stamp->print();
   return fingerprints;
 }
 
@@ -74,10 +93,11 @@ void checkAllowedChanges(std::span<const std::string> keys) {
           concat("--allow-change: unknown key '", key, "'", didYouMean(key, compared)));
 }
 
-History::History(Job &job, const fs::path &run) : run(run), checkpoint(findCheckpoint(job, run)) {
+History::History(Job &job, const fs::path &run, std::optional<int64_t> chosenStep)
+    : run(run), checkpoint(findCheckpoint(job, run, chosenStep)) {
   if (checkpoint) {
     config = loadRunConfig(checkpoint->folder);
-    finishedSteps = finishedStep(run);
+    finishedSteps = chosenStep ? std::nullopt : finishedStep(run);
     fingerprints = checkpoint->fingerprints;
   } else if (isPresent(run / runFiles::weights)) {
     config = loadRunConfig(run);
@@ -98,7 +118,7 @@ std::string History::startFingerprint(const Config &wanted) const {
   if (known && isPresent(from / runFiles::config))
     return fingerprints.at(startKey);
   try {
-    return loadsWeights(wanted) ? initialWeights(wanted)->fingerprint() : "random";
+    return loadsWeights(wanted) ? SavedModel::fingerprintOf(from) : "random";
   } catch (const InputError &) {
     if (!known)
       throw;
@@ -114,7 +134,7 @@ std::vector<History::Change> History::changesTo(const Config &wanted,
   std::vector<Change> changes;
   for (const auto &[key, compileTime, here, there] : wanted.differences(*config)) {
     // Files may move. A default that follows another key only repeats that key's change.
-    const bool moved = compared(key) && found.at(key) == fingerprints.at(key) && wanted.has(key) &&
+    const bool moved = compared(key) && sameContents(found, fingerprints, key) && wanted.has(key) &&
                        config->has(key);
     if (shapesTraining(key) && !moved &&
         !(key != decayKey && wanted.isImplied(key) && config->isImplied(key)))
@@ -125,7 +145,7 @@ std::vector<History::Change> History::changesTo(const Config &wanted,
   };
   const auto compareContents = [&](const char *key, bool explained) {
     if (!explained && !changed(key) && wanted.has(key) && compared(key) &&
-        found.at(key) != fingerprints.at(key))
+        !sameContents(found, fingerprints, key))
       changes.push_back({key, concat("the contents of '", key, "' have changed")});
   };
   compareContents(startKey, false);
@@ -154,8 +174,8 @@ History::Continuation History::continueWith(const Config &wanted, Fingerprints f
   Position done;
   if (checkpoint) {
     Position &position = next.checkpoint->position;
-    const auto before = fingerprints.find("data.train");
-    const bool sameData = before != fingerprints.end() && before->second == found["data.train"];
+    const bool sameData =
+        fingerprints.contains("data.train") && sameContents(found, fingerprints, "data.train");
     const double stretch = static_cast<double>(config->integer("train.seq_len")) /
                            static_cast<double>(wanted.integer("train.seq_len"));
     position.samples = sameData ? std::llround(position.samples * stretch) : 0;
@@ -167,18 +187,24 @@ History::Continuation History::continueWith(const Config &wanted, Fingerprints f
   if (!config)
     return next;
 
+  // Unless it is stated, the decay follows the length. At the same length it stays as it was.
   const bool follows = next.config.isImplied(decayKey);
-  const bool stretches = follows && (isAllowed(decayKey) || (checkpoint && done.steps == 0));
-  if (follows && !stretches && next.config.number(decayKey) != config->number(decayKey))
+  if (follows && !config->isImplied(decayKey) && !isAllowed(decayKey) &&
+      next.config.integer("train.steps") == config->integer("train.steps"))
     next.config.setNumber(decayKey, config->number(decayKey));
+
   std::vector<std::string> refused, options;
   for (const Change &change : changesTo(next.config, found)) {
     // A parameter that thaws has no moments, and Adam's count would not be its own.
     if (change.key == freezeKey && checkpoint)
       throw InputError(concat(run, " holds a different run: ", change.description,
                               "; give --out another folder, and set 'model.from' to this one"));
-    const bool accepted = isAllowed(change.key) || (change.key == decayKey && stretches);
-    (accepted ? next.changes : refused).push_back(change.description);
+    const bool accepted = isAllowed(change.key) || (change.key == decayKey && follows);
+    const bool idle = change.key == decayKey && follows && !isAllowed(decayKey) &&
+                      (done.steps >= next.config.integer("train.steps") || !checkpoint ||
+                       next.config.is("optimizer.schedule", "constant"));
+    if (!idle)
+      (accepted ? next.changes : refused).push_back(change.description);
     if (!accepted)
       options.push_back("--allow-change " + change.key);
   }

@@ -14,7 +14,7 @@ public:
   /// Of a folder that holds no run.
   History() = default;
   /// Every rank calls this, with the run's lock held. Changes nothing. Throws `InputError`.
-  History(Job &job, const std::filesystem::path &run);
+  History(Job &job, const std::filesystem::path &run, std::optional<int64_t> chosenStep);
 
   /// The one that the checkpoint was trained with. Throws `InputError`.
   std::optional<Tokenizer> tokenizer() const;

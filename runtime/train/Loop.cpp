@@ -25,11 +25,12 @@ static std::string describe(const Stopped &cause, const Job &job) {
 
 Loop::Loop(Executor &executor, const Config &config, Trainer &trainer, Stopper &stopper,
            CheckpointWriter &checkpoints, const std::filesystem::path &run, bool resumed,
-           std::filesystem::path trace, std::FILE *console)
+           bool profiles, std::optional<Output> trace, std::FILE *console)
     : executor(executor), trainer(trainer), stopper(stopper), checkpoints(checkpoints),
       steps(config.integer("train.steps")), evalEvery(config.integer("eval.every")),
       saveEvery(config.integer("checkpoint.every")), saves(config.flag("checkpoint.enabled")),
-      trace(std::move(trace)), progress(console, steps, config.integer("log.every")) {
+      profiles(profiles), trace(std::move(trace)),
+      progress(console, steps, config.integer("log.every")) {
   if (resumed)
     savedStep = trainer.position().steps;
   if (executor.job().rank() == 0)
@@ -56,7 +57,7 @@ void Loop::runToEnd() {
   executor.job().broadcast(&kept, sizeof kept);
   const int64_t start = trainer.position().steps;
   // The first two steps warm the caches and the libraries.
-  const int64_t profiled = trace.empty() ? 0 : std::min(start + 3, steps);
+  const int64_t profiled = profiles ? std::min(start + 3, steps) : 0;
 
   if (isEvaluated(start) && !kept.validated)
     evaluate(Validation);
@@ -81,8 +82,8 @@ StepResult Loop::profiledStep() {
   const std::unique_ptr<Executor, decltype(detach)> attachment(&executor);
   executor.setProfile(&profile);
   const StepResult result = trainer.step();
-  if (executor.job().rank() == 0)
-    progress.showText(result.step, "profiled\n" + profile.finish(trace));
+  if (trace)
+    progress.showText(result.step, "profiled\n" + profile.finish(*trace));
   return result;
 }
 

@@ -10,10 +10,10 @@ namespace gptc {
 /// Every rank has one. Only rank 0 keeps metrics, and it judges each result once that is on record.
 class Loop {
 public:
-  /// If `trace` is not empty, one step is profiled into it.
+  /// If `profiles`, one step is profiled, into rank 0's `trace`.
   Loop(Executor &executor, const Config &config, Trainer &trainer, Stopper &stopper,
-       CheckpointWriter &checkpoints, const std::filesystem::path &run, bool resumed,
-       std::filesystem::path trace, std::FILE *console);
+       CheckpointWriter &checkpoints, const std::filesystem::path &run, bool resumed, bool profiles,
+       std::optional<Output> trace, std::FILE *console);
 
   /// Ends with a checkpoint of the last whole step. Returns false if the job was stopped early.
   bool run();
@@ -31,8 +31,8 @@ private:
   Stopper &stopper;
   CheckpointWriter &checkpoints;
   const int64_t steps, evalEvery, saveEvery;
-  const bool saves;
-  const std::filesystem::path trace;
+  const bool saves, profiles;
+  const std::optional<Output> trace;
   Progress progress;
   std::optional<Metrics> metrics;
   std::optional<int64_t> savedStep;

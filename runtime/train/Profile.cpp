@@ -5,14 +5,11 @@
 #include "support/Error.h"
 #include "support/Files.h"
 #include "support/Format.h"
-#include "support/RunFolder.h"
 
 #include <algorithm>
 #include <iomanip>
 
 namespace gptc {
-
-namespace fs = std::filesystem;
 
 namespace {
 
@@ -48,23 +45,6 @@ Limits chooseLimits(Device &device, std::string &source) {
 }
 
 } // namespace
-
-void Profile::checkDestination(const fs::path &file, const fs::path &run) {
-  const auto refuse = [&](const auto &...reason) {
-    throw InputError(concat("--profile ", file, " ", reason..., "; name another file"));
-  };
-  std::error_code error;
-  const fs::path folder = fs::absolute(file, error).parent_path();
-  const bool inRun = fs::weakly_canonical(folder / "", error) ==
-                     fs::weakly_canonical(fs::absolute(run) / "", error);
-  if (!file.has_filename() || (!inRun && !fs::is_directory(folder, error)))
-    refuse("is not in a folder that exists");
-  for (const char *name : runFiles::all)
-    if (inRun && file.filename() == name)
-      refuse("is one of the run's own files");
-  if (!mayReplace(file, traceStart))
-    refuse("already holds something other than a trace");
-}
 
 Profile::Profile(const Program &program, Device &device)
     : program(program), costs(chooseLimits(device, limitsSource)) {
@@ -110,10 +90,10 @@ void Profile::addEvent(const char *name, const char *category, double start, dou
                   seconds * 1e6, "}");
 }
 
-std::string Profile::finish(const fs::path &file) const {
-  writeFileAtomically(file, concat(traceStart, trace, "\n]}\n"));
+std::string Profile::finish(const Output &output) const {
+  output.write(concat(traceStart, trace, "\n], \"seal\": \"", output.seal(), "\"}\n"));
   return concat(costs.table(), "floors are estimates from ", limitsSource, "\nthe trace",
-                events > mostEvents ? "'s beginning" : "", " is in ", file);
+                events > mostEvents ? "'s beginning" : "", " is in ", output.path());
 }
 
 } // namespace gptc

@@ -3,17 +3,13 @@
 
 #include "runtime/train/Program.h"
 #include "support/KernelCosts.h"
+#include "support/Output.h"
 #include "support/Stopwatch.h"
-
-#include <filesystem>
 
 namespace gptc {
 
 class Profile {
 public:
-  /// Throws `InputError` unless `file` can be written without losing anything but an older trace.
-  static void checkDestination(const std::filesystem::path &file, const std::filesystem::path &run);
-
   Profile(const Program &program, Device &device);
 
   /// The executor calls `mark` before each launch of an entry, and `collect` after the last.
@@ -21,7 +17,7 @@ public:
   void collect(Entry entry);
 
   /// Writes Chrome's trace format, and returns the table of kernels.
-  std::string finish(const std::filesystem::path &file) const;
+  std::string finish(const Output &output) const;
 
 private:
   void addEvent(const char *name, const char *category, double start, double seconds);

@@ -83,11 +83,12 @@ struct LaunchInfo {
 /// gradients. It leaves the weights and moments alone if no target was counted or the gradient's
 /// norm is not finite. `Init` needs the `random` input, and sets every state but the inputs.
 /// `Refresh` makes the parameters' 16-bit copies, and must follow `Init` and any upload of a
-/// parameter. Every rank runs the same entries in the same order.
-enum class Entry { Init, Micro, Last, Eval, Logits, Refresh };
-inline constexpr int entryCount = 6;
-inline constexpr const char *entryNames[entryCount] = {"init", "micro",  "last",
-                                                       "eval", "logits", "refresh"};
+/// parameter. Only a graph that makes its own targets has `CountTargets`. Every rank runs the same
+/// entries in the same order.
+enum class Entry { Init, Micro, Last, Eval, Logits, Refresh, CountTargets };
+inline constexpr int entryCount = 7;
+inline constexpr const char *entryNames[entryCount] = {"init",   "micro",   "last",         "eval",
+                                                       "logits", "refresh", "count_targets"};
 
 struct Program {
   const char *config;   ///< `Config::toJson`

@@ -86,7 +86,11 @@ std::string Progress::timeLeft() const {
       latest.step == firstStep
           ? latest.seconds
           : sinceFirstStep.seconds() / static_cast<double>(latest.step - firstStep);
-  return formatDuration(secondsPerStep * static_cast<double>(totalSteps - latest.step));
+  const double seconds = secondsPerStep * static_cast<double>(totalSteps - latest.step);
+  if (seconds < 1)
+    return "under 1 s";
+  return seconds < 59.5 ? std::to_string(std::lround(seconds)) + " s"
+                        : formatDuration(std::round(seconds));
 }
 
 void Progress::drawBar() {

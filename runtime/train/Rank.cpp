@@ -10,6 +10,8 @@
 #include "support/Error.h"
 #include "support/Files.h"
 #include "support/Format.h"
+#include "support/RunFolder.h"
+#include "support/ScratchFolder.h"
 
 #include <cstdlib>
 
@@ -99,9 +101,26 @@ int runAsRank(const Program &program, const RankCommand &command, std::FILE *out
 }
 
 int launchRanks(const Program &program, const Config &config,
-                std::span<const std::string> arguments) {
+                std::span<const std::string> arguments,
+                const std::optional<std::string> &configArgument) {
   requireLauncherForMachines(config, program.fabric->library == Fabric::Library::Nccl);
-  return runLocalRanks(program.fabric->library, program.mesh.devices(), arguments);
+  // mpirun hands on no open file, and puts all of a command line into one variable.
+  constexpr size_t longestInline = 32 << 10;
+  std::string text = config.toJson();
+  std::optional<ScratchFolder> folder;
+  if (configArgument && text.size() > longestInline) {
+    const std::filesystem::path file = folder.emplace("gptc-ranks") / runFiles::config;
+    OutputFile(file).write(text);
+    text = concat("@", file);
+  }
+  std::vector<std::string> words(arguments.begin(), arguments.end());
+  for (size_t index = 0; configArgument && index < words.size(); ++index) {
+    if (words[index] == "--config=" + *configArgument)
+      words[index] = "--config=" + text;
+    else if (index > 0 && words[index - 1] == "--config" && words[index] == *configArgument)
+      words[index] = text;
+  }
+  return runLocalRanks(program.fabric->library, program.mesh.devices(), words);
 }
 
 } // namespace gptc

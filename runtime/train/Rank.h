@@ -24,8 +24,9 @@ struct RankCommand {
 int runAsRank(const Program &program, const RankCommand &command, std::FILE *output);
 
 /// Takes the place of a launcher, and returns the job's exit status. Throws `InputError` if the job
-/// does not fit on one machine.
+/// does not fit on one machine. `configArgument` is the value of `--config` among the arguments.
 int launchRanks(const Program &program, const Config &config,
-                std::span<const std::string> arguments);
+                std::span<const std::string> arguments,
+                const std::optional<std::string> &configArgument = {});
 
 } // namespace gptc

@@ -27,9 +27,9 @@ static bool holdsWithin(double seconds, const std::function<bool()> &condition) 
   return true;
 }
 
-RunLock::RunLock(Job &job, const fs::path &run, double patienceSeconds) {
-  const fs::path path = run / runFiles::lock;
-  const std::string holder = broadcastList(job, job.rank() == 0 ? take(run) : "");
+RunLock::RunLock(Job &job, const fs::path &run, double patienceSeconds)
+    : path(run / runFiles::lock) {
+  holder = broadcastList(job, job.rank() == 0 ? take(run) : "");
   // A network file system may remember for a minute that a file was absent.
   if (job.rank() != 0 && !holdsWithin(std::min(patienceSeconds, 90.0),
                                       [&] { return isPresent(path) && readFile(path) == holder; }))
@@ -37,8 +37,19 @@ RunLock::RunLock(Job &job, const fs::path &run, double patienceSeconds) {
                             " part of a checkpoint, so give --out a folder that all share"));
 }
 
+void RunLock::requireHeld() const {
+  if (file && isPresent(path) && readFile(path) != holder)
+    throw RunError(concat("another job has taken ", path.parent_path(),
+                          ", so this one stops without saving; run one job at a time"));
+}
+
+bool RunLock::wasTaken(const fs::path &run) {
+  std::error_code error;
+  return fs::is_regular_file(run / runFiles::lock, error) &&
+         MappedFile(run / runFiles::lock).bytes().starts_with("process ");
+}
+
 std::string RunLock::take(const fs::path &run) {
-  const fs::path path = run / runFiles::lock;
   const auto refuse = [&] {
     throw InputError(concat(run, " cannot be used as a run's folder: ", lastSystemError(),
                             "; give --out another folder"));
@@ -51,23 +62,17 @@ std::string RunLock::take(const fs::path &run) {
 
   // The ranks of a job that has just been killed take a moment to go.
   constexpr double partingSeconds = 2;
-  int failure = 0;
   if (!holdsWithin(partingSeconds, [&] {
-        failure = ::flock(file->get(), LOCK_EX | LOCK_NB) == 0 ? 0 : errno;
-        return failure != EWOULDBLOCK;
+        return ::flock(file->get(), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;
       })) {
-    const std::string holder = readFile(path);
-    throw InputError(concat(run, " is in use by another job (", holder.substr(0, holder.find('\n')),
+    const std::string other = readFile(path);
+    throw InputError(concat(run, " is in use by another job (", other.substr(0, other.find('\n')),
                             "); wait for it, or give --out another folder"));
   }
-  if (failure)
-    std::fprintf(stderr, "warning: this file system has no locks, so nothing keeps a second job"
-                         " out of the run's folder\n");
 
   char host[256] = {};
   ::gethostname(host, sizeof host - 1);
-  std::string holder =
-      concat("process ", ::getpid(), " on ", host, "\n", std::random_device()(), "\n");
+  holder = concat("process ", ::getpid(), " on ", host, "\n", std::random_device()(), "\n");
   if (::pwrite(file->get(), holder.data(), holder.size(), 0) != std::ssize(holder) ||
       ::ftruncate(file->get(), std::ssize(holder)) != 0 || ::fsync(file->get()) != 0)
     throw RunError(concat("cannot write ", path, ": ", lastSystemError()));

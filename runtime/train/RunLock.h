@@ -15,10 +15,17 @@ public:
   /// written, if another job has it, or if some rank does not see it within `patienceSeconds`.
   RunLock(Job &job, const std::filesystem::path &run, double patienceSeconds);
 
+  /// Throws `RunError` if a later job has taken the folder, as one can where there are no locks.
+  void requireHeld() const;
+  /// Whether the folder's lock file is one of gptc's.
+  static bool wasTaken(const std::filesystem::path &run);
+
 private:
   std::string take(const std::filesystem::path &run);
 
+  std::filesystem::path path;
   std::optional<Descriptor> file;
+  std::string holder;
 };
 
 } // namespace gptc

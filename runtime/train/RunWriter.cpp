@@ -1,6 +1,9 @@
 // Removes only what a kill left half written, and what a checkpoint also holds.
 #include "runtime/train/RunWriter.h"
 
+#include "runtime/train/RunLock.h"
+#include "support/ConfigLayers.h"
+#include "support/FileHash.h"
 #include "support/Format.h"
 #include "support/RunFolder.h"
 #include "support/weights/CheckpointShelf.h"
@@ -12,20 +15,27 @@ namespace gptc {
 
 namespace fs = std::filesystem;
 
-/// Gives those that are present the same new number.
+/// With the first number that none of them has yet: run.1.json.
+static std::vector<std::string> newNames(const fs::path &run,
+                                         const std::vector<const char *> &names) {
+  for (int number = 1;; ++number) {
+    std::vector<std::string> numbered;
+    numbered.reserve(names.size());
+    for (const fs::path name : names)
+      numbered.push_back(concat(name.stem(), ".", number, name.extension()));
+    if (std::ranges::none_of(numbered, [&](const auto &name) { return isPresent(run / name); }))
+      return numbered;
+  }
+}
+
+/// Renames those that are present.
 static std::vector<std::string> setAside(const fs::path &run,
-                                         std::initializer_list<const char *> names) {
-  int attempt = 1;
-  const auto newName = [&](const fs::path &name) {
-    return concat(name.stem(), ".", attempt, name.extension());
-  };
-  while (
-      std::ranges::any_of(names, [&](const char *name) { return isPresent(run / newName(name)); }))
-    ++attempt;
+                                         const std::vector<const char *> &names) {
+  const std::vector<std::string> numbered = newNames(run, names);
   std::vector<std::string> renamed;
-  for (const char *name : names)
-    if (isPresent(run / name))
-      renameDurably(run / name, run / renamed.emplace_back(newName(name)));
+  for (size_t index = 0; index < names.size(); ++index)
+    if (isPresent(run / names[index]))
+      renameDurably(run / names[index], run / renamed.emplace_back(numbered[index]));
   return renamed;
 }
 
@@ -38,21 +48,44 @@ static void removeDrafts(const fs::path &run) {
         fs::remove_all(entry, ignored);
 }
 
+/// Another tool's run.json, or a user's own configuration, is not laid out as gptc prints one.
+static bool holdsResolvedConfig(const fs::path &run) {
+  try {
+    const std::string text = readResolvedConfiguration(run / runFiles::config);
+    const Settings settings = parseSettings(text, runFiles::config);
+    return settings.contains("compiler.backward") && printSettings(settings) == text;
+  } catch (const InputError &) {
+    return false;
+  }
+}
+
 bool holdsOwnRun(const fs::path &run) {
   const auto holds = [&](const char *name) { return isPresent(run / name); };
   if (holds(Checkpoint::indexName))
     throw InputError(concat(run, " is a checkpoint; give --out the run's folder"));
-  if (holds(runFiles::config) || !CheckpointShelf(run).steps(CheckpointShelf::Kind::Step).empty())
+  const bool locked = RunLock::wasTaken(run);
+  if ((holds(runFiles::config) && (locked || holdsResolvedConfig(run))) ||
+      !CheckpointShelf(run).steps(CheckpointShelf::Kind::Step).empty())
     return true;
   if (holds(runFiles::weights) || holds(runFiles::weightsIndex))
     throw InputError(
         concat(run, " already holds weights that are not a run's; give --out another folder"));
-  for (const char *name : {runFiles::metrics, runFiles::checkpoints, runFiles::tokenizer,
-                           runFiles::tokenizerFolder, runFiles::generation, runFiles::plan})
-    if (holds(name) && !holds(runFiles::lock))
+  for (const std::string_view name : runFiles::all)
+    if (std::error_code error; !locked && isPresent(run / name) &&
+                               !(name == runFiles::lock && fs::is_empty(run / name, error)))
       throw InputError(concat(run, " is not a run's folder, and a run would replace its ", name,
                               "; give --out another folder"));
   return false;
+}
+
+/// Whether a file of the run, or any in one of its folders, is not as the checkpoint has it.
+static bool differsFromSaved(const fs::path &own, const fs::path &saved) {
+  if (std::error_code error; fs::is_directory(own, error))
+    return std::ranges::any_of(listFolder(own), [&](const fs::path &file) {
+      return file.extension() != partialExtension &&
+             differsFromSaved(file, saved / file.filename());
+    });
+  return isPresent(own) && (!isPresent(saved) || hashFile(own) != hashFile(saved));
 }
 
 std::vector<std::string> prepareFreshRun(const fs::path &run) {
@@ -62,15 +95,36 @@ std::vector<std::string> prepareFreshRun(const fs::path &run) {
     shelf.remove(CheckpointShelf::Kind::Best, 0);
   ::rmdir((run / runFiles::checkpoints).c_str()); // Only if it is empty.
   return setAside(run, {runFiles::metrics, runFiles::config, runFiles::tokenizer,
-                        runFiles::tokenizerFolder, runFiles::generation, runFiles::checkpoints});
+                        runFiles::tokenizerFolder, runFiles::generation, runFiles::source,
+                        runFiles::checkpoints});
 }
 
-std::vector<std::string> prepareResumedRun(const fs::path &run, int64_t step) {
+std::vector<std::string> prepareResumedRun(const fs::path &run, const Checkpoint &checkpoint,
+                                           bool goesBack) {
+  const int64_t step = checkpoint.position.steps;
   removeDrafts(run);
-  CheckpointShelf(run).setAsideAfter(step);
+  std::vector<const char *> names{runFiles::weights};
+  for (const char *name : {runFiles::config, runFiles::tokenizer, runFiles::tokenizerFolder,
+                           runFiles::generation, runFiles::source})
+    if (differsFromSaved(run / name, checkpoint.folder / name))
+      names.push_back(name);
   if (finishedStep(run) == step)
-    fs::remove(run / runFiles::weights);
-  return setAside(run, {runFiles::weights});
+    if (const std::optional<Seal> seal = Seal::of(run / runFiles::weights); seal && seal->intact)
+      fs::remove(run / runFiles::weights);
+
+  // The metrics go on from this step, and the abandoned ones stay in a copy.
+  const CheckpointShelf shelf(run);
+  const bool abandons = goesBack && isPresent(run / runFiles::metrics);
+  std::vector<std::string> renamed = setAside(run, names);
+  if (abandons) {
+    const std::string copy = newNames(run, {runFiles::metrics}).front();
+    writeFileAtomically(run / copy, MappedFile(run / runFiles::metrics).bytes());
+    renamed.push_back(copy);
+  }
+  for (const fs::path &later : shelf.setAsideAfter(step, goesBack ? ".abandoned" : ".corrupt"))
+    if (goesBack)
+      renamed.push_back(later.lexically_relative(run));
+  return renamed;
 }
 
 } // namespace gptc

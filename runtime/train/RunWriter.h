@@ -1,6 +1,8 @@
 // Readies a run's folder for a job, without losing anything that it holds.
 #pragma once
 
+#include "support/weights/Checkpoint.h"
+
 #include <filesystem>
 #include <string>
 #include <vector>
@@ -15,6 +17,8 @@ bool holdsOwnRun(const std::filesystem::path &run);
 // out of the way, and throws `RunError`.
 
 std::vector<std::string> prepareFreshRun(const std::filesystem::path &run);
-std::vector<std::string> prepareResumedRun(const std::filesystem::path &run, int64_t step);
+/// `goesBack` if the user chose the checkpoint, so that later ones may be whole.
+std::vector<std::string> prepareResumedRun(const std::filesystem::path &run,
+                                           const Checkpoint &checkpoint, bool goesBack);
 
 } // namespace gptc

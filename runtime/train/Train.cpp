@@ -4,9 +4,9 @@
 #include "runtime/job/StopSignals.h"
 #include "runtime/train/Agreement.h"
 #include "runtime/train/Banner.h"
+#include "runtime/train/BestWeights.h"
 #include "runtime/train/History.h"
 #include "runtime/train/Loop.h"
-#include "runtime/train/Profile.h"
 #include "runtime/train/RunLock.h"
 #include "runtime/train/RunWriter.h"
 #include "runtime/train/Weights.h"
@@ -14,6 +14,7 @@
 #include "support/Format.h"
 #include "support/Inputs.h"
 #include "support/RunFolder.h"
+#include "support/huggingface/SourceFiles.h"
 
 namespace gptc {
 
@@ -37,7 +38,10 @@ private:
   bool holdsRun() const;
   Corpus loadCorpus(const History &history) const;
   void prepareFolder(const Corpus &corpus, const History::Continuation &next);
-  void saveFirstGradients(Trainer &trainer) const;
+  /// None but on rank 0. Throws `InputError`.
+  std::optional<Output> openOutput(const char *option, const fs::path &file,
+                                   const char *kind) const;
+  void saveFirstGradients(Trainer &trainer, const std::optional<Output> &output) const;
 
   void say(const auto &...parts) const {
     std::fputs(concat(parts..., "\n").c_str(), console);
@@ -58,6 +62,9 @@ private:
 int TrainingJob::train() {
   checkRunSettings(config);
   const History history = holdsRun() ? openFolder() : History();
+  if (request.checkpoint && !history.exists())
+    throw InputError(concat("--checkpoint ", *request.checkpoint, ": ", run,
+                            " holds no run to resume; give --out the run's folder"));
   const Corpus corpus = loadCorpus(history);
   const History::Continuation next = history.continueWith(
       config, fingerprintsOf(corpus), corpus.train.sampleCount(executor.manifest().sequence),
@@ -66,9 +73,13 @@ int TrainingJob::train() {
     requireSame(job, concat("the fingerprint of '", key, "'"), fingerprint);
   config = next.config;
   if (next.stepsDone) {
-    say(run, " already holds this run, at step ", formatCount(*next.stepsDone), " of ",
-        formatCount(config.integer("train.steps")), "; nothing to do",
-        request.trace.empty() ? "" : ", and so nothing to profile",
+    const int64_t steps = config.integer("train.steps");
+    say(run, " already holds this run, ",
+        *next.stepsDone == steps
+            ? concat("at step ", formatCount(steps), " of ", formatCount(steps))
+            : concat("at step ", formatCount(*next.stepsDone), ", which is beyond the ",
+                     formatCount(steps, "step"), " asked for"),
+        "; nothing to do", request.trace.empty() ? "" : ", and so nothing to profile",
         next.changes.empty() ? "" : "; to go on with the change, make the run longer");
     return 0;
   }
@@ -78,8 +89,12 @@ int TrainingJob::train() {
                             " 'checkpoint.enabled' is false; set it to true, or use a new folder"));
   if (!request.trace.empty() && config.integer("train.steps") == 0)
     throw InputError("--profile needs a step to time; raise 'train.steps'");
-  if (!request.trace.empty() && first)
-    Profile::checkDestination(request.trace, run);
+  const std::optional<Output> trace =
+      request.trace.empty() ? std::nullopt : openOutput("--profile", request.trace, "trace");
+  const bool debugs = config.has("debug.gradients") && !next.checkpoint;
+  const std::optional<Output> gradients =
+      debugs ? openOutput("'debug.gradients'", config.text("debug.gradients"), "gradients")
+             : std::nullopt;
 
   Stopper stopper(job, config, stopwatch);
   if (config.flag("cuda.graphs"))
@@ -87,6 +102,13 @@ int TrainingJob::train() {
   // Ranks wait for a slow one at barriers, where unlike in a collective there is no time limit.
   job.barrier();
   Trainer trainer(executor, config, corpus, stopper);
+  Fingerprints fingerprints = next.fingerprints;
+  double bestLoss = INFINITY;
+  if (corpus.validation) {
+    fingerprints[validationSamplesKey] = describeValidation(config, corpus, trainer);
+    if (next.checkpoint)
+      bestLoss = findBestLoss(job, trainer, run, fingerprints[validationSamplesKey]);
+  }
   if (next.checkpoint)
     trainer.resume(*next.checkpoint);
   else
@@ -100,16 +122,19 @@ int TrainingJob::train() {
   if (first)
     prepareFolder(corpus, next);
   job.barrier();
-  if (config.has("debug.gradients") && !next.checkpoint)
-    saveFirstGradients(trainer);
+  if (debugs)
+    saveFirstGradients(trainer, gradients);
 
   constexpr const char *nothingSaved = "; no weights were saved, as 'checkpoint.enabled' is false";
-  CheckpointWriter checkpoints(executor, run, config, corpus.tokenizer, next.fingerprints);
+  CheckpointWriter checkpoints(executor, run, *lock, config, corpus.tokenizer, fingerprints,
+                               bestLoss);
   if (!Loop(executor, config, trainer, stopper, checkpoints, run, next.checkpoint.has_value(),
-            request.trace, console)
+            !request.trace.empty(), trace, console)
            .run()) {
     say("stopped after ", formatDuration(stopwatch.seconds()),
-        saves ? "; the same command resumes the run" : nothingSaved);
+        !saves               ? nothingSaved
+        : request.checkpoint ? "; the same command without --checkpoint resumes the run"
+                             : "; the same command resumes the run");
     return stoppedStatus;
   }
   if (!saves) {
@@ -118,7 +143,10 @@ int TrainingJob::train() {
   }
   TensorMetadata metadata = next.fingerprints;
   metadata[finishedStepKey] = concat(trainer.position().steps);
-  saveStates(executor, StateKind::Parameter, run / runFiles::weights, metadata);
+  saveStates(executor, StateKind::Parameter,
+             first ? std::optional(Output("the run's", run / runFiles::weights, "weights", false))
+                   : std::nullopt,
+             metadata);
   say("finished in ", formatDuration(stopwatch.seconds()), "; the weights are in ",
       run / runFiles::weights);
   return 0;
@@ -132,11 +160,11 @@ bool TrainingJob::holdsRun() const {
 
 History TrainingJob::openFolder() {
   lock.emplace(job, run, config.number("parallel.timeout_seconds"));
-  return {job, run};
+  return {job, run, request.checkpoint};
 }
 
 Corpus TrainingJob::loadCorpus(const History &history) const {
-  Corpus corpus = Corpus::load(config, history.tokenizer());
+  Corpus corpus = Corpus::load(config, run, history.tokenizer());
   requireSame(job, "the fingerprint of the data ('data.train', 'data.validation', 'data.test')",
               corpus.fingerprint());
   return corpus;
@@ -144,15 +172,15 @@ Corpus TrainingJob::loadCorpus(const History &history) const {
 
 void TrainingJob::prepareFolder(const Corpus &corpus, const History::Continuation &next) {
   const std::vector<std::string> renamed =
-      next.checkpoint ? prepareResumedRun(run, next.checkpoint->position.steps)
+      next.checkpoint ? prepareResumedRun(run, *next.checkpoint, request.checkpoint.has_value())
                       : prepareFreshRun(run);
   describeRun(run, config, corpus.tokenizer);
   if (const std::string &plan = executor.manifest().plan; !plan.empty())
     writeFileAtomically(run / runFiles::plan, plan);
   if (next.checkpoint)
-    copyGenerationConfig(next.checkpoint->folder, run);
-  else if (config.has("model.from"))
-    copyGenerationConfig(config.text("model.from"), run);
+    copySourceFiles(next.checkpoint->folder, run);
+  else
+    keepSourceFiles(config, corpus.tokenizer, run);
   if (const KernelChoices &choices = executor.trials().choices; !choices.byProblem.empty())
     choices.save(run / runFiles::choices);
 
@@ -166,11 +194,30 @@ void TrainingJob::prepareFolder(const Corpus &corpus, const History::Continuatio
     say("changed: ", change);
 }
 
-void TrainingJob::saveFirstGradients(Trainer &trainer) const {
+std::optional<Output> TrainingJob::openOutput(const char *option, const fs::path &file,
+                                              const char *kind) const {
+  if (!first)
+    return std::nullopt;
+  std::error_code error;
+  const bool inRun = fs::weakly_canonical(fs::absolute(file).parent_path() / "", error) ==
+                     fs::weakly_canonical(fs::absolute(run) / "", error);
+  if (inRun && isRunFile(file.filename()))
+    throw InputError(
+        concat(option, " ", file, " is one of the run's own files; name another file"));
+  protectInputs(Output(option, file, kind, true), config);
+  const Output output(option, file, kind, request.force);
+  if (!inRun && file == request.trace)
+    output.requireFolder();
+  return output;
+}
+
+void TrainingJob::saveFirstGradients(Trainer &trainer, const std::optional<Output> &output) const {
   const fs::path file = config.text("debug.gradients");
-  if (first)
+  if (output) {
     makeFolder(file.parent_path());
-  if (trainer.saveFirstGradients(file))
+    output->remove(); // An earlier run's must not be taken for these.
+  }
+  if (trainer.saveFirstGradients(output))
     say("the first step's gradients are in ", file);
   else
     say("warning: the first step's gradients are not finite, so ", file, " was not written");

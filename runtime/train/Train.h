@@ -2,17 +2,11 @@
 #pragma once
 
 #include "runtime/train/Executor.h"
-#include "support/Config.h"
+#include "support/Requests.h"
 
 #include <cstdio>
 
 namespace gptc {
-
-struct TrainRequest {
-  std::filesystem::path run;
-  std::filesystem::path trace; ///< If not empty, one step is profiled into it.
-  std::vector<std::string> allowedChanges;
-};
 
 /// Trains into a folder, from its checkpoint if it has one, and reports to `console`. Every input
 /// is checked before the folder is changed. Every rank calls this, and rank 0's paths count.

@@ -3,6 +3,8 @@
 
 #include "runtime/train/Checkpoints.h"
 #include "runtime/train/Weights.h"
+#include "support/RunFolder.h"
+#include "support/huggingface/ModelFolder.h"
 
 #include <cmath>
 #include <utility>
@@ -13,6 +15,23 @@ static std::optional<uint64_t> shuffleSeed(const Config &config) {
   if (config.is("data.order", "sequential"))
     return std::nullopt;
   return config.integer("train.seed");
+}
+
+static Leeway leewayOf(const Config &config) {
+  Leeway leeway;
+  if (config.has("model.new_parameters"))
+    leeway.newParameters = config.words("model.new_parameters");
+  // A family's own keys show whether the user has raised the size, or tied an untied model.
+  const bool graph = config.has("model.graph");
+  const std::vector<Config::Difference> overridden = config.differencesFromSource();
+  if (graph || std::ranges::count(overridden, "model.vocab_size", &Config::Difference::key))
+    leeway.grownVocabulary = config.integer("model.vocab_size");
+  const std::filesystem::path from = config.text("model.from");
+  leeway.keepsHead =
+      graph ||
+      (std::ranges::count(overridden, "model.tie_word_embeddings", &Config::Difference::key) &&
+       !isPresent(from / runFiles::config) && ModelFolder(from).hidesHead());
+  return leeway;
 }
 
 Trainer::Trainer(Executor &executor, const Config &config, const Corpus &corpus, Stopper &stopper)
@@ -40,9 +59,7 @@ Trainer::Trainer(Executor &executor, const Config &config, const Corpus &corpus,
 }
 
 void Trainer::start(const std::optional<TensorFiles> &weights) {
-  initializeState(executor, seed, weights,
-                  config.has("model.graph") ? MissingTensors::KeptAsInitialized
-                                            : MissingTensors::Refused);
+  initializeState(executor, seed, weights, weights ? leewayOf(config) : Leeway());
   setHyperparameters();
 }
 
@@ -52,6 +69,11 @@ void Trainer::resume(const Checkpoint &checkpoint) {
   if (lossScale)
     lossScale->restore(checkpoint.lossScale);
   reached = checkpoint.position;
+}
+
+double Trainer::validate(const TensorFiles &weights) {
+  initializeState(executor, seed, weights);
+  return validation->run(nullptr).loss;
 }
 
 void Trainer::setHyperparameters() {
@@ -78,7 +100,7 @@ int64_t Trainer::evaluationSamples(Split split) const {
   return evaluator ? evaluator->samples() : 0;
 }
 
-bool Trainer::saveFirstGradients(const std::filesystem::path &path) {
+bool Trainer::saveFirstGradients(const std::optional<Output> &output) {
   // Only the update sees the gradients summed over all ranks, and it clears them. So it is made to
   // copy them: the first moments start at zero, and take all of the gradient.
   executor.write(executor.state(states::beta1Complement), 1);
@@ -89,7 +111,7 @@ bool Trainer::saveFirstGradients(const std::filesystem::path &path) {
   accumulate(nullptr);
   const bool finite = std::isfinite(executor.read(gradNorm));
   if (finite)
-    saveStates(executor, StateKind::FirstMoment, path);
+    saveStates(executor, StateKind::FirstMoment, output);
   return finite;
 }
 

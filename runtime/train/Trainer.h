@@ -33,6 +33,9 @@ public:
   void start(const std::optional<TensorFiles> &weights);
   void resume(const Checkpoint &checkpoint);
 
+  /// The validation loss of other weights. One of those two must follow.
+  double validate(const TensorFiles &weights);
+
   const Position &position() const { return reached; }
   /// Empty unless the precision is fp16.
   std::map<std::string, double> lossScaleState() const;
@@ -42,7 +45,7 @@ public:
 
   /// Writes the first step's unclipped gradients, after which `start` must be called again. Writes
   /// nothing, and returns false, if they are not finite.
-  bool saveFirstGradients(const std::filesystem::path &path);
+  bool saveFirstGradients(const std::optional<Output> &output);
 
   /// If it throws `Stopped`, all that a checkpoint holds is as it was, but no step may follow.
   StepResult step();

@@ -2,7 +2,6 @@
 #include "runtime/train/Weights.h"
 
 #include "runtime/train/Agreement.h"
-#include "runtime/train/Pieces.h"
 #include "support/Error.h"
 #include "support/Format.h"
 
@@ -11,83 +10,25 @@
 
 namespace gptc {
 
-namespace fs = std::filesystem;
-
 namespace {
 
-std::string withoutPrefix(const std::string &name, const Manifest &manifest) {
-  return name.substr(name.starts_with(manifest.optionalPrefix) ? manifest.optionalPrefix.size()
-                                                               : 0);
-}
-
-/// `*` matches one whole component.
-bool matches(std::string_view pattern, std::string_view name) {
-  const size_t patternDot = pattern.find('.'), nameDot = name.find('.');
-  const std::string_view head = pattern.substr(0, patternDot);
-  if (head != "*" && head != name.substr(0, nameDot))
-    return false;
-  if (patternDot == std::string_view::npos || nameDot == std::string_view::npos)
-    return patternDot == nameDot;
-  return matches(pattern.substr(patternDot + 1), name.substr(nameDot + 1));
-}
-
-void addProblem(std::vector<std::string> &problems, const char *kind,
-                std::vector<std::string> tensors) {
-  constexpr int64_t mostNamed = 4;
-  if (const int64_t count = std::ssize(tensors); count > mostNamed) {
-    tensors.resize(mostNamed);
-    tensors.push_back(concat("and ", count - mostNamed, " more"));
+/// For each column. Every rank adds up all rows in the same order.
+std::vector<float> meanOfRows(const TensorFiles &files, const std::string &name) {
+  const Rectangle whole = Rectangle::whole(files.shapes().at(name));
+  std::vector<double> sums(whole.columns);
+  std::vector<float> values;
+  for (int64_t row = 0; row < whole.rows; row += whole.bandRows()) {
+    const Rectangle band{row, std::min(whole.bandRows(), whole.rows - row), 0, whole.columns};
+    values.resize(band.size());
+    files.read(name, band, values);
+    for (int64_t index = 0; index < band.size(); ++index)
+      sums[index % whole.columns] += values[index];
   }
-  if (!tensors.empty())
-    problems.push_back(concat(kind, " ", join(tensors, ", ")));
-}
-
-/// From each external's name to the files' name for it. Throws unless the two agree.
-std::map<std::string, std::string> matchTensors(Executor &executor,
-                                                std::span<const FileTensor> wanted,
-                                                const TensorFiles &files, MissingTensors policy) {
-  const Manifest &manifest = executor.manifest();
-  std::vector<std::string> missing, misshapen, unexpected;
-  std::map<std::string, std::string> unclaimed, names;
-  for (const auto &[name, shape] : files.shapes())
-    if (!unclaimed.emplace(withoutPrefix(name, manifest), name).second)
-      unexpected.push_back(concat("'", name, "'"));
-
-  for (const FileTensor &tensor : wanted) {
-    const auto found = unclaimed.extract(withoutPrefix(tensor.external.name, manifest));
-    if (!found) {
-      missing.push_back(concat("'", tensor.external.name, "'"));
-      continue;
-    }
-    names[tensor.external.name] = found.mapped();
-    if (const std::vector<int64_t> &actual = files.shapes().at(found.mapped());
-        actual != tensor.shape())
-      misshapen.push_back(concat("'", found.mapped(), "' (expected shape ",
-                                 formatShape(tensor.shape()), ", found ", formatShape(actual),
-                                 ")"));
-  }
-  for (const auto &tensor : unclaimed)
-    if (std::ranges::none_of(manifest.ignoredTensors, [&](const std::string &pattern) {
-          return matches(pattern, tensor.first);
-        }))
-      unexpected.push_back(concat("'", tensor.second, "'"));
-
-  std::vector<std::string> problems;
-  addProblem(problems, "missing", missing);
-  addProblem(problems, "misshapen", misshapen);
-  addProblem(problems, "unexpected", unexpected);
-  if (policy == MissingTensors::KeptAsInitialized && !names.empty() && misshapen.empty() &&
-      unexpected.empty()) {
-    if (!missing.empty() && executor.job().rank() == 0)
-      std::cerr << concat("warning: ", files.origin(), " is ", problems.front(),
-                          "; the graph's `init` stands in\n");
-    return names;
-  }
-  if (!problems.empty())
-    throw InputError(concat(files.origin(),
-                            ": the weights do not fit the model: ", join(problems, "; "),
-                            "; make the 'model' keys, or the graph, describe these weights"));
-  return names;
+  values.resize(sums.size());
+  std::ranges::transform(sums, values.begin(), [&](double sum) {
+    return static_cast<float>(sum / static_cast<double>(whole.rows));
+  });
+  return values;
 }
 
 /// Rows `begin` to `end` of a tensor on rank 0, and nothing on the others, which send theirs.
@@ -126,7 +67,7 @@ RandomKey randomKey(const Executor &executor, uint64_t seed, int64_t step, int64
 }
 
 void initializeState(Executor &executor, uint64_t seed, const std::optional<TensorFiles> &weights,
-                     MissingTensors missing) {
+                     const Leeway &leeway) {
   const RandomKey key = randomKey(executor, seed, 0, 0);
   executor.prepare(Entry::Init);
   executor.prepare(Entry::Refresh);
@@ -135,7 +76,7 @@ void initializeState(Executor &executor, uint64_t seed, const std::optional<Tens
     executor.upload(*rank, &key.tensorRank);
   executor.run(Entry::Init);
   if (weights)
-    loadStates(executor, StateKind::Parameter, *weights, missing);
+    loadStates(executor, StateKind::Parameter, *weights, leeway);
   executor.run(Entry::Refresh);
 }
 
@@ -147,19 +88,25 @@ void loadSavedModel(Executor &executor, const SavedModel &model) {
 }
 
 void loadStates(Executor &executor, StateKind kind, const TensorFiles &files,
-                MissingTensors missing) {
+                const Leeway &leeway) {
   const std::vector<FileTensor> tensors = fileTensors(executor.manifest(), kind);
-  const std::map<std::string, std::string> names = matchTensors(executor, tensors, files, missing);
+  const std::map<std::string, std::string> names =
+      matchTensors(executor.manifest(), tensors, files, leeway);
   std::vector<float> values;
   for (const FileTensor &tensor : tensors) {
     if (!names.contains(tensor.external.name))
       continue;
     const std::string &name = names.at(tensor.external.name);
+    // A new token starts as the average one, which takes little probability from the others.
+    const std::vector<float> newRow =
+        files.shapes().at(name) == tensor.shape() ? std::vector<float>() : meanOfRows(files, name);
     for (int64_t first = 0; first < tensor.external.rows; first += tensor.bandRows()) {
       const int64_t end = std::min(first + tensor.bandRows(), tensor.external.rows);
       for (const StateBlock &block :
            tensor.blocksOf(executor.mesh(), executor.job().rank(), first, end)) {
         values.resize(block.rows * block.columns);
+        for (int64_t row = 0; !newRow.empty() && row < block.rows; ++row)
+          std::copy_n(&newRow[block.column], block.columns, &values[row * block.columns]);
         files.read(name, tensor.inFile(block), values);
         if (!allFinite(values))
           throw InputError(
@@ -172,7 +119,8 @@ void loadStates(Executor &executor, StateKind kind, const TensorFiles &files,
   }
 }
 
-void saveStates(Executor &executor, StateKind kind, const fs::path &path, TensorMetadata metadata) {
+void saveStates(Executor &executor, StateKind kind, const std::optional<Output> &output,
+                TensorMetadata metadata) {
   const std::vector<FileTensor> tensors = fileTensors(executor.manifest(), kind);
   std::vector<SafetensorsWriter::Tensor> header;
   header.reserve(tensors.size());
@@ -181,8 +129,10 @@ void saveStates(Executor &executor, StateKind kind, const fs::path &path, Tensor
 
   metadata["format"] = "pt"; // transformers refuses a file without it.
   std::optional<SafetensorsWriter> writer;
-  if (executor.job().rank() == 0)
-    writer.emplace(path, header, metadata);
+  if (output) {
+    metadata["seal"] = output->seal();
+    writer.emplace(output->path(), header, metadata);
+  }
   for (const FileTensor &tensor : tensors) {
     for (int64_t first = 0; first < tensor.external.rows; first += tensor.bandRows()) {
       const int64_t end = std::min(first + tensor.bandRows(), tensor.external.rows);
@@ -194,7 +144,7 @@ void saveStates(Executor &executor, StateKind kind, const fs::path &path, Tensor
     }
   }
   if (writer)
-    writer->commit();
+    writer->commit(*output);
 }
 
 } // namespace gptc

@@ -1,7 +1,7 @@
 // Between a program's state and safetensors files, as the manifest maps them.
 #pragma once
 
-#include "runtime/train/Executor.h"
+#include "runtime/train/TensorMatch.h"
 #include "support/Random.h"
 #include "support/weights/SavedModel.h"
 
@@ -11,12 +11,9 @@ namespace gptc {
 
 RandomKey randomKey(const Executor &executor, uint64_t seed, int64_t step, int64_t firstSample);
 
-/// What becomes of a parameter that the files lack. A graph may add some to a saved model.
-enum class MissingTensors { Refused, KeptAsInitialized };
-
 /// Sets every state as `Init` does, then takes the parameters from `weights`, if given.
 void initializeState(Executor &executor, uint64_t seed, const std::optional<TensorFiles> &weights,
-                     MissingTensors missing = MissingTensors::Refused);
+                     const Leeway &leeway = {});
 
 /// The same for a model that is only to be used, once all ranks are seen to have the same one.
 void loadSavedModel(Executor &executor, const SavedModel &model);
@@ -24,11 +21,11 @@ void loadSavedModel(Executor &executor, const SavedModel &model);
 /// Reads this rank's elements of the parameters, or of one of their moments. Padding stays as it
 /// is. Throws `InputError` for tensors that are missing, misshapen, unexpected or not finite.
 void loadStates(Executor &executor, StateKind kind, const TensorFiles &files,
-                MissingTensors missing = MissingTensors::Refused);
+                const Leeway &leeway = {});
 
-/// Every rank calls this, and rank 0 writes one file, under the parameters' names. Throws
-/// `RunError`, and writes nothing, if a value is not finite.
-void saveStates(Executor &executor, StateKind kind, const std::filesystem::path &path,
+/// Every rank calls this, and rank 0, which alone has an `output`, writes one file, under the
+/// parameters' names. Throws `RunError`, and writes nothing, if a value is not finite.
+void saveStates(Executor &executor, StateKind kind, const std::optional<Output> &output,
                 TensorMetadata metadata = {});
 
 } // namespace gptc

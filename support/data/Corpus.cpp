@@ -8,10 +8,10 @@
 
 #include <algorithm>
 #include <iomanip>
+#include <map>
 
 namespace gptc {
 
-static const char *const keys[] = {"data.train", "data.validation", "data.test"};
 static const char *const purposes[] = {"training", "validation", "the test"};
 
 /// A blend for training needs a sample from each source; any other set needs one in all.
@@ -38,25 +38,23 @@ static void requireSamples(const Dataset &dataset, const Config &config, const c
   }
 }
 
-static Dataset openWhole(std::span<const DataSource> sources, const Config &config,
+static Dataset openWhole(std::span<const DataEntry> entries, const Config &config,
                          const std::optional<Tokenizer> &tokenizer) {
-  return std::move(openSources(sources, Split({1, 0, 0}), config, tokenizer)[0]);
+  return std::move(openSources(entries, Split({1, 0, 0}), config, tokenizer)[0]);
 }
 
-static Split chooseSplit(const Config &config, std::span<const DataSource> sources) {
+static Split chooseSplit(const Config &config, std::span<const DataEntry> entries) {
   if (config.has("data.split")) {
     const Split split(config.numbers("data.split"));
     for (const size_t set : {1, 2})
-      if (split.share(set) > 0 && config.has(keys[set]))
+      if (split.share(set) > 0 && config.has(dataKeys[set]))
         throw InputError(concat("'data.split' cuts a part for ", purposes[set],
-                                " from 'data.train',", " but '", keys[set],
+                                " from 'data.train',", " but '", dataKeys[set],
                                 "' is set too; remove it, or make that weight 0"));
     return split;
   }
-  const auto isText = [](const DataSource &source) {
-    return DataFiles::find(source.path).format == DataFormat::Text;
-  };
-  return !config.has("data.validation") && std::ranges::all_of(sources, isText) ? Split::lastTenth()
+  const auto isText = [](const DataEntry &entry) { return entry.files.format == DataFormat::Text; };
+  return !config.has("data.validation") && std::ranges::all_of(entries, isText) ? Split::lastTenth()
                                                                                 : Split({1, 0, 0});
 }
 
@@ -67,14 +65,56 @@ static std::string describeCut(const Split &split, size_t set) {
   return concat("the ", place, " ", std::setprecision(6), 100 * split.share(set), "%");
 }
 
-Corpus Corpus::load(const Config &config, const std::optional<Tokenizer> &saved) {
-  const std::vector<DataSource> sources = config.sources("data.train");
-  if (sources.empty())
+/// Entries are cut on their own, so one could train on what another holds out of the same file.
+static void refuseOverlaps(std::span<const DataEntry> entries) {
+  std::map<FileId, const DataEntry *> owners;
+  for (const DataEntry &entry : entries) {
+    for (const std::filesystem::path &file : entry.files.paths) {
+      const DataEntry &other = *owners.try_emplace(FileId::of(file), &entry).first->second;
+      if (&other == &entry || entry.files.format == DataFormat::Megatron ||
+          other.files.paths.size() + entry.files.paths.size() == 2 ||
+          other.source.path == entry.source.path)
+        continue;
+      throw InputError(
+          concat(file, " is in two entries of 'data.train', ", other.source.path, " and ",
+                 entry.source.path, ", so what one holds out the other would",
+                 " train on; keep it in one, or give 'data.validation' its own files"));
+    }
+  }
+}
+
+static void requireUseForField(const Config &config, const DataSelection &data) {
+  const std::string field = config.text("data.field");
+  std::optional<std::filesystem::path> plain;
+  for (const std::vector<DataEntry> &set : data) {
+    for (const DataEntry &entry : set) {
+      if (entry.files.format != DataFormat::Text)
+        continue;
+      if (std::ranges::any_of(entry.files.paths, isJsonLines))
+        return;
+      plain = entry.files.paths.front();
+    }
+  }
+  if (plain && field != TextOptions().field)
+    throw InputError(concat("'data.field' is \"", field, "\", but ", *plain, " would be read as",
+                            " plain text, which has no fields; end the name of JSON Lines with",
+                            " .jsonl, or remove the key"));
+}
+
+Corpus Corpus::load(const Config &config, const std::filesystem::path &run,
+                    const std::optional<Tokenizer> &saved) {
+  const DataSelection data = selectData(config, run);
+  if (data[0].empty())
     throw InputError("'data.train' names no data; give it a text or a token file");
-  const Split split = chooseSplit(config, sources);
+  requireUseForField(config, data);
+  const Split split = chooseSplit(config, data[0]);
+  if (split.share(0) < 1)
+    refuseOverlaps(data[0]);
+
   Corpus corpus;
-  corpus.tokenizer = chooseTokenizer(config, saved);
-  std::array<Dataset, 3> sets = openSources(sources, split, config, corpus.tokenizer);
+  corpus.tokenizer = chooseTokenizer(config, data, saved);
+  corpus.stamp = checkTokenFiles(config, data, corpus.tokenizer);
+  std::array<Dataset, 3> sets = openSources(data[0], split, config, corpus.tokenizer);
   corpus.train = std::move(sets[0]);
   corpus.train.cut = describeCut(split, 0);
   requireSamples(corpus.train, config, purposes[0], "");
@@ -83,8 +123,8 @@ Corpus Corpus::load(const Config &config, const std::optional<Tokenizer> &saved)
     Dataset &dataset = sets[set];
     if (split.share(set) > 0)
       dataset.cut = describeCut(split, set);
-    else if (const std::vector<DataSource> own = config.sources(keys[set]); !own.empty())
-      dataset = openWhole(own, config, corpus.tokenizer);
+    else if (!data[set].empty())
+      dataset = openWhole(data[set], config, corpus.tokenizer);
     else
       return std::nullopt;
     dataset.heldOut = true;
@@ -103,10 +143,13 @@ std::string Corpus::fingerprint() const {
 }
 
 Dataset openDataset(std::span<const DataSource> sources, const Config &config,
-                    const std::optional<Tokenizer> &tokenizer) {
+                    const std::optional<Tokenizer> &tokenizer,
+                    const std::optional<VocabularyStamp> &stamp) {
   if (sources.empty())
     throw InputError("no data was named; give a text or a token file");
-  Dataset dataset = openWhole(sources, config, tokenizer);
+  const std::vector<DataEntry> entries = selectFiles(sources);
+  requireSameTokenizer(entries, tokenizer, stamp);
+  Dataset dataset = openWhole(entries, config, tokenizer);
   dataset.heldOut = true;
   requireSamples(dataset, config, "evaluation", "");
   return dataset;

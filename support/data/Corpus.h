@@ -3,7 +3,7 @@
 
 #include "support/Config.h"
 #include "support/data/Dataset.h"
-#include "support/text/Tokenizer.h"
+#include "support/text/VocabularyStamp.h"
 
 #include <optional>
 
@@ -11,19 +11,23 @@ namespace gptc {
 
 struct Corpus {
   std::optional<Tokenizer> tokenizer;
+  std::optional<VocabularyStamp> stamp;    ///< The token files', if there is no tokenizer.
   Dataset train;                           ///< Each of its strands holds at least one sample.
   std::optional<Dataset> validation, test; ///< Each holds at least one sample.
 
-  /// Needs `data.train` and `model.vocab_size`. `saved` is as for `chooseTokenizer`. Throws
-  /// `InputError`.
-  static Corpus load(const Config &config, const std::optional<Tokenizer> &saved = {});
+  /// Needs `data.train` and `model.vocab_size`. `run` is as for `selectData`, and `saved` as for
+  /// `chooseTokenizer`. Throws `InputError`.
+  static Corpus load(const Config &config, const std::filesystem::path &run = {},
+                     const std::optional<Tokenizer> &saved = {});
 
   /// Those of the three sets.
   std::string fingerprint() const;
 };
 
-/// All of `sources`, for evaluation. Throws `InputError`, also if they hold no sample.
+/// All of `sources`, for evaluation by a model with that tokenizer or else that stamp. Throws
+/// `InputError`, also if they hold no sample.
 Dataset openDataset(std::span<const DataSource> sources, const Config &config,
-                    const std::optional<Tokenizer> &tokenizer);
+                    const std::optional<Tokenizer> &tokenizer,
+                    const std::optional<VocabularyStamp> &stamp = {});
 
 } // namespace gptc

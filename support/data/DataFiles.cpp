@@ -20,7 +20,6 @@ const char *nameOf(DataFormat format) {
   return names[static_cast<int>(format)];
 }
 
-/// A broken link counts, so that it is reported and not passed over.
 [[noreturn]] static void refuseWithoutIndex(const fs::path &binFile, const char *reason) {
   throw InputError(concat(MegatronIndex::pathFor(binFile), " is missing, and ", reason,
                           "; put the index there, or for bare uint16 ids use a name such as",
@@ -46,21 +45,31 @@ static DataFormat formatOf(const fs::path &path) {
   return DataFormat::NanoGpt;
 }
 
-static std::vector<fs::path> expand(const fs::path &path) {
+/// A glob for the kind of data that a folder seems to hold.
+static fs::path globFor(const fs::path &folder) {
+  for (const char *depth : {"*", "**/*"})
+    for (const char *extension : {".jsonl", ".txt", ".bin", ".md", ".json"})
+      if (fs::path pattern = folder / concat(depth, extension); !expandGlob(pattern).empty())
+        return pattern;
+  return folder / "**";
+}
+
+/// A broken link counts, so that it is reported and not passed over.
+static DataPaths match(const fs::path &path) {
   std::error_code error;
   const bool isFolder = fs::is_directory(path, error);
   if (isPresent(path) && !isFolder)
-    return {path};
+    return {{path}, false};
   const fs::path index = concat(path, ".idx"), binFile = concat(path, ".bin");
   if (isPresent(index))
-    return {index};
+    return {{index}, false};
   if (isFolder)
     throw InputError(concat("cannot read ", path, ": expected a file, found a folder; name its",
-                            " files with a glob, such as ", path / "*.bin"));
+                            " files with a glob, such as ", globFor(path)));
   if (isPresent(binFile))
     refuseWithoutIndex(binFile, "a path without its extension is a Megatron prefix");
   if (!hasWildcards(path))
-    return {path};
+    return {{path}, false};
   std::vector<fs::path> paths = expandGlob(path);
   if (paths.empty()) {
     // As prefixes. Taking the .bin files too shows up one that has lost its index.
@@ -70,26 +79,30 @@ static std::vector<fs::path> expand(const fs::path &path) {
   }
   if (paths.empty())
     throw InputError(concat("no file matches ", path, "; check the folder and the pattern"));
-  return paths;
+  return {paths, true};
 }
 
-DataFiles DataFiles::find(const fs::path &path) {
+DataPaths DataPaths::expand(const fs::path &path) {
+  DataPaths found = match(path);
   std::set<std::string> names;
-  for (fs::path &match : expand(path)) {
-    if (match.extension() == ".idx") {
-      const MappedFile mustExist(match);
-      match.replace_extension(".bin");
+  for (fs::path &file : found.paths) {
+    if (file.extension() == ".idx") {
+      const MappedFile mustExist(file);
+      file.replace_extension(".bin");
     }
-    names.insert(match);
+    names.insert(file);
   }
   if (names.size() > mostDataFiles)
     throw InputError(concat(path, " matches ", formatCount(ssize(names), "file"), ", and at most ",
                             formatCount(mostDataFiles), " can be read; merge them into fewer"));
+  return {{names.begin(), names.end()}, found.isGlob};
+}
 
-  DataFiles files{formatOf(*names.begin()), {names.begin(), names.end()}};
+DataFiles DataFiles::identify(const fs::path &source, std::vector<fs::path> paths) {
+  DataFiles files{formatOf(paths.front()), std::move(paths)};
   for (size_t i = 1; i < files.paths.size(); ++i)
     if (const DataFormat format = formatOf(files.paths[i]); format != files.format)
-      throw InputError(concat(path, " matches files of two formats: ", files.paths[0], " (",
+      throw InputError(concat(source, " matches files of two formats: ", files.paths[0], " (",
                               nameOf(files.format), ") and ", files.paths[i], " (", nameOf(format),
                               "); restore a missing header or index, or narrow the pattern"));
   return files;

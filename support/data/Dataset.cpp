@@ -55,4 +55,23 @@ std::string Dataset::fingerprint() const {
   return concat(std::hex, std::setfill('0'), std::setw(16), digest.value());
 }
 
+std::string Dataset::wholeFingerprint() const {
+  constexpr int64_t mostBytesRead = 256 << 20;
+  std::vector<const TokenFile *> files;
+  int64_t unread = 0;
+  for (const Source &source : sources) {
+    for (const Tokens::Piece &piece : source.tokens.parts()) {
+      files.push_back(piece.file.get());
+      unread += piece.file->isHashKnown() ? 0 : piece.file->bytes();
+    }
+  }
+  Digest sizes, bytes;
+  for (const TokenFile *file : files) {
+    sizes.add(file->bytes()).add(file->isHashKnown());
+    if (file->isHashKnown() || unread <= mostBytesRead)
+      bytes.add(file->hash());
+  }
+  return concat(std::hex, sizes.value(), "-", bytes.value());
+}
+
 } // namespace gptc

@@ -40,6 +40,11 @@ struct Dataset {
   /// spread over all files. Paths and formats do not enter. Checkpoints store it, so its
   /// definition must not change.
   std::string fingerprint() const;
+
+  /// That fingerprint is of a sample. This one, "SIZES-BYTES", is of all that can be read quickly:
+  /// the tokens of every text, and the token files if they have up to 256 MiB together. The second
+  /// half compares only between equal first halves, which converting a file's format changes.
+  std::string wholeFingerprint() const;
 };
 
 } // namespace gptc

@@ -1,4 +1,4 @@
-// 256 int32: a magic number, a version, the count of tokens, then zeros.
+// 256 int32: a magic number, a version, the count of tokens, then bytes that llm.c leaves unused.
 #include "support/data/LlmcHeader.h"
 
 #include "support/Error.h"

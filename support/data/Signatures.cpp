@@ -7,6 +7,7 @@
 #include "support/data/Scattered.h"
 
 #include <algorithm>
+#include <strings.h>
 
 namespace gptc {
 
@@ -20,6 +21,8 @@ constexpr size_t headBytes = 4096;
 
 constexpr const char *unpack = "unpack it first";
 constexpr const char *toText = "write its text as JSON Lines";
+constexpr const char *rawRows =
+    "write its text as JSON Lines, or to train on the raw rows end its name with .txt";
 constexpr const char *toIds = "write its ids to a .bin file with astype(numpy.uint16).tofile(...),"
                               " or after llm.c's header if they need 32 bits";
 
@@ -44,6 +47,9 @@ constexpr Foreign foreignFormats[] = {
     {"\x80\x02\x8A\x0A\x6C\xFC", ".pt", "a PyTorch file", toIds},
     {"\x80\x04\x95", ".pkl", "a pickle", toIds},
     {"\x80\x05\x95", {}, "a pickle", toIds},
+    {"version https://git-lfs", {}, "a Git LFS pointer", "run 'git lfs pull' in its folder"},
+    {{}, ".csv", "a table", rawRows},
+    {{}, ".tsv", "a table", rawRows},
     {"LITPKDS", {}, "a packed dataset of LitGPT", toIds},
     {"GGUF\x03\0"sv, ".gguf", "a GGUF model", "name a text or a token file"},
     {"MMIDIDX\0"sv, {}, "a Megatron index", "name it PREFIX.idx, and its tokens PREFIX.bin"},
@@ -91,7 +97,8 @@ void refuseForeignFormat(const fs::path &path, std::string_view bytes) {
   if (isSafetensors(bytes))
     refuse("a safetensors file", toIds);
   for (const Foreign &format : foreignFormats)
-    if (!format.extension.empty() && path.extension() == format.extension)
+    if (!format.extension.empty() &&
+        ::strcasecmp(path.extension().c_str(), std::string(format.extension).c_str()) == 0)
       refuse(format.name, format.advice);
 }
 

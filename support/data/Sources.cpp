@@ -3,7 +3,7 @@
 
 #include "support/Error.h"
 #include "support/Format.h"
-#include "support/data/Blend.h"
+#include "support/Inputs.h"
 #include "support/data/MegatronIndex.h"
 #include "support/data/Vocabulary.h"
 
@@ -49,6 +49,8 @@ public:
 
   std::array<Tokens, 3> open(const DataFiles &files) {
     const IdLimit limit = limitOf(files);
+    if (files.format == DataFormat::NanoGpt)
+      requireNarrowIds(files.paths.front());
     std::array<Tokens, 3> sets;
     if (files.format == DataFormat::Megatron) {
       for (const fs::path &path : files.paths) {
@@ -73,6 +75,8 @@ public:
       file->checkAhead(file->size() / ((total - 1) / checkedIds + 1));
   }
 
+  bool tokenized = false; ///< The cache has grown.
+
 private:
   template <typename Start>
   static void cut(const Tokens &tokens, std::array<Tokens, 3> &sets, const Start &start) {
@@ -85,9 +89,10 @@ private:
     }
   }
 
-  std::string raise() const {
-    return config.has("model.graph") ? "; raise the graph's vocabulary"
-                                     : "; raise 'model.vocab_size'";
+  std::string raise(int64_t size = 0) const {
+    return concat(config.has("model.graph") ? "; raise the graph's vocabulary"
+                                            : "; raise 'model.vocab_size'",
+                  size ? concat(" to ", size) : "");
   }
 
   IdLimit limitOf(const DataFiles &files) const {
@@ -98,7 +103,7 @@ private:
                               : raise()};
     if (stated->size > vocabulary)
       throw InputError(concat(stated->origin, " has ", stated->size, " tokens, but the model's",
-                              " vocabulary has only ", vocabulary, raise()));
+                              " vocabulary has only ", vocabulary, raise(stated->size)));
     if (stated->tokenizer && tokenizer &&
         stated->tokenizer->fingerprint() != tokenizer->fingerprint())
       throw InputError(concat(stated->origin, " gives the ids other meanings than the run's ",
@@ -106,6 +111,15 @@ private:
                               " tokenizer, or train on the text"));
     return {stated->size,
             concat(" in ", stated->origin, "; move that away if it is for other data")};
+  }
+
+  /// NumPy wraps a larger id around, without a word, when it is made a uint16.
+  void requireNarrowIds(const fs::path &file) const {
+    const int64_t size = tokenizer ? tokenizer->size() : loadsWeights(config) ? vocabulary : 0;
+    if (size > UINT16_MAX + 1)
+      throw InputError(concat(file, " holds uint16 ids, which cannot tell the model's ",
+                              formatCount(size, "token"), " apart; write it with 'gptc tokenize',",
+                              " or as uint32 after llm.c's header"));
   }
 
   Tokens map(const fs::path &path, const IdLimit &limit,
@@ -121,10 +135,13 @@ private:
     if (!tokenizer->fits(vocabulary))
       throw InputError(concat(text, ": the ", tokenizer->kind(), " tokenizer has ",
                               tokenizer->size(), " tokens, but the model's vocabulary has only ",
-                              vocabulary, raise()));
-    return map(cachedTokenFile(text, *tokenizer, textOptions(config)),
-               {vocabulary,
-                concat("; these are the tokens of ", text, raise(), " to ", tokenizer->size())});
+                              vocabulary, raise(tokenizer->size())));
+    const CachedTokens cached = cachedTokenFile(text, *tokenizer, textOptions(config));
+    tokenized |= cached.isNew;
+    const IdLimit limit{vocabulary,
+                        concat("; these are the tokens of ", text, raise(tokenizer->size()))};
+    return Tokens(mapped.emplace_back(
+        std::make_shared<TokenFile>(cached.file, limit, std::nullopt, cached.hash)));
   }
 
   const Split &split;
@@ -136,30 +153,23 @@ private:
 
 } // namespace
 
-std::array<Dataset, 3> openSources(std::span<const DataSource> sources, const Split &split,
+std::array<Dataset, 3> openSources(std::span<const DataEntry> entries, const Split &split,
                                    const Config &config,
                                    const std::optional<Tokenizer> &tokenizer) {
-  if (sources.size() > Blend::mostSources && sources[0].weight)
-    throw InputError(concat("a blend has ", formatCount(ssize(sources), "source"), ", and at most ",
-                            formatCount(Blend::mostSources),
-                            " can be weighted; group them by globs"));
-  std::vector<DataFiles> found;
   size_t fileCount = 0;
-  for (const DataSource &source : sources) {
-    fileCount += found.emplace_back(DataFiles::find(source.path)).paths.size();
-    if (fileCount > mostDataFiles)
-      throw InputError(concat("with ", source.path, ", a list has over ",
-                              formatCount(mostDataFiles), " files; merge them into fewer"));
-  }
+  for (const DataEntry &entry : entries)
+    fileCount += entry.files.paths.size();
 
   Opener opener(split, config, tokenizer, static_cast<int64_t>(fileCount));
   std::array<Dataset, 3> sets;
-  for (size_t i = 0; i < sources.size(); ++i) {
-    std::array<Tokens, 3> parts = opener.open(found[i]);
+  for (const auto &[source, files] : entries) {
+    std::array<Tokens, 3> parts = opener.open(files);
     for (size_t set = 0; set < sets.size(); ++set)
-      sets[set].sources.push_back({sources[i].path, found[i].format, ssize(found[i].paths),
-                                   sources[i].weight, std::move(parts[set])});
+      sets[set].sources.push_back(
+          {source.path, files.format, ssize(files.paths), source.weight, std::move(parts[set])});
   }
+  if (opener.tokenized)
+    trimTokenCache();
   opener.checkAhead();
   return sets;
 }

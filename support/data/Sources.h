@@ -1,8 +1,8 @@
 // Opens the entries of one list, and cuts them into sets.
 #pragma once
 
-#include "support/Config.h"
 #include "support/data/Dataset.h"
+#include "support/data/Selection.h"
 #include "support/text/Tokenizer.h"
 
 #include <array>
@@ -29,7 +29,7 @@ private:
 /// Returns the three sets, of which some may be empty. Each Megatron prefix is cut between
 /// sequences, and each other entry, with its files joined, between tokens. Texts are tokenized into
 /// the cache. Throws `InputError`.
-std::array<Dataset, 3> openSources(std::span<const DataSource> sources, const Split &split,
+std::array<Dataset, 3> openSources(std::span<const DataEntry> entries, const Split &split,
                                    const Config &config, const std::optional<Tokenizer> &tokenizer);
 
 } // namespace gptc

@@ -2,6 +2,7 @@
 #include "support/data/TokenFile.h"
 
 #include "support/Error.h"
+#include "support/FileHash.h"
 #include "support/Format.h"
 #include "support/data/LlmcHeader.h"
 
@@ -25,11 +26,18 @@ static std::span<const Id> idsIn(std::string_view bytes) {
   return {reinterpret_cast<const Id *>(bytes.data()), bytes.size() / sizeof(Id)};
 }
 
-TokenFile::TokenFile(const fs::path &path, IdLimit limit, const std::optional<IdLayout> &layout)
-    : path(path), file(path), limit(std::move(limit)),
-      layout(layout ? *layout : layoutOf(path, file.bytes())) {
+TokenFile::TokenFile(const fs::path &path, IdLimit limit, const std::optional<IdLayout> &layout,
+                     std::string knownHash)
+    : file(path), limit(std::move(limit)), layout(layout ? *layout : layoutOf(path, file.bytes())),
+      hashWasGiven(!knownHash.empty()), wholeHash(std::move(knownHash)) {
   if (this->layout.offset + size() * widthOf(type()) != ssize(file.bytes()))
     throw InputError(concat(path, " changed while it was opened; wait until it is written"));
+}
+
+const std::string &TokenFile::hash() const {
+  if (wholeHash.empty())
+    wholeHash = hashFile(file.path);
+  return wholeHash;
 }
 
 std::string_view TokenFile::bytesOf(Range range) const {
@@ -56,6 +64,7 @@ void TokenFile::read(int64_t first, std::span<int32_t> destination) const {
     std::ranges::transform(idsIn<Id>(bytes), destination.begin(),
                            [](Id id) { return static_cast<int32_t>(id); });
   });
+  file.requireUnchanged();
   file.evict(bytes);
 }
 
@@ -70,11 +79,12 @@ void TokenFile::check(Range range) const {
     }
     if (!isBad(least) && !isBad(largest))
       return;
+    file.requireUnchanged();
     const auto bad = std::ranges::find_if(ids, isBad);
     const int64_t index = range.first + (bad - ids.begin());
-    throw InputError(concat(path, ": token ", int64_t{*bad}, " at index ", index, " (byte offset ",
-                            layout.offset + index * sizeof(Id), ") is outside the vocabulary of ",
-                            limit.size, limit.advice));
+    throw InputError(concat(file.path, ": token ", int64_t{*bad}, " at index ", index,
+                            " (byte offset ", layout.offset + index * sizeof(Id),
+                            ") is outside the vocabulary of ", limit.size, limit.advice));
   });
 }
 

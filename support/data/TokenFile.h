@@ -20,16 +20,21 @@ class TokenFile {
 public:
   /// Ids that lie as `layout` says; without one, as llm.c's header says, or bare as uint16.
   TokenFile(const std::filesystem::path &path, IdLimit limit,
-            const std::optional<IdLayout> &layout = {});
+            const std::optional<IdLayout> &layout = {}, std::string knownHash = {});
 
   int64_t size() const { return layout.count; }
+  int64_t bytes() const { return std::ssize(file.bytes()); }
   IdType type() const { return layout.type; }
+
+  /// Of the whole file. That takes reading it, unless `isHashKnown`.
+  const std::string &hash() const;
+  bool isHashKnown() const { return hashWasGiven; }
 
   /// Checks about `budget` ids, spread over the file, so that a huge file still opens quickly.
   void checkAhead(int64_t budget) const;
 
   /// Checks the ids from `first` on, and copies them. Allocates nothing, and leaves no page
-  /// resident.
+  /// resident. Throws `RunError` if the file has changed since it was opened.
   void read(int64_t first, std::span<int32_t> destination) const;
   /// Starts reading them from the disk.
   void fetch(Range range) const { file.fetch(bytesOf(range)); }
@@ -38,10 +43,11 @@ private:
   std::string_view bytesOf(Range range) const;
   void check(Range range) const;
 
-  std::filesystem::path path;
   ScatteredFile file;
   IdLimit limit;
   IdLayout layout;
+  const bool hashWasGiven;
+  mutable std::string wholeHash;
 };
 
 } // namespace gptc

@@ -27,13 +27,15 @@ public:
   /// Adds each file's bounds, and the ids at its ends and, in all, one in `thinning` between.
   void addTo(Digest &digest, int64_t thinning) const;
 
-private:
   struct Piece {
     std::shared_ptr<const TokenFile> file;
     Range inFile;
     int64_t end; ///< Among these tokens.
   };
+  /// What each file contributes, in order.
+  std::span<const Piece> parts() const { return pieces; }
 
+private:
   void append(const std::shared_ptr<const TokenFile> &file, Range inFile);
   /// Calls `visit` with each file that holds some of `range`, and where in the file that is.
   template <typename Visit>

@@ -3,6 +3,9 @@
 
 #include "support/Error.h"
 #include "support/Format.h"
+#include "support/Inputs.h"
+#include "support/data/Scattered.h"
+#include "support/weights/SavedModel.h"
 
 #include <algorithm>
 
@@ -12,22 +15,28 @@ namespace fs = std::filesystem;
 
 namespace {
 
+std::optional<VocabularyStamp> stampOf(const fs::path &file) {
+  return VocabularyStamp::read(ScatteredFile(file).bytes());
+}
+
 /// What the files of all three sets say about their tokens.
 struct Survey {
   std::vector<fs::path> texts, tokenSources;
   std::optional<Tokenizer> tokenizer;
   int64_t size = 0;
+  bool stamped = false; ///< A token file is from one of gptc's own tokenizers.
 
-  explicit Survey(const Config &config) {
-    for (const char *key : {"data.train", "data.validation", "data.test"})
-      for (const DataSource &source : config.sources(key))
-        add(source.path, DataFiles::find(source.path));
+  explicit Survey(const DataSelection &data) {
+    for (const std::vector<DataEntry> &set : data)
+      for (const DataEntry &entry : set)
+        add(entry.source.path, entry.files);
   }
 
   void add(const fs::path &source, const DataFiles &files) {
     if (files.format == DataFormat::Text)
       return void(texts.insert(texts.end(), files.paths.begin(), files.paths.end()));
     tokenSources.push_back(source);
+    stamped = stamped || (files.format == DataFormat::Llmc && stampOf(files.paths.front()));
     if (const std::optional<StatedVocabulary> stated = vocabularyBeside(files)) {
       size = std::max(size, stated->size);
       if (!tokenizer) // Opening the files checks the others against it.
@@ -42,7 +51,7 @@ std::optional<Tokenizer> modelsTokenizer(const Config &config, bool needed) {
     return std::nullopt;
   try {
     return Tokenizer::findIn(config.text("model.from"));
-  } catch (const InputError &) {
+  } catch (const UnsupportedTokenizer &) {
     if (needed)
       throw;
     return std::nullopt;
@@ -54,10 +63,15 @@ std::optional<Tokenizer> choose(const Config &config, const Survey &survey,
   const bool onlyChar = config.is("data.tokenizer", "char");
   if (config.is("data.tokenizer", "byte"))
     return Tokenizer::bytes();
+  // A run goes on with the ids that it has had, however a later release would read the same files.
+  if (const char *key = config.has("data.tokenizer") ? "data.tokenizer" : "model.from";
+      saved && !onlyChar && config.has(key) && saved->isCopyOf(config.text(key)))
+    return saved;
   if (config.has("data.tokenizer") && !onlyChar)
     return Tokenizer::load(config.text("data.tokenizer"));
   for (const std::optional<Tokenizer> &found :
-       {modelsTokenizer(config, !onlyChar && !survey.texts.empty()), survey.tokenizer, saved})
+       {modelsTokenizer(config, !onlyChar && (!survey.texts.empty() || survey.stamped)),
+        survey.tokenizer, saved})
     if (found && (!onlyChar || found->kind() == std::string_view("char")))
       return found;
   if (survey.texts.empty())
@@ -66,6 +80,11 @@ std::optional<Tokenizer> choose(const Config &config, const Survey &survey,
     throw InputError(concat(survey.texts[0], " is a text, but ", survey.tokenSources[0],
                             " holds tokens whose alphabet is unknown; set 'data.tokenizer' to the",
                             " tokenizer that made them"));
+  if (loadsWeights(config) && !onlyChar)
+    throw InputError(concat("'model.from' is ", config.text("model.from"),
+                            ", which has weights but", " no tokenizer to read ", survey.texts[0],
+                            " with; set 'data.tokenizer'",
+                            " to the one that they were trained with"));
   return charactersOf(survey.texts, textOptions(config));
 }
 
@@ -107,15 +126,59 @@ std::optional<StatedVocabulary> vocabularyBeside(const DataFiles &files) {
   return first;
 }
 
-std::optional<Tokenizer> chooseTokenizer(const Config &config,
-                                         const std::optional<Tokenizer> &saved) {
-  return choose(config, Survey(config), saved);
+std::optional<VocabularyStamp> requireSameTokenizer(std::span<const DataEntry> entries,
+                                                    const std::optional<Tokenizer> &tokenizer,
+                                                    std::optional<VocabularyStamp> accepted) {
+  std::string first = "the model's training data";
+  for (const DataEntry &entry : entries) {
+    if (entry.files.format != DataFormat::Llmc)
+      continue;
+    for (const fs::path &file : entry.files.paths) {
+      const std::optional<VocabularyStamp> stamp = stampOf(file);
+      if (!stamp || stamp == accepted)
+        continue;
+      if (tokenizer ? !stamp->suits(*tokenizer) : accepted.has_value())
+        throw InputError(
+            concat(file, " was made with a tokenizer of ", formatCount(stamp->size, "token"),
+                   ", which gives the ids other meanings than ",
+                   tokenizer ? concat("the model's ", tokenizer->kind(), " tokenizer of ",
+                                      formatCount(tokenizer->size()))
+                             : concat("that of ", first),
+                   "; run 'gptc tokenize' again with that one",
+                   tokenizer ? "" : ", or if tokens were only added, name the larger tokenizer"));
+      accepted = stamp;
+      first = file;
+    }
+  }
+  return accepted;
 }
 
-void resolveVocabulary(Config &config, const std::optional<Tokenizer> &saved) {
+std::optional<Tokenizer> chooseTokenizer(const Config &config, const DataSelection &data,
+                                         const std::optional<Tokenizer> &saved) {
+  return choose(config, Survey(data), saved);
+}
+
+std::optional<VocabularyStamp> checkTokenFiles(const Config &config, const DataSelection &data,
+                                               const std::optional<Tokenizer> &tokenizer) {
+  std::vector<DataEntry> all;
+  for (const std::vector<DataEntry> &set : data)
+    all.insert(all.end(), set.begin(), set.end());
+  const std::optional<VocabularyStamp> stamp = requireSameTokenizer(all, tokenizer);
+  if (tokenizer || !stamp || !loadsWeights(config))
+    return tokenizer ? std::nullopt : stamp;
+  std::optional<VocabularyStamp> trained;
+  try {
+    trained = SavedModel::toStartFrom(config.text("model.from")).vocabulary();
+  } catch (const InputError &) {
+    return stamp; // A resumed run needs those weights no more, and any other will miss them.
+  }
+  return requireSameTokenizer(all, tokenizer, trained);
+}
+
+void resolveVocabulary(Config &config, const fs::path &run, const std::optional<Tokenizer> &saved) {
   if (config.has("model.vocab_size"))
     return;
-  const Survey survey(config);
+  const Survey survey(selectData(config, run));
   const std::optional<Tokenizer> tokenizer = choose(config, survey, saved);
   if (const int64_t size = std::max(survey.size, tokenizer ? tokenizer->size() : 0))
     return config.set("model.vocab_size", size);

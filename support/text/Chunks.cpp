@@ -35,24 +35,31 @@ void refuseOtherFormats(const fs::path &path, std::string_view head) {
   static constexpr struct {
     std::string_view magic;
     const char *name, *advice;
-  } formats[] = {{"\x1F\x8B", "a gzip file", unpack},
-                 {"\x28\xB5\x2F\xFD", "a zstd file", unpack},
-                 {"\xFD\x37zXZ", "an xz file", unpack},
-                 {"\x04\x22\x4D\x18", "an lz4 file", unpack},
-                 {"PK\x03\x04", "a zip archive", convert},
-                 {"PAR1\x15", "a Parquet file", convert},
-                 {"ARROW1\0"sv, "an Arrow file", convert},
-                 {"\xFF\xFF\xFF\xFF", "an Arrow stream", convert},
-                 {"%PDF-", "a PDF file", convert},
-                 {"\x93NUMPY", "a NumPy array", "write its ids to a .bin file with tofile()"},
-                 {"MMIDIDX\0"sv, "a Megatron index", "train on its prefix"},
-                 {"\x88\xD8\x34\x01", "a token file", train},
-                 {"\xA1\xD9\x34\x01", "a token file", train}};
+  } formats[] = {
+      {"\x1F\x8B", "a gzip file", unpack},
+      {"\x28\xB5\x2F\xFD", "a zstd file", unpack},
+      {"\xFD\x37zXZ", "an xz file", unpack},
+      {"\x04\x22\x4D\x18", "an lz4 file", unpack},
+      {"PK\x03\x04", "a zip archive", convert},
+      {"PAR1\x15", "a Parquet file", convert},
+      {"ARROW1\0"sv, "an Arrow file", convert},
+      {"\xFF\xFF\xFF\xFF", "an Arrow stream", convert},
+      {"version https://git-lfs", "a Git LFS pointer", "run 'git lfs pull' in its folder"},
+      {"%PDF-", "a PDF file", convert},
+      {"\x93NUMPY", "a NumPy array", "write its ids to a .bin file with tofile()"},
+      {"MMIDIDX\0"sv, "a Megatron index", "train on its prefix"},
+      {"\x88\xD8\x34\x01", "a token file", train},
+      {"\xA1\xD9\x34\x01", "a token file", train}};
   for (const auto &format : formats)
     if (head.starts_with(format.magic))
       throw InputError(concat(path, " is ", format.name, ", not text; ", format.advice));
   if (head.starts_with("BZh") && head.substr(3).find("1AY&SY") == 1)
     throw InputError(concat(path, " is a bzip2 file, not text; ", unpack));
+  if (const std::string extension = lowercaseExtension(path);
+      extension == ".csv" || extension == ".tsv")
+    throw InputError(concat(path,
+                            " is a table, whose columns gptc does not read; write the text as",
+                            " JSON Lines, or to train on the raw rows end its name with .txt"));
   if (lowercaseExtension(path) == ".bin")
     throw InputError(concat(path, " has a token file's name; if it is text, rename it"));
 }

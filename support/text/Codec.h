@@ -3,9 +3,11 @@
 
 #include "support/text/Utf8.h"
 
+#include <algorithm>
 #include <map>
 #include <memory>
 #include <optional>
+#include <span>
 #include <vector>
 
 namespace gptc {
@@ -33,11 +35,28 @@ public:
   /// A `tokenizer.json`, and any files that belong with it.
   virtual NamedFiles huggingFaceFiles() const = 0;
 
+  /// Appends the ids of a stretch of a document, with the `prefix` if it `opens` that and the
+  /// `suffix` if it `closes` it, unless the text spells them out itself.
+  void encodeFramed(Encoder &encoder, std::string_view text, const Place &place, bool opens,
+                    bool closes, std::vector<int32_t> &ids) const {
+    const size_t start = ids.size();
+    encoder.encode(text, place, ids);
+    const std::span<const int32_t> body = std::span(ids).subspan(start);
+    const bool opened =
+        std::ranges::equal(body.first(std::min(body.size(), prefix.size())), prefix);
+    const bool closed = std::ranges::equal(body.last(std::min(body.size(), suffix.size())), suffix);
+    if (opens && !opened)
+      ids.insert(ids.begin() + static_cast<ptrdiff_t>(start), prefix.begin(), prefix.end());
+    if (closes && !closed)
+      ids.insert(ids.end(), suffix.begin(), suffix.end());
+  }
+
   const char *kind = "";
   int64_t size = 0;
   uint64_t fingerprint = 0;
   std::optional<int32_t> endOfDocument;
   std::vector<int32_t> prefix, suffix; ///< Around every document and prompt.
+  bool isQwen2 = false; ///< It splits and merges as transformers' class of that name does.
 };
 
 } // namespace gptc

@@ -5,6 +5,7 @@
 #include "support/Files.h"
 #include "support/Format.h"
 #include "support/Json.h"
+#include "support/text/TokenizerFiles.h"
 
 #include <nlohmann/json.hpp>
 #include <utility>
@@ -27,45 +28,73 @@ std::string describeAlphabet(const std::vector<std::string> &symbols, Spelling s
   return printJson(document, 2) + '\n';
 }
 
-/// Without one, transformers would decode a space as its spelling.
-static void supplyDecoder(std::string &text) {
+/// Makes the configuration repeat what transformers 4 would otherwise take from it.
+static void reconcile(NamedFiles &files, Json &config) {
+  std::string &text = files["tokenizer.json"];
   Json document = Json::parse(text);
+  // The tokenizer.json has all that the run heeded of these.
+  for (const char *key :
+       {"add_prefix_space", "fix_mistral_regex", "fast_tokenizer_files", "from_slow"})
+    config.erase(key);
+  Json byId = Json::object(), byContent = Json::object();
+  for (Json token : document["added_tokens"]) {
+    const Json id = token["id"];
+    token.erase("id");
+    if (!document["model"]["vocab"].contains(token["content"].get<std::string>()))
+      byContent[token["content"].get<std::string>()] = id;
+    byId[printJson(id)] = std::move(token);
+  }
+  if (config.contains("added_tokens_decoder"))
+    config["added_tokens_decoder"] = byId;
+  if (files.contains("added_tokens.json"))
+    files["added_tokens.json"] = printJson(byContent, 2) + '\n';
+  if (const Json &splitter = document["pre_tokenizer"]; splitter.value("type", "") == "ByteLevel")
+    config["add_prefix_space"] = splitter.value("add_prefix_space", Json(true));
+  // Without a decoder, a space would be decoded as its spelling.
   if (!document["decoder"].is_null())
     return;
   document["decoder"] = Json::parse(byteLevel);
   text = printJson(document);
 }
 
-static bool holdsQwen2(const fs::path &folder) {
+static Json modelIn(const fs::path &folder) {
   const fs::path file = folder / "config.json";
-  if (std::error_code error; !fs::exists(file, error))
-    return false;
-  Json config = parseJson(readFile(file), file, JsonComments::Refused);
-  return config.is_object() && config["model_type"] == "qwen2";
+  return isPresent(file) ? parseJson(readFile(file), file, JsonComments::Refused) : Json::object();
 }
 
-NamedFiles filesForTransformers(const Codec &codec, const fs::path &folder) {
+NamedFiles filesForTransformers(const Codec &codec, const fs::path &folder, int64_t sequence) {
   NamedFiles files = codec.huggingFaceFiles();
-  if (std::string_view(codec.kind) == "bpe")
-    supplyDecoder(files["tokenizer.json"]);
   std::string &text = files["tokenizer_config.json"];
-  Json config =
-      parseJson(text.empty() ? "{}" : text, "tokenizer_config.json", JsonComments::Refused);
-  config.erase("auto_map");
-  config["clean_up_tokenization_spaces"] = false;
-  if (std::string_view(codec.kind) == "bpe" && codec.endOfDocument && config["eos_token"].is_null())
+  Json config = parseJson(text.empty() ? "{}" : fromPythonJson(text), "tokenizer_config.json",
+                          JsonComments::Refused);
+  Json model = modelIn(folder);
+  const bool bpe = std::string_view(codec.kind) == "bpe";
+  if (bpe)
+    reconcile(files, config);
+  if (bpe && codec.endOfDocument && config["eos_token"].is_null())
     config["eos_token"] = codec.decode(*codec.endOfDocument);
+  config.erase("auto_map");
+  config.emplace("clean_up_tokenization_spaces", false);
+  // In transformers 4 the generic class also gives token_type_ids, which GPT-2 would embed and add.
+  config["model_input_names"] = {"input_ids", "attention_mask"};
+  // Only transformers 5 takes a list under this name.
+  if (const char *extra = "extra_special_tokens"; config.value(extra, Json()).is_array()) {
+    config["additional_special_tokens"] = config[extra];
+    config.erase(extra);
+  }
+  if (const char *longest = "model_max_length"; config.value(longest, Json(sequence)) < sequence)
+    config[longest] = sequence;
 
   const Json original = std::exchange(config["tokenizer_class"], "PreTrainedTokenizerFast");
-  if (holdsQwen2(folder)) {
-    if (original == "Qwen2Tokenizer" || original == "Qwen2TokenizerFast") {
+  if (model["model_type"] == "qwen2") {
+    if (codec.isQwen2 && (original == "Qwen2Tokenizer" || original == "Qwen2TokenizerFast")) {
       config["tokenizer_class"] = original;
     } else {
       // For this family alone, AutoTokenizer overrules the class unless there is an `auto_map`. It
       // runs the module only with trust_remote_code=True, and the result is the same.
       config["auto_map"]["AutoTokenizer"] = Json::array({nullptr, "tokenization_plain.Plain"});
-      files["tokenization_plain.py"] = "from transformers import PreTrainedTokenizerFast\n\n\n"
-                                       "class Plain(PreTrainedTokenizerFast):\n    pass\n";
+      files[plainTokenizerModule] = "from transformers import PreTrainedTokenizerFast\n\n\n"
+                                    "class Plain(PreTrainedTokenizerFast):\n    pass\n";
     }
   }
   text = printJson(config, 2) + '\n';

@@ -13,7 +13,8 @@ enum class Spelling { Plain, ByteLevel };
 std::string describeAlphabet(const std::vector<std::string> &symbols, Spelling spelling);
 
 /// The codec's files, with a configuration under which `AutoTokenizer` follows `tokenizer.json` as
-/// it is written. That depends on the `config.json` in `folder`.
-NamedFiles filesForTransformers(const Codec &codec, const std::filesystem::path &folder);
+/// it is written. That depends on the `config.json` in `folder`, and allows `sequence` tokens.
+NamedFiles filesForTransformers(const Codec &codec, const std::filesystem::path &folder,
+                                int64_t sequence);
 
 } // namespace gptc

@@ -14,17 +14,27 @@ using Json = nlohmann::json;
 
 namespace {
 
+/// These mark a record of several parts, of which none is a document by itself.
+constexpr std::string_view partFields[] = {"prompt",      "completion", "messages", "conversations",
+                                           "instruction", "response",   "question", "answer",
+                                           "chosen",      "rejected"};
+
 class FieldPicker final : public Json::json_sax_t {
 public:
   FieldPicker(std::string_view line, const std::string &field, const Place &place)
       : line(line), field(field), place(place) {}
 
   std::string result() {
-    if (!text)
-      fail(concat("there is no field '", field, "'", others.empty() ? "" : ", only '",
-                  join(others, "', '"), others.empty() ? "" : "'",
-                  "; name the text's field in 'data.field' or --field"));
-    return std::move(*text);
+    if (text)
+      return std::move(*text);
+    const bool inParts = std::ranges::any_of(
+        others, [](const std::string &name) { return std::ranges::count(partFields, name) != 0; });
+    fail(concat("there is no field '", field, "'", others.empty() ? "" : ", only '",
+                join(others, "', '"), others.empty() ? "" : "'",
+                inParts
+                    ? concat("; gptc trains on whole texts, so join each record's parts, as the",
+                             " model should see them, into a field named '", field, "'")
+                    : "; name the text's field in 'data.field' or --field"));
   }
 
   bool null() override { return other("null"); }
@@ -101,7 +111,7 @@ private:
 
 } // namespace
 
-std::string readDocument(std::string_view line, const std::string &field, const Place &place) {
+static std::string pickField(std::string_view line, const std::string &field, const Place &place) {
   FieldPicker picker(line, field, place);
   // The parser would take a zero byte for the end.
   if (line.find('\0') != std::string_view::npos)
@@ -110,11 +120,20 @@ std::string readDocument(std::string_view line, const std::string &field, const 
   return picker.result();
 }
 
+std::string readDocument(std::string_view line, const std::string &field, const Place &place) {
+  try {
+    return pickField(line, field, place);
+  } catch (const InputError &) {
+    return pickField(fromPythonJson(std::string(line), field), field, place);
+  }
+}
+
 bool looksLikeJsonLines(std::string_view head) {
   head.remove_prefix(std::min(head.find_first_not_of(" \t\r\n"), head.size()));
   const size_t end = head.find('\n');
   // A first line may be longer than `head`.
-  return head.starts_with("{\"") && (end == std::string_view::npos || isJson(head.substr(0, end)));
+  return head.starts_with("{\"") && (end == std::string_view::npos ||
+                                     isJson(fromPythonJson(std::string(head.substr(0, end)))));
 }
 
 } // namespace gptc

@@ -45,15 +45,14 @@ void encodeChunk(const Chunk &chunk, const Codec &codec, Encoder &encoder,
                  std::vector<int32_t> &ids) {
   if (!chunk.source->jsonLines && std::string_view(codec.kind) != "byte")
     refuseEarlyZero(chunk);
-  const bool appendEos = chunk.source->appendEos &&
-                         (codec.suffix.empty() || codec.suffix.back() != codec.endOfDocument);
+  // The newline that parts the documents of an alphabet is no token of their own.
+  const bool hasEndToken = std::string_view(codec.kind) == "bpe";
   forEachPassage(chunk, [&](const Passage &passage) {
-    if (passage.opens)
-      ids.insert(ids.end(), codec.prefix.begin(), codec.prefix.end());
-    encoder.encode(passage.text, passage.place, ids);
-    if (passage.closes)
-      ids.insert(ids.end(), codec.suffix.begin(), codec.suffix.end());
-    if (passage.closes && appendEos)
+    const size_t start =
+        ids.size() + (passage.opens && passage.text.empty() ? codec.prefix.size() : 0);
+    codec.encodeFramed(encoder, passage.text, passage.place, passage.opens, passage.closes, ids);
+    const bool ended = hasEndToken && ids.size() > start && ids.back() == codec.endOfDocument;
+    if (passage.closes && chunk.source->appendEos && !ended)
       ids.push_back(*codec.endOfDocument);
   });
 }

@@ -6,6 +6,7 @@
 
 #include "support/CacheFolder.h"
 #include "support/Error.h"
+#include "support/FileHash.h"
 #include "support/Format.h"
 #include "support/Machine.h"
 #include "support/text/Stream.h"
@@ -19,9 +20,6 @@
 #include <thread>
 #include <unistd.h>
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
-
 namespace gptc {
 
 namespace fs = std::filesystem;
@@ -29,17 +27,9 @@ namespace fs = std::filesystem;
 namespace {
 
 /// Raise it when a text would get other ids.
-constexpr int cacheVersion = 1;
+constexpr int cacheVersion = 2;
 /// A smaller file is quick to read again.
 constexpr int64_t rememberedFrom = 16 << 20;
-
-std::string toHex(XXH128_hash_t hash) {
-  return concat(std::hex, std::setfill('0'), std::setw(16), hash.high64, std::setw(16), hash.low64);
-}
-
-std::string hashOf(const std::string &text) {
-  return toHex(XXH3_128bits(text.data(), text.size()));
-}
 
 struct stat statusOf(const fs::path &file) {
   struct stat status{};
@@ -69,21 +59,6 @@ void awaitNextTick(const struct stat &status) {
   std::this_thread::sleep_for(std::min(tick, tick - age));
 }
 
-std::string readHash(const fs::path &file) {
-  const Descriptor input(::open(file.c_str(), O_RDONLY | O_CLOEXEC));
-  const auto state = std::make_unique<XXH3_state_t>();
-  XXH3_128bits_reset(state.get());
-  std::vector<char> block(256 << 10);
-  while (const ssize_t count =
-             input.get() < 0 ? -1 : ::read(input.get(), block.data(), block.size())) {
-    if (count > 0)
-      XXH3_128bits_update(state.get(), block.data(), count);
-    else if (errno != EINTR)
-      throw InputError(concat("cannot read ", file, ": ", lastSystemError()));
-  }
-  return toHex(XXH3_128bits_digest(state.get()));
-}
-
 std::string readIfThere(const fs::path &file) {
   std::error_code error;
   return fs::exists(file, error) ? readFile(file) : "";
@@ -95,11 +70,9 @@ class Turn {
 public:
   explicit Turn(const fs::path &path)
       : file(::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666)) {
-    while (!(held = ::flock(file.get(), LOCK_EX) == 0) && errno == EINTR) {
+    while (::flock(file.get(), LOCK_EX) != 0 && errno == EINTR) {
     }
   }
-
-  bool held = false;
 
 private:
   Descriptor file;
@@ -123,14 +96,14 @@ void writeNote(const fs::path &file, const std::string &body) {
 std::string hashOfFile(const fs::path &file, const fs::path &cache) {
   const struct stat status = statusOf(file);
   if (status.st_size < rememberedFrom)
-    return readHash(file);
+    return hashFile(file);
   const std::string stamp = stampOf(status);
   const std::string note = cache / hashOf(concat(fs::absolute(file), " ", stamp));
   const Turn turn(note + ".lock");
   if (const std::optional<std::string> known = readNote(note + ".hash"))
     return *known;
   awaitNextTick(status);
-  std::string hash = readHash(file);
+  std::string hash = hashFile(file);
   if (stampOf(statusOf(file)) == stamp)
     writeNote(note + ".hash", hash);
   return hash;
@@ -155,14 +128,6 @@ std::string cachedAlphabet(const TextSource &source) {
   return alphabet;
 }
 
-/// What killed writers left, on a file system where `TokenWriter` needs a name.
-void removePartialFiles(const fs::path &cache, const std::string &key) {
-  std::error_code error;
-  for (const fs::path &file : fs::directory_iterator(cache, error))
-    if (file.extension() == ".partial" && file.filename().native().starts_with(key))
-      fs::remove(file, error);
-}
-
 } // namespace
 
 Tokenizer charactersOf(std::span<const fs::path> texts, const TextOptions &options) {
@@ -173,41 +138,42 @@ Tokenizer charactersOf(std::span<const fs::path> texts, const TextOptions &optio
   return joinAlphabets(sources, cachedAlphabet);
 }
 
-fs::path cachedTokenFile(const fs::path &text, const Tokenizer &tokenizer,
-                         const TextOptions &options) {
+CachedTokens cachedTokenFile(const fs::path &text, const Tokenizer &tokenizer,
+                             const TextOptions &options) {
   const TextSource source(text, options);
   const fs::path cache = cacheFolder("tokens");
   const std::string documents = describeDocuments(source, cache);
   const std::string key =
       hashOf(concat(tokenizer.fingerprint(), " ", source.appendEos, " ", documents));
-  fs::path tokens = cache / (key + ".bin");
   const fs::path sum = cache / (key + ".sum");
+  CachedTokens tokens{cache / (key + ".bin"), ""};
   const auto isWhole = [&] {
-    std::error_code error;
-    return fs::exists(sum, error) && fs::exists(tokens, error) &&
-           readIfThere(sum) == hashOfFile(tokens, cache);
+    touchCacheEntry(sum);
+    tokens.hash = readIfThere(sum);
+    return isPresent(tokens.file) && tokens.hash == hashOfFile(tokens.file, cache);
   };
   if (isWhole())
     return tokens;
   const Turn turn(cache / (key + ".lock"));
   if (isWhole())
     return tokens;
-  if (turn.held)
-    removePartialFiles(cache, key);
-
   try {
-    TokenWriter writer(tokens, tokenizer.size());
+    TokenWriter writer(tokens.file, tokenizer.size());
     tokenizeTexts({&source, 1}, tokenizer, std::bind_front(&TokenWriter::append, &writer),
                   usableCores());
     if (describeDocuments(source, cache) != documents)
       throw InputError(concat(text, " changed while it was being tokenized; try again"));
-    writer.commit();
-    writeFileAtomically(sum, hashOfFile(tokens, cache));
+    fs::rename(writer.finish(), tokens.file);
+    tokens.hash = hashOfFile(tokens.file, cache);
+    writeFileAtomically(sum, tokens.hash);
   } catch (const RunError &error) {
     throw RunError(concat(error.what(), "; make room for the tokens of ", text,
                           ", or set GPTC_CACHE to another folder"));
   }
+  tokens.isNew = true;
   return tokens;
 }
+
+void trimTokenCache() { trimCache(cacheFolder("tokens"), int64_t{64} << 30); }
 
 } // namespace gptc

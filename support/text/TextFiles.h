@@ -20,9 +20,19 @@ struct TextOptions {
 /// The char tokenizer for all that the texts' documents hold.
 Tokenizer charactersOf(std::span<const std::filesystem::path> texts, const TextOptions &options);
 
-/// A token file with llm.c's header, which is written on first use. If it has 2^31 tokens or more,
-/// its count is 0, and the true one is an int64 at byte 16.
-std::filesystem::path cachedTokenFile(const std::filesystem::path &text, const Tokenizer &tokenizer,
-                                      const TextOptions &options);
+struct CachedTokens {
+  /// It has llm.c's header. From 2^31 tokens up its count is 0, and the true one is an int64 at
+  /// byte 16.
+  std::filesystem::path file;
+  std::string hash; ///< Of all of it.
+  bool isNew = false;
+};
+
+/// Tokenizes the text, unless the cache has its tokens.
+CachedTokens cachedTokenFile(const std::filesystem::path &text, const Tokenizer &tokenizer,
+                             const TextOptions &options);
+
+/// Keeps the cache within its limit. This lists it, so call it once for many texts.
+void trimTokenCache();
 
 } // namespace gptc

@@ -29,13 +29,6 @@ std::string tokenFileHeader(int64_t vocabulary, int64_t count) {
   return header;
 }
 
-bool isTokenFile(const fs::path &path) {
-  const MappedFile file(path);
-  const std::string_view magic = file.bytes().substr(0, 4);
-  return magic == tokenFileHeader(0, 0).substr(0, 4) ||
-         magic == tokenFileHeader(INT32_MAX, 0).substr(0, 4);
-}
-
 static int create(const fs::path &temporary) {
   const int nameless =
       ::access("/proc/self/fd", X_OK) == 0
@@ -66,16 +59,16 @@ void TokenWriter::append(std::span<const int32_t> ids) {
   written += std::ssize(ids);
 }
 
-void TokenWriter::commit() {
+const fs::path &TokenWriter::finish(std::string_view note) {
   writeAt(0, tokenFileHeader(vocabulary, written).data(), headerBytes);
+  writeAt(tokenFileNoteOffset, note.data(), note.size());
   if (::fsync(file.get()) != 0)
     fail();
   if (::access(temporary.c_str(), F_OK) != 0 &&
       ::linkat(AT_FDCWD, concat("/proc/self/fd/", file.get()).c_str(), AT_FDCWD, temporary.c_str(),
                AT_SYMLINK_FOLLOW) != 0)
     fail();
-  if (::rename(temporary.c_str(), path.c_str()) != 0)
-    fail();
+  return temporary;
 }
 
 void TokenWriter::writeAt(int64_t offset, const void *bytes, size_t size) {

@@ -5,9 +5,11 @@
 #include "support/Error.h"
 #include "support/Format.h"
 #include "support/Machine.h"
+#include "support/Output.h"
 #include "support/text/Stream.h"
 #include "support/text/TokenWriter.h"
 #include "support/text/TokenizerFiles.h"
+#include "support/text/VocabularyStamp.h"
 
 #include <iostream>
 #include <unistd.h>
@@ -39,22 +41,12 @@ std::vector<TextSource> sourcesOf(const Arguments &arguments) {
   return sources;
 }
 
-void checkOutput(const fs::path &output, std::span<const TextSource> sources,
-                 const fs::path &tokenizer) {
-  std::error_code error;
-  if (const fs::path folder = fs::absolute(output).parent_path(); !fs::is_directory(folder, error))
-    throw InputError(concat("-o ", output, ": there is no folder ", folder));
-  if (!fs::exists(output, error))
-    return;
-  if (!fs::is_regular_file(output, error))
-    throw InputError(concat("-o ", output, " is not a regular file; name another"));
-  std::vector<fs::path> inputs{tokenizer};
-  for (const TextSource &source : sources)
-    inputs.push_back(source.path);
-  for (const fs::path &input : inputs)
-    if (fs::equivalent(output, input, error))
-      throw InputError(
-          concat("writing ", output, " would overwrite an input; give -o another name"));
+Output openOutput(const fs::path &file, const char *kind, const Arguments &arguments) {
+  // The inputs come first, since --force is no advice for them.
+  const Output forced("-o", file, kind, true);
+  for (const std::string &text : arguments.positionals())
+    forced.protect(text, "an input");
+  return Output("-o", file, kind, arguments.flag("--force")).requireFolder();
 }
 
 Tokenizer chooseTokenizer(const std::string &name, std::span<const TextSource> sources) {
@@ -77,7 +69,7 @@ Tokenizer chooseTokenizer(const std::string &name, std::span<const TextSource> s
 
 int runTokenize(std::span<const std::string> words) {
   const Arguments arguments(words, {"--tokenizer", "-o", "--field", "--threads"},
-                            {"--append-eos", "--no-append-eos"});
+                            {"--append-eos", "--no-append-eos", "--force"});
   const std::vector<TextSource> sources = sourcesOf(arguments);
   const std::string name = arguments.value("--tokenizer").value_or("");
   if (name.empty())
@@ -88,16 +80,16 @@ int runTokenize(std::span<const std::string> words) {
   const int64_t threads = arguments.count("--threads").value_or(std::min(usableCores(), 1024));
   if (threads < 1 || threads > 1024)
     throw InputError(concat("--threads must be from 1 to 1024, not ", threads));
-  checkOutput(output, sources, name);
-  // This also protects a tokenizer's other files, and the first match of `-o *.txt`.
-  if (output.extension() != ".bin" && fs::exists(output) && !isTokenFile(output))
-    throw InputError(concat("-o ", output, " would overwrite a file that is not a token file;",
-                            " name another, ending in .bin"));
+  Output("-o", output, "tokens", true).protect(name, "an input");
+  const Output tokens = openOutput(output, "tokens", arguments);
 
   const Tokenizer tokenizer = chooseTokenizer(name, sources);
-  const fs::path alphabet = alphabetBeside(output);
   const bool characters = tokenizer.kind() == std::string_view("char");
-  checkOutput(alphabet, sources, characters ? "" : name);
+  // An alphabet beside the file is taken to describe it, so another tokenizer's has to go.
+  const fs::path beside = alphabetBeside(output);
+  std::optional<Output> alphabet;
+  if (std::error_code error; !fs::equivalent(beside, name, error))
+    alphabet = openOutput(beside, "alphabet", arguments);
 
   TokenWriter writer(output, tokenizer.size());
   const auto append = [&](std::span<const int32_t> ids) {
@@ -110,17 +102,18 @@ int runTokenize(std::span<const std::string> words) {
   tokenizeTexts(sources, tokenizer, append, static_cast<int>(threads));
   if (writer.count() == 0)
     throw InputError(concat(sources.front().path, ": the text is empty"));
-  if (characters)
-    writeAlphabet(tokenizer.codec(), alphabet);
-  const bool replaces = fs::exists(output);
-  writer.commit();
-  if (std::error_code absent; replaces && !characters)
-    fs::remove(alphabet, absent); // It described the file that was replaced.
+  const fs::path &draft = writer.finish(
+      concat(VocabularyStamp::of(tokenizer, tokenizer.size()).print(), " ", tokens.seal()));
+  if (alphabet && characters)
+    alphabet->write(printAlphabet(tokenizer.codec(), alphabet->seal()));
+  tokens.commit(draft);
+  if (alphabet && !characters)
+    alphabet->remove();
 
   std::cout << "wrote " << formatCount(writer.count(), "token") << " to " << output.native()
             << ", from a vocabulary of " << formatCount(tokenizer.size()) << "\n";
   if (characters)
-    std::cout << "wrote the alphabet to " << alphabet.native()
+    std::cout << "wrote the alphabet to " << beside.native()
               << "; give that as the tokenizer to train on these tokens, or to write more\n";
   return 0;
 }

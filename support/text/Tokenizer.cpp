@@ -2,6 +2,7 @@
 #include "support/text/Tokenizer.h"
 
 #include "support/Error.h"
+#include "support/Files.h"
 #include "support/Format.h"
 #include "support/text/Alphabets.h"
 #include "support/text/Export.h"
@@ -47,18 +48,31 @@ std::optional<Tokenizer> Tokenizer::findBeside(const fs::path &tokenFile) {
   return fs::exists(file, error) ? std::optional(load(file)) : std::nullopt;
 }
 
+bool Tokenizer::isCopyOf(const fs::path &path) const {
+  std::error_code error;
+  const std::optional<fs::path> file =
+      fs::is_directory(path, error) ? findTokenizerFile(path) : path;
+  if (!file || file->filename() != "tokenizer.json" || kind() != std::string_view("bpe"))
+    return false;
+  NamedFiles files{{"tokenizer.json", std::string(skipByteOrderMark(readBounded(*file), *file))}};
+  for (const char *name : companionFiles)
+    if (isPresent(file->parent_path() / name))
+      files[name] = readBounded(file->parent_path() / name);
+  return files == shared->huggingFaceFiles();
+}
+
 void Tokenizer::save(const fs::path &run) const {
   if (std::string_view(kind()) != "bpe")
-    return writeAlphabet(*shared, run / alphabetFile);
+    return writeFileAtomically(run / alphabetFile, printAlphabet(*shared));
   replaceTokenizerFiles(run / runTokenizerFolder, shared->huggingFaceFiles());
   std::error_code absent;
   fs::remove(run / alphabetFile, absent);
 }
 
-void Tokenizer::exportTo(const fs::path &folder) const {
-  replaceTokenizerFiles(folder, filesForTransformers(*shared, folder));
+void Tokenizer::exportTo(const fs::path &folder, int64_t sequence) const {
+  replaceTokenizerFiles(folder, filesForTransformers(*shared, folder, sequence));
   if (std::string_view(kind()) != "bpe")
-    writeAlphabet(*shared, folder / alphabetFile);
+    writeFileAtomically(folder / alphabetFile, printAlphabet(*shared));
 }
 
 const char *Tokenizer::kind() const { return shared->kind; }
@@ -74,9 +88,8 @@ bool Tokenizer::fits(int64_t vocabulary) const {
 }
 
 std::vector<int32_t> Tokenizer::encode(std::string_view text, const std::string &origin) const {
-  std::vector<int32_t> ids = shared->prefix;
-  shared->makeEncoder()->encode(text, {origin}, ids);
-  ids.insert(ids.end(), shared->suffix.begin(), shared->suffix.end());
+  std::vector<int32_t> ids;
+  shared->encodeFramed(*shared->makeEncoder(), text, {origin}, true, true, ids);
   return ids;
 }
 

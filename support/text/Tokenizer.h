@@ -1,6 +1,8 @@
 // Text to token ids and back: by byte, by Unicode code point, or by byte-level BPE.
 #pragma once
 
+#include "support/Error.h"
+
 #include <cstdint>
 #include <filesystem>
 #include <memory>
@@ -13,6 +15,12 @@
 namespace gptc {
 
 class Codec;
+
+/// The files may be whole, but are of a kind that gptc cannot run.
+class UnsupportedTokenizer : public InputError {
+public:
+  using InputError::InputError;
+};
 
 /// Adds the code points of UTF-8 `text` to `alphabet`. Throws `InputError`, naming `origin`.
 void collectCharacters(std::string_view text, const std::string &origin,
@@ -32,10 +40,13 @@ public:
   /// The alphabet that `gptc tokenize --tokenizer char` left beside a token file, if any.
   static std::optional<Tokenizer> findBeside(const std::filesystem::path &tokenFile);
 
+  /// Whether its files are, byte for byte, those that `load(path)` would read.
+  bool isCopyOf(const std::filesystem::path &path) const;
   /// Afterwards `findIn(run)` gives this tokenizer, without the files that it came from.
   void save(const std::filesystem::path &run) const;
   /// Writes the files for transformers' `AutoTokenizer`. Write the folder's `config.json` first.
-  void exportTo(const std::filesystem::path &folder) const;
+  /// `sequence` is the length that the model was trained on.
+  void exportTo(const std::filesystem::path &folder, int64_t sequence = 1) const;
 
   /// "byte", "char" or "bpe".
   const char *kind() const;

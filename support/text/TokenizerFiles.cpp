@@ -6,6 +6,7 @@
 #include "support/Format.h"
 #include "support/Json.h"
 #include "support/text/Alphabets.h"
+#include "support/text/Tokenizer.h"
 #include "support/text/bpe/Definition.h"
 
 #include <nlohmann/json.hpp>
@@ -29,9 +30,9 @@ void refuseOtherKinds(const fs::path &file, std::string_view bytes) {
   else if (file.filename() == "tekken.json")
     kind = "Tekken";
   if (kind)
-    throw InputError(concat(file, ": ", kind, " tokenizers are not supported, only byte-level BPE",
-                            " in a tokenizer.json; use a token file made with the tokenizer's own",
-                            " library"));
+    throw UnsupportedTokenizer(
+        concat(file, ": ", kind, " tokenizers are not supported, only byte-level BPE",
+               " in a tokenizer.json; use a token file made with the tokenizer's own", " library"));
   if (file.filename() == "merges.txt")
     throw InputError(concat(file, " is half of a tokenizer; name its folder, or its vocab.json"));
 }
@@ -55,7 +56,33 @@ fs::path alphabetBeside(const fs::path &tokenFile) {
   return fs::path(tokenFile).replace_extension(alphabetFile);
 }
 
+bool isTokenizerFile(const std::string &name) {
+  const auto is = [&](const char *other) { return name == other; };
+  return name.starts_with("tokenizer") || name.starts_with("tokenization_") ||
+         name.ends_with(".tiktoken") || name.ends_with(".model") ||
+         std::ranges::any_of(companionFiles, is) ||
+         std::ranges::any_of(std::array{alphabetFile, "vocab.json", "merges.txt", "vocab.txt",
+                                        "tekken.json", chatTemplatesFolder},
+                             is);
+}
+
+/// An export has both files for an alphabet, and transformers reads only the tokenizer.json. That
+/// wins if the other file is some other program's, or if tokens have been added since.
+static bool overrulesAlphabet(const fs::path &folder) {
+  if (!isPresent(folder / "tokenizer.json") || !isPresent(folder / alphabetFile))
+    return false;
+  const auto read = [&](const char *name) {
+    return parseJson(readBounded(folder / name), folder / name, JsonComments::Refused);
+  };
+  const Json document = read("tokenizer.json");
+  return !read(alphabetFile).contains("tokenizer") ||
+         (isPresent(folder / "config.json") && document.contains("added_tokens") &&
+          !document["added_tokens"].empty());
+}
+
 std::optional<fs::path> findTokenizerFile(const fs::path &folder) {
+  if (overrulesAlphabet(folder))
+    return folder / "tokenizer.json";
   for (const char *name : {alphabetFile, "tokenizer.json", "vocab.json", "tokenizer/tokenizer.json",
                            "tokenizer.model", "vocab.txt", "tekken.json"})
     if (isPresent(folder / name))
@@ -90,16 +117,18 @@ std::shared_ptr<const Codec> readTokenizerFile(const fs::path &file) {
   if (const auto found = document.find("tokenizer"); found != document.end() && found->is_object())
     return readAlphabet(*found, file);
 #ifdef GPTC_NO_BPE
-  throw InputError(concat(file,
-                          ": this program was built without BPE tokenizers; install PCRE2 and",
-                          " utf8proc (libpcre2-dev, libutf8proc-dev) and build it again"));
+  throw UnsupportedTokenizer(
+      concat(file, ": this program was built without BPE tokenizers; install PCRE2 and",
+             " utf8proc (libpcre2-dev, libutf8proc-dev) and build it again"));
 #else
   return bpe::load(file, bytes, std::move(document));
 #endif
 }
 
-void writeAlphabet(const Codec &codec, const fs::path &file) {
+std::string printAlphabet(const Codec &codec, const std::string &seal) {
   Json document;
+  if (!seal.empty())
+    document["seal"] = seal;
   document["tokenizer"]["kind"] = codec.kind;
   if (std::string_view(codec.kind) == "char") {
     std::string alphabet;
@@ -107,7 +136,7 @@ void writeAlphabet(const Codec &codec, const fs::path &file) {
       alphabet += codec.decode(token);
     document["tokenizer"]["alphabet"] = alphabet;
   }
-  writeFileAtomically(file, printJson(document, 2) + '\n');
+  return printJson(document, 2) + '\n';
 }
 
 void replaceTokenizerFiles(const fs::path &folder, const NamedFiles &files) {

@@ -15,6 +15,13 @@ constexpr const char *companionFiles[] = {"tokenizer_config.json", "special_toke
                                           "added_tokens.json", "chat_template.jinja",
                                           "chat_template.json"};
 
+/// What an export of a qwen2 model with another family's tokenizer needs.
+constexpr const char *plainTokenizerModule = "tokenization_plain.py";
+constexpr const char *chatTemplatesFolder = "additional_chat_templates";
+
+/// Whether this, in a model's folder, is a part of its tokenizer, of whatever kind.
+bool isTokenizerFile(const std::string &name);
+
 /// `a.vocabulary.json` for `a.bin`.
 std::filesystem::path alphabetBeside(const std::filesystem::path &tokenFile);
 
@@ -25,7 +32,8 @@ std::shared_ptr<const Codec> readTokenizerFile(const std::filesystem::path &file
 /// The bytes of a regular file of at most 64 MiB.
 std::string readBounded(const std::filesystem::path &file);
 
-void writeAlphabet(const Codec &codec, const std::filesystem::path &file);
+/// The text of an `alphabetFile`.
+std::string printAlphabet(const Codec &codec, const std::string &seal = "");
 /// Also removes what another tokenizer left in the folder.
 void replaceTokenizerFiles(const std::filesystem::path &folder, const NamedFiles &files);
 

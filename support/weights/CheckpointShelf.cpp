@@ -76,15 +76,17 @@ void CheckpointShelf::remove(Kind kind, int64_t step) const {
   fs::remove_all(draft(kind, step), ignored);
 }
 
-void CheckpointShelf::setAsideAfter(int64_t step) const {
+std::vector<fs::path> CheckpointShelf::setAsideAfter(int64_t step, const char *extension) const {
+  std::vector<fs::path> renamed;
   for (const int64_t later : steps(Kind::Step)) {
     if (later <= step)
       break;
     fs::path name = path(Kind::Step, later);
     while (isPresent(name))
-      name += ".corrupt";
-    renameDurably(path(Kind::Step, later), name);
+      name += extension;
+    renameDurably(path(Kind::Step, later), renamed.emplace_back(name));
   }
+  return renamed;
 }
 
 void CheckpointShelf::removeDrafts() const {

@@ -33,7 +33,7 @@ public:
   void commit(Kind kind, int64_t step, int64_t keep) const;
   void remove(Kind kind, int64_t step) const;
   /// Renames every checkpoint after `step`, so that it is neither used nor removed.
-  void setAsideAfter(int64_t step) const;
+  std::vector<std::filesystem::path> setAsideAfter(int64_t step, const char *extension) const;
   void removeDrafts() const;
 
 private:

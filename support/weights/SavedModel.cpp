@@ -3,6 +3,7 @@
 
 #include "support/Format.h"
 #include "support/RunFolder.h"
+#include "support/huggingface/ModelFolder.h"
 #include "support/weights/CheckpointShelf.h"
 
 namespace gptc {
@@ -21,14 +22,7 @@ SavedModel inHuggingFaceFolder(const fs::path &folder) {
   if (!isPresent(folder / "config.json"))
     throw InputError(concat(folder, " is not a run's folder, a checkpoint or a Hugging Face",
                             " folder: it has no ", runFiles::config, " or config.json"));
-  for (const char *name : {runFiles::weights, runFiles::weightsIndex})
-    if (isPresent(folder / name))
-      return {folder, folder / name};
-  const bool pickled =
-      isPresent(folder / "pytorch_model.bin") || isPresent(folder / "pytorch_model.bin.index.json");
-  throw InputError(concat("the weights are missing: ", folder, " has no ", runFiles::weights, "; ",
-                          pickled ? "convert pytorch_model.bin to safetensors"
-                                  : "for random weights, set 'model.from' to its config.json"));
+  return {folder, ModelFolder(folder).weights(), true};
 }
 
 SavedModel finalOf(const fs::path &run) {
@@ -42,7 +36,12 @@ SavedModel finalOf(const fs::path &run) {
                    runFiles::weights);
     }
   }
-  return {run, run / runFiles::weights};
+  const fs::path file = run / runFiles::weights;
+  if (const std::optional<Seal> seal = Seal::of(file); seal && !seal->intact)
+    throw InputError(concat(file,
+                            ": its contents do not match its checksum, and no whole checkpoint",
+                            " holds the same weights; restore it"));
+  return {run, file};
 }
 
 SavedModel lastOf(const fs::path &run) {
@@ -91,18 +90,30 @@ SavedModel SavedModel::find(const fs::path &source, const std::string &choice) {
 SavedModel SavedModel::toStartFrom(const fs::path &source) {
   if (std::error_code error; fs::is_regular_file(source, error))
     return {source.parent_path(), source};
-  if (isPresent(source / runFiles::config) && isPresent(source / runFiles::weights))
-    return {source, source / runFiles::weights};
   return find(source);
+}
+
+std::string SavedModel::fingerprintOf(const fs::path &source) {
+  const bool finished = isPresent(source / runFiles::config) && finishedStep(source);
+  return (finished ? TensorFiles::single(source / runFiles::weights)
+                   : toStartFrom(source).tensors())
+      .fingerprint();
 }
 
 bool SavedModel::isFromRun() const { return isPresent(folder / runFiles::config); }
 
+std::optional<VocabularyStamp> SavedModel::vocabulary() const {
+  if (isHuggingFace)
+    return std::nullopt;
+  auto notes = weights == folder ? Checkpoint::open(folder).fingerprints
+                                 : SafetensorsReader(weights).metadata();
+  return VocabularyStamp::parse(notes[VocabularyStamp::runKey]);
+}
+
 TensorFiles SavedModel::tensors() const {
   if (weights == folder)
     return Checkpoint::open(folder).tensors(Checkpoint::weights);
-  return weights.extension() == ".json" ? TensorFiles::indexed(weights)
-                                        : TensorFiles::single(weights);
+  return isHuggingFace ? ModelFolder(folder).tensors() : TensorFiles::single(weights);
 }
 
 } // namespace gptc

@@ -1,6 +1,7 @@
 // Weights that a user names: a run, one of its checkpoints, or a Hugging Face folder.
 #pragma once
 
+#include "support/text/VocabularyStamp.h"
 #include "support/weights/TensorFiles.h"
 
 namespace gptc {
@@ -10,19 +11,23 @@ struct SavedModel {
   std::filesystem::path folder;
   /// A safetensors file, an index of such files, or a checkpoint's folder.
   std::filesystem::path weights;
+  bool isHuggingFace = false;
 
   /// `choice` is "last", "best" or a step. A run's last weights are its final ones, or else those
-  /// of its newest whole checkpoint. They are verified if a checkpoint holds them. Throws
+  /// of its newest whole checkpoint. They are verified. Throws
   /// `InputError`.
   static SavedModel find(const std::filesystem::path &source, const std::string &choice = "last");
-  /// The last weights, but a finished run's always from the one file, whose fingerprint outlasts
-  /// its checkpoints.
+  /// The last weights, or those of a bare safetensors file.
   static SavedModel toStartFrom(const std::filesystem::path &source);
+  /// Of those. A finished run's is that of its one file, which outlasts its checkpoints.
+  static std::string fingerprintOf(const std::filesystem::path &source);
 
   /// Whether gptc trained it, so that `loadRunConfig` reads its folder.
   bool isFromRun() const;
-  /// Throws `InputError`.
+  // These throw `InputError`.
   TensorFiles tensors() const;
+  /// That of the token files of a run that had no tokenizer.
+  std::optional<VocabularyStamp> vocabulary() const;
 };
 
 } // namespace gptc

@@ -144,16 +144,29 @@ TensorFiles TensorFiles::pieces(const fs::path &origin, std::span<const fs::path
 
 void TensorFiles::read(const std::string &tensor, const Rectangle &part,
                        std::span<float> destination) const {
-  for (const auto &[file, key, place] : tensorPieces.at(tensor)) {
+  for (const auto &[file, key, place, skipped] : tensorPieces.at(tensor)) {
     const int64_t row = std::max(part.row, place.row), column = std::max(part.column, place.column);
     const int64_t rows = std::min(part.row + part.rows, place.row + place.rows) - row;
     const int64_t columns =
         std::min(part.column + part.columns, place.column + place.columns) - column;
     if (rows > 0 && columns > 0)
       file->read(key,
-                 {(row - place.row) * place.columns + column - place.column, rows, columns,
-                  place.columns, part.columns},
+                 {skipped + (row - place.row) * place.columns + column - place.column, rows,
+                  columns, place.columns, part.columns},
                  &destination[(row - part.row) * part.columns + column - part.column]);
+  }
+}
+
+void TensorFiles::divide(const std::string &tensor, const std::vector<std::string> &names,
+                         std::vector<int64_t> shape) {
+  Piece piece = tensorPieces.extract(tensor).mapped().front();
+  tensorShapes.erase(tensor);
+  piece.place = Rectangle::whole(shape);
+  for (const std::string &part : names) {
+    if (!tensorShapes.emplace(part, shape).second)
+      throw InputError(concat(name, " holds '", part, "' twice, once within '", piece.name, "'"));
+    tensorPieces[part] = {piece};
+    piece.skipped += piece.place.size();
   }
 }
 

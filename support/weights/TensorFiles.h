@@ -41,6 +41,10 @@ public:
   /// Converts from F32, F16, BF16 or F64. `destination` has one float for each element of `part`.
   void read(const std::string &tensor, const Rectangle &part, std::span<float> destination) const;
 
+  /// Replaces a whole tensor by `names`, which each take the next `shape` of its elements.
+  void divide(const std::string &tensor, const std::vector<std::string> &names,
+              std::vector<int64_t> shape);
+
   /// A hash of the names, and of samples of the bytes.
   std::string fingerprint() const;
 
@@ -49,6 +53,7 @@ private:
     std::shared_ptr<const SafetensorsReader> file;
     std::string name;
     Rectangle place;
+    int64_t skipped = 0; ///< The stored tensor's elements before this.
   };
 
   void addWholeTensors(const std::shared_ptr<const SafetensorsReader> &file);

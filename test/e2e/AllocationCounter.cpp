@@ -1,5 +1,5 @@
 // A library for LD_PRELOAD that counts the allocations an executable makes, itself or through the C
-// and C++ libraries. Those that MPI or the OpenMP runtime make inside their calls are left out.
+// and C++ libraries. Those that MPI makes inside its calls are left out.
 #include <algorithm>
 #include <atomic>
 #include <cerrno>

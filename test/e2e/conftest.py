@@ -10,6 +10,7 @@ import pytest
 pytest.register_assert_rewrite("driver")
 
 from driver import GPTC, HERE, TEXT, Gptc, execute  # noqa: E402
+from folders import make_folder  # noqa: E402
 
 
 def pytest_addoption(parser):
@@ -21,8 +22,6 @@ def pytest_configure(config):
     if "GPTC_CACHE" not in os.environ:
         cache = os.environ["GPTC_CACHE"] = tempfile.mkdtemp(prefix="gptc-test-cache-")
         config.add_cleanup(lambda: shutil.rmtree(cache))
-    # Spinning threads would take the cores from the other worker's.
-    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 
 
 def pytest_collection_modifyitems(items):
@@ -41,6 +40,8 @@ def pytest_runtest_setup(item):
         pytest.skip("runs with scripts/test --all")
     if "pytorch" in marks and "GPTC_TORCH_PYTHON" not in os.environ:
         pytest.fail("set GPTC_TORCH_PYTHON to a Python with PyTorch and transformers")
+    if "transformers4" in marks and "GPTC_TRANSFORMERS4" not in os.environ:
+        pytest.fail("set GPTC_TRANSFORMERS4 to a folder into which pip has put transformers 4.57")
     if "cuda" in marks and not (GPTC.parents[1] / "lib/libgptc-emulator.a").exists():
         (pytest.fail if everything else pytest.skip)("gptc was built without a CUDA toolkit")
 
@@ -63,3 +64,9 @@ def text_config(tmp_path):
     """A copy of configs/text.json, beside the text that it names."""
     (tmp_path / "input.txt").write_text(TEXT, encoding="utf-8")
     return Path(shutil.copy(HERE / "configs/text.json", tmp_path))
+
+
+@pytest.fixture
+def pretrained(tmp_path):
+    """A model's folder with a tokenizer. Beside it are train.json and words.txt."""
+    return make_folder(tmp_path / "model")

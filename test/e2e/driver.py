@@ -89,6 +89,21 @@ def run_with_pytorch(module, *arguments):
     return execute(os.environ["GPTC_TORCH_PYTHON"], "-m", module, *arguments, cwd=HERE).stdout
 
 
+def use_folders(version, text, seq_len, folders):
+    """What transformers 4 or 5 makes of each folder; see parity/random_folders.py."""
+    env = {"PYTHONPATH": os.environ["GPTC_TRANSFORMERS4"]} if version == 4 else {}
+    words = ["-m", "parity.random_folders", "use", text, seq_len, *folders]
+    return json.loads(execute(os.environ["GPTC_TORCH_PYTHON"], *words, cwd=HERE, env=env).stdout)
+
+
+def read_tokens(path):
+    magic, version, count = np.fromfile(path, "<i4", 3)
+    kind = {(20240520, 1): "<u2", (20240801, 7): "<u4"}[magic, version]
+    ids = np.fromfile(path, kind, offset=1024)
+    assert len(ids) == count
+    return ids.tolist()
+
+
 def use_with_transformers(folders, text, seq_lens, prompt, tokens):
     """For each folder, the loss of each of the text's samples, and a greedy continuation."""
     options = ["--text", text, "--seq-lens", *seq_lens, "--prompt", prompt, "--tokens", tokens]

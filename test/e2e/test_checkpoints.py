@@ -1,6 +1,7 @@
 """No run is lost: kills, signals, full disks, corrupt files, and resuming somewhere else."""
 
 import json
+import math
 import os
 import random
 import shutil
@@ -90,6 +91,10 @@ def test_fifty_kills_change_nothing(gptc, training, start):
         # Some die as they start or resume.
         words = choose.choice(["", "compiler", *["tokens/s"] * 6])
         job.wait_for(lambda job=job, words=words: words in job.output)
+        if kills == 5:  # On a busy machine, every kill could come before the first checkpoint.
+            job.wait_for(
+                lambda: any(name[:4] == "step" and "." not in name for name in broken.shelf)
+            )
         time.sleep(choose.uniform(0, 0.03))
         job.process.kill()
         assert "corrupt" not in job.finish(-signal.SIGKILL)
@@ -348,8 +353,10 @@ def test_changes_are_refused_until_they_are_named(training, tmp_path):
     (tmp_path / "input.txt").rename(tmp_path / "moved.txt")
     job.settings["data.train"] = tmp_path / "moved.txt"
     job(longer)
-    # The decay ended at step 20, and a longer run does not bring the rate back up.
-    assert job.run.column("lr")[20:] == [1e-3] * 10
+    # The decay had ended at step 20, and now ends with the longer run.
+    unbroken = training(job.settings | longer)
+    unbroken()
+    assert job.run.column("lr")[20:] == unbroken.run.column("lr")[20:]
 
     # The alphabet stays the run's, although this text lacks a character.
     (tmp_path / "moved.txt").write_text(TEXT.replace("z", "a"), encoding="utf-8")
@@ -359,7 +366,7 @@ def test_changes_are_refused_until_they_are_named(training, tmp_path):
     options = ["--allow-change", "data.train", "--allow-change", "optimizer.lr"]
     assert "make the run longer" in job(longer, *options)
     assert "from the beginning" in job({"train.steps": 31, "optimizer.lr": 0.05}, *options)
-    assert job.run.column("lr")[-1] == 0.005
+    assert job.run.column("lr")[-1] == pytest.approx(0.005 + 0.045 * math.sin(math.pi / 62) ** 2)
     assert job.run.column("epoch")[-1] == job.run.column("epoch")[0]
 
 

@@ -16,6 +16,9 @@ MEGATRON = f"{SMALL} --train-iters 10 --lr 1e-3"
 LLAMA = "--position-embedding-type rope --normalization RMSNorm --swiglu --disable-bias-linear"
 LLAMA += " --hidden-dropout 0"
 MODEL = assignments({"model.from": FIXTURES / "llama-tied/model/config.json", "train.seq_len": 8})
+# What a script decides where DeepSpeed's file has no optimizer, and no scheduler either.
+ADAM = assignments({"optimizer.weight_decay": 0, "optimizer.betas": [0.9, 0.999]})
+SCRIPT = [*ADAM, *assignments({"optimizer.lr": 1e-4, "optimizer.schedule": "constant"})]
 FILES = {"nanogpt": "recipe.py", "deepspeed": "ds.json", "torchtitan": "job.toml"}
 
 GPT_52B = """--model-parallel-size 4 --num-layers 64 --hidden-size 8192 --num-attention-heads 32
@@ -89,7 +92,7 @@ def test_rates_are_those_of_the_trainers_own_scheduler(gptc, text_config, import
     elif tool == "deepspeed":
         config = imported(tool, settings | {"train_batch_size": 4}, *MODEL)
     else:
-        config = imported(tool, "", *as_flags(settings))
+        config = imported(tool, "# Defaults.", *as_flags(settings))
     found = rates_of(gptc, text_config, config, len(case["rates"]))
     assert found == pytest.approx(case["rates"], rel=1e-12, abs=1e-18)
 
@@ -184,8 +187,10 @@ def test_a_recipe_is_never_run(imported, tmp_path, code):
 
 def test_megatron_with_deepspeed_is_the_example(gptc, imported, tmp_path):
     (tmp_path / "ds.json").write_text(json.dumps(ZERO_3))
-    config = imported("megatron", GPT_52B, "--devices", 64)
+    imported("megatron", GPT_52B, "--devices", 64, status=2)
     assert "did you mean 'zero_optimization.stage3_param_persistence_threshold'" in imported.report
+    misspelt = "zero_optimization.stage3_param_persitence_threshold"
+    config = imported("megatron", GPT_52B, "--devices", 64, "--ignore", misspelt)
     lines = (ROOT / "examples/gpt-52b.json").read_text().splitlines()
     example = json.loads("".join(line for line in lines if "//" not in line))
     for section in ("model", "train", "optimizer", "parallel", "eval", "log", "checkpoint"):
@@ -209,7 +214,9 @@ def test_the_deepspeed_forks_own_flags(imported, tmp_path):
 
 def test_context_ranks_give_way_to_a_layout_that_plans(gptc, imported):
     flags = ("--parallelism.context_parallel_degree", 8, "--training.local_batch_size", 1)
-    assert imported("torchtitan", "", *flags, "--devices", 8)["train"]["global_batch"] == 1
+    assert (
+        imported("torchtitan", "# Defaults.", *flags, "--devices", 8)["train"]["global_batch"] == 1
+    )
     assert plan_on(gptc, imported, "h100-sxm")["accumulation"] == 1
 
 
@@ -219,8 +226,8 @@ def test_a_given_rate_moves_the_floor_that_is_a_share_of_it(imported):
     assert config["optimizer"]["min_lr"] == 0.125
     scheduler = {"type": "WarmupCosineLR", "params": {"total_num_steps": 9, "cos_min_ratio": 0.25}}
     file = {"train_batch_size": 4, "scheduler": scheduler}
-    assert imported("deepspeed", file, *MODEL, *rate)["optimizer"]["min_lr"] == 0.125
-    imported("deepspeed", file, *MODEL, status=2)
+    assert imported("deepspeed", file, *MODEL, *ADAM, *rate)["optimizer"]["min_lr"] == 0.125
+    imported("deepspeed", file, *MODEL, *ADAM, status=2)
     assert "--set optimizer.lr" in imported.report
 
 
@@ -272,7 +279,7 @@ def test_megatrons_experts_blends_and_pipelines(imported, tmp_path):
 )
 def test_deepspeeds_batch_identity(imported, sizes, devices, expected):
     names = ("train_batch_size", "train_micro_batch_size_per_gpu", "gradient_accumulation_steps")
-    options = [*MODEL, *(["--devices", devices] if devices else [])]
+    options = [*MODEL, *SCRIPT, *(["--devices", devices] if devices else [])]
     config = imported("deepspeed", dict(zip(names, sizes)), *options, status=None)
     if isinstance(expected, str):
         assert expected in imported.report
@@ -292,11 +299,21 @@ def test_set_fills_deepspeeds_auto(imported):
         },
     }
     imported("deepspeed", file, status=2)
-    for key in ("model.from", "train.seq_len", "train.global_batch", "optimizer.lr"):
-        assert f"--set {key}=" in imported.report
     given = {"train.global_batch": 6, "optimizer.lr": 2e-5, "optimizer.warmup_steps": 0}
+    given |= {"optimizer.weight_decay": 0, "train.precision": "bf16"}
+    for key in ("model.from", "train.seq_len", *given):
+        assert f"--set {key}=" in imported.report
     optimizer = imported("deepspeed", file, *MODEL, *assignments(given))["optimizer"]
     assert (optimizer["lr"], optimizer["warmup_steps"], optimizer["weight_decay"]) == (2e-5, 2, 0)
+
+
+def test_what_deepspeed_leaves_to_the_script_is_not_guessed(imported):
+    imported("deepspeed", {"train_batch_size": 4}, *MODEL, status=2)
+    for key in ("lr", "weight_decay", "betas", "schedule"):
+        assert f"--set optimizer.{key}=" in imported.report
+    assert (
+        imported("deepspeed", {"train_batch_size": 4}, *MODEL, *SCRIPT)["optimizer"]["lr"] == 1e-4
+    )
 
 
 def test_torchtitans_llama3(gptc, imported):
@@ -401,14 +418,14 @@ def test_refusals_name_their_cause(imported, tool, source, names):
         ("torchtitan", "[training]\nseqlen = 4", "training.seq_len"),
     ],
 )
-def test_a_misspelling_gets_a_warning(imported, tool, source, likely):
-    imported(tool, source)
+def test_a_misspelling_is_refused(imported, tool, source, likely):
+    imported(tool, source, status=2)
     assert f"did you mean '{likely}'" in imported.report
 
 
 @pytest.mark.parametrize("tool", ["nanogpt", "torchtitan"])
-def test_an_empty_file_gets_a_warning(imported, tool):
-    imported(tool, "\n")
+def test_an_empty_file_is_refused(imported, tool):
+    imported(tool, "\n", status=2)
     assert "is empty" in imported.report
 
 
@@ -459,7 +476,7 @@ def test_each_setting_changes_the_result_or_is_listed(imported, tool):
             kinds = {"optimizer.type": "AdamW", "scheduler.type": "WarmupDecayLR"}
             kinds |= {"scheduler.params.warmup_max_lr": 0.02}
             return imported(tool, nested(settings | kinds), *MODEL)
-        return imported(tool, "", *as_flags(settings))
+        return imported(tool, "# Defaults.", *as_flags(settings))
 
     settings = {pair.split("=")[0]: float(pair.split("=")[1]) for pair in NUMBERS[tool].split()}
     first, report = translate(settings), imported.report

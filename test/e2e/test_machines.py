@@ -87,10 +87,11 @@ def test_an_interrupted_compilation_leaves_nothing(text_config, tmp_path):
     command = [GPTC, "compile", text_config, "--set", "target.kind=cpu", "-o", folder / "model"]
     with subprocess.Popen(
         command,
+        env=os.environ | {"TMPDIR": str(folder)},
         start_new_session=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         wait_for(lambda: any(folder.glob("*/log")), process)
         os.killpg(process.pid, signal.SIGINT)
     assert process.returncode == -signal.SIGINT
-    assert list(folder.glob("*.building*")) == []
+    assert list(folder.iterdir()) == []

@@ -6,13 +6,14 @@ import shutil
 import numpy as np
 import pytest
 
-from driver import GPTC, ROOT, execute, use_with_transformers
+from driver import GPTC, ROOT, execute, use_folders, use_with_transformers
 from hub import download
 
 PROMPT, TOKENS, SEQUENCE, BATCH = "The licence of this work is", 12, 64, 2
 
 
 @pytest.mark.pytorch
+@pytest.mark.transformers4
 @pytest.mark.parametrize("name", ["openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"])
 def test_fine_tuning(gptc, tmp_path, name):
     model = download(
@@ -41,6 +42,8 @@ def test_fine_tuning(gptc, tmp_path, name):
     assert [before, after] == pytest.approx([np.mean(x["losses"]) for x in results], abs=1e-4)
     assert after < before - 0.05
     assert results[1]["same_ids"]
+    (older,) = use_folders(4, held_out, SEQUENCE, [exported])
+    assert older["loss"] == pytest.approx(results[1]["losses"][0], abs=1e-4)
     for source, result in zip((model, run.folder), results):
         options = ["--prompt", PROMPT, "--tokens", TOKENS, "--temperature", 0]
         assert execute(GPTC, "sample", source, *options).stdout == result["greedy"] + "\n"

@@ -13,6 +13,8 @@ OTHER_LAYOUTS = {
     # The balancing loss follows the stored micro-batch, which is the whole batch.
     "experts": layout(2, tensor=2),
     "graph": layout(2, zero=3),
+    # Its tokenizer_config.json has settings that its release passed over.
+    "companions": layout(2, tensor=2),
 }
 
 
@@ -51,9 +53,10 @@ def test_printed_graph_and_token_file_train_as_they_did(gptc, stored):
 
 
 @pytest.mark.slow
-def test_stored_run_exports_and_evaluates(stored):
-    execute(GPTC, "export", stored / "experts", "-o", stored / "exported")
+@pytest.mark.parametrize("name", ["experts", "companions"])
+def test_stored_run_exports_and_evaluates(stored, name):
+    execute(GPTC, "export", stored / name, "-o", stored / "exported")
     text, options = stored / "input.txt", ("--set", "target.kind=cpu")
-    loss = evaluate(stored / "experts", text, *options)["loss"]
+    loss = evaluate(stored / name, text, *options)["loss"]
     assert evaluate(stored / "exported", text, *options)["loss"] == pytest.approx(loss, abs=1e-5)
-    assert loss < 3.0  # It started from 3.07.
+    assert loss < json.loads((RELEASE / f"{name}.losses.json").read_text())[0]["val_loss"] - 0.07

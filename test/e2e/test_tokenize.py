@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from driver import GPTC, HERE, execute
+from driver import GPTC, HERE, execute, read_tokens
 from hub import download
 
 FORTUNES = Path("/usr/share/games/fortunes")
@@ -57,15 +57,6 @@ def write_lines(path, documents):
     lines = [json.dumps({"text": x}, ensure_ascii=i % 2 == 0) for i, x in enumerate(documents)]
     path.write_bytes("\n".join(lines).encode())
     return path
-
-
-def read_tokens(path):
-    magic, version, count = np.fromfile(path, "<i4", 3)
-    ids = np.fromfile(
-        path, {(20240520, 1): "<u2", (20240801, 7): "<u4"}[magic, version], offset=1024
-    )
-    assert len(ids) == count
-    return ids.tolist()
 
 
 def peer(*words):

@@ -1,15 +1,20 @@
-file(GLOB targets CONFIGURE_DEPENDS *Target.cpp)
-add_library(fuzz-targets OBJECT Fuzz.cpp ${targets})
-target_link_libraries(fuzz-targets PUBLIC gptc-support-sanitized)
-target_compile_options(fuzz-targets PRIVATE ${GPTC_SANITIZE_FLAGS})
-target_link_options(fuzz-targets INTERFACE ${GPTC_SANITIZE_FLAGS})
+file(GLOB runtime_targets CONFIGURE_DEPENDS *Target.cpp)
+file(GLOB compiler_targets CONFIGURE_DEPENDS compiler/*Target.cpp)
 
-gptc_unit_test(readers SOURCES Properties.cpp LINKS fuzz-targets)
-
-# Coverage slows the sanitized libraries, so scripts/fuzz has a build folder of its own.
+# Coverage slows every library, so scripts/fuzz has a build folder of its own.
 if(GPTC_FUZZ)
-  target_compile_options(gptc-support-sanitized PRIVATE -fsanitize=fuzzer-no-link)
-  add_executable(gptc-fuzz Fuzzer.cpp)
-  target_link_libraries(gptc-fuzz PRIVATE fuzz-targets)
+  add_executable(gptc-fuzz Fuzz.cpp Fuzzer.cpp ${runtime_targets} ${compiler_targets})
+  target_link_libraries(gptc-fuzz PRIVATE gptc-frontend gptc-import gptc-train)
   target_link_options(gptc-fuzz PRIVATE -fsanitize=fuzzer)
+  return()
+endif()
+
+gptc_unit_test(readers SOURCES Fuzz.cpp Properties.cpp ${runtime_targets} LINKS gptc-train-sanitized)
+target_compile_options(readers-test PRIVATE ${GPTC_SANITIZE_FLAGS})
+target_link_options(readers-test PRIVATE ${GPTC_SANITIZE_FLAGS})
+
+# The compiler's libraries have no sanitized twins.
+if(GPTC_BUILD_COMPILER)
+  gptc_unit_test(compiler-readers
+    SOURCES Fuzz.cpp Properties.cpp ${compiler_targets} LINKS gptc-frontend gptc-import)
 endif()

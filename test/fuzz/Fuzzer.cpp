@@ -12,6 +12,12 @@ namespace fs = std::filesystem;
 static const gptc::FuzzTarget *target;
 static fs::path scratch;
 
+// MLIR's libraries are not instrumented, so they would not lift what its headers have poisoned.
+// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
+extern "C" const char *__asan_default_options() {
+  return "allow_user_poisoning=0:detect_container_overflow=0";
+}
+
 // NOLINTNEXTLINE(readability-non-const-parameter,readability-identifier-naming)
 extern "C" int LLVMFuzzerInitialize(int *argc, char ***argv) {
   const char *name = std::getenv("GPTC_FUZZ_TARGET");

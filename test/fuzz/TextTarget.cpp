@@ -1,4 +1,5 @@
 // Plain text and JSON Lines.
+#include "support/Json.h"
 #include "test/fuzz/Fuzz.h"
 #include "test/unit/support/text/Toy.h"
 
@@ -28,7 +29,7 @@ static void readText(std::string_view bytes, const fs::path &folder) {
 
 static std::vector<std::string> lineSeeds(const fs::path &) {
   return {"{\"text\": \"a\\n\\u00e9 \\ud83d\\ude00 and so on, 1234\", \"id\": 12}\r\n\n"
-          "{\"meta\": {\"text\": [1.5, null]}, \"text\": \"漢字 \\\"b\\\"\"}\n"};
+          "{\"meta\": {\"text\": [1.5, null, NaN, \"\\ud800\"]}, \"text\": \"漢字 \\\"b\\\"\"}\n"};
 }
 
 static void readLines(std::string_view bytes, const fs::path &folder) {
@@ -39,7 +40,8 @@ static void readLines(std::string_view bytes, const fs::path &folder) {
   std::string expected;
   for (std::string line; std::getline(lines, line);)
     if (line.find_first_not_of(" \t\r") != std::string::npos)
-      expected += nlohmann::json::parse(line).at("text").get<std::string>() + '\n';
+      expected +=
+          nlohmann::json::parse(fromPythonJson(line, "text")).at("text").get<std::string>() + '\n';
   require(decodeAll(Tokenizer::bytes(), ids) == expected, "the documents are the lines' fields");
 }
 

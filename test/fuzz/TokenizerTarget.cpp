@@ -1,5 +1,5 @@
 // tokenizer.json, vocab.json with merges.txt, and a run's vocabulary.json.
-#include "support/text/Codec.h"
+#include "support/text/Export.h"
 #include "test/fuzz/Fuzz.h"
 #include "test/unit/support/text/Toy.h"
 
@@ -22,10 +22,9 @@ static void exercise(const Tokenizer &tokenizer) {
   const Codec &codec = tokenizer.codec();
   require(codec.endOfDocument < tokenizer.size(), "so is the end of a document");
   const size_t cut = codec.lastCut(text, 0);
-  std::vector<int32_t> parts = codec.prefix;
-  codec.makeEncoder()->encode(text.substr(0, cut), {}, parts);
-  codec.makeEncoder()->encode(text.substr(cut), {}, parts);
-  parts.insert(parts.end(), codec.suffix.begin(), codec.suffix.end());
+  std::vector<int32_t> parts;
+  codec.encodeFramed(*codec.makeEncoder(), text.substr(0, cut), {}, cut > 0, false, parts);
+  codec.encodeFramed(*codec.makeEncoder(), text.substr(cut), {}, cut == 0, true, parts);
   require(parts == ids, "a cut changes no id");
 }
 
@@ -62,6 +61,36 @@ static void readPair(std::string_view bytes, const fs::path &folder) {
           "what a run saves is the same tokenizer");
 }
 
+/// tokenizer_config.json, special_tokens_map.json and added_tokens.json, with form feeds between.
+static std::vector<std::string> companionSeeds(const fs::path &) {
+  return {R"({"tokenizer_class": "GPT2TokenizerFast", "add_prefix_space": true, "pad_token": "ab",
+"added_tokens_decoder": {"25": {"content": "b c", "lstrip": true, "special": false}},
+"split_special_tokens": false, "model_max_length": 1e30, "extra_special_tokens": {"x_token": "a"}})",
+          R"({"additional_special_tokens": ["<a>"], "eos_token": {"content": "."}})"
+          "\f"
+          R"({"bos_token": "<s>"})"
+          "\f"
+          R"({"aa.": 25})"};
+}
+
+static void readCompanions(std::string_view bytes, const fs::path &folder) {
+  writeInput(folder / "tokenizer.json", smallToy().json());
+  for (const char *name :
+       {"tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"}) {
+    writeInput(folder / name, bytes.empty() ? "{}" : bytes.substr(0, bytes.find('\f')));
+    bytes.remove_prefix(std::min(bytes.find('\f'), bytes.size() - 1) + 1);
+  }
+  const Tokenizer tokenizer = Tokenizer::load(folder);
+  exercise(tokenizer);
+  const fs::path copy = folder / "copy";
+  fs::create_directories(copy);
+  for (const auto &[name, text] : filesForTransformers(tokenizer.codec(), copy, 8))
+    writeInput(copy / name, text);
+  const std::string text = "ab c aa.<a> <s>b c";
+  require(Tokenizer::load(copy).encode(text, "text") == tokenizer.encode(text, "text"),
+          "an export gives the same ids");
+}
+
 static std::vector<std::string> alphabetSeeds(const fs::path &) {
   return {R"({"tokenizer": {"alphabet": "\n \"019az\u00e9漢😀", "kind": "char"}})",
           R"({"tokenizer": {"kind": "byte"}})"};
@@ -75,8 +104,10 @@ static void readAlphabet(std::string_view bytes, const fs::path &folder) {
               "encoding undoes decoding");
 }
 
-static const bool registered = registerFuzzTarget({"tokenizer", jsonSeeds, readJson, true}) &&
-                               registerFuzzTarget({"merges", pairSeeds, readPair, true}) &&
-                               registerFuzzTarget({"alphabet", alphabetSeeds, readAlphabet, true});
+static const bool registered =
+    registerFuzzTarget({"tokenizer", jsonSeeds, readJson, true}) &&
+    registerFuzzTarget({"merges", pairSeeds, readPair, true}) &&
+    registerFuzzTarget({"companions", companionSeeds, readCompanions, false}) &&
+    registerFuzzTarget({"alphabet", alphabetSeeds, readAlphabet, true});
 
 } // namespace gptc

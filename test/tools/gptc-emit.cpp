@@ -27,7 +27,8 @@ static int emit(const Arguments &arguments) {
                      *module, {target.backend(), 1, "{}", describeProgram(*module).toJson()}, out)))
     return 1;
   if (const std::optional<std::string> executable = arguments.value("-o"))
-    Toolchain(target, arguments.flag("--sanitize"), "gptc-probe").build(source, *executable);
+    Toolchain(target, arguments.flag("--sanitize"), "gptc-probe")
+        .build(source, Output("-o", *executable, "executable", true));
   else
     llvm::outs() << source;
   return 0;

@@ -1,7 +1,9 @@
 // Builds generated source into an executable.
 #pragma once
 
+#include "gptc/Driver/CompilerCommand.h"
 #include "gptc/Driver/Target.h"
+#include "support/Output.h"
 
 #include <filesystem>
 #include <vector>
@@ -14,8 +16,8 @@ public:
   /// without what the target needs.
   Toolchain(const Target &target, bool sanitize, const std::string &main = "gptc-main");
 
-  /// `executable` appears whole or not at all. Throws `RunError`, with the compiler's words.
-  void build(const std::string &source, const std::filesystem::path &executable) const;
+  /// Throws `RunError`, with the compiler's words.
+  void build(const std::string &source, const Output &executable) const;
 
   /// Text that changes whenever the same source would give another executable.
   std::string identity() const;
@@ -26,7 +28,8 @@ private:
   TargetKind kind;
   int sm = 0; ///< What nvcc compiles for.
   std::string compiler;
-  std::vector<std::string> flags, libraries, linkFlags;
+  std::vector<CompilerWord> flags, linkFlags;
+  std::vector<std::filesystem::path> libraries;
 };
 
 /// "cpp" or "cu".

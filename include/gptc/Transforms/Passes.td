@@ -50,7 +50,8 @@ def BuildEntryPoints : Gptc_Pass<"gpt-build-entry-points"> {
     Requires an unrolled `@forward`. Binds the batch, declares the input and output states, numbers
     the dropout sites of `micro` and removes dropout from the others. `micro` ends in `gpt.backward`,
     and each `gpt.metric` there becomes a sum in a state.
-    Without `backward`, `micro` and `last` are empty.
+    Without `backward`, `micro` and `last` are empty. If the graph computes the targets of its loss,
+    `count_targets` counts those that are not -1.
   }];
   let options = [Option<"microBatch", "micro-batch", "int64_t", "1", "Sequences in a call">,
                  Option<"backward", "backward", "bool", "true", "Make a program that can train">];

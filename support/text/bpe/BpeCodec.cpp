@@ -63,6 +63,10 @@ public:
     endOfDocument = definition.endOfDocument;
     prefix = definition.prefix;
     suffix = definition.suffix;
+    const std::vector<Split> &splits = definition.splits;
+    isQwen2 = definition.nfc && splits.size() == 2 && splits[0].pattern == qwen2Pattern &&
+              splits[0].keepsGaps && splits[0].keepsMatches && splits[1].pattern.empty() &&
+              !splits[1].prefixesSpace && definition.wholeWords.empty() && definition.unknown < 0;
   }
 
   std::unique_ptr<Encoder> makeEncoder() const override { return std::make_unique<Stages>(*this); }

@@ -44,9 +44,10 @@ void requireByteLevelBpe(const Node &model) {
     model["type"].unsupported(supported);
   // Old files do not state the type.
   if (model["merges"].isNull())
-    model.fail(concat("has no merges, so it is ",
-                      model["vocab"].json.is_array() ? "Unigram" : "WordPiece or WordLevel",
-                      ", which is not supported; gptc reads ", supported));
+    model.fail<UnsupportedTokenizer>(
+        concat("has no merges, so it is ",
+               model["vocab"].json.is_array() ? "Unigram" : "WordPiece or WordLevel",
+               ", which is not supported; gptc reads ", supported));
   if (model["byte_fallback"].flag())
     model["byte_fallback"].unsupported("only byte-level BPE, and this is SentencePiece's kind");
   if (const Node dropout = model["dropout"]; !dropout.isNull() && dropout.json != 0)
@@ -97,7 +98,8 @@ std::vector<Split> readSplits(const Node &node) {
       step["type"].unsupported("Split, Digits and ByteLevel");
   }
   if (!byteLevel)
-    node.fail("has no ByteLevel step, so this is not byte-level BPE, the only kind supported");
+    node.fail<UnsupportedTokenizer>(
+        "has no ByteLevel step, so this is not byte-level BPE, the only kind supported");
   return splits;
 }
 
@@ -174,9 +176,9 @@ public:
                                " by the vocabulary and the order of this list"));
       if (known < 0)
         assign(list, content, id, content);
-      result.added.push_back({content, id, item["single_word"].flag(), item["lstrip"].flag(),
-                              item["rstrip"].flag(),
-                              item["normalized"].flag(!item["special"].flag())});
+      result.added.push_back(
+          {content, id, item["single_word"].flag(), item["lstrip"].flag(), item["rstrip"].flag(),
+           item["normalized"].flag(!item["special"].flag()), item["special"].flag()});
     }
   }
 

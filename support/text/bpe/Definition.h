@@ -13,6 +13,7 @@ struct AddedToken {
   std::string content;
   int32_t id = 0;
   bool singleWord = false, stripsLeft = false, stripsRight = false, normalized = false;
+  bool special = false;
 };
 
 /// One step of the splitting that precedes merging.

@@ -1,7 +1,7 @@
 // Gathers a tokenizer's files. A vocab.json and its merges.txt become a tokenizer.json.
 #include "support/text/TokenizerFiles.h"
+#include "support/text/bpe/Companions.h"
 #include "support/text/bpe/Definition.h"
-#include "support/text/bpe/Node.h"
 #include "support/text/bpe/Splitter.h"
 
 namespace gptc::bpe {
@@ -10,46 +10,6 @@ namespace fs = std::filesystem;
 using Json = nlohmann::json;
 
 namespace {
-
-class Companions {
-public:
-  explicit Companions(const fs::path &file) : folder(file.parent_path()) {
-    // Under another name, a file may share its folder with other tokenizers.
-    if (file.filename() != "tokenizer.json" && file.filename() != "vocab.json")
-      return;
-    for (const char *name : companionFiles)
-      if (std::error_code error; fs::exists(folder / name, error))
-        files[name] = readBounded(folder / name);
-  }
-
-  /// Null for a file that is not there.
-  Node operator[](const std::string &name) {
-    const auto [entry, isNew] = parsed.try_emplace(folder / name);
-    auto &[origin, json] = *entry;
-    if (isNew && files.contains(name)) {
-      json = parseJson(files[name], origin, JsonComments::Refused);
-      if (!json.is_object())
-        throw InputError(concat(origin, ": expected a JSON object, found ", json.type_name()));
-    }
-    return {json, origin};
-  }
-
-  /// The token with a role such as `eos_token`.
-  Node role(const char *key) {
-    const Node configured = (*this)["tokenizer_config.json"][key];
-    return configured.isNull() ? (*this)["special_tokens_map.json"][key] : configured;
-  }
-
-  NamedFiles files;
-
-private:
-  fs::path folder;
-  std::map<std::string, Json> parsed;
-};
-
-const std::string &contentOf(const Node &token) {
-  return (token.json.is_object() ? token["content"] : token).text();
-}
 
 Json readMerges(const fs::path &file, const Json &vocabulary) {
   const std::string bytes = readBounded(file);
@@ -75,59 +35,18 @@ Json readMerges(const fs::path &file, const Json &vocabulary) {
   return merges;
 }
 
-/// What transformers adds to a vocab.json, in the order of the ids.
-Json addedTokens(const Json &vocabulary, Companions &companions) {
-  std::map<int32_t, Json> byId;
-  const auto add = [&](int32_t id, const std::string &content, const Node &flags, bool special) {
-    special = flags["special"].flag(special);
-    byId.try_emplace(id, Json{{"id", id},
-                              {"content", content},
-                              {"special", special},
-                              {"normalized", flags["normalized"].flag(!special)},
-                              {"single_word", flags["single_word"].flag()},
-                              {"lstrip", flags["lstrip"].flag()},
-                              {"rstrip", flags["rstrip"].flag()}});
-  };
-  const Node plain = companions[""];
-  const Node listed = companions["tokenizer_config.json"]["added_tokens_decoder"];
-  listed.expect(listed.isNull() || listed.json.is_object(), "an object");
-  for (const auto &item : listed.json.items()) {
-    const Node token = listed[item.key().c_str()];
-    const Json id = Json::parse(item.key(), nullptr, false);
-    token.expect(Node::isId(id), "listed under its id");
-    add(id.get<int32_t>(), contentOf(token), token, false);
-  }
-  const Node extra = companions["added_tokens.json"];
-  for (const auto &item : extra.json.items())
-    add(extra[item.key().c_str()].id(), item.key(), plain, false);
-
-  const Json usual = "<|endoftext|>";
-  std::vector<Node> special = companions.role("additional_special_tokens").items();
-  for (const char *key : {"bos_token", "eos_token", "unk_token", "pad_token"})
-    special.push_back(companions.role(key));
-  special.emplace_back(usual, plain.origin);
-  for (const Node &token : special)
-    if (const auto id = vocabulary.find(token.isNull() ? "" : contentOf(token));
-        id != vocabulary.end() && Node::isId(*id))
-      add(id->get<int32_t>(), id.key(), token.json.is_object() ? token : plain, true);
-
-  Json tokens = Json::array();
-  for (auto &[id, token] : byId)
-    tokens.push_back(std::move(token));
-  return tokens;
-}
-
 /// The two files say nothing of splitting, which comes from the class that the configuration names.
 Json convert(const fs::path &file, Json vocabulary, Companions &companions) {
   const fs::path merges = file.parent_path() / "merges.txt";
   if (std::error_code error; !fs::exists(merges, error))
     throw InputError(concat(file, " is not a tokenizer.json, since it has no 'model' object, and",
                             " to be a vocab.json it needs a merges.txt beside it"));
-  const Node config = companions["tokenizer_config.json"], named = config["tokenizer_class"];
-  const std::string family = named.isNull() ? "GPT2Tokenizer" : named.text();
-  const bool qwen = family.starts_with("Qwen2Tokenizer");
-  if (!qwen && !family.starts_with("GPT2Tokenizer"))
-    named.unsupported("GPT2Tokenizer and Qwen2Tokenizer from a vocab.json; give a tokenizer.json");
+  const Node config = companions.config();
+  const std::string &family = companions.className();
+  const bool qwen = family == "Qwen2Tokenizer";
+  if (!qwen && family != "GPT2Tokenizer" && !family.empty())
+    config["tokenizer_class"].unsupported(
+        "GPT2Tokenizer and Qwen2Tokenizer from a vocab.json; give a tokenizer.json");
   for (const char *key : {"add_bos_token", "add_eos_token"})
     if (config[key].flag())
       config[key].unsupported("that only from a tokenizer.json");
@@ -145,29 +64,53 @@ Json convert(const fs::path &file, Json vocabulary, Companions &companions) {
     document["pre_tokenizer"] = {{"type", "Sequence"}, {"pretokenizers", {split, byteLevel}}};
     document["normalizer"]["type"] = "NFC";
   }
-  document["added_tokens"] = addedTokens(vocabulary, companions);
+  document["added_tokens"] = Json::array();
   document["model"]["type"] = "BPE";
   document["model"]["merges"] = readMerges(merges, vocabulary);
   document["model"]["vocab"] = std::move(vocabulary);
   return document;
 }
 
+constexpr const char *usualEnd = "<|endoftext|>";
+
+/// A vocab.json that names no class is taken for GPT-2's.
+void addUsualEnd(Json &document) {
+  const Json id = document["model"]["vocab"].value(usualEnd, Json());
+  Json &tokens = document["added_tokens"];
+  const auto place = std::find_if(tokens.begin(), tokens.end(),
+                                  [&](const Json &token) { return token["id"] >= id; });
+  if (!Node::isId(id) || (place != tokens.end() && (*place)["id"] == id))
+    return;
+  Json token{{"id", id}, {"content", usualEnd}, {"special", true}};
+  for (const char *flag : {"normalized", "single_word", "lstrip", "rstrip"})
+    token[flag] = false;
+  tokens.insert(place, token);
+}
+
 } // namespace
 
 std::shared_ptr<const Codec> load(const fs::path &file, const std::string &bytes, Json document) {
   Companions companions(file);
-  if (const auto model = document.find("model"); model == document.end() || model->is_number()) {
+  const auto model = document.find("model");
+  const bool converted = model == document.end() || model->is_number();
+  if (converted)
     document = convert(file, std::move(document), companions);
-    companions.files["tokenizer.json"] = printJson(document);
-  } else {
-    companions.files["tokenizer.json"] = skipByteOrderMark(bytes, file);
-  }
+  const bool changed = !companions.isRunsCopy() && companions.applyTo(document, file);
+  if (converted && companions.className().empty())
+    addUsualEnd(document);
+  companions.files["tokenizer.json"] =
+      converted || changed ? printJson(document) : std::string(skipByteOrderMark(bytes, file));
+
   const Node end = companions.role("eos_token");
   Definition definition =
       define(document, file,
-             end.isNull() ? std::vector<std::string>{"<|endoftext|>", "<|end_of_text|>", "</s>"}
+             end.isNull() ? std::vector<std::string>{usualEnd, "<|end_of_text|>", "</s>"}
                           : std::vector{contentOf(end)});
-  return makeCodec(std::move(definition), std::move(companions.files));
+  if (companions.config()["split_special_tokens"].flag())
+    std::erase_if(definition.added, std::mem_fn(&AddedToken::special));
+  std::shared_ptr<const Codec> codec = makeCodec(std::move(definition), companions.files);
+  companions.requireSameFraming(*codec);
+  return codec;
 }
 
 } // namespace gptc::bpe

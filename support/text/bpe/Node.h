@@ -4,6 +4,7 @@
 #include "support/Error.h"
 #include "support/Format.h"
 #include "support/Json.h"
+#include "support/text/Tokenizer.h"
 
 #include <nlohmann/json.hpp>
 
@@ -59,11 +60,13 @@ public:
     if (!holds)
       fail(concat("must be ", what, ", but is ", isNull() ? "missing" : excerpt(json)));
   }
+  template <typename Error = InputError>
   [[noreturn]] void fail(const std::string &reason) const {
-    throw InputError(concat(origin, ": '", key, "' ", reason));
+    throw Error(concat(origin, ": '", key, "' ", reason));
   }
   [[noreturn]] void unsupported(const char *supported) const {
-    fail(concat("is ", excerpt(json), ", which is not supported; gptc reads ", supported));
+    fail<UnsupportedTokenizer>(
+        concat("is ", excerpt(json), ", which is not supported; gptc reads ", supported));
   }
 
   const nlohmann::json &json;

@@ -44,7 +44,7 @@ def main() -> None:
 
     call("tokenize", "input.jsonl", "--tokenizer", "tokenizer.json", "-o", "tokens.bin")
     call("compile", "sharded.json", "--emit", "mlir", "-o", "printed.mlir")
-    for name in ("sharded", "experts", "graph"):
+    for name in ("sharded", "experts", "graph", "companions"):
         call("train", f"{name}.json", "--out", name)
         losses = stop_early(WORK / name)
         (WORK / f"{name}.losses.json").write_text(json.dumps(losses, indent=1) + "\n")

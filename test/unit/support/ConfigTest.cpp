@@ -138,8 +138,9 @@ TEST_F(ConfigTest, RefusesSourcesThatNeedOtherMathematics) {
   EXPECT_REFUSED(family("olmo2", R"("clip_qkv": 8)"), "'model.clip_qkv' is not supported");
   EXPECT_REFUSED(family("qwen2", R"("is_causal": false)"), "only true is");
   EXPECT_REFUSED(from(R"({"model_type": "llama", "hidden_act": "relu"})"), R"(only "silu" is)");
-  EXPECT_REFUSED(from(R"({"model_type": "llama", "logit_cap": 30})"),
-                 "unknown key 'model.logit_cap'");
+  // transformers' Llama never reads this key.
+  EXPECT_EQ(family("llama", R"("logit_cap": 30)").toJson(), family("llama").toJson());
+  EXPECT_REFUSED(family("llama", "", {"model.logit_cap=30"}), "unknown key 'model.logit_cap'");
   EXPECT_REFUSED(from(R"({"model_type": "llama"})", {"model.model_type=gpt2"}), R"(has "llama")");
   EXPECT_REFUSED(gpt2({"model.from=someone/some-model"}), "does not exist");
 }
@@ -221,13 +222,13 @@ TEST_F(ConfigTest, EveryFamilySurvivesARunAndAnExport) {
     const std::string ids = R"("bos_token_id": 4, "eos_token_id": [5, 6], "pad_token_id": null)";
     const Config config =
         family(name, name == "gpt2" ? ids : concat(ids, R"(, "sliding_window": null, )", llama3));
-    const std::string text = huggingFaceConfig(config, 9);
+    const std::string text = huggingFaceConfig(config, 6);
     EXPECT_EQ(exported(config)["eos_token_id"].dump(), "[5,6]");
     EXPECT_EQ(Config::fromJson(config.toJson()).toJson(), config.toJson());
     EXPECT_EQ(from(text).toJson(), config.toJson());
     write("run/run.json", config.toJson());
     const Config next = family(name, "", {concat("model.from=", folder / "run")});
-    EXPECT_EQ(huggingFaceConfig(next, 9), text);
+    EXPECT_EQ(huggingFaceConfig(next, 6), text);
     EXPECT_TRUE(next.differencesFromSource().empty());
   }
 }
@@ -243,7 +244,7 @@ TEST_F(ConfigTest, ExportsOnlySpecialTokensThatExist) {
       family("llama", R"("bos_token_id": 32000, "eos_token_id": [2, 32000], "pad_token_id": -1)"),
       7);
   EXPECT_TRUE(kept.at("bos_token_id").is_null());
-  EXPECT_EQ(kept["eos_token_id"].dump(), "[2]");
+  EXPECT_EQ(kept["eos_token_id"].dump(), "[2,7]");
   EXPECT_EQ(kept["pad_token_id"], 31999);
   EXPECT_REFUSED(exported(family("llama", R"("num_attention_heads": 5, "head_dim": 8)")),
                  "transformers opens no llama model");
@@ -251,10 +252,10 @@ TEST_F(ConfigTest, ExportsOnlySpecialTokensThatExist) {
 
 TEST_F(ConfigTest, ASourceReachesOnlyTheModel) {
   EXPECT_REFUSED(family("llama", R"("from": "/other")"), "'from' is no key");
-  EXPECT_REFUSED(family("llama", R"("debug": {"gradients": "a"})"), "'model.debug.gradients'");
-  EXPECT_REFUSED(family("llama", R"("\u001b[2J": 1)"), R"("\u001b[2J" has a control character)");
-  EXPECT_REFUSED(family("llama", concat('"', std::string(257, 'k'), "\": 1")),
-                 "more than 256 bytes");
+  for (const std::string &stray : std::vector<std::string>{
+           R"("graph": "/other")", R"("debug": {"gradients": "a"})", R"("frozen": ["*"])",
+           R"("\u001b[2J": 1)", concat('"', std::string(257, 'k'), "\": 1")})
+    EXPECT_EQ(family("llama", stray).toJson(), family("llama").toJson()) << stray;
   EXPECT_EQ(family("llama", R"("_name_or_path": "\"; #", "architectures": ["`a`"])").toJson(),
             family("llama").toJson());
 }

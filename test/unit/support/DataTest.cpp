@@ -31,19 +31,17 @@ TEST_F(DataTest, ARunLendsItsAlphabet) {
   write("run/run.json", configure("a.txt", {"model.vocab_size=4"}).toJson());
   Tokenizer::characters({U'\n', U'"', U'z', U'é'}).save(folder / "run");
   EXPECT_EQ(idsOf(load("a.txt", {assign("model.from", "run")}).train)[0], 2);
-  EXPECT_STREQ(
-      chooseTokenizer(configure("a.txt", {assign("model.from", "run"), "data.tokenizer=byte"}))
-          ->kind(),
-      "byte");
+  const Config bytes = configure("a.txt", {assign("model.from", "run"), "data.tokenizer=byte"});
+  EXPECT_STREQ(chooseTokenizer(bytes, selectData(bytes))->kind(), "byte");
 }
 
 TEST_F(DataTest, AResumedRunKeepsItsAlphabet) {
   write("a.txt", std::string(100, 'z'));
   const Tokenizer saved = Tokenizer::characters({U'a', U'b', U'z'});
   Config config = configure("a.txt");
-  resolveVocabulary(config, saved);
+  resolveVocabulary(config, {}, saved);
   EXPECT_EQ(config.integer("model.vocab_size"), 3);
-  EXPECT_EQ(idsOf(Corpus::load(config, saved).train)[0], 2);
+  EXPECT_EQ(idsOf(Corpus::load(config, {}, saved).train)[0], 2);
 }
 
 TEST_F(DataTest, AModelsUnreadableTokenizerStopsOnlyText) {
@@ -96,6 +94,8 @@ TEST_F(DataTest, InputsAreCheckedBeforeCompiling) {
   write("hf/model.safetensors", "junk");
   EXPECT_REFUSED(checkInputs(configure("a.txt", {from})), "'optimizer.lr' is required");
   EXPECT_REFUSED(checkInputs(configure("a.txt", {from, "optimizer.lr=1"})),
+                 "has weights but no tokenizer");
+  EXPECT_REFUSED(checkInputs(configure("a.txt", {from, "optimizer.lr=1", "data.tokenizer=char"})),
                  "not a safetensors file");
 }
 

@@ -131,6 +131,7 @@ public:
       std::ranges::fill(memory.nextLogits, 1e9F); // Padding that would win if it were looked at.
       std::ranges::copy(memory.table[memory.prompt[memory.position]], memory.nextLogits);
       break;
+    case Entry::CountTargets:
     case Entry::Refresh:
       break;
     }

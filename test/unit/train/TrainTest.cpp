@@ -200,7 +200,7 @@ TEST_F(Train, AFinishedRunIsNeverOverwritten) {
 TEST_F(Train, RefusesAFolderThatItCannotHave) {
   EXPECT_REFUSED(train("text.txt"), "cannot be used as a run's folder");
   write("run/metrics.jsonl", "");
-  const Descriptor otherJob(::open(write("run/.lock", "").c_str(), O_RDONLY));
+  const Descriptor otherJob(::open(write("run/.lock", "process 7 on node\n").c_str(), O_RDONLY));
   ASSERT_EQ(::flock(otherJob.get(), LOCK_EX), 0);
   EXPECT_REFUSED(train("run"), "in use by another job");
   EXPECT_FALSE(exists("run/metrics.1.jsonl"));

@@ -21,7 +21,7 @@ protected:
       writer.append(values);
     }
     writer.commit();
-    return train("run", {assign("model.from", "hf"), "train.steps=0"});
+    return train("run", {assign("model.from", "hf"), "data.tokenizer=char", "train.steps=0"});
   }
 };
 
@@ -41,7 +41,7 @@ TEST_F(Weights, AreTransposedOnTheWayIn) {
   SafetensorsWriter writer(folder / "hf/model.safetensors", tensors, {});
   writer.append(values);
   writer.commit();
-  train("run", {assign("model.from", "hf"), "train.steps=0"});
+  train("run", {assign("model.from", "hf"), "data.tokenizer=char", "train.steps=0"});
   EXPECT_EQ(command({"sample", folder / "run", "--prompt=é", "--tokens=1", "--temperature=0"}),
             "éb\n");
 }

@@ -12,11 +12,15 @@ def Gpt_NormalAttr : Gpt_Attr<"Normal", "normal"> {
   let summary = "Initialises with zero-mean normal values of this standard deviation";
   let description = [{
     From the row `by_depth_from` on, it is divided by √(2 (layer + 1)). Unrolling gives the layer.
+    The row `zero_row` is zeros instead, as an embedding's padding is in PyTorch.
   }];
   let parameters = (ins "::mlir::FloatAttr":$deviation,
                         DefaultValuedParameter<"int64_t", "-1">:$by_depth_from,
-                        DefaultValuedParameter<"int64_t", "0">:$layer);
-  let assemblyFormat = "`<` $deviation (`by_depth_from` $by_depth_from^)? (`layer` $layer^)? `>`";
+                        DefaultValuedParameter<"int64_t", "0">:$layer,
+                        DefaultValuedParameter<"int64_t", "-1">:$zero_row);
+  let assemblyFormat = [{
+    `<` $deviation (`by_depth_from` $by_depth_from^)? (`layer` $layer^)? (`zero_row` $zero_row^)? `>`
+  }];
 }
 
 def Gpt_FillAttr : Gpt_Attr<"Fill", "fill"> {

@@ -21,7 +21,7 @@ protected:
                      tokenizeFile({write(name, bytes), options}, Tokenizer::bytes(), 2, 16));
   }
   static fs::path cached(const fs::path &text, const TextOptions &options = {}) {
-    return cachedTokenFile(text, Tokenizer::bytes(), options);
+    return cachedTokenFile(text, Tokenizer::bytes(), options).file;
   }
   static ino_t inodeOf(const fs::path &file) {
     struct stat status{};
@@ -101,7 +101,7 @@ TEST_F(TextFilesTest, WideIdsAndLargeCountsSurvive) {
   TokenWriter writer(folder / "a.bin", 128256);
   writer.append(ids);
   EXPECT_FALSE(fs::exists(folder / "a.bin"));
-  writer.commit();
+  fs::rename(writer.finish(), folder / "a.bin");
   EXPECT_EQ(readFile(folder / "a.bin"),
             bytesOf(std::vector{20240801, 7, 3}) + std::string(1012, '\0') + bytesOf(ids));
   EXPECT_EQ(tokenFileHeader(65536, (1LL << 32) + 5).substr(0, 24),
@@ -115,7 +115,7 @@ TEST_F(TextFilesTest, TheCacheKnowsTheTextTheTokenizerAndTheOptions) {
   EXPECT_EQ(inodeOf(cached(write("copy.jsonl", readFile(text)))), inode);
   EXPECT_EQ(readFile(cached(text, {"body", {}})).substr(1024), "c\0\n\0"s);
   EXPECT_EQ(readFile(cached(text, {"text", false})).substr(1024), "a\0b\0"s);
-  EXPECT_EQ(readFile(cachedTokenFile(text, toy(), {})).substr(1024),
+  EXPECT_EQ(readFile(cachedTokenFile(text, toy(), {}).file).substr(1024),
             bytesOf(std::vector<uint16_t>{257, Toy::end}));
   overwrite(text, 9, 'z');
   EXPECT_EQ(readFile(cached(text)).substr(1024), "z\0b\0\n\0"s);

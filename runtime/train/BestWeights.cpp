@@ -1,0 +1,42 @@
+#include "runtime/train/BestWeights.h"
+
+#include "runtime/train/Agreement.h"
+#include "support/Format.h"
+#include "support/weights/CheckpointShelf.h"
+
+#include <cmath>
+
+namespace gptc {
+
+std::string describeValidation(const Config &config, const Corpus &corpus, const Trainer &trainer) {
+  return concat(corpus.validation->fingerprint(), " ", corpus.validation->wholeFingerprint(), " ",
+                trainer.evaluationSamples(), " ", config.integer("train.seq_len"), " ",
+                config.has("data.ignore_token") ? config.integer("data.ignore_token") : -1);
+}
+
+double findBestLoss(Job &job, Trainer &trainer, const std::filesystem::path &run,
+                    const std::string &samples) {
+  using enum CheckpointShelf::Kind;
+  const CheckpointShelf shelf(run);
+  const std::vector<int64_t> steps =
+      broadcastList(job, job.rank() == 0 ? shelf.steps(Best) : std::vector<int64_t>());
+  if (steps.empty())
+    return INFINITY;
+  Checkpoint best;
+  const std::string failure = firstFailure(job, [&] {
+    best = Checkpoint::open(shelf.path(Best, steps.front()));
+    best.verify(Checkpoint::Part::Weights, job.rank(), job.size());
+  });
+  if (!failure.empty()) {
+    if (job.rank() == 0)
+      std::fprintf(stderr, "warning: the best weights are corrupt (%s), and will be replaced\n",
+                   failure.c_str());
+    return INFINITY;
+  }
+  if (best.fingerprints[validationSamplesKey] == samples)
+    return best.validationLoss.value_or(INFINITY);
+  const double loss = trainer.validate(best.tensors(Checkpoint::weights));
+  return std::isnan(loss) ? INFINITY : loss;
+}
+
+} // namespace gptc

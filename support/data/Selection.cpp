@@ -1,0 +1,173 @@
+#include "support/data/Selection.h"
+
+#include "support/Error.h"
+#include "support/Files.h"
+#include "support/Format.h"
+#include "support/RunFolder.h"
+#include "support/data/Blend.h"
+
+#include <map>
+#include <ranges>
+#include <set>
+
+namespace gptc {
+
+namespace fs = std::filesystem;
+
+namespace {
+
+/// Tells the files of runs from data.
+class RunFilter {
+public:
+  explicit RunFilter(const fs::path &run) : run(run) {}
+
+  /// A run's folder that the wildcards lead into is left out whole. One that the pattern names may
+  /// hold the data as well.
+  bool excludes(const fs::path &pattern, const fs::path &file) {
+    fs::path folder;
+    auto wanted = pattern.begin();
+    bool named = true;
+    for (const fs::path &name : file) {
+      if (isRun(folder) && (!named || isRunFile(name)))
+        return true;
+      folder /= name;
+      named = named && wanted != pattern.end() && *wanted++ == name;
+    }
+    return false;
+  }
+
+private:
+  bool isRun(const fs::path &path) {
+    const auto [known, isNew] = runs.try_emplace(path);
+    const fs::path folder = path.empty() ? "." : path;
+    if (std::error_code error; isNew)
+      known->second = fs::equivalent(folder, run, error) ||
+                      (isPresent(folder / runFiles::config) && isPresent(folder / runFiles::lock));
+    return known->second;
+  }
+
+  const fs::path &run;
+  std::map<fs::path, bool> runs;
+};
+
+struct Matches {
+  DataSource source;
+  DataPaths found;
+};
+
+std::vector<Matches> expandAll(std::span<const DataSource> sources, const fs::path &run) {
+  if (sources.size() > Blend::mostSources && sources[0].weight)
+    throw InputError(concat("a blend has ", formatCount(ssize(sources), "source"), ", and at most ",
+                            formatCount(Blend::mostSources),
+                            " can be weighted; group them by globs"));
+  RunFilter filter(run);
+  std::vector<Matches> all;
+  size_t files = 0;
+  for (const DataSource &source : sources) {
+    DataPaths found = DataPaths::expand(source.path);
+    if (found.isGlob)
+      std::erase_if(found.paths,
+                    [&](const fs::path &file) { return filter.excludes(source.path, file); });
+    if (found.paths.empty())
+      throw InputError(concat(source.path, " matches only the files of a run; check the pattern"));
+    files += found.paths.size();
+    if (files > mostDataFiles)
+      throw InputError(concat("with ", source.path, ", a list has over ",
+                              formatCount(mostDataFiles), " files; merge them into fewer"));
+    all.push_back({source, std::move(found)});
+  }
+  return all;
+}
+
+std::vector<DataEntry> identify(const std::vector<Matches> &all) {
+  std::vector<DataEntry> entries;
+  entries.reserve(all.size());
+  for (const auto &[source, found] : all)
+    entries.push_back({source, DataFiles::identify(source.path, found.paths)});
+  return entries;
+}
+
+/// Decides which set keeps a file that several of them match.
+class Claims {
+public:
+  explicit Claims(const std::array<std::vector<Matches>, 3> &sets) {
+    for (size_t set = 0; set < sets.size(); ++set)
+      for (const Matches &entry : sets[set])
+        for (const fs::path &file : entry.found.paths)
+          if (filesOf[&entry].insert(FileId::of(file)).second)
+            claims[FileId::of(file)].push_back({set, &entry});
+  }
+
+  /// The set to which a glob of `set` must leave the file. A file that is named outright wins, then
+  /// a glob whose matches are only some of the other's, and then the held-out set.
+  std::optional<size_t> winner(size_t set, const Matches &entry, const fs::path &file) {
+    for (const auto &[rivalSet, rival] : claims[FileId::of(file)])
+      if (rivalSet != set && entry.found.isGlob &&
+          (!rival->found.isGlob || isNarrower(*rival, entry) ||
+           (set == 0 && !isNarrower(entry, *rival))))
+        return rivalSet;
+    return std::nullopt;
+  }
+
+private:
+  bool isNarrower(const Matches &one, const Matches &other) {
+    const auto [known, isNew] = narrower.try_emplace({&one, &other});
+    if (isNew)
+      known->second = filesOf[&one].size() < filesOf[&other].size() &&
+                      std::ranges::includes(filesOf[&other], filesOf[&one]);
+    return known->second;
+  }
+
+  std::map<FileId, std::vector<std::pair<size_t, const Matches *>>> claims;
+  std::map<const Matches *, std::set<FileId>> filesOf;
+  std::map<std::pair<const Matches *, const Matches *>, bool> narrower;
+};
+
+/// To evaluate on exactly the training data is a choice. To have it in a longer list is a slip.
+void refuseLeaks(const DataSelection &selection) {
+  std::array<std::map<FileId, fs::path>, 3> files;
+  for (size_t set = 0; set < files.size(); ++set)
+    for (const DataEntry &entry : selection[set])
+      for (const fs::path &file : entry.files.paths)
+        files[set].emplace(FileId::of(file), file);
+  for (size_t set = 1; set < files.size(); ++set)
+    for (const auto &[id, file] : files[set])
+      if (files[0].contains(id) &&
+          !std::ranges::equal(files[0] | std::views::keys, files[set] | std::views::keys))
+        throw InputError(concat(file, " is in both 'data.train' and '", dataKeys[set],
+                                "', so it would not be held out; remove it from one of them"));
+}
+
+} // namespace
+
+std::vector<DataEntry> selectFiles(std::span<const DataSource> sources, const fs::path &run) {
+  return identify(expandAll(sources, run));
+}
+
+DataSelection selectData(const Config &config, const fs::path &run) {
+  std::array<std::vector<Matches>, 3> sets;
+  for (size_t set = 0; set < sets.size(); ++set)
+    sets[set] = expandAll(config.sources(dataKeys[set]), run);
+  Claims claims(sets);
+
+  DataSelection selection;
+  for (size_t set = 0; set < sets.size(); ++set) {
+    for (Matches &entry : sets[set]) {
+      const char *rival = nullptr;
+      std::erase_if(entry.found.paths, [&](const fs::path &file) {
+        const std::optional<size_t> winner = claims.winner(set, entry, file);
+        rival = winner ? dataKeys[*winner] : rival;
+        return winner.has_value();
+      });
+      if (entry.found.paths.empty())
+        throw InputError(concat("'", dataKeys[set], "' has ", entry.source.path,
+                                ", whose files all belong to '", rival,
+                                "'; give each set files of its own, or use 'data.split'"));
+    }
+    selection[set] = identify(sets[set]);
+  }
+  refuseLeaks(selection);
+  return selection;
+}
+
+} // namespace gptc

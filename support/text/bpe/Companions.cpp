@@ -1,0 +1,288 @@
+// Follows what transformers 4.57 and 5 agree on. Where a class of transformers 5 would put its own
+// splitting in place of the file's, the file wins, as it does in 4.57: the model was trained with
+// it.
+#include "support/text/bpe/Companions.h"
+
+#include "support/Files.h"
+#include "support/RunFolder.h"
+#include "support/text/TokenizerFiles.h"
+
+#include <algorithm>
+#include <set>
+
+namespace gptc::bpe {
+
+namespace fs = std::filesystem;
+using Json = nlohmann::json;
+
+namespace {
+
+/// In the order in which transformers numbers those that the vocabulary lacks.
+constexpr const char *roles[] = {"bos_token", "eos_token", "unk_token", "sep_token",
+                                 "pad_token", "cls_token", "mask_token"};
+constexpr const char *listKey = "added_tokens_decoder", *mapFile = "special_tokens_map.json";
+
+Json defaultsOf(const std::string &className) {
+  constexpr const char *end = "<|endoftext|>";
+  if (className == "GPT2Tokenizer")
+    return {{"bos_token", end}, {"eos_token", end}, {"unk_token", end}};
+  if (className == "Qwen2Tokenizer")
+    return {{"eos_token", end}, {"unk_token", end}, {"pad_token", end}};
+  if (className == "GPTNeoXTokenizer")
+    return {
+        {"bos_token", end}, {"eos_token", end}, {"unk_token", end}, {"pad_token", "<|padding|>"}};
+  if (className == "LlamaTokenizer")
+    return {{"bos_token", "<s>"},
+            {"eos_token", "</s>"},
+            {"unk_token", "<unk>"},
+            {"padding_side", "left"}};
+  return Json::object();
+}
+
+/// The `added_tokens` of a tokenizer.json, to which more can be added as the tokenizers library
+/// adds them.
+class TokenList {
+public:
+  explicit TokenList(const Node &document)
+      : vocabulary(document["model"]["vocab"].json), size(std::ssize(vocabulary)) {
+    for (const Node &token : document["added_tokens"].items()) {
+      places.try_emplace(token["content"].text(), tokens.size());
+      size += vocabulary.contains(token["content"].text()) ? 0 : 1;
+      token["id"].id();
+      tokens.push_back(token.json);
+    }
+  }
+
+  bool has(const std::string &content) const { return places.contains(content); }
+  bool isNew(const std::string &content) const {
+    return !has(content) && !vocabulary.contains(content);
+  }
+
+  /// `flags` is an object of them, or null. A token that is there already takes the new ones.
+  int64_t add(const std::string &content, const Node &flags, bool special) {
+    special = flags["special"].flag() || special;
+    Json token{{"content", content},
+               {"special", special},
+               {"normalized", flags["normalized"].flag(!special)},
+               {"single_word", flags["single_word"].flag()},
+               {"lstrip", flags["lstrip"].flag()},
+               {"rstrip", flags["rstrip"].flag()}};
+    token["id"] = has(content)     ? tokens[places[content]]["id"]
+                  : isNew(content) ? Json(size++)
+                                   : vocabulary[content];
+    const int32_t id = Node(token["id"], flags.origin, "the id of " + excerpt(content)).id();
+    const size_t place = places.try_emplace(content, tokens.size()).first->second;
+    tokens.resize(std::max(tokens.size(), place + 1));
+    changed |= tokens[place] != token;
+    tokens[place] = std::move(token);
+    return id;
+  }
+
+  std::vector<Json> tokens;
+  bool changed = false;
+
+private:
+  const Json &vocabulary;
+  int64_t size;
+  std::map<std::string, size_t> places;
+};
+
+} // namespace
+
+const std::string &contentOf(const Node &token) {
+  return (token.json.is_object() ? token["content"] : token).text();
+}
+
+Companions::Companions(const fs::path &file) : folder(file.parent_path()) {
+  // Under another name, a file may share its folder with other tokenizers.
+  if (file.filename() != "tokenizer.json" && file.filename() != "vocab.json")
+    return;
+  for (const char *name : companionFiles)
+    if (isPresent(folder / name))
+      files[name] = readBounded(folder / name);
+  runsCopy =
+      folder.filename() == runTokenizerFolder && isPresent(folder.parent_path() / runFiles::config);
+  if (runsCopy)
+    return;
+  for (const char *key : {"fast_tokenizer_files", "fix_mistral_regex", "from_slow"})
+    if (!config()[key].isNull() && config()[key].json != false)
+      config()[key].unsupported("tokenizer.json as it stands, so remove the key");
+
+  const Node named = config()["tokenizer_class"];
+  if (!named.isNull()) {
+    tokenizerClass = named.text();
+  } else if (isPresent(folder / "config.json")) {
+    const Json model = Json::parse(fromPythonJson(readBounded(folder / "config.json")), nullptr,
+                                   /*allow_exceptions=*/false, /*ignore_comments=*/true);
+    const auto text = [&](const char *key) {
+      return model.contains(key) && model[key].is_string() ? model[key].get<std::string>() : "";
+    };
+    const std::string type = text("model_type");
+    tokenizerClass = !text("tokenizer_class").empty()     ? text("tokenizer_class")
+                     : type == "gpt2"                     ? "GPT2Tokenizer"
+                     : type == "qwen2" || type == "qwen3" ? "Qwen2Tokenizer"
+                                                          : "";
+  }
+  if (tokenizerClass.ends_with("Fast"))
+    tokenizerClass.resize(tokenizerClass.size() - std::string_view("Fast").size());
+
+  // A run's copy has no config.json to name the class, and an export names another class.
+  Json defaults = defaultsOf(tokenizerClass), settled = Json::object();
+  if (!defaults.empty() && named.isNull())
+    settled["tokenizer_class"] = tokenizerClass;
+  for (const char *key : roles)
+    if (const Node token = role(key); !token.isNull() && config()[listKey].isNull() &&
+                                      (defaults.contains(key) || !config()[key].isNull()))
+      settled[key] = token.json;
+  writeOut(defaults, settled);
+}
+
+void Companions::writeOut(const Json &missing, const Json &settled) {
+  const Json stated = config().json;
+  Json full = stated;
+  for (const auto &item : missing.items())
+    if (!full.contains(item.key()))
+      full[item.key()] = item.value();
+  for (const auto &item : settled.items())
+    full[item.key()] = item.value();
+  if (full == stated)
+    return;
+  files[configFile] = printJson(full, 2) + '\n';
+  parsed[folder / configFile] = full;
+}
+
+Node Companions::operator[](const std::string &name) {
+  const auto [entry, isNew] = parsed.try_emplace(folder / name);
+  auto &[origin, json] = *entry;
+  if (isNew && files.contains(name)) {
+    json = parseJson(fromPythonJson(files[name]), origin, JsonComments::Refused);
+    if (!json.is_object())
+      throw InputError(concat(origin, ": expected a JSON object, found ", json.type_name()));
+  }
+  return {json, origin};
+}
+
+Node Companions::role(const char *key) {
+  // The older file wins, unless the configuration is new enough to list the added tokens.
+  const Node configured = config()[key], mapped = (*this)[mapFile][key];
+  if ((config()[listKey].isNull() && !runsCopy) || configured.isNull())
+    return mapped.isNull() ? configured : mapped;
+  return configured;
+}
+
+std::vector<Node> Companions::specialTokens() {
+  const bool older = config()[listKey].isNull();
+  std::vector<Node> tokens;
+  for (const char *key : roles)
+    if (const Node token = older ? role(key) : config()[key]; !token.isNull())
+      tokens.push_back(token);
+  for (const Node &file : {config(), (*this)[older ? mapFile : ""]})
+    for (const char *key : {"additional_special_tokens", "extra_special_tokens"})
+      if (!file[key].json.is_object())
+        std::ranges::copy(file[key].items(), std::back_inserter(tokens));
+  return tokens;
+}
+
+void Companions::addTokens(Json &document, const std::string &origin) {
+  TokenList list(Node(document, origin));
+  const Node plain = (*this)[""], listed = config()[listKey];
+  const std::vector<Node> special = specialTokens();
+  std::set<std::string> specialNames;
+  for (const Node &token : special)
+    specialNames.insert(contentOf(token));
+
+  // By the ids that their files give them.
+  std::multimap<int32_t, std::pair<std::string, Node>> numbered;
+  listed.expect(listed.isNull() || listed.json.is_object(), "an object");
+  for (const auto &item : listed.json.items()) {
+    const Node token(item.value(), listed.origin, concat(listKey, ".", item.key()));
+    const Json id = Json::parse(item.key(), nullptr, false);
+    token.expect(Node::isId(id) && token.json.is_object(), "an object, listed under its id");
+    numbered.emplace(id.get<int32_t>(), std::pair(contentOf(token), token));
+  }
+  const Node extra = (*this)[listed.isNull() ? "added_tokens.json" : ""];
+  for (const auto &item : extra.json.items())
+    if (const Node id(item.value(), extra.origin, excerpt(item.key())); !list.has(item.key()))
+      numbered.emplace(id.id(), std::pair(item.key(), id));
+  for (const auto &[id, entry] : numbered) {
+    const auto &[content, token] = entry;
+    const bool bare = !token.json.is_object();
+    if (const int64_t given =
+            list.add(content, bare ? plain : token, bare && specialNames.contains(content));
+        given != id)
+      token.fail(concat("has the id ", id, ", but ", excerpt(content), " is token ", given,
+                        " by the vocabulary and the tokens before it"));
+  }
+
+  for (const Node &token : special)
+    if (!contentOf(token).empty() && !list.has(contentOf(token)))
+      list.add(contentOf(token), token.json.is_object() ? token : plain, true);
+
+  // A model may also have roles of its own, which the two versions would number differently.
+  const Node own = config()["extra_special_tokens"];
+  for (const Node &holder : {config(), own.json.is_object() ? own : plain}) {
+    for (const auto &item : holder.json.items()) {
+      if (!item.value().is_string() ||
+          !(item.key().ends_with("_token") || &holder.json == &own.json) ||
+          std::ranges::count(roles, item.key()) != 0 || list.has(item.value()))
+        continue;
+      if (list.isNew(item.value()))
+        holder[item.key().c_str()].fail(concat("is ", excerpt(item.value()), ", which has no id; ",
+                                               "list it under '", listKey, "'"));
+      list.add(item.value(), plain, true);
+    }
+  }
+
+  if (!list.changed)
+    return;
+  std::ranges::sort(list.tokens, {}, [](const Json &token) { return token["id"].get<int64_t>(); });
+  document["added_tokens"] = list.tokens;
+}
+
+void Companions::applyPrefixSpace(Json &document) {
+  const Node stated = config()["add_prefix_space"];
+  Json &whole = document["pre_tokenizer"];
+  const bool alone = whole.is_object() && whole.value("type", Json()) == "ByteLevel";
+  if (alone && (tokenizerClass == "GPT2Tokenizer" || tokenizerClass == "GPTNeoXTokenizer")) {
+    whole["add_prefix_space"] = stated.flag();
+    return;
+  }
+  const bool listed = whole.contains("pretokenizers") && whole["pretokenizers"].is_array() &&
+                      !whole["pretokenizers"].empty();
+  const Json &last = listed ? whole["pretokenizers"].back() : whole;
+  // In a sequence, only these two classes of transformers 5 heed the setting.
+  const bool heeded =
+      alone || tokenizerClass == "GPT2Tokenizer" || tokenizerClass == "Qwen2Tokenizer";
+  if (heeded && !stated.isNull() && last.contains("add_prefix_space") &&
+      last["add_prefix_space"] != stated.flag())
+    stated.fail(concat("is ", excerpt(stated.json), ", but tokenizer.json says otherwise, and",
+                       " transformers 4 and 5 differ on which wins; make the two agree"));
+}
+
+bool Companions::applyTo(Json &document, const std::string &origin) {
+  const auto affected = [&] {
+    return Json::array({document["added_tokens"], document["pre_tokenizer"]});
+  };
+  const Json before = affected();
+  if (Node(document, origin)["model"]["vocab"].json.is_object())
+    addTokens(document, origin);
+  applyPrefixSpace(document);
+  return affected() != before;
+}
+
+void Companions::requireSameFraming(const Codec &codec) {
+  // transformers 4 frames a text as these classes' flags say, and transformers 5 as the file does.
+  const bool llama = tokenizerClass == "LlamaTokenizer";
+  if (!llama && tokenizerClass != "GPTNeoXTokenizer")
+    return;
+  for (const auto &[key, usual, framed] :
+       {std::tuple("add_bos_token", llama, !codec.prefix.empty()),
+        {"add_eos_token", false, !codec.suffix.empty()}})
+    if (config()[key].flag(usual) != framed)
+      config()[key].fail(
+          concat("is ", framed ? "false" : "true", ", but the post_processor of",
+                 " tokenizer.json says otherwise, and transformers 4 and 5 differ on",
+                 " which wins; make the two agree"));
+}
+
+} // namespace gptc::bpe
