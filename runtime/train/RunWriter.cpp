@@ -70,8 +70,9 @@ bool holdsOwnRun(const fs::path &run) {
   if (holds(runFiles::weights) || holds(runFiles::weightsIndex))
     throw InputError(
         concat(run, " already holds weights that are not a run's; give --out another folder"));
+  // A new run may be given another run's choices. `KernelChoices::load` refuses any other file.
   for (const std::string_view name : runFiles::all)
-    if (std::error_code error; !locked && isPresent(run / name) &&
+    if (std::error_code error; !locked && name != runFiles::choices && isPresent(run / name) &&
                                !(name == runFiles::lock && fs::is_empty(run / name, error)))
       throw InputError(concat(run, " is not a run's folder, and a run would replace its ", name,
                               "; give --out another folder"));

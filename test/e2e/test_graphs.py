@@ -185,8 +185,10 @@ def test_a_head_that_cannot_be_padded_and_a_penalty_on_a_weight(gptc, tmp_path):
     np.testing.assert_allclose(run.gradients["table"], plain.gradients["table"], atol=1e-6)
     assert (run.column("gain")[0], run.gradients["gain"]) == pytest.approx((3, 0.25))
 
-    added = gptc.train(config, {"model.from": plain.folder, "optimizer.lr": 0})
-    assert "missing 'row', 'gain'; the graph's `init` stands in" in added.output
+    loading = {"model.from": plain.folder, "optimizer.lr": 0}
+    refusal = gptc("train", config, loading, "--out", gptc.new_folder(), status=2).stderr
+    assert "missing 'row', 'gain'" in refusal
+    added = gptc.train(config, loading | {"model.new_parameters": ["row", "gain"]})
     np.testing.assert_array_equal(added.weights["table"], plain.weights["table"])
     assert added.weights["gain"] == 3
 

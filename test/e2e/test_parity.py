@@ -147,7 +147,7 @@ def test_transformers_opens_the_weights_and_samples_the_same(gptc, tmp_path, cas
     text = tmp_path / "input.txt"
     text.write_text("".join(alphabet) * 20, encoding="utf-8")
     settings = {"target.kind": target, "data.train": text, "train.steps": 2}
-    run = gptc.train(parity_config(case), settings)
+    run = gptc.train(parity_config(case), settings | {"data.tokenizer": "char"})
 
     model = shutil.copytree(FIXTURES / case / "model", tmp_path / "model")
     shutil.copy(run.weights_file, model)

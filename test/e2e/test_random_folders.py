@@ -28,14 +28,16 @@ def train(gptc, folder, text):
 
 
 def tokenize(folder, text, old, new):
-    """gptc's ids, or None if it refuses, which it may only where the two versions differ."""
+    """gptc's ids, or None if it refuses, which it may only where the files disagree."""
     tokens = folder.parent / "tokens.bin"
     done = execute(GPTC, "tokenize", text, "--tokenizer", folder, "-o", tokens, status=None)
     if done.returncode == 0:
         assert read_tokens(tokens) in (old["ids"], new["ids"]), folder
         return read_tokens(tokens)
     assert "transformers 4 and 5 differ" in done.stderr, folder
-    assert old["ids"] != new["ids"], folder
+    # For these families, transformers 5 passes over the class that would heed `add_prefix_space`.
+    overruled = read_json(folder / "config.json")["model_type"] in ("mistral", "mixtral")
+    assert old["ids"] != new["ids"] or (overruled and "add_prefix_space" in done.stderr), folder
     return None
 
 
@@ -52,30 +54,30 @@ def test_folders_and_their_exports(gptc, tmp_path):
         ids = tokenize(folder, text, old, new)
         if ids is None:
             continue
-        family, exported = (
-            read_json(folder / "config.json")["model_type"],
-            tmp_path / f"{folder.name}-out",
-        )
+        family = read_json(folder / "config.json")["model_type"]
+        exported, roles = tmp_path / f"{folder.name}-out", (old["special"], new["special"])
+        # transformers 5 gives a qwen2 model its own class of tokenizer, whatever an export names.
+        wanted = {4: ids, 5: new["ids"] if family == "qwen2" else ids}
         if folder in models:
             run = runs[family] = train(gptc, folder, text)
             if ids == new["ids"]:
                 assert run.validation_losses[0] == pytest.approx(new["loss"], abs=1e-5), folder
             execute(GPTC, "export", run.folder, "-o", exported)
-            exports[exported] = (ids, new, run.validation_losses[2])
+            exports[exported] = (wanted, roles, run.validation_losses[2])
             assert (exported / "LICENSE").read_text() == (folder / "LICENSE").read_text()
             assert read_json(exported / "config.json")["release_label"]["by"] == "its publisher"
         elif family in runs:
             execute(GPTC, "export", runs[family].folder, "-o", exported, "--tokenizer", folder)
             (exported / "model.safetensors").unlink()
-            exports[exported] = (ids, new, None)
+            exports[exported] = (wanted, roles, None)
     assert len(exports) > 0.7 * len(folders)
 
     for version in (4, 5):
         for folder, found in zip(exports, use_folders(version, text, SEQUENCE, exports)):
-            ids, source, loss = exports[folder]
-            assert found["ids"] == ids, (version, folder)
-            assert found["special"] == source["special"], (version, folder)
-            if loss is not None:
+            wanted, roles, loss = exports[folder]
+            assert found["ids"] == wanted[version], (version, folder)
+            assert found["special"] in roles, (version, folder)
+            if loss is not None and found["ids"] == wanted[4]:
                 assert found["loss"] == pytest.approx(loss, abs=1e-5), (version, folder)
                 assert {2, found["end"] or 2} <= set(found["stops"]), (version, folder)
 

@@ -137,8 +137,9 @@ def test_other_tokens_than_the_models_are_noticed(gptc, text_config, tmp_path):
     assert "other meanings" in execute(GPTC, "eval", run.folder, "--data", tokens, status=2).stderr
     export = [GPTC, "export", run.folder, "-o", tmp_path / "model", "--tokenizer", "byte"]
     assert "--tokenizer has 256 tokens" in execute(*export, status=2).stderr
-    tuned = gptc.train(parity_config("gpt2-plain"), {"data.train": tmp_path / "input.txt"})
-    assert "the weights were trained with other tokens" in tuned.output
+    tuning = [parity_config("gpt2-plain"), {"data.train": tmp_path / "input.txt"}]
+    refusal = gptc("train", *tuning, "--out", gptc.new_folder(), status=2).stderr
+    assert "has weights but no tokenizer" in refusal
 
 
 @pytest.mark.pytorch
@@ -148,7 +149,8 @@ def test_transformers_opens_each_export(gptc, tmp_path):
     text.write_text(TEXT[:500], encoding="utf-8")
     for case in EXPORTED_CASES:
         settings = {"data.train": text, "data.validation": text, "data.ignore_token": None}
-        run = gptc.train(parity_config(case), settings | {"train.steps": 3, "eval.batches": 1})
+        settings |= {"data.tokenizer": "char", "train.steps": 3, "eval.batches": 1}
+        run = gptc.train(parity_config(case), settings)
         folders.append(tmp_path / case)
         execute(GPTC, "export", run.folder, "-o", folders[-1])
         losses.append(run.validation_losses[3])

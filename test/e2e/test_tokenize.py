@@ -91,7 +91,7 @@ def texts(tmp_path_factory):
 def assert_same_ids(tokenize, texts, reference, end, *tokenizers):
     answers = peer("encode", reference, texts / "short.jsonl", texts / "long.jsonl")
     short, (long,) = map(json.loads, answers.splitlines())
-    ended = [token for ids in short for token in (*ids, end)]
+    ended = [token for ids in short for token in (ids if ids[-1:] == [end] else (*ids, end))]
     for tokenizer in tokenizers:
         np.testing.assert_array_equal(tokenize(tokenizer, texts / "short.jsonl"), ended)
         np.testing.assert_array_equal(tokenize(tokenizer, texts / "long.txt", "--threads", 3), long)
@@ -161,7 +161,7 @@ def test_a_terminal_gets_a_bar_which_is_erased(tmp_path):
 def test_a_kill_or_a_full_disk_keeps_the_old_output(tmp_path):
     output = tmp_path / "out.bin"
     output.write_bytes(b"old")
-    process = piped(output, "--threads", "1")
+    process = piped(output, "--force", "--threads", "1")
     process.stdin.write(b"a" * 2_000_000)
     process.kill()
     process.communicate()
@@ -171,7 +171,7 @@ def test_a_kill_or_a_full_disk_keeps_the_old_output(tmp_path):
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
         resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
 
-    process = piped(output, stderr=subprocess.PIPE, preexec_fn=limit_files)
+    process = piped(output, "--force", stderr=subprocess.PIPE, preexec_fn=limit_files)
     _, message = process.communicate(b"a" * 2_000_000)
     assert (process.returncode, output.read_bytes()) == (1, b"old")
     assert b"cannot write" in message
@@ -182,7 +182,7 @@ def test_a_kill_or_a_full_disk_keeps_the_old_output(tmp_path):
     [
         ("a.txt --tokenizer byte -o a.txt", "overwrite an input"),
         ("a.txt --tokenizer byte -o link.bin", "overwrite an input"),
-        ("a.txt --tokenizer byte -o packed.txt", "not a token file"),
+        ("a.txt --tokenizer byte -o packed.txt", "other than gptc's tokens"),
         ("a.txt --tokenizer byte -o none/out.bin", "no folder"),
         ("a.txt --tokenizer byte", "-o is required"),
         ("a.txt -o out.bin", "--tokenizer is required"),

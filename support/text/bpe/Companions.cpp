@@ -78,6 +78,12 @@ public:
     return id;
   }
 
+  void makeSpecial(const std::string &content) {
+    Json &token = tokens[places.at(content)];
+    changed |= token["special"] != true;
+    token["special"] = true;
+  }
+
   std::vector<Json> tokens;
   bool changed = false;
 
@@ -165,9 +171,8 @@ Node Companions::operator[](const std::string &name) {
 Node Companions::role(const char *key) {
   // The older file wins, unless the configuration is new enough to list the added tokens.
   const Node configured = config()[key], mapped = (*this)[mapFile][key];
-  if ((config()[listKey].isNull() && !runsCopy) || configured.isNull())
-    return mapped.isNull() ? configured : mapped;
-  return configured;
+  const bool olderWins = (config()[listKey].isNull() && !runsCopy) || configured.isNull();
+  return olderWins && !mapped.isNull() ? mapped : configured;
 }
 
 std::vector<Node> Companions::specialTokens() {
@@ -206,25 +211,27 @@ void Companions::addTokens(Json &document, const std::string &origin) {
       numbered.emplace(id.id(), std::pair(item.key(), id));
   for (const auto &[id, entry] : numbered) {
     const auto &[content, token] = entry;
-    const bool bare = !token.json.is_object();
-    if (const int64_t given =
-            list.add(content, bare ? plain : token, bare && specialNames.contains(content));
-        given != id)
+    const Node &flags = token.json.is_object() ? token : plain;
+    if (const int64_t given = list.add(content, flags, specialNames.contains(content)); given != id)
       token.fail(concat("has the id ", id, ", but ", excerpt(content), " is token ", given,
                         " by the vocabulary and the tokens before it"));
   }
 
-  for (const Node &token : special)
-    if (!contentOf(token).empty() && !list.has(contentOf(token)))
-      list.add(contentOf(token), token.json.is_object() ? token : plain, true);
+  for (const Node &token : special) {
+    const std::string &content = contentOf(token);
+    if (!list.has(content) && !content.empty())
+      list.add(content, token.json.is_object() ? token : plain, true);
+    else if (list.has(content) && listed.isNull())
+      list.makeSpecial(content);
+  }
 
   // A model may also have roles of its own, which the two versions would number differently.
   const Node own = config()["extra_special_tokens"];
   for (const Node &holder : {config(), own.json.is_object() ? own : plain}) {
     for (const auto &item : holder.json.items()) {
-      if (!item.value().is_string() ||
-          !(item.key().ends_with("_token") || &holder.json == &own.json) ||
-          std::ranges::count(roles, item.key()) != 0 || list.has(item.value()))
+      const bool namesToken = item.key().ends_with("_token") || &holder.json == &own.json;
+      if (!item.value().is_string() || !namesToken || std::ranges::count(roles, item.key()) != 0 ||
+          list.has(item.value()))
         continue;
       if (list.isNew(item.value()))
         holder[item.key().c_str()].fail(concat("is ", excerpt(item.value()), ", which has no id; ",

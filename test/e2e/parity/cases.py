@@ -164,7 +164,6 @@ EXPERT_CASES = {
         global_batch=8,
         micro_batch=2,
         loss_chunk=17,
-        experts={"router_aux_loss_scope": "micro_batch"},
     ),
     # No auxiliary loss. The idle expert's row of the router has a gradient of mere rounding.
     "mixtral-crowded": Case(

@@ -39,8 +39,11 @@ OPTIMIZER = {
 
 def gptc_config(case: Case) -> dict[str, Any]:
     ignored = {} if case.ignore_token is None else {"ignore_token": case.ignore_token}
+    model = {"from": "model", **({} if case.bias else {"bias": False}), **case.experts}
+    if case.model.get("output_router_logits"):
+        model["router_aux_loss_scope"] = "micro_batch"  # As transformers computes it.
     return {
-        "model": {"from": "model", **({} if case.bias else {"bias": False}), **case.experts},
+        "model": model,
         "data": {"train": "tokens.bin", "order": "sequential", **ignored},
         "train": {
             "seq_len": case.seq_len,

@@ -30,6 +30,7 @@ QWEN = (
     r" ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
 FAMILIES = ["llama", "gpt2", "mixtral", "qwen2", "olmo2", "qwen3", "mistral"]
+UNSCALED = ("gpt2", "olmo2")  # Transformers 4 refuses Llama 3's rotary scaling in OLMo 2.
 VOCABULARY = 320
 LLAMA3 = {
     "rope_type": "llama3",
@@ -61,6 +62,8 @@ def make_pipeline(draw: random.Random, kind: str) -> tokenizers.Tokenizer:
     tokenizer.add_special_tokens(
         draw.sample(["<|endoftext|>", "</s>", "<pad>"], draw.randint(0, 3))
     )
+    if draw.random() < 0.3:
+        tokenizer.add_tokens(["<unk>"])  # It is not special here, though a role may name it.
     if draw.random() < 0.4:
         tokenizer.add_special_tokens(["<s>"])
         first = [("<s>", tokenizer.token_to_id("<s>"))]
@@ -105,11 +108,12 @@ def make_tokenizer(folder: Path, draw: random.Random, family: str) -> None:
         "additional_special_tokens": ["<extra>"],
         "add_prefix_space": draw.random() < 0.5,
         "add_bos_token": True,
-        "split_special_tokens": True,
         "model_max_length": 12,
         "padding_side": "left",
     }
     config |= {key: value for key, value in optional.items() if draw.random() < 0.2}
+    if draw.random() < 0.3:
+        config["split_special_tokens"] = True
     if config:
         write_json(folder / "tokenizer_config.json", config)
 
@@ -130,7 +134,7 @@ def draw_settings(draw: random.Random, family: str) -> dict[str, Any]:
         keys["num_local_experts"] = 3
     if family in ("llama", "qwen3", "olmo2"):
         keys["attention_bias"] = draw.random() < 0.5
-    rotary = LLAMA3 if draw.random() < 0.5 else {"rope_type": "default"}
+    rotary = LLAMA3 if family not in UNSCALED and draw.random() < 0.5 else {"rope_type": "default"}
     return keys | {"rope_parameters": rotary | {"rope_theta": draw.choice([50.0, 1e4])}}
 
 
@@ -157,7 +161,7 @@ def make_model(folder: Path, draw: random.Random, family: str) -> None:
 
     keys = json.loads((folder / "config.json").read_text())
     keys["release_label"] = {"by": "its publisher", "limits": [0, float("inf")]}
-    if family != "gpt2" and draw.random() < 0.4:
+    if family not in UNSCALED and draw.random() < 0.4:
         keys["rope_scaling"] = LLAMA3 | {"factor": 2.0}
     if family == "mixtral":
         keys |= {"layer_types": ["full_attention"], "router_softmax": "before"}
@@ -201,7 +205,10 @@ def use(folder: Path, text: str, seq_len: int) -> dict[str, Any]:
     }
     result["end"] = tokenizer.eos_token_id
     if (folder / "model.safetensors").exists() and seq_len:
-        model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+        # In transformers 4, only eager attention heeds GPT-2's `scale_attn_weights`.
+        model = transformers.AutoModelForCausalLM.from_pretrained(
+            folder, dtype=torch.float32, attn_implementation="eager"
+        )
         logits = model(**{key: value[:, :seq_len] for key, value in inputs.items()}).logits
         targets = inputs["input_ids"][0, 1 : seq_len + 1]
         result["loss"] = torch.nn.functional.cross_entropy(logits[0].double(), targets).item()
