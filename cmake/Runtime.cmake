@@ -25,7 +25,7 @@ set(GPTC_COMMON_HEADERS
 #
 # Adds NAME, and NAME-sanitized for `debug.sanitize`, which only the `sanitized` target builds.
 # UNITY compiles each folder's sources as one, in a third of the time, so their local names must
-# differ. The checkout's own NAME is left file by file, for quick rebuilds and for clang-tidy.
+# differ. The checkout's own NAME is left file by file, for quick rebuilds.
 function(gptc_runtime_library name)
   cmake_parse_arguments(ARG "UNITY" "" "SOURCES;USES;LINKS" ${ARGN})
   foreach(suffix "" "-sanitized")

@@ -46,8 +46,8 @@ static int64_t cacheLimit(int64_t usual) {
   if (!text || !*text)
     return usual;
   const Key key{name, Phase::Run, {KeyType::Size, 0, 0x1p62}, {}, "the size of each cache"};
-  const Value value = parseAssignment(concat(name, "=", text)).begin()->second;
-  const Value bytes = checkValue(key, name, value, {"the environment", {}});
+  const SettingValue value = parseAssignment(concat(name, "=", text)).begin()->second;
+  const SettingValue bytes = checkValue(key, name, value, {"the environment", {}});
   return isNull(bytes) ? usual : std::get<int64_t>(bytes);
 }
 

@@ -21,7 +21,7 @@ struct Config::Values {
   Values(Settings settings, std::string origin);
 
   /// Null if the key has no value.
-  const Value &operator[](std::string_view key) const;
+  const SettingValue &operator[](std::string_view key) const;
   const FamilyKeys &family() const {
     return familyKeys(std::get<std::string>(stated.at("model.model_type")));
   }
@@ -50,9 +50,9 @@ Config::Values::Values(Settings settings, std::string origin)
   checkAgreement();
 }
 
-const Value &Config::Values::operator[](std::string_view key) const {
+const SettingValue &Config::Values::operator[](std::string_view key) const {
   assert(findKey(key) && "the table has no such key");
-  static const Value none;
+  static const SettingValue none;
   for (const Settings *settings : {&stated, &implied})
     if (const auto setting = settings->find(key); setting != settings->end())
       return setting->second;
@@ -93,23 +93,23 @@ void Config::Values::checkAgreement() const {
     for (const char *key : {"model.pad_token_id", "data.ignore_token"})
       if (integer(key) && *integer(key) >= *vocabulary && phaseOf(key) != Phase::Export)
         refuse(key, "is not below", "model.vocab_size");
-  if (self["optimizer.schedule"] != Value(std::string("constant")) &&
+  if (self["optimizer.schedule"] != SettingValue(std::string("constant")) &&
       std::get<double>(self["optimizer.min_lr"]) > std::get<double>(self["optimizer.lr"]))
     refuse("optimizer.min_lr", "is above", "optimizer.lr");
   if (std::get<double>(self["train.loss_scale.min"]) >
       std::get<double>(self["train.loss_scale.initial"]))
     refuse("train.loss_scale.min", "is above", "train.loss_scale.initial");
   if (integer("memory.recompute_bytes") &&
-      self["memory.recompute"] != Value(std::string("selective")))
+      self["memory.recompute"] != SettingValue(std::string("selective")))
     refuse("memory.recompute_bytes", "is only for \"selective\", and contradicts",
            "memory.recompute", "add --set memory.recompute_bytes=auto");
-  if (self["target.kind"] == Value(std::string("cpu")) && !isNull(self["target.device"]))
+  if (self["target.kind"] == SettingValue(std::string("cpu")) && !isNull(self["target.device"]))
     refuse("target.device", "is a GPU, and contradicts", "target.kind");
 }
 
 /// Later layers win.
 static Settings combine(std::span<const Layer> layers, const std::string &origin) {
-  const Value type = topValue(layers, "model.model_type");
+  const SettingValue type = topValue(layers, "model.model_type");
   if (isNull(type)) {
     std::ranges::for_each(layers, refuseStrangeKeys);
     throw InputError(concat(origin, ": 'model.model_type' is required, unless 'model.from' gives",
@@ -154,8 +154,9 @@ static void keepStoredDefaults(Settings &settings, const Config &resumed) {
       settings.contains("train.seq_len") &&
       std::get<int64_t>(settings.at("train.seq_len")) < resumed.integer(positions))
     settings.try_emplace(positions, resumed.integer(positions));
-  if (resumed.has(scope) && (settings.contains("model.num_local_experts") ||
-                             settings.at("model.model_type") == Value(std::string("mixtral"))))
+  if (resumed.has(scope) &&
+      (settings.contains("model.num_local_experts") ||
+       settings.at("model.model_type") == SettingValue(std::string("mixtral"))))
     settings.try_emplace(scope, resumed.text(scope));
 }
 
@@ -164,13 +165,13 @@ static Settings resolve(std::vector<Layer> layers, std::span<const std::string> 
                         const std::string &origin, const Config *resumed = nullptr,
                         Use use = Use::Run) {
   std::ranges::transform(assignments, std::back_inserter(layers), assignmentLayer);
-  const Value from = topValue(layers, "model.from");
+  const SettingValue from = topValue(layers, "model.from");
   if (!isNull(from) && use == Use::Plan && !isPresent(std::get<std::string>(from)) &&
       !isNull(topValue(layers, "model.model_type"))) {
     if (isNull(topValue(layers, "model.graph")))
       requireAllSizes(layers, std::get<std::string>(from));
   } else if (!isNull(from)) {
-    const Value type = topValue(layers, "model.model_type");
+    const SettingValue type = topValue(layers, "model.model_type");
     const auto &path = std::get<std::string>(from);
     const std::string checkpoint = "the checkpoint";
     const bool graph = !isNull(topValue(layers, "model.graph"));
@@ -181,7 +182,7 @@ static Settings resolve(std::vector<Layer> layers, std::span<const std::string> 
     // The checkpoint's tensors settle this, whatever is made of the source's today.
     if (const char *tie = "model.tie_word_embeddings"; resumed && resumed->has(tie) && !graph)
       layers.front().settings[tie] = resumed->flag(tie);
-    const Value fromType = topValue({layers.data(), 1}, "model.model_type");
+    const SettingValue fromType = topValue({layers.data(), 1}, "model.model_type");
     if (!isNull(type) && type != fromType && isNull(topValue(layers, "model.graph")))
       throw InputError(concat(origin, ": 'model.model_type' is ", printValue(type), ", but ",
                               layers.front().origin.name, " has ", printValue(fromType),
@@ -263,7 +264,7 @@ bool Config::isImplied(std::string_view key) const {
 }
 
 template <typename T>
-static const T &expect(const Value &value, std::string_view key) {
+static const T &expect(const SettingValue &value, std::string_view key) {
   if (const T *held = std::get_if<T>(&value))
     return *held;
   throw std::logic_error(concat("internal: '", key, "' is unexpectedly ", printValue(value)));
@@ -303,7 +304,7 @@ std::vector<DataSource> Config::sources(std::string_view key) const {
   return sources;
 }
 
-static Settings withValue(Settings settings, std::string_view name, const Value &value,
+static Settings withValue(Settings settings, std::string_view name, const SettingValue &value,
                           const std::string &origin) {
   const Key *key = findKey(name);
   assert(key && "the table has no such key");
@@ -344,7 +345,7 @@ void Config::unset(std::string_view key) {
 }
 
 /// Short, and the same whatever the comments and the spacing.
-static std::string summarizeGraph(const Value &source) {
+static std::string summarizeGraph(const SettingValue &source) {
   if (isNull(source))
     return "null";
   std::string code;
@@ -355,14 +356,14 @@ static std::string summarizeGraph(const Value &source) {
   return concat("a graph with checksum ", std::hex, crc32c(code));
 }
 
-static bool differ(std::string_view key, const Value &mine, const Value &theirs) {
+static bool differ(std::string_view key, const SettingValue &mine, const SettingValue &theirs) {
   return key == "model.graph_source" ? summarizeGraph(mine) != summarizeGraph(theirs)
                                      : mine != theirs;
 }
 
 /// A graph is its text, wherever the file is.
 static Config::Difference describeDifference(std::string_view key, bool compileTime,
-                                             const Value &mine, const Value &theirs) {
+                                             const SettingValue &mine, const SettingValue &theirs) {
   if (key == "model.graph_source")
     return {"model.graph", compileTime, summarizeGraph(mine), summarizeGraph(theirs)};
   return {std::string(key), compileTime, printValue(mine), printValue(theirs)};
@@ -371,7 +372,7 @@ static Config::Difference describeDifference(std::string_view key, bool compileT
 std::vector<Config::Difference> Config::differences(const Config &there) const {
   std::vector<Difference> found;
   for (const Key &key : configKeys()) {
-    const Value &mine = (*values)[key.name], &theirs = (*there.values)[key.name];
+    const SettingValue &mine = (*values)[key.name], &theirs = (*there.values)[key.name];
     if (key.name != "model.graph" && differ(key.name, mine, theirs) &&
         values->phaseOf(key.name) != Phase::Export)
       found.push_back(describeDifference(key.name, key.phase == Phase::Compile, mine, theirs));
@@ -386,7 +387,7 @@ std::vector<Config::Difference> Config::differencesFromSource() const {
   if (has("model.graph") && isNull(topValue({&source, 1}, "model.graph")))
     return found;
   for (const auto &[key, theirs] : checkLayer(source, values->family()))
-    if (const Value &mine = (*values)[key];
+    if (const SettingValue &mine = (*values)[key];
         key != "model.graph" && !isNull(theirs) && differ(key, mine, theirs))
       found.push_back(describeDifference(key, true, mine, theirs));
   return found;

@@ -47,7 +47,7 @@ static std::vector<Key> makeKeys() {
   const KeyType offloads{KeyType::Choices, 0, 0, false, {"optimizer", "parameters", "activations"}};
   const KeyType flagOrAuto{KeyType::Flag, 0, 0, false, {"auto"}};
   const KeyType moment{KeyType::Steps, 0, mostSteps};
-  const Value none;
+  const SettingValue none;
 
   // clang-format off
   return {

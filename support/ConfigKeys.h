@@ -49,7 +49,7 @@ struct Key {
   Phase phase;
   KeyType type;
   /// Null if the key is optional or required, or if a family or another key gives its default.
-  Value fallback;
+  SettingValue fallback;
   std::string_view help; ///< A phrase, which messages quote.
   /// For the schema and the manual, in Markdown: what else to know, and the default in words.
   std::string_view more = {}, usual = {};
@@ -66,7 +66,7 @@ const Key *findKeyOfOtherTools(std::string_view name);
 /// A key, with everything under it, that asks for something gptc cannot do.
 struct UnsupportedKey {
   std::string_view name;
-  Value harmless = {}; ///< A value that asks for nothing, and is accepted as `null` is.
+  SettingValue harmless = {}; ///< A value that asks for nothing, and is accepted as `null` is.
 };
 
 /// Those of every configuration; each family lists more.

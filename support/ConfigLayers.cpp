@@ -57,14 +57,14 @@ bool isSection(std::string_view name) {
 
 /// Whether `list` has the key. Throws if its value asks for anything.
 bool acceptIfHarmless(std::span<const UnsupportedKey> list, const std::string &name,
-                      const Value &value, const Origin &origin) {
+                      const SettingValue &value, const Origin &origin) {
   const auto key = std::ranges::find_if(
       list, [&](const UnsupportedKey &listed) { return isWithin(name, listed.name); });
   if (key == list.end())
     return false;
   const auto *integer = std::get_if<int64_t>(&value);
   if (isNull(value) || value == key->harmless ||
-      (integer && Value(static_cast<double>(*integer)) == key->harmless))
+      (integer && SettingValue(static_cast<double>(*integer)) == key->harmless))
     return true;
   if (name != key->name || isNull(key->harmless))
     throw InputError(
@@ -102,10 +102,10 @@ std::string hintFromOtherTools(std::string_view name) {
 }
 
 /// Whether a setting that is not in the table may be passed over. Throws if it is unsupported.
-bool hasNoEffect(const std::string &name, const Value &value, const Origin &origin) {
+bool hasNoEffect(const std::string &name, const SettingValue &value, const Origin &origin) {
   return name == "$schema" || isIrrelevantModelKey(name) ||
          acceptIfHarmless(unsupportedKeys(), name, value, origin) ||
-         (isSection(name) && value == Value(OtherJson{"{}"}));
+         (isSection(name) && value == SettingValue(OtherJson{"{}"}));
 }
 
 } // namespace
@@ -196,15 +196,15 @@ void letGraphReplaceFamily(std::span<Layer> layers) {
     std::erase_if(below.settings, [](const auto &setting) {
       return isWithin(setting.first, "model") && !isStartKey(setting.first);
     });
-  const Value graph = std::string("graph"), type = topValue(layers, "model.model_type");
+  const SettingValue graph = std::string("graph"), type = topValue(layers, "model.model_type");
   if (!isNull(type) && type != graph)
     throw InputError(concat(top->origin.name, ": 'model.graph' replaces a family, but",
                             " 'model.model_type' is ", printValue(type), "; remove one of them"));
   top->settings["model.model_type"] = graph;
 }
 
-Value topValue(std::span<const Layer> layers, std::string_view key) {
-  Value top;
+SettingValue topValue(std::span<const Layer> layers, std::string_view key) {
+  SettingValue top;
   for (const Layer &layer : layers)
     if (const auto setting = layer.settings.find(key); setting != layer.settings.end())
       top = checkValue(*findKey(key), key, setting->second, layer.origin);
@@ -221,8 +221,8 @@ Settings checkLayer(const Layer &layer, const FamilyKeys &family) {
         if (isWithin(key, "model.rope_scaling"))
           checked.try_emplace(key);
     if (const Key *key = findFamilyKey(spelling, family)) {
-      const Value value = checkValue(*key, spelling, written, layer.origin);
-      Value &held = checked[std::string(key->name)];
+      const SettingValue value = checkValue(*key, spelling, written, layer.origin);
+      SettingValue &held = checked[std::string(key->name)];
       if (isNull(held))
         held = value;
       else if (!isNull(value) && value != held)
@@ -235,7 +235,7 @@ Settings checkLayer(const Layer &layer, const FamilyKeys &family) {
     }
   }
   if (const auto graph = checked.find("model.graph"); graph != checked.end()) {
-    Value &source = checked["model.graph_source"];
+    SettingValue &source = checked["model.graph_source"];
     if (isNull(graph->second))
       source = {};
     else if (isNull(source))

@@ -31,7 +31,7 @@ Layer modelLayer(const std::filesystem::path &from, bool forGraph);
 void letGraphReplaceFamily(std::span<Layer> layers);
 
 /// The checked value that the last layer to mention a key gives it, or null.
-Value topValue(std::span<const Layer> layers, std::string_view key);
+SettingValue topValue(std::span<const Layer> layers, std::string_view key);
 
 /// The layer with canonical keys and checked values, less the keys that have no effect.
 /// Throws `InputError` for any that is unknown or unsupported.

@@ -22,15 +22,15 @@ bool inRange(const KeyType &type, double number) {
   return number >= type.least && (type.belowMost ? number < type.most : number <= type.most);
 }
 
-std::optional<Value> toNumber(const KeyType &type, const Value &value) {
+std::optional<SettingValue> toNumber(const KeyType &type, const SettingValue &value) {
   const auto *integer = std::get_if<int64_t>(&value);
-  Value number = integer ? Value(static_cast<double>(*integer)) : value;
+  SettingValue number = integer ? SettingValue(static_cast<double>(*integer)) : value;
   if (std::holds_alternative<double>(number) && inRange(type, std::get<double>(number)))
     return number;
   return std::nullopt;
 }
 
-std::optional<Value> toInteger(const KeyType &type, const Value &value) {
+std::optional<SettingValue> toInteger(const KeyType &type, const SettingValue &value) {
   if (!toNumber(type, value))
     return std::nullopt;
   const auto *number = std::get_if<double>(&value);
@@ -42,7 +42,7 @@ std::optional<Value> toInteger(const KeyType &type, const Value &value) {
 }
 
 /// Reads "24GiB" or "1.5 GB".
-std::optional<Value> toSize(const KeyType &type, const std::string &text) {
+std::optional<SettingValue> toSize(const KeyType &type, const std::string &text) {
   static constexpr std::pair<std::string_view, double> units[] = {
       {"B", 1},     {"kB", 1e3},     {"KB", 1e3},     {"MB", 1e6},     {"GB", 1e9},
       {"TB", 1e12}, {"KiB", 0x1p10}, {"MiB", 0x1p20}, {"GiB", 0x1p30}, {"TiB", 0x1p40}};
@@ -73,7 +73,7 @@ std::string toAbsolute(const std::filesystem::path &path) {
   return result;
 }
 
-std::optional<Value> toPath(const std::string &text, const Origin &origin) {
+std::optional<SettingValue> toPath(const std::string &text, const Origin &origin) {
   if (text.empty() || text.find('\0') != std::string::npos)
     return std::nullopt;
   const bool literal = text.starts_with('~') && isPresent(origin.folder / text);
@@ -81,8 +81,8 @@ std::optional<Value> toPath(const std::string &text, const Origin &origin) {
 }
 
 /// Reads [949, 50, 1] or Megatron's "949,50,1", and pads it to three.
-std::optional<Value> toSplit(const KeyType &type, const Value &value) {
-  Value list = value;
+std::optional<SettingValue> toSplit(const KeyType &type, const SettingValue &value) {
+  SettingValue list = value;
   if (const auto *text = std::get_if<std::string>(&value))
     list = parseAssignment(concat("list=[", *text, "]")).at("list");
   auto *weights = std::get_if<std::vector<double>>(&list);
@@ -94,7 +94,7 @@ std::optional<Value> toSplit(const KeyType &type, const Value &value) {
 }
 
 /// One id, or a list of them. As a list of numbers it would be printed with fractions.
-std::optional<Value> toIds(const KeyType &type, const Value &value) {
+std::optional<SettingValue> toIds(const KeyType &type, const SettingValue &value) {
   const auto *list = std::get_if<std::vector<double>>(&value);
   if (!list)
     return toInteger(type, value);
@@ -112,8 +112,9 @@ bool isListOfWords(const KeyType &type, const OtherJson &written, const Origin &
 
 /// Puts the words in the table's order, so that equal sets are equal values. One word needs no
 /// list.
-std::optional<Value> toChoices(const KeyType &type, const Value &value, const Origin &origin) {
-  if (value == Value(std::string("auto")))
+std::optional<SettingValue> toChoices(const KeyType &type, const SettingValue &value,
+                                      const Origin &origin) {
+  if (value == SettingValue(std::string("auto")))
     return value;
   std::string written = printValue(value);
   if (std::holds_alternative<std::string>(value))
@@ -130,18 +131,18 @@ std::optional<Value> toChoices(const KeyType &type, const Value &value, const Or
 
 /// Sorted, so that equal sets are equal values. One string needs no list, and an empty list is
 /// null.
-std::optional<Value> toTexts(const Value &value, const Origin &origin) {
+std::optional<SettingValue> toTexts(const SettingValue &value, const Origin &origin) {
   nlohmann::json list = parseJson(printValue(value), origin.name, JsonComments::Refused);
   if (list.is_string())
     list = nlohmann::json::array({list});
   if (!list.is_array() || !std::all_of(list.begin(), list.end(),
                                        [](const nlohmann::json &each) { return each.is_string(); }))
     return std::nullopt;
-  return list.empty() ? Value() : OtherJson{printJson(list.get<std::set<std::string>>())};
+  return list.empty() ? SettingValue() : OtherJson{printJson(list.get<std::set<std::string>>())};
 }
 
 /// Makes every entry an object with an absolute path. All have weights, or none has.
-std::optional<Value> toSources(const OtherJson &written, const Origin &origin) {
+std::optional<SettingValue> toSources(const OtherJson &written, const Origin &origin) {
   nlohmann::json list = parseJson(written.text, origin.name, JsonComments::Refused);
   if (!list.is_array())
     return std::nullopt;
@@ -153,7 +154,7 @@ std::optional<Value> toSources(const OtherJson &written, const Origin &origin) {
         weighted != list.front().contains("weight") ||
         (weighted && !(entry["weight"].is_number() && entry["weight"] > 0)))
       return std::nullopt;
-    const std::optional<Value> path = toPath(entry["path"], origin);
+    const std::optional<SettingValue> path = toPath(entry["path"], origin);
     if (!path)
       return std::nullopt;
     entry["path"] = std::get<std::string>(*path);
@@ -161,7 +162,8 @@ std::optional<Value> toSources(const OtherJson &written, const Origin &origin) {
   return OtherJson{printJson(list)};
 }
 
-std::optional<Value> convert(const KeyType &type, const Value &value, const Origin &origin) {
+std::optional<SettingValue> convert(const KeyType &type, const SettingValue &value,
+                                    const Origin &origin) {
   const auto *text = std::get_if<std::string>(&value);
   if (type.kind == KeyType::Choices)
     return toChoices(type, value, origin);
@@ -290,11 +292,11 @@ std::string suggestValue(const Key &key, std::string text) {
 
 } // namespace
 
-Value checkValue(const Key &key, std::string_view spelling, const Value &value,
-                 const Origin &origin) {
+SettingValue checkValue(const Key &key, std::string_view spelling, const SettingValue &value,
+                        const Origin &origin) {
   if (isNull(value))
     return value;
-  if (std::optional<Value> converted = convert(key.type, value, origin))
+  if (std::optional<SettingValue> converted = convert(key.type, value, origin))
     return *converted;
   const auto *text = std::get_if<std::string>(&value);
   if (key.name == "target.device" && text && (*text == "cpu" || text->starts_with("cuda")))

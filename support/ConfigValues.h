@@ -15,7 +15,7 @@ struct Origin {
 
 /// The one form in which a key holds `value`: integers and sizes as `int64_t`, numbers as `double`,
 /// paths absolute. Null stays null. Throws `InputError`, calling the key `spelling`.
-Value checkValue(const Key &key, std::string_view spelling, const Value &value,
-                 const Origin &origin);
+SettingValue checkValue(const Key &key, std::string_view spelling, const SettingValue &value,
+                        const Origin &origin);
 
 } // namespace gptc

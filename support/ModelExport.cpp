@@ -162,7 +162,7 @@ std::string huggingFaceConfig(const Config &config, std::optional<int64_t> endOf
 std::string huggingFaceGenerationConfig(const std::filesystem::path &file,
                                         const std::string &modelConfig,
                                         std::optional<int64_t> endOfDocument) {
-  const std::string text = readConfiguration(file);
+  std::string text = readConfiguration(file);
   const Json stated = parseJson(fromPythonJson(text), file, JsonComments::Refused);
   if (!stated.is_object())
     throw InputError(concat(file, ": expected a JSON object, found ", stated.type_name()));

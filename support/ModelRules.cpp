@@ -43,7 +43,7 @@ void finishRotaryScaling(Settings &settings, const std::string &origin) {
   const std::string low = "model.rope_scaling.low_freq_factor";
   const std::string high = "model.rope_scaling.high_freq_factor";
   const std::string context = "model.rope_scaling.original_max_position_embeddings";
-  const bool scaled = settings.at(type) == Value("llama3"s);
+  const bool scaled = settings.at(type) == SettingValue("llama3"s);
   if (scaled)
     settings.try_emplace(context, settings.at("model.max_position_embeddings"));
   for (const std::string &key : {"model.rope_scaling.factor"s, low, high, context}) {
@@ -81,7 +81,7 @@ void finishWindow(Settings &settings, const std::string &origin) {
                          (enabled == settings.end() || std::get<bool>(enabled->second));
   bool slides = hasWindow;
   // Mixtral's window applies to every layer, whatever the list says.
-  if (settings.at("model.model_type") == Value("mixtral"s))
+  if (settings.at("model.model_type") == SettingValue("mixtral"s))
     settings.erase("model.layer_types");
   if (settings.contains("model.layer_types"))
     slides = fitLayerTypes(settings, origin);

@@ -37,7 +37,7 @@ ModelRequest::ModelRequest(const Arguments &arguments)
 std::optional<Tokenizer> ModelRequest::tokenizerFor(const SavedModel &model) const {
   if (!tokenizer)
     return Tokenizer::findIn(model.folder);
-  const Tokenizer named = tokenizer == "byte" ? Tokenizer::bytes() : Tokenizer::load(*tokenizer);
+  Tokenizer named = tokenizer == "byte" ? Tokenizer::bytes() : Tokenizer::load(*tokenizer);
   if (const std::optional<VocabularyStamp> stamp = model.vocabulary();
       stamp && !stamp->suits(named))
     throw InputError(concat("--tokenizer ", *tokenizer,

@@ -12,7 +12,7 @@ namespace gptc {
 
 using Json = nlohmann::json;
 
-static Value toValue(const Json &json) {
+static SettingValue toValue(const Json &json) {
   if (json.is_null())
     return {};
   if (json.is_boolean())
@@ -28,7 +28,7 @@ static Value toValue(const Json &json) {
   return OtherJson{printJson(json)};
 }
 
-static Json toJson(const Value &value) {
+static Json toJson(const SettingValue &value) {
   return std::visit(
       []<typename T>(const T &held) -> Json {
         if constexpr (std::is_same_v<T, std::monostate>)
@@ -92,6 +92,6 @@ std::string printSettings(const Settings &settings) {
   return printJson(document, 2) + '\n';
 }
 
-std::string printValue(const Value &value) { return printJson(toJson(value)); }
+std::string printValue(const SettingValue &value) { return printJson(toJson(value)); }
 
 } // namespace gptc

@@ -18,11 +18,13 @@ struct OtherJson {
 };
 
 /// `null` is the monostate.
-using Value = std::variant<std::monostate, bool, int64_t, double, std::string, std::vector<double>,
-                           OtherJson>;
-using Settings = std::map<std::string, Value, std::less<>>;
+using SettingValue = std::variant<std::monostate, bool, int64_t, double, std::string,
+                                  std::vector<double>, OtherJson>;
+using Settings = std::map<std::string, SettingValue, std::less<>>;
 
-inline bool isNull(const Value &value) { return std::holds_alternative<std::monostate>(value); }
+inline bool isNull(const SettingValue &value) {
+  return std::holds_alternative<std::monostate>(value);
+}
 
 /// Flattens a JSON object with comments. An empty object within it stays a value.
 /// Throws `InputError`, naming `origin`.
@@ -34,6 +36,6 @@ Settings parseAssignment(const std::string &assignment);
 /// As nested JSON, sorted by key.
 std::string printSettings(const Settings &settings);
 
-std::string printValue(const Value &value);
+std::string printValue(const SettingValue &value);
 
 } // namespace gptc

@@ -14,9 +14,9 @@ struct Efficiency {
   double memory, launchSeconds, collectiveSeconds;
 };
 /// From other projects' reports; none was measured with gptc.
-constexpr Efficiency onGpu{0.8, 4e-6, 20e-6};
+constexpr Efficiency gpuEfficiency{0.8, 4e-6, 20e-6};
 /// Round figures; docs/performance.md has their measured error.
-constexpr Efficiency onCpu{1, 3e-6, 20e-6};
+constexpr Efficiency cpuEfficiency{1, 3e-6, 20e-6};
 
 constexpr double linkEfficiency = 0.75, hopSeconds = 1e-6, copySeconds = 5e-6;
 /// A CPU kernel that moves less than this finds much of it in a cache.
@@ -26,7 +26,7 @@ class Simulation {
 public:
   Simulation(ModuleOp program, const Hardware &hardware)
       : symbols(program), mesh(gpt::meshOf(program)), hardware(hardware), cpu(hardware.gpu.empty()),
-        efficiency(cpu ? onCpu : onGpu) {}
+        efficiency(cpu ? cpuEfficiency : gpuEfficiency) {}
 
   void play(StringRef entry, int64_t count) {
     const auto calls = static_cast<double>(count);

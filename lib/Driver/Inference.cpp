@@ -18,8 +18,6 @@
 namespace gptc {
 namespace {
 
-using Words = std::vector<std::string>;
-
 /// Up to `most`.
 int64_t longestSequence(const Config &config, int64_t most) {
   most = std::min(most, config.integer("model.max_position_embeddings"));
@@ -31,8 +29,8 @@ int64_t longestSequence(const Config &config, int64_t most) {
 
 Config ofHuggingFaceModel(const SavedModel &model) {
   constexpr int64_t longestDefault = 1024;
-  const Words keys{"model.from=" + printValue(model.folder.string()), "train.seq_len=1",
-                   "train.global_batch=1"};
+  const std::vector<std::string> keys{"model.from=" + printValue(model.folder.string()),
+                                      "train.seq_len=1", "train.global_batch=1"};
   Config config = Config::fromAssignments(keys, model.folder);
   config.set("train.seq_len", longestSequence(config, longestDefault));
   return config;
@@ -64,7 +62,8 @@ Config configFor(const SavedModel &model, const Arguments &arguments) {
     throw InputError("unknown option '--config'; use --set KEY=VALUE");
   forgetLoneLauncher();
   const std::optional<Launcher> launcher = findLauncher();
-  Words keys{"compiler.backward=false", concat("target.devices=", launcher ? launcher->size : 1)};
+  std::vector<std::string> keys{"compiler.backward=false",
+                                concat("target.devices=", launcher ? launcher->size : 1)};
   if (!launcher)
     keys.emplace_back("parallel.tensor=null");
   llvm::append_range(keys, arguments.values("--set"));
@@ -89,9 +88,10 @@ void setBatch(Config &config, int64_t samples) {
 }
 
 /// The executable is sent straight to the checkpoint that was chosen here.
-Words forward(const char *verb, const SavedModel &model, const Arguments &arguments,
-              std::initializer_list<const char *> options) {
-  Words words{verb, std::filesystem::absolute(model.folder)};
+std::vector<std::string> forward(const char *verb, const SavedModel &model,
+                                 const Arguments &arguments,
+                                 std::initializer_list<const char *> options) {
+  std::vector<std::string> words{verb, std::filesystem::absolute(model.folder)};
   for (const char *option : options)
     for (const std::string &value : arguments.values(option))
       words.insert(words.end(), {option, value});
@@ -135,7 +135,8 @@ int runEval(std::span<const std::string> words) {
   Config config = configFor(model, arguments);
   const int64_t tokens = std::min(request.openData(model, config).tokenCount(), request.mostTokens);
   setBatch(config, tokens / config.integer("train.seq_len"));
-  Words forwarded = forward("eval", model, arguments, {"--data", "--tokens", "--tokenizer"});
+  std::vector<std::string> forwarded =
+      forward("eval", model, arguments, {"--data", "--tokens", "--tokenizer"});
   if (request.json)
     forwarded.emplace_back("--json");
   execute(config, forwarded);

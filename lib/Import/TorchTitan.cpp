@@ -120,7 +120,7 @@ double translateLayout(Source &source) {
   return static_cast<double>(ranks) / static_cast<double>(batch);
 }
 
-void translateOptimizer(Source &source) {
+void translateTitanOptimizer(Source &source) {
   Translation &out = source.out;
   const double rate = out.givenOr("optimizer.lr", source.number("optimizer.lr", 8e-4));
   const double decay = source.number("optimizer.weight_decay", 0.1);
@@ -245,7 +245,7 @@ void importTorchTitan(const std::filesystem::path &file, std::span<const std::st
   });
   translateModel(source);
   const double ranksOverBatch = translateLayout(source);
-  translateOptimizer(source);
+  translateTitanOptimizer(source);
   translateRun(source, ranksOverBatch);
   applyRules(source);
   source.finish();

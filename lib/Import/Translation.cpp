@@ -138,7 +138,7 @@ void Translation::demand(const std::string &key, const std::string &because) {
 }
 
 static bool needsMicroBatch(const Settings &all) {
-  const auto is = [&](const char *key, const Value &value) {
+  const auto is = [&](const char *key, const SettingValue &value) {
     return all.contains(key) && all.at(key) == value;
   };
   return is("model.router_aux_loss_scope", std::string("micro_batch")) &&

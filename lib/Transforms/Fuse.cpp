@@ -35,7 +35,7 @@ struct Domain {
   }
 };
 
-class Group {
+class FusionGroup {
 public:
   bool empty() const { return ops.empty(); }
   bool makes(Value value) const { return ops.contains(value.getDefiningOp()); }
@@ -106,7 +106,7 @@ public:
     for (Operation *op : ops)
       op->moveBefore(body, body->end());
     gpt::YieldOp::create(builder, location, escaping);
-    *this = Group();
+    *this = FusionGroup();
   }
 
 private:
@@ -120,7 +120,7 @@ struct Fuse : impl::FuseBase<Fuse> {
   using Base::Base;
 
   /// The op that can do `op`'s accumulation itself, if there is one.
-  Operation *foldingProducer(Operation *op, const Group &group) const {
+  Operation *foldingProducer(Operation *op, const FusionGroup &group) const {
     auto accumulate = dyn_cast<gpt::AccumulateOp>(op);
     if (!foldAccumulation || !accumulate || !accumulate.getValue().hasOneUse())
       return nullptr;
@@ -133,7 +133,7 @@ struct Fuse : impl::FuseBase<Fuse> {
   }
 
   void fuse(Block &block) const {
-    Group group;
+    FusionGroup group;
     for (Operation &op : llvm::make_early_inc_range(block)) {
       if (!op.hasTrait<gpt::Primitive>()) {
         if (!group.canPass(&op))

@@ -17,7 +17,7 @@ struct Bytes {
 };
 
 /// For each operand, every byte that it covers on any rank.
-FailureOr<SmallVector<Bytes>> bytesOf(exec::LaunchOp launch, const SymbolTable &symbols) {
+FailureOr<SmallVector<Bytes>> accessedBytes(exec::LaunchOp launch, const SymbolTable &symbols) {
   SmallVector<Bytes> all;
   for (auto [index, operand] : llvm::enumerate(launch.getOperands())) {
     exec::Range range = exec::rangeOf(operand);
@@ -74,7 +74,7 @@ LogicalResult verifyEntry(func::FuncOp entry, const SymbolTable &symbols) {
     if (Operation *kernel = symbols.lookup(launch.getKernel());
         !launch.getStarted() && exec::queueOf(kernel))
       return launch.emitError() << "is " << nameOf(kernel) << " that has not been scheduled";
-    FailureOr<SmallVector<Bytes>> own = bytesOf(launch, symbols);
+    FailureOr<SmallVector<Bytes>> own = accessedBytes(launch, symbols);
     if (failed(own))
       return failure();
     for (auto &[started, theirs] : underWay)

@@ -56,9 +56,8 @@ Library &library() {
 }
 
 World &world() { return *library().world; }
-Streams &streams() { return Streams::instance(); }
 
-ncclResult_t report(const Fault &fault) {
+ncclResult_t reportToNccl(const Fault &fault) {
   library().lastMessage = std::string("emulator: ") + fault.what();
   return fault.status == cudaErrorInvalidValue      ? ncclInvalidUsage
          : fault.status == cudaErrorOperatingSystem ? ncclSystemError
@@ -70,7 +69,7 @@ ncclResult_t ncclCall(Body body) {
   try {
     body();
   } catch (const Fault &fault) {
-    return report(fault);
+    return reportToNccl(fault);
   }
   return ncclSuccess;
 }
@@ -127,7 +126,7 @@ void enqueue(const Request &request, const std::string &call) {
     }
     throw Stall{closed, world().failure->what()};
   };
-  streams().enqueueCollective(request.stream, work, request.communicator->lease);
+  Streams::instance().enqueueCollective(request.stream, work, request.communicator->lease);
 }
 
 void enqueueGroup(const std::vector<Request> &group) {
@@ -140,11 +139,11 @@ void enqueueGroup(const std::vector<Request> &group) {
   }
   // NCCL orders only the starts. Collectives block here, so their ends are ordered too.
   const bool ordered = !group.empty() && gptc::environmentText("NCCL_LAUNCH_ORDER_IMPLICIT") == "1";
-  if (ordered && streams().canAwait(group[0].stream, world().latest))
-    streams().holdUntil(group[0].stream, world().latest);
+  if (ordered && Streams::instance().canAwait(group[0].stream, world().latest))
+    Streams::instance().holdUntil(group[0].stream, world().latest);
   for (size_t i = 0; i < group.size(); ++i) {
     ncclComm &communicator = *group[i].communicator;
-    const bool captured = streams().isCapturing(group[i].stream);
+    const bool captured = Streams::instance().isCapturing(group[i].stream);
     require(communicator.isWarm || !captured, "communicator ", communicator.number,
             " would open its connections in a capture; use it once before");
     require(!captured || gptc::environmentText("NCCL_GRAPH_REGISTER"),
@@ -156,7 +155,7 @@ void enqueueGroup(const std::vector<Request> &group) {
                    captured ? ", in a graph" : ""));
   }
   if (ordered)
-    world().latest = streams().record(group[0].stream);
+    world().latest = Streams::instance().record(group[0].stream);
 }
 
 ElementType elementTypeOf(ncclDataType_t type) {
@@ -205,7 +204,7 @@ const char *ncclGetErrorString(ncclResult_t result) {
 const char *ncclGetLastError(ncclComm_t) { return library().lastMessage.c_str(); }
 
 ncclResult_t ncclCommGetAsyncError(ncclComm_t, ncclResult_t *asyncError) {
-  *asyncError = world().failure ? report(*world().failure) : ncclSuccess;
+  *asyncError = world().failure ? reportToNccl(*world().failure) : ncclSuccess;
   return ncclSuccess;
 }
 
@@ -255,7 +254,7 @@ ncclResult_t ncclCommSplit(ncclComm_t comm, int color, int key, ncclComm_t *newc
 
 ncclResult_t ncclCommDestroy(ncclComm_t comm) {
   return ncclCall([&] {
-    streams().awaitAll();
+    Streams::instance().awaitAll();
     close(comm);
   });
 }

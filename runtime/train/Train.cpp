@@ -205,7 +205,7 @@ std::optional<Output> TrainingJob::openOutput(const char *option, const fs::path
     throw InputError(
         concat(option, " ", file, " is one of the run's own files; name another file"));
   protectInputs(Output(option, file, kind, true), config);
-  const Output output(option, file, kind, request.force);
+  Output output(option, file, kind, request.force);
   if (!inRun && file == request.trace)
     output.requireFolder();
   return output;

@@ -31,7 +31,9 @@ public:
       if (isRun(folder) && (!named || isRunFile(name)))
         return true;
       folder /= name;
-      named = named && wanted != pattern.end() && *wanted++ == name;
+      named = named && wanted != pattern.end() && *wanted == name;
+      if (named)
+        ++wanted;
     }
     return false;
   }

@@ -126,7 +126,8 @@ const FamilyKeys &ModelFolder::family() const {
     throw InputError(
         concat(file, ": 'model_type' is missing; 'model.from' needs a Hugging Face config.json"));
   const Json &type = config["model_type"];
-  const Value name = type.is_string() ? Value(type.get<std::string>()) : OtherJson{printJson(type)};
+  const SettingValue name =
+      type.is_string() ? SettingValue(type.get<std::string>()) : OtherJson{printJson(type)};
   return familyKeys(std::get<std::string>(checkValue(*findKey(key), key, name, {file, {}})));
 }
 

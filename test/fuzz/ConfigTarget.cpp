@@ -66,7 +66,7 @@ static void readModel(std::string_view bytes, const fs::path &folder) {
   }
 }
 
-static const bool registered =
+static const bool configRegistered =
     registerFuzzTarget({"configuration", configurations, readConfiguration, true}) &&
     registerFuzzTarget({"model", models, readModel, true});
 

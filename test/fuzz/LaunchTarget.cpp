@@ -38,10 +38,13 @@ void readArguments(std::string_view bytes, const fs::path &) {
 }
 
 std::vector<std::string> launchSeeds(const fs::path &) {
-  return {"SLURM_JOB_ID=9\nSLURM_NTASKS=11\nSLURM_TASKS_PER_NODE=4(x2),3\nSLURM_STEP_ID=0\n"
-          "SLURM_PROCID=9\nSLURM_LOCALID=1\nSLURM_NODEID=2\nSLURM_STEP_NODELIST=gpu[03-5,9],b\n",
-          "OMPI_COMM_WORLD_RANK=2\nOMPI_COMM_WORLD_SIZE=6\nOMPI_COMM_WORLD_LOCAL_RANK=0\n"
-          "OMPI_COMM_WORLD_LOCAL_SIZE=2\nMASTER_PORT=5\nOMPI_MCA_orte_hnp_uri=1.0;tcp://a,b:7\n",
+  const char *slurm =
+      "SLURM_JOB_ID=9\nSLURM_NTASKS=11\nSLURM_TASKS_PER_NODE=4(x2),3\nSLURM_STEP_ID=0\n"
+      "SLURM_PROCID=9\nSLURM_LOCALID=1\nSLURM_NODEID=2\nSLURM_STEP_NODELIST=gpu[03-5,9],b\n";
+  const char *mpirun =
+      "OMPI_COMM_WORLD_RANK=2\nOMPI_COMM_WORLD_SIZE=6\nOMPI_COMM_WORLD_LOCAL_RANK=0\n"
+      "OMPI_COMM_WORLD_LOCAL_SIZE=2\nMASTER_PORT=5\nOMPI_MCA_orte_hnp_uri=1.0;tcp://a,b:7\n";
+  return {slurm, mpirun,
           "RANK=5\nWORLD_SIZE=8\nLOCAL_RANK=1\nLOCAL_WORLD_SIZE=4\nMASTER_ADDR=a\nMASTER_PORT=1\n",
           "0::/\n4:memory,cpu:/a/b\n", "150000 100000\ninactive_file 12\n"};
 }
@@ -73,8 +76,9 @@ void readLaunch(std::string_view bytes, const fs::path &folder) {
   }
 }
 
-const bool registered = registerFuzzTarget({"arguments", argumentSeeds, readArguments, false}) &&
-                        registerFuzzTarget({"launch", launchSeeds, readLaunch, false});
+const bool launchRegistered =
+    registerFuzzTarget({"arguments", argumentSeeds, readArguments, false}) &&
+    registerFuzzTarget({"launch", launchSeeds, readLaunch, false});
 
 } // namespace
 } // namespace gptc

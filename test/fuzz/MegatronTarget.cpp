@@ -9,14 +9,14 @@ namespace gptc {
 
 namespace fs = std::filesystem;
 
-static std::vector<std::string> seeds(const fs::path &) {
+static std::vector<std::string> megatronSeeds(const fs::path &) {
   std::vector<std::string> inputs;
   for (const recorded::Indexed &dataset : recorded::datasets)
     inputs.push_back(static_cast<char>(dataset.tokens.size()) + std::string(dataset.index));
   return inputs;
 }
 
-static void read(std::string_view input, const fs::path &folder) {
+static void readMegatron(std::string_view input, const fs::path &folder) {
   if (input.empty())
     throw InputError("no input");
   const int64_t binBytes = static_cast<uint8_t>(input[0]);
@@ -41,6 +41,7 @@ static void read(std::string_view input, const fs::path &folder) {
   TokenFile(binFile, {1, ""}, index.layout()).read(0, ids);
 }
 
-static const bool registered = registerFuzzTarget({"megatron", seeds, read, true});
+static const bool megatronRegistered =
+    registerFuzzTarget({"megatron", megatronSeeds, readMegatron, true});
 
 } // namespace gptc

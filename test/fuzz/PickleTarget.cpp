@@ -8,14 +8,14 @@ namespace gptc {
 
 namespace fs = std::filesystem;
 
-static std::vector<std::string> seeds(const fs::path &) {
+static std::vector<std::string> pickleSeeds(const fs::path &) {
   std::vector<std::string> inputs;
   for (const char *name : {"protocol2", "protocol4", "extras", "sizeAlone", "unsorted", "words"})
     inputs.emplace_back(recorded::pickles.at(name));
   return inputs;
 }
 
-static void read(std::string_view bytes, const fs::path &folder) {
+static void readPickle(std::string_view bytes, const fs::path &folder) {
   const Pickle pickle = Pickle::parse(bytes, "input");
   require(pickle.root < pickle.values.size(), "the root is a value");
   size_t references = 0;
@@ -36,6 +36,6 @@ static void read(std::string_view bytes, const fs::path &folder) {
             "each character is in the vocabulary, and in the file");
 }
 
-static const bool registered = registerFuzzTarget({"pickle", seeds, read, true});
+static const bool pickleRegistered = registerFuzzTarget({"pickle", pickleSeeds, readPickle, true});
 
 } // namespace gptc

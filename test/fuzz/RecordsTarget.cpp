@@ -52,8 +52,8 @@ void readRecords(std::string_view bytes, const fs::path &) {
           "choices load unchanged");
 }
 
-const bool registered = registerFuzzTarget({"seal", sealSeeds, readSeal, false}) &&
-                        registerFuzzTarget({"runRecords", recordSeeds, readRecords, false});
+const bool recordsRegistered = registerFuzzTarget({"seal", sealSeeds, readSeal, false}) &&
+                               registerFuzzTarget({"runRecords", recordSeeds, readRecords, false});
 
 } // namespace
 } // namespace gptc

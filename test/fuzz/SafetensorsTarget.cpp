@@ -7,7 +7,7 @@ namespace gptc {
 
 namespace fs = std::filesystem;
 
-static std::vector<std::string> seeds(const fs::path &folder) {
+static std::vector<std::string> safetensorsSeeds(const fs::path &folder) {
   const SafetensorsWriter::Tensor tensors[] = {{"a", {2, 3}}, {"empty", {0}}, {"scalar", {}}};
   SafetensorsWriter writer(folder / "seed", tensors, {{"format", "pt"}});
   writer.append(std::vector<float>(7, 1));
@@ -15,7 +15,7 @@ static std::vector<std::string> seeds(const fs::path &folder) {
   return {readFile(folder / "seed")};
 }
 
-static void read(std::string_view bytes, const fs::path &folder) {
+static void readSafetensors(std::string_view bytes, const fs::path &folder) {
   const SafetensorsReader reader(writeInput(folder / "input", bytes));
   for (const auto &[name, tensor] : reader.tensors()) {
     const uint64_t elements = std::accumulate(tensor.shape.begin(), tensor.shape.end(), uint64_t{1},
@@ -26,6 +26,7 @@ static void read(std::string_view bytes, const fs::path &folder) {
   }
 }
 
-static const bool registered = registerFuzzTarget({"safetensors", seeds, read, true});
+static const bool safetensorsRegistered =
+    registerFuzzTarget({"safetensors", safetensorsSeeds, readSafetensors, true});
 
 } // namespace gptc

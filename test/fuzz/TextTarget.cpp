@@ -45,7 +45,7 @@ static void readLines(std::string_view bytes, const fs::path &folder) {
   require(decodeAll(Tokenizer::bytes(), ids) == expected, "the documents are the lines' fields");
 }
 
-static const bool registered = registerFuzzTarget({"text", textSeeds, readText, false}) &&
-                               registerFuzzTarget({"jsonlines", lineSeeds, readLines, false});
+static const bool textRegistered = registerFuzzTarget({"text", textSeeds, readText, false}) &&
+                                   registerFuzzTarget({"jsonlines", lineSeeds, readLines, false});
 
 } // namespace gptc

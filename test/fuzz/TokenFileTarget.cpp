@@ -26,7 +26,7 @@ static std::vector<std::string> bareSeeds(const fs::path &) {
   return {someIds(5, 2), someIds(300, 2)};
 }
 
-static void read(std::string_view bytes, const fs::path &folder) {
+static void readTokenFile(std::string_view bytes, const fs::path &folder) {
   const DataFiles files = DataFiles::find(writeInput(folder / "input.bin", bytes));
   const TokenFile file(files.paths[0], {vocabulary, ""});
   const int32_t magic = bytes.size() < 4 ? 0 : numberAt<int32_t>(bytes, 0);
@@ -51,7 +51,8 @@ static void read(std::string_view bytes, const fs::path &folder) {
 
 // A header cut within its magic number leaves a valid file of bare ids, so neither target refuses
 // every truncation. That the tokens fill the file covers all the other cuts.
-static const bool registered = registerFuzzTarget({"llmc", llmcSeeds, read, false}) &&
-                               registerFuzzTarget({"nanogpt", bareSeeds, read, false});
+static const bool tokenFileRegistered =
+    registerFuzzTarget({"llmc", llmcSeeds, readTokenFile, false}) &&
+    registerFuzzTarget({"nanogpt", bareSeeds, readTokenFile, false});
 
 } // namespace gptc

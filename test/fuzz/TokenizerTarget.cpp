@@ -104,7 +104,7 @@ static void readAlphabet(std::string_view bytes, const fs::path &folder) {
               "encoding undoes decoding");
 }
 
-static const bool registered =
+static const bool tokenizerRegistered =
     registerFuzzTarget({"tokenizer", jsonSeeds, readJson, true}) &&
     registerFuzzTarget({"merges", pairSeeds, readPair, true}) &&
     registerFuzzTarget({"companions", companionSeeds, readCompanions, false}) &&

@@ -82,9 +82,10 @@ void readPieces(std::string_view bytes, const fs::path &folder) {
   readAll(TensorFiles::pieces(folder, {&file, 1}, shapes));
 }
 
-const bool registered = registerFuzzTarget({"shardIndex", shardIndexSeeds, readShardIndex, true}) &&
-                        registerFuzzTarget({"checkpointIndex", indexSeeds, readIndex, true}) &&
-                        registerFuzzTarget({"checkpointPieces", pieceSeeds, readPieces, true});
+const bool weightsRegistered =
+    registerFuzzTarget({"shardIndex", shardIndexSeeds, readShardIndex, true}) &&
+    registerFuzzTarget({"checkpointIndex", indexSeeds, readIndex, true}) &&
+    registerFuzzTarget({"checkpointPieces", pieceSeeds, readPieces, true});
 
 } // namespace
 } // namespace gptc

@@ -31,6 +31,6 @@ static void readGraph(std::string_view bytes, const fs::path &folder) {
   require(config.integer("model.vocab_size") > 0, "a graph gives its vocabulary");
 }
 
-static const bool registered = registerFuzzTarget({"graph", graphSeeds, readGraph, false});
+static const bool graphRegistered = registerFuzzTarget({"graph", graphSeeds, readGraph, false});
 
 } // namespace gptc

@@ -109,10 +109,11 @@ void readToml(std::string_view bytes, const fs::path &folder) {
   });
 }
 
-const bool registered = registerFuzzTarget({"recipe", recipeSeeds, readRecipe, false}) &&
-                        registerFuzzTarget({"megatronFlags", flagSeeds, readFlags, false}) &&
-                        registerFuzzTarget({"deepspeed", deepSpeedSeeds, readDeepSpeed, true}) &&
-                        registerFuzzTarget({"torchtitan", tomlSeeds, readToml, false});
+const bool importRegistered =
+    registerFuzzTarget({"recipe", recipeSeeds, readRecipe, false}) &&
+    registerFuzzTarget({"megatronFlags", flagSeeds, readFlags, false}) &&
+    registerFuzzTarget({"deepspeed", deepSpeedSeeds, readDeepSpeed, true}) &&
+    registerFuzzTarget({"torchtitan", tomlSeeds, readToml, false});
 
 } // namespace
 } // namespace gptc

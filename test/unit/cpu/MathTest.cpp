@@ -144,10 +144,10 @@ TEST(Half, Float16RoundsToNearestEven) {
   checkRounding<Float16>(0x7C00);
 }
 
-constexpr std::array<int32_t, 4> randomKey{1337, 0, 1, 0};
+constexpr std::array<int32_t, 4> uniformKey{1337, 0, 1, 0};
 
 TEST(Uniform, VectorsMatchTheDefinition) {
-  const uint64_t key = rowKey(randomKey.data(), 3, 5, 64);
+  const uint64_t key = rowKey(uniformKey.data(), 3, 5, 64);
   for (int32_t first = 0; first < 200000; first += 997)
     for (int lane = 0; lane < vectorLanes; ++lane)
       ASSERT_EQ(math::uniform(key, laneNumbers() + first)[lane], gptc::uniform(key, first + lane));
@@ -160,8 +160,8 @@ TEST(Uniform, NeighboursAreUniformAndIndependent) {
   for (const auto &[sites, rows, columns] : {std::array{1, 0, 0}, {0, 1, 0}, {0, 0, 1}}) {
     std::array<int, 256> counts{};
     for (int row = 0; row < 2 * side; row += 2) {
-      const uint64_t key = rowKey(randomKey.data(), 0, row, 1);
-      const uint64_t nextKey = rowKey(randomKey.data(), sites, row + rows, 1);
+      const uint64_t key = rowKey(uniformKey.data(), 0, row, 1);
+      const uint64_t nextKey = rowKey(uniformKey.data(), sites, row + rows, 1);
       for (int column = 0; column < 2 * side; column += 2)
         ++counts.at(static_cast<int>(math::uniform(key, column) * 16) * 16 +
                     static_cast<int>(math::uniform(nextKey, column + columns) * 16));
