@@ -13,7 +13,9 @@ from pathlib import Path
 
 from workload import Workload, read_rounds
 
-STEPS = {"cpu-tiny": 100, "cpu-char": 6}
+# Beside busy loops, a run's speed depends on where Linux happens to place its threads, and it keeps
+# that place for seconds. So each round has several short runs, and all of them are averaged.
+BENCHMARK, STEPS, RUNS_PER_ROUND = "cpu-tiny", 15, 6
 
 
 @contextlib.contextmanager
@@ -27,39 +29,36 @@ def busy_loops(count: int) -> Iterator[None]:
             loop.wait()
 
 
-def mean_steps(cases: list[tuple[Workload, str]], steps: int, rounds: int) -> list[float]:
-    """For each executable and waiting policy, the median of its rounds' mean step, in ms."""
+def mean_steps(cases: list[tuple[Workload, str]], rounds: int) -> list[float]:
+    """The mean step in ms, for each executable and waiting policy. They take turns."""
     times: list[list[float]] = [[] for _ in cases]
-    for _ in range(rounds):
+    for _ in range(rounds * RUNS_PER_ROUND):
         for own, (workload, policy) in zip(times, cases):
             os.environ["OMP_WAIT_POLICY"] = policy
-            own.append(1e3 * statistics.mean(workload.train(steps)[0][1:]))
-    return [statistics.median(own) for own in times]
+            own += workload.train(STEPS)[0][2:]
+    return [1e3 * statistics.mean(own) for own in times]
 
 
 def main() -> None:
     rounds = read_rounds(__doc__)
-    for benchmark, steps in STEPS.items():
-        with tempfile.TemporaryDirectory() as first, tempfile.TemporaryDirectory() as second:
-            usual = Workload(benchmark, Path(first))
-            alone = Workload(benchmark, Path(second), "target.threads=1")
-            usual.compile()
-            alone.compile()
-            default, spinning = mean_steps([(usual, ""), (usual, "active")], steps, rounds)
-            print(
-                f"{benchmark} idle: {default:.2f} ms, {default / spinning:.3f} times spinning "
-                f"threads' {spinning:.2f}; the goal is 1.03",
-                flush=True,
-            )
-            with busy_loops(len(os.sched_getaffinity(0))):
-                cases = [(usual, ""), (usual, "passive"), (alone, "")]
-                default, sleeping, one = mean_steps(cases, steps, rounds)
-            print(
-                f"{benchmark} busy: {default:.2f} ms, {default / min(sleeping, one):.3f} times the "
-                f"better of sleeping threads' {sleeping:.2f} and one thread's {one:.2f}; the goal "
-                "is 1.15",
-                flush=True,
-            )
+    with tempfile.TemporaryDirectory() as first, tempfile.TemporaryDirectory() as second:
+        usual = Workload(BENCHMARK, Path(first))
+        alone = Workload(BENCHMARK, Path(second), "target.threads=1")
+        usual.compile()
+        alone.compile()
+        default, spinning = mean_steps([(usual, ""), (usual, "active")], rounds)
+        print(
+            f"idle: {default:.2f} ms, {default / spinning:.3f} times spinning threads' "
+            f"{spinning:.2f}; the goal is 1.03",
+            flush=True,
+        )
+        with busy_loops(len(os.sched_getaffinity(0))):
+            cases = [(usual, ""), (usual, "passive"), (alone, "")]
+            default, sleeping, one = mean_steps(cases, rounds)
+        print(
+            f"busy: {default:.2f} ms, {default / min(sleeping, one):.3f} times the better of "
+            f"sleeping threads' {sleeping:.2f} and one thread's {one:.2f}; the goal is 1.15"
+        )
 
 
 if __name__ == "__main__":

@@ -4,14 +4,20 @@
 // core.
 #include "runtime/cpu/Threads.h"
 
+#include "support/Files.h"
+
 #include <climits>
 #include <cstdlib>
+#include <fcntl.h>
 #include <linux/futex.h>
 #include <strings.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 namespace gptc::cpu {
+
+using namespace std::chrono_literals;
+
 namespace {
 
 #if defined(__x86_64__)
@@ -44,16 +50,39 @@ private:
   uint64_t saved = readFloatControl();
 };
 
-/// Long enough to bridge the gap between two kernels, and short beside the scheduler's time slice.
-std::chrono::nanoseconds chooseSpinTime() {
-  using namespace std::chrono_literals;
-  const char *policy = std::getenv("OMP_WAIT_POLICY");
-  if (policy && ::strcasecmp(policy, "passive") == 0)
-    return 0ns;
-  return policy && ::strcasecmp(policy, "active") == 0 ? 1s : 100us;
+/// The time for which this thread has been ready to run while its core ran something else. It is 0
+/// if Linux does not count that.
+std::chrono::nanoseconds runQueueDelay() {
+  const Descriptor file(::open("/proc/thread-self/schedstat", O_RDONLY | O_CLOEXEC));
+  char text[96] = {};
+  char *second = text;
+  if (::read(file.get(), text, sizeof text - 1) > 0)
+    std::strtoll(text, &second, 10);
+  return std::chrono::nanoseconds(std::strtoll(second, nullptr, 10));
 }
 
 } // namespace
+
+Threads::SpinPolicy::SpinPolicy() {
+  const char *policy = std::getenv("OMP_WAIT_POLICY");
+  if (policy && ::strcasecmp(policy, "passive") == 0)
+    stated = 0ns;
+  else if (policy && ::strcasecmp(policy, "active") == 0)
+    stated = 1s;
+}
+
+std::chrono::nanoseconds Threads::SpinPolicy::spinTime() {
+  if (stated)
+    return *stated;
+  if (const auto now = std::chrono::steady_clock::now(); now - lastLook > 50ms) {
+    const std::chrono::nanoseconds delay = runQueueDelay();
+    contended = delay - lastDelay > (now - lastLook) / 8;
+    lastLook = now;
+    lastDelay = delay;
+  }
+  // Long enough to bridge the gap between two kernels, and short beside the scheduler's time slice.
+  return contended ? 0us : 100us;
+}
 
 void Threads::Counter::awaitChange(uint32_t old, std::chrono::nanoseconds spinTime) {
   using Clock = std::chrono::steady_clock;
@@ -73,7 +102,7 @@ void Threads::Counter::wakeSleepers() {
     ::syscall(SYS_futex, &value, FUTEX_WAKE_PRIVATE, INT_MAX, nullptr, nullptr, 0);
 }
 
-Threads::Threads(int count) : shares(count), spinTime(chooseSpinTime()) {
+Threads::Threads(int count) : shares(count) {
   helpers.reserve(count - 1);
   try {
     for (int thread = 1; thread < count; ++thread)
@@ -104,6 +133,7 @@ void Threads::takeTasks(int thread) {
 }
 
 void Threads::help(int thread) {
+  SpinPolicy policy;
   for (uint32_t seen = phase.value; !ending; seen = phase.value) {
     if (seen % 2 == 1) {
       // Either the caller sees this count before it returns, or this thread sees the phase end.
@@ -113,7 +143,7 @@ void Threads::help(int thread) {
       if (--helping.value == 0)
         helping.wakeSleepers();
     }
-    phase.awaitChange(seen, spinTime);
+    phase.awaitChange(seen, policy.spinTime());
   }
 }
 
@@ -136,7 +166,7 @@ void Threads::run(int64_t tasks, const void *work, Invoker invoker) {
   takeTasks(0);
   ++phase.value;
   while (const uint32_t busy = helping.value)
-    helping.awaitChange(busy, spinTime);
+    helping.awaitChange(busy, callersPolicy.spinTime());
 }
 
 } // namespace gptc::cpu

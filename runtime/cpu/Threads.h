@@ -4,6 +4,7 @@
 #include <atomic>
 #include <chrono>
 #include <cstdint>
+#include <optional>
 #include <thread>
 #include <vector>
 
@@ -35,6 +36,20 @@ public:
 private:
   using Invoker = void (*)(const void *task, int64_t index, int thread);
 
+  /// How long one thread spins before it sleeps. On a core that others want, that is not at all:
+  /// spinning would use up the thread's share of the core.
+  class SpinPolicy {
+  public:
+    SpinPolicy();
+    std::chrono::nanoseconds spinTime();
+
+  private:
+    std::optional<std::chrono::nanoseconds> stated; ///< By OMP_WAIT_POLICY.
+    std::chrono::steady_clock::time_point lastLook = std::chrono::steady_clock::now();
+    std::chrono::nanoseconds lastDelay{};
+    bool contended = true; ///< Until the first look shows otherwise.
+  };
+
   /// The indices that a thread starts with, on cache lines of their own.
   struct alignas(128) Share {
     std::atomic<int64_t> next;
@@ -58,7 +73,7 @@ private:
   std::vector<Share> shares;
   const void *task = nullptr;
   Invoker invoke = nullptr;
-  std::chrono::nanoseconds spinTime;
+  SpinPolicy callersPolicy;
   Counter phase;   ///< Odd while tasks may be taken.
   Counter helping; ///< The other threads that may be at a task.
   std::atomic<bool> ending = false;
