@@ -399,6 +399,7 @@ def test_megatrons_llama_scales_its_contractions(gptc, imported):
             "model.converters 8B_flex",
         ),
         ("torchtitan", "[model\n", "job.toml:1:"),
+        ("torchtitan", "[modèle]\n", "job.toml:1:5"),
         ("nanogpt", "init_from = 'resume'", "init_from resume"),
         ("nanogpt", "learning_rate = 3e-5", "--min_lr default"),
     ],
