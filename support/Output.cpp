@@ -63,7 +63,8 @@ void merge(const fs::path &draft, const FolderOutput &output) {
   std::string list;
   for (const auto &[name, hash] : touched) {
     if (!after.contains(name)) {
-      fs::remove(folder / name);
+      if (isPresent(folder / name)) // A damaged list may have names that no file can have.
+        fs::remove(folder / name);
       continue;
     }
     makeFolder((folder / name).parent_path());

@@ -80,6 +80,8 @@ def test_an_emitted_folder_keeps_edits(gptc, text_config):
         return gptc("compile", text_config, {"train.seq_len": 8}, *words, status=status).stderr
 
     (folder / "notes.txt").write_text("mine")
+    with (folder / "gptc-files.txt").open("a") as file:
+        file.write(f"{'0' * 32}  {'too long' * 40}\n")
     emit()
     with (folder / "runtime/cpu/Math.h").open("a") as file:
         file.write("// mine\n")
