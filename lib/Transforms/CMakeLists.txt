@@ -9,7 +9,7 @@ gptc_compiler_library(gptc-transforms
     Backpropagation.cpp FoldAdditions.cpp Freeze.cpp Head.cpp MetricStates.cpp NameProducts.cpp
     Offload.cpp OptimizeLongRows.cpp PlaceState.cpp Recompute.cpp SplitUpdate.cpp TileTokens.cpp
     TileWeights.cpp
-    Outline/KernelBuilder.cpp Outline/KernelTable.cpp Outline/Launcher.cpp Outline/Layout.cpp
+    Outline/KernelBuilder.cpp Outline/KernelTable.cpp Outline/LaunchBuilder.cpp Outline/Layout.cpp
     Outline/LibraryCalls.cpp Outline/Placement.cpp
     TensorParallel/Forms.cpp TensorParallel/Propagation.cpp TensorParallel/Sharding.cpp
     TensorParallel/SplitNorm.cpp

@@ -2,7 +2,7 @@
 #include "gptc/Transforms/Passes.h"
 
 #include "Outline/KernelBuilder.h"
-#include "Outline/Launcher.h"
+#include "Outline/LaunchBuilder.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -14,52 +14,52 @@ namespace gptc {
 
 namespace {
 
-void lower(gpt::ReadOp op, Launcher &launcher) {
-  launcher.clearIfUnset(op.getState());
-  launcher.placement.assign(op, launcher.placement.stateToRead(op.getState()));
+void lower(gpt::ReadOp op, LaunchBuilder &launches) {
+  launches.clearIfUnset(op.getState());
+  launches.placement.assign(op, launches.placement.stateToRead(op.getState()));
 }
 
-void lower(gpt::ConstantOp op, Launcher &launcher) {
+void lower(gpt::ConstantOp op, LaunchBuilder &launches) {
   // Kernels build constants in; only another user needs one in memory.
   if (llvm::all_of(op->getUsers(),
                    [](Operation *user) { return user->hasTrait<gpt::Primitive>(); }))
     return;
-  const Place place = launcher.placement.destinationOf(op);
-  launcher.placement.assign(op, place);
-  launcher.launch(buildFill(op.getValue().convertToDouble(), place, op.getLoc()));
+  const Place place = launches.placement.destinationOf(op);
+  launches.placement.assign(op, place);
+  launches.launch(buildFill(op.getValue().convertToDouble(), place, op.getLoc()));
 }
 
-void lower(gpt::ReshapeOp op, Launcher &launcher) {
-  Place place = launcher.placement[op.getInput()];
+void lower(gpt::ReshapeOp op, LaunchBuilder &launches) {
+  Place place = launches.placement[op.getInput()];
   if (!place.layout.reshape(gpt::shapeOf(op)))
-    place = launcher.densify(op.getInput());
-  launcher.placement.assign(op, place.with(*place.layout.reshape(gpt::shapeOf(op))));
+    place = launches.densify(op.getInput());
+  launches.placement.assign(op, place.with(*place.layout.reshape(gpt::shapeOf(op))));
 }
 
-void lower(gpt::SplitOp op, Launcher &launcher) {
-  const Place whole = launcher.placement[op.getInput()];
+void lower(gpt::SplitOp op, LaunchBuilder &launches) {
+  const Place whole = launches.placement[op.getInput()];
   for (auto [piece, slice] :
        llvm::zip(op.getPieces(), slicesOf(whole, op.getPieces(), op.getDimension())))
-    launcher.placement.assign(piece, slice);
+    launches.placement.assign(piece, slice);
 }
 
-void lower(gpt::ConcatOp op, Launcher &launcher) {
-  const Place whole = launcher.placement.destinationOf(op);
-  launcher.placement.assign(op, whole);
+void lower(gpt::ConcatOp op, LaunchBuilder &launches) {
+  const Place whole = launches.placement.destinationOf(op);
+  launches.placement.assign(op, whole);
   for (auto [piece, slice] :
        llvm::zip(op.getPieces(), slicesOf(whole, op.getPieces(), op.getDimension())))
-    if (!launcher.placement[piece].sameAs(slice))
-      launcher.copy(launcher.placement[piece], slice);
+    if (!launches.placement[piece].sameAs(slice))
+      launches.copy(launches.placement[piece], slice);
 }
 
-void lower(gpt::FusionOp op, Launcher &launcher) {
+void lower(gpt::FusionOp op, LaunchBuilder &launches) {
   for (Operation &store : *op.getBody()) {
     if (auto accumulate = dyn_cast<gpt::AccumulateOp>(store))
-      launcher.clearIfUnset(accumulate.getState());
+      launches.clearIfUnset(accumulate.getState());
     if (auto write = dyn_cast<gpt::WriteOp>(store))
-      launcher.placement.claimUnset(write.getState());
+      launches.placement.claimUnset(write.getState());
   }
-  launcher.launch(buildKernel(op, launcher.placement));
+  launches.launch(buildKernel(op, launches.placement));
 }
 
 /// The accumulation that fusion left for `op` to do.
@@ -76,24 +76,24 @@ LogicalResult outline(func::FuncOp entry, const SymbolTable &symbols, KernelTabl
         "an entry point is one block, and uses state for its inputs and results");
   const SmallVector<Operation *> ops =
       llvm::to_vector(llvm::make_pointer_range(entry.front().without_terminator()));
-  Launcher launcher(entry.front(), symbols, kernels);
+  LaunchBuilder launches(entry.front(), symbols, kernels);
   gpt::AccumulateOp folded;
   for (Operation *op : ops) {
     if (op == folded)
       continue;
-    launcher.beginOp(op);
+    launches.beginOp(op);
     const LogicalResult result =
         llvm::TypeSwitch<Operation *, LogicalResult>(op)
             .Case<gpt::ReadOp, gpt::ConstantOp, gpt::ReshapeOp, gpt::SplitOp, gpt::ConcatOp,
                   gpt::FusionOp>([&](auto known) {
-              lower(known, launcher);
+              lower(known, launches);
               return success();
             })
             .Default([&](Operation *) {
               folded = foldedInto(op);
-              return launchLibraryCall(op, folded, launcher);
+              return launchLibraryCall(op, folded, launches);
             });
-    if (failed(result) || launcher.hasFailed())
+    if (failed(result) || launches.hasFailed())
       return failure();
   }
   for (Operation *op : llvm::reverse(ops))

@@ -15,14 +15,14 @@ namespace {
 
 /// Calls `visit(codePoint, byteOffset)`.
 template <typename Visit>
-void forEachCodePoint(std::string_view text, const Place &place, Visit visit) {
+void forEachCodePoint(std::string_view text, const TextLocation &location, Visit visit) {
   for (std::string_view rest = text; !rest.empty();) {
-    const int64_t offset = place.offset + (text.size() - rest.size());
+    const int64_t offset = location.offset + (text.size() - rest.size());
     const char32_t point = takeCodePoint(rest);
     if (point == codePoints)
-      requireUtf8(text, place);
+      requireUtf8(text, location);
     if (point == 0)
-      throw InputError(concat(place.name(), ": byte ", offset, " is zero, which the char",
+      throw InputError(concat(location.name(), ": byte ", offset, " is zero, which the char",
                               " tokenizer does not take; remove it, or use the byte tokenizer"));
     visit(point, offset);
   }
@@ -57,7 +57,7 @@ public:
 
 private:
   struct Widener final : Encoder {
-    void encode(std::string_view text, const Place &, std::vector<int32_t> &ids) override {
+    void encode(std::string_view text, const TextLocation &, std::vector<int32_t> &ids) override {
       const auto *bytes = reinterpret_cast<const unsigned char *>(text.data());
       ids.insert(ids.end(), bytes, bytes + text.size());
     }
@@ -93,10 +93,10 @@ private:
   struct Lookup final : Encoder {
     explicit Lookup(const std::vector<int32_t> &idOf) : idOf(idOf) {}
 
-    void encode(std::string_view text, const Place &place, std::vector<int32_t> &ids) override {
-      forEachCodePoint(text, place, [&](char32_t point, int64_t offset) {
+    void encode(std::string_view text, const TextLocation &location, std::vector<int32_t> &ids) override {
+      forEachCodePoint(text, location, [&](char32_t point, int64_t offset) {
         if (point >= idOf.size() || idOf[point] < 0)
-          throw InputError(concat(place.name(), ": the character ", describe(point), " at byte ",
+          throw InputError(concat(location.name(), ": the character ", describe(point), " at byte ",
                                   offset, " is not in the model's alphabet; remove it"));
         ids.push_back(idOf[point]);
       });
@@ -122,8 +122,8 @@ std::shared_ptr<const Codec> makeCharacterCodec(const std::set<char32_t> &alphab
   return std::make_shared<CharacterCodec>(alphabet);
 }
 
-void AlphabetBuilder::add(std::string_view text, const Place &place) {
-  forEachCodePoint(text, place, [&](char32_t point, int64_t) {
+void AlphabetBuilder::add(std::string_view text, const TextLocation &location) {
+  forEachCodePoint(text, location, [&](char32_t point, int64_t) {
     if (!seen[point]) {
       seen[point] = true;
       found.insert(point);

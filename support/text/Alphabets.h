@@ -14,7 +14,7 @@ std::shared_ptr<const Codec> makeCharacterCodec(const std::set<char32_t> &alphab
 class AlphabetBuilder {
 public:
   /// Throws `InputError` for invalid UTF-8 or a zero byte.
-  void add(std::string_view text, const Place &place);
+  void add(std::string_view text, const TextLocation &location);
   const std::set<char32_t> &alphabet() const { return found; }
   /// The alphabet in order, as UTF-8.
   std::string text() const;

@@ -82,12 +82,12 @@ void forEachPassage(const Chunk &chunk, const std::function<void(const Passage &
     return;
   if (!source.jsonLines)
     return visit({chunk.bytes, {source.path.native(), chunk.offset}, chunk.first, chunk.last});
-  Place place{source.path.native(), 0, chunk.line};
-  for (std::string_view rest = chunk.bytes; !rest.empty(); ++place.line) {
+  TextLocation location{source.path.native(), 0, chunk.line};
+  for (std::string_view rest = chunk.bytes; !rest.empty(); ++location.line) {
     const std::string_view line = rest.substr(0, rest.find('\n'));
     rest.remove_prefix(std::min(line.size() + 1, rest.size()));
     if (line.find_first_not_of(" \t\r") != std::string_view::npos)
-      visit({readDocument(line, source.field, place), place, true, true});
+      visit({readDocument(line, source.field, location), location, true, true});
   }
 }
 
@@ -162,7 +162,7 @@ std::string alphabetOf(const TextSource &source) {
   AlphabetBuilder builder;
   ChunkReader reader({&source, 1}, lastCharacterStart);
   while (const std::optional<Chunk> chunk = reader.next())
-    forEachPassage(*chunk, [&](const Passage &part) { builder.add(part.text, part.place); });
+    forEachPassage(*chunk, [&](const Passage &part) { builder.add(part.text, part.location); });
   return builder.text();
 }
 

@@ -30,7 +30,7 @@ struct Chunk {
 /// A document, or a part of one.
 struct Passage {
   std::string_view text;
-  Place place;
+  TextLocation location;
   bool opens, closes;
 };
 

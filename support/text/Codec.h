@@ -20,7 +20,7 @@ class Encoder {
 public:
   virtual ~Encoder() = default;
   /// Appends the ids of a document, or of a stretch of one between cuts. Throws `InputError`.
-  virtual void encode(std::string_view text, const Place &place, std::vector<int32_t> &ids) = 0;
+  virtual void encode(std::string_view text, const TextLocation &location, std::vector<int32_t> &ids) = 0;
 };
 
 class Codec {
@@ -37,10 +37,10 @@ public:
 
   /// Appends the ids of a stretch of a document, with the `prefix` if it `opens` that and the
   /// `suffix` if it `closes` it, unless the text spells them out itself.
-  void encodeFramed(Encoder &encoder, std::string_view text, const Place &place, bool opens,
+  void encodeFramed(Encoder &encoder, std::string_view text, const TextLocation &location, bool opens,
                     bool closes, std::vector<int32_t> &ids) const {
     const size_t start = ids.size();
-    encoder.encode(text, place, ids);
+    encoder.encode(text, location, ids);
     const std::span<const int32_t> body = std::span(ids).subspan(start);
     const bool opened =
         std::ranges::equal(body.first(std::min(body.size(), prefix.size())), prefix);

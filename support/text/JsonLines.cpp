@@ -21,8 +21,8 @@ constexpr std::string_view partFields[] = {"prompt",      "completion", "message
 
 class FieldPicker final : public Json::json_sax_t {
 public:
-  FieldPicker(std::string_view line, const std::string &field, const Place &place)
-      : line(line), field(field), place(place) {}
+  FieldPicker(std::string_view line, const std::string &field, const TextLocation &location)
+      : line(line), field(field), location(location) {}
 
   std::string result() {
     if (text)
@@ -75,7 +75,7 @@ public:
   }
 
   bool parse_error(size_t position, const std::string &, const Json::exception &error) override {
-    requireUtf8(line, place);
+    requireUtf8(line, location);
     if (line.find("}\r{") != std::string_view::npos)
       fail("lines end with a carriage return alone; save the file with LF or CRLF");
     std::string_view reason = error.what();
@@ -87,7 +87,7 @@ public:
   }
 
   [[noreturn]] void fail(const std::string &reason) const {
-    throw InputError(concat(place.name(), ": ", reason));
+    throw InputError(concat(location.name(), ": ", reason));
   }
 
 private:
@@ -102,7 +102,7 @@ private:
 
   std::string_view line;
   const std::string &field;
-  const Place &place;
+  const TextLocation &location;
   int64_t depth = 0;
   bool wanted = false; ///< The next value is the field's.
   std::optional<std::string> text;
@@ -111,8 +111,8 @@ private:
 
 } // namespace
 
-static std::string pickField(std::string_view line, const std::string &field, const Place &place) {
-  FieldPicker picker(line, field, place);
+static std::string pickField(std::string_view line, const std::string &field, const TextLocation &location) {
+  FieldPicker picker(line, field, location);
   // The parser would take a zero byte for the end.
   if (line.find('\0') != std::string_view::npos)
     picker.fail("the line has a zero byte; if the file is UTF-16, save it as UTF-8");
@@ -120,11 +120,11 @@ static std::string pickField(std::string_view line, const std::string &field, co
   return picker.result();
 }
 
-std::string readDocument(std::string_view line, const std::string &field, const Place &place) {
+std::string readDocument(std::string_view line, const std::string &field, const TextLocation &location) {
   try {
-    return pickField(line, field, place);
+    return pickField(line, field, location);
   } catch (const InputError &) {
-    return pickField(fromPythonJson(std::string(line), field), field, place);
+    return pickField(fromPythonJson(std::string(line), field), field, location);
   }
 }
 

@@ -6,7 +6,7 @@
 namespace gptc {
 
 /// The string under `field` in the object on `line`. Throws `InputError`, naming `place`.
-std::string readDocument(std::string_view line, const std::string &field, const Place &place);
+std::string readDocument(std::string_view line, const std::string &field, const TextLocation &location);
 
 /// Whether the first line of `head` is a JSON object.
 bool looksLikeJsonLines(std::string_view head);

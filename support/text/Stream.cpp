@@ -50,7 +50,7 @@ void encodeChunk(const Chunk &chunk, const Codec &codec, Encoder &encoder,
   forEachPassage(chunk, [&](const Passage &passage) {
     const size_t start =
         ids.size() + (passage.opens && passage.text.empty() ? codec.prefix.size() : 0);
-    codec.encodeFramed(encoder, passage.text, passage.place, passage.opens, passage.closes, ids);
+    codec.encodeFramed(encoder, passage.text, passage.location, passage.opens, passage.closes, ids);
     const bool ended = hasEndToken && ids.size() > start && ids.back() == codec.endOfDocument;
     if (passage.closes && chunk.source->appendEos && !ended)
       ids.push_back(*codec.endOfDocument);

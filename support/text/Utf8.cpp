@@ -6,7 +6,7 @@
 
 namespace gptc {
 
-std::string Place::name() const { return line ? concat(origin, ":", line) : std::string(origin); }
+std::string TextLocation::name() const { return line ? concat(origin, ":", line) : std::string(origin); }
 
 char32_t takeCodePoint(std::string_view &text) {
   const auto lead = static_cast<unsigned char>(text.front());
@@ -44,11 +44,11 @@ std::string toUtf8(char32_t point) {
   return text;
 }
 
-void requireUtf8(std::string_view text, const Place &place) {
+void requireUtf8(std::string_view text, const TextLocation &location) {
   for (std::string_view rest = text; !rest.empty();)
     if (takeCodePoint(rest) == codePoints)
-      throw InputError(concat(place.name(), ": invalid UTF-8 at byte ",
-                              place.offset + (text.size() - rest.size()),
+      throw InputError(concat(location.name(), ": invalid UTF-8 at byte ",
+                              location.offset + (text.size() - rest.size()),
                               "; convert the text to UTF-8, or use the byte tokenizer"));
 }
 

@@ -11,7 +11,7 @@ constexpr char32_t codePoints = 0x110000;
 constexpr std::string_view byteOrderMark = "\xEF\xBB\xBF";
 
 /// Where a stretch of text starts, for messages.
-struct Place {
+struct TextLocation {
   std::string_view origin;
   int64_t offset = 0;
   int64_t line = 0; ///< For a document of JSON Lines, within which offsets then count.
@@ -29,7 +29,7 @@ size_t previousCodePoint(std::string_view text, size_t end);
 std::string toUtf8(char32_t point);
 
 /// Throws `InputError`, with the offset of the first malformed byte.
-void requireUtf8(std::string_view text, const Place &place);
+void requireUtf8(std::string_view text, const TextLocation &location);
 /// Drops the mark of UTF-8. Throws `InputError` for that of UTF-16 or UTF-32.
 std::string_view skipByteOrderMark(std::string_view text, const std::string &origin);
 

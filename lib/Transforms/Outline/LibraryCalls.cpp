@@ -1,6 +1,6 @@
 // Launches library kernels, in the operand orders of KernelShapes.h, ExpertShapes.h and Mesh.h.
 #include "KernelBuilder.h"
-#include "Launcher.h"
+#include "LaunchBuilder.h"
 #include "gptc/Dialect/Gpt/Origin.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -12,21 +12,21 @@ namespace {
 /// Collects a library call's operands, moving those whose layout the library cannot take.
 class LibraryCall {
 public:
-  explicit LibraryCall(Launcher &launcher)
-      : launcher(launcher), detached(launcher.builder.getContext()) {}
+  explicit LibraryCall(LaunchBuilder &launches)
+      : launches(launches), detached(launches.builder.getContext()) {}
 
   /// Takes `value`'s last `columnDimensions` as a row, and returns the stride between rows.
   int64_t input(Value value, size_t columnDimensions) {
-    Place place = launcher.placement[value];
+    Place place = launches.placement[value];
     if (!place.layout.rowStride(columnDimensions))
-      place = launcher.densify(value);
+      place = launches.densify(value);
     pending.inputs.push_back(place);
     return *place.layout.rowStride(columnDimensions);
   }
   void denseInput(Value value) { input(value, gpt::shapeOf(value).size()); }
 
   int64_t output(Value value, size_t columnDimensions, gpt::AccumulateOp into = nullptr) {
-    Placement &placement = launcher.placement;
+    Placement &placement = launches.placement;
     Place place = into ? placement.stateToWrite(into.getState()) : placement.destinationOf(value);
     // Two pieces of one concatenation interleave, and a library's result must be apart.
     const auto isBeside = [&](const Place &input) { return input.storage == place.storage; };
@@ -44,12 +44,12 @@ public:
 
   /// Whether the kernel must add to what `into`'s state holds.
   bool adds(gpt::AccumulateOp into) {
-    return into && !launcher.placement.claimUnset(into.getState());
+    return into && !launches.placement.claimUnset(into.getState());
   }
 
   void stateOutput(StringRef name) {
-    launcher.placement.claimUnset(name);
-    pending.outputs.push_back(launcher.placement.stateToWrite(name));
+    launches.placement.claimUnset(name);
+    pending.outputs.push_back(launches.placement.stateToWrite(name));
   }
 
   void randomKey(Value key, int32_t site) {
@@ -62,15 +62,15 @@ public:
   template <typename Kernel, typename... Arguments>
   void launch(StringRef name, int64_t rows, Arguments &&...arguments) {
     pending.kernel =
-        Kernel::create(detached, launcher.location(), "", std::forward<Arguments>(arguments)...)
+        Kernel::create(detached, launches.location(), "", std::forward<Arguments>(arguments)...)
             .getOperation();
     pending.name = name;
     pending.rows = rows;
-    launcher.launch(std::move(pending));
+    launches.launch(std::move(pending));
   }
 
 private:
-  Launcher &launcher;
+  LaunchBuilder &launches;
   OpBuilder detached;
   PendingLaunch pending;
 };
@@ -86,8 +86,8 @@ std::string kernelName(Operation *product, StringRef kind, bool ofWeight, bool o
   return name.empty() ? kind.str() : (name + (ofWeight ? "_dw" : ofInput ? "_dx" : "")).str();
 }
 
-void lower(gpt::MatmulOp op, gpt::AccumulateOp into, Launcher &launcher) {
-  LibraryCall call(launcher);
+void lower(gpt::MatmulOp op, gpt::AccumulateOp into, LaunchBuilder &launches) {
+  LibraryCall call(launches);
   SmallVector<int64_t> strides{call.input(op.getLhs(), 1), call.input(op.getRhs(), 1)};
   int64_t biasStride = 0;
   if (op.addsMatrix())
@@ -105,23 +105,23 @@ void lower(gpt::MatmulOp op, gpt::AccumulateOp into, Launcher &launcher) {
                               halfTypeOf(op), /*tf32=*/false, biasStride);
 }
 
-void lower(gpt::EmbeddingGradOp op, gpt::AccumulateOp into, Launcher &launcher) {
-  LibraryCall call(launcher);
+void lower(gpt::EmbeddingGradOp op, gpt::AccumulateOp into, LaunchBuilder &launches) {
+  LibraryCall call(launches);
   call.denseInput(op.getIds());
   const int64_t stride = call.input(op.getGradient(), 1);
   if (op.getRank())
     call.denseInput(op.getRank());
   call.output(op, 2, into);
-  if (!into || launcher.placement.claimUnset(into.getState()))
-    launcher.launch(buildFill(0, launcher.placement[op], op.getLoc()));
+  if (!into || launches.placement.claimUnset(into.getState()))
+    launches.launch(buildFill(0, launches.placement[op], op.getLoc()));
   const ArrayRef<int64_t> table = gpt::shapeOf(op);
   call.launch<exec::ScatterOp>("embedding_dw", gpt::typeOf(op.getIds()).getNumElements(), table[0],
                                table[1], stride, op.getPaddingAttr(), halfTypeOf(op.getGradient()),
                                !!op.getRank());
 }
 
-void lower(gpt::SortChoicesOp op, gpt::AccumulateOp /*into*/, Launcher &launcher) {
-  LibraryCall call(launcher);
+void lower(gpt::SortChoicesOp op, gpt::AccumulateOp /*into*/, LaunchBuilder &launches) {
+  LibraryCall call(launches);
   call.denseInput(op.getChoices());
   call.denseOutput(op.getOrder());
   call.denseOutput(op.getCounts());
@@ -130,9 +130,9 @@ void lower(gpt::SortChoicesOp op, gpt::AccumulateOp /*into*/, Launcher &launcher
                             gpt::shapeOf(op.getChoices()).back());
 }
 
-void lower(gpt::GroupedMatmulOp op, gpt::AccumulateOp into, Launcher &launcher) {
+void lower(gpt::GroupedMatmulOp op, gpt::AccumulateOp into, LaunchBuilder &launches) {
   using enum gpt::GroupedForm;
-  LibraryCall call(launcher);
+  LibraryCall call(launches);
   // The two tensors of rows, and their strides: the first operand, and the other.
   const bool ofWeight = op.getForm() == WeightGradient;
   std::pair<Value, int64_t> x{op.getLhs(), call.input(op.getLhs(), 1)}, y;
@@ -156,8 +156,8 @@ void lower(gpt::GroupedMatmulOp op, gpt::AccumulateOp into, Launcher &launcher) 
       !!op.getBias(), call.adds(into), halfTypeOf(op.getLhs()));
 }
 
-void lower(gpt::GroupedSumOp op, gpt::AccumulateOp into, Launcher &launcher) {
-  LibraryCall call(launcher);
+void lower(gpt::GroupedSumOp op, gpt::AccumulateOp into, LaunchBuilder &launches) {
+  LibraryCall call(launches);
   const int64_t stride = call.input(op.getRows(), 1);
   call.denseInput(op.getCounts());
   call.denseOutput(op, into);
@@ -167,8 +167,8 @@ void lower(gpt::GroupedSumOp op, gpt::AccumulateOp into, Launcher &launcher) {
                                   call.adds(into), halfTypeOf(op.getRows()));
 }
 
-void lower(gpt::CollectiveOp op, gpt::AccumulateOp /*into*/, Launcher &launcher) {
-  LibraryCall call(launcher);
+void lower(gpt::CollectiveOp op, gpt::AccumulateOp /*into*/, LaunchBuilder &launches) {
+  LibraryCall call(launches);
   for (Value input : op.getInputs())
     call.denseInput(input);
   for (Value result : op.getResults())
@@ -198,16 +198,16 @@ void launchAttention(Op op, LibraryCall &call, ArrayRef<int64_t> strides) {
       /*atomic=*/false);
 }
 
-void lower(gpt::AttentionOp op, gpt::AccumulateOp /*into*/, Launcher &launcher) {
-  LibraryCall call(launcher);
+void lower(gpt::AttentionOp op, gpt::AccumulateOp /*into*/, LaunchBuilder &launches) {
+  LibraryCall call(launches);
   const SmallVector<int64_t> strides{call.input(op.getQuery(), 2), call.input(op.getKey(), 2),
                                      call.input(op.getValue(), 2), call.output(op.getResult(), 2)};
   call.output(op.getStatistics(), 3);
   launchAttention(op, call, strides);
 }
 
-void lower(gpt::AttentionGradOp op, gpt::AccumulateOp /*into*/, Launcher &launcher) {
-  LibraryCall call(launcher);
+void lower(gpt::AttentionGradOp op, gpt::AccumulateOp /*into*/, LaunchBuilder &launches) {
+  LibraryCall call(launches);
   SmallVector<int64_t> strides{call.input(op.getQuery(), 2), call.input(op.getKey(), 2),
                                call.input(op.getValue(), 2), call.input(op.getOutput(), 2)};
   call.denseInput(op.getStatistics());
@@ -219,12 +219,12 @@ void lower(gpt::AttentionGradOp op, gpt::AccumulateOp /*into*/, Launcher &launch
 
 } // namespace
 
-LogicalResult launchLibraryCall(Operation *op, gpt::AccumulateOp into, Launcher &launcher) {
+LogicalResult launchLibraryCall(Operation *op, gpt::AccumulateOp into, LaunchBuilder &launches) {
   return llvm::TypeSwitch<Operation *, LogicalResult>(op)
       .Case<gpt::MatmulOp, gpt::EmbeddingGradOp, gpt::AttentionOp, gpt::AttentionGradOp,
             gpt::SortChoicesOp, gpt::GroupedMatmulOp, gpt::GroupedSumOp, gpt::CollectiveOp>(
           [&](auto call) {
-            lower(call, into, launcher);
+            lower(call, into, launches);
             return success();
           })
       .Default([](Operation *op) {

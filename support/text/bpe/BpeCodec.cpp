@@ -81,9 +81,9 @@ private:
     explicit Stages(const BpeCodec &codec)
         : codec(codec), splitter(codec.splitter), merger(codec.merger) {}
 
-    void encode(std::string_view text, const Place &place, std::vector<int32_t> &ids) override {
+    void encode(std::string_view text, const TextLocation &location, std::vector<int32_t> &ids) override {
       using Stage = Splitter::Worker::Visit;
-      requireUtf8(text, place);
+      requireUtf8(text, location);
       const Stage merge = [&](std::string_view piece) { merger.encode(piece, ids); };
       const Stage split = [&](std::string_view part) { splitter.split(part, merge); };
       codec.rawTokens.extract(text, ids, [&](std::string_view part) {

@@ -1,4 +1,4 @@
-#include "Launcher.h"
+#include "LaunchBuilder.h"
 
 #include "KernelBuilder.h"
 #include "gptc/Dialect/Gpt/Origin.h"
@@ -7,7 +7,7 @@ using namespace mlir;
 
 namespace gptc {
 
-void Launcher::launch(PendingLaunch pending) {
+void LaunchBuilder::launch(PendingLaunch pending) {
   for (const Place &input : pending.inputs) {
     if (placement.isStale(input)) {
       current->emitError() << "uses a value read from @" << input.storage->state.getSymName()
@@ -32,14 +32,14 @@ void Launcher::launch(PendingLaunch pending) {
   gpt::setOrigin(launch, gpt::originOf(fusion ? &fusion.getBody()->front() : current));
 }
 
-void Launcher::copy(const Place &from, const Place &to) { launch(buildCopy(from, to, location())); }
+void LaunchBuilder::copy(const Place &from, const Place &to) { launch(buildCopy(from, to, location())); }
 
-void Launcher::clearIfUnset(StringRef state) {
+void LaunchBuilder::clearIfUnset(StringRef state) {
   if (placement.claimUnset(state))
     launch(buildFill(0, placement.stateToWrite(state), location()));
 }
 
-Place Launcher::densify(Value value) {
+Place LaunchBuilder::densify(Value value) {
   Place dense = placement.allocate(gpt::typeOf(value));
   copy(placement[value], dense);
   return dense;

@@ -5,10 +5,10 @@
 
 namespace gptc {
 
-class Launcher {
+class LaunchBuilder {
 public:
   /// Launches go before `body`'s terminator.
-  Launcher(mlir::Block &body, const mlir::SymbolTable &symbols, KernelTable &kernels)
+  LaunchBuilder(mlir::Block &body, const mlir::SymbolTable &symbols, KernelTable &kernels)
       : builder(body.getTerminator()), placement(body, builder, symbols), kernels(kernels) {}
 
   /// Names the op that the next launches stand for.
@@ -36,6 +36,6 @@ private:
 
 /// Launches `op` if a library implements it. `into`, if there is one, takes its result.
 mlir::LogicalResult launchLibraryCall(mlir::Operation *op, gpt::AccumulateOp into,
-                                      Launcher &launcher);
+                                      LaunchBuilder &launches);
 
 } // namespace gptc
