@@ -30,6 +30,10 @@ enum class Route {
   OverAll
 };
 
+bool beginsUpdate(Operation *op) {
+  return isa<gpt::AdamWOp>(op) || gpt::originOf(op).getPhase() == gpt::Phase::Update;
+}
+
 class Reducer {
 public:
   Reducer(func::FuncOp entry, const SymbolTable &symbols, int64_t bucketBytes)
@@ -46,8 +50,7 @@ public:
     // their gathers come the GEMMs during which a bucket delays none of them.
     bool followsGather = false;
     Operation *op = &entry.front().front();
-    for (; op->getNextNode() && gpt::originOf(op).getPhase() != gpt::Phase::Update;
-         op = op->getNextNode()) {
+    for (; op->getNextNode() && !beginsUpdate(op); op = op->getNextNode()) {
       if (endsKernel(op) && (mesh.tensor == 1 || followsGather))
         flush(op, bucketBytes);
       if (auto collective = dyn_cast<gpt::CollectiveOp>(op); endsKernel(op))

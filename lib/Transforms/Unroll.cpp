@@ -78,6 +78,7 @@ struct Unroll : impl::UnrollBase<Unroll> {
         if (!op.hasTrait<OpTrait::IsTerminator>())
           gpt::setOrigin(&op, gpt::originOf(&op));
     }
+    getOperation()->setAttr(gpt::tracksOriginsAttrName, UnitAttr::get(&getContext()));
   }
 };
 

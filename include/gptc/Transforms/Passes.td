@@ -32,6 +32,7 @@ def Unroll : Gptc_Pass<"gpt-unroll"> {
   let summary = "Flattens `gpt.repeat` and gives each layer its own state";
   let description = [{
     Afterwards every op of a function has a `gpt.origin`, whose layer counts the trips of all repeats.
+    The module gets `gpt.tracks_origins`, so the verifier refuses any later pass that loses one.
   }];
 }
 

@@ -14,6 +14,35 @@ OriginAttr originOf(Operation *op) {
 
 void setOrigin(Operation *op, OriginAttr origin) { op->setDiscardableAttr(originAttrName, origin); }
 
+/// A fusion's origins are those of the ops within it. Ops that only name a buffer, or wait for a
+/// launch, belong to no phase.
+static bool needsOrigin(Operation *op) {
+  if (op->hasTrait<OpTrait::IsTerminator>() || isa<FusionOp>(op))
+    return false;
+  return isa<GptDialect>(op->getDialect()) || op->hasTrait<HasOrigin>();
+}
+
+static LogicalResult verifyOrigins(Region &region) {
+  for (Operation &op : region.getOps()) {
+    if (needsOrigin(&op) && !op.getDiscardableAttr(originAttrName))
+      return op.emitOpError() << "has no " << originAttrName
+                              << "; the pass that made or changed it must set one";
+    if (auto fusion = dyn_cast<FusionOp>(op); fusion && failed(verifyOrigins(fusion.getRegion())))
+      return failure();
+  }
+  return success();
+}
+
+LogicalResult GptDialect::verifyOperationAttribute(Operation *op, NamedAttribute attribute) {
+  if (attribute.getName() == originAttrName && !isa<OriginAttr>(attribute.getValue()))
+    return op->emitOpError() << "has a " << originAttrName << " that is not a #gpt.origin";
+  if (auto module = dyn_cast<ModuleOp>(op); module && attribute.getName() == tracksOriginsAttrName)
+    for (auto function : module.getOps<FunctionOpInterface>())
+      if (failed(verifyOrigins(function.getFunctionBody())))
+        return failure();
+  return success();
+}
+
 static constexpr StringLiteral productPrefix = "product ";
 
 Location withProductName(Location location, StringRef name) {

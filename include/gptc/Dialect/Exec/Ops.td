@@ -59,7 +59,9 @@ def Exec_ViewOp : Exec_Op<"view", [Pure, SameOperandsAndResultElementType]> {
   let hasVerifier = 1;
 }
 
-def Exec_LaunchOp : Exec_Op<"launch", [AttrSizedOperandSegments,
+def HasOrigin : NativeOpTrait<"HasOrigin"> { let cppNamespace = "::gptc::gpt"; }
+
+def Exec_LaunchOp : Exec_Op<"launch", [AttrSizedOperandSegments, HasOrigin,
                                        DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
   let summary = "Runs a kernel";
   let description = [{

@@ -14,6 +14,7 @@ def Gpt_Dialect : Dialect {
     bound when the entry points are built.
   }];
   let useDefaultAttributePrinterParser = 1;
+  let hasOperationAttrVerify = 1;
 }
 
 def Gpt_Floats : RankedTensorOf<[F32, BF16, F16]>;

@@ -48,6 +48,9 @@ template <typename Op>
 class SingularAtZero : public mlir::OpTrait::TraitBase<Op, SingularAtZero> {};
 template <typename Op>
 class Positional : public mlir::OpTrait::TraitBase<Op, Positional> {};
+/// An op of another dialect that carries a `gpt.origin`.
+template <typename Op>
+class HasOrigin : public mlir::OpTrait::TraitBase<Op, HasOrigin> {};
 // NOLINTEND(bugprone-crtp-constructor-accessibility)
 
 constexpr bool isRate(double value) { return value >= 0 && value < 1; }

@@ -5,7 +5,12 @@
 
 namespace gptc::gpt {
 
-/// The op's recorded origin, or else the forward phase and its own name.
+/// Once a module has this attribute, its verifier requires an origin on every op that computes.
+/// Passes place work by its phase and layer, so a lost origin would give a wrong program.
+inline constexpr llvm::StringLiteral tracksOriginsAttrName = "gpt.tracks_origins";
+
+/// The op's recorded origin. An op of a graph that has not been unrolled has none yet, and gets the
+/// forward phase and its own name.
 OriginAttr originOf(mlir::Operation *op);
 void setOrigin(mlir::Operation *op, OriginAttr origin);
 
