@@ -109,10 +109,10 @@ static std::vector<Key> makeKeys() {
     {"model.pad_token_id", Compile, special, none, "the id whose lookups give no gradient"},
     {"model.bos_token_id", Export, special, none, "the id that starts a document"},
     {"model.eos_token_id", Export, specials, none, "the ids that end a document"},
-    {"model.sliding_window", Export, integer(1, mostSteps), none, "the tokens that a query sees"},
-    {"model.use_sliding_window", Export, flag, none, "whether the sliding window is on"},
-    {"model.max_window_layers", Export, steps, none, "the leading layers that do not slide"},
-    {"model.layer_types", Export, layerTypes, none, "which layers slide"},
+    {"model.sliding_window", Compile, integer(1, mostSteps), none, "the tokens that a query sees"},
+    {"model.use_sliding_window", Compile, flag, none, "whether the sliding window is on"},
+    {"model.max_window_layers", Compile, steps, none, "the leading layers that do not slide"},
+    {"model.layer_types", Compile, layerTypes, none, "which layers slide"},
 
     {"data.train", Run, sources, none, "the text or tokens to train on",
      "a text, JSON Lines, a token file, a Megatron prefix or a glob; a list of those; or a "

@@ -41,7 +41,7 @@ GPTC_HOST_DEVICE inline uint64_t rowKey(const int32_t *key, uint32_t site, int64
 }
 
 /// Tensor rank t's part of a tensor starts at row + t × rankRows, and column + t × rankColumns.
-struct RandomWindow {
+struct RandomSlice {
   int64_t row, rankRows, column, rankColumns;
 };
 
@@ -49,11 +49,11 @@ inline constexpr uint32_t columnStep = 0x9E3779B9U;
 
 /// The same for a row of such a part. Its columns then count from the part's first.
 GPTC_HOST_DEVICE inline uint64_t rowKey(const int32_t *key, uint32_t site, int64_t row,
-                                        int64_t rowsPerSample, RandomWindow window) {
+                                        int64_t rowsPerSample, RandomSlice slice) {
   const uint64_t whole =
-      rowKey(key, site, row + window.row + key[4] * window.rankRows, rowsPerSample);
+      rowKey(key, site, row + slice.row + key[4] * slice.rankRows, rowsPerSample);
   // `randomBits` adds the column's multiple to the low half, so part of it can be added now.
-  const auto column = static_cast<uint32_t>(window.column + key[4] * window.rankColumns);
+  const auto column = static_cast<uint32_t>(slice.column + key[4] * slice.rankColumns);
   return whole >> 32 << 32 | (static_cast<uint32_t>(whole) + column * columnStep);
 }
 

@@ -169,10 +169,10 @@ private:
           return "lanes.isColumn(" + names.at(test.getColumn()) + ")";
         })
         .Case([&](exec::RowKeyOp key) -> std::string {
-          const std::string window =
-              key.getWindow() ? formatv(", {{{0}}", llvm::interleaved(*key.getWindow())).str() : "";
+          const std::string slice =
+              key.getSlice() ? formatv(", {{{0}}", llvm::interleaved(*key.getSlice())).str() : "";
           return formatv("rowKey({0}, {1}, row, {2}{3})", operand(0), operand(1),
-                         key.getRowsPerSample(), window);
+                         key.getRowsPerSample(), slice);
         })
         .Case([&](exec::UniformOp uniform) {
           return "math::uniform(" + names.at(uniform.getKey()) + ", lanes.columns())";

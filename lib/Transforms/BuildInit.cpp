@@ -16,39 +16,39 @@ namespace gptc {
 namespace {
 
 /// Each element's row in the whole parameter.
-gpt::Expr rowsOf(gpt::ExprBuilder &b, ArrayRef<int64_t> shape, gpt::WindowAttr window) {
+gpt::Expr rowsOf(gpt::ExprBuilder &b, ArrayRef<int64_t> shape, gpt::RandomSliceAttr slice) {
   const Type f32 = b.ops.getF32Type();
   const gpt::Expr row = b.iota(shape, 0).convert(f32);
-  if (!window)
+  if (!slice)
     return row;
-  return row + readTensorRank(b).convert(f32) * static_cast<double>(window.getRankRows()) +
-         static_cast<double>(window.getRow());
+  return row + readTensorRank(b).convert(f32) * static_cast<double>(slice.getRankRows()) +
+         static_cast<double>(slice.getRow());
 }
 
 /// The deviations are late because they vary with depth, and the kernels must not.
 gpt::Expr deviationsOf(gpt::ExprBuilder &b, gpt::NormalAttr init, ArrayRef<int64_t> shape,
-                       gpt::WindowAttr window) {
+                       gpt::RandomSliceAttr slice) {
   const Type f32 = b.ops.getF32Type();
   const double plain = init.getDeviation().getValueAsDouble();
   const double deep = plain / std::sqrt(2 * (static_cast<double>(init.getLayer()) + 1));
   if (init.getByDepthFrom() <= 0)
     return b.constant(init.getByDepthFrom() ? plain : deep, f32, /*late=*/true);
-  const gpt::Expr row = rowsOf(b, shape, window);
+  const gpt::Expr row = rowsOf(b, shape, slice);
   return b.where(row, gpt::Comparison::Less, b.constant(static_cast<double>(init.getByDepthFrom())),
                  b.constant(plain, f32, /*late=*/true), b.constant(deep, f32, /*late=*/true));
 }
 
 /// Box-Muller.
-gpt::Expr normal(gpt::ExprBuilder &b, ArrayRef<int64_t> shape, gpt::WindowAttr window,
+gpt::Expr normal(gpt::ExprBuilder &b, ArrayRef<int64_t> shape, gpt::RandomSliceAttr slice,
                  gpt::NormalAttr init, Value key, int64_t site) {
   const gpt::Expr radius =
-      ((1.0 - b.uniform(shape, key, site, window)).apply<gpt::LogOp>() * -2.0).apply<gpt::SqrtOp>();
-  const gpt::Expr angle = b.uniform(shape, key, site + 1, window) * (2 * std::numbers::pi);
+      ((1.0 - b.uniform(shape, key, site, slice)).apply<gpt::LogOp>() * -2.0).apply<gpt::SqrtOp>();
+  const gpt::Expr angle = b.uniform(shape, key, site + 1, slice) * (2 * std::numbers::pi);
   const gpt::Expr standard = radius * angle.apply<gpt::CosOp>();
-  const gpt::Expr value = standard * deviationsOf(b, init, shape, window);
+  const gpt::Expr value = standard * deviationsOf(b, init, shape, slice);
   if (init.getZeroRow() < 0)
     return value;
-  return b.where(rowsOf(b, shape, window), gpt::Comparison::Equal,
+  return b.where(rowsOf(b, shape, slice), gpt::Comparison::Equal,
                  b.constant(static_cast<double>(init.getZeroRow())), value.constant(0), value);
 }
 
@@ -64,9 +64,10 @@ gpt::Expr drawPart(gpt::ExprBuilder &b, gpt::StateOp state, gpt::NormalAttr init
   int64_t start = 0;
   for (const int64_t segment : split.getSegments()) {
     const int64_t size = shape[split.getDimension()] = segment / gpt::meshOf(state).tensor;
-    const auto window = columns ? gpt::WindowAttr::get(state.getContext(), 1, 0, 0, start, size)
-                                : gpt::WindowAttr::get(state.getContext(), 1, start, size, 0, 0);
-    pieces.push_back(normal(b, shape, window, init, key, site));
+    const auto slice = columns
+                           ? gpt::RandomSliceAttr::get(state.getContext(), 1, 0, 0, start, size)
+                           : gpt::RandomSliceAttr::get(state.getContext(), 1, start, size, 0, 0);
+    pieces.push_back(normal(b, shape, slice, init, key, site));
     start += segment;
   }
   return b.concat(pieces, split.getDimension());

@@ -142,7 +142,7 @@ private:
   bool worksTokenByToken(Operation *op) const {
     if (isa<gpt::SplitOp, gpt::ConcatOp>(op))
       return op->getAttrOfType<IntegerAttr>("dimension").getInt() == std::ssize(tokens);
-    // Those that know a token's place would need a window.
+    // An op that depends on a token's position would have to be told where its tile starts.
     if (!isa<gpt::HasDimensionRule>(op) || endsKernel(op) || !isPure(op) ||
         op->hasTrait<gpt::Positional>() || isa<gpt::EmbeddingOp, gpt::BalanceLossOp>(op))
       return false;

@@ -25,12 +25,12 @@ gpt.state output @wide : tensor<1x5x1xf32>
 // CHECK:         %[[RANK:.*]] = gpt.read @tensor_rank
 // CHECK:         gpt.embedding %{{.*}}, %{{.*}}, %[[RANK]] {{.*}}(tensor<4x4xf32>,
 // CHECK:         reduce_scatter over tensor {{.*}} (tensor<6x4xf32>) -> tensor<3x4xf32>
-// CHECK:         gpt.dropout {{.*}}#gpt.window<sample_rows = 5, rank_rows = 3>
+// CHECK:         gpt.dropout {{.*}}#gpt.random_slice<sample_rows = 5, rank_rows = 3>
 // CHECK:         all_gather over tensor
 // Nothing crosses ranks between the two projections.
 // CHECK-NOT:     gpt.collective
 // CHECK:         gpt.swiglu {{.*}} -> tensor<1x5x3xf32>
-// CHECK-NEXT:    gpt.dropout {{.*}}#gpt.window<sample_rows = 5, rank_columns = 3>
+// CHECK-NEXT:    gpt.dropout {{.*}}#gpt.random_slice<sample_rows = 5, rank_columns = 3>
 // CHECK-NOT:     gpt.collective
 // The bias is added once, after the sum.
 // CHECK:         %[[BIAS:.*]] = gpt.read @bias

@@ -62,14 +62,14 @@ SmallVector<Value> DropoutOp::decompose(ExprBuilder &b) {
     return {getInput()};
   const Expr x = b(getInput());
   const double rate = getRate().convertToDouble();
-  const Expr draw = b.uniform(shapeOf(x), getKey(), getSite(), getWindowAttr());
+  const Expr draw = b.uniform(shapeOf(x), getKey(), getSite(), getRandomSliceAttr());
   return {b.where(draw, Comparison::Less, b.constant(rate), x.constant(0), x * (1 / (1 - rate)))};
 }
 
 LogicalResult DropoutOp::differentiate(ExprBuilder &b, Gradients &gradients) {
   // The same site draws the same mask, so none is stored.
   gradients.ofOperands[0] = b.make<DropoutOp>(getType(), gradients.ofResults[0], getKey(),
-                                              getRate(), getSite(), getWindowAttr());
+                                              getRate(), getSite(), getRandomSliceAttr());
   return success();
 }
 

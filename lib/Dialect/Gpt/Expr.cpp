@@ -130,8 +130,8 @@ Expr ExprBuilder::columnsLike(Value tensor) {
   return iota(shapeOf(tensor), typeOf(tensor).getRank() - 1).convert(ops.getF32Type());
 }
 
-Expr ExprBuilder::uniform(ArrayRef<int64_t> shape, Value key, int64_t site, WindowAttr window) {
-  return make<UniformOp>(RankedTensorType::get(shape, ops.getF32Type()), key, site, window);
+Expr ExprBuilder::uniform(ArrayRef<int64_t> shape, Value key, int64_t site, RandomSliceAttr slice) {
+  return make<UniformOp>(RankedTensorType::get(shape, ops.getF32Type()), key, site, slice);
 }
 
 Expr ExprBuilder::where(Value lhs, Comparison comparison, Value rhs, Value chosen,

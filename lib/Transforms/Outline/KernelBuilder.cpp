@@ -169,10 +169,10 @@ private:
     const Value site = kernel.immediate(kernel.builder.getI32IntegerAttr(op.getSite()));
     int64_t sampleRows = gpt::rowsOf(gpt::shapeOf(op).drop_front());
     DenseI64ArrayAttr offsets;
-    if (const gpt::WindowAttr window = op.getWindowAttr()) {
-      sampleRows = window.getSampleRows();
+    if (const gpt::RandomSliceAttr slice = op.getRandomSliceAttr()) {
+      sampleRows = slice.getSampleRows();
       offsets = kernel.builder.getDenseI64ArrayAttr(
-          {window.getRow(), window.getRankRows(), window.getColumn(), window.getRankColumns()});
+          {slice.getRow(), slice.getRankRows(), slice.getColumn(), slice.getRankColumns()});
     }
     return kernel.create<exec::UniformOp>(kernel.create<exec::RowKeyOp>(
         kernel.input(placement[op.getKey()]), site, sampleRows, offsets));

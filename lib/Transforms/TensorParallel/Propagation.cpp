@@ -121,7 +121,7 @@ private:
         .Case([&](gpt::DropoutOp dropout) {
           const ArrayRef<int64_t> shape = gpt::shapeOf(dropout);
           const bool tokens = result == Sharding::Tokens;
-          dropout.setWindowAttr(gpt::WindowAttr::get(
+          dropout.setRandomSliceAttr(gpt::RandomSliceAttr::get(
               op->getContext(), gpt::rowsOf(gpt::shapeOf(op->getResult(0)).drop_front()), 0,
               tokens ? gpt::rowsOf(shape) : 0, 0, tokens ? 0 : shape.back()));
         })

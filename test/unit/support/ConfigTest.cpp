@@ -209,12 +209,20 @@ TEST_F(ConfigTest, LayerTypesFollowAChangeOfDepth) {
 
 TEST_F(ConfigTest, KeysForTheExportChangeNeitherTheProgramNorTheRun) {
   const Config plain = family("mistral");
-  const Config marked =
-      family("mistral", R"("bos_token_id": 4, "eos_token_id": [5, 6], "sliding_window": 9)");
+  const Config marked = family("mistral", R"("bos_token_id": 4, "eos_token_id": [5, 6])");
   EXPECT_EQ(marked.compileTimeJson(), plain.compileTimeJson());
   EXPECT_TRUE(marked.differences(plain).empty());
   EXPECT_TRUE(family("gpt2", R"("pad_token_id": 3)").differences(family("gpt2")).empty());
   EXPECT_EQ(family("llama", R"("pad_token_id": 3)").differences(family("llama")).size(), 1U);
+}
+
+TEST_F(ConfigTest, TheWindowsKeysAreCompiledIn) {
+  const Config plain = family("qwen2");
+  for (const char *key : {R"("sliding_window": 9)", R"("use_sliding_window": true)",
+                          R"("max_window_layers": 3)", R"("layer_types": ["full_attention"])"}) {
+    EXPECT_NE(family("qwen2", key).compileTimeJson(), plain.compileTimeJson()) << key;
+    EXPECT_EQ(family("qwen2", key).differences(plain).size(), 1U) << key;
+  }
 }
 
 TEST_F(ConfigTest, EveryFamilySurvivesARunAndAnExport) {

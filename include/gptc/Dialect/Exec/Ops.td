@@ -261,12 +261,12 @@ def Exec_IsColumnOp : Exec_Op<"is_column", [Pure, HasParent<"SweepOp">]> {
 }
 
 def Exec_RowKeyOp : Exec_Op<"row_key", [Pure]> {
-  let summary = "The row's random key; see `rowKey`, and for `window` see `RandomWindow`";
+  let summary = "The row's random key; see `rowKey`, and for `slice` see `RandomSlice`";
   let arguments = (ins MemRefRankOf<[I32], [1]>:$key, I32:$site, Exec_Count:$rows_per_sample,
-                       OptionalAttr<ConfinedAttr<DenseI64ArrayAttr, [DenseArrayCount<4>]>>:$window);
+                       OptionalAttr<ConfinedAttr<DenseI64ArrayAttr, [DenseArrayCount<4>]>>:$slice);
   let results = (outs I64:$result);
   let assemblyFormat = [{
-    $key `,` $site `rows_per_sample` $rows_per_sample (`window` $window^)? attr-dict `:` type($key)
+    $key `,` $site `rows_per_sample` $rows_per_sample (`slice` $slice^)? attr-dict `:` type($key)
   }];
 }
 

@@ -77,7 +77,7 @@ def Gpt_SplitAttr : Gpt_Attr<"Split", "split"> {
   let assemblyFormat = "`<` $dimension `,` `[` $segments `]` `>`";
 }
 
-def Gpt_WindowAttr : Gpt_Attr<"Window", "window"> {
+def Gpt_RandomSliceAttr : Gpt_Attr<"RandomSlice", "random_slice"> {
   let summary = "Where a rank's part of a random tensor lies in the whole one";
   let description = [{
     Tensor rank t's first element is at row `row + t × rank_rows` and column

@@ -68,7 +68,7 @@ public:
   Expr filled(mlir::RankedTensorType type, double value);
   Expr iota(llvm::ArrayRef<int64_t> shape, int64_t dimension);
   Expr uniform(llvm::ArrayRef<int64_t> shape, mlir::Value key, int64_t site,
-               WindowAttr window = nullptr);
+               RandomSliceAttr slice = nullptr);
   Expr where(mlir::Value lhs, Comparison comparison, mlir::Value rhs, mlir::Value chosen,
              mlir::Value otherwise);
   Expr concat(mlir::ValueRange pieces, int64_t dimension);

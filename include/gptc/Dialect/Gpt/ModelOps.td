@@ -94,7 +94,7 @@ def Gpt_DropoutOp : Gpt_RuleOp<"dropout", "*c,_->*c", "",
   }];
   let arguments = (ins Gpt_Floats:$input, Optional<Gpt_RandomKey>:$key, Gpt_Rate:$rate,
                        DefaultValuedOptionalAttr<Gpt_Index, "0">:$site,
-                       OptionalAttr<Gpt_WindowAttr>:$window);
+                       OptionalAttr<Gpt_RandomSliceAttr>:$random_slice);
   let results = (outs Gpt_Floats:$result);
 }
 

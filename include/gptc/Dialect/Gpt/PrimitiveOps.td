@@ -130,7 +130,7 @@ def Gpt_UniformOp : Gpt_RuleOp<"uniform", "_->*c", "", [Internal, Primitive, Pos
     A value depends only on the key, the site and the element's place in the global batch, whose
     sequences lie along the first dimension.
   }];
-  let arguments = (ins Gpt_RandomKey:$key, Gpt_Index:$site, OptionalAttr<Gpt_WindowAttr>:$window);
+  let arguments = (ins Gpt_RandomKey:$key, Gpt_Index:$site, OptionalAttr<Gpt_RandomSliceAttr>:$random_slice);
   let results = (outs RankedTensorOf<[F32]>:$result);
 }
 
