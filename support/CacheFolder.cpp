@@ -1,12 +1,13 @@
 // Follows the XDG base directory convention.
 #include "support/CacheFolder.h"
 
-#include "support/ConfigValues.h"
 #include "support/Error.h"
 #include "support/FileHash.h"
 #include "support/Files.h"
 #include "support/Format.h"
 
+#include <algorithm>
+#include <cctype>
 #include <ctime>
 #include <fcntl.h>
 #include <map>
@@ -45,10 +46,11 @@ static int64_t cacheLimit(int64_t usual) {
   const char *name = "GPTC_CACHE_LIMIT", *text = std::getenv(name);
   if (!text || !*text)
     return usual;
-  const Key key{name, Phase::Run, {KeyType::Size, 0, 0x1p62}, {}, "the size of each cache"};
-  const SettingValue value = parseAssignment(concat(name, "=", text)).begin()->second;
-  const SettingValue bytes = checkValue(key, name, value, {"the environment", {}});
-  return isNull(bytes) ? usual : std::get<int64_t>(bytes);
+  const bool bare = std::isdigit(static_cast<unsigned char>(std::string_view(text).back()));
+  const std::optional<double> bytes = parseBytes(concat(text, bare ? "B" : ""));
+  if (!bytes || !(*bytes >= 0 && *bytes <= 0x1p62))
+    throw InputError(concat(name, " is '", text, "'; give a size, such as 20GiB"));
+  return static_cast<int64_t>(*bytes);
 }
 
 void trimCache(const fs::path &folder, int64_t usualLimit) {

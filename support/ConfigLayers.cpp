@@ -4,7 +4,7 @@
 #include "support/Error.h"
 #include "support/Files.h"
 #include "support/Format.h"
-#include "support/RunFolder.h"
+#include "support/RunFiles.h"
 #include "support/Suggest.h"
 #include "support/huggingface/ModelFolder.h"
 

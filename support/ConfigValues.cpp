@@ -8,7 +8,6 @@
 #include "support/Suggest.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <nlohmann/json.hpp>
 #include <optional>
@@ -41,19 +40,9 @@ std::optional<SettingValue> toInteger(const KeyType &type, const SettingValue &v
   return std::nullopt;
 }
 
-/// Reads "24GiB" or "1.5 GB".
 std::optional<SettingValue> toSize(const KeyType &type, const std::string &text) {
-  static constexpr std::pair<std::string_view, double> units[] = {
-      {"B", 1},     {"kB", 1e3},     {"KB", 1e3},     {"MB", 1e6},     {"GB", 1e9},
-      {"TB", 1e12}, {"KiB", 0x1p10}, {"MiB", 0x1p20}, {"GiB", 0x1p30}, {"TiB", 0x1p40}};
-  double number = 0;
-  std::string_view unit = std::from_chars(text.data(), text.data() + text.size(), number).ptr;
-  if (unit.starts_with(' '))
-    unit.remove_prefix(1);
-  for (const auto &[name, bytes] : units)
-    if (unit == name)
-      return toInteger(type, std::floor(number * bytes));
-  return std::nullopt;
+  const std::optional<double> bytes = parseBytes(text);
+  return bytes ? toInteger(type, *bytes) : std::nullopt;
 }
 
 /// Resolves links too, so that two spellings of a file compare equal and `link/..` means what it

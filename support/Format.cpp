@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
 #include <cmath>
 #include <cstdio>
 
@@ -17,6 +18,20 @@ std::string formatBytes(int64_t bytes) {
   char text[32];
   std::snprintf(text, sizeof text, "%.*f %s", unit == 0 ? 0 : 1, value, units[unit]);
   return text;
+}
+
+std::optional<double> parseBytes(const std::string &text) {
+  static constexpr std::pair<std::string_view, double> units[] = {
+      {"B", 1},     {"kB", 1e3},     {"KB", 1e3},     {"MB", 1e6},     {"GB", 1e9},
+      {"TB", 1e12}, {"KiB", 0x1p10}, {"MiB", 0x1p20}, {"GiB", 0x1p30}, {"TiB", 0x1p40}};
+  double number = 0;
+  std::string_view unit = std::from_chars(text.data(), text.data() + text.size(), number).ptr;
+  if (unit.starts_with(' '))
+    unit.remove_prefix(1);
+  for (const auto &[name, bytes] : units)
+    if (unit == name)
+      return std::floor(number * bytes);
+  return std::nullopt;
 }
 
 std::string formatCount(int64_t count) {

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <iomanip>
+#include <optional>
 #include <sstream>
 #include <string>
 #include <type_traits>
@@ -13,6 +14,8 @@ namespace gptc {
 
 /// "512 B", "12.3 MiB".
 std::string formatBytes(int64_t bytes);
+/// Reads "24GiB" or "1.5 GB", rounded down to whole bytes. Nothing if the unit is unknown.
+std::optional<double> parseBytes(const std::string &text);
 /// "1,003,854". Allocates nothing below 10^12, which fits a short string.
 std::string formatCount(int64_t count);
 /// "1 step", "2,000 steps".

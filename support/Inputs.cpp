@@ -3,6 +3,7 @@
 
 #include "support/Error.h"
 #include "support/Format.h"
+#include "support/Launcher.h"
 #include "support/RunFolder.h"
 #include "support/data/Corpus.h"
 #include "support/data/Vocabulary.h"
@@ -11,20 +12,6 @@
 namespace gptc {
 
 namespace fs = std::filesystem;
-
-bool loadsWeights(const Config &config) {
-  if (!config.has("model.from"))
-    return false;
-  const fs::path from = config.text("model.from");
-  std::error_code error;
-  return from.extension() != ".json" || fs::is_directory(from, error);
-}
-
-std::optional<TensorFiles> initialWeights(const Config &config) {
-  if (!loadsWeights(config))
-    return std::nullopt;
-  return SavedModel::toStartFrom(config.text("model.from")).tensors();
-}
 
 void checkRunSettings(const Config &config) {
   if (!config.flag("compiler.backward"))
@@ -54,6 +41,17 @@ void checkInputs(const Config &config, const fs::path &run) {
   resolveVocabulary(resolved, run);
   Corpus::load(resolved, run);
   initialWeights(config);
+}
+
+void requireLauncherForMachines(const Config &config, bool cuda) {
+  const int64_t devices = config.integer("target.devices");
+  if (const int64_t each = config.integer("target.devices_per_node");
+      devices > each && !findLauncher())
+    throw InputError(
+        concat("'target.devices' is ", devices, " and 'target.devices_per_node' is ", each,
+               ", so the job spans machines, but no launcher started it; run it under srun",
+               cuda ? ", mpirun or torchrun --no-python" : " or mpirun",
+               ", or give gptc --set target.devices_per_node=", devices));
 }
 
 void protectInputs(const Output &output, const Config &config) {

@@ -142,17 +142,6 @@ void requireLauncherSize(int devices) {
                             ", or give gptc --set target.devices=", launcher->size));
 }
 
-void requireLauncherForMachines(const Config &config, bool cuda) {
-  const int64_t devices = config.integer("target.devices");
-  if (const int64_t each = config.integer("target.devices_per_node");
-      devices > each && !findLauncher())
-    throw InputError(
-        concat("'target.devices' is ", devices, " and 'target.devices_per_node' is ", each,
-               ", so the job spans machines, but no launcher started it; run it under srun",
-               cuda ? ", mpirun or torchrun --no-python" : " or mpirun",
-               ", or give gptc --set target.devices_per_node=", devices));
-}
-
 int runGuardedAsRank(const std::function<int()> &body) {
   return runGuarded([&] {
     try {

@@ -1,11 +1,10 @@
 // The program that started this process as one rank of a job, as its variables describe it.
 #pragma once
 
-#include "support/Config.h"
-
 #include <functional>
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace gptc {
 
@@ -48,9 +47,6 @@ private:
 
 /// Throws `InputError` if this process is a rank of a job whose size is not `devices`.
 void requireLauncherSize(int devices);
-
-/// Throws `InputError` if the job spans machines and this process is not a rank.
-void requireLauncherForMachines(const Config &config, bool cuda);
 
 /// `runGuarded`, but a machine's later ranks hold an `InputError` back for a moment. The first rank
 /// most likely has the same one, and launchers end the others once it has printed that and exited.

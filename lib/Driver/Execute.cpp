@@ -5,6 +5,7 @@
 #include "support/Error.h"
 #include "support/Files.h"
 #include "support/Format.h"
+#include "support/Inputs.h"
 #include "support/Launcher.h"
 
 #include <sys/mman.h>

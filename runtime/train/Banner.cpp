@@ -3,8 +3,8 @@
 
 #include "runtime/train/Schedule.h"
 #include "support/Format.h"
-#include "support/Inputs.h"
 #include "support/data/Summary.h"
+#include "support/weights/SavedModel.h"
 
 #include <algorithm>
 #include <iomanip>

@@ -3,7 +3,6 @@
 
 #include "runtime/train/Checkpoints.h"
 #include "support/Format.h"
-#include "support/Inputs.h"
 #include "support/ModelKeys.h"
 #include "support/RunFolder.h"
 #include "support/Suggest.h"

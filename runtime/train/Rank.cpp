@@ -10,6 +10,7 @@
 #include "support/Error.h"
 #include "support/Files.h"
 #include "support/Format.h"
+#include "support/Inputs.h"
 #include "support/RunFolder.h"
 #include "support/ScratchFolder.h"
 

@@ -15,6 +15,7 @@
 #include "support/Inputs.h"
 #include "support/RunFolder.h"
 #include "support/huggingface/SourceFiles.h"
+#include "support/weights/SavedModel.h"
 
 namespace gptc {
 

@@ -3,9 +3,9 @@
 
 #include "support/Error.h"
 #include "support/Format.h"
-#include "support/Inputs.h"
 #include "support/data/MegatronIndex.h"
 #include "support/data/Vocabulary.h"
+#include "support/weights/SavedModel.h"
 
 #include <cmath>
 

@@ -3,7 +3,6 @@
 
 #include "support/Error.h"
 #include "support/Format.h"
-#include "support/Inputs.h"
 #include "support/data/Scattered.h"
 #include "support/weights/SavedModel.h"
 

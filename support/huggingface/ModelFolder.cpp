@@ -4,7 +4,7 @@
 #include "support/ExpertShapes.h"
 #include "support/Format.h"
 #include "support/ModelRules.h"
-#include "support/RunFolder.h"
+#include "support/RunFiles.h"
 #include "support/Suggest.h"
 
 #include <algorithm>

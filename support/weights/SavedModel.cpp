@@ -116,4 +116,18 @@ TensorFiles SavedModel::tensors() const {
   return isHuggingFace ? ModelFolder(folder).tensors() : TensorFiles::single(weights);
 }
 
+bool loadsWeights(const Config &config) {
+  if (!config.has("model.from"))
+    return false;
+  const fs::path from = config.text("model.from");
+  std::error_code error;
+  return from.extension() != ".json" || fs::is_directory(from, error);
+}
+
+std::optional<TensorFiles> initialWeights(const Config &config) {
+  if (!loadsWeights(config))
+    return std::nullopt;
+  return SavedModel::toStartFrom(config.text("model.from")).tensors();
+}
+
 } // namespace gptc

@@ -1,6 +1,7 @@
 // Weights that a user names: a run, one of its checkpoints, or a Hugging Face folder.
 #pragma once
 
+#include "support/Config.h"
 #include "support/text/VocabularyStamp.h"
 #include "support/weights/TensorFiles.h"
 
@@ -29,5 +30,10 @@ struct SavedModel {
   /// That of the token files of a run that had no tokenizer.
   std::optional<VocabularyStamp> vocabulary() const;
 };
+
+/// Whether `model.from` stands for weights, and not only for a configuration.
+bool loadsWeights(const Config &config);
+/// Those weights. Throws `InputError` if its folder has none, or if they are not whole.
+std::optional<TensorFiles> initialWeights(const Config &config);
 
 } // namespace gptc

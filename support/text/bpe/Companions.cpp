@@ -4,7 +4,7 @@
 #include "support/text/bpe/Companions.h"
 
 #include "support/Files.h"
-#include "support/RunFolder.h"
+#include "support/RunFiles.h"
 #include "support/text/TokenizerFiles.h"
 
 #include <algorithm>
