@@ -28,6 +28,7 @@ function(gptc_compiler_library name)
   add_library(${name} STATIC ${ARG_SOURCES})
   target_link_libraries(${name} PUBLIC gptc-mlir ${ARG_LINKS})
   target_precompile_headers(${name} REUSE_FROM gptc-precompiled)
+  gptc_unity_build(${name})
 endfunction()
 
 # gptc_compiler_tool(NAME SOURCE LINKS ...). The source goes in an object library, which is compiled

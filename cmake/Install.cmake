@@ -40,7 +40,7 @@ else()
 endif()
 
 install(TARGETS gptc gptc-opt DESTINATION bin)
-foreach(part support job train main cpu mpi cuda host nccl cudnn emulator)
+foreach(part support job core trial train app main cpu mpi cuda host nccl cudnn emulator)
   if(TARGET gptc-${part})
     install(TARGETS gptc-${part} DESTINATION ${GPTC_INSTALL_LIBRARIES})
   endif()

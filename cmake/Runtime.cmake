@@ -17,33 +17,33 @@ set(MPI_CXX_SKIP_MPICXX ON)
 set(GPTC_SANITIZE_FLAGS -fsanitize=address,undefined -fno-sanitize-recover=all -O1 -g1)
 add_custom_target(sanitized)
 
-# Precompiled, because parsing them is most of the time that a small file takes.
-set(GPTC_COMMON_HEADERS
-  <algorithm> <filesystem> <functional> <iomanip> <map> <memory> <optional> <set> <span> <sstream>)
+option(GPTC_UNITY "Compile each folder's sources as one file. Off, one edit rebuilds sooner" ON)
 
-# gptc_runtime_library(NAME SOURCES ... [USES gptc libraries] [LINKS other libraries] [UNITY])
+# Most of a small file's time goes to its headers, which a unity build parses once for each folder.
+# File-local names must therefore differ within a folder.
+function(gptc_unity_build target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${GPTC_UNITY} UNITY_BUILD_MODE GROUP)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source ${sources})
+    cmake_path(ABSOLUTE_PATH source NORMALIZE)
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(GET folder FILENAME group)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+endfunction()
+
+# gptc_runtime_library(NAME SOURCES ... [USES gptc libraries] [LINKS other libraries])
 #
 # Adds NAME, and NAME-sanitized for `debug.sanitize`, which only the `sanitized` target builds.
-# UNITY compiles each folder's sources as one, in a third of the time, so their local names must
-# differ. The checkout's own NAME is left file by file, for quick rebuilds.
+# Sources are listed, not globbed: an emitted folder may hold files of an earlier gptc.
 function(gptc_runtime_library name)
-  cmake_parse_arguments(ARG "UNITY" "" "SOURCES;USES;LINKS" ${ARGN})
+  cmake_parse_arguments(ARG "" "" "SOURCES;USES;LINKS" ${ARGN})
   foreach(suffix "" "-sanitized")
     add_library(${name}${suffix} STATIC ${ARG_SOURCES})
     target_include_directories(${name}${suffix} PUBLIC ${PROJECT_SOURCE_DIR})
     list(TRANSFORM ARG_USES APPEND "${suffix}" OUTPUT_VARIABLE uses)
     target_link_libraries(${name}${suffix} PUBLIC ${uses} ${ARG_LINKS})
-    if(ARG_UNITY AND (suffix OR GPTC_EMITTED OR GPTC_FUZZ))
-      set_target_properties(${name}${suffix} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
-    elseif(ARG_UNITY)
-      target_precompile_headers(${name} PRIVATE ${GPTC_COMMON_HEADERS} <nlohmann/json.hpp>)
-    endif()
-  endforeach()
-  foreach(source ${ARG_SOURCES})
-    cmake_path(ABSOLUTE_PATH source)
-    cmake_path(GET source PARENT_PATH folder)
-    cmake_path(GET folder FILENAME group)
-    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+    gptc_unity_build(${name}${suffix})
   endforeach()
   target_compile_options(${name}-sanitized PRIVATE ${GPTC_SANITIZE_FLAGS})
   set_target_properties(${name}-sanitized PROPERTIES

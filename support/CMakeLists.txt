@@ -9,7 +9,28 @@ find_path(GPTC_UTF8PROC_DIR utf8proc.h ${required})
 find_path(GPTC_XXHASH_DIR xxhash.h REQUIRED)
 find_package(Threads REQUIRED)
 
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+set(sources
+  base/Crc32c.cpp base/Error.cpp base/Format.cpp base/Json.cpp base/Suggest.cpp base/Utf8.cpp
+  config/Arguments.cpp config/Config.cpp config/ConfigKeys.cpp config/ConfigLayers.cpp
+  config/ConfigValues.cpp config/ModelExport.cpp config/ModelFolder.cpp config/ModelKeys.cpp
+  config/ModelRules.cpp config/Settings.cpp
+  contract/CpuWorkspace.cpp contract/CudaWorkspace.cpp contract/Devices.cpp contract/Half.cpp
+  contract/KernelCosts.cpp contract/Manifest.cpp
+  data/Blend.cpp data/Corpus.cpp data/DataFiles.cpp data/Dataset.cpp data/Glob.cpp
+  data/LlmcHeader.cpp data/MegatronIndex.cpp data/NanoGptMeta.cpp data/Pickle.cpp
+  data/Prefetcher.cpp data/Scattered.cpp data/Selection.cpp data/Signatures.cpp data/Sources.cpp
+  data/Summary.cpp data/TokenFile.cpp data/Tokens.cpp data/Vocabulary.cpp
+  run/Inputs.cpp run/Requests.cpp run/SourceFiles.cpp
+  system/Binding.cpp system/CacheFolder.cpp system/Cgroup.cpp system/FileHash.cpp system/Files.cpp
+  system/JsonFile.cpp system/Launcher.cpp system/Machine.cpp system/Output.cpp system/Seal.cpp
+  tensors/Safetensors.cpp tensors/TensorFiles.cpp
+  text/Alphabets.cpp text/ByteLevel.cpp text/Chunks.cpp text/Export.cpp text/JsonLines.cpp
+  text/Meter.cpp text/Stream.cpp text/TextFiles.cpp text/TokenWriter.cpp text/Tokenizer.cpp
+  text/TokenizerFiles.cpp text/VocabularyStamp.cpp
+  text/bpe/AddedTokens.cpp text/bpe/BpeCodec.cpp text/bpe/Companions.cpp text/bpe/Cuts.cpp
+  text/bpe/Definition.cpp text/bpe/Dialect.cpp text/bpe/Load.cpp text/bpe/Merger.cpp
+  text/bpe/Nfc.cpp text/bpe/Regex.cpp text/bpe/Splitter.cpp
+  weights/Checkpoint.cpp weights/CheckpointShelf.cpp weights/RunFolder.cpp weights/SavedModel.cpp)
 set(links nlohmann_json::nlohmann_json Threads::Threads)
 include_directories(SYSTEM ${GPTC_XXHASH_DIR})
 if(GPTC_PCRE2_LIBRARY AND GPTC_UTF8PROC_LIBRARY AND GPTC_PCRE2_DIR AND GPTC_UTF8PROC_DIR)
@@ -17,7 +38,7 @@ if(GPTC_PCRE2_LIBRARY AND GPTC_UTF8PROC_LIBRARY AND GPTC_PCRE2_DIR AND GPTC_UTF8
   include_directories(SYSTEM ${GPTC_PCRE2_DIR} ${GPTC_UTF8PROC_DIR})
 else()
   message(STATUS "No PCRE2 or no utf8proc: BPE tokenizers are left out")
-  list(FILTER sources EXCLUDE REGEX "/support/text/bpe/")
+  list(FILTER sources EXCLUDE REGEX "^text/bpe/")
   set_source_files_properties(text/TokenizerFiles.cpp PROPERTIES COMPILE_DEFINITIONS GPTC_NO_BPE)
 endif()
-gptc_runtime_library(gptc-support SOURCES ${sources} LINKS ${links} UNITY)
+gptc_runtime_library(gptc-support SOURCES ${sources} LINKS ${links})

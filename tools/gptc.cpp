@@ -1,5 +1,5 @@
 #include "gptc/Driver/Commands.h"
-#include "support/Launcher.h"
+#include "support/system/Launcher.h"
 
 #include <vector>
 

@@ -21,39 +21,46 @@ from pathlib import Path
 MAIN_FILE_CHECKS = "-*,misc-unused-alias-decls,misc-unused-using-decls"
 ALIAS_OR_USING = re.compile(r"^\s*(namespace \w+ =|using (?!Base::)[\w:]+::\w+[;,])", re.MULTILINE)
 
-Group = tuple[Path, tuple[str, ...]]  # A folder of object files, and the command that makes them.
+Group = tuple[Path, tuple[str, ...]]  # A folder of sources, and the command that compiles them.
+
+
+def sources_in(file: Path) -> list[Path]:
+    """The file itself, or the sources that it joins for a unity build."""
+    if file.parent.name != "Unity":
+        return [file]
+    return [Path(x).resolve() for x in re.findall(r'#include "(.*)"', file.read_text("utf-8"))]
 
 
 def group_sources(build: Path) -> dict[Group, list[Path]]:
-    """The build's handwritten C++ sources, by target, folder and compiler command."""
+    """The build's handwritten C++ sources, by folder and compiler command."""
     groups: dict[Group, list[Path]] = {}
     seen: set[Path] = set()
     for entry in json.loads((build / "compile_commands.json").read_text("utf-8")):
-        source = Path(entry["file"])
-        if source.suffix != ".cpp" or build in source.parents or source in seen:
-            continue
-        seen.add(source)
         words = shlex.split(entry["command"])
-        output = words.index("-o")
-        groups.setdefault((Path(words[output + 1]).parent, tuple(words[:output])), []).append(
-            source
-        )
+        command = tuple(words[: words.index("-o")])
+        for source in sources_in(Path(entry["file"])):
+            if source.suffix == ".cpp" and build not in source.parents and source not in seen:
+                seen.add(source)
+                groups.setdefault((source.parent, command), []).append(source)
     return groups
 
 
 def join_sources(build: Path, folder: Path, groups: dict[Group, list[Path]]) -> list[Path]:
-    """Writes one file for each group into `folder`, with a compilation database for them."""
+    """Writes one file for each group into `folder`, and a database of those and the sources."""
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
-    database = []
+    joined, database = [], []
     for number, ((_, command), sources) in enumerate(groups.items()):
         file = folder / f"{sources[0].parent.name}-{number}.cpp"
         lines = [f'#include "{x}" // NOLINT(bugprone-suspicious-include)\n' for x in sources]
         file.write_text("".join(lines), "utf-8")
-        arguments = [*command, "-c", str(file)]
-        database.append({"directory": str(build), "file": str(file), "arguments": arguments})
+        joined.append(file)
+        database += [
+            {"directory": str(build), "file": str(x), "arguments": [*command, "-c", str(x)]}
+            for x in (file, *sources)
+        ]
     (folder / "compile_commands.json").write_text(json.dumps(database), "utf-8")
-    return [Path(str(entry["file"])) for entry in database]
+    return joined
 
 
 def passes(command: list[str]) -> bool:
@@ -72,10 +79,10 @@ def main() -> int:
     groups = group_sources(build)
     folder = build / "tidy"
     settings = Path(__file__).resolve().parents[1] / ".clang-tidy"
-    tidy = [options.clang_tidy, "--quiet", f"--config-file={settings}"]
-    commands = [[*tidy, f"-p={folder}", str(x)] for x in join_sources(build, folder, groups)]
+    tidy = [options.clang_tidy, "--quiet", f"--config-file={settings}", f"-p={folder}"]
+    commands = [[*tidy, str(x)] for x in join_sources(build, folder, groups)]
     commands += [
-        [*tidy, f"-p={build}", f"--checks={MAIN_FILE_CHECKS}", str(source)]
+        [*tidy, f"--checks={MAIN_FILE_CHECKS}", str(source)]
         for sources in groups.values()
         for source in sources
         if ALIAS_OR_USING.search(source.read_text("utf-8"))

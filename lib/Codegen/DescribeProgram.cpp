@@ -2,7 +2,7 @@
 #include "gptc/Codegen/Codegen.h"
 
 #include "BufferTable.h"
-#include "support/Format.h"
+#include "support/base/Format.h"
 
 using namespace mlir;
 

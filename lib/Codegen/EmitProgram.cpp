@@ -1,4 +1,4 @@
-// Prints a whole program: its kernels, and the constant tables of runtime/train/Program.h. Only the
+// Prints a whole program: its kernels, and the constant tables of runtime/core/Program.h. Only the
 // tables grow with a model's depth, and they cost the C++ compiler next to nothing.
 #include "gptc/Codegen/Codegen.h"
 

@@ -1,38 +1,5 @@
-find_path(GPTC_JSON_DIR json.hpp PATH_SUFFIXES nlohmann HINTS ${nlohmann_json_DIR}/../../../include
-  REQUIRED)
-file(REAL_PATH ${PROJECT_BINARY_DIR} binaries)
-file(REAL_PATH ${PROJECT_SOURCE_DIR} sources)
-file(RELATIVE_PATH checkout ${binaries}/bin ${sources})
-if(TARGET gptc-cuda)
-  set(nvcc ${CUDAToolkit_NVCC_EXECUTABLE})
-  cmake_path(GET CUDA_cublasLt_LIBRARY PARENT_PATH cuda_libraries)
-  execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libstdc++.so.6
-    OUTPUT_VARIABLE found OUTPUT_STRIP_TRAILING_WHITESPACE)
-  file(REAL_PATH "${found}" found)
-  if(EXISTS ${found} AND NOT found MATCHES "^(/usr)?/lib")
-    set(cxx_library ${found})
-  endif()
-endif()
-if(TARGET gptc-mpi)
-  set(mpi ${MPI_CXX_LIBRARIES})
-endif()
-if(TARGET gptc-nccl)
-  set(nccl ${GPTC_NCCL_LIBRARY})
-endif()
-if(TARGET gptc-cudnn)
-  set(cudnn_frontend ${GPTC_CUDNN_FRONTEND_DIR})
-endif()
-if(TARGET gptc-emulator)
-  get_target_property(boost_context Boost::context LOCATION)
-endif()
-configure_file(BuildPaths.h.in ${PROJECT_BINARY_DIR}/include/gptc/Driver/BuildPaths.h @ONLY)
-
 gptc_compiler_library(gptc-driver
   SOURCES
-    Appraiser.cpp Cache.cpp Check.cpp Commands.cpp CompilerCommand.cpp CostModel.cpp Doctor.cpp
-    Execute.cpp Export.cpp
-    FirstRunCheck.cpp Fitter.cpp Forecast.cpp GraphNotes.cpp Hardware.cpp Help.cpp Inference.cpp
-    Installation.cpp KernelRates.cpp LocalGpu.cpp Lowering.cpp MemoryCurve.cpp Parallelism.cpp
-    Plan.cpp PlanCharts.cpp PlanJson.cpp PlanPage.cpp PlanReport.cpp Remedies.cpp Schema.cpp
-    Search.cpp SearchSpace.cpp SourceFolder.cpp Strategy.cpp Target.cpp Toolchain.cpp Workload.cpp
-  LINKS gptc-codegen gptc-frontend gptc-import gptc-transforms ${CMAKE_DL_LIBS})
+    Cache.cpp Check.cpp Commands.cpp Doctor.cpp Execute.cpp Export.cpp FirstRunCheck.cpp Help.cpp
+    Inference.cpp Schema.cpp TokenizeCommand.cpp
+  LINKS gptc-import gptc-report)

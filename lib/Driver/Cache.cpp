@@ -3,12 +3,12 @@
 // any number of processes can share the folder, and any file may be deleted.
 #include "Cache.h"
 
-#include "gptc/Driver/Plan.h"
-#include "gptc/Driver/Toolchain.h"
-#include "support/CacheFolder.h"
-#include "support/Error.h"
-#include "support/Files.h"
-#include "support/Format.h"
+#include "gptc/Planner/Plan.h"
+#include "gptc/Toolchain/Toolchain.h"
+#include "support/base/Error.h"
+#include "support/base/Format.h"
+#include "support/system/CacheFolder.h"
+#include "support/system/Files.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/SHA256.h"
 

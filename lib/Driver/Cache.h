@@ -1,8 +1,8 @@
 // Keeps executables, so that only a change to the program compiles again.
 #pragma once
 
-#include "gptc/Driver/Target.h"
-#include "support/Files.h"
+#include "gptc/Planner/Target.h"
+#include "support/system/Files.h"
 
 #include <filesystem>
 

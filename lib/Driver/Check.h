@@ -1,7 +1,7 @@
 // `gptc check`: trains a shrunken copy of a model on its target and on the unoptimized CPU path.
 #pragma once
 
-#include "support/Config.h"
+#include "support/config/Config.h"
 
 #include <ostream>
 

@@ -2,15 +2,15 @@
 // through the command itself, whose errors say what is missing.
 #include "Doctor.h"
 
-#include "Installation.h"
-#include "gptc/Driver/BuildPaths.h"
-#include "gptc/Driver/Target.h"
-#include "support/Arguments.h"
-#include "support/Error.h"
-#include "support/Files.h"
-#include "support/Format.h"
-#include "support/Launcher.h"
-#include "support/ScratchFolder.h"
+#include "gptc/Planner/Target.h"
+#include "gptc/Toolchain/BuildPaths.h"
+#include "gptc/Toolchain/Installation.h"
+#include "support/base/Error.h"
+#include "support/base/Format.h"
+#include "support/config/Arguments.h"
+#include "support/system/Files.h"
+#include "support/system/Launcher.h"
+#include "support/system/ScratchFolder.h"
 #include "llvm/Support/Program.h"
 
 #include <iomanip>

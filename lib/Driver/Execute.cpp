@@ -1,12 +1,12 @@
 #include "Execute.h"
 
 #include "Cache.h"
-#include "Installation.h"
-#include "support/Error.h"
-#include "support/Files.h"
-#include "support/Format.h"
-#include "support/Inputs.h"
-#include "support/Launcher.h"
+#include "gptc/Toolchain/Installation.h"
+#include "support/base/Error.h"
+#include "support/base/Format.h"
+#include "support/run/Inputs.h"
+#include "support/system/Files.h"
+#include "support/system/Launcher.h"
 
 #include <sys/mman.h>
 #include <unistd.h>

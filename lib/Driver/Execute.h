@@ -1,7 +1,7 @@
 // Hands a command over to its compiled program.
 #pragma once
 
-#include "gptc/Driver/Target.h"
+#include "gptc/Planner/Target.h"
 
 namespace gptc {
 

@@ -2,14 +2,14 @@
 #include "Export.h"
 
 #include "gptc/Frontend/Frontend.h"
-#include "support/Error.h"
-#include "support/Format.h"
-#include "support/ModelExport.h"
-#include "support/Requests.h"
-#include "support/RunFolder.h"
-#include "support/huggingface/ModelFolder.h"
-#include "support/huggingface/SourceFiles.h"
+#include "support/base/Error.h"
+#include "support/base/Format.h"
+#include "support/config/ModelExport.h"
+#include "support/config/ModelFolder.h"
+#include "support/run/Requests.h"
+#include "support/run/SourceFiles.h"
 #include "support/text/TokenizerFiles.h"
+#include "support/weights/RunFolder.h"
 
 #include <iostream>
 

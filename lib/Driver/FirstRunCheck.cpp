@@ -3,15 +3,15 @@
 
 #include "Cache.h"
 #include "Check.h"
-#include "Installation.h"
-#include "LocalGpu.h"
-#include "gptc/Driver/BuildPaths.h"
-#include "support/CacheFolder.h"
-#include "support/Error.h"
-#include "support/Files.h"
-#include "support/Format.h"
-#include "support/KernelShapes.h"
-#include "support/Launcher.h"
+#include "gptc/Planner/LocalGpu.h"
+#include "gptc/Toolchain/BuildPaths.h"
+#include "gptc/Toolchain/Installation.h"
+#include "support/base/Error.h"
+#include "support/base/Format.h"
+#include "support/contract/KernelShapes.h"
+#include "support/system/CacheFolder.h"
+#include "support/system/Files.h"
+#include "support/system/Launcher.h"
 
 #include <iostream>
 

@@ -1,7 +1,7 @@
 // Keeps `gptc train` from a GPU, driver and gptc that have not passed `gptc check` together.
 #pragma once
 
-#include "support/Config.h"
+#include "support/config/Config.h"
 
 namespace gptc {
 

@@ -1,6 +1,6 @@
 #include "Help.h"
 
-#include "support/Format.h"
+#include "support/base/Format.h"
 
 namespace gptc {
 namespace {

@@ -3,13 +3,13 @@
 #include "Inference.h"
 
 #include "Execute.h"
-#include "gptc/Driver/Plan.h"
-#include "support/Error.h"
-#include "support/Format.h"
-#include "support/Launcher.h"
-#include "support/Requests.h"
-#include "support/RunFolder.h"
-#include "support/Settings.h"
+#include "gptc/Planner/Plan.h"
+#include "support/base/Error.h"
+#include "support/base/Format.h"
+#include "support/config/Settings.h"
+#include "support/run/Requests.h"
+#include "support/system/Launcher.h"
+#include "support/weights/RunFolder.h"
 
 #include <algorithm>
 #include <bit>

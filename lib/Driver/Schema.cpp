@@ -2,9 +2,9 @@
 // the parser. The manual's tables are made from it, with the help of the "x-" members.
 #include "Schema.h"
 
-#include "support/Arguments.h"
-#include "support/Format.h"
-#include "support/ModelKeys.h"
+#include "support/base/Format.h"
+#include "support/config/Arguments.h"
+#include "support/config/ModelKeys.h"
 #include "llvm/ADT/StringExtras.h"
 
 #include <iostream>

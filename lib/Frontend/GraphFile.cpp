@@ -4,9 +4,9 @@
 #include "gptc/Dialect/Gpt/Ops.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Parser/Parser.h"
-#include "support/Error.h"
-#include "support/Format.h"
-#include "support/Suggest.h"
+#include "support/base/Error.h"
+#include "support/base/Format.h"
+#include "support/base/Suggest.h"
 #include "llvm/Support/Regex.h"
 
 #include <filesystem>

@@ -1,8 +1,8 @@
 // Brackets nest, and so do aliases, each of which stands for its definition wherever it is named.
 #include "GraphLimits.h"
 
-#include "support/Error.h"
-#include "support/Format.h"
+#include "support/base/Error.h"
+#include "support/base/Format.h"
 
 #include <algorithm>
 #include <map>

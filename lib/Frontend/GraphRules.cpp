@@ -3,8 +3,8 @@
 
 #include "gptc/Dialect/Gpt/Ops.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "support/Manifest.h"
-#include "support/Suggest.h"
+#include "support/base/Suggest.h"
+#include "support/contract/Manifest.h"
 #include "llvm/ADT/StringSet.h"
 #include "llvm/ADT/TypeSwitch.h"
 

@@ -3,7 +3,7 @@
 
 #include "gptc/Dialect/Gpt/Expr.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "support/Config.h"
+#include "support/config/Config.h"
 
 namespace gptc {
 

@@ -1,7 +1,7 @@
 // How fast each pair of a head's lanes turns.
 #pragma once
 
-#include "support/Config.h"
+#include "support/config/Config.h"
 
 namespace gptc {
 

@@ -8,4 +8,4 @@ target_include_directories(gptc-import SYSTEM PRIVATE ${GPTC_TOML_DIR})
 target_link_libraries(gptc-import PUBLIC gptc-support)
 # None of this runs for long, and it builds far sooner unoptimized.
 target_compile_options(gptc-import PRIVATE -O0)
-target_precompile_headers(gptc-import PRIVATE ${GPTC_COMMON_HEADERS} <nlohmann/json.hpp>)
+gptc_unity_build(gptc-import)

@@ -1,10 +1,10 @@
 #include "DeepSpeed.h"
 
 #include "Importers.h"
-#include "support/ConfigLayers.h"
-#include "support/Error.h"
-#include "support/Format.h"
-#include "support/Json.h"
+#include "support/base/Error.h"
+#include "support/base/Format.h"
+#include "support/base/Json.h"
+#include "support/config/ConfigLayers.h"
 
 #include <cmath>
 

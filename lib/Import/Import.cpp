@@ -1,10 +1,10 @@
 #include "gptc/Import/Import.h"
 
 #include "Importers.h"
-#include "support/Arguments.h"
-#include "support/Error.h"
-#include "support/Format.h"
-#include "support/Suggest.h"
+#include "support/base/Error.h"
+#include "support/base/Format.h"
+#include "support/base/Suggest.h"
+#include "support/config/Arguments.h"
 
 #include <iostream>
 

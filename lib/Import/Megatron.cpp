@@ -4,9 +4,9 @@
 #include "DeepSpeed.h"
 #include "Flags.h"
 #include "Importers.h"
-#include "support/Error.h"
-#include "support/Files.h"
-#include "support/Format.h"
+#include "support/base/Error.h"
+#include "support/base/Format.h"
+#include "support/system/Files.h"
 
 #include <cmath>
 #include <iterator>

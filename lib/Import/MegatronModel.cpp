@@ -1,9 +1,9 @@
 // Megatron's flags combine freely, and gptc has the combinations that are families.
 #include "Megatron.h"
 
-#include "support/Error.h"
-#include "support/Files.h"
-#include "support/Format.h"
+#include "support/base/Error.h"
+#include "support/base/Format.h"
+#include "support/system/Files.h"
 #include "support/text/Tokenizer.h"
 
 namespace gptc {

@@ -2,9 +2,9 @@
 #include "Flags.h"
 #include "Importers.h"
 #include "Recipe.h"
-#include "support/Files.h"
-#include "support/Format.h"
+#include "support/base/Format.h"
 #include "support/data/NanoGptMeta.h"
+#include "support/system/Files.h"
 
 namespace gptc {
 namespace {

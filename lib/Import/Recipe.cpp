@@ -1,7 +1,7 @@
 #include "Recipe.h"
 
-#include "support/Error.h"
-#include "support/Format.h"
+#include "support/base/Error.h"
+#include "support/base/Format.h"
 
 #include <algorithm>
 #include <cmath>

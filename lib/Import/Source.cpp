@@ -1,9 +1,9 @@
 #include "Source.h"
 
-#include "support/Error.h"
-#include "support/Format.h"
-#include "support/Json.h"
-#include "support/Suggest.h"
+#include "support/base/Error.h"
+#include "support/base/Format.h"
+#include "support/base/Json.h"
+#include "support/base/Suggest.h"
 
 #include <cmath>
 #include <fnmatch.h>

@@ -1,10 +1,10 @@
 // torchtitan's TOML file and `--section.key` flags, over the defaults of its release 0.2.2.
 #include "Flags.h"
 #include "Importers.h"
-#include "support/Error.h"
-#include "support/Files.h"
-#include "support/Format.h"
-#include "support/Json.h"
+#include "support/base/Error.h"
+#include "support/base/Format.h"
+#include "support/base/Json.h"
+#include "support/system/Files.h"
 
 #include <cmath>
 

@@ -1,10 +1,10 @@
 #include "Translation.h"
 
-#include "support/Config.h"
-#include "support/ConfigLayers.h"
-#include "support/Error.h"
-#include "support/Format.h"
-#include "support/Json.h"
+#include "support/base/Error.h"
+#include "support/base/Format.h"
+#include "support/base/Json.h"
+#include "support/config/Config.h"
+#include "support/config/ConfigLayers.h"
 
 #include <fnmatch.h>
 

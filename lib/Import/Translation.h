@@ -1,7 +1,7 @@
 // The configuration that an import is making, and its report.
 #pragma once
 
-#include "support/Settings.h"
+#include "support/config/Settings.h"
 
 #include <filesystem>
 #include <nlohmann/json.hpp>

@@ -1,16 +1,21 @@
 gptc_compiler_library(gptc-transforms
   SOURCES
-    AddUpdate.cpp Autodiff.cpp BuildEntryPoints.cpp BuildInit.cpp ConfigureKernels.cpp CountedTargets.cpp Decompose.cpp
-    ExpandLoss.cpp ExpandOptimizer.cpp Fuse.cpp GatherParameters.cpp LowerPrecision.cpp
-    MatchLoss.cpp Outline.cpp Overlap.cpp PackMemory.cpp Packing.cpp PadVocabulary.cpp Pipeline.cpp
-    ReduceGradients.cpp Rematerialize.cpp ReuseInPlace.cpp Rewrites.cpp ScheduleStreams.cpp
-    ShardState.cpp SplitSoftmax.cpp StageKernels.cpp TensorParallel.cpp Unroll.cpp VerifyMemory.cpp
-    VerifyStreams.cpp
-    Backpropagation.cpp FoldAdditions.cpp Freeze.cpp Head.cpp MetricStates.cpp NameProducts.cpp
-    Offload.cpp OptimizeLongRows.cpp PlaceState.cpp Recompute.cpp SplitUpdate.cpp TileTokens.cpp
-    TileWeights.cpp
+    Pipeline.cpp
+    Autodiff/Autodiff.cpp
+    Fusion/Decompose.cpp Fusion/FoldAdditions.cpp Fusion/Fuse.cpp
+    Graph/BuildEntryPoints.cpp Graph/BuildInit.cpp Graph/CountedTargets.cpp Graph/Freeze.cpp
+    Graph/LowerPrecision.cpp Graph/NameProducts.cpp Graph/PadVocabulary.cpp Graph/Unroll.cpp
+    Loss/ExpandLoss.cpp Loss/MatchLoss.cpp
+    Memory/Offload.cpp Memory/PackMemory.cpp Memory/PlaceState.cpp Memory/Recompute.cpp
+    Memory/Rematerialize.cpp Memory/ReuseInPlace.cpp Memory/TileTokens.cpp Memory/VerifyMemory.cpp
+    Optimizer/AddUpdate.cpp Optimizer/ExpandOptimizer.cpp Optimizer/SplitUpdate.cpp
     Outline/KernelBuilder.cpp Outline/KernelTable.cpp Outline/LaunchBuilder.cpp Outline/Layout.cpp
-    Outline/LibraryCalls.cpp Outline/Placement.cpp
-    TensorParallel/Forms.cpp TensorParallel/Propagation.cpp TensorParallel/Sharding.cpp
-    TensorParallel/SplitNorm.cpp
-  LINKS gptc-dialects gptc-support MLIRFuncDialect MLIRPass MLIRTransforms)
+    Outline/LibraryCalls.cpp Outline/Outline.cpp Outline/Placement.cpp
+    Schedule/ConfigureKernels.cpp Schedule/OptimizeLongRows.cpp Schedule/ScheduleStreams.cpp
+    Schedule/StageKernels.cpp Schedule/VerifyStreams.cpp
+    Sharding/Forms.cpp Sharding/GatherParameters.cpp Sharding/Propagation.cpp
+    Sharding/ReduceGradients.cpp Sharding/ShardState.cpp Sharding/Sharding.cpp
+    Sharding/SplitNorm.cpp Sharding/TensorParallel.cpp Sharding/TileWeights.cpp
+    Utils/Backpropagation.cpp Utils/Head.cpp Utils/MetricStates.cpp Utils/Rewrites.cpp
+    Utils/SplitSoftmax.cpp
+  LINKS gptc-analysis MLIRPass MLIRTransforms)

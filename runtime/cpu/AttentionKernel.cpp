@@ -4,7 +4,7 @@
 
 #include "runtime/cpu/CpuDevice.h"
 #include "runtime/cpu/Threads.h"
-#include "support/CpuWorkspace.h"
+#include "support/contract/CpuWorkspace.h"
 
 #include <algorithm>
 

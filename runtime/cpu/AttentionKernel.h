@@ -2,8 +2,8 @@
 // generated source compiled for its head size.
 #pragma once
 
-#include "runtime/train/Program.h"
-#include "support/KernelShapes.h"
+#include "runtime/core/Program.h"
+#include "support/contract/KernelShapes.h"
 
 namespace gptc::cpu {
 

@@ -1,8 +1,8 @@
 gptc_runtime_library(gptc-cpu
   SOURCES AttentionKernel.cpp CpuDevice.cpp GroupedMatmul.cpp GroupedSum.cpp Limits.cpp
     MatmulKernel.cpp MatmulTiling.cpp RowKernel.cpp Scatter.cpp Sort.cpp Threads.cpp
-  USES gptc-support)
+  USES gptc-core)
 
 if(MPI_CXX_FOUND)
-  gptc_runtime_library(gptc-mpi SOURCES Mpi.cpp MpiSegment.cpp USES gptc-support LINKS MPI::MPI_CXX)
+  gptc_runtime_library(gptc-mpi SOURCES Mpi.cpp MpiSegment.cpp USES gptc-core LINKS MPI::MPI_CXX)
 endif()

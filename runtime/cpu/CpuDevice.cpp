@@ -2,11 +2,11 @@
 #include "runtime/cpu/CpuDevice.h"
 
 #include "runtime/cpu/Threads.h"
-#include "support/Binding.h"
-#include "support/Error.h"
-#include "support/Format.h"
-#include "support/KernelShapes.h"
-#include "support/Machine.h"
+#include "support/base/Error.h"
+#include "support/base/Format.h"
+#include "support/contract/KernelShapes.h"
+#include "support/system/Binding.h"
+#include "support/system/Machine.h"
 
 #include <sys/mman.h>
 

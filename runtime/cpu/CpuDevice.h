@@ -1,8 +1,8 @@
 // Host memory and a team of threads, as a `Device`. Work runs at once: there is no queue.
 #pragma once
 
+#include "runtime/core/Program.h"
 #include "runtime/cpu/Limits.h"
-#include "runtime/train/Program.h"
 
 namespace gptc::cpu {
 

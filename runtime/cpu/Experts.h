@@ -1,9 +1,9 @@
-// The kernels of a mixture of experts, but for the products. support/ExpertShapes.h gives their
-// operands.
+// The kernels of a mixture of experts, but for the products. support/contract/ExpertShapes.h gives
+// their operands.
 #pragma once
 
-#include "runtime/train/Program.h"
-#include "support/ExpertShapes.h"
+#include "runtime/core/Program.h"
+#include "support/contract/ExpertShapes.h"
 
 namespace gptc::cpu {
 

@@ -1,7 +1,7 @@
 // Where each expert's rows lie.
 #pragma once
 
-#include "support/Error.h"
+#include "support/base/Error.h"
 
 #include <cstdint>
 #include <string>

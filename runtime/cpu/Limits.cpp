@@ -2,7 +2,7 @@
 #include "runtime/cpu/Limits.h"
 
 #include "runtime/cpu/Threads.h"
-#include "support/Stopwatch.h"
+#include "support/base/Stopwatch.h"
 
 #include <algorithm>
 

@@ -1,7 +1,7 @@
 // Measures the machine's peak rates. A CPU reports neither its FMA units nor its clock under load.
 #pragma once
 
-#include "support/Floor.h"
+#include "support/contract/Floor.h"
 
 namespace gptc::cpu {
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "runtime/cpu/Half.h"
-#include "support/Random.h"
+#include "support/base/Random.h"
 
 namespace gptc::cpu::math {
 

@@ -2,8 +2,8 @@
 // generated source compiled.
 #pragma once
 
-#include "runtime/train/Program.h"
-#include "support/ExpertShapes.h"
+#include "runtime/core/Program.h"
+#include "support/contract/ExpertShapes.h"
 
 namespace gptc::cpu {
 

@@ -1,7 +1,7 @@
 // Picks the tiles with which the last thread finishes soonest.
 #include "runtime/cpu/MatmulTiling.h"
 
-#include "support/CpuWorkspace.h"
+#include "support/contract/CpuWorkspace.h"
 
 #include <algorithm>
 #include <limits>

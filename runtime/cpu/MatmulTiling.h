@@ -1,7 +1,7 @@
 // How a product is cut into tiles.
 #pragma once
 
-#include "support/KernelShapes.h"
+#include "support/contract/KernelShapes.h"
 
 namespace gptc::cpu {
 

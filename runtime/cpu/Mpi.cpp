@@ -1,13 +1,13 @@
 // Starts MPI, queues collectives, and keeps a window of their segments moving.
 #include "runtime/cpu/Mpi.h"
 
+#include "runtime/core/Communicator.h"
 #include "runtime/cpu/MpiSegment.h"
 #include "runtime/job/Job.h"
-#include "runtime/train/Communicator.h"
-#include "support/Error.h"
-#include "support/Format.h"
-#include "support/Launcher.h"
-#include "support/Stopwatch.h"
+#include "support/base/Error.h"
+#include "support/base/Format.h"
+#include "support/base/Stopwatch.h"
+#include "support/system/Launcher.h"
 
 #include <algorithm>
 #include <cassert>

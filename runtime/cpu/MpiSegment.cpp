@@ -2,8 +2,8 @@
 // gathering sends each member's share to the others. An all-reduce does one and then the other.
 #include "runtime/cpu/MpiSegment.h"
 
-#include "support/Error.h"
-#include "support/Format.h"
+#include "support/base/Error.h"
+#include "support/base/Format.h"
 
 #include <algorithm>
 #include <cassert>

@@ -5,7 +5,7 @@
 // are those of a ring.
 #pragma once
 
-#include "runtime/train/Communicator.h"
+#include "runtime/core/Communicator.h"
 
 #include <mpi.h>
 #include <vector>

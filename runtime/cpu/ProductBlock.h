@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/cpu/Vector.h"
-#include "support/CpuWorkspace.h"
+#include "support/contract/CpuWorkspace.h"
 
 namespace gptc::cpu::product {
 

@@ -1,8 +1,8 @@
 // Launches a generated kernel: cuts its rows into parts, runs them, and adds up their sums.
 #pragma once
 
-#include "runtime/train/Program.h"
-#include "support/KernelShapes.h"
+#include "runtime/core/Program.h"
+#include "support/contract/KernelShapes.h"
 
 namespace gptc::cpu {
 

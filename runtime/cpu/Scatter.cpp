@@ -5,7 +5,7 @@
 #include "runtime/cpu/AddRow.h"
 #include "runtime/cpu/CpuDevice.h"
 #include "runtime/cpu/Threads.h"
-#include "support/Error.h"
+#include "support/base/Error.h"
 
 #include <algorithm>
 

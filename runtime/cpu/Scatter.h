@@ -1,8 +1,8 @@
 // The gradient of an embedding: rows added into a table.
 #pragma once
 
-#include "runtime/train/Program.h"
-#include "support/KernelShapes.h"
+#include "runtime/core/Program.h"
+#include "support/contract/KernelShapes.h"
 
 namespace gptc::cpu {
 

@@ -4,7 +4,7 @@
 // core.
 #include "runtime/cpu/Threads.h"
 
-#include "support/Files.h"
+#include "support/system/Files.h"
 
 #include <climits>
 #include <cstdlib>

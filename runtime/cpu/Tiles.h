@@ -3,7 +3,7 @@
 #pragma once
 
 #include "runtime/cpu/RowsAhead.h"
-#include "support/CpuWorkspace.h"
+#include "support/contract/CpuWorkspace.h"
 
 namespace gptc::cpu {
 

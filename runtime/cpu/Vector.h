@@ -3,7 +3,7 @@
 // Compiler builtins stand in for <immintrin.h>, which takes longer to parse than all the rest.
 #pragma once
 
-#include "support/CpuWorkspace.h"
+#include "support/contract/CpuWorkspace.h"
 
 #include <cstdint>
 #include <utility>

@@ -1,9 +1,9 @@
 // The host side of tiled causal attention, with or without tensor cores.
 #pragma once
 
+#include "runtime/core/Program.h"
 #include "runtime/cuda/Entry.h"
-#include "runtime/train/Program.h"
-#include "support/CudaWorkspace.h"
+#include "support/contract/CudaWorkspace.h"
 
 namespace gptc::cuda {
 

@@ -3,7 +3,7 @@
 
 #include "runtime/cuda/Attention.h"
 #include "runtime/cuda/Platform.h"
-#include "support/Random.h"
+#include "support/base/Random.h"
 
 namespace gptc::cuda {
 

@@ -1,8 +1,8 @@
 // The extents of an attention call's operands, for code that treats them all alike.
 #pragma once
 
-#include "runtime/train/Program.h"
-#include "support/KernelShapes.h"
+#include "runtime/core/Program.h"
+#include "support/contract/KernelShapes.h"
 
 #include <vector>
 

@@ -23,7 +23,7 @@ gptc_runtime_library(gptc-cuda
     TrialOperands.cpp
     UploadRing.cpp
     Waiter.cpp
-  USES gptc-support
+  USES gptc-core
   LINKS gptc-cuda-headers ${CMAKE_DL_LIBS})
 
 # For programs with host kernels. It takes what they need of the CPU's runtime.
@@ -43,4 +43,8 @@ if(GPTC_NCCL_FOUND)
       NcclSettings.cpp
     USES gptc-cuda
     LINKS gptc-nccl-headers)
+endif()
+
+if(GPTC_CUDNN_FOUND)
+  add_subdirectory(cudnn)
 endif()

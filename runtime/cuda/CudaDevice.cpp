@@ -1,13 +1,13 @@
 // Finds the GPU, and implements `Device` on the CUDA runtime.
 #include "runtime/cuda/CudaDevice.h"
 
+#include "runtime/core/Communicator.h"
 #include "runtime/cuda/CudaOffloader.h"
 #include "runtime/cuda/OpenGpu.h"
 #include "runtime/cuda/Placement.h"
-#include "runtime/train/Communicator.h"
-#include "support/Devices.h"
-#include "support/Error.h"
-#include "support/Format.h"
+#include "support/base/Error.h"
+#include "support/base/Format.h"
+#include "support/contract/Devices.h"
 
 #include <limits>
 

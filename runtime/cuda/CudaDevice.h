@@ -5,7 +5,7 @@
 #include "runtime/cuda/Handles.h"
 #include "runtime/cuda/TrialOperands.h"
 #include "runtime/cuda/UploadRing.h"
-#include "support/CudaOverheads.h"
+#include "support/contract/CudaOverheads.h"
 
 #include <vector>
 

@@ -1,9 +1,9 @@
 // Pins the host's arena, and orders offloading's streams against the device's.
 #include "runtime/cuda/CudaOffloader.h"
 
-#include "support/Error.h"
-#include "support/Format.h"
-#include "support/Machine.h"
+#include "support/base/Error.h"
+#include "support/base/Format.h"
+#include "support/system/Machine.h"
 
 #include <cstdio>
 

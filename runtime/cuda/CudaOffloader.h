@@ -1,8 +1,8 @@
 // Pinned memory, and a stream for each of offloading's queues.
 #pragma once
 
+#include "runtime/core/Offloader.h"
 #include "runtime/cuda/SideStreams.h"
-#include "runtime/train/Offloader.h"
 
 #include <vector>
 

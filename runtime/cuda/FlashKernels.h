@@ -7,7 +7,7 @@
 #include "runtime/cuda/LibraryAttention.h"
 
 #ifdef GPTC_WITH_CUDNN
-#include "runtime/cudnn/Cudnn.h"
+#include "runtime/cuda/cudnn/Cudnn.h"
 #endif
 
 namespace gptc::cuda {

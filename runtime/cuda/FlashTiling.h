@@ -1,7 +1,7 @@
 // How flash attention's kernels cut their work, for each head size and amount of shared memory.
 #pragma once
 
-#include "support/KernelShapes.h"
+#include "support/contract/KernelShapes.h"
 
 namespace gptc::cuda {
 

@@ -1,9 +1,9 @@
 // The host side of products with each expert's matrix, with or without tensor cores.
 #pragma once
 
+#include "runtime/core/Program.h"
 #include "runtime/cuda/Entry.h"
-#include "runtime/train/Program.h"
-#include "support/ExpertShapes.h"
+#include "support/contract/ExpertShapes.h"
 
 #include <vector>
 

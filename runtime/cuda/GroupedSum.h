@@ -1,9 +1,9 @@
 // The sum of each expert's rows.
 #pragma once
 
+#include "runtime/core/Program.h"
 #include "runtime/cuda/Entry.h"
-#include "runtime/train/Program.h"
-#include "support/ExpertShapes.h"
+#include "support/contract/ExpertShapes.h"
 
 namespace gptc::cuda {
 

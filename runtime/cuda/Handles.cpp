@@ -1,7 +1,7 @@
 // Words the failures of NVIDIA's libraries.
 #include "runtime/cuda/Handles.h"
 
-#include "support/Error.h"
+#include "support/base/Error.h"
 
 #include <string>
 

@@ -3,8 +3,8 @@
 
 #include "runtime/cpu/Threads.h"
 #include "runtime/cuda/CudaOffloader.h"
-#include "support/Binding.h"
-#include "support/Format.h"
+#include "support/base/Format.h"
+#include "support/system/Binding.h"
 
 #include <map>
 

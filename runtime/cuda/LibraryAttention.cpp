@@ -4,8 +4,8 @@
 #include "runtime/cuda/AttentionOperands.h"
 #include "runtime/cuda/CudaDevice.h"
 #include "runtime/cuda/SplitAttention.h"
-#include "support/CudaWorkspace.h"
-#include "support/Format.h"
+#include "support/base/Format.h"
+#include "support/contract/CudaWorkspace.h"
 
 #include <cmath>
 

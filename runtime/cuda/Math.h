@@ -3,7 +3,7 @@
 #pragma once
 
 #include "runtime/cuda/Vector.h"
-#include "support/Random.h"
+#include "support/base/Random.h"
 
 namespace gptc::cuda::math {
 

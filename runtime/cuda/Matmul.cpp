@@ -3,8 +3,8 @@
 #include "runtime/cuda/Matmul.h"
 
 #include "runtime/cuda/MatmulProblem.h"
-#include "support/Error.h"
-#include "support/Format.h"
+#include "support/base/Error.h"
+#include "support/base/Format.h"
 
 #include <algorithm>
 #include <cassert>

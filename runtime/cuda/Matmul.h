@@ -1,9 +1,9 @@
 // Matrix products on cuBLASLt, summed in fp32.
 #pragma once
 
+#include "runtime/core/Program.h"
 #include "runtime/cuda/Entry.h"
-#include "runtime/train/Program.h"
-#include "support/KernelShapes.h"
+#include "support/contract/KernelShapes.h"
 
 namespace gptc::cuda {
 

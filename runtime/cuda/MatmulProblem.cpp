@@ -2,7 +2,7 @@
 // for as Cᵀ = Bᵀ·Aᵀ: B is its left operand, A its right.
 #include "runtime/cuda/MatmulProblem.h"
 
-#include "support/Format.h"
+#include "support/base/Format.h"
 
 namespace gptc::cuda {
 namespace {

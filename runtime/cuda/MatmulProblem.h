@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/cuda/CudaDevice.h"
-#include "support/KernelShapes.h"
+#include "support/contract/KernelShapes.h"
 
 namespace gptc::cuda {
 

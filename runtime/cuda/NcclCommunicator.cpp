@@ -6,8 +6,8 @@
 #include "runtime/cuda/NcclGroups.h"
 #include "runtime/cuda/Placement.h"
 #include "runtime/cuda/SideStreams.h"
-#include "support/CudaOverheads.h"
-#include "support/Error.h"
+#include "support/base/Error.h"
+#include "support/contract/CudaOverheads.h"
 
 #include <array>
 #include <cstdio>

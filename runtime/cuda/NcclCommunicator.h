@@ -1,10 +1,10 @@
 // Collectives through NCCL, on a stream beside the device's own.
 #pragma once
 
+#include "runtime/core/Communicator.h"
+#include "runtime/core/Device.h"
 #include "runtime/cuda/Entry.h"
 #include "runtime/job/Job.h"
-#include "runtime/train/Communicator.h"
-#include "runtime/train/Device.h"
 
 namespace gptc::cuda {
 

@@ -3,8 +3,8 @@
 
 #include "runtime/cuda/Handles.h"
 #include "runtime/cuda/NcclSettings.h"
-#include "support/Error.h"
-#include "support/Format.h"
+#include "support/base/Error.h"
+#include "support/base/Format.h"
 
 #include <cassert>
 #include <cstdio>

@@ -1,8 +1,8 @@
 // A rank's NCCL communicators, one for each distinct group of the mesh that it is in.
 #pragma once
 
+#include "runtime/core/Communicator.h"
 #include "runtime/job/Job.h"
-#include "runtime/train/Communicator.h"
 
 #include <nccl.h>
 

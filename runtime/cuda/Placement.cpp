@@ -2,8 +2,8 @@
 #include "runtime/cuda/Placement.h"
 
 #include "runtime/cuda/CudaDevice.h"
-#include "support/Error.h"
-#include "support/Format.h"
+#include "support/base/Error.h"
+#include "support/base/Format.h"
 
 #include <algorithm>
 #include <array>

@@ -1,8 +1,8 @@
 // Which GPU each rank takes.
 #pragma once
 
+#include "runtime/core/Device.h"
 #include "runtime/job/Job.h"
-#include "runtime/train/Device.h"
 
 namespace gptc::cuda {
 

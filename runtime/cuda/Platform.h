@@ -4,7 +4,7 @@
 #pragma once
 
 #include "runtime/cuda/Entry.h"
-#include "support/Target.h"
+#include "support/contract/Target.h"
 
 #include <algorithm>
 #include <cmath>
@@ -152,7 +152,7 @@ GPTC_DEVICE int64_t clockNanoseconds() {
 
 #include "runtime/emulator/Gpu.h"
 #include "runtime/emulator/Intrinsics.h"
-#include "support/Half.h"
+#include "support/contract/Half.h"
 
 #include <chrono>
 

@@ -2,7 +2,7 @@
 #include "runtime/cuda/RowKernel.h"
 
 #include "runtime/cuda/CudaDevice.h"
-#include "support/Format.h"
+#include "support/base/Format.h"
 
 #include <algorithm>
 #include <vector>

@@ -1,9 +1,9 @@
 // The host side of a generated kernel: its grid, its arguments, and the last step of its sums.
 #pragma once
 
+#include "runtime/core/Program.h"
 #include "runtime/cuda/Entry.h"
-#include "runtime/train/Program.h"
-#include "support/KernelShapes.h"
+#include "support/contract/KernelShapes.h"
 
 #include <initializer_list>
 

@@ -3,7 +3,7 @@
 
 #include "runtime/cuda/Math.h"
 #include "runtime/cuda/Reduce.h"
-#include "support/KernelShapes.h"
+#include "support/contract/KernelShapes.h"
 
 namespace gptc::cuda {
 

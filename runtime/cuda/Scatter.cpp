@@ -2,7 +2,7 @@
 #include "runtime/cuda/Scatter.h"
 
 #include "runtime/cuda/CudaDevice.h"
-#include "support/CudaWorkspace.h"
+#include "support/contract/CudaWorkspace.h"
 
 #include <utility>
 

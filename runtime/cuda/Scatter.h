@@ -1,9 +1,9 @@
 // Adds rows into a table by id without atomics: sort the rows by id, then add each id's run.
 #pragma once
 
+#include "runtime/core/Program.h"
 #include "runtime/cuda/Entry.h"
-#include "runtime/train/Program.h"
-#include "support/KernelShapes.h"
+#include "support/contract/KernelShapes.h"
 
 namespace gptc::cuda {
 

@@ -5,7 +5,7 @@
 
 #include "runtime/cuda/Scatter.h"
 #include "runtime/cuda/Vector.h"
-#include "support/CudaWorkspace.h"
+#include "support/contract/CudaWorkspace.h"
 
 namespace gptc::cuda {
 

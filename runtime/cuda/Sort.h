@@ -1,9 +1,9 @@
 // Lays choices out as rows, expert by expert: a stable counting sort, without atomics.
 #pragma once
 
+#include "runtime/core/Program.h"
 #include "runtime/cuda/Entry.h"
-#include "runtime/train/Program.h"
-#include "support/ExpertShapes.h"
+#include "support/contract/ExpertShapes.h"
 
 namespace gptc::cuda {
 

@@ -4,7 +4,7 @@
 
 #include "runtime/cuda/Scan.h"
 #include "runtime/cuda/Sort.h"
-#include "support/CudaWorkspace.h"
+#include "support/contract/CudaWorkspace.h"
 
 namespace gptc::cuda {
 

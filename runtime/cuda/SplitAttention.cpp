@@ -3,9 +3,9 @@
 #include "runtime/cuda/SplitAttention.h"
 
 #include "runtime/cuda/AttentionOperands.h"
-#include "support/CudaWorkspace.h"
-#include "support/Error.h"
-#include "support/Format.h"
+#include "support/base/Error.h"
+#include "support/base/Format.h"
+#include "support/contract/CudaWorkspace.h"
 
 #include <algorithm>
 #include <array>

@@ -1,7 +1,7 @@
 // Copies between the GPU and pinned memory, as a generated program names them.
 #pragma once
 
-#include "runtime/train/Program.h"
+#include "runtime/core/Program.h"
 
 namespace gptc::cuda {
 

@@ -3,7 +3,7 @@
 
 #include "runtime/cuda/TrialOperands.h"
 #include "runtime/cuda/Vector.h"
-#include "support/Random.h"
+#include "support/base/Random.h"
 
 namespace gptc::cuda {
 

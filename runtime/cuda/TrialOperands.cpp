@@ -2,7 +2,7 @@
 #include "runtime/cuda/TrialOperands.h"
 
 #include "runtime/cuda/CudaDevice.h"
-#include "support/KernelShapes.h"
+#include "support/contract/KernelShapes.h"
 
 #include <cmath>
 

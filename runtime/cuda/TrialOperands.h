@@ -1,9 +1,9 @@
 // Fills a trial's operands and sums up its results on the GPU, where gigabytes take milliseconds.
 #pragma once
 
+#include "runtime/core/Trial.h"
 #include "runtime/cuda/Entry.h"
-#include "runtime/train/Trial.h"
-#include "support/Target.h"
+#include "support/contract/Target.h"
 
 namespace gptc::cuda {
 

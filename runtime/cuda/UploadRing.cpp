@@ -1,7 +1,7 @@
 // The ring of pinned memory behind `Device::upload`.
 #include "runtime/cuda/UploadRing.h"
 
-#include "support/KernelShapes.h"
+#include "support/contract/KernelShapes.h"
 
 #include <algorithm>
 #include <cstring>

@@ -3,7 +3,7 @@
 
 #include "runtime/cuda/Handles.h"
 #include "runtime/cuda/Waiter.h"
-#include "support/CudaOverheads.h"
+#include "support/contract/CudaOverheads.h"
 
 #include <array>
 #include <cstdint>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/emulator/Fault.h"
-#include "support/Target.h"
+#include "support/contract/Target.h"
 
 #include <cublasLt.h>
 

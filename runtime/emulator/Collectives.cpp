@@ -3,7 +3,7 @@
 
 #include "runtime/emulator/Fault.h"
 #include "runtime/emulator/Memory.h"
-#include "support/Half.h"
+#include "support/contract/Half.h"
 
 #include <cstring>
 #include <functional>

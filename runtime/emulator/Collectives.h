@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/emulator/Peers.h"
-#include "support/Mesh.h"
+#include "support/contract/Mesh.h"
 
 #include <string>
 

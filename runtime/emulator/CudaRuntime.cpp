@@ -5,7 +5,7 @@
 #include "runtime/emulator/Memory.h"
 #include "runtime/emulator/Shuffler.h"
 #include "runtime/emulator/Streams.h"
-#include "support/Launcher.h"
+#include "support/system/Launcher.h"
 
 #include <array>
 #include <charconv>

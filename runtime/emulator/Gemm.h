@@ -1,7 +1,7 @@
 // The arithmetic behind the emulated cuBLASLt.
 #pragma once
 
-#include "support/Half.h"
+#include "support/contract/Half.h"
 
 namespace gptc::emulator {
 

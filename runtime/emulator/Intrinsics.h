@@ -2,7 +2,7 @@
 // this from outside. A misuse stops the grid, and fails the next call that waits for the device.
 #pragma once
 
-#include "support/Target.h"
+#include "support/contract/Target.h"
 
 #include <cuda_runtime_api.h>
 

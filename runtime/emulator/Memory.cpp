@@ -3,7 +3,7 @@
 
 #include "runtime/emulator/Fault.h"
 #include "runtime/emulator/Sanitizer.h"
-#include "support/KernelShapes.h"
+#include "support/contract/KernelShapes.h"
 
 #include <csignal>
 #include <cstdlib>

@@ -3,7 +3,7 @@
 #include "runtime/emulator/Collectives.h"
 #include "runtime/emulator/Gpu.h"
 #include "runtime/emulator/Streams.h"
-#include "support/Launcher.h"
+#include "support/system/Launcher.h"
 
 #include <nccl.h>
 

@@ -1,7 +1,7 @@
 // Sockets between the processes of an emulated job.
 #pragma once
 
-#include "support/Files.h"
+#include "support/system/Files.h"
 
 #include <memory>
 #include <span>

@@ -1,7 +1,7 @@
 // The source of every order that hardware leaves open: of threads, of blocks and of streams.
 #pragma once
 
-#include "support/Random.h"
+#include "support/base/Random.h"
 
 #include <cstdint>
 #include <span>

@@ -1,6 +1,6 @@
 find_package(Threads REQUIRED)
 
-gptc_runtime_library(gptc-job UNITY
+gptc_runtime_library(gptc-job
   SOURCES
     ConnectedJob.cpp Job.cpp LocalRanks.cpp MeetingPlace.cpp MpirunLog.cpp OutputRelay.cpp
     PrivateNetwork.cpp Rendezvous.cpp Socket.cpp StopSignals.cpp Supervisor.cpp Watchdog.cpp

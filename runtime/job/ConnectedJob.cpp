@@ -1,8 +1,8 @@
 // Messages block on their sockets without a limit, since the watchdog ends a wait that is in vain.
 #include "runtime/job/ConnectedJob.h"
 
-#include "support/Error.h"
-#include "support/Format.h"
+#include "support/base/Error.h"
+#include "support/base/Format.h"
 
 #include <unistd.h>
 

@@ -1,7 +1,7 @@
 // What a target supplies to run on several devices. Generated source includes this file.
 #pragma once
 
-#include "support/Mesh.h"
+#include "support/contract/Mesh.h"
 
 #include <memory>
 

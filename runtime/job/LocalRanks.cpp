@@ -5,10 +5,10 @@
 #include "runtime/job/OutputRelay.h"
 #include "runtime/job/PrivateNetwork.h"
 #include "runtime/job/Supervisor.h"
-#include "support/Error.h"
-#include "support/Files.h"
-#include "support/Format.h"
-#include "support/Launcher.h"
+#include "support/base/Error.h"
+#include "support/base/Format.h"
+#include "support/system/Files.h"
+#include "support/system/Launcher.h"
 
 #include <random>
 #include <sys/prctl.h>

@@ -1,8 +1,8 @@
 // Every rank works the place out for itself, from variables that all of them share.
 #include "runtime/job/MeetingPlace.h"
 
-#include "support/Digest.h"
-#include "support/Error.h"
+#include "support/base/Digest.h"
+#include "support/base/Error.h"
 
 #include <sstream>
 

@@ -1,7 +1,7 @@
 // Where rank 0 waits for the other ranks.
 #pragma once
 
-#include "support/Launcher.h"
+#include "support/system/Launcher.h"
 
 #include <vector>
 

@@ -1,7 +1,7 @@
 // What ranks print does not pass through here: mpirun copies that straight to its own streams.
 #include "runtime/job/MpirunLog.h"
 
-#include "support/Format.h"
+#include "support/base/Format.h"
 
 #include <algorithm>
 #include <cstdio>

@@ -2,7 +2,7 @@
 // why it, or MPI itself, failed. So its own words are collected, and the useful ones passed on.
 #pragma once
 
-#include "support/Files.h"
+#include "support/system/Files.h"
 
 namespace gptc {
 

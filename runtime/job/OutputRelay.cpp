@@ -1,7 +1,7 @@
 #include "runtime/job/OutputRelay.h"
 
-#include "support/Error.h"
-#include "support/Files.h"
+#include "support/base/Error.h"
+#include "support/system/Files.h"
 
 #include <cstdio>
 #include <fcntl.h>

@@ -1,8 +1,8 @@
 // Without privileges, a network namespace can be had inside a user namespace.
 #include "runtime/job/PrivateNetwork.h"
 
-#include "support/Files.h"
-#include "support/Format.h"
+#include "support/base/Format.h"
+#include "support/system/Files.h"
 
 #include <fcntl.h>
 #include <net/if.h>

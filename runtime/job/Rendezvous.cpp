@@ -3,11 +3,11 @@
 #include "runtime/job/Rendezvous.h"
 
 #include "runtime/job/MeetingPlace.h"
-#include "support/Digest.h"
-#include "support/Error.h"
-#include "support/Files.h"
-#include "support/Format.h"
-#include "support/Stopwatch.h"
+#include "support/base/Digest.h"
+#include "support/base/Error.h"
+#include "support/base/Format.h"
+#include "support/base/Stopwatch.h"
+#include "support/system/Files.h"
 
 #include <algorithm>
 #include <poll.h>

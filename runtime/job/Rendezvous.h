@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/job/Socket.h"
-#include "support/Launcher.h"
+#include "support/system/Launcher.h"
 
 namespace gptc {
 

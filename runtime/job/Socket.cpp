@@ -1,8 +1,8 @@
 // Sockets block unless a call says otherwise, and never raise SIGPIPE.
 #include "runtime/job/Socket.h"
 
-#include "support/Error.h"
-#include "support/Files.h"
+#include "support/base/Error.h"
+#include "support/system/Files.h"
 
 #include <algorithm>
 #include <cerrno>

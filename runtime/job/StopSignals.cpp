@@ -2,7 +2,7 @@
 // library's kernel, or interrupts a call.
 #include "runtime/job/StopSignals.h"
 
-#include "support/Stopwatch.h"
+#include "support/base/Stopwatch.h"
 
 #include <atomic>
 #include <mutex>

@@ -2,10 +2,10 @@
 #include "runtime/job/Supervisor.h"
 
 #include "runtime/job/StopSignals.h"
-#include "support/Error.h"
-#include "support/Files.h"
-#include "support/Format.h"
-#include "support/Stopwatch.h"
+#include "support/base/Error.h"
+#include "support/base/Format.h"
+#include "support/base/Stopwatch.h"
+#include "support/system/Files.h"
 
 #include <cstring>
 #include <fstream>

@@ -4,8 +4,8 @@
 // A message is an `Ending`, a cause and a zero byte. A heartbeat is the zero byte alone.
 #include "runtime/job/Watchdog.h"
 
-#include "support/Format.h"
-#include "support/Stopwatch.h"
+#include "support/base/Format.h"
+#include "support/base/Stopwatch.h"
 
 #include <algorithm>
 #include <unistd.h>

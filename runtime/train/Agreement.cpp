@@ -1,10 +1,10 @@
 // Rank 0 broadcasts what it has, so a check costs no round trip.
 #include "runtime/train/Agreement.h"
 
-#include "support/ConfigKeys.h"
-#include "support/Digest.h"
-#include "support/Error.h"
-#include "support/Format.h"
+#include "support/base/Digest.h"
+#include "support/base/Error.h"
+#include "support/base/Format.h"
+#include "support/config/ConfigKeys.h"
 
 namespace gptc {
 

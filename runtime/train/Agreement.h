@@ -2,9 +2,9 @@
 // that differs throws `InputError`.
 #pragma once
 
+#include "runtime/core/Program.h"
 #include "runtime/job/Job.h"
-#include "runtime/train/Program.h"
-#include "support/Config.h"
+#include "support/config/Config.h"
 
 #include <functional>
 

@@ -1,7 +1,7 @@
 // The order of samples, without a table: a corpus may have billions.
 #include "runtime/train/Batches.h"
 
-#include "support/Random.h"
+#include "support/base/Random.h"
 #include "support/data/Blend.h"
 #include "support/data/Prefetcher.h"
 

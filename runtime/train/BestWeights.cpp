@@ -1,7 +1,7 @@
 #include "runtime/train/BestWeights.h"
 
 #include "runtime/train/Agreement.h"
-#include "support/Format.h"
+#include "support/base/Format.h"
 #include "support/weights/CheckpointShelf.h"
 
 #include <cmath>

@@ -1,5 +1,7 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER sources EXCLUDE REGEX "/Main\\.cpp$")
-gptc_runtime_library(gptc-train SOURCES ${sources} USES gptc-job gptc-support UNITY)
-
-gptc_runtime_library(gptc-main SOURCES Main.cpp USES gptc-train)
+gptc_runtime_library(gptc-train
+  SOURCES
+    Agreement.cpp Batches.cpp BestWeights.cpp Checkpoints.cpp Evaluator.cpp EventFile.cpp
+    Executor.cpp Feeder.cpp GraphMetrics.cpp History.cpp Loop.cpp LossScale.cpp Metrics.cpp
+    Pieces.cpp Profile.cpp Progress.cpp RunLock.cpp RunWriter.cpp Schedule.cpp Stopper.cpp
+    TensorMatch.cpp Trainer.cpp Weights.cpp
+  USES gptc-core)

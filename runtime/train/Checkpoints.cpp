@@ -4,9 +4,9 @@
 #include "runtime/train/Agreement.h"
 #include "runtime/train/Pieces.h"
 #include "runtime/train/Weights.h"
-#include "support/Format.h"
-#include "support/RunFolder.h"
-#include "support/huggingface/SourceFiles.h"
+#include "support/base/Format.h"
+#include "support/run/SourceFiles.h"
+#include "support/weights/RunFolder.h"
 
 #include <cmath>
 #include <iomanip>

@@ -3,7 +3,7 @@
 
 #include "runtime/train/Executor.h"
 #include "runtime/train/RunLock.h"
-#include "support/Config.h"
+#include "support/config/Config.h"
 #include "support/text/Tokenizer.h"
 #include "support/weights/CheckpointShelf.h"
 

@@ -1,8 +1,8 @@
 // The few protobuf messages that scalars need, in TFRecord frames.
 #include "runtime/train/EventFile.h"
 
-#include "support/Crc32c.h"
-#include "support/Format.h"
+#include "support/base/Crc32c.h"
+#include "support/base/Format.h"
 
 #include <bit>
 #include <charconv>

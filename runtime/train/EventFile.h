@@ -1,7 +1,7 @@
 // Writes scalars for TensorBoard.
 #pragma once
 
-#include "support/Files.h"
+#include "support/system/Files.h"
 
 #include <span>
 

@@ -1,12 +1,12 @@
 // Turns a program's constant tables into launches with real pointers.
 #include "runtime/train/Executor.h"
 
+#include "runtime/core/Record.h"
 #include "runtime/train/Profile.h"
-#include "runtime/train/Record.h"
-#include "support/Error.h"
-#include "support/Format.h"
-#include "support/Half.h"
-#include "support/Launcher.h"
+#include "support/base/Error.h"
+#include "support/base/Format.h"
+#include "support/contract/Half.h"
+#include "support/system/Launcher.h"
 
 #include <algorithm>
 #include <cassert>

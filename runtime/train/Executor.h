@@ -1,10 +1,10 @@
 // Runs a program's entry points on its device, and moves state in and out.
 #pragma once
 
+#include "runtime/core/Communicator.h"
+#include "runtime/core/Trial.h"
 #include "runtime/job/Job.h"
-#include "runtime/train/Communicator.h"
-#include "runtime/train/Trial.h"
-#include "support/Manifest.h"
+#include "support/contract/Manifest.h"
 
 #include <array>
 #include <cstdio>

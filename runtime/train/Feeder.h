@@ -3,7 +3,7 @@
 
 #include "runtime/train/Batches.h"
 #include "runtime/train/Executor.h"
-#include "support/Config.h"
+#include "support/config/Config.h"
 
 namespace gptc {
 

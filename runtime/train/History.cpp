@@ -2,10 +2,10 @@
 #include "runtime/train/History.h"
 
 #include "runtime/train/Checkpoints.h"
-#include "support/Format.h"
-#include "support/ModelKeys.h"
-#include "support/RunFolder.h"
-#include "support/Suggest.h"
+#include "support/base/Format.h"
+#include "support/base/Suggest.h"
+#include "support/config/ModelKeys.h"
+#include "support/weights/RunFolder.h"
 #include "support/weights/SavedModel.h"
 
 #include <algorithm>

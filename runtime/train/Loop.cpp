@@ -3,7 +3,7 @@
 #include "runtime/train/Loop.h"
 
 #include "runtime/train/Profile.h"
-#include "support/Format.h"
+#include "support/base/Format.h"
 
 #include <cmath>
 

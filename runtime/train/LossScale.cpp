@@ -1,8 +1,8 @@
 // Hands the settings to the device, and notices a run that skips every step.
 #include "runtime/train/LossScale.h"
 
-#include "support/Error.h"
-#include "support/Format.h"
+#include "support/base/Error.h"
+#include "support/base/Format.h"
 
 namespace gptc {
 

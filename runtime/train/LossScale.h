@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/train/Executor.h"
-#include "support/Config.h"
+#include "support/config/Config.h"
 
 namespace gptc {
 

@@ -1,8 +1,8 @@
 // Formats records in buffers that are kept, with the shortest digits that read back exactly.
 #include "runtime/train/Metrics.h"
 
-#include "support/Format.h"
-#include "support/RunFolder.h"
+#include "support/base/Format.h"
+#include "support/weights/RunFolder.h"
 
 #include <algorithm>
 #include <charconv>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/train/Executor.h"
-#include "support/weights/TensorFiles.h"
+#include "support/tensors/TensorFiles.h"
 
 namespace gptc {
 

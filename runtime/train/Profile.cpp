@@ -1,10 +1,10 @@
 // The trace has a bar for each entry point, and under it one for each launch.
 #include "runtime/train/Profile.h"
 
-#include "support/Devices.h"
-#include "support/Error.h"
-#include "support/Files.h"
-#include "support/Format.h"
+#include "support/base/Error.h"
+#include "support/base/Format.h"
+#include "support/contract/Devices.h"
+#include "support/system/Files.h"
 
 #include <algorithm>
 #include <iomanip>

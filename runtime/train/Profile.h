@@ -1,10 +1,10 @@
 // Times each launch of a step, for `--profile`.
 #pragma once
 
-#include "runtime/train/Program.h"
-#include "support/KernelCosts.h"
-#include "support/Output.h"
-#include "support/Stopwatch.h"
+#include "runtime/core/Program.h"
+#include "support/base/Stopwatch.h"
+#include "support/contract/KernelCosts.h"
+#include "support/system/Output.h"
 
 namespace gptc {
 

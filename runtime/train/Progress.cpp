@@ -1,7 +1,7 @@
 // Log lines and the progress bar.
 #include "runtime/train/Progress.h"
 
-#include "support/Format.h"
+#include "support/base/Format.h"
 
 #include <algorithm>
 #include <cinttypes>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/train/Trainer.h"
-#include "support/Stopwatch.h"
+#include "support/base/Stopwatch.h"
 
 #include <cstdio>
 

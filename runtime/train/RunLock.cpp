@@ -2,10 +2,10 @@
 #include "runtime/train/RunLock.h"
 
 #include "runtime/train/Agreement.h"
-#include "support/Error.h"
-#include "support/Format.h"
-#include "support/RunFolder.h"
-#include "support/Stopwatch.h"
+#include "support/base/Error.h"
+#include "support/base/Format.h"
+#include "support/base/Stopwatch.h"
+#include "support/weights/RunFolder.h"
 
 #include <cerrno>
 #include <fcntl.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/job/Job.h"
-#include "support/Files.h"
+#include "support/system/Files.h"
 
 #include <optional>
 

@@ -2,11 +2,11 @@
 #include "runtime/train/RunWriter.h"
 
 #include "runtime/train/RunLock.h"
-#include "support/ConfigLayers.h"
-#include "support/FileHash.h"
-#include "support/Format.h"
-#include "support/RunFolder.h"
+#include "support/base/Format.h"
+#include "support/config/ConfigLayers.h"
+#include "support/system/FileHash.h"
 #include "support/weights/CheckpointShelf.h"
+#include "support/weights/RunFolder.h"
 
 #include <algorithm>
 #include <unistd.h>

@@ -1,6 +1,6 @@
 #include "runtime/train/Schedule.h"
 
-#include "support/Format.h"
+#include "support/base/Format.h"
 
 #include <algorithm>
 #include <cmath>

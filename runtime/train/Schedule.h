@@ -1,7 +1,7 @@
 // The learning rate over time.
 #pragma once
 
-#include "support/Config.h"
+#include "support/config/Config.h"
 
 namespace gptc {
 

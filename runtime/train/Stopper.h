@@ -2,8 +2,8 @@
 #pragma once
 
 #include "runtime/job/Job.h"
-#include "support/Config.h"
-#include "support/Stopwatch.h"
+#include "support/base/Stopwatch.h"
+#include "support/config/Config.h"
 
 namespace gptc {
 

@@ -1,8 +1,8 @@
 #include "runtime/train/TensorMatch.h"
 
-#include "support/Error.h"
-#include "support/Format.h"
-#include "support/huggingface/ModelFolder.h"
+#include "support/base/Error.h"
+#include "support/base/Format.h"
+#include "support/config/ModelFolder.h"
 
 #include <algorithm>
 #include <fnmatch.h>

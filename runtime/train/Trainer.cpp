@@ -3,8 +3,8 @@
 
 #include "runtime/train/Checkpoints.h"
 #include "runtime/train/Weights.h"
-#include "support/RunFolder.h"
-#include "support/huggingface/ModelFolder.h"
+#include "support/config/ModelFolder.h"
+#include "support/weights/RunFolder.h"
 
 #include <cmath>
 #include <utility>

@@ -2,8 +2,8 @@
 #include "runtime/train/Weights.h"
 
 #include "runtime/train/Agreement.h"
-#include "support/Error.h"
-#include "support/Format.h"
+#include "support/base/Error.h"
+#include "support/base/Format.h"
 
 #include <algorithm>
 #include <iostream>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/train/TensorMatch.h"
-#include "support/Random.h"
+#include "support/base/Random.h"
 #include "support/weights/SavedModel.h"
 
 #include <optional>

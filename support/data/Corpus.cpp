@@ -1,8 +1,8 @@
 // Decides where each set comes from, and checks that each can be used.
 #include "support/data/Corpus.h"
 
-#include "support/Error.h"
-#include "support/Format.h"
+#include "support/base/Error.h"
+#include "support/base/Format.h"
 #include "support/data/Sources.h"
 #include "support/data/Vocabulary.h"
 

@@ -1,7 +1,7 @@
 // The tokens that a run trains, validates and is tested on.
 #pragma once
 
-#include "support/Config.h"
+#include "support/config/Config.h"
 #include "support/data/Dataset.h"
 #include "support/text/VocabularyStamp.h"
 

@@ -1,8 +1,8 @@
 // A format is known by its index or its header; failing those, by the name .bin.
 #include "support/data/DataFiles.h"
 
-#include "support/Error.h"
-#include "support/Format.h"
+#include "support/base/Error.h"
+#include "support/base/Format.h"
 #include "support/data/Glob.h"
 #include "support/data/LlmcHeader.h"
 #include "support/data/MegatronIndex.h"

@@ -1,7 +1,7 @@
 // Counts and summarises a set's sources.
 #include "support/data/Dataset.h"
 
-#include "support/Format.h"
+#include "support/base/Format.h"
 
 #include <cmath>
 #include <iomanip>

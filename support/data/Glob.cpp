@@ -1,9 +1,9 @@
 // Matches one name at a time: glob(3) would take the brackets in a folder's name for a pattern.
 #include "support/data/Glob.h"
 
-#include "support/Error.h"
-#include "support/Files.h"
-#include "support/Format.h"
+#include "support/base/Error.h"
+#include "support/base/Format.h"
+#include "support/system/Files.h"
 
 #include <algorithm>
 #include <cerrno>

@@ -1,8 +1,8 @@
 // 256 int32: a magic number, a version, the count of tokens, then bytes that llm.c leaves unused.
 #include "support/data/LlmcHeader.h"
 
-#include "support/Error.h"
-#include "support/Format.h"
+#include "support/base/Error.h"
+#include "support/base/Format.h"
 #include "support/data/Scattered.h"
 
 namespace gptc {

@@ -2,8 +2,8 @@
 // document boundaries.
 #include "support/data/MegatronIndex.h"
 
-#include "support/Error.h"
-#include "support/Format.h"
+#include "support/base/Error.h"
+#include "support/base/Format.h"
 
 #include <algorithm>
 

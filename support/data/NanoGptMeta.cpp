@@ -1,10 +1,10 @@
 // A pickled dict of `vocab_size`, `itos` and `stoi`. Other keys are passed over.
 #include "support/data/NanoGptMeta.h"
 
-#include "support/Error.h"
-#include "support/Files.h"
-#include "support/Format.h"
+#include "support/base/Error.h"
+#include "support/base/Format.h"
 #include "support/data/Pickle.h"
+#include "support/system/Files.h"
 
 #include <algorithm>
 

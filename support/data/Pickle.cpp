@@ -1,8 +1,8 @@
 // A pickle is a program for a stack machine. This one has only the opcodes that build data.
 #include "support/data/Pickle.h"
 
-#include "support/Error.h"
-#include "support/Format.h"
+#include "support/base/Error.h"
+#include "support/base/Format.h"
 
 #include <cstring>
 #include <map>

@@ -1,7 +1,7 @@
 // Reading a little, here and there, of a file that may be far larger than memory.
 #pragma once
 
-#include "support/Files.h"
+#include "support/system/Files.h"
 
 #include <bit>
 #include <cstring>

@@ -1,10 +1,10 @@
 #include "support/data/Selection.h"
 
-#include "support/Error.h"
-#include "support/Files.h"
-#include "support/Format.h"
-#include "support/RunFolder.h"
+#include "support/base/Error.h"
+#include "support/base/Format.h"
 #include "support/data/Blend.h"
+#include "support/system/Files.h"
+#include "support/weights/RunFolder.h"
 
 #include <map>
 #include <ranges>

@@ -1,7 +1,7 @@
 // The files of a run's three sets.
 #pragma once
 
-#include "support/Config.h"
+#include "support/config/Config.h"
 #include "support/data/DataFiles.h"
 
 #include <array>

@@ -2,8 +2,8 @@
 // ids do not spell it.
 #include "support/data/Signatures.h"
 
-#include "support/Error.h"
-#include "support/Format.h"
+#include "support/base/Error.h"
+#include "support/base/Format.h"
 #include "support/data/Scattered.h"
 
 #include <algorithm>

@@ -1,8 +1,8 @@
 // Maps each file, and checks as much of it as is quick.
 #include "support/data/Sources.h"
 
-#include "support/Error.h"
-#include "support/Format.h"
+#include "support/base/Error.h"
+#include "support/base/Format.h"
 #include "support/data/MegatronIndex.h"
 #include "support/data/Vocabulary.h"
 #include "support/weights/SavedModel.h"

@@ -1,7 +1,7 @@
 // Keeps to a few lines, however many files there are.
 #include "support/data/Summary.h"
 
-#include "support/Format.h"
+#include "support/base/Format.h"
 
 #include <algorithm>
 #include <iomanip>

@@ -1,10 +1,10 @@
 // Reads ids of any width in place.
 #include "support/data/TokenFile.h"
 
-#include "support/Error.h"
-#include "support/FileHash.h"
-#include "support/Format.h"
+#include "support/base/Error.h"
+#include "support/base/Format.h"
 #include "support/data/LlmcHeader.h"
+#include "support/system/FileHash.h"
 
 #include <algorithm>
 

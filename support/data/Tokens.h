@@ -1,7 +1,7 @@
 // A run of token ids that may span many files.
 #pragma once
 
-#include "support/Digest.h"
+#include "support/base/Digest.h"
 #include "support/data/TokenFile.h"
 
 #include <memory>

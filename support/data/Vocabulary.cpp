@@ -1,8 +1,8 @@
 // Chooses the tokenizer.
 #include "support/data/Vocabulary.h"
 
-#include "support/Error.h"
-#include "support/Format.h"
+#include "support/base/Error.h"
+#include "support/base/Format.h"
 #include "support/data/Scattered.h"
 #include "support/weights/SavedModel.h"
 

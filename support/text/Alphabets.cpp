@@ -1,9 +1,9 @@
 // The `byte` and `char` tokenizers. A newline ends a document in both.
 #include "support/text/Alphabets.h"
 
-#include "support/Digest.h"
-#include "support/Error.h"
-#include "support/Format.h"
+#include "support/base/Digest.h"
+#include "support/base/Error.h"
+#include "support/base/Format.h"
 #include "support/text/ByteLevel.h"
 #include "support/text/Export.h"
 
@@ -93,7 +93,8 @@ private:
   struct Lookup final : Encoder {
     explicit Lookup(const std::vector<int32_t> &idOf) : idOf(idOf) {}
 
-    void encode(std::string_view text, const TextLocation &location, std::vector<int32_t> &ids) override {
+    void encode(std::string_view text, const TextLocation &location,
+                std::vector<int32_t> &ids) override {
       forEachCodePoint(text, location, [&](char32_t point, int64_t offset) {
         if (point >= idOf.size() || idOf[point] < 0)
           throw InputError(concat(location.name(), ": the character ", describe(point), " at byte ",

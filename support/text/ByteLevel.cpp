@@ -1,7 +1,7 @@
 // Printable Latin-1 stands for itself, and the other 68 bytes follow from U+0100.
 #include "support/text/ByteLevel.h"
 
-#include "support/text/Utf8.h"
+#include "support/base/Utf8.h"
 
 #include <array>
 

@@ -1,8 +1,8 @@
 // Cuts files into chunks, after a look at how each begins.
 #include "support/text/Chunks.h"
 
-#include "support/Error.h"
-#include "support/Format.h"
+#include "support/base/Error.h"
+#include "support/base/Format.h"
 #include "support/text/Alphabets.h"
 #include "support/text/JsonLines.h"
 

@@ -1,9 +1,9 @@
 // Reads texts in chunks that can be tokenized apart.
 #pragma once
 
-#include "support/Files.h"
+#include "support/base/Utf8.h"
+#include "support/system/Files.h"
 #include "support/text/TextFiles.h"
-#include "support/text/Utf8.h"
 
 #include <functional>
 

@@ -1,7 +1,7 @@
 // What each kind of tokenizer implements. Code outside support/text uses `Tokenizer`.
 #pragma once
 
-#include "support/text/Utf8.h"
+#include "support/base/Utf8.h"
 
 #include <algorithm>
 #include <map>
@@ -20,7 +20,8 @@ class Encoder {
 public:
   virtual ~Encoder() = default;
   /// Appends the ids of a document, or of a stretch of one between cuts. Throws `InputError`.
-  virtual void encode(std::string_view text, const TextLocation &location, std::vector<int32_t> &ids) = 0;
+  virtual void encode(std::string_view text, const TextLocation &location,
+                      std::vector<int32_t> &ids) = 0;
 };
 
 class Codec {
@@ -37,8 +38,8 @@ public:
 
   /// Appends the ids of a stretch of a document, with the `prefix` if it `opens` that and the
   /// `suffix` if it `closes` it, unless the text spells them out itself.
-  void encodeFramed(Encoder &encoder, std::string_view text, const TextLocation &location, bool opens,
-                    bool closes, std::vector<int32_t> &ids) const {
+  void encodeFramed(Encoder &encoder, std::string_view text, const TextLocation &location,
+                    bool opens, bool closes, std::vector<int32_t> &ids) const {
     const size_t start = ids.size();
     encoder.encode(text, location, ids);
     const std::span<const int32_t> body = std::span(ids).subspan(start);

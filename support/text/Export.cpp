@@ -2,9 +2,9 @@
 // the file's vocabulary and merges. So an export names the generic class.
 #include "support/text/Export.h"
 
-#include "support/Files.h"
-#include "support/Format.h"
-#include "support/Json.h"
+#include "support/base/Format.h"
+#include "support/base/Json.h"
+#include "support/system/Files.h"
 #include "support/text/TokenizerFiles.h"
 
 #include <nlohmann/json.hpp>

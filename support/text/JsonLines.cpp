@@ -1,9 +1,9 @@
 // Picks one field out of a line, and builds nothing of the others, however deeply they nest.
 #include "support/text/JsonLines.h"
 
-#include "support/Error.h"
-#include "support/Format.h"
-#include "support/Json.h"
+#include "support/base/Error.h"
+#include "support/base/Format.h"
+#include "support/base/Json.h"
 
 #include <nlohmann/json.hpp>
 #include <utility>
@@ -111,7 +111,8 @@ private:
 
 } // namespace
 
-static std::string pickField(std::string_view line, const std::string &field, const TextLocation &location) {
+static std::string pickField(std::string_view line, const std::string &field,
+                             const TextLocation &location) {
   FieldPicker picker(line, field, location);
   // The parser would take a zero byte for the end.
   if (line.find('\0') != std::string_view::npos)
@@ -120,7 +121,8 @@ static std::string pickField(std::string_view line, const std::string &field, co
   return picker.result();
 }
 
-std::string readDocument(std::string_view line, const std::string &field, const TextLocation &location) {
+std::string readDocument(std::string_view line, const std::string &field,
+                         const TextLocation &location) {
   try {
     return pickField(line, field, location);
   } catch (const InputError &) {

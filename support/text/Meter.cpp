@@ -1,7 +1,7 @@
 // The progress bar of tokenizing.
 #include "support/text/Meter.h"
 
-#include "support/Format.h"
+#include "support/base/Format.h"
 
 #include <algorithm>
 #include <iostream>

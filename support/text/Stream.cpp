@@ -1,8 +1,8 @@
 // Each thread reads a chunk, encodes it, and passes on whatever results are next in order.
 #include "support/text/Stream.h"
 
-#include "support/Error.h"
-#include "support/Format.h"
+#include "support/base/Error.h"
+#include "support/base/Format.h"
 #include "support/text/Codec.h"
 #include "support/text/Meter.h"
 

@@ -4,11 +4,11 @@
 // rename, and any may be deleted.
 #include "support/text/TextFiles.h"
 
-#include "support/CacheFolder.h"
-#include "support/Error.h"
-#include "support/FileHash.h"
-#include "support/Format.h"
-#include "support/Machine.h"
+#include "support/base/Error.h"
+#include "support/base/Format.h"
+#include "support/system/CacheFolder.h"
+#include "support/system/FileHash.h"
+#include "support/system/Machine.h"
 #include "support/text/Stream.h"
 #include "support/text/TokenWriter.h"
 

@@ -2,8 +2,8 @@
 // has no name until then, so that a kill leaves no gigabytes behind.
 #include "support/text/TokenWriter.h"
 
-#include "support/Error.h"
-#include "support/Format.h"
+#include "support/base/Error.h"
+#include "support/base/Format.h"
 
 #include <cerrno>
 #include <cstring>

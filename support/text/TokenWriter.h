@@ -1,7 +1,7 @@
 // Writes token files with llm.c's header.
 #pragma once
 
-#include "support/Files.h"
+#include "support/system/Files.h"
 
 #include <span>
 

@@ -1,9 +1,9 @@
 // Hands each question to the tokenizer's kind.
 #include "support/text/Tokenizer.h"
 
-#include "support/Error.h"
-#include "support/Files.h"
-#include "support/Format.h"
+#include "support/base/Error.h"
+#include "support/base/Format.h"
+#include "support/system/Files.h"
 #include "support/text/Alphabets.h"
 #include "support/text/Export.h"
 #include "support/text/TokenizerFiles.h"

@@ -1,7 +1,7 @@
 // Text to token ids and back: by byte, by Unicode code point, or by byte-level BPE.
 #pragma once
 
-#include "support/Error.h"
+#include "support/base/Error.h"
 
 #include <cstdint>
 #include <filesystem>

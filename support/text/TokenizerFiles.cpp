@@ -1,10 +1,10 @@
 // Finds a tokenizer's files, and names the kinds that cannot be read.
 #include "support/text/TokenizerFiles.h"
 
-#include "support/Error.h"
-#include "support/Files.h"
-#include "support/Format.h"
-#include "support/Json.h"
+#include "support/base/Error.h"
+#include "support/base/Format.h"
+#include "support/base/Json.h"
+#include "support/system/Files.h"
 #include "support/text/Alphabets.h"
 #include "support/text/Tokenizer.h"
 #include "support/text/bpe/Definition.h"

@@ -1,7 +1,7 @@
 #include "support/text/VocabularyStamp.h"
 
-#include "support/Digest.h"
-#include "support/Format.h"
+#include "support/base/Digest.h"
+#include "support/base/Format.h"
 #include "support/text/TokenWriter.h"
 
 namespace gptc {

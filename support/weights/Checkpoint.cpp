@@ -1,9 +1,9 @@
 // The index as JSON, and the checks of the files against it.
 #include "support/weights/Checkpoint.h"
 
-#include "support/Crc32c.h"
-#include "support/Format.h"
-#include "support/JsonFile.h"
+#include "support/base/Crc32c.h"
+#include "support/base/Format.h"
+#include "support/system/JsonFile.h"
 
 #include <iomanip>
 #include <nlohmann/json.hpp>

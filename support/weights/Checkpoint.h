@@ -2,8 +2,8 @@
 // docs/checkpoints.md gives the format.
 #pragma once
 
-#include "support/Error.h"
-#include "support/weights/TensorFiles.h"
+#include "support/base/Error.h"
+#include "support/tensors/TensorFiles.h"
 
 #include <optional>
 

@@ -1,8 +1,8 @@
 // A folder has a checkpoint's name only while it is whole: it gets and loses it by a rename.
 #include "support/weights/CheckpointShelf.h"
 
-#include "support/Format.h"
-#include "support/RunFolder.h"
+#include "support/base/Format.h"
+#include "support/weights/RunFolder.h"
 
 #include <algorithm>
 #include <charconv>

@@ -1,10 +1,10 @@
 // Tells the three kinds of folder apart, and chooses among a run's checkpoints.
 #include "support/weights/SavedModel.h"
 
-#include "support/Format.h"
-#include "support/RunFolder.h"
-#include "support/huggingface/ModelFolder.h"
+#include "support/base/Format.h"
+#include "support/config/ModelFolder.h"
 #include "support/weights/CheckpointShelf.h"
+#include "support/weights/RunFolder.h"
 
 namespace gptc {
 

@@ -1,9 +1,9 @@
 // Weights that a user names: a run, one of its checkpoints, or a Hugging Face folder.
 #pragma once
 
-#include "support/Config.h"
+#include "support/config/Config.h"
+#include "support/tensors/TensorFiles.h"
 #include "support/text/VocabularyStamp.h"
-#include "support/weights/TensorFiles.h"
 
 namespace gptc {
 

@@ -1,7 +1,7 @@
 // A configuration, and the config.json that one names.
-#include "support/Config.h"
-#include "support/Error.h"
-#include "support/ModelExport.h"
+#include "support/base/Error.h"
+#include "support/config/Config.h"
+#include "support/config/ModelExport.h"
 #include "test/fuzz/Fuzz.h"
 
 namespace gptc {

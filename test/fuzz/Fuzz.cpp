@@ -1,6 +1,6 @@
 #include "test/fuzz/Fuzz.h"
 
-#include "support/Files.h"
+#include "support/system/Files.h"
 
 #include <stdexcept>
 

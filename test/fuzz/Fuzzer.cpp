@@ -1,7 +1,7 @@
 // libFuzzer's entry points. GPTC_FUZZ_TARGET names the reader, whose seeds are written to the
 // corpus folder, the last argument. Without the variable, the readers are listed.
-#include "support/Error.h"
-#include "support/Format.h"
+#include "support/base/Error.h"
+#include "support/base/Format.h"
 #include "test/fuzz/Fuzz.h"
 
 #include <cstdlib>

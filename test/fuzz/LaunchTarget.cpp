@@ -1,9 +1,9 @@
 // What a process is started with: its arguments, its launcher's variables and its control groups.
 #include "runtime/job/MeetingPlace.h"
-#include "support/Cgroup.h"
-#include "support/ConfigLayers.h"
-#include "support/Format.h"
-#include "support/Requests.h"
+#include "support/base/Format.h"
+#include "support/config/ConfigLayers.h"
+#include "support/run/Requests.h"
+#include "support/system/Cgroup.h"
 #include "test/fuzz/Fuzz.h"
 
 #include <cstdlib>

@@ -1,5 +1,5 @@
 // An input is one byte for the size of the .bin file, and then the .idx file.
-#include "support/Error.h"
+#include "support/base/Error.h"
 #include "support/data/MegatronIndex.h"
 #include "support/data/TokenFile.h"
 #include "test/fuzz/Fuzz.h"

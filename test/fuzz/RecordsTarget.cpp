@@ -1,8 +1,8 @@
 // What gptc leaves for itself to read again: seals, a token file's stamp, an emitted folder's list,
 // and a run's metrics and kernel choices.
+#include "runtime/core/KernelChoices.h"
 #include "runtime/train/Metrics.h"
-#include "support/KernelChoices.h"
-#include "support/Output.h"
+#include "support/system/Output.h"
 #include "support/text/TokenWriter.h"
 #include "support/text/VocabularyStamp.h"
 #include "test/fuzz/Fuzz.h"

@@ -1,4 +1,4 @@
-#include "support/Safetensors.h"
+#include "support/tensors/Safetensors.h"
 #include "test/fuzz/Fuzz.h"
 
 #include <numeric>

@@ -1,5 +1,5 @@
 // Plain text and JSON Lines.
-#include "support/Json.h"
+#include "support/base/Json.h"
 #include "test/fuzz/Fuzz.h"
 #include "test/unit/support/text/Toy.h"
 

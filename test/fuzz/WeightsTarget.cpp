@@ -1,6 +1,6 @@
 // The readers above safetensors: an index of shards, a checkpoint's index, and its pieces.
-#include "support/Crc32c.h"
-#include "support/Json.h"
+#include "support/base/Crc32c.h"
+#include "support/base/Json.h"
 #include "support/weights/Checkpoint.h"
 #include "test/fuzz/Fuzz.h"
 

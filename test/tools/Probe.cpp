@@ -3,8 +3,8 @@
 //   PROBE gradients   compares each parameter's gradient with finite differences of the loss
 //   PROBE logits      prints the logits of token 0 at position 0
 #include "runtime/train/Executor.h"
-#include "support/Error.h"
-#include "support/Random.h"
+#include "support/base/Error.h"
+#include "support/base/Random.h"
 
 #include <algorithm>
 #include <cmath>

@@ -2,12 +2,12 @@
 //
 //   gptc-emit cpu|cuda|cuda-emulated [-o EXECUTABLE] [--sanitize] < PACKED.mlir
 #include "gptc/Codegen/Codegen.h"
-#include "gptc/Driver/Toolchain.h"
+#include "gptc/Toolchain/Toolchain.h"
 #include "gptc/Transforms/Passes.h"
 #include "mlir/Parser/Parser.h"
-#include "support/Arguments.h"
-#include "support/Error.h"
-#include "support/Files.h"
+#include "support/base/Error.h"
+#include "support/config/Arguments.h"
+#include "support/system/Files.h"
 
 using namespace gptc;
 

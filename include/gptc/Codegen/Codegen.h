@@ -2,7 +2,7 @@
 #pragma once
 
 #include "mlir/IR/BuiltinOps.h"
-#include "support/Manifest.h"
+#include "support/contract/Manifest.h"
 
 namespace gptc {
 

@@ -3,7 +3,7 @@
 
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/OwningOpRef.h"
-#include "support/Config.h"
+#include "support/config/Config.h"
 
 #include <map>
 

@@ -1,7 +1,7 @@
 // Kernel definitions, and the ops inside generated ones.
 #include "gptc/Dialect/Exec/Ops.h"
 
-#include "support/CudaWorkspace.h"
+#include "support/contract/CudaWorkspace.h"
 
 using namespace mlir;
 

@@ -1,6 +1,6 @@
 // Mixtures of experts. Moving rows is all lookups, in both directions, so no sum needs atomics.
 #include "gptc/Dialect/Gpt/Expr.h"
-#include "support/ExpertShapes.h"
+#include "support/contract/ExpertShapes.h"
 
 #include <limits>
 

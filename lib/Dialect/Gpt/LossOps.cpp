@@ -1,7 +1,7 @@
 // Cross-entropy, alone and fused with the projection, and metrics.
 #include "gptc/Dialect/Gpt/Softmax.h"
 #include "mlir/IR/IRMapping.h"
-#include "support/Manifest.h"
+#include "support/contract/Manifest.h"
 #include "llvm/ADT/StringExtras.h"
 
 #include <cmath>

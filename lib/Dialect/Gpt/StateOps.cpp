@@ -1,7 +1,7 @@
 // State declarations and the ops that use them.
 #include "gptc/Dialect/Gpt/Ops.h"
 
-#include "support/KernelShapes.h"
+#include "support/contract/KernelShapes.h"
 
 using namespace mlir;
 

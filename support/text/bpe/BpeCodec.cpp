@@ -1,6 +1,6 @@
 // Puts the stages in the order of the tokenizers library: added tokens, normalization, the added
 // tokens that are normalized, splitting, merging.
-#include "support/Digest.h"
+#include "support/base/Digest.h"
 #include "support/text/bpe/AddedTokens.h"
 #include "support/text/bpe/Cuts.h"
 #include "support/text/bpe/Merger.h"
@@ -81,7 +81,8 @@ private:
     explicit Stages(const BpeCodec &codec)
         : codec(codec), splitter(codec.splitter), merger(codec.merger) {}
 
-    void encode(std::string_view text, const TextLocation &location, std::vector<int32_t> &ids) override {
+    void encode(std::string_view text, const TextLocation &location,
+                std::vector<int32_t> &ids) override {
       using Stage = Splitter::Worker::Visit;
       requireUtf8(text, location);
       const Stage merge = [&](std::string_view piece) { merger.encode(piece, ids); };

@@ -3,8 +3,8 @@
 // it.
 #include "support/text/bpe/Companions.h"
 
-#include "support/Files.h"
-#include "support/RunFiles.h"
+#include "support/contract/RunFiles.h"
+#include "support/system/Files.h"
 #include "support/text/TokenizerFiles.h"
 
 #include <algorithm>

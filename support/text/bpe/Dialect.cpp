@@ -1,8 +1,8 @@
 // Lets through only what is known to mean the same in both engines, and rewrites a few more.
 #include "support/text/bpe/Dialect.h"
 
-#include "support/Error.h"
-#include "support/Format.h"
+#include "support/base/Error.h"
+#include "support/base/Format.h"
 
 #include <cctype>
 

@@ -2,7 +2,7 @@
 // n log n for a piece of any length.
 #include "support/text/bpe/Merger.h"
 
-#include "support/Random.h"
+#include "support/base/Random.h"
 
 #include <algorithm>
 #include <bit>

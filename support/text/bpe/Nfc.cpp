@@ -1,7 +1,7 @@
 // Normalizes the stretches between characters that normalization leaves alone.
 #include "support/text/bpe/Nfc.h"
 
-#include "support/text/Utf8.h"
+#include "support/base/Utf8.h"
 
 #include <algorithm>
 #include <cstdlib>

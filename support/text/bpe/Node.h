@@ -1,9 +1,9 @@
 // A place in a JSON document that knows its own name, for errors.
 #pragma once
 
-#include "support/Error.h"
-#include "support/Format.h"
-#include "support/Json.h"
+#include "support/base/Error.h"
+#include "support/base/Format.h"
+#include "support/base/Json.h"
 #include "support/text/Tokenizer.h"
 
 #include <nlohmann/json.hpp>

@@ -2,9 +2,9 @@
 // is tried at one position at a time, against a budget of processor time.
 #include "support/text/bpe/Regex.h"
 
-#include "support/Error.h"
-#include "support/Format.h"
-#include "support/text/Utf8.h"
+#include "support/base/Error.h"
+#include "support/base/Format.h"
+#include "support/base/Utf8.h"
 
 #include <ctime>
 

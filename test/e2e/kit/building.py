@@ -30,7 +30,7 @@ def build(runner: Runner, log: str, programs: Iterable[str]) -> Outcome:
     # Only several GPUs need NCCL, so its absence must not stop the rest.
     parallel = any((KIT / f"programs/parallel/{name}.cu").exists() for name in targets)
     globs = "programs/*.cu" + ";programs/parallel/*.cu" * parallel
-    ninja, cudnn = shutil.which("ninja"), runner.build / "runtime/cudnn"
+    ninja, cudnn = shutil.which("ninja"), runner.build / "runtime/cuda/cudnn"
 
     def attempt(log: str, with_cudnn: bool) -> None:
         options = ["-G", "Ninja" if ninja else "Unix Makefiles", f"-DGPTC_PROGRAMS={globs}"]

@@ -1,7 +1,7 @@
 // A forward graph that a user wrote.
 #include "gptc/Frontend/Frontend.h"
-#include "support/Format.h"
-#include "support/Settings.h"
+#include "support/base/Format.h"
+#include "support/config/Settings.h"
 #include "test/fuzz/Fuzz.h"
 
 namespace gptc {

@@ -1,8 +1,8 @@
 // Other trainers' settings: nanoGPT's recipes, Megatron's flags, DeepSpeed's JSON and torchtitan's
 // TOML.
 #include "lib/Import/Importers.h"
-#include "support/Config.h"
-#include "support/Error.h"
+#include "support/base/Error.h"
+#include "support/config/Config.h"
 #include "test/fuzz/Fuzz.h"
 
 #include <iterator>

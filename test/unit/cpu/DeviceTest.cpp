@@ -1,6 +1,6 @@
 // Memory and threads.
 #include "runtime/cpu/Threads.h"
-#include "support/Machine.h"
+#include "support/system/Machine.h"
 #include "test/unit/cpu/Harness.h"
 
 namespace gptc::cpu::test {

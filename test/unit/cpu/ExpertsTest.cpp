@@ -1,5 +1,5 @@
 // The sort against std::sort, and the grouped kernels against loops in double precision.
-#include "support/Error.h"
+#include "support/base/Error.h"
 #include "test/unit/cpu/Harness.h"
 
 #include <numeric>

@@ -1,5 +1,5 @@
 // Scatter must give exactly the bits of a serial loop.
-#include "support/Error.h"
+#include "support/base/Error.h"
 #include "test/unit/cpu/Harness.h"
 
 namespace gptc::cpu::test {

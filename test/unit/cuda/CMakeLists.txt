@@ -9,4 +9,4 @@ gptc_unit_test(cuda
     MatmulTest.cpp
     RowsTest.cpp
     ScatterTest.cpp
-  LINKS gptc-train gptc-cuda gptc-emulator)
+  LINKS gptc-trial gptc-cuda gptc-emulator)

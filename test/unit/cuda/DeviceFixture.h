@@ -1,11 +1,11 @@
 // What the CUDA tests share: a device, emulated or real, copies to and from it, and comparisons.
 #pragma once
 
+#include "runtime/core/Program.h"
 #include "runtime/cuda/OpenGpu.h"
 #include "runtime/cuda/TrialKernels.h"
-#include "runtime/train/Program.h"
-#include "support/Error.h"
-#include "support/Half.h"
+#include "support/base/Error.h"
+#include "support/contract/Half.h"
 
 #include <cuda_runtime_api.h>
 #include <gmock/gmock.h>

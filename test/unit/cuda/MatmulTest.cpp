@@ -1,6 +1,6 @@
 // Every form of product, on dense operands and on poorly aligned views.
 #include "runtime/cuda/MatmulKernels.h"
-#include "runtime/train/TrialJudge.h"
+#include "runtime/trial/TrialJudge.h"
 #include "test/unit/cuda/DeviceFixture.h"
 
 namespace gptc::cuda {

@@ -7,7 +7,7 @@ gptc_unit_test(emulator
     TensorCoresTest.cpp
     TrialTest.cpp
     VocabularyTest.cpp
-  LINKS gptc-train gptc-host gptc-cuda gptc-emulator)
+  LINKS gptc-train gptc-trial gptc-host gptc-cuda gptc-emulator)
 if(TARGET gptc-cudnn)
   target_link_libraries(emulator-test PRIVATE gptc-cudnn gptc-emulator)
 endif()

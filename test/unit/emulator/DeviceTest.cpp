@@ -1,7 +1,7 @@
 // The device's description, memory and copies.
 #include "runtime/cuda/CudaDevice.h"
 #include "runtime/train/Executor.h"
-#include "support/Error.h"
+#include "support/base/Error.h"
 #include "test/unit/cuda/DeviceFixture.h"
 
 #include <numeric>

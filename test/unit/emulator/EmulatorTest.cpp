@@ -2,7 +2,7 @@
 #include "runtime/cuda/CudaDevice.h"
 #include "runtime/cuda/MatmulKernels.h"
 #include "runtime/cuda/Reduce.h"
-#include "support/Error.h"
+#include "support/base/Error.h"
 #include "test/unit/cuda/DeviceFixture.h"
 
 #include <set>

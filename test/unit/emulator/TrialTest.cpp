@@ -1,9 +1,9 @@
 // The start-up trial, against a library that misbehaves in every way. The plain tiles play it.
 #include "runtime/cuda/AttentionOperands.h"
 #include "runtime/cuda/CudaDevice.h"
-#include "runtime/train/TrialJudge.h"
-#include "runtime/train/TrialProcess.h"
-#include "support/CudaWorkspace.h"
+#include "runtime/trial/TrialJudge.h"
+#include "runtime/trial/TrialProcess.h"
+#include "support/contract/CudaWorkspace.h"
 #include "test/unit/cuda/AttentionFixture.h"
 
 #include <filesystem>

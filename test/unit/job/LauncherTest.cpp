@@ -1,9 +1,9 @@
 // From launchers' variables to a rank and a meeting place. Nothing here opens a connection.
+#include "runtime/app/Rank.h"
 #include "runtime/job/MeetingPlace.h"
-#include "runtime/train/Rank.h"
-#include "support/Binding.h"
-#include "support/Format.h"
-#include "support/Machine.h"
+#include "support/base/Format.h"
+#include "support/system/Binding.h"
+#include "support/system/Machine.h"
 #include "test/unit/support/Testing.h"
 
 #include <sched.h>

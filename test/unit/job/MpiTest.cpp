@@ -5,8 +5,8 @@
 #include "runtime/cpu/MpiSegment.h"
 #include "runtime/job/ConnectedJob.h"
 #include "runtime/job/LocalRanks.h"
-#include "support/Error.h"
-#include "support/Format.h"
+#include "support/base/Error.h"
+#include "support/base/Format.h"
 
 #include <gtest/gtest.h>
 #include <list>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/job/ConnectedJob.h"
-#include "support/Format.h"
+#include "support/base/Format.h"
 #include "test/unit/support/Testing.h"
 
 #include <csignal>

@@ -1,6 +1,6 @@
 // Checksums, tensors in pieces, and the index of a checkpoint.
-#include "support/Crc32c.h"
-#include "support/Json.h"
+#include "support/base/Crc32c.h"
+#include "support/base/Json.h"
 #include "support/weights/CheckpointShelf.h"
 #include "test/unit/support/Testing.h"
 

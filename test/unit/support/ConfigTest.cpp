@@ -1,10 +1,10 @@
 // Loading configurations: defaults, precedence, families and refusals.
-#include "support/Config.h"
+#include "support/config/Config.h"
 
-#include "support/ConfigKeys.h"
-#include "support/Format.h"
-#include "support/Json.h"
-#include "support/ModelExport.h"
+#include "support/base/Format.h"
+#include "support/base/Json.h"
+#include "support/config/ConfigKeys.h"
+#include "support/config/ModelExport.h"
 #include "test/unit/support/Testing.h"
 
 #include <nlohmann/json.hpp>

@@ -1,5 +1,5 @@
 // Texts as data, the choice of a tokenizer, and the checks on a run's inputs.
-#include "support/Inputs.h"
+#include "support/run/Inputs.h"
 #include "test/unit/support/data/DataFixture.h"
 
 namespace gptc {

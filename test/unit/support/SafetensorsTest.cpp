@@ -1,7 +1,7 @@
 // Reading and writing safetensors, damaged files included.
-#include "support/Safetensors.h"
+#include "support/tensors/Safetensors.h"
 
-#include "support/Format.h"
+#include "support/base/Format.h"
 #include "test/unit/support/Testing.h"
 
 #include <cmath>

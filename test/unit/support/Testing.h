@@ -1,8 +1,8 @@
 // What the tests of support/ and runtime/train/ share.
 #pragma once
 
-#include "support/Error.h"
-#include "support/Files.h"
+#include "support/base/Error.h"
+#include "support/system/Files.h"
 
 #include <cstdlib>
 #include <functional>

@@ -1,9 +1,9 @@
 // Arguments, formatting, files, the machine's limits and the manifest.
-#include "support/Arguments.h"
-#include "support/Cgroup.h"
-#include "support/Format.h"
-#include "support/Manifest.h"
-#include "support/Suggest.h"
+#include "support/base/Format.h"
+#include "support/base/Suggest.h"
+#include "support/config/Arguments.h"
+#include "support/contract/Manifest.h"
+#include "support/system/Cgroup.h"
 #include "test/unit/support/Testing.h"
 
 namespace gptc {

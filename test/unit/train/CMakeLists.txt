@@ -1,3 +1,3 @@
 gptc_unit_test(train
   SOURCES FakeProgram.cpp LoopPartsTest.cpp TrainTest.cpp WeightsTest.cpp
-  LINKS gptc-train)
+  LINKS gptc-app)

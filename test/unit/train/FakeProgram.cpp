@@ -2,8 +2,8 @@
 #include "test/unit/train/FakeProgram.h"
 
 #include "runtime/job/StopSignals.h"
-#include "support/Error.h"
-#include "support/Manifest.h"
+#include "support/base/Error.h"
+#include "support/contract/Manifest.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,8 +1,8 @@
 // A program without a compiler: a table of next-token logits, trained by plain gradient descent.
 #pragma once
 
-#include "runtime/train/Program.h"
-#include "support/Random.h"
+#include "runtime/core/Program.h"
+#include "support/base/Random.h"
 
 #include <vector>
 

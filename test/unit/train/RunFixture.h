@@ -1,11 +1,11 @@
 // Drives the fake program through the executable's command line.
 #pragma once
 
-#include "runtime/train/CommandLine.h"
-#include "support/Config.h"
-#include "support/Format.h"
-#include "support/Safetensors.h"
-#include "support/Settings.h"
+#include "runtime/app/CommandLine.h"
+#include "support/base/Format.h"
+#include "support/config/Config.h"
+#include "support/config/Settings.h"
+#include "support/tensors/Safetensors.h"
 #include "test/unit/support/Testing.h"
 #include "test/unit/train/FakeProgram.h"
 

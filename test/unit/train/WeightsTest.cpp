@@ -1,5 +1,5 @@
 // Loading and saving weights by the manifest, and sampling from them.
-#include "runtime/train/Sample.h"
+#include "runtime/app/Sample.h"
 #include "test/unit/train/RunFixture.h"
 
 #include <algorithm>

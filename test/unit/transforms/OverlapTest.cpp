@@ -1,4 +1,4 @@
-#include "gptc/Transforms/Overlap.h"
+#include "gptc/Analysis/Overlap.h"
 
 #include <gtest/gtest.h>
 

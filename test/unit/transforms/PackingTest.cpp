@@ -1,4 +1,4 @@
-#include "gptc/Transforms/Packing.h"
+#include "gptc/Analysis/Packing.h"
 
 #include <gmock/gmock.h>
 

@@ -9,9 +9,9 @@
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/SymbolTable.h"
 #include "mlir/Interfaces/InferTypeOpInterface.h"
-#include "support/ExpertShapes.h"
-#include "support/Floor.h"
-#include "support/Queues.h"
+#include "support/contract/ExpertShapes.h"
+#include "support/contract/Floor.h"
+#include "support/contract/Queues.h"
 
 namespace gptc::exec {
 

@@ -1,4 +1,4 @@
-// Enumerations. The exec dialect shares those of the mesh, which follow support/Mesh.h.
+// Enumerations. The exec dialect shares those of the mesh, which follow support/contract/Mesh.h.
 #ifndef GPTC_GPT_ENUMS
 #define GPTC_GPT_ENUMS
 

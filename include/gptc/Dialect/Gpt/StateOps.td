@@ -110,7 +110,7 @@ def Gpt_AccumulateOp : Gpt_StoreOp<"accumulate"> { let summary = "state += value
 
 def Gpt_CollectiveOp : Gpt_StateUserOp<"collective",
                                        [Internal, DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
-  let summary = "One collective over several tensors; see `Collective` in support/Mesh.h";
+  let summary = "One collective over several tensors; see `Collective` in support/contract/Mesh.h";
   let description = [{
     Each input gives a result, or else is written `into` a state, which may be its own memory. A
     piece is a run of elements in row-major order, so only the counts of elements must agree.

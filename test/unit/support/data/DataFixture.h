@@ -1,7 +1,7 @@
 // Loads a corpus from files in the test's folder.
 #pragma once
 
-#include "support/Format.h"
+#include "support/base/Format.h"
 #include "support/data/Corpus.h"
 #include "support/data/Vocabulary.h"
 #include "test/unit/support/Testing.h"

@@ -1,6 +1,6 @@
 // Token files are read as what they are, or refused as what they are.
-#include "support/Machine.h"
-#include "support/Random.h"
+#include "support/base/Random.h"
+#include "support/system/Machine.h"
 #include "test/unit/support/data/DataFixture.h"
 
 namespace gptc {

@@ -1,8 +1,8 @@
 // Indexed datasets, splits and blends, against what Megatron's own code gave.
-#include "support/Machine.h"
 #include "support/data/Blend.h"
 #include "support/data/MegatronIndex.h"
 #include "support/data/Sources.h"
+#include "support/system/Machine.h"
 #include "test/unit/support/data/DataFixture.h"
 #include "test/unit/support/data/Recorded.h"
 

@@ -1,7 +1,7 @@
 // A small BPE tokenizer, for the unit tests and the fuzz targets.
 #pragma once
 
-#include "support/Format.h"
+#include "support/base/Format.h"
 #include "support/text/ByteLevel.h"
 #include "support/text/Stream.h"
 

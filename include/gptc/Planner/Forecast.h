@@ -1,0 +1,34 @@
+// What a plan promises for a whole run. Every time in it is an estimate.
+#pragma once
+
+#include "gptc/Planner/Plan.h"
+
+namespace gptc {
+
+struct Forecast {
+  explicit Forecast(const Plan &plan);
+
+  struct Range {
+    double low, high;
+
+    /// "0.25 to 0.4", "360,000 to 570,000".
+    std::string describe() const;
+  };
+  /// Where a rate, or a time, is expected to fall if the cost model gives this one. The ends have
+  /// two significant digits.
+  static Range ofRate(double rate);
+  static Range ofTime(double time);
+
+  double tokensPerSecond;
+  /// As the metrics of the same names count them. Only on a GPU.
+  std::optional<double> mfu, mfuFullAttention;
+  /// Unknown if the run's length is in epochs, or is not stated.
+  std::optional<int64_t> steps;
+  std::optional<double> runSeconds, gpuHours;
+  int64_t checkpointBytes = 0;
+};
+
+/// The share by which a deterministic step is longer than one with atomic sums, in this layout.
+double determinismCost(const Plan &plan);
+
+} // namespace gptc

@@ -1,0 +1,64 @@
+// The program that the search chose, and all that is known about it before it runs.
+#pragma once
+
+#include "gptc/Planner/CostModel.h"
+#include "gptc/Planner/Strategy.h"
+#include "gptc/Planner/Target.h"
+#include "mlir/IR/OwningOpRef.h"
+#include "support/contract/KernelCosts.h"
+#include "support/contract/Manifest.h"
+
+namespace gptc {
+
+/// What a strategy takes on each rank, and for one step.
+struct Appraisal {
+  Strategy strategy;
+  int64_t deviceBytes = 0, hostBytes = 0;
+  double seconds = 0;
+};
+
+struct Lowered {
+  Strategy strategy;
+  mlir::OwningOpRef<mlir::ModuleOp> program;
+  Manifest manifest;
+  StepEstimate estimate;
+
+  Appraisal appraisal() const {
+    return {strategy, manifest.memory.total(), manifest.hostMemory.total(), estimate.time.total()};
+  }
+};
+
+class Plan {
+  std::unique_ptr<mlir::MLIRContext> context; ///< First, since it must outlive the program.
+
+public:
+  /// If nothing fits the budgets, this is what came closest. Throws `InputError`.
+  Plan(const Config &requested, const Target &target);
+
+  int64_t deviceShortfall() const;
+  int64_t hostShortfall() const;
+  bool fits() const { return !deviceShortfall() && !hostShortfall(); }
+  /// Throws the `InputError` that explains the shortfall, if there is one.
+  void requireFit() const;
+
+  /// The names of the distinct kernels.
+  std::vector<std::string> kernels() const;
+  /// What the launches of one optimizer step cost.
+  KernelCosts costs() const;
+  int64_t accumulation() const;
+  /// Estimated, for the whole job.
+  double tokensPerSecond() const;
+  /// The program's C++ or CUDA source.
+  std::string emit() const;
+
+  Config config; ///< With every one of `strategyKeys` settled.
+  Target target;
+  Strategy strategy;
+  mlir::OwningOpRef<mlir::ModuleOp> program;
+  Manifest manifest;
+  StepEstimate estimate;
+  std::vector<Appraisal> runnersUp;
+  std::vector<std::string> remedies; ///< `--set` options that would fit, if this does not.
+};
+
+} // namespace gptc

@@ -1,0 +1,40 @@
+// The machine that a program is compiled for.
+#pragma once
+
+#include "gptc/Planner/Hardware.h"
+#include "support/contract/Mesh.h"
+#include "support/contract/Target.h"
+
+#include <optional>
+
+namespace gptc {
+
+enum class TargetKind { Cpu, Cuda, CudaEmulated };
+
+struct Target {
+  TargetKind kind = TargetKind::Cpu;
+  int threads = 1;
+  Mesh mesh = {};                ///< The first that is possible, until a plan has chosen.
+  int sm = 0;                    ///< The GPU's compute capability, or 0 if it is not known.
+  std::optional<int64_t> budget; ///< Bytes that the arena may take, if there is a known limit.
+  std::string budgetSource;      ///< Where that limit comes from, for messages.
+  int64_t driverReserve = 0;     ///< Bytes of a GPU that are left out of the budget.
+  ElementType precision = ElementType::F32; ///< As computed, which on the CPU is always F32.
+  std::optional<int64_t> hostBudget;        ///< Bytes that a GPU's rank may pin.
+  std::string hostBudgetSource;
+  bool budgetIsGpu = false; ///< The budget is the GPU's memory less the reserve.
+  Hardware hardware;
+
+  Backend backend() const { return kind == TargetKind::Cpu ? Backend::Cpu : Backend::Cuda; }
+  /// The same devices in another mesh, which may need another reserve.
+  Target withTensor(int tensor) const;
+};
+
+/// Why this machine cannot build and run a CUDA program; nothing if it can.
+std::optional<std::string> cudaObstacle();
+
+/// Fills in `target.kind`, `target.threads` and, under CUDA, `train.precision`,
+/// and describes the result. Throws `InputError`.
+Target resolveTarget(Config &config);
+
+} // namespace gptc

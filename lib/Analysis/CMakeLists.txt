@@ -1,0 +1,4 @@
+gptc_compiler_library(gptc-analysis
+  SOURCES
+    MemoryCurve.cpp Overlap.cpp Packing.cpp Workload.cpp
+  LINKS gptc-dialects gptc-support MLIRFuncDialect)

@@ -1,0 +1,60 @@
+#include "gptc/Analysis/Workload.h"
+
+#include "gptc/Dialect/Gpt/Ops.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
+using namespace mlir;
+
+namespace gptc {
+
+static double product(ArrayRef<int64_t> sizes) {
+  double result = 1;
+  for (const int64_t size : sizes)
+    result *= static_cast<double>(size);
+  return result;
+}
+
+Workload measureWorkload(ModuleOp module) {
+  Workload workload;
+  DenseMap<StringRef, gpt::StateOp> parameters;
+  for (auto state : module.getOps<gpt::StateOp>()) {
+    parameters[state.getSymName()] = state;
+    const double count = product(state.getUnpaddedShape());
+    workload.parameters += count;
+    workload.frozenParameters += state.getFrozen() ? count : 0;
+  }
+
+  auto forward = module.lookupSymbol<func::FuncOp>(gpt::forwardName);
+  const auto tokens = static_cast<double>(gpt::shapeOf(forward.getArgument(0)).back());
+  DenseSet<Value> trained; // What needs a gradient.
+  for (Operation &op : forward.getOps()) {
+    auto read = dyn_cast<gpt::ReadOp>(op);
+    const auto needs = [&](Value value) { return trained.contains(value); };
+    const bool backward =
+        read ? !parameters[read.getState()].getFrozen() : llvm::any_of(op.getOperands(), needs);
+    if (backward)
+      trained.insert_range(llvm::make_filter_range(op.getResults(), gpt::isFloat));
+    auto ruled = dyn_cast<gpt::HasDimensionRule>(op);
+    if (!ruled || isa<gpt::EmbeddingOp>(op))
+      continue;
+
+    // A multiply-add is two FLOPs, and so is that for each operand's gradient.
+    const gpt::DimensionRule rule = *ruled.getDimensionRule();
+    const double points = rule.countPoints() / tokens;
+    workload.attentionFlops +=
+        (backward ? 6 : 2) * static_cast<double>(rule.activationProducts) * points;
+    const bool projects = op.hasTrait<gpt::Product>() && !rule.activationProducts;
+    for (auto [index, operand] : llvm::enumerate(op.getOperands())) {
+      const double flops = 2 + 2 * needs(op.getOperand(0)) + 2 * needs(operand);
+      if (projects && index == 1)
+        workload.parameterFlops += flops * points;
+      else if (operand.getDefiningOp<gpt::ReadOp>())
+        workload.parameterFlops += flops * product(gpt::shapeOf(operand)) *
+                                   (projects ? points : 1) /
+                                   (projects ? product(gpt::shapeOf(op.getOperand(1))) : 1);
+    }
+  }
+  return workload;
+}
+
+} // namespace gptc

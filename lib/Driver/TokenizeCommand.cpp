@@ -1,0 +1,121 @@
+// Writes the tokens of many texts to one file with llm.c's header.
+#include "TokenizeCommand.h"
+
+#include "support/base/Error.h"
+#include "support/base/Format.h"
+#include "support/config/Arguments.h"
+#include "support/system/Machine.h"
+#include "support/system/Output.h"
+#include "support/text/Stream.h"
+#include "support/text/TokenWriter.h"
+#include "support/text/TokenizerFiles.h"
+#include "support/text/VocabularyStamp.h"
+
+#include <iostream>
+#include <unistd.h>
+
+namespace gptc {
+
+namespace fs = std::filesystem;
+
+namespace {
+
+std::vector<TextSource> sourcesOf(const Arguments &arguments) {
+  if (arguments.positionals().empty())
+    throw InputError("the text to tokenize is missing; see 'gptc --help'");
+  const bool with = arguments.flag("--append-eos"), without = arguments.flag("--no-append-eos");
+  if (with && without)
+    throw InputError("--append-eos and --no-append-eos are both given; keep one");
+  const std::optional<std::string> field = arguments.value("--field");
+  const TextOptions options{field.value_or("text"),
+                            with || without ? std::optional(with) : std::nullopt};
+  std::vector<TextSource> sources;
+  for (const std::string &word : arguments.positionals()) {
+    const fs::path path = word == "-" ? "/dev/stdin" : word;
+    if (word != "-" && ::access(path.c_str(), R_OK) != 0)
+      throw InputError(concat("cannot read ", path, ": ", lastSystemError()));
+    if (fs::is_directory(path))
+      throw InputError(concat(path, " is a folder; name the files in it"));
+    sources.emplace_back(path, options, isJsonLines(path) || (field && path.extension() != ".txt"));
+  }
+  return sources;
+}
+
+Output openOutput(const fs::path &file, const char *kind, const Arguments &arguments) {
+  // The inputs come first, since --force is no advice for them.
+  const Output forced("-o", file, kind, true);
+  for (const std::string &text : arguments.positionals())
+    forced.protect(text, "an input");
+  return Output("-o", file, kind, arguments.flag("--force")).requireFolder();
+}
+
+Tokenizer chooseTokenizer(const std::string &name, std::span<const TextSource> sources) {
+  if (name == "byte")
+    return Tokenizer::bytes();
+  if (name != "char") {
+    if (std::error_code error; !fs::exists(name, error))
+      throw InputError(concat("--tokenizer ", name, ": there is no such file or folder; give char,",
+                              " byte, or the path of a tokenizer that has been downloaded"));
+    return Tokenizer::load(name);
+  }
+  for (const TextSource &source : sources)
+    if (source.path == "/dev/stdin" || !fs::is_regular_file(source.path))
+      throw InputError(concat(source.path, " can be read only once, and the char tokenizer must",
+                              " first find the alphabet; save the text to a file"));
+  return joinAlphabets(sources);
+}
+
+} // namespace
+
+int runTokenize(std::span<const std::string> words) {
+  const Arguments arguments(words, {"--tokenizer", "-o", "--field", "--threads"},
+                            {"--append-eos", "--no-append-eos", "--force"});
+  const std::vector<TextSource> sources = sourcesOf(arguments);
+  const std::string name = arguments.value("--tokenizer").value_or("");
+  if (name.empty())
+    throw InputError("--tokenizer is required: char, byte, or the path of a tokenizer's files");
+  const fs::path output = arguments.value("-o").value_or("");
+  if (output.empty() || output == "-")
+    throw InputError("-o is required: the token file to write");
+  const int64_t threads = arguments.count("--threads").value_or(std::min(usableCores(), 1024));
+  if (threads < 1 || threads > 1024)
+    throw InputError(concat("--threads must be from 1 to 1024, not ", threads));
+  Output("-o", output, "tokens", true).protect(name, "an input");
+  const Output tokens = openOutput(output, "tokens", arguments);
+
+  const Tokenizer tokenizer = chooseTokenizer(name, sources);
+  const bool characters = tokenizer.kind() == std::string_view("char");
+  // An alphabet beside the file is taken to describe it, so another tokenizer's has to go.
+  const fs::path beside = alphabetBeside(output);
+  std::optional<Output> alphabet;
+  if (std::error_code error; !fs::equivalent(beside, name, error))
+    alphabet = openOutput(beside, "alphabet", arguments);
+
+  TokenWriter writer(output, tokenizer.size());
+  const auto append = [&](std::span<const int32_t> ids) {
+    if (writer.count() + std::ssize(ids) > INT32_MAX)
+      throw InputError(
+          concat(output, ": llm.c's header cannot count 2^31 tokens or more; write",
+                 " several files from parts of the text, or train on the text itself"));
+    writer.append(ids);
+  };
+  tokenizeTexts(sources, tokenizer, append, static_cast<int>(threads));
+  if (writer.count() == 0)
+    throw InputError(concat(sources.front().path, ": the text is empty"));
+  const fs::path &draft = writer.finish(
+      concat(VocabularyStamp::of(tokenizer, tokenizer.size()).print(), " ", tokens.seal()));
+  if (alphabet && characters)
+    alphabet->write(printAlphabet(tokenizer.codec(), alphabet->seal()));
+  tokens.commit(draft);
+  if (alphabet && !characters)
+    alphabet->remove();
+
+  std::cout << "wrote " << formatCount(writer.count(), "token") << " to " << output.native()
+            << ", from a vocabulary of " << formatCount(tokenizer.size()) << "\n";
+  if (characters)
+    std::cout << "wrote the alphabet to " << beside.native()
+              << "; give that as the tokenizer to train on these tokens, or to write more\n";
+  return 0;
+}
+
+} // namespace gptc

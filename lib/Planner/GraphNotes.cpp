@@ -1,0 +1,110 @@
+#include "GraphNotes.h"
+
+#include "gptc/Dialect/Gpt/Ops.h"
+#include "gptc/Frontend/Frontend.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "support/base/Format.h"
+
+using namespace mlir;
+
+namespace gptc {
+
+namespace {
+
+bool hasBatch(Value value) { return !gpt::typeOf(value).hasStaticShape(); }
+
+/// The ops that the loss, or a metric with a weight, depends on.
+DenseSet<Operation *> findTrainedOn(func::FuncOp forward) {
+  DenseSet<Operation *> needed{forward.front().getTerminator()->getOperand(0).getDefiningOp()};
+  for (Operation &op : llvm::reverse(forward.front())) {
+    auto metric = dyn_cast<gpt::MetricOp>(op);
+    if (needed.contains(&op) || (metric && !metric.getWeight().isZero()))
+      for (const Value operand : op.getOperands())
+        needed.insert(operand.getDefiningOp());
+  }
+  return needed;
+}
+
+/// The first op through which one sequence of a micro-batch changes another's gradient. Rows are
+/// sorted across sequences too, but that changes no value.
+Operation *findMixing(func::FuncOp forward, const DenseSet<Operation *> &trainedOn) {
+  DenseSet<Value> sums;
+  for (Operation &op : forward.getOps()) {
+    if (!trainedOn.contains(&op) || isa<gpt::SortChoicesOp>(op))
+      continue;
+    if (auto balance = dyn_cast<gpt::BalanceLossOp>(op); balance && !balance.getPerSequence())
+      return &op;
+    const auto summed =
+        llvm::filter_to_vector(op.getOperands(), [&](Value each) { return sums.contains(each); });
+    // Sums of sums, and their multiples, are still sums over the tokens.
+    const bool linear =
+        isa<gpt::AddOp, gpt::SubOp>(op)
+            ? summed.size() == 2
+            : summed.size() == 1 && (isa<gpt::MulOp, gpt::NegOp>(op) || op.hasTrait<gpt::View>() ||
+                                     (isa<gpt::DivOp>(op) && summed.front() == op.getOperand(0)));
+    if (!summed.empty() && (!linear || llvm::any_of(op.getResults(), hasBatch)))
+      return &op;
+    for (const Value result : op.getResults())
+      if (!summed.empty() || (!hasBatch(result) && llvm::any_of(op.getOperands(), hasBatch)))
+        sums.insert(result);
+  }
+  return nullptr;
+}
+
+void describeExperts(const Config &config, std::vector<std::string> &lines) {
+  const int64_t experts = config.integer("model.num_local_experts");
+  const int64_t each = config.integer("model.num_experts_per_tok");
+  lines.push_back(concat("each token takes ", each, " of ", formatCount(experts, "expert"),
+                         ", with the softmax ", config.text("model.router_softmax"),
+                         " the choice; none is dropped"));
+  if (each == 1 && experts > 1 && config.is("model.router_softmax", "after"))
+    lines.emplace_back(
+        "warning: one choice always has the weight 1, so the loss teaches the router "
+        "nothing; set 'model.router_softmax' to \"before\"");
+  const double weight = config.number("model.router_aux_loss_coef");
+  if (weight == 0 || !config.flag("model.output_router_logits"))
+    lines.push_back(
+        concat("no load-balancing loss: ", weight == 0 ? "'model.router_aux_loss_coef' is 0"
+                                                       : "'model.output_router_logits' is false"));
+  else
+    lines.push_back(
+        concat("load-balancing loss ", weight, " in the ",
+               config.text("model.router_aux_loss_convention"), " convention, over each ",
+               config.is("model.router_aux_loss_scope", "sequence") ? "sequence" : "micro-batch"));
+}
+
+} // namespace
+
+Operation *findSequenceMixing(ModuleOp module) {
+  auto forward = module.lookupSymbol<func::FuncOp>(gpt::forwardName);
+  return findMixing(forward, findTrainedOn(forward));
+}
+
+std::vector<std::string> describeGraph(ModuleOp module, const Workload &workload,
+                                       const Config &config) {
+  std::vector<std::string> lines;
+  if (config.has("model.num_local_experts"))
+    describeExperts(config, lines);
+  auto forward = module.lookupSymbol<func::FuncOp>(gpt::forwardName);
+  const DenseSet<Operation *> trainedOn = findTrainedOn(forward);
+  if (Operation *mixing = findMixing(forward, trainedOn))
+    lines.push_back(concat(lineOf(mixing->getLoc()), "the training depends on the micro-batch: "
+                                                     "keep it when the layout changes"));
+
+  DenseSet<StringRef> used;
+  for (auto read : forward.getOps<gpt::ReadOp>())
+    if (trainedOn.contains(read))
+      used.insert(read.getState());
+  DenseSet<Location> named;
+  for (auto state : module.getOps<gpt::StateOp>())
+    if (!used.contains(state.getSymName()) && named.insert(state.getLoc()).second)
+      lines.push_back(concat("warning: ", lineOf(state.getLoc()), "the loss does not depend on '",
+                             state.getSymName().str(), "'"));
+  if (workload.frozenParameters > 0)
+    lines.push_back(concat(formatCount(static_cast<int64_t>(workload.frozenParameters)), " of ",
+                           formatCount(static_cast<int64_t>(workload.parameters), "parameter"),
+                           " are frozen"));
+  return lines;
+}
+
+} // namespace gptc

@@ -1,0 +1,230 @@
+#include "gptc/Planner/Lowering.h"
+
+#include "GraphNotes.h"
+#include "gptc/Codegen/Codegen.h"
+#include "gptc/Frontend/Frontend.h"
+#include "gptc/Planner/Parallelism.h"
+#include "gptc/Toolchain/BuildPaths.h"
+#include "support/base/Error.h"
+#include "support/base/Format.h"
+#include "support/contract/CudaOverheads.h"
+
+#include <set>
+
+using namespace mlir;
+
+namespace gptc {
+namespace {
+
+/// Refuses sizes at which byte counts would overflow, or the passes would take minutes.
+void checkScale(const Workload &workload, int64_t tokens, int64_t chunk) {
+  constexpr double mostBytes = 0x1p56, bytesPerParameter = 16;
+  constexpr int64_t mostChunks = 16384;
+  const double bytesPerToken = workload.parameterFlops; // Far more than any layer keeps.
+  if (workload.parameters * bytesPerParameter > mostBytes ||
+      (workload.attentionFlops + bytesPerToken) * static_cast<double>(tokens) > mostBytes * 0x1p16)
+    throw InputError("the model or its micro-batch is too large for the memory of any machine; "
+                     "check the sizes under 'model' and 'train'");
+  if (chunk && ceilDiv(tokens, chunk) > mostChunks)
+    throw InputError(concat("'memory.loss_chunk' is ", chunk, ", which cuts a micro-batch of ",
+                            formatCount(tokens, "token"), " into more than ",
+                            formatCount(mostChunks),
+                            " chunks; raise it, or lower 'train.micro_batch'"));
+}
+
+void setDepth(ModuleOp module, int64_t depth) {
+  module.walk([&](gpt::RepeatOp repeat) { repeat.setCount(depth); });
+  for (auto state : module.getOps<gpt::StateOp>())
+    if (state.getLayers())
+      state.setLayers(depth);
+}
+
+/// Collects what the passes say while it lives.
+struct Messages {
+  Messages(MLIRContext *context, const Config &config)
+      : handler(context, [this, &config](Diagnostic &diagnostic) {
+          const DiagnosticSeverity severity = diagnostic.getSeverity();
+          if (severity == DiagnosticSeverity::Error)
+            errors.push_back(describeDiagnostic(diagnostic, config));
+          else
+            remarks.insert((severity == DiagnosticSeverity::Warning ? "warning: " : "") +
+                           lineOf(diagnostic.getLocation()) + diagnostic.str());
+        }) {}
+
+  std::vector<std::string> errors;
+  llvm::SetVector<std::string, std::vector<std::string>, std::set<std::string>> remarks;
+  ScopedDiagnosticHandler handler;
+};
+
+SmallVector<std::string> frozenGlobs(const Config &config) {
+  return config.has("train.freeze") ? llvm::to_vector_of<std::string>(config.words("train.freeze"))
+                                    : SmallVector<std::string>();
+}
+
+OwningOpRef<ModuleOp> unrollAndFreeze(ModuleOp forward, const Config &config) {
+  const Messages messages(forward.getContext(), config);
+  PassManager passes(forward.getContext());
+  passes.addPass(createUnroll());
+  passes.addPass(createFreeze({frozenGlobs(config)}));
+  OwningOpRef<ModuleOp> unrolled = forward.clone();
+  if (failed(passes.run(*unrolled)))
+    throw InputError(messages.errors.front());
+  return unrolled;
+}
+
+/// Marks the parameters that are frozen in all their layers. False if one is in only some.
+bool copyFrozen(ModuleOp unrolled, ModuleOp forward) {
+  auto next = unrolled.getOps<gpt::StateOp>().begin();
+  bool alike = true;
+  for (auto state : forward.getOps<gpt::StateOp>()) {
+    const uint64_t layers = state.getLayers().value_or(1);
+    uint64_t frozen = 0;
+    for (uint64_t layer = 0; layer < layers; ++layer)
+      frozen += (*next++).getFrozen();
+    state.setFrozen(frozen == layers);
+    alike &= frozen == 0 || frozen == layers;
+  }
+  return alike;
+}
+
+} // namespace
+
+std::unique_ptr<MLIRContext> makeContext() {
+  DialectRegistry registry;
+  registerDialects(registry);
+  auto context = std::make_unique<MLIRContext>(registry, MLIRContext::Threading::DISABLED);
+  context->printOpOnDiagnostic(false);
+  return context;
+}
+
+bool allowsCudnn(const Config &config, const Target &target) {
+  const bool forThisMachine = target.sm && !config.has("target.device");
+  return config.flag("cuda.cudnn") && (*build::cudnnFrontend || !forThisMachine);
+}
+
+bool graphSplitsAmong(const Config &config, int ranks) {
+  // The search asks again for every family of strategies.
+  static std::map<std::pair<std::string, int>, bool> known;
+  const auto [answer, isNew] = known.try_emplace({config.text("model.graph_source"), ranks}, true);
+  if (!isNew || ranks == 1)
+    return answer->second;
+  const std::unique_ptr<MLIRContext> context = makeContext();
+  const OwningOpRef<ModuleOp> module = buildForwardGraph(*context, config);
+  const Messages ignored(context.get(), config);
+  PassManager passes(context.get());
+  passes.addPass(createPadVocabulary({ranks}));
+  passes.addPass(createUnroll());
+  passes.addPass(createBuildEntryPoints({1, /*backward=*/false}));
+  passes.addPass(createDecompose({/*onlyViews=*/true}));
+  passes.addPass(createTensorParallel({ranks}));
+  return answer->second = succeeded(passes.run(*module));
+}
+
+bool dependsOnMicroBatch(const Config &config) {
+  if (!config.has("model.graph") && !config.is("model.router_aux_loss_scope", "micro_batch"))
+    return false;
+  const std::unique_ptr<MLIRContext> context = makeContext();
+  return findSequenceMixing(*unrollAndFreeze(*buildForwardGraph(*context, config), config));
+}
+
+Lowering::Lowering(MLIRContext &context, const Config &config, const Target &target)
+    : config(config), target(target), forward(buildForwardGraph(context, config)),
+      unrolled(unrollAndFreeze(*forward, config)), frozenAlike(copyFrozen(*unrolled, *forward)),
+      workload(measureWorkload(*unrolled)) {
+  if (workload.frozenParameters == workload.parameters && config.flag("compiler.backward"))
+    throw InputError("every parameter is frozen, so there is nothing to train");
+  if (Operation *mixing = findSequenceMixing(*unrolled);
+      mixing && config.is("train.micro_batch", "auto") && config.flag("compiler.backward"))
+    throw InputError(concat(lineOf(mixing->getLoc()),
+                            "the training depends on the micro-batch, which would change with the "
+                            "hardware; state 'train.micro_batch', or ",
+                            config.has("model.graph")
+                                ? "keep this op from mixing sequences"
+                                : "set 'model.router_aux_loss_scope' to \"sequence\""));
+}
+
+int64_t Lowering::layers() const {
+  auto repeats = forward.get().lookupSymbol<func::FuncOp>(gpt::forwardName).getOps<gpt::RepeatOp>();
+  return frozenAlike && llvm::hasSingleElement(repeats) ? (*repeats.begin()).getCountAttr().getInt()
+                                                        : 0;
+}
+
+std::vector<std::string> Lowering::notes() const {
+  return describeGraph(*unrolled, workload, config);
+}
+
+int64_t Lowering::logitBytesPerToken(int tensor) const {
+  return ceilDiv(config.integer("model.vocab_size"), tensor) * elementBytes(target.precision);
+}
+
+PipelineOptions Lowering::optionsFor(const Strategy &strategy) const {
+  const Limits &limits = target.hardware.limits;
+  const bool half = target.precision != ElementType::F32;
+  return {
+      .backend = target.backend(),
+      .threads = target.threads,
+      .microBatch = strategy.microBatch,
+      .lossChunk = strategy.lossChunk,
+      .precision = target.precision,
+      .backward = config.flag("compiler.backward"),
+      .decayVectors = config.flag("optimizer.decay_vectors"),
+      .cudnn = allowsCudnn(config, target),
+      .deterministic = config.flag("train.deterministic"),
+      .sm = target.hardware.sm,
+      .tf32 = config.flag("train.tf32"),
+      .fuse = config.flag("compiler.fuse"),
+      .rematerialize = !strategy.keepsAll,
+      .foldAccumulation = config.flag("compiler.fold_accumulation"),
+      .inPlace = config.flag("compiler.in_place"),
+      .reuseMemory = config.flag("compiler.reuse_memory"),
+      .overlap = config.flag("compiler.overlap"),
+      .mesh = target.withTensor(strategy.tensor).mesh,
+      .zero = strategy.zero,
+      .keepWhole = largestWholeParameter(config),
+      .bucketBytes = config.integer("parallel.bucket_size"),
+      .prefetch = config.integer("parallel.prefetch"),
+      .recompute = {.bytes = strategy.recompute == Strategy::Recompute::Full
+                                 ? -1
+                                 : strategy.recomputeBytes,
+                    .flopsPerByte = (half ? limits.half : limits.fp32) / limits.bandwidth,
+                    .linkCost = limits.bandwidth / ringRate(target.hardware, strategy.tensor, 1)},
+      .tileBytes = strategy.tileBytes,
+      .offload = strategy.offload,
+      .freeze = frozenAlike ? SmallVector<std::string>() : frozenGlobs(config)};
+}
+
+Lowered Lowering::lower(const Strategy &strategy, int64_t depth) const {
+  checkScale(workload, strategy.microBatch * config.integer("train.seq_len"), strategy.lossChunk);
+  MLIRContext *context = forward.get().getContext();
+  Messages messages(context, config);
+  const PipelineOptions options = optionsFor(strategy);
+  PassManager passes(context);
+  buildPipeline(passes, options);
+  passes.enableVerifier(!depth);
+
+  Lowered lowered{strategy, forward.get().clone(), {}, {}};
+  // A remark on a whole program or entry point has no line to point at.
+  lowered.program.get()->setLoc(UnknownLoc::get(context));
+  lowered.program->lookupSymbol(gpt::forwardName)->setLoc(UnknownLoc::get(context));
+  if (depth && layers())
+    setDepth(*lowered.program, depth);
+  if (failed(passes.run(*lowered.program))) {
+    if (config.has("model.graph"))
+      throw InputError(messages.errors.front());
+    throw RunError("the compiler failed on a valid configuration, which is a bug in gptc:\n  " +
+                   join(messages.errors, "\n  "));
+  }
+  lowered.manifest = describeProgram(*lowered.program);
+  lowered.manifest.choices = messages.remarks.takeVector();
+  if (target.backend() == Backend::Cuda) {
+    lowered.manifest.hostMemory.inputsAndOutputs += cudaUploadBytes;
+    if (options.mesh.devices() > 1)
+      lowered.manifest.memory.inputsAndOutputs += cudaCommunicatorBytes;
+  }
+  lowered.estimate =
+      estimateStep(*lowered.program, target.hardware,
+                   config.integer("train.global_batch") / options.mesh.data / strategy.microBatch);
+  return lowered;
+}
+
+} // namespace gptc

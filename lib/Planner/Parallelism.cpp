@@ -1,0 +1,143 @@
+#include "gptc/Planner/Parallelism.h"
+
+#include "gptc/Planner/Lowering.h"
+#include "support/base/Error.h"
+#include "support/base/Format.h"
+#include "support/base/Suggest.h"
+
+#include <algorithm>
+
+namespace gptc {
+namespace {
+
+std::string nearestMultiples(int64_t value, int64_t factor) {
+  const int64_t below = value / factor * factor;
+  return below ? concat(below, " or ", below + factor) : concat(factor);
+}
+
+/// The first size that `ranks` cannot share, or null.
+const char *undividedKey(const Config &config, int64_t ranks) {
+  for (const char *key :
+       {"model.num_attention_heads", "model.num_key_value_heads", "model.intermediate_size"})
+    if (config.has(key) && config.integer(key) % ranks)
+      return key;
+  return nullptr;
+}
+
+int64_t leastMicroBatch(const Config &config) {
+  return config.is("train.micro_batch", "auto") ? 1 : config.integer("train.micro_batch");
+}
+
+bool sharesBatch(const Config &config, const Mesh &mesh) {
+  return config.integer("train.global_batch") % (mesh.data * leastMicroBatch(config)) == 0;
+}
+
+void checkTensor(const Config &config, int64_t devices, int64_t tensor) {
+  const auto works = [&](int64_t ranks) {
+    return devices % ranks == 0 && !undividedKey(config, ranks);
+  };
+  if (works(tensor))
+    return;
+  const std::string advice = concat("; set 'parallel.tensor' to ", nearest(tensor, devices, works));
+  const char *key = undividedKey(config, tensor);
+  if (!key)
+    throw InputError(concat("'parallel.tensor' is ", tensor,
+                            ", which does not divide 'target.devices', ", devices, advice,
+                            ", or 'target.devices' to ", nearestMultiples(devices, tensor)));
+  throw InputError(concat("'parallel.tensor' is ", tensor, ", which does not divide '", key, "', ",
+                          config.integer(key), advice));
+}
+
+void checkBatch(const Config &config, const Mesh &mesh) {
+  const int64_t batch = config.integer("train.global_batch");
+  const int64_t micro = leastMicroBatch(config);
+  if (sharesBatch(config, mesh))
+    return;
+  const std::string start = concat("'train.global_batch' is ", batch, ", which ",
+                                   formatCount(mesh.data, "data-parallel rank"), " cannot share");
+  const std::string batches = nearestMultiples(batch, mesh.data * micro);
+  if (batch % mesh.data == 0)
+    throw InputError(
+        concat(start, " in micro-batches of ", micro, "; set 'train.micro_batch' to ",
+               nearest(micro, batch, [&](int64_t size) { return batch / mesh.data % size == 0; }),
+               ", or 'train.global_batch' to ", batches));
+  // Tensor ranks can take up the devices that the batch cannot.
+  std::vector<int64_t> tensors{mesh.tensor};
+  if (config.is("parallel.tensor", "auto"))
+    for (int ranks = 2; ranks <= 2 * mesh.devices(); ++ranks)
+      if (config.has("model.graph")
+              ? config.integer("model.hidden_size") % ranks == 0 && graphSplitsAmong(config, ranks)
+              : !undividedKey(config, ranks))
+        tensors.push_back(ranks);
+  const auto works = [&](int64_t devices) {
+    return llvm::any_of(tensors, [&](int64_t tensor) {
+      return devices % tensor == 0 && batch % (devices / tensor * micro) == 0;
+    });
+  };
+  constexpr int64_t mostDevices = 1 << 16;
+  throw InputError(
+      concat(start, " evenly; set 'target.devices' to ",
+             nearest(mesh.devices(), std::min(batch * tensors.back(), mostDevices), works),
+             ", or 'train.global_batch' to ", batches));
+}
+
+Mesh checkedMesh(const Config &config, int64_t tensor) {
+  const int64_t devices = config.integer("target.devices");
+  checkTensor(config, devices, tensor);
+  const Mesh mesh{static_cast<int>(devices / tensor), static_cast<int>(tensor)};
+  checkBatch(config, mesh);
+  return mesh;
+}
+
+} // namespace
+
+std::vector<Mesh> possibleMeshes(const Config &config) {
+  if (!config.is("parallel.tensor", "auto"))
+    return {checkedMesh(config, config.integer("parallel.tensor"))};
+  const int64_t devices = config.integer("target.devices");
+  std::vector<Mesh> meshes;
+  for (int tensor = 1; tensor <= devices; ++tensor)
+    if (const Mesh mesh{static_cast<int>(devices / tensor), tensor};
+        devices % tensor == 0 && !undividedKey(config, tensor) && sharesBatch(config, mesh) &&
+        (!config.has("model.graph") || graphSplitsAmong(config, tensor)))
+      meshes.push_back(mesh);
+  return meshes.empty() ? std::vector{checkedMesh(config, 1)} : meshes;
+}
+
+int64_t largestWholeParameter(const Config &config) {
+  // Enough for every gain and bias, and for no matrix.
+  constexpr int64_t widths = 10;
+  return config.is("parallel.keep_whole", "auto") ? widths * config.integer("model.hidden_size")
+                                                  : config.integer("parallel.keep_whole");
+}
+
+std::vector<std::string> describeParallelism(const Config &config, const Mesh &mesh,
+                                             const Manifest &manifest) {
+  std::vector<std::string> lines;
+  if (mesh.tensor > 1)
+    lines.push_back(concat("tensor parallel over ", mesh.tensor,
+                           " ranks: heads, MLP, vocabulary, and the tokens of norms"));
+  if (mesh.tensor > 1 && mesh.devices() > config.integer("target.devices_per_node") &&
+      config.integer("target.devices_per_node") % mesh.tensor)
+    lines.emplace_back("warning: tensor ranks are on different machines, which is slow; choose a "
+                       "'parallel.tensor' that divides 'target.devices_per_node'");
+  const int64_t zero = config.integer("parallel.zero");
+  if (mesh.data == 1 && zero > 0 && manifest.hostMemory.gradients == 0)
+    lines.push_back(
+        concat("ZeRO stage ", zero, " shards nothing: there is one data-parallel rank"));
+  if (mesh.data > 1) {
+    static constexpr const char *sharded[] = {"nothing is", "the optimizer is",
+                                              "the optimizer and gradients are",
+                                              "the optimizer, gradients and weights are"};
+    lines.push_back(concat("data parallel over ", mesh.data, " ranks, ZeRO stage ", zero, ": ",
+                           sharded[zero], " sharded"));
+    if (zero > 0)
+      lines.push_back(concat("parameters of up to ",
+                             formatCount(largestWholeParameter(config), "element"), " stay whole"));
+  }
+  if (mesh.devices() > 1)
+    lines.push_back(concat("each rank sends ", formatBytes(manifest.bytesSent), " a step"));
+  return lines;
+}
+
+} // namespace gptc

@@ -1,0 +1,176 @@
+#include "gptc/Planner/Plan.h"
+
+#include "Remedies.h"
+#include "gptc/Codegen/Codegen.h"
+#include "gptc/Planner/Parallelism.h"
+#include "gptc/Planner/PlanJson.h"
+#include "gptc/Planner/Search.h"
+#include "support/base/Error.h"
+#include "support/base/Format.h"
+
+using namespace mlir;
+
+namespace gptc {
+namespace {
+
+std::vector<std::string> describeOffload(const Plan &plan) {
+  const Strategy &strategy = plan.strategy;
+  if (plan.target.backend() == Backend::Cpu && statedOffloads(plan.config).any())
+    return {"nothing is offloaded, although that was asked for: the CPU has one memory"};
+  std::vector<std::string> lines;
+  if (strategy.offload.optimizer)
+    lines.push_back(concat("the optimizer runs on the host, ",
+                           strategy.zero >= 2 ? "which also keeps the gradients"
+                                              : "and is sent the gradients once a step"));
+  if (strategy.offload.parameters)
+    lines.emplace_back("weights are fetched from the host a layer ahead");
+  if (strategy.offload.activations)
+    lines.emplace_back("saved activations wait on the host");
+  return lines;
+}
+
+std::vector<std::string> describeChoices(const Plan &plan, const Lowering &lowering) {
+  const Config &config = plan.config;
+  std::vector<std::string> choices = lowering.notes();
+  llvm::append_range(choices, describeParallelism(config, plan.target.mesh, plan.manifest));
+  const int64_t tokens = plan.manifest.microBatch * plan.manifest.sequence;
+  const int64_t chunk = plan.strategy.lossChunk;
+  const std::string size =
+      formatBytes((chunk ? chunk : tokens) * lowering.logitBytesPerToken(plan.strategy.tensor));
+  // Where the fusion could not fire, a remark has said why.
+  if (chunk && !plan.program.get()->hasAttr(gpt::wholeLogitsAttrName))
+    choices.push_back(
+        concat("loss fused with the projection: ", formatCount(ceilDiv(tokens, chunk), "chunk"),
+               " of ", formatCount(chunk, "token"), ", ", size, " of logits at a time"));
+  else if (!chunk)
+    choices.push_back(concat("loss not chunked (memory.loss_chunk is off): ", size, " of logits"));
+  llvm::append_range(choices, describeOffload(plan));
+  for (const char *key : {"compiler.fuse", "compiler.fold_accumulation", "compiler.overlap",
+                          "compiler.in_place", "compiler.reuse_memory"})
+    if (!config.flag(key))
+      choices.push_back(concat(key, " is off, which costs time or memory"));
+  if (config.flag("debug.sanitize"))
+    choices.emplace_back("built with sanitizers (debug.sanitize), which is slow");
+  return choices;
+}
+
+int64_t excessOver(const std::optional<int64_t> &budget, const MemoryBreakdown &memory) {
+  return budget ? std::max<int64_t>(0, memory.total() - *budget) : 0;
+}
+
+/// Spares a mistyped size the search for a layout, and then for remedies, which takes minutes.
+void refuseHopelessSize(const Lowering &lowering) {
+  constexpr int64_t mostBytes = int64_t{16} << 40;
+  const int64_t devices = lowering.target.mesh.devices();
+  const double parameters = lowering.workload.parameters;
+  if (parameters * sizeof(float) / static_cast<double>(devices) > mostBytes)
+    throw InputError(concat("not enough memory: the model's ",
+                            formatCount(static_cast<int64_t>(parameters)),
+                            " parameters alone would take over ", formatBytes(mostBytes), " on ",
+                            devices > 1 ? concat("each of ", devices, " devices") : "one device",
+                            "; check the sizes under 'model', and 'target.devices'"));
+}
+
+} // namespace
+
+Plan::Plan(const Config &requested, const Target &target)
+    : context(makeContext()), config(requested) {
+  const Lowering lowering(*context, requested, target);
+  refuseHopelessSize(lowering);
+  Found found = searchFastest(lowering);
+  strategy = found.chosen.strategy;
+  program = std::move(found.chosen.program);
+  manifest = std::move(found.chosen.manifest);
+  estimate = std::move(found.chosen.estimate);
+  runnersUp = std::move(found.runnersUp);
+  this->target = target.withTensor(strategy.tensor);
+  strategy.settle(config);
+
+  const Workload &workload = lowering.workload;
+  const KernelCosts kernelCosts = costs();
+  manifest.parameters = static_cast<int64_t>(workload.parameters);
+  for (const KernelCost &cost : kernelCosts.kernels())
+    if (cost.category == "collective")
+      manifest.bytesSent += static_cast<int64_t>(cost.bytes);
+  manifest.flopsPerToken =
+      static_cast<int64_t>(workload.parameterFlops + workload.attentionFlops / 2);
+  manifest.flopsPerTokenFullAttention =
+      static_cast<int64_t>(workload.parameterFlops + workload.attentionFlops);
+  const std::vector<std::string> choices = describeChoices(*this, lowering);
+  manifest.choices.insert(manifest.choices.begin(), choices.begin(), choices.end());
+  manifest.choices.push_back(concat(formatCount(kernelCosts.total().launches), " launches a step"));
+  manifest.plan = reportAsJson(*this, PlanDetail::Run);
+  if (!fits())
+    remedies = findRemedies(requested, *this);
+}
+
+int64_t Plan::deviceShortfall() const { return excessOver(target.budget, manifest.memory); }
+int64_t Plan::hostShortfall() const { return excessOver(target.hostBudget, manifest.hostMemory); }
+
+void Plan::requireFit() const {
+  if (fits())
+    return;
+  const char *who = target.mesh.devices() > 1 ? "each rank" : "the run";
+  const MemoryBreakdown &memory = manifest.memory;
+  std::vector<std::string> needs;
+  if (deviceShortfall())
+    needs.push_back(concat(
+        who, " needs ", formatBytes(memory.total()), " (",
+        formatBytes(memory.total() - memory.scratch), " of state for ",
+        formatCount(manifest.parameters, "parameter"), ", and ", formatBytes(memory.scratch),
+        " of scratch at micro-batch ", manifest.microBatch, "), but ", target.budgetSource, " is ",
+        formatBytes(*target.budget), ", which is ", formatBytes(deviceShortfall()), " short"));
+  if (hostShortfall())
+    needs.push_back(concat(who, " needs ", formatBytes(manifest.hostMemory.total()),
+                           " on the host, but ", target.hostBudgetSource, " is ",
+                           formatBytes(*target.hostBudget), ", which is ",
+                           formatBytes(hostShortfall()), " short"));
+  throw InputError(concat("not enough memory: ", join(needs, "; and "),
+                          remedies.empty() ? "; use a smaller model, or devices with more memory"
+                                           : "; it would fit with any of:\n  ",
+                          join(remedies, "\n  ")));
+}
+
+std::vector<std::string> Plan::kernels() const {
+  std::vector<std::string> names;
+  for (Operation &op : program.get().getOps())
+    if (isa<exec::KernelDefinition>(op))
+      names.push_back(SymbolTable::getSymbolName(&op).str());
+  return names;
+}
+
+int64_t Plan::accumulation() const {
+  return config.integer("train.global_batch") / manifest.microBatch / target.mesh.data;
+}
+
+double Plan::tokensPerSecond() const {
+  return static_cast<double>(config.integer("train.global_batch") * manifest.sequence) /
+         estimate.time.total();
+}
+
+KernelCosts Plan::costs() const {
+  KernelCosts costs(target.kind == TargetKind::Cpu ? Limits() : target.hardware.limits);
+  const SymbolTable symbols(program.get());
+  const auto add = [&](StringRef entry, int64_t calls) {
+    for (auto launch : symbols.lookup<func::FuncOp>(entry).getOps<exec::LaunchOp>()) {
+      Operation *kernel = symbols.lookup(launch.getKernel());
+      costs.add(launch.getKernel().str(), exec::categoryOf(kernel).str(),
+                exec::arithmeticOf(kernel), cast<exec::KernelDefinition>(kernel).getWork(launch),
+                calls);
+    }
+  };
+  add("micro", accumulation() - 1);
+  add("last", 1);
+  return costs;
+}
+
+std::string Plan::emit() const {
+  std::string source;
+  llvm::raw_string_ostream out(source);
+  if (failed(emitProgram(
+          *program, {target.backend(), target.threads, config.toJson(), manifest.toJson()}, out)))
+    throw RunError("the program could not be emitted, which is a bug in gptc");
+  return source;
+}
+
+} // namespace gptc

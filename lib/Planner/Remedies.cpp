@@ -1,0 +1,99 @@
+#include "Remedies.h"
+
+#include "gptc/Planner/Search.h"
+#include "support/base/Error.h"
+#include "support/base/Format.h"
+
+namespace gptc {
+namespace {
+
+using Changes = std::vector<std::string>;
+
+std::optional<Appraisal> attempt(const Config &requested, const Changes &changes) {
+  try {
+    Config config = requested.withAssignments(changes);
+    const Target target = resolveTarget(config);
+    const std::unique_ptr<mlir::MLIRContext> context = makeContext();
+    return searchAnyFit(Lowering(*context, config, target));
+  } catch (const InputError &) {
+    return std::nullopt; // The ranks cannot share the batch, for example.
+  }
+}
+
+std::string asOptions(const Changes &changes) { return "--set " + join(changes, " --set "); }
+
+/// Rounded up, in a form that `--set` takes.
+std::string asSize(int64_t bytes) {
+  constexpr int64_t fewestUnits = 8;
+  for (const auto &[unit, size] : {std::pair{"GiB", 1 << 30}, {"MiB", 1 << 20}, {"KiB", 1 << 10}})
+    if (bytes >= fewestUnits * size)
+      return concat(ceilDiv(bytes, size), unit);
+  return concat(bytes);
+}
+
+/// Each fixed choice that is enough to free by itself, or else all of them together.
+std::vector<std::string> freeChoices(const Config &requested) {
+  std::vector<std::string> found;
+  Changes all;
+  for (const std::string key : strategyKeys) {
+    if (requested.is(key, "auto"))
+      continue;
+    Changes one{all.emplace_back(key + "=auto")};
+    if (key == "memory.recompute" && !requested.is("memory.recompute_bytes", "auto"))
+      one.emplace_back("memory.recompute_bytes=auto");
+    if (attempt(requested, one))
+      found.push_back(asOptions(one));
+  }
+  if (found.empty() && all.size() > 1 && attempt(requested, all))
+    found.push_back(asOptions(all));
+  return found;
+}
+
+} // namespace
+
+std::vector<std::string> findRemedies(const Config &requested, const Plan &closest) {
+  std::vector<std::string> remedies = freeChoices(requested);
+  if (closest.target.backend() == Backend::Cuda) {
+    Changes changes{"memory.host_budget=1024TiB"};
+    if (!closest.hostShortfall() && !requested.is("memory.offload", "auto"))
+      changes.emplace_back("memory.offload=auto");
+    if (const auto found = attempt(requested, changes);
+        found && found->hostBytes > closest.target.hostBudget.value_or(0)) {
+      changes.front() = "memory.host_budget=" + asSize(found->hostBytes);
+      remedies.push_back(asOptions(changes));
+    }
+  }
+  if (requested.has("memory.budget") && !closest.hostShortfall()) {
+    Config unbounded = requested;
+    unbounded.unset("memory.budget");
+    const int64_t needed = closest.manifest.memory.total();
+    if (needed <=
+        resolveTarget(unbounded).withTensor(closest.strategy.tensor).budget.value_or(needed))
+      remedies.push_back(asOptions({"memory.budget=" + asSize(needed)}));
+  }
+
+  // More ranks on this machine's own memory would only share it.
+  constexpr int64_t mostDevices = 1 << 16;
+  if (closest.target.kind == TargetKind::Cuda || requested.has("target.device") ||
+      requested.has("memory.budget")) {
+    for (int64_t devices = 2 * requested.integer("target.devices"); devices <= mostDevices;
+         devices *= 2) {
+      if (const Changes more{concat("target.devices=", devices)}; attempt(requested, more)) {
+        remedies.push_back(asOptions(more));
+        break;
+      }
+    }
+  }
+  constexpr int64_t mostHalvings = 4;
+  const int64_t sequence = requested.integer("train.seq_len");
+  for (int64_t halvings = 1; halvings <= mostHalvings && sequence >> halvings; ++halvings) {
+    if (const Changes less{concat("train.seq_len=", sequence >> halvings)};
+        attempt(requested, less)) {
+      remedies.push_back(asOptions(less));
+      break;
+    }
+  }
+  return remedies;
+}
+
+} // namespace gptc

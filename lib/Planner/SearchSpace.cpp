@@ -1,0 +1,153 @@
+#include "SearchSpace.h"
+
+#include "gptc/Planner/Parallelism.h"
+
+#include <bit>
+
+namespace gptc {
+namespace {
+
+using enum Strategy::Recompute;
+
+constexpr int64_t mebibyte = int64_t{1} << 20;
+/// Smaller chunks, or more of them, would save next to nothing and slow the passes down.
+constexpr int64_t smallestChunk = 64, mostChunks = 64;
+/// A chunk that the user fixed limits the micro-batch only beyond this many.
+constexpr int64_t mostFixedChunks = 1024;
+
+/// Where the search starts. The cost model leads it on from there.
+struct Start {
+  int64_t tokens;     ///< In a micro-batch. More would hardly make the GEMMs faster.
+  int64_t chunkBytes; ///< Of logits. A chunk reads and writes all of dW, so small ones are slow.
+};
+constexpr Start cpuStart{4096, 128 * mebibyte}, cudaStart{65536, 2048 * mebibyte};
+
+int64_t powerOfTwoUpTo(int64_t most) {
+  return static_cast<int64_t>(std::bit_floor<uint64_t>(std::max<int64_t>(most, 1)));
+}
+
+} // namespace
+
+SearchSpace::SearchSpace(const Lowering &lowering)
+    : lowering(lowering), config(lowering.config), target(lowering.target),
+      sequence(config.integer("train.seq_len")), trains(config.flag("compiler.backward")) {}
+
+bool SearchSpace::choosesRecomputation() const {
+  return trains && (isOpen("memory.recompute") || (config.is("memory.recompute", "selective") &&
+                                                   isOpen("memory.recompute_bytes")));
+}
+
+bool SearchSpace::choosesTiles() const {
+  // A tile redoes forward work.
+  return isOpen("memory.tile_size") && !config.is("memory.recompute", "none");
+}
+
+bool SearchSpace::choosesKeeping() const {
+  // The CPU redoes an op while its row is in the cache, which is quicker than reading it back.
+  return trains && isOpen("compiler.rematerialize") && target.backend() == Backend::Cuda &&
+         target.budget;
+}
+
+std::vector<Offloads> SearchSpace::offloads() const {
+  if (target.backend() == Backend::Cpu)
+    return {{}};
+  if (!isOpen("memory.offload"))
+    return {statedOffloads(config)};
+  if (!target.hostBudget || !target.budget)
+    return {{}};
+  if (!trains)
+    return {{}, {.parameters = true}};
+  return {{},
+          {.optimizer = true},
+          {.activations = true},
+          {.optimizer = true, .parameters = true},
+          {.optimizer = true, .activations = true},
+          {.optimizer = true, .parameters = true, .activations = true},
+          {.parameters = true},
+          {.parameters = true, .activations = true}};
+}
+
+std::vector<Strategy> SearchSpace::families(Offloads offload) const {
+  Strategy family{.offload = offload};
+  if (!isOpen("memory.tile_size") && !config.is("memory.tile_size", "off"))
+    family.tileBytes = config.integer("memory.tile_size");
+  family.recompute = config.is("memory.recompute", "full")        ? Full
+                     : config.is("memory.recompute", "selective") ? Selective
+                                                                  : None;
+  if (!isOpen("memory.recompute_bytes"))
+    family.recomputeBytes = config.integer("memory.recompute_bytes");
+  family.keepsAll = !isOpen("compiler.rematerialize") && !config.flag("compiler.rematerialize");
+  if (!isOpen("train.micro_batch"))
+    family.microBatch = config.integer("train.micro_batch");
+
+  std::vector<Strategy> all;
+  for (const Mesh &mesh : possibleMeshes(config)) {
+    family.tensor = mesh.tensor;
+    // With nothing to shard, the stage still says where the gradients are.
+    for (family.zero = 0; family.zero <= 3; ++family.zero)
+      if (isOpen("parallel.zero")
+              ? mesh.data > 1 || family.zero == 0 || (family.zero == 2 && offload.optimizer)
+              : family.zero == config.integer("parallel.zero"))
+        all.push_back(family);
+  }
+  return all;
+}
+
+Strategy SearchSpace::roomiest(const Strategy &family, int64_t room) const {
+  const Start &start = target.backend() == Backend::Cpu ? cpuStart : cudaStart;
+  const int64_t tokens =
+      std::min(start.chunkBytes, room / 4) / lowering.logitBytesPerToken(family.tensor);
+  return withChunk(withMicroBatch(family, start.tokens / sequence, -1), powerOfTwoUpTo(tokens));
+}
+
+Strategy SearchSpace::leanest(const Strategy &family) const {
+  const Strategy small = withChunk(withMicroBatch(family, 1, -1), 0);
+  return choosesRecomputation() ? recomputing(small, Full) : small;
+}
+
+Strategy SearchSpace::withMicroBatch(const Strategy &strategy, int64_t wanted, int64_t step) const {
+  if (!isOpen("train.micro_batch"))
+    return strategy;
+  const int64_t share =
+      config.integer("train.global_batch") / target.withTensor(strategy.tensor).mesh.data;
+  int64_t most = share;
+  if (!isOpen("memory.loss_chunk") && !config.is("memory.loss_chunk", "off"))
+    most = std::clamp<int64_t>(mostFixedChunks * config.integer("memory.loss_chunk") / sequence, 1,
+                               share);
+  if (step < 0)
+    wanted = std::clamp<int64_t>(wanted, 1, most);
+  while (wanted <= most && share % wanted)
+    wanted += step;
+  if (wanted > most)
+    return strategy;
+  Strategy resized = strategy;
+  resized.microBatch = wanted;
+  return withChunk(resized, strategy.lossChunk);
+}
+
+Strategy SearchSpace::withChunk(Strategy strategy, int64_t chunk) const {
+  const int64_t tokens = strategy.microBatch * sequence;
+  // On the CPU, larger chunks measured no faster than these, whatever the cost model says.
+  if (target.backend() == Backend::Cpu)
+    chunk = std::min(
+        chunk, powerOfTwoUpTo(cpuStart.chunkBytes / lowering.logitBytesPerToken(strategy.tensor)));
+  if (isOpen("memory.loss_chunk"))
+    chunk = std::max({chunk, smallestChunk, ceilDiv(tokens, mostChunks)});
+  else
+    chunk = config.is("memory.loss_chunk", "off") ? 0 : config.integer("memory.loss_chunk");
+  strategy.lossChunk = std::min(chunk, tokens);
+  return strategy;
+}
+
+Strategy SearchSpace::recomputing(Strategy strategy, Strategy::Recompute mode,
+                                  int64_t bytes) const {
+  if (!isOpen("memory.recompute") && mode != Selective) {
+    bytes = mode == Full ? int64_t{1} << 62 : 0;
+    mode = Selective;
+  }
+  strategy.recompute = mode;
+  strategy.recomputeBytes = bytes;
+  return strategy;
+}
+
+} // namespace gptc

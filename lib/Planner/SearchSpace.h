@@ -1,0 +1,44 @@
+// The strategies that a configuration leaves open. Nothing made here changes what the user fixed.
+#pragma once
+
+#include "gptc/Planner/Lowering.h"
+
+namespace gptc {
+
+class SearchSpace {
+public:
+  explicit SearchSpace(const Lowering &lowering);
+
+  /// Each set of offloads, simplest first.
+  std::vector<Offloads> offloads() const;
+  /// A family is a set of offloads, a tensor size and a ZeRO stage. Simplest first.
+  std::vector<Strategy> families(Offloads offload) const;
+
+  /// `family` at the sizes that would suit it if memory were no object, but for its loss chunk,
+  /// which takes at most a quarter of the `room` that the state leaves.
+  Strategy roomiest(const Strategy &family, int64_t room) const;
+  /// `family` in the least memory that it can have without tiles.
+  Strategy leanest(const Strategy &family) const;
+
+  /// With the nearest micro-batch that is possible, from `wanted` on in the direction `step`; or
+  /// unchanged if there is none.
+  Strategy withMicroBatch(const Strategy &strategy, int64_t wanted, int64_t step) const;
+  Strategy withChunk(Strategy strategy, int64_t chunk) const;
+  /// Requires `choosesRecomputation`.
+  Strategy recomputing(Strategy strategy, Strategy::Recompute mode, int64_t bytes = 0) const;
+
+  bool choosesRecomputation() const;
+  bool choosesTiles() const;
+  bool choosesKeeping() const;
+
+private:
+  bool isOpen(const char *key) const { return config.is(key, "auto"); }
+
+  const Lowering &lowering;
+  const Config &config;
+  const Target &target;
+  const int64_t sequence;
+  const bool trains;
+};
+
+} // namespace gptc

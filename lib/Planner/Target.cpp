@@ -1,0 +1,182 @@
+#include "gptc/Planner/Target.h"
+
+#include "gptc/Planner/LocalGpu.h"
+#include "gptc/Planner/Parallelism.h"
+#include "gptc/Planner/Strategy.h"
+#include "gptc/Toolchain/Installation.h"
+#include "support/base/Error.h"
+#include "support/base/Format.h"
+#include "support/contract/Devices.h"
+#include "support/contract/KernelShapes.h"
+#include "support/system/Binding.h"
+#include "support/system/Machine.h"
+
+#include <bit>
+#include <iostream>
+
+namespace gptc {
+namespace {
+
+/// What the CUDA context, its libraries and `cudaMarginBytes` are allowed for.
+constexpr int64_t driverReserve = int64_t{1} << 30;
+/// And each NCCL communicator's buffers, which are all connected at start-up. One of their pools
+/// alone has taken 512 MiB. This is an allowance, not a measurement.
+constexpr int64_t communicatorReserve = int64_t{1536} << 20;
+
+int64_t reserveFor(const Mesh &mesh) {
+  const int communicators = mesh.data > 1 && mesh.tensor > 1 ? 3 : mesh.devices() > 1 ? 1 : 0;
+  return driverReserve + communicators * communicatorReserve;
+}
+
+/// The ranks on each machine. Unless the configuration says, a launcher knows best.
+int64_t ranksPerMachine(const Config &config) {
+  const int64_t devices = config.integer("target.devices");
+  if (devices > 1 && config.isImplied("target.devices_per_node"))
+    if (const auto launcher = findLauncher();
+        launcher && launcher->size == devices && launcher->localSize)
+      return *launcher->localSize;
+  return std::min(devices, config.integer("target.devices_per_node"));
+}
+
+const char *defaultKind(const Config &config) {
+  if (config.has("target.device") || !cudaObstacle())
+    return "cuda";
+  if (findLocalGpu())
+    std::cerr << "warning: " << *cudaObstacle() << ", so the target is the CPU\n";
+  return "cpu";
+}
+
+void checkCudaLimits(const Config &config) {
+  if (config.has("model.graph")) // Its heads are checked as they are compiled.
+    return;
+  const bool stated = config.has("model.head_dim");
+  const int64_t headSize =
+      stated ? config.integer("model.head_dim")
+             : config.integer("model.hidden_size") / config.integer("model.num_attention_heads");
+  if (headSize > cudaLargestHead)
+    throw InputError(concat("the head size is ", headSize, ", and the CUDA targets take at most ",
+                            cudaLargestHead, "; raise 'model.num_attention_heads'",
+                            stated ? " and lower 'model.head_dim'" : ""));
+}
+
+ElementType resolvePrecision(Config &config, int sm) {
+  const bool hasBf16 = sm == 0 || sm >= 80;
+  if (!config.has("train.precision"))
+    config.set("train.precision", hasBf16 ? "bf16" : "fp16");
+  const bool bf16 = config.is("train.precision", "bf16");
+  const bool fp32 = config.is("train.precision", "fp32");
+  if (!hasBf16 && (bf16 || (fp32 && config.flag("train.tf32"))))
+    throw InputError(concat(bf16 ? "'train.precision' bf16" : "'train.tf32'",
+                            " needs sm_80 or later, but the GPU is sm_", sm,
+                            "; set 'train.precision' to fp16"));
+  if (!fp32 && config.flag("train.tf32"))
+    throw InputError(concat("'train.tf32' applies only to fp32, but 'train.precision' is ",
+                            config.text("train.precision"), "; set that to fp32 too"));
+  return fp32 ? ElementType::F32 : bf16 ? ElementType::BF16 : ElementType::F16;
+}
+
+std::string overRanks(int64_t ranks) {
+  return ranks > 1 ? concat(" over its ", ranks, " ranks") : "";
+}
+
+void resolveHostBudget(const Config &config, Target &target, int64_t neighbours) {
+  if (config.has("memory.host_budget")) {
+    target.hostBudget = config.integer("memory.host_budget");
+    target.hostBudgetSource = "'memory.host_budget'";
+  } else if (!config.has("target.device")) {
+    // Each machine would find another figure, and its ranks another plan.
+    if (neighbours < target.mesh.devices())
+      return;
+    // Rounded down, by at most an eighth, so that ranks and restarts mostly find the same.
+    const int64_t free = availableMemoryBytes() / neighbours;
+    const auto step = std::max<int64_t>(1, std::bit_floor<uint64_t>(free) / 8);
+    target.hostBudget = free / step * step;
+    target.hostBudgetSource = concat("this machine's free memory", overRanks(neighbours));
+  } else if (!config.is("memory.offload", "auto") && statedOffloads(config).any()) {
+    throw InputError("'memory.offload' for a named 'target.device' needs 'memory.host_budget', the "
+                     "host memory that each rank may take; set it, such as \"64GiB\"");
+  }
+}
+
+void resolveGpu(const Config &config, Target &target, int64_t neighbours) {
+  const LocalGpu *local =
+      target.kind == TargetKind::Cuda && !config.has("target.device") ? findLocalGpu() : nullptr;
+  const GpuInfo *gpu = local                         ? &local->info
+                       : config.has("target.device") ? findGpu(config.text("target.device"))
+                                                     : nullptr;
+  target.hardware = describeGpu(config, gpu ? findGpu(gpu->product) : nullptr, neighbours);
+  if (gpu)
+    target.hardware.sm = target.sm = gpu->sm;
+  if (config.has("hardware.sm"))
+    target.hardware.sm = target.sm = static_cast<int>(config.integer("hardware.sm"));
+  if (gpu || config.has("hardware.memory")) {
+    const bool stated = config.has("hardware.memory");
+    target.driverReserve = reserveFor(target.mesh);
+    target.budget =
+        (stated ? config.integer("hardware.memory") : gpu->memoryBytes) - target.driverReserve;
+    if (*target.budget <= 0)
+      throw InputError(concat("'hardware.memory' must exceed the driver's reserve of ",
+                              formatBytes(target.driverReserve), "; raise it"));
+    target.budgetIsGpu = true;
+    target.budgetSource =
+        concat(stated ? "'hardware.memory'" : concat("the ", gpu->name, "'s memory"),
+               ", less a reserve for its driver", target.mesh.devices() > 1 ? " and NCCL" : "");
+  }
+  resolveHostBudget(config, target, neighbours);
+}
+
+} // namespace
+
+Target Target::withTensor(int tensor) const {
+  Target other = *this;
+  other.mesh = {mesh.devices() / tensor, tensor};
+  if (driverReserve)
+    other.driverReserve = reserveFor(other.mesh);
+  if (budgetIsGpu)
+    other.budget = *budget + driverReserve - other.driverReserve;
+  return other;
+}
+
+std::optional<std::string> cudaObstacle() {
+  if (!findLocalGpu())
+    return "no GPU was found";
+  if (!installation::findNvcc())
+    return "there is a GPU but no nvcc ('gptc doctor' says what to install)";
+  return std::nullopt;
+}
+
+Target resolveTarget(Config &config) {
+  if (!config.has("target.kind"))
+    config.set("target.kind", defaultKind(config));
+
+  Target target;
+  target.mesh = possibleMeshes(config).front();
+  const int64_t neighbours = ranksPerMachine(config);
+  if (config.is("target.kind", "cpu")) {
+    if (config.is("target.threads", "auto"))
+      config.set("target.threads", coresPerRank(static_cast<int>(neighbours)));
+    target.threads = static_cast<int>(config.integer("target.threads"));
+  } else {
+    target.kind = config.is("target.kind", "cuda") ? TargetKind::Cuda : TargetKind::CudaEmulated;
+    checkCudaLimits(config);
+  }
+
+  if (target.kind == TargetKind::Cpu)
+    target.hardware = describeCpu(config, target.threads, neighbours);
+  else
+    resolveGpu(config, target, neighbours);
+  if (!target.budget && target.kind != TargetKind::Cuda) {
+    target.budget = totalMemoryBytes() / neighbours;
+    target.budgetSource = concat("this machine's memory", overRanks(neighbours));
+  }
+  if (config.has("memory.budget")) {
+    target.budget = config.integer("memory.budget");
+    target.budgetSource = "'memory.budget'";
+    target.budgetIsGpu = false;
+  }
+  if (target.kind != TargetKind::Cpu)
+    target.precision = resolvePrecision(config, target.sm);
+  return target;
+}
+
+} // namespace gptc

@@ -1,0 +1,207 @@
+// Only the areas are SVG, stretched over the plot. Labels and lines are HTML placed in percent, so
+// they keep their size on a narrow screen.
+#include "PlanCharts.h"
+
+#include "support/base/Format.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/JSON.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <iomanip>
+
+namespace gptc {
+namespace {
+
+/// The SVG's coordinates. Each unit across is one bin of time.
+constexpr int plotWidth = 600, plotHeight = 1000;
+constexpr int binsPerTooltip = 6;
+/// A budget of more than this many times the plan would flatten the chart, so it is left off.
+constexpr int farBudget = 4;
+
+struct Bin {
+  int64_t peak = 0;
+  std::string_view phase;
+};
+
+/// Bytes from the bottom of the plot to its top.
+struct Scale {
+  double top;
+
+  long y(int64_t bytes) const { return std::lround(plotHeight * (1 - bytes / top)); }
+  std::string at(int64_t bytes) const {
+    return concat(" style='bottom:", formatPercent(bytes, top, 2), "'");
+  }
+};
+
+} // namespace
+
+/// A bin has the peak of the samples that touch it, and the phase of the last.
+static std::vector<Bin> makeBins(const MemoryChart &chart) {
+  const auto binAt = [&](double seconds) {
+    return static_cast<int>(std::min(seconds / chart.seconds * plotWidth, plotWidth - 1.0));
+  };
+  std::vector<Bin> bins(plotWidth);
+  for (size_t index = 0; index < chart.samples.size(); ++index) {
+    const MemoryChart::Sample &sample = chart.samples[index];
+    const int last =
+        binAt(index + 1 < chart.samples.size() ? chart.samples[index + 1].seconds : chart.seconds);
+    for (int bin = binAt(sample.seconds); bin <= last; ++bin)
+      bins[bin] = {std::max(bins[bin].peak, sample.bytes), sample.phase};
+  }
+  return bins;
+}
+
+static std::string tooltip(const MemoryChart::Band &band) {
+  return concat("<title>", escapeHtml(band.name), ": ", formatBytes(band.bytes), "</title>");
+}
+
+static std::string drawAreas(const MemoryChart &chart, const std::vector<Bin> &bins, Scale scale) {
+  std::string svg =
+      concat("<svg role='img' aria-label='", escapeHtml(chart.description), "' viewBox='0 0 ",
+             plotWidth, " ", plotHeight, "' preserveAspectRatio='none'>\n");
+  int64_t base = 0;
+  for (const MemoryChart::Band &band : chart.bands) {
+    const long bottom = scale.y(base), top = scale.y(base += band.bytes);
+    if (top < bottom)
+      svg += concat("<rect class='", band.cssClass, "' y='", top, "' width='", plotWidth,
+                    "' height='", bottom - top, "'>", tooltip(band), "</rect>\n");
+  }
+
+  const long floor = scale.y(base);
+  svg += concat("<path class='", chart.scratch.cssClass, "' d='M0 ", floor);
+  long previous = floor;
+  for (int x = 0; x < plotWidth; ++x)
+    if (const long y = scale.y(base + bins[x].peak); y != previous)
+      svg += concat("H", x, "V", previous = y);
+  svg += concat("H", plotWidth, "V", floor, "Z'/>\n");
+
+  for (int x = 0; x < plotWidth; x += binsPerTooltip) {
+    const Bin &bin = *std::ranges::max_element(bins.begin() + x, bins.begin() + x + binsPerTooltip,
+                                               {}, &Bin::peak);
+    svg += concat("<rect class='probe' x='", x, "' width='", binsPerTooltip, "' height='", floor,
+                  "'><title>", formatDuration(chart.seconds * x / plotWidth), ", ",
+                  escapeHtml(bin.phase), ": ", formatBytes(base + bin.peak), " live, of which ",
+                  formatBytes(bin.peak), " is scratch</title></rect>\n");
+  }
+  return svg + "</svg>\n";
+}
+
+static std::string drawPhases(const std::vector<Bin> &bins) {
+  std::string html = "<div class='phases'>";
+  for (auto first = bins.begin(); first != bins.end();) {
+    const auto end =
+        std::find_if(first, bins.end(), [&](const Bin &bin) { return bin.phase != first->phase; });
+    const std::string name = escapeHtml(first->phase);
+    html += concat("<div style='flex:", end - first, "'><span title='", name, "'><b>", name,
+                   "</b></span></div>");
+    first = end;
+  }
+  return html + "</div>\n";
+}
+
+static std::string drawByteAxis(Scale scale) {
+  const auto step = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(scale.top / 6)));
+  std::string html;
+  for (int64_t tick = 0; tick <= static_cast<int64_t>(scale.top / step); ++tick)
+    html += concat("<div class='level'", scale.at(tick * step), "><span>",
+                   tick ? formatBytes(tick * step) : "0", "</span></div>\n");
+  return html;
+}
+
+static std::string drawTimeAxis(double seconds) {
+  const double least = seconds / 5, decade = std::pow(10, std::floor(std::log10(least)));
+  double step = 10 * decade;
+  for (const int multiple : {5, 2})
+    if (multiple * decade >= least)
+      step = multiple * decade;
+  const bool brief = seconds < 1;
+  std::string html;
+  // A label at the very end would hang out of the chart.
+  for (int tick = 0; tick * step < 0.97 * seconds; ++tick)
+    html += concat("<span class='tick' style='left:", formatPercent(tick * step, seconds, 2), "'>",
+                   tick * step * (brief ? 1e3 : 1),
+                   tick == 0 ? ""
+                   : brief   ? " ms"
+                             : " s",
+                   "</span>");
+  return html + "\n";
+}
+
+static std::string drawLegend(const MemoryChart &chart) {
+  std::vector<MemoryChart::Band> bands = chart.bands;
+  bands.push_back(chart.scratch);
+  std::string html = "<div class='legend'>";
+  for (const MemoryChart::Band &band : bands)
+    if (band.bytes > 0)
+      html += concat("<span><i class='swatch ", band.cssClass, "'></i>", escapeHtml(band.name),
+                     "</span>");
+  return html + "</div>\n";
+}
+
+std::string MemoryChart::render() const {
+  int64_t total = scratch.bytes;
+  for (const Band &band : bands)
+    total += band.bytes;
+  const bool budgetShown = budget && *budget / farBudget <= total;
+  // The room on top is for the budget's label.
+  const Scale scale{1.14 * std::max({total, budgetShown ? *budget : 0, int64_t{1}})};
+  const std::vector<Bin> bins = makeBins(*this);
+
+  std::string html = concat("<div class='plot'>\n", drawByteAxis(scale),
+                            drawAreas(*this, bins, scale), drawPhases(bins), drawTimeAxis(seconds));
+  if (budgetShown)
+    html += concat("<div class='budget", total > *budget ? " over'" : "'",
+                   scale.at(std::max<int64_t>(*budget, 0)), "><span>budget ", formatBytes(*budget),
+                   "</span></div>\n");
+  else if (budget)
+    html +=
+        concat("<div class='budget far'><span>↑ budget ", formatBytes(*budget), "</span></div>\n");
+  return concat(html, "</div>\n", drawLegend(*this));
+}
+
+std::string_view memoryChartStyle() {
+  return R"css(
+.plot { position: relative; height: var(--height, 280px); margin: 32px 0 26px 66px;
+        font-size: 12px; color: var(--muted); white-space: nowrap }
+.plot > * { position: absolute }
+.plot svg { width: 100%; height: 100% }
+.plot rect, .plot path { fill: var(--color) }
+.plot .probe { fill: var(--text); opacity: 0 }
+.plot .probe:hover { opacity: .15 }
+.level, .budget { left: 0; right: 0; pointer-events: none }
+.level { border-top: 1px solid var(--line) }
+.level span { position: absolute; right: calc(100% + 7px); top: -10px }
+.tick { top: calc(100% + 4px); transform: translateX(-50%) }
+.budget { border-top: 2px dashed; color: var(--text); font-weight: 600 }
+.budget span { position: absolute; right: 0; bottom: 4px; padding: 0 5px; border-radius: 4px;
+               background: var(--card); line-height: 16px }
+.budget.over { color: var(--bad) }
+.budget.far { top: 22px; border: 0 }
+.phases { inset: -24px 0 0; display: flex; pointer-events: none }
+.phases div { min-width: 0; container-type: inline-size }
+.phases div + div { box-shadow: -1px 0 color-mix(in srgb, var(--text) 35%, transparent) }
+.phases span { display: block; height: 20px; line-height: 20px; text-align: center;
+               background: var(--well); pointer-events: auto; overflow: hidden }
+.phases b { font-weight: 500; color: var(--text) }
+@container (max-width: 56px) { .phases span:not([title=loss]) b { display: none } }
+@container (max-width: 25px) { .phases b { display: none } }
+.legend { display: flex; flex-wrap: wrap; gap: 0 16px; font-size: 12px }
+.swatch { display: inline-block; width: 10px; height: 10px; margin-right: 6px; border-radius: 2px;
+          background: var(--color) }
+)css";
+}
+
+std::string escapeHtml(std::string_view text) {
+  std::string escaped;
+  llvm::raw_string_ostream out(escaped);
+  llvm::printHTMLEscaped(text, out);
+  return llvm::json::isUTF8(escaped) ? escaped : llvm::json::fixUTF8(escaped);
+}
+
+std::string formatPercent(double part, double whole, int digits) {
+  return concat(std::fixed, std::setprecision(digits), whole > 0 ? 100 * part / whole : 0, "%");
+}
+
+} // namespace gptc

@@ -1,0 +1,494 @@
+// Lays a plan's JSON out as a page: the verdict, then memory and time, then the details.
+#include "PlanPage.h"
+
+#include "PlanCharts.h"
+#include "gptc/Planner/Forecast.h"
+#include "support/base/Format.h"
+#include "llvm/ADT/MapVector.h"
+#include "llvm/ADT/StringMap.h"
+#include "llvm/Support/JSON.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace gptc {
+namespace {
+
+/// Reads a JSON object. What is absent or null is zero or empty.
+class Fields {
+public:
+  explicit Fields(const llvm::json::Object *object = nullptr) : object(object) {}
+
+  std::optional<int64_t> ifInteger(llvm::StringRef key) const { return at(key).getAsInteger(); }
+  int64_t integer(llvm::StringRef key) const { return ifInteger(key).value_or(0); }
+  double number(llvm::StringRef key) const { return at(key).getAsNumber().value_or(0); }
+  bool flag(llvm::StringRef key) const { return at(key).getAsBoolean().value_or(false); }
+  llvm::StringRef text(llvm::StringRef key) const { return at(key).getAsString().value_or(""); }
+  std::string html(llvm::StringRef key) const { return escapeHtml(text(key)); }
+  Fields fields(llvm::StringRef key) const { return Fields(at(key).getAsObject()); }
+
+  std::vector<Fields> rows(llvm::StringRef key) const {
+    std::vector<Fields> result;
+    if (const llvm::json::Array *array = at(key).getAsArray())
+      for (const llvm::json::Value &value : *array)
+        result.emplace_back(value.getAsObject());
+    return result;
+  }
+
+  std::vector<std::string> htmlList(llvm::StringRef key) const {
+    std::vector<std::string> result;
+    if (const llvm::json::Array *array = at(key).getAsArray())
+      for (const llvm::json::Value &value : *array)
+        result.push_back(escapeHtml(value.getAsString().value_or("")));
+    return result;
+  }
+
+private:
+  const llvm::json::Value &at(llvm::StringRef key) const {
+    static const llvm::json::Value null = nullptr;
+    const llvm::json::Value *value = object ? object->get(key) : nullptr;
+    return value ? *value : null;
+  }
+
+  const llvm::json::Object *object;
+};
+
+/// A key of the plan, and what the page calls it.
+struct Kind {
+  const char *key, *name;
+};
+
+/// The device's memory or the host's, and its keys in the plan.
+struct Space {
+  const char *name, *bytes, *byKind, *budget, *shortfall, *scratch;
+};
+
+} // namespace
+
+// clang-format off
+constexpr Space device{"Device", "device_bytes", "device_bytes_by_kind", "budget_bytes",
+                       "shortfall_bytes", "scratch"};
+constexpr Space host{"Host", "host_bytes", "host_bytes_by_kind", "host_budget_bytes",
+                     "host_shortfall_bytes", "host_scratch"};
+// clang-format on
+
+/// From the bottom of a chart up. The keys are also CSS classes.
+constexpr Kind memoryKinds[] = {{"parameters", "parameters"},
+                                {"gradients", "gradients"},
+                                {"optimizer", "optimizer"},
+                                {"inputs_and_outputs", "inputs and outputs"},
+                                {"scratch", "activations and scratch"}};
+constexpr Kind timeKinds[] = {{"compute", "compute"},
+                              {"memory", "memory traffic"},
+                              {"communication", "exposed communication"},
+                              {"offload", "exposed offload"}};
+constexpr Kind kernelKinds[] = {{"matmul", "matrix products"},
+                                {"attention", "attention"},
+                                {"generated", "generated kernels"},
+                                {"scatter", "scatters"},
+                                {"collective", "collectives"},
+                                {"transfer", "host transfers"},
+                                {"host", "work on the host"},
+                                {"sort", "sorting by expert"},
+                                {"grouped_matmul", "experts' products"},
+                                {"grouped_sum", "experts' sums"}};
+
+// The kinds have Okabe and Ito's colours, which stay apart under colour blindness.
+constexpr std::string_view pageStyle = R"css(
+:root { color-scheme: light dark; --page: #f4f5f7; --card: #fff; --well: #eceff3; --line: #dde1e7;
+        --text: #1b2129; --muted: #59636f; --bar: #55708f; --good: #00704f; --bad: #b83c00 }
+@media (prefers-color-scheme: dark) {
+  :root { --page: #101318; --card: #191e25; --well: #272e38; --line: #313944; --text: #e6e9ee;
+          --muted: #9ba6b4; --bar: #8aa7c9; --good: #4fd0a5; --bad: #ff9466 }
+}
+.parameters { --color: #0072b2 }
+.gradients { --color: #56b4e9 }
+.optimizer { --color: #009e73 }
+.inputs_and_outputs { --color: #cc79a7 }
+.scratch { --color: #e69f00 }
+* { box-sizing: border-box }
+body { max-width: 1200px; margin: 0 auto; padding: 20px clamp(10px, 2vw, 24px); display: grid;
+       grid-template-columns: minmax(0, 1fr); gap: 12px; background: var(--page);
+       color: var(--text); font: 14px/1.45 system-ui, sans-serif;
+       font-variant-numeric: tabular-nums }
+h1, h2, p, ul { margin: 0 }
+h1 { font-size: 24px; line-height: 1.2 }
+h2 { font-size: 14px; margin-bottom: 6px }
+h1, p, li, code { overflow-wrap: anywhere }
+small { font-size: 12px; font-weight: 400; color: var(--muted) }
+code { font: 12.5px ui-monospace, monospace }
+ul { padding-left: 20px }
+header div { display: flex; flex-wrap: wrap; align-items: center; gap: 4px 12px;
+             margin-bottom: 4px }
+.verdict { padding: 1px 12px; border-radius: 20px; font-weight: 600; color: var(--card);
+           background: var(--good) }
+.verdict.over { background: var(--bad) }
+.verdict.unknown { background: var(--muted) }
+.note { margin-top: 4px; font-size: 12px; color: var(--muted) }
+section { padding: 12px 16px; border: 1px solid var(--line); border-radius: 8px;
+          background: var(--card); overflow-x: auto }
+section.over { border-color: var(--bad); --bar: var(--bad) }
+section.over :is(h2, strong) { color: var(--bad) }
+.tiles { display: flex; flex-wrap: wrap; gap: 12px }
+.tiles section { flex: 1 1 160px }
+.tiles small { display: inline-block }
+.tiles h2 { margin: 0; font-size: 12px; font-weight: 500; color: var(--muted) }
+.tiles strong { font-size: 24px; line-height: 1.3 }
+.columns, .column { display: grid; grid-template-columns: minmax(0, 1fr); gap: 12px }
+@media (min-width: 900px) {
+  .columns { grid-template-columns: minmax(0, 1fr) 392px }
+  .column { grid-template-rows: subgrid }
+  .column, .column > :only-child { grid-row: span 2 }
+}
+.details { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(100%, 320px), 1fr));
+           gap: 12px }
+.details li { padding: 3px 0; font-size: 13px }
+.column section { display: flex; flex-direction: column }
+.column :is(.plot, table) { flex: auto }
+.short { --height: 196px }
+.bar { height: 6px; margin: 2px 0; border-radius: 3px; background: var(--well); overflow: hidden }
+.bar div { height: 100%; background: var(--bar) }
+table { width: 100%; border-collapse: collapse; font-size: 13px }
+th { font-size: 12px; font-weight: 500; color: var(--muted) }
+th, td { padding: 4px 0 4px 16px; text-align: right; white-space: nowrap }
+:is(th, td):first-child { width: 100%; padding-left: 0; text-align: left; white-space: normal }
+tr + tr { border-top: 1px solid var(--line) }
+.bars tr { border: 0 }
+.bars td { padding-top: 2px }
+.settings td:first-child { width: 0; white-space: nowrap }
+.settings td:last-child { white-space: normal }
+.fusions :is(th, td):nth-child(2) { text-align: left }
+.op { display: inline-block; margin: 1px 4px 1px 0; padding: 0 6px; border-radius: 4px;
+      background: var(--well) }
+@media (max-width: 600px) {
+  section { padding: 10px 12px }
+  th, td { padding-left: 8px; font-size: 12px }
+  .fusions :is(th, td):is(:nth-child(2), :nth-child(3), :nth-child(6)) { display: none }
+  .runners-up tr { display: flex; flex-wrap: wrap; padding: 4px 0 }
+  .runners-up :is(th, td) { padding: 0 }
+  .runners-up :is(th, td):not(:first-child) { flex: 1; text-align: left }
+}
+)css";
+
+// Markup. These take HTML, so the plan's text is escaped where it is read.
+
+static std::string tag(const char *name, const std::string &html, const std::string &classes = "") {
+  return concat("<", name, classes.empty() ? "" : " class='" + classes + "'", ">", html, "</", name,
+                ">");
+}
+
+static std::string row(const std::vector<std::string> &cells, const char *cellTag = "td") {
+  std::string html;
+  for (const std::string &cell : cells)
+    html += tag(cellTag, cell);
+  return tag("tr", html) + "\n";
+}
+
+static std::string list(const std::vector<std::string> &items) {
+  std::string html;
+  for (const std::string &item : items)
+    html += tag("li", item) + "\n";
+  return tag("ul", html);
+}
+
+static std::string note(const std::string &html) { return tag("p", html, "note"); }
+
+static std::string card(const std::string &heading, const std::string &body,
+                        const std::string &classes = "") {
+  return tag("section", tag("h2", heading) + "\n" + body, classes) + "\n";
+}
+
+/// Side by side where there is room.
+static std::string columns(const std::string &wide, const std::string &narrow) {
+  return tag("div", tag("div", wide, "column") + tag("div", narrow, "column"), "columns") + "\n";
+}
+
+static std::string bar(double part, double whole) {
+  return concat("<div class='bar'><div style='width:", formatPercent(part, whole),
+                "'></div></div>");
+}
+
+static std::string size(int64_t bytes) {
+  if (bytes == 0)
+    return "–";
+  return concat("<span title='", formatCount(bytes, "byte"), "'>", formatBytes(bytes), "</span>");
+}
+
+static std::string duration(double seconds) {
+  if (seconds <= 0)
+    return "–";
+  return seconds < 5e-5 ? "&lt; 0.1 ms" : formatDuration(seconds);
+}
+
+static std::string timeBar(const char *name, double seconds, double stepSeconds) {
+  return row({name + bar(seconds, stepSeconds), duration(seconds),
+              tag("small", formatPercent(seconds, stepSeconds))});
+}
+
+// The page's parts, from the top down.
+
+static bool offloads(Fields plan) { return !plan.htmlList("offload").empty(); }
+static bool onCpu(Fields plan) { return plan.text("target") == "cpu"; }
+static double stepSeconds(Fields plan) { return plan.fields("estimates").number("step_seconds"); }
+
+static std::vector<Space> spaces(Fields plan) {
+  return offloads(plan) ? std::vector{device, host} : std::vector{device};
+}
+
+static std::string memoryName(Fields plan, const Space &space) {
+  return onCpu(plan) ? "Memory" : concat(space.name, " memory");
+}
+
+static std::string estimatedFor(Fields plan) {
+  const std::string gpu = plan.fields("estimates").html("device");
+  return gpu.empty() ? "the CPU" : "the " + gpu;
+}
+
+static std::string header(Fields plan, const std::string &title) {
+  const bool bounded = plan.ifInteger(device.budget).has_value();
+  const std::string verdict = !plan.flag("fits") ? tag("span", "✗ Does not fit", "verdict over")
+                              : bounded          ? tag("span", "✓ Fits", "verdict")
+                                                 : tag("span", "No budget", "verdict unknown");
+  const std::string facts =
+      concat(formatCount(plan.integer("parameters"), "parameter"), " in ", plan.html("precision"),
+             " on ", formatCount(plan.integer("devices"), onCpu(plan) ? "rank" : "device"),
+             ". Memory is each rank's. All times are estimates for ", estimatedFor(plan),
+             ", not measurements.");
+  return tag("header",
+             tag("div", tag("h1", title) + verdict) + tag("p", plan.html("layout")) + note(facts)) +
+         "\n";
+}
+
+static std::string shortfall(Fields plan) {
+  if (plan.flag("fits"))
+    return "";
+  std::vector<std::string> needs, changes = plan.htmlList("changes_that_fit");
+  for (const Space &space : spaces(plan))
+    if (const int64_t bytes = plan.integer(space.shortfall))
+      needs.push_back(size(bytes) +
+                      (onCpu(plan) ? "" : " on the " + llvm::StringRef(space.name).lower()));
+  for (std::string &change : changes)
+    change = tag("code", change);
+  return card("Over the budget by " + join(needs, " and "),
+              changes.empty() ? tag("p", "No small change makes it fit.")
+                              : tag("p", "Any one of these changes would fit:") + list(changes),
+              "over");
+}
+
+static std::string tiles(Fields plan) {
+  std::string html;
+  for (const Space &space : spaces(plan)) {
+    const int64_t bytes = plan.integer(space.bytes);
+    const std::optional<int64_t> budget = plan.ifInteger(space.budget);
+    html += card(memoryName(plan, space),
+                 tag("strong", size(bytes)) +
+                     (budget ? " " + tag("small", "of " + size(*budget)) + bar(bytes, *budget)
+                             : note("the budget is unknown")),
+                 plan.integer(space.shortfall) > 0 ? "over" : "");
+  }
+  html += card("Estimated step",
+               tag("strong", duration(stepSeconds(plan))) +
+                   note(concat("micro-batch ", formatCount(plan.integer("micro_batch")),
+                               " × accumulation ", formatCount(plan.integer("accumulation")))));
+  const Forecast::Range rate =
+      Forecast::ofRate(plan.fields("estimates").number("tokens_per_second"));
+  const int64_t ranks = plan.integer("devices");
+  html +=
+      card("Estimated tokens/s",
+           tag("strong", rate.describe()) +
+               note(ranks > 1 ? concat("on all ", formatCount(ranks), " ranks") : "on one rank"));
+  return tag("div", html, "tiles") + "\n";
+}
+
+static MemoryChart makeChart(Fields plan, const Space &space) {
+  MemoryChart chart;
+  chart.description = memoryName(plan, space) + " over the step";
+  chart.budget = plan.ifInteger(space.budget);
+  for (const Kind &kind : memoryKinds)
+    chart.bands.push_back({kind.name, kind.key, plan.fields(space.byKind).integer(kind.key)});
+  chart.scratch = chart.bands.back();
+  chart.bands.pop_back();
+  for (const Fields launch : plan.rows("timeline")) {
+    chart.seconds = launch.number("seconds");
+    chart.samples.push_back(
+        {chart.seconds, launch.text("phase").str(), launch.integer(space.scratch)});
+  }
+  return chart;
+}
+
+/// Names every phase, because the chart has no room to label a short one.
+static std::string describePhases(const MemoryChart &chart) {
+  llvm::MapVector<llvm::StringRef, double> phases;
+  for (size_t next = 1; next < chart.samples.size(); ++next)
+    phases[chart.samples[next - 1].phase] +=
+        chart.samples[next].seconds - chart.samples[next - 1].seconds;
+  std::vector<std::string> parts;
+  for (const auto &[phase, seconds] : phases)
+    if (seconds > 0)
+      parts.push_back(escapeHtml(phase) + " " + duration(seconds));
+  return join(parts, " · ");
+}
+
+static std::string memoryOverTheStep(Fields plan) {
+  std::string html;
+  for (const Space &space : spaces(plan)) {
+    const MemoryChart chart = makeChart(plan, space);
+    if (chart.seconds <= 0)
+      continue;
+    const char *span =
+        plan.integer("accumulation") > 1 ? "The last micro-batch and the update: " : "";
+    html += card(chart.description,
+                 chart.render() + (html.empty() ? note(span + describePhases(chart)) : ""),
+                 offloads(plan) ? "short" : "");
+  }
+  return html;
+}
+
+static std::string memoryByKind(Fields plan) {
+  const auto line = [&](const std::string &label, const auto &cell, const char *cellTag = "td") {
+    std::vector<std::string> cells{label};
+    for (const Space &space : spaces(plan))
+      cells.push_back(cell(space));
+    return row(cells, cellTag);
+  };
+  std::string rows;
+  if (offloads(plan))
+    rows += line("", [](const Space &space) { return space.name; }, "th");
+  for (const Kind &kind : memoryKinds)
+    rows += line(tag("i", "", concat("swatch ", kind.key)) + kind.name, [&](const Space &space) {
+      return size(plan.fields(space.byKind).integer(kind.key));
+    });
+  rows += line(tag("b", "total"),
+               [&](const Space &space) { return tag("b", size(plan.integer(space.bytes))); });
+
+  const int64_t live = plan.integer("live_bytes");
+  std::string packing = concat(offloads(plan) ? "On the device, at most " : "At most ", size(live),
+                               " is live at once; packing adds ",
+                               formatPercent(plan.integer(device.bytes) - live, live), ".");
+  if (const int64_t reserve = plan.integer("driver_reserve_bytes"))
+    packing += concat(" The driver is allowed ", size(reserve), " besides.");
+  return card("Memory by kind", tag("table", rows) + note(packing));
+}
+
+static std::string timeByKind(Fields plan) {
+  const Fields seconds = plan.fields("estimates").fields("seconds_by_kind");
+  std::string rows;
+  for (const Kind &kind : timeKinds)
+    rows += timeBar(kind.name, seconds.number(kind.key), stepSeconds(plan));
+  return card("Time by kind " + tag("small", "estimated for " + estimatedFor(plan)),
+              tag("table", rows, "bars") +
+                  note("Exposed time is spent waiting, with no kernel to run."));
+}
+
+static std::string runnersUp(Fields plan) {
+  const std::vector<Fields> others = plan.rows("runners_up");
+  if (others.empty())
+    return "";
+  const bool withHost = offloads(plan) || std::ranges::any_of(others, [&](Fields other) {
+                          return other.integer(host.bytes) > plan.integer(host.bytes);
+                        });
+  const auto line = [&](std::vector<std::string> cells, const char *cellTag = "td") {
+    if (!withHost)
+      cells.pop_back();
+    return row(cells, cellTag);
+  };
+  const double chosen = stepSeconds(plan);
+  std::string rows =
+      line({"Layout", "Step", "Change", onCpu(plan) ? "Memory" : "Device", "Host"}, "th");
+  rows += line({tag("b", "Chosen: ") + plan.html("layout"), tag("b", duration(chosen)), "",
+                size(plan.integer(device.bytes)), size(plan.integer(host.bytes))});
+  for (const Fields other : others) {
+    const double seconds = other.number("step_seconds");
+    const std::string change =
+        (seconds < chosen ? "−" : "+") + formatPercent(std::abs(seconds - chosen), chosen);
+    rows += line({other.html("layout"), duration(seconds), change,
+                  size(other.integer(device.bytes)), size(other.integer(host.bytes))});
+  }
+  return card("Runners-up " + tag("small", "other layouts that the search tried"),
+              tag("table", rows, "runners-up"));
+}
+
+static std::string choices(Fields plan) {
+  const std::vector<std::string> notes = plan.htmlList("notes");
+  return notes.empty() ? "" : card("What the compiler did", list(notes));
+}
+
+static std::string settings(Fields plan) {
+  std::string rows;
+  const auto setting = [&](const char *key, const std::string &value) {
+    rows += row({tag("code", key), value});
+  };
+  const auto count = [&](const char *key) {
+    return plan.ifInteger(key) ? formatCount(plan.integer(key)) : plan.html(key);
+  };
+  const std::vector<std::string> offload = plan.htmlList("offload");
+  setting("train.micro_batch", count("micro_batch"));
+  setting("parallel.tensor", count("tensor"));
+  setting("parallel.zero", count("zero"));
+  setting("memory.loss_chunk", count("loss_chunk"));
+  setting("memory.recompute", plan.html("recompute"));
+  if (const int64_t bytes = plan.integer("recompute_bytes"))
+    setting("memory.recompute_bytes", size(bytes));
+  setting("memory.offload", offload.empty() ? "none" : join(offload, ", "));
+  setting("memory.tile_size",
+          plan.ifInteger("tile_size") ? size(plan.integer("tile_size")) : plan.html("tile_size"));
+  return card("Settings", tag("table", rows, "settings"));
+}
+
+static std::string timeByKernel(Fields plan) {
+  llvm::StringMap<double> seconds;
+  for (const Fields kernel : plan.fields("estimates").rows("kernels"))
+    seconds[kernel.text("category")] += kernel.number("seconds");
+  std::string rows;
+  for (const Kind &kind : kernelKinds)
+    if (seconds.contains(kind.key))
+      rows += timeBar(kind.name, seconds[kind.key], stepSeconds(plan));
+  return card("Time by kernel " + tag("small", formatCount(plan.integer("launches")) + " launches"),
+              tag("table", rows, "bars") +
+                  note("Streams run side by side, so the shares may add up to over 100%."));
+}
+
+static std::string describeOps(const std::vector<std::string> &ops) {
+  std::string html;
+  for (const std::string &op : ops)
+    html += tag("code", op, "op");
+  return html;
+}
+
+static std::string fusions(Fields plan) {
+  llvm::StringMap<Fields> costs;
+  for (const Fields kernel : plan.fields("estimates").rows("kernels"))
+    costs[kernel.text("name")] = kernel;
+  const auto costOf = [&](Fields fusion) { return costs.lookup(fusion.text("kernel")); };
+  std::vector<Fields> kernels = plan.rows("fusions");
+  std::ranges::sort(kernels, {}, [&](Fields fusion) {
+    return std::pair(-costOf(fusion).number("seconds"), fusion.text("kernel"));
+  });
+
+  std::string rows = row({"Ops", "Kernel", "Launches", "Traffic", "Time", "Share"}, "th");
+  for (const Fields fusion : kernels) {
+    const Fields cost = costOf(fusion);
+    rows += row({describeOps(fusion.htmlList("ops")), tag("small", fusion.html("kernel")),
+                 formatCount(cost.integer("launches")), size(std::llround(cost.number("bytes"))),
+                 duration(cost.number("seconds")),
+                 tag("small", formatPercent(cost.number("seconds"), stepSeconds(plan)))});
+  }
+  return card("Fusions " + tag("small", "what each generated kernel computes, and costs in a step"),
+              tag("table", rows, "fusions"));
+}
+
+std::string renderPlanPage(const llvm::json::Object &object, const std::string &title) {
+  const Fields plan(&object);
+  const std::string name = escapeHtml(title);
+  return concat("<!DOCTYPE html>\n<html lang='en'>\n<head>\n<meta charset='utf-8'>\n",
+                "<meta name='viewport' content='width=device-width, initial-scale=1'>\n",
+                "<link rel='icon' href='data:,'>\n", tag("title", name + " · gptc plan"),
+                "\n<style>", pageStyle, memoryChartStyle(), "</style>\n</head>\n<body>\n",
+                header(plan, name), shortfall(plan), tiles(plan),
+                columns(memoryOverTheStep(plan), memoryByKind(plan) + timeByKind(plan)),
+                runnersUp(plan),
+                tag("div", choices(plan) + settings(plan) + timeByKernel(plan), "details"),
+                fusions(plan), "</body>\n</html>\n");
+}
+
+} // namespace gptc

@@ -1,0 +1,184 @@
+#include "gptc/Report/PlanReport.h"
+
+#include "PlanPage.h"
+#include "gptc/Planner/Forecast.h"
+#include "gptc/Planner/PlanJson.h"
+#include "support/base/Error.h"
+#include "support/base/Format.h"
+#include "support/system/Files.h"
+#include "llvm/Support/JSON.h"
+
+#include <cmath>
+#include <iomanip>
+
+namespace gptc {
+namespace {
+
+std::string cell(const std::string &text) { return concat(std::right, std::setw(10), text, "  "); }
+
+std::string describeFit(const Plan &plan) {
+  const Target &target = plan.target;
+  const std::string needed = formatBytes(plan.manifest.memory.total());
+  const char *where = target.mesh.devices() > 1 ? " on each device" : "";
+  if (plan.hostShortfall() && !plan.deviceShortfall())
+    return labelled("fits", "no: the host is ", formatBytes(plan.hostShortfall()), " short");
+  if (!target.budget)
+    return labelled("fits", "unknown: it needs ", needed, where,
+                    "; set target.device or memory.budget");
+  return labelled("fits", plan.fits() ? "yes" : "no", ": it needs ", needed, " of ",
+                  formatBytes(*target.budget), where);
+}
+
+std::string describeDuration(double seconds) {
+  std::pair<double, const char *> unit{1, " seconds"};
+  for (const std::pair<double, const char *> &larger :
+       {std::pair{60.0, " minutes"}, {3600.0, " hours"}, {86400.0, " days"}})
+    if (seconds >= 2 * larger.first)
+      unit = larger;
+  return Forecast::ofTime(seconds / unit.first).describe() + unit.second;
+}
+
+std::string describeDeterminism(const Plan &plan) {
+  if (plan.target.backend() == Backend::Cpu)
+    return "";
+  const long percent = std::lround(100 * determinismCost(plan));
+  if (!plan.config.flag("train.deterministic"))
+    return labelled("repeats", "no: train.deterministic is false, which gains ",
+                    percent ? concat("about ", percent, "% in speed") : "nothing here");
+  return labelled("repeats", "bit for bit; train.deterministic=false would ",
+                  percent ? concat("be about ", percent, "% faster") : "gain nothing here");
+}
+
+std::string describeAnswer(const Plan &plan) {
+  const Forecast forecast(plan);
+  const std::string &gpu = plan.target.hardware.gpu;
+  std::string text =
+      describeFit(plan) +
+      labelled("speed", Forecast::ofRate(forecast.tokensPerSecond).describe(), " tokens/s",
+               plan.target.mesh.devices() > 1 ? " in all" : "", ": an estimate for ",
+               gpu.empty() ? "this kind of CPU" : "the " + gpu, ", not a measurement");
+  if (forecast.mfu)
+    text += labelled("MFU", Forecast::ofRate(100 * *forecast.mfu).describe(), "%; ",
+                     Forecast::ofRate(100 * *forecast.mfuFullAttention).describe(),
+                     "% if attention is counted in full");
+  if (forecast.steps)
+    text += labelled(
+        "run", describeDuration(*forecast.runSeconds),
+        forecast.gpuHours
+            ? concat(", or ", Forecast::ofTime(*forecast.gpuHours).describe(), " GPU-hours,")
+            : "",
+        " for ", formatCount(*forecast.steps, "step"));
+  else
+    text += labelled("run", "unknown; give its length as train.steps or train.tokens");
+  return text + labelled("checkpoint", formatBytes(forecast.checkpointBytes)) +
+         describeDeterminism(plan) + "\n";
+}
+
+std::string describeChoice(const Plan &plan) {
+  const Manifest &manifest = plan.manifest;
+  std::string text =
+      labelled("target", plan.config.text("target.kind"),
+               plan.config.has("target.device") ? ", " + plan.config.text("target.device") : "") +
+      labelled("precision", nameOf(plan.target.precision)) +
+      labelled("parameters", formatCount(manifest.parameters)) +
+      labelled("FLOPs", formatCount(manifest.flopsPerToken), " a token; ",
+               formatCount(manifest.flopsPerTokenFullAttention), " with full attention") +
+      labelled(plan.fits() ? "choice" : "closest",
+               plan.strategy.describe(plan.target.mesh.devices())) +
+      labelled("batch", manifest.describeBatch(plan.config.integer("train.global_batch"),
+                                               plan.target.mesh)) +
+      labelled("compiler", formatCount(std::ssize(plan.kernels()), "kernel"));
+  for (const std::string &choice : manifest.choices)
+    text += labelled("", choice);
+  return text;
+}
+
+std::string describeKinds(const MemoryBreakdown &memory) {
+  std::string text;
+  for (const auto &[name, bytes] : {std::pair{"parameters", memory.parameters},
+                                    {"gradients", memory.gradients},
+                                    {"optimizer", memory.optimizer},
+                                    {"inputs and outputs", memory.inputsAndOutputs},
+                                    {"scratch: activations and workspaces", memory.scratch}})
+    if (bytes)
+      text += labelled("", cell(formatBytes(bytes)), name);
+  return text;
+}
+
+std::string describeBudget(const char *label, int64_t budget, const std::string &source,
+                           int64_t shortfall) {
+  return labelled(label, cell(formatBytes(budget)), source, ": ",
+                  shortfall ? "does not fit, by " + formatBytes(shortfall) : "fits");
+}
+
+std::string describeMemory(const Plan &plan) {
+  const Target &target = plan.target;
+  const bool several = target.mesh.devices() > 1;
+  std::string text = labelled("memory", cell(formatBytes(plan.manifest.memory.total())),
+                              several ? "on each device" : "in all") +
+                     describeKinds(plan.manifest.memory);
+  text += target.budget ? describeBudget("budget", *target.budget, target.budgetSource,
+                                         plan.deviceShortfall())
+                        : labelled("budget", "unknown; set target.device or memory.budget");
+  if (target.backend() == Backend::Cpu)
+    return text;
+  text += labelled("host", cell(formatBytes(plan.manifest.hostMemory.total())),
+                   several ? "pinned by each rank" : "pinned") +
+          describeKinds(plan.manifest.hostMemory);
+  if (target.hostBudget)
+    return text + describeBudget("host budget", *target.hostBudget, target.hostBudgetSource,
+                                 plan.hostShortfall());
+  return text + labelled("host budget",
+                         "unknown; the search offloads only once memory.host_budget is set");
+}
+
+std::string describeTime(const Plan &plan) {
+  const StepTime &time = plan.estimate.time;
+  const std::string &gpu = plan.target.hardware.gpu;
+  std::string text = labelled("step", cell(formatDuration(time.total())), "by the cost model");
+  for (const auto &[name, seconds] : {std::pair{"compute", time.compute},
+                                      {"memory traffic", time.memory},
+                                      {"exposed communication", time.communication},
+                                      {"exposed offloading", time.offload}})
+    if (seconds > 0)
+      text += labelled("", cell(formatDuration(seconds)), name);
+  if (gpu.empty())
+    return text;
+  const KernelCosts costs = plan.costs();
+  return text + labelled("floor", cell(formatDuration(costs.total().floorSeconds)),
+                         "at the peak rates, of which ", std::fixed, std::setprecision(1),
+                         100 * costs.memoryBoundShare(),
+                         "% is neither matrix products nor attention");
+}
+
+std::string describeAlternatives(const Plan &plan) {
+  std::string text;
+  const char *label = "runners-up";
+  for (const Appraisal &other : plan.runnersUp)
+    text += labelled(std::exchange(label, ""), cell(formatDuration(other.seconds)),
+                     cell(formatBytes(other.deviceBytes)),
+                     other.strategy.describe(plan.target.mesh.devices()));
+  label = "would fit";
+  for (const std::string &remedy : plan.remedies)
+    text += labelled(std::exchange(label, ""), remedy);
+  return text;
+}
+
+} // namespace
+
+std::string reportAsText(const Plan &plan, bool withKernels) {
+  std::string text = describeAnswer(plan) + describeChoice(plan) + describeMemory(plan) +
+                     describeTime(plan) + describeAlternatives(plan);
+  if (withKernels)
+    text += "\nThe kernels of one step; all figures are estimates:\n" + plan.costs().table();
+  return text;
+}
+
+void writePage(const Plan &plan, const std::string &title, const Output &output) {
+  const llvm::json::Value data =
+      llvm::cantFail(llvm::json::parse(reportAsJson(plan, PlanDetail::Page)));
+  output.write(
+      concat(renderPlanPage(*data.getAsObject(), title), "<!-- ", output.seal(), " -->\n"));
+}
+
+} // namespace gptc

@@ -1,0 +1,268 @@
+// Makes the entry points that run a forward graph, each with its batch bound.
+#include "gptc/Transforms/Passes.h"
+
+#include "CountedTargets.h"
+#include "lib/Transforms/Utils/Head.h"
+#include "lib/Transforms/Utils/MetricStates.h"
+#include "lib/Transforms/Utils/Rewrites.h"
+#include "mlir/IR/IRMapping.h"
+#include "support/contract/Manifest.h"
+
+using namespace mlir;
+
+namespace gptc {
+
+#define GEN_PASS_DEF_BUILDENTRYPOINTS
+#include "gptc/Transforms/Passes.h.inc"
+
+namespace {
+
+RankedTensorType bindBatch(Type type, int64_t batch) {
+  SmallVector<int64_t> shape(cast<RankedTensorType>(type).getShape());
+  llvm::replace(shape, ShapedType::kDynamic, batch);
+  return cast<RankedTensorType>(type).clone(shape);
+}
+
+class EntryBuilder {
+public:
+  EntryBuilder(func::FuncOp forward, int64_t microBatch)
+      : module(forward->getParentOfType<ModuleOp>()), forward(forward), microBatch(microBatch),
+        builder(forward.getContext()), b(builder, forward.getLoc()),
+        scalar(RankedTensorType::get({}, builder.getF32Type())),
+        tokens(input(states::tokens, bindBatch(forward.getArgumentTypes()[0], microBatch))),
+        targets(input(states::targets, tokens.getType())) {}
+
+  LogicalResult buildMicro() {
+    begin("micro", "seed");
+    // An empty step divides by 1: its gradient is zero either way.
+    const gpt::Expr count = read(input(states::targetCount, scalar));
+    const gpt::Expr one = b.constant(1);
+    const gpt::Expr seed = one / b.where(count, gpt::Comparison::Less, one, one, count);
+    const SmallVector<Value> metricSeeds = seedMetrics(seed);
+    const Value key = read(randomKey());
+    const Value loss = cloneForward(microBatch, tokens, key).loss;
+
+    builder.setOrigin(gpt::originOf(loss.getDefiningOp()));
+    declareState(module, gpt::Kind::Counter, lossSumName, scalar);
+    b.create<gpt::AccumulateOp>(lossSumName, loss);
+    const auto metrics = llvm::to_vector(builder.getBlock()->getOps<gpt::MetricOp>());
+    for (auto [metric, metricSeed] : llvm::zip_equal(metrics, metricSeeds))
+      if (metricSeed)
+        b.create<gpt::BackwardOp>(metric->getOperand(0), metricSeed);
+    b.create<gpt::BackwardOp>(loss, seed);
+    end();
+    return accumulateMetrics(module, metrics);
+  }
+
+  void buildNoTraining() {
+    randomKey(); // `init` reads it.
+    addEntryPoint(module, "micro");
+    addEntryPoint(module, "last");
+  }
+
+  void buildEval() {
+    begin("eval", "clear");
+    // Clearing and then accumulating lets each chunk of the loss add its own share.
+    declareState(module, gpt::Kind::Output, states::evalLoss, scalar);
+    b.create<gpt::WriteOp>(states::evalLoss, b.constant(0));
+    const Value loss = cloneForward(microBatch, tokens, nullptr).loss;
+    builder.setOrigin(gpt::originOf(loss.getDefiningOp()));
+    b.create<gpt::AccumulateOp>(states::evalLoss, loss);
+    end();
+  }
+
+  /// Where several losses cover every token, a token counts once if any of them counts it.
+  /// Otherwise they are taken for parts of the sequence, and add up.
+  void buildCount(ArrayRef<Value> ownTargets) {
+    begin("count_targets", "count");
+    declareState(module, gpt::Kind::Output, states::countedTargets, scalar);
+    b.create<gpt::WriteOp>(states::countedTargets, b.constant(0));
+    const IRMapping values = cloneForward(microBatch, tokens, nullptr).values;
+    builder.setOrigin(gpt::Phase::Forward, "count");
+    const auto counted = [&](Value ids, Value otherwise) {
+      return b.where(ids, gpt::Comparison::Less, b.constant(0, builder.getI32Type()), otherwise,
+                     b.constant(1));
+    };
+    const RankedTensorType batch = tokens.getTensorType();
+    Value whole, parts;
+    for (const Value own : ownTargets) {
+      const gpt::Expr ids = b(values.lookup(own));
+      if (gpt::typeOf(ids).getNumElements() == batch.getNumElements()) {
+        whole = counted(ids.reshape(batch.getShape()), whole ? whole : b.constant(0));
+      } else {
+        const gpt::Expr count = counted(ids, b.constant(0)).total();
+        parts = parts ? b(parts) + count : count;
+      }
+    }
+    b.create<gpt::AccumulateOp>(states::countedTargets, whole ? b(whole).total() : parts);
+    end();
+  }
+
+  void buildLogits() {
+    begin("logits", "pick_row");
+    const Value logits =
+        cloneForward(1, input(states::prompt, bindBatch(forward.getArgumentTypes()[0], 1)), nullptr)
+            .logits;
+    builder.setOrigin(gpt::Phase::Forward, "pick_row");
+    const Value position =
+        read(input(states::position, RankedTensorType::get(1, builder.getI32Type())));
+    const auto pickRow = [&](Value tensor) {
+      const Value table = b(tensor).reshape(gpt::shapeOf(tensor).drop_front());
+      return b.make<gpt::EmbeddingOp>(gpt::typeOf(table).clone({1, gpt::shapeOf(table).back()}),
+                                      table, position, Value(), nullptr);
+    };
+    // Picking the row before the projection keeps a sequence of logits out of the arena.
+    Value row;
+    if (Head head(logits); head.reason.empty()) {
+      gpt::LinearOp linear = head.projection;
+      const gpt::Expr projected =
+          b.make<gpt::LinearOp>(gpt::typeOf(logits).clone({1, gpt::shapeOf(logits).back()}),
+                                pickRow(linear.getInput()), linear.getWeight(), linear.getBias());
+      row = head.apply(projected, [](Value extra) { return extra; });
+    } else {
+      row = pickRow(logits);
+    }
+    builder.setOrigin(gpt::Phase::Forward, "copy");
+    row = b(row).convert(builder.getF32Type());
+    declareState(module, gpt::Kind::Output, states::nextLogits, row.getType());
+    b.create<gpt::WriteOp>(states::nextLogits, row);
+    end();
+  }
+
+private:
+  struct Results {
+    Value loss, logits;
+    IRMapping values;
+  };
+
+  gpt::StateOp input(StringRef name, Type type) {
+    return declareState(module, gpt::Kind::Input, name, type);
+  }
+  gpt::StateOp randomKey() {
+    return input(states::random, RankedTensorType::get(5, builder.getI32Type()));
+  }
+  gpt::Expr read(gpt::StateOp state) { return b.make<gpt::ReadOp>(state); }
+
+  void begin(StringRef name, StringRef firstOrigin) {
+    builder.setInsertionPointToStart(&addEntryPoint(module, name).front());
+    builder.setOrigin(gpt::Phase::Forward, firstOrigin);
+  }
+  void end() { eraseDeadOps(*builder.getBlock()); }
+
+  /// Null for each metric without a weight. They come first, for the fused loss to find them ready.
+  SmallVector<Value> seedMetrics(gpt::Expr perTarget) {
+    Value perToken;
+    DenseMap<std::pair<Attribute, int>, Value> known;
+    SmallVector<Value> seeds;
+    for (auto metric : forward.getOps<gpt::MetricOp>()) {
+      Value &seed = known[{metric.getWeightAttr(), metric.getPerTarget()}];
+      if (!seed && !metric.getWeight().isZero()) {
+        if (!perToken && !metric.getPerTarget())
+          perToken = 1.0 / read(input(states::tokenCount, scalar));
+        seed = (metric.getPerTarget() ? perTarget : b(perToken)) *
+               metric.getWeight().convertToDouble();
+      }
+      seeds.push_back(seed);
+    }
+    return seeds;
+  }
+
+  /// A metric is later divided by the step's tokens, also one that is made of parameters alone.
+  void countForEachToken(gpt::MetricOp metric, int64_t tokens) {
+    gpt::OriginBuilder before(metric.getContext());
+    before.setInsertionPoint(metric);
+    before.setOrigin(gpt::originOf(metric));
+    gpt::ExprBuilder each(before, metric.getLoc());
+    metric.getValueMutable().set(each(metric->getOperand(0)) * static_cast<double>(tokens));
+  }
+
+  /// Dropout, metrics and label smoothing are for training, which is when there is a `key`.
+  Results cloneForward(int64_t batch, gpt::StateOp source, Value key) {
+    IRMapping values;
+    builder.setOrigin(gpt::Phase::Forward, "read");
+    values.map(forward.getArgument(0), read(source));
+    values.map(forward.getArgument(1), read(source == tokens ? targets : source));
+    builder.setOrigin(nullptr);
+    int64_t site = 0;
+    DenseSet<Value> ofBatch;
+    for (Operation &op : forward.front().without_terminator()) {
+      if (!key && isa<gpt::MetricOp>(op))
+        continue;
+      Operation *copy = builder.clone(op, values);
+      for (Value result : copy->getResults())
+        result.setType(bindBatch(result.getType(), batch));
+      if (auto dropout = dyn_cast<gpt::DropoutOp>(copy)) {
+        if (key && !dropout.getRate().isZero()) {
+          dropout.getKeyMutable().assign(key);
+          dropout.setSite(site++);
+        } else {
+          values.map(op.getResult(0), dropout.getInput());
+        }
+      } else if (auto attention = dyn_cast<gpt::AttentionOp>(copy)) {
+        if (key && !attention.getDropout().isZero()) {
+          attention.getRandomKeyMutable().assign(key);
+          attention.setSite(site++);
+        } else {
+          attention.removeDropoutAttr();
+        }
+      } else if (auto loss = dyn_cast<gpt::CrossEntropyOp>(copy); loss && !key) {
+        loss.removeLabelSmoothingAttr();
+      } else if (auto metric = dyn_cast<gpt::MetricOp>(copy);
+                 metric && !ofBatch.contains(op.getOperand(0))) {
+        countForEachToken(metric, batch * gpt::shapeOf(forward.getArgument(0)).back());
+      }
+      if (llvm::any_of(llvm::concat<Value>(op.getOperands(), op.getResults()), [&](Value value) {
+            return ofBatch.contains(value) || !gpt::typeOf(value).hasStaticShape();
+          }))
+        ofBatch.insert_range(op.getResults());
+    }
+    Operation *end = forward.front().getTerminator();
+    const Value loss = values.lookup(end->getOperand(0));
+    Operation *last = loss.getDefiningOp();
+    gpt::setOrigin(last, gpt::OriginAttr::get(last->getContext(), gpt::Phase::Loss,
+                                              gpt::originOf(last).getName(), -1));
+    return {loss, values.lookup(end->getOperand(1)), values};
+  }
+
+  ModuleOp module;
+  func::FuncOp forward;
+  int64_t microBatch;
+  gpt::OriginBuilder builder;
+  gpt::ExprBuilder b;
+  RankedTensorType scalar;
+  gpt::StateOp tokens, targets;
+};
+
+struct BuildEntryPoints : impl::BuildEntryPointsBase<BuildEntryPoints> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    auto forward = getOperation().lookupSymbol<func::FuncOp>(gpt::forwardName);
+    if (!forward || microBatch < 1) {
+      getOperation().emitError("expected a function @forward and a positive micro-batch");
+      return signalPassFailure();
+    }
+    if (failed(gpt::verifyForward(forward)))
+      return signalPassFailure();
+    if (auto repeats = forward.getOps<gpt::RepeatOp>(); !repeats.empty()) {
+      (*repeats.begin()).emitError("must be unrolled before entry points are built");
+      return signalPassFailure();
+    }
+    const FailureOr<SmallVector<Value>> ownTargets = findOwnTargets(forward);
+    if (failed(ownTargets))
+      return signalPassFailure();
+    EntryBuilder entries(forward, microBatch);
+    if (!backward)
+      entries.buildNoTraining();
+    else if (failed(entries.buildMicro()))
+      return signalPassFailure();
+    entries.buildEval();
+    if (!ownTargets->empty())
+      entries.buildCount(*ownTargets);
+    entries.buildLogits();
+    forward.erase();
+  }
+};
+
+} // namespace
+} // namespace gptc

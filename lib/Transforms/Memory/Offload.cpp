@@ -1,0 +1,240 @@
+// Gives each launch a copy, on its own side of the link, of every operand that lives on the other:
+//
+//   fetch 0;  fetch 1;  stage 0;  send 0;  fetch 2;  stage 1;  send 1;  ...
+//
+// The copies are scratch memory. Scheduling then lets each transfer run beside the next stage.
+#include "gptc/Transforms/Passes.h"
+
+#include "gptc/Analysis/Accesses.h"
+#include "gptc/Dialect/Gpt/Origin.h"
+
+#include <map>
+
+using namespace mlir;
+
+namespace gptc {
+
+#define GEN_PASS_DEF_OFFLOAD
+#include "gptc/Transforms/Passes.h.inc"
+
+namespace {
+
+/// A buffer that takes no more than its alignment is never worth moving twice.
+bool isSmall(Value buffer) { return exec::bytesOf(buffer) <= bufferAlignment; }
+
+/// Whether the launch sets every element of this operand, and reads none.
+bool overwrites(exec::LaunchOp launch, Operation *kernel, size_t operand) {
+  if (operand < launch.getInputs().size())
+    return false;
+  const int64_t elements = cast<MemRefType>(launch.getOperand(operand).getType()).getNumElements();
+  return cast<exec::KernelDefinition>(kernel).overwrites(operand, elements,
+                                                         launch.getRowsAttr().getInt());
+}
+
+/// A position is the number of the launch that something goes before.
+class Mover {
+public:
+  Mover(Block &entry, SymbolTable &symbols)
+      : entry(entry), symbols(symbols), accesses(symbols), builder(entry.getParent()->getContext()),
+        launches(entry.getOps<exec::LaunchOp>()) {
+    // Transfers are placed before the launches that first named their buffers.
+    for (const exec::LaunchOp launch : launches)
+      launch->moveBefore(entry.getTerminator());
+    if (!launches.empty())
+      builder.setInsertionPoint(launches.front());
+    findStages();
+  }
+
+  void parkActivations() {
+    llvm::MapVector<Value, size_t> lastForward;
+    DenseMap<Value, Value> fetched; // The buffer itself if it stays.
+    for (auto [position, launch] : llvm::enumerate(launches)) {
+      const bool backward = gpt::originOf(launch).getPhase() == gpt::Phase::Backward;
+      for (OpOperand &use : launch->getOpOperands()) {
+        const exec::Range range = exec::rangeOf(use.get());
+        if (!range.root.getDefiningOp<exec::AllocOp>() || isSmall(range.root))
+          continue;
+        if (!fetched.contains(range.root) && !backward)
+          lastForward[range.root] = position;
+        else if (!fetched.contains(range.root) && lastForward.contains(range.root))
+          fetched[range.root] = park(range.root, stages[lastForward[range.root]], stages[position]);
+        if (const Value root = fetched.lookup(range.root); root && root != range.root)
+          use.set(viewLike(use.get(), root));
+      }
+    }
+  }
+
+  void stageOperands() {
+    for (auto [position, launch] : llvm::enumerate(launches)) {
+      if (position == stageStarts[stages[position]])
+        close(position, [](const Copy &copy) { return !isSmall(copy.source); });
+      Operation *kernel = symbols.lookup(launch.getKernelAttr().getAttr());
+      for (OpOperand &use : launch->getOpOperands())
+        visit(use, kernel, position);
+    }
+    close(launches.size(), [](const Copy &) { return true; });
+  }
+
+  void emitTransfers() {
+    for (auto &[key, moves] : transfers) {
+      const auto [position, fetches, toHost] = key;
+      const exec::LaunchOp neighbour = launches[std::min(position, launches.size() - 1)];
+      builder.setInsertionPoint(position < launches.size() ? neighbour : entry.getTerminator());
+      auto transfer =
+          exec::LaunchOp::create(builder, neighbour->getLoc(), Type(), transferKernel(toHost),
+                                 moves.first.size(), moves.first, moves.second, nullptr, nullptr);
+      gpt::setOrigin(transfer, gpt::originOf(neighbour));
+    }
+  }
+
+private:
+  struct Copy {
+    Value source, buffer;
+    Access access; ///< To the source. It writes if the copy has changed.
+    bool sourceOnHost;
+  };
+
+  /// A collective belongs to the stage that it runs beside, whichever layer it serves.
+  void findStages() {
+    std::optional<std::pair<int64_t, bool>> current;
+    for (auto [position, launch] : llvm::enumerate(launches)) {
+      const gpt::OriginAttr origin = gpt::originOf(launch);
+      const bool alone =
+          origin.getPhase() == gpt::Phase::Init || origin.getPhase() == gpt::Phase::Update;
+      const std::pair key(origin.getLayer(),
+                          origin.getLayer() >= 0 && origin.getPhase() == gpt::Phase::Backward);
+      const bool follows = symbols.lookup<exec::CollectiveOp>(launch.getKernelAttr().getAttr());
+      if (position == 0 || alone || (!follows && current != key))
+        stageStarts.push_back(position);
+      if (alone || !follows)
+        current = alone ? std::nullopt : std::optional(key);
+      stages.push_back(stageStarts.size() - 1);
+    }
+  }
+
+  size_t startOfStageBefore(size_t stage) const { return stageStarts[stage ? stage - 1 : 0]; }
+
+  Value allocateLike(Value buffer, bool host) {
+    return exec::AllocOp::create(builder, buffer.getLoc(), buffer.getType(), nullptr, host);
+  }
+
+  Value viewLike(Value buffer, Value root) {
+    auto view = buffer.getDefiningOp<exec::ViewOp>();
+    if (!view)
+      return root;
+    return exec::ViewOp::create(builder, view.getLoc(), view.getType(),
+                                viewLike(view.getSource(), root), view.getOffset());
+  }
+
+  /// At one position, what is sent back goes before what is fetched.
+  void move(size_t position, bool fetches, bool toHost, Value from, Value to) {
+    auto &[sources, destinations] = transfers[{position, fetches, toHost}];
+    sources.push_back(from);
+    destinations.push_back(to);
+  }
+
+  /// Returns the buffer that holds the activation from stage `needed` on.
+  Value park(Value activation, size_t lastUsed, size_t needed) {
+    constexpr size_t leastDistance = 3; // One stage sends it, and another fetches it.
+    if (needed < lastUsed + leastDistance)
+      return activation;
+    const Value parked = allocateLike(activation, true), fetched = allocateLike(activation, false);
+    move(stageStarts[lastUsed + 1], false, true, activation, parked);
+    move(startOfStageBefore(needed), true, false, parked, fetched);
+    return fetched;
+  }
+
+  void close(size_t position, function_ref<bool(const Copy &)> test) {
+    llvm::erase_if(open, [&](const Copy &copy) {
+      if (!test(copy))
+        return false;
+      if (copy.access.writes) {
+        move(position, false, copy.sourceOnHost, copy.buffer, copy.source);
+        changes[copy.access.buffer].emplace_back(copy.access, position);
+      }
+      return true;
+    });
+  }
+
+  /// As early as the stage before, if the source is final by then.
+  size_t fetchPosition(const Access &access, size_t position) {
+    size_t earliest = startOfStageBefore(stages[position]);
+    for (const auto &[change, settled] : llvm::reverse(changes[access.buffer])) {
+      if (settled + 1 < earliest) // Out of order by at most one.
+        break;
+      if (conflict(change, access))
+        earliest = std::max(earliest, settled);
+    }
+    return std::min(earliest, position);
+  }
+
+  void visit(OpOperand &use, Operation *kernel, size_t position) {
+    exec::LaunchOp launch = launches[position];
+    const Value source = use.get();
+    const Access access =
+        accesses.find(source, use.getOperandNumber() >= launch.getInputs().size());
+    const bool onHost = exec::isOnHost(source, symbols),
+               foreign = onHost != exec::runsOnHost(kernel);
+    const auto isSame = [&](const Copy &copy) {
+      return foreign && exec::rangeOf(copy.source) == exec::rangeOf(source);
+    };
+    close(position,
+          [&](const Copy &copy) { return !isSame(copy) && conflict(copy.access, access); });
+    if (!foreign) {
+      if (access.writes)
+        changes[access.buffer].emplace_back(access, position + 1);
+      return;
+    }
+    Copy *copy = llvm::find_if(open, isSame);
+    if (copy == open.end()) {
+      copy = &open.emplace_back(Copy{source, allocateLike(source, !onHost), access, onHost});
+      if (!overwrites(launch, kernel, use.getOperandNumber()))
+        move(fetchPosition(access, position), true, !onHost, source, copy->buffer);
+    }
+    copy->access.writes |= access.writes;
+    use.set(copy->buffer);
+  }
+
+  StringRef transferKernel(bool toHost) {
+    const StringRef name = toHost ? "to_host" : "to_device";
+    if (!symbols.lookup(name)) {
+      OpBuilder detached(builder.getContext());
+      symbols.insert(
+          exec::TransferOp::create(detached, entry.getParentOp()->getLoc(), name, toHost),
+          entry.getParentOp()->getIterator());
+    }
+    return name;
+  }
+
+  Block &entry;
+  SymbolTable &symbols;
+  AccessFinder accesses;
+  OpBuilder builder;
+  SmallVector<exec::LaunchOp> launches;
+  SmallVector<size_t> stages, stageStarts;
+  SmallVector<Copy> open;
+  /// For each buffer, the writes to it and the position from which each can be seen.
+  DenseMap<int64_t, SmallVector<std::pair<Access, size_t>>> changes;
+  std::map<std::tuple<size_t, bool, bool>, std::pair<SmallVector<Value>, SmallVector<Value>>>
+      transfers;
+};
+
+struct Offload : impl::OffloadBase<Offload> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    SymbolTable symbols(getOperation());
+    if (!getOperation().getOps<exec::TransferOp>().empty())
+      return;
+    for (auto entry : getOperation().getOps<func::FuncOp>()) {
+      Mover mover(entry.front(), symbols);
+      if (activations)
+        mover.parkActivations();
+      mover.stageOperands();
+      mover.emitTransfers();
+    }
+  }
+};
+
+} // namespace
+} // namespace gptc

@@ -1,0 +1,222 @@
+// Trades forward work for the memory of what the backward pass would find kept.
+//
+//   h = linear(x)  ...  dh = gelu_grad(h, dg)   =>   h = linear(x)  ...  h' = linear(x)
+//                                                                        dh = gelu_grad(h', dg)
+//
+// It comes after tensor parallelism, so it weighs one rank's bytes and sees the collectives that
+// redoing an op would repeat.
+#include "gptc/Transforms/Passes.h"
+
+#include "lib/Transforms/Utils/Rewrites.h"
+#include "mlir/IR/IRMapping.h"
+#include "support/base/Format.h"
+
+#include <cmath>
+#include <map>
+
+using namespace mlir;
+
+namespace gptc {
+
+#define GEN_PASS_DEF_RECOMPUTE
+#include "gptc/Transforms/Passes.h.inc"
+
+namespace {
+
+using Ops = llvm::SetVector<Operation *>;
+
+/// The layer whose forward pass `op` belongs to, or -1.
+int64_t forwardLayerOf(Operation *op) {
+  const gpt::OriginAttr origin = gpt::originOf(op);
+  return origin.getPhase() == gpt::Phase::Forward ? origin.getLayer() : -1;
+}
+
+/// The fused loss's gradient runs together with the loss.
+bool runsLater(Operation *op) { return isBackward(op) && !isa<gpt::LinearCrossEntropyGradOp>(op); }
+
+/// Which results of the layers' forward ops stay in memory.
+class Keeping {
+public:
+  explicit Keeping(Block &block) {
+    for (Operation &op : block)
+      for (const Value operand : op.getOperands())
+        if (const Value root = rootOf(operand);
+            !runsLater(&op) && isLayerWork(root) &&
+            forwardLayerOf(root.getDefiningOp()) != forwardLayerOf(&op))
+          handedOn.insert(root.getDefiningOp());
+    DenseSet<Value> seen;
+    for (Operation &op : block)
+      for (const Value operand : op.getOperands())
+        if (const Value root = rootOf(operand); runsLater(&op) && isLayerWork(root) &&
+                                                !handedOn.contains(root.getDefiningOp()) &&
+                                                seen.insert(root).second)
+          saved[root.getDefiningOp()] += bytesOf(root);
+  }
+
+  /// Adds the ops that must be redone to have `value` in the backward pass, unless `known` has
+  /// them.
+  void findSources(Value value, function_ref<bool(Operation *)> known, Ops &sources) const {
+    const Value root = rootOf(value);
+    if (!isLayerWork(root) || handedOn.contains(root.getDefiningOp()) ||
+        (saved.contains(root.getDefiningOp()) && !dropped.contains(root.getDefiningOp())))
+      return;
+    findSources(value.getDefiningOp(), known, sources);
+  }
+
+  void findSources(Operation *op, function_ref<bool(Operation *)> known, Ops &sources) const {
+    if (!isBackward(op) && !known(op) && sources.insert(op))
+      for (const Value operand : op->getOperands())
+        findSources(operand, known, sources);
+  }
+
+  llvm::MapVector<Operation *, int64_t> saved; ///< With the bytes that dropping each would free.
+  DenseSet<Operation *> dropped;
+
+private:
+  /// Choices are never redone: a score that differed in its last bit could reorder every row.
+  static bool isLayerWork(Value value) {
+    Operation *op = value.getDefiningOp();
+    return op && forwardLayerOf(op) >= 0 && !isa<gpt::ReadOp, gpt::ConstantOp>(op) &&
+           llvm::all_of(op->getResults(), gpt::isFloat);
+  }
+
+  DenseSet<Operation *> handedOn;
+};
+
+/// Where ops can go before `user` without cutting its kernel in two.
+Operation *startOfKernel(Operation *user, const DenseSet<Operation *> &copies) {
+  Operation *start = user;
+  for (Operation *before = user->getPrevNode();
+       !endsKernel(start) && before && isBackward(before) && !endsKernel(before) &&
+       !copies.contains(before) && !isa<gpt::AccumulateOp>(before);
+       before = before->getPrevNode())
+    start = before;
+  return start;
+}
+
+/// Each op is redone once, as late as it can be.
+void redoDropped(Block &block, const Keeping &keeping) {
+  DenseMap<Operation *, size_t> order;
+  for (Operation &op : block)
+    order.try_emplace(&op, order.size());
+  gpt::OriginBuilder builder(block.getParent()->getContext());
+  IRMapping redone;
+  DenseSet<Operation *> copies;
+  for (Operation &user : block) {
+    if (!runsLater(&user))
+      continue;
+    Ops needed;
+    for (const Value operand : user.getOperands())
+      keeping.findSources(operand, [&](Operation *op) { return redone.contains(op); }, needed);
+    SmallVector<Operation *> sources = needed.takeVector();
+    llvm::sort(sources, [&](Operation *a, Operation *b) { return order.at(a) < order.at(b); });
+    if (!sources.empty())
+      builder.setInsertionPoint(startOfKernel(&user, copies));
+    for (Operation *source : sources) {
+      const gpt::OriginAttr origin = gpt::originOf(source);
+      builder.setOrigin(gpt::Phase::Backward, origin.getName(), origin.getLayer());
+      copies.insert(builder.clone(*source, redone));
+    }
+    for (OpOperand &operand : user.getOpOperands())
+      operand.set(redone.lookupOrDefault(operand.get()));
+  }
+}
+
+struct Recompute : impl::RecomputeBase<Recompute> {
+  using Base::Base;
+
+  struct Drop {
+    Operation *op;
+    int64_t bytes;
+    double cost;
+    double worth; ///< Bytes for the cost, and no more than that of its layer's earlier drops.
+    size_t number = 0;
+  };
+
+  double costOf(Operation *op) const {
+    if (op->hasTrait<gpt::View>())
+      return 0;
+    double moved = 0, largest = 0;
+    for (const Value tensor : llvm::concat<Value>(op->getOperands(), op->getResults())) {
+      moved += static_cast<double>(bytesOf(tensor));
+      largest = std::max(largest, static_cast<double>(bytesOf(tensor)));
+    }
+    auto ruled = dyn_cast<gpt::HasDimensionRule>(op);
+    if (!ruled || !endsKernel(op))
+      return isa<gpt::CollectiveOp>(op) ? largest * linkCost : moved;
+    // A multiply-add is two FLOPs, and the causal mask halves the products of activations.
+    const gpt::DimensionRule rule = *ruled.getDimensionRule();
+    const double flops =
+        std::max<double>(2, static_cast<double>(rule.activationProducts)) * rule.countPoints();
+    return std::max(moved, flops / flopsPerByte);
+  }
+
+  /// Appends one layer's drops, each the best that is left. Work that an earlier one redoes is
+  /// free.
+  void rank(SmallVector<Operation *> candidates, Keeping &keeping, SmallVector<Drop> &drops) const {
+    DenseSet<Operation *> redone;
+    double ceiling = INFINITY;
+    while (!candidates.empty()) {
+      Drop best{nullptr, 0, 0, -1};
+      Ops bestSources;
+      for (Operation *op : candidates) {
+        Ops sources;
+        keeping.findSources(op, [&](Operation *each) { return redone.contains(each); }, sources);
+        double cost = 1;
+        for (Operation *source : sources)
+          cost += costOf(source);
+        const int64_t freed = keeping.saved.lookup(op);
+        if (const double worth = static_cast<double>(freed) / cost; worth > best.worth) {
+          best = {op, freed, cost, worth};
+          bestSources = std::move(sources);
+        }
+      }
+      ceiling = best.worth = std::min(ceiling, best.worth);
+      best.number = drops.size();
+      drops.push_back(best);
+      redone.insert_range(bestSources);
+      keeping.dropped.insert(best.op);
+      llvm::erase(candidates, best.op);
+    }
+  }
+
+  void recompute(func::FuncOp entry) const {
+    Keeping keeping(entry.front());
+    std::map<int64_t, SmallVector<Operation *>> layers;
+    for (Operation *op : llvm::make_first_range(keeping.saved))
+      layers[forwardLayerOf(op)].push_back(op);
+    SmallVector<Drop> drops;
+    for (const auto &[layer, candidates] : layers)
+      rank(candidates, keeping, drops);
+    std::ranges::sort(drops, {},
+                      [](const Drop &drop) { return std::pair(-drop.worth, drop.number); });
+
+    keeping.dropped.clear();
+    int64_t freed = 0;
+    double cost = 0, forwardCost = 0;
+    for (const Drop &drop : drops) {
+      if (bytes >= 0 && freed >= bytes)
+        break;
+      keeping.dropped.insert(drop.op);
+      freed += drop.bytes;
+      cost += drop.cost;
+    }
+    if (!freed)
+      return;
+    for (Operation &op : entry.front())
+      forwardCost += forwardLayerOf(&op) >= 0 ? costOf(&op) : 0;
+    redoDropped(entry.front(), keeping);
+    entry.emitRemark(concat("recomputation frees ", formatBytes(freed), " by redoing about ",
+                            std::lround(100 * cost / forwardCost),
+                            "% of the layers' forward pass"));
+  }
+
+  void runOnOperation() override {
+    for (auto entry : getOperation().getOps<func::FuncOp>())
+      if (!entry.isExternal())
+        recompute(entry);
+  }
+};
+
+} // namespace
+} // namespace gptc

@@ -1,0 +1,217 @@
+// Runs an MLP on some tokens at a time, so that its wide tensors never exist whole:
+//
+//   y = linear(gelu(linear(x)))   =>   y = concat(linear(gelu(linear(x0))), ...)
+//
+// Backward, a tile redoes its forward part, and adds its share to the weights' gradients.
+#include "gptc/Transforms/Passes.h"
+
+#include "lib/Transforms/Utils/Rewrites.h"
+#include "mlir/IR/IRMapping.h"
+
+using namespace mlir;
+
+namespace gptc {
+
+#define GEN_PASS_DEF_TILETOKENS
+#include "gptc/Transforms/Passes.h.inc"
+
+namespace {
+
+bool isOnlyAccumulated(Value value) {
+  return llvm::all_of(value.getUsers(), llvm::IsaPred<gpt::AccumulateOp>);
+}
+
+/// Some GEMMs, and the token-by-token ops between them, in both directions.
+class Stretch {
+public:
+  explicit Stretch(gpt::LinearOp seed)
+      : tokens(gpt::shapeOf(seed).drop_back()), layer(gpt::originOf(seed).getLayer()) {
+    inner.insert(seed);
+  }
+
+  /// Follows the inner tensors. False if one of them is made or used in any other way.
+  bool grow() {
+    for (size_t next = 0; next < inner.size();) { // It grows meanwhile.
+      const Value value = inner[next++];
+      if (!add(value.getDefiningOp()) ||
+          !llvm::all_of(value.getUsers(), [&](Operation *user) { return add(user); }))
+        return false;
+    }
+    return true;
+  }
+
+  int64_t largestBytes() const { return *llvm::max_element(llvm::map_to_vector(inner, bytesOf)); }
+
+  /// What each direction runs: the ops whose results leave, and the inner work that they need.
+  SmallVector<Operation *> opsOf(bool backward) const {
+    llvm::SetVector<Operation *> needed;
+    for (Operation *op : ops)
+      if (isBackward(op) == backward && !inner.contains(op->getResult(0)))
+        needed.insert(op);
+    for (size_t next = 0; next < needed.size(); ++next)
+      for (const Value operand : needed[next]->getOperands())
+        if (inner.contains(operand))
+          needed.insert(operand.getDefiningOp());
+    SmallVector<Operation *> sorted = needed.takeVector();
+    llvm::sort(sorted, std::mem_fn(&Operation::isBeforeInBlock));
+    return sorted;
+  }
+
+  /// Whether `part` can wait for the last of its ops.
+  bool canGather(ArrayRef<Operation *> part) const {
+    for (Operation *op : part)
+      for (const Value result : op->getResults())
+        if (!inner.contains(result) && !isSum(result))
+          for (Operation *user : result.getUsers())
+            if (!part.back()->isBeforeInBlock(user))
+              return false;
+    return true;
+  }
+
+  void tile(ArrayRef<Operation *> part, int64_t tiles) const {
+    gpt::OriginBuilder builder(part.back()->getContext());
+    builder.setInsertionPoint(part.back());
+    gpt::ExprBuilder b(builder, part.back()->getLoc());
+    const gpt::Phase phase = gpt::originOf(part.back()).getPhase();
+    const int64_t rows = ShapedType::getNumElements(tokens);
+    const SmallVector<int64_t> sizes = cutInto(rows, ceilDiv(rows, tiles));
+
+    DenseMap<Value, SmallVector<gpt::Expr, 3>> inputs;
+    llvm::MapVector<Value, SmallVector<Value>> outputs;
+    for (auto [index, size] : llvm::enumerate(sizes)) {
+      IRMapping local;
+      for (Operation *op : part) {
+        builder.setOrigin(phase, gpt::originOf(op).getName(), layer);
+        Operation *copy = builder.clone(*op, local);
+        builder.setInsertionPoint(copy);
+        for (OpOperand &use : op->getOpOperands()) {
+          const Value whole = use.get();
+          if (inner.contains(whole) || !hasTokens(use))
+            continue;
+          if (!inputs.contains(whole))
+            inputs[whole] = b(whole).reshape({rows, gpt::shapeOf(whole).back()}).split(0, sizes);
+          copy->setOperand(use.getOperandNumber(), inputs[whole][index]);
+        }
+        builder.setInsertionPointAfter(copy);
+        if (isa<gpt::SplitOp, gpt::ConcatOp>(op))
+          copy->setAttr("dimension", builder.getI64IntegerAttr(1));
+        for (auto [whole, piece] : llvm::zip(op->getResults(), copy->getResults())) {
+          if (isSum(whole)) {
+            for (Operation *user : whole.getUsers())
+              b.create<gpt::AccumulateOp>(cast<gpt::AccumulateOp>(user).getState(), piece);
+            continue;
+          }
+          piece.setType(gpt::typeOf(whole).clone({size, gpt::shapeOf(whole).back()}));
+          if (!inner.contains(whole))
+            outputs[whole].push_back(piece);
+        }
+      }
+    }
+    for (auto &[whole, pieces] : outputs)
+      whole.replaceAllUsesWith(b.concat(pieces, 0).reshape(gpt::shapeOf(whole)));
+  }
+
+  /// Leaves the original ops without users.
+  void dropSums() const {
+    for (Operation *op : ops)
+      for (const Value result : op->getResults())
+        if (isSum(result))
+          for (Operation *user : llvm::make_early_inc_range(result.getUsers()))
+            user->erase();
+  }
+
+private:
+  static bool isProduct(Operation *op) { return isa<gpt::LinearOp, gpt::MatmulOp>(op); }
+  static bool sumsTokens(Operation *op) {
+    auto matmul = dyn_cast<gpt::MatmulOp>(op);
+    return matmul && matmul.getTransposeLhs();
+  }
+  bool hasTokens(Value value) const {
+    return gpt::typeOf(value).getRank() > 1 && gpt::shapeOf(value).drop_back() == tokens;
+  }
+  /// A weight may happen to have as many rows as there are tokens.
+  bool hasTokens(OpOperand &use) const {
+    Operation *op = use.getOwner();
+    return isProduct(op) ? use.getOperandNumber() < (sumsTokens(op) ? 2U : 1U)
+                         : hasTokens(use.get());
+  }
+  bool isSum(Value result) const {
+    return sumsTokens(result.getDefiningOp()) || !hasTokens(result);
+  }
+
+  bool worksTokenByToken(Operation *op) const {
+    if (isa<gpt::SplitOp, gpt::ConcatOp>(op))
+      return op->getAttrOfType<IntegerAttr>("dimension").getInt() == std::ssize(tokens);
+    // An op that depends on a token's position would have to be told where its tile starts.
+    if (!isa<gpt::HasDimensionRule>(op) || endsKernel(op) || !isPure(op) ||
+        op->hasTrait<gpt::Positional>() || isa<gpt::EmbeddingOp, gpt::BalanceLossOp>(op))
+      return false;
+    return llvm::all_of(llvm::concat<Value>(op->getOperands(), op->getResults()), [&](Value each) {
+      return hasTokens(each) || gpt::typeOf(each).getRank() <= 1;
+    });
+  }
+
+  bool add(Operation *op) {
+    if (!op || gpt::originOf(op).getLayer() != layer || !(isProduct(op) || worksTokenByToken(op)))
+      return false;
+    if (!ops.insert(op))
+      return true;
+    for (const Value result : op->getResults())
+      if (isSum(result) && !isOnlyAccumulated(result))
+        return false;
+    if (isProduct(op))
+      return hasTokens(op->getOperand(0));
+    for (const Value tensor : llvm::concat<Value>(op->getOperands(), op->getResults()))
+      if (hasTokens(tensor))
+        inner.insert(tensor);
+    return true;
+  }
+
+  ArrayRef<int64_t> tokens;
+  int64_t layer;
+  llvm::SetVector<Value> inner;
+  llvm::SetVector<Operation *> ops;
+};
+
+struct TileTokens : impl::TileTokensBase<TileTokens> {
+  using Base::Base;
+
+  /// Returns the number of tiles, or 0.
+  int64_t tile(gpt::LinearOp seed) const {
+    Stretch stretch(seed);
+    if (gpt::originOf(seed).getLayer() < 0 || isBackward(seed) || !stretch.grow())
+      return 0;
+    const int64_t tiles = std::min(
+        {ceilDiv(stretch.largestBytes(), bytes), mostTiles, gpt::rowsOf(gpt::shapeOf(seed))});
+    const SmallVector<Operation *> forward = stretch.opsOf(false), backward = stretch.opsOf(true);
+    if (tiles < 2 || forward.empty() || !stretch.canGather(forward) || !stretch.canGather(backward))
+      return 0;
+    if (!backward.empty())
+      stretch.tile(backward, tiles);
+    stretch.tile(forward, tiles);
+    stretch.dropSums();
+    return tiles;
+  }
+
+  void runOnOperation() override {
+    if (bytes < 1) {
+      getOperation().emitError("a tile must have at least one byte");
+      return signalPassFailure();
+    }
+    for (auto entry : getOperation().getOps<func::FuncOp>()) {
+      int64_t tiles = 0;
+      for (const gpt::LinearOp seed : llvm::to_vector(entry.getOps<gpt::LinearOp>()))
+        if (!seed->use_empty())
+          tiles = std::max(tiles, tile(seed));
+      if (!tiles)
+        continue;
+      eraseDeadOps(entry.front());
+      if (entry.getSymName() == "micro")
+        entry.emitRemark() << "MLPs run in " << tiles
+                           << " tiles of tokens, and are redone backward";
+    }
+  }
+};
+
+} // namespace
+} // namespace gptc

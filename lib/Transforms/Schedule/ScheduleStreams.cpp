@@ -1,0 +1,69 @@
+// Puts each entry point's launches in the order that the plain function in Overlap.h gives.
+#include "gptc/Transforms/Passes.h"
+
+#include "gptc/Analysis/Accesses.h"
+
+using namespace mlir;
+
+namespace gptc {
+
+#define GEN_PASS_DEF_SCHEDULESTREAMS
+#include "gptc/Transforms/Passes.h.inc"
+
+namespace {
+
+Task describe(exec::LaunchOp launch, const SymbolTable &symbols, AccessFinder &accesses) {
+  Operation *kernel = symbols.lookup(launch.getKernel());
+  const std::optional<int> queue = exec::queueOf(kernel);
+  Task task{isa<exec::CollectiveOp>(kernel) ? Task::Collective
+            : queue                         ? Task::Offload
+            : exec::isProduct(kernel)       ? Task::Product
+                                            : Task::Other};
+  task.queue = queue.value_or(0);
+  for (auto [index, operand] : llvm::enumerate(launch.getOperands())) {
+    task.allocates |= accesses.isNewScratch(operand);
+    task.accesses.push_back(accesses.find(operand, index >= launch.getInputs().size()));
+  }
+  return task;
+}
+
+void schedule(Block &entry, const SymbolTable &symbols, bool overlap) {
+  SmallVector<exec::LaunchOp> launches(entry.getOps<exec::LaunchOp>());
+  AccessFinder accesses(symbols);
+  std::vector<Task> tasks;
+  for (const exec::LaunchOp launch : launches)
+    tasks.push_back(describe(launch, symbols, accesses));
+  if (llvm::none_of(tasks, std::mem_fn(&Task::onlyStarts)))
+    return;
+
+  // Launches move to the end, so every buffer is defined before all of them.
+  OpBuilder builder(entry.getTerminator());
+  for (const ScheduleStep step : scheduleTasks(tasks, overlap)) {
+    exec::LaunchOp &launch = launches[step.task];
+    if (step.finishes) {
+      exec::DoneOp::create(builder, launch.getLoc(), launch.getStarted());
+    } else if (tasks[step.task].onlyStarts()) {
+      const auto start = exec::LaunchOp::create(builder, launch.getLoc(),
+                                                TypeRange(builder.getType<exec::StartedType>()),
+                                                launch.getOperands(), launch.getProperties(),
+                                                llvm::to_vector(launch->getDiscardableAttrs()));
+      std::exchange(launch, start).erase();
+    } else {
+      launch->moveBefore(entry.getTerminator());
+    }
+  }
+}
+
+struct ScheduleStreams : impl::ScheduleStreamsBase<ScheduleStreams> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    const SymbolTable symbols(getOperation());
+    for (auto entry : getOperation().getOps<func::FuncOp>())
+      if (entry.getOps<exec::DoneOp>().empty())
+        schedule(entry.front(), symbols, overlap);
+  }
+};
+
+} // namespace
+} // namespace gptc

@@ -1,0 +1,109 @@
+// Gives kernels whole weights. At ZeRO stage 3 that is for one layer at a time:
+//
+//   gather 0;  gather 1;  layer 0;  gather 2;  layer 1;  ...
+//
+// A gathered layer is scratch memory, so it is freed by not being used again.
+#include "gptc/Transforms/Passes.h"
+
+#include "lib/Transforms/Utils/Rewrites.h"
+
+using namespace mlir;
+
+namespace gptc {
+
+#define GEN_PASS_DEF_GATHERPARAMETERS
+#include "gptc/Transforms/Passes.h.inc"
+
+namespace {
+
+/// Consecutive ops that use the weights of one layer in one direction.
+struct Unit {
+  Operation *first;
+  std::pair<int64_t, bool> layerAndBackward;
+  llvm::MapVector<gpt::StateOp, SmallVector<OpOperand *>> uses;
+};
+
+SmallVector<Unit, 0> findUnits(Block &entry, const SymbolTable &symbols) {
+  SmallVector<Unit, 0> units;
+  for (Operation &op : entry) {
+    for (OpOperand &use : op.getOpOperands()) {
+      auto read = use.get().getDefiningOp<gpt::ReadOp>();
+      auto state = read ? symbols.lookup<gpt::StateOp>(read.getState()) : nullptr;
+      if (!state || !state.getWhole() || !state.getTransient() ||
+          state.getKind() != gpt::Kind::Copy)
+        continue;
+      // The head's backward pass follows its forward pass at once, so they share their weights.
+      const gpt::OriginAttr origin = gpt::originOf(&op);
+      const std::pair key(origin.getLayer(),
+                          origin.getLayer() >= 0 && origin.getPhase() == gpt::Phase::Backward);
+      if (units.empty() || units.back().layerAndBackward != key)
+        units.push_back({&op, key, {}});
+      units.back().uses[state].push_back(&use);
+    }
+  }
+  return units;
+}
+
+void gather(const Unit &unit, Operation *before, const SymbolTable &symbols) {
+  gpt::OriginBuilder builder(before->getContext());
+  builder.setInsertionPoint(before);
+  builder.setOrigin(gpt::originOf(unit.first).getPhase(), "gather", unit.layerAndBackward.first);
+  gpt::ExprBuilder b(builder, unit.first->getLoc());
+  SmallVector<Value> shards;
+  SmallVector<Type> types;
+  for (gpt::StateOp whole : llvm::make_first_range(unit.uses)) {
+    shards.push_back(b.make<gpt::ReadOp>(symbols.lookup<gpt::StateOp>(*whole.getParameter())));
+    SmallVector<int64_t> shape(gpt::shapeOf(shards.back()));
+    shape.front() *= gpt::meshOf(before).data;
+    types.push_back(whole.getTensorType().clone(shape));
+  }
+  auto all = b.create<gpt::CollectiveOp>(types, gpt::CollectiveKind::AllGather, gpt::MeshAxis::Data,
+                                         shards, nullptr);
+  for (auto [uses, padded] : llvm::zip(llvm::make_second_range(unit.uses), all.getResults())) {
+    const Value weights = b(padded).takeFirst(gpt::shapeOf(uses.front()->get()).front());
+    for (OpOperand *use : uses)
+      use->set(weights);
+  }
+}
+
+void gatherInPlace(func::FuncOp entry, const SymbolTable &symbols, int64_t bucketBytes) {
+  gpt::OriginBuilder builder(entry.getContext());
+  builder.setInsertionPoint(entry.front().getTerminator());
+  builder.setOrigin(gpt::Phase::Update, "gather");
+  gpt::ExprBuilder b(builder, entry.getLoc());
+  SmallVector<gpt::StateOp> shards, wholes;
+  int64_t bytes = 0;
+  const auto flush = [&] {
+    if (std::exchange(bytes, 0))
+      moveStates(b, gpt::CollectiveKind::AllGather, gpt::MeshAxis::Data, std::exchange(shards, {}),
+                 std::exchange(wholes, {}));
+  };
+  for (auto state : entry->getParentOfType<ModuleOp>().getOps<gpt::StateOp>()) {
+    if (!state.getByRank() || state.getKind() == gpt::Kind::Gradient)
+      continue;
+    shards.push_back(state);
+    bytes += wholes.emplace_back(symbols.lookup<gpt::StateOp>(*state.getWithin())).getBytes();
+    if (bytes >= bucketBytes)
+      flush();
+  }
+  flush();
+}
+
+struct GatherParameters : impl::GatherParametersBase<GatherParameters> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    const SymbolTable symbols(getOperation());
+    for (auto entry : getOperation().getOps<func::FuncOp>()) {
+      const SmallVector<Unit, 0> units = findUnits(entry.front(), symbols);
+      for (auto [index, unit] : llvm::enumerate(units))
+        gather(unit, units[index - std::min<size_t>(index, prefetch)].first, symbols);
+      eraseDeadOps(entry.front());
+      if (entry.getSymName() == "last" || entry.getSymName() == "refresh")
+        gatherInPlace(entry, symbols, bucketBytes);
+    }
+  }
+};
+
+} // namespace
+} // namespace gptc

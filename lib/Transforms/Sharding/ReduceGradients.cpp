@@ -1,0 +1,191 @@
+// Sums what the ranks have accumulated. A gradient joins a bucket once its last contribution is in,
+// and a full bucket's collective goes before the next op that would end a kernel anyway.
+#include "gptc/Transforms/Passes.h"
+
+#include "lib/Transforms/Utils/Rewrites.h"
+#include "support/contract/Manifest.h"
+
+#include <deque>
+#include <map>
+
+using namespace mlir;
+
+namespace gptc {
+
+#define GEN_PASS_DEF_REDUCEGRADIENTS
+#include "gptc/Transforms/Passes.h.inc"
+
+namespace {
+
+/// Adding a bucket's sums to the shards waits for its collective. With two under way, one large
+/// bucket does not stall the backward pass, and the scratch memory is still bounded.
+constexpr size_t bucketsUnderWay = 2;
+
+/// States that are reduced alike share a bucket.
+enum class Route {
+  IntoScratch, ///< A transient whole is scattered, and the result added to its shard.
+  InPlace,     ///< A kept whole is scattered into the shard that lies in it.
+  OverTensor,
+  OverData,
+  OverAll
+};
+
+bool beginsUpdate(Operation *op) {
+  return isa<gpt::AdamWOp>(op) || gpt::originOf(op).getPhase() == gpt::Phase::Update;
+}
+
+class Reducer {
+public:
+  Reducer(func::FuncOp entry, const SymbolTable &symbols, int64_t bucketBytes)
+      : entry(entry), symbols(symbols), mesh(gpt::meshOf(entry)), bucketBytes(bucketBytes),
+        endsStep(!entry.getOps<gpt::AdamWOp>().empty()), builder(entry.getContext()),
+        b(builder, entry.getLoc()) {}
+
+  void run() {
+    DenseMap<StringRef, Operation *> lastContribution;
+    for (auto accumulate : entry.getOps<gpt::AccumulateOp>())
+      lastContribution[accumulate.getState()] = accumulate;
+
+    // Collectives start in one order, and kernels wait for the tensor ranks' own. After one of
+    // their gathers come the GEMMs during which a bucket delays none of them.
+    bool followsGather = false;
+    Operation *op = &entry.front().front();
+    for (; op->getNextNode() && !beginsUpdate(op); op = op->getNextNode()) {
+      if (endsKernel(op) && (mesh.tensor == 1 || followsGather))
+        flush(op, bucketBytes);
+      if (auto collective = dyn_cast<gpt::CollectiveOp>(op); endsKernel(op))
+        followsGather = collective && collective.getKind() == gpt::CollectiveKind::AllGather;
+      auto accumulate = dyn_cast<gpt::AccumulateOp>(op);
+      if (accumulate && lastContribution[accumulate.getState()] == op)
+        add(lookUp(accumulate.getState()));
+    }
+    flush(op, 1);
+    while (!underWay.empty())
+      addOldestToShards();
+    if (endsStep)
+      finishStep(op);
+  }
+
+private:
+  struct Bucket {
+    SmallVector<gpt::StateOp> states;
+    int64_t bytes = 0;
+  };
+
+  gpt::StateOp lookUp(StringRef name) const { return symbols.lookup<gpt::StateOp>(name); }
+  gpt::StateOp shardOf(gpt::StateOp whole) const { return lookUp(*whole.getParameter()); }
+  /// The memory of a kept whole, with its padding.
+  gpt::StateOp containerOf(gpt::StateOp whole) const { return lookUp(*shardOf(whole).getWithin()); }
+
+  std::optional<Route> routeOf(gpt::StateOp state) const {
+    if (state.getTransient())
+      return Route::IntoScratch;
+    if (!endsStep && state.getSymName() != states::evalLoss &&
+        state.getSymName() != states::countedTargets)
+      return std::nullopt;
+    if (state.getWhole())
+      return Route::InPlace;
+    if (mesh.data == 1)
+      return state.getPartial() ? std::optional(Route::OverTensor) : std::nullopt;
+    return state.getPartial() ? Route::OverAll : Route::OverData;
+  }
+
+  void add(gpt::StateOp state) {
+    if (state.getWhole())
+      wholes.push_back(state);
+    if (const std::optional<Route> route = routeOf(state)) {
+      buckets[*route].states.push_back(state);
+      buckets[*route].bytes += state.getBytes();
+    }
+  }
+
+  void flush(Operation *before, int64_t leastBytes) {
+    builder.setInsertionPoint(before);
+    builder.setOrigin(gpt::Phase::Backward, "reduce", gpt::originOf(before).getLayer());
+    for (auto &[route, bucket] : buckets)
+      if (bucket.bytes >= leastBytes)
+        reduce(route, std::exchange(bucket, {}).states);
+  }
+
+  void reduce(Route route, ArrayRef<gpt::StateOp> states) {
+    using enum gpt::MeshAxis;
+    if (route == Route::IntoScratch)
+      return scatter(states);
+    if (route == Route::InPlace)
+      return moveStates(
+          b, gpt::CollectiveKind::ReduceScatter, Data,
+          llvm::map_to_vector(states, [&](gpt::StateOp whole) { return containerOf(whole); }),
+          llvm::map_to_vector(states, [&](gpt::StateOp whole) { return shardOf(whole); }));
+    const gpt::MeshAxis axis = route == Route::OverAll    ? All
+                               : route == Route::OverData ? Data
+                                                          : Tensor;
+    moveStates(b, gpt::CollectiveKind::AllReduce, axis, states, states);
+  }
+
+  void scatter(ArrayRef<gpt::StateOp> states) {
+    if (underWay.size() == bucketsUnderWay)
+      addOldestToShards();
+    SmallVector<Value> inputs;
+    SmallVector<Type> types;
+    SmallVector<gpt::StateOp> shards;
+    for (const gpt::StateOp whole : states) {
+      const RankedTensorType type = shards.emplace_back(shardOf(whole)).getTensorType();
+      inputs.push_back(b.make<gpt::ReadOp>(whole).padTo(type.getDimSize(0) * mesh.data));
+      types.push_back(type);
+    }
+    underWay.emplace_back(b.create<gpt::CollectiveOp>(types, gpt::CollectiveKind::ReduceScatter,
+                                                      gpt::MeshAxis::Data, inputs, nullptr),
+                          shards);
+  }
+
+  void addOldestToShards() {
+    auto [collective, shards] = underWay.front();
+    underWay.pop_front();
+    for (auto [shard, sum] : llvm::zip(shards, collective.getResults())) {
+      // Unlike an accumulation, a write ends its kernel, which is then the same in every bucket.
+      b.create<gpt::WriteOp>(shard.getSymName(), b.make<gpt::ReadOp>(shard) + b(sum));
+    }
+  }
+
+  /// `update` is the first op of the update.
+  void finishStep(Operation *update) {
+    SmallVector<gpt::StateOp> partial;
+    for (const gpt::StateOp whole : wholes)
+      if (shardOf(whole).getPartial())
+        partial.push_back(shardOf(whole));
+    if (!partial.empty())
+      reduce(Route::OverTensor, partial);
+
+    // The update clears only this rank's shard.
+    builder.setInsertionPoint(update->getBlock()->getTerminator());
+    builder.setOrigin(gpt::Phase::Update, "clear");
+    for (gpt::StateOp whole : wholes)
+      if (!whole.getTransient())
+        b.create<gpt::WriteOp>(containerOf(whole).getSymName(),
+                               b.filled(containerOf(whole).getTensorType(), 0));
+  }
+
+  func::FuncOp entry;
+  const SymbolTable &symbols;
+  const Mesh mesh;
+  const int64_t bucketBytes;
+  const bool endsStep;
+  gpt::OriginBuilder builder;
+  gpt::ExprBuilder b;
+  std::map<Route, Bucket> buckets;
+  SmallVector<gpt::StateOp> wholes;
+  std::deque<std::pair<gpt::CollectiveOp, SmallVector<gpt::StateOp>>> underWay;
+};
+
+struct ReduceGradients : impl::ReduceGradientsBase<ReduceGradients> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    const SymbolTable symbols(getOperation());
+    for (auto entry : getOperation().getOps<func::FuncOp>())
+      Reducer(entry, symbols, std::max<int64_t>(bucketBytes, 1)).run();
+  }
+};
+
+} // namespace
+} // namespace gptc

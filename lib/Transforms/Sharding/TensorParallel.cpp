@@ -1,0 +1,127 @@
+// Splits parameters among the tensor ranks. The parts in TensorParallel/ carry that through the
+// ops.
+#include "gptc/Transforms/Passes.h"
+
+#include "Forms.h"
+#include "Propagation.h"
+#include "lib/Transforms/Utils/MetricStates.h"
+#include "lib/Transforms/Utils/Rewrites.h"
+#include "support/contract/Manifest.h"
+
+using namespace mlir;
+
+namespace gptc {
+
+#define GEN_PASS_DEF_TENSORPARALLEL
+#include "gptc/Transforms/Passes.h.inc"
+
+namespace {
+
+/// The proportions in which a dimension of `value` is cut up, as packed queries, keys and values
+/// are. Empty if it is not.
+SmallVector<int64_t> findPieces(Value value, int64_t dimension) {
+  for (Operation *user : value.getUsers()) {
+    if (auto split = dyn_cast<gpt::SplitOp>(user);
+        split && split.getDimensionAttr().getInt() == dimension)
+      return llvm::map_to_vector(split.getPieces(),
+                                 [&](Value piece) { return gpt::shapeOf(piece)[dimension]; });
+    if (auto reshape = dyn_cast<gpt::ReshapeOp>(user))
+      if (const auto same =
+              reshapedDimension(gpt::shapeOf(value), dimension, gpt::shapeOf(reshape)))
+        if (SmallVector<int64_t> pieces = findPieces(reshape, *same); !pieces.empty())
+          return pieces;
+  }
+  return {};
+}
+
+/// Those pieces, for each weight and bias of a projection.
+DenseMap<Operation *, SmallVector<int64_t>> findPackedOutputs(ModuleOp module,
+                                                              const SymbolTable &symbols) {
+  DenseMap<Operation *, SmallVector<int64_t>> packed;
+  const auto note = [&](Operation *projection, int64_t copies) {
+    const Value result = projection->getResult(0);
+    SmallVector<int64_t> own = findPieces(result, gpt::typeOf(result).getRank() - 1), pieces;
+    if (own.empty() && copies > 1)
+      own = {gpt::shapeOf(result).back()};
+    for (; copies > 0; --copies)
+      pieces.append(own);
+    for (const Value operand : projection->getOperands().drop_front())
+      if (auto read = operand.getDefiningOp<gpt::ReadOp>(); read && !pieces.empty())
+        packed.try_emplace(parameterOf(symbols.lookup<gpt::StateOp>(read.getState()), symbols),
+                           pieces);
+  };
+  module.walk([&](gpt::LinearOp linear) { note(linear, 1); });
+  module.walk([&](gpt::GroupedLinearOp experts) {
+    note(experts, gpt::shapeOf(experts.getCounts()).front());
+  });
+  return packed;
+}
+
+LogicalResult splitStates(ModuleOp module, int64_t ranks) {
+  const SymbolTable symbols(module);
+  const auto packed = findPackedOutputs(module, symbols);
+  for (auto state : module.getOps<gpt::StateOp>()) {
+    gpt::StateOp parameter = parameterOf(state, symbols);
+    gpt::Role role = parameter.getRole().value_or(gpt::Role::Replicated);
+    if (const ArrayRef<int64_t> whole = state.getTensorType().getShape();
+        role == gpt::Role::Vocabulary && !whole.empty() && whole.front() % ranks) {
+      emitWarning(parameter.getLoc())
+          << "each tensor rank holds all " << whole.front() << " rows, which " << ranks
+          << " cannot share evenly, and which the ops on the logits keep from being padded";
+      role = gpt::Role::Replicated;
+    }
+    if (role == gpt::Role::Replicated) {
+      state.setPartial(state.getKind() == gpt::Kind::Gradient || isMetricSum(state));
+      continue;
+    }
+    SmallVector<int64_t> shape(state.getTensorType().getShape());
+    const size_t dimension = role == gpt::Role::Row;
+    if (shape.size() <= dimension || shape.size() > 2)
+      return state.emitError() << "has rank " << shape.size() << ", which its role cannot split";
+    SmallVector<int64_t> segments{shape[dimension]};
+    if (role == gpt::Role::Column && packed.contains(parameter)) {
+      segments = packed.at(parameter);
+      const int64_t scale = shape[dimension] / gpt::sumOf(segments);
+      for (int64_t &segment : segments)
+        segment *= scale;
+    }
+    for (const int64_t segment : segments)
+      if (segment % ranks)
+        return state.emitError() << "has a run of " << segment << " in dimension " << dimension
+                                 << ", which " << ranks << " ranks cannot share evenly";
+    shape[dimension] /= ranks;
+    state.setType(state.getTensorType().clone(shape));
+    state.setSplitAttr(gpt::SplitAttr::get(module.getContext(), dimension, segments));
+  }
+  return success();
+}
+
+struct TensorParallel : impl::TensorParallelBase<TensorParallel> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    if (ranks < 2 || gpt::meshOf(module).devices() > 1) {
+      module.emitError("expected at least two ranks, and a program that is still for one");
+      return signalPassFailure();
+    }
+    gpt::setMesh(module, {.tensor = ranks});
+    declareState(module, gpt::Kind::Input, states::tensorRank,
+                 RankedTensorType::get({}, Builder(module).getI32Type()));
+    if (failed(splitStates(module, ranks)))
+      return signalPassFailure();
+    const SymbolTable symbols(module);
+    for (auto entry : module.getOps<func::FuncOp>()) {
+      if (!entry.isExternal() && entry.front().without_terminator().empty())
+        continue;
+      if (entry.getNumArguments() || !entry.getBody().hasOneBlock() ||
+          !propagateShardings(entry.front(), symbols, ranks)) {
+        entry.emitError("expected an entry point that reads the tokens");
+        return signalPassFailure();
+      }
+    }
+  }
+};
+
+} // namespace
+} // namespace gptc

@@ -1,0 +1,10 @@
+# The libraries that generated programs link. The caller has looked for the optional packages.
+foreach(folder job core trial train app cpu)
+  add_subdirectory(${folder})
+endforeach()
+if(CUDAToolkit_FOUND)
+  add_subdirectory(cuda)
+endif()
+if(Boost_CONTEXT_FOUND)
+  add_subdirectory(emulator)
+endif()

@@ -1,0 +1,44 @@
+#include "runtime/app/Eval.h"
+
+#include "runtime/train/Agreement.h"
+#include "runtime/train/Evaluator.h"
+#include "runtime/train/Weights.h"
+#include "support/base/Error.h"
+#include "support/base/Format.h"
+
+#include <cinttypes>
+#include <cmath>
+
+namespace gptc {
+
+void evaluateModel(Executor &executor, const Config &config, const EvalRequest &request,
+                   std::FILE *output) {
+  const SavedModel model = request.model.find();
+  const Dataset data = request.openData(model, config);
+  requireSame(executor.job(), "the fingerprint of --data", data.fingerprint());
+  const int64_t sequence = executor.manifest().sequence;
+  Evaluator evaluator(executor, config, data, (request.mostTokens - 1) / sequence + 1);
+  loadSavedModel(executor, model);
+  if (config.flag("cuda.graphs"))
+    executor.useRecordings(stderr);
+
+  const auto [targets, loss] = evaluator.run(nullptr);
+  if (targets == 0)
+    throw InputError("'data.ignore_token' leaves no target to count; add --set"
+                     " data.ignore_token=null");
+  const double perplexity = std::exp(loss);
+  if (!std::isfinite(perplexity))
+    throw RunError(concat("the loss is ", loss, ", so the perplexity is not finite"));
+  if (request.json)
+    std::fprintf(output,
+                 "{\"loss\": %.17g, \"perplexity\": %.17g, \"targets\": %" PRId64
+                 ", \"seq_len\": %" PRId64 "}\n",
+                 loss, perplexity, targets, sequence);
+  else
+    std::fprintf(output, "loss %.6f  perplexity %.4f  over %s in %s of %" PRId64 "\n", loss,
+                 perplexity, formatCount(targets, "target").c_str(),
+                 formatCount(evaluator.samples(), "sequence").c_str(), sequence);
+  std::fflush(output);
+}
+
+} // namespace gptc

@@ -1,0 +1,127 @@
+// The order of a rank's life: rendezvous, agreement, trial, device, work, parting.
+#include "runtime/app/Rank.h"
+
+#include "runtime/job/ConnectedJob.h"
+#include "runtime/job/LocalRanks.h"
+#include "runtime/job/StopSignals.h"
+#include "runtime/train/Agreement.h"
+#include "runtime/trial/TrialProcess.h"
+#include "support/base/Error.h"
+#include "support/base/Format.h"
+#include "support/run/Inputs.h"
+#include "support/system/Binding.h"
+#include "support/system/Files.h"
+#include "support/system/ScratchFolder.h"
+#include "support/weights/RunFolder.h"
+
+#include <cstdlib>
+
+namespace gptc {
+
+/// Left alone, both libraries listen on the machine's outer interfaces. A user's settings win.
+static void keepLibrariesOnThisMachine() {
+  ::setenv("NCCL_SOCKET_IFNAME", "lo", 0);
+  ::setenv("OMPI_MCA_pml", "ob1", 0);
+  ::setenv("OMPI_MCA_btl", "self,vader", 0);
+}
+
+static TrialPolicy::Timing timingFor(const Config &config) {
+  using enum TrialPolicy::Timing;
+  if (config.is("cuda.tune", "auto")) // The emulator's times say nothing.
+    return config.is("target.kind", "cuda") ? IfRemembered : Never;
+  return config.flag("cuda.tune") ? Always : Never;
+}
+
+/// Rank 0 chooses, so that one file repeats the whole job's bits. The others then check that its
+/// choices work on their machines too.
+static TrialResults chooseKernels(const Program &program, const RankCommand &command, Job &job) {
+  if (command.config.is("target.kind", "cpu"))
+    return {};
+  TrialResults results;
+  if (job.rank() == 0)
+    results = runTrials(program, command.entries, job,
+                        {timingFor(command.config), KernelChoices::load(command.savedChoices)});
+  const std::string choices = broadcastList(job, results.choices.toJson());
+  if (job.rank() == 0)
+    return results;
+  return runTrials(program, command.entries, job,
+                   {TrialPolicy::Timing::Never, KernelChoices::fromJson(choices, "rank 0")});
+}
+
+int runAsRank(const Program &program, const RankCommand &command, std::FILE *output) {
+  const Config &config = command.config;
+  watchStopSignals();
+  requireLauncherSize(program.mesh.devices());
+  const std::optional<Launcher> launcher = findLauncher();
+  if (launcher && launcher->rank == 0)
+    warnOfBinding(*launcher);
+  const bool separateBuffers = config.flag("debug.separate_buffers");
+  if (program.mesh.devices() == 1) {
+    Executor executor(program, separateBuffers, Job::alone(),
+                      chooseKernels(program, command, Job::alone()));
+    return command.work(executor, output);
+  }
+
+  // The compiler has warned already if it was told how many ranks a machine has.
+  if (const int each = launcher->localSize.value_or(launcher->size);
+      launcher->rank == 0 && each % program.mesh.tensor &&
+      each != config.integer("target.devices_per_node"))
+    std::fprintf(stderr,
+                 "warning: tensor ranks are on different machines, which is slow; choose a "
+                 "'parallel.tensor' that divides the %d on each\n",
+                 each);
+  if (launcher->onOneMachine())
+    keepLibrariesOnThisMachine();
+  ConnectedJob job(*launcher, config.number("parallel.timeout_seconds"));
+  // Destroying it waits for the device, so it must not be unwound by a failure.
+  std::optional<Executor> executor;
+  int status = 0;
+  job.guard([&] {
+    requireSame(job, "the command", command.summary);
+    requireSameConfig(job, config);
+    requireSameProgram(job, program);
+    TrialResults trials = chooseKernels(program, command, job);
+    job.barrier();
+    const std::unique_ptr<std::FILE, int (*)(std::FILE *)> nowhere(std::fopen("/dev/null", "we"),
+                                                                   std::fclose);
+    if (!nowhere)
+      throw RunError("cannot open /dev/null: " + lastSystemError());
+    {
+      const Job::Watch watch(job);
+      executor.emplace(program, separateBuffers, job, std::move(trials));
+    }
+    if (job.rank() > 0) // Rank 0 has the banner.
+      for (const std::string &note : executor->trials().notes)
+        std::fprintf(stderr, "warning: rank %d: %s\n", job.rank(), note.c_str());
+    status = command.work(*executor, job.rank() == 0 ? output : nowhere.get());
+    job.barrier();
+    const Job::Watch watch(job);
+    executor.reset();
+  });
+  return status;
+}
+
+int launchRanks(const Program &program, const Config &config,
+                std::span<const std::string> arguments,
+                const std::optional<std::string> &configArgument) {
+  requireLauncherForMachines(config, program.fabric->library == Fabric::Library::Nccl);
+  // mpirun hands on no open file, and puts all of a command line into one variable.
+  constexpr size_t longestInline = 32 << 10;
+  std::string text = config.toJson();
+  std::optional<ScratchFolder> folder;
+  if (configArgument && text.size() > longestInline) {
+    const std::filesystem::path file = folder.emplace("gptc-ranks") / runFiles::config;
+    OutputFile(file).write(text);
+    text = concat("@", file);
+  }
+  std::vector<std::string> words(arguments.begin(), arguments.end());
+  for (size_t index = 0; configArgument && index < words.size(); ++index) {
+    if (words[index] == "--config=" + *configArgument)
+      words[index] = "--config=" + text;
+    else if (index > 0 && words[index - 1] == "--config" && words[index] == *configArgument)
+      words[index] = text;
+  }
+  return runLocalRanks(program.fabric->library, program.mesh.devices(), words);
+}
+
+} // namespace gptc

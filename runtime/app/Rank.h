@@ -1,0 +1,32 @@
+// Makes this process one rank of its program's job.
+#pragma once
+
+#include "runtime/train/Executor.h"
+#include "support/config/Config.h"
+
+#include <functional>
+
+namespace gptc {
+
+/// What the arguments ask of each rank.
+struct RankCommand {
+  std::string summary; ///< What must be the same on all ranks, besides the configuration.
+  Config config;
+  std::vector<Entry> entries; ///< Those whose kernels the start-up trial chooses.
+  /// On all but rank 0, the stream discards what it is given. Returns the exit status.
+  std::function<int(Executor &, std::FILE *)> work;
+  std::filesystem::path savedChoices = {}; ///< A `KernelChoices` file, which need not exist.
+};
+
+/// Joins the launcher's job, if there is one, checks that all ranks have the same command and
+/// program, and does the work. Alone, it throws as the work does. In a job, a failure ends every
+/// rank's process.
+int runAsRank(const Program &program, const RankCommand &command, std::FILE *output);
+
+/// Takes the place of a launcher, and returns the job's exit status. Throws `InputError` if the job
+/// does not fit on one machine. `configArgument` is the value of `--config` among the arguments.
+int launchRanks(const Program &program, const Config &config,
+                std::span<const std::string> arguments,
+                const std::optional<std::string> &configArgument = {});
+
+} // namespace gptc

@@ -1,0 +1,23 @@
+// Generates text from a saved model.
+#pragma once
+
+#include "runtime/train/Executor.h"
+#include "support/config/Config.h"
+#include "support/run/Requests.h"
+
+#include <cstdio>
+
+namespace gptc {
+
+/// Draws from softmax(logits / temperature), given a number that is uniform on [0, 1).
+int32_t drawToken(std::span<const float> logits, double temperature, double uniformDraw);
+
+/// Rules out all but the `k` largest; of equals, those with the lowest ids stay.
+void keepLargest(std::span<float> logits, int64_t k);
+
+/// Prints the prompt, its continuation as that is made, and a newline.
+/// Every rank calls this. Throws `InputError` and `RunError`.
+void sample(Executor &executor, const Config &config, const SampleRequest &request,
+            std::FILE *output);
+
+} // namespace gptc

@@ -1,0 +1,4 @@
+gptc_runtime_library(gptc-core
+  SOURCES
+    CollectiveKernel.cpp KernelChoices.cpp
+  USES gptc-job)

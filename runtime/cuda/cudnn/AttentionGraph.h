@@ -1,0 +1,67 @@
+// Describes attention to cuDNN's front end. This much needs no GPU.
+#pragma once
+
+#include "support/contract/KernelShapes.h"
+
+#include <cudnn_frontend.h>
+
+namespace gptc::cuda {
+
+/// Tensor n + 1 is a call's operand n, counting its inputs and then its outputs.
+inline void describeAttention(cudnn_frontend::graph::Graph &graph, const AttentionShape &shape,
+                              int64_t sequences) {
+  namespace fe = cudnn_frontend;
+  using Tensor = std::shared_ptr<fe::graph::Tensor_attributes>;
+  graph
+      .set_io_data_type(shape.type == ElementType::BF16 ? fe::DataType_t::BFLOAT16
+                                                        : fe::DataType_t::HALF)
+      .set_intermediate_data_type(fe::DataType_t::FLOAT)
+      .set_compute_data_type(fe::DataType_t::FLOAT);
+
+  // Dimensions are always [sequences, heads, tokens, size]; the strides give the layout.
+  const int64_t tokens = shape.sequence, size = shape.headSize;
+  int64_t number = 0;
+  const auto rows = [&](const Tensor &tensor, int64_t heads, int64_t stride) {
+    tensor->set_uid(++number)
+        .set_dim({sequences, heads, tokens, size})
+        .set_stride({tokens * stride, size, stride, 1});
+    return tensor;
+  };
+  const auto statistics = [&](const Tensor &tensor) {
+    tensor->set_uid(++number)
+        .set_dim({sequences, shape.heads, tokens, 1})
+        .set_stride({shape.heads * tokens, tokens, 1, 1})
+        .set_data_type(fe::DataType_t::FLOAT);
+    return tensor;
+  };
+  const auto input = [&](const char *name) {
+    return graph.tensor(fe::graph::Tensor_attributes().set_name(name));
+  };
+
+  const Tensor q = rows(input("Q"), shape.heads, shape.strideQ);
+  const Tensor k = rows(input("K"), shape.keyHeads, shape.strideK);
+  const Tensor v = rows(input("V"), shape.keyHeads, shape.strideV);
+  if (!shape.backward) {
+    const auto [o, logSums] = graph.sdpa(
+        q, k, v,
+        fe::graph::SDPA_attributes().set_generate_stats(true).set_causal_mask(true).set_attn_scale(
+            shape.scale));
+    rows(o, shape.heads, shape.strideO)->set_output(true);
+    statistics(logSums)->set_output(true);
+    return;
+  }
+  const Tensor o = rows(input("O"), shape.heads, shape.strideO);
+  const Tensor logSums = statistics(input("statistics"));
+  const Tensor gradO = rows(input("dO"), shape.heads, shape.strideGradO);
+  const auto [gradQ, gradK, gradV] =
+      graph.sdpa_backward(q, k, v, o, gradO, logSums,
+                          fe::graph::SDPA_backward_attributes()
+                              .set_causal_mask(true)
+                              .set_attn_scale(shape.scale)
+                              .set_deterministic_algorithm(!shape.atomic));
+  rows(gradQ, shape.heads, shape.strideGradQ)->set_output(true);
+  rows(gradK, shape.keyHeads, shape.strideGradK)->set_output(true);
+  rows(gradV, shape.keyHeads, shape.strideGradV)->set_output(true);
+}
+
+} // namespace gptc::cuda

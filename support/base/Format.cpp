@@ -1,0 +1,90 @@
+// Numbers and lists as people read them.
+#include "support/base/Format.h"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cmath>
+#include <cstdio>
+
+namespace gptc {
+
+std::string formatBytes(int64_t bytes) {
+  static constexpr std::array units{"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+  auto value = static_cast<double>(bytes);
+  size_t unit = 0;
+  for (; std::abs(value) >= 1023.95; ++unit)
+    value /= 1024;
+  char text[32];
+  std::snprintf(text, sizeof text, "%.*f %s", unit == 0 ? 0 : 1, value, units[unit]);
+  return text;
+}
+
+std::optional<double> parseBytes(const std::string &text) {
+  static constexpr std::pair<std::string_view, double> units[] = {
+      {"B", 1},     {"kB", 1e3},     {"KB", 1e3},     {"MB", 1e6},     {"GB", 1e9},
+      {"TB", 1e12}, {"KiB", 0x1p10}, {"MiB", 0x1p20}, {"GiB", 0x1p30}, {"TiB", 0x1p40}};
+  double number = 0;
+  std::string_view unit = std::from_chars(text.data(), text.data() + text.size(), number).ptr;
+  if (unit.starts_with(' '))
+    unit.remove_prefix(1);
+  for (const auto &[name, bytes] : units)
+    if (unit == name)
+      return std::floor(number * bytes);
+  return std::nullopt;
+}
+
+std::string formatCount(int64_t count) {
+  std::string text = std::to_string(count);
+  const int64_t firstDigit = count < 0 ? 1 : 0;
+  for (int64_t place = std::ssize(text) - 3; place > firstDigit; place -= 3)
+    text.insert(place, 1, ',');
+  return text;
+}
+
+std::string formatCount(int64_t count, std::string_view noun) {
+  return concat(formatCount(count), " ", noun, count == 1 ? "" : "s");
+}
+
+std::string formatDuration(double seconds) {
+  char text[16]; // No longer than a short string.
+  const auto whole = static_cast<unsigned>(std::lround(std::clamp(seconds, 0.0, 2e9)));
+  if (seconds < 0.99995)
+    std::snprintf(text, sizeof text, "%.1f ms", seconds * 1e3);
+  else if (seconds < 59.95)
+    std::snprintf(text, sizeof text, "%.1f s", seconds);
+  else if (whole < 3600)
+    std::snprintf(text, sizeof text, "%um %02us", whole / 60, whole % 60);
+  else if (whole < 86400)
+    std::snprintf(text, sizeof text, "%uh %02um", whole / 3600, whole / 60 % 60);
+  else
+    std::snprintf(text, sizeof text, "%ud %02uh", whole / 86400, whole / 3600 % 24);
+  return text;
+}
+
+std::string formatShape(const std::vector<int64_t> &shape) {
+  std::vector<std::string> sizes(shape.size());
+  std::ranges::transform(shape, sizes.begin(), [](int64_t size) { return std::to_string(size); });
+  return concat("[", join(sizes, ", "), "]");
+}
+
+std::string shellWord(std::string_view word) {
+  const auto isPlain = [](unsigned char each) {
+    return std::isalnum(each) || std::string_view("_-+=.,/").find(each) != std::string_view::npos;
+  };
+  if (!word.empty() && std::ranges::all_of(word, isPlain))
+    return std::string(word);
+  std::string quoted = "'";
+  for (const char each : word)
+    quoted += each == '\'' ? R"('\'')" : std::string(1, each);
+  return quoted + "'";
+}
+
+std::string join(const std::vector<std::string> &items, std::string_view separator) {
+  std::string text;
+  for (const std::string &item : items)
+    text.append(&item == items.data() ? "" : separator).append(item);
+  return text;
+}
+
+} // namespace gptc

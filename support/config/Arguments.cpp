@@ -1,0 +1,131 @@
+// Splits a command line.
+#include "support/config/Arguments.h"
+
+#include "support/base/Error.h"
+#include "support/base/Format.h"
+#include "support/base/Suggest.h"
+#include "support/config/ConfigKeys.h"
+#include "support/system/Files.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+
+namespace gptc {
+
+/// For an option that other trainers have, what does its job here.
+static std::string suggestOption(const std::string &option, const std::string &value,
+                                 const std::vector<std::string> &known) {
+  const auto takes = [&](const char *name) { return std::ranges::count(known, name) != 0; };
+  std::string name = option.substr(std::min(option.find_first_not_of('-'), option.size()));
+  std::ranges::replace(name, '-', '_');
+  if (name.starts_with("resume") && takes("--out"))
+    return "; leave it out, since a run resumes by itself when --out names its folder";
+  if ((name == "output_dir" || name == "out_dir") && takes("--out"))
+    return "; did you mean '--out'?";
+  const Key *key = findKeyOfOtherTools(name);
+  for (const Key &each : configKeys())
+    if (!key && (each.name == name || each.name.ends_with("." + name)))
+      key = &each;
+  if (name == "device" && (value == "cpu" || value == "cuda"))
+    key = findKey("target.kind");
+  if (!key || !takes("--set"))
+    return didYouMean(option, known);
+  return concat("; write --set ",
+                shellWord(concat(key->name, "=", value.starts_with("--") ? "VALUE" : value)));
+}
+
+Arguments::Arguments(std::span<const std::string> words,
+                     std::initializer_list<std::string_view> valueOptions,
+                     std::initializer_list<std::string_view> flagOptions) {
+  for (auto word = words.begin(); word != words.end(); ++word) {
+    if (*word == "--") {
+      others.insert(others.end(), word + 1, words.end());
+      break;
+    }
+    if (word->size() < 2 || word->front() != '-') {
+      others.push_back(*word);
+      continue;
+    }
+    const size_t equals = word->find('=');
+    const std::string name = word->substr(0, equals);
+    if (std::ranges::count(flagOptions, name) != 0) {
+      if (equals != std::string::npos)
+        throw InputError(concat("option '", name, "' takes no value"));
+      options.emplace_back(name, "");
+    } else if (std::ranges::count(valueOptions, name) == 0) {
+      std::vector<std::string> known(valueOptions.begin(), valueOptions.end());
+      known.insert(known.end(), flagOptions.begin(), flagOptions.end());
+      const std::string value = equals != std::string::npos ? word->substr(equals + 1)
+                                : word + 1 != words.end()   ? word[1]
+                                                            : "VALUE";
+      throw InputError(concat("unknown option '", name, "'", suggestOption(name, value, known)));
+    } else if (equals != std::string::npos) {
+      // A shell leaves the `~` of `--out=~/run` as it is.
+      const std::string value = word->substr(equals + 1);
+      options.emplace_back(name, name == "--prompt" ? value : expandHome(value).string());
+    } else if (++word != words.end()) {
+      options.emplace_back(name, *word);
+    } else {
+      throw InputError(concat("option '", name, "' needs a value"));
+    }
+  }
+}
+
+std::vector<std::string> Arguments::values(std::string_view name) const {
+  std::vector<std::string> found;
+  for (const auto &[option, text] : options)
+    if (option == name)
+      found.push_back(text);
+  return found;
+}
+
+std::optional<std::string> Arguments::value(std::string_view name) const {
+  const std::vector<std::string> found = values(name);
+  if (found.size() > 1)
+    throw InputError(concat("option '", name, "' is given ", found.size(), " times; keep one"));
+  return found.empty() ? std::nullopt : std::optional(found.front());
+}
+
+const std::string &Arguments::solePositional(const char *what) const {
+  if (others.empty())
+    throw InputError(concat(what, " is missing; see --help"));
+  if (others.size() > 1)
+    throw InputError(concat("unexpected argument '", others[1], "'; see --help"));
+  return others.front();
+}
+
+void Arguments::requireNoPositionals() const {
+  if (!others.empty())
+    throw InputError(concat("unexpected argument '", others.front(), "'; see --help"));
+}
+
+std::string Arguments::required(std::string_view name, const char *what) const {
+  const std::optional<std::string> given = value(name);
+  if (!given || given->empty())
+    throw InputError(concat(name, given ? " is empty, and must be " : " is required: ", what));
+  return *given;
+}
+
+std::optional<double> Arguments::number(std::string_view name) const {
+  const std::optional<std::string> text = value(name);
+  if (!text)
+    return std::nullopt;
+  double result = 0;
+  const char *end = text->data() + text->size();
+  const auto [stop, error] = std::from_chars(text->data(), end, result);
+  if (error != std::errc() || stop != end || !std::isfinite(result) || result < 0)
+    throw InputError(concat("option '", name, "' needs a number from 0 up, not '", *text, "'"));
+  return result;
+}
+
+std::optional<int64_t> Arguments::count(std::string_view name) const {
+  const std::optional<double> result = number(name);
+  if (!result)
+    return std::nullopt;
+  if (*result != std::floor(*result) || *result > 0x1p53)
+    throw InputError(concat("option '", name, "' needs a whole number, not '", *value(name), "'"));
+  return static_cast<int64_t>(*result);
+}
+
+} // namespace gptc

@@ -1,0 +1,266 @@
+// Reads each source of settings, and sorts its keys into known, irrelevant, unsupported and wrong.
+#include "support/config/ConfigLayers.h"
+
+#include "support/base/Error.h"
+#include "support/base/Format.h"
+#include "support/base/Suggest.h"
+#include "support/config/ModelFolder.h"
+#include "support/contract/RunFiles.h"
+#include "support/system/Files.h"
+
+#include <algorithm>
+#include <fstream>
+
+namespace gptc {
+
+namespace fs = std::filesystem;
+
+namespace {
+
+/// These say how one run starts, and not what its model is.
+bool isStartKey(std::string_view name) {
+  return name == "model.from" || name == "model.new_parameters";
+}
+
+bool isGraphKey(std::string_view name) {
+  return name == "model.graph" || name == "model.graph_source";
+}
+
+/// The text travels with the configuration, so that a run, its checkpoints and the compile cache
+/// never depend on a file that may have been edited since.
+std::string readGraph(const fs::path &file) {
+  constexpr int64_t mostBytes = 96 << 10;
+  std::string text = readConfiguration(file);
+  if (text.starts_with("\xEF\xBB\xBF"))
+    text.erase(0, 3);
+  if (text.find('\0') != std::string::npos)
+    throw InputError(concat(file, " is not UTF-8 text; save the graph in that encoding"));
+  if (std::ssize(printValue(text)) > mostBytes)
+    throw InputError(concat(file, ": a graph may have at most ", formatBytes(mostBytes),
+                            "; write each kind of layer once, in a gpt.repeat"));
+  return text;
+}
+
+/// The key that `spelling` names in this family, or null.
+const Key *findFamilyKey(std::string_view spelling, const FamilyKeys &family) {
+  const auto alias = family.aliases.find(spelling);
+  const std::string_view name = alias == family.aliases.end() ? spelling : alias->second;
+  const bool common = !isWithin(name, "model") || isStartKey(name) || name == "model.model_type" ||
+                      isGraphKey(name);
+  return common || family.defaults.contains(name) ? findKey(name) : nullptr;
+}
+
+bool isSection(std::string_view name) {
+  return std::ranges::any_of(configKeys(),
+                             [name](const Key &key) { return isWithin(key.name, name); });
+}
+
+/// Whether `list` has the key. Throws if its value asks for anything.
+bool acceptIfHarmless(std::span<const UnsupportedKey> list, const std::string &name,
+                      const SettingValue &value, const Origin &origin) {
+  const auto key = std::ranges::find_if(
+      list, [&](const UnsupportedKey &listed) { return isWithin(name, listed.name); });
+  if (key == list.end())
+    return false;
+  const auto *integer = std::get_if<int64_t>(&value);
+  if (isNull(value) || value == key->harmless ||
+      (integer && SettingValue(static_cast<double>(*integer)) == key->harmless))
+    return true;
+  if (name != key->name || isNull(key->harmless))
+    throw InputError(
+        concat(origin.name, ": '", name, "' is not supported yet; ",
+               isWithin(name, "model") ? "use a model that does not need it" : "remove it"));
+  throw InputError(concat(origin.name, ": '", name, "' is ", printValue(value),
+                          ", which is not supported yet; only ", printValue(key->harmless), " is"));
+}
+
+/// A hint for a key that another trainer spells too differently for `didYouMean`, or nothing.
+std::string hintFromOtherTools(std::string_view name) {
+  const Key *key = findKeyOfOtherTools(name.substr(name.rfind('.') + 1));
+  return key ? concat("; did you mean '", key->name, "' (", key->help, ")?") : "";
+}
+
+[[noreturn]] void refuseUnknown(const std::string &name, const FamilyKeys *family,
+                                const Origin &origin) {
+  if (isSection(name) && !findKey(name))
+    throw InputError(concat(origin.name, ": '", name, "' must be an object of keys"));
+  std::vector<std::string> known;
+  for (const Key &key : configKeys())
+    if (!family || findFamilyKey(key.name, *family))
+      known.emplace_back(key.name);
+  for (const UnsupportedKey &key : unsupportedKeys())
+    known.emplace_back(key.name);
+  std::string scope;
+  if (family && isWithin(name, "model")) {
+    scope = concat(" for a ", family->name, " model");
+    for (const auto &[alias, canonical] : family->aliases)
+      known.push_back(alias);
+  }
+  const std::string hint = hintFromOtherTools(name);
+  throw InputError(concat(origin.name, ": unknown key '", name, "'", scope,
+                          hint.empty() ? didYouMean(name, known) : hint));
+}
+
+/// Whether a setting that is not in the table may be passed over. Throws if it is unsupported.
+bool hasNoEffect(const std::string &name, const SettingValue &value, const Origin &origin) {
+  return name == "$schema" || isIrrelevantModelKey(name) ||
+         acceptIfHarmless(unsupportedKeys(), name, value, origin) ||
+         (isSection(name) && value == SettingValue(OtherJson{"{}"}));
+}
+
+} // namespace
+
+/// A file that was named by mistake may be far larger than memory, or have no end.
+static std::string readAtMost(const fs::path &file, size_t mostBytes) {
+  std::ifstream stream(file, std::ios::binary);
+  std::string text;
+  for (char block[1 << 12]; stream && text.size() <= mostBytes;)
+    text.append(block, stream.read(block, sizeof block).gcount());
+  if (text.size() > mostBytes)
+    throw InputError(concat(file, ": a configuration may have at most ", formatBytes(mostBytes),
+                            ", and this is larger; check that it is the right file"));
+  if (!stream.eof())
+    throw InputError(concat("cannot read ", file, ": ", lastSystemError()));
+  return text;
+}
+
+std::string readConfiguration(const fs::path &file) { return readAtMost(file, size_t{4} << 20); }
+
+std::string readResolvedConfiguration(const fs::path &file) {
+  return readAtMost(file, size_t{256} << 20);
+}
+
+Layer fileLayer(const fs::path &file) {
+  const std::string text = file.filename() == runFiles::config ? readResolvedConfiguration(file)
+                                                               : readConfiguration(file);
+  try {
+    return {parseSettings(text, file), {file, file.parent_path()}};
+  } catch (const InputError &) {
+    const std::map<fs::path, const char *> others{
+        {".yaml", "YAML; write the same keys as JSON, in which // starts a comment"},
+        {".yml", "YAML; write the same keys as JSON, in which // starts a comment"},
+        {".toml", "TOML; if it is torchtitan's, 'gptc import torchtitan' translates it"},
+        {".py", "Python; if it is nanoGPT's, 'gptc import nanogpt' translates it"}};
+    if (!others.contains(file.extension()))
+      throw;
+    throw InputError(
+        concat(file, ": a configuration is JSON, and this is ", others.at(file.extension())));
+  }
+}
+
+Layer assignmentLayer(const std::string &assignment) {
+  Settings settings = parseAssignment(assignment);
+  // A file or a field may be named 2024, or true.
+  const size_t equals = assignment.find('=');
+  if (const Key *key = findKey(assignment.substr(0, equals));
+      key && (key->type.isPath() || key->type.kind == KeyType::Text))
+    for (auto &[name, value] : settings)
+      if (std::holds_alternative<bool>(value) || std::holds_alternative<int64_t>(value) ||
+          std::holds_alternative<double>(value))
+        value = assignment.substr(equals + 1);
+  return {settings, {"--set", {}}};
+}
+
+Layer modelKeysOf(Layer run) {
+  std::erase_if(run.settings, [](const auto &setting) {
+    return !isWithin(setting.first, "model") || isStartKey(setting.first);
+  });
+  return run;
+}
+
+Layer modelLayer(const fs::path &from, bool forGraph) {
+  std::error_code error;
+  if (!fs::exists(from, error))
+    throw InputError(concat("'model.from' is ", from, ", which does not exist; it must be a local",
+                            " Hugging Face folder, a run's folder or a config.json"));
+  if (fs::exists(from / runFiles::config, error))
+    return modelKeysOf(
+        {parseSettings(readResolvedConfiguration(from / runFiles::config), from / runFiles::config),
+         {from / runFiles::config, from}});
+  const bool isFolder = fs::is_directory(from, error);
+  if (forGraph && (isFolder || from.extension() == ".safetensors"))
+    return {{}, {from, {}}};
+  if (!isFolder && from.extension() != ".json")
+    throw InputError(concat("'model.from' is ", from, ", which is neither a folder nor a .json",
+                            " file; name the folder that holds the weights"));
+  return ModelFolder(from).keys();
+}
+
+void letGraphReplaceFamily(std::span<Layer> layers) {
+  const auto top = std::find_if(layers.rbegin(), layers.rend(), [](const Layer &layer) {
+    return layer.settings.contains("model.graph");
+  });
+  if (top == layers.rend() || isNull(top->settings.at("model.graph")))
+    return;
+  for (Layer &below : std::span(layers.begin(), top.base() - 1))
+    std::erase_if(below.settings, [](const auto &setting) {
+      return isWithin(setting.first, "model") && !isStartKey(setting.first);
+    });
+  const SettingValue graph = std::string("graph"), type = topValue(layers, "model.model_type");
+  if (!isNull(type) && type != graph)
+    throw InputError(concat(top->origin.name, ": 'model.graph' replaces a family, but",
+                            " 'model.model_type' is ", printValue(type), "; remove one of them"));
+  top->settings["model.model_type"] = graph;
+}
+
+SettingValue topValue(std::span<const Layer> layers, std::string_view key) {
+  SettingValue top;
+  for (const Layer &layer : layers)
+    if (const auto setting = layer.settings.find(key); setting != layer.settings.end())
+      top = checkValue(*findKey(key), key, setting->second, layer.origin);
+  return top;
+}
+
+Settings checkLayer(const Layer &layer, const FamilyKeys &family) {
+  Settings checked;
+  for (const auto &[spelling, written] : layer.settings) {
+    // A null for the whole of the rotary scaling, under either name, is a null for each key.
+    if (isNull(written) &&
+        (spelling == "model.rope_scaling" || spelling == "model.rope_parameters"))
+      for (const auto &[key, fallback] : family.defaults)
+        if (isWithin(key, "model.rope_scaling"))
+          checked.try_emplace(key);
+    if (const Key *key = findFamilyKey(spelling, family)) {
+      const SettingValue value = checkValue(*key, spelling, written, layer.origin);
+      SettingValue &held = checked[std::string(key->name)];
+      if (isNull(held))
+        held = value;
+      else if (!isNull(value) && value != held)
+        throw InputError(concat(layer.origin.name, ": '", key->name, "' is given under two names,",
+                                " as ", printValue(held), " and ", printValue(value),
+                                "; keep one"));
+    } else if (!hasNoEffect(spelling, written, layer.origin) &&
+               !acceptIfHarmless(family.unsupported, spelling, written, layer.origin)) {
+      refuseUnknown(spelling, &family, layer.origin);
+    }
+  }
+  if (const auto graph = checked.find("model.graph"); graph != checked.end()) {
+    SettingValue &source = checked["model.graph_source"];
+    if (isNull(graph->second))
+      source = {};
+    else if (isNull(source))
+      source = readGraph(std::get<std::string>(graph->second));
+  }
+  return checked;
+}
+
+void overlay(Settings &below, const Settings &above) {
+  for (const auto &[key, value] : above) {
+    if (isNull(value))
+      below.erase(key);
+    else
+      below[key] = value;
+  }
+}
+
+void refuseStrangeKeys(const Layer &layer) {
+  for (const auto &[name, value] : layer.settings) {
+    // Without a family, only a misspelling of the two keys that would name one can be told.
+    const bool undecided =
+        name.starts_with("model.") && didYouMean(name, {"model.model_type", "model.from"}).empty();
+    if (!findKey(name) && !hasNoEffect(name, value, layer.origin) && !undecided)
+      refuseUnknown(name, nullptr, layer.origin);
+  }
+}
+
+} // namespace gptc

@@ -1,0 +1,180 @@
+// The canonical keys are transformers 4's, so little has to change.
+#include "support/config/ModelExport.h"
+
+#include "support/base/Error.h"
+#include "support/base/Format.h"
+#include "support/base/Json.h"
+#include "support/config/ConfigLayers.h"
+#include "support/config/ModelKeys.h"
+#include "support/config/ModelRules.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+namespace gptc {
+
+using Json = nlohmann::json;
+
+/// Null if `ids`, which is one id or a list, has none that the vocabulary has.
+static Json withinVocabulary(const Json &ids, int64_t vocabulary) {
+  Json kept = Json::array();
+  // Iterating over a number visits that number.
+  for (const Json &id : ids)
+    if (id >= 0 && id < vocabulary)
+      kept.push_back(id);
+  if (kept.empty())
+    return nullptr;
+  return ids.is_array() ? kept : ids;
+}
+
+/// `ids` is one id or a list.
+static void alsoStopOn(Json &ids, const Json &id) {
+  if (std::find(ids.begin(), ids.end(), id) != ids.end())
+    return;
+  if (!ids.is_array())
+    ids = Json::array({ids});
+  ids.push_back(id);
+}
+
+/// Each is written even if it is null, or transformers would take the family's default.
+static void settleSpecialTokens(Json &model, std::optional<int64_t> endOfDocument) {
+  const int64_t vocabulary = model.at("vocab_size");
+  if (model["pad_token_id"] == -1)
+    model["pad_token_id"] = vocabulary - 1;
+  for (const char *key : {"bos_token_id", "eos_token_id", "pad_token_id"})
+    model[key] = withinVocabulary(model[key], vocabulary);
+  if (!endOfDocument || *endOfDocument >= vocabulary)
+    return;
+  if (!model["eos_token_id"].is_null())
+    return alsoStopOn(model["eos_token_id"], *endOfDocument);
+  model["eos_token_id"] = *endOfDocument;
+  if (model["bos_token_id"].is_null())
+    model["bos_token_id"] = model["eos_token_id"];
+}
+
+static void spellAsGpt2(Json &model, const FamilyKeys &family) {
+  const size_t section = std::string_view("model.").size();
+  for (const auto &[spelling, canonical] : family.aliases) {
+    model[spelling.substr(section)] = model.at(canonical.substr(section));
+    model.erase(canonical.substr(section));
+  }
+  model.erase("bias");
+}
+
+static void spellAsRotaryModel(Json &model, int64_t sequence) {
+  model["max_position_embeddings"] =
+      std::max(model["max_position_embeddings"].get<int64_t>(), sequence);
+  model["hidden_act"] = "silu";
+  if (model.at("rope_scaling").at("rope_type") == "default")
+    model["rope_scaling"] = nullptr;
+  // transformers 4.51 slides whenever there is a length, even if the window is off.
+  if (!model.value("use_sliding_window", true))
+    model["sliding_window"] = nullptr;
+  // Even a null here would make transformers take a mistral model for another family.
+  if (model.at("layer_types").is_null())
+    model.erase("layer_types");
+}
+
+/// What transformers 5 asks of llama alone.
+static void suitLlama(Json &model, const Config &config) {
+  // With weights to load, the deviation no longer matters.
+  model["initializer_range"] = std::min(config.number("model.initializer_range"), 1.0);
+  const int64_t width = config.integer("model.hidden_size");
+  const int64_t heads = config.integer("model.num_attention_heads");
+  if (width % heads != 0)
+    throw InputError(concat("transformers opens no llama model whose 'model.num_attention_heads', ",
+                            heads, ", does not divide its 'model.hidden_size', ", width,
+                            "; a mistral model may have that shape"));
+}
+
+/// The family as which transformers opens the model. Its only experts are Mixtral's.
+static const FamilyKeys &exportedFamily(const Config &config) {
+  const auto refuse = [](const std::string &what) {
+    throw InputError(concat("transformers has no class for ", what, "; the weights are in the",
+                            " model.safetensors of the run or of its checkpoints"));
+  };
+  const std::string name = config.text("model.model_type");
+  if (config.has("model.graph"))
+    refuse("a model of 'model.graph'");
+  if (!config.has("model.num_local_experts"))
+    return familyKeys(name);
+  if (name != "mixtral" && name != "mistral" && name != "llama")
+    refuse(concat("a ", name, " model with experts"));
+  if (name == "llama" && (config.flag("model.attention_bias") || config.flag("model.mlp_bias")))
+    refuse("a model with both experts and biases");
+  if (config.is("model.router_softmax", "before"))
+    refuse("experts whose 'model.router_softmax' is \"before\"");
+  return familyKeys("mixtral");
+}
+
+/// Leaves only the keys that transformers reads.
+static void spellExperts(Json &model, const Config &config) {
+  const size_t section = std::string_view("model.").size();
+  if (!config.has("model.num_local_experts")) {
+    for (const char *key : expertKeys)
+      model.erase(key + section);
+    return;
+  }
+  model["model_type"] = "mixtral";
+  // Megatron's weight belongs to another formula.
+  if (config.is("model.router_aux_loss_convention", "megatron"))
+    for (const char *key : {"router_aux_loss_coef", "output_router_logits"})
+      model.erase(key);
+  for (const char *key : ownExpertKeys)
+    model.erase(key + section);
+  for (const char *key : {"attention_bias", "mlp_bias"})
+    model.erase(key);
+  // Mixtral has no list of the layers that slide.
+  if (Json &types = model["layer_types"];
+      types.is_array() && std::count(types.begin(), types.end(), "sliding_attention") == 0)
+    model["sliding_window"] = nullptr;
+  model["layer_types"] = nullptr;
+}
+
+std::string huggingFaceConfig(const Config &config, std::optional<int64_t> endOfDocument,
+                              Json others) {
+  const FamilyKeys &family = exportedFamily(config);
+  Json model = parseJson(config.toJson(), "the configuration", JsonComments::Refused).at("model");
+  for (const char *key : {"from", "new_parameters", "initializer"})
+    model.erase(key);
+  spellExperts(model, config);
+  model["architectures"] = {family.architecture};
+  model["dtype"] = model["torch_dtype"] = "float32";
+  // Without it, or with an earlier one, transformers takes a large vocabulary for Mistral's, and
+  // advises a change to its splitting.
+  model["transformers_version"] = "5.0.0";
+  settleSpecialTokens(model, endOfDocument);
+  if (family.name == "llama")
+    suitLlama(model, config);
+  if (family.name == "gpt2")
+    spellAsGpt2(model, family);
+  else
+    spellAsRotaryModel(model, config.integer("train.seq_len"));
+
+  // These name the source's files and class.
+  for (const char *key :
+       {"_name_or_path", "_commit_hash", "transformers_weights", "tokenizer_class"})
+    others.erase(key);
+  others.update(model);
+  return printJson(others, 2) + '\n';
+}
+
+std::string huggingFaceGenerationConfig(const std::filesystem::path &file,
+                                        const std::string &modelConfig,
+                                        std::optional<int64_t> endOfDocument) {
+  std::string text = readConfiguration(file);
+  const Json stated = parseJson(fromPythonJson(text), file, JsonComments::Refused);
+  if (!stated.is_object())
+    throw InputError(concat(file, ": expected a JSON object, found ", stated.type_name()));
+  const Json ends = Json::parse(modelConfig)["eos_token_id"];
+  if (!endOfDocument || ends.is_null())
+    return text;
+  Json settings = stated;
+  if (settings["eos_token_id"].is_null())
+    settings["eos_token_id"] = ends;
+  else if (std::find(ends.begin(), ends.end(), *endOfDocument) != ends.end())
+    alsoStopOn(settings["eos_token_id"], *endOfDocument);
+  return settings == stated ? text : printJson(settings, 2) + '\n';
+}
+
+} // namespace gptc

@@ -1,0 +1,228 @@
+#include "support/config/ModelFolder.h"
+
+#include "support/base/Error.h"
+#include "support/base/Format.h"
+#include "support/base/Suggest.h"
+#include "support/config/ModelRules.h"
+#include "support/contract/ExpertShapes.h"
+#include "support/contract/RunFiles.h"
+
+#include <algorithm>
+#include <ranges>
+
+namespace gptc {
+
+namespace fs = std::filesystem;
+using Json = nlohmann::json;
+
+namespace {
+
+constexpr const char *tieKey = "tie_word_embeddings";
+
+/// Whether a top-level key of config.json means anything to the family, if only a refusal.
+bool concerns(const FamilyKeys &family, const std::string &name) {
+  const std::string section = "model." + name;
+  const auto within = [&](std::string_view key) { return isWithin(key, section); };
+  return name == "model_type" || std::ranges::any_of(family.defaults | std::views::keys, within) ||
+         std::ranges::any_of(family.aliases | std::views::keys, within) ||
+         std::ranges::any_of(family.unsupported, within, &UnsupportedKey::name) ||
+         std::ranges::any_of(unsupportedKeys(), within, &UnsupportedKey::name);
+}
+
+/// No weights would show up the default that such a typing error leaves in place.
+bool isMisspelling(const FamilyKeys &family, const std::string &name, const Json &config) {
+  constexpr size_t longest = 64, section = std::string_view("model.").size();
+  const auto resembles = [&](const std::string &key) {
+    return !config.contains(key.substr(section)) && editDistance(name, key.substr(section)) <= 1;
+  };
+  return name.size() < longest && !isIrrelevantModelKey("model." + name) &&
+         (std::ranges::any_of(family.defaults | std::views::keys, resembles) ||
+          std::ranges::any_of(family.aliases | std::views::keys, resembles));
+}
+
+/// The keys that gptc would read and transformers would not, unless the weights bear them out.
+std::vector<std::string> unfoundedKeys(const FamilyKeys &family, const TensorFiles &files) {
+  const auto has = [&](std::string_view part) {
+    return std::ranges::any_of(files.shapes() | std::views::keys, [&](const std::string &name) {
+      return name.find(part) != std::string::npos;
+    });
+  };
+  std::vector<std::string> keys;
+  if (family.name == "mixtral")
+    keys.assign(std::begin(ownExpertKeys), std::end(ownExpertKeys));
+  else if (!has(".experts."))
+    keys.assign(std::begin(expertKeys), std::end(expertKeys));
+  if (has("ln_f.bias"))
+    keys.emplace_back("model.bias");
+  return keys;
+}
+
+void settleRotaryKeys(Json &keys, const Json &config) {
+  // Both transformers 4 and 5 then read nothing of `rope_parameters`.
+  if (const auto scaling = keys.find("rope_scaling"); scaling != keys.end() && !scaling->empty())
+    keys.erase("rope_parameters");
+  // Only transformers 5 lets this one overrule its namesake, so the two must agree.
+  const char *context = "original_max_position_embeddings";
+  const auto isScaled = [&](const char *section) {
+    return keys.contains(section) && keys[section].contains("low_freq_factor");
+  };
+  if (config.contains(context) && isScaled("rope_scaling"))
+    keys["rope_parameters"] = {{context, config[context]}};
+  else if (config.contains(context) && isScaled("rope_parameters"))
+    keys["rope_scaling"] = {{context, config[context]}};
+}
+
+std::optional<std::string> findEmbedding(const TensorFiles &files) {
+  for (const char *name :
+       {"model.embed_tokens.weight", "embed_tokens.weight", "transformer.wte.weight", "wte.weight"})
+    if (files.shapes().contains(name))
+      return name;
+  return std::nullopt;
+}
+
+/// transformers 5 holds a layer's experts in two tensors, and can save them so.
+void separateExperts(TensorFiles &files) {
+  const auto stem = [](const std::string &name, std::string_view end) {
+    return name.ends_with(end) ? name.substr(0, name.size() - end.size()) + "block_sparse_moe."
+                               : "";
+  };
+  for (const auto &[name, shape] : TensorShapes(files.shapes())) {
+    if (const std::string layer = stem(name, "mlp.gate.weight"); !layer.empty())
+      files.divide(name, {layer + "gate.weight"}, shape);
+    const std::string widening = stem(name, "mlp.experts.gate_up_proj");
+    const std::string layer = widening.empty() ? stem(name, "mlp.experts.down_proj") : widening;
+    if (layer.empty() || shape.size() != 3 || shape[0] > mostExperts ||
+        Rectangle::whole(shape).size() == 0 || (!widening.empty() && shape[1] % 2 != 0))
+      continue;
+    const std::vector<const char *> parts =
+        widening.empty() ? std::vector{"w2"} : std::vector{"w1", "w3"};
+    std::vector<std::string> names;
+    for (int64_t expert = 0; expert < shape[0]; ++expert)
+      for (const char *part : parts)
+        names.push_back(concat(layer, "experts.", expert, ".", part, ".weight"));
+    files.divide(name, names, {shape[1] / std::ssize(parts), shape[2]});
+  }
+}
+
+} // namespace
+
+ModelFolder::ModelFolder(const fs::path &path) {
+  if (std::error_code error; fs::is_directory(path, error))
+    folder = path;
+  if (!folder.empty() && isPresent(folder / "adapter_config.json"))
+    throw InputError(
+        concat(folder / "adapter_config.json", " describes a PEFT adapter, which gptc",
+               " does not apply; merge it with merge_and_unload(), and save the result",
+               " to a folder of its own"));
+  file = folder.empty() ? path : folder / configName;
+  config = parseJson(fromPythonJson(readConfiguration(file)), file, JsonComments::Allowed);
+  if (!config.is_object())
+    throw InputError(concat(file, ": expected a JSON object, found ", config.type_name()));
+}
+
+const FamilyKeys &ModelFolder::family() const {
+  const char *key = "model.model_type";
+  if (config.value("model_type", Json()).is_null())
+    throw InputError(
+        concat(file, ": 'model_type' is missing; 'model.from' needs a Hugging Face config.json"));
+  const Json &type = config["model_type"];
+  const SettingValue name =
+      type.is_string() ? SettingValue(type.get<std::string>()) : OtherJson{printJson(type)};
+  return familyKeys(std::get<std::string>(checkValue(*findKey(key), key, name, {file, {}})));
+}
+
+Layer ModelFolder::keys() const {
+  const FamilyKeys &own = family();
+  if (config.contains("from"))
+    throw InputError(concat(file, ": 'from' is no key of a Hugging Face config.json; remove it"));
+  Json keys;
+  for (const auto &item : config.items())
+    if (concerns(own, item.key()) || (folder.empty() && isMisspelling(own, item.key(), config)))
+      keys[item.key()] = item.value();
+  settleRotaryKeys(keys, config);
+
+  Layer layer{parseSettings(printJson({{"model", keys}}), file), {file, file.parent_path()}};
+  if (const std::optional<TensorFiles> files = tensorsIfAny()) {
+    for (const std::string &key : unfoundedKeys(own, *files))
+      layer.settings.erase(key);
+    if (isTied() && hasOwnHead(*files))
+      layer.settings[concat("model.", tieKey)] = false;
+  }
+  return layer;
+}
+
+Json ModelFolder::otherKeys() const {
+  Json others = Json::object();
+  for (const auto &item : config.items())
+    if (!concerns(family(), item.key()))
+      others[item.key()] = item.value();
+  return others;
+}
+
+bool ModelFolder::isTied() const {
+  return config.value(tieKey, Json(config.value("model_type", Json()) == "gpt2")) == true;
+}
+
+fs::path ModelFolder::weights() const {
+  if (const Json named = config.value("transformers_weights", Json()); !named.is_null()) {
+    if (!named.is_string() || !staysInFolder(named))
+      throw InputError(concat(file, ": 'transformers_weights' is ", printJson(named),
+                              ", which is not a file of this folder"));
+    return folder / named.get<std::string>();
+  }
+  for (const char *name : {runFiles::weights, runFiles::weightsIndex})
+    if (isPresent(folder / name))
+      return folder / name;
+  const bool pickled =
+      isPresent(folder / "pytorch_model.bin") || isPresent(folder / "pytorch_model.bin.index.json");
+  throw InputError(concat("the weights are missing: ", folder, " has no ", runFiles::weights, "; ",
+                          pickled ? "convert pytorch_model.bin to safetensors"
+                                  : "for random weights, set 'model.from' to its config.json"));
+}
+
+TensorFiles ModelFolder::tensors() const {
+  const fs::path path = weights();
+  TensorFiles files =
+      path.extension() == ".json" ? TensorFiles::indexed(path) : TensorFiles::single(path);
+  const Json type = config.value("model_type", Json());
+  if (type == "mixtral")
+    separateExperts(files);
+  // Of two tied tensors, a file may hold either.
+  if (isTied() && files.shapes().contains(headName) && !findEmbedding(files))
+    files.divide(headName,
+                 {type == "gpt2" ? "transformer.wte.weight" : "model.embed_tokens.weight"},
+                 files.shapes().at(headName));
+  return files;
+}
+
+std::optional<TensorFiles> ModelFolder::tensorsIfAny() const {
+  try {
+    return folder.empty() ? std::nullopt : std::optional(tensors());
+  } catch (const InputError &) {
+    return std::nullopt;
+  }
+}
+
+bool ModelFolder::hidesHead() const { return isTied() && hasOwnHead(tensors()); }
+
+bool hasOwnHead(const TensorFiles &files) {
+  const std::optional<std::string> embedding = findEmbedding(files);
+  const auto head = files.shapes().find(ModelFolder::headName);
+  if (!embedding || head == files.shapes().end())
+    return false;
+  if (head->second != files.shapes().at(*embedding))
+    return true;
+  const Rectangle whole = Rectangle::whole(head->second);
+  std::vector<float> ofHead, ofEmbedding;
+  for (int64_t row = 0; whole.size() > 0 && row < whole.rows && ofHead == ofEmbedding;
+       row += whole.bandRows()) {
+    const Rectangle band{row, std::min(whole.bandRows(), whole.rows - row), 0, whole.columns};
+    ofHead.resize(band.size());
+    ofEmbedding.resize(band.size());
+    files.read(head->first, band, ofHead);
+    files.read(*embedding, band, ofEmbedding);
+  }
+  return ofHead != ofEmbedding;
+}
+
+} // namespace gptc

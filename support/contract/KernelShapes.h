@@ -1,0 +1,108 @@
+// What the compiler and the runtime must agree on for each kind of kernel: its static shape, its
+// operands' order, and the workspace that the compiler plans for it. Strides count elements.
+#pragma once
+
+#include "support/contract/Target.h"
+
+#include <cstdint>
+
+namespace gptc {
+
+constexpr int64_t ceilDiv(int64_t value, int64_t divisor) {
+  return (value + divisor - 1) / divisor;
+}
+constexpr int64_t roundUp(int64_t value, int64_t multiple) {
+  return ceilDiv(value, multiple) * multiple;
+}
+
+/// Every buffer starts at a multiple of this many bytes. A view into one need not.
+inline constexpr int64_t bufferAlignment = 256;
+
+/// Row-major C[m, n] (+)= op(A)[m, k] · op(B)[k, n] + bias.
+/// Inputs: A, B, and the bias if there is one. Output: C.
+struct MatmulShape {
+  int64_t m, n, k;
+  bool transposeA;                   ///< A is stored [k, m].
+  bool transposeB;                   ///< B is stored [n, k].
+  int64_t strideA, strideB, strideC; ///< Between stored rows.
+  bool bias;
+  bool accumulate; ///< Otherwise C's old contents are never read.
+  /// C and the bias have the type of A and B, or F32. Products are always summed in fp32.
+  ElementType input = ElementType::F32, output = ElementType::F32;
+  bool tf32 = false; ///< F32 inputs may be rounded for tensor cores.
+  /// With 0 the bias is one row. Otherwise it is [m, n], apart from C, and `accumulate` is false.
+  int64_t strideBias = 0;
+
+  bool addsRow() const { return bias && strideBias == 0; }
+};
+
+/// Causal attention over `rows / sequence` sequences. Each tensor is [rows, heads, headSize] with
+/// its own stride between rows; the statistics are dense, [sequences, heads, sequence], and hold
+/// the natural log-sum-exp of the scaled scores.
+///
+/// Forward inputs: Q, K, V, and a `RandomKey` if there is dropout. Outputs: O, statistics.
+/// Backward inputs: Q, K, V, O, statistics, dO, and the key. Outputs, overwritten: dQ, dK, dV.
+/// With dropout, the one immediate is the site. Probability (head, query, key) of a sequence is
+/// kept if `uniform(rowKey(key, site, (sequence·heads + head)·T + query, heads·T), key) >=
+/// dropout`.
+struct AttentionShape {
+  int64_t sequence, heads, keyHeads, headSize;
+  float scale, dropout;
+  bool backward;
+  int64_t strideQ, strideK, strideV, strideO;
+  int64_t strideGradO = 0, strideGradQ = 0, strideGradK = 0, strideGradV = 0;
+  ElementType type = ElementType::F32; ///< Of every tensor but the statistics, which are F32.
+  bool cudnn = false; ///< cuDNN may take the work, and the workspace has room for it.
+  /// The tensor ranks that share the heads. Dropout counts those of all ranks; see `wholeRow`.
+  int32_t headParts = 1;
+  bool atomic = false; ///< The backward pass may add in no fixed order.
+
+  /// The inputs that come before the `RandomKey`.
+  int tensorInputs() const { return backward ? 6 : 3; }
+};
+
+/// Beyond this, a head's tiles would not fit in a GPU's shared memory and registers.
+inline constexpr int64_t cudaLargestHead = 256;
+
+/// Up to here, a generated CUDA kernel finds a row in the cache when it sweeps it again.
+inline constexpr int64_t cudaShortRowColumns = 8192;
+
+/// table[ids[r], :] += values[r, :] for each of the launch's rows r, in a fixed order.
+/// Inputs: ids (dense int32), values, and if `split` the tensor rank (int32). Output: the table
+/// (dense).
+struct ScatterShape {
+  int64_t tableRows, columns, strideValues;
+  int32_t skippedId;                     ///< Rows with this id add nothing; -1 for none.
+  ElementType values = ElementType::F32; ///< The table is always F32.
+  bool split = false; ///< The table is that rank's part, and ids outside it add nothing.
+};
+
+/// A sum over all rows that a generated kernel makes. The rows are cut into parts, each part
+/// leaves its own sum in the workspace, and those are added in a fixed order.
+struct RowSum {
+  int64_t columns;
+  bool accumulate; ///< Add to the output instead of overwriting it.
+};
+
+/// The floats that one `RowSum` takes in each part's record. Records are dense: [parts][sums].
+constexpr int64_t partialFloats(int64_t columns) { return roundUp(columns, 16); }
+
+/// The most parts that a kernel with sums cuts `rows` into. It does not depend on the machine, so
+/// neither does the order of additions.
+constexpr int64_t sumParts(Backend backend, int64_t rows, int64_t columns) {
+  const int64_t rowsPerPart = ceilDiv(backend == Backend::Cpu ? 4096 : 2048, columns);
+  const int64_t most = backend == Backend::Cpu ? 128 : 2048;
+  const int64_t parts = ceilDiv(rows, rowsPerPart);
+  return parts < most ? parts : most;
+}
+
+/// Workspace bytes on the CPU, with at most `threads` threads.
+int64_t cpuWorkspaceBytes(const MatmulShape &shape, int threads);
+int64_t cpuWorkspaceBytes(const AttentionShape &shape, int64_t rows, int threads);
+
+/// Workspace bytes under CUDA.
+int64_t cudaWorkspaceBytes(const MatmulShape &shape);
+int64_t cudaWorkspaceBytes(const AttentionShape &shape, int64_t rows);
+int64_t cudaWorkspaceBytes(const ScatterShape &shape, int64_t rows);
+
+} // namespace gptc

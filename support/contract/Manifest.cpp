@@ -1,0 +1,108 @@
+// The manifest as JSON, and where each rank's elements lie.
+#include "support/contract/Manifest.h"
+
+#include "support/base/Format.h"
+#include "support/base/Json.h"
+
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <numeric>
+
+namespace gptc {
+
+NLOHMANN_JSON_SERIALIZE_ENUM(ElementType, {{ElementType::F32, "f32"},
+                                           {ElementType::BF16, "bf16"},
+                                           {ElementType::F16, "f16"},
+                                           {ElementType::I32, "i32"}})
+NLOHMANN_JSON_SERIALIZE_ENUM(StateKind, {{StateKind::Parameter, "parameter"},
+                                         {StateKind::Gradient, "gradient"},
+                                         {StateKind::FirstMoment, "first_moment"},
+                                         {StateKind::SecondMoment, "second_moment"},
+                                         {StateKind::Input, "input"},
+                                         {StateKind::Output, "output"},
+                                         {StateKind::Counter, "counter"},
+                                         {StateKind::Copy, "copy"}})
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ExternalTensor, name, rows, transposed, scalar)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StateInfo, name, kind, parameter, type, shape, storedShape,
+                                   segments, splitDimension, sharded, initializer, externals, host,
+                                   buffer, offset, shardStride)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(MetricInfo, name, elements, perTarget)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(MemoryBreakdown, parameters, gradients, optimizer,
+                                   inputsAndOutputs, scratch)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest, microBatch, sequence, bytesSent, parameters,
+                                   flopsPerToken, flopsPerTokenFullAttention, memory, hostMemory,
+                                   plan, choices, state, metrics, optionalPrefix, ignoredTensors)
+
+std::vector<StateBlock> StateInfo::blocksOf(const Mesh &mesh, int rank) const {
+  const int64_t part = mesh.index(Axis::Tensor, rank), storedRows = storedShape.front();
+  const int64_t storedColumns =
+      std::reduce(storedShape.begin() + 1, storedShape.end(), int64_t{1}, std::multiplies());
+  // The runs of the tensor rank's rows or columns: where each starts in the whole, and its length.
+  using Runs = std::vector<std::pair<int64_t, int64_t>>;
+  const auto runsOf = [&](int64_t dimension, int64_t size) {
+    if (segments.empty() || splitDimension != dimension)
+      return Runs{{0, size}};
+    Runs runs;
+    int64_t start = 0;
+    for (const int64_t segment : segments) {
+      runs.emplace_back(start + part * segment / mesh.tensor, segment / mesh.tensor);
+      start += segment;
+    }
+    return runs;
+  };
+  const auto [column, columns] = runsOf(1, storedColumns).front();
+
+  std::vector<StateBlock> blocks;
+  // Counted from this rank's first stored row, so negative for the rows of earlier shards.
+  int64_t local = sharded ? -mesh.index(Axis::Data, rank) * storedRows : 0;
+  for (const auto &[start, length] : runsOf(0, shape.front())) {
+    const int64_t first = std::max<int64_t>(0, -local);
+    const int64_t end = std::min({length, storedRows - local, shape.front() - start});
+    if (first < end)
+      blocks.push_back(
+          {start + first, end - first, column, columns, (local + first) * storedColumns});
+    local += length;
+  }
+  return blocks;
+}
+
+bool StateInfo::isFirstHolder(const Mesh &mesh, int rank) const {
+  return (sharded || mesh.index(Axis::Data, rank) == 0) &&
+         (!segments.empty() || mesh.index(Axis::Tensor, rank) == 0);
+}
+
+std::string Manifest::describeBatch(int64_t globalBatch, const Mesh &mesh) const {
+  return concat(
+      "micro-batch ", microBatch, " x accumulation ", globalBatch / microBatch / mesh.data, " x ",
+      mesh.tensor == 1 ? formatCount(mesh.data, "device")
+                       : concat(formatCount(mesh.data, "group"), " of ", mesh.tensor, " devices"),
+      " = ", formatCount(globalBatch, "sequence"), " x ", formatCount(sequence, "token"), " = ",
+      formatCount(globalBatch * sequence, "token"), " a step");
+}
+
+bool isReservedStateName(std::string_view name) {
+  using namespace states;
+  // clang-format off
+  static constexpr std::string_view names[] = {
+      tokens, targets, states::random, prompt, position, tensorRank, targetCount, tokenCount,
+      learningRate, beta1, beta2, beta1Complement, beta2Complement, correction1, correction2,
+      epsilon, weightDecay, clip, stepLoss, gradNorm, evalLoss, nextLogits, lossScale, cleanSteps,
+      overflows, scaleWindow, scaleHysteresis, scaleMin, stepLossScale, "loss_sum",
+      "gradient_squares", "init", "micro", "last", "eval", "logits", "refresh", "to_host",
+      "to_device"};
+  static constexpr std::string_view suffixes[] = {
+      ".gradient", ".first_moment", ".second_moment", ".copy", ".whole", ".padded"};
+  // clang-format on
+  return std::ranges::count(names, name) != 0 || name.starts_with("flat.") ||
+         name.starts_with(MetricInfo::statePrefix) ||
+         std::ranges::any_of(suffixes, [&](std::string_view end) { return name.ends_with(end); });
+}
+
+std::string Manifest::toJson() const { return printJson(*this); }
+
+Manifest Manifest::fromJson(std::string_view json) {
+  return parseJson(json, "the manifest", JsonComments::Refused).get<Manifest>();
+}
+
+} // namespace gptc

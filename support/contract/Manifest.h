@@ -1,0 +1,161 @@
+// What an executable knows about its own state. Loading and saving weights interpret this list;
+// nothing in the runtime knows a model family.
+#pragma once
+
+#include "support/contract/Mesh.h"
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace gptc {
+
+enum class StateKind {
+  Parameter,
+  Gradient,
+  FirstMoment,
+  SecondMoment,
+  Input,
+  Output,
+  Counter,
+  Copy
+};
+
+/// A tensor in a weights file that holds `rows` leading indices of a parameter. A parameter's
+/// externals follow one another along its first dimension.
+struct ExternalTensor {
+  std::string name;
+  int64_t rows = 0;
+  bool transposed = false; ///< The file holds [columns, rows].
+  bool scalar = false;     ///< It has no dimensions in files, and one row here.
+};
+
+/// One rank's share of a state: a rectangle of the whole, taken as its first dimension by the rest.
+struct StateBlock {
+  int64_t row, rows, column, columns;
+  int64_t storedOffset; ///< The elements before it in the stored shape, whose rows it fills.
+};
+
+struct StateInfo {
+  std::string name;
+  StateKind kind = StateKind::Parameter;
+  std::string parameter; ///< For a gradient, a moment or a 16-bit copy, whose it is.
+  ElementType type = ElementType::F32;
+  std::vector<int64_t> shape;       ///< Global, without padding.
+  std::vector<int64_t> storedShape; ///< A rank's part as stored: padding follows the real rows.
+  /// The tensor ranks each hold an equal part of every one of these runs of `splitDimension`, which
+  /// is 0 or a matrix's 1. Empty if each holds it all.
+  std::vector<int64_t> segments;
+  int64_t splitDimension = 0;
+  bool sharded = false;    ///< The data ranks hold consecutive rows of a tensor rank's part.
+  std::string initializer; ///< "normal(0.02)", "constant(1)", or empty.
+  std::vector<ExternalTensor> externals;
+  bool host = false;       ///< It is in pinned host memory.
+  int32_t buffer = 0;      ///< An index into `Program::buffers`.
+  int64_t offset = 0;      ///< Bytes into that buffer.
+  int64_t shardStride = 0; ///< And this many more for each step along the data axis.
+
+  /// The real elements that `rank` stores.
+  std::vector<StateBlock> blocksOf(const Mesh &mesh, int rank) const;
+  /// Whether no lower rank stores the same elements.
+  bool isFirstHolder(const Mesh &mesh, int rank) const;
+};
+
+/// What a graph's `gpt.metric`s of one name report. After `last`, the output state `stateName()`
+/// has a row for each of them, which starts with its sums over the step.
+struct MetricInfo {
+  static constexpr size_t longestName = 64;
+  static constexpr int64_t mostElements = 1024;
+  static constexpr std::string_view statePrefix = "metric.";
+
+  std::string name;
+  int64_t elements = 0; ///< 0 for a scalar.
+  bool perTarget = false;
+
+  std::string stateName() const { return std::string(statePrefix) + name; }
+};
+
+/// The fields of metrics.jsonl that no graph may take.
+inline constexpr const char *standardFields[] = {
+    // clang-format off
+    "step", "epoch", "loss", "val_loss", "test_loss", "grad_norm", "lr", "loss_scale", "skipped",
+    "tokens", "targets", "step_seconds", "data_wait_seconds", "communication_wait_seconds",
+    "tokens_per_second", "tokens_per_second_per_device", "mfu", "mfu_full_attention",
+    "device_bytes_used"
+    // clang-format on
+};
+
+/// Bytes that a rank allocates, by use.
+struct MemoryBreakdown {
+  int64_t parameters = 0, gradients = 0, optimizer = 0, inputsAndOutputs = 0, scratch = 0;
+
+  int64_t total() const { return parameters + gradients + optimizer + inputsAndOutputs + scratch; }
+};
+
+struct Manifest {
+  int64_t microBatch = 0, sequence = 0;
+  int64_t bytesSent = 0;  ///< By each rank, in one optimizer step.
+  int64_t parameters = 0; ///< Without padding; tied weights count once.
+  int64_t flopsPerToken = 0, flopsPerTokenFullAttention = 0;
+  MemoryBreakdown memory, hostMemory;
+  std::string plan; ///< The JSON that a run saves: the layout, its memory and its estimated time.
+  /// The compiler's choices, for the banner: "loss: fused with the projection, 8 chunks of 512".
+  std::vector<std::string> choices;
+  std::vector<StateInfo> state;
+  std::vector<MetricInfo> metrics;
+  /// A prefix of external names that some files leave out, such as "transformer.".
+  std::string optionalPrefix;
+  /// Tensors of a weights file that are skipped, without that prefix; `*` matches one component.
+  std::vector<std::string> ignoredTensors;
+
+  /// "micro-batch 2 x accumulation 3 x 2 devices = 12 sequences x ..."
+  std::string describeBatch(int64_t globalBatch, const Mesh &mesh) const;
+
+  std::string toJson() const;
+  static Manifest fromJson(std::string_view json);
+};
+
+/// The states through which the runtime talks to every program. Scalars are f32.
+namespace states {
+// Inputs.
+inline constexpr const char *tokens = "tokens";     ///< i32 [microBatch, sequence]
+inline constexpr const char *targets = "targets";   ///< The same; -1 is not counted.
+inline constexpr const char *random = "random";     ///< i32 [5], a `RandomKey`.
+inline constexpr const char *prompt = "prompt";     ///< i32 [1, sequence], for `logits`.
+inline constexpr const char *position = "position"; ///< i32 [1]: the token whose logits are made.
+inline constexpr const char *tensorRank = "tensor_rank";   ///< i32, if layers are split.
+inline constexpr const char *targetCount = "target_count"; ///< In the whole global batch.
+inline constexpr const char *tokenCount = "token_count";   ///< The same, if a metric is trained on.
+inline constexpr const char *learningRate = "learning_rate";
+inline constexpr const char *beta1 = "beta1";
+inline constexpr const char *beta2 = "beta2";
+inline constexpr const char *beta1Complement = "beta1_complement"; ///< 1 - beta1, rounded once.
+inline constexpr const char *beta2Complement = "beta2_complement";
+inline constexpr const char *correction1 = "correction1"; ///< 1 - beta1^t, for update t from 1.
+inline constexpr const char *correction2 = "correction2";
+inline constexpr const char *epsilon = "epsilon";
+inline constexpr const char *weightDecay = "weight_decay";
+inline constexpr const char *clip = "clip"; ///< 0 is off.
+// Outputs.
+inline constexpr const char *stepLoss = "step_loss"; ///< After `last`: summed over the step.
+inline constexpr const char *gradNorm = "grad_norm"; ///< After `last`: before clipping.
+inline constexpr const char *evalLoss = "eval_loss"; ///< After `eval`: summed over the call.
+/// After `count_targets`, in a program that has it: summed over the call.
+inline constexpr const char *countedTargets = "counted_targets";
+inline constexpr const char *nextLogits = "next_logits"; ///< After `logits`: [1, vocabulary].
+// Only in fp16. `init` zeroes the scale, so the runtime sets it afterwards; `last` then adapts it.
+// A step was skipped if its gradient's norm, which is reported unscaled, is not finite.
+inline constexpr const char *lossScale = "loss_scale";
+inline constexpr const char *cleanSteps = "clean_steps";   ///< In a row, since it last changed.
+inline constexpr const char *overflows = "overflows";      ///< Since it last doubled.
+inline constexpr const char *scaleWindow = "scale_window"; ///< An input.
+inline constexpr const char *scaleHysteresis = "scale_hysteresis"; ///< An input.
+inline constexpr const char *scaleMin = "scale_min";               ///< An input.
+inline constexpr const char *stepLossScale = "step_loss_scale";    ///< After `last`: the one used.
+} // namespace states
+
+/// Whether the compiler may give this name to a state or an entry point of its own.
+bool isReservedStateName(std::string_view name);
+
+} // namespace gptc

@@ -1,0 +1,78 @@
+// Checks a run's inputs before time is spent on it.
+#include "support/run/Inputs.h"
+
+#include "support/base/Error.h"
+#include "support/base/Format.h"
+#include "support/data/Corpus.h"
+#include "support/data/Vocabulary.h"
+#include "support/system/Launcher.h"
+#include "support/weights/RunFolder.h"
+#include "support/weights/SavedModel.h"
+
+namespace gptc {
+
+namespace fs = std::filesystem;
+
+void checkRunSettings(const Config &config) {
+  if (!config.flag("compiler.backward"))
+    throw InputError("'compiler.backward' is false, so the program cannot train; remove the key");
+  const char *advice =
+      " is required for training; add it to the configuration, or give it with --set";
+  if (!config.has("data.train"))
+    throw InputError(concat("'data.train'", advice));
+  if (!config.has("train.steps") && !config.has("train.epochs") && !config.has("train.tokens"))
+    throw InputError(
+        concat("'train.steps'", advice, "; 'train.epochs' or 'train.tokens' will also do"));
+  if (loadsWeights(config) && config.isImplied("optimizer.lr"))
+    throw InputError("'optimizer.lr' is required when 'model.from' loads weights, since the default"
+                     " suits only random ones; try 3e-5");
+  if (config.has("debug.gradients") &&
+      fs::path(config.text("debug.gradients")).filename() == runFiles::weights)
+    throw InputError(concat("'debug.gradients' must not be named ", runFiles::weights,
+                            ", which is the name of weights"));
+}
+
+void checkInputs(const Config &config, const fs::path &run) {
+  // A rate is no use as advice if there are no weights.
+  if (loadsWeights(config) && config.isImplied("optimizer.lr"))
+    SavedModel::toStartFrom(config.text("model.from"));
+  checkRunSettings(config);
+  Config resolved = config;
+  resolveVocabulary(resolved, run);
+  Corpus::load(resolved, run);
+  initialWeights(config);
+}
+
+void requireLauncherForMachines(const Config &config, bool cuda) {
+  const int64_t devices = config.integer("target.devices");
+  if (const int64_t each = config.integer("target.devices_per_node");
+      devices > each && !findLauncher())
+    throw InputError(
+        concat("'target.devices' is ", devices, " and 'target.devices_per_node' is ", each,
+               ", so the job spans machines, but no launcher started it; run it under srun",
+               cuda ? ", mpirun or torchrun --no-python" : " or mpirun",
+               ", or give gptc --set target.devices_per_node=", devices));
+}
+
+void protectInputs(const Output &output, const Config &config) {
+  if (!isPresent(output.path()))
+    return;
+  for (const char *key : {"data.tokenizer", "model.from", "model.graph"})
+    if (config.has(key))
+      output.protect(config.text(key), concat("'", key, "'"));
+  for (const char *key : dataKeys) {
+    for (const DataSource &source : config.sources(key)) {
+      std::vector<fs::path> files;
+      try {
+        files = DataPaths::expand(source.path).paths;
+      } catch (const InputError &) {
+        continue;
+      }
+      for (const fs::path &file : files)
+        for (const fs::path &input : {file, fs::path(file).replace_extension(".idx")})
+          output.protect(input, concat("the data of '", key, "'"));
+    }
+  }
+}
+
+} // namespace gptc

@@ -1,0 +1,20 @@
+#include "support/system/JsonFile.h"
+
+#include "support/base/Error.h"
+#include "support/base/Format.h"
+#include "support/system/Files.h"
+
+#include <nlohmann/json.hpp>
+
+namespace gptc {
+
+nlohmann::json readJsonFile(const std::filesystem::path &file) {
+  constexpr int64_t mostBytes = 100'000'000;
+  const MappedFile mapped(file);
+  if (std::ssize(mapped.bytes()) > mostBytes)
+    throw InputError(concat(file, " has ", formatCount(std::ssize(mapped.bytes()), "byte"),
+                            ", and the limit is ", formatCount(mostBytes)));
+  return parseJson(mapped.bytes(), file, JsonComments::Refused);
+}
+
+} // namespace gptc

@@ -1,0 +1,203 @@
+// Reads and writes safetensors. Nothing in a header is trusted until it agrees with the file.
+#include "support/tensors/Safetensors.h"
+
+#include "support/base/Crc32c.h"
+#include "support/base/Error.h"
+#include "support/base/Format.h"
+#include "support/base/Json.h"
+#include "support/contract/Half.h"
+
+#include <bit>
+#include <cassert>
+#include <cmath>
+#include <cstring>
+#include <nlohmann/json.hpp>
+#include <utility>
+
+namespace gptc {
+
+using Json = nlohmann::json;
+
+namespace {
+
+constexpr uint64_t longestHeader = 100'000'000;
+constexpr const char *metadataKey = "__metadata__";
+
+/// 0 for an unknown type.
+int64_t typeBytes(const std::string &type) {
+  static const std::map<std::string, int64_t> sizes = {
+      {"F64", 8},  {"I64", 8}, {"U64", 8},  {"F32", 4},     {"I32", 4},
+      {"U32", 4},  {"F16", 2}, {"BF16", 2}, {"I16", 2},     {"U16", 2},
+      {"BOOL", 1}, {"I8", 1},  {"U8", 1},   {"F8_E4M3", 1}, {"F8_E5M2", 1}};
+  const auto size = sizes.find(type);
+  return size == sizes.end() ? 0 : size->second;
+}
+
+/// `origin` names the file and the tensor.
+std::vector<int64_t> readSizes(const Json &entry, const char *field, const std::string &origin) {
+  const auto isSize = [](const Json &size) {
+    return size.is_number_unsigned() && size.get<uint64_t>() <= INT64_MAX;
+  };
+  const auto list = entry.find(field);
+  if (list == entry.end() || !list->is_array() || !std::all_of(list->begin(), list->end(), isSize))
+    throw InputError(concat(origin, " needs '", field, "', a list of whole numbers"));
+  return list->get<std::vector<int64_t>>();
+}
+
+SafetensorsReader::Tensor readEntry(const Json &entry, std::string_view data,
+                                    const std::string &origin) {
+  SafetensorsReader::Tensor tensor;
+  if (const auto type = entry.find("dtype"); type != entry.end() && type->is_string())
+    tensor.type = type->get<std::string>();
+  int64_t bytes = typeBytes(tensor.type);
+  if (bytes == 0)
+    throw InputError(concat(origin, " has the unknown dtype '", tensor.type, "'"));
+  tensor.shape = readSizes(entry, "shape", origin);
+  for (const int64_t size : tensor.shape)
+    if (__builtin_mul_overflow(bytes, size, &bytes))
+      throw InputError(concat(origin, " has the impossible shape ", formatShape(tensor.shape)));
+  const std::vector<int64_t> offsets = readSizes(entry, "data_offsets", origin);
+  if (offsets.size() != 2 || offsets[1] - offsets[0] != bytes)
+    throw InputError(concat(origin, " needs ", bytes, " bytes for ", tensor.type, " ",
+                            formatShape(tensor.shape), ", but its offsets are ",
+                            formatShape(offsets)));
+  if (offsets[1] > std::ssize(data))
+    throw InputError(concat(origin, " ends at byte ", offsets[1], " of the data, which has only ",
+                            data.size(), "; the file is truncated"));
+  tensor.bytes = data.substr(offsets[0], bytes);
+  return tensor;
+}
+
+void checkCoverage(const std::map<std::string, SafetensorsReader::Tensor> &tensors,
+                   std::string_view data, const std::filesystem::path &path) {
+  std::vector<std::pair<size_t, size_t>> ranges{{data.size(), 0}};
+  for (const auto &[name, tensor] : tensors)
+    ranges.emplace_back(tensor.bytes.data() - data.data(), tensor.bytes.size());
+  std::ranges::sort(ranges);
+  size_t end = 0;
+  for (const auto &[begin, size] : ranges) {
+    if (begin != end)
+      throw InputError(concat(path, ": byte ", std::min(begin, end), " of the data belongs to ",
+                              begin < end ? "two tensors" : "no tensor", "; the file is corrupt"));
+    end += size;
+  }
+}
+
+/// The bytes need not be aligned. They leave the resident set a band at a time.
+template <typename Stored, typename Convert>
+void convertRuns(const MappedFile &file, std::string_view bytes,
+                 const SafetensorsReader::Runs &runs, float *destination, Convert convert) {
+  constexpr ptrdiff_t bandBytes = 16 << 20;
+  const char *band = bytes.data() + runs.first * sizeof(Stored);
+  for (int64_t run = 0; run < runs.count; ++run) {
+    const char *next = bytes.data() + (runs.first + run * runs.stride) * sizeof(Stored);
+    assert(next + runs.length * sizeof(Stored) <= bytes.data() + bytes.size());
+    for (int64_t i = 0; i < runs.length; ++i, next += sizeof(Stored)) {
+      Stored stored;
+      std::memcpy(&stored, next, sizeof stored);
+      destination[run * runs.destinationStride + i] = convert(stored);
+    }
+    if (next - band >= bandBytes || run + 1 == runs.count)
+      file.evict({std::exchange(band, next), next});
+  }
+}
+
+} // namespace
+
+SafetensorsReader::SafetensorsReader(const std::filesystem::path &path) : path(path), file(path) {
+  const std::string_view bytes = file.bytes();
+  uint64_t length = 0;
+  if (bytes.starts_with("version https://git-lfs"))
+    throw InputError(concat(path, ": this is a Git LFS pointer; fetch it with 'git lfs pull'"));
+  if (bytes.size() <= sizeof length || bytes[sizeof length] != '{')
+    throw InputError(concat(path, ": not a safetensors file: no header follows the first 8 bytes"));
+  std::memcpy(&length, bytes.data(), sizeof length);
+  if (length > longestHeader)
+    throw InputError(concat(path, ": the header claims ", length, " bytes, and the limit is ",
+                            longestHeader, "; the file is corrupt"));
+  if (length > bytes.size() - sizeof length)
+    throw InputError(concat(path, ": the header claims ", length, " bytes, but the file has only ",
+                            bytes.size(), "; the file is truncated"));
+
+  const std::string_view data = bytes.substr(sizeof length + length);
+  const Json header = parseJson(bytes.substr(sizeof length, length), concat(path, " (header)"),
+                                JsonComments::Refused);
+  for (const auto &item : header.items()) {
+    const Json &entry = item.value();
+    if (item.key() != metadataKey)
+      contents[item.key()] = readEntry(entry, data, concat(path, ": tensor '", item.key(), "'"));
+    else if (entry.is_object() &&
+             std::all_of(entry.begin(), entry.end(), std::mem_fn(&Json::is_string)))
+      notes = entry.get<TensorMetadata>();
+    else if (!entry.is_null())
+      throw InputError(concat(path, ": '", metadataKey, "' must map strings to strings"));
+  }
+  checkCoverage(contents, data, path);
+}
+
+void SafetensorsReader::read(const std::string &name, std::span<float> destination) const {
+  read(name, {0, 1, std::ssize(destination), 0, 0}, destination.data());
+}
+
+void SafetensorsReader::read(const std::string &name, const Runs &runs, float *destination) const {
+  const Tensor &tensor = contents.at(name);
+  const auto as = [&]<typename Stored>(Stored, auto convert) {
+    convertRuns<Stored>(file, tensor.bytes, runs, destination, convert);
+  };
+  if (tensor.type == "F32")
+    as(float(), std::identity());
+  else if (tensor.type == "F64")
+    as(double(), [](double x) { return static_cast<float>(x); });
+  else if (tensor.type == "F16" || tensor.type == "BF16")
+    as(uint16_t(), [type = tensor.type == "F16" ? ElementType::F16 : ElementType::BF16](
+                       uint16_t bits) { return fromHalf(bits, type); });
+  else
+    throw InputError(
+        concat(path, ": tensor '", name, "' is ", tensor.type, "; expected F32, F16, BF16 or F64"));
+}
+
+SafetensorsWriter::SafetensorsWriter(const std::filesystem::path &path,
+                                     std::span<const Tensor> tensors,
+                                     const TensorMetadata &metadata)
+    : file(path) {
+  Json header;
+  header[metadataKey] = metadata;
+  for (const Tensor &tensor : tensors) {
+    int64_t bytes = sizeof(float);
+    for (const int64_t size : tensor.shape)
+      bytes *= size;
+    Json &entry = header[tensor.name];
+    entry["dtype"] = "F32";
+    entry["shape"] = tensor.shape;
+    entry["data_offsets"] = std::vector{remainingBytes, remainingBytes + bytes};
+    remainingBytes += bytes;
+  }
+  std::string text = printJson(header);
+  const uint64_t length = (text.size() + 7) / 8 * 8; // Aligns the data.
+  text.resize(length, ' ');
+  write({reinterpret_cast<const char *>(&length), sizeof length});
+  write(text);
+}
+
+void SafetensorsWriter::write(std::string_view bytes) {
+  file.write(bytes);
+  written += std::ssize(bytes);
+  crc = crc32c(bytes, crc);
+}
+
+void SafetensorsWriter::append(std::span<const float> values) {
+  write({reinterpret_cast<const char *>(values.data()), values.size_bytes()});
+  remainingBytes -= static_cast<int64_t>(values.size_bytes());
+}
+
+void SafetensorsWriter::commit() {
+  assert(remainingBytes == 0 && "the data does not match the header");
+  file.commit();
+}
+
+void SafetensorsWriter::commit(const Output &output) {
+  assert(remainingBytes == 0 && "the data does not match the header");
+  output.commit(file.draft());
+}
+
+} // namespace gptc

@@ -1,0 +1,76 @@
+// The safetensors format: a length, a JSON header, then the tensors' bytes.
+#pragma once
+
+#include "support/system/Files.h"
+#include "support/system/Output.h"
+
+#include <map>
+#include <span>
+#include <vector>
+
+namespace gptc {
+
+using TensorMetadata = std::map<std::string, std::string>;
+
+/// A mapped file whose header has been checked against its size. Failures throw `InputError`.
+class SafetensorsReader {
+public:
+  struct Tensor {
+    std::string type; ///< As the format spells it: "F32".
+    std::vector<int64_t> shape;
+    std::string_view bytes;
+  };
+
+  explicit SafetensorsReader(const std::filesystem::path &path);
+
+  const std::map<std::string, Tensor> &tensors() const { return contents; }
+  const TensorMetadata &metadata() const { return notes; }
+
+  /// Converts a tensor of F32, F16, BF16 or F64. `destination` has one float for each element.
+  void read(const std::string &name, std::span<float> destination) const;
+
+  /// Runs of `length` elements, from element `first` on, and how far apart they are on each side.
+  struct Runs {
+    int64_t first, count, length, stride, destinationStride;
+  };
+  void read(const std::string &name, const Runs &runs, float *destination) const;
+  /// Takes bytes of a tensor that were looked at out of the resident set, as `read` does.
+  void evict(std::string_view bytes) const { file.evict(bytes); }
+
+private:
+  std::filesystem::path path;
+  MappedFile file;
+  std::map<std::string, Tensor> contents;
+  TensorMetadata notes;
+};
+
+/// Streams F32 tensors into a file, which appears only on `commit`.
+class SafetensorsWriter {
+public:
+  struct Tensor {
+    std::string name;
+    std::vector<int64_t> shape;
+  };
+
+  SafetensorsWriter(const std::filesystem::path &path, std::span<const Tensor> tensors,
+                    const TensorMetadata &metadata);
+
+  /// Takes the next elements, in the order of the tensors.
+  void append(std::span<const float> values);
+  void commit();
+  /// Instead of that, for a file whose metadata holds the output's seal.
+  void commit(const Output &output);
+
+  /// Of the file so far.
+  int64_t size() const { return written; }
+  uint32_t checksum() const { return crc; }
+
+private:
+  void write(std::string_view bytes);
+
+  AtomicFile file;
+  int64_t written = 0, remainingBytes = 0;
+  uint32_t crc = 0;
+};
+
+} // namespace gptc

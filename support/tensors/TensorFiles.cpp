@@ -1,0 +1,185 @@
+// Finds each tensor's pieces, and reads any rectangle from those that it meets.
+#include "support/tensors/TensorFiles.h"
+
+#include "support/base/Digest.h"
+#include "support/base/Error.h"
+#include "support/base/Format.h"
+#include "support/system/JsonFile.h"
+
+#include <cinttypes>
+#include <nlohmann/json.hpp>
+#include <set>
+
+namespace gptc {
+
+namespace fs = std::filesystem;
+
+namespace {
+
+/// Where the piece `name` lies in a tensor of `shapes`, if it lies in one.
+std::optional<std::pair<std::string, Rectangle>>
+placePiece(const std::string &name, const std::vector<int64_t> &shape, const TensorShapes &shapes) {
+  const size_t mark = name.rfind('@');
+  const auto tensor = shapes.find(name.substr(0, mark));
+  if (mark == std::string::npos || tensor == shapes.end() || shape.size() != 2)
+    return std::nullopt;
+  Rectangle place{0, shape[0], 0, shape[1]};
+  // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): it is printed back below.
+  std::sscanf(&name[mark], "@%18" SCNd64 ",%18" SCNd64, &place.row, &place.column);
+  const Rectangle whole = Rectangle::whole(tensor->second);
+  if (name != pieceName(tensor->first, place) || place.row < 0 || place.column < 0 ||
+      place.rows > whole.rows - place.row || place.columns > whole.columns - place.column)
+    return std::nullopt;
+  return std::pair(tensor->first, place);
+}
+
+/// Rectangles tile a larger one if their areas add up and, with its own, every corner is shared an
+/// even number of times.
+bool tiles(std::vector<Rectangle> parts, const Rectangle &whole) {
+  int64_t left = whole.size();
+  for (const Rectangle &part : parts) {
+    left -= part.size();
+    if (left < 0)
+      return false;
+  }
+  parts.push_back(whole);
+  std::set<std::pair<int64_t, int64_t>> odd;
+  for (const Rectangle &part : parts)
+    for (const int64_t row : {part.row, part.row + part.rows})
+      for (const int64_t column : {part.column, part.column + part.columns})
+        if (!odd.erase({row, column}))
+          odd.emplace(row, column);
+  return left == 0 && odd.empty();
+}
+
+} // namespace
+
+Rectangle Rectangle::whole(const std::vector<int64_t> &shape) {
+  uint64_t columns = 1; // An empty tensor's other sizes may overflow.
+  for (size_t i = 1; i < shape.size(); ++i)
+    columns *= shape[i];
+  return {0, shape.empty() ? 1 : shape.front(), 0, static_cast<int64_t>(columns)};
+}
+
+std::string pieceName(const std::string &tensor, const Rectangle &part) {
+  return concat(tensor, "@", part.row, ",", part.column);
+}
+
+void TensorFiles::addWholeTensors(const std::shared_ptr<const SafetensorsReader> &file) {
+  for (const auto &[key, tensor] : file->tensors()) {
+    tensorShapes[key] = tensor.shape;
+    tensorPieces[key] = {{file, key, Rectangle::whole(tensor.shape)}};
+  }
+}
+
+TensorFiles TensorFiles::single(const fs::path &file) {
+  TensorFiles files;
+  files.name = file;
+  files.addWholeTensors(std::make_shared<SafetensorsReader>(file));
+  return files;
+}
+
+TensorFiles TensorFiles::indexed(const fs::path &index) {
+  const nlohmann::json json = readJsonFile(index);
+  const auto map = json.find("weight_map");
+  if (map == json.end() || !map->is_object())
+    throw InputError(concat(index, ": expected 'weight_map', from tensors' names to files"));
+  std::map<std::string, std::set<std::string>> contents;
+  for (const auto &item : map->items()) {
+    if (!item.value().is_string() || !staysInFolder(item.value()))
+      throw InputError(concat(index, ": tensor '", item.key(), "' is said to be in ",
+                              printJson(item.value()), ", which is not a file of this folder"));
+    contents[item.value()].insert(item.key());
+  }
+
+  TensorFiles files;
+  files.name = index;
+  for (auto &[name, listed] : contents) {
+    const auto file = std::make_shared<const SafetensorsReader>(index.parent_path() / name);
+    const auto refuse = [&](const char *verb, const std::string &tensor) {
+      throw InputError(concat(index, " disagrees with ", name, ", which ", verb, " tensor '",
+                              tensor, "'; fetch the model again"));
+    };
+    for (const auto &[key, tensor] : file->tensors())
+      if (!listed.erase(key))
+        refuse("also holds", key);
+    if (!listed.empty())
+      refuse("lacks", *listed.begin());
+    files.addWholeTensors(file);
+  }
+  return files;
+}
+
+TensorFiles TensorFiles::pieces(const fs::path &origin, std::span<const fs::path> paths,
+                                const TensorShapes &shapes) {
+  for (const auto &[tensor, shape] : shapes) {
+    int64_t elements = 1;
+    for (const int64_t size : shape)
+      if (size < 1 || __builtin_mul_overflow(elements, size, &elements))
+        throw InputError(concat(origin, ": tensor '", tensor, "' has the impossible shape ",
+                                formatShape(shape)));
+  }
+  TensorFiles files;
+  files.name = origin;
+  files.tensorShapes = shapes;
+  for (const fs::path &path : paths) {
+    const auto file = std::make_shared<const SafetensorsReader>(path);
+    for (const auto &[key, tensor] : file->tensors()) {
+      const auto placed = placePiece(key, tensor.shape, shapes);
+      if (!placed)
+        throw InputError(concat(path, ": '", key, "' is not a piece of any tensor"));
+      files.tensorPieces[placed->first].push_back({file, key, placed->second});
+    }
+  }
+  for (const auto &[tensor, shape] : shapes) {
+    std::vector<Rectangle> places;
+    for (const Piece &piece : files.tensorPieces[tensor])
+      places.push_back(piece.place);
+    if (!tiles(places, Rectangle::whole(shape)))
+      throw InputError(
+          concat(origin, ": the pieces of tensor '", tensor, "' do not make it whole"));
+  }
+  return files;
+}
+
+void TensorFiles::read(const std::string &tensor, const Rectangle &part,
+                       std::span<float> destination) const {
+  for (const auto &[file, key, place, skipped] : tensorPieces.at(tensor)) {
+    const int64_t row = std::max(part.row, place.row), column = std::max(part.column, place.column);
+    const int64_t rows = std::min(part.row + part.rows, place.row + place.rows) - row;
+    const int64_t columns =
+        std::min(part.column + part.columns, place.column + place.columns) - column;
+    if (rows > 0 && columns > 0)
+      file->read(key,
+                 {skipped + (row - place.row) * place.columns + column - place.column, rows,
+                  columns, place.columns, part.columns},
+                 &destination[(row - part.row) * part.columns + column - part.column]);
+  }
+}
+
+void TensorFiles::divide(const std::string &tensor, const std::vector<std::string> &names,
+                         std::vector<int64_t> shape) {
+  Piece piece = tensorPieces.extract(tensor).mapped().front();
+  tensorShapes.erase(tensor);
+  piece.place = Rectangle::whole(shape);
+  for (const std::string &part : names) {
+    if (!tensorShapes.emplace(part, shape).second)
+      throw InputError(concat(name, " holds '", part, "' twice, once within '", piece.name, "'"));
+    tensorPieces[part] = {piece};
+    piece.skipped += piece.place.size();
+  }
+}
+
+std::string TensorFiles::fingerprint() const {
+  Digest digest;
+  for (const auto &[tensor, pieces] : tensorPieces) {
+    const SafetensorsReader &file = *pieces.front().file;
+    const std::string_view bytes = file.tensors().at(pieces.front().name).bytes;
+    const std::string_view sample = bytes.substr(bytes.size() / 2, 256);
+    digest.add(tensor).add(bytes.size()).add(sample);
+    file.evict(sample);
+  }
+  return concat(std::hex, digest.value());
+}
+
+} // namespace gptc

@@ -1,0 +1,66 @@
+// Named tensors that lie in one safetensors file, in several, or in pieces across several.
+#pragma once
+
+#include "support/tensors/Safetensors.h"
+
+#include <algorithm>
+#include <memory>
+
+namespace gptc {
+
+using TensorShapes = std::map<std::string, std::vector<int64_t>>;
+
+/// A part of a tensor, which is taken as its first dimension by the rest.
+struct Rectangle {
+  int64_t row, rows, column, columns;
+
+  static Rectangle whole(const std::vector<int64_t> &shape);
+  int64_t size() const { return rows * columns; }
+  /// The rows to copy at a time. An embedding can be a third of a model, so it goes in bands.
+  int64_t bandRows() const { return std::max<int64_t>(1, (1 << 20) / columns); }
+};
+
+/// The name under which a file holds the part of a tensor that starts at `part`'s corner.
+std::string pieceName(const std::string &tensor, const Rectangle &part);
+
+/// The files are mapped, and reading leaves none of them resident. Failures throw `InputError`.
+class TensorFiles {
+public:
+  static TensorFiles single(const std::filesystem::path &file);
+  /// The files that a model.safetensors.index.json names.
+  static TensorFiles indexed(const std::filesystem::path &index);
+  /// Files whose tensors are matrices named by `pieceName`. They must tile `shapes` exactly.
+  static TensorFiles pieces(const std::filesystem::path &origin,
+                            std::span<const std::filesystem::path> files,
+                            const TensorShapes &shapes);
+
+  /// What to call these files in a message.
+  const std::filesystem::path &origin() const { return name; }
+  const TensorShapes &shapes() const { return tensorShapes; }
+
+  /// Converts from F32, F16, BF16 or F64. `destination` has one float for each element of `part`.
+  void read(const std::string &tensor, const Rectangle &part, std::span<float> destination) const;
+
+  /// Replaces a whole tensor by `names`, which each take the next `shape` of its elements.
+  void divide(const std::string &tensor, const std::vector<std::string> &names,
+              std::vector<int64_t> shape);
+
+  /// A hash of the names, and of samples of the bytes.
+  std::string fingerprint() const;
+
+private:
+  struct Piece {
+    std::shared_ptr<const SafetensorsReader> file;
+    std::string name;
+    Rectangle place;
+    int64_t skipped = 0; ///< The stored tensor's elements before this.
+  };
+
+  void addWholeTensors(const std::shared_ptr<const SafetensorsReader> &file);
+
+  std::filesystem::path name;
+  TensorShapes tensorShapes;
+  std::map<std::string, std::vector<Piece>> tensorPieces;
+};
+
+} // namespace gptc
