@@ -258,8 +258,13 @@ private:
 
 } // namespace
 
-LogicalResult emitProgram(ModuleOp module, const EmitOptions &options, llvm::raw_ostream &out) {
-  return ProgramPrinter(module, options, out).print();
+FailureOr<ProgramSource> emitProgram(ModuleOp module, const EmitOptions &options) {
+  ProgramSource source;
+  llvm::raw_string_ostream out(source.text);
+  if (failed(ProgramPrinter(module, options, out).print()))
+    return failure();
+  source.hasHostKernels = llvm::any_of(module.getOps<exec::KernelOp>(), exec::runsOnHost);
+  return source;
 }
 
 } // namespace gptc

@@ -60,7 +60,7 @@ CacheLock::CacheLock(const fs::path &path)
 CacheLock::~CacheLock() { ::unlink(path.c_str()); }
 
 fs::path findOrBuild(Config &config, const Target &target) {
-  const Toolchain toolchain(target, config.flag("debug.sanitize"));
+  const Toolchain toolchain(target.forBuild(), config.flag("debug.sanitize"));
   const fs::path folder = cacheFolder();
   const std::string identity = toolchain.identity();
   const auto executableFor = [&](const Config &settled) {

@@ -198,10 +198,15 @@ int compile(Words words) {
   const Target target = resolveTarget(config);
   const Plan plan(config, target);
   plan.requireFit();
-  if (emit == "source")
-    writeSourceFolder(plan, output, arguments.flag("--force"));
-  else
-    Toolchain(target, config.flag("debug.sanitize")).build(plan.emit(), *file);
+  BuildTarget forBuild = target.forBuild();
+  if (emit == "source") {
+    // Unless a GPU was named, the folder is built for that of the machine that it is taken to.
+    if (!config.has("target.device"))
+      forBuild.sm = 0;
+    writeSourceFolder(plan.emit(), forBuild, output, arguments.flag("--force"));
+  } else {
+    Toolchain(forBuild, config.flag("debug.sanitize")).build(plan.emit(), *file);
+  }
   return 0;
 }
 

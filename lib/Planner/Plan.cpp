@@ -164,13 +164,12 @@ KernelCosts Plan::costs() const {
   return costs;
 }
 
-std::string Plan::emit() const {
-  std::string source;
-  llvm::raw_string_ostream out(source);
-  if (failed(emitProgram(
-          *program, {target.backend(), target.threads, config.toJson(), manifest.toJson()}, out)))
+ProgramSource Plan::emit() const {
+  FailureOr<ProgramSource> source =
+      emitProgram(*program, {target.backend(), target.threads, config.toJson(), manifest.toJson()});
+  if (failed(source))
     throw RunError("the program could not be emitted, which is a bug in gptc");
-  return source;
+  return std::move(*source);
 }
 
 } // namespace gptc

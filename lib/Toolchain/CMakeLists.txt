@@ -29,5 +29,5 @@ configure_file(BuildPaths.h.in ${PROJECT_BINARY_DIR}/include/gptc/Toolchain/Buil
 
 gptc_compiler_library(gptc-toolchain
   SOURCES
-    CompilerCommand.cpp Installation.cpp SourceFolder.cpp Toolchain.cpp
+    BuildRecipe.cpp CompilerCommand.cpp Installation.cpp SourceFolder.cpp Toolchain.cpp
   LINKS gptc-codegen)

@@ -100,12 +100,9 @@ private:
 
 } // namespace
 
-const char *sourceExtension(Backend backend) { return backend == Backend::Cuda ? "cu" : "cpp"; }
-
-Toolchain::Toolchain(const Target &target, bool sanitize, const std::string &main)
-    : kind(target.kind), flags{"-std=c++20", "-O2", {Folder, "-I", installation::sources()}} {
-  const bool several = target.mesh.devices() > 1;
-  requireBuiltFor(kind, several);
+Toolchain::Toolchain(const BuildTarget &target, bool sanitize, const std::string &main)
+    : kind(target.kind), flags{"-std=c++20", {Folder, "-I", installation::sources()}} {
+  requireBuiltFor(kind, target.severalDevices);
   if (kind == TargetKind::Cuda && sanitize)
     throw InputError("'debug.sanitize' needs the cpu or cuda-emulated target; on a GPU, run the "
                      "executable under compute-sanitizer");
@@ -119,47 +116,25 @@ Toolchain::Toolchain(const Target &target, bool sanitize, const std::string &mai
              : "a C++20 compiler is missing; install clang or g++, or name one in GPTC_CXX");
   compiler = *found;
 
-  std::vector<std::string> names{main, "gptc-app", "gptc-train", "gptc-trial"};
-  if (several)
-    names.emplace_back(kind == TargetKind::Cpu ? "gptc-mpi" : "gptc-nccl");
-  if (kind != TargetKind::Cpu)
-    names.emplace_back("gptc-host");
-  if (kind == TargetKind::Cpu) {
-    // Each scalar op is printed as its own statement, across which clang would not form FMAs.
-    llvm::append_values(flags, "-march=native", "-ffp-contract=fast");
-    names.emplace_back("gptc-cpu");
-    if (several)
-      for (const llvm::StringRef library : llvm::split(build::mpi, ';'))
-        link(requireLibrary(library.str(), "Open MPI"));
-  } else if (nvcc) {
+  const BuildRecipe recipe(target);
+  llvm::append_range(flags, recipe.flags);
+  std::vector<std::string> names{main};
+  llvm::append_range(names, recipe.libraries);
+  if (!*build::cudnnFrontend)
+    std::erase(names, BuildRecipe::cudnnLibrary);
+  if (llvm::is_contained(names, BuildRecipe::cudnnLibrary))
+    flags.emplace_back("-DGPTC_WITH_CUDNN");
+  if (nvcc) {
     sm = target.sm ? target.sm : defaultSm;
     flags.emplace_back(
         concat("-gencode=arch=compute_", sm, ",code=[sm_", sm, ",compute_", sm, "]"));
-    if (*build::cudnnFrontend) {
-      flags.emplace_back("-DGPTC_WITH_CUDNN");
-      names.emplace_back("gptc-cudnn");
-    }
-    names.emplace_back("gptc-cuda");
-    const fs::path folder = inToolkit(build::cudaLibraries, "lib64");
-    linkFlags = {
-        {Folder, "-L", folder}, "-Xlinker", {RunPath, "-rpath=", folder}, "-lcublasLt", "-ldl"};
     // nvcc's host compiler may be older than the one that built the runtime.
     if (*build::cxxLibrary)
       link(requireLibrary(build::cxxLibrary, "libstdc++"));
-    if (several)
-      link(requireLibrary(build::nccl, "NCCL"));
-  } else {
-    llvm::append_values(flags, "-O1", "-DGPTC_EMULATED");
-    if (target.sm)
-      flags.emplace_back(concat("-DGPTC_EMULATED_SM=", target.sm));
+  } else if (kind == TargetKind::CudaEmulated) {
     for (const llvm::StringRef folder : llvm::split(build::cudaHeaders, ';'))
       flags.emplace_back(Folder, "-isystem", inToolkit(folder.str(), "include"));
-    llvm::append_values(names, "gptc-cuda", "gptc-emulator");
-    link(requireLibrary(build::boostContext, "Boost.Context"));
-    linkFlags.emplace_back("-ldl");
   }
-  llvm::append_values(names, "gptc-core", "gptc-job", "gptc-support");
-  linkFlags.emplace_back("-lpthread");
   if (sanitize)
     for (const llvm::StringRef flag : llvm::split(build::sanitizeFlags, ';'))
       flags.emplace_back(flag.str());
@@ -173,6 +148,26 @@ Toolchain::Toolchain(const Target &target, bool sanitize, const std::string &mai
   }
   link(requireLibrary(build::pcre2, "PCRE2"));
   link(requireLibrary(build::utf8proc, "utf8proc"));
+  for (const Package package : recipe.packages)
+    link(package);
+  llvm::append_values(linkFlags, "-ldl", "-lpthread");
+}
+
+void Toolchain::link(Package package) {
+  switch (package) {
+  case Package::Mpi:
+    for (const llvm::StringRef library : llvm::split(build::mpi, ';'))
+      link(requireLibrary(library.str(), "Open MPI"));
+    return;
+  case Package::Nccl:
+    return link(requireLibrary(build::nccl, "NCCL"));
+  case Package::BoostContext:
+    return link(requireLibrary(build::boostContext, "Boost.Context"));
+  case Package::CublasLt:
+    const fs::path folder = inToolkit(build::cudaLibraries, "lib64");
+    llvm::append_values(linkFlags, CompilerWord(Folder, "-L", folder), "-Xlinker",
+                        CompilerWord(RunPath, "-rpath=", folder), "-lcublasLt");
+  }
 }
 
 void Toolchain::link(const fs::path &library) {
@@ -186,21 +181,20 @@ void Toolchain::link(const fs::path &library) {
     llvm::append_values(linkFlags, "-Xlinker", "--disable-new-dtags");
 }
 
-void Toolchain::build(const std::string &source, const Output &executable) const {
+void Toolchain::build(const ProgramSource &source, const Output &executable) const {
   const DeferredInterruption interruption;
   if (kind == TargetKind::Cuda)
     requireSameCuda(compiler);
   CompilerCommand command(compiler);
   const fs::path input = command.folder / (kind == TargetKind::Cuda ? "program.cu" : "program.cpp");
   const fs::path output = command.folder / "program";
-  OutputFile(input).write(source);
+  OutputFile(input).write(source.text);
   for (const CompilerWord &word : flags)
     command.add(word);
   command.add({File, "", input});
   command.add("-o");
   command.add({File, "", output});
-  if (kind == TargetKind::Cuda &&
-      llvm::StringRef(source).contains("\n#include \"runtime/cuda/HostRows.h")) {
+  if (kind == TargetKind::Cuda && source.hasHostKernels) {
     // nvcc hands a .cpp file straight to the host's compiler, which then sees only the host's
     // kernels.
     OutputFile(command.folder / "host.cpp").write("#include \"program.cu\"\n");

@@ -3,6 +3,9 @@
 
 namespace gptc {
 
+/// `target.kind`
+enum class TargetKind { Cpu, Cuda, CudaEmulated };
+
 /// The family of kernels a program uses. `cuda-emulated` runs the `Cuda` program unchanged.
 enum class Backend { Cpu, Cuda };
 

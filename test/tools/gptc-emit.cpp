@@ -13,7 +13,7 @@ using namespace gptc;
 
 static int emit(const Arguments &arguments) {
   const std::string &kind = arguments.positionals().at(0);
-  Target target;
+  BuildTarget target;
   if (kind != "cpu")
     target.kind = kind == "cuda" ? TargetKind::Cuda : TargetKind::CudaEmulated;
 
@@ -21,16 +21,17 @@ static int emit(const Arguments &arguments) {
   registerDialects(registry);
   mlir::MLIRContext context(registry);
   const auto module = mlir::parseSourceString<mlir::ModuleOp>(readFile("/dev/stdin"), &context);
-  std::string source;
-  llvm::raw_string_ostream out(source);
-  if (!module || failed(emitProgram(
-                     *module, {target.backend(), 1, "{}", describeProgram(*module).toJson()}, out)))
+  if (!module)
+    return 1;
+  const Backend backend = kind == "cpu" ? Backend::Cpu : Backend::Cuda;
+  const auto source = emitProgram(*module, {backend, 1, "{}", describeProgram(*module).toJson()});
+  if (failed(source))
     return 1;
   if (const std::optional<std::string> executable = arguments.value("-o"))
     Toolchain(target, arguments.flag("--sanitize"), "gptc-probe")
-        .build(source, Output("-o", *executable, "executable", true));
+        .build(*source, Output("-o", *executable, "executable", true));
   else
-    llvm::outs() << source;
+    llvm::outs() << source->text;
   return 0;
 }
 

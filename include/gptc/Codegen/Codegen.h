@@ -15,8 +15,13 @@ struct EmitOptions {
   std::string config, manifest; ///< JSON to embed.
 };
 
+struct ProgramSource {
+  std::string text;
+  /// If so, nvcc skips a part of the text, and the host's compiler must read it a second time.
+  bool hasHostKernels = false;
+};
+
 /// Reports an error if the module holds anything that the passes should have lowered.
-mlir::LogicalResult emitProgram(mlir::ModuleOp module, const EmitOptions &options,
-                                llvm::raw_ostream &out);
+mlir::FailureOr<ProgramSource> emitProgram(mlir::ModuleOp module, const EmitOptions &options);
 
 } // namespace gptc

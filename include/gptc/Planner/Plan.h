@@ -1,6 +1,7 @@
 // The program that the search chose, and all that is known about it before it runs.
 #pragma once
 
+#include "gptc/Codegen/Codegen.h"
 #include "gptc/Planner/CostModel.h"
 #include "gptc/Planner/Strategy.h"
 #include "gptc/Planner/Target.h"
@@ -49,7 +50,7 @@ public:
   /// Estimated, for the whole job.
   double tokensPerSecond() const;
   /// The program's C++ or CUDA source.
-  std::string emit() const;
+  ProgramSource emit() const;
 
   Config config; ///< With every one of `strategyKeys` settled.
   Target target;

@@ -2,14 +2,13 @@
 #pragma once
 
 #include "gptc/Planner/Hardware.h"
+#include "gptc/Toolchain/BuildRecipe.h"
 #include "support/contract/Mesh.h"
 #include "support/contract/Target.h"
 
 #include <optional>
 
 namespace gptc {
-
-enum class TargetKind { Cpu, Cuda, CudaEmulated };
 
 struct Target {
   TargetKind kind = TargetKind::Cpu;
@@ -26,6 +25,7 @@ struct Target {
   Hardware hardware;
 
   Backend backend() const { return kind == TargetKind::Cpu ? Backend::Cpu : Backend::Cuda; }
+  BuildTarget forBuild() const { return {kind, sm, mesh.devices() > 1}; }
   /// The same devices in another mesh, which may need another reserve.
   Target withTensor(int tensor) const;
 };

@@ -1,14 +1,15 @@
-// `gptc compile --emit source`.
+// `gptc compile --emit source`: a program with the runtime's sources, as a CMake project.
 #pragma once
 
-#include "gptc/Planner/Plan.h"
+#include "gptc/Codegen/Codegen.h"
+#include "gptc/Toolchain/BuildRecipe.h"
 
 #include <filesystem>
 
 namespace gptc {
 
-/// Writes the program with the runtime's sources, as a CMake project that needs no LLVM and no
-/// network. Throws `InputError` as `FolderOutput` does.
-void writeSourceFolder(const Plan &plan, const std::filesystem::path &folder, bool force);
+/// Throws `InputError` if that would replace a file of the user's, and `RunError`.
+void writeSourceFolder(const ProgramSource &source, const BuildTarget &target,
+                       const std::filesystem::path &folder, bool force);
 
 } // namespace gptc

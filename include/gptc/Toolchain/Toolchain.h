@@ -1,7 +1,8 @@
 // Builds generated source into an executable.
 #pragma once
 
-#include "gptc/Planner/Target.h"
+#include "gptc/Codegen/Codegen.h"
+#include "gptc/Toolchain/BuildRecipe.h"
 #include "gptc/Toolchain/CompilerCommand.h"
 #include "support/system/Output.h"
 
@@ -14,16 +15,17 @@ class Toolchain {
 public:
   /// `main` names the library that supplies `main`. Throws `InputError` if this gptc was built
   /// without what the target needs.
-  Toolchain(const Target &target, bool sanitize, const std::string &main = "gptc-main");
+  Toolchain(const BuildTarget &target, bool sanitize, const std::string &main = "gptc-main");
 
   /// Throws `RunError`, with the compiler's words.
-  void build(const std::string &source, const Output &executable) const;
+  void build(const ProgramSource &source, const Output &executable) const;
 
   /// Text that changes whenever the same source would give another executable.
   std::string identity() const;
 
 private:
   void link(const std::filesystem::path &library);
+  void link(Package package);
 
   TargetKind kind;
   int sm = 0; ///< What nvcc compiles for.
@@ -31,8 +33,5 @@ private:
   std::vector<CompilerWord> flags, linkFlags;
   std::vector<std::filesystem::path> libraries;
 };
-
-/// "cpp" or "cu".
-const char *sourceExtension(Backend backend);
 
 } // namespace gptc

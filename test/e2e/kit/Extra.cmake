@@ -8,10 +8,12 @@ target_include_directories(googletest SYSTEM
 target_compile_options(googletest PRIVATE -O0)
 find_package(Threads REQUIRED)
 
+# The tests are built as a program for one device is.
+read_recipe(${PROJECT_SOURCE_DIR}/programs/heads-64-bf16.cu)
 file(GLOB kernel_tests test/unit/cuda/*.cpp)
 if(NOT GPTC_EMULATED)
   set_source_files_properties(${kernel_tests} PROPERTIES LANGUAGE CUDA)
 endif()
 add_executable(kernel-tests ${kernel_tests})
 target_compile_options(kernel-tests PRIVATE ${flags})
-target_link_libraries(kernel-tests PRIVATE gptc-trial ${libraries} googletest Threads::Threads)
+target_link_libraries(kernel-tests PRIVATE ${libraries} googletest Threads::Threads)

@@ -46,7 +46,8 @@ def emit(config: Path, settings: Settings, kit: Path, program: str) -> None:
         if subprocess.run(command, env=environment, check=False).returncode:
             sys.exit(f"error: could not emit {program}")
         Path(folder, "programs/parallel").mkdir()
-        Path(folder, "programs/train.cu").rename(Path(folder, f"programs/{program}.cu"))
+        for suffix in (".cu", ".cmake"):
+            Path(folder, f"programs/train{suffix}").rename(f"{folder}/programs/{program}{suffix}")
         with MERGING:
             shutil.copytree(folder, kit, dirs_exist_ok=True)
 
