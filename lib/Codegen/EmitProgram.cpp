@@ -13,6 +13,8 @@
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/InterleavedRange.h"
 
+#include <set>
+
 using namespace mlir;
 using llvm::formatv;
 
@@ -84,6 +86,11 @@ private:
     if (mesh.devices() > 1)
       out << formatv("#include \"runtime/{0}/{1}.h\"\n", target,
                      options.backend == Backend::Cuda ? "Nccl" : "Mpi");
+    std::set<std::string> headers;
+    for (auto kernel : module.getOps<exec::KernelDefinition>())
+      if (const std::string header = factoryHeaderOf(kernel, options.backend);
+          !header.empty() && headers.insert(header).second)
+        out << "#include \"" << header << "\"\n";
     if (!hostKernels.empty()) {
       out << "\nnamespace gptc::cpu {\n";
       for (exec::KernelOp kernel : hostKernels)

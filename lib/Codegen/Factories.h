@@ -7,6 +7,9 @@ namespace gptc {
 
 std::string factoryCallOf(mlir::Operation *kernel);
 
+/// The header that declares a library kernel's factory; empty if every program includes it.
+std::string factoryHeaderOf(mlir::Operation *kernel, Backend backend);
+
 /// A call of the template `maker` on a generated kernel.
 std::string rowFactoryOf(exec::KernelOp kernel, llvm::StringRef maker);
 

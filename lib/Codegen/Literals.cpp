@@ -16,18 +16,4 @@ std::string floatLiteral(float value) {
   return text + (text.find_first_of(".e") == std::string::npos ? ".0F" : "F");
 }
 
-const char *typeName(ElementType type) {
-  switch (type) {
-  case ElementType::F32:
-    return "float";
-  case ElementType::BF16:
-    return "BFloat16";
-  case ElementType::F16:
-    return "Float16";
-  case ElementType::I32:
-    return "int32_t";
-  }
-  llvm_unreachable("unknown element type");
-}
-
 } // namespace gptc

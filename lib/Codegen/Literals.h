@@ -12,7 +12,7 @@ std::string floatLiteral(float value);
 inline const char *boolLiteral(bool value) { return value ? "true" : "false"; }
 
 /// "float", "BFloat16", ...
-const char *typeName(ElementType type);
+inline const char *typeName(ElementType type) { return infoOf(type).cppType; }
 inline const char *typeName(mlir::Type type) { return typeName(exec::elementTypeOf(type)); }
 
 } // namespace gptc

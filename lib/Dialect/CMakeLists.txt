@@ -4,5 +4,5 @@ gptc_compiler_library(gptc-dialects
     Gpt/ExpertOps.cpp Gpt/Expr.cpp Gpt/FunctionOps.cpp Gpt/LinearOps.cpp Gpt/LossOps.cpp Gpt/Mesh.cpp
     Gpt/NormOps.cpp Gpt/Origin.cpp Gpt/PrimitiveOps.cpp Gpt/Softmax.cpp
     Gpt/StateOps.cpp Gpt/StructureOps.cpp
-    Exec/Buffers.cpp Exec/Dialect.cpp Exec/KernelMemory.cpp Exec/KernelOps.cpp Exec/Work.cpp
+    Exec/Buffers.cpp Exec/Dialect.cpp Exec/GeneratedKernel.cpp Exec/LibraryKernels.cpp
   LINKS MLIRArithDialect MLIRMathDialect MLIRFunctionInterfaces MLIRIR)

@@ -1,7 +1,7 @@
 // A task adds a strip of one expert's columns, so the strips' width does not change any sum.
+#include "runtime/cpu/GroupedSum.h"
 #include "runtime/cpu/AddRow.h"
 #include "runtime/cpu/CpuDevice.h"
-#include "runtime/cpu/Experts.h"
 #include "runtime/cpu/Groups.h"
 #include "runtime/cpu/Threads.h"
 

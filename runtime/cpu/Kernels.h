@@ -1,12 +1,9 @@
-// All that a generated CPU program includes.
+// What every generated CPU program includes. For each library kernel NAME that it uses, it also
+// includes NAME.h.
 #pragma once
 
-#include "runtime/cpu/Attention.h"
 #include "runtime/cpu/CpuDevice.h"
-#include "runtime/cpu/Experts.h"
-#include "runtime/cpu/Matmul.h"
 #include "runtime/cpu/Rows.h"
-#include "runtime/cpu/Scatter.h"
 
 namespace gptc::cpu {
 

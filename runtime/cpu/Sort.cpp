@@ -1,7 +1,7 @@
 // A counting sort. Each task counts the experts in its part of the choices; a scan turns the counts
 // into the part's first row for each expert; and the task then places its choices in order.
+#include "runtime/cpu/Sort.h"
 #include "runtime/cpu/CpuDevice.h"
-#include "runtime/cpu/Experts.h"
 #include "runtime/cpu/Threads.h"
 
 #include <algorithm>

@@ -1,15 +1,10 @@
-// The one header that a generated CUDA program includes.
+// What every generated CUDA program includes. For each library kernel NAME that it uses, it also
+// includes NAMEKernels.h.
 #pragma once
 
-#include "runtime/cuda/FlashKernels.h"
-#include "runtime/cuda/GroupedMatmulKernels.h"
-#include "runtime/cuda/GroupedSumKernels.h"
-#include "runtime/cuda/MatmulKernels.h"
 #include "runtime/cuda/OpenGpu.h"
 #include "runtime/cuda/Placement.h"
 #include "runtime/cuda/Rows.h"
-#include "runtime/cuda/ScatterKernels.h"
-#include "runtime/cuda/SortKernels.h"
 #include "runtime/cuda/Transfer.h"
 #include "runtime/cuda/TrialKernels.h"
 

@@ -14,6 +14,8 @@ namespace gptc {
 /// count.
 struct SortShape {
   int64_t experts, choices;
+
+  GPTC_FIELDS(experts, choices)
 };
 
 /// Record i describes choice i in its first field, and row i in the others.
@@ -42,6 +44,8 @@ struct GroupedMatmulShape {
   bool accumulate = false;
   ElementType type = ElementType::F32; ///< Of all but the weights' gradient, which is F32.
 
+  GPTC_FIELDS(form, experts, outputs, inputs, strideX, strideY, bias, accumulate, type)
+
   /// The fp32 product of one expert that has this many rows.
   constexpr MatmulShape product(int64_t rows) const {
     if (form == Form::Forward)
@@ -58,6 +62,8 @@ struct GroupedSumShape {
   int64_t experts, columns, stride;
   bool accumulate = false;
   ElementType type = ElementType::F32;
+
+  GPTC_FIELDS(experts, columns, stride, accumulate, type)
 };
 
 /// Under CUDA. On the CPU only the products have a workspace: that of `product`.

@@ -2,6 +2,7 @@
 // operands' order, and the workspace that the compiler plans for it. Strides count elements.
 #pragma once
 
+#include "support/contract/Fields.h"
 #include "support/contract/Target.h"
 
 #include <cstdint>
@@ -33,6 +34,9 @@ struct MatmulShape {
   /// With 0 the bias is one row. Otherwise it is [m, n], apart from C, and `accumulate` is false.
   int64_t strideBias = 0;
 
+  GPTC_FIELDS(m, n, k, transposeA, transposeB, strideA, strideB, strideC, bias, accumulate, input,
+              output, tf32, strideBias)
+
   bool addsRow() const { return bias && strideBias == 0; }
 };
 
@@ -57,6 +61,10 @@ struct AttentionShape {
   int32_t headParts = 1;
   bool atomic = false; ///< The backward pass may add in no fixed order.
 
+  GPTC_FIELDS(sequence, heads, keyHeads, headSize, scale, dropout, backward, strideQ, strideK,
+              strideV, strideO, strideGradO, strideGradQ, strideGradK, strideGradV, type, cudnn,
+              headParts, atomic)
+
   /// The inputs that come before the `RandomKey`.
   int tensorInputs() const { return backward ? 6 : 3; }
 };
@@ -72,9 +80,11 @@ inline constexpr int64_t cudaShortRowColumns = 8192;
 /// (dense).
 struct ScatterShape {
   int64_t tableRows, columns, strideValues;
-  int32_t skippedId;                     ///< Rows with this id add nothing; -1 for none.
+  int32_t skippedId = -1;                ///< Rows with this id add nothing; -1 for none.
   ElementType values = ElementType::F32; ///< The table is always F32.
   bool split = false; ///< The table is that rank's part, and ids outside it add nothing.
+
+  GPTC_FIELDS(tableRows, columns, strideValues, skippedId, values, split)
 };
 
 /// A sum over all rows that a generated kernel makes. The rows are cut into parts, each part

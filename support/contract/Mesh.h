@@ -1,6 +1,7 @@
 // How a job's ranks are arranged, and the collectives that run among them.
 #pragma once
 
+#include "support/contract/Fields.h"
 #include "support/contract/Target.h"
 
 #include <cstdint>
@@ -48,6 +49,8 @@ struct CollectiveShape {
   Collective kind;
   Axis axis;
   ElementType type;
+
+  GPTC_FIELDS(kind, axis, type)
 };
 
 /// What each of `ranks` sends in a ring, for pieces of `bytes`.

@@ -11,14 +11,22 @@ enum class Backend { Cpu, Cuda };
 
 enum class ElementType { F32, BF16, F16, I32 };
 
-constexpr int elementBytes(ElementType type) {
-  return type == ElementType::BF16 || type == ElementType::F16 ? 2 : 4;
+struct ElementTypeInfo {
+  const char *name;       ///< As `train.precision` spells it.
+  const char *enumerator; ///< Of `ElementType`, for generated source.
+  const char *cppType;    ///< What kernels store it as.
+  int bytes;
+};
+
+constexpr ElementTypeInfo infoOf(ElementType type) {
+  constexpr ElementTypeInfo table[] = {{"fp32", "F32", "float", 4},
+                                       {"bf16", "BF16", "BFloat16", 2},
+                                       {"fp16", "F16", "Float16", 2},
+                                       {"int32", "I32", "int32_t", 4}};
+  return table[static_cast<int>(type)];
 }
 
-/// As `train.precision` spells it.
-constexpr const char *nameOf(ElementType type) {
-  constexpr const char *names[] = {"fp32", "bf16", "fp16", "int32"};
-  return names[static_cast<int>(type)];
-}
+constexpr int elementBytes(ElementType type) { return infoOf(type).bytes; }
+constexpr const char *nameOf(ElementType type) { return infoOf(type).name; }
 
 } // namespace gptc

@@ -15,6 +15,12 @@ gpt.state parameter @gain : tensor<128xf32> init #gpt.fill<1.0>
 
 // CPU:        #include "runtime/cpu/Kernels.h"
 // CUDA:       #include "runtime/cuda/Kernels.h"
+//             Only the library kernels that it uses.
+// CPU-NEXT:   #include "runtime/cpu/Matmul.h"
+// CPU-NEXT:   #include "runtime/cpu/Scatter.h"
+// CUDA-NEXT:  #include "runtime/cuda/MatmulKernels.h"
+// CUDA-NEXT:  #include "runtime/cuda/ScatterKernels.h"
+// CHECK-NOT:  #include
 
 // CPU:        using embedding_rms_norm_team = Team<128>;
 // CUDA:       using embedding_rms_norm_team = Team<128, 32, 4>;

@@ -7,6 +7,13 @@ namespace gptc::exec {
 
 static MemRefType typeOf(Value buffer) { return cast<MemRefType>(buffer.getType()); }
 
+Type toMlirType(ElementType type, MLIRContext *context) {
+  Builder builder(context);
+  const Type types[] = {builder.getF32Type(), builder.getBF16Type(), builder.getF16Type(),
+                        builder.getI32Type()};
+  return types[static_cast<int>(type)];
+}
+
 ElementType elementTypeOf(Type type) {
   if (type.isBF16())
     return ElementType::BF16;
@@ -117,6 +124,22 @@ LogicalResult LaunchOp::verifySymbolUses(SymbolTableCollection &symbols) {
   if (given != expected)
     return emitOpError() << "passes (" << given << "), but the kernel takes (" << expected << ")";
   return success();
+}
+
+StringRef categoryOf(Operation *kernel) {
+  if (auto generated = dyn_cast<KernelOp>(kernel))
+    return generated.getHost() ? "host" : "generated";
+  return kernel->getName().stripDialect();
+}
+
+std::optional<int> queueOf(Operation *kernel) {
+  if (auto collective = dyn_cast<CollectiveOp>(kernel))
+    return gptc::queueOf(collective.getShape().axis);
+  if (auto transfer = dyn_cast<TransferOp>(kernel))
+    return gptc::queueOf(transfer.getToHost() ? OffloadQueue::ToHost : OffloadQueue::ToDevice);
+  if (auto generated = dyn_cast<KernelOp>(kernel); generated && generated.getHost())
+    return gptc::queueOf(OffloadQueue::Host);
+  return std::nullopt;
 }
 
 } // namespace gptc::exec

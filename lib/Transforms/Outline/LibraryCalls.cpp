@@ -53,17 +53,17 @@ public:
   }
 
   void randomKey(Value key, int32_t site) {
-    if (!key)
-      return;
     denseInput(key);
     pending.immediates.push_back(detached.getI32IntegerAttr(site));
   }
 
-  template <typename Kernel, typename... Arguments>
-  void launch(StringRef name, int64_t rows, Arguments &&...arguments) {
-    pending.kernel =
-        Kernel::create(detached, launches.location(), "", std::forward<Arguments>(arguments)...)
-            .getOperation();
+  template <typename Kernel>
+  void launch(StringRef name, int64_t rows, decltype(Kernel().getShape()) shape) {
+    NamedAttrList attributes = exec::attributesOf(shape, detached);
+    attributes.append(SymbolTable::getSymbolAttrName(), detached.getStringAttr(""));
+    pending.kernel = Kernel::create(detached, launches.location(), TypeRange(), ValueRange(),
+                                    attributes.getAttrs())
+                         .getOperation();
     pending.name = name;
     pending.rows = rows;
     launches.launch(std::move(pending));
@@ -75,9 +75,8 @@ private:
   PendingLaunch pending;
 };
 
-/// The tensor's element type, unless it is f32.
-TypeAttr halfTypeOf(Value tensor) {
-  return gpt::isHalf(tensor) ? TypeAttr::get(gpt::typeOf(tensor).getElementType()) : nullptr;
+ElementType elementsOf(Value tensor) {
+  return exec::elementTypeOf(gpt::typeOf(tensor).getElementType());
 }
 
 /// "mlp_up_dw" for a product that has a name, and otherwise `kind`.
@@ -88,21 +87,26 @@ std::string kernelName(Operation *product, StringRef kind, bool ofWeight, bool o
 
 void lower(gpt::MatmulOp op, gpt::AccumulateOp into, LaunchBuilder &launches) {
   LibraryCall call(launches);
-  SmallVector<int64_t> strides{call.input(op.getLhs(), 1), call.input(op.getRhs(), 1)};
-  int64_t biasStride = 0;
+  MatmulShape shape{};
+  shape.strideA = call.input(op.getLhs(), 1);
+  shape.strideB = call.input(op.getRhs(), 1);
   if (op.addsMatrix())
-    biasStride = call.input(op.getBias(), 1);
+    shape.strideBias = call.input(op.getBias(), 1);
   else if (op.getBias())
     call.denseInput(op.getBias());
-  strides.push_back(call.output(op, 1, into));
+  shape.strideC = call.output(op, 1, into);
   const ArrayRef<int64_t> lhs = gpt::shapeOf(op.getLhs());
-  const int64_t m = gpt::rowsOf(gpt::shapeOf(op));
-  const int64_t n = gpt::shapeOf(op).back();
-  const int64_t k = op.getTransposeLhs() ? gpt::rowsOf(lhs) : lhs.back();
-  call.launch<exec::MatmulOp>(kernelName(op, "matmul", op.getTransposeLhs(), !op.getTransposeRhs()),
-                              m, m, n, k, strides, op.getTransposeLhs(), op.getTransposeRhs(),
-                              !!op.getBias(), call.adds(into), halfTypeOf(op.getLhs()),
-                              halfTypeOf(op), /*tf32=*/false, biasStride);
+  shape.m = gpt::rowsOf(gpt::shapeOf(op));
+  shape.n = gpt::shapeOf(op).back();
+  shape.k = op.getTransposeLhs() ? gpt::rowsOf(lhs) : lhs.back();
+  shape.transposeA = op.getTransposeLhs();
+  shape.transposeB = op.getTransposeRhs();
+  shape.bias = !!op.getBias();
+  shape.accumulate = call.adds(into);
+  shape.input = elementsOf(op.getLhs());
+  shape.output = elementsOf(op);
+  call.launch<exec::MatmulOp>(kernelName(op, "matmul", shape.transposeA, !shape.transposeB),
+                              shape.m, shape);
 }
 
 void lower(gpt::EmbeddingGradOp op, gpt::AccumulateOp into, LaunchBuilder &launches) {
@@ -115,9 +119,14 @@ void lower(gpt::EmbeddingGradOp op, gpt::AccumulateOp into, LaunchBuilder &launc
   if (!into || launches.placement.claimUnset(into.getState()))
     launches.launch(buildFill(0, launches.placement[op], op.getLoc()));
   const ArrayRef<int64_t> table = gpt::shapeOf(op);
-  call.launch<exec::ScatterOp>("embedding_dw", gpt::typeOf(op.getIds()).getNumElements(), table[0],
-                               table[1], stride, op.getPaddingAttr(), halfTypeOf(op.getGradient()),
-                               !!op.getRank());
+  call.launch<exec::ScatterOp>(
+      "embedding_dw", gpt::typeOf(op.getIds()).getNumElements(),
+      {.tableRows = table[0],
+       .columns = table[1],
+       .strideValues = stride,
+       .skippedId = op.getPadding() ? static_cast<int32_t>(*op.getPadding()) : -1,
+       .values = elementsOf(op.getGradient()),
+       .split = !!op.getRank()});
 }
 
 void lower(gpt::SortChoicesOp op, gpt::AccumulateOp /*into*/, LaunchBuilder &launches) {
@@ -126,8 +135,8 @@ void lower(gpt::SortChoicesOp op, gpt::AccumulateOp /*into*/, LaunchBuilder &lau
   call.denseOutput(op.getOrder());
   call.denseOutput(op.getCounts());
   call.launch<exec::SortOp>("sort", gpt::typeOf(op.getChoices()).getNumElements(),
-                            gpt::shapeOf(op.getCounts()).front(),
-                            gpt::shapeOf(op.getChoices()).back());
+                            {.experts = gpt::shapeOf(op.getCounts()).front(),
+                             .choices = gpt::shapeOf(op.getChoices()).back()});
 }
 
 void lower(gpt::GroupedMatmulOp op, gpt::AccumulateOp into, LaunchBuilder &launches) {
@@ -151,9 +160,16 @@ void lower(gpt::GroupedMatmulOp op, gpt::AccumulateOp into, LaunchBuilder &launc
     std::swap(x, y);
   call.launch<exec::GroupedMatmulOp>(
       kernelName(op, "grouped_matmul", ofWeight, op.getForm() != Forward),
-      gpt::rowsOf(gpt::shapeOf(op.getLhs())), op.getForm(), gpt::shapeOf(op.getCounts()).front(),
-      gpt::shapeOf(y.first).back(), gpt::shapeOf(x.first).back(), x.second, y.second,
-      !!op.getBias(), call.adds(into), halfTypeOf(op.getLhs()));
+      gpt::rowsOf(gpt::shapeOf(op.getLhs())),
+      {.form = static_cast<GroupedMatmulShape::Form>(op.getForm()),
+       .experts = gpt::shapeOf(op.getCounts()).front(),
+       .outputs = gpt::shapeOf(y.first).back(),
+       .inputs = gpt::shapeOf(x.first).back(),
+       .strideX = x.second,
+       .strideY = y.second,
+       .bias = !!op.getBias(),
+       .accumulate = call.adds(into),
+       .type = elementsOf(op.getLhs())});
 }
 
 void lower(gpt::GroupedSumOp op, gpt::AccumulateOp into, LaunchBuilder &launches) {
@@ -163,8 +179,11 @@ void lower(gpt::GroupedSumOp op, gpt::AccumulateOp into, LaunchBuilder &launches
   call.denseOutput(op, into);
   const ArrayRef<int64_t> shape = gpt::shapeOf(op.getRows());
   call.launch<exec::GroupedSumOp>("grouped_sum", gpt::rowsOf(shape),
-                                  gpt::shapeOf(op.getCounts()).front(), shape.back(), stride,
-                                  call.adds(into), halfTypeOf(op.getRows()));
+                                  {.experts = gpt::shapeOf(op.getCounts()).front(),
+                                   .columns = shape.back(),
+                                   .stride = stride,
+                                   .accumulate = call.adds(into),
+                                   .type = elementsOf(op.getRows())});
 }
 
 void lower(gpt::CollectiveOp op, gpt::AccumulateOp /*into*/, LaunchBuilder &launches) {
@@ -178,43 +197,59 @@ void lower(gpt::CollectiveOp op, gpt::AccumulateOp /*into*/, LaunchBuilder &laun
       call.stateOutput(state.getValue());
   call.launch<exec::CollectiveOp>(
       (stringifyEnum(op.getKind()) + "_" + stringifyEnum(op.getAxis())).str(), op.getNumOperands(),
-      op.getKind(), op.getAxis(), gpt::typeOf(op.getOperand(0)).getElementType());
+      {.kind = static_cast<Collective>(op.getKind()),
+       .axis = static_cast<Axis>(op.getAxis()),
+       .type = elementsOf(op.getOperand(0))});
 }
 
+/// Takes Q, K and V as the call's first inputs.
 template <typename Op>
-void launchAttention(Op op, LibraryCall &call, ArrayRef<int64_t> strides) {
-  constexpr bool backward = std::is_same_v<Op, gpt::AttentionGradOp>;
-  const bool drops = op.getRandomKey() && !op.getDropout().isZero();
-  call.randomKey(drops ? op.getRandomKey() : nullptr, op.getSite());
+AttentionShape beginAttention(Op op, LibraryCall &call) {
   const ArrayRef<int64_t> query = gpt::shapeOf(op.getQuery());
-  const auto narrow = [](const APFloat &value) {
-    return APFloat(static_cast<float>(value.convertToDouble()));
-  };
-  call.launch<exec::AttentionOp>(
-      backward ? "attention_grad" : "attention", query[0] * query[1], query[1], query[2],
-      gpt::shapeOf(op.getKey())[2], query[3], narrow(op.getScale()),
-      drops ? narrow(op.getDropout()) : APFloat(0.0F), strides, backward, halfTypeOf(op.getQuery()),
-      /*flash=*/false, /*cudnn=*/false, drops && op.getSplit() ? gpt::meshOf(op).tensor : 1,
-      /*atomic=*/false);
+  AttentionShape shape{};
+  shape.sequence = query[1];
+  shape.heads = query[2];
+  shape.keyHeads = gpt::shapeOf(op.getKey())[2];
+  shape.headSize = query[3];
+  shape.scale = static_cast<float>(op.getScale().convertToDouble());
+  shape.backward = std::is_same_v<Op, gpt::AttentionGradOp>;
+  shape.strideQ = call.input(op.getQuery(), 2);
+  shape.strideK = call.input(op.getKey(), 2);
+  shape.strideV = call.input(op.getValue(), 2);
+  shape.type = elementsOf(op.getQuery());
+  return shape;
+}
+
+/// Takes dropout's key as the call's last input, and launches it.
+template <typename Op>
+void launchAttention(Op op, LibraryCall &call, AttentionShape shape) {
+  if (op.getRandomKey() && !op.getDropout().isZero()) {
+    call.randomKey(op.getRandomKey(), op.getSite());
+    shape.dropout = static_cast<float>(op.getDropout().convertToDouble());
+    shape.headParts = op.getSplit() ? gpt::meshOf(op).tensor : 1;
+  }
+  call.launch<exec::AttentionOp>(shape.backward ? "attention_grad" : "attention",
+                                 gpt::shapeOf(op.getQuery()).front() * shape.sequence, shape);
 }
 
 void lower(gpt::AttentionOp op, gpt::AccumulateOp /*into*/, LaunchBuilder &launches) {
   LibraryCall call(launches);
-  const SmallVector<int64_t> strides{call.input(op.getQuery(), 2), call.input(op.getKey(), 2),
-                                     call.input(op.getValue(), 2), call.output(op.getResult(), 2)};
+  AttentionShape shape = beginAttention(op, call);
+  shape.strideO = call.output(op.getResult(), 2);
   call.output(op.getStatistics(), 3);
-  launchAttention(op, call, strides);
+  launchAttention(op, call, shape);
 }
 
 void lower(gpt::AttentionGradOp op, gpt::AccumulateOp /*into*/, LaunchBuilder &launches) {
   LibraryCall call(launches);
-  SmallVector<int64_t> strides{call.input(op.getQuery(), 2), call.input(op.getKey(), 2),
-                               call.input(op.getValue(), 2), call.input(op.getOutput(), 2)};
+  AttentionShape shape = beginAttention(op, call);
+  shape.strideO = call.input(op.getOutput(), 2);
   call.denseInput(op.getStatistics());
-  strides.push_back(call.input(op.getGradient(), 2));
-  for (Value gradient : op.getResults())
-    strides.push_back(call.output(gradient, 2));
-  launchAttention(op, call, strides);
+  shape.strideGradO = call.input(op.getGradient(), 2);
+  shape.strideGradQ = call.output(op->getResult(0), 2);
+  shape.strideGradK = call.output(op->getResult(1), 2);
+  shape.strideGradV = call.output(op->getResult(2), 2);
+  launchAttention(op, call, shape);
 }
 
 } // namespace

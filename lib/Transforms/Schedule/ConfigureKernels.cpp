@@ -85,12 +85,24 @@ bool readsHalves(exec::KernelOp kernel) {
 /// Tensor cores are fed by 16-byte copies of each head's rows.
 bool suitsTensorCores(exec::AttentionOp attention, ArrayRef<exec::LaunchOp> launches) {
   const auto aligned = [](int64_t halves) { return 2 * halves % widestAccess == 0; };
-  return attention.getHalf() && aligned(attention.getHeadSizeAttr().getInt()) &&
-         llvm::all_of(attention.getStrides(), aligned) &&
+  const AttentionShape shape = attention.getShape();
+  const int64_t steps[] = {shape.headSize,    shape.strideQ,     shape.strideK,
+                           shape.strideV,     shape.strideO,     shape.strideGradO,
+                           shape.strideGradQ, shape.strideGradK, shape.strideGradV};
+  return shape.type != ElementType::F32 && llvm::all_of(steps, aligned) &&
          llvm::all_of(launches, [](exec::LaunchOp launch) {
            return llvm::all_of(launch.getOperands(), [](Value buffer) {
              return exec::rangeOf(buffer).offset % widestAccess == 0;
            });
+         });
+}
+
+/// Whether a library kernel has an operand type other than f32. A collective moves any type.
+bool computesInFewerBits(Operation *kernel) {
+  return !isa<exec::CollectiveOp>(kernel) &&
+         llvm::any_of(kernel->getAttrs(), [](NamedAttribute attribute) {
+           auto type = dyn_cast<TypeAttr>(attribute.getValue());
+           return type && !type.getValue().isF32();
          });
 }
 
@@ -99,7 +111,7 @@ struct ConfigureKernels : impl::ConfigureKernelsBase<ConfigureKernels> {
 
   void configureForCuda(Operation *kernel, ArrayRef<exec::LaunchOp> launches) const {
     llvm::TypeSwitch<Operation *>(kernel)
-        .Case([&](exec::MatmulOp op) { op.setTf32(tf32 && !op.getHalfInput()); })
+        .Case([&](exec::MatmulOp op) { op.setTf32(tf32 && op.getInput().isF32()); })
         .Case([&](exec::AttentionOp op) {
           op.setFlash(suitsTensorCores(op, launches));
           op.configureLibrary(cudnn, deterministic, sm);
@@ -140,7 +152,7 @@ struct ConfigureKernels : impl::ConfigureKernelsBase<ConfigureKernels> {
                            << ", and the CUDA targets take at most " << cudaLargestHead;
         return signalPassFailure();
       }
-      if (!cuda && cast<exec::KernelDefinition>(kernel).takesHalves()) {
+      if (!cuda && computesInFewerBits(&kernel)) {
         kernel.emitOpError("is only implemented in f32 on the CPU");
         return signalPassFailure();
       }

@@ -52,8 +52,8 @@ func.func @arguments(%x: memref<8xf32>) {
 
 // -----
 
-// expected-error @+1 {{has 4 strides, expected 8}}
-exec.attention @k {sequence = 4, heads = 1, key_heads = 1, head_size = 8, scale = 1.0 : f32, dropout = 0.0 : f32, strides = array<i64: 8, 8, 8, 8>, backward}
+// expected-error @+1 {{is backward, so it needs the strides of its four gradients}}
+exec.attention @k {sequence = 4, heads = 1, key_heads = 1, head_size = 8, scale = 1.0 : f32, dropout = 0.0 : f32, stride_q = 8, stride_k = 8, stride_v = 8, stride_o = 8, type = f32, backward}
 
 // -----
 
@@ -99,7 +99,7 @@ exec.kernel @k columns 8 {
 
 // -----
 
-exec.scatter @k {table_rows = 1, columns = 1, stride = 1}
+exec.scatter @k {table_rows = 1, columns = 1, stride_values = 1, values = f32}
 func.func @only_collectives_start(%x: memref<8xf32>) {
   // expected-error @+1 {{can only run beside other launches if it is a collective}}
   %0 = exec.launch @k rows 1 outs(%x : memref<8xf32>) -> !exec.started
@@ -117,11 +117,13 @@ func.func @collective_rows(%x: memref<8xf32>) {
 
 // -----
 
-// expected-error @+1 {{has a bias_stride but no bias}}
-exec.matmul @k {m = 8, n = 8, k = 8, strides = array<i64: 8, 8, 8>, bias_stride = 8}
+// expected-error @+1 {{has a stride_bias but no bias}}
+exec.matmul @k {m = 8, n = 8, k = 8, stride_a = 8, stride_b = 8, stride_c = 8,
+    input = f32, output = f32, stride_bias = 8}
 
 // -----
 
 // expected-error @+1 {{cannot both accumulate and add a bias that is a matrix}}
-exec.matmul @k {m = 8, n = 8, k = 8, strides = array<i64: 8, 8, 8>, bias, bias_stride = 8,
+exec.matmul @k {m = 8, n = 8, k = 8, stride_a = 8, stride_b = 8, stride_c = 8,
+    input = f32, output = f32, bias, stride_bias = 8,
     accumulate}

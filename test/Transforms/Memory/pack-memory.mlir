@@ -13,7 +13,7 @@
 gpt.state input @scalar : tensor<f32>
 gpt.state parameter @member : tensor<4xf32> within @flat at 64
 gpt.state parameter @flat : tensor<128xf32>
-exec.scatter @k {table_rows = 1, columns = 1, stride = 1}
+exec.scatter @k {table_rows = 1, columns = 1, stride_values = 1, values = f32}
 
 // CHECK-LABEL: func.func @a_view_keeps_its_buffer_alive
 // CHECK-NEXT:    exec.alloc arena 768

@@ -1,7 +1,7 @@
 // RUN: gptc-opt %s -split-input-file -verify-diagnostics --exec-verify-memory
 
 module attributes {exec.arena_bytes = 1024} {
-  exec.scatter @k {table_rows = 1, columns = 1, stride = 1}
+  exec.scatter @k {table_rows = 1, columns = 1, stride_values = 1, values = f32}
   func.func @clobbered_while_live() {
     %a = exec.alloc arena 0 : memref<100xf32>
     %b = exec.alloc arena 256 : memref<100xf32>
@@ -16,7 +16,7 @@ module attributes {exec.arena_bytes = 1024} {
 // -----
 
 module attributes {exec.arena_bytes = 1024} {
-  exec.scatter @k {table_rows = 1, columns = 1, stride = 1}
+  exec.scatter @k {table_rows = 1, columns = 1, stride_values = 1, values = f32}
   func.func @output_over_input() {
     %a = exec.alloc arena 0 : memref<100xf32>
     %b = exec.alloc arena 0 : memref<100xf32>
@@ -30,7 +30,7 @@ module attributes {exec.arena_bytes = 1024} {
 // -----
 
 module attributes {exec.arena_bytes = 1024} {
-  exec.scatter @k {table_rows = 1, columns = 1, stride = 1}
+  exec.scatter @k {table_rows = 1, columns = 1, stride_values = 1, values = f32}
   func.func @uninitialised() {
     %a = exec.alloc arena 0 : memref<100xf32>
     %b = exec.alloc arena 512 : memref<100xf32>
@@ -43,7 +43,7 @@ module attributes {exec.arena_bytes = 1024} {
 // -----
 
 module attributes {exec.arena_bytes = 1024} {
-  exec.scatter @k {table_rows = 1, columns = 1, stride = 1}
+  exec.scatter @k {table_rows = 1, columns = 1, stride_values = 1, values = f32}
   func.func @past_the_end() {
     // expected-error @+1 {{takes bytes 768 to 1168, outside 0 to 1024}}
     %a = exec.alloc arena 768 : memref<100xf32>
@@ -56,7 +56,7 @@ module attributes {exec.arena_bytes = 1024} {
 
 module attributes {exec.arena_bytes = 1024} {
   gpt.state input @s : tensor<f32> arena 0
-  exec.scatter @k {table_rows = 1, columns = 1, stride = 1}
+  exec.scatter @k {table_rows = 1, columns = 1, stride_values = 1, values = f32}
   func.func @over_state() {
     // expected-error @+1 {{takes bytes 0 to 400, outside 4 to 1024}}
     %a = exec.alloc arena 0 : memref<100xf32>
@@ -68,7 +68,7 @@ module attributes {exec.arena_bytes = 1024} {
 // -----
 
 module attributes {exec.arena_bytes = 1024} {
-  exec.scatter @k {table_rows = 1, columns = 1, stride = 1}
+  exec.scatter @k {table_rows = 1, columns = 1, stride_values = 1, values = f32}
   func.func @misaligned() {
     // expected-error @+1 {{starts at byte 4, expected a multiple of 256}}
     %a = exec.alloc arena 4 : memref<100xf32>
@@ -80,7 +80,7 @@ module attributes {exec.arena_bytes = 1024} {
 // -----
 
 module attributes {exec.arena_bytes = 1024} {
-  exec.scatter @k {table_rows = 1, columns = 1, stride = 1}
+  exec.scatter @k {table_rows = 1, columns = 1, stride_values = 1, values = f32}
   func.func @unplaced() {
     // expected-error @+1 {{has no place in the arena}}
     %a = exec.alloc : memref<100xf32>
@@ -114,7 +114,7 @@ module {
 // -----
 
 module attributes {exec.arena_bytes = 1024, exec.host_bytes = 1024} {
-  exec.scatter @k {table_rows = 1, columns = 1, stride = 1}
+  exec.scatter @k {table_rows = 1, columns = 1, stride_values = 1, values = f32}
   func.func @wrong_side() {
     %a = exec.alloc host arena 0 : memref<100xf32>
     // expected-error @+1 {{needs operand #0 in the device's memory}}

@@ -46,7 +46,7 @@ gpt.state gradient @dw : tensor<16x16xf32>
 // CHECK:       exec.kernel @exp columns 8
 // CHECK:         exec.load %{{.*}}[affine_map<(d0, d1) -> (d0 * 16 + d1)>]
 // CHECK:         exec.store %{{.*}}[affine_map<(d0, d1) -> (d0 * 16 + d1)>]
-// CHECK:       exec.matmul @matmul {accumulate, k = 4 : i64, m = 16 : i64, n = 16 : i64, strides = array<i64: 16, 16, 16>, transpose_a}
+// CHECK:       exec.matmul @matmul {accumulate, input = f32, k = 4 : i64, m = 16 : i64, n = 16 : i64, output = f32, stride_a = 16 : i64, stride_b = 16 : i64, stride_c = 16 : i64, transpose_a}
 // CHECK-LABEL: func.func @pieces_are_made_in_place
 // A half spans 3 × 16 + 8 elements.
 // CHECK-NEXT:    %[[X:.*]] = exec.state @x
@@ -78,7 +78,7 @@ gpt.state parameter @w : !w
 gpt.state output @y : tensor<4x16xf32>
 
 // The bias is the left half of rows of 16. The result would be the right half, between its rows.
-// CHECK:       exec.matmul @matmul {bias, bias_stride = 16 : i64, {{.*}} strides = array<i64: 8, 8, 8>}
+// CHECK:       exec.matmul @matmul {bias, {{.*}} stride_a = 8 : i64, stride_b = 8 : i64, stride_bias = 16 : i64, stride_c = 8 : i64}
 // CHECK-LABEL: func.func @a_result_is_apart_from_the_operands
 // CHECK:         exec.launch @matmul {{.*}} outs(%[[RESULT:.*]] : memref<32xf32>)
 // CHECK:         exec.launch @copy{{.*}} ins(%[[RESULT]] :
@@ -125,7 +125,7 @@ func.func @stale_read() {
 
 // -----
 
-// CHECK: exec.matmul {{.*}}half_input = bf16, half_output = bf16
+// CHECK: exec.matmul {{.*}}input = bf16, {{.*}} output = bf16
 !x = tensor<8x8xbf16>
 gpt.state output @a : !x
 func.func @half_precision_gemm() {

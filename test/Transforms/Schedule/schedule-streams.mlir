@@ -7,8 +7,9 @@ module attributes {gpt.mesh = #gpt.mesh<data 2, tensor 2>} {
   gpt.state gradient @first : tensor<64xf32> within @flat at 0
   gpt.state gradient @second : tensor<64xf32> within @flat at 64
   gpt.state gradient @flat : tensor<128xf32>
-  exec.scatter @k {table_rows = 1, columns = 1, stride = 1}
-  exec.matmul @product {m = 1, n = 1, k = 1, strides = array<i64: 1, 1, 1>}
+  exec.scatter @k {table_rows = 1, columns = 1, stride_values = 1, values = f32}
+  exec.matmul @product {m = 1, n = 1, k = 1, stride_a = 1, stride_b = 1, stride_c = 1,
+    input = f32, output = f32}
   exec.collective @sum all_reduce over data of f32
   exec.collective @near all_reduce over tensor of f32
 

@@ -4,7 +4,7 @@
 module attributes {gpt.mesh = #gpt.mesh<data 2, tensor 1>} {
   gpt.state gradient @whole : tensor<128xf32> arena 1024
   gpt.state gradient @shard : tensor<64xf32> within @whole at 0 by_rank
-  exec.scatter @k {table_rows = 1, columns = 1, stride = 1}
+  exec.scatter @k {table_rows = 1, columns = 1, stride_values = 1, values = f32}
   exec.collective @sum all_reduce over data of f32
 
   func.func @two_readers_and_a_wait() {

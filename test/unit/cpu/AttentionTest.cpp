@@ -1,4 +1,5 @@
 // Tiled attention and its gradients against the textbook formulas in double precision.
+#include "runtime/cpu/Attention.h"
 #include "test/unit/cpu/Harness.h"
 
 #include <array>

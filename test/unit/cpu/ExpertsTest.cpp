@@ -1,4 +1,7 @@
 // The sort against std::sort, and the grouped kernels against loops in double precision.
+#include "runtime/cpu/GroupedMatmul.h"
+#include "runtime/cpu/GroupedSum.h"
+#include "runtime/cpu/Sort.h"
 #include "support/base/Error.h"
 #include "test/unit/cpu/Harness.h"
 

@@ -1,4 +1,5 @@
 // Every form of product, with gaps between rows, against a triple loop in double precision.
+#include "runtime/cpu/Matmul.h"
 #include "runtime/cpu/MatmulTiling.h"
 #include "test/unit/cpu/Harness.h"
 

@@ -1,4 +1,5 @@
 // Scatter must give exactly the bits of a serial loop.
+#include "runtime/cpu/Scatter.h"
 #include "support/base/Error.h"
 #include "test/unit/cpu/Harness.h"
 

@@ -1,7 +1,7 @@
 // Checks an attention kernel and its gradients against the definition in double precision.
 #pragma once
 
-#include "runtime/cuda/FlashKernels.h"
+#include "runtime/cuda/AttentionKernels.h"
 #include "test/unit/cuda/DeviceFixture.h"
 
 namespace gptc::cuda {

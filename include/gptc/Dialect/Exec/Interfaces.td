@@ -16,8 +16,9 @@ def KernelDefinition : OpInterface<"KernelDefinition"> {
                     "bool", "overwrites",
                     (ins "unsigned":$operand, "int64_t":$elements, "int64_t":$rows), "",
                     "return false;">,
-    InterfaceMethod<"Whether it is a library kernel for 16-bit values, which the CPU lacks.",
-                    "bool", "takesHalves", (ins), "", "return false;">,
+    InterfaceMethod<"Which of the device's peak rates applies to it.",
+                    "::gptc::Arithmetic", "getArithmetic", (ins), "",
+                    "return ::gptc::Arithmetic::Fp32;">,
     InterfaceMethod<[{
       What a launch must compute and move, at the least. A generated kernel must be staged. A
       collective's bytes are those that each rank sends.

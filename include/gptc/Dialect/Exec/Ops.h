@@ -1,6 +1,7 @@
 // The exec dialect.
 #pragma once
 
+#include "gptc/Dialect/Exec/Shapes.h"
 #include "gptc/Dialect/Gpt/Ops.h"
 #include "mlir/Bytecode/BytecodeOpInterface.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -28,7 +29,6 @@ inline bool variesWithColumn(mlir::AffineMap map) { return map.isFunctionOfDim(1
 /// A kernel's index map at column 0.
 mlir::AffineExpr rowStart(mlir::AffineMap map);
 
-ElementType elementTypeOf(mlir::Type type);
 int64_t bytesOf(mlir::Value buffer);
 
 /// Where a buffer lies in the `exec.alloc` or `exec.state` that it is a view of.
@@ -56,7 +56,9 @@ struct Lifetime {
 
 namespace gptc::exec {
 
-Arithmetic arithmeticOf(mlir::Operation *kernel);
+inline Arithmetic arithmeticOf(mlir::Operation *kernel) {
+  return llvm::cast<KernelDefinition>(kernel).getArithmetic();
+}
 /// Whether `kernel` is a GEMM, grouped or not.
 inline bool isProduct(mlir::Operation *kernel) {
   return llvm::isa<MatmulOp, GroupedMatmulOp>(kernel);

@@ -35,6 +35,8 @@ def Exec_Number : AnyTypeOf<[F32, I32]>;
 def Exec_Count : ConfinedAttr<I64Attr, [IntPositive]>;
 def Exec_Half : TypeAttrOf<AnyTypeOf<[BF16, F16]>>;
 def Exec_Offset : ConfinedAttr<I64Attr, [IntNonNegative]>;
+def Exec_Stride : DefaultValuedOptionalAttr<Exec_Offset, "0">;
+def Exec_Float : TypeAttrOf<AnyTypeOf<[F32, BF16, F16]>>;
 
 def Exec_AllocOp : Exec_Op<"alloc", [MemoryEffects<[MemAlloc]>]> {
   let summary = "A scratch buffer, which lives from the first launch that uses it to the last";
@@ -102,76 +104,81 @@ class Exec_DefinitionOp<string mnemonic, list<string> methods = [], list<Trait> 
   let assemblyFormat = "$sym_name attr-dict";
 }
 
-def Exec_MatmulOp : Exec_DefinitionOp<"matmul", ["getWorkspaceBytes", "overwrites", "takesHalves"]> {
-  let summary = "A matrix product; see `MatmulShape`. `strides` are those of A, B and C";
+// A kernel of the runtime's library. Its attributes are the fields of `shape`; see Shapes.h.
+class Exec_LibraryOp<string mnemonic, string shape, list<string> methods = []>
+    : Exec_DefinitionOp<mnemonic, methods> {
+  code moreDeclarations = "";
+  let extraClassDeclaration =
+      shape # " getShape() { return readShape<" # shape # ">(*this); }\n" # moreDeclarations;
+}
+
+def Exec_MatmulOp
+    : Exec_LibraryOp<"matmul", "MatmulShape", ["getWorkspaceBytes", "overwrites", "getArithmetic"]> {
+  let summary = "A matrix product; see `MatmulShape`";
   let arguments = (ins SymbolNameAttr:$sym_name, Exec_Count:$m, Exec_Count:$n, Exec_Count:$k,
-                       ConfinedAttr<DenseI64ArrayAttr, [DenseArrayCount<3>]>:$strides,
-                       UnitAttr:$transpose_a, UnitAttr:$transpose_b, UnitAttr:$bias,
-                       UnitAttr:$accumulate, OptionalAttr<Exec_Half>:$half_input,
-                       OptionalAttr<Exec_Half>:$half_output, UnitAttr:$tf32,
-                       DefaultValuedOptionalAttr<Exec_Offset, "0">:$bias_stride);
-  let extraClassDeclaration = "MatmulShape getShape();";
+                       UnitAttr:$transpose_a, UnitAttr:$transpose_b, Exec_Offset:$stride_a,
+                       Exec_Offset:$stride_b, Exec_Offset:$stride_c, UnitAttr:$bias,
+                       UnitAttr:$accumulate, Exec_Float:$input, Exec_Float:$output, UnitAttr:$tf32,
+                       Exec_Stride:$stride_bias);
   let hasVerifier = 1;
 }
 
-def Exec_AttentionOp : Exec_DefinitionOp<"attention", ["getWorkspaceBytes", "takesHalves"]> {
+def Exec_AttentionOp
+    : Exec_LibraryOp<"attention", "AttentionShape", ["getWorkspaceBytes", "getArithmetic"]> {
   let summary = "Tiled attention; see `AttentionShape`";
   let description = [{
-    `strides` are those of Q, K, V and O, then backward of dO, dQ, dK and dV. With `flash`, every row
-    is aligned for tensor cores; with `cudnn`, the workspace also has room for cuDNN; with `atomic`,
-    cuDNN may add in no fixed order.
+    `flash` is no field of the shape. It says that every row is aligned for tensor cores, and
+    chooses the kernel that uses them.
   }];
   let arguments = (ins SymbolNameAttr:$sym_name, Exec_Count:$sequence, Exec_Count:$heads,
                        Exec_Count:$key_heads, Exec_Count:$head_size, F32Attr:$scale,
-                       F32Attr:$dropout, DenseI64ArrayAttr:$strides, UnitAttr:$backward,
-                       OptionalAttr<Exec_Half>:$half, UnitAttr:$flash, UnitAttr:$cudnn,
-                       DefaultValuedOptionalAttr<Exec_Count, "1">:$head_parts, UnitAttr:$atomic);
-  let extraClassDeclaration = [{
-    AttentionShape getShape();
+                       F32Attr:$dropout, UnitAttr:$backward, Exec_Offset:$stride_q,
+                       Exec_Offset:$stride_k, Exec_Offset:$stride_v, Exec_Offset:$stride_o,
+                       Exec_Stride:$stride_grad_o, Exec_Stride:$stride_grad_q,
+                       Exec_Stride:$stride_grad_k, Exec_Stride:$stride_grad_v, Exec_Float:$type,
+                       UnitAttr:$cudnn, DefaultValuedOptionalAttr<Exec_Count, "1">:$head_parts,
+                       UnitAttr:$atomic, UnitAttr:$flash);
+  let moreDeclarations = [{
     /// Sets `cudnn` and `atomic` for a GPU of compute capability `sm`, once `flash` is known.
     void configureLibrary(bool allowed, bool deterministic, int sm);
   }];
   let hasVerifier = 1;
 }
 
-def Exec_ScatterOp : Exec_DefinitionOp<"scatter", ["getWorkspaceBytes", "takesHalves"]> {
+def Exec_ScatterOp : Exec_LibraryOp<"scatter", "ScatterShape", ["getWorkspaceBytes"]> {
   let summary = "Adds rows into a table; see `ScatterShape`";
   let arguments = (ins SymbolNameAttr:$sym_name, Exec_Count:$table_rows, Exec_Count:$columns,
-                       Exec_Count:$stride, OptionalAttr<Exec_Offset>:$skipped,
-                       OptionalAttr<Exec_Half>:$half, UnitAttr:$split);
-  let extraClassDeclaration = "ScatterShape getShape();";
+                       Exec_Count:$stride_values,
+                       DefaultValuedOptionalAttr<I64Attr, "-1">:$skipped_id, Exec_Float:$values,
+                       UnitAttr:$split);
 }
 
-def Exec_SortOp : Exec_DefinitionOp<"sort", ["getWorkspaceBytes"]> {
+def Exec_SortOp : Exec_LibraryOp<"sort", "SortShape", ["getWorkspaceBytes"]> {
   let summary = "Sorts choices by their experts; see `SortShape`";
   let arguments = (ins SymbolNameAttr:$sym_name, Exec_Count:$experts, Exec_Count:$choices);
-  let extraClassDeclaration = "SortShape getShape();";
 }
 
-def Exec_GroupedMatmulOp
-    : Exec_DefinitionOp<"grouped_matmul", ["getWorkspaceBytes", "overwrites", "takesHalves"]> {
+def Exec_GroupedMatmulOp : Exec_LibraryOp<"grouped_matmul", "GroupedMatmulShape",
+                                          ["getWorkspaceBytes", "overwrites", "getArithmetic"]> {
   let summary = "A GEMM for each expert; see `GroupedMatmulShape`";
   let arguments = (ins SymbolNameAttr:$sym_name, Gpt_GroupedForm:$form, Exec_Count:$experts,
                        Exec_Count:$outputs, Exec_Count:$inputs, Exec_Count:$stride_x,
                        Exec_Count:$stride_y, UnitAttr:$bias, UnitAttr:$accumulate,
-                       OptionalAttr<Exec_Half>:$half);
+                       Exec_Float:$type);
   let assemblyFormat = "$sym_name $form attr-dict";
-  let extraClassDeclaration = "GroupedMatmulShape getShape();";
 }
 
-def Exec_GroupedSumOp : Exec_DefinitionOp<"grouped_sum", ["takesHalves"]> {
+def Exec_GroupedSumOp : Exec_LibraryOp<"grouped_sum", "GroupedSumShape"> {
   let summary = "Sums each expert's rows; see `GroupedSumShape`";
   let arguments = (ins SymbolNameAttr:$sym_name, Exec_Count:$experts, Exec_Count:$columns,
-                       Exec_Count:$stride, UnitAttr:$accumulate, OptionalAttr<Exec_Half>:$half);
-  let extraClassDeclaration = "GroupedSumShape getShape();";
+                       Exec_Count:$stride, UnitAttr:$accumulate, Exec_Float:$type);
 }
 
-def Exec_CollectiveOp : Exec_DefinitionOp<"collective", ["overwrites"]> {
+def Exec_CollectiveOp : Exec_LibraryOp<"collective", "CollectiveShape", ["overwrites"]> {
   let summary = "Moves each input to the output at the same place; see `CollectiveShape`";
   let arguments = (ins SymbolNameAttr:$sym_name, Gpt_CollectiveKind:$kind, Gpt_MeshAxis:$axis,
-                       TypeAttrOf<AnyTypeOf<[F32, BF16, F16, I32]>>:$element);
-  let assemblyFormat = "$sym_name $kind `over` $axis `of` $element attr-dict";
-  let extraClassDeclaration = "CollectiveShape getShape();";
+                       TypeAttrOf<AnyTypeOf<[F32, BF16, F16, I32]>>:$type);
+  let assemblyFormat = "$sym_name $kind `over` $axis `of` $type attr-dict";
 }
 
 def Exec_TransferOp : Exec_DefinitionOp<"transfer"> {

@@ -1,13 +1,10 @@
-// The kernels of a mixture of experts, but for the products. support/contract/ExpertShapes.h gives
-// their operands.
+// Sums each expert's rows; see `GroupedSumShape`.
 #pragma once
 
 #include "runtime/core/Program.h"
 #include "support/contract/ExpertShapes.h"
 
 namespace gptc::cpu {
-
-std::unique_ptr<Kernel> makeSort(Device &device, const SortShape &shape);
 
 /// Running it throws `RunError` unless the counts add up to the rows.
 std::unique_ptr<Kernel> makeGroupedSum(Device &device, const GroupedSumShape &shape);

@@ -1,0 +1,155 @@
+// What the compiler knows of each library kernel: its rules, its workspace, the outputs that it
+// sets whole, and the FLOPs and bytes that a launch cannot do without.
+#include "gptc/Dialect/Exec/Ops.h"
+
+#include "support/contract/CudaWorkspace.h"
+
+using namespace mlir;
+
+namespace gptc::exec {
+
+constexpr int64_t floatBytes = elementBytes(ElementType::F32);
+
+static Arithmetic arithmeticIn(Type type) {
+  return type.isF32() ? Arithmetic::Fp32 : Arithmetic::Half;
+}
+
+// Matrix products.
+
+LogicalResult MatmulOp::verify() {
+  if (getStrideBias() && !getBias())
+    return emitOpError() << "has a stride_bias but no bias";
+  if (getStrideBias() && getAccumulate())
+    return emitOpError() << "cannot both accumulate and add a bias that is a matrix";
+  return success();
+}
+
+int64_t MatmulOp::getWorkspaceBytes(Backend backend, int64_t /*rows*/, int threads) {
+  return backend == Backend::Cuda ? cudaWorkspaceBytes(getShape())
+                                  : cpuWorkspaceBytes(getShape(), threads);
+}
+
+bool MatmulOp::overwrites(unsigned /*operand*/, int64_t elements, int64_t /*rows*/) {
+  return !getAccumulate() && getShape().m * getShape().n == elements;
+}
+
+Arithmetic MatmulOp::getArithmetic() {
+  return getTf32() ? Arithmetic::Tf32 : arithmeticIn(getInput());
+}
+
+Work MatmulOp::getWork(LaunchOp & /*launch*/) {
+  const MatmulShape shape = getShape();
+  const int64_t result = shape.m * shape.n * (shape.accumulate || shape.strideBias ? 2 : 1) +
+                         shape.n * shape.addsRow();
+  return {2 * shape.m * shape.n * shape.k,
+          (shape.m + shape.n) * shape.k * elementBytes(shape.input) +
+              result * elementBytes(shape.output)};
+}
+
+// Attention.
+
+LogicalResult AttentionOp::verify() {
+  if (getBackward() &&
+      !(getStrideGradO() && getStrideGradQ() && getStrideGradK() && getStrideGradV()))
+    return emitOpError() << "is backward, so it needs the strides of its four gradients";
+  return success();
+}
+
+void AttentionOp::configureLibrary(bool allowed, bool deterministic, int sm) {
+  setAtomic(getBackward() && !deterministic);
+  setCudnn(allowed && getFlash() && cudnnMayBeFaster(getShape(), sm) &&
+           !cudnnObstacle(getShape(), sm));
+}
+
+int64_t AttentionOp::getWorkspaceBytes(Backend backend, int64_t rows, int threads) {
+  return backend == Backend::Cuda ? cudaWorkspaceBytes(getShape(), rows)
+                                  : cpuWorkspaceBytes(getShape(), rows, threads);
+}
+
+Arithmetic AttentionOp::getArithmetic() { return arithmeticIn(getType()); }
+
+/// Forward makes two products over half of the square, and backward four; those that tiling
+/// repeats are not counted. Backward moves a gradient for each tensor besides.
+Work AttentionOp::getWork(LaunchOp &launch) {
+  const AttentionShape shape = getShape();
+  const int64_t rows = launch.getRowsAttr().getInt();
+  const int64_t times = shape.backward ? 2 : 1;
+  const int64_t elements = 2 * (shape.heads + shape.keyHeads) * shape.headSize;
+  return {times * 2 * rows * shape.sequence * shape.heads * shape.headSize,
+          rows * (times * elements * elementBytes(shape.type) + shape.heads * floatBytes)};
+}
+
+// The gradient of an embedding.
+
+int64_t ScatterOp::getWorkspaceBytes(Backend backend, int64_t rows, int /*threads*/) {
+  return backend == Backend::Cuda ? cudaWorkspaceBytes(getShape(), rows) : 0;
+}
+
+Work ScatterOp::getWork(LaunchOp &launch) {
+  const ScatterShape shape = getShape();
+  const int64_t rows = launch.getRowsAttr().getInt();
+  return {rows * shape.columns, shape.columns * (rows * elementBytes(shape.values) +
+                                                 2 * std::min(rows, shape.tableRows) * floatBytes)};
+}
+
+// Sorting choices by their experts.
+
+int64_t SortOp::getWorkspaceBytes(Backend backend, int64_t rows, int /*threads*/) {
+  return backend == Backend::Cuda ? cudaWorkspaceBytes(getShape(), rows) : 0;
+}
+
+Work SortOp::getWork(LaunchOp &launch) {
+  const int64_t rows = launch.getRowsAttr().getInt();
+  return {0, rows * int64_t{sizeof(int32_t) + sizeof(RowOrder)}};
+}
+
+// The experts' products.
+
+int64_t GroupedMatmulOp::getWorkspaceBytes(Backend backend, int64_t rows, int threads) {
+  return backend == Backend::Cuda ? 0 : cpuWorkspaceBytes(getShape().product(rows), threads);
+}
+
+bool GroupedMatmulOp::overwrites(unsigned /*operand*/, int64_t /*elements*/, int64_t /*rows*/) {
+  return getForm() == gpt::GroupedForm::WeightGradient && !getAccumulate();
+}
+
+Arithmetic GroupedMatmulOp::getArithmetic() { return arithmeticIn(getType()); }
+
+/// Every expert is taken to have some rows.
+Work GroupedMatmulOp::getWork(LaunchOp &launch) {
+  const GroupedMatmulShape shape = getShape();
+  const int64_t rows = launch.getRowsAttr().getInt();
+  const int64_t size = elementBytes(shape.type), matrix = shape.outputs * shape.inputs;
+  const int64_t weightBytes = shape.form == GroupedMatmulShape::Form::WeightGradient
+                                  ? floatBytes * (shape.accumulate ? 2 : 1)
+                                  : size;
+  return {2 * rows * matrix,
+          rows * (shape.outputs + shape.inputs) * size + shape.experts * matrix * weightBytes};
+}
+
+// The experts' sums.
+
+Work GroupedSumOp::getWork(LaunchOp &launch) {
+  const GroupedSumShape shape = getShape();
+  const int64_t rows = launch.getRowsAttr().getInt();
+  return {rows * shape.columns,
+          shape.columns * (rows * elementBytes(shape.type) + shape.experts * floatBytes)};
+}
+
+// Collectives and transfers.
+
+bool CollectiveOp::overwrites(unsigned /*operand*/, int64_t /*elements*/, int64_t /*rows*/) {
+  return true;
+}
+
+Work CollectiveOp::getWork(LaunchOp &launch) {
+  const CollectiveShape shape = getShape();
+  return {0, bytesSent(shape.kind, gpt::meshOf(launch).size(shape.axis),
+                       gpt::sumOf(countsOf(launch)) * elementBytes(shape.type))};
+}
+
+Work TransferOp::getWork(LaunchOp &launch) {
+  return {0, gpt::sumOf(llvm::map_to_vector(launch.getInputs(), bytesOf))};
+}
+
+} // namespace gptc::exec

@@ -1,0 +1,21 @@
+// A matrix product for each expert; see `GroupedMatmulShape`.
+#pragma once
+
+#include "runtime/cpu/Product.h"
+
+#include <cassert>
+
+namespace gptc::cpu {
+
+inline std::unique_ptr<Kernel> makeGroupedMatmul(Device &device, const GroupedMatmulShape &shape) {
+  return makeGroupedMatmul(device, shape, product::multiply);
+}
+
+/// CUDA needs the form at compile time.
+template <GroupedMatmulShape::Form Form>
+std::unique_ptr<Kernel> makeGroupedMatmul(Device &device, const GroupedMatmulShape &shape) {
+  assert(shape.form == Form);
+  return makeGroupedMatmul(device, shape);
+}
+
+} // namespace gptc::cpu
