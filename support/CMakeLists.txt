@@ -11,9 +11,9 @@ find_package(Threads REQUIRED)
 
 set(sources
   base/Crc32c.cpp base/Error.cpp base/Format.cpp base/Json.cpp base/Suggest.cpp base/Utf8.cpp
-  config/Arguments.cpp config/Config.cpp config/ConfigKeys.cpp config/ConfigLayers.cpp
-  config/ConfigValues.cpp config/ModelExport.cpp config/ModelFolder.cpp config/ModelKeys.cpp
-  config/ModelRules.cpp config/Settings.cpp
+  config/Arguments.cpp config/CompileConfig.cpp config/Config.cpp config/ConfigKeys.cpp
+  config/ConfigLayers.cpp config/ConfigValues.cpp config/ModelExport.cpp config/ModelFolder.cpp
+  config/ModelKeys.cpp config/ModelRules.cpp config/Settings.cpp
   contract/CpuWorkspace.cpp contract/CudaWorkspace.cpp contract/Devices.cpp contract/Half.cpp
   contract/KernelCosts.cpp contract/Manifest.cpp
   data/Blend.cpp data/Corpus.cpp data/DataFiles.cpp data/Dataset.cpp data/Glob.cpp

@@ -60,7 +60,7 @@ CacheLock::CacheLock(const fs::path &path)
 CacheLock::~CacheLock() { ::unlink(path.c_str()); }
 
 fs::path findOrBuild(Config &config, const Target &target) {
-  const Toolchain toolchain(target.forBuild(), config.flag("debug.sanitize"));
+  const Toolchain toolchain(target.forBuild(), config[keys::debug::sanitize]);
   const fs::path folder = cacheFolder();
   const std::string identity = toolchain.identity();
   const auto executableFor = [&](const Config &settled) {
@@ -90,7 +90,7 @@ fs::path findOrBuild(Config &config, const Target &target) {
   config = plan.config;
   fs::path executable = executableFor(config);
   if (!isWhole(executable)) {
-    std::cerr << "compiling for " << config.text("target.kind") << "...\n";
+    std::cerr << "compiling for " << config[keys::target::kind] << "...\n";
     toolchain.build(plan.emit(), Output("the cache's", executable, "executable", true));
     const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
     std::cerr << "compiled in " << formatDuration(taken.count()) << "\n";

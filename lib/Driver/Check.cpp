@@ -48,14 +48,14 @@ struct Worst {
 };
 
 std::string randomTokens(const Config &config) {
-  std::vector<uint16_t> ids(steps * batch * config.integer("train.seq_len") + 1);
+  std::vector<uint16_t> ids(steps * batch * config[keys::train::seqLen] + 1);
   for (auto [index, id] : llvm::enumerate(ids))
-    id = mix64(index + 1) % std::min<int64_t>(config.integer("model.vocab_size"), UINT16_MAX + 1);
+    id = mix64(index + 1) % std::min<int64_t>(config[keys::model::vocabSize], UINT16_MAX + 1);
   return {reinterpret_cast<const char *>(ids.data()), ids.size() * sizeof(uint16_t)};
 }
 
 Outcome train(Config config, const fs::path &run) {
-  config.set("debug.gradients", (run / gradientsFile).native());
+  config.setText(keys::debug::gradients, (run / gradientsFile).native());
   const Target target = resolveTarget(config);
   const std::string executable = findOrBuild(config, target), log = concat(run, ".log");
   const std::optional<llvm::StringRef> redirects[] = {llvm::StringRef(), log, log};
@@ -64,7 +64,7 @@ Outcome train(Config config, const fs::path &run) {
       redirects);
   Outcome outcome{fs::exists(log) ? readFile(log) : "", {}, {}, {}};
   if (status != 0)
-    throw RunError(concat("the check failed on ", config.text("target.kind"), ":\n",
+    throw RunError(concat("the check failed on ", config[keys::target::kind], ":\n",
                           llvm::StringRef(outcome.banner).rtrim().str()));
 
   const std::string metrics = readFile(run / runFiles::metrics);
@@ -78,7 +78,7 @@ Outcome train(Config config, const fs::path &run) {
   }
   if (!fs::exists(run / gradientsFile))
     throw RunError(
-        concat("the first gradients on ", config.text("target.kind"), " are not finite"));
+        concat("the first gradients on ", config[keys::target::kind], " are not finite"));
   const SafetensorsReader reader(run / gradientsFile);
   for (const auto &[name, tensor] : reader.tensors()) {
     std::vector<float> &values = outcome.gradients[name];
@@ -115,7 +115,7 @@ double relativeError(llvm::ArrayRef<Number> actual, llvm::ArrayRef<Number> expec
 /// The bounds are those within which gptc matches transformers; see docs/profiling.md.
 std::vector<Worst> compare(const Outcome &actual, const Outcome &expected, const Config &config,
                            const Target &target) {
-  const bool tf32 = target.kind != TargetKind::Cpu && config.flag("train.tf32");
+  const bool tf32 = target.kind != TargetKind::Cpu && config[keys::train::tf32];
   const auto bound = [&](double fp32, double fp16, double bf16) {
     return target.precision == ElementType::BF16          ? bf16
            : target.precision == ElementType::F16 || tf32 ? fp16
@@ -134,53 +134,54 @@ std::vector<Worst> compare(const Outcome &actual, const Outcome &expected, const
 }
 
 bool usesTiles(const Config &config) {
-  return !config.is("memory.tile_size", "auto") && !config.is("memory.tile_size", "off");
+  return !config.is(keys::memory::tileSize, "auto") && !config.is(keys::memory::tileSize, "off");
 }
 
 Config shrinkFamily(const Config &config, int64_t tensor) {
-  const auto atMost = [&](const char *key, int64_t most) {
-    return config.has(key) ? std::min(config.integer(key), most) : most;
+  const auto atMost = [&](TypedKey<int64_t> key, int64_t most) {
+    return config.has(key) ? std::min(config[key], most) : most;
   };
-  const bool rotary = config.has("model.head_dim");
-  const int64_t allHeads = config.integer("model.num_attention_heads");
-  const bool grouped = rotary && config.integer("model.num_key_value_heads") < allHeads;
+  const bool rotary = config.has(keys::model::headDim);
+  const int64_t allHeads = config[keys::model::numAttentionHeads];
+  const bool grouped = rotary && config[keys::model::numKeyValueHeads] < allHeads;
   const int64_t heads = std::min<int64_t>(allHeads, grouped && allHeads >= 4 ? 4 : 2);
-  const int64_t width = rotary ? atMost("model.hidden_size", 128)
-                               : config.integer("model.hidden_size") / allHeads * heads;
+  const int64_t width = rotary ? atMost(keys::model::hiddenSize, 128)
+                               : config[keys::model::hiddenSize] / allHeads * heads;
   // Where it can, the sequence ends in the middle of attention's second tile.
-  const int64_t sequence = atMost("train.seq_len", 200);
+  const int64_t sequence = atMost(keys::train::seqLen, 200);
 
   // A glob may name a layer that is no longer there.
-  std::vector<std::string> changes{"model.from=null", "train.freeze=null",
-                                   "data.ignore_token=null"};
-  const auto set = [&](const char *key, auto value) { changes.push_back(concat(key, "=", value)); };
-  set("model.num_hidden_layers", atMost("model.num_hidden_layers", 2));
-  set("model.num_attention_heads", heads);
-  set("model.hidden_size", width);
-  set("model.intermediate_size", roundUp(atMost("model.intermediate_size", 256), tensor));
+  std::vector<std::string> changes{setTo(keys::model::from, "null"),
+                                   setTo(keys::train::freeze, "null"),
+                                   setTo(keys::data::ignoreToken, "null")};
+  const auto set = [&](KeyName key, auto value) { changes.push_back(setTo(key, value)); };
+  set(keys::model::numHiddenLayers, atMost(keys::model::numHiddenLayers, 2));
+  set(keys::model::numAttentionHeads, heads);
+  set(keys::model::hiddenSize, width);
+  set(keys::model::intermediateSize, roundUp(atMost(keys::model::intermediateSize, 256), tensor));
   // A long row of logits has a kernel of its own. The emulator would take too long over it, and
   // small tiles of its projection would be too many.
-  const bool wholeVocabulary =
-      config.is("target.kind", "cuda") && config.has("model.vocab_size") && !usesTiles(config);
-  set("model.vocab_size", atMost("model.vocab_size", wholeVocabulary ? 1 << 18 : 509));
-  set("model.max_position_embeddings", sequence);
+  const bool wholeVocabulary = config.is(keys::target::kind, "cuda") &&
+                               config.has(keys::model::vocabSize) && !usesTiles(config);
+  set(keys::model::vocabSize, atMost(keys::model::vocabSize, wholeVocabulary ? 1 << 18 : 509));
+  set(keys::model::maxPositionEmbeddings, sequence);
   // With the usual small weights, attention is so even that its faults would hardly show.
-  set("model.initializer_range", 1 / std::sqrt(width));
+  set(keys::model::initializerRange, 1 / std::sqrt(width));
   if (rotary) {
-    set("model.num_key_value_heads", grouped ? heads / 2 : heads);
-    set("model.pad_token_id", config.has("model.pad_token_id") ? "0" : "null");
+    set(keys::model::numKeyValueHeads, grouped ? heads / 2 : heads);
+    set(keys::model::padTokenId, config.has(keys::model::padTokenId) ? "0" : "null");
   }
-  if (config.has("model.num_local_experts")) {
+  if (config.has(keys::model::numLocalExperts)) {
     // In 16 bits a close choice can fall the other way, so there every token takes every expert.
-    const bool exact = config.is("target.kind", "cpu") ||
-                       (config.is("train.precision", "fp32") && !config.flag("train.tf32"));
-    const int64_t experts = atMost("model.num_local_experts", exact ? 8 : 3);
-    set("model.num_local_experts", experts);
-    set("model.num_experts_per_tok",
-        exact ? atMost("model.num_experts_per_tok", experts) : experts);
-    set("model.router_aux_loss_scope", "sequence");
+    const bool exact = config.is(keys::target::kind, "cpu") ||
+                       (config.is(keys::train::precision, "fp32") && !config[keys::train::tf32]);
+    const int64_t experts = atMost(keys::model::numLocalExperts, exact ? 8 : 3);
+    set(keys::model::numLocalExperts, experts);
+    set(keys::model::numExpertsPerTok,
+        exact ? atMost(keys::model::numExpertsPerTok, experts) : experts);
+    set(keys::model::routerAuxLossScope, "sequence");
   }
-  set("train.seq_len", sequence);
+  set(keys::train::seqLen, sequence);
   return config.withAssignments(changes);
 }
 
@@ -188,59 +189,66 @@ Config shrinkFamily(const Config &config, int64_t tensor) {
 
 Config shrink(const Config &config) {
   std::vector<std::string> changes{
-      "model.from=null", "data.train=null", "debug.gradients=null", "data.validation=null",
-      "data.test=null", "data.split=null", "train.epochs=null", "train.tokens=null",
-      "train.max_minutes=null", "data.tokenizer=null", "data.ignore_token=null",
-      "data.order=sequential", "optimizer.lr=1e-3", "optimizer.min_lr=null",
-      "optimizer.schedule=constant", "optimizer.warmup_steps=0", "optimizer.delay_steps=0",
-      "train.loss_scale.initial=256", "train.loss_scale.min=1", "memory.budget=null",
+      setTo(keys::model::from, "null"), setTo(keys::data::train, "null"),
+      setTo(keys::debug::gradients, "null"), setTo(keys::data::validation, "null"),
+      setTo(keys::data::test, "null"), setTo(keys::data::split, "null"),
+      setTo(keys::train::epochs, "null"), setTo(keys::train::tokens, "null"),
+      setTo(keys::train::maxMinutes, "null"), setTo(keys::data::tokenizer, "null"),
+      setTo(keys::data::ignoreToken, "null"), setTo(keys::data::order, "sequential"),
+      setTo(keys::optimizer::lr, 1e-3), setTo(keys::optimizer::minLr, "null"),
+      setTo(keys::optimizer::schedule, "constant"), setTo(keys::optimizer::warmupSteps, 0),
+      setTo(keys::optimizer::delaySteps, 0), setTo(keys::train::lossScaleInitial, 256),
+      setTo(keys::train::lossScaleMin, 1), setTo(keys::memory::budget, "null"),
       // With the usual epsilon, Adam would turn the rounding of a tiny gradient into a whole step.
-      "optimizer.eps=1e-5"};
-  const auto set = [&](const char *key, auto value) { changes.push_back(concat(key, "=", value)); };
+      setTo(keys::optimizer::eps, 1e-5)};
+  const auto set = [&](KeyName key, auto value) { changes.push_back(setTo(key, value)); };
   // Two ranks along each axis that has several, as far as one machine has them.
   const int64_t local =
-      std::min(config.integer("target.devices_per_node"), config.integer("target.devices"));
-  const int64_t allTensor = config.integer("parallel.tensor");
+      std::min(config[keys::target::devicesPerNode], config[keys::target::devices]);
+  const int64_t allTensor = config[keys::parallel::tensor];
   const int64_t tensor = std::min({allTensor, local, int64_t{2}});
   const int64_t data = std::clamp<int64_t>(
-      std::min(config.integer("target.devices") / allTensor, local / tensor), 1, 2);
-  set("target.devices", data * tensor);
-  set("parallel.tensor", tensor);
-  set("train.micro_batch", 2 / data);
+      std::min(config[keys::target::devices] / allTensor, local / tensor), 1, 2);
+  set(keys::target::devices, data * tensor);
+  set(keys::parallel::tensor, tensor);
+  set(keys::train::microBatch, 2 / data);
   // A graph has its sizes written in.
-  const Config small = config.has("model.graph") ? config : shrinkFamily(config, tensor);
-  set("train.global_batch", batch);
-  set("train.steps", steps);
-  if (!config.is("memory.loss_chunk", "off"))
-    set("memory.loss_chunk", 256);
+  const Config small = config.has(keys::model::graph) ? config : shrinkFamily(config, tensor);
+  set(keys::train::globalBatch, batch);
+  set(keys::train::steps, steps);
+  if (!config.is(keys::memory::lossChunk, "off"))
+    set(keys::memory::lossChunk, 256);
   // Amounts that suit the whole model would do nothing to this one.
-  if (config.is("memory.recompute", "selective"))
-    set("memory.recompute_bytes",
-        small.integer("train.seq_len") * small.integer("model.hidden_size") * 8);
+  if (config.is(keys::memory::recompute, "selective"))
+    set(keys::memory::recomputeBytes,
+        small[keys::train::seqLen] * small[keys::model::hiddenSize] * 8);
   if (usesTiles(config))
-    set("memory.tile_size", 32 << 10);
+    set(keys::memory::tileSize, 32 << 10);
   return small.withAssignments(changes);
 }
 
 bool checkAgainstCpu(Config shrunken, std::ostream &out) {
   const ScratchFolder folder("gptc-check");
   OutputFile(folder / "tokens.bin").write(randomTokens(shrunken));
-  shrunken.set("data.train", (folder / "tokens.bin").native());
+  shrunken.setText(keys::data::train, (folder / "tokens.bin").native());
 
   const Target target = resolveTarget(shrunken);
   const Outcome actual = train(shrunken, folder / "target");
   printChoices(actual.banner, out);
   const std::vector<std::string> unoptimized{
-      "target.device=null", "target.kind=cpu", "train.precision=fp32",
+      setTo(keys::target::device, "null"), setTo(keys::target::kind, "cpu"),
+      setTo(keys::train::precision, "fp32"),
       // A graph may mix a micro-batch's sequences.
-      shrunken.has("model.graph")
-          ? concat("train.micro_batch=", shrunken.integer("train.micro_batch"))
-          : "train.micro_batch=1",
-      "memory.loss_chunk=off", "memory.recompute_bytes=auto", "memory.recompute=none",
-      "memory.offload=[]", "memory.tile_size=off", "compiler.fuse=false",
-      "compiler.rematerialize=false", "compiler.fold_accumulation=false", "compiler.in_place=false",
-      "compiler.reuse_memory=false", "debug.sanitize=false", "target.devices=1",
-      "parallel.tensor=1"};
+      shrunken.has(keys::model::graph)
+          ? setTo(keys::train::microBatch, shrunken[keys::train::microBatch])
+          : setTo(keys::train::microBatch, 1),
+      setTo(keys::memory::lossChunk, "off"), setTo(keys::memory::recomputeBytes, "auto"),
+      setTo(keys::memory::recompute, "none"), setTo(keys::memory::offload, "[]"),
+      setTo(keys::memory::tileSize, "off"), setTo(keys::compiler::fuse, false),
+      setTo(keys::compiler::rematerialize, false), setTo(keys::compiler::foldAccumulation, false),
+      setTo(keys::compiler::inPlace, false), setTo(keys::compiler::reuseMemory, false),
+      setTo(keys::debug::sanitize, false), setTo(keys::target::devices, 1),
+      setTo(keys::parallel::tensor, 1)};
   out << std::flush;
   const Outcome expected = train(shrunken.withAssignments(unoptimized), folder / "cpu");
 

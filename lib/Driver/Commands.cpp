@@ -37,6 +37,15 @@ namespace fs = std::filesystem;
 namespace gptc {
 namespace {
 
+/// Checks `model.graph`, if there is one, and fills in the keys that follow from it.
+void resolveGraph(Config &config) {
+  if (!config.has(keys::model::graph))
+    return;
+  const GraphSizes sizes = measureGraph(config);
+  config.set(keys::model::vocabSize, sizes.vocabulary);
+  config.set(keys::model::hiddenSize, sizes.width);
+}
+
 using Words = std::span<const std::string>;
 
 Config loadConfig(const Arguments &arguments, const Config *resumed = nullptr) {
@@ -87,10 +96,10 @@ int train(Words words) {
   const fs::path &run = request.run;
   for (const fs::path &file :
        {request.trace,
-        fs::path(config.has("debug.gradients") ? config.text("debug.gradients") : "")})
+        fs::path(config.has(keys::debug::gradients) ? config[keys::debug::gradients] : "")})
     if (std::error_code error; fs::equivalent(file, arguments.positionals().front(), error))
       throw InputError(concat(file, " is the configuration itself; name another file to write"));
-  requireLauncherSize(static_cast<int>(config.integer("target.devices")));
+  requireLauncherSize(static_cast<int>(config[keys::target::devices]));
   // The executable checks the inputs as well. Among a launcher's ranks it is left to: it can tell
   // the job instead of just leaving it, and keeps nobody waiting at the rendezvous for a tokenizer.
   // It also knows which of them a resumed run still needs.
@@ -100,8 +109,8 @@ int train(Words words) {
   else if (!launcher || launcher->rank == 0)
     checkRunSettings(config);
   resolveVocabulary(config, run, resumed.tokenizer);
-  if (resumed.config && config.is("train.micro_batch", "auto") && dependsOnMicroBatch(config))
-    config.set("train.micro_batch", resumed.config->integer("train.micro_batch"));
+  if (resumed.config && config.is(keys::train::microBatch, "auto") && dependsOnMicroBatch(config))
+    config.set(keys::train::microBatch, (*resumed.config)[keys::train::microBatch]);
   std::vector<std::string> forwarded{"--out", run};
   if (request.force)
     forwarded.emplace_back("--force");
@@ -119,12 +128,12 @@ int check(Words words) {
     throw InputError("'gptc check' starts its own ranks; run it as one task");
   Config config = loadConfig(Arguments(words, {"--set"}, {}));
   // The shrunken copy would need none of what the search chooses for the whole model.
-  if (config.has("model.vocab_size")) {
+  if (config.has(keys::model::vocabSize)) {
     const Target target = resolveTarget(config);
     const std::unique_ptr<mlir::MLIRContext> context = makeContext();
     searchFastest(Lowering(*context, config, target)).chosen.strategy.settle(config);
   }
-  config.set("parallel.tensor", possibleMeshes(config).front().tensor);
+  config.set(keys::parallel::tensor, possibleMeshes(config).front().tensor);
   config = shrink(config);
   const Target target = resolveTarget(config);
   requireGpuFor(target);
@@ -140,11 +149,11 @@ int plan(Words words) {
   const Arguments arguments(words, {"--set", "--html"}, {"--json", "--kernels", "--force"});
   Config config = Config::loadToPlan(arguments.solePositional("the configuration file"),
                                      arguments.values("--set"));
-  if (config.has("model.from") && !isPresent(config.text("model.from"))) {
-    std::cerr << "warning: 'model.from' is " << config.text("model.from")
+  if (config.has(keys::model::from) && !isPresent(config[keys::model::from])) {
+    std::cerr << "warning: 'model.from' is " << config[keys::model::from]
               << ", which does not exist; the configuration's own keys give every size, but "
                  "training will need it\n";
-    config.unset("model.from");
+    config.unset(keys::model::from);
   }
   resolveGraph(config);
   std::optional<Output> page;
@@ -192,7 +201,7 @@ int compile(Words words) {
     return 0;
   }
   // The result may be meant for another machine, so quietly choosing the CPU could waste a job.
-  if (!config.has("target.kind") && !config.has("target.device") && cudaObstacle())
+  if (!config.has(keys::target::kind) && !config.has(keys::target::device) && cudaObstacle())
     throw InputError(*cudaObstacle() + ", so the target must be named: --set target.kind=cpu, or "
                                        "--set target.device=NAME for a GPU elsewhere");
   const Target target = resolveTarget(config);
@@ -201,11 +210,11 @@ int compile(Words words) {
   BuildTarget forBuild = target.forBuild();
   if (emit == "source") {
     // Unless a GPU was named, the folder is built for that of the machine that it is taken to.
-    if (!config.has("target.device"))
+    if (!config.has(keys::target::device))
       forBuild.sm = 0;
     writeSourceFolder(plan.emit(), forBuild, output, arguments.flag("--force"));
   } else {
-    Toolchain(forBuild, config.flag("debug.sanitize")).build(plan.emit(), *file);
+    Toolchain(forBuild, config[keys::debug::sanitize]).build(plan.emit(), *file);
   }
   return 0;
 }

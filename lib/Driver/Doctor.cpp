@@ -43,9 +43,9 @@ public:
     const std::string name = devices > 1 ? concat(kind, ", ", devices, " ranks") : kind;
     std::cout << std::left << std::setw(16) << name << std::flush;
     const std::string output = folder / concat(kind, devices);
-    const std::string failure =
-        run({obstacle ? "compile" : "train", folder / "config.json", obstacle ? "-o" : "--out",
-             output, "--set", "target.kind=" + kind, "--set", concat("target.devices=", devices)});
+    const std::string failure = run(
+        {obstacle ? "compile" : "train", folder / "config.json", obstacle ? "-o" : "--out", output,
+         "--set", setTo(keys::target::kind, kind), "--set", setTo(keys::target::devices, devices)});
     std::cout << (!failure.empty() ? "no: " + failure
                   : obstacle       ? concat("builds, but cannot run here: ", *obstacle)
                                    : "builds and trains")

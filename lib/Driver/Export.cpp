@@ -23,9 +23,10 @@ TensorShapes expectedShapes(const Config &config, const TensorFiles &weights) {
   if (externalShapes(config) != weights.shapes())
     throw InputError(
         concat(weights.origin(), ": the weights are not those of the model in ", runFiles::config));
-  if (!config.has("model.bias") || config.flag("model.bias"))
+  if (!config.has(keys::model::bias) || config[keys::model::bias])
     return weights.shapes();
-  return externalShapes(config.withAssignments(std::vector<std::string>{"model.bias=true"}));
+  return externalShapes(
+      config.withAssignments(std::vector<std::string>{setTo(keys::model::bias, true)}));
 }
 
 void writeWeights(const TensorFiles &weights, const TensorShapes &shapes, const fs::path &file) {
@@ -97,14 +98,14 @@ int runExport(std::span<const std::string> words) {
       throw InputError(concat("-o ", folder, " is a part of a run; name another folder"));
 
   const Config config = loadRunConfig(model.folder);
-  const auto [tokenizer, foreign] =
-      chooseTokenizer(request, model, config.integer("model.vocab_size"));
+  const auto [tokenizer, foreign] = chooseTokenizer(request, model, config[keys::model::vocabSize]);
   // Bytes and characters end a document with a newline, which is no place to stop generating.
   std::optional<int64_t> end;
   if (tokenizer && tokenizer->kind() == std::string_view("bpe"))
     end = tokenizer->endOfDocument();
   const fs::path source = model.folder / runFiles::source;
-  const bool described = isPresent(source / ModelFolder::configName) && !config.has("model.graph");
+  const bool described =
+      isPresent(source / ModelFolder::configName) && !config.has(keys::model::graph);
   const std::string description =
       huggingFaceConfig(config, end,
                         described ? ModelFolder(source / ModelFolder::configName).otherKeys()
@@ -122,7 +123,7 @@ int runExport(std::span<const std::string> words) {
       writeFileAtomically(draft / runFiles::generation,
                           huggingFaceGenerationConfig(file, description, end));
     if (tokenizer)
-      tokenizer->exportTo(draft, config.integer("train.seq_len"));
+      tokenizer->exportTo(draft, config[keys::train::seqLen]);
     else if (!foreign.empty())
       copyModelFiles(foreign, draft, isTokenizerFile);
     writeWeights(weights, shapes, draft / runFiles::weights);

@@ -24,15 +24,15 @@ namespace {
 std::string describeSetup(const Config &small) {
   const LocalGpu &gpu = *findLocalGpu();
   const int64_t headSize =
-      small.has("model.graph") ? 0
-      : small.has("model.head_dim")
-          ? small.integer("model.head_dim")
-          : small.integer("model.hidden_size") / small.integer("model.num_attention_heads");
+      small.has(keys::model::graph) ? 0
+      : small.has(keys::model::headDim)
+          ? small[keys::model::headDim]
+          : small[keys::model::hiddenSize] / small[keys::model::numAttentionHeads];
   return labelled("GPU", gpu.info.product, ", sm_", gpu.info.sm) + labelled("driver", gpu.driver) +
          labelled("gptc", build::version) +
-         labelled("checked", small.text("train.precision"), ", heads of ", headSize,
-                  small.integer("model.vocab_size") > cudaShortRowColumns ? ", long rows" : "",
-                  small.integer("target.devices") > 1 ? ", several GPUs" : "");
+         labelled("checked", small[keys::train::precision], ", heads of ", headSize,
+                  small[keys::model::vocabSize] > cudaShortRowColumns ? ", long rows" : "",
+                  small[keys::target::devices] > 1 ? ", several GPUs" : "");
 }
 
 /// Two builds of one version may differ, so the command's own file counts too.
@@ -43,25 +43,27 @@ fs::path recordFile(const Config &small, const char *extension) {
 
 /// A graph cannot be shrunk, and the whole of one could take hours on the plain CPU path.
 Config familyInPlaceOfGraph(const Config &graph) {
-  std::vector<std::string> keys{"model.model_type=llama",
-                                "model.hidden_size=128",
-                                "model.num_attention_heads=2",
-                                concat("model.vocab_size=", graph.integer("model.vocab_size")),
-                                "train.seq_len=200",
-                                "train.global_batch=4",
-                                "target.kind=cuda",
-                                "parallel.tensor=1",
-                                "train.precision=" + graph.text("train.precision")};
-  for (const char *key : {"train.tf32", "train.deterministic", "cuda.cudnn", "cuda.graphs"})
-    keys.push_back(concat(key, "=", std::boolalpha, graph.flag(key)));
-  return Config::fromAssignments(keys, "the first run's check");
+  std::vector<std::string> settings{setTo(keys::model::modelType, "llama"),
+                                    setTo(keys::model::hiddenSize, 128),
+                                    setTo(keys::model::numAttentionHeads, 2),
+                                    setTo(keys::model::vocabSize, graph[keys::model::vocabSize]),
+                                    setTo(keys::train::seqLen, 200),
+                                    setTo(keys::train::globalBatch, 4),
+                                    setTo(keys::target::kind, "cuda"),
+                                    setTo(keys::parallel::tensor, 1),
+                                    setTo(keys::train::precision, graph[keys::train::precision])};
+  for (const auto key : std::initializer_list<TypedKey<bool>>{
+           keys::train::tf32, keys::train::deterministic, keys::cuda::cudnn, keys::cuda::graphs})
+    settings.push_back(setTo(key, graph[key]));
+  return Config::fromAssignments(settings, "the first run's check");
 }
 
 Config smallModelFor(const Config &config, bool launched) {
-  if (config.has("model.graph"))
+  if (config.has(keys::model::graph))
     return shrink(familyInPlaceOfGraph(config));
   // A launcher's rank may see only its own GPU.
-  const std::vector<std::string> alone{"target.devices=1", "parallel.tensor=1"};
+  const std::vector<std::string> alone{setTo(keys::target::devices, 1),
+                                       setTo(keys::parallel::tensor, 1)};
   return shrink(launched ? config.withAssignments(alone) : config);
 }
 
@@ -72,7 +74,7 @@ void rememberCheckedGpu(const Config &small) {
 }
 
 void requireCheckedGpu(const Config &config) {
-  if (!config.is("target.kind", "cuda") || !config.flag("cuda.check") || !findLocalGpu())
+  if (!config.is(keys::target::kind, "cuda") || !config[keys::cuda::check] || !findLocalGpu())
     return;
   const Config small = smallModelFor(config, findLauncher().has_value());
   if (isPresent(recordFile(small, ".passed")))
@@ -99,11 +101,11 @@ void requireCheckedGpu(const Config &config) {
   const fs::path file = recordFile(small, ".txt");
   writeFileAtomically(file, concat(describeSetup(small), "\n", report.str(), "\n", small.toJson()));
   std::cerr << report.str();
-  throw RunError(concat(
-      "this GPU failed its first check, so nothing was trained: ", problem,
-      ". Please report it: open an issue in gptc's repository, and attach ", file,
-      ", which describes the GPU, the driver and the small model. To train all the same, add --set "
-      "cuda.check=false"));
+  throw RunError(concat("this GPU failed its first check, so nothing was trained: ", problem,
+                        ". Please report it: open an issue in gptc's repository, and attach ", file,
+                        ", which describes the GPU, the driver and the small model. To train all "
+                        "the same, add --set ",
+                        setTo(keys::cuda::check, false)));
 }
 
 } // namespace gptc

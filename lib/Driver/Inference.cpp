@@ -20,37 +20,39 @@ namespace {
 
 /// Up to `most`.
 int64_t longestSequence(const Config &config, int64_t most) {
-  most = std::min(most, config.integer("model.max_position_embeddings"));
+  most = std::min(most, config[keys::model::maxPositionEmbeddings]);
   const bool slides =
-      config.has("model.sliding_window") &&
-      (!config.has("model.use_sliding_window") || config.flag("model.use_sliding_window"));
-  return slides ? std::min(most, config.integer("model.sliding_window")) : most;
+      config.has(keys::model::slidingWindow) &&
+      (!config.has(keys::model::useSlidingWindow) || config[keys::model::useSlidingWindow]);
+  return slides ? std::min(most, config[keys::model::slidingWindow]) : most;
 }
 
 Config ofHuggingFaceModel(const SavedModel &model) {
   constexpr int64_t longestDefault = 1024;
-  const std::vector<std::string> keys{"model.from=" + printValue(model.folder.string()),
-                                      "train.seq_len=1", "train.global_batch=1"};
-  Config config = Config::fromAssignments(keys, model.folder);
-  config.set("train.seq_len", longestSequence(config, longestDefault));
+  const std::vector<std::string> settings{
+      setTo(keys::model::from, printValue(model.folder.string())), setTo(keys::train::seqLen, 1),
+      setTo(keys::train::globalBatch, 1)};
+  Config config = Config::fromAssignments(settings, model.folder);
+  config.set(keys::train::seqLen, longestSequence(config, longestDefault));
   return config;
 }
 
 /// Keeps the run's kind of target, if this machine has it, and its precision.
 Config ofRun(const SavedModel &model) {
   Config config = loadRunConfig(model.folder);
-  for (const char *key :
-       {"target.devices_per_node", "target.threads", "memory.budget", "memory.host_budget"})
+  for (const KeyName key : KeyNames{keys::target::devicesPerNode, keys::target::threads,
+                                    keys::memory::budget, keys::memory::hostBudget})
     config.unset(key);
-  for (const std::string_view key : llvm::reverse(strategyKeys))
-    if (key != "parallel.tensor")
+  for (const KeyName key : llvm::reverse(strategyKeys))
+    if (key != keys::parallel::tensor)
       config.unset(key);
-  if (config.is("target.kind", "cuda")) {
-    for (const char *key : {"target.device", "target.link", "hardware.sm", "hardware.memory"})
+  if (config.is(keys::target::kind, "cuda")) {
+    for (const KeyName key : KeyNames{keys::target::device, keys::target::link, keys::hardware::sm,
+                                      keys::hardware::memory})
       config.unset(key);
     if (cudaObstacle()) {
       std::cerr << *cudaObstacle() << ", so the CPU is used\n";
-      config.set("target.kind", "cpu");
+      config.setText(keys::target::kind, "cpu");
     }
   }
   return config;
@@ -62,13 +64,13 @@ Config configFor(const SavedModel &model, const Arguments &arguments) {
     throw InputError("unknown option '--config'; use --set KEY=VALUE");
   forgetLoneLauncher();
   const std::optional<Launcher> launcher = findLauncher();
-  std::vector<std::string> keys{"compiler.backward=false",
-                                concat("target.devices=", launcher ? launcher->size : 1)};
+  std::vector<std::string> settings{setTo(keys::compiler::backward, false),
+                                    setTo(keys::target::devices, launcher ? launcher->size : 1)};
   if (!launcher)
-    keys.emplace_back("parallel.tensor=null");
-  llvm::append_range(keys, arguments.values("--set"));
+    settings.push_back(setTo(keys::parallel::tensor, "null"));
+  llvm::append_range(settings, arguments.values("--set"));
   Config config =
-      (model.isFromRun() ? ofRun(model) : ofHuggingFaceModel(model)).withAssignments(keys);
+      (model.isFromRun() ? ofRun(model) : ofHuggingFaceModel(model)).withAssignments(settings);
   model.tensors();
   return config;
 }
@@ -76,15 +78,15 @@ Config configFor(const SavedModel &model, const Arguments &arguments) {
 /// Sets the global batch, which here only bounds the micro-batch.
 void setBatch(Config &config, int64_t samples) {
   const int64_t tensor =
-      config.is("parallel.tensor", "auto") ? 1 : config.integer("parallel.tensor");
-  const int64_t ranks = std::max<int64_t>(1, config.integer("target.devices") / tensor);
+      config.is(keys::parallel::tensor, "auto") ? 1 : config[keys::parallel::tensor];
+  const int64_t ranks = std::max<int64_t>(1, config[keys::target::devices] / tensor);
   // Powers of two let similar requests share a program.
   constexpr int64_t largest = 64;
   const int64_t each =
-      config.is("train.micro_batch", "auto")
+      config.is(keys::train::microBatch, "auto")
           ? std::bit_floor<uint64_t>(std::clamp<int64_t>(samples / ranks, 1, largest))
-          : config.integer("train.micro_batch");
-  config.set("train.global_batch", ranks * each);
+          : config[keys::train::microBatch];
+  config.set(keys::train::globalBatch, ranks * each);
 }
 
 /// The executable is sent straight to the checkpoint that was chosen here.
@@ -106,19 +108,19 @@ int runSample(std::span<const std::string> words) {
   const SavedModel model = request.model.find();
   Config config = configFor(model, arguments);
   const int64_t prompt = std::ssize(
-      request.encodePrompt(request.model.tokenizerFor(model), config.integer("model.vocab_size")));
+      request.encodePrompt(request.model.tokenizerFor(model), config[keys::model::vocabSize]));
   // Each token costs a pass over the whole window, so that is no longer than the text will be.
   constexpr int64_t shortest = 32;
-  int64_t sequence = config.integer("train.seq_len");
+  int64_t sequence = config[keys::train::seqLen];
   // A long prompt is seen whole as far as the model has positions, unless the user has said less.
   const bool stated = llvm::any_of(arguments.values("--set"), [](llvm::StringRef assignment) {
-    return assignment.starts_with("train.seq_len=");
+    return assignment.starts_with(setTo(keys::train::seqLen, ""));
   });
-  if (!stated && !config.has("model.graph") && prompt > sequence)
+  if (!stated && !config.has(keys::model::graph) && prompt > sequence)
     sequence = std::max(sequence, longestSequence(config, prompt + request.tokens));
   const auto needed = std::bit_ceil<uint64_t>(prompt + std::min(request.tokens, sequence));
-  if (!config.has("model.graph"))
-    config.set("train.seq_len", std::min(sequence, std::max<int64_t>(shortest, needed)));
+  if (!config.has(keys::model::graph))
+    config.set(keys::train::seqLen, std::min(sequence, std::max<int64_t>(shortest, needed)));
   if (prompt > sequence)
     std::cerr << "warning: the model sees only the last " << sequence << " of the prompt's "
               << prompt << " tokens ('train.seq_len')\n";
@@ -134,7 +136,7 @@ int runEval(std::span<const std::string> words) {
   const SavedModel model = request.model.find();
   Config config = configFor(model, arguments);
   const int64_t tokens = std::min(request.openData(model, config).tokenCount(), request.mostTokens);
-  setBatch(config, tokens / config.integer("train.seq_len"));
+  setBatch(config, tokens / config[keys::train::seqLen]);
   std::vector<std::string> forwarded =
       forward("eval", model, arguments, {"--data", "--tokens", "--tokenizer"});
   if (request.json)

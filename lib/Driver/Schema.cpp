@@ -111,7 +111,7 @@ int runSchema(std::span<const std::string> words) {
             {"properties", {{"$schema", ofType("string")}}}};
   for (const Key &key : configKeys())
     place(root, key.name, describe(key));
-  for (const std::string &family : findKey("model.model_type")->type.words)
+  for (const std::string &family : findKey(keys::model::modelType)->type.words)
     for (const auto &[alias, name] : familyKeys(family).aliases)
       place(root, alias, describe(*findKey(name)));
   std::cout << root.dump(2) << "\n";

@@ -10,7 +10,7 @@ namespace gptc {
 using gpt::Expr;
 
 Expr Experts::repeat(Expr x, function_ref<Expr(Expr)> block) {
-  if (config.is("model.router_aux_loss_convention", "mixtral"))
+  if (config.is(keys::model::routerAuxLossConvention, "mixtral"))
     pooled.assign(2, b.filled(gpt::withColumns(x, count), 0));
   x = model.repeat(x, block, pooled);
   if (!pooled.empty())
@@ -21,7 +21,7 @@ Expr Experts::repeat(Expr x, function_ref<Expr(Expr)> block) {
 Expr Experts::mix(Expr x, const std::string &router, Mlp mlp) {
   if (count == 0)
     return mlp(x, nullptr);
-  const int64_t each = config.integer("model.num_experts_per_tok");
+  const int64_t each = config[keys::model::numExpertsPerTok];
   const Type i32 = b.ops.getI32Type();
   const auto perChoice = [&](int64_t columns) {
     return gpt::typeOf(x).clone({ShapedType::kDynamic, model.sequence, each, columns});
@@ -30,7 +30,7 @@ Expr Experts::mix(Expr x, const std::string &router, Mlp mlp) {
       b.make<gpt::RouterOp>(gpt::withColumns(x, count), x, model.matrix(router + ".weight", count));
   RankedTensorType gates = gpt::withColumns(x, each);
   auto top = b.create<gpt::TopKOp>(gates, gates.clone(i32), scores,
-                                   config.is("model.router_softmax", "before"));
+                                   config.is(keys::model::routerSoftmax, "before"));
   addLosses(scores, b(top.getChoices()));
   auto sort = b.create<gpt::SortChoicesOp>(perChoice(3).clone(i32),
                                            RankedTensorType::get(count, i32), top.getChoices());
@@ -42,7 +42,7 @@ Expr Experts::mix(Expr x, const std::string &router, Mlp mlp) {
 }
 
 void Experts::addLosses(Expr scores, Expr choices) {
-  if (const double weight = config.number("model.router_z_loss_coef"); weight > 0)
+  if (const double weight = config[keys::model::routerZLossCoef]; weight > 0)
     report("router_z_loss", scores.reduce(gpt::Reduction::LogSumExp).apply<gpt::SquareOp>().total(),
            weight);
   const Expr probabilities = scores.apply<gpt::SoftmaxOp>();
@@ -56,10 +56,9 @@ void Experts::addLosses(Expr scores, Expr choices) {
 void Experts::addBalanceLoss(Expr probabilities, Expr chosen, int64_t divisor) {
   const Expr sum =
       b.make<gpt::BalanceLossOp>(RankedTensorType::get({}, b.ops.getF32Type()), probabilities,
-                                 chosen, config.is("model.router_aux_loss_scope", "sequence"));
+                                 chosen, config.is(keys::model::routerAuxLossScope, "sequence"));
   report("aux_loss", sum * (1.0 / static_cast<double>(divisor)),
-         config.flag("model.output_router_logits") ? config.number("model.router_aux_loss_coef")
-                                                   : 0);
+         config[keys::model::outputRouterLogits] ? config[keys::model::routerAuxLossCoef] : 0);
 }
 
 void Experts::report(StringRef name, Value sum, double weight) {

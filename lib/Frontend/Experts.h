@@ -12,8 +12,8 @@ public:
 
   explicit Experts(ModelBuilder &model)
       : model(model), config(model.config), b(model.b),
-        count(config.has("model.num_local_experts") ? config.integer("model.num_local_experts")
-                                                    : 0) {}
+        count(config.has(keys::model::numLocalExperts) ? config[keys::model::numLocalExperts] : 0) {
+  }
 
   /// `ModelBuilder::repeat`, for a block that calls `mix`.
   gpt::Expr repeat(gpt::Expr x, llvm::function_ref<gpt::Expr(gpt::Expr)> block);
@@ -26,7 +26,7 @@ private:
   void report(llvm::StringRef name, mlir::Value sum, double weight = 0);
 
   ModelBuilder &model;
-  const Config &config;
+  const CompileConfig config;
   gpt::ExprBuilder &b;
   const int64_t count;
   /// In Mixtral's convention, the probabilities and the choices of all layers so far.

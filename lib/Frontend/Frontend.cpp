@@ -9,13 +9,13 @@ using namespace mlir;
 
 namespace gptc {
 
-OwningOpRef<ModuleOp> buildForwardGraph(MLIRContext &context, const Config &config) {
+OwningOpRef<ModuleOp> buildForwardGraph(MLIRContext &context, CompileConfig config) {
   context.loadDialect<gpt::GptDialect, func::FuncDialect>();
-  if (config.has("model.graph"))
+  if (config.has(keys::model::graphSource))
     return readGraph(context, config);
-  const std::string family = config.text("model.model_type");
+  const std::string family = config[keys::model::modelType];
   OwningOpRef<ModuleOp> module = ModuleOp::create(NameLoc::get(StringAttr::get(&context, family)));
-  const std::map<std::string, void (*)(ModuleOp, const Config &)> builders{
+  const std::map<std::string, void (*)(ModuleOp, CompileConfig)> builders{
       {"gpt2", buildGpt2},     {"llama", buildLlama}, {"mistral", buildLlama},
       {"mixtral", buildLlama}, {"olmo2", buildOlmo2}, {"qwen2", buildQwen2},
       {"qwen3", buildQwen3}};
@@ -23,7 +23,7 @@ OwningOpRef<ModuleOp> buildForwardGraph(MLIRContext &context, const Config &conf
   return module;
 }
 
-std::map<std::string, std::vector<int64_t>> externalShapes(const Config &config) {
+std::map<std::string, std::vector<int64_t>> externalShapes(CompileConfig config) {
   MLIRContext context(MLIRContext::Threading::DISABLED);
   const OwningOpRef<ModuleOp> module = buildForwardGraph(context, config);
   std::map<std::string, std::vector<int64_t>> shapes;

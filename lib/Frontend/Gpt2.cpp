@@ -7,21 +7,21 @@ using namespace mlir;
 
 namespace gptc {
 
-void buildGpt2(ModuleOp module, const Config &config) {
+void buildGpt2(ModuleOp module, CompileConfig config) {
   using gpt::Expr;
   using gpt::Role;
   ModelBuilder model(module, config, "transformer.");
   Experts experts(model);
-  const int64_t headSize = model.width / config.integer("model.num_attention_heads");
-  const bool bias = config.flag("model.bias");
-  const double residualDropout = config.number("model.resid_pdrop");
-  const double scale = config.flag("model.scale_attn_weights") ? 1 / std::sqrt(headSize) : 1;
+  const int64_t headSize = model.width / config[keys::model::numAttentionHeads];
+  const bool bias = config[keys::model::bias];
+  const double residualDropout = config[keys::model::residPdrop];
+  const double scale = config[keys::model::scaleAttnWeights] ? 1 / std::sqrt(headSize) : 1;
 
   const auto norm = [&](Expr x, const std::string &name) {
     const Value gain = model.vector(name + ".weight", model.width, 1);
     return model.b.make<gpt::LayerNormOp>(
         x.getType(), x, gain, bias ? model.vector(name + ".bias", model.width, 0) : Value(),
-        APFloat(config.number("model.layer_norm_epsilon")));
+        APFloat(config[keys::model::layerNormEpsilon]));
   };
   const auto project = [&](Expr x, const std::string &name, int64_t outputs, Role role,
                            Value counts = nullptr) {
@@ -35,19 +35,19 @@ void buildGpt2(ModuleOp module, const Config &config) {
   const auto mlp = [&](Expr x, Value counts) {
     const std::string name = layer + (counts ? "mlp.experts.{expert}." : "mlp.");
     const Expr hidden =
-        project(x, name + "c_fc", config.integer("model.intermediate_size"), Role::Column, counts);
-    const bool tanh = !config.is("model.activation_function", "gelu");
+        project(x, name + "c_fc", config[keys::model::intermediateSize], Role::Column, counts);
+    const bool tanh = !config.is(keys::model::activationFunction, "gelu");
     return project(model.b.make<gpt::GeluOp>(hidden.getType(), hidden, tanh), name + "c_proj",
                    model.width, Role::Row, counts);
   };
 
   const gpt::StateOp wte =
-      model.table("wte.weight", config.integer("model.vocab_size"), Role::Vocabulary);
+      model.table("wte.weight", config[keys::model::vocabSize], Role::Vocabulary);
   const gpt::StateOp wpe =
-      model.table("wpe.weight", config.integer("model.max_position_embeddings"), Role::Replicated);
+      model.table("wpe.weight", config[keys::model::maxPositionEmbeddings], Role::Replicated);
   const Expr positions = model.b.make<gpt::PositionsOp>(model.tokens().getType(), model.tokens());
   Expr x = model.lookUp(wte, model.tokens());
-  x = model.dropout(x + model.lookUp(wpe, positions), config.number("model.embd_pdrop"));
+  x = model.dropout(x + model.lookUp(wpe, positions), config[keys::model::embdPdrop]);
 
   x = experts.repeat(x, [&](Expr x) {
     const Expr packed =
@@ -55,7 +55,7 @@ void buildGpt2(ModuleOp module, const Config &config) {
     SmallVector<Expr> queryKeyValue = packed.split(2, {model.width, model.width, model.width});
     for (Expr &part : queryKeyValue)
       part = model.splitHeads(part, headSize);
-    const Expr attended = model.attend(queryKeyValue, scale, config.number("model.attn_pdrop"));
+    const Expr attended = model.attend(queryKeyValue, scale, config[keys::model::attnPdrop]);
     x = x + model.dropout(project(attended, layer + "attn.c_proj", model.width, Role::Row),
                           residualDropout);
     return x + model.dropout(experts.mix(norm(x, layer + "ln_2"), layer + "mlp.gate", mlp),

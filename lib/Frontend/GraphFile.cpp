@@ -17,13 +17,13 @@ namespace gptc {
 
 namespace {
 
-std::string quoteLine(Location location, StringRef message, const Config &config) {
+std::string quoteLine(Location location, StringRef message, CompileConfig config) {
   auto place = location->findInstanceOf<FileLineColLoc>();
-  if (!place || !config.has("model.graph"))
+  if (!place || !config.has(keys::model::graphSource))
     return message.str();
   std::string text = concat(place.getFilename().str(), ":", place.getLine(), ":", place.getColumn(),
                             ": ", message.str());
-  const std::string source = config.text("model.graph_source");
+  const std::string source = config[keys::model::graphSource];
   unsigned number = 0;
   for (const StringRef line : llvm::split(source, '\n')) {
     constexpr size_t longestShown = 400;
@@ -60,9 +60,9 @@ std::string suggestFloat(Location location, StringRef source) {
   return "";
 }
 
-OwningOpRef<ModuleOp> parse(MLIRContext &context, const Config &config) {
-  const std::string source = config.text("model.graph_source");
-  checkGraphLimits(source, config.text("model.graph"));
+OwningOpRef<ModuleOp> parse(MLIRContext &context, CompileConfig config) {
+  const std::string source = config[keys::model::graphSource];
+  checkGraphLimits(source, config.graphFile());
   context.loadDialect<gpt::GptDialect, func::FuncDialect>();
   context.printOpOnDiagnostic(false);
   std::string error;
@@ -74,7 +74,7 @@ OwningOpRef<ModuleOp> parse(MLIRContext &context, const Config &config) {
     error = describeDiagnostic(diagnostic, config);
   });
   OwningOpRef<ModuleOp> module =
-      parseSourceString<ModuleOp>(source, ParserConfig(&context), config.text("model.graph"));
+      parseSourceString<ModuleOp>(source, ParserConfig(&context), config.graphFile());
   if (!module || failed(checkGraphRules(*module)))
     throw InputError(error);
   return module;
@@ -84,11 +84,11 @@ func::FuncOp forwardOf(ModuleOp module) {
   return module.lookupSymbol<func::FuncOp>(gpt::forwardName);
 }
 
-void requireAgreement(ModuleOp module, const Config &config, const char *key, int64_t size) {
-  if (config.has(key) && config.integer(key) != size)
+void requireAgreement(ModuleOp module, CompileConfig config, CompileKey<int64_t> key,
+                      int64_t size) {
+  if (config.has(key) && config[key] != size)
     throw InputError(concat(lineOf(forwardOf(module).getLoc()), "the graph is written for '", key,
-                            "' ", size, ", but that is ", config.integer(key),
-                            "; change one of them"));
+                            "' ", size, ", but that is ", config[key], "; change one of them"));
 }
 
 } // namespace
@@ -101,34 +101,30 @@ std::string lineOf(Location location) {
                 ": ");
 }
 
-std::string describeDiagnostic(const Diagnostic &diagnostic, const Config &config) {
+std::string describeDiagnostic(const Diagnostic &diagnostic, CompileConfig config) {
   std::string text = quoteLine(diagnostic.getLocation(), diagnostic.str(), config);
   for (const Diagnostic &note : diagnostic.getNotes())
     text += "\n" + quoteLine(note.getLocation(), "note: " + note.str(), config);
   return text;
 }
 
-OwningOpRef<ModuleOp> readGraph(MLIRContext &context, const Config &config) {
+OwningOpRef<ModuleOp> readGraph(MLIRContext &context, CompileConfig config) {
   OwningOpRef<ModuleOp> module = parse(context, config);
-  requireAgreement(*module, config, "train.seq_len",
+  requireAgreement(*module, config, keys::train::seqLen,
                    gpt::shapeOf(forwardOf(*module).getArgument(0)).back());
   return module;
 }
 
-void resolveGraph(Config &config) {
-  if (!config.has("model.graph"))
-    return;
+GraphSizes measureGraph(CompileConfig config) {
   MLIRContext context(MLIRContext::Threading::DISABLED);
   const OwningOpRef<ModuleOp> module = readGraph(context, config);
   func::FuncOp forward = forwardOf(*module);
   int64_t width = 1;
   forward.walk([&](gpt::EmbeddingOp op) { width = std::max(width, gpt::shapeOf(op).back()); });
   const int64_t vocabulary = cast<ShapedType>(forward.getResultTypes()[1]).getShape().back();
-  for (auto [key, size] :
-       {std::pair("model.vocab_size", vocabulary), {"model.hidden_size", width}}) {
-    requireAgreement(*module, config, key, size);
-    config.set(key, size);
-  }
+  requireAgreement(*module, config, keys::model::vocabSize, vocabulary);
+  requireAgreement(*module, config, keys::model::hiddenSize, width);
+  return {vocabulary, width};
 }
 
 } // namespace gptc

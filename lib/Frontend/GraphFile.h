@@ -6,7 +6,7 @@
 namespace gptc {
 
 /// Throws `InputError`, at the user's line.
-mlir::OwningOpRef<mlir::ModuleOp> readGraph(mlir::MLIRContext &context, const Config &config);
+mlir::OwningOpRef<mlir::ModuleOp> readGraph(mlir::MLIRContext &context, CompileConfig config);
 
 /// Checks what a forward graph must satisfy beyond its ops' own constraints, and reports the first
 /// fault as an error.

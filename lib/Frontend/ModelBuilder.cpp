@@ -6,10 +6,10 @@ namespace gptc {
 
 static constexpr StringLiteral headName = "lm_head.weight";
 
-ModelBuilder::ModelBuilder(ModuleOp module, const Config &config, StringRef prefix)
-    : config(config), width(config.integer("model.hidden_size")),
-      sequence(config.integer("train.seq_len")), layers(config.integer("model.num_hidden_layers")),
-      deviation(config.number("model.initializer_range")), module(module), prefix(prefix),
+ModelBuilder::ModelBuilder(ModuleOp module, CompileConfig config, StringRef prefix)
+    : config(config), width(config[keys::model::hiddenSize]), sequence(config[keys::train::seqLen]),
+      layers(config[keys::model::numHiddenLayers]),
+      deviation(config[keys::model::initializerRange]), module(module), prefix(prefix),
       builder(OpBuilder::atBlockEnd(module.getBody())), b(builder, module.getLoc()) {
   const Type ids = RankedTensorType::get({ShapedType::kDynamic, sequence}, builder.getI32Type());
   forward = b.create<func::FuncOp>(gpt::forwardName, builder.getFunctionType({ids, ids}, {}));
@@ -147,7 +147,7 @@ void ModelBuilder::finish(gpt::Expr x, gpt::StateOp embedding, SmallVector<Strin
                           std::optional<double> headDeviation) {
   const int64_t vocabulary = embedding.getTensorType().getDimSize(0);
   gpt::StateOp head = embedding;
-  if (config.flag("model.tie_word_embeddings"))
+  if (config[keys::model::tieWordEmbeddings])
     ignored.push_back(headName);
   else
     head = table(headName.str(), vocabulary, gpt::Role::Vocabulary, headDeviation);

@@ -3,7 +3,7 @@
 
 #include "gptc/Dialect/Gpt/Expr.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "support/config/Config.h"
+#include "support/config/CompileConfig.h"
 
 namespace gptc {
 
@@ -29,7 +29,7 @@ struct Projection {
 class ModelBuilder {
 public:
   /// Weights files put `prefix` before every name but the head's, or leave it out.
-  ModelBuilder(mlir::ModuleOp module, const Config &config, llvm::StringRef prefix);
+  ModelBuilder(mlir::ModuleOp module, CompileConfig config, llvm::StringRef prefix);
 
   gpt::Expr tokens() { return b(forward.getArgument(0)); }
   gpt::StateOp table(const std::string &name, int64_t rows, gpt::Role role,
@@ -58,7 +58,7 @@ public:
   void finish(gpt::Expr x, gpt::StateOp embedding, llvm::SmallVector<llvm::StringRef> ignored,
               std::optional<double> headDeviation = {});
 
-  const Config &config;
+  const CompileConfig config;
   const int64_t width, sequence, layers;
   const double deviation;
 
@@ -78,10 +78,10 @@ public:
   gpt::ExprBuilder b;
 };
 
-void buildGpt2(mlir::ModuleOp module, const Config &config);
-void buildLlama(mlir::ModuleOp module, const Config &config);
-void buildOlmo2(mlir::ModuleOp module, const Config &config);
-void buildQwen2(mlir::ModuleOp module, const Config &config);
-void buildQwen3(mlir::ModuleOp module, const Config &config);
+void buildGpt2(mlir::ModuleOp module, CompileConfig config);
+void buildLlama(mlir::ModuleOp module, CompileConfig config);
+void buildOlmo2(mlir::ModuleOp module, CompileConfig config);
+void buildQwen2(mlir::ModuleOp module, CompileConfig config);
+void buildQwen3(mlir::ModuleOp module, CompileConfig config);
 
 } // namespace gptc

@@ -8,22 +8,22 @@ namespace gptc {
 using gpt::Expr;
 
 /// Mistral and Mixtral too: their sliding window is never shorter than the sequence.
-void buildLlama(ModuleOp module, const Config &config) {
+void buildLlama(ModuleOp module, CompileConfig config) {
   RotaryModel model(module, config);
   model.stack([&](Expr x) { return model.preNormBlock(x, {}); });
 }
 
-void buildQwen2(ModuleOp module, const Config &config) {
+void buildQwen2(ModuleOp module, CompileConfig config) {
   RotaryModel model(module, config);
   model.stack([&](Expr x) { return model.preNormBlock(x, {.inputBias = true}); });
 }
 
-void buildQwen3(ModuleOp module, const Config &config) {
+void buildQwen3(ModuleOp module, CompileConfig config) {
   RotaryModel model(module, config);
   model.stack([&](Expr x) { return model.preNormBlock(x, {.norm = QueryKeyNorm::EachHead}); });
 }
 
-void buildOlmo2(ModuleOp module, const Config &config) {
+void buildOlmo2(ModuleOp module, CompileConfig config) {
   RotaryModel model(module, config);
   model.stack([&](Expr x) {
     const Expr attended = model.attention(x, {.norm = QueryKeyNorm::AllHeads});

@@ -10,12 +10,12 @@ namespace gptc {
 
 /// Llama 3 slows the pairs that turn rarely within the original context, leaves those that turn
 /// often, and blends the two in between.
-static float scaleAsLlama3(float frequency, const Config &config) {
-  const auto factor = static_cast<float>(config.number("model.rope_scaling.factor"));
-  const double fewTurns = config.number("model.rope_scaling.low_freq_factor");
-  const double manyTurns = config.number("model.rope_scaling.high_freq_factor");
+static float scaleAsLlama3(float frequency, CompileConfig config) {
+  const auto factor = static_cast<float>(config[keys::model::ropeScalingFactor]);
+  const double fewTurns = config[keys::model::ropeScalingLowFreqFactor];
+  const double manyTurns = config[keys::model::ropeScalingHighFreqFactor];
   const auto context =
-      static_cast<float>(config.integer("model.rope_scaling.original_max_position_embeddings"));
+      static_cast<float>(config[keys::model::ropeScalingOriginalMaxPositionEmbeddings]);
   const float period = 1 / frequency * (2 * std::numbers::pi_v<float>);
   if (period < static_cast<float>(context / manyTurns))
     return frequency;
@@ -29,10 +29,10 @@ static float scaleAsLlama3(float frequency, const Config &config) {
   return (1 - share) * frequency / factor + kept;
 }
 
-std::vector<float> rotaryFrequencies(const Config &config) {
-  const int64_t pairs = config.integer("model.head_dim") / 2;
-  const double base = static_cast<float>(config.number("model.rope_theta"));
-  const bool scaled = config.is("model.rope_scaling.rope_type", "llama3");
+std::vector<float> rotaryFrequencies(CompileConfig config) {
+  const int64_t pairs = config[keys::model::headDim] / 2;
+  const double base = static_cast<float>(config[keys::model::ropeTheta]);
+  const bool scaled = config.is(keys::model::ropeScalingRopeType, "llama3");
   std::vector<float> frequencies;
   for (int64_t pair = 0; pair < pairs; ++pair) {
     const double exponent = static_cast<float>(pair) / static_cast<float>(pairs);

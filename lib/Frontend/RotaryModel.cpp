@@ -13,7 +13,7 @@ using gpt::Role;
 
 static std::string inLayer(const std::string &name) { return "layers.{layer}." + name; }
 
-RotaryModel::RotaryModel(ModuleOp module, const Config &config)
+RotaryModel::RotaryModel(ModuleOp module, CompileConfig config)
     : config(config), model(module, config, "model."), experts(model) {
   const std::vector<float> frequencies = rotaryFrequencies(config);
   const Type angles =
@@ -24,7 +24,7 @@ RotaryModel::RotaryModel(ModuleOp module, const Config &config)
 Expr RotaryModel::rmsNorm(Expr x, const std::string &fullName, Role role) {
   const Value gain = model.vector(fullName + ".weight", gpt::shapeOf(x).back(), 1, role);
   return model.b.make<gpt::RmsNormOp>(x.getType(), x, gain,
-                                      APFloat(config.number("model.rms_norm_eps")));
+                                      APFloat(config[keys::model::rmsNormEps]));
 }
 
 Expr RotaryModel::norm(Expr x, const std::string &name, Role role) {
@@ -32,7 +32,7 @@ Expr RotaryModel::norm(Expr x, const std::string &name, Role role) {
 }
 
 Expr RotaryModel::contract(Expr x, const std::string &name, bool bias, Value counts) {
-  const bool scaled = config.is("model.initializer", "megatron");
+  const bool scaled = config.is(keys::model::initializer, "megatron");
   return model.project(x,
                        {.parts = {{name, model.width}},
                         .role = Role::Row,
@@ -44,10 +44,10 @@ Expr RotaryModel::contract(Expr x, const std::string &name, bool bias, Value cou
 
 Expr RotaryModel::attention(Expr x, const AttentionForm &form) {
   const std::string name = inLayer("self_attn.");
-  const int64_t size = config.integer("model.head_dim");
-  const int64_t queries = config.integer("model.num_attention_heads") * size;
-  const int64_t keys = config.integer("model.num_key_value_heads") * size;
-  const bool bias = isSet("model.attention_bias");
+  const int64_t size = config[keys::model::headDim];
+  const int64_t queries = config[keys::model::numAttentionHeads] * size;
+  const int64_t keys = config[keys::model::numKeyValueHeads] * size;
+  const bool bias = isSet(keys::model::attentionBias);
   const Expr packed = model.project(
       x, {.parts = {{name + "q_proj", queries}, {name + "k_proj", keys}, {name + "v_proj", keys}},
           .role = Role::Column,
@@ -67,13 +67,13 @@ Expr RotaryModel::attention(Expr x, const AttentionForm &form) {
   const Expr attended =
       model.attend({rotate(parts[0], "self_attn.q_norm"), rotate(parts[1], "self_attn.k_norm"),
                     model.splitHeads(parts[2], size)},
-                   1 / std::sqrt(size), config.number("model.attention_dropout"));
+                   1 / std::sqrt(size), config[keys::model::attentionDropout]);
   return contract(attended, name + "o_proj", bias);
 }
 
 Expr RotaryModel::mlp(Expr x) {
-  const int64_t hidden = config.integer("model.intermediate_size");
-  const bool bias = isSet("model.mlp_bias");
+  const int64_t hidden = config[keys::model::intermediateSize];
+  const bool bias = isSet(keys::model::mlpBias);
   return experts.mix(x, inLayer("block_sparse_moe.gate"), [&](Expr x, Value counts) {
     const auto name = [&](const char *dense, const char *ofMixtral) {
       return inLayer(counts ? std::string("block_sparse_moe.experts.{expert}.") + ofMixtral
@@ -99,13 +99,13 @@ Expr RotaryModel::preNormBlock(Expr x, const AttentionForm &form) {
 }
 
 void RotaryModel::stack(function_ref<Expr(Expr)> block) {
-  const int64_t vocabulary = config.integer("model.vocab_size");
+  const int64_t vocabulary = config[keys::model::vocabSize];
   const double ofHead = isTitan() ? 1 / std::sqrt(model.width) : model.deviation;
-  const double ofEmbedding = isTitan() && !config.flag("model.tie_word_embeddings") ? 1 : ofHead;
+  const double ofEmbedding = isTitan() && !config[keys::model::tieWordEmbeddings] ? 1 : ofHead;
   // PyTorch takes -1 for the last row.
   std::optional<int64_t> padding;
-  if (config.has("model.pad_token_id"))
-    padding = (config.integer("model.pad_token_id") + vocabulary) % vocabulary;
+  if (config.has(keys::model::padTokenId))
+    padding = (config[keys::model::padTokenId] + vocabulary) % vocabulary;
   const gpt::StateOp embedding =
       model.table("embed_tokens.weight", vocabulary, Role::Vocabulary, ofEmbedding, padding);
   const Expr x = experts.repeat(model.lookUp(embedding, model.tokens(), padding), block);

@@ -17,7 +17,7 @@ struct AttentionForm {
 /// Parameters are named within their layer.
 class RotaryModel {
 public:
-  RotaryModel(mlir::ModuleOp module, const Config &config);
+  RotaryModel(mlir::ModuleOp module, CompileConfig config);
 
   gpt::Expr norm(gpt::Expr x, const std::string &name, gpt::Role role = gpt::Role::Replicated);
   gpt::Expr attention(gpt::Expr x, const AttentionForm &form);
@@ -30,12 +30,12 @@ public:
 private:
   /// A projection back to the residual stream.
   gpt::Expr contract(gpt::Expr x, const std::string &name, bool bias, mlir::Value counts = nullptr);
-  bool isTitan() const { return config.is("model.initializer", "torchtitan"); }
+  bool isTitan() const { return config.is(keys::model::initializer, "torchtitan"); }
   gpt::Expr rmsNorm(gpt::Expr x, const std::string &fullName, gpt::Role role);
   /// False also if the family lacks the key.
-  bool isSet(std::string_view key) const { return config.has(key) && config.flag(key); }
+  bool isSet(CompileKey<bool> key) const { return config.has(key) && config[key]; }
 
-  const Config &config;
+  const CompileConfig config;
   ModelBuilder model;
   Experts experts;
   gpt::RotaryTableOp rotation;

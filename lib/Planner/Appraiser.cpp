@@ -52,7 +52,7 @@ Lowered Appraiser::compile(const Strategy &strategy) {
 Appraisal Appraiser::appraiseState(const Strategy &strategy) const {
   const Mesh mesh = lowering.target.withTensor(strategy.tensor).mesh;
   const bool half = lowering.target.precision != ElementType::F32;
-  const bool trains = lowering.config.flag("compiler.backward");
+  const bool trains = lowering.config[keys::compiler::backward];
   const Offloads offload = strategy.offload;
   Appraisal appraisal{strategy, 0,
                       lowering.target.backend() == Backend::Cuda ? cudaUploadBytes : 0};

@@ -40,18 +40,18 @@ Forecast::Forecast(const Plan &plan) : tokensPerSecond(plan.tokensPerSecond()) {
   const bool gpu = plan.target.backend() == Backend::Cuda;
   if (gpu) {
     const Arithmetic arithmetic = plan.target.precision != ElementType::F32 ? Arithmetic::Half
-                                  : config.flag("train.tf32")               ? Arithmetic::Tf32
+                                  : config[keys::train::tf32]               ? Arithmetic::Tf32
                                                                             : Arithmetic::Fp32;
     const double share = tokensPerSecond / devices / plan.target.hardware.limits.flops(arithmetic);
     mfu = share * static_cast<double>(manifest.flopsPerToken);
     mfuFullAttention = share * static_cast<double>(manifest.flopsPerTokenFullAttention);
   }
 
-  if (config.has("train.steps"))
-    steps = config.integer("train.steps");
-  else if (config.has("train.tokens"))
-    steps = ceilDiv(config.integer("train.tokens"),
-                    config.integer("train.global_batch") * manifest.sequence);
+  if (config.has(keys::train::steps))
+    steps = config[keys::train::steps];
+  else if (config.has(keys::train::tokens))
+    steps =
+        ceilDiv(config[keys::train::tokens], config[keys::train::globalBatch] * manifest.sequence);
   if (steps)
     runSeconds = static_cast<double>(*steps) * plan.estimate.time.total();
   if (steps && gpu)

@@ -52,25 +52,25 @@ Operation *findMixing(func::FuncOp forward, const DenseSet<Operation *> &trained
 }
 
 void describeExperts(const Config &config, std::vector<std::string> &lines) {
-  const int64_t experts = config.integer("model.num_local_experts");
-  const int64_t each = config.integer("model.num_experts_per_tok");
+  const int64_t experts = config[keys::model::numLocalExperts];
+  const int64_t each = config[keys::model::numExpertsPerTok];
   lines.push_back(concat("each token takes ", each, " of ", formatCount(experts, "expert"),
-                         ", with the softmax ", config.text("model.router_softmax"),
+                         ", with the softmax ", config[keys::model::routerSoftmax],
                          " the choice; none is dropped"));
-  if (each == 1 && experts > 1 && config.is("model.router_softmax", "after"))
+  if (each == 1 && experts > 1 && config.is(keys::model::routerSoftmax, "after"))
     lines.emplace_back(
         "warning: one choice always has the weight 1, so the loss teaches the router "
         "nothing; set 'model.router_softmax' to \"before\"");
-  const double weight = config.number("model.router_aux_loss_coef");
-  if (weight == 0 || !config.flag("model.output_router_logits"))
+  const double weight = config[keys::model::routerAuxLossCoef];
+  if (weight == 0 || !config[keys::model::outputRouterLogits])
     lines.push_back(
         concat("no load-balancing loss: ", weight == 0 ? "'model.router_aux_loss_coef' is 0"
                                                        : "'model.output_router_logits' is false"));
   else
-    lines.push_back(
-        concat("load-balancing loss ", weight, " in the ",
-               config.text("model.router_aux_loss_convention"), " convention, over each ",
-               config.is("model.router_aux_loss_scope", "sequence") ? "sequence" : "micro-batch"));
+    lines.push_back(concat("load-balancing loss ", weight, " in the ",
+                           config[keys::model::routerAuxLossConvention], " convention, over each ",
+                           config.is(keys::model::routerAuxLossScope, "sequence") ? "sequence"
+                                                                                  : "micro-batch"));
 }
 
 } // namespace
@@ -83,7 +83,7 @@ Operation *findSequenceMixing(ModuleOp module) {
 std::vector<std::string> describeGraph(ModuleOp module, const Workload &workload,
                                        const Config &config) {
   std::vector<std::string> lines;
-  if (config.has("model.num_local_experts"))
+  if (config.has(keys::model::numLocalExperts))
     describeExperts(config, lines);
   auto forward = module.lookupSymbol<func::FuncOp>(gpt::forwardName);
   const DenseSet<Operation *> trainedOn = findTrainedOn(forward);

@@ -11,35 +11,35 @@ namespace {
 constexpr double bytesPerGigabit = 1e9 / 8;
 
 void applyOverrides(const Config &config, Hardware &hardware) {
-  const auto flops = [&](const char *key, double &rate) {
+  const auto flops = [&](TypedKey<double> key, double &rate) {
     if (config.has(key))
-      rate = 1e12 * config.number(key);
+      rate = 1e12 * config[key];
   };
-  const auto bytes = [&](const char *key, double &rate) {
+  const auto bytes = [&](TypedKey<int64_t> key, double &rate) {
     if (config.has(key))
-      rate = static_cast<double>(config.integer(key));
+      rate = static_cast<double>(config[key]);
   };
-  flops("hardware.fp32_tflops", hardware.limits.fp32);
-  flops("hardware.tf32_tflops", hardware.limits.tf32);
-  flops("hardware.half_tflops", hardware.limits.half);
-  bytes("hardware.memory_bandwidth", hardware.limits.bandwidth);
-  bytes("hardware.link_bandwidth", hardware.link);
-  bytes("hardware.host_link_bandwidth", hardware.hostLink);
-  bytes("hardware.host_memory_bandwidth", hardware.hostMemory);
-  if (config.has("target.network_gbps"))
-    hardware.network = bytesPerGigabit * config.number("target.network_gbps");
+  flops(keys::hardware::fp32Tflops, hardware.limits.fp32);
+  flops(keys::hardware::tf32Tflops, hardware.limits.tf32);
+  flops(keys::hardware::halfTflops, hardware.limits.half);
+  bytes(keys::hardware::memoryBandwidth, hardware.limits.bandwidth);
+  bytes(keys::hardware::linkBandwidth, hardware.link);
+  bytes(keys::hardware::hostLinkBandwidth, hardware.hostLink);
+  bytes(keys::hardware::hostMemoryBandwidth, hardware.hostMemory);
+  if (config.has(keys::target::networkGbps))
+    hardware.network = bytesPerGigabit * config[keys::target::networkGbps];
 }
 
 /// What the keys leave out is as on a PCIe 4 card of Ampere's proportions.
 GpuInfo customEntry(const Config &config) {
-  for (const char *key :
-       {"hardware.sm", "hardware.memory", "hardware.half_tflops", "hardware.memory_bandwidth"})
+  for (const KeyName key : KeyNames{keys::hardware::sm, keys::hardware::memory,
+                                    keys::hardware::halfTflops, keys::hardware::memoryBandwidth})
     if (!config.has(key))
       throw InputError(concat("'target.device' is \"", customGpu, "\", which needs '", key,
                               "'; set it, or name a known GPU"));
-  const double half = 1e12 * config.number("hardware.half_tflops");
+  const double half = 1e12 * config[keys::hardware::halfTflops];
   return {.name = "custom GPU",
-          .sm = static_cast<int>(config.integer("hardware.sm")),
+          .sm = static_cast<int>(config[keys::hardware::sm]),
           .memoryBytes = 0,
           .limits = {half / 16, half / 2, half, 0},
           .product = "",
@@ -50,17 +50,19 @@ GpuInfo customEntry(const Config &config) {
 } // namespace
 
 Hardware describeGpu(const Config &config, const GpuInfo *known, int64_t ranksPerMachine) {
-  const GpuInfo gpu = config.is("target.device", customGpu) ? customEntry(config)
-                      : known                               ? *known
-                                                            : referenceGpu();
-  if (config.is("target.link", "nvlink") && !gpu.nvlink && !config.has("hardware.link_bandwidth"))
+  const GpuInfo gpu = config.is(keys::target::device, customGpu) ? customEntry(config)
+                      : known                                    ? *known
+                                                                 : referenceGpu();
+  if (config.is(keys::target::link, "nvlink") && !gpu.nvlink &&
+      !config.has(keys::hardware::linkBandwidth))
     throw InputError(concat("'target.link' is \"nvlink\", whose rate on the ", gpu.name,
                             " is not known; set 'hardware.link_bandwidth', such as \"56GB\""));
   // NVLink comes in servers, which have several times a desktop's memory channels.
   Hardware hardware{.gpu = gpu.name,
                     .sm = gpu.sm,
                     .limits = gpu.limits,
-                    .link = gpu.nvlink && !config.is("target.link", "pcie") ? gpu.nvlink : gpu.pcie,
+                    .link = gpu.nvlink && !config.is(keys::target::link, "pcie") ? gpu.nvlink
+                                                                                 : gpu.pcie,
                     .network = bytesPerGigabit * gpu.networkGbps,
                     .hostLink = gpu.pcie,
                     .hostMemory = gpu.nvlink ? 250e9 : 70e9,

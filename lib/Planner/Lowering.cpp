@@ -57,8 +57,9 @@ struct Messages {
 };
 
 SmallVector<std::string> frozenGlobs(const Config &config) {
-  return config.has("train.freeze") ? llvm::to_vector_of<std::string>(config.words("train.freeze"))
-                                    : SmallVector<std::string>();
+  return config.has(keys::train::freeze)
+             ? llvm::to_vector_of<std::string>(config[keys::train::freeze])
+             : SmallVector<std::string>();
 }
 
 OwningOpRef<ModuleOp> unrollAndFreeze(ModuleOp forward, const Config &config) {
@@ -98,14 +99,14 @@ std::unique_ptr<MLIRContext> makeContext() {
 }
 
 bool allowsCudnn(const Config &config, const Target &target) {
-  const bool forThisMachine = target.sm && !config.has("target.device");
-  return config.flag("cuda.cudnn") && (*build::cudnnFrontend || !forThisMachine);
+  const bool forThisMachine = target.sm && !config.has(keys::target::device);
+  return config[keys::cuda::cudnn] && (*build::cudnnFrontend || !forThisMachine);
 }
 
 bool graphSplitsAmong(const Config &config, int ranks) {
   // The search asks again for every family of strategies.
   static std::map<std::pair<std::string, int>, bool> known;
-  const auto [answer, isNew] = known.try_emplace({config.text("model.graph_source"), ranks}, true);
+  const auto [answer, isNew] = known.try_emplace({config[keys::model::graphSource], ranks}, true);
   if (!isNew || ranks == 1)
     return answer->second;
   const std::unique_ptr<MLIRContext> context = makeContext();
@@ -121,7 +122,7 @@ bool graphSplitsAmong(const Config &config, int ranks) {
 }
 
 bool dependsOnMicroBatch(const Config &config) {
-  if (!config.has("model.graph") && !config.is("model.router_aux_loss_scope", "micro_batch"))
+  if (!config.has(keys::model::graph) && !config.is(keys::model::routerAuxLossScope, "micro_batch"))
     return false;
   const std::unique_ptr<MLIRContext> context = makeContext();
   return findSequenceMixing(*unrollAndFreeze(*buildForwardGraph(*context, config), config));
@@ -131,14 +132,14 @@ Lowering::Lowering(MLIRContext &context, const Config &config, const Target &tar
     : config(config), target(target), forward(buildForwardGraph(context, config)),
       unrolled(unrollAndFreeze(*forward, config)), frozenAlike(copyFrozen(*unrolled, *forward)),
       workload(measureWorkload(*unrolled)) {
-  if (workload.frozenParameters == workload.parameters && config.flag("compiler.backward"))
+  if (workload.frozenParameters == workload.parameters && config[keys::compiler::backward])
     throw InputError("every parameter is frozen, so there is nothing to train");
   if (Operation *mixing = findSequenceMixing(*unrolled);
-      mixing && config.is("train.micro_batch", "auto") && config.flag("compiler.backward"))
+      mixing && config.is(keys::train::microBatch, "auto") && config[keys::compiler::backward])
     throw InputError(concat(lineOf(mixing->getLoc()),
                             "the training depends on the micro-batch, which would change with the "
                             "hardware; state 'train.micro_batch', or ",
-                            config.has("model.graph")
+                            config.has(keys::model::graph)
                                 ? "keep this op from mixing sequences"
                                 : "set 'model.router_aux_loss_scope' to \"sequence\""));
 }
@@ -154,7 +155,7 @@ std::vector<std::string> Lowering::notes() const {
 }
 
 int64_t Lowering::logitBytesPerToken(int tensor) const {
-  return ceilDiv(config.integer("model.vocab_size"), tensor) * elementBytes(target.precision);
+  return ceilDiv(config[keys::model::vocabSize], tensor) * elementBytes(target.precision);
 }
 
 PipelineOptions Lowering::optionsFor(const Strategy &strategy) const {
@@ -166,23 +167,23 @@ PipelineOptions Lowering::optionsFor(const Strategy &strategy) const {
       .microBatch = strategy.microBatch,
       .lossChunk = strategy.lossChunk,
       .precision = target.precision,
-      .backward = config.flag("compiler.backward"),
-      .decayVectors = config.flag("optimizer.decay_vectors"),
+      .backward = config[keys::compiler::backward],
+      .decayVectors = config[keys::optimizer::decayVectors],
       .cudnn = allowsCudnn(config, target),
-      .deterministic = config.flag("train.deterministic"),
+      .deterministic = config[keys::train::deterministic],
       .sm = target.hardware.sm,
-      .tf32 = config.flag("train.tf32"),
-      .fuse = config.flag("compiler.fuse"),
+      .tf32 = config[keys::train::tf32],
+      .fuse = config[keys::compiler::fuse],
       .rematerialize = !strategy.keepsAll,
-      .foldAccumulation = config.flag("compiler.fold_accumulation"),
-      .inPlace = config.flag("compiler.in_place"),
-      .reuseMemory = config.flag("compiler.reuse_memory"),
-      .overlap = config.flag("compiler.overlap"),
+      .foldAccumulation = config[keys::compiler::foldAccumulation],
+      .inPlace = config[keys::compiler::inPlace],
+      .reuseMemory = config[keys::compiler::reuseMemory],
+      .overlap = config[keys::compiler::overlap],
       .mesh = target.withTensor(strategy.tensor).mesh,
       .zero = strategy.zero,
       .keepWhole = largestWholeParameter(config),
-      .bucketBytes = config.integer("parallel.bucket_size"),
-      .prefetch = config.integer("parallel.prefetch"),
+      .bucketBytes = config[keys::parallel::bucketSize],
+      .prefetch = config[keys::parallel::prefetch],
       .recompute = {.bytes = strategy.recompute == Strategy::Recompute::Full
                                  ? -1
                                  : strategy.recomputeBytes,
@@ -194,7 +195,7 @@ PipelineOptions Lowering::optionsFor(const Strategy &strategy) const {
 }
 
 Lowered Lowering::lower(const Strategy &strategy, int64_t depth) const {
-  checkScale(workload, strategy.microBatch * config.integer("train.seq_len"), strategy.lossChunk);
+  checkScale(workload, strategy.microBatch * config[keys::train::seqLen], strategy.lossChunk);
   MLIRContext *context = forward.get().getContext();
   Messages messages(context, config);
   const PipelineOptions options = optionsFor(strategy);
@@ -209,7 +210,7 @@ Lowered Lowering::lower(const Strategy &strategy, int64_t depth) const {
   if (depth && layers())
     setDepth(*lowered.program, depth);
   if (failed(passes.run(*lowered.program))) {
-    if (config.has("model.graph"))
+    if (config.has(keys::model::graph))
       throw InputError(messages.errors.front());
     throw RunError("the compiler failed on a valid configuration, which is a bug in gptc:\n  " +
                    join(messages.errors, "\n  "));
@@ -223,7 +224,7 @@ Lowered Lowering::lower(const Strategy &strategy, int64_t depth) const {
   }
   lowered.estimate =
       estimateStep(*lowered.program, target.hardware,
-                   config.integer("train.global_batch") / options.mesh.data / strategy.microBatch);
+                   config[keys::train::globalBatch] / options.mesh.data / strategy.microBatch);
   return lowered;
 }
 

@@ -15,21 +15,21 @@ std::string nearestMultiples(int64_t value, int64_t factor) {
   return below ? concat(below, " or ", below + factor) : concat(factor);
 }
 
-/// The first size that `ranks` cannot share, or null.
-const char *undividedKey(const Config &config, int64_t ranks) {
-  for (const char *key :
-       {"model.num_attention_heads", "model.num_key_value_heads", "model.intermediate_size"})
-    if (config.has(key) && config.integer(key) % ranks)
+/// The first size that `ranks` cannot share, if there is one.
+std::optional<TypedKey<int64_t>> undividedKey(const Config &config, int64_t ranks) {
+  for (const auto key : {keys::model::numAttentionHeads, keys::model::numKeyValueHeads,
+                         keys::model::intermediateSize})
+    if (config.has(key) && config[key] % ranks)
       return key;
-  return nullptr;
+  return std::nullopt;
 }
 
 int64_t leastMicroBatch(const Config &config) {
-  return config.is("train.micro_batch", "auto") ? 1 : config.integer("train.micro_batch");
+  return config.is(keys::train::microBatch, "auto") ? 1 : config[keys::train::microBatch];
 }
 
 bool sharesBatch(const Config &config, const Mesh &mesh) {
-  return config.integer("train.global_batch") % (mesh.data * leastMicroBatch(config)) == 0;
+  return config[keys::train::globalBatch] % (mesh.data * leastMicroBatch(config)) == 0;
 }
 
 void checkTensor(const Config &config, int64_t devices, int64_t tensor) {
@@ -39,17 +39,17 @@ void checkTensor(const Config &config, int64_t devices, int64_t tensor) {
   if (works(tensor))
     return;
   const std::string advice = concat("; set 'parallel.tensor' to ", nearest(tensor, devices, works));
-  const char *key = undividedKey(config, tensor);
+  const auto key = undividedKey(config, tensor);
   if (!key)
     throw InputError(concat("'parallel.tensor' is ", tensor,
                             ", which does not divide 'target.devices', ", devices, advice,
                             ", or 'target.devices' to ", nearestMultiples(devices, tensor)));
-  throw InputError(concat("'parallel.tensor' is ", tensor, ", which does not divide '", key, "', ",
-                          config.integer(key), advice));
+  throw InputError(concat("'parallel.tensor' is ", tensor, ", which does not divide '", *key, "', ",
+                          config[*key], advice));
 }
 
 void checkBatch(const Config &config, const Mesh &mesh) {
-  const int64_t batch = config.integer("train.global_batch");
+  const int64_t batch = config[keys::train::globalBatch];
   const int64_t micro = leastMicroBatch(config);
   if (sharesBatch(config, mesh))
     return;
@@ -63,10 +63,10 @@ void checkBatch(const Config &config, const Mesh &mesh) {
                ", or 'train.global_batch' to ", batches));
   // Tensor ranks can take up the devices that the batch cannot.
   std::vector<int64_t> tensors{mesh.tensor};
-  if (config.is("parallel.tensor", "auto"))
+  if (config.is(keys::parallel::tensor, "auto"))
     for (int ranks = 2; ranks <= 2 * mesh.devices(); ++ranks)
-      if (config.has("model.graph")
-              ? config.integer("model.hidden_size") % ranks == 0 && graphSplitsAmong(config, ranks)
+      if (config.has(keys::model::graph)
+              ? config[keys::model::hiddenSize] % ranks == 0 && graphSplitsAmong(config, ranks)
               : !undividedKey(config, ranks))
         tensors.push_back(ranks);
   const auto works = [&](int64_t devices) {
@@ -82,7 +82,7 @@ void checkBatch(const Config &config, const Mesh &mesh) {
 }
 
 Mesh checkedMesh(const Config &config, int64_t tensor) {
-  const int64_t devices = config.integer("target.devices");
+  const int64_t devices = config[keys::target::devices];
   checkTensor(config, devices, tensor);
   const Mesh mesh{static_cast<int>(devices / tensor), static_cast<int>(tensor)};
   checkBatch(config, mesh);
@@ -92,14 +92,14 @@ Mesh checkedMesh(const Config &config, int64_t tensor) {
 } // namespace
 
 std::vector<Mesh> possibleMeshes(const Config &config) {
-  if (!config.is("parallel.tensor", "auto"))
-    return {checkedMesh(config, config.integer("parallel.tensor"))};
-  const int64_t devices = config.integer("target.devices");
+  if (!config.is(keys::parallel::tensor, "auto"))
+    return {checkedMesh(config, config[keys::parallel::tensor])};
+  const int64_t devices = config[keys::target::devices];
   std::vector<Mesh> meshes;
   for (int tensor = 1; tensor <= devices; ++tensor)
     if (const Mesh mesh{static_cast<int>(devices / tensor), tensor};
         devices % tensor == 0 && !undividedKey(config, tensor) && sharesBatch(config, mesh) &&
-        (!config.has("model.graph") || graphSplitsAmong(config, tensor)))
+        (!config.has(keys::model::graph) || graphSplitsAmong(config, tensor)))
       meshes.push_back(mesh);
   return meshes.empty() ? std::vector{checkedMesh(config, 1)} : meshes;
 }
@@ -107,8 +107,8 @@ std::vector<Mesh> possibleMeshes(const Config &config) {
 int64_t largestWholeParameter(const Config &config) {
   // Enough for every gain and bias, and for no matrix.
   constexpr int64_t widths = 10;
-  return config.is("parallel.keep_whole", "auto") ? widths * config.integer("model.hidden_size")
-                                                  : config.integer("parallel.keep_whole");
+  return config.is(keys::parallel::keepWhole, "auto") ? widths * config[keys::model::hiddenSize]
+                                                      : config[keys::parallel::keepWhole];
 }
 
 std::vector<std::string> describeParallelism(const Config &config, const Mesh &mesh,
@@ -117,11 +117,11 @@ std::vector<std::string> describeParallelism(const Config &config, const Mesh &m
   if (mesh.tensor > 1)
     lines.push_back(concat("tensor parallel over ", mesh.tensor,
                            " ranks: heads, MLP, vocabulary, and the tokens of norms"));
-  if (mesh.tensor > 1 && mesh.devices() > config.integer("target.devices_per_node") &&
-      config.integer("target.devices_per_node") % mesh.tensor)
+  if (mesh.tensor > 1 && mesh.devices() > config[keys::target::devicesPerNode] &&
+      config[keys::target::devicesPerNode] % mesh.tensor)
     lines.emplace_back("warning: tensor ranks are on different machines, which is slow; choose a "
                        "'parallel.tensor' that divides 'target.devices_per_node'");
-  const int64_t zero = config.integer("parallel.zero");
+  const int64_t zero = config[keys::parallel::zero];
   if (mesh.data == 1 && zero > 0 && manifest.hostMemory.gradients == 0)
     lines.push_back(
         concat("ZeRO stage ", zero, " shards nothing: there is one data-parallel rank"));

@@ -45,11 +45,12 @@ std::vector<std::string> describeChoices(const Plan &plan, const Lowering &lower
   else if (!chunk)
     choices.push_back(concat("loss not chunked (memory.loss_chunk is off): ", size, " of logits"));
   llvm::append_range(choices, describeOffload(plan));
-  for (const char *key : {"compiler.fuse", "compiler.fold_accumulation", "compiler.overlap",
-                          "compiler.in_place", "compiler.reuse_memory"})
-    if (!config.flag(key))
+  for (const auto key :
+       {keys::compiler::fuse, keys::compiler::foldAccumulation, keys::compiler::overlap,
+        keys::compiler::inPlace, keys::compiler::reuseMemory})
+    if (!config[key])
       choices.push_back(concat(key, " is off, which costs time or memory"));
-  if (config.flag("debug.sanitize"))
+  if (config[keys::debug::sanitize])
     choices.emplace_back("built with sanitizers (debug.sanitize), which is slow");
   return choices;
 }
@@ -140,11 +141,11 @@ std::vector<std::string> Plan::kernels() const {
 }
 
 int64_t Plan::accumulation() const {
-  return config.integer("train.global_batch") / manifest.microBatch / target.mesh.data;
+  return config[keys::train::globalBatch] / manifest.microBatch / target.mesh.data;
 }
 
 double Plan::tokensPerSecond() const {
-  return static_cast<double>(config.integer("train.global_batch") * manifest.sequence) /
+  return static_cast<double>(config[keys::train::globalBatch] * manifest.sequence) /
          estimate.time.total();
 }
 

@@ -20,7 +20,7 @@ Value orOff(int64_t value) { return value ? Value(value) : "off"; }
 void writeChoice(OStream &json, const Plan &plan) {
   const Manifest &manifest = plan.manifest;
   const Strategy &strategy = plan.strategy;
-  json.attribute("target", plan.config.text("target.kind"));
+  json.attribute("target", plan.config[keys::target::kind]);
   json.attribute("precision", nameOf(plan.target.precision));
   json.attribute("parameters", manifest.parameters);
   json.attribute("flops_per_token", manifest.flopsPerToken);
@@ -38,7 +38,7 @@ void writeChoice(OStream &json, const Plan &plan) {
                                         ? Value(strategy.recomputeBytes)
                                         : nullptr);
   json.attribute("rematerialize", !strategy.keepsAll);
-  json.attribute("deterministic", plan.config.flag("train.deterministic"));
+  json.attribute("deterministic", plan.config[keys::train::deterministic]);
   json.attribute("offload", Array(strategy.offloadWords()));
   json.attribute("tile_size", orOff(strategy.tileBytes));
   json.attribute("notes", Array(manifest.choices));

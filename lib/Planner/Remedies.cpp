@@ -35,12 +35,12 @@ std::string asSize(int64_t bytes) {
 std::vector<std::string> freeChoices(const Config &requested) {
   std::vector<std::string> found;
   Changes all;
-  for (const std::string key : strategyKeys) {
+  for (const KeyName key : strategyKeys) {
     if (requested.is(key, "auto"))
       continue;
-    Changes one{all.emplace_back(key + "=auto")};
-    if (key == "memory.recompute" && !requested.is("memory.recompute_bytes", "auto"))
-      one.emplace_back("memory.recompute_bytes=auto");
+    Changes one{all.emplace_back(setTo(key, "auto"))};
+    if (key == keys::memory::recompute && !requested.is(keys::memory::recomputeBytes, "auto"))
+      one.push_back(setTo(keys::memory::recomputeBytes, "auto"));
     if (attempt(requested, one))
       found.push_back(asOptions(one));
   }
@@ -54,40 +54,40 @@ std::vector<std::string> freeChoices(const Config &requested) {
 std::vector<std::string> findRemedies(const Config &requested, const Plan &closest) {
   std::vector<std::string> remedies = freeChoices(requested);
   if (closest.target.backend() == Backend::Cuda) {
-    Changes changes{"memory.host_budget=1024TiB"};
-    if (!closest.hostShortfall() && !requested.is("memory.offload", "auto"))
-      changes.emplace_back("memory.offload=auto");
+    Changes changes{setTo(keys::memory::hostBudget, "1024TiB")};
+    if (!closest.hostShortfall() && !requested.is(keys::memory::offload, "auto"))
+      changes.push_back(setTo(keys::memory::offload, "auto"));
     if (const auto found = attempt(requested, changes);
         found && found->hostBytes > closest.target.hostBudget.value_or(0)) {
-      changes.front() = "memory.host_budget=" + asSize(found->hostBytes);
+      changes.front() = setTo(keys::memory::hostBudget, asSize(found->hostBytes));
       remedies.push_back(asOptions(changes));
     }
   }
-  if (requested.has("memory.budget") && !closest.hostShortfall()) {
+  if (requested.has(keys::memory::budget) && !closest.hostShortfall()) {
     Config unbounded = requested;
-    unbounded.unset("memory.budget");
+    unbounded.unset(keys::memory::budget);
     const int64_t needed = closest.manifest.memory.total();
     if (needed <=
         resolveTarget(unbounded).withTensor(closest.strategy.tensor).budget.value_or(needed))
-      remedies.push_back(asOptions({"memory.budget=" + asSize(needed)}));
+      remedies.push_back(asOptions({setTo(keys::memory::budget, asSize(needed))}));
   }
 
   // More ranks on this machine's own memory would only share it.
   constexpr int64_t mostDevices = 1 << 16;
-  if (closest.target.kind == TargetKind::Cuda || requested.has("target.device") ||
-      requested.has("memory.budget")) {
-    for (int64_t devices = 2 * requested.integer("target.devices"); devices <= mostDevices;
+  if (closest.target.kind == TargetKind::Cuda || requested.has(keys::target::device) ||
+      requested.has(keys::memory::budget)) {
+    for (int64_t devices = 2 * requested[keys::target::devices]; devices <= mostDevices;
          devices *= 2) {
-      if (const Changes more{concat("target.devices=", devices)}; attempt(requested, more)) {
+      if (const Changes more{setTo(keys::target::devices, devices)}; attempt(requested, more)) {
         remedies.push_back(asOptions(more));
         break;
       }
     }
   }
   constexpr int64_t mostHalvings = 4;
-  const int64_t sequence = requested.integer("train.seq_len");
+  const int64_t sequence = requested[keys::train::seqLen];
   for (int64_t halvings = 1; halvings <= mostHalvings && sequence >> halvings; ++halvings) {
-    if (const Changes less{concat("train.seq_len=", sequence >> halvings)};
+    if (const Changes less{setTo(keys::train::seqLen, sequence >> halvings)};
         attempt(requested, less)) {
       remedies.push_back(asOptions(less));
       break;

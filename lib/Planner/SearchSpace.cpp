@@ -30,28 +30,29 @@ int64_t powerOfTwoUpTo(int64_t most) {
 
 SearchSpace::SearchSpace(const Lowering &lowering)
     : lowering(lowering), config(lowering.config), target(lowering.target),
-      sequence(config.integer("train.seq_len")), trains(config.flag("compiler.backward")) {}
+      sequence(config[keys::train::seqLen]), trains(config[keys::compiler::backward]) {}
 
 bool SearchSpace::choosesRecomputation() const {
-  return trains && (isOpen("memory.recompute") || (config.is("memory.recompute", "selective") &&
-                                                   isOpen("memory.recompute_bytes")));
+  return trains &&
+         (isOpen(keys::memory::recompute) || (config.is(keys::memory::recompute, "selective") &&
+                                              isOpen(keys::memory::recomputeBytes)));
 }
 
 bool SearchSpace::choosesTiles() const {
   // A tile redoes forward work.
-  return isOpen("memory.tile_size") && !config.is("memory.recompute", "none");
+  return isOpen(keys::memory::tileSize) && !config.is(keys::memory::recompute, "none");
 }
 
 bool SearchSpace::choosesKeeping() const {
   // The CPU redoes an op while its row is in the cache, which is quicker than reading it back.
-  return trains && isOpen("compiler.rematerialize") && target.backend() == Backend::Cuda &&
+  return trains && isOpen(keys::compiler::rematerialize) && target.backend() == Backend::Cuda &&
          target.budget;
 }
 
 std::vector<Offloads> SearchSpace::offloads() const {
   if (target.backend() == Backend::Cpu)
     return {{}};
-  if (!isOpen("memory.offload"))
+  if (!isOpen(keys::memory::offload))
     return {statedOffloads(config)};
   if (!target.hostBudget || !target.budget)
     return {{}};
@@ -69,25 +70,26 @@ std::vector<Offloads> SearchSpace::offloads() const {
 
 std::vector<Strategy> SearchSpace::families(Offloads offload) const {
   Strategy family{.offload = offload};
-  if (!isOpen("memory.tile_size") && !config.is("memory.tile_size", "off"))
-    family.tileBytes = config.integer("memory.tile_size");
-  family.recompute = config.is("memory.recompute", "full")        ? Full
-                     : config.is("memory.recompute", "selective") ? Selective
-                                                                  : None;
-  if (!isOpen("memory.recompute_bytes"))
-    family.recomputeBytes = config.integer("memory.recompute_bytes");
-  family.keepsAll = !isOpen("compiler.rematerialize") && !config.flag("compiler.rematerialize");
-  if (!isOpen("train.micro_batch"))
-    family.microBatch = config.integer("train.micro_batch");
+  if (!isOpen(keys::memory::tileSize) && !config.is(keys::memory::tileSize, "off"))
+    family.tileBytes = config[keys::memory::tileSize];
+  family.recompute = config.is(keys::memory::recompute, "full")        ? Full
+                     : config.is(keys::memory::recompute, "selective") ? Selective
+                                                                       : None;
+  if (!isOpen(keys::memory::recomputeBytes))
+    family.recomputeBytes = config[keys::memory::recomputeBytes];
+  family.keepsAll =
+      !isOpen(keys::compiler::rematerialize) && !config[keys::compiler::rematerialize];
+  if (!isOpen(keys::train::microBatch))
+    family.microBatch = config[keys::train::microBatch];
 
   std::vector<Strategy> all;
   for (const Mesh &mesh : possibleMeshes(config)) {
     family.tensor = mesh.tensor;
     // With nothing to shard, the stage still says where the gradients are.
     for (family.zero = 0; family.zero <= 3; ++family.zero)
-      if (isOpen("parallel.zero")
+      if (isOpen(keys::parallel::zero)
               ? mesh.data > 1 || family.zero == 0 || (family.zero == 2 && offload.optimizer)
-              : family.zero == config.integer("parallel.zero"))
+              : family.zero == config[keys::parallel::zero])
         all.push_back(family);
   }
   return all;
@@ -106,14 +108,14 @@ Strategy SearchSpace::leanest(const Strategy &family) const {
 }
 
 Strategy SearchSpace::withMicroBatch(const Strategy &strategy, int64_t wanted, int64_t step) const {
-  if (!isOpen("train.micro_batch"))
+  if (!isOpen(keys::train::microBatch))
     return strategy;
   const int64_t share =
-      config.integer("train.global_batch") / target.withTensor(strategy.tensor).mesh.data;
+      config[keys::train::globalBatch] / target.withTensor(strategy.tensor).mesh.data;
   int64_t most = share;
-  if (!isOpen("memory.loss_chunk") && !config.is("memory.loss_chunk", "off"))
-    most = std::clamp<int64_t>(mostFixedChunks * config.integer("memory.loss_chunk") / sequence, 1,
-                               share);
+  if (!isOpen(keys::memory::lossChunk) && !config.is(keys::memory::lossChunk, "off"))
+    most =
+        std::clamp<int64_t>(mostFixedChunks * config[keys::memory::lossChunk] / sequence, 1, share);
   if (step < 0)
     wanted = std::clamp<int64_t>(wanted, 1, most);
   while (wanted <= most && share % wanted)
@@ -131,17 +133,17 @@ Strategy SearchSpace::withChunk(Strategy strategy, int64_t chunk) const {
   if (target.backend() == Backend::Cpu)
     chunk = std::min(
         chunk, powerOfTwoUpTo(cpuStart.chunkBytes / lowering.logitBytesPerToken(strategy.tensor)));
-  if (isOpen("memory.loss_chunk"))
+  if (isOpen(keys::memory::lossChunk))
     chunk = std::max({chunk, smallestChunk, ceilDiv(tokens, mostChunks)});
   else
-    chunk = config.is("memory.loss_chunk", "off") ? 0 : config.integer("memory.loss_chunk");
+    chunk = config.is(keys::memory::lossChunk, "off") ? 0 : config[keys::memory::lossChunk];
   strategy.lossChunk = std::min(chunk, tokens);
   return strategy;
 }
 
 Strategy SearchSpace::recomputing(Strategy strategy, Strategy::Recompute mode,
                                   int64_t bytes) const {
-  if (!isOpen("memory.recompute") && mode != Selective) {
+  if (!isOpen(keys::memory::recompute) && mode != Selective) {
     bytes = mode == Full ? int64_t{1} << 62 : 0;
     mode = Selective;
   }

@@ -32,7 +32,7 @@ public:
   bool choosesKeeping() const;
 
 private:
-  bool isOpen(const char *key) const { return config.is(key, "auto"); }
+  bool isOpen(KeyName key) const { return config.is(key, "auto"); }
 
   const Lowering &lowering;
   const Config &config;

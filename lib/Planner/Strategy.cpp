@@ -12,7 +12,7 @@ static constexpr std::pair<const char *, bool Offloads::*> offloadNames[] = {
 Offloads statedOffloads(const Config &config) {
   Offloads offloads;
   for (const auto &[name, member] : offloadNames)
-    offloads.*member = llvm::is_contained(config.words("memory.offload"), name);
+    offloads.*member = llvm::is_contained(config[keys::memory::offload], name);
   return offloads;
 }
 
@@ -47,24 +47,27 @@ std::string Strategy::describe(int64_t devices) const {
 }
 
 void Strategy::settle(Config &config) const {
-  const auto fill = [&](const char *key, const auto &value) {
-    if (config.is(key, "auto"))
+  const auto fill = [&](auto key, const auto &value) {
+    if (!config.is(key, "auto"))
+      return;
+    if constexpr (std::is_convertible_v<decltype(value), std::string_view>)
+      config.setText(key, value);
+    else
       config.set(key, value);
   };
-  fill("train.micro_batch", microBatch);
-  fill("memory.loss_chunk", lossChunk);
-  fill("memory.recompute", recomputeWord());
+  fill(keys::train::microBatch, microBatch);
+  fill(keys::memory::lossChunk, lossChunk);
+  fill(keys::memory::recompute, recomputeWord());
   if (recompute == Recompute::Selective)
-    fill("memory.recompute_bytes", recomputeBytes);
-  fill("parallel.zero", zero);
-  fill("parallel.tensor", tensor);
-  fill("memory.offload", offloadWords());
-  if (config.is("compiler.rematerialize", "auto"))
-    config.setFlag("compiler.rematerialize", !keepsAll);
+    fill(keys::memory::recomputeBytes, recomputeBytes);
+  fill(keys::parallel::zero, zero);
+  fill(keys::parallel::tensor, tensor);
+  fill(keys::memory::offload, offloadWords());
+  fill(keys::compiler::rematerialize, !keepsAll);
   if (tileBytes)
-    fill("memory.tile_size", tileBytes);
+    fill(keys::memory::tileSize, tileBytes);
   else
-    fill("memory.tile_size", "off");
+    fill(keys::memory::tileSize, "off");
 }
 
 } // namespace gptc

@@ -30,16 +30,16 @@ int64_t reserveFor(const Mesh &mesh) {
 
 /// The ranks on each machine. Unless the configuration says, a launcher knows best.
 int64_t ranksPerMachine(const Config &config) {
-  const int64_t devices = config.integer("target.devices");
-  if (devices > 1 && config.isImplied("target.devices_per_node"))
+  const int64_t devices = config[keys::target::devices];
+  if (devices > 1 && config.isImplied(keys::target::devicesPerNode))
     if (const auto launcher = findLauncher();
         launcher && launcher->size == devices && launcher->localSize)
       return *launcher->localSize;
-  return std::min(devices, config.integer("target.devices_per_node"));
+  return std::min(devices, config[keys::target::devicesPerNode]);
 }
 
 const char *defaultKind(const Config &config) {
-  if (config.has("target.device") || !cudaObstacle())
+  if (config.has(keys::target::device) || !cudaObstacle())
     return "cuda";
   if (findLocalGpu())
     std::cerr << "warning: " << *cudaObstacle() << ", so the target is the CPU\n";
@@ -47,12 +47,12 @@ const char *defaultKind(const Config &config) {
 }
 
 void checkCudaLimits(const Config &config) {
-  if (config.has("model.graph")) // Its heads are checked as they are compiled.
+  if (config.has(keys::model::graph)) // Its heads are checked as they are compiled.
     return;
-  const bool stated = config.has("model.head_dim");
+  const bool stated = config.has(keys::model::headDim);
   const int64_t headSize =
-      stated ? config.integer("model.head_dim")
-             : config.integer("model.hidden_size") / config.integer("model.num_attention_heads");
+      stated ? config[keys::model::headDim]
+             : config[keys::model::hiddenSize] / config[keys::model::numAttentionHeads];
   if (headSize > cudaLargestHead)
     throw InputError(concat("the head size is ", headSize, ", and the CUDA targets take at most ",
                             cudaLargestHead, "; raise 'model.num_attention_heads'",
@@ -61,17 +61,17 @@ void checkCudaLimits(const Config &config) {
 
 ElementType resolvePrecision(Config &config, int sm) {
   const bool hasBf16 = sm == 0 || sm >= 80;
-  if (!config.has("train.precision"))
-    config.set("train.precision", hasBf16 ? "bf16" : "fp16");
-  const bool bf16 = config.is("train.precision", "bf16");
-  const bool fp32 = config.is("train.precision", "fp32");
-  if (!hasBf16 && (bf16 || (fp32 && config.flag("train.tf32"))))
+  if (!config.has(keys::train::precision))
+    config.setText(keys::train::precision, hasBf16 ? "bf16" : "fp16");
+  const bool bf16 = config.is(keys::train::precision, "bf16");
+  const bool fp32 = config.is(keys::train::precision, "fp32");
+  if (!hasBf16 && (bf16 || (fp32 && config[keys::train::tf32])))
     throw InputError(concat(bf16 ? "'train.precision' bf16" : "'train.tf32'",
                             " needs sm_80 or later, but the GPU is sm_", sm,
                             "; set 'train.precision' to fp16"));
-  if (!fp32 && config.flag("train.tf32"))
+  if (!fp32 && config[keys::train::tf32])
     throw InputError(concat("'train.tf32' applies only to fp32, but 'train.precision' is ",
-                            config.text("train.precision"), "; set that to fp32 too"));
+                            config[keys::train::precision], "; set that to fp32 too"));
   return fp32 ? ElementType::F32 : bf16 ? ElementType::BF16 : ElementType::F16;
 }
 
@@ -80,10 +80,10 @@ std::string overRanks(int64_t ranks) {
 }
 
 void resolveHostBudget(const Config &config, Target &target, int64_t neighbours) {
-  if (config.has("memory.host_budget")) {
-    target.hostBudget = config.integer("memory.host_budget");
+  if (config.has(keys::memory::hostBudget)) {
+    target.hostBudget = config[keys::memory::hostBudget];
     target.hostBudgetSource = "'memory.host_budget'";
-  } else if (!config.has("target.device")) {
+  } else if (!config.has(keys::target::device)) {
     // Each machine would find another figure, and its ranks another plan.
     if (neighbours < target.mesh.devices())
       return;
@@ -92,28 +92,29 @@ void resolveHostBudget(const Config &config, Target &target, int64_t neighbours)
     const auto step = std::max<int64_t>(1, std::bit_floor<uint64_t>(free) / 8);
     target.hostBudget = free / step * step;
     target.hostBudgetSource = concat("this machine's free memory", overRanks(neighbours));
-  } else if (!config.is("memory.offload", "auto") && statedOffloads(config).any()) {
+  } else if (!config.is(keys::memory::offload, "auto") && statedOffloads(config).any()) {
     throw InputError("'memory.offload' for a named 'target.device' needs 'memory.host_budget', the "
                      "host memory that each rank may take; set it, such as \"64GiB\"");
   }
 }
 
 void resolveGpu(const Config &config, Target &target, int64_t neighbours) {
-  const LocalGpu *local =
-      target.kind == TargetKind::Cuda && !config.has("target.device") ? findLocalGpu() : nullptr;
-  const GpuInfo *gpu = local                         ? &local->info
-                       : config.has("target.device") ? findGpu(config.text("target.device"))
-                                                     : nullptr;
+  const LocalGpu *local = target.kind == TargetKind::Cuda && !config.has(keys::target::device)
+                              ? findLocalGpu()
+                              : nullptr;
+  const GpuInfo *gpu = local                              ? &local->info
+                       : config.has(keys::target::device) ? findGpu(config[keys::target::device])
+                                                          : nullptr;
   target.hardware = describeGpu(config, gpu ? findGpu(gpu->product) : nullptr, neighbours);
   if (gpu)
     target.hardware.sm = target.sm = gpu->sm;
-  if (config.has("hardware.sm"))
-    target.hardware.sm = target.sm = static_cast<int>(config.integer("hardware.sm"));
-  if (gpu || config.has("hardware.memory")) {
-    const bool stated = config.has("hardware.memory");
+  if (config.has(keys::hardware::sm))
+    target.hardware.sm = target.sm = static_cast<int>(config[keys::hardware::sm]);
+  if (gpu || config.has(keys::hardware::memory)) {
+    const bool stated = config.has(keys::hardware::memory);
     target.driverReserve = reserveFor(target.mesh);
     target.budget =
-        (stated ? config.integer("hardware.memory") : gpu->memoryBytes) - target.driverReserve;
+        (stated ? config[keys::hardware::memory] : gpu->memoryBytes) - target.driverReserve;
     if (*target.budget <= 0)
       throw InputError(concat("'hardware.memory' must exceed the driver's reserve of ",
                               formatBytes(target.driverReserve), "; raise it"));
@@ -146,18 +147,19 @@ std::optional<std::string> cudaObstacle() {
 }
 
 Target resolveTarget(Config &config) {
-  if (!config.has("target.kind"))
-    config.set("target.kind", defaultKind(config));
+  if (!config.has(keys::target::kind))
+    config.setText(keys::target::kind, defaultKind(config));
 
   Target target;
   target.mesh = possibleMeshes(config).front();
   const int64_t neighbours = ranksPerMachine(config);
-  if (config.is("target.kind", "cpu")) {
-    if (config.is("target.threads", "auto"))
-      config.set("target.threads", coresPerRank(static_cast<int>(neighbours)));
-    target.threads = static_cast<int>(config.integer("target.threads"));
+  if (config.is(keys::target::kind, "cpu")) {
+    if (config.is(keys::target::threads, "auto"))
+      config.set(keys::target::threads, coresPerRank(static_cast<int>(neighbours)));
+    target.threads = static_cast<int>(config[keys::target::threads]);
   } else {
-    target.kind = config.is("target.kind", "cuda") ? TargetKind::Cuda : TargetKind::CudaEmulated;
+    target.kind =
+        config.is(keys::target::kind, "cuda") ? TargetKind::Cuda : TargetKind::CudaEmulated;
     checkCudaLimits(config);
   }
 
@@ -169,8 +171,8 @@ Target resolveTarget(Config &config) {
     target.budget = totalMemoryBytes() / neighbours;
     target.budgetSource = concat("this machine's memory", overRanks(neighbours));
   }
-  if (config.has("memory.budget")) {
-    target.budget = config.integer("memory.budget");
+  if (config.has(keys::memory::budget)) {
+    target.budget = config[keys::memory::budget];
     target.budgetSource = "'memory.budget'";
     target.budgetIsGpu = false;
   }

@@ -415,22 +415,22 @@ static std::string choices(Fields plan) {
 
 static std::string settings(Fields plan) {
   std::string rows;
-  const auto setting = [&](const char *key, const std::string &value) {
+  const auto setting = [&](const std::string &key, const std::string &value) {
     rows += row({tag("code", key), value});
   };
   const auto count = [&](const char *key) {
     return plan.ifInteger(key) ? formatCount(plan.integer(key)) : plan.html(key);
   };
   const std::vector<std::string> offload = plan.htmlList("offload");
-  setting("train.micro_batch", count("micro_batch"));
-  setting("parallel.tensor", count("tensor"));
-  setting("parallel.zero", count("zero"));
-  setting("memory.loss_chunk", count("loss_chunk"));
-  setting("memory.recompute", plan.html("recompute"));
+  setting(keys::train::microBatch, count("micro_batch"));
+  setting(keys::parallel::tensor, count("tensor"));
+  setting(keys::parallel::zero, count("zero"));
+  setting(keys::memory::lossChunk, count("loss_chunk"));
+  setting(keys::memory::recompute, plan.html("recompute"));
   if (const int64_t bytes = plan.integer("recompute_bytes"))
-    setting("memory.recompute_bytes", size(bytes));
-  setting("memory.offload", offload.empty() ? "none" : join(offload, ", "));
-  setting("memory.tile_size",
+    setting(keys::memory::recomputeBytes, size(bytes));
+  setting(keys::memory::offload, offload.empty() ? "none" : join(offload, ", "));
+  setting(keys::memory::tileSize,
           plan.ifInteger("tile_size") ? size(plan.integer("tile_size")) : plan.html("tile_size"));
   return card("Settings", tag("table", rows, "settings"));
 }

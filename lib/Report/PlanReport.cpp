@@ -42,7 +42,7 @@ std::string describeDeterminism(const Plan &plan) {
   if (plan.target.backend() == Backend::Cpu)
     return "";
   const long percent = std::lround(100 * determinismCost(plan));
-  if (!plan.config.flag("train.deterministic"))
+  if (!plan.config[keys::train::deterministic])
     return labelled("repeats", "no: train.deterministic is false, which gains ",
                     percent ? concat("about ", percent, "% in speed") : "nothing here");
   return labelled("repeats", "bit for bit; train.deterministic=false would ",
@@ -77,16 +77,17 @@ std::string describeAnswer(const Plan &plan) {
 std::string describeChoice(const Plan &plan) {
   const Manifest &manifest = plan.manifest;
   std::string text =
-      labelled("target", plan.config.text("target.kind"),
-               plan.config.has("target.device") ? ", " + plan.config.text("target.device") : "") +
+      labelled("target", plan.config[keys::target::kind],
+               plan.config.has(keys::target::device) ? ", " + plan.config[keys::target::device]
+                                                     : "") +
       labelled("precision", nameOf(plan.target.precision)) +
       labelled("parameters", formatCount(manifest.parameters)) +
       labelled("FLOPs", formatCount(manifest.flopsPerToken), " a token; ",
                formatCount(manifest.flopsPerTokenFullAttention), " with full attention") +
       labelled(plan.fits() ? "choice" : "closest",
                plan.strategy.describe(plan.target.mesh.devices())) +
-      labelled("batch", manifest.describeBatch(plan.config.integer("train.global_batch"),
-                                               plan.target.mesh)) +
+      labelled("batch",
+               manifest.describeBatch(plan.config[keys::train::globalBatch], plan.target.mesh)) +
       labelled("compiler", formatCount(std::ssize(plan.kernels()), "kernel"));
   for (const std::string &choice : manifest.choices)
     text += labelled("", choice);

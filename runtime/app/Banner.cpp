@@ -16,29 +16,29 @@ namespace {
 
 std::string describeDropout(const Config &config) {
   std::vector<std::string> rates;
-  for (const char *key :
-       {"model.embd_pdrop", "model.attn_pdrop", "model.resid_pdrop", "model.attention_dropout"})
-    if (config.has(key) && config.number(key) > 0)
-      rates.push_back(concat(key, " ", config.number(key)));
+  for (const auto key : {keys::model::embdPdrop, keys::model::attnPdrop, keys::model::residPdrop,
+                         keys::model::attentionDropout})
+    if (config.has(key) && config[key] > 0)
+      rates.push_back(concat(key, " ", config[key]));
   return labelled("dropout", rates.empty() ? "none" : join(rates, ", "));
 }
 
 std::string describeModel(const Config &config, const Manifest &manifest) {
-  const bool graph = config.has("model.graph");
+  const bool graph = config.has(keys::model::graph);
   const std::string form =
-      graph ? config.text("model.graph")
-            : concat(config.text("model.model_type"), ", ",
-                     formatCount(config.integer("model.num_hidden_layers"), "layer"), ", ",
-                     formatCount(config.integer("model.num_attention_heads"), "head"), ", width ",
-                     config.integer("model.hidden_size"), ", MLP ",
-                     config.integer("model.intermediate_size"));
-  std::string text = labelled("model", form, ", vocabulary ", config.integer("model.vocab_size"),
-                              ": ", formatCount(manifest.parameters, "parameter")) +
+      graph ? config[keys::model::graph]
+            : concat(config[keys::model::modelType], ", ",
+                     formatCount(config[keys::model::numHiddenLayers], "layer"), ", ",
+                     formatCount(config[keys::model::numAttentionHeads], "head"), ", width ",
+                     config[keys::model::hiddenSize], ", MLP ",
+                     config[keys::model::intermediateSize]);
+  std::string text = labelled("model", form, ", vocabulary ", config[keys::model::vocabSize], ": ",
+                              formatCount(manifest.parameters, "parameter")) +
                      (graph ? "" : describeDropout(config));
   if (!loadsWeights(config))
-    return text + labelled("weights", "random, seed ", config.integer("train.seed"));
-  text += labelled("weights", config.text("model.from"));
-  if (!isPresent(config.text("model.from"))) // A resumed run no longer needs it.
+    return text + labelled("weights", "random, seed ", config[keys::train::seed]);
+  text += labelled("weights", config[keys::model::from]);
+  if (!isPresent(config[keys::model::from])) // A resumed run no longer needs it.
     return text;
   for (const Config::Difference &difference : config.differencesFromSource())
     text += labelled("", "were saved with ", difference.key, " ", difference.there,
@@ -49,7 +49,7 @@ std::string describeModel(const Config &config, const Manifest &manifest) {
 std::string describeTokenizer(const Config &config, const Corpus &corpus) {
   if (!corpus.tokenizer)
     return labelled("tokenizer", "none, so sampling takes and prints ids");
-  const int64_t size = corpus.tokenizer->size(), vocabulary = config.integer("model.vocab_size");
+  const int64_t size = corpus.tokenizer->size(), vocabulary = config[keys::model::vocabSize];
   std::string text =
       labelled("tokenizer", corpus.tokenizer->kind(), ", ", formatCount(size, "token"));
   if (size > vocabulary)
@@ -73,18 +73,17 @@ std::string describeShare(int64_t taken, int64_t all) {
 }
 
 std::string describeData(const Config &config, const Corpus &corpus, const Trainer &trainer) {
-  const int64_t sequence = config.integer("train.seq_len"), every = config.integer("eval.every");
-  const int64_t drawn = config.integer("train.steps") * config.integer("train.global_batch");
+  const int64_t sequence = config[keys::train::seqLen], every = config[keys::eval::every];
+  const int64_t drawn = config[keys::train::steps] * config[keys::train::globalBatch];
   std::string text = describeTokenizer(config, corpus);
   text += describeSet("data", summarize(corpus.train, sequence, drawn),
-                      ", " + config.text("data.order"));
-  if (config.integer("model.vocab_size") > UINT16_MAX + 1 &&
+                      ", " + config[keys::data::order]);
+  if (config[keys::model::vocabSize] > UINT16_MAX + 1 &&
       std::ranges::count(corpus.train.sources, DataFormat::NanoGpt, &Dataset::Source::format) > 0)
     text += labelled("", "warning: a uint16 file holds only the first 65,536 ids, so a smaller"
                          " 'model.vocab_size' would be faster");
-  if (config.has("data.ignore_token"))
-    text +=
-        labelled("", "targets with id ", config.integer("data.ignore_token"), " are not counted");
+  if (config.has(keys::data::ignoreToken))
+    text += labelled("", "targets with id ", config[keys::data::ignoreToken], " are not counted");
   if (corpus.validation)
     text += describeSet(
         "validation", summarize(*corpus.validation, sequence),
@@ -102,27 +101,27 @@ std::string describeData(const Config &config, const Corpus &corpus, const Train
 
 std::string describeSteps(const Config &config, const Executor &executor, const Trainer &trainer) {
   const Manifest &manifest = executor.manifest();
-  const int64_t batch = config.integer("train.global_batch"), steps = config.integer("train.steps");
+  const int64_t batch = config[keys::train::globalBatch], steps = config[keys::train::steps];
   const double epochs =
       static_cast<double>(steps * batch) / static_cast<double>(trainer.samplesPerEpoch());
   return labelled("batch", manifest.describeBatch(batch, executor.mesh())) +
          labelled("length", formatCount(steps, "step"), " = ",
                   formatCount(steps * batch * manifest.sequence, "token"), " = ", std::fixed,
                   std::setprecision(2), epochs, " epochs") +
-         (config.flag("checkpoint.enabled")
+         (config[keys::checkpoint::enabled]
               ? ""
               : labelled("saving",
                          "nothing: 'checkpoint.enabled' is false, so the weights will be lost"));
 }
 
 std::string describeOptimizer(const Config &config) {
-  const std::vector<double> betas = config.numbers("optimizer.betas");
-  const double clip = config.number("optimizer.clip");
-  const double warmup = config.number("optimizer.warmup_steps");
-  const bool neverPeaks = warmup > 0 && warmup >= config.number("train.steps");
+  const std::vector<double> betas = config[keys::optimizer::betas];
+  const double clip = config[keys::optimizer::clip];
+  const double warmup = config[keys::optimizer::warmupSteps];
+  const bool neverPeaks = warmup > 0 && warmup >= static_cast<double>(config[keys::train::steps]);
   return labelled("optimizer", "AdamW, betas ", betas[0], " and ", betas[1], ", weight decay ",
-                  config.number("optimizer.weight_decay"),
-                  config.flag("optimizer.decay_vectors") ? " on every tensor, " : ", ",
+                  config[keys::optimizer::weightDecay],
+                  config[keys::optimizer::decayVectors] ? " on every tensor, " : ", ",
                   clip > 0 ? concat("clip ", clip) : "no clipping") +
          labelled("rate", Schedule(config).describe()) +
          (neverPeaks ? labelled("", "warning: the run ends before its warm-up does") : "");
@@ -130,22 +129,21 @@ std::string describeOptimizer(const Config &config) {
 
 std::string describePrecision(const Config &config) {
   const std::string precision =
-      config.has("train.precision") ? config.text("train.precision") : "fp32";
+      config.has(keys::train::precision) ? config[keys::train::precision] : "fp32";
   if (precision == "fp32")
     return labelled("precision", "fp32",
-                    config.flag("train.tf32") && !config.is("target.kind", "cpu")
+                    config[keys::train::tf32] && !config.is(keys::target::kind, "cpu")
                         ? ", with TF32 in matrix products"
                         : "");
-  if (config.is("target.kind", "cpu"))
+  if (config.is(keys::target::kind, "cpu"))
     return labelled("precision", "the CPU computes in fp32, although ", precision,
                     " was asked for");
   std::string text =
       labelled("precision", precision, " activations; fp32 master weights, gradients and moments");
   if (precision == "fp16")
-    text +=
-        labelled("", "loss scale ", config.number("train.loss_scale.initial"), ", doubled after ",
-                 formatCount(config.integer("train.loss_scale.window"), "clean step"),
-                 ", at least ", config.number("train.loss_scale.min"));
+    text += labelled("", "loss scale ", config[keys::train::lossScaleInitial], ", doubled after ",
+                     formatCount(config[keys::train::lossScaleWindow], "clean step"), ", at least ",
+                     config[keys::train::lossScaleMin]);
   return text;
 }
 
@@ -159,7 +157,7 @@ std::string describeMemory(const MemoryBreakdown &memory, std::string_view where
 std::string describeProgram(const Config &config, const Executor &executor) {
   const bool several = executor.mesh().devices() > 1;
   std::string text =
-      labelled("target", config.text("target.kind"), ": ", executor.device().describe()) +
+      labelled("target", config[keys::target::kind], ": ", executor.device().describe()) +
       describePrecision(config) +
       labelled("memory",
                describeMemory(executor.manifest().memory, several ? " on each device" : ""));
@@ -167,17 +165,17 @@ std::string describeProgram(const Config &config, const Executor &executor) {
       host.total() > host.inputsAndOutputs)
     text += labelled("", describeMemory(host, several ? " pinned on the host for each rank"
                                                       : " pinned on the host"));
-  if (config.flag("debug.separate_buffers"))
+  if (config[keys::debug::separateBuffers])
     text += labelled("", "allocated as separate buffers: ", formatBytes(executor.allocatedBytes()));
 
   const char *label = "compiler";
   for (const std::string &choice : executor.manifest().choices)
     text += labelled(std::exchange(label, ""), choice);
-  if (!config.is("target.kind", "cpu"))
-    text += labelled("launching", config.flag("cuda.graphs")
+  if (!config.is(keys::target::kind, "cpu"))
+    text += labelled("launching", config[keys::cuda::graphs]
                                       ? "one CUDA graph for each micro-batch"
                                       : "kernel by kernel ('cuda.graphs' is off), which is slower");
-  if (!config.is("target.kind", "cpu") && !config.flag("train.deterministic"))
+  if (!config.is(keys::target::kind, "cpu") && !config[keys::train::deterministic])
     text +=
         labelled("repeating", "'train.deterministic' is false, so attention may use atomic sums,"
                               " and two runs may differ in their last bits");

@@ -95,7 +95,7 @@ Config configFor(const ModelRequest &model, const Program &program, const Argume
   const Config config = chooseConfig(program, arguments);
   if (arguments.value("--config"))
     return config;
-  const std::string from = "model.from=" + printValue(model.find().folder.string());
+  const std::string from = setTo(keys::model::from, printValue(model.find().folder.string()));
   for (const Config::Difference &difference :
        config.withAssignments({&from, 1}).differencesFromSource())
     if (difference.compileTime)

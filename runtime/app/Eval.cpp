@@ -19,7 +19,7 @@ void evaluateModel(Executor &executor, const Config &config, const EvalRequest &
   const int64_t sequence = executor.manifest().sequence;
   Evaluator evaluator(executor, config, data, (request.mostTokens - 1) / sequence + 1);
   loadSavedModel(executor, model);
-  if (config.flag("cuda.graphs"))
+  if (config[keys::cuda::graphs])
     executor.useRecordings(stderr);
 
   const auto [targets, loss] = evaluator.run(nullptr);

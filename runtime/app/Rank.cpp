@@ -27,15 +27,15 @@ static void keepLibrariesOnThisMachine() {
 
 static TrialPolicy::Timing timingFor(const Config &config) {
   using enum TrialPolicy::Timing;
-  if (config.is("cuda.tune", "auto")) // The emulator's times say nothing.
-    return config.is("target.kind", "cuda") ? IfRemembered : Never;
-  return config.flag("cuda.tune") ? Always : Never;
+  if (config.is(keys::cuda::tune, "auto")) // The emulator's times say nothing.
+    return config.is(keys::target::kind, "cuda") ? IfRemembered : Never;
+  return config[keys::cuda::tune] ? Always : Never;
 }
 
 /// Rank 0 chooses, so that one file repeats the whole job's bits. The others then check that its
 /// choices work on their machines too.
 static TrialResults chooseKernels(const Program &program, const RankCommand &command, Job &job) {
-  if (command.config.is("target.kind", "cpu"))
+  if (command.config.is(keys::target::kind, "cpu"))
     return {};
   TrialResults results;
   if (job.rank() == 0)
@@ -55,7 +55,7 @@ int runAsRank(const Program &program, const RankCommand &command, std::FILE *out
   const std::optional<Launcher> launcher = findLauncher();
   if (launcher && launcher->rank == 0)
     warnOfBinding(*launcher);
-  const bool separateBuffers = config.flag("debug.separate_buffers");
+  const bool separateBuffers = config[keys::debug::separateBuffers];
   if (program.mesh.devices() == 1) {
     Executor executor(program, separateBuffers, Job::alone(),
                       chooseKernels(program, command, Job::alone()));
@@ -65,14 +65,14 @@ int runAsRank(const Program &program, const RankCommand &command, std::FILE *out
   // The compiler has warned already if it was told how many ranks a machine has.
   if (const int each = launcher->localSize.value_or(launcher->size);
       launcher->rank == 0 && each % program.mesh.tensor &&
-      each != config.integer("target.devices_per_node"))
+      each != config[keys::target::devicesPerNode])
     std::fprintf(stderr,
                  "warning: tensor ranks are on different machines, which is slow; choose a "
                  "'parallel.tensor' that divides the %d on each\n",
                  each);
   if (launcher->onOneMachine())
     keepLibrariesOnThisMachine();
-  ConnectedJob job(*launcher, config.number("parallel.timeout_seconds"));
+  ConnectedJob job(*launcher, config[keys::parallel::timeoutSeconds]);
   // Destroying it waits for the device, so it must not be unwound by a failure.
   std::optional<Executor> executor;
   int status = 0;

@@ -44,12 +44,12 @@ void sample(Executor &executor, const Config &config, const SampleRequest &reque
             std::FILE *output) {
   const SavedModel model = request.model.find();
   const std::optional<Tokenizer> tokenizer = request.model.tokenizerFor(model);
-  const int64_t vocabulary = config.integer("model.vocab_size");
+  const int64_t vocabulary = config[keys::model::vocabSize];
   // Neither the alignment's padding nor ids that the tokenizer lacks can be drawn.
   const int64_t choices = std::min(vocabulary, tokenizer ? tokenizer->size() : vocabulary);
   std::vector<int32_t> context = request.encodePrompt(tokenizer, vocabulary);
 
-  const uint64_t seed = request.seed.value_or(config.integer("train.seed"));
+  const uint64_t seed = request.seed.value_or(config[keys::train::seed]);
   executor.prepare(Entry::Logits);
   loadSavedModel(executor, model);
   const StateInfo &prompt = executor.state(states::prompt);

@@ -74,7 +74,7 @@ int TrainingJob::train() {
     requireSame(job, concat("the fingerprint of '", key, "'"), fingerprint);
   config = next.config;
   if (next.stepsDone) {
-    const int64_t steps = config.integer("train.steps");
+    const int64_t steps = config[keys::train::steps];
     say(run, " already holds this run, ",
         *next.stepsDone == steps
             ? concat("at step ", formatCount(steps), " of ", formatCount(steps))
@@ -84,21 +84,21 @@ int TrainingJob::train() {
         next.changes.empty() ? "" : "; to go on with the change, make the run longer");
     return 0;
   }
-  const bool saves = config.flag("checkpoint.enabled");
+  const bool saves = config[keys::checkpoint::enabled];
   if (!saves && history.exists())
     throw InputError(concat(run, " holds saved weights, which would fall behind the run while",
                             " 'checkpoint.enabled' is false; set it to true, or use a new folder"));
-  if (!request.trace.empty() && config.integer("train.steps") == 0)
+  if (!request.trace.empty() && config[keys::train::steps] == 0)
     throw InputError("--profile needs a step to time; raise 'train.steps'");
   const std::optional<Output> trace =
       request.trace.empty() ? std::nullopt : openOutput("--profile", request.trace, "trace");
-  const bool debugs = config.has("debug.gradients") && !next.checkpoint;
+  const bool debugs = config.has(keys::debug::gradients) && !next.checkpoint;
   const std::optional<Output> gradients =
-      debugs ? openOutput("'debug.gradients'", config.text("debug.gradients"), "gradients")
+      debugs ? openOutput("'debug.gradients'", config[keys::debug::gradients], "gradients")
              : std::nullopt;
 
   Stopper stopper(job, config, stopwatch);
-  if (config.flag("cuda.graphs"))
+  if (config[keys::cuda::graphs])
     executor.useRecordings(first ? console : stderr);
   // Ranks wait for a slow one at barriers, where unlike in a collective there is no time limit.
   job.barrier();
@@ -160,7 +160,7 @@ bool TrainingJob::holdsRun() const {
 }
 
 History TrainingJob::openFolder() {
-  lock.emplace(job, run, config.number("parallel.timeout_seconds"));
+  lock.emplace(job, run, config[keys::parallel::timeoutSeconds]);
   return {job, run, request.checkpoint};
 }
 
@@ -213,7 +213,7 @@ std::optional<Output> TrainingJob::openOutput(const char *option, const fs::path
 }
 
 void TrainingJob::saveFirstGradients(Trainer &trainer, const std::optional<Output> &output) const {
-  const fs::path file = config.text("debug.gradients");
+  const fs::path file = config[keys::debug::gradients];
   if (output) {
     makeFolder(file.parent_path());
     output->remove(); // An earlier run's must not be taken for these.

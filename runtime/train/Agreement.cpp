@@ -46,8 +46,8 @@ void requireSame(Job &job, const std::string &what, const std::string &value) {
 void requireSameConfig(Job &job, const Config &config) {
   const Config first = Config::fromJson(broadcastList(job, config.toJson()), "rank 0");
   for (const Config::Difference &difference : config.differences(first)) {
-    const std::string &key = difference.key;
-    const bool local = key == "target.threads" ||
+    const KeyName key = difference.key;
+    const bool local = key == keys::target::threads ||
                        (findKey(key)->type.isPath() && config.has(key) && first.has(key));
     // A default that follows another key only repeats that key's difference.
     if (!local && !(config.isImplied(key) && first.isImplied(key)))

@@ -10,8 +10,8 @@ namespace gptc {
 
 std::string describeValidation(const Config &config, const Corpus &corpus, const Trainer &trainer) {
   return concat(corpus.validation->fingerprint(), " ", corpus.validation->wholeFingerprint(), " ",
-                trainer.evaluationSamples(), " ", config.integer("train.seq_len"), " ",
-                config.has("data.ignore_token") ? config.integer("data.ignore_token") : -1);
+                trainer.evaluationSamples(), " ", config[keys::train::seqLen], " ",
+                config.has(keys::data::ignoreToken) ? config[keys::data::ignoreToken] : -1);
 }
 
 double findBestLoss(Job &job, Trainer &trainer, const std::filesystem::path &run,

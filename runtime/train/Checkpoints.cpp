@@ -179,7 +179,7 @@ void CheckpointWriter::finish(Kind kind, Checkpoint &checkpoint) const {
   checkpoint.fingerprints = fingerprints;
   writeFileAtomically(checkpoint.folder / Checkpoint::indexName, checkpoint.index());
   shelf.commit(kind, checkpoint.position.steps,
-               kind == Kind::Step ? config.integer("checkpoint.keep") : 1);
+               kind == Kind::Step ? config[keys::checkpoint::keep] : 1);
 }
 
 } // namespace gptc

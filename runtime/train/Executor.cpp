@@ -60,7 +60,7 @@ Executor::Executor(const Program &program, bool separateBuffers, Job &job, Trial
 void Executor::checkFreeMemory(int64_t pinned, bool separately) const {
   const int neighbours = ranksOnMachine(peers), sharers = owner->sharesMemory() ? neighbours : 1;
   const int64_t margin = owner->marginBytes();
-  const auto setBudget = [&](const char *key, int ranks) {
+  const auto setBudget = [&](KeyName key, int ranks) {
     return concat(separately ? "turn 'debug.separate_buffers' off, " : "", "set '", key, "' to ",
                   ranks > 1 ? "a rank's share of " : "", "what is free");
   };
@@ -68,7 +68,8 @@ void Executor::checkFreeMemory(int64_t pinned, bool separately) const {
           describeShortfall(allocated, sharers, owner->freeBytes(), margin);
       !shortfall.empty())
     throw InputError(concat("the model is too large for memory: ", shortfall, "; ",
-                            setBudget("memory.budget", sharers), margin ? " less the margin" : "",
+                            setBudget(keys::memory::budget, sharers),
+                            margin ? " less the margin" : "",
                             ", set 'memory.recompute' to full, lower 'train.micro_batch' or "
                             "'memory.loss_chunk', or shrink the model"));
   if (!offloader)
@@ -76,7 +77,7 @@ void Executor::checkFreeMemory(int64_t pinned, bool separately) const {
   if (const std::string shortfall = describeShortfall(pinned, neighbours, offloader->freeBytes());
       !shortfall.empty())
     throw InputError(concat("what is offloaded is too large for the host's memory: ", shortfall,
-                            "; ", setBudget("memory.host_budget", neighbours),
+                            "; ", setBudget(keys::memory::hostBudget, neighbours),
                             ", or name less in 'memory.offload'"));
 }
 

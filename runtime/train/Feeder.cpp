@@ -6,9 +6,9 @@
 namespace gptc {
 
 static std::optional<int32_t> ignoredToken(const Config &config) {
-  if (!config.has("data.ignore_token"))
+  if (!config.has(keys::data::ignoreToken))
     return std::nullopt;
-  return static_cast<int32_t>(config.integer("data.ignore_token"));
+  return static_cast<int32_t>(config[keys::data::ignoreToken]);
 }
 
 Feeder::Feeder(Executor &executor, const Config &config)
@@ -16,8 +16,9 @@ Feeder::Feeder(Executor &executor, const Config &config)
       ownStart(microBatch * executor.mesh().index(Axis::Data, executor.job().rank())),
       executor(executor), tokens(executor.state(states::tokens)),
       targets(executor.state(states::targets)),
-      lookAhead(std::max(config.integer("train.global_batch"), 2 * stride)),
-      counted(executor.findState(states::countedTargets)), ignores(config.has("data.ignore_token")),
+      lookAhead(std::max(config[keys::train::globalBatch], 2 * stride)),
+      counted(executor.findState(states::countedTargets)),
+      ignores(config.has(keys::data::ignoreToken)),
       batch(microBatch, executor.manifest().sequence, ignoredToken(config)) {
   if (counted)
     executor.prepare(Entry::CountTargets);

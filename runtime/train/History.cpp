@@ -17,35 +17,38 @@ namespace fs = std::filesystem;
 
 namespace {
 
-constexpr const char *startKey = "model.from", *decayKey = "optimizer.decay_steps",
-                     *freezeKey = "train.freeze";
-
 /// The others change only where, how fast or for how long a run trains.
 bool shapesTraining(std::string_view key) {
-  const auto sections = {
-      "model", "data", "optimizer", "train.seq_len", "train.seed", "train.global_batch", freezeKey};
+  const std::string_view sections[] = {"model",
+                                       "data",
+                                       "optimizer",
+                                       keys::train::seqLen,
+                                       keys::train::seed,
+                                       keys::train::globalBatch,
+                                       keys::train::freeze};
   return std::ranges::any_of(sections,
-                             [key](const char *section) { return isWithin(key, section); });
+                             [key](std::string_view section) { return isWithin(key, section); });
 }
 
 /// Turns epochs or tokens into steps, of which `done` may have had another size.
 void settleLength(Config &config, const Position &done, int64_t samplesPerEpoch) {
-  const int64_t batch = config.integer("train.global_batch");
-  const char *key = config.has("train.epochs") ? "train.epochs" : "train.tokens";
+  const int64_t batch = config[keys::train::globalBatch];
+  const KeyName key =
+      config.has(keys::train::epochs) ? KeyName(keys::train::epochs) : KeyName(keys::train::tokens);
   if (!config.has(key))
     return;
   const double samples =
-      config.has("train.epochs")
-          ? std::round(config.number(key) * static_cast<double>(samplesPerEpoch)) -
+      config.has(keys::train::epochs)
+          ? std::round(config[keys::train::epochs] * static_cast<double>(samplesPerEpoch)) -
                 static_cast<double>(done.samples)
-          : static_cast<double>(config.integer(key) - done.tokens) /
-                static_cast<double>(config.integer("train.seq_len"));
+          : static_cast<double>(config[keys::train::tokens] - done.tokens) /
+                static_cast<double>(config[keys::train::seqLen]);
   const double steps = static_cast<double>(done.steps) + std::ceil(samples / batch);
-  if (const double most = findKey("train.steps")->type.most; steps > most)
+  if (const double most = findKey(keys::train::steps)->type.most; steps > most)
     throw InputError(concat("'", key, "' comes to more than ", formatCount(most, "step"),
                             "; lower it, or raise 'train.global_batch'"));
   config.unset(key);
-  config.set("train.steps", static_cast<int64_t>(std::max(steps, 0.0)));
+  config.set(keys::train::steps, static_cast<int64_t>(std::max(steps, 0.0)));
 }
 
 constexpr const char *wholeSuffix = ".whole";
@@ -67,13 +70,13 @@ Fingerprints fingerprintsOf(const Corpus &corpus) {
     fingerprints[key] = dataset.fingerprint();
     fingerprints[key + wholeSuffix] = dataset.wholeFingerprint();
   };
-  add("data.train", corpus.train);
+  add(keys::data::train, corpus.train);
   if (corpus.validation)
-    add("data.validation", *corpus.validation);
+    add(keys::data::validation, *corpus.validation);
   if (corpus.test)
-    add("data.test", *corpus.test);
+    add(keys::data::test, *corpus.test);
   if (corpus.tokenizer)
-    fingerprints["data.tokenizer"] = concat(std::hex, corpus.tokenizer->fingerprint());
+    fingerprints[keys::data::tokenizer] = concat(std::hex, corpus.tokenizer->fingerprint());
   if (corpus.stamp)
     fingerprints[VocabularyStamp::runKey] = corpus.stamp->print();
   return fingerprints;
@@ -100,7 +103,7 @@ History::History(Job &job, const fs::path &run, std::optional<int64_t> chosenSte
     fingerprints = checkpoint->fingerprints;
   } else if (isPresent(run / runFiles::weights)) {
     config = loadRunConfig(run);
-    finishedSteps = config->has("train.steps") ? config->integer("train.steps") : 0;
+    finishedSteps = config->has(keys::train::steps) ? (*config)[keys::train::steps] : 0;
     fingerprints = SafetensorsReader(run / runFiles::weights).metadata();
   }
 }
@@ -111,17 +114,17 @@ std::optional<Tokenizer> History::tokenizer() const {
 
 std::string History::startFingerprint(const Config &wanted) const {
   // The first weights matter only if they are others. They may be gone, or a run that has gone on.
-  const fs::path from = wanted.text(startKey);
-  const bool known =
-      config && fingerprints.contains(startKey) && config->is(startKey, from.native());
+  const fs::path from = wanted[keys::model::from];
+  const bool known = config && fingerprints.contains(keys::model::from) &&
+                     config->is(keys::model::from, from.native());
   if (known && isPresent(from / runFiles::config))
-    return fingerprints.at(startKey);
+    return fingerprints.at(keys::model::from);
   try {
     return loadsWeights(wanted) ? SavedModel::fingerprintOf(from) : "random";
   } catch (const InputError &) {
     if (!known)
       throw;
-    return fingerprints.at(startKey);
+    return fingerprints.at(keys::model::from);
   }
 }
 
@@ -136,26 +139,26 @@ std::vector<History::Change> History::changesTo(const Config &wanted,
     const bool moved = compared(key) && sameContents(found, fingerprints, key) && wanted.has(key) &&
                        config->has(key);
     if (shapesTraining(key) && !moved &&
-        !(key != decayKey && wanted.isImplied(key) && config->isImplied(key)))
+        !(key != keys::optimizer::decaySteps && wanted.isImplied(key) && config->isImplied(key)))
       changes.push_back({key, concat("'", key, "' was ", there, " and is now ", here)});
   }
   const auto changed = [&](std::string_view key) {
     return std::ranges::find(changes, key, &Change::key) != changes.end();
   };
-  const auto compareContents = [&](const char *key, bool explained) {
+  const auto compareContents = [&](KeyName key, bool explained) {
     if (!explained && !changed(key) && wanted.has(key) && compared(key) &&
         !sameContents(found, fingerprints, key))
       changes.push_back({key, concat("the contents of '", key, "' have changed")});
   };
-  compareContents(startKey, false);
-  compareContents("data.tokenizer", false);
-  const bool retokenized =
-      changed("data.tokenizer") || changed("data.field") || changed("data.append_eos");
-  compareContents("data.train",
-                  retokenized || changed("data.split") ||
-                      wanted.has("data.validation") != config->has("data.validation"));
-  compareContents("data.validation", retokenized);
-  compareContents("data.test", retokenized);
+  compareContents(keys::model::from, false);
+  compareContents(keys::data::tokenizer, false);
+  const bool retokenized = changed(keys::data::tokenizer) || changed(keys::data::field) ||
+                           changed(keys::data::appendEos);
+  compareContents(keys::data::train,
+                  retokenized || changed(keys::data::split) ||
+                      wanted.has(keys::data::validation) != config->has(keys::data::validation));
+  compareContents(keys::data::validation, retokenized);
+  compareContents(keys::data::test, retokenized);
   return changes;
 }
 
@@ -166,17 +169,17 @@ History::Continuation History::continueWith(const Config &wanted, Fingerprints f
     return std::ranges::any_of(allowed,
                                [&](const std::string &each) { return isWithin(key, each); });
   };
-  if (wanted.has(startKey))
-    found[startKey] = startFingerprint(wanted);
+  if (wanted.has(keys::model::from))
+    found[keys::model::from] = startFingerprint(wanted);
 
   Continuation next{wanted, found, checkpoint, {}, {}};
   Position done;
   if (checkpoint) {
     Position &position = next.checkpoint->position;
-    const bool sameData =
-        fingerprints.contains("data.train") && sameContents(found, fingerprints, "data.train");
-    const double stretch = static_cast<double>(config->integer("train.seq_len")) /
-                           static_cast<double>(wanted.integer("train.seq_len"));
+    const bool sameData = fingerprints.contains(keys::data::train) &&
+                          sameContents(found, fingerprints, keys::data::train);
+    const double stretch = static_cast<double>((*config)[keys::train::seqLen]) /
+                           static_cast<double>(wanted[keys::train::seqLen]);
     position.samples = sameData ? std::llround(position.samples * stretch) : 0;
     done = position;
     if (!sameData)
@@ -187,21 +190,24 @@ History::Continuation History::continueWith(const Config &wanted, Fingerprints f
     return next;
 
   // Unless it is stated, the decay follows the length. At the same length it stays as it was.
-  const bool follows = next.config.isImplied(decayKey);
-  if (follows && !config->isImplied(decayKey) && !isAllowed(decayKey) &&
-      next.config.integer("train.steps") == config->integer("train.steps"))
-    next.config.setNumber(decayKey, config->number(decayKey));
+  const bool follows = next.config.isImplied(keys::optimizer::decaySteps);
+  if (follows && !config->isImplied(keys::optimizer::decaySteps) &&
+      !isAllowed(keys::optimizer::decaySteps) &&
+      next.config[keys::train::steps] == (*config)[keys::train::steps])
+    next.config.set(keys::optimizer::decaySteps, (*config)[keys::optimizer::decaySteps]);
 
   std::vector<std::string> refused, options;
   for (const Change &change : changesTo(next.config, found)) {
     // A parameter that thaws has no moments, and Adam's count would not be its own.
-    if (change.key == freezeKey && checkpoint)
+    if (change.key == keys::train::freeze && checkpoint)
       throw InputError(concat(run, " holds a different run: ", change.description,
                               "; give --out another folder, and set 'model.from' to this one"));
-    const bool accepted = isAllowed(change.key) || (change.key == decayKey && follows);
-    const bool idle = change.key == decayKey && follows && !isAllowed(decayKey) &&
-                      (done.steps >= next.config.integer("train.steps") || !checkpoint ||
-                       next.config.is("optimizer.schedule", "constant"));
+    const bool accepted =
+        isAllowed(change.key) || (change.key == keys::optimizer::decaySteps && follows);
+    const bool idle = change.key == keys::optimizer::decaySteps && follows &&
+                      !isAllowed(keys::optimizer::decaySteps) &&
+                      (done.steps >= next.config[keys::train::steps] || !checkpoint ||
+                       next.config.is(keys::optimizer::schedule, "constant"));
     if (!idle)
       (accepted ? next.changes : refused).push_back(change.description);
     if (!accepted)
@@ -212,7 +218,7 @@ History::Continuation History::continueWith(const Config &wanted, Fingerprints f
         concat(run, " holds a different run: ", join(refused, ", "), "; give --out another folder",
                checkpoint ? ", or to go on with the change add " + join(options, " ") : ""));
 
-  const int64_t steps = next.config.integer("train.steps");
+  const int64_t steps = next.config[keys::train::steps];
   if (finishedSteps >= steps)
     next.stepsDone = finishedSteps;
   else if (done.steps > steps)

@@ -27,10 +27,10 @@ Loop::Loop(Executor &executor, const Config &config, Trainer &trainer, Stopper &
            CheckpointWriter &checkpoints, const std::filesystem::path &run, bool resumed,
            bool profiles, std::optional<Output> trace, std::FILE *console)
     : executor(executor), trainer(trainer), stopper(stopper), checkpoints(checkpoints),
-      steps(config.integer("train.steps")), evalEvery(config.integer("eval.every")),
-      saveEvery(config.integer("checkpoint.every")), saves(config.flag("checkpoint.enabled")),
+      steps(config[keys::train::steps]), evalEvery(config[keys::eval::every]),
+      saveEvery(config[keys::checkpoint::every]), saves(config[keys::checkpoint::enabled]),
       profiles(profiles), trace(std::move(trace)),
-      progress(console, steps, config.integer("log.every")) {
+      progress(console, steps, config[keys::log::every]) {
   if (resumed)
     savedStep = trainer.position().steps;
   if (executor.job().rank() == 0)

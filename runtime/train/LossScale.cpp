@@ -8,13 +8,13 @@ namespace gptc {
 
 LossScale::LossScale(Executor &executor, const Config &config)
     : executor(executor), stepScale(executor.state(states::stepLossScale)),
-      first(static_cast<float>(config.number("train.loss_scale.initial"))),
-      least(static_cast<float>(config.number("train.loss_scale.min"))) {
+      first(static_cast<float>(config[keys::train::lossScaleInitial])),
+      least(static_cast<float>(config[keys::train::lossScaleMin])) {
   executor.write(executor.state(states::scaleMin), least);
   executor.write(executor.state(states::scaleWindow),
-                 static_cast<double>(config.integer("train.loss_scale.window")));
+                 static_cast<double>(config[keys::train::lossScaleWindow]));
   executor.write(executor.state(states::scaleHysteresis),
-                 static_cast<double>(config.integer("train.loss_scale.hysteresis")));
+                 static_cast<double>(config[keys::train::lossScaleHysteresis]));
 }
 
 void LossScale::reset() { executor.write(executor.state(states::lossScale), first); }

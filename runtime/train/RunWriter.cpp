@@ -53,7 +53,7 @@ static bool holdsResolvedConfig(const fs::path &run) {
   try {
     const std::string text = readResolvedConfiguration(run / runFiles::config);
     const Settings settings = parseSettings(text, runFiles::config);
-    return settings.contains("compiler.backward") && printSettings(settings) == text;
+    return settings.contains(keys::compiler::backward) && printSettings(settings) == text;
   } catch (const InputError &) {
     return false;
   }

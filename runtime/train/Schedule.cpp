@@ -8,19 +8,19 @@
 
 namespace gptc {
 
-static double numberOr(const Config &config, const char *key, double fallback) {
-  return config.has(key) ? config.number(key) : fallback;
+static double numberOr(const Config &config, TypedKey<double> key, double fallback) {
+  return config.has(key) ? config[key] : fallback;
 }
 
 Schedule::Schedule(const Config &config)
-    : rise(config.text("optimizer.warmup_shape")), decay(config.text("optimizer.schedule")),
-      first(config.number("optimizer.warmup_from")), peak(config.number("optimizer.lr")),
-      floor(config.number("optimizer.min_lr")),
-      goal(numberOr(config, "optimizer.decay_toward", floor)),
-      delay(config.number("optimizer.delay_steps")),
-      warmup(config.number("optimizer.warmup_steps")),
-      decayStart(numberOr(config, "optimizer.decay_start", warmup)),
-      decayEnd(config.number("optimizer.decay_steps")) {}
+    : rise(config[keys::optimizer::warmupShape]), decay(config[keys::optimizer::schedule]),
+      first(config[keys::optimizer::warmupFrom]), peak(config[keys::optimizer::lr]),
+      floor(config[keys::optimizer::minLr]),
+      goal(numberOr(config, keys::optimizer::decayToward, floor)),
+      delay(static_cast<double>(config[keys::optimizer::delaySteps])),
+      warmup(config[keys::optimizer::warmupSteps]),
+      decayStart(numberOr(config, keys::optimizer::decayStart, warmup)),
+      decayEnd(config[keys::optimizer::decaySteps]) {}
 
 double Schedule::risen(double step) const {
   const double height = peak - first;

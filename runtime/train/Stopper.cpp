@@ -8,13 +8,13 @@
 
 namespace gptc {
 
-static double secondsOf(const Config &config, const char *key) {
-  return config.has(key) && config.number(key) > 0 ? 60 * config.number(key) : INFINITY;
+static double secondsOf(const Config &config, TypedKey<double> key) {
+  return config.has(key) && config[key] > 0 ? 60 * config[key] : INFINITY;
 }
 
 Stopper::Stopper(Job &job, const Config &config, const Stopwatch &start)
-    : job(job), start(start), mostSeconds(secondsOf(config, "train.max_minutes")),
-      saveSeconds(secondsOf(config, "checkpoint.every_minutes")) {
+    : job(job), start(start), mostSeconds(secondsOf(config, keys::train::maxMinutes)),
+      saveSeconds(secondsOf(config, keys::checkpoint::everyMinutes)) {
   holdStopSignals();
 }
 

@@ -12,33 +12,33 @@
 namespace gptc {
 
 static std::optional<uint64_t> shuffleSeed(const Config &config) {
-  if (config.is("data.order", "sequential"))
+  if (config.is(keys::data::order, "sequential"))
     return std::nullopt;
-  return config.integer("train.seed");
+  return config[keys::train::seed];
 }
 
 static Leeway leewayOf(const Config &config) {
   Leeway leeway;
-  if (config.has("model.new_parameters"))
-    leeway.newParameters = config.words("model.new_parameters");
+  if (config.has(keys::model::newParameters))
+    leeway.newParameters = config[keys::model::newParameters];
   // A family's own keys show whether the user has raised the size, or tied an untied model.
-  const bool graph = config.has("model.graph");
+  const bool graph = config.has(keys::model::graph);
   const std::vector<Config::Difference> overridden = config.differencesFromSource();
-  if (graph || std::ranges::count(overridden, "model.vocab_size", &Config::Difference::key))
-    leeway.grownVocabulary = config.integer("model.vocab_size");
-  const std::filesystem::path from = config.text("model.from");
+  if (graph || std::ranges::count(overridden, keys::model::vocabSize, &Config::Difference::key))
+    leeway.grownVocabulary = config[keys::model::vocabSize];
+  const std::filesystem::path from = config[keys::model::from];
   leeway.keepsHead =
       graph ||
-      (std::ranges::count(overridden, "model.tie_word_embeddings", &Config::Difference::key) &&
+      (std::ranges::count(overridden, keys::model::tieWordEmbeddings, &Config::Difference::key) &&
        !isPresent(from / runFiles::config) && ModelFolder(from).hidesHead());
   return leeway;
 }
 
 Trainer::Trainer(Executor &executor, const Config &config, const Corpus &corpus, Stopper &stopper)
     : executor(executor), config(config), stopper(stopper),
-      globalBatch(config.integer("train.global_batch")), sequence(executor.manifest().sequence),
-      totalSteps(config.integer("train.steps")), seed(config.integer("train.seed")),
-      betas(config.numbers("optimizer.betas")), schedule(config),
+      globalBatch(config[keys::train::globalBatch]), sequence(executor.manifest().sequence),
+      totalSteps(config[keys::train::steps]), seed(config[keys::train::seed]),
+      betas(config[keys::optimizer::betas]), schedule(config),
       random(executor.state(states::random)), targetCount(executor.state(states::targetCount)),
       learningRate(executor.state(states::learningRate)),
       correction1(executor.state(states::correction1)),
@@ -51,7 +51,7 @@ Trainer::Trainer(Executor &executor, const Config &config, const Corpus &corpus,
   executor.prepare(Entry::Last);
   if (corpus.validation)
     validation.emplace(executor, config, *corpus.validation,
-                       config.integer("eval.batches") * globalBatch);
+                       config[keys::eval::batches] * globalBatch);
   if (corpus.test)
     test.emplace(executor, config, *corpus.test, INT64_MAX);
   if (LossScale::isIn(executor))
@@ -85,9 +85,9 @@ void Trainer::setHyperparameters() {
                                     {states::beta2, betas[1]},
                                     {states::beta1Complement, 1 - betas[0]},
                                     {states::beta2Complement, 1 - betas[1]},
-                                    {states::epsilon, config.number("optimizer.eps")},
-                                    {states::weightDecay, config.number("optimizer.weight_decay")},
-                                    {states::clip, config.number("optimizer.clip")}})
+                                    {states::epsilon, config[keys::optimizer::eps]},
+                                    {states::weightDecay, config[keys::optimizer::weightDecay]},
+                                    {states::clip, config[keys::optimizer::clip]}})
     executor.write(executor.state(name), value);
 }
 

@@ -28,7 +28,7 @@ static std::string suggestOption(const std::string &option, const std::string &v
     if (!key && (each.name == name || each.name.ends_with("." + name)))
       key = &each;
   if (name == "device" && (value == "cpu" || value == "cuda"))
-    key = findKey("target.kind");
+    key = findKey(keys::target::kind);
   if (!key || !takes("--set"))
     return didYouMean(option, known);
   return concat("; write --set ",

@@ -23,7 +23,7 @@ struct Config::Values {
   /// Null if the key has no value.
   const SettingValue &operator[](std::string_view key) const;
   const FamilyKeys &family() const {
-    return familyKeys(std::get<std::string>(stated.at("model.model_type")));
+    return familyKeys(std::get<std::string>(stated.at(keys::model::modelType)));
   }
   Phase phaseOf(std::string_view key) const { return family().phaseOf(*findKey(key)); }
 
@@ -38,7 +38,7 @@ private:
 
 Config::Values::Values(Settings settings, std::string origin)
     : origin(std::move(origin)), stated(std::move(settings)) {
-  for (const char *name : {"train.seq_len", "train.global_batch"})
+  for (const KeyName name : {keys::train::seqLen, keys::train::globalBatch})
     if (!stated.contains(name))
       throw InputError(
           concat(this->origin, ": '", name, "' (", findKey(name)->help, ") is required"));
@@ -60,64 +60,65 @@ const SettingValue &Config::Values::operator[](std::string_view key) const {
 }
 
 void Config::Values::imply() {
-  implied["target.devices_per_node"] =
-      std::min<int64_t>(std::get<int64_t>((*this)["target.devices"]), 8);
-  implied["optimizer.lr"] = 6e-4;
-  implied["optimizer.min_lr"] = std::get<double>((*this)["optimizer.lr"]) / 10;
-  if (const auto *steps = std::get_if<int64_t>(&(*this)["train.steps"])) {
-    implied["optimizer.decay_steps"] = *steps;
-    implied["eval.every"] = std::clamp<int64_t>(*steps / 10, 1, 250);
+  implied[keys::target::devicesPerNode] =
+      std::min<int64_t>(std::get<int64_t>((*this)[keys::target::devices]), 8);
+  implied[keys::optimizer::lr] = 6e-4;
+  implied[keys::optimizer::minLr] = std::get<double>((*this)[keys::optimizer::lr]) / 10;
+  if (const auto *steps = std::get_if<int64_t>(&(*this)[keys::train::steps])) {
+    implied[keys::optimizer::decaySteps] = *steps;
+    implied[keys::eval::every] = std::clamp<int64_t>(*steps / 10, 1, 250);
   }
 }
 
 void Config::Values::checkAgreement() const {
   const Values &self = *this;
-  const auto refuse = [&](const char *key, const char *relation, const char *other,
+  const auto refuse = [&](KeyName key, const char *relation, KeyName other,
                           const std::string &advice = "change one of them") {
     throw InputError(concat(origin, ": '", key, "' is ", printValue(self[key]), ", which ",
                             relation, " '", other, "', ", printValue(self[other]), "; ", advice));
   };
-  const auto integer = [&](const char *key) { return std::get_if<int64_t>(&self[key]); };
+  const auto integer = [&](KeyName key) { return std::get_if<int64_t>(&self[key]); };
 
-  const char *length = nullptr;
-  for (const char *key : {"train.steps", "train.epochs", "train.tokens"})
-    if (const char *other = isNull(self[key]) ? nullptr : std::exchange(length, key))
-      refuse(key, "sets the run's length, as does", other,
-             concat("remove one, or add --set ", other, "=null"));
-  const int64_t batch = *integer("train.global_batch");
-  if (const int64_t *micro = integer("train.micro_batch"); micro && batch % *micro != 0)
-    refuse("train.micro_batch", "does not divide", "train.global_batch",
+  std::optional<KeyName> length;
+  for (const KeyName key : KeyNames{keys::train::steps, keys::train::epochs, keys::train::tokens})
+    if (const auto other = isNull(self[key]) ? std::nullopt : std::exchange(length, key))
+      refuse(key, "sets the run's length, as does", *other,
+             concat("remove one, or add --set ", *other, "=null"));
+  const int64_t batch = *integer(keys::train::globalBatch);
+  if (const int64_t *micro = integer(keys::train::microBatch); micro && batch % *micro != 0)
+    refuse(keys::train::microBatch, "does not divide", keys::train::globalBatch,
            "the nearest that does is " +
                nearest(*micro, batch, [&](int64_t size) { return batch % size == 0; }));
-  if (const int64_t *vocabulary = integer("model.vocab_size"))
-    for (const char *key : {"model.pad_token_id", "data.ignore_token"})
+  if (const int64_t *vocabulary = integer(keys::model::vocabSize))
+    for (const KeyName key : KeyNames{keys::model::padTokenId, keys::data::ignoreToken})
       if (integer(key) && *integer(key) >= *vocabulary && phaseOf(key) != Phase::Export)
-        refuse(key, "is not below", "model.vocab_size");
-  if (self["optimizer.schedule"] != SettingValue(std::string("constant")) &&
-      std::get<double>(self["optimizer.min_lr"]) > std::get<double>(self["optimizer.lr"]))
-    refuse("optimizer.min_lr", "is above", "optimizer.lr");
-  if (std::get<double>(self["train.loss_scale.min"]) >
-      std::get<double>(self["train.loss_scale.initial"]))
-    refuse("train.loss_scale.min", "is above", "train.loss_scale.initial");
-  if (integer("memory.recompute_bytes") &&
-      self["memory.recompute"] != SettingValue(std::string("selective")))
-    refuse("memory.recompute_bytes", "is only for \"selective\", and contradicts",
-           "memory.recompute", "add --set memory.recompute_bytes=auto");
-  if (self["target.kind"] == SettingValue(std::string("cpu")) && !isNull(self["target.device"]))
-    refuse("target.device", "is a GPU, and contradicts", "target.kind");
+        refuse(key, "is not below", keys::model::vocabSize);
+  if (self[keys::optimizer::schedule] != SettingValue(std::string("constant")) &&
+      std::get<double>(self[keys::optimizer::minLr]) > std::get<double>(self[keys::optimizer::lr]))
+    refuse(keys::optimizer::minLr, "is above", keys::optimizer::lr);
+  if (std::get<double>(self[keys::train::lossScaleMin]) >
+      std::get<double>(self[keys::train::lossScaleInitial]))
+    refuse(keys::train::lossScaleMin, "is above", keys::train::lossScaleInitial);
+  if (integer(keys::memory::recomputeBytes) &&
+      self[keys::memory::recompute] != SettingValue(std::string("selective")))
+    refuse(keys::memory::recomputeBytes, "is only for \"selective\", and contradicts",
+           keys::memory::recompute, "add --set memory.recompute_bytes=auto");
+  if (self[keys::target::kind] == SettingValue(std::string("cpu")) &&
+      !isNull(self[keys::target::device]))
+    refuse(keys::target::device, "is a GPU, and contradicts", keys::target::kind);
 }
 
 /// Later layers win.
 static Settings combine(std::span<const Layer> layers, const std::string &origin) {
-  const SettingValue type = topValue(layers, "model.model_type");
+  const SettingValue type = topValue(layers, keys::model::modelType);
   if (isNull(type)) {
     std::ranges::for_each(layers, refuseStrangeKeys);
     throw InputError(concat(origin, ": 'model.model_type' is required, unless 'model.from' gives",
                             " it; use one of ",
-                            join(findKey("model.model_type")->type.words, ", ")));
+                            join(findKey(keys::model::modelType)->type.words, ", ")));
   }
   const FamilyKeys &family = familyKeys(std::get<std::string>(type));
-  Settings settings = assumedModelKeys(family, isNull(topValue(layers, "model.from")));
+  Settings settings = assumedModelKeys(family, isNull(topValue(layers, keys::model::from)));
   for (const Layer &layer : layers)
     overlay(settings, checkLayer(layer, family));
   return settings;
@@ -128,17 +129,18 @@ enum class Use { Run, Plan };
 /// A plan may do without `model.from`, if the other keys leave no size to a family's default.
 static void requireAllSizes(std::span<const Layer> layers, const std::string &from) {
   const FamilyKeys &family =
-      familyKeys(std::get<std::string>(topValue(layers, "model.model_type")));
+      familyKeys(std::get<std::string>(topValue(layers, keys::model::modelType)));
   Settings stated;
   for (const Layer &layer : layers)
     overlay(stated, checkLayer(layer, family));
-  std::vector<std::string> missing{"model.vocab_size", "model.hidden_size",
-                                   "model.num_hidden_layers", "model.num_attention_heads"};
+  std::vector<std::string> missing{keys::model::vocabSize, keys::model::hiddenSize,
+                                   keys::model::numHiddenLayers, keys::model::numAttentionHeads};
   if (family.name != "gpt2")
-    missing.insert(missing.end(), {"model.intermediate_size", "model.num_key_value_heads",
-                                   "model.tie_word_embeddings"});
+    missing.insert(missing.end(), {keys::model::intermediateSize, keys::model::numKeyValueHeads,
+                                   keys::model::tieWordEmbeddings});
   if (family.name == "qwen3" || family.name == "mixtral")
-    missing.emplace_back(family.name == "qwen3" ? "model.head_dim" : "model.num_local_experts");
+    missing.emplace_back(family.name == "qwen3" ? keys::model::headDim
+                                                : keys::model::numLocalExperts);
   std::erase_if(missing, [&](const std::string &key) { return stated.contains(key); });
   if (!missing.empty())
     throw InputError(concat("'model.from' is ", from, ", which does not exist; to plan without it,",
@@ -147,17 +149,18 @@ static void requireAllSizes(std::span<const Layer> layers, const std::string &fr
 
 /// What a run was given by default stays, although the defaults may have changed since.
 static void keepStoredDefaults(Settings &settings, const Config &resumed) {
-  const char *positions = "model.max_position_embeddings", *scope = "model.router_aux_loss_scope";
-  if (settings.contains("model.graph"))
+  const auto positions = keys::model::maxPositionEmbeddings;
+  const auto scope = keys::model::routerAuxLossScope;
+  if (settings.contains(keys::model::graph))
     return;
-  if (resumed.has(positions) && !settings.contains("model.from") &&
-      settings.contains("train.seq_len") &&
-      std::get<int64_t>(settings.at("train.seq_len")) < resumed.integer(positions))
-    settings.try_emplace(positions, resumed.integer(positions));
+  if (resumed.has(positions) && !settings.contains(keys::model::from) &&
+      settings.contains(keys::train::seqLen) &&
+      std::get<int64_t>(settings.at(keys::train::seqLen)) < resumed[positions])
+    settings.try_emplace(positions, resumed[positions]);
   if (resumed.has(scope) &&
-      (settings.contains("model.num_local_experts") ||
-       settings.at("model.model_type") == SettingValue(std::string("mixtral"))))
-    settings.try_emplace(scope, resumed.text(scope));
+      (settings.contains(keys::model::numLocalExperts) ||
+       settings.at(keys::model::modelType) == SettingValue(std::string("mixtral"))))
+    settings.try_emplace(scope, resumed[scope]);
 }
 
 /// Puts `assignments` above `layers`, and `model.from` below them.
@@ -165,25 +168,26 @@ static Settings resolve(std::vector<Layer> layers, std::span<const std::string> 
                         const std::string &origin, const Config *resumed = nullptr,
                         Use use = Use::Run) {
   std::ranges::transform(assignments, std::back_inserter(layers), assignmentLayer);
-  const SettingValue from = topValue(layers, "model.from");
+  const SettingValue from = topValue(layers, keys::model::from);
   if (!isNull(from) && use == Use::Plan && !isPresent(std::get<std::string>(from)) &&
-      !isNull(topValue(layers, "model.model_type"))) {
-    if (isNull(topValue(layers, "model.graph")))
+      !isNull(topValue(layers, keys::model::modelType))) {
+    if (isNull(topValue(layers, keys::model::graph)))
       requireAllSizes(layers, std::get<std::string>(from));
   } else if (!isNull(from)) {
-    const SettingValue type = topValue(layers, "model.model_type");
+    const SettingValue type = topValue(layers, keys::model::modelType);
     const auto &path = std::get<std::string>(from);
     const std::string checkpoint = "the checkpoint";
-    const bool graph = !isNull(topValue(layers, "model.graph"));
-    layers.insert(layers.begin(), resumed && resumed->is("model.from", path) && !isPresent(path)
-                                      ? modelKeysOf({parseSettings(resumed->toJson(), checkpoint),
-                                                     {checkpoint, {}}})
-                                      : modelLayer(path, graph));
+    const bool graph = !isNull(topValue(layers, keys::model::graph));
+    layers.insert(
+        layers.begin(),
+        resumed && resumed->is(keys::model::from, path) && !isPresent(path)
+            ? modelKeysOf({parseSettings(resumed->toJson(), checkpoint), {checkpoint, {}}})
+            : modelLayer(path, graph));
     // The checkpoint's tensors settle this, whatever is made of the source's today.
-    if (const char *tie = "model.tie_word_embeddings"; resumed && resumed->has(tie) && !graph)
-      layers.front().settings[tie] = resumed->flag(tie);
-    const SettingValue fromType = topValue({layers.data(), 1}, "model.model_type");
-    if (!isNull(type) && type != fromType && isNull(topValue(layers, "model.graph")))
+    if (const auto tie = keys::model::tieWordEmbeddings; resumed && resumed->has(tie) && !graph)
+      layers.front().settings[tie] = (*resumed)[tie];
+    const SettingValue fromType = topValue({layers.data(), 1}, keys::model::modelType);
+    if (!isNull(type) && type != fromType && isNull(topValue(layers, keys::model::graph)))
       throw InputError(concat(origin, ": 'model.model_type' is ", printValue(type), ", but ",
                               layers.front().origin.name, " has ", printValue(fromType),
                               "; remove it, or change 'model.from'"));
@@ -245,23 +249,21 @@ Config Config::withAssignments(std::span<const std::string> assignments) const {
 Config Config::withRunTimeAssignments(std::span<const std::string> assignments) const {
   for (const std::string &assignment : assignments)
     for (const auto &[key, value] : checkLayer(assignmentLayer(assignment), values->family()))
-      if (key == "model.graph" || values->phaseOf(key) == Phase::Compile)
+      if (key == keys::model::graph || values->phaseOf(key) == Phase::Compile)
         throw InputError(concat("--set: '", key, "' is compiled into this executable, as ",
                                 printValue((*values)[key]),
                                 "; give the --set to 'gptc compile' or 'gptc train' instead"));
   return withAssignments(assignments);
 }
 
-bool Config::has(std::string_view key) const { return !isNull((*values)[key]); }
+bool Config::has(KeyName key) const { return !isNull((*values)[key]); }
 
-bool Config::is(std::string_view key, std::string_view word) const {
+bool Config::is(KeyName key, std::string_view word) const {
   const auto *held = std::get_if<std::string>(&(*values)[key]);
   return held && *held == word;
 }
 
-bool Config::isImplied(std::string_view key) const {
-  return has(key) && !values->stated.contains(key);
-}
+bool Config::isImplied(KeyName key) const { return has(key) && !values->stated.contains(key); }
 
 template <typename T>
 static const T &expect(const SettingValue &value, std::string_view key) {
@@ -270,31 +272,33 @@ static const T &expect(const SettingValue &value, std::string_view key) {
   throw std::logic_error(concat("internal: '", key, "' is unexpectedly ", printValue(value)));
 }
 
-int64_t Config::integer(std::string_view key) const { return expect<int64_t>((*values)[key], key); }
-bool Config::flag(std::string_view key) const { return expect<bool>((*values)[key], key); }
+int64_t Config::operator[](TypedKey<int64_t> key) const {
+  return expect<int64_t>((*values)[key], key);
+}
+bool Config::operator[](TypedKey<bool> key) const { return expect<bool>((*values)[key], key); }
 
-double Config::number(std::string_view key) const {
+double Config::operator[](TypedKey<double> key) const {
   const auto *whole = std::get_if<int64_t>(&(*values)[key]);
   return whole ? static_cast<double>(*whole) : expect<double>((*values)[key], key);
 }
 
-std::string Config::text(std::string_view key) const {
+std::string Config::operator[](TypedKey<std::string> key) const {
   return expect<std::string>((*values)[key], key);
 }
 
-std::vector<double> Config::numbers(std::string_view key) const {
+Numbers Config::operator[](TypedKey<Numbers> key) const {
   return expect<std::vector<double>>((*values)[key], key);
 }
 
-std::vector<std::string> Config::words(std::string_view key) const {
+Strings Config::operator[](TypedKey<Strings> key) const {
   return parseJson(expect<OtherJson>((*values)[key], key).text, values->origin,
                    JsonComments::Refused);
 }
 
-std::vector<DataSource> Config::sources(std::string_view key) const {
+DataSources Config::operator[](TypedKey<DataSources> key) const {
   const auto *list = std::get_if<OtherJson>(&(*values)[key]);
   if (!list)
-    return has(key) ? std::vector<DataSource>{{text(key), {}}} : std::vector<DataSource>();
+    return has(key) ? DataSources{{expect<std::string>((*values)[key], key), {}}} : DataSources();
   std::vector<DataSource> sources;
   for (const nlohmann::json &entry : parseJson(list->text, values->origin, JsonComments::Refused)) {
     sources.push_back({entry.at("path").get<std::string>(), {}});
@@ -312,33 +316,33 @@ static Settings withValue(Settings settings, std::string_view name, const Settin
   return settings;
 }
 
-void Config::set(std::string_view key, int64_t value) {
+void Config::set(TypedKey<int64_t> key, int64_t value) {
   values = std::make_shared<Values>(withValue(values->stated, key, value, values->origin),
                                     values->origin);
 }
 
-void Config::setNumber(std::string_view key, double value) {
+void Config::set(TypedKey<double> key, double value) {
   values = std::make_shared<Values>(withValue(values->stated, key, value, values->origin),
                                     values->origin);
 }
 
-void Config::setFlag(std::string_view key, bool value) {
+void Config::set(TypedKey<bool> key, bool value) {
   values = std::make_shared<Values>(withValue(values->stated, key, value, values->origin),
                                     values->origin);
 }
 
-void Config::set(std::string_view key, std::string_view value) {
+void Config::setText(KeyName key, std::string_view text) {
   values = std::make_shared<Values>(
-      withValue(values->stated, key, std::string(value), values->origin), values->origin);
+      withValue(values->stated, key, std::string(text), values->origin), values->origin);
 }
 
-void Config::set(std::string_view key, std::span<const std::string> words) {
-  const OtherJson list{printJson(std::vector(words.begin(), words.end()))};
+void Config::set(TypedKey<Strings> key, const Strings &words) {
+  const OtherJson list{printJson(words)};
   values = std::make_shared<Values>(withValue(values->stated, key, list, values->origin),
                                     values->origin);
 }
 
-void Config::unset(std::string_view key) {
+void Config::unset(KeyName key) {
   Settings settings = values->stated;
   settings.erase(std::string(key));
   values = std::make_shared<Values>(std::move(settings), values->origin);
@@ -357,23 +361,23 @@ static std::string summarizeGraph(const SettingValue &source) {
 }
 
 static bool differ(std::string_view key, const SettingValue &mine, const SettingValue &theirs) {
-  return key == "model.graph_source" ? summarizeGraph(mine) != summarizeGraph(theirs)
-                                     : mine != theirs;
+  return key == keys::model::graphSource ? summarizeGraph(mine) != summarizeGraph(theirs)
+                                         : mine != theirs;
 }
 
 /// A graph is its text, wherever the file is.
-static Config::Difference describeDifference(std::string_view key, bool compileTime,
+static Config::Difference describeDifference(KeyName key, bool compileTime,
                                              const SettingValue &mine, const SettingValue &theirs) {
-  if (key == "model.graph_source")
-    return {"model.graph", compileTime, summarizeGraph(mine), summarizeGraph(theirs)};
-  return {std::string(key), compileTime, printValue(mine), printValue(theirs)};
+  if (key == keys::model::graphSource)
+    return {keys::model::graph, compileTime, summarizeGraph(mine), summarizeGraph(theirs)};
+  return {key, compileTime, printValue(mine), printValue(theirs)};
 }
 
 std::vector<Config::Difference> Config::differences(const Config &there) const {
   std::vector<Difference> found;
   for (const Key &key : configKeys()) {
     const SettingValue &mine = (*values)[key.name], &theirs = (*there.values)[key.name];
-    if (key.name != "model.graph" && differ(key.name, mine, theirs) &&
+    if (key.name != keys::model::graph && differ(key.name, mine, theirs) &&
         values->phaseOf(key.name) != Phase::Export)
       found.push_back(describeDifference(key.name, key.phase == Phase::Compile, mine, theirs));
   }
@@ -382,14 +386,14 @@ std::vector<Config::Difference> Config::differences(const Config &there) const {
 
 std::vector<Config::Difference> Config::differencesFromSource() const {
   std::vector<Difference> found;
-  const Layer source = modelLayer(text("model.from"), has("model.graph"));
+  const Layer source = modelLayer((*this)[keys::model::from], has(keys::model::graph));
   // A graph may start from a family's weights, and has no keys to compare with that family's.
-  if (has("model.graph") && isNull(topValue({&source, 1}, "model.graph")))
+  if (has(keys::model::graph) && isNull(topValue({&source, 1}, keys::model::graph)))
     return found;
   for (const auto &[key, theirs] : checkLayer(source, values->family()))
     if (const SettingValue &mine = (*values)[key];
-        key != "model.graph" && !isNull(theirs) && differ(key, mine, theirs))
-      found.push_back(describeDifference(key, true, mine, theirs));
+        key != keys::model::graph && !isNull(theirs) && differ(key, mine, theirs))
+      found.push_back(describeDifference(findKey(key)->name, true, mine, theirs));
   return found;
 }
 

@@ -1,6 +1,8 @@
 // A validated configuration. One table (ConfigKeys.cpp) defines every key.
 #pragma once
 
+#include "support/config/Keys.h"
+
 #include <cstdint>
 #include <filesystem>
 #include <memory>
@@ -12,14 +14,8 @@
 
 namespace gptc {
 
-/// An entry of `data.train`, `data.validation` or `data.test`.
-struct DataSource {
-  std::filesystem::path path;   ///< A file, a glob or a Megatron prefix.
-  std::optional<double> weight; ///< Above 0. All entries of a list have one, or none has.
-};
-
 /// Values by dotted key, with defaults filled in, paths made absolute, and `model.*` keys in
-/// their one canonical spelling. Asking for a key that the table lacks is a bug.
+/// their one canonical spelling.
 class Config {
 public:
   /// Reads `file`, and applies `--set` assignments ("key=value"), `model.from` and the defaults.
@@ -48,26 +44,27 @@ public:
   Config withRunTimeAssignments(std::span<const std::string> assignments) const;
 
   /// Whether the key has a value. Optional keys may have none.
-  bool has(std::string_view key) const;
+  bool has(KeyName key) const;
   /// Whether the key holds this word ("auto", "off") in place of a number.
-  bool is(std::string_view key, std::string_view word) const;
+  bool is(KeyName key, std::string_view word) const;
 
-  int64_t integer(std::string_view key) const; ///< Sizes such as "24GiB" come back as bytes.
-  double number(std::string_view key) const;
-  bool flag(std::string_view key) const;
-  std::string text(std::string_view key) const;
-  std::vector<double> numbers(std::string_view key) const;
-  /// A list of words, each once, in the order of the key's table or else sorted.
-  std::vector<std::string> words(std::string_view key) const;
+  // The key must have a value of its type: see `has` and `is`.
+  int64_t operator[](TypedKey<int64_t> key) const; ///< Sizes such as "24GiB" come back as bytes.
+  double operator[](TypedKey<double> key) const;
+  bool operator[](TypedKey<bool> key) const;
+  std::string operator[](TypedKey<std::string> key) const;
+  Numbers operator[](TypedKey<Numbers> key) const;
+  /// Each word once, in the order of the key's table or else sorted.
+  Strings operator[](TypedKey<Strings> key) const;
   /// Empty if the key has no value.
-  std::vector<DataSource> sources(std::string_view key) const;
+  DataSources operator[](TypedKey<DataSources> key) const;
 
   /// Whether the value is a default that `toJson` leaves out, so that it goes on following other
   /// keys: `optimizer.min_lr` must still follow a later `--set optimizer.lr`.
-  bool isImplied(std::string_view key) const;
+  bool isImplied(KeyName key) const;
 
   struct Difference {
-    std::string key;
+    KeyName key;
     bool compileTime;
     std::string here, there; ///< The two values, as JSON.
   };
@@ -77,13 +74,14 @@ public:
   std::vector<Difference> differencesFromSource() const;
 
   /// Records a choice that was left open.
-  void set(std::string_view key, int64_t value);
-  void setNumber(std::string_view key, double value);
-  void setFlag(std::string_view key, bool value);
-  void set(std::string_view key, std::string_view value);
-  void set(std::string_view key, std::span<const std::string> words);
+  void set(TypedKey<int64_t> key, int64_t value);
+  void set(TypedKey<double> key, double value);
+  void set(TypedKey<bool> key, bool value);
+  void set(TypedKey<Strings> key, const Strings &words);
+  /// For a text, a path, or one of the words that a key of any type takes.
+  void setText(KeyName key, std::string_view text);
   /// Returns the key to its default.
-  void unset(std::string_view key);
+  void unset(KeyName key);
 
   /// Nested JSON that `load` and `fromJson` both accept.
   std::string toJson() const;

@@ -1,19 +1,15 @@
 // The table of configuration keys.
 #pragma once
 
+#include "support/config/Keys.h"
 #include "support/config/Settings.h"
 
+#include <cassert>
 #include <span>
 #include <string_view>
 #include <vector>
 
 namespace gptc {
-
-enum class Phase {
-  Compile, ///< Changes the program, so is part of the compile cache's key.
-  Run,
-  Export ///< Changes neither the program nor the run, and is kept for an exported model.
-};
 
 /// The values that a key accepts.
 struct KeyType {
@@ -42,17 +38,56 @@ struct KeyType {
   std::vector<std::string> words = {};
 
   bool isPath() const { return kind == Path || kind == Sources; }
+
+  /// Whether `Config` gives such a value as a `T`.
+  template <typename T>
+  bool isReadAs() const {
+    switch (kind) {
+    case Flag:
+      return std::is_same_v<T, bool>;
+    case Integer:
+    case Size:
+      return std::is_same_v<T, int64_t>;
+    case Steps:
+    case Number:
+      return std::is_same_v<T, double>;
+    case NumberPair:
+    case Split:
+      return std::is_same_v<T, Numbers>;
+    case Ids:
+      return std::is_same_v<T, TokenIds>;
+    case Word:
+    case Text:
+    case Path:
+      return std::is_same_v<T, std::string>;
+    case Words:
+    case Choices:
+    case Texts:
+      return std::is_same_v<T, Strings>;
+    case Sources:
+      return std::is_same_v<T, DataSources>;
+    }
+    return false;
+  }
 };
 
 struct Key {
-  std::string_view name;
+  template <typename T, Phase P>
+  Key(PhasedKey<T, P> key, KeyType type, SettingValue fallback, std::string_view help,
+      std::string_view more = {}, std::string_view usual = {})
+      : name(key), phase(P), type(std::move(type)), fallback(std::move(fallback)), help(help),
+        more(more), usual(usual) {
+    assert(this->type.template isReadAs<T>() && "Keys.h gives the key another type");
+  }
+
+  KeyName name;
   Phase phase;
   KeyType type;
   /// Null if the key is optional or required, or if a family or another key gives its default.
   SettingValue fallback;
   std::string_view help; ///< A phrase, which messages quote.
   /// For the schema and the manual, in Markdown: what else to know, and the default in words.
-  std::string_view more = {}, usual = {};
+  std::string_view more, usual;
 };
 
 std::span<const Key> configKeys();

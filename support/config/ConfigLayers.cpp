@@ -19,11 +19,11 @@ namespace {
 
 /// These say how one run starts, and not what its model is.
 bool isStartKey(std::string_view name) {
-  return name == "model.from" || name == "model.new_parameters";
+  return name == keys::model::from || name == keys::model::newParameters;
 }
 
 bool isGraphKey(std::string_view name) {
-  return name == "model.graph" || name == "model.graph_source";
+  return name == keys::model::graph || name == keys::model::graphSource;
 }
 
 /// The text travels with the configuration, so that a run, its checkpoints and the compile cache
@@ -45,8 +45,8 @@ std::string readGraph(const fs::path &file) {
 const Key *findFamilyKey(std::string_view spelling, const FamilyKeys &family) {
   const auto alias = family.aliases.find(spelling);
   const std::string_view name = alias == family.aliases.end() ? spelling : alias->second;
-  const bool common = !isWithin(name, "model") || isStartKey(name) || name == "model.model_type" ||
-                      isGraphKey(name);
+  const bool common = !isWithin(name, "model") || isStartKey(name) ||
+                      name == keys::model::modelType || isGraphKey(name);
   return common || family.defaults.contains(name) ? findKey(name) : nullptr;
 }
 
@@ -188,19 +188,19 @@ Layer modelLayer(const fs::path &from, bool forGraph) {
 
 void letGraphReplaceFamily(std::span<Layer> layers) {
   const auto top = std::find_if(layers.rbegin(), layers.rend(), [](const Layer &layer) {
-    return layer.settings.contains("model.graph");
+    return layer.settings.contains(keys::model::graph);
   });
-  if (top == layers.rend() || isNull(top->settings.at("model.graph")))
+  if (top == layers.rend() || isNull(top->settings.at(keys::model::graph)))
     return;
   for (Layer &below : std::span(layers.begin(), top.base() - 1))
     std::erase_if(below.settings, [](const auto &setting) {
       return isWithin(setting.first, "model") && !isStartKey(setting.first);
     });
-  const SettingValue graph = std::string("graph"), type = topValue(layers, "model.model_type");
+  const SettingValue graph = std::string("graph"), type = topValue(layers, keys::model::modelType);
   if (!isNull(type) && type != graph)
     throw InputError(concat(top->origin.name, ": 'model.graph' replaces a family, but",
                             " 'model.model_type' is ", printValue(type), "; remove one of them"));
-  top->settings["model.model_type"] = graph;
+  top->settings[keys::model::modelType] = graph;
 }
 
 SettingValue topValue(std::span<const Layer> layers, std::string_view key) {
@@ -234,8 +234,8 @@ Settings checkLayer(const Layer &layer, const FamilyKeys &family) {
       refuseUnknown(spelling, &family, layer.origin);
     }
   }
-  if (const auto graph = checked.find("model.graph"); graph != checked.end()) {
-    SettingValue &source = checked["model.graph_source"];
+  if (const auto graph = checked.find(keys::model::graph); graph != checked.end()) {
+    SettingValue &source = checked[keys::model::graphSource];
     if (isNull(graph->second))
       source = {};
     else if (isNull(source))
@@ -256,8 +256,8 @@ void overlay(Settings &below, const Settings &above) {
 void refuseStrangeKeys(const Layer &layer) {
   for (const auto &[name, value] : layer.settings) {
     // Without a family, only a misspelling of the two keys that would name one can be told.
-    const bool undecided =
-        name.starts_with("model.") && didYouMean(name, {"model.model_type", "model.from"}).empty();
+    const bool undecided = name.starts_with("model.") &&
+                           didYouMean(name, {keys::model::modelType, keys::model::from}).empty();
     if (!findKey(name) && !hasNoEffect(name, value, layer.origin) && !undecided)
       refuseUnknown(name, nullptr, layer.origin);
   }

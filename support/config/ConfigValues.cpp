@@ -254,8 +254,8 @@ std::string suggestValue(const Key &key, std::string text) {
   if (const auto found = synonyms.find(text.starts_with("torch.") ? text.substr(6) : text);
       found != synonyms.end() && std::ranges::count(words, found->second) != 0)
     return concat("; did you mean '", found->second, "'?");
-  if (key.name != "target.device" && key.name != "model.model_type" &&
-      key.name != "train.precision")
+  if (key.name != keys::target::device && key.name != keys::model::modelType &&
+      key.name != keys::train::precision)
     return didYouMean(text, words);
 
   // Here a name with another number is another thing, and no likely meaning.
@@ -272,7 +272,7 @@ std::string suggestValue(const Key &key, std::string text) {
     if (!text.empty() && (word.find(text) != std::string::npos ||
                           text.find(word.substr(0, word.find('-'))) != std::string::npos))
       candidates.push_back(word);
-  if (key.name != "target.device")
+  if (key.name != keys::target::device)
     return didYouMean(text, alike);
   if (candidates.empty())
     return "; for another GPU, choose \"custom\" and describe it under 'hardware'";
@@ -288,14 +288,14 @@ SettingValue checkValue(const Key &key, std::string_view spelling, const Setting
   if (std::optional<SettingValue> converted = convert(key.type, value, origin))
     return *converted;
   const auto *text = std::get_if<std::string>(&value);
-  if (key.name == "target.device" && text && (*text == "cpu" || text->starts_with("cuda")))
+  if (key.name == keys::target::device && text && (*text == "cpu" || text->starts_with("cuda")))
     throw InputError(concat(origin.name, ": 'target.device' names a model of GPU, such as",
                             " \"h100-sxm\"; to choose ", *text, ", set 'target.kind'"));
   throw InputError(concat(origin.name, ": '", spelling, "' (", key.help, ") must be ",
                           describe(key.type), ", not ", printValue(value).substr(0, 200),
-                          text                          ? suggestValue(key, *text)
-                          : key.name == "target.device" ? suggestValue(key, printValue(value))
-                                                        : ""));
+                          text                               ? suggestValue(key, *text)
+                          : key.name == keys::target::device ? suggestValue(key, printValue(value))
+                                                             : ""));
 }
 
 } // namespace gptc

@@ -78,9 +78,9 @@ static void spellAsRotaryModel(Json &model, int64_t sequence) {
 /// What transformers 5 asks of llama alone.
 static void suitLlama(Json &model, const Config &config) {
   // With weights to load, the deviation no longer matters.
-  model["initializer_range"] = std::min(config.number("model.initializer_range"), 1.0);
-  const int64_t width = config.integer("model.hidden_size");
-  const int64_t heads = config.integer("model.num_attention_heads");
+  model["initializer_range"] = std::min(config[keys::model::initializerRange], 1.0);
+  const int64_t width = config[keys::model::hiddenSize];
+  const int64_t heads = config[keys::model::numAttentionHeads];
   if (width % heads != 0)
     throw InputError(concat("transformers opens no llama model whose 'model.num_attention_heads', ",
                             heads, ", does not divide its 'model.hidden_size', ", width,
@@ -93,16 +93,16 @@ static const FamilyKeys &exportedFamily(const Config &config) {
     throw InputError(concat("transformers has no class for ", what, "; the weights are in the",
                             " model.safetensors of the run or of its checkpoints"));
   };
-  const std::string name = config.text("model.model_type");
-  if (config.has("model.graph"))
+  const std::string name = config[keys::model::modelType];
+  if (config.has(keys::model::graph))
     refuse("a model of 'model.graph'");
-  if (!config.has("model.num_local_experts"))
+  if (!config.has(keys::model::numLocalExperts))
     return familyKeys(name);
   if (name != "mixtral" && name != "mistral" && name != "llama")
     refuse(concat("a ", name, " model with experts"));
-  if (name == "llama" && (config.flag("model.attention_bias") || config.flag("model.mlp_bias")))
+  if (name == "llama" && (config[keys::model::attentionBias] || config[keys::model::mlpBias]))
     refuse("a model with both experts and biases");
-  if (config.is("model.router_softmax", "before"))
+  if (config.is(keys::model::routerSoftmax, "before"))
     refuse("experts whose 'model.router_softmax' is \"before\"");
   return familyKeys("mixtral");
 }
@@ -110,18 +110,18 @@ static const FamilyKeys &exportedFamily(const Config &config) {
 /// Leaves only the keys that transformers reads.
 static void spellExperts(Json &model, const Config &config) {
   const size_t section = std::string_view("model.").size();
-  if (!config.has("model.num_local_experts")) {
-    for (const char *key : expertKeys)
-      model.erase(key + section);
+  if (!config.has(keys::model::numLocalExperts)) {
+    for (const KeyName key : expertKeys)
+      model.erase(std::string(key.substr(section)));
     return;
   }
   model["model_type"] = "mixtral";
   // Megatron's weight belongs to another formula.
-  if (config.is("model.router_aux_loss_convention", "megatron"))
+  if (config.is(keys::model::routerAuxLossConvention, "megatron"))
     for (const char *key : {"router_aux_loss_coef", "output_router_logits"})
       model.erase(key);
-  for (const char *key : ownExpertKeys)
-    model.erase(key + section);
+  for (const KeyName key : ownExpertKeys)
+    model.erase(std::string(key.substr(section)));
   for (const char *key : {"attention_bias", "mlp_bias"})
     model.erase(key);
   // Mixtral has no list of the layers that slide.
@@ -149,7 +149,7 @@ std::string huggingFaceConfig(const Config &config, std::optional<int64_t> endOf
   if (family.name == "gpt2")
     spellAsGpt2(model, family);
   else
-    spellAsRotaryModel(model, config.integer("train.seq_len"));
+    spellAsRotaryModel(model, config[keys::train::seqLen]);
 
   // These name the source's files and class.
   for (const char *key :

@@ -53,7 +53,7 @@ std::vector<std::string> unfoundedKeys(const FamilyKeys &family, const TensorFil
   else if (!has(".experts."))
     keys.assign(std::begin(expertKeys), std::end(expertKeys));
   if (has("ln_f.bias"))
-    keys.emplace_back("model.bias");
+    keys.emplace_back(keys::model::bias);
   return keys;
 }
 
@@ -121,7 +121,7 @@ ModelFolder::ModelFolder(const fs::path &path) {
 }
 
 const FamilyKeys &ModelFolder::family() const {
-  const char *key = "model.model_type";
+  const KeyName key = keys::model::modelType;
   if (config.value("model_type", Json()).is_null())
     throw InputError(
         concat(file, ": 'model_type' is missing; 'model.from' needs a Hugging Face config.json"));
@@ -146,7 +146,7 @@ Layer ModelFolder::keys() const {
     for (const std::string &key : unfoundedKeys(own, *files))
       layer.settings.erase(key);
     if (isTied() && hasOwnHead(*files))
-      layer.settings[concat("model.", tieKey)] = false;
+      layer.settings[keys::model::tieWordEmbeddings] = false;
   }
   return layer;
 }

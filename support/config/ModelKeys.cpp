@@ -18,31 +18,31 @@ FamilyKeys gpt2() {
   return {
       .name = "gpt2",
       .architecture = "GPT2LMHeadModel",
-      .defaults = {{"model.vocab_size", int64_t{50257}},
-                   {"model.hidden_size", int64_t{768}},
-                   {"model.intermediate_size", {}},
-                   {"model.num_hidden_layers", int64_t{12}},
-                   {"model.num_attention_heads", int64_t{12}},
-                   {"model.max_position_embeddings", int64_t{1024}},
-                   {"model.tie_word_embeddings", true},
-                   {"model.initializer_range", 0.02},
-                   {"model.bias", true},
-                   {"model.activation_function", "gelu_new"s},
-                   {"model.layer_norm_epsilon", 1e-5},
-                   {"model.embd_pdrop", 0.1},
-                   {"model.attn_pdrop", 0.1},
-                   {"model.resid_pdrop", 0.1},
-                   {"model.scale_attn_weights", true},
-                   {"model.bos_token_id", {}},
-                   {"model.eos_token_id", {}},
-                   {"model.pad_token_id", {}}},
-      .dropouts = {"model.embd_pdrop", "model.attn_pdrop", "model.resid_pdrop"},
-      .exportedOnly = {"model.pad_token_id"},
-      .aliases = {{"model.n_embd", "model.hidden_size"},
-                  {"model.n_inner", "model.intermediate_size"},
-                  {"model.n_layer", "model.num_hidden_layers"},
-                  {"model.n_head", "model.num_attention_heads"},
-                  {"model.n_positions", "model.max_position_embeddings"}},
+      .defaults = {{keys::model::vocabSize, int64_t{50257}},
+                   {keys::model::hiddenSize, int64_t{768}},
+                   {keys::model::intermediateSize, {}},
+                   {keys::model::numHiddenLayers, int64_t{12}},
+                   {keys::model::numAttentionHeads, int64_t{12}},
+                   {keys::model::maxPositionEmbeddings, int64_t{1024}},
+                   {keys::model::tieWordEmbeddings, true},
+                   {keys::model::initializerRange, 0.02},
+                   {keys::model::bias, true},
+                   {keys::model::activationFunction, "gelu_new"s},
+                   {keys::model::layerNormEpsilon, 1e-5},
+                   {keys::model::embdPdrop, 0.1},
+                   {keys::model::attnPdrop, 0.1},
+                   {keys::model::residPdrop, 0.1},
+                   {keys::model::scaleAttnWeights, true},
+                   {keys::model::bosTokenId, {}},
+                   {keys::model::eosTokenId, {}},
+                   {keys::model::padTokenId, {}}},
+      .dropouts = {keys::model::embdPdrop, keys::model::attnPdrop, keys::model::residPdrop},
+      .exportedOnly = {keys::model::padTokenId},
+      .aliases = {{"model.n_embd", keys::model::hiddenSize},
+                  {"model.n_inner", keys::model::intermediateSize},
+                  {"model.n_layer", keys::model::numHiddenLayers},
+                  {"model.n_head", keys::model::numAttentionHeads},
+                  {"model.n_positions", keys::model::maxPositionEmbeddings}},
       .unsupported = {{"model.scale_attn_by_inverse_layer_idx", false}},
       .finish = finishGpt2,
   };
@@ -51,42 +51,42 @@ FamilyKeys gpt2() {
 /// Llama's form. `own` adds keys and replaces defaults.
 FamilyKeys rotary(std::string_view name, std::string_view architecture, Settings own,
                   Settings assumed = {}) {
-  own.insert({{"model.vocab_size", int64_t{32000}},
-              {"model.hidden_size", int64_t{4096}},
-              {"model.intermediate_size", int64_t{11008}},
-              {"model.num_hidden_layers", int64_t{32}},
-              {"model.num_attention_heads", int64_t{32}},
-              {"model.max_position_embeddings", int64_t{2048}},
-              {"model.tie_word_embeddings", false},
-              {"model.initializer_range", 0.02},
-              {"model.initializer", {}},
-              {"model.num_key_value_heads", {}},
-              {"model.head_dim", {}},
-              {"model.rms_norm_eps", 1e-6},
-              {"model.rope_theta", 10000.0},
-              {"model.rope_scaling.rope_type", "default"s},
-              {"model.attention_dropout", 0.0},
-              {"model.sliding_window", {}},
-              {"model.layer_types", {}},
-              {"model.bos_token_id", {}},
-              {"model.eos_token_id", {}},
-              {"model.pad_token_id", {}}});
+  own.insert({{keys::model::vocabSize, int64_t{32000}},
+              {keys::model::hiddenSize, int64_t{4096}},
+              {keys::model::intermediateSize, int64_t{11008}},
+              {keys::model::numHiddenLayers, int64_t{32}},
+              {keys::model::numAttentionHeads, int64_t{32}},
+              {keys::model::maxPositionEmbeddings, int64_t{2048}},
+              {keys::model::tieWordEmbeddings, false},
+              {keys::model::initializerRange, 0.02},
+              {keys::model::initializer, {}},
+              {keys::model::numKeyValueHeads, {}},
+              {keys::model::headDim, {}},
+              {keys::model::rmsNormEps, 1e-6},
+              {keys::model::ropeTheta, 10000.0},
+              {keys::model::ropeScalingRopeType, "default"s},
+              {keys::model::attentionDropout, 0.0},
+              {keys::model::slidingWindow, {}},
+              {keys::model::layerTypes, {}},
+              {keys::model::bosTokenId, {}},
+              {keys::model::eosTokenId, {}},
+              {keys::model::padTokenId, {}}});
   FamilyKeys family{
       .name = name,
       .architecture = architecture,
       .defaults = std::move(own),
       .assumed = std::move(assumed),
-      .dropouts = {"model.attention_dropout"},
-      .aliases = {{"model.rope_parameters.rope_theta", "model.rope_theta"},
-                  {"model.rope_scaling.rope_theta", "model.rope_theta"},
-                  {"model.rope_parameters.type", "model.rope_scaling.rope_type"},
-                  {"model.rope_scaling.type", "model.rope_scaling.rope_type"}},
+      .dropouts = {keys::model::attentionDropout},
+      .aliases = {{"model.rope_parameters.rope_theta", keys::model::ropeTheta},
+                  {"model.rope_scaling.rope_theta", keys::model::ropeTheta},
+                  {"model.rope_parameters.type", keys::model::ropeScalingRopeType},
+                  {"model.rope_scaling.type", keys::model::ropeScalingRopeType}},
       // The first match counts, and only for a key that the family does not have.
       .unsupported = {{"model.hidden_act", "silu"s},
-                      {"model.attention_bias", name == "qwen2"},
-                      {"model.mlp_bias", false},
+                      {keys::model::attentionBias, name == "qwen2"},
+                      {keys::model::mlpBias, false},
                       {"model.clip_qkv"},
-                      {"model.use_sliding_window", false},
+                      {keys::model::useSlidingWindow, false},
                       {"model.use_mrope", false},
                       {"model.rope_interleaved", false},
                       {"model.partial_rotary_factor", 1.0},
@@ -106,26 +106,26 @@ FamilyKeys rotary(std::string_view name, std::string_view architecture, Settings
 
 FamilyKeys llama() {
   return rotary("llama", "LlamaForCausalLM",
-                {{"model.attention_bias", false}, {"model.mlp_bias", false}});
+                {{keys::model::attentionBias, false}, {keys::model::mlpBias, false}});
 }
 
 FamilyKeys mistral() {
   return rotary(
       "mistral", "MistralForCausalLM",
-      {{"model.intermediate_size", int64_t{14336}},
-       {"model.max_position_embeddings", int64_t{131072}}},
-      {{"model.num_key_value_heads", int64_t{8}}, {"model.sliding_window", int64_t{4096}}});
+      {{keys::model::intermediateSize, int64_t{14336}},
+       {keys::model::maxPositionEmbeddings, int64_t{131072}}},
+      {{keys::model::numKeyValueHeads, int64_t{8}}, {keys::model::slidingWindow, int64_t{4096}}});
 }
 
 FamilyKeys mixtral() {
   FamilyKeys family = rotary("mixtral", "MixtralForCausalLM",
-                             {{"model.intermediate_size", int64_t{14336}},
-                              {"model.max_position_embeddings", int64_t{131072}},
-                              {"model.rms_norm_eps", 1e-5},
-                              {"model.rope_theta", 1e6},
-                              {"model.num_local_experts", int64_t{8}}},
-                             {{"model.num_key_value_heads", int64_t{8}}});
-  family.aliases["model.num_experts"] = "model.num_local_experts";
+                             {{keys::model::intermediateSize, int64_t{14336}},
+                              {keys::model::maxPositionEmbeddings, int64_t{131072}},
+                              {keys::model::rmsNormEps, 1e-5},
+                              {keys::model::ropeTheta, 1e6},
+                              {keys::model::numLocalExperts, int64_t{8}}},
+                             {{keys::model::numKeyValueHeads, int64_t{8}}});
+  family.aliases["model.num_experts"] = keys::model::numLocalExperts;
   return family;
 }
 
@@ -133,7 +133,7 @@ FamilyKeys mixtral() {
 FamilyKeys graph() {
   return {.name = "graph",
           .architecture = "",
-          .defaults = {{"model.vocab_size", {}}, {"model.hidden_size", {}}},
+          .defaults = {{keys::model::vocabSize, {}}, {keys::model::hiddenSize, {}}},
           .dropouts = {},
           .aliases = {},
           .unsupported = {},
@@ -141,35 +141,35 @@ FamilyKeys graph() {
 }
 
 FamilyKeys withExperts(FamilyKeys family) {
-  for (const char *key : expertKeys)
+  for (const KeyName key : expertKeys)
     family.defaults.try_emplace(key);
   return family;
 }
 
 FamilyKeys olmo2() {
   return rotary("olmo2", "Olmo2ForCausalLM",
-                {{"model.vocab_size", int64_t{50304}},
-                 {"model.rms_norm_eps", 1e-5},
-                 {"model.attention_bias", false}},
-                {{"model.pad_token_id", int64_t{1}}});
+                {{keys::model::vocabSize, int64_t{50304}},
+                 {keys::model::rmsNormEps, 1e-5},
+                 {keys::model::attentionBias, false}},
+                {{keys::model::padTokenId, int64_t{1}}});
 }
 
 FamilyKeys qwen(std::string_view name, std::string_view architecture, Settings own) {
-  own.insert({{"model.vocab_size", int64_t{151936}},
-              {"model.intermediate_size", int64_t{22016}},
-              {"model.max_position_embeddings", int64_t{32768}},
-              {"model.use_sliding_window", false},
-              {"model.max_window_layers", int64_t{28}}});
+  own.insert({{keys::model::vocabSize, int64_t{151936}},
+              {keys::model::intermediateSize, int64_t{22016}},
+              {keys::model::maxPositionEmbeddings, int64_t{32768}},
+              {keys::model::useSlidingWindow, false},
+              {keys::model::maxWindowLayers, int64_t{28}}});
   return rotary(
       name, architecture, std::move(own),
-      {{"model.num_key_value_heads", int64_t{32}}, {"model.sliding_window", int64_t{4096}}});
+      {{keys::model::numKeyValueHeads, int64_t{32}}, {keys::model::slidingWindow, int64_t{4096}}});
 }
 
 FamilyKeys qwen2() { return qwen("qwen2", "Qwen2ForCausalLM", {}); }
 
 FamilyKeys qwen3() {
   return qwen("qwen3", "Qwen3ForCausalLM",
-              {{"model.head_dim", int64_t{128}}, {"model.attention_bias", false}});
+              {{keys::model::headDim, int64_t{128}}, {keys::model::attentionBias, false}});
 }
 
 } // namespace
@@ -229,23 +229,23 @@ Settings assumedModelKeys(const FamilyKeys &family, bool fromScratch) {
   Settings assumed = family.assumed;
   // The id is padding only in the family's own vocabulary. In another it is a token to be learnt.
   if (fromScratch)
-    assumed.erase("model.pad_token_id");
+    assumed.erase(keys::model::padTokenId);
   return assumed;
 }
 
 void completeModel(const FamilyKeys &family, Settings &settings, const std::string &origin) {
-  const bool fromScratch = !settings.contains("model.from");
+  const bool fromScratch = !settings.contains(keys::model::from);
   if (fromScratch) {
-    if (const char *positions = "model.max_position_embeddings";
+    if (const KeyName positions = keys::model::maxPositionEmbeddings;
         family.defaults.contains(positions))
-      settings.try_emplace(positions, settings.at("train.seq_len"));
+      settings.try_emplace(positions, settings.at(keys::train::seqLen));
     for (const std::string &key : family.dropouts)
       settings.try_emplace(key, 0.0);
   }
   for (const auto &[key, value] : family.defaults)
-    if (!isNull(value) && !(fromScratch && key == "model.vocab_size"))
+    if (!isNull(value) && !(fromScratch && key == keys::model::vocabSize))
       settings.try_emplace(key, value);
-  if (family.name != "graph" && settings.contains("model.graph_source"))
+  if (family.name != "graph" && settings.contains(keys::model::graphSource))
     throw InputError(concat(origin, ": 'model.graph' cannot replace the family of a saved model"));
   family.finish(settings, origin);
 }

@@ -26,27 +26,27 @@ void requireMultiple(const Settings &settings, const std::string &whole, const s
 }
 
 void finishHeads(Settings &settings, const std::string &origin) {
-  const int64_t heads = integer(settings, "model.num_attention_heads");
-  settings.try_emplace("model.num_key_value_heads", heads);
-  requireMultiple(settings, "model.num_attention_heads", "model.num_key_value_heads", origin);
-  if (!settings.contains("model.head_dim")) {
-    requireMultiple(settings, "model.hidden_size", "model.num_attention_heads", origin);
-    settings["model.head_dim"] = integer(settings, "model.hidden_size") / heads;
+  const int64_t heads = integer(settings, keys::model::numAttentionHeads);
+  settings.try_emplace(keys::model::numKeyValueHeads, heads);
+  requireMultiple(settings, keys::model::numAttentionHeads, keys::model::numKeyValueHeads, origin);
+  if (!settings.contains(keys::model::headDim)) {
+    requireMultiple(settings, keys::model::hiddenSize, keys::model::numAttentionHeads, origin);
+    settings[keys::model::headDim] = integer(settings, keys::model::hiddenSize) / heads;
   }
-  if (const int64_t size = integer(settings, "model.head_dim"); size % 2 != 0)
+  if (const int64_t size = integer(settings, keys::model::headDim); size % 2 != 0)
     throw InputError(concat(origin, ": rotary positions need an even head size, but it is ", size,
                             "; change 'model.head_dim', or the width or the number of heads"));
 }
 
 void finishRotaryScaling(Settings &settings, const std::string &origin) {
-  const std::string type = "model.rope_scaling.rope_type";
-  const std::string low = "model.rope_scaling.low_freq_factor";
-  const std::string high = "model.rope_scaling.high_freq_factor";
-  const std::string context = "model.rope_scaling.original_max_position_embeddings";
+  const std::string type = keys::model::ropeScalingRopeType;
+  const std::string low = keys::model::ropeScalingLowFreqFactor;
+  const std::string high = keys::model::ropeScalingHighFreqFactor;
+  const std::string context = keys::model::ropeScalingOriginalMaxPositionEmbeddings;
   const bool scaled = settings.at(type) == SettingValue("llama3"s);
   if (scaled)
-    settings.try_emplace(context, settings.at("model.max_position_embeddings"));
-  for (const std::string &key : {"model.rope_scaling.factor"s, low, high, context}) {
+    settings.try_emplace(context, settings.at(keys::model::maxPositionEmbeddings));
+  for (const std::string &key : {std::string(keys::model::ropeScalingFactor), low, high, context}) {
     if (scaled && !settings.contains(key))
       throw InputError(concat(origin, ": '", key, "' is required when '", type, "' is \"llama3\""));
     if (!scaled && settings.contains(key))
@@ -62,9 +62,9 @@ void finishRotaryScaling(Settings &settings, const std::string &origin) {
 /// Fits `model.layer_types` to the depth, which may have been changed since the list was written,
 /// and returns whether a layer slides.
 bool fitLayerTypes(Settings &settings, const std::string &origin) {
-  std::string &text = std::get<OtherJson>(settings.at("model.layer_types")).text;
+  std::string &text = std::get<OtherJson>(settings.at(keys::model::layerTypes)).text;
   auto types = parseJson(text, origin, JsonComments::Refused).get<std::vector<std::string>>();
-  const int64_t layers = integer(settings, "model.num_hidden_layers");
+  const int64_t layers = integer(settings, keys::model::numHiddenLayers);
   const std::string first = types.front();
   if (std::ssize(types) < layers && std::ranges::count(types, first) != std::ssize(types))
     throw InputError(concat(origin, ": 'model.layer_types' lists ", types.size(), " of the ",
@@ -76,25 +76,25 @@ bool fitLayerTypes(Settings &settings, const std::string &origin) {
 
 /// Attention sees the whole sequence, which is also what any window that long lets it see.
 void finishWindow(Settings &settings, const std::string &origin) {
-  const auto enabled = settings.find("model.use_sliding_window");
-  const bool hasWindow = settings.contains("model.sliding_window") &&
+  const auto enabled = settings.find(keys::model::useSlidingWindow);
+  const bool hasWindow = settings.contains(keys::model::slidingWindow) &&
                          (enabled == settings.end() || std::get<bool>(enabled->second));
   bool slides = hasWindow;
   // Mixtral's window applies to every layer, whatever the list says.
-  if (settings.at("model.model_type") == SettingValue("mixtral"s))
-    settings.erase("model.layer_types");
-  if (settings.contains("model.layer_types"))
+  if (settings.at(keys::model::modelType) == SettingValue("mixtral"s))
+    settings.erase(keys::model::layerTypes);
+  if (settings.contains(keys::model::layerTypes))
     slides = fitLayerTypes(settings, origin);
-  else if (settings.contains("model.max_window_layers"))
-    slides &=
-        integer(settings, "model.max_window_layers") < integer(settings, "model.num_hidden_layers");
+  else if (settings.contains(keys::model::maxWindowLayers))
+    slides &= integer(settings, keys::model::maxWindowLayers) <
+              integer(settings, keys::model::numHiddenLayers);
   if (!slides)
     return;
   if (!hasWindow)
     throw InputError(concat(origin, ": 'model.layer_types' has \"sliding_attention\", but the",
                             " sliding window is off; set 'model.layer_types' to null"));
-  const int64_t window = integer(settings, "model.sliding_window");
-  const int64_t sequence = integer(settings, "train.seq_len");
+  const int64_t window = integer(settings, keys::model::slidingWindow);
+  const int64_t sequence = integer(settings, keys::train::seqLen);
   if (window < sequence)
     throw InputError(concat(origin, ": 'model.sliding_window' is ", window,
                             ", which is shorter than 'train.seq_len', ", sequence,
@@ -103,9 +103,9 @@ void finishWindow(Settings &settings, const std::string &origin) {
 }
 
 void finishExperts(Settings &settings, const std::string &origin) {
-  const std::string experts = "model.num_local_experts", choices = "model.num_experts_per_tok";
+  const std::string experts = keys::model::numLocalExperts, choices = keys::model::numExpertsPerTok;
   if (!settings.contains(experts)) {
-    for (const char *key : expertKeys)
+    for (const KeyName key : expertKeys)
       if (settings.contains(key))
         throw InputError(concat(origin, ": '", key, "' has no effect without '", experts,
                                 "'; set that, or remove this"));
@@ -113,12 +113,12 @@ void finishExperts(Settings &settings, const std::string &origin) {
   }
   // transformers leaves the loss off unless asked, but a new router would collapse without it.
   settings.insert({{choices, std::min<int64_t>(2, integer(settings, experts))},
-                   {"model.router_softmax", "after"s},
-                   {"model.output_router_logits", !settings.contains("model.from")},
-                   {"model.router_aux_loss_coef", 0.001},
-                   {"model.router_aux_loss_convention", "mixtral"s},
-                   {"model.router_aux_loss_scope", "sequence"s},
-                   {"model.router_z_loss_coef", 0.0}});
+                   {keys::model::routerSoftmax, "after"s},
+                   {keys::model::outputRouterLogits, !settings.contains(keys::model::from)},
+                   {keys::model::routerAuxLossCoef, 0.001},
+                   {keys::model::routerAuxLossConvention, "mixtral"s},
+                   {keys::model::routerAuxLossScope, "sequence"s},
+                   {keys::model::routerZLossCoef, 0.0}});
   if (integer(settings, choices) > integer(settings, experts))
     throw InputError(concat(origin, ": '", choices, "' is ", integer(settings, choices),
                             ", which is above '", experts, "', ", integer(settings, experts),
@@ -128,17 +128,18 @@ void finishExperts(Settings &settings, const std::string &origin) {
 } // namespace
 
 void finishGraph(Settings &settings, const std::string &origin) {
-  if (!settings.contains("model.graph") || !settings.contains("model.graph_source"))
+  if (!settings.contains(keys::model::graph) || !settings.contains(keys::model::graphSource))
     throw InputError(
         concat(origin, ": 'model.graph' is required when 'model.model_type' is", " \"graph\""));
 }
 
 void finishGpt2(Settings &settings, const std::string &origin) {
   finishExperts(settings, origin);
-  settings.try_emplace("model.intermediate_size", 4 * integer(settings, "model.hidden_size"));
-  requireMultiple(settings, "model.hidden_size", "model.num_attention_heads", origin);
-  const int64_t sequence = integer(settings, "train.seq_len");
-  const int64_t positions = integer(settings, "model.max_position_embeddings");
+  settings.try_emplace(keys::model::intermediateSize,
+                       4 * integer(settings, keys::model::hiddenSize));
+  requireMultiple(settings, keys::model::hiddenSize, keys::model::numAttentionHeads, origin);
+  const int64_t sequence = integer(settings, keys::train::seqLen);
+  const int64_t positions = integer(settings, keys::model::maxPositionEmbeddings);
   if (sequence > positions)
     throw InputError(concat(origin, ": 'train.seq_len' is ", sequence, ", but the model has only ",
                             positions, " learned positions ('model.max_position_embeddings');",

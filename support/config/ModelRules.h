@@ -1,20 +1,22 @@
 // How a model's keys derive from and constrain each other.
 #pragma once
 
+#include "support/config/Keys.h"
 #include "support/config/Settings.h"
 
 namespace gptc {
 
 /// Every family has these. The first turns its MLPs into experts, and the others need it.
-inline constexpr const char *expertKeys[] = {
-    "model.num_local_experts",     "model.num_experts_per_tok",  "model.router_softmax",
-    "model.output_router_logits",  "model.router_aux_loss_coef", "model.router_aux_loss_convention",
-    "model.router_aux_loss_scope", "model.router_z_loss_coef"};
+inline constexpr KeyName expertKeys[] = {
+    keys::model::numLocalExperts,    keys::model::numExpertsPerTok,
+    keys::model::routerSoftmax,      keys::model::outputRouterLogits,
+    keys::model::routerAuxLossCoef,  keys::model::routerAuxLossConvention,
+    keys::model::routerAuxLossScope, keys::model::routerZLossCoef};
 
 /// Those of them that transformers lacks.
-inline constexpr const char *ownExpertKeys[] = {
-    "model.router_softmax", "model.router_aux_loss_convention", "model.router_aux_loss_scope",
-    "model.router_z_loss_coef"};
+inline constexpr KeyName ownExpertKeys[] = {
+    keys::model::routerSoftmax, keys::model::routerAuxLossConvention,
+    keys::model::routerAuxLossScope, keys::model::routerZLossCoef};
 
 /// Each takes a family's keys with their defaults. They throw `InputError`, naming `origin`.
 void finishGpt2(Settings &settings, const std::string &origin);

@@ -17,7 +17,7 @@ static const char *const purposes[] = {"training", "validation", "the test"};
 /// A blend for training needs a sample from each source; any other set needs one in all.
 static void requireSamples(const Dataset &dataset, const Config &config, const char *purpose,
                            const char *advice) {
-  const int64_t sequence = config.integer("train.seq_len");
+  const int64_t sequence = config[keys::train::seqLen];
   if (dataset.heldOut && dataset.sampleCount(sequence) > 0)
     return;
   const std::vector<Tokens> strands = dataset.strands();
@@ -44,8 +44,8 @@ static Dataset openWhole(std::span<const DataEntry> entries, const Config &confi
 }
 
 static Split chooseSplit(const Config &config, std::span<const DataEntry> entries) {
-  if (config.has("data.split")) {
-    const Split split(config.numbers("data.split"));
+  if (config.has(keys::data::split)) {
+    const Split split(config[keys::data::split]);
     for (const size_t set : {1, 2})
       if (split.share(set) > 0 && config.has(dataKeys[set]))
         throw InputError(concat("'data.split' cuts a part for ", purposes[set],
@@ -54,8 +54,9 @@ static Split chooseSplit(const Config &config, std::span<const DataEntry> entrie
     return split;
   }
   const auto isText = [](const DataEntry &entry) { return entry.files.format == DataFormat::Text; };
-  return !config.has("data.validation") && std::ranges::all_of(entries, isText) ? Split::lastTenth()
-                                                                                : Split({1, 0, 0});
+  return !config.has(keys::data::validation) && std::ranges::all_of(entries, isText)
+             ? Split::lastTenth()
+             : Split({1, 0, 0});
 }
 
 static std::string describeCut(const Split &split, size_t set) {
@@ -84,7 +85,7 @@ static void refuseOverlaps(std::span<const DataEntry> entries) {
 }
 
 static void requireUseForField(const Config &config, const DataSelection &data) {
-  const std::string field = config.text("data.field");
+  const std::string field = config[keys::data::field];
   std::optional<std::filesystem::path> plain;
   for (const std::vector<DataEntry> &set : data) {
     for (const DataEntry &entry : set) {
@@ -131,7 +132,7 @@ Corpus Corpus::load(const Config &config, const std::filesystem::path &run,
     requireSamples(dataset, config, purposes[set], advice);
     return std::move(dataset);
   };
-  if (config.integer("eval.batches") > 0)
+  if (config[keys::eval::batches] > 0)
     corpus.validation = heldOut(1, ", or set 'eval.batches' to 0");
   corpus.test = heldOut(2, "");
   return corpus;

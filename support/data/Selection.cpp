@@ -149,16 +149,17 @@ std::vector<DataEntry> selectFiles(std::span<const DataSource> sources, const fs
 DataSelection selectData(const Config &config, const fs::path &run) {
   std::array<std::vector<Matches>, 3> sets;
   for (size_t set = 0; set < sets.size(); ++set)
-    sets[set] = expandAll(config.sources(dataKeys[set]), run);
+    sets[set] = expandAll(config[dataKeys[set]], run);
   Claims claims(sets);
 
   DataSelection selection;
   for (size_t set = 0; set < sets.size(); ++set) {
     for (Matches &entry : sets[set]) {
-      const char *rival = nullptr;
+      std::string_view rival;
       std::erase_if(entry.found.paths, [&](const fs::path &file) {
         const std::optional<size_t> winner = claims.winner(set, entry, file);
-        rival = winner ? dataKeys[*winner] : rival;
+        if (winner)
+          rival = dataKeys[*winner];
         return winner.has_value();
       });
       if (entry.found.paths.empty())

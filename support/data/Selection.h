@@ -8,7 +8,8 @@
 
 namespace gptc {
 
-inline constexpr const char *dataKeys[] = {"data.train", "data.validation", "data.test"};
+inline constexpr TypedKey<DataSources> dataKeys[] = {keys::data::train, keys::data::validation,
+                                                     keys::data::test};
 
 /// An entry of a list, with the files that it stands for.
 struct DataEntry {

@@ -45,7 +45,7 @@ public:
   Opener(const Split &split, const Config &config, const std::optional<Tokenizer> &tokenizer,
          int64_t fileCount)
       : split(split), config(config), tokenizer(tokenizer), fileCount(fileCount),
-        vocabulary(config.integer("model.vocab_size")) {}
+        vocabulary(config[keys::model::vocabSize]) {}
 
   std::array<Tokens, 3> open(const DataFiles &files) {
     const IdLimit limit = limitOf(files);
@@ -90,8 +90,8 @@ private:
   }
 
   std::string raise(int64_t size = 0) const {
-    return concat(config.has("model.graph") ? "; raise the graph's vocabulary"
-                                            : "; raise 'model.vocab_size'",
+    return concat(config.has(keys::model::graph) ? "; raise the graph's vocabulary"
+                                                 : "; raise 'model.vocab_size'",
                   size ? concat(" to ", size) : "");
   }
 

@@ -46,10 +46,10 @@ struct Survey {
 
 std::optional<Tokenizer> modelsTokenizer(const Config &config, bool needed) {
   std::error_code error;
-  if (!config.has("model.from") || !fs::is_directory(config.text("model.from"), error))
+  if (!config.has(keys::model::from) || !fs::is_directory(config[keys::model::from], error))
     return std::nullopt;
   try {
-    return Tokenizer::findIn(config.text("model.from"));
+    return Tokenizer::findIn(config[keys::model::from]);
   } catch (const UnsupportedTokenizer &) {
     if (needed)
       throw;
@@ -59,15 +59,16 @@ std::optional<Tokenizer> modelsTokenizer(const Config &config, bool needed) {
 
 std::optional<Tokenizer> choose(const Config &config, const Survey &survey,
                                 const std::optional<Tokenizer> &saved) {
-  const bool onlyChar = config.is("data.tokenizer", "char");
-  if (config.is("data.tokenizer", "byte"))
+  const bool onlyChar = config.is(keys::data::tokenizer, "char");
+  if (config.is(keys::data::tokenizer, "byte"))
     return Tokenizer::bytes();
   // A run goes on with the ids that it has had, however a later release would read the same files.
-  if (const char *key = config.has("data.tokenizer") ? "data.tokenizer" : "model.from";
-      saved && !onlyChar && config.has(key) && saved->isCopyOf(config.text(key)))
+  if (const auto key =
+          config.has(keys::data::tokenizer) ? keys::data::tokenizer : keys::model::from;
+      saved && !onlyChar && config.has(key) && saved->isCopyOf(config[key]))
     return saved;
-  if (config.has("data.tokenizer") && !onlyChar)
-    return Tokenizer::load(config.text("data.tokenizer"));
+  if (config.has(keys::data::tokenizer) && !onlyChar)
+    return Tokenizer::load(config[keys::data::tokenizer]);
   for (const std::optional<Tokenizer> &found :
        {modelsTokenizer(config, !onlyChar && (!survey.texts.empty() || survey.stamped)),
         survey.tokenizer, saved})
@@ -80,7 +81,7 @@ std::optional<Tokenizer> choose(const Config &config, const Survey &survey,
                             " holds tokens whose alphabet is unknown; set 'data.tokenizer' to the",
                             " tokenizer that made them"));
   if (loadsWeights(config) && !onlyChar)
-    throw InputError(concat("'model.from' is ", config.text("model.from"),
+    throw InputError(concat("'model.from' is ", config[keys::model::from],
                             ", which has weights but", " no tokenizer to read ", survey.texts[0],
                             " with; set 'data.tokenizer'",
                             " to the one that they were trained with"));
@@ -100,9 +101,9 @@ std::optional<StatedVocabulary> vocabularyOf(const fs::path &file, DataFormat fo
 } // namespace
 
 TextOptions textOptions(const Config &config) {
-  TextOptions options{config.text("data.field"), {}};
-  if (config.has("data.append_eos"))
-    options.appendEos = config.flag("data.append_eos");
+  TextOptions options{config[keys::data::field], {}};
+  if (config.has(keys::data::appendEos))
+    options.appendEos = config[keys::data::appendEos];
   return options;
 }
 
@@ -167,7 +168,7 @@ std::optional<VocabularyStamp> checkTokenFiles(const Config &config, const DataS
     return tokenizer ? std::nullopt : stamp;
   std::optional<VocabularyStamp> trained;
   try {
-    trained = SavedModel::toStartFrom(config.text("model.from")).vocabulary();
+    trained = SavedModel::toStartFrom(config[keys::model::from]).vocabulary();
   } catch (const InputError &) {
     return stamp; // A resumed run needs those weights no more, and any other will miss them.
   }
@@ -175,12 +176,12 @@ std::optional<VocabularyStamp> checkTokenFiles(const Config &config, const DataS
 }
 
 void resolveVocabulary(Config &config, const fs::path &run, const std::optional<Tokenizer> &saved) {
-  if (config.has("model.vocab_size"))
+  if (config.has(keys::model::vocabSize))
     return;
   const Survey survey(selectData(config, run));
   const std::optional<Tokenizer> tokenizer = choose(config, survey, saved);
   if (const int64_t size = std::max(survey.size, tokenizer ? tokenizer->size() : 0))
-    return config.set("model.vocab_size", size);
+    return config.set(keys::model::vocabSize, size);
   if (!survey.tokenSources.empty())
     throw InputError(concat(survey.tokenSources[0], ": a token file does not say how large its",
                             " vocabulary is; set 'model.vocab_size' or 'data.tokenizer'"));

@@ -14,28 +14,29 @@ namespace gptc {
 namespace fs = std::filesystem;
 
 void checkRunSettings(const Config &config) {
-  if (!config.flag("compiler.backward"))
+  if (!config[keys::compiler::backward])
     throw InputError("'compiler.backward' is false, so the program cannot train; remove the key");
   const char *advice =
       " is required for training; add it to the configuration, or give it with --set";
-  if (!config.has("data.train"))
+  if (!config.has(keys::data::train))
     throw InputError(concat("'data.train'", advice));
-  if (!config.has("train.steps") && !config.has("train.epochs") && !config.has("train.tokens"))
+  if (!config.has(keys::train::steps) && !config.has(keys::train::epochs) &&
+      !config.has(keys::train::tokens))
     throw InputError(
         concat("'train.steps'", advice, "; 'train.epochs' or 'train.tokens' will also do"));
-  if (loadsWeights(config) && config.isImplied("optimizer.lr"))
+  if (loadsWeights(config) && config.isImplied(keys::optimizer::lr))
     throw InputError("'optimizer.lr' is required when 'model.from' loads weights, since the default"
                      " suits only random ones; try 3e-5");
-  if (config.has("debug.gradients") &&
-      fs::path(config.text("debug.gradients")).filename() == runFiles::weights)
+  if (config.has(keys::debug::gradients) &&
+      fs::path(config[keys::debug::gradients]).filename() == runFiles::weights)
     throw InputError(concat("'debug.gradients' must not be named ", runFiles::weights,
                             ", which is the name of weights"));
 }
 
 void checkInputs(const Config &config, const fs::path &run) {
   // A rate is no use as advice if there are no weights.
-  if (loadsWeights(config) && config.isImplied("optimizer.lr"))
-    SavedModel::toStartFrom(config.text("model.from"));
+  if (loadsWeights(config) && config.isImplied(keys::optimizer::lr))
+    SavedModel::toStartFrom(config[keys::model::from]);
   checkRunSettings(config);
   Config resolved = config;
   resolveVocabulary(resolved, run);
@@ -44,9 +45,8 @@ void checkInputs(const Config &config, const fs::path &run) {
 }
 
 void requireLauncherForMachines(const Config &config, bool cuda) {
-  const int64_t devices = config.integer("target.devices");
-  if (const int64_t each = config.integer("target.devices_per_node");
-      devices > each && !findLauncher())
+  const int64_t devices = config[keys::target::devices];
+  if (const int64_t each = config[keys::target::devicesPerNode]; devices > each && !findLauncher())
     throw InputError(
         concat("'target.devices' is ", devices, " and 'target.devices_per_node' is ", each,
                ", so the job spans machines, but no launcher started it; run it under srun",
@@ -57,11 +57,11 @@ void requireLauncherForMachines(const Config &config, bool cuda) {
 void protectInputs(const Output &output, const Config &config) {
   if (!isPresent(output.path()))
     return;
-  for (const char *key : {"data.tokenizer", "model.from", "model.graph"})
+  for (const auto key : {keys::data::tokenizer, keys::model::from, keys::model::graph})
     if (config.has(key))
-      output.protect(config.text(key), concat("'", key, "'"));
-  for (const char *key : dataKeys) {
-    for (const DataSource &source : config.sources(key)) {
+      output.protect(config[key], concat("'", key, "'"));
+  for (const auto key : dataKeys) {
+    for (const DataSource &source : config[key]) {
       std::vector<fs::path> files;
       try {
         files = DataPaths::expand(source.path).paths;

@@ -71,9 +71,9 @@ void copySourceFiles(const fs::path &from, const fs::path &to) {
 
 void keepSourceFiles(const Config &config, const std::optional<Tokenizer> &tokenizer,
                      const fs::path &run) {
-  if (!config.has("model.from"))
+  if (!config.has(keys::model::from))
     return;
-  const fs::path from = config.text("model.from"), kept = run / runFiles::source;
+  const fs::path from = config[keys::model::from], kept = run / runFiles::source;
   if (std::error_code error; !fs::is_directory(from, error)) {
     if (from.extension() == ".json")
       copyFile(from, kept / ModelFolder::configName);

@@ -117,9 +117,9 @@ TensorFiles SavedModel::tensors() const {
 }
 
 bool loadsWeights(const Config &config) {
-  if (!config.has("model.from"))
+  if (!config.has(keys::model::from))
     return false;
-  const fs::path from = config.text("model.from");
+  const fs::path from = config[keys::model::from];
   std::error_code error;
   return from.extension() != ".json" || fs::is_directory(from, error);
 }
@@ -127,7 +127,7 @@ bool loadsWeights(const Config &config) {
 std::optional<TensorFiles> initialWeights(const Config &config) {
   if (!loadsWeights(config))
     return std::nullopt;
-  return SavedModel::toStartFrom(config.text("model.from")).tensors();
+  return SavedModel::toStartFrom(config[keys::model::from]).tensors();
 }
 
 } // namespace gptc

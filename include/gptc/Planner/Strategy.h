@@ -29,10 +29,10 @@ struct Strategy {
 };
 
 /// The keys that the search fills in. One that another depends on comes first.
-inline constexpr const char *strategyKeys[] = {
-    "train.micro_batch",      "memory.loss_chunk", "memory.recompute",
-    "memory.recompute_bytes", "parallel.zero",     "parallel.tensor",
-    "memory.offload",         "memory.tile_size",  "compiler.rematerialize"};
+inline constexpr KeyName strategyKeys[] = {
+    keys::train::microBatch,      keys::memory::lossChunk, keys::memory::recompute,
+    keys::memory::recomputeBytes, keys::parallel::zero,    keys::parallel::tensor,
+    keys::memory::offload,        keys::memory::tileSize,  keys::compiler::rematerialize};
 
 /// `memory.offload`, which must not be `auto`.
 Offloads statedOffloads(const Config &config);

@@ -1,6 +1,7 @@
 // A forward graph that a user wrote.
 #include "gptc/Frontend/Frontend.h"
 #include "support/base/Format.h"
+#include "support/config/Config.h"
 #include "support/config/Settings.h"
 #include "test/fuzz/Fuzz.h"
 
@@ -26,9 +27,8 @@ static std::vector<std::string> graphSeeds(const fs::path &) {
 
 static void readGraph(std::string_view bytes, const fs::path &folder) {
   const fs::path file = writeInput(folder / "input.mlir", bytes);
-  Config config = configure({"model.graph=" + printValue(file.string())});
-  resolveGraph(config);
-  require(config.integer("model.vocab_size") > 0, "a graph gives its vocabulary");
+  const Config config = configure({"model.graph=" + printValue(file.string())});
+  require(measureGraph(config).vocabulary > 0, "a graph gives its vocabulary");
 }
 
 static const bool graphRegistered = registerFuzzTarget({"graph", graphSeeds, readGraph, false});

@@ -20,7 +20,7 @@ void translate(const std::vector<std::string> &assignments,
   import(out);
   std::ostringstream report;
   const Config config = Config::parseToPlan(out.finish(report), "the result");
-  require(config.integer("train.global_batch") > 0, "what is printed is a configuration");
+  require(config[keys::train::globalBatch] > 0, "what is printed is a configuration");
 }
 
 /// Keeps an input from naming other files of this machine to be read.

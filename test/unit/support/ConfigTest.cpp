@@ -1,5 +1,6 @@
 // Loading configurations: defaults, precedence, families and refusals.
 #include "support/config/Config.h"
+#include "support/config/CompileConfig.h"
 
 #include "support/base/Format.h"
 #include "support/base/Json.h"
@@ -52,23 +53,22 @@ constexpr const char *llama3 = R"("rope_theta": 500, "rope_scaling": {"rope_type
 
 TEST_F(ConfigTest, ModelFromScratchHasNoDropoutAndOnlyTheNeededPositions) {
   const Config config = gpt2();
-  EXPECT_EQ(config.integer("model.hidden_size"), 48);
-  EXPECT_EQ(config.integer("model.intermediate_size"), 4 * 48);
-  EXPECT_EQ(config.integer("model.max_position_embeddings"), 16);
-  EXPECT_EQ(config.number("model.attn_pdrop"), 0);
-  EXPECT_TRUE(config.flag("model.tie_word_embeddings"));
-  EXPECT_TRUE(config.is("train.micro_batch", "auto"));
-  EXPECT_FALSE(config.has("model.vocab_size"));
-  EXPECT_FALSE(config.has("model.head_dim"));
+  EXPECT_EQ(config[keys::model::hiddenSize], 48);
+  EXPECT_EQ(config[keys::model::intermediateSize], 4 * 48);
+  EXPECT_EQ(config[keys::model::maxPositionEmbeddings], 16);
+  EXPECT_EQ(config[keys::model::attnPdrop], 0);
+  EXPECT_TRUE(config[keys::model::tieWordEmbeddings]);
+  EXPECT_TRUE(config.is(keys::train::microBatch, "auto"));
+  EXPECT_FALSE(config.has(keys::model::vocabSize));
+  EXPECT_FALSE(config.has(keys::model::headDim));
 }
 
 TEST_F(ConfigTest, LlamaDerivesItsHeads) {
-  EXPECT_EQ(llama().integer("model.head_dim"), 12);
-  EXPECT_EQ(llama().integer("model.num_key_value_heads"), 4);
-  EXPECT_FALSE(llama().flag("model.tie_word_embeddings"));
+  EXPECT_EQ(llama()[keys::model::headDim], 12);
+  EXPECT_EQ(llama()[keys::model::numKeyValueHeads], 4);
+  EXPECT_FALSE(llama()[keys::model::tieWordEmbeddings]);
   // With an explicit head size, the heads need not divide the width.
-  EXPECT_EQ(llama({"model.num_attention_heads=5", "model.head_dim=80"}).integer("model.head_dim"),
-            80);
+  EXPECT_EQ(llama({"model.num_attention_heads=5", "model.head_dim=80"})[keys::model::headDim], 80);
 }
 
 TEST_F(ConfigTest, AcceptsFilesAsEditorsSaveThem) {
@@ -76,8 +76,8 @@ TEST_F(ConfigTest, AcceptsFilesAsEditorsSaveThem) {
                                  R"("model": {"model_type": "gpt2"}, /* another */ "eval": {},)"
                                  R"("train": {"seq_len": 1e3, "global_batch": 2.0}})"
                                  "\r\n");
-  EXPECT_EQ(config.integer("train.seq_len"), 1000);
-  EXPECT_EQ(config.integer("train.global_batch"), 2);
+  EXPECT_EQ(config[keys::train::seqLen], 1000);
+  EXPECT_EQ(config[keys::train::globalBatch], 2);
 }
 
 TEST_F(ConfigTest, PathsFollowWhereTheyWereWritten) {
@@ -85,14 +85,14 @@ TEST_F(ConfigTest, PathsFollowWhereTheyWereWritten) {
       loadText(R"({"model": {"model_type": "gpt2"}, "data": {"train": "../é a.txt"},
                                      "train": {"seq_len": 8, "global_batch": 1}})",
                {"data.validation=./b.txt"});
-  EXPECT_EQ(config.text("data.train"), folder / "é a.txt");
-  EXPECT_EQ(config.text("data.validation"), std::filesystem::current_path() / "b.txt");
+  EXPECT_EQ(config[keys::data::train].at(0).path, folder / "é a.txt");
+  EXPECT_EQ(config[keys::data::validation].at(0).path, std::filesystem::current_path() / "b.txt");
 }
 
 TEST_F(ConfigTest, ReadsSizesAndLargeSeedsExactly) {
-  EXPECT_EQ(gpt2({"memory.budget=24GiB"}).integer("memory.budget"), int64_t{24} << 30);
-  EXPECT_EQ(gpt2({"memory.budget=1.5 MB"}).integer("memory.budget"), 1'500'000);
-  EXPECT_EQ(gpt2({"train.seed=9007199254740993"}).integer("train.seed"), 9007199254740993);
+  EXPECT_EQ(gpt2({"memory.budget=24GiB"})[keys::memory::budget], int64_t{24} << 30);
+  EXPECT_EQ(gpt2({"memory.budget=1.5 MB"})[keys::memory::budget], 1'500'000);
+  EXPECT_EQ(gpt2({"train.seed=9007199254740993"})[keys::train::seed], 9007199254740993);
 }
 
 TEST_F(ConfigTest, SetBeatsTheFileWhichBeatsTheSource) {
@@ -100,11 +100,11 @@ TEST_F(ConfigTest, SetBeatsTheFileWhichBeatsTheSource) {
   const Config config = loadText(R"({"model": {"from": "../hf", "hidden_size": 32, "n_layer": 5},
                                      "train": {"seq_len": 8, "global_batch": 1}})",
                                  {"model.n_layer=6", "model.num_hidden_layers=7"});
-  EXPECT_EQ(config.integer("model.num_hidden_layers"), 7);
-  EXPECT_EQ(config.integer("model.hidden_size"), 32);
-  EXPECT_EQ(config.integer("model.num_attention_heads"), 2);
-  EXPECT_EQ(config.integer("model.vocab_size"), 50257);
-  EXPECT_EQ(config.number("model.resid_pdrop"), 0.1);
+  EXPECT_EQ(config[keys::model::numHiddenLayers], 7);
+  EXPECT_EQ(config[keys::model::hiddenSize], 32);
+  EXPECT_EQ(config[keys::model::numAttentionHeads], 2);
+  EXPECT_EQ(config[keys::model::vocabSize], 50257);
+  EXPECT_EQ(config[keys::model::residPdrop], 0.1);
   EXPECT_EQ(config.differencesFromSource().size(), 2U);
 }
 
@@ -117,7 +117,7 @@ TEST_F(ConfigTest, DropsKeysThatDoNotChangeTheMathematics) {
   EXPECT_EQ(from(R"({"model_type": "llama", "hidden_act": "silu", "rope_scaling": null,
                      "partial_rotary_factor": 1,
                      "rope_parameters": {"rope_theta": 5000, "rope_type": "default"}})")
-                .number("model.rope_theta"),
+                [keys::model::ropeTheta],
             5000);
 }
 
@@ -161,12 +161,11 @@ TEST_F(ConfigTest, OldAndNewRotarySpellingsAgree) {
 }
 
 TEST_F(ConfigTest, NullIsNotAbsenceWhereTransformersTellsThemApart) {
-  EXPECT_EQ(family("olmo2").integer("model.pad_token_id"), 1);
-  EXPECT_FALSE(family("olmo2", R"("pad_token_id": null)").has("model.pad_token_id"));
-  EXPECT_FALSE(llama({"model.model_type=olmo2"}).has("model.pad_token_id"));
+  EXPECT_EQ(family("olmo2")[keys::model::padTokenId], 1);
+  EXPECT_FALSE(family("olmo2", R"("pad_token_id": null)").has(keys::model::padTokenId));
+  EXPECT_FALSE(llama({"model.model_type=olmo2"}).has(keys::model::padTokenId));
   const auto keyHeads = [&](const char *keys) {
-    return family("qwen2", keys, {"model.num_attention_heads=64"})
-        .integer("model.num_key_value_heads");
+    return family("qwen2", keys, {"model.num_attention_heads=64"})[keys::model::numKeyValueHeads];
   };
   EXPECT_EQ(keyHeads(""), 32);
   EXPECT_EQ(keyHeads(R"("num_key_value_heads": null)"), 64);
@@ -215,6 +214,14 @@ TEST_F(ConfigTest, KeysForTheExportChangeNeitherTheProgramNorTheRun) {
   EXPECT_TRUE(family("gpt2", R"("pad_token_id": 3)").differences(family("gpt2")).empty());
   EXPECT_EQ(family("llama", R"("pad_token_id": 3)").differences(family("llama")).size(), 1U);
 }
+
+template <const auto &Key>
+constexpr bool frontEndReads = requires(CompileConfig config) { config[Key]; };
+template <const auto &Key>
+constexpr bool frontEndAsksFor = requires(CompileConfig config) { config.has(Key); };
+static_assert(frontEndReads<keys::train::seqLen> && frontEndAsksFor<keys::train::seqLen>);
+static_assert(!frontEndReads<keys::train::seed> && !frontEndAsksFor<keys::train::seed>);
+static_assert(!frontEndReads<keys::model::bosTokenId> && !frontEndAsksFor<keys::model::bosTokenId>);
 
 TEST_F(ConfigTest, TheWindowsKeysAreCompiledIn) {
   const Config plain = family("qwen2");
@@ -344,13 +351,13 @@ TEST_F(ConfigTest, ReadsBlendsAndSplits) {
       gpt2({R"(data.train=[{"path": "/a", "weight": 3}, {"path": "b", "weight": 7}])",
             "data.test=/c", "data.split=98,2"})
           .toJson());
-  const std::vector<DataSource> blend = config.sources("data.train");
+  const std::vector<DataSource> blend = config[keys::data::train];
   ASSERT_EQ(blend.size(), 2U);
   EXPECT_EQ(blend[1].path, std::filesystem::current_path() / "b");
   EXPECT_EQ(blend[1].weight, 7);
-  EXPECT_EQ(config.sources("data.test").at(0).path, "/c");
-  EXPECT_TRUE(config.sources("data.validation").empty());
-  EXPECT_EQ(config.numbers("data.split"), (std::vector<double>{98, 2, 0}));
+  EXPECT_EQ(config[keys::data::test].at(0).path, "/c");
+  EXPECT_TRUE(config[keys::data::validation].empty());
+  EXPECT_EQ(config[keys::data::split], (std::vector<double>{98, 2, 0}));
 }
 
 TEST_F(ConfigTest, RefusesKeysThatContradictEachOther) {
@@ -376,7 +383,7 @@ TEST_F(ConfigTest, RefusesWhatIsNotBuiltInsteadOfIgnoringIt) {
 TEST_F(ConfigTest, OffloadsAreASet) {
   using Words = std::vector<std::string>;
   const auto parsed = [&](const char *assignment) {
-    return Config::fromJson(gpt2({assignment}).toJson()).words("memory.offload");
+    return Config::fromJson(gpt2({assignment}).toJson())[keys::memory::offload];
   };
   EXPECT_EQ(parsed(R"(memory.offload=["activations", "optimizer", "activations"])"),
             (Words{"optimizer", "activations"}));
@@ -390,7 +397,7 @@ TEST_F(ConfigTest, ResolvedJsonLoadsUnchanged) {
   // The null must survive, or the source's padding id would come back.
   const Config config = from(R"({"model_type": "llama", "pad_token_id": 3})",
                              {"model.pad_token_id=null", "memory.budget=1GiB", "optimizer.lr=0.1"});
-  EXPECT_FALSE(config.has("model.pad_token_id"));
+  EXPECT_FALSE(config.has(keys::model::padTokenId));
   EXPECT_TRUE(loadText(config.toJson()).differences(config).empty());
   std::filesystem::remove_all(folder / "hf");
   EXPECT_EQ(Config::fromJson(config.toJson()).toJson(), config.toJson());
@@ -398,14 +405,14 @@ TEST_F(ConfigTest, ResolvedJsonLoadsUnchanged) {
 
 TEST_F(ConfigTest, DerivedDefaultsFollowLaterAssignments) {
   const Config compiled = Config::fromJson(gpt2().toJson());
-  EXPECT_TRUE(compiled.isImplied("optimizer.lr"));
-  EXPECT_EQ(compiled.integer("eval.every"), 10);
+  EXPECT_TRUE(compiled.isImplied(keys::optimizer::lr));
+  EXPECT_EQ(compiled[keys::eval::every], 10);
   const Config config =
       compiled.withRunTimeAssignments(Words{"optimizer.lr=5", "train.steps=9000"});
-  EXPECT_FALSE(config.isImplied("optimizer.lr"));
-  EXPECT_EQ(config.number("optimizer.min_lr"), 0.5);
-  EXPECT_EQ(config.integer("optimizer.decay_steps"), 9000);
-  EXPECT_EQ(config.integer("eval.every"), 250);
+  EXPECT_FALSE(config.isImplied(keys::optimizer::lr));
+  EXPECT_EQ(config[keys::optimizer::minLr], 0.5);
+  EXPECT_EQ(config[keys::optimizer::decaySteps], 9000);
+  EXPECT_EQ(config[keys::eval::every], 250);
   EXPECT_EQ(config.compileTimeJson(), compiled.compileTimeJson());
   EXPECT_REFUSED(compiled.withRunTimeAssignments(Words{"model.n_layer=2"}), "is compiled into");
 }
@@ -413,8 +420,8 @@ TEST_F(ConfigTest, DerivedDefaultsFollowLaterAssignments) {
 TEST_F(ConfigTest, SettingACopyLeavesTheOriginal) {
   const Config original = gpt2();
   Config copy = original;
-  copy.set("train.micro_batch", 4);
-  EXPECT_TRUE(original.is("train.micro_batch", "auto"));
+  copy.set(keys::train::microBatch, 4);
+  EXPECT_TRUE(original.is(keys::train::microBatch, "auto"));
   EXPECT_NE(copy.compileTimeJson(), original.compileTimeJson());
 }
 

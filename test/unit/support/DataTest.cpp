@@ -40,7 +40,7 @@ TEST_F(DataTest, AResumedRunKeepsItsAlphabet) {
   const Tokenizer saved = Tokenizer::characters({U'a', U'b', U'z'});
   Config config = configure("a.txt");
   resolveVocabulary(config, {}, saved);
-  EXPECT_EQ(config.integer("model.vocab_size"), 3);
+  EXPECT_EQ(config[keys::model::vocabSize], 3);
   EXPECT_EQ(idsOf(Corpus::load(config, {}, saved).train)[0], 2);
 }
 

@@ -221,10 +221,10 @@ TEST_F(Train, BadInputCreatesNothing) {
 
 TEST_F(Train, TakesAnotherConfigurationOfTheSameProgram) {
   Config config = Config::fromJson(program->config);
-  config.set("train.steps", 2);
+  config.set(keys::train::steps, 2);
   command({"--out", folder / "run", "--config", config.toJson()});
   EXPECT_EQ(metric("run", "loss").size(), 2U);
-  config.set("model.num_hidden_layers", 1);
+  config.set(keys::model::numHiddenLayers, 1);
   EXPECT_REFUSED(command({"--out", folder / "other", "--config", config.toJson()}),
                  "'model.num_hidden_layers' is 1, but this executable was compiled with 12");
 }

@@ -32,7 +32,7 @@ TEST_F(Meta, GivesOnlyASizeIfItsSymbolsAreNotSortedCharacters) {
     EXPECT_FALSE(read(name).tokenizer) << name;
     Config config = configure("train.bin");
     resolveVocabulary(config);
-    EXPECT_EQ(config.integer("model.vocab_size"), size);
+    EXPECT_EQ(config[keys::model::vocabSize], size);
   }
 }
 

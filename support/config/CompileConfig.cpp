@@ -1,0 +1,19 @@
+#include "support/config/CompileConfig.h"
+
+#include "support/config/Config.h"
+
+namespace gptc {
+
+bool CompileConfig::hasValue(KeyName key) const { return config.has(key); }
+bool CompileConfig::holdsWord(KeyName key, std::string_view word) const {
+  return config.is(key, word);
+}
+
+int64_t CompileConfig::operator[](CompileKey<int64_t> key) const { return config[key]; }
+double CompileConfig::operator[](CompileKey<double> key) const { return config[key]; }
+bool CompileConfig::operator[](CompileKey<bool> key) const { return config[key]; }
+std::string CompileConfig::operator[](CompileKey<std::string> key) const { return config[key]; }
+
+std::string CompileConfig::graphFile() const { return config[keys::model::graph]; }
+
+} // namespace gptc

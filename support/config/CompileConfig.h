@@ -1,0 +1,41 @@
+// The view of a configuration from which a model's graph is built.
+#pragma once
+
+#include "support/config/Keys.h"
+
+namespace gptc {
+
+class Config;
+
+/// Reads only compile-time keys. The compile cache knows a program by those, so a graph that
+/// depended on any other key would be reused when it should not be.
+class CompileConfig {
+public:
+  /// `config` must outlive this.
+  CompileConfig(const Config &config) : config(config) {} // NOLINT(*-explicit-*)
+
+  // These are as in `Config`.
+  template <typename T>
+  bool has(CompileKey<T> key) const {
+    return hasValue(key);
+  }
+  template <typename T>
+  bool is(CompileKey<T> key, std::string_view word) const {
+    return holdsWord(key, word);
+  }
+  int64_t operator[](CompileKey<int64_t> key) const;
+  double operator[](CompileKey<double> key) const;
+  bool operator[](CompileKey<bool> key) const;
+  std::string operator[](CompileKey<std::string> key) const;
+
+  /// The path of `model.graph`, for messages. The graph itself is `model.graph_source`.
+  std::string graphFile() const;
+
+private:
+  bool hasValue(KeyName key) const;
+  bool holdsWord(KeyName key, std::string_view word) const;
+
+  const Config &config;
+};
+
+} // namespace gptc

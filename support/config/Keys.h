@@ -1,0 +1,192 @@
+// The name, type and phase of every configuration key. ConfigKeys.cpp gives each one its range, its
+// default and its help.
+#pragma once
+
+#include "support/config/TypedKey.h"
+
+namespace gptc::keys {
+
+namespace model {
+inline constexpr RunKey<std::string> from{"model.from"};
+inline constexpr RunKey<Strings> newParameters{"model.new_parameters"};
+inline constexpr CompileKey<std::string> modelType{"model.model_type"};
+inline constexpr RunKey<std::string> graph{"model.graph"};
+inline constexpr CompileKey<std::string> graphSource{"model.graph_source"};
+inline constexpr CompileKey<int64_t> vocabSize{"model.vocab_size"};
+inline constexpr CompileKey<int64_t> hiddenSize{"model.hidden_size"};
+inline constexpr CompileKey<int64_t> intermediateSize{"model.intermediate_size"};
+inline constexpr CompileKey<int64_t> numHiddenLayers{"model.num_hidden_layers"};
+inline constexpr CompileKey<int64_t> numAttentionHeads{"model.num_attention_heads"};
+inline constexpr CompileKey<int64_t> maxPositionEmbeddings{"model.max_position_embeddings"};
+inline constexpr CompileKey<bool> tieWordEmbeddings{"model.tie_word_embeddings"};
+inline constexpr CompileKey<double> initializerRange{"model.initializer_range"};
+inline constexpr CompileKey<std::string> initializer{"model.initializer"};
+inline constexpr CompileKey<bool> bias{"model.bias"};
+inline constexpr CompileKey<std::string> activationFunction{"model.activation_function"};
+inline constexpr CompileKey<double> layerNormEpsilon{"model.layer_norm_epsilon"};
+inline constexpr CompileKey<double> embdPdrop{"model.embd_pdrop"};
+inline constexpr CompileKey<double> attnPdrop{"model.attn_pdrop"};
+inline constexpr CompileKey<double> residPdrop{"model.resid_pdrop"};
+inline constexpr CompileKey<bool> scaleAttnWeights{"model.scale_attn_weights"};
+inline constexpr CompileKey<int64_t> numKeyValueHeads{"model.num_key_value_heads"};
+inline constexpr CompileKey<int64_t> headDim{"model.head_dim"};
+inline constexpr CompileKey<double> rmsNormEps{"model.rms_norm_eps"};
+inline constexpr CompileKey<double> ropeTheta{"model.rope_theta"};
+inline constexpr CompileKey<std::string> ropeScalingRopeType{"model.rope_scaling.rope_type"};
+inline constexpr CompileKey<double> ropeScalingFactor{"model.rope_scaling.factor"};
+inline constexpr CompileKey<double> ropeScalingLowFreqFactor{"model.rope_scaling.low_freq_factor"};
+inline constexpr CompileKey<double> ropeScalingHighFreqFactor{
+    "model.rope_scaling.high_freq_factor"};
+inline constexpr CompileKey<int64_t> ropeScalingOriginalMaxPositionEmbeddings{
+    "model.rope_scaling.original_max_position_embeddings"};
+inline constexpr CompileKey<bool> attentionBias{"model.attention_bias"};
+inline constexpr CompileKey<bool> mlpBias{"model.mlp_bias"};
+inline constexpr CompileKey<double> attentionDropout{"model.attention_dropout"};
+inline constexpr CompileKey<int64_t> numLocalExperts{"model.num_local_experts"};
+inline constexpr CompileKey<int64_t> numExpertsPerTok{"model.num_experts_per_tok"};
+inline constexpr CompileKey<std::string> routerSoftmax{"model.router_softmax"};
+inline constexpr CompileKey<bool> outputRouterLogits{"model.output_router_logits"};
+inline constexpr CompileKey<double> routerAuxLossCoef{"model.router_aux_loss_coef"};
+inline constexpr CompileKey<std::string> routerAuxLossConvention{
+    "model.router_aux_loss_convention"};
+inline constexpr CompileKey<std::string> routerAuxLossScope{"model.router_aux_loss_scope"};
+inline constexpr CompileKey<double> routerZLossCoef{"model.router_z_loss_coef"};
+inline constexpr CompileKey<int64_t> padTokenId{"model.pad_token_id"};
+inline constexpr ExportKey<int64_t> bosTokenId{"model.bos_token_id"};
+inline constexpr ExportKey<TokenIds> eosTokenId{"model.eos_token_id"};
+inline constexpr CompileKey<int64_t> slidingWindow{"model.sliding_window"};
+inline constexpr CompileKey<bool> useSlidingWindow{"model.use_sliding_window"};
+inline constexpr CompileKey<int64_t> maxWindowLayers{"model.max_window_layers"};
+inline constexpr CompileKey<Strings> layerTypes{"model.layer_types"};
+} // namespace model
+
+namespace data {
+inline constexpr RunKey<DataSources> train{"data.train"};
+inline constexpr RunKey<DataSources> validation{"data.validation"};
+inline constexpr RunKey<DataSources> test{"data.test"};
+inline constexpr RunKey<Numbers> split{"data.split"};
+inline constexpr RunKey<std::string> tokenizer{"data.tokenizer"};
+inline constexpr RunKey<std::string> field{"data.field"};
+inline constexpr RunKey<bool> appendEos{"data.append_eos"};
+inline constexpr RunKey<std::string> order{"data.order"};
+inline constexpr RunKey<int64_t> ignoreToken{"data.ignore_token"};
+} // namespace data
+
+namespace train {
+inline constexpr CompileKey<int64_t> seqLen{"train.seq_len"};
+inline constexpr CompileKey<int64_t> globalBatch{"train.global_batch"};
+inline constexpr CompileKey<int64_t> microBatch{"train.micro_batch"};
+inline constexpr CompileKey<Strings> freeze{"train.freeze"};
+inline constexpr CompileKey<std::string> precision{"train.precision"};
+inline constexpr CompileKey<bool> tf32{"train.tf32"};
+inline constexpr CompileKey<bool> deterministic{"train.deterministic"};
+inline constexpr RunKey<double> lossScaleInitial{"train.loss_scale.initial"};
+inline constexpr RunKey<int64_t> lossScaleWindow{"train.loss_scale.window"};
+inline constexpr RunKey<int64_t> lossScaleHysteresis{"train.loss_scale.hysteresis"};
+inline constexpr RunKey<double> lossScaleMin{"train.loss_scale.min"};
+inline constexpr RunKey<int64_t> steps{"train.steps"};
+inline constexpr RunKey<double> epochs{"train.epochs"};
+inline constexpr RunKey<int64_t> tokens{"train.tokens"};
+inline constexpr RunKey<double> maxMinutes{"train.max_minutes"};
+inline constexpr RunKey<int64_t> seed{"train.seed"};
+} // namespace train
+
+namespace optimizer {
+inline constexpr RunKey<double> lr{"optimizer.lr"};
+inline constexpr RunKey<std::string> schedule{"optimizer.schedule"};
+inline constexpr RunKey<double> minLr{"optimizer.min_lr"};
+inline constexpr RunKey<double> warmupSteps{"optimizer.warmup_steps"};
+inline constexpr RunKey<std::string> warmupShape{"optimizer.warmup_shape"};
+inline constexpr RunKey<double> warmupFrom{"optimizer.warmup_from"};
+inline constexpr RunKey<int64_t> delaySteps{"optimizer.delay_steps"};
+inline constexpr RunKey<double> decayStart{"optimizer.decay_start"};
+inline constexpr RunKey<double> decaySteps{"optimizer.decay_steps"};
+inline constexpr RunKey<double> decayToward{"optimizer.decay_toward"};
+inline constexpr RunKey<Numbers> betas{"optimizer.betas"};
+inline constexpr RunKey<double> eps{"optimizer.eps"};
+inline constexpr RunKey<double> weightDecay{"optimizer.weight_decay"};
+inline constexpr CompileKey<bool> decayVectors{"optimizer.decay_vectors"};
+inline constexpr RunKey<double> clip{"optimizer.clip"};
+} // namespace optimizer
+
+namespace target {
+inline constexpr CompileKey<std::string> kind{"target.kind"};
+inline constexpr CompileKey<std::string> device{"target.device"};
+inline constexpr CompileKey<int64_t> devices{"target.devices"};
+inline constexpr CompileKey<int64_t> devicesPerNode{"target.devices_per_node"};
+inline constexpr CompileKey<int64_t> threads{"target.threads"};
+inline constexpr CompileKey<std::string> link{"target.link"};
+inline constexpr CompileKey<double> networkGbps{"target.network_gbps"};
+} // namespace target
+
+namespace hardware {
+inline constexpr CompileKey<int64_t> sm{"hardware.sm"};
+inline constexpr CompileKey<int64_t> memory{"hardware.memory"};
+inline constexpr CompileKey<double> fp32Tflops{"hardware.fp32_tflops"};
+inline constexpr CompileKey<double> tf32Tflops{"hardware.tf32_tflops"};
+inline constexpr CompileKey<double> halfTflops{"hardware.half_tflops"};
+inline constexpr CompileKey<int64_t> memoryBandwidth{"hardware.memory_bandwidth"};
+inline constexpr CompileKey<int64_t> linkBandwidth{"hardware.link_bandwidth"};
+inline constexpr CompileKey<int64_t> hostLinkBandwidth{"hardware.host_link_bandwidth"};
+inline constexpr CompileKey<int64_t> hostMemoryBandwidth{"hardware.host_memory_bandwidth"};
+} // namespace hardware
+
+namespace parallel {
+inline constexpr CompileKey<int64_t> tensor{"parallel.tensor"};
+inline constexpr CompileKey<int64_t> zero{"parallel.zero"};
+inline constexpr CompileKey<int64_t> bucketSize{"parallel.bucket_size"};
+inline constexpr CompileKey<int64_t> prefetch{"parallel.prefetch"};
+inline constexpr CompileKey<int64_t> keepWhole{"parallel.keep_whole"};
+inline constexpr RunKey<double> timeoutSeconds{"parallel.timeout_seconds"};
+} // namespace parallel
+
+namespace cuda {
+inline constexpr CompileKey<bool> cudnn{"cuda.cudnn"};
+inline constexpr RunKey<bool> graphs{"cuda.graphs"};
+inline constexpr RunKey<bool> tune{"cuda.tune"};
+inline constexpr RunKey<bool> check{"cuda.check"};
+} // namespace cuda
+
+namespace memory {
+inline constexpr CompileKey<int64_t> budget{"memory.budget"};
+inline constexpr CompileKey<int64_t> hostBudget{"memory.host_budget"};
+inline constexpr CompileKey<int64_t> lossChunk{"memory.loss_chunk"};
+inline constexpr CompileKey<std::string> recompute{"memory.recompute"};
+inline constexpr CompileKey<int64_t> recomputeBytes{"memory.recompute_bytes"};
+inline constexpr CompileKey<Strings> offload{"memory.offload"};
+inline constexpr CompileKey<int64_t> tileSize{"memory.tile_size"};
+} // namespace memory
+
+namespace eval {
+inline constexpr RunKey<int64_t> every{"eval.every"};
+inline constexpr RunKey<int64_t> batches{"eval.batches"};
+} // namespace eval
+
+namespace log {
+inline constexpr RunKey<int64_t> every{"log.every"};
+} // namespace log
+
+namespace checkpoint {
+inline constexpr RunKey<bool> enabled{"checkpoint.enabled"};
+inline constexpr RunKey<int64_t> every{"checkpoint.every"};
+inline constexpr RunKey<double> everyMinutes{"checkpoint.every_minutes"};
+inline constexpr RunKey<int64_t> keep{"checkpoint.keep"};
+} // namespace checkpoint
+
+namespace compiler {
+inline constexpr CompileKey<bool> backward{"compiler.backward"};
+inline constexpr CompileKey<bool> fuse{"compiler.fuse"};
+inline constexpr CompileKey<bool> foldAccumulation{"compiler.fold_accumulation"};
+inline constexpr CompileKey<bool> rematerialize{"compiler.rematerialize"};
+inline constexpr CompileKey<bool> overlap{"compiler.overlap"};
+inline constexpr CompileKey<bool> inPlace{"compiler.in_place"};
+inline constexpr CompileKey<bool> reuseMemory{"compiler.reuse_memory"};
+} // namespace compiler
+
+namespace debug {
+inline constexpr CompileKey<bool> sanitize{"debug.sanitize"};
+inline constexpr RunKey<bool> separateBuffers{"debug.separate_buffers"};
+inline constexpr RunKey<std::string> gradients{"debug.gradients"};
+} // namespace debug
+
+} // namespace gptc::keys
