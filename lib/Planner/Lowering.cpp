@@ -32,6 +32,9 @@ void checkScale(const Workload &workload, int64_t tokens, int64_t chunk) {
                             " chunks; raise it, or lower 'train.micro_batch'"));
 }
 
+/// Rounds to the digits that a pipeline's options are printed with.
+double asPrinted(double value) { return std::stod(concat(std::scientific, value)); }
+
 void setDepth(ModuleOp module, int64_t depth) {
   module.walk([&](gpt::RepeatOp repeat) { repeat.setCount(depth); });
   for (auto state : module.getOps<gpt::StateOp>())
@@ -158,47 +161,62 @@ int64_t Lowering::logitBytesPerToken(int tensor) const {
   return ceilDiv(config[keys::model::vocabSize], tensor) * elementBytes(target.precision);
 }
 
-PipelineOptions Lowering::optionsFor(const Strategy &strategy) const {
+void Lowering::fillOptions(PipelineOptions &options, const Strategy &strategy) const {
+  options.cuda = target.backend() == Backend::Cuda;
+  options.threads = target.threads;
+  options.sm = target.hardware.sm;
+  options.cudnn = allowsCudnn(config, target);
+  options.deterministic = config[keys::train::deterministic];
+  options.tf32 = config[keys::train::tf32];
+
+  options.microBatch = strategy.microBatch;
+  options.lossChunk = strategy.lossChunk;
+  options.backward = config[keys::compiler::backward];
+  options.decayVectors = config[keys::optimizer::decayVectors];
+  options.precision = target.precision;
+  if (!frozenAlike)
+    options.freeze = frozenGlobs(config);
+
+  options.data = target.withTensor(strategy.tensor).mesh.data;
+  options.tensor = strategy.tensor;
+  options.zero = strategy.zero;
+  options.keepWhole = largestWholeParameter(config);
+  options.bucketBytes = config[keys::parallel::bucketSize];
+  options.prefetch = config[keys::parallel::prefetch];
+
   const Limits &limits = target.hardware.limits;
-  const bool half = target.precision != ElementType::F32;
-  return {
-      .backend = target.backend(),
-      .threads = target.threads,
-      .microBatch = strategy.microBatch,
-      .lossChunk = strategy.lossChunk,
-      .precision = target.precision,
-      .backward = config[keys::compiler::backward],
-      .decayVectors = config[keys::optimizer::decayVectors],
-      .cudnn = allowsCudnn(config, target),
-      .deterministic = config[keys::train::deterministic],
-      .sm = target.hardware.sm,
-      .tf32 = config[keys::train::tf32],
-      .fuse = config[keys::compiler::fuse],
-      .rematerialize = !strategy.keepsAll,
-      .foldAccumulation = config[keys::compiler::foldAccumulation],
-      .inPlace = config[keys::compiler::inPlace],
-      .reuseMemory = config[keys::compiler::reuseMemory],
-      .overlap = config[keys::compiler::overlap],
-      .mesh = target.withTensor(strategy.tensor).mesh,
-      .zero = strategy.zero,
-      .keepWhole = largestWholeParameter(config),
-      .bucketBytes = config[keys::parallel::bucketSize],
-      .prefetch = config[keys::parallel::prefetch],
-      .recompute = {.bytes = strategy.recompute == Strategy::Recompute::Full
-                                 ? -1
-                                 : strategy.recomputeBytes,
-                    .flopsPerByte = (half ? limits.half : limits.fp32) / limits.bandwidth,
-                    .linkCost = limits.bandwidth / ringRate(target.hardware, strategy.tensor, 1)},
-      .tileBytes = strategy.tileBytes,
-      .offload = strategy.offload,
-      .freeze = frozenAlike ? SmallVector<std::string>() : frozenGlobs(config)};
+  const double flops = target.precision == ElementType::F32 ? limits.fp32 : limits.half;
+  options.recompute =
+      strategy.recompute == Strategy::Recompute::Full ? -1 : strategy.recomputeBytes;
+  options.flopsPerByte = asPrinted(flops / limits.bandwidth);
+  options.linkCost = asPrinted(limits.bandwidth / ringRate(target.hardware, strategy.tensor, 1));
+  options.tileBytes = strategy.tileBytes;
+  options.offloadOptimizer = strategy.offload.optimizer;
+  options.offloadParameters = strategy.offload.parameters;
+  options.offloadActivations = strategy.offload.activations;
+
+  options.fuse = config[keys::compiler::fuse];
+  options.rematerialize = !strategy.keepsAll;
+  options.foldAccumulation = config[keys::compiler::foldAccumulation];
+  options.inPlace = config[keys::compiler::inPlace];
+  options.reuseMemory = config[keys::compiler::reuseMemory];
+  options.overlap = config[keys::compiler::overlap];
+}
+
+std::string Lowering::pipelineFor(const Strategy &strategy) const {
+  PipelineOptions options;
+  fillOptions(options, strategy);
+  // The graph that `--emit mlir` prints does not yet say what is frozen.
+  options.freeze = frozenGlobs(config);
+  return options.toString();
 }
 
 Lowered Lowering::lower(const Strategy &strategy, int64_t depth) const {
   checkScale(workload, strategy.microBatch * config[keys::train::seqLen], strategy.lossChunk);
   MLIRContext *context = forward.get().getContext();
   Messages messages(context, config);
-  const PipelineOptions options = optionsFor(strategy);
+  PipelineOptions options;
+  fillOptions(options, strategy);
   PassManager passes(context);
   buildPipeline(passes, options);
   passes.enableVerifier(!depth);
@@ -219,12 +237,12 @@ Lowered Lowering::lower(const Strategy &strategy, int64_t depth) const {
   lowered.manifest.choices = messages.remarks.takeVector();
   if (target.backend() == Backend::Cuda) {
     lowered.manifest.hostMemory.inputsAndOutputs += cudaUploadBytes;
-    if (options.mesh.devices() > 1)
+    if (target.mesh.devices() > 1)
       lowered.manifest.memory.inputsAndOutputs += cudaCommunicatorBytes;
   }
   lowered.estimate =
       estimateStep(*lowered.program, target.hardware,
-                   config[keys::train::globalBatch] / options.mesh.data / strategy.microBatch);
+                   config[keys::train::globalBatch] / options.data / strategy.microBatch);
   return lowered;
 }
 

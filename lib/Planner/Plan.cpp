@@ -80,6 +80,7 @@ Plan::Plan(const Config &requested, const Target &target)
   refuseHopelessSize(lowering);
   Found found = searchFastest(lowering);
   strategy = found.chosen.strategy;
+  pipeline = lowering.pipelineFor(strategy);
   program = std::move(found.chosen.program);
   manifest = std::move(found.chosen.manifest);
   estimate = std::move(found.chosen.estimate);

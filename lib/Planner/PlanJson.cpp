@@ -41,6 +41,7 @@ void writeChoice(OStream &json, const Plan &plan) {
   json.attribute("deterministic", plan.config[keys::train::deterministic]);
   json.attribute("offload", Array(strategy.offloadWords()));
   json.attribute("tile_size", orOff(strategy.tileBytes));
+  json.attribute("pipeline", plan.pipeline);
   json.attribute("notes", Array(manifest.choices));
 }
 

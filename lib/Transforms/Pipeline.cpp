@@ -11,38 +11,20 @@ namespace {
 #define GEN_PASS_REGISTRATION
 #include "gptc/Transforms/Passes.h.inc"
 
-struct CommandLineOptions : PassPipelineOptions<CommandLineOptions> {
-  Option<bool> cuda{*this, "cuda", llvm::cl::desc("Compile for CUDA instead of the CPU")};
-  Option<int> threads{*this, "threads", llvm::cl::desc("CPU threads"), llvm::cl::init(1)};
-  Option<int64_t> microBatch{*this, "micro-batch", llvm::cl::desc("Sequences in a call"),
-                             llvm::cl::init(1)};
-  Option<int64_t> lossChunk{*this, "loss-chunk", llvm::cl::desc("Tokens in a chunk; 0 is off"),
-                            llvm::cl::init(PipelineOptions().lossChunk)};
-  Option<ElementType> precision{*this, "precision", llvm::cl::desc("The activations' type"),
-                                llvm::cl::init(ElementType::F32),
-                                llvm::cl::values(clEnumValN(ElementType::F32, "fp32", ""),
-                                                 clEnumValN(ElementType::BF16, "bf16", ""),
-                                                 clEnumValN(ElementType::F16, "fp16", ""))};
-  Option<bool> fuse{*this, "fuse", llvm::cl::desc("Fuse primitives"), llvm::cl::init(true)};
-  Option<int> data{*this, "data", llvm::cl::desc("Data-parallel ranks"), llvm::cl::init(1)};
-  Option<int> tensor{*this, "tensor", llvm::cl::desc("Tensor-parallel ranks"), llvm::cl::init(1)};
-  Option<int> zero{*this, "zero", llvm::cl::desc("The ZeRO stage"), llvm::cl::init(0)};
-  Option<int64_t> keepWhole{*this, "keep-whole", llvm::cl::desc("Elements that ZeRO leaves whole")};
-  Option<int64_t> bucketBytes{*this, "bucket-bytes", llvm::cl::desc("That start a collective"),
-                              llvm::cl::init(PipelineOptions().bucketBytes)};
-  Option<int64_t> recompute{*this, "recompute", llvm::cl::desc("Bytes to free; -1 frees all")};
-  Option<int64_t> tileBytes{*this, "tile-bytes", llvm::cl::desc("Of a tile; 0 is off")};
-  Option<bool> optimizer{*this, "offload-optimizer", llvm::cl::desc("Offload the optimizer")};
-  Option<bool> parameters{*this, "offload-parameters", llvm::cl::desc("Offload the weights")};
-  Option<bool> activations{*this, "offload-activations", llvm::cl::desc("Offload activations")};
-};
-
 } // namespace
 
+std::string PipelineOptions::toString() const {
+  std::string braced;
+  llvm::raw_string_ostream out(braced);
+  print(out);
+  return StringRef(braced).drop_front().drop_back().str();
+}
+
 void buildPipeline(OpPassManager &passes, const PipelineOptions &options) {
-  const bool cuda = options.backend == Backend::Cuda;
-  const Mesh mesh = options.mesh;
-  const Offloads offload = options.offload;
+  const bool cuda = options.cuda;
+  const Mesh mesh{options.data, options.tensor};
+  const Offloads offload{options.offloadOptimizer, options.offloadParameters,
+                         options.offloadActivations};
 
   // Padding and unrolling work on the one forward graph, before it is copied into entry points.
   // The multiple is a cache line of floats on the CPU, and a tensor-core tile under CUDA, for
@@ -51,7 +33,7 @@ void buildPipeline(OpPassManager &passes, const PipelineOptions &options) {
   passes.addPass(createNameProducts());
   passes.addPass(createUnroll());
   if (!options.freeze.empty())
-    passes.addPass(createFreeze({options.freeze}));
+    passes.addPass(createFreeze({llvm::to_vector(options.freeze)}));
   passes.addPass(createBuildEntryPoints({options.microBatch, options.backward}));
   // Later passes then know a piece of a tensor in only one form.
   passes.addPass(createDecompose({/*onlyViews=*/true}));
@@ -78,8 +60,8 @@ void buildPipeline(OpPassManager &passes, const PipelineOptions &options) {
   // Both weigh one rank's bytes. Tiling redoes work of its own, which changes what is left to keep.
   if (options.tileBytes)
     passes.addPass(createTileTokens({options.tileBytes}));
-  if (options.recompute.bytes)
-    passes.addPass(createRecompute(options.recompute));
+  if (options.recompute)
+    passes.addPass(createRecompute({options.recompute, options.flopsPerByte, options.linkCost}));
 
   // The update stays one op, and the loss loop-free, for as long as a pass might shard them. `init`
   // is built when all state has been declared.
@@ -137,23 +119,8 @@ void buildPipeline(OpPassManager &passes, const PipelineOptions &options) {
 
 void registerPasses() {
   registerGptcPasses();
-  const PassPipelineRegistration<CommandLineOptions> pipeline(
-      "gpt-pipeline", "Takes a forward graph to a packed program",
-      [](OpPassManager &passes, const CommandLineOptions &given) {
-        buildPipeline(passes, {.backend = given.cuda ? Backend::Cuda : Backend::Cpu,
-                               .threads = given.threads,
-                               .microBatch = given.microBatch,
-                               .lossChunk = given.lossChunk,
-                               .precision = given.precision,
-                               .fuse = given.fuse,
-                               .mesh = {given.data, given.tensor},
-                               .zero = given.zero,
-                               .keepWhole = given.keepWhole,
-                               .bucketBytes = given.bucketBytes,
-                               .recompute = {.bytes = given.recompute},
-                               .tileBytes = given.tileBytes,
-                               .offload = {given.optimizer, given.parameters, given.activations}});
-      });
+  const PassPipelineRegistration<PipelineOptions> pipeline(
+      "gpt-pipeline", "Takes a forward graph to a packed program", buildPipeline);
 }
 
 void registerDialects(DialectRegistry &registry) {

@@ -7,7 +7,17 @@ from pathlib import Path
 
 import pytest
 
-from driver import GPTC, ROOT, Run, assignments, build_with_cmake, execute, expected, parity_config
+from driver import (
+    GPTC,
+    ROOT,
+    Run,
+    assignments,
+    build_with_cmake,
+    execute,
+    expected,
+    layout,
+    parity_config,
+)
 from parity.compare import GRADIENTS_FILE, mismatches
 
 CASE = "llama-grouped"
@@ -51,6 +61,36 @@ def test_only_compile_time_keys_miss_the_cache(gptc, text_config, tmp_path):
 def test_emitted_graph_parses(gptc):
     graph = gptc.compile(parity_config(CASE), emit="mlir")
     assert "gpt.attention" in execute(GPTC.with_name("gptc-opt"), graph).stdout
+
+
+GPU = {"target.kind": "cuda", "target.device": "h100-sxm", "train.precision": "bf16"}
+SWITCHES = ("fuse", "fold_accumulation", "in_place", "reuse_memory", "rematerialize", "overlap")
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"train.freeze": ["*embed*", "*norm*"], "optimizer.decay_vectors": True},
+        {"train.freeze": ["model.layers.1.*"], "memory.recompute": "full"},
+        {"compiler.backward": False, "memory.loss_chunk": "off"},
+        layout(2, zero=1) | {f"compiler.{switch}": False for switch in SWITCHES},
+        GPU | layout(4, 2, 3) | {"parallel.prefetch": 2, "memory.tile_size": 4096},
+        GPU | {"memory.recompute": "selective", "memory.recompute_bytes": 20000},
+        GPU | {"memory.offload": ["optimizer", "activations"], "train.deterministic": False},
+        GPU | {"train.precision": "fp32", "train.tf32": True, "target.device": "rtx-4090"},
+    ],
+)
+def test_gptc_opt_repeats_a_compilation(gptc, settings):
+    def tables(source):
+        return source.partition("const Program &gptc::compiledProgram")[0]
+
+    config, settings = parity_config(CASE), {"train.micro_batch": 1, **settings}
+    (program,) = (gptc.compile(config, settings, emit="source") / "programs").glob("train.c[pu]*")
+    script = '"$0-opt" "$1" "--gpt-pipeline=$2" | "$0-emit" "$3"'
+    graph, plan = gptc.compile(config, settings, emit="mlir"), gptc.plan(config, settings)
+    repeated = execute("sh", "-c", script, GPTC, graph, plan["pipeline"], plan["target"]).stdout
+    assert "lastLaunches" in tables(repeated)
+    assert tables(repeated) == tables(program.read_text())
 
 
 def test_emitted_source_is_reproducible(gptc):

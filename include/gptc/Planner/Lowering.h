@@ -15,6 +15,9 @@ public:
   /// `InputError` for sizes that no machine has, and for a graph that cannot be compiled.
   Lowered lower(const Strategy &strategy, int64_t depth = 0) const;
 
+  /// The options with which `gptc-opt --gpt-pipeline` does the same.
+  std::string pipelineFor(const Strategy &strategy) const;
+
   /// 0 unless the model is one block repeated, with the same parameters frozen in each layer.
   int64_t layers() const;
   int64_t logitBytesPerToken(int tensor) const;
@@ -25,7 +28,7 @@ public:
   const Target target;
 
 private:
-  PipelineOptions optionsFor(const Strategy &strategy) const;
+  void fillOptions(PipelineOptions &options, const Strategy &strategy) const;
 
   mlir::OwningOpRef<mlir::ModuleOp> forward, unrolled;
   bool frozenAlike; ///< If so, `forward` says what is frozen.

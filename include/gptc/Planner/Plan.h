@@ -55,6 +55,7 @@ public:
   Config config; ///< With every one of `strategyKeys` settled.
   Target target;
   Strategy strategy;
+  std::string pipeline; ///< The options of `gptc-opt --gpt-pipeline` that give `program`.
   mlir::OwningOpRef<mlir::ModuleOp> program;
   Manifest manifest;
   StepEstimate estimate;

@@ -21,26 +21,80 @@ struct Offloads {
   auto operator<=>(const Offloads &) const = default;
 };
 
-struct PipelineOptions {
-  Backend backend = Backend::Cpu;
-  int threads = 1;
-  int64_t microBatch = 1;
-  int64_t lossChunk = 1024; ///< 0 keeps the logits whole.
-  ElementType precision = ElementType::F32;
-  bool backward = true; ///< Without it, the program only evaluates and samples.
-  bool decayVectors = false;
-  bool cudnn = false, deterministic = true;
-  int sm = 90;
-  bool tf32 = false;
-  bool fuse = true, rematerialize = true, foldAccumulation = true, inPlace = true,
-       reuseMemory = true, overlap = true;
-  Mesh mesh = {};
-  int zero = 0;
-  int64_t keepWhole = 0, bucketBytes = int64_t{32} << 20, prefetch = 1;
-  RecomputeOptions recompute = {.bytes = 0};
-  int64_t tileBytes = 0; ///< 0 is off.
-  Offloads offload = {};
-  llvm::SmallVector<std::string> freeze = {};
+/// Everything that a compilation depends on besides its graph. These are also the options of
+/// `gptc-opt --gpt-pipeline`, which can therefore repeat any compilation.
+struct PipelineOptions : mlir::PassPipelineOptions<PipelineOptions> {
+  using Help = llvm::cl::desc;
+
+  Option<bool> cuda{*this, "cuda", Help("Compile for CUDA instead of the CPU")};
+  Option<int> threads{*this, "threads", Help("The most threads on the CPU"), llvm::cl::init(1)};
+  Option<int> sm{*this, "sm", Help("The GPU's compute capability"), llvm::cl::init(90)};
+  Option<bool> cudnn{*this, "cudnn", Help("Leave room for cuDNN's attention")};
+  Option<bool> deterministic{*this, "deterministic", Help("Allow only sums in a fixed order"),
+                             llvm::cl::init(true)};
+  Option<bool> tf32{*this, "tf32", Help("Let f32 GEMMs use tensor cores")};
+
+  Option<int64_t> microBatch{*this, "micro-batch", Help("The sequences that one call takes"),
+                             llvm::cl::init(1)};
+  Option<int64_t> lossChunk{*this, "loss-chunk",
+                            Help("The tokens whose logits exist at a time; 0 keeps them whole"),
+                            llvm::cl::init(1024)};
+  Option<bool> backward{*this, "backward", Help("Make a program that can train"),
+                        llvm::cl::init(true)};
+  Option<bool> decayVectors{*this, "decay-vectors", Help("Decay gains and biases too")};
+  Option<ElementType> precision{*this, "precision", Help("The activations' type"),
+                                llvm::cl::init(ElementType::F32),
+                                llvm::cl::values(clEnumValN(ElementType::F32, "fp32", ""),
+                                                 clEnumValN(ElementType::BF16, "bf16", ""),
+                                                 clEnumValN(ElementType::F16, "fp16", ""))};
+  ListOption<std::string> freeze{*this, "freeze", Help("Globs of the parameters to freeze")};
+
+  Option<int> data{*this, "data", Help("The number of data-parallel ranks"), llvm::cl::init(1)};
+  Option<int> tensor{*this, "tensor", Help("The number of tensor-parallel ranks"),
+                     llvm::cl::init(1)};
+  Option<int> zero{*this, "zero", Help("The ZeRO stage")};
+  Option<int64_t> keepWhole{*this, "keep-whole",
+                            Help("Do not shard parameters of at most this many elements")};
+  Option<int64_t> bucketBytes{*this, "bucket-bytes",
+                              Help("Start a collective once a bucket has this many bytes"),
+                              llvm::cl::init(int64_t{32} << 20)};
+  Option<int64_t> prefetch{*this, "prefetch", Help("The layers that ZeRO stage 3 gathers ahead"),
+                           llvm::cl::init(1)};
+
+  Option<int64_t> recompute{
+      *this, "recompute",
+      Help("Recompute activations until this many bytes are free; -1 frees all")};
+  Option<double> flopsPerByte{*this, "flops-per-byte",
+                              Help("The FLOPs that take as long as moving one byte of memory"),
+                              llvm::cl::init(RecomputeOptions().flopsPerByte)};
+  Option<double> linkCost{*this, "link-cost",
+                          Help("The bytes of memory that take as long to move as sending one"),
+                          llvm::cl::init(RecomputeOptions().linkCost)};
+  Option<int64_t> tileBytes{*this, "tile-bytes",
+                            Help("Tile tensors of more than this many bytes; 0 is off")};
+  Option<bool> offloadOptimizer{*this, "offload-optimizer",
+                                Help("Keep the optimizer's state on the host")};
+  Option<bool> offloadParameters{*this, "offload-parameters", Help("Keep the weights on the host")};
+  Option<bool> offloadActivations{*this, "offload-activations",
+                                  Help("Keep saved activations on the host")};
+
+  Option<bool> fuse{*this, "fuse", Help("Let neighbouring primitives share a kernel"),
+                    llvm::cl::init(true)};
+  Option<bool> rematerialize{*this, "rematerialize",
+                             Help("Redo cheap forward ops in the backward pass"),
+                             llvm::cl::init(true)};
+  Option<bool> foldAccumulation{*this, "fold-accumulation",
+                                Help("Let kernels add their results to gradients and residuals"),
+                                llvm::cl::init(true)};
+  Option<bool> inPlace{*this, "in-place", Help("Let a result overwrite an operand that dies"),
+                       llvm::cl::init(true)};
+  Option<bool> reuseMemory{*this, "reuse-memory", Help("Let buffers share bytes over time"),
+                           llvm::cl::init(true)};
+  Option<bool> overlap{*this, "overlap", Help("Run kernels while collectives are under way"),
+                       llvm::cl::init(true)};
+
+  /// As `--gpt-pipeline` takes them.
+  std::string toString() const;
 };
 
 /// Adds the passes that take a forward graph to a packed program.
