@@ -30,7 +30,7 @@ set(sources
   text/bpe/AddedTokens.cpp text/bpe/BpeCodec.cpp text/bpe/Companions.cpp text/bpe/Cuts.cpp
   text/bpe/Definition.cpp text/bpe/Dialect.cpp text/bpe/Load.cpp text/bpe/Merger.cpp
   text/bpe/Nfc.cpp text/bpe/Regex.cpp text/bpe/Splitter.cpp
-  weights/Checkpoint.cpp weights/CheckpointShelf.cpp weights/RunFolder.cpp weights/SavedModel.cpp)
+  weights/Checkpoint.cpp weights/CheckpointStore.cpp weights/RunFolder.cpp weights/SavedModel.cpp)
 set(links nlohmann_json::nlohmann_json Threads::Threads)
 include_directories(SYSTEM ${GPTC_XXHASH_DIR})
 if(GPTC_PCRE2_LIBRARY AND GPTC_UTF8PROC_LIBRARY AND GPTC_PCRE2_DIR AND GPTC_UTF8PROC_DIR)

@@ -43,7 +43,7 @@ Workload measureWorkload(ModuleOp module) {
     const double points = rule.countPoints() / tokens;
     workload.attentionFlops +=
         (backward ? 6 : 2) * static_cast<double>(rule.activationProducts) * points;
-    const bool projects = op.hasTrait<gpt::Product>() && !rule.activationProducts;
+    const bool projects = op.hasTrait<gpt::MatmulLike>() && !rule.activationProducts;
     for (auto [index, operand] : llvm::enumerate(op.getOperands())) {
       const double flops = 2 + 2 * needs(op.getOperand(0)) + 2 * needs(operand);
       if (projects && index == 1)

@@ -27,7 +27,7 @@
 #include "support/run/Requests.h"
 #include "support/system/Files.h"
 #include "support/system/Launcher.h"
-#include "support/weights/CheckpointShelf.h"
+#include "support/weights/CheckpointStore.h"
 #include "support/weights/RunFolder.h"
 
 #include <iostream>
@@ -72,10 +72,10 @@ struct Resumed {
 };
 
 Resumed findResumed(const fs::path &run) {
-  const CheckpointShelf shelf(run);
+  const CheckpointStore store(run);
   Resumed found;
   try {
-    shelf.newestWhole(shelf.steps(CheckpointShelf::Kind::Step), false, [&](const Checkpoint &each) {
+    store.newestWhole(store.steps(CheckpointStore::Kind::Step), false, [&](const Checkpoint &each) {
       each.verify(Checkpoint::Part::Description);
       found = {loadRunConfig(each.folder), Tokenizer::findIn(each.folder)};
     });

@@ -39,7 +39,7 @@ std::pair<StringRef, StringRef> lastComponents(gpt::ReadOp read) {
 std::string nameOf(Operation *op) {
   if (auto read = dyn_cast<gpt::ReadOp>(op))
     return (lastComponents(read).first + "." + lastComponents(read).second).str();
-  if (op->hasTrait<gpt::Product>())
+  if (op->hasTrait<gpt::MatmulLike>())
     if (auto weight = op->getOperand(1).getDefiningOp<gpt::ReadOp>())
       return lastComponents(weight).first.str();
   return op->getName().stripDialect().str();

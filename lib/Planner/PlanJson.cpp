@@ -67,7 +67,7 @@ void writeVerdict(OStream &json, const Plan &plan) {
   json.attribute("host_shortfall_bytes", plan.hostShortfall());
   json.attribute("changes_that_fit", Array(plan.remedies));
   json.attributeArray("runners_up", [&] {
-    for (const Appraisal &other : plan.runnersUp)
+    for (const StrategyCost &other : plan.runnersUp)
       json.object([&] {
         json.attribute("layout", other.strategy.describe(plan.target.mesh.devices()));
         json.attribute("step_seconds", other.seconds);

@@ -9,7 +9,7 @@ namespace {
 
 using Changes = std::vector<std::string>;
 
-std::optional<Appraisal> attempt(const Config &requested, const Changes &changes) {
+std::optional<StrategyCost> attempt(const Config &requested, const Changes &changes) {
   try {
     Config config = requested.withAssignments(changes);
     const Target target = resolveTarget(config);

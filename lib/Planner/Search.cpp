@@ -3,50 +3,51 @@
 // and only the winner is compiled in full.
 #include "gptc/Planner/Search.h"
 
-#include "Fitter.h"
+#include "BudgetSearch.h"
 
 namespace gptc {
 namespace {
 
-void sortByTime(std::vector<Appraisal> &all) {
+void sortByTime(std::vector<StrategyCost> &all) {
   std::ranges::sort(all, {},
-                    [](const Appraisal &each) { return std::tie(each.seconds, each.strategy); });
+                    [](const StrategyCost &each) { return std::tie(each.seconds, each.strategy); });
 }
 
 class Search {
 public:
   explicit Search(const Lowering &lowering)
-      : target(lowering.target), space(lowering), appraiser(lowering), fitter(space, appraiser) {}
+      : target(lowering.target), space(lowering), evaluator(lowering),
+        budgetSearch(space, evaluator) {}
 
   Found fastest() {
     // A full compilation can prove an extrapolation wrong. The next round then knows better.
     constexpr int rounds = 4;
     for (int round = 1;; ++round) {
-      const Appraisal best = explore();
-      Lowered lowered = fitter.finish(best);
-      if (appraiser.fits(lowered.appraisal()) || !appraiser.fits(best) || round == rounds)
+      const StrategyCost best = explore();
+      Lowered lowered = budgetSearch.finish(best);
+      if (evaluator.fits(lowered.cost()) || !evaluator.fits(best) || round == rounds)
         return {std::move(lowered), runnersUpTo(best)};
     }
   }
 
-  std::optional<Appraisal> anyFit() {
-    std::optional<Appraisal> closest;
+  std::optional<StrategyCost> anyFit() {
+    std::optional<StrategyCost> closest;
     for (const Offloads offload : space.offloads())
       if (const Strategy family = mostFrugal(offload);
-          stateFits(family) && !(closest && appraiser.fits(*closest)))
-        fitter.consider(appraiser.appraise(space.leanest(family)), closest);
+          stateFits(family) && !(closest && evaluator.fits(*closest)))
+        budgetSearch.consider(evaluator.evaluate(space.leanest(family)), closest);
     if (!closest)
       return std::nullopt;
-    const Appraisal tiled = fitter.tile(*closest);
-    if (!appraiser.fits(tiled))
+    const StrategyCost tiled = budgetSearch.tile(*closest);
+    if (!evaluator.fits(tiled))
       return std::nullopt;
-    const Appraisal actual = appraiser.compile(tiled.strategy).appraisal();
-    return appraiser.fits(actual) ? std::optional(actual) : std::nullopt;
+    const StrategyCost actual = evaluator.compile(tiled.strategy).cost();
+    return evaluator.fits(actual) ? std::optional(actual) : std::nullopt;
   }
 
 private:
   bool stateFits(const Strategy &family) const {
-    return appraiser.fits(appraiser.appraiseState(family));
+    return evaluator.fits(evaluator.evaluateState(family));
   }
 
   /// The last family has the largest tensor size, and with it the highest stage.
@@ -62,35 +63,36 @@ private:
            few.activations <= many.activations;
   }
 
-  bool found() const { return best && appraiser.fits(*best); }
-  bool cannotWin(const Appraisal &bound) const {
-    return found() && bound.seconds >= (1 - Fitter::worthwhile) * best->seconds;
+  bool found() const { return best && evaluator.fits(*best); }
+  bool cannotWin(const StrategyCost &bound) const {
+    return found() && bound.seconds >= (1 - BudgetSearch::worthwhile) * best->seconds;
   }
 
   void exploreFamilies(Offloads offload) {
     for (const Strategy &family : space.families(offload)) {
       if (!stateFits(family) || (found() && family.tensor > target.hardware.ranksPerMachine) ||
-          llvm::any_of(bounds, [&](const Appraisal &bound) {
+          llvm::any_of(bounds, [&](const StrategyCost &bound) {
             return isSimpler(bound.strategy, family) && cannotWin(bound);
           }))
         continue;
-      const Appraisal bound = bounds.emplace_back(fitter.unlimited(family));
-      const Appraisal result = cannotWin(bound) ? bound : winners.emplace_back(fitter.fit(family));
-      fitter.consider(result, best);
-      if (appraiser.fits(result) || cannotWin(bound))
+      const StrategyCost bound = bounds.emplace_back(budgetSearch.unlimited(family));
+      const StrategyCost result =
+          cannotWin(bound) ? bound : winners.emplace_back(budgetSearch.fit(family));
+      budgetSearch.consider(result, best);
+      if (evaluator.fits(result) || cannotWin(bound))
         continue;
       // If the most frugal family is far from fitting, the others are not worth compiling.
-      const Appraisal frugal = appraiser.appraise(space.leanest(mostFrugal(offload)));
-      fitter.consider(frugal, best);
+      const StrategyCost frugal = evaluator.evaluate(space.leanest(mostFrugal(offload)));
+      budgetSearch.consider(frugal, best);
       constexpr int64_t far = 8;
-      if (appraiser.deviceExcess(frugal) > frugal.deviceBytes / far)
+      if (evaluator.deviceExcess(frugal) > frugal.deviceBytes / far)
         return;
     }
   }
 
-  Appraisal explore() {
+  StrategyCost explore() {
     best.reset();
-    for (std::vector<Appraisal> *list : {&bounds, &winners, &fitter.fitting})
+    for (std::vector<StrategyCost> *list : {&bounds, &winners, &budgetSearch.fitting})
       list->clear();
     for (const Offloads offload : space.offloads())
       // Weights are needed far more often than the optimizer, so they go alone only if they must.
@@ -98,38 +100,38 @@ private:
         exploreFamilies(offload);
     if (!found()) {
       for (const Offloads offload : space.offloads())
-        fitter.consider(appraiser.appraise(space.leanest(mostFrugal(offload))), best);
-      fitter.consider(fitter.tile(*best), best);
+        budgetSearch.consider(evaluator.evaluate(space.leanest(mostFrugal(offload))), best);
+      budgetSearch.consider(budgetSearch.tile(*best), best);
       if (found())
-        return fitter.improve(*best);
+        return budgetSearch.improve(*best);
       // Tiny chunks would only make the estimate absurd, unless they also save memory.
-      const Appraisal plainer = appraiser.appraise(space.withChunk(
+      const StrategyCost plainer = evaluator.evaluate(space.withChunk(
           best->strategy, space.roomiest(best->strategy, best->deviceBytes).lossChunk));
-      return fitter.isBetter(*best, plainer) ? *best : plainer;
+      return budgetSearch.isBetter(*best, plainer) ? *best : plainer;
     }
 
     constexpr double withinReach = 1.1;
     constexpr size_t mostImproved = 3;
     if (llvm::none_of(winners,
-                      [&](const Appraisal &each) { return each.strategy == best->strategy; }))
+                      [&](const StrategyCost &each) { return each.strategy == best->strategy; }))
       winners.push_back(*best);
-    std::erase_if(winners, [&](const Appraisal &each) {
-      return !appraiser.fits(each) || each.seconds > withinReach * best->seconds;
+    std::erase_if(winners, [&](const StrategyCost &each) {
+      return !evaluator.fits(each) || each.seconds > withinReach * best->seconds;
     });
     sortByTime(winners);
-    for (const Appraisal &winner : llvm::ArrayRef(winners).take_front(mostImproved))
-      fitter.consider(fitter.improve(winner), best);
-    return fitter.keepActivations(*best);
+    for (const StrategyCost &winner : llvm::ArrayRef(winners).take_front(mostImproved))
+      budgetSearch.consider(budgetSearch.improve(winner), best);
+    return budgetSearch.keepActivations(*best);
   }
 
   /// The best of each other family first, since those tell a reader more than near neighbours do.
-  std::vector<Appraisal> runnersUpTo(const Appraisal &winner) {
+  std::vector<StrategyCost> runnersUpTo(const StrategyCost &winner) {
     constexpr size_t shown = 5;
-    sortByTime(fitter.fitting);
-    std::vector<Appraisal> chosen{winner};
+    sortByTime(budgetSearch.fitting);
+    std::vector<StrategyCost> chosen{winner};
     for (const bool byFamily : {true, false}) {
-      for (const Appraisal &candidate : fitter.fitting) {
-        const auto alike = [&](const Appraisal &other) {
+      for (const StrategyCost &candidate : budgetSearch.fitting) {
+        const auto alike = [&](const StrategyCost &other) {
           const Strategy &a = candidate.strategy, &b = other.strategy;
           return byFamily ? std::tie(a.tensor, a.zero, a.offload) ==
                                 std::tie(b.tensor, b.zero, b.offload)
@@ -146,17 +148,17 @@ private:
 
   const Target &target;
   const SearchSpace space;
-  Appraiser appraiser;
-  Fitter fitter;
-  std::optional<Appraisal> best;
-  std::vector<Appraisal> bounds, winners;
+  StrategyEvaluator evaluator;
+  BudgetSearch budgetSearch;
+  std::optional<StrategyCost> best;
+  std::vector<StrategyCost> bounds, winners;
 };
 
 } // namespace
 
 Found searchFastest(const Lowering &lowering) { return Search(lowering).fastest(); }
 
-std::optional<Appraisal> searchAnyFit(const Lowering &lowering) {
+std::optional<StrategyCost> searchAnyFit(const Lowering &lowering) {
   return Search(lowering).anyFit();
 }
 

@@ -155,7 +155,7 @@ std::string describeTime(const Plan &plan) {
 std::string describeAlternatives(const Plan &plan) {
   std::string text;
   const char *label = "runners-up";
-  for (const Appraisal &other : plan.runnersUp)
+  for (const StrategyCost &other : plan.runnersUp)
     text += labelled(std::exchange(label, ""), cell(formatDuration(other.seconds)),
                      cell(formatBytes(other.deviceBytes)),
                      other.strategy.describe(plan.target.mesh.devices()));

@@ -1,14 +1,14 @@
 // A matrix product for each expert; see `GroupedMatmulShape`.
 #pragma once
 
-#include "runtime/cpu/Product.h"
+#include "runtime/cpu/Gemm.h"
 
 #include <cassert>
 
 namespace gptc::cpu {
 
 inline std::unique_ptr<Kernel> makeGroupedMatmul(Device &device, const GroupedMatmulShape &shape) {
-  return makeGroupedMatmul(device, shape, product::multiply);
+  return makeGroupedMatmul(device, shape, gemm::multiply);
 }
 
 /// CUDA needs the form at compile time.

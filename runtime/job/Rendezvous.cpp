@@ -2,7 +2,7 @@
 // The greeting keeps out mistakes, such as another job at the same port, but is no password.
 #include "runtime/job/Rendezvous.h"
 
-#include "runtime/job/MeetingPlace.h"
+#include "runtime/job/RendezvousAddress.h"
 #include "support/base/Digest.h"
 #include "support/base/Error.h"
 #include "support/base/Format.h"
@@ -28,7 +28,7 @@ uint64_t answerTo(const Greeting &greeting) { return ~greeting.job; }
 
 struct Meeting {
   explicit Meeting(const Launcher &launcher, double seconds)
-      : launcher(launcher), place(findMeetingPlace(launcher)),
+      : launcher(launcher), place(findRendezvousAddress(launcher)),
         job(Digest().add("gptc rendezvous 1").add(launcher.jobName).value()), seconds(seconds) {}
 
   double secondsLeft() const { return seconds - clock.seconds(); }
@@ -48,7 +48,7 @@ struct Meeting {
   }
 
   const Launcher &launcher;
-  const MeetingPlace place;
+  const RendezvousAddress place;
   const uint64_t job;
   const double seconds;
   const Stopwatch clock = {};

@@ -2,7 +2,7 @@
 
 #include "runtime/train/Agreement.h"
 #include "support/base/Format.h"
-#include "support/weights/CheckpointShelf.h"
+#include "support/weights/CheckpointStore.h"
 
 #include <cmath>
 
@@ -16,15 +16,15 @@ std::string describeValidation(const Config &config, const Corpus &corpus, const
 
 double findBestLoss(Job &job, Trainer &trainer, const std::filesystem::path &run,
                     const std::string &samples) {
-  using enum CheckpointShelf::Kind;
-  const CheckpointShelf shelf(run);
+  using enum CheckpointStore::Kind;
+  const CheckpointStore store(run);
   const std::vector<int64_t> steps =
-      broadcastList(job, job.rank() == 0 ? shelf.steps(Best) : std::vector<int64_t>());
+      broadcastList(job, job.rank() == 0 ? store.steps(Best) : std::vector<int64_t>());
   if (steps.empty())
     return INFINITY;
   Checkpoint best;
   const std::string failure = firstFailure(job, [&] {
-    best = Checkpoint::open(shelf.path(Best, steps.front()));
+    best = Checkpoint::open(store.path(Best, steps.front()));
     best.verify(Checkpoint::Part::Weights, job.rank(), job.size());
   });
   if (!failure.empty()) {

@@ -67,9 +67,9 @@ Checkpoint::File writeShard(Executor &executor, std::span<const FileTensor> tens
 
 std::optional<Checkpoint> findCheckpoint(Job &job, const fs::path &run,
                                          std::optional<int64_t> chosen) {
-  const CheckpointShelf shelf(run);
+  const CheckpointStore store(run);
   const std::vector<int64_t> steps = broadcastList(
-      job, job.rank() == 0 ? shelf.steps(CheckpointShelf::Kind::Step) : std::vector<int64_t>());
+      job, job.rank() == 0 ? store.steps(CheckpointStore::Kind::Step) : std::vector<int64_t>());
   const auto verify = [&](const Checkpoint &checkpoint) {
     const std::string failure = firstFailure(
         job, [&] { checkpoint.verify(Checkpoint::Part::Moments, job.rank(), job.size()); });
@@ -77,7 +77,7 @@ std::optional<Checkpoint> findCheckpoint(Job &job, const fs::path &run,
       throw InputError(failure);
   };
   if (!chosen)
-    return shelf.newestWhole(steps, job.rank() == 0, verify);
+    return store.newestWhole(steps, job.rank() == 0, verify);
   if (std::ranges::count(steps, *chosen) == 0) {
     std::vector<std::string> choices{"last"};
     for (const int64_t step : steps)
@@ -85,7 +85,7 @@ std::optional<Checkpoint> findCheckpoint(Job &job, const fs::path &run,
     throw InputError(concat(run, " has no checkpoint of step ", *chosen,
                             " to resume from; --checkpoint can be ", join(choices, ", ")));
   }
-  Checkpoint checkpoint = Checkpoint::open(shelf.path(CheckpointShelf::Kind::Step, *chosen));
+  Checkpoint checkpoint = Checkpoint::open(store.path(CheckpointStore::Kind::Step, *chosen));
   verify(checkpoint);
   return checkpoint;
 }
@@ -99,7 +99,7 @@ void restoreState(Executor &executor, uint64_t seed, const Checkpoint &checkpoin
 CheckpointWriter::CheckpointWriter(Executor &executor, const fs::path &run, const RunLock &lock,
                                    const Config &config, const std::optional<Tokenizer> &tokenizer,
                                    const Fingerprints &fingerprints, double bestLoss)
-    : executor(executor), run(run), lock(lock), shelf(run), config(config), tokenizer(tokenizer),
+    : executor(executor), run(run), lock(lock), store(run), config(config), tokenizer(tokenizer),
       fingerprints(fingerprints), bestLoss(bestLoss) {}
 
 fs::path CheckpointWriter::save(const Position &position, std::map<std::string, double> lossScale) {
@@ -107,7 +107,7 @@ fs::path CheckpointWriter::save(const Position &position, std::map<std::string, 
   checkpoint.position = position;
   checkpoint.lossScale = std::move(lossScale);
   write(Kind::Step, std::move(checkpoint));
-  return shelf.path(Kind::Step, position.steps);
+  return store.path(Kind::Step, position.steps);
 }
 
 void CheckpointWriter::saveIfBest(const Position &position, double validationLoss) {
@@ -124,7 +124,7 @@ void CheckpointWriter::saveIfBest(const Position &position, double validationLos
 void CheckpointWriter::write(Kind kind, Checkpoint checkpoint) {
   Job &job = executor.job();
   const int64_t step = checkpoint.position.steps;
-  checkpoint.folder = shelf.draft(kind, step);
+  checkpoint.folder = store.draft(kind, step);
   if (const std::string lost = firstFailure(job, [&] { lock.requireHeld(); }); !lost.empty())
     throw RunError(lost);
   std::string failure = firstFailure(job, [&] { writeShare(kind, checkpoint); });
@@ -146,9 +146,9 @@ void CheckpointWriter::write(Kind kind, Checkpoint checkpoint) {
   if (failure.empty())
     return;
   if (job.rank() == 0)
-    shelf.removeDrafts();
+    store.removeDrafts();
   job.barrier();
-  const std::vector<int64_t> kept = shelf.steps(Kind::Step);
+  const std::vector<int64_t> kept = store.steps(Kind::Step);
   throw RunError(concat(
       "cannot save the ", kind == Kind::Step ? "checkpoint" : "best weights", " of step ", step,
       ": ", failure,
@@ -178,7 +178,7 @@ void CheckpointWriter::finish(Kind kind, Checkpoint &checkpoint) const {
   }
   checkpoint.fingerprints = fingerprints;
   writeFileAtomically(checkpoint.folder / Checkpoint::indexName, checkpoint.index());
-  shelf.commit(kind, checkpoint.position.steps,
+  store.commit(kind, checkpoint.position.steps,
                kind == Kind::Step ? config[keys::checkpoint::keep] : 1);
 }
 

@@ -5,7 +5,7 @@
 #include "runtime/train/RunLock.h"
 #include "support/config/Config.h"
 #include "support/text/Tokenizer.h"
-#include "support/weights/CheckpointShelf.h"
+#include "support/weights/CheckpointStore.h"
 
 namespace gptc {
 
@@ -32,7 +32,7 @@ public:
   void saveIfBest(const Position &position, double validationLoss);
 
 private:
-  using Kind = CheckpointShelf::Kind;
+  using Kind = CheckpointStore::Kind;
 
   void write(Kind kind, Checkpoint checkpoint);
   /// Adds this rank's files to `checkpoint`.
@@ -43,7 +43,7 @@ private:
   Executor &executor;
   const std::filesystem::path run;
   const RunLock &lock;
-  const CheckpointShelf shelf;
+  const CheckpointStore store;
   const Config &config;
   const std::optional<Tokenizer> &tokenizer;
   const Fingerprints &fingerprints;

@@ -5,7 +5,7 @@
 #include "support/base/Format.h"
 #include "support/config/ConfigLayers.h"
 #include "support/system/FileHash.h"
-#include "support/weights/CheckpointShelf.h"
+#include "support/weights/CheckpointStore.h"
 #include "support/weights/RunFolder.h"
 
 #include <algorithm>
@@ -40,7 +40,7 @@ static std::vector<std::string> setAside(const fs::path &run,
 }
 
 static void removeDrafts(const fs::path &run) {
-  CheckpointShelf(run).removeDrafts();
+  CheckpointStore(run).removeDrafts();
   for (const fs::path &entry : listFolder(run))
     for (const char *name : runFiles::all)
       if (std::error_code ignored; entry.filename().native().starts_with(concat(name, ".")) &&
@@ -65,7 +65,7 @@ bool holdsOwnRun(const fs::path &run) {
     throw InputError(concat(run, " is a checkpoint; give --out the run's folder"));
   const bool locked = RunLock::wasTaken(run);
   if ((holds(runFiles::config) && (locked || holdsResolvedConfig(run))) ||
-      !CheckpointShelf(run).steps(CheckpointShelf::Kind::Step).empty())
+      !CheckpointStore(run).steps(CheckpointStore::Kind::Step).empty())
     return true;
   if (holds(runFiles::weights) || holds(runFiles::weightsIndex))
     throw InputError(
@@ -91,9 +91,9 @@ static bool differsFromSaved(const fs::path &own, const fs::path &saved) {
 
 std::vector<std::string> prepareFreshRun(const fs::path &run) {
   removeDrafts(run);
-  const CheckpointShelf shelf(run);
-  if (isPresent(shelf.path(CheckpointShelf::Kind::Best, 0)))
-    shelf.remove(CheckpointShelf::Kind::Best, 0);
+  const CheckpointStore store(run);
+  if (isPresent(store.path(CheckpointStore::Kind::Best, 0)))
+    store.remove(CheckpointStore::Kind::Best, 0);
   ::rmdir((run / runFiles::checkpoints).c_str()); // Only if it is empty.
   return setAside(run, {runFiles::metrics, runFiles::config, runFiles::tokenizer,
                         runFiles::tokenizerFolder, runFiles::generation, runFiles::source,
@@ -114,7 +114,7 @@ std::vector<std::string> prepareResumedRun(const fs::path &run, const Checkpoint
       fs::remove(run / runFiles::weights);
 
   // The metrics go on from this step, and the abandoned ones stay in a copy.
-  const CheckpointShelf shelf(run);
+  const CheckpointStore store(run);
   const bool abandons = goesBack && isPresent(run / runFiles::metrics);
   std::vector<std::string> renamed = setAside(run, names);
   if (abandons) {
@@ -122,7 +122,7 @@ std::vector<std::string> prepareResumedRun(const fs::path &run, const Checkpoint
     writeFileAtomically(run / copy, MappedFile(run / runFiles::metrics).bytes());
     renamed.push_back(copy);
   }
-  for (const fs::path &later : shelf.setAsideAfter(step, goesBack ? ".abandoned" : ".corrupt"))
+  for (const fs::path &later : store.setAsideAfter(step, goesBack ? ".abandoned" : ".corrupt"))
     if (goesBack)
       renamed.push_back(later.lexically_relative(run));
   return renamed;

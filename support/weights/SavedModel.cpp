@@ -3,13 +3,13 @@
 
 #include "support/base/Format.h"
 #include "support/config/ModelFolder.h"
-#include "support/weights/CheckpointShelf.h"
+#include "support/weights/CheckpointStore.h"
 #include "support/weights/RunFolder.h"
 
 namespace gptc {
 
 namespace fs = std::filesystem;
-using Kind = CheckpointShelf::Kind;
+using Kind = CheckpointStore::Kind;
 
 namespace {
 
@@ -27,7 +27,7 @@ SavedModel inHuggingFaceFolder(const fs::path &folder) {
 
 SavedModel finalOf(const fs::path &run) {
   if (const std::optional<int64_t> step = finishedStep(run)) {
-    const fs::path checkpoint = CheckpointShelf(run).path(Kind::Step, *step);
+    const fs::path checkpoint = CheckpointStore(run).path(Kind::Step, *step);
     try {
       if (isPresent(checkpoint))
         return inCheckpoint(checkpoint);
@@ -47,9 +47,9 @@ SavedModel finalOf(const fs::path &run) {
 SavedModel lastOf(const fs::path &run) {
   if (isPresent(run / runFiles::weights))
     return finalOf(run);
-  const CheckpointShelf shelf(run);
+  const CheckpointStore store(run);
   const std::optional<Checkpoint> last =
-      shelf.newestWhole(shelf.steps(Kind::Step), true,
+      store.newestWhole(store.steps(Kind::Step), true,
                         [](const Checkpoint &each) { each.verify(Checkpoint::Part::Weights); });
   if (!last)
     throw InputError(
@@ -58,12 +58,12 @@ SavedModel lastOf(const fs::path &run) {
 }
 
 SavedModel chosenOf(const fs::path &run, const std::string &choice) {
-  const CheckpointShelf shelf(run);
+  const CheckpointStore store(run);
   std::vector<std::string> choices{"last"};
   for (const Kind kind : {Kind::Step, Kind::Best}) {
-    for (const int64_t step : shelf.steps(kind)) {
+    for (const int64_t step : store.steps(kind)) {
       if (choice == concat(step) || (kind == Kind::Best && choice == "best"))
-        return inCheckpoint(shelf.path(kind, step));
+        return inCheckpoint(store.path(kind, step));
       choices.push_back(kind == Kind::Best ? concat("best (", step, ")") : concat(step));
     }
   }

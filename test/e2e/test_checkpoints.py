@@ -38,7 +38,7 @@ class Training:
         return done.stdout + done.stderr
 
     @property
-    def shelf(self):
+    def checkpoints(self):
         return sorted(path.name for path in (self.run.folder / "checkpoints").glob("*"))
 
     def checkpoint(self, step):
@@ -93,23 +93,23 @@ def test_fifty_kills_change_nothing(gptc, training, start):
         job.wait_for(lambda job=job, words=words: words in job.output)
         if kills == 5:  # On a busy machine, every kill could come before the first checkpoint.
             job.wait_for(
-                lambda: any(name[:4] == "step" and "." not in name for name in broken.shelf)
+                lambda: any(name[:4] == "step" and "." not in name for name in broken.checkpoints)
             )
         time.sleep(choose.uniform(0, 0.03))
         job.process.kill()
         assert "corrupt" not in job.finish(-signal.SIGKILL)
         kills += 1
-        kills_in_saves += any(name.endswith(".partial") for name in broken.shelf)
+        kills_in_saves += any(name.endswith(".partial") for name in broken.checkpoints)
         assert kills < 1000
 
-    reached = max(int(name[5:13]) for name in broken.shelf)
+    reached = max(int(name[5:13]) for name in broken.checkpoints)
     end = {"train.steps": reached + 200}
     assert "resuming at step" in broken(end)
     unbroken(end)
     broken.assert_identical(unbroken)
     assert broken.run.column("step") == list(range(1, reached + 201))
     assert broken.run.column("epoch")[-1] > 2
-    assert broken.shelf == unbroken.shelf
+    assert broken.checkpoints == unbroken.checkpoints
     assert scalars(broken.run)["loss"] == scalars(unbroken.run)["loss"]
     assert not list(broken.run.folder.rglob("*.partial"))
 
@@ -165,7 +165,7 @@ def test_keeps_the_newest_and_the_best(training, tmp_path):
         losses = job.run.validation_losses
         best = min(losses, key=losses.get)
         assert (best == 20) == (validation == "input.txt")
-        assert job.shelf == [f"best-{best:08}", *(f"step-{step:08}" for step in (12, 18, 20))]
+        assert job.checkpoints == [f"best-{best:08}", *(f"step-{step:08}" for step in (12, 18, 20))]
 
 
 def test_a_repeated_step_replaces_the_best_weights(training):
@@ -175,7 +175,7 @@ def test_a_repeated_step_replaces_the_best_weights(training):
     shutil.rmtree(job.checkpoint(20))
     job.run.weights_file.unlink()
     job({"optimizer.lr": 0.02}, "--allow-change", "optimizer.lr")
-    assert job.shelf == ["best-00000020", "step-00000010", "step-00000020"]
+    assert job.checkpoints == ["best-00000020", "step-00000010", "step-00000020"]
     index = json.loads((job.run.folder / "checkpoints/best-00000020/checkpoint.json").read_text())
     assert index["val_loss"] == job.run.validation_losses[20] < before
 
@@ -197,7 +197,7 @@ def test_a_run_without_checkpoints_saves_no_weights(gptc, text_config):
 def test_saves_by_the_clock(training):
     job = training({"checkpoint.every": 0, "checkpoint.every_minutes": 1e-9, "checkpoint.keep": 99})
     job({"eval.batches": 0})
-    assert job.shelf == [f"step-{step:08}" for step in range(1, 21)]
+    assert job.checkpoints == [f"step-{step:08}" for step in range(1, 21)]
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGUSR1], ids=str)
@@ -240,7 +240,7 @@ def test_a_stop_does_not_wait_out_the_accumulation(training, start, devices):
     os.kill(job.rank(1) if devices > 1 else job.process.pid, signal.SIGUSR1)
     job.finish(75)
     assert endless.run.records == []
-    assert endless.shelf == ["step-00000000"]
+    assert endless.checkpoints == ["step-00000000"]
 
 
 def test_two_jobs_cannot_share_a_folder(training, start):
@@ -272,7 +272,7 @@ def test_a_full_disk_keeps_the_last_checkpoint(training, tmp_path):
         assert words in error
     shutil.rmtree(folder)
     saved.rename(folder)
-    assert broken.shelf == ["step-00000010"]
+    assert broken.checkpoints == ["step-00000010"]
     broken()
     unbroken()
     broken.assert_identical(unbroken)

@@ -1,5 +1,5 @@
 // What a process is started with: its arguments, its launcher's variables and its control groups.
-#include "runtime/job/MeetingPlace.h"
+#include "runtime/job/RendezvousAddress.h"
 #include "support/base/Format.h"
 #include "support/config/ConfigLayers.h"
 #include "support/run/Requests.h"
@@ -72,7 +72,7 @@ void readLaunch(std::string_view bytes, const fs::path &folder) {
       names.push_back(name);
   if (const std::optional<Launcher> launcher = findLauncher()) {
     require(launcher->rank >= 0 && launcher->rank < launcher->size, "a rank is one of its job's");
-    require(findMeetingPlace(*launcher).port <= UINT16_MAX, "a port has 16 bits");
+    require(findRendezvousAddress(*launcher).port <= UINT16_MAX, "a port has 16 bits");
   }
 }
 

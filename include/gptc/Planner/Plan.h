@@ -12,7 +12,7 @@
 namespace gptc {
 
 /// What a strategy takes on each rank, and for one step.
-struct Appraisal {
+struct StrategyCost {
   Strategy strategy;
   int64_t deviceBytes = 0, hostBytes = 0;
   double seconds = 0;
@@ -24,7 +24,7 @@ struct Lowered {
   Manifest manifest;
   StepEstimate estimate;
 
-  Appraisal appraisal() const {
+  StrategyCost cost() const {
     return {strategy, manifest.memory.total(), manifest.hostMemory.total(), estimate.time.total()};
   }
 };
@@ -59,7 +59,7 @@ public:
   mlir::OwningOpRef<mlir::ModuleOp> program;
   Manifest manifest;
   StepEstimate estimate;
-  std::vector<Appraisal> runnersUp;
+  std::vector<StrategyCost> runnersUp;
   std::vector<std::string> remedies; ///< `--set` options that would fit, if this does not.
 };
 

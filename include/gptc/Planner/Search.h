@@ -7,13 +7,13 @@ namespace gptc {
 
 struct Found {
   Lowered chosen; ///< If nothing fits, what came closest.
-  std::vector<Appraisal> runnersUp;
+  std::vector<StrategyCost> runnersUp;
 };
 
 /// Throws `InputError`.
 Found searchFastest(const Lowering &lowering);
 
 /// The first strategy that turns out to fit, which is far quicker to find.
-std::optional<Appraisal> searchAnyFit(const Lowering &lowering);
+std::optional<StrategyCost> searchAnyFit(const Lowering &lowering);
 
 } // namespace gptc

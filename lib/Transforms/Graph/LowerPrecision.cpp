@@ -30,7 +30,7 @@ public:
     // A product's scalars are only applied to its result.
     const bool same = op->hasTrait<OpTrait::SameOperandsAndResultElementType>();
     for (OpOperand &operand : op->getOpOperands())
-      if (same || (op->hasTrait<gpt::Product>() && gpt::isFloat(operand.get()) &&
+      if (same || (op->hasTrait<gpt::MatmulLike>() && gpt::isFloat(operand.get()) &&
                    gpt::typeOf(operand.get()).getRank() > 0))
         convert(operand, half);
     if (op->hasTrait<gpt::KeepsF32>())

@@ -46,8 +46,8 @@ struct NameProducts : impl::NameProductsBase<NameProducts> {
   void runOnOperation() override {
     const SymbolTable symbols(getOperation());
     getOperation().walk([&](Operation *op) {
-      auto read =
-          op->hasTrait<gpt::Product>() ? op->getOperand(1).getDefiningOp<gpt::ReadOp>() : nullptr;
+      auto read = op->hasTrait<gpt::MatmulLike>() ? op->getOperand(1).getDefiningOp<gpt::ReadOp>()
+                                                  : nullptr;
       if (!read)
         return;
       if (const std::string name = nameAfter(symbols.lookup<gpt::StateOp>(read.getState()));

@@ -35,9 +35,9 @@ int64_t forwardLayerOf(Operation *op) {
 bool runsLater(Operation *op) { return isBackward(op) && !isa<gpt::LinearCrossEntropyGradOp>(op); }
 
 /// Which results of the layers' forward ops stay in memory.
-class Keeping {
+class SavedActivations {
 public:
-  explicit Keeping(Block &block) {
+  explicit SavedActivations(Block &block) {
     for (Operation &op : block)
       for (const Value operand : op.getOperands())
         if (const Value root = rootOf(operand);
@@ -95,7 +95,7 @@ Operation *startOfKernel(Operation *user, const DenseSet<Operation *> &copies) {
 }
 
 /// Each op is redone once, as late as it can be.
-void redoDropped(Block &block, const Keeping &keeping) {
+void redoDropped(Block &block, const SavedActivations &activations) {
   DenseMap<Operation *, size_t> order;
   for (Operation &op : block)
     order.try_emplace(&op, order.size());
@@ -107,7 +107,7 @@ void redoDropped(Block &block, const Keeping &keeping) {
       continue;
     Ops needed;
     for (const Value operand : user.getOperands())
-      keeping.findSources(operand, [&](Operation *op) { return redone.contains(op); }, needed);
+      activations.findSources(operand, [&](Operation *op) { return redone.contains(op); }, needed);
     SmallVector<Operation *> sources = needed.takeVector();
     llvm::sort(sources, [&](Operation *a, Operation *b) { return order.at(a) < order.at(b); });
     if (!sources.empty())
@@ -153,7 +153,8 @@ struct Recompute : impl::RecomputeBase<Recompute> {
 
   /// Appends one layer's drops, each the best that is left. Work that an earlier one redoes is
   /// free.
-  void rank(SmallVector<Operation *> candidates, Keeping &keeping, SmallVector<Drop> &drops) const {
+  void rank(SmallVector<Operation *> candidates, SavedActivations &activations,
+            SmallVector<Drop> &drops) const {
     DenseSet<Operation *> redone;
     double ceiling = INFINITY;
     while (!candidates.empty()) {
@@ -161,11 +162,12 @@ struct Recompute : impl::RecomputeBase<Recompute> {
       Ops bestSources;
       for (Operation *op : candidates) {
         Ops sources;
-        keeping.findSources(op, [&](Operation *each) { return redone.contains(each); }, sources);
+        activations.findSources(
+            op, [&](Operation *each) { return redone.contains(each); }, sources);
         double cost = 1;
         for (Operation *source : sources)
           cost += costOf(source);
-        const int64_t freed = keeping.saved.lookup(op);
+        const int64_t freed = activations.saved.lookup(op);
         if (const double worth = static_cast<double>(freed) / cost; worth > best.worth) {
           best = {op, freed, cost, worth};
           bestSources = std::move(sources);
@@ -175,29 +177,29 @@ struct Recompute : impl::RecomputeBase<Recompute> {
       best.number = drops.size();
       drops.push_back(best);
       redone.insert_range(bestSources);
-      keeping.dropped.insert(best.op);
+      activations.dropped.insert(best.op);
       llvm::erase(candidates, best.op);
     }
   }
 
   void recompute(func::FuncOp entry) const {
-    Keeping keeping(entry.front());
+    SavedActivations activations(entry.front());
     std::map<int64_t, SmallVector<Operation *>> layers;
-    for (Operation *op : llvm::make_first_range(keeping.saved))
+    for (Operation *op : llvm::make_first_range(activations.saved))
       layers[forwardLayerOf(op)].push_back(op);
     SmallVector<Drop> drops;
     for (const auto &[layer, candidates] : layers)
-      rank(candidates, keeping, drops);
+      rank(candidates, activations, drops);
     std::ranges::sort(drops, {},
                       [](const Drop &drop) { return std::pair(-drop.worth, drop.number); });
 
-    keeping.dropped.clear();
+    activations.dropped.clear();
     int64_t freed = 0;
     double cost = 0, forwardCost = 0;
     for (const Drop &drop : drops) {
       if (bytes >= 0 && freed >= bytes)
         break;
-      keeping.dropped.insert(drop.op);
+      activations.dropped.insert(drop.op);
       freed += drop.bytes;
       cost += drop.cost;
     }
@@ -205,7 +207,7 @@ struct Recompute : impl::RecomputeBase<Recompute> {
       return;
     for (Operation &op : entry.front())
       forwardCost += forwardLayerOf(&op) >= 0 ? costOf(&op) : 0;
-    redoDropped(entry.front(), keeping);
+    redoDropped(entry.front(), activations);
     entry.emitRemark(concat("recomputation frees ", formatBytes(freed), " by redoing about ",
                             std::lround(100 * cost / forwardCost),
                             "% of the layers' forward pass"));

@@ -29,11 +29,11 @@ Operation *nextBarrier(Operation *op) {
 /// returns the op there which does.
 Operation *delayWeightGradient(Value input, Operation *user) {
   auto accumulate = dyn_cast<gpt::AccumulateOp>(user->getNextNode());
-  if (!user->hasTrait<gpt::Product>() || !accumulate || !user->hasOneUse() ||
+  if (!user->hasTrait<gpt::MatmulLike>() || !accumulate || !user->hasOneUse() ||
       accumulate.getValue().getDefiningOp() != user)
     return nullptr;
   Operation *inputGradient = nextBarrier(user);
-  if (!inputGradient->hasTrait<gpt::Product>() || !inputGradient->hasTrait<gpt::Accumulating>())
+  if (!inputGradient->hasTrait<gpt::MatmulLike>() || !inputGradient->hasTrait<gpt::Accumulating>())
     return nullptr;
   Operation *end = nextBarrier(inputGradient);
   for (Operation *next = inputGradient->getNextNode(); next != end; next = next->getNextNode()) {

@@ -22,9 +22,9 @@ bool isOnlyAccumulated(Value value) {
 }
 
 /// Some GEMMs, and the token-by-token ops between them, in both directions.
-class Stretch {
+class TileRegion {
 public:
-  explicit Stretch(gpt::LinearOp seed)
+  explicit TileRegion(gpt::LinearOp seed)
       : tokens(gpt::shapeOf(seed).drop_back()), layer(gpt::originOf(seed).getLayer()) {
     inner.insert(seed);
   }
@@ -178,18 +178,18 @@ struct TileTokens : impl::TileTokensBase<TileTokens> {
 
   /// Returns the number of tiles, or 0.
   int64_t tile(gpt::LinearOp seed) const {
-    Stretch stretch(seed);
-    if (gpt::originOf(seed).getLayer() < 0 || isBackward(seed) || !stretch.grow())
+    TileRegion region(seed);
+    if (gpt::originOf(seed).getLayer() < 0 || isBackward(seed) || !region.grow())
       return 0;
     const int64_t tiles = std::min(
-        {ceilDiv(stretch.largestBytes(), bytes), mostTiles, gpt::rowsOf(gpt::shapeOf(seed))});
-    const SmallVector<Operation *> forward = stretch.opsOf(false), backward = stretch.opsOf(true);
-    if (tiles < 2 || forward.empty() || !stretch.canGather(forward) || !stretch.canGather(backward))
+        {ceilDiv(region.largestBytes(), bytes), mostTiles, gpt::rowsOf(gpt::shapeOf(seed))});
+    const SmallVector<Operation *> forward = region.opsOf(false), backward = region.opsOf(true);
+    if (tiles < 2 || forward.empty() || !region.canGather(forward) || !region.canGather(backward))
       return 0;
     if (!backward.empty())
-      stretch.tile(backward, tiles);
-    stretch.tile(forward, tiles);
-    stretch.dropSums();
+      region.tile(backward, tiles);
+    region.tile(forward, tiles);
+    region.dropSums();
     return tiles;
   }
 

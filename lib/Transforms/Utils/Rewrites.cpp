@@ -41,7 +41,8 @@ SmallVector<int64_t> cutInto(int64_t total, int64_t step) {
 
 bool endsKernel(Operation *op) {
   return !op->hasTrait<gpt::Primitive>() && !op->hasTrait<gpt::View>() &&
-         !isa<gpt::ConstantOp>(op) && (!isa<gpt::Decomposable>(op) || op->hasTrait<gpt::Product>());
+         !isa<gpt::ConstantOp>(op) &&
+         (!isa<gpt::Decomposable>(op) || op->hasTrait<gpt::MatmulLike>());
 }
 
 void moveStates(gpt::ExprBuilder &b, gpt::CollectiveKind kind, gpt::MeshAxis axis,

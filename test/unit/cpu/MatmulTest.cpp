@@ -51,7 +51,7 @@ protected:
     std::vector<float> tiled = before.values, scratch(productScratchFloats(shape));
     for (int64_t index = 0; index < tiling.count(shape); ++index)
       multiplyTile(
-          product::multiply,
+          gemm::multiply,
           {shape, a.values.data(), b.values.data(), bias.data(), tiled.data(), scratch.data()},
           tiling.tile(shape, index));
     EXPECT_TRUE(haveSameBits(actual, tiled));

@@ -1,6 +1,6 @@
 // From launchers' variables to a rank and a meeting place. Nothing here opens a connection.
 #include "runtime/app/Rank.h"
-#include "runtime/job/MeetingPlace.h"
+#include "runtime/job/RendezvousAddress.h"
 #include "support/base/Format.h"
 #include "support/system/Binding.h"
 #include "support/system/Machine.h"
@@ -51,7 +51,7 @@ protected:
 
   std::string place(const std::string &assignments) {
     set(assignments);
-    const MeetingPlace found = findMeetingPlace(*findLauncher());
+    const RendezvousAddress found = findRendezvousAddress(*findLauncher());
     return found.hosts.empty()
                ? "unix"
                : concat(join(found.hosts, "|"), ":", found.port, found.loopback ? " only" : "");

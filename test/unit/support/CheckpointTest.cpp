@@ -1,7 +1,7 @@
 // Checksums, tensors in pieces, and the index of a checkpoint.
 #include "support/base/Crc32c.h"
 #include "support/base/Json.h"
-#include "support/weights/CheckpointShelf.h"
+#include "support/weights/CheckpointStore.h"
 #include "test/unit/support/Testing.h"
 
 #include <nlohmann/json.hpp>
@@ -67,8 +67,8 @@ protected:
     write("checkpoints/step-00000005/checkpoint.json", printJson(json));
   }
   void open() const {
-    const CheckpointShelf shelf(folder);
-    shelf.newestWhole(shelf.steps(CheckpointShelf::Kind::Step), false, [](const Checkpoint &) {});
+    const CheckpointStore store(folder);
+    store.newestWhole(store.steps(CheckpointStore::Kind::Step), false, [](const Checkpoint &) {});
   }
 };
 

@@ -44,7 +44,7 @@ def Recomputable : Gpt_Trait<"Recomputable">;
 // The op is a library call that can add its result to what is already there.
 def Accumulating : Gpt_Trait<"Accumulating">;
 // The op multiplies matrices, so it is a kernel of its own, and its tensors need one precision.
-def Product : Gpt_Trait<"Product">;
+def MatmulLike : Gpt_Trait<"MatmulLike">;
 // Each element of the result depends only on the same element of each operand.
 def Pointwise : Gpt_Trait<"Pointwise">;
 // The op's results stay f32 in a 16-bit program.

@@ -3,7 +3,7 @@
 // they are shared out.
 
 def Gpt_RouterOp : Gpt_RuleOp<"router", "*k,ek->*e", "",
-                              [Product, KeepsF32, Differentiable, Decomposable]> {
+                              [MatmulLike, KeepsF32, Differentiable, Decomposable]> {
   let summary = "Each expert's score: input · weightᵀ, which stays f32 in any precision";
   let description = [{
     ```mlir
@@ -67,7 +67,7 @@ def Gpt_DispatchOp : Gpt_RuleOp<"dispatch", "btd,btc3,btc->btcd", "btc",
 }
 
 def Gpt_GroupedLinearOp : Gpt_Op<"grouped_linear",
-    [Pure, Product, HasDimensionRule, Differentiable, Decomposable]> {
+    [Pure, MatmulLike, HasDimensionRule, Differentiable, Decomposable]> {
   let summary = "`gpt.linear` on each expert's rows, with that expert's weight and bias";
   let description = [{
     The experts' matrices follow one another in `weight`, as their biases do in `bias`.
@@ -130,7 +130,7 @@ def Gpt_BalanceLossOp : Gpt_RuleOp<"balance_loss", "bte,bte->", "bte", [Decompos
   let results = (outs Gpt_Scalar:$result);
 }
 
-def Gpt_GroupedMatmulOp : Gpt_Op<"grouped_matmul", [Internal, Pure, Product, Accumulating, HasDimensionRule,
+def Gpt_GroupedMatmulOp : Gpt_Op<"grouped_matmul", [Internal, Pure, MatmulLike, Accumulating, HasDimensionRule,
                                                     AllElementTypesMatch<["lhs", "rhs"]>]> {
   let summary = "A matrix product for each expert; see `GroupedMatmulShape`";
   let arguments = (ins Gpt_GroupedForm:$form, Gpt_Floats:$lhs, Gpt_Floats:$rhs, Gpt_Ids:$counts,

@@ -33,7 +33,7 @@ def Gpt_CrossEntropyGradOp : Gpt_RuleOp<"cross_entropy_grad", "*v,*,,->*v", "", 
 }
 
 class Gpt_FusedLossOp<string mnemonic, list<Trait> traits>
-    : Gpt_Op<mnemonic, traits # [Internal, Pure, Product, HasDimensionRule, IsolatedFromAbove]> {
+    : Gpt_Op<mnemonic, traits # [Internal, Pure, MatmulLike, HasDimensionRule, IsolatedFromAbove]> {
   let regions = (region MaxSizedRegion<1>:$transform);
   let assemblyFormat = [{
     operands attr-dict `:` functional-type(operands, results) (`transform` $transform^)?

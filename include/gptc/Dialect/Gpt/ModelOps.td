@@ -28,7 +28,7 @@ def Gpt_EmbeddingOp : Gpt_Op<"embedding", [Pure, Primitive, HasDimensionRule, Di
 }
 
 def Gpt_LinearOp : Gpt_RuleOp<"linear", "*k,nk,n->*n", "",
-                              [Product, Differentiable, Decomposable, SameElements]> {
+                              [MatmulLike, Differentiable, Decomposable, SameElements]> {
   let summary = "input · weightᵀ + bias";
   let description = [{
     ```mlir
@@ -122,7 +122,7 @@ def Gpt_RotaryOp : Gpt_RuleOp<"rotary", "bth(2e),t1e,t1e->bth(2e)", "",
   let results = (outs Gpt_Floats:$result);
 }
 
-def Gpt_AttentionOp : Gpt_Op<"attention", [Pure, Product, HasDimensionRule, Differentiable,
+def Gpt_AttentionOp : Gpt_Op<"attention", [Pure, MatmulLike, HasDimensionRule, Differentiable,
     AllElementTypesMatch<["query", "key", "value", "result"]>]> {
   let summary = "softmax(scale × query · keyᵀ, causally masked) · value";
   let description = [{

@@ -35,7 +35,7 @@ class Recomputable : public mlir::OpTrait::TraitBase<Op, Recomputable> {};
 template <typename Op>
 class Accumulating : public mlir::OpTrait::TraitBase<Op, Accumulating> {};
 template <typename Op>
-class Product : public mlir::OpTrait::TraitBase<Op, Product> {};
+class MatmulLike : public mlir::OpTrait::TraitBase<Op, MatmulLike> {};
 template <typename Op>
 class Pointwise : public mlir::OpTrait::TraitBase<Op, Pointwise> {};
 template <typename Op>

@@ -156,7 +156,7 @@ def Gpt_SumRowsOp : Gpt_Op<"sum_rows",
   let results = (outs RankedTensorOf<[F32]>:$result);
 }
 
-def Gpt_MatmulOp : Gpt_Op<"matmul", [Internal, Pure, Product, Accumulating, HasDimensionRule,
+def Gpt_MatmulOp : Gpt_Op<"matmul", [Internal, Pure, MatmulLike, Accumulating, HasDimensionRule,
                                      AllElementTypesMatch<["lhs", "rhs"]>]> {
   let summary = "op(lhs) · op(rhs) + bias, with each tensor taken as a matrix of rows by columns";
   let description = [{

@@ -1,5 +1,5 @@
 // A folder has a checkpoint's name only while it is whole: it gets and loses it by a rename.
-#include "support/weights/CheckpointShelf.h"
+#include "support/weights/CheckpointStore.h"
 
 #include "support/base/Format.h"
 #include "support/weights/RunFolder.h"
@@ -12,18 +12,18 @@ namespace gptc {
 
 namespace fs = std::filesystem;
 
-CheckpointShelf::CheckpointShelf(const fs::path &run) : folder(run / runFiles::checkpoints) {}
+CheckpointStore::CheckpointStore(const fs::path &run) : folder(run / runFiles::checkpoints) {}
 
-fs::path CheckpointShelf::path(Kind kind, int64_t step) const {
+fs::path CheckpointStore::path(Kind kind, int64_t step) const {
   return folder /
          concat(kind == Kind::Step ? "step-" : "best-", std::setfill('0'), std::setw(8), step);
 }
 
-fs::path CheckpointShelf::draft(Kind kind, int64_t step) const {
+fs::path CheckpointStore::draft(Kind kind, int64_t step) const {
   return concat(path(kind, step), partialExtension);
 }
 
-std::vector<int64_t> CheckpointShelf::steps(Kind kind) const {
+std::vector<int64_t> CheckpointStore::steps(Kind kind) const {
   std::vector<int64_t> found;
   for (const fs::path &entry : listFolder(folder)) {
     const std::string name = entry.filename();
@@ -37,7 +37,7 @@ std::vector<int64_t> CheckpointShelf::steps(Kind kind) const {
 }
 
 std::optional<Checkpoint>
-CheckpointShelf::newestWhole(std::span<const int64_t> steps, bool warn,
+CheckpointStore::newestWhole(std::span<const int64_t> steps, bool warn,
                              const std::function<void(const Checkpoint &)> &check) const {
   for (const int64_t step : steps) {
     try {
@@ -59,7 +59,7 @@ CheckpointShelf::newestWhole(std::span<const int64_t> steps, bool warn,
   return std::nullopt;
 }
 
-void CheckpointShelf::commit(Kind kind, int64_t step, int64_t keep) const {
+void CheckpointStore::commit(Kind kind, int64_t step, int64_t keep) const {
   // A resumed run repeats steps, and may do better at one whose weights were the best.
   if (isPresent(path(kind, step)))
     renameDurably(path(kind, step), concat(path(kind, step), ".old", partialExtension));
@@ -70,13 +70,13 @@ void CheckpointShelf::commit(Kind kind, int64_t step, int64_t keep) const {
       remove(kind, other);
 }
 
-void CheckpointShelf::remove(Kind kind, int64_t step) const {
+void CheckpointStore::remove(Kind kind, int64_t step) const {
   renameDurably(path(kind, step), draft(kind, step));
   std::error_code ignored;
   fs::remove_all(draft(kind, step), ignored);
 }
 
-std::vector<fs::path> CheckpointShelf::setAsideAfter(int64_t step, const char *extension) const {
+std::vector<fs::path> CheckpointStore::setAsideAfter(int64_t step, const char *extension) const {
   std::vector<fs::path> renamed;
   for (const int64_t later : steps(Kind::Step)) {
     if (later <= step)
@@ -89,7 +89,7 @@ std::vector<fs::path> CheckpointShelf::setAsideAfter(int64_t step, const char *e
   return renamed;
 }
 
-void CheckpointShelf::removeDrafts() const {
+void CheckpointStore::removeDrafts() const {
   std::error_code ignored;
   for (const fs::path &entry : listFolder(folder))
     if (entry.extension() == partialExtension)

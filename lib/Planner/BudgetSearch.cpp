@@ -1,4 +1,4 @@
-#include "Fitter.h"
+#include "BudgetSearch.h"
 
 #include <bit>
 #include <cmath>
@@ -13,100 +13,101 @@ static double shareOf(int64_t excess, int64_t available) {
                     : 0;
 }
 
-bool Fitter::isBetter(const Appraisal &one, const Appraisal &other) const {
-  if (appraiser.fits(one) && appraiser.fits(other))
+bool BudgetSearch::isBetter(const StrategyCost &one, const StrategyCost &other) const {
+  if (evaluator.fits(one) && evaluator.fits(other))
     return one.seconds < (1 - worthwhile) * other.seconds;
-  return appraiser.shortfall(one) < appraiser.shortfall(other);
+  return evaluator.shortfall(one) < evaluator.shortfall(other);
 }
 
-void Fitter::consider(const Appraisal &candidate, std::optional<Appraisal> &best) {
-  if (appraiser.fits(candidate))
+void BudgetSearch::consider(const StrategyCost &candidate, std::optional<StrategyCost> &best) {
+  if (evaluator.fits(candidate))
     fitting.push_back(candidate);
   if (!best || isBetter(candidate, *best))
     best = candidate;
 }
 
-Strategy Fitter::startOf(const Strategy &family) const {
-  return space.roomiest(family, -appraiser.deviceExcess(appraiser.appraiseState(family)));
+Strategy BudgetSearch::startOf(const Strategy &family) const {
+  return space.roomiest(family, -evaluator.deviceExcess(evaluator.evaluateState(family)));
 }
 
-Appraisal Fitter::unlimited(const Strategy &family) {
-  const Appraisal plain = appraiser.appraise(startOf(family));
+StrategyCost BudgetSearch::unlimited(const Strategy &family) {
+  const StrategyCost plain = evaluator.evaluate(startOf(family));
   if (!family.offload.activations || !space.choosesRecomputation())
     return plain;
-  const Appraisal full = appraiser.appraise(space.recomputing(plain.strategy, Full));
+  const StrategyCost full = evaluator.evaluate(space.recomputing(plain.strategy, Full));
   return full.seconds < plain.seconds ? full : plain;
 }
 
 /// Selective recomputation that just fits. It is taken to lie on the line between the two, which
 /// overstates its time.
-Appraisal Fitter::between(const Appraisal &none, const Appraisal &full) const {
+StrategyCost BudgetSearch::between(const StrategyCost &none, const StrategyCost &full) const {
   const double share =
-      std::max(shareOf(appraiser.deviceExcess(none), none.deviceBytes - full.deviceBytes),
-               shareOf(appraiser.hostExcess(none), none.hostBytes - full.hostBytes));
-  const auto saved = [&](int64_t Appraisal::*bytes) {
+      std::max(shareOf(evaluator.deviceExcess(none), none.deviceBytes - full.deviceBytes),
+               shareOf(evaluator.hostExcess(none), none.hostBytes - full.hostBytes));
+  const auto saved = [&](int64_t StrategyCost::*bytes) {
     return static_cast<int64_t>(std::ceil(share * static_cast<double>(none.*bytes - full.*bytes)));
   };
-  const int64_t device = saved(&Appraisal::deviceBytes), host = saved(&Appraisal::hostBytes);
+  const int64_t device = saved(&StrategyCost::deviceBytes), host = saved(&StrategyCost::hostBytes);
   return {space.recomputing(none.strategy, Selective, std::max(device, host)),
           none.deviceBytes - device, none.hostBytes - host,
           std::lerp(none.seconds, full.seconds, share)};
 }
 
-Appraisal Fitter::recomputeToFit(const Strategy &strategy) {
+StrategyCost BudgetSearch::recomputeToFit(const Strategy &strategy) {
   if (!space.choosesRecomputation())
-    return appraiser.appraise(strategy);
-  std::optional<Appraisal> best;
-  const auto weigh = [&](const Appraisal &candidate) {
+    return evaluator.evaluate(strategy);
+  std::optional<StrategyCost> best;
+  const auto weigh = [&](const StrategyCost &candidate) {
     if (!best || isBetter(candidate, *best))
       best = candidate;
     return candidate;
   };
   // Redoing an activation can be quicker than waiting for it to cross the link.
   const bool parks = strategy.offload.activations;
-  const Appraisal none = weigh(appraiser.appraise(space.recomputing(strategy, None)));
-  if (appraiser.fits(none) && !parks)
+  const StrategyCost none = weigh(evaluator.evaluate(space.recomputing(strategy, None)));
+  if (evaluator.fits(none) && !parks)
     return none;
-  const Appraisal full = appraiser.appraise(space.recomputing(strategy, Full));
-  if (!appraiser.fits(none) && appraiser.fits(full))
+  const StrategyCost full = evaluator.evaluate(space.recomputing(strategy, Full));
+  if (!evaluator.fits(none) && evaluator.fits(full))
     weigh(between(none, full));
   if (const int64_t parked = none.hostBytes - full.hostBytes;
-      parks && parked > 0 && appraiser.fits(full) && full.seconds < none.seconds)
-    weigh(appraiser.appraise(space.recomputing(strategy, Selective, parked / 2)));
+      parks && parked > 0 && evaluator.fits(full) && full.seconds < none.seconds)
+    weigh(evaluator.evaluate(space.recomputing(strategy, Selective, parked / 2)));
   weigh(full);
   return *best;
 }
 
-Appraisal Fitter::shrinkBatch(Strategy strategy,
-                              llvm::function_ref<Appraisal(const Strategy &)> judge) {
-  const Appraisal state = appraiser.appraiseState(strategy);
+StrategyCost BudgetSearch::shrinkBatch(Strategy strategy,
+                                       llvm::function_ref<StrategyCost(const Strategy &)> judge) {
+  const StrategyCost state = evaluator.evaluateState(strategy);
   while (true) {
-    const Appraisal now = judge(strategy);
+    const StrategyCost now = judge(strategy);
     // Scratch shrinks at most in proportion, so this skips no size that would fit.
     const double kept =
-        1 - std::max(shareOf(appraiser.deviceExcess(now), now.deviceBytes - state.deviceBytes),
-                     shareOf(appraiser.hostExcess(now), now.hostBytes - state.hostBytes));
+        1 - std::max(shareOf(evaluator.deviceExcess(now), now.deviceBytes - state.deviceBytes),
+                     shareOf(evaluator.hostExcess(now), now.hostBytes - state.hostBytes));
     const int64_t wanted = std::llround(std::ceil(kept * static_cast<double>(strategy.microBatch)));
     const Strategy smaller =
         space.withMicroBatch(strategy, std::min(wanted, strategy.microBatch - 1), -1);
-    if (appraiser.fits(now) || std::exchange(strategy, smaller) == smaller)
+    if (evaluator.fits(now) || std::exchange(strategy, smaller) == smaller)
       return now;
   }
 }
 
-Appraisal Fitter::fit(const Strategy &family) {
+StrategyCost BudgetSearch::fit(const Strategy &family) {
   const Strategy start = startOf(family);
-  std::optional<Appraisal> best;
-  if (!appraiser.fits(appraiser.appraise(start))) {
-    consider(appraiser.appraise(space.leanest(family)), best);
-    if (!appraiser.fits(*best))
+  std::optional<StrategyCost> best;
+  if (!evaluator.fits(evaluator.evaluate(start))) {
+    consider(evaluator.evaluate(space.leanest(family)), best);
+    if (!evaluator.fits(*best))
       return *best;
   }
-  consider(shrinkBatch(start, [&](const Strategy &each) { return appraiser.appraise(each); }),
+  consider(shrinkBatch(start, [&](const Strategy &each) { return evaluator.evaluate(each); }),
            best);
-  Appraisal next = shrinkBatch(start, [&](const Strategy &each) { return recomputeToFit(each); });
+  StrategyCost next =
+      shrinkBatch(start, [&](const Strategy &each) { return recomputeToFit(each); });
   constexpr int64_t factor = 4;
-  while (!appraiser.fits(next)) {
+  while (!evaluator.fits(next)) {
     const Strategy smaller = space.withChunk(next.strategy, next.strategy.lossChunk / factor);
     if (smaller == next.strategy)
       break;
@@ -116,22 +117,22 @@ Appraisal Fitter::fit(const Strategy &family) {
   return *best;
 }
 
-Appraisal Fitter::tile(Appraisal closest) {
+StrategyCost BudgetSearch::tile(StrategyCost closest) {
   const int64_t scratch =
-      closest.deviceBytes - appraiser.appraiseState(closest.strategy).deviceBytes;
+      closest.deviceBytes - evaluator.evaluateState(closest.strategy).deviceBytes;
   for (const int64_t share : {8, 64}) {
-    if (!space.choosesTiles() || appraiser.deviceExcess(closest) <= 0 || scratch < share)
+    if (!space.choosesTiles() || evaluator.deviceExcess(closest) <= 0 || scratch < share)
       break;
     Strategy tiled = closest.strategy;
     tiled.tileBytes = static_cast<int64_t>(std::bit_floor<uint64_t>(scratch / share));
-    if (const Appraisal next = appraiser.appraise(tiled); isBetter(next, closest))
+    if (const StrategyCost next = evaluator.evaluate(tiled); isBetter(next, closest))
       closest = next;
   }
   return closest;
 }
 
-Appraisal Fitter::improve(const Appraisal &from) {
-  std::optional<Appraisal> best;
+StrategyCost BudgetSearch::improve(const StrategyCost &from) {
+  std::optional<StrategyCost> best;
   consider(recomputeToFit(from.strategy), best);
   consider(from, best);
   Strategy at;
@@ -153,42 +154,42 @@ Appraisal Fitter::improve(const Appraisal &from) {
   return *best;
 }
 
-Appraisal Fitter::keepActivations(const Appraisal &from) {
+StrategyCost BudgetSearch::keepActivations(const StrategyCost &from) {
   if (!space.choosesKeeping() || from.strategy.recompute != None || from.strategy.tileBytes)
     return from;
   Strategy keeping = from.strategy;
   keeping.keepsAll = true;
-  std::optional<Appraisal> best = from;
-  consider(shrinkBatch(keeping, [&](const Strategy &each) { return appraiser.appraise(each); }),
+  std::optional<StrategyCost> best = from;
+  consider(shrinkBatch(keeping, [&](const Strategy &each) { return evaluator.evaluate(each); }),
            best);
   return *best;
 }
 
-Lowered Fitter::finish(const Appraisal &candidate) {
-  Lowered lowered = appraiser.compile(candidate.strategy);
+Lowered BudgetSearch::finish(const StrategyCost &candidate) {
+  Lowered lowered = evaluator.compile(candidate.strategy);
   // If what was kept does not fit after all, the search's next round keeps less.
   const bool choseToKeep = candidate.strategy.keepsAll && space.choosesKeeping();
-  if (!space.choosesRecomputation() || !appraiser.fits(candidate) || choseToKeep)
+  if (!space.choosesRecomputation() || !evaluator.fits(candidate) || choseToKeep)
     return lowered;
-  const Appraisal first = lowered.appraisal();
+  const StrategyCost first = lowered.cost();
   const int64_t asked = first.strategy.recomputeBytes;
-  const int64_t room = -std::max(appraiser.deviceExcess(first), appraiser.hostExcess(first));
+  const int64_t room = -std::max(evaluator.deviceExcess(first), evaluator.hostExcess(first));
   if (room > asked / 16 && room < asked) {
-    Lowered less = appraiser.compile(space.recomputing(first.strategy, Selective, asked - room));
-    if (isBetter(less.appraisal(), first))
+    Lowered less = evaluator.compile(space.recomputing(first.strategy, Selective, asked - room));
+    if (isBetter(less.cost(), first))
       return less;
   }
 
   constexpr int64_t mostGrowth = 64;
   const Strategy full = space.recomputing(first.strategy, Full);
   for (int64_t growth = 1; lowered.strategy != full; growth *= 4) {
-    const int64_t missing = appraiser.shortfall(lowered.appraisal());
+    const int64_t missing = evaluator.shortfall(lowered.cost());
     if (!missing)
       break;
     // What is freed comes in whole tensors, so asking for a little more may change nothing.
     const int64_t bytes = lowered.strategy.recomputeBytes;
     const int64_t more = growth * std::max(missing, bytes / mostGrowth);
-    lowered = appraiser.compile(
+    lowered = evaluator.compile(
         growth > mostGrowth ? full : space.recomputing(full, Selective, bytes + more));
   }
   return lowered;

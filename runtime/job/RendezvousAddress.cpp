@@ -1,5 +1,5 @@
 // Every rank works the place out for itself, from variables that all of them share.
-#include "runtime/job/MeetingPlace.h"
+#include "runtime/job/RendezvousAddress.h"
 
 #include "support/base/Digest.h"
 #include "support/base/Error.h"
@@ -45,10 +45,10 @@ static std::vector<std::string> firstRankHosts(const Launcher &launcher) {
   return mpirunHosts(launcher);
 }
 
-MeetingPlace findMeetingPlace(const Launcher &launcher) {
+RendezvousAddress findRendezvousAddress(const Launcher &launcher) {
   const std::optional<int> port = namedPort(launcher);
   if (launcher.onOneMachine())
-    return port ? MeetingPlace{{"127.0.0.1"}, *port} : MeetingPlace{};
+    return port ? RendezvousAddress{{"127.0.0.1"}, *port} : RendezvousAddress{};
 
   const std::vector<std::string> hosts = firstRankHosts(launcher);
   if (hosts.empty())

@@ -4,7 +4,7 @@
 #include "runtime/cpu/Vector.h"
 #include "support/contract/CpuWorkspace.h"
 
-namespace gptc::cpu::product {
+namespace gptc::cpu::gemm {
 
 /// The sums take three quarters of the registers, and the operands the rest.
 inline constexpr int stripRows = vectorRegisters / 4;
@@ -121,4 +121,4 @@ template <int RowStep, int DepthStep, int Vectors>
   }
 }
 
-} // namespace gptc::cpu::product
+} // namespace gptc::cpu::gemm

@@ -7,7 +7,7 @@
 
 namespace gptc {
 
-struct MeetingPlace {
+struct RendezvousAddress {
   /// Names of rank 0's machine, of which one must work. If there are none, the place is a Unix
   /// socket named after the job, which no other job can have taken.
   std::vector<std::string> hosts;
@@ -16,7 +16,7 @@ struct MeetingPlace {
 };
 
 /// Throws `InputError` if the environment does not say.
-MeetingPlace findMeetingPlace(const Launcher &launcher);
+RendezvousAddress findRendezvousAddress(const Launcher &launcher);
 
 /// "gpu07" for "gpu[07-09,12],login".
 std::string firstSlurmHost(std::string_view list);

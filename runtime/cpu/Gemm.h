@@ -4,10 +4,10 @@
 // An element is summed in the same order wherever it lies, so tiles and threads change no bit.
 #pragma once
 
+#include "runtime/cpu/GemmBlock.h"
 #include "runtime/cpu/MatmulKernel.h"
-#include "runtime/cpu/ProductBlock.h"
 
-namespace gptc::cpu::product {
+namespace gptc::cpu::gemm {
 
 /// A last panel of one vector would run at half the rate, so four are cut into two and two.
 GPTC_INLINE int nextPanelVectors(int left) {
@@ -221,4 +221,4 @@ inline void multiply(const ProductTask &task) {
     Slice(task, first, countUpTo(depth, k - first)).multiply();
 }
 
-} // namespace gptc::cpu::product
+} // namespace gptc::cpu::gemm

@@ -7,14 +7,14 @@
 
 namespace gptc {
 
-class CheckpointShelf {
+class CheckpointStore {
 public:
   enum class Kind {
     Step, ///< All that resuming needs.
     Best  ///< Only the weights.
   };
 
-  explicit CheckpointShelf(const std::filesystem::path &run);
+  explicit CheckpointStore(const std::filesystem::path &run);
 
   /// Newest first.
   std::vector<int64_t> steps(Kind kind) const;
