@@ -8,15 +8,11 @@
 #include "support/base/Error.h"
 #include "support/base/Format.h"
 #include "support/system/CacheFolder.h"
+#include "support/system/FileHash.h"
 #include "support/system/Files.h"
-#include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/SHA256.h"
 
 #include <chrono>
-#include <fcntl.h>
 #include <iostream>
-#include <sys/file.h>
-#include <unistd.h>
 
 namespace fs = std::filesystem;
 
@@ -47,28 +43,16 @@ bool isWhole(const fs::path &executable) {
 
 } // namespace
 
-std::string cacheName(const std::string &text) {
-  constexpr size_t digits = 32;
-  return llvm::toHex(llvm::SHA256::hash(llvm::arrayRefFromStringRef(text)), true).substr(0, digits);
-}
-
-CacheLock::CacheLock(const fs::path &path)
-    : path(path), file(::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666)) {
-  ::flock(file.get(), LOCK_EX);
-}
-
-CacheLock::~CacheLock() { ::unlink(path.c_str()); }
-
 fs::path findOrBuild(Config &config, const Target &target) {
   const Toolchain toolchain(target.forBuild(), config[keys::debug::sanitize]);
   const fs::path folder = cacheFolder();
   const std::string identity = toolchain.identity();
   const auto executableFor = [&](const Config &settled) {
-    return folder / cacheName(concat(identity, settled.compileTimeJson(), target.sm));
+    return folder / hashOf(concat(identity, settled.compileTimeJson(), target.sm));
   };
   const fs::path choices =
-      folder / (cacheName(concat(identity, config.compileTimeJson(), target.budget.value_or(0), " ",
-                                 target.hostBudget.value_or(0))) +
+      folder / (hashOf(concat(identity, config.compileTimeJson(), target.budget.value_or(0), " ",
+                              target.hostBudget.value_or(0))) +
                 ".json");
   const auto recall = [&] {
     Config settled = config;

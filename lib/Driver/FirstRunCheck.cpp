@@ -1,7 +1,6 @@
 // A pass is a file in the cache's folder `checks`, named after what passed.
 #include "FirstRunCheck.h"
 
-#include "Cache.h"
 #include "Check.h"
 #include "gptc/Planner/LocalGpu.h"
 #include "gptc/Toolchain/BuildPaths.h"
@@ -10,6 +9,7 @@
 #include "support/base/Format.h"
 #include "support/contract/KernelShapes.h"
 #include "support/system/CacheFolder.h"
+#include "support/system/FileHash.h"
 #include "support/system/Files.h"
 #include "support/system/Launcher.h"
 
@@ -38,7 +38,7 @@ std::string describeSetup(const Config &small) {
 /// Two builds of one version may differ, so the command's own file counts too.
 fs::path recordFile(const Config &small, const char *extension) {
   const std::string key = describeSetup(small) + installation::stampOf(installation::command());
-  return cacheFolder("checks") / (cacheName(key) + extension);
+  return cacheFolder("checks") / (hashOf(key) + extension);
 }
 
 /// A graph cannot be shrunk, and the whole of one could take hours on the plain CPU path.

@@ -12,6 +12,7 @@
 #include <fcntl.h>
 #include <map>
 #include <pwd.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 namespace gptc {
@@ -39,6 +40,14 @@ fs::path cacheFolder(const fs::path &part) {
                             "; set GPTC_CACHE to a folder that can be written"));
   return folder;
 }
+
+CacheLock::CacheLock(const fs::path &path)
+    : path(path), file(::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666)) {
+  while (::flock(file.get(), LOCK_EX) != 0 && errno == EINTR) {
+  }
+}
+
+CacheLock::~CacheLock() { ::unlink(path.c_str()); }
 
 void touchCacheEntry(const fs::path &file) { ::utimensat(AT_FDCWD, file.c_str(), nullptr, 0); }
 

@@ -1,6 +1,8 @@
 // Where executables and tokens are kept between runs.
 #pragma once
 
+#include "support/system/Files.h"
+
 #include <filesystem>
 
 namespace gptc {
@@ -8,6 +10,18 @@ namespace gptc {
 /// $GPTC_CACHE, else $XDG_CACHE_HOME/gptc, else ~/.cache/gptc, or its subfolder `part`. It is made
 /// if need be; throws `InputError` if it cannot be.
 std::filesystem::path cacheFolder(const std::filesystem::path &part = {});
+
+/// Waits until no other process holds `path`, so that of a launcher's ranks only one does a piece
+/// of work. The cache is right without this, so a file system that has no locks is no error.
+class CacheLock {
+public:
+  explicit CacheLock(const std::filesystem::path &path);
+  ~CacheLock();
+
+private:
+  std::filesystem::path path;
+  Descriptor file;
+};
 
 /// Marks the entry that `file` belongs to as just used.
 void touchCacheEntry(const std::filesystem::path &file);

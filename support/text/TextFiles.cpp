@@ -15,7 +15,6 @@
 #include <cerrno>
 #include <fcntl.h>
 #include <iomanip>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <thread>
 #include <unistd.h>
@@ -64,20 +63,6 @@ std::string readIfThere(const fs::path &file) {
   return fs::exists(file, error) ? readFile(file) : "";
 }
 
-/// Waits until no other process has its turn. The cache is right without this, so a file system
-/// that has no locks is no error.
-class Turn {
-public:
-  explicit Turn(const fs::path &path)
-      : file(::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666)) {
-    while (::flock(file.get(), LOCK_EX) != 0 && errno == EINTR) {
-    }
-  }
-
-private:
-  Descriptor file;
-};
-
 /// None if the note is missing or damaged.
 std::optional<std::string> readNote(const fs::path &file) {
   const std::string note = readIfThere(file);
@@ -99,7 +84,7 @@ std::string hashOfFile(const fs::path &file, const fs::path &cache) {
     return hashFile(file);
   const std::string stamp = stampOf(status);
   const std::string note = cache / hashOf(concat(fs::absolute(file), " ", stamp));
-  const Turn turn(note + ".lock");
+  const CacheLock lock(note + ".lock");
   if (const std::optional<std::string> known = readNote(note + ".hash"))
     return *known;
   awaitNextTick(status);
@@ -154,7 +139,7 @@ CachedTokens cachedTokenFile(const fs::path &text, const Tokenizer &tokenizer,
   };
   if (isWhole())
     return tokens;
-  const Turn turn(cache / (key + ".lock"));
+  const CacheLock lock(cache / (key + ".lock"));
   if (isWhole())
     return tokens;
   try {
