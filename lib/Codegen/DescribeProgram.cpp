@@ -14,10 +14,8 @@ static StateKind kindOf(gpt::Kind kind) {
     return StateKind::Parameter;
   case gpt::Kind::Gradient:
     return StateKind::Gradient;
-  case gpt::Kind::FirstMoment:
-    return StateKind::FirstMoment;
-  case gpt::Kind::SecondMoment:
-    return StateKind::SecondMoment;
+  case gpt::Kind::Slot:
+    return StateKind::Slot;
   case gpt::Kind::Input:
     return StateKind::Input;
   case gpt::Kind::Output:
@@ -35,8 +33,7 @@ static int64_t &shareOf(MemoryBreakdown &memory, gpt::Kind kind) {
     return memory.parameters;
   if (kind == gpt::Kind::Gradient)
     return memory.gradients;
-  const bool moment = kind == gpt::Kind::FirstMoment || kind == gpt::Kind::SecondMoment;
-  return moment ? memory.optimizer : memory.inputsAndOutputs;
+  return kind == gpt::Kind::Slot ? memory.optimizer : memory.inputsAndOutputs;
 }
 
 static StateInfo describe(gpt::StateOp state, const BufferTable &buffers) {
@@ -44,6 +41,7 @@ static StateInfo describe(gpt::StateOp state, const BufferTable &buffers) {
   info.name = state.getSymName();
   info.kind = kindOf(state.getKind());
   info.parameter = state.getParameter().value_or("");
+  info.slot = state.getHolds().value_or("");
   info.type = exec::elementTypeOf(state.getTensorType().getElementType());
   llvm::append_range(info.shape, state.getUnpaddedShape());
   if (const gpt::SplitAttr split = state.getSplitAttr()) {

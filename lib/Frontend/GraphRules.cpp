@@ -41,8 +41,8 @@ LogicalResult checkType(Operation *op, Type type) {
 /// MLIR would keep a misspelt attribute, and ignore it.
 LogicalResult checkAttributes(Operation *op) {
   static constexpr StringLiteral setByPasses[] = {
-      "rows",  "parameter", "within",  "offset", "arena",   "split", "shard_of",    "by_rank",
-      "whole", "transient", "partial", "host",   "classes", "site",  "random_slice"};
+      "rows",  "parameter", "within",  "offset", "arena",   "split", "shard_of",     "by_rank",
+      "whole", "transient", "partial", "host",   "classes", "site",  "random_slice", "holds"};
   for (const NamedAttribute attribute : op->getAttrs()) {
     const StringRef name = attribute.getName();
     std::vector<std::string> known;

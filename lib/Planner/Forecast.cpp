@@ -57,10 +57,10 @@ Forecast::Forecast(const Plan &plan) : tokensPerSecond(plan.tokensPerSecond()) {
   if (steps && gpu)
     gpuHours = *runSeconds * devices / 3600;
 
-  // A checkpoint holds the weights and both moments in fp32, without padding.
+  // A checkpoint holds the weights and the optimizer's slots in fp32, without padding.
   using enum StateKind;
   for (const StateInfo &state : manifest.state)
-    if (state.kind == Parameter || state.kind == FirstMoment || state.kind == SecondMoment)
+    if (state.kind == Parameter || state.kind == Slot)
       checkpointBytes +=
           elementBytes(ElementType::F32) * mlir::ShapedType::getNumElements(state.shape);
 }

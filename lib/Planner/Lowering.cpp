@@ -172,6 +172,7 @@ void Lowering::fillOptions(PipelineOptions &options, const Strategy &strategy) c
   options.microBatch = strategy.microBatch;
   options.lossChunk = strategy.lossChunk;
   options.backward = config[keys::compiler::backward];
+  options.optimizer = config[keys::optimizer::kind];
   options.decayVectors = config[keys::optimizer::decayVectors];
   options.precision = target.precision;
   if (!frozenAlike)

@@ -52,8 +52,8 @@ void buildPipeline(OpPassManager &passes, const PipelineOptions &options) {
   if (options.rematerialize)
     passes.addPass(createRematerialize({mesh.tensor > 1 || options.tileBytes}));
 
-  // After autodiff, collectives need no gradient rules; and before the update, the moments take
-  // their parameters' local shapes.
+  // After autodiff, collectives need no gradient rules; and before the update, the optimizer's
+  // slots take their parameters' local shapes.
   if (mesh.tensor > 1)
     passes.addPass(createTensorParallel({mesh.tensor}));
 
@@ -66,7 +66,7 @@ void buildPipeline(OpPassManager &passes, const PipelineOptions &options) {
   // The update stays one op, and the loss loop-free, for as long as a pass might shard them. `init`
   // is built when all state has been declared.
   if (options.backward)
-    passes.addPass(createAddUpdate());
+    passes.addPass(createAddUpdate({options.optimizer}));
   if (mesh.data > 1)
     passes.addPass(createShardState({mesh.data, options.zero, options.keepWhole}));
   if (mesh.data > 1 && options.zero == 3 && options.tileBytes)

@@ -115,12 +115,10 @@ std::string describeSteps(const Config &config, const Executor &executor, const 
 }
 
 std::string describeOptimizer(const Config &config) {
-  const std::vector<double> betas = config[keys::optimizer::betas];
   const double clip = config[keys::optimizer::clip];
   const double warmup = config[keys::optimizer::warmupSteps];
   const bool neverPeaks = warmup > 0 && warmup >= static_cast<double>(config[keys::train::steps]);
-  return labelled("optimizer", "AdamW, betas ", betas[0], " and ", betas[1], ", weight decay ",
-                  config[keys::optimizer::weightDecay],
+  return labelled("optimizer", OptimizerScalars(config).description,
                   config[keys::optimizer::decayVectors] ? " on every tensor, " : ", ",
                   clip > 0 ? concat("clip ", clip) : "no clipping") +
          labelled("rate", Schedule(config).describe()) +

@@ -144,7 +144,7 @@ int TrainingJob::train() {
   }
   TensorMetadata metadata = next.fingerprints;
   metadata[finishedStepKey] = concat(trainer.position().steps);
-  saveStates(executor, StateKind::Parameter,
+  saveStates(executor, weightTensors(executor.manifest()),
              first ? std::optional(Output("the run's", run / runFiles::weights, "weights", false))
                    : std::nullopt,
              metadata);

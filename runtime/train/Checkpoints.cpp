@@ -17,14 +17,6 @@ namespace fs = std::filesystem;
 
 namespace {
 
-struct TensorSet {
-  StateKind kind;
-  const char *name;
-};
-constexpr TensorSet allSets[] = {{StateKind::Parameter, Checkpoint::weights},
-                                 {StateKind::FirstMoment, Checkpoint::firstMoments},
-                                 {StateKind::SecondMoment, Checkpoint::secondMoments}};
-
 /// The ranks that hold the same elements take turns, so that all write about as much.
 bool isTurnOf(int rank, const Mesh &mesh, const StateInfo &state, int64_t tensorNumber) {
   const int dataCopies = state.sharded ? 1 : mesh.data;
@@ -72,7 +64,7 @@ std::optional<Checkpoint> findCheckpoint(Job &job, const fs::path &run,
       job, job.rank() == 0 ? store.steps(CheckpointStore::Kind::Step) : std::vector<int64_t>());
   const auto verify = [&](const Checkpoint &checkpoint) {
     const std::string failure = firstFailure(
-        job, [&] { checkpoint.verify(Checkpoint::Part::Moments, job.rank(), job.size()); });
+        job, [&] { checkpoint.verify(Checkpoint::Part::Slots, job.rank(), job.size()); });
     if (!failure.empty())
       throw InputError(failure);
   };
@@ -92,8 +84,8 @@ std::optional<Checkpoint> findCheckpoint(Job &job, const fs::path &run,
 
 void restoreState(Executor &executor, uint64_t seed, const Checkpoint &checkpoint) {
   initializeState(executor, seed, checkpoint.tensors(Checkpoint::weights));
-  for (const TensorSet &set : std::span(allSets).subspan(1))
-    loadStates(executor, set.kind, checkpoint.tensors(set.name));
+  for (const std::string &slot : executor.manifest().slots())
+    loadStates(executor, slotTensors(executor.manifest(), slot), checkpoint.tensors(slot));
 }
 
 CheckpointWriter::CheckpointWriter(Executor &executor, const fs::path &run, const RunLock &lock,
@@ -129,14 +121,12 @@ void CheckpointWriter::write(Kind kind, Checkpoint checkpoint) {
     throw RunError(lost);
   std::string failure = firstFailure(job, [&] { writeShare(kind, checkpoint); });
   if (failure.empty()) {
-    for (const TensorSet &set : allSets) {
-      if (!checkpoint.shapes.contains(set.name))
-        continue;
-      Checkpoint::File file = checkpoint.files[Checkpoint::shardName(set.name, job.rank())];
+    for (const auto &[set, shapes] : checkpoint.shapes) {
+      Checkpoint::File file = checkpoint.files[Checkpoint::shardName(set, job.rank())];
       if (job.rank() != 0)
         job.sendToFirst(&file, sizeof file);
       for (int rank = 1; job.rank() == 0 && rank < job.size(); ++rank)
-        job.receive(rank, &checkpoint.files[Checkpoint::shardName(set.name, rank)], sizeof file);
+        job.receive(rank, &checkpoint.files[Checkpoint::shardName(set, rank)], sizeof file);
     }
     failure = firstFailure(job, [&] {
       if (job.rank() == 0)
@@ -158,14 +148,17 @@ void CheckpointWriter::write(Kind kind, Checkpoint checkpoint) {
 
 void CheckpointWriter::writeShare(Kind kind, Checkpoint &checkpoint) const {
   makeFolder(checkpoint.folder);
-  for (const TensorSet &set : std::span(allSets).first(kind == Kind::Step ? 3 : 1)) {
-    const std::vector<FileTensor> tensors = fileTensors(executor.manifest(), set.kind);
-    TensorShapes &shapes = checkpoint.shapes[set.name];
+  const auto writeSet = [&](const std::string &set, const std::vector<FileTensor> &tensors) {
+    TensorShapes &shapes = checkpoint.shapes[set];
     for (const FileTensor &tensor : tensors)
       shapes[tensor.external.name] = tensor.shape();
-    const std::string name = Checkpoint::shardName(set.name, executor.job().rank());
+    const std::string name = Checkpoint::shardName(set, executor.job().rank());
     checkpoint.files[name] = writeShard(executor, tensors, checkpoint.folder / name);
-  }
+  };
+  writeSet(Checkpoint::weights, weightTensors(executor.manifest()));
+  if (kind == Kind::Step)
+    for (const std::string &slot : executor.manifest().slots())
+      writeSet(slot, slotTensors(executor.manifest(), slot));
 }
 
 void CheckpointWriter::finish(Kind kind, Checkpoint &checkpoint) const {

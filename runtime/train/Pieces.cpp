@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 namespace gptc {
 
@@ -42,30 +43,49 @@ int64_t FileTensor::bandRows() const {
 
 void FileTensor::prepareForFile(std::span<float> values, int64_t rows) const {
   if (!allFinite(values))
-    throw RunError(concat(state.kind == StateKind::Parameter ? "" : "a moment of ", "'",
-                          external.name,
+    throw RunError(concat(state.kind == StateKind::Parameter ? "" : "the optimizer's state of ",
+                          "'", external.name,
                           "' is no longer finite, so it was not saved; lower 'optimizer.lr'"));
   if (external.transposed)
     transpose(values, rows);
 }
 
-std::vector<FileTensor> fileTensors(const Manifest &manifest, StateKind kind) {
+static std::vector<FileTensor> tensorsWhere(const Manifest &manifest, const auto &wanted) {
   std::map<std::string_view, const StateInfo *> parameters;
   for (const StateInfo &state : manifest.state)
     if (state.kind == StateKind::Parameter)
       parameters[state.name] = &state;
   std::vector<FileTensor> tensors;
   for (const StateInfo &state : manifest.state) {
-    if (state.kind != kind)
+    if (!wanted(state))
       continue;
     int64_t row = 0;
     for (const ExternalTensor &external :
-         parameters.at(kind == StateKind::Parameter ? state.name : state.parameter)->externals) {
+         parameters.at(state.kind == StateKind::Parameter ? state.name : state.parameter)
+             ->externals) {
       tensors.push_back({state, external, row});
       row += external.rows;
     }
   }
   return tensors;
+}
+
+std::vector<FileTensor> weightTensors(const Manifest &manifest) {
+  return tensorsWhere(manifest,
+                      [](const StateInfo &state) { return state.kind == StateKind::Parameter; });
+}
+
+std::vector<FileTensor> trainedTensors(const Manifest &manifest) {
+  std::set<std::string_view> trained;
+  for (const StateInfo &state : manifest.state)
+    if (state.kind == StateKind::Gradient)
+      trained.insert(state.parameter);
+  return tensorsWhere(manifest,
+                      [&](const StateInfo &state) { return trained.contains(state.name); });
+}
+
+std::vector<FileTensor> slotTensors(const Manifest &manifest, std::string_view slot) {
+  return tensorsWhere(manifest, [&](const StateInfo &state) { return state.slot == slot; });
 }
 
 void transpose(std::span<float> matrix, int64_t rows) {

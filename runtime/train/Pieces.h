@@ -6,7 +6,7 @@
 
 namespace gptc {
 
-/// One of the tensors that files hold of a parameter or of a moment.
+/// One of the tensors that files hold of a parameter or of an optimizer's slot.
 struct FileTensor {
   const StateInfo &state;
   const ExternalTensor &external;
@@ -29,8 +29,11 @@ struct FileTensor {
   void prepareForFile(std::span<float> values, int64_t rows) const;
 };
 
-/// Those of every state of this kind, in the manifest's order.
-std::vector<FileTensor> fileTensors(const Manifest &manifest, StateKind kind);
+// These are in the manifest's order.
+std::vector<FileTensor> weightTensors(const Manifest &manifest);
+/// The weights that are not frozen.
+std::vector<FileTensor> trainedTensors(const Manifest &manifest);
+std::vector<FileTensor> slotTensors(const Manifest &manifest, std::string_view slot);
 
 void transpose(std::span<float> matrix, int64_t rows);
 bool allFinite(std::span<const float> values);

@@ -1,4 +1,4 @@
-// The host's side of a step: batches, the target count, the rate and Adam's corrections.
+// The host's side of a step: batches, the target count, the rate and the optimizer's scalars.
 #include "runtime/train/Trainer.h"
 
 #include "runtime/train/Checkpoints.h"
@@ -37,15 +37,15 @@ static Leeway leewayOf(const Config &config) {
 Trainer::Trainer(Executor &executor, const Config &config, const Corpus &corpus, Stopper &stopper)
     : executor(executor), config(config), stopper(stopper),
       globalBatch(config[keys::train::globalBatch]), sequence(executor.manifest().sequence),
-      totalSteps(config[keys::train::steps]), seed(config[keys::train::seed]),
-      betas(config[keys::optimizer::betas]), schedule(config),
-      random(executor.state(states::random)), targetCount(executor.state(states::targetCount)),
+      totalSteps(config[keys::train::steps]), seed(config[keys::train::seed]), scalars(config),
+      schedule(config), random(executor.state(states::random)),
+      targetCount(executor.state(states::targetCount)),
       learningRate(executor.state(states::learningRate)),
-      correction1(executor.state(states::correction1)),
-      correction2(executor.state(states::correction2)), stepLoss(executor.state(states::stepLoss)),
-      gradNorm(executor.state(states::gradNorm)),
+      stepLoss(executor.state(states::stepLoss)), gradNorm(executor.state(states::gradNorm)),
       training(corpus.train, sequence, shuffleSeed(config)), feeder(executor, config),
       graphMetrics(executor) {
+  for (const auto &[name, value] : scalars.perUpdate)
+    perUpdate.push_back(&executor.state(concat(states::optimizerPrefix, name)));
   if (globalBatch > feeder.stride)
     executor.prepare(Entry::Micro);
   executor.prepare(Entry::Last);
@@ -81,14 +81,18 @@ void Trainer::setHyperparameters() {
     lossScale->reset();
   if (const StateInfo *tokens = executor.findState(states::tokenCount))
     executor.write(*tokens, static_cast<double>(globalBatch * sequence));
-  for (const auto &[name, value] : {std::pair{states::beta1, betas[0]},
-                                    {states::beta2, betas[1]},
-                                    {states::beta1Complement, 1 - betas[0]},
-                                    {states::beta2Complement, 1 - betas[1]},
-                                    {states::epsilon, config[keys::optimizer::eps]},
-                                    {states::weightDecay, config[keys::optimizer::weightDecay]},
-                                    {states::clip, config[keys::optimizer::clip]}})
-    executor.write(executor.state(name), value);
+  executor.write(executor.state(states::clip), config[keys::optimizer::clip]);
+  executor.write(executor.state(states::exposeGradients), 0);
+  for (const auto &[name, value] : scalars.constant)
+    executor.write(executor.state(concat(states::optimizerPrefix, name)), value);
+}
+
+double Trainer::prepareUpdate() {
+  const double rate = schedule.rate(reached.updates);
+  executor.write(learningRate, rate);
+  for (size_t i = 0; i < perUpdate.size(); ++i)
+    executor.write(*perUpdate[i], scalars.perUpdate[i].second(reached.updates + 1));
+  return rate;
 }
 
 std::map<std::string, double> Trainer::lossScaleState() const {
@@ -101,17 +105,15 @@ int64_t Trainer::evaluationSamples(Split split) const {
 }
 
 bool Trainer::saveFirstGradients(const std::optional<Output> &output) {
-  // Only the update sees the gradients summed over all ranks, and it clears them. So it is made to
-  // copy them: the first moments start at zero, and take all of the gradient.
-  executor.write(executor.state(states::beta1Complement), 1);
+  // Only the update sees the gradients summed over all ranks, and it clears them. So it is asked to
+  // leave them in the weights' place.
+  executor.write(executor.state(states::exposeGradients), 1);
   executor.write(executor.state(states::clip), 0);
-  executor.write(learningRate, 0);
-  executor.write(correction1, 1);
-  executor.write(correction2, 1);
+  prepareUpdate();
   accumulate(nullptr);
   const bool finite = std::isfinite(executor.read(gradNorm));
   if (finite)
-    saveStates(executor, StateKind::FirstMoment, output);
+    saveStates(executor, trainedTensors(executor.manifest()), output);
   return finite;
 }
 
@@ -126,10 +128,7 @@ StepResult Trainer::step() {
   executor.device().beginRange("step");
   dataWaitSeconds = 0;
   StepResult result{};
-  result.learningRate = schedule.rate(reached.updates);
-  executor.write(learningRate, result.learningRate);
-  executor.write(correction1, 1 - std::pow(betas[0], reached.updates + 1));
-  executor.write(correction2, 1 - std::pow(betas[1], reached.updates + 1));
+  result.learningRate = prepareUpdate();
 
   result.targets = accumulate(&stopper);
   result.step = ++reached.steps;

@@ -4,6 +4,7 @@
 #include "runtime/train/Evaluator.h"
 #include "runtime/train/GraphMetrics.h"
 #include "runtime/train/LossScale.h"
+#include "runtime/train/OptimizerScalars.h"
 #include "runtime/train/Schedule.h"
 #include "support/data/Corpus.h"
 #include "support/weights/Checkpoint.h"
@@ -54,6 +55,8 @@ public:
 
 private:
   void setHyperparameters();
+  /// Writes the inputs of the next update, and returns its learning rate.
+  double prepareUpdate();
   /// Counts the targets of the step that starts at sample `first`, and uploads its first round.
   void prefetch(int64_t first);
   void feed(int64_t first);
@@ -66,12 +69,12 @@ private:
   Stopper &stopper;
   const int64_t globalBatch, sequence, totalSteps;
   const uint64_t seed;
-  const std::vector<double> betas;
+  const OptimizerScalars scalars;
   const Schedule schedule;
 
   // Looked up once: a deep model has thousands of states.
-  const StateInfo &random, &targetCount, &learningRate, &correction1, &correction2, &stepLoss,
-      &gradNorm;
+  const StateInfo &random, &targetCount, &learningRate, &stepLoss, &gradNorm;
+  std::vector<const StateInfo *> perUpdate; ///< One for each of `scalars.perUpdate`.
 
   SampleStream training;
   Feeder feeder;

@@ -76,7 +76,7 @@ void initializeState(Executor &executor, uint64_t seed, const std::optional<Tens
     executor.upload(*rank, &key.tensorRank);
   executor.run(Entry::Init);
   if (weights)
-    loadStates(executor, StateKind::Parameter, *weights, leeway);
+    loadStates(executor, weightTensors(executor.manifest()), *weights, leeway);
   executor.run(Entry::Refresh);
 }
 
@@ -87,9 +87,8 @@ void loadSavedModel(Executor &executor, const SavedModel &model) {
   executor.job().barrier();
 }
 
-void loadStates(Executor &executor, StateKind kind, const TensorFiles &files,
-                const Leeway &leeway) {
-  const std::vector<FileTensor> tensors = fileTensors(executor.manifest(), kind);
+void loadStates(Executor &executor, const std::vector<FileTensor> &tensors,
+                const TensorFiles &files, const Leeway &leeway) {
   const std::map<std::string, std::string> names =
       matchTensors(executor.manifest(), tensors, files, leeway);
   std::vector<float> values;
@@ -119,9 +118,8 @@ void loadStates(Executor &executor, StateKind kind, const TensorFiles &files,
   }
 }
 
-void saveStates(Executor &executor, StateKind kind, const std::optional<Output> &output,
-                TensorMetadata metadata) {
-  const std::vector<FileTensor> tensors = fileTensors(executor.manifest(), kind);
+void saveStates(Executor &executor, const std::vector<FileTensor> &tensors,
+                const std::optional<Output> &output, TensorMetadata metadata) {
   std::vector<SafetensorsWriter::Tensor> header;
   header.reserve(tensors.size());
   for (const FileTensor &tensor : tensors)

@@ -18,14 +18,14 @@ void initializeState(Executor &executor, uint64_t seed, const std::optional<Tens
 /// The same for a model that is only to be used, once all ranks are seen to have the same one.
 void loadSavedModel(Executor &executor, const SavedModel &model);
 
-/// Reads this rank's elements of the parameters, or of one of their moments. Padding stays as it
+/// Reads this rank's elements of the tensors. Padding stays as it
 /// is. Throws `InputError` for tensors that are missing, misshapen, unexpected or not finite.
-void loadStates(Executor &executor, StateKind kind, const TensorFiles &files,
-                const Leeway &leeway = {});
+void loadStates(Executor &executor, const std::vector<FileTensor> &tensors,
+                const TensorFiles &files, const Leeway &leeway = {});
 
 /// Every rank calls this, and rank 0, which alone has an `output`, writes one file, under the
 /// parameters' names. Throws `RunError`, and writes nothing, if a value is not finite.
-void saveStates(Executor &executor, StateKind kind, const std::optional<Output> &output,
-                TensorMetadata metadata = {});
+void saveStates(Executor &executor, const std::vector<FileTensor> &tensors,
+                const std::optional<Output> &output, TensorMetadata metadata = {});
 
 } // namespace gptc

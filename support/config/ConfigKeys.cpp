@@ -160,6 +160,7 @@ static std::vector<Key> makeKeys() {
      "the exit status is then 75"},
     {train::seed, integer(0, 0x1p63), int64_t{1337}, "the seed of every random choice"},
 
+    {optimizer::kind, oneOf({"adamw"}), "adamw"s, "the rule that updates the weights"},
     {optimizer::lr, nonNegative, none, "the peak learning rate", "",
      "6e-4; required when weights are loaded"},
     {optimizer::schedule,

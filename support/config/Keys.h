@@ -92,6 +92,7 @@ inline constexpr RunKey<int64_t> seed{"train.seed"};
 } // namespace train
 
 namespace optimizer {
+inline constexpr CompileKey<std::string> kind{"optimizer.kind"};
 inline constexpr RunKey<double> lr{"optimizer.lr"};
 inline constexpr RunKey<std::string> schedule{"optimizer.schedule"};
 inline constexpr RunKey<double> minLr{"optimizer.min_lr"};

@@ -17,8 +17,7 @@ NLOHMANN_JSON_SERIALIZE_ENUM(ElementType, {{ElementType::F32, "f32"},
                                            {ElementType::I32, "i32"}})
 NLOHMANN_JSON_SERIALIZE_ENUM(StateKind, {{StateKind::Parameter, "parameter"},
                                          {StateKind::Gradient, "gradient"},
-                                         {StateKind::FirstMoment, "first_moment"},
-                                         {StateKind::SecondMoment, "second_moment"},
+                                         {StateKind::Slot, "slot"},
                                          {StateKind::Input, "input"},
                                          {StateKind::Output, "output"},
                                          {StateKind::Counter, "counter"},
@@ -26,7 +25,7 @@ NLOHMANN_JSON_SERIALIZE_ENUM(StateKind, {{StateKind::Parameter, "parameter"},
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ExternalTensor, name, rows, transposed, scalar)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StateInfo, name, kind, parameter, type, shape, storedShape,
                                    segments, splitDimension, sharded, initializer, externals, host,
-                                   buffer, offset, shardStride)
+                                   buffer, offset, shardStride, slot)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(MetricInfo, name, elements, perTarget)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(MemoryBreakdown, parameters, gradients, optimizer,
                                    inputsAndOutputs, scratch)
@@ -81,21 +80,27 @@ std::string Manifest::describeBatch(int64_t globalBatch, const Mesh &mesh) const
       formatCount(globalBatch * sequence, "token"), " a step");
 }
 
+std::vector<std::string> Manifest::slots() const {
+  std::vector<std::string> names;
+  for (const StateInfo &each : state)
+    if (each.kind == StateKind::Slot && std::ranges::count(names, each.slot) == 0)
+      names.push_back(each.slot);
+  return names;
+}
+
 bool isReservedStateName(std::string_view name) {
   using namespace states;
   // clang-format off
   static constexpr std::string_view names[] = {
       tokens, targets, states::random, prompt, position, tensorRank, targetCount, tokenCount,
-      learningRate, beta1, beta2, beta1Complement, beta2Complement, correction1, correction2,
-      epsilon, weightDecay, clip, stepLoss, gradNorm, evalLoss, nextLogits, lossScale, cleanSteps,
+      learningRate, clip, stepLoss, gradNorm, evalLoss, nextLogits, lossScale, cleanSteps,
       overflows, scaleWindow, scaleHysteresis, scaleMin, stepLossScale, "loss_sum",
       "gradient_squares", "init", "micro", "last", "eval", "logits", "refresh", "to_host",
       "to_device"};
-  static constexpr std::string_view suffixes[] = {
-      ".gradient", ".first_moment", ".second_moment", ".copy", ".whole", ".padded"};
+  static constexpr std::string_view suffixes[] = {".gradient", ".copy", ".whole", ".padded"};
   // clang-format on
-  return std::ranges::count(names, name) != 0 || name.starts_with("flat.") ||
-         name.starts_with(MetricInfo::statePrefix) ||
+  return std::ranges::count(names, name) != 0 || name.starts_with(prefix) ||
+         name.starts_with("flat.") || name.starts_with(MetricInfo::statePrefix) ||
          std::ranges::any_of(suffixes, [&](std::string_view end) { return name.ends_with(end); });
 }
 

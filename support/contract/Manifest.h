@@ -11,16 +11,8 @@
 
 namespace gptc {
 
-enum class StateKind {
-  Parameter,
-  Gradient,
-  FirstMoment,
-  SecondMoment,
-  Input,
-  Output,
-  Counter,
-  Copy
-};
+/// A `Slot` is what the optimizer keeps for a parameter, such as one of AdamW's moments.
+enum class StateKind { Parameter, Gradient, Slot, Input, Output, Counter, Copy };
 
 /// A tensor in a weights file that holds `rows` leading indices of a parameter. A parameter's
 /// externals follow one another along its first dimension.
@@ -40,7 +32,7 @@ struct StateBlock {
 struct StateInfo {
   std::string name;
   StateKind kind = StateKind::Parameter;
-  std::string parameter; ///< For a gradient, a moment or a 16-bit copy, whose it is.
+  std::string parameter; ///< For a gradient, a slot or a 16-bit copy, whose it is.
   ElementType type = ElementType::F32;
   std::vector<int64_t> shape;       ///< Global, without padding.
   std::vector<int64_t> storedShape; ///< A rank's part as stored: padding follows the real rows.
@@ -55,6 +47,7 @@ struct StateInfo {
   int32_t buffer = 0;      ///< An index into `Program::buffers`.
   int64_t offset = 0;      ///< Bytes into that buffer.
   int64_t shardStride = 0; ///< And this many more for each step along the data axis.
+  std::string slot = {};   ///< Which one a slot is. Checkpoints name its files so.
 
   /// The real elements that `rank` stores.
   std::vector<StateBlock> blocksOf(const Mesh &mesh, int rank) const;
@@ -112,12 +105,20 @@ struct Manifest {
   /// "micro-batch 2 x accumulation 3 x 2 devices = 12 sequences x ..."
   std::string describeBatch(int64_t globalBatch, const Mesh &mesh) const;
 
+  /// The optimizer's slots, each once.
+  std::vector<std::string> slots() const;
+
   std::string toJson() const;
   static Manifest fromJson(std::string_view json);
 };
 
 /// The states through which the runtime talks to every program. Scalars are f32.
 namespace states {
+/// Every state that is added to the compiler takes this prefix. Any other name might be that of a
+/// parameter in a graph that users already have.
+inline constexpr const char *prefix = "gptc.";
+/// Before the name of each of the optimizer's own scalar inputs.
+inline constexpr const char *optimizerPrefix = "gptc.optimizer.";
 // Inputs.
 inline constexpr const char *tokens = "tokens";     ///< i32 [microBatch, sequence]
 inline constexpr const char *targets = "targets";   ///< The same; -1 is not counted.
@@ -128,15 +129,9 @@ inline constexpr const char *tensorRank = "tensor_rank";   ///< i32, if layers a
 inline constexpr const char *targetCount = "target_count"; ///< In the whole global batch.
 inline constexpr const char *tokenCount = "token_count";   ///< The same, if a metric is trained on.
 inline constexpr const char *learningRate = "learning_rate";
-inline constexpr const char *beta1 = "beta1";
-inline constexpr const char *beta2 = "beta2";
-inline constexpr const char *beta1Complement = "beta1_complement"; ///< 1 - beta1, rounded once.
-inline constexpr const char *beta2Complement = "beta2_complement";
-inline constexpr const char *correction1 = "correction1"; ///< 1 - beta1^t, for update t from 1.
-inline constexpr const char *correction2 = "correction2";
-inline constexpr const char *epsilon = "epsilon";
-inline constexpr const char *weightDecay = "weight_decay";
 inline constexpr const char *clip = "clip"; ///< 0 is off.
+/// If it is 1, `last` overwrites each trained parameter with its gradient.
+inline constexpr const char *exposeGradients = "gptc.expose_gradients";
 // Outputs.
 inline constexpr const char *stepLoss = "step_loss"; ///< After `last`: summed over the step.
 inline constexpr const char *gradNorm = "grad_norm"; ///< After `last`: before clipping.

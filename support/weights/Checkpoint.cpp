@@ -114,7 +114,7 @@ void Checkpoint::verify(Part upTo, int share, int shares) const {
   int number = 0;
   for (const auto &[name, expected] : files) {
     const Part part = isShardOf(name, weights)         ? Part::Weights
-                      : name.ends_with(".safetensors") ? Part::Moments
+                      : name.ends_with(".safetensors") ? Part::Slots
                                                        : Part::Description;
     if (part > upTo || number++ % shares != share)
       continue;

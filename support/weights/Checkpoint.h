@@ -30,9 +30,9 @@ struct Checkpoint {
   static constexpr const char *indexName = "checkpoint.json";
   static constexpr int64_t version = 1;
 
-  /// The sets of tensors. Each has the weights' names, and files of its own.
-  static constexpr const char *weights = "weights", *firstMoments = "first_moments",
-                              *secondMoments = "second_moments";
+  /// The sets of tensors are this one and each of the optimizer's slots. Each set has the weights'
+  /// names, and files of its own.
+  static constexpr const char *weights = "weights";
   static std::string shardName(const std::string &set, int rank);
 
   struct File {
@@ -49,7 +49,7 @@ struct Checkpoint {
   std::string index() const;
 
   /// Each includes those before it.
-  enum class Part { Description, Weights, Moments };
+  enum class Part { Description, Weights, Slots };
   /// Checks every `shares`-th file, from number `share` on. Throws `InputError`.
   void verify(Part upTo, int share = 0, int shares = 1) const;
   /// Throws `InputError`.

@@ -67,7 +67,7 @@ void readIndex(std::string_view bytes, const fs::path &folder) {
   }
   writeInput(folder / Checkpoint::indexName, printJson(json));
   const Checkpoint checkpoint = Checkpoint::open(folder);
-  checkpoint.verify(Checkpoint::Part::Moments);
+  checkpoint.verify(Checkpoint::Part::Slots);
   const int64_t ones = readAll(checkpoint.tensors(Checkpoint::weights));
   require(ones == 0 || ones == 10, "every stored element is read once");
 }

@@ -41,6 +41,8 @@ struct PipelineOptions : mlir::PassPipelineOptions<PipelineOptions> {
                             llvm::cl::init(1024)};
   Option<bool> backward{*this, "backward", Help("Make a program that can train"),
                         llvm::cl::init(true)};
+  Option<std::string> optimizer{*this, "optimizer", Help("The optimizer's name"),
+                                llvm::cl::init(AddUpdateOptions().optimizer)};
   Option<bool> decayVectors{*this, "decay-vectors", Help("Decay gains and biases too")};
   Option<ElementType> precision{*this, "precision", Help("The activations' type"),
                                 llvm::cl::init(ElementType::F32),

@@ -133,11 +133,12 @@ def Recompute : Gptc_Pass<"gpt-recompute"> {
 }
 
 def AddUpdate : Gptc_Pass<"gpt-add-update"> {
-  let summary = "Adds `last`: `micro` followed by `gpt.adamw`";
+  let summary = "Adds `last`: `micro` followed by `gpt.update`";
   let description = [{
-    Declares the moments of each parameter that has a gradient. If there is a loss scale, `last`
-    also adapts it.
+    Declares the optimizer's scalar inputs, and its slots for each parameter that has a gradient. If
+    there is a loss scale, `last` also adapts it.
   }];
+  let options = [Option<"optimizer", "optimizer", "std::string", "\"adamw\"", "The optimizer's name">];
 }
 
 def ShardState : Gptc_Pass<"gpt-shard-state"> {
@@ -166,7 +167,7 @@ def TileWeights : Gptc_Pass<"gpt-tile-weights"> {
 def PlaceState : Gptc_Pass<"gpt-place-state"> {
   let summary = "Marks the state that lives in `host` memory";
   let description = [{
-    Requires the update, and sharded state if it is to be. With `optimizer`, that is the moments and
+    Requires the update, and sharded state if it is to be. With `optimizer`, that is the slots and
     any master weights that kernels do not read; with `parameters`, the weights that they do.
   }];
   let options = [
@@ -186,10 +187,10 @@ def ReduceGradients : Gptc_Pass<"gpt-reduce-gradients"> {
 }
 
 def ExpandOptimizer : Gptc_Pass<"gpt-expand-optimizer"> {
-  let summary = "Turns `gpt.adamw` into primitives over flat state";
+  let summary = "Turns `gpt.update` into primitives over flat state";
   let description = [{
     Parameters with and without weight decay are each laid side by side in one flat state, as are
-    their gradients and moments, so the update's launches do not grow with the model. A shard
+    their gradients and slots, so the update's launches do not grow with the model. A shard
     that lies `by_rank` in its whole is updated where it is. The norm counts each element once,
     however many ranks hold it.
   }];

@@ -3,6 +3,8 @@
 
 #include "support/contract/KernelShapes.h"
 
+#include "support/contract/Manifest.h"
+
 using namespace mlir;
 
 namespace gptc::gpt {
@@ -60,7 +62,20 @@ StateOp StateOp::createCompanion(OpBuilder &builder, Kind kind) {
   return companion;
 }
 
+std::string StateOp::getSlotName(StringRef slot) {
+  return (Twine(states::prefix) + slot + "." + getSymName()).str();
+}
+
+StateOp StateOp::createSlot(OpBuilder &builder, StringRef slot) {
+  StateOp state = createCompanion(builder, Kind::Slot);
+  state.setSymName(getSlotName(slot));
+  state.setHolds(slot);
+  return state;
+}
+
 LogicalResult StateOp::verify() {
+  if (getHolds().has_value() != (getKind() == Kind::Slot))
+    return emitOpError() << "must say what it `holds` if it is a slot, and only then";
   if (getLayers().has_value() != getSymName().contains(layerPlaceholder))
     return emitOpError() << "must have both `layers` and '" << layerPlaceholder
                          << "' in its name, or neither";
@@ -159,14 +174,16 @@ void CollectiveOp::getEffects(SmallVectorImpl<MemoryEffects::EffectInstance> &ef
     effects.emplace_back(MemoryEffects::Write::get());
 }
 
-LogicalResult AdamWOp::verifySymbolUses(SymbolTableCollection &symbols) {
+LogicalResult UpdateOp::verifySymbolUses(SymbolTableCollection &symbols) {
   for (auto name : getParameters().getAsRange<FlatSymbolRefAttr>()) {
     FailureOr<StateOp> parameter = findState(*this, name.getAttr(), symbols);
     if (failed(parameter))
       return failure();
-    for (Kind kind : {Kind::Gradient, Kind::FirstMoment, Kind::SecondMoment})
-      if (failed(findState(*this, StringAttr::get(getContext(), parameter->getCompanionName(kind)),
-                           symbols)))
+    SmallVector<std::string> needed{parameter->getCompanionName(Kind::Gradient)};
+    for (const StringRef slot : getSlots().getAsValueRange<StringAttr>())
+      needed.push_back(parameter->getSlotName(slot));
+    for (const std::string &state : needed)
+      if (failed(findState(*this, StringAttr::get(getContext(), state), symbols)))
         return failure();
   }
   return success();

@@ -21,19 +21,22 @@ struct PlaceState : impl::PlaceStateBase<PlaceState> {
         (state.getWithin() ? symbols.lookup<gpt::StateOp>(*state.getWithin()) : state)
             .setHost(true);
     };
-    for (auto parameter : getOperation().getOps<gpt::StateOp>()) {
-      // A transfer of a gain or a bias would cost more than its memory.
-      if (parameter.getKind() != Parameter || parameter.getTensorType().getRank() == 0 ||
-          ShapedType::getNumElements(parameter.getUnshardedShape()) <= keepWhole)
+    // A transfer of a gain or a bias would cost more than its memory.
+    const auto isLarge = [&](gpt::StateOp parameter) {
+      return parameter.getTensorType().getRank() > 0 &&
+             ShapedType::getNumElements(parameter.getUnshardedShape()) > keepWhole;
+    };
+    for (auto state : getOperation().getOps<gpt::StateOp>()) {
+      if (state.getKind() == Slot)
+        offload(state, optimizer && isLarge(state));
+      if (state.getKind() != Parameter || !isLarge(state))
         continue;
       const auto own = [&](gpt::Kind kind) {
-        return symbols.lookup<gpt::StateOp>(parameter.getCompanionName(kind));
+        return symbols.lookup<gpt::StateOp>(state.getCompanionName(kind));
       };
-      offload(own(FirstMoment), optimizer);
-      offload(own(SecondMoment), optimizer);
       offload(own(Gradient), gradients);
       offload(own(Copy), parameters);
-      offload(parameter, own(Copy) && own(FirstMoment) ? optimizer : parameters);
+      offload(state, own(Copy) && own(Gradient) ? optimizer : parameters);
     }
     for (auto state : getOperation().getOps<gpt::StateOp>())
       if (state.getWithin())

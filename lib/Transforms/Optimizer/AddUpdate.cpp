@@ -1,6 +1,7 @@
 // Adds the entry point that ends a step.
 #include "gptc/Transforms/Passes.h"
 
+#include "gptc/Transforms/Optimizers.h"
 #include "lib/Transforms/Utils/MetricStates.h"
 #include "lib/Transforms/Utils/Rewrites.h"
 #include "support/contract/Manifest.h"
@@ -14,8 +15,8 @@ namespace gptc {
 
 namespace {
 
-/// Declares the moments, and returns the parameters that have them.
-ArrayAttr declareMoments(ModuleOp module) {
+/// Declares the optimizer's slots, and returns the parameters that have them.
+ArrayAttr declareSlots(ModuleOp module, const Optimizer &optimizer) {
   const SymbolTable symbols(module);
   OpBuilder builder(module.getContext());
   SmallVector<Attribute> parameters;
@@ -26,8 +27,8 @@ ArrayAttr declareMoments(ModuleOp module) {
     if (!parameter)
       continue;
     builder.setInsertionPointAfter(gradient);
-    parameter.createCompanion(builder, gpt::Kind::FirstMoment);
-    parameter.createCompanion(builder, gpt::Kind::SecondMoment);
+    for (const StringRef slot : optimizer.slots)
+      parameter.createSlot(builder, slot);
     parameters.push_back(gradient.getParameterAttr());
   }
   return builder.getArrayAttr(parameters);
@@ -72,6 +73,8 @@ void adaptScale(gpt::ExprBuilder &b, gpt::StateOp scaleState, Value norm, Value 
 }
 
 struct AddUpdate : impl::AddUpdateBase<AddUpdate> {
+  using Base::Base;
+
   void runOnOperation() override {
     ModuleOp module = getOperation();
     auto micro = module.lookupSymbol<func::FuncOp>("micro");
@@ -79,6 +82,11 @@ struct AddUpdate : impl::AddUpdateBase<AddUpdate> {
     auto count = module.lookupSymbol<gpt::StateOp>(states::targetCount);
     if (!micro || !lossSum || !count || !micro.getOps<gpt::BackwardOp>().empty()) {
       module.emitError("expected the entry points, after autodiff");
+      return signalPassFailure();
+    }
+    const Optimizer *rule = findOptimizer(optimizer);
+    if (!rule) {
+      module.emitError() << "there is no optimizer '" << optimizer.getValue() << "'";
       return signalPassFailure();
     }
     auto last = cast<func::FuncOp>(
@@ -99,24 +107,27 @@ struct AddUpdate : impl::AddUpdateBase<AddUpdate> {
     builder.setOrigin(gpt::Phase::Update, "metrics");
     publishMetrics(module, b);
 
-    builder.setOrigin(gpt::Phase::Update, "adamw");
-    SmallVector<Value> operands{b.make<gpt::ReadOp>(count)};
-    for (const char *name :
-         {states::learningRate, states::beta1, states::beta1Complement, states::correction1,
-          states::beta2, states::beta2Complement, states::correction2, states::epsilon,
-          states::weightDecay, states::clip})
-      operands.push_back(b.make<gpt::ReadOp>(declareState(module, gpt::Kind::Input, name, scalar)));
+    builder.setOrigin(gpt::Phase::Update, rule->name);
+    const auto input = [&](const Twine &name) -> Value {
+      return b.make<gpt::ReadOp>(declareState(module, gpt::Kind::Input, name, scalar));
+    };
+    const Value counted = b.make<gpt::ReadOp>(count);
+    const Value rate = input(states::learningRate);
+    const Value clip = input(states::clip);
+    const Value expose = input(states::exposeGradients);
+    const SmallVector<Value> scalars = llvm::map_to_vector(
+        rule->scalars, [&](StringRef name) { return input(states::optimizerPrefix + name); });
     auto scale = module.lookupSymbol<gpt::StateOp>(states::lossScale);
-    if (scale)
-      operands.push_back(b.make<gpt::ReadOp>(scale));
-    const Value norm = b.make<gpt::AdamWOp>(TypeRange(scalar), operands,
-                                            gpt::AdamWOp::Properties{declareMoments(module)});
+    const Value lossScale = scale ? Value(b.make<gpt::ReadOp>(scale)) : Value();
+    const Value norm = b.make<gpt::UpdateOp>(
+        scalar, builder.getStringAttr(rule->name), declareSlots(module, *rule),
+        builder.getStrArrayAttr(rule->slots), counted, rate, clip, expose, scalars, lossScale);
     builder.setOrigin(gpt::Phase::Update, "copy");
     declareState(module, gpt::Kind::Output, states::gradNorm, scalar);
     b.create<gpt::WriteOp>(states::gradNorm, norm);
     builder.setOrigin(gpt::Phase::Update, "adapt_scale");
     if (scale)
-      adaptScale(b, scale, norm, operands.front());
+      adaptScale(b, scale, norm, counted);
   }
 };
 

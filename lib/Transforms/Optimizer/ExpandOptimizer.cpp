@@ -1,6 +1,7 @@
-// Expands clipping and AdamW over flat state.
+// Expands clipping and the optimizer's formula over flat state.
 #include "gptc/Transforms/Passes.h"
 
+#include "gptc/Transforms/Optimizers.h"
 #include "lib/Transforms/Utils/Rewrites.h"
 #include "support/base/Format.h"
 #include "support/contract/KernelShapes.h"
@@ -23,21 +24,30 @@ constexpr int64_t flatColumns = 1024;
 struct Group {
   bool decays;
   int holders; ///< How many of the ranks that sum the norm have these same elements.
-  gpt::StateOp weights, gradients, firstMoments, secondMoments;
+  gpt::StateOp weights, gradients;
+  SmallVector<gpt::StateOp> slots;
   gpt::StateOp copies; ///< Null in fp32.
 };
 
-/// Lays the parameters' states of one kind side by side. Returns null if they have none.
-gpt::StateOp flatten(ArrayRef<gpt::StateOp> parameters, gpt::Kind kind, StringRef group,
+/// A parameter's state of one kind, or null. `slot` is empty for any kind but a slot.
+gpt::StateOp stateOf(gpt::StateOp parameter, gpt::Kind kind, StringRef slot,
                      const SymbolTable &symbols) {
-  const std::string name = ("flat." + group + "." + gpt::stringifyKind(kind)).str();
+  if (kind == gpt::Kind::Parameter)
+    return parameter;
+  return symbols.lookup<gpt::StateOp>(slot.empty() ? parameter.getCompanionName(kind)
+                                                   : parameter.getSlotName(slot));
+}
+
+/// Lays the parameters' states of one kind side by side. Returns null if they have none.
+gpt::StateOp flatten(ArrayRef<gpt::StateOp> parameters, gpt::Kind kind, StringRef slot,
+                     StringRef group, const SymbolTable &symbols) {
+  const std::string name =
+      ("flat." + group + "." + (slot.empty() ? gpt::stringifyKind(kind) : slot)).str();
   int64_t size = 0;
   Type element;
   bool host = false;
   for (gpt::StateOp parameter : parameters) {
-    if (auto member = kind == gpt::Kind::Parameter
-                          ? parameter
-                          : symbols.lookup<gpt::StateOp>(parameter.getCompanionName(kind))) {
+    if (gpt::StateOp member = stateOf(parameter, kind, slot, symbols)) {
       member.setWithin(name);
       member.setOffset(size);
       element = member.getTensorType().getElementType();
@@ -53,6 +63,8 @@ gpt::StateOp flatten(ArrayRef<gpt::StateOp> parameters, gpt::Kind kind, StringRe
       declareState(cast<ModuleOp>(symbols.getOp()), kind, name,
                    RankedTensorType::get({ceilDiv(size, flatColumns), flatColumns}, element));
   flat.setHost(host);
+  if (!slot.empty())
+    flat.setHolds(slot);
   return flat;
 }
 
@@ -68,23 +80,33 @@ Mesh spreadOf(ArrayRef<gpt::StateOp> parameters) {
   return spread;
 }
 
-SmallVector<Group> formGroups(ArrayRef<gpt::StateOp> parameters, const SymbolTable &symbols,
-                              bool decayVectors) {
+/// `find(kind, slot)` gives each of the group's states.
+Group makeGroup(bool decays, int holders, const Optimizer &optimizer,
+                function_ref<gpt::StateOp(gpt::Kind, StringRef)> find) {
   using enum gpt::Kind;
+  Group group{decays, holders, find(Parameter, ""), find(Gradient, ""), {}, {}};
+  for (const StringRef slot : optimizer.slots)
+    group.slots.push_back(find(Slot, slot));
+  group.copies = find(Copy, "");
+  return group;
+}
+
+SmallVector<Group> formGroups(ArrayRef<gpt::StateOp> parameters, const Optimizer &optimizer,
+                              const SymbolTable &symbols, bool decayVectors) {
   const int spread = spreadOf(parameters).devices();
   SmallVector<Group> groups;
   std::map<std::tuple<bool, int, bool>, SmallVector<gpt::StateOp>> alike;
   for (gpt::StateOp parameter : parameters) {
     const bool decays = decayVectors || parameter.getTensorType().getRank() >= 2;
     const int holders = spread / spreadOf(parameter).devices();
-    const auto own = [&](gpt::Kind kind) {
-      return symbols.lookup<gpt::StateOp>(parameter.getCompanionName(kind));
-    };
+    Group own = makeGroup(decays, holders, optimizer, [&](gpt::Kind kind, StringRef slot) {
+      return stateOf(parameter, kind, slot, symbols);
+    });
     const bool offloaded =
-        parameter.getHost() || own(FirstMoment).getHost() || (own(Copy) && own(Copy).getHost());
-    if (parameter.getByRank() || (own(Copy) && own(Copy).getByRank()))
-      groups.push_back({decays, holders, parameter, own(Gradient), own(FirstMoment),
-                        own(SecondMoment), own(Copy)});
+        parameter.getHost() || (own.copies && own.copies.getHost()) ||
+        llvm::any_of(own.slots, [](gpt::StateOp slot) { return slot.getHost(); });
+    if (parameter.getByRank() || (own.copies && own.copies.getByRank()))
+      groups.push_back(own);
     else
       alike[{!decays, holders, offloaded}].push_back(parameter);
   }
@@ -93,9 +115,10 @@ SmallVector<Group> formGroups(ArrayRef<gpt::StateOp> parameters, const SymbolTab
     const std::string name =
         concat(undecayed ? "undecayed" : "decayed", holders > 1 ? concat(".x", holders) : "",
                offloaded ? ".offloaded" : "");
-    const auto flat = [&](gpt::Kind kind) { return flatten(members, kind, name, symbols); };
-    Group &group = groups.emplace_back(Group{!undecayed, holders, flat(Parameter), flat(Gradient),
-                                             flat(FirstMoment), flat(SecondMoment), flat(Copy)});
+    Group &group = groups.emplace_back(
+        makeGroup(!undecayed, holders, optimizer, [&](gpt::Kind kind, StringRef slot) {
+          return flatten(members, kind, slot, name, symbols);
+        }));
     if (group.copies)
       group.copies.setParameter(group.weights.getSymName());
   }
@@ -123,7 +146,7 @@ gpt::Expr globalNorm(gpt::ExprBuilder &b, ModuleOp module, ArrayRef<Group> group
   return total.apply<gpt::SqrtOp>();
 }
 
-void expand(gpt::AdamWOp op, ArrayRef<Group> groups, Mesh spread) {
+void expand(gpt::UpdateOp op, const Optimizer &optimizer, ArrayRef<Group> groups, Mesh spread) {
   using enum gpt::Comparison;
   gpt::OriginBuilder builder(op.getContext());
   builder.setInsertionPoint(op);
@@ -144,34 +167,32 @@ void expand(gpt::AdamWOp op, ArrayRef<Group> groups, Mesh spread) {
       unscaled(b.where(zero, Less, op.getClip(), b.where(ratio, Less, one, ratio, one), one));
   const gpt::Expr proceed =
       b.where(norm, Less, b.constant(std::numeric_limits<double>::infinity()), op.getCount(), zero);
-  const gpt::Expr shrink = 1.0 - b(op.getRate()) * b(op.getDecay());
-  const gpt::Expr stepSize = b(op.getRate()) / b(op.getCorrection1());
-  const gpt::Expr rootCorrection = 1.0 / b(op.getCorrection2()).apply<gpt::SqrtOp>();
+  Optimizer::Scalars scalars;
+  for (auto [name, value] : llvm::zip_equal(optimizer.scalars, op.getScalars()))
+    scalars[name] = value;
+  const Optimizer::Step step = optimizer.prepare(b, b(op.getRate()), scalars);
 
-  builder.setOrigin(gpt::Phase::Update, "adamw");
+  builder.setOrigin(gpt::Phase::Update, optimizer.name);
   for (Group group : groups) {
-    const gpt::Expr w = b.make<gpt::ReadOp>(group.weights);
-    const gpt::Expr m = b.make<gpt::ReadOp>(group.firstMoments);
-    const gpt::Expr v = b.make<gpt::ReadOp>(group.secondMoments);
+    Optimizer::State state{b.make<gpt::ReadOp>(group.weights), {}};
+    for (const gpt::StateOp slot : group.slots)
+      state.slots.push_back(b.make<gpt::ReadOp>(slot));
     const gpt::Expr g = b.make<gpt::ReadOp>(group.gradients) * scale;
-    const gpt::Expr nextM = m * b(op.getBeta1()) + g * b(op.getBeta1Complement());
-    const gpt::Expr nextV = v * b(op.getBeta2()) + g * g * b(op.getBeta2Complement());
-    const gpt::Expr deviation = nextV.apply<gpt::SqrtOp>() * rootCorrection + b(op.getEpsilon());
-    const gpt::Expr nextW = (group.decays ? w * shrink : w) - nextM / deviation * stepSize;
-    const gpt::Expr weights = b.where(zero, Less, proceed, nextW, w);
-    SmallVector<std::pair<gpt::StateOp, Value>> writes{
-        {group.weights, weights},
-        {group.firstMoments, b.where(zero, Less, proceed, nextM, m)},
-        {group.secondMoments, b.where(zero, Less, proceed, nextV, v)}};
-    // Zeros are not worth sending across the link.
-    const bool clearsApart = group.gradients.getHost() != group.firstMoments.getHost();
+    const Optimizer::State next = step(state, g, group.decays);
+    const gpt::Expr weights = b.where(zero, Less, op.getExposeGradients(), g,
+                                      b.where(zero, Less, proceed, next.weights, state.weights));
+    SmallVector<std::pair<gpt::StateOp, Value>> writes{{group.weights, weights}};
+    for (auto [slot, after, before] : llvm::zip_equal(group.slots, next.slots, state.slots))
+      writes.emplace_back(slot, b.where(zero, Less, proceed, after, before));
+    // The update runs where its slots are, and zeros are not worth sending across the link.
+    const bool clearsApart = group.gradients.getHost() != writes.back().first.getHost();
     if (!clearsApart)
       writes.emplace_back(group.gradients, b.filled(gpt::typeOf(g), 0));
     if (group.copies)
       writes.emplace_back(group.copies,
                           weights.convert(group.copies.getTensorType().getElementType()));
-    for (auto [state, value] : writes)
-      b.create<gpt::WriteOp>(state.getSymName(), value);
+    for (auto [written, value] : writes)
+      b.create<gpt::WriteOp>(written.getSymName(), value);
     if (clearsApart)
       b.create<gpt::WriteOp>(group.gradients.getSymName(), b.filled(gpt::typeOf(g), 0));
   }
@@ -183,24 +204,32 @@ struct ExpandOptimizer : impl::ExpandOptimizerBase<ExpandOptimizer> {
   using Base::Base;
 
   void runOnOperation() override {
-    SmallVector<gpt::AdamWOp> updates;
-    getOperation().walk([&](gpt::AdamWOp op) { updates.push_back(op); });
+    SmallVector<gpt::UpdateOp> updates;
+    getOperation().walk([&](gpt::UpdateOp op) { updates.push_back(op); });
     if (updates.empty())
       return;
     if (updates.size() > 1) {
       updates[1].emitError("a module can have only one update");
       return signalPassFailure();
     }
+    gpt::UpdateOp update = updates.front();
+    const Optimizer *optimizer = findOptimizer(update.getOptimizer());
+    if (!optimizer || optimizer->scalars.size() != update.getScalars().size() ||
+        !llvm::equal(optimizer->slots, update.getSlots().getAsValueRange<StringAttr>())) {
+      update.emitError("does not have the name, the slots and the scalars of any optimizer");
+      return signalPassFailure();
+    }
     const SymbolTable symbols(getOperation());
     SmallVector<gpt::StateOp> parameters;
-    for (auto name : updates.front().getParameters().getAsRange<FlatSymbolRefAttr>()) {
+    for (auto name : update.getParameters().getAsRange<FlatSymbolRefAttr>()) {
       auto parameter = parameters.emplace_back(symbols.lookup<gpt::StateOp>(name.getAttr()));
       if (!parameter.getTensorType().getElementType().isF32()) {
         parameter.emitError("a trained parameter must be f32; convert it after reading it");
         return signalPassFailure();
       }
     }
-    expand(updates.front(), formGroups(parameters, symbols, decayVectors), spreadOf(parameters));
+    expand(update, *optimizer, formGroups(parameters, *optimizer, symbols, decayVectors),
+           spreadOf(parameters));
   }
 };
 

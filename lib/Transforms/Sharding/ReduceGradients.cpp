@@ -31,14 +31,14 @@ enum class Route {
 };
 
 bool beginsUpdate(Operation *op) {
-  return isa<gpt::AdamWOp>(op) || gpt::originOf(op).getPhase() == gpt::Phase::Update;
+  return isa<gpt::UpdateOp>(op) || gpt::originOf(op).getPhase() == gpt::Phase::Update;
 }
 
 class Reducer {
 public:
   Reducer(func::FuncOp entry, const SymbolTable &symbols, int64_t bucketBytes)
       : entry(entry), symbols(symbols), mesh(gpt::meshOf(entry)), bucketBytes(bucketBytes),
-        endsStep(!entry.getOps<gpt::AdamWOp>().empty()), builder(entry.getContext()),
+        endsStep(!entry.getOps<gpt::UpdateOp>().empty()), builder(entry.getContext()),
         b(builder, entry.getLoc()) {}
 
   void run() {

@@ -9,6 +9,7 @@
 // place.
 #include "gptc/Transforms/Passes.h"
 
+#include "lib/Transforms/Utils/Rewrites.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -69,8 +70,7 @@ struct ShardState : impl::ShardStateBase<ShardState> {
     if (gradient)
       wholes[gradient.getSymName()] =
           declareWhole(gradient, gpt::Kind::Gradient, rows, ranks, stage >= 2).getSymName();
-    for (gpt::StateOp state : {parameter, copy, gradient, companion(gpt::Kind::FirstMoment),
-                               companion(gpt::Kind::SecondMoment)}) {
+    for (gpt::StateOp state : {parameter, copy, gradient}) {
       if (!state)
         continue;
       state.setType(withRows(state, rows));
@@ -93,6 +93,13 @@ struct ShardState : impl::ShardStateBase<ShardState> {
       if (stage > (state.getFrozen() ? 2 : 0) && state.getKind() == gpt::Kind::Parameter &&
           state.getTensorType().getRank() > 0 && state.getTensorType().getNumElements() > keepWhole)
         shard(state, symbols, wholes);
+    for (auto slot : module.getOps<gpt::StateOp>()) {
+      if (slot.getKind() != gpt::Kind::Slot)
+        continue;
+      gpt::StateOp parameter = parameterOf(slot, symbols);
+      slot.setType(slot.getTensorType().clone(parameter.getTensorType().getShape()));
+      slot.setShardOf(parameter.getShardOf());
+    }
     module.walk([&](Operation *op) {
       llvm::TypeSwitch<Operation *>(op).Case<gpt::ReadOp, gpt::AccumulateOp>([&](auto access) {
         if (const StringRef whole = wholes.lookup(access.getState()); !whole.empty())

@@ -1,8 +1,8 @@
 // RUN: gptc-opt %s -split-input-file -verify-diagnostics --gpt-add-update | FileCheck %s
 
 // CHECK:      gpt.state gradient @w.gradient
-// CHECK-NEXT: gpt.state first_moment @w.first_moment : tensor<8x4xf32> rows 5 of @w
-// CHECK-NEXT: gpt.state second_moment @w.second_moment
+// CHECK-NEXT: gpt.state slot @gptc.first_moments.w : tensor<8x4xf32> rows 5 holds "first_moments" of @w
+// CHECK-NEXT: gpt.state slot @gptc.second_moments.w
 // CHECK-NEXT: gpt.state parameter @frozen
 // CHECK-NOT:  of @frozen
 gpt.state parameter @w : tensor<8x4xf32> rows 5
@@ -18,7 +18,7 @@ gpt.state input @target_count : tensor<f32>
 // CHECK:         gpt.accumulate @w.gradient
 // CHECK:         gpt.write @step_loss
 // CHECK:         gpt.write @loss_sum
-// CHECK:         %[[NORM:.*]] = gpt.adamw [@w](
+// CHECK:         %[[NORM:.*]] = gpt.update "adamw" [@w] slots ["first_moments", "second_moments"](
 // CHECK-NEXT:    gpt.write @grad_norm, %[[NORM]]
 func.func @micro() {
   %w = gpt.read @w : tensor<8x4xf32>

@@ -4,7 +4,7 @@
 // CHECK:     @a : tensor<3x10xf32> within @flat.decayed.parameter at 0
 // CHECK:     @gain : tensor<10xf32> within @flat.undecayed.parameter at 0
 // CHECK:     @b : tensor<100x10xf32> within @flat.decayed.parameter at 128
-// CHECK:     @b.second_moment : tensor<100x10xf32> of @b within @flat.decayed.second_moment at 128
+// CHECK:     @gptc.second_moments.b : tensor<100x10xf32> holds "second_moments" of @b within @flat.decayed.second_moments at 128
 // CHECK:     @frozen : tensor<10x10xf32>{{$}}
 // CHECK:     gpt.state parameter @flat.decayed.parameter : tensor<2x1024xf32>
 // CHECK:     gpt.state parameter @flat.undecayed.parameter : tensor<1x1024xf32>
@@ -19,17 +19,18 @@ gpt.state counter @loss_sum : tensor<f32>
 gpt.state input @target_count : tensor<f32>
 
 // CHECK-LABEL: func.func @last
-// CHECK-NOT:     gpt.adamw
+// CHECK-NOT:     gpt.update
 // One norm covers both groups.
 // CHECK:         gpt.read @flat.decayed.gradient
 // CHECK:         gpt.read @flat.undecayed.gradient
 // CHECK:         %[[NORM:.*]] = gpt.sqrt
 // CHECK:         %[[W:.*]] = gpt.read @flat.decayed.parameter
 // CHECK:         gpt.mul %[[W]],
-// CHECK:         %[[NEXT:.*]] = gpt.where lt %{{.*}}, %[[W]] {
+// CHECK:         %[[KEPT:.*]] = gpt.where lt %{{.*}}, %[[W]] {
+// CHECK-NEXT:    %[[NEXT:.*]] = gpt.where lt %{{.*}}, %[[KEPT]] {
 // CHECK:         gpt.write @flat.decayed.parameter, %[[NEXT]]
-// CHECK-NEXT:    gpt.write @flat.decayed.first_moment
-// CHECK-NEXT:    gpt.write @flat.decayed.second_moment
+// CHECK-NEXT:    gpt.write @flat.decayed.first_moments
+// CHECK-NEXT:    gpt.write @flat.decayed.second_moments
 // CHECK-NEXT:    gpt.write @flat.decayed.gradient
 // Vectors do not decay.
 // CHECK-NEXT:    %[[GAIN:.*]] = gpt.read @flat.undecayed.parameter

@@ -3,7 +3,7 @@
 #element = affine_map<(r, c) -> (r * 8 + c)>
 !f = memref<?xf32>
 !b = memref<40xf32>
-gpt.state first_moment @far : tensor<40xf32> host
+gpt.state slot @far : tensor<40xf32> holds "first_moments" host
 gpt.state gradient @near : tensor<40xf32>
 
 // CHECK: exec.kernel @copy_on_host host columns 8

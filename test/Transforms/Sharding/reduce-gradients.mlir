@@ -21,13 +21,13 @@ gpt.state input @x : !m
 // ZERO:         gpt.collective all_reduce over data {{.*}} into [@a.gradient, @b.gradient]
 // ZERO-NEXT:    gpt.matmul
 // ZERO:         gpt.collective all_reduce over data {{.*}} into [@tied.gradient]
-// ZERO:         gpt.adamw
+// ZERO:         gpt.update
 
 // ONE-NOT:   gpt.collective
 // ONE-LABEL: func.func @last
 // ONE:         %[[WHOLE:.*]] = gpt.read @a.gradient.whole
 // ONE-NEXT:    gpt.collective reduce_scatter over data %[[WHOLE]] into [@a.gradient]
-// ONE:         gpt.adamw
+// ONE:         gpt.update
 // ONE:         gpt.write @a.gradient.whole
 
 // A sum is added to its shard only when a third bucket is due.

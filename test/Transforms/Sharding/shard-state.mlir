@@ -14,12 +14,12 @@
 // THREE-NEXT:   @w.copy : tensor<3x4xbf16> of @w shard_of 8{{$}}
 // ONE:          @w.gradient : tensor<3x4xf32> of @w shard_of 8 within @w.gradient.padded at 0 by_rank
 // SCRATCH-NEXT: @w.gradient.whole : tensor<8x4xf32> of @w.gradient whole transient
-// CHECK:        @w.first_moment : tensor<3x4xf32> of @w shard_of 8{{$}}
+// CHECK:        @gptc.first_moments.w : tensor<3x4xf32> holds "first_moments" of @w shard_of 8{{$}}
 // CHECK-NEXT:   @small : tensor<4xf32>{{$}}
 gpt.state parameter @w : tensor<8x4xf32>
 gpt.state copy @w.copy : tensor<8x4xbf16> of @w
 gpt.state gradient @w.gradient : tensor<8x4xf32> of @w
-gpt.state first_moment @w.first_moment : tensor<8x4xf32> of @w
+gpt.state slot @gptc.first_moments.w : tensor<8x4xf32> holds "first_moments" of @w
 gpt.state parameter @small : tensor<4xf32>
 
 // CHECK: gpt.read @w.copy.whole

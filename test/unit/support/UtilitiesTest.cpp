@@ -103,7 +103,7 @@ TEST(Manifest, SurvivesJson) {
   Manifest manifest;
   manifest.flopsPerToken = int64_t{1} << 60;
   manifest.state.push_back({"m",
-                            StateKind::SecondMoment,
+                            StateKind::Slot,
                             "w",
                             ElementType::BF16,
                             {5, 3},
@@ -115,11 +115,14 @@ TEST(Manifest, SurvivesJson) {
                             {{"a.weight", 5, true}},
                             true,
                             7,
-                            256});
+                            256,
+                            0,
+                            "second_moments"});
   const Manifest copy = Manifest::fromJson(manifest.toJson());
   EXPECT_EQ(copy.flopsPerToken, manifest.flopsPerToken);
   const StateInfo &state = copy.state.at(0);
-  EXPECT_EQ(state.kind, StateKind::SecondMoment);
+  EXPECT_EQ(state.kind, StateKind::Slot);
+  EXPECT_EQ(copy.slots(), std::vector<std::string>{"second_moments"});
   EXPECT_EQ(state.type, ElementType::BF16);
   EXPECT_EQ(state.storedShape, (std::vector<int64_t>{8, 3}));
   EXPECT_TRUE(state.externals.at(0).transposed);

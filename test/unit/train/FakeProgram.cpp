@@ -146,7 +146,7 @@ Manifest makeManifest(int microBatch) {
   manifest.plan = R"({"zero": 0})";
   manifest.optionalPrefix = "net.";
   manifest.ignoredTensors = {"*.bias"};
-  const auto add = [&](const char *name, size_t offset,
+  const auto add = [&](const std::string &name, size_t offset,
                        const std::vector<int64_t> &shape = {}) -> StateInfo & {
     StateInfo &state = manifest.state.emplace_back();
     state.name = name;
@@ -162,7 +162,8 @@ Manifest makeManifest(int microBatch) {
   table.externals = {{"net.head", 2, false}, {"net.tail", 3, true}};
   StateInfo &moment =
       add("moment", offsetof(Memory, moment), {fakePaddedVocabulary, fakeVocabulary});
-  moment.kind = StateKind::FirstMoment;
+  moment.kind = StateKind::Slot;
+  moment.slot = "first_moments";
   moment.shape = {fakeVocabulary, fakeVocabulary};
   moment.parameter = "table";
   add(states::tokens, offsetof(Memory, tokens), {microBatch, fakeSequence});
@@ -172,11 +173,13 @@ Manifest makeManifest(int microBatch) {
   add(states::random, offsetof(Memory, key), {5});
   add(states::targetCount, offsetof(Memory, targetCount));
   add(states::learningRate, offsetof(Memory, learningRate));
-  add(states::correction1, offsetof(Memory, correction1));
-  for (const char *name :
-       {states::beta1, states::beta2, states::beta1Complement, states::beta2Complement,
-        states::correction2, states::epsilon, states::weightDecay, states::clip})
-    add(name, offsetof(Memory, unused));
+  const std::string optimizer = states::optimizerPrefix;
+  add(optimizer + "correction1", offsetof(Memory, correction1));
+  for (const char *name : {"beta1", "beta2", "beta1_complement", "beta2_complement", "correction2",
+                           "epsilon", "weight_decay"})
+    add(optimizer + name, offsetof(Memory, unused));
+  add(states::clip, offsetof(Memory, unused));
+  add(states::exposeGradients, offsetof(Memory, unused));
   add(states::stepLoss, offsetof(Memory, stepLoss));
   add(states::gradNorm, offsetof(Memory, gradNorm));
   add(states::evalLoss, offsetof(Memory, evalLoss));

@@ -13,14 +13,15 @@ def Gpt_StateOp : Gpt_Op<"state", [Symbol, HasParent<"::mlir::ModuleOp">]> {
       √(2 (layer + 1)) from row R on.
     - `role` says how tensor ranks share a parameter: by its outputs (`column`), its inputs (`row`),
       its tokens (`vocabulary`), or not at all (`replicated`, the default).
-    - `frozen` keeps a parameter as it is: it has no gradient, moments or master copy.
+    - `frozen` keeps a parameter as it is: it has no gradient, optimizer slots or master copy.
     - `external` lists the file tensors that make up the rows, in order and in full. Without it, a
       parameter is one tensor of its own name.
 
     Passes add the rest:
 
     - `rows` gives the first dimension's size before it was padded.
-    - `of` names the parameter that a gradient, a moment or a 16-bit copy belongs to.
+    - `of` names the parameter that a gradient, a slot or a 16-bit copy belongs to.
+    - `holds` says which of the optimizer's slots a `slot` is, such as `"first_moments"`.
     - `within` places the state at an element offset inside a flat one.
     - `host` puts it in pinned host memory, as it does every state within it.
     - `arena` is the byte offset that packing gives a state that is not within another.
@@ -44,12 +45,13 @@ def Gpt_StateOp : Gpt_Op<"state", [Symbol, HasParent<"::mlir::ModuleOp">]> {
                        OptionalAttr<FlatSymbolRefAttr>:$within, OptionalAttr<Gpt_Index>:$offset,
                        OptionalAttr<Gpt_Index>:$arena, OptionalAttr<Gpt_SplitAttr>:$split,
                        OptionalAttr<Gpt_Count>:$shard_of, UnitAttr:$by_rank, UnitAttr:$whole,
-                       UnitAttr:$transient, UnitAttr:$partial, UnitAttr:$host, UnitAttr:$frozen);
+                       UnitAttr:$transient, UnitAttr:$partial, UnitAttr:$host, UnitAttr:$frozen,
+                       OptionalAttr<StrAttr>:$holds);
   let assemblyFormat = [{
     $kind $sym_name `:` $type
     oilist(`layers` $layers | `init` $init | `role` $role | `frozen` $frozen
            | `external` $externals | `rows` $rows
-           | `of` $parameter | `split` qualified($split) | `shard_of` $shard_of | `whole` $whole
+           | `holds` $holds | `of` $parameter | `split` qualified($split) | `shard_of` $shard_of | `whole` $whole
            | `transient` $transient | `partial` $partial | `within` $within `at` $offset
            | `by_rank` $by_rank | `host` $host | `arena` $arena) attr-dict
   }];
@@ -70,10 +72,13 @@ def Gpt_StateOp : Gpt_Op<"state", [Symbol, HasParent<"::mlir::ModuleOp">]> {
     int64_t getOffsetBytes() {
       return getOffset().value_or(0) * getTensorType().getElementTypeBitWidth() / 8;
     }
-    /// Declares this parameter's gradient, moment or copy, in f32, at the builder's position.
+    /// Declares this parameter's gradient or copy, in f32, at the builder's position.
     StateOp createCompanion(::mlir::OpBuilder &builder, Kind kind);
     /// The name that `createCompanion` gives.
     std::string getCompanionName(Kind kind);
+    /// The same for one of the optimizer's slots.
+    StateOp createSlot(::mlir::OpBuilder &builder, ::llvm::StringRef slot);
+    std::string getSlotName(::llvm::StringRef slot);
   }];
   let hasVerifier = 1;
 }
@@ -128,25 +133,26 @@ def Gpt_CollectiveOp : Gpt_StateUserOp<"collective",
   }];
 }
 
-def Gpt_AdamWOp : Gpt_StateUserOp<"adamw", [Internal, MemoryEffects<[MemRead, MemWrite]>]> {
+def Gpt_UpdateOp : Gpt_StateUserOp<"update", [Internal, AttrSizedOperandSegments,
+                                              MemoryEffects<[MemRead, MemWrite]>]> {
   let summary = "Clips by the global norm, updates the parameters and clears their gradients";
   let description = [{
-    With n the norm of all the gradients, and g a gradient times min(1, clip / (n + 1e-6)):
+    The result n is the norm of all the gradients, after they are divided by `lossScale`. Each
+    gradient is multiplied by min(1, clip / (n + 1e-6)), unless `clip` is 0. The formula of
+    `optimizer` then makes each parameter and its `slots` anew, from `rate` and its own `scalars`.
+    A parameter's 16-bit copy is made anew too.
 
-        m = beta1 m + (1 - beta1) g
-        v = beta2 v + (1 - beta2) g²
-        w = w (1 - rate decay) - rate (m / correction1) / (sqrt(v / correction2) + epsilon)
-
-    Gradients are first divided by `lossScale`, and a parameter's 16-bit copy is made anew.
-    The result is n. Decay usually applies to parameters of two or more dimensions. A clip of 0 is off.
-    Only the gradients change if `count` is 0 or n is not finite. Each parameter must have a
-    gradient and both moments. `gpt-expand-optimizer` turns this op into reads and writes.
+    Only the gradients change if `count` is 0 or n is not finite. If `exposeGradients` is positive,
+    each parameter is overwritten with its gradient, for the host to read.
+    `gpt-expand-optimizer` turns this op into reads and writes.
   }];
-  let arguments = (ins FlatSymbolRefArrayAttr:$parameters, Gpt_Scalar:$count, Gpt_Scalar:$rate,
-                       Gpt_Scalar:$beta1, Gpt_Scalar:$beta1Complement, Gpt_Scalar:$correction1,
-                       Gpt_Scalar:$beta2, Gpt_Scalar:$beta2Complement, Gpt_Scalar:$correction2,
-                       Gpt_Scalar:$epsilon, Gpt_Scalar:$decay, Gpt_Scalar:$clip,
+  let arguments = (ins StrAttr:$optimizer, FlatSymbolRefArrayAttr:$parameters, StrArrayAttr:$slots,
+                       Gpt_Scalar:$count, Gpt_Scalar:$rate, Gpt_Scalar:$clip,
+                       Gpt_Scalar:$exposeGradients, Variadic<Gpt_Scalar>:$scalars,
                        Optional<Gpt_Scalar>:$lossScale);
   let results = (outs Gpt_Scalar:$norm);
-  let assemblyFormat = "$parameters `(` operands `)` attr-dict `:` functional-type(operands, results)";
+  let assemblyFormat = [{
+    $optimizer $parameters `slots` $slots `(` $count `,` $rate `,` $clip `,` $exposeGradients `)`
+    `[` $scalars `]` (`loss_scale` $lossScale^)? attr-dict `:` functional-type(operands, results)
+  }];
 }
