@@ -52,8 +52,8 @@ void nameEverything(func::FuncOp forward, TypeNames &types) {
   const auto renameArgument = [&](BlockArgument argument, const Twine &name) {
     rename(&argument, name);
   };
-  renameArgument(forward.getArgument(0), "tokens");
-  renameArgument(forward.getArgument(1), "targets");
+  for (const BlockArgument argument : forward.getArguments())
+    renameArgument(argument, gpt::batchInputName(forward, argument.getArgNumber()));
   types.names[forward.getArgumentTypes()[0]] = "ids";
   forward.walk([&](gpt::RepeatOp repeat) {
     types.names.try_emplace(repeat.getResultTypes()[0], "stream");

@@ -1,6 +1,7 @@
 // One call of `logits` for each token, over the last sequence's worth of context.
 #include "runtime/app/Sample.h"
 
+#include "runtime/train/BatchInputs.h"
 #include "runtime/train/Weights.h"
 #include "support/base/Error.h"
 #include "support/base/Format.h"
@@ -52,10 +53,10 @@ void sample(Executor &executor, const Config &config, const SampleRequest &reque
   const uint64_t seed = request.seed.value_or(config[keys::train::seed]);
   executor.prepare(Entry::Logits);
   loadSavedModel(executor, model);
-  const StateInfo &prompt = executor.state(states::prompt);
+  const std::vector<BoundInput> inputs = bindInputs(executor.manifest(), states::promptPrefix);
   const StateInfo &position = executor.state(states::position);
   const StateInfo &nextLogits = executor.state(states::nextLogits);
-  std::vector<int32_t> window(executor.manifest().sequence);
+  std::vector<int32_t> row(executor.manifest().sequence), window(row.size() + 1);
   std::vector<float> logits(storedBytes(nextLogits) / sizeof(float));
   const std::span<float> candidates(logits.data(), choices);
 
@@ -65,11 +66,14 @@ void sample(Executor &executor, const Config &config, const SampleRequest &reque
   };
   print(request.prompt);
   for (int64_t i = 0; i < request.tokens; ++i) {
-    if (context.size() > window.size())
-      context.erase(context.begin(), context.end() - std::ssize(window));
+    if (context.size() > row.size())
+      context.erase(context.begin(), context.end() - std::ssize(row));
     std::ranges::copy(context, window.begin());
     const auto last = static_cast<int32_t>(context.size() - 1);
-    executor.upload(prompt, window.data());
+    for (const auto &[input, state] : inputs) {
+      input->fill({window, std::nullopt}, row);
+      executor.upload(*state, row.data());
+    }
     executor.upload(position, &last);
     executor.run(Entry::Logits);
     executor.download(nextLogits, logits.data());

@@ -134,21 +134,22 @@ void SampleStream::readAhead(int64_t first, int64_t count) const {
   order->prefetcher.request({first, count});
 }
 
-MicroBatch::MicroBatch(int64_t samples, int64_t sequence, std::optional<int32_t> ignoredToken)
-    : sequence(sequence), ignoredToken(ignoredToken), window(sequence + 1),
-      inputs(samples * sequence), outputs(samples * sequence) {}
+MicroBatch::MicroBatch(int64_t samples, int64_t sequence, std::optional<int32_t> ignoredToken,
+                       std::span<const BoundInput> inputs)
+    : sequence(sequence), ignoredToken(ignoredToken), window(sequence + 1) {
+  for (const BoundInput &bound : inputs)
+    contents.push_back({bound, std::vector<int32_t>(samples * sequence)});
+}
 
-int64_t MicroBatch::fill(const SampleStream &stream, int64_t first, int64_t count) {
+void MicroBatch::fill(const SampleStream &stream, int64_t first, int64_t count) {
   for (int64_t row = 0; row < count; ++row) {
     stream.read(first + row, window);
-    std::copy_n(window.begin(), sequence, inputs.begin() + row * sequence);
-    std::copy_n(window.begin() + 1, sequence, outputs.begin() + row * sequence);
+    for (auto &[bound, values] : contents)
+      bound.input->fill({window, ignoredToken},
+                        std::span(values).subspan(row * sequence, sequence));
   }
-  std::fill(inputs.begin() + count * sequence, inputs.end(), 0);
-  std::fill(outputs.begin() + count * sequence, outputs.end(), -1);
-  if (ignoredToken)
-    std::ranges::replace(outputs, *ignoredToken, -1);
-  return std::ssize(outputs) - std::ranges::count(outputs, -1);
+  for (auto &[bound, values] : contents)
+    std::fill(values.begin() + count * sequence, values.end(), bound.input->padding);
 }
 
 int64_t MicroBatch::countTargets(const SampleStream &stream, int64_t first, int64_t count) {

@@ -1,6 +1,7 @@
 // Cuts tokens into samples, orders them, and lays them out as micro-batches.
 #pragma once
 
+#include "runtime/train/BatchInputs.h"
 #include "support/data/Dataset.h"
 
 #include <optional>
@@ -35,24 +36,30 @@ private:
   std::shared_ptr<Order> order;
 };
 
-/// The host's copy of the `tokens` and `targets` inputs.
+/// The host's copy of a program's batch inputs.
 class MicroBatch {
 public:
-  MicroBatch(int64_t samples, int64_t sequence, std::optional<int32_t> ignoredToken);
+  MicroBatch(int64_t samples, int64_t sequence, std::optional<int32_t> ignoredToken,
+             std::span<const BoundInput> inputs);
 
   /// Reads `count` samples from position `first` on, and pads with rows that are not counted.
-  /// Returns the number of counted targets. Allocates nothing.
-  int64_t fill(const SampleStream &stream, int64_t first, int64_t count);
+  /// Allocates nothing.
+  void fill(const SampleStream &stream, int64_t first, int64_t count);
   /// The counted targets in any number of samples. Leaves the contents alone.
   int64_t countTargets(const SampleStream &stream, int64_t first, int64_t count);
 
-  const std::vector<int32_t> &tokens() const { return inputs; }
-  const std::vector<int32_t> &targets() const { return outputs; }
+  struct Tensor {
+    BoundInput bound;
+    std::vector<int32_t> values;
+  };
+  /// In the order of the constructor's `inputs`.
+  const std::vector<Tensor> &tensors() const { return contents; }
 
 private:
   int64_t sequence;
   std::optional<int32_t> ignoredToken;
-  std::vector<int32_t> window, inputs, outputs;
+  std::vector<int32_t> window;
+  std::vector<Tensor> contents;
 };
 
 } // namespace gptc

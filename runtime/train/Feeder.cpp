@@ -14,12 +14,11 @@ static std::optional<int32_t> ignoredToken(const Config &config) {
 Feeder::Feeder(Executor &executor, const Config &config)
     : microBatch(executor.manifest().microBatch), stride(microBatch * executor.mesh().data),
       ownStart(microBatch * executor.mesh().index(Axis::Data, executor.job().rank())),
-      executor(executor), tokens(executor.state(states::tokens)),
-      targets(executor.state(states::targets)),
-      lookAhead(std::max(config[keys::train::globalBatch], 2 * stride)),
+      executor(executor), lookAhead(std::max(config[keys::train::globalBatch], 2 * stride)),
       counted(executor.findState(states::countedTargets)),
       ignores(config.has(keys::data::ignoreToken)),
-      batch(microBatch, executor.manifest().sequence, ignoredToken(config)) {
+      batch(microBatch, executor.manifest().sequence, ignoredToken(config),
+            bindInputs(executor.manifest(), states::batchPrefix)) {
   if (counted)
     executor.prepare(Entry::CountTargets);
 }
@@ -49,8 +48,8 @@ int64_t Feeder::countTargets(const SampleStream &stream, int64_t first, int64_t 
 }
 
 void Feeder::upload() {
-  executor.upload(tokens, batch.tokens().data());
-  executor.upload(targets, batch.targets().data());
+  for (const auto &[bound, values] : batch.tensors())
+    executor.upload(*bound.state, values.data());
 }
 
 } // namespace gptc

@@ -24,7 +24,6 @@ public:
 
 private:
   Executor &executor;
-  const StateInfo &tokens, &targets;
   const int64_t lookAhead;  ///< The disk is asked for samples this many positions early.
   const StateInfo *counted; ///< Null unless the program counts its own targets.
   const bool ignores;

@@ -92,7 +92,7 @@ bool isReservedStateName(std::string_view name) {
   using namespace states;
   // clang-format off
   static constexpr std::string_view names[] = {
-      tokens, targets, states::random, prompt, position, tensorRank, targetCount, tokenCount,
+      states::random, position, tensorRank, targetCount, tokenCount,
       learningRate, clip, stepLoss, gradNorm, evalLoss, nextLogits, lossScale, cleanSteps,
       overflows, scaleWindow, scaleHysteresis, scaleMin, stepLossScale, "loss_sum",
       "gradient_squares", "init", "micro", "last", "eval", "logits", "refresh", "to_host",

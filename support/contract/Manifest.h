@@ -120,10 +120,14 @@ inline constexpr const char *prefix = "gptc.";
 /// Before the name of each of the optimizer's own scalar inputs.
 inline constexpr const char *optimizerPrefix = "gptc.optimizer.";
 // Inputs.
-inline constexpr const char *tokens = "tokens";     ///< i32 [microBatch, sequence]
-inline constexpr const char *targets = "targets";   ///< The same; -1 is not counted.
+/// Before the name of each batch input, which is i32 [microBatch, sequence].
+inline constexpr const char *batchPrefix = "gptc.batch.";
+/// The same inputs for `logits`, as [1, sequence]. It takes no targets.
+inline constexpr const char *promptPrefix = "gptc.prompt.";
+inline constexpr const char *tokens = "gptc.batch.tokens";
+inline constexpr const char *targets = "gptc.batch.targets"; ///< -1 is not counted.
+inline constexpr const char *prompt = "gptc.prompt.tokens";
 inline constexpr const char *random = "random";     ///< i32 [5], a `RandomKey`.
-inline constexpr const char *prompt = "prompt";     ///< i32 [1, sequence], for `logits`.
 inline constexpr const char *position = "position"; ///< i32 [1]: the token whose logits are made.
 inline constexpr const char *tensorRank = "tensor_rank";   ///< i32, if layers are split.
 inline constexpr const char *targetCount = "target_count"; ///< In the whole global batch.

@@ -50,6 +50,21 @@ def test_a_printed_graph_trains_as_its_family(gptc, case):
 
 
 @pytest.mark.slow
+def test_further_arguments_are_filled_by_name(gptc):
+    config = parity_config("llama-tied")
+    graph = gptc.compile(config, emit="mlir")
+    text = graph.read_text().replace("%tokens: !ids, %targets: !ids", "%a: !ids, %b: !ids, ADDED")
+    added = '%targets: !ids {gpt.input = "targets"}, %tokens: !ids {gpt.input = "tokens"}'
+    graph.write_text(text.replace("ADDED", added))
+    assert "%a: !ids" in text
+    run = gptc.train(config, {"model.graph": graph} | layout(2, tensor=2))
+    assert mismatches(run.result, expected("llama-tied")) == []
+
+    graph.write_text(text.replace("ADDED", added.replace('"tokens"', '"moods"')))
+    assert "batch input 'moods'" in gptc.train(config, {"model.graph": graph}, status=2).output
+
+
+@pytest.mark.slow
 def test_a_run_keeps_its_graph(gptc, tmp_path):
     (tmp_path / "input.txt").write_text(TEXT, encoding="utf-8")
     graph, run = shutil.copy(GRAPH, tmp_path), Run(tmp_path / "run")

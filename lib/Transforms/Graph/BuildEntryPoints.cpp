@@ -26,11 +26,10 @@ RankedTensorType bindBatch(Type type, int64_t batch) {
 class EntryBuilder {
 public:
   EntryBuilder(func::FuncOp forward, int64_t microBatch)
-      : module(forward->getParentOfType<ModuleOp>()), forward(forward), microBatch(microBatch),
+      : module(forward->getParentOfType<ModuleOp>()), forward(forward),
         builder(forward.getContext()), b(builder, forward.getLoc()),
         scalar(RankedTensorType::get({}, builder.getF32Type())),
-        tokens(input(states::tokens, bindBatch(forward.getArgumentTypes()[0], microBatch))),
-        targets(input(states::targets, tokens.getType())) {}
+        batchInputs(declareBatch(states::batchPrefix, microBatch, /*hasTargets=*/true)) {}
 
   LogicalResult buildMicro() {
     begin("micro", "seed");
@@ -40,7 +39,7 @@ public:
     const gpt::Expr seed = one / b.where(count, gpt::Comparison::Less, one, one, count);
     const SmallVector<Value> metricSeeds = seedMetrics(seed);
     const Value key = read(randomKey());
-    const Value loss = cloneForward(microBatch, tokens, key).loss;
+    const Value loss = cloneForward(batchInputs, key).loss;
 
     builder.setOrigin(gpt::originOf(loss.getDefiningOp()));
     declareState(module, gpt::Kind::Counter, lossSumName, scalar);
@@ -65,7 +64,7 @@ public:
     // Clearing and then accumulating lets each chunk of the loss add its own share.
     declareState(module, gpt::Kind::Output, states::evalLoss, scalar);
     b.create<gpt::WriteOp>(states::evalLoss, b.constant(0));
-    const Value loss = cloneForward(microBatch, tokens, nullptr).loss;
+    const Value loss = cloneForward(batchInputs, nullptr).loss;
     builder.setOrigin(gpt::originOf(loss.getDefiningOp()));
     b.create<gpt::AccumulateOp>(states::evalLoss, loss);
     end();
@@ -77,13 +76,13 @@ public:
     begin("count_targets", "count");
     declareState(module, gpt::Kind::Output, states::countedTargets, scalar);
     b.create<gpt::WriteOp>(states::countedTargets, b.constant(0));
-    const IRMapping values = cloneForward(microBatch, tokens, nullptr).values;
+    const IRMapping values = cloneForward(batchInputs, nullptr).values;
     builder.setOrigin(gpt::Phase::Forward, "count");
     const auto counted = [&](Value ids, Value otherwise) {
       return b.where(ids, gpt::Comparison::Less, b.constant(0, builder.getI32Type()), otherwise,
                      b.constant(1));
     };
-    const RankedTensorType batch = tokens.getTensorType();
+    const RankedTensorType batch = batchInputs.front().getTensorType();
     Value whole, parts;
     for (const Value own : ownTargets) {
       const gpt::Expr ids = b(values.lookup(own));
@@ -101,8 +100,7 @@ public:
   void buildLogits() {
     begin("logits", "pick_row");
     const Value logits =
-        cloneForward(1, input(states::prompt, bindBatch(forward.getArgumentTypes()[0], 1)), nullptr)
-            .logits;
+        cloneForward(declareBatch(states::promptPrefix, 1, /*hasTargets=*/false), nullptr).logits;
     builder.setOrigin(gpt::Phase::Forward, "pick_row");
     const Value position =
         read(input(states::position, RankedTensorType::get(1, builder.getI32Type())));
@@ -137,6 +135,21 @@ private:
 
   gpt::StateOp input(StringRef name, Type type) {
     return declareState(module, gpt::Kind::Input, name, type);
+  }
+  /// A state for each of the graph's arguments. Without targets, the tokens stand in for them.
+  SmallVector<gpt::StateOp> declareBatch(StringRef prefix, int64_t batch, bool hasTargets) {
+    llvm::StringMap<gpt::StateOp> byName;
+    SmallVector<gpt::StateOp> inputs;
+    for (const BlockArgument argument : forward.getArguments()) {
+      StringRef name = gpt::batchInputName(forward, argument.getArgNumber());
+      if (!hasTargets && name == gpt::batchInputName(forward, 1))
+        name = gpt::batchInputName(forward, 0);
+      gpt::StateOp &state = byName[name];
+      if (!state)
+        state = input((prefix + name).str(), bindBatch(argument.getType(), batch));
+      inputs.push_back(state);
+    }
+    return inputs;
   }
   gpt::StateOp randomKey() {
     return input(states::random, RankedTensorType::get(5, builder.getI32Type()));
@@ -177,11 +190,12 @@ private:
   }
 
   /// Dropout, metrics and label smoothing are for training, which is when there is a `key`.
-  Results cloneForward(int64_t batch, gpt::StateOp source, Value key) {
+  Results cloneForward(SmallVector<gpt::StateOp> inputs, Value key) {
+    const int64_t batch = inputs.front().getTensorType().getDimSize(0);
     IRMapping values;
     builder.setOrigin(gpt::Phase::Forward, "read");
-    values.map(forward.getArgument(0), read(source));
-    values.map(forward.getArgument(1), read(source == tokens ? targets : source));
+    for (auto [argument, state] : llvm::zip_equal(forward.getArguments(), inputs))
+      values.map(argument, read(state));
     builder.setOrigin(nullptr);
     int64_t site = 0;
     DenseSet<Value> ofBatch;
@@ -226,11 +240,10 @@ private:
 
   ModuleOp module;
   func::FuncOp forward;
-  int64_t microBatch;
   gpt::OriginBuilder builder;
   gpt::ExprBuilder b;
   RankedTensorType scalar;
-  gpt::StateOp tokens, targets;
+  SmallVector<gpt::StateOp> batchInputs;
 };
 
 struct BuildEntryPoints : impl::BuildEntryPointsBase<BuildEntryPoints> {

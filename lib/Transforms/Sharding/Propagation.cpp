@@ -287,8 +287,8 @@ private:
 bool propagateShardings(Block &entry, const SymbolTable &symbols, int64_t ranks) {
   auto reads = entry.getOps<gpt::ReadOp>();
   const auto tokens = llvm::find_if(reads, [](gpt::ReadOp read) {
-    return read.getState() == states::tokens || read.getState() == states::targets ||
-           read.getState() == states::prompt;
+    return read.getState().starts_with(states::batchPrefix) ||
+           read.getState().starts_with(states::promptPrefix);
   });
   if (tokens == reads.end())
     return false;

@@ -5,7 +5,7 @@
 !logits = tensor<?x4x5xf32>
 gpt.state parameter @w : tensor<5x8xf32>
 
-// CHECK:       gpt.state input @tokens : tensor<3x4xi32>
+// CHECK:       gpt.state input @gptc.batch.tokens : tensor<3x4xi32>
 // CHECK:       gpt.state output @next_logits : tensor<1x5xf32>
 // CHECK-NOT:   @forward
 

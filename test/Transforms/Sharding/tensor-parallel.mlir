@@ -6,7 +6,7 @@
 // CHECK:       @up.gradient : tensor<6x4xf32> of @up split #gpt.split<0, [6, 6]>
 // CHECK:       @down : tensor<4x3xf32> role row split #gpt.split<1, [6]>
 // CHECK:       @bias.gradient : tensor<4xf32> of @bias partial
-gpt.state input @tokens : tensor<1x5xi32>
+gpt.state input @gptc.batch.tokens : tensor<1x5xi32>
 gpt.state input @random : tensor<5xi32>
 gpt.state parameter @table : tensor<8x4xf32> role vocabulary
 gpt.state parameter @up : tensor<12x4xf32> role column
@@ -40,7 +40,7 @@ gpt.state output @wide : tensor<1x5x1xf32>
 // CHECK:         all_gather over tensor
 // CHECK:         gpt.write @out
 func.func @mlp() {
-  %ids = gpt.read @tokens : tensor<1x5xi32>
+  %ids = gpt.read @gptc.batch.tokens : tensor<1x5xi32>
   %key = gpt.read @random : tensor<5xi32>
   %table = gpt.read @table : tensor<8x4xf32>
   %found = gpt.embedding %table, %ids : (tensor<8x4xf32>, tensor<1x5xi32>) -> !x
@@ -63,7 +63,7 @@ func.func @mlp() {
 // CHECK:         all_gather over tensor {{.*}} -> tensor<2x5x6xf32>
 // CHECK:         gpt.reduce log_sum_exp {{.*}}x12xf32>)
 func.func @nonlinear_reduction() {
-  %ids = gpt.read @tokens : tensor<1x5xi32>
+  %ids = gpt.read @gptc.batch.tokens : tensor<1x5xi32>
   %x = gpt.read @out : !x
   %up = gpt.read @up : tensor<12x4xf32>
   %h = gpt.linear %x, %up : (!x, tensor<12x4xf32>) -> tensor<1x5x12xf32>
@@ -80,7 +80,7 @@ func.func @nonlinear_reduction() {
 // CHECK:         gpt.add
 // CHECK:         reduce_scatter
 func.func @two_branches() {
-  %ids = gpt.read @tokens : tensor<1x5xi32>
+  %ids = gpt.read @gptc.batch.tokens : tensor<1x5xi32>
   %h = gpt.read @hidden : !h
   %down = gpt.read @down : tensor<4x6xf32>
   %a = gpt.linear %h, %down : (!h, tensor<4x6xf32>) -> !x
@@ -97,7 +97,7 @@ gpt.state input @hidden : !h
 // CHECK:         %[[ONCE:.*]] = gpt.where eq %[[RANK]]
 // CHECK:         gpt.accumulate @bias.gradient, %[[ONCE]]
 func.func @whole_contribution() {
-  %ids = gpt.read @tokens : tensor<1x5xi32>
+  %ids = gpt.read @gptc.batch.tokens : tensor<1x5xi32>
   %bias = gpt.read @bias : tensor<4xf32>
   gpt.accumulate @bias.gradient, %bias : tensor<4xf32>
   return

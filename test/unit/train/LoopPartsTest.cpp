@@ -63,20 +63,24 @@ protected:
   }
 };
 
+const BoundInput inputs[] = {{&findBatchInput("tokens"), nullptr},
+                             {&findBatchInput("targets"), nullptr}};
+
 TEST_F(Batches, SequentialSamplesOverlapByOneAndWrap) {
-  MicroBatch batch(4, 2, 6);
+  MicroBatch batch(4, 2, 6, inputs);
   const SampleStream stream = upTo(8, std::nullopt); // 7 has no place: it would need an 8.
-  EXPECT_EQ(batch.fill(stream, 1, 3), 5);
-  EXPECT_EQ(batch.tokens(), (Ids{2, 3, 4, 5, 0, 1, 0, 0}));
-  EXPECT_EQ(batch.targets(), (Ids{3, 4, 5, -1, 1, 2, -1, -1}));
+  batch.fill(stream, 1, 3);
+  EXPECT_EQ(batch.countTargets(stream, 1, 3), 5);
+  EXPECT_EQ(batch.tensors()[0].values, (Ids{2, 3, 4, 5, 0, 1, 0, 0}));
+  EXPECT_EQ(batch.tensors()[1].values, (Ids{3, 4, 5, -1, 1, 2, -1, -1}));
   EXPECT_EQ(batch.countTargets(stream, 0, 6), 10);
 }
 
 TEST_F(Batches, EachEpochAndSeedShufflesAnew) {
   const auto epoch = [&](std::optional<uint64_t> seed, int64_t index) {
-    MicroBatch batch(50, 2, std::nullopt);
+    MicroBatch batch(50, 2, std::nullopt, inputs);
     batch.fill(upTo(101, seed), 50 * index, 50);
-    return batch.tokens();
+    return batch.tensors()[0].values;
   };
   EXPECT_TRUE(std::ranges::is_permutation(epoch(1, 0), epoch(std::nullopt, 0)));
   EXPECT_EQ(epoch(1, 1), epoch(1, 1));
@@ -101,11 +105,11 @@ TEST_F(Batches, ShardsAreShuffledAsOneFile) {
   write("a1.bin", llmc(counting(0, 33)));
   write("a2.bin", llmc(counting(33, 34)));
   write("a3.bin", llmc(counting(34, 101)));
-  MicroBatch sharded(150, 2, std::nullopt), whole = sharded;
+  MicroBatch sharded(150, 2, std::nullopt, inputs), whole = sharded;
   sharded.fill({loadIds("a?.bin").train, 2, 5}, 0, 150);
   whole.fill(upTo(101, 5), 0, 150);
-  EXPECT_EQ(sharded.tokens(), whole.tokens());
-  EXPECT_EQ(sharded.targets(), whole.targets());
+  EXPECT_EQ(sharded.tensors()[0].values, whole.tensors()[0].values);
+  EXPECT_EQ(sharded.tensors()[1].values, whole.tensors()[1].values);
 }
 
 TEST_F(Batches, EachSourceOfABlendHasItsOwnEpochs) {

@@ -88,6 +88,10 @@ inline constexpr llvm::StringLiteral metricsAttrName = "gpt.metrics";
 inline constexpr llvm::StringLiteral wholeLogitsAttrName = "gpt.whole_logits";
 /// A forward graph is a function of this name, from tokens and targets to the loss and the logits.
 inline constexpr llvm::StringLiteral forwardName = "forward";
+/// Each further argument is a batch input of the tokens' type, which this attribute names.
+inline constexpr llvm::StringLiteral inputAttrName = "gpt.input";
+/// "tokens", "targets", or the argument's `gpt.input`; empty if it lacks one.
+llvm::StringRef batchInputName(mlir::FunctionOpInterface forward, unsigned argument);
 /// Checks that it has those arguments and results.
 mlir::LogicalResult verifyForward(mlir::FunctionOpInterface forward);
 
