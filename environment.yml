@@ -13,6 +13,7 @@ dependencies:
   - libxml2-devel
   - openmpi
   - nlohmann_json
+  - fmt
   - tomlplusplus
   - pcre2
   - libutf8proc

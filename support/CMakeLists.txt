@@ -7,6 +7,7 @@ find_library(GPTC_UTF8PROC_LIBRARY NAMES libutf8proc.a utf8proc ${required})
 find_path(GPTC_PCRE2_DIR pcre2.h ${required})
 find_path(GPTC_UTF8PROC_DIR utf8proc.h ${required})
 find_path(GPTC_XXHASH_DIR xxhash.h REQUIRED)
+find_path(GPTC_FMT_DIR fmt/core.h REQUIRED)
 find_package(Threads REQUIRED)
 
 set(sources
@@ -42,3 +43,8 @@ else()
   set_source_files_properties(text/TokenizerFiles.cpp PROPERTIES COMPILE_DEFINITIONS GPTC_NO_BPE)
 endif()
 gptc_runtime_library(gptc-support SOURCES ${sources} LINKS ${links})
+foreach(library gptc-support gptc-support-sanitized)
+  target_include_directories(${library} SYSTEM PUBLIC ${GPTC_FMT_DIR})
+endforeach()
+# It alone holds the code of {fmt}, for which it defines a macro before any header.
+set_source_files_properties(base/Format.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

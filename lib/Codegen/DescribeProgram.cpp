@@ -53,9 +53,9 @@ static StateInfo describe(gpt::StateOp state, const BufferTable &buffers) {
   if (info.shape.empty()) // Files and shards count rows.
     info.shape = info.storedShape = {1};
   if (auto normal = dyn_cast_if_present<gpt::NormalAttr>(state.getInitAttr()))
-    info.initializer = concat("normal(", normal.getDeviation().getValueAsDouble(), ")");
+    info.initializer = strFormat("normal({:g})", normal.getDeviation().getValueAsDouble());
   if (auto fill = dyn_cast_if_present<gpt::FillAttr>(state.getInitAttr()))
-    info.initializer = concat("constant(", fill.getValue().getValueAsDouble(), ")");
+    info.initializer = strFormat("constant({:g})", fill.getValue().getValueAsDouble());
   if (state.getKind() == gpt::Kind::Parameter)
     for (const gpt::ExternalAttr external : state.getFileTensors())
       info.externals.push_back({external.getName().str(), external.getRows(),

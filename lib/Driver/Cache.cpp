@@ -26,7 +26,7 @@ bool recallChoices(const fs::path &file, Config &config) {
     for (const Config::Difference &difference :
          config.differences(Config::fromJson(readFile(file))))
       if (llvm::is_contained(strategyKeys, difference.key))
-        choices.push_back(concat(difference.key, "=", difference.there));
+        choices.push_back(strFormat("{}={}", difference.key, difference.there));
     config = config.withAssignments(choices);
     return true;
   } catch (const InputError &) {
@@ -48,11 +48,11 @@ fs::path findOrBuild(Config &config, const Target &target) {
   const fs::path folder = cacheFolder();
   const std::string identity = toolchain.identity();
   const auto executableFor = [&](const Config &settled) {
-    return folder / hashOf(concat(identity, settled.compileTimeJson(), target.sm));
+    return folder / hashOf(strFormat("{}{}{}", identity, settled.compileTimeJson(), target.sm));
   };
   const fs::path choices =
-      folder / (hashOf(concat(identity, config.compileTimeJson(), target.budget.value_or(0), " ",
-                              target.hostBudget.value_or(0))) +
+      folder / (hashOf(strFormat("{}{}{} {}", identity, config.compileTimeJson(),
+                                 target.budget.value_or(0), target.hostBudget.value_or(0))) +
                 ".json");
   const auto recall = [&] {
     Config settled = config;

@@ -15,7 +15,7 @@
 #include "llvm/Support/Program.h"
 
 #include <cmath>
-#include <iomanip>
+#include <ostream>
 
 namespace fs = std::filesystem;
 
@@ -57,15 +57,15 @@ std::string randomTokens(const Config &config) {
 Outcome train(Config config, const fs::path &run) {
   config.setText(keys::debug::gradients, (run / gradientsFile).native());
   const Target target = resolveTarget(config);
-  const std::string executable = findOrBuild(config, target), log = concat(run, ".log");
+  const std::string executable = findOrBuild(config, target), log = strFormat("{}.log", run);
   const std::optional<llvm::StringRef> redirects[] = {llvm::StringRef(), log, log};
   const int status = llvm::sys::ExecuteAndWait(
       executable, {executable, "--out", run.native(), "--config", config.toJson()}, std::nullopt,
       redirects);
   Outcome outcome{fs::exists(log) ? readFile(log) : "", {}, {}, {}};
   if (status != 0)
-    throw RunError(concat("the check failed on ", config[keys::target::kind], ":\n",
-                          llvm::StringRef(outcome.banner).rtrim().str()));
+    throw RunError(strFormat("the check failed on {}:\n{}", config[keys::target::kind],
+                             llvm::StringRef(outcome.banner).rtrim().str()));
 
   const std::string metrics = readFile(run / runFiles::metrics);
   for (const llvm::StringRef line : llvm::split(llvm::StringRef(metrics).rtrim(), '\n')) {
@@ -78,7 +78,7 @@ Outcome train(Config config, const fs::path &run) {
   }
   if (!fs::exists(run / gradientsFile))
     throw RunError(
-        concat("the first gradients on ", config[keys::target::kind], " are not finite"));
+        strFormat("the first gradients on {} are not finite", config[keys::target::kind]));
   const SafetensorsReader reader(run / gradientsFile);
   for (const auto &[name, tensor] : reader.tensors()) {
     std::vector<float> &values = outcome.gradients[name];
@@ -124,7 +124,7 @@ std::vector<Worst> compare(const Outcome &actual, const Outcome &expected, const
   Worst loss{"loss", bound(2e-6, 1e-3, 5e-3)}, norm{"gradient norm", bound(1e-4, 5e-3, 5e-2)};
   Worst gradient{"first gradient", bound(1e-4, 2e-2, 0.15)};
   for (int64_t step = 0; step < steps; ++step) {
-    const std::string place = concat("step ", step + 1);
+    const std::string place = strFormat("step {}", step + 1);
     loss.note(relativeError<double>(actual.losses.at(step), expected.losses.at(step)), place);
     norm.note(relativeError<double>(actual.norms.at(step), expected.norms.at(step)), place);
   }
@@ -258,9 +258,8 @@ bool checkAgainstCpu(Config shrunken, std::ostream &out) {
   for (const Worst &worst : compare(actual, expected, shrunken, target)) {
     const bool acceptable = worst.error <= worst.allowed;
     passed &= acceptable;
-    out << concat(std::left, std::setw(16), worst.quantity, std::scientific, std::setprecision(1),
-                  worst.error, "  allowed ", worst.allowed,
-                  acceptable ? "  ok      " : "  FAILED  ", worst.where, "\n");
+    out << strFormat("{:<16}{:.1e}  allowed {:.1e}{}{}\n", worst.quantity, worst.error,
+                     worst.allowed, acceptable ? "  ok      " : "  FAILED  ", worst.where);
   }
   out << (passed ? "the target agrees with the CPU\n" : "");
   return passed;

@@ -98,7 +98,8 @@ int train(Words words) {
        {request.trace,
         fs::path(config.has(keys::debug::gradients) ? config[keys::debug::gradients] : "")})
     if (std::error_code error; fs::equivalent(file, arguments.positionals().front(), error))
-      throw InputError(concat(file, " is the configuration itself; name another file to write"));
+      throw InputError(
+          strFormat("{} is the configuration itself; name another file to write", file));
   requireLauncherSize(static_cast<int>(config[keys::target::devices]));
   // The executable checks the inputs as well. Among a launcher's ranks it is left to: it can tell
   // the job instead of just leaving it, and keeps nobody waiting at the rendezvous for a tokenizer.
@@ -175,7 +176,7 @@ int plan(Words words) {
 std::string withSeal(llvm::StringRef graph) {
   if (const auto [body, last] = graph.rtrim().rsplit('\n'); last.starts_with("// gptc-seal:"))
     graph = body;
-  return concat(graph.rtrim().str(), "\n// ", blankSeal("graph"), "\n");
+  return strFormat("{}\n// {}\n", graph.rtrim().str(), blankSeal("graph"));
 }
 
 int compile(Words words) {
@@ -184,7 +185,7 @@ int compile(Words words) {
   const fs::path output = arguments.required("-o", "where to write the result");
   const std::string emit = arguments.value("--emit").value_or("exe");
   if (emit != "exe" && emit != "source" && emit != "mlir")
-    throw InputError(concat("--emit is '", emit, "', expected exe, source or mlir"));
+    throw InputError(strFormat("--emit is '{}', expected exe, source or mlir", emit));
   if (output == "-" && emit != "mlir")
     throw InputError("only --emit mlir can go to standard output; give -o a path");
   std::optional<Output> file;
@@ -252,8 +253,8 @@ int runDriver(Words words) {
       return run(words.subspan(1));
     names.emplace_back(known);
   }
-  throw InputError(concat("there is no command '", name, "'; the commands are ", join(names, ", "),
-                          didYouMean(name, names)));
+  throw InputError(strFormat("there is no command '{}'; the commands are {}{}", name,
+                             join(names, ", "), didYouMean(name, names)));
 }
 
 } // namespace gptc

@@ -40,14 +40,14 @@ public:
   /// Prints the target's row, and returns whether it trained. With an `obstacle` it is only built.
   bool attempt(const std::string &kind, int devices,
                const std::optional<std::string> &obstacle = {}) {
-    const std::string name = devices > 1 ? concat(kind, ", ", devices, " ranks") : kind;
+    const std::string name = devices > 1 ? strFormat("{}, {} ranks", kind, devices) : kind;
     std::cout << std::left << std::setw(16) << name << std::flush;
-    const std::string output = folder / concat(kind, devices);
+    const std::string output = folder / strFormat("{}{}", kind, devices);
     const std::string failure = run(
         {obstacle ? "compile" : "train", folder / "config.json", obstacle ? "-o" : "--out", output,
          "--set", setTo(keys::target::kind, kind), "--set", setTo(keys::target::devices, devices)});
     std::cout << (!failure.empty() ? "no: " + failure
-                  : obstacle       ? concat("builds, but cannot run here: ", *obstacle)
+                  : obstacle       ? strFormat("builds, but cannot run here: {}", *obstacle)
                                    : "builds and trains")
               << '\n'
               << std::flush;
@@ -68,7 +68,7 @@ private:
     constexpr size_t longest = 600;
     const std::string output = readFile(log);
     const llvm::StringRef error = llvm::StringRef(output).split("error: ").second.trim();
-    return error.empty() ? concat("it ended with status ", status)
+    return error.empty() ? strFormat("it ended with status {}", status)
                          : error.take_front(longest).str();
   }
 
@@ -86,7 +86,7 @@ int runDoctor(std::span<const std::string> words) {
   forgetLoneLauncher();
   if (findLauncher())
     throw InputError("'gptc doctor' starts its own ranks; run it as one task");
-  line("gptc", concat(build::version, ", ", installation::command()));
+  line("gptc", strFormat("{}, {}", build::version, installation::command()));
   line("runtime", installation::sources());
   line("C++ compiler", installation::findCompiler().value_or("none"));
   line("nvcc", installation::findNvcc().value_or("none"));

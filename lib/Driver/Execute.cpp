@@ -37,7 +37,7 @@ void become(const std::filesystem::path &executable, const Config &config,
   const Descriptor file(::memfd_create("configuration", 0));
   if (file.get() < 0)
     throw RunError("cannot hand the configuration on: " + lastSystemError());
-  const std::string path = concat("/proc/self/fd/", file.get());
+  const std::string path = strFormat("/proc/self/fd/{}", file.get());
   OutputFile(path).write(config.toJson());
   words.insert(words.end(), {"--config", "@" + path});
   std::vector<char *> pointers;
@@ -46,7 +46,7 @@ void become(const std::filesystem::path &executable, const Config &config,
     pointers.push_back(word.data());
   pointers.push_back(nullptr);
   execv(pointers.front(), pointers.data());
-  throw RunError(concat("cannot run ", executable, ": ", lastSystemError()));
+  throw RunError(strFormat("cannot run {}: {}", executable, lastSystemError()));
 }
 
 } // namespace gptc

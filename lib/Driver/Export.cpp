@@ -21,8 +21,8 @@ namespace {
 /// What transformers expects. It has no model without biases, so those are given as zeros.
 TensorShapes expectedShapes(const Config &config, const TensorFiles &weights) {
   if (externalShapes(config) != weights.shapes())
-    throw InputError(
-        concat(weights.origin(), ": the weights are not those of the model in ", runFiles::config));
+    throw InputError(strFormat("{}: the weights are not those of the model in {}", weights.origin(),
+                               runFiles::config));
   if (!config.has(keys::model::bias) || config[keys::model::bias])
     return weights.shapes();
   return externalShapes(
@@ -59,9 +59,9 @@ ExportedTokenizer chooseTokenizer(const ModelRequest &request, const SavedModel 
   try {
     const std::optional<Tokenizer> tokenizer = request.tokenizerFor(model);
     if (request.tokenizer && !tokenizer->fits(vocabulary))
-      throw InputError(concat("--tokenizer has ", formatCount(tokenizer->size(), "token"),
-                              ", but the model's vocabulary has only ", formatCount(vocabulary),
-                              "; name the tokenizer that made the run's data"));
+      throw InputError(strFormat("--tokenizer has {}, but the model's vocabulary has only {}; name "
+                                 "the tokenizer that made the run's data",
+                                 formatCount(tokenizer->size(), "token"), formatCount(vocabulary)));
     return {tokenizer, {}};
   } catch (const UnsupportedTokenizer &) {
     if (!request.tokenizer)
@@ -88,14 +88,15 @@ int runExport(std::span<const std::string> words) {
   const fs::path folder = arguments.required("-o", "the folder to write");
   const SavedModel model = request.find();
   if (!model.isFromRun())
-    throw InputError(concat(request.source, " is a Hugging Face folder already; name a run"));
+    throw InputError(strFormat("{} is a Hugging Face folder already; name a run", request.source));
   if (isPresent(folder / runFiles::config))
-    throw InputError(concat("-o ", folder, " already holds something: a run; name another folder"));
+    throw InputError(
+        strFormat("-o {} already holds something: a run; name another folder", folder));
 
   for (fs::path inner = fs::weakly_canonical(fs::absolute(folder)); inner.has_relative_path();
        inner = inner.parent_path())
     if (isRunFile(inner.filename()) && isPresent(inner.parent_path() / runFiles::config))
-      throw InputError(concat("-o ", folder, " is a part of a run; name another folder"));
+      throw InputError(strFormat("-o {} is a part of a run; name another folder", folder));
 
   const Config config = loadRunConfig(model.folder);
   const auto [tokenizer, foreign] = chooseTokenizer(request, model, config[keys::model::vocabSize]);

@@ -14,6 +14,7 @@
 #include "support/system/Launcher.h"
 
 #include <iostream>
+#include <sstream>
 
 namespace fs = std::filesystem;
 
@@ -28,11 +29,13 @@ std::string describeSetup(const Config &small) {
       : small.has(keys::model::headDim)
           ? small[keys::model::headDim]
           : small[keys::model::hiddenSize] / small[keys::model::numAttentionHeads];
-  return labelled("GPU", gpu.info.product, ", sm_", gpu.info.sm) + labelled("driver", gpu.driver) +
-         labelled("gptc", build::version) +
-         labelled("checked", small[keys::train::precision], ", heads of ", headSize,
-                  small[keys::model::vocabSize] > cudaShortRowColumns ? ", long rows" : "",
-                  small[keys::target::devices] > 1 ? ", several GPUs" : "");
+  return labelled("GPU", strFormat("{}, sm_{}", gpu.info.product, gpu.info.sm)) +
+         labelled("driver", gpu.driver) + labelled("gptc", build::version) +
+         labelled(
+             "checked",
+             strFormat("{}, heads of {}{}{}", small[keys::train::precision], headSize,
+                       small[keys::model::vocabSize] > cudaShortRowColumns ? ", long rows" : "",
+                       small[keys::target::devices] > 1 ? ", several GPUs" : ""));
 }
 
 /// Two builds of one version may differ, so the command's own file counts too.
@@ -99,13 +102,14 @@ void requireCheckedGpu(const Config &config) {
     report << error.what() << "\n";
   }
   const fs::path file = recordFile(small, ".txt");
-  writeFileAtomically(file, concat(describeSetup(small), "\n", report.str(), "\n", small.toJson()));
+  writeFileAtomically(file,
+                      strFormat("{}\n{}\n{}", describeSetup(small), report.str(), small.toJson()));
   std::cerr << report.str();
-  throw RunError(concat("this GPU failed its first check, so nothing was trained: ", problem,
-                        ". Please report it: open an issue in gptc's repository, and attach ", file,
-                        ", which describes the GPU, the driver and the small model. To train all "
-                        "the same, add --set ",
-                        setTo(keys::cuda::check, false)));
+  throw RunError(
+      strFormat("this GPU failed its first check, so nothing was trained: {}. Please report it: "
+                "open an issue in gptc's repository, and attach {}, which describes the GPU, the "
+                "driver and the small model. To train all the same, add --set {}",
+                problem, file, setTo(keys::cuda::check, false)));
 }
 
 } // namespace gptc

@@ -101,14 +101,14 @@ std::string helpFor(std::string_view command) {
   std::string list;
   for (const Topic &topic : topics) {
     const std::string form =
-        concat(topic.command, topic.operands.empty() ? "" : " ", topic.operands);
+        strFormat("{}{}{}", topic.command, topic.operands.empty() ? "" : " ", topic.operands);
     if (topic.command == command)
-      return concat("usage: gptc ", form, topic.operands.empty() ? "" : " [OPTION]...", "\n\nIt ",
-                    topic.summary, ".\n", topic.options, topic.takesModel ? modelOptions : "",
-                    topic.takesSet ? setOption : "");
-    list += concat("  ", form, "\n      ", topic.summary, "\n");
+      return strFormat("usage: gptc {}{}\n\nIt {}.\n{}{}{}", form,
+                       topic.operands.empty() ? "" : " [OPTION]...", topic.summary, topic.options,
+                       topic.takesModel ? modelOptions : "", topic.takesSet ? setOption : "");
+    list += strFormat("  {}\n      {}\n", form, topic.summary);
   }
-  return concat("usage: gptc COMMAND ...\n\n", list, closing);
+  return strFormat("usage: gptc COMMAND ...\n\n{}{}", list, closing);
 }
 
 } // namespace gptc

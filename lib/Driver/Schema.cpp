@@ -79,8 +79,9 @@ Json describe(const Key &key) {
   if (!key.type.words.empty() && key.type.kind != KeyType::Words)
     forms.push_back({{"enum", key.type.words}});
   forms.push_back(ofType("null"));
-  Json schema{{"description", concat(key.help, key.more.empty() ? "" : "; ", key.more)},
-              {"anyOf", forms}};
+  Json schema{
+      {"description", strFormat("{}{}{}", key.help, key.more.empty() ? "" : "; ", key.more)},
+      {"anyOf", forms}};
   if (!isNull(key.fallback))
     schema["default"] = Json::parse(printValue(key.fallback));
   if (!key.usual.empty())

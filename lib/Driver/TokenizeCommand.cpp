@@ -33,9 +33,9 @@ std::vector<TextSource> sourcesOf(const Arguments &arguments) {
   for (const std::string &word : arguments.positionals()) {
     const fs::path path = word == "-" ? "/dev/stdin" : word;
     if (word != "-" && ::access(path.c_str(), R_OK) != 0)
-      throw InputError(concat("cannot read ", path, ": ", lastSystemError()));
+      throw InputError(strFormat("cannot read {}: {}", path, lastSystemError()));
     if (fs::is_directory(path))
-      throw InputError(concat(path, " is a folder; name the files in it"));
+      throw InputError(strFormat("{} is a folder; name the files in it", path));
     sources.emplace_back(path, options, isJsonLines(path) || (field && path.extension() != ".txt"));
   }
   return sources;
@@ -54,14 +54,16 @@ Tokenizer chooseTokenizer(const std::string &name, std::span<const TextSource> s
     return Tokenizer::bytes();
   if (name != "char") {
     if (std::error_code error; !fs::exists(name, error))
-      throw InputError(concat("--tokenizer ", name, ": there is no such file or folder; give char,",
-                              " byte, or the path of a tokenizer that has been downloaded"));
+      throw InputError(strFormat("--tokenizer {}: there is no such file or folder; give char, "
+                                 "byte, or the path of a tokenizer that has been downloaded",
+                                 name));
     return Tokenizer::load(name);
   }
   for (const TextSource &source : sources)
     if (source.path == "/dev/stdin" || !fs::is_regular_file(source.path))
-      throw InputError(concat(source.path, " can be read only once, and the char tokenizer must",
-                              " first find the alphabet; save the text to a file"));
+      throw InputError(strFormat("{} can be read only once, and the char tokenizer must first find "
+                                 "the alphabet; save the text to a file",
+                                 source.path));
   return joinAlphabets(sources);
 }
 
@@ -79,7 +81,7 @@ int runTokenize(std::span<const std::string> words) {
     throw InputError("-o is required: the token file to write");
   const int64_t threads = arguments.count("--threads").value_or(std::min(usableCores(), 1024));
   if (threads < 1 || threads > 1024)
-    throw InputError(concat("--threads must be from 1 to 1024, not ", threads));
+    throw InputError(strFormat("--threads must be from 1 to 1024, not {}", threads));
   Output("-o", output, "tokens", true).protect(name, "an input");
   const Output tokens = openOutput(output, "tokens", arguments);
 
@@ -95,15 +97,16 @@ int runTokenize(std::span<const std::string> words) {
   const auto append = [&](std::span<const int32_t> ids) {
     if (writer.count() + std::ssize(ids) > INT32_MAX)
       throw InputError(
-          concat(output, ": llm.c's header cannot count 2^31 tokens or more; write",
-                 " several files from parts of the text, or train on the text itself"));
+          strFormat("{}: llm.c's header cannot count 2^31 tokens or more; write several files from "
+                    "parts of the text, or train on the text itself",
+                    output));
     writer.append(ids);
   };
   tokenizeTexts(sources, tokenizer, append, static_cast<int>(threads));
   if (writer.count() == 0)
-    throw InputError(concat(sources.front().path, ": the text is empty"));
+    throw InputError(strFormat("{}: the text is empty", sources.front().path));
   const fs::path &draft = writer.finish(
-      concat(VocabularyStamp::of(tokenizer, tokenizer.size()).print(), " ", tokens.seal()));
+      strFormat("{} {}", VocabularyStamp::of(tokenizer, tokenizer.size()).print(), tokens.seal()));
   if (alphabet && characters)
     alphabet->write(printAlphabet(tokenizer.codec(), alphabet->seal()));
   tokens.commit(draft);

@@ -21,8 +21,8 @@ std::string quoteLine(Location location, StringRef message, CompileConfig config
   auto place = location->findInstanceOf<FileLineColLoc>();
   if (!place || !config.has(keys::model::graphSource))
     return message.str();
-  std::string text = concat(place.getFilename().str(), ":", place.getLine(), ":", place.getColumn(),
-                            ": ", message.str());
+  std::string text = strFormat("{}:{}:{}: {}", place.getFilename().str(), place.getLine(),
+                               place.getColumn(), message.str());
   const std::string source = config[keys::model::graphSource];
   unsigned number = 0;
   for (const StringRef line : llvm::split(source, '\n')) {
@@ -31,7 +31,7 @@ std::string quoteLine(Location location, StringRef message, CompileConfig config
       continue;
     std::string margin = line.take_front(std::max(place.getColumn(), 1U) - 1).str();
     std::ranges::replace_if(margin, [](char each) { return each != '\t'; }, ' ');
-    text += concat("\n  ", line.rtrim().str(), "\n  ", margin, "^");
+    text += strFormat("\n  {}\n  {}^", line.rtrim().str(), margin);
   }
   return text;
 }
@@ -55,7 +55,7 @@ std::string suggestFloat(Location location, StringRef source) {
     SmallVector<StringRef> parts;
     if (place && ++number == place.getLine() &&
         llvm::Regex("[ =<,[(]-?([0-9]+)([eE][-+]?[0-9]+)").match(line.split("//").first, &parts))
-      return concat("; a float needs a point, so write ", parts[1].str(), ".0", parts[2].str());
+      return strFormat("; a float needs a point, so write {}.0{}", parts[1].str(), parts[2].str());
   }
   return "";
 }
@@ -87,8 +87,9 @@ func::FuncOp forwardOf(ModuleOp module) {
 void requireAgreement(ModuleOp module, CompileConfig config, CompileKey<int64_t> key,
                       int64_t size) {
   if (config.has(key) && config[key] != size)
-    throw InputError(concat(lineOf(forwardOf(module).getLoc()), "the graph is written for '", key,
-                            "' ", size, ", but that is ", config[key], "; change one of them"));
+    throw InputError(
+        strFormat("{}the graph is written for '{}' {}, but that is {}; change one of them",
+                  lineOf(forwardOf(module).getLoc()), key, size, config[key]));
 }
 
 } // namespace
@@ -97,8 +98,8 @@ std::string lineOf(Location location) {
   auto place = location->findInstanceOf<FileLineColLoc>();
   if (!place)
     return "";
-  return concat(std::filesystem::path(place.getFilename().str()).filename(), ":", place.getLine(),
-                ": ");
+  return strFormat("{}:{}: ", std::filesystem::path(place.getFilename().str()).filename(),
+                   place.getLine());
 }
 
 std::string describeDiagnostic(const Diagnostic &diagnostic, CompileConfig config) {

@@ -48,9 +48,9 @@ void checkGraphLimits(std::string_view text, const std::string &file) {
   int64_t depth = 0;
   for (size_t at = 0; at < text.size();) {
     const std::string_view token = firstToken(text.substr(at));
-    const auto refuse = [&](const auto &...reason) {
-      throw InputError(
-          concat(file, ":", std::ranges::count(text.substr(0, at), '\n') + 1, ": ", reason...));
+    const auto refuse = [&](const std::string &reason) {
+      const int64_t line = std::ranges::count(text.substr(0, at), '\n') + 1;
+      throw InputError(strFormat("{}:{}: {}", file, line, reason));
     };
     const std::string_view rest = text.substr(at + token.size());
     const bool assigned =
@@ -58,7 +58,7 @@ void checkGraphLimits(std::string_view text, const std::string &file) {
         rest.substr(std::min(rest.find_first_not_of(" \t\r\n"), rest.size())).starts_with('=');
     Extent extent{0, std::ssize(token)};
     if (token == "affine_map" || token == "affine_set")
-      refuse("no op of a forward graph takes an ", token);
+      refuse(strFormat("no op of a forward graph takes an {}", token));
     else if (token.size() == 1 && std::string_view("([{<").find(token[0]) != std::string_view::npos)
       ++depth;
     else if (token.size() == 1 && std::string_view(")]}>").find(token[0]) != std::string_view::npos)
@@ -71,11 +71,11 @@ void checkGraphLimits(std::string_view text, const std::string &file) {
       extent = alias->second;
 
     if (depth + extent.depth > deepestGraph)
-      refuse("the graph is nested more than ", deepestGraph, " levels deep");
+      refuse(strFormat("the graph is nested more than {} levels deep", deepestGraph));
     if (defined) {
       *defined = {std::max(defined->depth, depth + extent.depth), defined->bytes + extent.bytes};
       if (defined->bytes > longestAlias)
-        refuse("this alias stands for more than ", formatBytes(longestAlias), " of text");
+        refuse(strFormat("this alias stands for more than {} of text", formatBytes(longestAlias)));
     }
     at += token.size();
   }

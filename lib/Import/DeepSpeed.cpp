@@ -14,7 +14,7 @@ DeepSpeedFile::DeepSpeedFile(const std::filesystem::path &file, Translation &out
     : source(out), out(out) {
   const Json json = parseJson(readConfiguration(file), file, JsonComments::Allowed);
   if (!json.is_object())
-    throw InputError(concat(file, ": expected a JSON object, found ", json.type_name()));
+    throw InputError(strFormat("{}: expected a JSON object, found {}", file, json.type_name()));
   source.addAll(json);
 }
 
@@ -32,10 +32,10 @@ double DeepSpeedFile::number(const std::string &name, const std::string &key, do
 
 void DeepSpeedFile::demandAuto(const std::string &name, const std::string &key,
                                const Json &trainer) {
-  out.demand(key, concat(name, " is \"auto\", so the script decides it",
-                         trainer.is_null()
-                             ? ""
-                             : concat(" (the Trainer's default is ", printJson(trainer, -1), ")")));
+  out.demand(key, strFormat("{} is \"auto\", so the script decides it{}", name,
+                            trainer.is_null() ? ""
+                                              : strFormat(" (the Trainer's default is {})",
+                                                          printJson(trainer, -1))));
 }
 
 BatchSizes DeepSpeedFile::batch(const BatchSizes &outside, int64_t ranksPerCopy,
@@ -43,7 +43,7 @@ BatchSizes DeepSpeedFile::batch(const BatchSizes &outside, int64_t ranksPerCopy,
   const auto read = [&](const char *name, int64_t other) {
     const int64_t own = isAuto(name) ? 0 : source.count(name, 0);
     if (own && other && own != other)
-      out.refuse(concat(name, " is ", own, ", but the flags make it ", other, "; change one"));
+      out.refuse(strFormat("{} is {}, but the flags make it {}; change one", name, own, other));
     return own ? own : other;
   };
   BatchSizes sizes{read("train_batch_size", outside.global),
@@ -64,9 +64,9 @@ BatchSizes DeepSpeedFile::batch(const BatchSizes &outside, int64_t ranksPerCopy,
   } else if (!sizes.global) {
     out.demand("train.global_batch", "the file does not settle the global batch");
   } else if (sizes.global % round || (each && sizes.global != each * ranks)) {
-    out.refuse(concat("train_batch_size is ", sizes.global, ", which is not the micro-batch times ",
-                      "the accumulation times ", formatCount(ranks, "data-parallel rank"),
-                      "; check --devices"));
+    out.refuse(strFormat("train_batch_size is {}, which is not the micro-batch times the "
+                         "accumulation times {}; check --devices",
+                         sizes.global, formatCount(ranks, "data-parallel rank")));
   } else if (!sizes.micro && !isAuto("train_micro_batch_size_per_gpu")) {
     sizes.micro = sizes.global / ranks / std::max<int64_t>(sizes.accumulation, 1);
   }
@@ -85,10 +85,10 @@ void DeepSpeedFile::zero() {
        {std::tuple("offload_optimizer", section + "cpu_offload", "optimizer", 1),
         {"offload_param", oldParameters, "parameters", 3}}) {
     if (stage < leastStage) {
-      source.needless(concat(section, name, ".* ", old), because::unused);
+      source.needless(strFormat("{}{}.* {}", section, name, old), because::unused);
       continue;
     }
-    const std::string key = concat(section, name, ".device");
+    const std::string key = strFormat("{}{}.device", section, name);
     const std::string device = source.choice(key, {"none", "cpu", "nvme"});
     if (device == "nvme")
       out.warn(key + " is nvme, but gptc offloads only to host memory");
@@ -122,7 +122,7 @@ void DeepSpeedFile::zero() {
                            "mics_*",
                            "ignore_unused_parameters",
                            "use_multi_rank_bucket_allreduce"})
-    tuning += concat(" ", section, name);
+    tuning += strFormat(" {}{}", section, name);
   source.needless(tuning, because::scheduled);
   source.needless("zero_optimization.stage3_gather_16bit_weights_on_model_save "
                   "zero_optimization.stage3_gather_fp16_weights_on_model_save "
@@ -184,7 +184,7 @@ void DeepSpeedFile::schedule() {
   if (!cosine && !isAuto(name + "warmup_max_lr"))
     rate = source.number(name + "warmup_max_lr", type == "WarmupLR" ? rate : 1e-3);
   if (rate != optimizersRate && source.has("optimizer.params.lr"))
-    out.warn(concat("optimizer.params.lr has no effect: the scheduler's peak is ", rate));
+    out.warn(strFormat("optimizer.params.lr has no effect: the scheduler's peak is {:g}", rate));
   if (!source.has("optimizer.type") && rate == 0)
     out.demand("optimizer.lr", "neither an optimizer nor the scheduler gives the rate");
   rate = out.givenOr("optimizer.lr", rate);
@@ -272,8 +272,8 @@ void DeepSpeedFile::finish() {
       because::compiled);
   for (const char *feature : {"curriculum_learning", "data_efficiency", "progressive_layer_drop",
                               "elasticity", "eigenvalue", "quantize_training", "hybrid_engine"}) {
-    source.refuse(concat(feature, ".enabled"), "gptc has no such feature");
-    source.needless(concat(feature, ".*"), because::unused);
+    source.refuse(strFormat("{}.enabled", feature), "gptc has no such feature");
+    source.needless(strFormat("{}.*", feature), because::unused);
   }
   source.refuse("sparse_attention.* compression_training.*", "gptc has no such feature");
   source.finish();

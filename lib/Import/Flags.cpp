@@ -9,13 +9,14 @@ void addFlags(Source &source, std::span<const std::string> words,
               const std::function<std::string(std::string)> &rename) {
   for (auto word = words.begin(); word != words.end();) {
     if (!word->starts_with("--"))
-      throw InputError(concat("expected a flag, found '", *word, "'; leave out the launcher, and ",
-                              "give each flag and value as a word of its own"));
+      throw InputError(strFormat("expected a flag, found '{}'; leave out the launcher, and give "
+                                 "each flag and value as a word of its own",
+                                 *word));
     const size_t equals = word->find('=');
     const std::string flag = word->substr(0, equals);
     if (flag.find_first_of(" \t\n") != std::string::npos)
       throw InputError(
-          concat("'", word->substr(0, 40), "' is several words in one; remove its quotes"));
+          strFormat("'{}' is several words in one; remove its quotes", word->substr(0, 40)));
     nlohmann::json values = nlohmann::json::array();
     if (equals != std::string::npos)
       values.push_back(word->substr(equals + 1));

@@ -32,8 +32,8 @@ int runImport(std::span<const std::string> words) {
   const std::vector<std::string> tools{"nanogpt", "megatron", "deepspeed", "torchtitan"};
   const std::string tool = theirs.empty() ? "" : theirs.front();
   if (std::ranges::count(tools, tool) == 0)
-    throw InputError(concat("'gptc import' must be followed by one of ", join(tools, ", "),
-                            didYouMean(tool, tools)));
+    throw InputError(strFormat("'gptc import' must be followed by one of {}{}", join(tools, ", "),
+                               didYouMean(tool, tools)));
   const Arguments arguments(ours, {"--set", "--devices", "--ignore"}, {});
   Translation out(arguments.values("--set"), arguments.count("--devices"),
                   arguments.values("--ignore"));
@@ -47,12 +47,12 @@ int runImport(std::span<const std::string> words) {
   else if (tool == "nanogpt")
     importNanoGpt(file, flags, out);
   else if (!file)
-    throw InputError(concat("'gptc import ", tool, "' needs a file; see --help"));
+    throw InputError(strFormat("'gptc import {}' needs a file; see --help", tool));
   else if (tool == "torchtitan")
     importTorchTitan(*file, flags, out);
   else if (!flags.empty())
     throw InputError(
-        concat("unexpected argument '", flags.front(), "'; --set gives what the file lacks"));
+        strFormat("unexpected argument '{}'; --set gives what the file lacks", flags.front()));
   else
     importDeepSpeed(*file, out);
   std::cout << out.finish(std::cerr);

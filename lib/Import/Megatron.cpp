@@ -10,6 +10,7 @@
 
 #include <cmath>
 #include <iterator>
+#include <sstream>
 
 namespace gptc {
 namespace {
@@ -246,7 +247,7 @@ void importMegatron(std::span<const std::string> words, Translation &out) {
   if (!words.empty() && words.front().ends_with(".py")) {
     if (words.front().find("gpt") == std::string::npos)
       throw InputError(
-          concat(words.front(), " is not pretrain_gpt.py, and gptc trains only GPT models"));
+          strFormat("{} is not pretrain_gpt.py, and gptc trains only GPT models", words.front()));
     words = words.subspan(1);
   }
   if (words.empty())

@@ -36,7 +36,7 @@ void translateVocabulary(Source &flags) {
       size = std::max<int64_t>(size, Tokenizer::load(path).size());
       out.set("data.tokenizer", path);
     } catch (const InputError &error) {
-      out.warn(concat(files, " was left out, and only sampling needs it: ", error.what()));
+      out.warn(strFormat("{} was left out, and only sampling needs it: {}", files, error.what()));
     }
   } else if (!path.empty()) {
     out.noteNeedless(files, "the data is tokens already. To sample text, set 'data.tokenizer'");
@@ -48,7 +48,7 @@ void translateVocabulary(Source &flags) {
   if (size)
     out.set("model.vocab_size", size);
   else if (out.given("model.from").is_null())
-    out.demand("model.vocab_size", concat("gptc cannot tell the size of this ", type));
+    out.demand("model.vocab_size", strFormat("gptc cannot tell the size of this {}", type));
 }
 
 void translateExperts(Source &flags) {
@@ -101,8 +101,9 @@ void translateGpt2(Source &flags, int64_t width, int64_t heads) {
   flags.refuse("--disable-bias-linear --qk-layernorm", writeGraph);
   flags.refuse("--kv-channels", writeGraph, width / heads);
   if (keyHeads(flags, heads) != heads)
-    out.refuse(concat(flags.either({"--group-query-attention", "--num-key-value-heads"}),
-                      " would change the training: ", writeGraph));
+    out.refuse(strFormat("{} would change the training: {}",
+                         flags.either({"--group-query-attention", "--num-key-value-heads"}),
+                         writeGraph));
   flags.needless("--rotary-* --use-rope-scaling --rope-scaling-factor --add-qkv-bias",
                  because::unused);
 }
@@ -112,7 +113,7 @@ void translateRotary(Source &flags, int64_t width, int64_t heads) {
   const bool bias = !flags.flag("--disable-bias-linear"), inputBias = flags.flag("--add-qkv-bias");
   const bool normed = flags.flag("--qk-layernorm");
   if (normed && (bias || inputBias))
-    out.refuse(concat("--qk-layernorm with biases would change the training: ", writeGraph));
+    out.refuse(strFormat("--qk-layernorm with biases would change the training: {}", writeGraph));
   if (flags.number("--hidden-dropout", 0.1) > 0)
     out.refuse("--hidden-dropout, which is 0.1 unless it is given, would change the training: the "
                "rotary families have dropout only in attention");
@@ -160,10 +161,9 @@ void translateMegatronModel(Source &flags) {
       flags.choice("--normalization", {"LayerNorm", "RMSNorm", "layernorm", "rmsnorm"});
   const bool rms = norm == "RMSNorm" || norm == "rmsnorm", gated = flags.flag("--swiglu");
   if (rms != rotary || gated != rotary)
-    out.refuse(
-        concat("--position-embedding-type rope, --normalization RMSNorm and --swiglu must all be "
-               "given, or none: ",
-               writeGraph));
+    out.refuse(strFormat("--position-embedding-type rope, --normalization RMSNorm and --swiglu "
+                         "must all be given, or none: {}",
+                         writeGraph));
   if (rotary) {
     translateRotary(flags, width, heads);
     flags.needless("--no-position-embedding", because::unused);

@@ -71,8 +71,8 @@ private:
     const int64_t size =
         dataset == "shakespeare_char" && !isPresent(data / "train.bin") ? 65 : 50304;
     if (!isPresent(data / "train.bin") && out.given("model.vocab_size").is_null())
-      out.warn(concat(data, " is not prepared yet, so a vocabulary of ", formatCount(size),
-                      " was assumed"));
+      out.warn(strFormat("{} is not prepared yet, so a vocabulary of {} was assumed", data,
+                         formatCount(size)));
     return size;
   }
 
@@ -106,8 +106,9 @@ private:
     out.set("model.from", start);
     source.needless("n_layer n_head n_embd bias", "the pretrained model has its own");
     if (out.given("model.from").is_null() && !isPresent(start))
-      out.warn(concat("to train, first fetch the weights: hf download openai-community/", start,
-                      " --local-dir ", start));
+      out.warn(strFormat(
+          "to train, first fetch the weights: hf download openai-community/{} --local-dir {}",
+          start, start));
   }
 
   /// nanoGPT divides the accumulation among its devices, so the batch is the same for any number.
@@ -141,9 +142,9 @@ private:
     out.set("optimizer.schedule", "cosine");
     if (out.givenOr("optimizer.min_lr", number("min_lr")) >
         out.givenOr("optimizer.lr", number("learning_rate")))
-      out.refuse(
-          concat("min_lr is ", number("min_lr"), source.has("min_lr") ? "" : " by default",
-                 ", so the rate would rise as it decays; add --min_lr=... or --decay_lr=False"));
+      out.refuse(strFormat("min_lr is {:g}{}, so the rate would rise as it decays; add "
+                           "--min_lr=... or --decay_lr=False",
+                           number("min_lr"), source.has("min_lr") ? "" : " by default"));
     out.set("optimizer.min_lr", number("min_lr"));
     out.set("optimizer.warmup_steps", integer("warmup_iters"));
     out.set("optimizer.decay_steps", integer("lr_decay_iters"));
@@ -186,7 +187,7 @@ void importNanoGpt(const std::optional<fs::path> &file, std::span<const std::str
     recipe.read(Translation::read(*file), *file);
   for (const auto &[name, variable] : recipe.variables)
     if (variable.line > 0)
-      source.add(name, concat(name, " (line ", variable.line, ")"), variable.value);
+      source.add(name, strFormat("{} (line {})", name, variable.line), variable.value);
   addFlags(source, flags, [](const std::string &flag) { return flag.substr(2); });
   NanoGpt(source, file).translate();
   // A variable that only names the run in a log, say, may be a fork's own setting.

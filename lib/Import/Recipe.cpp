@@ -53,7 +53,7 @@ public:
       tokens.back().indented = indented;
     }
     if (depth > 0)
-      throw InputError(concat(origin, ":", tokens.front().line, ": a bracket is never closed"));
+      throw InputError(strFormat("{}:{}: a bracket is never closed", origin, tokens.front().line));
     tokens.push_back({Token::End, rest.substr(0, 0), line});
     return tokens;
   }
@@ -92,7 +92,7 @@ private:
       if (quote.size() == 1 && lineBreak(rest.substr(i)))
         break;
     }
-    throw InputError(concat(origin, ":", line, ": a string is never closed"));
+    throw InputError(strFormat("{}:{}: a string is never closed", origin, line));
   }
 
   Token next() {
@@ -247,7 +247,7 @@ std::string quote(std::span<const Token> tokens) {
   const Token &last = tokens[tokens.size() - 2];
   const char *first = tokens.front().text.data();
   const std::string_view code(first, last.text.data() + last.text.size() - first);
-  return concat("`", code.substr(0, std::min(longest, code.find_first_of("\r\n"))), "`");
+  return strFormat("`{}`", code.substr(0, std::min(longest, code.find_first_of("\r\n"))));
 }
 
 bool hasNoEffect(std::span<const Token> tokens) {
@@ -278,8 +278,9 @@ void Recipe::read(std::string_view text, const std::string &origin) {
                             [](const Token &each) { return each.text == "="; });
     if (target.kind != Token::Name || target.indented || !assigns || expression.size() < 2 ||
         chained)
-      throw InputError(concat(origin, ":", target.line, ": ", quote(tokens), " is not a plain ",
-                              "assignment, and gptc runs no code; write the values that it gives"));
+      throw InputError(strFormat("{}:{}: {} is not a plain assignment, and gptc runs no code; "
+                                 "write the values that it gives",
+                                 origin, target.line, quote(tokens)));
     Datum value =
         expression.size() <= mostTokens ? Evaluator(expression, *this).whole() : std::nullopt;
     const std::string name(target.text);
@@ -293,8 +294,8 @@ void Recipe::read(std::string_view text, const std::string &origin) {
       if (token.kind == Token::Name)
         variable.uses.emplace(token.text);
     if (variables.size() > mostVariables)
-      throw InputError(concat(origin, " has more than ", formatCount(mostVariables, "variable"),
-                              "; check that this is the right file"));
+      throw InputError(strFormat("{} has more than {}; check that this is the right file", origin,
+                                 formatCount(mostVariables, "variable")));
   }
 }
 

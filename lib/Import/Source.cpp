@@ -7,6 +7,7 @@
 
 #include <cmath>
 #include <fnmatch.h>
+#include <sstream>
 
 namespace gptc {
 
@@ -42,11 +43,12 @@ static bool isHarmless(const Json &value, const Json &harmless) {
 
 void Source::add(const std::string &name, const std::string &shown, Json value) {
   if (name.size() > longestName)
-    throw InputError(concat("the setting that starts '", name.substr(0, 40), "' has more than ",
-                            longestName, " bytes in its name; check that this is the right file"));
+    throw InputError(strFormat("the setting that starts '{}' has more than {} bytes in its name; "
+                               "check that this is the right file",
+                               name.substr(0, 40), longestName));
   if (entries.size() == mostSettings)
-    throw InputError(concat("there are more than ", formatCount(mostSettings, "setting"),
-                            "; check that this is the right file"));
+    throw InputError(strFormat("there are more than {}; check that this is the right file",
+                               formatCount(mostSettings, "setting")));
   if (out.ignores(name))
     return out.noteNeedless(shown, "--ignore names it");
   if (const auto old = std::ranges::find(entries, name, &Entry::name); old != entries.end())
@@ -58,7 +60,7 @@ void Source::add(const std::string &name, const std::string &shown, Json value) 
 void Source::addAll(const Json &object, const std::string &prefix) {
   for (const auto &[key, value] : object.items()) {
     if (value.is_object() && prefix.size() + key.size() <= longestName)
-      addAll(value, concat(prefix, key, "."));
+      addAll(value, strFormat("{}{}.", prefix, key));
     else
       add(prefix + key, prefix + key, value);
   }
@@ -88,7 +90,7 @@ std::string Source::either(std::initializer_list<const char *> names) {
     if (!first)
       first = name;
     else if (take(name) != find(first)->value)
-      out.refuse(concat(shown(first), " and ", shown(name), " disagree; keep one"));
+      out.refuse(strFormat("{} and {} disagree; keep one", shown(first), shown(name)));
   }
   return first ? first : *names.begin();
 }
@@ -104,11 +106,11 @@ Json Source::take(const std::string &name) {
 void Source::expected(const std::string &name, const std::string &what) {
   const Json value = take(name);
   if (value.is_object())
-    throw InputError(concat(shown(name), " is ", value.value("code", ""),
-                            ", which is neither data ",
-                            "nor arithmetic, and gptc runs no code; write ", what, " there"));
-  throw InputError(concat(shown(name), " must be ", what, ", not ",
-                          value == true ? "true or nothing" : printJson(value).substr(0, 200)));
+    throw InputError(strFormat(
+        "{} is {}, which is neither data nor arithmetic, and gptc runs no code; write {} there",
+        shown(name), value.value("code", ""), what));
+  throw InputError(strFormat("{} must be {}, not {}", shown(name), what,
+                             value == true ? "true or nothing" : printJson(value).substr(0, 200)));
 }
 
 double Source::number(const std::string &name, double fallback) {
@@ -126,7 +128,7 @@ int64_t Source::integer(const std::string &name, int64_t fallback, int64_t least
   const std::optional<double> result = asNumber(value);
   if (!result || *result != std::floor(*result) || *result < static_cast<double>(least) ||
       *result > INT32_MAX)
-    expected(name, concat("an integer from ", least, " to ", formatCount(INT32_MAX)));
+    expected(name, strFormat("an integer from {} to {}", least, formatCount(INT32_MAX)));
   return static_cast<int64_t>(*result);
 }
 
@@ -150,8 +152,8 @@ std::string Source::choice(const std::string &name, std::initializer_list<const 
   std::string word = text(name, words.front());
   if (std::ranges::count(words, word) != 0)
     return word;
-  out.refuse(concat(shown(name), " is '", word, "', and gptc has only ", join(words, ", "),
-                    didYouMean(word, words)));
+  out.refuse(strFormat("{} is '{}', and gptc has only {}{}", shown(name), word, join(words, ", "),
+                       didYouMean(word, words)));
   return words.front();
 }
 
@@ -179,7 +181,7 @@ void Source::refuse(std::string_view patterns, const std::string &reason, const 
     if (entry->value.is_null() || isHarmless(entry->value, harmless))
       out.noteNeedless(entry->shown, "it asks for nothing");
     else
-      out.refuse(concat(entry->shown, " would change the training: ", reason));
+      out.refuse(strFormat("{} would change the training: {}", entry->shown, reason));
   }
 }
 
@@ -192,7 +194,7 @@ void Source::finish() {
   needless("_* *._* comment *.comment comments description $schema #* //*", "it is a comment");
   for (const char *tool :
        {"wandb", "tensorboard", "mlflow", "comet", "neptune", "clearml", "swanlab"})
-    needless(concat("*", tool, "*"), because::logged);
+    needless(strFormat("*{}*", tool), because::logged);
   needless("monitor_config.*", because::logged);
 
   constexpr int mostNamed = 20;
@@ -202,13 +204,12 @@ void Source::finish() {
       continue;
     const std::string name =
         entry.name.substr(std::min(entry.name.find_first_not_of('-'), entry.name.size()));
-    out.refuse(concat(entry.shown,
-                      " is unknown to gptc, and might change the training; if it does ",
-                      "not, add --ignore ", shellWord(name),
-                      didYouMean(entry.name, {known.begin(), known.end()})));
+    out.refuse(strFormat(
+        "{} is unknown to gptc, and might change the training; if it does not, add --ignore {}{}",
+        entry.shown, shellWord(name), didYouMean(entry.name, {known.begin(), known.end()})));
   }
   if (unknown > mostNamed)
-    out.refuse(concat("and ", formatCount(unknown - mostNamed), " more are unknown"));
+    out.refuse(strFormat("and {} more are unknown", formatCount(unknown - mostNamed)));
 }
 
 } // namespace gptc

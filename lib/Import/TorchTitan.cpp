@@ -7,6 +7,7 @@
 #include "support/system/Files.h"
 
 #include <cmath>
+#include <sstream>
 
 // The library asserts things about its input, such as how a table's name begins, just before it
 // reports them as errors. With NDEBUG it would assume them, so they are turned off instead.
@@ -38,16 +39,17 @@ nlohmann::json parseToml(const std::string &text, const std::filesystem::path &f
   // The library recurses for each part of a dotted name, and each takes a dot.
   constexpr int64_t mostDots = 1024;
   if (std::ranges::count(text, '.') > mostDots)
-    throw InputError(concat(file, " has more than ", formatCount(mostDots, "dot"),
-                            ", so its names may nest too deeply; check that it is the right file"));
+    throw InputError(strFormat(
+        "{} has more than {}, so its names may nest too deeply; check that it is the right file",
+        file, formatCount(mostDots, "dot")));
   try {
     const toml::table table = toml::parse(text);
     std::ostringstream json;
     json << toml::json_formatter(table);
     return parseJson(json.str(), file, JsonComments::Refused);
   } catch (const toml::parse_error &error) {
-    throw InputError(concat(file, ":", error.source().begin.line, ":", error.source().begin.column,
-                            ": ", error.description()));
+    throw InputError(strFormat("{}:{}:{}: {}", file, error.source().begin.line,
+                               error.source().begin.column, error.description()));
   }
 }
 
@@ -57,7 +59,7 @@ void translateModel(Source &source) {
   if (const std::string path = source.text(assets); !path.empty() && isPresent(path))
     out.set("data.tokenizer", path);
   else if (out.given("data.tokenizer").is_null())
-    out.warn(concat(assets, " was not found; to train on text, set 'data.tokenizer'"));
+    out.warn(strFormat("{} was not found; to train on text, set 'data.tokenizer'", assets));
   source.refuse("model.converters", "gptc computes in 16 or 32 bits");
   if (out.isGivenModel()) {
     if (out.given("model.model_type") == "llama")
@@ -94,21 +96,21 @@ void translateModel(Source &source) {
 double translateLayout(Source &source) {
   Translation &out = source.out;
   const auto degree = [&](const char *kind) {
-    return std::min<int64_t>(source.count(concat("parallelism.", kind, "_degree"), 1), 1 << 12);
+    return std::min<int64_t>(source.count(strFormat("parallelism.{}_degree", kind), 1), 1 << 12);
   };
   const int64_t tensor = degree("tensor_parallel"), copies = degree("data_parallel_replicate");
   const int64_t ranksPerCopy = tensor * degree("pipeline_parallel") * degree("context_parallel");
   for (const char *kind : {"pipeline", "context", "expert"})
-    out.noteMissingParallelism(concat("parallelism.", kind, "_parallel_degree"),
-                               degree(concat(kind, "_parallel").c_str()), kind);
+    out.noteMissingParallelism(strFormat("parallelism.{}_parallel_degree", kind),
+                               degree(strFormat("{}_parallel", kind).c_str()), kind);
   const int64_t shards = source.integer("parallelism.data_parallel_shard_degree", -1, -1);
   if (shards > 0 && !out.knowsDevices())
     out.set("target.devices",
             static_cast<double>(shards) * static_cast<double>(copies * ranksPerCopy));
   const int64_t ranks = out.dataRanks(ranksPerCopy, "its tensor, pipeline and context ranks");
   if (ranks % copies || (shards > 0 && ranks != shards * copies))
-    out.refuse(concat("the degrees of parallelism do not make ",
-                      formatCount(out.devices(), "device"), "; check --devices"));
+    out.refuse(strFormat("the degrees of parallelism do not make {}; check --devices",
+                         formatCount(out.devices(), "device")));
   if (copies > 1 && ranks > copies)
     out.warn(
         "parallelism.data_parallel_replicate_degree: gptc shards over all data-parallel ranks");

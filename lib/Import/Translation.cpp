@@ -7,6 +7,7 @@
 #include "support/config/ConfigLayers.h"
 
 #include <fnmatch.h>
+#include <ostream>
 
 namespace gptc {
 
@@ -31,7 +32,7 @@ Translation::Translation(std::span<const std::string> assignments, std::optional
     return;
   if (knowsDevices() && given("target.devices") != *devices)
     throw InputError("--devices and --set target.devices disagree; keep one");
-  overlay(assigned, checked(concat("target.devices=", *devices), "--devices"));
+  overlay(assigned, checked(strFormat("target.devices={}", *devices), "--devices"));
 }
 
 bool Translation::ignores(const std::string &name) const {
@@ -49,12 +50,12 @@ bool Translation::ignores(const std::string &name) const {
 std::string Translation::read(const std::filesystem::path &file) {
   std::string text = readConfiguration(file);
   if (text.find_first_not_of(" \t\r\n") == std::string::npos)
-    throw InputError(concat(file, " is empty; check that it was saved whole"));
+    throw InputError(strFormat("{} is empty; check that it was saved whole", file));
   return text;
 }
 
 void Translation::set(const std::string &key, const Json &value) {
-  overlay(settings, checked(concat(key, "=", printJson(value)), result));
+  overlay(settings, checked(strFormat("{}={}", key, printJson(value)), result));
 }
 
 void Translation::offload(const std::string &what) {
@@ -105,8 +106,9 @@ int64_t Translation::devices() const {
 
 int64_t Translation::dataRanks(int64_t others, const std::string &why) const {
   if (devices() % others)
-    throw InputError(concat("each copy of the model takes ", others, " devices (", why,
-                            "); give the job's size, a multiple of that, as --devices N"));
+    throw InputError(strFormat("each copy of the model takes {} devices ({}); give the job's size, "
+                               "a multiple of that, as --devices N",
+                               others, why));
   return devices() / others;
 }
 
@@ -121,8 +123,9 @@ void Translation::noteMissingParallelism(const std::string &name, int64_t ranks,
   if (ranks == 1)
     return;
   losesLayout = true;
-  warn(concat(name, " is ", ranks, ", but gptc has no ", kind, " parallelism. The training is the ",
-              "same, and 'gptc plan' chooses the layout that takes its place"));
+  warn(strFormat("{} is {}, but gptc has no {} parallelism. The training is the same, and 'gptc "
+                 "plan' chooses the layout that takes its place",
+                 name, ranks, kind));
 }
 
 void Translation::noteNeedless(const std::string &name, const std::string &reason) {
@@ -134,7 +137,7 @@ void Translation::noteNeedless(const std::string &name, const std::string &reaso
 
 void Translation::demand(const std::string &key, const std::string &because) {
   if (given(key).is_null())
-    refuse(concat(because, "; add --set ", key, "=..."));
+    refuse(strFormat("{}; add --set {}=...", because, key));
 }
 
 static bool needsMicroBatch(const Settings &all) {
@@ -156,8 +159,8 @@ void Translation::fitMicroBatch(Settings &all) {
       integer("train.global_batch") % (micro * ranks) == 0)
     return;
   const std::string problem =
-      concat(formatCount(ranks, "data-parallel rank"),
-             " cannot take the global batch in the source's micro-batches of ", micro);
+      strFormat("{} cannot take the global batch in the source's micro-batches of {}",
+                formatCount(ranks, "data-parallel rank"), micro);
   if (needsMicroBatch(all) && all.contains("parallel.tensor"))
     refuse(problem + ", on which the experts' balancing loss depends; change --devices, or add "
                      "--set model.router_aux_loss_scope=sequence");

@@ -20,9 +20,10 @@ static double toTwoDigits(double value) {
 
 std::string Forecast::Range::describe() const {
   const auto number = [](double value) {
-    return value >= 10 && value < 1e18 ? formatCount(std::llround(value)) : concat(value);
+    return value >= 10 && value < 1e18 ? formatCount(std::llround(value))
+                                       : strFormat("{:g}", value);
   };
-  return concat(number(low), " to ", number(high));
+  return strFormat("{} to {}", number(low), number(high));
 }
 
 Forecast::Range Forecast::ofRate(double rate) {

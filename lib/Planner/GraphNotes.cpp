@@ -54,23 +54,23 @@ Operation *findMixing(func::FuncOp forward, const DenseSet<Operation *> &trained
 void describeExperts(const Config &config, std::vector<std::string> &lines) {
   const int64_t experts = config[keys::model::numLocalExperts];
   const int64_t each = config[keys::model::numExpertsPerTok];
-  lines.push_back(concat("each token takes ", each, " of ", formatCount(experts, "expert"),
-                         ", with the softmax ", config[keys::model::routerSoftmax],
-                         " the choice; none is dropped"));
+  lines.push_back(
+      strFormat("each token takes {} of {}, with the softmax {} the choice; none is dropped", each,
+                formatCount(experts, "expert"), config[keys::model::routerSoftmax]));
   if (each == 1 && experts > 1 && config.is(keys::model::routerSoftmax, "after"))
     lines.emplace_back(
         "warning: one choice always has the weight 1, so the loss teaches the router "
         "nothing; set 'model.router_softmax' to \"before\"");
   const double weight = config[keys::model::routerAuxLossCoef];
   if (weight == 0 || !config[keys::model::outputRouterLogits])
-    lines.push_back(
-        concat("no load-balancing loss: ", weight == 0 ? "'model.router_aux_loss_coef' is 0"
-                                                       : "'model.output_router_logits' is false"));
+    lines.push_back(strFormat("no load-balancing loss: {}",
+                              weight == 0 ? "'model.router_aux_loss_coef' is 0"
+                                          : "'model.output_router_logits' is false"));
   else
-    lines.push_back(concat("load-balancing loss ", weight, " in the ",
-                           config[keys::model::routerAuxLossConvention], " convention, over each ",
-                           config.is(keys::model::routerAuxLossScope, "sequence") ? "sequence"
-                                                                                  : "micro-batch"));
+    lines.push_back(strFormat(
+        "load-balancing loss {:g} in the {} convention, over each {}", weight,
+        config[keys::model::routerAuxLossConvention],
+        config.is(keys::model::routerAuxLossScope, "sequence") ? "sequence" : "micro-batch"));
 }
 
 } // namespace
@@ -88,8 +88,9 @@ std::vector<std::string> describeGraph(ModuleOp module, const Workload &workload
   auto forward = module.lookupSymbol<func::FuncOp>(gpt::forwardName);
   const DenseSet<Operation *> trainedOn = findTrainedOn(forward);
   if (Operation *mixing = findMixing(forward, trainedOn))
-    lines.push_back(concat(lineOf(mixing->getLoc()), "the training depends on the micro-batch: "
-                                                     "keep it when the layout changes"));
+    lines.push_back(
+        strFormat("{}the training depends on the micro-batch: keep it when the layout changes",
+                  lineOf(mixing->getLoc())));
 
   DenseSet<StringRef> used;
   for (auto read : forward.getOps<gpt::ReadOp>())
@@ -98,12 +99,12 @@ std::vector<std::string> describeGraph(ModuleOp module, const Workload &workload
   DenseSet<Location> named;
   for (auto state : module.getOps<gpt::StateOp>())
     if (!used.contains(state.getSymName()) && named.insert(state.getLoc()).second)
-      lines.push_back(concat("warning: ", lineOf(state.getLoc()), "the loss does not depend on '",
-                             state.getSymName().str(), "'"));
+      lines.push_back(strFormat("warning: {}the loss does not depend on '{}'",
+                                lineOf(state.getLoc()), state.getSymName().str()));
   if (workload.frozenParameters > 0)
-    lines.push_back(concat(formatCount(static_cast<int64_t>(workload.frozenParameters)), " of ",
-                           formatCount(static_cast<int64_t>(workload.parameters), "parameter"),
-                           " are frozen"));
+    lines.push_back(strFormat("{} of {} are frozen",
+                              formatCount(static_cast<int64_t>(workload.frozenParameters)),
+                              formatCount(static_cast<int64_t>(workload.parameters), "parameter")));
   return lines;
 }
 

@@ -35,8 +35,9 @@ GpuInfo customEntry(const Config &config) {
   for (const KeyName key : KeyNames{keys::hardware::sm, keys::hardware::memory,
                                     keys::hardware::halfTflops, keys::hardware::memoryBandwidth})
     if (!config.has(key))
-      throw InputError(concat("'target.device' is \"", customGpu, "\", which needs '", key,
-                              "'; set it, or name a known GPU"));
+      throw InputError(
+          strFormat("'target.device' is \"{}\", which needs '{}'; set it, or name a known GPU",
+                    customGpu, key));
   const double half = 1e12 * config[keys::hardware::halfTflops];
   return {.name = "custom GPU",
           .sm = static_cast<int>(config[keys::hardware::sm]),
@@ -55,8 +56,9 @@ Hardware describeGpu(const Config &config, const GpuInfo *known, int64_t ranksPe
                                                                  : referenceGpu();
   if (config.is(keys::target::link, "nvlink") && !gpu.nvlink &&
       !config.has(keys::hardware::linkBandwidth))
-    throw InputError(concat("'target.link' is \"nvlink\", whose rate on the ", gpu.name,
-                            " is not known; set 'hardware.link_bandwidth', such as \"56GB\""));
+    throw InputError(strFormat("'target.link' is \"nvlink\", whose rate on the {} is not known; "
+                               "set 'hardware.link_bandwidth', such as \"56GB\"",
+                               gpu.name));
   // NVLink comes in servers, which have several times a desktop's memory channels.
   Hardware hardware{.gpu = gpu.name,
                     .sm = gpu.sm,

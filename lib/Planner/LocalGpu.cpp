@@ -35,8 +35,9 @@ static std::optional<LocalGpu> probeGpu() {
   std::error_code ignored;
   dladdr(dlsym(driver, "cuInit"), &library);
   return LocalGpu{{"GPU", 10 * major + minor, static_cast<int64_t>(bytes), {}, product},
-                  concat(std::filesystem::canonical(library.dli_fname, ignored).filename(),
-                         ", for CUDA ", cuda / 1000, ".", cuda % 1000 / 10)};
+                  strFormat("{}, for CUDA {}.{}",
+                            std::filesystem::canonical(library.dli_fname, ignored).filename(),
+                            cuda / 1000, cuda % 1000 / 10)};
 }
 
 const LocalGpu *findLocalGpu() {

@@ -26,14 +26,13 @@ void checkScale(const Workload &workload, int64_t tokens, int64_t chunk) {
     throw InputError("the model or its micro-batch is too large for the memory of any machine; "
                      "check the sizes under 'model' and 'train'");
   if (chunk && ceilDiv(tokens, chunk) > mostChunks)
-    throw InputError(concat("'memory.loss_chunk' is ", chunk, ", which cuts a micro-batch of ",
-                            formatCount(tokens, "token"), " into more than ",
-                            formatCount(mostChunks),
-                            " chunks; raise it, or lower 'train.micro_batch'"));
+    throw InputError(strFormat("'memory.loss_chunk' is {}, which cuts a micro-batch of {} into "
+                               "more than {} chunks; raise it, or lower 'train.micro_batch'",
+                               chunk, formatCount(tokens, "token"), formatCount(mostChunks)));
 }
 
 /// Rounds to the digits that a pipeline's options are printed with.
-double asPrinted(double value) { return std::stod(concat(std::scientific, value)); }
+double asPrinted(double value) { return std::stod(strFormat("{:e}", value)); }
 
 void setDepth(ModuleOp module, int64_t depth) {
   module.walk([&](gpt::RepeatOp repeat) { repeat.setCount(depth); });
@@ -139,12 +138,12 @@ Lowering::Lowering(MLIRContext &context, const Config &config, const Target &tar
     throw InputError("every parameter is frozen, so there is nothing to train");
   if (Operation *mixing = findSequenceMixing(*unrolled);
       mixing && config.is(keys::train::microBatch, "auto") && config[keys::compiler::backward])
-    throw InputError(concat(lineOf(mixing->getLoc()),
-                            "the training depends on the micro-batch, which would change with the "
-                            "hardware; state 'train.micro_batch', or ",
-                            config.has(keys::model::graph)
-                                ? "keep this op from mixing sequences"
-                                : "set 'model.router_aux_loss_scope' to \"sequence\""));
+    throw InputError(strFormat("{}the training depends on the micro-batch, which would change with "
+                               "the hardware; state 'train.micro_batch', or {}",
+                               lineOf(mixing->getLoc()),
+                               config.has(keys::model::graph)
+                                   ? "keep this op from mixing sequences"
+                                   : "set 'model.router_aux_loss_scope' to \"sequence\""));
 }
 
 int64_t Lowering::layers() const {

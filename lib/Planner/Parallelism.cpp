@@ -12,7 +12,7 @@ namespace {
 
 std::string nearestMultiples(int64_t value, int64_t factor) {
   const int64_t below = value / factor * factor;
-  return below ? concat(below, " or ", below + factor) : concat(factor);
+  return below ? strFormat("{} or {}", below, below + factor) : strFormat("{}", factor);
 }
 
 /// The first size that `ranks` cannot share, if there is one.
@@ -38,14 +38,15 @@ void checkTensor(const Config &config, int64_t devices, int64_t tensor) {
   };
   if (works(tensor))
     return;
-  const std::string advice = concat("; set 'parallel.tensor' to ", nearest(tensor, devices, works));
+  const std::string advice =
+      strFormat("; set 'parallel.tensor' to {}", nearest(tensor, devices, works));
   const auto key = undividedKey(config, tensor);
   if (!key)
-    throw InputError(concat("'parallel.tensor' is ", tensor,
-                            ", which does not divide 'target.devices', ", devices, advice,
-                            ", or 'target.devices' to ", nearestMultiples(devices, tensor)));
-  throw InputError(concat("'parallel.tensor' is ", tensor, ", which does not divide '", *key, "', ",
-                          config[*key], advice));
+    throw InputError(strFormat("'parallel.tensor' is {}, which does not divide 'target.devices', "
+                               "{}{}, or 'target.devices' to {}",
+                               tensor, devices, advice, nearestMultiples(devices, tensor)));
+  throw InputError(strFormat("'parallel.tensor' is {}, which does not divide '{}', {}{}", tensor,
+                             *key, config[*key], advice));
 }
 
 void checkBatch(const Config &config, const Mesh &mesh) {
@@ -53,14 +54,15 @@ void checkBatch(const Config &config, const Mesh &mesh) {
   const int64_t micro = leastMicroBatch(config);
   if (sharesBatch(config, mesh))
     return;
-  const std::string start = concat("'train.global_batch' is ", batch, ", which ",
-                                   formatCount(mesh.data, "data-parallel rank"), " cannot share");
+  const std::string start = strFormat("'train.global_batch' is {}, which {} cannot share", batch,
+                                      formatCount(mesh.data, "data-parallel rank"));
   const std::string batches = nearestMultiples(batch, mesh.data * micro);
   if (batch % mesh.data == 0)
-    throw InputError(
-        concat(start, " in micro-batches of ", micro, "; set 'train.micro_batch' to ",
-               nearest(micro, batch, [&](int64_t size) { return batch / mesh.data % size == 0; }),
-               ", or 'train.global_batch' to ", batches));
+    throw InputError(strFormat(
+        "{} in micro-batches of {}; set 'train.micro_batch' to {}, or 'train.global_batch' to {}",
+        start, micro,
+        nearest(micro, batch, [&](int64_t size) { return batch / mesh.data % size == 0; }),
+        batches));
   // Tensor ranks can take up the devices that the batch cannot.
   std::vector<int64_t> tensors{mesh.tensor};
   if (config.is(keys::parallel::tensor, "auto"))
@@ -75,10 +77,9 @@ void checkBatch(const Config &config, const Mesh &mesh) {
     });
   };
   constexpr int64_t mostDevices = 1 << 16;
-  throw InputError(
-      concat(start, " evenly; set 'target.devices' to ",
-             nearest(mesh.devices(), std::min(batch * tensors.back(), mostDevices), works),
-             ", or 'train.global_batch' to ", batches));
+  throw InputError(strFormat(
+      "{} evenly; set 'target.devices' to {}, or 'train.global_batch' to {}", start,
+      nearest(mesh.devices(), std::min(batch * tensors.back(), mostDevices), works), batches));
 }
 
 Mesh checkedMesh(const Config &config, int64_t tensor) {
@@ -115,8 +116,9 @@ std::vector<std::string> describeParallelism(const Config &config, const Mesh &m
                                              const Manifest &manifest) {
   std::vector<std::string> lines;
   if (mesh.tensor > 1)
-    lines.push_back(concat("tensor parallel over ", mesh.tensor,
-                           " ranks: heads, MLP, vocabulary, and the tokens of norms"));
+    lines.push_back(
+        strFormat("tensor parallel over {} ranks: heads, MLP, vocabulary, and the tokens of norms",
+                  mesh.tensor));
   if (mesh.tensor > 1 && mesh.devices() > config[keys::target::devicesPerNode] &&
       config[keys::target::devicesPerNode] % mesh.tensor)
     lines.emplace_back("warning: tensor ranks are on different machines, which is slow; choose a "
@@ -124,19 +126,19 @@ std::vector<std::string> describeParallelism(const Config &config, const Mesh &m
   const int64_t zero = config[keys::parallel::zero];
   if (mesh.data == 1 && zero > 0 && manifest.hostMemory.gradients == 0)
     lines.push_back(
-        concat("ZeRO stage ", zero, " shards nothing: there is one data-parallel rank"));
+        strFormat("ZeRO stage {} shards nothing: there is one data-parallel rank", zero));
   if (mesh.data > 1) {
     static constexpr const char *sharded[] = {"nothing is", "the optimizer is",
                                               "the optimizer and gradients are",
                                               "the optimizer, gradients and weights are"};
-    lines.push_back(concat("data parallel over ", mesh.data, " ranks, ZeRO stage ", zero, ": ",
-                           sharded[zero], " sharded"));
+    lines.push_back(strFormat("data parallel over {} ranks, ZeRO stage {}: {} sharded", mesh.data,
+                              zero, sharded[zero]));
     if (zero > 0)
-      lines.push_back(concat("parameters of up to ",
-                             formatCount(largestWholeParameter(config), "element"), " stay whole"));
+      lines.push_back(strFormat("parameters of up to {} stay whole",
+                                formatCount(largestWholeParameter(config), "element")));
   }
   if (mesh.devices() > 1)
-    lines.push_back(concat("each rank sends ", formatBytes(manifest.bytesSent), " a step"));
+    lines.push_back(strFormat("each rank sends {} a step", formatBytes(manifest.bytesSent)));
   return lines;
 }
 

@@ -19,9 +19,9 @@ std::vector<std::string> describeOffload(const Plan &plan) {
     return {"nothing is offloaded, although that was asked for: the CPU has one memory"};
   std::vector<std::string> lines;
   if (strategy.offload.optimizer)
-    lines.push_back(concat("the optimizer runs on the host, ",
-                           strategy.zero >= 2 ? "which also keeps the gradients"
-                                              : "and is sent the gradients once a step"));
+    lines.push_back(strFormat("the optimizer runs on the host, {}",
+                              strategy.zero >= 2 ? "which also keeps the gradients"
+                                                 : "and is sent the gradients once a step"));
   if (strategy.offload.parameters)
     lines.emplace_back("weights are fetched from the host a layer ahead");
   if (strategy.offload.activations)
@@ -39,17 +39,17 @@ std::vector<std::string> describeChoices(const Plan &plan, const Lowering &lower
       formatBytes((chunk ? chunk : tokens) * lowering.logitBytesPerToken(plan.strategy.tensor));
   // Where the fusion could not fire, a remark has said why.
   if (chunk && !plan.program.get()->hasAttr(gpt::wholeLogitsAttrName))
-    choices.push_back(
-        concat("loss fused with the projection: ", formatCount(ceilDiv(tokens, chunk), "chunk"),
-               " of ", formatCount(chunk, "token"), ", ", size, " of logits at a time"));
+    choices.push_back(strFormat("loss fused with the projection: {} of {}, {} of logits at a time",
+                                formatCount(ceilDiv(tokens, chunk), "chunk"),
+                                formatCount(chunk, "token"), size));
   else if (!chunk)
-    choices.push_back(concat("loss not chunked (memory.loss_chunk is off): ", size, " of logits"));
+    choices.push_back(strFormat("loss not chunked (memory.loss_chunk is off): {} of logits", size));
   llvm::append_range(choices, describeOffload(plan));
   for (const auto key :
        {keys::compiler::fuse, keys::compiler::foldAccumulation, keys::compiler::overlap,
         keys::compiler::inPlace, keys::compiler::reuseMemory})
     if (!config[key])
-      choices.push_back(concat(key, " is off, which costs time or memory"));
+      choices.push_back(strFormat("{} is off, which costs time or memory", key));
   if (config[keys::debug::sanitize])
     choices.emplace_back("built with sanitizers (debug.sanitize), which is slow");
   return choices;
@@ -65,11 +65,11 @@ void refuseHopelessSize(const Lowering &lowering) {
   const int64_t devices = lowering.target.mesh.devices();
   const double parameters = lowering.workload.parameters;
   if (parameters * sizeof(float) / static_cast<double>(devices) > mostBytes)
-    throw InputError(concat("not enough memory: the model's ",
-                            formatCount(static_cast<int64_t>(parameters)),
-                            " parameters alone would take over ", formatBytes(mostBytes), " on ",
-                            devices > 1 ? concat("each of ", devices, " devices") : "one device",
-                            "; check the sizes under 'model', and 'target.devices'"));
+    throw InputError(
+        strFormat("not enough memory: the model's {} parameters alone would take over {} on {}; "
+                  "check the sizes under 'model', and 'target.devices'",
+                  formatCount(static_cast<int64_t>(parameters)), formatBytes(mostBytes),
+                  devices > 1 ? strFormat("each of {} devices", devices) : "one device"));
 }
 
 } // namespace
@@ -100,7 +100,8 @@ Plan::Plan(const Config &requested, const Target &target)
       static_cast<int64_t>(workload.parameterFlops + workload.attentionFlops);
   const std::vector<std::string> choices = describeChoices(*this, lowering);
   manifest.choices.insert(manifest.choices.begin(), choices.begin(), choices.end());
-  manifest.choices.push_back(concat(formatCount(kernelCosts.total().launches), " launches a step"));
+  manifest.choices.push_back(
+      strFormat("{} launches a step", formatCount(kernelCosts.total().launches)));
   manifest.plan = reportAsJson(*this, PlanDetail::Run);
   if (!fits())
     remedies = findRemedies(requested, *this);
@@ -116,21 +117,21 @@ void Plan::requireFit() const {
   const MemoryBreakdown &memory = manifest.memory;
   std::vector<std::string> needs;
   if (deviceShortfall())
-    needs.push_back(concat(
-        who, " needs ", formatBytes(memory.total()), " (",
-        formatBytes(memory.total() - memory.scratch), " of state for ",
-        formatCount(manifest.parameters, "parameter"), ", and ", formatBytes(memory.scratch),
-        " of scratch at micro-batch ", manifest.microBatch, "), but ", target.budgetSource, " is ",
-        formatBytes(*target.budget), ", which is ", formatBytes(deviceShortfall()), " short"));
+    needs.push_back(strFormat("{} needs {} ({} of state for {}, and {} of scratch at micro-batch "
+                              "{}), but {} is {}, which is {} short",
+                              who, formatBytes(memory.total()),
+                              formatBytes(memory.total() - memory.scratch),
+                              formatCount(manifest.parameters, "parameter"),
+                              formatBytes(memory.scratch), manifest.microBatch, target.budgetSource,
+                              formatBytes(*target.budget), formatBytes(deviceShortfall())));
   if (hostShortfall())
-    needs.push_back(concat(who, " needs ", formatBytes(manifest.hostMemory.total()),
-                           " on the host, but ", target.hostBudgetSource, " is ",
-                           formatBytes(*target.hostBudget), ", which is ",
-                           formatBytes(hostShortfall()), " short"));
-  throw InputError(concat("not enough memory: ", join(needs, "; and "),
-                          remedies.empty() ? "; use a smaller model, or devices with more memory"
-                                           : "; it would fit with any of:\n  ",
-                          join(remedies, "\n  ")));
+    needs.push_back(strFormat("{} needs {} on the host, but {} is {}, which is {} short", who,
+                              formatBytes(manifest.hostMemory.total()), target.hostBudgetSource,
+                              formatBytes(*target.hostBudget), formatBytes(hostShortfall())));
+  throw InputError(strFormat("not enough memory: {}{}{}", join(needs, "; and "),
+                             remedies.empty() ? "; use a smaller model, or devices with more memory"
+                                              : "; it would fit with any of:\n  ",
+                             join(remedies, "\n  ")));
 }
 
 std::vector<std::string> Plan::kernels() const {

@@ -27,8 +27,8 @@ std::string asSize(int64_t bytes) {
   constexpr int64_t fewestUnits = 8;
   for (const auto &[unit, size] : {std::pair{"GiB", 1 << 30}, {"MiB", 1 << 20}, {"KiB", 1 << 10}})
     if (bytes >= fewestUnits * size)
-      return concat(ceilDiv(bytes, size), unit);
-  return concat(bytes);
+      return strFormat("{}{}", ceilDiv(bytes, size), unit);
+  return strFormat("{}", bytes);
 }
 
 /// Each fixed choice that is enough to free by itself, or else all of them together.

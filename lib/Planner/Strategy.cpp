@@ -30,13 +30,14 @@ std::vector<std::string> Strategy::offloadWords() const {
 }
 
 std::string Strategy::describe(int64_t devices) const {
-  std::vector<std::string> parts{concat("micro-batch ", microBatch)};
+  std::vector<std::string> parts{strFormat("micro-batch {}", microBatch)};
   if (devices > 1)
-    parts.push_back(concat("tensor ", tensor));
+    parts.push_back(strFormat("tensor {}", tensor));
   if (devices > tensor || (offload.optimizer && zero >= 2))
-    parts.push_back(concat("ZeRO ", zero));
+    parts.push_back(strFormat("ZeRO {}", zero));
   parts.push_back(lossChunk ? "loss chunk " + formatCount(lossChunk) : "whole logits");
-  parts.push_back(concat(recompute == Recompute::None ? "no" : recomputeWord(), " recomputation"));
+  parts.push_back(
+      strFormat("{} recomputation", recompute == Recompute::None ? "no" : recomputeWord()));
   if (keepsAll)
     parts.emplace_back("norms and activations kept");
   if (tileBytes)

@@ -54,9 +54,10 @@ void checkCudaLimits(const Config &config) {
       stated ? config[keys::model::headDim]
              : config[keys::model::hiddenSize] / config[keys::model::numAttentionHeads];
   if (headSize > cudaLargestHead)
-    throw InputError(concat("the head size is ", headSize, ", and the CUDA targets take at most ",
-                            cudaLargestHead, "; raise 'model.num_attention_heads'",
-                            stated ? " and lower 'model.head_dim'" : ""));
+    throw InputError(strFormat("the head size is {}, and the CUDA targets take at most {}; raise "
+                               "'model.num_attention_heads'{}",
+                               headSize, cudaLargestHead,
+                               stated ? " and lower 'model.head_dim'" : ""));
 }
 
 ElementType resolvePrecision(Config &config, int sm) {
@@ -66,17 +67,18 @@ ElementType resolvePrecision(Config &config, int sm) {
   const bool bf16 = config.is(keys::train::precision, "bf16");
   const bool fp32 = config.is(keys::train::precision, "fp32");
   if (!hasBf16 && (bf16 || (fp32 && config[keys::train::tf32])))
-    throw InputError(concat(bf16 ? "'train.precision' bf16" : "'train.tf32'",
-                            " needs sm_80 or later, but the GPU is sm_", sm,
-                            "; set 'train.precision' to fp16"));
+    throw InputError(
+        strFormat("{} needs sm_80 or later, but the GPU is sm_{}; set 'train.precision' to fp16",
+                  bf16 ? "'train.precision' bf16" : "'train.tf32'", sm));
   if (!fp32 && config[keys::train::tf32])
-    throw InputError(concat("'train.tf32' applies only to fp32, but 'train.precision' is ",
-                            config[keys::train::precision], "; set that to fp32 too"));
+    throw InputError(strFormat(
+        "'train.tf32' applies only to fp32, but 'train.precision' is {}; set that to fp32 too",
+        config[keys::train::precision]));
   return fp32 ? ElementType::F32 : bf16 ? ElementType::BF16 : ElementType::F16;
 }
 
 std::string overRanks(int64_t ranks) {
-  return ranks > 1 ? concat(" over its ", ranks, " ranks") : "";
+  return ranks > 1 ? strFormat(" over its {} ranks", ranks) : "";
 }
 
 void resolveHostBudget(const Config &config, Target &target, int64_t neighbours) {
@@ -91,7 +93,7 @@ void resolveHostBudget(const Config &config, Target &target, int64_t neighbours)
     const int64_t free = availableMemoryBytes() / neighbours;
     const auto step = std::max<int64_t>(1, std::bit_floor<uint64_t>(free) / 8);
     target.hostBudget = free / step * step;
-    target.hostBudgetSource = concat("this machine's free memory", overRanks(neighbours));
+    target.hostBudgetSource = strFormat("this machine's free memory{}", overRanks(neighbours));
   } else if (!config.is(keys::memory::offload, "auto") && statedOffloads(config).any()) {
     throw InputError("'memory.offload' for a named 'target.device' needs 'memory.host_budget', the "
                      "host memory that each rank may take; set it, such as \"64GiB\"");
@@ -116,12 +118,14 @@ void resolveGpu(const Config &config, Target &target, int64_t neighbours) {
     target.budget =
         (stated ? config[keys::hardware::memory] : gpu->memoryBytes) - target.driverReserve;
     if (*target.budget <= 0)
-      throw InputError(concat("'hardware.memory' must exceed the driver's reserve of ",
-                              formatBytes(target.driverReserve), "; raise it"));
+      throw InputError(
+          strFormat("'hardware.memory' must exceed the driver's reserve of {}; raise it",
+                    formatBytes(target.driverReserve)));
     target.budgetIsGpu = true;
     target.budgetSource =
-        concat(stated ? "'hardware.memory'" : concat("the ", gpu->name, "'s memory"),
-               ", less a reserve for its driver", target.mesh.devices() > 1 ? " and NCCL" : "");
+        strFormat("{}, less a reserve for its driver{}",
+                  stated ? "'hardware.memory'" : strFormat("the {}'s memory", gpu->name),
+                  target.mesh.devices() > 1 ? " and NCCL" : "");
   }
   resolveHostBudget(config, target, neighbours);
 }
@@ -169,7 +173,7 @@ Target resolveTarget(Config &config) {
     resolveGpu(config, target, neighbours);
   if (!target.budget && target.kind != TargetKind::Cuda) {
     target.budget = totalMemoryBytes() / neighbours;
-    target.budgetSource = concat("this machine's memory", overRanks(neighbours));
+    target.budgetSource = strFormat("this machine's memory{}", overRanks(neighbours));
   }
   if (config.has(keys::memory::budget)) {
     target.budget = config[keys::memory::budget];

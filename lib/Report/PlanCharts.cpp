@@ -9,7 +9,6 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <iomanip>
 
 namespace gptc {
 namespace {
@@ -31,7 +30,7 @@ struct Scale {
 
   long y(int64_t bytes) const { return std::lround(plotHeight * (1 - bytes / top)); }
   std::string at(int64_t bytes) const {
-    return concat(" style='bottom:", formatPercent(bytes, top, 2), "'");
+    return strFormat(" style='bottom:{}'", formatPercent(bytes, top, 2));
   }
 };
 
@@ -54,36 +53,36 @@ static std::vector<Bin> makeBins(const MemoryChart &chart) {
 }
 
 static std::string tooltip(const MemoryChart::Band &band) {
-  return concat("<title>", escapeHtml(band.name), ": ", formatBytes(band.bytes), "</title>");
+  return strFormat("<title>{}: {}</title>", escapeHtml(band.name), formatBytes(band.bytes));
 }
 
 static std::string drawAreas(const MemoryChart &chart, const std::vector<Bin> &bins, Scale scale) {
   std::string svg =
-      concat("<svg role='img' aria-label='", escapeHtml(chart.description), "' viewBox='0 0 ",
-             plotWidth, " ", plotHeight, "' preserveAspectRatio='none'>\n");
+      strFormat("<svg role='img' aria-label='{}' viewBox='0 0 {} {}' preserveAspectRatio='none'>\n",
+                escapeHtml(chart.description), plotWidth, plotHeight);
   int64_t base = 0;
   for (const MemoryChart::Band &band : chart.bands) {
     const long bottom = scale.y(base), top = scale.y(base += band.bytes);
     if (top < bottom)
-      svg += concat("<rect class='", band.cssClass, "' y='", top, "' width='", plotWidth,
-                    "' height='", bottom - top, "'>", tooltip(band), "</rect>\n");
+      svg += strFormat("<rect class='{}' y='{}' width='{}' height='{}'>{}</rect>\n", band.cssClass,
+                       top, plotWidth, bottom - top, tooltip(band));
   }
 
   const long floor = scale.y(base);
-  svg += concat("<path class='", chart.scratch.cssClass, "' d='M0 ", floor);
+  svg += strFormat("<path class='{}' d='M0 {}", chart.scratch.cssClass, floor);
   long previous = floor;
   for (int x = 0; x < plotWidth; ++x)
     if (const long y = scale.y(base + bins[x].peak); y != previous)
-      svg += concat("H", x, "V", previous = y);
-  svg += concat("H", plotWidth, "V", floor, "Z'/>\n");
+      svg += strFormat("H{}V{}", x, previous = y);
+  svg += strFormat("H{}V{}Z'/>\n", plotWidth, floor);
 
   for (int x = 0; x < plotWidth; x += binsPerTooltip) {
     const Bin &bin = *std::ranges::max_element(bins.begin() + x, bins.begin() + x + binsPerTooltip,
                                                {}, &Bin::peak);
-    svg += concat("<rect class='probe' x='", x, "' width='", binsPerTooltip, "' height='", floor,
-                  "'><title>", formatDuration(chart.seconds * x / plotWidth), ", ",
-                  escapeHtml(bin.phase), ": ", formatBytes(base + bin.peak), " live, of which ",
-                  formatBytes(bin.peak), " is scratch</title></rect>\n");
+    svg += strFormat("<rect class='probe' x='{}' width='{}' height='{}'><title>{}, {}: {} live, of "
+                     "which {} is scratch</title></rect>\n",
+                     x, binsPerTooltip, floor, formatDuration(chart.seconds * x / plotWidth),
+                     escapeHtml(bin.phase), formatBytes(base + bin.peak), formatBytes(bin.peak));
   }
   return svg + "</svg>\n";
 }
@@ -94,8 +93,8 @@ static std::string drawPhases(const std::vector<Bin> &bins) {
     const auto end =
         std::find_if(first, bins.end(), [&](const Bin &bin) { return bin.phase != first->phase; });
     const std::string name = escapeHtml(first->phase);
-    html += concat("<div style='flex:", end - first, "'><span title='", name, "'><b>", name,
-                   "</b></span></div>");
+    html += strFormat("<div style='flex:{}'><span title='{}'><b>{}</b></span></div>", end - first,
+                      name, name);
     first = end;
   }
   return html + "</div>\n";
@@ -105,8 +104,8 @@ static std::string drawByteAxis(Scale scale) {
   const auto step = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(scale.top / 6)));
   std::string html;
   for (int64_t tick = 0; tick <= static_cast<int64_t>(scale.top / step); ++tick)
-    html += concat("<div class='level'", scale.at(tick * step), "><span>",
-                   tick ? formatBytes(tick * step) : "0", "</span></div>\n");
+    html += strFormat("<div class='level'{}><span>{}</span></div>\n", scale.at(tick * step),
+                      tick ? formatBytes(tick * step) : "0");
   return html;
 }
 
@@ -120,12 +119,11 @@ static std::string drawTimeAxis(double seconds) {
   std::string html;
   // A label at the very end would hang out of the chart.
   for (int tick = 0; tick * step < 0.97 * seconds; ++tick)
-    html += concat("<span class='tick' style='left:", formatPercent(tick * step, seconds, 2), "'>",
-                   tick * step * (brief ? 1e3 : 1),
-                   tick == 0 ? ""
-                   : brief   ? " ms"
-                             : " s",
-                   "</span>");
+    html += strFormat("<span class='tick' style='left:{}'>{:g}{}</span>",
+                      formatPercent(tick * step, seconds, 2), tick * step * (brief ? 1e3 : 1),
+                      tick == 0 ? ""
+                      : brief   ? " ms"
+                                : " s");
   return html + "\n";
 }
 
@@ -135,8 +133,8 @@ static std::string drawLegend(const MemoryChart &chart) {
   std::string html = "<div class='legend'>";
   for (const MemoryChart::Band &band : bands)
     if (band.bytes > 0)
-      html += concat("<span><i class='swatch ", band.cssClass, "'></i>", escapeHtml(band.name),
-                     "</span>");
+      html += strFormat("<span><i class='swatch {}'></i>{}</span>", band.cssClass,
+                        escapeHtml(band.name));
   return html + "</div>\n";
 }
 
@@ -149,16 +147,17 @@ std::string MemoryChart::render() const {
   const Scale scale{1.14 * std::max({total, budgetShown ? *budget : 0, int64_t{1}})};
   const std::vector<Bin> bins = makeBins(*this);
 
-  std::string html = concat("<div class='plot'>\n", drawByteAxis(scale),
-                            drawAreas(*this, bins, scale), drawPhases(bins), drawTimeAxis(seconds));
+  std::string html =
+      strFormat("<div class='plot'>\n{}{}{}{}", drawByteAxis(scale), drawAreas(*this, bins, scale),
+                drawPhases(bins), drawTimeAxis(seconds));
   if (budgetShown)
-    html += concat("<div class='budget", total > *budget ? " over'" : "'",
-                   scale.at(std::max<int64_t>(*budget, 0)), "><span>budget ", formatBytes(*budget),
-                   "</span></div>\n");
+    html += strFormat("<div class='budget{}{}><span>budget {}</span></div>\n",
+                      total > *budget ? " over'" : "'", scale.at(std::max<int64_t>(*budget, 0)),
+                      formatBytes(*budget));
   else if (budget)
     html +=
-        concat("<div class='budget far'><span>↑ budget ", formatBytes(*budget), "</span></div>\n");
-  return concat(html, "</div>\n", drawLegend(*this));
+        strFormat("<div class='budget far'><span>↑ budget {}</span></div>\n", formatBytes(*budget));
+  return strFormat("{}</div>\n{}", html, drawLegend(*this));
 }
 
 std::string_view memoryChartStyle() {
@@ -201,7 +200,7 @@ std::string escapeHtml(std::string_view text) {
 }
 
 std::string formatPercent(double part, double whole, int digits) {
-  return concat(std::fixed, std::setprecision(digits), whole > 0 ? 100 * part / whole : 0, "%");
+  return strFormat("{:.{}f}%", whole > 0 ? 100 * part / whole : 0, digits);
 }
 
 } // namespace gptc

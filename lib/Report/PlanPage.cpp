@@ -173,8 +173,8 @@ tr + tr { border-top: 1px solid var(--line) }
 // Markup. These take HTML, so the plan's text is escaped where it is read.
 
 static std::string tag(const char *name, const std::string &html, const std::string &classes = "") {
-  return concat("<", name, classes.empty() ? "" : " class='" + classes + "'", ">", html, "</", name,
-                ">");
+  return strFormat("<{}{}>{}</{}>", name, classes.empty() ? "" : " class='" + classes + "'", html,
+                   name);
 }
 
 static std::string row(const std::vector<std::string> &cells, const char *cellTag = "td") {
@@ -204,14 +204,14 @@ static std::string columns(const std::string &wide, const std::string &narrow) {
 }
 
 static std::string bar(double part, double whole) {
-  return concat("<div class='bar'><div style='width:", formatPercent(part, whole),
-                "'></div></div>");
+  return strFormat("<div class='bar'><div style='width:{}'></div></div>",
+                   formatPercent(part, whole));
 }
 
 static std::string size(int64_t bytes) {
   if (bytes == 0)
     return "–";
-  return concat("<span title='", formatCount(bytes, "byte"), "'>", formatBytes(bytes), "</span>");
+  return strFormat("<span title='{}'>{}</span>", formatCount(bytes, "byte"), formatBytes(bytes));
 }
 
 static std::string duration(double seconds) {
@@ -236,7 +236,7 @@ static std::vector<Space> spaces(Fields plan) {
 }
 
 static std::string memoryName(Fields plan, const Space &space) {
-  return onCpu(plan) ? "Memory" : concat(space.name, " memory");
+  return onCpu(plan) ? "Memory" : strFormat("{} memory", space.name);
 }
 
 static std::string estimatedFor(Fields plan) {
@@ -249,11 +249,10 @@ static std::string header(Fields plan, const std::string &title) {
   const std::string verdict = !plan.flag("fits") ? tag("span", "✗ Does not fit", "verdict over")
                               : bounded          ? tag("span", "✓ Fits", "verdict")
                                                  : tag("span", "No budget", "verdict unknown");
-  const std::string facts =
-      concat(formatCount(plan.integer("parameters"), "parameter"), " in ", plan.html("precision"),
-             " on ", formatCount(plan.integer("devices"), onCpu(plan) ? "rank" : "device"),
-             ". Memory is each rank's. All times are estimates for ", estimatedFor(plan),
-             ", not measurements.");
+  const std::string facts = strFormat(
+      "{} in {} on {}. Memory is each rank's. All times are estimates for {}, not measurements.",
+      formatCount(plan.integer("parameters"), "parameter"), plan.html("precision"),
+      formatCount(plan.integer("devices"), onCpu(plan) ? "rank" : "device"), estimatedFor(plan));
   return tag("header",
              tag("div", tag("h1", title) + verdict) + tag("p", plan.html("layout")) + note(facts)) +
          "\n";
@@ -286,17 +285,17 @@ static std::string tiles(Fields plan) {
                              : note("the budget is unknown")),
                  plan.integer(space.shortfall) > 0 ? "over" : "");
   }
-  html += card("Estimated step",
-               tag("strong", duration(stepSeconds(plan))) +
-                   note(concat("micro-batch ", formatCount(plan.integer("micro_batch")),
-                               " × accumulation ", formatCount(plan.integer("accumulation")))));
+  html += card("Estimated step", tag("strong", duration(stepSeconds(plan))) +
+                                     note(strFormat("micro-batch {} × accumulation {}",
+                                                    formatCount(plan.integer("micro_batch")),
+                                                    formatCount(plan.integer("accumulation")))));
   const Forecast::Range rate =
       Forecast::ofRate(plan.fields("estimates").number("tokens_per_second"));
   const int64_t ranks = plan.integer("devices");
   html +=
       card("Estimated tokens/s",
            tag("strong", rate.describe()) +
-               note(ranks > 1 ? concat("on all ", formatCount(ranks), " ranks") : "on one rank"));
+               note(ranks > 1 ? strFormat("on all {} ranks", formatCount(ranks)) : "on one rank"));
   return tag("div", html, "tiles") + "\n";
 }
 
@@ -355,18 +354,19 @@ static std::string memoryByKind(Fields plan) {
   if (offloads(plan))
     rows += line("", [](const Space &space) { return space.name; }, "th");
   for (const Kind &kind : memoryKinds)
-    rows += line(tag("i", "", concat("swatch ", kind.key)) + kind.name, [&](const Space &space) {
-      return size(plan.fields(space.byKind).integer(kind.key));
-    });
+    rows +=
+        line(tag("i", "", strFormat("swatch {}", kind.key)) + kind.name,
+             [&](const Space &space) { return size(plan.fields(space.byKind).integer(kind.key)); });
   rows += line(tag("b", "total"),
                [&](const Space &space) { return tag("b", size(plan.integer(space.bytes))); });
 
   const int64_t live = plan.integer("live_bytes");
-  std::string packing = concat(offloads(plan) ? "On the device, at most " : "At most ", size(live),
-                               " is live at once; packing adds ",
-                               formatPercent(plan.integer(device.bytes) - live, live), ".");
+  std::string packing =
+      strFormat("{}{} is live at once; packing adds {}.",
+                offloads(plan) ? "On the device, at most " : "At most ", size(live),
+                formatPercent(plan.integer(device.bytes) - live, live));
   if (const int64_t reserve = plan.integer("driver_reserve_bytes"))
-    packing += concat(" The driver is allowed ", size(reserve), " besides.");
+    packing += strFormat(" The driver is allowed {} besides.", size(reserve));
   return card("Memory by kind", tag("table", rows) + note(packing));
 }
 
@@ -480,15 +480,14 @@ static std::string fusions(Fields plan) {
 std::string renderPlanPage(const llvm::json::Object &object, const std::string &title) {
   const Fields plan(&object);
   const std::string name = escapeHtml(title);
-  return concat("<!DOCTYPE html>\n<html lang='en'>\n<head>\n<meta charset='utf-8'>\n",
-                "<meta name='viewport' content='width=device-width, initial-scale=1'>\n",
-                "<link rel='icon' href='data:,'>\n", tag("title", name + " · gptc plan"),
-                "\n<style>", pageStyle, memoryChartStyle(), "</style>\n</head>\n<body>\n",
-                header(plan, name), shortfall(plan), tiles(plan),
-                columns(memoryOverTheStep(plan), memoryByKind(plan) + timeByKind(plan)),
-                runnersUp(plan),
-                tag("div", choices(plan) + settings(plan) + timeByKernel(plan), "details"),
-                fusions(plan), "</body>\n</html>\n");
+  return strFormat(
+      "<!DOCTYPE html>\n<html lang='en'>\n<head>\n<meta charset='utf-8'>\n<meta name='viewport' "
+      "content='width=device-width, initial-scale=1'>\n<link rel='icon' "
+      "href='data:,'>\n{}\n<style>{}{}</style>\n</head>\n<body>\n{}{}{}{}{}{}{}</body>\n</html>\n",
+      tag("title", name + " · gptc plan"), pageStyle, memoryChartStyle(), header(plan, name),
+      shortfall(plan), tiles(plan),
+      columns(memoryOverTheStep(plan), memoryByKind(plan) + timeByKind(plan)), runnersUp(plan),
+      tag("div", choices(plan) + settings(plan) + timeByKernel(plan), "details"), fusions(plan));
 }
 
 } // namespace gptc

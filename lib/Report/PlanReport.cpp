@@ -9,24 +9,24 @@
 #include "llvm/Support/JSON.h"
 
 #include <cmath>
-#include <iomanip>
 
 namespace gptc {
 namespace {
 
-std::string cell(const std::string &text) { return concat(std::right, std::setw(10), text, "  "); }
+std::string cell(const std::string &text) { return strFormat("{:>10}  ", text); }
 
 std::string describeFit(const Plan &plan) {
   const Target &target = plan.target;
   const std::string needed = formatBytes(plan.manifest.memory.total());
   const char *where = target.mesh.devices() > 1 ? " on each device" : "";
   if (plan.hostShortfall() && !plan.deviceShortfall())
-    return labelled("fits", "no: the host is ", formatBytes(plan.hostShortfall()), " short");
+    return labelled("fits",
+                    strFormat("no: the host is {} short", formatBytes(plan.hostShortfall())));
   if (!target.budget)
-    return labelled("fits", "unknown: it needs ", needed, where,
-                    "; set target.device or memory.budget");
-  return labelled("fits", plan.fits() ? "yes" : "no", ": it needs ", needed, " of ",
-                  formatBytes(*target.budget), where);
+    return labelled("fits", strFormat("unknown: it needs {}{}; set target.device or memory.budget",
+                                      needed, where));
+  return labelled("fits", strFormat("{}: it needs {} of {}{}", plan.fits() ? "yes" : "no", needed,
+                                    formatBytes(*target.budget), where));
 }
 
 std::string describeDuration(double seconds) {
@@ -43,10 +43,12 @@ std::string describeDeterminism(const Plan &plan) {
     return "";
   const long percent = std::lround(100 * determinismCost(plan));
   if (!plan.config[keys::train::deterministic])
-    return labelled("repeats", "no: train.deterministic is false, which gains ",
-                    percent ? concat("about ", percent, "% in speed") : "nothing here");
-  return labelled("repeats", "bit for bit; train.deterministic=false would ",
-                  percent ? concat("be about ", percent, "% faster") : "gain nothing here");
+    return labelled("repeats",
+                    strFormat("no: train.deterministic is false, which gains {}",
+                              percent ? strFormat("about {}% in speed", percent) : "nothing here"));
+  return labelled("repeats", strFormat("bit for bit; train.deterministic=false would {}",
+                                       percent ? strFormat("be about {}% faster", percent)
+                                               : "gain nothing here"));
 }
 
 std::string describeAnswer(const Plan &plan) {
@@ -54,20 +56,23 @@ std::string describeAnswer(const Plan &plan) {
   const std::string &gpu = plan.target.hardware.gpu;
   std::string text =
       describeFit(plan) +
-      labelled("speed", Forecast::ofRate(forecast.tokensPerSecond).describe(), " tokens/s",
-               plan.target.mesh.devices() > 1 ? " in all" : "", ": an estimate for ",
-               gpu.empty() ? "this kind of CPU" : "the " + gpu, ", not a measurement");
+      labelled("speed", strFormat("{} tokens/s{}: an estimate for {}, not a measurement",
+                                  Forecast::ofRate(forecast.tokensPerSecond).describe(),
+                                  plan.target.mesh.devices() > 1 ? " in all" : "",
+                                  gpu.empty() ? "this kind of CPU" : "the " + gpu));
   if (forecast.mfu)
-    text += labelled("MFU", Forecast::ofRate(100 * *forecast.mfu).describe(), "%; ",
-                     Forecast::ofRate(100 * *forecast.mfuFullAttention).describe(),
-                     "% if attention is counted in full");
+    text +=
+        labelled("MFU", strFormat("{}%; {}% if attention is counted in full",
+                                  Forecast::ofRate(100 * *forecast.mfu).describe(),
+                                  Forecast::ofRate(100 * *forecast.mfuFullAttention).describe()));
   if (forecast.steps)
-    text += labelled(
-        "run", describeDuration(*forecast.runSeconds),
-        forecast.gpuHours
-            ? concat(", or ", Forecast::ofTime(*forecast.gpuHours).describe(), " GPU-hours,")
-            : "",
-        " for ", formatCount(*forecast.steps, "step"));
+    text +=
+        labelled("run", strFormat("{}{} for {}", describeDuration(*forecast.runSeconds),
+                                  forecast.gpuHours
+                                      ? strFormat(", or {} GPU-hours,",
+                                                  Forecast::ofTime(*forecast.gpuHours).describe())
+                                      : "",
+                                  formatCount(*forecast.steps, "step")));
   else
     text += labelled("run", "unknown; give its length as train.steps or train.tokens");
   return text + labelled("checkpoint", formatBytes(forecast.checkpointBytes)) +
@@ -77,13 +82,15 @@ std::string describeAnswer(const Plan &plan) {
 std::string describeChoice(const Plan &plan) {
   const Manifest &manifest = plan.manifest;
   std::string text =
-      labelled("target", plan.config[keys::target::kind],
-               plan.config.has(keys::target::device) ? ", " + plan.config[keys::target::device]
-                                                     : "") +
+      labelled("target", strFormat("{}{}", plan.config[keys::target::kind],
+                                   plan.config.has(keys::target::device)
+                                       ? ", " + plan.config[keys::target::device]
+                                       : "")) +
       labelled("precision", nameOf(plan.target.precision)) +
       labelled("parameters", formatCount(manifest.parameters)) +
-      labelled("FLOPs", formatCount(manifest.flopsPerToken), " a token; ",
-               formatCount(manifest.flopsPerTokenFullAttention), " with full attention") +
+      labelled("FLOPs",
+               strFormat("{} a token; {} with full attention", formatCount(manifest.flopsPerToken),
+                         formatCount(manifest.flopsPerTokenFullAttention))) +
       labelled(plan.fits() ? "choice" : "closest",
                plan.strategy.describe(plan.target.mesh.devices())) +
       labelled("batch",
@@ -102,29 +109,31 @@ std::string describeKinds(const MemoryBreakdown &memory) {
                                     {"inputs and outputs", memory.inputsAndOutputs},
                                     {"scratch: activations and workspaces", memory.scratch}})
     if (bytes)
-      text += labelled("", cell(formatBytes(bytes)), name);
+      text += labelled("", strFormat("{}{}", cell(formatBytes(bytes)), name));
   return text;
 }
 
 std::string describeBudget(const char *label, int64_t budget, const std::string &source,
                            int64_t shortfall) {
-  return labelled(label, cell(formatBytes(budget)), source, ": ",
-                  shortfall ? "does not fit, by " + formatBytes(shortfall) : "fits");
+  return labelled(label,
+                  strFormat("{}{}: {}", cell(formatBytes(budget)), source,
+                            shortfall ? "does not fit, by " + formatBytes(shortfall) : "fits"));
 }
 
 std::string describeMemory(const Plan &plan) {
   const Target &target = plan.target;
   const bool several = target.mesh.devices() > 1;
-  std::string text = labelled("memory", cell(formatBytes(plan.manifest.memory.total())),
-                              several ? "on each device" : "in all") +
-                     describeKinds(plan.manifest.memory);
+  std::string text =
+      labelled("memory", strFormat("{}{}", cell(formatBytes(plan.manifest.memory.total())),
+                                   several ? "on each device" : "in all")) +
+      describeKinds(plan.manifest.memory);
   text += target.budget ? describeBudget("budget", *target.budget, target.budgetSource,
                                          plan.deviceShortfall())
                         : labelled("budget", "unknown; set target.device or memory.budget");
   if (target.backend() == Backend::Cpu)
     return text;
-  text += labelled("host", cell(formatBytes(plan.manifest.hostMemory.total())),
-                   several ? "pinned by each rank" : "pinned") +
+  text += labelled("host", strFormat("{}{}", cell(formatBytes(plan.manifest.hostMemory.total())),
+                                     several ? "pinned by each rank" : "pinned")) +
           describeKinds(plan.manifest.hostMemory);
   if (target.hostBudget)
     return text + describeBudget("host budget", *target.hostBudget, target.hostBudgetSource,
@@ -136,29 +145,33 @@ std::string describeMemory(const Plan &plan) {
 std::string describeTime(const Plan &plan) {
   const StepTime &time = plan.estimate.time;
   const std::string &gpu = plan.target.hardware.gpu;
-  std::string text = labelled("step", cell(formatDuration(time.total())), "by the cost model");
+  std::string text =
+      labelled("step", strFormat("{}by the cost model", cell(formatDuration(time.total()))));
   for (const auto &[name, seconds] : {std::pair{"compute", time.compute},
                                       {"memory traffic", time.memory},
                                       {"exposed communication", time.communication},
                                       {"exposed offloading", time.offload}})
     if (seconds > 0)
-      text += labelled("", cell(formatDuration(seconds)), name);
+      text += labelled("", strFormat("{}{}", cell(formatDuration(seconds)), name));
   if (gpu.empty())
     return text;
   const KernelCosts costs = plan.costs();
-  return text + labelled("floor", cell(formatDuration(costs.total().floorSeconds)),
-                         "at the peak rates, of which ", std::fixed, std::setprecision(1),
-                         100 * costs.memoryBoundShare(),
-                         "% is neither matrix products nor attention");
+  return text +
+         labelled(
+             "floor",
+             strFormat(
+                 "{}at the peak rates, of which {:.1f}% is neither matrix products nor attention",
+                 cell(formatDuration(costs.total().floorSeconds)), 100 * costs.memoryBoundShare()));
 }
 
 std::string describeAlternatives(const Plan &plan) {
   std::string text;
   const char *label = "runners-up";
   for (const StrategyCost &other : plan.runnersUp)
-    text += labelled(std::exchange(label, ""), cell(formatDuration(other.seconds)),
-                     cell(formatBytes(other.deviceBytes)),
-                     other.strategy.describe(plan.target.mesh.devices()));
+    text += labelled(std::exchange(label, ""),
+                     strFormat("{}{}{}", cell(formatDuration(other.seconds)),
+                               cell(formatBytes(other.deviceBytes)),
+                               other.strategy.describe(plan.target.mesh.devices())));
   label = "would fit";
   for (const std::string &remedy : plan.remedies)
     text += labelled(std::exchange(label, ""), remedy);
@@ -179,7 +192,7 @@ void writePage(const Plan &plan, const std::string &title, const Output &output)
   const llvm::json::Value data =
       llvm::cantFail(llvm::json::parse(reportAsJson(plan, PlanDetail::Page)));
   output.write(
-      concat(renderPlanPage(*data.getAsObject(), title), "<!-- ", output.seal(), " -->\n"));
+      strFormat("{}<!-- {} -->\n", renderPlanPage(*data.getAsObject(), title), output.seal()));
 }
 
 } // namespace gptc

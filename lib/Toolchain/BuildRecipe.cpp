@@ -27,7 +27,7 @@ BuildRecipe::BuildRecipe(const BuildTarget &target)
   case TargetKind::CudaEmulated:
     flags = {"-O1", "-DGPTC_EMULATED"};
     if (target.sm)
-      flags.push_back(concat("-DGPTC_EMULATED_SM=", target.sm));
+      flags.push_back(strFormat("-DGPTC_EMULATED_SM={}", target.sm));
     llvm::append_values(libraries, "gptc-host", "gptc-cuda", "gptc-emulator");
     packages.push_back(Package::BoostContext);
     break;
@@ -52,7 +52,7 @@ static const char *cmakeTargetOf(Package package) {
 std::string BuildRecipe::toCMake() const {
   std::vector<std::string> linked = libraries;
   llvm::append_range(linked, llvm::map_range(packages, cmakeTargetOf));
-  return concat("set(flags ", join(flags, " "), ")\nset(libraries ", join(linked, " "), ")\n");
+  return strFormat("set(flags {})\nset(libraries {})\n", join(flags, " "), join(linked, " "));
 }
 
 } // namespace gptc

@@ -27,7 +27,7 @@ CompilerCommand::CompilerCommand(const std::string &compiler)
 fs::path CompilerCommand::plainNameFor(const fs::path &other) {
   if (isPlain(other))
     return other;
-  fs::path link = folder / concat("folder-", words.size());
+  fs::path link = folder / strFormat("folder-{}", words.size());
   fs::create_directory_symlink(other, link);
   return link;
 }
@@ -36,22 +36,22 @@ void CompilerCommand::add(const CompilerWord &word) {
   using enum CompilerWord::Kind;
   if (word.kind == File) {
     words.push_back(
-        concat(word.flag, plainNameFor(word.path.parent_path()) / word.path.filename()));
+        strFormat("{}{}", word.flag, plainNameFor(word.path.parent_path()) / word.path.filename()));
   } else if (word.kind != RunPath || isPlain(word.path)) {
-    words.push_back(concat(word.flag, plainNameFor(word.path)));
+    words.push_back(strFormat("{}{}", word.flag, plainNameFor(word.path)));
   } else {
     // In a file of options, a backslash makes the next character stand for itself.
     std::string escaped;
-    for (const char each : concat(word.flag, word.path))
+    for (const char each : strFormat("{}{}", word.flag, word.path))
       escaped += {'\\', each};
-    const fs::path file = folder / concat("option-", words.size());
+    const fs::path file = folder / strFormat("option-{}", words.size());
     OutputFile(file).write(escaped);
-    words.push_back(concat("@", file));
+    words.push_back(strFormat("@{}", file));
   }
 }
 
 std::pair<bool, std::string> CompilerCommand::run() const {
-  const std::string log = folder / "log", temporary = concat("TMPDIR=", folder / "");
+  const std::string log = folder / "log", temporary = strFormat("TMPDIR={}", folder / "");
   std::vector<llvm::StringRef> environment{temporary};
   for (char **variable = environ; *variable; ++variable)
     if (!llvm::StringRef(*variable).starts_with("TMPDIR="))

@@ -34,9 +34,9 @@ bool isInstalled() { return isPresent(fromCommand(build::installedSources) / "ru
 fs::path sources() {
   fs::path folder = fromCommand(isInstalled() ? build::installedSources : build::checkout);
   if (!isPresent(folder / "runtime/train"))
-    throw InputError(concat(command(),
-                            " has been parted from its runtime; move its whole prefix or ",
-                            "checkout, or link to the command instead of copying it"));
+    throw InputError(strFormat("{} has been parted from its runtime; move its whole prefix or "
+                               "checkout, or link to the command instead of copying it",
+                               command()));
   return folder;
 }
 
@@ -48,8 +48,8 @@ fs::path headers(const char *name, const char *atBuild) {
 
 std::string stampOf(const fs::path &file) {
   std::error_code missing;
-  return concat(file, " ", fs::file_size(file, missing), " ",
-                fs::last_write_time(file, missing).time_since_epoch().count());
+  return strFormat("{} {} {}", file, fs::file_size(file, missing),
+                   fs::last_write_time(file, missing).time_since_epoch().count());
 }
 
 std::optional<fs::path> findLibrary(const fs::path &atBuild) {

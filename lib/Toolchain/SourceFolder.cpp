@@ -26,9 +26,8 @@ static std::string printRecipes(const ProgramSource &source, BuildTarget target)
   if (target.kind == TargetKind::Cpu)
     return heading + recipeFor(TargetKind::Cpu);
   const std::string emulated = recipeFor(TargetKind::CudaEmulated);
-  return concat(heading, "set(host_kernels ", source.hasHostKernels ? "ON" : "OFF",
-                ")\nif(GPTC_EMULATED)\n", emulated, "else()\n", recipeFor(TargetKind::Cuda),
-                "endif()\n");
+  return strFormat("{}set(host_kernels {})\nif(GPTC_EMULATED)\n{}else()\n{}endif()\n", heading,
+                   source.hasHostKernels ? "ON" : "OFF", emulated, recipeFor(TargetKind::Cuda));
 }
 
 static void fillSourceFolder(const ProgramSource &source, const BuildTarget &target,
@@ -47,6 +46,7 @@ static void fillSourceFolder(const ProgramSource &source, const BuildTarget &tar
     copyInto(root / "cmake/Emitted.cmake", folder / "CMakeLists.txt");
     copyInto(installation::headers("nlohmann", build::jsonHeaders),
              folder / "third_party/nlohmann");
+    copyInto(installation::headers("fmt", build::fmtHeaders), folder / "third_party/fmt");
     copyInto(installation::headers("xxhash.h", build::hashHeader), folder / "third_party/xxhash.h");
     if (target.kind == TargetKind::Cuda && *build::cudnnFrontend)
       for (const fs::path &part :
@@ -56,15 +56,15 @@ static void fillSourceFolder(const ProgramSource &source, const BuildTarget &tar
           copyInto(part, folder / "third_party/cudnn-frontend/include" / part.filename());
     fs::create_directories(program.parent_path());
   } catch (const fs::filesystem_error &error) {
-    throw RunError(concat("cannot write ", folder, ": ", error.code().message()));
+    throw RunError(strFormat("cannot write {}: {}", folder, error.code().message()));
   }
   writeFileAtomically(program, source.text);
   writeFileAtomically(folder / "programs/train.cmake", printRecipes(source, target));
   // What the project builds by default is what the configuration asked for.
-  std::string defaults = concat("set(GPTC_EMULATED_DEFAULT ",
-                                target.kind == TargetKind::CudaEmulated ? "ON" : "OFF", ")\n");
+  std::string defaults = strFormat("set(GPTC_EMULATED_DEFAULT {})\n",
+                                   target.kind == TargetKind::CudaEmulated ? "ON" : "OFF");
   if (target.sm)
-    defaults += concat("set(GPTC_ARCHITECTURE_DEFAULT ", target.sm, ")\n");
+    defaults += strFormat("set(GPTC_ARCHITECTURE_DEFAULT {})\n", target.sm);
   writeFileAtomically(folder / "cmake/Defaults.cmake", defaults);
 }
 

@@ -26,8 +26,8 @@ constexpr int defaultSm = 80;
 fs::path requireLibrary(const fs::path &atBuild, const char *package) {
   const std::optional<fs::path> found = installation::findLibrary(atBuild);
   if (!found)
-    throw InputError(concat(atBuild.filename(), " is missing; install ", package,
-                            ", or add its folder to LD_LIBRARY_PATH"));
+    throw InputError(strFormat("{} is missing; install {}, or add its folder to LD_LIBRARY_PATH",
+                               atBuild.filename(), package));
   return *found;
 }
 
@@ -44,9 +44,9 @@ fs::path inToolkit(const fs::path &atBuild, const char *part) {
 void requireBuiltFor(TargetKind kind, bool several) {
   const auto require = [](const char *found, const char *what, const char *remedy) {
     if (!*found)
-      throw InputError(concat("this gptc was built without ", what, "; install ", remedy, ", and ",
-                              installation::isInstalled() ? "build gptc" : "run scripts/build",
-                              " again"));
+      throw InputError(strFormat("this gptc was built without {}; install {}, and {} again", what,
+                                 remedy,
+                                 installation::isInstalled() ? "build gptc" : "run scripts/build"));
   };
   if (kind != TargetKind::Cpu)
     require(build::nvcc, "CUDA", "a CUDA toolkit (12 or later)");
@@ -66,9 +66,10 @@ void requireSameCuda(const std::string &nvcc) {
   const std::string banner = command.run().second;
   const std::string major = llvm::StringRef(banner).split("release ").second.split('.').first.str();
   if (major != build::cudaMajor)
-    throw InputError(concat(nvcc, major.empty() ? " does not say which CUDA it is" : " is CUDA ",
-                            major, ", but gptc was built with CUDA ", build::cudaMajor,
-                            "; name an nvcc of that version in GPTC_NVCC, or build gptc again"));
+    throw InputError(strFormat("{}{}{}, but gptc was built with CUDA {}; name an nvcc of that "
+                               "version in GPTC_NVCC, or build gptc again",
+                               nvcc, major.empty() ? " does not say which CUDA it is" : " is CUDA ",
+                               major, build::cudaMajor));
 }
 
 /// Holds back an interruption until the end of a scope, so that scratch files are removed first. A
@@ -126,8 +127,7 @@ Toolchain::Toolchain(const BuildTarget &target, bool sanitize, const std::string
     flags.emplace_back("-DGPTC_WITH_CUDNN");
   if (nvcc) {
     sm = target.sm ? target.sm : defaultSm;
-    flags.emplace_back(
-        concat("-gencode=arch=compute_", sm, ",code=[sm_", sm, ",compute_", sm, "]"));
+    flags.emplace_back(strFormat("-gencode=arch=compute_{},code=[sm_{},compute_{}]", sm, sm, sm));
     // nvcc's host compiler may be older than the one that built the runtime.
     if (*build::cxxLibrary)
       link(requireLibrary(build::cxxLibrary, "libstdc++"));
@@ -141,10 +141,10 @@ Toolchain::Toolchain(const BuildTarget &target, bool sanitize, const std::string
 
   for (const std::string &name : names) {
     libraries.emplace_back(
-        concat(installation::libraries(), "/lib", name, sanitize ? "-sanitized" : "", ".a"));
+        strFormat("{}/lib{}{}.a", installation::libraries(), name, sanitize ? "-sanitized" : ""));
     if (!fs::exists(libraries.back()))
-      throw InputError(concat(libraries.back(), " is missing; in a checkout, ",
-                              sanitize ? "scripts/test" : "scripts/build", " builds it"));
+      throw InputError(strFormat("{} is missing; in a checkout, {} builds it", libraries.back(),
+                                 sanitize ? "scripts/test" : "scripts/build"));
   }
   link(requireLibrary(build::pcre2, "PCRE2"));
   link(requireLibrary(build::utf8proc, "utf8proc"));
@@ -207,12 +207,12 @@ void Toolchain::build(const ProgramSource &source, const Output &executable) con
 
   if (const auto [built, words] = command.run(); !built) {
     if (words.find("Unsupported gpu architecture") != std::string::npos)
-      throw InputError(concat(compiler, " cannot compile for sm_", sm,
-                              "; change 'target.device', or", " build gptc with ",
-                              sm < defaultSm ? "CUDA 12" : "a newer CUDA"));
+      throw InputError(
+          strFormat("{} cannot compile for sm_{}; change 'target.device', or build gptc with {}",
+                    compiler, sm, sm < defaultSm ? "CUDA 12" : "a newer CUDA"));
     constexpr size_t shown = 4000;
-    throw RunError(concat(compiler, " could not build the program; '--emit source' writes it out\n",
-                          words.substr(0, shown)));
+    throw RunError(strFormat("{} could not build the program; '--emit source' writes it out\n{}",
+                             compiler, words.substr(0, shown)));
   }
   // The loader passes over whatever follows an executable's last section.
   AtomicFile file(executable.path());
@@ -237,7 +237,7 @@ std::string Toolchain::identity() const {
   lines.push_back(stampOf(compiler));
   llvm::append_range(lines, llvm::map_range(libraries, stampOf));
   for (const CompilerWord &word : llvm::concat<const CompilerWord>(flags, linkFlags))
-    lines.push_back(concat(word.flag, word.path));
+    lines.push_back(strFormat("{}{}", word.flag, word.path));
   lines.push_back(stampOf(installation::command()));
   return join(lines, "\n");
 }

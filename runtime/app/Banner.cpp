@@ -7,7 +7,6 @@
 #include "support/weights/SavedModel.h"
 
 #include <algorithm>
-#include <iomanip>
 #include <utility>
 
 namespace gptc {
@@ -19,7 +18,7 @@ std::string describeDropout(const Config &config) {
   for (const auto key : {keys::model::embdPdrop, keys::model::attnPdrop, keys::model::residPdrop,
                          keys::model::attentionDropout})
     if (config.has(key) && config[key] > 0)
-      rates.push_back(concat(key, " ", config[key]));
+      rates.push_back(strFormat("{} {:g}", key, config[key]));
   return labelled("dropout", rates.empty() ? "none" : join(rates, ", "));
 }
 
@@ -27,22 +26,22 @@ std::string describeModel(const Config &config, const Manifest &manifest) {
   const bool graph = config.has(keys::model::graph);
   const std::string form =
       graph ? config[keys::model::graph]
-            : concat(config[keys::model::modelType], ", ",
-                     formatCount(config[keys::model::numHiddenLayers], "layer"), ", ",
-                     formatCount(config[keys::model::numAttentionHeads], "head"), ", width ",
-                     config[keys::model::hiddenSize], ", MLP ",
-                     config[keys::model::intermediateSize]);
-  std::string text = labelled("model", form, ", vocabulary ", config[keys::model::vocabSize], ": ",
-                              formatCount(manifest.parameters, "parameter")) +
-                     (graph ? "" : describeDropout(config));
+            : strFormat("{}, {}, {}, width {}, MLP {}", config[keys::model::modelType],
+                        formatCount(config[keys::model::numHiddenLayers], "layer"),
+                        formatCount(config[keys::model::numAttentionHeads], "head"),
+                        config[keys::model::hiddenSize], config[keys::model::intermediateSize]);
+  std::string text =
+      labelled("model", strFormat("{}, vocabulary {}: {}", form, config[keys::model::vocabSize],
+                                  formatCount(manifest.parameters, "parameter"))) +
+      (graph ? "" : describeDropout(config));
   if (!loadsWeights(config))
-    return text + labelled("weights", "random, seed ", config[keys::train::seed]);
+    return text + labelled("weights", strFormat("random, seed {}", config[keys::train::seed]));
   text += labelled("weights", config[keys::model::from]);
   if (!isPresent(config[keys::model::from])) // A resumed run no longer needs it.
     return text;
   for (const Config::Difference &difference : config.differencesFromSource())
-    text += labelled("", "were saved with ", difference.key, " ", difference.there,
-                     "; this run uses ", difference.here);
+    text += labelled("", strFormat("were saved with {} {}; this run uses {}", difference.key,
+                                   difference.there, difference.here));
   return text;
 }
 
@@ -50,11 +49,12 @@ std::string describeTokenizer(const Config &config, const Corpus &corpus) {
   if (!corpus.tokenizer)
     return labelled("tokenizer", "none, so sampling takes and prints ids");
   const int64_t size = corpus.tokenizer->size(), vocabulary = config[keys::model::vocabSize];
-  std::string text =
-      labelled("tokenizer", corpus.tokenizer->kind(), ", ", formatCount(size, "token"));
+  std::string text = labelled(
+      "tokenizer", strFormat("{}, {}", corpus.tokenizer->kind(), formatCount(size, "token")));
   if (size > vocabulary)
-    text += labelled("", "the model has the first ", formatCount(vocabulary),
-                     " of them, and data with any other is refused");
+    text += labelled(
+        "", strFormat("the model has the first {} of them, and data with any other is refused",
+                      formatCount(vocabulary)));
   return text;
 }
 
@@ -69,7 +69,7 @@ std::string describeSet(std::string_view label, std::vector<std::string> summary
 }
 
 std::string describeShare(int64_t taken, int64_t all) {
-  return concat(taken == all ? "all" : formatCount(taken) + " of them", " evaluated");
+  return strFormat("{} evaluated", taken == all ? "all" : formatCount(taken) + " of them");
 }
 
 std::string describeData(const Config &config, const Corpus &corpus, const Trainer &trainer) {
@@ -80,18 +80,20 @@ std::string describeData(const Config &config, const Corpus &corpus, const Train
                       ", " + config[keys::data::order]);
   if (config[keys::model::vocabSize] > UINT16_MAX + 1 &&
       std::ranges::count(corpus.train.sources, DataFormat::NanoGpt, &Dataset::Source::format) > 0)
-    text += labelled("", "warning: a uint16 file holds only the first 65,536 ids, so a smaller"
-                         " 'model.vocab_size' would be faster");
+    text += labelled("", "warning: a uint16 file holds only the first 65,536 ids, so a smaller "
+                         "'model.vocab_size' would be faster");
   if (config.has(keys::data::ignoreToken))
-    text += labelled("", "targets with id ", config[keys::data::ignoreToken], " are not counted");
+    text += labelled(
+        "", strFormat("targets with id {} are not counted", config[keys::data::ignoreToken]));
   if (corpus.validation)
-    text += describeSet(
-        "validation", summarize(*corpus.validation, sequence),
-        concat("; ",
-               describeShare(trainer.evaluationSamples(), corpus.validation->sampleCount(sequence)),
-               every == 0   ? " at the start and the end"
-               : every == 1 ? " after each step"
-                            : concat(" every ", formatCount(every, "step"))));
+    text +=
+        describeSet("validation", summarize(*corpus.validation, sequence),
+                    strFormat("; {}{}",
+                              describeShare(trainer.evaluationSamples(),
+                                            corpus.validation->sampleCount(sequence)),
+                              every == 0   ? " at the start and the end"
+                              : every == 1 ? " after each step"
+                                           : strFormat(" every {}", formatCount(every, "step"))));
   else
     text += labelled("validation", "none");
   if (corpus.test)
@@ -105,9 +107,9 @@ std::string describeSteps(const Config &config, const Executor &executor, const 
   const double epochs =
       static_cast<double>(steps * batch) / static_cast<double>(trainer.samplesPerEpoch());
   return labelled("batch", manifest.describeBatch(batch, executor.mesh())) +
-         labelled("length", formatCount(steps, "step"), " = ",
-                  formatCount(steps * batch * manifest.sequence, "token"), " = ", std::fixed,
-                  std::setprecision(2), epochs, " epochs") +
+         labelled("length",
+                  strFormat("{} = {} = {:.2f} epochs", formatCount(steps, "step"),
+                            formatCount(steps * batch * manifest.sequence, "token"), epochs)) +
          (config[keys::checkpoint::enabled]
               ? ""
               : labelled("saving",
@@ -118,9 +120,10 @@ std::string describeOptimizer(const Config &config) {
   const double clip = config[keys::optimizer::clip];
   const double warmup = config[keys::optimizer::warmupSteps];
   const bool neverPeaks = warmup > 0 && warmup >= static_cast<double>(config[keys::train::steps]);
-  return labelled("optimizer", OptimizerScalars(config).description,
-                  config[keys::optimizer::decayVectors] ? " on every tensor, " : ", ",
-                  clip > 0 ? concat("clip ", clip) : "no clipping") +
+  return labelled("optimizer",
+                  strFormat("{}{}{}", OptimizerScalars(config).description,
+                            config[keys::optimizer::decayVectors] ? " on every tensor, " : ", ",
+                            clip > 0 ? strFormat("clip {:g}", clip) : "no clipping")) +
          labelled("rate", Schedule(config).describe()) +
          (neverPeaks ? labelled("", "warning: the run ends before its warm-up does") : "");
 }
@@ -129,33 +132,37 @@ std::string describePrecision(const Config &config) {
   const std::string precision =
       config.has(keys::train::precision) ? config[keys::train::precision] : "fp32";
   if (precision == "fp32")
-    return labelled("precision", "fp32",
-                    config[keys::train::tf32] && !config.is(keys::target::kind, "cpu")
-                        ? ", with TF32 in matrix products"
-                        : "");
+    return labelled("precision", strFormat("fp32{}", config[keys::train::tf32] &&
+                                                             !config.is(keys::target::kind, "cpu")
+                                                         ? ", with TF32 in matrix products"
+                                                         : ""));
   if (config.is(keys::target::kind, "cpu"))
-    return labelled("precision", "the CPU computes in fp32, although ", precision,
-                    " was asked for");
+    return labelled("precision",
+                    strFormat("the CPU computes in fp32, although {} was asked for", precision));
   std::string text =
-      labelled("precision", precision, " activations; fp32 master weights, gradients and moments");
+      labelled("precision",
+               strFormat("{} activations; fp32 master weights, gradients and moments", precision));
   if (precision == "fp16")
-    text += labelled("", "loss scale ", config[keys::train::lossScaleInitial], ", doubled after ",
-                     formatCount(config[keys::train::lossScaleWindow], "clean step"), ", at least ",
-                     config[keys::train::lossScaleMin]);
+    text += labelled("", strFormat("loss scale {:g}, doubled after {}, at least {:g}",
+                                   config[keys::train::lossScaleInitial],
+                                   formatCount(config[keys::train::lossScaleWindow], "clean step"),
+                                   config[keys::train::lossScaleMin]));
   return text;
 }
 
 std::string describeMemory(const MemoryBreakdown &memory, std::string_view where) {
-  return concat(formatBytes(memory.total()), where, " = parameters ",
-                formatBytes(memory.parameters), " + gradients ", formatBytes(memory.gradients),
-                " + optimizer ", formatBytes(memory.optimizer), " + inputs and outputs ",
-                formatBytes(memory.inputsAndOutputs), " + scratch ", formatBytes(memory.scratch));
+  return strFormat(
+      "{}{} = parameters {} + gradients {} + optimizer {} + inputs and outputs {} + scratch {}",
+      formatBytes(memory.total()), where, formatBytes(memory.parameters),
+      formatBytes(memory.gradients), formatBytes(memory.optimizer),
+      formatBytes(memory.inputsAndOutputs), formatBytes(memory.scratch));
 }
 
 std::string describeProgram(const Config &config, const Executor &executor) {
   const bool several = executor.mesh().devices() > 1;
   std::string text =
-      labelled("target", config[keys::target::kind], ": ", executor.device().describe()) +
+      labelled("target",
+               strFormat("{}: {}", config[keys::target::kind], executor.device().describe())) +
       describePrecision(config) +
       labelled("memory",
                describeMemory(executor.manifest().memory, several ? " on each device" : ""));
@@ -164,7 +171,8 @@ std::string describeProgram(const Config &config, const Executor &executor) {
     text += labelled("", describeMemory(host, several ? " pinned on the host for each rank"
                                                       : " pinned on the host"));
   if (config[keys::debug::separateBuffers])
-    text += labelled("", "allocated as separate buffers: ", formatBytes(executor.allocatedBytes()));
+    text += labelled(
+        "", strFormat("allocated as separate buffers: {}", formatBytes(executor.allocatedBytes())));
 
   const char *label = "compiler";
   for (const std::string &choice : executor.manifest().choices)
@@ -174,12 +182,11 @@ std::string describeProgram(const Config &config, const Executor &executor) {
                                       ? "one CUDA graph for each micro-batch"
                                       : "kernel by kernel ('cuda.graphs' is off), which is slower");
   if (!config.is(keys::target::kind, "cpu") && !config[keys::train::deterministic])
-    text +=
-        labelled("repeating", "'train.deterministic' is false, so attention may use atomic sums,"
-                              " and two runs may differ in their last bits");
+    text += labelled("repeating", "'train.deterministic' is false, so attention may use atomic "
+                                  "sums, and two runs may differ in their last bits");
   label = "kernels";
   for (const auto &[choice, kernels] : executor.kernelChoices())
-    text += labelled(std::exchange(label, ""), kernels, " ", choice);
+    text += labelled(std::exchange(label, ""), strFormat("{} {}", kernels, choice));
   for (const std::string &note : executor.trials().notes)
     text += labelled("", note);
   return text;

@@ -18,11 +18,10 @@ namespace gptc {
 namespace {
 
 void printHelp(const std::string &name, std::FILE *output) {
-  const std::string text = concat(
-      "usage: ", name,
-      " --out RUN [--set KEY=VALUE]... [--allow-change KEY]... [--profile FILE]\n       ", name,
-      " sample MODEL --prompt TEXT [--tokens N] [--temperature X] [--top-k K] [--seed N]\n       ",
-      name, R"( eval MODEL --data FILE [--tokens N] [--json]
+  const std::string text =
+      strFormat(R"(usage: {} --out RUN [--set KEY=VALUE]... [--allow-change KEY]... [--profile FILE]
+       {} sample MODEL --prompt TEXT [--tokens N] [--temperature X] [--top-k K] [--seed N]
+       {} eval MODEL --data FILE [--tokens N] [--json]
 
 Trains the model that gptc compiled into this executable, or resumes its run. MODEL is a run, a
 checkpoint or a Hugging Face folder of that same model.
@@ -41,15 +40,14 @@ An executable for several devices starts its own ranks, or is one rank under a l
   --force             lets --profile and debug.gradients replace any file
   --tokenizer T       byte, or the path of tokenizer files, in place of the model's own
   --prompt TEXT       what to continue; token ids if there is no tokenizer
-  --tokens N          how many to generate (default )",
-      SampleRequest::defaultTokens, R"(), or to evaluate (default all)
-  --temperature X     0 is greedy (default )",
-      SampleRequest::defaultTemperature, R"()
+  --tokens N          how many to generate (default {}), or to evaluate (default all)
+  --temperature X     0 is greedy (default {:g})
   --top-k K           draws only from the K likeliest tokens
   --seed N            of the draws (default train.seed)
 
 Exit status: 0 done, 1 failed while running, 2 bad input, 75 stopped early with a checkpoint saved.
-)");
+)",
+                name, name, name, SampleRequest::defaultTokens, SampleRequest::defaultTemperature);
   std::fputs(text.c_str(), output);
 }
 
@@ -65,9 +63,9 @@ Config chooseConfig(const Program &program, const Arguments &arguments) {
         json->starts_with('@') ? readResolvedConfiguration(json->substr(1)) : *json, "--config");
     for (const Config::Difference &difference : config.differences(compiled))
       if (difference.compileTime)
-        throw InputError(concat("--config: '", difference.key, "' is ", difference.here,
-                                ", but this executable was compiled with ", difference.there,
-                                "; compile again"));
+        throw InputError(strFormat(
+            "--config: '{}' is {}, but this executable was compiled with {}; compile again",
+            difference.key, difference.here, difference.there));
   }
   return config.withRunTimeAssignments(arguments.values("--set"));
 }
@@ -76,7 +74,7 @@ RankCommand trainCommand(const Program &program, const Arguments &arguments) {
   if (!arguments.positionals().empty()) {
     const std::string &word = arguments.positionals().front();
     throw InputError(
-        concat("unexpected argument '", word, "'", didYouMean(word, {"sample", "eval"})));
+        strFormat("unexpected argument '{}'{}", word, didYouMean(word, {"sample", "eval"})));
   }
   const TrainRequest request = TrainRequest::from(arguments);
   checkAllowedChanges(request.allowedChanges);
@@ -99,16 +97,16 @@ Config configFor(const ModelRequest &model, const Program &program, const Argume
   for (const Config::Difference &difference :
        config.withAssignments({&from, 1}).differencesFromSource())
     if (difference.compileTime)
-      throw InputError(concat(model.source, " has '", difference.key, "' ", difference.there,
-                              ", but this executable has ", difference.here,
-                              "; use gptc, which compiles the right one"));
+      throw InputError(strFormat(
+          "{} has '{}' {}, but this executable has {}; use gptc, which compiles the right one",
+          model.source, difference.key, difference.there, difference.here));
   return config;
 }
 
 RankCommand sampleCommand(const Program &program, const Arguments &arguments) {
   const SampleRequest request(arguments);
   const Config config = configFor(request.model, program, arguments);
-  return {concat("sample ", formatCount(request.tokens, "token"), " after '", request.prompt, "'"),
+  return {strFormat("sample {} after '{}'", formatCount(request.tokens, "token"), request.prompt),
           config,
           {Entry::Logits},
           [=](Executor &executor, std::FILE *output) {
@@ -120,7 +118,7 @@ RankCommand sampleCommand(const Program &program, const Arguments &arguments) {
 RankCommand evalCommand(const Program &program, const Arguments &arguments) {
   const EvalRequest request(arguments);
   const Config config = configFor(request.model, program, arguments);
-  return {concat("eval of up to ", formatCount(request.mostTokens, "token")),
+  return {strFormat("eval of up to {}", formatCount(request.mostTokens, "token")),
           config,
           {Entry::Eval},
           [=](Executor &executor, std::FILE *output) {

@@ -28,7 +28,7 @@ void evaluateModel(Executor &executor, const Config &config, const EvalRequest &
                      " data.ignore_token=null");
   const double perplexity = std::exp(loss);
   if (!std::isfinite(perplexity))
-    throw RunError(concat("the loss is ", loss, ", so the perplexity is not finite"));
+    throw RunError(strFormat("the loss is {:g}, so the perplexity is not finite", loss));
   if (request.json)
     std::fprintf(output,
                  "{\"loss\": %.17g, \"perplexity\": %.17g, \"targets\": %" PRId64

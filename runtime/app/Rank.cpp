@@ -112,7 +112,7 @@ int launchRanks(const Program &program, const Config &config,
   if (configArgument && text.size() > longestInline) {
     const std::filesystem::path file = folder.emplace("gptc-ranks") / runFiles::config;
     OutputFile(file).write(text);
-    text = concat("@", file);
+    text = strFormat("@{}", file);
   }
   std::vector<std::string> words(arguments.begin(), arguments.end());
   for (size_t index = 0; configArgument && index < words.size(); ++index) {

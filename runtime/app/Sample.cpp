@@ -85,7 +85,7 @@ void sample(Executor &executor, const Config &config, const SampleRequest &reque
     context.push_back(drawToken(candidates, request.temperature, draw));
     // Ranks on unlike machines could round their way to different tokens.
     executor.job().broadcast(&context.back(), sizeof(int32_t));
-    print(tokenizer ? tokenizer->decode(context.back()) : concat(" ", context.back()));
+    print(tokenizer ? tokenizer->decode(context.back()) : strFormat(" {}", context.back()));
   }
   print("\n");
 }

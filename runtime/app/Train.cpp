@@ -44,8 +44,8 @@ private:
                                    const char *kind) const;
   void saveFirstGradients(Trainer &trainer, const std::optional<Output> &output) const;
 
-  void say(const auto &...parts) const {
-    std::fputs(concat(parts..., "\n").c_str(), console);
+  void say(const std::string &line) const {
+    std::fputs((line + "\n").c_str(), console);
     std::fflush(console);
   }
 
@@ -64,30 +64,32 @@ int TrainingJob::train() {
   checkRunSettings(config);
   const History history = holdsRun() ? openFolder() : History();
   if (request.checkpoint && !history.exists())
-    throw InputError(concat("--checkpoint ", *request.checkpoint, ": ", run,
-                            " holds no run to resume; give --out the run's folder"));
+    throw InputError(
+        strFormat("--checkpoint {}: {} holds no run to resume; give --out the run's folder",
+                  *request.checkpoint, run));
   const Corpus corpus = loadCorpus(history);
   const History::Continuation next = history.continueWith(
       config, fingerprintsOf(corpus), corpus.train.sampleCount(executor.manifest().sequence),
       request.allowedChanges);
   for (const auto &[key, fingerprint] : next.fingerprints)
-    requireSame(job, concat("the fingerprint of '", key, "'"), fingerprint);
+    requireSame(job, strFormat("the fingerprint of '{}'", key), fingerprint);
   config = next.config;
   if (next.stepsDone) {
     const int64_t steps = config[keys::train::steps];
-    say(run, " already holds this run, ",
-        *next.stepsDone == steps
-            ? concat("at step ", formatCount(steps), " of ", formatCount(steps))
-            : concat("at step ", formatCount(*next.stepsDone), ", which is beyond the ",
-                     formatCount(steps, "step"), " asked for"),
-        "; nothing to do", request.trace.empty() ? "" : ", and so nothing to profile",
-        next.changes.empty() ? "" : "; to go on with the change, make the run longer");
+    say(strFormat("{} already holds this run, {}; nothing to do{}{}", run,
+                  *next.stepsDone == steps
+                      ? strFormat("at step {} of {}", formatCount(steps), formatCount(steps))
+                      : strFormat("at step {}, which is beyond the {} asked for",
+                                  formatCount(*next.stepsDone), formatCount(steps, "step")),
+                  request.trace.empty() ? "" : ", and so nothing to profile",
+                  next.changes.empty() ? "" : "; to go on with the change, make the run longer"));
     return 0;
   }
   const bool saves = config[keys::checkpoint::enabled];
   if (!saves && history.exists())
-    throw InputError(concat(run, " holds saved weights, which would fall behind the run while",
-                            " 'checkpoint.enabled' is false; set it to true, or use a new folder"));
+    throw InputError(strFormat("{} holds saved weights, which would fall behind the run while "
+                               "'checkpoint.enabled' is false; set it to true, or use a new folder",
+                               run));
   if (!request.trace.empty() && config[keys::train::steps] == 0)
     throw InputError("--profile needs a step to time; raise 'train.steps'");
   const std::optional<Output> trace =
@@ -118,7 +120,8 @@ int TrainingJob::train() {
 
   const std::string banner = first ? makeBanner(config, corpus, executor, trainer) : "";
   if (!lock && openFolder().exists())
-    throw InputError(concat(run, " has just been used by another job; start again to resume it"));
+    throw InputError(
+        strFormat("{} has just been used by another job; start again to resume it", run));
   say(banner);
   if (first)
     prepareFolder(corpus, next);
@@ -132,24 +135,24 @@ int TrainingJob::train() {
   if (!Loop(executor, config, trainer, stopper, checkpoints, run, next.checkpoint.has_value(),
             !request.trace.empty(), trace, console)
            .run()) {
-    say("stopped after ", formatDuration(stopwatch.seconds()),
-        !saves               ? nothingSaved
-        : request.checkpoint ? "; the same command without --checkpoint resumes the run"
-                             : "; the same command resumes the run");
+    say(strFormat("stopped after {}{}", formatDuration(stopwatch.seconds()),
+                  !saves               ? nothingSaved
+                  : request.checkpoint ? "; the same command without --checkpoint resumes the run"
+                                       : "; the same command resumes the run"));
     return stoppedStatus;
   }
   if (!saves) {
-    say("finished in ", formatDuration(stopwatch.seconds()), nothingSaved);
+    say(strFormat("finished in {}{}", formatDuration(stopwatch.seconds()), nothingSaved));
     return 0;
   }
   TensorMetadata metadata = next.fingerprints;
-  metadata[finishedStepKey] = concat(trainer.position().steps);
+  metadata[finishedStepKey] = strFormat("{}", trainer.position().steps);
   saveStates(executor, weightTensors(executor.manifest()),
              first ? std::optional(Output("the run's", run / runFiles::weights, "weights", false))
                    : std::nullopt,
              metadata);
-  say("finished in ", formatDuration(stopwatch.seconds()), "; the weights are in ",
-      run / runFiles::weights);
+  say(strFormat("finished in {}; the weights are in {}", formatDuration(stopwatch.seconds()),
+                run / runFiles::weights));
   return 0;
 }
 
@@ -186,13 +189,14 @@ void TrainingJob::prepareFolder(const Corpus &corpus, const History::Continuatio
     choices.save(run / runFiles::choices);
 
   if (next.checkpoint)
-    say("resuming at step ", formatCount(next.checkpoint->position.steps), ", from ",
-        next.checkpoint->folder, renamed.empty() ? "" : ", and keeping ", join(renamed, ", "));
+    say(strFormat("resuming at step {}, from {}{}{}", formatCount(next.checkpoint->position.steps),
+                  next.checkpoint->folder, renamed.empty() ? "" : ", and keeping ",
+                  join(renamed, ", ")));
   else if (!renamed.empty())
-    say(run, " held an unfinished run with no checkpoint; starting again, and keeping ",
-        join(renamed, ", "));
+    say(strFormat("{} held an unfinished run with no checkpoint; starting again, and keeping {}",
+                  run, join(renamed, ", ")));
   for (const std::string &change : next.changes)
-    say("changed: ", change);
+    say(strFormat("changed: {}", change));
 }
 
 std::optional<Output> TrainingJob::openOutput(const char *option, const fs::path &file,
@@ -204,7 +208,7 @@ std::optional<Output> TrainingJob::openOutput(const char *option, const fs::path
                      fs::weakly_canonical(fs::absolute(run) / "", error);
   if (inRun && isRunFile(file.filename()))
     throw InputError(
-        concat(option, " ", file, " is one of the run's own files; name another file"));
+        strFormat("{} {} is one of the run's own files; name another file", option, file));
   protectInputs(Output(option, file, kind, true), config);
   Output output(option, file, kind, request.force);
   if (!inRun && file == request.trace)
@@ -219,9 +223,10 @@ void TrainingJob::saveFirstGradients(Trainer &trainer, const std::optional<Outpu
     output->remove(); // An earlier run's must not be taken for these.
   }
   if (trainer.saveFirstGradients(output))
-    say("the first step's gradients are in ", file);
+    say(strFormat("the first step's gradients are in {}", file));
   else
-    say("warning: the first step's gradients are not finite, so ", file, " was not written");
+    say(strFormat("warning: the first step's gradients are not finite, so {} was not written",
+                  file));
   job.barrier();
   trainer.start(initialWeights(config));
   job.barrier();

@@ -22,8 +22,9 @@ KernelChoices KernelChoices::fromJson(std::string_view text, const std::string &
   if (!json.is_object() || !std::all_of(json.begin(), json.end(), [](const auto &choice) {
         return choice.is_number_unsigned() && choice <= INT32_MAX;
       }))
-    throw InputError(concat(origin, ": expected an object whose values are algorithms' numbers;",
-                            " delete the file to choose them again"));
+    throw InputError(strFormat("{}: expected an object whose values are algorithms' numbers; "
+                               "delete the file to choose them again",
+                               origin));
   return {json.get<decltype(byProblem)>()};
 }
 

@@ -30,11 +30,11 @@ public:
 
   std::string describe() const override {
     const int cores = coresOfThisRank();
-    return concat(cpuName(), ", ", formatCount(threads.count(), "thread"),
-                  threads.count() < cores
-                      ? concat(" on ", cores, " cores ('target.threads' is compiled in)")
-                      : "",
-                  ", ", lanes, "-float vectors");
+    return strFormat(
+        "{}, {}{}, {}-float vectors", cpuName(), formatCount(threads.count(), "thread"),
+        threads.count() < cores ? strFormat(" on {} cores ('target.threads' is compiled in)", cores)
+                                : "",
+        lanes);
   }
   Limits measureLimits() override { return cpu::measureLimits(threads, fmas); }
   int64_t freeBytes() const override { return availableMemoryBytes(); }

@@ -37,9 +37,9 @@ void startMpi(const Job &job) {
   checkMpi(MPI_Comm_rank(MPI_COMM_WORLD, &rank));
   checkMpi(MPI_Comm_size(MPI_COMM_WORLD, &size));
   if (rank != job.rank() || size != job.size())
-    throw InputError(concat("the environment makes this rank ", job.rank(), " of ", job.size(),
-                            ", but MPI makes it rank ", rank, " of ", size,
-                            "; unset RANK and WORLD_SIZE"));
+    throw InputError(strFormat("the environment makes this rank {} of {}, but MPI makes it rank {} "
+                               "of {}; unset RANK and WORLD_SIZE",
+                               job.rank(), job.size(), rank, size));
 }
 
 /// Every rank cuts the same collectives into the same segments and admits them in order, so the

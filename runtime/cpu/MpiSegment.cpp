@@ -21,7 +21,7 @@ void checkMpi(int status) {
   char text[MPI_MAX_ERROR_STRING] = {};
   int length = 0;
   MPI_Error_string(status, text, &length);
-  throw RunError(concat("MPI failed: ", text));
+  throw RunError(strFormat("MPI failed: {}", text));
 }
 
 static void copyUnlessInPlace(void *destination, const void *source, int64_t bytes) {

@@ -124,7 +124,7 @@ CudaDevice::CudaDevice(TrialKernels trialKernels)
   int ordinal = 0;
   check(cudaGetDevice(&ordinal), "identify the GPU");
   check(cudaGetDeviceProperties(&gpu, ordinal), "read the GPU's properties");
-  description = concat(gpu.name, ", sm_", sm());
+  description = strFormat("{}, sm_{}", gpu.name, sm());
   rates = limitsOf(gpu, ordinal);
 }
 
@@ -215,7 +215,7 @@ void CudaDevice::load(const void *entry, int sharedBytes) const {
       cudaFuncSetAttribute(entry, cudaFuncAttributeMaxDynamicSharedMemorySize, sharedBytes);
   if (status == cudaErrorNoKernelImageForDevice || status == cudaErrorUnsupportedPtxVersion)
     throw RunError(
-        concat("this program holds no code that the GPU can run; compile it for sm_", sm()));
+        strFormat("this program holds no code that the GPU can run; compile it for sm_{}", sm()));
   check(status, "load a kernel");
 }
 

@@ -31,14 +31,14 @@ CudaOffloader::~CudaOffloader() {
 int64_t CudaOffloader::freeBytes() const { return availableMemoryBytes(); }
 
 void *CudaOffloader::allocate(int64_t bytes) {
-  const std::string action = concat("pin ", formatBytes(bytes), " of host memory");
+  const std::string action = strFormat("pin {} of host memory", formatBytes(bytes));
   try {
     allocations.push_back(createOwned<Owned<void *, cudaFreeHost>>(action.c_str(), cudaHostAlloc,
                                                                    bytes, cudaHostAllocDefault));
   } catch (const RunError &error) {
-    throw RunError(concat(error.what(), "; ", formatBytes(freeBytes()),
-                          " is available, but a system may let less be pinned; lower "
-                          "'memory.host_budget', or name less in 'memory.offload'"));
+    throw RunError(strFormat("{}; {} is available, but a system may let less be pinned; lower "
+                             "'memory.host_budget', or name less in 'memory.offload'",
+                             error.what(), formatBytes(freeBytes())));
   }
   return allocations.back().get();
 }

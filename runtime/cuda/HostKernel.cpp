@@ -26,7 +26,7 @@ public:
   }
 
   std::string describe() const override {
-    return concat(rows->describe(), " on ", formatCount(threads.count(), "thread"));
+    return strFormat("{} on {}", rows->describe(), formatCount(threads.count(), "thread"));
   }
 
 private:

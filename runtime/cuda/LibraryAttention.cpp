@@ -68,7 +68,7 @@ public:
 
 private:
   std::string describeFallback(const std::string &reason) const {
-    return concat(generated->describe(), "; not cuDNN: ", reason);
+    return strFormat("{}; not cuDNN: {}", generated->describe(), reason);
   }
 
   static std::string whyPassedOver(const Verdict *verdict) {
@@ -78,19 +78,19 @@ private:
       return verdict->faults.at(libraryCandidate);
     if (verdict->basis == Verdict::Basis::Saved)
       return "the run began without it; delete its algorithms.json to choose again";
-    return concat("it took ", std::fixed, std::setprecision(2),
-                  verdict->seconds.at(libraryCandidate) / verdict->seconds.at(generatedCandidate),
-                  " times as long");
+    return strFormat("it took {:.2f} times as long", verdict->seconds.at(libraryCandidate) /
+                                                         verdict->seconds.at(generatedCandidate));
   }
 
   std::string problemOf(const Call &call) const {
     std::vector<int64_t> strides;
     for (const AttentionOperand &operand : AttentionOperands(shape).all)
       strides.push_back(operand.stride);
-    return concat(device.properties().name, ": attention ", shape.backward ? "backward" : "forward",
-                  shape.atomic ? " with atomic sums, " : ", ", call.rows / shape.sequence, "x",
-                  shape.sequence, " tokens, ", shape.heads, " and ", shape.keyHeads, " heads of ",
-                  shape.headSize, " ", nameOf(shape.type), ", strides ", formatShape(strides));
+    return strFormat("{}: attention {}{}{}x{} tokens, {} and {} heads of {} {}, strides {}",
+                     device.properties().name, shape.backward ? "backward" : "forward",
+                     shape.atomic ? " with atomic sums, " : ", ", call.rows / shape.sequence,
+                     shape.sequence, shape.heads, shape.keyHeads, shape.headSize,
+                     nameOf(shape.type), formatShape(strides));
   }
 
   /// O and the statistics need not be those of Q, K and V: the gradients are the same function of

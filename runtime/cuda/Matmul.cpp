@@ -55,8 +55,8 @@ public:
     if (planFor(call) || addPlan(call, shape.addsRow()))
       return;
     if (!shape.addsRow() || !addPlan(call, false))
-      throw RunError(concat("cuBLASLt has no ", nameOf(shape.input), " algorithm for a product of ",
-                            shape.m, " x ", shape.k, " by ", shape.k, " x ", shape.n));
+      throw RunError(strFormat("cuBLASLt has no {} algorithm for a product of {} x {} by {} x {}",
+                               nameOf(shape.input), shape.m, shape.k, shape.k, shape.n));
     device.load(addBias.address);
   }
 
@@ -81,12 +81,12 @@ public:
       if (std::min({alignments.a, alignments.b, alignments.c}) < 16)
         remarks.insert("slow because rows are not multiples of 16 bytes");
       for (const auto &[number, fault] : plan.verdict.faults)
-        remarks.insert(concat("not algorithm ", number, ": ", fault));
+        remarks.insert(strFormat("not algorithm {}: {}", number, fault));
     }
-    std::string text = concat(blasVersion(), ", ",
-                              shape.tf32                        ? "TF32"
-                              : shape.input == ElementType::F32 ? "fp32 without TF32"
-                                                                : nameOf(shape.input));
+    std::string text = strFormat("{}, {}", blasVersion(),
+                                 shape.tf32                        ? "TF32"
+                                 : shape.input == ElementType::F32 ? "fp32 without TF32"
+                                                                   : nameOf(shape.input));
     for (const std::string &remark : remarks)
       text += ", " + remark;
     return text;

@@ -125,20 +125,20 @@ void MatmulProblem::run(const cublasLtMatmulAlgo_t &algorithm, const Call &call)
 }
 
 std::string MatmulProblem::identity() const {
-  return concat(device.properties().name, ", ", blasVersion(), ": ", shape.m, "x", shape.n, "x",
-                shape.k, " ", shape.transposeA ? "T" : "N", shape.transposeB ? "T" : "N", " ",
-                shape.tf32 ? "tf32" : nameOf(shape.input), " to ", nameOf(shape.output),
-                fusesBias ? ", bias" : "", shape.accumulate ? ", adding" : "",
-                shape.strideBias ? concat(", adding rows ", shape.strideBias, " apart") : "",
-                ", strides ", formatShape({shape.strideA, shape.strideB, shape.strideC}),
-                ", alignments ",
-                formatShape({alignments.a, alignments.b, alignments.c, alignments.bias}),
-                ", workspace ", cudaWorkspaceBytes(shape));
+  return strFormat("{}, {}: {}x{}x{} {}{} {} to {}{}{}{}, strides {}, alignments {}, workspace {}",
+                   device.properties().name, blasVersion(), shape.m, shape.n, shape.k,
+                   shape.transposeA ? "T" : "N", shape.transposeB ? "T" : "N",
+                   shape.tf32 ? "tf32" : nameOf(shape.input), nameOf(shape.output),
+                   fusesBias ? ", bias" : "", shape.accumulate ? ", adding" : "",
+                   shape.strideBias ? strFormat(", adding rows {} apart", shape.strideBias) : "",
+                   formatShape({shape.strideA, shape.strideB, shape.strideC}),
+                   formatShape({alignments.a, alignments.b, alignments.c, alignments.bias}),
+                   cudaWorkspaceBytes(shape));
 }
 
 std::string blasVersion() {
   const size_t version = cublasLtGetVersion();
-  return concat("cuBLASLt ", version / 10000, ".", version / 100 % 100, ".", version % 100);
+  return strFormat("cuBLASLt {}.{}.{}", version / 10000, version / 100 % 100, version % 100);
 }
 
 } // namespace gptc::cuda

@@ -14,8 +14,8 @@ namespace {
 
 std::string explain(ncclResult_t status, const char *action) {
   const std::string_view cause = ncclGetLastError(nullptr);
-  return concat("cannot ", action, ": ", cause, cause.empty() ? "" : ": ",
-                ncclGetErrorString(status), " (NCCL error ", status, ")");
+  return strFormat("cannot {}: {}{}{} (NCCL error {})", action, cause, cause.empty() ? "" : ": ",
+                   ncclGetErrorString(status), static_cast<int>(status));
 }
 
 void check(ncclResult_t status, const char *action) {
@@ -97,7 +97,7 @@ void NcclGroups::close() {
 std::string NcclGroups::describe() {
   int version = 0;
   check(ncclGetVersion(&version), "read NCCL's version");
-  return concat("NCCL ", version / 10000, ".", version / 100 % 100, ".", version % 100);
+  return strFormat("NCCL {}.{}.{}", version / 10000, version / 100 % 100, version % 100);
 }
 
 ncclComm_t NcclGroups::along(Axis axis) const {

@@ -62,8 +62,9 @@ int chooseGpu(int localRank, int visible) {
   if (visible == 1)
     return 0;
   if (localRank >= visible)
-    throw RunError(concat("too few GPUs: this machine has at least ", localRank + 1, " ranks, but ",
-                          visible, " visible GPUs", remedy));
+    throw RunError(
+        strFormat("too few GPUs: this machine has at least {} ranks, but {} visible GPUs{}",
+                  localRank + 1, visible, remedy));
   return localRank;
 }
 
@@ -72,7 +73,7 @@ void checkPlacement(Device &device, Job &job) {
   for (int rank = 1; rank < job.size(); ++rank)
     if (const auto first = std::ranges::find(taken, taken[rank]) - taken.begin(); first < rank)
       throw RunError(
-          concat("too few GPUs: ranks ", first, " and ", rank, " would share one", remedy));
+          strFormat("too few GPUs: ranks {} and {} would share one{}", first, rank, remedy));
   const std::vector<char> isolated = gather<char>(job.localRank() >= countVisibleGpus(), job);
   if (job.rank() != 0)
     return;

@@ -63,8 +63,9 @@ public:
     const std::string text = "CUDA C++, fp32 arithmetic";
     const int again = info.held.all - info.held.inRegisters - sharedSteps;
     if (again > 0)
-      return concat(text, ", reading about ", 100 * again / info.held.all,
-                    "% of each row again, since shared memory is too small to hold it");
+      return strFormat(
+          "{}, reading about {}% of each row again, since shared memory is too small to hold it",
+          text, 100 * again / info.held.all);
     return info.held.all ? text + ", holding each row on the chip" : text;
   }
 

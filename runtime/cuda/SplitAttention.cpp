@@ -32,8 +32,8 @@ public:
       if (needed <= room)
         return;
       if (part.sequences * part.keyHeads == 1)
-        throw RunError(concat("it needs ", formatBytes(needed), " of workspace, and the plan has ",
-                              formatBytes(room)));
+        throw RunError(strFormat("it needs {} of workspace, and the plan has {}",
+                                 formatBytes(needed), formatBytes(room)));
       part = CudnnPart::within(shape, sequences, part.sequences * part.keyHeads * room / needed);
     }
   }
@@ -58,7 +58,7 @@ public:
     const std::string share = heads < shape.heads          ? formatCount(heads, "head")
                               : part.sequences < sequences ? formatCount(part.sequences, "sequence")
                                                            : "";
-    return kernel->describe() + (share.empty() ? "" : concat(", ", share, " at a time"));
+    return kernel->describe() + (share.empty() ? "" : strFormat(", {} at a time", share));
   }
 
 private:

@@ -19,9 +19,9 @@ ConnectedJob::ConnectedJob(const Launcher &launcher, double timeoutSeconds)
     if (!link.isOpen() && missing.size() <= mostNamed)
       missing.push_back(missing.size() < mostNamed ? std::to_string(link.rank) : "more");
   if (!missing.empty())
-    fail(Failed, concat(missing.size() > 1 ? "ranks " : "rank ", join(missing, ", "),
-                        " did not join the job within ", formatDuration(timeoutSeconds),
-                        " ('parallel.timeout_seconds')"));
+    fail(Failed, strFormat("{}{} did not join the job within {} ('parallel.timeout_seconds')",
+                           missing.size() > 1 ? "ranks " : "rank ", join(missing, ", "),
+                           formatDuration(timeoutSeconds)));
 }
 
 ConnectedJob::~ConnectedJob() {
@@ -60,7 +60,7 @@ void ConnectedJob::receive(int rank, void *data, int64_t bytes) {
 
 void ConnectedJob::requireSuccess(bool moved, const Link &link) {
   if (!moved)
-    fail(Failed, concat("the connection to rank ", link.rank, " broke"));
+    fail(Failed, strFormat("the connection to rank {} broke", link.rank));
 }
 
 void ConnectedJob::fail(Watchdog::Ending ending, const std::string &cause) {

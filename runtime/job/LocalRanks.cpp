@@ -30,14 +30,15 @@ static std::vector<std::string> rankCommand(std::span<const std::string> argumen
 }
 
 static int runDirectly(int ranks, const std::vector<std::string> &command) {
-  ::setenv("TORCHELASTIC_RUN_ID", concat(::getpid(), "-", std::random_device()()).c_str(), 1);
+  ::setenv("TORCHELASTIC_RUN_ID", strFormat("{}-{}", ::getpid(), std::random_device()()).c_str(),
+           1);
   for (const char *name : {"WORLD_SIZE", "LOCAL_WORLD_SIZE"})
-    ::setenv(name, concat(ranks).c_str(), 1);
+    ::setenv(name, strFormat("{}", ranks).c_str(), 1);
   Supervisor supervisor;
   for (int rank = 0; rank < ranks; ++rank)
-    supervisor.start({concat("rank ", rank), command, [rank] {
+    supervisor.start({strFormat("rank {}", rank), command, [rank] {
                         for (const char *name : {"RANK", "LOCAL_RANK"})
-                          ::setenv(name, concat(rank).c_str(), 1);
+                          ::setenv(name, strFormat("{}", rank).c_str(), 1);
                       }});
   return supervisor.wait();
 }
@@ -51,9 +52,15 @@ static int runWithMpirun(int ranks, const std::vector<std::string> &command) {
 
   // The one that belongs to the linked library, unless this executable has moved.
   const char *mpirun = ::access(GPTC_MPIRUN, X_OK) == 0 ? GPTC_MPIRUN : "mpirun";
-  std::vector<std::string> words{
-      mpirun, "-n",      concat(ranks), "--allow-run-as-root", "--oversubscribe", "--bind-to",
-      "none", "--stdin", "none"};
+  std::vector<std::string> words{mpirun,
+                                 "-n",
+                                 strFormat("{}", ranks),
+                                 "--allow-run-as-root",
+                                 "--oversubscribe",
+                                 "--bind-to",
+                                 "none",
+                                 "--stdin",
+                                 "none"};
   words.insert(words.end(), command.begin(), command.end());
 
   // No option keeps mpirun from listening on every interface, so it is left only one.

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
+#include <sstream>
 #include <sys/mman.h>
 
 namespace gptc {
@@ -20,7 +21,7 @@ static bool onlySaysThatARankEnded(const std::string &paragraph) {
 
 MpirunLog::MpirunLog() : file(::memfd_create("mpirun", 0)) {
   if (file.get() >= 0)
-    ::setenv(variable, concat(file.get()).c_str(), 1);
+    ::setenv(variable, strFormat("{}", file.get()).c_str(), 1);
 }
 
 void MpirunLog::detach() { ::unsetenv(variable); }
@@ -28,7 +29,7 @@ void MpirunLog::detach() { ::unsetenv(variable); }
 void MpirunLog::report() const {
   if (file.get() < 0)
     return;
-  std::istringstream lines(readFile(concat("/proc/self/fd/", file.get())));
+  std::istringstream lines(readFile(strFormat("/proc/self/fd/{}", file.get())));
   std::vector<std::string> paragraphs(1);
   for (std::string line; std::getline(lines, line);) {
     if (line.starts_with("-----"))

@@ -25,8 +25,8 @@ static bool enterAsUser() {
   const gid_t group = ::getegid();
   return user != 0 && ::unshare(CLONE_NEWUSER | CLONE_NEWNET) == 0 &&
          writeSetting("/proc/self/setgroups", "deny") &&
-         writeSetting("/proc/self/uid_map", concat(user, " ", user, " 1")) &&
-         writeSetting("/proc/self/gid_map", concat(group, " ", group, " 1"));
+         writeSetting("/proc/self/uid_map", strFormat("{} {} 1", user, user)) &&
+         writeSetting("/proc/self/gid_map", strFormat("{} {} 1", group, group));
 }
 
 bool enterPrivateNetwork() {

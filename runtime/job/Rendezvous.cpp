@@ -35,12 +35,12 @@ struct Meeting {
 
   std::string describe() const {
     return place.hosts.empty() ? "this machine's socket for the job"
-                               : concat(join(place.hosts, " or "), ", port ", place.port);
+                               : strFormat("{}, port {}", join(place.hosts, " or "), place.port);
   }
 
   std::vector<Address> addresses() const {
     if (place.hosts.empty())
-      return {Address::local(concat("gptc-", job))};
+      return {Address::local(strFormat("gptc-{}", job))};
     std::vector<Address> all;
     for (const std::string &host : place.hosts)
       std::ranges::copy(Address::resolve(host, place.port), std::back_inserter(all));
@@ -63,8 +63,9 @@ public:
         listener(Socket::listen(meeting.place.loopback ? meeting.addresses().at(0)
                                                        : Address::any(meeting.place.port))) {
     if (!listener.isOpen())
-      throw RunError(concat("cannot wait for the other ranks at ", meeting.describe(), ": ",
-                            lastSystemError(), "; set MASTER_PORT to another port"));
+      throw RunError(
+          strFormat("cannot wait for the other ranks at {}: {}; set MASTER_PORT to another port",
+                    meeting.describe(), lastSystemError()));
     for (int rank = 1; rank < meeting.launcher.size; ++rank)
       links.push_back({rank, {}, {}});
   }
@@ -142,9 +143,9 @@ Socket call(const Meeting &meeting, bool isData) {
     }
     std::this_thread::sleep_for(std::chrono::duration<double>(pause));
   }
-  throw RunError(concat("rank ", greeting.rank, " could not reach rank 0 at ", meeting.describe(),
-                        " within ", formatDuration(meeting.seconds),
-                        " ('parallel.timeout_seconds'): ", cause));
+  throw RunError(
+      strFormat("rank {} could not reach rank 0 at {} within {} ('parallel.timeout_seconds'): {}",
+                greeting.rank, meeting.describe(), formatDuration(meeting.seconds), cause));
 }
 
 /// The usual limit of 1,024 would stop a job at 500 ranks.

@@ -10,6 +10,7 @@
 #include <cstring>
 #include <fstream>
 #include <optional>
+#include <sstream>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -35,7 +36,7 @@ Supervisor::Supervisor() {
 void Supervisor::start(const Child &child) {
   const pid_t parent = ::getpid(), id = ::fork();
   if (id < 0)
-    throw RunError(concat("cannot start ", child.name, ": ", lastSystemError()));
+    throw RunError(strFormat("cannot start {}: {}", child.name, lastSystemError()));
   if (id > 0) {
     children.emplace(id, child);
     return;
@@ -57,7 +58,7 @@ void Supervisor::start(const Child &child) {
       words.push_back(const_cast<char *>(word.c_str()));
     words.push_back(nullptr);
     ::execvp(words.front(), words.data());
-    throw RunError(concat("cannot run ", words.front(), ": ", lastSystemError()));
+    throw RunError(strFormat("cannot run {}: {}", words.front(), lastSystemError()));
   }));
 }
 

@@ -68,14 +68,16 @@ void Watchdog::hear(Peer &peer, double elapsed) {
   const int64_t count = peer.link->control.receiveReady(bytes, sizeof bytes);
   peer.silence = count > 0 ? 0 : peer.silence + elapsed;
   if (count < 0)
-    propose({Ending::RankLost, concat("rank ", peer.link->rank, " has gone: it was killed, or it",
-                                      " crashed, or its connection broke")},
+    propose({Ending::RankLost,
+             strFormat("rank {} has gone: it was killed, or it crashed, or its connection broke",
+                       peer.link->rank)},
             settlingSeconds);
   else if (peer.silence >= timeout)
-    propose({Ending::RankLost,
-             concat("rank ", peer.link->rank, " has been silent for ", formatDuration(timeout),
-                    " ('parallel.timeout_seconds'): it is stopped, or cannot be reached")},
-            0);
+    propose(
+        {Ending::RankLost, strFormat("rank {} has been silent for {} ('parallel.timeout_seconds'): "
+                                     "it is stopped, or cannot be reached",
+                                     peer.link->rank, formatDuration(timeout))},
+        0);
 
   for (const char byte : std::span(bytes, std::max<int64_t>(count, 0))) {
     if (byte != 0) {
@@ -84,7 +86,7 @@ void Watchdog::hear(Peer &peer, double elapsed) {
       const auto ending = static_cast<Ending>(peer.unread.front());
       const std::string cause = std::exchange(peer.unread, {}).substr(1);
       if (rank == 0)
-        propose({ending, concat("rank ", peer.link->rank, ": ", cause)}, firstRankSeconds);
+        propose({ending, strFormat("rank {}: {}", peer.link->rank, cause)}, firstRankSeconds);
       else
         propose({ending, cause}, 0);
     }
@@ -99,10 +101,11 @@ void Watchdog::checkProgress(double elapsed) {
   if (stalled < timeout + 3 * beat)
     return;
   stalled = 0;
-  handleOwn({Ending::Failed,
-             concat("the device has finished nothing for ", formatDuration(timeout),
-                    ", though every rank is alive: a collective is stuck, or a rank is far behind;",
-                    " if the work does take so long, raise 'parallel.timeout_seconds'")});
+  handleOwn(
+      {Ending::Failed, strFormat("the device has finished nothing for {}, though every rank is "
+                                 "alive: a collective is stuck, or a rank is far behind; if the "
+                                 "work does take so long, raise 'parallel.timeout_seconds'",
+                                 formatDuration(timeout))});
 }
 
 void Watchdog::takeAnnouncement() {
@@ -130,8 +133,8 @@ void Watchdog::propose(const Notice &notice, double delay) {
 
 void Watchdog::tellPeers(const Notice &notice) const {
   constexpr size_t fitsAnyBuffer = 4000;
-  const std::string message =
-      concat(static_cast<char>(notice.ending), notice.cause.substr(0, fitsAnyBuffer), '\0');
+  const std::string message = strFormat("{}{}{}", static_cast<char>(notice.ending),
+                                        notice.cause.substr(0, fitsAnyBuffer), '\0');
   for (const Peer &peer : peers)
     peer.link->control.offer(message);
 }
@@ -144,7 +147,7 @@ void Watchdog::conclude() {
       (ending == Ending::BadInput && rank == 0)) {
     // This erases a progress bar. The main thread may hold stdio's locks.
     const std::string line =
-        concat(::isatty(STDERR_FILENO) ? "\r\x1b[K" : "", "error: ", verdict->cause, "\n");
+        strFormat("{}error: {}\n", ::isatty(STDERR_FILENO) ? "\r\x1b[K" : "", verdict->cause);
     [[maybe_unused]] const ssize_t written = ::write(STDERR_FILENO, line.data(), line.size());
   }
   // Only now, since a launcher may kill every rank as soon as one exits.

@@ -10,11 +10,12 @@ namespace gptc {
 
 [[noreturn]] static void refuse(const std::string &what, const std::string &here,
                                 const std::string &first) {
-  throw InputError(concat(what, " is ", here, ", but on rank 0 it is ", first,
-                          "; give every rank the same executable, arguments and files"));
+  throw InputError(strFormat(
+      "{} is {}, but on rank 0 it is {}; give every rank the same executable, arguments and files",
+      what, here, first));
 }
 
-static std::string print(const Digest &digest) { return concat(std::hex, digest.value()); }
+static std::string print(const Digest &digest) { return strFormat("{:x}", digest.value()); }
 
 std::string firstFailure(Job &job, const std::function<void()> &work) {
   std::string failure;
@@ -51,7 +52,7 @@ void requireSameConfig(Job &job, const Config &config) {
                        (findKey(key)->type.isPath() && config.has(key) && first.has(key));
     // A default that follows another key only repeats that key's difference.
     if (!local && !(config.isImplied(key) && first.isImplied(key)))
-      refuse(concat("'", key, "'"), difference.here, difference.there);
+      refuse(strFormat("'{}'", key), difference.here, difference.there);
   }
 }
 
@@ -68,7 +69,7 @@ void requireSameProgram(Job &job, const Program &program) {
            program.immediates.subspan(launch.firstImmediate, 2 * launch.rows))
         collectives.add(count);
     }
-    const std::string where = concat(" in '", entryNames[entry], "'");
+    const std::string where = strFormat(" in '{}'", entryNames[entry]);
     requireSame(job, "the digest of the sequence of collectives" + where, print(collectives));
     requireSame(job, "the digest of the kernels" + where, print(kernels));
   }

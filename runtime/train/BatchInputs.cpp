@@ -25,8 +25,9 @@ const BatchInput &findBatchInput(std::string_view name) {
       return input;
     known.emplace_back(input.name);
   }
-  throw InputError(concat("the model's graph takes the batch input '", name,
-                          "', which gptc cannot supply; it has ", join(known, ", ")));
+  throw InputError(
+      strFormat("the model's graph takes the batch input '{}', which gptc cannot supply; it has {}",
+                name, join(known, ", ")));
 }
 
 std::vector<BoundInput> bindInputs(const Manifest &manifest, std::string_view prefix) {

@@ -9,9 +9,10 @@
 namespace gptc {
 
 std::string describeValidation(const Config &config, const Corpus &corpus, const Trainer &trainer) {
-  return concat(corpus.validation->fingerprint(), " ", corpus.validation->wholeFingerprint(), " ",
-                trainer.evaluationSamples(), " ", config[keys::train::seqLen], " ",
-                config.has(keys::data::ignoreToken) ? config[keys::data::ignoreToken] : -1);
+  return strFormat("{} {} {} {} {}", corpus.validation->fingerprint(),
+                   corpus.validation->wholeFingerprint(), trainer.evaluationSamples(),
+                   config[keys::train::seqLen],
+                   config.has(keys::data::ignoreToken) ? config[keys::data::ignoreToken] : -1);
 }
 
 double findBestLoss(Job &job, Trainer &trainer, const std::filesystem::path &run,

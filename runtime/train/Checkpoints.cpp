@@ -9,7 +9,6 @@
 #include "support/weights/RunFolder.h"
 
 #include <cmath>
-#include <iomanip>
 
 namespace gptc {
 
@@ -73,9 +72,10 @@ std::optional<Checkpoint> findCheckpoint(Job &job, const fs::path &run,
   if (std::ranges::count(steps, *chosen) == 0) {
     std::vector<std::string> choices{"last"};
     for (const int64_t step : steps)
-      choices.push_back(concat(step));
-    throw InputError(concat(run, " has no checkpoint of step ", *chosen,
-                            " to resume from; --checkpoint can be ", join(choices, ", ")));
+      choices.push_back(strFormat("{}", step));
+    throw InputError(
+        strFormat("{} has no checkpoint of step {} to resume from; --checkpoint can be {}", run,
+                  *chosen, join(choices, ", ")));
   }
   Checkpoint checkpoint = Checkpoint::open(store.path(CheckpointStore::Kind::Step, *chosen));
   verify(checkpoint);
@@ -139,11 +139,12 @@ void CheckpointWriter::write(Kind kind, Checkpoint checkpoint) {
     store.removeDrafts();
   job.barrier();
   const std::vector<int64_t> kept = store.steps(Kind::Step);
-  throw RunError(concat(
-      "cannot save the ", kind == Kind::Step ? "checkpoint" : "best weights", " of step ", step,
-      ": ", failure,
-      kept.empty() ? ""
-                   : concat("; the run can resume from the checkpoint of step ", kept.front())));
+  throw RunError(strFormat(
+      "cannot save the {} of step {}: {}{}", kind == Kind::Step ? "checkpoint" : "best weights",
+      step, failure,
+      kept.empty()
+          ? ""
+          : strFormat("; the run can resume from the checkpoint of step {}", kept.front())));
 }
 
 void CheckpointWriter::writeShare(Kind kind, Checkpoint &checkpoint) const {

@@ -36,7 +36,7 @@ fs::path nextFile(const fs::path &folder) {
       std::from_chars(&name[prefix.size()], name.data() + name.size(), earlier);
     seconds = std::max(seconds, earlier + int64_t{1});
   }
-  return folder / concat(prefix, seconds, ".gptc");
+  return folder / strFormat("{}{}.gptc", prefix, seconds);
 }
 
 template <typename Number>

@@ -30,10 +30,10 @@ static int ranksOnMachine(const Job &job) {
 static std::string describeShortfall(int64_t bytes, int ranks, int64_t free, int64_t margin = 0) {
   if (bytes * ranks + margin <= free)
     return {};
-  return concat("it needs ", formatBytes(bytes),
-                ranks > 1 ? concat(" for each of this machine's ", ranks, " ranks") : "",
-                margin ? concat(" and a margin of ", formatBytes(margin)) : "", ", and ",
-                formatBytes(free), " is free", ranks > 1 ? " in all" : "");
+  return strFormat("it needs {}{}{}, and {} is free{}", formatBytes(bytes),
+                   ranks > 1 ? strFormat(" for each of this machine's {} ranks", ranks) : "",
+                   margin ? strFormat(" and a margin of {}", formatBytes(margin)) : "",
+                   formatBytes(free), ranks > 1 ? " in all" : "");
 }
 
 Executor::Executor(const Program &program, bool separateBuffers, Job &job, TrialResults trials)
@@ -61,24 +61,24 @@ void Executor::checkFreeMemory(int64_t pinned, bool separately) const {
   const int neighbours = ranksOnMachine(peers), sharers = owner->sharesMemory() ? neighbours : 1;
   const int64_t margin = owner->marginBytes();
   const auto setBudget = [&](KeyName key, int ranks) {
-    return concat(separately ? "turn 'debug.separate_buffers' off, " : "", "set '", key, "' to ",
-                  ranks > 1 ? "a rank's share of " : "", "what is free");
+    return strFormat("{}set '{}' to {}what is free",
+                     separately ? "turn 'debug.separate_buffers' off, " : "", key,
+                     ranks > 1 ? "a rank's share of " : "");
   };
   if (const std::string shortfall =
           describeShortfall(allocated, sharers, owner->freeBytes(), margin);
       !shortfall.empty())
-    throw InputError(concat("the model is too large for memory: ", shortfall, "; ",
-                            setBudget(keys::memory::budget, sharers),
-                            margin ? " less the margin" : "",
-                            ", set 'memory.recompute' to full, lower 'train.micro_batch' or "
-                            "'memory.loss_chunk', or shrink the model"));
+    throw InputError(strFormat(
+        "the model is too large for memory: {}; {}{}, set 'memory.recompute' to full, lower "
+        "'train.micro_batch' or 'memory.loss_chunk', or shrink the model",
+        shortfall, setBudget(keys::memory::budget, sharers), margin ? " less the margin" : ""));
   if (!offloader)
     return;
   if (const std::string shortfall = describeShortfall(pinned, neighbours, offloader->freeBytes());
       !shortfall.empty())
-    throw InputError(concat("what is offloaded is too large for the host's memory: ", shortfall,
-                            "; ", setBudget(keys::memory::hostBudget, neighbours),
-                            ", or name less in 'memory.offload'"));
+    throw InputError(strFormat("what is offloaded is too large for the host's memory: {}; {}, or "
+                               "name less in 'memory.offload'",
+                               shortfall, setBudget(keys::memory::hostBudget, neighbours)));
 }
 
 void Executor::allocateBuffers(bool separately) {
@@ -191,7 +191,8 @@ void Executor::record(EntryState &entry) {
   } catch (const RunError &error) {
     // NCCL needs all ranks to replay a collective or none, and the others may have succeeded.
     if (communicator)
-      throw RunError(concat(error.what(), "; set 'cuda.graphs' to false to train without graphs"));
+      throw RunError(
+          strFormat("{}; set 'cuda.graphs' to false to train without graphs", error.what()));
     std::fprintf(recordingNotices,
                  "warning: kernels are launched one by one, which is slower: %s\n", error.what());
     recordingNotices = nullptr;
@@ -210,7 +211,7 @@ const StateInfo *Executor::findState(std::string_view name) const {
 const StateInfo &Executor::state(std::string_view name) const {
   if (const StateInfo *found = findState(name))
     return *found;
-  throw RunError(concat("the program has no state '", name, "'"));
+  throw RunError(strFormat("the program has no state '{}'", name));
 }
 
 char *Executor::addressOf(const StateInfo &state) const {
@@ -276,7 +277,7 @@ std::map<std::string, int> Executor::kernelChoices() const {
   std::map<std::string, int> choices;
   for (size_t i = 0; i < kernels.size(); ++i)
     if (kernels[i])
-      ++choices[concat(program.kernels[i].category, ": ", kernels[i]->describe())];
+      ++choices[strFormat("{}: {}", program.kernels[i].category, kernels[i]->describe())];
   return choices;
 }
 

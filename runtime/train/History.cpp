@@ -45,8 +45,9 @@ void settleLength(Config &config, const Position &done, int64_t samplesPerEpoch)
                 static_cast<double>(config[keys::train::seqLen]);
   const double steps = static_cast<double>(done.steps) + std::ceil(samples / batch);
   if (const double most = findKey(keys::train::steps)->type.most; steps > most)
-    throw InputError(concat("'", key, "' comes to more than ", formatCount(most, "step"),
-                            "; lower it, or raise 'train.global_batch'"));
+    throw InputError(
+        strFormat("'{}' comes to more than {}; lower it, or raise 'train.global_batch'", key,
+                  formatCount(most, "step")));
   config.unset(key);
   config.set(keys::train::steps, static_cast<int64_t>(std::max(steps, 0.0)));
 }
@@ -76,7 +77,7 @@ Fingerprints fingerprintsOf(const Corpus &corpus) {
   if (corpus.test)
     add(keys::data::test, *corpus.test);
   if (corpus.tokenizer)
-    fingerprints[keys::data::tokenizer] = concat(std::hex, corpus.tokenizer->fingerprint());
+    fingerprints[keys::data::tokenizer] = strFormat("{:x}", corpus.tokenizer->fingerprint());
   if (corpus.stamp)
     fingerprints[VocabularyStamp::runKey] = corpus.stamp->print();
   return fingerprints;
@@ -92,7 +93,7 @@ void checkAllowedChanges(std::span<const std::string> keys) {
           return isWithin(each, key);
         }))
       throw InputError(
-          concat("--allow-change: unknown key '", key, "'", didYouMean(key, compared)));
+          strFormat("--allow-change: unknown key '{}'{}", key, didYouMean(key, compared)));
 }
 
 History::History(Job &job, const fs::path &run, std::optional<int64_t> chosenStep)
@@ -140,7 +141,7 @@ std::vector<History::Change> History::changesTo(const Config &wanted,
                        config->has(key);
     if (shapesTraining(key) && !moved &&
         !(key != keys::optimizer::decaySteps && wanted.isImplied(key) && config->isImplied(key)))
-      changes.push_back({key, concat("'", key, "' was ", there, " and is now ", here)});
+      changes.push_back({key, strFormat("'{}' was {} and is now {}", key, there, here)});
   }
   const auto changed = [&](std::string_view key) {
     return std::ranges::find(changes, key, &Change::key) != changes.end();
@@ -148,7 +149,7 @@ std::vector<History::Change> History::changesTo(const Config &wanted,
   const auto compareContents = [&](KeyName key, bool explained) {
     if (!explained && !changed(key) && wanted.has(key) && compared(key) &&
         !sameContents(found, fingerprints, key))
-      changes.push_back({key, concat("the contents of '", key, "' have changed")});
+      changes.push_back({key, strFormat("the contents of '{}' have changed", key)});
   };
   compareContents(keys::model::from, false);
   compareContents(keys::data::tokenizer, false);
@@ -200,8 +201,9 @@ History::Continuation History::continueWith(const Config &wanted, Fingerprints f
   for (const Change &change : changesTo(next.config, found)) {
     // A parameter that thaws has no moments, and Adam's count would not be its own.
     if (change.key == keys::train::freeze && checkpoint)
-      throw InputError(concat(run, " holds a different run: ", change.description,
-                              "; give --out another folder, and set 'model.from' to this one"));
+      throw InputError(strFormat("{} holds a different run: {}; give --out another folder, and set "
+                                 "'model.from' to this one",
+                                 run, change.description));
     const bool accepted =
         isAllowed(change.key) || (change.key == keys::optimizer::decaySteps && follows);
     const bool idle = change.key == keys::optimizer::decaySteps && follows &&
@@ -214,9 +216,9 @@ History::Continuation History::continueWith(const Config &wanted, Fingerprints f
       options.push_back("--allow-change " + change.key);
   }
   if (!refused.empty())
-    throw InputError(
-        concat(run, " holds a different run: ", join(refused, ", "), "; give --out another folder",
-               checkpoint ? ", or to go on with the change add " + join(options, " ") : ""));
+    throw InputError(strFormat(
+        "{} holds a different run: {}; give --out another folder{}", run, join(refused, ", "),
+        checkpoint ? ", or to go on with the change add " + join(options, " ") : ""));
 
   const int64_t steps = next.config[keys::train::steps];
   if (finishedSteps >= steps)
@@ -224,8 +226,9 @@ History::Continuation History::continueWith(const Config &wanted, Fingerprints f
   else if (done.steps > steps)
     next.stepsDone = done.steps;
   else if (!checkpoint)
-    throw InputError(concat(run, " has finished, and has no checkpoint to go on from; give --out",
-                            " another folder, and set 'model.from' to this one"));
+    throw InputError(strFormat("{} has finished, and has no checkpoint to go on from; give --out "
+                               "another folder, and set 'model.from' to this one",
+                               run));
   return next;
 }
 

@@ -13,14 +13,15 @@ using enum Trainer::Split;
 
 static void requireFinite(double value, const char *what, int64_t step) {
   if (!std::isfinite(value))
-    throw RunError(concat("the ", what, " is not finite (", value, ") at step ", step,
-                          "; lower 'optimizer.lr', or check the initial weights"));
+    throw RunError(strFormat("the {} is not finite ({:g}) at step {}; lower 'optimizer.lr', or "
+                             "check the initial weights",
+                             what, value, step));
 }
 
 static std::string describe(const Stopped &cause, const Job &job) {
   if (cause.signal == 0)
     return "'train.max_minutes' have passed";
-  return job.size() > 1 ? concat("rank ", cause.rank, " got a signal") : "got a signal";
+  return job.size() > 1 ? strFormat("rank {} got a signal", cause.rank) : "got a signal";
 }
 
 Loop::Loop(Executor &executor, const Config &config, Trainer &trainer, Stopper &stopper,
@@ -130,7 +131,7 @@ void Loop::save() {
   savedStep = step;
   stopper.noteSave();
   progress.showText(
-      step, concat("saved ", folder.filename(), " in ", formatDuration(stopwatch.seconds())));
+      step, strFormat("saved {} in {}", folder.filename(), formatDuration(stopwatch.seconds())));
 }
 
 } // namespace gptc

@@ -39,9 +39,10 @@ void LossScale::noteStep(double scale, bool skipped) {
   constexpr int patience = 10;
   hopelessSteps = skipped && scale <= least ? hopelessSteps + 1 : 0;
   if (hopelessSteps == patience)
-    throw RunError(concat("the gradients overflowed in ", patience,
-                          " steps in a row at the smallest loss scale, ", least,
-                          "; lower 'train.loss_scale.min' or", " 'optimizer.lr', or use bf16"));
+    throw RunError(
+        strFormat("the gradients overflowed in {} steps in a row at the smallest loss scale, {:g}; "
+                  "lower 'train.loss_scale.min' or 'optimizer.lr', or use bf16",
+                  patience, least));
 }
 
 } // namespace gptc

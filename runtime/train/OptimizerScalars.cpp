@@ -9,7 +9,7 @@ static void fillAdamW(const Config &config, OptimizerScalars &scalars) {
   const Numbers betas = config[keys::optimizer::betas];
   const double decay = config[keys::optimizer::weightDecay];
   scalars.description =
-      concat("AdamW, betas ", betas[0], " and ", betas[1], ", weight decay ", decay);
+      strFormat("AdamW, betas {:g} and {:g}, weight decay {:g}", betas[0], betas[1], decay);
   // The complements are taken here, in double precision, so that they are rounded only once.
   scalars.constant = {{"beta1", betas[0]},
                       {"beta2", betas[1]},

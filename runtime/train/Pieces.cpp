@@ -43,9 +43,9 @@ int64_t FileTensor::bandRows() const {
 
 void FileTensor::prepareForFile(std::span<float> values, int64_t rows) const {
   if (!allFinite(values))
-    throw RunError(concat(state.kind == StateKind::Parameter ? "" : "the optimizer's state of ",
-                          "'", external.name,
-                          "' is no longer finite, so it was not saved; lower 'optimizer.lr'"));
+    throw RunError(strFormat(
+        "{}'{}' is no longer finite, so it was not saved; lower 'optimizer.lr'",
+        state.kind == StateKind::Parameter ? "" : "the optimizer's state of ", external.name));
   if (external.transposed)
     transpose(values, rows);
 }

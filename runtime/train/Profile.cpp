@@ -7,7 +7,6 @@
 #include "support/system/Files.h"
 
 #include <algorithm>
-#include <iomanip>
 
 namespace gptc {
 
@@ -35,12 +34,12 @@ Limits chooseLimits(Device &device, std::string &source) {
     return nominal;
   }
   if (const Limits measured = device.measureLimits(); measured.bandwidth > 0) {
-    source = concat(std::fixed, std::setprecision(0), measured.fp32 / 1e9, " GFLOP/s and ",
-                    measured.bandwidth / 1e9, " GB/s, measured just now; what stays in the cache",
-                    " can beat them");
+    source = strFormat(
+        "{:.0f} GFLOP/s and {:.0f} GB/s, measured just now; what stays in the cache can beat them",
+        measured.fp32 / 1e9, measured.bandwidth / 1e9);
     return measured;
   }
-  source = concat("the nominal rates of the ", referenceGpu().name, ", as this device has none");
+  source = strFormat("the nominal rates of the {}, as this device has none", referenceGpu().name);
   return referenceGpu().limits;
 }
 
@@ -84,16 +83,17 @@ void Profile::addEvent(const char *name, const char *category, double start, dou
   if (++events > mostEvents)
     return;
   // Entries have a track of their own: rounding could leave a launch not quite inside its entry.
-  trace += concat(events > 1 ? "," : "", "\n", R"({"name": ")", name, R"(", "cat": ")", category,
-                  R"(", "ph": "X", "pid": 0, "tid": )", std::string_view(category) != "entry",
-                  std::fixed, std::setprecision(3), R"(, "ts": )", start * 1e6, R"(, "dur": )",
-                  seconds * 1e6, "}");
+  trace += strFormat("{}\n"
+                     R"({{"name": "{}", "cat": "{}", "ph": "X", "pid": 0, "tid": {:d}, )"
+                     R"("ts": {:.3f}, "dur": {:.3f}}})",
+                     events > 1 ? "," : "", name, category, std::string_view(category) != "entry",
+                     start * 1e6, seconds * 1e6);
 }
 
 std::string Profile::finish(const Output &output) const {
-  output.write(concat(traceStart, trace, "\n], \"seal\": \"", output.seal(), "\"}\n"));
-  return concat(costs.table(), "floors are estimates from ", limitsSource, "\nthe trace",
-                events > mostEvents ? "'s beginning" : "", " is in ", output.path());
+  output.write(strFormat("{}{}\n], \"seal\": \"{}\"}}\n", traceStart, trace, output.seal()));
+  return strFormat("{}floors are estimates from {}\nthe trace{} is in {}", costs.table(),
+                   limitsSource, events > mostEvents ? "'s beginning" : "", output.path());
 }
 
 } // namespace gptc

@@ -33,14 +33,16 @@ RunLock::RunLock(Job &job, const fs::path &run, double patienceSeconds)
   // A network file system may remember for a minute that a file was absent.
   if (job.rank() != 0 && !holdsWithin(std::min(patienceSeconds, 90.0),
                                       [&] { return isPresent(path) && readFile(path) == holder; }))
-    throw InputError(concat("this machine does not see rank 0's ", run, "; each rank writes its",
-                            " part of a checkpoint, so give --out a folder that all share"));
+    throw InputError(strFormat("this machine does not see rank 0's {}; each rank writes its part "
+                               "of a checkpoint, so give --out a folder that all share",
+                               run));
 }
 
 void RunLock::requireHeld() const {
   if (file && isPresent(path) && readFile(path) != holder)
-    throw RunError(concat("another job has taken ", path.parent_path(),
-                          ", so this one stops without saving; run one job at a time"));
+    throw RunError(strFormat(
+        "another job has taken {}, so this one stops without saving; run one job at a time",
+        path.parent_path()));
 }
 
 bool RunLock::wasTaken(const fs::path &run) {
@@ -51,8 +53,8 @@ bool RunLock::wasTaken(const fs::path &run) {
 
 std::string RunLock::take(const fs::path &run) {
   const auto refuse = [&] {
-    throw InputError(concat(run, " cannot be used as a run's folder: ", lastSystemError(),
-                            "; give --out another folder"));
+    throw InputError(strFormat("{} cannot be used as a run's folder: {}; give --out another folder",
+                               run, lastSystemError()));
   };
   std::error_code error;
   fs::create_directories(run, error);
@@ -66,16 +68,17 @@ std::string RunLock::take(const fs::path &run) {
         return ::flock(file->get(), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;
       })) {
     const std::string other = readFile(path);
-    throw InputError(concat(run, " is in use by another job (", other.substr(0, other.find('\n')),
-                            "); wait for it, or give --out another folder"));
+    throw InputError(
+        strFormat("{} is in use by another job ({}); wait for it, or give --out another folder",
+                  run, other.substr(0, other.find('\n'))));
   }
 
   char host[256] = {};
   ::gethostname(host, sizeof host - 1);
-  holder = concat("process ", ::getpid(), " on ", host, "\n", std::random_device()(), "\n");
+  holder = strFormat("process {} on {}\n{}\n", ::getpid(), host, std::random_device()());
   if (::pwrite(file->get(), holder.data(), holder.size(), 0) != std::ssize(holder) ||
       ::ftruncate(file->get(), std::ssize(holder)) != 0 || ::fsync(file->get()) != 0)
-    throw RunError(concat("cannot write ", path, ": ", lastSystemError()));
+    throw RunError(strFormat("cannot write {}: {}", path, lastSystemError()));
   return holder;
 }
 

@@ -22,7 +22,7 @@ static std::vector<std::string> newNames(const fs::path &run,
     std::vector<std::string> numbered;
     numbered.reserve(names.size());
     for (const fs::path name : names)
-      numbered.push_back(concat(name.stem(), ".", number, name.extension()));
+      numbered.push_back(strFormat("{}.{}{}", name.stem(), number, name.extension()));
     if (std::ranges::none_of(numbered, [&](const auto &name) { return isPresent(run / name); }))
       return numbered;
   }
@@ -43,7 +43,7 @@ static void removeDrafts(const fs::path &run) {
   CheckpointStore(run).removeDrafts();
   for (const fs::path &entry : listFolder(run))
     for (const char *name : runFiles::all)
-      if (std::error_code ignored; entry.filename().native().starts_with(concat(name, ".")) &&
+      if (std::error_code ignored; entry.filename().native().starts_with(strFormat("{}.", name)) &&
                                    entry.extension() == partialExtension)
         fs::remove_all(entry, ignored);
 }
@@ -62,20 +62,21 @@ static bool holdsResolvedConfig(const fs::path &run) {
 bool holdsOwnRun(const fs::path &run) {
   const auto holds = [&](const char *name) { return isPresent(run / name); };
   if (holds(Checkpoint::indexName))
-    throw InputError(concat(run, " is a checkpoint; give --out the run's folder"));
+    throw InputError(strFormat("{} is a checkpoint; give --out the run's folder", run));
   const bool locked = RunLock::wasTaken(run);
   if ((holds(runFiles::config) && (locked || holdsResolvedConfig(run))) ||
       !CheckpointStore(run).steps(CheckpointStore::Kind::Step).empty())
     return true;
   if (holds(runFiles::weights) || holds(runFiles::weightsIndex))
     throw InputError(
-        concat(run, " already holds weights that are not a run's; give --out another folder"));
+        strFormat("{} already holds weights that are not a run's; give --out another folder", run));
   // A new run may be given another run's choices. `KernelChoices::load` refuses any other file.
   for (const std::string_view name : runFiles::all)
     if (std::error_code error; !locked && name != runFiles::choices && isPresent(run / name) &&
                                !(name == runFiles::lock && fs::is_empty(run / name, error)))
-      throw InputError(concat(run, " is not a run's folder, and a run would replace its ", name,
-                              "; give --out another folder"));
+      throw InputError(strFormat(
+          "{} is not a run's folder, and a run would replace its {}; give --out another folder",
+          run, name));
   return false;
 }
 

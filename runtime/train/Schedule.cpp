@@ -59,14 +59,14 @@ double Schedule::rate(int64_t updates) const {
 
 std::string Schedule::describe() const {
   const auto stepOf = [&](double step) { return formatCount(std::llround(step + delay)); };
-  std::string text =
-      concat(peak, " after ", formatCount(std::llround(warmup + delay), "warm-up step"),
-             rise == "log" ? " (logarithmic)" : "", ", then ", decay);
+  std::string text = strFormat("{:g} after {}{}, then {}", peak,
+                               formatCount(std::llround(warmup + delay), "warm-up step"),
+                               rise == "log" ? " (logarithmic)" : "", decay);
   if (decay == "constant")
     return text;
   if (decayStart >= warmup + 1)
     text += " from step " + stepOf(decayStart);
-  return concat(text, " to ", floor, " at step ", stepOf(decayEnd));
+  return strFormat("{} to {:g} at step {}", text, floor, stepOf(decayEnd));
 }
 
 } // namespace gptc

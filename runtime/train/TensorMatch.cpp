@@ -31,10 +31,10 @@ void addProblem(std::vector<std::string> &problems, const char *kind,
   constexpr int64_t mostNamed = 4;
   if (const int64_t count = std::ssize(tensors); count > mostNamed) {
     tensors.resize(mostNamed);
-    tensors.push_back(concat("and ", count - mostNamed, " more"));
+    tensors.push_back(strFormat("and {} more", count - mostNamed));
   }
   if (!tensors.empty())
-    problems.push_back(concat(kind, " ", join(tensors, ", ")));
+    problems.push_back(strFormat("{} {}", kind, join(tensors, ", ")));
 }
 
 bool isIgnored(const std::string &name, const Manifest &manifest) {
@@ -69,42 +69,43 @@ std::map<std::string, std::string> matchTensors(const Manifest &manifest,
   std::map<std::string, std::string> unclaimed, names;
   for (const auto &[name, shape] : files.shapes())
     if (!unclaimed.emplace(withoutPrefix(name, manifest), name).second)
-      unexpected.push_back(concat("'", name, "'"));
+      unexpected.push_back(strFormat("'{}'", name));
 
   for (const FileTensor &tensor : wanted) {
     const auto found = unclaimed.extract(withoutPrefix(tensor.external.name, manifest));
     if (!found) {
       if (!isNew(tensor.external.name, manifest, leeway))
-        missing.push_back(concat("'", tensor.external.name, "'"));
+        missing.push_back(strFormat("'{}'", tensor.external.name));
       continue;
     }
     names[tensor.external.name] = found.mapped();
     if (const std::vector<int64_t> &actual = files.shapes().at(found.mapped());
         actual != tensor.shape() && !hasGrown(tensor, actual, leeway))
-      misshapen.push_back(concat("'", found.mapped(), "' (expected shape ",
-                                 formatShape(tensor.shape()), ", found ", formatShape(actual),
-                                 ")"));
+      misshapen.push_back(strFormat("'{}' (expected shape {}, found {})", found.mapped(),
+                                    formatShape(tensor.shape()), formatShape(actual)));
   }
   for (const auto &[name, spelling] : unclaimed)
     if (!isIgnored(name, manifest))
-      unexpected.push_back(concat("'", spelling, "'"));
+      unexpected.push_back(strFormat("'{}'", spelling));
 
   std::vector<std::string> problems;
   addProblem(problems, "missing", missing);
   addProblem(problems, "misshapen", misshapen);
   addProblem(problems, "unexpected", unexpected);
   if (!problems.empty())
-    throw InputError(concat(files.origin(),
-                            ": the weights do not fit the model: ", join(problems, "; "),
-                            "; make the 'model' keys, or the graph, describe these weights",
-                            misshapen.empty() && unexpected.empty()
-                                ? ", or if those parameters are to start untrained, list them in "
-                                  "'model.new_parameters'"
-                                : ""));
+    throw InputError(
+        strFormat("{}: the weights do not fit the model: {}; make the 'model' keys, or the graph, "
+                  "describe these weights{}",
+                  files.origin(), join(problems, "; "),
+                  misshapen.empty() && unexpected.empty()
+                      ? ", or if those parameters are to start untrained, list them in "
+                        "'model.new_parameters'"
+                      : ""));
   if (leeway.keepsHead && unclaimed.contains(ModelFolder::headName) && hasOwnHead(files))
-    throw InputError(concat(files.origin(), ": '", ModelFolder::headName, "' is not the embedding,",
-                            " and this model would drop it; set 'model.tie_word_embeddings' to",
-                            " false, or give the graph a head of its own"));
+    throw InputError(
+        strFormat("{}: '{}' is not the embedding, and this model would drop it; set "
+                  "'model.tie_word_embeddings' to false, or give the graph a head of its own",
+                  files.origin(), ModelFolder::headName));
   return names;
 }
 

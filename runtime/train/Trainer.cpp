@@ -45,7 +45,7 @@ Trainer::Trainer(Executor &executor, const Config &config, const Corpus &corpus,
       training(corpus.train, sequence, shuffleSeed(config)), feeder(executor, config),
       graphMetrics(executor) {
   for (const auto &[name, value] : scalars.perUpdate)
-    perUpdate.push_back(&executor.state(concat(states::optimizerPrefix, name)));
+    perUpdate.push_back(&executor.state(strFormat("{}{}", states::optimizerPrefix, name)));
   if (globalBatch > feeder.stride)
     executor.prepare(Entry::Micro);
   executor.prepare(Entry::Last);
@@ -84,7 +84,7 @@ void Trainer::setHyperparameters() {
   executor.write(executor.state(states::clip), config[keys::optimizer::clip]);
   executor.write(executor.state(states::exposeGradients), 0);
   for (const auto &[name, value] : scalars.constant)
-    executor.write(executor.state(concat(states::optimizerPrefix, name)), value);
+    executor.write(executor.state(strFormat("{}{}", states::optimizerPrefix, name)), value);
 }
 
 double Trainer::prepareUpdate() {

@@ -109,7 +109,7 @@ void loadStates(Executor &executor, const std::vector<FileTensor> &tensors,
         files.read(name, tensor.inFile(block), values);
         if (!allFinite(values))
           throw InputError(
-              concat(files.origin(), ": tensor '", name, "' has a value that is not finite"));
+              strFormat("{}: tensor '{}' has a value that is not finite", files.origin(), name));
         if (tensor.external.transposed)
           transpose(values, block.columns);
         executor.upload(tensor.state, block.storedOffset, values);

@@ -17,7 +17,7 @@ namespace gptc {
 RememberedTimes::RememberedTimes(std::string key, size_t count)
     : key(std::move(key)), count(count) {
   try {
-    file = cacheFolder("timings") / concat(std::hex, Digest().add(this->key).value(), ".json");
+    file = cacheFolder("timings") / strFormat("{:x}.json", Digest().add(this->key).value());
   } catch (const InputError &) {
     file.clear();
   }
@@ -43,7 +43,8 @@ std::vector<double> RememberedTimes::recall() const {
 void RememberedTimes::remember(const std::vector<double> &seconds) const {
   if (!isWritable())
     return;
-  const std::filesystem::path draft = concat(file, ".", std::random_device()(), partialExtension);
+  const std::filesystem::path draft =
+      strFormat("{}.{}{}", file, std::random_device()(), partialExtension);
   std::error_code ignored;
   try {
     writeFileAtomically(draft, nlohmann::json{{"trial", key}, {"seconds", seconds}}.dump(2) + "\n");

@@ -145,8 +145,7 @@ private:
     for (size_t output = 0; output < expected.size(); ++output)
       if (const double error = largestError(entrant.replayed[output], expected[output]);
           !(error <= trial.tolerance))
-        return concat("it disagreed with the fallback by ", std::setprecision(2), error,
-                      ", in relative L2");
+        return strFormat("it disagreed with the fallback by {:.2g}, in relative L2", error);
     if (trial.repeatable && !haveSameSums(entrant.direct, entrant.replayed))
       return "it gave different results on two runs";
     return {};
@@ -207,7 +206,7 @@ private:
     fallback();
     std::string key = trial.problem;
     for (const int candidate : usable)
-      key += concat("; ", candidate, ": ", entrants.at(candidate).kernel->describe());
+      key += strFormat("; {}: {}", candidate, entrants.at(candidate).kernel->describe());
     const RememberedTimes memory(key, usable.size());
     if (std::vector<double> known = memory.recall(); !known.empty())
       return known;

@@ -45,7 +45,7 @@ public:
     while (const std::optional<std::string> failure = runChild()) {
       if (!suspect) {
         results.notes.push_back(
-            concat("the trial stopped, so untried kernels keep their fallbacks: ", *failure));
+            strFormat("the trial stopped, so untried kernels keep their fallbacks: {}", *failure));
         results.choices.byProblem[untriedProblems] = 0;
         break;
       }
@@ -60,9 +60,9 @@ public:
       results.choices.byProblem[problem] = verdict.choice;
     }
     if (replaced)
-      results.notes.push_back(
-          concat("chosen anew, which changes the last bits: ", formatCount(replaced, "kernel"),
-                 " whose saved choice no longer works"));
+      results.notes.push_back(strFormat(
+          "chosen anew, which changes the last bits: {} whose saved choice no longer works",
+          formatCount(replaced, "kernel")));
     return results;
   }
 
@@ -96,11 +96,11 @@ private:
     if (finished)
       return std::nullopt;
     if (!answered)
-      return concat("it did not finish in ", formatDuration(suspect->seconds));
+      return strFormat("it did not finish in {}", formatDuration(suspect->seconds));
     const std::string words = lastWords(log);
-    return concat("it crashed",
-                  WIFSIGNALED(status) ? concat(" (", ::strsignal(WTERMSIG(status)), ")") : "",
-                  words.empty() ? "" : ": ", words);
+    return strFormat("it crashed{}{}{}",
+                     WIFSIGNALED(status) ? strFormat(" ({})", ::strsignal(WTERMSIG(status))) : "",
+                     words.empty() ? "" : ": ", words);
   }
 
   /// Returns false if a candidate runs out of time, and true once the child has ended.

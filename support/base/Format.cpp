@@ -1,4 +1,5 @@
 // Numbers and lists as people read them.
+#define FMT_HEADER_ONLY // Executables then need no library, and emitted folders only its headers.
 #include "support/base/Format.h"
 
 #include <algorithm>
@@ -6,8 +7,13 @@
 #include <charconv>
 #include <cmath>
 #include <cstdio>
+#include <fmt/format.h>
 
 namespace gptc {
+
+std::string detail::formatArguments(fmt::string_view pattern, fmt::format_args arguments) {
+  return fmt::vformat(pattern, arguments);
+}
 
 std::string formatBytes(int64_t bytes) {
   static constexpr std::array units{"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
@@ -15,9 +21,7 @@ std::string formatBytes(int64_t bytes) {
   size_t unit = 0;
   for (; std::abs(value) >= 1023.95; ++unit)
     value /= 1024;
-  char text[32];
-  std::snprintf(text, sizeof text, "%.*f %s", unit == 0 ? 0 : 1, value, units[unit]);
-  return text;
+  return strFormat("{:.{}f} {}", value, unit == 0 ? 0 : 1, units[unit]);
 }
 
 std::optional<double> parseBytes(const std::string &text) {
@@ -43,7 +47,7 @@ std::string formatCount(int64_t count) {
 }
 
 std::string formatCount(int64_t count, std::string_view noun) {
-  return concat(formatCount(count), " ", noun, count == 1 ? "" : "s");
+  return strFormat("{} {}{}", formatCount(count), noun, count == 1 ? "" : "s");
 }
 
 std::string formatDuration(double seconds) {
@@ -65,7 +69,7 @@ std::string formatDuration(double seconds) {
 std::string formatShape(const std::vector<int64_t> &shape) {
   std::vector<std::string> sizes(shape.size());
   std::ranges::transform(shape, sizes.begin(), [](int64_t size) { return std::to_string(size); });
-  return concat("[", join(sizes, ", "), "]");
+  return strFormat("[{}]", join(sizes, ", "));
 }
 
 std::string shellWord(std::string_view word) {

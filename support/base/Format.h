@@ -3,9 +3,8 @@
 
 #include <cstdint>
 #include <filesystem>
-#include <iomanip>
+#include <fmt/core.h>
 #include <optional>
-#include <sstream>
 #include <string>
 #include <type_traits>
 #include <vector>
@@ -29,24 +28,34 @@ std::string shellWord(std::string_view word);
 
 std::string join(const std::vector<std::string> &items, std::string_view separator);
 
-/// The parts as a stream prints them, but for paths, which get no quotes.
-template <typename... Parts>
-std::string concat(const Parts &...parts) {
-  std::ostringstream stream;
-  const auto print = [&stream]<typename Part>(const Part &part) {
-    if constexpr (std::is_same_v<Part, std::filesystem::path>)
-      stream << part.native();
-    else
-      stream << part;
-  };
-  (print(parts), ...);
-  return stream.str();
+namespace detail {
+/// {fmt} knows neither paths nor classes that derive from `string_view`.
+template <typename T>
+decltype(auto) printable(const T &value) {
+  if constexpr (std::is_same_v<T, std::filesystem::path>)
+    return value.native();
+  else if constexpr (std::is_base_of_v<std::string_view, T>)
+    return static_cast<const std::string_view &>(value);
+  else
+    return value;
+}
+
+/// Only Format.cpp compiles the library's code.
+std::string formatArguments(fmt::string_view pattern, fmt::format_args arguments);
+} // namespace detail
+
+/// `fmt::format`, which also takes paths and prints them without quotes. Write `{:g}` for a number
+/// that a person is to read, since `{}` gives all of its digits.
+template <typename... Values>
+std::string strFormat(
+    fmt::format_string<decltype(detail::printable(std::declval<const Values &>()))...> pattern,
+    const Values &...values) {
+  return detail::formatArguments(pattern, fmt::make_format_args(detail::printable(values)...));
 }
 
 /// A line of a report, whose labels make a column.
-template <typename... Parts>
-std::string labelled(std::string_view label, const Parts &...parts) {
-  return concat(std::left, std::setw(12), label, parts..., "\n");
+inline std::string labelled(std::string_view label, std::string_view text) {
+  return strFormat("{:<12}{}\n", label, text);
 }
 
 } // namespace gptc

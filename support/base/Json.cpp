@@ -40,14 +40,15 @@ public:
     for (const Level &level : levels)
       if (!level.seen.empty())
         path.push_back(level.current);
-    throw InputError(concat(origin, ": '", join(path, "."), "' is given twice; keep one"));
+    throw InputError(strFormat("{}: '{}' is given twice; keep one", origin, join(path, ".")));
   }
 
   bool parse_error(size_t position, const std::string &, const Json::exception &error) override {
     const std::string_view before = text.substr(0, std::max<size_t>(position, 1) - 1);
     const size_t line = std::ranges::count(before, '\n') + 1;
     const size_t column = before.size() - (before.rfind('\n') + 1) + 1;
-    throw InputError(concat(origin, ":", line, ":", column, ": ", explain(before, error.what())));
+    throw InputError(
+        strFormat("{}:{}:{}: {}", origin, line, column, explain(before, error.what())));
   }
 
 private:
@@ -58,7 +59,7 @@ private:
 
   bool enter() {
     if (levels.size() == deepestNesting)
-      throw InputError(concat(origin, ": nested more than ", deepestNesting, " levels deep"));
+      throw InputError(strFormat("{}: nested more than {} levels deep", origin, deepestNesting));
     levels.emplace_back();
     return true;
   }
@@ -75,7 +76,7 @@ private:
         before.substr(0, before.find_last_not_of(" \t\r\n") + 1).ends_with(',') ||
         message.ends_with("unexpected '}'; expected string literal");
     if (afterComma && (rest.starts_with('}') || rest.starts_with(']')))
-      return concat("invalid JSON: remove the comma before this '", rest.front(), "'");
+      return strFormat("invalid JSON: remove the comma before this '{}'", rest.front());
     if (rest.starts_with('\'') || rest.starts_with("\u201C") || rest.starts_with("\u2018"))
       return "invalid JSON: use straight double quotes";
     if (rest.starts_with("\u00A0"))
@@ -88,7 +89,8 @@ private:
     // The library's message opens with its own code and position, and may close with the input.
     const size_t dash = message.find(" - ");
     message.remove_prefix(dash != std::string_view::npos ? dash + 3 : message.find("] ") + 2);
-    return concat("invalid JSON: ", message.substr(0, message.find("; last read")).substr(0, 200));
+    return strFormat("invalid JSON: {}",
+                     message.substr(0, message.find("; last read")).substr(0, 200));
   }
 
   std::string_view text;
@@ -102,7 +104,7 @@ Json parseJson(std::string_view text, const std::string &origin, JsonComments co
   // Without a byte-order mark, half of the first character is a zero.
   if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF") ||
       std::ranges::count(text.substr(0, 2), '\0') == 1)
-    throw InputError(concat(origin, ": the text is UTF-16; save it as UTF-8"));
+    throw InputError(strFormat("{}: the text is UTF-16; save it as UTF-8", origin));
   const bool skipComments = comments == JsonComments::Allowed;
   Checker checker(text, origin);
   Json::sax_parse(text, &checker, Json::input_format_t::json, true, skipComments);

@@ -55,7 +55,7 @@ std::string didYouMean(std::string_view word, const std::vector<std::string> &ca
       bestDistance = {distance, edits};
     }
   }
-  return best ? concat("; did you mean '", *best, "'?") : "";
+  return best ? strFormat("; did you mean '{}'?", *best) : "";
 }
 
 std::string nearest(int64_t value, int64_t most, const std::function<bool(int64_t)> &works) {

@@ -7,7 +7,7 @@
 namespace gptc {
 
 std::string TextLocation::name() const {
-  return line ? concat(origin, ":", line) : std::string(origin);
+  return line ? strFormat("{}:{}", origin, line) : std::string(origin);
 }
 
 char32_t takeCodePoint(std::string_view &text) {
@@ -49,17 +49,17 @@ std::string toUtf8(char32_t point) {
 void requireUtf8(std::string_view text, const TextLocation &location) {
   for (std::string_view rest = text; !rest.empty();)
     if (takeCodePoint(rest) == codePoints)
-      throw InputError(concat(location.name(), ": invalid UTF-8 at byte ",
-                              location.offset + (text.size() - rest.size()),
-                              "; convert the text to UTF-8, or use the byte tokenizer"));
+      throw InputError(strFormat(
+          "{}: invalid UTF-8 at byte {}; convert the text to UTF-8, or use the byte tokenizer",
+          location.name(), location.offset + (text.size() - rest.size())));
 }
 
 std::string_view skipByteOrderMark(std::string_view text, const std::string &origin) {
   using namespace std::string_view_literals;
   if (text.starts_with("\xFF\xFE\0\0"sv) || text.starts_with("\0\0\xFE\xFF"sv))
-    throw InputError(concat(origin, ": the text is UTF-32; save it as UTF-8"));
+    throw InputError(strFormat("{}: the text is UTF-32; save it as UTF-8", origin));
   if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF"))
-    throw InputError(concat(origin, ": the text is UTF-16; save it as UTF-8"));
+    throw InputError(strFormat("{}: the text is UTF-16; save it as UTF-8", origin));
   return text.substr(text.starts_with(byteOrderMark) ? byteOrderMark.size() : 0);
 }
 

@@ -31,8 +31,9 @@ static std::string suggestOption(const std::string &option, const std::string &v
     key = findKey(keys::target::kind);
   if (!key || !takes("--set"))
     return didYouMean(option, known);
-  return concat("; write --set ",
-                shellWord(concat(key->name, "=", value.starts_with("--") ? "VALUE" : value)));
+  return strFormat(
+      "; write --set {}",
+      shellWord(strFormat("{}={}", key->name, value.starts_with("--") ? "VALUE" : value)));
 }
 
 Arguments::Arguments(std::span<const std::string> words,
@@ -51,7 +52,7 @@ Arguments::Arguments(std::span<const std::string> words,
     const std::string name = word->substr(0, equals);
     if (std::ranges::count(flagOptions, name) != 0) {
       if (equals != std::string::npos)
-        throw InputError(concat("option '", name, "' takes no value"));
+        throw InputError(strFormat("option '{}' takes no value", name));
       options.emplace_back(name, "");
     } else if (std::ranges::count(valueOptions, name) == 0) {
       std::vector<std::string> known(valueOptions.begin(), valueOptions.end());
@@ -59,7 +60,7 @@ Arguments::Arguments(std::span<const std::string> words,
       const std::string value = equals != std::string::npos ? word->substr(equals + 1)
                                 : word + 1 != words.end()   ? word[1]
                                                             : "VALUE";
-      throw InputError(concat("unknown option '", name, "'", suggestOption(name, value, known)));
+      throw InputError(strFormat("unknown option '{}'{}", name, suggestOption(name, value, known)));
     } else if (equals != std::string::npos) {
       // A shell leaves the `~` of `--out=~/run` as it is.
       const std::string value = word->substr(equals + 1);
@@ -67,7 +68,7 @@ Arguments::Arguments(std::span<const std::string> words,
     } else if (++word != words.end()) {
       options.emplace_back(name, *word);
     } else {
-      throw InputError(concat("option '", name, "' needs a value"));
+      throw InputError(strFormat("option '{}' needs a value", name));
     }
   }
 }
@@ -83,27 +84,28 @@ std::vector<std::string> Arguments::values(std::string_view name) const {
 std::optional<std::string> Arguments::value(std::string_view name) const {
   const std::vector<std::string> found = values(name);
   if (found.size() > 1)
-    throw InputError(concat("option '", name, "' is given ", found.size(), " times; keep one"));
+    throw InputError(strFormat("option '{}' is given {} times; keep one", name, found.size()));
   return found.empty() ? std::nullopt : std::optional(found.front());
 }
 
 const std::string &Arguments::solePositional(const char *what) const {
   if (others.empty())
-    throw InputError(concat(what, " is missing; see --help"));
+    throw InputError(strFormat("{} is missing; see --help", what));
   if (others.size() > 1)
-    throw InputError(concat("unexpected argument '", others[1], "'; see --help"));
+    throw InputError(strFormat("unexpected argument '{}'; see --help", others[1]));
   return others.front();
 }
 
 void Arguments::requireNoPositionals() const {
   if (!others.empty())
-    throw InputError(concat("unexpected argument '", others.front(), "'; see --help"));
+    throw InputError(strFormat("unexpected argument '{}'; see --help", others.front()));
 }
 
 std::string Arguments::required(std::string_view name, const char *what) const {
   const std::optional<std::string> given = value(name);
   if (!given || given->empty())
-    throw InputError(concat(name, given ? " is empty, and must be " : " is required: ", what));
+    throw InputError(
+        strFormat("{}{}{}", name, given ? " is empty, and must be " : " is required: ", what));
   return *given;
 }
 
@@ -115,7 +117,7 @@ std::optional<double> Arguments::number(std::string_view name) const {
   const char *end = text->data() + text->size();
   const auto [stop, error] = std::from_chars(text->data(), end, result);
   if (error != std::errc() || stop != end || !std::isfinite(result) || result < 0)
-    throw InputError(concat("option '", name, "' needs a number from 0 up, not '", *text, "'"));
+    throw InputError(strFormat("option '{}' needs a number from 0 up, not '{}'", name, *text));
   return result;
 }
 
@@ -124,7 +126,7 @@ std::optional<int64_t> Arguments::count(std::string_view name) const {
   if (!result)
     return std::nullopt;
   if (*result != std::floor(*result) || *result > 0x1p53)
-    throw InputError(concat("option '", name, "' needs a whole number, not '", *value(name), "'"));
+    throw InputError(strFormat("option '{}' needs a whole number, not '{}'", name, *value(name)));
   return static_cast<int64_t>(*result);
 }
 

@@ -41,7 +41,7 @@ Config::Values::Values(Settings settings, std::string origin)
   for (const KeyName name : {keys::train::seqLen, keys::train::globalBatch})
     if (!stated.contains(name))
       throw InputError(
-          concat(this->origin, ": '", name, "' (", findKey(name)->help, ") is required"));
+          strFormat("{}: '{}' ({}) is required", this->origin, name, findKey(name)->help));
   for (const Key &key : configKeys())
     if (!isNull(key.fallback))
       stated.try_emplace(std::string(key.name), key.fallback);
@@ -74,8 +74,9 @@ void Config::Values::checkAgreement() const {
   const Values &self = *this;
   const auto refuse = [&](KeyName key, const char *relation, KeyName other,
                           const std::string &advice = "change one of them") {
-    throw InputError(concat(origin, ": '", key, "' is ", printValue(self[key]), ", which ",
-                            relation, " '", other, "', ", printValue(self[other]), "; ", advice));
+    throw InputError(strFormat("{}: '{}' is {}, which {} '{}', {}; {}", origin, key,
+                               printValue(self[key]), relation, other, printValue(self[other]),
+                               advice));
   };
   const auto integer = [&](KeyName key) { return std::get_if<int64_t>(&self[key]); };
 
@@ -83,7 +84,7 @@ void Config::Values::checkAgreement() const {
   for (const KeyName key : KeyNames{keys::train::steps, keys::train::epochs, keys::train::tokens})
     if (const auto other = isNull(self[key]) ? std::nullopt : std::exchange(length, key))
       refuse(key, "sets the run's length, as does", *other,
-             concat("remove one, or add --set ", *other, "=null"));
+             strFormat("remove one, or add --set {}=null", *other));
   const int64_t batch = *integer(keys::train::globalBatch);
   if (const int64_t *micro = integer(keys::train::microBatch); micro && batch % *micro != 0)
     refuse(keys::train::microBatch, "does not divide", keys::train::globalBatch,
@@ -113,9 +114,9 @@ static Settings combine(std::span<const Layer> layers, const std::string &origin
   const SettingValue type = topValue(layers, keys::model::modelType);
   if (isNull(type)) {
     std::ranges::for_each(layers, refuseStrangeKeys);
-    throw InputError(concat(origin, ": 'model.model_type' is required, unless 'model.from' gives",
-                            " it; use one of ",
-                            join(findKey(keys::model::modelType)->type.words, ", ")));
+    throw InputError(
+        strFormat("{}: 'model.model_type' is required, unless 'model.from' gives it; use one of {}",
+                  origin, join(findKey(keys::model::modelType)->type.words, ", ")));
   }
   const FamilyKeys &family = familyKeys(std::get<std::string>(type));
   Settings settings = assumedModelKeys(family, isNull(topValue(layers, keys::model::from)));
@@ -143,8 +144,9 @@ static void requireAllSizes(std::span<const Layer> layers, const std::string &fr
                                                 : keys::model::numLocalExperts);
   std::erase_if(missing, [&](const std::string &key) { return stated.contains(key); });
   if (!missing.empty())
-    throw InputError(concat("'model.from' is ", from, ", which does not exist; to plan without it,",
-                            " also set '", join(missing, "', '"), "'"));
+    throw InputError(
+        strFormat("'model.from' is {}, which does not exist; to plan without it, also set '{}'",
+                  from, join(missing, "', '")));
 }
 
 /// What a run was given by default stays, although the defaults may have changed since.
@@ -188,9 +190,9 @@ static Settings resolve(std::vector<Layer> layers, std::span<const std::string> 
       layers.front().settings[tie] = (*resumed)[tie];
     const SettingValue fromType = topValue({layers.data(), 1}, keys::model::modelType);
     if (!isNull(type) && type != fromType && isNull(topValue(layers, keys::model::graph)))
-      throw InputError(concat(origin, ": 'model.model_type' is ", printValue(type), ", but ",
-                              layers.front().origin.name, " has ", printValue(fromType),
-                              "; remove it, or change 'model.from'"));
+      throw InputError(strFormat(
+          "{}: 'model.model_type' is {}, but {} has {}; remove it, or change 'model.from'", origin,
+          printValue(type), layers.front().origin.name, printValue(fromType)));
   }
   letGraphReplaceFamily(layers);
   Settings settings = combine(layers, origin);
@@ -250,9 +252,9 @@ Config Config::withRunTimeAssignments(std::span<const std::string> assignments) 
   for (const std::string &assignment : assignments)
     for (const auto &[key, value] : checkLayer(assignmentLayer(assignment), values->family()))
       if (key == keys::model::graph || values->phaseOf(key) == Phase::Compile)
-        throw InputError(concat("--set: '", key, "' is compiled into this executable, as ",
-                                printValue((*values)[key]),
-                                "; give the --set to 'gptc compile' or 'gptc train' instead"));
+        throw InputError(strFormat("--set: '{}' is compiled into this executable, as {}; give the "
+                                   "--set to 'gptc compile' or 'gptc train' instead",
+                                   key, printValue((*values)[key])));
   return withAssignments(assignments);
 }
 
@@ -269,7 +271,7 @@ template <typename T>
 static const T &expect(const SettingValue &value, std::string_view key) {
   if (const T *held = std::get_if<T>(&value))
     return *held;
-  throw std::logic_error(concat("internal: '", key, "' is unexpectedly ", printValue(value)));
+  throw std::logic_error(strFormat("internal: '{}' is unexpectedly {}", key, printValue(value)));
 }
 
 int64_t Config::operator[](TypedKey<int64_t> key) const {
@@ -357,7 +359,7 @@ static std::string summarizeGraph(const SettingValue &source) {
   for (std::string line; std::getline(lines, line);)
     code += line.substr(0, line.find("//"));
   std::erase_if(code, [](unsigned char each) { return std::isspace(each); });
-  return concat("a graph with checksum ", std::hex, crc32c(code));
+  return strFormat("a graph with checksum {:x}", crc32c(code));
 }
 
 static bool differ(std::string_view key, const SettingValue &mine, const SettingValue &theirs) {

@@ -34,10 +34,11 @@ std::string readGraph(const fs::path &file) {
   if (text.starts_with("\xEF\xBB\xBF"))
     text.erase(0, 3);
   if (text.find('\0') != std::string::npos)
-    throw InputError(concat(file, " is not UTF-8 text; save the graph in that encoding"));
+    throw InputError(strFormat("{} is not UTF-8 text; save the graph in that encoding", file));
   if (std::ssize(printValue(text)) > mostBytes)
-    throw InputError(concat(file, ": a graph may have at most ", formatBytes(mostBytes),
-                            "; write each kind of layer once, in a gpt.repeat"));
+    throw InputError(
+        strFormat("{}: a graph may have at most {}; write each kind of layer once, in a gpt.repeat",
+                  file, formatBytes(mostBytes)));
   return text;
 }
 
@@ -68,22 +69,22 @@ bool acceptIfHarmless(std::span<const UnsupportedKey> list, const std::string &n
     return true;
   if (name != key->name || isNull(key->harmless))
     throw InputError(
-        concat(origin.name, ": '", name, "' is not supported yet; ",
-               isWithin(name, "model") ? "use a model that does not need it" : "remove it"));
-  throw InputError(concat(origin.name, ": '", name, "' is ", printValue(value),
-                          ", which is not supported yet; only ", printValue(key->harmless), " is"));
+        strFormat("{}: '{}' is not supported yet; {}", origin.name, name,
+                  isWithin(name, "model") ? "use a model that does not need it" : "remove it"));
+  throw InputError(strFormat("{}: '{}' is {}, which is not supported yet; only {} is", origin.name,
+                             name, printValue(value), printValue(key->harmless)));
 }
 
 /// A hint for a key that another trainer spells too differently for `didYouMean`, or nothing.
 std::string hintFromOtherTools(std::string_view name) {
   const Key *key = findKeyOfOtherTools(name.substr(name.rfind('.') + 1));
-  return key ? concat("; did you mean '", key->name, "' (", key->help, ")?") : "";
+  return key ? strFormat("; did you mean '{}' ({})?", key->name, key->help) : "";
 }
 
 [[noreturn]] void refuseUnknown(const std::string &name, const FamilyKeys *family,
                                 const Origin &origin) {
   if (isSection(name) && !findKey(name))
-    throw InputError(concat(origin.name, ": '", name, "' must be an object of keys"));
+    throw InputError(strFormat("{}: '{}' must be an object of keys", origin.name, name));
   std::vector<std::string> known;
   for (const Key &key : configKeys())
     if (!family || findFamilyKey(key.name, *family))
@@ -92,13 +93,13 @@ std::string hintFromOtherTools(std::string_view name) {
     known.emplace_back(key.name);
   std::string scope;
   if (family && isWithin(name, "model")) {
-    scope = concat(" for a ", family->name, " model");
+    scope = strFormat(" for a {} model", family->name);
     for (const auto &[alias, canonical] : family->aliases)
       known.push_back(alias);
   }
   const std::string hint = hintFromOtherTools(name);
-  throw InputError(concat(origin.name, ": unknown key '", name, "'", scope,
-                          hint.empty() ? didYouMean(name, known) : hint));
+  throw InputError(strFormat("{}: unknown key '{}'{}{}", origin.name, name, scope,
+                             hint.empty() ? didYouMean(name, known) : hint));
 }
 
 /// Whether a setting that is not in the table may be passed over. Throws if it is unsupported.
@@ -117,10 +118,11 @@ static std::string readAtMost(const fs::path &file, size_t mostBytes) {
   for (char block[1 << 12]; stream && text.size() <= mostBytes;)
     text.append(block, stream.read(block, sizeof block).gcount());
   if (text.size() > mostBytes)
-    throw InputError(concat(file, ": a configuration may have at most ", formatBytes(mostBytes),
-                            ", and this is larger; check that it is the right file"));
+    throw InputError(strFormat("{}: a configuration may have at most {}, and this is larger; check "
+                               "that it is the right file",
+                               file, formatBytes(mostBytes)));
   if (!stream.eof())
-    throw InputError(concat("cannot read ", file, ": ", lastSystemError()));
+    throw InputError(strFormat("cannot read {}: {}", file, lastSystemError()));
   return text;
 }
 
@@ -143,8 +145,8 @@ Layer fileLayer(const fs::path &file) {
         {".py", "Python; if it is nanoGPT's, 'gptc import nanogpt' translates it"}};
     if (!others.contains(file.extension()))
       throw;
-    throw InputError(
-        concat(file, ": a configuration is JSON, and this is ", others.at(file.extension())));
+    throw InputError(strFormat("{}: a configuration is JSON, and this is {}", file,
+                               others.at(file.extension())));
   }
 }
 
@@ -171,8 +173,9 @@ Layer modelKeysOf(Layer run) {
 Layer modelLayer(const fs::path &from, bool forGraph) {
   std::error_code error;
   if (!fs::exists(from, error))
-    throw InputError(concat("'model.from' is ", from, ", which does not exist; it must be a local",
-                            " Hugging Face folder, a run's folder or a config.json"));
+    throw InputError(strFormat("'model.from' is {}, which does not exist; it must be a local "
+                               "Hugging Face folder, a run's folder or a config.json",
+                               from));
   if (fs::exists(from / runFiles::config, error))
     return modelKeysOf(
         {parseSettings(readResolvedConfiguration(from / runFiles::config), from / runFiles::config),
@@ -181,8 +184,9 @@ Layer modelLayer(const fs::path &from, bool forGraph) {
   if (forGraph && (isFolder || from.extension() == ".safetensors"))
     return {{}, {from, {}}};
   if (!isFolder && from.extension() != ".json")
-    throw InputError(concat("'model.from' is ", from, ", which is neither a folder nor a .json",
-                            " file; name the folder that holds the weights"));
+    throw InputError(strFormat("'model.from' is {}, which is neither a folder nor a .json file; "
+                               "name the folder that holds the weights",
+                               from));
   return ModelFolder(from).keys();
 }
 
@@ -198,8 +202,9 @@ void letGraphReplaceFamily(std::span<Layer> layers) {
     });
   const SettingValue graph = std::string("graph"), type = topValue(layers, keys::model::modelType);
   if (!isNull(type) && type != graph)
-    throw InputError(concat(top->origin.name, ": 'model.graph' replaces a family, but",
-                            " 'model.model_type' is ", printValue(type), "; remove one of them"));
+    throw InputError(strFormat(
+        "{}: 'model.graph' replaces a family, but 'model.model_type' is {}; remove one of them",
+        top->origin.name, printValue(type)));
   top->settings[keys::model::modelType] = graph;
 }
 
@@ -226,9 +231,9 @@ Settings checkLayer(const Layer &layer, const FamilyKeys &family) {
       if (isNull(held))
         held = value;
       else if (!isNull(value) && value != held)
-        throw InputError(concat(layer.origin.name, ": '", key->name, "' is given under two names,",
-                                " as ", printValue(held), " and ", printValue(value),
-                                "; keep one"));
+        throw InputError(strFormat("{}: '{}' is given under two names, as {} and {}; keep one",
+                                   layer.origin.name, key->name, printValue(held),
+                                   printValue(value)));
     } else if (!hasNoEffect(spelling, written, layer.origin) &&
                !acceptIfHarmless(family.unsupported, spelling, written, layer.origin)) {
       refuseUnknown(spelling, &family, layer.origin);

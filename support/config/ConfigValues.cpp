@@ -58,7 +58,7 @@ std::string toAbsolute(const std::filesystem::path &path) {
   constexpr std::string_view replacement = "\uFFFD";
   if (printValue(result).find(replacement) != std::string::npos &&
       result.find(replacement) == std::string::npos)
-    throw InputError(concat("the path ", printValue(result), " is not UTF-8; rename it"));
+    throw InputError(strFormat("the path {} is not UTF-8; rename it", printValue(result)));
   return result;
 }
 
@@ -73,7 +73,7 @@ std::optional<SettingValue> toPath(const std::string &text, const Origin &origin
 std::optional<SettingValue> toSplit(const KeyType &type, const SettingValue &value) {
   SettingValue list = value;
   if (const auto *text = std::get_if<std::string>(&value))
-    list = parseAssignment(concat("list=[", *text, "]")).at("list");
+    list = parseAssignment(strFormat("list=[{}]", *text)).at("list");
   auto *weights = std::get_if<std::vector<double>>(&list);
   if (!weights || weights->empty() || weights->size() > 3 || weights->front() <= 0 ||
       !std::ranges::all_of(*weights, [&](double weight) { return inRange(type, weight); }))
@@ -107,7 +107,7 @@ std::optional<SettingValue> toChoices(const KeyType &type, const SettingValue &v
     return value;
   std::string written = printValue(value);
   if (std::holds_alternative<std::string>(value))
-    written = concat("[", written, "]");
+    written = strFormat("[{}]", written);
   if (!isListOfWords(type, {written}, origin))
     return std::nullopt;
   const nlohmann::json list = parseJson(written, origin.name, JsonComments::Refused);
@@ -208,42 +208,43 @@ std::optional<SettingValue> convert(const KeyType &type, const SettingValue &val
 
 std::string describe(const KeyType &type) {
   const std::string range =
-      concat("from ", type.least, type.belowMost ? " to below " : " to ", type.most);
-  const std::string words = concat("\"", join(type.words, "\", \""), "\"");
+      strFormat("from {:g}{}{:g}", type.least, type.belowMost ? " to below " : " to ", type.most);
+  const std::string words = strFormat("\"{}\"", join(type.words, "\", \""));
   switch (type.kind) {
   case KeyType::Flag:
-    return concat(type.words.empty() ? "" : words + ", ", "true or false");
+    return strFormat("{}true or false", type.words.empty() ? "" : words + ", ");
   case KeyType::Integer:
-    return concat(type.words.empty() ? "" : words + " or ", "an integer from ", type.least, " to ",
-                  formatCount(type.most < 0x1p63 ? static_cast<int64_t>(type.most) : INT64_MAX));
+    return strFormat("{}an integer from {:g} to {}", type.words.empty() ? "" : words + " or ",
+                     type.least,
+                     formatCount(type.most < 0x1p63 ? static_cast<int64_t>(type.most) : INT64_MAX));
   case KeyType::Size:
-    return concat(type.words.empty() ? "" : words + " or ",
-                  "a number of bytes or a size such as \"24GiB\"");
+    return strFormat("{}a number of bytes or a size such as \"24GiB\"",
+                     type.words.empty() ? "" : words + " or ");
   case KeyType::Steps:
   case KeyType::Number:
-    return concat("a number ", range);
+    return strFormat("a number {}", range);
   case KeyType::NumberPair:
-    return concat("a list of two numbers ", range);
+    return strFormat("a list of two numbers {}", range);
   case KeyType::Split:
     return "up to three weights, the first above 0, such as [949, 50, 1]";
   case KeyType::Ids:
     return "a token id or a list of them";
   case KeyType::Words:
-    return concat("a list that holds only ", words);
+    return strFormat("a list that holds only {}", words);
   case KeyType::Choices:
-    return concat("\"auto\" or a list that holds only ", words);
+    return strFormat("\"auto\" or a list that holds only {}", words);
   case KeyType::Text:
     return "a string";
   case KeyType::Texts:
     return "a string or a list of them";
   case KeyType::Path:
-    return concat(type.words.empty() ? "" : words + " or ", "one path");
+    return strFormat("{}one path", type.words.empty() ? "" : words + " or ");
   case KeyType::Sources:
     return R"(a path, a list of paths, or a list of {"path", "weight"} with weights above 0)";
   case KeyType::Word:
     break;
   }
-  return concat("one of ", words);
+  return strFormat("one of {}", words);
 }
 
 std::string suggestValue(const Key &key, std::string text) {
@@ -253,7 +254,7 @@ std::string suggestValue(const Key &key, std::string text) {
   const std::vector<std::string> &words = key.type.words;
   if (const auto found = synonyms.find(text.starts_with("torch.") ? text.substr(6) : text);
       found != synonyms.end() && std::ranges::count(words, found->second) != 0)
-    return concat("; did you mean '", found->second, "'?");
+    return strFormat("; did you mean '{}'?", found->second);
   if (key.name != keys::target::device && key.name != keys::model::modelType &&
       key.name != keys::train::precision)
     return didYouMean(text, words);
@@ -276,7 +277,7 @@ std::string suggestValue(const Key &key, std::string text) {
     return didYouMean(text, alike);
   if (candidates.empty())
     return "; for another GPU, choose \"custom\" and describe it under 'hardware'";
-  return concat("; did you mean '", join(candidates, "' or '"), "'?");
+  return strFormat("; did you mean '{}'?", join(candidates, "' or '"));
 }
 
 } // namespace
@@ -289,13 +290,15 @@ SettingValue checkValue(const Key &key, std::string_view spelling, const Setting
     return *converted;
   const auto *text = std::get_if<std::string>(&value);
   if (key.name == keys::target::device && text && (*text == "cpu" || text->starts_with("cuda")))
-    throw InputError(concat(origin.name, ": 'target.device' names a model of GPU, such as",
-                            " \"h100-sxm\"; to choose ", *text, ", set 'target.kind'"));
-  throw InputError(concat(origin.name, ": '", spelling, "' (", key.help, ") must be ",
-                          describe(key.type), ", not ", printValue(value).substr(0, 200),
-                          text                               ? suggestValue(key, *text)
-                          : key.name == keys::target::device ? suggestValue(key, printValue(value))
-                                                             : ""));
+    throw InputError(strFormat("{}: 'target.device' names a model of GPU, such as \"h100-sxm\"; to "
+                               "choose {}, set 'target.kind'",
+                               origin.name, *text));
+  throw InputError(strFormat("{}: '{}' ({}) must be {}, not {}{}", origin.name, spelling, key.help,
+                             describe(key.type), printValue(value).substr(0, 200),
+                             text ? suggestValue(key, *text)
+                             : key.name == keys::target::device
+                                 ? suggestValue(key, printValue(value))
+                                 : ""));
 }
 
 } // namespace gptc

@@ -82,16 +82,18 @@ static void suitLlama(Json &model, const Config &config) {
   const int64_t width = config[keys::model::hiddenSize];
   const int64_t heads = config[keys::model::numAttentionHeads];
   if (width % heads != 0)
-    throw InputError(concat("transformers opens no llama model whose 'model.num_attention_heads', ",
-                            heads, ", does not divide its 'model.hidden_size', ", width,
-                            "; a mistral model may have that shape"));
+    throw InputError(
+        strFormat("transformers opens no llama model whose 'model.num_attention_heads', {}, does "
+                  "not divide its 'model.hidden_size', {}; a mistral model may have that shape",
+                  heads, width));
 }
 
 /// The family as which transformers opens the model. Its only experts are Mixtral's.
 static const FamilyKeys &exportedFamily(const Config &config) {
   const auto refuse = [](const std::string &what) {
-    throw InputError(concat("transformers has no class for ", what, "; the weights are in the",
-                            " model.safetensors of the run or of its checkpoints"));
+    throw InputError(strFormat("transformers has no class for {}; the weights are in the "
+                               "model.safetensors of the run or of its checkpoints",
+                               what));
   };
   const std::string name = config[keys::model::modelType];
   if (config.has(keys::model::graph))
@@ -99,7 +101,7 @@ static const FamilyKeys &exportedFamily(const Config &config) {
   if (!config.has(keys::model::numLocalExperts))
     return familyKeys(name);
   if (name != "mixtral" && name != "mistral" && name != "llama")
-    refuse(concat("a ", name, " model with experts"));
+    refuse(strFormat("a {} model with experts", name));
   if (name == "llama" && (config[keys::model::attentionBias] || config[keys::model::mlpBias]))
     refuse("a model with both experts and biases");
   if (config.is(keys::model::routerSoftmax, "before"))
@@ -165,7 +167,7 @@ std::string huggingFaceGenerationConfig(const std::filesystem::path &file,
   std::string text = readConfiguration(file);
   const Json stated = parseJson(fromPythonJson(text), file, JsonComments::Refused);
   if (!stated.is_object())
-    throw InputError(concat(file, ": expected a JSON object, found ", stated.type_name()));
+    throw InputError(strFormat("{}: expected a JSON object, found {}", file, stated.type_name()));
   const Json ends = Json::parse(modelConfig)["eos_token_id"];
   if (!endOfDocument || ends.is_null())
     return text;

@@ -99,7 +99,7 @@ void separateExperts(TensorFiles &files) {
     std::vector<std::string> names;
     for (int64_t expert = 0; expert < shape[0]; ++expert)
       for (const char *part : parts)
-        names.push_back(concat(layer, "experts.", expert, ".", part, ".weight"));
+        names.push_back(strFormat("{}experts.{}.{}.weight", layer, expert, part));
     files.divide(name, names, {shape[1] / std::ssize(parts), shape[2]});
   }
 }
@@ -111,20 +111,20 @@ ModelFolder::ModelFolder(const fs::path &path) {
     folder = path;
   if (!folder.empty() && isPresent(folder / "adapter_config.json"))
     throw InputError(
-        concat(folder / "adapter_config.json", " describes a PEFT adapter, which gptc",
-               " does not apply; merge it with merge_and_unload(), and save the result",
-               " to a folder of its own"));
+        strFormat("{} describes a PEFT adapter, which gptc does not apply; merge it with "
+                  "merge_and_unload(), and save the result to a folder of its own",
+                  folder / "adapter_config.json"));
   file = folder.empty() ? path : folder / configName;
   config = parseJson(fromPythonJson(readConfiguration(file)), file, JsonComments::Allowed);
   if (!config.is_object())
-    throw InputError(concat(file, ": expected a JSON object, found ", config.type_name()));
+    throw InputError(strFormat("{}: expected a JSON object, found {}", file, config.type_name()));
 }
 
 const FamilyKeys &ModelFolder::family() const {
   const KeyName key = keys::model::modelType;
   if (config.value("model_type", Json()).is_null())
-    throw InputError(
-        concat(file, ": 'model_type' is missing; 'model.from' needs a Hugging Face config.json"));
+    throw InputError(strFormat(
+        "{}: 'model_type' is missing; 'model.from' needs a Hugging Face config.json", file));
   const Json &type = config["model_type"];
   const SettingValue name =
       type.is_string() ? SettingValue(type.get<std::string>()) : OtherJson{printJson(type)};
@@ -134,7 +134,8 @@ const FamilyKeys &ModelFolder::family() const {
 Layer ModelFolder::keys() const {
   const FamilyKeys &own = family();
   if (config.contains("from"))
-    throw InputError(concat(file, ": 'from' is no key of a Hugging Face config.json; remove it"));
+    throw InputError(
+        strFormat("{}: 'from' is no key of a Hugging Face config.json; remove it", file));
   Json keys;
   for (const auto &item : config.items())
     if (concerns(own, item.key()) || (folder.empty() && isMisspelling(own, item.key(), config)))
@@ -166,8 +167,9 @@ bool ModelFolder::isTied() const {
 fs::path ModelFolder::weights() const {
   if (const Json named = config.value("transformers_weights", Json()); !named.is_null()) {
     if (!named.is_string() || !staysInFolder(named))
-      throw InputError(concat(file, ": 'transformers_weights' is ", printJson(named),
-                              ", which is not a file of this folder"));
+      throw InputError(
+          strFormat("{}: 'transformers_weights' is {}, which is not a file of this folder", file,
+                    printJson(named)));
     return folder / named.get<std::string>();
   }
   for (const char *name : {runFiles::weights, runFiles::weightsIndex})
@@ -175,9 +177,9 @@ fs::path ModelFolder::weights() const {
       return folder / name;
   const bool pickled =
       isPresent(folder / "pytorch_model.bin") || isPresent(folder / "pytorch_model.bin.index.json");
-  throw InputError(concat("the weights are missing: ", folder, " has no ", runFiles::weights, "; ",
-                          pickled ? "convert pytorch_model.bin to safetensors"
-                                  : "for random weights, set 'model.from' to its config.json"));
+  throw InputError(strFormat("the weights are missing: {} has no {}; {}", folder, runFiles::weights,
+                             pickled ? "convert pytorch_model.bin to safetensors"
+                                     : "for random weights, set 'model.from' to its config.json"));
 }
 
 TensorFiles ModelFolder::tensors() const {

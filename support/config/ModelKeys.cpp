@@ -98,8 +98,9 @@ FamilyKeys rotary(std::string_view name, std::string_view architecture, Settings
   };
   for (const char *key : {"rope_type", "factor", "low_freq_factor", "high_freq_factor",
                           "original_max_position_embeddings"}) {
-    family.defaults.try_emplace(concat("model.rope_scaling.", key));
-    family.aliases[concat("model.rope_parameters.", key)] = concat("model.rope_scaling.", key);
+    family.defaults.try_emplace(strFormat("model.rope_scaling.{}", key));
+    family.aliases[strFormat("model.rope_parameters.{}", key)] =
+        strFormat("model.rope_scaling.{}", key);
   }
   return family;
 }
@@ -246,7 +247,8 @@ void completeModel(const FamilyKeys &family, Settings &settings, const std::stri
     if (!isNull(value) && !(fromScratch && key == keys::model::vocabSize))
       settings.try_emplace(key, value);
   if (family.name != "graph" && settings.contains(keys::model::graphSource))
-    throw InputError(concat(origin, ": 'model.graph' cannot replace the family of a saved model"));
+    throw InputError(
+        strFormat("{}: 'model.graph' cannot replace the family of a saved model", origin));
   family.finish(settings, origin);
 }
 

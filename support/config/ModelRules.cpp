@@ -20,9 +20,9 @@ int64_t integer(const Settings &settings, const std::string &key) {
 void requireMultiple(const Settings &settings, const std::string &whole, const std::string &part,
                      const std::string &origin) {
   if (integer(settings, whole) % integer(settings, part) != 0)
-    throw InputError(concat(origin, ": '", part, "' is ", integer(settings, part),
-                            ", which does not divide '", whole, "', ", integer(settings, whole),
-                            "; change one of them"));
+    throw InputError(strFormat("{}: '{}' is {}, which does not divide '{}', {}; change one of them",
+                               origin, part, integer(settings, part), whole,
+                               integer(settings, whole)));
 }
 
 void finishHeads(Settings &settings, const std::string &origin) {
@@ -34,8 +34,9 @@ void finishHeads(Settings &settings, const std::string &origin) {
     settings[keys::model::headDim] = integer(settings, keys::model::hiddenSize) / heads;
   }
   if (const int64_t size = integer(settings, keys::model::headDim); size % 2 != 0)
-    throw InputError(concat(origin, ": rotary positions need an even head size, but it is ", size,
-                            "; change 'model.head_dim', or the width or the number of heads"));
+    throw InputError(strFormat("{}: rotary positions need an even head size, but it is {}; change "
+                               "'model.head_dim', or the width or the number of heads",
+                               origin, size));
 }
 
 void finishRotaryScaling(Settings &settings, const std::string &origin) {
@@ -48,15 +49,17 @@ void finishRotaryScaling(Settings &settings, const std::string &origin) {
     settings.try_emplace(context, settings.at(keys::model::maxPositionEmbeddings));
   for (const std::string &key : {std::string(keys::model::ropeScalingFactor), low, high, context}) {
     if (scaled && !settings.contains(key))
-      throw InputError(concat(origin, ": '", key, "' is required when '", type, "' is \"llama3\""));
+      throw InputError(
+          strFormat("{}: '{}' is required when '{}' is \"llama3\"", origin, key, type));
     if (!scaled && settings.contains(key))
-      throw InputError(concat(origin, ": '", key, "' has no effect unless '", type,
-                              "' is \"llama3\"; set that, or set 'model.rope_scaling' to null"));
+      throw InputError(strFormat("{}: '{}' has no effect unless '{}' is \"llama3\"; set that, or "
+                                 "set 'model.rope_scaling' to null",
+                                 origin, key, type));
   }
   if (scaled && std::get<double>(settings.at(high)) <= std::get<double>(settings.at(low)))
-    throw InputError(concat(origin, ": '", high, "' is ", printValue(settings.at(high)),
-                            ", which is not above '", low, "', ", printValue(settings.at(low)),
-                            "; change one of them"));
+    throw InputError(strFormat("{}: '{}' is {}, which is not above '{}', {}; change one of them",
+                               origin, high, printValue(settings.at(high)), low,
+                               printValue(settings.at(low))));
 }
 
 /// Fits `model.layer_types` to the depth, which may have been changed since the list was written,
@@ -67,8 +70,9 @@ bool fitLayerTypes(Settings &settings, const std::string &origin) {
   const int64_t layers = integer(settings, keys::model::numHiddenLayers);
   const std::string first = types.front();
   if (std::ssize(types) < layers && std::ranges::count(types, first) != std::ssize(types))
-    throw InputError(concat(origin, ": 'model.layer_types' lists ", types.size(), " of the ",
-                            layers, " layers; complete it, or set it to null"));
+    throw InputError(strFormat(
+        "{}: 'model.layer_types' lists {} of the {} layers; complete it, or set it to null", origin,
+        types.size(), layers));
   types.resize(layers, first);
   text = printJson(types);
   return std::ranges::count(types, "sliding_attention") != 0;
@@ -91,15 +95,17 @@ void finishWindow(Settings &settings, const std::string &origin) {
   if (!slides)
     return;
   if (!hasWindow)
-    throw InputError(concat(origin, ": 'model.layer_types' has \"sliding_attention\", but the",
-                            " sliding window is off; set 'model.layer_types' to null"));
+    throw InputError(strFormat("{}: 'model.layer_types' has \"sliding_attention\", but the sliding "
+                               "window is off; set 'model.layer_types' to null",
+                               origin));
   const int64_t window = integer(settings, keys::model::slidingWindow);
   const int64_t sequence = integer(settings, keys::train::seqLen);
   if (window < sequence)
-    throw InputError(concat(origin, ": 'model.sliding_window' is ", window,
-                            ", which is shorter than 'train.seq_len', ", sequence,
-                            ", and sliding attention is not supported yet; shorten the sequence,",
-                            " or change the model by making the window longer"));
+    throw InputError(
+        strFormat("{}: 'model.sliding_window' is {}, which is shorter than 'train.seq_len', {}, "
+                  "and sliding attention is not supported yet; shorten the sequence, or change the "
+                  "model by making the window longer",
+                  origin, window, sequence));
 }
 
 void finishExperts(Settings &settings, const std::string &origin) {
@@ -107,8 +113,8 @@ void finishExperts(Settings &settings, const std::string &origin) {
   if (!settings.contains(experts)) {
     for (const KeyName key : expertKeys)
       if (settings.contains(key))
-        throw InputError(concat(origin, ": '", key, "' has no effect without '", experts,
-                                "'; set that, or remove this"));
+        throw InputError(strFormat("{}: '{}' has no effect without '{}'; set that, or remove this",
+                                   origin, key, experts));
     return;
   }
   // transformers leaves the loss off unless asked, but a new router would collapse without it.
@@ -120,9 +126,9 @@ void finishExperts(Settings &settings, const std::string &origin) {
                    {keys::model::routerAuxLossScope, "sequence"s},
                    {keys::model::routerZLossCoef, 0.0}});
   if (integer(settings, choices) > integer(settings, experts))
-    throw InputError(concat(origin, ": '", choices, "' is ", integer(settings, choices),
-                            ", which is above '", experts, "', ", integer(settings, experts),
-                            "; change one of them"));
+    throw InputError(strFormat("{}: '{}' is {}, which is above '{}', {}; change one of them",
+                               origin, choices, integer(settings, choices), experts,
+                               integer(settings, experts)));
 }
 
 } // namespace
@@ -130,7 +136,7 @@ void finishExperts(Settings &settings, const std::string &origin) {
 void finishGraph(Settings &settings, const std::string &origin) {
   if (!settings.contains(keys::model::graph) || !settings.contains(keys::model::graphSource))
     throw InputError(
-        concat(origin, ": 'model.graph' is required when 'model.model_type' is", " \"graph\""));
+        strFormat("{}: 'model.graph' is required when 'model.model_type' is \"graph\"", origin));
 }
 
 void finishGpt2(Settings &settings, const std::string &origin) {
@@ -141,9 +147,9 @@ void finishGpt2(Settings &settings, const std::string &origin) {
   const int64_t sequence = integer(settings, keys::train::seqLen);
   const int64_t positions = integer(settings, keys::model::maxPositionEmbeddings);
   if (sequence > positions)
-    throw InputError(concat(origin, ": 'train.seq_len' is ", sequence, ", but the model has only ",
-                            positions, " learned positions ('model.max_position_embeddings');",
-                            " shorten the sequence"));
+    throw InputError(strFormat("{}: 'train.seq_len' is {}, but the model has only {} learned "
+                               "positions ('model.max_position_embeddings'); shorten the sequence",
+                               origin, sequence, positions));
 }
 
 void finishRotaryModel(Settings &settings, const std::string &origin) {

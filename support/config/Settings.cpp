@@ -46,24 +46,25 @@ static void flatten(const std::string &key, const Json &json, const std::string 
   // Everything within an object repeats its key, so a long one would multiply a file's size.
   constexpr size_t longestKey = 256;
   if (key.size() > longestKey)
-    throw InputError(concat(origin, ": the key that starts ", printValue(key.substr(0, 40)),
-                            " has more than ", longestKey, " bytes; remove it"));
+    throw InputError(strFormat("{}: the key that starts {} has more than {} bytes; remove it",
+                               origin, printValue(key.substr(0, 40)), longestKey));
   // Messages quote keys as they are.
   if (std::ranges::any_of(key, [](unsigned char byte) { return byte < ' '; }))
     throw InputError(
-        concat(origin, ": the key ", printValue(key), " has a control character; remove that"));
+        strFormat("{}: the key {} has a control character; remove that", origin, printValue(key)));
   if (json.is_object() && !json.empty()) {
     for (const auto &item : json.items())
-      flatten(concat(key, ".", item.key()), item.value(), origin, settings);
+      flatten(strFormat("{}.{}", key, item.key()), item.value(), origin, settings);
   } else if (!settings.emplace(key, toValue(json)).second) {
-    throw InputError(concat(origin, ": '", key, "' is given twice; keep one"));
+    throw InputError(strFormat("{}: '{}' is given twice; keep one", origin, key));
   }
 }
 
 Settings parseSettings(std::string_view json, const std::string &origin) {
   const Json document = parseJson(json, origin, JsonComments::Allowed);
   if (!document.is_object())
-    throw InputError(concat(origin, ": expected a JSON object, found ", document.type_name()));
+    throw InputError(
+        strFormat("{}: expected a JSON object, found {}", origin, document.type_name()));
   Settings settings;
   for (const auto &item : document.items())
     flatten(item.key(), item.value(), origin, settings);
@@ -73,7 +74,7 @@ Settings parseSettings(std::string_view json, const std::string &origin) {
 Settings parseAssignment(const std::string &assignment) {
   const size_t equals = assignment.find('=');
   if (equals == 0 || equals == std::string::npos)
-    throw InputError(concat("--set: expected key=value, found '", assignment, "'"));
+    throw InputError(strFormat("--set: expected key=value, found '{}'", assignment));
   const std::string text = assignment.substr(equals + 1);
   Settings settings;
   flatten(assignment.substr(0, equals),

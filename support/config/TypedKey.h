@@ -54,7 +54,7 @@ struct TokenIds {};
 /// "key=value", as `--set` takes it.
 template <typename Value>
 std::string setTo(KeyName key, const Value &value) {
-  return concat(key, "=", std::boolalpha, value);
+  return strFormat("{}={}", key, value);
 }
 
 } // namespace gptc

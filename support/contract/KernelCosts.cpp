@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <iomanip>
 
 namespace gptc {
 
@@ -63,10 +62,9 @@ std::string KernelCosts::table() const {
   std::vector<KernelCost> rows = kernels();
   const KernelCost sum = rows.emplace_back(total());
   const bool timed = sum.seconds > 0;
-  const auto cell = [](const auto &value) { return concat(std::setw(12), value); };
+  const auto cell = [](const auto &value) { return strFormat("{:>12}", value); };
   const auto number = [&](double value, int digits, const char *unit = "") {
-    return cell(std::isfinite(value) ? concat(std::fixed, std::setprecision(digits), value, unit)
-                                     : "-");
+    return cell(std::isfinite(value) ? strFormat("{:.{}f}{}", value, digits, unit) : "-");
   };
 
   std::string text = cell("launches") + cell("GFLOP") + cell("MB") + cell("floor ms") +
@@ -78,7 +76,7 @@ std::string KernelCosts::table() const {
     if (timed)
       text += number(row.seconds * 1e3, 3) + number(100 * row.floorSeconds / row.seconds, 0, "%");
     const double share = timed ? row.seconds / sum.seconds : row.floorSeconds / sum.floorSeconds;
-    text += concat(number(100 * share, 1, "%"), "  ", row.name, "\n");
+    text += strFormat("{}  {}\n", number(100 * share, 1, "%"), row.name);
   }
   return text;
 }

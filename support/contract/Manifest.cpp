@@ -72,12 +72,13 @@ bool StateInfo::isFirstHolder(const Mesh &mesh, int rank) const {
 }
 
 std::string Manifest::describeBatch(int64_t globalBatch, const Mesh &mesh) const {
-  return concat(
-      "micro-batch ", microBatch, " x accumulation ", globalBatch / microBatch / mesh.data, " x ",
-      mesh.tensor == 1 ? formatCount(mesh.data, "device")
-                       : concat(formatCount(mesh.data, "group"), " of ", mesh.tensor, " devices"),
-      " = ", formatCount(globalBatch, "sequence"), " x ", formatCount(sequence, "token"), " = ",
-      formatCount(globalBatch * sequence, "token"), " a step");
+  return strFormat("micro-batch {} x accumulation {} x {} = {} x {} = {} a step", microBatch,
+                   globalBatch / microBatch / mesh.data,
+                   mesh.tensor == 1 ? formatCount(mesh.data, "device")
+                                    : strFormat("{} of {} devices", formatCount(mesh.data, "group"),
+                                                mesh.tensor),
+                   formatCount(globalBatch, "sequence"), formatCount(sequence, "token"),
+                   formatCount(globalBatch * sequence, "token"));
 }
 
 std::vector<std::string> Manifest::slots() const {

@@ -7,7 +7,6 @@
 #include "support/data/Vocabulary.h"
 
 #include <algorithm>
-#include <iomanip>
 #include <map>
 
 namespace gptc {
@@ -25,16 +24,17 @@ static void requireSamples(const Dataset &dataset, const Config &config, const c
     if (samplesIn(strands[i], sequence) > 0)
       continue;
     const bool isList = !dataset.isBlend() && dataset.sources.size() > 1;
-    const std::string part = !dataset.cut.empty() ? concat(dataset.cut, ", kept for ", purpose, ",")
-                             : isList             ? "its list"
-                                                  : "it";
+    const std::string part = !dataset.cut.empty()
+                                 ? strFormat("{}, kept for {},", dataset.cut, purpose)
+                             : isList ? "its list"
+                                      : "it";
     const bool isCutSequences =
         !dataset.cut.empty() && dataset.sources[i].format == DataFormat::Megatron;
-    throw InputError(
-        concat(dataset.sources[i].path, ": the data is shorter than a sequence: ", part, " has ",
-               formatCount(strands[i].size(), "token"),
-               isCutSequences ? " in whole Megatron sequences" : "", ", and 'train.seq_len' ",
-               sequence, " needs ", sequence + 1, "; use more data or a shorter sequence", advice));
+    throw InputError(strFormat(
+        "{}: the data is shorter than a sequence: {} has {}{}, and 'train.seq_len' {} needs {}; "
+        "use more data or a shorter sequence{}",
+        dataset.sources[i].path, part, formatCount(strands[i].size(), "token"),
+        isCutSequences ? " in whole Megatron sequences" : "", sequence, sequence + 1, advice));
   }
 }
 
@@ -48,9 +48,9 @@ static Split chooseSplit(const Config &config, std::span<const DataEntry> entrie
     const Split split(config[keys::data::split]);
     for (const size_t set : {1, 2})
       if (split.share(set) > 0 && config.has(dataKeys[set]))
-        throw InputError(concat("'data.split' cuts a part for ", purposes[set],
-                                " from 'data.train',", " but '", dataKeys[set],
-                                "' is set too; remove it, or make that weight 0"));
+        throw InputError(strFormat("'data.split' cuts a part for {} from 'data.train', but '{}' is "
+                                   "set too; remove it, or make that weight 0",
+                                   purposes[set], dataKeys[set]));
     return split;
   }
   const auto isText = [](const DataEntry &entry) { return entry.files.format == DataFormat::Text; };
@@ -63,7 +63,7 @@ static std::string describeCut(const Split &split, size_t set) {
   if (split.share(1) == 0 && split.share(2) == 0)
     return "";
   const char *place = set == 0 ? "first" : set == 1 && split.share(2) > 0 ? "next" : "last";
-  return concat("the ", place, " ", std::setprecision(6), 100 * split.share(set), "%");
+  return strFormat("the {} {:.6g}%", place, 100 * split.share(set));
 }
 
 /// Entries are cut on their own, so one could train on what another holds out of the same file.
@@ -77,9 +77,9 @@ static void refuseOverlaps(std::span<const DataEntry> entries) {
           other.source.path == entry.source.path)
         continue;
       throw InputError(
-          concat(file, " is in two entries of 'data.train', ", other.source.path, " and ",
-                 entry.source.path, ", so what one holds out the other would",
-                 " train on; keep it in one, or give 'data.validation' its own files"));
+          strFormat("{} is in two entries of 'data.train', {} and {}, so what one holds out the "
+                    "other would train on; keep it in one, or give 'data.validation' its own files",
+                    file, other.source.path, entry.source.path));
     }
   }
 }
@@ -97,9 +97,10 @@ static void requireUseForField(const Config &config, const DataSelection &data) 
     }
   }
   if (plain && field != TextOptions().field)
-    throw InputError(concat("'data.field' is \"", field, "\", but ", *plain, " would be read as",
-                            " plain text, which has no fields; end the name of JSON Lines with",
-                            " .jsonl, or remove the key"));
+    throw InputError(
+        strFormat("'data.field' is \"{}\", but {} would be read as plain text, which has no "
+                  "fields; end the name of JSON Lines with .jsonl, or remove the key",
+                  field, *plain));
 }
 
 Corpus Corpus::load(const Config &config, const std::filesystem::path &run,
@@ -139,8 +140,8 @@ Corpus Corpus::load(const Config &config, const std::filesystem::path &run,
 }
 
 std::string Corpus::fingerprint() const {
-  return concat(train.fingerprint(), "-", validation ? validation->fingerprint() : "0", "-",
-                test ? test->fingerprint() : "0");
+  return strFormat("{}-{}-{}", train.fingerprint(), validation ? validation->fingerprint() : "0",
+                   test ? test->fingerprint() : "0");
 }
 
 Dataset openDataset(std::span<const DataSource> sources, const Config &config,

@@ -21,9 +21,9 @@ const char *nameOf(DataFormat format) {
 }
 
 [[noreturn]] static void refuseWithoutIndex(const fs::path &binFile, const char *reason) {
-  throw InputError(concat(MegatronIndex::pathFor(binFile), " is missing, and ", reason,
-                          "; put the index there, or for bare uint16 ids use a name such as",
-                          " train.bin, in full"));
+  throw InputError(strFormat("{} is missing, and {}; put the index there, or for bare uint16 ids "
+                             "use a name such as train.bin, in full",
+                             MegatronIndex::pathFor(binFile), reason));
 }
 
 static DataFormat formatOf(const fs::path &path) {
@@ -49,7 +49,8 @@ static DataFormat formatOf(const fs::path &path) {
 static fs::path globFor(const fs::path &folder) {
   for (const char *depth : {"*", "**/*"})
     for (const char *extension : {".jsonl", ".txt", ".bin", ".md", ".json"})
-      if (fs::path pattern = folder / concat(depth, extension); !expandGlob(pattern).empty())
+      if (fs::path pattern = folder / strFormat("{}{}", depth, extension);
+          !expandGlob(pattern).empty())
         return pattern;
   return folder / "**";
 }
@@ -60,12 +61,13 @@ static DataPaths match(const fs::path &path) {
   const bool isFolder = fs::is_directory(path, error);
   if (isPresent(path) && !isFolder)
     return {{path}, false};
-  const fs::path index = concat(path, ".idx"), binFile = concat(path, ".bin");
+  const fs::path index = strFormat("{}.idx", path), binFile = strFormat("{}.bin", path);
   if (isPresent(index))
     return {{index}, false};
   if (isFolder)
-    throw InputError(concat("cannot read ", path, ": expected a file, found a folder; name its",
-                            " files with a glob, such as ", globFor(path)));
+    throw InputError(strFormat(
+        "cannot read {}: expected a file, found a folder; name its files with a glob, such as {}",
+        path, globFor(path)));
   if (isPresent(binFile))
     refuseWithoutIndex(binFile, "a path without its extension is a Megatron prefix");
   if (!hasWildcards(path))
@@ -78,7 +80,7 @@ static DataPaths match(const fs::path &path) {
       std::ranges::move(expandGlob(binFile), std::back_inserter(paths));
   }
   if (paths.empty())
-    throw InputError(concat("no file matches ", path, "; check the folder and the pattern"));
+    throw InputError(strFormat("no file matches {}; check the folder and the pattern", path));
   return {paths, true};
 }
 
@@ -93,8 +95,9 @@ DataPaths DataPaths::expand(const fs::path &path) {
     names.insert(file);
   }
   if (names.size() > mostDataFiles)
-    throw InputError(concat(path, " matches ", formatCount(ssize(names), "file"), ", and at most ",
-                            formatCount(mostDataFiles), " can be read; merge them into fewer"));
+    throw InputError(strFormat("{} matches {}, and at most {} can be read; merge them into fewer",
+                               path, formatCount(ssize(names), "file"),
+                               formatCount(mostDataFiles)));
   return {{names.begin(), names.end()}, found.isGlob};
 }
 
@@ -102,9 +105,10 @@ DataFiles DataFiles::identify(const fs::path &source, std::vector<fs::path> path
   DataFiles files{formatOf(paths.front()), std::move(paths)};
   for (size_t i = 1; i < files.paths.size(); ++i)
     if (const DataFormat format = formatOf(files.paths[i]); format != files.format)
-      throw InputError(concat(source, " matches files of two formats: ", files.paths[0], " (",
-                              nameOf(files.format), ") and ", files.paths[i], " (", nameOf(format),
-                              "); restore a missing header or index, or narrow the pattern"));
+      throw InputError(strFormat("{} matches files of two formats: {} ({}) and {} ({}); restore a "
+                                 "missing header or index, or narrow the pattern",
+                                 source, files.paths[0], nameOf(files.format), files.paths[i],
+                                 nameOf(format)));
   return files;
 }
 

@@ -4,7 +4,6 @@
 #include "support/base/Format.h"
 
 #include <cmath>
-#include <iomanip>
 
 namespace gptc {
 
@@ -52,7 +51,7 @@ std::string Dataset::fingerprint() const {
     digest.add(std::llround(fractions[i] * 0x1p32)).add(all[i].size());
     all[i].addTo(digest, thinning);
   }
-  return concat(std::hex, std::setfill('0'), std::setw(16), digest.value());
+  return strFormat("{:0>16x}", digest.value());
 }
 
 std::string Dataset::wholeFingerprint() const {
@@ -71,7 +70,7 @@ std::string Dataset::wholeFingerprint() const {
     if (file->isHashKnown() || unread <= mostBytesRead)
       bytes.add(file->hash());
   }
-  return concat(std::hex, sizes.value(), "-", bytes.value());
+  return strFormat("{:x}-{:x}", sizes.value(), bytes.value());
 }
 
 } // namespace gptc

@@ -26,7 +26,7 @@ static std::vector<fs::path> entriesMatching(const fs::path &folder, const fs::p
       paths.push_back(folder / entry->path().filename());
   if (error && error != std::errc::not_a_directory) {
     errno = error.value();
-    throw InputError(concat("cannot list ", folder, ": ", lastSystemError()));
+    throw InputError(strFormat("cannot list {}: {}", folder, lastSystemError()));
   }
   return paths;
 }

@@ -24,21 +24,23 @@ constexpr Kind kinds[] = {{20240520, 1, IdType::UInt16}, {20240801, 7, IdType::U
 
 IdLayout readLayout(const fs::path &path, std::string_view bytes, const Kind &kind) {
   if (ssize(bytes) < headerBytes)
-    throw InputError(concat(path, " is truncated: llm.c's header takes 1,024 bytes, and the file",
-                            " has ", bytes.size(), "; copy it again"));
+    throw InputError(strFormat(
+        "{} is truncated: llm.c's header takes 1,024 bytes, and the file has {}; copy it again",
+        path, bytes.size()));
   if (const auto version = numberAt<int32_t>(bytes, 4); version != kind.version)
-    throw InputError(concat(path, ": llm.c's magic number ", kind.magic, " goes with version ",
-                            kind.version, ", but offset 4 has ", version,
-                            "; write the file again with a matching pair"));
+    throw InputError(strFormat("{}: llm.c's magic number {} goes with version {}, but offset 4 has "
+                               "{}; write the file again with a matching pair",
+                               path, kind.magic, kind.version, version));
   int64_t count = numberAt<int32_t>(bytes, 8);
   if (count == 0)
     count = numberAt<int64_t>(bytes, longCountOffset);
   const int64_t width = widthOf(kind.type), rest = ssize(bytes) - headerBytes;
   if (count != rest / width || rest % width != 0)
-    throw InputError(concat(path, ": llm.c's header counts ", count, " tokens of ", width,
-                            " bytes at offset 8, but ", rest, " bytes follow it; ",
-                            count > rest / width ? "the file is truncated, so copy it again"
-                                                 : "write the file again, with one header"));
+    throw InputError(strFormat(
+        "{}: llm.c's header counts {} tokens of {} bytes at offset 8, but {} bytes follow it; {}",
+        path, count, width, rest,
+        count > rest / width ? "the file is truncated, so copy it again"
+                             : "write the file again, with one header"));
   return {kind.type, headerBytes, count};
 }
 
@@ -63,12 +65,13 @@ std::optional<IdLayout> readLlmcHeader(const fs::path &path, std::string_view by
       return readLayout(path, bytes, kind);
     if (magic == __builtin_bswap32(kind.magic))
       throw InputError(
-          concat(path, ": llm.c's header is big-endian; write the file little-endian"));
+          strFormat("{}: llm.c's header is big-endian; write the file little-endian", path));
   }
   if (hasOtherHeader(bytes))
-    throw InputError(concat(path, " has a header like llm.c's, but its magic number is ", magic,
-                            ", not the 20240520 or 20240801 of a token file; it is damaged, or",
-                            " holds weights, a tokenizer or a benchmark"));
+    throw InputError(strFormat(
+        "{} has a header like llm.c's, but its magic number is {}, not the 20240520 or 20240801 of "
+        "a token file; it is damaged, or holds weights, a tokenizer or a benchmark",
+        path, magic));
   return std::nullopt;
 }
 

@@ -27,9 +27,9 @@ static IdType typeOfCode(const fs::path &path, int code) {
   case 8:
     return IdType::UInt16;
   default:
-    throw InputError(concat(path, ": the type code at offset 17 is ", code, ", which ",
-                            code == 6 || code == 7 ? "means floating-point numbers" : "is unknown",
-                            "; write the dataset with an integer type"));
+    throw InputError(strFormat(
+        "{}: the type code at offset 17 is {}, which {}; write the dataset with an integer type",
+        path, code, code == 6 || code == 7 ? "means floating-point numbers" : "is unknown"));
   }
 }
 
@@ -52,7 +52,7 @@ MegatronIndex::MegatronIndex(const fs::path &binFile, int64_t budget)
     file.evict(starts);
   }
   if (sequenceCount == 0 && binBytes != 0)
-    refuse(18, concat("it counts no sequences, but ", binFile, " is not empty"));
+    refuse(18, strFormat("it counts no sequences, but {} is not empty", binFile));
   for (const Range range : spreadRanges(boundaryCount, budget, length)) {
     const std::string_view boundaries =
         bytesBetween(boundaryAt(range.first), boundaryAt(range.first + range.count));
@@ -65,27 +65,31 @@ MegatronIndex::MegatronIndex(const fs::path &binFile, int64_t budget)
 void MegatronIndex::readHeader() {
   const std::string_view bytes = file.bytes();
   if (bytes.starts_with("TNTIDX"))
-    throw InputError(concat(path, " is in Megatron's old 'lazy' or 'cached' format; write it again",
-                            " with --dataset-impl mmap"));
+    throw InputError(strFormat("{} is in Megatron's old 'lazy' or 'cached' format; write it again "
+                               "with --dataset-impl mmap",
+                               path));
   if (bytes.size() >= 9 && !bytes.starts_with("MMIDIDX\0\0"sv))
-    throw InputError(concat(path, " is not a Megatron index, which starts with MMIDIDX; if ",
-                            binFile, " is in another format, move the .idx file away"));
+    throw InputError(strFormat("{} is not a Megatron index, which starts with MMIDIDX; if {} is in "
+                               "another format, move the .idx file away",
+                               path, binFile));
   if (ssize(bytes) < lengthAt(0))
     refuse(ssize(bytes), "the file is truncated within its header");
   if (const auto version = numberAt<uint64_t>(bytes, 9); version != 1)
-    refuse(9, concat("expected version 1, little-endian, found ", version));
+    refuse(9, strFormat("expected version 1, little-endian, found {}", version));
   type = typeOfCode(path, numberAt<uint8_t>(bytes, 17));
 
   const auto sequences = numberAt<uint64_t>(bytes, 18), boundaries = numberAt<uint64_t>(bytes, 26);
   const uint64_t rest = bytes.size() - lengthAt(0);
-  const std::string counts = concat("it counts ", sequences, " sequences and ", boundaries,
-                                    " document boundaries, for which its ", bytes.size(), " bytes");
+  const std::string counts =
+      strFormat("it counts {} sequences and {} document boundaries, for which its {} bytes",
+                sequences, boundaries, bytes.size());
   if (sequences > rest / 12 || boundaries > (rest - 12 * sequences) / 8)
     refuse(18, counts + " are too few, so it is truncated");
   const uint64_t surplus = rest - 12 * sequences - 8 * boundaries;
   if (surplus > 0 && surplus == sequences)
-    throw InputError(concat(path, " is multimodal: it ends with a mode for each sequence; use a",
-                            " dataset of text alone"));
+    throw InputError(strFormat(
+        "{} is multimodal: it ends with a mode for each sequence; use a dataset of text alone",
+        path));
   if (surplus > 0)
     refuse(18, counts + " are too many");
   sequenceCount = static_cast<int64_t>(sequences);
@@ -106,20 +110,19 @@ void MegatronIndex::checkSequences(Range range) const {
     const int64_t length = numberAt<int32_t>(bytes, lengthAt(i));
     const auto start = numberAt<int64_t>(bytes, startAt(i));
     if (length < 0)
-      refuse(lengthAt(i), concat("sequence ", i, " has the length ", length));
+      refuse(lengthAt(i), strFormat("sequence {} has the length {}", i, length));
     if (start < 0 || start % width != 0 || (i == 0 && start != 0))
-      refuse(startAt(i), concat("sequence ", i, " cannot start at byte ", start));
+      refuse(startAt(i), strFormat("sequence {} cannot start at byte {}", i, start));
     const bool isLast = i + 1 == sequenceCount;
     if (length * width > binBytes - start || (isLast && length * width != binBytes - start))
-      throw InputError(concat(binFile, " has ", binBytes, " bytes, but by ", path, ", offset ",
-                              startAt(i), ", ", isLast ? "the last" : "a",
-                              " sequence ends at byte ",
-                              static_cast<uint64_t>(start) + length * width,
-                              "; the .bin file is truncated, or the index is another file's"));
+      throw InputError(strFormat("{} has {} bytes, but by {}, offset {}, {} sequence ends at byte "
+                                 "{}; the .bin file is truncated, or the index is another file's",
+                                 binFile, binBytes, path, startAt(i), isLast ? "the last" : "a",
+                                 static_cast<uint64_t>(start) + length * width));
     const int64_t end = start + length * width;
     if (const auto next = isLast ? end : numberAt<int64_t>(bytes, startAt(i + 1)); next != end)
       refuse(startAt(i + 1),
-             concat("sequence ", i, " ends at byte ", end, ", but the next starts at ", next));
+             strFormat("sequence {} ends at byte {}, but the next starts at {}", i, end, next));
   }
 }
 
@@ -129,14 +132,16 @@ void MegatronIndex::checkBoundaries(Range range) const {
     const int64_t previous = i == 0 ? 0 : numberAt<int64_t>(file.bytes(), boundaryAt(i - 1));
     const int64_t least = i > 0 && i + 1 == boundaryCount ? sequenceCount : previous;
     if (boundary < least || boundary > (i == 0 ? 0 : sequenceCount))
-      refuse(boundaryAt(i), concat("document boundary ", i, " is ", boundary, ", but the",
-                                   " boundaries must rise from 0 to ", sequenceCount));
+      refuse(boundaryAt(i),
+             strFormat("document boundary {} is {}, but the boundaries must rise from 0 to {}", i,
+                       boundary, sequenceCount));
   }
 }
 
 void MegatronIndex::refuse(int64_t offset, const std::string &fault) const {
-  throw InputError(concat(path, ", offset ", offset, ": ", fault,
-                          "; copy the dataset again, or rebuild it with Megatron's builder"));
+  throw InputError(
+      strFormat("{}, offset {}: {}; copy the dataset again, or rebuild it with Megatron's builder",
+                path, offset, fault));
 }
 
 } // namespace gptc

@@ -16,8 +16,9 @@ using Object = Pickle::Value;
 using Symbols = std::vector<const Object *>; ///< By id.
 
 [[noreturn]] void refuse(const std::string &origin, const std::string &fault) {
-  throw InputError(concat(origin, ": ", fault, "; prepare the data again, or move this file away",
-                          " and set 'model.vocab_size'"));
+  throw InputError(
+      strFormat("{}: {}; prepare the data again, or move this file away and set 'model.vocab_size'",
+                origin, fault));
 }
 
 const Object *lookUp(const Pickle &pickle, std::string_view key) {
@@ -42,13 +43,13 @@ Symbols symbolsOf(const Pickle &pickle, const char *key, size_t idPlace,
     return symbols;
   }
   if (table->kind != Object::Dict)
-    refuse(origin, concat("'", key, "' is not a dict"));
+    refuse(origin, strFormat("'{}' is not a dict", key));
   symbols.resize(table->items.size() / 2);
   for (size_t i = 0; i < table->items.size(); i += 2) {
     const Object &id = pickle.values[table->items[i + idPlace]];
     if (id.kind != Object::Integer || id.integer < 0 || id.integer >= ssize(symbols) ||
         symbols[id.integer])
-      refuse(origin, concat("the ids of '", key, "' are not 0 to ", symbols.size() - 1));
+      refuse(origin, strFormat("the ids of '{}' are not 0 to {}", key, symbols.size() - 1));
     symbols[id.integer] = &pickle.values[table->items[i + 1 - idPlace]];
   }
   return symbols;
@@ -98,7 +99,7 @@ StatedVocabulary readNanoGptMeta(const std::filesystem::path &path) {
   if (size < 1 || size > INT32_MAX)
     refuse(path, "expected a positive integer as 'vocab_size'");
   if (size < ssize(symbols))
-    refuse(path, concat("'vocab_size' is ", size, ", but there are ", symbols.size(), " symbols"));
+    refuse(path, strFormat("'vocab_size' is {}, but there are {} symbols", size, symbols.size()));
   return {path, size, tokenizerOf(symbols)};
 }
 

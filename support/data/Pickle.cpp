@@ -74,7 +74,7 @@ public:
     if (static_cast<Op>(number(1)) != Op::Proto)
       refuse("expected a pickle of protocol 2 to 5");
     if (const uint64_t protocol = number(1); protocol < 2 || protocol > 5)
-      refuse(concat("expected a pickle of protocol 2 to 5, found ", protocol));
+      refuse(strFormat("expected a pickle of protocol 2 to 5, found {}", protocol));
     for (;;) {
       opOffset = offset;
       const auto op = static_cast<Op>(number(1));
@@ -184,8 +184,8 @@ private:
     case Op::StackGlobal:
       refuse("the pickle names a Python class or function, and gptc runs no code from a file");
     default:
-      refuse(concat("the pickle's opcode 0x", std::hex, static_cast<int>(op),
-                    " does not build plain data"));
+      refuse(
+          strFormat("the pickle's opcode 0x{:x} does not build plain data", static_cast<int>(op)));
     }
   }
 
@@ -266,12 +266,13 @@ private:
 
   void requireRoom(size_t used) const {
     if (used == Pickle::mostValues)
-      refuse(concat("the pickle has over ", formatCount(Pickle::mostValues), " values"));
+      refuse(strFormat("the pickle has over {} values", formatCount(Pickle::mostValues)));
   }
 
   [[noreturn]] void refuse(const std::string &fault) const {
-    throw InputError(concat(origin, ", offset ", opOffset, ": ", fault, "; save it again with only",
-                            " dicts, lists, numbers and strings, or move it away"));
+    throw InputError(strFormat("{}, offset {}: {}; save it again with only dicts, lists, numbers "
+                               "and strings, or move it away",
+                               origin, opOffset, fault));
   }
 
   std::string_view bytes;

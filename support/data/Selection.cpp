@@ -59,9 +59,9 @@ struct Matches {
 
 std::vector<Matches> expandAll(std::span<const DataSource> sources, const fs::path &run) {
   if (sources.size() > Blend::mostSources && sources[0].weight)
-    throw InputError(concat("a blend has ", formatCount(ssize(sources), "source"), ", and at most ",
-                            formatCount(Blend::mostSources),
-                            " can be weighted; group them by globs"));
+    throw InputError(
+        strFormat("a blend has {}, and at most {} can be weighted; group them by globs",
+                  formatCount(ssize(sources), "source"), formatCount(Blend::mostSources)));
   RunFilter filter(run);
   std::vector<Matches> all;
   size_t files = 0;
@@ -71,11 +71,12 @@ std::vector<Matches> expandAll(std::span<const DataSource> sources, const fs::pa
       std::erase_if(found.paths,
                     [&](const fs::path &file) { return filter.excludes(source.path, file); });
     if (found.paths.empty())
-      throw InputError(concat(source.path, " matches only the files of a run; check the pattern"));
+      throw InputError(
+          strFormat("{} matches only the files of a run; check the pattern", source.path));
     files += found.paths.size();
     if (files > mostDataFiles)
-      throw InputError(concat("with ", source.path, ", a list has over ",
-                              formatCount(mostDataFiles), " files; merge them into fewer"));
+      throw InputError(strFormat("with {}, a list has over {} files; merge them into fewer",
+                                 source.path, formatCount(mostDataFiles)));
     all.push_back({source, std::move(found)});
   }
   return all;
@@ -136,8 +137,9 @@ void refuseLeaks(const DataSelection &selection) {
     for (const auto &[id, file] : files[set])
       if (files[0].contains(id) &&
           !std::ranges::equal(files[0] | std::views::keys, files[set] | std::views::keys))
-        throw InputError(concat(file, " is in both 'data.train' and '", dataKeys[set],
-                                "', so it would not be held out; remove it from one of them"));
+        throw InputError(strFormat("{} is in both 'data.train' and '{}', so it would not be held "
+                                   "out; remove it from one of them",
+                                   file, dataKeys[set]));
 }
 
 } // namespace
@@ -163,9 +165,9 @@ DataSelection selectData(const Config &config, const fs::path &run) {
         return winner.has_value();
       });
       if (entry.found.paths.empty())
-        throw InputError(concat("'", dataKeys[set], "' has ", entry.source.path,
-                                ", whose files all belong to '", rival,
-                                "'; give each set files of its own, or use 'data.split'"));
+        throw InputError(strFormat("'{}' has {}, whose files all belong to '{}'; give each set "
+                                   "files of its own, or use 'data.split'",
+                                   dataKeys[set], entry.source.path, rival));
     }
     selection[set] = identify(sets[set]);
   }

@@ -89,7 +89,8 @@ bool startsAsUtf16(std::string_view bytes) {
 
 void refuseForeignFormat(const fs::path &path, std::string_view bytes) {
   const auto refuse = [&](const char *name, const char *advice) {
-    throw InputError(concat(path, " is ", name, ", which gptc does not read as data; ", advice));
+    throw InputError(
+        strFormat("{} is {}, which gptc does not read as data; {}", path, name, advice));
   };
   for (const Foreign &format : foreignFormats)
     if (!format.start.empty() && bytes.starts_with(format.start))
@@ -107,16 +108,18 @@ void refuseUnlessBareIds(const fs::path &path, std::string_view bytes) {
   if (head.size() < 32)
     return;
   if (isText(head) || (startsAsUtf16(head) && std::ranges::count(head, '\0') * 3 > ssize(head)))
-    throw InputError(concat(path, ": expected uint16 tokens, but the file seems to be text; give",
-                            " it another name than .bin, or run gptc tokenize on it"));
+    throw InputError(strFormat("{}: expected uint16 tokens, but the file seems to be text; give it "
+                               "another name than .bin, or run gptc tokenize on it",
+                               path));
   // Wide ids have upper halves that are tiny beside the lower ones. Floats and big-endian ids have
   // lower halves of zero. A few ids among padding show neither.
   const auto [low, high] = largestHalves(head);
   if (head.size() >= 64 && ssize(head) - std::ranges::count(head, '\0') >= 8 &&
       ((high < 16 && low >= std::max(2, 16 * high)) || (low == 0 && high >= 256)))
-    throw InputError(concat(path, ": expected uint16 tokens, but the file seems to hold 32-bit or",
-                            " 64-bit ones; if it is Megatron's, put its .idx file beside it;",
-                            " otherwise ", toIds));
+    throw InputError(
+        strFormat("{}: expected uint16 tokens, but the file seems to hold 32-bit or 64-bit ones; "
+                  "if it is Megatron's, put its .idx file beside it; otherwise {}",
+                  path, toIds));
 }
 
 void refuseBareIds(const fs::path &path, std::string_view bytes) {
@@ -129,10 +132,10 @@ void refuseBareIds(const fs::path &path, std::string_view bytes) {
   for (size_t i = 0; i < head.size(); ++i)
     sums[i % 2] += static_cast<uint8_t>(head[i]);
   if (head.size() == headBytes ? 8 * sums[1] < 7 * sums[0] : 2 * sums[1] < sums[0])
-    throw InputError(concat(path,
-                            ": expected text, but the file seems to hold token ids, or UTF-16",
-                            " without a byte-order mark; name a file of uint16 ids .bin, and save",
-                            " a text as UTF-8"));
+    throw InputError(
+        strFormat("{}: expected text, but the file seems to hold token ids, or UTF-16 without a "
+                  "byte-order mark; name a file of uint16 ids .bin, and save a text as UTF-8",
+                  path));
 }
 
 } // namespace gptc

@@ -90,9 +90,10 @@ private:
   }
 
   std::string raise(int64_t size = 0) const {
-    return concat(config.has(keys::model::graph) ? "; raise the graph's vocabulary"
-                                                 : "; raise 'model.vocab_size'",
-                  size ? concat(" to ", size) : "");
+    return strFormat("{}{}",
+                     config.has(keys::model::graph) ? "; raise the graph's vocabulary"
+                                                    : "; raise 'model.vocab_size'",
+                     size ? strFormat(" to {}", size) : "");
   }
 
   IdLimit limitOf(const DataFiles &files) const {
@@ -102,24 +103,24 @@ private:
                               ? raise() + ", or check that the file holds uint16 ids"
                               : raise()};
     if (stated->size > vocabulary)
-      throw InputError(concat(stated->origin, " has ", stated->size, " tokens, but the model's",
-                              " vocabulary has only ", vocabulary, raise(stated->size)));
+      throw InputError(strFormat("{} has {} tokens, but the model's vocabulary has only {}{}",
+                                 stated->origin, stated->size, vocabulary, raise(stated->size)));
     if (stated->tokenizer && tokenizer &&
         stated->tokenizer->fingerprint() != tokenizer->fingerprint())
-      throw InputError(concat(stated->origin, " gives the ids other meanings than the run's ",
-                              tokenizer->kind(), " tokenizer does; prepare the data with that",
-                              " tokenizer, or train on the text"));
+      throw InputError(strFormat("{} gives the ids other meanings than the run's {} tokenizer "
+                                 "does; prepare the data with that tokenizer, or train on the text",
+                                 stated->origin, tokenizer->kind()));
     return {stated->size,
-            concat(" in ", stated->origin, "; move that away if it is for other data")};
+            strFormat(" in {}; move that away if it is for other data", stated->origin)};
   }
 
   /// NumPy wraps a larger id around, without a word, when it is made a uint16.
   void requireNarrowIds(const fs::path &file) const {
     const int64_t size = tokenizer ? tokenizer->size() : loadsWeights(config) ? vocabulary : 0;
     if (size > UINT16_MAX + 1)
-      throw InputError(concat(file, " holds uint16 ids, which cannot tell the model's ",
-                              formatCount(size, "token"), " apart; write it with 'gptc tokenize',",
-                              " or as uint32 after llm.c's header"));
+      throw InputError(strFormat("{} holds uint16 ids, which cannot tell the model's {} apart; "
+                                 "write it with 'gptc tokenize', or as uint32 after llm.c's header",
+                                 file, formatCount(size, "token")));
   }
 
   Tokens map(const fs::path &path, const IdLimit &limit,
@@ -129,17 +130,17 @@ private:
 
   Tokens mapText(const fs::path &text) {
     if (!tokenizer)
-      throw InputError(concat(text,
-                              " is a text, but the model has no tokenizer; give a token file,",
-                              " or set 'data.tokenizer'"));
+      throw InputError(strFormat("{} is a text, but the model has no tokenizer; give a token file, "
+                                 "or set 'data.tokenizer'",
+                                 text));
     if (!tokenizer->fits(vocabulary))
-      throw InputError(concat(text, ": the ", tokenizer->kind(), " tokenizer has ",
-                              tokenizer->size(), " tokens, but the model's vocabulary has only ",
-                              vocabulary, raise(tokenizer->size())));
+      throw InputError(strFormat(
+          "{}: the {} tokenizer has {} tokens, but the model's vocabulary has only {}{}", text,
+          tokenizer->kind(), tokenizer->size(), vocabulary, raise(tokenizer->size())));
     const CachedTokens cached = cachedTokenFile(text, *tokenizer, textOptions(config));
     tokenized |= cached.isNew;
-    const IdLimit limit{vocabulary,
-                        concat("; these are the tokens of ", text, raise(tokenizer->size()))};
+    const IdLimit limit{
+        vocabulary, strFormat("; these are the tokens of {}{}", text, raise(tokenizer->size()))};
     return Tokens(mapped.emplace_back(
         std::make_shared<TokenFile>(cached.file, limit, std::nullopt, cached.hash)));
   }

@@ -4,13 +4,12 @@
 #include "support/base/Format.h"
 
 #include <algorithm>
-#include <iomanip>
 
 namespace gptc {
 
 static std::string describe(const Dataset::Source &source) {
-  return concat(source.path, " (", nameOf(source.format),
-                source.files > 1 ? concat(", ", formatCount(source.files, "file")) : "", ")");
+  return strFormat("{} ({}{})", source.path, nameOf(source.format),
+                   source.files > 1 ? strFormat(", {}", formatCount(source.files, "file")) : "");
 }
 
 std::vector<std::string> summarize(const Dataset &dataset, int64_t sequence,
@@ -21,9 +20,9 @@ std::vector<std::string> summarize(const Dataset &dataset, int64_t sequence,
                  : formatCount(std::ssize(dataset.sources),
                                dataset.isBlend() ? "blended source" : "joined source");
   const std::string cut = dataset.cut.empty() ? "" : dataset.cut + " of ";
-  std::vector lines{concat(cut, count > 1 && !cut.empty() ? "each of " : "", whole, ": ",
-                           formatCount(dataset.tokenCount(), "token"), " in ",
-                           formatCount(dataset.sampleCount(sequence), "sample"))};
+  std::vector lines{strFormat("{}{}{}: {} in {}", cut, count > 1 && !cut.empty() ? "each of " : "",
+                              whole, formatCount(dataset.tokenCount(), "token"),
+                              formatCount(dataset.sampleCount(sequence), "sample"))};
   if (count == 1)
     return lines;
 
@@ -32,21 +31,22 @@ std::vector<std::string> summarize(const Dataset &dataset, int64_t sequence,
   for (size_t i = 0; drawn && dataset.isBlend() && i < count; ++i)
     passes.push_back(shares[i] * static_cast<double>(*drawn) /
                      static_cast<double>(samplesIn(dataset.sources[i].tokens, sequence)));
-  const auto rounded = [](double value) { return concat(std::fixed, std::setprecision(2), value); };
+  const auto rounded = [](double value) { return strFormat("{:.2f}", value); };
 
   constexpr size_t mostLines = 8;
   const size_t shown = count <= mostLines ? count : mostLines - 1;
   for (size_t i = 0; i < shown; ++i) {
     const Dataset::Source &source = dataset.sources[i];
-    lines.push_back(concat("  ", describe(source), ": ", formatCount(source.tokens.size(), "token"),
-                           dataset.isBlend() ? concat(", ", rounded(100 * shares[i]), "%") : "",
-                           passes.empty() ? "" : concat(", ", rounded(passes[i]), " passes")));
+    lines.push_back(strFormat("  {}: {}{}{}", describe(source),
+                              formatCount(source.tokens.size(), "token"),
+                              dataset.isBlend() ? strFormat(", {}%", rounded(100 * shares[i])) : "",
+                              passes.empty() ? "" : strFormat(", {} passes", rounded(passes[i]))));
   }
   if (shown < count) {
-    lines.push_back(concat("  and ", formatCount(static_cast<int64_t>(count - shown)), " more"));
+    lines.push_back(strFormat("  and {} more", formatCount(static_cast<int64_t>(count - shown))));
     if (!passes.empty()) {
       const auto [fewest, most] = std::ranges::minmax(std::span(passes).subspan(shown));
-      lines.back() += concat(", with ", rounded(fewest), " to ", rounded(most), " passes");
+      lines.back() += strFormat(", with {} to {} passes", rounded(fewest), rounded(most));
     }
   }
   return lines;

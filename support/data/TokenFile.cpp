@@ -16,8 +16,9 @@ static IdLayout layoutOf(const fs::path &path, std::string_view bytes) {
   if (const std::optional<IdLayout> layout = readLlmcHeader(path, bytes))
     return *layout;
   if (bytes.size() % 2 != 0)
-    throw InputError(concat(path, ": expected uint16 tokens, but the file has an odd number of",
-                            " bytes, ", bytes.size(), "; it is truncated, or in another format"));
+    throw InputError(strFormat("{}: expected uint16 tokens, but the file has an odd number of "
+                               "bytes, {}; it is truncated, or in another format",
+                               path, bytes.size()));
   return {IdType::UInt16, 0, ssize(bytes) / 2};
 }
 
@@ -31,7 +32,7 @@ TokenFile::TokenFile(const fs::path &path, IdLimit limit, const std::optional<Id
     : file(path), limit(std::move(limit)), layout(layout ? *layout : layoutOf(path, file.bytes())),
       hashWasGiven(!knownHash.empty()), wholeHash(std::move(knownHash)) {
   if (this->layout.offset + size() * widthOf(type()) != ssize(file.bytes()))
-    throw InputError(concat(path, " changed while it was opened; wait until it is written"));
+    throw InputError(strFormat("{} changed while it was opened; wait until it is written", path));
 }
 
 const std::string &TokenFile::hash() const {
@@ -82,9 +83,9 @@ void TokenFile::check(Range range) const {
     file.requireUnchanged();
     const auto bad = std::ranges::find_if(ids, isBad);
     const int64_t index = range.first + (bad - ids.begin());
-    throw InputError(concat(file.path, ": token ", int64_t{*bad}, " at index ", index,
-                            " (byte offset ", layout.offset + index * sizeof(Id),
-                            ") is outside the vocabulary of ", limit.size, limit.advice));
+    throw InputError(strFormat(
+        "{}: token {} at index {} (byte offset {}) is outside the vocabulary of {}{}", file.path,
+        int64_t{*bad}, index, layout.offset + index * sizeof(Id), limit.size, limit.advice));
   });
 }
 

@@ -77,14 +77,13 @@ std::optional<Tokenizer> choose(const Config &config, const Survey &survey,
   if (survey.texts.empty())
     return std::nullopt;
   if (!survey.tokenSources.empty())
-    throw InputError(concat(survey.texts[0], " is a text, but ", survey.tokenSources[0],
-                            " holds tokens whose alphabet is unknown; set 'data.tokenizer' to the",
-                            " tokenizer that made them"));
+    throw InputError(strFormat("{} is a text, but {} holds tokens whose alphabet is unknown; set "
+                               "'data.tokenizer' to the tokenizer that made them",
+                               survey.texts[0], survey.tokenSources[0]));
   if (loadsWeights(config) && !onlyChar)
-    throw InputError(concat("'model.from' is ", config[keys::model::from],
-                            ", which has weights but", " no tokenizer to read ", survey.texts[0],
-                            " with; set 'data.tokenizer'",
-                            " to the one that they were trained with"));
+    throw InputError(strFormat("'model.from' is {}, which has weights but no tokenizer to read {} "
+                               "with; set 'data.tokenizer' to the one that they were trained with",
+                               config[keys::model::from], survey.texts[0]));
   return charactersOf(survey.texts, textOptions(config));
 }
 
@@ -94,7 +93,7 @@ std::optional<StatedVocabulary> vocabularyOf(const fs::path &file, DataFormat fo
     return readNanoGptMeta(meta);
   if (format == DataFormat::Llmc)
     if (const std::optional<Tokenizer> tokenizer = Tokenizer::findBeside(file))
-      return StatedVocabulary{concat("the alphabet of ", file), tokenizer->size(), tokenizer};
+      return StatedVocabulary{strFormat("the alphabet of {}", file), tokenizer->size(), tokenizer};
   return std::nullopt;
 }
 
@@ -118,8 +117,9 @@ std::optional<StatedVocabulary> vocabularyBeside(const DataFiles &files) {
       continue;
     const std::optional<StatedVocabulary> stated = vocabularyOf(file, files.format);
     if (first && stated && identity(*first) != identity(*stated))
-      throw InputError(concat(first->origin, " and ", stated->origin, " give the ids different",
-                              " meanings; prepare all the data with one tokenizer"));
+      throw InputError(strFormat(
+          "{} and {} give the ids different meanings; prepare all the data with one tokenizer",
+          first->origin, stated->origin));
     if (!first)
       first = stated;
   }
@@ -138,14 +138,14 @@ std::optional<VocabularyStamp> requireSameTokenizer(std::span<const DataEntry> e
       if (!stamp || stamp == accepted)
         continue;
       if (tokenizer ? !stamp->suits(*tokenizer) : accepted.has_value())
-        throw InputError(
-            concat(file, " was made with a tokenizer of ", formatCount(stamp->size, "token"),
-                   ", which gives the ids other meanings than ",
-                   tokenizer ? concat("the model's ", tokenizer->kind(), " tokenizer of ",
-                                      formatCount(tokenizer->size()))
-                             : concat("that of ", first),
-                   "; run 'gptc tokenize' again with that one",
-                   tokenizer ? "" : ", or if tokens were only added, name the larger tokenizer"));
+        throw InputError(strFormat(
+            "{} was made with a tokenizer of {}, which gives the ids other meanings than {}; run "
+            "'gptc tokenize' again with that one{}",
+            file, formatCount(stamp->size, "token"),
+            tokenizer ? strFormat("the model's {} tokenizer of {}", tokenizer->kind(),
+                                  formatCount(tokenizer->size()))
+                      : strFormat("that of {}", first),
+            tokenizer ? "" : ", or if tokens were only added, name the larger tokenizer"));
       accepted = stamp;
       first = file;
     }
@@ -183,8 +183,9 @@ void resolveVocabulary(Config &config, const fs::path &run, const std::optional<
   if (const int64_t size = std::max(survey.size, tokenizer ? tokenizer->size() : 0))
     return config.set(keys::model::vocabSize, size);
   if (!survey.tokenSources.empty())
-    throw InputError(concat(survey.tokenSources[0], ": a token file does not say how large its",
-                            " vocabulary is; set 'model.vocab_size' or 'data.tokenizer'"));
+    throw InputError(strFormat("{}: a token file does not say how large its vocabulary is; set "
+                               "'model.vocab_size' or 'data.tokenizer'",
+                               survey.tokenSources[0]));
   throw InputError("the vocabulary's size is unknown; set 'model.vocab_size', or give a text as"
                    " 'data.train'");
 }

@@ -19,18 +19,18 @@ void checkRunSettings(const Config &config) {
   const char *advice =
       " is required for training; add it to the configuration, or give it with --set";
   if (!config.has(keys::data::train))
-    throw InputError(concat("'data.train'", advice));
+    throw InputError(strFormat("'data.train'{}", advice));
   if (!config.has(keys::train::steps) && !config.has(keys::train::epochs) &&
       !config.has(keys::train::tokens))
     throw InputError(
-        concat("'train.steps'", advice, "; 'train.epochs' or 'train.tokens' will also do"));
+        strFormat("'train.steps'{}; 'train.epochs' or 'train.tokens' will also do", advice));
   if (loadsWeights(config) && config.isImplied(keys::optimizer::lr))
     throw InputError("'optimizer.lr' is required when 'model.from' loads weights, since the default"
                      " suits only random ones; try 3e-5");
   if (config.has(keys::debug::gradients) &&
       fs::path(config[keys::debug::gradients]).filename() == runFiles::weights)
-    throw InputError(concat("'debug.gradients' must not be named ", runFiles::weights,
-                            ", which is the name of weights"));
+    throw InputError(strFormat(
+        "'debug.gradients' must not be named {}, which is the name of weights", runFiles::weights));
 }
 
 void checkInputs(const Config &config, const fs::path &run) {
@@ -47,11 +47,11 @@ void checkInputs(const Config &config, const fs::path &run) {
 void requireLauncherForMachines(const Config &config, bool cuda) {
   const int64_t devices = config[keys::target::devices];
   if (const int64_t each = config[keys::target::devicesPerNode]; devices > each && !findLauncher())
-    throw InputError(
-        concat("'target.devices' is ", devices, " and 'target.devices_per_node' is ", each,
-               ", so the job spans machines, but no launcher started it; run it under srun",
-               cuda ? ", mpirun or torchrun --no-python" : " or mpirun",
-               ", or give gptc --set target.devices_per_node=", devices));
+    throw InputError(strFormat("'target.devices' is {} and 'target.devices_per_node' is {}, so the "
+                               "job spans machines, but no launcher started it; run it under "
+                               "srun{}, or give gptc --set target.devices_per_node={}",
+                               devices, each,
+                               cuda ? ", mpirun or torchrun --no-python" : " or mpirun", devices));
 }
 
 void protectInputs(const Output &output, const Config &config) {
@@ -59,7 +59,7 @@ void protectInputs(const Output &output, const Config &config) {
     return;
   for (const auto key : {keys::data::tokenizer, keys::model::from, keys::model::graph})
     if (config.has(key))
-      output.protect(config[key], concat("'", key, "'"));
+      output.protect(config[key], strFormat("'{}'", key));
   for (const auto key : dataKeys) {
     for (const DataSource &source : config[key]) {
       std::vector<fs::path> files;
@@ -70,7 +70,7 @@ void protectInputs(const Output &output, const Config &config) {
       }
       for (const fs::path &file : files)
         for (const fs::path &input : {file, fs::path(file).replace_extension(".idx")})
-          output.protect(input, concat("the data of '", key, "'"));
+          output.protect(input, strFormat("the data of '{}'", key));
     }
   }
 }

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <sstream>
 
 namespace gptc {
 
@@ -40,10 +41,9 @@ std::optional<Tokenizer> ModelRequest::tokenizerFor(const SavedModel &model) con
   Tokenizer named = tokenizer == "byte" ? Tokenizer::bytes() : Tokenizer::load(*tokenizer);
   if (const std::optional<VocabularyStamp> stamp = model.vocabulary();
       stamp && !stamp->suits(named))
-    throw InputError(concat("--tokenizer ", *tokenizer,
-                            " gives the ids other meanings than the one",
-                            " that made the run's token files, which had ",
-                            formatCount(stamp->size, "token"), "; name that one"));
+    throw InputError(strFormat("--tokenizer {} gives the ids other meanings than the one that made "
+                               "the run's token files, which had {}; name that one",
+                               *tokenizer, formatCount(stamp->size, "token")));
   return named;
 }
 
@@ -70,17 +70,19 @@ std::vector<int32_t> SampleRequest::encodePrompt(const std::optional<Tokenizer> 
     int32_t id = -1;
     const char *end = word.data() + word.size();
     if (std::from_chars(word.data(), end, id).ptr != end || id < 0 || id >= vocabulary)
-      throw InputError(concat("--prompt: the model has no tokenizer, so the prompt must be token",
-                              " ids below ", vocabulary, ", with spaces between; found '", word,
-                              "'; --tokenizer names one"));
+      throw InputError(
+          strFormat("--prompt: the model has no tokenizer, so the prompt must be token ids below "
+                    "{}, with spaces between; found '{}'; --tokenizer names one",
+                    vocabulary, word));
     ids.push_back(id);
   }
   if (ids.empty())
     throw InputError("--prompt has no tokens; the model needs at least one to continue");
   for (const int32_t id : ids)
     if (id >= vocabulary)
-      throw InputError(concat("--prompt: the tokenizer gives id ", id,
-                              ", but the model's vocabulary has only ", vocabulary));
+      throw InputError(
+          strFormat("--prompt: the tokenizer gives id {}, but the model's vocabulary has only {}",
+                    id, vocabulary));
   return ids;
 }
 

@@ -36,8 +36,9 @@ fs::path cacheFolder(const fs::path &part) {
   std::error_code error;
   fs::create_directories(folder, error);
   if (error)
-    throw InputError(concat("cannot make the cache '", folder, "': ", error.message(),
-                            "; set GPTC_CACHE to a folder that can be written"));
+    throw InputError(
+        strFormat("cannot make the cache '{}': {}; set GPTC_CACHE to a folder that can be written",
+                  folder, error.message()));
   return folder;
 }
 
@@ -56,9 +57,9 @@ static int64_t cacheLimit(int64_t usual) {
   if (!text || !*text)
     return usual;
   const bool bare = std::isdigit(static_cast<unsigned char>(std::string_view(text).back()));
-  const std::optional<double> bytes = parseBytes(concat(text, bare ? "B" : ""));
+  const std::optional<double> bytes = parseBytes(strFormat("{}{}", text, bare ? "B" : ""));
   if (!bytes || !(*bytes >= 0 && *bytes <= 0x1p62))
-    throw InputError(concat(name, " is '", text, "'; give a size, such as 20GiB"));
+    throw InputError(strFormat("{} is '{}'; give a size, such as 20GiB", name, text));
   return static_cast<int64_t>(*bytes);
 }
 

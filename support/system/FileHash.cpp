@@ -17,8 +17,7 @@ public:
   void add(std::string_view bytes) { XXH3_128bits_update(state.get(), bytes.data(), bytes.size()); }
   std::string digits() const {
     const XXH128_hash_t hash = XXH3_128bits_digest(state.get());
-    return concat(std::hex, std::setfill('0'), std::setw(16), hash.high64, std::setw(16),
-                  hash.low64);
+    return strFormat("{:0>16x}{:0>16x}", hash.high64, hash.low64);
   }
 
 private:

@@ -27,11 +27,11 @@ std::string lastSystemError() {
 }
 
 [[noreturn]] static void failToRead(const fs::path &path) {
-  throw InputError(concat("cannot read ", path, ": ", lastSystemError()));
+  throw InputError(strFormat("cannot read {}: {}", path, lastSystemError()));
 }
 
 [[noreturn]] static void failToWrite(const fs::path &path) {
-  throw RunError(concat("cannot write ", path, ": ", lastSystemError()));
+  throw RunError(strFormat("cannot write {}: {}", path, lastSystemError()));
 }
 
 Descriptor::~Descriptor() {
@@ -129,8 +129,8 @@ MappedFile::MappedFile(const fs::path &path) : path(path) {
   if (file.get() < 0 || ::fstat(file.get(), &status) != 0)
     failToRead(path);
   if (!S_ISREG(status.st_mode))
-    throw InputError(concat("cannot read ", path, ": expected a file, found ",
-                            S_ISDIR(status.st_mode) ? "a folder" : "a pipe or a device"));
+    throw InputError(strFormat("cannot read {}: expected a file, found {}", path,
+                               S_ISDIR(status.st_mode) ? "a folder" : "a pipe or a device"));
   if (status.st_size == 0)
     return;
   void *mapping = ::mmap(nullptr, status.st_size, PROT_READ, MAP_PRIVATE, file.get(), 0);
@@ -156,9 +156,9 @@ void MappedFile::requireUnchanged() const {
     return;
   if (now.st_size != status.st_size || now.st_mtim.tv_sec != status.st_mtim.tv_sec ||
       now.st_mtim.tv_nsec != status.st_mtim.tv_nsec)
-    throw RunError(concat(path,
-                          " was written to, or touched, while it was in use; restore it if it",
-                          " has changed, and start again"));
+    throw RunError(strFormat("{} was written to, or touched, while it was in use; restore it if it "
+                             "has changed, and start again",
+                             path));
 }
 
 void MappedFile::evict(std::string_view part) const {
@@ -213,7 +213,8 @@ void renameDurably(const fs::path &from, const fs::path &to) {
 }
 
 AtomicFile::AtomicFile(const fs::path &path)
-    : path(path), temporary(concat(path, ".", ::getpid(), partialExtension)), file(temporary) {}
+    : path(path), temporary(strFormat("{}.{}{}", path, ::getpid(), partialExtension)),
+      file(temporary) {}
 
 AtomicFile::~AtomicFile() { ::unlink(temporary.c_str()); }
 

@@ -12,8 +12,9 @@ nlohmann::json readJsonFile(const std::filesystem::path &file) {
   constexpr int64_t mostBytes = 100'000'000;
   const MappedFile mapped(file);
   if (std::ssize(mapped.bytes()) > mostBytes)
-    throw InputError(concat(file, " has ", formatCount(std::ssize(mapped.bytes()), "byte"),
-                            ", and the limit is ", formatCount(mostBytes)));
+    throw InputError(strFormat("{} has {}, and the limit is {}", file,
+                               formatCount(std::ssize(mapped.bytes()), "byte"),
+                               formatCount(mostBytes)));
   return parseJson(mapped.bytes(), file, JsonComments::Refused);
 }
 

@@ -11,6 +11,7 @@
 #include <chrono>
 #include <csignal>
 #include <cstdlib>
+#include <sstream>
 #include <thread>
 
 namespace gptc {
@@ -88,8 +89,9 @@ std::optional<int> environmentNumber(const char *name, int least, int most) {
   int number = least - 1;
   const char *end = text->data() + text->size();
   if (std::from_chars(text->data(), end, number).ptr != end || number < least || number > most)
-    throw InputError(concat("the environment variable ", name, " is '", *text,
-                            "', expected a whole number from ", least, " to ", most));
+    throw InputError(
+        strFormat("the environment variable {} is '{}', expected a whole number from {} to {}",
+                  name, *text, least, most));
   return number;
 }
 
@@ -108,7 +110,7 @@ std::optional<Launcher> findLauncher() {
     if (!local && isSet(outer) && environmentText(outer.rank) == environmentText(found->rank))
       local = environmentNumber(outer.localRank, 0, size - 1);
   const int localRank = local.value_or(rank % localSize.value_or(size));
-  std::string jobName = concat(size);
+  std::string jobName = strFormat("{}", size);
   for (const char *name : found->jobName)
     jobName += " " + environmentText(name).value_or("");
   return Launcher{found->kind, found->size, rank, size, localRank, localSize, jobName};
@@ -136,10 +138,10 @@ HiddenLauncher::~HiddenLauncher() {
 void requireLauncherSize(int devices) {
   const std::optional<Launcher> launcher = findLauncher();
   if (launcher && launcher->size != devices)
-    throw InputError(concat("the launcher started ", formatCount(launcher->size, "rank"), " (",
-                            launcher->sizeVariable, "), but 'target.devices' is ", devices,
-                            "; start ", formatCount(devices, "rank"),
-                            ", or give gptc --set target.devices=", launcher->size));
+    throw InputError(strFormat("the launcher started {} ({}), but 'target.devices' is {}; start "
+                               "{}, or give gptc --set target.devices={}",
+                               formatCount(launcher->size, "rank"), launcher->sizeVariable, devices,
+                               formatCount(devices, "rank"), launcher->size));
 }
 
 int runGuardedAsRank(const std::function<int()> &body) {

@@ -6,6 +6,7 @@
 #include "support/system/Files.h"
 
 #include <map>
+#include <sstream>
 #include <unistd.h>
 
 namespace gptc {
@@ -51,13 +52,13 @@ void merge(const fs::path &draft, const FolderOutput &output) {
     if (!isPresent(file))
       continue;
     if (fs::is_directory(fs::symlink_status(file)))
-      throw InputError(concat(file, " is a folder, where a file must go; move it away"));
+      throw InputError(strFormat("{} is a folder, where a file must go; move it away", file));
     if (output.force)
       continue;
     const std::string found = hashFile(file);
     if (found != hash && !(before.contains(name) && found == before.at(name)))
-      throw InputError(concat(file, before.contains(name) ? edited : " is not gptc's",
-                              "; give -o another folder, or add --force to replace it"));
+      throw InputError(strFormat("{}{}; give -o another folder, or add --force to replace it", file,
+                                 before.contains(name) ? edited : " is not gptc's"));
   }
 
   std::string list;
@@ -69,7 +70,7 @@ void merge(const fs::path &draft, const FolderOutput &output) {
     }
     makeFolder((folder / name).parent_path());
     renameDurably(draft / name, folder / name);
-    list += concat(hash, "  ", name, "\n");
+    list += strFormat("{}  {}\n", hash, name);
   }
   if (output.listed)
     writeFileAtomically(folder / listName, list);
@@ -84,7 +85,7 @@ Output::Output(std::string option, fs::path path, std::string kind, bool force)
 
 void Output::requireReplaceable() const {
   std::error_code error;
-  const std::string name = concat(option, " ", file);
+  const std::string name = strFormat("{} {}", option, file);
   if (!file.has_filename() || fs::is_directory(file, error))
     throw InputError(name + " is a folder; name the file to write");
   if (!isPresent(file))
@@ -96,15 +97,15 @@ void Output::requireReplaceable() const {
   const std::optional<Seal> found = Seal::of(file);
   if (!found || found->kind != kind)
     throw InputError(
-        concat(name, " already holds something other than gptc's ", kind, forceAdvice));
+        strFormat("{} already holds something other than gptc's {}{}", name, kind, forceAdvice));
   if (!found->intact)
-    throw InputError(concat(name, edited, forceAdvice));
+    throw InputError(strFormat("{}{}{}", name, edited, forceAdvice));
 }
 
 const Output &Output::requireFolder() const {
   std::error_code error;
   if (const fs::path folder = fs::absolute(file).parent_path(); !fs::is_directory(folder, error))
-    throw InputError(concat(option, " ", file, ": there is no folder ", folder));
+    throw InputError(strFormat("{} {}: there is no folder {}", option, file, folder));
   return *this;
 }
 
@@ -113,7 +114,7 @@ void Output::protect(const fs::path &input, std::string_view name) const {
   const bool within = fs::is_regular_file(file, error) &&
                       fs::equivalent(file, input / file.filename(), error) && !Seal::of(file);
   if (within || fs::equivalent(file, input, error))
-    throw InputError(concat(option, " ", file, " would overwrite ", name, "; name another file"));
+    throw InputError(strFormat("{} {} would overwrite {}; name another file", option, file, name));
 }
 
 void Output::write(std::string bytes) const {
@@ -137,13 +138,14 @@ void FolderOutput::write(const std::function<void(const fs::path &)> &fill) cons
   const bool existed = isPresent(path);
   if (existed && !fs::is_directory(path, ignored))
     throw InputError(
-        concat("-o ", path, " already holds something, and is no folder; name another"));
+        strFormat("-o {} already holds something, and is no folder; name another", path));
   if (!force && !listFolder(path).empty() && !(listed && isPresent(path / listName)))
-    throw InputError(concat("-o ", path, " already holds something; name a new or empty folder, or",
-                            " add --force to replace the files of the same names"));
+    throw InputError(strFormat("-o {} already holds something; name a new or empty folder, or add "
+                               "--force to replace the files of the same names",
+                               path));
 
   // It lies within, since the folder may be a file system of its own.
-  const fs::path draft = path / concat("gptc.", ::getpid(), partialExtension);
+  const fs::path draft = path / strFormat("gptc.{}{}", ::getpid(), partialExtension);
   makeFolder(draft);
   try {
     fill(draft);

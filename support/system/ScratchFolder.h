@@ -16,8 +16,8 @@ public:
                          const std::filesystem::path &parent = temporaryFolder()) {
     std::string name = parent / (prefix + "-XXXXXX");
     if (!::mkdtemp(name.data()))
-      throw RunError(concat("cannot write in ", parent, ": ", lastSystemError(),
-                            "; set TMPDIR to another folder"));
+      throw RunError(strFormat("cannot write in {}: {}; set TMPDIR to another folder", parent,
+                               lastSystemError()));
     folder = name;
   }
   ScratchFolder(const ScratchFolder &) = delete;

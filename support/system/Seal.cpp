@@ -40,7 +40,7 @@ std::optional<SealPlace> findSeal(std::string_view bytes) {
 } // namespace
 
 std::string blankSeal(std::string_view kind) {
-  return concat(sealMark, kind, ":", std::string(hashDigits, '0'));
+  return strFormat("{}{}:{}", sealMark, kind, std::string(hashDigits, '0'));
 }
 
 std::string sealed(std::string bytes) {
@@ -56,7 +56,7 @@ void sealFile(const std::filesystem::path &file) {
   const Descriptor output(::open(file.c_str(), O_WRONLY | O_CLOEXEC));
   if (::pwrite(output.get(), hash.data(), hashDigits, static_cast<off_t>(at)) != hashDigits ||
       ::fsync(output.get()) != 0)
-    throw RunError(concat("cannot write ", file, ": ", lastSystemError()));
+    throw RunError(strFormat("cannot write {}: {}", file, lastSystemError()));
 }
 
 std::optional<Seal> Seal::of(const std::filesystem::path &file) {

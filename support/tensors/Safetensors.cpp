@@ -40,7 +40,7 @@ std::vector<int64_t> readSizes(const Json &entry, const char *field, const std::
   };
   const auto list = entry.find(field);
   if (list == entry.end() || !list->is_array() || !std::all_of(list->begin(), list->end(), isSize))
-    throw InputError(concat(origin, " needs '", field, "', a list of whole numbers"));
+    throw InputError(strFormat("{} needs '{}', a list of whole numbers", origin, field));
   return list->get<std::vector<int64_t>>();
 }
 
@@ -51,19 +51,20 @@ SafetensorsReader::Tensor readEntry(const Json &entry, std::string_view data,
     tensor.type = type->get<std::string>();
   int64_t bytes = typeBytes(tensor.type);
   if (bytes == 0)
-    throw InputError(concat(origin, " has the unknown dtype '", tensor.type, "'"));
+    throw InputError(strFormat("{} has the unknown dtype '{}'", origin, tensor.type));
   tensor.shape = readSizes(entry, "shape", origin);
   for (const int64_t size : tensor.shape)
     if (__builtin_mul_overflow(bytes, size, &bytes))
-      throw InputError(concat(origin, " has the impossible shape ", formatShape(tensor.shape)));
+      throw InputError(
+          strFormat("{} has the impossible shape {}", origin, formatShape(tensor.shape)));
   const std::vector<int64_t> offsets = readSizes(entry, "data_offsets", origin);
   if (offsets.size() != 2 || offsets[1] - offsets[0] != bytes)
-    throw InputError(concat(origin, " needs ", bytes, " bytes for ", tensor.type, " ",
-                            formatShape(tensor.shape), ", but its offsets are ",
-                            formatShape(offsets)));
+    throw InputError(strFormat("{} needs {} bytes for {} {}, but its offsets are {}", origin, bytes,
+                               tensor.type, formatShape(tensor.shape), formatShape(offsets)));
   if (offsets[1] > std::ssize(data))
-    throw InputError(concat(origin, " ends at byte ", offsets[1], " of the data, which has only ",
-                            data.size(), "; the file is truncated"));
+    throw InputError(
+        strFormat("{} ends at byte {} of the data, which has only {}; the file is truncated",
+                  origin, offsets[1], data.size()));
   tensor.bytes = data.substr(offsets[0], bytes);
   return tensor;
 }
@@ -77,8 +78,8 @@ void checkCoverage(const std::map<std::string, SafetensorsReader::Tensor> &tenso
   size_t end = 0;
   for (const auto &[begin, size] : ranges) {
     if (begin != end)
-      throw InputError(concat(path, ": byte ", std::min(begin, end), " of the data belongs to ",
-                              begin < end ? "two tensors" : "no tensor", "; the file is corrupt"));
+      throw InputError(strFormat("{}: byte {} of the data belongs to {}; the file is corrupt", path,
+                                 std::min(begin, end), begin < end ? "two tensors" : "no tensor"));
     end += size;
   }
 }
@@ -108,29 +109,33 @@ SafetensorsReader::SafetensorsReader(const std::filesystem::path &path) : path(p
   const std::string_view bytes = file.bytes();
   uint64_t length = 0;
   if (bytes.starts_with("version https://git-lfs"))
-    throw InputError(concat(path, ": this is a Git LFS pointer; fetch it with 'git lfs pull'"));
+    throw InputError(
+        strFormat("{}: this is a Git LFS pointer; fetch it with 'git lfs pull'", path));
   if (bytes.size() <= sizeof length || bytes[sizeof length] != '{')
-    throw InputError(concat(path, ": not a safetensors file: no header follows the first 8 bytes"));
+    throw InputError(
+        strFormat("{}: not a safetensors file: no header follows the first 8 bytes", path));
   std::memcpy(&length, bytes.data(), sizeof length);
   if (length > longestHeader)
-    throw InputError(concat(path, ": the header claims ", length, " bytes, and the limit is ",
-                            longestHeader, "; the file is corrupt"));
+    throw InputError(
+        strFormat("{}: the header claims {} bytes, and the limit is {}; the file is corrupt", path,
+                  length, longestHeader));
   if (length > bytes.size() - sizeof length)
-    throw InputError(concat(path, ": the header claims ", length, " bytes, but the file has only ",
-                            bytes.size(), "; the file is truncated"));
+    throw InputError(
+        strFormat("{}: the header claims {} bytes, but the file has only {}; the file is truncated",
+                  path, length, bytes.size()));
 
   const std::string_view data = bytes.substr(sizeof length + length);
-  const Json header = parseJson(bytes.substr(sizeof length, length), concat(path, " (header)"),
+  const Json header = parseJson(bytes.substr(sizeof length, length), strFormat("{} (header)", path),
                                 JsonComments::Refused);
   for (const auto &item : header.items()) {
     const Json &entry = item.value();
     if (item.key() != metadataKey)
-      contents[item.key()] = readEntry(entry, data, concat(path, ": tensor '", item.key(), "'"));
+      contents[item.key()] = readEntry(entry, data, strFormat("{}: tensor '{}'", path, item.key()));
     else if (entry.is_object() &&
              std::all_of(entry.begin(), entry.end(), std::mem_fn(&Json::is_string)))
       notes = entry.get<TensorMetadata>();
     else if (!entry.is_null())
-      throw InputError(concat(path, ": '", metadataKey, "' must map strings to strings"));
+      throw InputError(strFormat("{}: '{}' must map strings to strings", path, metadataKey));
   }
   checkCoverage(contents, data, path);
 }
@@ -152,8 +157,8 @@ void SafetensorsReader::read(const std::string &name, const Runs &runs, float *d
     as(uint16_t(), [type = tensor.type == "F16" ? ElementType::F16 : ElementType::BF16](
                        uint16_t bits) { return fromHalf(bits, type); });
   else
-    throw InputError(
-        concat(path, ": tensor '", name, "' is ", tensor.type, "; expected F32, F16, BF16 or F64"));
+    throw InputError(strFormat("{}: tensor '{}' is {}; expected F32, F16, BF16 or F64", path, name,
+                               tensor.type));
 }
 
 SafetensorsWriter::SafetensorsWriter(const std::filesystem::path &path,

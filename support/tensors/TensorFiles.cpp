@@ -62,7 +62,7 @@ Rectangle Rectangle::whole(const std::vector<int64_t> &shape) {
 }
 
 std::string pieceName(const std::string &tensor, const Rectangle &part) {
-  return concat(tensor, "@", part.row, ",", part.column);
+  return strFormat("{}@{},{}", tensor, part.row, part.column);
 }
 
 void TensorFiles::addWholeTensors(const std::shared_ptr<const SafetensorsReader> &file) {
@@ -83,12 +83,13 @@ TensorFiles TensorFiles::indexed(const fs::path &index) {
   const nlohmann::json json = readJsonFile(index);
   const auto map = json.find("weight_map");
   if (map == json.end() || !map->is_object())
-    throw InputError(concat(index, ": expected 'weight_map', from tensors' names to files"));
+    throw InputError(strFormat("{}: expected 'weight_map', from tensors' names to files", index));
   std::map<std::string, std::set<std::string>> contents;
   for (const auto &item : map->items()) {
     if (!item.value().is_string() || !staysInFolder(item.value()))
-      throw InputError(concat(index, ": tensor '", item.key(), "' is said to be in ",
-                              printJson(item.value()), ", which is not a file of this folder"));
+      throw InputError(
+          strFormat("{}: tensor '{}' is said to be in {}, which is not a file of this folder",
+                    index, item.key(), printJson(item.value())));
     contents[item.value()].insert(item.key());
   }
 
@@ -97,8 +98,9 @@ TensorFiles TensorFiles::indexed(const fs::path &index) {
   for (auto &[name, listed] : contents) {
     const auto file = std::make_shared<const SafetensorsReader>(index.parent_path() / name);
     const auto refuse = [&](const char *verb, const std::string &tensor) {
-      throw InputError(concat(index, " disagrees with ", name, ", which ", verb, " tensor '",
-                              tensor, "'; fetch the model again"));
+      throw InputError(
+          strFormat("{} disagrees with {}, which {} tensor '{}'; fetch the model again", index,
+                    name, verb, tensor));
     };
     for (const auto &[key, tensor] : file->tensors())
       if (!listed.erase(key))
@@ -116,8 +118,8 @@ TensorFiles TensorFiles::pieces(const fs::path &origin, std::span<const fs::path
     int64_t elements = 1;
     for (const int64_t size : shape)
       if (size < 1 || __builtin_mul_overflow(elements, size, &elements))
-        throw InputError(concat(origin, ": tensor '", tensor, "' has the impossible shape ",
-                                formatShape(shape)));
+        throw InputError(strFormat("{}: tensor '{}' has the impossible shape {}", origin, tensor,
+                                   formatShape(shape)));
   }
   TensorFiles files;
   files.name = origin;
@@ -127,7 +129,7 @@ TensorFiles TensorFiles::pieces(const fs::path &origin, std::span<const fs::path
     for (const auto &[key, tensor] : file->tensors()) {
       const auto placed = placePiece(key, tensor.shape, shapes);
       if (!placed)
-        throw InputError(concat(path, ": '", key, "' is not a piece of any tensor"));
+        throw InputError(strFormat("{}: '{}' is not a piece of any tensor", path, key));
       files.tensorPieces[placed->first].push_back({file, key, placed->second});
     }
   }
@@ -137,7 +139,7 @@ TensorFiles TensorFiles::pieces(const fs::path &origin, std::span<const fs::path
       places.push_back(piece.place);
     if (!tiles(places, Rectangle::whole(shape)))
       throw InputError(
-          concat(origin, ": the pieces of tensor '", tensor, "' do not make it whole"));
+          strFormat("{}: the pieces of tensor '{}' do not make it whole", origin, tensor));
   }
   return files;
 }
@@ -164,7 +166,7 @@ void TensorFiles::divide(const std::string &tensor, const std::vector<std::strin
   piece.place = Rectangle::whole(shape);
   for (const std::string &part : names) {
     if (!tensorShapes.emplace(part, shape).second)
-      throw InputError(concat(name, " holds '", part, "' twice, once within '", piece.name, "'"));
+      throw InputError(strFormat("{} holds '{}' twice, once within '{}'", name, part, piece.name));
     tensorPieces[part] = {piece};
     piece.skipped += piece.place.size();
   }
@@ -179,7 +181,7 @@ std::string TensorFiles::fingerprint() const {
     digest.add(tensor).add(bytes.size()).add(sample);
     file.evict(sample);
   }
-  return concat(std::hex, digest.value());
+  return strFormat("{:x}", digest.value());
 }
 
 } // namespace gptc

@@ -22,8 +22,9 @@ void forEachCodePoint(std::string_view text, const TextLocation &location, Visit
     if (point == codePoints)
       requireUtf8(text, location);
     if (point == 0)
-      throw InputError(concat(location.name(), ": byte ", offset, " is zero, which the char",
-                              " tokenizer does not take; remove it, or use the byte tokenizer"));
+      throw InputError(strFormat("{}: byte {} is zero, which the char tokenizer does not take; "
+                                 "remove it, or use the byte tokenizer",
+                                 location.name(), offset));
     visit(point, offset);
   }
 }
@@ -32,7 +33,7 @@ std::string describe(char32_t point) {
   char code[16];
   std::snprintf(code, sizeof code, "U+%04X", static_cast<unsigned>(point));
   const bool control = point < 0x20 || (point >= 0x7F && point < 0xA0);
-  return control ? code : concat("'", toUtf8(point), "' (", code, ")");
+  return control ? code : strFormat("'{}' ({})", toUtf8(point), code);
 }
 
 class ByteCodec final : public Codec {
@@ -97,8 +98,9 @@ private:
                 std::vector<int32_t> &ids) override {
       forEachCodePoint(text, location, [&](char32_t point, int64_t offset) {
         if (point >= idOf.size() || idOf[point] < 0)
-          throw InputError(concat(location.name(), ": the character ", describe(point), " at byte ",
-                                  offset, " is not in the model's alphabet; remove it"));
+          throw InputError(
+              strFormat("{}: the character {} at byte {} is not in the model's alphabet; remove it",
+                        location.name(), describe(point), offset));
         ids.push_back(idOf[point]);
       });
     }
@@ -118,8 +120,9 @@ std::shared_ptr<const Codec> makeCharacterCodec(const std::set<char32_t> &alphab
   if (alphabet.empty())
     throw InputError("the char tokenizer's alphabet is empty");
   if (alphabet.size() > 65536)
-    throw InputError(concat("the text has ", formatCount(std::ssize(alphabet)), " different",
-                            " characters, and the limit is 65,536; use the byte tokenizer"));
+    throw InputError(strFormat(
+        "the text has {} different characters, and the limit is 65,536; use the byte tokenizer",
+        formatCount(std::ssize(alphabet))));
   return std::make_shared<CharacterCodec>(alphabet);
 }
 

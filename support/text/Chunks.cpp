@@ -52,16 +52,16 @@ void refuseOtherFormats(const fs::path &path, std::string_view head) {
       {"\xA1\xD9\x34\x01", "a token file", train}};
   for (const auto &format : formats)
     if (head.starts_with(format.magic))
-      throw InputError(concat(path, " is ", format.name, ", not text; ", format.advice));
+      throw InputError(strFormat("{} is {}, not text; {}", path, format.name, format.advice));
   if (head.starts_with("BZh") && head.substr(3).find("1AY&SY") == 1)
-    throw InputError(concat(path, " is a bzip2 file, not text; ", unpack));
+    throw InputError(strFormat("{} is a bzip2 file, not text; {}", path, unpack));
   if (const std::string extension = lowercaseExtension(path);
       extension == ".csv" || extension == ".tsv")
-    throw InputError(concat(path,
-                            " is a table, whose columns gptc does not read; write the text as",
-                            " JSON Lines, or to train on the raw rows end its name with .txt"));
+    throw InputError(strFormat("{} is a table, whose columns gptc does not read; write the text as "
+                               "JSON Lines, or to train on the raw rows end its name with .txt",
+                               path));
   if (lowercaseExtension(path) == ".bin")
-    throw InputError(concat(path, " has a token file's name; if it is text, rename it"));
+    throw InputError(strFormat("{} has a token file's name; if it is text, rename it", path));
 }
 
 } // namespace
@@ -98,7 +98,7 @@ void ChunkReader::fill(size_t size) {
   while (!ended && filled < size) {
     const ssize_t count = ::read(file->get(), &bytes[filled], size - filled);
     if (count < 0 && errno != EINTR)
-      throw InputError(concat("cannot read ", sources.front().path, ": ", lastSystemError()));
+      throw InputError(strFormat("cannot read {}: {}", sources.front().path, lastSystemError()));
     ended = count == 0;
     filled += std::max<ssize_t>(count, 0);
   }
@@ -110,16 +110,16 @@ void ChunkReader::open() {
   file.emplace(source.path == "/dev/stdin" ? ::dup(STDIN_FILENO)
                                            : ::open(source.path.c_str(), O_RDONLY | O_CLOEXEC));
   if (file->get() < 0)
-    throw InputError(concat("cannot read ", source.path, ": ", lastSystemError()));
+    throw InputError(strFormat("cannot read {}: {}", source.path, lastSystemError()));
   ended = false;
   pending = {.source = &source, .bytes = {}, .first = true};
   fill(sniffedBytes);
   const std::string_view body = skipByteOrderMark(pending.bytes, source.path);
   refuseOtherFormats(source.path, body);
   if (!source.jsonLines && lowercaseExtension(source.path) != ".txt" && looksLikeJsonLines(body))
-    throw InputError(
-        concat(source.path, " looks like JSON Lines; end its name with .jsonl, or",
-               " give 'gptc tokenize' --field; to read it as it is, end it with .txt"));
+    throw InputError(strFormat("{} looks like JSON Lines; end its name with .jsonl, or give 'gptc "
+                               "tokenize' --field; to read it as it is, end it with .txt",
+                               source.path));
   pending.offset = body.data() - pending.bytes.data();
   pending.bytes.erase(0, pending.offset);
 }
@@ -149,12 +149,14 @@ std::optional<Chunk> ChunkReader::next() {
       return std::exchange(pending, std::move(rest));
     }
     if (size >= longestChunk && source.jsonLines)
-      throw InputError(concat(source.path, ":", pending.line, ": the line is longer than ",
-                              formatBytes(longestChunk), "; put one JSON object on each line"));
+      throw InputError(
+          strFormat("{}:{}: the line is longer than {}; put one JSON object on each line",
+                    source.path, pending.line, formatBytes(longestChunk)));
     if (size >= longestChunk)
-      throw InputError(concat(source.path, ": the ", formatBytes(longestChunk), " from byte ",
-                              pending.offset, " have no place where this tokenizer's ids are sure",
-                              " to survive a cut; split the text into files or JSON Lines"));
+      throw InputError(
+          strFormat("{}: the {} from byte {} have no place where this tokenizer's ids are sure to "
+                    "survive a cut; split the text into files or JSON Lines",
+                    source.path, formatBytes(longestChunk), pending.offset));
   }
 }
 
@@ -172,7 +174,7 @@ Tokenizer joinAlphabets(std::span<const TextSource> sources,
   for (const TextSource &source : sources)
     builder.add(charactersIn(source), {});
   if (builder.alphabet().empty() && !sources.empty())
-    throw InputError(concat(sources.front().path, ": the text is empty"));
+    throw InputError(strFormat("{}: the text is empty", sources.front().path));
   if (std::ranges::any_of(sources, &TextSource::appendEos))
     builder.add("\n", {});
   return Tokenizer::characters(builder.alphabet());

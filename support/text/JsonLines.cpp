@@ -29,12 +29,12 @@ public:
       return std::move(*text);
     const bool inParts = std::ranges::any_of(
         others, [](const std::string &name) { return std::ranges::count(partFields, name) != 0; });
-    fail(concat("there is no field '", field, "'", others.empty() ? "" : ", only '",
-                join(others, "', '"), others.empty() ? "" : "'",
-                inParts
-                    ? concat("; gptc trains on whole texts, so join each record's parts, as the",
-                             " model should see them, into a field named '", field, "'")
-                    : "; name the text's field in 'data.field' or --field"));
+    fail(strFormat("there is no field '{}'{}{}{}{}", field, others.empty() ? "" : ", only '",
+                   join(others, "', '"), others.empty() ? "" : "'",
+                   inParts ? strFormat("; gptc trains on whole texts, so join each record's parts, "
+                                       "as the model should see them, into a field named '{}'",
+                                       field)
+                           : "; name the text's field in 'data.field' or --field"));
   }
 
   bool null() override { return other("null"); }
@@ -68,7 +68,7 @@ public:
     constexpr size_t mostNamed = 8, longestName = 40;
     wanted = depth == 1 && name == field;
     if (wanted && text)
-      fail(concat("'", field, "' is given twice; keep one"));
+      fail(strFormat("'{}' is given twice; keep one", field));
     if (depth == 1 && !wanted && others.size() < mostNamed && name.size() <= longestName)
       others.push_back(name);
     return true;
@@ -81,22 +81,21 @@ public:
     std::string_view reason = error.what();
     if (const size_t dash = reason.find(" - "); dash != std::string_view::npos)
       reason.remove_prefix(dash + 3);
-    fail(concat("invalid JSON at column ", position, ": ",
-                reason.substr(0, reason.find("; last read")).substr(0, 200),
-                "; each line must hold one whole object"));
+    fail(strFormat("invalid JSON at column {}: {}; each line must hold one whole object", position,
+                   reason.substr(0, reason.find("; last read")).substr(0, 200)));
   }
 
   [[noreturn]] void fail(const std::string &reason) const {
-    throw InputError(concat(location.name(), ": ", reason));
+    throw InputError(strFormat("{}: {}", location.name(), reason));
   }
 
 private:
   bool other(const char *found) const {
     if (depth == 0)
-      fail(concat("expected a JSON object on each line, found ", found,
-                  found == std::string_view("an array") ? "; convert it with jq -c '.[]'" : ""));
+      fail(strFormat("expected a JSON object on each line, found {}{}", found,
+                     found == std::string_view("an array") ? "; convert it with jq -c '.[]'" : ""));
     if (wanted)
-      fail(concat("the field '", field, "' must be a string, but is ", found));
+      fail(strFormat("the field '{}' must be a string, but is {}", field, found));
     return true;
   }
 

@@ -35,18 +35,18 @@ void Meter::advance(int64_t bytes) {
   due = seconds + (terminal ? 0.1 : 30);
   shown = true;
 
-  std::string line = concat(formatBytes(doneBytes), " at ",
-                            formatBytes(static_cast<int64_t>(doneBytes / seconds)), "/s");
+  std::string line = strFormat("{} at {}/s", formatBytes(doneBytes),
+                               formatBytes(static_cast<int64_t>(doneBytes / seconds)));
   if (totalBytes > 0) {
     constexpr int cells = 20;
     const double part = std::min(1.0, static_cast<double>(doneBytes) / totalBytes);
     const std::string bar = std::string(static_cast<size_t>(part * cells), '#').append(cells, '.');
-    line = concat(static_cast<int>(part * 100), "% ",
-                  terminal ? concat("[", bar.substr(0, cells), "] ") : "", line, ", ",
-                  formatDuration(seconds / part - seconds), " left");
+    line = strFormat("{}% {}{}, {} left", static_cast<int>(part * 100),
+                     terminal ? strFormat("[{}] ", bar.substr(0, cells)) : "", line,
+                     formatDuration(seconds / part - seconds));
   }
   if (!terminal) {
-    std::cerr << concat("tokenizing ", subject, ": ", line, "\n");
+    std::cerr << strFormat("tokenizing {}: {}\n", subject, line);
     return;
   }
   // A line that wrapped could not be erased.

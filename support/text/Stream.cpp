@@ -36,9 +36,9 @@ void refuseEarlyZero(const Chunk &chunk) {
   const std::string_view head =
       std::string_view(chunk.bytes).substr(0, std::max<int64_t>(checked - chunk.offset, 0));
   if (const size_t zero = head.find('\0'); zero != std::string_view::npos)
-    throw InputError(concat(chunk.source->path, ": byte ", chunk.offset + zero, " is zero, so this",
-                            " is not UTF-8 text; save UTF-16 as UTF-8, and end a token file's name",
-                            " with .bin"));
+    throw InputError(strFormat("{}: byte {} is zero, so this is not UTF-8 text; save UTF-16 as "
+                               "UTF-8, and end a token file's name with .bin",
+                               chunk.source->path, chunk.offset + zero));
 }
 
 void encodeChunk(const Chunk &chunk, const Codec &codec, Encoder &encoder,
@@ -149,11 +149,12 @@ void tokenizeTexts(std::span<const TextSource> sources, const Tokenizer &tokeniz
   const Codec &codec = tokenizer.codec();
   for (const TextSource &source : sources)
     if (source.appendEos && !codec.endOfDocument)
-      throw InputError(concat(source.path, ": the tokenizer has nothing to end a document with (",
-                              codec.kind == std::string_view("char")
-                                  ? "its alphabet has no newline"
-                                  : "tokenizer_config.json names no 'eos_token'",
-                              "); set 'data.append_eos' to false, or give --no-append-eos"));
+      throw InputError(strFormat("{}: the tokenizer has nothing to end a document with ({}); set "
+                                 "'data.append_eos' to false, or give --no-append-eos",
+                                 source.path,
+                                 codec.kind == std::string_view("char")
+                                     ? "its alphabet has no newline"
+                                     : "tokenizer_config.json names no 'eos_token'"));
   const int64_t total = totalBytes(sources);
   if (total > 0)
     threads = static_cast<int>(std::min<int64_t>(threads, total / chunkBytes + sources.size()));

@@ -14,7 +14,6 @@
 
 #include <cerrno>
 #include <fcntl.h>
-#include <iomanip>
 #include <sys/stat.h>
 #include <thread>
 #include <unistd.h>
@@ -33,20 +32,20 @@ constexpr int64_t rememberedFrom = 16 << 20;
 struct stat statusOf(const fs::path &file) {
   struct stat status{};
   if (::stat(file.c_str(), &status) != 0)
-    throw InputError(concat("cannot read ", file, ": ", lastSystemError()));
+    throw InputError(strFormat("cannot read {}: {}", file, lastSystemError()));
   if (S_ISDIR(status.st_mode))
-    throw InputError(concat("cannot read ", file, ": expected a file, found a folder"));
+    throw InputError(strFormat("cannot read {}: expected a file, found a folder", file));
   if (!S_ISREG(status.st_mode))
-    throw InputError(concat("cannot read ", file, " twice: it is a pipe or a device; save it to a",
-                            " file first"));
+    throw InputError(
+        strFormat("cannot read {} twice: it is a pipe or a device; save it to a file first", file));
   return status;
 }
 
 /// No program can write to a file and keep its ctime.
 std::string stampOf(const struct stat &status) {
-  return concat(status.st_dev, " ", status.st_ino, " ", status.st_size, " ", status.st_mtim.tv_sec,
-                ".", status.st_mtim.tv_nsec, " ", status.st_ctim.tv_sec, ".",
-                status.st_ctim.tv_nsec);
+  return strFormat("{} {} {} {}.{} {}.{}", status.st_dev, status.st_ino, status.st_size,
+                   status.st_mtim.tv_sec, status.st_mtim.tv_nsec, status.st_ctim.tv_sec,
+                   status.st_ctim.tv_nsec);
 }
 
 /// A write within the same tick of the file system's clock would leave the stamp as it is.
@@ -83,7 +82,7 @@ std::string hashOfFile(const fs::path &file, const fs::path &cache) {
   if (status.st_size < rememberedFrom)
     return hashFile(file);
   const std::string stamp = stampOf(status);
-  const std::string note = cache / hashOf(concat(fs::absolute(file), " ", stamp));
+  const std::string note = cache / hashOf(strFormat("{} {}", fs::absolute(file), stamp));
   const CacheLock lock(note + ".lock");
   if (const std::optional<std::string> known = readNote(note + ".hash"))
     return *known;
@@ -95,8 +94,8 @@ std::string hashOfFile(const fs::path &file, const fs::path &cache) {
 }
 
 std::string describeDocuments(const TextSource &source, const fs::path &cache) {
-  return concat(cacheVersion, " ", hashOfFile(source.path, cache),
-                source.jsonLines ? " " + source.field : "");
+  return strFormat("{} {}{}", cacheVersion, hashOfFile(source.path, cache),
+                   source.jsonLines ? " " + source.field : "");
 }
 
 std::string cachedAlphabet(const TextSource &source) {
@@ -129,7 +128,7 @@ CachedTokens cachedTokenFile(const fs::path &text, const Tokenizer &tokenizer,
   const fs::path cache = cacheFolder("tokens");
   const std::string documents = describeDocuments(source, cache);
   const std::string key =
-      hashOf(concat(tokenizer.fingerprint(), " ", source.appendEos, " ", documents));
+      hashOf(strFormat("{} {:d} {}", tokenizer.fingerprint(), source.appendEos, documents));
   const fs::path sum = cache / (key + ".sum");
   CachedTokens tokens{cache / (key + ".bin"), ""};
   const auto isWhole = [&] {
@@ -147,13 +146,14 @@ CachedTokens cachedTokenFile(const fs::path &text, const Tokenizer &tokenizer,
     tokenizeTexts({&source, 1}, tokenizer, std::bind_front(&TokenWriter::append, &writer),
                   usableCores());
     if (describeDocuments(source, cache) != documents)
-      throw InputError(concat(text, " changed while it was being tokenized; try again"));
+      throw InputError(strFormat("{} changed while it was being tokenized; try again", text));
     fs::rename(writer.finish(), tokens.file);
     tokens.hash = hashOfFile(tokens.file, cache);
     writeFileAtomically(sum, tokens.hash);
   } catch (const RunError &error) {
-    throw RunError(concat(error.what(), "; make room for the tokens of ", text,
-                          ", or set GPTC_CACHE to another folder"));
+    throw RunError(
+        strFormat("{}; make room for the tokens of {}, or set GPTC_CACHE to another folder",
+                  error.what(), text));
   }
   tokens.isNew = true;
   return tokens;

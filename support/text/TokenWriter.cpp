@@ -41,7 +41,7 @@ static int create(const fs::path &temporary) {
 
 TokenWriter::TokenWriter(fs::path path, int64_t vocabulary)
     : path(std::move(path)),
-      temporary(concat(fs::absolute(this->path), ".", ::getpid(), ".partial")),
+      temporary(strFormat("{}.{}.partial", fs::absolute(this->path), ::getpid())),
       vocabulary(vocabulary), file(create(temporary)) {
   if (file.get() < 0)
     fail();
@@ -65,8 +65,8 @@ const fs::path &TokenWriter::finish(std::string_view note) {
   if (::fsync(file.get()) != 0)
     fail();
   if (::access(temporary.c_str(), F_OK) != 0 &&
-      ::linkat(AT_FDCWD, concat("/proc/self/fd/", file.get()).c_str(), AT_FDCWD, temporary.c_str(),
-               AT_SYMLINK_FOLLOW) != 0)
+      ::linkat(AT_FDCWD, strFormat("/proc/self/fd/{}", file.get()).c_str(), AT_FDCWD,
+               temporary.c_str(), AT_SYMLINK_FOLLOW) != 0)
     fail();
   return temporary;
 }
@@ -84,7 +84,7 @@ void TokenWriter::writeAt(int64_t offset, const void *bytes, size_t size) {
 
 void TokenWriter::fail() const {
   const std::string reason = lastSystemError();
-  throw RunError(concat("cannot write ", path, ": ", reason));
+  throw RunError(strFormat("cannot write {}: {}", path, reason));
 }
 
 } // namespace gptc

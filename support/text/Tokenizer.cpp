@@ -16,7 +16,7 @@ void collectCharacters(std::string_view text, const std::string &origin,
                        std::set<char32_t> &alphabet) {
   const std::string_view body = skipByteOrderMark(text, origin);
   if (body.empty())
-    throw InputError(concat(origin, ": the text is empty"));
+    throw InputError(strFormat("{}: the text is empty", origin));
   AlphabetBuilder builder;
   builder.add(body, {origin, body.data() - text.data()});
   alphabet.insert(builder.alphabet().begin(), builder.alphabet().end());
@@ -33,8 +33,9 @@ Tokenizer Tokenizer::load(const fs::path &path) {
     return Tokenizer(readTokenizerFile(path));
   if (std::optional<Tokenizer> found = findIn(path))
     return *found;
-  throw InputError(concat(path, " holds no tokenizer: expected tokenizer.json, vocab.json with",
-                          " merges.txt, or a run's ", alphabetFile));
+  throw InputError(strFormat(
+      "{} holds no tokenizer: expected tokenizer.json, vocab.json with merges.txt, or a run's {}",
+      path, alphabetFile));
 }
 
 std::optional<Tokenizer> Tokenizer::findIn(const fs::path &folder) {

@@ -31,10 +31,12 @@ void refuseOtherKinds(const fs::path &file, std::string_view bytes) {
     kind = "Tekken";
   if (kind)
     throw UnsupportedTokenizer(
-        concat(file, ": ", kind, " tokenizers are not supported, only byte-level BPE",
-               " in a tokenizer.json; use a token file made with the tokenizer's own", " library"));
+        strFormat("{}: {} tokenizers are not supported, only byte-level BPE in a tokenizer.json; "
+                  "use a token file made with the tokenizer's own library",
+                  file, kind));
   if (file.filename() == "merges.txt")
-    throw InputError(concat(file, " is half of a tokenizer; name its folder, or its vocab.json"));
+    throw InputError(
+        strFormat("{} is half of a tokenizer; name its folder, or its vocab.json", file));
 }
 
 std::shared_ptr<const Codec> readAlphabet(Json &tokenizer, const fs::path &file) {
@@ -42,11 +44,12 @@ std::shared_ptr<const Codec> readAlphabet(Json &tokenizer, const fs::path &file)
     return makeByteCodec();
   const auto *characters = tokenizer["alphabet"].get_ptr<const std::string *>();
   if (tokenizer["kind"] != "char" || !characters || characters->empty())
-    throw InputError(concat(file, ": expected a byte tokenizer, or a char one with its alphabet"));
+    throw InputError(
+        strFormat("{}: expected a byte tokenizer, or a char one with its alphabet", file));
   AlphabetBuilder builder;
   builder.add(*characters, {file.native()});
   if (builder.text() != *characters)
-    throw InputError(concat(file, ": the alphabet must be sorted, with each character once"));
+    throw InputError(strFormat("{}: the alphabet must be sorted, with each character once", file));
   return makeCharacterCodec(builder.alphabet());
 }
 
@@ -101,10 +104,10 @@ std::string readBounded(const fs::path &file) {
   const MappedFile mapped(file);
   const std::string_view bytes = mapped.bytes();
   if (std::ssize(bytes) > largest)
-    throw InputError(concat(file, " has ", formatBytes(std::ssize(bytes)), ", and the limit for a",
-                            " tokenizer's file is ", formatBytes(largest)));
+    throw InputError(strFormat("{} has {}, and the limit for a tokenizer's file is {}", file,
+                               formatBytes(std::ssize(bytes)), formatBytes(largest)));
   if (bytes.starts_with("version https://git-lfs"))
-    throw InputError(concat(file, " is a Git LFS pointer; run 'git lfs pull' in its folder"));
+    throw InputError(strFormat("{} is a Git LFS pointer; run 'git lfs pull' in its folder", file));
   return std::string(bytes);
 }
 
@@ -113,13 +116,14 @@ std::shared_ptr<const Codec> readTokenizerFile(const fs::path &file) {
   refuseOtherKinds(file, bytes);
   Json document = parseJson(bytes, file, JsonComments::Refused);
   if (!document.is_object())
-    throw InputError(concat(file, ": expected a JSON object, found ", document.type_name()));
+    throw InputError(strFormat("{}: expected a JSON object, found {}", file, document.type_name()));
   if (const auto found = document.find("tokenizer"); found != document.end() && found->is_object())
     return readAlphabet(*found, file);
 #ifdef GPTC_NO_BPE
   throw UnsupportedTokenizer(
-      concat(file, ": this program was built without BPE tokenizers; install PCRE2 and",
-             " utf8proc (libpcre2-dev, libutf8proc-dev) and build it again"));
+      strFormat("{}: this program was built without BPE tokenizers; install PCRE2 and utf8proc "
+                "(libpcre2-dev, libutf8proc-dev) and build it again",
+                file));
 #else
   return bpe::load(file, bytes, std::move(document));
 #endif
@@ -143,7 +147,7 @@ void replaceTokenizerFiles(const fs::path &folder, const NamedFiles &files) {
   std::error_code error;
   fs::create_directories(folder, error);
   if (error)
-    throw RunError(concat("cannot make ", folder, ": ", error.message()));
+    throw RunError(strFormat("cannot make {}: {}", folder, error.message()));
   // The main file comes last, so that a new folder is never read without the others.
   for (const auto &[name, bytes] : files)
     if (name != "tokenizer.json")

@@ -4,6 +4,8 @@
 #include "support/base/Format.h"
 #include "support/text/TokenWriter.h"
 
+#include <sstream>
+
 namespace gptc {
 
 static constexpr const char *stampMark = "gptc-vocabulary";
@@ -30,7 +32,7 @@ std::optional<VocabularyStamp> VocabularyStamp::parse(const std::string &text) {
 }
 
 std::string VocabularyStamp::print() const {
-  return concat(stampMark, " ", size, " ", std::hex, digest);
+  return strFormat("{} {} {:x}", stampMark, size, digest);
 }
 
 } // namespace gptc

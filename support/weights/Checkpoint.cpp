@@ -5,7 +5,6 @@
 #include "support/base/Format.h"
 #include "support/system/JsonFile.h"
 
-#include <iomanip>
 #include <nlohmann/json.hpp>
 
 namespace gptc {
@@ -21,7 +20,7 @@ bool isShardOf(const std::string &name, const std::string &set) {
 
 int64_t readCount(const Json &json, const fs::path &index) {
   if (!json.is_number_unsigned() || json.get<uint64_t>() > uint64_t{1} << 62)
-    throw InputError(concat(index, ": expected a count, found ", printJson(json)));
+    throw InputError(strFormat("{}: expected a count, found {}", index, printJson(json)));
   return json.get<int64_t>();
 }
 
@@ -44,7 +43,7 @@ void readContents(const Json &json, const fs::path &index, Checkpoint &checkpoin
   }
   for (const auto &file : json.at("files").items()) {
     if (!staysInFolder(file.key()))
-      throw InputError(concat(index, ": '", file.key(), "' is not a file of this folder"));
+      throw InputError(strFormat("{}: '{}' is not a file of this folder", index, file.key()));
     checkpoint.files[file.key()] = {
         readCount(file.value().at("bytes"), index),
         static_cast<uint32_t>(readCount(file.value().at("crc32c"), index))};
@@ -54,7 +53,7 @@ void readContents(const Json &json, const fs::path &index, Checkpoint &checkpoin
 } // namespace
 
 std::string Checkpoint::shardName(const std::string &set, int rank) {
-  return concat(set, "-", std::setfill('0'), std::setw(5), rank, ".safetensors");
+  return strFormat("{}-{:0>5}.safetensors", set, rank);
 }
 
 Checkpoint::File Checkpoint::File::of(const fs::path &path) {
@@ -79,14 +78,14 @@ Checkpoint Checkpoint::open(const fs::path &folder) {
     const Json checksum = json.at("crc32c");
     json.erase("crc32c");
     if (checksum != crc32c(printJson(json)))
-      throw InputError(concat(index, ": its contents do not match its checksum"));
+      throw InputError(strFormat("{}: its contents do not match its checksum", index));
     if (json.at("version") != version)
-      throw NewerCheckpoint(concat(folder, " has format version ", printJson(json.at("version")),
-                                   ", and this gptc reads version ", version,
-                                   "; use the gptc that wrote it, or a later one"));
+      throw NewerCheckpoint(strFormat("{} has format version {}, and this gptc reads version {}; "
+                                      "use the gptc that wrote it, or a later one",
+                                      folder, printJson(json.at("version")), version));
     readContents(json, index, checkpoint);
   } catch (const Json::exception &error) {
-    throw InputError(concat(index, ": not a checkpoint's index: ", error.what()));
+    throw InputError(strFormat("{}: not a checkpoint's index: {}", index, error.what()));
   }
   return checkpoint;
 }
@@ -120,16 +119,16 @@ void Checkpoint::verify(Part upTo, int share, int shares) const {
       continue;
     const File found = File::of(folder / name);
     if (found.bytes != expected.bytes)
-      throw InputError(concat(folder / name, " has ", formatCount(found.bytes, "byte"),
-                              ", and was saved with ", formatCount(expected.bytes)));
+      throw InputError(strFormat("{} has {}, and was saved with {}", folder / name,
+                                 formatCount(found.bytes, "byte"), formatCount(expected.bytes)));
     if (found != expected)
-      throw InputError(concat(folder / name, ": its contents do not match its checksum"));
+      throw InputError(strFormat("{}: its contents do not match its checksum", folder / name));
   }
 }
 
 TensorFiles Checkpoint::tensors(const std::string &set) const {
   if (!shapes.contains(set))
-    throw InputError(concat(folder, " holds no ", set));
+    throw InputError(strFormat("{} holds no {}", folder, set));
   std::vector<fs::path> paths;
   for (const auto &[name, file] : files)
     if (isShardOf(name, set))

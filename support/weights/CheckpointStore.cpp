@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <charconv>
-#include <iomanip>
 
 namespace gptc {
 
@@ -15,12 +14,11 @@ namespace fs = std::filesystem;
 CheckpointStore::CheckpointStore(const fs::path &run) : folder(run / runFiles::checkpoints) {}
 
 fs::path CheckpointStore::path(Kind kind, int64_t step) const {
-  return folder /
-         concat(kind == Kind::Step ? "step-" : "best-", std::setfill('0'), std::setw(8), step);
+  return folder / strFormat("{}{:0>8}", kind == Kind::Step ? "step-" : "best-", step);
 }
 
 fs::path CheckpointStore::draft(Kind kind, int64_t step) const {
-  return concat(path(kind, step), partialExtension);
+  return strFormat("{}{}", path(kind, step), partialExtension);
 }
 
 std::vector<int64_t> CheckpointStore::steps(Kind kind) const {
@@ -48,10 +46,11 @@ CheckpointStore::newestWhole(std::span<const int64_t> steps, bool warn,
       throw;
     } catch (const InputError &error) {
       const std::string fault =
-          concat("the checkpoint of step ", step, " is corrupt (", error.what(), ")");
+          strFormat("the checkpoint of step {} is corrupt ({})", step, error.what());
       if (step == steps.back())
-        throw InputError(concat(fault, ", and there is none before it; restore it, or move ",
-                                folder, " away to start from the beginning"));
+        throw InputError(strFormat("{}, and there is none before it; restore it, or move {} away "
+                                   "to start from the beginning",
+                                   fault, folder));
       if (warn)
         std::fprintf(stderr, "warning: %s; using the one before it\n", fault.c_str());
     }
@@ -62,7 +61,7 @@ CheckpointStore::newestWhole(std::span<const int64_t> steps, bool warn,
 void CheckpointStore::commit(Kind kind, int64_t step, int64_t keep) const {
   // A resumed run repeats steps, and may do better at one whose weights were the best.
   if (isPresent(path(kind, step)))
-    renameDurably(path(kind, step), concat(path(kind, step), ".old", partialExtension));
+    renameDurably(path(kind, step), strFormat("{}.old{}", path(kind, step), partialExtension));
   renameDurably(draft(kind, step), path(kind, step));
   removeDrafts();
   for (const int64_t other : steps(kind))

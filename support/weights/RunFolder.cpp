@@ -17,7 +17,7 @@ namespace fs = std::filesystem;
 bool isRunFile(const std::string &name) {
   return name.starts_with("events.out.tfevents.") ||
          std::ranges::any_of(runFiles::all, [&](const fs::path &own) {
-           const std::string numbered = concat(own.stem(), ".[0-9]*", own.extension());
+           const std::string numbered = strFormat("{}.[0-9]*{}", own.stem(), own.extension());
            return name == own || ::fnmatch(numbered.c_str(), name.c_str(), 0) == 0;
          });
 }

@@ -20,8 +20,9 @@ SavedModel inCheckpoint(const fs::path &folder) {
 
 SavedModel inHuggingFaceFolder(const fs::path &folder) {
   if (!isPresent(folder / "config.json"))
-    throw InputError(concat(folder, " is not a run's folder, a checkpoint or a Hugging Face",
-                            " folder: it has no ", runFiles::config, " or config.json"));
+    throw InputError(strFormat("{} is not a run's folder, a checkpoint or a Hugging Face folder: "
+                               "it has no {} or config.json",
+                               folder, runFiles::config));
   return {folder, ModelFolder(folder).weights(), true};
 }
 
@@ -38,9 +39,9 @@ SavedModel finalOf(const fs::path &run) {
   }
   const fs::path file = run / runFiles::weights;
   if (const std::optional<Seal> seal = Seal::of(file); seal && !seal->intact)
-    throw InputError(concat(file,
-                            ": its contents do not match its checksum, and no whole checkpoint",
-                            " holds the same weights; restore it"));
+    throw InputError(strFormat("{}: its contents do not match its checksum, and no whole "
+                               "checkpoint holds the same weights; restore it",
+                               file));
   return {run, file};
 }
 
@@ -53,7 +54,7 @@ SavedModel lastOf(const fs::path &run) {
                         [](const Checkpoint &each) { each.verify(Checkpoint::Part::Weights); });
   if (!last)
     throw InputError(
-        concat("the weights are missing: ", run, " has not finished, and has no checkpoint yet"));
+        strFormat("the weights are missing: {} has not finished, and has no checkpoint yet", run));
   return {last->folder, last->folder};
 }
 
@@ -62,28 +63,28 @@ SavedModel chosenOf(const fs::path &run, const std::string &choice) {
   std::vector<std::string> choices{"last"};
   for (const Kind kind : {Kind::Step, Kind::Best}) {
     for (const int64_t step : store.steps(kind)) {
-      if (choice == concat(step) || (kind == Kind::Best && choice == "best"))
+      if (choice == strFormat("{}", step) || (kind == Kind::Best && choice == "best"))
         return inCheckpoint(store.path(kind, step));
-      choices.push_back(kind == Kind::Best ? concat("best (", step, ")") : concat(step));
+      choices.push_back(kind == Kind::Best ? strFormat("best ({})", step) : strFormat("{}", step));
     }
   }
-  throw InputError(concat(run, " has no checkpoint '", choice, "'",
-                          choice == "best" ? ", which needs validation data" : "",
-                          "; --checkpoint can be ", join(choices, ", ")));
+  throw InputError(strFormat("{} has no checkpoint '{}'{}; --checkpoint can be {}", run, choice,
+                             choice == "best" ? ", which needs validation data" : "",
+                             join(choices, ", ")));
 }
 
 } // namespace
 
 SavedModel SavedModel::find(const fs::path &source, const std::string &choice) {
   if (std::error_code error; !fs::is_directory(source, error))
-    throw InputError(concat(source, isPresent(source) ? " is not a folder" : " does not exist",
-                            "; name the local folder of a run or of a Hugging Face model"));
+    throw InputError(strFormat("{}{}; name the local folder of a run or of a Hugging Face model",
+                               source, isPresent(source) ? " is not a folder" : " does not exist"));
   const bool isCheckpoint = isPresent(source / Checkpoint::indexName);
   if (!isCheckpoint && isPresent(source / runFiles::config))
     return choice == "last" ? lastOf(source) : chosenOf(source, choice);
   if (choice != "last")
-    throw InputError(concat("--checkpoint ", choice, " needs a run's folder, and ", source,
-                            " is not one; leave it out"));
+    throw InputError(strFormat(
+        "--checkpoint {} needs a run's folder, and {} is not one; leave it out", choice, source));
   return isCheckpoint ? inCheckpoint(source) : inHuggingFaceFolder(source);
 }
 

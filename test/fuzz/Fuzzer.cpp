@@ -30,13 +30,13 @@ extern "C" int LLVMFuzzerInitialize(int *argc, char ***argv) {
   if (!target)
     std::exit(name ? 2 : 0);
   const fs::path corpus = (*argv)[*argc - 1];
-  scratch = gptc::concat(corpus, ".scratch");
+  scratch = gptc::strFormat("{}.scratch", corpus);
   fs::remove_all(scratch);
   fs::create_directories(scratch);
   int index = 0;
   for (const std::string &seed : target->seeds(scratch))
     if (fs::is_directory(corpus))
-      gptc::writeInput(corpus / gptc::concat("seed-", index++), seed);
+      gptc::writeInput(corpus / gptc::strFormat("seed-{}", index++), seed);
   return 0;
 }
 

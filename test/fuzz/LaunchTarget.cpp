@@ -7,6 +7,7 @@
 #include "test/fuzz/Fuzz.h"
 
 #include <cstdlib>
+#include <sstream>
 
 namespace gptc {
 

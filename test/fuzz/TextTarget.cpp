@@ -4,6 +4,7 @@
 #include "test/unit/support/text/Toy.h"
 
 #include <nlohmann/json.hpp>
+#include <sstream>
 
 namespace gptc {
 

@@ -46,7 +46,7 @@ static void readJson(std::string_view bytes, const fs::path &folder) {
 /// merges.txt, a form feed, and vocab.json.
 static std::vector<std::string> pairSeeds(const fs::path &) {
   return {
-      concat("#version: 0.2\n", join(smallToy().merges, "\n"), "\n\f", smallToy().vocabulary())};
+      strFormat("#version: 0.2\n{}\n\f{}", join(smallToy().merges, "\n"), smallToy().vocabulary())};
 }
 
 static void readPair(std::string_view bytes, const fs::path &folder) {

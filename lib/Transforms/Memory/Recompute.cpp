@@ -208,9 +208,9 @@ struct Recompute : impl::RecomputeBase<Recompute> {
     for (Operation &op : entry.front())
       forwardCost += forwardLayerOf(&op) >= 0 ? costOf(&op) : 0;
     redoDropped(entry.front(), activations);
-    entry.emitRemark(concat("recomputation frees ", formatBytes(freed), " by redoing about ",
-                            std::lround(100 * cost / forwardCost),
-                            "% of the layers' forward pass"));
+    entry.emitRemark(
+        strFormat("recomputation frees {} by redoing about {}% of the layers' forward pass",
+                  formatBytes(freed), std::lround(100 * cost / forwardCost)));
   }
 
   void runOnOperation() override {

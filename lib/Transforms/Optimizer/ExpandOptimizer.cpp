@@ -113,8 +113,8 @@ SmallVector<Group> formGroups(ArrayRef<gpt::StateOp> parameters, const Optimizer
   for (const auto &[key, members] : alike) {
     const auto [undecayed, holders, offloaded] = key;
     const std::string name =
-        concat(undecayed ? "undecayed" : "decayed", holders > 1 ? concat(".x", holders) : "",
-               offloaded ? ".offloaded" : "");
+        strFormat("{}{}{}", undecayed ? "undecayed" : "decayed",
+                  holders > 1 ? strFormat(".x{}", holders) : "", offloaded ? ".offloaded" : "");
     Group &group = groups.emplace_back(
         makeGroup(!undecayed, holders, optimizer, [&](gpt::Kind kind, StringRef slot) {
           return flatten(members, kind, slot, name, symbols);

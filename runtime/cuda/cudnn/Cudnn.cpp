@@ -27,7 +27,7 @@ void openLibrary() {
 
 void checkCudnn(cudnnStatus_t status, const char *action) {
   if (status != CUDNN_STATUS_SUCCESS)
-    throw RunError(concat("it could not ", action, ": ", fe::detail::get_error_string(status)));
+    throw RunError(strFormat("it could not {}: {}", action, fe::detail::get_error_string(status)));
 }
 
 void checkCudnn(fe::error_t status, const char *action) {
@@ -35,7 +35,7 @@ void checkCudnn(fe::error_t status, const char *action) {
     return;
   constexpr size_t shown = 300;
   const std::string message = status.get_message().substr(0, shown);
-  throw RunError(concat("it could not ", action, ": ", message.substr(0, message.find('\n'))));
+  throw RunError(strFormat("it could not {}: {}", action, message.substr(0, message.find('\n'))));
 }
 
 /// One for the process, made on first use. It is never destroyed, since CUDA may be gone by then.
@@ -79,9 +79,9 @@ public:
 
   std::string describe() const override {
     const size_t version = fe::detail::get_backend_version();
-    return concat(shape.backward ? "backward" : "forward", " by cuDNN ", version / 10000, ".",
-                  version / 100 % 100, ".", version % 100,
-                  shape.atomic ? ", with atomic sums" : "");
+    return strFormat("{} by cuDNN {}.{}.{}{}", shape.backward ? "backward" : "forward",
+                     version / 10000, version / 100 % 100, version % 100,
+                     shape.atomic ? ", with atomic sums" : "");
   }
 
 private:

@@ -163,7 +163,7 @@ Node Companions::operator[](const std::string &name) {
   if (isNew && files.contains(name)) {
     json = parseJson(fromPythonJson(files[name]), origin, JsonComments::Refused);
     if (!json.is_object())
-      throw InputError(concat(origin, ": expected a JSON object, found ", json.type_name()));
+      throw InputError(strFormat("{}: expected a JSON object, found {}", origin, json.type_name()));
   }
   return {json, origin};
 }
@@ -200,7 +200,7 @@ void Companions::addTokens(Json &document, const std::string &origin) {
   std::multimap<int32_t, std::pair<std::string, Node>> numbered;
   listed.expect(listed.isNull() || listed.json.is_object(), "an object");
   for (const auto &item : listed.json.items()) {
-    const Node token(item.value(), listed.origin, concat(listKey, ".", item.key()));
+    const Node token(item.value(), listed.origin, strFormat("{}.{}", listKey, item.key()));
     const Json id = Json::parse(item.key(), nullptr, false);
     token.expect(Node::isId(id) && token.json.is_object(), "an object, listed under its id");
     numbered.emplace(id.get<int32_t>(), std::pair(contentOf(token), token));
@@ -213,8 +213,9 @@ void Companions::addTokens(Json &document, const std::string &origin) {
     const auto &[content, token] = entry;
     const Node &flags = token.json.is_object() ? token : plain;
     if (const int64_t given = list.add(content, flags, specialNames.contains(content)); given != id)
-      token.fail(concat("has the id ", id, ", but ", excerpt(content), " is token ", given,
-                        " by the vocabulary and the tokens before it"));
+      token.fail(
+          strFormat("has the id {}, but {} is token {} by the vocabulary and the tokens before it",
+                    id, excerpt(content), given));
   }
 
   for (const Node &token : special) {
@@ -234,8 +235,8 @@ void Companions::addTokens(Json &document, const std::string &origin) {
           list.has(item.value()))
         continue;
       if (list.isNew(item.value()))
-        holder[item.key().c_str()].fail(concat("is ", excerpt(item.value()), ", which has no id; ",
-                                               "list it under '", listKey, "'"));
+        holder[item.key().c_str()].fail(strFormat("is {}, which has no id; list it under '{}'",
+                                                  excerpt(item.value()), listKey));
       list.add(item.value(), plain, true);
     }
   }
@@ -262,8 +263,9 @@ void Companions::applyPrefixSpace(Json &document) {
       alone || tokenizerClass == "GPT2Tokenizer" || tokenizerClass == "Qwen2Tokenizer";
   if (heeded && !stated.isNull() && last.contains("add_prefix_space") &&
       last["add_prefix_space"] != stated.flag())
-    stated.fail(concat("is ", excerpt(stated.json), ", but tokenizer.json says otherwise, and",
-                       " transformers 4 and 5 differ on which wins; make the two agree"));
+    stated.fail(strFormat("is {}, but tokenizer.json says otherwise, and transformers 4 and 5 "
+                          "differ on which wins; make the two agree",
+                          excerpt(stated.json)));
 }
 
 bool Companions::applyTo(Json &document, const std::string &origin) {
@@ -287,9 +289,9 @@ void Companions::requireSameFraming(const Codec &codec) {
         {"add_eos_token", false, !codec.suffix.empty()}})
     if (config()[key].flag(usual) != framed)
       config()[key].fail(
-          concat("is ", framed ? "false" : "true", ", but the post_processor of",
-                 " tokenizer.json says otherwise, and transformers 4 and 5 differ on",
-                 " which wins; make the two agree"));
+          strFormat("is {}, but the post_processor of tokenizer.json says otherwise, and "
+                    "transformers 4 and 5 differ on which wins; make the two agree",
+                    framed ? "false" : "true"));
 }
 
 } // namespace gptc::bpe

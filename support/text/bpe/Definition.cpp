@@ -25,7 +25,7 @@ void flatten(const Node &node, const char *list, std::vector<Node> &steps) {
     for (const Node &step : node[list].items())
       flatten(step, list, steps);
   } else if (steps.size() == mostSteps) {
-    node.fail(concat("is one step too many; the limit is ", mostSteps));
+    node.fail(strFormat("is one step too many; the limit is {}", mostSteps));
   } else {
     steps.push_back(node);
   }
@@ -44,10 +44,9 @@ void requireByteLevelBpe(const Node &model) {
     model["type"].unsupported(supported);
   // Old files do not state the type.
   if (model["merges"].isNull())
-    model.fail<UnsupportedTokenizer>(
-        concat("has no merges, so it is ",
-               model["vocab"].json.is_array() ? "Unigram" : "WordPiece or WordLevel",
-               ", which is not supported; gptc reads ", supported));
+    model.fail<UnsupportedTokenizer>(strFormat(
+        "has no merges, so it is {}, which is not supported; gptc reads {}",
+        model["vocab"].json.is_array() ? "Unigram" : "WordPiece or WordLevel", supported));
   if (model["byte_fallback"].flag())
     model["byte_fallback"].unsupported("only byte-level BPE, and this is SentencePiece's kind");
   if (const Node dropout = model["dropout"]; !dropout.isNull() && dropout.json != 0)
@@ -136,7 +135,8 @@ public:
     std::unordered_set<uint64_t> seen(merges.json.size());
     for (const Json &entry : merges.json) {
       const auto fail = [&](const std::string &reason) {
-        merges.fail(concat("has ", excerpt(entry), " as merge ", result.merges.size() + 1, reason));
+        merges.fail(
+            strFormat("has {} as merge {}{}", excerpt(entry), result.merges.size() + 1, reason));
       };
       std::string_view left, right;
       if (const auto *line = entry.get_ptr<const std::string *>()) {
@@ -153,8 +153,8 @@ public:
         fail(", which is not a pair of tokens");
       const Merge merge{find(left), find(right), find(std::string(left).append(right))};
       if (merge.left < 0 || merge.right < 0 || merge.result < 0)
-        fail(concat(", but the vocabulary lacks ",
-                    merge.left < 0 || merge.right < 0 ? "one of its parts" : "its result"));
+        fail(strFormat(", but the vocabulary lacks {}",
+                       merge.left < 0 || merge.right < 0 ? "one of its parts" : "its result"));
       if (!seen.insert(static_cast<uint64_t>(merge.left) << 32 | merge.right).second)
         fail(", which is given twice; keep one");
       result.merges.push_back(merge);
@@ -168,12 +168,13 @@ public:
       item["content"].expect(!content.empty() && content.size() <= longestAddedToken,
                              "from 1 to 1,024 bytes long");
       if (!seen.insert(content).second)
-        list.fail(concat("has ", excerpt(content), " twice; keep one"));
+        list.fail(strFormat("has {} twice; keep one", excerpt(content)));
       // The tokenizers library numbers new tokens itself, whatever the file says.
       const int32_t id = item["id"].id(), known = find(content);
       if (const int64_t expected = known >= 0 ? known : std::ssize(ids); id != expected)
-        item["id"].fail(concat("is ", id, ", but ", excerpt(content), " is token ", expected,
-                               " by the vocabulary and the order of this list"));
+        item["id"].fail(
+            strFormat("is {}, but {} is token {} by the vocabulary and the order of this list", id,
+                      excerpt(content), expected));
       if (known < 0)
         assign(list, content, id, content);
       result.added.push_back(
@@ -218,7 +219,7 @@ private:
     if (id >= std::ssize(result.bytesOf))
       result.bytesOf.resize(id + 1);
     if (!result.bytesOf[id].empty())
-      list.fail(concat("gives id ", id, " to ", excerpt(token), ", but another token has it"));
+      list.fail(strFormat("gives id {} to {}, but another token has it", id, excerpt(token)));
     result.bytesOf[id] = std::move(bytes);
     ids.emplace(token, id);
   }
@@ -242,7 +243,8 @@ private:
   void frame(const Node &id, std::vector<int32_t> &side) const {
     id.expect(id.id() < std::ssize(result.bytesOf), "in the vocabulary");
     if (side.size() == mostFramingTokens)
-      id.fail(concat("is one token too many beside the text; the limit is ", mostFramingTokens));
+      id.fail(
+          strFormat("is one token too many beside the text; the limit is {}", mostFramingTokens));
     side.push_back(id.id());
   }
 

@@ -48,11 +48,11 @@ private:
   void escape() {
     const char letter = rest.size() > 1 ? rest[1] : 'Z';
     if (letter == 's')
-      replace(2, inClass ? concat(whiteSpace) : concat("[", whiteSpace, "]"));
+      replace(2, inClass ? strFormat("{}", whiteSpace) : strFormat("[{}]", whiteSpace));
     else if (letter == 'S')
-      replace(2, inClass ? R"(\P{White_Space})" : concat("[^", whiteSpace, "]"));
+      replace(2, inClass ? R"(\P{White_Space})" : strFormat("[^{}]", whiteSpace));
     else if (letter == 'u' && rest.size() >= 6)
-      replace(6, concat("\\x{", rest.substr(2, 4), "}"));
+      replace(6, strFormat("\\x{{{}}}", rest.substr(2, 4)));
     else if (letter == 'p' || letter == 'P')
       property();
     else if (rest.starts_with("\\x{"))
@@ -72,12 +72,12 @@ private:
     if (const bool negated = rest[1] == 'P';
         (name == "L" || name == "N") && !(inClass && negated)) {
       const std::string members =
-          concat("\\p{", name, "}", name == "L" ? recentLetters : recentNumbers);
-      return replace(length, inClass ? members : concat(negated ? "[^" : "[", members, "]"));
+          strFormat("\\p{{{}}}{}", name, name == "L" ? recentLetters : recentNumbers);
+      return replace(length, inClass ? members : strFormat("{}{}]", negated ? "[^" : "[", members));
     }
     // For a bare script's name, PCRE2 takes the script's extensions.
     const bool category = name.size() <= 2 && name != "Yi";
-    replace(length, concat(rest.substr(0, 3), category ? "" : "sc:", name, "}"));
+    replace(length, strFormat("{}{}{}}}", rest.substr(0, 3), category ? "" : "sc:", name));
   }
 
   size_t braced() const {
@@ -131,8 +131,8 @@ private:
     rest.remove_prefix(length);
   }
   [[noreturn]] void refuse(size_t length) const {
-    throw InputError(concat(origin, ": '", rest.substr(0, length),
-                            "' in the pre-tokenizer's pattern is not supported"));
+    throw InputError(strFormat("{}: '{}' in the pre-tokenizer's pattern is not supported", origin,
+                               rest.substr(0, length)));
   }
 
   std::string_view rest;
@@ -148,8 +148,8 @@ private:
 std::string translateOniguruma(std::string_view pattern, const std::string &origin) {
   constexpr size_t longest = 4096;
   if (pattern.size() > longest)
-    throw InputError(concat(origin, ": the pre-tokenizer's pattern has ", pattern.size(),
-                            " bytes, and the limit is ", longest));
+    throw InputError(strFormat("{}: the pre-tokenizer's pattern has {} bytes, and the limit is {}",
+                               origin, pattern.size(), longest));
   return Translator(pattern, origin).run();
 }
 

@@ -26,12 +26,13 @@ Json readMerges(const fs::path &file, const Json &vocabulary) {
     if (std::ranges::count(line, ' ') != 1 || !vocabulary.contains(line.substr(0, space)) ||
         !vocabulary.contains(line.substr(space + 1)) ||
         !vocabulary.contains(std::string(line).erase(space, 1)))
-      throw InputError(concat(file, ":", number, ": expected two tokens of vocab.json that make a",
-                              " third, found ", excerpt(line)));
+      throw InputError(
+          strFormat("{}:{}: expected two tokens of vocab.json that make a third, found {}", file,
+                    number, excerpt(line)));
     merges.push_back(std::move(line));
   }
   if (merges.empty())
-    throw InputError(concat(file, " has no merges; it may be truncated"));
+    throw InputError(strFormat("{} has no merges; it may be truncated", file));
   return merges;
 }
 
@@ -39,8 +40,9 @@ Json readMerges(const fs::path &file, const Json &vocabulary) {
 Json convert(const fs::path &file, Json vocabulary, Companions &companions) {
   const fs::path merges = file.parent_path() / "merges.txt";
   if (std::error_code error; !fs::exists(merges, error))
-    throw InputError(concat(file, " is not a tokenizer.json, since it has no 'model' object, and",
-                            " to be a vocab.json it needs a merges.txt beside it"));
+    throw InputError(strFormat("{} is not a tokenizer.json, since it has no 'model' object, and to "
+                               "be a vocab.json it needs a merges.txt beside it",
+                               file));
   const Node config = companions.config();
   const std::string &family = companions.className();
   const bool qwen = family == "Qwen2Tokenizer";

@@ -58,15 +58,15 @@ public:
 
   void expect(bool holds, const char *what) const {
     if (!holds)
-      fail(concat("must be ", what, ", but is ", isNull() ? "missing" : excerpt(json)));
+      fail(strFormat("must be {}, but is {}", what, isNull() ? "missing" : excerpt(json)));
   }
   template <typename Error = InputError>
   [[noreturn]] void fail(const std::string &reason) const {
-    throw Error(concat(origin, ": '", key, "' ", reason));
+    throw Error(strFormat("{}: '{}' {}", origin, key, reason));
   }
   [[noreturn]] void unsupported(const char *supported) const {
     fail<UnsupportedTokenizer>(
-        concat("is ", excerpt(json), ", which is not supported; gptc reads ", supported));
+        strFormat("is {}, which is not supported; gptc reads {}", excerpt(json), supported));
   }
 
   const nlohmann::json &json;

@@ -37,13 +37,14 @@ Regex::Regex(const std::string &pattern, Trust trust, std::string origin)
                            &error, &offset, nullptr),
              pcre2_code_free);
   if (!code)
-    throw InputError(
-        concat(this->origin, ": the pre-tokenizer's pattern cannot be used: ", describe(error)));
+    throw InputError(strFormat("{}: the pre-tokenizer's pattern cannot be used: {}", this->origin,
+                               describe(error)));
   uint32_t matchesEmpty = 0;
   pcre2_pattern_info(code.get(), PCRE2_INFO_MATCHEMPTY, &matchesEmpty);
   if (matchesEmpty)
-    throw InputError(concat(this->origin, ": the pre-tokenizer's pattern can match the empty",
-                            " string, which is not supported"));
+    throw InputError(strFormat(
+        "{}: the pre-tokenizer's pattern can match the empty string, which is not supported",
+        this->origin));
   compiled = pcre2_jit_compile(code.get(), PCRE2_JIT_COMPLETE) == 0;
 }
 
@@ -71,16 +72,18 @@ std::optional<std::string_view> Matcher::attempt(std::string_view text, size_t f
   if (status >= 0)
     return text.substr(bounds[0], bounds[1] - bounds[0]);
   if (status != PCRE2_ERROR_NOMATCH)
-    throw InputError(concat(regex.origin, ": the pre-tokenizer's pattern backtracks too much on",
-                            " this text (", describe(status), "); simplify the pattern"));
+    throw InputError(strFormat("{}: the pre-tokenizer's pattern backtracks too much on this text "
+                               "({}); simplify the pattern",
+                               regex.origin, describe(status)));
   return std::nullopt;
 }
 
 void Matcher::checkPace() {
   constexpr double graceSeconds = 1, secondsPerByte = 1e-5;
   if (threadSeconds() - startSeconds > graceSeconds + secondsPerByte * bytesPassed)
-    throw InputError(concat(regex.origin, ": the pre-tokenizer's pattern backtracks too much on",
-                            " this text (under 100 kB a second); simplify the pattern"));
+    throw InputError(strFormat("{}: the pre-tokenizer's pattern backtracks too much on this text "
+                               "(under 100 kB a second); simplify the pattern",
+                               regex.origin));
 }
 
 std::optional<std::string_view> Matcher::find(std::string_view text, size_t from) {

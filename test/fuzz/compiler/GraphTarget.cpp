@@ -20,8 +20,9 @@ static std::vector<std::string> graphSeeds(const fs::path &) {
                              R"("model_type": "qwen3", "num_local_experts": 3, "pad_token_id": 1,
                                 "num_key_value_heads": 1, "head_dim": 4)"})
     seeds.push_back(printForwardGraph(
-        configure({concat(R"(model={"vocab_size": 7, "hidden_size": 8, "intermediate_size": 6,)",
-                          R"("num_hidden_layers": 2, "num_attention_heads": 2, )", family, "}")})));
+        configure({strFormat(R"(model={{"vocab_size": 7, "hidden_size": 8, "intermediate_size": )"
+                             R"(6,"num_hidden_layers": 2, "num_attention_heads": 2, {}}})",
+                             family)})));
   return seeds;
 }
 

@@ -76,7 +76,7 @@ protected:
       });
     for (const int rank : {(lost + 1) % 3, (lost + 2) % 3}) {
       EXPECT_EQ(statusOf(rank), 1);
-      EXPECT_CONTAINS(errorsOf(rank), concat("error: rank ", lost, words));
+      EXPECT_CONTAINS(errorsOf(rank), strFormat("error: rank {}{}", lost, words));
     }
   }
 };

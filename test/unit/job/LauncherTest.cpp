@@ -7,6 +7,7 @@
 #include "test/unit/support/Testing.h"
 
 #include <sched.h>
+#include <sstream>
 #include <unistd.h>
 
 namespace gptc {
@@ -44,17 +45,17 @@ protected:
   std::string rank(const std::string &assignments) {
     set(assignments);
     const std::optional<Launcher> found = findLauncher();
-    return found ? concat(found->rank, "/", found->size, ", here ", found->localRank, "/",
-                          found->localSize.value_or(0))
+    return found ? strFormat("{}/{}, here {}/{}", found->rank, found->size, found->localRank,
+                             found->localSize.value_or(0))
                  : "none";
   }
 
   std::string place(const std::string &assignments) {
     set(assignments);
     const RendezvousAddress found = findRendezvousAddress(*findLauncher());
-    return found.hosts.empty()
-               ? "unix"
-               : concat(join(found.hosts, "|"), ":", found.port, found.loopback ? " only" : "");
+    return found.hosts.empty() ? "unix"
+                               : strFormat("{}:{}{}", join(found.hosts, "|"), found.port,
+                                           found.loopback ? " only" : "");
   }
 
 private:

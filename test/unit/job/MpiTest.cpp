@@ -52,9 +52,9 @@ struct Case {
   void verify(const float *result, int64_t first, int64_t end) const {
     for (int64_t i = first; i < end; ++i)
       if (result[i] != expected(i))
-        throw RunError(concat("collective ", static_cast<int>(kind), " on axis ",
-                              static_cast<int>(axis), " of ", count, " elements has ", result[i],
-                              " at ", i, ", expected ", expected(i)));
+        throw RunError(strFormat(
+            "collective {} on axis {} of {} elements has {:g} at {}, expected {:g}",
+            static_cast<int>(kind), static_cast<int>(axis), count, result[i], i, expected(i)));
   }
 };
 

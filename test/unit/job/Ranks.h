@@ -29,7 +29,7 @@ protected:
     if (processes[rank] != 0)
       return;
     ::prctl(PR_SET_PDEATHSIG, SIGKILL);
-    if (!std::freopen((folder / concat(rank)).c_str(), "w", stderr))
+    if (!std::freopen((folder / strFormat("{}", rank)).c_str(), "w", stderr))
       std::abort();
     const int status = runGuarded([&] {
       ConnectedJob job({Launcher::Kind::Mpich, "", rank, size, rank, size, folder}, timeout);
@@ -58,7 +58,7 @@ protected:
     return statuses;
   }
 
-  std::string errorsOf(int rank) const { return readFile(folder / concat(rank)); }
+  std::string errorsOf(int rank) const { return readFile(folder / strFormat("{}", rank)); }
 
   double timeout = 60;
 

@@ -38,7 +38,7 @@ protected:
   }
   /// From a config.json of this family with these keys.
   Config family(std::string_view name, std::string_view keys = "", const Words &assignments = {}) {
-    return from(concat(R"({"model_type": ")", name, keys.empty() ? "\"" : "\", ", keys, "}"),
+    return from(strFormat(R"({{"model_type": "{}{}{}}})", name, keys.empty() ? "\"" : "\", ", keys),
                 assignments);
   }
   static nlohmann::json exported(const Config &config, std::optional<int64_t> end = {}) {
@@ -153,7 +153,8 @@ TEST_F(ConfigTest, OldAndNewRotarySpellingsAgree) {
        {R"("rope_theta": 500, "rope_scaling": {"type": "llama3", )",
         R"("rope_theta": 500, "rope_scaling": {"type": "llama3", "rope_type": "llama3", )",
         R"("rope_scaling": null, "rope_parameters": {"rope_theta": 500, "rope_type": "llama3", )"})
-    EXPECT_EQ(family("llama", concat(start, factors)).compileTimeJson(), program) << start;
+    EXPECT_EQ(family("llama", strFormat("{}{}", start, factors)).compileTimeJson(), program)
+        << start;
   EXPECT_EQ(family("llama", llama3, {"model.rope_scaling=null"}).compileTimeJson(),
             family("llama", R"("rope_theta": 500)").compileTimeJson());
   EXPECT_REFUSED(family("llama", llama3, {"model.rope_scaling.factor=null"}), "is required when");
@@ -235,14 +236,14 @@ TEST_F(ConfigTest, TheWindowsKeysAreCompiledIn) {
 TEST_F(ConfigTest, EveryFamilySurvivesARunAndAnExport) {
   for (const std::string &name : families) {
     const std::string ids = R"("bos_token_id": 4, "eos_token_id": [5, 6], "pad_token_id": null)";
-    const Config config =
-        family(name, name == "gpt2" ? ids : concat(ids, R"(, "sliding_window": null, )", llama3));
+    const Config config = family(
+        name, name == "gpt2" ? ids : strFormat(R"({}, "sliding_window": null, {})", ids, llama3));
     const std::string text = huggingFaceConfig(config, 6);
     EXPECT_EQ(exported(config)["eos_token_id"].dump(), "[5,6]");
     EXPECT_EQ(Config::fromJson(config.toJson()).toJson(), config.toJson());
     EXPECT_EQ(from(text).toJson(), config.toJson());
     write("run/run.json", config.toJson());
-    const Config next = family(name, "", {concat("model.from=", folder / "run")});
+    const Config next = family(name, "", {strFormat("model.from={}", folder / "run")});
     EXPECT_EQ(huggingFaceConfig(next, 6), text);
     EXPECT_TRUE(next.differencesFromSource().empty());
   }
@@ -269,7 +270,7 @@ TEST_F(ConfigTest, ASourceReachesOnlyTheModel) {
   EXPECT_REFUSED(family("llama", R"("from": "/other")"), "'from' is no key");
   for (const std::string &stray : std::vector<std::string>{
            R"("graph": "/other")", R"("debug": {"gradients": "a"})", R"("frozen": ["*"])",
-           R"("\u001b[2J": 1)", concat('"', std::string(257, 'k'), "\": 1")})
+           R"("\u001b[2J": 1)", strFormat("{}{}\": 1", '"', std::string(257, 'k'))})
     EXPECT_EQ(family("llama", stray).toJson(), family("llama").toJson()) << stray;
   EXPECT_EQ(family("llama", R"("_name_or_path": "\"; #", "architectures": ["`a`"])").toJson(),
             family("llama").toJson());
@@ -279,7 +280,7 @@ TEST_F(ConfigTest, RefusesAnEnormousFileWithoutReadingIt) {
   const std::filesystem::path file = write("huge.json", "{");
   std::filesystem::resize_file(file, uint64_t{1} << 40);
   EXPECT_REFUSED(Config::load(file, {}), "at most 4.0 MiB");
-  EXPECT_REFUSED(gpt2({concat("model.from=", file)}), "at most 4.0 MiB");
+  EXPECT_REFUSED(gpt2({strFormat("model.from={}", file)}), "at most 4.0 MiB");
   EXPECT_REFUSED(Config::load(folder, {}), "is a directory");
 }
 
@@ -342,7 +343,7 @@ TEST_F(ConfigTest, RefusesWrongTypesAndRanges) {
                                        "target.device=h1000",
                                        "train=5"})
     EXPECT_REFUSED(gpt2({assignment}),
-                   concat("'", assignment.substr(0, assignment.find('=')), "' "));
+                   strFormat("'{}' ", assignment.substr(0, assignment.find('='))));
   EXPECT_REFUSED(gpt2({"train.steps"}), "expected key=value");
 }
 
@@ -431,7 +432,7 @@ TEST(ConfigKeys, AreAllInTheManual) {
   for (const char *other : {"models.md", "experts.md", "architectures.md"})
     manual += readFile(page.parent_path() / other);
   for (const Key &key : configKeys())
-    EXPECT_NE(manual.find(concat("| `", key.name, "`")), std::string::npos) << key.name;
+    EXPECT_NE(manual.find(strFormat("| `{}`", key.name)), std::string::npos) << key.name;
 }
 
 } // namespace

@@ -20,14 +20,14 @@ protected:
     open(contents(header, std::string(dataBytes, '\0')));
   }
   static std::string entry(const char *type, const std::string &shape, const std::string &offsets) {
-    return concat(R"({"dtype":")", type, R"(","shape":[)", shape, R"(],"data_offsets":[)", offsets,
-                  "]}");
+    return strFormat(R"({{"dtype":"{}","shape":[{}],"data_offsets":[{}]}})", type, shape, offsets);
   }
   template <typename T>
   std::vector<float> convert(const char *type, const std::vector<T> &values) {
     const std::string data = bytesOf(values);
     const std::string header =
-        concat(R"({"x":)", entry(type, concat(values.size()), concat("0,", data.size())), "}");
+        strFormat(R"({{"x":{}}})",
+                  entry(type, strFormat("{}", values.size()), strFormat("0,{}", data.size())));
     std::vector<float> result(values.size());
     SafetensorsReader(write("a", contents(header, data))).read("x", result);
     return result;
@@ -60,7 +60,7 @@ TEST_F(SafetensorsTest, ConvertsEachFloatType) {
 }
 
 TEST_F(SafetensorsTest, RefusesHeadersThatDisagreeWithTheFile) {
-  const auto one = [](const std::string &text) { return concat(R"({"x":)", text, "}"); };
+  const auto one = [](const std::string &text) { return strFormat(R"({{"x":{}}})", text); };
   const std::string word = entry("F32", "1", "0,4");
   EXPECT_REFUSED(open(one(word), 3), "truncated");
   EXPECT_REFUSED(open(one(word), 5), "byte 4 of the data belongs to no tensor");
@@ -78,7 +78,7 @@ TEST_F(SafetensorsTest, RefusesHeadersThatDisagreeWithTheFile) {
 
 TEST_F(SafetensorsTest, DamageIsReadOrRefusedAsBadInput) {
   const std::string whole = contents(
-      concat(R"({"a":)", entry("F32", "2,2", "0,16"), R"(,"b":)", entry("F16", "3", "16,22"), "}"),
+      strFormat(R"({{"a":{},"b":{}}})", entry("F32", "2,2", "0,16"), entry("F16", "3", "16,22")),
       std::string(22, '\1'));
   for (size_t size = 0; size < whole.size(); ++size)
     EXPECT_THROW(open(whole.substr(0, size)), InputError) << size;

@@ -9,6 +9,8 @@
 #include "test/unit/support/Testing.h"
 #include "test/unit/train/FakeProgram.h"
 
+#include <sstream>
+
 namespace gptc {
 
 using Words = std::vector<std::string>;
@@ -26,7 +28,7 @@ protected:
 
   /// Four sequences a step, three steps, at a constant rate of 1.
   void compile(int microBatch = 4, Words assignments = {}) {
-    assignments.push_back(concat("train.micro_batch=", microBatch));
+    assignments.push_back(strFormat("train.micro_batch={}", microBatch));
     const auto file = write("config.json", R"({
         "model": {"model_type": "gpt2", "vocab_size": 5}, "target": {"kind": "cpu"},
         "data": {"train": "text.txt"}, "optimizer": {"lr": 1, "schedule": "constant"},
@@ -51,10 +53,12 @@ protected:
     return command(arguments);
   }
 
-  std::string assign(const char *key, const char *name) { return concat(key, "=", folder / name); }
+  std::string assign(const char *key, const char *name) {
+    return strFormat("{}={}", key, folder / name);
+  }
 
   std::string tokenFile(const char *key, const std::vector<uint16_t> &ids) {
-    return concat(key, "=", write(concat(key, ".bin"), bytesOf(ids)));
+    return strFormat("{}={}", key, write(strFormat("{}.bin", key), bytesOf(ids)));
   }
 
   /// The field from each record that has it, with -1 for null.

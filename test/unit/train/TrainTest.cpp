@@ -147,7 +147,7 @@ TEST_F(Train, AStopInsideAStepOrAnEvaluationLosesNoRecord) {
   train("whole", settings);
   const size_t launches = fakeWorld.launches.size();
   for (size_t last = 3; last < launches; ++last) {
-    const std::string run = concat("run", last);
+    const std::string run = strFormat("run{}", last);
     compile(2);
     fakeWorld.signalledLaunch = last;
     EXPECT_CONTAINS(train(run, settings), "stopping: got a signal");

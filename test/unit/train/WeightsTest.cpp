@@ -52,7 +52,7 @@ TEST_F(Weights, ThatDoNotFitAreNamed) {
                  "misshapen 'tail' (expected shape [5, 3], found [3, 5])");
   for (const char *extra : {"net.head", "a.b.bias", "mask.c_bias", "mask.bias.x"})
     EXPECT_REFUSED(load({{"head", {2, 5}}, {"tail", {5, 3}}, {extra, {1, 1}}}),
-                   concat("unexpected '", extra, "'"));
+                   strFormat("unexpected '{}'", extra));
   EXPECT_REFUSED(load({{"head", {2, 5}}, {"tail", {5, 3}}}, INFINITY),
                  "tensor 'head' has a value that is not finite");
   EXPECT_FALSE(exists("run"));

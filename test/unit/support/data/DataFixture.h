@@ -35,8 +35,10 @@ protected:
     const char *quote = train.starts_with("[") && train.ends_with("]") ? "" : "\"";
     return Config::load(
         write(".config.json",
-              concat(R"({"model": {"model_type": "gpt2"}, "data": {"train": )", quote, train, quote,
-                     R"(}, "train": {"seq_len": 4, "global_batch": 1, "steps": 1}})")),
+              strFormat(
+                  R"({{"model": {{"model_type": "gpt2"}}, "data": {{"train": {}{}{}}}, "train": )"
+                  R"({{"seq_len": 4, "global_batch": 1, "steps": 1}}}})",
+                  quote, train, quote)),
         assignments);
   }
   Corpus load(const std::string &train, const Words &assignments = {}) {
@@ -49,7 +51,9 @@ protected:
     assignments.insert(assignments.begin(), "model.vocab_size=128256");
     return load(train, assignments);
   }
-  std::string assign(const char *key, const char *name) { return concat(key, "=", folder / name); }
+  std::string assign(const char *key, const char *name) {
+    return strFormat("{}={}", key, folder / name);
+  }
 
   static std::string bare(const Ids &ids) {
     return bytesOf(std::vector<uint16_t>(ids.begin(), ids.end()));

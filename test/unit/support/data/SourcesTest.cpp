@@ -17,8 +17,8 @@ protected:
     return join(names, " ");
   }
   static std::string blend(const char *first, const char *second) {
-    return concat(R"([{"path": "a.bin", "weight": )", first, R"(}, {"path": "b.bin", "weight": )",
-                  second, "}]");
+    return strFormat(R"([{{"path": "a.bin", "weight": {}}}, {{"path": "b.bin", "weight": {}}}])",
+                     first, second);
   }
 };
 
@@ -38,7 +38,7 @@ TEST_F(Sources, GlobsAreSortedAndNamesThatExistAreLiteral) {
 
 TEST_F(Sources, ShardsAreJoinedAndKeepNoDescriptors) {
   for (int32_t shard = 0; shard < 1000; ++shard)
-    write(concat(1000 + shard, ".bin"), llmc(counting(3 * shard, 3 * shard + 3)));
+    write(strFormat("{}.bin", 1000 + shard), llmc(counting(3 * shard, 3 * shard + 3)));
   write("1500-empty.bin", llmc({}));
   rlimit before{};
   ::getrlimit(RLIMIT_NOFILE, &before);
@@ -123,11 +123,11 @@ TEST_F(Sources, ASummaryGivesPassesAndStaysShort) {
   const Words lines = summarize(loadIds(blend("1", "3")).train, 4, 100);
   EXPECT_EQ(lines,
             (Words{"2 blended sources: 442 tokens in 110 samples",
-                   concat("  ", folder, "/a.bin (nanoGPT): 41 tokens, 25.00%, 2.50 passes"),
-                   concat("  ", folder, "/b.bin (llm.c): 401 tokens, 75.00%, 0.75 passes")}));
+                   strFormat("  {}/a.bin (nanoGPT): 41 tokens, 25.00%, 2.50 passes", folder),
+                   strFormat("  {}/b.bin (llm.c): 401 tokens, 75.00%, 0.75 passes", folder)}));
   Words entries(99, R"({"path": "b.bin", "weight": 1})");
   entries.emplace_back(R"({"path": "a.bin", "weight": 1})");
-  const Words many = summarize(loadIds(concat("[", join(entries, ","), "]")).train, 4, 1000);
+  const Words many = summarize(loadIds(strFormat("[{}]", join(entries, ","))).train, 4, 1000);
   EXPECT_EQ(many.size(), 9U);
   EXPECT_EQ(many.back(), "  and 93 more, with 0.10 to 1.00 passes");
 }

@@ -153,7 +153,7 @@ TEST_F(BpeTest, ARunKeepsItsTokenizerWithoutTheOriginals) {
 
 TEST_F(BpeTest, OtherKindsAreRefusedByName) {
   auto find = [&, count = 0](const char *name, const char *contents) mutable {
-    Tokenizer::findIn(write(concat(count++, "/", name), contents).parent_path());
+    Tokenizer::findIn(write(strFormat("{}/{}", count++, name), contents).parent_path());
   };
   EXPECT_REFUSED(find("tokenizer.model", "\n"), "SentencePiece");
   EXPECT_REFUSED(find("spiece.model", "\n"), "SentencePiece");

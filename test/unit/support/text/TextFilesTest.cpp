@@ -79,7 +79,7 @@ TEST_F(TextFilesTest, ChunksAndThreadsChangeNoId) {
   parts.top = R"("post_processor":{"type":"RobertaProcessing","cls":["",1],"sep":["",2]},)";
   std::string text;
   for (int i = 0; i < 3000; ++i)
-    text += concat("abc's  é漢😀", i, ".\r\n\n");
+    text += strFormat("abc's  é漢😀{}.\r\n\n", i);
   const fs::path file = write("a.txt", text);
   for (const Tokenizer &tokenizer : {toy(parts), Tokenizer::bytes(), charactersOf({&file, 1}, {})})
     for (const size_t chunkBytes : {1, 50, 1000})

@@ -2,12 +2,13 @@
 #pragma once
 
 #include "support/base/Format.h"
+#include "support/config/Settings.h"
 #include "support/text/ByteLevel.h"
 #include "support/text/Stream.h"
 
-#include <iomanip>
-
 namespace gptc {
+
+inline std::string inQuotes(const std::string &text) { return printValue(text); }
 
 /// The parts of a `tokenizer.json`, each of which a test may replace.
 struct Toy {
@@ -17,27 +18,26 @@ struct Toy {
     int id = 0;
     for (; id < 256; ++id)
       if (bytes.empty() || bytes.find(static_cast<char>(id)) != std::string::npos)
-        text += concat(std::quoted(spellByte(id)), ":", id, ",");
+        text += strFormat("{}:{},", inQuotes(spellByte(id)), id);
     for (std::string merge : merges)
-      text += concat(std::quoted(merge.erase(merge.find(' '), 1)), ":", id++, ",");
-    return concat("{", text, moreTokens, R"("<|endoftext|>":)", id, "}");
+      text += strFormat("{}:{},", inQuotes(merge.erase(merge.find(' '), 1)), id++);
+    return strFormat(R"({{{}{}"<|endoftext|>":{}}})", text, moreTokens, id);
   }
 
   std::string json() const {
     std::vector<std::string> quoted;
     quoted.reserve(merges.size());
     for (const std::string &merge : merges)
-      quoted.push_back(concat(std::quoted(merge)));
-    return concat("{", top, R"("pre_tokenizer":)", splitting, R"(,"added_tokens":[)", added,
-                  R"(],"model":{)", model, R"("merges":[)", moreMerges, join(quoted, ","),
-                  R"(],"vocab":)", vocabulary(), "}}");
+      quoted.push_back(inQuotes(merge));
+    return strFormat(
+        R"({{{}"pre_tokenizer":{},"added_tokens":[{}],"model":{{{}"merges":[{}{}],"vocab":{}}}}})",
+        top, splitting, added, model, moreMerges, join(quoted, ","), vocabulary());
   }
 
-  void splitBy(const std::string &pattern, const char *before = "") {
-    splitting =
-        concat(R"({"type":"Sequence","pretokenizers":[)", before,
-               R"({"type":"Split","behavior":"Isolated","pattern":{"Regex":)", std::quoted(pattern),
-               R"(}},{"type":"ByteLevel","add_prefix_space":false,"use_regex":false}]})");
+  void splitBy(const std::string &pattern, const std::string &before = "") {
+    splitting = R"({"type":"Sequence","pretokenizers":[)" + before +
+                R"({"type":"Split","behavior":"Isolated","pattern":{"Regex":)" + inQuotes(pattern) +
+                R"(}},{"type":"ByteLevel","add_prefix_space":false,"use_regex":false}]})";
   }
 
   static constexpr int32_t end = 256 + 12;
