@@ -14,6 +14,7 @@ dependencies:
   - openmpi
   - nlohmann_json
   - fmt
+  - utfcpp
   - tomlplusplus
   - pcre2
   - libutf8proc

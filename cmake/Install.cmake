@@ -52,8 +52,10 @@ install(FILES LICENSE DESTINATION ${GPTC_INSTALL_SOURCES})
 install(FILES cmake/Emitted.cmake cmake/NvidiaLibraries.cmake cmake/Runtime.cmake
   DESTINATION ${GPTC_INSTALL_SOURCES}/cmake)
 install(DIRECTORY ${GPTC_JSON_DIR}/ DESTINATION ${GPTC_INSTALL_SOURCES}/third_party/nlohmann)
-install(DIRECTORY ${GPTC_FMT_DIR}/fmt DESTINATION ${GPTC_INSTALL_SOURCES}/third_party)
-install(FILES ${GPTC_XXHASH_DIR}/xxhash.h DESTINATION ${GPTC_INSTALL_SOURCES}/third_party)
+install(DIRECTORY ${GPTC_FMT_DIR}/fmt ${GPTC_UTFCPP_DIR}/utf8
+  DESTINATION ${GPTC_INSTALL_SOURCES}/third_party)
+install(FILES ${GPTC_XXHASH_DIR}/xxhash.h ${GPTC_UTFCPP_DIR}/utf8.h
+  DESTINATION ${GPTC_INSTALL_SOURCES}/third_party)
 if(TARGET gptc-cudnn)
   file(GLOB front_end ${GPTC_CUDNN_FRONTEND_DIR}/cudnn_frontend*.h
     ${GPTC_CUDNN_FRONTEND_DIR}/cudnn_backend_base.h)

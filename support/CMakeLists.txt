@@ -8,6 +8,7 @@ find_path(GPTC_PCRE2_DIR pcre2.h ${required})
 find_path(GPTC_UTF8PROC_DIR utf8proc.h ${required})
 find_path(GPTC_XXHASH_DIR xxhash.h REQUIRED)
 find_path(GPTC_FMT_DIR fmt/core.h REQUIRED)
+find_path(GPTC_UTFCPP_DIR utf8.h PATH_SUFFIXES utf8cpp REQUIRED)
 find_package(Threads REQUIRED)
 
 set(sources
@@ -33,7 +34,7 @@ set(sources
   text/bpe/Nfc.cpp text/bpe/Regex.cpp text/bpe/Splitter.cpp
   weights/Checkpoint.cpp weights/CheckpointStore.cpp weights/RunFolder.cpp weights/SavedModel.cpp)
 set(links nlohmann_json::nlohmann_json Threads::Threads)
-include_directories(SYSTEM ${GPTC_XXHASH_DIR})
+include_directories(SYSTEM ${GPTC_XXHASH_DIR} ${GPTC_UTFCPP_DIR})
 if(GPTC_PCRE2_LIBRARY AND GPTC_UTF8PROC_LIBRARY AND GPTC_PCRE2_DIR AND GPTC_UTF8PROC_DIR)
   list(APPEND links ${GPTC_PCRE2_LIBRARY} ${GPTC_UTF8PROC_LIBRARY})
   include_directories(SYSTEM ${GPTC_PCRE2_DIR} ${GPTC_UTF8PROC_DIR})

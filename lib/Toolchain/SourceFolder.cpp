@@ -44,10 +44,10 @@ static void fillSourceFolder(const ProgramSource &source, const BuildTarget &tar
     if (cuda)
       copyInto(root / "cmake/NvidiaLibraries.cmake", folder / "cmake/NvidiaLibraries.cmake");
     copyInto(root / "cmake/Emitted.cmake", folder / "CMakeLists.txt");
-    copyInto(installation::headers("nlohmann", build::jsonHeaders),
-             folder / "third_party/nlohmann");
-    copyInto(installation::headers("fmt", build::fmtHeaders), folder / "third_party/fmt");
-    copyInto(installation::headers("xxhash.h", build::hashHeader), folder / "third_party/xxhash.h");
+    for (const char *headers : build::headers) {
+      const fs::path name = fs::path(headers).filename();
+      copyInto(installation::headers(name.c_str(), headers), folder / "third_party" / name);
+    }
     if (target.kind == TargetKind::Cuda && *build::cudnnFrontend)
       for (const fs::path &part :
            listFolder(installation::headers("cudnn-frontend", build::cudnnFrontend)))

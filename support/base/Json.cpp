@@ -3,6 +3,7 @@
 
 #include "support/base/Error.h"
 #include "support/base/Format.h"
+#include "support/base/Utf8.h"
 
 #include <cstring>
 #include <nlohmann/json.hpp>
@@ -102,8 +103,7 @@ private:
 
 Json parseJson(std::string_view text, const std::string &origin, JsonComments comments) {
   // Without a byte-order mark, half of the first character is a zero.
-  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF") ||
-      std::ranges::count(text.substr(0, 2), '\0') == 1)
+  if (startsAsUtf16(text) || std::ranges::count(text.substr(0, 2), '\0') == 1)
     throw InputError(strFormat("{}: the text is UTF-16; save it as UTF-8", origin));
   const bool skipComments = comments == JsonComments::Allowed;
   Checker checker(text, origin);

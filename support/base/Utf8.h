@@ -28,6 +28,11 @@ char32_t takeCodePoint(std::string_view &text);
 size_t previousCodePoint(std::string_view text, size_t end);
 std::string toUtf8(char32_t point);
 
+/// The length of the longest start of `text` that is well formed.
+size_t validUtf8Bytes(std::string_view text);
+/// Whether it starts with a byte-order mark of UTF-16.
+bool startsAsUtf16(std::string_view text);
+
 /// Throws `InputError`, with the offset of the first malformed byte.
 void requireUtf8(std::string_view text, const TextLocation &location);
 /// Drops the mark of UTF-8. Throws `InputError` for that of UTF-16 or UTF-32.

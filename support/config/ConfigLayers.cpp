@@ -4,6 +4,7 @@
 #include "support/base/Error.h"
 #include "support/base/Format.h"
 #include "support/base/Suggest.h"
+#include "support/base/Utf8.h"
 #include "support/config/ModelFolder.h"
 #include "support/contract/RunFiles.h"
 #include "support/system/Files.h"
@@ -31,8 +32,8 @@ bool isGraphKey(std::string_view name) {
 std::string readGraph(const fs::path &file) {
   constexpr int64_t mostBytes = 96 << 10;
   std::string text = readConfiguration(file);
-  if (text.starts_with("\xEF\xBB\xBF"))
-    text.erase(0, 3);
+  if (text.starts_with(byteOrderMark))
+    text.erase(0, byteOrderMark.size());
   if (text.find('\0') != std::string::npos)
     throw InputError(strFormat("{} is not UTF-8 text; save the graph in that encoding", file));
   if (std::ssize(printValue(text)) > mostBytes)

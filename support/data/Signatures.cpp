@@ -4,6 +4,7 @@
 
 #include "support/base/Error.h"
 #include "support/base/Format.h"
+#include "support/base/Utf8.h"
 #include "support/data/Scattered.h"
 
 #include <algorithm>
@@ -62,15 +63,10 @@ bool isSafetensors(std::string_view bytes) {
 
 /// UTF-8 without control characters. The last character may be cut.
 bool isText(std::string_view head) {
-  int pending = 0;
-  for (const char each : head) {
-    const auto byte = static_cast<uint8_t>(each);
-    const int ones = std::countl_one(byte);
-    if ((ones == 1) != (pending > 0) || ones > 4 || byte < '\t' || (byte > '\r' && byte < ' '))
-      return false;
-    pending = ones > 1 ? ones - 1 : pending - ones;
-  }
-  return true;
+  const auto isControl = [](uint8_t byte) { return byte < '\t' || (byte > '\r' && byte < ' '); };
+  constexpr size_t longestCharacter = 4;
+  return head.size() - validUtf8Bytes(head) < longestCharacter &&
+         std::ranges::none_of(head, isControl);
 }
 
 /// The largest of the 16-bit numbers at even places, and at odd ones.
@@ -79,10 +75,6 @@ std::pair<int, int> largestHalves(std::string_view head) {
   for (size_t i = 0; i < head.size() / 2; ++i)
     largest[i % 2] = std::max<int>(largest[i % 2], numberAt<uint16_t>(head, 2 * i));
   return {largest[0], largest[1]};
-}
-
-bool startsAsUtf16(std::string_view bytes) {
-  return bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF");
 }
 
 } // namespace
