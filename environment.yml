@@ -1,4 +1,4 @@
-# Everything but CUDA that builds and runs gptc, without root. docs/installing.md has the commands.
+# Everything but CUDA that builds and runs gptc, without root. docs/guide/installing.md has the commands.
 name: gptc
 channels: [conda-forge, nodefaults]
 dependencies:

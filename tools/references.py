@@ -25,13 +25,13 @@ SECTIONS = {
     "ExpertOps.td": "Experts",
 }
 OPS_PREFACE = """\
-[Your own architecture](architectures.md) is a tutorial. Unless an example shows another form, an op
+[Your own architecture](../guide/custom-models.md) is a tutorial. Unless an example shows another form, an op
 is written as `%y = gpt.NAME %a, %b {attribute = value} : (TYPE, TYPE) -> TYPE`. A tensor's last
 dimension is its *columns*, and the others together are its *rows*. `?` marks what is optional, and
 `...` any number."""
 PASSES_PREFACE = """\
 These are in the pipeline's order, for which `lib/Transforms/Pipeline.cpp` gives the reasons.
-[`gptc-opt`](architecture.md#the-pipeline) runs any of them: `--gpt-expand-loss=chunk=256`."""
+[`gptc-opt`](../internals/architecture.md#the-pipeline) runs any of them: `--gpt-expand-loss=chunk=256`."""
 
 
 class Records:
@@ -149,7 +149,7 @@ def configuration_page(gptc: Path) -> str:
         lines = ["| Key | Meaning | Words | Default |", "|---|---|---|---|", *rows]
         return marker[1] + "\n".join(lines) + "\n"
 
-    page = (ROOT / "docs/configuration.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/reference/configuration.md").read_text(encoding="utf-8")
     return re.sub(r"(<!-- keys: (.*) -->\n)(?:\|.*\n)*", table, page)
 
 

@@ -1,4 +1,5 @@
-// Prints a staged kernel in the vocabulary of docs/kernels.md, which is the same on both targets.
+// Prints a staged kernel in the vocabulary of docs/internals/kernels.md, which is the same on both
+// targets.
 #pragma once
 
 #include "gptc/Dialect/Exec/Ops.h"

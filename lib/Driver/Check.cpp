@@ -112,7 +112,7 @@ double relativeError(llvm::ArrayRef<Number> actual, llvm::ArrayRef<Number> expec
   return std::sqrt(size > 0 ? error / size : error);
 }
 
-/// The bounds are those within which gptc matches transformers; see docs/profiling.md.
+/// The bounds are those within which gptc matches transformers; see docs/guide/profiling.md.
 std::vector<Worst> compare(const Outcome &actual, const Outcome &expected, const Config &config,
                            const Target &target) {
   const bool tf32 = target.kind != TargetKind::Cpu && config[keys::train::tf32];

@@ -14,7 +14,7 @@ constexpr StringLiteral preface = "// A forward graph. Edit it, and train it wit
                                   "{\"graph\": FILE}; gptc derives the\n"
                                   "// backward pass, the kernels, the sharding and the memory "
                                   "plan. `?` is the batch. The manual's\n"
-                                  "// architectures.md is a tutorial, and ops.md lists the ops.\n";
+                                  "// custom-models.md is a tutorial, and ops.md lists the ops.\n";
 
 struct TypeNames : OpAsmDialectInterface {
   using OpAsmDialectInterface::OpAsmDialectInterface;

@@ -15,7 +15,7 @@ struct Efficiency {
 };
 /// From other projects' reports; none was measured with gptc.
 constexpr Efficiency gpuEfficiency{0.8, 4e-6, 20e-6};
-/// Round figures; docs/performance.md has their measured error.
+/// Round figures; docs/reference/performance.md has their measured error.
 constexpr Efficiency cpuEfficiency{1, 3e-6, 20e-6};
 
 constexpr double linkEfficiency = 0.75, hopSeconds = 1e-6, copySeconds = 5e-6;

@@ -1,5 +1,6 @@
 // The GPU's figures come from other projects' reports, and none was measured with gptc.
-// docs/planning.md lists them, and docs/performance.md compares the results with published runs.
+// docs/guide/planning.md lists them, and docs/reference/performance.md compares the results with
+// published runs.
 #include "KernelRates.h"
 
 #include "gptc/Dialect/Exec/Ops.h"

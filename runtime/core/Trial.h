@@ -1,5 +1,5 @@
-// The start-up trial, which chooses among the implementations of a kernel. docs/trial.md describes
-// it. This file has what kernels offer to it, and what they are told.
+// The start-up trial, which chooses among the implementations of a kernel. docs/internals/trial.md
+// describes it. This file has what kernels offer to it, and what they are told.
 #pragma once
 
 #include "runtime/core/KernelChoices.h"

@@ -1,4 +1,5 @@
-// The vocabulary of generated kernels (docs/kernels.md) on the CPU, where a team is one thread.
+// The vocabulary of generated kernels (docs/internals/kernels.md) on the CPU, where a team is one
+// thread.
 #pragma once
 
 #include "runtime/cpu/CpuDevice.h"

@@ -1,4 +1,4 @@
-// The vocabulary of generated kernels under CUDA. docs/kernels.md describes it.
+// The vocabulary of generated kernels under CUDA. docs/internals/kernels.md describes it.
 #pragma once
 
 #include "runtime/cuda/HeldRow.h"

@@ -139,12 +139,12 @@ static std::vector<Key> makeKeys() {
     {train::freeze, {KeyType::Texts}, none, "globs of the parameters that are not trained",
      "see [Freezing](models.md#freezing)"},
     {train::precision, oneOf({"fp32", "bf16", "fp16"}), none, "the activations' type",
-     "see [Precision](precision.md). The CPU computes in fp32, and says so",
+     "see [Precision](../guide/precision.md). The CPU computes in fp32, and says so",
      "`bf16` under CUDA, `fp16` below sm_80"},
     {train::tf32, flag, false, "whether fp32 products may use tensor cores",
      "they then round their inputs to TF32"},
     {train::deterministic, flag, true, "whether every sum has a fixed order",
-     "false allows a faster [attention](attention.md#determinism) on a GPU, and runs then differ "
+     "false allows a faster [attention](../internals/attention.md#determinism) on a GPU, and runs then differ "
      "in their last bits"},
     {train::lossScaleInitial, positive, 65536.0, "the first loss scale in fp16"},
     {train::lossScaleWindow, rows, int64_t{1000}, "the clean steps that double the scale"},
@@ -237,9 +237,9 @@ static std::vector<Key> makeKeys() {
      "the plan leaves room for it"},
     {cuda::graphs, flag, true, "whether a micro-batch is launched as one CUDA graph"},
     {cuda::tune, flagOrAuto, "auto"s, "whether kernels are chosen by timing",
-     "`auto` is true on a GPU if the cache can remember the times; see [the trial](trial.md)"},
+     "`auto` is true on a GPU if the cache can remember the times; see [the trial](../internals/trial.md)"},
     {cuda::check, flag, true, "whether a new GPU is checked before training",
-     "see [the first run](profiling.md#the-first-run-on-a-gpu)"},
+     "see [the first run](../guide/profiling.md#the-first-run-on-a-gpu)"},
 
     {memory::budget, size, none, "the most memory to plan for", "for each rank",
      "the GPU's memory, or the rank's share of the machine's"},

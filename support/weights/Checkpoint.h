@@ -1,5 +1,5 @@
 // A checkpoint: a folder of tensors in global coordinates, and an index that vouches for each file.
-// docs/checkpoints.md gives the format.
+// docs/guide/checkpoints.md gives the format.
 #pragma once
 
 #include "support/base/Error.h"

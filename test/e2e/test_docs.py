@@ -7,14 +7,14 @@ import pytest
 
 from driver import GPTC, ROOT, TEXT, Run, execute
 
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def test_the_references_are_current(tmp_path):
     execute(ROOT / "scripts/references", tmp_path, env={"GPTC": str(GPTC)})
     for name in ("ops.md", "passes.md", "configuration.md"):
         written = (tmp_path / name).read_text(encoding="utf-8")
-        assert (ROOT / "docs" / name).read_text(encoding="utf-8") == written, (
+        assert (ROOT / "docs/reference" / name).read_text(encoding="utf-8") == written, (
             "run scripts/references"
         )
 
@@ -22,7 +22,7 @@ def test_the_references_are_current(tmp_path):
 @pytest.mark.slow
 @pytest.mark.cuda
 def test_estimates_stand_beside_the_published_runs():
-    page = (ROOT / "docs/performance.md").read_text(encoding="utf-8").splitlines()
+    page = (ROOT / "docs/reference/performance.md").read_text(encoding="utf-8").splitlines()
     table = execute(sys.executable, ROOT / "bench/published.py", env={"GPTC": str(GPTC)}).stdout
     rows = table.splitlines()[2:]
     assert rows
@@ -51,7 +51,7 @@ def test_links():
 
 def follow(name, folder):
     """Saves each block whose first line names a file, and runs each block of commands."""
-    page = (ROOT / "docs" / name).read_text(encoding="utf-8")
+    page = (ROOT / "docs/guide" / name).read_text(encoding="utf-8")
     (folder / "input.txt").write_text(TEXT, encoding="utf-8")
     output = ""
     for language, code in re.findall(r"```(\w+)\n(.*?)```", page, re.DOTALL):
@@ -79,7 +79,7 @@ def test_the_first_model(tmp_path):
 
 
 def test_your_own_architecture(tmp_path):
-    output = follow("architectures.md", tmp_path)
+    output = follow("custom-models.md", tmp_path)
     run = Run(tmp_path / "runs/mine")
     assert run.column("loss")[-1] < 0.5 * run.column("loss")[0]
     assert "z_loss" in run.records[-2]

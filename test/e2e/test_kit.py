@@ -87,7 +87,7 @@ def test_gpu_kit_on_the_emulator(gptc, tmp_path):
         return execute(*check, "--minutes", 19, *options, status=status, env=env).stdout
 
     only = [] if EVERYTHING else [word for row in SAMPLE for word in ("--only", row)]
-    table = table_of(*only, "--text", ROOT / "docs/gpu-kit.md")
+    table = table_of(*only, "--text", ROOT / "docs/guide/gpu-kit.md")
     verdicts = verdicts_in(table)
     assert set(verdicts.values()) == {"ok"}
     stages = dict.fromkeys(row.split()[0] for row in verdicts if not row.startswith("build"))

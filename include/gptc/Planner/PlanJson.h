@@ -1,4 +1,4 @@
-// A plan as data. docs/planning.md describes the fields.
+// A plan as data. docs/guide/planning.md describes the fields.
 #pragma once
 
 #include "gptc/Planner/Plan.h"

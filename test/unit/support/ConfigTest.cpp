@@ -429,7 +429,7 @@ TEST_F(ConfigTest, SettingACopyLeavesTheOriginal) {
 TEST(ConfigKeys, AreAllInTheManual) {
   const std::filesystem::path page = CONFIGURATION_MANUAL;
   std::string manual = readFile(page);
-  for (const char *other : {"models.md", "experts.md", "architectures.md"})
+  for (const char *other : {"models.md", "../guide/experts.md", "../guide/custom-models.md"})
     manual += readFile(page.parent_path() / other);
   for (const Key &key : configKeys())
     EXPECT_NE(manual.find(strFormat("| `{}`", key.name)), std::string::npos) << key.name;
