@@ -22,6 +22,8 @@ GPTC = Path(os.environ.get("GPTC", ROOT / "build/bin/gptc")).resolve()
 
 NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
 EMULATED = "cuda-emulated"
+# For an emitted folder. Its program is still optimized, by the flags of its recipe.
+UNOPTIMIZED_RUNTIME = "-DCMAKE_BUILD_TYPE=None"
 TARGETS = ["cpu", pytest.param(EMULATED, marks=pytest.mark.cuda)]
 
 # Each character decides the next, so a model learns it in a moment. UTF-8 has four lengths.

@@ -5,7 +5,15 @@ import re
 
 import pytest
 
-from driver import NO_GPU, ROOT, build_with_cmake, execute, parity_config, path_without_nvcc
+from driver import (
+    NO_GPU,
+    ROOT,
+    UNOPTIMIZED_RUNTIME,
+    build_with_cmake,
+    execute,
+    parity_config,
+    path_without_nvcc,
+)
 
 pytestmark = [pytest.mark.slow, pytest.mark.cuda]
 
@@ -32,7 +40,7 @@ def compile_kernels(gptc, example, settings, sm):
         ROOT / f"examples/{example}.json", {"target.kind": "cuda", **settings}, emit="source"
     )
     command = ["nvcc", "-std=c++20", "-O2", f"-I{source}", f"-arch=sm_{sm}", "-Xptxas=-v", "--keep"]
-    report = execute(*command, "-c", "programs/train.cu", cwd=source).stderr
+    report = execute(*command, "-cubin", "programs/train.cu", cwd=source).stderr
     assert "warning" not in report
 
     usage = re.findall(r"properties for (\w+)\n +\d+ bytes stack frame, (\d+) bytes spill", report)
@@ -117,7 +125,7 @@ def test_emitted_folder_builds_with_nvcc_off_the_path(gptc, monkeypatch):
     monkeypatch.setenv("PATH", path_without_nvcc())
     # CMake looks in /usr/local/bin whatever PATH says.
     options = ["-DCMAKE_CUDA_ARCHITECTURES=90", "-DCMAKE_IGNORE_PATH=/usr/local/bin"]
-    program = build_with_cmake(source, *options, "-DCMAKE_CXX_FLAGS_RELEASE=-O0")
+    program = build_with_cmake(source, *options, UNOPTIMIZED_RUNTIME)
     assert_asks_for_a_gpu(program, gptc.new_folder())
 
 

@@ -10,6 +10,7 @@ import pytest
 from driver import (
     GPTC,
     ROOT,
+    UNOPTIMIZED_RUNTIME,
     Run,
     assignments,
     build_with_cmake,
@@ -110,7 +111,9 @@ def test_emitted_cpu_folder_trains_on_aarch64(gptc):
     options |= {"CXX_COMPILER": "aarch64-linux-gnu-g++", "FIND_ROOT_PATH": ARM_ROOT}
     options |= {"FIND_ROOT_PATH_MODE_LIBRARY": "ONLY"}
     source = gptc.compile(parity_config(CASE), emit="source")
-    program = build_with_cmake(source, *(f"-DCMAKE_{k}={v}" for k, v in options.items()))
+    program = build_with_cmake(
+        source, UNOPTIMIZED_RUNTIME, *(f"-DCMAKE_{k}={v}" for k, v in options.items())
+    )
     assert_trains_correctly(program, gptc.new_folder(), launcher=["qemu-aarch64", "-L", ARM_ROOT])
 
 
