@@ -10,7 +10,8 @@ class AccessFinder {
 public:
   explicit AccessFinder(const mlir::SymbolTable &symbols) : symbols(symbols) {}
 
-  /// A shard that lies `by_rank` counts as its whole, so the answer holds on every rank.
+  /// A `by_rank` shard counts as the whole state that contains it, so the result holds on every
+  /// rank.
   Access find(mlir::Value operand, bool writes) {
     const exec::Range range = exec::rangeOf(operand);
     auto buffer = range.root.getDefiningOp<exec::StateOp>();

@@ -1,4 +1,4 @@
-// How much scratch memory is in use over time, which no packing can go below.
+// Live scratch memory over time: a lower bound for any packing.
 #pragma once
 
 #include "mlir/IR/BuiltinOps.h"
@@ -7,9 +7,9 @@
 
 namespace gptc {
 
-/// The bytes on one side of the link during each launch of `entry`.
+/// The live scratch bytes on the host or the device during each launch of `entry`.
 std::vector<int64_t> liveScratch(mlir::Block &entry, bool host);
-/// The most on the device, over all entry points.
+/// The peak of live scratch bytes on the device, over all entry points.
 int64_t peakLiveScratch(mlir::ModuleOp program);
 
 } // namespace gptc

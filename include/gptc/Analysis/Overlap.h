@@ -20,14 +20,14 @@ inline bool conflict(const Access &a, const Access &b) {
 struct Task {
   enum Kind {
     Collective,
-    Offload, ///< A transfer or a host kernel. It stays where it is, and runs beside what follows.
+    Offload, ///< A transfer or a host kernel. It is not reordered, and overlaps later tasks.
     Product,
     Other
   };
 
   Kind kind;
   std::vector<Access> accesses = {}; // NOLINT(readability-redundant-member-init)
-  bool allocates = false;            ///< It is the first to use some scratch buffer.
+  bool allocates = false;            ///< The task is the first to use some scratch buffer.
   int queue = 0;                     ///< Tasks on one queue finish in order.
 
   bool onlyStarts() const { return kind == Collective || kind == Offload; }
@@ -38,8 +38,8 @@ struct ScheduleStep {
   bool finishes; ///< Waits for a task that an earlier step started.
 };
 
-/// Steps that give the results of running `tasks` one by one. Without `overlap`, that is what they
-/// do.
+/// Returns a schedule that gives the same results as running `tasks` in order. Without `overlap`,
+/// the tasks do run one at a time.
 std::vector<ScheduleStep> scheduleTasks(std::span<const Task> tasks, bool overlap);
 
 } // namespace gptc

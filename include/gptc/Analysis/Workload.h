@@ -9,10 +9,10 @@ namespace gptc {
 /// for any that fits in memory.
 struct Workload {
   double parameters = 0, frozenParameters = 0;
-  /// Forward and backward, for one token: 6 for each parameter that it meets, unless that is only
-  /// looked up, and less where a gradient is not needed.
+  /// Forward and backward FLOPs per token: 6 for each parameter that the token uses (embedding
+  /// lookups are free), and fewer where a gradient is not needed.
   double parameterFlops = 0;
-  /// The same for products of activations, without the causal mask.
+  /// Forward and backward FLOPs per token in products of two activations, ignoring the causal mask.
   double attentionFlops = 0;
 };
 

@@ -17,7 +17,7 @@ struct EmitOptions {
 
 struct ProgramSource {
   std::string text;
-  /// If so, nvcc skips a part of the text, and the host's compiler must read it a second time.
+  /// If true, nvcc skips the host kernels, so the host compiler must compile the text too.
   bool hasHostKernels = false;
 };
 

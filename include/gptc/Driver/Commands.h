@@ -6,8 +6,8 @@
 
 namespace gptc {
 
-/// Runs the command that `words`, which leave out the program's name, ask for, and returns its exit
-/// status. Throws `InputError` and `RunError`.
+/// Runs the command line `words`, which excludes the program's name, and returns the exit status.
+/// Throws `InputError` and `RunError`.
 int runDriver(std::span<const std::string> words);
 
 } // namespace gptc

@@ -18,7 +18,8 @@ struct GraphSizes {
   int64_t vocabulary, width;
 };
 
-/// Checks `model.graph`, and that the keys agree with the sizes that it has. Throws `InputError`.
+/// Validates `model.graph`, checks the configured sizes against it, and returns its sizes. Throws
+/// `InputError`.
 GraphSizes measureGraph(CompileConfig config);
 
 /// The forward graph as text for a person to edit, which `model.graph` and `gptc-opt` read.
@@ -27,11 +28,11 @@ std::string printForwardGraph(CompileConfig config);
 /// "model.mlir:12: ", if `location` is a line of `model.graph`.
 std::string lineOf(mlir::Location location);
 
-/// The message with its notes, each after its place in `model.graph` and before that line's text.
+/// Formats a diagnostic and its notes, each with its `model.graph` position and source line.
 std::string describeDiagnostic(const mlir::Diagnostic &diagnostic, CompileConfig config);
 
-/// Every tensor that a weights file for the model must hold, with its shape there. A tied head is
-/// not among them. `model.vocab_size` must be resolved.
+/// The name and stored shape of every tensor that a weights file for the model must hold. A tied
+/// head is not included. `model.vocab_size` must be resolved.
 std::map<std::string, std::vector<int64_t>> externalShapes(CompileConfig config);
 
 } // namespace gptc

@@ -6,7 +6,7 @@
 
 namespace gptc {
 
-/// Prints the configuration, and on standard error what became of the settings that are not in it.
+/// Prints the configuration, and reports on standard error the settings that it leaves out.
 int runImport(std::span<const std::string> words);
 
 } // namespace gptc

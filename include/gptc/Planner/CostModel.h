@@ -1,4 +1,4 @@
-// Estimates a step's time by playing a scheduled program's queues against a clock.
+// Estimates a step's time by simulating a scheduled program's queues.
 #pragma once
 
 #include "gptc/Planner/Hardware.h"
@@ -8,7 +8,7 @@
 
 namespace gptc {
 
-/// Seconds. The last two count only the time for which the device's own kernels are held back.
+/// Seconds. `communication` and `offload` count only exposed time, when device kernels must wait.
 struct StepTime {
   double compute = 0, memory = 0, communication = 0, offload = 0;
 
@@ -17,8 +17,9 @@ struct StepTime {
 
 struct StepEstimate {
   StepTime time;
-  std::map<std::string, double> kernelSeconds; ///< Exposed or not.
-  std::vector<double> starts; ///< Of each launch of the step's last call; then its end.
+  std::map<std::string, double> kernelSeconds; ///< By kernel name, including overlapped time.
+  /// The start time of each launch in the step's last call, then that call's end time.
+  std::vector<double> starts;
 };
 
 /// The entry point that ends a step: `last`, or `eval` in a program that does not train.
@@ -26,7 +27,7 @@ llvm::StringRef lastEntryOf(mlir::ModuleOp program);
 
 StepEstimate estimateStep(mlir::ModuleOp program, const Hardware &hardware, int64_t accumulation);
 
-/// What each rank can send a second in a ring of `ranks` that are `stride` apart.
+/// The bytes per second that each rank can send in a ring of `ranks` that are `stride` apart.
 double ringRate(const Hardware &hardware, int64_t ranks, int64_t stride);
 
 } // namespace gptc

@@ -14,13 +14,13 @@ struct Forecast {
     /// "0.25 to 0.4", "360,000 to 570,000".
     std::string describe() const;
   };
-  /// Where a rate, or a time, is expected to fall if the cost model gives this one. The ends have
-  /// two significant digits.
+  /// The range in which the real rate or time is expected to fall, given the cost model's value.
+  /// The bounds have two significant digits.
   static Range ofRate(double rate);
   static Range ofTime(double time);
 
   double tokensPerSecond;
-  /// As the metrics of the same names count them. Only on a GPU.
+  /// Defined like the training metrics of the same names. Set only for a GPU.
   std::optional<double> mfu, mfuFullAttention;
   /// Unknown if the run's length is in epochs, or is not stated.
   std::optional<int64_t> steps;
@@ -28,7 +28,7 @@ struct Forecast {
   int64_t checkpointBytes = 0;
 };
 
-/// The share by which a deterministic step is longer than one with atomic sums, in this layout.
+/// The fraction by which a deterministic step is slower than a step with atomic sums, in this plan.
 double determinismCost(const Plan &plan);
 
 } // namespace gptc

@@ -1,4 +1,4 @@
-// The rates that the cost model works from: the table's, or those under `hardware`.
+// The rates that the cost model uses, from the GPU table or the `hardware` configuration keys.
 #pragma once
 
 #include "support/config/Config.h"
@@ -10,18 +10,18 @@ namespace gptc {
 
 /// Peak figures, in FLOPs or bytes a second.
 struct Hardware {
-  std::string gpu; ///< Whose rates these are; empty on the CPU.
+  std::string gpu; ///< The GPU's name; empty on the CPU.
   int sm = 0;
-  Limits limits;         ///< Of one rank.
+  Limits limits;         ///< Peak compute and memory rates of one rank.
   double link = 0;       ///< From one rank to others on its machine.
   double network = 0;    ///< From one machine to others.
   double hostLink = 0;   ///< Between a GPU and its host, each way.
-  double hostMemory = 0; ///< Of one machine.
+  double hostMemory = 0; ///< Host memory bandwidth of one machine.
   int64_t ranksPerMachine = 1;
-  double productShare = 0.85; ///< Of the peak, in large products.
+  double productShare = 0.85; ///< The fraction of the peak FLOP rate that large GEMMs reach.
 };
 
-/// `known` is the GPU's entry in the table; without one, another's rates stand in. Throws
+/// `known` is the GPU's table entry; if it is null, the reference GPU's rates are used. Throws
 /// `InputError`.
 Hardware describeGpu(const Config &config, const GpuInfo *known, int64_t ranksPerMachine);
 /// Nominal figures for this machine's kind of processor. Nothing is timed, so that every rank and

@@ -11,14 +11,16 @@ public:
   /// `context` must outlive every program that is made.
   Lowering(mlir::MLIRContext &context, const Config &config, const Target &target);
 
-  /// With a `depth`, the passes go unchecked, and a model of `layers()` has only that many. Throws
-  /// `InputError` for sizes that no machine has, and for a graph that cannot be compiled.
+  /// A nonzero `depth` disables the IR verifier and, if `layers()` is nonzero, compiles only
+  /// `depth` layers. Throws `InputError` for impossibly large sizes, and for a graph that cannot be
+  /// compiled.
   Lowered lower(const Strategy &strategy, int64_t depth = 0) const;
 
-  /// The options with which `gptc-opt --gpt-pipeline` does the same.
+  /// The `gptc-opt --gpt-pipeline` options that reproduce `lower(strategy)`.
   std::string pipelineFor(const Strategy &strategy) const;
 
-  /// 0 unless the model is one block repeated, with the same parameters frozen in each layer.
+  /// The layer count if the model is one repeated block with the same parameters frozen in every
+  /// layer, and otherwise 0.
   int64_t layers() const;
   int64_t logitBytesPerToken(int tensor) const;
   /// What the banner says about the model.
@@ -31,7 +33,7 @@ private:
   void fillOptions(PipelineOptions &options, const Strategy &strategy) const;
 
   mlir::OwningOpRef<mlir::ModuleOp> forward, unrolled;
-  bool frozenAlike; ///< If so, `forward` says what is frozen.
+  bool frozenAlike; ///< Every layer freezes the same parameters, and `forward` marks them.
 
 public:
   const Workload workload;
@@ -39,13 +41,13 @@ public:
 
 std::unique_ptr<mlir::MLIRContext> makeContext();
 
-/// A plan for this machine's GPU does not count on cuDNN if gptc was built without it.
+/// Whether a plan may use cuDNN. A plan for the local GPU may not if gptc was built without it.
 bool allowsCudnn(const Config &config, const Target &target);
 
 /// Whether one sequence of a micro-batch changes the gradient of another.
 bool dependsOnMicroBatch(const Config &config);
 
-/// Whether that many tensor ranks can share the parameters of `model.graph` as their roles say.
+/// Whether the parameters of `model.graph` can be split among `ranks` tensor ranks by their roles.
 bool graphSplitsAmong(const Config &config, int ranks);
 
 } // namespace gptc

@@ -6,8 +6,8 @@
 
 namespace gptc {
 
-/// Those that `parallel.tensor` allows, from the smallest tensor size up. Throws `InputError`, with
-/// the nearest values that work, if in none can the ranks share the layers and the batch.
+/// The meshes that `parallel.tensor` allows, by increasing tensor size. If no mesh divides both the
+/// layer sizes and the batch, throws an `InputError` that suggests the nearest values that work.
 std::vector<Mesh> possibleMeshes(const Config &config);
 
 /// `parallel.keep_whole`, in elements.

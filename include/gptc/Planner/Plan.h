@@ -11,7 +11,7 @@
 
 namespace gptc {
 
-/// What a strategy takes on each rank, and for one step.
+/// A strategy's memory per rank and time per step.
 struct StrategyCost {
   Strategy strategy;
   int64_t deviceBytes = 0, hostBytes = 0;
@@ -33,7 +33,7 @@ class Plan {
   std::unique_ptr<mlir::MLIRContext> context; ///< First, since it must outlive the program.
 
 public:
-  /// If nothing fits the budgets, this is what came closest. Throws `InputError`.
+  /// If no strategy fits the budgets, the plan uses the closest one. Throws `InputError`.
   Plan(const Config &requested, const Target &target);
 
   int64_t deviceShortfall() const;
@@ -60,7 +60,7 @@ public:
   Manifest manifest;
   StepEstimate estimate;
   std::vector<StrategyCost> runnersUp;
-  std::vector<std::string> remedies; ///< `--set` options that would fit, if this does not.
+  std::vector<std::string> remedies; ///< If the plan does not fit, `--set` options that would.
 };
 
 } // namespace gptc

@@ -6,9 +6,9 @@
 namespace gptc {
 
 enum class PlanDetail {
-  Run,     ///< What follows from the settled configuration alone, which is what a run saves.
-  Command, ///< Also the budgets, the alternatives and each kernel.
-  Page     ///< Also memory over the step, and the fusions.
+  Run,     ///< Only what follows from the settled configuration. A run saves this.
+  Command, ///< As `Run`, plus the budgets, the alternatives and each kernel.
+  Page     ///< As `Command`, plus memory use over the step, and the fusions.
 };
 
 std::string reportAsJson(const Plan &plan, PlanDetail detail);

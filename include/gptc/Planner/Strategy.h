@@ -12,11 +12,11 @@ struct Strategy {
   int tensor = 1, zero = 0;
   Offloads offload = {};
   int64_t microBatch = 1;
-  int64_t lossChunk = 0; ///< 0 keeps the logits whole.
+  int64_t lossChunk = 0; ///< Tokens per loss chunk; 0 keeps the logits whole.
   int64_t tileBytes = 0; ///< 0 is off.
   Recompute recompute = Recompute::None;
-  int64_t recomputeBytes = 0; ///< If selective.
-  bool keepsAll = false;      ///< Not even norms, activations and rotations are redone.
+  int64_t recomputeBytes = 0; ///< The bytes that selective recomputation must free.
+  bool keepsAll = false;      ///< Disables rematerializing norms, activations and rotations.
 
   auto operator<=>(const Strategy &) const = default;
 
@@ -28,7 +28,7 @@ struct Strategy {
   void settle(Config &config) const;
 };
 
-/// The keys that the search fills in. One that another depends on comes first.
+/// The keys that the search fills in. Each key comes before the keys that depend on it.
 inline constexpr KeyName strategyKeys[] = {
     keys::train::microBatch,      keys::memory::lossChunk, keys::memory::recompute,
     keys::memory::recomputeBytes, keys::parallel::zero,    keys::parallel::tensor,

@@ -13,12 +13,12 @@ namespace gptc {
 struct Target {
   TargetKind kind = TargetKind::Cpu;
   int threads = 1;
-  Mesh mesh = {};                ///< The first that is possible, until a plan has chosen.
+  Mesh mesh = {};                ///< The first possible mesh, until a plan has chosen one.
   int sm = 0;                    ///< The GPU's compute capability, or 0 if it is not known.
   std::optional<int64_t> budget; ///< Bytes that the arena may take, if there is a known limit.
   std::string budgetSource;      ///< Where that limit comes from, for messages.
   int64_t driverReserve = 0;     ///< Bytes of a GPU that are left out of the budget.
-  ElementType precision = ElementType::F32; ///< As computed, which on the CPU is always F32.
+  ElementType precision = ElementType::F32; ///< The compute precision; always F32 on the CPU.
   std::optional<int64_t> hostBudget;        ///< Bytes that a GPU's rank may pin.
   std::string hostBudgetSource;
   bool budgetIsGpu = false; ///< The budget is the GPU's memory less the reserve.
@@ -26,7 +26,7 @@ struct Target {
 
   Backend backend() const { return kind == TargetKind::Cpu ? Backend::Cpu : Backend::Cuda; }
   BuildTarget forBuild() const { return {kind, sm, mesh.devices() > 1}; }
-  /// The same devices in another mesh, which may need another reserve.
+  /// This target with another tensor size. The reserve, and so the budget, may change.
   Target withTensor(int tensor) const;
 };
 

@@ -15,7 +15,7 @@ struct BuildTarget {
   bool severalDevices = false;
 };
 
-/// Another project's library, which each machine keeps in a place of its own.
+/// A third-party library, whose location differs between machines.
 enum class Package { Mpi, Nccl, CublasLt, BoostContext };
 
 struct BuildRecipe {
@@ -28,7 +28,8 @@ struct BuildRecipe {
   std::string toCMake() const;
 
   std::vector<std::string> flags;
-  std::vector<std::string> libraries; ///< gptc's own, in link order, less the one with `main`.
+  /// gptc's libraries in link order, except the library with `main`.
+  std::vector<std::string> libraries;
   std::vector<Package> packages;
 };
 

@@ -1,5 +1,5 @@
-// Runs a compiler without showing it any name that a shell could take for a command. nvcc runs its
-// stages through one, with the absolute paths of its inputs and of its temporary files.
+// Runs a compiler with only shell-safe paths. nvcc runs its stages through a shell, passing it the
+// absolute paths of its inputs and temporary files.
 #pragma once
 
 #include "support/system/ScratchFolder.h"
@@ -10,7 +10,7 @@ struct CompilerWord {
   enum class Kind {
     Flag,
     Folder, ///< The flag is followed by the path.
-    File,   ///< The same, for a file whose own name is gptc's or a library's.
+    File,   ///< As `Folder`, but for a file whose base name comes from gptc or a library.
     RunPath ///< The flag is for the linker, and the executable keeps the path.
   };
 
@@ -29,15 +29,15 @@ class CompilerCommand {
 public:
   explicit CompilerCommand(const std::string &compiler);
 
-  /// For inputs and outputs. It has a plain name, and lasts as long as this.
+  /// Holds inputs and outputs. Its path is shell-safe, and it lives as long as this object.
   const ScratchFolder folder;
 
   void add(const CompilerWord &word);
-  /// Returns whether it succeeded, and what it said.
+  /// Returns whether the compiler succeeded, and its output.
   std::pair<bool, std::string> run() const;
 
 private:
-  /// The folder itself, or a link to it that has a plain name.
+  /// Returns `other` if its path is shell-safe, and otherwise a link to it whose path is.
   std::filesystem::path plainNameFor(const std::filesystem::path &other);
 
   std::vector<std::string> words;

@@ -13,17 +13,18 @@ bool isInstalled();
 std::filesystem::path sources();
 /// The folder of the runtime's libraries, and of any that were bundled with them.
 std::filesystem::path libraries();
-/// Another project's headers: `name` among the installed ones, else where the build found them.
+/// A third-party header folder: the installed folder `name` if there is one, otherwise `atBuild`.
 std::filesystem::path headers(const char *name, const char *atBuild);
 
 /// Text that changes when the file does.
 std::string stampOf(const std::filesystem::path &file);
 
-/// The library that was `atBuild`: bundled, or still there, or in the linker's usual places.
+/// Finds the library whose build-time path was `atBuild`: in the bundle, at that path, or in the
+/// linker's usual folders.
 std::optional<std::filesystem::path> findLibrary(const std::filesystem::path &atBuild);
 /// `GPTC_CXX`, else the compiler that built gptc, else one on the path.
 std::optional<std::string> findCompiler();
-/// `GPTC_NVCC`, and so on. None if gptc was built without CUDA.
+/// Finds nvcc, trying `GPTC_NVCC` first. Returns nothing if gptc was built without CUDA.
 std::optional<std::string> findNvcc();
 
 } // namespace gptc::installation

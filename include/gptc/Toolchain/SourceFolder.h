@@ -8,7 +8,7 @@
 
 namespace gptc {
 
-/// Throws `InputError` if that would replace a file of the user's, and `RunError`.
+/// Throws `InputError` if writing would replace a user's file, and `RunError` on other failures.
 void writeSourceFolder(const ProgramSource &source, const BuildTarget &target,
                        const std::filesystem::path &folder, bool force);
 

@@ -17,7 +17,7 @@ public:
   /// without what the target needs.
   Toolchain(const BuildTarget &target, bool sanitize, const std::string &main = "gptc-main");
 
-  /// Throws `RunError`, with the compiler's words.
+  /// Throws `RunError`, with the compiler's output.
   void build(const ProgramSource &source, const Output &executable) const;
 
   /// Text that changes whenever the same source would give another executable.
@@ -28,7 +28,7 @@ private:
   void link(Package package);
 
   TargetKind kind;
-  int sm = 0; ///< What nvcc compiles for.
+  int sm = 0; ///< The compute capability that nvcc compiles for.
   std::string compiler;
   std::vector<CompilerWord> flags, linkFlags;
   std::vector<std::filesystem::path> libraries;

@@ -22,7 +22,8 @@ struct Optimizer {
   llvm::StringRef name;                     ///< `optimizer.kind`
   llvm::SmallVector<llvm::StringRef> slots; ///< They start at 0. Checkpoints store them by name.
   llvm::SmallVector<llvm::StringRef> scalars;
-  /// Computes what is the same for all elements, which then takes one small kernel.
+  /// Emits the part of the formula that all elements share, as one small kernel, and returns the
+  /// per-element step.
   Step (*prepare)(gpt::ExprBuilder &b, gpt::Expr rate, const Scalars &scalars);
 };
 

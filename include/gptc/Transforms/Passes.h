@@ -95,7 +95,7 @@ struct PipelineOptions : mlir::PassPipelineOptions<PipelineOptions> {
   Option<bool> overlap{*this, "overlap", Help("Run kernels while collectives are under way"),
                        llvm::cl::init(true)};
 
-  /// As `--gpt-pipeline` takes them.
+  /// The options in the syntax of `--gpt-pipeline`.
   std::string toString() const;
 };
 

@@ -12,12 +12,13 @@ class Gptc_Pass<string name> : Pass<name, "::mlir::ModuleOp"> {
 def PadVocabulary : Gptc_Pass<"gpt-pad-vocabulary"> {
   let summary = "Rounds vocabulary-sized parameters up, so that GEMMs get aligned shapes";
   let description = [{
-    Pads a parameter with the `vocabulary` role only if no padding can be seen: it is used as an
-    embedding table, or in a projection that feeds only losses and results, perhaps through
-    pointwise ops that are smooth at 0. Their biases are padded too, and the losses get
-    `classes`.
+    Pads a parameter with the `vocabulary` role only if the padding cannot affect any result: the
+    parameter is used as an embedding table, or in a projection that feeds only losses and results,
+    possibly through pointwise ops that are smooth at 0. Biases on those logits are padded too, and
+    the losses get `classes`.
   }];
-  let options = [Option<"multiple", "multiple", "int64_t", "64", "Of rows">];
+  let options = [Option<"multiple", "multiple", "int64_t", "64",
+                        "Pad the vocabulary to a multiple of this">];
 }
 
 def NameProducts : Gptc_Pass<"gpt-name-products"> {
@@ -39,22 +40,24 @@ def Unroll : Gptc_Pass<"gpt-unroll"> {
 def Freeze : Gptc_Pass<"gpt-freeze"> {
   let summary = "Marks the parameters that `train.freeze` names as `frozen`";
   let description = [{
-    Requires an unrolled graph. A glob is matched against a parameter's own name and those of its
-    file tensors. It is an error if one matches nothing, or only a part of a parameter.
+    Requires an unrolled graph. A glob is matched against a parameter's name and the names of its
+    file tensors. It is an error if a glob matches nothing, or only part of a parameter.
   }];
-  let options = [ListOption<"globs", "globs", "std::string", "Of the parameters' names">];
+  let options = [ListOption<"globs", "globs", "std::string",
+                            "Glob patterns for the names of the parameters to freeze">];
 }
 
 def BuildEntryPoints : Gptc_Pass<"gpt-build-entry-points"> {
   let summary = "Replaces the forward graph with `micro`, `eval` and `logits`";
   let description = [{
-    Requires an unrolled `@forward`. Binds the batch, declares the input and output states, numbers
-    the dropout sites of `micro` and removes dropout from the others. `micro` ends in `gpt.backward`,
-    and each `gpt.metric` there becomes a sum in a state.
-    Without `backward`, `micro` and `last` are empty. If the graph computes the targets of its loss,
-    `count_targets` counts those that are not -1.
+    Requires an unrolled `@forward`. Binds the batch size, declares the input and output states,
+    numbers the dropout sites of `micro` and removes dropout from the other entry points. `micro`
+    ends in `gpt.backward`, and each `gpt.metric` there becomes a sum in a state. Without
+    `backward`, `micro` and `last` are empty. If the graph computes its own loss targets,
+    `count_targets` counts the targets that are not negative.
   }];
-  let options = [Option<"microBatch", "micro-batch", "int64_t", "1", "Sequences in a call">,
+  let options = [Option<"microBatch", "micro-batch", "int64_t", "1",
+                        "The number of sequences in a micro-batch">,
                  Option<"backward", "backward", "bool", "true", "Make a program that can train">];
 }
 
@@ -88,47 +91,50 @@ def Autodiff : Gptc_Pass<"gpt-autodiff"> {
 def Rematerialize : Gptc_Pass<"gpt-rematerialize"> {
   let summary = "Redoes cheap forward ops in the backward pass instead of keeping their results";
   let description = [{
-    Fires only where the op's operands are kept anyway, or can be redone in their turn. If only a
-    weight's gradient needs the result, that GEMM waits, so that the op can share a kernel and a
-    load with its own gradient.
+    Fires only where the op's operands are kept anyway, or can themselves be recomputed. If only a
+    weight-gradient GEMM needs the result, that GEMM is delayed, so that the recomputed op can share
+    a kernel and a load with its own gradient.
   }];
   let options = [Option<"tensorParallel", "tensor-parallel", "bool", "false",
-                        "Column-parallel GEMMs do not wait: they hide their input's gathering">];
+                        "Do not delay column-parallel GEMMs, which hide their input's all-gather">];
 }
 
 def TensorParallel : Gptc_Pass<"gpt-tensor-parallel"> {
   let summary = "Rewrites each entry point as one tensor rank's share of it";
   let description = [{
-    Requires autodiff. Parameters are split as their roles say, and each op's dimension rule carries
-    that to its results. Activations with no split dimension are split by tokens. Collectives go
-    where an op needs another layout than a value has. Gradients of unsplit parameters are left
-    `partial`. An RMSNorm over a split dimension all-reduces one sum for each row. A warning marks
-    each forward op for which a split tensor has to be gathered.
+    Requires autodiff. Parameters are split according to their roles, and each op's dimension rule
+    propagates the split to its results. Activations with no split dimension are split by tokens.
+    Collectives are inserted where an op needs an operand in another layout. Gradients of unsplit
+    parameters are left `partial`. An RMSNorm over a split dimension all-reduces one sum for each
+    row. A warning marks each forward op for which a split tensor has to be gathered.
   }];
-  let options = [Option<"ranks", "ranks", "int", "2", "Along the tensor axis">];
+  let options = [Option<"ranks", "ranks", "int", "2", "The number of tensor-parallel ranks">];
 }
 
 def TileTokens : Gptc_Pass<"gpt-tile-tokens"> {
-  let summary = "Runs what lies between two layers of GEMMs, such as an MLP, on some tokens at a time";
+  let summary = "Tiles two layers of GEMMs and the ops between them, such as an MLP, by tokens";
   let description = [{
     Requires autodiff. Fires where ops that work token by token take only GEMMs' results and feed
     only GEMMs, and one of their tensors exceeds `bytes`. The backward pass redoes each tile's
     forward part, so those tensors never exist whole.
   }];
-  let options = [Option<"bytes", "bytes", "int64_t", "1", "The most that one such tensor may take">];
+  let options = [Option<"bytes", "bytes", "int64_t", "1", "The size limit of one such tensor">];
 }
 
 def Recompute : Gptc_Pass<"gpt-recompute"> {
-  let summary = "Redoes a layer's forward ops in its backward pass instead of keeping their results";
+  let summary =
+      "Redoes a layer's forward ops in its backward pass instead of keeping their results";
   let description = [{
-    Requires autodiff. What one layer hands to another is always kept. Of the rest, whatever frees
-    the most bytes for the least time goes first, and among equals the earliest layer's, until
-    `bytes` are free. Time is counted in bytes of memory traffic. A remark gives the result.
+    Requires autodiff. Values passed between layers are always kept. Other activations are dropped
+    in order of bytes freed per unit of time, earliest layer first on a tie, until `bytes` are free.
+    Time is measured in bytes of memory traffic. A remark gives the result.
   }];
   let options = [
-    Option<"bytes", "bytes", "int64_t", "-1", "To free; -1 frees all that can be">,
-    Option<"flopsPerByte", "flops-per-byte", "double", "100", "That take as long as a byte">,
-    Option<"linkCost", "link-cost", "double", "10", "Bytes that take as long as one that is sent">
+    Option<"bytes", "bytes", "int64_t", "-1", "The bytes to free; -1 frees as many as possible">,
+    Option<"flopsPerByte", "flops-per-byte", "double", "100",
+           "The FLOPs that take as long as moving one byte of memory">,
+    Option<"linkCost", "link-cost", "double", "10",
+           "The bytes of memory traffic that take as long as sending one byte">
   ];
 }
 
@@ -138,61 +144,68 @@ def AddUpdate : Gptc_Pass<"gpt-add-update"> {
     Declares the optimizer's scalar inputs, and its slots for each parameter that has a gradient. If
     there is a loss scale, `last` also adapts it.
   }];
-  let options = [Option<"optimizer", "optimizer", "std::string", "\"adamw\"", "The optimizer's name">];
+  let options = [Option<"optimizer", "optimizer", "std::string", "\"adamw\"",
+                        "The optimizer's name">];
 }
 
 def ShardState : Gptc_Pass<"gpt-shard-state"> {
   let summary = "Gives the mesh its data axis, and stores state as a ZeRO stage does";
   let description = [{
-    Requires the update. A parameter and its companions become shards of their rows, and kernels use
-    new `whole` states instead: the gradient's is transient from stage 2, and the weights' at stage
-    3. The program is right again once gradients are reduced and parameters gathered.
+    Requires the update. A parameter, its 16-bit copy, its gradient and its optimizer slots are
+    sharded by rows, and kernels use new `whole` states instead. The whole gradient is transient
+    from stage 2, and the whole weights are transient at stage 3. The program is correct again only
+    after `gpt-reduce-gradients` and `gpt-gather-parameters`.
   }];
   let options = [
-    Option<"ranks", "ranks", "int", "2", "Along the data axis">,
-    Option<"stage", "stage", "int", "0", "Of ZeRO">,
-    Option<"keepWhole", "keep-whole", "int64_t", "0", "The most elements that are not sharded">
+    Option<"ranks", "ranks", "int", "2", "The number of data-parallel ranks">,
+    Option<"stage", "stage", "int", "0", "The ZeRO stage">,
+    Option<"keepWhole", "keep-whole", "int64_t", "0",
+           "Do not shard parameters of at most this many elements">
   ];
 }
 
 def TileWeights : Gptc_Pass<"gpt-tile-weights"> {
-  let summary = "Gathers a large matrix of ZeRO stage 3, and scatters its gradient, some columns at a time";
+  let summary = "Under ZeRO stage 3, gathers large matrices and scatters gradients in column tiles";
   let description = [{
     Requires sharded state. Fires on the GEMMs of a matrix whose whole gradient exceeds `bytes`.
     Partial products are summed in f32.
   }];
-  let options = [Option<"bytes", "bytes", "int64_t", "1", "The most that a tile's gradient may take">];
+  let options = [Option<"bytes", "bytes", "int64_t", "1", "The size limit of a tile's gradient">];
 }
 
 def PlaceState : Gptc_Pass<"gpt-place-state"> {
   let summary = "Marks the state that lives in `host` memory";
   let description = [{
-    Requires the update, and sharded state if it is to be. With `optimizer`, that is the slots and
-    any master weights that kernels do not read; with `parameters`, the weights that they do.
+    Requires the update, and must follow any sharding of state. `optimizer` offloads the optimizer
+    slots and any master weights that kernels do not read. `parameters` offloads the weights that
+    kernels do read.
   }];
   let options = [
     Option<"optimizer", "optimizer", "bool", "false", "Offload the optimizer">,
     Option<"gradients", "gradients", "bool", "false", "Offload the gradients">,
     Option<"parameters", "parameters", "bool", "false", "Offload the weights">,
-    Option<"keepWhole", "keep-whole", "int64_t", "0", "The most elements that stay on the device">
+    Option<"keepWhole", "keep-whole", "int64_t", "0",
+           "Keep parameters of at most this many elements on the device">
   ];
 }
 
 def ReduceGradients : Gptc_Pass<"gpt-reduce-gradients"> {
   let summary = "Sums gradients and losses over the ranks, in buckets, as soon as they are made";
   let description = [{
-    A transient gradient is reduced in every micro-batch, and any other only in `last`.
+    A transient gradient is reduced in every micro-batch. Other gradients are reduced only in
+    `last`.
   }];
-  let options = [Option<"bucketBytes", "bucket-bytes", "int64_t", "1", "That start a collective">];
+  let options = [Option<"bucketBytes", "bucket-bytes", "int64_t", "1",
+                        "Start a collective once a bucket has this many bytes">];
 }
 
 def ExpandOptimizer : Gptc_Pass<"gpt-expand-optimizer"> {
   let summary = "Turns `gpt.update` into primitives over flat state";
   let description = [{
-    Parameters with and without weight decay are each laid side by side in one flat state, as are
-    their gradients and slots, so the update's launches do not grow with the model. A shard
-    that lies `by_rank` in its whole is updated where it is. The norm counts each element once,
-    however many ranks hold it.
+    Parameters with weight decay are packed into one flat state and those without into another, as
+    are their gradients and slots, so the number of update launches does not grow with the model. A
+    `by_rank` shard is updated in place, inside its unsharded state. The norm counts each element
+    once, however many ranks hold it.
   }];
   let options = [Option<"decayVectors", "decay-vectors", "bool", "false", "Decay every parameter">];
 }
@@ -205,14 +218,15 @@ def BuildInit : Gptc_Pass<"gpt-build-init"> {
 }
 
 def GatherParameters : Gptc_Pass<"gpt-gather-parameters"> {
-  let summary = "Makes `whole` weights from their shards";
+  let summary = "All-gathers `whole` weights from their shards";
   let description = [{
-    Requires `refresh`. Transient ones are gathered for each layer, forward and again backward.
-    Others are gathered in buckets at the end of `last` and `refresh`.
+    Requires `refresh`. Transient weights are all-gathered for each layer, in both the forward and
+    the backward pass. Other weights are all-gathered in buckets at the end of `last` and `refresh`.
   }];
   let options = [
     Option<"prefetch", "prefetch", "int64_t", "1", "Layers gathered ahead of their use">,
-    Option<"bucketBytes", "bucket-bytes", "int64_t", "1", "That start a collective">
+    Option<"bucketBytes", "bucket-bytes", "int64_t", "1",
+           "Start a collective once a bucket has this many bytes">
   ];
 }
 
@@ -227,25 +241,26 @@ def ExpandLoss : Gptc_Pass<"gpt-expand-loss"> {
 
 def Decompose : Gptc_Pass<"gpt-decompose"> {
   let summary = "Replaces every decomposable op, and removes what is then unused";
-  let options = [Option<"onlyViews", "only-views", "bool", "false", "Leave all but `gpt.slice`">];
+  let options = [Option<"onlyViews", "only-views", "bool", "false", "Decompose only `gpt.slice`">];
 }
 
 def FoldAdditions : Gptc_Pass<"gpt-fold-additions"> {
   let summary = "add(matmul(a, b), c) => matmul(a, b, c), so that the product is never stored";
   let description = [{
-    Requires decomposed ops. Fires where the product has no bias and no other use, and `c` has its
-    type and is there before it. Residual connections and sums of input gradients are such cases.
+    Requires decomposed ops. Fires where the GEMM has no bias and no other use, and `c` has the
+    GEMM's type and is defined before it. Examples are residual connections and sums of input
+    gradients.
   }];
 }
 
 def Fuse : Gptc_Pass<"gpt-fuse"> {
   let summary = "Puts every primitive in a `gpt.fusion`";
   let description = [{
-    Consecutive primitives with the same rows share one. Nothing is reordered, so no tensor lives
-    longer for it. An accumulation that the library call just before it can do is left outside.
+    Consecutive primitives with the same rows share a fusion. Nothing is reordered, so no tensor's
+    lifetime grows. An accumulation stays outside if the library call just before it can do it.
   }];
   let options = [
-    Option<"merge", "merge", "bool", "true", "Off gives each primitive its own kernel">,
+    Option<"merge", "merge", "bool", "true", "If false, give each primitive its own kernel">,
     Option<"foldAccumulation", "fold-accumulation", "bool", "true",
            "Let GEMMs, scatters and sums add into state">
   ];
@@ -269,24 +284,25 @@ def StageKernels : Gptc_Pass<"exec-stage-kernels"> {
 }
 
 def SplitUpdate : Gptc_Pass<"exec-split-update"> {
-  let summary = "Cuts kernels over offloaded state into pieces, and gives the host its share of the update";
+  let summary = "Splits kernels over offloaded state, and moves part of the update to the host";
   let description = [{
     Requires staged kernels. Outside the forward and backward passes, a launch whose rows are
     independent is cut up so that no operand exceeds `bytes`. A kernel of the update then runs
     where most of its bytes are.
   }];
-  let options = [Option<"bytes", "bytes", "int64_t", "1", "The most that a piece's operand may take">];
+  let options = [Option<"bytes", "bytes", "int64_t", "1", "The size limit of a piece's operand">];
 }
 
 def ConfigureKernels : Gptc_Pass<"exec-configure-kernels"> {
   let summary = "Makes the choices that depend on the target: workspaces, and CUDA's kernels";
   let description = [{
-    Under CUDA it shapes each kernel's team, marks those that read 16-bit values as `fast`, limits
-    the registers of those with sums, and finds the attention that tensor cores and cuDNN can take.
+    Under CUDA, chooses each kernel's team shape, marks kernels that read 16-bit values as `fast`,
+    limits the registers of kernels with sums, and decides which attention kernels can use tensor
+    cores and cuDNN.
   }];
   let options = [
     Option<"cuda", "cuda", "bool", "false", "Configure for CUDA instead of the CPU">,
-    Option<"cudnn", "cudnn", "bool", "false", "Leave room for cuDNN's attention">,
+    Option<"cudnn", "cudnn", "bool", "false", "Reserve workspace for cuDNN's attention">,
     Option<"deterministic", "deterministic", "bool", "true", "Allow only sums in a fixed order">,
     Option<"sm", "sm", "int", "90", "The GPU's compute capability">,
     Option<"tf32", "tf32", "bool", "false", "Let f32 GEMMs use tensor cores">,
@@ -309,30 +325,36 @@ def ReuseInPlace : Gptc_Pass<"exec-reuse-in-place"> {
 }
 
 def Offload : Gptc_Pass<"exec-offload"> {
-  let summary = "Moves data between the host and the device, so that each launch finds its operands";
+  let summary =
+      "Moves data between the host and the device, so that each launch finds its operands";
   let description = [{
-    Launches are taken in stages: a layer in one direction, or a piece of the update. What a stage
-    needs from the other side is fetched as the one before it begins, and what it changes is sent
-    back as it ends. With `activations`, a scratch buffer that one layer's forward pass leaves for
-    the backward pass also waits on the host, if at least two stages lie between.
+    Launches are grouped into stages: one layer's forward or backward pass, or a piece of the
+    update. Operands that live in the other memory (host or device) are prefetched when the previous
+    stage begins, and written back at the end of the stage if they changed. With `activations`, a
+    scratch buffer that a layer's forward pass saves for the backward pass is also offloaded, if at
+    least two stages lie between the uses.
   }];
-  let options = [Option<"activations", "activations", "bool", "false", "Offload saved activations">];
+  let options = [Option<"activations", "activations", "bool", "false",
+                        "Offload saved activations">];
 }
 
 def ScheduleStreams : Gptc_Pass<"exec-schedule-streams"> {
   let summary = "Lets collectives, transfers and host kernels run beside the device's kernels";
   let description = [{
-    Each becomes a start, and an `exec.done` before the first launch that conflicts with it. A nearby
-    independent GEMM is moved between a collective's two if they would be adjacent. A transfer is
-    also done once the next in its direction has started, which frees its buffers.
+    Each such launch becomes asynchronous, with an `exec.done` before the first launch that
+    conflicts with it. If a collective's start and its `exec.done` would be adjacent, a nearby
+    independent GEMM is moved between them. A transfer is also awaited once the next transfer in its
+    direction has started, which frees its buffers.
   }];
-  let options = [Option<"overlap", "overlap", "bool", "true", "Off waits for each at once">];
+  let options = [Option<"overlap", "overlap", "bool", "true",
+                        "If false, wait for each launch at once">];
 }
 
 def PackMemory : Gptc_Pass<"exec-pack-memory"> {
   let summary = "Gives state and scratch buffers their offsets in the device's arena or the host's";
   let description = [{ State comes first. All entry points share the scratch bytes after it. }];
-  let options = [Option<"reuse", "reuse", "bool", "true", "Off keeps all scratch buffers apart">];
+  let options = [Option<"reuse", "reuse", "bool", "true",
+                        "If false, scratch buffers never share memory">];
 }
 
 def VerifyMemory : Gptc_Pass<"exec-verify-memory"> {
@@ -340,10 +362,10 @@ def VerifyMemory : Gptc_Pass<"exec-verify-memory"> {
 }
 
 def VerifyStreams : Gptc_Pass<"exec-verify-streams"> {
-  let summary = "Checks, on the arenas' bytes, that nothing races with a launch that is under way";
+  let summary = "Checks, by arena address, that nothing races with an asynchronous launch";
   let description = [{
-    Two accesses that overlap, one of them a write, must be ordered. No launch may outlast its
-    entry point, so that holds for any succession of them too.
+    Two overlapping accesses must be ordered if either is a write. No launch may outlast its entry
+    point, so the check also holds for any sequence of entry points.
   }];
 }
 

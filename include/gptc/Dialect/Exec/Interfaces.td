@@ -1,4 +1,4 @@
-// What passes ask of a kernel, so that none of them needs to know its kind.
+// The interface through which passes query a kernel without knowing its kind.
 #ifndef GPTC_EXEC_INTERFACES
 #define GPTC_EXEC_INTERFACES
 

@@ -21,7 +21,7 @@ class SumRowsOp;
 
 /// The module attribute in which packing leaves the arena's size.
 inline constexpr llvm::StringLiteral arenaBytesAttrName = "exec.arena_bytes";
-/// And that of the host's, if there is one.
+/// The module attribute that holds the host arena's size, if there is a host arena.
 inline constexpr llvm::StringLiteral hostBytesAttrName = "exec.host_bytes";
 
 /// Whether a kernel's index map depends on the column.
@@ -65,7 +65,7 @@ inline bool isProduct(mlir::Operation *kernel) {
 }
 /// "generated", "host", or the name of a library kernel's op.
 llvm::StringRef categoryOf(mlir::Operation *kernel);
-/// The queue on which `kernel` runs beside the device's own kernels; nothing if it is one of those.
+/// The queue on which `kernel` runs asynchronously, or nothing for an ordinary device kernel.
 std::optional<int> queueOf(mlir::Operation *kernel);
 
 inline bool runsOnHost(mlir::Operation *kernel) {
@@ -76,8 +76,8 @@ bool isOnHost(mlir::Value buffer, const mlir::SymbolTable &symbols);
 /// The elements of one rank's piece, for each tensor that a collective moves.
 llvm::SmallVector<int64_t> countsOf(LaunchOp collective);
 
-/// The lifetime of each `exec.alloc` that a launch in `entry` uses, in order of first use. A launch
-/// that only starts uses its buffers until it is done.
+/// The lifetime of each `exec.alloc` that a launch in `entry` uses, in order of first use. An
+/// asynchronous launch uses its buffers until its `exec.done`.
 llvm::MapVector<mlir::Value, Lifetime> scratchLifetimes(mlir::Block &entry);
 
 } // namespace gptc::exec

@@ -74,8 +74,9 @@ def Exec_LaunchOp : Exec_Op<"launch", [AttrSizedOperandSegments, HasOrigin,
     exec.launch @exp rows 8 ins(%x : memref<1024xf32>) outs(%y : memref<1024xf32>)
     ```
 
-    A launch with a result only starts, after the launches before it, and goes on beside later ones
-    until its `exec.done`. Scheduling gives that form to every collective, transfer and host kernel.
+    A launch with a result is asynchronous: it starts after the launches before it, and overlaps
+    later launches until its `exec.done`. Scheduling gives this form to every collective, transfer
+    and host kernel.
   }];
   let results = (outs Optional<Exec_Started>:$started);
   let arguments = (ins FlatSymbolRefAttr:$kernel, Exec_Count:$rows, Variadic<Exec_Buffer>:$inputs,
@@ -91,13 +92,13 @@ def Exec_LaunchOp : Exec_Op<"launch", [AttrSizedOperandSegments, HasOrigin,
 }
 
 def Exec_DoneOp : Exec_Op<"done"> {
-  let summary = "Holds back later launches until a started one has finished";
+  let summary = "Makes later launches wait for an asynchronous launch to finish";
   let arguments = (ins Exec_Started:$started);
   let assemblyFormat = "$started attr-dict";
   let extraClassDeclaration = "LaunchOp getLaunch();";
 }
 
-// `methods` are those of `KernelDefinition` whose defaults do not hold.
+// `methods` lists the `KernelDefinition` methods whose defaults the op overrides.
 class Exec_DefinitionOp<string mnemonic, list<string> methods = [], list<Trait> traits = []>
     : Exec_Op<mnemonic, traits # [Symbol, DeclareOpInterfaceMethods<KernelDefinition, methods>,
                                   HasParent<"::mlir::ModuleOp">]> {
@@ -127,8 +128,8 @@ def Exec_AttentionOp
     : Exec_LibraryOp<"attention", "AttentionShape", ["getWorkspaceBytes", "getArithmetic"]> {
   let summary = "Tiled attention; see `AttentionShape`";
   let description = [{
-    `flash` is no field of the shape. It says that every row is aligned for tensor cores, and
-    chooses the kernel that uses them.
+    `flash` is not a field of the shape. It says that every row is aligned for tensor cores, and
+    selects the kernel that uses them.
   }];
   let arguments = (ins SymbolNameAttr:$sym_name, Exec_Count:$sequence, Exec_Count:$heads,
                        Exec_Count:$key_heads, Exec_Count:$head_size, F32Attr:$scale,
@@ -175,14 +176,14 @@ def Exec_GroupedSumOp : Exec_LibraryOp<"grouped_sum", "GroupedSumShape"> {
 }
 
 def Exec_CollectiveOp : Exec_LibraryOp<"collective", "CollectiveShape", ["overwrites"]> {
-  let summary = "Moves each input to the output at the same place; see `CollectiveShape`";
+  let summary = "A collective from each input to the matching output; see `CollectiveShape`";
   let arguments = (ins SymbolNameAttr:$sym_name, Gpt_CollectiveKind:$kind, Gpt_MeshAxis:$axis,
                        TypeAttrOf<AnyTypeOf<[F32, BF16, F16, I32]>>:$type);
   let assemblyFormat = "$sym_name $kind `over` $axis `of` $type attr-dict";
 }
 
 def Exec_TransferOp : Exec_DefinitionOp<"transfer"> {
-  let summary = "Copies each input to the output at the same place, to the device or `to_host`";
+  let summary = "Copies each input to the matching output, to the device or `to_host`";
   let arguments = (ins SymbolNameAttr:$sym_name, UnitAttr:$to_host);
   let assemblyFormat = "$sym_name (`to_host` $to_host^)? attr-dict";
 }
@@ -192,10 +193,10 @@ def Exec_KernelOp : Exec_DefinitionOp<"kernel", ["getWorkspaceBytes", "overwrite
   let summary = "A generated kernel over rows by `columns`";
   let description = [{
     The region computes one element with scalar ops. Once staged, it computes one row instead, and
-    whatever varies along the row is inside an `exec.sweep`. Under CUDA, `team` holds the threads
-    that share a row and the lanes of each, and `fast` lets sweeps use approximate `exp` and division.
-    `registers` is the most that a thread may take; without it, nvcc chooses.
-    A `host` kernel runs on the host's threads instead, and all its buffers are in host memory.
+    whatever varies along the row is inside an `exec.sweep`. Under CUDA, `team` gives the number of
+    threads per row and of vector lanes per thread, and `fast` lets sweeps use approximate `exp` and
+    division. `registers` limits the registers per thread; without it, nvcc chooses. A `host` kernel
+    runs on the host's threads instead, and all its buffers are in host memory.
 
     ```mlir
     exec.kernel @exp columns 128 {
@@ -231,14 +232,16 @@ def Exec_LoadOp : Exec_Op<"load", [Pure]> {
   let arguments = (ins Exec_Buffer:$buffer, AffineMapAttr:$map, Optional<I32>:$index,
                        UnitAttr:$held);
   let results = (outs Exec_Number:$result);
-  let assemblyFormat = "$buffer `[` $map (`,` $index^)? `]` attr-dict `:` type($buffer) `->` type($result)";
+  let assemblyFormat =
+      "$buffer `[` $map (`,` $index^)? `]` attr-dict `:` type($buffer) `->` type($result)";
   let hasVerifier = 1;
 }
 
 def Exec_StoreOp : Exec_Op<"store", [MemoryEffects<[MemWrite]>]> {
   let summary = "Rounds a value to the buffer's type and stores it, with a map as in `exec.load`";
   let arguments = (ins Exec_Number:$value, Exec_Buffer:$buffer, AffineMapAttr:$map);
-  let assemblyFormat = "$value `,` $buffer `[` $map `]` attr-dict `:` type($value) `,` type($buffer)";
+  let assemblyFormat =
+      "$value `,` $buffer `[` $map `]` attr-dict `:` type($value) `,` type($buffer)";
   let hasVerifier = 1;
 }
 
@@ -250,7 +253,7 @@ def Exec_RoundOp : Exec_Op<"round", [Pure]> {
 }
 
 def Exec_IndexOp : Exec_Op<"index", [Pure]> {
-  let summary = "The column, or a function of the row";
+  let summary = "The column index, or a function of the row index";
   let arguments = (ins AffineMapAttr:$map);
   let results = (outs I32:$result);
   let assemblyFormat = "$map attr-dict";
@@ -258,9 +261,10 @@ def Exec_IndexOp : Exec_Op<"index", [Pure]> {
 }
 
 def Exec_IsColumnOp : Exec_Op<"is_column", [Pure, HasParent<"SweepOp">]> {
-  let summary = "Whether the column's number equals a value of the row";
+  let summary = "Whether the column index equals a per-row value";
   let description = [{
-    Under CUDA, only the thread that has that column compares. All of a sweep's take the same value.
+    Under CUDA, only the thread that owns that column compares. Every `exec.is_column` in a sweep
+    must take the same value.
   }];
   let arguments = (ins Exec_Number:$column);
   let results = (outs I1:$result);
@@ -278,7 +282,7 @@ def Exec_RowKeyOp : Exec_Op<"row_key", [Pure]> {
 }
 
 def Exec_UniformOp : Exec_Op<"uniform", [Pure]> {
-  let summary = "The column's uniform value under a row's key";
+  let summary = "A uniform random value for the column, from a row's key";
   let arguments = (ins I64:$key);
   let results = (outs F32:$result);
   let assemblyFormat = "$key attr-dict";

@@ -11,8 +11,8 @@ class Gpt_Attr<string name, string word> : AttrDef<Gpt_Dialect, name> { let mnem
 def Gpt_NormalAttr : Gpt_Attr<"Normal", "normal"> {
   let summary = "Initialises with zero-mean normal values of this standard deviation";
   let description = [{
-    From the row `by_depth_from` on, it is divided by √(2 (layer + 1)). Unrolling gives the layer.
-    The row `zero_row` is zeros instead, as an embedding's padding is in PyTorch.
+    From row `by_depth_from` on, the deviation is divided by √(2 (layer + 1)). Unrolling sets
+    `layer`. Row `zero_row` is set to zero instead, like an embedding's padding row in PyTorch.
   }];
   let parameters = (ins "::mlir::FloatAttr":$deviation,
                         DefaultValuedParameter<"int64_t", "-1">:$by_depth_from,
@@ -68,20 +68,20 @@ def Gpt_MeshAttr : Gpt_Attr<"Mesh", "mesh"> {
 }
 
 def Gpt_SplitAttr : Gpt_Attr<"Split", "split"> {
-  let summary = "A dimension that the tensor ranks share out";
+  let summary = "A dimension that is split among the tensor ranks";
   let description = [{
-    The whole dimension is a run of `segments`, such as queries, keys and values. A rank holds an
-    equal part of each, side by side.
+    The full dimension consists of consecutive `segments`, such as queries, keys and values. Each
+    rank holds an equal part of every segment, concatenated.
   }];
   let parameters = (ins "int64_t":$dimension, ArrayRefParameter<"int64_t">:$segments);
   let assemblyFormat = "`<` $dimension `,` `[` $segments `]` `>`";
 }
 
 def Gpt_RandomSliceAttr : Gpt_Attr<"RandomSlice", "random_slice"> {
-  let summary = "Where a rank's part of a random tensor lies in the whole one";
+  let summary = "The position of a rank's part of a random tensor within the full tensor";
   let description = [{
-    Tensor rank t's first element is at row `row + t × rank_rows` and column
-    `column + t × rank_columns` of a whole in which a sequence has `sample_rows` rows.
+    In the full tensor, where each sequence has `sample_rows` rows, tensor rank t's first element is
+    at row `row + t × rank_rows` and column `column + t × rank_columns`.
   }];
   let parameters = (ins "int64_t":$sample_rows,
                         DefaultValuedParameter<"int64_t", "0">:$row,

@@ -37,11 +37,11 @@ def Gpt_Index : ConfinedAttr<I64Attr, [IntNonNegative]>;
 class Gpt_Trait<string name> : NativeOpTrait<name> { let cppNamespace = "::gptc::gpt"; }
 // The op can be part of a generated kernel.
 def Primitive : Gpt_Trait<"Primitive">;
-// The op only names memory: it moves no data if its tensors are placed well.
+// The op is a view: it moves no data if strides can express its tensors' layouts.
 def View : Gpt_Trait<"View">;
 // The op costs about as much as reading its result would.
 def Recomputable : Gpt_Trait<"Recomputable">;
-// The op is a library call that can add its result to what is already there.
+// The op is a library call that can accumulate into its destination.
 def Accumulating : Gpt_Trait<"Accumulating">;
 // The op multiplies matrices, so it is a kernel of its own, and its tensors need one precision.
 def MatmulLike : Gpt_Trait<"MatmulLike">;
@@ -49,11 +49,11 @@ def MatmulLike : Gpt_Trait<"MatmulLike">;
 def Pointwise : Gpt_Trait<"Pointwise">;
 // The op's results stay f32 in a 16-bit program.
 def KeepsF32 : Gpt_Trait<"KeepsF32">;
-// Passes make the op. A forward graph may not have it.
+// Only passes create the op. It is not allowed in a forward graph.
 def Internal : Gpt_Trait<"Internal">;
-// A sum of first operands gives the sum of the results.
+// The op is linear in its first operand: f(a + b, ...) = f(a, ...) + f(b, ...).
 def LinearInFirst : Gpt_Trait<"LinearInFirst">;
-// The op's value or slope is not finite where an operand is 0.
+// The op's value or derivative is not finite where an operand is 0.
 def SingularAtZero : Gpt_Trait<"SingularAtZero">;
 // An element of the result depends on its place in the whole tensor.
 def Positional : Gpt_Trait<"Positional">;

@@ -6,9 +6,9 @@
 namespace gptc::gpt {
 
 enum class FactorKind {
-  Parallel,    ///< Pieces are independent.
-  Reduced,     ///< Pieces give partial results.
-  Unsplittable ///< Every piece needs the others.
+  Parallel,    ///< Splitting the factor gives independent pieces.
+  Reduced,     ///< Splitting the factor gives partial results.
+  Unsplittable ///< Every piece would need data from the other pieces.
 };
 
 struct Factor {
@@ -16,17 +16,17 @@ struct Factor {
   FactorKind kind;
 };
 
-/// Each dimension of each tensor is a product of the op's factors. A dimension with none has size
-/// 1, or belongs to a tensor that every piece needs whole.
+/// Each dimension of each tensor is a product of the op's factors. A dimension without factors has
+/// size 1, or belongs to a tensor that is never split.
 struct DimensionRule {
   using Dimension = llvm::SmallVector<int, 2>;
   using Tensor = llvm::SmallVector<Dimension, 4>;
 
   llvm::SmallVector<Factor, 4> factors;
   llvm::SmallVector<Tensor, 4> tensors; ///< The operands, then the results.
-  /// Multiply-adds between activations, with no mask, for each point of the factors' space.
+  /// Multiply-adds of two activations per point of the iteration space, ignoring any mask.
   int64_t activationProducts = 0;
-  /// The op visits only one point in this many: a row meets one expert of all.
+  /// The op visits 1 / `sparsity` of its iteration space, since each row uses only one expert.
   int64_t sparsity = 1;
 
   /// Checks `op` against a rule such as "*k,nk,n->*n". A letter is a factor, `*` the same leading

@@ -1,10 +1,10 @@
-// Enumerations. The exec dialect shares those of the mesh, which follow support/contract/Mesh.h.
+// Enumerations. The exec dialect shares the mesh enums, which mirror support/contract/Mesh.h.
 #ifndef GPTC_GPT_ENUMS
 #define GPTC_GPT_ENUMS
 
 include "mlir/IR/EnumAttr.td"
 
-// `cases` are the C++ names; each is spelled in the IR as the same position of `words`.
+// `cases` are the C++ names, and `words` are their spellings in the IR, in the same order.
 class Gpt_Enum<string name, string summary, list<string> cases, list<string> words>
     : I32EnumAttr<name, summary,
                   !foreach(i, !range(cases), I32EnumAttrCase<cases[i], i, words[i]>)> {

@@ -1,6 +1,6 @@
-// A mixture of experts. Each token makes some choices, and each choice becomes a *row*. Rows lie
-// expert by expert in a tensor of [batch, sequence, choices, width], so memory is the same however
-// they are shared out.
+// Mixture-of-experts ops. Each token chooses some experts, and each choice becomes a *row*. Rows
+// are sorted by expert in one [batch, sequence, choices, width] tensor, so memory use does not
+// depend on the routing.
 
 def Gpt_RouterOp : Gpt_RuleOp<"router", "*k,ek->*e", "",
                               [MatmulLike, KeepsF32, Differentiable, Decomposable]> {
@@ -17,8 +17,9 @@ def Gpt_RouterOp : Gpt_RuleOp<"router", "*k,ek->*e", "",
 def Gpt_TopKOp : Gpt_RuleOp<"top_k", "*e->*c,*c", "ec", [KeepsF32, Differentiable, Decomposable]> {
   let summary = "The columns of each row's highest scores, and their softmax weights";
   let description = [{
-    The results' width says how many, up to the scores' own and to 64. The highest comes first, and
-    the first among equals. The softmax is over the chosen scores, or with `softmax_first` over all.
+    The results' width is k, which is at most 64 and at most the scores' width. Choices are in
+    descending order of score, and ties go to the lowest column. The softmax is over the chosen
+    scores, or over all scores with `softmax_first`.
 
     ```mlir
     %gates, %choices = gpt.top_k %scores
@@ -38,7 +39,7 @@ def Gpt_TopKGradOp : Gpt_RuleOp<"top_k_grad", "*e,*c,*c,*c->*e", "ec", [Internal
 }
 
 def Gpt_SortChoicesOp : Gpt_RuleOp<"sort_choices", "btc->btc3,e", "btce", []> {
-  let summary = "Gives each choice a row, expert by expert, and counts each expert's rows";
+  let summary = "Gives each choice a row, sorted by expert, and counts each expert's rows";
   let description = [{
     `order` maps between choices and rows; see `RowOrder`. There are at most 1,024 experts.
 
@@ -70,7 +71,7 @@ def Gpt_GroupedLinearOp : Gpt_Op<"grouped_linear",
     [Pure, MatmulLike, HasDimensionRule, Differentiable, Decomposable]> {
   let summary = "`gpt.linear` on each expert's rows, with that expert's weight and bias";
   let description = [{
-    The experts' matrices follow one another in `weight`, as their biases do in `bias`.
+    The experts' matrices are stacked in `weight`, and their biases in `bias`.
 
     ```mlir
     %h = gpt.grouped_linear %rows, %w, %counts
@@ -105,7 +106,7 @@ def Gpt_GatesGradOp : Gpt_RuleOp<"gates_grad", "btcd,btd,btc3->btc", "btc",
 }
 
 def Gpt_TallyOp : Gpt_RuleOp<"tally", "*c->*e", "ce", [Decomposable]> {
-  let summary = "How many of a row's choices name each column";
+  let summary = "Counts how often each column appears among a row's choices";
   let description = [{
     ```mlir
     %chosen = gpt.tally %choices : (tensor<?x64x2xi32>) -> tensor<?x64x8xf32>
@@ -118,8 +119,8 @@ def Gpt_TallyOp : Gpt_RuleOp<"tally", "*c->*e", "ce", [Decomposable]> {
 def Gpt_BalanceLossOp : Gpt_RuleOp<"balance_loss", "bte,bte->", "bte", [Decomposable]> {
   let summary = "experts × Σ probabilities × the mean of `chosen`, summed over the tokens";
   let description = [{
-    The mean is over the micro-batch's tokens, so that the micro-batch changes the result, or with
-    `per_sequence` over each sequence's.
+    The mean is over the micro-batch's tokens, so the result depends on the micro-batch size. With
+    `per_sequence`, it is over each sequence's tokens.
 
     ```mlir
     %sum = gpt.balance_loss %probabilities, %chosen {per_sequence}

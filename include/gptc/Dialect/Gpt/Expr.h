@@ -5,8 +5,8 @@
 
 namespace gptc::gpt {
 
-/// A tensor together with the place where arithmetic on it is built. Arithmetic widens 16-bit
-/// operands, so a formula's intermediate values are f32 whether or not it is fused.
+/// A tensor value with the builder that emits arithmetic on it. Arithmetic widens 16-bit operands,
+/// so a formula's intermediate values are f32 whether or not it is fused.
 class Expr : public mlir::Value {
 public:
   Expr(ExprBuilder &builder, mlir::Value value) : mlir::Value(value), builder(&builder) {}
@@ -26,20 +26,20 @@ public:
   Expr sumRows() const;
   /// The sum of all elements, as an f32 scalar.
   Expr total() const;
-  /// The gradient of an operand of `shape` that was broadcast, if this is the result's.
+  /// Undoes a broadcast: sums this gradient down to the operand's `shape`.
   Expr sumTo(llvm::ArrayRef<int64_t> shape) const;
   Expr reshape(llvm::ArrayRef<int64_t> shape) const;
   Expr convert(mlir::Type element) const;
   Expr widen() const;
-  /// With zeros after it, so that the first dimension has this size.
+  /// Pads the first dimension to `size` with trailing zeros.
   Expr padTo(int64_t size) const;
-  /// The leading indices of the first dimension.
+  /// Keeps the first `size` indices of the first dimension.
   Expr takeFirst(int64_t size) const;
   llvm::SmallVector<Expr, 3> split(int64_t dimension, llvm::ArrayRef<int64_t> sizes) const;
-  /// Whether this is a concatenation of `count` equal runs of columns.
+  /// Whether this is a concatenation of `count` equal ranges of columns.
   bool isJoinedFrom(int64_t count) const;
-  /// Equal runs of columns. If this was joined from them, they are the originals, so that a kernel
-  /// can go on with them.
+  /// Splits the columns into `count` equal ranges. If this is a concatenation of such ranges,
+  /// returns the original pieces, so that their users can fuse with their producers.
   llvm::SmallVector<Expr, 3> splitColumns(int64_t count) const;
 
 private:
@@ -62,7 +62,7 @@ public:
   }
 
   Expr constant(double value, mlir::Type element, bool late = false);
-  /// Each element's column, as a float, which holds any column of a tensor exactly.
+  /// Each element's column index as an f32, which represents any column index exactly.
   Expr columnsLike(mlir::Value tensor);
   Expr constant(double value) { return constant(value, ops.getF32Type()); }
   Expr filled(mlir::RankedTensorType type, double value);
@@ -95,7 +95,8 @@ Expr Expr::apply() const {
 template <typename Op>
 Expr Expr::apply(mlir::Value rhs) const {
   const auto type = ExprBuilder::broadcastType({*this, rhs}, builder->ops.getF32Type());
-  // Widening straight to the result's shape keeps a row of gains in the kernel that uses it.
+  // Widen straight to the result's shape, so that a broadcast row (such as a norm's gain) is
+  // converted inside the kernel that uses it.
   const auto widened = [&](mlir::Value operand) {
     return isHalf(operand) ? builder->make<ConvertOp>(type, operand) : operand;
   };

@@ -18,7 +18,7 @@ def Gpt_DetachOp : Gpt_FunctionOp<"detach", "x, through which no gradient flows"
 
 class Gpt_ChoiceOp<string mnemonic, string formula>
     : Gpt_BroadcastingOp<mnemonic, formula, [Recomputable, Decomposable]> {
-  let description = "Of two equal values, lhs gets the gradient.";
+  let description = "If the operands are equal, lhs gets the gradient.";
   let arguments = (ins Gpt_Floats:$lhs, Gpt_Floats:$rhs);
 }
 

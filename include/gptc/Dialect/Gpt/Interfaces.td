@@ -1,4 +1,4 @@
-// What passes ask of an op, so that none of them needs to know its name.
+// The interfaces through which passes query an op without knowing its name.
 #ifndef GPTC_GPT_INTERFACES
 #define GPTC_GPT_INTERFACES
 

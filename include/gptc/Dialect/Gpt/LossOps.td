@@ -42,7 +42,8 @@ class Gpt_FusedLossOp<string mnemonic, list<Trait> traits>
 }
 
 def Gpt_LinearCrossEntropyOp : Gpt_FusedLossOp<"linear_cross_entropy", [Differentiable]> {
-  let summary = "cross_entropy(transform(linear(input, weight)), targets), without the whole logits";
+  let summary =
+      "cross_entropy(transform(linear(input, weight)), targets), without the whole logits";
   let description = [{
     The transform, if there is one, maps one logit to another with pointwise ops on scalars. Its
     further arguments are the `extras`, each a scalar or a row as long as the vocabulary. With
@@ -72,11 +73,12 @@ def Gpt_LinearCrossEntropyGradOp : Gpt_FusedLossOp<"linear_cross_entropy_grad", 
 def Gpt_MetricOp : Gpt_Op<"metric"> {
   let summary = "Reports a value in `metrics.jsonl`, and with a `weight` also trains on it";
   let description = [{
-    The value is a scalar or a row, summed over the batch's tokens. It is reported over the count of
-    the step's tokens, or with `per_target` of its counted targets. Metrics of one name, as in the
-    layers of a `gpt.repeat`, are reported as their mean. A scalar's `weight` adds that multiple of
-    each to what is minimized, but not to the reported `loss`. A value that is made of parameters
-    alone, such as a penalty on a weight, counts once for each token, and so is reported as it is.
+    The value is a scalar or a row, summed over the batch's tokens. It is reported divided by the
+    step's token count, or with `per_target` by its number of counted targets. Metrics that share a
+    name, as in the layers of a `gpt.repeat`, are reported as their mean. A scalar with a `weight`
+    is multiplied by it and added to the training objective, but not to the reported `loss`. A value
+    that depends only on parameters, such as a weight penalty, counts once for each token, so it is
+    reported unchanged.
 
     ```mlir
     gpt.metric "aux_loss" %sum weight 0.01 : tensor<f32>

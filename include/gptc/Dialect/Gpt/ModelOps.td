@@ -14,9 +14,9 @@ def Gpt_EmbeddingOp : Gpt_Op<"embedding", [Pure, Primitive, HasDimensionRule, Di
                                            AllElementTypesMatch<["table", "result"]>]> {
   let summary = "result[i, :] = table[ids[i], :]";
   let description = [{
-    The row `padding`, if there is one, gets no gradient from its lookups. The ids may end in a
-    dimension of 1 where the result has its columns. With `rank`, the table is that one of a larger
-    table's equal parts, and an id in another part gives zeros.
+    The row `padding`, if there is one, gets no gradient from its lookups. The ids may have a
+    trailing dimension of 1 in place of the result's columns. With `rank`, the table is that rank's
+    equal shard of a larger table, and an id in another shard gives zeros.
 
     ```mlir
     %x = gpt.embedding %table, %tokens : (tensor<65x128xf32>, tensor<?x64xi32>) -> tensor<?x64x128xf32>
@@ -101,8 +101,8 @@ def Gpt_DropoutOp : Gpt_RuleOp<"dropout", "*c,_->*c", "",
 def Gpt_RotaryTableOp : Gpt_RuleOp<"rotary_table", "->t1e,t1e", "te", [Decomposable]> {
   let summary = "cos and sin of position × frequencies[i], for each pair i of a head";
   let description = [{
-    There is one frequency for each pair. They are given, not computed, because a position
-    multiplies their rounding errors, and each target's `pow` has its own.
+    There is one frequency for each pair. Frequencies are given rather than computed, because the
+    position multiplies their rounding error, and `pow` rounds differently on each target.
 
     ```mlir
     %cos, %sin = gpt.rotary_table {frequencies = array<f32: 1.0, 0.1>}
@@ -126,10 +126,11 @@ def Gpt_AttentionOp : Gpt_Op<"attention", [Pure, MatmulLike, HasDimensionRule, D
     AllElementTypesMatch<["query", "key", "value", "result"]>]> {
   let summary = "softmax(scale × query · keyᵀ, causally masked) · value";
   let description = [{
-    Tensors are [batch, sequence, heads, head size]. The key heads must divide the query heads, and
-    each serves that many consecutive ones. `statistics`, [batch, heads, sequence], is each row's
-    log-sum-exp, kept for the backward pass; it takes no gradient. `dropout` applies to the
-    probabilities, as `gpt.dropout` would. With `split`, the heads are one tensor rank's share.
+    Tensors are [batch, sequence, heads, head size]. The number of key heads must divide the number
+    of query heads, and each key head serves a group of consecutive query heads. `statistics`,
+    [batch, heads, sequence], is each row's log-sum-exp, kept for the backward pass; it takes no
+    gradient. `dropout` applies to the probabilities, as `gpt.dropout` would. With `split`, the
+    heads are one tensor rank's share.
   }];
   let arguments = (ins Gpt_Floats:$query, Gpt_Floats:$key, Gpt_Floats:$value,
                        Optional<Gpt_RandomKey>:$randomKey, Gpt_Positive:$scale,

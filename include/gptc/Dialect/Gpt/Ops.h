@@ -22,7 +22,7 @@ class StateOp;
 struct Gradients {
   llvm::SmallVector<mlir::Value> ofResults;  ///< Null where the loss does not depend on a result.
   llvm::SmallVector<bool> wanted;            ///< Whether each operand depends on a parameter.
-  llvm::SmallVector<mlir::Value> ofOperands; ///< Null until set; unwanted ones are ignored.
+  llvm::SmallVector<mlir::Value> ofOperands; ///< Null until set. Unwanted gradients are ignored.
 };
 
 // NOLINTBEGIN(bugprone-crtp-constructor-accessibility): MLIR's own traits are declared this way.
@@ -76,7 +76,8 @@ mlir::RankedTensorType withColumns(mlir::Value tensor, int64_t columns);
 /// The mesh of the module that is or holds `op`.
 Mesh meshOf(mlir::Operation *op);
 void setMesh(mlir::ModuleOp module, Mesh mesh);
-/// Checks that a collective among `op`'s ranks can turn each of `from` into the same one of `to`.
+/// Checks that a collective over `axis` can turn each type in `from` into the matching type in
+/// `to`.
 mlir::LogicalResult verifyTransfers(mlir::Operation *op, Collective kind, Axis axis,
                                     mlir::TypeRange from, mlir::TypeRange to);
 
@@ -88,11 +89,12 @@ inline constexpr llvm::StringLiteral metricsAttrName = "gpt.metrics";
 inline constexpr llvm::StringLiteral wholeLogitsAttrName = "gpt.whole_logits";
 /// A forward graph is a function of this name, from tokens and targets to the loss and the logits.
 inline constexpr llvm::StringLiteral forwardName = "forward";
-/// Each further argument is a batch input of the tokens' type, which this attribute names.
+/// Names the batch input that a forward graph's argument receives, for the arguments after the
+/// tokens and targets. These arguments have the tokens' type.
 inline constexpr llvm::StringLiteral inputAttrName = "gpt.input";
-/// "tokens", "targets", or the argument's `gpt.input`; empty if it lacks one.
+/// Returns "tokens", "targets", or the argument's `gpt.input`; empty if that attribute is missing.
 llvm::StringRef batchInputName(mlir::FunctionOpInterface forward, unsigned argument);
-/// Checks that it has those arguments and results.
+/// Checks that `forward` takes tokens, targets and named batch inputs, and returns loss and logits.
 mlir::LogicalResult verifyForward(mlir::FunctionOpInterface forward);
 
 } // namespace gptc::gpt

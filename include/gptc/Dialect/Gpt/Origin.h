@@ -14,9 +14,9 @@ inline constexpr llvm::StringLiteral tracksOriginsAttrName = "gpt.tracks_origins
 OriginAttr originOf(mlir::Operation *op);
 void setOrigin(mlir::Operation *op, OriginAttr origin);
 
-/// `location`, with a name for the kernels of the products that are made at it.
+/// Wraps `location` with a name, which becomes the kernel name of GEMMs created at that location.
 mlir::Location withProductName(mlir::Location location, llvm::StringRef name);
-/// Empty if there is none.
+/// The name that `withProductName` attached to `location`, or empty.
 llvm::StringRef productNameOf(mlir::Location location);
 inline constexpr llvm::StringLiteral headProductName = "head";
 

@@ -3,8 +3,8 @@
 def Gpt_ConstantOp : Gpt_Op<"constant", [Pure]> {
   let summary = "A scalar";
   let description = [{
-    A kernel has the value built in, unless it is `late`: then it is a launch argument, so that
-    kernels that differ only in it can be merged.
+    The value is compiled into the kernel, unless it is `late`: then it is a launch argument, so
+    that kernels that differ only in this value can be merged.
 
     ```mlir
     %half = gpt.constant 0.5 : tensor<f32>
@@ -52,7 +52,7 @@ class Gpt_BinaryOp<string mnemonic, string formula, string scalarOp,
   let arguments = (ins Gpt_Floats:$lhs, Gpt_Floats:$rhs);
 }
 
-// Redoing sums would rebuild the residual stream from every branch that was added to it.
+// Not Recomputable: recomputing additions would rebuild the residual stream from all its branches.
 def Gpt_AddOp : Gpt_BinaryOp<"add", "lhs + rhs", "arith::AddFOp", []> {
   let description = [{
     Like all arithmetic, it broadcasts its operands as NumPy does.

@@ -6,16 +6,16 @@
 namespace gptc::gpt {
 
 struct SoftmaxRows {
-  Expr logits;      ///< Far below all others in the padding.
-  Expr columns;     ///< Each logit's.
-  Expr target;      ///< For each row, its column among these; perhaps none of them.
-  mlir::Value real; ///< The columns before the padding. Null if there is none.
+  Expr logits;      ///< Padding columns hold a very large negative value.
+  Expr columns;     ///< Each logit's column index.
+  Expr target;      ///< Each row's target, in the numbering of `columns`; it may be out of range.
+  mlir::Value real; ///< The number of columns before the padding. Null if there is no padding.
   double smoothing;
-  int64_t classes; ///< Of the whole row.
+  int64_t classes; ///< The number of classes in the full row.
 
-  /// For each row, these columns' share of the logit that the smoothed target expects.
+  /// For each row, these columns' contribution to the expected logit under the smoothed target.
   Expr expectedLogit() const;
-  /// `targets` are the ids themselves, and `squaresSeed` may be null.
+  /// The logits' gradient. `targets` holds the global token ids, and `squaresSeed` may be null.
   Expr gradient(Expr logSumExp, Expr targets, mlir::Value seed, mlir::Value squaresSeed) const;
 };
 

@@ -22,16 +22,16 @@ def Gpt_StateOp : Gpt_Op<"state", [Symbol, HasParent<"::mlir::ModuleOp">]> {
     - `rows` gives the first dimension's size before it was padded.
     - `of` names the parameter that a gradient, a slot or a 16-bit copy belongs to.
     - `holds` says which of the optimizer's slots a `slot` is, such as `"first_moments"`.
-    - `within` places the state at an element offset inside a flat one.
-    - `host` puts it in pinned host memory, as it does every state within it.
+    - `within` places the state at an element offset inside a flat state.
+    - `host` puts the state, and every state within it, in pinned host memory.
     - `arena` is the byte offset that packing gives a state that is not within another.
 
     On several devices the type is that of one rank's part:
 
-    - `split` says how the tensor ranks share the state.
-    - `shard_of` gives the rows that the data ranks share, in equal runs; the last may be padded.
-    - `by_rank` puts such a shard at its own place `within` the whole, which differs between ranks.
-    - `whole` marks the unsharded weights or gradient that kernels use; it is `of` the shard.
+    - `split` says how the state is split among the tensor ranks.
+    - `shard_of` gives the total rows that the data ranks shard equally; the last may be padded.
+    - `by_rank` places a shard at a rank-dependent offset `within` the unsharded state.
+    - `whole` marks the unsharded weights or gradient that kernels use; `of` names the shard.
     - `transient` state is scratch memory, and zero at the start of each call.
     - `partial` marks a gradient or a metric that is still to be summed over the tensor ranks.
   }];
@@ -64,10 +64,10 @@ def Gpt_StateOp : Gpt_Op<"state", [Symbol, HasParent<"::mlir::ModuleOp">]> {
     }
     /// The shape before ZeRO sharded it.
     ::llvm::SmallVector<int64_t> getUnshardedShape();
-    /// The shape over all ranks.
+    /// The global shape over all ranks, without padding.
     ::llvm::SmallVector<int64_t> getUnpaddedShape();
     int64_t getBytes();
-    /// A parameter's file tensors. A scalar's has one row.
+    /// The tensors that hold this parameter in a weights file. A scalar is stored as one row.
     ::llvm::SmallVector<ExternalAttr> getFileTensors();
     int64_t getOffsetBytes() {
       return getOffset().value_or(0) * getTensorType().getElementTypeBitWidth() / 8;
@@ -76,7 +76,7 @@ def Gpt_StateOp : Gpt_Op<"state", [Symbol, HasParent<"::mlir::ModuleOp">]> {
     StateOp createCompanion(::mlir::OpBuilder &builder, Kind kind);
     /// The name that `createCompanion` gives.
     std::string getCompanionName(Kind kind);
-    /// The same for one of the optimizer's slots.
+    /// Declares one of this parameter's optimizer slots, in f32, at the builder's position.
     StateOp createSlot(::mlir::OpBuilder &builder, ::llvm::StringRef slot);
     std::string getSlotName(::llvm::StringRef slot);
   }];
@@ -117,8 +117,9 @@ def Gpt_CollectiveOp : Gpt_StateUserOp<"collective",
                                        [Internal, DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
   let summary = "One collective over several tensors; see `Collective` in support/contract/Mesh.h";
   let description = [{
-    Each input gives a result, or else is written `into` a state, which may be its own memory. A
-    piece is a run of elements in row-major order, so only the counts of elements must agree.
+    Each input gives a result, or else is written `into` a state, which may alias the input. A
+    rank's piece is a contiguous range of elements in row-major order, so only the element counts
+    must agree.
 
     ```mlir
     %w = gpt.collective all_gather over data %shard : (tensor<4x8xf32>) -> tensor<8x8xf32>
@@ -139,8 +140,8 @@ def Gpt_UpdateOp : Gpt_StateUserOp<"update", [Internal, AttrSizedOperandSegments
   let description = [{
     The result n is the norm of all the gradients, after they are divided by `lossScale`. Each
     gradient is multiplied by min(1, clip / (n + 1e-6)), unless `clip` is 0. The formula of
-    `optimizer` then makes each parameter and its `slots` anew, from `rate` and its own `scalars`.
-    A parameter's 16-bit copy is made anew too.
+    `optimizer` then updates each parameter and its `slots`, using `rate` and `scalars`. A
+    parameter's 16-bit copy is refreshed too.
 
     Only the gradients change if `count` is 0 or n is not finite. If `exposeGradients` is positive,
     each parameter is overwritten with its gradient, for the host to read.

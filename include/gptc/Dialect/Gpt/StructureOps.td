@@ -3,8 +3,8 @@
 def Gpt_RepeatOp : Gpt_Op<"repeat", [RecursiveMemoryEffects, SingleBlock]> {
   let summary = "A block written once and applied `count` times";
   let description = [{
-    Each trip takes what the last one yielded, and reads its own copy of a layered state. The
-    operands, block arguments, yielded values and results all have the same types.
+    Each iteration takes what the previous one yielded, and reads its own copy of a layered state.
+    The operands, block arguments, yielded values and results all have the same types.
 
     ```mlir
     %y = gpt.repeat 4 (%x : tensor<?x64x128xf32>) -> tensor<?x64x128xf32> {
@@ -24,7 +24,7 @@ def Gpt_RepeatOp : Gpt_Op<"repeat", [RecursiveMemoryEffects, SingleBlock]> {
 def Gpt_FusionOp : Gpt_Op<"fusion", [Internal, RecursiveMemoryEffects, SingleBlock]> {
   let summary = "Primitives that become one kernel";
   let description = [{
-    Every op in the region has the rows of `domain`, and its columns or a single one.
+    Every op in the region has the rows of `domain`, and either its columns or a single column.
 
     ```mlir
     %y = gpt.fusion [8, 128] -> tensor<8x128xf32> {
@@ -76,7 +76,7 @@ def Gpt_SplitOp : Gpt_Op<"split", [Pure, View, Differentiable, SameOperandsAndRe
 }
 
 def Gpt_SliceOp : Gpt_Op<"slice", [Pure, View, Decomposable, SameOperandsAndResultElementType]> {
-  let summary = "A run of a static dimension, from `start` on, as long as the result says";
+  let summary = "A range of a static dimension, from `start` on, with the result's length";
   let description = [{
     For several pieces of one tensor, `gpt.split` makes a cheaper gradient.
 
