@@ -1,9 +1,9 @@
-// The passes have put collectives in good places, so this keeps the order but for three moves:
+// Earlier passes place collectives well, so the scheduler keeps the order, with three exceptions:
 //
-// - A collective that needs no new memory rises to just after the last task that it conflicts with.
-// - The next collective starts as soon as its input is made, if that is only a few tasks early.
-// - One that the next task would wait for goes, with what it needs, before a nearby product that it
-//   does not need. So under tensor parallelism dX is made first, and dW hides its reduction.
+// - A collective that needs no new memory is hoisted to just after its last conflicting task.
+// - The next collective starts as soon as its input is ready, if that is only a few tasks early.
+// - A collective that its successor would wait for moves, with its producers, ahead of a nearby
+//   independent GEMM. Under tensor parallelism, dX then comes first, and dW hides its reduction.
 #include "gptc/Analysis/Overlap.h"
 
 #include <algorithm>
@@ -33,7 +33,7 @@ public:
       if (overlap && isCollective(task) && !tasks[task].allocates)
         while (place != waiting.begin() && !conflict(tasks[place[-1]], tasks[task]))
           --place;
-      // Those that have risen to one place keep their order.
+      // Collectives hoisted to the same place keep their order.
       while (place != waiting.end() && isCollective(*place))
         ++place;
       waiting.insert(place, task);
@@ -55,7 +55,7 @@ public:
 private:
   bool isCollective(size_t task) const { return tasks[task].kind == Task::Collective; }
 
-  /// The tasks under way that must finish first, and those ahead of them on their queues.
+  /// The running tasks that must finish before `task`, and the tasks ahead of them on their queues.
   std::vector<size_t> awaitedBy(size_t task) const {
     std::vector<size_t> awaited;
     std::set<int> queues;
@@ -103,7 +103,8 @@ private:
     for (const size_t awaited : awaitedBy(task))
       finish(awaited);
     steps.push_back({task, false});
-    // Nothing may ever need what was sent away, and its buffers are held until it has gone.
+    // An offload task may never be awaited, yet it holds its buffers until it finishes. So finish
+    // the previous task on this queue now.
     if (tasks[task].kind == Task::Offload)
       if (const auto before = std::ranges::find(underWay, tasks[task].queue,
                                                 [&](size_t other) { return tasks[other].queue; });

@@ -1,5 +1,5 @@
-// Greedy: each item goes into the lowest gap that stays free while it lives. No one order of items
-// is best for every program, so several are tried until one nearly reaches the live bytes.
+// Greedy: each item goes into the lowest gap that is free for its whole lifetime. No item order is
+// best for every program, so several are tried, until one comes close to the peak of live bytes.
 #include "gptc/Analysis/Packing.h"
 
 #include <algorithm>

@@ -38,7 +38,7 @@ Workload measureWorkload(ModuleOp module) {
     if (!ruled || isa<gpt::EmbeddingOp>(op))
       continue;
 
-    // A multiply-add is two FLOPs, and so is that for each operand's gradient.
+    // A multiply-add is 2 FLOPs forward, plus 2 for each operand that needs a gradient.
     const gpt::DimensionRule rule = *ruled.getDimensionRule();
     const double points = rule.countPoints() / tokens;
     workload.attentionFlops +=

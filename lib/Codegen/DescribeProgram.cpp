@@ -50,7 +50,7 @@ static StateInfo describe(gpt::StateOp state, const BufferTable &buffers) {
   }
   info.sharded = state.getShardOf().has_value();
   info.storedShape = state.getTensorType().getShape().vec();
-  if (info.shape.empty()) // Files and shards count rows.
+  if (info.shape.empty()) // Files and shards count rows, so a scalar gets one row.
     info.shape = info.storedShape = {1};
   if (auto normal = dyn_cast_if_present<gpt::NormalAttr>(state.getInitAttr()))
     info.initializer = strFormat("normal({:g})", normal.getDeviation().getValueAsDouble());

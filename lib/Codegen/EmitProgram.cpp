@@ -140,7 +140,7 @@ private:
     out << "};\n\n";
   }
 
-  /// Of a launch that is only started.
+  /// The queue of an asynchronous launch.
   int queueOf(exec::LaunchOp launch) const {
     const std::optional<int> queue = exec::queueOf(symbols.lookup(launch.getKernel()));
     assert(queue && "the verifier lets only a queue's launches have a result");
@@ -156,7 +156,7 @@ private:
       return success();
     }
     out << "constexpr LaunchInfo " << name << "Launches[] = {\n";
-    DenseMap<Value, size_t> started; // Each one's number.
+    DenseMap<Value, size_t> started; // Each asynchronous launch's sequence number.
     size_t collectives = 0, offloaded = 0;
     Awaited awaited{};
     for (Operation &op : entry.getOps()) {

@@ -14,7 +14,7 @@ using llvm::formatv;
 namespace gptc {
 namespace {
 
-/// Rows are never negative, so C++'s division is the map's.
+/// Row indices are never negative, so C++'s truncating division matches the map's floor division.
 std::string indexText(AffineExpr expr, StringRef symbol, bool nested = false) {
   if (auto constant = dyn_cast<AffineConstantExpr>(expr))
     return std::to_string(constant.getValue());
@@ -124,7 +124,8 @@ private:
     };
     const bool fast = kernel.getFast() && inSweep(op->getBlock());
     const auto comparison = [&](StringRef predicate) {
-      // That of floats starts with "o", and of integers with "s" unless it is "eq".
+      // Compare the last two letters: float predicates start with "o", and integer predicates with
+      // "s", except "eq".
       return infix(llvm::StringSwitch<StringRef>(predicate.take_back(2))
                        .Case("lt", "<")
                        .Case("le", "<=")
@@ -261,7 +262,7 @@ private:
   exec::KernelOp kernel;
   Backend backend;
   exec::LoadOp held; ///< One of the loads of the row that the kernel holds, if it holds one.
-  std::string deferredStores; ///< Of the CUDA sweep that is being printed.
+  std::string deferredStores; ///< The stores of the CUDA sweep that is being printed.
   raw_indented_ostream out;
   DenseMap<Value, std::string> names;
   int values = 0, reductions = 0;

@@ -1,6 +1,7 @@
-// The cache is one folder of files named by hashes. HASH.json holds the settled configuration for
-// one that may have `auto`s; HASH is the executable for a settled one. Each appears by a rename, so
-// any number of processes can share the folder, and any file may be deleted.
+// The cache is one folder of files named by hashes. HASH.json maps a configuration that may have
+// `auto` values to its settled form, and HASH is the executable for a settled configuration. Files
+// are published by renaming, so any number of processes can share the folder, and any file may be
+// deleted.
 #include "Cache.h"
 
 #include "gptc/Planner/Plan.h"
@@ -34,7 +35,7 @@ bool recallChoices(const fs::path &file, Config &config) {
   }
 }
 
-/// Also counts as a use of it.
+/// Whether the executable exists and its seal is intact. Also marks it as recently used.
 bool isWhole(const fs::path &executable) {
   touchCacheEntry(executable);
   const std::optional<Seal> seal = isPresent(executable) ? Seal::of(executable) : std::nullopt;

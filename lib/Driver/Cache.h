@@ -1,4 +1,4 @@
-// Keeps executables, so that only a change to the program compiles again.
+// Caches executables, so that only a change to the program triggers a compilation.
 #pragma once
 
 #include "gptc/Planner/Target.h"
@@ -7,8 +7,8 @@
 
 namespace gptc {
 
-/// The executable for `config`'s compile-time keys, built unless the cache has it. Settles
-/// `config`'s `auto`s as that executable has them.
+/// Returns the executable for `config`'s compile-time keys, building it on a cache miss. Replaces
+/// `config`'s `auto` values with the values that the executable was built with.
 std::filesystem::path findOrBuild(Config &config, const Target &target);
 
 } // namespace gptc

@@ -22,7 +22,7 @@ namespace fs = std::filesystem;
 namespace gptc {
 namespace {
 
-/// Enough for each entry point to run, be captured as a graph, and be replayed.
+/// Enough steps for each entry point to run, be captured as a CUDA graph, and be replayed.
 constexpr int64_t steps = 4, batch = 4;
 constexpr const char *gradientsFile = "gradients.safetensors";
 
@@ -101,7 +101,7 @@ void printChoices(llvm::StringRef banner, std::ostream &out) {
   }
 }
 
-/// In L2. It is absolute if nothing was expected.
+/// The relative L2 error, or the absolute error if `expected` is all zeros.
 template <typename Number>
 double relativeError(llvm::ArrayRef<Number> actual, llvm::ArrayRef<Number> expected) {
   double error = 0, size = 0;
@@ -150,7 +150,7 @@ Config shrinkFamily(const Config &config, int64_t tensor) {
   // Where it can, the sequence ends in the middle of attention's second tile.
   const int64_t sequence = atMost(keys::train::seqLen, 200);
 
-  // A glob may name a layer that is no longer there.
+  // Drop `train.freeze`, since a glob may name a layer that the small model lacks.
   std::vector<std::string> changes{setTo(keys::model::from, "null"),
                                    setTo(keys::train::freeze, "null"),
                                    setTo(keys::data::ignoreToken, "null")};
@@ -159,20 +159,21 @@ Config shrinkFamily(const Config &config, int64_t tensor) {
   set(keys::model::numAttentionHeads, heads);
   set(keys::model::hiddenSize, width);
   set(keys::model::intermediateSize, roundUp(atMost(keys::model::intermediateSize, 256), tensor));
-  // A long row of logits has a kernel of its own. The emulator would take too long over it, and
-  // small tiles of its projection would be too many.
+  // Long rows of logits use a different kernel, so keep a large vocabulary if possible. The
+  // emulator would be too slow with it, and tiling its projection would make too many tiles.
   const bool wholeVocabulary = config.is(keys::target::kind, "cuda") &&
                                config.has(keys::model::vocabSize) && !usesTiles(config);
   set(keys::model::vocabSize, atMost(keys::model::vocabSize, wholeVocabulary ? 1 << 18 : 509));
   set(keys::model::maxPositionEmbeddings, sequence);
-  // With the usual small weights, attention is so even that its faults would hardly show.
+  // With the usual small weights, attention is nearly uniform, which would hide errors in it.
   set(keys::model::initializerRange, 1 / std::sqrt(width));
   if (rotary) {
     set(keys::model::numKeyValueHeads, grouped ? heads / 2 : heads);
     set(keys::model::padTokenId, config.has(keys::model::padTokenId) ? "0" : "null");
   }
   if (config.has(keys::model::numLocalExperts)) {
-    // In 16 bits a close choice can fall the other way, so there every token takes every expert.
+    // In 16 bits, rounding can flip a close routing decision, so every token then uses every
+    // expert.
     const bool exact = config.is(keys::target::kind, "cpu") ||
                        (config.is(keys::train::precision, "fp32") && !config[keys::train::tf32]);
     const int64_t experts = atMost(keys::model::numLocalExperts, exact ? 8 : 3);
@@ -199,10 +200,10 @@ Config shrink(const Config &config) {
       setTo(keys::optimizer::schedule, "constant"), setTo(keys::optimizer::warmupSteps, 0),
       setTo(keys::optimizer::delaySteps, 0), setTo(keys::train::lossScaleInitial, 256),
       setTo(keys::train::lossScaleMin, 1), setTo(keys::memory::budget, "null"),
-      // With the usual epsilon, Adam would turn the rounding of a tiny gradient into a whole step.
+      // With the usual epsilon, Adam would amplify a tiny gradient's rounding error to a full step.
       setTo(keys::optimizer::eps, 1e-5)};
   const auto set = [&](KeyName key, auto value) { changes.push_back(setTo(key, value)); };
-  // Two ranks along each axis that has several, as far as one machine has them.
+  // Use two ranks on each mesh axis that has several, if one machine has enough devices.
   const int64_t local =
       std::min(config[keys::target::devicesPerNode], config[keys::target::devices]);
   const int64_t allTensor = config[keys::parallel::tensor];
@@ -212,13 +213,13 @@ Config shrink(const Config &config) {
   set(keys::target::devices, data * tensor);
   set(keys::parallel::tensor, tensor);
   set(keys::train::microBatch, 2 / data);
-  // A graph has its sizes written in.
+  // A custom graph's sizes are fixed, so it cannot be shrunk.
   const Config small = config.has(keys::model::graph) ? config : shrinkFamily(config, tensor);
   set(keys::train::globalBatch, batch);
   set(keys::train::steps, steps);
   if (!config.is(keys::memory::lossChunk, "off"))
     set(keys::memory::lossChunk, 256);
-  // Amounts that suit the whole model would do nothing to this one.
+  // Byte thresholds that suit the full model would have no effect on the small one.
   if (config.is(keys::memory::recompute, "selective"))
     set(keys::memory::recomputeBytes,
         small[keys::train::seqLen] * small[keys::model::hiddenSize] * 8);

@@ -7,8 +7,8 @@
 
 namespace gptc {
 
-/// A model of the same family, head size, dropout and precision that trains in moments. It has no
-/// data yet, and reads no weights.
+/// Returns a model with the same family, head size, dropout and precision that trains very quickly.
+/// It has no data yet, and reads no weights.
 Config shrink(const Config &config);
 
 /// Prints the target's choices and the largest errors. Returns whether they are acceptable.

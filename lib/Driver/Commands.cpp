@@ -55,7 +55,7 @@ Config loadConfig(const Arguments &arguments, const Config *resumed = nullptr) {
   return config;
 }
 
-/// The file that `option` names, which not even --force lets be an input.
+/// Opens the output file that `option` names. It may not be an input, even with --force.
 Output openOutput(const Arguments &arguments, const char *option, const char *kind,
                   const Config &config) {
   const fs::path file = arguments.required(option, "the file to write");
@@ -80,7 +80,7 @@ Resumed findResumed(const fs::path &run) {
       found = {loadRunConfig(each.folder), Tokenizer::findIn(each.folder)};
     });
   } catch (const InputError &) {
-    return {}; // Only under the run's lock can damage be told from another job's changes.
+    return {}; // Without the run's lock, damage cannot be told from another job's writes.
   }
   return found;
 }
@@ -101,9 +101,9 @@ int train(Words words) {
       throw InputError(
           strFormat("{} is the configuration itself; name another file to write", file));
   requireLauncherSize(static_cast<int>(config[keys::target::devices]));
-  // The executable checks the inputs as well. Among a launcher's ranks it is left to: it can tell
-  // the job instead of just leaving it, and keeps nobody waiting at the rendezvous for a tokenizer.
-  // It also knows which of them a resumed run still needs.
+  // The executable checks the inputs too. Under a multi-rank launcher, leave the check to it: it
+  // can report a failure to the whole job instead of just exiting, and no rank waits at the
+  // rendezvous while a tokenizer loads. It also knows which inputs a resumed run still needs.
   const std::optional<Launcher> launcher = findLauncher();
   if (!resumed.config && (!launcher || launcher->size == 1))
     checkInputs(config, run);
@@ -128,7 +128,7 @@ int check(Words words) {
   if (findLauncher())
     throw InputError("'gptc check' starts its own ranks; run it as one task");
   Config config = loadConfig(Arguments(words, {"--set"}, {}));
-  // The shrunken copy would need none of what the search chooses for the whole model.
+  // Run the search on the full model, since the small copy would need none of its choices.
   if (config.has(keys::model::vocabSize)) {
     const Target target = resolveTarget(config);
     const std::unique_ptr<mlir::MLIRContext> context = makeContext();
@@ -172,7 +172,7 @@ int plan(Words words) {
   return 0;
 }
 
-/// With a last line by which gptc can tell whether it has been edited.
+/// Appends a seal line, from which gptc can later tell whether the file has been edited.
 std::string withSeal(llvm::StringRef graph) {
   if (const auto [body, last] = graph.rtrim().rsplit('\n'); last.starts_with("// gptc-seal:"))
     graph = body;
@@ -210,7 +210,7 @@ int compile(Words words) {
   plan.requireFit();
   BuildTarget forBuild = target.forBuild();
   if (emit == "source") {
-    // Unless a GPU was named, the folder is built for that of the machine that it is taken to.
+    // Unless a GPU was named, target the GPU of whichever machine builds the folder.
     if (!config.has(keys::target::device))
       forBuild.sm = 0;
     writeSourceFolder(plan.emit(), forBuild, output, arguments.flag("--force"));

@@ -1,5 +1,5 @@
-// Nothing is inferred from what is installed: each target really builds and trains a tiny model,
-// through the command itself, whose errors say what is missing.
+// Nothing is inferred from what is installed. Each target builds and trains a tiny model by running
+// gptc itself, whose errors say what is missing.
 #include "Doctor.h"
 
 #include "gptc/Planner/Target.h"

@@ -33,7 +33,7 @@ void execute(Config config, std::vector<std::string> words) {
 void become(const std::filesystem::path &executable, const Config &config,
             std::vector<std::string> words) {
   words.insert(words.begin(), executable);
-  // An argument holds at most 128 KiB, so the configuration goes in a file that has no name.
+  // An argument holds at most 128 KiB, so pass the configuration in an anonymous in-memory file.
   const Descriptor file(::memfd_create("configuration", 0));
   if (file.get() < 0)
     throw RunError("cannot hand the configuration on: " + lastSystemError());

@@ -5,10 +5,10 @@
 
 namespace gptc {
 
-/// Spares a compilation whose result could not run. Throws `RunError`.
+/// Throws `RunError` if the target needs a GPU that is missing, to avoid a useless compilation.
 void requireGpuFor(const Target &target);
 
-/// Compiles, unless the cache has the program, and settles `config` as that has it.
+/// Returns the executable, compiling it on a cache miss, and settles `config` to match it.
 std::filesystem::path prepareExecutable(Config &config);
 
 /// Replaces this process, so that signals and the exit status are the program's own. It is given
@@ -16,7 +16,7 @@ std::filesystem::path prepareExecutable(Config &config);
 [[noreturn]] void become(const std::filesystem::path &executable, const Config &config,
                          std::vector<std::string> words);
 
-/// Both of those.
+/// Calls `prepareExecutable`, and then `become`.
 [[noreturn]] void execute(Config config, std::vector<std::string> words);
 
 } // namespace gptc

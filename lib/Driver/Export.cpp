@@ -18,7 +18,8 @@ namespace fs = std::filesystem;
 namespace gptc {
 namespace {
 
-/// What transformers expects. It has no model without biases, so those are given as zeros.
+/// The tensor shapes that transformers expects. Its GPT-2 always has biases, so missing biases are
+/// exported as zeros.
 TensorShapes expectedShapes(const Config &config, const TensorFiles &weights) {
   if (externalShapes(config) != weights.shapes())
     throw InputError(strFormat("{}: the weights are not those of the model in {}", weights.origin(),
@@ -48,7 +49,7 @@ void writeWeights(const TensorFiles &weights, const TensorShapes &shapes, const 
   writer.commit();
 }
 
-/// The tokenizer to export: one that gptc runs, or else the files of one that it can only copy.
+/// The tokenizer to export: a tokenizer that gptc supports, or else a folder of files to copy.
 struct ExportedTokenizer {
   std::optional<Tokenizer> known;
   fs::path foreign;
@@ -71,7 +72,7 @@ ExportedTokenizer chooseTokenizer(const ModelRequest &request, const SavedModel 
   }
 }
 
-/// What transformers would read in place of an export's own files, or along with them.
+/// Files that transformers would read instead of, or along with, the exported files.
 std::vector<const char *> rivalFiles() {
   std::vector<const char *> names{runFiles::weightsIndex, runFiles::generation, alphabetFile,
                                   "adapter_config.json",  "tokenizer.json",     "tokenizer.model",
@@ -100,7 +101,7 @@ int runExport(std::span<const std::string> words) {
 
   const Config config = loadRunConfig(model.folder);
   const auto [tokenizer, foreign] = chooseTokenizer(request, model, config[keys::model::vocabSize]);
-  // Bytes and characters end a document with a newline, which is no place to stop generating.
+  // The byte and char tokenizers end a document with a newline, which should not stop generation.
   std::optional<int64_t> end;
   if (tokenizer && tokenizer->kind() == std::string_view("bpe"))
     end = tokenizer->endOfDocument();

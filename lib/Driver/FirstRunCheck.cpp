@@ -1,4 +1,5 @@
-// A pass is a file in the cache's folder `checks`, named after what passed.
+// A passed check is recorded as a file in the cache's `checks` folder, named by a hash of the
+// setup.
 #include "FirstRunCheck.h"
 
 #include "Check.h"
@@ -21,7 +22,8 @@ namespace fs = std::filesystem;
 namespace gptc {
 namespace {
 
-/// With what decides which kernels and libraries the small model uses.
+/// Describes the GPU, the driver, gptc's version, and the settings that decide which kernels and
+/// libraries the small model uses.
 std::string describeSetup(const Config &small) {
   const LocalGpu &gpu = *findLocalGpu();
   const int64_t headSize =
@@ -38,13 +40,14 @@ std::string describeSetup(const Config &small) {
                        small[keys::target::devices] > 1 ? ", several GPUs" : ""));
 }
 
-/// Two builds of one version may differ, so the command's own file counts too.
+/// Two builds of one version may differ, so the key includes a stamp of gptc's executable.
 fs::path recordFile(const Config &small, const char *extension) {
   const std::string key = describeSetup(small) + installation::stampOf(installation::command());
   return cacheFolder("checks") / (hashOf(key) + extension);
 }
 
-/// A graph cannot be shrunk, and the whole of one could take hours on the plain CPU path.
+/// Substitutes a small Llama for a custom graph. A graph cannot be shrunk, and at full size it
+/// could take hours on the unoptimized CPU path.
 Config familyInPlaceOfGraph(const Config &graph) {
   std::vector<std::string> settings{setTo(keys::model::modelType, "llama"),
                                     setTo(keys::model::hiddenSize, 128),

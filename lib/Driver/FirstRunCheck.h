@@ -1,4 +1,4 @@
-// Keeps `gptc train` from a GPU, driver and gptc that have not passed `gptc check` together.
+// Makes `gptc train` run `gptc check` once for each combination of GPU, driver and gptc build.
 #pragma once
 
 #include "support/config/Config.h"

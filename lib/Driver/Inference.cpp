@@ -18,7 +18,7 @@
 namespace gptc {
 namespace {
 
-/// Up to `most`.
+/// The longest sequence that the model supports, up to `most`.
 int64_t longestSequence(const Config &config, int64_t most) {
   most = std::min(most, config[keys::model::maxPositionEmbeddings]);
   const bool slides =
@@ -89,7 +89,7 @@ void setBatch(Config &config, int64_t samples) {
   config.set(keys::train::globalBatch, ranks * each);
 }
 
-/// The executable is sent straight to the checkpoint that was chosen here.
+/// Builds the executable's arguments, which name the exact checkpoint that was chosen here.
 std::vector<std::string> forward(const char *verb, const SavedModel &model,
                                  const Arguments &arguments,
                                  std::initializer_list<const char *> options) {
@@ -109,10 +109,11 @@ int runSample(std::span<const std::string> words) {
   Config config = configFor(model, arguments);
   const int64_t prompt = std::ssize(
       request.encodePrompt(request.model.tokenizerFor(model), config[keys::model::vocabSize]));
-  // Each token costs a pass over the whole window, so that is no longer than the text will be.
+  // Each generated token costs a pass over the whole window, so size the window to the final text.
   constexpr int64_t shortest = 32;
   int64_t sequence = config[keys::train::seqLen];
-  // A long prompt is seen whole as far as the model has positions, unless the user has said less.
+  // Grow the window to fit a long prompt, up to the model's position limit, unless the user set
+  // `train.seq_len`.
   const bool stated = llvm::any_of(arguments.values("--set"), [](llvm::StringRef assignment) {
     return assignment.starts_with(setTo(keys::train::seqLen, ""));
   });

@@ -6,7 +6,7 @@
 
 namespace gptc {
 
-// Both become the compiled program, or throw.
+// Both commands replace this process with the compiled program, or throw.
 int runSample(std::span<const std::string> words);
 int runEval(std::span<const std::string> words);
 

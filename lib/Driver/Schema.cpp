@@ -29,7 +29,7 @@ Json inRange(const char *kind, const KeyType &type) {
           {type.belowMost ? "exclusiveMaximum" : "maximum", plain(type.most)}};
 }
 
-/// Besides the type's own words, and null.
+/// The schemas of a type's values, other than its keywords and null.
 std::vector<Json> formsOf(const KeyType &type) {
   const Json text = ofType("string"), words{{"enum", type.words}};
   Json numbers = listOf(inRange("number", type));
@@ -90,7 +90,8 @@ Json describe(const Key &key) {
   return schema;
 }
 
-/// A model's keys are left open, since a config.json has many that mean nothing to gptc.
+/// Adds `schema` under the dotted `name`. Unknown keys are allowed under `model`, since a
+/// config.json has many that mean nothing to gptc.
 void place(Json &root, llvm::StringRef name, const Json &schema) {
   Json *node = &root;
   for (const llvm::StringRef part : llvm::split(name, '.')) {

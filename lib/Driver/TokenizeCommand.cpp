@@ -42,7 +42,7 @@ std::vector<TextSource> sourcesOf(const Arguments &arguments) {
 }
 
 Output openOutput(const fs::path &file, const char *kind, const Arguments &arguments) {
-  // The inputs come first, since --force is no advice for them.
+  // Check for overwriting an input first, since suggesting --force would be wrong in that case.
   const Output forced("-o", file, kind, true);
   for (const std::string &text : arguments.positionals())
     forced.protect(text, "an input");
@@ -87,7 +87,7 @@ int runTokenize(std::span<const std::string> words) {
 
   const Tokenizer tokenizer = chooseTokenizer(name, sources);
   const bool characters = tokenizer.kind() == std::string_view("char");
-  // An alphabet beside the file is taken to describe it, so another tokenizer's has to go.
+  // An alphabet file beside the tokens is assumed to describe them, so a stale one must be removed.
   const fs::path beside = alphabetBeside(output);
   std::optional<Output> alphabet;
   if (std::error_code error; !fs::equivalent(beside, name, error))

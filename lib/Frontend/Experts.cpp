@@ -1,6 +1,6 @@
-// With f the choices of an expert for each token and P its mean probability, the load-balancing
-// loss is experts × Σ f P. Megatron divides that by the choices, and adds it for each layer.
-// Mixtral takes both means over all layers at once.
+// The load-balancing loss is experts × Σ f P, where f is how often an expert is chosen per token
+// and P is its mean probability. Megatron divides that by the choices per token, and adds it for
+// each layer. Mixtral takes both means over all layers at once.
 #include "Experts.h"
 
 using namespace mlir;

@@ -17,7 +17,8 @@ public:
 
   /// `ModelBuilder::repeat`, for a block that calls `mix`.
   gpt::Expr repeat(gpt::Expr x, llvm::function_ref<gpt::Expr(gpt::Expr)> block);
-  /// `router` names its weights, without ".weight".
+  /// Applies `mlp`, through the experts if there are any. `router` is the name of the router's
+  /// weight, without ".weight".
   gpt::Expr mix(gpt::Expr x, const std::string &router, Mlp mlp);
 
 private:

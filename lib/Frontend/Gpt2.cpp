@@ -25,8 +25,8 @@ void buildGpt2(ModuleOp module, CompileConfig config) {
   };
   const auto project = [&](Expr x, const std::string &name, int64_t outputs, Role role,
                            Value counts = nullptr) {
-    // Each layer adds two contractions to the residual stream, whose variance should not grow with
-    // depth.
+    // Each layer adds two output projections to the residual stream. Scale them so that its
+    // variance does not grow with depth.
     const double deviation =
         model.deviation / (role == Role::Row ? std::sqrt(2 * model.layers) : 1);
     return model.project(x, {{{name, outputs}}, role, bias, deviation, true, {}, counts});

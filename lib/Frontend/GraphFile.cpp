@@ -36,7 +36,7 @@ std::string quoteLine(Location location, StringRef message, CompileConfig config
   return text;
 }
 
-/// MLIR names an op that it does not know, and nothing like it.
+/// MLIR's error for an unknown op suggests no alternatives, so add a "did you mean" hint.
 std::string suggestOp(StringRef message, MLIRContext &context) {
   if (!message.consume_front("custom op '") || !message.contains("' is unknown"))
     return "";
@@ -47,7 +47,7 @@ std::string suggestOp(StringRef message, MLIRContext &context) {
   return didYouMean(message.split('\'').first, names);
 }
 
-/// MLIR's floats need a point, so it takes 1e-6 for the integer 1, and stumbles over the rest.
+/// MLIR's floats need a decimal point: it parses 1e-6 as the integer 1, and then fails on the rest.
 std::string suggestFloat(Location location, StringRef source) {
   auto place = location->findInstanceOf<FileLineColLoc>();
   unsigned number = 0;

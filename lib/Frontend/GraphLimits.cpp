@@ -1,4 +1,4 @@
-// Brackets nest, and so do aliases, each of which stands for its definition wherever it is named.
+// Limits on nesting depth and alias size. An alias counts as its full definition at each use.
 #include "GraphLimits.h"
 
 #include "support/base/Error.h"
@@ -16,7 +16,7 @@ bool isNamePart(unsigned char each) {
   return std::isalnum(each) || std::string_view("_.$-").find(each) != std::string_view::npos;
 }
 
-/// A name with its sigil, a string, a comment, an arrow or one character.
+/// Returns the first token: a name with its sigil, a string, a comment, an arrow or one character.
 std::string_view firstToken(std::string_view text) {
   if (text.starts_with("//"))
     return text.substr(0, text.find_first_of("\r\n"));

@@ -1,4 +1,4 @@
-// Keeps from MLIR's parser, which recurses freely, the texts that would exhaust it.
+// Rejects text that would exhaust MLIR's parser, whose recursion is unbounded.
 #pragma once
 
 #include <string>

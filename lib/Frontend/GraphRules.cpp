@@ -14,7 +14,8 @@ namespace gptc {
 
 namespace {
 
-/// As for the configuration's sizes: ids stay exact in a float, and byte counts cannot overflow.
+/// These limits match the configuration's: ids stay exact in a float, and byte counts cannot
+/// overflow.
 constexpr int64_t largestDimension = 1 << 24, mostLayers = 4096;
 constexpr double mostElements = 0x1p40;
 
@@ -79,7 +80,8 @@ LogicalResult checkParameter(gpt::StateOp state, llvm::StringSet<> &tensors) {
   return success(succeeded(checkType(state, state.getType())) && succeeded(checkAttributes(state)));
 }
 
-/// A number that all of the ids are below, if none can be negative or arbitrary. `ids` are no view.
+/// An exclusive upper bound on `ids`, or nothing if an id may be negative or unbounded. `ids` must
+/// not be a view.
 std::optional<int64_t> boundOfSource(Value ids, int64_t vocabulary) {
   if (auto argument = dyn_cast<BlockArgument>(ids))
     return isa<func::FuncOp>(argument.getOwner()->getParentOp()) && argument.getArgNumber() == 0

@@ -20,7 +20,7 @@ struct Projection {
   double deviation;
   bool transposedInFiles = false;
   std::string fusedName = {}; // NOLINT(readability-redundant-member-init): lets callers omit it.
-  /// If it is set, each expert has such a projection, and these are their rows' counts. Names then
+  /// If set, each expert has its own projection, and this holds each expert's row count. Names then
   /// contain "{expert}.".
   mlir::Value counts = nullptr;
   int64_t byDepthFrom = -1; ///< See `NormalAttr`.
@@ -28,7 +28,7 @@ struct Projection {
 
 class ModelBuilder {
 public:
-  /// Weights files put `prefix` before every name but the head's, or leave it out.
+  /// In weights files, every name except the head's starts with `prefix`, which may be omitted.
   ModelBuilder(mlir::ModuleOp module, CompileConfig config, llvm::StringRef prefix);
 
   gpt::Expr tokens() { return b(forward.getArgument(0)); }
@@ -44,11 +44,11 @@ public:
   gpt::Expr splitHeads(gpt::Expr x, int64_t size) const;
   /// Attention, with its heads joined again.
   gpt::Expr attend(llvm::ArrayRef<gpt::Expr> queryKeyValue, double scale, double dropout);
-  /// Applies `block` once for each layer. Its parameters' names contain "{layer}".
-  /// `carried` also go from layer to layer, and `block` may change them.
+  /// Applies `block` once for each layer. Its parameters' names contain "{layer}". The `carried`
+  /// values also pass from layer to layer, and `block` may change them.
   gpt::Expr repeat(gpt::Expr x, llvm::function_ref<gpt::Expr(gpt::Expr)> block,
                    llvm::MutableArrayRef<gpt::Expr> carried = {});
-  /// A matrix that tensor ranks do not share.
+  /// A matrix that is replicated on every tensor rank.
   gpt::Expr matrix(const std::string &name, int64_t rows) {
     return b.make<gpt::ReadOp>(table(name, rows, gpt::Role::Replicated));
   }

@@ -7,7 +7,7 @@ namespace gptc {
 
 using gpt::Expr;
 
-/// Mistral and Mixtral too: their sliding window is never shorter than the sequence.
+/// Also builds Mistral and Mixtral, whose sliding window is never shorter than the sequence here.
 void buildLlama(ModuleOp module, CompileConfig config) {
   RotaryModel model(module, config);
   model.stack([&](Expr x) { return model.preNormBlock(x, {}); });

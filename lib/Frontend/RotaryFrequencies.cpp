@@ -1,6 +1,6 @@
-// Each step rounds to fp32 where PyTorch's does, since at position 100,000 the last bit of a
-// frequency can be worth 0.006 radians. PyTorch divides a number by a tensor through its
-// reciprocal.
+// Each step rounds to fp32 where PyTorch does, since at position 100,000 the last bit of a
+// frequency can be worth 0.006 radians. PyTorch computes number / tensor as a multiplication by the
+// tensor's reciprocal.
 #include "RotaryFrequencies.h"
 
 #include <cmath>
@@ -8,8 +8,8 @@
 
 namespace gptc {
 
-/// Llama 3 slows the pairs that turn rarely within the original context, leaves those that turn
-/// often, and blends the two in between.
+/// Llama 3 scales down the frequencies that complete few turns within the original context, keeps
+/// the high frequencies, and interpolates in between.
 static float scaleAsLlama3(float frequency, CompileConfig config) {
   const auto factor = static_cast<float>(config[keys::model::ropeScalingFactor]);
   const double fewTurns = config[keys::model::ropeScalingLowFreqFactor];
@@ -21,7 +21,8 @@ static float scaleAsLlama3(float frequency, CompileConfig config) {
     return frequency;
   if (period > static_cast<float>(context / fewTurns))
     return frequency / factor;
-  // A product and a sum in one expression could be contracted, and then round only once.
+  // Keep the product and the sum in separate statements, or they could fuse into an FMA, which
+  // rounds only once.
   const float turns = 1 / period * context;
   const float share =
       (turns - static_cast<float>(fewTurns)) / static_cast<float>(manyTurns - fewTurns);

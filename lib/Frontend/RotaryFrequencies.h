@@ -1,11 +1,11 @@
-// How fast each pair of a head's lanes turns.
+// The rotary frequency of each pair of a head's elements.
 #pragma once
 
 #include "support/config/CompileConfig.h"
 
 namespace gptc {
 
-/// In radians a position, with the scaling that `model.rope_scaling` asks for.
+/// Returns radians per position, with the scaling that `model.rope_scaling` asks for.
 std::vector<float> rotaryFrequencies(CompileConfig config);
 
 } // namespace gptc

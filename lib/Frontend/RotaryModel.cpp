@@ -102,7 +102,7 @@ void RotaryModel::stack(function_ref<Expr(Expr)> block) {
   const int64_t vocabulary = config[keys::model::vocabSize];
   const double ofHead = isTitan() ? 1 / std::sqrt(model.width) : model.deviation;
   const double ofEmbedding = isTitan() && !config[keys::model::tieWordEmbeddings] ? 1 : ofHead;
-  // PyTorch takes -1 for the last row.
+  // As in PyTorch, a padding id of -1 means the last row.
   std::optional<int64_t> padding;
   if (config.has(keys::model::padTokenId))
     padding = (config[keys::model::padTokenId] + vocabulary) % vocabulary;

@@ -14,7 +14,7 @@ struct AttentionForm {
   bool inputBias = false;
 };
 
-/// Parameters are named within their layer.
+/// Builds a Llama-style model. Parameter names passed to its methods are relative to the layer.
 class RotaryModel {
 public:
   RotaryModel(mlir::ModuleOp module, CompileConfig config);
@@ -32,7 +32,7 @@ private:
   gpt::Expr contract(gpt::Expr x, const std::string &name, bool bias, mlir::Value counts = nullptr);
   bool isTitan() const { return config.is(keys::model::initializer, "torchtitan"); }
   gpt::Expr rmsNorm(gpt::Expr x, const std::string &fullName, gpt::Role role);
-  /// False also if the family lacks the key.
+  /// The key's value, or false if the family has no such key.
   bool isSet(CompileKey<bool> key) const { return config.has(key) && config[key]; }
 
   const CompileConfig config;

@@ -75,7 +75,7 @@ BatchSizes DeepSpeedFile::batch(const BatchSizes &outside, int64_t ranksPerCopy,
 
 void DeepSpeedFile::zero() {
   const std::string section = "zero_optimization.";
-  const bool isFlag = source.has("zero_optimization"); // As it was in the first releases.
+  const bool isFlag = source.has("zero_optimization"); // The format of early releases.
   const int64_t stage =
       isFlag ? int64_t{source.flag("zero_optimization")} : source.integer(section + "stage", 0);
   out.set("parallel.zero", stage);
@@ -172,7 +172,7 @@ void DeepSpeedFile::engine() {
   out.set("optimizer.clip", number("gradient_clipping", "optimizer.clip", 1, 1));
 }
 
-/// DeepSpeed moves its schedule on after each update, so the first two are at the lowest rate.
+/// DeepSpeed steps its scheduler after each update, so the first two updates use the lowest rate.
 void DeepSpeedFile::schedule() {
   const std::string name = "scheduler.params.";
   const std::string type =
@@ -211,7 +211,7 @@ void DeepSpeedFile::schedule() {
                             : out.given("train.steps").get<int64_t>();
   out.set("train.steps", total);
   out.set("optimizer.min_lr", cosine ? rate * source.number(name + "cos_min_ratio", 1e-4) : lowest);
-  // The cosine counts from one step earlier than the line.
+  // The cosine decay starts counting one step earlier than the linear decay.
   if (const int64_t end = std::max(total, warmup + int64_t{cosine}) - int64_t{cosine};
       !open || end != total)
     out.set("optimizer.decay_steps", end);
@@ -234,7 +234,7 @@ void DeepSpeedFile::optimizerAndSchedule() {
     const Json betas = source.take(name + "betas"), usual{0.9, 0.999};
     if (betas == "auto")
       demandAuto(name + "betas", "optimizer.betas", usual);
-    // An optimizer that DeepSpeed makes has one group of parameters.
+    // An optimizer that DeepSpeed creates has one parameter group, so vectors decay too.
     out.set("optimizer", {{"lr", rate},
                           {"weight_decay", decay},
                           {"decay_vectors", decay > 0},

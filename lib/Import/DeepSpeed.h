@@ -7,7 +7,7 @@
 
 namespace gptc {
 
-/// 0 where it is not known.
+/// A size is 0 if it is not known.
 struct BatchSizes {
   int64_t global = 0, micro = 0, accumulation = 0;
 };
@@ -16,12 +16,13 @@ class DeepSpeedFile {
 public:
   DeepSpeedFile(const std::filesystem::path &file, Translation &out);
 
-  /// Solves the batch identity. `outside` is what the training script says.
+  /// Solves global = micro × accumulation × data ranks. `outside` holds the training script's
+  /// values.
   BatchSizes batch(const BatchSizes &outside, int64_t ranksPerCopy, const std::string &why);
-  /// ZeRO, offloading, precision and clipping. The last two override what was set before.
+  /// Translates ZeRO, offloading, precision and clipping. The last two override earlier settings.
   void engine();
   void optimizerAndSchedule();
-  /// For a script that brings its own.
+  /// Ignores the file's optimizer and scheduler, for a script that supplies its own.
   void passOverOptimizer();
   void finish();
 
@@ -31,7 +32,8 @@ private:
   using Json = nlohmann::json;
 
   bool isAuto(const std::string &name);
-  /// A setting, or `usual` without it. For "auto" it is what `--set` gives `key`.
+  /// The setting `name`, or `usual` if it is absent. For "auto", the value that `--set` gives
+  /// `key`.
   double number(const std::string &name, const std::string &key, double usual, const Json &trainer);
   /// Demands `--set` for `key`. `trainer` is the default of transformers' Trainer, or null.
   void demandAuto(const std::string &name, const std::string &key, const Json &trainer);
@@ -40,7 +42,7 @@ private:
   void schedule();
 
   Translation &out;
-  double rate = 0; ///< 0 until the file gives one.
+  double rate = 0; ///< The learning rate; 0 until the file gives one.
 };
 
 } // namespace gptc

@@ -10,7 +10,8 @@
 
 namespace gptc {
 
-/// gptc's own options may stand anywhere, since none of the trainers has them.
+/// Separates gptc's options from the trainer's. They may appear anywhere, since no trainer has
+/// options with the same names.
 static void sortWords(std::span<const std::string> words, std::vector<std::string> &ours,
                       std::vector<std::string> &theirs) {
   for (auto word = words.begin(); word != words.end(); ++word) {

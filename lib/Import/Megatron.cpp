@@ -56,7 +56,8 @@ int64_t translateBatch(Source &flags, std::optional<DeepSpeedFile> &deepSpeed) {
   return given.is_number() ? given.get<int64_t>() : std::max<int64_t>(sizes.global, 1);
 }
 
-/// Megatron's clock counts samples, and its fork's tokens, so a moment may fall between two steps.
+/// Megatron's schedule counts samples, and its DeepSpeed fork's counts tokens, so a boundary may
+/// fall between two steps.
 void translateSchedule(Source &flags, int64_t batch) {
   Translation &out = flags.out;
   const auto samples = static_cast<double>(batch);
@@ -66,7 +67,8 @@ void translateSchedule(Source &flags, int64_t batch) {
     const double usual = flags.number(name, 0) / (name.ends_with("iters") ? 1 : samples);
     if (!flags.has(what + "-tokens"))
       return flags.has(name) ? usual : fallback;
-    // The run ends at whichever length comes first. In the schedule, tokens take the other's place.
+    // The run ends at whichever length comes first. For the schedule, a token count overrides an
+    // iteration or sample count.
     const double counted = flags.number(what + "-tokens", 0) / tokens;
     if (what != "--train")
       return counted;
@@ -95,7 +97,8 @@ void translateSchedule(Source &flags, int64_t batch) {
                         {"min_lr", least},
                         {"warmup_shape", "linear"},
                         {"warmup_steps", warmup},
-                        // Unless the source fixes it, it follows a later change of the length.
+                        // Leave `decay_steps` unset if possible, so that it follows later changes
+                        // to the run's length.
                         {"decay_steps", fixesEnd || end != std::floor(end) ? Json(end) : Json()}});
   if (flags.has("--lr-warmup-init"))
     out.set("optimizer.warmup_from", flags.number("--lr-warmup-init", 0));
@@ -136,7 +139,7 @@ void translateOptimizer(Source &flags) {
        {"weight_decay", flags.number("--weight-decay", 0.01)}});
 }
 
-/// With DeepSpeed, these are its file's to say.
+/// Translates clipping, precision and ZeRO. With DeepSpeed, its file decides these instead.
 void translateEngine(Source &flags) {
   Translation &out = flags.out;
   out.set("optimizer.clip", flags.number("--clip-grad", 1));
@@ -172,7 +175,7 @@ void translateMemory(Source &flags) {
     out.offload("optimizer");
 }
 
-/// "a", "a b", or "30 a 70 b", in one word or several.
+/// Parses a data blend such as "a", "a b" or "30 a 70 b", given as one argument or several.
 Json readBlend(Source &flags, const std::string &name) {
   const Json value = flags.take(name);
   std::vector<std::string> words;

@@ -1,4 +1,4 @@
-// Megatron's flags combine freely, and gptc has the combinations that are families.
+// Megatron's flags combine freely, but gptc supports only the combinations that match a family.
 #include "Megatron.h"
 
 #include "support/base/Error.h"
@@ -17,7 +17,7 @@ int64_t required(Source &flags, const std::string &name) {
   return flags.count(name, 1);
 }
 
-/// Without Megatron's padding, which gptc chooses for itself and keeps out of the softmax.
+/// The vocabulary size excludes Megatron's padding: gptc pads by itself, outside the softmax.
 void translateVocabulary(Source &flags) {
   Translation &out = flags.out;
   const std::string type = flags.text("--tokenizer-type", "GPT2BPETokenizer");
@@ -30,7 +30,7 @@ void translateVocabulary(Source &flags) {
                  "gptc pads the vocabulary itself");
   int64_t size = flags.count("--vocab-size", 0);
   if (size && type == "NullTokenizer")
-    ++size; // Its end of document.
+    ++size; // NullTokenizer adds an end-of-document token.
   if (readable && out.given("data.tokenizer").is_null()) {
     try {
       size = std::max<int64_t>(size, Tokenizer::load(path).size());
@@ -75,7 +75,7 @@ void translateExperts(Source &flags) {
     out.set("model.intermediate_size", flags.count("--moe-ffn-hidden-size", 0));
 }
 
-/// The DeepSpeed fork has a flag of its own.
+/// The number of key/value heads. The DeepSpeed fork uses a different flag for it.
 int64_t keyHeads(Source &flags, int64_t heads) {
   return flags.flag("--group-query-attention") ? flags.count("--num-query-groups", 1)
                                                : flags.count("--num-key-value-heads", heads);

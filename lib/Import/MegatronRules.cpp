@@ -1,4 +1,5 @@
-// Megatron's flags that have no counterpart: those that would change the training, and the rest.
+// Megatron flags with no gptc counterpart. Those that would change the training are refused, and
+// the rest are reported as needless.
 #include "Megatron.h"
 
 namespace gptc {

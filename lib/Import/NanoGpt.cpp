@@ -12,7 +12,7 @@ namespace {
 namespace fs = std::filesystem;
 using Json = nlohmann::json;
 
-/// A recipe's arithmetic may use these too.
+/// The numeric defaults of train.py. A recipe's expressions may refer to them.
 const Json &defaults() {
   static const Json numbers = {{"n_layer", 12},
                                {"n_head", 12},
@@ -117,7 +117,7 @@ private:
     out.set("train.seq_len", count("block_size"));
     out.set("train.global_batch", micro * accumulation);
     out.set("train.micro_batch", micro);
-    // It takes one step more, after its last evaluation and checkpoint.
+    // nanoGPT takes one extra step, but only after its last evaluation and checkpoint.
     const int64_t steps = integer("max_iters");
     out.set("train.steps", source.flag("eval_only") ? 0 : steps);
     out.set("eval.every", count("eval_interval"));
@@ -165,7 +165,7 @@ private:
     out.set("train.precision", type == "bfloat16" ? "bf16" : type == "float16" ? "fp16" : "fp32");
     if (type == "float32" && out.given("train.precision").is_null())
       out.set("train.tf32", true);
-    if (type == "float16") // PyTorch's GradScaler.
+    if (type == "float16") // Match PyTorch's GradScaler.
       out.set("train.loss_scale", {{"window", 2000}, {"hysteresis", 1}});
   }
 
@@ -190,7 +190,8 @@ void importNanoGpt(const std::optional<fs::path> &file, std::span<const std::str
       source.add(name, strFormat("{} (line {})", name, variable.line), variable.value);
   addFlags(source, flags, [](const std::string &flag) { return flag.substr(2); });
   NanoGpt(source, file).translate();
-  // A variable that only names the run in a log, say, may be a fork's own setting.
+  // Accept a helper variable only if an applied setting depends on it. A variable used only in,
+  // say, a log's run name may be a fork's own setting.
   std::vector<std::string> serving;
   for (const auto &[name, variable] : recipe.variables)
     if (source.isApplied(name))

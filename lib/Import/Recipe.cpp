@@ -126,7 +126,7 @@ private:
   bool startsLine = true;
 };
 
-/// Nothing stands for whatever is not plain data, or would be an error in Python.
+/// Empty for anything that is not plain data, or that would be an error in Python.
 using Datum = std::optional<Json>;
 
 Datum finite(double number) { return std::isfinite(number) ? Datum(number) : std::nullopt; }
@@ -224,7 +224,7 @@ private:
                : Datum(found->second.value);
   }
 
-  /// Only those that are arithmetic.
+  /// Evaluates a call of an arithmetic built-in: min, max, int, round or float.
   Datum builtIn(const std::string &name) {
     Datum value = sum();
     const bool several = name == "min" || name == "max";
@@ -261,14 +261,14 @@ bool hasNoEffect(std::span<const Token> tokens) {
 } // namespace
 
 void Recipe::read(std::string_view text, const std::string &origin) {
-  constexpr size_t mostTokens = 1000; // Which bounds the evaluator's recursion.
+  constexpr size_t mostTokens = 1000; // Bounds the evaluator's recursion.
   constexpr size_t mostVariables = 4096;
   for (Lexer lexer(text, origin); !lexer.done();) {
     const std::vector<Token> tokens = lexer.statement();
     const Token &target = tokens.front();
     if (hasNoEffect(tokens))
       continue;
-    const size_t sign = tokens.size() > 4 && tokens[1].text == ":" ? 3 : 1; // After a type.
+    const size_t sign = tokens.size() > 4 && tokens[1].text == ":" ? 3 : 1; // Skip a type hint.
     const std::string_view symbol = tokens[sign].text;
     const bool assigns = tokens[sign].kind == Token::Symbol && symbol.ends_with('=') &&
                          symbol != "==" && symbol.find_first_of("<>!") == std::string_view::npos;

@@ -9,10 +9,10 @@ namespace gptc {
 
 struct Recipe {
   struct Variable {
-    /// A number, a flag, a string or null; or, for anything that only running would tell, an object
-    /// whose "code" quotes it.
+    /// A number, a boolean, a string or null. A value that only running the code could determine is
+    /// an object whose "code" member quotes the expression.
     nlohmann::json value;
-    int line = 0;                    ///< 0 for a value that the file was given.
+    int line = 0;                    ///< 0 for a default, which the file did not assign.
     std::set<std::string> uses = {}; ///< The names in the expressions that were assigned to it.
   };
 

@@ -13,7 +13,7 @@ namespace gptc {
 
 using Json = nlohmann::json;
 
-/// A command line has only words.
+/// Also parses strings, since every value on a command line is a string.
 static std::optional<double> asNumber(const Json &value) {
   if (value.is_number())
     return value.get<double>();
@@ -34,7 +34,7 @@ static std::optional<bool> asFlag(const Json &value) {
 
 static bool isHarmless(const Json &value, const Json &harmless) {
   if (harmless.is_null()) {
-    // To the JSON library, no string is empty.
+    // The JSON library's `empty()` is false for every string, even "".
     const bool empty = value.is_string() ? value.get<std::string>().empty() : value.empty();
     return empty || asFlag(value) == false;
   }

@@ -1,4 +1,4 @@
-// Another trainer's settings. Each must be taken, or said to be needless, or refused.
+// Another trainer's settings. Each must be consumed, reported as needless, or refused.
 #pragma once
 
 #include "Translation.h"
@@ -25,39 +25,42 @@ class Source {
 public:
   using Json = nlohmann::json;
 
-  /// More than any trainer has. It bounds the time that finding likely names takes.
+  /// These limits exceed what any trainer needs. They bound the time spent suggesting similar
+  /// names.
   static constexpr size_t mostSettings = 4096, longestName = 256;
 
   explicit Source(Translation &out) : out(out) {}
 
   /// `shown` is the name in messages. A later value replaces an earlier one.
   void add(const std::string &name, const std::string &shown, Json value);
-  /// Nested objects, under dotted names.
+  /// Adds every member of `object`, flattening nested objects into dotted names.
   void addAll(const Json &object, const std::string &prefix = "");
 
   bool has(const std::string &name);
   std::string shown(const std::string &name) const;
-  /// The first of several spellings that is given, or else the first of all.
+  /// Returns the first of several spellings that is present, or the first spelling if none is.
   std::string either(std::initializer_list<const char *> names);
 
-  // These take a setting. One of another type is an `InputError`.
+  // These getters consume a setting. A value of the wrong type is an `InputError`.
   Json take(const std::string &name); ///< Null if it is not given.
   double number(const std::string &name, double fallback);
   int64_t integer(const std::string &name, int64_t fallback, int64_t least = 0);
   int64_t count(const std::string &name, int64_t fallback) { return integer(name, fallback, 1); }
   bool flag(const std::string &name, bool fallback = false);
   std::string text(const std::string &name, const std::string &fallback = "");
-  /// Refuses any value but the `allowed`, and then returns the first of them.
+  /// Returns the setting's value. If it is not in `allowed`, refuses it and returns `allowed`'s
+  /// first.
   std::string choice(const std::string &name, std::initializer_list<const char *> allowed);
 
-  // `patterns` are globs, with spaces between them, over the settings that are not yet taken.
+  // Reports the unconsumed settings that match `patterns` (space-separated globs) as needless.
   void needless(std::string_view patterns, const std::string &reason);
-  /// Unless the value is `harmless`; by default, unless it is false, 0, or empty.
+  /// Refuses the unconsumed settings that match `patterns`, unless their value is `harmless`. By
+  /// default, false, 0 and empty values are harmless.
   void refuse(std::string_view patterns, const std::string &reason, const Json &harmless = {});
 
-  /// Refuses what is left, but for comments and monitoring.
+  /// Refuses every remaining setting, except comments and monitoring settings.
   void finish();
-  /// Whether it has been taken for the configuration, and not merely found needless.
+  /// Whether the setting was used for the configuration, and not merely found needless.
   bool isApplied(const std::string &name) const;
 
   Translation &out;

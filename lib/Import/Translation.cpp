@@ -186,7 +186,7 @@ Settings Translation::merge() {
         key = aliases.at(key);
     overlay(all, {{key, value}});
   }
-  // Another way of giving the length replaces the source's.
+  // A length given with --set in epochs or tokens replaces the source's step count.
   if (!given("train.epochs").is_null() || !given("train.tokens").is_null())
     if (given("train.steps").is_null())
       all.erase("train.steps");

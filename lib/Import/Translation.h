@@ -15,7 +15,7 @@ class Translation {
 public:
   using Json = nlohmann::json;
 
-  /// `assignments` are those of `--set`, which win over whatever is `set`.
+  /// `assignments` come from `--set`, and override any value passed to `set`.
   Translation(std::span<const std::string> assignments, std::optional<int64_t> devices,
               std::vector<std::string> ignored = {});
 
@@ -28,25 +28,26 @@ public:
   /// Null leaves the key to gptc's default.
   void set(const std::string &key, const Json &value);
   void offload(const std::string &what);
-  /// A scale that never falls, and rises only after more steps than any run has.
+  /// Makes the loss scale constant: it never falls, and its growth window is longer than any run.
   void fixLossScale(double scale);
   void setLlama3Scaling(double factor);
   /// What `--set` gave a key, or null.
   Json given(const std::string &key) const;
-  /// For a number from which the importer derives others.
+  /// The number that `--set` gave `key`, or `fallback`. For values from which others are derived.
   double givenOr(const std::string &key, double fallback) const;
-  /// As `given`, for a value that the importer is to convert and `set` itself.
+  /// Returns and removes the value that `--set` gave `key`, for the importer to convert and `set`.
   Json claim(const std::string &key);
   bool isGivenModel() const;
 
   bool knowsDevices() const { return !given("target.devices").is_null(); }
   int64_t devices() const;
-  /// The devices over the `others` that each copy of the model takes; `why` names those.
+  /// The number of data-parallel ranks, given that each model replica takes `others` devices. `why`
+  /// describes those devices in the error message.
   int64_t dataRanks(int64_t others, const std::string &why) const;
-  /// Warns if the global batch rests on a count of devices that nobody gave.
+  /// Warns if the global batch depends on a device count that the user did not give.
   void noteBatchFollowsDevices();
-  /// The same steps without such ranks, for `names` that ask for `ranks` of a `kind` that gptc
-  /// lacks.
+  /// Warns that setting `name` asks for `ranks` ranks of a `kind` of parallelism that gptc lacks.
+  /// The training is unchanged, but the source's layout is dropped. Does nothing for one rank.
   void noteMissingParallelism(const std::string &name, int64_t ranks, const char *kind);
 
   void noteNeedless(const std::string &name, const std::string &reason);

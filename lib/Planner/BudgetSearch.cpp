@@ -7,7 +7,7 @@ namespace gptc {
 
 using enum Strategy::Recompute;
 
-/// The share of `available` that `excess` is, from 0 to 1.
+/// `excess` as a fraction of `available`, clamped to [0, 1].
 static double shareOf(int64_t excess, int64_t available) {
   return excess > 0 ? static_cast<double>(excess) / static_cast<double>(std::max(available, excess))
                     : 0;
@@ -38,8 +38,8 @@ StrategyCost BudgetSearch::unlimited(const Strategy &family) {
   return full.seconds < plain.seconds ? full : plain;
 }
 
-/// Selective recomputation that just fits. It is taken to lie on the line between the two, which
-/// overstates its time.
+/// Estimates the selective recomputation that just fits, by interpolating linearly between `none`
+/// and `full`. This overstates its time.
 StrategyCost BudgetSearch::between(const StrategyCost &none, const StrategyCost &full) const {
   const double share =
       std::max(shareOf(evaluator.deviceExcess(none), none.deviceBytes - full.deviceBytes),
@@ -62,7 +62,7 @@ StrategyCost BudgetSearch::recomputeToFit(const Strategy &strategy) {
       best = candidate;
     return candidate;
   };
-  // Redoing an activation can be quicker than waiting for it to cross the link.
+  // Recomputing an activation can be quicker than waiting for its transfer.
   const bool parks = strategy.offload.activations;
   const StrategyCost none = weigh(evaluator.evaluate(space.recomputing(strategy, None)));
   if (evaluator.fits(none) && !parks)
@@ -82,7 +82,8 @@ StrategyCost BudgetSearch::shrinkBatch(Strategy strategy,
   const StrategyCost state = evaluator.evaluateState(strategy);
   while (true) {
     const StrategyCost now = judge(strategy);
-    // Scratch shrinks at most in proportion, so this skips no size that would fit.
+    // Scratch memory shrinks at most in proportion to the micro-batch, so this skips no size that
+    // would fit.
     const double kept =
         1 - std::max(shareOf(evaluator.deviceExcess(now), now.deviceBytes - state.deviceBytes),
                      shareOf(evaluator.hostExcess(now), now.hostBytes - state.hostBytes));
@@ -142,7 +143,7 @@ StrategyCost BudgetSearch::improve(const StrategyCost &from) {
                                space.withChunk(at, at.lossChunk / 2)};
     for (const int64_t micro : {at.microBatch - 1, at.microBatch / 2})
       near.push_back(space.withMicroBatch(at, micro, -1));
-    // A chunk that only the micro-batch limits grows with it.
+    // A loss chunk that is limited only by the micro-batch's size grows with the micro-batch.
     const bool whole = space.withChunk(at, INT64_MAX) == at;
     for (const int64_t micro : {at.microBatch + 1, at.microBatch * 2})
       near.push_back(space.withChunk(space.withMicroBatch(at, micro, 1),
@@ -167,7 +168,7 @@ StrategyCost BudgetSearch::keepActivations(const StrategyCost &from) {
 
 Lowered BudgetSearch::finish(const StrategyCost &candidate) {
   Lowered lowered = evaluator.compile(candidate.strategy);
-  // If what was kept does not fit after all, the search's next round keeps less.
+  // If the kept activations do not fit after all, the search's next round keeps fewer.
   const bool choseToKeep = candidate.strategy.keepsAll && space.choosesKeeping();
   if (!space.choosesRecomputation() || !evaluator.fits(candidate) || choseToKeep)
     return lowered;
@@ -186,7 +187,7 @@ Lowered BudgetSearch::finish(const StrategyCost &candidate) {
     const int64_t missing = evaluator.shortfall(lowered.cost());
     if (!missing)
       break;
-    // What is freed comes in whole tensors, so asking for a little more may change nothing.
+    // Memory is freed in whole tensors, so asking for a little more may change nothing.
     const int64_t bytes = lowered.strategy.recomputeBytes;
     const int64_t more = growth * std::max(missing, bytes / mostGrowth);
     lowered = evaluator.compile(

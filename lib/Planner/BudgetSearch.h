@@ -1,4 +1,4 @@
-// Sizes one family of strategies to the budgets.
+// Fits one family of strategies (offloads, tensor size and ZeRO stage) to the memory budgets.
 #pragma once
 
 #include "SearchSpace.h"
@@ -15,24 +15,25 @@ public:
   StrategyCost unlimited(const Strategy &family);
   /// A good strategy that fits, or else the one that comes closest. It adds no tiles.
   StrategyCost fit(const Strategy &family);
-  /// Adds ever smaller tiles to what does not fit.
+  /// Tries ever smaller tiles on a strategy that does not fit.
   StrategyCost tile(StrategyCost closest);
   /// Changes the micro-batch and the loss chunk a step at a time, for as long as that pays.
   StrategyCost improve(const StrategyCost &from);
-  /// Spends memory that is still free on keeping what the backward pass would redo, if that pays.
+  /// Uses spare memory to save activations that would be rematerialized, if that is faster.
   StrategyCost keepActivations(const StrategyCost &from);
-  /// Compiles in full, and then recomputes less or more if the cost was off.
+  /// Compiles the full model, and then recomputes less or more if the cost estimate was off.
   Lowered finish(const StrategyCost &candidate);
 
-  /// Keeps the better of the two in `best`.
+  /// Replaces `best` with `candidate` if that is better.
   void consider(const StrategyCost &candidate, std::optional<StrategyCost> &best);
   /// Whether `one` is faster by enough to matter, or else closer to fitting.
   bool isBetter(const StrategyCost &one, const StrategyCost &other) const;
 
-  /// What a later candidate must save, so that the model's noise buys no complexity or memory.
+  /// The fraction of time that a later candidate must save, so that noise in the cost model does
+  /// not select a more complex or larger strategy.
   static constexpr double worthwhile = 0.01;
 
-  std::vector<StrategyCost> fitting; ///< All that have been considered, and fit.
+  std::vector<StrategyCost> fitting; ///< Every candidate considered so far that fits.
 
 private:
   Strategy startOf(const Strategy &family) const;

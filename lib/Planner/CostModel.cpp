@@ -114,7 +114,7 @@ private:
 } // namespace
 
 double ringRate(const Hardware &hardware, int64_t ranks, int64_t stride) {
-  // A ring leaves each machine once, and shares the network with the other rings there.
+  // A ring crosses the network once per machine, sharing it with that machine's other rings.
   const auto rings = static_cast<double>(std::min(stride, hardware.ranksPerMachine));
   const bool leaves = ranks * stride > hardware.ranksPerMachine;
   return linkEfficiency *

@@ -25,8 +25,8 @@ DenseSet<Operation *> findTrainedOn(func::FuncOp forward) {
   return needed;
 }
 
-/// The first op through which one sequence of a micro-batch changes another's gradient. Rows are
-/// sorted across sequences too, but that changes no value.
+/// The first op through which one sequence of a micro-batch changes another's gradient.
+/// `gpt.sort_choices` also mixes sequences, but changes no value.
 Operation *findMixing(func::FuncOp forward, const DenseSet<Operation *> &trainedOn) {
   DenseSet<Value> sums;
   for (Operation &op : forward.getOps()) {

@@ -30,7 +30,7 @@ void applyOverrides(const Config &config, Hardware &hardware) {
     hardware.network = bytesPerGigabit * config[keys::target::networkGbps];
 }
 
-/// What the keys leave out is as on a PCIe 4 card of Ampere's proportions.
+/// Describes a custom GPU. Unset keys default to a PCIe 4 card with Ampere's ratios of FLOP rates.
 GpuInfo customEntry(const Config &config) {
   for (const KeyName key : KeyNames{keys::hardware::sm, keys::hardware::memory,
                                     keys::hardware::halfTflops, keys::hardware::memoryBandwidth})
@@ -59,7 +59,7 @@ Hardware describeGpu(const Config &config, const GpuInfo *known, int64_t ranksPe
     throw InputError(strFormat("'target.link' is \"nvlink\", whose rate on the {} is not known; "
                                "set 'hardware.link_bandwidth', such as \"56GB\"",
                                gpu.name));
-  // NVLink comes in servers, which have several times a desktop's memory channels.
+  // NVLink implies a server, which has several times a desktop's memory channels.
   Hardware hardware{.gpu = gpu.name,
                     .sm = gpu.sm,
                     .limits = gpu.limits,

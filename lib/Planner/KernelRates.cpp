@@ -10,12 +10,13 @@ using namespace mlir;
 namespace gptc {
 namespace {
 
-/// Attention's rates over a very long sequence, as shares of the card's rate in large products. The
-/// backward pass is counted as five products.
+/// Attention's FLOP rates over a very long sequence, as fractions of the card's rate in large
+/// GEMMs. The backward pass is counted as five GEMMs.
 struct AttentionShares {
   double forward, backward, cudnnForward, cudnnBackward, cudnnAtomic;
 };
-/// For head sizes up to 64, and for larger ones. Flash tiles lack Hopper's own instructions.
+/// Index 0 is for head sizes up to 64, and index 1 for larger heads. gptc's flash kernels do not
+/// use Hopper-specific instructions.
 constexpr AttentionShares onHopper[] = {{0.50, 0.37, 0.71, 0.50, 0.69},
                                         {0.55, 0.42, 1.03, 0.66, 0.90}};
 constexpr AttentionShares onAmpere[] = {{0.80, 0.55, 0.80, 0.55, 0.72},
@@ -36,7 +37,7 @@ double attentionOnGpu(exec::AttentionOp attention, const Hardware &hardware) {
     share = !shape.backward ? shares.cudnnForward
             : shape.atomic  ? shares.cudnnAtomic
                             : shares.cudnnBackward;
-  else if (blackwell) // Its tensor cores doubled their rate, but not for the old instructions.
+  else if (blackwell) // Blackwell's doubled tensor-core rate needs newer instructions.
     share /= 2;
   const auto tokens = static_cast<double>(shape.sequence);
   const double counted = shape.backward ? 4.0 / 5 : 1;

@@ -6,7 +6,7 @@
 
 namespace gptc {
 
-/// Of the FLOPs that the kernel's `getWork` counts.
+/// The expected FLOPs per second, counting FLOPs as the kernel's `getWork` does.
 double expectedFlopRate(mlir::Operation *kernel, const Hardware &hardware);
 
 } // namespace gptc

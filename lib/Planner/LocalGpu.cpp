@@ -30,7 +30,7 @@ static std::optional<LocalGpu> probeGpu() {
   call("cuDeviceGetName", &product[0], int{sizeof product - 1}, device);
   call("cuDriverGetVersion", &cuda);
 
-  // Only the library's own file has the driver's whole version in its name.
+  // The full driver version appears only in the library's real file name.
   Dl_info library{};
   std::error_code ignored;
   dladdr(dlsym(driver, "cuInit"), &library);

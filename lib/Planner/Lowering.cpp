@@ -20,7 +20,7 @@ namespace {
 void checkScale(const Workload &workload, int64_t tokens, int64_t chunk) {
   constexpr double mostBytes = 0x1p56, bytesPerParameter = 16;
   constexpr int64_t mostChunks = 16384;
-  const double bytesPerToken = workload.parameterFlops; // Far more than any layer keeps.
+  const double bytesPerToken = workload.parameterFlops; // A generous upper bound.
   if (workload.parameters * bytesPerParameter > mostBytes ||
       (workload.attentionFlops + bytesPerToken) * static_cast<double>(tokens) > mostBytes * 0x1p16)
     throw InputError("the model or its micro-batch is too large for the memory of any machine; "
@@ -41,7 +41,7 @@ void setDepth(ModuleOp module, int64_t depth) {
       state.setLayers(depth);
 }
 
-/// Collects what the passes say while it lives.
+/// Collects the passes' diagnostics for as long as this object lives.
 struct Messages {
   Messages(MLIRContext *context, const Config &config)
       : handler(context, [this, &config](Diagnostic &diagnostic) {
@@ -75,7 +75,8 @@ OwningOpRef<ModuleOp> unrollAndFreeze(ModuleOp forward, const Config &config) {
   return unrolled;
 }
 
-/// Marks the parameters that are frozen in all their layers. False if one is in only some.
+/// Marks the parameters of `forward` that are frozen in every layer of `unrolled`. Returns false if
+/// a parameter is frozen in only some layers.
 bool copyFrozen(ModuleOp unrolled, ModuleOp forward) {
   auto next = unrolled.getOps<gpt::StateOp>().begin();
   bool alike = true;
@@ -106,7 +107,7 @@ bool allowsCudnn(const Config &config, const Target &target) {
 }
 
 bool graphSplitsAmong(const Config &config, int ranks) {
-  // The search asks again for every family of strategies.
+  // Cached, because the search repeats this query for every family of strategies.
   static std::map<std::pair<std::string, int>, bool> known;
   const auto [answer, isNew] = known.try_emplace({config[keys::model::graphSource], ranks}, true);
   if (!isNew || ranks == 1)

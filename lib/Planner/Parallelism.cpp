@@ -15,7 +15,7 @@ std::string nearestMultiples(int64_t value, int64_t factor) {
   return below ? strFormat("{} or {}", below, below + factor) : strFormat("{}", factor);
 }
 
-/// The first size that `ranks` cannot share, if there is one.
+/// The first model size key whose value `ranks` does not divide, if there is one.
 std::optional<TypedKey<int64_t>> undividedKey(const Config &config, int64_t ranks) {
   for (const auto key : {keys::model::numAttentionHeads, keys::model::numKeyValueHeads,
                          keys::model::intermediateSize})
@@ -63,7 +63,7 @@ void checkBatch(const Config &config, const Mesh &mesh) {
         start, micro,
         nearest(micro, batch, [&](int64_t size) { return batch / mesh.data % size == 0; }),
         batches));
-  // Tensor ranks can take up the devices that the batch cannot.
+  // Tensor parallelism can use the devices that the batch cannot be divided among.
   std::vector<int64_t> tensors{mesh.tensor};
   if (config.is(keys::parallel::tensor, "auto"))
     for (int ranks = 2; ranks <= 2 * mesh.devices(); ++ranks)
@@ -106,7 +106,7 @@ std::vector<Mesh> possibleMeshes(const Config &config) {
 }
 
 int64_t largestWholeParameter(const Config &config) {
-  // Enough for every gain and bias, and for no matrix.
+  // The default covers every gain and bias, but no matrix.
   constexpr int64_t widths = 10;
   return config.is(keys::parallel::keepWhole, "auto") ? widths * config[keys::model::hiddenSize]
                                                       : config[keys::parallel::keepWhole];

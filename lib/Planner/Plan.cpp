@@ -59,7 +59,8 @@ int64_t excessOver(const std::optional<int64_t> &budget, const MemoryBreakdown &
   return budget ? std::max<int64_t>(0, memory.total() - *budget) : 0;
 }
 
-/// Spares a mistyped size the search for a layout, and then for remedies, which takes minutes.
+/// Rejects an absurd (probably mistyped) size early, since searching for a layout and then for
+/// remedies would take minutes.
 void refuseHopelessSize(const Lowering &lowering) {
   constexpr int64_t mostBytes = int64_t{16} << 40;
   const int64_t devices = lowering.target.mesh.devices();

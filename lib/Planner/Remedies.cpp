@@ -31,7 +31,8 @@ std::string asSize(int64_t bytes) {
   return strFormat("{}", bytes);
 }
 
-/// Each fixed choice that is enough to free by itself, or else all of them together.
+/// The `--set` options for each fixed choice that makes the run fit when it alone is set to `auto`.
+/// If there is no such choice, tries setting all of them to `auto`.
 std::vector<std::string> freeChoices(const Config &requested) {
   std::vector<std::string> found;
   Changes all;
@@ -72,7 +73,7 @@ std::vector<std::string> findRemedies(const Config &requested, const Plan &close
       remedies.push_back(asOptions({setTo(keys::memory::budget, asSize(needed))}));
   }
 
-  // More ranks on this machine's own memory would only share it.
+  // Suggest more devices only if they add memory: ranks that use this machine's RAM only share it.
   constexpr int64_t mostDevices = 1 << 16;
   if (closest.target.kind == TargetKind::Cuda || requested.has(keys::target::device) ||
       requested.has(keys::memory::budget)) {

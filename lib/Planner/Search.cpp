@@ -20,7 +20,8 @@ public:
         budgetSearch(space, evaluator) {}
 
   Found fastest() {
-    // A full compilation can prove an extrapolation wrong. The next round then knows better.
+    // A full compilation can prove an extrapolated estimate wrong. The next round corrects for
+    // that.
     constexpr int rounds = 4;
     for (int round = 1;; ++round) {
       const StrategyCost best = explore();
@@ -50,10 +51,10 @@ private:
     return evaluator.fits(evaluator.evaluateState(family));
   }
 
-  /// The last family has the largest tensor size, and with it the highest stage.
+  /// The family that needs least memory is the last: it has the largest tensor size and ZeRO stage.
   Strategy mostFrugal(Offloads offload) const { return space.families(offload).back(); }
 
-  /// Whether `other` is `family` but for offloading less, which is never slower.
+  /// Whether `other` matches `family` except for offloading less, which is never slower.
   bool isSimpler(const Strategy &other, const Strategy &family) const {
     const Offloads few = other.offload, many = family.offload;
     const bool sharded = target.withTensor(family.tensor).mesh.data > 1;
@@ -95,7 +96,8 @@ private:
     for (std::vector<StrategyCost> *list : {&bounds, &winners, &budgetSearch.fitting})
       list->clear();
     for (const Offloads offload : space.offloads())
-      // Weights are needed far more often than the optimizer, so they go alone only if they must.
+      // Weights are needed far more often than optimizer state, so offload them without the
+      // optimizer only if nothing else fits.
       if (!found() || offload.optimizer || !offload.parameters)
         exploreFamilies(offload);
     if (!found()) {
@@ -104,7 +106,8 @@ private:
       budgetSearch.consider(budgetSearch.tile(*best), best);
       if (found())
         return budgetSearch.improve(*best);
-      // Tiny chunks would only make the estimate absurd, unless they also save memory.
+      // Nothing fits. Tiny loss chunks give an absurd time estimate, so keep them only if they save
+      // memory.
       const StrategyCost plainer = evaluator.evaluate(space.withChunk(
           best->strategy, space.roomiest(best->strategy, best->deviceBytes).lossChunk));
       return budgetSearch.isBetter(*best, plainer) ? *best : plainer;
@@ -124,7 +127,8 @@ private:
     return budgetSearch.keepActivations(*best);
   }
 
-  /// The best of each other family first, since those tell a reader more than near neighbours do.
+  /// Picks the runners-up, preferring the best of each other family, since those tell a reader more
+  /// than small variations of the winner.
   std::vector<StrategyCost> runnersUpTo(const StrategyCost &winner) {
     constexpr size_t shown = 5;
     sortByTime(budgetSearch.fitting);

@@ -12,13 +12,14 @@ using enum Strategy::Recompute;
 constexpr int64_t mebibyte = int64_t{1} << 20;
 /// Smaller chunks, or more of them, would save next to nothing and slow the passes down.
 constexpr int64_t smallestChunk = 64, mostChunks = 64;
-/// A chunk that the user fixed limits the micro-batch only beyond this many.
+/// A user-fixed loss chunk limits the micro-batch to this many chunks.
 constexpr int64_t mostFixedChunks = 1024;
 
-/// Where the search starts. The cost model leads it on from there.
+/// The search's starting sizes, which the cost model then refines.
 struct Start {
-  int64_t tokens;     ///< In a micro-batch. More would hardly make the GEMMs faster.
-  int64_t chunkBytes; ///< Of logits. A chunk reads and writes all of dW, so small ones are slow.
+  int64_t tokens; ///< Tokens per micro-batch. More would hardly speed up the GEMMs.
+  /// Logit bytes per loss chunk. Each chunk reads and writes all of dW, so small chunks are slow.
+  int64_t chunkBytes;
 };
 constexpr Start cpuStart{4096, 128 * mebibyte}, cudaStart{65536, 2048 * mebibyte};
 
@@ -39,7 +40,7 @@ bool SearchSpace::choosesRecomputation() const {
 }
 
 bool SearchSpace::choosesTiles() const {
-  // A tile redoes forward work.
+  // Tiling recomputes forward work, so `memory.recompute` "none" rules it out.
   return isOpen(keys::memory::tileSize) && !config.is(keys::memory::recompute, "none");
 }
 
@@ -85,7 +86,8 @@ std::vector<Strategy> SearchSpace::families(Offloads offload) const {
   std::vector<Strategy> all;
   for (const Mesh &mesh : possibleMeshes(config)) {
     family.tensor = mesh.tensor;
-    // With nothing to shard, the stage still says where the gradients are.
+    // Even with one data rank, the stage decides whether gradients are offloaded with the
+    // optimizer.
     for (family.zero = 0; family.zero <= 3; ++family.zero)
       if (isOpen(keys::parallel::zero)
               ? mesh.data > 1 || family.zero == 0 || (family.zero == 2 && offload.optimizer)

@@ -14,14 +14,14 @@ public:
   /// A family is a set of offloads, a tensor size and a ZeRO stage. Simplest first.
   std::vector<Strategy> families(Offloads offload) const;
 
-  /// `family` at the sizes that would suit it if memory were no object, but for its loss chunk,
-  /// which takes at most a quarter of the `room` that the state leaves.
+  /// `family` with the sizes that would suit unlimited memory, except that its loss chunk takes at
+  /// most a quarter of `room`, the bytes left after the state.
   Strategy roomiest(const Strategy &family, int64_t room) const;
   /// `family` in the least memory that it can have without tiles.
   Strategy leanest(const Strategy &family) const;
 
-  /// With the nearest micro-batch that is possible, from `wanted` on in the direction `step`; or
-  /// unchanged if there is none.
+  /// `strategy` with the nearest valid micro-batch, searching from `wanted` in direction `step`.
+  /// Unchanged if there is none.
   Strategy withMicroBatch(const Strategy &strategy, int64_t wanted, int64_t step) const;
   Strategy withChunk(Strategy strategy, int64_t chunk) const;
   /// Requires `choosesRecomputation`.

@@ -7,7 +7,8 @@
 
 namespace gptc {
 
-/// Deep enough for prefetching and buckets to have reached their stride.
+/// The two depths to extrapolate from: deep enough for prefetching and buckets to be in steady
+/// state.
 static constexpr int64_t shallow = 4, deeper = 6;
 
 StrategyCost StrategyEvaluator::extrapolate(const Strategy &strategy) const {

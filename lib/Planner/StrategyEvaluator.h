@@ -1,4 +1,4 @@
-// Says what a strategy would take, mostly without compiling the whole model.
+// Estimates a strategy's memory and time, mostly without compiling the whole model.
 #pragma once
 
 #include "gptc/Planner/Lowering.h"
@@ -13,12 +13,12 @@ public:
 
   /// Exact for a shallow model, and otherwise extrapolated from two small depths.
   StrategyCost evaluate(const Strategy &strategy);
-  /// Compiles in full, and corrects later appraisals by what that shows.
+  /// Compiles the full model, and uses the result to correct later cost estimates.
   Lowered compile(const Strategy &strategy);
-  /// Counts only the weights, their gradients and their moments, so it is a lower bound.
+  /// A lower bound on memory that counts only the weights, gradients and optimizer slots.
   StrategyCost evaluateState(const Strategy &strategy) const;
 
-  /// By how much each side is over its budget; negative if it has room.
+  /// Bytes over the device's or the host's budget; negative if there is room.
   int64_t deviceExcess(const StrategyCost &cost) const;
   int64_t hostExcess(const StrategyCost &cost) const;
   int64_t shortfall(const StrategyCost &cost) const {

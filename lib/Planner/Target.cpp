@@ -17,10 +17,10 @@
 namespace gptc {
 namespace {
 
-/// What the CUDA context, its libraries and `cudaMarginBytes` are allowed for.
+/// GPU memory reserved for the CUDA context, its libraries and `cudaMarginBytes`.
 constexpr int64_t driverReserve = int64_t{1} << 30;
-/// And each NCCL communicator's buffers, which are all connected at start-up. One of their pools
-/// alone has taken 512 MiB. This is an allowance, not a measurement.
+/// GPU memory reserved for each NCCL communicator's buffers, which are all connected at start-up. A
+/// single NCCL pool has taken 512 MiB. This is an allowance, not a measurement.
 constexpr int64_t communicatorReserve = int64_t{1536} << 20;
 
 int64_t reserveFor(const Mesh &mesh) {
@@ -28,7 +28,7 @@ int64_t reserveFor(const Mesh &mesh) {
   return driverReserve + communicators * communicatorReserve;
 }
 
-/// The ranks on each machine. Unless the configuration says, a launcher knows best.
+/// The ranks on each machine: from the configuration if it says, otherwise from the launcher.
 int64_t ranksPerMachine(const Config &config) {
   const int64_t devices = config[keys::target::devices];
   if (devices > 1 && config.isImplied(keys::target::devicesPerNode))
@@ -47,7 +47,7 @@ const char *defaultKind(const Config &config) {
 }
 
 void checkCudaLimits(const Config &config) {
-  if (config.has(keys::model::graph)) // Its heads are checked as they are compiled.
+  if (config.has(keys::model::graph)) // A custom graph's head size is checked during compilation.
     return;
   const bool stated = config.has(keys::model::headDim);
   const int64_t headSize =
@@ -86,10 +86,11 @@ void resolveHostBudget(const Config &config, Target &target, int64_t neighbours)
     target.hostBudget = config[keys::memory::hostBudget];
     target.hostBudgetSource = "'memory.host_budget'";
   } else if (!config.has(keys::target::device)) {
-    // Each machine would find another figure, and its ranks another plan.
+    // Set no budget for a multi-machine job: free memory differs by machine, so the plans would
+    // too.
     if (neighbours < target.mesh.devices())
       return;
-    // Rounded down, by at most an eighth, so that ranks and restarts mostly find the same.
+    // Round down, by at most an eighth, so that ranks and restarts usually get the same budget.
     const int64_t free = availableMemoryBytes() / neighbours;
     const auto step = std::max<int64_t>(1, std::bit_floor<uint64_t>(free) / 8);
     target.hostBudget = free / step * step;

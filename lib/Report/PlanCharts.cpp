@@ -36,7 +36,7 @@ struct Scale {
 
 } // namespace
 
-/// A bin has the peak of the samples that touch it, and the phase of the last.
+/// Each bin gets the peak of the samples that touch it, and the last such sample's phase.
 static std::vector<Bin> makeBins(const MemoryChart &chart) {
   const auto binAt = [&](double seconds) {
     return static_cast<int>(std::min(seconds / chart.seconds * plotWidth, plotWidth - 1.0));

@@ -14,17 +14,18 @@ struct MemoryChart {
     std::string name, cssClass;
     int64_t bytes = 0;
   };
-  /// Holds until the next sample begins.
+  /// A sample's value lasts until the next sample begins.
   struct Sample {
     double seconds = 0;
     std::string phase;
     int64_t bytes = 0;
   };
 
-  std::string description;     ///< For screen readers.
-  std::vector<Band> bands;     ///< What is held throughout, from the bottom up.
-  Band scratch;                ///< What lies on top of them, with the bytes set aside for it.
-  std::vector<Sample> samples; ///< The live scratch. Times start at 0 and never fall.
+  std::string description; ///< For screen readers.
+  std::vector<Band> bands; ///< Memory that is held throughout, from the bottom up.
+  /// The scratch memory, drawn above `bands`; `bytes` is its reserved size.
+  Band scratch;
+  std::vector<Sample> samples; ///< The live scratch. Times start at 0 and never decrease.
   double seconds = 0;          ///< When the last sample ends; positive.
   std::optional<int64_t> budget;
 

@@ -170,7 +170,7 @@ tr + tr { border-top: 1px solid var(--line) }
 }
 )css";
 
-// Markup. These take HTML, so the plan's text is escaped where it is read.
+// Markup helpers. They take HTML, so the plan's text is escaped where it is read.
 
 static std::string tag(const char *name, const std::string &html, const std::string &classes = "") {
   return strFormat("<{}{}>{}</{}>", name, classes.empty() ? "" : " class='" + classes + "'", html,

@@ -70,7 +70,8 @@ static void fillSourceFolder(const ProgramSource &source, const BuildTarget &tar
 
 void writeSourceFolder(const ProgramSource &source, const BuildTarget &target,
                        const fs::path &folder, bool force) {
-  // CMake builds every program that it finds, also one that was emitted for another target.
+  // List both programs so that a stale one is removed: CMake builds every program that it finds,
+  // even one emitted for another target.
   static constexpr const char *programs[] = {"programs/train.cpp", "programs/train.cu"};
   FolderOutput{folder, force, true, programs}.write(
       std::bind_front(fillSourceFolder, std::cref(source), target));

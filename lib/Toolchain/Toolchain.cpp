@@ -20,7 +20,7 @@ using enum CompilerWord::Kind;
 
 namespace {
 
-/// The oldest with bf16 tensor cores. Its PTX runs on everything newer.
+/// The oldest architecture with bf16 tensor cores. Its PTX runs on everything newer.
 constexpr int defaultSm = 80;
 
 fs::path requireLibrary(const fs::path &atBuild, const char *package) {
@@ -31,7 +31,7 @@ fs::path requireLibrary(const fs::path &atBuild, const char *package) {
   return *found;
 }
 
-/// The toolkit's folder of `part`, which may have moved since the build.
+/// The CUDA toolkit's `part` folder: `atBuild` if that still exists, and otherwise found from nvcc.
 fs::path inToolkit(const fs::path &atBuild, const char *part) {
   if (isPresent(atBuild))
     return atBuild;
@@ -173,10 +173,11 @@ void Toolchain::link(Package package) {
 void Toolchain::link(const fs::path &library) {
   if (library.extension() == ".a")
     return libraries.push_back(library);
-  // nvcc does not take a file with a name like libnccl.so.2 for a library.
+  // nvcc does not recognise a name like libnccl.so.2 as a library, so pass it to the linker
+  // directly.
   llvm::append_values(linkFlags, "-Xlinker", CompilerWord(File, "", library), "-Xlinker",
                       CompilerWord(RunPath, "-rpath=", library.parent_path()));
-  // Only the old kind of path also serves what a bundled library needs in its turn.
+  // Emit DT_RPATH, which unlike DT_RUNPATH also applies to a bundled library's own dependencies.
   if (library.parent_path() == installation::libraries())
     llvm::append_values(linkFlags, "-Xlinker", "--disable-new-dtags");
 }
@@ -214,7 +215,7 @@ void Toolchain::build(const ProgramSource &source, const Output &executable) con
     throw RunError(strFormat("{} could not build the program; '--emit source' writes it out\n{}",
                              compiler, words.substr(0, shown)));
   }
-  // The loader passes over whatever follows an executable's last section.
+  // Append the seal, which is safe because the loader ignores bytes after the last section.
   AtomicFile file(executable.path());
   file.write(MappedFile(output).bytes());
   file.write(executable.seal());

@@ -35,7 +35,7 @@ void buildPipeline(OpPassManager &passes, const PipelineOptions &options) {
   if (!options.freeze.empty())
     passes.addPass(createFreeze({llvm::to_vector(options.freeze)}));
   passes.addPass(createBuildEntryPoints({options.microBatch, options.backward}));
-  // Later passes then know a piece of a tensor in only one form.
+  // Turn slices into splits, so that later passes need to handle only `gpt.split`.
   passes.addPass(createDecompose({/*onlyViews=*/true}));
 
   // The loss is matched once the logits are no longer a result, and before autodiff, which would
@@ -44,8 +44,8 @@ void buildPipeline(OpPassManager &passes, const PipelineOptions &options) {
     passes.addPass(createMatchLoss());
 
   // Precision comes before autodiff, so that gradients take their values' types. Rematerializing
-  // needs the backward pass's uses, and the model ops still whole. A tile needs its weights'
-  // gradients beside it, as a tensor rank does.
+  // needs the backward pass's uses, and the model ops not yet decomposed. Tiling, like tensor
+  // parallelism, needs column-parallel weight gradients to stay in place rather than be delayed.
   if (options.precision != ElementType::F32)
     passes.addPass(createLowerPrecision({options.precision == ElementType::F16}));
   passes.addPass(createAutodiff());
@@ -57,7 +57,8 @@ void buildPipeline(OpPassManager &passes, const PipelineOptions &options) {
   if (mesh.tensor > 1)
     passes.addPass(createTensorParallel({mesh.tensor}));
 
-  // Both weigh one rank's bytes. Tiling redoes work of its own, which changes what is left to keep.
+  // Both passes count one rank's bytes. Tiling comes first because it recomputes some work itself,
+  // which changes what remains to be saved.
   if (options.tileBytes)
     passes.addPass(createTileTokens({options.tileBytes}));
   if (options.recompute)
@@ -71,7 +72,7 @@ void buildPipeline(OpPassManager &passes, const PipelineOptions &options) {
     passes.addPass(createShardState({mesh.data, options.zero, options.keepWhole}));
   if (mesh.data > 1 && options.zero == 3 && options.tileBytes)
     passes.addPass(createTileWeights({options.tileBytes}));
-  // From stage 2 a gradient is kept only where the optimizer is.
+  // From ZeRO stage 2 on, gradients are offloaded along with the optimizer.
   if (offload.optimizer || offload.parameters)
     passes.addPass(createPlaceState({offload.optimizer, offload.optimizer && options.zero >= 2,
                                      offload.parameters, options.keepWhole}));
@@ -92,7 +93,7 @@ void buildPipeline(OpPassManager &passes, const PipelineOptions &options) {
   passes.addPass(createFuse({options.fuse, options.foldAccumulation}));
   passes.addPass(createOutline());
 
-  // Whether an input can be overwritten depends on the sweeps, and the arena on both that and the
+  // In-place reuse depends on the sweeps, and packing depends on both that reuse and the
   // workspaces.
   passes.addPass(createStageKernels());
   if (offload.any())

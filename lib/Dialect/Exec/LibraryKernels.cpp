@@ -1,5 +1,5 @@
-// What the compiler knows of each library kernel: its rules, its workspace, the outputs that it
-// sets whole, and the FLOPs and bytes that a launch cannot do without.
+// For each library kernel: its verifier, its workspace size, which outputs it fully overwrites, and
+// the minimum FLOPs and bytes of a launch.
 #include "gptc/Dialect/Exec/Ops.h"
 
 #include "support/contract/CudaWorkspace.h"
@@ -68,8 +68,8 @@ int64_t AttentionOp::getWorkspaceBytes(Backend backend, int64_t rows, int thread
 
 Arithmetic AttentionOp::getArithmetic() { return arithmeticIn(getType()); }
 
-/// Forward makes two products over half of the square, and backward four; those that tiling
-/// repeats are not counted. Backward moves a gradient for each tensor besides.
+/// Counts two GEMMs forward and four backward, each over the causal half of the score matrix. GEMMs
+/// that tiling recomputes are not counted. Backward also moves a gradient for each tensor.
 Work AttentionOp::getWork(LaunchOp &launch) {
   const AttentionShape shape = getShape();
   const int64_t rows = launch.getRowsAttr().getInt();
@@ -103,7 +103,7 @@ Work SortOp::getWork(LaunchOp &launch) {
   return {0, rows * int64_t{sizeof(int32_t) + sizeof(RowOrder)}};
 }
 
-// The experts' products.
+// Grouped GEMMs, one for each expert.
 
 int64_t GroupedMatmulOp::getWorkspaceBytes(Backend backend, int64_t rows, int threads) {
   return backend == Backend::Cuda ? 0 : cpuWorkspaceBytes(getShape().product(rows), threads);
@@ -115,7 +115,7 @@ bool GroupedMatmulOp::overwrites(unsigned /*operand*/, int64_t /*elements*/, int
 
 Arithmetic GroupedMatmulOp::getArithmetic() { return arithmeticIn(getType()); }
 
-/// Every expert is taken to have some rows.
+/// Assumes that every expert gets at least one row.
 Work GroupedMatmulOp::getWork(LaunchOp &launch) {
   const GroupedMatmulShape shape = getShape();
   const int64_t rows = launch.getRowsAttr().getInt();
@@ -127,7 +127,7 @@ Work GroupedMatmulOp::getWork(LaunchOp &launch) {
           rows * (shape.outputs + shape.inputs) * size + shape.experts * matrix * weightBytes};
 }
 
-// The experts' sums.
+// Row sums for each expert.
 
 Work GroupedSumOp::getWork(LaunchOp &launch) {
   const GroupedSumShape shape = getShape();

@@ -14,7 +14,8 @@ LogicalResult RotaryTableOp::verify() {
 }
 
 SmallVector<Value> RotaryTableOp::decompose(ExprBuilder &b) {
-  // Kernels have no constant arrays, and choosing among a head's pairs costs less than the sine.
+  // Kernels have no constant arrays, so select the frequency by pair index. The chain of selects
+  // costs less than the sine.
   const ArrayRef<int64_t> shape = shapeOf(getCos());
   const Type f32 = b.ops.getF32Type();
   const Expr pair = b.iota(shape, 2);
@@ -43,7 +44,7 @@ SmallVector<Value> RotaryOp::decompose(ExprBuilder &b) {
 FailureOr<DimensionRule> AttentionOp::getDimensionRule() {
   FailureOr<DimensionRule> rule =
       DimensionRule::parse(*this, "bt(kg)h,btkh,btkh,_->bt(kg)h,b(kg)t", "th");
-  // Each query element meets every key, and each output element every value.
+  // Two GEMMs, Q · Kᵀ and P · V, each with one multiply-add per element and key position.
   if (succeeded(rule))
     rule->activationProducts = 2 * shapeOf(getKey())[1];
   return rule;

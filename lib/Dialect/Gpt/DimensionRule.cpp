@@ -94,7 +94,7 @@ private:
     return success();
   }
 
-  /// The factors of a dimension. One that is new takes whatever the others leave of `size`.
+  /// Returns a dimension's factors. A new factor's size is `size` divided by the factors before it.
   DimensionRule::Dimension lookUp(StringRef letters, int64_t size) {
     DimensionRule::Dimension factors;
     for (char letter : letters) {

@@ -1,4 +1,4 @@
-// Mixtures of experts. Moving rows is all lookups, in both directions, so no sum needs atomics.
+// Mixture-of-experts ops. Rows move only by gathers, forward and backward, so no sum needs atomics.
 #include "gptc/Dialect/Gpt/Expr.h"
 #include "support/contract/ExpertShapes.h"
 
@@ -54,7 +54,7 @@ FailureOr<DimensionRule> groupedRule(Operation *op, StringRef text, Value counts
 
 constexpr StringLiteral forwardRule = "btck,(en)k,e,(en)->btcn";
 
-/// Kernels index memory with these, so nothing else may make them.
+/// Kernels index memory with the order and the counts, so only `gpt.sort_choices` may produce them.
 LogicalResult verifySorted(Operation *op, Value value, StringRef name) {
   if (!value.getDefiningOp<SortChoicesOp>())
     return op->emitOpError() << "needs its " << name << " straight from gpt.sort_choices";
@@ -64,7 +64,7 @@ LogicalResult verifySorted(Operation *op, Value value, StringRef name) {
 } // namespace
 
 LogicalResult TopKOp::verify() {
-  constexpr int64_t mostChoices = 64; // Each takes two more sweeps of one kernel.
+  constexpr int64_t mostChoices = 64; // Each choice adds two sweeps to the kernel.
   const int64_t choices = columnsOf(shapeOf(getGates()));
   const int64_t most = std::min(columnsOf(shapeOf(getScores())), mostChoices);
   if (choices < 1 || choices > most)
@@ -162,7 +162,8 @@ SmallVector<Value> CombineOp::decompose(ExprBuilder &b) {
 }
 
 LogicalResult CombineOp::differentiate(ExprBuilder &b, Gradients &gradients) {
-  // In this order the two share a kernel, and the rows' gradient can take the rows' memory.
+  // In this order the two gradients fuse into one kernel, and the rows' gradient can reuse the
+  // rows' memory.
   const Value tokens = gradients.ofResults[0];
   gradients.ofOperands[0] = b.make<DispatchOp>(getRows().getType(), tokens, getOrder(), getGates());
   if (getGates() && gradients.wanted[2])

@@ -46,7 +46,7 @@ Expr Expr::sumTo(ArrayRef<int64_t> shape) const {
     return reshape(rows).sumRows().reshape(shape);
   }
 
-  // Rows that belong together are not adjacent, so each is scattered to its place.
+  // The rows to be summed together are not adjacent, so scatter-add each row to its destination.
   const Type f32 = builder->ops.getF32Type();
   Expr place = builder->filled(RankedTensorType::get(from.drop_back(), f32), 0);
   for (auto [dimension, size] : llvm::enumerate(ArrayRef(to).drop_back()))

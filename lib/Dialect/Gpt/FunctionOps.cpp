@@ -1,5 +1,5 @@
-// Everyday functions. One has a gradient of its own only where its formula's would overflow, lose
-// precision or keep more alive.
+// Common functions. A function has its own gradient rule only where differentiating its formula
+// would overflow, lose precision or keep more values alive.
 #include "gptc/Dialect/Gpt/Expr.h"
 
 using namespace mlir;
@@ -9,7 +9,7 @@ namespace gptc::gpt {
 using enum Comparison;
 
 SmallVector<Value> AbsOp::decompose(ExprBuilder &b) {
-  // Leaving 0 out of both sides gives it no gradient, as in PyTorch.
+  // Treat 0 separately so that its gradient is 0, as in PyTorch.
   const Expr x = b(getInput()), zero = b.constant(0);
   return {b.where(x, Less, zero, -x, b.where(x, Equal, zero, zero, x))};
 }
@@ -45,7 +45,7 @@ SmallVector<Value> SiluOp::decompose(ExprBuilder &b) {
 SmallVector<Value> SoftplusOp::decompose(ExprBuilder &b) {
   const Expr x = b(getInput()).widen();
   const Expr small = (-x.apply<AbsOp>()).apply<ExpOp>();
-  // Adding 1 would round away what the series keeps.
+  // For tiny values, 1 + small loses precision, so use the Taylor series of ln(1 + small).
   const Expr series = small * (1.0 - small * (0.5 - small * (1.0 / 3)));
   constexpr double seriesBelow = 0x1p-7;
   return {x.apply<ReluOp>() +

@@ -24,7 +24,7 @@ SmallVector<Value> LinearOp::decompose(ExprBuilder &b) {
                            /*transpose_rhs=*/true)};
 }
 
-/// The input comes last, to be in cache for the kernel that reads it.
+/// The input gradient is emitted last, so that it is still in cache for the kernel that reads it.
 static void differentiateProduct(ExprBuilder &b, Gradients &gradients, Value gradient, Value input,
                                  Value weight) {
   if (gradients.wanted[1])
@@ -35,7 +35,7 @@ static void differentiateProduct(ExprBuilder &b, Gradients &gradients, Value gra
 }
 
 LogicalResult LinearOp::differentiate(ExprBuilder &b, Gradients &gradients) {
-  // The bias comes first, to fuse with the kernel that made the gradient.
+  // The bias gradient comes first, to fuse with the kernel that produced `gradient`.
   const Expr gradient = b(gradients.ofResults[0]);
   if (getBias() && gradients.wanted[2])
     gradients.ofOperands[2] = gradient.sumRows();
@@ -64,7 +64,7 @@ LogicalResult MatmulOp::verify() {
 }
 
 FailureOr<DimensionRule> MatmulOp::getDimensionRule() {
-  // One side may have any number of row dimensions; the weight's are always a matrix.
+  // Activations may have any number of row dimensions. A weight is always a matrix.
   if (getTransposeLhs() && getTransposeRhs())
     return DimensionRule::parse(*this, "km,nk,n->mn", "");
   if (getTransposeLhs())

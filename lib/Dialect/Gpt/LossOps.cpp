@@ -13,7 +13,8 @@ namespace gptc::gpt {
 
 namespace {
 
-/// What the loss and its gradient share. When both are in one kernel, it is computed once.
+/// The values that the loss and its gradient share. If both ops are in one kernel, these values are
+/// computed once.
 template <typename Op>
 SoftmaxRows readRows(ExprBuilder &b, Op op) {
   const ArrayRef<int64_t> shape = shapeOf(op.getLogits());

@@ -5,8 +5,8 @@ using namespace mlir;
 
 namespace gptc::gpt {
 
-/// Rows, whole or in equal parts side by side. A rotation works on half rows, so a norm beside one
-/// does too, and the two make one kernel.
+/// A tensor as one piece or as equal column ranges. Rotary embedding works on half rows, so an
+/// adjacent norm does too, which lets the two ops fuse into one kernel.
 using Parts = SmallVector<Expr, 3>;
 
 /// The mean of lhs × rhs over each whole row.

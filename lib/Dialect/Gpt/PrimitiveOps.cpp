@@ -56,7 +56,8 @@ LogicalResult DivOp::differentiate(ExprBuilder &b, Gradients &gradients) {
 LogicalResult PowOp::differentiate(ExprBuilder &b, Gradients &gradients) {
   const Expr base = b(getLhs()), exponent = b(getRhs());
   return chain(*this, b, gradients, [&](size_t index, Expr g) {
-    // At these zeros the limit is 0, where the formulas would multiply 0 by an infinity.
+    // Where the base or the exponent is 0, the formula would multiply 0 by infinity, so return the
+    // limit, 0.
     const Expr zero = b.constant(0);
     if (index)
       return b.where(base, Comparison::Equal, zero, zero, g * b(*this) * base.apply<LogOp>());
@@ -129,7 +130,7 @@ LogicalResult ReduceOp::differentiate(ExprBuilder &b, Gradients &gradients) {
     result = g * (x - b(*this)).apply<ExpOp>();
     break;
   case Reduction::Max: {
-    // The maximum is found anew, since an input that is redone may differ in its last bit.
+    // Recompute the maximum, since a rematerialized input may differ in its last bit.
     const Expr one = b.constant(1);
     const Expr hits =
         b.where(x.reduce(Reduction::Max), Comparison::LessEqual, x, one, b.constant(0));

@@ -62,7 +62,7 @@ LogicalResult FusionOp::verifyRegions() {
 }
 
 LogicalResult ReshapeOp::verify() {
-  // The batch's size is unknown, so it must be a factor of both sides alike.
+  // The batch size is unknown, so both shapes must have equally many dynamic dimensions.
   const auto measure = [](Value tensor) {
     int64_t batches = 0;
     int64_t elements = 1;

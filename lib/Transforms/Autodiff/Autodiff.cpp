@@ -50,7 +50,8 @@ private:
     return state.getKind() == gpt::Kind::Parameter && !state.getFrozen() ? state : nullptr;
   }
 
-  /// A `fresh` gradient goes into the state at once, where its producer can do the adding.
+  /// A `fresh` gradient is accumulated right after its producer, so that the producer can do the
+  /// add.
   void accumulate(Value leaf, Value gradient, bool fresh) {
     gpt::ExprBuilder b(builder, leaf.getLoc());
     const OpBuilder::InsertionGuard guard(builder);

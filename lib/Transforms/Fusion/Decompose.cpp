@@ -12,7 +12,7 @@ namespace gptc {
 
 namespace {
 
-/// Returns the op that now stands in `op`'s place, which may need decomposing in its turn.
+/// Returns the first op that now stands in `op`'s place, which may itself need decomposing.
 Operation *decomposeInPlace(gpt::Decomposable op) {
   Block *block = op->getBlock();
   Operation *previous = op->getPrevNode();

@@ -15,7 +15,7 @@ bool canAdd(gpt::MatmulOp product, Value addend, gpt::AddOp sum) {
       addend.getType() != sum.getType() || product.getType() != sum.getType() ||
       sum.getType().getRank() < 2)
     return false;
-  // A GEMM adds one tensor: this one, or a state.
+  // A GEMM can add only one tensor, so do not fold if the sum is accumulated into a state.
   Operation *source = addend.getDefiningOp();
   return source && source->isBeforeInBlock(product) &&
          llvm::none_of(sum->getUsers(), llvm::IsaPred<gpt::AccumulateOp>);

@@ -1,5 +1,5 @@
-// Groups runs of primitives into kernels. Autodiff and the decompositions emit ops in an order in
-// which what belongs together is adjacent, so one scan finds the groups and cannot make a cycle.
+// Groups consecutive primitives into kernels. Autodiff and the decompositions emit related ops next
+// to each other, so one scan finds the groups and cannot create a cycle.
 #include "gptc/Transforms/Passes.h"
 
 using namespace mlir;
@@ -49,18 +49,19 @@ public:
     return accumulate && accumulated.contains(accumulate.getState());
   }
 
-  /// Whether an op that does no work can stay where it is while the group moves down past it.
+  /// Whether `op` is a view or constant that the group's ops can be moved down past.
   bool canPass(Operation *op) const {
     return (op->hasTrait<gpt::View>() || isa<gpt::ConstantOp>(op)) && !feeds(op) &&
            !(stores && isa<gpt::ReadOp>(op));
   }
 
   bool accepts(Operation *op, const Domain &other) const {
-    // Writes end a kernel, and only one with a single sweep: a later sweep would read the state
-    // again and find it changed.
+    // Only further writes may follow a write in a kernel, and the kernel must have a single sweep:
+    // a later sweep would reload the state and find it changed.
     if (isa<gpt::WriteOp>(op) ? reduces || !feeds(op) : isa<gpt::WriteOp>(ops.back()))
       return false;
-    // A lookup reads any row, and a sum over rows is complete only when the kernel is.
+    // A lookup may read any row, and a sum over rows is complete only when the kernel ends. So no
+    // lookup can read this kernel's results, and no op here can use such a sum.
     if (isa<gpt::EmbeddingOp, gpt::UniformOp>(op) && feeds(op))
       return false;
     if (llvm::any_of(op->getOperands(), [&](Value value) {

@@ -1,4 +1,4 @@
-// Makes the entry points that run a forward graph, each with its batch bound.
+// Builds the entry points that run a forward graph, each with a fixed batch size.
 #include "gptc/Transforms/Passes.h"
 
 #include "CountedTargets.h"
@@ -70,8 +70,8 @@ public:
     end();
   }
 
-  /// Where several losses cover every token, a token counts once if any of them counts it.
-  /// Otherwise they are taken for parts of the sequence, and add up.
+  /// If several losses cover every token, a token counts once if any loss counts it. Otherwise the
+  /// losses are assumed to cover separate parts of the sequence, and their counts are added.
   void buildCount(ArrayRef<Value> ownTargets) {
     begin("count_targets", "count");
     declareState(module, gpt::Kind::Output, states::countedTargets, scalar);
@@ -162,7 +162,8 @@ private:
   }
   void end() { eraseDeadOps(*builder.getBlock()); }
 
-  /// Null for each metric without a weight. They come first, for the fused loss to find them ready.
+  /// Returns each metric's gradient seed, or null for a metric without a weight. The seeds are
+  /// built before the forward ops, so that they are available to the fused loss.
   SmallVector<Value> seedMetrics(gpt::Expr perTarget) {
     Value perToken;
     DenseMap<std::pair<Attribute, int>, Value> known;
@@ -180,7 +181,8 @@ private:
     return seeds;
   }
 
-  /// A metric is later divided by the step's tokens, also one that is made of parameters alone.
+  /// Every metric is later divided by the step's token count, so a metric that depends only on
+  /// parameters is multiplied by `tokens` here.
   void countForEachToken(gpt::MetricOp metric, int64_t tokens) {
     gpt::OriginBuilder before(metric.getContext());
     before.setInsertionPoint(metric);
@@ -189,7 +191,8 @@ private:
     metric.getValueMutable().set(each(metric->getOperand(0)) * static_cast<double>(tokens));
   }
 
-  /// Dropout, metrics and label smoothing are for training, which is when there is a `key`.
+  /// Dropout, metrics and label smoothing are kept only for training, which passes a non-null
+  /// `key`.
   Results cloneForward(SmallVector<gpt::StateOp> inputs, Value key) {
     const int64_t batch = inputs.front().getTensorType().getDimSize(0);
     IRMapping values;

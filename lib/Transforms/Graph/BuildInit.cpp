@@ -25,7 +25,7 @@ gpt::Expr rowsOf(gpt::ExprBuilder &b, ArrayRef<int64_t> shape, gpt::RandomSliceA
          static_cast<double>(slice.getRow());
 }
 
-/// The deviations are late because they vary with depth, and the kernels must not.
+/// The deviations vary with depth, so they are `late` constants, which lets layers share kernels.
 gpt::Expr deviationsOf(gpt::ExprBuilder &b, gpt::NormalAttr init, ArrayRef<int64_t> shape,
                        gpt::RandomSliceAttr slice) {
   const Type f32 = b.ops.getF32Type();
@@ -82,7 +82,8 @@ gpt::Expr realRows(gpt::ExprBuilder &b, gpt::StateOp state) {
                     static_cast<double>(state.getUnshardedShape().front());
 }
 
-/// A shard is cut from its whole, which exists only for that moment.
+/// For a shard, the full tensor is generated in scratch memory, and this rank's rows are sliced
+/// out.
 void setInitialValue(gpt::ExprBuilder &b, gpt::StateOp state, Value key, int64_t site) {
   const RankedTensorType type = state.getTensorType();
   const SmallVector<int64_t> shape = state.getUnshardedShape();
@@ -138,7 +139,7 @@ struct BuildInit : impl::BuildInitBase<BuildInit> {
           !state.getWithin() && !state.getInit() && !state.getTransient())
         b.create<gpt::WriteOp>(state.getSymName(), b.filled(state.getTensorType(), 0));
 
-    // Dropout's sites do not clash with these, since it never runs at step 0.
+    // These random sites cannot clash with dropout's, since dropout never runs at step 0.
     int64_t site = 0;
     for (auto state : module.getOps<gpt::StateOp>()) {
       if (!state.getInit())

@@ -5,9 +5,9 @@
 
 namespace gptc {
 
-/// The targets of the loss's cross-entropies, if the graph makes its own, of which some may be
-/// negative. None if a cross-entropy takes the batch's as they are, which the host can count.
-/// Fails, with an error, if they cannot be known before the step.
+/// Returns the targets of the loss's cross-entropies if the graph computes them; some may be
+/// negative. Returns an empty list if a cross-entropy uses the batch's targets unchanged, since the
+/// host can count those. Reports an error if the targets cannot be computed before the step.
 llvm::FailureOr<llvm::SmallVector<mlir::Value>> findOwnTargets(mlir::func::FuncOp forward);
 
 } // namespace gptc

@@ -1,4 +1,4 @@
-// Finds the parameters that a run leaves as they are.
+// Marks the parameters that are frozen during training.
 #include "gptc/Transforms/Passes.h"
 
 #include "support/base/Suggest.h"
@@ -18,7 +18,7 @@ namespace {
 struct Freeze : impl::FreezeBase<Freeze> {
   using Base::Base;
 
-  /// Also notes the globs that match.
+  /// Whether any glob matches `name`. Records the matching globs in `used`.
   bool isNamed(StringRef name) {
     names.push_back(name.str());
     bool named = false;

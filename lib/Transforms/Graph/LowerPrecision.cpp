@@ -27,7 +27,7 @@ public:
       return;
     if (isa<gpt::WriteOp, gpt::AccumulateOp>(op))
       return convert(op->getOpOperand(0), builder.getF32Type());
-    // A product's scalars are only applied to its result.
+    // A GEMM's scalar operands only scale its result, so they are not converted.
     const bool same = op->hasTrait<OpTrait::SameOperandsAndResultElementType>();
     for (OpOperand &operand : op->getOpOperands())
       if (same || (op->hasTrait<gpt::MatmulLike>() && gpt::isFloat(operand.get()) &&
@@ -73,8 +73,8 @@ private:
   gpt::OriginBuilder builder;
 };
 
-/// The scale enters with the seed, so the loss's own kernel applies it: after that kernel has
-/// rounded small gradients to zero it would be too late.
+/// Apply the loss scale to the seed, so that the loss kernel scales the gradients before it rounds
+/// them. Scaling any later would lose small gradients to underflow.
 void scaleSeed(gpt::BackwardOp request, gpt::StateOp scale) {
   gpt::OriginBuilder builder(request.getContext());
   builder.setOrigin(gpt::Phase::Forward, "seed");

@@ -1,5 +1,5 @@
-// Names each projection after its weight. The name is a location, so the gradients' products, and
-// every copy that a later pass makes, inherit it.
+// Names each projection after its weight. The name is stored in the op's location, so the gradient
+// GEMMs, and every copy that a later pass makes, inherit it.
 #include "gptc/Transforms/Passes.h"
 
 #include "gptc/Dialect/Gpt/Origin.h"
@@ -15,7 +15,7 @@ namespace gptc {
 
 namespace {
 
-/// One word for each of the names that published models give to the same thing.
+/// Maps the names that published models use for one projection to a single word.
 StringRef usualWord(StringRef word, bool inAttention) {
   return llvm::StringSwitch<StringRef>(word)
       .Case("self_attn", "attn")

@@ -1,4 +1,4 @@
-// Pads vocabulary-sized parameters where the padding cannot be seen.
+// Pads vocabulary-sized parameters where the padding cannot affect any result.
 #include "gptc/Transforms/Passes.h"
 
 #include "lib/Transforms/Utils/Head.h"
@@ -13,7 +13,8 @@ namespace gptc {
 
 namespace {
 
-/// Padding is zeros. Where an op has no finite value or slope, even a gradient of 0 gives NaN.
+/// Padding is zero. If an op's value or derivative is not finite at 0, even a zero gradient gives
+/// NaN.
 bool isSingularAtZero(Operation *op) {
   if (auto quotient = dyn_cast<gpt::DivOp>(op))
     return gpt::columnsOf(gpt::shapeOf(quotient.getRhs())) > 1;
@@ -30,7 +31,8 @@ public:
     });
   }
 
-  /// Collects all that is as long as the vocabulary. False if any of it shows its length.
+  /// Collects the vocabulary-sized states and logits that must be padded with `table`. Returns
+  /// false if padding any of them would be observable.
   bool follow(gpt::StateOp table) {
     states = {};
     logits.clear();
@@ -90,7 +92,7 @@ private:
 
   const SymbolTable symbols;
   DenseMap<StringRef, SmallVector<gpt::ReadOp>> reads;
-  DenseMap<Operation *, Head> heads; ///< By their projections.
+  DenseMap<Operation *, Head> heads; ///< Keyed by the head's projection.
   llvm::SetVector<gpt::StateOp> states;
   llvm::SetVector<Operation *> logits;
 };

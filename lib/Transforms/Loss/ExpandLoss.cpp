@@ -65,8 +65,8 @@ public:
     logits = values.lookup(transform.front().getTerminator()->getOperand(0));
   }
 
-  /// The raw logits' gradient, or null after an error. The extras' go to `extraGradients`,
-  /// unsummed: adding two sums over rows would end the kernel.
+  /// Returns the raw logits' gradient, or null after an error. The extras' gradients go to
+  /// `extraGradients` unsummed, because adding two sums over rows would end the kernel.
   Value propagate(Value gradient) {
     Value ofRaw;
     gpt::ExprBuilder &b = raw.getBuilder();
@@ -97,7 +97,7 @@ private:
   ValueRange extras;
 };
 
-/// Either op may be null. `first` is the earlier of the two.
+/// Expands a fused loss and its gradient. `loss` or `grad` may be null; `first` is the earlier op.
 template <typename Op>
 LogicalResult expand(Op first, gpt::LinearCrossEntropyOp loss, gpt::LinearCrossEntropyGradOp grad,
                      int64_t chunk) {

@@ -24,7 +24,7 @@ void explain(gpt::CrossEntropyOp loss, Operation *obstacle, const Twine &reason)
            << " in fp32, and their gradient may take as much again";
 }
 
-/// Fills the transform, and gives the op an extra for each value that is not a constant.
+/// Builds the transform region, and adds an `extras` operand for each non-constant value it uses.
 void buildTransform(gpt::LinearCrossEntropyOp fused, Head &head) {
   OpBuilder builder(fused.getContext());
   gpt::ExprBuilder b(builder, fused.getLoc());

@@ -1,8 +1,8 @@
-// Gives each launch a copy, on its own side of the link, of every operand that lives on the other:
+// Gives each launch a local copy of every operand that lives in the other memory (host or device):
 //
 //   fetch 0;  fetch 1;  stage 0;  send 0;  fetch 2;  stage 1;  send 1;  ...
 //
-// The copies are scratch memory. Scheduling then lets each transfer run beside the next stage.
+// The copies are scratch memory. Scheduling then overlaps each transfer with the next stage.
 #include "gptc/Transforms/Passes.h"
 
 #include "gptc/Analysis/Accesses.h"
@@ -19,7 +19,7 @@ namespace gptc {
 
 namespace {
 
-/// A buffer that takes no more than its alignment is never worth moving twice.
+/// A buffer no larger than the alignment is never worth transferring twice.
 bool isSmall(Value buffer) { return exec::bytesOf(buffer) <= bufferAlignment; }
 
 /// Whether the launch sets every element of this operand, and reads none.
@@ -31,13 +31,14 @@ bool overwrites(exec::LaunchOp launch, Operation *kernel, size_t operand) {
                                                          launch.getRowsAttr().getInt());
 }
 
-/// A position is the number of the launch that something goes before.
+/// Inserts one entry point's transfers. Position i means just before launch i.
 class Mover {
 public:
   Mover(Block &entry, SymbolTable &symbols)
       : entry(entry), symbols(symbols), accesses(symbols), builder(entry.getParent()->getContext()),
         launches(entry.getOps<exec::LaunchOp>()) {
-    // Transfers are placed before the launches that first named their buffers.
+    // A transfer may precede a buffer's first use, so move all launches after all buffer
+    // definitions.
     for (const exec::LaunchOp launch : launches)
       launch->moveBefore(entry.getTerminator());
     if (!launches.empty())
@@ -47,7 +48,8 @@ public:
 
   void parkActivations() {
     llvm::MapVector<Value, size_t> lastForward;
-    DenseMap<Value, Value> fetched; // The buffer itself if it stays.
+    // Maps an activation to its prefetched copy, or to itself if it is not offloaded.
+    DenseMap<Value, Value> fetched;
     for (auto [position, launch] : llvm::enumerate(launches)) {
       const bool backward = gpt::originOf(launch).getPhase() == gpt::Phase::Backward;
       for (OpOperand &use : launch->getOpOperands()) {
@@ -90,11 +92,11 @@ public:
 private:
   struct Copy {
     Value source, buffer;
-    Access access; ///< To the source. It writes if the copy has changed.
+    Access access; ///< The access to `source`. It is a write if the copy has been modified.
     bool sourceOnHost;
   };
 
-  /// A collective belongs to the stage that it runs beside, whichever layer it serves.
+  /// A collective belongs to the stage that it overlaps, whichever layer it serves.
   void findStages() {
     std::optional<std::pair<int64_t, bool>> current;
     for (auto [position, launch] : llvm::enumerate(launches)) {
@@ -126,16 +128,17 @@ private:
                                 viewLike(view.getSource(), root), view.getOffset());
   }
 
-  /// At one position, what is sent back goes before what is fetched.
+  /// Records a transfer. At any one position, write-backs come before fetches.
   void move(size_t position, bool fetches, bool toHost, Value from, Value to) {
     auto &[sources, destinations] = transfers[{position, fetches, toHost}];
     sources.push_back(from);
     destinations.push_back(to);
   }
 
-  /// Returns the buffer that holds the activation from stage `needed` on.
+  /// Offloads an activation if worthwhile, and returns the buffer that holds it from stage
+  /// `needed`.
   Value park(Value activation, size_t lastUsed, size_t needed) {
-    constexpr size_t leastDistance = 3; // One stage sends it, and another fetches it.
+    constexpr size_t leastDistance = 3; // One stage to send it, and another to fetch it.
     if (needed < lastUsed + leastDistance)
       return activation;
     const Value parked = allocateLike(activation, true), fetched = allocateLike(activation, false);
@@ -156,11 +159,12 @@ private:
     });
   }
 
-  /// As early as the stage before, if the source is final by then.
+  /// Where to prefetch an operand: at the start of the previous stage, or after the last write to
+  /// its source if that is later.
   size_t fetchPosition(const Access &access, size_t position) {
     size_t earliest = startOfStageBefore(stages[position]);
     for (const auto &[change, settled] : llvm::reverse(changes[access.buffer])) {
-      if (settled + 1 < earliest) // Out of order by at most one.
+      if (settled + 1 < earliest) // `changes` is sorted by position, to within one.
         break;
       if (conflict(change, access))
         earliest = std::max(earliest, settled);
@@ -213,7 +217,7 @@ private:
   SmallVector<exec::LaunchOp> launches;
   SmallVector<size_t> stages, stageStarts;
   SmallVector<Copy> open;
-  /// For each buffer, the writes to it and the position from which each can be seen.
+  /// For each buffer, the writes to it and the position from which each write is visible.
   DenseMap<int64_t, SmallVector<std::pair<Access, size_t>>> changes;
   std::map<std::tuple<size_t, bool, bool>, std::pair<SmallVector<Value>, SmallVector<Value>>>
       transfers;

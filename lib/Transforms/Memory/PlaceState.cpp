@@ -1,4 +1,4 @@
-// Decides only where state lives. Once there are launches, exec-offload moves what each needs.
+// Decides only where state lives. `exec-offload` later inserts the transfers that launches need.
 #include "gptc/Transforms/Passes.h"
 
 using namespace mlir;
@@ -21,7 +21,7 @@ struct PlaceState : impl::PlaceStateBase<PlaceState> {
         (state.getWithin() ? symbols.lookup<gpt::StateOp>(*state.getWithin()) : state)
             .setHost(true);
     };
-    // A transfer of a gain or a bias would cost more than its memory.
+    // Transferring a gain or a bias would cost more than the saved memory is worth.
     const auto isLarge = [&](gpt::StateOp parameter) {
       return parameter.getTensorType().getRank() > 0 &&
              ShapedType::getNumElements(parameter.getUnshardedShape()) > keepWhole;

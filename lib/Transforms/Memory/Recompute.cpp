@@ -1,10 +1,10 @@
-// Trades forward work for the memory of what the backward pass would find kept.
+// Recomputes forward ops in the backward pass, to free the activations that would be saved for it.
 //
 //   h = linear(x)  ...  dh = gelu_grad(h, dg)   =>   h = linear(x)  ...  h' = linear(x)
 //                                                                        dh = gelu_grad(h', dg)
 //
-// It comes after tensor parallelism, so it weighs one rank's bytes and sees the collectives that
-// redoing an op would repeat.
+// The pass runs after tensor parallelism, so it counts one rank's bytes and sees the collectives
+// that recomputing an op would repeat.
 #include "gptc/Transforms/Passes.h"
 
 #include "lib/Transforms/Utils/Rewrites.h"
@@ -31,7 +31,7 @@ int64_t forwardLayerOf(Operation *op) {
   return origin.getPhase() == gpt::Phase::Forward ? origin.getLayer() : -1;
 }
 
-/// The fused loss's gradient runs together with the loss.
+/// Whether `op` runs in the backward pass. The fused loss's gradient runs with the loss instead.
 bool runsLater(Operation *op) { return isBackward(op) && !isa<gpt::LinearCrossEntropyGradOp>(op); }
 
 /// Which results of the layers' forward ops stay in memory.
@@ -53,8 +53,8 @@ public:
           saved[root.getDefiningOp()] += bytesOf(root);
   }
 
-  /// Adds the ops that must be redone to have `value` in the backward pass, unless `known` has
-  /// them.
+  /// Adds to `sources` the ops that must be recomputed to get `value` in the backward pass, except
+  /// the ops for which `known` is true.
   void findSources(Value value, function_ref<bool(Operation *)> known, Ops &sources) const {
     const Value root = rootOf(value);
     if (!isLayerWork(root) || handedOn.contains(root.getDefiningOp()) ||
@@ -69,11 +69,13 @@ public:
         findSources(operand, known, sources);
   }
 
-  llvm::MapVector<Operation *, int64_t> saved; ///< With the bytes that dropping each would free.
+  /// Each saved op, with the bytes that dropping it would free.
+  llvm::MapVector<Operation *, int64_t> saved;
   DenseSet<Operation *> dropped;
 
 private:
-  /// Choices are never redone: a score that differed in its last bit could reorder every row.
+  /// Whether `value` is a layer's forward result that may be recomputed. Expert choices may not be:
+  /// a score that differed in its last bit could reorder every row.
   static bool isLayerWork(Value value) {
     Operation *op = value.getDefiningOp();
     return op && forwardLayerOf(op) >= 0 && !isa<gpt::ReadOp, gpt::ConstantOp>(op) &&
@@ -83,7 +85,7 @@ private:
   DenseSet<Operation *> handedOn;
 };
 
-/// Where ops can go before `user` without cutting its kernel in two.
+/// The insertion point before `user` at which new ops will not split its kernel in two.
 Operation *startOfKernel(Operation *user, const DenseSet<Operation *> &copies) {
   Operation *start = user;
   for (Operation *before = user->getPrevNode();
@@ -94,7 +96,7 @@ Operation *startOfKernel(Operation *user, const DenseSet<Operation *> &copies) {
   return start;
 }
 
-/// Each op is redone once, as late as it can be.
+/// Recomputes each dropped op once, as late as possible.
 void redoDropped(Block &block, const SavedActivations &activations) {
   DenseMap<Operation *, size_t> order;
   for (Operation &op : block)
@@ -129,7 +131,7 @@ struct Recompute : impl::RecomputeBase<Recompute> {
     Operation *op;
     int64_t bytes;
     double cost;
-    double worth; ///< Bytes for the cost, and no more than that of its layer's earlier drops.
+    double worth; ///< Bytes freed per unit of cost, capped by the layer's earlier drops.
     size_t number = 0;
   };
 
@@ -151,8 +153,8 @@ struct Recompute : impl::RecomputeBase<Recompute> {
     return std::max(moved, flops / flopsPerByte);
   }
 
-  /// Appends one layer's drops, each the best that is left. Work that an earlier one redoes is
-  /// free.
+  /// Appends one layer's drops greedily, best first. Ops that an earlier drop recomputes cost
+  /// nothing.
   void rank(SmallVector<Operation *> candidates, SavedActivations &activations,
             SmallVector<Drop> &drops) const {
     DenseSet<Operation *> redone;

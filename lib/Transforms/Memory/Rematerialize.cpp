@@ -25,8 +25,8 @@ Operation *nextBarrier(Operation *op) {
   return op;
 }
 
-/// If `user` makes a weight's gradient, moves it past the next kernel if that loads `input`, and
-/// returns the op there which does.
+/// If `user` computes a weight gradient and the kernel after the input-gradient GEMM loads `input`,
+/// moves `user` past that kernel and returns the op that loads `input`. Otherwise returns null.
 Operation *delayWeightGradient(Value input, Operation *user) {
   auto accumulate = dyn_cast<gpt::AccumulateOp>(user->getNextNode());
   if (!user->hasTrait<gpt::MatmulLike>() || !accumulate || !user->hasOneUse() ||
@@ -55,8 +55,8 @@ bool feedsColumnParallel(Operation *op, const SymbolTable &symbols) {
   });
 }
 
-/// Appends the forward ops that make `op`'s operands from what is `kept`, each after those that it
-/// needs. Returns false if a short chain of cheap ops cannot.
+/// Appends, in dependency order, the forward ops that recompute `op`'s operands from `kept` values.
+/// Returns false if that takes more than a short chain of cheap ops.
 bool findSources(Operation *op, const DenseSet<Value> &kept, llvm::SetVector<Operation *> &sources,
                  int depth = 6) {
   return llvm::all_of(op->getOperands(), [&](Value operand) {

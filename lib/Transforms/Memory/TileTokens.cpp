@@ -29,9 +29,10 @@ public:
     inner.insert(seed);
   }
 
-  /// Follows the inner tensors. False if one of them is made or used in any other way.
+  /// Grows the region along its inner tensors. Returns false if an op that cannot be tiled produces
+  /// or uses an inner tensor.
   bool grow() {
-    for (size_t next = 0; next < inner.size();) { // It grows meanwhile.
+    for (size_t next = 0; next < inner.size();) { // `inner` grows during the loop.
       const Value value = inner[next++];
       if (!add(value.getDefiningOp()) ||
           !llvm::all_of(value.getUsers(), [&](Operation *user) { return add(user); }))
@@ -42,7 +43,8 @@ public:
 
   int64_t largestBytes() const { return *llvm::max_element(llvm::map_to_vector(inner, bytesOf)); }
 
-  /// What each direction runs: the ops whose results leave, and the inner work that they need.
+  /// The ops of the forward or backward part, in order: the ops whose results leave the region, and
+  /// the inner ops that they depend on.
   SmallVector<Operation *> opsOf(bool backward) const {
     llvm::SetVector<Operation *> needed;
     for (Operation *op : ops)
@@ -57,7 +59,7 @@ public:
     return sorted;
   }
 
-  /// Whether `part` can wait for the last of its ops.
+  /// Whether all ops of `part` can be moved down to the position of its last op.
   bool canGather(ArrayRef<Operation *> part) const {
     for (Operation *op : part)
       for (const Value result : op->getResults())
@@ -111,7 +113,7 @@ public:
       whole.replaceAllUsesWith(b.concat(pieces, 0).reshape(gpt::shapeOf(whole)));
   }
 
-  /// Leaves the original ops without users.
+  /// Erases the original accumulations, which leaves the original ops without users.
   void dropSums() const {
     for (Operation *op : ops)
       for (const Value result : op->getResults())
@@ -129,7 +131,8 @@ private:
   bool hasTokens(Value value) const {
     return gpt::typeOf(value).getRank() > 1 && gpt::shapeOf(value).drop_back() == tokens;
   }
-  /// A weight may happen to have as many rows as there are tokens.
+  /// A weight may happen to have as many rows as there are tokens, so use a GEMM's operand
+  /// position.
   bool hasTokens(OpOperand &use) const {
     Operation *op = use.getOwner();
     return isProduct(op) ? use.getOperandNumber() < (sumsTokens(op) ? 2U : 1U)

@@ -15,7 +15,7 @@ namespace {
 
 class Arena {
 public:
-  /// Gives [begin, end) to `owner`, and returns the owners that lose bytes by it.
+  /// Gives [begin, end) to `owner`, and returns the previous owners that it overwrites.
   SmallVector<Operation *> claim(int64_t begin, int64_t end, Operation *owner) {
     SmallVector<Operation *> evicted;
     auto next = spans.lower_bound(begin);
@@ -70,7 +70,7 @@ FailureOr<int64_t> verifyStates(ModuleOp module, int64_t arenaBytes, bool host) 
     if (failed(
             verifyPlace(state, begin, bytes, base, std::min(arenaBytes, base + root.getBytes()))))
       return failure();
-    // A shard that lies in its whole overlaps it on purpose.
+    // A `by_rank` shard overlaps its unsharded state on purpose.
     if (!state.getByRank() &&
         !(root == state ? outer : inner).claim(begin, begin + state.getBytes(), state).empty())
       return state.emitError("overlaps another state");

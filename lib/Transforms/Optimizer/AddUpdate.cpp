@@ -34,8 +34,9 @@ ArrayAttr declareSlots(ModuleOp module, const Optimizer &optimizer) {
   return builder.getArrayAttr(parameters);
 }
 
-/// An overflow uses up one of `hysteresis` chances, and with none left each halves the scale.
-/// `window` clean steps in a row double it and restore the chances. An empty step changes nothing.
+/// Dynamic loss scaling. From the `hysteresis`-th overflow on, each overflow halves the scale.
+/// `window` clean steps in a row double the scale and reset the overflow count. A step without
+/// targets changes nothing.
 void adaptScale(gpt::ExprBuilder &b, gpt::StateOp scaleState, Value norm, Value count) {
   using enum gpt::Comparison;
   auto module = scaleState->getParentOfType<ModuleOp>();

@@ -17,13 +17,14 @@ namespace gptc {
 
 namespace {
 
-/// Long enough to amortise a row's reduction, and short enough to waste little on padding.
+/// The row length of flat state: long enough to amortise a row's reduction, and short enough to
+/// waste little on padding.
 constexpr int64_t flatColumns = 1024;
 
 /// Parameters that are updated alike. Padding has a zero gradient, so it stays zero.
 struct Group {
   bool decays;
-  int holders; ///< How many of the ranks that sum the norm have these same elements.
+  int holders; ///< How many of the ranks that sum the norm hold replicas of these elements.
   gpt::StateOp weights, gradients;
   SmallVector<gpt::StateOp> slots;
   gpt::StateOp copies; ///< Null in fp32.
@@ -38,7 +39,7 @@ gpt::StateOp stateOf(gpt::StateOp parameter, gpt::Kind kind, StringRef slot,
                                                    : parameter.getSlotName(slot));
 }
 
-/// Lays the parameters' states of one kind side by side. Returns null if they have none.
+/// Packs the parameters' states of one kind into a flat state. Returns null if they have none.
 gpt::StateOp flatten(ArrayRef<gpt::StateOp> parameters, gpt::Kind kind, StringRef slot,
                      StringRef group, const SymbolTable &symbols) {
   const std::string name =
@@ -68,7 +69,7 @@ gpt::StateOp flatten(ArrayRef<gpt::StateOp> parameters, gpt::Kind kind, StringRe
   return flat;
 }
 
-/// The ranks that hold different parts of the parameters, as a mesh of their own.
+/// The sub-mesh over which the parameters are sharded or split.
 Mesh spreadOf(ArrayRef<gpt::StateOp> parameters) {
   Mesh spread;
   for (gpt::StateOp parameter : parameters) {
@@ -184,7 +185,8 @@ void expand(gpt::UpdateOp op, const Optimizer &optimizer, ArrayRef<Group> groups
     SmallVector<std::pair<gpt::StateOp, Value>> writes{{group.weights, weights}};
     for (auto [slot, after, before] : llvm::zip_equal(group.slots, next.slots, state.slots))
       writes.emplace_back(slot, b.where(zero, Less, proceed, after, before));
-    // The update runs where its slots are, and zeros are not worth sending across the link.
+    // The update runs on the side (host or device) that holds its slots. Gradients on the other
+    // side are cleared by a separate kernel, to avoid transferring zeros.
     const bool clearsApart = group.gradients.getHost() != writes.back().first.getHost();
     if (!clearsApart)
       writes.emplace_back(group.gradients, b.filled(gpt::typeOf(g), 0));

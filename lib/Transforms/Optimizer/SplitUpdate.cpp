@@ -1,5 +1,6 @@
-// A kernel over flat state would need all of it on one side of the link at once. In pieces it needs
-// little memory there, and one piece travels while another is computed.
+// Splits kernels over offloaded flat state into pieces. An unsplit kernel would need all that state
+// on the host, or on the device, at once. A piece needs little memory, and can be transferred while
+// another is computed.
 #include "gptc/Transforms/Passes.h"
 
 #include "gptc/Dialect/Gpt/Origin.h"
@@ -17,8 +18,8 @@ namespace {
 /// Bounds the launches, however small the pieces are asked to be.
 constexpr int64_t mostPieces = 1024;
 
-/// The elements from one row of each buffer to the next; 0 for one that all rows share. Nothing if
-/// the kernel cannot be launched on a run of its rows.
+/// Each buffer's row stride in elements, or 0 for a buffer that all rows share. Returns nothing if
+/// the kernel cannot be launched on a subrange of its rows.
 std::optional<SmallVector<int64_t>> findRowStrides(exec::KernelOp kernel, size_t buffers) {
   SmallVector<int64_t> strides(buffers, -1);
   const AffineExpr row = getAffineDimExpr(0, kernel.getContext());
@@ -83,7 +84,8 @@ struct SplitUpdate : impl::SplitUpdateBase<SplitUpdate> {
         int64_t onHost = 0, onDevice = 0;
         for (const Value operand : launch.getOperands())
           (exec::isOnHost(operand, symbols) ? onHost : onDevice) += exec::bytesOf(operand);
-        // Initial values are always the device's, whose functions round in their own way.
+        // Initialisation always runs on the device, since the host's math functions round
+        // differently.
         if (kernel && phase == gpt::Phase::Update && onHost >= onDevice) {
           exec::KernelOp &twin = hostTwins[kernel];
           if (!twin) {

@@ -196,7 +196,7 @@ private:
     if (!op.getRank())
       return lookUp(id);
 
-    // Another rank's id loads row 0, which stays in the cache, and drops it.
+    // An id in another rank's shard loads row 0, which stays in the cache, and then yields zero.
     const Value zero = kernel.constant(0, id.getType());
     const Value rows = kernel.constant(static_cast<double>(table.layout.shape[0]), id.getType());
     const Value row = kernel.create<arith::SubIOp>(
@@ -222,7 +222,7 @@ private:
     return kernel.create<arith::MulFOp>(reduced, kernel.constant(1 / columns, reduced.getType()));
   }
 
-  /// The summand: the sum itself is made by whichever op gives it somewhere to go.
+  /// Returns only the summand. The op that stores or yields the sum emits the reduction.
   Value lower(gpt::SumRowsOp op) { return scalarOf(op.getInput()); }
 
   void sumInto(gpt::SumRowsOp sum, const Place &place, bool accumulate) {

@@ -5,7 +5,7 @@
 
 namespace gptc {
 
-/// The kernel of `fusion`, whose results are assigned their places on the way.
+/// Builds the kernel for `fusion`, and assigns its results their places.
 PendingLaunch buildKernel(gpt::FusionOp fusion, Placement &placement);
 PendingLaunch buildCopy(const Place &from, const Place &to, mlir::Location location);
 PendingLaunch buildFill(double value, const Place &to, mlir::Location location);

@@ -4,7 +4,8 @@ using namespace mlir;
 
 namespace gptc {
 
-/// Equal exactly for kernels of the same structure, since MLIR uniques names, types and attributes.
+/// A key that is equal exactly for structurally equal kernels, since MLIR uniques names, types and
+/// attributes.
 static std::vector<uintptr_t> fingerprint(Operation *kernel) {
   std::vector<uintptr_t> words;
   const auto add = [&](auto uniqued) {
@@ -31,7 +32,7 @@ static std::vector<uintptr_t> fingerprint(Operation *kernel) {
 
 StringAttr KernelTable::intern(OwningOpRef<Operation *> kernel, StringRef name, Operation *user) {
   std::vector<uintptr_t> key = fingerprint(*kernel);
-  // Products cost no code, so those of one shape stay apart for the sake of their names.
+  // GEMMs generate no code, so equal GEMMs are not merged across names, to keep the names accurate.
   if (exec::isProduct(*kernel))
     key.insert(key.end(), name.begin(), name.end());
   StringAttr &symbol = byFingerprint[key];

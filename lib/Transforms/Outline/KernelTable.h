@@ -20,8 +20,8 @@ class KernelTable {
 public:
   explicit KernelTable(mlir::SymbolTable &symbols) : symbols(symbols) {}
 
-  /// The symbol of the kernel that equals this one. A new one goes into the module before `user`,
-  /// under `name`, with a number added if that is taken.
+  /// Returns the symbol of the kernel that equals `kernel`. If there is none, inserts `kernel`
+  /// before `user`, under `name`, with a number added if that name is taken.
   mlir::StringAttr intern(mlir::OwningOpRef<mlir::Operation *> kernel, llvm::StringRef name,
                           mlir::Operation *user);
 

@@ -11,15 +11,15 @@ public:
   LaunchBuilder(mlir::Block &body, const mlir::SymbolTable &symbols, KernelTable &kernels)
       : builder(body.getTerminator()), placement(body, builder, symbols), kernels(kernels) {}
 
-  /// Names the op that the next launches stand for.
+  /// Sets the op whose location and origin the next launches take.
   void beginOp(mlir::Operation *op) { current = op; }
   mlir::Location location() const { return current->getLoc(); }
 
   void launch(PendingLaunch pending);
   void copy(const Place &from, const Place &to);
-  /// Gives a transient state its zeros, unless something has been put in it.
+  /// Zero-fills a transient state if nothing has written it yet.
   void clearIfUnset(llvm::StringRef state);
-  /// A copy of `value` with nothing between its elements.
+  /// Copies `value` into a contiguous buffer.
   Place densify(mlir::Value value);
 
   /// Whether an error has been reported.
@@ -34,7 +34,8 @@ private:
   bool failed = false;
 };
 
-/// Launches `op` if a library implements it. `into`, if there is one, takes its result.
+/// Launches `op` if a library implements it. If `into` is set, the result accumulates into its
+/// state.
 mlir::LogicalResult launchLibraryCall(mlir::Operation *op, gpt::AccumulateOp into,
                                       LaunchBuilder &launches);
 

@@ -11,7 +11,7 @@ struct Run {
   int64_t size, stride;
 };
 
-/// Merges neighbouring dimensions that continue one another. The innermost run comes first.
+/// Merges neighbouring dimensions that are contiguous in memory. The innermost run comes first.
 SmallVector<Run> collapse(ArrayRef<int64_t> sizes, ArrayRef<int64_t> strides) {
   SmallVector<Run> runs;
   for (auto [size, stride] : llvm::zip(llvm::reverse(sizes), llvm::reverse(strides))) {
@@ -78,7 +78,7 @@ int64_t Layout::extent() const {
 
 AffineExpr Layout::rowStart(ArrayRef<int64_t> domain, AffineExpr row) const {
   const ArrayRef<int64_t> rows = domain.drop_back();
-  // A lone row is addressed as if there were more, so that its kernel is theirs.
+  // Give a single row the usual stride, so that it reuses the multi-row kernel.
   if (ShapedType::getNumElements(rows) == 1)
     return row * (shape.size() == domain.size() ? shape.back() : 0);
 

@@ -9,7 +9,7 @@ using namespace mlir;
 namespace gptc {
 namespace {
 
-/// Collects a library call's operands, moving those whose layout the library cannot take.
+/// Collects a library call's operands, copying any operand whose layout the library cannot take.
 class LibraryCall {
 public:
   explicit LibraryCall(LaunchBuilder &launches)
@@ -28,7 +28,7 @@ public:
   int64_t output(Value value, size_t columnDimensions, gpt::AccumulateOp into = nullptr) {
     Placement &placement = launches.placement;
     Place place = into ? placement.stateToWrite(into.getState()) : placement.destinationOf(value);
-    // Two pieces of one concatenation interleave, and a library's result must be apart.
+    // Pieces of one concatenation interleave, and a library's output must not overlap its inputs.
     const auto isBeside = [&](const Place &input) { return input.storage == place.storage; };
     if (!place.layout.rowStride(columnDimensions) ||
         (!into && llvm::any_of(pending.inputs, isBeside)))
@@ -142,7 +142,8 @@ void lower(gpt::SortChoicesOp op, gpt::AccumulateOp /*into*/, LaunchBuilder &lau
 void lower(gpt::GroupedMatmulOp op, gpt::AccumulateOp into, LaunchBuilder &launches) {
   using enum gpt::GroupedForm;
   LibraryCall call(launches);
-  // The two tensors of rows, and their strides: the first operand, and the other.
+  // `x` and `y` are the two activation tensors with their row strides, starting with the lhs. For
+  // the gradient forms they are swapped below.
   const bool ofWeight = op.getForm() == WeightGradient;
   std::pair<Value, int64_t> x{op.getLhs(), call.input(op.getLhs(), 1)}, y;
   if (ofWeight)

@@ -1,4 +1,4 @@
-// Lowers each entry point from tensors to launches. The parts are in Outline/.
+// Lowers each entry point from tensors to launches, using the other files in this folder.
 #include "gptc/Transforms/Passes.h"
 
 #include "KernelBuilder.h"
@@ -20,7 +20,7 @@ void lower(gpt::ReadOp op, LaunchBuilder &launches) {
 }
 
 void lower(gpt::ConstantOp op, LaunchBuilder &launches) {
-  // Kernels build constants in; only another user needs one in memory.
+  // Generated kernels inline constants. Only other kinds of user need the constant in memory.
   if (llvm::all_of(op->getUsers(),
                    [](Operation *user) { return user->hasTrait<gpt::Primitive>(); }))
     return;
@@ -62,7 +62,7 @@ void lower(gpt::FusionOp op, LaunchBuilder &launches) {
   launches.launch(buildKernel(op, launches.placement));
 }
 
-/// The accumulation that fusion left for `op` to do.
+/// The accumulation that fusion left for `op` to perform, or null.
 gpt::AccumulateOp foldedInto(Operation *op) {
   auto next = dyn_cast<gpt::AccumulateOp>(op->getNextNode());
   const bool folds = next && op->hasTrait<gpt::Accumulating>() && op->hasOneUse() &&

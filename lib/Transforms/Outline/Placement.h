@@ -19,7 +19,7 @@ struct Storage {
 struct Place {
   Storage *storage = nullptr;
   Layout layout;
-  int64_t version = 0; ///< Of a state, when it was read.
+  int64_t version = 0; ///< For a state, its version when it was read.
 
   bool sameAs(const Place &other) const {
     return storage == other.storage && layout == other.layout;
@@ -36,7 +36,8 @@ public:
   /// Where `value` should be written: inside a concatenation, or else in a buffer of its own.
   Place destinationOf(mlir::Value value);
   Place stateToRead(llvm::StringRef name);
-  /// As `stateToRead`, but earlier reads of the same memory are stale after `commitWrites`.
+  /// The place of state `name`, for writing. Earlier reads of its memory are stale after
+  /// `commitWrites`.
   Place stateToWrite(llvm::StringRef name);
   /// Whether the state is transient and holds nothing yet. If so, the caller must write it all.
   bool claimUnset(llvm::StringRef name);
@@ -54,7 +55,7 @@ private:
   const mlir::SymbolTable &symbols;
   std::deque<Storage> storage;
   llvm::DenseMap<llvm::StringRef, Storage *> states;
-  llvm::DenseMap<llvm::StringRef, int64_t> versions; ///< By the outermost state.
+  llvm::DenseMap<llvm::StringRef, int64_t> versions; ///< Keyed by the outermost state.
   llvm::DenseMap<llvm::StringRef, Place> transients;
   llvm::DenseSet<llvm::StringRef> claimed;
   llvm::SmallVector<llvm::StringRef> pendingWrites;

@@ -41,8 +41,8 @@ int64_t chooseLanes(exec::KernelOp kernel, ArrayRef<exec::LaunchOp> launches) {
   return std::gcd(divisor, wanted);
 }
 
-/// A warp, or less, while that leaves each thread at most four accesses; then more, up to a block.
-/// Few accesses a thread keep its column sums in registers.
+/// Threads per row: at most a warp if that leaves each thread at most four accesses, and otherwise
+/// more, up to a block. With few accesses per thread, column sums stay in registers.
 int64_t chooseThreads(uint64_t accesses) {
   constexpr uint64_t warp = 32;
   constexpr uint64_t block = 1024;
@@ -50,10 +50,10 @@ int64_t chooseThreads(uint64_t accesses) {
                     std::min(warp, std::bit_ceil(accesses)), block);
 }
 
-/// Left alone, ptxas takes few registers, which suits a kernel without sums; but it would spill
-/// sums, the range reduction of a sine, and scalar code around a division. A kernel with sums has
-/// only 1,024 blocks, so it aims at four on each SM, or three, as far as the values that each
-/// thread keeps allow.
+/// The register limit per thread, if any. By default ptxas uses few registers, which suits a kernel
+/// without sums, but spills sums, a sine's range reduction, and scalar code around a division. A
+/// kernel with sums has only 1,024 blocks, so aim for four blocks per SM, or for three if each
+/// thread keeps too many values live.
 std::optional<uint64_t> limitRegisters(exec::KernelOp kernel) {
   constexpr uint64_t forFourBlocks = 128, forThreeBlocks = 168, all = 255;
   int64_t keptRows = 0;
@@ -72,7 +72,8 @@ std::optional<uint64_t> limitRegisters(exec::KernelOp kernel) {
   return kept <= 48 ? forFourBlocks : kept <= 72 ? forThreeBlocks : all;
 }
 
-/// Rounding a 16-bit input has already cost far more accuracy than the fast functions do.
+/// A kernel that reads 16-bit inputs may use fast math, since rounding those inputs has already
+/// lost far more accuracy.
 bool readsHalves(exec::KernelOp kernel) {
   return kernel
       .walk([](exec::LoadOp load) {

@@ -28,7 +28,7 @@ SmallVector<exec::LoadOp> findRereadRow(exec::KernelOp kernel, int64_t lanes) {
 void holdRow(exec::KernelOp kernel, int sm) {
   const int64_t lanes = kernel.getTeam()->back();
   const SmallVector<exec::LoadOp> loads = findRereadRow(kernel, lanes);
-  // Column sums need the registers, and belong to norms, whose rows the cache still holds.
+  // Skip kernels with column sums: they need the registers, and are norms, whose rows stay cached.
   if (loads.empty() ||
       llvm::any_of(kernel.getSums(), [](exec::SumRowsOp sum) { return sum.getPerColumn(); }))
     return;
@@ -50,7 +50,7 @@ bool isColumnNumber(Value value) {
   return index && exec::variesWithColumn(index.getMap());
 }
 
-/// What `op` compares the column's number with for equality, if that is the same along the row.
+/// If `op` is `column == v` with v constant along the row, returns v; otherwise null.
 Value soughtColumn(Operation *op) {
   auto ofIntegers = dyn_cast<arith::CmpIOp>(op);
   auto ofFloats = dyn_cast<arith::CmpFOp>(op);
@@ -65,7 +65,8 @@ Value soughtColumn(Operation *op) {
   return nullptr;
 }
 
-/// A sweep can single out one column, so comparisons with any other stay as they are.
+/// Rewrites column comparisons as `exec.is_column`. A sweep can test only one column this way, so
+/// comparisons with other values are left unchanged.
 void singleOutColumn(exec::SweepOp sweep) {
   Value column;
   for (Operation &op : llvm::make_early_inc_range(*sweep.getBody())) {

@@ -1,4 +1,4 @@
-// Puts each entry point's launches in the order that the plain function in Overlap.h gives.
+// Puts each entry point's launches in the order that `scheduleTasks` (Analysis/Overlap.h) gives.
 #include "gptc/Transforms/Passes.h"
 
 #include "gptc/Analysis/Accesses.h"

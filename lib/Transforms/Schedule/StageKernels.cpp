@@ -80,7 +80,7 @@ private:
     return needed;
   }
 
-  /// Notes which value a load of what `store` wrote would give.
+  /// Records which values can be reloaded from what `store` wrote, instead of being recomputed.
   void remember(exec::StoreOp store) {
     const Type element = store.getBuffer().getType().getElementType();
     if (element == store.getValue().getType())

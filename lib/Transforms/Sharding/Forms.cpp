@@ -1,5 +1,5 @@
-// An op with a dimension rule is cut along one of its factors. Tensors that have the factor are
-// cut too, other operands are whole, and other results are partial sums.
+// An op with a dimension rule is split along one of its factors. Tensors that have the factor are
+// split too, other operands are replicated, and other results are partial sums.
 #include "Forms.h"
 
 #include "gptc/Dialect/Gpt/Origin.h"
@@ -16,7 +16,8 @@ Form uniformForm(Operation *op, const Sharding &sharding) {
           SmallVector<Sharding>(op->getNumResults(), sharding)};
 }
 
-/// `cut` gives nothing if a tensor cannot be cut, and `Whole` if it lacks the factor.
+/// Builds a form from `cut`, which returns a tensor's sharding: nothing if the tensor cannot be
+/// split, and `Whole` if it lacks the factor.
 std::optional<Form> formOf(Operation *op, const gpt::DimensionRule &rule,
                            function_ref<std::optional<Sharding>(Value, const Tensor &)> cut) {
   Form form;
@@ -41,12 +42,13 @@ bool hasFactor(const Tensor &tensor, int factor) {
   return llvm::any_of(tensor, [&](ArrayRef<int> factors) { return is_contained(factors, factor); });
 }
 
-/// Whether a dimension is a stack that cannot be split, such as the experts, of runs that can.
+/// Whether a dimension stacks blocks (such as one per expert) along an unsplittable outer factor,
+/// so that only the inside of each block can be split.
 bool isStacked(ArrayRef<int> factors, const gpt::DimensionRule &rule) {
   return factors.size() > 1 && rule.factors[factors.front()].kind == gpt::FactorKind::Unsplittable;
 }
 
-/// Each run of a stack is split alike.
+/// The number of blocks stacked in a dimension, or 1. Every block is split in the same way.
 size_t copiesIn(ArrayRef<int> factors, const gpt::DimensionRule &rule) {
   return isStacked(factors, rule) ? rule.factors[factors.front()].size : 1;
 }
@@ -66,7 +68,8 @@ std::optional<Form> splitForm(Operation *op, const gpt::DimensionRule &rule, siz
   if (rule.factors[factor].kind == gpt::FactorKind::Unsplittable ||
       !shares.rescale(split, 0, rule.factors[factor].size))
     return std::nullopt;
-  // Random values can be found only for a part that is one run of columns, or of heads.
+  // Dropout can index its random values only if a rank has one contiguous range of columns or
+  // heads.
   const bool oneRun = split.getSegments().size() == 1;
   if ((isa<gpt::AttentionOp, gpt::AttentionGradOp>(op) && !oneRun) ||
       (isa<gpt::DropoutOp>(op) &&
@@ -125,7 +128,7 @@ std::optional<Form> viewForm(gpt::ReshapeOp op, const Sharding &held, const Shar
   return std::nullopt;
 }
 
-/// Cutting and joining along the split dimension is free if the pieces are its segments.
+/// A split or concatenation along the sharded dimension is free if its pieces are the segments.
 template <typename Op>
 std::optional<Form> piecesForm(Op op, const Sharding &held, const ShareBuilder &shares) {
   const auto dimension = static_cast<int64_t>(op.getDimension());

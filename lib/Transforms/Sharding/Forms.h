@@ -1,20 +1,20 @@
-// Chooses how each op runs on the tensor ranks, from how its operands are held.
+// Chooses how each op runs on the tensor ranks, from its operands' shardings.
 #pragma once
 
 #include "Sharding.h"
 
 namespace gptc {
 
-/// If each rank has the operands like this, the op on its parts gives it the results like this.
+/// A way to run an op on local shards: the operand shardings it needs, and those of its results.
 struct Form {
   llvm::SmallVector<Sharding> operands, results;
 };
 
-/// The form that keeps a split operand split, or else one over tokens, or else the one in which
-/// every rank does all the work. `held` has no `Partial`.
+/// Prefers a form that keeps a split operand split, then a form split by tokens, and finally a form
+/// in which every rank does all the work. `held` must not contain `Partial`.
 Form chooseForm(mlir::Operation *op, llvm::ArrayRef<Sharding> held, const ShareBuilder &shares);
 
-/// The dimension that `input`'s becomes under a reshape to `shape`, if it still starts one.
+/// The dimension of `shape` that starts where `dimension` of `input` does after a reshape, if any.
 std::optional<int64_t> reshapedDimension(llvm::ArrayRef<int64_t> input, int64_t dimension,
                                          llvm::ArrayRef<int64_t> shape);
 

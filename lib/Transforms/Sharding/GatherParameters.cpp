@@ -1,8 +1,8 @@
-// Gives kernels whole weights. At ZeRO stage 3 that is for one layer at a time:
+// All-gathers the weights that kernels use. At ZeRO stage 3 this is done one layer at a time:
 //
 //   gather 0;  gather 1;  layer 0;  gather 2;  layer 1;  ...
 //
-// A gathered layer is scratch memory, so it is freed by not being used again.
+// A gathered layer is scratch memory, so it is freed after its last use.
 #include "gptc/Transforms/Passes.h"
 
 #include "lib/Transforms/Utils/Rewrites.h"
@@ -32,7 +32,7 @@ SmallVector<Unit, 0> findUnits(Block &entry, const SymbolTable &symbols) {
       if (!state || !state.getWhole() || !state.getTransient() ||
           state.getKind() != gpt::Kind::Copy)
         continue;
-      // The head's backward pass follows its forward pass at once, so they share their weights.
+      // The head's backward pass directly follows its forward pass, so one all-gather serves both.
       const gpt::OriginAttr origin = gpt::originOf(&op);
       const std::pair key(origin.getLayer(),
                           origin.getLayer() >= 0 && origin.getPhase() == gpt::Phase::Backward);

@@ -1,5 +1,5 @@
-// One scan builds each op's local twin before it, and the originals are erased at the end. Most
-// twins are the same op on smaller tensors; those with a form of their own are spelled out here.
+// One scan builds each op's per-rank version just before it, and the originals are erased at the
+// end. Most ops only get smaller tensors; ops that need special handling are rewritten here.
 #include "Propagation.h"
 
 #include "Forms.h"
@@ -39,7 +39,7 @@ public:
     const SmallVector<Sharding> held =
         llvm::map_to_vector(op->getOperands(), [&](Value operand) { return settle(operand); });
     Form form = chooseForm(op, held, shares);
-    // Each rank's rows go on unsummed, so one rank adds the experts' biases.
+    // The ranks' partial results are summed later, so only one rank may add the experts' biases.
     if (auto grouped = dyn_cast<gpt::GroupedLinearOp>(op);
         grouped && grouped.getBias() && form.results.front() == Sharding::Partial)
       form.operands.back() = Sharding::Partial;
@@ -60,7 +60,8 @@ private:
                                   << ", so each gathers the whole operand, which is slow";
   }
 
-  /// An op that is linear in a partial value can leave the summing to its result, which is smaller.
+  /// An op that is linear in a partial operand can defer the reduction to its result, which is
+  /// smaller.
   bool passesSumOn(Operation *op) {
     if (!op->hasTrait<gpt::LinearInFirst>() ||
         current[op->getOperand(0)].sharding != Sharding::Partial)
@@ -70,8 +71,8 @@ private:
     return apply(op, form);
   }
 
-  /// Sums a partial value, for good. An activation goes on by tokens, which is sequence
-  /// parallelism.
+  /// Reduces a partial value once for all its later uses. An activation is reduce-scattered by
+  /// tokens, which is sequence parallelism.
   Sharding settle(Value value) {
     Share &share = current[value];
     if (share.sharding == Sharding::Partial) {
@@ -83,7 +84,8 @@ private:
     return share.sharding;
   }
 
-  /// The backward pass converts anew, so that only a rank's own tokens are kept for it.
+  /// Returns `value` in the `wanted` sharding. The backward pass repeats the conversion, so that
+  /// only a rank's own tokens are saved for it.
   Value get(Value value, const Sharding &wanted) {
     if (wanted != Sharding::Partial)
       settle(value);
@@ -111,7 +113,7 @@ private:
     return local;
   }
 
-  /// Corrects a twin whose meaning depends on more than its operands.
+  /// Fixes up a per-rank op whose meaning depends on more than its operands.
   void adjust(Operation *op, Operation *local, const Sharding &result) {
     llvm::TypeSwitch<Operation *>(local)
         .Case<gpt::SplitOp, gpt::ConcatOp>([&](auto view) {
@@ -140,7 +142,7 @@ private:
     return Sharding(symbols.lookup<gpt::StateOp>(state).getSplitAttr());
   }
 
-  /// Whether each rank has one run of the dimension.
+  /// Whether `dimension` is split so that each rank has one contiguous range of it.
   static bool isCut(const Sharding &sharding, int64_t dimension) {
     return sharding.kind == Sharding::Split && sharding.split.getDimension() == dimension &&
            sharding.split.getSegments().size() == 1;
@@ -154,7 +156,7 @@ private:
     return apply(op, {{partial ? Sharding::Partial : shardingOf(op.getState())}, {}});
   }
 
-  /// Two partial sums need only one collective between them.
+  /// The sum of two partial values stays partial, so it needs only one collective.
   bool rewriteSpecially(gpt::AddOp op) {
     const Sharding partial = Sharding::Partial;
     return current[op.getLhs()].sharding == partial && current[op.getRhs()].sharding == partial &&
@@ -234,8 +236,8 @@ private:
     return true;
   }
 
-  /// Null unless the norm's rows are split. A norm that is redone in the backward pass, and its
-  /// gradient, find the sums that the forward pass has reduced.
+  /// Null unless the norm's input is split by columns. Cached, so that the norm's gradient, and the
+  /// norm if it is recomputed, reuse the sums that the forward pass all-reduced.
   const SplitNorm *splitNormOf(Value input) {
     const Sharding sharding = settle(input);
     if (!isCut(sharding, gpt::typeOf(input).getRank() - 1))
@@ -243,7 +245,7 @@ private:
     return &norms.try_emplace(input, b, get(input, sharding), shares.ranks).first->second;
   }
 
-  /// A gain, cut as the rows of a split norm are.
+  /// The sharding of a gain that matches a split norm's columns.
   static Sharding cutGain(Value gain) {
     return Sharding(gpt::SplitAttr::get(gain.getContext(), 0, gpt::shapeOf(gain)));
   }

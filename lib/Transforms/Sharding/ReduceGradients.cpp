@@ -1,5 +1,6 @@
-// Sums what the ranks have accumulated. A gradient joins a bucket once its last contribution is in,
-// and a full bucket's collective goes before the next op that would end a kernel anyway.
+// Reduces accumulated gradients across ranks. A gradient joins a bucket after its last
+// contribution, and a full bucket's collective goes before the next op that would end a kernel
+// anyway.
 #include "gptc/Transforms/Passes.h"
 
 #include "lib/Transforms/Utils/Rewrites.h"
@@ -17,14 +18,14 @@ namespace gptc {
 
 namespace {
 
-/// Adding a bucket's sums to the shards waits for its collective. With two under way, one large
-/// bucket does not stall the backward pass, and the scratch memory is still bounded.
+/// Adding a bucket's sums to the shards waits for its collective. With two buckets in flight, one
+/// large bucket does not stall the backward pass, and the scratch memory is still bounded.
 constexpr size_t bucketsUnderWay = 2;
 
 /// States that are reduced alike share a bucket.
 enum class Route {
-  IntoScratch, ///< A transient whole is scattered, and the result added to its shard.
-  InPlace,     ///< A kept whole is scattered into the shard that lies in it.
+  IntoScratch, ///< A transient gradient is reduce-scattered, and the result is added to its shard.
+  InPlace,     ///< A persistent gradient is reduce-scattered into the shard that lies inside it.
   OverTensor,
   OverData,
   OverAll
@@ -46,8 +47,9 @@ public:
     for (auto accumulate : entry.getOps<gpt::AccumulateOp>())
       lastContribution[accumulate.getState()] = accumulate;
 
-    // Collectives start in one order, and kernels wait for the tensor ranks' own. After one of
-    // their gathers come the GEMMs during which a bucket delays none of them.
+    // Collectives start in program order, and kernels wait for the tensor-parallel collectives. So
+    // start a bucket just after a tensor-parallel all-gather: the GEMMs that follow hide it, and it
+    // delays no tensor-parallel collective.
     bool followsGather = false;
     Operation *op = &entry.front().front();
     for (; op->getNextNode() && !beginsUpdate(op); op = op->getNextNode()) {
@@ -74,7 +76,7 @@ private:
 
   gpt::StateOp lookUp(StringRef name) const { return symbols.lookup<gpt::StateOp>(name); }
   gpt::StateOp shardOf(gpt::StateOp whole) const { return lookUp(*whole.getParameter()); }
-  /// The memory of a kept whole, with its padding.
+  /// The state that holds a persistent unsharded state together with its padding.
   gpt::StateOp containerOf(gpt::StateOp whole) const { return lookUp(*shardOf(whole).getWithin()); }
 
   std::optional<Route> routeOf(gpt::StateOp state) const {
@@ -142,7 +144,7 @@ private:
     auto [collective, shards] = underWay.front();
     underWay.pop_front();
     for (auto [shard, sum] : llvm::zip(shards, collective.getResults())) {
-      // Unlike an accumulation, a write ends its kernel, which is then the same in every bucket.
+      // Unlike an accumulation, a write ends its kernel, so every bucket reuses the same kernel.
       b.create<gpt::WriteOp>(shard.getSymName(), b.make<gpt::ReadOp>(shard) + b(sum));
     }
   }
@@ -156,7 +158,7 @@ private:
     if (!partial.empty())
       reduce(Route::OverTensor, partial);
 
-    // The update clears only this rank's shard.
+    // The update clears only this rank's shard, so clear the whole gradient here.
     builder.setInsertionPoint(update->getBlock()->getTerminator());
     builder.setOrigin(gpt::Phase::Update, "clear");
     for (gpt::StateOp whole : wholes)

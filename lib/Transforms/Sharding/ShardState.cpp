@@ -1,12 +1,12 @@
 // ZeRO as a change in how state is stored. For a parameter w, each data rank has:
 //
-//   stage   w, its copy and its moments   w.whole     w.gradient.whole
+//   stage   w, its copy and its slots     w.whole     w.gradient.whole
 //   1       a shard of the rows           kept        kept
 //   2       a shard of the rows           kept        transient
 //   3       a shard of the rows           transient   transient
 //
-// Where a whole is kept, its shard lies inside it, so it costs nothing and collectives work in
-// place.
+// A kept `whole` state contains its shard, so the shard takes no extra memory and collectives work
+// in place.
 #include "gptc/Transforms/Passes.h"
 
 #include "lib/Transforms/Utils/Rewrites.h"
@@ -27,7 +27,7 @@ RankedTensorType withRows(gpt::StateOp state, int64_t rows) {
   return state.getTensorType().clone(shape);
 }
 
-/// Declares the whole of `state`, which is about to become a shard of `rows`.
+/// Declares the unsharded version of `state`, which is about to become a shard of `rows` rows.
 gpt::StateOp declareWhole(gpt::StateOp state, gpt::Kind kind, int64_t rows, int64_t ranks,
                           bool transient) {
   OpBuilder builder(state);
@@ -89,7 +89,7 @@ struct ShardState : impl::ShardStateBase<ShardState> {
     const SymbolTable symbols(module);
     DenseMap<StringRef, StringRef> wholes;
     for (auto state : llvm::to_vector(module.getOps<gpt::StateOp>()))
-      // Before stage 3 the weights are kept whole, and a frozen parameter has nothing else.
+      // A frozen parameter has only weights, and those are not sharded before stage 3.
       if (stage > (state.getFrozen() ? 2 : 0) && state.getKind() == gpt::Kind::Parameter &&
           state.getTensorType().getRank() > 0 && state.getTensorType().getNumElements() > keepWhole)
         shard(state, symbols, wholes);

@@ -7,10 +7,10 @@ namespace gptc {
 
 struct Sharding {
   enum Kind {
-    Whole,   ///< Each rank has all of it.
-    Partial, ///< It is the sum of what the ranks have.
-    Tokens,  ///< The batch and sequence are one dimension, padded with zeros and cut into runs.
-    Split    ///< As `split` says.
+    Whole,   ///< Replicated: each rank has the full value.
+    Partial, ///< The value is the sum of the ranks' local values.
+    Tokens,  ///< Batch and sequence are flattened, padded with zeros and split among the ranks.
+    Split    ///< Split along one dimension, as `split` describes.
   };
 
   // NOLINTNEXTLINE(google-explicit-constructor): a kind is a sharding, unless it is `Split`.
@@ -32,7 +32,7 @@ struct Share {
 
 class ShareBuilder {
 public:
-  /// `tokens` is the batch and the sequence.
+  /// `tokens` holds the batch size and the sequence length.
   ShareBuilder(int64_t ranks, llvm::ArrayRef<int64_t> tokens) : ranks(ranks), tokens(tokens) {}
 
   /// Whether the shape starts with the batch and the sequence.
@@ -40,10 +40,11 @@ public:
 
   mlir::RankedTensorType localType(mlir::Value whole, const Sharding &sharding) const;
 
-  /// The same proportions on a dimension of `size`; null if the ranks cannot share that evenly.
+  /// Scales `split`'s segments to a dimension of `size`. Null if the ranks cannot divide them
+  /// evenly.
   gpt::SplitAttr rescale(gpt::SplitAttr split, int64_t dimension, int64_t size) const;
 
-  /// Builds the part of `whole` that a rank holds under `wanted`, from the one that it has.
+  /// Converts `share`, this rank's part of `whole`, to the `wanted` sharding.
   mlir::Value convert(gpt::ExprBuilder &b, mlir::Value whole, const Share &share,
                       const Sharding &wanted) const;
 

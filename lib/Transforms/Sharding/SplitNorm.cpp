@@ -1,5 +1,5 @@
-// The formulas are those of NormOps.cpp, cut where a row is summed. Nothing as wide as a row is
-// shared by the two sides of a cut, or it would have to be stored.
+// The formulas of NormOps.cpp, split at each row sum by an all-reduce. No full-width intermediate
+// is used on both sides of an all-reduce, since it would have to be stored.
 #include "SplitNorm.h"
 
 using namespace mlir;

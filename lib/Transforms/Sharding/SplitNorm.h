@@ -22,7 +22,7 @@ private:
   gpt::Expr scale(gpt::ExprBuilder &b, const llvm::APFloat &epsilon) const;
 
   mlir::Value input, squares;
-  double columns; ///< Of a whole row.
+  double columns; ///< The length of a full row, over all ranks.
 };
 
 } // namespace gptc

@@ -1,5 +1,4 @@
-// Splits parameters among the tensor ranks. The parts in TensorParallel/ carry that through the
-// ops.
+// Splits parameters among the tensor ranks. Propagation.cpp propagates the splits through the ops.
 #include "gptc/Transforms/Passes.h"
 
 #include "Forms.h"
@@ -17,8 +16,8 @@ namespace gptc {
 
 namespace {
 
-/// The proportions in which a dimension of `value` is cut up, as packed queries, keys and values
-/// are. Empty if it is not.
+/// The relative sizes of the pieces into which users split `dimension` of `value`, as for packed
+/// queries, keys and values. Empty if no user splits it.
 SmallVector<int64_t> findPieces(Value value, int64_t dimension) {
   for (Operation *user : value.getUsers()) {
     if (auto split = dyn_cast<gpt::SplitOp>(user);
@@ -34,7 +33,7 @@ SmallVector<int64_t> findPieces(Value value, int64_t dimension) {
   return {};
 }
 
-/// Those pieces, for each weight and bias of a projection.
+/// Maps each projection's weight and bias to the sizes of the pieces packed in its output.
 DenseMap<Operation *, SmallVector<int64_t>> findPackedOutputs(ModuleOp module,
                                                               const SymbolTable &symbols) {
   DenseMap<Operation *, SmallVector<int64_t>> packed;

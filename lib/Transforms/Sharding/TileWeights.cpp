@@ -42,7 +42,7 @@ private:
   struct Matrix {
     gpt::StateOp shard;
     int64_t rows;
-    SmallVector<int64_t> columns; ///< Of each tile.
+    SmallVector<int64_t> columns; ///< The width of each tile.
   };
 
   std::optional<Matrix> findMatrix(StringRef name) {
@@ -55,7 +55,7 @@ private:
         std::max(bytes / (rows * elementBytes(ElementType::F32)), ceilDiv(columns, mostTiles));
     const int64_t width = roundUp(ceilDiv(columns, ceilDiv(columns, widest)), columnMultiple);
     Matrix matrix{parameterOf(whole, symbols), rows, cutInto(columns, width)};
-    // The tensor ranks sum a partial gradient as a whole.
+    // A partial gradient is not tiled, since the tensor ranks must sum it in one piece.
     if (matrix.columns.size() < 2 || matrix.shard.getPartial())
       return std::nullopt;
     mostTilesMade = std::max<int64_t>(mostTilesMade, std::ssize(matrix.columns));
@@ -129,7 +129,7 @@ private:
       const int64_t columns = gpt::shapeOf(input).back();
       const gpt::Expr tile = b.make<gpt::MatmulOp>(gpt::withColumns(op, columns), op.getLhs(),
                                                    input, Value(), /*transpose_lhs=*/true);
-      // Using the last tile's sum waits for its collective, and so frees that tile.
+      // Copy the previous tile's sum. That waits for its reduce-scatter, and so frees that tile.
       const gpt::Expr sum = b.collective(gpt::CollectiveKind::ReduceScatter, gpt::MeshAxis::Data,
                                          tile.padTo(paddedRows(*matrix)),
                                          {matrix->shard.getTensorType().getDimSize(0), columns});

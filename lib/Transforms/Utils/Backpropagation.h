@@ -10,7 +10,8 @@ namespace gptc {
 
 class Backpropagation {
 public:
-  /// Gets each contribution to a leaf's gradient. A `fresh` one has just been made for that leaf.
+  /// Receives each contribution to a leaf's gradient. `fresh` means it was just built for that
+  /// leaf.
   using Sink = std::function<void(mlir::Value leaf, mlir::Value gradient, bool fresh)>;
 
   /// The backward ops go before `end`, which is where `builder` must stand.
@@ -24,7 +25,7 @@ public:
   bool isActive(mlir::Value value) const { return active.contains(value); }
   /// Adds `gradient` to that of `value`.
   void contribute(mlir::Value value, mlir::Value gradient, bool fresh = false);
-  /// Goes through `ops` from the last to the first. Reports an error on failure.
+  /// Differentiates `ops` in reverse order. Reports an error on failure.
   mlir::LogicalResult run(llvm::ArrayRef<mlir::Operation *> ops);
 
 private:

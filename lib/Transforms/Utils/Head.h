@@ -16,11 +16,12 @@ struct Head {
   mlir::Value apply(gpt::Expr logits, llvm::function_ref<mlir::Value(mlir::Value)> extra) const;
 
   gpt::LinearOp projection;
-  llvm::SetVector<mlir::Operation *> transform; ///< Each after those that it uses.
+  llvm::SetVector<mlir::Operation *> transform; ///< In dependency order.
   llvm::SetVector<mlir::Value> extras;          ///< The scalars and rows that the transform takes.
-  /// Unless this is empty, it says why the logits have another form, and the above mean nothing.
+  /// Why the logits do not match this pattern, or empty if they do. On a mismatch, `projection`,
+  /// `transform` and `extras` are meaningless.
   std::string reason;
-  mlir::Operation *obstacle = nullptr; ///< Where, if that is an op.
+  mlir::Operation *obstacle = nullptr; ///< The op that caused the mismatch, if any.
 
 private:
   void visit(mlir::Value value, mlir::Operation *user, llvm::ArrayRef<int64_t> shape);

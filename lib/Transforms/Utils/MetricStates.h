@@ -5,8 +5,8 @@
 
 namespace gptc {
 
-/// Replaces each of an entry point's metrics by an accumulation. Those of one name lie side by side
-/// in one state, so that ending a step takes two launches however many layers there are.
+/// Replaces each of an entry point's metrics by an accumulation. Metrics that share a name are
+/// packed in one state, so that ending a step takes two launches however many layers there are.
 mlir::LogicalResult accumulateMetrics(mlir::ModuleOp module, llvm::ArrayRef<gpt::MetricOp> metrics);
 
 /// Builds the ops that hand the step's sums to the runtime, and clear them.

@@ -21,17 +21,17 @@ int64_t bytesOf(mlir::Value tensor);
 
 /// Sizes of `step` that add up to `total`, with a ragged last one.
 llvm::SmallVector<int64_t> cutInto(int64_t total, int64_t step);
-/// Every tile is more launches, so a tile may exceed the size that was asked for.
+/// The limit on the tile count. Each tile adds launches, so tiles may exceed the requested size.
 inline constexpr int64_t mostTiles = 16;
 
-/// Whether no generated kernel can reach past `op`.
+/// Whether `op` is a fusion barrier, which no generated kernel can span.
 bool endsKernel(mlir::Operation *op);
 
-/// Builds one collective from each of `from` into the same one of `to`.
+/// Builds one collective that moves each state in `from` into the matching state in `to`.
 void moveStates(gpt::ExprBuilder &b, gpt::CollectiveKind kind, gpt::MeshAxis axis,
                 llvm::ArrayRef<gpt::StateOp> from, llvm::ArrayRef<gpt::StateOp> to);
 
-/// The state that `state` is `of`, or else itself.
+/// The state that `state`'s `of` attribute names, or `state` itself if there is none.
 gpt::StateOp parameterOf(gpt::StateOp state, const mlir::SymbolTable &symbols);
 
 gpt::Expr readTensorRank(gpt::ExprBuilder &b);

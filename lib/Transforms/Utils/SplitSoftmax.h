@@ -13,7 +13,8 @@ struct VocabularyShare {
   int ranks;
   int64_t classes;
   mlir::Value first;
-  mlir::Value real; ///< The columns before the padding, perhaps none. Null if there is no padding.
+  /// The number of local columns before the padding, possibly none. Null if there is no padding.
+  mlir::Value real;
 };
 
 class SplitSoftmax {
@@ -22,14 +23,14 @@ public:
   SplitSoftmax(gpt::ExprBuilder &b, const VocabularyShare &share, mlir::Value logits,
                mlir::Value targets, double smoothing);
 
-  /// As `sumLosses` gives them, and the same on every rank.
+  /// The loss and, if `squares`, the z-loss, as from `sumLosses`. They are equal on every rank.
   llvm::SmallVector<mlir::Value> losses(gpt::ExprBuilder &b, bool squares) const;
-  /// Of this rank's `logits`, which are the same values as before.
+  /// The gradient of this rank's `logits`, which must equal the logits given to the constructor.
   gpt::Expr gradient(gpt::ExprBuilder &b, mlir::Value logits, mlir::Value seed,
                      mlir::Value squaresSeed) const;
 
 private:
-  // Each kernel builds these anew: sharing them would store tensors as large as the logits.
+  // Each kernel rebuilds these values: sharing them would store tensors as large as the logits.
   gpt::SoftmaxRows readRows(gpt::ExprBuilder &b, mlir::Value logits) const;
   gpt::Expr logSumExp(gpt::ExprBuilder &b) const;
 
