@@ -1,4 +1,4 @@
-// Eight bytes at a time by instruction where there is one, and otherwise by tables.
+// Processes eight bytes at a time, with the CPU's CRC instruction if it has one, else with tables.
 #include "support/base/Crc32c.h"
 
 #include <array>
@@ -40,7 +40,7 @@ static uint64_t takeWord(std::string_view &bytes) {
 uint32_t crc32c(std::string_view bytes, uint32_t before) {
   uint32_t state = ~before;
 #ifdef __x86_64__
-  // Short runs take the tables, so that every machine tests them.
+  // Short inputs always use the tables, so that the table path is tested on every machine.
   if (bytes.size() >= 64 && __builtin_cpu_supports("sse4.2"))
     state = takeWords(bytes, state);
 #endif

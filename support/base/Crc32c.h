@@ -6,7 +6,7 @@
 
 namespace gptc {
 
-/// `before` is the checksum of the bytes that precede these.
+/// To continue a checksum, pass that of the preceding bytes as `before`.
 uint32_t crc32c(std::string_view bytes, uint32_t before = 0);
 
 } // namespace gptc

@@ -1,4 +1,4 @@
-// A short summary of many bytes, which differs when they do, but for rare chance.
+// An incremental 64-bit hash. It is not cryptographic.
 #pragma once
 
 #include "support/base/Random.h"

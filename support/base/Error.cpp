@@ -14,7 +14,8 @@ static int report(const char *message, int status) {
   return status;
 }
 
-/// Otherwise the next file to be opened would take a closed stream's number, and get its text.
+/// Opens /dev/null on each closed standard stream. Otherwise the next file to be opened would take
+/// that stream's descriptor, and receive its output.
 static void openStandardStreams() {
   for (int number = 0; number <= STDERR_FILENO; ++number)
     if (::fcntl(number, F_GETFD) < 0)

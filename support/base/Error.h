@@ -19,8 +19,8 @@ public:
   using std::runtime_error::runtime_error;
 };
 
-/// Returns `body`'s status, or prints its exception as "error: ..." and returns that one's.
-/// Standard output that could not be written is a failure too.
+/// Runs `body` and returns its exit status. If `body` throws, prints the exception as "error: ..."
+/// and returns the exception's exit status. Failing to write standard output is also an error.
 int runGuarded(const std::function<int()> &body);
 
 } // namespace gptc

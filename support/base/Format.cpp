@@ -1,5 +1,5 @@
-// Numbers and lists as people read them.
-#define FMT_HEADER_ONLY // Executables then need no library, and emitted folders only its headers.
+// Formats numbers and lists for people to read.
+#define FMT_HEADER_ONLY // Executables need not link {fmt}; emitted folders need only its headers.
 #include "support/base/Format.h"
 
 #include <algorithm>
@@ -51,7 +51,7 @@ std::string formatCount(int64_t count, std::string_view noun) {
 }
 
 std::string formatDuration(double seconds) {
-  char text[16]; // No longer than a short string.
+  char text[16]; // Fits the small-string buffer, so the result does not allocate.
   const auto whole = static_cast<unsigned>(std::lround(std::clamp(seconds, 0.0, 2e9)));
   if (seconds < 0.99995)
     std::snprintf(text, sizeof text, "%.1f ms", seconds * 1e3);

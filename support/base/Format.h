@@ -1,4 +1,4 @@
-// Numbers and lists as people read them.
+// Formats numbers and lists for people to read.
 #pragma once
 
 #include <cstdint>
@@ -13,9 +13,9 @@ namespace gptc {
 
 /// "512 B", "12.3 MiB".
 std::string formatBytes(int64_t bytes);
-/// Reads "24GiB" or "1.5 GB", rounded down to whole bytes. Nothing if the unit is unknown.
+/// Parses "24GiB" or "1.5 GB", rounded down to whole bytes. Returns nullopt for an unknown unit.
 std::optional<double> parseBytes(const std::string &text);
-/// "1,003,854". Allocates nothing below 10^12, which fits a short string.
+/// "1,003,854". Does not allocate below 10^12, thanks to the small-string optimization.
 std::string formatCount(int64_t count);
 /// "1 step", "2,000 steps".
 std::string formatCount(int64_t count, std::string_view noun);
@@ -23,13 +23,13 @@ std::string formatCount(int64_t count, std::string_view noun);
 std::string formatDuration(double seconds);
 /// "[65, 128]".
 std::string formatShape(const std::vector<int64_t> &shape);
-/// The word as it must be typed into a shell.
+/// Quotes `word` for a shell, if it needs quoting.
 std::string shellWord(std::string_view word);
 
 std::string join(const std::vector<std::string> &items, std::string_view separator);
 
 namespace detail {
-/// {fmt} knows neither paths nor classes that derive from `string_view`.
+/// Converts paths and subclasses of `string_view`, which {fmt} cannot format, to types that it can.
 template <typename T>
 decltype(auto) printable(const T &value) {
   if constexpr (std::is_same_v<T, std::filesystem::path>)
@@ -40,7 +40,7 @@ decltype(auto) printable(const T &value) {
     return value;
 }
 
-/// Only Format.cpp compiles the library's code.
+/// Wraps `fmt::vformat`, so that only Format.cpp compiles {fmt}'s implementation.
 std::string formatArguments(fmt::string_view pattern, fmt::format_args arguments);
 } // namespace detail
 
@@ -53,7 +53,7 @@ std::string strFormat(
   return detail::formatArguments(pattern, fmt::make_format_args(detail::printable(values)...));
 }
 
-/// A line of a report, whose labels make a column.
+/// Formats one line of a report, padding the label so that the texts align.
 inline std::string labelled(std::string_view label, std::string_view text) {
   return strFormat("{:<12}{}\n", label, text);
 }

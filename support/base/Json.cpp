@@ -1,4 +1,5 @@
-// Checks a document in one pass, since the library's own parser keeps the last of two equal keys.
+// Validates a document in a separate pass, because nlohmann's parser silently keeps the last of two
+// duplicate keys.
 #include "support/base/Json.h"
 
 #include "support/base/Error.h"
@@ -72,7 +73,8 @@ private:
 
   std::string explain(std::string_view before, std::string_view message) const {
     const std::string_view rest = text.substr(before.size());
-    // Only a comma makes the library expect a key at a brace, even with a comment between them.
+    // The parser expects a key in place of '}' only after a comma, so its message reveals a
+    // trailing comma even when a comment follows that comma.
     const bool afterComma =
         before.substr(0, before.find_last_not_of(" \t\r\n") + 1).ends_with(',') ||
         message.ends_with("unexpected '}'; expected string literal");
@@ -87,7 +89,8 @@ private:
     if (message.find("invalid literal") != std::string_view::npos)
       return "invalid JSON: text needs double quotes, and the only bare words are true, false and "
              "null";
-    // The library's message opens with its own code and position, and may close with the input.
+    // Strip the error code and position that start the parser's message, and the input that may end
+    // it.
     const size_t dash = message.find(" - ");
     message.remove_prefix(dash != std::string_view::npos ? dash + 3 : message.find("] ") + 2);
     return strFormat("invalid JSON: {}",
@@ -102,7 +105,7 @@ private:
 } // namespace
 
 Json parseJson(std::string_view text, const std::string &origin, JsonComments comments) {
-  // Without a byte-order mark, half of the first character is a zero.
+  // UTF-16 without a byte-order mark has one zero byte in its first character.
   if (startsAsUtf16(text) || std::ranges::count(text.substr(0, 2), '\0') == 1)
     throw InputError(strFormat("{}: the text is UTF-16; save it as UTF-8", origin));
   const bool skipComments = comments == JsonComments::Allowed;
@@ -111,7 +114,8 @@ Json parseJson(std::string_view text, const std::string &origin, JsonComments co
   return Json::parse(text, nullptr, true, skipComments);
 }
 
-/// Mends the string that opens at `start`, if asked to, and returns where it closes.
+/// Returns the offset of the closing quote of the string that opens at `start`. If `mend` is set,
+/// replaces the string's unpaired surrogates with U+FFFD.
 static size_t mendSurrogates(std::string &text, size_t start, bool mend) {
   constexpr size_t escapeBytes = 6;
   const auto isHalf = [&](size_t at, std::string_view digits) {
@@ -130,7 +134,7 @@ static size_t mendSurrogates(std::string &text, size_t start, bool mend) {
 }
 
 std::string fromPythonJson(std::string text, std::string_view exact) {
-  std::string_view key; // Of the outermost object, if its value comes next.
+  std::string_view key; // The top-level key whose value comes next, if any.
   int64_t depth = 0;
   std::string result;
   size_t copied = 0;

@@ -13,15 +13,15 @@ enum class JsonComments { Allowed, Refused };
 /// key, or nesting deeper than 32. A UTF-8 byte-order mark is skipped.
 nlohmann::json parseJson(std::string_view text, const std::string &origin, JsonComments comments);
 
-/// Python writes `NaN` and `Infinity`, which JSON lacks, and halves of surrogate pairs. This makes
-/// them null, nearly the largest number, and U+FFFD. The value of the outermost object's key
-/// `exact` keeps its halves.
+/// Converts the output of Python's `json` to strict JSON: `NaN` becomes null, `Infinity` nearly the
+/// largest double, and an unpaired surrogate U+FFFD. Unpaired surrogates are left as they are in
+/// the value of the top-level key `exact`.
 std::string fromPythonJson(std::string text, std::string_view exact = {});
 
-/// Whether `text` is JSON by its syntax.
+/// Whether `text` is syntactically valid JSON.
 bool isJson(std::string_view text);
 
-/// On one line if `indent` is negative.
+/// Serializes `json`, on one line if `indent` is negative.
 std::string printJson(const nlohmann::json &json, int indent = -1);
 
 } // namespace gptc

@@ -1,7 +1,7 @@
 // The counter-based generator behind dropout and initialisation. A value depends only on the seed,
-// the step, the site and the element's place in the global batch, so every layout and every target
-// draws the same ones. The costly 64-bit mixing happens once a row; an element then takes only
-// 32-bit operations, which vectorise.
+// the step, the site and the element's position in the global batch, so every parallel layout and
+// every target draws the same values. The costly 64-bit mixing happens once per row; each element
+// then needs only 32-bit operations, which vectorise.
 #pragma once
 
 #include <cstdint>
@@ -47,18 +47,20 @@ struct RandomSlice {
 
 inline constexpr uint32_t columnStep = 0x9E3779B9U;
 
-/// The same for a row of such a part. Its columns then count from the part's first.
+/// The key of one row of a tensor rank's slice of a tensor. With this key, columns are numbered
+/// from the slice's first column.
 GPTC_HOST_DEVICE inline uint64_t rowKey(const int32_t *key, uint32_t site, int64_t row,
                                         int64_t rowsPerSample, RandomSlice slice) {
   const uint64_t whole =
       rowKey(key, site, row + slice.row + key[4] * slice.rankRows, rowsPerSample);
-  // `randomBits` adds the column's multiple to the low half, so part of it can be added now.
+  // `randomBits` adds column × columnStep to the key's low half, so the slice's column offset can
+  // be folded into the key here.
   const auto column = static_cast<uint32_t>(slice.column + key[4] * slice.rankColumns);
   return whole >> 32 << 32 | (static_cast<uint32_t>(whole) + column * columnStep);
 }
 
-/// If `parts` tensor ranks each have `rowsPerSample` consecutive rows of every sequence: the number
-/// among them all of this rank's `row`, which belongs to `sample`.
+/// Converts this rank's `row`, which belongs to sequence `sample`, to its index in the unsplit
+/// tensor. Each of `parts` tensor ranks holds `rowsPerSample` consecutive rows of every sequence.
 GPTC_HOST_DEVICE inline int64_t wholeRow(const int32_t *key, int64_t row, int64_t sample,
                                          int64_t rowsPerSample, int32_t parts) {
   return parts == 1 ? row : row + (sample * (parts - 1) + key[4]) * rowsPerSample;

@@ -7,7 +7,7 @@ namespace gptc {
 
 class Stopwatch {
 public:
-  /// Since construction.
+  /// Seconds since construction.
   double seconds() const {
     return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   }

@@ -37,7 +37,7 @@ std::string didYouMean(std::string_view word, const std::vector<std::string> &ca
   constexpr size_t longestName = 256;
   if (word.size() > longestName)
     return "";
-  // The section is left out of the allowance, or every key of a section would be near every other.
+  // The edit budget ignores the section's length, or all keys of a section would count as close.
   const size_t allowed = std::max<size_t>(2, withoutSection(word).size() / 3);
   const std::string *best = nullptr;
   std::pair<size_t, size_t> bestDistance{allowed + 1, 0};
@@ -47,7 +47,7 @@ std::string didYouMean(std::string_view word, const std::vector<std::string> &ca
       distance = std::min<size_t>(distance, 1);
     else if (word.size() > 3 && (candidate.starts_with(word) || word.starts_with(candidate)))
       distance = std::min(distance, allowed);
-    // Of several completions the first listed is the likeliest, and not the shortest.
+    // Among candidates that start with `word`, prefer the first listed to the shortest.
     if (distance < edits && candidate.starts_with(word))
       edits = distance + 1;
     if (std::pair(distance, edits) < bestDistance && distance < word.size()) {

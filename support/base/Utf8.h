@@ -1,4 +1,4 @@
-// Code points, and where in a text a fault is.
+// UTF-8 decoding and validation, and text locations for error messages.
 #pragma once
 
 #include <cstdint>
@@ -14,7 +14,7 @@ constexpr std::string_view byteOrderMark = "\xEF\xBB\xBF";
 struct TextLocation {
   std::string_view origin;
   int64_t offset = 0;
-  int64_t line = 0; ///< For a document of JSON Lines, within which offsets then count.
+  int64_t line = 0; ///< Nonzero for a JSON Lines document; `offset` is then relative to it.
 
   /// "a.txt", or "a.jsonl:7".
   std::string name() const;
@@ -24,18 +24,18 @@ inline bool isContinuation(char byte) { return (byte & 0xC0) == 0x80; }
 
 /// Takes one code point off the front of `text`, or returns `codePoints` if it is malformed.
 char32_t takeCodePoint(std::string_view &text);
-/// Where the code point that ends at `end` starts. `end` is above 0.
+/// Returns the start of the code point that ends at `end`, which must be above 0.
 size_t previousCodePoint(std::string_view text, size_t end);
 std::string toUtf8(char32_t point);
 
-/// The length of the longest start of `text` that is well formed.
+/// The length of the longest prefix of `text` that is valid UTF-8.
 size_t validUtf8Bytes(std::string_view text);
-/// Whether it starts with a byte-order mark of UTF-16.
+/// Whether `text` starts with a UTF-16 byte-order mark.
 bool startsAsUtf16(std::string_view text);
 
-/// Throws `InputError`, with the offset of the first malformed byte.
+/// Throws `InputError`, with the offset of the first malformed byte, unless `text` is valid UTF-8.
 void requireUtf8(std::string_view text, const TextLocation &location);
-/// Drops the mark of UTF-8. Throws `InputError` for that of UTF-16 or UTF-32.
+/// Strips a UTF-8 byte-order mark. Throws `InputError` for a UTF-16 or UTF-32 byte-order mark.
 std::string_view skipByteOrderMark(std::string_view text, const std::string &origin);
 
 } // namespace gptc

@@ -13,7 +13,8 @@
 
 namespace gptc {
 
-/// For an option that other trainers have, what does its job here.
+/// Returns a hint for an unknown option: gptc's equivalent if other trainers have that option, and
+/// otherwise the closest known spelling.
 static std::string suggestOption(const std::string &option, const std::string &value,
                                  const std::vector<std::string> &known) {
   const auto takes = [&](const char *name) { return std::ranges::count(known, name) != 0; };
@@ -62,7 +63,7 @@ Arguments::Arguments(std::span<const std::string> words,
                                                             : "VALUE";
       throw InputError(strFormat("unknown option '{}'{}", name, suggestOption(name, value, known)));
     } else if (equals != std::string::npos) {
-      // A shell leaves the `~` of `--out=~/run` as it is.
+      // The shell does not expand the `~` in `--out=~/run`.
       const std::string value = word->substr(equals + 1);
       options.emplace_back(name, name == "--prompt" ? value : expandHome(value).string());
     } else if (++word != words.end()) {

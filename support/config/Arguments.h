@@ -21,16 +21,16 @@ public:
             std::initializer_list<std::string_view> flagOptions);
 
   const std::vector<std::string> &positionals() const { return others; }
-  /// `what` describes the word, for when it is missing.
+  /// Returns the only positional argument. `what` describes it in the error if it is missing.
   const std::string &solePositional(const char *what) const;
   void requireNoPositionals() const;
   /// The value of an option that may be given once.
   std::optional<std::string> value(std::string_view name) const;
-  /// The same, which must be given and not be empty.
+  /// The value of an option that must be given once, and must not be empty.
   std::string required(std::string_view name, const char *what) const;
-  /// The same, read as a finite number that is not negative.
+  /// The value of a single-use option, parsed as a finite, non-negative number.
   std::optional<double> number(std::string_view name) const;
-  /// The same, read as a whole number that is not negative.
+  /// The value of a single-use option, parsed as a non-negative integer.
   std::optional<int64_t> count(std::string_view name) const;
   /// The values of an option that may be repeated, in order.
   std::vector<std::string> values(std::string_view name) const;

@@ -7,14 +7,14 @@ namespace gptc {
 
 class Config;
 
-/// Reads only compile-time keys. The compile cache knows a program by those, so a graph that
-/// depended on any other key would be reused when it should not be.
+/// Exposes only compile-time keys. The compile cache is keyed on them, so a graph that depended on
+/// any other key could be wrongly reused.
 class CompileConfig {
 public:
-  /// `config` must outlive this.
+  /// `config` must outlive this view.
   CompileConfig(const Config &config) : config(config) {} // NOLINT(*-explicit-*)
 
-  // These are as in `Config`.
+  // These accessors behave like those of `Config`.
   template <typename T>
   bool has(CompileKey<T> key) const {
     return hasValue(key);

@@ -1,4 +1,4 @@
-// Resolves layers of settings into a configuration, and answers questions about it.
+// Resolves layers of settings into a configuration, and implements its accessors.
 #include "support/config/Config.h"
 
 #include "support/base/Crc32c.h"
@@ -109,7 +109,7 @@ void Config::Values::checkAgreement() const {
     refuse(keys::target::device, "is a GPU, and contradicts", keys::target::kind);
 }
 
-/// Later layers win.
+/// Merges the layers into one set of settings. Later layers override earlier ones.
 static Settings combine(std::span<const Layer> layers, const std::string &origin) {
   const SettingValue type = topValue(layers, keys::model::modelType);
   if (isNull(type)) {
@@ -127,7 +127,8 @@ static Settings combine(std::span<const Layer> layers, const std::string &origin
 
 enum class Use { Run, Plan };
 
-/// A plan may do without `model.from`, if the other keys leave no size to a family's default.
+/// Throws unless the layers set every size of the model. Planning without `model.from` is allowed
+/// only if no size falls back to the family's default.
 static void requireAllSizes(std::span<const Layer> layers, const std::string &from) {
   const FamilyKeys &family =
       familyKeys(std::get<std::string>(topValue(layers, keys::model::modelType)));
@@ -149,7 +150,7 @@ static void requireAllSizes(std::span<const Layer> layers, const std::string &fr
                   from, join(missing, "', '")));
 }
 
-/// What a run was given by default stays, although the defaults may have changed since.
+/// Keeps the model defaults that a resumed run started with, even if they have changed since.
 static void keepStoredDefaults(Settings &settings, const Config &resumed) {
   const auto positions = keys::model::maxPositionEmbeddings;
   const auto scope = keys::model::routerAuxLossScope;
@@ -165,7 +166,7 @@ static void keepStoredDefaults(Settings &settings, const Config &resumed) {
     settings.try_emplace(scope, resumed[scope]);
 }
 
-/// Puts `assignments` above `layers`, and `model.from` below them.
+/// Merges `layers`, with `assignments` overriding them and `model.from` as the lowest layer.
 static Settings resolve(std::vector<Layer> layers, std::span<const std::string> assignments,
                         const std::string &origin, const Config *resumed = nullptr,
                         Use use = Use::Run) {
@@ -185,7 +186,8 @@ static Settings resolve(std::vector<Layer> layers, std::span<const std::string> 
         resumed && resumed->is(keys::model::from, path) && !isPresent(path)
             ? modelKeysOf({parseSettings(resumed->toJson(), checkpoint), {checkpoint, {}}})
             : modelLayer(path, graph));
-    // The checkpoint's tensors settle this, whatever is made of the source's today.
+    // The checkpoint's tensors fix whether the embeddings are tied, whatever `model.from` now
+    // implies.
     if (const auto tie = keys::model::tieWordEmbeddings; resumed && resumed->has(tie) && !graph)
       layers.front().settings[tie] = (*resumed)[tie];
     const SettingValue fromType = topValue({layers.data(), 1}, keys::model::modelType);
@@ -350,7 +352,7 @@ void Config::unset(KeyName key) {
   values = std::make_shared<Values>(std::move(settings), values->origin);
 }
 
-/// Short, and the same whatever the comments and the spacing.
+/// Describes a graph by a checksum of its source that ignores comments and white space.
 static std::string summarizeGraph(const SettingValue &source) {
   if (isNull(source))
     return "null";
@@ -367,7 +369,7 @@ static bool differ(std::string_view key, const SettingValue &mine, const Setting
                                          : mine != theirs;
 }
 
-/// A graph is its text, wherever the file is.
+/// A graph is identified by its source text, not by its file's path.
 static Config::Difference describeDifference(KeyName key, bool compileTime,
                                              const SettingValue &mine, const SettingValue &theirs) {
   if (key == keys::model::graphSource)
@@ -389,7 +391,7 @@ std::vector<Config::Difference> Config::differences(const Config &there) const {
 std::vector<Config::Difference> Config::differencesFromSource() const {
   std::vector<Difference> found;
   const Layer source = modelLayer((*this)[keys::model::from], has(keys::model::graph));
-  // A graph may start from a family's weights, and has no keys to compare with that family's.
+  // A custom graph may load a built-in family's weights, but shares no keys with that family.
   if (has(keys::model::graph) && isNull(topValue({&source, 1}, keys::model::graph)))
     return found;
   for (const auto &[key, theirs] : checkLayer(source, values->family()))
@@ -401,7 +403,7 @@ std::vector<Config::Difference> Config::differencesFromSource() const {
 
 std::string Config::toJson() const {
   Settings settings = values->stated;
-  // A key without a value is written as null, or loading again would take `model.from`'s.
+  // Write unset model keys as null, or reloading would take their values from `model.from`.
   for (const auto &[key, fallback] : values->family().defaults)
     settings.try_emplace(key);
   return printSettings(settings);

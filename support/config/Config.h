@@ -19,28 +19,29 @@ namespace gptc {
 class Config {
 public:
   /// Reads `file`, and applies `--set` assignments ("key=value"), `model.from` and the defaults.
-  /// A run that is `resumed` stands in for a `model.from` that is gone, and keeps the defaults
-  /// that shape its model. Throws `InputError`.
+  /// `resumed` is the configuration of the run being resumed, if any: it supplies the model's keys
+  /// if `model.from` no longer exists, and the model defaults that the run started with. Throws
+  /// `InputError`.
   static Config load(const std::filesystem::path &file, std::span<const std::string> assignments,
                      const Config *resumed = nullptr);
 
-  /// The same for a configuration that will not be run. If its own keys give the family and all its
-  /// sizes, `model.from` need not exist yet.
+  /// Like `load`, for a configuration that is only planned and not run. If its own keys give the
+  /// family and all its sizes, `model.from` need not exist yet.
   static Config loadToPlan(const std::filesystem::path &file,
                            std::span<const std::string> assignments);
-  /// Checks the text of such a configuration. Throws `InputError`, naming `origin`.
+  /// Like `loadToPlan`, from JSON text. Throws `InputError`, naming `origin`.
   static Config parseToPlan(std::string_view json, const std::string &origin);
 
   /// Like `load`, with no file. Errors name `origin`.
   static Config fromAssignments(std::span<const std::string> assignments,
                                 const std::string &origin);
 
-  /// Reads what `toJson` wrote, and no file. Errors name `origin`.
+  /// Parses the output of `toJson`, without reading any file. Errors name `origin`.
   static Config fromJson(std::string_view json, const std::string &origin = "the configuration");
 
   /// Applies more assignments ("key=value"). `model.from` is not read again.
   Config withAssignments(std::span<const std::string> assignments) const;
-  /// The same for a compiled program's configuration, so refuses compile-time keys.
+  /// Like `withAssignments`, but refuses compile-time keys. For an already compiled program.
   Config withRunTimeAssignments(std::span<const std::string> assignments) const;
 
   /// Whether the key has a value. Optional keys may have none.
@@ -54,12 +55,12 @@ public:
   bool operator[](TypedKey<bool> key) const;
   std::string operator[](TypedKey<std::string> key) const;
   Numbers operator[](TypedKey<Numbers> key) const;
-  /// Each word once, in the order of the key's table or else sorted.
+  /// Returns each word once, in the order that the key table lists them, or else sorted.
   Strings operator[](TypedKey<Strings> key) const;
   /// Empty if the key has no value.
   DataSources operator[](TypedKey<DataSources> key) const;
 
-  /// Whether the value is a default that `toJson` leaves out, so that it goes on following other
+  /// Whether the value is a derived default, which `toJson` omits so that it keeps tracking other
   /// keys: `optimizer.min_lr` must still follow a later `--set optimizer.lr`.
   bool isImplied(KeyName key) const;
 
@@ -68,19 +69,19 @@ public:
     bool compileTime;
     std::string here, there; ///< The two values, as JSON.
   };
-  /// Leaves out the keys that only an export reads, such as `model.eos_token_id`.
+  /// The keys whose values differ in `there`, except export-only keys like `model.eos_token_id`.
   std::vector<Difference> differences(const Config &there) const;
-  /// The keys that `model.from`, which is read again, gives another value than they have here.
+  /// Reads `model.from` again, and returns the keys whose values there differ from those here.
   std::vector<Difference> differencesFromSource() const;
 
-  /// Records a choice that was left open.
+  /// Sets a key, typically to record a choice that the user left open.
   void set(TypedKey<int64_t> key, int64_t value);
   void set(TypedKey<double> key, double value);
   void set(TypedKey<bool> key, bool value);
   void set(TypedKey<Strings> key, const Strings &words);
-  /// For a text, a path, or one of the words that a key of any type takes.
+  /// Sets a string or a path, or a special word such as "auto" for a key of any type.
   void setText(KeyName key, std::string_view text);
-  /// Returns the key to its default.
+  /// Resets the key to its default.
   void unset(KeyName key);
 
   /// Nested JSON that `load` and `fromJson` both accept.
@@ -90,7 +91,7 @@ public:
 
 private:
   struct Values;
-  std::shared_ptr<const Values> values; ///< Never changed, so copies are independent.
+  std::shared_ptr<const Values> values; ///< Immutable, so copies of a `Config` are independent.
 };
 
 } // namespace gptc

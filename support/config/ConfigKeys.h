@@ -16,7 +16,7 @@ struct KeyType {
   enum Kind {
     Flag,
     Integer,
-    Steps, ///< An integer, or else a fraction, as other trainers' schedules have.
+    Steps, ///< An integer or a fractional number of steps, as other trainers' schedules may have.
     Size,
     Number,
     NumberPair,
@@ -34,12 +34,12 @@ struct KeyType {
   Kind kind;
   double least = 0, most = 0;
   bool belowMost = false; ///< `most` itself is out of range.
-  /// All the values of a `Word` or in `Words`, and those that another kind takes besides.
+  /// The allowed values of a `Word` or `Words`. For other kinds, extra values such as "auto".
   std::vector<std::string> words = {};
 
   bool isPath() const { return kind == Path || kind == Sources; }
 
-  /// Whether `Config` gives such a value as a `T`.
+  /// Whether `Config` returns values of this kind as a `T`.
   template <typename T>
   bool isReadAs() const {
     switch (kind) {
@@ -83,10 +83,10 @@ struct Key {
   KeyName name;
   Phase phase;
   KeyType type;
-  /// Null if the key is optional or required, or if a family or another key gives its default.
+  /// The default. Null if the key has none, or if the family or another key supplies it.
   SettingValue fallback;
   std::string_view help; ///< A phrase, which messages quote.
-  /// For the schema and the manual, in Markdown: what else to know, and the default in words.
+  /// Markdown for the schema and the manual: `more` adds detail, and `usual` describes the default.
   std::string_view more, usual;
 };
 
@@ -98,13 +98,13 @@ const Key *findKey(std::string_view name);
 /// The key that other trainers call `name`, or null.
 const Key *findKeyOfOtherTools(std::string_view name);
 
-/// A key, with everything under it, that asks for something gptc cannot do.
+/// A key for a feature that gptc lacks. It also covers all keys nested under it.
 struct UnsupportedKey {
   std::string_view name;
-  SettingValue harmless = {}; ///< A value that asks for nothing, and is accepted as `null` is.
+  SettingValue harmless = {}; ///< The value that turns the feature off; accepted like `null`.
 };
 
-/// Those of every configuration; each family lists more.
+/// The unsupported keys common to all families. `FamilyKeys::unsupported` lists more.
 std::span<const UnsupportedKey> unsupportedKeys();
 
 } // namespace gptc

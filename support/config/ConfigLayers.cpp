@@ -18,7 +18,7 @@ namespace fs = std::filesystem;
 
 namespace {
 
-/// These say how one run starts, and not what its model is.
+/// Whether the key says how one run initializes its weights, rather than what its model is.
 bool isStartKey(std::string_view name) {
   return name == keys::model::from || name == keys::model::newParameters;
 }
@@ -27,8 +27,8 @@ bool isGraphKey(std::string_view name) {
   return name == keys::model::graph || name == keys::model::graphSource;
 }
 
-/// The text travels with the configuration, so that a run, its checkpoints and the compile cache
-/// never depend on a file that may have been edited since.
+/// Reads a graph's source, which is then stored in the configuration. That way a run, its
+/// checkpoints and the compile cache never depend on a file that may have been edited since.
 std::string readGraph(const fs::path &file) {
   constexpr int64_t mostBytes = 96 << 10;
   std::string text = readConfiguration(file);
@@ -57,7 +57,7 @@ bool isSection(std::string_view name) {
                              [name](const Key &key) { return isWithin(key.name, name); });
 }
 
-/// Whether `list` has the key. Throws if its value asks for anything.
+/// Whether `list` covers the key `name`. Throws if `value` turns the unsupported feature on.
 bool acceptIfHarmless(std::span<const UnsupportedKey> list, const std::string &name,
                       const SettingValue &value, const Origin &origin) {
   const auto key = std::ranges::find_if(
@@ -103,7 +103,7 @@ std::string hintFromOtherTools(std::string_view name) {
                              hint.empty() ? didYouMean(name, known) : hint));
 }
 
-/// Whether a setting that is not in the table may be passed over. Throws if it is unsupported.
+/// Whether a setting that is not in the key table can be ignored. Throws if it is unsupported.
 bool hasNoEffect(const std::string &name, const SettingValue &value, const Origin &origin) {
   return name == "$schema" || isIrrelevantModelKey(name) ||
          acceptIfHarmless(unsupportedKeys(), name, value, origin) ||
@@ -112,7 +112,7 @@ bool hasNoEffect(const std::string &name, const SettingValue &value, const Origi
 
 } // namespace
 
-/// A file that was named by mistake may be far larger than memory, or have no end.
+/// Limits the read, because a file named by mistake may be far larger than memory, or endless.
 static std::string readAtMost(const fs::path &file, size_t mostBytes) {
   std::ifstream stream(file, std::ios::binary);
   std::string text;
@@ -153,7 +153,7 @@ Layer fileLayer(const fs::path &file) {
 
 Layer assignmentLayer(const std::string &assignment) {
   Settings settings = parseAssignment(assignment);
-  // A file or a field may be named 2024, or true.
+  // For path and text keys, keep values such as 2024 or true as strings.
   const size_t equals = assignment.find('=');
   if (const Key *key = findKey(assignment.substr(0, equals));
       key && (key->type.isPath() || key->type.kind == KeyType::Text))
@@ -220,7 +220,7 @@ SettingValue topValue(std::span<const Layer> layers, std::string_view key) {
 Settings checkLayer(const Layer &layer, const FamilyKeys &family) {
   Settings checked;
   for (const auto &[spelling, written] : layer.settings) {
-    // A null for the whole of the rotary scaling, under either name, is a null for each key.
+    // Setting the whole RoPE scaling section to null, under either name, nulls each of its keys.
     if (isNull(written) &&
         (spelling == "model.rope_scaling" || spelling == "model.rope_parameters"))
       for (const auto &[key, fallback] : family.defaults)
@@ -261,7 +261,8 @@ void overlay(Settings &below, const Settings &above) {
 
 void refuseStrangeKeys(const Layer &layer) {
   for (const auto &[name, value] : layer.settings) {
-    // Without a family, only a misspelling of the two keys that would name one can be told.
+    // Without a family, `model.*` keys cannot be checked, except for misspellings of
+    // `model.model_type` and `model.from`.
     const bool undecided = name.starts_with("model.") &&
                            didYouMean(name, {keys::model::modelType, keys::model::from}).empty();
     if (!findKey(name) && !hasNoEffect(name, value, layer.origin) && !undecided)

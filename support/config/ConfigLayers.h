@@ -15,32 +15,33 @@ struct Layer {
 /// Throws `InputError`, also for a file that is too large to be a configuration.
 std::string readConfiguration(const std::filesystem::path &file);
 
-/// The same for one that gptc wrote, in which every path has grown to its full length.
+/// Like `readConfiguration`, with a larger size limit: for a file that gptc wrote, in which all
+/// paths are absolute.
 std::string readResolvedConfiguration(const std::filesystem::path &file);
 
 Layer fileLayer(const std::filesystem::path &file);
 Layer assignmentLayer(const std::string &assignment);
-/// Only what a run's configuration says of its model.
+/// Keeps only the keys of a run's configuration that describe its model.
 Layer modelKeysOf(Layer run);
-/// The `model.*` keys of what `model.from` names. A graph needs none, so it may name bare weights,
-/// or a model of any family.
+/// Reads the `model.*` keys of `from`, the value of `model.from`. A custom graph (`forGraph`) needs
+/// no such keys, so `from` may then be bare weights or a model of any family.
 Layer modelLayer(const std::filesystem::path &from, bool forGraph);
 
-/// If a layer names a graph, drops the model that those below it describe, and makes the graph the
-/// family. Throws `InputError` if it is given another.
+/// If a layer sets `model.graph`, drops the model keys of the layers below it and sets the family
+/// to "graph". Throws `InputError` if another family is also set.
 void letGraphReplaceFamily(std::span<Layer> layers);
 
-/// The checked value that the last layer to mention a key gives it, or null.
+/// The checked value of `key` in the last layer that sets it, or null.
 SettingValue topValue(std::span<const Layer> layers, std::string_view key);
 
-/// The layer with canonical keys and checked values, less the keys that have no effect.
-/// Throws `InputError` for any that is unknown or unsupported.
+/// Returns the layer's settings with canonical keys and checked values, without the keys that have
+/// no effect. Throws `InputError` for an unknown or unsupported key.
 Settings checkLayer(const Layer &layer, const FamilyKeys &family);
 
-/// Lays checked settings over others. A null removes what lies below.
+/// Applies the checked settings `above` to `below`. A null value removes the key.
 void overlay(Settings &below, const Settings &above);
 
-/// Throws `InputError` for a key that is wrong whatever the family.
+/// Throws `InputError` for a key that is invalid in every family.
 void refuseStrangeKeys(const Layer &layer);
 
 } // namespace gptc

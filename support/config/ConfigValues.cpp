@@ -1,4 +1,4 @@
-// Conversions from JSON values to each type of key, and the message when there is none.
+// Converts JSON values to each type of key, and words the error when a conversion fails.
 #include "support/config/ConfigValues.h"
 
 #include "support/base/Error.h"
@@ -45,8 +45,8 @@ std::optional<SettingValue> toSize(const KeyType &type, const std::string &text)
   return bytes ? toInteger(type, *bytes) : std::nullopt;
 }
 
-/// Resolves links too, so that two spellings of a file compare equal and `link/..` means what it
-/// does to the system. The last component stays, since its extension says what the file is.
+/// Also resolves symlinks, so that two paths to one file compare equal and `link/..` means what it
+/// does to the OS. The last component is not resolved, since its extension gives the file's format.
 std::string toAbsolute(const std::filesystem::path &path) {
   std::filesystem::path full = std::filesystem::absolute(path);
   while (full.has_relative_path() && (!full.has_filename() || full.filename() == "."))
@@ -54,7 +54,8 @@ std::string toAbsolute(const std::filesystem::path &path) {
   std::error_code error;
   const std::filesystem::path folder = std::filesystem::weakly_canonical(full.parent_path(), error);
   std::string result = error ? full : (folder / full.filename()).lexically_normal();
-  // JSON, in which a configuration is handed on and saved, would replace the stray bytes.
+  // Refuse a path that is not UTF-8: configurations are saved and passed on as JSON, which would
+  // replace the invalid bytes.
   constexpr std::string_view replacement = "\uFFFD";
   if (printValue(result).find(replacement) != std::string::npos &&
       result.find(replacement) == std::string::npos)
@@ -82,7 +83,7 @@ std::optional<SettingValue> toSplit(const KeyType &type, const SettingValue &val
   return list;
 }
 
-/// One id, or a list of them. As a list of numbers it would be printed with fractions.
+/// Accepts one id or a list. A list is stored as JSON text, since doubles would print as "1.0".
 std::optional<SettingValue> toIds(const KeyType &type, const SettingValue &value) {
   const auto *list = std::get_if<std::vector<double>>(&value);
   if (!list)
@@ -99,8 +100,8 @@ bool isListOfWords(const KeyType &type, const OtherJson &written, const Origin &
          });
 }
 
-/// Puts the words in the table's order, so that equal sets are equal values. One word needs no
-/// list.
+/// Puts the words in the key table's order, so that equal sets compare equal. Accepts a single word
+/// in place of a list.
 std::optional<SettingValue> toChoices(const KeyType &type, const SettingValue &value,
                                       const Origin &origin) {
   if (value == SettingValue(std::string("auto")))
@@ -118,8 +119,8 @@ std::optional<SettingValue> toChoices(const KeyType &type, const SettingValue &v
   return OtherJson{printJson(chosen)};
 }
 
-/// Sorted, so that equal sets are equal values. One string needs no list, and an empty list is
-/// null.
+/// Sorts the strings, so that equal sets compare equal. Accepts a single string in place of a list.
+/// An empty list becomes null.
 std::optional<SettingValue> toTexts(const SettingValue &value, const Origin &origin) {
   nlohmann::json list = parseJson(printValue(value), origin.name, JsonComments::Refused);
   if (list.is_string())
@@ -130,7 +131,7 @@ std::optional<SettingValue> toTexts(const SettingValue &value, const Origin &ori
   return list.empty() ? SettingValue() : OtherJson{printJson(list.get<std::set<std::string>>())};
 }
 
-/// Makes every entry an object with an absolute path. All have weights, or none has.
+/// Converts each entry to an object with an absolute path. Either all entries have weights or none.
 std::optional<SettingValue> toSources(const OtherJson &written, const Origin &origin) {
   nlohmann::json list = parseJson(written.text, origin.name, JsonComments::Refused);
   if (!list.is_array())
@@ -259,7 +260,8 @@ std::string suggestValue(const Key &key, std::string text) {
       key.name != keys::train::precision)
     return didYouMean(text, words);
 
-  // Here a name with another number is another thing, and no likely meaning.
+  // For GPUs, families and precisions, a name with a different number is a different thing rather
+  // than a typo, so it is not suggested.
   const auto numberOf = [](const std::string &name) {
     const size_t start = std::min(name.find_first_of("0123456789"), name.size());
     return name.substr(start, name.find_first_not_of("0123456789", start) - start);

@@ -10,11 +10,11 @@ namespace gptc {
 /// Where some settings were written.
 struct Origin {
   std::string name;             ///< For messages: a file, or "--set".
-  std::filesystem::path folder; ///< What their paths are relative to.
+  std::filesystem::path folder; ///< The folder against which relative paths are resolved.
 };
 
-/// The one form in which a key holds `value`: integers and sizes as `int64_t`, numbers as `double`,
-/// paths absolute. Null stays null. Throws `InputError`, calling the key `spelling`.
+/// Returns `value` in canonical form: integers and sizes as `int64_t`, numbers as `double`, paths
+/// absolute. Null stays null. Throws `InputError`, whose message names the key as `spelling`.
 SettingValue checkValue(const Key &key, std::string_view spelling, const SettingValue &value,
                         const Origin &origin);
 

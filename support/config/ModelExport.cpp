@@ -1,4 +1,4 @@
-// The canonical keys are transformers 4's, so little has to change.
+// gptc's canonical model keys are those of transformers 4, so an export changes few of them.
 #include "support/config/ModelExport.h"
 
 #include "support/base/Error.h"
@@ -15,7 +15,7 @@ namespace gptc {
 
 using Json = nlohmann::json;
 
-/// Null if `ids`, which is one id or a list, has none that the vocabulary has.
+/// Drops the ids outside the vocabulary from `ids` (one id or a list). Null if none remain.
 static Json withinVocabulary(const Json &ids, int64_t vocabulary) {
   Json kept = Json::array();
   // Iterating over a number visits that number.
@@ -27,7 +27,7 @@ static Json withinVocabulary(const Json &ids, int64_t vocabulary) {
   return ids.is_array() ? kept : ids;
 }
 
-/// `ids` is one id or a list.
+/// Adds `id` to the stop tokens `ids` (one id or a list), unless it is already there.
 static void alsoStopOn(Json &ids, const Json &id) {
   if (std::find(ids.begin(), ids.end(), id) != ids.end())
     return;
@@ -36,7 +36,7 @@ static void alsoStopOn(Json &ids, const Json &id) {
   ids.push_back(id);
 }
 
-/// Each is written even if it is null, or transformers would take the family's default.
+/// Writes each special token id even if it is null, or transformers would use the family's default.
 static void settleSpecialTokens(Json &model, std::optional<int64_t> endOfDocument) {
   const int64_t vocabulary = model.at("vocab_size");
   if (model["pad_token_id"] == -1)
@@ -67,7 +67,7 @@ static void spellAsRotaryModel(Json &model, int64_t sequence) {
   model["hidden_act"] = "silu";
   if (model.at("rope_scaling").at("rope_type") == "default")
     model["rope_scaling"] = nullptr;
-  // transformers 4.51 slides whenever there is a length, even if the window is off.
+  // transformers 4.51 uses a sliding window whenever its length is set, even if it is disabled.
   if (!model.value("use_sliding_window", true))
     model["sliding_window"] = nullptr;
   // Even a null here would make transformers take a mistral model for another family.
@@ -75,9 +75,9 @@ static void spellAsRotaryModel(Json &model, int64_t sequence) {
     model.erase("layer_types");
 }
 
-/// What transformers 5 asks of llama alone.
+/// Applies the constraints that transformers 5 puts only on llama models.
 static void suitLlama(Json &model, const Config &config) {
-  // With weights to load, the deviation no longer matters.
+  // Clamping is harmless: the initializer's standard deviation is unused when weights are loaded.
   model["initializer_range"] = std::min(config[keys::model::initializerRange], 1.0);
   const int64_t width = config[keys::model::hiddenSize];
   const int64_t heads = config[keys::model::numAttentionHeads];
@@ -88,7 +88,7 @@ static void suitLlama(Json &model, const Config &config) {
                   heads, width));
 }
 
-/// The family as which transformers opens the model. Its only experts are Mixtral's.
+/// The family under which transformers will load the model. Any model with experts becomes Mixtral.
 static const FamilyKeys &exportedFamily(const Config &config) {
   const auto refuse = [](const std::string &what) {
     throw InputError(strFormat("transformers has no class for {}; the weights are in the "
@@ -109,7 +109,7 @@ static const FamilyKeys &exportedFamily(const Config &config) {
   return familyKeys("mixtral");
 }
 
-/// Leaves only the keys that transformers reads.
+/// Rewrites the mixture-of-experts keys, leaving only those that transformers reads.
 static void spellExperts(Json &model, const Config &config) {
   const size_t section = std::string_view("model.").size();
   if (!config.has(keys::model::numLocalExperts)) {
@@ -118,7 +118,7 @@ static void spellExperts(Json &model, const Config &config) {
     return;
   }
   model["model_type"] = "mixtral";
-  // Megatron's weight belongs to another formula.
+  // Megatron's load-balancing loss has a different formula, so its coefficient does not carry over.
   if (config.is(keys::model::routerAuxLossConvention, "megatron"))
     for (const char *key : {"router_aux_loss_coef", "output_router_logits"})
       model.erase(key);
@@ -126,7 +126,7 @@ static void spellExperts(Json &model, const Config &config) {
     model.erase(std::string(key.substr(section)));
   for (const char *key : {"attention_bias", "mlp_bias"})
     model.erase(key);
-  // Mixtral has no list of the layers that slide.
+  // Mixtral has no per-layer list of sliding-window layers.
   if (Json &types = model["layer_types"];
       types.is_array() && std::count(types.begin(), types.end(), "sliding_attention") == 0)
     model["sliding_window"] = nullptr;
@@ -142,8 +142,8 @@ std::string huggingFaceConfig(const Config &config, std::optional<int64_t> endOf
   spellExperts(model, config);
   model["architectures"] = {family.architecture};
   model["dtype"] = model["torch_dtype"] = "float32";
-  // Without it, or with an earlier one, transformers takes a large vocabulary for Mistral's, and
-  // advises a change to its splitting.
+  // If the version is missing or older, transformers mistakes a large vocabulary for Mistral's, and
+  // advises changing its pre-tokenizer's regex.
   model["transformers_version"] = "5.0.0";
   settleSpecialTokens(model, endOfDocument);
   if (family.name == "llama")
@@ -153,7 +153,7 @@ std::string huggingFaceConfig(const Config &config, std::optional<int64_t> endOf
   else
     spellAsRotaryModel(model, config[keys::train::seqLen]);
 
-  // These name the source's files and class.
+  // These keys refer to the source model's files and tokenizer class.
   for (const char *key :
        {"_name_or_path", "_commit_hash", "transformers_weights", "tokenizer_class"})
     others.erase(key);

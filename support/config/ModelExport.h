@@ -7,16 +7,17 @@
 
 namespace gptc {
 
-// `endOfDocument` is the tokenizer's, which the run has learnt. Generation stops on it, and on the
-// source's end tokens too. Both throw `InputError`.
+// In both functions, `endOfDocument` is the tokenizer's end token, which the model was trained on.
+// Generation stops on it, and also on the source model's end tokens. Both throw `InputError`.
 
-/// The text of a config.json for float32 weights, in the spellings that transformers 4 and 5 both
-/// read. A gpt2 model always has biases there. `model.vocab_size` must be resolved. `others` are
-/// the source's keys that gptc has no use for. Refuses a model that transformers would.
+/// Returns a config.json for float32 weights, with key names that transformers 4 and 5 both read.
+/// An exported gpt2 model always has biases. `model.vocab_size` must be resolved. `others` are the
+/// source model's keys that gptc does not use. Refuses a model that transformers would refuse.
 std::string huggingFaceConfig(const Config &config, std::optional<int64_t> endOfDocument,
                               nlohmann::json others = nlohmann::json::object());
 
-/// The text of the source's generation_config.json, for a model with that config.json.
+/// Returns the source model's generation_config.json, `file`, with its end tokens updated for the
+/// exported config.json, `modelConfig`.
 std::string huggingFaceGenerationConfig(const std::filesystem::path &file,
                                         const std::string &modelConfig,
                                         std::optional<int64_t> endOfDocument);

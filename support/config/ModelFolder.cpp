@@ -19,7 +19,7 @@ namespace {
 
 constexpr const char *tieKey = "tie_word_embeddings";
 
-/// Whether a top-level key of config.json means anything to the family, if only a refusal.
+/// Whether the family recognizes a top-level key of config.json, even if only to refuse it.
 bool concerns(const FamilyKeys &family, const std::string &name) {
   const std::string section = "model." + name;
   const auto within = [&](std::string_view key) { return isWithin(key, section); };
@@ -29,7 +29,8 @@ bool concerns(const FamilyKeys &family, const std::string &name) {
          std::ranges::any_of(unsupportedKeys(), within, &UnsupportedKey::name);
 }
 
-/// No weights would show up the default that such a typing error leaves in place.
+/// Whether `name` looks like a typo of one of the family's keys. Without weights to check against,
+/// such a typo would silently leave the default in place.
 bool isMisspelling(const FamilyKeys &family, const std::string &name, const Json &config) {
   constexpr size_t longest = 64, section = std::string_view("model.").size();
   const auto resembles = [&](const std::string &key) {
@@ -40,7 +41,8 @@ bool isMisspelling(const FamilyKeys &family, const std::string &name, const Json
           std::ranges::any_of(family.aliases | std::views::keys, resembles));
 }
 
-/// The keys that gptc would read and transformers would not, unless the weights bear them out.
+/// The keys to drop from config.json: gptc would read them but transformers would not, and the
+/// weights do not confirm them.
 std::vector<std::string> unfoundedKeys(const FamilyKeys &family, const TensorFiles &files) {
   const auto has = [&](std::string_view part) {
     return std::ranges::any_of(files.shapes() | std::views::keys, [&](const std::string &name) {
@@ -58,10 +60,11 @@ std::vector<std::string> unfoundedKeys(const FamilyKeys &family, const TensorFil
 }
 
 void settleRotaryKeys(Json &keys, const Json &config) {
-  // Both transformers 4 and 5 then read nothing of `rope_parameters`.
+  // If `rope_scaling` is set, transformers 4 and 5 both ignore `rope_parameters`.
   if (const auto scaling = keys.find("rope_scaling"); scaling != keys.end() && !scaling->empty())
     keys.erase("rope_parameters");
-  // Only transformers 5 lets this one overrule its namesake, so the two must agree.
+  // Only transformers 5 lets this top-level key override the key of the same name in the scaling
+  // section. Store it under the section's other name, so that the two values must agree.
   const char *context = "original_max_position_embeddings";
   const auto isScaled = [&](const char *section) {
     return keys.contains(section) && keys[section].contains("low_freq_factor");
@@ -80,7 +83,8 @@ std::optional<std::string> findEmbedding(const TensorFiles &files) {
   return std::nullopt;
 }
 
-/// transformers 5 holds a layer's experts in two tensors, and can save them so.
+/// Splits fused expert weights into one tensor per expert and matrix. transformers 5 holds all of a
+/// layer's experts in two tensors, and can save them that way.
 void separateExperts(TensorFiles &files) {
   const auto stem = [](const std::string &name, std::string_view end) {
     return name.ends_with(end) ? name.substr(0, name.size() - end.size()) + "block_sparse_moe."
@@ -189,7 +193,7 @@ TensorFiles ModelFolder::tensors() const {
   const Json type = config.value("model_type", Json());
   if (type == "mixtral")
     separateExperts(files);
-  // Of two tied tensors, a file may hold either.
+  // With tied weights, a file may store only the head instead of the embedding.
   if (isTied() && files.shapes().contains(headName) && !findEmbedding(files))
     files.divide(headName,
                  {type == "gpt2" ? "transformer.wte.weight" : "model.embed_tokens.weight"},

@@ -1,5 +1,6 @@
-// Reads a model's folder as transformers' `from_pretrained` does. What would change a result is
-// honoured, or refused by name. The tokenizer's counterpart is support/text/bpe/Companions.h.
+// Reads a model's folder as transformers' `from_pretrained` does. Any setting that would change
+// results is either honoured or refused with an error that names it. The counterpart for tokenizers
+// is support/text/bpe/Companions.h.
 #pragma once
 
 #include "support/base/Json.h"
@@ -18,29 +19,30 @@ public:
   /// Takes a folder, or a config.json, which stands for a model without weights.
   explicit ModelFolder(const std::filesystem::path &path);
 
-  /// The `model.*` keys. Those that transformers would pass over are left out.
+  /// The `model.*` keys, without those that transformers would ignore.
   Layer keys() const;
-  /// The other keys of config.json, which only an export needs.
+  /// The keys of config.json that the family does not use. Only an export needs them.
   nlohmann::json otherKeys() const;
 
-  /// A safetensors file, or an index of such files.
+  /// The path of the weights: a safetensors file, or an index of such files.
   std::filesystem::path weights() const;
-  /// Under the names that the families give them, however transformers saved them.
+  /// The weights, under the names that gptc's families use, whichever way transformers saved them.
   TensorFiles tensors() const;
-  /// Whether config.json ties the head to the embedding, but the files hold another head.
+  /// Whether config.json ties the head to the embedding, but the weights hold a different head.
   bool hidesHead() const;
 
 private:
   const FamilyKeys &family() const;
   bool isTied() const;
-  /// None if they cannot be read, which only matters to those who need them.
+  /// Like `tensors`, but returns nullopt if the weights are absent or unreadable. Callers that need
+  /// the weights report that error later.
   std::optional<TensorFiles> tensorsIfAny() const;
 
   std::filesystem::path folder, file;
   nlohmann::json config;
 };
 
-/// Whether the files hold a head besides the embedding, with other values.
+/// Whether the files hold both an embedding and a head, and the two differ.
 bool hasOwnHead(const TensorFiles &files);
 
 } // namespace gptc

@@ -48,7 +48,7 @@ FamilyKeys gpt2() {
   };
 }
 
-/// Llama's form. `own` adds keys and replaces defaults.
+/// The keys of a Llama-style family. `own` adds keys and replaces defaults.
 FamilyKeys rotary(std::string_view name, std::string_view architecture, Settings own,
                   Settings assumed = {}) {
   own.insert({{keys::model::vocabSize, int64_t{32000}},
@@ -81,7 +81,7 @@ FamilyKeys rotary(std::string_view name, std::string_view architecture, Settings
                   {"model.rope_scaling.rope_theta", keys::model::ropeTheta},
                   {"model.rope_parameters.type", keys::model::ropeScalingRopeType},
                   {"model.rope_scaling.type", keys::model::ropeScalingRopeType}},
-      // The first match counts, and only for a key that the family does not have.
+      // The first matching entry applies. Keys that the family supports never reach this list.
       .unsupported = {{"model.hidden_act", "silu"s},
                       {keys::model::attentionBias, name == "qwen2"},
                       {keys::model::mlpBias, false},
@@ -130,7 +130,7 @@ FamilyKeys mixtral() {
   return family;
 }
 
-/// The compiler reads the two sizes off the graph.
+/// The keys of a custom graph. The compiler infers the vocabulary and hidden sizes from the graph.
 FamilyKeys graph() {
   return {.name = "graph",
           .architecture = "",
@@ -204,7 +204,7 @@ bool isIrrelevantModelKey(std::string_view key) {
       "pretraining_tp", "reorder_and_upcast_attn", "chunk_size_feed_forward", "torchscript",
       "use_bfloat16", "tf_legacy_loss", "output_past", "output_attentions", "output_hidden_states",
       "return_dict",
-      // Read by no family, or only by those that have them among their own keys.
+      // Unused by every family, except one that lists the key in its `defaults`.
       "n_ctx", "max_sequence_length", "max_window_layers", "is_decoder", "tie_encoder_decoder",
       "cross_attention_hidden_size", "sep_token_id", "unk_token_id",
       // Generation.
@@ -228,7 +228,8 @@ bool isIrrelevantModelKey(std::string_view key) {
 
 Settings assumedModelKeys(const FamilyKeys &family, bool fromScratch) {
   Settings assumed = family.assumed;
-  // The id is padding only in the family's own vocabulary. In another it is a token to be learnt.
+  // The default padding id is valid only for the family's own vocabulary. In any other vocabulary
+  // that id is an ordinary token, which must be trained.
   if (fromScratch)
     assumed.erase(keys::model::padTokenId);
   return assumed;

@@ -10,13 +10,13 @@ struct FamilyKeys {
   std::string_view architecture; ///< The class that transformers builds.
   /// All the family's keys, with Hugging Face's defaults; null if optional, derived or assumed.
   Settings defaults;
-  /// Defaults that hold only while a key is not mentioned, because its null means "none".
+  /// Defaults that apply only if the key is absent, because an explicit null means "none".
   Settings assumed = {};
   /// The keys that default to 0 instead when there is no `model.from`.
   std::vector<std::string> dropouts;
-  /// Compiled keys of other families, which this one only hands on to an export.
+  /// Keys that are compile-time in other families, but that this family only passes on to exports.
   std::vector<std::string> exportedOnly = {};
-  /// From another spelling to the canonical one.
+  /// Maps alternative spellings to canonical key names.
   std::map<std::string, std::string, std::less<>> aliases;
   std::vector<UnsupportedKey> unsupported;
   /// Derives the remaining keys and checks them against each other.
@@ -31,7 +31,7 @@ const FamilyKeys &familyKeys(std::string_view name);
 /// Whether a key of a `config.json`, with "model." before it, has no bearing on the model.
 bool isIrrelevantModelKey(std::string_view key);
 
-/// The settings that lie below all of a configuration's sources.
+/// The lowest layer of settings, which every source of a configuration overrides.
 Settings assumedModelKeys(const FamilyKeys &family, bool fromScratch);
 
 /// Gives the family's keys their defaults. Throws `InputError` if they contradict each other.

@@ -62,8 +62,8 @@ void finishRotaryScaling(Settings &settings, const std::string &origin) {
                                printValue(settings.at(low))));
 }
 
-/// Fits `model.layer_types` to the depth, which may have been changed since the list was written,
-/// and returns whether a layer slides.
+/// Resizes `model.layer_types` to the number of layers, which may have changed since the list was
+/// written. Returns whether any layer uses sliding-window attention.
 bool fitLayerTypes(Settings &settings, const std::string &origin) {
   std::string &text = std::get<OtherJson>(settings.at(keys::model::layerTypes)).text;
   auto types = parseJson(text, origin, JsonComments::Refused).get<std::vector<std::string>>();
@@ -78,7 +78,8 @@ bool fitLayerTypes(Settings &settings, const std::string &origin) {
   return std::ranges::count(types, "sliding_attention") != 0;
 }
 
-/// Attention sees the whole sequence, which is also what any window that long lets it see.
+/// Validates the sliding window. Attention always sees the whole sequence, so a window is accepted
+/// only if it is at least as long as the sequence.
 void finishWindow(Settings &settings, const std::string &origin) {
   const auto enabled = settings.find(keys::model::useSlidingWindow);
   const bool hasWindow = settings.contains(keys::model::slidingWindow) &&
@@ -117,7 +118,8 @@ void finishExperts(Settings &settings, const std::string &origin) {
                                    origin, key, experts));
     return;
   }
-  // transformers leaves the loss off unless asked, but a new router would collapse without it.
+  // transformers disables the load-balancing loss by default. Enable it when training from scratch,
+  // since a new router would collapse without it.
   settings.insert({{choices, std::min<int64_t>(2, integer(settings, experts))},
                    {keys::model::routerSoftmax, "after"s},
                    {keys::model::outputRouterLogits, !settings.contains(keys::model::from)},

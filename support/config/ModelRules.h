@@ -6,19 +6,21 @@
 
 namespace gptc {
 
-/// Every family has these. The first turns its MLPs into experts, and the others need it.
+/// The mixture-of-experts keys, which every family accepts. `model.num_local_experts` turns the
+/// MLPs into experts, and the other keys require it.
 inline constexpr KeyName expertKeys[] = {
     keys::model::numLocalExperts,    keys::model::numExpertsPerTok,
     keys::model::routerSoftmax,      keys::model::outputRouterLogits,
     keys::model::routerAuxLossCoef,  keys::model::routerAuxLossConvention,
     keys::model::routerAuxLossScope, keys::model::routerZLossCoef};
 
-/// Those of them that transformers lacks.
+/// The `expertKeys` that transformers lacks.
 inline constexpr KeyName ownExpertKeys[] = {
     keys::model::routerSoftmax, keys::model::routerAuxLossConvention,
     keys::model::routerAuxLossScope, keys::model::routerZLossCoef};
 
-/// Each takes a family's keys with their defaults. They throw `InputError`, naming `origin`.
+/// The implementations of `FamilyKeys::finish`. `settings` must already hold the family's defaults.
+/// They throw `InputError`, naming `origin`.
 void finishGpt2(Settings &settings, const std::string &origin);
 void finishGraph(Settings &settings, const std::string &origin);
 void finishRotaryModel(Settings &settings, const std::string &origin);

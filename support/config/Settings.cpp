@@ -1,4 +1,4 @@
-// Between nested JSON and dotted keys.
+// Converts between nested JSON and dotted keys.
 #include "support/config/Settings.h"
 
 #include "support/base/Error.h"
@@ -43,12 +43,12 @@ static Json toJson(const SettingValue &value) {
 
 static void flatten(const std::string &key, const Json &json, const std::string &origin,
                     Settings &settings) {
-  // Everything within an object repeats its key, so a long one would multiply a file's size.
+  // Flattening repeats an object's key for each member, so a long key would blow up memory use.
   constexpr size_t longestKey = 256;
   if (key.size() > longestKey)
     throw InputError(strFormat("{}: the key that starts {} has more than {} bytes; remove it",
                                origin, printValue(key.substr(0, 40)), longestKey));
-  // Messages quote keys as they are.
+  // Refuse control characters, because messages print keys unescaped.
   if (std::ranges::any_of(key, [](unsigned char byte) { return byte < ' '; }))
     throw InputError(
         strFormat("{}: the key {} has a control character; remove that", origin, printValue(key)));

@@ -10,7 +10,7 @@
 
 namespace gptc {
 
-/// Any other JSON, such as a list of strings.
+/// A JSON value that no other alternative of `SettingValue` can hold, such as a list of strings.
 struct OtherJson {
   std::string text;
 
@@ -26,14 +26,14 @@ inline bool isNull(const SettingValue &value) {
   return std::holds_alternative<std::monostate>(value);
 }
 
-/// Flattens a JSON object with comments. An empty object within it stays a value.
-/// Throws `InputError`, naming `origin`.
+/// Flattens a JSON object, which may have comments, to dotted keys. A nested empty object is kept
+/// as a value. Throws `InputError`, naming `origin`.
 Settings parseSettings(std::string_view json, const std::string &origin);
 
 /// Flattens "key=value", where the value is JSON or else a string. Throws `InputError`.
 Settings parseAssignment(const std::string &assignment);
 
-/// As nested JSON, sorted by key.
+/// Prints the settings as nested JSON, sorted by key.
 std::string printSettings(const Settings &settings);
 
 std::string printValue(const SettingValue &value);

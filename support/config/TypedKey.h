@@ -42,7 +42,7 @@ using ExportKey = PhasedKey<T, Phase::Export>;
 /// An entry of `data.train`, `data.validation` or `data.test`.
 struct DataSource {
   std::filesystem::path path;   ///< A file, a glob or a Megatron prefix.
-  std::optional<double> weight; ///< Above 0. All entries of a list have one, or none has.
+  std::optional<double> weight; ///< Above 0. Either all entries of a list have a weight or none.
 };
 
 using DataSources = std::vector<DataSource>;

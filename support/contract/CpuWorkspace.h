@@ -6,12 +6,13 @@
 
 namespace gptc::cpu {
 
-inline constexpr int lineFloats = 16; ///< Of a cache line.
+inline constexpr int lineFloats = 16; ///< Floats in a cache line.
 
-/// A product packs a block of B of at most this depth and these columns, in panels of up to
-/// `productPanel` columns.
+/// A matmul packs B in blocks of at most `productDepth` × `productColumns`, split into panels of up
+/// to `productPanel` columns.
 inline constexpr int64_t productDepth = 256, productColumns = 576, productPanel = 48;
-/// It copies a strip of A's rows, or packs a slab of them if A is transposed.
+/// A matmul copies A in strips of up to `productStripRows` rows or, if A is transposed, packs it in
+/// slabs of `productSlab` rows.
 inline constexpr int productStripRows = 8, productStripStride = productDepth + lineFloats,
                      productSlab = 64;
 
@@ -22,7 +23,7 @@ constexpr int64_t packedAFloats(const MatmulShape &shape) {
   return shape.transposeA ? productSlab * packedDepth(shape)
                           : int64_t{productStripRows} * productStripStride;
 }
-/// One thread's share of a product's workspace: A's part, then B's.
+/// One thread's share of a matmul's workspace: the packed A, then the packed B.
 constexpr int64_t productScratchFloats(const MatmulShape &shape) {
   const int64_t columns =
       shape.n < productColumns ? roundUp(shape.n, productPanel) : productColumns;

@@ -7,10 +7,10 @@ namespace gptc {
 
 /// Pinned memory through which inputs are uploaded.
 inline constexpr int64_t cudaUploadBytes = int64_t{8} << 20;
-/// Device memory in which a job of several ranks keeps the time that it has waited.
+/// Device memory in which a multi-rank job accumulates its communication wait time.
 inline constexpr int64_t cudaCommunicatorBytes = 256;
-/// Device memory that must still be free after the arena, for the kernels and graphs that are
-/// loaded later. A plan leaves it within the driver's reserve.
+/// Device memory that must remain free after the arena is allocated, for kernels and CUDA graphs
+/// that load later. The plan counts it as part of the driver's reserve.
 inline constexpr int64_t cudaMarginBytes = int64_t{256} << 20;
 
 } // namespace gptc

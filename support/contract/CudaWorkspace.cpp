@@ -16,9 +16,9 @@ CudaScatterWorkspace::CudaScatterWorkspace(const ScatterShape &shape, int64_t ro
       bytes(carriesOffset + pieces * shape.columns * floatBytes) {}
 
 int64_t cudaWorkspaceBytes(const MatmulShape &shape) {
-  // A product gets room for a copy of C for each slice that a split of k could use, and a little
-  // for counters, up to the 32 MiB that NVIDIA recommends. A weight's gradient has few tiles and a
-  // long k, so it needs the split to fill the GPU, and gets more if that holds two slices.
+  // Reserve a copy of C for each possible split-K slice, plus a little for counters, up to the 32
+  // MiB that NVIDIA recommends. A weight gradient has few output tiles and a long k, so it needs
+  // split-K to fill the GPU: it gets a higher cap, if that cap holds two slices.
   constexpr int64_t usualCap = 32 * mebibyte, weightGradientCap = 128 * mebibyte;
   constexpr int64_t counters = 64 << 10;
   const int64_t slices = std::min<int64_t>(shape.k / 128, 64);
@@ -30,10 +30,10 @@ int64_t cudaWorkspaceBytes(const MatmulShape &shape) {
 
 namespace {
 
-/// What cuDNN's backward pass needs for one key head of one sequence. A plan must not need cuDNN,
-/// so these bound what version 9.19 asks for on sm_90.
+/// The workspace of cuDNN's backward pass for one key head of one sequence. Planning must work
+/// without cuDNN, so these sizes are upper bounds on what version 9.19 requests on sm_90.
 struct CudnnNeeds {
-  /// Of each kind, for one call.
+  /// The limit on `linear`, and separately on `scores`, summed over one call.
   static constexpr int64_t limit = 2048 * mebibyte;
 
   explicit CudnnNeeds(const AttentionShape &shape) {
@@ -43,7 +43,7 @@ struct CudnnNeeds {
   }
 
   int64_t linear; ///< An fp32 dQ, a 16-bit dK and dV for each query head, and a sum for each query.
-  int64_t scores; ///< Their 16-bit gradient, which the deterministic algorithm stores.
+  int64_t scores; ///< The scores' 16-bit gradient, which the deterministic algorithm stores.
 };
 
 } // namespace
@@ -76,7 +76,8 @@ CudnnPart cudnnPartFor(const AttentionShape &shape, int64_t rows) {
   const int64_t sequences = rows / shape.sequence;
   if (!shape.backward)
     return {sequences, shape.keyHeads};
-  // One sequence may take up to the limit. More share a call only while they stay small.
+  // A single sequence may use up to the limit. Several sequences share a call only if their total
+  // stays within `small`.
   constexpr int64_t small = 512 * mebibyte;
   const CudnnNeeds needs(shape);
   const int64_t ofOneSequence =

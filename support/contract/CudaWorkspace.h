@@ -7,24 +7,25 @@
 
 namespace gptc {
 
-/// What attention's first backward kernel leaves for its second, for each query.
+/// Bytes per query that attention's first backward kernel passes to the second.
 inline constexpr int cudaQueryRecordBytes = 16;
 
-/// Before Hopper, cuDNN has only the instructions that the flash tiles have, and gains only where
-/// atomic sums save it two of the backward pass's seven products.
+/// Whether cuDNN could beat gptc's flash attention. Before Hopper both use the same instructions,
+/// so cuDNN gains only if atomic sums are allowed: they save two of the backward pass's seven
+/// matmuls.
 bool cudnnMayBeFaster(const AttentionShape &shape, int sm);
-/// Why cuDNN cannot take this attention on this GPU, as far as a plan can know; null if it may.
+/// Why cuDNN cannot run this attention on this GPU, or null if no obstacle is known at plan time.
 const char *cudnnObstacle(const AttentionShape &shape, int sm);
 
-/// What one call of cuDNN takes: whole sequences, or some of one sequence's key heads.
+/// The work of one cuDNN call: several whole sequences, or some key heads of one sequence.
 struct CudnnPart {
   int64_t sequences, keyHeads;
 
-  /// The fewest calls, of nearly equal sizes, with at most `most` key heads over all sequences of
-  /// each; but one at least.
+  /// Splits the work into the fewest calls, of nearly equal size, such that sequences × key heads
+  /// is at most `most` in each. A call always has at least one key head.
   static CudnnPart within(const AttentionShape &shape, int64_t allSequences, int64_t most);
 };
-/// The part for which the plan leaves room.
+/// The size of cuDNN call for which the plan reserves workspace.
 CudnnPart cudnnPartFor(const AttentionShape &shape, int64_t rows);
 
 /// A scatter sorts its rows by id, then adds them in pieces of this many, so that a frequent id is
@@ -39,7 +40,8 @@ struct CudaScatterWorkspace {
   int64_t spareKeysOffset, carriesOffset, bytes;
 };
 
-/// A sort counts each expert's choices in pieces of this many. Its workspace holds those counts.
+/// The expert sort counts each expert's choices in chunks of this many choices. Its workspace holds
+/// those counts.
 inline constexpr int cudaSortPiece = 1024;
 
 } // namespace gptc

@@ -13,12 +13,13 @@ struct GpuInfo {
   const char *name;
   int sm;              ///< Compute capability: 90 for 9.0.
   int64_t memoryBytes; ///< The total that CUDA reports, rounded down. It is below the nominal size.
-  Limits limits;       ///< Without sparsity, and summing in fp32.
-  const char *product; ///< What the driver calls it.
-  /// Bytes a second in one direction. Without NVLink the first is 0.
+  Limits limits;       ///< Peak rates, without sparsity and with fp32 accumulation.
+  const char *product; ///< The name that the driver reports.
+  /// Bytes per second in one direction. `nvlink` is 0 if the GPU has no NVLink.
   double nvlink = 0, pcie = 0;
-  double networkGbps = 0; ///< Of a usual machine with such GPUs, in all.
-  /// The share of the peak that large products are assumed to keep up. Power limits most cards.
+  double networkGbps = 0; ///< The total network bandwidth of a typical machine with these GPUs.
+  /// The fraction of peak FLOPs that large matmuls are assumed to sustain. Most cards are
+  /// power-limited.
   double productShare = 0.65;
 };
 
@@ -27,10 +28,10 @@ inline constexpr const char *customGpu = "custom";
 
 std::span<const GpuInfo> knownGpus();
 
-/// Takes either kind of name. Null for an unknown one.
+/// Looks a GPU up by its `name` or its `product`. Returns null if it is unknown.
 const GpuInfo *findGpu(std::string_view name);
 
-/// The GPU whose floors are shown where there is no other to speak of.
+/// The GPU whose peak rates are used for roofline times when no other device's rates apply.
 inline const GpuInfo &referenceGpu() { return *findGpu("h100-sxm"); }
 
 } // namespace gptc

@@ -1,24 +1,24 @@
 // What the compiler and the runtime must agree on for the kernels of a mixture of experts. A *row*
-// is one token's visit to one expert. Rows lie in groups, expert by expert, and how many each has
-// is known only on the device. Strides count elements.
+// is one token routed to one expert. Rows are grouped by expert, and each expert's row count is
+// known only on the device. Strides count elements.
 #pragma once
 
 #include "support/contract/KernelShapes.h"
 
 namespace gptc {
 
-/// Lays the launch's choices out as rows, by a stable sort on their experts.
+/// Assigns a row to each of the launch's routing choices, by a stable sort on their experts.
 ///
-/// Input: the expert of each choice (dense int32), `choices` to a token. One outside the experts
-/// counts as the nearest. Outputs, dense int32: a `RowOrder` for each index, and each expert's
-/// count.
+/// Input: the expert of each choice (dense int32), with `choices` per token. An index out of range
+/// is clamped to the nearest expert. Outputs, dense int32: a `RowOrder` for each index, and each
+/// expert's row count.
 struct SortShape {
   int64_t experts, choices;
 
   GPTC_FIELDS(experts, choices)
 };
 
-/// Record i describes choice i in its first field, and row i in the others.
+/// The sort's permutation. Record i holds the row of choice i, and the choice and token of row i.
 struct RowOrder {
   int32_t rowOfChoice, choiceOfRow, tokenOfRow;
 };
@@ -42,11 +42,11 @@ struct GroupedMatmulShape {
   bool bias = false; ///< Dense, [experts, outputs].
   /// Only for the weights' gradient. Without it, an expert that has no rows gets zeros.
   bool accumulate = false;
-  ElementType type = ElementType::F32; ///< Of all but the weights' gradient, which is F32.
+  ElementType type = ElementType::F32; ///< Of every operand but the weight gradient, which is F32.
 
   GPTC_FIELDS(form, experts, outputs, inputs, strideX, strideY, bias, accumulate, type)
 
-  /// The fp32 product of one expert that has this many rows.
+  /// The shape of the fp32 matmul of one expert that has `rows` rows.
   constexpr MatmulShape product(int64_t rows) const {
     if (form == Form::Forward)
       return {rows, outputs, inputs, false, true, strideX, inputs, strideY, bias, false};
@@ -66,7 +66,8 @@ struct GroupedSumShape {
   GPTC_FIELDS(experts, columns, stride, accumulate, type)
 };
 
-/// Under CUDA. On the CPU only the products have a workspace: that of `product`.
+/// Workspace bytes of the sort under CUDA. On the CPU only grouped matmuls need a workspace, which
+/// is sized by `GroupedMatmulShape::product`.
 int64_t cudaWorkspaceBytes(const SortShape &shape, int64_t rows);
 
 } // namespace gptc

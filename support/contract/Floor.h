@@ -1,4 +1,4 @@
-// The least time that a kernel could take.
+// The inputs of a kernel's roofline time, or "floor": the least time that it could take.
 #pragma once
 
 #include <cstdint>
@@ -9,11 +9,11 @@ namespace gptc {
 enum class Arithmetic { Fp32, Tf32, Half };
 
 struct Work {
-  int64_t flops = 0; ///< Causal attention counts half of its square.
+  int64_t flops = 0; ///< Causal attention counts half of its score matrix.
   int64_t bytes = 0; ///< Each operand moved once.
 };
 
-/// A device's rates, in FLOPs or bytes a second. One that is unknown is 0.
+/// A device's peak rates, in FLOPs or bytes per second. An unknown rate is 0.
 struct Limits {
   double fp32 = 0, tf32 = 0, half = 0, bandwidth = 0;
 

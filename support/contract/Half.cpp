@@ -11,7 +11,7 @@ float fromHalf(uint16_t bits, ElementType type) {
   if (type == ElementType::BF16)
     return std::bit_cast<float>(uint32_t{bits} << 16);
   const uint32_t magnitude = bits & 0x7FFFU;
-  // The product moves the exponent from a half's bias to a float's, subnormals included.
+  // Multiplying by 2^112 converts fp16's exponent bias to fp32's, and also handles subnormals.
   const float value = magnitude >= 0x7C00 ? std::bit_cast<float>(magnitude << 13 | 0x7F800000U)
                                           : std::bit_cast<float>(magnitude << 13) * 0x1p112F;
   return (bits & 0x8000U) != 0 ? -value : value;

@@ -21,7 +21,8 @@ void KernelCosts::add(const std::string &name, const std::string &category, Arit
   const double flops = static_cast<double>(work.flops) * static_cast<double>(launches);
   const double bytes = static_cast<double>(work.bytes) * static_cast<double>(launches);
   const double rate = limits.flops(arithmetic);
-  // These run beside the device's kernels, and not at its rates.
+  // These categories overlap with the device's kernels and are not bound by its peak rates, so
+  // their floor is 0.
   const bool beside = category == "collective" || category == "transfer" || category == "host";
   const double floor = beside ? 0
                        : rate > 0 && limits.bandwidth > 0

@@ -21,14 +21,15 @@ class KernelCosts {
 public:
   explicit KernelCosts(const Limits &limits) : limits(limits) {}
 
-  /// A launch's floor is the longer of its computing and its moving, which can overlap.
+  /// Records launches of a kernel. A launch's floor (its roofline time) is the longer of its
+  /// compute time and its memory time, since the two can overlap.
   void add(const std::string &name, const std::string &category, Arithmetic arithmetic,
            const Work &work, int64_t launches, double seconds = 0);
 
-  /// The costliest first.
+  /// All kernels, costliest first.
   std::vector<KernelCost> kernels() const;
   KernelCost total() const;
-  /// The share of the floor that is neither a matrix product nor attention.
+  /// The fraction of the total floor that is spent outside matmuls and attention.
   double memoryBoundShare() const;
 
   /// A line for each kernel, and the total. Times are shown if there are any.

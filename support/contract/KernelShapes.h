@@ -31,7 +31,8 @@ struct MatmulShape {
   /// C and the bias have the type of A and B, or F32. Products are always summed in fp32.
   ElementType input = ElementType::F32, output = ElementType::F32;
   bool tf32 = false; ///< F32 inputs may be rounded for tensor cores.
-  /// With 0 the bias is one row. Otherwise it is [m, n], apart from C, and `accumulate` is false.
+  /// If 0, the bias is one broadcast row. Otherwise the bias is an [m, n] matrix separate from C,
+  /// and `accumulate` is false.
   int64_t strideBias = 0;
 
   GPTC_FIELDS(m, n, k, transposeA, transposeB, strideA, strideB, strideC, bias, accumulate, input,
@@ -56,10 +57,11 @@ struct AttentionShape {
   int64_t strideQ, strideK, strideV, strideO;
   int64_t strideGradO = 0, strideGradQ = 0, strideGradK = 0, strideGradV = 0;
   ElementType type = ElementType::F32; ///< Of every tensor but the statistics, which are F32.
-  bool cudnn = false; ///< cuDNN may take the work, and the workspace has room for it.
-  /// The tensor ranks that share the heads. Dropout counts those of all ranks; see `wholeRow`.
+  bool cudnn = false;                  ///< cuDNN may be used, and the workspace has room for it.
+  /// The number of tensor ranks that split the heads. Dropout numbers the heads across all ranks;
+  /// see `wholeRow`.
   int32_t headParts = 1;
-  bool atomic = false; ///< The backward pass may add in no fixed order.
+  bool atomic = false; ///< The backward pass may use atomic adds, whose order is not fixed.
 
   GPTC_FIELDS(sequence, heads, keyHeads, headSize, scale, dropout, backward, strideQ, strideK,
               strideV, strideO, strideGradO, strideGradQ, strideGradK, strideGradV, type, cudnn,
@@ -69,10 +71,11 @@ struct AttentionShape {
   int tensorInputs() const { return backward ? 6 : 3; }
 };
 
-/// Beyond this, a head's tiles would not fit in a GPU's shared memory and registers.
+/// The largest head size under CUDA. Larger tiles would not fit in shared memory and registers.
 inline constexpr int64_t cudaLargestHead = 256;
 
-/// Up to here, a generated CUDA kernel finds a row in the cache when it sweeps it again.
+/// Rows of up to this many columns stay in cache between a generated CUDA kernel's passes over
+/// them.
 inline constexpr int64_t cudaShortRowColumns = 8192;
 
 /// table[ids[r], :] += values[r, :] for each of the launch's rows r, in a fixed order.
@@ -82,13 +85,13 @@ struct ScatterShape {
   int64_t tableRows, columns, strideValues;
   int32_t skippedId = -1;                ///< Rows with this id add nothing; -1 for none.
   ElementType values = ElementType::F32; ///< The table is always F32.
-  bool split = false; ///< The table is that rank's part, and ids outside it add nothing.
+  bool split = false; ///< The table is this tensor rank's shard; ids outside it add nothing.
 
   GPTC_FIELDS(tableRows, columns, strideValues, skippedId, values, split)
 };
 
-/// A sum over all rows that a generated kernel makes. The rows are cut into parts, each part
-/// leaves its own sum in the workspace, and those are added in a fixed order.
+/// A reduction over all rows, computed by a generated kernel. The rows are split into parts, each
+/// part writes its partial sum to the workspace, and the partial sums are added in a fixed order.
 struct RowSum {
   int64_t columns;
   bool accumulate; ///< Add to the output instead of overwriting it.

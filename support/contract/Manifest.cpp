@@ -37,7 +37,7 @@ std::vector<StateBlock> StateInfo::blocksOf(const Mesh &mesh, int rank) const {
   const int64_t part = mesh.index(Axis::Tensor, rank), storedRows = storedShape.front();
   const int64_t storedColumns =
       std::reduce(storedShape.begin() + 1, storedShape.end(), int64_t{1}, std::multiplies());
-  // The runs of the tensor rank's rows or columns: where each starts in the whole, and its length.
+  // The ranges of rows or columns that this tensor rank holds, as (global start, length).
   using Runs = std::vector<std::pair<int64_t, int64_t>>;
   const auto runsOf = [&](int64_t dimension, int64_t size) {
     if (segments.empty() || splitDimension != dimension)

@@ -1,5 +1,5 @@
-// What an executable knows about its own state. Loading and saving weights interpret this list;
-// nothing in the runtime knows a model family.
+// What an executable knows about its own state. The code that loads and saves weights is driven by
+// this manifest; nothing in the runtime knows about model families.
 #pragma once
 
 #include "support/contract/Mesh.h"
@@ -11,52 +11,54 @@
 
 namespace gptc {
 
-/// A `Slot` is what the optimizer keeps for a parameter, such as one of AdamW's moments.
+/// A `Slot` is an optimizer slot: state kept per parameter, such as one of AdamW's moments.
 enum class StateKind { Parameter, Gradient, Slot, Input, Output, Counter, Copy };
 
-/// A tensor in a weights file that holds `rows` leading indices of a parameter. A parameter's
-/// externals follow one another along its first dimension.
+/// A tensor in a weights file that holds `rows` consecutive rows of a parameter. The parameter is
+/// the concatenation of its external tensors along the first dimension.
 struct ExternalTensor {
   std::string name;
   int64_t rows = 0;
   bool transposed = false; ///< The file holds [columns, rows].
-  bool scalar = false;     ///< It has no dimensions in files, and one row here.
+  bool scalar = false;     ///< Zero-dimensional in files, but one row here.
 };
 
-/// One rank's share of a state: a rectangle of the whole, taken as its first dimension by the rest.
+/// A rectangle of a state that one rank stores. The state is viewed as a matrix: its first
+/// dimension by the product of the others.
 struct StateBlock {
   int64_t row, rows, column, columns;
-  int64_t storedOffset; ///< The elements before it in the stored shape, whose rows it fills.
+  /// The block's offset in the stored tensor, in elements. The block spans whole stored rows.
+  int64_t storedOffset;
 };
 
 struct StateInfo {
   std::string name;
   StateKind kind = StateKind::Parameter;
-  std::string parameter; ///< For a gradient, a slot or a 16-bit copy, whose it is.
+  std::string parameter; ///< The parameter that a gradient, a slot or a 16-bit copy belongs to.
   ElementType type = ElementType::F32;
   std::vector<int64_t> shape;       ///< Global, without padding.
   std::vector<int64_t> storedShape; ///< A rank's part as stored: padding follows the real rows.
-  /// The tensor ranks each hold an equal part of every one of these runs of `splitDimension`, which
-  /// is 0 or a matrix's 1. Empty if each holds it all.
+  /// The lengths of consecutive segments of `splitDimension` (0, or 1 for a matrix). Each segment
+  /// is split equally among the tensor ranks. Empty if the state is replicated across them.
   std::vector<int64_t> segments;
   int64_t splitDimension = 0;
-  bool sharded = false;    ///< The data ranks hold consecutive rows of a tensor rank's part.
+  bool sharded = false; ///< Each tensor rank's part is further split by rows among the data ranks.
   std::string initializer; ///< "normal(0.02)", "constant(1)", or empty.
   std::vector<ExternalTensor> externals;
-  bool host = false;       ///< It is in pinned host memory.
+  bool host = false;       ///< Whether the state is in pinned host memory.
   int32_t buffer = 0;      ///< An index into `Program::buffers`.
   int64_t offset = 0;      ///< Bytes into that buffer.
-  int64_t shardStride = 0; ///< And this many more for each step along the data axis.
-  std::string slot = {};   ///< Which one a slot is. Checkpoints name its files so.
+  int64_t shardStride = 0; ///< Bytes added to `offset` per index along the data axis.
+  std::string slot = {};   ///< An optimizer slot's name, which also names its checkpoint files.
 
-  /// The real elements that `rank` stores.
+  /// The blocks that `rank` stores, without padding.
   std::vector<StateBlock> blocksOf(const Mesh &mesh, int rank) const;
   /// Whether no lower rank stores the same elements.
   bool isFirstHolder(const Mesh &mesh, int rank) const;
 };
 
-/// What a graph's `gpt.metric`s of one name report. After `last`, the output state `stateName()`
-/// has a row for each of them, which starts with its sums over the step.
+/// Describes all of a graph's `gpt.metric` ops that share a name. After the `last` entry point, the
+/// output state `stateName()` has one row per op, which starts with that op's sums over the step.
 struct MetricInfo {
   static constexpr size_t longestName = 64;
   static constexpr int64_t mostElements = 1024;
@@ -69,7 +71,7 @@ struct MetricInfo {
   std::string stateName() const { return std::string(statePrefix) + name; }
 };
 
-/// The fields of metrics.jsonl that no graph may take.
+/// The built-in fields of metrics.jsonl, whose names a graph's metrics may not use.
 inline constexpr const char *standardFields[] = {
     // clang-format off
     "step", "epoch", "loss", "val_loss", "test_loss", "grad_norm", "lr", "loss_scale", "skipped",
@@ -105,7 +107,7 @@ struct Manifest {
   /// "micro-batch 2 x accumulation 3 x 2 devices = 12 sequences x ..."
   std::string describeBatch(int64_t globalBatch, const Mesh &mesh) const;
 
-  /// The optimizer's slots, each once.
+  /// The distinct names of the optimizer slots.
   std::vector<std::string> slots() const;
 
   std::string toJson() const;
@@ -114,24 +116,26 @@ struct Manifest {
 
 /// The states through which the runtime talks to every program. Scalars are f32.
 namespace states {
-/// Every state that is added to the compiler takes this prefix. Any other name might be that of a
-/// parameter in a graph that users already have.
+/// Every new compiler-defined state must use this prefix. Any other name could collide with a
+/// parameter in users' existing graphs.
 inline constexpr const char *prefix = "gptc.";
-/// Before the name of each of the optimizer's own scalar inputs.
+/// The name prefix of the optimizer's scalar inputs.
 inline constexpr const char *optimizerPrefix = "gptc.optimizer.";
-// Inputs.
-/// Before the name of each batch input, which is i32 [microBatch, sequence].
+// Inputs. The name prefix of the batch inputs, each of which is i32 [microBatch, sequence].
 inline constexpr const char *batchPrefix = "gptc.batch.";
-/// The same inputs for `logits`, as [1, sequence]. It takes no targets.
+/// The name prefix of the batch inputs of the `logits` entry point, which are [1, sequence] and
+/// include no targets.
 inline constexpr const char *promptPrefix = "gptc.prompt.";
 inline constexpr const char *tokens = "gptc.batch.tokens";
-inline constexpr const char *targets = "gptc.batch.targets"; ///< -1 is not counted.
+inline constexpr const char *targets = "gptc.batch.targets"; ///< A target of -1 is ignored.
 inline constexpr const char *prompt = "gptc.prompt.tokens";
 inline constexpr const char *random = "random";     ///< i32 [5], a `RandomKey`.
 inline constexpr const char *position = "position"; ///< i32 [1]: the token whose logits are made.
-inline constexpr const char *tensorRank = "tensor_rank";   ///< i32, if layers are split.
-inline constexpr const char *targetCount = "target_count"; ///< In the whole global batch.
-inline constexpr const char *tokenCount = "token_count";   ///< The same, if a metric is trained on.
+inline constexpr const char *tensorRank = "tensor_rank"; ///< i32, if layers are split.
+/// The number of counted targets in the global batch.
+inline constexpr const char *targetCount = "target_count";
+/// The number of tokens in the global batch. Exists only if a metric contributes to the loss.
+inline constexpr const char *tokenCount = "token_count";
 inline constexpr const char *learningRate = "learning_rate";
 inline constexpr const char *clip = "clip"; ///< 0 is off.
 /// If it is 1, `last` overwrites each trained parameter with its gradient.
@@ -146,12 +150,15 @@ inline constexpr const char *nextLogits = "next_logits"; ///< After `logits`: [1
 // Only in fp16. `init` zeroes the scale, so the runtime sets it afterwards; `last` then adapts it.
 // A step was skipped if its gradient's norm, which is reported unscaled, is not finite.
 inline constexpr const char *lossScale = "loss_scale";
-inline constexpr const char *cleanSteps = "clean_steps";   ///< In a row, since it last changed.
-inline constexpr const char *overflows = "overflows";      ///< Since it last doubled.
-inline constexpr const char *scaleWindow = "scale_window"; ///< An input.
+/// Steps since the last overflow, or since the loss scale last doubled.
+inline constexpr const char *cleanSteps = "clean_steps";
+/// Overflows since the loss scale last doubled.
+inline constexpr const char *overflows = "overflows";
+inline constexpr const char *scaleWindow = "scale_window";         ///< An input.
 inline constexpr const char *scaleHysteresis = "scale_hysteresis"; ///< An input.
 inline constexpr const char *scaleMin = "scale_min";               ///< An input.
-inline constexpr const char *stepLossScale = "step_loss_scale";    ///< After `last`: the one used.
+/// After `last`: the loss scale that the step used.
+inline constexpr const char *stepLossScale = "step_loss_scale";
 } // namespace states
 
 /// Whether the compiler may give this name to a state or an entry point of its own.

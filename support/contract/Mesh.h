@@ -11,8 +11,9 @@ namespace gptc {
 /// The ranks that take part in a collective: those that differ only along this axis.
 enum class Axis { Tensor, Data, All };
 
-/// Collectives on one queue finish in order. The tensor ranks' have their own, because a kernel is
-/// usually waiting for them, and the others may take as long as a layer.
+/// Collectives on one queue finish in order. Tensor-parallel collectives have their own queue,
+/// because a kernel is usually waiting for them, while other collectives may take as long as a
+/// layer.
 inline constexpr int collectiveQueues = 2;
 constexpr int queueOf(Axis axis) { return axis == Axis::Tensor ? 0 : 1; }
 
@@ -25,26 +26,26 @@ struct Mesh {
   constexpr int size(Axis axis) const {
     return axis == Axis::Tensor ? tensor : axis == Axis::Data ? data : devices();
   }
-  /// The place of `rank` in its group along `axis`.
+  /// The index of `rank` within its group along `axis`.
   constexpr int index(Axis axis, int rank) const {
     return axis == Axis::Tensor ? rank % tensor : axis == Axis::Data ? rank / tensor : rank;
   }
-  /// The number of that group.
+  /// The index of the group along `axis` that contains `rank`.
   constexpr int group(Axis axis, int rank) const {
     return axis == Axis::Tensor ? rank / tensor : axis == Axis::Data ? rank % tensor : 0;
   }
 };
 
-/// With R ranks in the group, and pieces of `count` elements that lie in the ranks' order:
+/// Below, the group has R ranks, a piece is `count` elements, and pieces are in rank order.
 enum class Collective {
   AllReduce,     ///< One piece in; the sum out, the same bits on every rank.
   ReduceScatter, ///< R pieces in; the sum of this rank's piece out.
-  AllGather,     ///< One piece in; every rank's out.
-  Slice          ///< R pieces in; this rank's out. Nothing is sent.
+  AllGather,     ///< One piece in; the pieces of all ranks out.
+  Slice          ///< R pieces in; this rank's piece out. Nothing is sent.
 };
 
-/// A launch moves as many tensors as it has rows. Inputs: their sources. Outputs: their
-/// destinations. Immediates: the low and the high word of each one's `count`.
+/// A launch's row count is the number of tensors that it moves. Inputs: their sources. Outputs:
+/// their destinations. Immediates: the low and the high word of each tensor's `count`.
 struct CollectiveShape {
   Collective kind;
   Axis axis;
@@ -53,7 +54,7 @@ struct CollectiveShape {
   GPTC_FIELDS(kind, axis, type)
 };
 
-/// What each of `ranks` sends in a ring, for pieces of `bytes`.
+/// The bytes that each rank sends in a ring algorithm over `ranks` ranks, for pieces of `bytes`.
 constexpr int64_t bytesSent(Collective kind, int64_t ranks, int64_t bytes) {
   if (kind == Collective::Slice)
     return 0;

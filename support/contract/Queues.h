@@ -1,14 +1,14 @@
-// The queues of work that runs beside a device's own kernels.
+// The queues for work that runs concurrently with a device's own kernels.
 #pragma once
 
 #include "support/contract/Mesh.h"
 
 namespace gptc {
 
-/// Offloading has a queue for each direction of the link, and one for the host's own kernels.
+/// Offloading has a queue for each direction of the host link, and one for kernels on the host.
 ///
-/// A transfer copies as many ranges as it has rows. Inputs: their sources. Outputs: their
-/// destinations. Immediates: the low and the high word of each one's bytes.
+/// A transfer's row count is the number of ranges that it copies. Inputs: their sources. Outputs:
+/// their destinations. Immediates: the low and the high word of each range's size in bytes.
 enum class OffloadQueue { ToHost, ToDevice, Host };
 
 /// The collectives' queues come first. Work on one queue finishes in order.

@@ -7,13 +7,13 @@ inline constexpr const char *config = "run.json"; ///< `Config::toJson`
 inline constexpr const char *plan = "plan.json";  ///< `Manifest::plan`
 inline constexpr const char *metrics = "metrics.jsonl";
 inline constexpr const char *weights = "model.safetensors"; ///< Only a finished run has it.
-/// Stands for `weights` in a model that was saved in several files.
+/// Replaces `weights` in a model that was saved in several files.
 inline constexpr const char *weightsIndex = "model.safetensors.index.json";
 inline constexpr const char *tokenizer = "vocabulary.json"; ///< For `char` and `byte`.
-inline constexpr const char *tokenizerFolder = "tokenizer"; ///< For any other.
+inline constexpr const char *tokenizerFolder = "tokenizer"; ///< For other tokenizers.
 inline constexpr const char *choices = "algorithms.json";   ///< `KernelChoices`, under CUDA.
 inline constexpr const char *checkpoints = "checkpoints";
-inline constexpr const char *generation = "generation_config.json"; ///< `model.from`'s.
+inline constexpr const char *generation = "generation_config.json"; ///< From `model.from`.
 inline constexpr const char *source = "source_model";               ///< `model.from`'s other files.
 inline constexpr const char *lock = ".lock";
 inline constexpr const char *all[] = {

@@ -13,8 +13,8 @@ enum class ElementType { F32, BF16, F16, I32 };
 
 struct ElementTypeInfo {
   const char *name;       ///< As `train.precision` spells it.
-  const char *enumerator; ///< Of `ElementType`, for generated source.
-  const char *cppType;    ///< What kernels store it as.
+  const char *enumerator; ///< The `ElementType` enumerator's name, for generated source.
+  const char *cppType;    ///< The C++ type in which kernels store it.
   int bytes;
 };
 
