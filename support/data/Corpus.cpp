@@ -13,7 +13,8 @@ namespace gptc {
 
 static const char *const purposes[] = {"training", "validation", "the test"};
 
-/// A blend for training needs a sample from each source; any other set needs one in all.
+/// Throws if the set is too short. A training blend needs one sample from each source; any other
+/// set needs one sample in total.
 static void requireSamples(const Dataset &dataset, const Config &config, const char *purpose,
                            const char *advice) {
   const int64_t sequence = config[keys::train::seqLen];
@@ -66,7 +67,8 @@ static std::string describeCut(const Split &split, size_t set) {
   return strFormat("the {} {:.6g}%", place, 100 * split.share(set));
 }
 
-/// Entries are cut on their own, so one could train on what another holds out of the same file.
+/// Refuses a file that is in two entries. Each entry is split separately, so one entry could train
+/// on tokens that the other holds out.
 static void refuseOverlaps(std::span<const DataEntry> entries) {
   std::map<FileId, const DataEntry *> owners;
   for (const DataEntry &entry : entries) {

@@ -11,7 +11,7 @@ namespace gptc {
 
 struct Corpus {
   std::optional<Tokenizer> tokenizer;
-  std::optional<VocabularyStamp> stamp;    ///< The token files', if there is no tokenizer.
+  std::optional<VocabularyStamp> stamp;    ///< The token files' stamp, if there is no tokenizer.
   Dataset train;                           ///< Each of its strands holds at least one sample.
   std::optional<Dataset> validation, test; ///< Each holds at least one sample.
 
@@ -20,12 +20,12 @@ struct Corpus {
   static Corpus load(const Config &config, const std::filesystem::path &run = {},
                      const std::optional<Tokenizer> &saved = {});
 
-  /// Those of the three sets.
+  /// Joins the fingerprints of the training, validation and test sets.
   std::string fingerprint() const;
 };
 
-/// All of `sources`, for evaluation by a model with that tokenizer or else that stamp. Throws
-/// `InputError`, also if they hold no sample.
+/// Opens all of `sources` for evaluation. Token files must match the model's `tokenizer` or,
+/// without one, its `stamp`. Throws `InputError`, also if the sources hold no sample.
 Dataset openDataset(std::span<const DataSource> sources, const Config &config,
                     const std::optional<Tokenizer> &tokenizer,
                     const std::optional<VocabularyStamp> &stamp = {});

@@ -1,4 +1,4 @@
-// A format is known by its index or its header; failing those, by the name .bin.
+// Detects a file's format from its index or its header, or failing those from the extension .bin.
 #include "support/data/DataFiles.h"
 
 #include "support/base/Error.h"
@@ -38,7 +38,7 @@ static DataFormat formatOf(const fs::path &path) {
     refuseBareIds(path, file.bytes());
     return DataFormat::Text;
   }
-  // Nothing but the name tells these from nanoGPT's files.
+  // Without an index, only the name distinguishes Megatron's .bin files from nanoGPT's.
   if (path.native().ends_with("_document.bin") || path.native().ends_with("_sentence.bin"))
     refuseWithoutIndex(path, "the .bin file is named as Megatron names its own");
   refuseUnlessBareIds(path, file.bytes());
@@ -55,7 +55,7 @@ static fs::path globFor(const fs::path &folder) {
   return folder / "**";
 }
 
-/// A broken link counts, so that it is reported and not passed over.
+/// A broken symlink counts as a match, so that it is reported instead of skipped.
 static DataPaths match(const fs::path &path) {
   std::error_code error;
   const bool isFolder = fs::is_directory(path, error);
@@ -74,7 +74,8 @@ static DataPaths match(const fs::path &path) {
     return {{path}, false};
   std::vector<fs::path> paths = expandGlob(path);
   if (paths.empty()) {
-    // As prefixes. Taking the .bin files too shows up one that has lost its index.
+    // Try the pattern as Megatron prefixes. Matching the .bin files too exposes any that lacks its
+    // index.
     paths = expandGlob(index);
     if (!paths.empty())
       std::ranges::move(expandGlob(binFile), std::back_inserter(paths));

@@ -11,7 +11,7 @@ enum class DataFormat { Text, NanoGpt, Llmc, Megatron };
 /// "text", "nanoGPT", "llm.c" or "Megatron".
 const char *nameOf(DataFormat format);
 
-/// Each file takes a mapping, of which Linux allows a process 65,530, and a run has three sets.
+/// Each file needs a memory mapping. Linux allows 65,530 per process, and a run has three sets.
 inline constexpr size_t mostDataFiles = 20'000;
 
 struct DataPaths {
@@ -27,8 +27,8 @@ struct DataFiles {
   DataFormat format;
   std::vector<std::filesystem::path> paths; ///< At least one.
 
-  /// `paths` are those of `source`. Throws `InputError` if one is missing, is not what it seems or
-  /// is in no format that gptc reads, or if their formats differ.
+  /// Detects the format of `paths`, the expansion of `source`. Throws `InputError` if a file is
+  /// missing, does not match its apparent format or is in an unsupported one, or if formats differ.
   static DataFiles identify(const std::filesystem::path &source,
                             std::vector<std::filesystem::path> paths);
   static DataFiles find(const std::filesystem::path &path) {

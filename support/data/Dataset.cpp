@@ -47,7 +47,7 @@ std::string Dataset::fingerprint() const {
   const std::vector<double> fractions = shares();
   Digest digest;
   for (size_t i = 0; i < all.size(); ++i) {
-    // Rounded, so that weights of 30 and 70 equal those of 0.3 and 0.7.
+    // Rounded, so that weights of 30 and 70 hash like 0.3 and 0.7.
     digest.add(std::llround(fractions[i] * 0x1p32)).add(all[i].size());
     all[i].addTo(digest, thinning);
   }

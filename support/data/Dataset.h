@@ -6,7 +6,7 @@
 
 namespace gptc {
 
-/// Sample i of a run of tokens is its tokens iT to iT+T inclusive.
+/// The number of samples in `tokens`. With T = `sequence`, sample i is tokens iT to iT+T inclusive.
 inline int64_t samplesIn(const Tokens &tokens, int64_t sequence) {
   return tokens.size() == 0 ? 0 : (tokens.size() - 1) / sequence;
 }
@@ -15,35 +15,37 @@ inline int64_t samplesIn(const Tokens &tokens, int64_t sequence) {
 struct Dataset {
   /// An entry of the configuration's list.
   struct Source {
-    std::filesystem::path path; ///< As it was given.
+    std::filesystem::path path; ///< As given in the configuration.
     DataFormat format;
     int64_t files;
-    std::optional<double> weight; ///< All sources have one, or none has.
-    Tokens tokens;                ///< Those that belong to this set.
+    std::optional<double> weight; ///< Either all sources have a weight or none.
+    Tokens tokens;                ///< The source's tokens that belong to this set.
   };
   std::vector<Source> sources;
-  /// Whether it is for evaluation, in which a blend must take no sample twice.
+  /// Whether the set is for evaluation, where a blend must not draw a sample twice.
   bool heldOut = false;
-  std::string cut; ///< Which part of the sources it is, such as "the last 10%"; empty for all.
+  std::string cut; ///< The part of each source that is used, such as "the last 10%"; empty for all.
 
   bool isBlend() const { return sources.size() > 1 && sources[0].weight; }
-  /// The runs that are cut into samples: each source of a blend, or else all of them joined.
+  /// The token streams that samples are cut from: one per source in a blend, or else a single
+  /// concatenation of all sources.
   std::vector<Tokens> strands() const;
-  /// Each strand's weight, as a fraction of them all.
+  /// Each strand's weight, normalized to sum to 1.
   std::vector<double> shares() const;
 
   int64_t tokenCount() const;
-  /// Those of all strands, which make an epoch.
+  /// The number of samples in all strands, which is one epoch.
   int64_t sampleCount(int64_t sequence) const;
 
-  /// Sixteen hexadecimal digits from the shares, the bounds within each file, and about 2^22 ids
-  /// spread over all files. Paths and formats do not enter. Checkpoints store it, so its
-  /// definition must not change.
+  /// A hash, in sixteen hexadecimal digits, of the shares, the bounds within each file, and about
+  /// 2^22 ids sampled across all files. Paths and formats do not affect it. Checkpoints store it,
+  /// so its definition must not change.
   std::string fingerprint() const;
 
-  /// That fingerprint is of a sample. This one, "SIZES-BYTES", is of all that can be read quickly:
-  /// the tokens of every text, and the token files if they have up to 256 MiB together. The second
-  /// half compares only between equal first halves, which converting a file's format changes.
+  /// Unlike `fingerprint`, which samples, this hashes all that is quick to read: the tokens of
+  /// every text, and the token files if they total at most 256 MiB. The result is "SIZES-BYTES".
+  /// BYTES is comparable only if SIZES is equal, and converting a file to another format changes
+  /// SIZES.
   std::string wholeFingerprint() const;
 };
 

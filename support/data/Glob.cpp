@@ -1,4 +1,5 @@
-// Matches one name at a time: glob(3) would take the brackets in a folder's name for a pattern.
+// Matches one path component at a time, because glob(3) would read brackets in an existing folder's
+// name as a pattern.
 #include "support/data/Glob.h"
 
 #include "support/base/Error.h"
@@ -31,7 +32,7 @@ static std::vector<fs::path> entriesMatching(const fs::path &folder, const fs::p
   return paths;
 }
 
-/// Follows no links, which could form a circle.
+/// Does not follow symlinks, which could form a cycle.
 static void addFoldersUnder(const fs::path &folder, std::vector<fs::path> &paths) {
   paths.push_back(folder);
   for (const fs::path &entry : entriesMatching(folder, "*"))

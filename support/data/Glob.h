@@ -8,9 +8,9 @@ namespace gptc {
 
 bool hasWildcards(const std::filesystem::path &path);
 
-/// What `pattern` matches, but for folders, sorted by bytes. Within a name, `*`, `?` and `[...]`
-/// are the shell's; `**` is any number of folders. A name that exists stands for itself, whatever
-/// its characters. Throws `InputError` for a folder that cannot be listed.
+/// The paths that match `pattern`, except folders, sorted bytewise. Within a component, `*`, `?`
+/// and `[...]` work as in the shell; `**` matches any number of folders. A component that exists is
+/// taken literally, even if it has wildcards. Throws `InputError` if a folder cannot be listed.
 std::vector<std::filesystem::path> expandGlob(const std::filesystem::path &pattern);
 
 } // namespace gptc

@@ -12,7 +12,7 @@ namespace fs = std::filesystem;
 namespace {
 
 constexpr int64_t headerBytes = 1024;
-/// Where gptc puts, as an int64, a count that is too large for the third int32, which is then 0.
+/// If the token count overflows the third int32, gptc writes 0 there and an int64 at this offset.
 constexpr size_t longCountOffset = 16;
 
 struct Kind {

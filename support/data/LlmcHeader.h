@@ -1,4 +1,4 @@
-// The header of llm.c's token files, which gptc's own also have.
+// The header of llm.c's token files, which gptc's token files also use.
 #pragma once
 
 #include "support/data/IdLayout.h"
@@ -9,8 +9,8 @@
 
 namespace gptc {
 
-/// None if the file has no such header. Throws `InputError` if the header is damaged, is that of
-/// another of llm.c's files, or disagrees with the file's size.
+/// Returns nullopt if the file has no llm.c header. Throws `InputError` if the header is damaged,
+/// belongs to an llm.c file that holds no tokens, or disagrees with the file's size.
 std::optional<IdLayout> readLlmcHeader(const std::filesystem::path &path, std::string_view bytes);
 
 } // namespace gptc

@@ -6,8 +6,8 @@
 
 namespace gptc {
 
-/// The sequences must follow one another without gaps, as Megatron's builder writes them. The .bin
-/// file is then one run of tokens, and no table is needed. Failures throw `InputError`.
+/// The sequences must be contiguous, as Megatron's builder writes them. The .bin file is then a
+/// single token stream, and no lookup table is needed. Failures throw `InputError`.
 class MegatronIndex {
 public:
   /// Checks the header, the size of the .bin file, and about `budget` entries of each array.
@@ -19,7 +19,7 @@ public:
 
   IdLayout layout() const { return {type, 0, binBytes / widthOf(type)}; }
   int64_t sequences() const { return sequenceCount; }
-  /// The number of tokens before a sequence, which may be the one past the last.
+  /// The number of tokens before `sequence`, which may equal `sequences()`.
   int64_t tokensBefore(int64_t sequence) const;
 
 private:

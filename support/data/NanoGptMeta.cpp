@@ -1,4 +1,4 @@
-// A pickled dict of `vocab_size`, `itos` and `stoi`. Other keys are passed over.
+// A pickled dict of `vocab_size`, `itos` and `stoi`. Other keys are ignored.
 #include "support/data/NanoGptMeta.h"
 
 #include "support/base/Error.h"
@@ -72,7 +72,7 @@ std::optional<Tokenizer> tokenizerOf(const Symbols &symbols) {
       if (tokenizer.decode(id) != symbols[id]->text)
         return std::nullopt;
     return tokenizer;
-  } catch (const InputError &) { // The ids can still be trained on, without a way to print them.
+  } catch (const InputError &) { // Training still works, but ids cannot be decoded.
     return std::nullopt;
   }
 }
@@ -87,7 +87,7 @@ StatedVocabulary readNanoGptMeta(const std::filesystem::path &path) {
   const Symbols itos = symbolsOf(pickle, "itos", 0, path),
                 stoi = symbolsOf(pickle, "stoi", 1, path);
   const auto same = [](const Object *a, const Object *b) {
-    // Comparing the starts is enough for characters, and bounds the time for long strings.
+    // Comparing prefixes is exact for single characters, and bounds the time for long strings.
     return a->text.size() == b->text.size() && a->text.substr(0, 64) == b->text.substr(0, 64);
   };
   if (!itos.empty() && !stoi.empty() && !std::ranges::equal(itos, stoi, same))

@@ -5,15 +5,15 @@
 
 namespace gptc {
 
-/// What a file beside some tokens says about their ids.
+/// The vocabulary that a metadata file beside the token files declares.
 struct StatedVocabulary {
   std::string origin;
   int64_t size;
   std::optional<Tokenizer> tokenizer;
 };
 
-/// Needs `vocab_size` or `itos`. There is a tokenizer if `itos` holds single characters in sorted
-/// order, as nanoGPT's does. Throws `InputError`.
+/// The file must have `vocab_size` or `itos`. The result has a tokenizer if `itos` holds single
+/// characters in sorted order, as nanoGPT writes it. Throws `InputError`.
 StatedVocabulary readNanoGptMeta(const std::filesystem::path &path);
 
 } // namespace gptc

@@ -1,4 +1,5 @@
-// A pickle is a program for a stack machine. This one has only the opcodes that build data.
+// A pickle is a program for a stack machine. This machine implements only the opcodes that build
+// data.
 #include "support/data/Pickle.h"
 
 #include "support/base/Error.h"
@@ -280,7 +281,7 @@ private:
   size_t offset = 0, opOffset = 0;
   Pickle pickle;
   Items stack;
-  std::vector<size_t> marks; ///< Heights of the stack.
+  std::vector<size_t> marks; ///< The stack's height at each mark.
   std::map<uint64_t, uint32_t> memo;
 };
 

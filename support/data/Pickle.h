@@ -1,4 +1,4 @@
-// Python's pickles, as far as they are plain data. Nothing in one is imported or called.
+// Parses Python pickles that hold only plain data. Never imports or calls anything that they name.
 #pragma once
 
 #include <cstdint>

@@ -7,7 +7,8 @@
 namespace gptc {
 
 Prefetcher::Prefetcher(std::function<void(int64_t)> fetch) : fetch(std::move(fetch)) {
-  // A thread inherits the mask. Signals are for the threads that expect them.
+  // Block all signals while starting the thread, which inherits the mask. Signals must go to the
+  // threads that expect them.
   sigset_t all, before;
   ::sigfillset(&all);
   ::pthread_sigmask(SIG_SETMASK, &all, &before);
@@ -36,7 +37,7 @@ void Prefetcher::request(Range positions) {
 }
 
 void Prefetcher::work() {
-  // Otherwise waking this thread may take the core from the one that woke it.
+  // With SCHED_BATCH, waking this thread does not preempt the thread that woke it.
   const sched_param priority{};
   ::pthread_setschedparam(::pthread_self(), SCHED_BATCH, &priority);
   std::unique_lock lock(mutex);

@@ -1,4 +1,4 @@
-// A thread that asks the disk for samples before they are read.
+// A thread that prefetches samples from the disk.
 #pragma once
 
 #include "support/data/Scattered.h"
@@ -11,15 +11,16 @@
 
 namespace gptc {
 
-/// Even a request for pages can wait: for the file's metadata, a full queue, or a network.
+/// Prefetching needs its own thread because even a readahead request can block: on the file's
+/// metadata, a full I/O queue, or the network.
 class Prefetcher {
 public:
   /// `fetch` is called on the thread with each position. It must not throw.
   explicit Prefetcher(std::function<void(int64_t)> fetch);
   ~Prefetcher();
 
-  /// Neither waits for `fetch` nor allocates. If thousands of requests are waiting, the oldest is
-  /// dropped.
+  /// Queues `positions`, without waiting for `fetch` or allocating. If the queue is full (thousands
+  /// of requests), the oldest request is dropped.
   void request(Range positions);
 
 private:
@@ -29,7 +30,7 @@ private:
   std::mutex mutex;
   std::condition_variable changed;
   std::array<Range, 4096> ring{};
-  size_t begin = 0, end = 0; ///< They only grow, and index the ring modulo its size.
+  size_t begin = 0, end = 0; ///< Both only increase, and index the ring modulo its size.
   bool stopping = false;
   std::thread thread;
 };

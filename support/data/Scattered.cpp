@@ -1,4 +1,4 @@
-// Tells the kernel which pages are wanted, since its own guess is megabytes around each.
+// Tells the kernel which pages are needed, since its default readahead is megabytes around each.
 #include "support/data/Scattered.h"
 
 #include <algorithm>
@@ -13,7 +13,7 @@ ScatteredFile::ScatteredFile(const std::filesystem::path &path) : MappedFile(pat
 }
 
 void ScatteredFile::fetch(std::string_view part) const {
-  // Linux cuts a request down to the disk's read-ahead, which is at least this by default.
+  // Linux truncates a request to the disk's readahead size, which by default is at least this.
   constexpr size_t most = 128 << 10;
   static const size_t page = ::sysconf(_SC_PAGESIZE);
   const size_t offset = part.data() - bytes().data(), end = offset + part.size();

@@ -1,4 +1,4 @@
-// Reading a little, here and there, of a file that may be far larger than memory.
+// Sparse random access to a file that may be far larger than memory.
 #pragma once
 
 #include "support/system/Files.h"
@@ -11,7 +11,7 @@ namespace gptc {
 
 static_assert(std::endian::native == std::endian::little, "files are read in place");
 
-/// The number at any offset, aligned or not.
+/// Reads the number at `offset`, which need not be aligned.
 template <typename Number>
 Number numberAt(std::string_view bytes, size_t offset) {
   Number number;
@@ -32,8 +32,9 @@ struct Range {
   int64_t first, count;
 };
 
-/// Ranges of at most `length`. They cover [0, size) if that is within `budget`. Otherwise they add
-/// up to about `budget`, are evenly spread, and include both ends.
+/// Returns ranges, each at most `length` long, that sample [0, size). They cover it fully if `size`
+/// is within `budget`. Otherwise they total about `budget`, are evenly spread, and include both
+/// ends.
 std::vector<Range> spreadRanges(int64_t size, int64_t budget, int64_t length);
 
 } // namespace gptc

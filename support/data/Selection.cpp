@@ -16,13 +16,14 @@ namespace fs = std::filesystem;
 
 namespace {
 
-/// Tells the files of runs from data.
+/// Keeps the files that runs write out of the data.
 class RunFilter {
 public:
   explicit RunFilter(const fs::path &run) : run(run) {}
 
-  /// A run's folder that the wildcards lead into is left out whole. One that the pattern names may
-  /// hold the data as well.
+  /// Whether to skip `file`. A run's folder that is reached through a wildcard is skipped entirely.
+  /// If the pattern names the folder literally, it may also hold data, so only the run's files are
+  /// skipped.
   bool excludes(const fs::path &pattern, const fs::path &file) {
     fs::path folder;
     auto wanted = pattern.begin();
@@ -101,8 +102,9 @@ public:
             claims[FileId::of(file)].push_back({set, &entry});
   }
 
-  /// The set to which a glob of `set` must leave the file. A file that is named outright wins, then
-  /// a glob whose matches are only some of the other's, and then the held-out set.
+  /// The other set that takes `file` from this glob of `set`, if any. An explicitly named file
+  /// wins, then a glob whose matches are a strict subset of the other glob's, and then the held-out
+  /// set.
   std::optional<size_t> winner(size_t set, const Matches &entry, const fs::path &file) {
     for (const auto &[rivalSet, rival] : claims[FileId::of(file)])
       if (rivalSet != set && entry.found.isGlob &&
@@ -126,7 +128,8 @@ private:
   std::map<std::pair<const Matches *, const Matches *>, bool> narrower;
 };
 
-/// To evaluate on exactly the training data is a choice. To have it in a longer list is a slip.
+/// Refuses a file that is both trained on and held out. Identical lists are allowed as deliberate;
+/// a partial overlap is a mistake.
 void refuseLeaks(const DataSelection &selection) {
   std::array<std::map<FileId, fs::path>, 3> files;
   for (size_t set = 0; set < files.size(); ++set)

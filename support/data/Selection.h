@@ -11,7 +11,7 @@ namespace gptc {
 inline constexpr TypedKey<DataSources> dataKeys[] = {keys::data::train, keys::data::validation,
                                                      keys::data::test};
 
-/// An entry of a list, with the files that it stands for.
+/// An entry of a list of data sources, with the files that it expands to.
 struct DataEntry {
   DataSource source;
   DataFiles files;
@@ -20,13 +20,15 @@ struct DataEntry {
 /// In the order of `dataKeys`.
 using DataSelection = std::array<std::vector<DataEntry>, 3>;
 
-// Both throw `InputError`. A glob leaves out what `run`, or any other run, holds.
+// Expands `sources` to files. Globs skip the files of `run` and of any other run. Throws
+// `InputError`.
 
 std::vector<DataEntry> selectFiles(std::span<const DataSource> sources,
                                    const std::filesystem::path &run = {});
 
-/// A glob also leaves out the files that another set names outright, or with a narrower glob.
-/// Where neither of two globs is narrower, the held-out set keeps what both match.
+/// Selects the files of all three sets, like `selectFiles`. A glob also skips files that another
+/// set names explicitly, or matches with a narrower glob. If neither of two globs is narrower, the
+/// held-out set keeps the files that both match. Throws `InputError`.
 DataSelection selectData(const Config &config, const std::filesystem::path &run = {});
 
 } // namespace gptc

@@ -1,5 +1,5 @@
-// A file of bare ids may start with any bytes, so each signature here is long enough that real
-// ids do not spell it.
+// A file of bare ids may start with any bytes, so each signature here is long enough that real ids
+// will not match it by accident.
 #include "support/data/Signatures.h"
 
 #include "support/base/Error.h"
@@ -17,7 +17,7 @@ using namespace std::string_view_literals;
 
 namespace {
 
-/// Only the first page is judged: a corpus may have thousands of files.
+/// Only the first page is examined, since a corpus may have thousands of files.
 constexpr size_t headBytes = 4096;
 
 constexpr const char *unpack = "unpack it first";
@@ -61,7 +61,7 @@ bool isSafetensors(std::string_view bytes) {
          bytes.substr(8).starts_with("{\"");
 }
 
-/// UTF-8 without control characters. The last character may be cut.
+/// Whether `head` is UTF-8 without control characters. Its last character may be truncated.
 bool isText(std::string_view head) {
   const auto isControl = [](uint8_t byte) { return byte < '\t' || (byte > '\r' && byte < ' '); };
   constexpr size_t longestCharacter = 4;
@@ -69,7 +69,7 @@ bool isText(std::string_view head) {
          std::ranges::none_of(head, isControl);
 }
 
-/// The largest of the 16-bit numbers at even places, and at odd ones.
+/// The largest 16-bit word at even indices, and the largest at odd indices.
 std::pair<int, int> largestHalves(std::string_view head) {
   int largest[2] = {};
   for (size_t i = 0; i < head.size() / 2; ++i)
@@ -103,8 +103,9 @@ void refuseUnlessBareIds(const fs::path &path, std::string_view bytes) {
     throw InputError(strFormat("{}: expected uint16 tokens, but the file seems to be text; give it "
                                "another name than .bin, or run gptc tokenize on it",
                                path));
-  // Wide ids have upper halves that are tiny beside the lower ones. Floats and big-endian ids have
-  // lower halves of zero. A few ids among padding show neither.
+  // Wider ids have upper halves that are tiny compared with their lower halves. Floats and
+  // big-endian ids have lower halves of zero. A few ids among padding are too little evidence for
+  // either.
   const auto [low, high] = largestHalves(head);
   if (head.size() >= 64 && ssize(head) - std::ranges::count(head, '\0') >= 8 &&
       ((high < 16 && low >= std::max(2, 16 * high)) || (low == 0 && high >= 256)))

@@ -1,4 +1,4 @@
-// What a file's first bytes say about it, so that no format is read as another.
+// Sniffs a file's first bytes, so that no format is misread as another.
 #pragma once
 
 #include <filesystem>
@@ -6,12 +6,12 @@
 
 namespace gptc {
 
-/// These throw `InputError`, which says what the file is and how to convert it.
-/// For any data file: archives, arrays, tables and weights.
+/// Refuses archives, arrays, tables and weights; applies to any data file. Like the functions
+/// below, throws an `InputError` that says what the file is and how to convert it.
 void refuseForeignFormat(const std::filesystem::path &path, std::string_view bytes);
-/// For a file that would be read as bare uint16 ids: text, and wider ids.
+/// Refuses text and wider ids in a file that would be read as bare uint16 ids.
 void refuseUnlessBareIds(const std::filesystem::path &path, std::string_view bytes);
-/// For a file that would be read as text: bare ids.
+/// Refuses bare ids in a file that would be read as text.
 void refuseBareIds(const std::filesystem::path &path, std::string_view bytes);
 
 } // namespace gptc

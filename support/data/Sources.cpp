@@ -1,4 +1,4 @@
-// Maps each file, and checks as much of it as is quick.
+// Maps each file, and validates as much of it as can be done quickly.
 #include "support/data/Sources.h"
 
 #include "support/base/Error.h"
@@ -30,14 +30,14 @@ int64_t Split::start(size_t set, int64_t size) const {
   double before = 0, after = 0;
   for (size_t each = 0; each < shares.size(); ++each)
     (each < set ? before : after) += shares[each];
-  // Halves go to the even number, as in Python and so in Megatron.
+  // Round half to even, as Python and therefore Megatron do.
   return after == 0 ? size
                     : std::min<int64_t>(size, std::llrint(before * static_cast<double>(size)));
 }
 
 namespace {
 
-/// What is checked of a whole list before the run starts.
+/// The number of ids and of Megatron sequences that are validated per list before the run starts.
 constexpr int64_t checkedIds = 1 << 27, checkedSequences = 1 << 22;
 
 class Opener {
@@ -75,14 +75,14 @@ public:
       file->checkAhead(file->size() / ((total - 1) / checkedIds + 1));
   }
 
-  bool tokenized = false; ///< The cache has grown.
+  bool tokenized = false; ///< Whether a text was added to the token cache.
 
 private:
   template <typename Start>
   static void cut(const Tokens &tokens, std::array<Tokens, 3> &sets, const Start &start) {
     for (size_t set = 0; set < sets.size(); ++set) {
       const int64_t first = start(set), end = start(set + 1);
-      if (end < first) // In a part of an index that was not checked.
+      if (end < first) // Possible in a part of the index that was not validated.
         throw InputError("the offsets of a Megatron index in 'data.train' run backwards; rebuild"
                          " the dataset with Megatron's builder");
       sets[set].append(tokens.slice({first, end - first}));
@@ -114,7 +114,7 @@ private:
             strFormat(" in {}; move that away if it is for other data", stated->origin)};
   }
 
-  /// NumPy wraps a larger id around, without a word, when it is made a uint16.
+  /// Refuses uint16 files for a larger vocabulary: NumPy silently wraps ids when casting to uint16.
   void requireNarrowIds(const fs::path &file) const {
     const int64_t size = tokenizer ? tokenizer->size() : loadsWeights(config) ? vocabulary : 0;
     if (size > UINT16_MAX + 1)

@@ -1,4 +1,4 @@
-// Opens the entries of one list, and cuts them into sets.
+// Opens one list of data sources, and splits it into training, validation and test sets.
 #pragma once
 
 #include "support/data/Dataset.h"
@@ -12,13 +12,13 @@ namespace gptc {
 /// The shares of training, validation and test.
 class Split {
 public:
-  /// From three weights.
+  /// Takes three weights, which need not sum to 1.
   explicit Split(const std::vector<double> &weights);
-  /// nanoGPT's: the first 90%, rounded down, and the rest.
+  /// nanoGPT's split: the first 90%, rounded down, for training, and the rest for validation.
   static Split lastTenth();
 
   double share(size_t set) const { return shares[set]; }
-  /// Where the set starts among `size` things. Set 3 starts at the end.
+  /// The index at which `set` starts among `size` items. For set 3, returns `size`.
   int64_t start(size_t set, int64_t size) const;
 
 private:
@@ -26,9 +26,9 @@ private:
   bool roundsDown = false;
 };
 
-/// Returns the three sets, of which some may be empty. Each Megatron prefix is cut between
-/// sequences, and each other entry, with its files joined, between tokens. Texts are tokenized into
-/// the cache. Throws `InputError`.
+/// Returns the three sets, some of which may be empty. Each Megatron prefix is split at sequence
+/// boundaries. Any other entry has its files concatenated, and is split at token boundaries. Texts
+/// are tokenized into the cache. Throws `InputError`.
 std::array<Dataset, 3> openSources(std::span<const DataEntry> entries, const Split &split,
                                    const Config &config, const std::optional<Tokenizer> &tokenizer);
 

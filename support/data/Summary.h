@@ -1,12 +1,13 @@
-// A set of data in words, for the banner.
+// Describes a dataset for the startup banner.
 #pragma once
 
 #include "support/data/Dataset.h"
 
 namespace gptc {
 
-/// A line for the whole set; then, if it is a list, one for each of its first few sources. `drawn`
-/// samples will be trained on, from which follow the passes over each source of a blend.
+/// Returns one line for the whole set and, if it has several sources, one for each of the first
+/// few. `drawn` is the number of samples to be trained on, which gives the passes over each blended
+/// source.
 std::vector<std::string> summarize(const Dataset &dataset, int64_t sequence,
                                    std::optional<int64_t> drawn = {});
 

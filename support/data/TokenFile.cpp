@@ -58,7 +58,7 @@ void TokenFile::checkAhead(int64_t budget) const {
 void TokenFile::read(int64_t first, std::span<int32_t> destination) const {
   const Range range{first, std::ssize(destination)};
   const std::string_view bytes = bytesOf(range);
-  if (bytes.size() > 4096) // If it is not in memory, one request is better than one for each page.
+  if (bytes.size() > 4096) // One readahead request beats a page fault for each page.
     fetch(range);
   check(range);
   withIdType(type(), [&]<typename Id>(Id) {

@@ -12,13 +12,14 @@ namespace gptc {
 /// Ids must be below `size`.
 struct IdLimit {
   int64_t size;
-  std::string advice; ///< Ends the message about one that is not.
+  std::string advice; ///< Appended to the error message for an id out of range.
 };
 
 /// Failures throw `InputError`.
 class TokenFile {
 public:
-  /// Ids that lie as `layout` says; without one, as llm.c's header says, or bare as uint16.
+  /// Reads ids as `layout` says. Without a layout, follows the llm.c header, or assumes bare
+  /// uint16.
   TokenFile(const std::filesystem::path &path, IdLimit limit,
             const std::optional<IdLayout> &layout = {}, std::string knownHash = {});
 
@@ -26,7 +27,7 @@ public:
   int64_t bytes() const { return std::ssize(file.bytes()); }
   IdType type() const { return layout.type; }
 
-  /// Of the whole file. That takes reading it, unless `isHashKnown`.
+  /// The hash of the whole file. Reads the file, unless `isHashKnown`.
   const std::string &hash() const;
   bool isHashKnown() const { return hashWasGiven; }
 
@@ -36,7 +37,7 @@ public:
   /// Checks the ids from `first` on, and copies them. Allocates nothing, and leaves no page
   /// resident. Throws `RunError` if the file has changed since it was opened.
   void read(int64_t first, std::span<int32_t> destination) const;
-  /// Starts reading them from the disk.
+  /// Starts reading the ids in `range` from the disk.
   void fetch(Range range) const { file.fetch(bytesOf(range)); }
 
 private:

@@ -1,4 +1,4 @@
-// A run of token ids that may span many files.
+// A sequence of token ids that may span many files.
 #pragma once
 
 #include "support/base/Digest.h"
@@ -21,16 +21,17 @@ public:
   /// Fills `destination` with the ids from `first` on. Allocates nothing, and leaves no page
   /// resident. Throws `InputError` for an id outside the vocabulary.
   void read(int64_t first, std::span<int32_t> destination) const;
-  /// Starts reading them from the disk. Allocates nothing.
+  /// Starts reading the ids in `range` from the disk. Allocates nothing.
   void fetch(Range range) const;
 
-  /// Adds each file's bounds, and the ids at its ends and, in all, one in `thinning` between.
+  /// Hashes into `digest` each piece's bounds and a sample of its ids: both ends, and about one id
+  /// in `thinning` overall.
   void addTo(Digest &digest, int64_t thinning) const;
 
   struct Piece {
     std::shared_ptr<const TokenFile> file;
     Range inFile;
-    int64_t end; ///< Among these tokens.
+    int64_t end; ///< The piece's end position within this `Tokens`.
   };
   /// What each file contributes, in order.
   std::span<const Piece> parts() const { return pieces; }
@@ -41,7 +42,7 @@ private:
   template <typename Visit>
   void forEachPiece(Range range, const Visit &visit) const;
 
-  std::vector<Piece> pieces; ///< None is empty.
+  std::vector<Piece> pieces; ///< No piece is empty.
 };
 
 } // namespace gptc

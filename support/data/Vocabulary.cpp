@@ -23,7 +23,7 @@ struct Survey {
   std::vector<fs::path> texts, tokenSources;
   std::optional<Tokenizer> tokenizer;
   int64_t size = 0;
-  bool stamped = false; ///< A token file is from one of gptc's own tokenizers.
+  bool stamped = false; ///< Whether a token file carries a `VocabularyStamp`.
 
   explicit Survey(const DataSelection &data) {
     for (const std::vector<DataEntry> &set : data)
@@ -38,7 +38,7 @@ struct Survey {
     stamped = stamped || (files.format == DataFormat::Llmc && stampOf(files.paths.front()));
     if (const std::optional<StatedVocabulary> stated = vocabularyBeside(files)) {
       size = std::max(size, stated->size);
-      if (!tokenizer) // Opening the files checks the others against it.
+      if (!tokenizer) // Other files' tokenizers are checked against it when they are opened.
         tokenizer = stated->tokenizer;
     }
   }
@@ -62,7 +62,8 @@ std::optional<Tokenizer> choose(const Config &config, const Survey &survey,
   const bool onlyChar = config.is(keys::data::tokenizer, "char");
   if (config.is(keys::data::tokenizer, "byte"))
     return Tokenizer::bytes();
-  // A run goes on with the ids that it has had, however a later release would read the same files.
+  // A resumed run keeps its saved tokenizer, even if a later release would read the same files
+  // differently.
   if (const auto key =
           config.has(keys::data::tokenizer) ? keys::data::tokenizer : keys::model::from;
       saved && !onlyChar && config.has(key) && saved->isCopyOf(config[key]))
@@ -170,7 +171,7 @@ std::optional<VocabularyStamp> checkTokenFiles(const Config &config, const DataS
   try {
     trained = SavedModel::toStartFrom(config[keys::model::from]).vocabulary();
   } catch (const InputError &) {
-    return stamp; // A resumed run needs those weights no more, and any other will miss them.
+    return stamp; // A resumed run no longer needs these weights; any other run fails on loading.
   }
   return requireSameTokenizer(all, tokenizer, trained);
 }

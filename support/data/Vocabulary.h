@@ -10,25 +10,28 @@
 
 namespace gptc {
 
-// All of these throw `InputError`.
+// All functions in this header throw `InputError`.
 
 TextOptions textOptions(const Config &config);
 
-/// From nanoGPT's meta.pkl, or from the alphabet that `gptc tokenize` leaves.
+/// The vocabulary declared beside `files`: by nanoGPT's meta.pkl, or by the alphabet file that
+/// `gptc tokenize` writes.
 std::optional<StatedVocabulary> vocabularyBeside(const DataFiles &files);
 
-/// Refuses token files that `gptc tokenize` made with another tokenizer than this one. Without one,
-/// they must agree with `accepted` and with each other. Returns the stamp that they share.
+/// Refuses token files that `gptc tokenize` made with a tokenizer other than `tokenizer`. Without a
+/// tokenizer, their stamps must match `accepted` and each other. Returns the stamp that they share.
 std::optional<VocabularyStamp> requireSameTokenizer(std::span<const DataEntry> entries,
                                                     const std::optional<Tokenizer> &tokenizer,
                                                     std::optional<VocabularyStamp> accepted = {});
-/// The same for a run's three sets and its `model.from`. Returns no stamp if there is a tokenizer.
+/// Applies `requireSameTokenizer` to a run's three sets and the stamp of its `model.from`. Returns
+/// no stamp if there is a tokenizer.
 std::optional<VocabularyStamp> checkTokenFiles(const Config &config, const DataSelection &data,
                                                const std::optional<Tokenizer> &tokenizer);
 
-/// The first of: `data.tokenizer`, unless that is `char`; `model.from`'s; the one beside the token
-/// files; `saved`, which is a resumed run's own; for random weights, the characters of all the
-/// texts. Token files alone need none, so for them `model.from`'s may be of a kind that gptc lacks.
+/// Returns the first available of: `data.tokenizer`, unless it is `char`; the tokenizer of
+/// `model.from`; the tokenizer beside the token files; `saved`, a resumed run's tokenizer; for
+/// random weights, a char tokenizer built from all the texts. If the data is only token files, no
+/// tokenizer is needed, so that of `model.from` may be of an unsupported kind.
 std::optional<Tokenizer> chooseTokenizer(const Config &config, const DataSelection &data,
                                          const std::optional<Tokenizer> &saved = {});
 

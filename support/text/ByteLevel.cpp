@@ -1,4 +1,4 @@
-// Printable Latin-1 stands for itself, and the other 68 bytes follow from U+0100.
+// Printable Latin-1 bytes map to themselves, and the other 68 bytes to code points from U+0100 up.
 #include "support/text/ByteLevel.h"
 
 #include "support/base/Utf8.h"

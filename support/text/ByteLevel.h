@@ -1,4 +1,4 @@
-// How Hugging Face's files spell bytes: each as one printable character.
+// The byte-level alphabet of Hugging Face's files, which spells each byte as a printable character.
 #pragma once
 
 #include <optional>
@@ -8,7 +8,7 @@
 namespace gptc {
 
 std::string spellByte(unsigned char byte);
-/// None if a character stands for no byte.
+/// The inverse of `spellByte` for a string. Returns nullopt if a character stands for no byte.
 std::optional<std::string> bytesSpelledBy(std::string_view spelling);
 
 } // namespace gptc

@@ -1,4 +1,4 @@
-// Cuts files into chunks, after a look at how each begins.
+// Cuts files into chunks, after checking each file's first bytes for other formats.
 #include "support/text/Chunks.h"
 
 #include "support/base/Error.h"

@@ -1,4 +1,4 @@
-// Reads texts in chunks that can be tokenized apart.
+// Reads texts in chunks that can be tokenized independently.
 #pragma once
 
 #include "support/base/Utf8.h"
@@ -23,7 +23,7 @@ struct TextSource {
 struct Chunk {
   const TextSource *source = nullptr;
   std::string bytes;
-  int64_t offset = 0, line = 1; ///< Of the first byte.
+  int64_t offset = 0, line = 1; ///< The position of the chunk's first byte in its file.
   bool first = false, last = false;
 };
 
@@ -39,24 +39,24 @@ void forEachPassage(const Chunk &chunk, const std::function<void(const Passage &
 
 constexpr size_t defaultChunkBytes = 256 << 10;
 
-/// Reads each source once from start to end, so pipes will do.
+/// Reads each source once from start to end, so sources may be pipes.
 class ChunkReader {
 public:
-  /// As `Codec::lastCut`.
+  /// Finds a safe chunk boundary, with the contract of `Codec::lastCut`.
   using FindCut = std::function<size_t(std::string_view text, size_t from)>;
 
   ChunkReader(std::span<const TextSource> sources, FindCut findCut,
               size_t chunkBytes = defaultChunkBytes)
       : sources(sources), findCut(std::move(findCut)), chunkBytes(chunkBytes) {}
 
-  /// None after the last. Throws `InputError` for what is not text.
+  /// The next chunk, or nullopt after the last. Throws `InputError` if a source is not text.
   std::optional<Chunk> next();
 
 private:
   void open();
   void fill(size_t size);
 
-  std::span<const TextSource> sources; ///< From the current one.
+  std::span<const TextSource> sources; ///< The remaining sources, starting with the current one.
   FindCut findCut;
   size_t chunkBytes;
   std::optional<Descriptor> file;
@@ -64,9 +64,9 @@ private:
   Chunk pending;
 };
 
-/// Each character of the documents once, in UTF-8.
+/// The distinct characters of the source's documents, in UTF-8.
 std::string alphabetOf(const TextSource &source);
-/// The char tokenizer for the documents, with the newline if it is to end them.
+/// Builds the char tokenizer for all the sources. Includes the newline if it is to end documents.
 Tokenizer joinAlphabets(std::span<const TextSource> sources,
                         std::string (*charactersIn)(const TextSource &) = alphabetOf);
 

@@ -30,14 +30,15 @@ public:
 
   virtual std::unique_ptr<Encoder> makeEncoder() const = 0;
   virtual std::string decode(int64_t token) const = 0;
-  /// The last position, not before `from`, at which encoding the two sides apart gives the ids of
-  /// the whole, whatever follows `text`; 0 if none is known. `text` need not be valid UTF-8.
+  /// Finds the last safe cut, not before `from`: a position where encoding the two sides separately
+  /// gives the same ids as encoding the whole, whatever follows `text`. Returns 0 if none is known.
+  /// `text` need not be valid UTF-8.
   virtual size_t lastCut(std::string_view text, size_t from) const = 0;
   /// A `tokenizer.json`, and any files that belong with it.
   virtual NamedFiles huggingFaceFiles() const = 0;
 
-  /// Appends the ids of a stretch of a document, with the `prefix` if it `opens` that and the
-  /// `suffix` if it `closes` it, unless the text spells them out itself.
+  /// Appends the ids of part of a document. Adds `prefix` if the part `opens` the document and
+  /// `suffix` if it `closes` it, unless the text already contains those tokens there.
   void encodeFramed(Encoder &encoder, std::string_view text, const TextLocation &location,
                     bool opens, bool closes, std::vector<int32_t> &ids) const {
     const size_t start = ids.size();
@@ -56,8 +57,8 @@ public:
   int64_t size = 0;
   uint64_t fingerprint = 0;
   std::optional<int32_t> endOfDocument;
-  std::vector<int32_t> prefix, suffix; ///< Around every document and prompt.
-  bool isQwen2 = false; ///< It splits and merges as transformers' class of that name does.
+  std::vector<int32_t> prefix, suffix; ///< Token ids added around every document and prompt.
+  bool isQwen2 = false; ///< Whether it splits and merges like transformers' Qwen2Tokenizer.
 };
 
 } // namespace gptc

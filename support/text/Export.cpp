@@ -1,5 +1,5 @@
-// transformers' classes for one family rebuild the pipeline from their own constants, and keep only
-// the file's vocabulary and merges. So an export names the generic class.
+// transformers' family-specific tokenizer classes rebuild the pipeline from their own constants,
+// and keep only the file's vocabulary and merges. So an export names the generic class.
 #include "support/text/Export.h"
 
 #include "support/base/Format.h"
@@ -28,11 +28,12 @@ std::string describeAlphabet(const std::vector<std::string> &symbols, Spelling s
   return printJson(document, 2) + '\n';
 }
 
-/// Makes the configuration repeat what transformers 4 would otherwise take from it.
+/// Makes tokenizer_config.json agree with tokenizer.json, since transformers 4 would let it
+/// override that file.
 static void reconcile(NamedFiles &files, Json &config) {
   std::string &text = files["tokenizer.json"];
   Json document = Json::parse(text);
-  // The tokenizer.json has all that the run heeded of these.
+  // Any effect that these keys had on the run is already in tokenizer.json.
   for (const char *key :
        {"add_prefix_space", "fix_mistral_regex", "fast_tokenizer_files", "from_slow"})
     config.erase(key);
@@ -50,7 +51,7 @@ static void reconcile(NamedFiles &files, Json &config) {
     files["added_tokens.json"] = printJson(byContent, 2) + '\n';
   if (const Json &splitter = document["pre_tokenizer"]; splitter.value("type", "") == "ByteLevel")
     config["add_prefix_space"] = splitter.value("add_prefix_space", Json(true));
-  // Without a decoder, a space would be decoded as its spelling.
+  // Without a decoder, a space would decode to its byte-level spelling, "Ġ".
   if (!document["decoder"].is_null())
     return;
   document["decoder"] = Json::parse(byteLevel);
@@ -90,8 +91,8 @@ NamedFiles filesForTransformers(const Codec &codec, const fs::path &folder, int6
     if (codec.isQwen2 && (original == "Qwen2Tokenizer" || original == "Qwen2TokenizerFast")) {
       config["tokenizer_class"] = original;
     } else {
-      // For this family alone, AutoTokenizer overrules the class unless there is an `auto_map`. It
-      // runs the module only with trust_remote_code=True, and the result is the same.
+      // For qwen2 only, AutoTokenizer ignores `tokenizer_class` unless there is an `auto_map`. It
+      // runs the module only with trust_remote_code=True, and gives the same result either way.
       config["auto_map"]["AutoTokenizer"] = Json::array({nullptr, "tokenization_plain.Plain"});
       files[plainTokenizerModule] = "from transformers import PreTrainedTokenizerFast\n\n\n"
                                     "class Plain(PreTrainedTokenizerFast):\n    pass\n";

@@ -12,8 +12,9 @@ enum class Spelling { Plain, ByteLevel };
 /// A `tokenizer.json` without merges, in which `symbols[i]` has the id i.
 std::string describeAlphabet(const std::vector<std::string> &symbols, Spelling spelling);
 
-/// The codec's files, with a configuration under which `AutoTokenizer` follows `tokenizer.json` as
-/// it is written. That depends on the `config.json` in `folder`, and allows `sequence` tokens.
+/// Returns the codec's files, with a tokenizer_config.json that makes `AutoTokenizer` follow
+/// `tokenizer.json` exactly. That configuration depends on the `config.json` in `folder`, and
+/// allows at least `sequence` tokens.
 NamedFiles filesForTransformers(const Codec &codec, const std::filesystem::path &folder,
                                 int64_t sequence);
 

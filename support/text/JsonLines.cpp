@@ -1,4 +1,5 @@
-// Picks one field out of a line, and builds nothing of the others, however deeply they nest.
+// Extracts one field from a line with a SAX parser, without building the other values, however
+// deeply they nest.
 #include "support/text/JsonLines.h"
 
 #include "support/base/Error.h"
@@ -14,7 +15,7 @@ using Json = nlohmann::json;
 
 namespace {
 
-/// These mark a record of several parts, of which none is a document by itself.
+/// Fields that indicate a multi-part record, in which no single field is a whole document.
 constexpr std::string_view partFields[] = {"prompt",      "completion", "messages", "conversations",
                                            "instruction", "response",   "question", "answer",
                                            "chosen",      "rejected"};

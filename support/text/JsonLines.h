@@ -5,7 +5,8 @@
 
 namespace gptc {
 
-/// The string under `field` in the object on `line`. Throws `InputError`, naming `place`.
+/// Returns the string under `field` in the object on `line`. Throws `InputError`, naming
+/// `location`.
 std::string readDocument(std::string_view line, const std::string &field,
                          const TextLocation &location);
 

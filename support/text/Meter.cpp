@@ -49,7 +49,7 @@ void Meter::advance(int64_t bytes) {
     std::cerr << strFormat("tokenizing {}: {}\n", subject, line);
     return;
   }
-  // A line that wrapped could not be erased.
+  // Truncate to the terminal's width, since a wrapped line could not be erased.
   winsize window{};
   ::ioctl(STDERR_FILENO, TIOCGWINSZ, &window);
   std::cerr << eraseLine + ("tokenizing " + line).substr(0, window.ws_col ? window.ws_col - 1 : 79);

@@ -7,7 +7,7 @@
 
 namespace gptc {
 
-/// A bar on a terminal, and otherwise an occasional line. A quick job shows nothing.
+/// Draws a bar on a terminal, and otherwise prints an occasional line. A quick job shows nothing.
 class Meter {
 public:
   /// `totalBytes` is 0 if it is not known.
@@ -22,7 +22,7 @@ private:
   std::string subject;
   int64_t totalBytes, doneBytes = 0;
   bool terminal, shown = false;
-  double due; ///< Seconds from the start.
+  double due; ///< When to draw next, in seconds from the start.
   std::chrono::steady_clock::time_point start = std::chrono::steady_clock::now();
 };
 

@@ -30,7 +30,7 @@ int64_t totalBytes(std::span<const TextSource> sources) {
   return total;
 }
 
-/// BPE could encode zero bytes, but near the start they betray a file that is no UTF-8 text.
+/// BPE could encode zero bytes, but a zero near the start indicates a file that is not UTF-8 text.
 void refuseEarlyZero(const Chunk &chunk) {
   constexpr int64_t checked = 1024;
   const std::string_view head =
@@ -45,7 +45,8 @@ void encodeChunk(const Chunk &chunk, const Codec &codec, Encoder &encoder,
                  std::vector<int32_t> &ids) {
   if (!chunk.source->jsonLines && std::string_view(codec.kind) != "byte")
     refuseEarlyZero(chunk);
-  // The newline that parts the documents of an alphabet is no token of their own.
+  // Only BPE has a dedicated end token. The byte and char tokenizers end documents with an ordinary
+  // newline, which is appended even if the text already ends with one.
   const bool hasEndToken = std::string_view(codec.kind) == "bpe";
   forEachPassage(chunk, [&](const Passage &passage) {
     const size_t start =
@@ -133,7 +134,7 @@ private:
   int64_t window; ///< The most chunks that are read but not delivered.
 
   std::mutex readerMutex;
-  bool readerDone = false; ///< It has ended, or thrown.
+  bool readerDone = false; ///< The reader has reached the end, or has thrown.
 
   std::mutex resultsMutex;
   std::condition_variable room;

@@ -1,7 +1,7 @@
-// The token cache. KEY.bin holds the tokens of one text's bytes under one tokenizer and one set of
-// options, and KEY.sum its hash. A large file's hash is remembered in a .hash file, named after
-// what the file system says of it, and its characters in an .alphabet file. Each appears by a
-// rename, and any may be deleted.
+// The token cache. KEY.bin holds the tokens of one text under one tokenizer and one set of options,
+// and KEY.sum holds the hash of KEY.bin. For a large file, a .hash file (keyed by its path and stat
+// fields) caches its hash, and an .alphabet file its characters. Each file is created atomically by
+// a rename, and any may be deleted.
 #include "support/text/TextFiles.h"
 
 #include "support/base/Error.h"
@@ -24,9 +24,10 @@ namespace fs = std::filesystem;
 
 namespace {
 
-/// Raise it when a text would get other ids.
+/// Increment this whenever a change would give the same text different ids.
 constexpr int cacheVersion = 2;
-/// A smaller file is quick to read again.
+/// Hashes and alphabets are cached only for files of at least this size; others are quick to
+/// reread.
 constexpr int64_t rememberedFrom = 16 << 20;
 
 struct stat statusOf(const fs::path &file) {
@@ -41,14 +42,15 @@ struct stat statusOf(const fs::path &file) {
   return status;
 }
 
-/// No program can write to a file and keep its ctime.
+/// Identifies a version of a file. Includes the ctime, which no writer can preserve.
 std::string stampOf(const struct stat &status) {
   return strFormat("{} {} {} {}.{} {}.{}", status.st_dev, status.st_ino, status.st_size,
                    status.st_mtim.tv_sec, status.st_mtim.tv_nsec, status.st_ctim.tv_sec,
                    status.st_ctim.tv_nsec);
 }
 
-/// A write within the same tick of the file system's clock would leave the stamp as it is.
+/// Waits until the file's ctime is one tick of the file system's clock old. A write within the same
+/// tick would not change the stamp.
 void awaitNextTick(const struct stat &status) {
   using namespace std::chrono;
   const nanoseconds tick = status.st_ctim.tv_nsec == 0 ? 2s : 20ms;
@@ -62,7 +64,7 @@ std::string readIfThere(const fs::path &file) {
   return fs::exists(file, error) ? readFile(file) : "";
 }
 
-/// None if the note is missing or damaged.
+/// Reads a note: a small cache file that starts with its own hash. Nullopt if missing or damaged.
 std::optional<std::string> readNote(const fs::path &file) {
   const std::string note = readIfThere(file);
   const std::string body = note.substr(note.find('\n') + 1);

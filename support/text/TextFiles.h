@@ -7,7 +7,7 @@
 
 namespace gptc {
 
-/// By the name: `.jsonl`, `.ndjson`, `.jsonlines` or `.json`, in either case.
+/// Judges by the extension, ignoring case: `.jsonl`, `.ndjson`, `.jsonlines` or `.json`.
 bool isJsonLines(const std::filesystem::path &path);
 
 struct TextOptions {
@@ -17,14 +17,14 @@ struct TextOptions {
   std::optional<bool> appendEos;
 };
 
-/// The char tokenizer for all that the texts' documents hold.
+/// Builds the char tokenizer from all the characters in the texts' documents.
 Tokenizer charactersOf(std::span<const std::filesystem::path> texts, const TextOptions &options);
 
 struct CachedTokens {
-  /// It has llm.c's header. From 2^31 tokens up its count is 0, and the true one is an int64 at
-  /// byte 16.
+  /// A token file with llm.c's header. From 2^31 tokens up, the header's count is 0, and the true
+  /// count is an int64 at byte 16.
   std::filesystem::path file;
-  std::string hash; ///< Of all of it.
+  std::string hash; ///< The hash of the whole file.
   bool isNew = false;
 };
 
@@ -32,7 +32,8 @@ struct CachedTokens {
 CachedTokens cachedTokenFile(const std::filesystem::path &text, const Tokenizer &tokenizer,
                              const TextOptions &options);
 
-/// Keeps the cache within its limit. This lists it, so call it once for many texts.
+/// Trims the token cache to its size limit. This lists the whole cache, so call it once per batch
+/// of texts.
 void trimTokenCache();
 
 } // namespace gptc

@@ -1,5 +1,5 @@
-// Unlike `AtomicFile`, this writes the header last, and where the file system allows it the file
-// has no name until then, so that a kill leaves no gigabytes behind.
+// Unlike `AtomicFile`, this writes the header last. Where O_TMPFILE works, the file has no name
+// until then, so that a killed process leaves no gigabytes behind.
 #include "support/text/TokenWriter.h"
 
 #include "support/base/Error.h"

@@ -7,13 +7,15 @@
 
 namespace gptc {
 
-/// From 2^31 tokens up the count is 0, and the true one is an int64 at byte 16.
+/// Builds the header. From 2^31 tokens up, its count is 0, and the true count is an int64 at byte
+/// 16.
 std::string tokenFileHeader(int64_t vocabulary, int64_t count);
 
-/// Where the header, in bytes that llm.c leaves unused, may hold a line of text.
+/// The offset of an optional line of text in the header, in bytes that llm.c leaves unused.
 inline constexpr size_t tokenFileNoteOffset = 32;
 
-/// Nothing is left of a file that was not finished and renamed. Throws `RunError`.
+/// Deletes its file on destruction, unless the caller has finished and renamed it. Throws
+/// `RunError`.
 class TokenWriter {
 public:
   TokenWriter(std::filesystem::path path, int64_t vocabulary);
@@ -23,7 +25,7 @@ public:
 
   void append(std::span<const int32_t> ids);
   int64_t count() const { return written; }
-  /// Returns the whole file under a temporary name, beside `path`.
+  /// Completes the file and returns its temporary path, beside `path`, for the caller to rename.
   const std::filesystem::path &finish(std::string_view note = {});
 
 private:

@@ -1,4 +1,4 @@
-// Hands each question to the tokenizer's kind.
+// Forwards each call to the tokenizer's `Codec`.
 #include "support/text/Tokenizer.h"
 
 #include "support/base/Error.h"

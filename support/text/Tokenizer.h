@@ -16,7 +16,7 @@ namespace gptc {
 
 class Codec;
 
-/// The files may be whole, but are of a kind that gptc cannot run.
+/// The tokenizer's files may be valid, but are of a kind that gptc does not support.
 class UnsupportedTokenizer : public InputError {
 public:
   using InputError::InputError;
@@ -35,14 +35,14 @@ public:
   /// From a model's or a run's folder, a `tokenizer.json`, a `vocab.json` with `merges.txt` beside
   /// it, or a `vocabulary.json`. Throws `InputError`.
   static Tokenizer load(const std::filesystem::path &path);
-  /// None if `folder` has no tokenizer's files. Throws `InputError` for a kind that is unsupported.
+  /// Loads the tokenizer in `folder`, if it has one. Throws `InputError` for an unsupported kind.
   static std::optional<Tokenizer> findIn(const std::filesystem::path &folder);
   /// The alphabet that `gptc tokenize --tokenizer char` left beside a token file, if any.
   static std::optional<Tokenizer> findBeside(const std::filesystem::path &tokenFile);
 
   /// Whether its files are, byte for byte, those that `load(path)` would read.
   bool isCopyOf(const std::filesystem::path &path) const;
-  /// Afterwards `findIn(run)` gives this tokenizer, without the files that it came from.
+  /// Saves the tokenizer in `run`, so that `findIn(run)` loads it without the original files.
   void save(const std::filesystem::path &run) const;
   /// Writes the files for transformers' `AutoTokenizer`. Write the folder's `config.json` first.
   /// `sequence` is the length that the model was trained on.
@@ -52,16 +52,16 @@ public:
   const char *kind() const;
   /// The largest id, plus one.
   int64_t size() const;
-  /// Whether a model with this many tokens can use it.
+  /// Whether a model with `vocabulary` tokens can use this tokenizer.
   bool fits(int64_t vocabulary) const;
-  /// What `data.append_eos` appends. For bytes and characters it is the newline, which is therefore
-  /// no reason to stop sampling.
+  /// The token that `data.append_eos` appends. For the byte and char tokenizers it is the newline,
+  /// so sampling must not stop on it.
   std::optional<int32_t> endOfDocument() const;
-  /// The same on every machine and in every version, wherever the files lie.
+  /// A hash of the tokenizer that is stable across machines, gptc versions and file locations.
   uint64_t fingerprint() const;
 
-  /// One document or prompt, with any tokens that the tokenizer puts around it. Throws
-  /// `InputError`, naming `origin` and the offset, for what it cannot encode.
+  /// Encodes one document or prompt, with any special tokens that the tokenizer puts around it.
+  /// Throws `InputError`, naming `origin` and the offset, for text that it cannot encode.
   std::vector<int32_t> encode(std::string_view text, const std::string &origin) const;
   /// Raw bytes, which may be part of a character. `token` is below `size()`.
   std::string decode(int64_t token) const;

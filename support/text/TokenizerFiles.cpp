@@ -69,8 +69,9 @@ bool isTokenizerFile(const std::string &name) {
                              is);
 }
 
-/// An export has both files for an alphabet, and transformers reads only the tokenizer.json. That
-/// wins if the other file is some other program's, or if tokens have been added since.
+/// Whether tokenizer.json takes precedence over the alphabet file. An exported byte or char
+/// tokenizer has both, and transformers reads only tokenizer.json. It wins if the alphabet file
+/// belongs to another program, or if tokens have been added since the export.
 static bool overrulesAlphabet(const fs::path &folder) {
   if (!isPresent(folder / "tokenizer.json") || !isPresent(folder / alphabetFile))
     return false;
@@ -148,7 +149,7 @@ void replaceTokenizerFiles(const fs::path &folder, const NamedFiles &files) {
   fs::create_directories(folder, error);
   if (error)
     throw RunError(strFormat("cannot make {}: {}", folder, error.message()));
-  // The main file comes last, so that a new folder is never read without the others.
+  // Write tokenizer.json last, so that a reader never finds it without its companion files.
   for (const auto &[name, bytes] : files)
     if (name != "tokenizer.json")
       writeFileAtomically(folder / name, bytes);

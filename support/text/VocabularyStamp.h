@@ -1,4 +1,4 @@
-// What a token file from `gptc tokenize` says about the meanings of its ids.
+// Identifies the vocabulary with which `gptc tokenize` made a token file.
 #pragma once
 
 #include "support/text/Tokenizer.h"
@@ -6,22 +6,24 @@
 namespace gptc {
 
 struct VocabularyStamp {
-  /// The fingerprint under which a run without a tokenizer keeps that of its token files.
+  /// The key in a run's fingerprints that holds its token files' stamp, if it has no tokenizer.
   static constexpr const char *runKey = "vocabulary";
 
   int64_t size;
-  uint64_t digest; ///< Of each token's bytes. Token files store it, so its definition must stay.
+  /// A hash of each token's bytes. Token files store it, so its definition must not change.
+  uint64_t digest;
 
-  /// Of the tokenizer's first `size` tokens.
+  /// The stamp of the tokenizer's first `size` tokens.
   static VocabularyStamp of(const Tokenizer &tokenizer, int64_t size);
-  /// From the bytes of a file with llm.c's header; none if that has no stamp.
+  /// Reads the stamp from the bytes of a file with llm.c's header. Nullopt if it has no stamp.
   static std::optional<VocabularyStamp> read(std::string_view bytes);
-  /// Of what `print` gave.
+  /// Parses the output of `print`.
   static std::optional<VocabularyStamp> parse(const std::string &text);
-  /// For the header's note.
+  /// The stamp as text, for the note in a token file's header.
   std::string print() const;
 
-  /// Tokens that were added after the stamped ones change no meaning.
+  /// Whether `tokenizer` gives the stamped ids the same meanings. It may have more tokens after
+  /// them.
   bool suits(const Tokenizer &tokenizer) const {
     return size > 0 && size <= tokenizer.size() && *this == of(tokenizer, size);
   }

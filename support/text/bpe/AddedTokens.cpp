@@ -1,4 +1,4 @@
-// The leftmost token wins, and of those the longest.
+// The leftmost match wins; among matches at one position, the longest wins.
 #include "support/text/bpe/AddedTokens.h"
 
 #include "support/text/bpe/Regex.h"
@@ -69,7 +69,7 @@ void AddedTokens::extract(std::string_view text, std::vector<int32_t> &ids,
       continue;
     while (token->stripsLeft && start > done && isWhiteSpace(characterBefore(text, start)))
       start -= characterBefore(text, start).size();
-    // Up to `done` the text is white space that an earlier token took.
+    // The text before `done` is white space that an earlier token already stripped.
     if (token->stripsRight)
       for (end = std::max(end, done); isWhiteSpace(characterAt(text, end));)
         end += characterAt(text, end).size();

@@ -12,7 +12,7 @@ class AddedTokens {
 public:
   explicit AddedTokens(std::vector<AddedToken> tokens);
 
-  /// Appends each token's id in its turn, and calls `visit` for the text around them.
+  /// In text order, appends each added token's id and calls `visit` for the text between tokens.
   void extract(std::string_view text, std::vector<int32_t> &ids,
                const std::function<void(std::string_view)> &visit) const;
 

@@ -1,6 +1,6 @@
-// Follows what transformers 4.57 and 5 agree on. Where a class of transformers 5 would put its own
-// splitting in place of the file's, the file wins, as it does in 4.57: the model was trained with
-// it.
+// Follows the behaviour that transformers 4.57 and 5 share. Where a class of transformers 5 would
+// replace the file's pre-tokenizer with its own, the file wins, as it does in 4.57, because the
+// model was trained with the file's.
 #include "support/text/bpe/Companions.h"
 
 #include "support/contract/RunFiles.h"
@@ -17,7 +17,8 @@ using Json = nlohmann::json;
 
 namespace {
 
-/// In the order in which transformers numbers those that the vocabulary lacks.
+/// The special tokens' roles, in the order in which transformers gives ids to tokens that the
+/// vocabulary lacks.
 constexpr const char *roles[] = {"bos_token", "eos_token", "unk_token", "sep_token",
                                  "pad_token", "cls_token", "mask_token"};
 constexpr const char *listKey = "added_tokens_decoder", *mapFile = "special_tokens_map.json";
@@ -58,7 +59,8 @@ public:
     return !has(content) && !vocabulary.contains(content);
   }
 
-  /// `flags` is an object of them, or null. A token that is there already takes the new ones.
+  /// Adds a token and returns its id. `flags` is a JSON object of flags, or null. An existing token
+  /// keeps its id and takes the new flags.
   int64_t add(const std::string &content, const Node &flags, bool special) {
     special = flags["special"].flag() || special;
     Json token{{"content", content},
@@ -100,7 +102,8 @@ const std::string &contentOf(const Node &token) {
 }
 
 Companions::Companions(const fs::path &file) : folder(file.parent_path()) {
-  // Under another name, a file may share its folder with other tokenizers.
+  // A file with a nonstandard name may share its folder with other tokenizers, so it gets no
+  // companions.
   if (file.filename() != "tokenizer.json" && file.filename() != "vocab.json")
     return;
   for (const char *name : companionFiles)
@@ -132,7 +135,8 @@ Companions::Companions(const fs::path &file) : folder(file.parent_path()) {
   if (tokenizerClass.ends_with("Fast"))
     tokenizerClass.resize(tokenizerClass.size() - std::string_view("Fast").size());
 
-  // A run's copy has no config.json to name the class, and an export names another class.
+  // Make the class's defaults explicit: a run's copy has no config.json to name the class, and an
+  // export names a different class.
   Json defaults = defaultsOf(tokenizerClass), settled = Json::object();
   if (!defaults.empty() && named.isNull())
     settled["tokenizer_class"] = tokenizerClass;
@@ -169,7 +173,8 @@ Node Companions::operator[](const std::string &name) {
 }
 
 Node Companions::role(const char *key) {
-  // The older file wins, unless the configuration is new enough to list the added tokens.
+  // special_tokens_map.json wins, unless tokenizer_config.json is new enough to list the added
+  // tokens.
   const Node configured = config()[key], mapped = (*this)[mapFile][key];
   const bool olderWins = (config()[listKey].isNull() && !runsCopy) || configured.isNull();
   return olderWins && !mapped.isNull() ? mapped : configured;
@@ -196,7 +201,7 @@ void Companions::addTokens(Json &document, const std::string &origin) {
   for (const Node &token : special)
     specialNames.insert(contentOf(token));
 
-  // By the ids that their files give them.
+  // The added tokens, ordered by the ids that their files give them.
   std::multimap<int32_t, std::pair<std::string, Node>> numbered;
   listed.expect(listed.isNull() || listed.json.is_object(), "an object");
   for (const auto &item : listed.json.items()) {
@@ -226,7 +231,8 @@ void Companions::addTokens(Json &document, const std::string &origin) {
       list.makeSpecial(content);
   }
 
-  // A model may also have roles of its own, which the two versions would number differently.
+  // A model may also define custom roles, whose new tokens transformers 4 and 5 would number
+  // differently.
   const Node own = config()["extra_special_tokens"];
   for (const Node &holder : {config(), own.json.is_object() ? own : plain}) {
     for (const auto &item : holder.json.items()) {
@@ -258,7 +264,7 @@ void Companions::applyPrefixSpace(Json &document) {
   const bool listed = whole.contains("pretokenizers") && whole["pretokenizers"].is_array() &&
                       !whole["pretokenizers"].empty();
   const Json &last = listed ? whole["pretokenizers"].back() : whole;
-  // In a sequence, only these two classes of transformers 5 heed the setting.
+  // Within a Sequence pre-tokenizer, only these two classes of transformers 5 honour the setting.
   const bool heeded =
       alone || tokenizerClass == "GPT2Tokenizer" || tokenizerClass == "Qwen2Tokenizer";
   if (heeded && !stated.isNull() && last.contains("add_prefix_space") &&
@@ -280,7 +286,8 @@ bool Companions::applyTo(Json &document, const std::string &origin) {
 }
 
 void Companions::requireSameFraming(const Codec &codec) {
-  // transformers 4 frames a text as these classes' flags say, and transformers 5 as the file does.
+  // For these classes, transformers 4 adds BOS and EOS as the configuration's flags say, and
+  // transformers 5 as tokenizer.json says.
   const bool llama = tokenizerClass == "LlamaTokenizer";
   if (!llama && tokenizerClass != "GPTNeoXTokenizer")
     return;

@@ -1,15 +1,17 @@
 // A cut is safe if it is safe for each stage.
 //
-// Splitting. No match of a familiar pattern holds a letter and then a non-letter, a digit and then
-// a non-digit, or anything but white space and then a space. So a piece ends there. An attempt that
-// reaches such a place fails as it would at the end of the text, since only white space looks
-// ahead, and no pattern looks behind. Later steps see one piece at a time.
+// Splitting. In the known patterns (see `Splitter::isFamiliar`), no match contains a letter
+// followed by a non-letter, a digit followed by a non-digit, or anything but white space followed
+// by a space. So a piece always ends at such a place. A match attempt that reaches it fails just as
+// at the end of the text, since only white space has a lookahead, and no pattern has a lookbehind.
+// Later steps see one piece at a time.
 //
-// Added tokens. None may hold the two bytes around the cut. Nor may one end or start there if it
-// looks at its neighbour. White space that a token strips cannot end at the cut.
+// Added tokens. No token may contain the two bytes around the cut. A token that looks at its
+// neighbour may not end or start there. White space that a token strips cannot end at the cut.
 //
-// NFC. Both characters are left as they are, and neither joins a neighbour: the first is no mark or
-// Hangul jamo, and the second is none of <=>, which take a stroke, and no letter or mark.
+// NFC. Normalization leaves both characters unchanged, and neither combines with a neighbour: the
+// first is not a mark or a Hangul jamo, and the second is not a letter, a mark or one of <, = and
+// >, which combine with a stroke.
 #include "support/text/bpe/Cuts.h"
 
 #include "support/text/bpe/Nfc.h"
@@ -22,7 +24,7 @@ static size_t pairOf(int first, int second) { return (first & 0xFF) << 8 | (seco
 
 static std::string boundaryPattern(const Definition &definition) {
   const std::string beforeSpace = R"(^(?![\x{1100}-\x{11FF}])(?:[\p{L}\p{N}\p{P}\p{S}] )";
-  // The second part would gain a space if it did not start with one.
+  // With a prefix space, cut only before a space, or the second part would gain one.
   if (std::ranges::any_of(definition.splits, &Split::prefixesSpace))
     return beforeSpace + ")";
   return beforeSpace + R"(|[\p{L}\p{N}][\t\n\r\p{P}$+^`|~]|\p{L}[0-9]))";

@@ -17,7 +17,7 @@ public:
 private:
   bool possible, nfc;
   Regex boundary;             ///< Matches the two characters around a cut.
-  std::bitset<65536> guarded; ///< Pairs of bytes that an added token may span, or look across.
+  std::bitset<65536> guarded; ///< Byte pairs that an added token may span or look across.
 };
 
 } // namespace gptc::bpe

@@ -1,4 +1,4 @@
-// Reads a tokenizer.json, and refuses by name whatever would change ids and is not built.
+// Reads a tokenizer.json. Any unimplemented feature that would change ids is refused by name.
 #include "support/text/bpe/Definition.h"
 
 #include "support/text/ByteLevel.h"
@@ -17,7 +17,7 @@ namespace {
 
 constexpr size_t mostSteps = 16, longestAddedToken = 1024, mostFramingTokens = 16;
 
-/// The steps of a component, with any `Sequence` opened.
+/// Appends a component's steps to `steps`, flattening any `Sequence`.
 void flatten(const Node &node, const char *list, std::vector<Node> &steps) {
   if (node.isNull())
     return;
@@ -212,7 +212,7 @@ public:
   }
 
 private:
-  /// `token` lives in the document.
+  /// `token` must point into the JSON document, since `ids` keeps a view of it.
   void assign(const Node &list, const std::string &token, int32_t id, std::string bytes) {
     if (token.empty())
       list.fail("has an empty token; remove it");

@@ -20,7 +20,7 @@ struct AddedToken {
 struct Split {
   std::string pattern; ///< In Oniguruma's syntax. An empty one matches nowhere.
   bool keepsMatches = true, keepsGaps = true;
-  bool prefixesSpace = false; ///< To each piece that it is given, unless it has one.
+  bool prefixesSpace = false; ///< Prepend a space to each input piece that does not start with one.
 };
 
 struct Merge {
@@ -33,7 +33,8 @@ struct Definition {
   std::vector<int32_t> wholeWords;     ///< With `ignore_merges`: the ids that a piece may equal.
   std::array<int32_t, 256> idOfByte{}; ///< -1 for a byte that the vocabulary lacks.
   std::vector<Merge> merges;           ///< By rank.
-  int32_t unknown = -1;                ///< Stands for such a byte, which is otherwise dropped.
+  /// The id for a byte that the vocabulary lacks; if -1, the byte is dropped.
+  int32_t unknown = -1;
   bool fusesUnknown = false;
   bool nfc = false;
   std::vector<Split> splits;
@@ -42,7 +43,8 @@ struct Definition {
   std::optional<int32_t> endOfDocument;
 };
 
-/// From a `tokenizer.json`. The first of `endNames` that is a token ends documents.
+/// Builds the definition from a `tokenizer.json`. The end-of-document token is the first of
+/// `endNames` that the tokenizer has.
 Definition define(const nlohmann::json &document, const std::string &origin,
                   const std::vector<std::string> &endNames);
 

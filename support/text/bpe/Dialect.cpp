@@ -1,4 +1,4 @@
-// Lets through only what is known to mean the same in both engines, and rewrites a few more.
+// Accepts only constructs known to mean the same in both engines, plus a few that it rewrites.
 #include "support/text/bpe/Dialect.h"
 
 #include "support/base/Error.h"
@@ -75,7 +75,7 @@ private:
           strFormat("\\p{{{}}}{}", name, name == "L" ? recentLetters : recentNumbers);
       return replace(length, inClass ? members : strFormat("{}{}]", negated ? "[^" : "[", members));
     }
-    // For a bare script's name, PCRE2 takes the script's extensions.
+    // PCRE2 reads a bare script name as Script_Extensions, so ask for Script with "sc:".
     const bool category = name.size() <= 2 && name != "Yi";
     replace(length, strFormat("{}{}{}}}", rest.substr(0, 3), category ? "" : "sc:", name));
   }
@@ -140,7 +140,7 @@ private:
   std::string result;
   bool inClass = false;
   int depth = 0;
-  int ignoresCase = 0; ///< The depth of the outermost open group that does, or 0.
+  int ignoresCase = 0; ///< The depth of the outermost open case-insensitive group, or 0.
 };
 
 } // namespace

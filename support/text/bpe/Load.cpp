@@ -36,7 +36,8 @@ Json readMerges(const fs::path &file, const Json &vocabulary) {
   return merges;
 }
 
-/// The two files say nothing of splitting, which comes from the class that the configuration names.
+/// Converts a vocab.json and its merges.txt to a tokenizer.json. They do not specify the
+/// pre-tokenizer, so it follows from the tokenizer class that the configuration names.
 Json convert(const fs::path &file, Json vocabulary, Companions &companions) {
   const fs::path merges = file.parent_path() / "merges.txt";
   if (std::error_code error; !fs::exists(merges, error))
@@ -75,7 +76,7 @@ Json convert(const fs::path &file, Json vocabulary, Companions &companions) {
 
 constexpr const char *usualEnd = "<|endoftext|>";
 
-/// A vocab.json that names no class is taken for GPT-2's.
+/// Adds <|endoftext|> as a special token: a vocab.json without a class is assumed to be GPT-2's.
 void addUsualEnd(Json &document) {
   const Json id = document["model"]["vocab"].value(usualEnd, Json());
   Json &tokens = document["added_tokens"];

@@ -32,7 +32,7 @@ size_t Merger::slotOf(int32_t left, int32_t right) const {
 }
 
 void Merger::Worker::encode(std::string_view piece, std::vector<int32_t> &ids) {
-  // A prompt is over before the table would pay for itself.
+  // Start caching only after many pieces: a short prompt would not repay allocating the table.
   constexpr int64_t memoCount = 1 << 17, memosFrom = 4096;
   std::array<char, sizeof(Memo::key)> bytes{};
   if (piece.size() >= bytes.size() || ++pieces < memosFrom)
@@ -97,7 +97,7 @@ void Merger::Worker::merge(std::string_view piece, std::vector<int32_t> &ids) {
     Symbol &symbol = symbols[position];
     const Merge &merge = definition.merges[rank];
     if (symbol.id != merge.left || symbol.next == count || symbols[symbol.next].id != merge.right)
-      continue; // One of the two has merged since this was proposed.
+      continue; // Stale entry: one of the two symbols has merged since.
     symbol.id = merge.result;
     symbols[symbol.next].id = -1;
     symbol.next = symbols[symbol.next].next;

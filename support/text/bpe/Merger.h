@@ -7,12 +7,12 @@
 
 namespace gptc::bpe {
 
-/// It refers to the definition, which must outlive it.
+/// Keeps a reference to the definition, which must outlive it.
 class Merger {
 public:
   explicit Merger(const Definition &definition);
 
-  /// One thread's working state, with a bounded memory of recent pieces.
+  /// One thread's working state, with a fixed-size cache of recently encoded pieces.
   class Worker {
   public:
     explicit Worker(const Merger &merger) : merger(merger) {}
@@ -20,12 +20,12 @@ public:
     void encode(std::string_view piece, std::vector<int32_t> &ids);
 
   private:
-    /// A stretch of the piece, in a list. Its id is -1 once it has joined the one before.
+    /// A token in a doubly linked list. Its id is -1 once it has merged into its predecessor.
     struct Symbol {
       int32_t id, previous, next;
     };
     struct alignas(32) Memo {
-      std::array<uint64_t, 2> key; ///< The bytes, and last their count.
+      std::array<uint64_t, 2> key; ///< The piece's bytes, with its length in the last byte.
       std::array<int32_t, 4> ids;  ///< Padded with -1.
     };
 
@@ -35,7 +35,7 @@ public:
 
     const Merger &merger;
     std::vector<Symbol> symbols;
-    std::vector<uint64_t> heap; ///< A rank above a position.
+    std::vector<uint64_t> heap; ///< Candidate merges, each as rank << 32 | position.
     std::vector<Memo> memos;
     int64_t pieces = 0;
   };

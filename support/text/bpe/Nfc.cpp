@@ -10,8 +10,8 @@
 
 namespace gptc::bpe {
 
-/// The tokenizers library normalizes by Unicode 9, so it leaves these later marks where they are,
-/// and lets nothing reach across them.
+/// The tokenizers library normalizes by Unicode 9, so it does not reorder these newer marks, and
+/// nothing composes or reorders across them.
 static bool isTooRecent(char32_t point) {
   static constexpr std::pair<char32_t, char32_t> ranges[] = {
       {0x7FD, 0x7FD},     {0x898, 0x89F},     {0x8CA, 0x8D3},     {0x9FE, 0x9FE},
@@ -29,8 +29,8 @@ static bool isTooRecent(char32_t point) {
   return range != std::end(ranges) && range->first <= point;
 }
 
-/// Whether a character never changes, moves, or joins the one before it. U+11A7 is here because
-/// utf8proc 2.8 drops it after a Hangul syllable.
+/// Whether NFC never changes or reorders a character, nor composes it with the preceding one.
+/// U+11A7 is included because utf8proc 2.8 drops it after a Hangul syllable.
 static bool isSettled(char32_t point) {
   return point < 0x300 || (point >= 0x4E00 && point < 0xA000) || point == 0x11A7;
 }
@@ -49,7 +49,8 @@ static void appendNormalized(std::string_view text, std::string &result) {
 std::string toNfc(std::string_view text) {
   std::string result;
   result.reserve(text.size());
-  size_t done = 0, start = 0; // A stretch starts with a settled character, if any may be joined.
+  // A stretch to normalize includes the settled character before it, with which marks may compose.
+  size_t done = 0, start = 0;
   bool unsettled = false;
   for (std::string_view rest = text;;) {
     const size_t at = text.size() - rest.size();

@@ -1,4 +1,4 @@
-// A place in a JSON document that knows its own name, for errors.
+// A JSON value that knows its path in the document, for error messages.
 #pragma once
 
 #include "support/base/Error.h"
@@ -30,7 +30,7 @@ public:
     return {found == json.end() ? absent : *found, origin, key.empty() ? name : key + "." + name};
   }
 
-  /// Null has none.
+  /// The elements of an array. Null counts as an empty array.
   std::vector<Node> items() const {
     expect(json.is_array() || json.is_null(), "an array");
     std::vector<Node> nodes;

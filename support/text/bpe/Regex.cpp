@@ -48,7 +48,8 @@ Regex::Regex(const std::string &pattern, Trust trust, std::string origin)
   compiled = pcre2_jit_compile(code.get(), PCRE2_JIT_COMPLETE) == 0;
 }
 
-/// An own pattern takes linear time, so a long run of one character must not reach the limit.
+/// A match context with the highest match limit. `Own` patterns take linear time, and a long run of
+/// one character must not hit the limit.
 static pcre2_match_context *unlimited() {
   static pcre2_match_context *const context = [] {
     pcre2_match_context *made = pcre2_match_context_create(nullptr);

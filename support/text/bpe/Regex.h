@@ -13,10 +13,11 @@ namespace gptc::bpe {
 
 class Regex {
 public:
-  /// A `Foreign` pattern comes from a file, and is stopped if it takes too long.
+  /// A `Foreign` pattern comes from a user's file, and matching is aborted if it takes too long.
   enum class Trust { Own, Foreign };
 
-  /// In PCRE2's syntax. Throws `InputError`, naming `origin`, also if it could match nothing.
+  /// `pattern` is in PCRE2's syntax. Throws `InputError`, naming `origin`, if it is invalid or can
+  /// match the empty string.
   explicit Regex(const std::string &pattern, Trust trust = Trust::Own, std::string origin = "gptc");
 
 private:
@@ -24,16 +25,16 @@ private:
 
   std::shared_ptr<pcre2_real_code_8> code;
   Trust trust;
-  bool compiled = false; ///< To machine code.
+  bool compiled = false; ///< Whether JIT compilation succeeded.
   std::string origin;
 };
 
-/// For use on the thread that made it.
+/// Must be used only on the thread that created it.
 class Matcher {
 public:
   explicit Matcher(const Regex &regex);
 
-  /// The first match that starts at `from` or later. Throws `InputError` if the pattern runs away.
+  /// The first match that starts at `from` or later. Throws `InputError` on excessive backtracking.
   std::optional<std::string_view> find(std::string_view text, size_t from = 0);
 
 private:

@@ -35,7 +35,7 @@ void Splitter::Worker::split(std::string_view text, size_t index, const Visit &v
   if (index == matchers.size())
     return visit(text);
   const Split &step = splitter.steps[index].split;
-  // Only the last step can ask for this, so one buffer will do.
+  // Only the last step can prepend a space, so one buffer is enough.
   if (step.prefixesSpace && !text.starts_with(' '))
     text = prefixed.assign(1, ' ').append(text);
   size_t done = 0;

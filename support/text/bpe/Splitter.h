@@ -22,7 +22,7 @@ class Splitter {
 public:
   Splitter(const std::vector<Split> &splits, const std::string &origin);
 
-  /// Whether its word pattern is one of those above, and only digits are split off before it.
+  /// Whether the word pattern is GPT-2's, Llama 3's or Qwen2's, and only digit splits precede it.
   bool isFamiliar() const { return familiar; }
 
   /// One thread's working state.
