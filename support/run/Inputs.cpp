@@ -34,7 +34,7 @@ void checkRunSettings(const Config &config) {
 }
 
 void checkInputs(const Config &config, const fs::path &run) {
-  // A rate is no use as advice if there are no weights.
+  // Report missing weights first: advice to set a learning rate is useless without them.
   if (loadsWeights(config) && config.isImplied(keys::optimizer::lr))
     SavedModel::toStartFrom(config[keys::model::from]);
   checkRunSettings(config);

@@ -9,15 +9,16 @@ namespace gptc {
 /// Checks that the keys which a run needs are set. Reads no file. Throws `InputError`.
 void checkRunSettings(const Config &config);
 
-/// Also checks that the data is readable, long enough and within the vocabulary, and that the
-/// weights are whole. Throws `InputError`.
+/// Calls `checkRunSettings`, and checks that the data is readable, long enough and within the
+/// vocabulary, and that the weights are intact. Throws `InputError`.
 void checkInputs(const Config &config, const std::filesystem::path &run = {});
 
 /// Throws `InputError` if the job spans machines and this process is not a rank.
 void requireLauncherForMachines(const Config &config, bool cuda);
 
-/// Throws `InputError` if `output` is a file that the configuration names, or one of a folder that
-/// it names and not an earlier output. Files that are missing do not matter.
+/// Throws `InputError` if writing `output` would overwrite an input: a file that the configuration
+/// names, or a file in a folder that it names, unless that file is an earlier output. Missing files
+/// are ignored.
 void protectInputs(const Output &output, const Config &config);
 
 } // namespace gptc

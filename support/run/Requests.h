@@ -16,7 +16,7 @@ struct TrainRequest {
   std::filesystem::path trace = {}; ///< If not empty, one step is profiled into it.
   std::vector<std::string> allowedChanges = {};
   std::optional<int64_t> checkpoint = {}; ///< The step to resume from, if not the newest.
-  bool force = false;                     ///< For the trace and `debug.gradients`.
+  bool force = false; ///< Lets the trace and `debug.gradients` overwrite existing files.
 };
 
 /// The model that a command is to use.
@@ -25,7 +25,7 @@ struct ModelRequest {
   explicit ModelRequest(const Arguments &arguments);
 
   SavedModel find() const { return SavedModel::find(source, checkpoint); }
-  /// That of `--tokenizer`, or else the model's own. Throws `InputError`.
+  /// The tokenizer that `--tokenizer` names, or else the model's own. Throws `InputError`.
   std::optional<Tokenizer> tokenizerFor(const SavedModel &model) const;
 
   std::filesystem::path source;
@@ -41,8 +41,8 @@ struct SampleRequest {
   /// Throws `InputError`.
   explicit SampleRequest(const Arguments &arguments);
 
-  /// The prompt's ids, of which there is at least one. Without a tokenizer, it spells them out with
-  /// spaces between. Throws `InputError`.
+  /// Returns the prompt's ids, at least one. Without a tokenizer, the prompt must be ids separated
+  /// by spaces. Throws `InputError`.
   std::vector<int32_t> encodePrompt(const std::optional<Tokenizer> &tokenizer,
                                     int64_t vocabulary) const;
 
@@ -50,7 +50,7 @@ struct SampleRequest {
   std::string prompt;
   int64_t tokens;
   double temperature; ///< 0 is greedy.
-  int64_t topK;       ///< 0 is all.
+  int64_t topK;       ///< 0 keeps all tokens.
   std::optional<int64_t> seed;
 };
 

@@ -15,7 +15,7 @@ namespace fs = std::filesystem;
 
 namespace {
 
-/// Whether a file would be stale, or private, beside other weights.
+/// Whether a file must not be copied, because it is private or would be stale beside new weights.
 bool staysBehind(const std::string &name) {
   static constexpr const char *patterns[] = {
       // clang-format off

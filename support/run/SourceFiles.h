@@ -1,4 +1,4 @@
-// What a run keeps of the model that it started from, so that an export can hand it on.
+// The files that a run keeps from the model that it started from, so that exports can include them.
 #pragma once
 
 #include "support/config/Config.h"
@@ -8,18 +8,18 @@
 
 namespace gptc {
 
-// These throw `InputError` and `RunError`.
+// All functions in this header throw `InputError` and `RunError`.
 
-/// Copies into the run all of `model.from` that training leaves as it is: its licence, its card,
-/// its settings, and its tokenizer's files unless the run has another.
+/// Copies into the run the files of `model.from` that training does not change: its licence, model
+/// card and settings, and its tokenizer's files unless the run uses another tokenizer.
 void keepSourceFiles(const Config &config, const std::optional<Tokenizer> &tokenizer,
                      const std::filesystem::path &run);
 
-/// Between runs and checkpoints.
+/// Copies the files that `keepSourceFiles` saved from one run or checkpoint folder to another.
 void copySourceFiles(const std::filesystem::path &from, const std::filesystem::path &to);
 
-/// Copies the files of the folder `from` that are neither hidden, nor weights, nor a trainer's
-/// state, and whose names are `wanted`. Of its folders, only that of the chat templates goes along.
+/// Copies the files in `from` whose names are `wanted`, except hidden files, weights and trainer
+/// state. The only subfolder that is copied is the one with the chat templates.
 void copyModelFiles(const std::filesystem::path &from, const std::filesystem::path &to,
                     const std::function<bool(const std::string &)> &wanted);
 

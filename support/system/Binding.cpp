@@ -1,4 +1,4 @@
-// A binding is never undone, since the user may have asked for it.
+// A launcher's CPU binding is never undone, since the user may have asked for it.
 #include "support/system/Binding.h"
 
 #include "support/base/Format.h"

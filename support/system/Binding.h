@@ -5,10 +5,10 @@
 
 namespace gptc {
 
-/// The cores that this process can keep busy, if it is one of `neighbours` ranks on its machine.
-/// Those that a launcher has bound it to are not divided again. At least 1.
+/// The number of cores for this process, if it is one of `neighbours` ranks on its machine. Cores
+/// that a launcher has already bound it to are not divided again. At least 1.
 int coresPerRank(int neighbours);
-/// The same, among the neighbours that this process's launcher reports.
+/// `coresPerRank` for the number of local ranks that this process's launcher reports.
 int coresOfThisRank();
 
 /// Prints a warning if mpirun has left this rank less than its share of the machine's cores.

@@ -11,8 +11,9 @@ namespace gptc {
 /// if need be; throws `InputError` if it cannot be.
 std::filesystem::path cacheFolder(const std::filesystem::path &part = {});
 
-/// Waits until no other process holds `path`, so that of a launcher's ranks only one does a piece
-/// of work. The cache is right without this, so a file system that has no locks is no error.
+/// An exclusive lock on `path`, so that only one of a job's ranks does a piece of work. The
+/// constructor waits for it. The cache is correct without the lock, so a file system that lacks
+/// locks is not an error.
 class CacheLock {
 public:
   explicit CacheLock(const std::filesystem::path &path);
@@ -27,9 +28,9 @@ private:
 void touchCacheEntry(const std::filesystem::path &file);
 
 /// Removes the least recently used entries of `folder` until it holds no more than
-/// $GPTC_CACHE_LIMIT, or else `usualLimit` bytes. An entry is the files whose names are the same up
-/// to the first dot. One that was used in the last ten minutes stays, since a job may be about to
-/// open it. Throws `InputError` if the variable is no size.
+/// $GPTC_CACHE_LIMIT, or else `usualLimit` bytes. An entry is all files whose names match up to the
+/// first dot. Entries used in the last ten minutes stay, since a job may be about to open them.
+/// Throws `InputError` if the variable is not a valid size.
 void trimCache(const std::filesystem::path &folder, int64_t usualLimit);
 
 } // namespace gptc

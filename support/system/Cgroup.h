@@ -7,7 +7,7 @@
 
 namespace gptc {
 
-/// The tightest of a group's limits and its ancestors'. Each is huge where there is none.
+/// The tightest limits among a group and its ancestors. A field is INT64_MAX if it is unlimited.
 struct CgroupLimits {
   int64_t cores = std::numeric_limits<int64_t>::max(); ///< The quota, rounded up.
   int64_t memoryBytes = std::numeric_limits<int64_t>::max();

@@ -1,4 +1,4 @@
-// Tells whether bytes have changed.
+// Content hashes, for detecting changes.
 #pragma once
 
 #include <filesystem>
@@ -8,14 +8,15 @@
 
 namespace gptc {
 
-/// The hexadecimal digits of a hash. Stored files hold such hashes, so the function must stay.
+/// The length of a hash in hex digits. Hashes are stored in files, so the algorithm must not
+/// change.
 inline constexpr size_t hashDigits = 32;
 
-/// XXH3 of the parts, one after the other.
+/// The XXH3 hash of the concatenated parts.
 std::string hashOf(std::initializer_list<std::string_view> parts);
 inline std::string hashOf(std::string_view bytes) { return hashOf({bytes}); }
 
-/// The same for a regular file, less the `skipped` bytes from `skipFrom` on. Throws `InputError`.
+/// The XXH3 hash of a regular file, leaving out `skipped` bytes at `skipFrom`. Throws `InputError`.
 std::string hashFile(const std::filesystem::path &file, size_t skipFrom = 0, size_t skipped = 0);
 
 } // namespace gptc

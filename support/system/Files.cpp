@@ -1,4 +1,4 @@
-// Files through POSIX calls, which say why they failed.
+// Uses POSIX calls, because they report why they failed.
 #include "support/system/Files.h"
 
 #include "support/base/Error.h"
@@ -86,9 +86,9 @@ std::string readFile(const fs::path &path) {
 
 namespace {
 
-/// Every mapping, so that a bus error can be put down to its file.
+/// A registry of all mappings, so that a SIGBUS can be attributed to a file.
 struct Mappings {
-  std::mutex mutex; ///< Nobody touches a mapping while holding it, so the handler may take it.
+  std::mutex mutex; ///< No mapping is accessed under this lock, so the SIGBUS handler may take it.
   std::set<const MappedFile *> files;
   struct sigaction previous{};
 
@@ -162,7 +162,8 @@ void MappedFile::requireUnchanged() const {
 }
 
 void MappedFile::evict(std::string_view part) const {
-  // A fault also maps its neighbours, but none beyond its page table, which spans this much.
+  // A page fault also maps neighbouring pages, but only within one page table, which spans this
+  // much.
   constexpr size_t reach = size_t{2} << 20;
   const size_t offset = part.data() - data;
   const size_t begin = std::max<size_t>(offset / reach, 1) * reach - reach;
@@ -206,7 +207,7 @@ void makeFolder(const fs::path &folder) {
 void renameDurably(const fs::path &from, const fs::path &to) {
   if (::rename(from.c_str(), to.c_str()) != 0)
     failToWrite(to);
-  // Some file systems cannot sync a folder, and one that may not be listed cannot be opened.
+  // Some file systems cannot fsync a folder, and a folder without read permission cannot be opened.
   const Descriptor folder(::open(fs::absolute(to).parent_path().c_str(), O_RDONLY | O_CLOEXEC));
   if (folder.get() >= 0 && ::fsync(folder.get()) != 0 && errno != EINVAL)
     failToWrite(to);

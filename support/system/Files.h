@@ -11,10 +11,10 @@
 
 namespace gptc {
 
-/// The system's words for `errno`, in lowercase.
+/// The system's message for `errno`, in lowercase.
 std::string lastSystemError();
 
-/// Owns a file descriptor; a negative one is none.
+/// Owns a file descriptor. A negative number means no descriptor.
 class Descriptor {
 public:
   explicit Descriptor(int number) : number(number) {}
@@ -28,9 +28,9 @@ private:
   int number;
 };
 
-/// Also true of a link that leads nowhere.
+/// Whether `path` exists. Also true for a dangling symlink.
 bool isPresent(const std::filesystem::path &path);
-/// The same for every name of a file, and zeros if there is none.
+/// Identifies a file, whichever path leads to it. All zeros if the file does not exist.
 struct FileId {
   uint64_t device, inode;
 
@@ -38,16 +38,16 @@ struct FileId {
   auto operator<=>(const FileId &) const = default;
 };
 
-/// Sorted; empty if there is no such folder.
+/// The folder's entries, sorted. Empty if there is no such folder.
 std::vector<std::filesystem::path> listFolder(const std::filesystem::path &folder);
-/// Whether `name`, which comes from a file, names something below the folder that it is joined to.
+/// Whether the untrusted relative path `name` stays inside the folder that it is appended to.
 bool staysInFolder(const std::string &name);
 
 /// Also reads pipes and the files of /proc.
 std::string readFile(const std::filesystem::path &path);
 
-/// A regular file, mapped read-only. If it is cut short meanwhile, or its disk fails, touching the
-/// lost bytes ends the process with a message and status 1.
+/// A regular file, mapped read-only. If it is truncated while mapped, or its disk fails, touching
+/// the lost bytes ends the process with a message and status 1.
 class MappedFile {
 public:
   explicit MappedFile(const std::filesystem::path &path);
@@ -58,8 +58,8 @@ public:
   std::string_view bytes() const { return {data, size}; }
   /// Takes the pages around a part of `bytes()` out of the resident set. They stay readable.
   void evict(std::string_view part) const;
-  /// Throws `RunError` if the file has been written to since it was mapped. Deleting it, or giving
-  /// its name to another, leaves the mapped bytes as they are. Allocates nothing.
+  /// Throws `RunError` if the file has been written to since it was mapped. Deleting it, or
+  /// renaming another file over it, does not change the mapped bytes. Allocates nothing.
   void requireUnchanged() const;
 
   const std::filesystem::path path;
@@ -73,7 +73,7 @@ private:
 /// A file that is written without buffering or allocating.
 class OutputFile {
 public:
-  /// Creates the file, or cuts it to its first `keptBytes`.
+  /// Creates the file, or truncates it to its first `keptBytes`.
   explicit OutputFile(std::filesystem::path path, int64_t keptBytes = 0);
 
   void write(std::string_view bytes);
@@ -87,10 +87,10 @@ private:
   Descriptor descriptor;
 };
 
-/// Ends the name of what is still being written.
+/// The extension of a file or folder that is still being written.
 inline constexpr const char *partialExtension = ".partial";
 
-/// Creates it, with its parents, unless it exists.
+/// Creates `folder` and its parents, unless they exist.
 void makeFolder(const std::filesystem::path &folder);
 /// Returns once the new name is on the disk.
 void renameDurably(const std::filesystem::path &from, const std::filesystem::path &to);
@@ -103,7 +103,7 @@ public:
 
   void write(std::string_view bytes) { file.write(bytes); }
   void commit();
-  /// Instead of that: the file under its temporary name, which lasts as long as this.
+  /// An alternative to `commit`: the file's temporary path, valid until this object is destroyed.
   const std::filesystem::path &draft() const { return temporary; }
 
 private:
@@ -113,7 +113,7 @@ private:
 
 void writeFileAtomically(const std::filesystem::path &path, std::string_view bytes);
 
-/// `~/a` with the home folder in place of `~`, as a shell would have it. Any other path stays.
+/// Expands a leading `~/` to the home folder, as a shell would. Other paths are unchanged.
 std::filesystem::path expandHome(const std::string &path);
 
 } // namespace gptc

@@ -1,4 +1,4 @@
-// JSON that a program wrote, and that is read whole.
+// Reads a whole machine-written JSON file.
 #pragma once
 
 #include "support/base/Json.h"

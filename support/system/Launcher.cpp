@@ -1,5 +1,4 @@
-// Launchers nest, as when srun starts one torchrun on each machine, so the innermost is asked
-// first.
+// Launchers nest, as when srun starts one torchrun per machine, so the innermost is checked first.
 #include "support/system/Launcher.h"
 
 #include "support/base/Error.h"
@@ -40,7 +39,8 @@ constexpr Variables launchers[] = {
 };
 // clang-format on
 
-/// A batch script and an interactive shell also have Slurm's rank variables.
+/// Whether srun started this process. Batch scripts and interactive shells also have Slurm's rank
+/// variables.
 bool isSlurmTask() {
   // Steps that Slurm makes for itself have numbers just below 2^32.
   const std::optional<std::string> step = environmentText("SLURM_STEP_ID");
@@ -151,7 +151,8 @@ int runGuardedAsRank(const std::function<int()> &body) {
     } catch (const InputError &) {
       if (const std::optional<Launcher> launcher = findLauncher();
           launcher && launcher->localRank > 0) {
-        // srun reports the highest status among its tasks, which a signal's would be.
+        // Exit with status 2 on SIGTERM. srun reports the highest status among its tasks, and death
+        // by a signal would hide the error's status.
         std::signal(SIGTERM, [](int) { std::_Exit(2); });
         std::this_thread::sleep_for(std::chrono::seconds(3));
       }

@@ -15,25 +15,26 @@ struct Launcher {
   const char *sizeVariable; ///< For messages.
   int rank, size;
   int localRank;
-  std::optional<int> localSize; ///< Not every launcher tells.
-  std::string jobName;          ///< The same on all ranks, and where possible in no other job.
+  std::optional<int> localSize; ///< Ranks on this machine; not every launcher reports it.
+  std::string jobName;          ///< Equal on all ranks and, where possible, unique to the job.
 
   bool onOneMachine() const { return localSize == size; }
 };
 
-/// Nothing if the variable is unset or empty.
+/// The value of an environment variable, or nullopt if it is unset or empty.
 std::optional<std::string> environmentText(const char *name);
 /// Throws `InputError` unless the value is a whole number from `least` to `most`.
 std::optional<int> environmentNumber(const char *name, int least, int most);
 
-/// Nothing if this process is not a rank. Throws `InputError` if the variables make no sense.
+/// Returns nullopt if this process is not a rank. Throws `InputError` for invalid variables.
 std::optional<Launcher> findLauncher();
 
-/// If this process is a launcher's only task, as `srun` makes it to reach a GPU, it and its
-/// children are no ranks from now on.
+/// If this process is a launcher's only task, as when `srun` is used just to reach a GPU, unsets
+/// the rank variables, so that neither it nor its children count as ranks.
 void forgetLoneLauncher();
 
-/// While one lives, this process and the children that it starts are no ranks.
+/// Hides the launcher's rank variables for its lifetime, so that neither this process nor the
+/// children that it starts count as ranks.
 class HiddenLauncher {
 public:
   HiddenLauncher();
@@ -48,8 +49,9 @@ private:
 /// Throws `InputError` if this process is a rank of a job whose size is not `devices`.
 void requireLauncherSize(int devices);
 
-/// `runGuarded`, but a machine's later ranks hold an `InputError` back for a moment. The first rank
-/// most likely has the same one, and launchers end the others once it has printed that and exited.
+/// Like `runGuarded`, but a rank that is not the first on its machine waits before reporting an
+/// `InputError`. The first rank most likely has the same error, and launchers end the other ranks
+/// once it has printed that and exited.
 int runGuardedAsRank(const std::function<int()> &body);
 
 } // namespace gptc

@@ -35,7 +35,7 @@ int coresWithoutBinding() {
   cpu_set_t bound, all;
   if (::sched_getaffinity(0, sizeof bound, &bound) != 0)
     return usableCores();
-  // Asking for every core gives those that the cgroup allows.
+  // The kernel narrows a request for all cores to those that the cgroup allows.
   std::memset(&all, 0xFF, sizeof all);
   ::sched_setaffinity(0, sizeof all, &all);
   const int cores = usableCores();

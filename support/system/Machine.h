@@ -8,12 +8,12 @@ namespace gptc {
 
 /// The cores in the affinity mask, or the cgroup's quota if that is less. At least 1.
 int usableCores();
-/// The same, had nothing narrowed the affinity mask within the cgroup.
+/// What `usableCores` would return if the affinity mask allowed all of the cgroup's cores.
 int coresWithoutBinding();
 
 /// The machine's memory, or the cgroup's limit if that is less.
 int64_t totalMemoryBytes();
-/// What can still be had without swapping, counting file caches as free, within the same limit.
+/// The memory available without swapping, within the cgroup's limit. File caches count as free.
 int64_t availableMemoryBytes();
 /// This process's resident set. Allocates nothing.
 int64_t residentBytes();

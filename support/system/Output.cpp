@@ -19,7 +19,7 @@ constexpr const char *forceAdvice = "; name another, or add --force to replace i
 constexpr const char *edited = " has been edited since gptc wrote it";
 constexpr const char *listName = "gptc-files.txt";
 
-/// By name below the folder.
+/// Maps each file's path, relative to the folder, to its hash.
 using FileHashes = std::map<std::string, std::string>;
 
 FileHashes hashFolder(const fs::path &folder, bool contents) {
@@ -64,7 +64,7 @@ void merge(const fs::path &draft, const FolderOutput &output) {
   std::string list;
   for (const auto &[name, hash] : touched) {
     if (!after.contains(name)) {
-      if (isPresent(folder / name)) // A damaged list may have names that no file can have.
+      if (isPresent(folder / name)) // A damaged list may hold invalid file names.
         fs::remove(folder / name);
       continue;
     }
@@ -144,7 +144,7 @@ void FolderOutput::write(const std::function<void(const fs::path &)> &fill) cons
                                "--force to replace the files of the same names",
                                path));
 
-  // It lies within, since the folder may be a file system of its own.
+  // The draft goes inside the output folder, which may be a mount point: renames cannot cross one.
   const fs::path draft = path / strFormat("gptc.{}{}", ::getpid(), partialExtension);
   makeFolder(draft);
   try {

@@ -1,5 +1,5 @@
-// Every file or folder that a user names as an output is written through this. It replaces only
-// what gptc wrote itself and nobody has edited since, unless it is forced to.
+// Writes every file or folder that a user names as an output. Unless forced, it overwrites only
+// what gptc wrote itself and nobody has edited since.
 #pragma once
 
 #include "support/system/Seal.h"
@@ -11,23 +11,25 @@ namespace gptc {
 
 class Output {
 public:
-  /// `option` names the path in messages, and `kind` is that of its seal. Throws `InputError` if
-  /// writing there would lose anything, so that no work is done in vain.
+  /// `option` names the path in messages, and `kind` is the kind in the file's seal (see Seal.h).
+  /// Throws `InputError` at once if writing there would lose data, so that no work is wasted.
   Output(std::string option, std::filesystem::path path, std::string kind, bool force);
 
   const std::filesystem::path &path() const { return file; }
-  /// What the contents must hold, for `write` or `commit` to fill in.
+  /// The blank seal that the contents must include. `write` or `commit` fills in its hash.
   std::string seal() const { return blankSeal(kind); }
 
-  /// Throws `InputError` if there is no folder for it.
+  /// Throws `InputError` if the output's parent folder does not exist.
   const Output &requireFolder() const;
-  /// Throws `InputError`, even if forced, if it is the same file as `input`, or a file of that
-  /// folder that no earlier output wrote.
+  /// Throws `InputError`, even if forced, if the output is the file `input`, or an existing file in
+  /// the folder `input` that is not an earlier output of gptc.
   void protect(const std::filesystem::path &input, std::string_view name) const;
 
-  // The file appears whole or not at all. These check once more, and also throw `RunError`.
+  // Writes the file atomically. Like `commit` and `remove`, checks again that the file may be
+  // replaced, and may also throw `RunError`.
   void write(std::string bytes) const;
-  /// Takes a finished file on the same file system.
+  /// Seals the finished file `draft`, which must be on the same file system, and moves it into
+  /// place.
   void commit(const std::filesystem::path &draft) const;
   void remove() const;
 
@@ -43,10 +45,10 @@ private:
 struct FolderOutput {
   std::filesystem::path path;
   bool force;
-  /// Whether the folder gets a list of its files with their hashes, by which a later output can
-  /// replace them. Without one, only a new or empty folder is taken unless forced.
+  /// Whether to write a list of the folder's files and their hashes, which lets a later output
+  /// replace them. Without the list, the folder must be new or empty, unless forced.
   bool listed;
-  /// Files that would contradict the new ones, and go unless they are written again.
+  /// Files that would contradict the new output. They are deleted unless it writes them again.
   std::span<const char *const> outdated = {};
 
   /// `fill` writes into an empty folder, whose files then move into place. If it throws, or if a

@@ -1,4 +1,4 @@
-// A folder that lasts as long as a scope.
+// A temporary folder that is deleted when it goes out of scope.
 #pragma once
 
 #include "support/base/Error.h"

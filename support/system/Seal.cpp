@@ -15,7 +15,7 @@ constexpr std::string_view sealMark = "gptc-seal:";
 
 struct SealPlace {
   std::string_view kind;
-  size_t hash; ///< Its offset.
+  size_t hash; ///< The hash's byte offset.
 };
 
 std::optional<SealPlace> sealAt(std::string_view bytes, size_t mark) {
@@ -28,7 +28,7 @@ std::optional<SealPlace> sealAt(std::string_view bytes, size_t mark) {
   return SealPlace{rest.substr(0, colon), mark + sealMark.size() + colon + 1};
 }
 
-/// The end comes first, since a file that is sealed there may quote another seal before.
+/// Searches the end first, since a file that is sealed at its end may quote another seal earlier.
 std::optional<SealPlace> findSeal(std::string_view bytes) {
   constexpr size_t headBytes = 1 << 20, tailBytes = 256;
   const size_t tail = bytes.size() - std::min(bytes.size(), tailBytes);

@@ -1,6 +1,6 @@
-// A seal is a word within a file that says what gptc wrote there, with a hash of all the other
-// bytes: "gptc-seal:KIND:HASH". It lies where the format has room, such as in a comment, within the
-// first MiB or the last 256 bytes.
+// A seal is a marker inside a file that records what kind of output gptc wrote, with a hash of all
+// the other bytes: "gptc-seal:KIND:HASH". It goes where the format has room, such as in a comment,
+// within the first MiB or the last 256 bytes.
 #pragma once
 
 #include <filesystem>
@@ -13,7 +13,7 @@ namespace gptc {
 /// A seal whose hash is still to be filled in. `kind` is one lowercase word.
 std::string blankSeal(std::string_view kind);
 
-/// Both fill in the hash of the seal that the bytes hold. The second throws `RunError`.
+/// Fill in the hash of the seal that `bytes` or `file` contains. `sealFile` throws `RunError`.
 std::string sealed(std::string bytes);
 void sealFile(const std::filesystem::path &file);
 

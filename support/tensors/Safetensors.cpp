@@ -84,7 +84,7 @@ void checkCoverage(const std::map<std::string, SafetensorsReader::Tensor> &tenso
   }
 }
 
-/// The bytes need not be aligned. They leave the resident set a band at a time.
+/// The bytes need not be aligned. They are evicted from the resident set in bands, once converted.
 template <typename Stored, typename Convert>
 void convertRuns(const MappedFile &file, std::string_view bytes,
                  const SafetensorsReader::Runs &runs, float *destination, Convert convert) {

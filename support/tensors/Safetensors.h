@@ -29,12 +29,13 @@ public:
   /// Converts a tensor of F32, F16, BF16 or F64. `destination` has one float for each element.
   void read(const std::string &name, std::span<float> destination) const;
 
-  /// Runs of `length` elements, from element `first` on, and how far apart they are on each side.
+  /// A strided copy: `count` runs of `length` elements, starting at element `first`. Runs are
+  /// `stride` apart in the tensor and `destinationStride` apart in the destination.
   struct Runs {
     int64_t first, count, length, stride, destinationStride;
   };
   void read(const std::string &name, const Runs &runs, float *destination) const;
-  /// Takes bytes of a tensor that were looked at out of the resident set, as `read` does.
+  /// Drops tensor bytes that were accessed directly from the resident set, as `read` does itself.
   void evict(std::string_view bytes) const { file.evict(bytes); }
 
 private:
@@ -58,10 +59,10 @@ public:
   /// Takes the next elements, in the order of the tensors.
   void append(std::span<const float> values);
   void commit();
-  /// Instead of that, for a file whose metadata holds the output's seal.
+  /// Commits the file through `output`. The metadata must hold that output's seal.
   void commit(const Output &output);
 
-  /// Of the file so far.
+  /// The size and the CRC-32C of the bytes written so far.
   int64_t size() const { return written; }
   uint32_t checksum() const { return crc; }
 

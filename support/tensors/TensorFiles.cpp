@@ -1,4 +1,4 @@
-// Finds each tensor's pieces, and reads any rectangle from those that it meets.
+// Finds each tensor's pieces, and reads any rectangle from the pieces that overlap it.
 #include "support/tensors/TensorFiles.h"
 
 #include "support/base/Digest.h"
@@ -16,7 +16,8 @@ namespace fs = std::filesystem;
 
 namespace {
 
-/// Where the piece `name` lies in a tensor of `shapes`, if it lies in one.
+/// Parses a piece's name into its tensor and rectangle. Nullopt unless it fits a tensor of
+/// `shapes`.
 std::optional<std::pair<std::string, Rectangle>>
 placePiece(const std::string &name, const std::vector<int64_t> &shape, const TensorShapes &shapes) {
   const size_t mark = name.rfind('@');
@@ -33,8 +34,8 @@ placePiece(const std::string &name, const std::vector<int64_t> &shape, const Ten
   return std::pair(tensor->first, place);
 }
 
-/// Rectangles tile a larger one if their areas add up and, with its own, every corner is shared an
-/// even number of times.
+/// Whether `parts` tile `whole`. They do if their areas add up and every corner, counting those of
+/// `whole`, occurs an even number of times.
 bool tiles(std::vector<Rectangle> parts, const Rectangle &whole) {
   int64_t left = whole.size();
   for (const Rectangle &part : parts) {
@@ -55,7 +56,7 @@ bool tiles(std::vector<Rectangle> parts, const Rectangle &whole) {
 } // namespace
 
 Rectangle Rectangle::whole(const std::vector<int64_t> &shape) {
-  uint64_t columns = 1; // An empty tensor's other sizes may overflow.
+  uint64_t columns = 1; // Unsigned, because an empty tensor's other sizes may overflow.
   for (size_t i = 1; i < shape.size(); ++i)
     columns *= shape[i];
   return {0, shape.empty() ? 1 : shape.front(), 0, static_cast<int64_t>(columns)};

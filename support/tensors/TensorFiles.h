@@ -10,17 +10,18 @@ namespace gptc {
 
 using TensorShapes = std::map<std::string, std::vector<int64_t>>;
 
-/// A part of a tensor, which is taken as its first dimension by the rest.
+/// A rectangle of a tensor viewed as a matrix: its first dimension by the product of the others.
 struct Rectangle {
   int64_t row, rows, column, columns;
 
   static Rectangle whole(const std::vector<int64_t> &shape);
   int64_t size() const { return rows * columns; }
-  /// The rows to copy at a time. An embedding can be a third of a model, so it goes in bands.
+  /// The number of rows to copy at a time. An embedding can be a third of a model, so tensors are
+  /// copied in bands.
   int64_t bandRows() const { return std::max<int64_t>(1, (1 << 20) / columns); }
 };
 
-/// The name under which a file holds the part of a tensor that starts at `part`'s corner.
+/// The name under which a file stores `part` of `tensor`: "TENSOR@ROW,COLUMN".
 std::string pieceName(const std::string &tensor, const Rectangle &part);
 
 /// The files are mapped, and reading leaves none of them resident. Failures throw `InputError`.
@@ -41,7 +42,7 @@ public:
   /// Converts from F32, F16, BF16 or F64. `destination` has one float for each element of `part`.
   void read(const std::string &tensor, const Rectangle &part, std::span<float> destination) const;
 
-  /// Replaces a whole tensor by `names`, which each take the next `shape` of its elements.
+  /// Splits a whole tensor into consecutive tensors called `names`, each of the given `shape`.
   void divide(const std::string &tensor, const std::vector<std::string> &names,
               std::vector<int64_t> shape);
 
@@ -53,7 +54,7 @@ private:
     std::shared_ptr<const SafetensorsReader> file;
     std::string name;
     Rectangle place;
-    int64_t skipped = 0; ///< The stored tensor's elements before this.
+    int64_t skipped = 0; ///< This piece's offset within the stored tensor, in elements.
   };
 
   void addWholeTensors(const std::shared_ptr<const SafetensorsReader> &file);

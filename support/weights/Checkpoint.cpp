@@ -74,7 +74,8 @@ Checkpoint Checkpoint::open(const fs::path &folder) {
   Checkpoint checkpoint;
   checkpoint.folder = folder;
   try {
-    // Every version seals its index alike, so a damaged number is not taken for a later format.
+    // All format versions checksum the index the same way. Check that first, so that a corrupt
+    // version number is not mistaken for a newer format.
     const Json checksum = json.at("crc32c");
     json.erase("crc32c");
     if (checksum != crc32c(printJson(json)))

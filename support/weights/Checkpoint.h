@@ -1,5 +1,5 @@
-// A checkpoint: a folder of tensors in global coordinates, and an index that vouches for each file.
-// docs/guide/checkpoints.md gives the format.
+// A checkpoint: a folder of tensors in global coordinates, and an index with each file's size and
+// checksum. docs/guide/checkpoints.md gives the format.
 #pragma once
 
 #include "support/base/Error.h"
@@ -17,10 +17,10 @@ struct Position {
   int64_t tokens = 0;
 };
 
-/// From a key that names files, such as `data.train`, to a hash of what they held.
+/// Maps a key that names files, such as `data.train`, to a hash of their contents.
 using Fingerprints = std::map<std::string, std::string>;
 
-/// The checkpoint may be whole, but is of a later format.
+/// The checkpoint may be intact, but has a newer format version.
 class NewerCheckpoint : public InputError {
 public:
   using InputError::InputError;
@@ -30,8 +30,8 @@ struct Checkpoint {
   static constexpr const char *indexName = "checkpoint.json";
   static constexpr int64_t version = 1;
 
-  /// The sets of tensors are this one and each of the optimizer's slots. Each set has the weights'
-  /// names, and files of its own.
+  /// The name of the weights' tensor set. There is one more set per optimizer slot. Each set uses
+  /// the weights' tensor names, and has its own files.
   static constexpr const char *weights = "weights";
   static std::string shardName(const std::string &set, int rank);
 
@@ -48,7 +48,7 @@ struct Checkpoint {
   static Checkpoint open(const std::filesystem::path &folder);
   std::string index() const;
 
-  /// Each includes those before it.
+  /// How much of a checkpoint to verify. Each level includes the earlier ones.
   enum class Part { Description, Weights, Slots };
   /// Checks every `shares`-th file, from number `share` on. Throws `InputError`.
   void verify(Part upTo, int share = 0, int shares = 1) const;
@@ -57,10 +57,10 @@ struct Checkpoint {
 
   std::filesystem::path folder;
   Position position;
-  std::map<std::string, double> lossScale; ///< Its state, in fp16.
+  std::map<std::string, double> lossScale; ///< The loss scaler's state, when training in fp16.
   std::optional<double> validationLoss;    ///< Only the best weights have it.
   Fingerprints fingerprints;
-  std::map<std::string, TensorShapes> shapes; ///< By set.
+  std::map<std::string, TensorShapes> shapes; ///< By tensor set.
   std::map<std::string, File> files;
 };
 

@@ -1,4 +1,5 @@
-// A folder has a checkpoint's name only while it is whole: it gets and loses it by a rename.
+// A folder has a checkpoint's name only while it is complete: it gains and loses that name by an
+// atomic rename.
 #include "support/weights/CheckpointStore.h"
 
 #include "support/base/Format.h"
@@ -59,7 +60,7 @@ CheckpointStore::newestWhole(std::span<const int64_t> steps, bool warn,
 }
 
 void CheckpointStore::commit(Kind kind, int64_t step, int64_t keep) const {
-  // A resumed run repeats steps, and may do better at one whose weights were the best.
+  // A resumed run repeats steps, so it may replace the best weights at the same step.
   if (isPresent(path(kind, step)))
     renameDurably(path(kind, step), strFormat("{}.old{}", path(kind, step), partialExtension));
   renameDurably(draft(kind, step), path(kind, step));

@@ -1,4 +1,5 @@
-// A run's checkpoints: their names, and changes to them that a kill at any moment leaves whole.
+// Names, lists and changes a run's checkpoints. They stay intact if the process is killed at any
+// time.
 #pragma once
 
 #include "support/weights/Checkpoint.h"
@@ -16,20 +17,20 @@ public:
 
   explicit CheckpointStore(const std::filesystem::path &run);
 
-  /// Newest first.
+  /// The steps that have a checkpoint of this kind, newest first.
   std::vector<int64_t> steps(Kind kind) const;
   std::filesystem::path path(Kind kind, int64_t step) const;
   /// Where a checkpoint is written before `commit`.
   std::filesystem::path draft(Kind kind, int64_t step) const;
 
-  /// The newest of `steps` for which `check` throws no `InputError`. Warns of the others if asked
-  /// to, and throws `InputError` if there are only such.
+  /// Opens the newest checkpoint among `steps` for which `check` throws no `InputError`. If `warn`
+  /// is set, warns about each one that it skips. Throws `InputError` if all of them fail.
   std::optional<Checkpoint> newestWhole(std::span<const int64_t> steps, bool warn,
                                         const std::function<void(const Checkpoint &)> &check) const;
 
-  // Only the holder of the run's lock may call these. They throw `RunError`.
+  // Only the holder of the run's lock may call the methods below. They throw `RunError`.
 
-  /// Makes the draft a checkpoint on the disk, and only then removes all but `keep` of its kind.
+  /// Durably renames the draft to a checkpoint, and only then removes all but `keep` of its kind.
   void commit(Kind kind, int64_t step, int64_t keep) const;
   void remove(Kind kind, int64_t step) const;
   /// Renames every checkpoint after `step`, so that it is neither used nor removed.

@@ -10,7 +10,7 @@
 
 namespace gptc {
 
-/// Whether a run gives this name to a file or folder of its own, or to one that it has set aside.
+/// Whether a run uses this name for one of its files or folders, including those it has set aside.
 bool isRunFile(const std::string &name);
 
 /// The configuration that a run or a checkpoint was trained with. Throws `InputError`.
@@ -18,7 +18,7 @@ Config loadRunConfig(const std::filesystem::path &folder);
 
 /// The key of the final weights' metadata that holds their step.
 inline constexpr const char *finishedStepKey = "step";
-/// None unless `run` has final weights whose header is whole.
+/// The step of the run's final weights. Nullopt if they are missing or their header is damaged.
 std::optional<int64_t> finishedStep(const std::filesystem::path &run);
 
 /// Writes what a run and each of its checkpoints hold besides tensors. Throws `RunError`.

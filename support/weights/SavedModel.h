@@ -8,32 +8,33 @@
 namespace gptc {
 
 struct SavedModel {
-  /// Holds the configuration and the tokenizer, if there is one.
+  /// The folder with the configuration and, if there is one, the tokenizer.
   std::filesystem::path folder;
   /// A safetensors file, an index of such files, or a checkpoint's folder.
   std::filesystem::path weights;
   bool isHuggingFace = false;
 
-  /// `choice` is "last", "best" or a step. A run's last weights are its final ones, or else those
-  /// of its newest whole checkpoint. They are verified. Throws
-  /// `InputError`.
+  /// Finds and verifies the weights. `choice` is "last", "best" or a step. A run's last weights are
+  /// its final weights, or else those of its newest intact checkpoint. Throws `InputError`.
   static SavedModel find(const std::filesystem::path &source, const std::string &choice = "last");
-  /// The last weights, or those of a bare safetensors file.
+  /// Like `find` with "last", but also accepts a bare safetensors file.
   static SavedModel toStartFrom(const std::filesystem::path &source);
-  /// Of those. A finished run's is that of its one file, which outlasts its checkpoints.
+  /// The fingerprint of the weights that `toStartFrom` finds. For a finished run it is that of the
+  /// final weights file, which outlives the checkpoints.
   static std::string fingerprintOf(const std::filesystem::path &source);
 
-  /// Whether gptc trained it, so that `loadRunConfig` reads its folder.
+  /// Whether gptc trained the model, so that `loadRunConfig` can read its folder.
   bool isFromRun() const;
-  // These throw `InputError`.
+  // Opens the weights. Throws `InputError`.
   TensorFiles tensors() const;
-  /// That of the token files of a run that had no tokenizer.
+  /// The stamp of the token files of a run that had no tokenizer. Throws `InputError`.
   std::optional<VocabularyStamp> vocabulary() const;
 };
 
-/// Whether `model.from` stands for weights, and not only for a configuration.
+/// Whether `model.from` names weights, rather than only a configuration.
 bool loadsWeights(const Config &config);
-/// Those weights. Throws `InputError` if its folder has none, or if they are not whole.
+/// The weights that `model.from` names, if it names any. Throws `InputError` if its folder has no
+/// weights, or if they are damaged.
 std::optional<TensorFiles> initialWeights(const Config &config);
 
 } // namespace gptc
