@@ -1,4 +1,4 @@
-// Collectives among the devices of a job, running beside each device's own queue.
+// Collectives among the devices of a job. They overlap with the work on each device's own queue.
 #pragma once
 
 #include "support/contract/Mesh.h"
@@ -8,38 +8,41 @@
 
 namespace gptc {
 
-/// One tensor of a collective, in device memory. The two ranges are apart, or in place as NCCL
-/// means it: the smaller is this rank's piece of the larger. What is left of a source after a
-/// reduction in place is undefined.
+/// One tensor of a collective, in device memory. The source and destination are either disjoint or
+/// in place in NCCL's sense: the smaller range is this rank's piece of the larger. After an
+/// in-place reduction, the rest of the source is undefined.
 struct Transfer {
   const void *source;
   void *destination;
-  int64_t count; ///< The elements of one piece.
+  int64_t count; ///< The number of elements in one rank's piece.
 };
 
-/// Collectives are counted from the last `finish`. Those under way together never conflict, so they
-/// may run in any order. All of these calls can be recorded. Failures throw `RunError`.
+/// Collectives are numbered from the last `finish`. Collectives that are in flight together never
+/// conflict, so they may run in any order. All of these calls can be captured in a `Recording`.
+/// Failures throw `RunError`.
 class Communicator {
 public:
   virtual ~Communicator() = default;
 
   /// For the banner: "NCCL 2.28.9".
   virtual std::string describe() const = 0;
-  /// Makes room, so that this many between two `finish`es allocate nothing.
+  /// Preallocates, so that this many collectives and transfers between two calls of `finish`
+  /// allocate nothing.
   virtual void reserve(int64_t collectives, int64_t transfers) = 0;
 
-  /// Begins once the work queued on the device so far is done. `transfers` is read before this
-  /// returns. The group has at least two ranks.
+  /// Starts a collective, which runs once the work queued on the device so far is done. `transfers`
+  /// is read before this returns. The group must have at least two ranks.
   virtual void start(const CollectiveShape &shape, std::span<const Transfer> transfers) = 0;
-  /// Holds back the device's later work until this collective, counted from 1, and those before it
-  /// on its queue are done.
+  /// Makes the device's later work wait for collective `number`, counted from 1, and for the
+  /// collectives before it on its queue.
   virtual void await(int64_t number) = 0;
-  /// The same for all of them, if there are any.
+  /// Makes the device's later work wait for all started collectives, if there are any.
   virtual void finish() = 0;
   /// Called between launches, for a library that only moves data while it is called.
   virtual void poll() {}
 
-  /// How long the device has been held back since the last call. May wait for the device.
+  /// Returns the time that the device has spent waiting for collectives since the last call. May
+  /// wait for the device.
   virtual double takeWaitSeconds() = 0;
 };
 

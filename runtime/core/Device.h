@@ -13,7 +13,7 @@ namespace gptc {
 class Communicator;
 struct TrialResults;
 
-/// Work that can be queued again as a whole, with the arguments that it had.
+/// Recorded work, such as a CUDA graph, that can be queued again with its original arguments.
 class Recording {
 public:
   virtual ~Recording() = default;
@@ -25,7 +25,7 @@ class Timeline {
 public:
   virtual ~Timeline() = default;
   virtual void mark(int64_t number) = 0;
-  /// The time since mark 0. Waits for the queue to get there.
+  /// Returns the time from mark 0 to mark `number`. Waits for the queue to reach that mark.
   virtual double seconds(int64_t number) = 0;
 };
 
@@ -36,16 +36,17 @@ public:
 
   /// For the banner: "Intel Xeon, 2 threads, 16-float vectors".
   virtual std::string describe() const = 0;
-  /// The maker's figures, where they are known.
+  /// Returns the vendor's nominal peak rates, where they are known.
   virtual Limits limits() const { return {}; }
-  /// The same, or what a moment's measuring gives.
+  /// Returns the peak rates. A device that has no nominal rates may measure them briefly.
   virtual Limits measureLimits() { return limits(); }
   virtual int64_t freeBytes() const = 0;
-  /// What must stay free after the arena, for whatever the driver and the libraries allocate later.
+  /// The memory that must stay free after the arena is allocated, for whatever the driver and the
+  /// libraries allocate later.
   virtual int64_t marginBytes() const { return 0; }
-  /// Whether the machine's other ranks draw on the same free bytes.
+  /// Whether `freeBytes` is shared with the other ranks on this machine.
   virtual bool sharesMemory() const { return false; }
-  /// As the driver or the operating system reports it. Allocates nothing.
+  /// The memory in use, as the driver or the operating system reports it. Allocates nothing.
   virtual int64_t usedBytes() const = 0;
 
   /// Uninitialised memory, aligned to `bufferAlignment`, that lives as long as the device.
@@ -57,28 +58,32 @@ public:
 
   /// Waits for the work queued so far.
   virtual void finish() const {}
-  /// Null if the device cannot offload. It must outlive the result.
+  /// Returns null if the device cannot offload. The device must outlive the result.
   virtual std::unique_ptr<Offloader> makeOffloader() { return nullptr; }
 
-  /// Waits for the work that was queued before the previous call. Called after each micro-batch, it
-  /// keeps the device busy and the host at most one ahead, so that a job can stop promptly.
+  /// Waits for the work that was queued before the previous call. Calling it after each micro-batch
+  /// keeps the device busy and the host at most one micro-batch ahead, so that a job can stop
+  /// promptly.
   virtual void limitBacklog() {}
 
-  /// Kernels that run between these two are recorded instead. False if the device cannot record.
+  /// Kernels launched from here until `endRecording` are recorded instead of run. Returns false if
+  /// the device cannot record.
   virtual bool beginRecording() { return false; }
   virtual std::unique_ptr<Recording> endRecording() { return nullptr; }
 
-  /// Null if work is done by the time it is queued, so that the host's clock serves.
+  /// Returns null if the device runs work synchronously, in which case the host's clock can time
+  /// it.
   virtual std::unique_ptr<Timeline> makeTimeline(int64_t /*marks*/) { return nullptr; }
-  /// Names what follows, for the maker's profiler. Ranges nest.
+  /// Opens a named range for the vendor's profiler. Ranges nest.
   virtual void beginRange(const char * /*name*/) {}
   virtual void endRange() {}
 
-  /// Set before kernels are prepared. Without it, each takes its fallback.
+  /// The start-up trial's results. Set before kernels are prepared. If null, each kernel uses its
+  /// fallback implementation.
   const TrialResults *trials = nullptr;
   /// Set before kernels are made, if the job has several devices.
   Communicator *communicator = nullptr;
-  /// Likewise, if the program has a host arena.
+  /// Set before kernels are made, if the program has a host arena.
   Offloader *offloader = nullptr;
 };
 

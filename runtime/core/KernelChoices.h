@@ -1,4 +1,5 @@
-// The kernels that the start-up trial chose. A run must repeat them to repeat its bits.
+// The kernel implementations that the start-up trial chose. Reproducing a run bit for bit requires
+// the same choices.
 #pragma once
 
 #include <cstdint>
@@ -12,7 +13,7 @@ struct KernelChoices {
   /// From a description of a problem and its hardware to the number of the chosen candidate.
   std::map<std::string, int64_t> byProblem;
 
-  /// No file is no choices. Throws `InputError` for a damaged one.
+  /// Returns no choices if the file does not exist. Throws `InputError` if it is damaged.
   static KernelChoices load(const std::filesystem::path &file);
   static KernelChoices fromJson(std::string_view text, const std::string &origin);
   std::string toJson() const;

@@ -10,7 +10,7 @@
 
 namespace gptc {
 
-/// The arguments of one launch. An output may be the very memory of an input.
+/// The arguments of one launch. An output may alias an input exactly.
 struct Call {
   int64_t rows;
   const void *const *inputs;
@@ -18,7 +18,7 @@ struct Call {
   void *workspace;            ///< Uninitialised; null if none was planned.
   const uint32_t *immediates; ///< The bits of 32-bit integers and floats.
 
-  /// For a kernel whose immediates are pairs of a low and a high word.
+  /// Reads 64-bit immediate `index`, for a kernel whose immediates are (low, high) word pairs.
   int64_t wideImmediate(int64_t index) const {
     return int64_t{immediates[2 * index + 1]} << 32 | immediates[2 * index];
   }
@@ -33,8 +33,8 @@ public:
   virtual void prepare(const Call &) {}
   /// Queues the work. Allocates nothing.
   virtual void run(const Call &call) = 0;
-  /// The implementation, for the banner, after `prepare`: "cuBLASLt 13.1.0, bf16". Kernels that
-  /// give the same words share a line. A slow path says why it was taken.
+  /// Describes the implementation for the banner, after `prepare`: "cuBLASLt 13.1.0, bf16". Kernels
+  /// with the same description share a line. A slow path says why it was taken.
   virtual std::string describe() const = 0;
 };
 
@@ -53,7 +53,7 @@ struct KernelInfo {
   }
 };
 
-/// Bytes of an arena. Buffers that are never live together may overlap.
+/// A range of bytes in an arena. Buffers that are never live together may overlap.
 struct BufferInfo {
   int64_t offset, bytes;
   bool host = false; ///< In the host's arena instead of the device's.
@@ -62,7 +62,7 @@ struct BufferInfo {
 struct OperandInfo {
   int32_t buffer;
   int64_t offset;          ///< Bytes into the buffer.
-  int64_t shardStride = 0; ///< And this many more for each step along the data axis.
+  int64_t shardStride = 0; ///< Extra offset in bytes, times this rank's data-axis index.
 };
 
 struct LaunchInfo {
@@ -73,18 +73,19 @@ struct LaunchInfo {
   int32_t workspace; ///< A buffer, or -1.
   int32_t firstImmediate;
   Work work = {};
-  /// For each queue, the last of its launches that must be done first, or 0. An entry's collectives
-  /// are counted from 1 over their queues, and its transfers and host kernels likewise over theirs.
-  /// All are done by the entry's end.
+  /// For each queue, the number of the last launch on it that must finish before this launch
+  /// starts, or 0. An entry's collectives are numbered from 1 across the collective queues. Its
+  /// transfers and host kernels are numbered from 1 across the offload queues. All of them finish
+  /// by the end of the entry.
   int32_t awaited[queueCount] = {};
 };
 
 /// A step is N-1 calls of `Micro` and one of `Last`, which also updates the weights and clears the
-/// gradients. It leaves the weights and moments alone if no target was counted or the gradient's
-/// norm is not finite. `Init` needs the `random` input, and sets every state but the inputs.
-/// `Refresh` makes the parameters' 16-bit copies, and must follow `Init` and any upload of a
-/// parameter. Only a graph that makes its own targets has `CountTargets`. Every rank runs the same
-/// entries in the same order.
+/// gradients. `Last` leaves the weights and optimizer slots unchanged if no target was counted or
+/// the gradient's norm is not finite. `Init` needs the `random` input, and sets every state but the
+/// inputs. `Refresh` makes the parameters' 16-bit copies, and must follow `Init` and any upload of
+/// a parameter. Only a graph that makes its own targets has `CountTargets`. Every rank runs the
+/// same entries in the same order.
 enum class Entry { Init, Micro, Last, Eval, Logits, Refresh, CountTargets };
 inline constexpr int entryCount = 7;
 inline constexpr const char *entryNames[entryCount] = {"init",   "micro",   "last",         "eval",
@@ -102,9 +103,9 @@ struct Program {
   std::span<const LaunchInfo> entries[entryCount];
   Mesh mesh = {};
   const Fabric *fabric = nullptr; ///< Null if the mesh has one device.
-  int64_t hostBytes = 0;          ///< Of pinned memory; 0 unless the program offloads.
+  int64_t hostBytes = 0;          ///< Pinned host memory; 0 unless the program offloads.
 
-  /// `addresses` has one for each of `operands`.
+  /// Builds a launch's arguments. `addresses` holds the address of each element of `operands`.
   Call callOf(const LaunchInfo &launch, std::span<void *const> addresses, void *workspace) const {
     void *const *inputs = addresses.data() + launch.firstOperand;
     return {launch.rows, inputs, inputs + launch.inputs, workspace,

@@ -7,7 +7,7 @@
 
 namespace gptc {
 
-/// What `work` queues, which does not run now. Null if the device cannot record.
+/// Records what `work` queues, without running it. Returns null if the device cannot record.
 template <typename Work>
 std::unique_ptr<Recording> record(Device &device, const Work &work) {
   if (!device.beginRecording())
@@ -16,7 +16,7 @@ std::unique_ptr<Recording> record(Device &device, const Work &work) {
   try {
     work();
   } catch (const std::exception &) {
-    failure = std::current_exception(); // Even a spoilt recording must be ended.
+    failure = std::current_exception(); // Even a failed recording must be ended.
   }
   std::unique_ptr<Recording> recording = device.endRecording();
   if (failure)

@@ -1,5 +1,6 @@
 // The start-up trial, which chooses among the implementations of a kernel. docs/internals/trial.md
-// describes it. This file has what kernels offer to it, and what they are told.
+// describes it. This file declares the candidates that kernels offer and the verdicts that they
+// get.
 #pragma once
 
 #include "runtime/core/KernelChoices.h"
@@ -21,22 +22,23 @@ struct Checksum {
   float signedSum, squares;
 };
 
-/// The ways to do one launch, at its real size and strides.
+/// The candidate implementations of one launch, at its real size and strides.
 struct Trial {
-  /// Throws, with the reason, if the candidate refuses the problem.
+  /// Makes the candidate's kernel. Throws, with the reason, if it does not support the problem.
   using Candidate = std::function<std::unique_ptr<Kernel>()>;
 
   /// Everything that the list of candidates depends on, the GPU included.
   std::string problem;
   std::vector<Candidate> candidates; ///< Unless timing decides, the first that works is chosen.
-  int fallback = 0;                  ///< The candidate that is trusted.
-  /// Whether the fallback is no more trustworthy than the rest. Then, of three or more candidates,
-  /// the one that most agree with takes its place.
+  int fallback = 0;                  ///< The trusted candidate, used as the reference.
+  /// Set if the fallback is no more trustworthy than the other candidates. Then, given three or
+  /// more candidates, the one that most others agree with becomes the reference.
   bool voted = false;
-  double tolerance = 0;   ///< Of a result's distance from the fallback's, in relative L2.
+  double tolerance = 0;   ///< Largest allowed relative L2 error against the fallback's result.
   bool repeatable = true; ///< Whether a candidate must give the same bits every time.
 
-  /// Queues the same random inputs on every call, and NaN in what the launch must overwrite.
+  /// Queues work that fills the inputs with the same random values on every call, and puts NaN in
+  /// everything that the launch must overwrite.
   std::function<void()> fillOperands;
   /// Waits for the device, and returns each output's checksums.
   std::function<std::vector<std::vector<Checksum>>()> readChecksums;
@@ -46,7 +48,7 @@ struct Trial {
 /// or else the fallback.
 class ChoosingKernel : public Kernel {
 public:
-  /// Nothing if there is no choice to make. The result refers to this kernel and to `call`.
+  /// Returns nullopt if there is no choice to make. The result refers to this kernel and to `call`.
   virtual std::optional<Trial> trialFor(const Call &call) = 0;
 };
 
@@ -56,17 +58,17 @@ struct Verdict {
   int choice = 0;
   Basis basis = Basis::Preference;
   std::map<int, std::string> faults; ///< Why a candidate cannot be used.
-  std::map<int, double> seconds;     ///< Of each usable candidate, if timing decided.
+  std::map<int, double> seconds;     ///< Each usable candidate's time, if timing decided.
 };
 
-/// Among a run's choices, this says that its trial stopped, and so that it took the fallback of
-/// every problem that they do not name.
+/// A special key in `KernelChoices`. It records that the run's trial stopped early, so that the run
+/// used the fallback for every problem that the choices do not list.
 inline constexpr const char *untriedProblems = "every other problem";
 
 struct TrialResults {
   std::map<std::string, Verdict> verdicts; ///< By `Trial::problem`.
   std::vector<std::string> notes;          ///< For the banner.
-  KernelChoices choices;                   ///< Those that were saved before, updated.
+  KernelChoices choices;                   ///< The saved choices, updated with the verdicts.
 
   /// Null if the problem was not tried.
   const Verdict *find(const std::string &problem) const {
@@ -78,12 +80,12 @@ struct TrialResults {
 struct TrialPolicy {
   enum class Timing {
     Never,
-    IfRemembered, ///< Only times that this machine keeps may decide, so that runs repeat.
+    IfRemembered, ///< Use timing only if this machine can cache the times, so that runs repeat.
     Always
   };
 
   Timing timing = Timing::Never;
-  KernelChoices saved = {}; ///< These win, as long as they still work.
+  KernelChoices saved = {}; ///< Earlier choices, which are kept as long as they still work.
   /// How long a candidate may take to load and to plan, before it counts as hung.
   double patienceSeconds = 180;
 };

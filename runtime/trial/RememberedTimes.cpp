@@ -36,7 +36,7 @@ std::vector<double> RememberedTimes::recall() const {
   }
   if (seconds.size() == count && std::ranges::min(seconds) >= 0)
     return seconds;
-  ::unlink(file.c_str()); // It is damaged, and would keep new times out.
+  ::unlink(file.c_str()); // The file is damaged, and would prevent caching new times.
   return {};
 }
 

@@ -1,4 +1,4 @@
-// The times of a trial's candidates, which the cache keeps so that later runs choose alike.
+// Caches the measured times of a trial's candidates, so that later runs make the same choice.
 #pragma once
 
 #include <filesystem>
@@ -14,9 +14,9 @@ public:
   RememberedTimes(std::string key, size_t count);
 
   bool isWritable() const;
-  /// Empty if there are none.
+  /// Returns the cached times, or an empty vector if there are none.
   std::vector<double> recall() const;
-  /// The first process to do this wins.
+  /// Caches the times, unless another process has already cached times for this key.
   void remember(const std::vector<double> &seconds) const;
 
 private:

@@ -16,8 +16,9 @@ namespace {
 
 using Checksums = std::vector<std::vector<Checksum>>;
 
-/// The largest relative error of any group. A group of small values is measured against the
-/// result's usual size, since what cancels to nearly zero keeps the rounding of its terms.
+/// Returns the largest relative error of any group of checksums. A group of small values is
+/// measured against the average group's magnitude, since a sum that cancels to nearly zero keeps
+/// the rounding error of its terms.
 double largestError(std::span<const Checksum> actual, std::span<const Checksum> expected) {
   const size_t groups = expected.size() / Checksum::group;
   std::vector<double> errors(groups), sizes(groups);
@@ -66,7 +67,7 @@ public:
     if (times.empty())
       return choose(usable.front(), Preference);
 
-    // A near tie goes to the preferred candidate, so that like machines mostly choose alike.
+    // A near tie goes to the preferred candidate, so that similar machines usually agree.
     constexpr double nearTie = 1.03;
     for (size_t i = 0; i < usable.size(); ++i)
       verdict.seconds[usable[i]] = times[i];
@@ -95,7 +96,7 @@ private:
     return verdict;
   }
 
-  /// Whatever happens to the process from now on is this candidate's doing, if one is given.
+  /// Tells the observer which candidate, if any, to blame for a crash or hang from now on.
   void announce(std::optional<int> candidate) const {
     constexpr double timesSlower = 100;
     if (observer)
@@ -114,7 +115,8 @@ private:
     return entrant;
   }
 
-  /// Returns null if the candidate has a fault, or now shows one.
+  /// Runs the candidate unless it has already run. Returns null if it has a known fault, or throws
+  /// an exception when run.
   const Entrant *tryToEnter(int candidate) {
     if (verdict.faults.contains(candidate))
       return nullptr;
@@ -140,7 +142,7 @@ private:
     return entrants.at(trusted);
   }
 
-  /// Empty if there is none.
+  /// Describes why the entrant's results are unacceptable. Returns an empty string if they pass.
   std::string faultOf(const Entrant &entrant, const Checksums &expected) const {
     for (size_t output = 0; output < expected.size(); ++output)
       if (const double error = largestError(entrant.replayed[output], expected[output]);
@@ -151,7 +153,7 @@ private:
     return {};
   }
 
-  /// A tie goes to the earlier candidate.
+  /// Trusts the candidate that most candidates agree with. A tie goes to the earlier candidate.
   void vote() {
     for (int candidate = 0; candidate < std::ssize(trial.candidates); ++candidate)
       tryToEnter(candidate);
@@ -201,7 +203,7 @@ private:
     return best;
   }
 
-  /// Empty if timing may not decide.
+  /// Returns the candidates' cached or measured times. Empty if the policy forbids using them.
   std::vector<double> timesOf(std::span<const int> usable) {
     fallback();
     std::string key = trial.problem;
@@ -215,7 +217,8 @@ private:
       return {};
     const std::vector<double> measured = measure(usable);
     memory.remember(measured);
-    const std::vector<double> kept = memory.recall(); // Another run may have been first.
+    // Another run may have cached its times first.
+    const std::vector<double> kept = memory.recall();
     return kept.empty() && always ? measured : kept;
   }
 

@@ -5,7 +5,8 @@
 
 namespace gptc {
 
-/// Told before each candidate runs, with the seconds that it may take; and afterwards, with none.
+/// Called before each candidate runs, with the candidate and its time limit in seconds. Called
+/// again afterwards, with no candidate.
 using TrialObserver = std::function<void(std::optional<int> candidate, double seconds)>;
 
 /// The candidates in `knownFaults` are not run. Throws `RunError` if the fallback fails, or if a

@@ -1,6 +1,6 @@
-// The child reports through a pipe, one JSON object to a line: the candidate that it is about to
-// run, and each verdict. If it dies, that candidate has a fault, and a new child goes on from
-// there.
+// The child reports through a pipe, one JSON object per line: the candidate that it is about to
+// run, and each verdict. If the child dies, that candidate is marked faulty, and a new child
+// continues from there.
 #include "runtime/trial/TrialProcess.h"
 
 #include "runtime/trial/TrialJudge.h"
@@ -154,7 +154,7 @@ private:
     return 0;
   }
 
-  /// The operands lie where they will in training, so that their alignments are the real ones.
+  /// Places the operands at their arena offsets in training, so that their alignments are real.
   void tryLaunches(const std::function<void(const nlohmann::json &)> &report) {
     const std::unique_ptr<Device> device = program.makeDevice(localRank);
     char *arena = static_cast<char *>(device->allocate(program.arenaBytes));
@@ -197,7 +197,7 @@ private:
   int localRank, shard;
   const TrialPolicy &policy;
   TrialResults results;
-  /// By problem, the candidates that ended a child.
+  /// The candidates that crashed or hung a child, with the reason, by problem.
   std::map<std::string, std::map<int, std::string>> faults;
   std::optional<Suspect> suspect; ///< The candidate that the child is running.
   bool finished = false;

@@ -1,5 +1,5 @@
-// Runs a program's trials in a child process, so that a candidate which aborts, hangs or stops the
-// GPU costs only itself.
+// Runs a program's trials in a child process, so that a candidate that aborts, hangs or stops the
+// GPU is disqualified without ending the job.
 #pragma once
 
 #include "runtime/core/Trial.h"
@@ -7,8 +7,8 @@
 
 namespace gptc {
 
-/// Tries the launches of `entries`. This process must not have used CUDA yet: a forked child could
-/// not use it, and needs the GPU's memory for an arena of its own.
+/// Runs the trials for the launches of `entries`. This process must not have used CUDA yet: the
+/// forked child could then not use CUDA, and it needs the GPU's memory for an arena of its own.
 TrialResults runTrials(const Program &program, std::span<const Entry> entries, const Job &job,
                        const TrialPolicy &policy);
 
