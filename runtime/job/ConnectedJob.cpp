@@ -1,4 +1,4 @@
-// Messages block on their sockets without a limit, since the watchdog ends a wait that is in vain.
+// Sends and receives block without a timeout, since the watchdog ends the process if a peer fails.
 #include "runtime/job/ConnectedJob.h"
 
 #include "support/base/Error.h"
@@ -25,7 +25,8 @@ ConnectedJob::ConnectedJob(const Launcher &launcher, double timeoutSeconds)
 }
 
 ConnectedJob::~ConnectedJob() {
-  // The watchdogs part last, on rank 0's word, so that no rank's exit is taken for a failure.
+  // The watchdogs stop last, when rank 0 announces `Done`, so that no rank's normal exit is
+  // mistaken for a failure.
   barrier();
   if (rank() == 0)
     watchdog.announce(Done);

@@ -10,13 +10,15 @@ namespace gptc {
 
 class ConnectedJob final : public Job {
 public:
-  /// Meets the other ranks. Throws `InputError` and `RunError` if rank 0 cannot be met.
+  /// Performs the rendezvous with the other ranks. Throws `InputError` and `RunError` if the
+  /// rendezvous with rank 0 fails.
   ConnectedJob(const Launcher &launcher, double timeoutSeconds);
   /// Waits until every rank is done.
   ~ConnectedJob() override;
 
-  /// If `work` throws, every rank exits, as `runGuarded` would have it. Nothing outside `work` is
-  /// destroyed then, which matters for what would wait for collectives that cannot finish.
+  /// Runs `work`. If it throws, every rank exits with the status that `runGuarded` would give.
+  /// Objects outside `work` are then not destroyed, which matters for destructors that would wait
+  /// for collectives that cannot finish.
   void guard(const std::function<void()> &work);
 
   int rank() const override { return launcher.rank; }

@@ -12,7 +12,7 @@ class Device;
 class Job;
 
 /// A program for several devices includes runtime/cpu/Mpi.h or runtime/cuda/Nccl.h, each of which
-/// defines one of these as `fabric` in its target's namespace.
+/// defines a `Fabric` named `fabric` in its target's namespace.
 struct Fabric {
   enum class Library { Mpi, Nccl };
 

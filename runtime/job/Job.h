@@ -1,4 +1,4 @@
-// This process's place among a job's ranks, and small messages between their hosts.
+// This process's rank within a job, and small host-to-host messages between the ranks.
 #pragma once
 
 #include <cstdint>
@@ -8,9 +8,9 @@ namespace gptc {
 /// If another rank fails or falls silent, the process prints why and exits, wherever it is.
 class Job {
 public:
-  /// Marks work that may wait for other ranks' devices. If one exists, and none begins or ends for
-  /// `parallel.timeout_seconds`, the job fails. Messages between hosts need none: they may wait for
-  /// a living rank as long as it takes.
+  /// Scope guard for work that may wait for other ranks' devices. The job fails if a `Watch` exists
+  /// and none is created or destroyed for `parallel.timeout_seconds`. Messages between hosts need
+  /// no `Watch`: they may wait indefinitely for a rank that is alive.
   class Watch {
   public:
     explicit Watch(Job &job) : job(job) { job.addWatches(1); }
@@ -29,7 +29,7 @@ public:
 
   virtual int rank() const = 0;
   virtual int size() const = 0;
-  /// Among the ranks on this machine.
+  /// This rank's index among the ranks on this machine.
   virtual int localRank() const = 0;
 
   /// Every rank calls this, and gets the bytes of rank 0.

@@ -1,4 +1,4 @@
-// Ranks that use NCCL are started directly, with torchrun's variables. MPI's need mpirun.
+// NCCL ranks are started directly, with torchrun's environment variables. MPI ranks need mpirun.
 #include "runtime/job/LocalRanks.h"
 
 #include "runtime/job/MpirunLog.h"
@@ -18,12 +18,13 @@ namespace gptc {
 
 static constexpr const char *marker = "--as-local-rank";
 
-/// mpirun gives its ranks a terminal even if its own output is a file, which is no place for a bar.
+/// Turns the progress bar off. mpirun gives its ranks a terminal even if its own output is a file.
 static void disownTerminal() { ::setenv("TERM", "dumb", 1); }
 
 static std::vector<std::string> rankCommand(std::span<const std::string> arguments) {
   std::vector<std::string> command{std::filesystem::read_symlink("/proc/self/exe"), marker};
-  // mpirun would act on words such as ":" and "--mca", even after the program's name.
+  // Prefix each argument with "+", because mpirun would interpret words such as ":" and "--mca"
+  // even after the program's name.
   for (const std::string &word : arguments)
     command.push_back("+" + word);
   return command;
@@ -50,7 +51,8 @@ static int runWithMpirun(int ranks, const std::vector<std::string> &command) {
   ::setenv("OMPI_MCA_plm", "isolated", 1);
   ::setenv("OMPI_MCA_ras", "^gridengine,lsf,slurm,tm", 1);
 
-  // The one that belongs to the linked library, unless this executable has moved.
+  // Use the mpirun of the linked MPI library. If it is missing, as when this executable has moved
+  // to another machine, use the mpirun on the PATH.
   const char *mpirun = ::access(GPTC_MPIRUN, X_OK) == 0 ? GPTC_MPIRUN : "mpirun";
   std::vector<std::string> words{mpirun,
                                  "-n",
@@ -63,7 +65,8 @@ static int runWithMpirun(int ranks, const std::vector<std::string> &command) {
                                  "none"};
   words.insert(words.end(), command.begin(), command.end());
 
-  // No option keeps mpirun from listening on every interface, so it is left only one.
+  // No option keeps mpirun from listening on every interface, so run it in a network namespace that
+  // has only the loopback interface.
   const bool isolate = canEnterPrivateNetwork();
   if (!isolate)
     std::fputs("note: this system allows no network namespace, so mpirun's own port is open to"
@@ -85,7 +88,7 @@ static int runWithMpirun(int ranks, const std::vector<std::string> &command) {
 }
 
 int runLocalRanks(Fabric::Library library, int ranks, std::span<const std::string> arguments) {
-  // Without a port the ranks meet at a socket of their own, which nothing else can have taken.
+  // Without a port, the rendezvous uses the job's own Unix socket, which cannot already be in use.
   ::unsetenv("MASTER_PORT");
   const std::vector<std::string> command = rankCommand(arguments);
   return library == Fabric::Library::Mpi ? runWithMpirun(ranks, command)

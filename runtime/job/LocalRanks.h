@@ -1,4 +1,4 @@
-// Runs this executable once for each rank, where no launcher has done that.
+// Starts one process of this executable for each rank, when no launcher has done so.
 #pragma once
 
 #include "runtime/job/Fabric.h"
@@ -12,8 +12,8 @@ namespace gptc {
 /// Returns the job's exit status. Throws `RunError`.
 int runLocalRanks(Fabric::Library library, int ranks, std::span<const std::string> arguments);
 
-/// Adapts this process to whatever started it, and returns the user's arguments among its `words`.
-/// A rank of `runLocalRanks` dies with its parent from here on.
+/// Adapts this process to whatever started it, and returns the user's arguments, decoded from the
+/// command line `words`. From here on, a rank started by `runLocalRanks` dies with its parent.
 std::vector<std::string> meetParent(std::span<const std::string> words);
 
 } // namespace gptc

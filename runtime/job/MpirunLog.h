@@ -1,5 +1,6 @@
-// mpirun follows any rank's failure with paragraphs that only say so. Its --quiet would also hide
-// why it, or MPI itself, failed. So its own words are collected, and the useful ones passed on.
+// Filters mpirun's diagnostics. After any rank fails, mpirun prints paragraphs that only repeat
+// that fact. Its --quiet option would also hide why mpirun or MPI itself failed. So its messages
+// are collected, and only the useful ones are printed.
 #pragma once
 
 #include "support/system/Files.h"
@@ -8,10 +9,11 @@ namespace gptc {
 
 class MpirunLog {
 public:
-  /// An mpirun that this process starts from now on writes here.
+  /// Any mpirun that this process starts from now on writes its diagnostics to this log.
   MpirunLog();
 
-  /// For a rank of that mpirun, which inherits the setting but not the file.
+  /// Undoes the redirection in a rank, which inherits the environment variable from mpirun but not
+  /// the file descriptor.
   static void detach();
 
   /// Prints what is worth reading to stderr.

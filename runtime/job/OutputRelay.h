@@ -1,12 +1,12 @@
-// mpirun passes over a failure to write its ranks' output, so this process writes it instead.
+// mpirun ignores errors in writing its ranks' output, so this process writes that output instead.
 #pragma once
 
 #include <thread>
 
 namespace gptc {
 
-/// Copies a child's standard output to this process's, whose `ferror` then tells of a failure. It
-/// stays out of the way of a terminal or a pipe. Throws `RunError`.
+/// Copies a child's standard output to this process's, so that `ferror` reports a failed write.
+/// Does nothing if standard output is a terminal or a pipe. Throws `RunError`.
 class OutputRelay {
 public:
   OutputRelay();

@@ -1,4 +1,4 @@
-// Without privileges, a network namespace can be had inside a user namespace.
+// An unprivileged process can create a network namespace only inside a new user namespace.
 #include "runtime/job/PrivateNetwork.h"
 
 #include "support/base/Format.h"
@@ -19,7 +19,8 @@ static bool writeSetting(const char *path, const std::string &text) {
   return ::write(file.get(), text.data(), text.size()) == std::ssize(text);
 }
 
-/// Keeps the user's ids. Root is left out, since it would lose its access to others' files.
+/// Enters new user and network namespaces, keeping the user and group ids. Fails for root, which
+/// would lose its access to other users' files.
 static bool enterAsUser() {
   const uid_t user = ::geteuid();
   const gid_t group = ::getegid();

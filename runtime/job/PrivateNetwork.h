@@ -6,8 +6,8 @@ namespace gptc {
 /// Whether this system lets `enterPrivateNetwork` succeed.
 bool canEnterPrivateNetwork();
 
-/// Moves this process, which must have one thread, and so its future children. A failure may leave
-/// it half moved.
+/// Moves this process, and so its future children, into a new network namespace. The process must
+/// be single-threaded. A failure may leave it partly moved.
 bool enterPrivateNetwork();
 
 } // namespace gptc

@@ -1,5 +1,6 @@
-// A caller greets rank 0, which answers if it expects that caller and hangs up on anything else.
-// The greeting keeps out mistakes, such as another job at the same port, but is no password.
+// Each rank connects to rank 0 and sends a greeting. Rank 0 answers an expected greeting and closes
+// any other connection. The greeting catches mistakes, such as another job using the same port, but
+// it is not authentication.
 #include "runtime/job/Rendezvous.h"
 
 #include "runtime/job/RendezvousAddress.h"
@@ -54,12 +55,13 @@ struct Meeting {
   const Stopwatch clock = {};
 };
 
-/// Rank 0's side. It never waits for one caller, so a silent one holds up nobody.
+/// Rank 0's side of the rendezvous. It never blocks on a single connection, so a silent client
+/// cannot delay the others.
 class Reception {
 public:
   explicit Reception(const Meeting &meeting)
       : meeting(meeting),
-        // A machine's own name often stands for a loopback address there, so it cannot be used.
+        // Do not bind to the host name: on the machine itself, it often resolves to loopback.
         listener(Socket::listen(meeting.place.loopback ? meeting.addresses().at(0)
                                                        : Address::any(meeting.place.port))) {
     if (!listener.isOpen())
@@ -89,7 +91,8 @@ public:
   }
 
 private:
-  /// Silent callers must not use up the descriptors. A real one that is dropped calls again.
+  /// Limits the pending connections, so that silent clients cannot use up the file descriptors. A
+  /// real rank that is dropped connects again.
   static constexpr size_t mostCallers = 128;
 
   struct Caller {
@@ -98,7 +101,8 @@ private:
     int64_t heard = 0;
   };
 
-  /// Takes the socket away once the caller is accepted or refused.
+  /// Reads more of the caller's greeting. Moves the socket out of `caller` once the greeting is
+  /// accepted or refused.
   void hear(Caller &caller) {
     const Greeting &greeting = caller.greeting;
     const int64_t count = caller.socket.receiveReady(
@@ -123,13 +127,13 @@ private:
   std::vector<Link> links;
 };
 
-/// Rank 0 may start much later, so every failure is tried again.
+/// Connects to rank 0. Rank 0 may start much later, so every failure is retried until the timeout.
 Socket call(const Meeting &meeting, bool isData) {
   const Greeting greeting{meeting.job, meeting.launcher.rank, isData};
   std::string cause;
   for (double pause = 0.002; cause.empty() || meeting.secondsLeft() > 0;
        pause = std::min(1.5 * pause, 0.25)) {
-    // A cluster may give the machine its name only once it is up.
+    // Resolve the name on every attempt: a cluster may register it only once the machine is up.
     cause = "that name has no address; set MASTER_ADDR to one that works";
     for (const Address &address : meeting.addresses()) {
       Socket socket = Socket::connect(address, std::min(3.0, meeting.secondsLeft()));
@@ -148,7 +152,7 @@ Socket call(const Meeting &meeting, bool isData) {
                 greeting.rank, meeting.describe(), formatDuration(meeting.seconds), cause));
 }
 
-/// The usual limit of 1,024 would stop a job at 500 ranks.
+/// Rank 0 needs two descriptors per rank, so the usual limit of 1,024 would cap a job at 500 ranks.
 void raiseDescriptorLimit() {
   if (rlimit limit{}; ::getrlimit(RLIMIT_NOFILE, &limit) == 0) {
     limit.rlim_cur = limit.rlim_max;

@@ -1,4 +1,4 @@
-// Every rank works the place out for itself, from variables that all of them share.
+// Every rank derives the address independently, from environment variables that all ranks share.
 #include "runtime/job/RendezvousAddress.h"
 
 #include "support/base/Digest.h"
@@ -37,7 +37,8 @@ static std::vector<std::string> mpirunHosts(const Launcher &launcher) {
 static std::vector<std::string> firstRankHosts(const Launcher &launcher) {
   if (const std::optional<std::string> host = environmentText("MASTER_ADDR"))
     return {*host};
-  // Under another launcher, the step is that of its daemons, which may leave the first host out.
+  // Use the Slurm step's node list only under srun. Under another launcher, the step runs that
+  // launcher's daemons, and may not include the first host.
   const bool step = launcher.kind == Launcher::Kind::Slurm;
   for (const char *name : {step ? "SLURM_STEP_NODELIST" : "SLURM_JOB_NODELIST", "SLURM_NODELIST"})
     if (const std::optional<std::string> list = environmentText(name))
@@ -55,7 +56,7 @@ RendezvousAddress findRendezvousAddress(const Launcher &launcher) {
     throw InputError("the ranks cannot find each other; set MASTER_ADDR to rank 0's machine on"
                      " every rank (with mpirun, -x MASTER_ADDR=HOST)");
   const std::string &host = hosts.front();
-  // Below the range that Linux gives to outgoing connections.
+  // The default port lies below Linux's range of ephemeral ports.
   const int derived = 20000 + static_cast<int>(Digest().add(launcher.jobName).value() % 9000);
   return {hosts, port.value_or(derived),
           host == "localhost" || host == "::1" || host.starts_with("127.")};

@@ -75,7 +75,7 @@ Socket::Socket(int number) : number(number) {
   setOption(number, SOL_SOCKET, SO_REUSEADDR, 1);
   setOption(number, IPPROTO_IPV6, IPV6_V6ONLY, 0);
   setOption(number, IPPROTO_TCP, TCP_NODELAY, 1);
-  // A connection may be idle for the whole run, and firewalls forget those.
+  // Send keep-alives: a connection may be idle for the whole run, and firewalls drop idle ones.
   setOption(number, SOL_SOCKET, SO_KEEPALIVE, 1);
   setOption(number, IPPROTO_TCP, TCP_KEEPIDLE, 60);
 }
@@ -125,7 +125,7 @@ Socket Socket::accept() const { return Socket(::accept4(number, nullptr, nullptr
 
 bool Socket::becomesReadable(double seconds) const { return waitFor(number, POLLIN, seconds); }
 
-/// `move` takes an offset, and returns what `send` and `recv` do.
+/// Calls `move(offset)` until all bytes are transferred. `move` returns what `send` and `recv` do.
 template <typename Move>
 static bool moveAll(int64_t bytes, const Move &move) {
   for (int64_t done = 0; done < bytes;) {

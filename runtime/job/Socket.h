@@ -14,15 +14,15 @@ struct Address {
   sockaddr_storage storage{};
   socklen_t length = 0;
 
-  /// None if the name is unknown.
+  /// Returns no addresses if the name is unknown.
   static std::vector<Address> resolve(const std::string &host, int port);
   /// Every interface of this machine.
   static Address any(int port);
-  /// A Unix socket that has no file, and so leaves none behind.
+  /// An abstract Unix socket, which leaves no file behind.
   static Address local(std::string_view name);
 };
 
-/// A call that fails leaves the cause in `errno`, and if it makes a socket, gives a closed one.
+/// A call that fails leaves the cause in `errno`. If it returns a socket, that socket is closed.
 class Socket {
 public:
   Socket() = default;
@@ -44,13 +44,13 @@ public:
   int descriptor() const { return number; }
   bool becomesReadable(double seconds) const;
 
-  /// Both wait for all the bytes, and are false if the connection ends first.
+  /// `send` and `receive` wait for all the bytes, and return false if the connection ends first.
   bool send(const void *data, int64_t bytes) const;
   bool receive(void *data, int64_t bytes) const;
 
-  /// Sends what fits in the system's buffer.
+  /// Sends as much as fits in the system's buffer, without waiting.
   void offer(std::string_view bytes) const;
-  /// The number of bytes that were there, or -1 if the connection has ended.
+  /// Reads the available bytes without waiting. Returns their count, or -1 if the connection ended.
   int64_t receiveReady(void *data, int64_t mostBytes) const;
 
 private:
@@ -59,7 +59,7 @@ private:
   int number = -1;
 };
 
-/// For `poll`, which takes a negative time to mean no limit.
+/// Converts a timeout for `poll`. The result is never negative, which would mean no limit.
 int pollMilliseconds(double seconds);
 
 } // namespace gptc

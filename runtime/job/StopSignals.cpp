@@ -26,7 +26,7 @@ static void watch(sigset_t signals) {
     }
     std::raise(number);
     ::pthread_sigmask(SIG_UNBLOCK, &signals, nullptr);
-    ::pthread_sigmask(SIG_BLOCK, &signals, nullptr); // If it is ignored.
+    ::pthread_sigmask(SIG_BLOCK, &signals, nullptr); // Reached only if the signal is ignored.
   }
 }
 

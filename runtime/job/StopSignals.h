@@ -1,4 +1,4 @@
-// How a job is asked to save and stop, and how it says that it has.
+// The signals that ask a job to save and stop, and the exit status that reports such a stop.
 #pragma once
 
 #include <csignal>
@@ -8,15 +8,17 @@ namespace gptc {
 inline constexpr int stopSignals[] = {SIGTERM, SIGINT, SIGUSR1};
 inline constexpr int stoppedStatus = 75;
 
-/// A second Ctrl-C ends a job without waiting for its save. One that comes sooner than this is
-/// taken for the first again, passed on by a launcher.
+/// A second Ctrl-C ends a job without waiting for its save. A SIGINT within this time of the first
+/// is treated as a duplicate that a launcher forwarded.
 inline constexpr double echoSeconds = 1;
 
-/// Must precede every other thread. The signals still have their usual effect.
+/// Starts the thread that receives the stop signals. Must be called before any other thread starts.
+/// The signals still have their usual effect.
 void watchStopSignals();
-/// From now on they are only noted. That lasts, so that a late one cannot change the exit status.
+/// From now on, stop signals are only recorded. This is permanent, so that a late signal cannot
+/// change the exit status.
 void holdStopSignals();
-/// The last one since then, or 0.
+/// Returns the last stop signal received since `holdStopSignals`, or 0.
 int heldStopSignal();
 
 } // namespace gptc

@@ -24,7 +24,7 @@ Supervisor::Supervisor() {
   sigaddset(&awaited, SIGCHLD);
   for (const int number : stopSignals)
     sigaddset(&awaited, number);
-  // Under nohup, it stays ignored.
+  // Under nohup, SIGHUP stays ignored.
   if (struct sigaction action{};
       ::sigaction(SIGHUP, nullptr, &action) == 0 && action.sa_handler != SIG_IGN)
     sigaddset(&awaited, SIGHUP);
@@ -46,7 +46,8 @@ void Supervisor::start(const Child &child) {
     ::prctl(PR_SET_PDEATHSIG, child.isLauncher ? SIGHUP : SIGKILL);
     if (::getppid() != parent)
       return 1;
-    // These often go to the whole group, and mpirun would kill its ranks before they could save.
+    // Block these signals in the child. They are often sent to the whole process group, and mpirun
+    // would then kill its ranks before they could save.
     sigaddset(&original, SIGINT);
     if (child.isLauncher)
       for (const int number : {SIGTERM, SIGPIPE})
@@ -63,8 +64,8 @@ void Supervisor::start(const Child &child) {
 }
 
 int Supervisor::wait() {
-  // Ranks that have met end each other, with the cause. One that is stopped, or has not met the
-  // others yet, needs help.
+  // After the rendezvous, a failure makes all ranks exit by themselves and report the cause. A rank
+  // that is suspended, or has not finished the rendezvous, must be killed after a grace period.
   constexpr double patienceSeconds = 1, launcherSeconds = 5, reminderSeconds = 1;
   constexpr timespec tick{0, 100'000'000};
   std::optional<Stopwatch> ending;
@@ -84,7 +85,7 @@ int Supervisor::wait() {
     const bool asked = number > 0 && number != SIGCHLD;
     if (asked && std::exchange(request, number) != number)
       sinceRequest = {};
-    // A launcher may not have started all its ranks yet.
+    // Repeat the request periodically: a launcher may not have started all its ranks yet.
     if (asked || (request && sinceReminder.seconds() > reminderSeconds)) {
       askRanksToStop();
       sinceReminder = {};
@@ -110,7 +111,7 @@ bool Supervisor::reap() {
 void Supervisor::noteEnd(const Child &child, int status) {
   if (status == 0 || exitStatus != 0 || interruption)
     return;
-  // A launcher passes on a rank's signal as a shell does.
+  // Like a shell, a launcher reports a rank's fatal signal as exit status 128 + the signal.
   const int code = WIFEXITED(status) ? WEXITSTATUS(status) : 0;
   const int number = WIFSIGNALED(status) ? WTERMSIG(status) : code - 128;
   exitStatus = code == 2 || code == stoppedStatus ? code : 1;
@@ -124,7 +125,7 @@ void Supervisor::noteEnd(const Child &child, int status) {
 }
 
 void Supervisor::askRanksToStop() const {
-  // mpirun would pass the signal on too, but prints a line each time.
+  // Signal mpirun's ranks directly. mpirun would forward the signal, but prints a line each time.
   const auto isLauncher = [&](pid_t id) {
     return children.contains(id) && children.at(id).isLauncher;
   };

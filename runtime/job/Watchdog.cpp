@@ -12,16 +12,18 @@
 
 namespace gptc {
 
-/// One failure sets off others, and they race. This long is allowed for the first to arrive.
+/// One failure triggers others, and their reports race. Wait this long for the original report.
 static constexpr double settlingSeconds = 0.1;
-/// Most errors strike every rank, and then rank 0's own words are best: they need name no rank.
+/// How long rank 0 waits for an error of its own after another rank reports one. Most errors hit
+/// every rank, and rank 0's message is then preferred, since it need not name a rank.
 static constexpr double firstRankSeconds = 1;
 
 Watchdog::Watchdog(const Launcher &launcher, std::span<const Link> links, double timeoutSeconds)
     : rank(launcher.rank), localRank(launcher.localRank), timeout(timeoutSeconds),
       beat(std::min(1.0, timeoutSeconds / 10)) {
   std::tie(alarmIn, alarmOut) = Socket::pair();
-  // Rank 0 is silent until the rendezvous is over, and must get to say who was missing.
+  // Rank 0 sends no heartbeats until the rendezvous is over. The other ranks allow it three extra
+  // heartbeat intervals, so that it can report which ranks were missing.
   for (const Link &link : links)
     if (link.isOpen())
       peers.push_back({&link, rank == 0 ? 0 : -3 * beat});
@@ -45,12 +47,12 @@ void Watchdog::run() {
         peer.link->control.offer({"\0", 1});
       untilBeat = beat;
     }
-    // A connection that has ended is always ready, so it cannot be waited on.
+    // Once there is a verdict, poll only the alarm: a closed connection is always ready.
     if (verdict)
       ::poll(watched.data(), 1, pollMilliseconds(std::min(untilVerdict, settlingSeconds)));
     else
       ::poll(watched.data(), watched.size(), pollMilliseconds(untilBeat));
-    // Time for which this process was itself stopped does not count, so a job can be suspended.
+    // Cap the elapsed time, so that suspending and resuming the job does not cause a timeout.
     const double elapsed = std::min(std::exchange(pass, {}).seconds(), 2 * beat);
     untilBeat -= elapsed;
     untilVerdict -= elapsed;
@@ -97,7 +99,8 @@ void Watchdog::checkProgress(double elapsed) {
   const int64_t latest = progress.load(relaxed);
   const bool moved = std::exchange(progressSeen, latest) != latest;
   stalled = moved || watches.load(relaxed) == 0 ? 0 : stalled + elapsed;
-  // A rank that falls silent stalls the others at the same moment, and is the better explanation.
+  // Wait three heartbeats longer than the timeout. A silent rank stalls the others at the same
+  // moment, and its silence is the better explanation.
   if (stalled < timeout + 3 * beat)
     return;
   stalled = 0;
@@ -140,17 +143,18 @@ void Watchdog::tellPeers(const Notice &notice) const {
 }
 
 void Watchdog::conclude() {
-  // Each machine may have a log of its own. Bad input is told once, and a lost rank by all, since
-  // the one that would have told it may be the one that was lost.
+  // A failure is printed once per machine, since each machine may have its own log. Bad input is
+  // printed only by rank 0. Every rank prints a lost rank, since the lost one may be the rank that
+  // would have printed it.
   const Ending ending = verdict->ending;
   if (ending == Ending::RankLost || (ending == Ending::Failed && localRank == 0) ||
       (ending == Ending::BadInput && rank == 0)) {
-    // This erases a progress bar. The main thread may hold stdio's locks.
+    // The escape code erases a progress bar. Avoid stdio: the main thread may hold its locks.
     const std::string line =
         strFormat("{}error: {}\n", ::isatty(STDERR_FILENO) ? "\r\x1b[K" : "", verdict->cause);
     [[maybe_unused]] const ssize_t written = ::write(STDERR_FILENO, line.data(), line.size());
   }
-  // Only now, since a launcher may kill every rank as soon as one exits.
+  // Tell the other ranks only after printing: a launcher may kill every rank as soon as one exits.
   if (rank == 0)
     tellPeers(*verdict);
   if (ending != Ending::Done)

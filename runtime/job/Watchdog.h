@@ -1,5 +1,5 @@
-// A thread that ends the process when the job fails. The main thread cannot be asked to: it may be
-// inside a collective that will never return.
+// A thread that ends the process when the job fails. The main thread cannot do that itself: it may
+// be inside a collective that will never return.
 #pragma once
 
 #include "runtime/job/Rendezvous.h"
@@ -16,7 +16,8 @@ namespace gptc {
 /// Allocates nothing while all is well.
 class Watchdog {
 public:
-  /// How a job ends. Where several are reported, a later one here explains the earlier ones.
+  /// How a job ends. If several endings are reported, the later enumerator wins, since it explains
+  /// the earlier ones.
   enum class Ending : char { Done = 'a', Failed, BadInput, RankLost };
 
   /// Uses the links' control connections, which must outlive this.
@@ -26,7 +27,7 @@ public:
 
   void announce(Ending ending, const std::string &cause = {});
 
-  /// Counts `Job::Watch`es. Only the main thread calls this.
+  /// Adds `count` to the number of live `Job::Watch`es, and notes progress. Main thread only.
   void addWatches(int count) {
     watches.store(watches.load(relaxed) + count, relaxed);
     progress.store(progress.load(relaxed) + 1, relaxed);
@@ -62,7 +63,7 @@ private:
   std::mutex mutex;
   std::optional<Notice> announcement; ///< Guarded by `mutex`.
 
-  // Only the thread touches these.
+  // Only the watchdog thread uses the members below.
   std::vector<Peer> peers;
   std::vector<pollfd> watched; ///< The alarm, then the peers.
   int64_t progressSeen = 0;
