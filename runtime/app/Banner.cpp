@@ -37,7 +37,7 @@ std::string describeModel(const Config &config, const Manifest &manifest) {
   if (!loadsWeights(config))
     return text + labelled("weights", strFormat("random, seed {}", config[keys::train::seed]));
   text += labelled("weights", config[keys::model::from]);
-  if (!isPresent(config[keys::model::from])) // A resumed run no longer needs it.
+  if (!isPresent(config[keys::model::from])) // A resumed run no longer needs the initial weights.
     return text;
   for (const Config::Difference &difference : config.differencesFromSource())
     text += labelled("", strFormat("were saved with {} {}; this run uses {}", difference.key,
@@ -58,7 +58,7 @@ std::string describeTokenizer(const Config &config, const Corpus &corpus) {
   return text;
 }
 
-/// `use` ends the first line.
+/// Formats a data set's summary, with `use` appended to its first line.
 std::string describeSet(std::string_view label, std::vector<std::string> summary,
                         const std::string &use) {
   summary[0] += use;

@@ -88,7 +88,8 @@ RankCommand trainCommand(const Program &program, const Arguments &arguments) {
           request.run / runFiles::choices};
 }
 
-/// Weights of the right shapes could still be those of a model that computes something else.
+/// Returns the configuration for running a saved model. Unless --config is given, checks the
+/// model's compile-time keys too: weights of the right shapes could belong to a different model.
 Config configFor(const ModelRequest &model, const Program &program, const Arguments &arguments) {
   const Config config = chooseConfig(program, arguments);
   if (arguments.value("--config"))

@@ -18,7 +18,8 @@ static void reportIllegalInstruction(int) {
 
 int main(int argc, char **argv) {
   std::signal(SIGILL, reportIllegalInstruction);
-  std::signal(SIGXFSZ, SIG_IGN); // A limit on the size of files is then an error like a full disk.
+  // Exceeding the file size limit then fails a write, as a full disk does.
+  std::signal(SIGXFSZ, SIG_IGN);
   return gptc::runGuardedAsRank([&] {
     const std::vector<std::string> words(argv + 1, argv + argc);
     return gptc::runCommand(gptc::compiledProgram(), argv[0], gptc::meetParent(words), stdout);

@@ -1,4 +1,5 @@
-// The order of a rank's life: rendezvous, agreement, trial, device, work, parting.
+// A rank's phases, in order: rendezvous, consistency checks, start-up trial, device set-up, the
+// command's work, and shutdown.
 #include "runtime/app/Rank.h"
 
 #include "runtime/job/ConnectedJob.h"
@@ -18,7 +19,7 @@
 
 namespace gptc {
 
-/// Left alone, both libraries listen on the machine's outer interfaces. A user's settings win.
+/// By default, NCCL and Open MPI listen on external interfaces. A user's own settings still win.
 static void keepLibrariesOnThisMachine() {
   ::setenv("NCCL_SOCKET_IFNAME", "lo", 0);
   ::setenv("OMPI_MCA_pml", "ob1", 0);
@@ -27,13 +28,13 @@ static void keepLibrariesOnThisMachine() {
 
 static TrialPolicy::Timing timingFor(const Config &config) {
   using enum TrialPolicy::Timing;
-  if (config.is(keys::cuda::tune, "auto")) // The emulator's times say nothing.
+  if (config.is(keys::cuda::tune, "auto")) // Times measured on the emulator are meaningless.
     return config.is(keys::target::kind, "cuda") ? IfRemembered : Never;
   return config[keys::cuda::tune] ? Always : Never;
 }
 
-/// Rank 0 chooses, so that one file repeats the whole job's bits. The others then check that its
-/// choices work on their machines too.
+/// Rank 0 chooses the kernels for all ranks, so that one file of choices reproduces the whole job
+/// bit for bit. The other ranks then check that those choices work on their machines too.
 static TrialResults chooseKernels(const Program &program, const RankCommand &command, Job &job) {
   if (command.config.is(keys::target::kind, "cpu"))
     return {};
@@ -73,7 +74,8 @@ int runAsRank(const Program &program, const RankCommand &command, std::FILE *out
   if (launcher->onOneMachine())
     keepLibrariesOnThisMachine();
   ConnectedJob job(*launcher, config[keys::parallel::timeoutSeconds]);
-  // Destroying it waits for the device, so it must not be unwound by a failure.
+  // Declared outside `guard`, so that a failure does not destroy the executor: its destructor waits
+  // for the device.
   std::optional<Executor> executor;
   int status = 0;
   job.guard([&] {
@@ -90,7 +92,7 @@ int runAsRank(const Program &program, const RankCommand &command, std::FILE *out
       const Job::Watch watch(job);
       executor.emplace(program, separateBuffers, job, std::move(trials));
     }
-    if (job.rank() > 0) // Rank 0 has the banner.
+    if (job.rank() > 0) // Rank 0 prints its notes in the banner.
       for (const std::string &note : executor->trials().notes)
         std::fprintf(stderr, "warning: rank %d: %s\n", job.rank(), note.c_str());
     status = command.work(*executor, job.rank() == 0 ? output : nowhere.get());
@@ -105,7 +107,8 @@ int launchRanks(const Program &program, const Config &config,
                 std::span<const std::string> arguments,
                 const std::optional<std::string> &configArgument) {
   requireLauncherForMachines(config, program.fabric->library == Fabric::Library::Nccl);
-  // mpirun hands on no open file, and puts all of a command line into one variable.
+  // Pass the configuration to the ranks as text, since mpirun does not pass on open files. Long
+  // text goes in a temporary file, since mpirun puts the whole command line into one variable.
   constexpr size_t longestInline = 32 << 10;
   std::string text = config.toJson();
   std::optional<ScratchFolder> folder;

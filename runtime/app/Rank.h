@@ -12,15 +12,16 @@ namespace gptc {
 struct RankCommand {
   std::string summary; ///< What must be the same on all ranks, besides the configuration.
   Config config;
-  std::vector<Entry> entries; ///< Those whose kernels the start-up trial chooses.
-  /// On all but rank 0, the stream discards what it is given. Returns the exit status.
+  std::vector<Entry> entries; ///< The entry points whose kernels the start-up trial chooses.
+  /// Does the command's work, and returns the exit status. On every rank but 0, the output stream
+  /// discards what is written to it.
   std::function<int(Executor &, std::FILE *)> work;
   std::filesystem::path savedChoices = {}; ///< A `KernelChoices` file, which need not exist.
 };
 
 /// Joins the launcher's job, if there is one, checks that all ranks have the same command and
-/// program, and does the work. Alone, it throws as the work does. In a job, a failure ends every
-/// rank's process.
+/// program, and runs `command.work`. With one device, exceptions propagate to the caller. With
+/// several, a failure ends every rank's process.
 int runAsRank(const Program &program, const RankCommand &command, std::FILE *output);
 
 /// Takes the place of a launcher, and returns the job's exit status. Throws `InputError` if the job

@@ -1,4 +1,4 @@
-// One call of `logits` for each token, over the last sequence's worth of context.
+// Runs the `logits` entry once per token, on at most one sequence length of the latest context.
 #include "runtime/app/Sample.h"
 
 #include "runtime/train/BatchInputs.h"
@@ -46,7 +46,7 @@ void sample(Executor &executor, const Config &config, const SampleRequest &reque
   const SavedModel model = request.model.find();
   const std::optional<Tokenizer> tokenizer = request.model.tokenizerFor(model);
   const int64_t vocabulary = config[keys::model::vocabSize];
-  // Neither the alignment's padding nor ids that the tokenizer lacks can be drawn.
+  // Never draw the vocabulary's alignment padding, or ids that the tokenizer lacks.
   const int64_t choices = std::min(vocabulary, tokenizer ? tokenizer->size() : vocabulary);
   std::vector<int32_t> context = request.encodePrompt(tokenizer, vocabulary);
 
@@ -83,7 +83,7 @@ void sample(Executor &executor, const Config &config, const SampleRequest &reque
     keepLargest(candidates, request.topK);
     const double draw = static_cast<double>(mix64(mix64(seed) + i + 1) >> 11) * 0x1p-53;
     context.push_back(drawToken(candidates, request.temperature, draw));
-    // Ranks on unlike machines could round their way to different tokens.
+    // Use rank 0's token: ranks on different machines could round differently, and so disagree.
     executor.job().broadcast(&context.back(), sizeof(int32_t));
     print(tokenizer ? tokenizer->decode(context.back()) : strFormat(" {}", context.back()));
   }

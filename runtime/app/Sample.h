@@ -12,11 +12,11 @@ namespace gptc {
 /// Draws from softmax(logits / temperature), given a number that is uniform on [0, 1).
 int32_t drawToken(std::span<const float> logits, double temperature, double uniformDraw);
 
-/// Rules out all but the `k` largest; of equals, those with the lowest ids stay.
+/// Sets all but the `k` largest logits to -inf. Ties keep the lowest ids.
 void keepLargest(std::span<float> logits, int64_t k);
 
-/// Prints the prompt, its continuation as that is made, and a newline.
-/// Every rank calls this. Throws `InputError` and `RunError`.
+/// Prints the prompt, then each token as it is generated, then a newline. Every rank calls this.
+/// Throws `InputError` and `RunError`.
 void sample(Executor &executor, const Config &config, const SampleRequest &request,
             std::FILE *output);
 

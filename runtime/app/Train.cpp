@@ -1,4 +1,5 @@
-// The order of a run: history, inputs, state, folder, banner, steps, weights.
+// A run's phases, in order: read the folder's history, load the inputs, initialise the state, print
+// the banner, prepare the folder, run the steps, and save the weights.
 #include "runtime/app/Train.h"
 
 #include "runtime/app/Banner.h"
@@ -39,7 +40,7 @@ private:
   bool holdsRun() const;
   Corpus loadCorpus(const History &history) const;
   void prepareFolder(const Corpus &corpus, const History::Continuation &next);
-  /// None but on rank 0. Throws `InputError`.
+  /// Checks an output path. Returns nullopt on every rank but 0. Throws `InputError`.
   std::optional<Output> openOutput(const char *option, const fs::path &file,
                                    const char *kind) const;
   void saveFirstGradients(Trainer &trainer, const std::optional<Output> &output) const;
@@ -102,7 +103,7 @@ int TrainingJob::train() {
   Stopper stopper(job, config, stopwatch);
   if (config[keys::cuda::graphs])
     executor.useRecordings(first ? console : stderr);
-  // Ranks wait for a slow one at barriers, where unlike in a collective there is no time limit.
+  // Wait for slow ranks at a barrier, which has no timeout, rather than in a collective, which has.
   job.barrier();
   Trainer trainer(executor, config, corpus, stopper);
   Fingerprints fingerprints = next.fingerprints;
@@ -220,7 +221,7 @@ void TrainingJob::saveFirstGradients(Trainer &trainer, const std::optional<Outpu
   const fs::path file = config[keys::debug::gradients];
   if (output) {
     makeFolder(file.parent_path());
-    output->remove(); // An earlier run's must not be taken for these.
+    output->remove(); // An earlier run's file must not be mistaken for this run's gradients.
   }
   if (trainer.saveFirstGradients(output))
     say(strFormat("the first step's gradients are in {}", file));

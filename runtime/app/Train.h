@@ -9,7 +9,7 @@
 namespace gptc {
 
 /// Trains into a folder, from its checkpoint if it has one, and reports to `console`. Every input
-/// is checked before the folder is changed. Every rank calls this, and rank 0's paths count.
+/// is checked before the folder is changed. Every rank calls this, and rank 0's paths are used.
 /// Returns the exit status. Throws `InputError` and `RunError`.
 int train(Executor &executor, const Config &config, TrainRequest request, std::FILE *console);
 

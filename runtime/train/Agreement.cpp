@@ -50,7 +50,7 @@ void requireSameConfig(Job &job, const Config &config) {
     const KeyName key = difference.key;
     const bool local = key == keys::target::threads ||
                        (findKey(key)->type.isPath() && config.has(key) && first.has(key));
-    // A default that follows another key only repeats that key's difference.
+    // Skip a key whose default derives from another key: it only repeats that key's difference.
     if (!local && !(config.isImplied(key) && first.isImplied(key)))
       refuse(strFormat("'{}'", key), difference.here, difference.there);
   }

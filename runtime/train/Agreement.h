@@ -1,5 +1,5 @@
-// Checks that every rank was asked to do the same as rank 0. All ranks make the same calls, and one
-// that differs throws `InputError`.
+// Checks that every rank was asked to do the same as rank 0. All ranks make the same calls, and a
+// rank that differs from rank 0 throws `InputError`.
 #pragma once
 
 #include "runtime/core/Program.h"
@@ -20,10 +20,11 @@ List broadcastList(Job &job, List list) {
   return list;
 }
 
-/// Runs `work`, and gives every rank the error of the lowest one on which it threw, or nothing.
+/// Runs `work` on every rank. Returns, on every rank, the error message of the lowest rank on which
+/// it threw, or an empty string.
 std::string firstFailure(Job &job, const std::function<void()> &work);
 
-/// `what` names the value in the message.
+/// Checks that `value` equals rank 0's. `what` names the value in the error message.
 void requireSame(Job &job, const std::string &what, const std::string &value);
 
 /// `target.threads` may differ, and so may paths, since each machine may keep its files elsewhere.

@@ -1,4 +1,4 @@
-// What a program can be given for each token of a sample. A graph asks for one by its name.
+// The per-token inputs that a program can receive for a sample. A graph requests them by name.
 #pragma once
 
 #include "support/contract/Manifest.h"
@@ -24,7 +24,7 @@ struct BatchInput {
 /// Throws `InputError` if there is none of that name.
 const BatchInput &findBatchInput(std::string_view name);
 
-/// One of a program's states, and what goes in it.
+/// A state of the program, and the batch input that fills it.
 struct BoundInput {
   const BatchInput *input;
   const StateInfo *state;

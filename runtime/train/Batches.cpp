@@ -1,4 +1,4 @@
-// The order of samples, without a table: a corpus may have billions.
+// Computes the order of samples without a table, since a corpus may have billions of them.
 #include "runtime/train/Batches.h"
 
 #include "support/base/Random.h"
@@ -47,7 +47,7 @@ public:
     for (const Tokens::Piece &piece : strand.parts())
       if (const int64_t end = std::min(total, (piece.end - 1) / sequence + 1); end > ends.back())
         ends.push_back(end);
-    // If there are enough, each file gets one before the rest are shared out.
+    // If `wanted` is large enough, each file gets one sample before the rest are shared out.
     const int64_t files = std::ssize(ends) - 1, each = wanted >= files ? 1 : 0;
     for (int64_t file = 0; file < files; ++file) {
       const auto before = static_cast<__int128_t>(ends[file] - each * file);
@@ -79,7 +79,7 @@ public:
           tokens.fetch({first, this->sequence + 1});
         }) {}
 
-  /// Has the first `count` positions draw on every file.
+  /// Makes the first `count` positions take samples from every file.
   void spread(int64_t count) {
     if (count >= samples)
       return;
@@ -90,7 +90,8 @@ public:
       quotas.emplace_back(strands[source], sequence, draws[source]);
   }
 
-  /// A sample's strand, and its first token there.
+  /// Returns the strand of the sample at `position`, and the index of its first token in the
+  /// strand.
   std::pair<const Tokens &, int64_t> locate(int64_t position) const {
     const auto [source, index] = blend.at(position);
     const Tokens &tokens = strands[source];
@@ -98,7 +99,8 @@ public:
     if (!seed)
       return {tokens, (quotas.empty() ? index : quotas[source].sampleOf(index)) % size * sequence};
     const uint64_t key = mix64(mix64(*seed) + mix64(source) + epoch + 1);
-    // With the same cuts in every epoch, a model would see each token in only one context.
+    // Shift the sample boundaries in each epoch, or a model would see each token in one context
+    // only.
     const auto shift = static_cast<int64_t>(epoch == 0 ? 0 : mix64(key) % sequence);
     const int64_t first = permute(index % size, size, key) * sequence + shift;
     return {tokens, std::min(first, tokens.size() - 1 - sequence)};
@@ -109,7 +111,7 @@ public:
   const int64_t sequence;
   const std::optional<uint64_t> seed;
   const int64_t samples;
-  std::vector<Quotas> quotas; ///< For each strand, unless all samples are taken.
+  std::vector<Quotas> quotas; ///< One for each strand; empty if all samples are taken.
   Prefetcher prefetcher;      ///< Last, so that its thread ends before the rest is destroyed.
 };
 

@@ -12,23 +12,25 @@ namespace gptc {
 /// Where `index` goes under the permutation of [0, size) that `key` selects.
 int64_t permute(int64_t index, int64_t size, uint64_t key);
 
-/// An endless stream of samples. Each strand of the data has its own epochs, in which each of its
-/// samples appears once. Sample i is tokens iT to iT+T inclusive; when shuffling, each epoch after
-/// the first moves them all along by less than T. What a position holds depends on nothing that
-/// was read before it.
+/// An endless stream of samples. Each strand of the data (see `Dataset::strands`) has its own
+/// epochs, in which each of its samples appears once. Sample i is tokens iT to iT+T inclusive; when
+/// shuffling, each epoch after the first shifts all samples by less than T tokens. The sample at a
+/// position does not depend on earlier reads.
 class SampleStream {
 public:
-  /// In the order of the data if there is no seed.
+  /// Shuffles the samples if there is a seed, and otherwise keeps the order of the data.
   SampleStream(const Dataset &dataset, int64_t sequence, std::optional<uint64_t> shuffleSeed);
 
-  /// One whose first `count` positions give every file its share, from that file's beginning.
+  /// Returns a stream whose first `count` positions take a proportional share of samples from the
+  /// beginning of every file.
   static SampleStream forEvaluation(const Dataset &dataset, int64_t sequence, int64_t count);
 
-  /// The samples of all strands. If the data is held out, that many positions take each once.
+  /// The number of samples in all strands. For held-out data, that many positions cover each sample
+  /// exactly once.
   int64_t samplesPerEpoch() const;
   /// Fills `window` with the T+1 tokens of the sample at `position`. Allocates nothing.
   void read(int64_t position, std::span<int32_t> window) const;
-  /// Has another thread ask the disk for these positions. Never waits, and allocates nothing.
+  /// Prefetches these positions from disk on another thread. Never waits, and allocates nothing.
   void readAhead(int64_t first, int64_t count) const;
 
 private:
@@ -45,7 +47,8 @@ public:
   /// Reads `count` samples from position `first` on, and pads with rows that are not counted.
   /// Allocates nothing.
   void fill(const SampleStream &stream, int64_t first, int64_t count);
-  /// The counted targets in any number of samples. Leaves the contents alone.
+  /// Counts the targets that are not ignored in `count` samples from position `first` on. `count`
+  /// may exceed the micro-batch size. Does not change `tensors()`.
   int64_t countTargets(const SampleStream &stream, int64_t first, int64_t count);
 
   struct Tensor {

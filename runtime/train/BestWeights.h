@@ -5,14 +5,16 @@
 
 namespace gptc {
 
-/// The fingerprint under which the best weights record the samples that judged them.
+/// The key of the fingerprint that identifies the validation samples behind the best weights' loss.
 inline constexpr const char *validationSamplesKey = "validation_samples";
 
-/// Differs whenever an evaluation would take other targets. `corpus` has validation data.
+/// Returns a fingerprint that changes whenever validation would use different targets. `corpus`
+/// must have validation data.
 std::string describeValidation(const Config &config, const Corpus &corpus, const Trainer &trainer);
 
-/// That of the run's best weights on `samples`, for which they are evaluated again if they were
-/// judged on others. Infinite if there are none. Every rank calls this, before `Trainer::resume`.
+/// Returns the validation loss of the run's best weights, or infinity if there are none. If the
+/// saved loss was measured on other samples than `samples`, evaluates the weights again. Every rank
+/// calls this, before `Trainer::resume`.
 double findBestLoss(Job &job, Trainer &trainer, const std::filesystem::path &run,
                     const std::string &samples);
 

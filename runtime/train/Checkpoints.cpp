@@ -16,7 +16,8 @@ namespace fs = std::filesystem;
 
 namespace {
 
-/// The ranks that hold the same elements take turns, so that all write about as much.
+/// Whether `rank` writes its part of this tensor. Ranks that hold the same elements take turns by
+/// tensor, so that all write about the same amount.
 bool isTurnOf(int rank, const Mesh &mesh, const StateInfo &state, int64_t tensorNumber) {
   const int dataCopies = state.sharded ? 1 : mesh.data;
   const int tensorCopies = state.segments.empty() ? mesh.tensor : 1;

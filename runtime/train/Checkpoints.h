@@ -9,22 +9,24 @@
 
 namespace gptc {
 
-/// That of step `chosen`, or else the newest of `run` whose files all match their checksums. Throws
-/// `InputError` if it has checkpoints, and none will do.
+/// Returns the checkpoint of step `chosen`, or else the newest checkpoint of `run` whose files all
+/// match their checksums. Throws `InputError` if the run has checkpoints but none is usable.
 std::optional<Checkpoint> findCheckpoint(Job &job, const std::filesystem::path &run,
                                          std::optional<int64_t> chosen = {});
 
-/// Sets every state as `Init` does, then takes the parameters and their moments from `checkpoint`.
+/// Sets every state as `Init` does, then loads the parameters and optimizer slots from
+/// `checkpoint`.
 void restoreState(Executor &executor, uint64_t seed, const Checkpoint &checkpoint);
 
 class CheckpointWriter {
 public:
-  /// All must outlive this. `bestLoss` is that of the run's best weights so far.
+  /// The reference arguments must outlive this. `bestLoss` is the validation loss of the run's best
+  /// weights so far.
   CheckpointWriter(Executor &executor, const std::filesystem::path &run, const RunLock &lock,
                    const Config &config, const std::optional<Tokenizer> &tokenizer,
                    const Fingerprints &fingerprints, double bestLoss);
 
-  // These throw `RunError`, and then leave the run's checkpoints as they were.
+  // On failure, `save` and `saveIfBest` throw `RunError` and leave the run's checkpoints unchanged.
 
   /// Returns the new checkpoint's folder.
   std::filesystem::path save(const Position &position, std::map<std::string, double> lossScale);
@@ -37,7 +39,8 @@ private:
   void write(Kind kind, Checkpoint checkpoint);
   /// Adds this rank's files to `checkpoint`.
   void writeShare(Kind kind, Checkpoint &checkpoint) const;
-  /// On rank 0, which is given the others' lists of files.
+  /// Writes the index and commits the checkpoint. Runs on rank 0, once `checkpoint` lists the files
+  /// of every rank.
   void finish(Kind kind, Checkpoint &checkpoint) const;
 
   Executor &executor;

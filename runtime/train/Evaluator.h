@@ -7,11 +7,11 @@
 namespace gptc {
 
 struct Evaluation {
-  int64_t targets; ///< Counted ones.
-  double loss;     ///< Their mean; not a number if there are none.
+  int64_t targets; ///< The number of targets that were not ignored.
+  double loss;     ///< The mean over those targets; NaN if there are none.
 };
 
-/// Every rank has one, and calls it alike.
+/// Every rank has an `Evaluator`, and makes the same calls on it.
 class Evaluator {
 public:
   Evaluator(Executor &executor, const Config &config, const Dataset &data, int64_t mostSamples);

@@ -25,7 +25,8 @@ double now() {
   return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
 }
 
-/// Readers take the files in the order of their names, whatever the clocks did meanwhile.
+/// Returns a file name that sorts after the existing event files, even if the clock has gone back.
+/// Readers take the files in name order.
 fs::path nextFile(const fs::path &folder) {
   constexpr std::string_view prefix = "events.out.tfevents.";
   auto seconds = static_cast<int64_t>(now());

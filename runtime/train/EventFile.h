@@ -14,16 +14,16 @@ struct Scalar {
 
 class EventFile {
 public:
-  /// Starts a new file in `folder`, which tells readers to forget what earlier ones say of
-  /// `firstStep` and later.
+  /// Starts a new event file in `folder`. The file tells readers to discard what earlier files hold
+  /// for `firstStep` and later steps.
   EventFile(const std::filesystem::path &folder, int64_t firstStep);
 
-  /// One event, without the values that are not finite. Allocates nothing.
+  /// Writes one event, omitting the values that are not finite. Allocates nothing.
   void write(int64_t step, std::span<const Scalar> scalars);
   void sync() { file.sync(); }
 
 private:
-  /// Wraps `contents`, as the event's field `tag`, and frames the event.
+  /// Writes an event whose field `tag` holds `contents`, in a TFRecord frame.
   void writeEvent(int64_t step, char tag, std::string_view contents);
 
   OutputFile file;

@@ -20,13 +20,14 @@ int64_t storedBytes(const StateInfo &state) {
   return bytes;
 }
 
-/// If the launcher does not tell, the machine's last rank still gets the whole number.
+/// Returns the number of ranks on this machine. If the launcher does not report it, returns the
+/// local rank plus one, which is still exact on the machine's last rank.
 static int ranksOnMachine(const Job &job) {
   const std::optional<Launcher> launcher = job.size() > 1 ? findLauncher() : std::nullopt;
   return launcher && launcher->localSize ? *launcher->localSize : job.localRank() + 1;
 }
 
-/// Empty if `ranks` can have `bytes` each, and leave `margin`.
+/// Returns an empty string if `free` holds `bytes` for each of `ranks`, plus `margin`.
 static std::string describeShortfall(int64_t bytes, int ranks, int64_t free, int64_t margin = 0) {
   if (bytes * ranks + margin <= free)
     return {};
@@ -41,7 +42,7 @@ Executor::Executor(const Program &program, bool separateBuffers, Job &job, Trial
       owner(program.makeDevice(job.localRank())), description(Manifest::fromJson(program.manifest)),
       kernels(program.kernels.size()) {
   owner->trials = &trialResults;
-  // A library's own buffers come first, so that the check of free memory sees them.
+  // Connect first, so that the free-memory check accounts for the communication library's buffers.
   if (program.fabric) {
     communicator = program.fabric->connect(*owner, job, program.mesh);
     owner->communicator = communicator.get();
@@ -91,7 +92,7 @@ void Executor::allocateBuffers(bool separately) {
     pinned = program.hostBytes;
   }
   checkFreeMemory(pinned, separately);
-  // A rank that allocated before its neighbours had looked would be counted twice.
+  // Let every rank check free memory before any allocates, or an allocation would be counted twice.
   peers.barrier();
 
   const auto allocate = [&](int64_t bytes, bool host) {
@@ -158,7 +159,8 @@ void Executor::launchAll(const EntryState &entry) {
     owner->beginRange(launch.name);
     launch.kernel->run(launch.call);
     owner->endRange();
-    // A profile finishes what it has started at once, or its time would be charged to others.
+    // When profiling, wait for asynchronous work at once, or later launches would be charged for
+    // it.
     if (profile)
       finishQueues();
     else if (communicator)
@@ -189,7 +191,7 @@ void Executor::record(EntryState &entry) {
     if (!entry.recording)
       recordingNotices = nullptr;
   } catch (const RunError &error) {
-    // NCCL needs all ranks to replay a collective or none, and the others may have succeeded.
+    // NCCL needs all ranks or none to replay a collective, and other ranks may have recorded it.
     if (communicator)
       throw RunError(
           strFormat("{}; set 'cuda.graphs' to false to train without graphs", error.what()));

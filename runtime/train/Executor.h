@@ -21,9 +21,9 @@ int64_t storedBytes(const StateInfo &state);
 
 class Executor {
 public:
-  /// Makes the device and allocates: the arenas, or each buffer on its own so that sanitizers see
-  /// overruns. Throws `InputError` if the device or the host has too little free. `program` and
-  /// `job` must outlive this.
+  /// Makes the device and allocates the arenas. With `separateBuffers`, allocates each buffer on
+  /// its own instead, so that sanitizers see overruns. Throws `InputError` if the device or the
+  /// host has too little free memory. `program` and `job` must outlive this.
   Executor(const Program &program, bool separateBuffers, Job &job = Job::alone(),
            TrialResults trials = {});
 
@@ -32,8 +32,9 @@ public:
   /// Queues a prepared entry. Allocates nothing, unless it records or profiles.
   void run(Entry entry);
 
-  /// From now on an entry's second run records it, if the device can, and later runs replay that.
-  /// The first lets libraries finish setting up. If recording fails, `notices` is told.
+  /// From now on, an entry's second run records it, if the device can, and later runs replay the
+  /// recording. The first run lets libraries finish setting up. If recording fails, a warning is
+  /// printed to `notices`.
   void useRecordings(std::FILE *notices) { recordingNotices = notices; }
   /// While there is a profile, launches are queued one by one, and timed.
   void setProfile(Profile *target) { profile = target; }
@@ -44,27 +45,28 @@ public:
   const Mesh &mesh() const { return program.mesh; }
   Job &job() const { return peers; }
   const TrialResults &trials() const { return trialResults; }
-  /// On the device.
+  /// The bytes allocated on the device.
   int64_t allocatedBytes() const { return allocated; }
 
-  /// The fastest units that any kernel uses.
+  /// The fastest kind of arithmetic that any of the program's kernels uses.
   Arithmetic arithmetic() const;
 
   /// Null if the program has no such state.
   const StateInfo *findState(std::string_view name) const;
-  /// Throws `RunError` instead.
+  /// Throws `RunError` if the program has no such state.
   const StateInfo &state(std::string_view name) const;
-  /// Both copy the whole stored shape.
+  /// This `upload` and `download` copy the state's whole stored shape.
   void upload(const StateInfo &state, const void *source);
   void download(const StateInfo &state, void *destination);
-  /// Both copy the elements of a state from `first` on, converting those of a 16-bit one.
+  /// This `upload` and `download` copy a state's elements from index `first` on, converting between
+  /// float and a 16-bit state's type.
   void upload(const StateInfo &state, int64_t first, std::span<const float> source);
   void download(const StateInfo &state, int64_t first, std::span<float> destination);
   /// For f32 scalars.
   void write(const StateInfo &scalar, double value);
   double read(const StateInfo &scalar);
 
-  /// From "category: implementation" to how many of the kernels prepared so far have it.
+  /// Counts the kernels prepared so far, keyed by "category: implementation".
   std::map<std::string, int> kernelChoices() const;
 
 private:
@@ -93,7 +95,8 @@ private:
   const Program &program;
   Job &peers;
   TrialResults trialResults;
-  // Recordings must go before the kernels and the communicator, and those before the device.
+  // Order matters: recordings must be destroyed before the kernels and the communicator, and those
+  // before the device.
   std::unique_ptr<Device> owner;
   std::unique_ptr<Communicator> communicator;
   Manifest description;
@@ -104,7 +107,8 @@ private:
   std::array<EntryState, entryCount> entries;
   std::FILE *recordingNotices = nullptr;
   Profile *profile = nullptr;
-  /// Last, so that it waits for the host's kernels while they and their operands still exist.
+  /// Declared last, so that its destructor waits for the host kernels while they and their operands
+  /// still exist.
   std::unique_ptr<Offloader> offloader;
 };
 

@@ -40,7 +40,7 @@ int64_t Feeder::countTargets(const SampleStream &stream, int64_t first, int64_t 
     return total;
   }
   for (const int64_t end = first + count; first < end; first += lookAhead) {
-    if (ignores) // Then every rank reads every sample.
+    if (ignores) // With an ignored token, every rank reads every sample to count targets.
       stream.readAhead(first + lookAhead, lookAhead);
     total += batch.countTargets(stream, first, std::min(lookAhead, end - first));
   }

@@ -1,4 +1,5 @@
-// Gives this rank's device its part of each round of samples.
+// Uploads this rank's micro-batch from each round of samples. A round has one micro-batch for each
+// data-parallel rank.
 #pragma once
 
 #include "runtime/train/Batches.h"
@@ -12,19 +13,21 @@ class Feeder {
 public:
   Feeder(Executor &executor, const Config &config);
 
-  /// The data ranks take `stride` samples at a time, of which this one's start at `ownStart`.
+  /// Each round has `stride` samples, of which this rank takes `microBatch`, starting at
+  /// `ownStart`.
   const int64_t microBatch, stride, ownStart;
 
   /// Reads this rank's samples of the round that starts at `first`. Those from `end` on are
   /// padding.
   void read(const SampleStream &stream, int64_t first, int64_t end);
   void upload();
-  /// Over all ranks, which all call this. It may overwrite the program's inputs.
+  /// Counts the targets that are not ignored in `count` samples from `first` on, over all ranks.
+  /// Every rank calls this. It may overwrite the program's inputs.
   int64_t countTargets(const SampleStream &stream, int64_t first, int64_t count);
 
 private:
   Executor &executor;
-  const int64_t lookAhead;  ///< The disk is asked for samples this many positions early.
+  const int64_t lookAhead;  ///< Samples are prefetched from disk this many positions early.
   const StateInfo *counted; ///< Null unless the program counts its own targets.
   const bool ignores;
   MicroBatch batch;

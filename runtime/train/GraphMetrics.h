@@ -7,7 +7,7 @@ namespace gptc {
 
 struct GraphMetric {
   const MetricInfo &info;
-  std::vector<double> means;  ///< Of each element, over the layers.
+  std::vector<double> means;  ///< Each element's mean over the layers.
   double least = 0, most = 0; ///< Over all elements of all layers.
   std::string leastName = info.name + "_min", mostName = info.name + "_max";
 };
@@ -16,7 +16,7 @@ class GraphMetrics {
 public:
   explicit GraphMetrics(Executor &executor);
 
-  /// After `last`. Allocates nothing; the result lasts until the next call.
+  /// Call after `Entry::Last`. Allocates nothing; the result is valid until the next call.
   std::span<const GraphMetric> read(int64_t tokens, int64_t targets);
 
 private:

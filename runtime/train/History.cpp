@@ -17,7 +17,8 @@ namespace fs = std::filesystem;
 
 namespace {
 
-/// The others change only where, how fast or for how long a run trains.
+/// Whether `key` affects what a run learns. The other keys change only where, how fast or for how
+/// long it trains.
 bool shapesTraining(std::string_view key) {
   const std::string_view sections[] = {"model",
                                        "data",
@@ -30,7 +31,8 @@ bool shapesTraining(std::string_view key) {
                              [key](std::string_view section) { return isWithin(key, section); });
 }
 
-/// Turns epochs or tokens into steps, of which `done` may have had another size.
+/// Converts a length in epochs or tokens to steps. The steps in `done` may have used another batch
+/// size or sequence length.
 void settleLength(Config &config, const Position &done, int64_t samplesPerEpoch) {
   const int64_t batch = config[keys::train::globalBatch];
   const KeyName key =
@@ -54,7 +56,8 @@ void settleLength(Config &config, const Position &done, int64_t samplesPerEpoch)
 
 constexpr const char *wholeSuffix = ".whole";
 
-/// Both have the key. The whole fingerprints, where they can be compared, see what samples miss.
+/// Whether the contents of `key` match; both maps must have the key. Also compares the fingerprints
+/// of the whole contents, where they are comparable, since sampled fingerprints can miss a change.
 bool sameContents(const Fingerprints &one, const Fingerprints &other, const std::string &key) {
   const auto sizesOf = [](const std::string &whole) { return whole.substr(0, whole.find('-')); };
   const auto first = one.find(key + wholeSuffix), second = other.find(key + wholeSuffix);
@@ -114,7 +117,8 @@ std::optional<Tokenizer> History::tokenizer() const {
 }
 
 std::string History::startFingerprint(const Config &wanted) const {
-  // The first weights matter only if they are others. They may be gone, or a run that has gone on.
+  // The initial weights matter only if they have been replaced by others. Keep the recorded
+  // fingerprint if they are gone, or if they are a run, which may have trained further since.
   const fs::path from = wanted[keys::model::from];
   const bool known = config && fingerprints.contains(keys::model::from) &&
                      config->is(keys::model::from, from.native());
@@ -136,7 +140,8 @@ std::vector<History::Change> History::changesTo(const Config &wanted,
   };
   std::vector<Change> changes;
   for (const auto &[key, compileTime, here, there] : wanted.differences(*config)) {
-    // Files may move. A default that follows another key only repeats that key's change.
+    // Ignore a file that has only moved. Also ignore a key whose default derives from another key,
+    // since it only repeats that key's change.
     const bool moved = compared(key) && sameContents(found, fingerprints, key) && wanted.has(key) &&
                        config->has(key);
     if (shapesTraining(key) && !moved &&
@@ -190,7 +195,8 @@ History::Continuation History::continueWith(const Config &wanted, Fingerprints f
   if (!config)
     return next;
 
-  // Unless it is stated, the decay follows the length. At the same length it stays as it was.
+  // Unless `optimizer.decay_steps` is set, it follows the run's length. If the length is unchanged,
+  // keep the earlier value.
   const bool follows = next.config.isImplied(keys::optimizer::decaySteps);
   if (follows && !config->isImplied(keys::optimizer::decaySteps) &&
       !isAllowed(keys::optimizer::decaySteps) &&
@@ -199,7 +205,8 @@ History::Continuation History::continueWith(const Config &wanted, Fingerprints f
 
   std::vector<std::string> refused, options;
   for (const Change &change : changesTo(next.config, found)) {
-    // A parameter that thaws has no moments, and Adam's count would not be its own.
+    // A newly unfrozen parameter has no saved optimizer slots, and Adam's step count would be wrong
+    // for it.
     if (change.key == keys::train::freeze && checkpoint)
       throw InputError(strFormat("{} holds a different run: {}; give --out another folder, and set "
                                  "'model.from' to this one",

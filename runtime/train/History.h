@@ -1,4 +1,4 @@
-// What a run's folder already holds, and what that means for the job that is given it.
+// Reads what a run's folder already holds, and decides how a new job continues from it.
 #pragma once
 
 #include "runtime/job/Job.h"
@@ -11,22 +11,22 @@ Fingerprints fingerprintsOf(const Corpus &corpus);
 
 class History {
 public:
-  /// Of a folder that holds no run.
+  /// The history of a folder that holds no run.
   History() = default;
   /// Every rank calls this, with the run's lock held. Changes nothing. Throws `InputError`.
   History(Job &job, const std::filesystem::path &run, std::optional<int64_t> chosenStep);
 
-  /// The one that the checkpoint was trained with. Throws `InputError`.
+  /// Returns the tokenizer that the checkpoint was trained with. Throws `InputError`.
   std::optional<Tokenizer> tokenizer() const;
   /// Whether there is anything that starting from the beginning would lose.
   bool exists() const { return config.has_value(); }
 
   struct Continuation {
-    Config config; ///< With its length in steps.
+    Config config; ///< With the run's length converted to steps.
     Fingerprints fingerprints;
-    std::optional<Checkpoint> checkpoint; ///< With the position to go on from.
-    std::vector<std::string> changes;     ///< Those that were allowed.
-    std::optional<int64_t> stepsDone;     ///< If nothing is left to do.
+    std::optional<Checkpoint> checkpoint; ///< The checkpoint and position to resume from.
+    std::vector<std::string> changes;     ///< Descriptions of the allowed changes.
+    std::optional<int64_t> stepsDone;     ///< Set if nothing is left to do.
   };
   /// Throws `InputError` for a change to the training that `allowed` does not name.
   Continuation continueWith(const Config &wanted, Fingerprints found, int64_t samplesPerEpoch,
@@ -36,19 +36,20 @@ private:
   struct Change {
     std::string key, description;
   };
-  /// Of the weights that `model.from` names.
+  /// Returns the fingerprint of the initial weights, which `model.from` names.
   std::string startFingerprint(const Config &wanted) const;
   std::vector<Change> changesTo(const Config &wanted, const Fingerprints &found) const;
 
   std::filesystem::path run;
   std::optional<Checkpoint> checkpoint;
   std::optional<int64_t> finishedSteps;
-  /// The checkpoint's, or else the final weights'.
+  /// The configuration of the checkpoint, or else of the final weights.
   std::optional<Config> config;
   Fingerprints fingerprints;
 };
 
-/// Throws `InputError` unless each is a key, or a section of keys, that resuming compares.
+/// Throws `InputError` unless each of `keys` is a known key, or a section that contains keys that
+/// resuming compares.
 void checkAllowedChanges(std::span<const std::string> keys);
 
 } // namespace gptc

@@ -1,5 +1,6 @@
-// A step's record comes first, then its evaluation, then its checkpoint. A job that resumes from
-// that checkpoint keeps the records up to it, and makes up for an evaluation that they lack.
+// A step's metrics are recorded first, then its evaluation runs, then its checkpoint is saved. A
+// job that resumes from that checkpoint keeps the records up to that step, and runs the step's
+// evaluation if the records lack it.
 #include "runtime/train/Loop.h"
 
 #include "runtime/train/Profile.h"
@@ -77,7 +78,7 @@ void Loop::runToEnd() {
 }
 
 StepResult Loop::profiledStep() {
-  // Every rank does this: NCCL needs all of them to replay a graph, or none.
+  // Every rank profiles, which bypasses graphs: NCCL needs all ranks or none to replay a graph.
   Profile profile(executor.tables(), executor.device());
   const auto detach = [](Executor *profiled) { profiled->setProfile(nullptr); };
   const std::unique_ptr<Executor, decltype(detach)> attachment(&executor);
@@ -106,7 +107,7 @@ void Loop::evaluate(Trainer::Split split) {
     return;
   const int64_t step = trainer.position().steps;
   const Evaluation result = trainer.evaluate(split);
-  // Once it is on record, nothing would repeat it.
+  // Save the best weights first: a resumed run does not repeat an evaluation that is on record.
   if (split == Validation && saves)
     checkpoints.saveIfBest(trainer.position(), result.loss);
   if (!metrics)
@@ -124,7 +125,7 @@ void Loop::save() {
   const Stopwatch stopwatch;
   if (metrics)
     metrics->sync();
-  // No rank may start on a step that rank 0 is about to refuse.
+  // Wait for rank 0's checks, so that no rank starts saving a step that rank 0 is about to reject.
   executor.job().barrier();
   const std::filesystem::path folder =
       checkpoints.save(trainer.position(), trainer.lossScaleState());

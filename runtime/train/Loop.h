@@ -7,10 +7,11 @@
 
 namespace gptc {
 
-/// Every rank has one. Only rank 0 keeps metrics, and it judges each result once that is on record.
+/// Every rank has a `Loop`. Only rank 0 writes metrics, and it checks that each result is finite
+/// after recording it.
 class Loop {
 public:
-  /// If `profiles`, one step is profiled, into rank 0's `trace`.
+  /// If `profiles` is set, one step is profiled, and rank 0 writes the profile to `trace`.
   Loop(Executor &executor, const Config &config, Trainer &trainer, Stopper &stopper,
        CheckpointWriter &checkpoints, const std::filesystem::path &run, bool resumed, bool profiles,
        std::optional<Output> trace, std::FILE *console);

@@ -14,14 +14,15 @@ public:
 
   /// Must follow `Entry::Init`.
   void reset();
-  /// All that decides the scales to come, for a checkpoint.
+  /// Returns all the state that determines future scales, for a checkpoint.
   std::map<std::string, double> state() const;
-  /// Leaves what `saved` lacks, as it does if the run was in another precision.
+  /// Keeps the current value of anything that `saved` lacks, as when the checkpoint was trained in
+  /// another precision.
   void restore(const std::map<std::string, double> &saved);
   /// The scale that the last step used.
   double used() const { return executor.read(stepScale); }
 
-  /// Throws `RunError` once it is clear that no scale will do.
+  /// Throws `RunError` if the gradients keep overflowing at the smallest scale.
   void noteStep(double scale, bool skipped);
 
 private:

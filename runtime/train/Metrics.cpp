@@ -1,4 +1,4 @@
-// Formats records in buffers that are kept, with the shortest digits that read back exactly.
+// Formats records in reused buffers, with the shortest digits that read back exactly.
 #include "runtime/train/Metrics.h"
 
 #include "support/base/Format.h"
@@ -34,7 +34,7 @@ public:
     append(value);
   }
 
-  /// TensorBoard gets only the extremes of a row.
+  /// For a metric with several elements, TensorBoard gets only the minimum and the maximum.
   void add(const GraphMetric &metric) {
     if (metric.info.elements == 0)
       return add(metric.info.name, metric.means.front());

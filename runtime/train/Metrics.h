@@ -1,4 +1,4 @@
-// Writes metrics.jsonl, and the same for TensorBoard.
+// Writes the metrics to metrics.jsonl and to a TensorBoard event file.
 #pragma once
 
 #include "runtime/train/EventFile.h"
@@ -9,9 +9,9 @@ namespace gptc {
 /// What a metrics file holds up to and including one step.
 struct MetricsSoFar {
   int64_t bytes = 0;
-  bool validated = false, tested = false; ///< Whether that step's evaluations are among them.
+  bool validated = false, tested = false; ///< Whether the file has that step's evaluations.
 
-  /// Takes the whole records, and nothing after one that was cut short.
+  /// Scans the complete records up to `step`, and stops at the first truncated record.
   static MetricsSoFar read(std::string_view text, int64_t step);
 };
 
@@ -19,7 +19,7 @@ struct MetricsSoFar {
 /// nothing once constructed.
 class Metrics {
 public:
-  /// Drops any records after `resumedStep`; all, if the run is not resumed.
+  /// Drops the records after `resumedStep`, or all records if the run is not resumed.
   Metrics(const std::filesystem::path &run, std::optional<int64_t> resumedStep,
           const Executor &executor);
 
@@ -27,7 +27,8 @@ public:
 
   void recordStep(const StepResult &result);
   void recordEvaluation(int64_t step, Trainer::Split split, double loss);
-  /// Must precede a checkpoint, which would otherwise outlive its steps' records in a power cut.
+  /// Flushes the records to disk. Call it before saving a checkpoint, or a power cut could keep the
+  /// checkpoint but lose the records of its steps.
   void sync();
 
 private:

@@ -9,12 +9,12 @@
 namespace gptc {
 
 struct OptimizerScalars {
-  /// For `optimizer.kind`.
+  /// Makes the scalars of the optimizer that `optimizer.kind` names.
   explicit OptimizerScalars(const Config &config);
 
   std::string description; ///< For the banner.
   std::vector<std::pair<const char *, double>> constant;
-  /// Each is a function of the update's number, from 1.
+  /// The scalars that change with each update, as functions of the update's number, from 1.
   std::vector<std::pair<const char *, std::function<double(int64_t)>>> perUpdate;
 };
 

@@ -1,4 +1,4 @@
-// A state's elements on one rank, cut where the tensors of a weights file meet.
+// Maps the elements of a state that one rank stores to the tensors of a weights file.
 #pragma once
 
 #include "runtime/train/Executor.h"
@@ -6,13 +6,13 @@
 
 namespace gptc {
 
-/// One of the tensors that files hold of a parameter or of an optimizer's slot.
+/// One tensor of a weights file: all or some rows of a parameter or of an optimizer slot.
 struct FileTensor {
   const StateInfo &state;
   const ExternalTensor &external;
-  int64_t firstRow; ///< In the state.
+  int64_t firstRow; ///< This tensor's first row within the state.
 
-  /// As files have it.
+  /// The tensor's shape in files.
   std::vector<int64_t> shape() const;
   int64_t width() const { return Rectangle::whole(state.shape).columns; }
   /// What `rank` stores of rows `begin` to `end`. All rows are counted from this tensor's first.
@@ -22,14 +22,14 @@ struct FileTensor {
   }
   /// Where a block lies in the file's tensor.
   Rectangle inFile(const StateBlock &block) const;
-  /// The rows to copy at a time. A transposition needs them all.
+  /// The number of rows to copy at a time. A transposed tensor is copied all at once.
   int64_t bandRows() const;
-  /// Takes `rows` rows of the state to the order of the file. Throws `RunError` unless all are
-  /// finite.
+  /// Rearranges `rows` rows of the state into the file's layout, in place. Throws `RunError` unless
+  /// all values are finite.
   void prepareForFile(std::span<float> values, int64_t rows) const;
 };
 
-// These are in the manifest's order.
+// The functions below list tensors in the manifest's order.
 std::vector<FileTensor> weightTensors(const Manifest &manifest);
 /// The weights that are not frozen.
 std::vector<FileTensor> trainedTensors(const Manifest &manifest);

@@ -13,7 +13,7 @@ namespace gptc {
 namespace {
 
 constexpr std::string_view traceStart = "{\"traceEvents\": [";
-/// Viewers slow down beyond this. The table counts every launch.
+/// Trace viewers slow down beyond this many events. The kernel table still counts every launch.
 constexpr int64_t mostEvents = 200000;
 
 class HostTimeline final : public Timeline {

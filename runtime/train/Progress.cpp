@@ -81,7 +81,7 @@ void Progress::startLine(int64_t step) {
 }
 
 std::string Progress::timeLeft() const {
-  // The average takes evaluations in, and leaves out the first step, which touches cold memory.
+  // The average includes evaluations, and excludes the first step, which touches cold memory.
   const double secondsPerStep =
       latest.step == firstStep
           ? latest.seconds

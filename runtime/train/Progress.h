@@ -32,7 +32,7 @@ private:
   int stepDigits;
   bool terminal;
   StepResult latest{};
-  int64_t firstStep = 0; ///< That this process took.
+  int64_t firstStep = 0; ///< The first step that this process ran.
   Stopwatch sinceFirstStep, sinceDrawn;
   bool barVisible = false;
 };

@@ -62,7 +62,7 @@ std::string RunLock::take(const fs::path &run) {
   if (error || file.emplace(::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666)).get() < 0)
     refuse();
 
-  // The ranks of a job that has just been killed take a moment to go.
+  // The ranks of a job that has just been killed take a moment to exit and release the lock.
   constexpr double partingSeconds = 2;
   if (!holdsWithin(partingSeconds, [&] {
         return ::flock(file->get(), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;

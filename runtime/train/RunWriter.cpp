@@ -1,4 +1,4 @@
-// Removes only what a kill left half written, and what a checkpoint also holds.
+// Deletes only files that a killed job left half written, and files that a checkpoint also holds.
 #include "runtime/train/RunWriter.h"
 
 #include "runtime/train/RunLock.h"
@@ -15,7 +15,7 @@ namespace gptc {
 
 namespace fs = std::filesystem;
 
-/// With the first number that none of them has yet: run.1.json.
+/// Numbers each of `names`, as in run.1.json, with the lowest number that is free for all of them.
 static std::vector<std::string> newNames(const fs::path &run,
                                          const std::vector<const char *> &names) {
   for (int number = 1;; ++number) {
@@ -28,7 +28,7 @@ static std::vector<std::string> newNames(const fs::path &run,
   }
 }
 
-/// Renames those that are present.
+/// Renames the files in `names` that exist, and returns their new names.
 static std::vector<std::string> setAside(const fs::path &run,
                                          const std::vector<const char *> &names) {
   const std::vector<std::string> numbered = newNames(run, names);
@@ -48,7 +48,8 @@ static void removeDrafts(const fs::path &run) {
         fs::remove_all(entry, ignored);
 }
 
-/// Another tool's run.json, or a user's own configuration, is not laid out as gptc prints one.
+/// Whether run.json is exactly as gptc prints a resolved configuration. Another tool's run.json, or
+/// a user's own configuration, is laid out differently.
 static bool holdsResolvedConfig(const fs::path &run) {
   try {
     const std::string text = readResolvedConfiguration(run / runFiles::config);
@@ -70,7 +71,8 @@ bool holdsOwnRun(const fs::path &run) {
   if (holds(runFiles::weights) || holds(runFiles::weightsIndex))
     throw InputError(
         strFormat("{} already holds weights that are not a run's; give --out another folder", run));
-  // A new run may be given another run's choices. `KernelChoices::load` refuses any other file.
+  // Allow a kernel choices file, since a new run may be given another run's choices.
+  // `KernelChoices::load` refuses any other file of that name.
   for (const std::string_view name : runFiles::all)
     if (std::error_code error; !locked && name != runFiles::choices && isPresent(run / name) &&
                                !(name == runFiles::lock && fs::is_empty(run / name, error)))
@@ -80,7 +82,8 @@ bool holdsOwnRun(const fs::path &run) {
   return false;
 }
 
-/// Whether a file of the run, or any in one of its folders, is not as the checkpoint has it.
+/// Whether the run's file `own`, or any file in it if it is a folder, differs from the checkpoint's
+/// copy `saved`.
 static bool differsFromSaved(const fs::path &own, const fs::path &saved) {
   if (std::error_code error; fs::is_directory(own, error))
     return std::ranges::any_of(listFolder(own), [&](const fs::path &file) {
@@ -114,7 +117,7 @@ std::vector<std::string> prepareResumedRun(const fs::path &run, const Checkpoint
     if (const std::optional<Seal> seal = Seal::of(run / runFiles::weights); seal && seal->intact)
       fs::remove(run / runFiles::weights);
 
-  // The metrics go on from this step, and the abandoned ones stay in a copy.
+  // The metrics file continues from this step, so keep the abandoned records in a copy.
   const CheckpointStore store(run);
   const bool abandons = goesBack && isPresent(run / runFiles::metrics);
   std::vector<std::string> renamed = setAside(run, names);

@@ -13,11 +13,12 @@ namespace gptc {
 /// would overwrite or move.
 bool holdsOwnRun(const std::filesystem::path &run);
 
-// Only the holder of the run's lock may call these. Each returns the new names of what it moved
-// out of the way, and throws `RunError`.
+// Only the holder of the run's lock may call the two functions below. Each returns the new names of
+// the files that it moved out of the way, and throws `RunError`.
 
 std::vector<std::string> prepareFreshRun(const std::filesystem::path &run);
-/// `goesBack` if the user chose the checkpoint, so that later ones may be whole.
+/// `goesBack` means that the user chose the checkpoint, so later checkpoints may be intact. They
+/// are then set aside as abandoned instead of as corrupt.
 std::vector<std::string> prepareResumedRun(const std::filesystem::path &run,
                                            const Checkpoint &checkpoint, bool goesBack);
 

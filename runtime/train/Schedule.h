@@ -5,8 +5,8 @@
 
 namespace gptc {
 
-/// A delay, a warm-up, a plateau and a decay, of which each may be empty. The manual has the
-/// formulas.
+/// A delay, a warm-up, a plateau and a decay, each of which may be empty.
+/// docs/reference/configuration.md has the formulas.
 class Schedule {
 public:
   explicit Schedule(const Config &config);

@@ -1,4 +1,4 @@
-// Conferring makes each rank's host wait for the slowest, so rank 0 spaces the conferences out.
+// Synchronising makes each rank's host wait for the slowest, so rank 0 limits how often it happens.
 #include "runtime/train/Stopper.h"
 
 #include "runtime/job/StopSignals.h"

@@ -1,4 +1,4 @@
-// Decides, alike on all ranks, when a job stops early and when the clock asks for a checkpoint.
+// Decides when a job stops early and when a timed checkpoint is due. All ranks get the same answer.
 #pragma once
 
 #include "runtime/job/Job.h"
@@ -10,10 +10,10 @@ namespace gptc {
 /// What `Stopper::poll` throws.
 struct Stopped {
   int signal; ///< 0 if the time is up.
-  int rank;   ///< The one that got the signal.
+  int rank;   ///< The rank that got the signal.
 };
 
-/// Once one is made, SIGTERM, SIGINT and SIGUSR1 only ask the job to stop.
+/// Once a `Stopper` exists, SIGTERM, SIGINT and SIGUSR1 only ask the job to stop.
 class Stopper {
 public:
   /// Every rank makes one. `train.max_minutes` counts from `start`.
@@ -22,7 +22,7 @@ public:
   /// Every rank calls this before each micro-batch, and it throws on all of them or on none.
   void poll();
 
-  /// Whether `checkpoint.every_minutes` had passed when the ranks last conferred.
+  /// Whether `checkpoint.every_minutes` had passed when the ranks last synchronised in `poll`.
   bool saveIsDue() const { return verdict.saveIsDue; }
   void noteSave();
 
@@ -30,7 +30,7 @@ private:
   struct Verdict {
     bool stop, saveIsDue;
     Stopped cause;
-    int interval; ///< The polls until the ranks confer again.
+    int interval; ///< The number of polls until the ranks synchronise again.
   };
   void decide();
 

@@ -15,7 +15,7 @@ std::string withoutPrefix(const std::string &name, const Manifest &manifest) {
                                                                : 0);
 }
 
-/// `*` matches one whole component.
+/// Matches a dotted name against a pattern, in which `*` matches one whole component.
 bool matches(std::string_view pattern, std::string_view name) {
   const size_t patternDot = pattern.find('.'), nameDot = name.find('.');
   const std::string_view head = pattern.substr(0, patternDot);
@@ -52,7 +52,7 @@ bool isNew(const std::string &name, const Manifest &manifest, const Leeway &leew
 }
 
 bool hasGrown(const FileTensor &tensor, std::vector<int64_t> found, const Leeway &leeway) {
-  // GPT-2 may have as many positions as tokens.
+  // Exclude GPT-2's position embedding, which may have as many rows as the vocabulary.
   if (tensor.external.rows != leeway.grownVocabulary || tensor.external.transposed ||
       tensor.external.name.ends_with("wpe.weight") || found.empty() || found.front() == 0)
     return false;

@@ -5,15 +5,18 @@
 
 namespace gptc {
 
-/// How a run's first weights may differ from its model.
+/// How a run's initial weights may differ from its model.
 struct Leeway {
-  std::vector<std::string> newParameters; ///< Globs of those that the files may lack.
-  /// If it is not 0, a tensor with this many rows is a vocabulary's, of which files may have fewer.
+  std::vector<std::string> newParameters; ///< Globs of parameters that the files may lack.
+  /// If not 0, a tensor with this many rows is taken to have one row per token, and the files may
+  /// hold fewer rows of it.
   int64_t grownVocabulary = 0;
-  bool keepsHead = false; ///< A head that is not the embedding must not be passed over.
+  /// Refuse to drop an output head in the files that differs from the embedding.
+  bool keepsHead = false;
 };
 
-/// From each external's name to the files' name for it. Throws `InputError` unless the two agree.
+/// Maps each external tensor's name to its name in the files. Throws `InputError` unless the files
+/// match the wanted tensors.
 std::map<std::string, std::string> matchTensors(const Manifest &manifest,
                                                 std::span<const FileTensor> wanted,
                                                 const TensorFiles &files, const Leeway &leeway);

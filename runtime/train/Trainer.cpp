@@ -21,7 +21,8 @@ static Leeway leewayOf(const Config &config) {
   Leeway leeway;
   if (config.has(keys::model::newParameters))
     leeway.newParameters = config[keys::model::newParameters];
-  // A family's own keys show whether the user has raised the size, or tied an untied model.
+  // For a built-in model family, the overridden keys show whether the user has enlarged the
+  // vocabulary, or tied the embeddings of an untied model.
   const bool graph = config.has(keys::model::graph);
   const std::vector<Config::Difference> overridden = config.differencesFromSource();
   if (graph || std::ranges::count(overridden, keys::model::vocabSize, &Config::Difference::key))
@@ -105,8 +106,8 @@ int64_t Trainer::evaluationSamples(Split split) const {
 }
 
 bool Trainer::saveFirstGradients(const std::optional<Output> &output) {
-  // Only the update sees the gradients summed over all ranks, and it clears them. So it is asked to
-  // leave them in the weights' place.
+  // Only the update sees the gradients summed over all ranks, and it clears them. So tell the
+  // update to store the gradients in place of the weights.
   executor.write(executor.state(states::exposeGradients), 1);
   executor.write(executor.state(states::clip), 0);
   prepareUpdate();
@@ -123,7 +124,7 @@ double Trainer::takeCommunicationWait() {
 }
 
 StepResult Trainer::step() {
-  takeCommunicationWait(); // That of an evaluation is not the step's.
+  takeCommunicationWait(); // Discard the wait time of any preceding evaluation.
   const Stopwatch stopwatch;
   executor.device().beginRange("step");
   dataWaitSeconds = 0;
@@ -135,7 +136,7 @@ StepResult Trainer::step() {
   result.tokens = reached.tokens += globalBatch * sequence;
   reached.samples += globalBatch;
   if (reached.steps < totalSteps)
-    prefetch(reached.samples);                    // While a GPU is still busy.
+    prefetch(reached.samples);                    // Overlaps with the step's work on a GPU.
   const double lossSum = executor.read(stepLoss); // Also waits for the device.
   if (result.targets > 0) {
     result.loss = lossSum / static_cast<double>(result.targets);

@@ -13,28 +13,28 @@ namespace gptc {
 
 struct StepResult {
   int64_t step;    ///< From 1.
-  int64_t targets; ///< Counted ones. If none, nothing was updated, and the loss and norm are 0.
+  int64_t targets; ///< Targets counted. If 0, nothing was updated, and the loss and norm are 0.
   int64_t tokens;  ///< Consumed so far.
   double epoch, loss, gradNorm, learningRate;
   double seconds, dataWaitSeconds, communicationWaitSeconds, tokensPerSecond;
   std::optional<double> lossScale;       ///< Only in fp16.
   bool skipped;                          ///< The gradients overflowed, so nothing was updated.
-  std::span<const GraphMetric> reported; ///< Until the next step.
+  std::span<const GraphMetric> reported; ///< Valid until the next step.
 };
 
-/// Every rank has one, and calls it alike. Once constructed, it allocates nothing in `step` and
-/// `evaluate`.
+/// Every rank has a `Trainer`, and makes the same calls on it. Once constructed, it allocates
+/// nothing in `step` and `evaluate`.
 class Trainer {
 public:
   enum class Split { Validation, Test };
 
-  /// Prepares the kernels. One of the next two must follow.
+  /// Prepares the kernels. `start` or `resume` must follow.
   Trainer(Executor &executor, const Config &config, const Corpus &corpus, Stopper &stopper);
-  /// Both throw `InputError` for bad weights.
+  /// `start` and `resume` throw `InputError` for bad weights.
   void start(const std::optional<TensorFiles> &weights);
   void resume(const Checkpoint &checkpoint);
 
-  /// The validation loss of other weights. One of those two must follow.
+  /// Loads `weights` and returns their validation loss. `start` or `resume` must follow.
   double validate(const TensorFiles &weights);
 
   const Position &position() const { return reached; }
@@ -48,7 +48,8 @@ public:
   /// nothing, and returns false, if they are not finite.
   bool saveFirstGradients(const std::optional<Output> &output);
 
-  /// If it throws `Stopped`, all that a checkpoint holds is as it was, but no step may follow.
+  /// If this throws `Stopped`, the state that a checkpoint holds is unchanged and can be saved, but
+  /// no further step may run.
   StepResult step();
   /// Throws `Stopped`.
   Evaluation evaluate(Split split);
@@ -57,7 +58,8 @@ private:
   void setHyperparameters();
   /// Writes the inputs of the next update, and returns its learning rate.
   double prepareUpdate();
-  /// Counts the targets of the step that starts at sample `first`, and uploads its first round.
+  /// Counts the targets of the step that starts at sample `first`, and uploads this rank's first
+  /// micro-batch.
   void prefetch(int64_t first);
   void feed(int64_t first);
   /// Runs the next step's micro-batches and its update. Returns the number of counted targets.
@@ -80,7 +82,8 @@ private:
   Feeder feeder;
   GraphMetrics graphMetrics;
   std::optional<Evaluator> validation, test;
-  std::optional<int64_t> prefetchedTargets; ///< Set while the device holds the next step's start.
+  /// Set while the next step's first micro-batch is already on the device.
+  std::optional<int64_t> prefetchedTargets;
   std::optional<LossScale> lossScale;
 
   Position reached;

@@ -12,7 +12,7 @@ namespace gptc {
 
 namespace {
 
-/// For each column. Every rank adds up all rows in the same order.
+/// Returns the mean of each column. Every rank adds up all rows in the same order.
 std::vector<float> meanOfRows(const TensorFiles &files, const std::string &name) {
   const Rectangle whole = Rectangle::whole(files.shapes().at(name));
   std::vector<double> sums(whole.columns);
@@ -31,7 +31,8 @@ std::vector<float> meanOfRows(const TensorFiles &files, const std::string &name)
   return values;
 }
 
-/// Rows `begin` to `end` of a tensor on rank 0, and nothing on the others, which send theirs.
+/// Gathers rows `begin` to `end` of a tensor on rank 0. The other ranks send their parts and return
+/// an empty vector.
 std::vector<float> collectRows(Executor &executor, const FileTensor &tensor, int64_t begin,
                                int64_t end) {
   Job &job = executor.job();
@@ -96,7 +97,7 @@ void loadStates(Executor &executor, const std::vector<FileTensor> &tensors,
     if (!names.contains(tensor.external.name))
       continue;
     const std::string &name = names.at(tensor.external.name);
-    // A new token starts as the average one, which takes little probability from the others.
+    // A new token's row starts as the mean row, which takes little probability from other tokens.
     const std::vector<float> newRow =
         files.shapes().at(name) == tensor.shape() ? std::vector<float>() : meanOfRows(files, name);
     for (int64_t first = 0; first < tensor.external.rows; first += tensor.bandRows()) {
