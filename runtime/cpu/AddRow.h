@@ -1,5 +1,5 @@
-// The one arithmetic loop that the library runs itself. Memory bounds it, so the four-float vectors
-// of every baseline instruction set are enough.
+// The only arithmetic loop that is compiled into the runtime library itself. It is memory-bound, so
+// the four-float vectors of every baseline instruction set are enough.
 #pragma once
 
 #include <cstdint>

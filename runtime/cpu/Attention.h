@@ -1,5 +1,5 @@
-// Causal attention in tiles, with an online softmax: no [query, key] matrix is ever whole, and the
-// backward pass makes its probabilities again from the saved statistics.
+// Causal attention in tiles, with an online softmax. The full [query, key] matrix is never stored:
+// the backward pass recomputes the probabilities from the saved statistics.
 #pragma once
 
 #include "runtime/cpu/AttentionTiles.h"
@@ -62,11 +62,11 @@ private:
     });
   }
 
-  /// Turns the scores of a vector of queries into weights, and brings what the panel has summed so
-  /// far to the same scale.
+  /// Turns the scores of one vector of queries into softmax weights, and rescales the panel's
+  /// running sums to the new maximum.
   GPTC_INLINE void softmax(Panel &panel, int query, int keys, bool dropping) {
     const Floats before = load(panel.largest + query);
-    // Two running maxima, so that each waits half as long for the one before.
+    // Use two running maxima, to halve the chain of dependent instructions.
     Floats even = before, odd = load(scores[keys - 1] + query);
 #pragma GCC unroll 1
     for (int key = 0; key + 1 < keys; key += 2) {

@@ -1,5 +1,5 @@
-// Cuts attention into tasks. Every cut adds the same terms in the same order, so the choice may
-// depend on the number of threads while the result does not.
+// Splits attention into tasks. Every split adds the same terms in the same order, so the choice of
+// split may depend on the number of threads while the result does not.
 #include "runtime/cpu/AttentionKernel.h"
 
 #include "runtime/cpu/CpuDevice.h"
@@ -39,8 +39,8 @@ public:
   std::string describe() const override { return "tiled, causal"; }
 
 private:
-  /// Whether threads would idle less with a task a key head than `backwardByBlocks` wastes: it
-  /// does seven products a tile instead of five, and more copying.
+  /// Whether one task per key head loses less time to idle threads than `backwardByBlocks` loses to
+  /// extra work: that path does seven GEMMs per tile instead of five, and more copying.
   bool hasEnoughHeads(int64_t keyHeads) const {
     return 2 * roundUp(keyHeads, threads.count()) <= 3 * keyHeads || blocks * group == 1;
   }
@@ -64,7 +64,7 @@ private:
     });
   }
 
-  /// Makes rows [first, end) of a key head's dK and dV from all the queries that see them.
+  /// Computes rows [first, end) of a key head's dK and dV from all the queries that attend to them.
   void backwardKeys(const Call &call, Head keyHead, int64_t first, int64_t end, bool withGradQ,
                     int thread) const {
     const auto gradK = view<float>(call.outputs[1], shape.strideGradK, keyHead);
@@ -120,7 +120,7 @@ private:
     };
   }
 
-  /// Those that make dQ alone.
+  /// Returns the operands for computing dQ only; `gradK` and `gradV` are null.
   BackwardOperands backwardOperands(const Call &call, Head head) const {
     return {.o = view<const float>(call.inputs[3], shape.strideO, head),
             .gradO = view<const float>(call.inputs[5], shape.strideGradO, head),

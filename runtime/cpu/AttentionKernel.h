@@ -24,8 +24,8 @@ struct AttentionTask {
   HeadView<const float> q, k, v;
   const int32_t *randomKey; ///< Null without dropout.
   uint32_t site;
-  int64_t firstRandomRow; ///< `rowKey`'s row for the head's query 0.
-  void *scratch;          ///< `attentionScratchBytes`
+  int64_t firstRandomRow; ///< The row that `rowKey` takes for the head's query 0.
+  void *scratch;          ///< Holds `attentionScratchBytes` bytes.
 };
 
 struct ForwardResults {

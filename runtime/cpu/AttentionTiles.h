@@ -1,5 +1,5 @@
-// What the two directions of attention share: moving heads in and out of tiles, the three shapes of
-// product, the causal mask and dropout.
+// What the forward and backward passes of attention share: moving heads in and out of tiles, the
+// three GEMM shapes, the causal mask and dropout.
 //
 // Scores are held as [key, query]. Each query then has a lane of its own, so softmax needs no
 // reduction across lanes, and K and V are only ever broadcast, so they need no transposing.
@@ -75,7 +75,8 @@ struct Dropout {
   ScoreTile factors;
 };
 
-/// `Lanes::load` would prefetch what follows the head in its row, which is other heads.
+/// Loads without prefetching. `Lanes::load` would prefetch the rest of the row, which belongs to
+/// other heads.
 template <int Count>
 GPTC_INLINE Floats loadAt(Lanes<Count> lanes, const float *row) {
   return load<Count>(row + lanes.first);
@@ -106,7 +107,8 @@ struct HeadTiles {
     }
   }
 
-  /// Reads the task's block of keys and values at `first`, and starts `ahead` on the next.
+  /// Reads the task's block of keys and values at `first`, and sets `ahead` to prefetch the next
+  /// block. Returns the number of keys read.
   static int readKeys(const AttentionTask &task, int64_t first, KeyTile &k, KeyTile &v,
                       Ahead &ahead) {
     const int keys = countUpTo(keyBlock, task.endKey - first);
@@ -163,8 +165,8 @@ struct HeadTiles {
                                     queryPanel, /*accumulate=*/true, ahead);
   }
 
-  /// total[key, :] += Σ weights[key, query] · queries[query, :]. Whole register blocks also reach
-  /// the rows after the window's keys, so those rows of `weights` must be zeros.
+  /// total[key, :] += Σ weights[key, query] · queries[query, :]. The GEMM works in whole register
+  /// blocks, which extend past the window's keys, so those rows of `weights` must be zeros.
   static void sumOverQueries(const ScoreTile &weights, const QueryTile &queries,
                              const Window &window, KeyTile &total, Ahead &ahead) {
     multiply<queryPanel, 1, padded>(weights[0], queries[0], total[0], window.keys, window.queries,

@@ -1,7 +1,8 @@
-// One tile of a matrix product, on one thread. A block of B is packed into panels that stay in the
-// L2 cache, and strips of A pass by it, each against every panel.
+// One tile of a GEMM, on one thread. A block of B is packed into panels that stay in the L2 cache,
+// and each strip of A is multiplied by every panel.
 //
-// An element is summed in the same order wherever it lies, so tiles and threads change no bit.
+// Every element is summed in the same order wherever it lies, so the result is bitwise independent
+// of the tiling and the number of threads.
 #pragma once
 
 #include "runtime/cpu/GemmBlock.h"
@@ -9,7 +10,8 @@
 
 namespace gptc::cpu::gemm {
 
-/// A last panel of one vector would run at half the rate, so four are cut into two and two.
+/// Returns the next panel's width in vectors, when `left` vectors remain. A last panel of one
+/// vector would run at half the rate, so four remaining vectors are split into two and two.
 GPTC_INLINE int nextPanelVectors(int left) {
   return left == panelVectors + 1 ? 2 : countUpTo(panelVectors, left);
 }
@@ -31,7 +33,7 @@ GPTC_INLINE Floats loadUpTo(const float *source, int count) {
   return count >= vectorLanes ? load(source) : loadFirst(source, count);
 }
 
-/// From a matrix that is stored [depth, columns].
+/// Packs a matrix that is stored [depth, columns].
 [[gnu::noinline]] inline void packRows(const float *source, int64_t stride, int depth, int columns,
                                        const Packing &to) {
   constexpr int rowsAhead = 4;
@@ -46,7 +48,7 @@ GPTC_INLINE Floats loadUpTo(const float *source, int count) {
   }
 }
 
-/// From one that is stored [columns, depth], in whole squares.
+/// Packs a matrix that is stored [columns, depth], transposing whole squares of `vectorLanes` rows.
 [[gnu::noinline]] inline void packColumns(const float *source, int64_t stride, int depth,
                                           int columns, const Packing &to) {
   alignas(64) float ragged[vectorLanes * vectorLanes];
@@ -77,7 +79,7 @@ GPTC_INLINE Floats loadUpTo(const float *source, int count) {
   }
 }
 
-/// The steps [first, first + depth) along k of a task.
+/// The part of a GEMM task that covers [first, first + depth) along k.
 class Slice {
 public:
   Slice(const ProductTask &task, int64_t first, int depth)
@@ -90,12 +92,13 @@ public:
   void multiply() {
     packB();
     const int height = shape.transposeA ? productSlab : stripRows;
-    // Late enough that the next block stays in the cache, and early enough to get all of it.
+    // Start prefetching the next block of B this many rows before the end: late enough that it
+    // stays in the cache, and early enough to fetch all of it.
     constexpr int fetchingRows = 256;
     const int64_t fetchingRow = shape.m > fetchingRows ? shape.m - fetchingRows : 0;
     for (int64_t row = 0; row < shape.m; row += height) {
       const int rows = countUpTo(height, shape.m - row);
-      // After the last rows come the first of the next slice.
+      // Prefetch the next rows of A; after the last rows, the first rows of the next slice.
       const int64_t next =
           row + height < shape.m ? offsetInA(row + height, first) : offsetInA(0, first + depth);
       nextA = shape.transposeA ? Lookahead(task.a, next, shape.strideA, depth, height)
@@ -114,7 +117,8 @@ private:
     return shape.transposeA ? step * shape.strideA + row : row * shape.strideA + step;
   }
 
-  /// The next slice's B, or after the last that of the tile to the right.
+  /// The block of B to prefetch: the next slice's, or after the last slice, the first block of the
+  /// tile to the right.
   Lookahead followingBlock() const {
     const bool last = first + depth == shape.k;
     const int64_t step = last ? 0 : first + depth, column = last ? columns : 0;
@@ -138,7 +142,8 @@ private:
       packRows(task.b + first * shape.strideB, shape.strideB, depth, columns, to);
   }
 
-  /// The copy gives the strip a constant stride, and one that spreads it over the cache's sets.
+  /// Copies a strip of A to scratch memory and multiplies it. The copy has a constant stride,
+  /// chosen to spread the strip over the cache's sets.
   void multiplyRows(int64_t row, int rows) {
     for (int i = 0; i < stripRows; ++i) {
       const float *source = task.a + offsetInA(row + (i < rows ? i : 0), first);
@@ -182,7 +187,8 @@ private:
     }
   }
 
-  /// Makes a whole block elsewhere, and moves what of it lies inside C.
+  /// Computes a whole register block into a temporary buffer, and copies the part that lies inside
+  /// C.
   [[gnu::noinline]] void multiplyEdge(BlockFunction block, const float *strip, const float *panel,
                                       const BlockResult &result, int rows, int width) {
     alignas(64) float whole[stripRows * panelColumns];

@@ -1,4 +1,4 @@
-// The innermost loop of a matrix product: a strip of A times a panel of B, summed in registers.
+// The GEMM micro-kernel: a strip of A times a panel of B, summed in registers.
 #pragma once
 
 #include "runtime/cpu/Vector.h"
@@ -12,8 +12,9 @@ inline constexpr int panelVectors = 3;
 inline constexpr int panelColumns = panelVectors * vectorLanes;
 static_assert(stripRows <= productStripRows && productPanel % panelColumns == 0);
 
-/// The cache lines of a part of a matrix that is needed next, and that need not exist. Blocks ask
-/// for them one at a time, since a burst of requests would hold up the arithmetic.
+/// Prefetches the part of a matrix that is needed next, which may lie out of bounds. The
+/// micro-kernel fetches one cache line at a time, since a burst of requests would stall the
+/// arithmetic.
 class Lookahead {
 public:
   Lookahead() = default;
@@ -37,7 +38,7 @@ private:
   int rows = 0, columns = 0, column = 0;
 };
 
-/// c = the block + addend. The two may be the same.
+/// Where a block's result goes: c = the block + addend. `c` and `addend` may be the same memory.
 struct BlockResult {
   float *c;
   int64_t stride;
@@ -83,7 +84,8 @@ template <int RowStep, int DepthStep, int Vectors>
       step();
   };
 
-  // The first steps hide the result's misses, and the next those of what comes after.
+  // During the first steps, prefetch the result and the addend. During the next steps, prefetch the
+  // lines of `ahead`.
   const BlockResult to = result;
   const float *const end = panel + depth / unrolled * unrolled * panelColumns;
 #pragma GCC unroll 1

@@ -1,5 +1,5 @@
-// Takes the tiles of the dense product with the same rows, and cuts each where the expert changes.
-// Every tile is then the same work however the rows are shared among the experts.
+// Tiles the rows as for one dense GEMM, then splits each tile at the boundaries between experts.
+// Every tile then has the same amount of work, however the rows are shared among the experts.
 #include "runtime/cpu/CpuDevice.h"
 #include "runtime/cpu/Groups.h"
 #include "runtime/cpu/MatmulKernel.h"
@@ -25,7 +25,7 @@ public:
   void run(const Call &call) override {
     groups.locate(static_cast<const int32_t *>(call.inputs[2]), call.rows);
     const MatmulShape dense = shape.product(call.rows);
-    // With many threads the search is too slow to repeat for every launch.
+    // Cache the tiling: with many threads, `chooseTiling` is too slow to repeat for every launch.
     if (call.rows != tiledRows)
       tiling = chooseTiling(dense, threads.count());
     tiledRows = call.rows;
@@ -43,7 +43,7 @@ public:
   std::string describe() const override { return std::string(productDescription) + ", by expert"; }
 
 private:
-  /// Makes those of the tile's rows that are the expert's.
+  /// Computes the rows of the tile that belong to `expert`.
   void multiplyRows(const Call &call, float *scratch, int64_t expert, MatmulTile tile) const {
     const int64_t end = std::min(tile.row + tile.rows, groups.end(expert));
     tile.row = std::max(tile.row, groups.first(expert));
@@ -58,10 +58,11 @@ private:
                  tile);
   }
 
-  /// Makes the tile of the expert's matrix.
+  /// Computes one tile of the expert's weight gradient, summing over the expert's rows.
   void multiplyOverRows(const Call &call, float *scratch, int64_t expert, MatmulTile tile) const {
     const int64_t rows = groups.end(expert) - groups.first(expert);
-    const int64_t first = rows > 0 ? groups.first(expert) : 0; // Or it may be past the operands.
+    // An empty expert's first row may lie past the end of the operands, so use row 0.
+    const int64_t first = rows > 0 ? groups.first(expert) : 0;
     multiplyTile(multiply,
                  {shape.product(rows), input(call, 0) + first * shape.strideY,
                   input(call, 1) + first * shape.strideX, nullptr,

@@ -11,7 +11,7 @@ inline std::unique_ptr<Kernel> makeGroupedMatmul(Device &device, const GroupedMa
   return makeGroupedMatmul(device, shape, gemm::multiply);
 }
 
-/// CUDA needs the form at compile time.
+/// The CPU does not need `Form` at compile time. This overload matches CUDA's, which does.
 template <GroupedMatmulShape::Form Form>
 std::unique_ptr<Kernel> makeGroupedMatmul(Device &device, const GroupedMatmulShape &shape) {
   assert(shape.form == Form);

@@ -1,4 +1,4 @@
-// A task adds a strip of one expert's columns, so the strips' width does not change any sum.
+// Each task sums one expert's rows over a strip of columns, so the strip width changes no result.
 #include "runtime/cpu/GroupedSum.h"
 #include "runtime/cpu/AddRow.h"
 #include "runtime/cpu/CpuDevice.h"
@@ -13,14 +13,15 @@ namespace {
 
 constexpr int64_t widestStrip = 1024;
 
-/// One running sum over very many rows would grow until it rounded small terms away.
+/// Rows are summed in parts of this size. One running sum over very many rows would grow until it
+/// rounded small terms away.
 constexpr int64_t rowsPerPart = 128;
 
 class GroupedSum final : public Kernel {
 public:
   GroupedSum(Threads &threads, const GroupedSumShape &shape)
       : threads(threads), shape(shape), groups(shape.experts),
-        // A strip for each thread, in case one expert has every row; and whole cache lines.
+        // Give each thread a strip, in case one expert has every row. Round up to cache lines.
         width(std::min(roundUp(ceilDiv(shape.columns, threads.count()), 16), widestStrip)) {
     assert(shape.type == ElementType::F32);
   }

@@ -1,4 +1,4 @@
-// Where each expert's rows lie.
+// The contiguous range of rows that each expert owns.
 #pragma once
 
 #include "support/base/Error.h"
@@ -13,7 +13,8 @@ class Groups {
 public:
   explicit Groups(int64_t experts) : starts(experts + 1) {}
 
-  /// Throws `RunError` unless the counts share out exactly `rows`.
+  /// Computes the ranges from the experts' row counts. Throws `RunError` if a count is negative or
+  /// the counts do not add up to `rows`.
   void locate(const int32_t *counts, int64_t rows) {
     for (size_t expert = 0; expert + 1 < starts.size(); ++expert) {
       if (counts[expert] < 0)

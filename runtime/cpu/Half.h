@@ -44,7 +44,8 @@ GPTC_INLINE Floats load(const Float16 *source) {
 
 template <int Count = vectorLanes>
 GPTC_INLINE void store(Float16 *destination, Floats x) {
-  const Floats magnitude = atMost(absolute(x), splat(0x1p16F)); // Which converts to infinity.
+  // Clamp to 2^16, which converts to infinity.
+  const Floats magnitude = atMost(absolute(x), splat(0x1p16F));
   const Words bits = toBits(magnitude);
   // Floats just above 0.5 are as far apart as Float16's denormals, so this addition rounds.
   const Words denormal = toBits(magnitude + 0.5F) - toBits(splat(0.5F));

@@ -12,7 +12,7 @@ namespace gptc::cpu {
 template <typename Task>
 static double bestRate(Threads &threads, int64_t tasks, const Task &task) {
   double best = 0;
-  // A new process on a virtual machine can have half of its rate for the first tenths of a second.
+  // On a virtual machine, a new process can run at half speed for its first tenths of a second.
   constexpr double seconds = 0.3;
   const Stopwatch all;
   for (int attempt = 0; attempt < 4 || all.seconds() < seconds; ++attempt) {
@@ -28,8 +28,8 @@ Limits measureLimits(Threads &threads, FmaLoop fmas) {
   Limits limits;
   limits.fp32 = bestRate(threads, 8 * threads.count(), [&](int64_t) { return fmas(1 << 19); });
 
-  // Updating in place moves each byte in and out, with no hidden read of a destination. A core
-  // needs several streams to reach its rate, as AdamW has.
+  // An in-place update reads and writes each byte once, with no hidden read of a separate
+  // destination. A core needs several memory streams to reach its peak bandwidth, as in AdamW.
   constexpr int64_t pieces = 256, streams = 4, streamFloats = (1 << 16) + 272;
   std::vector<float> memory(pieces * streams * streamFloats);
   limits.bandwidth = bestRate(threads, pieces, [&](int64_t index) {

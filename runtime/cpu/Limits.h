@@ -7,10 +7,10 @@ namespace gptc::cpu {
 
 class Threads;
 
-/// Runs independent multiply-adds in the generated code's vectors, and returns how many FLOPs.
+/// Runs independent multiply-adds at the generated code's vector width, and returns the FLOP count.
 using FmaLoop = int64_t (*)(int64_t rounds);
 
-/// Takes about a third of a second, and 256 MiB meanwhile.
+/// Takes about a third of a second for each rate, and temporarily allocates 256 MiB.
 Limits measureLimits(Threads &threads, FmaLoop fmas);
 
 } // namespace gptc::cpu

@@ -30,8 +30,8 @@ GPTC_INLINE Floats scaleByPowerOfTwo(Floats x, Floats n) {
 #ifdef __AVX512F__
   return __builtin_ia32_scalefps512_mask(x, n, x, 0xFFFF, /*current rounding*/ 4);
 #else
-  // 2^n may not be a float, but two factors of it are. The addition leaves the sum of their biased
-  // exponents in the low bits.
+  // 2^n may not fit in a float, so multiply by two factors of it that do. The addition leaves the
+  // sum of the factors' biased exponents in the low bits.
   const Words both = toBits(n + (0x1.8p23F + 2 * 127));
   const Words first = both >> 1;
   return x * fromBits(first << 23) * fromBits((both - first) << 23);
@@ -63,14 +63,15 @@ GPTC_INLINE Floats log(Floats x) {
   const auto given = __builtin_bit_cast(Ints, x);
   const Ints denormal = given < 0x00800000;
   const Words bits = toBits(denormal ? __builtin_convertvector(given, Floats) : x);
-  // x = 2^n · (1 + f), with 1 + f between √½, whose bits these are, and √2.
+  // Write x = 2^n · (1 + f), with 1 + f between √½ and √2. The constant is the bits of √½.
   const Words beyond = bits - 0x3F3504F3U;
   const Floats n =
       __builtin_convertvector((__builtin_bit_cast(Ints, beyond) >> 23) - (denormal & 149), Floats);
   const Floats f = fromBits(bits - (beyond & 0xFF800000U)) - 1.0F;
-  // log(1 + f) = 2 atanh s, and its first term 2s is f - s·f, which leaves the exact f to lead.
+  // log(1 + f) = 2 atanh s. Write the series' first term 2s as f - s·f, so that the leading term is
+  // f, which is exact.
   const Floats s = f / (f + 2.0F), square = s * s;
-  // |s| <= 0.172, where the series itself will do: relative 2e-9.
+  // For |s| <= 0.172 the Taylor series needs no minimax fit: relative 2e-9.
   const Floats rest = square * detail::polynomial(square, 2.0F / 3, 2.0F / 5, 2.0F / 7, 2.0F / 9);
   const Floats result = n * 0x1.62Ep-1F + (f - (s * (f - rest) - n * 3.19461849e-5F));
   const Floats special = (given & 0x7FFFFFFF) == 0 ? splat(-infinity)
@@ -83,7 +84,7 @@ GPTC_INLINE Floats log(Floats x) {
 GPTC_INLINE Floats tanh(Floats x) {
   const Floats t = atMost(absolute(x), splat(10.0F));
   const Floats square = t * t;
-  // t <= 0.625, where the other form would cancel: relative 4e-9.
+  // For t <= 0.625, where the formula for `large` would suffer cancellation: relative 4e-9.
   const Floats small = t + t * square *
                                detail::polynomial(square, -0.333332839F, 0.133314912F,
                                                   -0.0537434951F, 0.0206505785F, -0.00571703601F);
@@ -115,14 +116,14 @@ GPTC_INLINE Floats sqrt(Floats x) {
 #endif
 }
 
-// Through the vector forms, so that a value is the same inside a sweep and outside.
+// The scalar forms call the vector forms, so that a result is the same inside and outside a sweep.
 GPTC_INLINE float exp(float x) { return exp(splat(x))[0]; }
 GPTC_INLINE float log(float x) { return log(splat(x))[0]; }
 GPTC_INLINE float tanh(float x) { return tanh(splat(x))[0]; }
 GPTC_INLINE float erf(float x) { return erf(splat(x))[0]; }
 GPTC_INLINE float sqrt(float x) { return sqrt(splat(x))[0]; }
 
-// These three run once a row or fill small tables, so the C library is fast enough.
+// sin, cos and pow run once per row or fill small tables, so the C library is fast enough.
 inline float sin(float x) { return __builtin_sinf(x); }
 inline float cos(float x) { return __builtin_cosf(x); }
 inline float pow(float base, float exponent) { return __builtin_powf(base, exponent); }
@@ -157,7 +158,7 @@ GPTC_INLINE float rounded(float x) {
 GPTC_INLINE Floats toFloat(Ints x) { return __builtin_convertvector(x, Floats); }
 GPTC_INLINE float toFloat(int32_t x) { return static_cast<float>(x); }
 
-/// Toward zero. NaN, and whatever else does not fit, gives 0.
+/// Rounds toward zero. NaN and out-of-range values give 0.
 GPTC_INLINE Ints toInt(Floats x) {
   const Ints fits = (x >= -0x1p31F) & (x < 0x1p31F);
   return __builtin_convertvector(fits ? x : Floats{}, Ints);

@@ -1,4 +1,4 @@
-// Matrix products, as generated source makes them.
+// The factory that generated source calls to make a GEMM kernel.
 #pragma once
 
 #include "runtime/cpu/Gemm.h"

@@ -38,7 +38,7 @@ private:
   ProductFunction multiply;
 };
 
-/// Leaves in C all but the product itself.
+/// Sets C to every term but A · B: the bias, if any, plus the old C if the GEMM accumulates.
 void initialize(const ProductTask &task) {
   const MatmulShape &shape = task.shape;
   for (int64_t row = 0; row < shape.m; ++row) {

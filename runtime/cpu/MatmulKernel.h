@@ -14,14 +14,14 @@ struct ProductTask {
   const float *a, *b;
   const float *bias; ///< Read only if the shape has one.
   float *c;
-  float *scratch; ///< `productScratchFloats`
+  float *scratch; ///< Holds `productScratchFloats` floats.
 };
 
-/// Takes a shape that is not empty, has at most `productColumns`, and has not both a bias and
-/// `accumulate`.
+/// Runs one GEMM task. The shape must not be empty, must have at most `productColumns` columns, and
+/// must not have both a bias and `accumulate`.
 using ProductFunction = void (*)(const ProductTask &);
 
-/// Makes what of `tile` lies inside the C of `whole`, on this thread.
+/// Computes, on this thread, the part of `tile` that lies inside the result C of `whole`.
 void multiplyTile(ProductFunction multiply, const ProductTask &whole, const MatmulTile &tile);
 
 inline constexpr const char *productDescription = "packed panels";

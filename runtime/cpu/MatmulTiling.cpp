@@ -13,7 +13,7 @@ namespace {
 /// Multiply-adds that take a few microseconds: less is not worth a thread.
 constexpr int64_t leastWorkPerThread = 1 << 18;
 
-/// More rows would gain under 1% on packing B, and leave fewer tiles to share.
+/// Taller tiles would save under 1% on packing B, and leave fewer tiles to share among threads.
 constexpr int64_t mostRows = 4096;
 
 /// A packed block of B gets a little over half of the L2 cache.
@@ -24,8 +24,8 @@ int64_t mostColumns() {
                     productColumns);
 }
 
-/// For each step along k, in multiply-adds. Fetching A weighs more than fetching B, which favours
-/// cuts between rows: that is how the neighbouring kernels share their work.
+/// Estimates a tile's cost per step along k, in multiply-adds. Fetching A is weighted more than
+/// fetching B, which favours splitting by rows, as the neighbouring kernels split their work.
 int64_t tileCost(int64_t rows, int64_t columns) {
   return rows * columns + 32 * rows + 16 * columns;
 }
@@ -41,7 +41,7 @@ MatmulTiling chooseTiling(const MatmulShape &shape, int threads) {
   int64_t bestCost = std::numeric_limits<int64_t>::max();
   for (int64_t down = fewestDown; down < fewestDown + workers; ++down) {
     for (int64_t across = fewestAcross; across < fewestAcross + workers; ++across) {
-      // Whole register blocks, and whole cache lines of C.
+      // Round up to whole register blocks, and to whole cache lines of C.
       const int64_t rows = roundUp(ceilDiv(shape.m, down), productStripRows);
       const int64_t columns = roundUp(ceilDiv(shape.n, across), lineFloats);
       const int64_t tiles = ceilDiv(shape.m, rows) * ceilDiv(shape.n, columns);

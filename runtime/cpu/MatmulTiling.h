@@ -1,16 +1,16 @@
-// How a product is cut into tiles.
+// How a GEMM is split into tiles.
 #pragma once
 
 #include "support/contract/KernelShapes.h"
 
 namespace gptc::cpu {
 
-/// Those at C's far edges may reach past them.
+/// A rectangle of the result C. Tiles at the bottom and right edges may extend past C.
 struct MatmulTile {
   int64_t row, column, rows, columns;
 };
 
-/// A task makes `rows` by `columns` of C.
+/// Each task computes a tile of C with `rows` rows and `columns` columns.
 struct MatmulTiling {
   int64_t rows, columns;
 

@@ -1,4 +1,4 @@
-// Starts MPI, queues collectives, and keeps a window of their segments moving.
+// Starts MPI, queues collectives, and keeps a sliding window of their segments in flight.
 #include "runtime/cpu/Mpi.h"
 
 #include "runtime/core/Communicator.h"
@@ -17,10 +17,10 @@
 namespace gptc::cpu {
 namespace {
 
-/// Segments under way at a time.
+/// The most segments in flight at a time.
 constexpr int64_t window = 8;
 
-/// Otherwise each process would start MPI as a job of its own, or abort inside it.
+/// Without a launcher that sets up MPI, each process would start as a separate MPI job, or abort.
 void requireMpiLauncher() {
   if (environmentText("OMPI_COMM_WORLD_RANK") || environmentText("PMIX_RANK") ||
       (environmentText("PMI_RANK") && environmentText("SLURM_STEP_ID")))
@@ -53,7 +53,7 @@ public:
       segments.emplace_back(mesh, job.rank());
   }
   ~MpiCommunicator() override {
-    // Finalizing waits for the other ranks, which have not heard of the failure yet.
+    // Skip this while unwinding: it would wait for other ranks that do not know of the failure yet.
     if (std::uncaught_exceptions() == 0)
       MPI_Finalize();
   }
@@ -83,12 +83,12 @@ public:
     poll();
   }
 
-  /// The queues are one here: the same core moves the data either way.
+  /// All collectives share one queue here, since the same core moves the data for all of them.
   void await(int64_t number) override {
     assert(number > 0 && number <= std::ssize(ends));
     const Stopwatch waiting;
     for (poll(); retired < ends[number - 1]; poll()) {
-      // There may be more ranks than cores. A long wait is no reason to keep a core busy, either.
+      // Yield, since there may be more ranks than cores. In a long wait, sleep to free the core.
       if (waiting.seconds() < 0.02)
         std::this_thread::yield();
       else
@@ -133,9 +133,10 @@ private:
   std::vector<MpiSegment> segments;
   std::vector<std::pair<CollectiveShape, Transfer>> queue;
   int64_t next = 0, nextElement = 0; ///< Where in `queue` the next segment starts.
-  /// Segments since the job began: cut, begun, and done together with all before them.
+  /// Counts of segments since the job began: queued, started, and finished along with all earlier
+  /// segments.
   int64_t queued = 0, admitted = 0, retired = 0;
-  std::vector<int64_t> ends; ///< `queued` after each collective.
+  std::vector<int64_t> ends; ///< The value of `queued` after each collective.
   double waitSeconds = 0;
 };
 
@@ -149,7 +150,7 @@ const Fabric fabric{Fabric::Library::Mpi, connect};
 
 } // namespace gptc::cpu
 
-/// Read under `debug.sanitize`. Open MPI leaks, from modules that are unloaded before the report
-/// and so cannot be suppressed by name.
+/// AddressSanitizer reads this under `debug.sanitize`. Leak detection is off because Open MPI leaks
+/// from modules that are unloaded before the report, and so cannot be suppressed by name.
 // NOLINTNEXTLINE(clang-diagnostic-reserved-identifier,readability-identifier-naming)
 extern "C" const char *__asan_default_options() { return "detect_leaks=0"; }

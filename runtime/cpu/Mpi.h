@@ -5,7 +5,8 @@
 
 namespace gptc::cpu {
 
-/// Its `connect` starts MPI, and the communicator's end finishes it, so a process connects once.
+/// `connect` initialises MPI, and destroying the communicator finalises it, so a process can
+/// connect only once.
 extern const Fabric fabric;
 
 } // namespace gptc::cpu

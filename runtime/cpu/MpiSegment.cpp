@@ -1,5 +1,6 @@
-// A reduction scatters: each member is sent its share of every other's source, and sums it. A
-// gathering sends each member's share to the others. An all-reduce does one and then the other.
+// In a reduce-scatter, each member receives its share of every other member's source, and sums
+// those. In an all-gather, each member sends its share to the others. An all-reduce does a
+// reduce-scatter and then an all-gather.
 #include "runtime/cpu/MpiSegment.h"
 
 #include "support/base/Error.h"
@@ -12,7 +13,7 @@
 
 namespace gptc::cpu {
 
-/// The shares of all members together. Small enough to be summed while they are in the cache.
+/// The elements in a segment, over all members' shares. Few enough to be summed while in the cache.
 static constexpr int64_t segmentElements = 1 << 18;
 
 void checkMpi(int status) {

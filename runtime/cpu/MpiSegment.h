@@ -1,8 +1,8 @@
 // A bounded part of one collective, made of MPI's non-blocking sends and receives.
 //
 // MPI's own collectives promise neither the same bits on every rank nor a bound on their temporary
-// memory, and count in `int`. Here one rank sums each element, in a fixed order, and the bytes sent
-// are those of a ring.
+// memory, and count in `int`. Here one rank sums each element, in a fixed order, and the traffic
+// equals that of a ring algorithm.
 #pragma once
 
 #include "runtime/core/Communicator.h"
@@ -23,8 +23,8 @@ public:
   /// How many of a transfer's `count` elements one segment covers.
   int64_t length(const CollectiveShape &shape) const;
 
-  /// Starts on the elements from `first`. All ranks give a segment the same `number`, and those
-  /// under way together have near numbers.
+  /// Starts the segment at element `first`. All ranks must give a segment the same `number`, and
+  /// segments that are in flight together must have nearby numbers, since it selects the MPI tag.
   void begin(const CollectiveShape &shape, const Transfer &transfer, int64_t first, int64_t number);
   /// Does what can be done without waiting. True once the segment is finished.
   bool advance();

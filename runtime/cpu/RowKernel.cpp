@@ -10,7 +10,7 @@
 namespace gptc::cpu {
 namespace {
 
-/// A narrower row still costs a whole vector.
+/// The least cost of a row, in elements: a narrower row still costs a whole vector.
 constexpr int64_t leastRowCost = 16;
 
 class RowKernel final : public Kernel {
@@ -39,14 +39,14 @@ public:
   std::string describe() const override { return "vector loops"; }
 
 private:
-  /// Depends on the shape alone, so the order of additions does too.
+  /// The number of parts depends only on the shape, so the order of additions does too.
   int64_t countParts(int64_t rows) const {
     const int64_t rowCost = std::max(function.columns, leastRowCost);
     const int64_t parts = ceilDiv(rows, ceilDiv(elementsPerTask, rowCost));
     return sums.empty() ? parts : std::min(parts, sumParts(Backend::Cpu, rows, function.columns));
   }
 
-  /// Gathers every part's share of `sum` in the first part's, and moves that to `output`.
+  /// Adds every part's partial sum into the first part's, and stores or adds the total to `output`.
   void finishSum(const RowSum &sum, float *partials, int64_t parts, float *output) {
     const int64_t columnsPerTask = partialFloats(ceilDiv(elementsPerTask, parts));
     threads.forEach(ceilDiv(sum.columns, columnsPerTask), [&](int64_t task, int) {

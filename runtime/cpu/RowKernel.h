@@ -18,7 +18,7 @@ struct Rows {
 struct RowFunction {
   void (*run)(Rows rows, const Call &call);
   int64_t columns;
-  int outputs; ///< Not counting those of the sums, which follow.
+  int outputs; ///< Excludes the sums' outputs, which come after the others.
 };
 
 std::unique_ptr<Kernel> makeRowKernel(Threads &threads, RowFunction function,

@@ -27,7 +27,7 @@ struct Lanes {
 
   template <typename Storage>
   GPTC_INLINE auto load(const Storage *row) const {
-    // The hardware's prefetcher stops at each page; this one runs on, and into the next row.
+    // The hardware prefetcher stops at page boundaries. This prefetch crosses pages and rows.
     prefetch(row + first, prefetchDistance);
     return cpu::load<Count>(row + first);
   }
@@ -78,11 +78,12 @@ public:
   template <int Count>
   GPTC_INLINE void add(Lanes<Count> lanes, Floats x) {
     x = lanes.masked(x, -infinity);
-    // Of the new term and the factor that rescales the old ones, one is always 1.
+    // Either the new term or the factor that rescales the old terms is 1, so one exp is enough.
     const Floats other = math::boundedExp(-absolute(x - largest));
     recent = x > largest ? recent * other + 1.0F : recent + other;
     largest = atLeast(largest, x);
-    // One running sum over a whole vocabulary would grow until it rounded small terms away.
+    // Start a new partial sum periodically. One running sum over a whole vocabulary would grow
+    // until it rounded small terms away.
     if ((lanes.first + vectorLanes) % (128 * vectorLanes) == 0) {
       earlier = total();
       earlierLargest = largest;
@@ -101,7 +102,7 @@ private:
 
   Floats largest = splat(lowestFloat); // Finite, since -inf minus -inf would be NaN.
   Floats earlierLargest = largest;
-  Floats recent{}, earlier{}; // Each is relative to its own largest.
+  Floats recent{}, earlier{}; // Sums relative to `largest` and `earlierLargest`.
 };
 
 /// Adds straight into the part's record, whose padding leaves room for whole vectors.
@@ -128,7 +129,7 @@ public:
 
 private:
   float *result;
-  double total = 0; // A part of the gradient's norm may have very many rows.
+  double total = 0; // Double, since a part of the gradient's norm may sum very many rows.
 };
 
 template <int64_t Columns>
@@ -190,7 +191,8 @@ GPTC_INLINE Parameter takeArgument(Call &call) {
 template <auto Function, typename Signature = decltype(Function)>
 struct Invocation;
 
-/// A constructor, because only braces evaluate their arguments from left to right.
+/// Calls `Function` from a constructor, because only brace initialisation evaluates its arguments
+/// from left to right.
 template <auto Function, typename... Parameters>
 struct Invocation<Function, void (*)(Rows, Parameters...)> {
   static constexpr int outputs = (0 + ... + isOutput<Parameters>);

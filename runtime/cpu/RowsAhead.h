@@ -1,17 +1,18 @@
-// The rows of one head lie too far apart for the hardware's prefetcher.
+// Software prefetching for attention, where a head's rows lie too far apart for the hardware.
 #pragma once
 
 #include "runtime/cpu/Vector.h"
 
 namespace gptc::cpu {
 
-/// Rows of `Width` floats that will be read soon. A product asks for one with each register block.
+/// A queue of rows of `Width` floats that will be read soon. A tile's GEMM prefetches one row for
+/// each register block.
 template <int Width>
 class RowsAhead {
 public:
   void clear() { next = end = 0; }
 
-  /// The `count` rows of `matrix` from `first` on.
+  /// Queues the `count` rows of `matrix` from `first` on.
   void add(const float *matrix, int64_t stride, int64_t first, int count) {
     if (count > 0)
       runs[end++] = {matrix + first * stride, stride, count};

@@ -1,4 +1,4 @@
-// Sorts tokens' choices by their experts; see `SortShape`.
+// Sorts the tokens' routing choices by expert; see `SortShape`.
 #pragma once
 
 #include "runtime/core/Program.h"

@@ -1,7 +1,6 @@
 // Each thread starts on a contiguous share of the tasks, so that consecutive kernels find their
-// rows in the same core's cache, and then helps with what the others have left. The caller waits
-// only for tasks that were begun, and never for a thread that another program has kept from its
-// core.
+// rows in the same core's cache, and then steals tasks from the other threads. The caller waits
+// only for tasks that have started, so it never waits for an idle thread that is not scheduled.
 #include "runtime/cpu/Threads.h"
 
 #include "support/system/Files.h"
@@ -136,7 +135,8 @@ void Threads::help(int thread) {
   SpinPolicy policy;
   for (uint32_t seen = phase.value; !ending; seen = phase.value) {
     if (seen % 2 == 1) {
-      // Either the caller sees this count before it returns, or this thread sees the phase end.
+      // Increment before checking the phase again. Then either the caller sees the increment and
+      // waits, or this thread sees that the phase has ended.
       ++helping.value;
       if (phase.value == seen)
         takeTasks(thread);

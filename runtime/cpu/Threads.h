@@ -15,7 +15,8 @@ inline constexpr int64_t elementsPerTask = 16384;
 
 class Threads {
 public:
-  /// The caller counts as one. The others spin briefly when they run out of work, and then sleep.
+  /// `count` includes the calling thread. The other threads spin briefly when they run out of work,
+  /// and then sleep.
   explicit Threads(int count);
   Threads(const Threads &) = delete;
   Threads &operator=(const Threads &) = delete;
@@ -36,21 +37,21 @@ public:
 private:
   using Invoker = void (*)(const void *task, int64_t index, int thread);
 
-  /// How long one thread spins before it sleeps. On a core that others want, that is not at all:
-  /// spinning would use up the thread's share of the core.
+  /// Decides how long a thread spins before it sleeps. On a contended core it does not spin at all,
+  /// since spinning would use up the thread's share of the core.
   class SpinPolicy {
   public:
     SpinPolicy();
     std::chrono::nanoseconds spinTime();
 
   private:
-    std::optional<std::chrono::nanoseconds> stated; ///< By OMP_WAIT_POLICY.
+    std::optional<std::chrono::nanoseconds> stated; ///< Set by OMP_WAIT_POLICY.
     std::chrono::steady_clock::time_point lastLook = std::chrono::steady_clock::now();
     std::chrono::nanoseconds lastDelay{};
-    bool contended = true; ///< Until the first look shows otherwise.
+    bool contended = true; ///< Assumed until the first measurement shows otherwise.
   };
 
-  /// The indices that a thread starts with, on cache lines of their own.
+  /// The range of task indices that a thread starts with. Aligned to avoid false sharing.
   struct alignas(128) Share {
     std::atomic<int64_t> next;
     int64_t end;
@@ -60,7 +61,7 @@ private:
   struct alignas(128) Counter {
     std::atomic<uint32_t> value = 0, sleepers = 0;
 
-    /// Returns once it is no longer `old`.
+    /// Returns once `value` differs from `old`.
     void awaitChange(uint32_t old, std::chrono::nanoseconds spinTime);
     void wakeSleepers();
   };
@@ -75,7 +76,7 @@ private:
   Invoker invoke = nullptr;
   SpinPolicy callersPolicy;
   Counter phase;   ///< Odd while tasks may be taken.
-  Counter helping; ///< The other threads that may be at a task.
+  Counter helping; ///< The number of helper threads that may be running a task.
   std::atomic<bool> ending = false;
   std::vector<std::jthread> helpers; ///< Last, so that they end before the rest is destroyed.
 };

@@ -7,14 +7,14 @@
 
 namespace gptc::cpu {
 
-/// A product keeps this many rows and vectors of its result in registers.
+/// The register block: a GEMM keeps this many rows and vectors of its result in registers.
 inline constexpr int blockRows = vectorRegisters == 32 ? 8 : 6;
 inline constexpr int blockVectors = 2;
 inline constexpr int blockColumns = blockVectors * vectorLanes;
 static_assert(blockRows <= slackRows);
 
-/// Products work in whole register blocks. What they read from the slack rows, which may be
-/// uninitialised, only reaches rows of the result that nobody uses.
+/// A matrix with `slackRows` extra rows, since GEMMs work in whole register blocks. The extra rows
+/// may be uninitialised: values read from them only affect unused rows of the result.
 template <int Height, int Width>
 struct alignas(64) Tile {
   static_assert(Width % blockColumns == 0);

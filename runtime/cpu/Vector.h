@@ -27,7 +27,7 @@ inline constexpr int vectorRegisters = 16;
 #endif
 
 using Floats = float __attribute__((vector_size(4 * vectorLanes)));
-/// Also the result of a comparison: -1 where it holds, else 0.
+/// Also the type of a comparison's result: -1 in lanes where it holds, else 0.
 using Ints = int32_t __attribute__((vector_size(4 * vectorLanes)));
 using Words = uint32_t __attribute__((vector_size(4 * vectorLanes)));
 using HalfWords = uint16_t __attribute__((vector_size(2 * vectorLanes)));
@@ -46,11 +46,11 @@ GPTC_INLINE Ints splat(int32_t value) { return value - Ints{}; }
 GPTC_INLINE Words toBits(Floats x) { return __builtin_bit_cast(Words, x); }
 GPTC_INLINE Floats fromBits(Words x) { return __builtin_bit_cast(Floats, x); }
 
-// These two return `x` if it is NaN.
+// `atLeast` and `atMost` return `x` if it is NaN.
 GPTC_INLINE Floats atLeast(Floats x, Floats bound) { return x < bound ? bound : x; }
 GPTC_INLINE Floats atMost(Floats x, Floats bound) { return x > bound ? bound : x; }
 
-/// NaN if either is.
+/// The maximum in each lane, or NaN if either operand is NaN.
 GPTC_INLINE Floats larger(Floats a, Floats b) { return b != b ? b : atLeast(a, b); }
 
 GPTC_INLINE Floats absolute(Floats x) { return fromBits(toBits(x) & 0x7FFFFFFFU); }
@@ -145,10 +145,10 @@ GPTC_INLINE void store(int32_t *destination, Ints x) {
 
 inline constexpr int64_t floatBytes = sizeof(float);
 
-/// The numbers are the compilers' degrees of locality.
+/// The values are the locality argument of `__builtin_prefetch`.
 enum class Cache { First = 3, Second = 2 };
 
-/// Asks for the cache line `bytes` past `address`, which need not exist.
+/// Prefetches the cache line `bytes` past `address`, which may be out of bounds.
 template <Cache Level = Cache::First>
 GPTC_INLINE void prefetch(const void *address, int64_t bytes) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr): pointer arithmetic may not leave its object.
