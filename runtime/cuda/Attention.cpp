@@ -33,7 +33,7 @@ public:
                                        .gradK = call.outputs[1],
                                        .gradV = call.outputs[2],
                                        .records = call.workspace};
-    // The first kernel leaves the records for the second.
+    // The dQ kernel writes the per-query records that the dK/dV kernel reads.
     launch(passes.queryGradient, call, shape.heads, gradients);
     launch(passes.keyValueGradient, call, shape.keyHeads, gradients);
   }

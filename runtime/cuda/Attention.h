@@ -10,7 +10,7 @@ namespace gptc::cuda {
 /// Tensors hold elements of `shape.type`.
 struct AttentionInputs {
   AttentionShape shape;
-  int tiles; ///< That blocks own, in a sequence.
+  int tiles; ///< The number of query or key tiles that one sequence is divided into.
   const void *q, *k, *v;
   const int32_t *randomKey; ///< Null without dropout.
   uint32_t site;
@@ -25,17 +25,20 @@ struct AttentionGradients {
   const void *o, *gradO;
   const float *statistics;
   void *gradQ, *gradK, *gradV;
-  void *records; ///< Up to `cudaQueryRecordBytes` for each query, in the statistics' order.
+  /// Workspace that the dQ kernel writes and the dK/dV kernel reads: up to `cudaQueryRecordBytes`
+  /// per query, indexed like `statistics`.
+  void *records;
 };
 
-/// A kernel in which `parts` blocks share each tile of `ownRows` queries or keys of one head.
+/// One attention kernel and its launch shape. Each tile of `ownRows` queries or keys of one head is
+/// computed by `parts` blocks.
 template <typename Results>
 struct AttentionPass {
   KernelEntry<AttentionInputs, Results> entry{};
   int ownRows = 0, threads = 0, sharedBytes = 0, parts = 1;
 };
 
-/// Only the passes of one direction need be there.
+/// Only the kernels for the shape's direction, forward or backward, need to be set.
 struct AttentionPasses {
   AttentionPass<AttentionOutputs> forward;
   AttentionPass<AttentionGradients> queryGradient, keyValueGradient;
@@ -45,7 +48,7 @@ struct AttentionPasses {
 std::unique_ptr<Kernel> createAttention(Device &device, const AttentionShape &shape,
                                         const AttentionPasses &passes);
 
-/// The most shared memory that one block can have.
+/// Returns the most shared memory that one block can opt in to.
 int sharedBytesLimit(Device &device);
 
 } // namespace gptc::cuda

@@ -7,11 +7,13 @@
 
 namespace gptc::cuda {
 
-/// Whether a block's own rows are queries or keys; it visits the others.
+/// Whether a block owns (computes the results for) a tile of queries or a tile of keys. It then
+/// visits (loops over) the tiles of the other kind.
 enum class Owner { Queries, Keys };
 
-/// The tile that a block owns. A head's tiles are neighbours in the grid, so they share its keys in
-/// the cache, and the longest come first, so the short ones fill the gaps at the end.
+/// Maps `blockIdx` to the tile that the block owns. A head's tiles are adjacent in the grid, so
+/// they share its keys in the cache. The tiles with the most work under the causal mask come first,
+/// so the cheap tiles fill the gaps at the end of the launch.
 template <Owner Own, int Rows, int Parts = 1>
 struct OwnTile {
   GPTC_DEVICE explicit OwnTile(const AttentionInputs &inputs) : part(blockIdx.x % Parts) {
@@ -27,7 +29,8 @@ struct OwnTile {
   int part, sample, head, position;
 };
 
-/// A tile of one head's rows in global memory. Those from `count` on lie past the sequence.
+/// A tile of one head's rows in global memory. Rows from index `count` on are past the end of the
+/// sequence.
 template <typename Element>
 struct TileRows {
   Element *data;
@@ -45,7 +48,7 @@ public:
 
   GPTC_DEVICE int length() const { return static_cast<int>(inputs.shape.sequence); }
 
-  /// The tile at `position` of a tensor with query heads, or of one with key heads.
+  /// `queryRows` returns the tile at `position` of a tensor shaped like Q; `keyRows`, like K.
   template <typename Void>
   GPTC_DEVICE auto queryRows(Void *tensor, int64_t stride, int position) const {
     return rowsOf(typed(tensor) + head * HeadSize, stride, position);
@@ -70,7 +73,7 @@ public:
     return (sample * inputs.shape.heads + head) * inputs.shape.sequence + query;
   }
 
-  /// What dropout draws a query's masks from.
+  /// Returns the random key from which a query's dropout mask is drawn.
   GPTC_DEVICE uint64_t randomKeyOf(int query) const {
     const int64_t rows = inputs.shape.heads * inputs.shape.sequence;
     const int32_t parts = inputs.shape.headParts;

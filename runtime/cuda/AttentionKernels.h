@@ -1,4 +1,5 @@
-// Picks the attention that suits the GPU: cuDNN's, flash tiles of one of two sizes, or plain tiles.
+// Picks the attention implementation for the GPU: cuDNN, flash attention in one of two tile sizes,
+// or plain attention without tensor cores.
 #pragma once
 
 #include "runtime/cuda/FlashBackward.h"
@@ -12,8 +13,9 @@
 
 namespace gptc::cuda {
 
-/// Code built for sm_80 also runs on GPUs with less shared memory, so this is settled at run time.
-/// Where more would change nothing, only one kernel is compiled.
+/// Picks a pass's tiling by the device's shared memory. Code built for sm_80 also runs on GPUs with
+/// less shared memory, so the choice is made at run time. If the roomy tiling already fits in
+/// `tightSharedBytes`, only one kernel is compiled.
 template <FlashPass Pass, int HeadSize, typename T, bool Dropout,
           int SharedLimit = roomySharedBytes>
 auto flashPass(int deviceSharedBytes) {

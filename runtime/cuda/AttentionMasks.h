@@ -1,5 +1,4 @@
-// Which of a thread's scores the causal mask leaves, and which of those dropout keeps, in the tiles
-// of AttentionTiles.h.
+// Applies the causal mask and dropout to a thread's scores, in the tile layout of AttentionTiles.h.
 #pragma once
 
 #include "runtime/cuda/AttentionTiles.h"
@@ -16,7 +15,8 @@ public:
   using Head::indexOf;
   using Head::length;
 
-  /// One float for each of this thread's queries in the tile at `position`; 0 past the sequence.
+  /// Loads the entry of `values` for each of this thread's queries in the tile at `position`.
+  /// Queries past the end of the sequence get 0.
   template <Owner Own>
   GPTC_DEVICE Vector<float, Scores::side> perQuery(const float *values, int position) const {
     return makeVector<Scores::side>([&](int n) {
@@ -25,7 +25,8 @@ public:
     });
   }
 
-  /// The rows of the visited tile that this warp's own rows may see, or be seen by.
+  /// Returns the range of the visited tile's rows that the causal mask can pair with this warp's
+  /// own rows.
   template <Owner Own>
   GPTC_DEVICE Needed needed(int firstQuery, int firstKey) const {
     const int warpRow = Scores::firstRowOfWarp();
@@ -40,7 +41,7 @@ public:
     }
   }
 
-  /// Scales the scores, and makes those that the causal mask hides -∞.
+  /// Scales the scores, and sets the causally masked scores to -∞.
   template <Owner Own>
   GPTC_DEVICE void scaleAndMask(Scores &scores, int firstQuery, int firstKey) const {
     Scores::forEach([&](int i, int j) {

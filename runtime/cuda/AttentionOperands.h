@@ -9,17 +9,18 @@
 namespace gptc::cuda {
 
 struct AttentionOperand {
-  int64_t stride, width; ///< Of a token's row, in elements.
-  int64_t keyHeadStride; ///< The elements from one key head's part to the next one's.
+  int64_t stride, width; ///< The stride and the width of a token's row, in elements.
+  int64_t keyHeadStride; ///< The distance in elements between the data of consecutive key heads.
   ElementType type;
 
-  /// `row` starts a sequence.
+  /// `row` must be the first row of a sequence.
   int64_t offsetBytes(int64_t row, int64_t keyHead) const {
     return (row * stride + keyHead * keyHeadStride) * elementBytes(type);
   }
 };
 
-/// The inputs and then the outputs. Statistics are dense, so any rows of `heads` span them.
+/// Lists the inputs and then the outputs. The statistics are [sequences, heads, tokens], but dense,
+/// so treating them as one row of `heads` floats per token covers the same memory.
 struct AttentionOperands {
   static constexpr size_t statistics = 4;
 

@@ -1,4 +1,4 @@
-// The two block-wide products from which attention and its gradients are built, on fp32 units.
+// The two block-wide GEMMs from which plain attention and its gradients are built, on fp32 units.
 //
 // A block owns a tile of 64 rows and visits other tiles. Its threads form a 16 x 16 square, and
 // each holds 4 x 4 of the 64 x 64 scores in registers. Operands pass through shared memory at most
@@ -11,11 +11,13 @@
 
 namespace gptc::cuda {
 
-/// A block owns this many queries or keys of one head, and visits the others as many at a time.
+/// A block owns this many queries (or keys) of one head, and loops over the keys (or queries) in
+/// tiles of the same size.
 inline constexpr int attentionTile = 64;
 inline constexpr int attentionThreads = 256;
 
-/// The rows of a visited tile that a warp needs: multiples of 4, outside which its scores are 0.
+/// The range of a visited tile's rows that a warp needs. Both bounds are multiples of 4, and the
+/// warp's probabilities are 0 outside the range.
 struct Needed {
   int begin, end;
 };
@@ -23,14 +25,15 @@ struct Needed {
 /// One thread's share of a tile of scores: `at[i][j]` pairs `ownRow(i)` with `otherRow(j)`.
 struct Scores {
   static constexpr int side = 4;
-  static constexpr int rowThreads = attentionTile / side; ///< The lanes that share an own row.
+  /// The number of lanes that share one own row.
+  static constexpr int rowThreads = attentionTile / side;
   static constexpr int warpRows = warpThreads / rowThreads * side;
   static_assert(rowThreads * rowThreads == attentionThreads);
 
   static GPTC_DEVICE int placeInRow() { return threadIdx.x % rowThreads; }
   static GPTC_DEVICE int firstRowOfWarp() { return threadIdx.x / warpThreads * warpRows; }
   static GPTC_DEVICE int ownRow(int i) { return threadIdx.x / rowThreads * side + i; }
-  /// Interleaved, so that neighbouring lanes read different banks.
+  /// The visited rows are interleaved across lanes, so that adjacent lanes read different banks.
   static GPTC_DEVICE int otherRow(int j) { return j * rowThreads + placeInRow(); }
 
   template <typename Combine>
@@ -55,12 +58,13 @@ struct Scores {
 template <int HeadSize, typename T>
 class AttentionTiles {
   static constexpr int side = Scores::side;
-  /// A thread's adjacent columns of a chunk: 2 where 4 would mostly add padding, as at size 80.
+  /// The adjacent columns that a thread holds per chunk: 4, or 2 where 4 would add more padding, as
+  /// at head size 80.
   static constexpr int width = roundUp(HeadSize, 64) == roundUp(HeadSize, 32) ? 4 : 2;
   static constexpr int chunkColumns = Scores::rowThreads * width;
   static constexpr int chunks = ceilDiv(HeadSize, chunkColumns);
   static constexpr int paddedSize = roundUp(HeadSize, 4);
-  // Four floats of padding keep rows 16-byte aligned and move each to the next banks.
+  // Four floats of padding keep rows 16-byte aligned and start each row in different banks.
   static constexpr int chunkStride = chunkColumns + 4, scoreStride = attentionTile + 4;
 
 public:
@@ -93,7 +97,7 @@ public:
     }
   };
 
-  /// own · otherᵀ. Rows past the sequence count as zeros.
+  /// Returns own · otherᵀ. Rows past the end of the sequence count as zeros.
   static GPTC_DEVICE Scores multiply(TileRows<const T> own, TileRows<const T> other,
                                      Needed needed) {
     Scores scores{};
@@ -136,7 +140,8 @@ private:
   static GPTC_DEVICE float *ownBuffer() { return sharedMemory<float>(); }
   static GPTC_DEVICE float *otherBuffer() { return ownBuffer() + attentionTile * scoreStride; }
 
-  /// Copies a chunk of columns to shared memory, with zeros past the head and the sequence.
+  /// Copies a chunk of columns to shared memory, zero-filling beyond the head size and the end of
+  /// the sequence.
   static GPTC_DEVICE void stage(float *buffer, TileRows<const T> rows, int firstColumn) {
     const bool aligned =
         reinterpret_cast<uintptr_t>(rows.data) % (4 * sizeof(T)) == 0 && rows.stride % 4 == 0;
@@ -161,7 +166,7 @@ private:
     }
   }
 
-  /// Four columns of `multiply`: 64 multiply-adds from eight 16-byte loads.
+  /// The inner step of `multiply`, over four columns: 64 multiply-adds from eight 16-byte loads.
   static GPTC_DEVICE void multiplyFour(Scores &scores, int column) {
     Vector<float, 4> own[side];
     GPTC_UNROLL
@@ -179,7 +184,7 @@ private:
     }
   }
 
-  /// Four rows of the other tile in `accumulate`.
+  /// The inner step of `accumulate`, over four rows of the visited tile.
   static GPTC_DEVICE void accumulateFour(Totals &totals, int chunk, int firstRow) {
     Vector<float, 4> weights[side];
     GPTC_UNROLL

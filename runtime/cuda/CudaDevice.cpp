@@ -31,7 +31,8 @@ Limits limitsOf(const cudaDeviceProp &gpu, int ordinal) {
   const int sm = gpu.major * 10 + gpu.minor;
   const int floatUnits = sm <= 80 ? 64 : gpu.major <= 12 ? 128 : 0;
   const double fp32 = 2 * hertz(cudaDevAttrClockRate) * gpu.multiProcessorCount * floatUnits;
-  // In other generations the tensor cores' rate differs between products, and is left unknown.
+  // Apart from sm_70 and sm_80, tensor-core throughput varies between GPU models of the same
+  // architecture, so it is left as 0 (unknown).
   const double half = fp32 * (sm == 70 ? 8 : sm == 80 ? 16 : 0);
   return {fp32, sm == 70 ? fp32 : half / 2, half,
           2 * hertz(cudaDevAttrMemoryClockRate) * gpu.memoryBusWidth / 8};
@@ -39,7 +40,7 @@ Limits limitsOf(const cudaDeviceProp &gpu, int ordinal) {
 
 class Graph final : public Recording {
 public:
-  // Without the flag, collectives would lose their stream's priority.
+  // Without `UseNodePriority`, the graph's collectives would lose their stream's priority.
   Graph(cudaGraph_t graph, cudaStream_t stream)
       : stream(stream),
         executable(createOwned<decltype(executable)>("build a CUDA graph",
@@ -86,7 +87,7 @@ MemoryInfo memoryInfo() {
   return info;
 }
 
-/// Why no GPU can be used, or nothing if one can.
+/// Returns the reason why no GPU is usable, or an empty string if a GPU is usable.
 std::string whyNoGpu() {
   int count = 0, driver = 0;
   const cudaError_t status = cudaGetDeviceCount(&count);
@@ -145,7 +146,7 @@ void *CudaDevice::allocate(int64_t bytes) {
 }
 
 void CudaDevice::upload(void *destination, const void *source, int64_t bytes) {
-  // CUDA would allow it, and every replay would copy whatever the ring held by then.
+  // CUDA would capture the copy, and each replay would upload whatever the ring held by then.
   if (recording)
     throw RunError("cannot upload during a graph's capture");
   uploads.upload(destination, source, bytes);
@@ -158,7 +159,8 @@ void CudaDevice::limitBacklog() {
 }
 
 void CudaDevice::download(void *destination, const void *source, int64_t bytes) {
-  // A copy to memory that is not pinned blocks, out of the waiter's sight.
+  // A copy to pageable memory blocks inside CUDA, where the waiter cannot poll for failed peers. So
+  // drain the stream through the waiter first.
   if (waiter.checkPeers)
     finish();
   if (bytes > 0)
@@ -181,7 +183,8 @@ bool CudaDevice::beginRecording() {
 
 std::unique_ptr<Recording> CudaDevice::endRecording() {
   recording = false;
-  // A recording that failed halfway has left launches under way, which the next run would count.
+  // A capture that failed halfway leaves side-stream launches unjoined. Join them, or the next
+  // run's launch numbers would continue from them.
   const auto join = [](auto *queues) {
     try {
       if (queues)
@@ -220,7 +223,7 @@ void CudaDevice::load(const void *entry, int sharedBytes) const {
 }
 
 void CudaDevice::launch(const void *entry, LaunchShape shape, const void **arguments) const {
-  // Narrowing the count could turn a grid that is too large into one that silently does too little.
+  // `dim3` would truncate an oversized block count, and the kernel would silently skip work.
   constexpr int64_t mostBlocks = std::numeric_limits<int32_t>::max();
   if (shape.blocks > mostBlocks)
     throw RunError("a kernel needs " + std::to_string(shape.blocks) + " blocks, but a grid holds " +

@@ -11,7 +11,7 @@
 
 namespace gptc::cuda {
 
-/// Grids and blocks have one dimension, since the others stop at 65,535.
+/// Grids and blocks are one-dimensional, because a grid's y and z are limited to 65,535.
 struct LaunchShape {
   int64_t blocks;
   int threads;
@@ -24,7 +24,7 @@ inline bool isAligned16(const void *pointer) {
 
 class CudaDevice final : public Device {
 public:
-  /// Takes the current GPU.
+  /// Uses the calling thread's current CUDA device.
   explicit CudaDevice(TrialKernels trialKernels);
   ~CudaDevice() override;
 
@@ -54,11 +54,13 @@ public:
   cudaStream_t stream() const { return computeStream.get(); }
   cublasLtHandle_t blas() const { return blasHandle.get(); }
 
-  /// Loads a kernel and grants it its shared memory. CUDA would otherwise load it, and allocate,
-  /// or find that it was built for another GPU, in the middle of the first step.
+  /// Loads a kernel now and sets its dynamic shared memory limit. Otherwise CUDA would load it
+  /// lazily, and so allocate memory or find an architecture mismatch in the middle of the first
+  /// step.
   void load(const void *entry, int sharedBytes = 0) const;
 
-  /// Queues a kernel. `arguments` holds the address of each, and is read before this returns.
+  /// Queues a kernel. `arguments` holds each argument's address; the values are copied before this
+  /// returns.
   void launch(const void *entry, LaunchShape shape, const void **arguments) const;
 
   template <typename... Parameters>
@@ -68,7 +70,7 @@ public:
     launch(entry.address, shape, addresses);
   }
 
-  /// Every wait for work that may include collectives goes through this.
+  /// Every host wait for work that may include collectives must go through this waiter.
   Waiter waiter;
   const TrialKernels trialKernels;
 

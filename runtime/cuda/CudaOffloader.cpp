@@ -1,4 +1,4 @@
-// Pins the host's arena, and orders offloading's streams against the device's.
+// Allocates the pinned host arena, and synchronises the offload streams with the compute stream.
 #include "runtime/cuda/CudaOffloader.h"
 
 #include "support/base/Error.h"

@@ -1,4 +1,4 @@
-// Pinned memory, and a stream for each of offloading's queues.
+// The CUDA `Offloader`: pinned host memory, and one stream per `OffloadQueue`.
 #pragma once
 
 #include "runtime/core/Offloader.h"
@@ -23,7 +23,7 @@ public:
   void await(int64_t number) override { streams.await(number); }
   void finish() override { streams.finish(); }
 
-  /// What `enqueue(stream)` queues is one launch.
+  /// Calls `enqueue` with the queue's stream. All the work that it queues counts as one launch.
   template <typename Enqueue>
   void start(OffloadQueue queue, const Enqueue &enqueue) {
     streams.start(static_cast<int>(queue), enqueue);

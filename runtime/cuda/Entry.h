@@ -1,5 +1,5 @@
-// How host code names a kernel. The library is plain C++ and holds no device code: the generated
-// source instantiates the kernels and hands it their entries.
+// How host code refers to a kernel. The runtime library is plain C++ with no device code: the
+// generated source instantiates the kernels and passes their entry points to the library.
 #pragma once
 
 namespace gptc::cuda {

@@ -1,7 +1,8 @@
-// The gradients of flash attention. One kernel owns queries and makes dQ, and another owns keys and
-// makes dK and dV. Both recompute the probabilities, which costs seven products where five would
-// do, but each result has one writer and a fixed order of sums. The next tiles arrive while these
-// are used. Queries past the sequence have a dO of zero, so they add nothing.
+// The gradients of flash attention. One kernel owns queries and computes dQ; another owns keys and
+// computes dK and dV. Both recompute the probabilities, which costs seven GEMMs instead of five,
+// but gives each result one writer and a fixed summation order. The next tiles are prefetched while
+// the current tiles are in use. Queries past the end of the sequence have a dO of zero, so they add
+// nothing.
 #pragma once
 
 #include "runtime/cuda/FlashTiles.h"
@@ -9,7 +10,7 @@
 
 namespace gptc::cuda {
 
-/// What the gradient of a query's scores needs besides the scores.
+/// The per-query values that are needed to turn scores into score gradients.
 struct alignas(cudaQueryRecordBytes) QueryRecord {
   float negatedLogSum; ///< In base 2.
   float delta;         ///< O · dO, which equals the sum of P ⊙ dP over the keys.
@@ -17,7 +18,8 @@ struct alignas(cudaQueryRecordBytes) QueryRecord {
 };
 static_assert(sizeof(QueryRecord) == cudaQueryRecordBytes);
 
-/// A score's probability, negated if dropout drops it: the sign saves keeping a mask in registers.
+/// Returns a score's probability, negated if dropout drops it. Using the sign bit avoids keeping a
+/// mask in registers.
 template <bool Dropout>
 GPTC_DEVICE float signedProbability(float score, const QueryRecord &record, int key, float scale,
                                     const FlashDropout<Dropout> &dropout) {
@@ -25,7 +27,8 @@ GPTC_DEVICE float signedProbability(float score, const QueryRecord &record, int 
   return dropout.keeps(record.randomKey, key) ? p : -p;
 }
 
-/// The gradient of a scaled score, from that of the weight which was applied to V.
+/// Returns the gradient of a scaled score. `gradWeight` is the gradient of the post-dropout weight
+/// that multiplied V, and `signedP` comes from `signedProbability`.
 template <bool Dropout>
 GPTC_DEVICE float scoreGradient(float signedP, float gradWeight, float delta,
                                 const FlashDropout<Dropout> &dropout) {
@@ -129,7 +132,7 @@ __global__ void __launch_bounds__(
   const Head firstHead(inputs, tile.sample, tile.head * group);
   const int firstKey = tile.position + Tiles::firstRowOfWarp();
 
-  // A query's record travels in the padding at the end of its row of Q.
+  // In shared memory, each `QueryRecord` is stored in the padding at the end of its query's row.
   T *k = sharedMemory<T>(), *v = k + Tiles::ownElements;
   const auto stageOf = [&](int stage) {
     return v + Tiles::ownElements + stage * 2 * Tiles::visitedElements;
@@ -152,7 +155,7 @@ __global__ void __launch_bounds__(
 
   const typename Tiles::Own keys(k), values(v);
   typename Tiles::Totals gradK{}, gradV{};
-  // The query heads of the group follow one another without a break in the pipeline.
+  // One loop covers all of this key head's query heads, so prefetching continues across heads.
   int member = 0, firstQuery = tile.position, stage = 0;
   while (member < group) {
     const bool lastOfHead = firstQuery + step >= firstHead.length();

@@ -1,6 +1,6 @@
-// Causal attention on tensor cores. V arrives while the scores are made, and the next K while they
-// are applied. Keys and queries past the sequence are zeros: the mask hides the former from every
-// real query, and the latter are never stored.
+// Causal attention on tensor cores. The copy of V overlaps Q · Kᵀ, and the copy of the next K
+// overlaps P · V. Keys and queries past the end of the sequence are zero-filled: the causal mask
+// hides the padding keys from every real query, and the padding queries are never stored.
 #pragma once
 
 #include "runtime/cuda/FlashTiles.h"
@@ -21,7 +21,8 @@ public:
     }
   }
 
-  /// Turns the scores into weights, and rescales the totals of earlier tiles to match.
+  /// Turns the scores into unnormalised softmax weights, and rescales the `totals` of earlier tiles
+  /// to the new running maximum.
   template <typename Totals>
   GPTC_DEVICE void add(Scores &scores, Totals &totals) {
     const float toBase2 = scale * math::log2OfE;

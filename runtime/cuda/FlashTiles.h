@@ -1,6 +1,7 @@
-// The two warp-wide products from which flash attention and its gradients are built, and the copies
-// that feed them. A block owns a tile of rows, of which each warp has its own, and visits other
-// tiles. Scores stay in registers: one product's result is laid out as the next one's operand.
+// The two warp-wide GEMMs from which flash attention and its gradients are built, and the copies
+// that feed them. A block owns a tile of rows, divided among its warps, and visits (loops over) the
+// tiles of the other operand. Scores stay in registers: the first GEMM's accumulators already have
+// the layout of the second GEMM's A fragments.
 #pragma once
 
 #include "runtime/cuda/AttentionHead.h"
@@ -12,7 +13,7 @@
 
 namespace gptc::cuda {
 
-/// Combines the four lanes that share a row.
+/// Reduces across the four lanes that share a row of a fragment.
 template <typename Combine>
 GPTC_DEVICE float reduceQuad(float value, Combine combine) {
   return reduceLanes<4>(wholeWarp, value, combine);
@@ -29,7 +30,7 @@ struct FlashTiles {
   static constexpr int visitedRows = tiling.visitedRows;
   static constexpr int ownElements = ownRows * stride, visitedElements = visitedRows * stride;
   static constexpr bool ownInRegisters = tiling.ownInRegisters;
-  /// Of the result, in one block. The last part may overlap the one before.
+  /// The result columns that one block computes. The last part may overlap the previous part.
   static constexpr int partColumns = roundUp(depth / parts, 16);
 
   using Scores = WarpSums<warpRows, visitedRows>;
@@ -38,10 +39,11 @@ struct FlashTiles {
   static GPTC_DEVICE int firstRowOfWarp() { return threadIdx.x / warpThreads * warpRows; }
   static GPTC_DEVICE int firstColumnOf(int part) { return part * (depth - partColumns); }
 
-  /// The block starts copying rows to shared memory, with zeros past the head and the sequence.
+  /// Starts a block-wide asynchronous copy of rows to shared memory, zero-filling beyond the head
+  /// size and the end of the sequence.
   template <int Rows>
   static GPTC_DEVICE void fetch(T *buffer, TileRows<const T> rows) {
-    // A thread keeps to one column, so that it needs only one address.
+    // Each thread copies the same columns of every row, so it needs only one source pointer.
     constexpr int across = depth <= 32 ? 4 : depth <= 64 ? 8 : depth <= 128 ? 16 : 32;
     constexpr int rowStep = threads / across;
     const int row = threadIdx.x / across, column = threadIdx.x % across * 8;
@@ -55,10 +57,10 @@ struct FlashTiles {
                   done + row < rows.count && (across * 8 == HeadSize || column < HeadSize));
   }
 
-  /// The warp's rows of an own tile, as the left operand of `multiply`.
+  /// The warp's rows of the tile that the block owns, as the A fragments of `multiply`.
   class Own {
   public:
-    /// The tile must have arrived.
+    /// The tile's copy into `buffer` must be complete; see `awaitTiles`.
     GPTC_DEVICE explicit Own(const T *buffer)
         : start(buffer + (firstRowOfWarp() + laneOfWarp() % 16) * stride + laneOfWarp() / 16 * 8) {
       if constexpr (ownInRegisters) {
@@ -86,7 +88,7 @@ struct FlashTiles {
     Fragment held[count];
   };
 
-  /// own · visitedᵀ.
+  /// Returns own · visitedᵀ.
   static GPTC_DEVICE Scores multiply(const Own &own, const T *visited) {
     const int lane = laneOfWarp();
     visited += (lane % 8 + lane / 16 * 8) * stride + lane / 8 % 2 * 8;
@@ -117,8 +119,8 @@ struct FlashTiles {
     }
   }
 
-  /// Stores the warp's totals, each row times `factorOf(r)`. They pass through the warp's rows of
-  /// `ownBuffer`, which no other warp reads, so that they leave in whole 16-byte words.
+  /// Stores the warp's totals, each row scaled by `factorOf(r)`. They are staged in the warp's rows
+  /// of `ownBuffer`, which no other warp reads, so that each global store is 16 bytes wide.
   template <typename Factor>
   static GPTC_DEVICE void store(TileRows<T> rows, int part, Totals &totals, T *ownBuffer,
                                 Factor factorOf) {
@@ -172,13 +174,14 @@ private:
   }
 };
 
-/// Waits until every thread's copies have arrived, and every warp is done with the tiles before.
+/// Waits until every thread's copies are complete, and every warp is done with the previous tiles.
 GPTC_DEVICE void awaitTiles() {
   awaitCopies();
   syncBlock();
 }
 
-/// Dropout's decisions: those of `uniform`, without a conversion to float for each score.
+/// Computes the same dropout mask as `uniform(...) >= rate`, but compares integers to avoid a
+/// conversion to float for each score.
 template <bool Enabled>
 struct FlashDropout {
   GPTC_DEVICE explicit FlashDropout(float rate)
@@ -189,12 +192,12 @@ struct FlashDropout {
     return !Enabled || randomBits(keyOfQuery, static_cast<uint32_t>(key)) >= keptFrom;
   }
 
-  float factor; ///< Scales up what is kept.
+  float factor; ///< The scale of the kept weights: 1 / (1 - rate).
   uint32_t keptFrom;
 };
 
-/// Makes the scores that the causal mask hides -∞. The positions are those of the warp's first row
-/// and of the visited tile's.
+/// Sets the causally masked scores to -∞. `firstOwn` is the sequence position of the warp's first
+/// row, and `firstVisited` is the position of the visited tile's first row.
 template <Owner Own, typename Scores>
 GPTC_DEVICE void maskScores(Scores &scores, int firstOwn, int firstVisited) {
   Scores::forEach([&](int r, int c) {

@@ -1,4 +1,4 @@
-// How flash attention's kernels cut their work, for each head size and amount of shared memory.
+// The tile sizes of the flash attention kernels, by head size and available shared memory.
 #pragma once
 
 #include "support/contract/KernelShapes.h"
@@ -7,30 +7,36 @@ namespace gptc::cuda {
 
 enum class FlashPass { Forward, QueryGradient, KeyValueGradient };
 
-/// The shared memory of a block on sm_86, sm_89 and sm_120, and the least on sm_80, sm_90 and
-/// sm_100.
+/// Shared memory per block. `tightSharedBytes` is the limit on sm_86, sm_89 and sm_120;
+/// `roomySharedBytes` is the lowest limit among sm_80, sm_90 and sm_100.
 inline constexpr int tightSharedBytes = 99 << 10, roomySharedBytes = 163 << 10;
 
 struct FlashTiling {
   FlashPass pass;
-  int depth;       ///< The head size, padded with zeros to whole instructions.
-  int warps;       ///< Each owns its rows alone, so no warp waits for another's sums.
-  int warpRows;    ///< With 32, a load from shared memory feeds twice the products that 16 would.
-  int visitedRows; ///< The other side's rows that are worked on at a time.
-  bool ownInRegisters; ///< Otherwise the own rows are loaded again for each visited tile.
-  int parts;           ///< Blocks that share a tile, each for some columns of the result.
+  int depth; ///< The head size, zero-padded to a multiple of 16, the k of one MMA instruction.
+  int warps; ///< Warps per block. Each owns distinct rows, so no reduction crosses warps.
+  /// Rows per warp, 16 or 32. With 32, each B fragment load feeds twice as many MMAs.
+  int warpRows;
+  int visitedRows; ///< The keys (or, for dK and dV, the queries) processed per loop iteration.
+  /// Whether the owned rows' fragments stay in registers. Otherwise they are reloaded from shared
+  /// memory for each visited tile.
+  bool ownInRegisters;
+  int parts; ///< The number of blocks that share a tile by splitting the result's columns.
 
-  /// An odd number of 16-byte words, so that any eight rows lie in different banks.
+  /// The row stride in shared memory, in elements. It is an odd number of 16-byte words, so any
+  /// eight consecutive rows start in different banks.
   constexpr int stride() const { return depth + 8; }
   constexpr int ownRows() const { return warps * warpRows; }
-  /// Forward: Q, and one K and V. Backward: two own tensors, and two stages of the other two.
+  /// The forward pass holds one tile each of Q, K and V. A backward pass holds its two owned tiles,
+  /// and double-buffers the two tensors that it visits.
   constexpr int sharedBytes() const {
     return (pass == FlashPass::Forward ? 1 : 2) * (ownRows() + 2 * visitedRows) * stride() * 2;
   }
   constexpr bool operator==(const FlashTiling &) const = default;
 };
 
-/// Starts from the most that 255 registers hold, and shrinks until the shared memory fits.
+/// Starts from the largest tiling that fits in 255 registers per thread, and shrinks it until its
+/// shared memory fits in `sharedLimit`.
 constexpr FlashTiling flashTiling(FlashPass pass, int headSize, bool dropout, int sharedLimit) {
   const auto depth = static_cast<int>(roundUp(headSize, 16));
   const bool keys = pass == FlashPass::KeyValueGradient;
@@ -38,7 +44,7 @@ constexpr FlashTiling flashTiling(FlashPass pass, int headSize, bool dropout, in
   if (pass == FlashPass::Forward)
     tiling = depth <= 96 ? FlashTiling{pass, depth, 4, 32, 64, depth <= 64, 1}
                          : FlashTiling{pass, depth, 8, 16, 64, depth <= 128, 1};
-  else if (depth <= 64 && keys && dropout) // Drawing the masks takes the last few registers.
+  else if (depth <= 64 && keys && dropout) // Dropout's random numbers need extra registers.
     tiling = {pass, depth, 4, 16, 64, true, 1};
   else if (depth <= 64)
     tiling = {pass, depth, 4, 32, 32, !keys, 1};

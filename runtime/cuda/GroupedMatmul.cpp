@@ -1,4 +1,5 @@
-// Picks the tiles of a grouped product, and launches enough of them for any counts.
+// Picks the tile size of a grouped GEMM, and launches enough blocks for any distribution of rows
+// among the experts.
 #include "runtime/cuda/GroupedMatmul.h"
 
 #include "runtime/cuda/CudaDevice.h"
@@ -11,7 +12,7 @@ namespace {
 
 using Form = GroupedMatmulShape::Form;
 
-/// About one for each multiprocessor of a large GPU.
+/// About one block per SM of a large GPU.
 constexpr int64_t enoughBlocks = 128;
 
 class GroupedMatmul final : public Kernel {
@@ -65,7 +66,8 @@ private:
     return entries.tensorCores.back();
   }
 
-  /// Whether under an even load there are enough tiles, and they are more than half full.
+  /// Whether tiles of this size give enough blocks and are more than half full, assuming that the
+  /// rows are spread evenly over the experts.
   bool keepsGpuBusy(int64_t rows, int side) const {
     const int64_t height =
         shape.form == Form::WeightGradient ? shape.outputs : ceilDiv(rows, shape.experts);

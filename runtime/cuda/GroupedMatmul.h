@@ -1,4 +1,4 @@
-// The host side of products with each expert's matrix, with or without tensor cores.
+// The host side of grouped GEMMs (one weight matrix per expert), with or without tensor cores.
 #pragma once
 
 #include "runtime/core/Program.h"
@@ -20,7 +20,7 @@ struct GroupedMatmulArguments {
   void *c;
 };
 
-/// A kernel in which each block makes a square tile of the result.
+/// A kernel in which each block computes a `side` x `side` tile of the result.
 struct GroupedMatmulEntry {
   KernelEntry<GroupedMatmulArguments> entry;
   int side, threads, sharedBytes;
@@ -28,9 +28,9 @@ struct GroupedMatmulEntry {
 
 struct GroupedMatmulEntries {
   GroupedMatmulEntry plain;
-  /// From the largest tile to the smallest. All add the same terms in the same order.
+  /// Ordered from the largest tile to the smallest. All tile sizes use the same summation order.
   std::vector<GroupedMatmulEntry> tensorCores;
-  std::string whyNoTensorCores; ///< If there are none.
+  std::string whyNoTensorCores; ///< Set if `tensorCores` is empty.
 };
 
 std::unique_ptr<Kernel> createGroupedMatmul(Device &device, const GroupedMatmulShape &shape,

@@ -1,4 +1,4 @@
-// Instantiates the kernels among which a grouped product chooses once it knows its operands.
+// Instantiates the kernels among which a grouped GEMM chooses once it knows its operands.
 #pragma once
 
 #include "runtime/cuda/GroupedPlain.h"
@@ -27,7 +27,7 @@ GroupedMatmulEntries groupedMatmulEntries() {
         "this program is built for sm_" + std::to_string(Sm) + ", below sm_80";
   } else {
     entries.tensorCores = {tensorCoreEntry<Form, T, 128>(), tensorCoreEntry<Form, T, 64>()};
-    // Here more rows make the tiles longer to compute, but make no more of them.
+    // In the weight gradient, more rows lengthen k but add no tiles, so offer a smaller tile too.
     if constexpr (Form == GroupedMatmulShape::Form::WeightGradient)
       entries.tensorCores.push_back(tensorCoreEntry<Form, T, 32>());
   }

@@ -1,5 +1,5 @@
-// A grouped product without tensor cores, for any type and alignment. Slabs of both operands pass
-// through shared memory as fp32, and each thread makes four by four of the result.
+// A grouped GEMM without tensor cores, for any type and alignment. Slabs (slices along k) of both
+// operands are staged in shared memory as fp32, and each thread computes 4 x 4 of the result.
 #pragma once
 
 #include "runtime/cuda/GroupedTile.h"
@@ -8,25 +8,25 @@ namespace gptc::cuda {
 
 struct PlainSlab {
   static constexpr int side = 64, depth = 16, threads = 256;
-  /// Held as [k, i]. The padding spreads a column over the banks.
+  /// A slab is stored as [k, i] in shared memory. The padding spreads a column over the banks.
   static constexpr int stride = side + 4, floats = depth * stride;
   static constexpr int sharedBytes = 2 * floats * sizeof(float);
 
-  /// A thread's share, which waits in registers while the slab before is in use.
+  /// A thread's share of the next slab, prefetched into registers while the current slab is in use.
   using Held = Vector<float, side * depth / threads>;
 
   struct Place {
     int i, k;
   };
 
-  /// Neighbouring threads take neighbours in global memory.
+  /// Maps adjacent threads to adjacent elements in global memory, so that loads coalesce.
   template <bool Transposed>
   static GPTC_DEVICE Place placeOf(int held) {
     const int index = held * threads + threadIdx.x;
     return Transposed ? Place{index % side, index / side} : Place{index / depth, index % depth};
   }
 
-  /// Reads the slab that begins at `first` along k, with zeros past the operand and past `end`.
+  /// Loads the slab that begins at k = `first`, with zeros for i >= `operand.count` or k >= `end`.
   template <typename T, bool Transposed>
   static GPTC_DEVICE Held fetch(const TileOperand<T, Transposed> &operand, int first, int end) {
     return makeVector<side * depth / threads>([&](int held) {
@@ -62,7 +62,7 @@ __global__ void __launch_bounds__(PlainSlab::threads, 2)
   float sums[4][4] = {};
   Slab::Held nextA = Slab::fetch(tile.a, 0, tile.depth), nextB = Slab::fetch(tile.b, 0, tile.depth);
   for (int first = 0; first < tile.depth; first += Slab::depth) {
-    syncBlock(); // Slower warps are still reading the slabs before.
+    syncBlock(); // Slower warps are still reading the previous slabs.
     Slab::share<decltype(tile.a)::transposed>(slabA, nextA);
     Slab::share<decltype(tile.b)::transposed>(slabB, nextB);
     syncBlock();

@@ -7,8 +7,8 @@
 
 namespace gptc::cuda {
 
-/// A block takes a strip of one expert's columns. Without a workspace its rows cannot be shared
-/// among blocks, so the strip is narrow.
+/// A block sums all of one expert's rows over a strip of columns. With no workspace for partial
+/// sums, the rows cannot be split among blocks, so the strip is narrow to give more blocks.
 struct GroupedSumArguments {
   static constexpr int threads = 256, stripColumns = 32;
 
@@ -25,7 +25,7 @@ struct GroupedSumEntry {
   KernelEntry<GroupedSumArguments> entry;
 };
 
-/// `narrow` takes one column a thread, and `wide` 16 bytes of values.
+/// In `narrow` each thread loads one column; in `wide` each thread loads 16 bytes of columns.
 std::unique_ptr<Kernel> createGroupedSum(Device &device, const GroupedSumShape &shape,
                                          GroupedSumEntry narrow, GroupedSumEntry wide);
 

@@ -1,5 +1,5 @@
-// The device code of a grouped sum. Teams of threads, each as wide as the strip, take the rows in
-// turn, and their sums are then added in order.
+// The device code of a grouped sum. A block's threads form teams that each span the strip of
+// columns. The teams take rows round-robin, and their partial sums are then added in a fixed order.
 #pragma once
 
 #include "runtime/cuda/GroupedSum.h"

@@ -1,5 +1,6 @@
-// A grouped product on tensor cores. Each of four warps makes a quarter of the block's tile, from
-// slabs of both operands that arrive in a ring of shared memory several steps before their use.
+// A grouped GEMM on tensor cores. Each of four warps computes a quarter of the block's tile. Slabs
+// (slices along k) of both operands are prefetched several steps ahead into a ring buffer in shared
+// memory.
 #pragma once
 
 #include "runtime/cuda/GroupedTile.h"
@@ -20,8 +21,8 @@ template <typename T, int Side>
 struct TensorTiles {
   static constexpr int threads = 4 * warpThreads, warpSide = Side / 2;
   static constexpr int depth = 32, slabElements = Side * depth;
-  /// At most 48 KiB, so that two blocks fit on any multiprocessor. A smaller tile's steps are
-  /// shorter, so it must look more of them ahead.
+  /// The pipeline's stages take at most 48 KiB, so that two blocks fit on any SM. A smaller tile
+  /// spends less time per step, so it needs more stages to hide the copies' latency.
   static constexpr int stages = Side == 128 ? 3 : 6;
   static constexpr int sharedBytes = stages * 2 * slabElements * sizeof(T);
 
@@ -30,8 +31,8 @@ struct TensorTiles {
   static GPTC_DEVICE int firstRowOfWarp() { return threadIdx.x / warpThreads / 2 * warpSide; }
   static GPTC_DEVICE int firstColumnOfWarp() { return threadIdx.x / warpThreads % 2 * warpSide; }
 
-  /// The block starts copying the slab that begins at `first` along k, laid out as it is stored,
-  /// with zeros past the operand and past `end`.
+  /// Starts a block-wide asynchronous copy of the slab that begins at k = `first`, without
+  /// transposing it. Elements with i >= `operand.count` or k >= `end` are zero-filled.
   template <bool Transposed>
   static GPTC_DEVICE void fetch(T *slab, const TileOperand<T, Transposed> &operand, int first,
                                 int end) {
@@ -47,8 +48,8 @@ struct TensorTiles {
                 row + done < rowsLeft && column < columnsLeft);
   }
 
-  /// The 16 by 16 from (i, k) on. `multiplyAdd` wants A's four matrices along i first, and B's
-  /// along k first.
+  /// Loads the 16 x 16 fragment that starts at (i, k). `multiplyAdd` expects A's four 8 x 8
+  /// matrices ordered along i first, and B's along k first.
   template <bool Transposed, bool OfA>
   static GPTC_DEVICE Fragment fragment(const T *slab, int i, int k) {
     const int matrix = laneOfWarp() / 8, row = laneOfWarp() % 8;
@@ -78,7 +79,8 @@ struct TensorTiles {
     }
   }
 
-  /// The results pass through shared memory, so that they leave in whole 16-byte words.
+  /// Adds the bias and rounds to `T`. The results are staged in shared memory, so that each global
+  /// store is 16 bytes wide.
   template <typename Tile>
   static GPTC_DEVICE void storeRounded(const Tile &tile, Sums &sums, T *staged) {
     const auto bias = makeVector<Sums::columns>(
@@ -103,7 +105,8 @@ struct TensorTiles {
                     loadAligned<Vector<uint32_t, 4>>(staged + swizzled<Side>(row, column)));
   }
 
-  /// Neighbouring lanes trade two columns of one row for two of another, and so hold 16 bytes each.
+  /// Stores fp32 results. Adjacent lanes swap two columns of one row for two columns of another, so
+  /// that each lane has 16 contiguous bytes to store.
   template <typename Tile>
   static GPTC_DEVICE void storeFloats(const Tile &tile, const Sums &sums) {
     using Quad = Vector<float, 4>;
@@ -112,7 +115,7 @@ struct TensorTiles {
     GPTC_UNROLL
     for (int i = 0; i < warpSide / 16; ++i) {
       const int row = firstRowOfWarp() + Sums::rowOf(2 * i + odd);
-      // All loads come first, since none could pass a store.
+      // Issue all loads first: the compiler cannot move a load above a store that may alias it.
       const auto old = makeVector<warpSide / 8>([&](int j) {
         return tile.accumulate && tile.holds(row, column + 8 * j)
                    ? loadVector<4>(tile.result(row, column + 8 * j))
@@ -132,7 +135,8 @@ struct TensorTiles {
   }
 };
 
-/// Every operand's rows, but not the bias, must be multiples of 16 aligned bytes.
+/// The rows of every operand except the bias must be 16-byte aligned and a multiple of 16 bytes
+/// long.
 template <GroupedMatmulShape::Form Form, typename T, int Side>
 __global__ void __launch_bounds__(TensorTiles<T, Side>::threads, 2)
     multiplyOnTensorCores(GroupedMatmulArguments arguments) {
@@ -150,7 +154,7 @@ __global__ void __launch_bounds__(TensorTiles<T, Side>::threads, 2)
       Tiles::fetch(slabsOf(step), tile.a, step * Tiles::depth, tile.depth);
       Tiles::fetch(slabsOf(step) + Tiles::slabElements, tile.b, step * Tiles::depth, tile.depth);
     }
-    commitCopies(); // Even if there are none, because the wait counts groups.
+    commitCopies(); // Commit even an empty group, because `awaitCopiesExcept` counts groups.
   };
 
   GPTC_UNROLL_BY(1)
@@ -159,7 +163,7 @@ __global__ void __launch_bounds__(TensorTiles<T, Side>::threads, 2)
   typename Tiles::Sums sums{};
   for (int step = 0; step < steps; ++step) {
     awaitCopiesExcept<Tiles::stages - 2>();
-    syncBlock(); // Also frees the slabs of the step before, which the next fetch overwrites.
+    syncBlock(); // Also frees the previous step's slabs, which the next fetch overwrites.
     fetch(step + Tiles::stages - 1);
     if (tile.holds(Tiles::firstRowOfWarp(), Tiles::firstColumnOfWarp()))
       Tiles::template multiply<decltype(tile.a)::transposed, decltype(tile.b)::transposed>(

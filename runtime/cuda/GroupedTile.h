@@ -1,4 +1,4 @@
-// One block's part of a grouped product, in terms that serve all three forms:
+// One block's tile of a grouped GEMM. All three `GroupedMatmulShape::Form`s are expressed as:
 // C[i, j] (+)= bias[j] + the sum over k of A(i, k) · B(j, k).
 #pragma once
 
@@ -14,7 +14,7 @@ struct TileOperand {
 
   const T *data;
   int64_t stride;
-  int count; ///< Of the values of i, which may be more than a tile holds.
+  int count; ///< The valid extent along i, counted from `data`. It may exceed the tile's size.
 };
 
 template <GroupedMatmulShape::Form Form, typename T, int Side>

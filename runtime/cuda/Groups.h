@@ -1,12 +1,13 @@
-// How a block finds its expert's rows from the counts, which the host never sees. Every warp does
-// so for itself, with all its lanes, so this takes no shared memory and no barrier.
+// Finds a block's expert and rows from the per-expert row counts, which the host never sees. Each
+// warp computes the result independently, so no shared memory or barrier is needed, but all lanes
+// must take part.
 #pragma once
 
 #include "runtime/cuda/Scan.h"
 
 namespace gptc::cuda {
 
-/// Adjacent rows of one expert.
+/// A contiguous range of rows that belong to one expert.
 struct GroupRows {
   int expert, first, count;
 };
@@ -18,8 +19,9 @@ GPTC_DEVICE GroupRows rowsOfExpert(const int32_t *counts, int expert) {
   return {expert, scanWarp(before).total, loadScalar(counts + expert)};
 }
 
-/// Each expert's rows are cut into tiles of `Side`, of which the last may be short. Returns the
-/// rows of one tile, or none if there are fewer tiles.
+/// Each expert's rows are cut into tiles of `Side` rows, of which the last may be short. Returns
+/// the rows of tile number `tile`, counted over all experts, or an empty range if there is no such
+/// tile.
 template <int Side>
 GPTC_DEVICE GroupRows rowsOfTile(const int32_t *counts, int experts, int tile) {
   const Share share(experts, laneOfWarp(), warpThreads);
@@ -39,7 +41,7 @@ GPTC_DEVICE GroupRows rowsOfTile(const int32_t *counts, int experts, int tile) {
     first += count;
     skipped -= (count + Side - 1) / Side * Side;
   }
-  // At most one lane has found it.
+  // At most one lane found the tile and the rest hold zeros, so a warp sum broadcasts its result.
   return {scanWarp(found.expert).total, scanWarp(found.first).total, scanWarp(found.count).total};
 }
 

@@ -1,4 +1,4 @@
-// Words the failures of NVIDIA's libraries.
+// Turns CUDA and cuBLASLt error codes into error messages.
 #include "runtime/cuda/Handles.h"
 
 #include "support/base/Error.h"
@@ -10,7 +10,8 @@ namespace gptc::cuda {
 void check(cudaError_t status, const char *action) {
   if (status == cudaSuccess)
     return;
-  cudaGetLastError(); // Or, after a fallback, a library would take this failure for its own.
+  // Clear the error, or after a fallback a library would mistake it for its own failure.
+  cudaGetLastError();
   throw RunError(std::string("cannot ") + action + ": " + cudaGetErrorString(status) +
                  " (CUDA error " + std::to_string(status) + ")");
 }

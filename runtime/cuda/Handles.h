@@ -1,4 +1,4 @@
-// Turns the statuses of NVIDIA's libraries into `RunError`, and their handles into owners.
+// Turns the statuses of NVIDIA's libraries into `RunError`, and wraps their handles in RAII owners.
 #pragma once
 
 #include <cublasLt.h>
@@ -17,7 +17,8 @@ template <auto Destroy>
 struct Destroyer {
   template <typename T>
   void operator()(T *handle) const {
-    Destroy(handle); // A failure here repeats one that was already thrown.
+    // Ignore the status: a failure here only repeats an error that was already thrown.
+    Destroy(handle);
   }
 };
 

@@ -1,13 +1,14 @@
-// Keeps a long row on the chip, so that its sweeps read it from memory only once.
+// Caches a long row in registers and shared memory, so that repeated sweeps (passes over the row's
+// columns) read it from global memory only once.
 #pragma once
 
 #include "runtime/cuda/RowLayout.h"
 
 namespace gptc::cuda {
 
-/// A thread gets the same columns in every sweep, so it keeps its own and needs no barrier. Its
-/// leading steps stay in registers, and the next `sharedSteps` in shared memory. If that is too
-/// small for the rest, each sweep loads them again.
+/// A thread handles the same columns in every sweep, so it caches only those and needs no barrier.
+/// Its first `Layout::leadingSteps` steps stay in registers, and the next `sharedSteps` in shared
+/// memory. Any remaining steps are reloaded from global memory in each sweep.
 template <typename Layout, typename Stored>
 class HeldRow {
   using Word = Vector<uint32_t, 4>;

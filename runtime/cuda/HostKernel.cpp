@@ -1,4 +1,4 @@
-// CUDA calls a host kernel on a thread of its own, which leads the team.
+// Runs a CPU kernel as a CUDA host function. CUDA's callback thread leads the CPU thread pool.
 #include "runtime/cuda/HostKernel.h"
 
 #include "runtime/cpu/Threads.h"
@@ -43,7 +43,8 @@ private:
   CudaOffloader &offloader;
   cpu::Threads threads;
   std::unique_ptr<Kernel> rows;
-  /// A graph keeps a task's address, so each launch has its own, found by its table of outputs.
+  /// A CUDA graph keeps the task's address, so each launch has its own task, keyed by the address
+  /// of its `Call::outputs` array.
   std::map<void *const *, Task> tasks;
 };
 

@@ -1,5 +1,6 @@
-// What a generated CUDA program includes for its host kernels, which are written in the CPU's
-// vocabulary. nvcc's front end fails on its vector extensions, so only a host compiler reads this.
+// What a generated CUDA program includes for its host kernels, which use the CPU kernel API of
+// runtime/cpu. nvcc's front end fails on that API's vector extensions, so only the host compiler
+// may read this header.
 #pragma once
 
 #include "runtime/cpu/Rows.h"

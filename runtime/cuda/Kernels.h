@@ -13,7 +13,7 @@ namespace gptc::cuda {
 inline std::unique_ptr<Device> makeDevice(int localRank = 0) {
   emulateSm(builtSm);
   std::unique_ptr<Device> device = openGpu(localRank, trialKernels());
-  // A fabric does this when it connects, for the whole job.
+  // With a fabric (several GPUs), `connectNccl` checks the placement of the whole job instead.
   if (!compiledProgram().fabric)
     checkPlacement(*device, Job::alone());
   return device;

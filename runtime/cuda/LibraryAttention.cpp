@@ -1,4 +1,4 @@
-// Offers the library to the start-up trial, with the generated kernel as the fallback.
+// Offers cuDNN's attention to the start-up trial, with the generated kernel as the fallback.
 #include "runtime/cuda/LibraryAttention.h"
 
 #include "runtime/cuda/AttentionOperands.h"
@@ -36,7 +36,8 @@ public:
     trial.candidates = {[&] { return makeSplitAttention(device, shape, call.rows, makeLibrary); },
                         [&] { return makeGenerated(device, shape); }};
     trial.fallback = generatedCandidate;
-    // Each side rounds its weights and its results, so they differ by about one rounding.
+    // Both implementations round their softmax weights and their outputs to 16 bits, so they differ
+    // by about one rounding error.
     trial.tolerance = 4 * roundingError(shape.type);
     trial.repeatable = !shape.atomic;
     addOperands(trial, call);
@@ -93,11 +94,11 @@ private:
                      nameOf(shape.type), formatShape(strides));
   }
 
-  /// O and the statistics need not be those of Q, K and V: the gradients are the same function of
-  /// them in any implementation.
+  /// The backward pass's O and statistics need not come from a forward pass over this Q, K and V:
+  /// every implementation computes the same function of these inputs.
   void addOperands(Trial &trial, const Call &call) const {
     const AttentionOperands operands(shape);
-    // With this spread of Q and K, the scaled scores have a deviation of at most 1.
+    // Q and K are uniform in ±`ofScores`, giving the scaled scores a standard deviation <= 1.
     const auto ofScores = static_cast<float>(
         std::sqrt(3 / std::max(1.0, std::abs(shape.scale) * std::sqrt(shape.headSize))));
     std::vector<TrialMatrix> inputs, outputs;
@@ -129,9 +130,10 @@ private:
   MakeGeneratedAttention makeGenerated;
   MakeLibraryAttention makeLibrary;
   std::unique_ptr<Kernel> generated;
-  std::string obstacle;                               ///< Why the library is no candidate.
-  std::map<int64_t, std::unique_ptr<Kernel>> library; ///< By a launch's rows, where it won.
-  std::string description;                            ///< Of the largest launch.
+  std::string obstacle; ///< Why cuDNN cannot be tried; empty if it can.
+  /// cuDNN's kernel for each row count at which the trial chose it.
+  std::map<int64_t, std::unique_ptr<Kernel>> library;
+  std::string description; ///< Describes the kernel chosen for the launch with the most rows.
   int64_t describedRows = 0;
 };
 

@@ -1,5 +1,4 @@
-// Hands attention to cuDNN where that is allowed, and the start-up trial finds it right and
-// fast.
+// Uses cuDNN for attention where that is allowed and the start-up trial finds it correct and fast.
 #pragma once
 
 #include "runtime/core/Program.h"
@@ -14,7 +13,7 @@ public:
 };
 
 using MakeGeneratedAttention = std::unique_ptr<Kernel> (*)(Device &, const AttentionShape &);
-/// Throws, with the reason, if the library cannot do it.
+/// Throws, with the reason, if the library does not support the shape.
 using MakeLibraryAttention = std::unique_ptr<LibraryKernel> (*)(Device &, const AttentionShape &,
                                                                 int64_t sequences);
 

@@ -1,5 +1,6 @@
-// The functions that generated kernels call, on scalars and lane by lane. Unless named fast they
-// are CUDA's accurate ones, so that the targets agree within rounding.
+// The math functions that generated kernels call, on scalars and elementwise on vectors. Except for
+// the `fast` variants, they use CUDA's accurate functions, so that the CPU and CUDA targets agree
+// within rounding.
 #pragma once
 
 #include "runtime/cuda/Vector.h"
@@ -77,7 +78,7 @@ GPTC_DEVICE Vector<float, N> toFloat(const Vector<int32_t, N> &x) {
   return makeVector<N>([&](int i) { return toFloat(x[i]); });
 }
 
-/// Toward zero. NaN, and whatever else does not fit, gives 0.
+/// Truncates toward zero. NaN and out-of-range values give 0.
 GPTC_DEVICE int32_t toInt(float x) {
   return x >= -0x1p31F && x < 0x1p31F ? static_cast<int32_t>(x) : 0;
 }

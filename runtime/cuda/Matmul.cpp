@@ -1,5 +1,5 @@
-// Plans a product for each alignment of its operands, and offers cuBLASLt's algorithms to the
-// start-up trial, with the heuristic's first as the fallback.
+// Plans a GEMM for each alignment of its operands, and offers cuBLASLt's algorithms to the start-up
+// trial. The heuristic's first choice is the fallback.
 #include "runtime/cuda/Matmul.h"
 
 #include "runtime/cuda/MatmulProblem.h"
@@ -15,7 +15,7 @@
 namespace gptc::cuda {
 namespace {
 
-/// A candidate of the trial.
+/// Runs one fixed cuBLASLt algorithm, as a candidate in the start-up trial.
 class OneAlgorithm final : public Kernel {
 public:
   OneAlgorithm(const MatmulProblem &problem, const cublasLtMatmulAlgo_t &algorithm)
@@ -43,8 +43,9 @@ public:
       trial.candidates.emplace_back(
           [&] { return std::make_unique<OneAlgorithm>(plan.problem, algorithm); });
     trial.voted = true;
-    // Tensor cores truncate as they add, so over a long k two orders differ by far more than fp32's
-    // rounding. Leaving out one term in 65,536 still makes an error of 2^-8.
+    // Tensor cores truncate as they accumulate, so over a long k two summation orders differ by far
+    // more than fp32 rounding. The tolerance still catches a dropped term: omitting one in 65,536
+    // gives a relative error of 2^-8.
     const double ofSums = shape.input == ElementType::F32 && !shape.tf32 ? 0x1p-13 : 0x1p-9;
     trial.tolerance = std::max(ofSums, 4 * roundingError(shape.output));
     addOperands(trial, call);
@@ -138,7 +139,7 @@ private:
   CudaDevice &device;
   MatmulShape shape;
   KernelEntry<AddBiasArguments> addBias;
-  std::list<Plan> plans; ///< A list, because a trial refers to its plan.
+  std::list<Plan> plans; ///< A list keeps addresses stable, and a `Trial` refers to its plan.
 };
 
 } // namespace

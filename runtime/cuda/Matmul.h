@@ -7,7 +7,7 @@
 
 namespace gptc::cuda {
 
-/// The argument of the kernel that adds a bias which cuBLASLt would not fuse. A block takes a row.
+/// The arguments of the kernel that adds a bias when cuBLASLt cannot fuse it. One block per row.
 struct AddBiasArguments {
   static constexpr int threads = 256;
 

@@ -1,4 +1,4 @@
-// The device code of a matrix product: only what cuBLASLt may decline to fuse.
+// The only device code of a GEMM: the bias addition, for when cuBLASLt cannot fuse it.
 #pragma once
 
 #include "runtime/cuda/Matmul.h"

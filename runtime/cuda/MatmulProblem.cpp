@@ -1,5 +1,5 @@
-// cuBLASLt is column-major, and a row-major matrix is its own transpose there, so C = A·B is asked
-// for as Cᵀ = Bᵀ·Aᵀ: B is its left operand, A its right.
+// cuBLASLt is column-major, so it sees a row-major matrix as its transpose. C = A·B is therefore
+// computed as Cᵀ = Bᵀ·Aᵀ, with B as cuBLASLt's left operand and A as its right.
 #include "runtime/cuda/MatmulProblem.h"
 
 #include "support/base/Format.h"
@@ -88,7 +88,7 @@ std::vector<cublasLtMatmulAlgo_t> MatmulProblem::algorithms() const {
           "constrain a matrix product", cublasLtMatmulPreferenceCreate);
   cublasLtMatmulPreference_t preference = owner.get();
   set<uint64_t>(preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, cudaWorkspaceBytes(shape));
-  // A split of k then adds its slices in fp32 and in a fixed order.
+  // With this mask, split-K algorithms reduce their partial sums in fp32 and in a fixed order.
   set<uint32_t>(preference, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
                 maySplit ? CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE : CUBLASLT_REDUCTION_SCHEME_NONE);
   set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignments.b);

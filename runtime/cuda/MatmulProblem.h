@@ -1,4 +1,4 @@
-// One product as cuBLASLt sees it.
+// The cuBLASLt descriptors of one GEMM.
 #pragma once
 
 #include "runtime/cuda/CudaDevice.h"
@@ -6,9 +6,9 @@
 
 namespace gptc::cuda {
 
-/// The largest powers of two, up to `bufferAlignment`, that divide the start of every row. An
-/// algorithm is valid only for operands as well aligned as those it was chosen for, and the
-/// launches that share a kernel may take views at different offsets.
+/// Each operand's alignment in bytes: the largest power of two, up to `bufferAlignment`, that
+/// divides the address of every row. An algorithm is valid only for operands at least as aligned as
+/// those it was chosen for, and launches that share a kernel may use views at different offsets.
 struct MatmulAlignments {
   uint32_t a, b, c, bias;
 
@@ -18,7 +18,7 @@ struct MatmulAlignments {
 
 class MatmulProblem {
 public:
-  /// Unless `fuseBias`, the product leaves out a bias that is a row.
+  /// If `fuseBias` is false, a single-row bias is left for the caller to add.
   MatmulProblem(CudaDevice &device, const MatmulShape &shape, const Call &call, bool fuseBias);
 
   /// Up to eight algorithms, in the heuristic's order. There may be none.
@@ -37,11 +37,11 @@ private:
   CudaDevice &device;
   MatmulShape shape;
   Layout layoutA, layoutB, layoutC;
-  Layout layoutAddend; ///< Of the bias if it is a matrix, and else of C.
+  Layout layoutAddend; ///< The layout of the bias if that is a full matrix, or else of C.
   Owned<cublasLtMatmulDesc_t, cublasLtMatmulDescDestroy> operation;
 };
 
-/// "cuBLASLt 13.1.0".
+/// Returns the loaded library's name and version, such as "cuBLASLt 13.1.0".
 std::string blasVersion();
 
 } // namespace gptc::cuda

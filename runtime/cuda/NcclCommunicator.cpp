@@ -1,5 +1,5 @@
-// NCCL needs all of a rank's communicators to start in the order of their calls. Unless it sees to
-// that itself, the queues share one stream.
+// NCCL requires a rank's collectives to start in call order, even across communicators. Unless NCCL
+// enforces that itself (`NcclGroups::keepsOrder`), all collective queues share one stream.
 #include "runtime/cuda/NcclCommunicator.h"
 
 #include "runtime/cuda/CudaDevice.h"
@@ -18,7 +18,8 @@ namespace {
 
 using Stream = SideStreams::Stream;
 
-/// A collective's blocks go before a large kernel's, since other GPUs are waiting for them.
+/// Creates a top-priority stream. A collective's blocks should be scheduled ahead of a large
+/// kernel's blocks, because other GPUs are waiting for them.
 Stream makeUrgentStream() {
   int least = 0, greatest = 0;
   check(cudaDeviceGetStreamPriorityRange(&least, &greatest), "read the streams' priorities");
@@ -26,7 +27,7 @@ Stream makeUrgentStream() {
                              greatest);
 }
 
-/// All the device memory that a communicator takes. It starts as zeros.
+/// Allocates and zeroes all the device memory that an `NcclCommunicator` itself uses.
 int64_t *allocateWords(Device &device) {
   const std::array<char, cudaCommunicatorBytes> zeros{};
   void *memory = device.allocate(cudaCommunicatorBytes);
@@ -48,14 +49,14 @@ public:
   }
 
   ~NcclCommunicator() override {
-    // With an exception on its way, the other ranks may never do their part of what is queued.
+    // During stack unwinding, do not wait: the other ranks may never join the queued collectives.
     if (std::uncaught_exceptions() == 0 && drain())
       groups.close();
     device.waiter.checkPeers = nullptr;
   }
 
-  /// NCCL loads and allocates some things at a communicator's first use, which must come neither
-  /// after the check of free memory nor in a capture.
+  /// NCCL loads and allocates lazily on a communicator's first use. Trigger that now, because it
+  /// must not happen after the free-memory check or during graph capture.
   void warmUp() {
     int64_t *scratch = waited + 2; // Spare, and aligned to 16 bytes.
     const Transfer transfer{scratch, scratch, 1};
@@ -98,7 +99,8 @@ public:
   }
 
 private:
-  /// On the device's own stream, where a copy does not queue behind collectives and needs no join.
+  /// Copies this rank's slice on the compute stream, where the copy does not queue behind
+  /// collectives and needs no event to rejoin.
   void slice(const CollectiveShape &shape, std::span<const Transfer> transfers) const {
     for (const Transfer &transfer : transfers) {
       const int64_t bytes = transfer.count * elementBytes(shape.type);
@@ -111,14 +113,14 @@ private:
     }
   }
 
-  /// Holds back the device for a collective, and times that.
+  /// Makes the compute stream wait for a collective's `end` event, and adds the stall to `waited`.
   void join(cudaEvent_t end) const {
     device.launch(stopwatch.start, {1, 1}, waited);
     check(cudaStreamWaitEvent(device.stream(), end, 0), "wait for a collective");
     device.launch(stopwatch.stop, {1, 1}, waited);
   }
 
-  /// Whether all that is queued ends well.
+  /// Waits for all queued work, and returns whether it succeeded.
   bool drain() const {
     try {
       streams.drain();
@@ -133,10 +135,13 @@ private:
   Mesh mesh;
   int rank;
   StopwatchKernels stopwatch;
-  int64_t *waited;      ///< On the device: the nanoseconds of all joins so far.
-  int64_t reported = 0; ///< Its value at the last `takeWaitSeconds`.
+  /// A device counter of the nanoseconds that `join` has stalled the compute stream.
+  int64_t *waited;
+  int64_t reported = 0; ///< The value of `*waited` at the last `takeWaitSeconds`.
   SideStreams streams;
-  NcclGroups groups; ///< Last, so that it frees a stuck stream before that is destroyed.
+  /// Declared last, so that its destructor aborts stuck collectives before their streams are
+  /// destroyed.
+  NcclGroups groups;
 };
 
 } // namespace

@@ -1,4 +1,4 @@
-// Collectives through NCCL, on a stream beside the device's own.
+// Runs collectives through NCCL, on side streams that overlap the compute stream.
 #pragma once
 
 #include "runtime/core/Communicator.h"
@@ -8,13 +8,15 @@
 
 namespace gptc::cuda {
 
-/// Kernels that take the GPU's time from a counter, and add it. A graph's events keep no time, and
-/// would be overwritten by its next replay.
+/// Kernels that time an interval: `start` subtracts the GPU's clock from a counter and `stop` adds
+/// it. Events would not do: in a graph they record no time, and the next replay would overwrite
+/// them.
 struct StopwatchKernels {
   KernelEntry<int64_t *> start, stop;
 };
 
-/// Every rank calls this. The device's recordings must be destroyed before the result.
+/// Every rank calls this. The device's `Recording`s (CUDA graphs) must be destroyed before the
+/// returned communicator.
 std::unique_ptr<Communicator> connectNccl(Device &device, Job &job, const Mesh &mesh,
                                           StopwatchKernels stopwatch);
 

@@ -46,8 +46,8 @@ ncclResult_t issue(const CollectiveShape &shape, const Transfer &transfer, ncclC
   return reduce(source, destination, count, type, ncclSum, handle, stream);
 }
 
-/// With an older NCCL or driver, keeping launches in order makes a graph's collectives wait for one
-/// another's ends, so a second stream would gain nothing.
+/// With an older NCCL or driver, implicit launch ordering makes each collective in a graph wait for
+/// the previous one to finish, so a second stream would gain nothing.
 bool canOverlapInGraphs() {
   int version = 0, driver = 0;
   check(ncclGetVersion(&version), "start NCCL");
@@ -81,8 +81,8 @@ NcclGroups::NcclGroups(Job &job, const Mesh &mesh) {
 NcclGroups::Handles::~Handles() {
   if (empty())
     return;
-  // An abort waits for the whole device, so one at a time it would wait for ever on a kernel of the
-  // next. In a group they are all told first.
+  // An abort waits for the whole device, so aborting communicators one at a time would hang on a
+  // stuck kernel of the next communicator. In an NCCL group, all are signalled before any waits.
   ncclGroupStart();
   for (ncclComm_t handle : *this)
     warnIfFailed(ncclCommAbort(handle));
@@ -110,7 +110,7 @@ void NcclGroups::enqueue(const CollectiveShape &shape, std::span<const Transfer>
   ncclResult_t status = ncclSuccess;
   for (size_t i = 0; i < transfers.size() && status == ncclSuccess; ++i)
     status = issue(shape, transfers[i], along(shape.axis), stream);
-  // A group left open would swallow every later call, the abort included.
+  // Always end the group: an open group would defer every later NCCL call, including the abort.
   const ncclResult_t ended = ncclGroupEnd();
   check(status == ncclSuccess ? ended : status, "start a collective");
 }

@@ -10,13 +10,14 @@
 
 namespace gptc::cuda {
 
-/// NCCL waits for ever to free a communicator that a graph holds, so graphs must go first.
+/// Destroy CUDA graphs before this object: NCCL hangs when freeing a communicator that a graph
+/// still holds.
 class NcclGroups {
 public:
   /// Every rank calls this, with its GPU current.
   NcclGroups(Job &job, const Mesh &mesh);
 
-  /// "NCCL 2.28.9", of the library that was loaded.
+  /// Returns the loaded library's name and version, such as "NCCL 2.28.9".
   static std::string describe();
 
   /// Whether there are several communicators, and NCCL starts their work in the order of the calls
@@ -28,12 +29,13 @@ public:
                cudaStream_t stream) const;
   /// Throws `RunError` if a queued collective has failed.
   void throwIfFailed() const;
-  /// Parts from the other ranks in good order, once all that was queued is done. Without this, the
-  /// destructor abandons what is queued, and waits for no other rank.
+  /// Shuts the communicators down cleanly; all queued work must be done. Without this call, the
+  /// destructor aborts queued work and waits for no other rank.
   void close();
 
 private:
-  /// A member of its own, so that a constructor that fails aborts those it has made.
+  /// Aborts its communicators on destruction. It is a separate type so that this also happens when
+  /// the `NcclGroups` constructor throws.
   struct Handles : std::vector<ncclComm_t> {
     Handles() = default;
     Handles(const Handles &) = delete;
@@ -44,7 +46,8 @@ private:
   ncclComm_t along(Axis axis) const;
 
   bool ordered = false;
-  Handles handles; ///< All ranks, then the tensor and the data group if they differ from that.
+  /// The communicator of all ranks, then those of the tensor and data groups if both axes exceed 1.
+  Handles handles;
 };
 
 } // namespace gptc::cuda

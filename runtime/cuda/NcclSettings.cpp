@@ -1,4 +1,5 @@
-// NCCL prefers the environment to its files, so a default put there must give way to those by hand.
+// Environment variables override NCCL's configuration files, so a default is put in the environment
+// only after checking that no file sets it.
 #include "runtime/cuda/NcclSettings.h"
 
 #include <cstdlib>
@@ -26,11 +27,11 @@ void setDefault(const char *name, const char *value) {
 } // namespace
 
 void setNcclDefaults() {
-  // Sums made in the NVLink switch have differed from call to call. The algorithm and the protocol
-  // are left to NCCL, which derives them from the topology and the size alone: any one choice is
-  // slow for either small or large messages.
+  // Reductions in the NVLink switch (NVLS) can differ from call to call. The algorithm and the
+  // protocol are left to NCCL, which derives them from the topology and the message size alone: any
+  // fixed choice is slow for either small or large messages.
   setDefault("NCCL_NVLS_ENABLE", "0");
-  // Or each algorithm would connect, and allocate, when a message first chose it.
+  // Otherwise each algorithm would connect, and allocate memory, lazily on its first use.
   setDefault("NCCL_RUNTIME_CONNECT", "0");
   // Registering a graph's buffers can hang a job on several machines, without an error.
   setDefault("NCCL_GRAPH_REGISTER", "0");

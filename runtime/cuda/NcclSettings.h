@@ -3,11 +3,14 @@
 
 namespace gptc::cuda {
 
-/// Sets the variables that neither the environment nor NCCL's configuration files do. NCCL reads
-/// each once, so this comes before its first communicator.
+/// Sets gptc's defaults for the NCCL variables that neither the environment nor NCCL's
+/// configuration files set. NCCL reads each variable once, so call this before creating the first
+/// communicator.
 void setNcclDefaults();
 
-/// The same for NCCL's ordering of launches across communicators. Returns whether it is surely on.
+/// Turns on NCCL's launch ordering across communicators, unless the environment or a configuration
+/// file already sets it. Call this before creating the first communicator. Returns whether the
+/// ordering is known to be on.
 bool askForLaunchOrder();
 
 } // namespace gptc::cuda

@@ -20,7 +20,7 @@ constexpr const char *remedy = "; start fewer ranks on each machine ('target.dev
 
 Uuid uuidOf(const cudaDeviceProp &gpu) { return std::to_array(gpu.uuid.bytes); }
 
-/// Gives every rank each rank's value.
+/// All-gathers one value per rank.
 template <typename Value>
 std::vector<Value> gather(const Value &own, Job &job) {
   std::vector<Value> all(job.size(), own);
@@ -58,7 +58,7 @@ void warnOfIdleGpus(const std::vector<Uuid> &taken) {
 } // namespace
 
 int chooseGpu(int localRank, int visible) {
-  // A launcher may show each rank only its own. If it is everyone's, `checkPlacement` finds out.
+  // A launcher may expose only one GPU to each rank. `checkPlacement` detects if ranks share it.
   if (visible == 1)
     return 0;
   if (localRank >= visible)

@@ -6,12 +6,11 @@
 
 namespace gptc::cuda {
 
-/// The ordinal of a machine's rank among the `visible` GPUs. Throws `RunError` if there are too
-/// few.
+/// Returns the device ordinal for `localRank`. Throws `RunError` if `visible` GPUs are too few.
 int chooseGpu(int localRank, int visible);
 
-/// Every rank calls this, with the GPU that it took. All throw `RunError` if two took the same.
-/// Rank 0 warns if it sees GPUs that none took, or if a machine's ranks see only their own.
+/// Every rank calls this with its device. All ranks throw `RunError` if two of them share a GPU.
+/// Rank 0 warns if it sees unused GPUs, or if the ranks of a machine cannot see each other's GPUs.
 void checkPlacement(Device &device, Job &job);
 
 } // namespace gptc::cuda

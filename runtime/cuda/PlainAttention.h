@@ -9,8 +9,8 @@
 
 namespace gptc::cuda {
 
-/// Two blocks on a multiprocessor hide each other's loads, but get only 128 registers a thread.
-/// That is too few for larger heads, and for dK and dV together.
+/// The blocks per SM for `__launch_bounds__`. Two blocks hide each other's load latency, but leave
+/// only 128 registers per thread: too few for heads above 64, and for the dK/dV kernel.
 template <int HeadSize>
 inline constexpr int attentionBlocks = HeadSize <= 64 ? 2 : 1;
 
@@ -115,7 +115,8 @@ __global__ void __launch_bounds__(attentionThreads, attentionBlocks<HeadSize>)
   const int firstQuery = tile.position;
 
   const auto gradO = head.queryRows(gradients.gradO, shape.strideGradO, firstQuery);
-  // Read back for each tile, after the barriers of `multiply`: keeping them would spill registers.
+  // The deltas go to global memory, because keeping them in registers would cause spills. Each
+  // iteration reloads them after the barriers in `multiply` have made them visible.
   storeDeltas<HeadSize>(head.queryRows(gradients.o, shape.strideO, firstQuery), gradO,
                         deltas + head.indexOf(firstQuery));
 
@@ -180,7 +181,7 @@ std::unique_ptr<Kernel> makePlainAttention(Device &device, const AttentionShape 
        "plain tiles without tensor cores, which is slow, because " + reason});
 }
 
-/// For what the compiler has found that no GPU's tensor cores can take.
+/// The factory for shapes that the compiler has found unfit for tensor cores on any GPU.
 template <int HeadSize, typename T = float>
 std::unique_ptr<Kernel> makeAttention(Device &device, const AttentionShape &shape) {
   return makePlainAttention<HeadSize, T>(device, shape,

@@ -32,7 +32,7 @@ inline constexpr ElementType elementTypeOf = std::is_same_v<T, BFloat16>  ? Elem
 
 #define GPTC_DEVICE __device__ __forceinline__
 #define GPTC_PRAGMA(text) _Pragma(#text)
-/// Unrolls the next loop wholly, as one that indexes registers must be.
+/// Fully unrolls the next loop, which is required if the loop indexes an array held in registers.
 #define GPTC_UNROLL GPTC_PRAGMA(unroll)
 #define GPTC_UNROLL_BY(count) GPTC_PRAGMA(unroll(count))
 
@@ -40,7 +40,7 @@ namespace gptc::cuda {
 
 /// The oldest architecture that this source is being compiled for: 90 for sm_90.
 inline constexpr int builtSm = std::min({__CUDA_ARCH_LIST__}) / 10;
-/// Makes the emulator a GPU of this architecture. A real one stays what it is.
+/// Sets the architecture that the emulator models. Does nothing in an nvcc build.
 inline void emulateSm(int) {}
 
 template <auto Function, typename... Parameters>
@@ -58,12 +58,13 @@ GPTC_DEVICE T *sharedMemory() {
 GPTC_DEVICE void syncBlock() { __syncthreads(); }
 GPTC_DEVICE void syncWarp(uint32_t mask) { __syncwarp(mask); }
 
-/// The `value` of the lane whose number differs from this one's in the bits of `flip`.
+/// Returns the `value` of lane (this lane XOR `flip`).
 GPTC_DEVICE float shuffleXor(uint32_t mask, float value, int flip) {
   return __shfl_xor_sync(mask, value, flip);
 }
 
-// These use the widest accesses that `T`'s alignment allows. Loads take either kind of memory.
+// The next three functions use the widest accesses that `T`'s alignment allows. `loadAligned`
+// accepts both global and shared addresses.
 template <typename T>
 GPTC_DEVICE T loadAligned(const void *address) {
   return *static_cast<const T *>(address);
@@ -72,8 +73,8 @@ template <typename T>
 GPTC_DEVICE void storeShared(void *address, const T &value) {
   *static_cast<T *>(address) = value;
 }
-/// Written in PTX because nvcc 13.0 splits some of a sweep's stores into single elements, even
-/// those of its own vector types.
+/// Written in PTX because nvcc 13.0 splits some vector stores in row kernels into scalar stores,
+/// even for CUDA's built-in vector types.
 template <typename T>
 GPTC_DEVICE void storeGlobal(void *address, const T &value) {
   if constexpr (alignof(T) < 8) {
@@ -105,7 +106,7 @@ GPTC_DEVICE float halfToFloat(uint16_t bits) {
   return value;
 }
 
-/// Rounds two floats to the nearest 16-bit values, ties to even, as they would lie in memory.
+/// Rounds two floats to 16 bits (nearest, ties to even) and packs them, `low` in the low half.
 template <typename Half>
 GPTC_DEVICE uint32_t packPair(float low, float high) {
   uint32_t pair;
@@ -130,8 +131,8 @@ GPTC_DEVICE uint32_t packPair(float low, float high) {
   return pair;
 }
 
-// These two are good to about 2 ulp, which is far better than a 16-bit result needs. Results that
-// would be denormal are 0.
+// `fastExp2` and `fastDivide` are accurate to about 2 ulp, which is far better than a 16-bit result
+// needs. Results that would be denormal are 0.
 GPTC_DEVICE float fastExp2(float x) {
   float result;
   asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x));
@@ -139,7 +140,7 @@ GPTC_DEVICE float fastExp2(float x) {
 }
 GPTC_DEVICE float fastDivide(float a, float b) { return __fdividef(a, b); }
 
-/// One clock for the whole GPU. On some it ticks only once a microsecond.
+/// Reads the timer that all SMs share. On some GPUs it advances only once per microsecond.
 GPTC_DEVICE int64_t clockNanoseconds() {
   int64_t time;
   asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time));

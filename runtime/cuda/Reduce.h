@@ -21,7 +21,7 @@ struct Max {
   GPTC_DEVICE float operator()(float a, float b) const { return fmaxf(a, b); }
 };
 
-/// Combines each aligned group of `Width` lanes. Every lane of a group gets the same bits.
+/// Reduces within each aligned group of `Width` lanes. All its lanes get a bit-identical result.
 template <int Width, typename Combine>
 GPTC_DEVICE float reduceLanes(uint32_t mask, float value, Combine combine) {
   GPTC_UNROLL
@@ -31,7 +31,7 @@ GPTC_DEVICE float reduceLanes(uint32_t mask, float value, Combine combine) {
 }
 
 /// An aligned group of `Threads` threads that act together: part of a warp, or the whole block.
-/// Groups in one warp name only their own lanes, so they may take different numbers of rows.
+/// Groups within one warp mask only their own lanes, so they may process different numbers of rows.
 template <int Threads>
 struct ThreadGroup {
   static GPTC_DEVICE int member() { return threadIdx.x % Threads; }
@@ -50,7 +50,8 @@ struct ThreadGroup {
       syncWarp(mask());
   }
 
-  /// Gives every member the same bits. A whole block needs a shared float for each warp.
+  /// Returns a bit-identical result to every member. A block-wide group uses one float of shared
+  /// memory per warp.
   template <typename Combine>
   static GPTC_DEVICE float reduce(float value, Combine combine) {
     if constexpr (Threads <= warpThreads) {

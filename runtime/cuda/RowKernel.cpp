@@ -10,10 +10,12 @@
 namespace gptc::cuda {
 namespace {
 
-// Teams stride over the rows, so any number of blocks covers them. Neither limit depends on the
-// GPU, and so neither does the order of additions.
+// Teams (the threads that share a row) use a grid-stride loop over the rows, so any number of
+// blocks covers them. Neither block limit depends on the GPU, so the summation order does not
+// either.
 constexpr int64_t mostBlocks = 1 << 20;
-constexpr int64_t mostBlocksWithSums = 1024; // Fills a large GPU; each one more costs a record.
+// Enough to fill a large GPU. Each further block would add a record of partial sums.
+constexpr int64_t mostBlocksWithSums = 1024;
 
 constexpr int addPartsSharedBytes = AddPartsArguments::threads * sizeof(float);
 

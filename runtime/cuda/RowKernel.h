@@ -14,15 +14,15 @@ struct Rows {
   int64_t count;
   float *records; ///< The partial sums: one record for each block.
   int64_t recordFloats;
-  int sharedSteps; ///< Of a held row, those that shared memory has room for.
+  int sharedSteps; ///< How many steps of a `HeldRow` fit in shared memory.
 };
 
 /// The argument of the kernel that adds the blocks' records into one `RowSum`'s output.
 struct AddPartsArguments {
-  /// A block takes `side` columns, and cuts the parts into as many slices.
+  /// A block takes `side` columns, and divides the records among `side` threads per column.
   static constexpr int side = 16, threads = side * side;
 
-  const float *records; ///< At this sum's offset.
+  const float *records; ///< Points to this sum's partial sums in the first record.
   int64_t recordFloats;
   int parts;
   RowSum sum;
@@ -31,14 +31,16 @@ struct AddPartsArguments {
 
 enum class ParameterKind { Input, Output, Immediate };
 
-/// A `HeldRow`, in steps of a sweep. A kernel that holds no row has none.
+/// The size of a `HeldRow`, in sweep steps. `inRegisters` and `all` are 0 if the kernel holds no
+/// row.
 struct HeldSteps {
   int inRegisters, all, bytesEach;
 };
 
 struct RowKernelInfo {
   const void *entry;
-  std::span<const ParameterKind> parameters; ///< Those after `Rows`. Must outlive the kernel.
+  /// The parameters that follow `Rows`. The array must outlive the kernel.
+  std::span<const ParameterKind> parameters;
   int64_t columns;
   int teamsPerBlock, blockThreads, sharedBytes;
   HeldSteps held;

@@ -1,4 +1,5 @@
-// How the threads of a block share rows and columns in a generated kernel.
+// How the threads of a block share rows and columns in a generated kernel. A team is the threads
+// that work on one row, and a sweep is one pass of the team over the row's columns.
 #pragma once
 
 #include "runtime/cuda/Math.h"
@@ -29,13 +30,14 @@ struct Slice {
   }
 };
 
-/// What a sweep's body is given. The `step` of a `Leading` one is known when it is compiled. Unless
-/// it is `Marked`, it does not hold the column that the sweep singles out.
+/// The argument of a sweep's body. If `Leading`, `step` is a compile-time constant after unrolling,
+/// so it can index registers. Unless `Marked`, the slice is known not to contain the column passed
+/// to `sweep(column, body)`.
 template <int Lanes, bool Leading, bool Marked>
 struct SweepSlice : Slice<Lanes> {
   static constexpr bool leading = Leading;
 
-  /// `column` is the one that the sweep singles out, as an integer or a float.
+  /// Tests which lanes are at `column`, which must be the integer or float passed to `sweep`.
   template <typename Number>
   GPTC_DEVICE auto isColumn([[maybe_unused]] Number column) const {
     if constexpr (Marked)
@@ -46,7 +48,7 @@ struct SweepSlice : Slice<Lanes> {
   }
 };
 
-/// With `Holds`, a `HeldRow` keeps an input on the chip.
+/// If `Holds`, a `HeldRow` caches one input row in registers and shared memory.
 template <int Columns, int Threads, int Lanes, bool Holds = false>
 struct RowLayout {
   static_assert(Threads >= 1 && Threads <= 1024 && (Threads & (Threads - 1)) == 0);
@@ -62,14 +64,15 @@ struct RowLayout {
   static constexpr bool shortRow =
       steps <= 8 && steps * Lanes <= 32 && steps * Lanes * Threads <= cudaShortRowColumns;
 
-  /// The steps of a held row that stay in registers: what Hopper's shared memory has no room for,
-  /// as far as 64 registers allow.
+  /// `leadingSteps` is the number of a held row's steps that stay in registers: the steps that
+  /// would overflow Hopper's shared memory, clamped to suit a budget of 64 registers per thread.
   static constexpr int heldStepBytes = 16 * Threads, wholeSteps = Columns / (Threads * Lanes);
   static constexpr int leadingSteps =
       Holds ? std::min(wholeSteps, std::clamp(steps - (224 << 10) / heldStepBytes, 2, 5)) : 0;
   static_assert(!Holds || !shortRow);
 
-  /// A team has its block to itself if it needs the block's barrier or the block's record.
+  /// A team gets a whole block if it needs block barriers (it is wider than a warp), or accumulates
+  /// directly into the block's record of partial sums (its row is long).
   static constexpr int blockThreads = Threads <= warpThreads && shortRow ? 128 : Threads;
   static constexpr int teamsPerBlock = blockThreads / Threads;
   static constexpr int sharedBytes =
@@ -88,18 +91,20 @@ struct RowLayout {
     return Columns % (Threads * Lanes) == 0 || lanes.firstColumn < Columns;
   }
 
-  /// Runs `body` on this thread's slices of a row. Members may run it different numbers of times,
-  /// so it must not call anything that the team does together.
+  /// Runs `body` on this thread's slices of a row. Threads may run it different numbers of times,
+  /// so it must not call team-wide operations such as barriers or reductions.
   ///
-  /// The body may leave its stores to a function that it returns. Several steps then load before
-  /// any stores, an order that nvcc could not choose itself, since an output may be an input.
+  /// The body may defer its stores by returning a function that performs them. The loads of several
+  /// steps then precede their stores. nvcc cannot reorder them itself, since an output may alias an
+  /// input.
   template <typename Body>
   static GPTC_DEVICE void sweep(Body body) {
     sweepSteps<false>(body, 0);
   }
 
-  /// The same for a body that asks `isColumn(column)`. Only the one thread that has that column,
-  /// and only around its step, runs a copy of the body that compares.
+  /// Sweeps a row with a body that calls `isColumn(column)`. Only the thread that owns `column`,
+  /// and only in the group of steps that contains it, runs the instantiation of the body that
+  /// compares.
   template <typename Number, typename Body>
   static GPTC_DEVICE void sweep(Number column, Body body) {
     const bool inside = column >= 0 && column < Columns;
@@ -110,7 +115,7 @@ struct RowLayout {
 private:
   template <bool Marks, typename Body>
   static GPTC_DEVICE void sweepSteps(Body &body, int markedStep) {
-    // As many steps at a time as registers allow.
+    // Process as many steps at a time as the register budget allows.
     constexpr int together = leadingSteps > 3 ? 1 : !shortRow ? 2 : blockThreads <= 256 ? 4 : 1;
     constexpr int rest = (wholeSteps - leadingSteps) % together;
     if constexpr (Holds) {

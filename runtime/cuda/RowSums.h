@@ -25,7 +25,7 @@ private:
   float total = 0;
 };
 
-/// Unlike `Max`, this keeps a NaN.
+/// A row's maximum. Unlike `Max`, it propagates NaN.
 template <typename Layout>
 class Largest {
   struct Larger {
@@ -47,8 +47,8 @@ private:
   float largest = -INFINITY;
 };
 
-/// Keeps a running maximum and the sum of exponentials below it. The maximum ignores NaN, but a NaN
-/// or +∞ makes the sum NaN, and no rescaling hides that.
+/// Keeps a running maximum and the sum of exp(x - maximum). The maximum ignores NaN, but a NaN or
+/// +∞ input makes the sum NaN, and later rescaling preserves that NaN.
 template <typename Layout, bool Fast>
 class LogSumExp {
   static GPTC_DEVICE float exp(float x) { return Fast ? math::fastExp(x) : math::exp(x); }
@@ -74,7 +74,8 @@ private:
   float maximum = lowestFloat, total = 0;
 };
 
-/// Adds the values of the same member of every team in the block. Only team 0 gets the sum.
+/// Sums `values` across the block's teams, separately for each thread index within a team. Only
+/// team 0 gets the sum.
 template <typename Layout, int N>
 GPTC_DEVICE Vector<float, N> addTeams(Vector<float, N> values) {
   if constexpr (Layout::teamsPerBlock > 1) {
@@ -133,7 +134,8 @@ private:
   Vector<float, laneCount> totals[Layout::steps] = {};
 };
 
-/// A long row is added straight into the block's record, where each column has one owner.
+/// Long rows accumulate directly into the block's record in global memory, where each column has
+/// one writer.
 template <typename Layout>
 class ColumnSum<Layout, false> {
   static constexpr int laneCount = Layout::laneCount;
@@ -153,7 +155,8 @@ private:
   float *record;
 };
 
-/// Adds the blocks' records: each thread a slice of the parts of one column, then the slices.
+/// Reduces the blocks' records. Each thread sums every `Side`-th record for one column, and then
+/// one thread per column adds those partial sums.
 template <int Side>
 __global__ void __launch_bounds__(AddPartsArguments::threads)
     addParts(AddPartsArguments arguments) {

@@ -1,4 +1,4 @@
-// The vocabulary of generated kernels under CUDA. docs/internals/kernels.md describes it.
+// The API that generated CUDA kernels are written in. docs/internals/kernels.md describes it.
 #pragma once
 
 #include "runtime/cuda/HeldRow.h"
@@ -25,12 +25,12 @@ public:
   /// The whole team calls this, outside any sweep.
   template <typename Stored, typename T>
   GPTC_DEVICE void storeScalar(Stored *address, T value) const {
-    Layout::Group::sync(); // The output may be an input that slower members have yet to read.
+    Layout::Group::sync(); // The output may alias an input that slower threads have not yet read.
     if (Layout::Group::member() == 0)
       storeVector(address, Vector<T, 1>{value});
   }
 
-  /// Loads the row that starts at `address`. A kernel holds one at a time.
+  /// Caches the row at `address` in registers and shared memory. A kernel holds one row at a time.
   template <typename Stored>
   GPTC_DEVICE HeldRow<Layout, Stored> hold(const Stored *address) const {
     return {address, rows.sharedSteps};

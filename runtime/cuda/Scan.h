@@ -1,4 +1,4 @@
-// Running sums of integers across threads.
+// Integer prefix sums across a warp or a block.
 #pragma once
 
 #include "runtime/cuda/Reduce.h"
@@ -22,7 +22,8 @@ GPTC_DEVICE Scanned scanWarp(int value) {
   return sums;
 }
 
-/// Thread `index` of `threads` takes these adjacent items of `count`, and perhaps none.
+/// The contiguous range [first, end) of `count` items that thread `index` of `threads` handles. The
+/// range may be empty.
 struct Share {
   GPTC_DEVICE Share(int count, int index, int threads) {
     const int each = (count + threads - 1) / threads;
@@ -33,8 +34,9 @@ struct Share {
   int first, end;
 };
 
-/// The whole block calls `take(i, the sum of the values before i)` for each of `count` values,
-/// which `take` may overwrite. Returns their total. Uses a shared integer for each warp, once.
+/// A block-wide exclusive scan. Calls `take(i, sum of the values before i)` for each of `count`
+/// values, and returns their total. `take` may overwrite `values[i]`. `ofWarp` is one integer of
+/// shared memory per warp; there is no closing barrier, so it cannot be reused without one.
 template <int Threads, typename Take>
 GPTC_DEVICE int scanBlock(const int32_t *values, int count, int32_t *ofWarp, Take take) {
   const Share share(count, threadIdx.x, Threads);

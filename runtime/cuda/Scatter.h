@@ -1,4 +1,4 @@
-// Adds rows into a table by id without atomics: sort the rows by id, then add each id's run.
+// Adds rows into a table by id without atomics: sorts the rows by id, then sums each id's rows.
 #pragma once
 
 #include "runtime/core/Program.h"
@@ -10,17 +10,20 @@ namespace gptc::cuda {
 /// An id in the high half and a row in the low half. No two are equal, so the order is unique.
 using SortKey = uint64_t;
 
-inline constexpr int sortThreads = 256; ///< Also the length of the first sorted lists.
+/// Also the length of the sorted lists that merging starts from.
+inline constexpr int sortThreads = 256;
 inline constexpr int scatterThreads = 128;
 
-/// A block takes one piece of the sorted keys, and each of its threads some adjacent columns.
+/// A block takes one piece (`cudaScatterPiece` consecutive sorted keys), and each of its threads
+/// takes a few adjacent columns.
 struct ScatterArguments {
   ScatterShape shape;
   int64_t rows;
   int columnBlocks;
   const SortKey *sorted;
   const void *values;
-  float *carries; ///< For each piece, its share of a run that began in an earlier one.
+  /// For each piece, its partial sum for an id whose rows began in an earlier piece.
+  float *carries;
   float *table;
   const int32_t *rank; ///< Null unless the table is split.
 };
@@ -28,7 +31,7 @@ struct ScatterArguments {
 struct ScatterEntries {
   KernelEntry<const int32_t *, SortKey *, int64_t> sortBlocks;
   KernelEntry<const SortKey *, SortKey *, int64_t, int64_t> mergeLists;
-  /// The first takes one column a thread, and the second 16 bytes of values.
+  /// In `narrow` each thread loads one column; in `wide` each thread loads 16 bytes of columns.
   struct Sums {
     int lanes;
     KernelEntry<ScatterArguments> addRuns, addCarries;

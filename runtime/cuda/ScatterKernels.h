@@ -1,6 +1,7 @@
-// The device code of a scatter. A run is the sorted keys that share an id. The piece in which a run
-// begins adds its share to the table; later pieces leave theirs as carries, which a second pass
-// adds. Each table row thus has one writer in each pass, and the work is linear in the batch.
+// The device code of a scatter-add. The sorted keys are cut into fixed-size pieces, and a run is
+// the keys that share an id. The piece in which a run begins adds its partial sum to the table;
+// later pieces store their partial sums as carries, which a second pass adds. Each table row thus
+// has one writer in each pass, and the work is linear in the batch.
 #pragma once
 
 #include "runtime/cuda/Scatter.h"
@@ -9,7 +10,7 @@
 
 namespace gptc::cuda {
 
-/// Sorts each block's keys: a key's place is the number of smaller ones.
+/// Sorts each block's keys by rank: a key's position is the number of smaller keys.
 template <int Threads>
 __global__ void __launch_bounds__(Threads)
     sortBlocks(const int32_t *ids, SortKey *sorted, int64_t rows) {
@@ -28,7 +29,8 @@ __global__ void __launch_bounds__(Threads)
   sorted[first + place] = key;
 }
 
-/// Merges pairs of sorted lists of `length` keys: each key finds its place in the other list.
+/// Merges pairs of sorted lists of `length` keys. Each thread binary-searches the other list for
+/// its key's position.
 template <int Threads>
 __global__ void __launch_bounds__(Threads)
     mergeLists(const SortKey *lists, SortKey *merged, int64_t rows, int64_t length) {
@@ -65,7 +67,7 @@ struct ScatterPiece {
     return loadVector<Lanes>(static_cast<const T *>(arguments.values) +
                              row * arguments.shape.strideValues + column);
   }
-  /// Whether `piece` takes over a run of `id` from the piece before it.
+  /// Whether `piece` begins with a run of `id` that continues from the previous piece.
   GPTC_DEVICE bool continues(int64_t piece, int32_t id) const {
     const int64_t first = piece * cudaScatterPiece;
     return piece > 0 && first < arguments.rows && idAt(first) == id && idAt(first - 1) == id;
@@ -105,7 +107,7 @@ __global__ void __launch_bounds__(scatterThreads) addRuns(ScatterArguments argum
   }
 }
 
-/// The first piece to hold a carry of a run adds them all.
+/// The first piece that holds a carry for a run adds all of that run's carries to the table.
 template <int Lanes>
 __global__ void __launch_bounds__(scatterThreads) addCarries(ScatterArguments arguments) {
   const ScatterPiece<Lanes> piece(arguments);

@@ -44,7 +44,7 @@ void SideStreams::await(int64_t number) {
 }
 
 void SideStreams::finish() {
-  // Counting starts again even if a join fails, as it does in a spoilt capture.
+  // Reset the launch counts before joining, because a join throws if the capture was invalidated.
   started.clear();
   std::array<size_t, queueCount> open{};
   for (size_t i = 0; i < lanes.size(); ++i) {

@@ -1,5 +1,5 @@
-// Streams that are forked from the device's and joined to it again by events alone, so that an
-// entry point is captured as one graph.
+// Side streams that fork from the compute stream and rejoin it through events alone, so that a
+// program's entry point can be captured as one CUDA graph.
 #pragma once
 
 #include "runtime/cuda/CudaDevice.h"
@@ -9,36 +9,42 @@
 
 namespace gptc::cuda {
 
-/// Launches are counted from 1, over all lanes, since the last `finish`.
+/// A lane is one side stream. Launches are numbered from 1 across all lanes, and `finish` restarts
+/// the numbering.
 class SideStreams {
 public:
   using Stream = Owned<cudaStream_t, cudaStreamDestroy>;
 
-  /// `join` holds back the device's stream until an event. `startAction` is for errors.
+  /// `join` must make the compute stream wait for the given event. `startAction` names the
+  /// operation in error messages.
   SideStreams(CudaDevice &device, int count, Stream (*makeStream)(), const char *startAction,
               std::function<void(cudaEvent_t)> join);
 
   /// Makes room, so that this many launches between two `finish`es allocate nothing.
   void reserve(int64_t launches);
 
-  /// What `enqueue(stream)` queues is one launch, after the device's work so far.
+  /// Calls `enqueue` with the lane's stream. The work that it queues counts as one launch, and runs
+  /// after all work queued so far on the compute stream.
   template <typename Enqueue>
   void start(int lane, const Enqueue &enqueue) {
     enqueue(fork(lanes[lane]));
     markEnd(lanes[lane]);
   }
-  /// Counts a launch that ran on the device's own stream. To await it is to await the lane so far.
+  /// Numbers a launch that ran on the compute stream instead. Awaiting it waits for the lane's
+  /// earlier launches.
   void skip(int lane) { started.emplace_back(&lanes[lane], lanes[lane].last); }
 
-  /// Holds back the device for this launch, and those before it on its lane.
+  /// Makes the compute stream wait for launch `number` and the earlier launches on its lane.
   void await(int64_t number);
-  /// The same for all of them.
+  /// Makes the compute stream wait for all launches, and restarts their numbering.
   void finish();
-  /// Waits on the host for the device and every lane, even one that a failure has left unjoined.
+  /// Blocks the host until the compute stream and all lanes are idle, even lanes that a failure has
+  /// left unjoined.
   void drain() const;
 
 private:
-  /// The numbers are those of launches, or 0.
+  /// `last` is the number of the lane's latest launch, and `joined` is the number of the latest
+  /// that the compute stream waits for. 0 means none.
   struct Lane {
     Stream stream;
     size_t last = 0, joined = 0;
@@ -52,8 +58,8 @@ private:
   std::function<void(cudaEvent_t)> join;
   std::vector<Lane> lanes;
   Event forked = makeEvent();
-  std::vector<Event> ends; ///< Of each launch; a skipped one's is unused.
-  /// For each launch, its lane and that lane's `last` once it had started.
+  std::vector<Event> ends; ///< Each launch's completion event; unused for skipped launches.
+  /// For each launch, its lane and the value of that lane's `last` just after the launch.
   std::vector<std::pair<Lane *, size_t>> started;
 };
 

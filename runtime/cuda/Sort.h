@@ -1,4 +1,5 @@
-// Lays choices out as rows, expert by expert: a stable counting sort, without atomics.
+// Groups the tokens' expert choices into contiguous rows per expert, with a stable counting sort
+// that uses no atomics.
 #pragma once
 
 #include "runtime/core/Program.h"
@@ -16,7 +17,9 @@ struct SortArguments {
   const int32_t *ids;
   RowOrder *order;
   int32_t *counts;
-  /// [experts, pieces]: first a piece's choices of an expert, then those of the pieces before it.
+  /// [experts, pieces], where a piece is `cudaSortPiece` consecutive choices. `rankChoices` stores
+  /// how often each piece chose each expert; `scanTallies` turns that into exclusive prefix sums
+  /// over the pieces.
   int32_t *tallies;
 };
 

@@ -1,5 +1,6 @@
-// The device code of a sort. A choice's row is the sum of three counts: the choices of earlier
-// experts, those of its expert in earlier pieces, and those before it in its own piece, its rank.
+// The device code of the counting sort. A choice's destination row is the sum of three counts: all
+// choices of lower-numbered experts, choices of the same expert in earlier pieces, and earlier
+// choices of the same expert in its own piece. The last count is the choice's rank.
 #pragma once
 
 #include "runtime/cuda/Scan.h"
@@ -17,7 +18,8 @@ GPTC_DEVICE int32_t *talliesOf(const SortArguments &arguments, int expert) {
   return arguments.tallies + int64_t{expert} * arguments.pieces;
 }
 
-/// A block counts its piece's choices, and leaves each one's rank where its row will go.
+/// Each block counts one piece's choices per expert, and stores each choice's rank in `rowOfChoice`
+/// for `placeChoices` to complete.
 template <int Threads>
 __global__ void __launch_bounds__(Threads) rankChoices(SortArguments arguments) {
   int32_t *experts = sharedMemory<int32_t>(), *tally = experts + Threads;
@@ -51,7 +53,7 @@ __global__ void __launch_bounds__(Threads) rankChoices(SortArguments arguments) 
     storeGlobal(talliesOf(arguments, expert) + blockIdx.x, tally[expert]);
 }
 
-/// A block takes an expert.
+/// Each block turns one expert's tallies into exclusive prefix sums, and stores the expert's count.
 template <int Threads>
 __global__ void __launch_bounds__(Threads) scanTallies(SortArguments arguments) {
   int32_t *tallies = talliesOf(arguments, blockIdx.x);
@@ -61,7 +63,8 @@ __global__ void __launch_bounds__(Threads) scanTallies(SortArguments arguments) 
     storeGlobal(arguments.counts + blockIdx.x, total);
 }
 
-/// A block takes a piece. Each scans the counts for itself, which saves a launch.
+/// Each block computes the final rows of one piece's choices. Every block repeats the scan of the
+/// experts' counts, which saves a launch.
 template <int Threads>
 __global__ void __launch_bounds__(Threads) placeChoices(SortArguments arguments) {
   int32_t *ofWarp = sharedMemory<int32_t>(), *firstRow = ofWarp + Threads;

@@ -1,5 +1,5 @@
-// A call takes some whole sequences, or else some key heads of one sequence with their query heads.
-// Either way its operands keep their strides, and its statistics are dense.
+// Each cuDNN call takes either some whole sequences, or some key heads of one sequence with their
+// query heads. Either way the operands keep their strides, and the call's statistics are dense.
 #include "runtime/cuda/SplitAttention.h"
 
 #include "runtime/cuda/AttentionOperands.h"

@@ -1,11 +1,12 @@
-// Runs a library's attention on as much of a launch at a time as its workspace allows.
+// Splits an attention launch into library calls that each fit in the planned workspace.
 #pragma once
 
 #include "runtime/cuda/LibraryAttention.h"
 
 namespace gptc::cuda {
 
-/// For launches of `rows`. Throws, with the reason, if the library refuses or nothing fits.
+/// Makes a kernel for launches of exactly `rows` rows. Throws, with the reason, if the library
+/// rejects the shape or even the smallest call needs too much workspace.
 std::unique_ptr<Kernel> makeSplitAttention(Device &device, const AttentionShape &shape,
                                            int64_t rows, MakeLibraryAttention makeLibrary);
 

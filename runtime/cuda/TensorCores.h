@@ -1,5 +1,5 @@
-// The instructions of sm_80 from which tensor-core kernels are built, each with its emulated twin.
-// With L the lane, g = L / 4 and t = L % 4.
+// Wrappers for the sm_80 instructions that tensor-core kernels use, each with an emulated version.
+// In the layouts below, g = lane / 4 and t = lane % 4.
 #pragma once
 
 #include "runtime/cuda/Platform.h"
@@ -17,7 +17,7 @@ GPTC_DEVICE uint32_t sharedAddress(const void *pointer) {
   return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
 }
 
-/// Lane 8r + j points to the 16 bytes of row j of matrix r, in shared memory.
+/// `ldmatrix.x4`. Lane 8r + j passes the shared-memory address of row j (16 bytes) of matrix r.
 template <bool Transposed>
 GPTC_DEVICE Fragment loadFragment(const void *row) {
   Fragment f;
@@ -34,8 +34,9 @@ GPTC_DEVICE Fragment loadFragment(const void *row) {
   return f;
 }
 
-/// C[16, 8] += A[16, 16] · B[16, 8], by the whole warp. A's matrices go down and then across, B's
-/// two hold it transposed, and `c` is columns 2t and 2t + 1 of rows g and g + 8.
+/// C[16, 8] += A[16, 16] · B[16, 8], by the whole warp. A's four 8 x 8 matrices are in column-major
+/// order, and `b0` and `b1` hold the two 8 x 8 matrices of Bᵀ. `c` is columns 2t and 2t + 1 of rows
+/// g and g + 8.
 template <typename Half>
 GPTC_DEVICE void multiplyAdd(float (&c)[4], const Fragment &a, uint32_t b0, uint32_t b1) {
 #define GPTC_MMA(type)                                                                             \
@@ -50,7 +51,8 @@ GPTC_DEVICE void multiplyAdd(float (&c)[4], const Fragment &a, uint32_t b0, uint
 #undef GPTC_MMA
 }
 
-/// Starts copying 16 aligned bytes. If they are not `present`, none is read and zeros are written.
+/// Starts an asynchronous copy of 16 aligned bytes. If `present` is false, it reads nothing and
+/// writes zeros.
 GPTC_DEVICE void startCopy(void *shared, const void *global, bool present) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
                :
@@ -59,13 +61,13 @@ GPTC_DEVICE void startCopy(void *shared, const void *global, bool present) {
                : "memory");
 }
 
-/// Finishes this thread's copies. Other threads see them only after a barrier.
+/// Waits for this thread's asynchronous copies. Other threads see them only after a barrier.
 GPTC_DEVICE void awaitCopies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
 
-/// Makes a group of this thread's copies since the last group, even if there are none.
+/// Commits this thread's uncommitted copies as one group, which may be empty.
 GPTC_DEVICE void commitCopies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 
-/// Finishes this thread's groups of copies, but for the `Newest` ones.
+/// Waits for this thread's committed groups of copies, except the `Newest` most recent groups.
 template <int Newest>
 GPTC_DEVICE void awaitCopiesExcept() {
   asm volatile("cp.async.wait_group %0;" : : "n"(Newest) : "memory");

@@ -1,4 +1,4 @@
-// Presents a group of copies to the executor as one more kernel.
+// Wraps a batch of host-device copies as a `Kernel`, so that the executor runs it like any other.
 #include "runtime/cuda/Transfer.h"
 
 #include "runtime/cuda/CudaOffloader.h"

@@ -1,4 +1,4 @@
-// Copies between the GPU and pinned memory, as a generated program names them.
+// The factory that generated programs call for copies between the GPU and pinned host memory.
 #pragma once
 
 #include "runtime/core/Program.h"

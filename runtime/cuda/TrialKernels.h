@@ -7,7 +7,8 @@
 
 namespace gptc::cuda {
 
-/// Calls `visit` with the address of each of this thread's elements, and a draw from [-1, 1).
+/// Calls `visit` with the address of each of this thread's elements, and a pseudo-random number in
+/// [-1, 1).
 template <typename Visit>
 GPTC_DEVICE void visitElements(const TrialArguments &arguments, Visit visit) {
   const TrialMatrix &matrix = arguments.matrix;

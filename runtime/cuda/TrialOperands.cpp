@@ -11,7 +11,7 @@ namespace {
 
 constexpr int64_t mostChecksumBlocks = 1024, leastPerBlock = 8 * TrialArguments::threads;
 
-/// Returns the number of blocks.
+/// Launches `entry` over every element of `matrix`, and returns the number of blocks.
 int64_t launchOver(const CudaDevice &device, KernelEntry<TrialArguments> entry,
                    const TrialMatrix &matrix, uint64_t seed, Checksum *checksums) {
   const int64_t elements = matrix.rows * matrix.columns;

@@ -1,4 +1,5 @@
-// Fills a trial's operands and sums up its results on the GPU, where gigabytes take milliseconds.
+// Fills a start-up trial's operands and checksums its results, on the GPU because they can be
+// gigabytes in size.
 #pragma once
 
 #include "runtime/core/Trial.h"
@@ -9,15 +10,15 @@ namespace gptc::cuda {
 
 class CudaDevice;
 
-/// Rows in device memory. What lies between them belongs to other tensors.
+/// A strided matrix in device memory. The gaps between its rows belong to other tensors.
 struct TrialMatrix {
   void *data;
   int64_t rows, columns, stride;
   ElementType type;
-  float spread; ///< It is filled evenly from -spread to spread, or with NaN if this is NaN.
+  float spread; ///< Fill values are uniform in [-spread, spread), or NaN if `spread` is NaN.
 };
 
-/// The argument of both kernels. A block takes `perBlock` consecutive elements.
+/// The arguments of the fill and checksum kernels. A block takes `perBlock` consecutive elements.
 struct TrialArguments {
   static constexpr int threads = Checksum::group;
 

@@ -10,9 +10,9 @@
 
 namespace gptc::cuda {
 
-/// Stages uploads in pinned memory, which the device reads later. Small uploads share a segment,
-/// and a segment is refilled only after the event that follows its last copy, so the host waits
-/// only when it is a whole ring ahead.
+/// Stages uploads in a ring of pinned segments, which the device reads later. Small uploads share a
+/// segment. A segment is reused only once the event recorded after its last copy has completed, so
+/// the host waits only when it is a whole ring ahead of the device.
 class UploadRing {
 public:
   static constexpr int segments = 4;

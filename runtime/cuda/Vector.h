@@ -1,5 +1,5 @@
-// The lanes that one thread holds, their operators, and their loads and stores. Arithmetic is fp32
-// or int32 whatever the type in memory.
+// Per-thread vectors, with their operators, loads and stores. A lane here is a vector element, not
+// a thread of a warp. Arithmetic is fp32 or int32 whatever the type in memory.
 #pragma once
 
 #include "runtime/cuda/Platform.h"
@@ -52,7 +52,7 @@ GPTC_DEVICE To bitCast(From from) {
   return to;
 }
 
-/// A stored element as arithmetic takes it.
+/// Converts a stored element to the type used for arithmetic.
 GPTC_DEVICE float widen(float stored) { return stored; }
 GPTC_DEVICE int32_t widen(int32_t stored) { return stored; }
 GPTC_DEVICE float widen(BFloat16 stored) { return bitCast<float>(uint32_t{stored.bits} << 16); }
@@ -67,7 +67,8 @@ GPTC_DEVICE Stored narrow(T value) {
     return value;
 }
 
-// 16-bit lanes move in pairs. nvcc would otherwise split and rejoin them, or the access itself.
+// 16-bit elements are loaded and stored as packed 32-bit pairs. Otherwise nvcc would split and
+// repack the elements, or split the memory access itself.
 template <typename Half, int N>
 GPTC_DEVICE Vector<float, 2 * N> unpackPairs(const Vector<uint32_t, N> &pairs) {
   return makeVector<2 * N>([&](int i) {
@@ -93,7 +94,7 @@ GPTC_DEVICE auto loadVector(const Stored *address) {
   }
 }
 
-/// `address` is in global memory, and aligned in the same way.
+/// `address` must be in global memory, and aligned like `Vector<Stored, N>`.
 template <typename Stored, typename T, int N>
 GPTC_DEVICE void storeVector(Stored *address, const Vector<T, N> &value) {
   if constexpr (sizeof(Stored) == 2 && N > 1)

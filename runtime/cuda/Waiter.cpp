@@ -13,12 +13,12 @@ void wait(Handle handle, cudaError_t (*block)(Handle), cudaError_t (*query)(Hand
           const std::function<void()> &checkPeers) {
   cudaError_t status = checkPeers ? query(handle) : block(handle);
   for (; status == cudaErrorNotReady; status = query(handle)) {
-    cudaGetLastError(); // Or a library would take "not ready" for a failure of its own.
+    cudaGetLastError(); // Clear "not ready", or a library would mistake it for its own failure.
     checkPeers();
-    std::this_thread::yield(); // CUDA spins too, and a sleep would leave the GPU idle.
+    std::this_thread::yield(); // Spin, as CUDA's own wait does; sleeping would leave the GPU idle.
   }
   check(status, "finish the work queued on the GPU");
-  // Should a collective give up rather than hang, its results must not be used.
+  // A failed collective may return instead of hanging, and then its results must not be used.
   if (checkPeers)
     checkPeers();
 }

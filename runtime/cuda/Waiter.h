@@ -7,14 +7,14 @@
 
 namespace gptc::cuda {
 
-/// A collective whose network has failed never ends, and CUDA knows nothing of it. So while there
-/// is a `checkPeers`, the host polls and calls it, rather than blocking.
+/// A collective whose network has failed never finishes, and CUDA reports no error. So if
+/// `checkPeers` is set, the host polls instead of blocking, and calls `checkPeers` between polls.
 class Waiter {
 public:
   void await(cudaStream_t stream) const;
   void await(cudaEvent_t event) const;
 
-  /// Throws `RunError` if waiting is in vain.
+  /// Throws `RunError` if a collective has failed, so that the wait might never end.
   std::function<void()> checkPeers;
 };
 

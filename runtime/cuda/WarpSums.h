@@ -1,16 +1,17 @@
-// The accumulators of a warp's products on tensor cores.
+// The accumulator fragments of a warp's tensor-core GEMM.
 #pragma once
 
 #include "runtime/cuda/Reduce.h"
 
 namespace gptc::cuda {
 
-/// A lane's share of a warp's [Rows, Columns] of fp32: every eighth row, and two columns in eight.
+/// One lane's share of a warp's [Rows, Columns] fp32 accumulators: every eighth row, and two
+/// adjacent columns out of every eight.
 template <int Rows, int Columns>
 struct WarpSums {
   static constexpr int rows = Rows / 8, columns = Columns / 4;
 
-  /// Where the lane's row `r` and column `c` are in the warp's.
+  /// `rowOf` and `columnOf` map the lane's local indices to positions in the warp's tile.
   static GPTC_DEVICE int rowOf(int r) { return 8 * r + laneOfWarp() / 4; }
   static GPTC_DEVICE int columnOf(int c) { return c / 2 * 8 + laneOfWarp() % 4 * 2 + c % 2; }
 

@@ -1,4 +1,4 @@
-// Describes attention to cuDNN's front end. This much needs no GPU.
+// Builds the cuDNN front-end graph for attention. This step needs no GPU.
 #pragma once
 
 #include "support/contract/KernelShapes.h"
@@ -7,7 +7,7 @@
 
 namespace gptc::cuda {
 
-/// Tensor n + 1 is a call's operand n, counting its inputs and then its outputs.
+/// Operand n of a `Call`, counting inputs and then outputs, gets tensor UID n + 1.
 inline void describeAttention(cudnn_frontend::graph::Graph &graph, const AttentionShape &shape,
                               int64_t sequences) {
   namespace fe = cudnn_frontend;

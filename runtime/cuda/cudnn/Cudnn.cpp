@@ -8,7 +8,7 @@
 
 #include <dlfcn.h>
 
-/// The front end looks each function up here.
+/// The `dlopen` handle in which cuDNN's front end looks up every library function.
 void *cudnn_frontend::cudnn_dlhandle; // NOLINT(readability-identifier-naming)
 
 namespace gptc::cuda {
@@ -17,7 +17,7 @@ namespace {
 namespace fe = cudnn_frontend;
 
 void openLibrary() {
-  // The one that the build found, or else whichever the loader finds on this machine.
+  // Prefer the library found at build time, then whichever the loader finds on this machine.
   for (const char *name : {GPTC_CUDNN_LIBRARY, "libcudnn.so.9"})
     if (!fe::cudnn_dlhandle)
       fe::cudnn_dlhandle = dlopen(name, RTLD_NOW);
@@ -38,7 +38,8 @@ void checkCudnn(fe::error_t status, const char *action) {
   throw RunError(strFormat("it could not {}: {}", action, message.substr(0, message.find('\n'))));
 }
 
-/// One for the process, made on first use. It is never destroyed, since CUDA may be gone by then.
+/// Returns the process-wide cuDNN handle, created on first use. It is never destroyed, because CUDA
+/// may already have shut down at exit.
 cudnnHandle_t sharedHandle() {
   static cudnnHandle_t handle = [] {
     openLibrary();
@@ -56,7 +57,8 @@ public:
     if (const char *fault = knownCudnnFault(shape, fe::detail::get_backend_version()))
       throw RunError(fault);
     checkCudnn(fe::detail::set_stream(handle, device.stream()), "take the stream");
-    graph.set_sm_version(device.sm()); // Or it would open a second CUDA runtime to ask.
+    // Otherwise the front end would load a second CUDA runtime to query the architecture.
+    graph.set_sm_version(device.sm());
     describeAttention(graph, shape, sequences);
     checkCudnn(graph.validate(), "accept the shape");
     checkCudnn(graph.build_operation_graph(handle), "build its graph");
@@ -70,7 +72,8 @@ public:
 
   void run(const Call &call) override {
     const int inputs = shape.tensorInputs(), outputs = shape.backward ? 3 : 2;
-    // Made anew each time, because some front ends leave short-lived pointers of their own in it.
+    // Rebuild the map on each call, because some front-end versions insert their own short-lived
+    // pointers into it.
     std::unordered_map<int64_t, void *> tensors;
     for (int i = 0; i < inputs + outputs; ++i)
       tensors[i + 1] = i < inputs ? const_cast<void *>(call.inputs[i]) : call.outputs[i - inputs];
@@ -94,8 +97,8 @@ private:
 } // namespace
 
 const char *knownCudnnFault(const AttentionShape &shape, size_t version) {
-  // The front end then uploads the lengths from a temporary vector, which a graph reads after it
-  // has been freed. A trial could pass by luck.
+  // In this case the front end uploads the sequence lengths from a temporary vector, which a CUDA
+  // graph would read after it is freed. The start-up trial could pass by luck, so refuse up front.
   if (shape.backward && shape.sequence % 128 != 0 && version <= 91500)
     return "up to version 9.15.0, its backward pass is unsafe in a graph unless 128 divides the "
            "sequence length";

@@ -6,10 +6,10 @@
 
 namespace gptc::cuda {
 
-/// Why this version of cuDNN, such as 91900, must not be given this attention; null if it may.
+/// Returns the known bug that rules out this shape on cuDNN `version` (such as 91900), or null.
 const char *knownCudnnFault(const AttentionShape &shape, size_t version);
 
-/// A `MakeLibraryAttention`.
+/// The cuDNN implementation of `MakeLibraryAttention`.
 std::unique_ptr<LibraryKernel> makeCudnnAttention(Device &device, const AttentionShape &shape,
                                                   int64_t sequences);
 
