@@ -1,5 +1,5 @@
 // Stand-ins for cuBLASLt's handles and descriptors. Like the real ones, they check an attribute's
-// size at once and leave its meaning until the product is planned.
+// size when it is set, but its value only when the GEMM is planned.
 #include "runtime/emulator/BlasDescriptors.h"
 
 #include <bit>

@@ -1,5 +1,5 @@
-// Stand-ins for cuBLASLt's heuristic and product. The emulated algorithm relies on everything that
-// the heuristic was promised: all the alignment, and all the workspace.
+// Stand-ins for cuBLASLt's heuristic and GEMM. An emulated algorithm requires the full alignment
+// and the full workspace that the caller declared to the heuristic.
 #include "runtime/emulator/BlasDescriptors.h"
 #include "runtime/emulator/Gemm.h"
 #include "runtime/emulator/Gpu.h"
@@ -17,8 +17,8 @@ namespace {
 
 constexpr std::array operandNames{"A", "B", "C", "D"};
 constexpr uint32_t workspaceAlignment = 256;
-/// The real library sometimes has no algorithm with an epilogue. This one declines a bias that is
-/// less aligned than this, so that callers' fallbacks run.
+/// The real library sometimes has no algorithm with an epilogue. To exercise callers' fallbacks,
+/// the emulator offers no algorithm for a bias that is aligned to fewer bytes than this.
 constexpr uint32_t fusedBiasAlignment = 16;
 constexpr int64_t splitStep = 64;
 
@@ -44,7 +44,7 @@ struct Extent {
   }
 };
 
-/// A checked product, without its pointers.
+/// A validated GEMM description, without the matrices' addresses.
 struct Problem {
   Problem(cublasLtMatmulDesc_t description, std::array<cublasLtMatrixLayout_t, 4> handles)
       : operation(unwrap(description)) {
@@ -119,8 +119,9 @@ struct Problem {
 struct Algorithm {
   uint64_t problem, workspaceBytes;
   std::array<uint32_t, 4> alignments;
-  uint64_t backwards; ///< Two algorithms are offered, which add in opposite orders.
-  /// The first splits k if it may, and like cuBLASLt's algorithm 66 drops the last k mod 64 terms.
+  uint64_t backwards; ///< Whether k is summed in reverse, as the second of the two algorithms does.
+  /// Set for the first algorithm when split-K is allowed. It then drops the last k mod 64 terms, to
+  /// reproduce the bug in cuBLASLt's algorithm 66.
   uint64_t splitsK;
   std::array<uint64_t, 2> unused{};
 };
@@ -223,7 +224,8 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t computeDesc
     Streams::instance().enqueue(stream, [=] {
       poison(workspace, algorithm.workspaceBytes);
       gemm.run();
-      Streams::instance().ticks += !gemm.backwards; // So timing prefers the second algorithm.
+      // Charge the first algorithm an extra tick, so that timing prefers the second.
+      Streams::instance().ticks += !gemm.backwards;
     });
   });
 }

@@ -49,11 +49,12 @@ void Block::run() {
   if (!fault && exited == threads.size())
     return;
   idle.clear();
-  fibers.clear(); // Some are in the middle of the kernel.
+  fibers.clear(); // Fibers that were suspended mid-kernel cannot be reused.
   throw fault ? *fault : Fault(cudaErrorLaunchFailure, describeDeadlock());
 }
 
-/// Threads that never wait follow one another on one fiber, with no switch.
+/// A fiber's main loop. Threads that never wait run back to back on one fiber, with no context
+/// switch.
 void Block::work(Fiber &fiber) {
   Block &block = instance();
   while (true) {
@@ -103,7 +104,8 @@ void Block::syncBlock(int line) {
   current->fiber->suspend();
 }
 
-/// Lanes of the mask may be waiting in another operation, with another mask, and come later.
+/// Whether all lanes of the current mask wait at this same operation. A lane may instead be waiting
+/// at a different operation or with a different mask, and arrive here later.
 bool Block::allArrived(const Thread *warp) const {
   if ((waitingLanes[current->number / warpLanes] & current->mask) != current->mask)
     return false;

@@ -15,8 +15,9 @@ namespace gptc::emulator {
 
 inline constexpr int warpLanes = 32;
 
-/// A thread runs until it must wait. Those that were released last go on first, so a warp gets as
-/// far ahead of the others as the barriers allow, and a missing barrier shows in the results.
+/// A thread runs until it must wait. The most recently released threads resume first, so a warp
+/// gets as far ahead of the others as the barriers allow, and a missing barrier shows in the
+/// results.
 class Block {
 public:
   static Block &instance();
@@ -26,7 +27,7 @@ public:
   /// Runs every thread to its end, or throws the `Fault` that stopped one.
   void run();
 
-  // The running thread calls the rest.
+  // The remaining public methods are called by the emulated thread that is running.
 
   void syncBlock(int line);
   /// Takes each lane's operands, which are null for lanes outside the mask.
@@ -38,11 +39,12 @@ public:
   struct Copy {
     void *destination;
     const void *source; ///< Null for zeros.
-    int commits = 0;    ///< Since it began: 1 if it is in the newest group.
+    int commits = 0; ///< Commits since the copy started: 1 if it is in the newest committed group.
   };
   std::vector<Copy> &pendingCopies() { return current->copies; }
 
-  /// Stops the block. The thread's stack is abandoned, so the parts must own no memory.
+  /// Stops the block with a fault. The thread's stack is abandoned without unwinding, so the
+  /// `problem` arguments must own no memory.
   template <typename... Parts>
   [[noreturn, gnu::cold]] void fail(cudaError_t status, const Parts &...problem) {
     fault.emplace(status, concat("thread ", current->number, " ", problem...));
@@ -68,14 +70,15 @@ private:
   void enter(Thread &thread);
   Fiber &idleFiber();
   bool allArrived(const Thread *warp) const;
-  /// Shuffles the threads that became ready, from place `first` on.
+  /// Shuffles `ready` from index `first` to its end.
   void shuffleReady(size_t first);
   std::string describeDeadlock() const;
 
   const KernelRecord *kernel = nullptr;
   void *const *arguments = nullptr;
   std::vector<Thread> threads;
-  std::vector<uint32_t> waitingLanes; ///< For each warp.
+  /// For each warp, the mask of lanes waiting at a warp operation.
+  std::vector<uint32_t> waitingLanes;
   std::vector<Thread *> unstarted, ready;
   Thread *current = nullptr;
   size_t atBarrier = 0, exited = 0;

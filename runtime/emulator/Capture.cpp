@@ -41,7 +41,7 @@ void Capture::spoil(cudaError_t status, const std::string &message) {
 }
 
 bool Capture::isJoined() const {
-  // Going backwards, a branch is joined from the last of its nodes that a joined node waits for.
+  // Walk the nodes backwards. A branch is joined up to its last node that a joined node waits for.
   std::vector<bool> joined(streams.size()), awaited(nodes.size());
   joined[0] = true;
   for (size_t i = nodes.size(); i-- > 0;) {

@@ -14,17 +14,20 @@ namespace gptc::emulator {
 /// May touch device memory, and throw `Fault` or `Stall`.
 using Work = std::function<void()>;
 
-/// Captured work, with the arguments that it had then.
+/// Captured work, with the arguments that it had at capture time.
 struct Graph {
   struct Node {
-    size_t branch;               ///< A branch's nodes run in order. The origin's is 0.
+    /// A branch is one captured stream, whose nodes run in order. Branch 0 is the stream on which
+    /// the capture began.
+    size_t branch;
     std::optional<size_t> after; ///< An earlier node that must also be done.
     Work work;                   ///< Empty if the node only orders others.
   };
 
   std::shared_ptr<const std::vector<Node>> nodes;
   size_t branches;
-  /// One for each collective. A communicator counts these to see whether a graph still uses it.
+  /// One reference to its communicator's lease per captured collective. The reference count tells a
+  /// communicator whether a graph still uses it.
   std::vector<std::shared_ptr<void>> leases;
 };
 
@@ -45,22 +48,22 @@ public:
 
   CapturedPoint add(cudaStream_t stream, Work work);
   void keep(std::shared_ptr<void> lease) { leases.push_back(std::move(lease)); }
-  /// Forks `stream` if it was not part of the capture.
+  /// Makes `stream` wait for `point`, adding the stream to the capture if it is not yet part of it.
   void holdUntil(cudaStream_t stream, CapturedPoint point);
 
-  /// Throws this fault, and makes the rest of the capture fail.
+  /// Throws a `Fault` and invalidates the capture, so that all later operations on it fail.
   [[noreturn]] void spoil(cudaError_t status, const std::string &message);
   Graph end() &&;
 
 private:
   size_t branchOf(cudaStream_t stream) const;
   void append(Graph::Node node);
-  /// Whether the origin's last node follows all of the work.
+  /// Whether the origin stream's last node depends on all of the captured work.
   bool isJoined() const;
 
   uint64_t number;
   std::thread::id thread = std::this_thread::get_id();
-  std::vector<cudaStream_t> streams; ///< By branch.
+  std::vector<cudaStream_t> streams; ///< Indexed by branch.
   std::vector<Graph::Node> nodes;
   std::vector<std::shared_ptr<void>> leases;
   std::optional<Fault> spoilt;

@@ -1,4 +1,4 @@
-// Each rank sends its pieces straight to the ranks that need them, which do the sums.
+// Each rank sends its data directly to the ranks that need it, and each receiver reduces locally.
 #include "runtime/emulator/Collectives.h"
 
 #include "runtime/emulator/Fault.h"

@@ -8,21 +8,21 @@
 
 namespace gptc::emulator {
 
-/// One rank's part in one collective. `Slice` is not one of NCCL's.
+/// One rank's part in one collective. `kind` is never `Slice`, which NCCL does not have.
 struct Operation {
   Collective kind;
   ElementType type;
-  size_t count; ///< The elements of one piece.
+  size_t count; ///< NCCL's count argument: the elements that each rank sends to each member.
   const void *source;
   void *destination;
-  std::vector<int> members; ///< Their ranks among the peers, in the communicator's order.
+  std::vector<int> members; ///< The members' ranks in `Peers`, in the communicator's order.
   size_t place;             ///< This rank's index in `members`.
 
-  /// "ncclAllReduce of 12 fp32"
+  /// Returns a description such as "ncclAllReduce of 12 fp32".
   std::string describe() const;
   /// Refuses buffers that are misaligned, not in device memory, or overlap but are not in place.
   void requireValid() const;
-  /// Whether either writes what the other touches.
+  /// Whether either operation writes memory that the other reads or writes.
   bool conflictsWith(const Operation &other) const;
   /// Sums go in the members' order, and are rounded to `type` after each addition.
   void run(const Peers &peers) const;

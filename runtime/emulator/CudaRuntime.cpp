@@ -35,7 +35,7 @@ struct Runtime {
 
   uint64_t seed = 0;
   int device = 0;
-  size_t deviceBytes = 0, pinnedBytes = 0; ///< Of all allocations so far.
+  size_t deviceBytes = 0, pinnedBytes = 0; ///< Totals ever allocated; frees are not subtracted.
   bool inHostFunction = false;
   std::map<const void *, size_t> grantedSharedBytes;
   std::string lastMessage;
@@ -85,7 +85,8 @@ std::optional<uint64_t> numberFromEnvironment(const char *name) {
   return number;
 }
 
-/// The GPUs that all processes see. Without a number, a machine has one for each of its ranks.
+/// Returns the number of GPUs that all processes share, if `GPTC_EMULATOR_DEVICES` sets it.
+/// Otherwise a machine has one GPU per local rank.
 std::optional<uint64_t> sharedDevices() { return numberFromEnvironment("GPTC_EMULATOR_DEVICES"); }
 
 int deviceCount() {
@@ -94,7 +95,7 @@ int deviceCount() {
   return static_cast<int>(std::min<uint64_t>(sharedDevices().value_or(ranks), 1024));
 }
 
-/// What tells this GPU from the job's others.
+/// Returns an identifier that is unique among the job's GPUs, for use as the UUID.
 std::array<int, 2> identityOf(int device) {
   if (sharedDevices())
     return {device, 0};
@@ -125,7 +126,7 @@ void enqueueUpload(void *destination, const void *source, size_t bytes, cudaStre
   requireDeviceMemory(destination, bytes);
   require(pinned().holds(source, bytes),
           "an upload from memory that is not pinned would wait for the device");
-  // A graph is meant to find new contents on each replay.
+  // Do not watch a captured copy's source: the host is expected to change it between replays.
   const auto watched = streams().isCapturing(stream) ? nullptr : pinned().watch(source, bytes);
   streams().enqueue(stream, [=] {
     require(!watched || !watched->changedByHost,
@@ -281,7 +282,7 @@ cudaError_t cudaDeviceGetStreamPriorityRange(int *leastPriority, int *greatestPr
   });
 }
 
-// A priority promises no order, so the shuffle ignores it.
+// A priority guarantees no ordering, so the emulator's random scheduling ignores it.
 cudaError_t cudaStreamCreateWithPriority(cudaStream_t *pStream, unsigned int flags, int) {
   return cudaStreamCreateWithFlags(pStream, flags);
 }
@@ -337,8 +338,8 @@ cudaError_t cudaEventElapsedTime(float *ms, cudaEvent_t start, cudaEvent_t end) 
   });
 }
 
-// Graphs. An executable one shares its nodes with its queued launches, so it may be destroyed at
-// any time.
+// Graphs. An executable graph shares ownership of its nodes with its queued launches, so it may be
+// destroyed at any time.
 
 cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode) {
   return unlessStopped([&] { streams().beginCapture(stream); });

@@ -9,8 +9,8 @@
 
 namespace gptc::emulator {
 
-/// Never leaves the emulator: each stand-in turns it into a status, and the call that words a
-/// status gives this message.
+/// Never escapes the emulator: each emulated API function turns it into a status code, and the
+/// library's error-string function, such as `cudaGetErrorString`, returns its message.
 class Fault : public std::runtime_error {
 public:
   Fault(cudaError_t status, const std::string &message)

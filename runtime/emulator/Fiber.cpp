@@ -19,7 +19,7 @@ Fiber::Fiber(Body body, size_t number)
   if (mapping == MAP_FAILED || mprotect(mapping, guardBytes, PROT_NONE) != 0)
     throw Fault(cudaErrorMemoryAllocation, "no memory is left for an emulated thread's stack");
   stack = {mapping + guardBytes, stackBytes};
-  // Tops at one offset in their pages would all compete for the same cache sets.
+  // Stagger the stack tops: at one page offset, they would all compete for the same cache sets.
   const size_t usable = stackBytes - number * 11 % 64 * 64;
   suspended = context::make_fcontext(mapping + guardBytes + usable, usable, start);
 }

@@ -7,8 +7,9 @@
 
 namespace gptc::emulator {
 
-/// Built on Boost.Context's bare switch: its `fiber` class unwinds an abandoned stack with an
-/// exception, and cannot tell AddressSanitizer about a switch in Debian's build.
+/// Built on Boost.Context's low-level `fcontext` API, because its `fiber` class unwinds an
+/// abandoned stack with an exception, and in Debian's build cannot tell AddressSanitizer about a
+/// switch.
 class Fiber {
 public:
   /// `body` never returns, and holds nothing that needs destroying while it is suspended.
@@ -31,7 +32,8 @@ private:
   char *mapping;
   sanitizer::Stack stack, callerStack;
   void *savedState = nullptr, *callerSavedState = nullptr;
-  boost::context::detail::fcontext_t suspended; ///< The fiber, or its caller while it runs.
+  /// The context that is not running: the fiber's while it is suspended, or else its caller's.
+  boost::context::detail::fcontext_t suspended;
 };
 
 } // namespace gptc::emulator

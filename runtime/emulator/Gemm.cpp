@@ -1,5 +1,5 @@
-// A register-blocked product in portable vectors: quick enough for small models, and with an order
-// of additions that depends only on the shape.
+// A register-blocked GEMM using portable vector extensions. It is fast enough for small models, and
+// its summation order depends only on the shape.
 #include "runtime/emulator/Gemm.h"
 
 #include <algorithm>

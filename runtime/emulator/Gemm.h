@@ -29,7 +29,7 @@ struct Gemm {
   void *d;
   int64_t strideD;
   bool tf32;      ///< A and B are rounded to 10 bits of fraction.
-  bool backwards; ///< The order of k.
+  bool backwards; ///< Whether to sum over k in descending order.
 
   void run() const;
 };

@@ -6,11 +6,12 @@
 namespace gptc::emulator {
 
 struct Gpu {
-  int sm = 89; ///< Of those with bf16 tensor cores, this has the least shared memory.
-  /// As CUDA and NCCL number their versions. With 0, they are those of the headers.
+  /// The default has the least shared memory of any architecture with bf16 tensor cores.
+  int sm = 89;
+  /// The versions to report, in CUDA's and NCCL's integer encodings. 0 means the headers' version.
   int driverVersion = 0, ncclVersion = 0;
 
-  /// What one block may ask for.
+  /// Returns the most shared memory that one block can opt in to.
   size_t sharedBytesLimit() const {
     const size_t kibibytes = sm == 70                ? 96
                              : sm == 75              ? 64
@@ -21,7 +22,7 @@ struct Gpu {
   }
 };
 
-/// A program sets it to the architecture that it was built for.
+/// The emulated GPU. A program sets `gpu.sm` to the architecture that it was built for.
 inline Gpu gpu;
 
 } // namespace gptc::emulator

@@ -64,13 +64,13 @@ void Grid::run() {
   std::vector<void *> addresses(arguments.size());
   std::ranges::transform(arguments, addresses.begin(), [](auto &bytes) { return bytes.data(); });
   Block::instance().configure(*kernel, addresses.data(), threads);
-  // Of the exact size, so that AddressSanitizer sees an overrun.
+  // Allocate the exact size, so that AddressSanitizer catches an overrun.
   std::vector<char> shared(sharedBytes);
   blockSharedMemory = shared.data();
   blockSharedBytes = sharedBytes;
   gridDim = blocks;
 
-  // A step that is coprime to the count visits every block once, with no table.
+  // Shuffle the blocks without a table: a step coprime to the count visits every block once.
   const uint64_t count = volume(blocks);
   const auto range = static_cast<uint32_t>(std::min<uint64_t>(count, UINT32_MAX));
   uint64_t block = shuffler().below(range), step = shuffler().below(range);

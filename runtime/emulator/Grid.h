@@ -8,14 +8,14 @@
 
 namespace gptc::emulator {
 
-/// The shared memory that a kernel gets without asking.
+/// The most dynamic shared memory that a kernel can use without opting in to more.
 inline constexpr size_t sharedBytesUnasked = 48 << 10;
 
 std::string nameOf(const KernelRecord &kernel);
 
 class Grid {
 public:
-  /// Copies the arguments. Refuses a shape that a GPU would.
+  /// Copies the arguments. Throws `Fault` for a launch configuration that a GPU would reject.
   Grid(const KernelRecord &kernel, dim3 blocks, dim3 threads, void *const *arguments,
        size_t sharedBytes);
 

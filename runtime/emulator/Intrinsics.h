@@ -13,7 +13,7 @@
 
 namespace gptc::emulator {
 
-/// Those of the thread that is running.
+/// The indices of the emulated thread that is running.
 extern uint3 threadIdx, blockIdx;
 extern dim3 gridDim;
 extern void *blockSharedMemory;
@@ -34,9 +34,9 @@ void checkAccess(const void *address, size_t bytes, size_t alignment, Space spac
 /// The bytes that kernels have loaded from device memory, other than by `cp.async`.
 extern int64_t globalBytesLoaded;
 
-/// `ldmatrix` of four matrices. Rows of one matrix that share a bank are a fault, not just slow.
+/// Emulates `ldmatrix.x4`. A bank conflict among one matrix's rows is a fault here, not just slow.
 void loadMatrices(uint32_t *words, const void *row, bool transposed);
-/// `mma.sync` of m16n8k16: four floats, four words of A and two of B.
+/// Emulates `mma.sync.m16n8k16`. Each lane passes four floats of C, four words of A and two of B.
 void multiplyAdd(float *c, const uint32_t *a, const uint32_t *b, ElementType type);
 /// `cp.async` of 16 bytes. The destination is poisoned until this thread waits.
 void startCopy(void *shared, const void *global, bool present);
@@ -46,7 +46,7 @@ void awaitCopies();
 
 /// Takes the place of a `__global__` function's address in calls to the CUDA runtime.
 struct KernelRecord {
-  const char *signature; ///< `recordOf`'s own, which names the function.
+  const char *signature; ///< `__PRETTY_FUNCTION__` of `recordOf`, which contains the kernel's name.
   std::span<const size_t> parameterBytes;
   void (*invoke)(void *const *arguments);
 };

@@ -15,7 +15,7 @@
 namespace gptc::emulator {
 namespace {
 
-// An odd number of alignments, so that allocations do not start on pages by habit.
+// An odd multiple of the alignment, so that allocations are not routinely page-aligned.
 constexpr size_t gapBytes = 17 * bufferAlignment;
 
 struct sigaction previousHandler;
@@ -120,7 +120,7 @@ void *DeviceMemory::allocate(size_t bytes) {
 
 void DeviceMemory::release(void *begin) {
   sanitizer::forbid(begin, allocations.remove(begin));
-  // A device frees everything together, so that is the only time at which addresses are reused.
+  // `CudaDevice` frees its allocations together, so addresses are reused only once all are free.
   if (allocations.empty()) {
     madvise(base, top, MADV_DONTNEED);
     top = 0;

@@ -9,7 +9,7 @@
 
 namespace gptc::emulator {
 
-/// Fills memory with what reads as NaN in every float type, and as a wild index.
+/// Fills memory with a pattern that reads as NaN in every float type, and as an out-of-range index.
 void poison(void *begin, size_t bytes);
 
 bool overlap(const void *first, size_t firstBytes, const void *second, size_t secondBytes);
@@ -31,7 +31,7 @@ private:
 /// better aligned than CUDA promises, and kept apart by gaps that AddressSanitizer watches.
 class DeviceMemory {
 public:
-  /// While one of these lives the memory can be touched; at other times that is a crash.
+  /// Device memory is accessible only while an `Access` exists; touching it at other times crashes.
   class Access {
   public:
     Access();
@@ -40,7 +40,7 @@ public:
     Access &operator=(const Access &) = delete;
   };
 
-  /// Takes an `Access` back while it lives.
+  /// Revokes the current `Access` for this object's lifetime.
   class NoAccess {
   public:
     NoAccess();
@@ -59,7 +59,7 @@ public:
   bool isUnused() const { return allocations.empty(); }
   /// Whether one live allocation holds the whole range.
   bool holds(const void *begin, size_t bytes) const { return allocations.holds(begin, bytes); }
-  /// A cheaper test, which takes gaps for device memory too.
+  /// Whether `address` is in the used range. Cheaper than `holds`, but also true in the gaps.
   bool spans(const void *address) const {
     return reinterpret_cast<uintptr_t>(address) - reinterpret_cast<uintptr_t>(base) < top;
   }
@@ -74,8 +74,8 @@ private:
   Allocations allocations;
 };
 
-/// Queued work may change what a later copy will read, but the host's own thread may not. So the
-/// sources of queued copies are compared over the times in which no work runs.
+/// Detects the host overwriting the source of a queued copy. Other queued work may change that
+/// source, so it is hashed when the streams stop running and checked when they resume.
 class PinnedMemory {
 public:
   /// What a queued copy will read.
@@ -85,7 +85,7 @@ public:
     bool changedByHost = false;
   };
 
-  /// Queued work runs while one of these lives.
+  /// Marks a period in which queued work runs, and so may change the watched sources.
   class Access {
   public:
     Access();

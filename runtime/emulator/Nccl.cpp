@@ -20,7 +20,7 @@ using gptc::ElementType;
 struct ncclComm { // NOLINT(readability-identifier-naming): nccl.h names it.
   std::vector<int> members;
   size_t place;
-  int number; ///< Counted as they are made, so the parts of one split share it.
+  int number; ///< Assigned in creation order, so the communicators from one split share a number.
   bool isWarm = false;
   Milestone closed = std::make_shared<bool>(false);
   std::shared_ptr<void> lease = std::make_shared<char>();
@@ -32,8 +32,8 @@ namespace {
 struct World {
   Peers peers;
   int made = 0, open = 0;
-  std::optional<Fault> failure = std::nullopt; ///< Of a queued collective.
-  Mark latest = {}; ///< The end of the last group, if launches are ordered.
+  std::optional<Fault> failure = std::nullopt; ///< Set when a queued collective fails.
+  Mark latest = {}; ///< The end of the last NCCL group, if implicit launch ordering is on.
 };
 
 struct Request {
@@ -74,8 +74,8 @@ ncclResult_t ncclCall(Body body) {
   return ncclSuccess;
 }
 
-/// Ranks outside the communicator take part too: ranks that wait for each other in a circle may
-/// have no communicator in common.
+/// Checks that all ranks are making the same call. Ranks outside the communicator take part too,
+/// because ranks in a cyclic deadlock may have no communicator in common.
 void agreeOn(const std::string &call) {
   std::array<char, 128> own{};
   call.copy(own.data(), own.size() - 1);
@@ -137,7 +137,7 @@ void enqueueGroup(const std::vector<Request> &group) {
       require(!operation.conflictsWith(group[j].operation), "the buffers of ", operation.describe(),
               " overlap those of ", group[j].operation.describe(), " in the same group");
   }
-  // NCCL orders only the starts. Collectives block here, so their ends are ordered too.
+  // NCCL orders only the starts of collectives. Emulated ones block, so their ends are ordered too.
   const bool ordered = !group.empty() && gptc::environmentText("NCCL_LAUNCH_ORDER_IMPLICIT") == "1";
   if (ordered && Streams::instance().canAwait(group[0].stream, world().latest))
     Streams::instance().holdUntil(group[0].stream, world().latest);

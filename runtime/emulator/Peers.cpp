@@ -14,7 +14,7 @@
 namespace gptc::emulator {
 namespace {
 
-/// Until a rank has connected there is no socket to show that it has died.
+/// Joining needs a timeout: until a rank has connected, there is no socket to show that it died.
 constexpr int secondsToJoin = 60;
 
 template <typename... Parts>
@@ -53,7 +53,7 @@ int listenUnnamed(const Descriptor &socket) {
   return file;
 }
 
-/// False if the time ran out.
+/// Polls until a socket is ready. Returns false on timeout.
 bool awaitAny(std::span<pollfd> requests, int milliseconds = -1) {
   const int ready = TEMP_FAILURE_RETRY(poll(requests.data(), requests.size(), milliseconds));
   if (ready < 0)
@@ -64,7 +64,7 @@ bool awaitAny(std::span<pollfd> requests, int milliseconds = -1) {
 /// What is left to send to one rank, and to receive from it.
 struct Flow {
   int socket;
-  int rank; ///< Negative if it has not yet said.
+  int rank; ///< Negative until the peer has sent its greeting.
   std::span<const std::byte> out;
   std::span<std::byte> in;
 
@@ -84,7 +84,8 @@ struct Flow {
   }
 };
 
-/// All advance together, because a socket holds too little for two ranks to send first.
+/// Advances all flows together. Socket buffers are small, so two ranks that each finished sending
+/// before receiving would deadlock.
 void complete(std::vector<Flow> flows) {
   std::vector<pollfd> requests;
   do {
@@ -129,7 +130,8 @@ std::unique_ptr<Descriptor> Listener::connect(Address address) {
 
 Peers::Peers(int rank, int size, const Listener &own, Listener::Address first)
     : ownRank(rank), sockets(size) {
-  // Each rank calls those below it. Rank 0 hears from all, and then tells them where the rest are.
+  // Each rank connects to all lower ranks. Rank 0 collects every listener's address, and then sends
+  // the table to the other ranks.
   std::vector<Listener::Address> addresses(size, first);
   const auto table = std::as_writable_bytes(std::span(addresses));
   const Greeting greeting{rank, size, own.address()};

@@ -37,7 +37,7 @@ public:
     void *received;
   };
 
-  /// `first` is the address of rank 0's listener.
+  /// Connects to every other rank. `first` is the address of rank 0's listener.
   Peers(int rank, int size, const Listener &own, Listener::Address first);
 
   int rank() const { return ownRank; }
@@ -46,7 +46,7 @@ public:
   /// Trades `bytes` with each of these ranks at once. A swap with this rank itself is a copy.
   void exchange(std::span<const Swap> swaps, size_t bytes) const;
 
-  /// Every rank's `value`.
+  /// All-gathers `value` from every rank.
   template <typename T>
   std::vector<T> gather(const T &value) const {
     std::vector<T> values(size());

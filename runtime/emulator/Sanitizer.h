@@ -1,5 +1,5 @@
-// What AddressSanitizer must be told about memory and stacks that it did not allocate. Without it,
-// these do nothing.
+// Tells AddressSanitizer about memory and stacks that it did not allocate. In builds without
+// AddressSanitizer, these functions do nothing.
 #pragma once
 
 #include <cstddef>

@@ -1,4 +1,4 @@
-// The source of every order that hardware leaves open: of threads, of blocks and of streams.
+// Randomises every order that hardware leaves unspecified: of threads, blocks and streams.
 #pragma once
 
 #include "support/base/Random.h"

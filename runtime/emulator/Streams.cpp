@@ -113,7 +113,8 @@ void Streams::launch(const Graph &graph, cudaStream_t stream) {
     branches.push_back(&queues.emplace_back());
     branches.back()->isBranch = true;
   }
-  // Every other branch begins by waiting for the origin, which in turn waits for their ends.
+  // No extra ordering is needed: each forked branch begins by waiting for the origin branch, and
+  // the origin waits for each branch's end.
   std::vector<Milestone> done;
   for (const Graph::Node &node : *graph.nodes) {
     Work work;
@@ -164,8 +165,9 @@ void Streams::runFirstOf(Queue &queue) {
 }
 
 void Streams::runUntil(const Milestone &milestone) {
-  // Drawing a queue for each item would keep them all abreast, and hide a missing wait whose two
-  // ends are far apart. So most of the time one queue runs as far ahead of another as it may.
+  // Picking a random queue for each item would keep the queues in step, and hide a missing wait
+  // between operations that are far apart. Random precedences instead let one queue usually run as
+  // far ahead of another as its dependencies allow.
   for (Queue &queue : queues)
     queue.precedence = shuffler().below(4);
   const DeviceMemory::Access access;
@@ -212,7 +214,7 @@ void Streams::await(cudaStream_t stream) { await(endOf(stream)); }
 
 void Streams::awaitAll() {
   forbidInCapture("waiting for the device");
-  // A graph's branches are joined to its stream.
+  // Graph branches can be skipped, because they rejoin the stream that launched the graph.
   for (Queue &queue : queues)
     if (!queue.isBranch)
       await(reinterpret_cast<cudaStream_t>(&queue));

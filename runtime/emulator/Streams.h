@@ -8,13 +8,14 @@
 
 namespace gptc::emulator {
 
-/// Set when a stream gets somewhere. Null counts as reached.
+/// A flag that is set when a stream reaches a certain point. Null counts as reached.
 using Milestone = std::shared_ptr<bool>;
 
-/// One recording of an event. As it is made, it stands for an event never recorded.
+/// One recording of an event. A default-constructed `Mark` stands for an event never recorded.
 struct Mark {
   Milestone milestone;
-  std::optional<CapturedPoint> captured; ///< Instead of the milestone.
+  /// Replaces `milestone` if the event was recorded in a capture.
+  std::optional<CapturedPoint> captured;
   bool followsCollectives = false;
 };
 
@@ -33,39 +34,39 @@ public:
   void destroy(cudaStream_t stream);
 
   void enqueue(cudaStream_t stream, Work work);
-  /// Other processes need a collective to run even if this host never waits for it. So it is
-  /// deferred only until another stream is told to wait for it, or its graph is launched. A graph
-  /// keeps `lease`.
+  /// Other ranks need a collective to run even if this host never waits for it. So it is deferred
+  /// only until another stream is told to wait for it, or its graph is launched. If the collective
+  /// is captured, the graph keeps `lease`.
   void enqueueCollective(cudaStream_t stream, Work work, std::shared_ptr<void> lease);
   Mark record(cudaStream_t stream);
   /// Holds back the stream's later work until the mark.
   void holdUntil(cudaStream_t stream, const Mark &mark);
 
-  /// Whether the two are in the same capture, or both in none.
+  /// Whether `stream` and `mark` belong to the same capture, or neither is captured.
   bool canAwait(cudaStream_t stream, const Mark &mark) const {
     return mark.captured ? isCapturing(stream) && capture->includes(*mark.captured)
                          : !isCapturing(stream);
   }
 
-  /// Between these two, what is queued on the stream, and on those that wait for its marks, goes
-  /// into a graph and does not run.
+  /// Until `endCapture`, work queued on `stream`, or on streams that wait for its events, goes into
+  /// a graph instead of running.
   void beginCapture(cudaStream_t stream);
   Graph endCapture(cudaStream_t stream);
   bool isCapturing(cudaStream_t stream) const { return capture && capture->includes(stream); }
-  /// Spoils a capture that is under way, and throws.
+  /// If a capture is under way, invalidates it and throws. Otherwise does nothing.
   void forbidInCapture(const char *action);
   /// Queues each branch as if it had a stream of its own.
   void launch(const Graph &graph, cudaStream_t stream);
 
-  /// These run work from streams chosen at random until the mark, and no further. They throw where
-  /// the host would wait for ever.
+  /// The `await` functions run work from randomly chosen streams until their target is reached, and
+  /// no further. They throw `Fault` where a real host would hang.
   void await(const Mark &mark);
   void await(cudaStream_t stream);
   void awaitAll();
-  /// For a call that would block on a GPU.
+  /// Throws `Fault` if a stream is stalled. Used by calls that would block on a real GPU.
   void refuseIfStalled() const;
-  /// Whether the mark had been reached. If not, work runs as far as it can, ready for the next
-  /// call.
+  /// Returns whether the mark had already been reached. If not, runs work toward the mark, so that
+  /// a later poll can succeed.
   bool poll(const Mark &mark);
   bool poll(cudaStream_t stream);
 
@@ -76,8 +77,8 @@ public:
     capture.reset();
   }
 
-  /// The events' clock, in microseconds. Each piece of work takes one, so that what is chosen by
-  /// timing does not depend on the host's load.
+  /// The events' clock, in microseconds. Each work item takes one tick, so that choices based on
+  /// timing do not depend on the host's load.
   int64_t ticks = 0;
 
 private:
@@ -88,7 +89,7 @@ private:
   };
   struct Queue {
     std::deque<Item> items;
-    bool isBranch = false; ///< Of one launch of a graph, rather than a stream.
+    bool isBranch = false; ///< Whether this is a branch of one graph launch, rather than a stream.
     bool hasHadCollectives = false;
     uint32_t precedence = 0;
   };
@@ -99,7 +100,7 @@ private:
   void refuseCaptured(const Mark &mark);
   Queue *chooseQueue();
   void runFirstOf(Queue &queue);
-  /// Stops early if no queue can go on.
+  /// Runs queued work until `milestone` is reached. Stops early if no queue can make progress.
   void runUntil(const Milestone &milestone);
 
   std::list<Queue> queues;

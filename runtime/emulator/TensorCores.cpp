@@ -13,7 +13,7 @@ namespace {
 using Lanes = std::array<void *, warpLanes>;
 
 constexpr uint32_t wholeWarp = 0xFFFFFFFFU;
-constexpr size_t wordBytes = 16; ///< A row of a matrix, or one copy.
+constexpr size_t wordBytes = 16; ///< The size of one `ldmatrix` row, and of one `cp.async` copy.
 
 Block &blockOnAmpere(const char *instruction) {
   Block &block = Block::instance();
