@@ -20,14 +20,14 @@ set(sources
   contract/KernelCosts.cpp contract/Manifest.cpp
   data/Blend.cpp data/Corpus.cpp data/DataFiles.cpp data/Dataset.cpp data/Glob.cpp
   data/LlmcHeader.cpp data/MegatronIndex.cpp data/NanoGptMeta.cpp data/Pickle.cpp
-  data/Prefetcher.cpp data/Scattered.cpp data/Selection.cpp data/Signatures.cpp data/Sources.cpp
-  data/Summary.cpp data/TokenFile.cpp data/Tokens.cpp data/Vocabulary.cpp
+  data/Prefetcher.cpp data/RandomAccessFile.cpp data/Selection.cpp data/Signatures.cpp
+  data/Sources.cpp data/Summary.cpp data/TokenFile.cpp data/Tokens.cpp data/Vocabulary.cpp
   run/Inputs.cpp run/Requests.cpp run/SourceFiles.cpp
   system/Binding.cpp system/CacheFolder.cpp system/Cgroup.cpp system/FileHash.cpp system/Files.cpp
   system/JsonFile.cpp system/Launcher.cpp system/Machine.cpp system/Output.cpp system/Seal.cpp
   tensors/Safetensors.cpp tensors/TensorFiles.cpp
   text/Alphabets.cpp text/ByteLevel.cpp text/Chunks.cpp text/Export.cpp text/JsonLines.cpp
-  text/Meter.cpp text/Stream.cpp text/TextFiles.cpp text/TokenWriter.cpp text/Tokenizer.cpp
+  text/ProgressBar.cpp text/Stream.cpp text/TextFiles.cpp text/TokenWriter.cpp text/Tokenizer.cpp
   text/TokenizerFiles.cpp text/VocabularyStamp.cpp
   text/bpe/AddedTokens.cpp text/bpe/BpeCodec.cpp text/bpe/Companions.cpp text/bpe/Cuts.cpp
   text/bpe/Definition.cpp text/bpe/Dialect.cpp text/bpe/Load.cpp text/bpe/Merger.cpp

@@ -110,7 +110,7 @@ private:
                                                 [&](size_t other) { return tasks[other].queue; });
           before != underWay.end())
         finish(*before);
-    if (tasks[task].onlyStarts())
+    if (tasks[task].isAsync())
       underWay.push_back(task);
   }
 

@@ -75,10 +75,11 @@ Resumed findResumed(const fs::path &run) {
   const CheckpointStore store(run);
   Resumed found;
   try {
-    store.newestWhole(store.steps(CheckpointStore::Kind::Step), false, [&](const Checkpoint &each) {
-      each.verify(Checkpoint::Part::Description);
-      found = {loadRunConfig(each.folder), Tokenizer::findIn(each.folder)};
-    });
+    store.newestIntact(store.steps(CheckpointStore::Kind::Step), false,
+                       [&](const Checkpoint &each) {
+                         each.verify(Checkpoint::Part::Description);
+                         found = {loadRunConfig(each.folder), Tokenizer::findIn(each.folder)};
+                       });
   } catch (const InputError &) {
     return {}; // Without the run's lock, damage cannot be told from another job's writes.
   }

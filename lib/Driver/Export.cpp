@@ -73,7 +73,7 @@ ExportedTokenizer chooseTokenizer(const ModelRequest &request, const SavedModel 
 }
 
 /// Files that transformers would read instead of, or along with, the exported files.
-std::vector<const char *> rivalFiles() {
+std::vector<const char *> conflictingFiles() {
   std::vector<const char *> names{runFiles::weightsIndex, runFiles::generation, alphabetFile,
                                   "adapter_config.json",  "tokenizer.json",     "tokenizer.model",
                                   "vocab.json",           "merges.txt"};
@@ -115,7 +115,7 @@ int runExport(std::span<const std::string> words) {
   const TensorFiles weights = model.tensors();
   const TensorShapes shapes = expectedShapes(config, weights);
 
-  const std::vector<const char *> rivals = rivalFiles();
+  const std::vector<const char *> rivals = conflictingFiles();
   FolderOutput{folder, arguments.flag("--force"), false, rivals}.write([&](const fs::path &draft) {
     copyModelFiles(source, draft, [&](const std::string &name) {
       return !request.tokenizer || !isTokenizerFile(name);

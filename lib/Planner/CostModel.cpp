@@ -52,7 +52,7 @@ public:
       const Work work = cast<exec::KernelDefinition>(kernel).getWork(launch);
       double seconds = 0;
       if (const std::optional<int> queue = exec::queueOf(kernel)) {
-        seconds = secondsBeside(launch, kernel, work);
+        seconds = asyncSeconds(launch, kernel, work);
         // On the CPU the cores that compute also move the data.
         if (cpu)
           spend(estimate.time.communication, seconds);
@@ -83,14 +83,14 @@ private:
     const double cached = cpu ? std::min(bytes, cacheBytes) * (1 - 1 / cacheSpeedUp) : 0;
     const double moving = (bytes - cached) / (hardware.limits.bandwidth * efficiency.memory);
     // A CPU's GEMM packs its operands before it multiplies. All else does both at once.
-    if (cpu && exec::isProduct(kernel))
+    if (cpu && exec::isGemm(kernel))
       return {.compute = computing + efficiency.launchSeconds, .memory = moving};
     if (computing > moving)
       return {.compute = computing + efficiency.launchSeconds};
     return {.memory = moving + efficiency.launchSeconds};
   }
 
-  double secondsBeside(exec::LaunchOp launch, Operation *kernel, const Work &work) const {
+  double asyncSeconds(exec::LaunchOp launch, Operation *kernel, const Work &work) const {
     const auto bytes = static_cast<double>(work.bytes);
     if (auto collective = dyn_cast<exec::CollectiveOp>(kernel)) {
       const Axis axis = collective.getShape().axis;

@@ -24,7 +24,7 @@ static fs::path plainTemporaryFolder() {
 CompilerCommand::CompilerCommand(const std::string &compiler)
     : folder("gptc-build", plainTemporaryFolder()), words{compiler} {}
 
-fs::path CompilerCommand::plainNameFor(const fs::path &other) {
+fs::path CompilerCommand::shellSafePath(const fs::path &other) {
   if (isPlain(other))
     return other;
   fs::path link = folder / strFormat("folder-{}", words.size());
@@ -35,10 +35,10 @@ fs::path CompilerCommand::plainNameFor(const fs::path &other) {
 void CompilerCommand::add(const CompilerWord &word) {
   using enum CompilerWord::Kind;
   if (word.kind == File) {
-    words.push_back(
-        strFormat("{}{}", word.flag, plainNameFor(word.path.parent_path()) / word.path.filename()));
+    words.push_back(strFormat("{}{}", word.flag,
+                              shellSafePath(word.path.parent_path()) / word.path.filename()));
   } else if (word.kind != RunPath || isPlain(word.path)) {
-    words.push_back(strFormat("{}{}", word.flag, plainNameFor(word.path)));
+    words.push_back(strFormat("{}{}", word.flag, shellSafePath(word.path)));
   } else {
     // In a file of options, a backslash makes the next character stand for itself.
     std::string escaped;

@@ -22,6 +22,6 @@ int main(int argc, char **argv) {
   std::signal(SIGXFSZ, SIG_IGN);
   return gptc::runGuardedAsRank([&] {
     const std::vector<std::string> words(argv + 1, argv + argc);
-    return gptc::runCommand(gptc::compiledProgram(), argv[0], gptc::meetParent(words), stdout);
+    return gptc::runCommand(gptc::compiledProgram(), argv[0], gptc::attachToParent(words), stdout);
   });
 }

@@ -18,7 +18,7 @@ GPTC_INLINE int nextPanelVectors(int left) {
 
 /// Where packing puts each vector of a row: at `starts[vector] + row * step`.
 struct Packing {
-  float *starts[productColumns / vectorLanes];
+  float *starts[gemmColumns / vectorLanes];
   int step;
 };
 
@@ -82,7 +82,7 @@ GPTC_INLINE Floats loadUpTo(const float *source, int count) {
 /// The part of a GEMM task that covers [first, first + depth) along k.
 class Slice {
 public:
-  Slice(const ProductTask &task, int64_t first, int depth)
+  Slice(const GemmTask &task, int64_t first, int depth)
       : task(task), shape(task.shape), first(first), depth(depth),
         columns(static_cast<int>(shape.n)),
         vectors(static_cast<int>(ceilDiv(columns, vectorLanes))),
@@ -211,7 +211,7 @@ private:
 
   alignas(64) static constexpr float zeros[panelColumns] = {};
 
-  const ProductTask &task;
+  const GemmTask &task;
   const MatmulShape &shape;
   int64_t first;
   int depth, columns, vectors;
@@ -220,9 +220,9 @@ private:
   Lookahead nextA, nextB;
 };
 
-inline void multiply(const ProductTask &task) {
+inline void multiply(const GemmTask &task) {
   const int64_t k = task.shape.k;
-  const int64_t depth = roundUp(ceilDiv(k, ceilDiv(k, productDepth)), lineFloats);
+  const int64_t depth = roundUp(ceilDiv(k, ceilDiv(k, gemmDepth)), lineFloats);
   for (int64_t first = 0; first < k; first += depth)
     Slice(task, first, countUpTo(depth, k - first)).multiply();
 }

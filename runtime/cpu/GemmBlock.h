@@ -10,7 +10,7 @@ namespace gptc::cpu::gemm {
 inline constexpr int stripRows = vectorRegisters / 4;
 inline constexpr int panelVectors = 3;
 inline constexpr int panelColumns = panelVectors * vectorLanes;
-static_assert(stripRows <= productStripRows && productPanel % panelColumns == 0);
+static_assert(stripRows <= productStripRows && gemmPanel % panelColumns == 0);
 
 /// Prefetches the part of a matrix that is needed next, which may lie out of bounds. The
 /// micro-kernel fetches one cache line at a time, since a burst of requests would stall the

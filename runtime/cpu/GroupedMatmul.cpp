@@ -17,7 +17,7 @@ using Form = GroupedMatmulShape::Form;
 
 class GroupedMatmul final : public Kernel {
 public:
-  GroupedMatmul(Threads &threads, const GroupedMatmulShape &shape, ProductFunction multiply)
+  GroupedMatmul(Threads &threads, const GroupedMatmulShape &shape, GemmFunction multiply)
       : threads(threads), shape(shape), multiply(multiply), groups(shape.experts) {
     assert(shape.type == ElementType::F32);
   }
@@ -31,7 +31,7 @@ public:
     tiledRows = call.rows;
 
     threads.forEach(tiling.count(dense) * shape.experts, [&](int64_t task, int thread) {
-      float *scratch = static_cast<float *>(call.workspace) + thread * productScratchFloats(dense);
+      float *scratch = static_cast<float *>(call.workspace) + thread * gemmScratchFloats(dense);
       const MatmulTile tile = tiling.tile(dense, task / shape.experts);
       if (shape.form == Form::WeightGradient)
         multiplyOverRows(call, scratch, task % shape.experts, tile);
@@ -40,7 +40,7 @@ public:
     });
   }
 
-  std::string describe() const override { return std::string(productDescription) + ", by expert"; }
+  std::string describe() const override { return std::string(gemmDescription) + ", by expert"; }
 
 private:
   /// Computes the rows of the tile that belong to `expert`.
@@ -77,7 +77,7 @@ private:
 
   Threads &threads;
   GroupedMatmulShape shape;
-  ProductFunction multiply;
+  GemmFunction multiply;
   Groups groups;
   MatmulTiling tiling{};
   int64_t tiledRows = -1;
@@ -86,7 +86,7 @@ private:
 } // namespace
 
 std::unique_ptr<Kernel> makeGroupedMatmul(Device &device, const GroupedMatmulShape &shape,
-                                          ProductFunction multiply) {
+                                          GemmFunction multiply) {
   return std::make_unique<GroupedMatmul>(threadsOf(device), shape, multiply);
 }
 

@@ -14,7 +14,7 @@ namespace {
 
 class Matmul final : public Kernel {
 public:
-  Matmul(Threads &threads, const MatmulShape &shape, ProductFunction multiply)
+  Matmul(Threads &threads, const MatmulShape &shape, GemmFunction multiply)
       : threads(threads), shape(shape), tiling(chooseTiling(shape, threads.count())),
         multiply(multiply) {}
 
@@ -24,22 +24,22 @@ public:
       multiplyTile(multiply,
                    {shape, input(0), input(1), shape.bias ? input(2) : nullptr,
                     static_cast<float *>(call.outputs[0]),
-                    static_cast<float *>(call.workspace) + thread * productScratchFloats(shape)},
+                    static_cast<float *>(call.workspace) + thread * gemmScratchFloats(shape)},
                    tiling.tile(shape, index));
     });
   }
 
-  std::string describe() const override { return productDescription; }
+  std::string describe() const override { return gemmDescription; }
 
 private:
   Threads &threads;
   MatmulShape shape;
   MatmulTiling tiling;
-  ProductFunction multiply;
+  GemmFunction multiply;
 };
 
 /// Sets C to every term but A · B: the bias, if any, plus the old C if the GEMM accumulates.
-void initialize(const ProductTask &task) {
+void initialize(const GemmTask &task) {
   const MatmulShape &shape = task.shape;
   for (int64_t row = 0; row < shape.m; ++row) {
     float *c = task.c + row * shape.strideC;
@@ -52,8 +52,8 @@ void initialize(const ProductTask &task) {
 
 } // namespace
 
-void multiplyTile(ProductFunction multiply, const ProductTask &whole, const MatmulTile &tile) {
-  ProductTask task = whole;
+void multiplyTile(GemmFunction multiply, const GemmTask &whole, const MatmulTile &tile) {
+  GemmTask task = whole;
   MatmulShape &shape = task.shape;
   shape.m = std::min(tile.rows, shape.m - tile.row);
   shape.n = std::min(tile.columns, shape.n - tile.column);
@@ -72,7 +72,7 @@ void multiplyTile(ProductFunction multiply, const ProductTask &whole, const Matm
 }
 
 std::unique_ptr<Kernel> makeMatmul(Device &device, const MatmulShape &shape,
-                                   ProductFunction multiply) {
+                                   GemmFunction multiply) {
   return std::make_unique<Matmul>(threadsOf(device), shape, multiply);
 }
 

@@ -9,27 +9,26 @@ namespace gptc::cpu {
 
 struct MatmulTile;
 
-struct ProductTask {
+struct GemmTask {
   MatmulShape shape;
   const float *a, *b;
   const float *bias; ///< Read only if the shape has one.
   float *c;
-  float *scratch; ///< Holds `productScratchFloats` floats.
+  float *scratch; ///< Holds `gemmScratchFloats` floats.
 };
 
-/// Runs one GEMM task. The shape must not be empty, must have at most `productColumns` columns, and
+/// Runs one GEMM task. The shape must not be empty, must have at most `gemmColumns` columns, and
 /// must not have both a bias and `accumulate`.
-using ProductFunction = void (*)(const ProductTask &);
+using GemmFunction = void (*)(const GemmTask &);
 
 /// Computes, on this thread, the part of `tile` that lies inside the result C of `whole`.
-void multiplyTile(ProductFunction multiply, const ProductTask &whole, const MatmulTile &tile);
+void multiplyTile(GemmFunction multiply, const GemmTask &whole, const MatmulTile &tile);
 
-inline constexpr const char *productDescription = "packed panels";
+inline constexpr const char *gemmDescription = "packed panels";
 
-std::unique_ptr<Kernel> makeMatmul(Device &device, const MatmulShape &shape,
-                                   ProductFunction multiply);
+std::unique_ptr<Kernel> makeMatmul(Device &device, const MatmulShape &shape, GemmFunction multiply);
 /// Running it throws `RunError` unless the counts add up to the rows.
 std::unique_ptr<Kernel> makeGroupedMatmul(Device &device, const GroupedMatmulShape &shape,
-                                          ProductFunction multiply);
+                                          GemmFunction multiply);
 
 } // namespace gptc::cpu

@@ -20,8 +20,7 @@ constexpr int64_t mostRows = 4096;
 int64_t mostColumns() {
   const int64_t reported = sysconf(_SC_LEVEL2_CACHE_SIZE);
   const int64_t floats = (reported > 0 ? reported : 512 << 10) / int64_t{sizeof(float)} * 9 / 16;
-  return std::clamp(floats / productDepth / productPanel * productPanel, 2 * productPanel,
-                    productColumns);
+  return std::clamp(floats / gemmDepth / gemmPanel * gemmPanel, 2 * gemmPanel, gemmColumns);
 }
 
 /// Estimates a tile's cost per step along k, in multiply-adds. Fetching A is weighted more than

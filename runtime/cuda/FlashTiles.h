@@ -4,12 +4,12 @@
 // the layout of the second GEMM's A fragments.
 #pragma once
 
+#include "runtime/cuda/AccumulatorFragment.h"
 #include "runtime/cuda/AttentionHead.h"
 #include "runtime/cuda/FlashTiling.h"
 #include "runtime/cuda/Reduce.h"
 #include "runtime/cuda/TensorCores.h"
 #include "runtime/cuda/Vector.h"
-#include "runtime/cuda/WarpSums.h"
 
 namespace gptc::cuda {
 
@@ -33,8 +33,8 @@ struct FlashTiles {
   /// The result columns that one block computes. The last part may overlap the previous part.
   static constexpr int partColumns = roundUp(depth / parts, 16);
 
-  using Scores = WarpSums<warpRows, visitedRows>;
-  using Totals = WarpSums<warpRows, partColumns>;
+  using Scores = AccumulatorFragment<warpRows, visitedRows>;
+  using Totals = AccumulatorFragment<warpRows, partColumns>;
 
   static GPTC_DEVICE int firstRowOfWarp() { return threadIdx.x / warpThreads * warpRows; }
   static GPTC_DEVICE int firstColumnOf(int part) { return part * (depth - partColumns); }

@@ -3,9 +3,9 @@
 // memory.
 #pragma once
 
+#include "runtime/cuda/AccumulatorFragment.h"
 #include "runtime/cuda/GroupedTile.h"
 #include "runtime/cuda/TensorCores.h"
-#include "runtime/cuda/WarpSums.h"
 
 namespace gptc::cuda {
 
@@ -26,7 +26,7 @@ struct TensorTiles {
   static constexpr int stages = Side == 128 ? 3 : 6;
   static constexpr int sharedBytes = stages * 2 * slabElements * sizeof(T);
 
-  using Sums = WarpSums<warpSide, warpSide>;
+  using Sums = AccumulatorFragment<warpSide, warpSide>;
 
   static GPTC_DEVICE int firstRowOfWarp() { return threadIdx.x / warpThreads / 2 * warpSide; }
   static GPTC_DEVICE int firstColumnOfWarp() { return threadIdx.x / warpThreads % 2 * warpSide; }

@@ -20,7 +20,7 @@ using Stream = SideStreams::Stream;
 
 /// Creates a top-priority stream. A collective's blocks should be scheduled ahead of a large
 /// kernel's blocks, because other GPUs are waiting for them.
-Stream makeUrgentStream() {
+Stream makeHighPriorityStream() {
   int least = 0, greatest = 0;
   check(cudaDeviceGetStreamPriorityRange(&least, &greatest), "read the streams' priorities");
   return createOwned<Stream>("create a stream", cudaStreamCreateWithPriority, cudaStreamNonBlocking,
@@ -40,7 +40,7 @@ public:
   NcclCommunicator(CudaDevice &device, Job &job, const Mesh &mesh, StopwatchKernels stopwatch)
       : device(device), mesh(mesh), rank(job.rank()), stopwatch(stopwatch),
         waited(allocateWords(device)),
-        streams(device, collectiveQueues, makeUrgentStream, "start a collective",
+        streams(device, collectiveQueues, makeHighPriorityStream, "start a collective",
                 [this](cudaEvent_t end) { join(end); }),
         groups(job, mesh) {
     device.load(stopwatch.start.address);

@@ -28,7 +28,7 @@ std::vector<Value> gather(const Value &own, Job &job) {
     for (int rank = 1; rank < job.size(); ++rank)
       job.receive(rank, &all[rank], sizeof(Value));
   else
-    job.sendToFirst(&own, sizeof(Value));
+    job.sendToRoot(&own, sizeof(Value));
   job.broadcast(all.data(), job.size() * sizeof(Value));
   return all;
 }

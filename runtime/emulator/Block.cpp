@@ -117,7 +117,7 @@ bool Block::allArrived(const Thread *warp) const {
   return true;
 }
 
-void Block::meetLanes(uint32_t mask, WarpOperation operation, void *operands) {
+void Block::warpRendezvous(uint32_t mask, WarpOperation operation, void *operands) {
   Thread &self = *current;
   if ((mask >> lane() & 1) == 0)
     fail(cudaErrorIllegalInstruction, "is not in its own mask 0x", std::hex, mask);
@@ -163,7 +163,7 @@ std::string Block::describeDeadlock() const {
 void syncBlock(int line) { Block::instance().syncBlock(line); }
 
 void syncWarp(uint32_t mask) {
-  Block::instance().meetLanes(mask, [](const std::array<void *, warpLanes> &) {}, nullptr);
+  Block::instance().warpRendezvous(mask, [](const std::array<void *, warpLanes> &) {}, nullptr);
 }
 
 float shuffleXor(uint32_t mask, float value, int flip) {
@@ -181,7 +181,7 @@ float shuffleXor(uint32_t mask, float value, int flip) {
       if (auto *shuffle = static_cast<Shuffle *>(lane))
         shuffle->received = static_cast<Shuffle *>(lanes[shuffle->source])->offered;
   };
-  block.meetLanes(mask, exchange, &own);
+  block.warpRendezvous(mask, exchange, &own);
   return own.received;
 }
 

@@ -33,7 +33,7 @@ public:
   /// Takes each lane's operands, which are null for lanes outside the mask.
   using WarpOperation = void (*)(const std::array<void *, warpLanes> &operands);
   /// Waits until every lane of `mask` has come with the same operation, which then runs once.
-  void meetLanes(uint32_t mask, WarpOperation operation, void *operands);
+  void warpRendezvous(uint32_t mask, WarpOperation operation, void *operands);
   int lane() const { return current->number % warpLanes; }
 
   struct Copy {

@@ -29,7 +29,7 @@ CapturedPoint Capture::add(cudaStream_t stream, Work work) {
   return {number, nodes.size() - 1};
 }
 
-void Capture::holdUntil(cudaStream_t stream, CapturedPoint point) {
+void Capture::waitEvent(cudaStream_t stream, CapturedPoint point) {
   if (!includes(stream))
     streams.push_back(stream);
   append({branchOf(stream), point.node, nullptr});

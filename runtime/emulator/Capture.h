@@ -49,7 +49,7 @@ public:
   CapturedPoint add(cudaStream_t stream, Work work);
   void keep(std::shared_ptr<void> lease) { leases.push_back(std::move(lease)); }
   /// Makes `stream` wait for `point`, adding the stream to the capture if it is not yet part of it.
-  void holdUntil(cudaStream_t stream, CapturedPoint point);
+  void waitEvent(cudaStream_t stream, CapturedPoint point);
 
   /// Throws a `Fault` and invalidates the capture, so that all later operations on it fail.
   [[noreturn]] void spoil(cudaError_t status, const std::string &message);

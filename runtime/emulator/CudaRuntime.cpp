@@ -298,7 +298,7 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
 cudaError_t cudaStreamQuery(cudaStream_t stream) { return query(stream); }
 
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned int) {
-  return unlessStopped([&] { streams().holdUntil(stream, eventOf(event).lastRecording); });
+  return unlessStopped([&] { streams().waitEvent(stream, eventOf(event).lastRecording); });
 }
 
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t *event, unsigned int flags) {
@@ -404,7 +404,7 @@ cudaError_t cudaLaunchKernel(const void *func, dim3 gridDim, dim3 blockDim, void
   return unlessStopped([&] {
     const auto &kernel = *static_cast<const KernelRecord *>(func);
     const size_t granted =
-        runtime().grantedSharedBytes.try_emplace(func, sharedBytesUnasked).first->second;
+        runtime().grantedSharedBytes.try_emplace(func, defaultSharedBytes).first->second;
     require(sharedMem <= granted, nameOf(kernel), " is launched with ", sharedMem,
             " bytes of shared memory, but was granted ", granted);
     streams().enqueue(stream, [grid = Grid(kernel, gridDim, blockDim, args, sharedMem)]() mutable {

@@ -9,7 +9,7 @@
 namespace gptc::emulator {
 
 /// The most dynamic shared memory that a kernel can use without opting in to more.
-inline constexpr size_t sharedBytesUnasked = 48 << 10;
+inline constexpr size_t defaultSharedBytes = 48 << 10;
 
 std::string nameOf(const KernelRecord &kernel);
 

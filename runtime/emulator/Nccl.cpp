@@ -140,7 +140,7 @@ void enqueueGroup(const std::vector<Request> &group) {
   // NCCL orders only the starts of collectives. Emulated ones block, so their ends are ordered too.
   const bool ordered = !group.empty() && gptc::environmentText("NCCL_LAUNCH_ORDER_IMPLICIT") == "1";
   if (ordered && Streams::instance().canAwait(group[0].stream, world().latest))
-    Streams::instance().holdUntil(group[0].stream, world().latest);
+    Streams::instance().waitEvent(group[0].stream, world().latest);
   for (size_t i = 0; i < group.size(); ++i) {
     ncclComm &communicator = *group[i].communicator;
     const bool captured = Streams::instance().isCapturing(group[i].stream);

@@ -65,10 +65,10 @@ Mark Streams::record(cudaStream_t stream) {
   return {queue.items.back().done, std::nullopt, queue.hasHadCollectives};
 }
 
-void Streams::holdUntil(cudaStream_t stream, const Mark &mark) {
+void Streams::waitEvent(cudaStream_t stream, const Mark &mark) {
   Queue &queue = *find(stream);
   if (mark.captured && capture && capture->includes(*mark.captured))
-    return capture->holdUntil(stream, *mark.captured);
+    return capture->waitEvent(stream, *mark.captured);
   if (isCapturing(stream))
     capture->spoil(cudaErrorStreamCaptureIsolation,
                    "a captured stream waits for an event that was not recorded in its capture");

@@ -40,7 +40,7 @@ public:
   void enqueueCollective(cudaStream_t stream, Work work, std::shared_ptr<void> lease);
   Mark record(cudaStream_t stream);
   /// Holds back the stream's later work until the mark.
-  void holdUntil(cudaStream_t stream, const Mark &mark);
+  void waitEvent(cudaStream_t stream, const Mark &mark);
 
   /// Whether `stream` and `mark` belong to the same capture, or neither is captured.
   bool canAwait(cudaStream_t stream, const Mark &mark) const {

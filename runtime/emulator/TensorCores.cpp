@@ -84,16 +84,16 @@ __attribute__((no_sanitize("address", "undefined"))) void multiplyAll(const Lane
 void loadMatrices(uint32_t *words, const void *row, bool transposed) {
   checkAccess(row, wordBytes, wordBytes, Space::Shared);
   MatrixLoad own{row, words};
-  Block::instance().meetLanes(wholeWarp, transposed ? loadAll<true> : loadAll<false>, &own);
+  Block::instance().warpRendezvous(wholeWarp, transposed ? loadAll<true> : loadAll<false>, &own);
 }
 
 void multiplyAdd(float *c, const uint32_t *a, const uint32_t *b, ElementType type) {
   Product own{c, a, b};
   blockOnAmpere("mma.m16n8k16")
-      .meetLanes(wholeWarp,
-                 type == ElementType::BF16 ? multiplyAll<ElementType::BF16>
-                                           : multiplyAll<ElementType::F16>,
-                 &own);
+      .warpRendezvous(wholeWarp,
+                      type == ElementType::BF16 ? multiplyAll<ElementType::BF16>
+                                                : multiplyAll<ElementType::F16>,
+                      &own);
 }
 
 void startCopy(void *shared, const void *global, bool present) {

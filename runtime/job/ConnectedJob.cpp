@@ -50,7 +50,7 @@ void ConnectedJob::broadcast(void *data, int64_t bytes) {
                    link);
 }
 
-void ConnectedJob::sendToFirst(const void *data, int64_t bytes) {
+void ConnectedJob::sendToRoot(const void *data, int64_t bytes) {
   requireSuccess(links.front().data.send(data, bytes), links.front());
 }
 

@@ -25,7 +25,7 @@ public:
   int size() const override { return launcher.size; }
   int localRank() const override { return launcher.localRank; }
   void broadcast(void *data, int64_t bytes) override;
-  void sendToFirst(const void *data, int64_t bytes) override;
+  void sendToRoot(const void *data, int64_t bytes) override;
   void receive(int rank, void *data, int64_t bytes) override;
 
 private:

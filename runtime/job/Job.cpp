@@ -5,13 +5,13 @@
 namespace gptc {
 namespace {
 
-class LoneJob final : public Job {
+class SingleProcessJob final : public Job {
 public:
   int rank() const override { return 0; }
   int size() const override { return 1; }
   int localRank() const override { return 0; }
   void broadcast(void *, int64_t) override {}
-  void sendToFirst(const void *, int64_t) override { refuse(); }
+  void sendToRoot(const void *, int64_t) override { refuse(); }
   void receive(int, void *, int64_t) override { refuse(); }
 
 private:
@@ -21,7 +21,7 @@ private:
 } // namespace
 
 Job &Job::alone() {
-  static LoneJob job;
+  static SingleProcessJob job;
   return job;
 }
 

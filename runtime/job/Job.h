@@ -34,15 +34,15 @@ public:
 
   /// Every rank calls this, and gets the bytes of rank 0.
   virtual void broadcast(void *data, int64_t bytes) = 0;
-  /// Rank 0 calls `receive` for each `sendToFirst` of another rank, in order, with the same size.
-  virtual void sendToFirst(const void *data, int64_t bytes) = 0;
+  /// Rank 0 calls `receive` for each `sendToRoot` of another rank, in order, with the same size.
+  virtual void sendToRoot(const void *data, int64_t bytes) = 0;
   virtual void receive(int rank, void *data, int64_t bytes) = 0;
 
   /// Returns once every rank has called it.
   void barrier() {
     char token = 0;
     if (rank() != 0)
-      sendToFirst(&token, 1);
+      sendToRoot(&token, 1);
     for (int other = 1; rank() == 0 && other < size(); ++other)
       receive(other, &token, 1);
     broadcast(&token, 1);

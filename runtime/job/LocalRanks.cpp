@@ -95,7 +95,7 @@ int runLocalRanks(Fabric::Library library, int ranks, std::span<const std::strin
                                          : runDirectly(ranks, command);
 }
 
-std::vector<std::string> meetParent(std::span<const std::string> words) {
+std::vector<std::string> attachToParent(std::span<const std::string> words) {
   if (words.empty() || words.front() != marker) {
     if (environmentText("OMPI_COMM_WORLD_RANK"))
       disownTerminal();

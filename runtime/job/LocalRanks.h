@@ -14,6 +14,6 @@ int runLocalRanks(Fabric::Library library, int ranks, std::span<const std::strin
 
 /// Adapts this process to whatever started it, and returns the user's arguments, decoded from the
 /// command line `words`. From here on, a rank started by `runLocalRanks` dies with its parent.
-std::vector<std::string> meetParent(std::span<const std::string> words);
+std::vector<std::string> attachToParent(std::span<const std::string> words);
 
 } // namespace gptc

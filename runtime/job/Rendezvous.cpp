@@ -57,9 +57,9 @@ struct Meeting {
 
 /// Rank 0's side of the rendezvous. It never blocks on a single connection, so a silent client
 /// cannot delay the others.
-class Reception {
+class RendezvousServer {
 public:
-  explicit Reception(const Meeting &meeting)
+  explicit RendezvousServer(const Meeting &meeting)
       : meeting(meeting),
         // Do not bind to the host name: on the machine itself, it often resolves to loopback.
         listener(Socket::listen(meeting.place.loopback ? meeting.addresses().at(0)
@@ -166,7 +166,7 @@ std::vector<Link> meet(const Launcher &launcher, double seconds) {
   const Meeting meeting(launcher, seconds);
   if (launcher.rank == 0) {
     raiseDescriptorLimit();
-    return Reception(meeting).run();
+    return RendezvousServer(meeting).run();
   }
   std::vector<Link> links;
   links.push_back({0, call(meeting, false), call(meeting, true)});

@@ -26,8 +26,8 @@ std::string firstFailure(Job &job, const std::function<void()> &work) {
   }
   int64_t size = std::ssize(failure);
   if (job.rank() != 0) {
-    job.sendToFirst(&size, sizeof size);
-    job.sendToFirst(failure.data(), size);
+    job.sendToRoot(&size, sizeof size);
+    job.sendToRoot(failure.data(), size);
   }
   for (int rank = 1; job.rank() == 0 && rank < job.size(); ++rank) {
     job.receive(rank, &size, sizeof size);

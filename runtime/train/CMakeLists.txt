@@ -1,7 +1,7 @@
 gptc_runtime_library(gptc-train
   SOURCES
     Agreement.cpp BatchInputs.cpp Batches.cpp BestWeights.cpp Checkpoints.cpp Evaluator.cpp
-    EventFile.cpp Executor.cpp Feeder.cpp GraphMetrics.cpp History.cpp Loop.cpp LossScale.cpp
-    Metrics.cpp OptimizerScalars.cpp Pieces.cpp Profile.cpp Progress.cpp RunLock.cpp RunWriter.cpp
-    Schedule.cpp Stopper.cpp TensorMatch.cpp Trainer.cpp Weights.cpp
+    EventFile.cpp Executor.cpp Feeder.cpp FileTensor.cpp GraphMetrics.cpp History.cpp Loop.cpp
+    LossScale.cpp Metrics.cpp OptimizerScalars.cpp Profile.cpp Progress.cpp RunLock.cpp
+    RunWriter.cpp Schedule.cpp Stopper.cpp TensorMatch.cpp Trainer.cpp Weights.cpp
   USES gptc-core)

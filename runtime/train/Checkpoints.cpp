@@ -2,7 +2,7 @@
 #include "runtime/train/Checkpoints.h"
 
 #include "runtime/train/Agreement.h"
-#include "runtime/train/Pieces.h"
+#include "runtime/train/FileTensor.h"
 #include "runtime/train/Weights.h"
 #include "support/base/Format.h"
 #include "support/run/SourceFiles.h"
@@ -69,7 +69,7 @@ std::optional<Checkpoint> findCheckpoint(Job &job, const fs::path &run,
       throw InputError(failure);
   };
   if (!chosen)
-    return store.newestWhole(steps, job.rank() == 0, verify);
+    return store.newestIntact(steps, job.rank() == 0, verify);
   if (std::ranges::count(steps, *chosen) == 0) {
     std::vector<std::string> choices{"last"};
     for (const int64_t step : steps)
@@ -125,7 +125,7 @@ void CheckpointWriter::write(Kind kind, Checkpoint checkpoint) {
     for (const auto &[set, shapes] : checkpoint.shapes) {
       Checkpoint::File file = checkpoint.files[Checkpoint::shardName(set, job.rank())];
       if (job.rank() != 0)
-        job.sendToFirst(&file, sizeof file);
+        job.sendToRoot(&file, sizeof file);
       for (int rank = 1; job.rank() == 0 && rank < job.size(); ++rank)
         job.receive(rank, &checkpoint.files[Checkpoint::shardName(set, rank)], sizeof file);
     }

@@ -19,7 +19,7 @@ namespace {
 
 /// Whether `key` affects what a run learns. The other keys change only where, how fast or for how
 /// long it trains.
-bool shapesTraining(std::string_view key) {
+bool affectsTraining(std::string_view key) {
   const std::string_view sections[] = {"model",
                                        "data",
                                        "optimizer",
@@ -89,7 +89,7 @@ Fingerprints fingerprintsOf(const Corpus &corpus) {
 void checkAllowedChanges(std::span<const std::string> keys) {
   std::vector<std::string> compared;
   for (const Key &key : configKeys())
-    if (shapesTraining(key.name))
+    if (affectsTraining(key.name))
       compared.emplace_back(key.name);
   for (const std::string &key : keys)
     if (!findKey(key) && std::ranges::none_of(compared, [&](const std::string &each) {
@@ -144,7 +144,7 @@ std::vector<History::Change> History::changesTo(const Config &wanted,
     // since it only repeats that key's change.
     const bool moved = compared(key) && sameContents(found, fingerprints, key) && wanted.has(key) &&
                        config->has(key);
-    if (shapesTraining(key) && !moved &&
+    if (affectsTraining(key) && !moved &&
         !(key != keys::optimizer::decaySteps && wanted.isImplied(key) && config->isImplied(key)))
       changes.push_back({key, strFormat("'{}' was {} and is now {}", key, there, here)});
   }

@@ -23,7 +23,7 @@ void Stopper::poll() {
     return;
   polls = 0;
   if (const int signal = heldStopSignal(); job.rank() != 0)
-    job.sendToFirst(&signal, sizeof signal);
+    job.sendToRoot(&signal, sizeof signal);
   else
     decide();
   job.broadcast(&verdict, sizeof verdict);
@@ -43,11 +43,11 @@ void Stopper::decide() {
   verdict.saveIsDue = sinceSave.seconds() >= saveSeconds;
 
   constexpr double wantedSeconds = 0.1, longestInterval = 64;
-  const double growth = std::min(2.0, wantedSeconds / sinceConference.seconds());
+  const double growth = std::min(2.0, wantedSeconds / sinceSync.seconds());
   if (job.size() > 1)
     verdict.interval =
         static_cast<int>(std::clamp(growth * verdict.interval, 1.0, longestInterval));
-  sinceConference = {};
+  sinceSync = {};
 }
 
 void Stopper::noteSave() {

@@ -37,7 +37,7 @@ private:
   Job &job;
   const Stopwatch &start;
   const double mostSeconds, saveSeconds;
-  Stopwatch sinceSave, sinceConference;
+  Stopwatch sinceSave, sinceSync;
   Verdict verdict{false, false, {}, 1};
   int polls = 0;
 };

@@ -44,16 +44,17 @@ bool isIgnored(const std::string &name, const Manifest &manifest) {
                              [&](const std::string &pattern) { return matches(pattern, name); });
 }
 
-bool isNew(const std::string &name, const Manifest &manifest, const Leeway &leeway) {
-  return std::ranges::any_of(leeway.newParameters, [&](const std::string &glob) {
+bool isNew(const std::string &name, const Manifest &manifest, const LoadOptions &loadOptions) {
+  return std::ranges::any_of(loadOptions.newParameters, [&](const std::string &glob) {
     return ::fnmatch(glob.c_str(), name.c_str(), 0) == 0 ||
            ::fnmatch(glob.c_str(), withoutPrefix(name, manifest).c_str(), 0) == 0;
   });
 }
 
-bool hasGrown(const FileTensor &tensor, std::vector<int64_t> found, const Leeway &leeway) {
+bool hasGrown(const FileTensor &tensor, std::vector<int64_t> found,
+              const LoadOptions &loadOptions) {
   // Exclude GPT-2's position embedding, which may have as many rows as the vocabulary.
-  if (tensor.external.rows != leeway.grownVocabulary || tensor.external.transposed ||
+  if (tensor.external.rows != loadOptions.grownVocabulary || tensor.external.transposed ||
       tensor.external.name.ends_with("wpe.weight") || found.empty() || found.front() == 0)
     return false;
   return std::exchange(found.front(), tensor.external.rows) < tensor.external.rows &&
@@ -64,7 +65,8 @@ bool hasGrown(const FileTensor &tensor, std::vector<int64_t> found, const Leeway
 
 std::map<std::string, std::string> matchTensors(const Manifest &manifest,
                                                 std::span<const FileTensor> wanted,
-                                                const TensorFiles &files, const Leeway &leeway) {
+                                                const TensorFiles &files,
+                                                const LoadOptions &loadOptions) {
   std::vector<std::string> missing, misshapen, unexpected;
   std::map<std::string, std::string> unclaimed, names;
   for (const auto &[name, shape] : files.shapes())
@@ -74,13 +76,13 @@ std::map<std::string, std::string> matchTensors(const Manifest &manifest,
   for (const FileTensor &tensor : wanted) {
     const auto found = unclaimed.extract(withoutPrefix(tensor.external.name, manifest));
     if (!found) {
-      if (!isNew(tensor.external.name, manifest, leeway))
+      if (!isNew(tensor.external.name, manifest, loadOptions))
         missing.push_back(strFormat("'{}'", tensor.external.name));
       continue;
     }
     names[tensor.external.name] = found.mapped();
     if (const std::vector<int64_t> &actual = files.shapes().at(found.mapped());
-        actual != tensor.shape() && !hasGrown(tensor, actual, leeway))
+        actual != tensor.shape() && !hasGrown(tensor, actual, loadOptions))
       misshapen.push_back(strFormat("'{}' (expected shape {}, found {})", found.mapped(),
                                     formatShape(tensor.shape()), formatShape(actual)));
   }
@@ -101,7 +103,7 @@ std::map<std::string, std::string> matchTensors(const Manifest &manifest,
                       ? ", or if those parameters are to start untrained, list them in "
                         "'model.new_parameters'"
                       : ""));
-  if (leeway.keepsHead && unclaimed.contains(ModelFolder::headName) && hasOwnHead(files))
+  if (loadOptions.keepsHead && unclaimed.contains(ModelFolder::headName) && hasOwnHead(files))
     throw InputError(
         strFormat("{}: '{}' is not the embedding, and this model would drop it; set "
                   "'model.tie_word_embeddings' to false, or give the graph a head of its own",

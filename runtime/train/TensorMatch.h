@@ -1,12 +1,12 @@
 // Pairs a program's tensors with those of weights files.
 #pragma once
 
-#include "runtime/train/Pieces.h"
+#include "runtime/train/FileTensor.h"
 
 namespace gptc {
 
 /// How a run's initial weights may differ from its model.
-struct Leeway {
+struct LoadOptions {
   std::vector<std::string> newParameters; ///< Globs of parameters that the files may lack.
   /// If not 0, a tensor with this many rows is taken to have one row per token, and the files may
   /// hold fewer rows of it.
@@ -19,6 +19,7 @@ struct Leeway {
 /// match the wanted tensors.
 std::map<std::string, std::string> matchTensors(const Manifest &manifest,
                                                 std::span<const FileTensor> wanted,
-                                                const TensorFiles &files, const Leeway &leeway);
+                                                const TensorFiles &files,
+                                                const LoadOptions &loadOptions);
 
 } // namespace gptc

@@ -17,22 +17,22 @@ static std::optional<uint64_t> shuffleSeed(const Config &config) {
   return config[keys::train::seed];
 }
 
-static Leeway leewayOf(const Config &config) {
-  Leeway leeway;
+static LoadOptions loadOptionsOf(const Config &config) {
+  LoadOptions loadOptions;
   if (config.has(keys::model::newParameters))
-    leeway.newParameters = config[keys::model::newParameters];
+    loadOptions.newParameters = config[keys::model::newParameters];
   // For a built-in model family, the overridden keys show whether the user has enlarged the
   // vocabulary, or tied the embeddings of an untied model.
   const bool graph = config.has(keys::model::graph);
   const std::vector<Config::Difference> overridden = config.differencesFromSource();
   if (graph || std::ranges::count(overridden, keys::model::vocabSize, &Config::Difference::key))
-    leeway.grownVocabulary = config[keys::model::vocabSize];
+    loadOptions.grownVocabulary = config[keys::model::vocabSize];
   const std::filesystem::path from = config[keys::model::from];
-  leeway.keepsHead =
+  loadOptions.keepsHead =
       graph ||
       (std::ranges::count(overridden, keys::model::tieWordEmbeddings, &Config::Difference::key) &&
        !isPresent(from / runFiles::config) && ModelFolder(from).hidesHead());
-  return leeway;
+  return loadOptions;
 }
 
 Trainer::Trainer(Executor &executor, const Config &config, const Corpus &corpus, Stopper &stopper)
@@ -60,7 +60,7 @@ Trainer::Trainer(Executor &executor, const Config &config, const Corpus &corpus,
 }
 
 void Trainer::start(const std::optional<TensorFiles> &weights) {
-  initializeState(executor, seed, weights, weights ? leewayOf(config) : Leeway());
+  initializeState(executor, seed, weights, weights ? loadOptionsOf(config) : LoadOptions());
   setHyperparameters();
 }
 

@@ -50,7 +50,7 @@ std::vector<float> collectRows(Executor &executor, const FileTensor &tensor, int
       else
         job.receive(rank, part.data(), bytes);
       if (job.rank() != 0)
-        job.sendToFirst(part.data(), bytes);
+        job.sendToRoot(part.data(), bytes);
       for (int64_t row = 0; job.rank() == 0 && row < block.rows; ++row)
         std::copy_n(&part[row * block.columns], block.columns,
                     &rows[(block.row - begin + row) * width + block.column]);
@@ -68,7 +68,7 @@ RandomKey randomKey(const Executor &executor, uint64_t seed, int64_t step, int64
 }
 
 void initializeState(Executor &executor, uint64_t seed, const std::optional<TensorFiles> &weights,
-                     const Leeway &leeway) {
+                     const LoadOptions &loadOptions) {
   const RandomKey key = randomKey(executor, seed, 0, 0);
   executor.prepare(Entry::Init);
   executor.prepare(Entry::Refresh);
@@ -77,7 +77,7 @@ void initializeState(Executor &executor, uint64_t seed, const std::optional<Tens
     executor.upload(*rank, &key.tensorRank);
   executor.run(Entry::Init);
   if (weights)
-    loadStates(executor, weightTensors(executor.manifest()), *weights, leeway);
+    loadStates(executor, weightTensors(executor.manifest()), *weights, loadOptions);
   executor.run(Entry::Refresh);
 }
 
@@ -89,9 +89,9 @@ void loadSavedModel(Executor &executor, const SavedModel &model) {
 }
 
 void loadStates(Executor &executor, const std::vector<FileTensor> &tensors,
-                const TensorFiles &files, const Leeway &leeway) {
+                const TensorFiles &files, const LoadOptions &loadOptions) {
   const std::map<std::string, std::string> names =
-      matchTensors(executor.manifest(), tensors, files, leeway);
+      matchTensors(executor.manifest(), tensors, files, loadOptions);
   std::vector<float> values;
   for (const FileTensor &tensor : tensors) {
     if (!names.contains(tensor.external.name))

@@ -13,7 +13,7 @@ RandomKey randomKey(const Executor &executor, uint64_t seed, int64_t step, int64
 
 /// Sets every state as `Init` does, then takes the parameters from `weights`, if given.
 void initializeState(Executor &executor, uint64_t seed, const std::optional<TensorFiles> &weights,
-                     const Leeway &leeway = {});
+                     const LoadOptions &loadOptions = {});
 
 /// Initialises the state from a saved model, for sampling or evaluation. First checks that all
 /// ranks have the same weights.
@@ -22,7 +22,7 @@ void loadSavedModel(Executor &executor, const SavedModel &model);
 /// Loads this rank's elements of the tensors, and leaves padding unchanged. Throws `InputError` for
 /// tensors that are missing, misshapen, unexpected or not finite.
 void loadStates(Executor &executor, const std::vector<FileTensor> &tensors,
-                const TensorFiles &files, const Leeway &leeway = {});
+                const TensorFiles &files, const LoadOptions &loadOptions = {});
 
 /// Gathers the tensors on rank 0, which writes them to one file under the parameters' names. Every
 /// rank calls this, but only rank 0 passes an `output`. Throws `RunError`, and writes nothing, if a

@@ -1,4 +1,4 @@
 gptc_runtime_library(gptc-trial
   SOURCES
-    RememberedTimes.cpp TrialJudge.cpp TrialProcess.cpp
+    TimingCache.cpp TrialJudge.cpp TrialProcess.cpp
   USES gptc-core)

@@ -3,7 +3,7 @@
 #include "runtime/trial/TrialJudge.h"
 
 #include "runtime/core/Record.h"
-#include "runtime/trial/RememberedTimes.h"
+#include "runtime/trial/TimingCache.h"
 #include "support/base/Error.h"
 #include "support/base/Format.h"
 #include "support/base/Stopwatch.h"
@@ -77,7 +77,7 @@ public:
   }
 
 private:
-  struct Entrant {
+  struct CandidateRun {
     std::unique_ptr<Kernel> kernel;
     std::unique_ptr<Recording> graph;
     Checksums direct, replayed;
@@ -103,8 +103,8 @@ private:
       observer(candidate, policy.patienceSeconds + timesSlower * fallbackSeconds);
   }
 
-  Entrant enter(int candidate) const {
-    Entrant entrant{trial.candidates[candidate](), nullptr, {}, {}};
+  CandidateRun enter(int candidate) const {
+    CandidateRun entrant{trial.candidates[candidate](), nullptr, {}, {}};
     trial.fillOperands();
     entrant.kernel->run(call);
     entrant.direct = trial.readChecksums();
@@ -117,7 +117,7 @@ private:
 
   /// Runs the candidate unless it has already run. Returns null if it has a known fault, or throws
   /// an exception when run.
-  const Entrant *tryToEnter(int candidate) {
+  const CandidateRun *tryToEnter(int candidate) {
     if (verdict.faults.contains(candidate))
       return nullptr;
     if (!entrants.contains(candidate)) {
@@ -133,7 +133,7 @@ private:
     return verdict.faults.contains(candidate) ? nullptr : &entrants.at(candidate);
   }
 
-  const Entrant &fallback() {
+  const CandidateRun &fallback() {
     if (!entrants.contains(trusted)) {
       const Stopwatch stopwatch;
       entrants[trusted] = enter(trusted);
@@ -143,7 +143,7 @@ private:
   }
 
   /// Describes why the entrant's results are unacceptable. Returns an empty string if they pass.
-  std::string faultOf(const Entrant &entrant, const Checksums &expected) const {
+  std::string faultOf(const CandidateRun &entrant, const Checksums &expected) const {
     for (size_t output = 0; output < expected.size(); ++output)
       if (const double error = largestError(entrant.replayed[output], expected[output]);
           !(error <= trial.tolerance))
@@ -174,7 +174,7 @@ private:
     if (candidate == trusted || verdict.faults.contains(candidate))
       return candidate == trusted;
     const Checksums &expected = fallback().replayed;
-    if (const Entrant *entrant = tryToEnter(candidate))
+    if (const CandidateRun *entrant = tryToEnter(candidate))
       if (std::string fault = faultOf(*entrant, expected); !fault.empty())
         verdict.faults[candidate] = std::move(fault);
     return !verdict.faults.contains(candidate);
@@ -209,7 +209,7 @@ private:
     std::string key = trial.problem;
     for (const int candidate : usable)
       key += strFormat("; {}: {}", candidate, entrants.at(candidate).kernel->describe());
-    const RememberedTimes memory(key, usable.size());
+    const TimingCache memory(key, usable.size());
     if (std::vector<double> known = memory.recall(); !known.empty())
       return known;
     const bool always = policy.timing == TrialPolicy::Timing::Always;
@@ -229,7 +229,7 @@ private:
   const TrialObserver &observer;
   int trusted; ///< The fallback, or whichever has been voted into its place.
   Verdict verdict;
-  std::map<int, Entrant> entrants; ///< The candidates that have run.
+  std::map<int, CandidateRun> entrants; ///< The candidates that have run.
   double fallbackSeconds = 0;
 };
 

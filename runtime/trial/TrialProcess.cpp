@@ -26,7 +26,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Verdict, choice, basis, faults, seconds)
 namespace {
 
 /// The last line that a dead child printed.
-std::string lastWords(const Descriptor &log) {
+std::string lastLogLine(const Descriptor &log) {
   std::string text(300, '\0');
   const off_t start = std::max<off_t>(0, ::lseek(log.get(), 0, SEEK_END) - std::ssize(text));
   text.resize(std::max<ssize_t>(0, ::pread(log.get(), text.data(), text.size(), start)));
@@ -83,7 +83,7 @@ private:
     std::fflush(nullptr);
     const pid_t child = ::fork();
     if (child == 0)
-      ::_exit(beChild(ends[1], log));
+      ::_exit(childMain(ends[1], log));
     ::close(ends[1]);
     if (child < 0)
       return "cannot start a process: " + lastSystemError();
@@ -97,7 +97,7 @@ private:
       return std::nullopt;
     if (!answered)
       return strFormat("it did not finish in {}", formatDuration(suspect->seconds));
-    const std::string words = lastWords(log);
+    const std::string words = lastLogLine(log);
     return strFormat("it crashed{}{}{}",
                      WIFSIGNALED(status) ? strFormat(" ({})", ::strsignal(WTERMSIG(status))) : "",
                      words.empty() ? "" : ": ", words);
@@ -133,7 +133,7 @@ private:
   }
 
   /// Returns the exit status.
-  int beChild(int reports, const Descriptor &log) {
+  int childMain(int reports, const Descriptor &log) {
     ::prctl(PR_SET_PDEATHSIG, SIGKILL);
     const rlimit noCore{};
     ::setrlimit(RLIMIT_CORE, &noCore);

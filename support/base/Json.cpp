@@ -116,7 +116,7 @@ Json parseJson(std::string_view text, const std::string &origin, JsonComments co
 
 /// Returns the offset of the closing quote of the string that opens at `start`. If `mend` is set,
 /// replaces the string's unpaired surrogates with U+FFFD.
-static size_t mendSurrogates(std::string &text, size_t start, bool mend) {
+static size_t replaceLoneSurrogates(std::string &text, size_t start, bool mend) {
   constexpr size_t escapeBytes = 6;
   const auto isHalf = [&](size_t at, std::string_view digits) {
     return at + escapeBytes <= text.size() && text.compare(at, 2, "\\u") == 0 &&
@@ -141,7 +141,7 @@ std::string fromPythonJson(std::string text, std::string_view exact) {
   for (size_t at = 0; at < text.size(); ++at) {
     if (text[at] == '"') {
       const size_t start = at;
-      at = mendSurrogates(text, start, exact.empty() || key != exact);
+      at = replaceLoneSurrogates(text, start, exact.empty() || key != exact);
       key = depth == 1 ? std::string_view(text).substr(start + 1, at - start - 1) : "";
       continue;
     }

@@ -113,7 +113,7 @@ void Config::Values::checkAgreement() const {
 static Settings combine(std::span<const Layer> layers, const std::string &origin) {
   const SettingValue type = topValue(layers, keys::model::modelType);
   if (isNull(type)) {
-    std::ranges::for_each(layers, refuseStrangeKeys);
+    std::ranges::for_each(layers, refuseUnknownKeys);
     throw InputError(
         strFormat("{}: 'model.model_type' is required, unless 'model.from' gives it; use one of {}",
                   origin, join(findKey(keys::model::modelType)->type.words, ", ")));

@@ -259,7 +259,7 @@ void overlay(Settings &below, const Settings &above) {
   }
 }
 
-void refuseStrangeKeys(const Layer &layer) {
+void refuseUnknownKeys(const Layer &layer) {
   for (const auto &[name, value] : layer.settings) {
     // Without a family, `model.*` keys cannot be checked, except for misspellings of
     // `model.model_type` and `model.from`.

@@ -42,6 +42,6 @@ Settings checkLayer(const Layer &layer, const FamilyKeys &family);
 void overlay(Settings &below, const Settings &above);
 
 /// Throws `InputError` for a key that is invalid in every family.
-void refuseStrangeKeys(const Layer &layer);
+void refuseUnknownKeys(const Layer &layer);
 
 } // namespace gptc

@@ -43,7 +43,7 @@ bool isMisspelling(const FamilyKeys &family, const std::string &name, const Json
 
 /// The keys to drop from config.json: gptc would read them but transformers would not, and the
 /// weights do not confirm them.
-std::vector<std::string> unfoundedKeys(const FamilyKeys &family, const TensorFiles &files) {
+std::vector<std::string> keysToIgnore(const FamilyKeys &family, const TensorFiles &files) {
   const auto has = [&](std::string_view part) {
     return std::ranges::any_of(files.shapes() | std::views::keys, [&](const std::string &name) {
       return name.find(part) != std::string::npos;
@@ -148,7 +148,7 @@ Layer ModelFolder::keys() const {
 
   Layer layer{parseSettings(printJson({{"model", keys}}), file), {file, file.parent_path()}};
   if (const std::optional<TensorFiles> files = tensorsIfAny()) {
-    for (const std::string &key : unfoundedKeys(own, *files))
+    for (const std::string &key : keysToIgnore(own, *files))
       layer.settings.erase(key);
     if (isTied() && hasOwnHead(*files))
       layer.settings[keys::model::tieWordEmbeddings] = false;

@@ -4,7 +4,7 @@
 namespace gptc {
 
 int64_t cpuWorkspaceBytes(const MatmulShape &shape, int threads) {
-  return threads * cpu::productScratchFloats(shape) * elementBytes(ElementType::F32);
+  return threads * cpu::gemmScratchFloats(shape) * elementBytes(ElementType::F32);
 }
 
 int64_t cpuWorkspaceBytes(const AttentionShape &shape, int64_t, int threads) {

@@ -8,25 +8,24 @@ namespace gptc::cpu {
 
 inline constexpr int lineFloats = 16; ///< Floats in a cache line.
 
-/// A matmul packs B in blocks of at most `productDepth` × `productColumns`, split into panels of up
-/// to `productPanel` columns.
-inline constexpr int64_t productDepth = 256, productColumns = 576, productPanel = 48;
+/// A matmul packs B in blocks of at most `gemmDepth` × `gemmColumns`, split into panels of up
+/// to `gemmPanel` columns.
+inline constexpr int64_t gemmDepth = 256, gemmColumns = 576, gemmPanel = 48;
 /// A matmul copies A in strips of up to `productStripRows` rows or, if A is transposed, packs it in
 /// slabs of `productSlab` rows.
-inline constexpr int productStripRows = 8, productStripStride = productDepth + lineFloats,
+inline constexpr int productStripRows = 8, productStripStride = gemmDepth + lineFloats,
                      productSlab = 64;
 
 constexpr int64_t packedDepth(const MatmulShape &shape) {
-  return shape.k < productDepth ? roundUp(shape.k, lineFloats) : productDepth;
+  return shape.k < gemmDepth ? roundUp(shape.k, lineFloats) : gemmDepth;
 }
 constexpr int64_t packedAFloats(const MatmulShape &shape) {
   return shape.transposeA ? productSlab * packedDepth(shape)
                           : int64_t{productStripRows} * productStripStride;
 }
 /// One thread's share of a matmul's workspace: the packed A, then the packed B.
-constexpr int64_t productScratchFloats(const MatmulShape &shape) {
-  const int64_t columns =
-      shape.n < productColumns ? roundUp(shape.n, productPanel) : productColumns;
+constexpr int64_t gemmScratchFloats(const MatmulShape &shape) {
+  const int64_t columns = shape.n < gemmColumns ? roundUp(shape.n, gemmPanel) : gemmColumns;
   return packedAFloats(shape) + packedDepth(shape) * columns;
 }
 

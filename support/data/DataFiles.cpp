@@ -28,7 +28,7 @@ const char *nameOf(DataFormat format) {
 
 static DataFormat formatOf(const fs::path &path) {
   const bool isBin = path.extension() == ".bin";
-  const ScatteredFile file(path);
+  const RandomAccessFile file(path);
   if (isBin && isPresent(MegatronIndex::pathFor(path)))
     return DataFormat::Megatron;
   if (readLlmcHeader(path, file.bytes()))

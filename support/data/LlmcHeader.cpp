@@ -3,7 +3,7 @@
 
 #include "support/base/Error.h"
 #include "support/base/Format.h"
-#include "support/data/Scattered.h"
+#include "support/data/RandomAccessFile.h"
 
 namespace gptc {
 

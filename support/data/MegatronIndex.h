@@ -2,7 +2,7 @@
 #pragma once
 
 #include "support/data/IdLayout.h"
-#include "support/data/Scattered.h"
+#include "support/data/RandomAccessFile.h"
 
 namespace gptc {
 
@@ -34,7 +34,7 @@ private:
   int64_t boundaryAt(int64_t document) const { return startAt(sequenceCount) + 8 * document; }
 
   std::filesystem::path path, binFile;
-  ScatteredFile file;
+  RandomAccessFile file;
   IdType type{};
   int64_t sequenceCount = 0, boundaryCount = 0, binBytes = 0;
 };

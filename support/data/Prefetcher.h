@@ -1,7 +1,7 @@
 // A thread that prefetches samples from the disk.
 #pragma once
 
-#include "support/data/Scattered.h"
+#include "support/data/RandomAccessFile.h"
 
 #include <array>
 #include <condition_variable>

@@ -5,7 +5,7 @@
 #include "support/base/Error.h"
 #include "support/base/Format.h"
 #include "support/base/Utf8.h"
-#include "support/data/Scattered.h"
+#include "support/data/RandomAccessFile.h"
 
 #include <algorithm>
 #include <strings.h>

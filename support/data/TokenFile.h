@@ -2,7 +2,7 @@
 #pragma once
 
 #include "support/data/IdLayout.h"
-#include "support/data/Scattered.h"
+#include "support/data/RandomAccessFile.h"
 
 #include <optional>
 #include <span>
@@ -44,7 +44,7 @@ private:
   std::string_view bytesOf(Range range) const;
   void check(Range range) const;
 
-  ScatteredFile file;
+  RandomAccessFile file;
   IdLimit limit;
   IdLayout layout;
   const bool hashWasGiven;

@@ -3,7 +3,7 @@
 
 #include "support/base/Error.h"
 #include "support/base/Format.h"
-#include "support/data/Scattered.h"
+#include "support/data/RandomAccessFile.h"
 #include "support/weights/SavedModel.h"
 
 #include <algorithm>
@@ -15,7 +15,7 @@ namespace fs = std::filesystem;
 namespace {
 
 std::optional<VocabularyStamp> stampOf(const fs::path &file) {
-  return VocabularyStamp::read(ScatteredFile(file).bytes());
+  return VocabularyStamp::read(RandomAccessFile(file).bytes());
 }
 
 /// What the files of all three sets say about their tokens.

@@ -16,7 +16,7 @@ namespace fs = std::filesystem;
 namespace {
 
 /// Whether a file must not be copied, because it is private or would be stale beside new weights.
-bool staysBehind(const std::string &name) {
+bool isExcludedFromCopy(const std::string &name) {
   static constexpr const char *patterns[] = {
       // clang-format off
       ".*", "*.safetensors", "*.bin", "*.pt", "*.pth", "*.ckpt", "*.h5", "*.msgpack", "*.ot",
@@ -52,7 +52,7 @@ void copyModelFiles(const fs::path &from, const fs::path &to,
   for (const fs::path &file : listFolder(from)) {
     const std::string name = file.filename();
     std::error_code error;
-    if (staysBehind(name) || !wanted(name))
+    if (isExcludedFromCopy(name) || !wanted(name))
       continue;
     if (name == chatTemplatesFolder)
       copyModelFiles(file, to / name,

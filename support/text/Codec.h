@@ -39,8 +39,9 @@ public:
 
   /// Appends the ids of part of a document. Adds `prefix` if the part `opens` the document and
   /// `suffix` if it `closes` it, unless the text already contains those tokens there.
-  void encodeFramed(Encoder &encoder, std::string_view text, const TextLocation &location,
-                    bool opens, bool closes, std::vector<int32_t> &ids) const {
+  void encodeWithSpecialTokens(Encoder &encoder, std::string_view text,
+                               const TextLocation &location, bool opens, bool closes,
+                               std::vector<int32_t> &ids) const {
     const size_t start = ids.size();
     encoder.encode(text, location, ids);
     const std::span<const int32_t> body = std::span(ids).subspan(start);

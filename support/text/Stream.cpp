@@ -4,7 +4,7 @@
 #include "support/base/Error.h"
 #include "support/base/Format.h"
 #include "support/text/Codec.h"
-#include "support/text/Meter.h"
+#include "support/text/ProgressBar.h"
 
 #include <algorithm>
 #include <condition_variable>
@@ -51,7 +51,8 @@ void encodeChunk(const Chunk &chunk, const Codec &codec, Encoder &encoder,
   forEachPassage(chunk, [&](const Passage &passage) {
     const size_t start =
         ids.size() + (passage.opens && passage.text.empty() ? codec.prefix.size() : 0);
-    codec.encodeFramed(encoder, passage.text, passage.location, passage.opens, passage.closes, ids);
+    codec.encodeWithSpecialTokens(encoder, passage.text, passage.location, passage.opens,
+                                  passage.closes, ids);
     const bool ended = hasEndToken && ids.size() > start && ids.back() == codec.endOfDocument;
     if (passage.closes && chunk.source->appendEos && !ended)
       ids.push_back(*codec.endOfDocument);
@@ -60,7 +61,7 @@ void encodeChunk(const Chunk &chunk, const Codec &codec, Encoder &encoder,
 
 class Pipeline {
 public:
-  Pipeline(ChunkReader &reader, const Codec &codec, const TokenSink &sink, Meter &meter,
+  Pipeline(ChunkReader &reader, const Codec &codec, const TokenSink &sink, ProgressBar &meter,
            int64_t window)
       : reader(reader), codec(codec), sink(sink), meter(meter), window(window) {}
 
@@ -130,7 +131,7 @@ private:
   ChunkReader &reader;
   const Codec &codec;
   const TokenSink &sink;
-  Meter &meter;
+  ProgressBar &meter;
   int64_t window; ///< The most chunks that are read but not delivered.
 
   std::mutex readerMutex;
@@ -161,9 +162,9 @@ void tokenizeTexts(std::span<const TextSource> sources, const Tokenizer &tokeniz
     threads = static_cast<int>(std::min<int64_t>(threads, total / chunkBytes + sources.size()));
 
   ChunkReader reader(sources, std::bind_front(&Codec::lastCut, &codec), chunkBytes);
-  Meter meter(sources.size() == 1 ? sources.front().path.string()
-                                  : formatCount(std::ssize(sources), "file"),
-              total);
+  ProgressBar meter(sources.size() == 1 ? sources.front().path.string()
+                                        : formatCount(std::ssize(sources), "file"),
+                    total);
   Pipeline pipeline(reader, codec, sink, meter, 4 * threads);
   {
     std::vector<std::jthread> helpers;

@@ -90,7 +90,7 @@ bool Tokenizer::fits(int64_t vocabulary) const {
 
 std::vector<int32_t> Tokenizer::encode(std::string_view text, const std::string &origin) const {
   std::vector<int32_t> ids;
-  shared->encodeFramed(*shared->makeEncoder(), text, {origin}, true, true, ids);
+  shared->encodeWithSpecialTokens(*shared->makeEncoder(), text, {origin}, true, true, ids);
   return ids;
 }
 

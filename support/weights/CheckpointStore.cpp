@@ -36,8 +36,8 @@ std::vector<int64_t> CheckpointStore::steps(Kind kind) const {
 }
 
 std::optional<Checkpoint>
-CheckpointStore::newestWhole(std::span<const int64_t> steps, bool warn,
-                             const std::function<void(const Checkpoint &)> &check) const {
+CheckpointStore::newestIntact(std::span<const int64_t> steps, bool warn,
+                              const std::function<void(const Checkpoint &)> &check) const {
   for (const int64_t step : steps) {
     try {
       Checkpoint checkpoint = Checkpoint::open(path(Kind::Step, step));

@@ -25,8 +25,9 @@ public:
 
   /// Opens the newest checkpoint among `steps` for which `check` throws no `InputError`. If `warn`
   /// is set, warns about each one that it skips. Throws `InputError` if all of them fail.
-  std::optional<Checkpoint> newestWhole(std::span<const int64_t> steps, bool warn,
-                                        const std::function<void(const Checkpoint &)> &check) const;
+  std::optional<Checkpoint>
+  newestIntact(std::span<const int64_t> steps, bool warn,
+               const std::function<void(const Checkpoint &)> &check) const;
 
   // Only the holder of the run's lock may call the methods below. They throw `RunError`.
 

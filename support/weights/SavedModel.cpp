@@ -50,8 +50,8 @@ SavedModel lastOf(const fs::path &run) {
     return finalOf(run);
   const CheckpointStore store(run);
   const std::optional<Checkpoint> last =
-      store.newestWhole(store.steps(Kind::Step), true,
-                        [](const Checkpoint &each) { each.verify(Checkpoint::Part::Weights); });
+      store.newestIntact(store.steps(Kind::Step), true,
+                         [](const Checkpoint &each) { each.verify(Checkpoint::Part::Weights); });
   if (!last)
     throw InputError(
         strFormat("the weights are missing: {} has not finished, and has no checkpoint yet", run));

@@ -23,8 +23,9 @@ static void exercise(const Tokenizer &tokenizer) {
   require(codec.endOfDocument < tokenizer.size(), "so is the end of a document");
   const size_t cut = codec.lastCut(text, 0);
   std::vector<int32_t> parts;
-  codec.encodeFramed(*codec.makeEncoder(), text.substr(0, cut), {}, cut > 0, false, parts);
-  codec.encodeFramed(*codec.makeEncoder(), text.substr(cut), {}, cut == 0, true, parts);
+  codec.encodeWithSpecialTokens(*codec.makeEncoder(), text.substr(0, cut), {}, cut > 0, false,
+                                parts);
+  codec.encodeWithSpecialTokens(*codec.makeEncoder(), text.substr(cut), {}, cut == 0, true, parts);
   require(parts == ids, "a cut changes no id");
 }
 

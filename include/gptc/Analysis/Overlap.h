@@ -30,7 +30,7 @@ struct Task {
   bool allocates = false;            ///< The task is the first to use some scratch buffer.
   int queue = 0;                     ///< Tasks on one queue finish in order.
 
-  bool onlyStarts() const { return kind == Collective || kind == Offload; }
+  bool isAsync() const { return kind == Collective || kind == Offload; }
 };
 
 struct ScheduleStep {

@@ -38,7 +38,7 @@ public:
 
 private:
   /// Returns `other` if its path is shell-safe, and otherwise a link to it whose path is.
-  std::filesystem::path plainNameFor(const std::filesystem::path &other);
+  std::filesystem::path shellSafePath(const std::filesystem::path &other);
 
   std::vector<std::string> words;
 };

@@ -45,11 +45,11 @@ LogicalResult GptDialect::verifyOperationAttribute(Operation *op, NamedAttribute
 
 static constexpr StringLiteral productPrefix = "product ";
 
-Location withProductName(Location location, StringRef name) {
+Location withGemmName(Location location, StringRef name) {
   return NameLoc::get(StringAttr::get(location.getContext(), productPrefix + name), location);
 }
 
-StringRef productNameOf(Location location) {
+StringRef gemmNameOf(Location location) {
   const auto named = dyn_cast<NameLoc>(location);
   StringRef name = named ? named.getName().getValue() : "";
   return name.consume_front(productPrefix) ? name : "";

@@ -29,7 +29,7 @@ StringRef usualWord(StringRef word, bool inAttention) {
 /// "h.{layer}.mlp.c_fc.weight" gives "mlp_up". Layers share a name, as they share kernels.
 std::string nameAfter(gpt::StateOp weight) {
   if (weight.getRole() == gpt::Role::Vocabulary)
-    return gpt::headProductName.str();
+    return gpt::headGemmName.str();
   SmallVector<StringRef> words;
   for (const StringRef word : llvm::split(weight.getSymName(), '.')) {
     if (word == gpt::StateOp::layerPlaceholder)
@@ -52,7 +52,7 @@ struct NameProducts : impl::NameProductsBase<NameProducts> {
         return;
       if (const std::string name = nameAfter(symbols.lookup<gpt::StateOp>(read.getState()));
           !name.empty())
-        op->setLoc(gpt::withProductName(op->getLoc(), name));
+        op->setLoc(gpt::withGemmName(op->getLoc(), name));
     });
   }
 };

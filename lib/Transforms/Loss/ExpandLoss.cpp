@@ -104,7 +104,7 @@ LogicalResult expand(Op first, gpt::LinearCrossEntropyOp loss, gpt::LinearCrossE
   gpt::OriginBuilder builder(first.getContext());
   builder.setInsertionPoint(first);
   builder.setOrigin(gpt::Phase::Loss, "cross_entropy");
-  gpt::ExprBuilder b(builder, gpt::withProductName(first.getLoc(), gpt::headProductName));
+  gpt::ExprBuilder b(builder, gpt::withGemmName(first.getLoc(), gpt::headGemmName));
 
   const Value weight = first.getWeight();
   const ArrayRef<int64_t> shape = gpt::shapeOf(first.getInput());
@@ -118,7 +118,7 @@ LogicalResult expand(Op first, gpt::LinearCrossEntropyOp loss, gpt::LinearCrossE
   SmallVector<Shares> totals = sharesOf(loss ? loss.getResults() : ValueRange());
   SmallVector<Shares> sums = sharesOf(grad ? grad.getResults().drop_front() : ValueRange());
   SmallVector<Value> inputGradients;
-  std::optional<VocabularyShare> share;
+  std::optional<VocabularyShard> share;
   if (first.getSplit())
     share.emplace(b, columns, first.getClasses());
 

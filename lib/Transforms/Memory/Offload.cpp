@@ -32,9 +32,9 @@ bool overwrites(exec::LaunchOp launch, Operation *kernel, size_t operand) {
 }
 
 /// Inserts one entry point's transfers. Position i means just before launch i.
-class Mover {
+class TransferInserter {
 public:
-  Mover(Block &entry, SymbolTable &symbols)
+  TransferInserter(Block &entry, SymbolTable &symbols)
       : entry(entry), symbols(symbols), accesses(symbols), builder(entry.getParent()->getContext()),
         launches(entry.getOps<exec::LaunchOp>()) {
     // A transfer may precede a buffer's first use, so move all launches after all buffer
@@ -231,7 +231,7 @@ struct Offload : impl::OffloadBase<Offload> {
     if (!getOperation().getOps<exec::TransferOp>().empty())
       return;
     for (auto entry : getOperation().getOps<func::FuncOp>()) {
-      Mover mover(entry.front(), symbols);
+      TransferInserter mover(entry.front(), symbols);
       if (activations)
         mover.parkActivations();
       mover.stageOperands();

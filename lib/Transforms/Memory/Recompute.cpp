@@ -89,7 +89,7 @@ private:
 Operation *startOfKernel(Operation *user, const DenseSet<Operation *> &copies) {
   Operation *start = user;
   for (Operation *before = user->getPrevNode();
-       !endsKernel(start) && before && isBackward(before) && !endsKernel(before) &&
+       !isFusionBarrier(start) && before && isBackward(before) && !isFusionBarrier(before) &&
        !copies.contains(before) && !isa<gpt::AccumulateOp>(before);
        before = before->getPrevNode())
     start = before;
@@ -144,7 +144,7 @@ struct Recompute : impl::RecomputeBase<Recompute> {
       largest = std::max(largest, static_cast<double>(bytesOf(tensor)));
     }
     auto ruled = dyn_cast<gpt::HasDimensionRule>(op);
-    if (!ruled || !endsKernel(op))
+    if (!ruled || !isFusionBarrier(op))
       return isa<gpt::CollectiveOp>(op) ? largest * linkCost : moved;
     // A multiply-add is two FLOPs, and the causal mask halves the products of activations.
     const gpt::DimensionRule rule = *ruled.getDimensionRule();

@@ -21,7 +21,7 @@ namespace {
 Operation *nextBarrier(Operation *op) {
   do
     op = op->getNextNode();
-  while (!endsKernel(op));
+  while (!isFusionBarrier(op));
   return op;
 }
 

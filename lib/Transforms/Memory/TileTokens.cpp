@@ -123,7 +123,7 @@ public:
   }
 
 private:
-  static bool isProduct(Operation *op) { return isa<gpt::LinearOp, gpt::MatmulOp>(op); }
+  static bool isGemm(Operation *op) { return isa<gpt::LinearOp, gpt::MatmulOp>(op); }
   static bool sumsTokens(Operation *op) {
     auto matmul = dyn_cast<gpt::MatmulOp>(op);
     return matmul && matmul.getTransposeLhs();
@@ -135,8 +135,7 @@ private:
   /// position.
   bool hasTokens(OpOperand &use) const {
     Operation *op = use.getOwner();
-    return isProduct(op) ? use.getOperandNumber() < (sumsTokens(op) ? 2U : 1U)
-                         : hasTokens(use.get());
+    return isGemm(op) ? use.getOperandNumber() < (sumsTokens(op) ? 2U : 1U) : hasTokens(use.get());
   }
   bool isSum(Value result) const {
     return sumsTokens(result.getDefiningOp()) || !hasTokens(result);
@@ -146,7 +145,7 @@ private:
     if (isa<gpt::SplitOp, gpt::ConcatOp>(op))
       return op->getAttrOfType<IntegerAttr>("dimension").getInt() == std::ssize(tokens);
     // An op that depends on a token's position would have to be told where its tile starts.
-    if (!isa<gpt::HasDimensionRule>(op) || endsKernel(op) || !isPure(op) ||
+    if (!isa<gpt::HasDimensionRule>(op) || isFusionBarrier(op) || !isPure(op) ||
         op->hasTrait<gpt::Positional>() || isa<gpt::EmbeddingOp, gpt::BalanceLossOp>(op))
       return false;
     return llvm::all_of(llvm::concat<Value>(op->getOperands(), op->getResults()), [&](Value each) {
@@ -155,14 +154,14 @@ private:
   }
 
   bool add(Operation *op) {
-    if (!op || gpt::originOf(op).getLayer() != layer || !(isProduct(op) || worksTokenByToken(op)))
+    if (!op || gpt::originOf(op).getLayer() != layer || !(isGemm(op) || worksTokenByToken(op)))
       return false;
     if (!ops.insert(op))
       return true;
     for (const Value result : op->getResults())
       if (isSum(result) && !isOnlyAccumulated(result))
         return false;
-    if (isProduct(op))
+    if (isGemm(op))
       return hasTokens(op->getOperand(0));
     for (const Value tensor : llvm::concat<Value>(op->getOperands(), op->getResults()))
       if (hasTokens(tensor))

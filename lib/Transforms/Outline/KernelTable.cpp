@@ -33,7 +33,7 @@ static std::vector<uintptr_t> fingerprint(Operation *kernel) {
 StringAttr KernelTable::intern(OwningOpRef<Operation *> kernel, StringRef name, Operation *user) {
   std::vector<uintptr_t> key = fingerprint(*kernel);
   // GEMMs generate no code, so equal GEMMs are not merged across names, to keep the names accurate.
-  if (exec::isProduct(*kernel))
+  if (exec::isGemm(*kernel))
     key.insert(key.end(), name.begin(), name.end());
   StringAttr &symbol = byFingerprint[key];
   if (symbol)

@@ -81,7 +81,7 @@ ElementType elementsOf(Value tensor) {
 
 /// "mlp_up_dw" for a product that has a name, and otherwise `kind`.
 std::string kernelName(Operation *product, StringRef kind, bool ofWeight, bool ofInput) {
-  const StringRef name = gpt::productNameOf(product->getLoc());
+  const StringRef name = gpt::gemmNameOf(product->getLoc());
   return name.empty() ? kind.str() : (name + (ofWeight ? "_dw" : ofInput ? "_dx" : "")).str();
 }
 

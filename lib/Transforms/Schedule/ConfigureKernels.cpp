@@ -74,7 +74,7 @@ std::optional<uint64_t> limitRegisters(exec::KernelOp kernel) {
 
 /// A kernel that reads 16-bit inputs may use fast math, since rounding those inputs has already
 /// lost far more accuracy.
-bool readsHalves(exec::KernelOp kernel) {
+bool reads16Bit(exec::KernelOp kernel) {
   return kernel
       .walk([](exec::LoadOp load) {
         return elementBytesOf(load.getBuffer()) == 2 ? WalkResult::interrupt()
@@ -99,7 +99,7 @@ bool suitsTensorCores(exec::AttentionOp attention, ArrayRef<exec::LaunchOp> laun
 }
 
 /// Whether a library kernel has an operand type other than f32. A collective moves any type.
-bool computesInFewerBits(Operation *kernel) {
+bool usesReducedPrecision(Operation *kernel) {
   return !isa<exec::CollectiveOp>(kernel) &&
          llvm::any_of(kernel->getAttrs(), [](NamedAttribute attribute) {
            auto type = dyn_cast<TypeAttr>(attribute.getValue());
@@ -120,7 +120,7 @@ struct ConfigureKernels : impl::ConfigureKernelsBase<ConfigureKernels> {
         .Case([&](exec::KernelOp op) {
           const int64_t lanes = chooseLanes(op, launches);
           op.setTeam(ArrayRef<int64_t>{chooseThreads(op.getColumns() / lanes), lanes});
-          op.setFast(readsHalves(op));
+          op.setFast(reads16Bit(op));
           op.setRegisters(limitRegisters(op));
         });
   }
@@ -153,7 +153,7 @@ struct ConfigureKernels : impl::ConfigureKernelsBase<ConfigureKernels> {
                            << ", and the CUDA targets take at most " << cudaLargestHead;
         return signalPassFailure();
       }
-      if (!cuda && computesInFewerBits(&kernel)) {
+      if (!cuda && usesReducedPrecision(&kernel)) {
         kernel.emitOpError("is only implemented in f32 on the CPU");
         return signalPassFailure();
       }

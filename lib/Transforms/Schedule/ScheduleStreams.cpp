@@ -17,7 +17,7 @@ Task describe(exec::LaunchOp launch, const SymbolTable &symbols, AccessFinder &a
   const std::optional<int> queue = exec::queueOf(kernel);
   Task task{isa<exec::CollectiveOp>(kernel) ? Task::Collective
             : queue                         ? Task::Offload
-            : exec::isProduct(kernel)       ? Task::Product
+            : exec::isGemm(kernel)          ? Task::Product
                                             : Task::Other};
   task.queue = queue.value_or(0);
   for (auto [index, operand] : llvm::enumerate(launch.getOperands())) {
@@ -33,7 +33,7 @@ void schedule(Block &entry, const SymbolTable &symbols, bool overlap) {
   std::vector<Task> tasks;
   for (const exec::LaunchOp launch : launches)
     tasks.push_back(describe(launch, symbols, accesses));
-  if (llvm::none_of(tasks, std::mem_fn(&Task::onlyStarts)))
+  if (llvm::none_of(tasks, std::mem_fn(&Task::isAsync)))
     return;
 
   // Launches move to the end, so every buffer is defined before all of them.
@@ -42,7 +42,7 @@ void schedule(Block &entry, const SymbolTable &symbols, bool overlap) {
     exec::LaunchOp &launch = launches[step.task];
     if (step.finishes) {
       exec::DoneOp::create(builder, launch.getLoc(), launch.getStarted());
-    } else if (tasks[step.task].onlyStarts()) {
+    } else if (tasks[step.task].isAsync()) {
       const auto start = exec::LaunchOp::create(builder, launch.getLoc(),
                                                 TypeRange(builder.getType<exec::StartedType>()),
                                                 launch.getOperands(), launch.getProperties(),

@@ -54,7 +54,7 @@ size_t copiesIn(ArrayRef<int> factors, const gpt::DimensionRule &rule) {
 }
 
 std::optional<Form> splitForm(Operation *op, const gpt::DimensionRule &rule, size_t operand,
-                              gpt::SplitAttr split, const ShareBuilder &shares) {
+                              gpt::SplitAttr split, const ShardBuilder &shares) {
   const Tensor &source = rule.tensors[operand];
   if (source.empty() || source[split.getDimension()].empty())
     return std::nullopt;
@@ -91,7 +91,7 @@ std::optional<Form> splitForm(Operation *op, const gpt::DimensionRule &rule, siz
 }
 
 std::optional<Form> tokenForm(Operation *op, const gpt::DimensionRule &rule,
-                              ArrayRef<Sharding> held, const ShareBuilder &shares) {
+                              ArrayRef<Sharding> held, const ShardBuilder &shares) {
   if (isa<gpt::UniformOp, gpt::IotaOp, gpt::CrossEntropyOp, gpt::CrossEntropyGradOp,
           gpt::LinearCrossEntropyOp, gpt::LinearCrossEntropyGradOp>(op))
     return std::nullopt;
@@ -115,7 +115,7 @@ std::optional<Form> tokenForm(Operation *op, const gpt::DimensionRule &rule,
   });
 }
 
-std::optional<Form> viewForm(gpt::ReshapeOp op, const Sharding &held, const ShareBuilder &shares) {
+std::optional<Form> viewForm(gpt::ReshapeOp op, const Sharding &held, const ShardBuilder &shares) {
   const ArrayRef<int64_t> shape = gpt::shapeOf(op);
   if (held.kind == Sharding::Tokens && shares.hasTokens(shape))
     return uniformForm(op, held);
@@ -130,7 +130,7 @@ std::optional<Form> viewForm(gpt::ReshapeOp op, const Sharding &held, const Shar
 
 /// A split or concatenation along the sharded dimension is free if its pieces are the segments.
 template <typename Op>
-std::optional<Form> piecesForm(Op op, const Sharding &held, const ShareBuilder &shares) {
+std::optional<Form> piecesForm(Op op, const Sharding &held, const ShardBuilder &shares) {
   const auto dimension = static_cast<int64_t>(op.getDimension());
   if (held.kind == Sharding::Tokens && dimension < 2)
     return std::nullopt;
@@ -148,7 +148,7 @@ std::optional<Form> piecesForm(Op op, const Sharding &held, const ShareBuilder &
   return isa<gpt::SplitOp>(*op) ? Form{{whole}, pieces} : Form{pieces, {whole}};
 }
 
-std::optional<Form> sharedForm(Operation *op, ArrayRef<Sharding> held, const ShareBuilder &shares) {
+std::optional<Form> sharedForm(Operation *op, ArrayRef<Sharding> held, const ShardBuilder &shares) {
   if (auto reshape = dyn_cast<gpt::ReshapeOp>(op))
     return viewForm(reshape, held.front(), shares);
   if (auto split = dyn_cast<gpt::SplitOp>(op))
@@ -170,7 +170,7 @@ std::optional<Form> sharedForm(Operation *op, ArrayRef<Sharding> held, const Sha
 
 } // namespace
 
-Form chooseForm(Operation *op, ArrayRef<Sharding> held, const ShareBuilder &shares) {
+Form chooseForm(Operation *op, ArrayRef<Sharding> held, const ShardBuilder &shares) {
   return sharedForm(op, held, shares).value_or(uniformForm(op, Sharding::Whole));
 }
 

@@ -12,7 +12,7 @@ struct Form {
 
 /// Prefers a form that keeps a split operand split, then a form split by tokens, and finally a form
 /// in which every rank does all the work. `held` must not contain `Partial`.
-Form chooseForm(mlir::Operation *op, llvm::ArrayRef<Sharding> held, const ShareBuilder &shares);
+Form chooseForm(mlir::Operation *op, llvm::ArrayRef<Sharding> held, const ShardBuilder &shares);
 
 /// The dimension of `shape` that starts where `dimension` of `input` does after a reshape, if any.
 std::optional<int64_t> reshapedDimension(llvm::ArrayRef<int64_t> input, int64_t dimension,

@@ -17,7 +17,7 @@ namespace {
 
 class Propagation {
 public:
-  Propagation(const SymbolTable &symbols, ShareBuilder shares, Location location)
+  Propagation(const SymbolTable &symbols, ShardBuilder shares, Location location)
       : symbols(symbols), shares(std::move(shares)), builder(location.getContext()),
         b(builder, location) {}
 
@@ -34,7 +34,7 @@ public:
                   gpt::CrossEntropyOp, gpt::CrossEntropyGradOp, gpt::RmsNormOp, gpt::NormGradOp>(
                 [&](auto special) { return rewriteSpecially(special); })
             .Default(false);
-    if (done || passesSumOn(op))
+    if (done || defersReduction(op))
       return;
     const SmallVector<Sharding> held =
         llvm::map_to_vector(op->getOperands(), [&](Value operand) { return settle(operand); });
@@ -62,7 +62,7 @@ private:
 
   /// An op that is linear in a partial operand can defer the reduction to its result, which is
   /// smaller.
-  bool passesSumOn(Operation *op) {
+  bool defersReduction(Operation *op) {
     if (!op->hasTrait<gpt::LinearInFirst>() ||
         current[op->getOperand(0)].sharding != Sharding::Partial)
       return false;
@@ -220,7 +220,7 @@ private:
         softmaxes[{op.getLogits(), op.getTargets(), op.getLabelSmoothingAttr()}];
     if (!softmax) {
       const Value targets = get(op.getTargets(), Sharding::Whole);
-      softmax.emplace(b, VocabularyShare(b, gpt::shapeOf(local).back(), op.getClasses()), local,
+      softmax.emplace(b, VocabularyShard(b, gpt::shapeOf(local).back(), op.getClasses()), local,
                       targets, op.getLabelSmoothing().convertToDouble());
     }
     if constexpr (std::is_same_v<Op, gpt::CrossEntropyOp>) {
@@ -274,7 +274,7 @@ private:
   }
 
   const SymbolTable &symbols;
-  const ShareBuilder shares;
+  const ShardBuilder shares;
   gpt::OriginBuilder builder;
   gpt::ExprBuilder b;
   bool backward = false;
@@ -294,7 +294,7 @@ bool propagateShardings(Block &entry, const SymbolTable &symbols, int64_t ranks)
   });
   if (tokens == reads.end())
     return false;
-  Propagation propagation(symbols, ShareBuilder(ranks, gpt::shapeOf(*tokens)), (*tokens).getLoc());
+  Propagation propagation(symbols, ShardBuilder(ranks, gpt::shapeOf(*tokens)), (*tokens).getLoc());
   const SmallVector<Operation *> ops =
       llvm::to_vector(llvm::make_pointer_range(entry.without_terminator()));
   for (Operation *op : ops)

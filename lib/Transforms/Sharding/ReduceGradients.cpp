@@ -20,7 +20,7 @@ namespace {
 
 /// Adding a bucket's sums to the shards waits for its collective. With two buckets in flight, one
 /// large bucket does not stall the backward pass, and the scratch memory is still bounded.
-constexpr size_t bucketsUnderWay = 2;
+constexpr size_t bucketsInFlight = 2;
 
 /// States that are reduced alike share a bucket.
 enum class Route {
@@ -53,9 +53,9 @@ public:
     bool followsGather = false;
     Operation *op = &entry.front().front();
     for (; op->getNextNode() && !beginsUpdate(op); op = op->getNextNode()) {
-      if (endsKernel(op) && (mesh.tensor == 1 || followsGather))
+      if (isFusionBarrier(op) && (mesh.tensor == 1 || followsGather))
         flush(op, bucketBytes);
-      if (auto collective = dyn_cast<gpt::CollectiveOp>(op); endsKernel(op))
+      if (auto collective = dyn_cast<gpt::CollectiveOp>(op); isFusionBarrier(op))
         followsGather = collective && collective.getKind() == gpt::CollectiveKind::AllGather;
       auto accumulate = dyn_cast<gpt::AccumulateOp>(op);
       if (accumulate && lastContribution[accumulate.getState()] == op)
@@ -125,7 +125,7 @@ private:
   }
 
   void scatter(ArrayRef<gpt::StateOp> states) {
-    if (underWay.size() == bucketsUnderWay)
+    if (underWay.size() == bucketsInFlight)
       addOldestToShards();
     SmallVector<Value> inputs;
     SmallVector<Type> types;

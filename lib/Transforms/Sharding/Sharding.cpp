@@ -17,7 +17,7 @@ static SmallVector<int64_t> withFirst(ArrayRef<int64_t> shape, int64_t size) {
   return changed;
 }
 
-RankedTensorType ShareBuilder::localType(Value whole, const Sharding &sharding) const {
+RankedTensorType ShardBuilder::localType(Value whole, const Sharding &sharding) const {
   SmallVector<int64_t> shape(gpt::shapeOf(whole));
   if (sharding.kind == Sharding::Tokens)
     shape = withFirst(ArrayRef(shape).drop_front(), ceilDiv(tokens[0] * tokens[1], ranks));
@@ -26,7 +26,7 @@ RankedTensorType ShareBuilder::localType(Value whole, const Sharding &sharding) 
   return gpt::typeOf(whole).clone(shape);
 }
 
-gpt::SplitAttr ShareBuilder::rescale(gpt::SplitAttr split, int64_t dimension, int64_t size) const {
+gpt::SplitAttr ShardBuilder::rescale(gpt::SplitAttr split, int64_t dimension, int64_t size) const {
   const int64_t total = gpt::sumOf(split.getSegments());
   SmallVector<int64_t> segments;
   for (const int64_t segment : split.getSegments()) {
@@ -37,7 +37,7 @@ gpt::SplitAttr ShareBuilder::rescale(gpt::SplitAttr split, int64_t dimension, in
   return gpt::SplitAttr::get(split.getContext(), dimension, segments);
 }
 
-gpt::Expr ShareBuilder::gatherSplit(gpt::Expr local, gpt::SplitAttr split) const {
+gpt::Expr ShardBuilder::gatherSplit(gpt::Expr local, gpt::SplitAttr split) const {
   gpt::ExprBuilder &b = local.getBuilder();
   const ArrayRef<int64_t> shape = gpt::shapeOf(local);
   const SmallVector<int64_t> sizes =
@@ -50,7 +50,7 @@ gpt::Expr ShareBuilder::gatherSplit(gpt::Expr local, gpt::SplitAttr split) const
   return b.concat(pieces, split.getDimension());
 }
 
-gpt::Expr ShareBuilder::sliceSplit(gpt::Expr whole, gpt::SplitAttr split) const {
+gpt::Expr ShardBuilder::sliceSplit(gpt::Expr whole, gpt::SplitAttr split) const {
   gpt::ExprBuilder &b = whole.getBuilder();
   SmallVector<int64_t> sizes;
   for (const int64_t segment : split.getSegments())
@@ -63,7 +63,7 @@ gpt::Expr ShareBuilder::sliceSplit(gpt::Expr whole, gpt::SplitAttr split) const 
   return b.collective(Slice, axis, b.concat(parts, 0), gpt::shapeOf(parts.front()));
 }
 
-Value ShareBuilder::clearPadding(gpt::Expr local) const {
+Value ShardBuilder::clearPadding(gpt::Expr local) const {
   const int64_t count = tokens[0] * tokens[1];
   if (count % ranks == 0 || !gpt::isFloat(local))
     return local;
@@ -77,7 +77,7 @@ Value ShareBuilder::clearPadding(gpt::Expr local) const {
       .convert(gpt::typeOf(local).getElementType());
 }
 
-Value ShareBuilder::convert(gpt::ExprBuilder &b, Value whole, const Share &share,
+Value ShardBuilder::convert(gpt::ExprBuilder &b, Value whole, const Share &share,
                             const Sharding &wanted) const {
   if (share.sharding == wanted)
     return share.local;

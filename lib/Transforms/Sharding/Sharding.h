@@ -30,10 +30,10 @@ struct Share {
   Sharding sharding;
 };
 
-class ShareBuilder {
+class ShardBuilder {
 public:
   /// `tokens` holds the batch size and the sequence length.
-  ShareBuilder(int64_t ranks, llvm::ArrayRef<int64_t> tokens) : ranks(ranks), tokens(tokens) {}
+  ShardBuilder(int64_t ranks, llvm::ArrayRef<int64_t> tokens) : ranks(ranks), tokens(tokens) {}
 
   /// Whether the shape starts with the batch and the sequence.
   bool hasTokens(llvm::ArrayRef<int64_t> shape) const { return shape.take_front(2).equals(tokens); }

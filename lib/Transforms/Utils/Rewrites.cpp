@@ -39,7 +39,7 @@ SmallVector<int64_t> cutInto(int64_t total, int64_t step) {
   return sizes;
 }
 
-bool endsKernel(Operation *op) {
+bool isFusionBarrier(Operation *op) {
   return !op->hasTrait<gpt::Primitive>() && !op->hasTrait<gpt::View>() &&
          !isa<gpt::ConstantOp>(op) &&
          (!isa<gpt::Decomposable>(op) || op->hasTrait<gpt::MatmulLike>());

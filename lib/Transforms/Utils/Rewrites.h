@@ -25,7 +25,7 @@ llvm::SmallVector<int64_t> cutInto(int64_t total, int64_t step);
 inline constexpr int64_t mostTiles = 16;
 
 /// Whether `op` is a fusion barrier, which no generated kernel can span.
-bool endsKernel(mlir::Operation *op);
+bool isFusionBarrier(mlir::Operation *op);
 
 /// Builds one collective that moves each state in `from` into the matching state in `to`.
 void moveStates(gpt::ExprBuilder &b, gpt::CollectiveKind kind, gpt::MeshAxis axis,

@@ -8,7 +8,7 @@ namespace gptc {
 
 using enum gpt::Comparison;
 
-VocabularyShare::VocabularyShare(gpt::ExprBuilder &b, int64_t columns,
+VocabularyShard::VocabularyShard(gpt::ExprBuilder &b, int64_t columns,
                                  std::optional<uint64_t> classes)
     : ranks(gpt::meshOf(b.ops.getBlock()->getParentOp()).tensor),
       classes(static_cast<int64_t>(classes.value_or(columns * ranks))) {
@@ -18,7 +18,7 @@ VocabularyShare::VocabularyShare(gpt::ExprBuilder &b, int64_t columns,
     real = static_cast<double>(this->classes) - b(first);
 }
 
-SplitSoftmax::SplitSoftmax(gpt::ExprBuilder &b, const VocabularyShare &share, Value logits,
+SplitSoftmax::SplitSoftmax(gpt::ExprBuilder &b, const VocabularyShard &share, Value logits,
                            Value targets, double smoothing)
     : share(share), targets(b(targets).reshape(gpt::withColumns(logits, 1).getShape())),
       smoothing(smoothing) {

@@ -6,9 +6,9 @@
 namespace gptc {
 
 /// This rank's columns. They are compared as floats, which hold every token id exactly.
-struct VocabularyShare {
+struct VocabularyShard {
   /// `classes` counts the real columns of all ranks.
-  VocabularyShare(gpt::ExprBuilder &b, int64_t columns, std::optional<uint64_t> classes);
+  VocabularyShard(gpt::ExprBuilder &b, int64_t columns, std::optional<uint64_t> classes);
 
   int ranks;
   int64_t classes;
@@ -20,7 +20,7 @@ struct VocabularyShare {
 class SplitSoftmax {
 public:
   /// Exchanges each row's log-sum-exp and its target's logit, in one collective.
-  SplitSoftmax(gpt::ExprBuilder &b, const VocabularyShare &share, mlir::Value logits,
+  SplitSoftmax(gpt::ExprBuilder &b, const VocabularyShard &share, mlir::Value logits,
                mlir::Value targets, double smoothing);
 
   /// The loss and, if `squares`, the z-loss, as from `sumLosses`. They are equal on every rank.
@@ -34,7 +34,7 @@ private:
   gpt::SoftmaxRows readRows(gpt::ExprBuilder &b, mlir::Value logits) const;
   gpt::Expr logSumExp(gpt::ExprBuilder &b) const;
 
-  VocabularyShare share;
+  VocabularyShard share;
   mlir::Value targets;
   double smoothing;
   llvm::SmallVector<mlir::Value> rankLogSumExps, rankChosen;

@@ -1,6 +1,6 @@
 // A cut is safe if it is safe for each stage.
 //
-// Splitting. In the known patterns (see `Splitter::isFamiliar`), no match contains a letter
+// Splitting. In the known patterns (see `Splitter::hasKnownPattern`), no match contains a letter
 // followed by a non-letter, a digit followed by a non-digit, or anything but white space followed
 // by a space. So a piece always ends at such a place. A match attempt that reaches it fails just as
 // at the end of the text, since only white space has a lookahead, and no pattern has a lookbehind.
@@ -31,7 +31,8 @@ static std::string boundaryPattern(const Definition &definition) {
 }
 
 Cuts::Cuts(const Definition &definition, const Splitter &splitter)
-    : possible(splitter.isFamiliar()), nfc(definition.nfc), boundary(boundaryPattern(definition)) {
+    : possible(splitter.hasKnownPattern()), nfc(definition.nfc),
+      boundary(boundaryPattern(definition)) {
   for (const AddedToken &token : definition.added) {
     const std::string &content = token.content;
     for (size_t i = 1; i < content.size(); ++i)

@@ -23,7 +23,7 @@ public:
   Splitter(const std::vector<Split> &splits, const std::string &origin);
 
   /// Whether the word pattern is GPT-2's, Llama 3's or Qwen2's, and only digit splits precede it.
-  bool isFamiliar() const { return familiar; }
+  bool hasKnownPattern() const { return familiar; }
 
   /// One thread's working state.
   class Worker {

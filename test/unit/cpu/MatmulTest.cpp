@@ -48,7 +48,7 @@ protected:
     EXPECT_TRUE(haveSameBits(actual, compute(1)));
     // Two cores limit the threads, but not the tiles.
     const MatmulTiling tiling{24, 32};
-    std::vector<float> tiled = before.values, scratch(productScratchFloats(shape));
+    std::vector<float> tiled = before.values, scratch(gemmScratchFloats(shape));
     for (int64_t index = 0; index < tiling.count(shape); ++index)
       multiplyTile(
           gemm::multiply,

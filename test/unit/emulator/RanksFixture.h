@@ -35,7 +35,7 @@ public:
     for (int rank = 1; own == 0 && rank < size(); ++rank)
       ASSERT_EQ(send(pairs[rank][0], data, bytes, 0), bytes);
   }
-  void sendToFirst(const void *data, int64_t bytes) override {
+  void sendToRoot(const void *data, int64_t bytes) override {
     ASSERT_EQ(send(pairs[own][1], data, bytes, 0), bytes);
   }
   void receive(int rank, void *data, int64_t bytes) override {

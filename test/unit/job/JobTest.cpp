@@ -28,7 +28,7 @@ TEST_F(JobTest, CarriesMessagesLargerThanASocketsBuffer) {
     std::vector<int> numbers = numbersOf(job.rank());
     constexpr int64_t bytes = sizeof(int) << 20;
     if (job.rank() != 0)
-      job.sendToFirst(numbers.data(), bytes);
+      job.sendToRoot(numbers.data(), bytes);
     for (int other = 2; job.rank() == 0 && other > 0; --other) {
       job.receive(other, numbers.data(), bytes);
       if (numbers != numbersOf(other))

@@ -68,7 +68,7 @@ protected:
   }
   void open() const {
     const CheckpointStore store(folder);
-    store.newestWhole(store.steps(CheckpointStore::Kind::Step), false, [](const Checkpoint &) {});
+    store.newestIntact(store.steps(CheckpointStore::Kind::Step), false, [](const Checkpoint &) {});
   }
 };
 

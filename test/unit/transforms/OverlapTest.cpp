@@ -43,7 +43,7 @@ TEST(Overlap, RandomProgramsKeepTheirResultsWheneverCollectivesRun) {
     for (const bool late : {false, true}) {
       Memory memory{};
       for (const ScheduleStep step : steps)
-        if (step.finishes == (late && tasks[step.task].onlyStarts()))
+        if (step.finishes == (late && tasks[step.task].isAsync()))
           execute(tasks[step.task], step.task + 1, memory);
       ASSERT_EQ(memory, expected) << "trial " << trial;
     }

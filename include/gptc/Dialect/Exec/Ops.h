@@ -60,9 +60,7 @@ inline Arithmetic arithmeticOf(mlir::Operation *kernel) {
   return llvm::cast<KernelDefinition>(kernel).getArithmetic();
 }
 /// Whether `kernel` is a GEMM, grouped or not.
-inline bool isProduct(mlir::Operation *kernel) {
-  return llvm::isa<MatmulOp, GroupedMatmulOp>(kernel);
-}
+inline bool isGemm(mlir::Operation *kernel) { return llvm::isa<MatmulOp, GroupedMatmulOp>(kernel); }
 /// "generated", "host", or the name of a library kernel's op.
 llvm::StringRef categoryOf(mlir::Operation *kernel);
 /// The queue on which `kernel` runs asynchronously, or nothing for an ordinary device kernel.

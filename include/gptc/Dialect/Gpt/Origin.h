@@ -15,10 +15,10 @@ OriginAttr originOf(mlir::Operation *op);
 void setOrigin(mlir::Operation *op, OriginAttr origin);
 
 /// Wraps `location` with a name, which becomes the kernel name of GEMMs created at that location.
-mlir::Location withProductName(mlir::Location location, llvm::StringRef name);
-/// The name that `withProductName` attached to `location`, or empty.
-llvm::StringRef productNameOf(mlir::Location location);
-inline constexpr llvm::StringLiteral headProductName = "head";
+mlir::Location withGemmName(mlir::Location location, llvm::StringRef name);
+/// The name that `withGemmName` attached to `location`, or empty.
+llvm::StringRef gemmNameOf(mlir::Location location);
+inline constexpr llvm::StringLiteral headGemmName = "head";
 
 /// A builder that gives every op it makes one origin.
 class OriginBuilder : private mlir::OpBuilder::Listener, public mlir::OpBuilder {

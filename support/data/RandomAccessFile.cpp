@@ -1,5 +1,5 @@
 // Tells the kernel which pages are needed, since its default readahead is megabytes around each.
-#include "support/data/Scattered.h"
+#include "support/data/RandomAccessFile.h"
 
 #include <algorithm>
 #include <sys/mman.h>
@@ -7,12 +7,12 @@
 
 namespace gptc {
 
-ScatteredFile::ScatteredFile(const std::filesystem::path &path) : MappedFile(path) {
+RandomAccessFile::RandomAccessFile(const std::filesystem::path &path) : MappedFile(path) {
   if (!bytes().empty())
     ::madvise(const_cast<char *>(bytes().data()), bytes().size(), MADV_RANDOM);
 }
 
-void ScatteredFile::fetch(std::string_view part) const {
+void RandomAccessFile::fetch(std::string_view part) const {
   // Linux truncates a request to the disk's readahead size, which by default is at least this.
   constexpr size_t most = 128 << 10;
   static const size_t page = ::sysconf(_SC_PAGESIZE);

@@ -8,10 +8,10 @@
 namespace gptc {
 
 /// A cache that cannot be read or written is no error here: nothing is remembered.
-class RememberedTimes {
+class TimingCache {
 public:
   /// `key` describes the hardware, the problem and its `count` candidates.
-  RememberedTimes(std::string key, size_t count);
+  TimingCache(std::string key, size_t count);
 
   bool isWritable() const;
   /// Returns the cached times, or an empty vector if there are none.

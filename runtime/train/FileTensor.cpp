@@ -1,4 +1,4 @@
-#include "runtime/train/Pieces.h"
+#include "runtime/train/FileTensor.h"
 
 #include "support/base/Error.h"
 #include "support/base/Format.h"

@@ -8,7 +8,7 @@ namespace gptc::cuda {
 /// One lane's share of a warp's [Rows, Columns] fp32 accumulators: every eighth row, and two
 /// adjacent columns out of every eight.
 template <int Rows, int Columns>
-struct WarpSums {
+struct AccumulatorFragment {
   static constexpr int rows = Rows / 8, columns = Columns / 4;
 
   /// `rowOf` and `columnOf` map the lane's local indices to positions in the warp's tile.

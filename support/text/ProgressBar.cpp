@@ -1,5 +1,5 @@
 // The progress bar of tokenizing.
-#include "support/text/Meter.h"
+#include "support/text/ProgressBar.h"
 
 #include "support/base/Format.h"
 
@@ -17,16 +17,16 @@ static bool drawsBar() {
   return ::isatty(STDERR_FILENO) != 0 && (!kind || std::string_view(kind) != "dumb");
 }
 
-Meter::Meter(std::string subject, int64_t totalBytes)
+ProgressBar::ProgressBar(std::string subject, int64_t totalBytes)
     : subject(std::move(subject)), totalBytes(totalBytes), terminal(drawsBar()),
       due(terminal ? 0.5 : 5) {}
 
-Meter::~Meter() {
+ProgressBar::~ProgressBar() {
   if (terminal && shown)
     std::cerr << eraseLine;
 }
 
-void Meter::advance(int64_t bytes) {
+void ProgressBar::advance(int64_t bytes) {
   doneBytes += bytes;
   const double seconds =
       std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();

@@ -20,9 +20,9 @@ Number numberAt(std::string_view bytes, size_t offset) {
 }
 
 /// A mapped file from which the system reads only the pages that are touched or fetched.
-class ScatteredFile : public MappedFile {
+class RandomAccessFile : public MappedFile {
 public:
-  explicit ScatteredFile(const std::filesystem::path &path);
+  explicit RandomAccessFile(const std::filesystem::path &path);
 
   /// Starts reading a part of `bytes()` from the disk, without waiting or making it resident.
   void fetch(std::string_view part) const;

@@ -8,13 +8,13 @@
 namespace gptc {
 
 /// Draws a bar on a terminal, and otherwise prints an occasional line. A quick job shows nothing.
-class Meter {
+class ProgressBar {
 public:
   /// `totalBytes` is 0 if it is not known.
-  Meter(std::string subject, int64_t totalBytes);
-  Meter(const Meter &) = delete;
-  Meter &operator=(const Meter &) = delete;
-  ~Meter();
+  ProgressBar(std::string subject, int64_t totalBytes);
+  ProgressBar(const ProgressBar &) = delete;
+  ProgressBar &operator=(const ProgressBar &) = delete;
+  ~ProgressBar();
 
   void advance(int64_t bytes);
 

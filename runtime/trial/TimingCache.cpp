@@ -1,5 +1,5 @@
 // Each key has one JSON file in the cache's folder `timings`.
-#include "runtime/trial/RememberedTimes.h"
+#include "runtime/trial/TimingCache.h"
 
 #include "support/base/Digest.h"
 #include "support/base/Error.h"
@@ -14,8 +14,7 @@
 
 namespace gptc {
 
-RememberedTimes::RememberedTimes(std::string key, size_t count)
-    : key(std::move(key)), count(count) {
+TimingCache::TimingCache(std::string key, size_t count) : key(std::move(key)), count(count) {
   try {
     file = cacheFolder("timings") / strFormat("{:x}.json", Digest().add(this->key).value());
   } catch (const InputError &) {
@@ -23,9 +22,9 @@ RememberedTimes::RememberedTimes(std::string key, size_t count)
   }
 }
 
-bool RememberedTimes::isWritable() const { return ::access(file.parent_path().c_str(), W_OK) == 0; }
+bool TimingCache::isWritable() const { return ::access(file.parent_path().c_str(), W_OK) == 0; }
 
-std::vector<double> RememberedTimes::recall() const {
+std::vector<double> TimingCache::recall() const {
   if (!isPresent(file))
     return {};
   std::vector<double> seconds;
@@ -40,7 +39,7 @@ std::vector<double> RememberedTimes::recall() const {
   return {};
 }
 
-void RememberedTimes::remember(const std::vector<double> &seconds) const {
+void TimingCache::remember(const std::vector<double> &seconds) const {
   if (!isWritable())
     return;
   const std::filesystem::path draft =
