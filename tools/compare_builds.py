@@ -20,7 +20,8 @@ BF16, FP16 = "train.precision=bf16", "train.precision=fp16"
 
 
 def layout(devices: int, tensor: int, zero: int) -> str:
-    return f"target.devices={devices} parallel.tensor={tensor} parallel.zero={zero} train.micro_batch=1"
+    ranks = f"target.devices={devices} parallel.tensor={tensor}"
+    return f"{ranks} parallel.zero={zero} train.micro_batch=1"
 
 
 @dataclass(frozen=True)

@@ -25,13 +25,14 @@ SECTIONS = {
     "ExpertOps.td": "Experts",
 }
 OPS_PREFACE = """\
-[Your own architecture](../guide/custom-models.md) is a tutorial. Unless an example shows another form, an op
-is written as `%y = gpt.NAME %a, %b {attribute = value} : (TYPE, TYPE) -> TYPE`. A tensor's last
-dimension is its *columns*, and the others together are its *rows*. `?` marks what is optional, and
-`...` any number."""
+[Your own architecture](../guide/custom-models.md) is a tutorial. Unless an example shows another
+form, an op is written as `%y = gpt.NAME %a, %b {attribute = value} : (TYPE, TYPE) -> TYPE`. A
+tensor's last dimension is its *columns*, and the others together are its *rows*. `?` marks what is
+optional, and `...` any number."""
 PASSES_PREFACE = """\
 These are in the pipeline's order, for which `lib/Transforms/Pipeline.cpp` gives the reasons.
-[`gptc-opt`](../internals/architecture.md#the-pipeline) runs any of them: `--gpt-expand-loss=chunk=256`."""
+[`gptc-opt`](../internals/architecture.md#the-pipeline) runs any of them:
+`--gpt-expand-loss=chunk=256`."""
 
 
 class Records:

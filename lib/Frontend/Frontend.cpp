@@ -28,7 +28,7 @@ std::map<std::string, std::vector<int64_t>> externalShapes(CompileConfig config)
   const OwningOpRef<ModuleOp> module = buildForwardGraph(context, config);
   std::map<std::string, std::vector<int64_t>> shapes;
   for (auto state : module.get().getOps<gpt::StateOp>()) {
-    for (auto external : state.getExternalsAttr().getAsRange<gpt::ExternalAttr>()) {
+    for (const gpt::ExternalAttr external : state.getFileTensors()) {
       std::vector<int64_t> shape = state.getTensorType().getShape().vec();
       shape.front() = external.getRows();
       if (external.getTransposed())

@@ -83,8 +83,7 @@ MetricsSoFar MetricsSoFar::read(std::string_view text, int64_t step) {
       break;
     found.bytes = static_cast<int64_t>(end + 1);
     const auto has = [&](const char *field) {
-      return recorded == step &&
-             line.find(strFormat("{}{}{}", '"', field, '"')) != std::string_view::npos;
+      return recorded == step && line.find(strFormat(R"("{}")", field)) != std::string_view::npos;
     };
     found.validated |= has(validationField);
     found.tested |= has(testField);

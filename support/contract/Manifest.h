@@ -145,7 +145,7 @@ inline constexpr const char *stepLoss = "step_loss"; ///< After `last`: summed o
 inline constexpr const char *gradNorm = "grad_norm"; ///< After `last`: before clipping.
 inline constexpr const char *evalLoss = "eval_loss"; ///< After `eval`: summed over the call.
 /// After `count_targets`, in a program that has it: summed over the call.
-inline constexpr const char *countedTargets = "counted_targets";
+inline constexpr const char *countedTargets = "gptc.counted_targets";
 inline constexpr const char *nextLogits = "next_logits"; ///< After `logits`: [1, vocabulary].
 // Only in fp16. `init` zeroes the scale, so the runtime sets it afterwards; `last` then adapts it.
 // A step was skipped if its gradient's norm, which is reported unscaled, is not finite.
