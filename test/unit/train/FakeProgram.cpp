@@ -39,7 +39,7 @@ struct Memory {
   float moment[fakePaddedVocabulary][fakeVocabulary];
   int32_t tokens[mostTokens], targets[mostTokens], prompt[fakeSequence], position;
   RandomKey key;
-  float targetCount, learningRate, correction1, unused;
+  float targetCount, learningRate, correction1, exposeGradients, unused;
   float lossSoFar, stepLoss, gradNorm, evalLoss, nextLogits[fakePaddedVocabulary];
 };
 
@@ -89,6 +89,8 @@ void update(Memory &memory) {
     for (int id = 0; id < fakeVocabulary; ++id) {
       squares += memory.gradient[row][id] * memory.gradient[row][id];
       memory.table[row][id] -= memory.learningRate * memory.gradient[row][id];
+      if (memory.exposeGradients > 0)
+        memory.table[row][id] = memory.gradient[row][id];
       memory.moment[row][id] = std::exchange(memory.gradient[row][id], 0);
     }
   }
@@ -160,6 +162,9 @@ Manifest makeManifest(int microBatch) {
   table.kind = StateKind::Parameter;
   table.shape[0] = fakeVocabulary;
   table.externals = {{"net.head", 2, false}, {"net.tail", 3, true}};
+  StateInfo &gradient = add("gradient", offsetof(Memory, gradient));
+  gradient.kind = StateKind::Gradient;
+  gradient.parameter = "table";
   StateInfo &moment =
       add("moment", offsetof(Memory, moment), {fakePaddedVocabulary, fakeVocabulary});
   moment.kind = StateKind::Slot;
@@ -179,7 +184,7 @@ Manifest makeManifest(int microBatch) {
                            "epsilon", "weight_decay"})
     add(optimizer + name, offsetof(Memory, unused));
   add(states::clip, offsetof(Memory, unused));
-  add(states::exposeGradients, offsetof(Memory, unused));
+  add(states::exposeGradients, offsetof(Memory, exposeGradients));
   add(states::stepLoss, offsetof(Memory, stepLoss));
   add(states::gradNorm, offsetof(Memory, gradNorm));
   add(states::evalLoss, offsetof(Memory, evalLoss));
