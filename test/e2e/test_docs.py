@@ -49,9 +49,20 @@ def test_links():
         assert not anchor or anchor in anchors(target), page
 
 
+def assert_is_excerpt(excerpt, file):
+    """Each line must be one of the file's, in the same order. `...` stands for any text."""
+    lines = iter(file.read_text(encoding="utf-8").splitlines())
+    for wanted in excerpt.splitlines():
+        pattern = ".*".join(map(re.escape, wanted.strip().split("...")))
+        assert any(re.fullmatch(pattern, line.strip()) for line in lines), f"{file.name}: {wanted}"
+
+
 def follow(name, folder):
-    """Saves each block whose first line names a file, and runs each block of commands."""
-    page = (ROOT / "docs/guide" / name).read_text(encoding="utf-8")
+    """Saves each block whose first line names a file, and runs each block of commands.
+
+    A block of `text` is an excerpt of the file that is the last word of the commands before it.
+    """
+    page = (ROOT / "docs" / name).read_text(encoding="utf-8")
     (folder / "input.txt").write_text(TEXT, encoding="utf-8")
     output = ""
     for language, code in re.findall(r"```(\w+)\n(.*?)```", page, re.DOTALL):
@@ -59,6 +70,8 @@ def follow(name, folder):
             script = f'PATH="{GPTC.parent}:$PATH"\n{code}'
             done = execute("bash", "-ec", script, cwd=folder, env={"CUDA_VISIBLE_DEVICES": ""})
             output += done.stdout
+        elif language == "text":
+            assert_is_excerpt(code, folder / script.split()[-1])
         elif language == "diff":
             heading, *lines = code.splitlines(keepends=True)
             old, new = ("".join(x[1:] for x in lines if x[0] in f" {sign}") for sign in "-+")
@@ -72,15 +85,21 @@ def follow(name, folder):
 
 @pytest.mark.slow
 def test_the_first_model(tmp_path):
-    follow("first-model.md", tmp_path)
+    follow("guide/first-model.md", tmp_path)
     assert list(Run(tmp_path / "runs/first").validation_losses)[-1] == 320
     assert Run(tmp_path / "runs/tuned").validation_losses[0] < 0.1
     assert (tmp_path / "my-model/model.safetensors").exists()
 
 
 def test_your_own_architecture(tmp_path):
-    output = follow("custom-models.md", tmp_path)
+    output = follow("guide/custom-models.md", tmp_path)
     run = Run(tmp_path / "runs/mine")
     assert run.column("loss")[-1] < 0.5 * run.column("loss")[0]
     assert "z_loss" in run.records[-2]
     assert "loss fused with the projection" in output
+
+
+def test_the_walk_through_the_passes(tmp_path):
+    follow("internals/walkthrough.md", tmp_path)
+    with pytest.raises(AssertionError):
+        assert_is_excerpt("gpt.backward ...", tmp_path / "3.mlir")
