@@ -69,7 +69,7 @@ elseif(CUDAToolkit_FOUND)
   set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
   set(CMAKE_CUDA_STANDARD 20)
   set(CMAKE_CUDA_EXTENSIONS OFF)
-  set(CMAKE_CUDA_FLAGS_RELEASE -O2)
+  set(CMAKE_CUDA_FLAGS_RELEASE "") # The recipe has the flags.
 endif()
 
 foreach(program ${programs})

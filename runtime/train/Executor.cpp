@@ -5,6 +5,7 @@
 #include "runtime/train/Profile.h"
 #include "support/base/Error.h"
 #include "support/base/Format.h"
+#include "support/config/Keys.h"
 #include "support/contract/Half.h"
 #include "support/system/Launcher.h"
 

@@ -35,8 +35,9 @@ bool affectsTraining(std::string_view key) {
 /// size or sequence length.
 void settleLength(Config &config, const Position &done, int64_t samplesPerEpoch) {
   const int64_t batch = config[keys::train::globalBatch];
-  const KeyName key =
-      config.has(keys::train::epochs) ? KeyName(keys::train::epochs) : KeyName(keys::train::tokens);
+  KeyName key = keys::train::tokens;
+  if (config.has(keys::train::epochs))
+    key = keys::train::epochs;
   if (!config.has(key))
     return;
   const double samples =

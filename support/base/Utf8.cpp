@@ -3,6 +3,7 @@
 #include "support/base/Error.h"
 #include "support/base/Format.h"
 
+#include <iterator>
 #include <utf8.h>
 
 namespace gptc {

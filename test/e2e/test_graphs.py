@@ -53,14 +53,13 @@ def test_a_printed_graph_trains_as_its_family(gptc, case):
 def test_further_arguments_are_filled_by_name(gptc):
     config = parity_config("llama-tied")
     graph = gptc.compile(config, emit="mlir")
-    text = graph.read_text().replace("%tokens: !ids, %targets: !ids", "%a: !ids, %b: !ids, ADDED")
-    added = '%targets: !ids {gpt.input = "targets"}, %tokens: !ids {gpt.input = "tokens"}'
-    graph.write_text(text.replace("ADDED", added))
-    assert "%a: !ids" in text
+    text = graph.read_text().replace("%targets: !ids", "%unused: !ids, %targets: !ids NAME")
+    assert "%unused" in text
+    graph.write_text(text.replace("NAME", '{gpt.input = "targets"}'))
     run = gptc.train(config, {"model.graph": graph} | layout(2, tensor=2))
     assert mismatches(run.result, expected("llama-tied")) == []
 
-    graph.write_text(text.replace("ADDED", added.replace('"tokens"', '"moods"')))
+    graph.write_text(text.replace("NAME", '{gpt.input = "moods"}'))
     assert "batch input 'moods'" in gptc.train(config, {"model.graph": graph}, status=2).output
 
 

@@ -65,6 +65,7 @@ def test_emitted_graph_parses(gptc):
 
 
 GPU = {"target.kind": "cuda", "target.device": "h100-sxm", "train.precision": "bf16"}
+GPU |= {"memory.host_budget": "1GiB"}
 SWITCHES = ("fuse", "fold_accumulation", "in_place", "reuse_memory", "rematerialize", "overlap")
 
 
