@@ -21,7 +21,7 @@ from pathlib import Path
 MAIN_FILE_CHECKS = "-*,misc-unused-alias-decls,misc-unused-using-decls"
 ALIAS_OR_USING = re.compile(r"^\s*(namespace \w+ =|using (?!Base::)[\w:]+::\w+[;,])", re.MULTILINE)
 
-Group = tuple[Path, tuple[str, ...]]  # A folder of sources, and the command that compiles them.
+Group = tuple[Path, tuple[str, ...]]  # A target's folder, and the command that compiles it.
 
 
 def sources_in(file: Path) -> list[Path]:
@@ -32,16 +32,17 @@ def sources_in(file: Path) -> list[Path]:
 
 
 def group_sources(build: Path) -> dict[Group, list[Path]]:
-    """The build's handwritten C++ sources, by folder and compiler command."""
+    """The build's handwritten C++ sources, by target, folder and compiler command."""
     groups: dict[Group, list[Path]] = {}
     seen: set[Path] = set()
     for entry in json.loads((build / "compile_commands.json").read_text("utf-8")):
         words = shlex.split(entry["command"])
-        command = tuple(words[: words.index("-o")])
+        output = words.index("-o")
+        objects, command = Path(words[output + 1]).parent, tuple(words[:output])
         for source in sources_in(Path(entry["file"])):
             if source.suffix == ".cpp" and build not in source.parents and source not in seen:
                 seen.add(source)
-                groups.setdefault((source.parent, command), []).append(source)
+                groups.setdefault((objects / source.parent.name, command), []).append(source)
     return groups
 
 

@@ -18,6 +18,8 @@
 #include "support/weights/RunFolder.h"
 #include "support/weights/SavedModel.h"
 
+#include <cmath>
+
 namespace gptc {
 
 namespace fs = std::filesystem;

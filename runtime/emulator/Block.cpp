@@ -3,6 +3,7 @@
 
 #include "runtime/emulator/Shuffler.h"
 
+#include <algorithm>
 #include <bit>
 #include <map>
 

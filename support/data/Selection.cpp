@@ -6,6 +6,7 @@
 #include "support/system/Files.h"
 #include "support/weights/RunFolder.h"
 
+#include <algorithm>
 #include <map>
 #include <ranges>
 #include <set>

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <cmath>
 #include <ctime>
 #include <fcntl.h>
 #include <map>
@@ -58,7 +59,7 @@ static int64_t cacheLimit(int64_t usual) {
     return usual;
   const bool bare = std::isdigit(static_cast<unsigned char>(std::string_view(text).back()));
   const std::optional<double> bytes = parseBytes(strFormat("{}{}", text, bare ? "B" : ""));
-  if (!bytes || !(*bytes >= 0 && *bytes <= 0x1p62))
+  if (!bytes || std::isnan(*bytes) || *bytes < 0 || *bytes > 0x1p62)
     throw InputError(strFormat("{} is '{}'; give a size, such as 20GiB", name, text));
   return static_cast<int64_t>(*bytes);
 }

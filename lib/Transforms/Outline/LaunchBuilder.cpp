@@ -32,7 +32,9 @@ void LaunchBuilder::launch(PendingLaunch pending) {
   gpt::setOrigin(launch, gpt::originOf(fusion ? &fusion.getBody()->front() : current));
 }
 
-void LaunchBuilder::copy(const Place &from, const Place &to) { launch(buildCopy(from, to, location())); }
+void LaunchBuilder::copy(const Place &from, const Place &to) {
+  launch(buildCopy(from, to, location()));
+}
 
 void LaunchBuilder::clearIfUnset(StringRef state) {
   if (placement.claimUnset(state))
