@@ -44,7 +44,7 @@ CASES = [
     Case("llama-grouped", f"{CPU} {layout(4, 2, 3)}"),
     Case("llama-tied", f"{CPU} {layout(2, 1, 1)} memory.recompute=full memory.tile_size=4096"),
     Case("llama-grouped", f'{EMULATED} {BF16} memory.offload=["optimizer","activations"]'),
-    Case("heads-64", f"{EMULATED} {BF16} {layout(2, 2, 0)} model.attention_dropout=0.1"),
+    Case("heads-64", f"{EMULATED} {BF16} {layout(2, 1, 3)} model.attention_dropout=0.1"),
     Case("mixtral", f"{CPU} {layout(2, 1, 0)}"),
 ]
 

@@ -109,7 +109,6 @@ bool Trainer::saveFirstGradients(const std::optional<Output> &output) {
   // Only the update sees the gradients summed over all ranks, and it clears them. So tell the
   // update to store the gradients in place of the weights.
   executor.write(executor.state(states::exposeGradients), 1);
-  executor.write(executor.state(states::clip), 0);
   prepareUpdate();
   accumulate(nullptr);
   const bool finite = std::isfinite(executor.read(gradNorm));

@@ -168,6 +168,7 @@ void expand(gpt::UpdateOp op, const Optimizer &optimizer, ArrayRef<Group> groups
       unscaled(b.where(zero, Less, op.getClip(), b.where(ratio, Less, one, ratio, one), one));
   const gpt::Expr proceed =
       b.where(norm, Less, b.constant(std::numeric_limits<double>::infinity()), op.getCount(), zero);
+  const gpt::Expr unscale = unscaled(one);
   Optimizer::Scalars scalars;
   for (auto [name, value] : llvm::zip_equal(optimizer.scalars, op.getScalars()))
     scalars[name] = value;
@@ -178,9 +179,11 @@ void expand(gpt::UpdateOp op, const Optimizer &optimizer, ArrayRef<Group> groups
     Optimizer::State state{b.make<gpt::ReadOp>(group.weights), {}};
     for (const gpt::StateOp slot : group.slots)
       state.slots.push_back(b.make<gpt::ReadOp>(slot));
-    const gpt::Expr g = b.make<gpt::ReadOp>(group.gradients) * scale;
+    const gpt::Expr summed = b.make<gpt::ReadOp>(group.gradients);
+    const gpt::Expr g = summed * scale;
     const Optimizer::State next = step(state, g, group.decays);
-    const gpt::Expr weights = b.where(zero, Less, op.getExposeGradients(), g,
+    const gpt::Expr unclipped = op.getLossScale() ? summed * unscale : summed;
+    const gpt::Expr weights = b.where(zero, Less, op.getExposeGradients(), unclipped,
                                       b.where(zero, Less, proceed, next.weights, state.weights));
     SmallVector<std::pair<gpt::StateOp, Value>> writes{{group.weights, weights}};
     for (auto [slot, after, before] : llvm::zip_equal(group.slots, next.slots, state.slots))
