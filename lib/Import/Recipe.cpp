@@ -2,6 +2,7 @@
 
 #include "support/base/Error.h"
 #include "support/base/Format.h"
+#include "support/base/Utf8.h"
 
 #include <algorithm>
 #include <cmath>
@@ -26,8 +27,8 @@ bool isWordPart(unsigned char each) { return std::isalnum(each) || each == '_' |
 class Lexer {
 public:
   Lexer(std::string_view text, const std::string &origin) : rest(text), origin(origin) {
-    if (rest.starts_with("\xEF\xBB\xBF"))
-      rest.remove_prefix(3);
+    if (rest.starts_with(byteOrderMark))
+      rest.remove_prefix(byteOrderMark.size());
     if (rest.find('\0') != std::string_view::npos)
       throw InputError(origin + " is not UTF-8 text; save it in that encoding");
   }
