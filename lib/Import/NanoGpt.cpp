@@ -68,11 +68,18 @@ private:
   int64_t vocabulary() {
     if (isPresent(data / "meta.pkl"))
       return readNanoGptMeta(data / "meta.pkl").size;
-    const int64_t size =
-        dataset == "shakespeare_char" && !isPresent(data / "train.bin") ? 65 : 50304;
-    if (!isPresent(data / "train.bin") && out.given("model.vocab_size").is_null())
+    constexpr int64_t withoutMeta = 50304;
+    if (isPresent(data / "train.bin") || !out.given("model.vocab_size").is_null())
+      return withoutMeta;
+    // Only for nanoGPT's own datasets is it known what preparing them will give.
+    const int64_t size = dataset == "shakespeare_char" ? 65 : withoutMeta;
+    if (dataset == "openwebtext" || dataset == "shakespeare" || dataset == "shakespeare_char")
       out.warn(strFormat("{} is not prepared yet, so a vocabulary of {} was assumed", data,
                          formatCount(size)));
+    else
+      out.demand(
+          "model.vocab_size",
+          strFormat("{} is not prepared yet, so the size of its vocabulary is unknown", data));
     return size;
   }
 

@@ -400,6 +400,7 @@ def test_megatrons_llama_scales_its_contractions(gptc, imported):
         ),
         ("torchtitan", "[model\n", "job.toml:1:"),
         ("torchtitan", "[modèle]\n", "job.toml:1:5"),
+        ("nanogpt", "dataset = 'mine'", "data/mine model.vocab_size"),
         ("nanogpt", "init_from = 'resume'", "init_from resume"),
         ("nanogpt", "learning_rate = 3e-5", "--min_lr default"),
     ],
