@@ -13,6 +13,7 @@ dependencies:
   - libxml2-devel
   - openmpi
   - nlohmann_json
+  - cli11
   - fmt
   - utfcpp
   - tomlplusplus

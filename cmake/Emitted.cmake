@@ -17,9 +17,9 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 add_library(nlohmann_json::nlohmann_json INTERFACE IMPORTED)
 target_include_directories(nlohmann_json::nlohmann_json INTERFACE third_party)
-set(GPTC_XXHASH_DIR ${PROJECT_SOURCE_DIR}/third_party)
-set(GPTC_FMT_DIR ${PROJECT_SOURCE_DIR}/third_party)
-set(GPTC_UTFCPP_DIR ${PROJECT_SOURCE_DIR}/third_party)
+foreach(library XXHASH FMT UTFCPP CLI11)
+  set(GPTC_${library}_DIR ${PROJECT_SOURCE_DIR}/third_party)
+endforeach()
 set(GPTC_EMITTED ON)
 
 set(GPTC_PROGRAMS programs/*.cu programs/*.cpp CACHE STRING "Globs of the programs to build")

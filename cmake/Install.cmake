@@ -52,7 +52,7 @@ install(FILES LICENSE DESTINATION ${GPTC_INSTALL_SOURCES})
 install(FILES cmake/Emitted.cmake cmake/NvidiaLibraries.cmake cmake/Runtime.cmake
   DESTINATION ${GPTC_INSTALL_SOURCES}/cmake)
 install(DIRECTORY ${GPTC_JSON_DIR}/ DESTINATION ${GPTC_INSTALL_SOURCES}/third_party/nlohmann)
-install(DIRECTORY ${GPTC_FMT_DIR}/fmt ${GPTC_UTFCPP_DIR}/utf8
+install(DIRECTORY ${GPTC_FMT_DIR}/fmt ${GPTC_UTFCPP_DIR}/utf8 ${GPTC_CLI11_DIR}/CLI
   DESTINATION ${GPTC_INSTALL_SOURCES}/third_party)
 install(FILES ${GPTC_XXHASH_DIR}/xxhash.h ${GPTC_UTFCPP_DIR}/utf8.h
   DESTINATION ${GPTC_INSTALL_SOURCES}/third_party)

@@ -32,12 +32,14 @@ function(gptc_unity_build target)
   endforeach()
 endfunction()
 
-# gptc_runtime_library(NAME SOURCES ... [USES gptc libraries] [LINKS other libraries])
+# gptc_runtime_library(NAME [HOT] SOURCES ... [USES gptc libraries] [LINKS other libraries])
 #
 # Adds NAME, and NAME-sanitized for `debug.sanitize`, which only the `sanitized` target builds.
+# A HOT library is where a step spends its time, so it is optimized in every build. The others are
+# not optimized when sanitized, which nearly halves their compile time.
 # Sources are listed, not globbed: an emitted folder may hold files of an earlier gptc.
 function(gptc_runtime_library name)
-  cmake_parse_arguments(ARG "" "" "SOURCES;USES;LINKS" ${ARGN})
+  cmake_parse_arguments(ARG HOT "" "SOURCES;USES;LINKS" ${ARGN})
   foreach(suffix "" "-sanitized")
     add_library(${name}${suffix} STATIC ${ARG_SOURCES})
     target_include_directories(${name}${suffix} PUBLIC ${PROJECT_SOURCE_DIR})
@@ -46,6 +48,11 @@ function(gptc_runtime_library name)
     gptc_unity_build(${name}${suffix})
   endforeach()
   target_compile_options(${name}-sanitized PRIVATE ${GPTC_SANITIZE_FLAGS})
+  if(ARG_HOT)
+    target_compile_options(${name} PRIVATE -O2)
+  else()
+    target_compile_options(${name}-sanitized PRIVATE -O0)
+  endif()
   set_target_properties(${name}-sanitized PROPERTIES
     EXCLUDE_FROM_ALL ON EXPORT_COMPILE_COMMANDS OFF)
   add_dependencies(sanitized ${name}-sanitized)

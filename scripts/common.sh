@@ -84,7 +84,7 @@ build_gptc() {
   local packages=(cmake ninja-build ccache g++ clang-22 lld-22 libmlir-22-dev mlir-22-tools
     llvm-22-dev llvm-22-tools libzstd-dev zlib1g-dev nlohmann-json3-dev
     libboost-context-dev libopenmpi-dev openmpi-bin libpcre2-dev libutf8proc-dev libxxhash-dev
-    libtomlplusplus-dev libfmt-dev libutfcpp-dev)
+    libtomlplusplus-dev libfmt-dev libutfcpp-dev libcli11-dev)
   local options=("${@:2}") targets=(all) cc cxx
   if [[ $1 == tests ]]; then
     packages+=(libgtest-dev libgmock-dev libclang-rt-22-dev iproute2)

@@ -9,6 +9,7 @@ find_path(GPTC_UTF8PROC_DIR utf8proc.h ${required})
 find_path(GPTC_XXHASH_DIR xxhash.h REQUIRED)
 find_path(GPTC_FMT_DIR fmt/core.h REQUIRED)
 find_path(GPTC_UTFCPP_DIR utf8.h PATH_SUFFIXES utf8cpp REQUIRED)
+find_path(GPTC_CLI11_DIR CLI/CLI.hpp REQUIRED)
 find_package(Threads REQUIRED)
 
 set(sources
@@ -26,15 +27,15 @@ set(sources
   system/Binding.cpp system/CacheFolder.cpp system/Cgroup.cpp system/FileHash.cpp system/Files.cpp
   system/JsonFile.cpp system/Launcher.cpp system/Machine.cpp system/Output.cpp system/Seal.cpp
   tensors/Safetensors.cpp tensors/TensorFiles.cpp
-  text/Alphabets.cpp text/ByteLevel.cpp text/Chunks.cpp text/Export.cpp text/JsonLines.cpp
-  text/ProgressBar.cpp text/Stream.cpp text/TextFiles.cpp text/TokenWriter.cpp text/Tokenizer.cpp
-  text/TokenizerFiles.cpp text/VocabularyStamp.cpp
+  text/Alphabets.cpp text/ByteLevel.cpp text/Chunks.cpp text/Export.cpp text/ForeignFormats.cpp
+  text/JsonLines.cpp text/ProgressBar.cpp text/Stream.cpp text/TextFiles.cpp text/TokenWriter.cpp
+  text/Tokenizer.cpp text/TokenizerFiles.cpp text/VocabularyStamp.cpp
   text/bpe/AddedTokens.cpp text/bpe/BpeCodec.cpp text/bpe/Companions.cpp text/bpe/Cuts.cpp
   text/bpe/Definition.cpp text/bpe/Dialect.cpp text/bpe/Load.cpp text/bpe/Merger.cpp
   text/bpe/Nfc.cpp text/bpe/Regex.cpp text/bpe/Splitter.cpp
   weights/Checkpoint.cpp weights/CheckpointStore.cpp weights/RunFolder.cpp weights/SavedModel.cpp)
 set(links nlohmann_json::nlohmann_json Threads::Threads)
-include_directories(SYSTEM ${GPTC_XXHASH_DIR} ${GPTC_UTFCPP_DIR})
+include_directories(SYSTEM ${GPTC_XXHASH_DIR} ${GPTC_UTFCPP_DIR} ${GPTC_CLI11_DIR})
 if(GPTC_PCRE2_LIBRARY AND GPTC_UTF8PROC_LIBRARY AND GPTC_PCRE2_DIR AND GPTC_UTF8PROC_DIR)
   list(APPEND links ${GPTC_PCRE2_LIBRARY} ${GPTC_UTF8PROC_LIBRARY})
   include_directories(SYSTEM ${GPTC_PCRE2_DIR} ${GPTC_UTF8PROC_DIR})
@@ -47,5 +48,7 @@ gptc_runtime_library(gptc-support SOURCES ${sources} LINKS ${links})
 foreach(library gptc-support gptc-support-sanitized)
   target_include_directories(${library} SYSTEM PUBLIC ${GPTC_FMT_DIR})
 endforeach()
-# It alone holds the code of {fmt}, for which it defines a macro before any header.
-set_source_files_properties(base/Format.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# Format.cpp alone holds the code of {fmt}, for which it defines a macro before any header.
+# Arguments.cpp alone holds CLI11's, which an edit beside it should not recompile.
+set_source_files_properties(base/Format.cpp config/Arguments.cpp
+  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

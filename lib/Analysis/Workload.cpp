@@ -41,8 +41,10 @@ Workload measureWorkload(ModuleOp module) {
     // A multiply-add is 2 FLOPs forward, plus 2 for each operand that needs a gradient.
     const gpt::DimensionRule rule = *ruled.getDimensionRule();
     const double points = rule.countPoints() / tokens;
-    workload.attentionFlops +=
+    const double attention =
         (backward ? 6 : 2) * static_cast<double>(rule.activationProducts) * points;
+    workload.attentionFlops += attention * rule.unmaskedShare;
+    workload.fullAttentionFlops += attention;
     const bool projects = op.hasTrait<gpt::MatmulLike>() && !rule.activationProducts;
     for (auto [index, operand] : llvm::enumerate(op.getOperands())) {
       const double flops = 2 + 2 * needs(op.getOperand(0)) + 2 * needs(operand);

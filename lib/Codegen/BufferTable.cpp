@@ -20,7 +20,7 @@ BufferTable::Reference BufferTable::find(gpt::StateOp state) const {
   if (!state.getWithin())
     return {numbers.at(state), 0};
   return {numbers.at(symbols.lookup(*state.getWithin())), state.getOffsetBytes(),
-          state.getByRank() ? state.getBytes() : 0};
+          state.getByRank() ? state.getBytes() : 0, state.getShardAxes()};
 }
 
 BufferTable::Reference BufferTable::find(Value buffer) const {

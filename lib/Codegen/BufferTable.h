@@ -15,6 +15,7 @@ public:
   struct Reference {
     int32_t buffer;
     int64_t offset, shardStride = 0;
+    Axes shardAxes = Axes::None;
   };
 
   /// `module` must have passed `exec-verify-memory`.

@@ -44,11 +44,12 @@ static StateInfo describe(gpt::StateOp state, const BufferTable &buffers) {
   info.slot = state.getHolds().value_or("");
   info.type = exec::elementTypeOf(state.getTensorType().getElementType());
   llvm::append_range(info.shape, state.getUnpaddedShape());
-  if (const gpt::SplitAttr split = state.getSplitAttr()) {
+  if (const gpt::SplitAttr split = state.getSplit()) {
     info.segments = split.getSegments().vec();
     info.splitDimension = split.getDimension();
   }
-  info.sharded = state.getShardOf().has_value();
+  info.splitAxes = state.getSplitAxes();
+  info.shardAxes = state.getShardAxes();
   info.storedShape = state.getTensorType().getShape().vec();
   if (info.shape.empty()) // Files and shards count rows, so a scalar gets one row.
     info.shape = info.storedShape = {1};

@@ -8,15 +8,14 @@
 #include "Literals.h"
 #include "gptc/Dialect/Gpt/Origin.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "support/base/Format.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/TypeSwitch.h"
-#include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/InterleavedRange.h"
 
 #include <set>
 
 using namespace mlir;
-using llvm::formatv;
 
 namespace gptc {
 namespace {
@@ -63,7 +62,7 @@ private:
   using Awaited = std::array<size_t, queueCount>;
 
   static std::string makerOf(exec::KernelOp hostKernel) {
-    return formatv("std::unique_ptr<Kernel> make_{0}(Device &device)", hostKernel.getSymName());
+    return strFormat("std::unique_ptr<Kernel> make_{}(Device &device)", hostKernel.getSymName());
   }
 
   LogicalResult printHostPart(ArrayRef<exec::KernelOp> hostKernels) {
@@ -82,10 +81,10 @@ private:
 
   LogicalResult printDevicePart(ArrayRef<exec::KernelOp> hostKernels = {}) {
     const StringRef target = options.backend == Backend::Cuda ? "cuda" : "cpu";
-    out << formatv("#include \"runtime/{0}/Kernels.h\"\n", target);
+    out << strFormat("#include \"runtime/{}/Kernels.h\"\n", target);
     if (mesh.devices() > 1)
-      out << formatv("#include \"runtime/{0}/{1}.h\"\n", target,
-                     options.backend == Backend::Cuda ? "Nccl" : "Mpi");
+      out << strFormat("#include \"runtime/{}/{}.h\"\n", target,
+                       options.backend == Backend::Cuda ? "Nccl" : "Mpi");
     std::set<std::string> headers;
     for (auto kernel : module.getOps<exec::KernelDefinition>())
       if (const std::string header = factoryHeaderOf(kernel, options.backend);
@@ -97,7 +96,8 @@ private:
         out << makerOf(kernel) << ";\n";
       out << "} // namespace gptc::cpu\n";
     }
-    out << formatv("\nusing namespace gptc;\nusing namespace gptc::{0};\n\nnamespace {{\n", target);
+    out << strFormat("\nusing namespace gptc;\nusing namespace gptc::{};\n\nnamespace {{\n",
+                     target);
     out << "namespace kernels {\n\n";
     for (auto kernel : module.getOps<exec::KernelOp>())
       if (!kernel.getHost() && failed(printKernel(kernel, options.backend, out)))
@@ -114,7 +114,8 @@ private:
     for (StringRef name : entryNames)
       if (failed(printEntry(name)))
         return failure();
-    out << "// {buffer, offset, shard stride}; a line for each launch\nconstexpr OperandInfo "
+    out << "// {buffer, offset, shard stride, its axes}; a line for each launch\nconstexpr "
+           "OperandInfo "
            "operandTable[] = {\n"
         << operands << "};\n\n// The last is unused: an array cannot be empty.\n"
         << "constexpr uint32_t immediateTable[] = {";
@@ -182,13 +183,13 @@ private:
     const Work work = cast<exec::KernelDefinition>(kernel).getWork(launch);
     const ArrayRef<size_t> numbers = ArrayRef(awaited).take_front(
         module->hasAttr(exec::hostBytesAttrName) ? queueCount : collectiveQueues);
-    out << formatv(
-        "  {{{0}, {1}, {2}, {3}, {4}, {5}, {6}, {{{7}, {8}}{10}}, // {9}",
-        kernels.at(launch.getKernel()), launch.getRows(), operandCount, launch.getInputs().size(),
-        launch.getOutputs().size(),
+    out << strFormat(
+        "  {{{}, {}, {}, {}, {}, {}, {}, {{{}, {}}}{}}}, // {}", kernels.at(launch.getKernel()),
+        launch.getRows(), operandCount, launch.getInputs().size(), launch.getOutputs().size(),
         launch.getWorkspace() ? buffers.find(launch.getWorkspace()).buffer : -1, immediates.size(),
-        work.flops, work.bytes, gpt::stringifyPhase(origin.getPhase()),
-        awaited == Awaited{} ? "" : formatv(", {{{0}}", llvm::interleaved(numbers)).str());
+        work.flops, work.bytes,
+        awaited == Awaited{} ? "" : strFormat(", {{{}}}", llvm::interleaved(numbers).str()),
+        gpt::stringifyPhase(origin.getPhase()));
     if (origin.getLayer() >= 0)
       out << ", layer " << origin.getLayer();
     out << ": " << launch.getKernel() << "\n";
@@ -196,9 +197,10 @@ private:
     operands += " ";
     for (Value operand : llvm::concat<Value>(launch.getInputs(), launch.getOutputs())) {
       const BufferTable::Reference reference = buffers.find(operand);
-      operands +=
-          formatv(" {{{0}, {1}{2}},", reference.buffer, reference.offset,
-                  reference.shardStride ? ", " + std::to_string(reference.shardStride) : "");
+      operands += strFormat(" {{{}, {}{}}},", reference.buffer, reference.offset,
+                            reference.shardStride ? strFormat(", {}, {}", reference.shardStride,
+                                                              axesLiteral(reference.shardAxes))
+                                                  : "");
       ++operandCount;
     }
     operands += "\n";
@@ -236,16 +238,21 @@ private:
     printText(options.manifest);
     out << "    .makeDevice = "
         << (options.backend == Backend::Cpu
-                ? formatv("[](int) {{ return makeDevice({0}); },\n", options.threads).str()
+                ? strFormat("[](int) {{ return makeDevice({}); }},\n", options.threads)
                 : "makeDevice,\n")
         << "    .arenaBytes = "
         << module->getAttrOfType<IntegerAttr>(exec::arenaBytesAttrName).getInt()
         << ",\n    .buffers = bufferTable,\n    .kernels = kernelTable,\n"
         << "    .operands = operandTable,\n    .immediates = immediateTable,\n    .entries = {"
         << llvm::interleaved(entryNames, "Launches, ") << "Launches}";
-    if (mesh.devices() > 1)
-      out << formatv(",\n    .mesh = {{.data = {0}, .tensor = {1}},\n    .fabric = &fabric",
-                     mesh.data, mesh.tensor);
+    if (mesh.devices() > 1) {
+      const auto field = [&](const Mesh::Axis &axis) {
+        return strFormat(".{} = {}", axis.name, mesh.*axis.size);
+      };
+      out << ",\n    .mesh = {"
+          << llvm::join(llvm::map_range(llvm::reverse(Mesh::axes), field), ", ")
+          << "},\n    .fabric = &fabric";
+    }
     if (auto hostBytes = module->getAttrOfType<IntegerAttr>(exec::hostBytesAttrName))
       out << ",\n    .hostBytes = " << hostBytes.getInt();
     out << "};\n  return program;\n}\n";

@@ -1,21 +1,20 @@
 #include "Factories.h"
 
 #include "Literals.h"
+#include "support/base/Format.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/TypeSwitch.h"
-#include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
-using llvm::formatv;
 
 namespace gptc {
 
 std::string rowFactoryOf(exec::KernelOp kernel, StringRef maker) {
   const auto sums = llvm::map_to_vector(kernel.getSums(), [](exec::SumRowsOp op) {
-    return formatv("{{{0}, {1}}", op.getShape().columns, boolLiteral(op.getAccumulate())).str();
+    return strFormat("{{{}, {}}}", op.getShape().columns, boolLiteral(op.getAccumulate()));
   });
-  return formatv("{0}<kernels::{1}, kernels::{1}_team>(device, {{{2}})", maker, kernel.getSymName(),
-                 llvm::join(sums, ", "));
+  return strFormat("{0}<kernels::{1}, kernels::{1}_team>(device, {{{2}}})", maker,
+                   kernel.getSymName(), llvm::join(sums, ", "));
 }
 
 namespace {
@@ -29,7 +28,7 @@ std::string literal(int32_t value) { return std::to_string(value); }
 std::string literal(int64_t value) { return std::to_string(value); }
 std::string literal(float value) { return floatLiteral(value); }
 std::string literal(ElementType type) {
-  return formatv("ElementType::{0}", infoOf(type).enumerator);
+  return strFormat("ElementType::{}", infoOf(type).enumerator);
 }
 std::string literal(GroupedMatmulShape::Form form) {
   return "GroupedMatmulShape::Form::" + camelCase(stringifyEnum(gpt::GroupedForm(form)));
@@ -37,7 +36,7 @@ std::string literal(GroupedMatmulShape::Form form) {
 std::string literal(Collective kind) {
   return "Collective::" + camelCase(stringifyEnum(gpt::CollectiveKind(kind)));
 }
-std::string literal(Axis axis) { return "Axis::" + camelCase(stringifyEnum(gpt::MeshAxis(axis))); }
+std::string literal(Axes axes) { return axesLiteral(axes); }
 
 /// Calls `factory<arguments>` with every field of `shape`. A last argument of "float" is left to
 /// the template's default, so that the CPU, which has only f32, needs no template.
@@ -49,9 +48,9 @@ std::string callFactory(StringRef factory, Shape shape, SmallVector<std::string>
   exec::forEachField(shape, [&](const exec::FieldName &name, auto value) {
     fields.push_back("." + name.field + " = " + literal(value));
   });
-  return formatv("{0}{1}(device, {{{2}})", factory,
-                 arguments.empty() ? "" : "<" + llvm::join(arguments, ", ") + ">",
-                 llvm::join(fields, ", "));
+  return strFormat("{}{}(device, {{{}}})", factory,
+                   arguments.empty() ? "" : "<" + llvm::join(arguments, ", ") + ">",
+                   llvm::join(fields, ", "));
 }
 
 std::string callAttentionFactory(exec::AttentionOp op) {
@@ -70,12 +69,12 @@ std::string factoryCallOf(Operation *kernel) {
   return llvm::TypeSwitch<Operation *, std::string>(kernel)
       .Case([](exec::KernelOp op) -> std::string {
         if (op.getHost())
-          return formatv("gptc::cpu::make_{0}(device)", op.getSymName());
+          return strFormat("gptc::cpu::make_{}(device)", op.getSymName());
         return rowFactoryOf(op, "makeRowKernel");
       })
       .Case([](exec::TransferOp op) -> std::string {
-        return formatv("makeTransfer(device, OffloadQueue::{0})",
-                       op.getToHost() ? "ToHost" : "ToDevice");
+        return strFormat("makeTransfer(device, OffloadQueue::{})",
+                         op.getToHost() ? "ToHost" : "ToDevice");
       })
       .Case([](exec::CollectiveOp op) { return callFactory("makeCollective", op.getShape()); })
       .Case([](exec::MatmulOp op) {

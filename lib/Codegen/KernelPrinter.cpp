@@ -2,14 +2,13 @@
 
 #include "Literals.h"
 #include "mlir/Support/IndentedOstream.h"
+#include "support/base/Format.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSwitch.h"
 #include "llvm/ADT/TypeSwitch.h"
-#include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/InterleavedRange.h"
 
 using namespace mlir;
-using llvm::formatv;
 
 namespace gptc {
 namespace {
@@ -21,7 +20,7 @@ std::string indexText(AffineExpr expr, StringRef symbol, bool nested = false) {
   if (isa<AffineDimExpr>(expr))
     return "row";
   if (isa<AffineSymbolExpr>(expr))
-    return formatv("int64_t{{{0}}", symbol);
+    return strFormat("int64_t{{{}}}", symbol);
   auto binary = cast<AffineBinaryOpExpr>(expr);
   const AffineExprKind kind = binary.getKind();
   const bool sum = kind == AffineExprKind::Add;
@@ -29,8 +28,8 @@ std::string indexText(AffineExpr expr, StringRef symbol, bool nested = false) {
                      : kind == AffineExprKind::Mul ? "*"
                      : kind == AffineExprKind::Mod ? "%"
                                                    : "/";
-  const std::string text = formatv("{0} {1} {2}", indexText(binary.getLHS(), symbol, !sum), sign,
-                                   indexText(binary.getRHS(), symbol, !sum));
+  const std::string text = strFormat("{} {} {}", indexText(binary.getLHS(), symbol, !sum), sign,
+                                     indexText(binary.getRHS(), symbol, !sum));
   return nested ? "(" + text + ")" : text;
 }
 
@@ -50,7 +49,7 @@ public:
       out << ", " << llvm::interleaved(*kernel.getTeam()) << (held ? ", /*Holds=*/true" : "")
           << ">;\n__global__ void __launch_bounds__(" << name << "_team::blockThreads";
       if (kernel.getRegisters())
-        out << formatv(", {0}_team::blocksWith<{1}>", name, *kernel.getRegisters());
+        out << strFormat(", {}_team::blocksWith<{}>", name, *kernel.getRegisters());
       out << ")\n";
     } else {
       out << ">;\nvoid ";
@@ -59,8 +58,8 @@ public:
     out.indent() << name << "_team team(rows);\n";
     int64_t offset = 0;
     for (exec::SumRowsOp sum : kernel.getSums()) {
-      out << formatv("auto {0} = team.{1}Sum({2});\n", names[sum.getBuffer()],
-                     sum.getPerColumn() ? "column" : "scalar", offset);
+      out << strFormat("auto {} = team.{}Sum({});\n", names[sum.getBuffer()],
+                       sum.getPerColumn() ? "column" : "scalar", offset);
       offset += partialFloats(sum.getShape().columns);
     }
     out << "for (int64_t row = team.firstRow(); row < team.endRow(); row += team.rowStep()) {\n";
@@ -86,13 +85,13 @@ private:
       const auto usedBy = [&](auto test) { return llvm::any_of(argument.getUsers(), test); };
       auto buffer = dyn_cast<MemRefType>(argument.getType());
       if (!buffer)
-        text += formatv(", {0} {1}", typeName(argument.getType()), name("imm"));
+        text += strFormat(", {} {}", typeName(argument.getType()), name("imm"));
       else if (usedBy(llvm::IsaPred<exec::SumRowsOp>))
         name("total");
       else if (usedBy(llvm::IsaPred<exec::StoreOp>))
-        text += formatv(", {0} *{1}", typeName(buffer.getElementType()), name("out"));
+        text += strFormat(", {} *{}", typeName(buffer.getElementType()), name("out"));
       else
-        text += formatv(", const {0} *{1}", typeName(buffer.getElementType()), name("in"));
+        text += strFormat(", const {} *{}", typeName(buffer.getElementType()), name("in"));
     }
     return text;
   }
@@ -116,11 +115,11 @@ private:
   std::string expression(Operation *op) {
     const auto operand = [&](unsigned index) { return use(op->getOperand(index), op); };
     const auto infix = [&](StringRef sign) -> std::string {
-      return sign.empty() ? "" : formatv("{0} {1} {2}", operand(0), sign, operand(1)).str();
+      return sign.empty() ? "" : strFormat("{} {} {}", operand(0), sign, operand(1));
     };
     const auto call = [&](StringRef function) -> std::string {
-      return formatv("math::{0}({1})", function,
-                     llvm::join(llvm::map_range(llvm::seq(op->getNumOperands()), operand), ", "));
+      return strFormat("math::{}({})", function,
+                       llvm::join(llvm::map_range(llvm::seq(op->getNumOperands()), operand), ", "));
     };
     const bool fast = kernel.getFast() && inSweep(op->getBlock());
     const auto comparison = [&](StringRef predicate) {
@@ -144,13 +143,12 @@ private:
         .Case([&](arith::SelectOp select) -> std::string {
           if (inSweep(select.getCondition().getParentBlock()))
             return call("select");
-          return formatv("{0} ? {1} : {2}", names.at(select.getCondition()), operand(1),
-                         operand(2));
+          return strFormat("{} ? {} : {}", names.at(select.getCondition()), operand(1), operand(2));
         })
         .Case([&](arith::SIToFPOp) { return call("toFloat"); })
         .Case([&](arith::FPToSIOp) { return call("toInt"); })
         .Case([&](exec::RoundOp round) {
-          return call(formatv("rounded<{0}>", typeName(round.getHalf())).str());
+          return call(strFormat("rounded<{}>", typeName(round.getHalf())));
         })
         .Case([&](math::PowFOp) { return call("pow"); })
         .Case<math::LogOp, math::SqrtOp, math::TanhOp, math::ErfOp, math::SinOp, math::CosOp>(
@@ -158,8 +156,8 @@ private:
         .Case([&](exec::LoadOp load) -> std::string {
           if (load.getHeld())
             return "held.load(lanes)";
-          return formatv("{0}({1})", inSweep(op->getBlock()) ? "lanes.load" : "loadScalar",
-                         address(load.getBuffer(), load.getMap(), load.getIndex()));
+          return strFormat("{}({})", inSweep(op->getBlock()) ? "lanes.load" : "loadScalar",
+                           address(load.getBuffer(), load.getMap(), load.getIndex()));
         })
         .Case([&](exec::IndexOp index) -> std::string {
           if (exec::variesWithColumn(index.getMap()))
@@ -171,9 +169,9 @@ private:
         })
         .Case([&](exec::RowKeyOp key) -> std::string {
           const std::string slice =
-              key.getSlice() ? formatv(", {{{0}}", llvm::interleaved(*key.getSlice())).str() : "";
-          return formatv("rowKey({0}, {1}, row, {2}{3})", operand(0), operand(1),
-                         key.getRowsPerSample(), slice);
+              key.getSlice() ? strFormat(", {{{}}}", llvm::interleaved(*key.getSlice()).str()) : "";
+          return strFormat("rowKey({}, {}, row, {}{})", operand(0), operand(1),
+                           key.getRowsPerSample(), slice);
         })
         .Case([&](exec::UniformOp uniform) {
           return "math::uniform(" + names.at(uniform.getKey()) + ", lanes.columns())";
@@ -235,8 +233,8 @@ private:
                              : std::to_string(cast<IntegerAttr>(constant.getValue()).getInt());
     } else if (auto store = dyn_cast<exec::StoreOp>(op)) {
       const std::string text =
-          formatv("{0}({1}, {2});\n", lanes ? "lanes.store" : "team.storeScalar",
-                  address(store.getBuffer(), store.getMap()), use(store.getValue(), op));
+          strFormat("{}({}, {});\n", lanes ? "lanes.store" : "team.storeScalar",
+                    address(store.getBuffer(), store.getMap()), use(store.getValue(), op));
       if (lanes && backend == Backend::Cuda)
         deferredStores += "  " + text;
       else

@@ -15,4 +15,7 @@ inline const char *boolLiteral(bool value) { return value ? "true" : "false"; }
 inline const char *typeName(ElementType type) { return infoOf(type).cppType; }
 inline const char *typeName(mlir::Type type) { return typeName(exec::elementTypeOf(type)); }
 
+/// "Axes::Data | Axes::Tensor".
+std::string axesLiteral(Axes axes);
+
 } // namespace gptc

@@ -15,6 +15,7 @@
 #include "llvm/Support/Program.h"
 
 #include <cmath>
+#include <nlohmann/json.hpp>
 #include <ostream>
 
 namespace fs = std::filesystem;
@@ -27,7 +28,7 @@ constexpr int64_t steps = 4, batch = 4;
 constexpr const char *gradientsFile = "gradients.safetensors";
 
 struct Outcome {
-  std::string banner;
+  std::string log;
   std::vector<double> losses, norms;
   std::map<std::string, std::vector<float>> gradients;
 };
@@ -65,7 +66,7 @@ Outcome train(Config config, const fs::path &run) {
   Outcome outcome{fs::exists(log) ? readFile(log) : "", {}, {}, {}};
   if (status != 0)
     throw RunError(strFormat("the check failed on {}:\n{}", config[keys::target::kind],
-                             llvm::StringRef(outcome.banner).rtrim().str()));
+                             llvm::StringRef(outcome.log).rtrim().str()));
 
   const std::string metrics = readFile(run / runFiles::metrics);
   for (const llvm::StringRef line : llvm::split(llvm::StringRef(metrics).rtrim(), '\n')) {
@@ -89,16 +90,15 @@ Outcome train(Config config, const fs::path &run) {
 }
 
 /// The banner's lines on the model and on what the target chose, and any warning.
-void printChoices(llvm::StringRef banner, std::ostream &out) {
-  bool shown = false;
-  for (const llvm::StringRef line : llvm::split(banner, '\n')) {
-    if (!line.starts_with(" "))
-      shown = llvm::is_contained({"model", "dropout", "batch", "target", "precision", "launching",
-                                  "repeating", "kernels", "warning:"},
-                                 line.split(' ').first);
-    if (shown)
+void printChoices(const fs::path &run, llvm::StringRef log, std::ostream &out) {
+  const nlohmann::json banner = nlohmann::json::parse(readFile(run / runFiles::banner));
+  for (const char *label :
+       {"model", "dropout", "batch", "target", "precision", "launching", "repeating", "kernels"})
+    for (const std::string &line : banner.value(label, std::vector<std::string>()))
+      out << labelled(std::exchange(label, ""), line);
+  for (const llvm::StringRef line : llvm::split(log, '\n'))
+    if (line.starts_with("warning:"))
       out << line.str() << "\n";
-  }
 }
 
 /// The relative L2 error, or the absolute error if `expected` is all zeros.
@@ -235,7 +235,7 @@ bool checkAgainstCpu(Config shrunken, std::ostream &out) {
 
   const Target target = resolveTarget(shrunken);
   const Outcome actual = train(shrunken, folder / "target");
-  printChoices(actual.banner, out);
+  printChoices(folder / "target", actual.log, out);
   const std::vector<std::string> unoptimized{
       setTo(keys::target::device, "null"), setTo(keys::target::kind, "cpu"),
       setTo(keys::train::precision, "fp32"),

@@ -5,7 +5,6 @@
 #include "Execute.h"
 #include "Export.h"
 #include "FirstRunCheck.h"
-#include "Help.h"
 #include "Inference.h"
 #include "Schema.h"
 #include "TokenizeCommand.h"
@@ -46,8 +45,6 @@ void resolveGraph(Config &config) {
   config.set(keys::model::hiddenSize, sizes.width);
 }
 
-using Words = std::span<const std::string>;
-
 Config loadConfig(const Arguments &arguments, const Config *resumed = nullptr) {
   Config config = Config::load(arguments.solePositional("the configuration file"),
                                arguments.values("--set"), resumed);
@@ -86,10 +83,7 @@ Resumed findResumed(const fs::path &run) {
   return found;
 }
 
-int train(Words words) {
-  const Arguments arguments = TrainRequest::parse(words);
-  if (arguments.value("--config"))
-    throw InputError("unknown option '--config'; name the configuration's file without it");
+int train(const Arguments &arguments) {
   const std::optional<std::string> out = arguments.value("--out");
   const Resumed resumed = out ? findResumed(*out) : Resumed();
   Config config = loadConfig(arguments, resumed.config ? &*resumed.config : nullptr);
@@ -113,22 +107,23 @@ int train(Words words) {
   resolveVocabulary(config, run, resumed.tokenizer);
   if (resumed.config && config.is(keys::train::microBatch, "auto") && dependsOnMicroBatch(config))
     config.set(keys::train::microBatch, (*resumed.config)[keys::train::microBatch]);
-  std::vector<std::string> forwarded{"--out", run};
-  if (request.force)
-    forwarded.emplace_back("--force");
-  for (const char *option : {"--profile", "--allow-change", "--checkpoint"})
-    for (const std::string &value : arguments.values(option))
-      forwarded.insert(forwarded.end(), {option, value});
   const fs::path executable = prepareExecutable(config);
   requireCheckedGpu(config);
-  become(executable, config, forwarded);
+  become(executable, config, arguments.optionWords({"--set"}));
 }
 
-int check(Words words) {
+CommandSyntax checkSyntax() {
+  return {"check",
+          "CONFIG",
+          "Trains a shrunken copy on the target and on the CPU, and compares them",
+          {setOption()}};
+}
+
+int check(const Arguments &arguments) {
   forgetLoneLauncher();
   if (findLauncher())
     throw InputError("'gptc check' starts its own ranks; run it as one task");
-  Config config = loadConfig(Arguments(words, {"--set"}, {}));
+  Config config = loadConfig(arguments);
   // Run the search on the full model, since the small copy would need none of its choices.
   if (config.has(keys::model::vocabSize)) {
     const Target target = resolveTarget(config);
@@ -147,8 +142,18 @@ int check(Words words) {
   return 0;
 }
 
-int plan(Words words) {
-  const Arguments arguments(words, {"--set", "--html"}, {"--json", "--kernels", "--force"});
+CommandSyntax planSyntax() {
+  return {"plan",
+          "CONFIG",
+          "Finds the fastest run that fits, and its memory, without a GPU or data",
+          {{"--kernels", "", "Also list each kernel's FLOPs, bytes and shortest possible time"},
+           {"--json", "", "Print the plan as one JSON object"},
+           {"--html", "FILE", "Also write a page that shows the memory over the step"},
+           forceOption(),
+           setOption()}};
+}
+
+int plan(const Arguments &arguments) {
   Config config = Config::loadToPlan(arguments.solePositional("the configuration file"),
                                      arguments.values("--set"));
   if (config.has(keys::model::from) && !isPresent(config[keys::model::from])) {
@@ -180,8 +185,19 @@ std::string withSeal(llvm::StringRef graph) {
   return strFormat("{}\n// {}\n", graph.rtrim().str(), blankSeal("graph"));
 }
 
-int compile(Words words) {
-  const Arguments arguments(words, {"-o", "--emit", "--set"}, {"--force"});
+CommandSyntax compileSyntax() {
+  return {"compile",
+          "CONFIG -o PATH",
+          "Writes an executable that trains on its own, or its source",
+          {{"-o", "PATH", "Where to write. With --emit mlir, - is standard output"},
+           {"--emit", "FORM",
+            "What to write: exe (the default); source, a folder that builds without LLVM; or mlir, "
+            "the forward graph, which 'model.graph' takes"},
+           forceOption(),
+           setOption()}};
+}
+
+int compile(const Arguments &arguments) {
   Config config = loadConfig(arguments);
   const fs::path output = arguments.required("-o", "where to write the result");
   const std::string emit = arguments.value("--emit").value_or("exe");
@@ -221,41 +237,62 @@ int compile(Words words) {
   return 0;
 }
 
-bool asksForHelp(Words words) {
-  for (size_t i = 0; i < words.size(); ++i)
-    if ((words[i] == "--help" || words[i] == "-h") && (i == 0 || words[i - 1] != "--prompt"))
-      return true;
-  return words.front() == "help";
+struct Command {
+  CommandSyntax (*syntax)();
+  int (*run)(const Arguments &);
+};
+
+constexpr Command commands[] = {{TrainRequest::syntax, train},
+                                {planSyntax, plan},
+                                {checkSyntax, check},
+                                {compileSyntax, compile},
+                                {SampleRequest::syntax, runSample},
+                                {EvalRequest::syntax, runEval},
+                                {exportSyntax, runExport},
+                                {tokenizeSyntax, runTokenize},
+                                {importSyntax, runImport},
+                                {doctorSyntax, runDoctor},
+                                {schemaSyntax, runSchema}};
+
+std::string listCommands() {
+  std::string text = "Usage: gptc COMMAND ...\n\n";
+  for (const Command &command : commands) {
+    const CommandSyntax syntax = command.syntax();
+    text += strFormat("  {:<10}{}\n", syntax.name, syntax.summary);
+  }
+  return strFormat("{}\n'gptc COMMAND --help' gives a command's options, and 'gptc --version' the "
+                   "version.\n\n{}\n",
+                   text, exitStatusHelp);
 }
 
 } // namespace
 
-int runDriver(Words words) {
+int runDriver(std::span<const std::string> words) {
   if (words.empty()) {
-    std::cerr << helpFor("");
+    std::cerr << listCommands();
     return 2;
   }
-  if (asksForHelp(words)) {
-    std::cout << helpFor(words.front() == "help" ? words.back() : words.front());
-    return 0;
-  }
-  const std::string &name = words.front();
-  if (name == "--version") {
+  if (words.front() == "--version") {
     std::cout << "gptc " << build::version << "\n";
     return 0;
   }
-  static constexpr std::pair<const char *, int (*)(Words)> commands[] = {
-      {"train", train},      {"sample", runSample}, {"eval", runEval},    {"export", runExport},
-      {"plan", plan},        {"check", check},      {"compile", compile}, {"tokenize", runTokenize},
-      {"import", runImport}, {"doctor", runDoctor}, {"schema", runSchema}};
+  const bool explains = llvm::is_contained({"help", "--help", "-h"}, words.front());
+  const std::string &name = explains ? words.back() : words.front();
   std::vector<std::string> names;
-  for (const auto &[known, run] : commands) {
-    if (name == known)
-      return run(words.subspan(1));
-    names.emplace_back(known);
+  for (const Command &command : commands) {
+    const CommandSyntax syntax = command.syntax();
+    if (names.emplace_back(syntax.name) != name)
+      continue;
+    if (const Arguments arguments(syntax, words.subspan(1)); !explains && !arguments.asksForHelp())
+      return command.run(arguments);
+    std::cout << syntax.help("gptc");
+    return 0;
   }
-  throw InputError(strFormat("there is no command '{}'; the commands are {}{}", name,
-                             join(names, ", "), didYouMean(name, names)));
+  if (!explains)
+    throw InputError(strFormat("there is no command '{}'; the commands are {}{}", name,
+                               join(names, ", "), didYouMean(name, names)));
+  std::cout << listCommands();
+  return 0;
 }
 
 } // namespace gptc

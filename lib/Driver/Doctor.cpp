@@ -7,7 +7,6 @@
 #include "gptc/Toolchain/Installation.h"
 #include "support/base/Error.h"
 #include "support/base/Format.h"
-#include "support/config/Arguments.h"
 #include "support/system/Files.h"
 #include "support/system/Launcher.h"
 #include "support/system/ScratchFolder.h"
@@ -81,8 +80,12 @@ void line(const char *name, const std::string &text) {
 
 } // namespace
 
-int runDoctor(std::span<const std::string> words) {
-  Arguments(words, {}, {}).requireNoPositionals();
+CommandSyntax doctorSyntax() {
+  return {"doctor", "", "Tries each target on this machine, and says what to install for the rest"};
+}
+
+int runDoctor(const Arguments &arguments) {
+  arguments.requireNoPositionals();
   forgetLoneLauncher();
   if (findLauncher())
     throw InputError("'gptc doctor' starts its own ranks; run it as one task");

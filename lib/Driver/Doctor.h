@@ -1,12 +1,12 @@
 // `gptc doctor`: what this machine can build and run.
 #pragma once
 
-#include <span>
-#include <string>
+#include "support/config/Arguments.h"
 
 namespace gptc {
 
+CommandSyntax doctorSyntax();
 /// The status is 1 if no target can train here.
-int runDoctor(std::span<const std::string> words);
+int runDoctor(const Arguments &arguments);
 
 } // namespace gptc

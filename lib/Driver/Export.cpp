@@ -83,8 +83,16 @@ std::vector<const char *> conflictingFiles() {
 
 } // namespace
 
-int runExport(std::span<const std::string> words) {
-  const Arguments arguments(words, {"-o", "--checkpoint", "--tokenizer"}, {"--force"});
+CommandSyntax exportSyntax() {
+  return ModelRequest::withOptions(
+      {"export",
+       "MODEL -o DIR",
+       "Writes a run as a Hugging Face folder",
+       {{"-o", "DIR", "A new or empty folder"},
+        {"--force", "", "Accept any other folder, and replace the model in it"}}});
+}
+
+int runExport(const Arguments &arguments) {
   const ModelRequest request(arguments);
   const fs::path folder = arguments.required("-o", "the folder to write");
   const SavedModel model = request.find();

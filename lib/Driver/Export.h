@@ -1,12 +1,12 @@
 // `gptc export`.
 #pragma once
 
-#include <span>
-#include <string>
+#include "support/config/Arguments.h"
 
 namespace gptc {
 
+CommandSyntax exportSyntax();
 /// Returns the exit status. Throws `InputError` and `RunError`.
-int runExport(std::span<const std::string> words);
+int runExport(const Arguments &arguments);
 
 } // namespace gptc

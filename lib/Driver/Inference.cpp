@@ -60,8 +60,6 @@ Config ofRun(const SavedModel &model) {
 
 /// The program has no backward pass and one device, unless the user or a launcher asks for more.
 Config configFor(const SavedModel &model, const Arguments &arguments) {
-  if (arguments.value("--config"))
-    throw InputError("unknown option '--config'; use --set KEY=VALUE");
   forgetLoneLauncher();
   const std::optional<Launcher> launcher = findLauncher();
   std::vector<std::string> settings{setTo(keys::compiler::backward, false),
@@ -91,19 +89,15 @@ void setBatch(Config &config, int64_t samples) {
 
 /// Builds the executable's arguments, which name the exact checkpoint that was chosen here.
 std::vector<std::string> forward(const char *verb, const SavedModel &model,
-                                 const Arguments &arguments,
-                                 std::initializer_list<const char *> options) {
+                                 const Arguments &arguments) {
   std::vector<std::string> words{verb, std::filesystem::absolute(model.folder)};
-  for (const char *option : options)
-    for (const std::string &value : arguments.values(option))
-      words.insert(words.end(), {option, value});
+  llvm::append_range(words, arguments.optionWords({"--set", "--checkpoint"}));
   return words;
 }
 
 } // namespace
 
-int runSample(std::span<const std::string> words) {
-  const Arguments arguments = SampleRequest::parse(words);
+int runSample(const Arguments &arguments) {
   const SampleRequest request(arguments);
   const SavedModel model = request.model.find();
   Config config = configFor(model, arguments);
@@ -126,23 +120,16 @@ int runSample(std::span<const std::string> words) {
     std::cerr << "warning: the model sees only the last " << sequence << " of the prompt's "
               << prompt << " tokens ('train.seq_len')\n";
   setBatch(config, 1);
-  execute(config,
-          forward("sample", model, arguments,
-                  {"--prompt", "--tokens", "--temperature", "--top-k", "--seed", "--tokenizer"}));
+  execute(config, forward("sample", model, arguments));
 }
 
-int runEval(std::span<const std::string> words) {
-  const Arguments arguments = EvalRequest::parse(words);
+int runEval(const Arguments &arguments) {
   const EvalRequest request(arguments);
   const SavedModel model = request.model.find();
   Config config = configFor(model, arguments);
-  const int64_t tokens = std::min(request.openData(model, config).tokenCount(), request.mostTokens);
+  const int64_t tokens = std::min(request.openData(model, config).tokenCount(), request.maxTokens);
   setBatch(config, tokens / config[keys::train::seqLen]);
-  std::vector<std::string> forwarded =
-      forward("eval", model, arguments, {"--data", "--tokens", "--tokenizer"});
-  if (request.json)
-    forwarded.emplace_back("--json");
-  execute(config, forwarded);
+  execute(config, forward("eval", model, arguments));
 }
 
 } // namespace gptc

@@ -1,13 +1,12 @@
 // `gptc sample` and `gptc eval`.
 #pragma once
 
-#include <span>
-#include <string>
+#include "support/config/Arguments.h"
 
 namespace gptc {
 
 // Both commands replace this process with the compiled program, or throw.
-int runSample(std::span<const std::string> words);
-int runEval(std::span<const std::string> words);
+int runSample(const Arguments &arguments);
+int runEval(const Arguments &arguments);
 
 } // namespace gptc

@@ -3,7 +3,6 @@
 #include "Schema.h"
 
 #include "support/base/Format.h"
-#include "support/config/Arguments.h"
 #include "support/config/ModelKeys.h"
 #include "llvm/ADT/StringExtras.h"
 
@@ -104,8 +103,12 @@ void place(Json &root, llvm::StringRef name, const Json &schema) {
 
 } // namespace
 
-int runSchema(std::span<const std::string> words) {
-  Arguments(words, {}, {}).requireNoPositionals();
+CommandSyntax schemaSyntax() {
+  return {"schema", "", "Prints the JSON Schema of a configuration, with every key"};
+}
+
+int runSchema(const Arguments &arguments) {
+  arguments.requireNoPositionals();
   Json root{{"$schema", "https://json-schema.org/draft/2020-12/schema"},
             {"title", "A gptc configuration"},
             {"type", "object"},

@@ -1,11 +1,11 @@
 // `gptc schema`: the table of keys as a JSON Schema.
 #pragma once
 
-#include <span>
-#include <string>
+#include "support/config/Arguments.h"
 
 namespace gptc {
 
-int runSchema(std::span<const std::string> words);
+CommandSyntax schemaSyntax();
+int runSchema(const Arguments &arguments);
 
 } // namespace gptc

@@ -3,7 +3,6 @@
 
 #include "support/base/Error.h"
 #include "support/base/Format.h"
-#include "support/config/Arguments.h"
 #include "support/system/Machine.h"
 #include "support/system/Output.h"
 #include "support/text/Stream.h"
@@ -69,9 +68,21 @@ Tokenizer chooseTokenizer(const std::string &name, std::span<const TextSource> s
 
 } // namespace
 
-int runTokenize(std::span<const std::string> words) {
-  const Arguments arguments(words, {"--tokenizer", "-o", "--field", "--threads"},
-                            {"--append-eos", "--no-append-eos", "--force"});
+CommandSyntax tokenizeSyntax() {
+  return {
+      "tokenize",
+      "TEXT... --tokenizer T -o FILE",
+      "Writes the tokens of plain texts and JSON Lines to a token file",
+      {{"--tokenizer", "T", "char, byte, or the path of tokenizer files"},
+       {"-o", "FILE", "The token file to write"},
+       {"--field", "NAME", "The field of JSON Lines that holds the text (default text)"},
+       {"--append-eos", "", "End each document with a token. This is the default for JSON Lines"},
+       {"--no-append-eos", "", "Do not end documents with a token"},
+       {"--threads", "N", "How many threads to use (default: one for each core)"},
+       forceOption()}};
+}
+
+int runTokenize(const Arguments &arguments) {
   const std::vector<TextSource> sources = sourcesOf(arguments);
   const std::string name = arguments.value("--tokenizer").value_or("");
   if (name.empty())

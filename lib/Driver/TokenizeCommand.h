@@ -1,12 +1,12 @@
 // `gptc tokenize`.
 #pragma once
 
-#include <span>
-#include <string>
+#include "support/config/Arguments.h"
 
 namespace gptc {
 
+CommandSyntax tokenizeSyntax();
 /// `words` follow the command's name. Returns the exit status, or throws.
-int runTokenize(std::span<const std::string> words);
+int runTokenize(const Arguments &arguments);
 
 } // namespace gptc

@@ -16,8 +16,8 @@ namespace {
 
 /// These limits match the configuration's: ids stay exact in a float, and byte counts cannot
 /// overflow.
-constexpr int64_t largestDimension = 1 << 24, mostLayers = 4096;
-constexpr double mostElements = 0x1p40;
+constexpr int64_t largestDimension = 1 << 24, maxLayers = 4096;
+constexpr double maxElements = 0x1p40;
 
 LogicalResult checkType(Operation *op, Type type) {
   auto tensor = dyn_cast<RankedTensorType>(type);
@@ -33,7 +33,7 @@ LogicalResult checkType(Operation *op, Type type) {
       return op->emitError() << "has type " << type
                              << ", but only the first of several dimensions can be the batch, `?`";
     elements *= static_cast<double>(size);
-    if (size < 1 || size > largestDimension || elements > mostElements)
+    if (size < 1 || size > largestDimension || elements > maxElements)
       return op->emitError() << "has type " << type << ", which is empty or too large";
   }
   return success();
@@ -42,8 +42,8 @@ LogicalResult checkType(Operation *op, Type type) {
 /// MLIR would keep a misspelt attribute, and ignore it.
 LogicalResult checkAttributes(Operation *op) {
   static constexpr StringLiteral setByPasses[] = {
-      "rows",  "parameter", "within",  "offset", "arena",   "split", "shard_of",     "by_rank",
-      "whole", "transient", "partial", "host",   "classes", "site",  "random_slice", "holds"};
+      "rows",  "parameter", "within", "offset",  "arena", "split",        "sharding", "by_rank",
+      "whole", "transient", "host",   "classes", "site",  "random_slice", "holds"};
   for (const NamedAttribute attribute : op->getAttrs()) {
     const StringRef name = attribute.getName();
     std::vector<std::string> known;
@@ -65,8 +65,8 @@ LogicalResult checkParameter(gpt::StateOp state, llvm::StringSet<> &tensors) {
   const StringRef name = state.getSymName();
   if (name.count(gpt::StateOp::layerPlaceholder) > 1)
     return state.emitError() << "has '" << gpt::StateOp::layerPlaceholder << "' twice in its name";
-  if (state.getLayers().value_or(0) > mostLayers)
-    return state.emitError() << "has more than " << mostLayers << " layers";
+  if (state.getLayers().value_or(0) > maxLayers)
+    return state.emitError() << "has more than " << maxLayers << " layers";
   if (isReservedStateName(name))
     return state.emitError() << "has a name that gptc uses itself; rename it";
   for (const gpt::ExternalAttr external : state.getFileTensors()) {
@@ -142,8 +142,8 @@ LogicalResult checkOp(Operation *op, int64_t vocabulary) {
   return llvm::TypeSwitch<Operation *, LogicalResult>(op)
       .Case([&](gpt::EmbeddingOp lookUp) { return checkLookUp(lookUp, vocabulary); })
       .Case([](gpt::RepeatOp repeat) -> LogicalResult {
-        if (repeat.getCount() > mostLayers)
-          return repeat.emitOpError() << "has more than " << mostLayers << " trips";
+        if (repeat.getCount() > maxLayers)
+          return repeat.emitOpError() << "has more than " << maxLayers << " trips";
         return success();
       })
       .Default(success());

@@ -81,10 +81,10 @@ void DeepSpeedFile::zero() {
   out.set("parallel.zero", stage);
   const std::string oldParameters = source.either(
       {"zero_optimization.cpu_offload_param", "zero_optimization.cpu_offload_params"});
-  for (const auto &[name, old, ours, leastStage] :
+  for (const auto &[name, old, ours, minStage] :
        {std::tuple("offload_optimizer", section + "cpu_offload", "optimizer", 1),
         {"offload_param", oldParameters, "parameters", 3}}) {
-    if (stage < leastStage) {
+    if (stage < minStage) {
       source.needless(strFormat("{}{}.* {}", section, name, old), because::unused);
       continue;
     }

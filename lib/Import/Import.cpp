@@ -4,38 +4,38 @@
 #include "support/base/Error.h"
 #include "support/base/Format.h"
 #include "support/base/Suggest.h"
-#include "support/config/Arguments.h"
 
 #include <iostream>
 
 namespace gptc {
 
-/// Separates gptc's options from the trainer's. They may appear anywhere, since no trainer has
-/// options with the same names.
-static void sortWords(std::span<const std::string> words, std::vector<std::string> &ours,
-                      std::vector<std::string> &theirs) {
-  for (auto word = words.begin(); word != words.end(); ++word) {
-    const std::string name = word->substr(0, word->find('='));
-    if (name != "--set" && name != "--devices" && name != "--ignore") {
-      if (*word != "--")
-        theirs.push_back(*word);
-      continue;
-    }
-    ours.push_back(*word);
-    if (name == *word && word + 1 != words.end())
-      ours.push_back(*++word);
-  }
+CommandSyntax importSyntax() {
+  return {
+      .name = "import",
+      .operands = "TOOL ...",
+      .summary = "Prints another trainer's settings as a configuration",
+      .options = {{"--devices", "N",
+                   "The job's size, on which the source's global batch may depend (default 1)"},
+                  {"--ignore", "NAME", "Skip a setting, or a glob of them, that would be refused",
+                   CommandOption::Repeated},
+                  setOption()},
+      .details = R"(  gptc import nanogpt FILE.py [--key=value]...
+  gptc import megatron -- FLAGS...
+  gptc import deepspeed FILE.json
+  gptc import torchtitan FILE.toml [--section.key VALUE]...
+
+Standard error lists each setting that gptc does not need. A setting that would change the training
+is refused. --set gives what the source lacks: for DeepSpeed, the model and train.seq_len.)",
+      .takesForeignOptions = true};
 }
 
-int runImport(std::span<const std::string> words) {
-  std::vector<std::string> ours, theirs;
-  sortWords(words, ours, theirs);
+int runImport(const Arguments &arguments) {
+  const std::vector<std::string> &theirs = arguments.positionals();
   const std::vector<std::string> tools{"nanogpt", "megatron", "deepspeed", "torchtitan"};
   const std::string tool = theirs.empty() ? "" : theirs.front();
   if (std::ranges::count(tools, tool) == 0)
     throw InputError(strFormat("'gptc import' must be followed by one of {}{}", join(tools, ", "),
                                didYouMean(tool, tools)));
-  const Arguments arguments(ours, {"--set", "--devices", "--ignore"}, {});
   Translation out(arguments.values("--set"), arguments.count("--devices"),
                   arguments.values("--ignore"));
 

@@ -262,8 +262,8 @@ bool hasNoEffect(std::span<const Token> tokens) {
 } // namespace
 
 void Recipe::read(std::string_view text, const std::string &origin) {
-  constexpr size_t mostTokens = 1000; // Bounds the evaluator's recursion.
-  constexpr size_t mostVariables = 4096;
+  constexpr size_t maxTokens = 1000; // Bounds the evaluator's recursion.
+  constexpr size_t maxVariables = 4096;
   for (Lexer lexer(text, origin); !lexer.done();) {
     const std::vector<Token> tokens = lexer.statement();
     const Token &target = tokens.front();
@@ -283,7 +283,7 @@ void Recipe::read(std::string_view text, const std::string &origin) {
                                  "write the values that it gives",
                                  origin, target.line, quote(tokens)));
     Datum value =
-        expression.size() <= mostTokens ? Evaluator(expression, *this).whole() : std::nullopt;
+        expression.size() <= maxTokens ? Evaluator(expression, *this).whole() : std::nullopt;
     const std::string name(target.text);
     if (symbol != "=")
       value = apply(symbol.substr(0, symbol.size() - 1),
@@ -294,9 +294,9 @@ void Recipe::read(std::string_view text, const std::string &origin) {
     for (const Token &token : expression)
       if (token.kind == Token::Name)
         variable.uses.emplace(token.text);
-    if (variables.size() > mostVariables)
+    if (variables.size() > maxVariables)
       throw InputError(strFormat("{} has more than {}; check that this is the right file", origin,
-                                 formatCount(mostVariables, "variable")));
+                                 formatCount(maxVariables, "variable")));
   }
 }
 

@@ -46,9 +46,9 @@ void Source::add(const std::string &name, const std::string &shown, Json value) 
     throw InputError(strFormat("the setting that starts '{}' has more than {} bytes in its name; "
                                "check that this is the right file",
                                name.substr(0, 40), longestName));
-  if (entries.size() == mostSettings)
+  if (entries.size() == maxSettings)
     throw InputError(strFormat("there are more than {}; check that this is the right file",
-                               formatCount(mostSettings, "setting")));
+                               formatCount(maxSettings, "setting")));
   if (out.ignores(name))
     return out.noteNeedless(shown, "--ignore names it");
   if (const auto old = std::ranges::find(entries, name, &Entry::name); old != entries.end())
@@ -197,10 +197,10 @@ void Source::finish() {
     needless(strFormat("*{}*", tool), because::logged);
   needless("monitor_config.*", because::logged);
 
-  constexpr int mostNamed = 20;
+  constexpr int maxNamed = 20;
   int unknown = 0;
   for (const Entry &entry : entries) {
-    if (entry.taken || ++unknown > mostNamed)
+    if (entry.taken || ++unknown > maxNamed)
       continue;
     const std::string name =
         entry.name.substr(std::min(entry.name.find_first_not_of('-'), entry.name.size()));
@@ -208,8 +208,8 @@ void Source::finish() {
         "{} is unknown to gptc, and might change the training; if it does not, add --ignore {}{}",
         entry.shown, shellWord(name), didYouMean(entry.name, {known.begin(), known.end()})));
   }
-  if (unknown > mostNamed)
-    out.refuse(strFormat("and {} more are unknown", formatCount(unknown - mostNamed)));
+  if (unknown > maxNamed)
+    out.refuse(strFormat("and {} more are unknown", formatCount(unknown - maxNamed)));
 }
 
 } // namespace gptc

@@ -27,7 +27,7 @@ public:
 
   /// These limits exceed what any trainer needs. They bound the time spent suggesting similar
   /// names.
-  static constexpr size_t mostSettings = 4096, longestName = 256;
+  static constexpr size_t maxSettings = 4096, longestName = 256;
 
   explicit Source(Translation &out) : out(out) {}
 

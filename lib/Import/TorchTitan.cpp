@@ -40,11 +40,11 @@ namespace {
 
 nlohmann::json parseToml(const std::string &text, const std::filesystem::path &file) {
   // toml++ recurses for each part of a dotted name, so limiting the dots bounds the recursion.
-  constexpr int64_t mostDots = 1024;
-  if (std::ranges::count(text, '.') > mostDots)
+  constexpr int64_t maxDots = 1024;
+  if (std::ranges::count(text, '.') > maxDots)
     throw InputError(strFormat(
         "{} has more than {}, so its names may nest too deeply; check that it is the right file",
-        file, formatCount(mostDots, "dot")));
+        file, formatCount(maxDots, "dot")));
   try {
     const toml::table table = toml::parse(text);
     std::ostringstream json;

@@ -181,7 +181,7 @@ Lowered BudgetSearch::finish(const StrategyCost &candidate) {
       return less;
   }
 
-  constexpr int64_t mostGrowth = 64;
+  constexpr int64_t maxGrowth = 64;
   const Strategy full = space.recomputing(first.strategy, Full);
   for (int64_t growth = 1; lowered.strategy != full; growth *= 4) {
     const int64_t missing = evaluator.shortfall(lowered.cost());
@@ -189,9 +189,9 @@ Lowered BudgetSearch::finish(const StrategyCost &candidate) {
       break;
     // Memory is freed in whole tensors, so asking for a little more may change nothing.
     const int64_t bytes = lowered.strategy.recomputeBytes;
-    const int64_t more = growth * std::max(missing, bytes / mostGrowth);
+    const int64_t more = growth * std::max(missing, bytes / maxGrowth);
     lowered = evaluator.compile(
-        growth > mostGrowth ? full : space.recomputing(full, Selective, bytes + more));
+        growth > maxGrowth ? full : space.recomputing(full, Selective, bytes + more));
   }
   return lowered;
 }

@@ -93,9 +93,9 @@ private:
   double asyncSeconds(exec::LaunchOp launch, Operation *kernel, const Work &work) const {
     const auto bytes = static_cast<double>(work.bytes);
     if (auto collective = dyn_cast<exec::CollectiveOp>(kernel)) {
-      const Axis axis = collective.getShape().axis;
-      return efficiency.collectiveSeconds + hopSeconds * mesh.size(axis) +
-             bytes / ringRate(hardware, mesh.size(axis), axis == Axis::Data ? mesh.tensor : 1);
+      const Axes axes = collective.getShape().axes;
+      return efficiency.collectiveSeconds + hopSeconds * mesh.size(axes) +
+             bytes / ringRate(hardware, mesh.size(axes), /*stride=*/mesh.member(axes, 0, 1));
     }
     const double hostShare = hardware.hostMemory / static_cast<double>(hardware.ranksPerMachine);
     if (exec::runsOnHost(kernel))

@@ -18,17 +18,18 @@ namespace {
 
 /// Refuses sizes at which byte counts would overflow, or the passes would take minutes.
 void checkScale(const Workload &workload, int64_t tokens, int64_t chunk) {
-  constexpr double mostBytes = 0x1p56, bytesPerParameter = 16;
-  constexpr int64_t mostChunks = 16384;
+  constexpr double maxBytes = 0x1p56, bytesPerParameter = 16;
+  constexpr int64_t maxChunks = 16384;
   const double bytesPerToken = workload.parameterFlops; // A generous upper bound.
-  if (workload.parameters * bytesPerParameter > mostBytes ||
-      (workload.attentionFlops + bytesPerToken) * static_cast<double>(tokens) > mostBytes * 0x1p16)
+  if (workload.parameters * bytesPerParameter > maxBytes ||
+      (workload.fullAttentionFlops + bytesPerToken) * static_cast<double>(tokens) >
+          maxBytes * 0x1p16)
     throw InputError("the model or its micro-batch is too large for the memory of any machine; "
                      "check the sizes under 'model' and 'train'");
-  if (chunk && ceilDiv(tokens, chunk) > mostChunks)
+  if (chunk && ceilDiv(tokens, chunk) > maxChunks)
     throw InputError(strFormat("'memory.loss_chunk' is {}, which cuts a micro-batch of {} into "
                                "more than {} chunks; raise it, or lower 'train.micro_batch'",
-                               chunk, formatCount(tokens, "token"), formatCount(mostChunks)));
+                               chunk, formatCount(tokens, "token"), formatCount(maxChunks)));
 }
 
 /// Rounds to the digits that a pipeline's options are printed with.

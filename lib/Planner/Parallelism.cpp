@@ -12,7 +12,7 @@ namespace {
 
 std::string nearestMultiples(int64_t value, int64_t factor) {
   const int64_t below = value / factor * factor;
-  return below ? strFormat("{} or {}", below, below + factor) : strFormat("{}", factor);
+  return below ? strFormat("{} or {}", below, below + factor) : std::to_string(factor);
 }
 
 /// The first model size key whose value `ranks` does not divide, if there is one.
@@ -24,12 +24,12 @@ std::optional<TypedKey<int64_t>> undividedKey(const Config &config, int64_t rank
   return std::nullopt;
 }
 
-int64_t leastMicroBatch(const Config &config) {
+int64_t minMicroBatch(const Config &config) {
   return config.is(keys::train::microBatch, "auto") ? 1 : config[keys::train::microBatch];
 }
 
 bool sharesBatch(const Config &config, const Mesh &mesh) {
-  return config[keys::train::globalBatch] % (mesh.data * leastMicroBatch(config)) == 0;
+  return config[keys::train::globalBatch] % (mesh.data * minMicroBatch(config)) == 0;
 }
 
 void checkTensor(const Config &config, int64_t devices, int64_t tensor) {
@@ -51,7 +51,7 @@ void checkTensor(const Config &config, int64_t devices, int64_t tensor) {
 
 void checkBatch(const Config &config, const Mesh &mesh) {
   const int64_t batch = config[keys::train::globalBatch];
-  const int64_t micro = leastMicroBatch(config);
+  const int64_t micro = minMicroBatch(config);
   if (sharesBatch(config, mesh))
     return;
   const std::string start = strFormat("'train.global_batch' is {}, which {} cannot share", batch,
@@ -76,10 +76,10 @@ void checkBatch(const Config &config, const Mesh &mesh) {
       return devices % tensor == 0 && batch % (devices / tensor * micro) == 0;
     });
   };
-  constexpr int64_t mostDevices = 1 << 16;
+  constexpr int64_t maxDevices = 1 << 16;
   throw InputError(strFormat(
       "{} evenly; set 'target.devices' to {}, or 'train.global_batch' to {}", start,
-      nearest(mesh.devices(), std::min(batch * tensors.back(), mostDevices), works), batches));
+      nearest(mesh.devices(), std::min(batch * tensors.back(), maxDevices), works), batches));
 }
 
 Mesh checkedMesh(const Config &config, int64_t tensor) {

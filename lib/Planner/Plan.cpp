@@ -62,14 +62,14 @@ int64_t excessOver(const std::optional<int64_t> &budget, const MemoryBreakdown &
 /// Rejects an absurd (probably mistyped) size early, since searching for a layout and then for
 /// remedies would take minutes.
 void refuseHopelessSize(const Lowering &lowering) {
-  constexpr int64_t mostBytes = int64_t{16} << 40;
+  constexpr int64_t maxBytes = int64_t{16} << 40;
   const int64_t devices = lowering.target.mesh.devices();
   const double parameters = lowering.workload.parameters;
-  if (parameters * sizeof(float) / static_cast<double>(devices) > mostBytes)
+  if (parameters * sizeof(float) / static_cast<double>(devices) > maxBytes)
     throw InputError(
         strFormat("not enough memory: the model's {} parameters alone would take over {} on {}; "
                   "check the sizes under 'model', and 'target.devices'",
-                  formatCount(static_cast<int64_t>(parameters)), formatBytes(mostBytes),
+                  formatCount(static_cast<int64_t>(parameters)), formatBytes(maxBytes),
                   devices > 1 ? strFormat("each of {} devices", devices) : "one device"));
 }
 
@@ -95,10 +95,9 @@ Plan::Plan(const Config &requested, const Target &target)
   for (const KernelCost &cost : kernelCosts.kernels())
     if (cost.category == "collective")
       manifest.bytesSent += static_cast<int64_t>(cost.bytes);
-  manifest.flopsPerToken =
-      static_cast<int64_t>(workload.parameterFlops + workload.attentionFlops / 2);
+  manifest.flopsPerToken = static_cast<int64_t>(workload.parameterFlops + workload.attentionFlops);
   manifest.flopsPerTokenFullAttention =
-      static_cast<int64_t>(workload.parameterFlops + workload.attentionFlops);
+      static_cast<int64_t>(workload.parameterFlops + workload.fullAttentionFlops);
   const std::vector<std::string> choices = describeChoices(*this, lowering);
   manifest.choices.insert(manifest.choices.begin(), choices.begin(), choices.end());
   manifest.choices.push_back(

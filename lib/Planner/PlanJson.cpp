@@ -3,129 +3,123 @@
 #include "gptc/Analysis/MemoryCurve.h"
 #include "gptc/Dialect/Gpt/Origin.h"
 #include "gptc/Planner/Forecast.h"
-#include "llvm/Support/JSON.h"
 
-#include <cmath>
+#include <nlohmann/json.hpp>
 
 namespace gptc {
 namespace {
 
-using llvm::json::Array;
-using llvm::json::OStream;
-using llvm::json::Value;
+// A number that is not finite, such as an unknown floor, is printed as null.
+using Json = nlohmann::ordered_json;
 
-Value ifKnown(double value) { return std::isfinite(value) ? Value(value) : nullptr; }
-Value orOff(int64_t value) { return value ? Value(value) : "off"; }
+template <typename T>
+Json orNull(const std::optional<T> &value) {
+  return value ? Json(*value) : Json();
+}
+Json orOff(int64_t value) { return value ? Json(value) : Json("off"); }
 
-void writeChoice(OStream &json, const Plan &plan) {
+Json choiceOf(const Plan &plan) {
   const Manifest &manifest = plan.manifest;
   const Strategy &strategy = plan.strategy;
-  json.attribute("target", plan.config[keys::target::kind]);
-  json.attribute("precision", nameOf(plan.target.precision));
-  json.attribute("parameters", manifest.parameters);
-  json.attribute("flops_per_token", manifest.flopsPerToken);
-  json.attribute("flops_per_token_full_attention", manifest.flopsPerTokenFullAttention);
-  json.attribute("layout", strategy.describe(plan.target.mesh.devices()));
-  json.attribute("micro_batch", manifest.microBatch);
-  json.attribute("accumulation", plan.accumulation());
-  json.attribute("devices", plan.target.mesh.devices());
-  json.attribute("tensor", strategy.tensor);
-  json.attribute("zero", strategy.zero);
-  json.attribute("bytes_sent", manifest.bytesSent);
-  json.attribute("loss_chunk", orOff(strategy.lossChunk));
-  json.attribute("recompute", strategy.recomputeWord());
-  json.attribute("recompute_bytes", strategy.recompute == Strategy::Recompute::Selective
-                                        ? Value(strategy.recomputeBytes)
-                                        : nullptr);
-  json.attribute("rematerialize", !strategy.keepsAll);
-  json.attribute("deterministic", plan.config[keys::train::deterministic]);
-  json.attribute("offload", Array(strategy.offloadWords()));
-  json.attribute("tile_size", orOff(strategy.tileBytes));
-  json.attribute("pipeline", plan.pipeline);
-  json.attribute("notes", Array(manifest.choices));
+  const bool selective = strategy.recompute == Strategy::Recompute::Selective;
+  return {{"target", plan.config[keys::target::kind]},
+          {"precision", nameOf(plan.target.precision)},
+          {"parameters", manifest.parameters},
+          {"flops_per_token", manifest.flopsPerToken},
+          {"flops_per_token_full_attention", manifest.flopsPerTokenFullAttention},
+          {"layout", strategy.describe(plan.target.mesh.devices())},
+          {"micro_batch", manifest.microBatch},
+          {"accumulation", plan.accumulation()},
+          {"devices", plan.target.mesh.devices()},
+          {"tensor", strategy.tensor},
+          {"zero", strategy.zero},
+          {"bytes_sent", manifest.bytesSent},
+          {"loss_chunk", orOff(strategy.lossChunk)},
+          {"recompute", strategy.recomputeWord()},
+          {"recompute_bytes", selective ? Json(strategy.recomputeBytes) : Json()},
+          {"rematerialize", !strategy.keepsAll},
+          {"deterministic", plan.config[keys::train::deterministic]},
+          {"offload", strategy.offloadWords()},
+          {"tile_size", orOff(strategy.tileBytes)},
+          {"pipeline", plan.pipeline},
+          {"notes", manifest.choices}};
 }
 
-void writeMemory(OStream &json, const std::string &side, const MemoryBreakdown &memory) {
-  json.attribute(side + "_bytes", memory.total());
-  json.attributeObject(side + "_bytes_by_kind", [&] {
-    json.attribute("parameters", memory.parameters);
-    json.attribute("gradients", memory.gradients);
-    json.attribute("optimizer", memory.optimizer);
-    json.attribute("inputs_and_outputs", memory.inputsAndOutputs);
-    json.attribute("scratch", memory.scratch);
-  });
+void addMemory(Json &json, const std::string &side, const MemoryBreakdown &memory) {
+  json[side + "_bytes"] = memory.total();
+  json[side + "_bytes_by_kind"] = {{"parameters", memory.parameters},
+                                   {"gradients", memory.gradients},
+                                   {"optimizer", memory.optimizer},
+                                   {"inputs_and_outputs", memory.inputsAndOutputs},
+                                   {"scratch", memory.scratch}};
 }
 
-void writeVerdict(OStream &json, const Plan &plan) {
+Json verdictOf(const Plan &plan) {
   const MemoryBreakdown &memory = plan.manifest.memory;
-  json.attribute("live_bytes", memory.total() - memory.scratch + peakLiveScratch(*plan.program));
-  json.attribute("driver_reserve_bytes", plan.target.driverReserve);
-  json.attribute("budget_bytes", plan.target.budget);
-  json.attribute("host_budget_bytes", plan.target.hostBudget);
-  json.attribute("fits", plan.fits());
-  json.attribute("shortfall_bytes", plan.deviceShortfall());
-  json.attribute("host_shortfall_bytes", plan.hostShortfall());
-  json.attribute("changes_that_fit", Array(plan.remedies));
-  json.attributeArray("runners_up", [&] {
-    for (const StrategyCost &other : plan.runnersUp)
-      json.object([&] {
-        json.attribute("layout", other.strategy.describe(plan.target.mesh.devices()));
-        json.attribute("step_seconds", other.seconds);
-        json.attribute("device_bytes", other.deviceBytes);
-        json.attribute("host_bytes", other.hostBytes);
-      });
-  });
-  json.attribute("checkpoint_bytes", Forecast(plan).checkpointBytes);
-  json.attribute("launches", plan.costs().total().launches);
-  json.attribute("kernels", Array(plan.kernels()));
+  Json runnersUp = Json::array();
+  for (const StrategyCost &other : plan.runnersUp)
+    runnersUp.push_back({{"layout", other.strategy.describe(plan.target.mesh.devices())},
+                         {"step_seconds", other.seconds},
+                         {"device_bytes", other.deviceBytes},
+                         {"host_bytes", other.hostBytes}});
+  return {{"live_bytes", memory.total() - memory.scratch + peakLiveScratch(*plan.program)},
+          {"driver_reserve_bytes", plan.target.driverReserve},
+          {"budget_bytes", orNull(plan.target.budget)},
+          {"host_budget_bytes", orNull(plan.target.hostBudget)},
+          {"fits", plan.fits()},
+          {"shortfall_bytes", plan.deviceShortfall()},
+          {"host_shortfall_bytes", plan.hostShortfall()},
+          {"changes_that_fit", plan.remedies},
+          {"runners_up", runnersUp},
+          {"checkpoint_bytes", Forecast(plan).checkpointBytes},
+          {"launches", plan.costs().total().launches},
+          {"kernels", plan.kernels()}};
 }
 
-void writeTime(OStream &json, const Plan &plan) {
+Json timeOf(const Plan &plan) {
   const StepTime &time = plan.estimate.time;
   const std::string &gpu = plan.target.hardware.gpu;
-  json.attribute("device", gpu.empty() ? nullptr : Value(gpu));
-  json.attribute("step_seconds", time.total());
-  json.attribute("tokens_per_second", plan.tokensPerSecond());
-  json.attributeObject("seconds_by_kind", [&] {
-    json.attribute("compute", time.compute);
-    json.attribute("memory", time.memory);
-    json.attribute("communication", time.communication);
-    json.attribute("offload", time.offload);
-  });
+  return {{"device", gpu.empty() ? Json() : Json(gpu)},
+          {"step_seconds", time.total()},
+          {"tokens_per_second", plan.tokensPerSecond()},
+          {"seconds_by_kind",
+           {{"compute", time.compute},
+            {"memory", time.memory},
+            {"communication", time.communication},
+            {"offload", time.offload}}}};
 }
 
-void writeForecast(OStream &json, const Plan &plan) {
+Json forecastOf(const Plan &plan) {
   const Forecast forecast(plan);
   const Forecast::Range range = Forecast::ofRate(forecast.tokensPerSecond);
-  json.attribute("tokens_per_second_range", Array{range.low, range.high});
-  json.attribute("mfu", forecast.mfu);
-  json.attribute("mfu_full_attention", forecast.mfuFullAttention);
-  json.attribute("run_seconds", forecast.runSeconds);
-  json.attribute("gpu_hours", forecast.gpuHours);
-  json.attribute("determinism_cost", determinismCost(plan));
+  return {{"tokens_per_second_range", {range.low, range.high}},
+          {"mfu", orNull(forecast.mfu)},
+          {"mfu_full_attention", orNull(forecast.mfuFullAttention)},
+          {"run_seconds", orNull(forecast.runSeconds)},
+          {"gpu_hours", orNull(forecast.gpuHours)},
+          {"determinism_cost", determinismCost(plan)}};
 }
 
-void writeKernels(OStream &json, const Plan &plan) {
+Json kernelCostsOf(const Plan &plan) {
   const KernelCosts costs = plan.costs();
-  json.attribute("floor_seconds", ifKnown(costs.total().floorSeconds));
-  json.attribute("memory_bound_share", ifKnown(costs.memoryBoundShare()));
-  json.attributeArray("kernels", [&] {
-    for (const KernelCost &cost : costs.kernels())
-      json.object([&] {
-        const auto seconds = plan.estimate.kernelSeconds.find(cost.name);
-        json.attribute("name", cost.name);
-        json.attribute("category", cost.category);
-        json.attribute("launches", cost.launches);
-        json.attribute("flops", cost.flops);
-        json.attribute("bytes", cost.bytes);
-        json.attribute("floor_seconds", ifKnown(cost.floorSeconds));
-        json.attribute("seconds",
-                       seconds == plan.estimate.kernelSeconds.end() ? 0 : seconds->second);
-      });
-  });
+  Json kernels = Json::array();
+  for (const KernelCost &cost : costs.kernels()) {
+    const auto seconds = plan.estimate.kernelSeconds.find(cost.name);
+    kernels.push_back(
+        {{"name", cost.name},
+         {"category", cost.category},
+         {"launches", cost.launches},
+         {"flops", cost.flops},
+         {"bytes", cost.bytes},
+         {"floor_seconds", cost.floorSeconds},
+         {"seconds", seconds == plan.estimate.kernelSeconds.end() ? 0 : seconds->second}});
+  }
+  return {{"floor_seconds", costs.total().floorSeconds},
+          {"memory_bound_share", costs.memoryBoundShare()},
+          {"kernels", kernels}};
 }
 
-void writePictures(OStream &json, const Plan &plan) {
+Json timelineOf(const Plan &plan) {
   mlir::ModuleOp program = *plan.program;
   mlir::Block &entry = program.lookupSymbol<mlir::func::FuncOp>(lastEntryOf(program)).front();
   std::vector<gpt::Phase> phases;
@@ -134,52 +128,51 @@ void writePictures(OStream &json, const Plan &plan) {
   // The chunks of the loss alternate with their gradients, and are shown as one stretch.
   if (const auto first = llvm::find(phases, gpt::Phase::Loss); first != phases.end())
     std::fill(first, llvm::find(llvm::reverse(phases), gpt::Phase::Loss).base(), gpt::Phase::Loss);
-  json.attributeArray("timeline", [&] {
-    const auto point = [&](double seconds, gpt::Phase phase, int64_t device, int64_t host) {
-      json.value(llvm::json::Object{{"seconds", seconds},
-                                    {"phase", gpt::stringifyPhase(phase)},
-                                    {"scratch", device},
-                                    {"host_scratch", host}});
-    };
-    for (auto [start, phase, device, host] : llvm::zip(
-             plan.estimate.starts, phases, liveScratch(entry, false), liveScratch(entry, true)))
-      point(start, phase, device, host);
-    point(plan.estimate.starts.back(), phases.back(), 0, 0);
-  });
-  json.attributeArray("fusions", [&] {
-    for (auto kernel : program.getOps<exec::KernelOp>()) {
-      auto fused = llvm::dyn_cast<mlir::FusedLocWith<mlir::ArrayAttr>>(kernel.getLoc());
-      if (fused && plan.estimate.kernelSeconds.contains(kernel.getSymName().str()))
-        json.value(llvm::json::Object{
-            {"kernel", kernel.getSymName()},
-            {"ops", Array(fused.getMetadata().getAsValueRange<mlir::StringAttr>())}});
-    }
-  });
+  Json timeline = Json::array();
+  const auto point = [&](double seconds, gpt::Phase phase, int64_t device, int64_t host) {
+    timeline.push_back({{"seconds", seconds},
+                        {"phase", gpt::stringifyPhase(phase).str()},
+                        {"scratch", device},
+                        {"host_scratch", host}});
+  };
+  for (auto [start, phase, device, host] :
+       llvm::zip(plan.estimate.starts, phases, liveScratch(entry, false), liveScratch(entry, true)))
+    point(start, phase, device, host);
+  point(plan.estimate.starts.back(), phases.back(), 0, 0);
+  return timeline;
+}
+
+Json fusionsOf(const Plan &plan) {
+  Json fusions = Json::array();
+  for (auto kernel : plan.program.get().getOps<exec::KernelOp>()) {
+    auto fused = llvm::dyn_cast<mlir::FusedLocWith<mlir::ArrayAttr>>(kernel.getLoc());
+    if (!fused || !plan.estimate.kernelSeconds.contains(kernel.getSymName().str()))
+      continue;
+    Json ops = Json::array();
+    for (const llvm::StringRef op : fused.getMetadata().getAsValueRange<mlir::StringAttr>())
+      ops.push_back(op.str());
+    fusions.push_back({{"kernel", kernel.getSymName().str()}, {"ops", ops}});
+  }
+  return fusions;
 }
 
 } // namespace
 
 std::string reportAsJson(const Plan &plan, PlanDetail detail) {
-  std::string text;
-  llvm::raw_string_ostream out(text);
-  OStream json(out, 2);
-  json.object([&] {
-    writeChoice(json, plan);
-    writeMemory(json, "device", plan.manifest.memory);
-    writeMemory(json, "host", plan.manifest.hostMemory);
-    if (detail != PlanDetail::Run)
-      writeVerdict(json, plan);
-    json.attributeObject("estimates", [&] {
-      writeTime(json, plan);
-      if (detail != PlanDetail::Run) {
-        writeForecast(json, plan);
-        writeKernels(json, plan);
-      }
-    });
-    if (detail == PlanDetail::Page)
-      writePictures(json, plan);
-  });
-  return text + "\n";
+  Json json = choiceOf(plan), estimates = timeOf(plan);
+  addMemory(json, "device", plan.manifest.memory);
+  addMemory(json, "host", plan.manifest.hostMemory);
+  if (detail != PlanDetail::Run) {
+    json.update(verdictOf(plan));
+    estimates.update(forecastOf(plan));
+    estimates.update(kernelCostsOf(plan));
+  }
+  json["estimates"] = estimates;
+  if (detail == PlanDetail::Page) {
+    json["timeline"] = timelineOf(plan);
+    json["fusions"] = fusionsOf(plan);
+  }
+  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
 } // namespace gptc

@@ -24,11 +24,11 @@ std::string asOptions(const Changes &changes) { return "--set " + join(changes, 
 
 /// Rounded up, in a form that `--set` takes.
 std::string asSize(int64_t bytes) {
-  constexpr int64_t fewestUnits = 8;
+  constexpr int64_t minUnits = 8;
   for (const auto &[unit, size] : {std::pair{"GiB", 1 << 30}, {"MiB", 1 << 20}, {"KiB", 1 << 10}})
-    if (bytes >= fewestUnits * size)
+    if (bytes >= minUnits * size)
       return strFormat("{}{}", ceilDiv(bytes, size), unit);
-  return strFormat("{}", bytes);
+  return std::to_string(bytes);
 }
 
 /// The `--set` options for each fixed choice that makes the run fit when it alone is set to `auto`.
@@ -74,10 +74,10 @@ std::vector<std::string> findRemedies(const Config &requested, const Plan &close
   }
 
   // Suggest more devices only if they add memory: ranks that use this machine's RAM only share it.
-  constexpr int64_t mostDevices = 1 << 16;
+  constexpr int64_t maxDevices = 1 << 16;
   if (closest.target.kind == TargetKind::Cuda || requested.has(keys::target::device) ||
       requested.has(keys::memory::budget)) {
-    for (int64_t devices = 2 * requested[keys::target::devices]; devices <= mostDevices;
+    for (int64_t devices = 2 * requested[keys::target::devices]; devices <= maxDevices;
          devices *= 2) {
       if (const Changes more{setTo(keys::target::devices, devices)}; attempt(requested, more)) {
         remedies.push_back(asOptions(more));
@@ -85,9 +85,9 @@ std::vector<std::string> findRemedies(const Config &requested, const Plan &close
       }
     }
   }
-  constexpr int64_t mostHalvings = 4;
+  constexpr int64_t maxHalvings = 4;
   const int64_t sequence = requested[keys::train::seqLen];
-  for (int64_t halvings = 1; halvings <= mostHalvings && sequence >> halvings; ++halvings) {
+  for (int64_t halvings = 1; halvings <= maxHalvings && sequence >> halvings; ++halvings) {
     if (const Changes less{setTo(keys::train::seqLen, sequence >> halvings)};
         attempt(requested, less)) {
       remedies.push_back(asOptions(less));

@@ -114,7 +114,7 @@ private:
     }
 
     constexpr double withinReach = 1.1;
-    constexpr size_t mostImproved = 3;
+    constexpr size_t maxImproved = 3;
     if (llvm::none_of(winners,
                       [&](const StrategyCost &each) { return each.strategy == best->strategy; }))
       winners.push_back(*best);
@@ -122,7 +122,7 @@ private:
       return !evaluator.fits(each) || each.seconds > withinReach * best->seconds;
     });
     sortByTime(winners);
-    for (const StrategyCost &winner : llvm::ArrayRef(winners).take_front(mostImproved))
+    for (const StrategyCost &winner : llvm::ArrayRef(winners).take_front(maxImproved))
       budgetSearch.consider(budgetSearch.improve(winner), best);
     return budgetSearch.keepActivations(*best);
   }

@@ -11,9 +11,9 @@ using enum Strategy::Recompute;
 
 constexpr int64_t mebibyte = int64_t{1} << 20;
 /// Smaller chunks, or more of them, would save next to nothing and slow the passes down.
-constexpr int64_t smallestChunk = 64, mostChunks = 64;
+constexpr int64_t smallestChunk = 64, maxChunks = 64;
 /// A user-fixed loss chunk limits the micro-batch to this many chunks.
-constexpr int64_t mostFixedChunks = 1024;
+constexpr int64_t maxFixedChunks = 1024;
 
 /// The search's starting sizes, which the cost model then refines.
 struct Start {
@@ -117,7 +117,7 @@ Strategy SearchSpace::withMicroBatch(const Strategy &strategy, int64_t wanted, i
   int64_t most = share;
   if (!isOpen(keys::memory::lossChunk) && !config.is(keys::memory::lossChunk, "off"))
     most =
-        std::clamp<int64_t>(mostFixedChunks * config[keys::memory::lossChunk] / sequence, 1, share);
+        std::clamp<int64_t>(maxFixedChunks * config[keys::memory::lossChunk] / sequence, 1, share);
   if (step < 0)
     wanted = std::clamp<int64_t>(wanted, 1, most);
   while (wanted <= most && share % wanted)
@@ -136,7 +136,7 @@ Strategy SearchSpace::withChunk(Strategy strategy, int64_t chunk) const {
     chunk = std::min(
         chunk, powerOfTwoUpTo(cpuStart.chunkBytes / lowering.logitBytesPerToken(strategy.tensor)));
   if (isOpen(keys::memory::lossChunk))
-    chunk = std::max({chunk, smallestChunk, ceilDiv(tokens, mostChunks)});
+    chunk = std::max({chunk, smallestChunk, ceilDiv(tokens, maxChunks)});
   else
     chunk = config.is(keys::memory::lossChunk, "off") ? 0 : config[keys::memory::lossChunk];
   strategy.lossChunk = std::min(chunk, tokens);

@@ -24,8 +24,7 @@ constexpr int64_t driverReserve = int64_t{1} << 30;
 constexpr int64_t communicatorReserve = int64_t{1536} << 20;
 
 int64_t reserveFor(const Mesh &mesh) {
-  const int communicators = mesh.data > 1 && mesh.tensor > 1 ? 3 : mesh.devices() > 1 ? 1 : 0;
-  return driverReserve + communicators * communicatorReserve;
+  return driverReserve + std::ssize(mesh.communicators()) * communicatorReserve;
 }
 
 /// The ranks on each machine: from the configuration if it says, otherwise from the launcher.

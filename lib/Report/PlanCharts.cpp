@@ -3,8 +3,9 @@
 #include "PlanCharts.h"
 
 #include "support/base/Format.h"
+#include "support/base/Utf8.h"
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/JSON.h"
+#include "llvm/Support/raw_ostream.h"
 
 #include <algorithm>
 #include <bit>
@@ -160,43 +161,11 @@ std::string MemoryChart::render() const {
   return strFormat("{}</div>\n{}", html, drawLegend(*this));
 }
 
-std::string_view memoryChartStyle() {
-  return R"css(
-.plot { position: relative; height: var(--height, 280px); margin: 32px 0 26px 66px;
-        font-size: 12px; color: var(--muted); white-space: nowrap }
-.plot > * { position: absolute }
-.plot svg { width: 100%; height: 100% }
-.plot rect, .plot path { fill: var(--color) }
-.plot .probe { fill: var(--text); opacity: 0 }
-.plot .probe:hover { opacity: .15 }
-.level, .budget { left: 0; right: 0; pointer-events: none }
-.level { border-top: 1px solid var(--line) }
-.level span { position: absolute; right: calc(100% + 7px); top: -10px }
-.tick { top: calc(100% + 4px); transform: translateX(-50%) }
-.budget { border-top: 2px dashed; color: var(--text); font-weight: 600 }
-.budget span { position: absolute; right: 0; bottom: 4px; padding: 0 5px; border-radius: 4px;
-               background: var(--card); line-height: 16px }
-.budget.over { color: var(--bad) }
-.budget.far { top: 22px; border: 0 }
-.phases { inset: -24px 0 0; display: flex; pointer-events: none }
-.phases div { min-width: 0; container-type: inline-size }
-.phases div + div { box-shadow: -1px 0 color-mix(in srgb, var(--text) 35%, transparent) }
-.phases span { display: block; height: 20px; line-height: 20px; text-align: center;
-               background: var(--well); pointer-events: auto; overflow: hidden }
-.phases b { font-weight: 500; color: var(--text) }
-@container (max-width: 56px) { .phases span:not([title=loss]) b { display: none } }
-@container (max-width: 25px) { .phases b { display: none } }
-.legend { display: flex; flex-wrap: wrap; gap: 0 16px; font-size: 12px }
-.swatch { display: inline-block; width: 10px; height: 10px; margin-right: 6px; border-radius: 2px;
-          background: var(--color) }
-)css";
-}
-
 std::string escapeHtml(std::string_view text) {
   std::string escaped;
   llvm::raw_string_ostream out(escaped);
   llvm::printHTMLEscaped(text, out);
-  return llvm::json::isUTF8(escaped) ? escaped : llvm::json::fixUTF8(escaped);
+  return repairUtf8(escaped);
 }
 
 std::string formatPercent(double part, double whole, int digits) {

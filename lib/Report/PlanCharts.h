@@ -1,4 +1,5 @@
 // The chart of memory over a step, as HTML and SVG that stretch to any width without a script.
+// Its style is in PlanPage.html.
 #pragma once
 
 #include <cstdint>
@@ -32,10 +33,6 @@ struct MemoryChart {
   /// A stacked area chart. Its size does not grow with the samples, and it loses no peak.
   std::string render() const;
 };
-
-/// The rules that the chart needs. The page gives each band's class a `--color`, and defines
-/// `--text`, `--muted`, `--line`, `--well`, `--card` and `--bad`.
-std::string_view memoryChartStyle();
 
 /// Text that is safe in an element or a quoted attribute, and valid UTF-8.
 std::string escapeHtml(std::string_view text);

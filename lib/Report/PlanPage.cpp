@@ -1,15 +1,17 @@
-// Lays a plan's JSON out as a page: the verdict, then memory and time, then the details.
+// Fills each <?part?> of PlanPage.html from a plan's JSON.
 #include "PlanPage.h"
 
 #include "PlanCharts.h"
+#include "PlanTemplate.h"
 #include "gptc/Planner/Forecast.h"
 #include "support/base/Format.h"
 #include "llvm/ADT/MapVector.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringMap.h"
-#include "llvm/Support/JSON.h"
 
 #include <algorithm>
 #include <cmath>
+#include <nlohmann/json.hpp>
 
 namespace gptc {
 namespace {
@@ -17,40 +19,41 @@ namespace {
 /// Reads a JSON object. What is absent or null is zero or empty.
 class Fields {
 public:
-  explicit Fields(const llvm::json::Object *object = nullptr) : object(object) {}
+  explicit Fields(const nlohmann::json *object = nullptr) : object(object) {}
 
-  std::optional<int64_t> ifInteger(llvm::StringRef key) const { return at(key).getAsInteger(); }
-  int64_t integer(llvm::StringRef key) const { return ifInteger(key).value_or(0); }
-  double number(llvm::StringRef key) const { return at(key).getAsNumber().value_or(0); }
-  bool flag(llvm::StringRef key) const { return at(key).getAsBoolean().value_or(false); }
-  llvm::StringRef text(llvm::StringRef key) const { return at(key).getAsString().value_or(""); }
-  std::string html(llvm::StringRef key) const { return escapeHtml(text(key)); }
-  Fields fields(llvm::StringRef key) const { return Fields(at(key).getAsObject()); }
+  std::optional<int64_t> ifInteger(const char *key) const {
+    return at(key).is_number_integer() ? std::optional(at(key).get<int64_t>()) : std::nullopt;
+  }
+  int64_t integer(const char *key) const { return ifInteger(key).value_or(0); }
+  double number(const char *key) const { return at(key).is_number() ? at(key).get<double>() : 0; }
+  bool flag(const char *key) const { return at(key) == true; }
+  llvm::StringRef text(const char *key) const {
+    return at(key).is_string() ? llvm::StringRef(at(key).get_ref<const std::string &>()) : "";
+  }
+  std::string html(const char *key) const { return escapeHtml(text(key)); }
+  Fields fields(const char *key) const { return Fields(&at(key)); }
 
-  std::vector<Fields> rows(llvm::StringRef key) const {
+  std::vector<Fields> rows(const char *key) const {
     std::vector<Fields> result;
-    if (const llvm::json::Array *array = at(key).getAsArray())
-      for (const llvm::json::Value &value : *array)
-        result.emplace_back(value.getAsObject());
+    for (const nlohmann::json &value : at(key))
+      result.emplace_back(&value);
     return result;
   }
 
-  std::vector<std::string> htmlList(llvm::StringRef key) const {
+  std::vector<std::string> htmlList(const char *key) const {
     std::vector<std::string> result;
-    if (const llvm::json::Array *array = at(key).getAsArray())
-      for (const llvm::json::Value &value : *array)
-        result.push_back(escapeHtml(value.getAsString().value_or("")));
+    for (const nlohmann::json &value : at(key))
+      result.push_back(escapeHtml(value.get<std::string>()));
     return result;
   }
 
 private:
-  const llvm::json::Value &at(llvm::StringRef key) const {
-    static const llvm::json::Value null = nullptr;
-    const llvm::json::Value *value = object ? object->get(key) : nullptr;
-    return value ? *value : null;
+  const nlohmann::json &at(const char *key) const {
+    static const nlohmann::json null;
+    return object && object->contains(key) ? (*object)[key] : null;
   }
 
-  const llvm::json::Object *object;
+  const nlohmann::json *object;
 };
 
 /// A key of the plan, and what the page calls it.
@@ -93,83 +96,6 @@ constexpr Kind kernelKinds[] = {{"matmul", "matrix products"},
                                 {"grouped_matmul", "experts' products"},
                                 {"grouped_sum", "experts' sums"}};
 
-// The kinds have Okabe and Ito's colours, which stay apart under colour blindness.
-constexpr std::string_view pageStyle = R"css(
-:root { color-scheme: light dark; --page: #f4f5f7; --card: #fff; --well: #eceff3; --line: #dde1e7;
-        --text: #1b2129; --muted: #59636f; --bar: #55708f; --good: #00704f; --bad: #b83c00 }
-@media (prefers-color-scheme: dark) {
-  :root { --page: #101318; --card: #191e25; --well: #272e38; --line: #313944; --text: #e6e9ee;
-          --muted: #9ba6b4; --bar: #8aa7c9; --good: #4fd0a5; --bad: #ff9466 }
-}
-.parameters { --color: #0072b2 }
-.gradients { --color: #56b4e9 }
-.optimizer { --color: #009e73 }
-.inputs_and_outputs { --color: #cc79a7 }
-.scratch { --color: #e69f00 }
-* { box-sizing: border-box }
-body { max-width: 1200px; margin: 0 auto; padding: 20px clamp(10px, 2vw, 24px); display: grid;
-       grid-template-columns: minmax(0, 1fr); gap: 12px; background: var(--page);
-       color: var(--text); font: 14px/1.45 system-ui, sans-serif;
-       font-variant-numeric: tabular-nums }
-h1, h2, p, ul { margin: 0 }
-h1 { font-size: 24px; line-height: 1.2 }
-h2 { font-size: 14px; margin-bottom: 6px }
-h1, p, li, code { overflow-wrap: anywhere }
-small { font-size: 12px; font-weight: 400; color: var(--muted) }
-code { font: 12.5px ui-monospace, monospace }
-ul { padding-left: 20px }
-header div { display: flex; flex-wrap: wrap; align-items: center; gap: 4px 12px;
-             margin-bottom: 4px }
-.verdict { padding: 1px 12px; border-radius: 20px; font-weight: 600; color: var(--card);
-           background: var(--good) }
-.verdict.over { background: var(--bad) }
-.verdict.unknown { background: var(--muted) }
-.note { margin-top: 4px; font-size: 12px; color: var(--muted) }
-section { padding: 12px 16px; border: 1px solid var(--line); border-radius: 8px;
-          background: var(--card); overflow-x: auto }
-section.over { border-color: var(--bad); --bar: var(--bad) }
-section.over :is(h2, strong) { color: var(--bad) }
-.tiles { display: flex; flex-wrap: wrap; gap: 12px }
-.tiles section { flex: 1 1 160px }
-.tiles small { display: inline-block }
-.tiles h2 { margin: 0; font-size: 12px; font-weight: 500; color: var(--muted) }
-.tiles strong { font-size: 24px; line-height: 1.3 }
-.columns, .column { display: grid; grid-template-columns: minmax(0, 1fr); gap: 12px }
-@media (min-width: 900px) {
-  .columns { grid-template-columns: minmax(0, 1fr) 392px }
-  .column { grid-template-rows: subgrid }
-  .column, .column > :only-child { grid-row: span 2 }
-}
-.details { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(100%, 320px), 1fr));
-           gap: 12px }
-.details li { padding: 3px 0; font-size: 13px }
-.column section { display: flex; flex-direction: column }
-.column :is(.plot, table) { flex: auto }
-.short { --height: 196px }
-.bar { height: 6px; margin: 2px 0; border-radius: 3px; background: var(--well); overflow: hidden }
-.bar div { height: 100%; background: var(--bar) }
-table { width: 100%; border-collapse: collapse; font-size: 13px }
-th { font-size: 12px; font-weight: 500; color: var(--muted) }
-th, td { padding: 4px 0 4px 16px; text-align: right; white-space: nowrap }
-:is(th, td):first-child { width: 100%; padding-left: 0; text-align: left; white-space: normal }
-tr + tr { border-top: 1px solid var(--line) }
-.bars tr { border: 0 }
-.bars td { padding-top: 2px }
-.settings td:first-child { width: 0; white-space: nowrap }
-.settings td:last-child { white-space: normal }
-.fusions :is(th, td):nth-child(2) { text-align: left }
-.op { display: inline-block; margin: 1px 4px 1px 0; padding: 0 6px; border-radius: 4px;
-      background: var(--well) }
-@media (max-width: 600px) {
-  section { padding: 10px 12px }
-  th, td { padding-left: 8px; font-size: 12px }
-  .fusions :is(th, td):is(:nth-child(2), :nth-child(3), :nth-child(6)) { display: none }
-  .runners-up tr { display: flex; flex-wrap: wrap; padding: 4px 0 }
-  .runners-up :is(th, td) { padding: 0 }
-  .runners-up :is(th, td):not(:first-child) { flex: 1; text-align: left }
-}
-)css";
-
 // Markup helpers. They take HTML, so the plan's text is escaped where it is read.
 
 static std::string tag(const char *name, const std::string &html, const std::string &classes = "") {
@@ -196,11 +122,6 @@ static std::string note(const std::string &html) { return tag("p", html, "note")
 static std::string card(const std::string &heading, const std::string &body,
                         const std::string &classes = "") {
   return tag("section", tag("h2", heading) + "\n" + body, classes) + "\n";
-}
-
-/// Side by side where there is room.
-static std::string columns(const std::string &wide, const std::string &narrow) {
-  return tag("div", tag("div", wide, "column") + tag("div", narrow, "column"), "columns") + "\n";
 }
 
 static std::string bar(double part, double whole) {
@@ -296,7 +217,7 @@ static std::string tiles(Fields plan) {
       card("Estimated tokens/s",
            tag("strong", rate.describe()) +
                note(ranks > 1 ? strFormat("on all {} ranks", formatCount(ranks)) : "on one rank"));
-  return tag("div", html, "tiles") + "\n";
+  return html;
 }
 
 static MemoryChart makeChart(Fields plan, const Space &space) {
@@ -477,17 +398,27 @@ static std::string fusions(Fields plan) {
               tag("table", rows, "fusions"));
 }
 
-std::string renderPlanPage(const llvm::json::Object &object, const std::string &title) {
+std::string renderPlanPage(std::string_view json, const std::string &title) {
+  const nlohmann::json object = nlohmann::json::parse(json);
   const Fields plan(&object);
-  const std::string name = escapeHtml(title);
-  return strFormat(
-      "<!DOCTYPE html>\n<html lang='en'>\n<head>\n<meta charset='utf-8'>\n<meta name='viewport' "
-      "content='width=device-width, initial-scale=1'>\n<link rel='icon' "
-      "href='data:,'>\n{}\n<style>{}{}</style>\n</head>\n<body>\n{}{}{}{}{}{}{}</body>\n</html>\n",
-      tag("title", name + " · gptc plan"), pageStyle, memoryChartStyle(), header(plan, name),
-      shortfall(plan), tiles(plan),
-      columns(memoryOverTheStep(plan), memoryByKind(plan) + timeByKind(plan)), runnersUp(plan),
-      tag("div", choices(plan) + settings(plan) + timeByKernel(plan), "details"), fusions(plan));
+  const llvm::StringMap<std::string> parts{{"title", escapeHtml(title)},
+                                           {"header", header(plan, escapeHtml(title))},
+                                           {"shortfall", shortfall(plan)},
+                                           {"tiles", tiles(plan)},
+                                           {"memory_over_the_step", memoryOverTheStep(plan)},
+                                           {"memory_by_kind", memoryByKind(plan)},
+                                           {"time_by_kind", timeByKind(plan)},
+                                           {"runners_up", runnersUp(plan)},
+                                           {"choices", choices(plan)},
+                                           {"settings", settings(plan)},
+                                           {"time_by_kernel", timeByKernel(plan)},
+                                           {"fusions", fusions(plan)}};
+  std::string page;
+  for (const llvm::StringRef piece : llvm::split(planTemplate, "<?")) {
+    const auto [name, rest] = piece.split("?>");
+    page += page.empty() ? piece.str() : parts.at(name) + rest.str();
+  }
+  return page;
 }
 
 } // namespace gptc

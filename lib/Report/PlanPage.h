@@ -3,18 +3,14 @@
 
 #include <string>
 
-namespace llvm::json {
-class Object;
-} // namespace llvm::json
-
 namespace gptc {
 
-/// One HTML page, which runs no script and loads nothing. `plan` is what `gptc plan --json` prints,
+/// One HTML page, which runs no script and loads nothing. `json` is what `gptc plan --json` prints,
 /// and also:
 ///
 /// - `timeline`: for each launch of the last micro-batch and the update, the `seconds` at which it
 ///   starts, its `phase`, and the live `scratch` and `host_scratch`. A last entry marks the end.
 /// - `fusions`: for each generated `kernel`, the model's `ops` that it computes.
-std::string renderPlanPage(const llvm::json::Object &plan, const std::string &title);
+std::string renderPlanPage(std::string_view json, const std::string &title);
 
 } // namespace gptc

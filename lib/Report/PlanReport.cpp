@@ -6,7 +6,6 @@
 #include "support/base/Error.h"
 #include "support/base/Format.h"
 #include "support/system/Files.h"
-#include "llvm/Support/JSON.h"
 
 #include <cmath>
 
@@ -189,10 +188,9 @@ std::string reportAsText(const Plan &plan, bool withKernels) {
 }
 
 void writePage(const Plan &plan, const std::string &title, const Output &output) {
-  const llvm::json::Value data =
-      llvm::cantFail(llvm::json::parse(reportAsJson(plan, PlanDetail::Page)));
-  output.write(
-      strFormat("{}<!-- {} -->\n", renderPlanPage(*data.getAsObject(), title), output.seal()));
+  output.write(strFormat("{}<!-- {} -->\n",
+                         renderPlanPage(reportAsJson(plan, PlanDetail::Page), title),
+                         output.seal()));
 }
 
 } // namespace gptc

@@ -25,9 +25,24 @@ endif()
 if(TARGET gptc-emulator)
   get_target_property(boost_context Boost::context LOCATION)
 endif()
+set(pcre2 ${GPTC_PCRE2_LIBRARY})
+set(utf8proc ${GPTC_UTF8PROC_LIBRARY})
+
+# Shared libraries are recorded by their sonames, which name a compatible version on any machine.
+foreach(variable pcre2 utf8proc mpi nccl boost_context cxx_library)
+  set(recorded)
+  foreach(library ${${variable}})
+    execute_process(COMMAND ${CMAKE_OBJDUMP} -p ${library} OUTPUT_VARIABLE headers ERROR_QUIET)
+    if(headers MATCHES "SONAME +([^\n]+)")
+      cmake_path(REPLACE_FILENAME library ${CMAKE_MATCH_1})
+    endif()
+    list(APPEND recorded ${library})
+  endforeach()
+  set(${variable} ${recorded})
+endforeach()
 configure_file(BuildPaths.h.in ${PROJECT_BINARY_DIR}/include/gptc/Toolchain/BuildPaths.h @ONLY)
 
 gptc_compiler_library(gptc-toolchain
   SOURCES
     BuildRecipe.cpp CompilerCommand.cpp Installation.cpp SourceFolder.cpp Toolchain.cpp
-  LINKS gptc-codegen)
+  LINKS gptc-codegen ${CMAKE_DL_LIBS})

@@ -8,6 +8,9 @@
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Program.h"
 
+#include <dlfcn.h>
+#include <link.h>
+
 namespace gptc::installation {
 
 namespace fs = std::filesystem;
@@ -54,25 +57,19 @@ std::string stampOf(const fs::path &file) {
 
 std::optional<fs::path> findLibrary(const fs::path &atBuild) {
   std::vector<fs::path> folders{libraries(), atBuild.parent_path()};
-  for (const char *variable : {"LIBRARY_PATH", "LD_LIBRARY_PATH"})
-    if (const char *list = std::getenv(variable))
-      for (const llvm::StringRef folder : llvm::split(list, ':'))
-        if (!folder.empty())
-          folders.push_back(fs::absolute(folder.str()));
+  for (const llvm::StringRef folder :
+       llvm::split(llvm::StringRef(std::getenv("LIBRARY_PATH")), ':'))
+    if (!folder.empty())
+      folders.push_back(fs::absolute(folder.str()));
   if (const char *prefix = std::getenv("CONDA_PREFIX"))
     folders.push_back(fs::path(prefix) / "lib");
-  folders.insert(folders.end(),
-                 {"/usr/local/lib", "/usr/lib64",
-                  "/usr/lib/" + std::string(build::libraryArchitecture), "/usr/lib"});
-  // Without its development package, a shared library has only its numbered name.
-  const std::string name = atBuild.filename();
-  for (const fs::path &folder : folders) {
-    if (isPresent(folder / name))
-      return folder / name;
-    for (const fs::path &file : listFolder(folder))
-      if (file.filename().native().starts_with(name + "."))
-        return file;
-  }
+  for (const fs::path &folder : folders)
+    if (isPresent(folder / atBuild.filename()))
+      return folder / atBuild.filename();
+  link_map *loaded = nullptr;
+  if (void *library = ::dlopen(atBuild.filename().c_str(), RTLD_LAZY);
+      library && ::dlinfo(library, RTLD_DI_LINKMAP, static_cast<void *>(&loaded)) == 0)
+    return fs::absolute(loaded->l_name);
   return std::nullopt;
 }
 

@@ -17,38 +17,30 @@ namespace gptc {
 
 namespace {
 
-void printHelp(const std::string &name, std::FILE *output) {
-  const std::string text =
-      strFormat(R"(usage: {} --out RUN [--set KEY=VALUE]... [--allow-change KEY]... [--profile FILE]
-       {} sample MODEL --prompt TEXT [--tokens N] [--temperature X] [--top-k K] [--seed N]
-       {} eval MODEL --data FILE [--tokens N] [--json]
+/// The syntax of gptc's own command, as it differs for an executable with its model compiled in.
+CommandSyntax syntaxOf(const std::string &verb) {
+  CommandSyntax syntax = verb == "sample" ? SampleRequest::syntax()
+                         : verb == "eval" ? EvalRequest::syntax()
+                                          : TrainRequest::syntax();
+  syntax.options.push_back({"--config", "JSON",
+                            "Use this resolved configuration in place of the compiled-in one. "
+                            "@FILE reads it from a file"});
+  if (syntax.name != "train")
+    return syntax;
+  return {
+      "", "--out RUN",
+      "Trains the model that gptc compiled into this executable, or resumes its run",
+      syntax.options,
+      strFormat(
+          R"(--set takes only keys that do not change the program, such as data.*, optimizer.*, eval.*,
+checkpoint.*, log.*, model.from, train.steps and train.seed.
 
-Trains the model that gptc compiled into this executable, or resumes its run. MODEL is a run, a
-checkpoint or a Hugging Face folder of that same model.
-An executable for several devices starts its own ranks, or is one rank under a launcher.
+With 'sample' or 'eval' as its first word, the executable uses a saved copy of the same model; add
+--help for their options. An executable for several devices starts its own ranks, or is one rank
+under a launcher.
 
-  --out RUN           the folder for the metrics, the checkpoints and the weights
-  --set KEY=VALUE     overrides a key that does not change the program, such as data.*, optimizer.*,
-                      eval.*, checkpoint.*, log.*, model.from, train.steps or train.seed; VALUE is
-                      JSON, or else a string
-  --allow-change KEY  resumes although this key differs from the checkpoint's
-  --profile FILE      times the third step: prints each kernel's time, and writes a Chrome trace
-  --config JSON       the text of a resolved configuration, in place of the compiled-in one; or
-                      @FILE, which holds that text
-  --checkpoint C      which of a run's weights: last (the default), best or a step. Training goes
-                      back to that step, and keeps what came after it under other names
-  --force             lets --profile and debug.gradients replace any file
-  --tokenizer T       byte, or the path of tokenizer files, in place of the model's own
-  --prompt TEXT       what to continue; token ids if there is no tokenizer
-  --tokens N          how many to generate (default {}), or to evaluate (default all)
-  --temperature X     0 is greedy (default {:g})
-  --top-k K           draws only from the K likeliest tokens
-  --seed N            of the draws (default train.seed)
-
-Exit status: 0 done, 1 failed while running, 2 bad input, 75 stopped early with a checkpoint saved.
-)",
-                name, name, name, SampleRequest::defaultTokens, SampleRequest::defaultTemperature);
-  std::fputs(text.c_str(), output);
+{})",
+          exitStatusHelp)};
 }
 
 Config chooseConfig(const Program &program, const Arguments &arguments) {
@@ -119,7 +111,7 @@ RankCommand sampleCommand(const Program &program, const Arguments &arguments) {
 RankCommand evalCommand(const Program &program, const Arguments &arguments) {
   const EvalRequest request(arguments);
   const Config config = configFor(request.model, program, arguments);
-  return {strFormat("eval of up to {}", formatCount(request.mostTokens, "token")),
+  return {strFormat("eval of up to {}", formatCount(request.maxTokens, "token")),
           config,
           {Entry::Eval},
           [=](Executor &executor, std::FILE *output) {
@@ -133,11 +125,10 @@ RankCommand evalCommand(const Program &program, const Arguments &arguments) {
 int runCommand(const Program &program, const std::string &name,
                std::span<const std::string> arguments, std::FILE *output) {
   const std::string verb = arguments.empty() ? "" : arguments.front();
-  const Arguments parsed = verb == "sample" ? SampleRequest::parse(arguments.subspan(1))
-                           : verb == "eval" ? EvalRequest::parse(arguments.subspan(1))
-                                            : TrainRequest::parse(arguments);
-  if (parsed.flag("--help") || parsed.flag("-h")) {
-    printHelp(name, output);
+  const CommandSyntax syntax = syntaxOf(verb);
+  const Arguments parsed(syntax, arguments.subspan(syntax.name.empty() ? 0 : 1));
+  if (parsed.asksForHelp()) {
+    printTo(output, "{}", syntax.help(name));
     return 0;
   }
   const RankCommand command = (verb == "sample" ? sampleCommand

@@ -6,7 +6,6 @@
 #include "support/base/Error.h"
 #include "support/base/Format.h"
 
-#include <cinttypes>
 #include <cmath>
 
 namespace gptc {
@@ -17,7 +16,7 @@ void evaluateModel(Executor &executor, const Config &config, const EvalRequest &
   const Dataset data = request.openData(model, config);
   requireSame(executor.job(), "the fingerprint of --data", data.fingerprint());
   const int64_t sequence = executor.manifest().sequence;
-  Evaluator evaluator(executor, config, data, (request.mostTokens - 1) / sequence + 1);
+  Evaluator evaluator(executor, config, data, (request.maxTokens - 1) / sequence + 1);
   loadSavedModel(executor, model);
   if (config[keys::cuda::graphs])
     executor.useRecordings(stderr);
@@ -30,14 +29,11 @@ void evaluateModel(Executor &executor, const Config &config, const EvalRequest &
   if (!std::isfinite(perplexity))
     throw RunError(strFormat("the loss is {:g}, so the perplexity is not finite", loss));
   if (request.json)
-    std::fprintf(output,
-                 "{\"loss\": %.17g, \"perplexity\": %.17g, \"targets\": %" PRId64
-                 ", \"seq_len\": %" PRId64 "}\n",
-                 loss, perplexity, targets, sequence);
+    printTo(output, "{{\"loss\": {}, \"perplexity\": {}, \"targets\": {}, \"seq_len\": {}}}\n",
+            loss, perplexity, targets, sequence);
   else
-    std::fprintf(output, "loss %.6f  perplexity %.4f  over %s in %s of %" PRId64 "\n", loss,
-                 perplexity, formatCount(targets, "target").c_str(),
-                 formatCount(evaluator.samples(), "sequence").c_str(), sequence);
+    printTo(output, "loss {:.6f}  perplexity {:.4f}  over {} in {} of {}\n", loss, perplexity,
+            formatCount(targets, "target"), formatCount(evaluator.samples(), "sequence"), sequence);
   std::fflush(output);
 }
 

@@ -67,10 +67,10 @@ int runAsRank(const Program &program, const RankCommand &command, std::FILE *out
   if (const int each = launcher->localSize.value_or(launcher->size);
       launcher->rank == 0 && each % program.mesh.tensor &&
       each != config[keys::target::devicesPerNode])
-    std::fprintf(stderr,
-                 "warning: tensor ranks are on different machines, which is slow; choose a "
-                 "'parallel.tensor' that divides the %d on each\n",
-                 each);
+    printTo(stderr,
+            "warning: tensor ranks are on different machines, which is slow; choose a "
+            "'parallel.tensor' that divides the {} on each\n",
+            each);
   if (launcher->onOneMachine())
     keepLibrariesOnThisMachine();
   ConnectedJob job(*launcher, config[keys::parallel::timeoutSeconds]);
@@ -94,7 +94,7 @@ int runAsRank(const Program &program, const RankCommand &command, std::FILE *out
     }
     if (job.rank() > 0) // Rank 0 prints its notes in the banner.
       for (const std::string &note : executor->trials().notes)
-        std::fprintf(stderr, "warning: rank %d: %s\n", job.rank(), note.c_str());
+        printTo(stderr, "warning: rank {}: {}\n", job.rank(), note);
     status = command.work(*executor, job.rank() == 0 ? output : nowhere.get());
     job.barrier();
     const Job::Watch watch(job);

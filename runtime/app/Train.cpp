@@ -121,13 +121,17 @@ int TrainingJob::train() {
     trainer.start(initialWeights(config));
   job.barrier();
 
-  const std::string banner = first ? makeBanner(config, corpus, executor, trainer) : "";
+  std::optional<Banner> banner;
+  if (first)
+    banner.emplace(config, corpus, executor, trainer);
   if (!lock && openFolder().exists())
     throw InputError(
         strFormat("{} has just been used by another job; start again to resume it", run));
-  say(banner);
-  if (first)
+  if (banner) {
+    say(banner->toText());
     prepareFolder(corpus, next);
+    writeFileAtomically(run / runFiles::banner, banner->toJson());
+  }
   job.barrier();
   if (debugs)
     saveFirstGradients(trainer, gradients);
@@ -149,7 +153,7 @@ int TrainingJob::train() {
     return 0;
   }
   TensorMetadata metadata = next.fingerprints;
-  metadata[finishedStepKey] = strFormat("{}", trainer.position().steps);
+  metadata[finishedStepKey] = std::to_string(trainer.position().steps);
   saveStates(executor, weightTensors(executor.manifest()),
              first ? std::optional(Output("the run's", run / runFiles::weights, "weights", false))
                    : std::nullopt,

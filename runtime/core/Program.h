@@ -62,7 +62,12 @@ struct BufferInfo {
 struct OperandInfo {
   int32_t buffer;
   int64_t offset;          ///< Bytes into the buffer.
-  int64_t shardStride = 0; ///< Extra offset in bytes, times this rank's data-axis index.
+  int64_t shardStride = 0; ///< Extra offset in bytes, times the rank's index along `shardAxes`.
+  Axes shardAxes = Axes::None;
+
+  int64_t offsetOn(const Mesh &mesh, int rank) const {
+    return offset + mesh.index(shardAxes, rank) * shardStride;
+  }
 };
 
 struct LaunchInfo {

@@ -41,15 +41,15 @@ private:
 
     for (int64_t firstKey = task.firstKey; firstKey < task.endKey; firstKey += keyBlock) {
       Tiles::readKeys(task, firstKey, k, v, ahead);
-      forEachWindow(task, firstKey, [&](int index, const Window &window) {
+      forEachScoreBlock(task, firstKey, [&](int index, const ScoreBlock &block) {
         Panel &panel = panels[index];
-        Tiles::score(k, panel.q, window, scores, ahead);
-        maskFuture(scores, window);
+        Tiles::score(k, panel.q, block, scores, ahead);
+        maskScores(scores, block);
         if (task.randomKey)
-          dropout.draw(task, window);
+          dropout.draw(task, block);
         for (int query = 0; query < queryPanel; query += vectorLanes)
-          softmax(panel, query, window.keys, task.randomKey != nullptr);
-        Tiles::sumOverKeys(v, scores, window, panel.o, ahead);
+          softmax(panel, query, block.keys, task.randomKey != nullptr);
+        Tiles::sumOverKeys(v, scores, block, panel.o, ahead);
       });
     }
 
@@ -131,14 +131,14 @@ private:
       }
       gradK.clear(keys);
       gradV.clear(keys);
-      forEachWindow(task, firstKey, [&](int index, const Window &window) {
+      forEachScoreBlock(task, firstKey, [&](int index, const ScoreBlock &block) {
         Panel &panel = panels[index];
-        differentiateScores(task, window, panel);
+        differentiateScores(task, block, panel);
         if (operands.gradQ.data)
-          Tiles::sumOverKeys(k, gradients, window, panel.gradQ, ahead);
+          Tiles::sumOverKeys(k, gradients, block, panel.gradQ, ahead);
         if (operands.gradK.data) {
-          Tiles::sumOverQueries(gradients, panel.q, window, gradK, ahead);
-          Tiles::sumOverQueries(scores, panel.gradO, window, gradV, ahead);
+          Tiles::sumOverQueries(gradients, panel.q, block, gradK, ahead);
+          Tiles::sumOverQueries(scores, panel.gradO, block, gradV, ahead);
         }
       });
       if (operands.gradK.data) {
@@ -173,26 +173,26 @@ private:
   }
 
   /// Leaves the probabilities, after dropout, in `scores`, and the scores' gradient in `gradients`.
-  GPTC_INLINE void differentiateScores(const AttentionTask &task, const Window &window,
+  GPTC_INLINE void differentiateScores(const AttentionTask &task, const ScoreBlock &block,
                                        const Panel &panel) {
-    Tiles::score(k, panel.transposedQ, window, scores, ahead);
-    maskFuture(scores, window);
-    Tiles::score(v, panel.transposedGradO, window, gradients, ahead);
+    Tiles::score(k, panel.transposedQ, block, scores, ahead);
+    maskScores(scores, block);
+    Tiles::score(v, panel.transposedGradO, block, gradients, ahead);
     const bool dropping = task.randomKey != nullptr;
     if (dropping)
-      dropout.draw(task, window);
+      dropout.draw(task, block);
 #pragma GCC unroll 1
     for (int query = 0; query < queryPanel; query += vectorLanes) {
       const Floats statistics = load(panel.statistics + query);
       const Floats mean = load(panel.meanGradient + query);
 #pragma GCC unroll 1
-      for (int key = 0; key < window.keys; ++key) {
+      for (int key = 0; key < block.keys; ++key) {
         const Floats probability = math::exp(load(scores[key] + query) - statistics);
         const Floats factor = dropping ? load(dropout.factors[key] + query) : splat(1.0F);
         store(scores[key] + query, probability * factor);
         store(gradients[key] + query, probability * (load(gradients[key] + query) * factor - mean));
       }
-      for (int key = window.keys; key % blockRows != 0; ++key) {
+      for (int key = block.keys; key % blockRows != 0; ++key) {
         store(scores[key] + query, Floats{});
         store(gradients[key] + query, Floats{});
       }

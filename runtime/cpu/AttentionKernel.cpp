@@ -73,6 +73,8 @@ private:
       std::fill_n(gradK.row(key), shape.headSize, 0.0F);
       std::fill_n(gradV.row(key), shape.headSize, 0.0F);
     }
+    const Positions queries = AttentionMask::queriesOf(positionsFrom(first, end - first),
+                                                       static_cast<int>(shape.sequence));
     for (int64_t member = 0; member < group; ++member) {
       const Head head{keyHead.sequence, keyHead.index * group + member};
       BackwardOperands operands = backwardOperands(call, head);
@@ -80,9 +82,9 @@ private:
       operands.gradV = gradV;
       if (!withGradQ)
         operands.gradQ = {};
-      for (int64_t block = first / queryBlock; block < blocks; ++block) {
+      for (int64_t block = queries.begin / queryBlock; block * queryBlock < queries.end; ++block) {
         AttentionTask task = makeTask(call, head, block, thread);
-        task.firstKey = first;
+        task.firstKey = std::max(task.firstKey, first);
         task.endKey = std::min(task.endKey, end);
         functions.backward(task, operands);
       }
@@ -101,13 +103,15 @@ private:
   AttentionTask makeTask(const Call &call, Head head, int64_t block, int thread) const {
     const Head keyHead{head.sequence, head.index / group};
     const int64_t end = std::min((block + 1) * queryBlock, shape.sequence);
+    const Positions keys =
+        AttentionMask::keysOf(positionsFrom(block * queryBlock, end - block * queryBlock));
     const bool dropout = shape.dropout > 0;
     return {
         .shape = &shape,
         .firstQuery = block * queryBlock,
         .endQuery = end,
-        .firstKey = 0,
-        .endKey = end,
+        .firstKey = int64_t{keys.begin} / keyBlock * keyBlock,
+        .endKey = keys.end,
         .q = view<const float>(call.inputs[0], shape.strideQ, head),
         .k = view<const float>(call.inputs[1], shape.strideK, keyHead),
         .v = view<const float>(call.inputs[2], shape.strideV, keyHead),

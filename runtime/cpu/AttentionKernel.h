@@ -3,9 +3,14 @@
 #pragma once
 
 #include "runtime/core/Program.h"
+#include "support/contract/AttentionMask.h"
 #include "support/contract/KernelShapes.h"
 
 namespace gptc::cpu {
+
+inline Positions positionsFrom(int64_t first, int64_t count) {
+  return {static_cast<int>(first), static_cast<int>(first + count)};
+}
 
 /// One head of one sequence, within a larger tensor.
 template <typename Element>

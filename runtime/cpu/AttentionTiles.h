@@ -17,7 +17,7 @@ static_assert(queryBlock % keyBlock == 0 && keyBlock % queryPanel == 0);
 using ScoreTile = Tile<keyBlock, queryPanel>;
 
 /// A panel of queries, and the keys of one block that any of them sees.
-struct Window {
+struct ScoreBlock {
   int64_t firstQuery, firstKey;
   int queries, keys;
 };
@@ -30,29 +30,41 @@ GPTC_INLINE void forEachPanel(const AttentionTask &task, const Function &functio
     function(panel++, first, countUpTo(queryPanel, task.endQuery - first));
 }
 
-/// Calls `function(panel, window)` for each panel that sees any key of the block at `firstKey`.
+/// Calls `function(panel, block)` for each panel that sees any key of the block at `firstKey`.
 template <typename Function>
-GPTC_INLINE void forEachWindow(const AttentionTask &task, int64_t firstKey,
-                               const Function &function) {
+GPTC_INLINE void forEachScoreBlock(const AttentionTask &task, int64_t firstKey,
+                                   const Function &function) {
   forEachPanel(task, [&](int panel, int64_t firstQuery, int queries) {
-    if (firstQuery >= firstKey)
-      function(panel, Window{firstQuery, firstKey, queries,
-                             countUpTo(keyBlock, firstQuery + queries - firstKey)});
+    const Positions panelQueries = positionsFrom(firstQuery, queries);
+    if (AttentionMask::showsAny(panelQueries, positionsFrom(firstKey, keyBlock)))
+      function(panel,
+               ScoreBlock{firstQuery, firstKey, queries,
+                          countUpTo(keyBlock, AttentionMask::keysOf(panelQueries).end - firstKey)});
   });
 }
 
-/// Sets to -inf the scores of keys that come after their query.
-inline void maskFuture(ScoreTile &scores, const Window &window) {
-  const int diagonal = countUpTo(window.keys, window.firstQuery - window.firstKey);
-  for (int key = diagonal; key < window.keys; ++key)
-    for (int query = 0; query < key - diagonal; query += vectorLanes)
-      store(scores[key] + query,
-            laneNumbers() + query < key - diagonal ? splat(-infinity) : load(scores[key] + query));
+/// Sets the masked scores to -inf.
+inline void maskScores(ScoreTile &scores, const ScoreBlock &block) {
+  const Positions panel = positionsFrom(block.firstQuery, queryPanel);
+  if (!AttentionMask::hidesAny(panel, positionsFrom(block.firstKey, block.keys)))
+    return;
+  for (int key = 0; key < block.keys; ++key) {
+    const Positions seeing =
+        AttentionMask::queriesOf(positionsFrom(block.firstKey + key, 1), panel.end);
+    for (int query = 0; query < queryPanel; query += vectorLanes) {
+      const int first = panel.begin + query;
+      if (first >= seeing.begin && first + vectorLanes <= seeing.end)
+        continue;
+      const Ints queries = laneNumbers() + first;
+      const auto hidden = (queries < seeing.begin) | (queries >= seeing.end);
+      store(scores[key] + query, hidden ? splat(-infinity) : load(scores[key] + query));
+    }
+  }
 }
 
-/// What dropout multiplies a window's probabilities by: 0 or 1 / (1 - rate).
+/// What dropout multiplies a block's probabilities by: 0 or 1 / (1 - rate).
 struct Dropout {
-  [[gnu::noinline]] void draw(const AttentionTask &task, const Window &window) {
+  [[gnu::noinline]] void draw(const AttentionTask &task, const ScoreBlock &block) {
     const AttentionShape &shape = *task.shape;
     const Floats kept = splat(1.0F / (1.0F - shape.dropout));
     const int64_t rows = shape.heads * shape.sequence;
@@ -60,15 +72,15 @@ struct Dropout {
                                       task.firstRandomRow / rows, rows, shape.headParts);
     // The generator vectorises along the keys of one query.
     for (int query = 0; query < queryPanel; ++query) {
-      const uint64_t key = rowKey(task.randomKey, task.site, firstRow + window.firstQuery + query,
+      const uint64_t key = rowKey(task.randomKey, task.site, firstRow + block.firstQuery + query,
                                   rows * shape.headParts);
-      for (int column = 0; column < window.keys; column += vectorLanes) {
-        const Ints columns = laneNumbers() + static_cast<int32_t>(window.firstKey + column);
+      for (int column = 0; column < block.keys; column += vectorLanes) {
+        const Ints columns = laneNumbers() + static_cast<int32_t>(block.firstKey + column);
         store(byQuery[query] + column,
               math::uniform(key, columns) < shape.dropout ? Floats{} : kept);
       }
     }
-    transpose(byQuery[0], keyBlock, factors[0], queryPanel, queryPanel, window.keys);
+    transpose(byQuery[0], keyBlock, factors[0], queryPanel, queryPanel, block.keys);
   }
 
   Tile<queryPanel, keyBlock> byQuery;
@@ -152,24 +164,24 @@ struct HeadTiles {
   }
 
   /// scores[key, query] = keys[key, :] · queries[:, query]
-  static void score(const KeyTile &keys, const TransposedTile &queries, const Window &window,
+  static void score(const KeyTile &keys, const TransposedTile &queries, const ScoreBlock &block,
                     ScoreTile &scores, Ahead &ahead) {
-    multiply<padded, 1, queryPanel>(keys[0], queries[0], scores[0], window.keys, HeadSize,
+    multiply<padded, 1, queryPanel>(keys[0], queries[0], scores[0], block.keys, HeadSize,
                                     queryPanel, /*accumulate=*/false, ahead);
   }
 
   /// total[:, query] += Σ keys[key, :] · weights[key, query]
-  static void sumOverKeys(const KeyTile &keys, const ScoreTile &weights, const Window &window,
+  static void sumOverKeys(const KeyTile &keys, const ScoreTile &weights, const ScoreBlock &block,
                           TransposedTile &total, Ahead &ahead) {
-    multiply<1, padded, queryPanel>(keys[0], weights[0], total[0], HeadSize, window.keys,
-                                    queryPanel, /*accumulate=*/true, ahead);
+    multiply<1, padded, queryPanel>(keys[0], weights[0], total[0], HeadSize, block.keys, queryPanel,
+                                    /*accumulate=*/true, ahead);
   }
 
   /// total[key, :] += Σ weights[key, query] · queries[query, :]. The GEMM works in whole register
-  /// blocks, which extend past the window's keys, so those rows of `weights` must be zeros.
+  /// blocks, which extend past the block's keys, so those rows of `weights` must be zeros.
   static void sumOverQueries(const ScoreTile &weights, const QueryTile &queries,
-                             const Window &window, KeyTile &total, Ahead &ahead) {
-    multiply<queryPanel, 1, padded>(weights[0], queries[0], total[0], window.keys, window.queries,
+                             const ScoreBlock &block, KeyTile &total, Ahead &ahead) {
+    multiply<queryPanel, 1, padded>(weights[0], queries[0], total[0], block.keys, block.queries,
                                     HeadSize, /*accumulate=*/true, ahead);
   }
 };

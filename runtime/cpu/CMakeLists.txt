@@ -1,4 +1,4 @@
-gptc_runtime_library(gptc-cpu
+gptc_runtime_library(gptc-cpu HOT
   SOURCES AttentionKernel.cpp CpuDevice.cpp GroupedMatmul.cpp GroupedSum.cpp Limits.cpp
     MatmulKernel.cpp MatmulTiling.cpp RowKernel.cpp Scatter.cpp Sort.cpp Threads.cpp
   USES gptc-core)

@@ -41,7 +41,7 @@ MpiSegment::MpiSegment(const Mesh &mesh, int rank)
 }
 
 int64_t MpiSegment::length(const CollectiveShape &shape) const {
-  const int64_t size = mesh.size(shape.axis), each = segmentElements / size;
+  const int64_t size = mesh.size(shape.axes), each = segmentElements / size;
   return shape.kind == Collective::AllReduce ? each * size : each;
 }
 
@@ -51,8 +51,8 @@ void MpiSegment::begin(const CollectiveShape &newShape, const Transfer &newTrans
   transfer = newTransfer;
   first = newFirst;
   count = std::min(length(shape), transfer.count - first);
-  members = mesh.size(shape.axis);
-  self = mesh.index(shape.axis, rank);
+  members = mesh.size(shape.axes);
+  self = mesh.index(shape.axes, rank);
   // Segments reach their second stage in an order that differs between ranks, so order alone cannot
   // match messages. MPI guarantees tags up to 32,767.
   tag = static_cast<int>(number % 32768);
@@ -130,7 +130,7 @@ void MpiSegment::gather() {
 
 void MpiSegment::exchange(int member, const char *outgoing, int64_t sent, void *incoming,
                           int64_t received) {
-  const int peer = rank + (member - self) * (shape.axis == Axis::Data ? mesh.tensor : 1);
+  const int peer = mesh.member(shape.axes, rank, member);
   if (received > 0)
     checkMpi(MPI_Irecv(incoming, static_cast<int>(received), MPI_BYTE, peer, tag, MPI_COMM_WORLD,
                        &requests.emplace_back()));

@@ -11,7 +11,7 @@ namespace gptc::cpu {
 namespace {
 
 /// The least cost of a row, in elements: a narrower row still costs a whole vector.
-constexpr int64_t leastRowCost = 16;
+constexpr int64_t minRowCost = 16;
 
 class RowKernel final : public Kernel {
 public:
@@ -41,7 +41,7 @@ public:
 private:
   /// The number of parts depends only on the shape, so the order of additions does too.
   int64_t countParts(int64_t rows) const {
-    const int64_t rowCost = std::max(function.columns, leastRowCost);
+    const int64_t rowCost = std::max(function.columns, minRowCost);
     const int64_t parts = ceilDiv(rows, ceilDiv(elementsPerTask, rowCost));
     return sums.empty() ? parts : std::min(parts, sumParts(Backend::Cpu, rows, function.columns));
   }

@@ -4,6 +4,7 @@
 #include "runtime/cuda/Attention.h"
 #include "runtime/cuda/Platform.h"
 #include "support/base/Random.h"
+#include "support/contract/AttentionMask.h"
 
 namespace gptc::cuda {
 
@@ -47,6 +48,12 @@ public:
         keyHead(head / static_cast<int>(inputs.shape.heads / inputs.shape.keyHeads)) {}
 
   GPTC_DEVICE int length() const { return static_cast<int>(inputs.shape.sequence); }
+
+  /// The start of the first tile of `Step` keys that the queries from `query` on can see.
+  template <int Step>
+  static GPTC_DEVICE int firstKeyTile(int query) {
+    return AttentionMask::keysOf({query, query + 1}).begin / Step * Step;
+  }
 
   /// `queryRows` returns the tile at `position` of a tensor shaped like Q; `keyRows`, like K.
   template <typename Void>

@@ -1,4 +1,4 @@
-// Applies the causal mask and dropout to a thread's scores, in the tile layout of AttentionTiles.h.
+// Applies the mask and dropout to a thread's scores, in the tile layout of AttentionTiles.h.
 #pragma once
 
 #include "runtime/cuda/AttentionTiles.h"
@@ -25,8 +25,8 @@ public:
     });
   }
 
-  /// Returns the range of the visited tile's rows that the causal mask can pair with this warp's
-  /// own rows.
+  /// Returns the range of the visited tile's rows that can pair with this warp's own rows, given
+  /// that no query sees a later key.
   template <Owner Own>
   GPTC_DEVICE Needed needed(int firstQuery, int firstKey) const {
     const int warpRow = Scores::firstRowOfWarp();
@@ -41,13 +41,13 @@ public:
     }
   }
 
-  /// Scales the scores, and sets the causally masked scores to -∞.
+  /// Scales the scores, and sets the masked scores to -∞.
   template <Owner Own>
   GPTC_DEVICE void scaleAndMask(Scores &scores, int firstQuery, int firstKey) const {
     Scores::forEach([&](int i, int j) {
       const int query = firstQuery + queryRow<Own>(Own == Owner::Queries ? i : j);
       const int key = firstKey + keyRow<Own>(Own == Owner::Queries ? j : i);
-      const bool seen = key <= query && query < length();
+      const bool seen = !AttentionMask::hides(query, key) && query < length();
       scores.at[i][j] = seen ? scores.at[i][j] * inputs.shape.scale : -INFINITY;
     });
   }

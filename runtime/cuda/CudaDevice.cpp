@@ -224,10 +224,10 @@ void CudaDevice::load(const void *entry, int sharedBytes) const {
 
 void CudaDevice::launch(const void *entry, LaunchShape shape, const void **arguments) const {
   // `dim3` would truncate an oversized block count, and the kernel would silently skip work.
-  constexpr int64_t mostBlocks = std::numeric_limits<int32_t>::max();
-  if (shape.blocks > mostBlocks)
+  constexpr int64_t maxBlocks = std::numeric_limits<int32_t>::max();
+  if (shape.blocks > maxBlocks)
     throw RunError("a kernel needs " + std::to_string(shape.blocks) + " blocks, but a grid holds " +
-                   std::to_string(mostBlocks) + "; use a smaller micro-batch");
+                   std::to_string(maxBlocks) + "; use a smaller micro-batch");
   check(cudaLaunchKernel(entry, dim3(shape.blocks), dim3(shape.threads),
                          const_cast<void **>(arguments), shape.sharedBytes, stream()),
         "launch a kernel");

@@ -24,7 +24,7 @@ CudaOffloader::~CudaOffloader() {
   try {
     streams.drain();
   } catch (const RunError &error) {
-    std::fprintf(stderr, "warning: the last offloaded work was abandoned: %s\n", error.what());
+    printTo(stderr, "warning: the last offloaded work was abandoned: {}\n", error.what());
   }
 }
 

@@ -74,7 +74,9 @@ __launch_bounds__(FlashTiles<FlashPass::QueryGradient, HeadSize, T, Dropout, Sha
   const AttentionHead<HeadSize, T> head(inputs, tile.sample, tile.head);
   const int firstQuery = tile.position + Tiles::firstRowOfWarp();
   const int tileEnd = tile.position + Tiles::ownRows;
+  const int startKey = head.template firstKeyTile<step>(tile.position);
   const int endKey = tileEnd < head.length() ? tileEnd : head.length();
+  const Positions warpQueries{firstQuery, firstQuery + Tiles::warpRows};
 
   T *q = sharedMemory<T>(), *gradO = q + Tiles::ownElements;
   const auto stageOf = [&](int firstKey) {
@@ -87,7 +89,7 @@ __launch_bounds__(FlashTiles<FlashPass::QueryGradient, HeadSize, T, Dropout, Sha
   Tiles::template fetch<Tiles::ownRows>(q, head.q(tile.position));
   Tiles::template fetch<Tiles::ownRows>(
       gradO, head.queryRows(gradients.gradO, shape.strideGradO, tile.position));
-  fetchKeys(0);
+  fetchKeys(startKey);
   const FlashDropout<Dropout> dropout(shape.dropout);
   const auto records = makeVector<Scores::rows>([&](int r) {
     return makeRecord<Dropout>(head, firstQuery + Scores::rowOf(r), shape, gradients);
@@ -96,13 +98,13 @@ __launch_bounds__(FlashTiles<FlashPass::QueryGradient, HeadSize, T, Dropout, Sha
 
   const typename Tiles::Own queries(q), outputGradients(gradO);
   typename Tiles::Totals gradQ{};
-  for (int firstKey = 0; firstKey < endKey; firstKey += step) {
+  for (int firstKey = startKey; firstKey < endKey; firstKey += step) {
     if (firstKey + step < endKey)
       fetchKeys(firstKey + step);
-    if (firstKey < firstQuery + Tiles::warpRows) {
+    if (AttentionMask::showsAny(warpQueries, {firstKey, firstKey + step})) {
       const T *k = stageOf(firstKey), *v = k + Tiles::visitedElements;
       Scores scores = Tiles::multiply(queries, k);
-      if (firstKey + step > firstQuery)
+      if (AttentionMask::hidesAny(warpQueries, {firstKey, firstKey + step}))
         maskScores<Owner::Queries>(scores, firstQuery, firstKey);
       Scores gradScores = Tiles::multiply(outputGradients, v);
       Scores::forEach([&](int r, int c) {
@@ -131,6 +133,7 @@ __global__ void __launch_bounds__(
   const int group = static_cast<int>(shape.heads) / static_cast<int>(shape.keyHeads);
   const Head firstHead(inputs, tile.sample, tile.head * group);
   const int firstKey = tile.position + Tiles::firstRowOfWarp();
+  const Positions warpKeys{firstKey, firstKey + Tiles::warpRows};
 
   // In shared memory, each `QueryRecord` is stored in the padding at the end of its query's row.
   T *k = sharedMemory<T>(), *v = k + Tiles::ownElements;
@@ -158,16 +161,19 @@ __global__ void __launch_bounds__(
   // One loop covers all of this key head's query heads, so prefetching continues across heads.
   int member = 0, firstQuery = tile.position, stage = 0;
   while (member < group) {
-    const bool lastOfHead = firstQuery + step >= firstHead.length();
+    const bool lastOfHead = firstQuery + step >=
+                            AttentionMask::queriesOf(
+                                {tile.position, tile.position + Tiles::ownRows}, firstHead.length())
+                                .end;
     const int nextQuery = lastOfHead ? tile.position : firstQuery + step;
     member += lastOfHead;
     if (member < group)
       fetchQueries(Head(inputs, tile.sample, tile.head * group + member), nextQuery,
                    stageOf(stage ^ 1));
-    if (firstQuery + step > firstKey) {
+    if (firstQuery + step > AttentionMask::queriesOf(warpKeys, firstHead.length()).begin) {
       const T *q = stageOf(stage), *gradO = q + Tiles::visitedElements;
       Scores scores = Tiles::multiply(keys, q);
-      if (firstQuery < firstKey + Tiles::warpRows)
+      if (AttentionMask::isHiddenFromAny(warpKeys, {firstQuery, firstQuery + step}))
         maskScores<Owner::Keys>(scores, firstKey, firstQuery);
       const auto recordOf = [&](int c) {
         return loadAligned<QueryRecord>(q + Scores::columnOf(c) * Tiles::stride + Tiles::depth);

@@ -71,11 +71,12 @@ __launch_bounds__(FlashTiles<FlashPass::Forward, HeadSize, T, Dropout, SharedLim
   const AttentionHead<HeadSize, T> head(inputs, tile.sample, tile.head);
   const int firstQuery = tile.position + Tiles::firstRowOfWarp();
   const int tileEnd = tile.position + Tiles::ownRows;
+  const int startKey = head.template firstKeyTile<step>(tile.position);
   const int endKey = tileEnd < head.length() ? tileEnd : head.length();
 
   T *q = sharedMemory<T>(), *k = q + Tiles::ownElements, *v = k + Tiles::visitedElements;
   Tiles::template fetch<Tiles::ownRows>(q, head.q(tile.position));
-  Tiles::template fetch<step>(k, head.k(0));
+  Tiles::template fetch<step>(k, head.k(startKey));
   const FlashDropout<Dropout> dropout(inputs.shape.dropout);
   const auto randomKeys = makeVector<Scores::rows>(
       [&](int r) { return Dropout ? head.randomKeyOf(firstQuery + Scores::rowOf(r)) : 0; });
@@ -84,8 +85,9 @@ __launch_bounds__(FlashTiles<FlashPass::Forward, HeadSize, T, Dropout, SharedLim
   const typename Tiles::Own queries(q);
   typename Tiles::Totals o{};
   OnlineSoftmax<Scores> softmax(inputs.shape.scale);
-  for (int firstKey = 0; firstKey < endKey; firstKey += step) {
-    const bool seen = firstKey < firstQuery + Tiles::warpRows;
+  for (int firstKey = startKey; firstKey < endKey; firstKey += step) {
+    const Positions warpQueries{firstQuery, firstQuery + Tiles::warpRows};
+    const bool seen = AttentionMask::showsAny(warpQueries, {firstKey, firstKey + step});
     Tiles::template fetch<step>(v, head.v(firstKey));
     Scores scores{};
     if (seen)
@@ -94,7 +96,7 @@ __launch_bounds__(FlashTiles<FlashPass::Forward, HeadSize, T, Dropout, SharedLim
     if (firstKey + step < endKey)
       Tiles::template fetch<step>(k, head.k(firstKey + step));
     if (seen) {
-      if (firstKey + step > firstQuery)
+      if (AttentionMask::hidesAny(warpQueries, {firstKey, firstKey + step}))
         maskScores<Owner::Queries>(scores, firstQuery, firstKey);
       softmax.add(scores, o);
       Scores::forEach([&](int r, int c) {

@@ -196,13 +196,14 @@ struct FlashDropout {
   uint32_t keptFrom;
 };
 
-/// Sets the causally masked scores to -∞. `firstOwn` is the sequence position of the warp's first
+/// Sets the masked scores to -∞. `firstOwn` is the sequence position of the warp's first
 /// row, and `firstVisited` is the position of the visited tile's first row.
 template <Owner Own, typename Scores>
 GPTC_DEVICE void maskScores(Scores &scores, int firstOwn, int firstVisited) {
   Scores::forEach([&](int r, int c) {
     const int own = firstOwn + Scores::rowOf(r), visited = firstVisited + Scores::columnOf(c);
-    if (Own == Owner::Queries ? visited > own : own > visited)
+    if (Own == Owner::Queries ? AttentionMask::hides(own, visited)
+                              : AttentionMask::hides(visited, own))
       scores(r, c) = -INFINITY;
   });
 }

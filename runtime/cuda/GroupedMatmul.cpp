@@ -42,8 +42,8 @@ public:
                                            shape.bias ? call.inputs[3] : nullptr,
                                            static_cast<const int32_t *>(call.inputs[2]),
                                            call.outputs[0]};
-    device.launch(tiles.entry,
-                  {mostBlocks(call.rows, tiles.side), tiles.threads, tiles.sharedBytes}, arguments);
+    device.launch(tiles.entry, {maxBlocks(call.rows, tiles.side), tiles.threads, tiles.sharedBytes},
+                  arguments);
   }
 
   std::string describe() const override {
@@ -75,7 +75,7 @@ private:
            shape.experts * ceilDiv(height, side) * across(side) >= enoughBlocks;
   }
 
-  int64_t mostBlocks(int64_t rows, int side) const {
+  int64_t maxBlocks(int64_t rows, int side) const {
     if (shape.form == Form::WeightGradient)
       return shape.experts * ceilDiv(shape.outputs, side) * across(side);
     // At worst, each expert's last tile has a single row.

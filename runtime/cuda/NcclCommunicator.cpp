@@ -7,6 +7,7 @@
 #include "runtime/cuda/Placement.h"
 #include "runtime/cuda/SideStreams.h"
 #include "support/base/Error.h"
+#include "support/base/Format.h"
 #include "support/contract/CudaOverheads.h"
 
 #include <array>
@@ -61,16 +62,15 @@ public:
     int64_t *scratch = waited + 2; // Spare, and aligned to 16 bytes.
     const Transfer transfer{scratch, scratch, 1};
     reserve(1, 1);
-    for (const Axis axis : {Axis::Tensor, Axis::Data, Axis::All}) {
-      if (mesh.size(axis) > 1)
-        start({Collective::AllReduce, axis, ElementType::I32}, {&transfer, 1});
+    for (const Axes axes : mesh.communicators()) {
+      start({Collective::AllReduce, axes, ElementType::I32}, {&transfer, 1});
       finish();
     }
     takeWaitSeconds();
   }
 
   std::string describe() const override {
-    const bool shared = mesh.data > 1 && mesh.tensor > 1 && !groups.keepsOrder();
+    const bool shared = mesh.communicators().size() > 1 && !groups.keepsOrder();
     return NcclGroups::describe() + (shared ? ", with one stream for both axes, which is slower; "
                                               "two need NCCL 2.27, a driver for CUDA 12.9 and "
                                               "NCCL_LAUNCH_ORDER_IMPLICIT=1"
@@ -80,12 +80,12 @@ public:
   void reserve(int64_t collectives, int64_t) override { streams.reserve(collectives); }
 
   void start(const CollectiveShape &shape, std::span<const Transfer> transfers) override {
-    const int lane = groups.keepsOrder() ? queueOf(shape.axis) : 0;
+    const int side = groups.keepsOrder() ? queueOf(shape.axes) : 0;
     if (shape.kind == Collective::Slice) {
       slice(shape, transfers);
-      streams.skip(lane);
+      streams.skip(side);
     } else {
-      streams.start(lane, [&](cudaStream_t stream) { groups.enqueue(shape, transfers, stream); });
+      streams.start(side, [&](cudaStream_t stream) { groups.enqueue(shape, transfers, stream); });
     }
   }
 
@@ -105,7 +105,7 @@ private:
     for (const Transfer &transfer : transfers) {
       const int64_t bytes = transfer.count * elementBytes(shape.type);
       const char *piece =
-          static_cast<const char *>(transfer.source) + mesh.index(shape.axis, rank) * bytes;
+          static_cast<const char *>(transfer.source) + mesh.index(shape.axes, rank) * bytes;
       if (piece != transfer.destination)
         check(cudaMemcpyAsync(transfer.destination, piece, bytes, cudaMemcpyDeviceToDevice,
                               device.stream()),
@@ -126,7 +126,7 @@ private:
       streams.drain();
       return true;
     } catch (const RunError &error) {
-      std::fprintf(stderr, "warning: the last collectives were abandoned: %s\n", error.what());
+      printTo(stderr, "warning: the last collectives were abandoned: {}\n", error.what());
       return false;
     }
   }

@@ -6,6 +6,7 @@
 #include "support/base/Error.h"
 #include "support/base/Format.h"
 
+#include <algorithm>
 #include <cassert>
 #include <cstdio>
 
@@ -25,7 +26,7 @@ void check(ncclResult_t status, const char *action) {
 
 void warnIfFailed(ncclResult_t status) {
   if (status != ncclSuccess)
-    std::fprintf(stderr, "warning: %s\n", explain(status, "close NCCL").c_str());
+    printTo(stderr, "warning: {}\n", explain(status, "close NCCL"));
 }
 
 ncclDataType_t ncclTypeOf(ElementType type) {
@@ -57,9 +58,9 @@ bool canOverlapInGraphs() {
 
 } // namespace
 
-NcclGroups::NcclGroups(Job &job, const Mesh &mesh) {
+NcclGroups::NcclGroups(Job &job, const Mesh &mesh) : mesh(mesh) {
   setNcclDefaults();
-  ordered = mesh.tensor > 1 && mesh.data > 1 && canOverlapInGraphs() && askForLaunchOrder();
+  ordered = groups.size() > 1 && canOverlapInGraphs() && askForLaunchOrder();
   ncclUniqueId id{};
   if (job.rank() == 0)
     check(ncclGetUniqueId(&id), "start NCCL");
@@ -68,10 +69,9 @@ NcclGroups::NcclGroups(Job &job, const Mesh &mesh) {
   ncclComm_t handle = nullptr;
   check(ncclCommInitRank(&handle, job.size(), id, job.rank()), "connect the GPUs");
   handles.push_back(handle);
-  if (mesh.tensor == 1 || mesh.data == 1)
-    return;
-  for (const Axis axis : {Axis::Tensor, Axis::Data}) {
-    check(ncclCommSplit(handles.front(), mesh.group(axis, job.rank()), mesh.index(axis, job.rank()),
+  for (size_t next = 1; next < groups.size(); ++next) {
+    const Axes axes = groups[next];
+    check(ncclCommSplit(handles.front(), mesh.group(axes, job.rank()), mesh.index(axes, job.rank()),
                         &handle, nullptr),
           "connect a group of GPUs");
     handles.push_back(handle);
@@ -100,8 +100,8 @@ std::string NcclGroups::describe() {
   return strFormat("NCCL {}.{}.{}", version / 10000, version / 100 % 100, version % 100);
 }
 
-ncclComm_t NcclGroups::along(Axis axis) const {
-  return handles[handles.size() == 1 || axis == Axis::All ? 0 : axis == Axis::Tensor ? 1 : 2];
+ncclComm_t NcclGroups::along(Axes axes) const {
+  return handles.at(std::ranges::find(groups, mesh.nontrivial(axes)) - groups.begin());
 }
 
 void NcclGroups::enqueue(const CollectiveShape &shape, std::span<const Transfer> transfers,
@@ -109,7 +109,7 @@ void NcclGroups::enqueue(const CollectiveShape &shape, std::span<const Transfer>
   check(ncclGroupStart(), "start a collective");
   ncclResult_t status = ncclSuccess;
   for (size_t i = 0; i < transfers.size() && status == ncclSuccess; ++i)
-    status = issue(shape, transfers[i], along(shape.axis), stream);
+    status = issue(shape, transfers[i], along(shape.axes), stream);
   // Always end the group: an open group would defer every later NCCL call, including the abort.
   const ncclResult_t ended = ncclGroupEnd();
   check(status == ncclSuccess ? ended : status, "start a collective");

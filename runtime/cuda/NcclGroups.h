@@ -43,11 +43,12 @@ private:
     ~Handles();
   };
 
-  ncclComm_t along(Axis axis) const;
+  ncclComm_t along(Axes axes) const;
 
+  const Mesh mesh;
+  const std::vector<Axes> groups = mesh.communicators();
   bool ordered = false;
-  /// The communicator of all ranks, then those of the tensor and data groups if both axes exceed 1.
-  Handles handles;
+  Handles handles; ///< One for each of `groups`.
 };
 
 } // namespace gptc::cuda

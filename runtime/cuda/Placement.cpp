@@ -49,10 +49,10 @@ void warnOfIdleGpus(const std::vector<Uuid> &taken) {
   }
   static bool warned = false;
   if (idle > 0 && !std::exchange(warned, true))
-    std::fprintf(stderr,
-                 "warning: %d of this machine's %d GPUs %s idle; raise 'target.devices', or narrow "
-                 "CUDA_VISIBLE_DEVICES\n",
-                 idle, visible, idle == 1 ? "is" : "are");
+    printTo(stderr,
+            "warning: {} of this machine's {} GPUs {} idle; raise 'target.devices', or narrow "
+            "CUDA_VISIBLE_DEVICES\n",
+            idle, visible, idle == 1 ? "is" : "are");
 }
 
 } // namespace

@@ -28,7 +28,8 @@ __global__ void __launch_bounds__(attentionThreads, attentionBlocks<HeadSize>)
   typename Tiles::Totals o{};
   Vector<float, Scores::side> sum{};
   auto maximum = makeVector<Scores::side>([](int) { return lowestFloat; });
-  for (int firstKey = 0; firstKey <= firstQuery; firstKey += attentionTile) {
+  for (int firstKey = head.template firstKeyTile<attentionTile>(firstQuery); firstKey <= firstQuery;
+       firstKey += attentionTile) {
     const Needed needed = head.template needed<own>(firstQuery, firstKey);
     Scores scores = Tiles::multiply(head.q(firstQuery), head.k(firstKey), needed);
     head.template scaleAndMask<own>(scores, firstQuery, firstKey);
@@ -121,7 +122,8 @@ __global__ void __launch_bounds__(attentionThreads, attentionBlocks<HeadSize>)
                         deltas + head.indexOf(firstQuery));
 
   typename Tiles::Totals gradQ{};
-  for (int firstKey = 0; firstKey <= firstQuery; firstKey += attentionTile) {
+  for (int firstKey = head.template firstKeyTile<attentionTile>(firstQuery); firstKey <= firstQuery;
+       firstKey += attentionTile) {
     const Needed needed = head.template needed<own>(firstQuery, firstKey);
     const Scores p = probabilities<own>(head, gradients.statistics, firstQuery, firstKey, needed);
     const uint32_t kept = head.template kept<own>(firstQuery, firstKey);
@@ -147,7 +149,9 @@ __global__ void __launch_bounds__(attentionThreads, 1)
   typename Tiles::Totals gradK{}, gradV{};
   for (int member = 0; member < group; ++member) {
     const MaskedHead<HeadSize, T> head(inputs, tile.sample, tile.head * group + member);
-    for (int firstQuery = firstKey; firstQuery < head.length(); firstQuery += attentionTile) {
+    const Positions keys{firstKey, firstKey + attentionTile};
+    for (int firstQuery = firstKey; firstQuery < AttentionMask::queriesOf(keys, head.length()).end;
+         firstQuery += attentionTile) {
       const Needed needed = head.template needed<own>(firstQuery, firstKey);
       const auto gradO = head.queryRows(gradients.gradO, shape.strideGradO, firstQuery);
       const Scores p = probabilities<own>(head, gradients.statistics, firstQuery, firstKey, needed);

@@ -13,9 +13,9 @@ namespace {
 // Teams (the threads that share a row) use a grid-stride loop over the rows, so any number of
 // blocks covers them. Neither block limit depends on the GPU, so the summation order does not
 // either.
-constexpr int64_t mostBlocks = 1 << 20;
+constexpr int64_t maxBlocks = 1 << 20;
 // Enough to fill a large GPU. Each further block would add a record of partial sums.
-constexpr int64_t mostBlocksWithSums = 1024;
+constexpr int64_t maxBlocksWithSums = 1024;
 
 constexpr int addPartsSharedBytes = AddPartsArguments::threads * sizeof(float);
 
@@ -74,8 +74,8 @@ public:
 private:
   int blocksFor(int64_t rows) const {
     const int64_t limit =
-        sums.empty() ? mostBlocks
-                     : std::min(mostBlocksWithSums, sumParts(Backend::Cuda, rows, info.columns));
+        sums.empty() ? maxBlocks
+                     : std::min(maxBlocksWithSums, sumParts(Backend::Cuda, rows, info.columns));
     return static_cast<int>(std::min(limit, ceilDiv(rows, info.teamsPerBlock)));
   }
 

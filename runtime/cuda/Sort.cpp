@@ -13,7 +13,7 @@ class Sort final : public Kernel {
 public:
   Sort(CudaDevice &device, const SortShape &shape, const SortEntries &entries)
       : device(device), shape(shape), entries(entries) {
-    assert(shape.experts <= mostExperts);
+    assert(shape.experts <= maxExperts);
     for (const auto &entry : {entries.rankChoices, entries.scanTallies, entries.placeChoices})
       device.load(entry.address, SortArguments::sharedBytes);
   }

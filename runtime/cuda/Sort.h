@@ -11,7 +11,7 @@ namespace gptc::cuda {
 struct SortArguments {
   static constexpr int threads = 256;
   /// An integer for each thread and for each expert.
-  static constexpr int sharedBytes = (threads + mostExperts) * sizeof(int32_t);
+  static constexpr int sharedBytes = (threads + maxExperts) * sizeof(int32_t);
 
   int experts, choices, rows, pieces;
   const int32_t *ids;

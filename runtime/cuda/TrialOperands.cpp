@@ -9,13 +9,13 @@
 namespace gptc::cuda {
 namespace {
 
-constexpr int64_t mostChecksumBlocks = 1024, leastPerBlock = 8 * TrialArguments::threads;
+constexpr int64_t maxChecksumBlocks = 1024, minPerBlock = 8 * TrialArguments::threads;
 
 /// Launches `entry` over every element of `matrix`, and returns the number of blocks.
 int64_t launchOver(const CudaDevice &device, KernelEntry<TrialArguments> entry,
                    const TrialMatrix &matrix, uint64_t seed, Checksum *checksums) {
   const int64_t elements = matrix.rows * matrix.columns;
-  const int64_t perBlock = std::max(leastPerBlock, ceilDiv(elements, mostChecksumBlocks));
+  const int64_t perBlock = std::max(minPerBlock, ceilDiv(elements, maxChecksumBlocks));
   const int64_t blocks = ceilDiv(elements, perBlock);
   device.launch(entry, {blocks, TrialArguments::threads}, {matrix, perBlock, seed, checksums});
   return blocks;
@@ -37,7 +37,7 @@ void setOperands(Trial &trial, CudaDevice &device, std::vector<TrialMatrix> inpu
   trial.readChecksums = [&device, outputs] {
     const auto memory = createOwned<Owned<void *, cudaFree>>(
         "allocate a trial's checksums", cudaMalloc,
-        mostChecksumBlocks * TrialArguments::threads * sizeof(Checksum));
+        maxChecksumBlocks * TrialArguments::threads * sizeof(Checksum));
     std::vector<std::vector<Checksum>> all;
     for (const TrialMatrix &output : outputs) {
       const int64_t blocks = launchOver(device, device.trialKernels.checksum, output, UINT32_MAX,

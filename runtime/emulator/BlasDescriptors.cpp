@@ -13,7 +13,7 @@ std::string lastMessage;
 
 template <typename Field>
 void assign(Field &field, int attribute, const void *value, size_t bytes) {
-  require(bytes == sizeof(Field), "attribute ", attribute, " takes ", sizeof(Field), " bytes, not ",
+  require(bytes == sizeof(Field), "attribute {} takes {} bytes, not {}", attribute, sizeof(Field),
           bytes);
   std::memcpy(static_cast<void *>(&field), value, bytes);
 }
@@ -94,7 +94,7 @@ cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t matmulDesc,
     case CUBLASLT_MATMUL_DESC_BIAS_POINTER:
       return assign(operation.bias, attr, buf, sizeInBytes);
     default:
-      require(false, "operation attribute ", attr, " is not emulated");
+      require(false, "operation attribute {} is not emulated", attr);
     }
   });
 }
@@ -125,11 +125,11 @@ cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t p
       uint32_t &alignment =
           preference.alignments.at(attr - CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES);
       assign(alignment, attr, buf, sizeInBytes);
-      return require(std::has_single_bit(alignment), "alignment ", alignment,
-                     " is not a power of two");
+      return require(std::has_single_bit(alignment), "alignment {} is not a power of two",
+                     alignment);
     }
     default:
-      require(false, "preference attribute ", attr, " is not emulated");
+      require(false, "preference attribute {} is not emulated", attr);
     }
   });
 }

@@ -10,8 +10,8 @@
 #include <bit>
 #include <vector>
 
+using namespace gptc;
 using namespace gptc::emulator;
-using gptc::ElementType;
 
 namespace {
 
@@ -33,14 +33,16 @@ struct Extent {
   size_t bytes;
 
   void requireValid(uint32_t alignment) const {
-    require(DeviceMemory::instance().holds(begin, bytes), name, " spans ", bytes, " bytes at ",
-            begin, ", which are not within one allocation of device memory");
-    require(isAligned(begin, alignment), name, " at ", begin, " is not aligned to the ", alignment,
-            " bytes that its algorithm was chosen for");
+    require(DeviceMemory::instance().holds(begin, bytes),
+            "{} spans {} bytes at {}, which are not within one allocation of device memory", name,
+            bytes, begin);
+    require(isAligned(begin, alignment),
+            "{} at {} is not aligned to the {} bytes that its algorithm was chosen for", name,
+            begin, alignment);
   }
 
   void requireApartFrom(const Extent &other) const {
-    require(!overlap(begin, bytes, other.begin, other.bytes), name, " overlaps ", other.name);
+    require(!overlap(begin, bytes, other.begin, other.bytes), "{} overlaps {}", name, other.name);
   }
 };
 
@@ -52,20 +54,21 @@ struct Problem {
       const BlasLayout &layout = layouts[i] = unwrap(handles[i]);
       require(std::min(layout.rows, layout.columns) >= 1 &&
                   std::max(layout.leading, layout.columns) <= INT32_MAX,
-              operandNames[i], "'s dimensions are not between 1 and 2^31 - 1");
-      require(layout.leading >= layout.rows, operandNames[i], " has leading dimension ",
-              layout.leading, ", less than its ", layout.rows, " rows");
+              "{}'s dimensions are not between 1 and 2^31 - 1", operandNames[i]);
+      require(layout.leading >= layout.rows, "{} has leading dimension {}, less than its {} rows",
+              operandNames[i], layout.leading, layout.rows);
     }
     const auto [rowsA, columnsA] = applied(layouts[0], operation.transposeA);
     const auto [rowsB, columnsB] = applied(layouts[1], operation.transposeB);
     m = rowsA, n = columnsB, k = columnsA;
-    require(rowsB == k, "op(A) has ", k, " columns, but op(B) has ", rowsB, " rows");
+    require(rowsB == k, "op(A) has {} columns, but op(B) has {} rows", k, rowsB);
     for (const size_t i : {2, 3})
-      require(layouts[i].rows == m && layouts[i].columns == n, operandNames[i], " is ",
-              layouts[i].rows, " x ", layouts[i].columns, ", but the product is ", m, " x ", n);
+      require(layouts[i].rows == m && layouts[i].columns == n,
+              "{} is {} x {}, but the product is {} x {}", operandNames[i], layouts[i].rows,
+              layouts[i].columns, m, n);
     requireSupportedTypes();
-    require(hasBias() || operation.epilogue == CUBLASLT_EPILOGUE_DEFAULT, "epilogue ",
-            operation.epilogue, " is not emulated");
+    require(hasBias() || operation.epilogue == CUBLASLT_EPILOGUE_DEFAULT,
+            "epilogue {} is not emulated", operation.epilogue);
     require(hasBias() == (operation.bias != nullptr),
             "a bias pointer must be set exactly when the epilogue adds a bias");
   }
@@ -75,13 +78,13 @@ struct Problem {
         std::tuple(layouts[0].type, layouts[1].type, layouts[2].type, layouts[3].type);
     require(a == b && c == d && (d == a || d == ElementType::F32) &&
                 (!operation.tf32 || a == ElementType::F32),
-            "unsupported types: A ", nameOf(a), ", B ", nameOf(b), ", C ", nameOf(c), ", D ",
+            "unsupported types: A {}, B {}, C {}, D {}{}", nameOf(a), nameOf(b), nameOf(c),
             nameOf(d), operation.tf32 ? ", with TF32" : "");
-    require(a != ElementType::BF16 || gpu.sm >= 80, "unsupported types: bf16 on sm_", gpu.sm);
+    require(a != ElementType::BF16 || gpu.sm >= 80, "unsupported types: bf16 on sm_{}", gpu.sm);
   }
 
   static std::pair<int64_t, int64_t> applied(const BlasLayout &layout, int32_t op) {
-    require(op == CUBLAS_OP_N || op == CUBLAS_OP_T, "transposition ", op, " is not emulated");
+    require(op == CUBLAS_OP_N || op == CUBLAS_OP_T, "transposition {} is not emulated", op);
     return op == CUBLAS_OP_T ? std::pair(layout.columns, layout.rows)
                              : std::pair(layout.rows, layout.columns);
   }
@@ -89,11 +92,11 @@ struct Problem {
   bool hasBias() const { return operation.epilogue == CUBLASLT_EPILOGUE_BIAS; }
 
   uint64_t fingerprint() const {
-    std::string text = concat(operation.transposeA, ' ', operation.transposeB, ' ',
-                              operation.epilogue, ' ', operation.tf32);
+    std::string text = strFormat("{} {} {} {}", operation.transposeA, operation.transposeB,
+                                 operation.epilogue, operation.tf32);
     for (const BlasLayout &layout : layouts)
-      text +=
-          concat(' ', layout.rows, ' ', layout.columns, ' ', layout.leading, nameOf(layout.type));
+      text += strFormat(" {} {} {}{}", layout.rows, layout.columns, layout.leading,
+                        nameOf(layout.type));
     return std::hash<std::string>()(text);
   }
 
@@ -181,9 +184,9 @@ cublasStatus_t cublasLtMatmulAlgoConfigGetAttribute(const cublasLtMatmulAlgo_t *
                                                     void *buf, size_t sizeInBytes,
                                                     size_t *sizeWritten) {
   return blasCall([&] {
-    require(attr == CUBLASLT_ALGO_CONFIG_SPLITK_NUM, "algorithm attribute ", attr,
-            " is not emulated");
-    require(sizeInBytes == sizeof(int32_t), "attribute ", attr, " takes 4 bytes, not ",
+    require(attr == CUBLASLT_ALGO_CONFIG_SPLITK_NUM, "algorithm attribute {} is not emulated",
+            attr);
+    require(sizeInBytes == sizeof(int32_t), "attribute {} takes 4 bytes, not {}", attr,
             sizeInBytes);
     *static_cast<int32_t *>(buf) = std::bit_cast<Algorithm>(*algo).splitsK ? 2 : 1;
     *sizeWritten = sizeInBytes;
@@ -204,8 +207,9 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t computeDesc
     const auto algorithm = std::bit_cast<Algorithm>(*algo);
     require(algorithm.problem == problem.fingerprint(),
             "the algorithm was chosen for another product");
-    require(workspaceSizeInBytes >= algorithm.workspaceBytes, "the algorithm needs ",
-            algorithm.workspaceBytes, " bytes of workspace, but has ", workspaceSizeInBytes);
+    require(workspaceSizeInBytes >= algorithm.workspaceBytes,
+            "the algorithm needs {} bytes of workspace, but has {}", algorithm.workspaceBytes,
+            workspaceSizeInBytes);
     checkOperands(problem, algorithm, {a, b, c, d}, workspace);
 
     const Gemm gemm{.m = problem.m,

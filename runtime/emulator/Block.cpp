@@ -92,8 +92,9 @@ void Block::shuffleReady(size_t first) { shuffler().shuffle(std::span(ready).sub
 
 void Block::syncBlock(int line) {
   if (atBarrier > 0 && line != barrierLine)
-    fail(cudaErrorLaunchFailure, "reached the barrier on line ", line,
-         " while others wait at the one on line ", barrierLine);
+    fail(cudaErrorLaunchFailure,
+         "reached the barrier on line {} while others wait at the one on line {}", line,
+         barrierLine);
   barrierLine = line;
   current->state = State::AtBarrier;
   if (++atBarrier == threads.size()) {
@@ -121,7 +122,7 @@ bool Block::allArrived(const Thread *warp) const {
 void Block::warpRendezvous(uint32_t mask, WarpOperation operation, void *operands) {
   Thread &self = *current;
   if ((mask >> lane() & 1) == 0)
-    fail(cudaErrorIllegalInstruction, "is not in its own mask 0x", std::hex, mask);
+    fail(cudaErrorIllegalInstruction, "is not in its own mask 0x{:x}", mask);
   self.state = State::AtWarpOperation;
   self.mask = mask;
   self.operation = operation;
@@ -151,13 +152,13 @@ std::string Block::describeDeadlock() const {
     if (thread.state == State::Exited)
       ++counts["have exited"];
     else if (thread.state == State::AtBarrier)
-      ++counts[concat("wait at the barrier on line ", barrierLine)];
+      ++counts[strFormat("wait at the barrier on line {}", barrierLine)];
     else
-      ++counts[concat("wait for the lanes of mask 0x", std::hex, thread.mask)];
+      ++counts[strFormat("wait for the lanes of mask 0x{:x}", thread.mask)];
   }
-  std::string text = concat("deadlock of ", threads.size(), " threads");
+  std::string text = strFormat("deadlock of {} threads", threads.size());
   for (const auto &[what, count] : counts)
-    text += concat(", ", count, " ", what);
+    text += strFormat(", {} {}", count, what);
   return text;
 }
 
@@ -175,8 +176,8 @@ float shuffleXor(uint32_t mask, float value, int flip) {
   Block &block = Block::instance();
   Shuffle own{block.lane() ^ flip, value, 0};
   if ((mask >> block.lane() & 1) != 0 && (own.source >= warpLanes || (mask >> own.source & 1) == 0))
-    block.fail(cudaErrorIllegalInstruction, "reads lane ", own.source, ", which is not in mask 0x",
-               std::hex, mask);
+    block.fail(cudaErrorIllegalInstruction, "reads lane {}, which is not in mask 0x{:x}",
+               own.source, mask);
   const auto exchange = [](const std::array<void *, warpLanes> &lanes) {
     for (void *lane : lanes)
       if (auto *shuffle = static_cast<Shuffle *>(lane))

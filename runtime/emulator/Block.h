@@ -44,10 +44,12 @@ public:
   std::vector<Copy> &pendingCopies() { return current->copies; }
 
   /// Stops the block with a fault. The thread's stack is abandoned without unwinding, so the
-  /// `problem` arguments must own no memory.
-  template <typename... Parts>
-  [[noreturn, gnu::cold]] void fail(cudaError_t status, const Parts &...problem) {
-    fault.emplace(status, concat("thread ", current->number, " ", problem...));
+  /// `values` must own no memory.
+  template <typename... Values>
+  [[noreturn, gnu::cold]] void fail(cudaError_t status, FormatPattern<Values...> problem,
+                                    const Values &...values) {
+    fault.emplace(status,
+                  strFormat("thread {} {}", current->number, strFormat(problem, values...)));
     current->fiber->suspend();
     std::abort();
   }

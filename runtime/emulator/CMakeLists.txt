@@ -5,7 +5,7 @@ endif()
 
 # Defines the functions of cudart, cublasLt and NCCL that gptc-cuda and gptc-nccl call, so it is
 # linked after those libraries and instead of NVIDIA's.
-gptc_runtime_library(gptc-emulator
+gptc_runtime_library(gptc-emulator HOT
   SOURCES
     BlasDescriptors.cpp
     BlasMatmul.cpp

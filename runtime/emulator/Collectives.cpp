@@ -46,23 +46,24 @@ bool Operation::isInPlace() const {
 }
 
 std::string Operation::describe() const {
-  return concat(kind == Collective::AllReduce   ? "ncclAllReduce"
-                : kind == Collective::AllGather ? "ncclAllGather"
-                                                : "ncclReduceScatter",
-                " of ", count, " ", nameOf(type));
+  return strFormat("{} of {} {}",
+                   kind == Collective::AllReduce   ? "ncclAllReduce"
+                   : kind == Collective::AllGather ? "ncclAllGather"
+                                                   : "ncclReduceScatter",
+                   count, nameOf(type));
 }
 
 void Operation::requireValid() const {
   const auto requireBuffer = [&](const char *name, const void *begin, size_t bytes) {
-    require(DeviceMemory::instance().holds(begin, bytes), "the ", name, " of ", describe(),
-            " is not within one allocation of device memory");
-    require(reinterpret_cast<uintptr_t>(begin) % elementBytes(type) == 0, "the ", name, " of ",
-            describe(), " is not aligned to its elements");
+    require(DeviceMemory::instance().holds(begin, bytes),
+            "the {} of {} is not within one allocation of device memory", name, describe());
+    require(reinterpret_cast<uintptr_t>(begin) % elementBytes(type) == 0,
+            "the {} of {} is not aligned to its elements", name, describe());
   };
   requireBuffer("source", source, sourceBytes());
   requireBuffer("destination", destination, destinationBytes());
   require(isInPlace() || !overlap(source, sourceBytes(), destination, destinationBytes()),
-          "the buffers of ", describe(), " overlap, but not at this rank's piece");
+          "the buffers of {} overlap, but not at this rank's piece", describe());
 }
 
 bool Operation::conflictsWith(const Operation &other) const {

@@ -5,6 +5,7 @@
 #include "runtime/emulator/Memory.h"
 #include "runtime/emulator/Shuffler.h"
 #include "runtime/emulator/Streams.h"
+#include "support/base/Format.h"
 #include "support/system/Launcher.h"
 
 #include <array>
@@ -15,6 +16,7 @@
 #include <string_view>
 #include <unistd.h>
 
+using namespace gptc;
 using namespace gptc::emulator;
 
 namespace {
@@ -28,9 +30,8 @@ struct Runtime {
   ~Runtime() {
     if (const char *asked = std::getenv("GPTC_EMULATOR_REPORT");
         asked && std::string_view(asked) == "1")
-      std::fprintf(stderr,
-                   "emulator: allocated %zu bytes of device memory and %zu of pinned memory\n",
-                   deviceBytes, pinnedBytes);
+      printTo(stderr, "emulator: allocated {} bytes of device memory and {} of pinned memory\n",
+              deviceBytes, pinnedBytes);
   }
 
   uint64_t seed = 0;
@@ -81,7 +82,7 @@ std::optional<uint64_t> numberFromEnvironment(const char *name) {
   uint64_t number = 0;
   const char *end = text + std::strlen(text);
   const auto [stop, error] = std::from_chars(text, end, number);
-  require(error == std::errc() && stop == end, name, " must be a whole number, not '", text, "'");
+  require(error == std::errc() && stop == end, "{} must be a whole number, not '{}'", name, text);
   return number;
 }
 
@@ -107,7 +108,7 @@ std::array<int, 2> identityOf(int device) {
 
 void requireDevice(int device) {
   if (device < 0 || device >= deviceCount())
-    throw Fault(cudaErrorInvalidDevice, concat("there is no device ", device));
+    throw Fault(cudaErrorInvalidDevice, strFormat("there is no device {}", device));
 }
 
 template <typename Awaited>
@@ -118,8 +119,8 @@ cudaError_t query(const Awaited &awaited) {
 }
 
 void requireDeviceMemory(const void *begin, size_t bytes) {
-  require(memory().holds(begin, bytes), "a copy of ", bytes, " bytes at ", begin,
-          " is not within one allocation of device memory");
+  require(memory().holds(begin, bytes),
+          "a copy of {} bytes at {} is not within one allocation of device memory", bytes, begin);
 }
 
 void enqueueUpload(void *destination, const void *source, size_t bytes, cudaStream_t stream) {
@@ -180,7 +181,7 @@ cudaError_t cudaSetDevice(int device) {
   return unlessStopped([&] {
     requireDevice(device);
     require(device == runtime().device || memory().isUnused(),
-            "a process uses one device, and this one has memory on device ", runtime().device);
+            "a process uses one device, and this one has memory on device {}", runtime().device);
     runtime().device = device;
     runtime().seed = numberFromEnvironment("GPTC_EMULATOR_SEED").value_or(0);
     shuffler() = Shuffler(runtime().seed);
@@ -199,7 +200,7 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp *prop, int device) {
     *prop = {};
     const std::array<int, 2> identity = identityOf(device);
     std::memcpy(prop->uuid.bytes, identity.data(), sizeof identity);
-    concat("GPU emulated on the CPU with seed ", runtime().seed)
+    strFormat("GPU emulated on the CPU with seed {}", runtime().seed)
         .copy(prop->name, sizeof prop->name - 1);
     prop->major = gpu.sm / 10;
     prop->minor = gpu.sm % 10;
@@ -210,8 +211,8 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp *prop, int device) {
 
 cudaError_t cudaDeviceGetAttribute(int *value, cudaDeviceAttr attr, int) {
   return unlessStopped([&] {
-    require(attr == cudaDevAttrClockRate || attr == cudaDevAttrMemoryClockRate, "device attribute ",
-            attr, " is not emulated");
+    require(attr == cudaDevAttrClockRate || attr == cudaDevAttrMemoryClockRate,
+            "device attribute {} is not emulated", attr);
     *value = 0; // The emulator says nothing about speed.
   });
 }
@@ -361,8 +362,8 @@ cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t *pGraphExec, cudaGraph
                                           unsigned long long flags) {
   return unlessStopped([&] {
     require(graph != nullptr, "only a whole graph can be instantiated");
-    require((flags & ~cudaGraphInstantiateFlagUseNodePriority) == 0, "graph flags ", flags,
-            " are not emulated");
+    require((flags & ~cudaGraphInstantiateFlagUseNodePriority) == 0,
+            "graph flags {} are not emulated", flags);
     *pGraphExec = reinterpret_cast<cudaGraphExec_t>(new Graph(*reinterpret_cast<Graph *>(graph)));
   });
 }
@@ -379,11 +380,11 @@ cudaError_t cudaGraphLaunch(cudaGraphExec_t graphExec, cudaStream_t stream) {
 
 cudaError_t cudaFuncSetAttribute(const void *func, cudaFuncAttribute attr, int value) {
   return unlessStopped([&] {
-    require(attr == cudaFuncAttributeMaxDynamicSharedMemorySize, "function attribute ", attr,
-            " is not emulated");
+    require(attr == cudaFuncAttributeMaxDynamicSharedMemorySize,
+            "function attribute {} is not emulated", attr);
     require(static_cast<size_t>(value) <= gpu.sharedBytesLimit(),
-            nameOf(*static_cast<const KernelRecord *>(func)), " asks for ", value,
-            " bytes of shared memory, but a block has ", gpu.sharedBytesLimit());
+            "{} asks for {} bytes of shared memory, but a block has {}",
+            nameOf(*static_cast<const KernelRecord *>(func)), value, gpu.sharedBytesLimit());
     runtime().grantedSharedBytes[func] = value;
   });
 }
@@ -405,8 +406,9 @@ cudaError_t cudaLaunchKernel(const void *func, dim3 gridDim, dim3 blockDim, void
     const auto &kernel = *static_cast<const KernelRecord *>(func);
     const size_t granted =
         runtime().grantedSharedBytes.try_emplace(func, defaultSharedBytes).first->second;
-    require(sharedMem <= granted, nameOf(kernel), " is launched with ", sharedMem,
-            " bytes of shared memory, but was granted ", granted);
+    require(sharedMem <= granted,
+            "{} is launched with {} bytes of shared memory, but was granted {}", nameOf(kernel),
+            sharedMem, granted);
     streams().enqueue(stream, [grid = Grid(kernel, gridDim, blockDim, args, sharedMem)]() mutable {
       grid.run();
     });

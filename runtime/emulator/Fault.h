@@ -1,9 +1,10 @@
 // How the emulator refuses a call or reports a misbehaving kernel.
 #pragma once
 
+#include "support/base/Format.h"
+
 #include <cuda_runtime_api.h>
 
-#include <sstream>
 #include <stdexcept>
 #include <string>
 
@@ -19,18 +20,11 @@ public:
   cudaError_t status;
 };
 
-template <typename... Parts>
-std::string concat(const Parts &...parts) {
-  std::ostringstream text;
-  (text << ... << parts);
-  return text.str();
-}
-
 /// Refuses an argument unless `condition` holds.
-template <typename... Parts>
-void require(bool condition, const Parts &...message) {
+template <typename... Values>
+void require(bool condition, FormatPattern<Values...> message, const Values &...values) {
   if (!condition)
-    throw Fault(cudaErrorInvalidValue, concat(message...));
+    throw Fault(cudaErrorInvalidValue, strFormat(message, values...));
 }
 
 } // namespace gptc::emulator

@@ -18,13 +18,13 @@ size_t blockSharedBytes;
 
 uint64_t volume(dim3 shape) { return uint64_t{shape.x} * shape.y * shape.z; }
 
-std::string describe(dim3 shape) { return concat(shape.x, " x ", shape.y, " x ", shape.z); }
+std::string describe(dim3 shape) { return strFormat("{} x {} x {}", shape.x, shape.y, shape.z); }
 
 void requireWithin(const KernelRecord &kernel, const char *what, dim3 shape, dim3 limit) {
   if (volume(shape) == 0 || shape.x > limit.x || shape.y > limit.y || shape.z > limit.z)
     throw Fault(cudaErrorInvalidConfiguration,
-                concat(nameOf(kernel), " has a ", what, " of ", describe(shape),
-                       ", but the sides go from 1 to ", describe(limit)));
+                strFormat("{} has a {} of {}, but the sides go from 1 to {}", nameOf(kernel), what,
+                          describe(shape), describe(limit)));
 }
 
 } // namespace
@@ -48,16 +48,16 @@ Grid::Grid(const KernelRecord &kernel, dim3 blocks, dim3 threads, void *const *a
   requireWithin(kernel, "grid", blocks, {INT32_MAX, 65535, 65535});
   requireWithin(kernel, "block", threads, {1024, 1024, 64});
   if (volume(threads) > 1024)
-    throw Fault(cudaErrorInvalidConfiguration,
-                concat(nameOf(kernel), " has ", volume(threads), " threads in a block, over 1024"));
+    throw Fault(cudaErrorInvalidConfiguration, strFormat("{} has {} threads in a block, over 1024",
+                                                         nameOf(kernel), volume(threads)));
   size_t total = 0;
   for (const size_t bytes : kernel.parameterBytes) {
     const auto *argument = static_cast<const char *>(*arguments++);
     this->arguments.emplace_back(argument, argument + bytes);
     total += bytes;
   }
-  require(total <= parameterBytesLimit, nameOf(kernel), " has ", total,
-          " bytes of parameters, over ", parameterBytesLimit);
+  require(total <= parameterBytesLimit, "{} has {} bytes of parameters, over {}", nameOf(kernel),
+          total, parameterBytesLimit);
 }
 
 void Grid::run() {
@@ -84,7 +84,8 @@ void Grid::run() {
     try {
       Block::instance().run();
     } catch (const Fault &fault) {
-      throw Fault(fault.status, concat(nameOf(*kernel), ", block ", block, ": ", fault.what()));
+      throw Fault(fault.status,
+                  strFormat("{}, block {}: {}", nameOf(*kernel), block, fault.what()));
     }
   }
 }
@@ -92,8 +93,8 @@ void Grid::run() {
 void checkAccess(const void *address, size_t bytes, size_t alignment, Space space) {
   const auto value = reinterpret_cast<uintptr_t>(address);
   if ((value & (alignment - 1)) != 0)
-    Block::instance().fail(cudaErrorMisalignedAddress, "accesses ", address,
-                           ", which is not aligned to ", alignment, " bytes");
+    Block::instance().fail(cudaErrorMisalignedAddress,
+                           "accesses {}, which is not aligned to {} bytes", address, alignment);
   const uintptr_t offset = value - reinterpret_cast<uintptr_t>(blockSharedMemory);
   if (space != Space::Global && offset < blockSharedBytes && offset + bytes <= blockSharedBytes)
     return;
@@ -101,11 +102,11 @@ void checkAccess(const void *address, size_t bytes, size_t alignment, Space spac
     globalBytesLoaded += space == Space::Either ? static_cast<int64_t>(bytes) : 0;
     return;
   }
-  Block::instance().fail(cudaErrorIllegalAddress, "accesses ", address, ", which is outside ",
+  Block::instance().fail(cudaErrorIllegalAddress, "accesses {}, which is outside {} memory",
+                         address,
                          space == Space::Global   ? "device"
                          : space == Space::Shared ? "shared"
-                                                  : "device and shared",
-                         " memory");
+                                                  : "device and shared");
 }
 
 } // namespace gptc::emulator

@@ -59,7 +59,7 @@ void Allocations::add(const void *begin, size_t bytes) {
 
 size_t Allocations::remove(const void *begin) {
   const auto entry = sizes.extract(reinterpret_cast<uintptr_t>(begin));
-  require(!entry.empty(), "no allocation begins at ", begin);
+  require(!entry.empty(), "no allocation begins at {}", begin);
   return entry.mapped();
 }
 
@@ -89,7 +89,7 @@ DeviceMemory::DeviceMemory()
           mmap(nullptr, capacity, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0))) {
   if (base == MAP_FAILED)
     throw Fault(cudaErrorMemoryAllocation,
-                concat("cannot reserve ", capacity, " bytes of addresses; raise `ulimit -v`"));
+                strFormat("cannot reserve {} bytes of addresses; raise `ulimit -v`", capacity));
   struct sigaction handler{};
   handler.sa_sigaction = explainCrash;
   handler.sa_flags = SA_SIGINFO | SA_ONSTACK;

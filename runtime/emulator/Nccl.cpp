@@ -13,9 +13,8 @@
 #include <numeric>
 #include <utility>
 
+using namespace gptc;
 using namespace gptc::emulator;
-using gptc::Collective;
-using gptc::ElementType;
 
 struct ncclComm { // NOLINT(readability-identifier-naming): nccl.h names it.
   std::vector<int> members;
@@ -81,8 +80,8 @@ void agreeOn(const std::string &call) {
   call.copy(own.data(), own.size() - 1);
   const auto calls = world().peers.gather(own);
   for (size_t rank = 1; rank < calls.size(); ++rank)
-    require(calls[rank] == calls[0], "the ranks disagree: rank 0 calls ", calls[0].data(),
-            ", but rank ", rank, " calls ", calls[rank].data());
+    require(calls[rank] == calls[0], "the ranks disagree: rank 0 calls {}, but rank {} calls {}",
+            calls[0].data(), rank, calls[rank].data());
 }
 
 void requireDistinctGpus(const Peers &peers) {
@@ -93,7 +92,7 @@ void requireDistinctGpus(const Peers &peers) {
           "the device has stopped");
   const auto gpus = peers.gather(std::to_array(gpu.uuid.bytes));
   for (size_t rank = 0; rank < gpus.size(); ++rank)
-    require(std::ranges::count(gpus, gpus[rank]) == 1, "rank ", rank, " shares its GPU");
+    require(std::ranges::count(gpus, gpus[rank]) == 1, "rank {} shares its GPU", rank);
 }
 
 ncclComm_t open(std::vector<int> members) {
@@ -103,8 +102,10 @@ ncclComm_t open(std::vector<int> members) {
 }
 
 void close(ncclComm_t communicator) {
-  require(communicator->lease.use_count() == 1, "closing communicator ", communicator->number,
-          " would wait for ever, because a graph still holds it; destroy the graphs first");
+  require(communicator->lease.use_count() == 1,
+          "closing communicator {} would wait for ever, because a graph still holds it; destroy "
+          "the graphs first",
+          communicator->number);
   *communicator->closed = true;
   delete communicator;
   if (--world().open == 0)
@@ -134,8 +135,9 @@ void enqueueGroup(const std::vector<Request> &group) {
     const Operation &operation = group[i].operation;
     require(group[i].stream == group[0].stream, "a group that spans streams synchronises them");
     for (size_t j = 0; j < i; ++j)
-      require(!operation.conflictsWith(group[j].operation), "the buffers of ", operation.describe(),
-              " overlap those of ", group[j].operation.describe(), " in the same group");
+      require(!operation.conflictsWith(group[j].operation),
+              "the buffers of {} overlap those of {} in the same group", operation.describe(),
+              group[j].operation.describe());
   }
   // NCCL orders only the starts of collectives. Emulated ones block, so their ends are ordered too.
   const bool ordered = !group.empty() && gptc::environmentText("NCCL_LAUNCH_ORDER_IMPLICIT") == "1";
@@ -144,15 +146,17 @@ void enqueueGroup(const std::vector<Request> &group) {
   for (size_t i = 0; i < group.size(); ++i) {
     ncclComm &communicator = *group[i].communicator;
     const bool captured = Streams::instance().isCapturing(group[i].stream);
-    require(communicator.isWarm || !captured, "communicator ", communicator.number,
-            " would open its connections in a capture; use it once before");
+    require(communicator.isWarm || !captured,
+            "communicator {} would open its connections in a capture; use it once before",
+            communicator.number);
     require(!captured || gptc::environmentText("NCCL_GRAPH_REGISTER"),
             "a capture registers its buffers by default, which can hang; set NCCL_GRAPH_REGISTER");
     communicator.isWarm = true;
-    enqueue(group[i],
-            concat(group[i].operation.describe(), " on communicator ", communicator.number,
-                   group.size() > 1 ? concat(", ", i + 1, " of a group of ", group.size()) : "",
-                   captured ? ", in a graph" : ""));
+    enqueue(
+        group[i],
+        strFormat("{} on communicator {}{}{}", group[i].operation.describe(), communicator.number,
+                  group.size() > 1 ? strFormat(", {} of a group of {}", i + 1, group.size()) : "",
+                  captured ? ", in a graph" : ""));
   }
   if (ordered)
     world().latest = Streams::instance().record(group[0].stream);
@@ -160,7 +164,7 @@ void enqueueGroup(const std::vector<Request> &group) {
 
 ElementType elementTypeOf(ncclDataType_t type) {
   require(type == ncclFloat32 || type == ncclBfloat16 || type == ncclFloat16 || type == ncclInt32,
-          "NCCL's type ", type, " is not emulated");
+          "NCCL's type {} is not emulated", type);
   return type == ncclFloat32    ? ElementType::F32
          : type == ncclBfloat16 ? ElementType::BF16
          : type == ncclFloat16  ? ElementType::F16
@@ -220,7 +224,7 @@ ncclResult_t ncclGetUniqueId(ncclUniqueId *uniqueId) {
 
 ncclResult_t ncclCommInitRank(ncclComm_t *comm, int nranks, ncclUniqueId commId, int rank) {
   return ncclCall([&] {
-    require(rank >= 0 && rank < nranks, "there is no rank ", rank, " among ", nranks);
+    require(rank >= 0 && rank < nranks, "there is no rank {} among {}", rank, nranks);
     require(library().groupDepth == 0, "a communicator cannot be made in a group");
     require(!library().world, "only one unique id is emulated at a time; use ncclCommSplit");
     require(library().listener.has_value() == (rank == 0), "rank 0 alone must make the unique id");
@@ -243,7 +247,7 @@ ncclResult_t ncclCommSplit(ncclComm_t comm, int color, int key, ncclComm_t *newc
   return ncclCall([&] {
     require(library().groupDepth == 0, "a communicator cannot be made in a group");
     require(color >= 0 && !config, "only a split with colours and no configuration is emulated");
-    agreeOn(concat("ncclCommSplit on communicator ", comm->number));
+    agreeOn(strFormat("ncclCommSplit on communicator {}", comm->number));
     const auto choices = world().peers.gather(std::array{color, key});
     std::vector<int> members = comm->members;
     std::erase_if(members, [&](int rank) { return choices[rank][0] != color; });

@@ -17,15 +17,15 @@ namespace {
 /// Joining needs a timeout: until a rank has connected, there is no socket to show that it died.
 constexpr int secondsToJoin = 60;
 
-template <typename... Parts>
-[[noreturn]] void fail(const Parts &...message) {
-  throw Fault(cudaErrorOperatingSystem, concat(message...));
+template <typename... Values>
+[[noreturn]] void fail(FormatPattern<Values...> message, const Values &...values) {
+  throw Fault(cudaErrorOperatingSystem, strFormat(message, values...));
 }
 
 int makeSocket() {
   const int number = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
   if (number < 0)
-    fail("cannot make a socket: ", lastSystemError());
+    fail("cannot make a socket: {}", lastSystemError());
   return number;
 }
 
@@ -41,15 +41,15 @@ int listenUnnamed(const Descriptor &socket) {
   // Not under TMPDIR, which may be too long for a socket's address.
   char folder[] = "/tmp/gptc-emulator-XXXXXX";
   if (!mkdtemp(folder))
-    fail("cannot make a folder in /tmp: ", lastSystemError());
-  const std::string path = concat(folder, "/socket");
+    fail("cannot make a folder in /tmp: {}", lastSystemError());
+  const std::string path = strFormat("{}/socket", folder);
   const bool listens = attach(bind, socket, path) && listen(socket.get(), SOMAXCONN) == 0;
   const int file = listens ? open(path.c_str(), O_PATH | O_CLOEXEC) : -1;
   const std::string reason = lastSystemError();
   unlink(path.c_str());
   rmdir(folder);
   if (file < 0)
-    fail("cannot listen at ", path, ": ", reason);
+    fail("cannot listen at {}: {}", path, reason);
   return file;
 }
 
@@ -57,7 +57,7 @@ int listenUnnamed(const Descriptor &socket) {
 bool awaitAny(std::span<pollfd> requests, int milliseconds = -1) {
   const int ready = TEMP_FAILURE_RETRY(poll(requests.data(), requests.size(), milliseconds));
   if (ready < 0)
-    fail("cannot wait for the other ranks: ", lastSystemError());
+    fail("cannot wait for the other ranks: {}", lastSystemError());
   return ready > 0;
 }
 
@@ -79,7 +79,8 @@ struct Flow {
 
   size_t moved(ssize_t result) const {
     if (result == 0 || (result < 0 && errno != EAGAIN))
-      fail(rank < 0 ? "a rank" : concat("rank ", rank), " has exited, or closed its communicators");
+      fail("{} has exited, or closed its communicators",
+           rank < 0 ? "a rank" : strFormat("rank {}", rank));
     return std::max<ssize_t>(result, 0);
   }
 };
@@ -112,19 +113,20 @@ Listener::Address Listener::address() const { return {getpid(), file.get()}; }
 std::unique_ptr<Descriptor> Listener::accept() const {
   pollfd request{socket.get(), POLLIN, 0};
   if (!awaitAny({&request, 1}, secondsToJoin * 1000))
-    fail("a rank has not joined in ", secondsToJoin, " seconds");
+    fail("a rank has not joined in {} seconds", secondsToJoin);
   const int number = accept4(socket.get(), nullptr, nullptr, SOCK_CLOEXEC);
   if (number < 0)
-    fail("cannot accept a rank: ", lastSystemError());
+    fail("cannot accept a rank: {}", lastSystemError());
   return std::make_unique<Descriptor>(number);
 }
 
 std::unique_ptr<Descriptor> Listener::connect(Address address) {
   auto socket = std::make_unique<Descriptor>(makeSocket());
-  const std::string path = concat("/proc/", address.process, "/fd/", address.descriptor);
+  const std::string path = strFormat("/proc/{}/fd/{}", address.process, address.descriptor);
   if (!attach(::connect, *socket, path))
-    fail("cannot reach a rank at ", path, ": ", lastSystemError(),
-         "; it has exited, or is on another machine, or in another user or process namespace");
+    fail("cannot reach a rank at {}: {}; it has exited, or is on another machine, or in another "
+         "user or process namespace",
+         path, lastSystemError());
   return socket;
 }
 
@@ -144,9 +146,9 @@ Peers::Peers(int rank, int size, const Listener &own, Listener::Address first)
     std::unique_ptr<Descriptor> socket = own.accept();
     Greeting caller{};
     complete({{socket->get(), -1, {}, std::as_writable_bytes(std::span(&caller, 1))}});
-    require(caller.size == size, "rank ", caller.rank, " expects ", caller.size,
-            " ranks, but rank ", rank, " expects ", size);
-    require(!sockets[caller.rank], "two processes are rank ", caller.rank);
+    require(caller.size == size, "rank {} expects {} ranks, but rank {} expects {}", caller.rank,
+            caller.size, rank, size);
+    require(!sockets[caller.rank], "two processes are rank {}", caller.rank);
     sockets[caller.rank] = std::move(socket);
     addresses[caller.rank] = caller.address;
   }

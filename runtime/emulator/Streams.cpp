@@ -94,7 +94,8 @@ Graph Streams::endCapture(cudaStream_t stream) {
 
 void Streams::forbidInCapture(const char *action) {
   if (capture)
-    capture->spoil(cudaErrorStreamCaptureUnsupported, concat(action, " during a graph's capture"));
+    capture->spoil(cudaErrorStreamCaptureUnsupported,
+                   strFormat("{} during a graph's capture", action));
 }
 
 void Streams::refuseCaptured(const Mark &mark) {

@@ -18,7 +18,7 @@ constexpr size_t wordBytes = 16; ///< The size of one `ldmatrix` row, and of one
 Block &blockOnAmpere(const char *instruction) {
   Block &block = Block::instance();
   if (gpu.sm < 80)
-    block.fail(cudaErrorIllegalInstruction, "uses ", instruction, ", which sm_", gpu.sm, " lacks");
+    block.fail(cudaErrorIllegalInstruction, "uses {}, which sm_{} lacks", instruction, gpu.sm);
   return block;
 }
 

@@ -13,11 +13,11 @@ using enum Watchdog::Ending;
 ConnectedJob::ConnectedJob(const Launcher &launcher, double timeoutSeconds)
     : launcher(launcher), links(meet(launcher, timeoutSeconds)),
       watchdog(launcher, links, timeoutSeconds) {
-  constexpr size_t mostNamed = 16;
+  constexpr size_t maxNamed = 16;
   std::vector<std::string> missing;
   for (const Link &link : links)
-    if (!link.isOpen() && missing.size() <= mostNamed)
-      missing.push_back(missing.size() < mostNamed ? std::to_string(link.rank) : "more");
+    if (!link.isOpen() && missing.size() <= maxNamed)
+      missing.push_back(missing.size() < maxNamed ? std::to_string(link.rank) : "more");
   if (!missing.empty())
     fail(Failed, strFormat("{}{} did not join the job within {} ('parallel.timeout_seconds')",
                            missing.size() > 1 ? "ranks " : "rank ", join(missing, ", "),

@@ -34,12 +34,12 @@ static int runDirectly(int ranks, const std::vector<std::string> &command) {
   ::setenv("TORCHELASTIC_RUN_ID", strFormat("{}-{}", ::getpid(), std::random_device()()).c_str(),
            1);
   for (const char *name : {"WORLD_SIZE", "LOCAL_WORLD_SIZE"})
-    ::setenv(name, strFormat("{}", ranks).c_str(), 1);
+    ::setenv(name, std::to_string(ranks).c_str(), 1);
   Supervisor supervisor;
   for (int rank = 0; rank < ranks; ++rank)
     supervisor.start({strFormat("rank {}", rank), command, [rank] {
                         for (const char *name : {"RANK", "LOCAL_RANK"})
-                          ::setenv(name, strFormat("{}", rank).c_str(), 1);
+                          ::setenv(name, std::to_string(rank).c_str(), 1);
                       }});
   return supervisor.wait();
 }
@@ -56,7 +56,7 @@ static int runWithMpirun(int ranks, const std::vector<std::string> &command) {
   const char *mpirun = ::access(GPTC_MPIRUN, X_OK) == 0 ? GPTC_MPIRUN : "mpirun";
   std::vector<std::string> words{mpirun,
                                  "-n",
-                                 strFormat("{}", ranks),
+                                 std::to_string(ranks),
                                  "--allow-run-as-root",
                                  "--oversubscribe",
                                  "--bind-to",

@@ -21,7 +21,7 @@ static bool onlySaysThatARankEnded(const std::string &paragraph) {
 
 MpirunLog::MpirunLog() : file(::memfd_create("mpirun", 0)) {
   if (file.get() >= 0)
-    ::setenv(variable, strFormat("{}", file.get()).c_str(), 1);
+    ::setenv(variable, std::to_string(file.get()).c_str(), 1);
 }
 
 void MpirunLog::detach() { ::unsetenv(variable); }
@@ -39,7 +39,7 @@ void MpirunLog::report() const {
   }
   for (const std::string &paragraph : paragraphs)
     if (!paragraph.empty() && !onlySaysThatARankEnded(paragraph))
-      std::fprintf(stderr, "mpirun: %s", paragraph.c_str());
+      printTo(stderr, "mpirun: {}", paragraph);
 }
 
 } // namespace gptc

@@ -84,7 +84,7 @@ public:
       for (Caller &caller : callers)
         hear(caller);
       std::erase_if(callers, [](const Caller &caller) { return !caller.socket.isOpen(); });
-      if (callers.size() > mostCallers)
+      if (callers.size() > maxCallers)
         callers.erase(callers.begin());
     }
     return std::move(links);
@@ -93,7 +93,7 @@ public:
 private:
   /// Limits the pending connections, so that silent clients cannot use up the file descriptors. A
   /// real rank that is dropped connects again.
-  static constexpr size_t mostCallers = 128;
+  static constexpr size_t maxCallers = 128;
 
   struct Caller {
     Socket socket;

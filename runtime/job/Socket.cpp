@@ -154,8 +154,8 @@ void Socket::offer(std::string_view bytes) const {
   ::send(number, bytes.data(), bytes.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
-int64_t Socket::receiveReady(void *data, int64_t mostBytes) const {
-  const ssize_t count = ::recv(number, data, mostBytes, MSG_DONTWAIT);
+int64_t Socket::receiveReady(void *data, int64_t maxBytes) const {
+  const ssize_t count = ::recv(number, data, maxBytes, MSG_DONTWAIT);
   if (count > 0)
     return count;
   return count < 0 && (errno == EAGAIN || errno == EINTR) ? 0 : -1;

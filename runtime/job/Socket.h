@@ -51,7 +51,7 @@ public:
   /// Sends as much as fits in the system's buffer, without waiting.
   void offer(std::string_view bytes) const;
   /// Reads the available bytes without waiting. Returns their count, or -1 if the connection ended.
-  int64_t receiveReady(void *data, int64_t mostBytes) const;
+  int64_t receiveReady(void *data, int64_t maxBytes) const;
 
 private:
   explicit Socket(int number);

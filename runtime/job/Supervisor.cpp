@@ -118,10 +118,10 @@ void Supervisor::noteEnd(const Child &child, int status) {
   if (request && (number == SIGUSR1 || number == request))
     interruption = request; // The ranks had not begun to train.
   else if (number > 0 && number < NSIG)
-    std::fprintf(stderr, "error: %s was ended by signal %d (%s)\n",
-                 WIFSIGNALED(status) ? child.name.c_str() : "a rank", number, ::strsignal(number));
+    printTo(stderr, "error: {} was ended by signal {} ({})\n",
+            WIFSIGNALED(status) ? child.name.c_str() : "a rank", number, ::strsignal(number));
   else if (code != exitStatus)
-    std::fprintf(stderr, "error: %s exited with status %d\n", child.name.c_str(), code);
+    printTo(stderr, "error: {} exited with status {}\n", child.name, code);
 }
 
 void Supervisor::askRanksToStop() const {

@@ -30,8 +30,8 @@ double findBestLoss(Job &job, Trainer &trainer, const std::filesystem::path &run
   });
   if (!failure.empty()) {
     if (job.rank() == 0)
-      std::fprintf(stderr, "warning: the best weights are corrupt (%s), and will be replaced\n",
-                   failure.c_str());
+      printTo(stderr, "warning: the best weights are corrupt ({}), and will be replaced\n",
+              failure);
     return INFINITY;
   }
   if (best.fingerprints[validationSamplesKey] == samples)

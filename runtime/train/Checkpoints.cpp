@@ -19,11 +19,8 @@ namespace {
 /// Whether `rank` writes its part of this tensor. Ranks that hold the same elements take turns by
 /// tensor, so that all write about the same amount.
 bool isTurnOf(int rank, const Mesh &mesh, const StateInfo &state, int64_t tensorNumber) {
-  const int dataCopies = state.sharded ? 1 : mesh.data;
-  const int tensorCopies = state.segments.empty() ? mesh.tensor : 1;
-  const int copy = mesh.index(Axis::Data, rank) % dataCopies * tensorCopies +
-                   mesh.index(Axis::Tensor, rank) % tensorCopies;
-  return static_cast<int>(mix64(tensorNumber) % (dataCopies * tensorCopies)) == copy;
+  const Axes replicas = state.replicaAxes();
+  return static_cast<int>(mix64(tensorNumber) % mesh.size(replicas)) == mesh.index(replicas, rank);
 }
 
 Checkpoint::File writeShard(Executor &executor, std::span<const FileTensor> tensors,
@@ -73,7 +70,7 @@ std::optional<Checkpoint> findCheckpoint(Job &job, const fs::path &run,
   if (std::ranges::count(steps, *chosen) == 0) {
     std::vector<std::string> choices{"last"};
     for (const int64_t step : steps)
-      choices.push_back(strFormat("{}", step));
+      choices.push_back(std::to_string(step));
     throw InputError(
         strFormat("{} has no checkpoint of step {} to resume from; --checkpoint can be {}", run,
                   *chosen, join(choices, ", ")));

@@ -6,10 +6,10 @@
 namespace gptc {
 
 Evaluator::Evaluator(Executor &executor, const Config &config, const Dataset &data,
-                     int64_t mostSamples)
+                     int64_t maxSamples)
     : executor(executor), lossSum(executor.state(states::evalLoss)),
-      stream(SampleStream::forEvaluation(data, executor.manifest().sequence, mostSamples)),
-      count(std::min(mostSamples, stream.samplesPerEpoch())), feeder(executor, config) {
+      stream(SampleStream::forEvaluation(data, executor.manifest().sequence, maxSamples)),
+      count(std::min(maxSamples, stream.samplesPerEpoch())), feeder(executor, config) {
   executor.prepare(Entry::Eval);
 }
 

@@ -14,7 +14,7 @@ struct Evaluation {
 /// Every rank has an `Evaluator`, and makes the same calls on it.
 class Evaluator {
 public:
-  Evaluator(Executor &executor, const Config &config, const Dataset &data, int64_t mostSamples);
+  Evaluator(Executor &executor, const Config &config, const Dataset &data, int64_t maxSamples);
 
   int64_t samples() const { return count; }
   /// Overwrites the program's inputs. Allocates nothing. Throws `Stopped`, if there is a stopper.

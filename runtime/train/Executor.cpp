@@ -54,9 +54,8 @@ Executor::Executor(const Program &program, bool separateBuffers, Job &job, Trial
     owner->offloader = offloader.get();
   }
   allocateBuffers(separateBuffers);
-  const int shard = program.mesh.index(Axis::Data, job.rank());
   for (const OperandInfo &operand : program.operands)
-    operands.push_back(buffers[operand.buffer] + operand.offset + shard * operand.shardStride);
+    operands.push_back(buffers[operand.buffer] + operand.offsetOn(program.mesh, job.rank()));
 }
 
 void Executor::checkFreeMemory(int64_t pinned, bool separately) const {
@@ -196,8 +195,8 @@ void Executor::record(EntryState &entry) {
     if (communicator)
       throw RunError(
           strFormat("{}; set 'cuda.graphs' to false to train without graphs", error.what()));
-    std::fprintf(recordingNotices,
-                 "warning: kernels are launched one by one, which is slower: %s\n", error.what());
+    printTo(recordingNotices, "warning: kernels are launched one by one, which is slower: {}\n",
+            error.what());
     recordingNotices = nullptr;
   }
 }
@@ -219,7 +218,7 @@ const StateInfo &Executor::state(std::string_view name) const {
 
 char *Executor::addressOf(const StateInfo &state) const {
   return buffers[state.buffer] + state.offset +
-         program.mesh.index(Axis::Data, peers.rank()) * state.shardStride;
+         program.mesh.index(state.shardAxes, peers.rank()) * state.shardStride;
 }
 
 void Executor::copyIn(const StateInfo &state, int64_t offset, const void *source, int64_t bytes) {

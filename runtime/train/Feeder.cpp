@@ -13,7 +13,7 @@ static std::optional<int32_t> ignoredToken(const Config &config) {
 
 Feeder::Feeder(Executor &executor, const Config &config)
     : microBatch(executor.manifest().microBatch), stride(microBatch * executor.mesh().data),
-      ownStart(microBatch * executor.mesh().index(Axis::Data, executor.job().rank())),
+      ownStart(microBatch * executor.mesh().index(Axes::Data, executor.job().rank())),
       executor(executor), lookAhead(std::max(config[keys::train::globalBatch], 2 * stride)),
       counted(executor.findState(states::countedTargets)),
       ignores(config.has(keys::data::ignoreToken)),

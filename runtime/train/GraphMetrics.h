@@ -9,7 +9,7 @@ struct GraphMetric {
   const MetricInfo &info;
   std::vector<double> means;  ///< Each element's mean over the layers.
   double least = 0, most = 0; ///< Over all elements of all layers.
-  std::string leastName = info.name + "_min", mostName = info.name + "_max";
+  std::string minName = info.name + "_min", maxName = info.name + "_max";
 };
 
 class GraphMetrics {

@@ -45,8 +45,8 @@ public:
       append(mean);
     }
     text += ']';
-    add(metric.leastName, metric.least);
-    add(metric.mostName, metric.most);
+    add(metric.minName, metric.least);
+    add(metric.maxName, metric.most);
   }
 
   std::string_view finish() { return text += "}\n"; }

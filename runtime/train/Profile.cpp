@@ -14,7 +14,7 @@ namespace {
 
 constexpr std::string_view traceStart = "{\"traceEvents\": [";
 /// Trace viewers slow down beyond this many events. The kernel table still counts every launch.
-constexpr int64_t mostEvents = 200000;
+constexpr int64_t maxEvents = 200000;
 
 class HostTimeline final : public Timeline {
 public:
@@ -80,7 +80,7 @@ void Profile::collect(Entry entry) {
 }
 
 void Profile::addEvent(const char *name, const char *category, double start, double seconds) {
-  if (++events > mostEvents)
+  if (++events > maxEvents)
     return;
   // Entries have a track of their own: rounding could leave a launch not quite inside its entry.
   trace += strFormat("{}\n"
@@ -93,7 +93,7 @@ void Profile::addEvent(const char *name, const char *category, double start, dou
 std::string Profile::finish(const Output &output) const {
   output.write(strFormat("{}{}\n], \"seal\": \"{}\"}}\n", traceStart, trace, output.seal()));
   return strFormat("{}floors are estimates from {}\nthe trace{} is in {}", costs.table(),
-                   limitsSource, events > mostEvents ? "'s beginning" : "", output.path());
+                   limitsSource, events > maxEvents ? "'s beginning" : "", output.path());
 }
 
 } // namespace gptc

@@ -4,7 +4,6 @@
 #include "support/base/Format.h"
 
 #include <algorithm>
-#include <cinttypes>
 #include <cmath>
 #include <cstdlib>
 #include <sys/ioctl.h>
@@ -38,20 +37,19 @@ void Progress::showStep(const StepResult &result) {
     std::fputs("empty: every target is ignored, so no weight changed\n", stream);
   } else if (result.skipped) {
     startLine(result.step);
-    std::fprintf(stream, "skipped: the gradients overflowed at loss scale %g\n", *result.lossScale);
+    printTo(stream, "skipped: the gradients overflowed at loss scale {:g}\n", *result.lossScale);
   } else if (result.step == firstStep || result.step % logEvery == 0 || result.step == totalSteps) {
     startLine(result.step);
-    std::fprintf(stream, "loss %.4f  norm %.3f  lr %.2e  %s  %s tokens/s", result.loss,
-                 result.gradNorm, result.learningRate, formatDuration(result.seconds).c_str(),
-                 formatCount(std::llround(result.tokensPerSecond)).c_str());
+    printTo(stream, "loss {:.4f}  norm {:.3f}  lr {:.2e}  {}  {} tokens/s", result.loss,
+            result.gradNorm, result.learningRate, formatDuration(result.seconds),
+            formatCount(std::llround(result.tokensPerSecond)));
     if (result.lossScale)
-      std::fprintf(stream, "  scale %g", *result.lossScale);
+      printTo(stream, "  scale {:g}", *result.lossScale);
     for (const GraphMetric &metric : result.reported)
-      std::fprintf(stream, "  %s %.4g",
-                   (metric.info.elements ? metric.mostName : metric.info.name).c_str(),
-                   metric.info.elements ? metric.most : metric.means.front());
+      printTo(stream, "  {} {:.4g}", (metric.info.elements ? metric.maxName : metric.info.name),
+              metric.info.elements ? metric.most : metric.means.front());
     if (!terminal && result.step < totalSteps)
-      std::fprintf(stream, "  %s left", timeLeft().c_str());
+      printTo(stream, "  {} left", timeLeft());
     std::fputc('\n', stream);
   }
   drawBar();
@@ -62,22 +60,22 @@ void Progress::showEvaluation(int64_t step, Trainer::Split split, const Evaluati
   const char *name = split == Trainer::Split::Test ? "test" : "validation";
   startLine(step);
   if (result.targets > 0)
-    std::fprintf(stream, "%s loss %.4f\n", name, result.loss);
+    printTo(stream, "{} loss {:.4f}\n", name, result.loss);
   else
-    std::fprintf(stream, "no %s loss: every target is ignored\n", name);
+    printTo(stream, "no {} loss: every target is ignored\n", name);
   drawBar();
   std::fflush(stream);
 }
 
 void Progress::showText(int64_t step, const std::string &text) {
   startLine(step);
-  std::fprintf(stream, "%s\n", text.c_str());
+  printTo(stream, "{}\n", text);
   std::fflush(stream);
 }
 
 void Progress::startLine(int64_t step) {
   eraseBar();
-  std::fprintf(stream, "step %*" PRId64 "/%" PRId64 "  ", stepDigits, step, totalSteps);
+  printTo(stream, "step {:{}}/{}  ", step, stepDigits, totalSteps);
 }
 
 std::string Progress::timeLeft() const {
@@ -96,17 +94,18 @@ std::string Progress::timeLeft() const {
 void Progress::drawBar() {
   if (!terminal || latest.step == 0 || (barVisible && sinceDrawn.seconds() < 0.1))
     return;
-  constexpr int mostCells = 30, textColumns = 38;
+  constexpr int maxCells = 30, textColumns = 38;
   const int columns = terminalColumns(stream);
-  const int cells = std::clamp(columns - textColumns, 1, mostCells);
-  char bar[mostCells + 1] = {};
+  const int cells = std::clamp(columns - textColumns, 1, maxCells);
+  char bar[maxCells + 1] = {};
   std::fill_n(bar, cells, '.');
   std::fill_n(bar, latest.step * cells / totalSteps, '#');
-  char line[128];
-  std::snprintf(line, sizeof line, "%3" PRId64 "%% [%s] loss %.4f  %s left",
-                latest.step * 100 / totalSteps, bar, latest.loss, timeLeft().c_str());
+  char line[128]; // Unlike a string, this allocates nothing during a step.
+  std::snprintf(line, sizeof line, "%3d%% [%s] loss %.4f  %s left",
+                static_cast<int>(latest.step * 100 / totalSteps), bar, latest.loss,
+                timeLeft().c_str());
   // A line that wrapped could not be erased.
-  std::fprintf(stream, "\r%.*s\x1b[K", columns - 1, line);
+  printTo(stream, "\r{:.{}}\x1b[K", line, columns - 1);
   barVisible = true;
   sinceDrawn = {};
 }

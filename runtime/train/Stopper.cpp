@@ -13,7 +13,7 @@ static double secondsOf(const Config &config, TypedKey<double> key) {
 }
 
 Stopper::Stopper(Job &job, const Config &config, const Stopwatch &start)
-    : job(job), start(start), mostSeconds(secondsOf(config, keys::train::maxMinutes)),
+    : job(job), start(start), maxSeconds(secondsOf(config, keys::train::maxMinutes)),
       saveSeconds(secondsOf(config, keys::checkpoint::everyMinutes)) {
   holdStopSignals();
 }
@@ -39,7 +39,7 @@ void Stopper::decide() {
     if (signal && !verdict.cause.signal)
       verdict.cause = {signal, rank};
   }
-  verdict.stop = verdict.cause.signal || start.seconds() >= mostSeconds;
+  verdict.stop = verdict.cause.signal || start.seconds() >= maxSeconds;
   verdict.saveIsDue = sinceSave.seconds() >= saveSeconds;
 
   constexpr double wantedSeconds = 0.1, longestInterval = 64;

@@ -36,7 +36,7 @@ private:
 
   Job &job;
   const Stopwatch &start;
-  const double mostSeconds, saveSeconds;
+  const double maxSeconds, saveSeconds;
   Stopwatch sinceSave, sinceSync;
   Verdict verdict{false, false, {}, 1};
   int polls = 0;

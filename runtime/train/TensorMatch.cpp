@@ -28,10 +28,10 @@ bool matches(std::string_view pattern, std::string_view name) {
 
 void addProblem(std::vector<std::string> &problems, const char *kind,
                 std::vector<std::string> tensors) {
-  constexpr int64_t mostNamed = 4;
-  if (const int64_t count = std::ssize(tensors); count > mostNamed) {
-    tensors.resize(mostNamed);
-    tensors.push_back(strFormat("and {} more", count - mostNamed));
+  constexpr int64_t maxNamed = 4;
+  if (const int64_t count = std::ssize(tensors); count > maxNamed) {
+    tensors.resize(maxNamed);
+    tensors.push_back(strFormat("and {} more", count - maxNamed));
   }
   if (!tensors.empty())
     problems.push_back(strFormat("{} {}", kind, join(tensors, ", ")));

@@ -64,7 +64,7 @@ std::vector<float> collectRows(Executor &executor, const FileTensor &tensor, int
 RandomKey randomKey(const Executor &executor, uint64_t seed, int64_t step, int64_t firstSample) {
   return {static_cast<uint32_t>(seed), static_cast<uint32_t>(seed >> 32),
           static_cast<uint32_t>(step), static_cast<uint32_t>(firstSample),
-          static_cast<uint32_t>(executor.mesh().index(Axis::Tensor, executor.job().rank()))};
+          static_cast<uint32_t>(executor.mesh().index(Axes::Tensor, executor.job().rank()))};
 }
 
 void initializeState(Executor &executor, uint64_t seed, const std::optional<TensorFiles> &weights,

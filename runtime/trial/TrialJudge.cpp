@@ -182,13 +182,13 @@ private:
 
   /// Candidates take turns, so that a GPU whose clock is still rising favours none of them.
   std::vector<double> measure(std::span<const int> usable) const {
-    constexpr int mostRounds = 5, mostRepeats = 8;
+    constexpr int maxRounds = 5, maxRepeats = 8;
     constexpr double enoughForARepeat = 2e-3, enoughInAll = 2;
     const std::unique_ptr<Timeline> timeline = device.makeTimeline(2);
     std::vector<double> best(usable.size(), INFINITY);
     double spent = 0;
-    for (int round = 0; round < mostRounds && spent < enoughInAll; ++round) {
-      const int repeats = std::clamp<double>(enoughForARepeat / best.front(), 1, mostRepeats);
+    for (int round = 0; round < maxRounds && spent < enoughInAll; ++round) {
+      const int repeats = std::clamp<double>(enoughForARepeat / best.front(), 1, maxRepeats);
       for (size_t i = 0; i < usable.size(); ++i) {
         announce(usable[i] == trusted ? std::nullopt : std::optional(usable[i]));
         timeline->mark(0);

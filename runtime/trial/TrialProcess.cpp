@@ -38,8 +38,8 @@ class TrialRunner {
 public:
   TrialRunner(const Program &program, std::span<const Entry> entries, const Job &job,
               const TrialPolicy &policy)
-      : program(program), entries(entries), localRank(job.localRank()),
-        shard(program.mesh.index(Axis::Data, job.rank())), policy(policy) {}
+      : program(program), entries(entries), localRank(job.localRank()), rank(job.rank()),
+        policy(policy) {}
 
   TrialResults run() {
     while (const std::optional<std::string> failure = runChild()) {
@@ -147,7 +147,7 @@ private:
     try {
       tryLaunches(report);
     } catch (const std::exception &error) {
-      std::fprintf(stderr, "%s\n", error.what());
+      printTo(stderr, "{}\n", error.what());
       return 1;
     }
     report({{"finished", true}});
@@ -161,8 +161,8 @@ private:
     std::vector<void *> operands;
     operands.reserve(program.operands.size());
     for (const OperandInfo &operand : program.operands)
-      operands.push_back(arena + program.buffers[operand.buffer].offset + operand.offset +
-                         shard * operand.shardStride);
+      operands.push_back(arena + program.buffers[operand.buffer].offset +
+                         operand.offsetOn(program.mesh, rank));
     std::map<int32_t, std::unique_ptr<Kernel>> kernels;
     for (const Entry entry : entries) {
       for (const LaunchInfo &launch : program.entries[static_cast<int>(entry)]) {
@@ -194,7 +194,7 @@ private:
 
   const Program &program;
   std::span<const Entry> entries;
-  int localRank, shard;
+  int localRank, rank;
   const TrialPolicy &policy;
   TrialResults results;
   /// The candidates that crashed or hung a child, with the reason, by problem.

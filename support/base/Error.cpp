@@ -1,6 +1,8 @@
 // Turns exceptions into messages and exit statuses.
 #include "support/base/Error.h"
 
+#include "support/base/Format.h"
+
 #include <cstdio>
 #include <fcntl.h>
 #include <new>
@@ -10,7 +12,7 @@ namespace gptc {
 
 static int report(const char *message, int status) {
   std::fflush(stdout); // Keeps the order when both streams go to one file.
-  std::fprintf(stderr, "error: %s\n", message);
+  printTo(stderr, "error: {}\n", message);
   return status;
 }
 

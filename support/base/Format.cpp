@@ -15,6 +15,13 @@ std::string detail::formatArguments(fmt::string_view pattern, fmt::format_args a
   return fmt::vformat(pattern, arguments);
 }
 
+void detail::printArguments(std::FILE *stream, fmt::string_view pattern,
+                            fmt::format_args arguments) {
+  fmt::memory_buffer text;
+  fmt::vformat_to(fmt::appender(text), pattern, arguments);
+  std::fwrite(text.data(), 1, text.size(), stream);
+}
+
 std::string formatBytes(int64_t bytes) {
   static constexpr std::array units{"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
   auto value = static_cast<double>(bytes);
@@ -51,19 +58,16 @@ std::string formatCount(int64_t count, std::string_view noun) {
 }
 
 std::string formatDuration(double seconds) {
-  char text[16]; // Fits the small-string buffer, so the result does not allocate.
   const auto whole = static_cast<unsigned>(std::lround(std::clamp(seconds, 0.0, 2e9)));
   if (seconds < 0.99995)
-    std::snprintf(text, sizeof text, "%.1f ms", seconds * 1e3);
-  else if (seconds < 59.95)
-    std::snprintf(text, sizeof text, "%.1f s", seconds);
-  else if (whole < 3600)
-    std::snprintf(text, sizeof text, "%um %02us", whole / 60, whole % 60);
-  else if (whole < 86400)
-    std::snprintf(text, sizeof text, "%uh %02um", whole / 3600, whole / 60 % 60);
-  else
-    std::snprintf(text, sizeof text, "%ud %02uh", whole / 86400, whole / 3600 % 24);
-  return text;
+    return strFormat("{:.1f} ms", seconds * 1e3);
+  if (seconds < 59.95)
+    return strFormat("{:.1f} s", seconds);
+  if (whole < 3600)
+    return strFormat("{}m {:02}s", whole / 60, whole % 60);
+  if (whole < 86400)
+    return strFormat("{}h {:02}m", whole / 3600, whole / 60 % 60);
+  return strFormat("{}d {:02}h", whole / 86400, whole / 3600 % 24);
 }
 
 std::string formatShape(const std::vector<int64_t> &shape) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <cstdio>
 #include <filesystem>
 #include <fmt/core.h>
 #include <optional>
@@ -29,28 +30,47 @@ std::string shellWord(std::string_view word);
 std::string join(const std::vector<std::string> &items, std::string_view separator);
 
 namespace detail {
-/// Converts paths and subclasses of `string_view`, which {fmt} cannot format, to types that it can.
+/// Converts what {fmt} cannot format: paths, enums, pointers, and other libraries' string views.
 template <typename T>
 decltype(auto) printable(const T &value) {
   if constexpr (std::is_same_v<T, std::filesystem::path>)
     return value.native();
-  else if constexpr (std::is_base_of_v<std::string_view, T>)
-    return static_cast<const std::string_view &>(value);
+  else if constexpr (std::is_convertible_v<const T &, std::string_view>)
+    return std::string_view(value);
+  else if constexpr (std::is_enum_v<T>)
+    return static_cast<int64_t>(value);
+  else if constexpr (std::is_pointer_v<T>)
+    return static_cast<const void *>(value);
   else
     return value;
 }
 
-/// Wraps `fmt::vformat`, so that only Format.cpp compiles {fmt}'s implementation.
+// These wrap {fmt}, so that only Format.cpp compiles its implementation.
 std::string formatArguments(fmt::string_view pattern, fmt::format_args arguments);
+void printArguments(std::FILE *stream, fmt::string_view pattern, fmt::format_args arguments);
 } // namespace detail
+
+/// A pattern that is checked against the values' types at compile time.
+template <typename... Values>
+using FormatPattern =
+    fmt::format_string<decltype(detail::printable(std::declval<const Values &>()))...>;
 
 /// `fmt::format`, which also takes paths and prints them without quotes. Write `{:g}` for a number
 /// that a person is to read, since `{}` gives all of its digits.
 template <typename... Values>
-std::string strFormat(
-    fmt::format_string<decltype(detail::printable(std::declval<const Values &>()))...> pattern,
-    const Values &...values) {
-  return detail::formatArguments(pattern, fmt::make_format_args(detail::printable(values)...));
+std::string strFormat(FormatPattern<Values...> pattern, const Values &...values) {
+  return [&](const auto &...each) {
+    return detail::formatArguments(pattern, fmt::make_format_args(each...));
+  }(detail::printable(values)...);
+}
+
+/// Writes what `strFormat` would return. A line of usual length allocates nothing, and a failed
+/// write only sets the stream's error flag.
+template <typename... Values>
+void printTo(std::FILE *stream, FormatPattern<Values...> pattern, const Values &...values) {
+  [&](const auto &...each) {
+    detail::printArguments(stream, pattern, fmt::make_format_args(each...));
+  }(detail::printable(values)...);
 }
 
 /// Formats one line of a report, padding the label so that the texts align.

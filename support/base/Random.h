@@ -4,13 +4,9 @@
 // then needs only 32-bit operations, which vectorise.
 #pragma once
 
-#include <cstdint>
+#include "support/base/HostDevice.h"
 
-#ifdef __CUDACC__
-#define GPTC_HOST_DEVICE __host__ __device__
-#else
-#define GPTC_HOST_DEVICE
-#endif
+#include <cstdint>
 
 namespace gptc {
 

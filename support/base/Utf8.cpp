@@ -47,6 +47,13 @@ void requireUtf8(std::string_view text, const TextLocation &location) {
         location.name(), location.offset + valid));
 }
 
+std::string repairUtf8(std::string_view text) {
+  // Older versions of utfcpp throw if the text ends inside a sequence, so a space is added.
+  std::string repaired = utf8::replace_invalid(std::string(text) + ' ');
+  repaired.pop_back();
+  return repaired;
+}
+
 bool startsAsUtf16(std::string_view text) {
   return text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF");
 }

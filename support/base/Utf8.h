@@ -30,6 +30,8 @@ std::string toUtf8(char32_t point);
 
 /// The length of the longest prefix of `text` that is valid UTF-8.
 size_t validUtf8Bytes(std::string_view text);
+/// Replaces each malformed sequence with U+FFFD.
+std::string repairUtf8(std::string_view text);
 /// Whether `text` starts with a UTF-16 byte-order mark.
 bool startsAsUtf16(std::string_view text);
 

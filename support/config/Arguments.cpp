@@ -1,4 +1,4 @@
-// Splits a command line.
+// The only file that includes CLI11, which is slow to compile.
 #include "support/config/Arguments.h"
 
 #include "support/base/Error.h"
@@ -7,6 +7,7 @@
 #include "support/config/ConfigKeys.h"
 #include "support/system/Files.h"
 
+#include <CLI/CLI.hpp>
 #include <algorithm>
 #include <charconv>
 #include <cmath>
@@ -24,6 +25,8 @@ static std::string suggestOption(const std::string &option, const std::string &v
     return "; leave it out, since a run resumes by itself when --out names its folder";
   if ((name == "output_dir" || name == "out_dir") && takes("--out"))
     return "; did you mean '--out'?";
+  if (name == "config" && takes("--set"))
+    return "; name the configuration's file without it, or change its keys with --set KEY=VALUE";
   const Key *key = findKeyOfOtherTools(name);
   for (const Key &each : configKeys())
     if (!key && (each.name == name || each.name.ends_with("." + name)))
@@ -37,56 +40,139 @@ static std::string suggestOption(const std::string &option, const std::string &v
       shellWord(strFormat("{}={}", key->name, value.starts_with("--") ? "VALUE" : value)));
 }
 
-Arguments::Arguments(std::span<const std::string> words,
-                     std::initializer_list<std::string_view> valueOptions,
-                     std::initializer_list<std::string_view> flagOptions) {
-  for (auto word = words.begin(); word != words.end(); ++word) {
-    if (*word == "--") {
-      others.insert(others.end(), word + 1, words.end());
-      break;
-    }
-    if (word->size() < 2 || word->front() != '-') {
-      others.push_back(*word);
-      continue;
-    }
-    const size_t equals = word->find('=');
-    const std::string name = word->substr(0, equals);
-    if (std::ranges::count(flagOptions, name) != 0) {
-      if (equals != std::string::npos)
-        throw InputError(strFormat("option '{}' takes no value", name));
-      options.emplace_back(name, "");
-    } else if (std::ranges::count(valueOptions, name) == 0) {
-      std::vector<std::string> known(valueOptions.begin(), valueOptions.end());
-      known.insert(known.end(), flagOptions.begin(), flagOptions.end());
-      const std::string value = equals != std::string::npos ? word->substr(equals + 1)
-                                : word + 1 != words.end()   ? word[1]
-                                                            : "VALUE";
-      throw InputError(strFormat("unknown option '{}'{}", name, suggestOption(name, value, known)));
-    } else if (equals != std::string::npos) {
+/// CLI11 before 2.5 does not wrap help texts, so their lines are broken here.
+static std::string wrap(const std::string &text, size_t width) {
+  std::istringstream words(text);
+  std::string lines;
+  for (std::string word; words >> word; lines += word)
+    if (!lines.empty())
+      lines += lines.size() - (lines.rfind('\n') + 1) + word.size() < width ? ' ' : '\n';
+  return lines;
+}
+
+static void declareOptions(CLI::App &app, const CommandSyntax &syntax) {
+  constexpr size_t helpWidth = 68;
+  app.set_help_flag("-h,--help", "Print this help");
+  for (const CommandOption &option : syntax.options) {
+    const std::string help =
+        wrap(option.help + (option.use == CommandOption::Repeated ? ". May be repeated" : ""),
+             helpWidth);
+    if (*option.value)
+      app.add_option(option.name, CLI::callback_t(), help)->type_name(option.value)->take_all();
+    else
+      app.add_flag(option.name, help)->disable_flag_override();
+  }
+}
+
+std::string CommandSyntax::help(const std::string &program) const {
+  CLI::App app(summary + ".", strFormat("{}{}{}{}{}", program, name.empty() ? "" : " ", name,
+                                        operands.empty() ? "" : " ", operands));
+  declareOptions(app, *this);
+  return app.help() + details + (details.empty() ? "" : "\n");
+}
+
+CommandOption setOption() {
+  return {"--set", "KEY=VALUE",
+          "Override a key of the configuration. The value is JSON, or else a string. 'gptc schema' "
+          "lists the keys",
+          CommandOption::Repeated};
+}
+
+CommandOption forceOption() {
+  return {"--force", "", "Replace a file that gptc did not write, or that was edited since"};
+}
+
+/// Turns each `NAME=VALUE` into two words. CLI11 would read `-o=a` as the value "=a", and would
+/// take the word after `--out=$UNSET` as the folder.
+static std::vector<std::string> separateValues(const CommandSyntax &syntax,
+                                               std::span<const std::string> words) {
+  const auto takesValue = [&](const std::string &name) {
+    const auto option = std::ranges::find(syntax.options, name, &CommandOption::name);
+    return option != syntax.options.end() && *option->value;
+  };
+  std::vector<std::string> separate;
+  bool isValue = false;
+  for (const std::string &word : words) {
+    const size_t equals = word.find('=');
+    if (!isValue && equals != std::string::npos && takesValue(word.substr(0, equals)))
+      separate.insert(separate.end(), {word.substr(0, equals), word.substr(equals + 1)});
+    else
+      separate.push_back(word);
+    isValue = !isValue && takesValue(word);
+  }
+  return separate;
+}
+
+Arguments::Arguments(const CommandSyntax &syntax, std::span<const std::string> words) {
+  CLI::App app;
+  declareOptions(app, syntax);
+  app.allow_extras();
+  std::vector<std::string> reversed = separateValues(syntax, words);
+  std::ranges::reverse(reversed);
+  if (syntax.takesForeignOptions)
+    std::erase(reversed, "--");
+  try {
+    app.parse(reversed);
+  } catch (const CLI::CallForHelp &) {
+    help = true;
+    return;
+  } catch (const CLI::ParseError &error) {
+    throw InputError(strFormat("{}; see --help", error.what()));
+  }
+
+  std::vector<std::string> known;
+  for (const CommandOption &option : syntax.options) {
+    const std::string &name = known.emplace_back(option.name);
+    const std::vector<std::string> &given = app.get_option(name)->results();
+    if (given.size() > 1 && *option.value && option.use == CommandOption::Once)
+      throw InputError(strFormat("option '{}' is given {} times; keep one", name, given.size()));
+    for (const std::string &value : given) {
       // The shell does not expand the `~` in `--out=~/run`.
-      const std::string value = word->substr(equals + 1);
-      options.emplace_back(name, name == "--prompt" ? value : expandHome(value).string());
-    } else if (++word != words.end()) {
-      options.emplace_back(name, *word);
-    } else {
-      throw InputError(strFormat("option '{}' needs a value", name));
+      const bool isPath = value.starts_with('~') && name != "--prompt";
+      options.emplace_back(name, !*option.value
+                                     ? std::nullopt
+                                     : std::optional(isPath ? expandHome(value).string() : value));
     }
   }
+  others = app.remaining();
+  const auto end = std::ranges::find(others, "--");
+  for (auto word = others.begin(); word != end && !syntax.takesForeignOptions; ++word) {
+    if (word->size() < 2 || word->front() != '-')
+      continue;
+    const size_t equals = word->find('=');
+    const std::string name = word->substr(0, equals);
+    const std::string value = equals != std::string::npos ? word->substr(equals + 1)
+                              : word + 1 != end           ? word[1]
+                                                          : "VALUE";
+    throw InputError(strFormat("unknown option '{}'{}", name, suggestOption(name, value, known)));
+  }
+  if (end != others.end())
+    others.erase(end);
 }
 
 std::vector<std::string> Arguments::values(std::string_view name) const {
   std::vector<std::string> found;
   for (const auto &[option, text] : options)
     if (option == name)
-      found.push_back(text);
+      found.push_back(text.value_or(""));
   return found;
 }
 
 std::optional<std::string> Arguments::value(std::string_view name) const {
   const std::vector<std::string> found = values(name);
-  if (found.size() > 1)
-    throw InputError(strFormat("option '{}' is given {} times; keep one", name, found.size()));
   return found.empty() ? std::nullopt : std::optional(found.front());
+}
+
+std::vector<std::string> Arguments::optionWords(const std::vector<std::string_view> &except) const {
+  std::vector<std::string> words;
+  for (const auto &[name, value] : options) {
+    if (std::ranges::count(except, name) != 0)
+      continue;
+    words.push_back(name);
+    if (value)
+      words.push_back(*value);
+  }
+  return words;
 }
 
 const std::string &Arguments::solePositional(const char *what) const {

@@ -30,23 +30,23 @@ static KeyType gpuName() {
 static std::vector<Key> makeKeys() {
   using namespace keys;
   // The bounds on sizes are far above any real model's, and keep token ids exact in a float.
-  constexpr double mostRows = 1 << 24, mostSteps = std::numeric_limits<int32_t>::max();
-  const KeyType rows = integer(1, mostRows), width = integer(1, 1 << 20);
-  const KeyType few = integer(1, 4096), token = integer(0, mostRows - 1);
-  const KeyType steps = integer(0, mostSteps), ranks = integer(1, 1 << 16);
+  constexpr double maxRows = 1 << 24, maxSteps = std::numeric_limits<int32_t>::max();
+  const KeyType rows = integer(1, maxRows), width = integer(1, 1 << 20);
+  const KeyType few = integer(1, 4096), token = integer(0, maxRows - 1);
+  const KeyType steps = integer(0, maxSteps), ranks = integer(1, 1 << 16);
   // Numbers reach the kernels as floats.
   const KeyType nonNegative{KeyType::Number, 0, std::numeric_limits<float>::max()};
   const KeyType positive{KeyType::Number, 1e-37, std::numeric_limits<float>::max()};
   const KeyType probability{KeyType::Number, 0, 1, true};
   const KeyType flag{KeyType::Flag}, path{KeyType::Path}, sources{KeyType::Sources};
   // Some published models have -1 for a special token.
-  const KeyType special = integer(-1, mostRows - 1), specials{KeyType::Ids, -1, mostRows - 1};
+  const KeyType special = integer(-1, maxRows - 1), specials{KeyType::Ids, -1, maxRows - 1};
   const KeyType layerTypes{KeyType::Words, 0, 0, false, {"full_attention", "sliding_attention"}};
   const KeyType atLeastOne{KeyType::Number, 1, std::numeric_limits<float>::max()};
   const KeyType size{KeyType::Size, 1, 0x1p62}, rate{KeyType::Number, 1e-6, 1e9};
   const KeyType offloads{KeyType::Choices, 0, 0, false, {"optimizer", "parameters", "activations"}};
   const KeyType flagOrAuto{KeyType::Flag, 0, 0, false, {"auto"}};
-  const KeyType moment{KeyType::Steps, 0, mostSteps};
+  const KeyType moment{KeyType::Steps, 0, maxSteps};
   const SettingValue none;
 
   // clang-format off
@@ -93,7 +93,7 @@ static std::vector<Key> makeKeys() {
     {model::attentionBias, flag, none, "whether attention's projections have biases"},
     {model::mlpBias, flag, none, "whether the MLP's projections have biases"},
     {model::attentionDropout, probability, none, "dropout on attention probabilities"},
-    {model::numLocalExperts, integer(1, mostExperts), none,
+    {model::numLocalExperts, integer(1, maxExperts), none,
      "the MLPs in each layer, among which tokens choose"},
     {model::numExpertsPerTok, integer(1, 64), none, "the experts that a token takes"},
     {model::routerSoftmax, oneOf({"after", "before"}), none,
@@ -109,7 +109,7 @@ static std::vector<Key> makeKeys() {
     {model::padTokenId, special, none, "the id whose lookups give no gradient"},
     {model::bosTokenId, special, none, "the id that starts a document"},
     {model::eosTokenId, specials, none, "the ids that end a document"},
-    {model::slidingWindow, integer(1, mostSteps), none, "the tokens that a query sees"},
+    {model::slidingWindow, integer(1, maxSteps), none, "the tokens that a query sees"},
     {model::useSlidingWindow, flag, none, "whether the sliding window is on"},
     {model::maxWindowLayers, steps, none, "the leading layers that do not slide"},
     {model::layerTypes, layerTypes, none, "which layers slide"},
@@ -134,7 +134,7 @@ static std::vector<Key> makeKeys() {
     {train::seqLen, rows, none, "the tokens in a sequence", "", "required"},
     {train::globalBatch, rows, none, "the sequences in an optimizer step",
      "over all devices", "required"},
-    {train::microBatch, integer(1, mostRows, {"auto"}), "auto"s,
+    {train::microBatch, integer(1, maxRows, {"auto"}), "auto"s,
      "the sequences computed at a time", "a divisor of the global batch"},
     {train::freeze, {KeyType::Texts}, none, "globs of the parameters that are not trained",
      "see [Freezing](models.md#freezing)"},
@@ -247,7 +247,7 @@ static std::vector<Key> makeKeys() {
      "",
      "the rank's share of free memory, within the cgroup's limit; none for a named "
      "`target.device` or several machines"},
-    {memory::lossChunk, integer(1, mostSteps, {"auto", "off"}), "auto"s,
+    {memory::lossChunk, integer(1, maxSteps, {"auto", "off"}), "auto"s,
      "the tokens whose logits exist at a time", "`off` keeps them whole"},
     {memory::recompute, oneOf({"auto", "none", "selective", "full"}), "auto"s,
      "what the backward pass redoes instead of keeping"},
@@ -263,14 +263,14 @@ static std::vector<Key> makeKeys() {
      "a tenth of the run, from 1 to 250"},
     {eval::batches, steps, int64_t{20}, "the global batches in an evaluation",
      "0 turns evaluation off"},
-    {log::every, integer(1, mostSteps), int64_t{10}, "the steps between console lines"},
+    {log::every, integer(1, maxSteps), int64_t{10}, "the steps between console lines"},
 
     {checkpoint::enabled, flag, true, "whether any weights are saved",
      "false also leaves out the final ones, for runs that are only timed"},
     {checkpoint::every, steps, int64_t{1000}, "the steps between checkpoints", "0 is off"},
     {checkpoint::everyMinutes, {KeyType::Number, 0, 1e9}, 30.0,
      "the longest time between checkpoints", "0 is off"},
-    {checkpoint::keep, integer(1, mostSteps), int64_t{2}, "how many checkpoints are kept",
+    {checkpoint::keep, integer(1, maxSteps), int64_t{2}, "how many checkpoints are kept",
      "besides the best weights"},
 
     {compiler::backward, flag, true, "whether the program can train",

@@ -30,16 +30,16 @@ bool isGraphKey(std::string_view name) {
 /// Reads a graph's source, which is then stored in the configuration. That way a run, its
 /// checkpoints and the compile cache never depend on a file that may have been edited since.
 std::string readGraph(const fs::path &file) {
-  constexpr int64_t mostBytes = 96 << 10;
+  constexpr int64_t maxBytes = 96 << 10;
   std::string text = readConfiguration(file);
   if (text.starts_with(byteOrderMark))
     text.erase(0, byteOrderMark.size());
   if (text.find('\0') != std::string::npos)
     throw InputError(strFormat("{} is not UTF-8 text; save the graph in that encoding", file));
-  if (std::ssize(printValue(text)) > mostBytes)
+  if (std::ssize(printValue(text)) > maxBytes)
     throw InputError(
         strFormat("{}: a graph may have at most {}; write each kind of layer once, in a gpt.repeat",
-                  file, formatBytes(mostBytes)));
+                  file, formatBytes(maxBytes)));
   return text;
 }
 
@@ -113,15 +113,15 @@ bool hasNoEffect(const std::string &name, const SettingValue &value, const Origi
 } // namespace
 
 /// Limits the read, because a file named by mistake may be far larger than memory, or endless.
-static std::string readAtMost(const fs::path &file, size_t mostBytes) {
+static std::string readAtMost(const fs::path &file, size_t maxBytes) {
   std::ifstream stream(file, std::ios::binary);
   std::string text;
-  for (char block[1 << 12]; stream && text.size() <= mostBytes;)
+  for (char block[1 << 12]; stream && text.size() <= maxBytes;)
     text.append(block, stream.read(block, sizeof block).gcount());
-  if (text.size() > mostBytes)
+  if (text.size() > maxBytes)
     throw InputError(strFormat("{}: a configuration may have at most {}, and this is larger; check "
                                "that it is the right file",
-                               file, formatBytes(mostBytes)));
+                               file, formatBytes(maxBytes)));
   if (!stream.eof())
     throw InputError(strFormat("cannot read {}: {}", file, lastSystemError()));
   return text;

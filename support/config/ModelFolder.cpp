@@ -95,7 +95,7 @@ void separateExperts(TensorFiles &files) {
       files.divide(name, {layer + "gate.weight"}, shape);
     const std::string widening = stem(name, "mlp.experts.gate_up_proj");
     const std::string layer = widening.empty() ? stem(name, "mlp.experts.down_proj") : widening;
-    if (layer.empty() || shape.size() != 3 || shape[0] > mostExperts ||
+    if (layer.empty() || shape.size() != 3 || shape[0] > maxExperts ||
         Rectangle::whole(shape).size() == 0 || (!widening.empty() && shape[1] % 2 != 0))
       continue;
     const std::vector<const char *> parts =

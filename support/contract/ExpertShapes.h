@@ -23,7 +23,7 @@ struct RowOrder {
   int32_t rowOfChoice, choiceOfRow, tokenOfRow;
 };
 
-inline constexpr int64_t mostExperts = 1024;
+inline constexpr int64_t maxExperts = 1024;
 
 /// Products with each expert's matrix W[e], which is [outputs, inputs]. The matrices are dense, and
 /// follow one another. X is [rows, inputs] and Y is [rows, outputs].

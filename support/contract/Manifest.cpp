@@ -24,8 +24,8 @@ NLOHMANN_JSON_SERIALIZE_ENUM(StateKind, {{StateKind::Parameter, "parameter"},
                                          {StateKind::Copy, "copy"}})
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ExternalTensor, name, rows, transposed, scalar)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StateInfo, name, kind, parameter, type, shape, storedShape,
-                                   segments, splitDimension, sharded, initializer, externals, host,
-                                   buffer, offset, shardStride, slot)
+                                   segments, splitDimension, splitAxes, shardAxes, initializer,
+                                   externals, host, buffer, offset, shardStride, slot)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(MetricInfo, name, elements, perTarget)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(MemoryBreakdown, parameters, gradients, optimizer,
                                    inputsAndOutputs, scratch)
@@ -34,10 +34,11 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest, microBatch, sequence, bytesSent, pa
                                    plan, choices, state, metrics, optionalPrefix, ignoredTensors)
 
 std::vector<StateBlock> StateInfo::blocksOf(const Mesh &mesh, int rank) const {
-  const int64_t part = mesh.index(Axis::Tensor, rank), storedRows = storedShape.front();
+  const int64_t part = mesh.index(splitAxes, rank), parts = mesh.size(splitAxes),
+                storedRows = storedShape.front();
   const int64_t storedColumns =
       std::reduce(storedShape.begin() + 1, storedShape.end(), int64_t{1}, std::multiplies());
-  // The ranges of rows or columns that this tensor rank holds, as (global start, length).
+  // The ranges of rows or columns that this rank holds, as (global start, length).
   using Runs = std::vector<std::pair<int64_t, int64_t>>;
   const auto runsOf = [&](int64_t dimension, int64_t size) {
     if (segments.empty() || splitDimension != dimension)
@@ -45,7 +46,7 @@ std::vector<StateBlock> StateInfo::blocksOf(const Mesh &mesh, int rank) const {
     Runs runs;
     int64_t start = 0;
     for (const int64_t segment : segments) {
-      runs.emplace_back(start + part * segment / mesh.tensor, segment / mesh.tensor);
+      runs.emplace_back(start + part * segment / parts, segment / parts);
       start += segment;
     }
     return runs;
@@ -54,7 +55,7 @@ std::vector<StateBlock> StateInfo::blocksOf(const Mesh &mesh, int rank) const {
 
   std::vector<StateBlock> blocks;
   // Counted from this rank's first stored row, so negative for the rows of earlier shards.
-  int64_t local = sharded ? -mesh.index(Axis::Data, rank) * storedRows : 0;
+  int64_t local = -mesh.index(shardAxes, rank) * storedRows;
   for (const auto &[start, length] : runsOf(0, shape.front())) {
     const int64_t first = std::max<int64_t>(0, -local);
     const int64_t end = std::min({length, storedRows - local, shape.front() - start});
@@ -67,8 +68,7 @@ std::vector<StateBlock> StateInfo::blocksOf(const Mesh &mesh, int rank) const {
 }
 
 bool StateInfo::isFirstHolder(const Mesh &mesh, int rank) const {
-  return (sharded || mesh.index(Axis::Data, rank) == 0) &&
-         (!segments.empty() || mesh.index(Axis::Tensor, rank) == 0);
+  return mesh.index(replicaAxes(), rank) == 0;
 }
 
 std::string Manifest::describeBatch(int64_t globalBatch, const Mesh &mesh) const {

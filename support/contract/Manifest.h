@@ -39,20 +39,23 @@ struct StateInfo {
   std::vector<int64_t> shape;       ///< Global, without padding.
   std::vector<int64_t> storedShape; ///< A rank's part as stored: padding follows the real rows.
   /// The lengths of consecutive segments of `splitDimension` (0, or 1 for a matrix). Each segment
-  /// is split equally among the tensor ranks. Empty if the state is replicated across them.
+  /// is split equally along `splitAxes`. Empty if the state is not split.
   std::vector<int64_t> segments;
   int64_t splitDimension = 0;
-  bool sharded = false; ///< Each tensor rank's part is further split by rows among the data ranks.
-  std::string initializer; ///< "normal(0.02)", "constant(1)", or empty.
+  Axes splitAxes = Axes::None;
+  Axes shardAxes = Axes::None; ///< Each split part is further sharded by rows along these axes.
+  std::string initializer;     ///< "normal(0.02)", "constant(1)", or empty.
   std::vector<ExternalTensor> externals;
   bool host = false;       ///< Whether the state is in pinned host memory.
   int32_t buffer = 0;      ///< An index into `Program::buffers`.
   int64_t offset = 0;      ///< Bytes into that buffer.
-  int64_t shardStride = 0; ///< Bytes added to `offset` per index along the data axis.
+  int64_t shardStride = 0; ///< Bytes added to `offset` per index along `shardAxes`.
   std::string slot = {};   ///< An optimizer slot's name, which also names its checkpoint files.
 
   /// The blocks that `rank` stores, without padding.
   std::vector<StateBlock> blocksOf(const Mesh &mesh, int rank) const;
+  /// The axes along which ranks store the same elements.
+  Axes replicaAxes() const { return otherAxes(splitAxes | shardAxes); }
   /// Whether no lower rank stores the same elements.
   bool isFirstHolder(const Mesh &mesh, int rank) const;
 };
@@ -61,7 +64,7 @@ struct StateInfo {
 /// output state `stateName()` has one row per op, which starts with that op's sums over the step.
 struct MetricInfo {
   static constexpr size_t longestName = 64;
-  static constexpr int64_t mostElements = 1024;
+  static constexpr int64_t maxElements = 1024;
   static constexpr std::string_view statePrefix = "metric.";
 
   std::string name;

@@ -5,34 +5,92 @@
 #include "support/contract/Target.h"
 
 #include <cstdint>
+#include <vector>
 
 namespace gptc {
 
-/// The ranks that take part in a collective: those that differ only along this axis.
-enum class Axis { Tensor, Data, All };
+/// A set of the mesh's axes. The ranks that differ only along them form a group, which is what a
+/// collective runs over. A new axis needs a bit here, and a field and a row in `Mesh`.
+enum class Axes : int32_t { None = 0, Tensor = 1, Data = 2, All = Tensor | Data };
+
+constexpr Axes operator|(Axes one, Axes other) {
+  return static_cast<Axes>(static_cast<int32_t>(one) | static_cast<int32_t>(other));
+}
+constexpr bool contains(Axes set, Axes subset) { return (set | subset) == set; }
+constexpr Axes otherAxes(Axes axes) {
+  return static_cast<Axes>(static_cast<int32_t>(Axes::All) - static_cast<int32_t>(axes));
+}
 
 /// Collectives on one queue finish in order. Tensor-parallel collectives have their own queue,
 /// because a kernel is usually waiting for them, while other collectives may take as long as a
 /// layer.
 inline constexpr int collectiveQueues = 2;
-constexpr int queueOf(Axis axis) { return axis == Axis::Tensor ? 0 : 1; }
+constexpr int queueOf(Axes axes) { return axes == Axes::Tensor ? 0 : 1; }
 
-/// Rank r has tensor index r % tensor and data index r / tensor, so the ranks that talk most are
-/// neighbours on one machine.
+/// The number of ranks along each axis. A rank's number has one digit for each axis.
 struct Mesh {
   int data = 1, tensor = 1;
 
-  constexpr int devices() const { return data * tensor; }
-  constexpr int size(Axis axis) const {
-    return axis == Axis::Tensor ? tensor : axis == Axis::Data ? data : devices();
+  struct Axis {
+    Axes bit;
+    const char *name; ///< In the IR, and of the field.
+    int Mesh::*size;
+  };
+  /// From the least significant digit up, so the ranks that talk most are neighbours on a machine.
+  static constexpr Axis axes[] = {{Axes::Tensor, "tensor", &Mesh::tensor},
+                                  {Axes::Data, "data", &Mesh::data}};
+
+  constexpr int devices() const { return size(Axes::All); }
+  /// The number of ranks in a group.
+  constexpr int size(Axes over) const {
+    int ranks = 1;
+    for (const Axis &axis : axes)
+      ranks *= contains(over, axis.bit) ? this->*axis.size : 1;
+    return ranks;
   }
-  /// The index of `rank` within its group along `axis`.
-  constexpr int index(Axis axis, int rank) const {
-    return axis == Axis::Tensor ? rank % tensor : axis == Axis::Data ? rank / tensor : rank;
+  /// The index of `rank` within its group.
+  constexpr int index(Axes over, int rank) const {
+    int index = 0, weight = 1;
+    for (const Axis &axis : axes) {
+      if (contains(over, axis.bit)) {
+        index += rank % (this->*axis.size) * weight;
+        weight *= this->*axis.size;
+      }
+      rank /= this->*axis.size;
+    }
+    return index;
   }
-  /// The index of the group along `axis` that contains `rank`.
-  constexpr int group(Axis axis, int rank) const {
-    return axis == Axis::Tensor ? rank / tensor : axis == Axis::Data ? rank % tensor : 0;
+  /// The index of the group that contains `rank`.
+  constexpr int group(Axes over, int rank) const { return index(otherAxes(over), rank); }
+  /// The rank that has `index` in the group of `rank`.
+  constexpr int member(Axes over, int rank, int index) const {
+    int member = 0, weight = 1;
+    for (const Axis &axis : axes) {
+      const int size = this->*axis.size;
+      const bool varies = contains(over, axis.bit);
+      member += (varies ? index : rank / weight) % size * weight;
+      index /= varies ? size : 1;
+      weight *= size;
+    }
+    return member;
+  }
+  /// Those of the axes `over` that have several ranks. They give the same groups.
+  constexpr Axes nontrivial(Axes over) const {
+    Axes kept = Axes::None;
+    for (const Axis &axis : axes)
+      if (contains(over, axis.bit) && this->*axis.size > 1)
+        kept = kept | axis.bit;
+    return kept;
+  }
+  /// The distinct groups of several ranks that collectives may use: all ranks, then each axis.
+  std::vector<Axes> communicators() const {
+    std::vector<Axes> groups;
+    if (devices() > 1)
+      groups.push_back(nontrivial(Axes::All));
+    for (const Axis &axis : axes)
+      if (size(axis.bit) > 1 && size(axis.bit) < devices())
+        groups.push_back(axis.bit);
+    return groups;
   }
 };
 
@@ -48,10 +106,10 @@ enum class Collective {
 /// their destinations. Immediates: the low and the high word of each tensor's `count`.
 struct CollectiveShape {
   Collective kind;
-  Axis axis;
+  Axes axes;
   ElementType type;
 
-  GPTC_FIELDS(kind, axis, type)
+  GPTC_FIELDS(kind, axes, type)
 };
 
 /// The bytes that each rank sends in a ring algorithm over `ranks` ranks, for pieces of `bytes`.

@@ -3,8 +3,9 @@
 
 namespace gptc::runFiles {
 
-inline constexpr const char *config = "run.json"; ///< `Config::toJson`
-inline constexpr const char *plan = "plan.json";  ///< `Manifest::plan`
+inline constexpr const char *config = "run.json";    ///< `Config::toJson`
+inline constexpr const char *plan = "plan.json";     ///< `Manifest::plan`
+inline constexpr const char *banner = "banner.json"; ///< `Banner::toJson`
 inline constexpr const char *metrics = "metrics.jsonl";
 inline constexpr const char *weights = "model.safetensors"; ///< Only a finished run has it.
 /// Replaces `weights` in a model that was saved in several files.
@@ -16,8 +17,8 @@ inline constexpr const char *checkpoints = "checkpoints";
 inline constexpr const char *generation = "generation_config.json"; ///< From `model.from`.
 inline constexpr const char *source = "source_model";               ///< `model.from`'s other files.
 inline constexpr const char *lock = ".lock";
-inline constexpr const char *all[] = {
-    config,  plan,        metrics,    weights, tokenizer, tokenizerFolder,
-    choices, checkpoints, generation, source,  lock};
+inline constexpr const char *all[] = {config,      plan,       banner,          metrics,
+                                      weights,     tokenizer,  tokenizerFolder, choices,
+                                      checkpoints, generation, source,          lock};
 
 } // namespace gptc::runFiles

@@ -10,7 +10,7 @@ namespace gptc {
 
 Blend::Blend(const std::vector<double> &shares, const std::vector<int64_t> &sizes, int64_t length)
     : sources(length), indices(length), taken(shares.size()) {
-  assert(shares.size() <= mostSources && shares.size() == sizes.size());
+  assert(shares.size() <= maxSources && shares.size() == sizes.size());
   for (int64_t position = 0; position < length; ++position) {
     const auto elapsed = static_cast<double>(std::max<int64_t>(position, 1));
     size_t chosen = 0;

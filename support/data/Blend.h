@@ -14,7 +14,7 @@ class Blend {
 public:
   static constexpr int64_t period = 1'000'000;
   /// Limited because building the table takes about a millisecond per source.
-  static constexpr size_t mostSources = 4096;
+  static constexpr size_t maxSources = 4096;
 
   /// A blend that repeats the table's pattern forever.
   static Blend endless(const std::vector<double> &shares);

@@ -7,6 +7,7 @@
 #include "support/data/LlmcHeader.h"
 #include "support/data/MegatronIndex.h"
 #include "support/data/Signatures.h"
+#include "support/text/ForeignFormats.h"
 
 #include <algorithm>
 #include <set>
@@ -95,10 +96,9 @@ DataPaths DataPaths::expand(const fs::path &path) {
     }
     names.insert(file);
   }
-  if (names.size() > mostDataFiles)
+  if (names.size() > maxDataFiles)
     throw InputError(strFormat("{} matches {}, and at most {} can be read; merge them into fewer",
-                               path, formatCount(ssize(names), "file"),
-                               formatCount(mostDataFiles)));
+                               path, formatCount(ssize(names), "file"), formatCount(maxDataFiles)));
   return {{names.begin(), names.end()}, found.isGlob};
 }
 

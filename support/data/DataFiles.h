@@ -12,7 +12,7 @@ enum class DataFormat { Text, NanoGpt, Llmc, Megatron };
 const char *nameOf(DataFormat format);
 
 /// Each file needs a memory mapping. Linux allows 65,530 per process, and a run has three sets.
-inline constexpr size_t mostDataFiles = 20'000;
+inline constexpr size_t maxDataFiles = 20'000;
 
 struct DataPaths {
   std::vector<std::filesystem::path> paths; ///< Sorted. For Megatron, the .bin files.

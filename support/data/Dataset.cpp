@@ -55,7 +55,7 @@ std::string Dataset::fingerprint() const {
 }
 
 std::string Dataset::wholeFingerprint() const {
-  constexpr int64_t mostBytesRead = 256 << 20;
+  constexpr int64_t maxBytesRead = 256 << 20;
   std::vector<const TokenFile *> files;
   int64_t unread = 0;
   for (const Source &source : sources) {
@@ -67,7 +67,7 @@ std::string Dataset::wholeFingerprint() const {
   Digest sizes, bytes;
   for (const TokenFile *file : files) {
     sizes.add(file->bytes()).add(file->isHashKnown());
-    if (file->isHashKnown() || unread <= mostBytesRead)
+    if (file->isHashKnown() || unread <= maxBytesRead)
       bytes.add(file->hash());
   }
   return strFormat("{:x}-{:x}", sizes.value(), bytes.value());

@@ -70,7 +70,7 @@ public:
   Machine(std::string_view bytes, const std::string &origin) : bytes(bytes), origin(origin) {}
 
   Pickle run() {
-    if (bytes.size() > Pickle::mostBytes)
+    if (bytes.size() > Pickle::maxBytes)
       refuse("the pickle is larger than 16 MiB");
     if (static_cast<Op>(number(1)) != Op::Proto)
       refuse("expected a pickle of protocol 2 to 5");
@@ -266,8 +266,8 @@ private:
   }
 
   void requireRoom(size_t used) const {
-    if (used == Pickle::mostValues)
-      refuse(strFormat("the pickle has over {} values", formatCount(Pickle::mostValues)));
+    if (used == Pickle::maxValues)
+      refuse(strFormat("the pickle has over {} values", formatCount(Pickle::maxValues)));
   }
 
   [[noreturn]] void refuse(const std::string &fault) const {

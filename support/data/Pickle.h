@@ -9,7 +9,7 @@
 namespace gptc {
 
 struct Pickle {
-  static constexpr size_t mostBytes = 16 << 20, mostValues = 1 << 21;
+  static constexpr size_t maxBytes = 16 << 20, maxValues = 1 << 21;
 
   struct Value {
     /// Tuples and sets count as lists. None, booleans, floats, bytes and integers of over 64 bits

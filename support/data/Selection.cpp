@@ -60,10 +60,10 @@ struct Matches {
 };
 
 std::vector<Matches> expandAll(std::span<const DataSource> sources, const fs::path &run) {
-  if (sources.size() > Blend::mostSources && sources[0].weight)
+  if (sources.size() > Blend::maxSources && sources[0].weight)
     throw InputError(
         strFormat("a blend has {}, and at most {} can be weighted; group them by globs",
-                  formatCount(ssize(sources), "source"), formatCount(Blend::mostSources)));
+                  formatCount(ssize(sources), "source"), formatCount(Blend::maxSources)));
   RunFilter filter(run);
   std::vector<Matches> all;
   size_t files = 0;
@@ -76,9 +76,9 @@ std::vector<Matches> expandAll(std::span<const DataSource> sources, const fs::pa
       throw InputError(
           strFormat("{} matches only the files of a run; check the pattern", source.path));
     files += found.paths.size();
-    if (files > mostDataFiles)
+    if (files > maxDataFiles)
       throw InputError(strFormat("with {}, a list has over {} files; merge them into fewer",
-                                 source.path, formatCount(mostDataFiles)));
+                                 source.path, formatCount(maxDataFiles)));
     all.push_back({source, std::move(found)});
   }
   return all;

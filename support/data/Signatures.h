@@ -1,4 +1,5 @@
-// Sniffs a file's first bytes, so that no format is misread as another.
+// Tells bare token ids from text by a file's first page, so that neither is misread as the other.
+// Both functions throw an `InputError` that says what the file seems to be.
 #pragma once
 
 #include <filesystem>
@@ -6,9 +7,6 @@
 
 namespace gptc {
 
-/// Refuses archives, arrays, tables and weights; applies to any data file. Like the functions
-/// below, throws an `InputError` that says what the file is and how to convert it.
-void refuseForeignFormat(const std::filesystem::path &path, std::string_view bytes);
 /// Refuses text and wider ids in a file that would be read as bare uint16 ids.
 void refuseUnlessBareIds(const std::filesystem::path &path, std::string_view bytes);
 /// Refuses bare ids in a file that would be read as text.

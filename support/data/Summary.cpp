@@ -33,8 +33,8 @@ std::vector<std::string> summarize(const Dataset &dataset, int64_t sequence,
                      static_cast<double>(samplesIn(dataset.sources[i].tokens, sequence)));
   const auto rounded = [](double value) { return strFormat("{:.2f}", value); };
 
-  constexpr size_t mostLines = 8;
-  const size_t shown = count <= mostLines ? count : mostLines - 1;
+  constexpr size_t maxLines = 8;
+  const size_t shown = count <= maxLines ? count : maxLines - 1;
   for (size_t i = 0; i < shown; ++i) {
     const Dataset::Source &source = dataset.sources[i];
     lines.push_back(strFormat("  {}: {}{}{}", describe(source),

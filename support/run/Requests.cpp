@@ -10,10 +10,22 @@
 
 namespace gptc {
 
-Arguments TrainRequest::parse(std::span<const std::string> words) {
-  return {words,
-          {"--out", "--set", "--config", "--profile", "--allow-change", "--checkpoint"},
-          {"--force", "--help", "-h"}};
+CommandSyntax TrainRequest::syntax() {
+  return {
+      "train",
+      "CONFIG --out RUN",
+      "Compiles the model, unless the cache has it, and trains it",
+      {{"--out", "RUN",
+        "The folder for the metrics, the checkpoints and the weights. If it holds a checkpoint, "
+        "the run resumes"},
+       {"--allow-change", "KEY",
+        "Resume although KEY, or a key under it, differs from the checkpoint's",
+        CommandOption::Repeated},
+       {"--checkpoint", "STEP",
+        "Resume from this earlier checkpoint, and keep what came after it under other names"},
+       {"--profile", "FILE", "Time each kernel of the third step, and write a Chrome trace"},
+       {"--force", "", "Let --profile and debug.gradients replace a file that gptc did not write"},
+       setOption()}};
 }
 
 TrainRequest TrainRequest::from(const Arguments &arguments) {
@@ -35,6 +47,17 @@ ModelRequest::ModelRequest(const Arguments &arguments)
       checkpoint(arguments.value("--checkpoint").value_or("last")),
       tokenizer(arguments.value("--tokenizer")) {}
 
+CommandSyntax ModelRequest::withOptions(CommandSyntax syntax) {
+  syntax.options.push_back(
+      {"--checkpoint", "WHICH",
+       "Which of a run's weights to use: last (the default), best, or a step"});
+  syntax.options.push_back(
+      {"--tokenizer", "T",
+       "Use this tokenizer in place of the model's own: byte, or the path of tokenizer files"});
+  syntax.details = "MODEL is a run, a checkpoint or a Hugging Face folder.";
+  return syntax;
+}
+
 std::optional<Tokenizer> ModelRequest::tokenizerFor(const SavedModel &model) const {
   if (!tokenizer)
     return Tokenizer::findIn(model.folder);
@@ -47,11 +70,20 @@ std::optional<Tokenizer> ModelRequest::tokenizerFor(const SavedModel &model) con
   return named;
 }
 
-Arguments SampleRequest::parse(std::span<const std::string> words) {
-  return {words,
-          {"--prompt", "--tokens", "--temperature", "--top-k", "--seed", "--checkpoint",
-           "--tokenizer", "--set", "--config"},
-          {"--help", "-h"}};
+CommandSyntax SampleRequest::syntax() {
+  return ModelRequest::withOptions(
+      {"sample",
+       "MODEL --prompt TEXT",
+       "Continues a text",
+       {{"--prompt", "TEXT",
+         "The text to continue. Without a tokenizer, give token ids with spaces between"},
+        {"--tokens", "N", strFormat("How many tokens to generate (default {})", defaultTokens)},
+        {"--temperature", "X",
+         strFormat("Divides the logits; 0 always takes the likeliest token (default {:g})",
+                   defaultTemperature)},
+        {"--top-k", "K", "Draw only from the K likeliest tokens"},
+        {"--seed", "N", "The same seed gives the same text (default train.seed)"},
+        setOption()}});
 }
 
 SampleRequest::SampleRequest(const Arguments &arguments)
@@ -86,20 +118,26 @@ std::vector<int32_t> SampleRequest::encodePrompt(const std::optional<Tokenizer> 
   return ids;
 }
 
-Arguments EvalRequest::parse(std::span<const std::string> words) {
-  return {words,
-          {"--data", "--tokens", "--checkpoint", "--tokenizer", "--set", "--config"},
-          {"--json", "--help", "-h"}};
+CommandSyntax EvalRequest::syntax() {
+  return ModelRequest::withOptions(
+      {"eval",
+       "MODEL --data FILE",
+       "Prints the loss and the perplexity",
+       {{"--data", "FILE", "A file or a glob, in any format that training takes",
+         CommandOption::Repeated},
+        {"--tokens", "N", "Evaluate only this many tokens, with a share from each file"},
+        {"--json", "", "Print the result as one JSON object"},
+        setOption()}});
 }
 
 EvalRequest::EvalRequest(const Arguments &arguments)
-    : model(arguments), mostTokens(arguments.count("--tokens").value_or(INT64_MAX)),
+    : model(arguments), maxTokens(arguments.count("--tokens").value_or(INT64_MAX)),
       json(arguments.flag("--json")) {
   for (const std::string &path : arguments.values("--data"))
     data.push_back({path, {}});
   if (data.empty())
     throw InputError("--data is required: the text or tokens to evaluate");
-  if (mostTokens == 0)
+  if (maxTokens == 0)
     throw InputError("--tokens must be above 0");
 }
 

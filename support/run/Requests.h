@@ -8,7 +8,7 @@
 namespace gptc {
 
 struct TrainRequest {
-  static Arguments parse(std::span<const std::string> words);
+  static CommandSyntax syntax();
   /// Throws `InputError`.
   static TrainRequest from(const Arguments &arguments);
 
@@ -24,6 +24,9 @@ struct ModelRequest {
   /// Reads the one positional word, `--checkpoint` and `--tokenizer`. Throws `InputError`.
   explicit ModelRequest(const Arguments &arguments);
 
+  /// Adds `--checkpoint` and `--tokenizer`, and says what a model is.
+  static CommandSyntax withOptions(CommandSyntax syntax);
+
   SavedModel find() const { return SavedModel::find(source, checkpoint); }
   /// The tokenizer that `--tokenizer` names, or else the model's own. Throws `InputError`.
   std::optional<Tokenizer> tokenizerFor(const SavedModel &model) const;
@@ -37,7 +40,7 @@ struct SampleRequest {
   static constexpr int64_t defaultTokens = 256;
   static constexpr double defaultTemperature = 0.8;
 
-  static Arguments parse(std::span<const std::string> words);
+  static CommandSyntax syntax();
   /// Throws `InputError`.
   explicit SampleRequest(const Arguments &arguments);
 
@@ -55,7 +58,7 @@ struct SampleRequest {
 };
 
 struct EvalRequest {
-  static Arguments parse(std::span<const std::string> words);
+  static CommandSyntax syntax();
   /// Throws `InputError`.
   explicit EvalRequest(const Arguments &arguments);
 
@@ -64,7 +67,7 @@ struct EvalRequest {
 
   ModelRequest model;
   std::vector<DataSource> data;
-  int64_t mostTokens;
+  int64_t maxTokens;
   bool json;
 };
 

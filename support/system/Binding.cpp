@@ -28,10 +28,10 @@ void warnOfBinding(const Launcher &launcher) {
     return;
   const int share = coresWithoutBinding() / launcher.localSize.value_or(launcher.size);
   if (const int cores = usableCores(); cores < share)
-    std::fprintf(stderr,
-                 "warning: mpirun has bound this rank to %s, where it could have %d, which is"
-                 " slower; give mpirun --bind-to none\n",
-                 formatCount(cores, "core").c_str(), share);
+    printTo(stderr,
+            "warning: mpirun has bound this rank to {}, where it could have {}, which is slower; "
+            "give mpirun --bind-to none\n",
+            formatCount(cores, "core"), share);
 }
 
 } // namespace gptc

@@ -9,12 +9,12 @@
 namespace gptc {
 
 nlohmann::json readJsonFile(const std::filesystem::path &file) {
-  constexpr int64_t mostBytes = 100'000'000;
+  constexpr int64_t maxBytes = 100'000'000;
   const MappedFile mapped(file);
-  if (std::ssize(mapped.bytes()) > mostBytes)
+  if (std::ssize(mapped.bytes()) > maxBytes)
     throw InputError(strFormat("{} has {}, and the limit is {}", file,
                                formatCount(std::ssize(mapped.bytes()), "byte"),
-                               formatCount(mostBytes)));
+                               formatCount(maxBytes)));
   return parseJson(mapped.bytes(), file, JsonComments::Refused);
 }
 

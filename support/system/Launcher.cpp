@@ -18,7 +18,7 @@ namespace {
 
 using enum Launcher::Kind;
 
-constexpr int mostRanks = 1 << 24;
+constexpr int maxRanks = 1 << 24;
 
 struct Variables {
   Launcher::Kind kind;
@@ -61,7 +61,7 @@ bool isSet(const Variables &variables) {
 std::optional<int> slurmLocalSize(const char *variable) {
   std::istringstream list(
       environmentText(variable).value_or(environmentText("SLURM_TASKS_PER_NODE").value_or("")));
-  int node = environmentNumber("SLURM_NODEID", 0, mostRanks).value_or(0);
+  int node = environmentNumber("SLURM_NODEID", 0, maxRanks).value_or(0);
   for (std::string entry; std::getline(list, entry, ',');) {
     int tasks = 1, nodes = 1;
     const char *end = entry.data() + entry.size();
@@ -99,7 +99,7 @@ std::optional<Launcher> findLauncher() {
   const Variables *found = std::ranges::find_if(launchers, isSet);
   if (found == std::end(launchers))
     return std::nullopt;
-  const int size = *environmentNumber(found->size, 1, mostRanks);
+  const int size = *environmentNumber(found->size, 1, maxRanks);
   const int rank = *environmentNumber(found->rank, 0, size - 1);
   const std::optional<int> localSize = found->kind == Slurm
                                            ? slurmLocalSize(found->localSize)
@@ -110,7 +110,7 @@ std::optional<Launcher> findLauncher() {
     if (!local && isSet(outer) && environmentText(outer.rank) == environmentText(found->rank))
       local = environmentNumber(outer.localRank, 0, size - 1);
   const int localRank = local.value_or(rank % localSize.value_or(size));
-  std::string jobName = strFormat("{}", size);
+  std::string jobName = std::to_string(size);
   for (const char *name : found->jobName)
     jobName += " " + environmentText(name).value_or("");
   return Launcher{found->kind, found->size, rank, size, localRank, localSize, jobName};

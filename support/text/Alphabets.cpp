@@ -30,8 +30,7 @@ void forEachCodePoint(std::string_view text, const TextLocation &location, Visit
 }
 
 std::string describe(char32_t point) {
-  char code[16];
-  std::snprintf(code, sizeof code, "U+%04X", static_cast<unsigned>(point));
+  const std::string code = strFormat("U+{:04X}", static_cast<unsigned>(point));
   const bool control = point < 0x20 || (point >= 0x7F && point < 0xA0);
   return control ? code : strFormat("'{}' ({})", toUtf8(point), code);
 }

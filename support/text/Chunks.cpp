@@ -4,6 +4,7 @@
 #include "support/base/Error.h"
 #include "support/base/Format.h"
 #include "support/text/Alphabets.h"
+#include "support/text/ForeignFormats.h"
 #include "support/text/JsonLines.h"
 
 #include <algorithm>
@@ -15,7 +16,6 @@
 namespace gptc {
 
 namespace fs = std::filesystem;
-using namespace std::string_view_literals;
 
 namespace {
 
@@ -29,37 +29,11 @@ std::string lowercaseExtension(const fs::path &path) {
 }
 
 void refuseOtherFormats(const fs::path &path, std::string_view head) {
-  constexpr const char *unpack = "decompress it first, or pipe it into 'gptc tokenize -'";
-  constexpr const char *convert = "convert it to plain text or JSON Lines";
-  constexpr const char *train = "train on it as it is, under a name that ends in .bin";
-  static constexpr struct {
-    std::string_view magic;
-    const char *name, *advice;
-  } formats[] = {
-      {"\x1F\x8B", "a gzip file", unpack},
-      {"\x28\xB5\x2F\xFD", "a zstd file", unpack},
-      {"\xFD\x37zXZ", "an xz file", unpack},
-      {"\x04\x22\x4D\x18", "an lz4 file", unpack},
-      {"PK\x03\x04", "a zip archive", convert},
-      {"PAR1\x15", "a Parquet file", convert},
-      {"ARROW1\0"sv, "an Arrow file", convert},
-      {"\xFF\xFF\xFF\xFF", "an Arrow stream", convert},
-      {"version https://git-lfs", "a Git LFS pointer", "run 'git lfs pull' in its folder"},
-      {"%PDF-", "a PDF file", convert},
-      {"\x93NUMPY", "a NumPy array", "write its ids to a .bin file with tofile()"},
-      {"MMIDIDX\0"sv, "a Megatron index", "train on its prefix"},
-      {"\x88\xD8\x34\x01", "a token file", train},
-      {"\xA1\xD9\x34\x01", "a token file", train}};
-  for (const auto &format : formats)
-    if (head.starts_with(format.magic))
-      throw InputError(strFormat("{} is {}, not text; {}", path, format.name, format.advice));
-  if (head.starts_with("BZh") && head.substr(3).find("1AY&SY") == 1)
-    throw InputError(strFormat("{} is a bzip2 file, not text; {}", path, unpack));
-  if (const std::string extension = lowercaseExtension(path);
-      extension == ".csv" || extension == ".tsv")
-    throw InputError(strFormat("{} is a table, whose columns gptc does not read; write the text as "
-                               "JSON Lines, or to train on the raw rows end its name with .txt",
-                               path));
+  refuseForeignFormat(path, head);
+  if (head.starts_with("\x88\xD8\x34\x01") || head.starts_with("\xA1\xD9\x34\x01"))
+    throw InputError(strFormat(
+        "{} is a token file, not text; train on it as it is, under a name that ends in .bin",
+        path));
   if (lowercaseExtension(path) == ".bin")
     throw InputError(strFormat("{} has a token file's name; if it is text, rename it", path));
 }

@@ -66,11 +66,11 @@ public:
   }
 
   bool key(string_t &name) override {
-    constexpr size_t mostNamed = 8, longestName = 40;
+    constexpr size_t maxNamed = 8, longestName = 40;
     wanted = depth == 1 && name == field;
     if (wanted && text)
       fail(strFormat("'{}' is given twice; keep one", field));
-    if (depth == 1 && !wanted && others.size() < mostNamed && name.size() <= longestName)
+    if (depth == 1 && !wanted && others.size() < maxNamed && name.size() <= longestName)
       others.push_back(name);
     return true;
   }

@@ -53,7 +53,7 @@ CheckpointStore::newestIntact(std::span<const int64_t> steps, bool warn,
                                    "to start from the beginning",
                                    fault, folder));
       if (warn)
-        std::fprintf(stderr, "warning: %s; using the one before it\n", fault.c_str());
+        printTo(stderr, "warning: {}; using the one before it\n", fault);
     }
   }
   return std::nullopt;

@@ -33,8 +33,8 @@ SavedModel finalOf(const fs::path &run) {
       if (isPresent(checkpoint))
         return inCheckpoint(checkpoint);
     } catch (const InputError &error) {
-      std::fprintf(stderr, "warning: the last checkpoint is corrupt (%s); using %s\n", error.what(),
-                   runFiles::weights);
+      printTo(stderr, "warning: the last checkpoint is corrupt ({}); using {}\n", error.what(),
+              runFiles::weights);
     }
   }
   const fs::path file = run / runFiles::weights;
@@ -63,9 +63,9 @@ SavedModel chosenOf(const fs::path &run, const std::string &choice) {
   std::vector<std::string> choices{"last"};
   for (const Kind kind : {Kind::Step, Kind::Best}) {
     for (const int64_t step : store.steps(kind)) {
-      if (choice == strFormat("{}", step) || (kind == Kind::Best && choice == "best"))
+      if (choice == std::to_string(step) || (kind == Kind::Best && choice == "best"))
         return inCheckpoint(store.path(kind, step));
-      choices.push_back(kind == Kind::Best ? strFormat("best ({})", step) : strFormat("{}", step));
+      choices.push_back(kind == Kind::Best ? strFormat("best ({})", step) : std::to_string(step));
     }
   }
   throw InputError(strFormat("{} has no checkpoint '{}'{}; --checkpoint can be {}", run, choice,

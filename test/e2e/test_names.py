@@ -27,7 +27,7 @@ def test_nvcc_is_shown_no_odd_name(gptc, odd):
     installed = (odd.parent / "prefix").rename(odd / "prefix") / "bin/gptc"
     words = ["compile", "text.json", "--set", "target.device=a100-40gb", "-o", odd / "exe"]
     execute(installed, *words, cwd=odd, env={"TMPDIR": str(odd)})
-    assert "usage" in execute(odd / "exe", "--help").stdout
+    assert "Usage" in execute(odd / "exe", "--help").stdout
     shutil.rmtree(odd / "prefix")
 
 

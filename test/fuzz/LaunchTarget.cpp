@@ -30,7 +30,7 @@ std::vector<std::string> argumentSeeds(const fs::path &) {
 }
 
 void readArguments(std::string_view bytes, const fs::path &) {
-  const Arguments arguments = TrainRequest::parse(linesOf(bytes));
+  const Arguments arguments(TrainRequest::syntax(), linesOf(bytes));
   require(TrainRequest::from(arguments).checkpoint.value_or(0) >= 0, "a step is not negative");
   for (const std::string &assignment : arguments.values("--set"))
     for (const auto &[name, value] : assignmentLayer(assignment).settings)

@@ -37,5 +37,6 @@ static int emit(const Arguments &arguments) {
 
 int main(int argc, char **argv) {
   const std::vector<std::string> words(argv + 1, argv + argc);
-  return runGuarded([&] { return emit(Arguments(words, {"-o"}, {"--sanitize"})); });
+  const CommandSyntax syntax{"", "TARGET", "", {{"-o", "EXECUTABLE", ""}, {"--sanitize", "", ""}}};
+  return runGuarded([&] { return emit(Arguments(syntax, words)); });
 }

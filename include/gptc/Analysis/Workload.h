@@ -12,8 +12,9 @@ struct Workload {
   /// Forward and backward FLOPs per token: 6 for each parameter that the token uses (embedding
   /// lookups are free), and fewer where a gradient is not needed.
   double parameterFlops = 0;
-  /// Forward and backward FLOPs per token in products of two activations, ignoring the causal mask.
-  double attentionFlops = 0;
+  /// Forward and backward FLOPs per token in products of two activations: those that the mask
+  /// leaves, and all of them.
+  double attentionFlops = 0, fullAttentionFlops = 0;
 };
 
 /// `module` holds a forward graph that has only been unrolled and frozen.

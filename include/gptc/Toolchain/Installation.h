@@ -19,8 +19,8 @@ std::filesystem::path headers(const char *name, const char *atBuild);
 /// Text that changes when the file does.
 std::string stampOf(const std::filesystem::path &file);
 
-/// Finds the library whose build-time path was `atBuild`: in the bundle, at that path, or in the
-/// linker's usual folders.
+/// Finds the library whose build-time path was `atBuild`, which ends in a shared library's soname:
+/// in the bundle, at that path, in `LIBRARY_PATH` or the conda environment, or as the loader would.
 std::optional<std::filesystem::path> findLibrary(const std::filesystem::path &atBuild);
 /// `GPTC_CXX`, else the compiler that built gptc, else one on the path.
 std::optional<std::string> findCompiler();

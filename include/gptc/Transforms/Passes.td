@@ -257,7 +257,8 @@ def Fuse : Gptc_Pass<"gpt-fuse"> {
   let summary = "Puts every primitive in a `gpt.fusion`";
   let description = [{
     Consecutive primitives with the same rows share a fusion. Nothing is reordered, so no tensor's
-    lifetime grows. An accumulation stays outside if the library call just before it can do it.
+    lifetime grows. An accumulation stays outside, marked `folded`, if the library call just before
+    it can do it.
   }];
   let options = [
     Option<"merge", "merge", "bool", "true", "If false, give each primitive its own kernel">,

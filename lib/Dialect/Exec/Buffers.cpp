@@ -101,7 +101,7 @@ LogicalResult LaunchOp::verifySymbolUses(SymbolTableCollection &symbols) {
   if (auto collective = dyn_cast<CollectiveOp>(definition)) {
     if (getRows() != getInputs().size())
       return emitOpError() << "needs a row for each tensor that it moves";
-    return gpt::verifyTransfers(*this, collective.getShape().kind, collective.getShape().axis,
+    return gpt::verifyTransfers(*this, collective.getShape().kind, collective.getShape().axes,
                                 getInputs().getTypes(), getOutputs().getTypes());
   }
   if (isa<TransferOp>(definition) &&
@@ -134,7 +134,7 @@ StringRef categoryOf(Operation *kernel) {
 
 std::optional<int> queueOf(Operation *kernel) {
   if (auto collective = dyn_cast<CollectiveOp>(kernel))
-    return gptc::queueOf(collective.getShape().axis);
+    return gptc::queueOf(collective.getShape().axes);
   if (auto transfer = dyn_cast<TransferOp>(kernel))
     return gptc::queueOf(transfer.getToHost() ? OffloadQueue::ToHost : OffloadQueue::ToDevice);
   if (auto generated = dyn_cast<KernelOp>(kernel); generated && generated.getHost())

@@ -5,6 +5,8 @@
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
+using gptc::gpt::parseAxes;
+using gptc::gpt::printAxes;
 using namespace gptc::exec;
 
 #include "gptc/Dialect/Exec/Dialect.cpp.inc"

@@ -2,6 +2,7 @@
 // the minimum FLOPs and bytes of a launch.
 #include "gptc/Dialect/Exec/Ops.h"
 
+#include "support/contract/AttentionMask.h"
 #include "support/contract/CudaWorkspace.h"
 
 using namespace mlir;
@@ -68,14 +69,16 @@ int64_t AttentionOp::getWorkspaceBytes(Backend backend, int64_t rows, int thread
 
 Arithmetic AttentionOp::getArithmetic() { return arithmeticIn(getType()); }
 
-/// Counts two GEMMs forward and four backward, each over the causal half of the score matrix. GEMMs
-/// that tiling recomputes are not counted. Backward also moves a gradient for each tensor.
+/// Counts two GEMMs forward and four backward, each over the visible part of the score matrix.
+/// GEMMs that tiling recomputes are not counted. Backward also moves a gradient for each tensor.
 Work AttentionOp::getWork(LaunchOp &launch) {
   const AttentionShape shape = getShape();
   const int64_t rows = launch.getRowsAttr().getInt();
   const int64_t times = shape.backward ? 2 : 1;
   const int64_t elements = 2 * (shape.heads + shape.keyHeads) * shape.headSize;
-  return {times * 2 * rows * shape.sequence * shape.heads * shape.headSize,
+  const auto flopsPerColumn =
+      static_cast<int64_t>(4 * AttentionMask::visibleShare * static_cast<double>(shape.sequence));
+  return {times * flopsPerColumn * rows * shape.heads * shape.headSize,
           rows * (times * elements * elementBytes(shape.type) + shape.heads * floatBytes)};
 }
 
@@ -144,7 +147,7 @@ bool CollectiveOp::overwrites(unsigned /*operand*/, int64_t /*elements*/, int64_
 
 Work CollectiveOp::getWork(LaunchOp &launch) {
   const CollectiveShape shape = getShape();
-  return {0, bytesSent(shape.kind, gpt::meshOf(launch).size(shape.axis),
+  return {0, bytesSent(shape.kind, gpt::meshOf(launch).size(shape.axes),
                        gpt::sumOf(countsOf(launch)) * elementBytes(shape.type))};
 }
 

@@ -73,4 +73,24 @@ LogicalResult DropoutOp::differentiate(ExprBuilder &b, Gradients &gradients) {
   return success();
 }
 
+Value DropoutOp::setTraining(Value key, int64_t &site) {
+  if (!key || getRate().isZero())
+    return getInput();
+  getKeyMutable().assign(key);
+  setSite(site++);
+  return nullptr;
+}
+
+/// The random values can be indexed only if a rank has one contiguous range of columns.
+bool DropoutOp::acceptsSplit(int64_t dimension, bool contiguous) {
+  return contiguous && dimension + 1 == getType().getRank();
+}
+
+void DropoutOp::localize(ArrayRef<int64_t> whole, bool byTokens) {
+  const ArrayRef<int64_t> shape = getType().getShape();
+  setRandomSliceAttr(RandomSliceAttr::get(getContext(), rowsOf(whole.drop_front()), 0,
+                                          byTokens ? rowsOf(shape) : 0, 0,
+                                          byTokens ? 0 : shape.back()));
+}
+
 } // namespace gptc::gpt

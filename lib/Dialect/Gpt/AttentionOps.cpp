@@ -1,6 +1,8 @@
 // Attention and rotary positions.
 #include "gptc/Dialect/Gpt/Expr.h"
 
+#include "support/contract/AttentionMask.h"
+
 using namespace mlir;
 
 namespace gptc::gpt {
@@ -45,8 +47,10 @@ FailureOr<DimensionRule> AttentionOp::getDimensionRule() {
   FailureOr<DimensionRule> rule =
       DimensionRule::parse(*this, "bt(kg)h,btkh,btkh,_->bt(kg)h,b(kg)t", "th");
   // Two GEMMs, Q · Kᵀ and P · V, each with one multiply-add per element and key position.
-  if (succeeded(rule))
+  if (succeeded(rule)) {
     rule->activationProducts = 2 * shapeOf(getKey())[1];
+    rule->unmaskedShare = AttentionMask::visibleShare;
+  }
   return rule;
 }
 
@@ -60,5 +64,21 @@ LogicalResult AttentionOp::differentiate(ExprBuilder &b, Gradients &gradients) {
   llvm::copy(grad.getResults(), gradients.ofOperands.begin());
   return success();
 }
+
+Value AttentionOp::setTraining(Value key, int64_t &site) {
+  if (key && !getDropout().isZero()) {
+    getRandomKeyMutable().assign(key);
+    setSite(site++);
+  } else {
+    removeDropoutAttr();
+  }
+  return nullptr;
+}
+
+// Dropout can index its random values only if a rank has one contiguous range of heads.
+bool AttentionOp::acceptsSplit(int64_t /*dimension*/, bool contiguous) { return contiguous; }
+bool AttentionGradOp::acceptsSplit(int64_t /*dimension*/, bool contiguous) { return contiguous; }
+void AttentionOp::localize(ArrayRef<int64_t> /*whole*/, bool /*byTokens*/) { setSplit(true); }
+void AttentionGradOp::localize(ArrayRef<int64_t> /*whole*/, bool /*byTokens*/) { setSplit(true); }
 
 } // namespace gptc::gpt

@@ -9,6 +9,14 @@
 using namespace mlir;
 using namespace gptc::gpt;
 
+// For `custom<Sharding>`, which leaves out the attribute's name.
+static ParseResult parseSharding(AsmParser &parser, ShardingAttr &sharding) {
+  return parser.parseCustomAttributeWithFallback(sharding);
+}
+static void printSharding(AsmPrinter &printer, Operation * /*op*/, ShardingAttr sharding) {
+  printer.printStrippedAttrOrType(sharding);
+}
+
 #include "gptc/Dialect/Gpt/Dialect.cpp.inc"
 #include "gptc/Dialect/Gpt/Enums.cpp.inc"
 #include "gptc/Dialect/Gpt/Interfaces.cpp.inc"

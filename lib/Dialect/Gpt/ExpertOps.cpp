@@ -64,9 +64,9 @@ LogicalResult verifySorted(Operation *op, Value value, StringRef name) {
 } // namespace
 
 LogicalResult TopKOp::verify() {
-  constexpr int64_t mostChoices = 64; // Each choice adds two sweeps to the kernel.
+  constexpr int64_t maxChoices = 64; // Each choice adds two sweeps to the kernel.
   const int64_t choices = columnsOf(shapeOf(getGates()));
-  const int64_t most = std::min(columnsOf(shapeOf(getScores())), mostChoices);
+  const int64_t most = std::min(columnsOf(shapeOf(getScores())), maxChoices);
   if (choices < 1 || choices > most)
     return emitOpError() << "makes " << choices << " choices, expected 1 to " << most;
   return success();
@@ -121,8 +121,8 @@ SmallVector<Value> TopKGradOp::decompose(ExprBuilder &b) {
 
 LogicalResult SortChoicesOp::verify() {
   const int64_t experts = columnsOf(shapeOf(getCounts()));
-  if (experts < 1 || experts > mostExperts)
-    return emitOpError() << "has " << experts << " experts, expected 1 to " << mostExperts;
+  if (experts < 1 || experts > maxExperts)
+    return emitOpError() << "has " << experts << " experts, expected 1 to " << maxExperts;
   return success();
 }
 

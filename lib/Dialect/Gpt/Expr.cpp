@@ -149,10 +149,9 @@ Expr ExprBuilder::concat(ValueRange pieces, int64_t dimension) {
   return make<ConcatOp>(typeOf(pieces.front()).clone(shape), pieces, dimension);
 }
 
-Expr ExprBuilder::collective(CollectiveKind kind, MeshAxis axis, Value input,
-                             ArrayRef<int64_t> shape) {
+Expr ExprBuilder::collective(CollectiveKind kind, Axes axes, Value input, ArrayRef<int64_t> shape) {
   const Type type = typeOf(input).clone(shape);
-  return (*this)(create<CollectiveOp>(type, kind, axis, input, nullptr).getResult(0));
+  return (*this)(create<CollectiveOp>(type, kind, axes, input, nullptr).getResult(0));
 }
 
 RankedTensorType ExprBuilder::broadcastType(ValueRange values, Type element) {

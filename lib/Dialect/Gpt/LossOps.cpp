@@ -140,13 +140,19 @@ LogicalResult MetricOp::verify() {
     return emitOpError() << "cannot be named \"" << name << "\", which gptc reports itself";
   const RankedTensorType type = typeOf(getValue());
   if (type.getRank() > 1 || !type.hasStaticShape() ||
-      type.getNumElements() > MetricInfo::mostElements)
-    return emitOpError() << "takes a scalar or a row of up to " << MetricInfo::mostElements
+      type.getNumElements() > MetricInfo::maxElements)
+    return emitOpError() << "takes a scalar or a row of up to " << MetricInfo::maxElements
                          << ", not " << type << "; gpt.sum_rows adds the tokens up";
   if (!std::isfinite(getWeight().convertToDouble()) ||
       (!getWeight().isZero() && type.getRank() > 0))
     return emitOpError() << "can have a weight only on a scalar, and only a finite one";
   return success();
+}
+
+Value CrossEntropyOp::setTraining(Value key, int64_t & /*site*/) {
+  if (!key)
+    removeLabelSmoothingAttr();
+  return nullptr;
 }
 
 } // namespace gptc::gpt

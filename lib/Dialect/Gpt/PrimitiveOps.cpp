@@ -147,10 +147,10 @@ LogicalResult SumRowsOp::differentiate(ExprBuilder &b, Gradients &gradients) {
 }
 
 Value PowOp::scalarize(OpBuilder &builder, ValueRange scalars) {
-  constexpr int mostFactors = 8;
+  constexpr int maxFactors = 8;
   auto known = getRhs().getDefiningOp<ConstantOp>();
   const double exponent = known && !known.getLate() ? known.getValue().convertToDouble() : 0;
-  if (exponent < 1 || exponent > mostFactors || exponent != std::floor(exponent))
+  if (exponent < 1 || exponent > maxFactors || exponent != std::floor(exponent))
     return math::PowFOp::create(builder, getLoc(), scalars[0], scalars[1]);
   Value power = scalars[0];
   for (int factors = static_cast<int>(exponent); factors > 1; --factors)

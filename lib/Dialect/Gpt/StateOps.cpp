@@ -2,7 +2,6 @@
 #include "gptc/Dialect/Gpt/Ops.h"
 
 #include "support/contract/KernelShapes.h"
-
 #include "support/contract/Manifest.h"
 
 using namespace mlir;
@@ -17,16 +16,37 @@ void StateOp::build(OpBuilder &builder, OperationState &state, Kind kind, const 
   properties.type = TypeAttr::get(type);
 }
 
+ShardingAttr StateOp::getShardingOrReplicated() {
+  return getSharding()
+             ? getShardingAttr()
+             : ShardingAttr::get(getContext(), nullptr, Axes::None, 0, Axes::None, Axes::None);
+}
+
+void StateOp::setSplit(SplitAttr split, Axes axes) {
+  setShardingAttr(
+      ShardingAttr::get(getContext(), split, axes, getShardOf(), getShardAxes(), getPartialAxes()));
+}
+
+void StateOp::setShardOf(int64_t rows, Axes axes) {
+  setShardingAttr(
+      ShardingAttr::get(getContext(), getSplit(), getSplitAxes(), rows, axes, getPartialAxes()));
+}
+
+void StateOp::setPartial(Axes axes) {
+  setShardingAttr(ShardingAttr::get(getContext(), getSplit(), getSplitAxes(), getShardOf(),
+                                    getShardAxes(), axes));
+}
+
 SmallVector<int64_t> StateOp::getUnshardedShape() {
   SmallVector<int64_t> shape(getTensorType().getShape());
   if (getShardOf())
-    shape.front() = getShardOfAttr().getInt();
+    shape.front() = getShardOf();
   return shape;
 }
 
 static SmallVector<int64_t> paddedShapeOf(StateOp state) {
   SmallVector<int64_t> shape = state.getUnshardedShape();
-  if (const SplitAttr split = state.getSplitAttr())
+  if (const SplitAttr split = state.getSplit())
     shape[split.getDimension()] = sumOf(split.getSegments());
   return shape;
 }
@@ -58,7 +78,8 @@ StateOp StateOp::createCompanion(OpBuilder &builder, Kind kind) {
                                    getTensorType().clone(builder.getF32Type()));
   companion.setParameter(getSymName());
   companion.setRows(getRows());
-  companion.setSplitAttr(getSplitAttr());
+  if (getSplit())
+    companion.setSplit(getSplit(), getSplitAxes());
   return companion;
 }
 
@@ -85,8 +106,10 @@ LogicalResult StateOp::verify() {
   if ((getRows() || getExternals() || isa_and_present<NormalAttr>(getInitAttr())) && shape.empty())
     return emitOpError() << "is a scalar, so it cannot have `rows`, `external` or random values";
   if ((getShardOf() && shape.empty()) ||
-      (getSplit() && static_cast<size_t>(getSplit()->getDimension()) >= shape.size()))
+      (getSplit() && static_cast<size_t>(getSplit().getDimension()) >= shape.size()))
     return emitOpError() << "is shared out along a dimension that it does not have";
+  if (getByRank() && !getShardOf())
+    return emitOpError() << "is placed `by_rank`, but is not a shard";
   if (getRows() && static_cast<int64_t>(*getRows()) > paddedShapeOf(*this).front())
     return emitOpError() << "has " << *getRows() << " real rows, but stores "
                          << paddedShapeOf(*this).front();
@@ -147,6 +170,15 @@ LogicalResult AccumulateOp::verifySymbolUses(SymbolTableCollection &symbols) {
   return verifyAccess(*this, getStateAttr(), getValue().getType(), symbols);
 }
 
+LogicalResult AccumulateOp::verify() {
+  Operation *producer = getValue().getDefiningOp();
+  if (getFolded() && !(producer && producer->hasTrait<Accumulating>() && producer->hasOneUse() &&
+                       producer == (*this)->getPrevNode()))
+    return emitOpError() << "is folded, so it must be the only user of a library call just before "
+                            "it that can accumulate";
+  return success();
+}
+
 FailureOr<DimensionRule> WriteOp::getDimensionRule() { return DimensionRule::broadcasting(*this); }
 
 FailureOr<DimensionRule> AccumulateOp::getDimensionRule() {
@@ -165,8 +197,8 @@ LogicalResult CollectiveOp::verifySymbolUses(SymbolTableCollection &symbols) {
       destinations.push_back(state->getType());
     }
   }
-  return verifyTransfers(*this, static_cast<Collective>(getKind()), static_cast<Axis>(getAxis()),
-                         getOperandTypes(), destinations);
+  return verifyTransfers(*this, static_cast<Collective>(getKind()), getAxes(), getOperandTypes(),
+                         destinations);
 }
 
 void CollectiveOp::getEffects(SmallVectorImpl<MemoryEffects::EffectInstance> &effects) {

@@ -152,4 +152,12 @@ LogicalResult ConcatOp::differentiate(ExprBuilder &b, Gradients &gradients) {
   return success();
 }
 
+void SplitOp::localize(ArrayRef<int64_t> /*whole*/, bool byTokens) {
+  setDimension(getDimension() - byTokens);
+}
+
+void ConcatOp::localize(ArrayRef<int64_t> /*whole*/, bool byTokens) {
+  setDimension(getDimension() - byTokens);
+}
+
 } // namespace gptc::gpt

@@ -142,6 +142,8 @@ struct Fuse : impl::FuseBase<Fuse> {
       } else if (Operation *producer = foldingProducer(&op, group)) {
         if (isa<gpt::SumRowsOp>(producer))
           group.add(&op);
+        else
+          cast<gpt::AccumulateOp>(op).setFolded(true);
       } else {
         const Domain domain = Domain::of(&op);
         if (!group.empty() && !(merge && group.accepts(&op, domain)))

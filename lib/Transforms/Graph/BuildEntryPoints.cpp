@@ -191,8 +191,7 @@ private:
     metric.getValueMutable().set(each(metric->getOperand(0)) * static_cast<double>(tokens));
   }
 
-  /// Dropout, metrics and label smoothing are kept only for training, which passes a non-null
-  /// `key`.
+  /// Only training passes a non-null `key`, and keeps the metrics.
   Results cloneForward(SmallVector<gpt::StateOp> inputs, Value key) {
     const int64_t batch = inputs.front().getTensorType().getDimSize(0);
     IRMapping values;
@@ -208,22 +207,9 @@ private:
       Operation *copy = builder.clone(op, values);
       for (Value result : copy->getResults())
         result.setType(bindBatch(result.getType(), batch));
-      if (auto dropout = dyn_cast<gpt::DropoutOp>(copy)) {
-        if (key && !dropout.getRate().isZero()) {
-          dropout.getKeyMutable().assign(key);
-          dropout.setSite(site++);
-        } else {
-          values.map(op.getResult(0), dropout.getInput());
-        }
-      } else if (auto attention = dyn_cast<gpt::AttentionOp>(copy)) {
-        if (key && !attention.getDropout().isZero()) {
-          attention.getRandomKeyMutable().assign(key);
-          attention.setSite(site++);
-        } else {
-          attention.removeDropoutAttr();
-        }
-      } else if (auto loss = dyn_cast<gpt::CrossEntropyOp>(copy); loss && !key) {
-        loss.removeLabelSmoothingAttr();
+      if (auto modal = dyn_cast<gpt::DiffersInTraining>(copy)) {
+        if (const Value replacement = modal.setTraining(key, site))
+          values.map(op.getResult(0), replacement);
       } else if (auto metric = dyn_cast<gpt::MetricOp>(copy);
                  metric && !ofBatch.contains(op.getOperand(0))) {
         countForEachToken(metric, batch * gpt::shapeOf(forward.getArgument(0)).back());

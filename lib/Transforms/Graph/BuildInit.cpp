@@ -56,14 +56,15 @@ gpt::Expr normal(gpt::ExprBuilder &b, ArrayRef<int64_t> shape, gpt::RandomSliceA
 gpt::Expr drawPart(gpt::ExprBuilder &b, gpt::StateOp state, gpt::NormalAttr init, Value key,
                    int64_t site) {
   SmallVector<int64_t> shape = state.getUnshardedShape();
-  const gpt::SplitAttr split = state.getSplitAttr();
+  const gpt::SplitAttr split = state.getSplit();
   if (!split)
     return normal(b, shape, nullptr, init, key, site);
   const bool columns = static_cast<size_t>(split.getDimension()) + 1 == shape.size();
   SmallVector<Value> pieces;
   int64_t start = 0;
   for (const int64_t segment : split.getSegments()) {
-    const int64_t size = shape[split.getDimension()] = segment / gpt::meshOf(state).tensor;
+    const int64_t size = shape[split.getDimension()] =
+        segment / gpt::meshOf(state).size(state.getSplitAxes());
     const auto slice = columns
                            ? gpt::RandomSliceAttr::get(state.getContext(), 1, 0, 0, start, size)
                            : gpt::RandomSliceAttr::get(state.getContext(), 1, start, size, 0, 0);
@@ -97,9 +98,8 @@ void setInitialValue(gpt::ExprBuilder &b, gpt::StateOp state, Value key, int64_t
     value = b.where(b.iota(shape, 0).convert(b.ops.getF32Type()), gpt::Comparison::Less, real,
                     value, value.constant(0));
   if (state.getShardOf())
-    value =
-        b.collective(gpt::CollectiveKind::Slice, gpt::MeshAxis::Data,
-                     value.padTo(type.getDimSize(0) * gpt::meshOf(state).data), type.getShape());
+    value = b.collective(gpt::CollectiveKind::Slice, state.getShardAxes(),
+                         value.padTo(type.getDimSize(0) * state.countShards()), type.getShape());
   b.create<gpt::WriteOp>(state.getSymName(), value.convert(type.getElementType()));
 }
 

@@ -138,8 +138,8 @@ private:
   /// Offloads an activation if worthwhile, and returns the buffer that holds it from stage
   /// `needed`.
   Value park(Value activation, size_t lastUsed, size_t needed) {
-    constexpr size_t leastDistance = 3; // One stage to send it, and another to fetch it.
-    if (needed < lastUsed + leastDistance)
+    constexpr size_t minDistance = 3; // One stage to send it, and another to fetch it.
+    if (needed < lastUsed + minDistance)
       return activation;
     const Value parked = allocateLike(activation, true), fetched = allocateLike(activation, false);
     move(stageStarts[lastUsed + 1], false, true, activation, parked);

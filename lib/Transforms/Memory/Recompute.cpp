@@ -146,10 +146,10 @@ struct Recompute : impl::RecomputeBase<Recompute> {
     auto ruled = dyn_cast<gpt::HasDimensionRule>(op);
     if (!ruled || !isFusionBarrier(op))
       return isa<gpt::CollectiveOp>(op) ? largest * linkCost : moved;
-    // A multiply-add is two FLOPs, and the causal mask halves the products of activations.
     const gpt::DimensionRule rule = *ruled.getDimensionRule();
-    const double flops =
-        std::max<double>(2, static_cast<double>(rule.activationProducts)) * rule.countPoints();
+    const double multiplyAdds =
+        std::max(1.0, static_cast<double>(rule.activationProducts) * rule.unmaskedShare);
+    const double flops = 2 * multiplyAdds * rule.countPoints();
     return std::max(moved, flops / flopsPerByte);
   }
 

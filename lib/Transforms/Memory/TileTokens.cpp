@@ -184,7 +184,7 @@ struct TileTokens : impl::TileTokensBase<TileTokens> {
     if (gpt::originOf(seed).getLayer() < 0 || isBackward(seed) || !region.grow())
       return 0;
     const int64_t tiles = std::min(
-        {ceilDiv(region.largestBytes(), bytes), mostTiles, gpt::rowsOf(gpt::shapeOf(seed))});
+        {ceilDiv(region.largestBytes(), bytes), maxTiles, gpt::rowsOf(gpt::shapeOf(seed))});
     const SmallVector<Operation *> forward = region.opsOf(false), backward = region.opsOf(true);
     if (tiles < 2 || forward.empty() || !region.canGather(forward) || !region.canGather(backward))
       return 0;

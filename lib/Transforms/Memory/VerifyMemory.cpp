@@ -66,7 +66,7 @@ FailureOr<int64_t> verifyStates(ModuleOp module, int64_t arenaBytes, bool host) 
       continue;
     const int64_t base = root.getArenaAttr().getInt();
     const int64_t begin = base + state.getOffsetBytes();
-    const int64_t bytes = state.getBytes() * (state.getByRank() ? gpt::meshOf(module).data : 1);
+    const int64_t bytes = state.getBytes() * (state.getByRank() ? state.countShards() : 1);
     if (failed(
             verifyPlace(state, begin, bytes, base, std::min(arenaBytes, base + root.getBytes()))))
       return failure();

@@ -69,15 +69,11 @@ gpt::StateOp flatten(ArrayRef<gpt::StateOp> parameters, gpt::Kind kind, StringRe
   return flat;
 }
 
-/// The sub-mesh over which the parameters are sharded or split.
-Mesh spreadOf(ArrayRef<gpt::StateOp> parameters) {
-  Mesh spread;
-  for (gpt::StateOp parameter : parameters) {
-    if (parameter.getShardOf())
-      spread.data = gpt::meshOf(parameter).data;
-    if (parameter.getSplit())
-      spread.tensor = gpt::meshOf(parameter).tensor;
-  }
+/// The axes along which any of the parameters is sharded or split.
+Axes spreadOf(ArrayRef<gpt::StateOp> parameters) {
+  Axes spread = Axes::None;
+  for (gpt::StateOp parameter : parameters)
+    spread = spread | parameter.getShardAxes() | parameter.getSplitAxes();
   return spread;
 }
 
@@ -94,12 +90,13 @@ Group makeGroup(bool decays, int holders, const Optimizer &optimizer,
 
 SmallVector<Group> formGroups(ArrayRef<gpt::StateOp> parameters, const Optimizer &optimizer,
                               const SymbolTable &symbols, bool decayVectors) {
-  const int spread = spreadOf(parameters).devices();
+  const Axes spread = spreadOf(parameters);
   SmallVector<Group> groups;
   std::map<std::tuple<bool, int, bool>, SmallVector<gpt::StateOp>> alike;
   for (gpt::StateOp parameter : parameters) {
     const bool decays = decayVectors || parameter.getTensorType().getRank() >= 2;
-    const int holders = spread / spreadOf(parameter).devices();
+    const Mesh mesh = gpt::meshOf(parameter);
+    const int holders = mesh.size(spread) / mesh.size(spreadOf(parameter));
     Group own = makeGroup(decays, holders, optimizer, [&](gpt::Kind kind, StringRef slot) {
       return stateOf(parameter, kind, slot, symbols);
     });
@@ -127,7 +124,7 @@ SmallVector<Group> formGroups(ArrayRef<gpt::StateOp> parameters, const Optimizer
 }
 
 /// Every rank gets the same bits, so all of them clip alike and skip the same steps.
-gpt::Expr globalNorm(gpt::ExprBuilder &b, ModuleOp module, ArrayRef<Group> groups, Mesh spread) {
+gpt::Expr globalNorm(gpt::ExprBuilder &b, ModuleOp module, ArrayRef<Group> groups, Axes spread) {
   gpt::StateOp sum = declareState(module, gpt::Kind::Counter, "gradient_squares",
                                   RankedTensorType::get({}, b.ops.getF32Type()));
   sum.setTransient(true);
@@ -139,15 +136,12 @@ gpt::Expr globalNorm(gpt::ExprBuilder &b, ModuleOp module, ArrayRef<Group> group
     b.create<gpt::AccumulateOp>(sum.getSymName(), squares.total());
   }
   gpt::Expr total = b.make<gpt::ReadOp>(sum);
-  if (spread.devices() > 1) {
-    using enum gpt::MeshAxis;
-    const gpt::MeshAxis axis = spread.data == 1 ? Tensor : spread.tensor == 1 ? Data : All;
-    total = b.collective(gpt::CollectiveKind::AllReduce, axis, total, {});
-  }
+  if (spread != Axes::None)
+    total = b.collective(gpt::CollectiveKind::AllReduce, spread, total, {});
   return total.apply<gpt::SqrtOp>();
 }
 
-void expand(gpt::UpdateOp op, const Optimizer &optimizer, ArrayRef<Group> groups, Mesh spread) {
+void expand(gpt::UpdateOp op, const Optimizer &optimizer, ArrayRef<Group> groups, Axes spread) {
   using enum gpt::Comparison;
   gpt::OriginBuilder builder(op.getContext());
   builder.setInsertionPoint(op);

@@ -16,7 +16,7 @@ namespace gptc {
 namespace {
 
 /// Bounds the launches, however small the pieces are asked to be.
-constexpr int64_t mostPieces = 1024;
+constexpr int64_t maxPieces = 1024;
 
 /// Each buffer's row stride in elements, or 0 for a buffer that all rows share. Returns nothing if
 /// the kernel cannot be launched on a subrange of its rows.
@@ -49,7 +49,7 @@ void split(exec::LaunchOp launch, exec::KernelOp kernel, int64_t bytes) {
   const int64_t rows = launch.getRowsAttr().getInt();
   const int64_t largest =
       *llvm::max_element(llvm::map_to_vector(launch.getOperands(), exec::bytesOf));
-  const int64_t step = ceilDiv(rows, std::min(ceilDiv(largest, bytes), mostPieces));
+  const int64_t step = ceilDiv(rows, std::min(ceilDiv(largest, bytes), maxPieces));
   if (!strides || step >= rows)
     return;
   OpBuilder builder(launch);

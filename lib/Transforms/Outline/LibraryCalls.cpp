@@ -197,9 +197,10 @@ void lower(gpt::CollectiveOp op, gpt::AccumulateOp /*into*/, LaunchBuilder &laun
     for (auto state : op.getInto()->getAsRange<FlatSymbolRefAttr>())
       call.stateOutput(state.getValue());
   call.launch<exec::CollectiveOp>(
-      (stringifyEnum(op.getKind()) + "_" + stringifyEnum(op.getAxis())).str(), op.getNumOperands(),
+      (stringifyEnum(op.getKind()) + "_" + gpt::namesOf(op.getAxes(), "_")).str(),
+      op.getNumOperands(),
       {.kind = static_cast<Collective>(op.getKind()),
-       .axis = static_cast<Axis>(op.getAxis()),
+       .axes = op.getAxes(),
        .type = elementsOf(op.getOperand(0))});
 }
 

@@ -62,12 +62,10 @@ void lower(gpt::FusionOp op, LaunchBuilder &launches) {
   launches.launch(buildKernel(op, launches.placement));
 }
 
-/// The accumulation that fusion left for `op` to perform, or null.
+/// The accumulation that `op` performs itself, or null.
 gpt::AccumulateOp foldedInto(Operation *op) {
-  auto next = dyn_cast<gpt::AccumulateOp>(op->getNextNode());
-  const bool folds = next && op->hasTrait<gpt::Accumulating>() && op->hasOneUse() &&
-                     next.getValue().getDefiningOp() == op;
-  return folds ? next : nullptr;
+  auto user = op->hasOneUse() ? dyn_cast<gpt::AccumulateOp>(*op->user_begin()) : nullptr;
+  return user && user.getFolded() ? user : nullptr;
 }
 
 LogicalResult outline(func::FuncOp entry, const SymbolTable &symbols, KernelTable &kernels) {
@@ -77,9 +75,8 @@ LogicalResult outline(func::FuncOp entry, const SymbolTable &symbols, KernelTabl
   const SmallVector<Operation *> ops =
       llvm::to_vector(llvm::make_pointer_range(entry.front().without_terminator()));
   LaunchBuilder launches(entry.front(), symbols, kernels);
-  gpt::AccumulateOp folded;
   for (Operation *op : ops) {
-    if (op == folded)
+    if (auto accumulate = dyn_cast<gpt::AccumulateOp>(op); accumulate && accumulate.getFolded())
       continue;
     launches.beginOp(op);
     const LogicalResult result =
@@ -89,10 +86,7 @@ LogicalResult outline(func::FuncOp entry, const SymbolTable &symbols, KernelTabl
               lower(known, launches);
               return success();
             })
-            .Default([&](Operation *) {
-              folded = foldedInto(op);
-              return launchLibraryCall(op, folded, launches);
-            });
+            .Default([&](Operation *) { return launchLibraryCall(op, foldedInto(op), launches); });
     if (failed(result) || launches.hasFailed())
       return failure();
   }

@@ -29,7 +29,7 @@ FailureOr<SmallVector<Bytes>> accessedBytes(exec::LaunchOp launch, const SymbolT
       base = symbols.lookup<gpt::StateOp>(state.getWithin().value_or(buffer.getState())).getArena();
       range.offset += state.getOffsetBytes();
       if (state.getByRank())
-        range.bytes += (gpt::meshOf(launch).data - 1) * state.getBytes();
+        range.bytes += (state.countShards() - 1) * state.getBytes();
     }
     if (!base)
       return launch.emitError() << "uses operand #" << index << ", which has no place in the arena";

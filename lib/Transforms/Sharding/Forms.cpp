@@ -68,12 +68,8 @@ std::optional<Form> splitForm(Operation *op, const gpt::DimensionRule &rule, siz
   if (rule.factors[factor].kind == gpt::FactorKind::Unsplittable ||
       !shares.rescale(split, 0, rule.factors[factor].size))
     return std::nullopt;
-  // Dropout can index its random values only if a rank has one contiguous range of columns or
-  // heads.
-  const bool oneRun = split.getSegments().size() == 1;
-  if ((isa<gpt::AttentionOp, gpt::AttentionGradOp>(op) && !oneRun) ||
-      (isa<gpt::DropoutOp>(op) &&
-       (!oneRun || static_cast<size_t>(split.getDimension()) + 1 != source.size())))
+  if (auto limited = dyn_cast<gpt::HasLocalForm>(op);
+      limited && !limited.acceptsSplit(split.getDimension(), split.getSegments().size() == 1))
     return std::nullopt;
 
   return formOf(op, rule, [&](Value value, const Tensor &tensor) -> std::optional<Sharding> {

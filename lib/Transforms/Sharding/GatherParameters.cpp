@@ -51,14 +51,16 @@ void gather(const Unit &unit, Operation *before, const SymbolTable &symbols) {
   gpt::ExprBuilder b(builder, unit.first->getLoc());
   SmallVector<Value> shards;
   SmallVector<Type> types;
+  gpt::StateOp shard;
   for (gpt::StateOp whole : llvm::make_first_range(unit.uses)) {
-    shards.push_back(b.make<gpt::ReadOp>(symbols.lookup<gpt::StateOp>(*whole.getParameter())));
+    shard = symbols.lookup<gpt::StateOp>(*whole.getParameter());
+    shards.push_back(b.make<gpt::ReadOp>(shard));
     SmallVector<int64_t> shape(gpt::shapeOf(shards.back()));
-    shape.front() *= gpt::meshOf(before).data;
+    shape.front() *= shard.countShards();
     types.push_back(whole.getTensorType().clone(shape));
   }
-  auto all = b.create<gpt::CollectiveOp>(types, gpt::CollectiveKind::AllGather, gpt::MeshAxis::Data,
-                                         shards, nullptr);
+  auto all = b.create<gpt::CollectiveOp>(types, gpt::CollectiveKind::AllGather,
+                                         shard.getShardAxes(), shards, nullptr);
   for (auto [uses, padded] : llvm::zip(llvm::make_second_range(unit.uses), all.getResults())) {
     const Value weights = b(padded).takeFirst(gpt::shapeOf(uses.front()->get()).front());
     for (OpOperand *use : uses)
@@ -75,8 +77,9 @@ void gatherInPlace(func::FuncOp entry, const SymbolTable &symbols, int64_t bucke
   int64_t bytes = 0;
   const auto flush = [&] {
     if (std::exchange(bytes, 0))
-      moveStates(b, gpt::CollectiveKind::AllGather, gpt::MeshAxis::Data, std::exchange(shards, {}),
-                 std::exchange(wholes, {}));
+      moveStates(b, gpt::CollectiveKind::AllGather, shards.front().getShardAxes(), shards, wholes);
+    shards.clear();
+    wholes.clear();
   };
   for (auto state : entry->getParentOfType<ModuleOp>().getOps<gpt::StateOp>()) {
     if (!state.getByRank() || state.getKind() == gpt::Kind::Gradient)

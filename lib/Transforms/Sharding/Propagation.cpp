@@ -115,31 +115,22 @@ private:
 
   /// Fixes up a per-rank op whose meaning depends on more than its operands.
   void adjust(Operation *op, Operation *local, const Sharding &result) {
-    llvm::TypeSwitch<Operation *>(local)
-        .Case<gpt::SplitOp, gpt::ConcatOp>([&](auto view) {
-          view.setDimension(view.getDimension() - (result == Sharding::Tokens));
-        })
-        .Case<gpt::AttentionOp, gpt::AttentionGradOp>([](auto heads) { heads.setSplit(true); })
-        .Case([&](gpt::DropoutOp dropout) {
-          const ArrayRef<int64_t> shape = gpt::shapeOf(dropout);
-          const bool tokens = result == Sharding::Tokens;
-          dropout.setRandomSliceAttr(gpt::RandomSliceAttr::get(
-              op->getContext(), gpt::rowsOf(gpt::shapeOf(op->getResult(0)).drop_front()), 0,
-              tokens ? gpt::rowsOf(shape) : 0, 0, tokens ? 0 : shape.back()));
-        })
-        .Case<gpt::LinearOp, gpt::MatmulOp>([&](auto product) {
-          const Value bias = product.getBias();
-          if (!bias || result != Sharding::Partial)
-            return;
-          product.getBiasMutable().clear();
-          settle(op->getResult(0));
-          Value &sum = current[op->getResult(0)].local;
-          sum = b.make<gpt::AddOp>(sum.getType(), sum, bias);
-        });
+    if (auto adaptable = dyn_cast<gpt::HasLocalForm>(local))
+      adaptable.localize(gpt::shapeOf(op->getResult(0)), result == Sharding::Tokens);
+    // A bias is added once, after the ranks' partial products have been summed.
+    llvm::TypeSwitch<Operation *>(local).Case<gpt::LinearOp, gpt::MatmulOp>([&](auto product) {
+      const Value bias = product.getBias();
+      if (!bias || result != Sharding::Partial)
+        return;
+      product.getBiasMutable().clear();
+      settle(op->getResult(0));
+      Value &sum = current[op->getResult(0)].local;
+      sum = b.make<gpt::AddOp>(sum.getType(), sum, bias);
+    });
   }
 
   Sharding shardingOf(StringRef state) const {
-    return Sharding(symbols.lookup<gpt::StateOp>(state).getSplitAttr());
+    return Sharding(symbols.lookup<gpt::StateOp>(state).getSplit());
   }
 
   /// Whether `dimension` is split so that each rank has one contiguous range of it.
@@ -152,7 +143,7 @@ private:
   bool rewriteSpecially(gpt::WriteOp op) { return apply(op, {{shardingOf(op.getState())}, {}}); }
 
   bool rewriteSpecially(gpt::AccumulateOp op) {
-    const bool partial = symbols.lookup<gpt::StateOp>(op.getState()).getPartial();
+    const bool partial = symbols.lookup<gpt::StateOp>(op.getState()).getPartialAxes() != Axes::None;
     return apply(op, {{partial ? Sharding::Partial : shardingOf(op.getState())}, {}});
   }
 

@@ -22,14 +22,13 @@ namespace {
 /// large bucket does not stall the backward pass, and the scratch memory is still bounded.
 constexpr size_t bucketsInFlight = 2;
 
-/// States that are reduced alike share a bucket.
-enum class Route {
+enum class Method {
   IntoScratch, ///< A transient gradient is reduce-scattered, and the result is added to its shard.
   InPlace,     ///< A persistent gradient is reduce-scattered into the shard that lies inside it.
-  OverTensor,
-  OverData,
-  OverAll
+  AllReduce
 };
+/// States that are reduced alike share a bucket.
+using Route = std::pair<Method, Axes>;
 
 bool beginsUpdate(Operation *op) {
   return isa<gpt::UpdateOp>(op) || gpt::originOf(op).getPhase() == gpt::Phase::Update;
@@ -81,15 +80,14 @@ private:
 
   std::optional<Route> routeOf(gpt::StateOp state) const {
     if (state.getTransient())
-      return Route::IntoScratch;
+      return Route(Method::IntoScratch, shardOf(state).getShardAxes());
     if (!endsStep && state.getSymName() != states::evalLoss &&
         state.getSymName() != states::countedTargets)
       return std::nullopt;
     if (state.getWhole())
-      return Route::InPlace;
-    if (mesh.data == 1)
-      return state.getPartial() ? std::optional(Route::OverTensor) : std::nullopt;
-    return state.getPartial() ? Route::OverAll : Route::OverData;
+      return Route(Method::InPlace, shardOf(state).getShardAxes());
+    const Axes axes = mesh.nontrivial(Axes::Data | state.getPartialAxes());
+    return axes == Axes::None ? std::nullopt : std::optional(Route(Method::AllReduce, axes));
   }
 
   void add(gpt::StateOp state) {
@@ -101,30 +99,27 @@ private:
     }
   }
 
-  void flush(Operation *before, int64_t leastBytes) {
+  void flush(Operation *before, int64_t minBytes) {
     builder.setInsertionPoint(before);
     builder.setOrigin(gpt::Phase::Backward, "reduce", gpt::originOf(before).getLayer());
     for (auto &[route, bucket] : buckets)
-      if (bucket.bytes >= leastBytes)
+      if (bucket.bytes >= minBytes)
         reduce(route, std::exchange(bucket, {}).states);
   }
 
   void reduce(Route route, ArrayRef<gpt::StateOp> states) {
-    using enum gpt::MeshAxis;
-    if (route == Route::IntoScratch)
-      return scatter(states);
-    if (route == Route::InPlace)
+    const auto [method, axes] = route;
+    if (method == Method::IntoScratch)
+      return scatter(states, axes);
+    if (method == Method::InPlace)
       return moveStates(
-          b, gpt::CollectiveKind::ReduceScatter, Data,
+          b, gpt::CollectiveKind::ReduceScatter, axes,
           llvm::map_to_vector(states, [&](gpt::StateOp whole) { return containerOf(whole); }),
           llvm::map_to_vector(states, [&](gpt::StateOp whole) { return shardOf(whole); }));
-    const gpt::MeshAxis axis = route == Route::OverAll    ? All
-                               : route == Route::OverData ? Data
-                                                          : Tensor;
-    moveStates(b, gpt::CollectiveKind::AllReduce, axis, states, states);
+    moveStates(b, gpt::CollectiveKind::AllReduce, axes, states, states);
   }
 
-  void scatter(ArrayRef<gpt::StateOp> states) {
+  void scatter(ArrayRef<gpt::StateOp> states, Axes axes) {
     if (underWay.size() == bucketsInFlight)
       addOldestToShards();
     SmallVector<Value> inputs;
@@ -132,11 +127,11 @@ private:
     SmallVector<gpt::StateOp> shards;
     for (const gpt::StateOp whole : states) {
       const RankedTensorType type = shards.emplace_back(shardOf(whole)).getTensorType();
-      inputs.push_back(b.make<gpt::ReadOp>(whole).padTo(type.getDimSize(0) * mesh.data));
+      inputs.push_back(b.make<gpt::ReadOp>(whole).padTo(type.getDimSize(0) * mesh.size(axes)));
       types.push_back(type);
     }
     underWay.emplace_back(b.create<gpt::CollectiveOp>(types, gpt::CollectiveKind::ReduceScatter,
-                                                      gpt::MeshAxis::Data, inputs, nullptr),
+                                                      axes, inputs, nullptr),
                           shards);
   }
 
@@ -151,12 +146,12 @@ private:
 
   /// `update` is the first op of the update.
   void finishStep(Operation *update) {
-    SmallVector<gpt::StateOp> partial;
+    std::map<Axes, SmallVector<gpt::StateOp>> partial;
     for (const gpt::StateOp whole : wholes)
-      if (shardOf(whole).getPartial())
-        partial.push_back(shardOf(whole));
-    if (!partial.empty())
-      reduce(Route::OverTensor, partial);
+      if (const Axes axes = shardOf(whole).getPartialAxes(); axes != Axes::None)
+        partial[axes].push_back(shardOf(whole));
+    for (const auto &[axes, shards] : partial)
+      reduce({Method::AllReduce, axes}, shards);
 
     // The update clears only this rank's shard, so clear the whole gradient here.
     builder.setInsertionPoint(update->getBlock()->getTerminator());

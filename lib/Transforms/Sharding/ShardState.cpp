@@ -74,18 +74,19 @@ struct ShardState : impl::ShardStateBase<ShardState> {
       if (!state)
         continue;
       state.setType(withRows(state, rows));
-      state.setShardOf(allRows);
+      state.setShardOf(allRows, Axes::Data);
     }
   }
 
   void runOnOperation() override {
     ModuleOp module = getOperation();
-    const Mesh mesh = gpt::meshOf(module);
+    Mesh mesh = gpt::meshOf(module);
     if (ranks < 2 || stage < 0 || stage > 3 || mesh.data > 1) {
       module.emitError("expected at least two ranks, a stage from 0 to 3, and no data axis yet");
       return signalPassFailure();
     }
-    gpt::setMesh(module, {.data = ranks, .tensor = mesh.tensor});
+    mesh.data = ranks;
+    gpt::setMesh(module, mesh);
     const SymbolTable symbols(module);
     DenseMap<StringRef, StringRef> wholes;
     for (auto state : llvm::to_vector(module.getOps<gpt::StateOp>()))
@@ -98,7 +99,8 @@ struct ShardState : impl::ShardStateBase<ShardState> {
         continue;
       gpt::StateOp parameter = parameterOf(slot, symbols);
       slot.setType(slot.getTensorType().clone(parameter.getTensorType().getShape()));
-      slot.setShardOf(parameter.getShardOf());
+      if (parameter.getShardOf())
+        slot.setShardOf(parameter.getShardOf(), parameter.getShardAxes());
     }
     module.walk([&](Operation *op) {
       llvm::TypeSwitch<Operation *>(op).Case<gpt::ReadOp, gpt::AccumulateOp>([&](auto access) {

@@ -9,7 +9,7 @@ namespace gptc {
 
 using enum gpt::CollectiveKind;
 
-static constexpr gpt::MeshAxis axis = gpt::MeshAxis::Tensor;
+static constexpr Axes axes = Axes::Tensor;
 
 static SmallVector<int64_t> withFirst(ArrayRef<int64_t> shape, int64_t size) {
   SmallVector<int64_t> changed(shape);
@@ -42,7 +42,7 @@ gpt::Expr ShardBuilder::gatherSplit(gpt::Expr local, gpt::SplitAttr split) const
   const ArrayRef<int64_t> shape = gpt::shapeOf(local);
   const SmallVector<int64_t> sizes =
       llvm::map_to_vector(split.getSegments(), [&](int64_t segment) { return segment / ranks; });
-  const gpt::Expr all = b.collective(AllGather, axis, local, withFirst(shape, shape[0] * ranks));
+  const gpt::Expr all = b.collective(AllGather, axes, local, withFirst(shape, shape[0] * ranks));
   SmallVector<Value> pieces(sizes.size() * ranks);
   for (auto [rank, part] : llvm::enumerate(all.split(0, SmallVector<int64_t>(ranks, shape[0]))))
     for (auto [segment, piece] : llvm::enumerate(part.split(split.getDimension(), sizes)))
@@ -60,7 +60,7 @@ gpt::Expr ShardBuilder::sliceSplit(gpt::Expr whole, gpt::SplitAttr split) const 
     pieces[index % ranks].push_back(piece);
   const SmallVector<Value> parts = llvm::map_to_vector(
       pieces, [&](ValueRange own) -> Value { return b.concat(own, split.getDimension()); });
-  return b.collective(Slice, axis, b.concat(parts, 0), gpt::shapeOf(parts.front()));
+  return b.collective(Slice, axes, b.concat(parts, 0), gpt::shapeOf(parts.front()));
 }
 
 Value ShardBuilder::clearPadding(gpt::Expr local) const {
@@ -84,7 +84,7 @@ Value ShardBuilder::convert(gpt::ExprBuilder &b, Value whole, const Share &share
   const ArrayRef<int64_t> shape = gpt::shapeOf(whole);
   const int64_t count = tokens[0] * tokens[1], padded = roundUp(count, ranks);
   const auto toTokens = [&](gpt::CollectiveKind kind, gpt::Expr x) {
-    return b.collective(kind, axis, x.reshape(withFirst(shape.drop_front(), count)).padTo(padded),
+    return b.collective(kind, axes, x.reshape(withFirst(shape.drop_front(), count)).padTo(padded),
                         localType(whole, Sharding::Tokens).getShape());
   };
 
@@ -95,10 +95,10 @@ Value ShardBuilder::convert(gpt::ExprBuilder &b, Value whole, const Share &share
   case Sharding::Partial:
     if (wanted.kind == Sharding::Tokens)
       return toTokens(ReduceScatter, x);
-    x = b.collective(AllReduce, axis, x, shape);
+    x = b.collective(AllReduce, axes, x, shape);
     break;
   case Sharding::Tokens:
-    x = b.collective(AllGather, axis, x, withFirst(gpt::shapeOf(x), padded))
+    x = b.collective(AllGather, axes, x, withFirst(gpt::shapeOf(x), padded))
             .takeFirst(count)
             .reshape(shape);
     break;

@@ -10,7 +10,7 @@ using gpt::Expr;
 
 static Expr sumWholeRows(Expr x) {
   const Expr local = x.reduce(gpt::Reduction::Sum);
-  return x.getBuilder().collective(gpt::CollectiveKind::AllReduce, gpt::MeshAxis::Tensor, local,
+  return x.getBuilder().collective(gpt::CollectiveKind::AllReduce, Axes::Tensor, local,
                                    gpt::shapeOf(local));
 }
 

@@ -70,7 +70,8 @@ LogicalResult splitStates(ModuleOp module, int64_t ranks) {
       role = gpt::Role::Replicated;
     }
     if (role == gpt::Role::Replicated) {
-      state.setPartial(state.getKind() == gpt::Kind::Gradient || isMetricSum(state));
+      if (state.getKind() == gpt::Kind::Gradient || isMetricSum(state))
+        state.setPartial(Axes::Tensor);
       continue;
     }
     SmallVector<int64_t> shape(state.getTensorType().getShape());
@@ -90,7 +91,7 @@ LogicalResult splitStates(ModuleOp module, int64_t ranks) {
                                  << ", which " << ranks << " ranks cannot share evenly";
     shape[dimension] /= ranks;
     state.setType(state.getTensorType().clone(shape));
-    state.setSplitAttr(gpt::SplitAttr::get(module.getContext(), dimension, segments));
+    state.setSplit(gpt::SplitAttr::get(module.getContext(), dimension, segments), Axes::Tensor);
   }
   return success();
 }

@@ -36,7 +36,7 @@ public:
       tileInputGradient(matmul);
   }
 
-  int64_t mostTilesMade = 0;
+  int64_t maxTilesMade = 0;
 
 private:
   struct Matrix {
@@ -52,13 +52,13 @@ private:
       return std::nullopt;
     const int64_t rows = type.getDimSize(0), columns = type.getDimSize(1);
     const int64_t widest =
-        std::max(bytes / (rows * elementBytes(ElementType::F32)), ceilDiv(columns, mostTiles));
+        std::max(bytes / (rows * elementBytes(ElementType::F32)), ceilDiv(columns, maxTiles));
     const int64_t width = roundUp(ceilDiv(columns, ceilDiv(columns, widest)), columnMultiple);
     Matrix matrix{parameterOf(whole, symbols), rows, cutInto(columns, width)};
     // A partial gradient is not tiled, since the tensor ranks must sum it in one piece.
-    if (matrix.columns.size() < 2 || matrix.shard.getPartial())
+    if (matrix.columns.size() < 2 || matrix.shard.getPartialAxes() != Axes::None)
       return std::nullopt;
-    mostTilesMade = std::max<int64_t>(mostTilesMade, std::ssize(matrix.columns));
+    maxTilesMade = std::max<int64_t>(maxTilesMade, std::ssize(matrix.columns));
     return matrix;
   }
 
@@ -68,7 +68,7 @@ private:
   }
 
   int64_t paddedRows(Matrix &matrix) const {
-    return matrix.shard.getTensorType().getDimSize(0) * gpt::meshOf(matrix.shard).data;
+    return matrix.shard.getTensorType().getDimSize(0) * matrix.shard.countShards();
   }
 
   /// Each tile is gathered while the one before it is used.
@@ -78,7 +78,7 @@ private:
       if (tile == shards.size())
         return nullptr;
       return b
-          .collective(gpt::CollectiveKind::AllGather, gpt::MeshAxis::Data, shards[tile],
+          .collective(gpt::CollectiveKind::AllGather, matrix.shard.getShardAxes(), shards[tile],
                       {paddedRows(matrix), matrix.columns[tile]})
           .takeFirst(matrix.rows);
     };
@@ -130,9 +130,9 @@ private:
       const gpt::Expr tile = b.make<gpt::MatmulOp>(gpt::withColumns(op, columns), op.getLhs(),
                                                    input, Value(), /*transpose_lhs=*/true);
       // Copy the previous tile's sum. That waits for its reduce-scatter, and so frees that tile.
-      const gpt::Expr sum = b.collective(gpt::CollectiveKind::ReduceScatter, gpt::MeshAxis::Data,
-                                         tile.padTo(paddedRows(*matrix)),
-                                         {matrix->shard.getTensorType().getDimSize(0), columns});
+      const gpt::Expr sum = b.collective(
+          gpt::CollectiveKind::ReduceScatter, matrix->shard.getShardAxes(),
+          tile.padTo(paddedRows(*matrix)), {matrix->shard.getTensorType().getDimSize(0), columns});
       if (!pieces.empty())
         pieces.back() = b.make<gpt::BroadcastOp>(pieces.back().getType(), pieces.back());
       pieces.push_back(sum);
@@ -158,8 +158,8 @@ struct TileWeights : impl::TileWeightsBase<TileWeights> {
         tiler.rewrite(&op);
       eraseDeadOps(entry.front());
     }
-    if (tiler.mostTilesMade)
-      getOperation().emitRemark() << "large matrices are gathered in up to " << tiler.mostTilesMade
+    if (tiler.maxTilesMade)
+      getOperation().emitRemark() << "large matrices are gathered in up to " << tiler.maxTilesMade
                                   << " tiles of columns";
   }
 };

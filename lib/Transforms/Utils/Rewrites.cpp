@@ -45,7 +45,7 @@ bool isFusionBarrier(Operation *op) {
          (!isa<gpt::Decomposable>(op) || op->hasTrait<gpt::MatmulLike>());
 }
 
-void moveStates(gpt::ExprBuilder &b, gpt::CollectiveKind kind, gpt::MeshAxis axis,
+void moveStates(gpt::ExprBuilder &b, gpt::CollectiveKind kind, Axes axes,
                 ArrayRef<gpt::StateOp> from, ArrayRef<gpt::StateOp> to) {
   SmallVector<Value> inputs;
   SmallVector<Attribute> names;
@@ -53,7 +53,7 @@ void moveStates(gpt::ExprBuilder &b, gpt::CollectiveKind kind, gpt::MeshAxis axi
     inputs.push_back(b.make<gpt::ReadOp>(source));
     names.push_back(SymbolRefAttr::get(destination));
   }
-  b.create<gpt::CollectiveOp>(TypeRange(), kind, axis, inputs, b.ops.getArrayAttr(names));
+  b.create<gpt::CollectiveOp>(TypeRange(), kind, axes, inputs, b.ops.getArrayAttr(names));
 }
 
 gpt::StateOp parameterOf(gpt::StateOp state, const SymbolTable &symbols) {

@@ -22,13 +22,13 @@ int64_t bytesOf(mlir::Value tensor);
 /// Sizes of `step` that add up to `total`, with a ragged last one.
 llvm::SmallVector<int64_t> cutInto(int64_t total, int64_t step);
 /// The limit on the tile count. Each tile adds launches, so tiles may exceed the requested size.
-inline constexpr int64_t mostTiles = 16;
+inline constexpr int64_t maxTiles = 16;
 
 /// Whether `op` is a fusion barrier, which no generated kernel can span.
 bool isFusionBarrier(mlir::Operation *op);
 
 /// Builds one collective that moves each state in `from` into the matching state in `to`.
-void moveStates(gpt::ExprBuilder &b, gpt::CollectiveKind kind, gpt::MeshAxis axis,
+void moveStates(gpt::ExprBuilder &b, gpt::CollectiveKind kind, Axes axes,
                 llvm::ArrayRef<gpt::StateOp> from, llvm::ArrayRef<gpt::StateOp> to);
 
 /// The state that `state`'s `of` attribute names, or `state` itself if there is none.

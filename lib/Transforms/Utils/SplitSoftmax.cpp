@@ -31,7 +31,7 @@ SplitSoftmax::SplitSoftmax(gpt::ExprBuilder &b, const VocabularyShard &share, Va
   shape.front() *= share.ranks;
   const Type type = gpt::typeOf(local).clone(shape);
   auto all = b.create<gpt::CollectiveOp>(TypeRange{type, type}, gpt::CollectiveKind::AllGather,
-                                         gpt::MeshAxis::Tensor, ValueRange{local, chosen}, nullptr);
+                                         Axes::Tensor, ValueRange{local, chosen}, nullptr);
   llvm::append_range(rankLogSumExps, b(all.getResult(0)).split(0, pieces));
   llvm::append_range(rankChosen, b(all.getResult(1)).split(0, pieces));
 }

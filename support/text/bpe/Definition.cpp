@@ -15,7 +15,7 @@ using Json = nlohmann::json;
 
 namespace {
 
-constexpr size_t mostSteps = 16, longestAddedToken = 1024, mostFramingTokens = 16;
+constexpr size_t maxSteps = 16, longestAddedToken = 1024, maxFramingTokens = 16;
 
 /// Appends a component's steps to `steps`, flattening any `Sequence`.
 void flatten(const Node &node, const char *list, std::vector<Node> &steps) {
@@ -24,8 +24,8 @@ void flatten(const Node &node, const char *list, std::vector<Node> &steps) {
   if (node["type"].text() == "Sequence") {
     for (const Node &step : node[list].items())
       flatten(step, list, steps);
-  } else if (steps.size() == mostSteps) {
-    node.fail(strFormat("is one step too many; the limit is {}", mostSteps));
+  } else if (steps.size() == maxSteps) {
+    node.fail(strFormat("is one step too many; the limit is {}", maxSteps));
   } else {
     steps.push_back(node);
   }
@@ -242,9 +242,9 @@ private:
 
   void frame(const Node &id, std::vector<int32_t> &side) const {
     id.expect(id.id() < std::ssize(result.bytesOf), "in the vocabulary");
-    if (side.size() == mostFramingTokens)
+    if (side.size() == maxFramingTokens)
       id.fail(
-          strFormat("is one token too many beside the text; the limit is {}", mostFramingTokens));
+          strFormat("is one token too many beside the text; the limit is {}", maxFramingTokens));
     side.push_back(id.id());
   }
 

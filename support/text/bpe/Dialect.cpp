@@ -48,7 +48,7 @@ private:
   void escape() {
     const char letter = rest.size() > 1 ? rest[1] : 'Z';
     if (letter == 's')
-      replace(2, inClass ? strFormat("{}", whiteSpace) : strFormat("[{}]", whiteSpace));
+      replace(2, inClass ? std::string(whiteSpace) : strFormat("[{}]", whiteSpace));
     else if (letter == 'S')
       replace(2, inClass ? R"(\P{White_Space})" : strFormat("[^{}]", whiteSpace));
     else if (letter == 'u' && rest.size() >= 6)

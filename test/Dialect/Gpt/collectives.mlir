@@ -48,4 +48,26 @@ func.func @two_ways(%x: tensor<4xf32>) {
 // -----
 
 // expected-error @+1 {{is shared out along a dimension that it does not have}}
-gpt.state parameter @w : tensor<4xf32> split #gpt.split<1, [8]>
+gpt.state parameter @w : tensor<4xf32> sharding <split <1, [8]> over tensor>
+
+// -----
+
+// expected-error @+1 {{expected the name of an axis of the mesh}}
+module attributes {gpt.mesh = #gpt.mesh<data 2, pipeline 2>} {}
+
+// -----
+
+gpt.state gradient @whole : tensor<128xf32>
+// expected-error @+1 {{is placed `by_rank`, but is not a shard}}
+gpt.state gradient @shard : tensor<64xf32> within @whole at 0 by_rank
+
+// -----
+
+gpt.state gradient @g : tensor<4x4xf32>
+func.func @folded_past_a_read(%x: tensor<4x4xf32>) {
+  %0 = gpt.matmul %x, %x : (tensor<4x4xf32>, tensor<4x4xf32>) -> tensor<4x4xf32>
+  %1 = gpt.read @g : tensor<4x4xf32>
+  // expected-error @+1 {{is folded, so it must be the only user of a library call just before it}}
+  gpt.accumulate @g, %0 folded : tensor<4x4xf32>
+  return
+}

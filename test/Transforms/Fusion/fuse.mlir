@@ -36,7 +36,7 @@ func.func @norm_gradient_with_its_sum(%x: !x, %gain: !row) -> !x {
 
 // CHECK-LABEL: func.func @gemm_accumulates
 // CHECK-NEXT:    gpt.matmul
-// CHECK-NEXT:    gpt.accumulate
+// CHECK-NEXT:    gpt.accumulate {{.*}} folded
 // OFF-LABEL:   func.func @gemm_accumulates
 // OFF-NEXT:      gpt.matmul
 // OFF-NEXT:      gpt.fusion

@@ -76,8 +76,8 @@ func.func @micro() {
 // CHECK:         %[[SUM:.*]] = gpt.collective all_reduce over tensor
 // CHECK-NEXT:    gpt.sqrt %[[SUM]]
 module attributes {gpt.mesh = #gpt.mesh<data 2, tensor 2>} {
-  gpt.state parameter @w : tensor<3x10xf32> split #gpt.split<0, [6]>
-  gpt.state gradient @w.gradient : tensor<3x10xf32> of @w split #gpt.split<0, [6]>
+  gpt.state parameter @w : tensor<3x10xf32> sharding <split <0, [6]> over tensor>
+  gpt.state gradient @w.gradient : tensor<3x10xf32> of @w sharding <split <0, [6]> over tensor>
   gpt.state parameter @gain : tensor<10xf32>
   gpt.state gradient @gain.gradient : tensor<10xf32> of @gain
   gpt.state counter @loss_sum : tensor<f32>

@@ -3,7 +3,7 @@
 !b = memref<64xf32>
 module attributes {gpt.mesh = #gpt.mesh<data 2, tensor 1>} {
   gpt.state gradient @whole : tensor<128xf32> arena 1024
-  gpt.state gradient @shard : tensor<64xf32> within @whole at 0 by_rank
+  gpt.state gradient @shard : tensor<64xf32> sharding <shard_of 128 over data> within @whole at 0 by_rank
   exec.scatter @k {table_rows = 1, columns = 1, stride_values = 1, values = f32}
   exec.collective @sum all_reduce over data of f32
 

@@ -6,15 +6,15 @@
 // ZERO: #gpt.mesh<data 3, tensor 1>
 
 // Eight rows make three shards of three, so a kept whole lies in nine.
-// CHECK:        @w : tensor<3x4xf32> shard_of 8{{$}}
+// CHECK:        @w : tensor<3x4xf32> sharding <shard_of 8 over data>{{$}}
 // KEPT-NEXT:    @w.copy.whole : tensor<8x4xbf16> of @w.copy whole within @w.copy.padded at 0
 // KEPT-NEXT:    @w.copy.padded : tensor<9x4xbf16>
-// KEPT-NEXT:    @w.copy : tensor<3x4xbf16> of @w shard_of 8 within @w.copy.padded at 0 by_rank
+// KEPT-NEXT:    @w.copy : tensor<3x4xbf16> of @w sharding <shard_of 8 over data> within @w.copy.padded at 0 by_rank
 // THREE-NEXT:   @w.copy.whole : tensor<8x4xbf16> of @w.copy whole transient
-// THREE-NEXT:   @w.copy : tensor<3x4xbf16> of @w shard_of 8{{$}}
-// ONE:          @w.gradient : tensor<3x4xf32> of @w shard_of 8 within @w.gradient.padded at 0 by_rank
+// THREE-NEXT:   @w.copy : tensor<3x4xbf16> of @w sharding <shard_of 8 over data>{{$}}
+// ONE:          @w.gradient : tensor<3x4xf32> of @w sharding <shard_of 8 over data> within @w.gradient.padded at 0 by_rank
 // SCRATCH-NEXT: @w.gradient.whole : tensor<8x4xf32> of @w.gradient whole transient
-// CHECK:        @gptc.first_moments.w : tensor<3x4xf32> holds "first_moments" of @w shard_of 8{{$}}
+// CHECK:        @gptc.first_moments.w : tensor<3x4xf32> holds "first_moments" of @w sharding <shard_of 8 over data>{{$}}
 // CHECK-NEXT:   @small : tensor<4xf32>{{$}}
 gpt.state parameter @w : tensor<8x4xf32>
 gpt.state copy @w.copy : tensor<8x4xbf16> of @w

@@ -2,10 +2,10 @@
 
 // A packed weight is split within each of its pieces, and so is its gradient.
 // CHECK:       gpt.mesh = #gpt.mesh<data 1, tensor 2>
-// CHECK:       @up : tensor<6x4xf32> role column split #gpt.split<0, [6, 6]>
-// CHECK:       @up.gradient : tensor<6x4xf32> of @up split #gpt.split<0, [6, 6]>
-// CHECK:       @down : tensor<4x3xf32> role row split #gpt.split<1, [6]>
-// CHECK:       @bias.gradient : tensor<4xf32> of @bias partial
+// CHECK:       @up : tensor<6x4xf32> role column sharding <split <0, [6, 6]> over tensor>
+// CHECK:       @up.gradient : tensor<6x4xf32> of @up sharding <split <0, [6, 6]> over tensor>
+// CHECK:       @down : tensor<4x3xf32> role row sharding <split <1, [6]> over tensor>
+// CHECK:       @bias.gradient : tensor<4xf32> of @bias sharding <partial over tensor>
 gpt.state input @gptc.batch.tokens : tensor<1x5xi32>
 gpt.state input @random : tensor<5xi32>
 gpt.state parameter @table : tensor<8x4xf32> role vocabulary

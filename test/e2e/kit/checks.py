@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import math
 import re
 import shutil
@@ -39,14 +40,19 @@ def _obstacle_to(runner: Runner, program: Parity) -> str:
     return runner.bf16_obstacle if program.precision == "bf16" else ""
 
 
-def judge_kernels(banner: str) -> Outcome:
+def kernels_of(run: Path) -> str:
+    """What the run's banner says of each kernel's implementation, a line each."""
+    return "\n".join(json.loads((run / "banner.json").read_text("utf-8"))["kernels"])
+
+
+def judge_kernels(banner: str, output: str = "") -> Outcome:
     """Says where attention ran. A library may refuse or be slow, but not be wrong or crash."""
     notes = [f"{direction} by cuDNN" for direction in re.findall(r": (\w+) by cuDNN", banner)]
     for direction, reason in re.findall(r": (\w+) flash .*; not cuDNN: (.*)", banner):
         if "'cuda.cudnn' is off" not in reason and "dropout" not in reason:
             notes.append(f"{direction} not by cuDNN: {reason}")
     notes += sorted(set(re.findall(r"not algorithm \d+: it .*|the trial stopped.*", banner)))
-    notes += ["no CUDA graphs"] * ("launched one by one" in banner)
+    notes += ["no CUDA graphs"] * ("launched one by one" in output)
     detail = "".join(f"; {note}" for note in notes)
     return FAILED if re.search(FAULTS, detail) else OK, detail
 
@@ -98,16 +104,16 @@ def _compare_with_transformers(runner: Runner, program: Parity) -> Outcome:
         for name in QUANTITIES
     )
     detail = "loss {:.0e}, norm {:.0e}, gradients {:.0e}, weights {:.0e}".format(*worst)
-    verdict, notes = judge_kernels(output)
+    verdict, notes = judge_kernels(kernels_of(run), output)
     return FAILED if wrong else verdict, detail + notes
 
 
 def _compare_with_cpu(runner: Runner, name: str) -> Outcome:
     run, fixture = runner.fresh_folder(name), KIT / "fixtures" / name
     settings = {"data.train": fixture / "tokens.bin", "checkpoint.enabled": False}
-    output = runner.run(name, runner.training(name, run, settings), seconds=60)
+    runner.run(name, runner.training(name, run, settings), seconds=60)
     verdict, detail = compare_steps(read_steps(run), read_steps(fixture))
-    held = re.findall(r"holding each row on the chip|reading about .* again", output)
+    held = re.findall(r"holding each row on the chip|reading about .* again", kernels_of(run))
     return verdict, "; ".join([f"{detail} from the CPU's", *sorted(set(held))])
 
 
@@ -126,7 +132,7 @@ def parity(runner: Runner) -> Stage:
         _train(runner, RESUMED, halves, {"train.steps": 4})
         # Without timing, only the saved choices lead to the same kernels.
         output = _train(runner, RESUMED, halves, {"cuda.tune": False})
-        if "resuming at step 4" not in output or "algorithm as saved" not in output:
+        if "resuming at step 4" not in output or "algorithm as saved" not in kernels_of(halves):
             return FAILED, "the run did not resume with its saved choices"
         if read_result(whole) != read_result(halves):
             return FAILED, "the resumed run differs from an unbroken one"

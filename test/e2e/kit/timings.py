@@ -12,7 +12,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from checks import compare_steps, judge_kernels
+from checks import compare_steps, judge_kernels, kernels_of
 from parity.compare import read_steps
 from programs import Choice, Settings, Timed
 from runner import (
@@ -87,7 +87,7 @@ def _time(runner: Runner, name: str, program: Timed, settings: Settings) -> Outc
     steps = read_steps(run)
     _require_untrained_loss(program, steps[0]["loss"])
     runner.timed_steps[name] = steps
-    verdict, notes = judge_kernels(output)
+    verdict, notes = judge_kernels(kernels_of(run), output)
     detail = f"{_rate_of(steps):,.0f} tokens/s; {_time_by_kind(trace)}{notes}"
     return verdict, NO_SPEED if runner.emulated else detail
 

@@ -47,7 +47,7 @@ void checkSort(const SortShape &shape, int64_t rows) {
 TEST(Sort, IsStableAndTakesStrayIdsForTheNearest) {
   checkSort({1, 1}, 1);
   checkSort({5, 3}, 111);
-  checkSort({mostExperts, 2}, 600);
+  checkSort({maxExperts, 2}, 600);
   checkSort({8, 2}, 40006);
 }
 

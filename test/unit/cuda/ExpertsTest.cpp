@@ -51,7 +51,7 @@ protected:
 TEST_F(SortTest, OneChoice) { check({1, 1}, 1, 0, 0); }
 TEST_F(SortTest, StrayIdsCountAsTheNearest) { check({5, 3}, 2403, -2, 6); }
 TEST_F(SortTest, OneExpertThroughout) { check({3, 2}, 2 * cudaSortPiece, 1, 1); }
-TEST_F(SortTest, TheMostExperts) { check({mostExperts, 2}, 1500, 0, mostExperts); }
+TEST_F(SortTest, TheMostExperts) { check({maxExperts, 2}, 1500, 0, maxExperts); }
 TEST_F(SortTest, MorePiecesThanThreads) { check({3, 1}, 257 * cudaSortPiece + 5, 0, 2); }
 
 std::vector<int64_t> expertOfEachRow(const Counts &counts) {

@@ -23,15 +23,15 @@ std::vector<float> valuesOf(int rank, int64_t count) {
   return values;
 }
 
-std::vector<float> expected(Collective kind, Axis axis, Mesh mesh, int rank, int64_t count) {
-  const int64_t own = mesh.index(axis, rank) * count, whole = mesh.size(axis) * count;
+std::vector<float> expected(Collective kind, Axes axes, Mesh mesh, int rank, int64_t count) {
+  const int64_t own = mesh.index(axes, rank) * count, whole = mesh.size(axes) * count;
   std::vector<float> result(kind == AllGather ? whole : count);
   for (int other = 0; other < mesh.devices(); ++other) {
-    if (mesh.group(axis, other) != mesh.group(axis, rank) || (kind == Slice && other != rank))
+    if (mesh.group(axes, other) != mesh.group(axes, rank) || (kind == Slice && other != rank))
       continue;
     const std::vector<float> values = valuesOf(other, whole);
     const int64_t from = kind == ReduceScatter || kind == Slice ? own : 0;
-    const int64_t to = kind == AllGather ? mesh.index(axis, other) * count : 0;
+    const int64_t to = kind == AllGather ? mesh.index(axes, other) * count : 0;
     for (int64_t i = 0; i < count; ++i)
       result[to + i] += values[from + i];
   }
@@ -42,10 +42,10 @@ class CommunicatorTest : public RanksFixture {
 protected:
   /// One collective of two transfers, of which the second is in place.
   template <typename T>
-  void expectRight(Collective kind, Axis axis, Mesh mesh, int64_t count, bool recorded) {
-    SCOPED_TRACE(testing::Message() << "kind " << static_cast<int>(kind) << ", axis "
-                                    << static_cast<int>(axis) << ", rank " << rank);
-    const int64_t own = mesh.index(axis, rank) * count, whole = mesh.size(axis) * count;
+  void expectRight(Collective kind, Axes axes, Mesh mesh, int64_t count, bool recorded) {
+    SCOPED_TRACE(testing::Message() << "kind " << static_cast<int>(kind) << ", axes "
+                                    << static_cast<int>(axes) << ", rank " << rank);
+    const int64_t own = mesh.index(axes, rank) * count, whole = mesh.size(axes) * count;
     const bool splits = kind == ReduceScatter || kind == Slice;
     const std::vector<float> values = valuesOf(rank, splits ? whole : count);
     std::vector<float> placed(kind == AllGather ? own : 0);
@@ -56,11 +56,11 @@ protected:
     const Transfer transfers[] = {{uploadAs<T>(values), apart, count},
                                   {shared + (kind == AllGather ? own : 0), inPlace, count}};
     const auto entry = [&] {
-      communicator->start({kind, axis, elementTypeOf<T>}, transfers);
+      communicator->start({kind, axes, elementTypeOf<T>}, transfers);
       communicator->finish();
     };
     recorded ? record(entry)->replay() : entry();
-    const std::vector<float> right = expected(kind, axis, mesh, rank, count);
+    const std::vector<float> right = expected(kind, axes, mesh, rank, count);
     EXPECT_TRUE(downloadFloats(apart, right.size()) == right);
     EXPECT_TRUE(downloadFloats(inPlace, right.size()) == right);
   }
@@ -70,8 +70,8 @@ protected:
     float *sum = allocate(1), *seen = allocate(1), *other = allocate(4);
     const auto entry = [&] {
       gpu().launch(kernelEntry<fill>(), {1, 1}, sum, 1);
-      start(Slice, Axis::Data, other, other + 2, 1);
-      start(AllReduce, Axis::Data, sum, sum, 1);
+      start(Slice, Axes::Data, other, other + 2, 1);
+      start(AllReduce, Axes::Data, sum, sum, 1);
       communicator->await(awaited);
       for (int unrelated = 0; unrelated < 30; ++unrelated)
         gpu().launch(kernelEntry<fill>(), {1, 1}, other + 3, 0);
@@ -91,27 +91,27 @@ protected:
 TEST_F(CommunicatorTest, EveryCollectiveOnEveryAxis) {
   for (const Mesh mesh : {Mesh{2, 2}, Mesh{3, 1}, Mesh{1, 2}})
     onMesh(mesh, [&] {
-      for (const Axis axis : {Axis::Tensor, Axis::Data, Axis::All})
+      for (const Axes axes : {Axes::Tensor, Axes::Data, Axes::All})
         for (const Collective kind : {AllReduce, ReduceScatter, AllGather, Slice})
-          if (mesh.size(axis) > 1) {
-            expectRight<float>(kind, axis, mesh, 5, /*recorded=*/false);
-            expectRight<BFloat16>(kind, axis, mesh, 3, /*recorded=*/true);
-            expectRight<Float16>(kind, axis, mesh, 1, /*recorded=*/false);
+          if (mesh.size(axes) > 1) {
+            expectRight<float>(kind, axes, mesh, 5, /*recorded=*/false);
+            expectRight<BFloat16>(kind, axes, mesh, 3, /*recorded=*/true);
+            expectRight<Float16>(kind, axes, mesh, 1, /*recorded=*/false);
           }
     });
 }
 
 TEST_F(CommunicatorTest, MoreThanASocketHolds) {
   const Mesh mesh{3, 1};
-  onMesh(mesh, [&] { expectRight<float>(ReduceScatter, Axis::Data, mesh, 300001, false); });
+  onMesh(mesh, [&] { expectRight<float>(ReduceScatter, Axes::Data, mesh, 300001, false); });
 }
 
 TEST_F(CommunicatorTest, IntegersAreExactAndHalvesRoundAfterEachAddition) {
   onMesh({3, 1}, [&] {
     int32_t *counts = upload(std::vector<int32_t>{(1 << 24) + rank, -rank});
     auto *halves = uploadAs<BFloat16>({rank == 0 ? 256.0F : 1.0F});
-    start(AllReduce, Axis::All, counts, counts, 2, ElementType::I32);
-    start(AllReduce, Axis::All, halves, halves, 1, ElementType::BF16);
+    start(AllReduce, Axes::All, counts, counts, 2, ElementType::I32);
+    start(AllReduce, Axes::All, halves, halves, 1, ElementType::BF16);
     communicator->finish();
     EXPECT_THAT(download(counts, 2), ElementsAre((3 << 24) + 3, -3));
     EXPECT_THAT(downloadFloats(halves, 1), ElementsAre(256)) << "258 is a bf16 too";
@@ -121,7 +121,7 @@ TEST_F(CommunicatorTest, IntegersAreExactAndHalvesRoundAfterEachAddition) {
 TEST_F(CommunicatorTest, AReductionInPlacePoisonsTheOtherPieces) {
   onMesh({2, 1}, [&] {
     float *pieces = upload(std::vector<float>{1, 1});
-    start(ReduceScatter, Axis::Data, pieces, pieces + rank, 1);
+    start(ReduceScatter, Axes::Data, pieces, pieces + rank, 1);
     communicator->finish();
     EXPECT_THAT(download(pieces, 2)[1 - rank], IsNan());
   });
@@ -140,7 +140,7 @@ TEST_F(CommunicatorTest, ARankThatNeverWaitsForItsGpuStillDoesItsPart) {
   onMesh({2, 1}, [&] {
     float *sum = upload(std::vector<float>{1});
     const auto entry = [&] {
-      start(AllReduce, Axis::Data, sum, sum, 1);
+      start(AllReduce, Axes::Data, sum, sum, 1);
       communicator->finish();
     };
     for (const bool recorded : {false, true}) {
@@ -156,7 +156,7 @@ TEST_F(CommunicatorTest, ReplaysAddUpTheirWaits) {
   onMesh({2, 1}, [&] {
     float *sum = upload(std::vector<float>{0});
     const std::unique_ptr<Recording> graph = record([&] {
-      start(AllReduce, Axis::Data, sum, sum, 1);
+      start(AllReduce, Axes::Data, sum, sum, 1);
       communicator->finish();
     });
     // The emulator does one thing at a time, so only some replays start the watch before the sum.
@@ -176,10 +176,10 @@ TEST_F(CommunicatorTest, CollectivesAreCountedAfreshAfterASpoiltCapture) {
   onMesh({2, 1}, [&] {
     float *sum = upload(std::vector<float>{1});
     device->beginRecording();
-    start(AllReduce, Axis::Data, sum, sum, 1);
+    start(AllReduce, Axes::Data, sum, sum, 1);
     EXPECT_THAT([&] { allocate(1); }, failsWith("during a graph's capture"));
     EXPECT_THAT([&] { device->endRecording(); }, failsWith("CUDA error 901"));
-    start(AllReduce, Axis::Data, sum, sum, 1);
+    start(AllReduce, Axes::Data, sum, sum, 1);
     communicator->await(1);
     EXPECT_THAT(download(sum, 1), ElementsAre(2));
   });
@@ -195,7 +195,7 @@ TEST_F(CommunicatorTest, RanksInDifferentNetworkNamespaces) {
   inRanks(3, [&] {
     ASSERT_EQ(unshare(CLONE_NEWNET), 0);
     connectAll({3, 1});
-    expectRight<float>(AllGather, Axis::All, {3, 1}, 2, false);
+    expectRight<float>(AllGather, Axes::All, {3, 1}, 2, false);
   });
 }
 

@@ -38,14 +38,14 @@ private:
 
 TEST_F(NcclFaultsTest, DifferentKinds) {
   onMesh({2, 1}, [&] {
-    expectFailure([&](float *x) { start(rank ? AllGather : AllReduce, Axis::Data, x, x + 4, 1); },
+    expectFailure([&](float *x) { start(rank ? AllGather : AllReduce, Axes::Data, x, x + 4, 1); },
                   "rank 0 calls ncclAllReduce", "rank 1 calls ncclAllGather");
   });
 }
 
 TEST_F(NcclFaultsTest, DifferentCounts) {
   onMesh({3, 1}, [&] {
-    expectFailure([&](float *x) { start(AllReduce, Axis::Data, x, x, rank == 2 ? 3 : 4); },
+    expectFailure([&](float *x) { start(AllReduce, Axes::Data, x, x, rank == 2 ? 3 : 4); },
                   "rank 0 calls ncclAllReduce of 4", "rank 2 calls ncclAllReduce of 3");
   });
 }
@@ -53,7 +53,7 @@ TEST_F(NcclFaultsTest, DifferentCounts) {
 TEST_F(NcclFaultsTest, DifferentTypesOfOneSize) {
   onMesh({2, 1}, [&] {
     const ElementType type = rank ? ElementType::F16 : ElementType::BF16;
-    expectFailure([&](float *x) { start(AllReduce, Axis::Data, x, x, 1, type); }, "1 bf16",
+    expectFailure([&](float *x) { start(AllReduce, Axes::Data, x, x, 1, type); }, "1 bf16",
                   "1 fp16");
   });
 }
@@ -63,8 +63,8 @@ TEST_F(NcclFaultsTest, ACircleAcrossCommunicators) {
   onMesh({2, 2}, [&] {
     const bool tensorFirst = rank == 0 || rank == 3;
     const auto entry = [&](float *x) {
-      start(AllReduce, tensorFirst ? Axis::Tensor : Axis::Data, x, x, 1);
-      start(AllReduce, tensorFirst ? Axis::Data : Axis::Tensor, x + 1, x + 1, 1);
+      start(AllReduce, tensorFirst ? Axes::Tensor : Axes::Data, x, x, 1);
+      start(AllReduce, tensorFirst ? Axes::Data : Axes::Tensor, x + 1, x + 1, 1);
     };
     expectFailure(entry, "on communicator 1, but rank 1", "on communicator 2");
   });
@@ -74,7 +74,7 @@ TEST_F(NcclFaultsTest, OnlyOneRankCaptures) {
   onMesh({2, 1}, [&] {
     const auto entry = [&](float *x) {
       const auto sum = [&] {
-        start(AllReduce, Axis::Data, x, x, 1);
+        start(AllReduce, Axes::Data, x, x, 1);
         communicator->finish();
       };
       rank == 0 ? record(sum)->replay() : sum();
@@ -87,7 +87,7 @@ TEST_F(NcclFaultsTest, AKilledRank) {
   const auto body = [&] {
     if (rank == 1)
       raise(SIGKILL);
-    expectFailure([&](float *x) { start(AllReduce, Axis::Data, x, x, 1); }, "rank 1 has exited");
+    expectFailure([&](float *x) { start(AllReduce, Axes::Data, x, x, 1); }, "rank 1 has exited");
   };
   onMesh({2, 1}, body, /*victim=*/1);
 }
@@ -95,7 +95,7 @@ TEST_F(NcclFaultsTest, AKilledRank) {
 TEST_F(NcclFaultsTest, ABlockingWaitForAFailedCollective) {
   onMesh({2, 1}, [&] {
     float *x = allocate(2);
-    start(AllReduce, Axis::Data, x, x, 1 + rank);
+    start(AllReduce, Axes::Data, x, x, 1 + rank);
     communicator->finish();
     EXPECT_THAT([&] { check(cudaStreamSynchronize(gpu().stream()), "wait"); },
                 failsWith("would wait for ever", "the ranks disagree"));
@@ -108,16 +108,16 @@ TEST_F(NcclFaultsTest, ABlockingWaitForAFailedCollective) {
 TEST_F(NcclFaultsTest, BadBuffers) {
   onMesh({2, 1}, [&] {
     float *x = allocate(4);
-    EXPECT_THAT([&] { start(AllReduce, Axis::Data, x, x + 1, 2); }, failsWith("overlap"));
-    EXPECT_THAT([&] { start(AllGather, Axis::Data, x + 1 - rank, x, 1); }, failsWith("overlap"));
-    EXPECT_THAT([&] { start(ReduceScatter, Axis::Data, x, x + 1 - rank, 1); },
+    EXPECT_THAT([&] { start(AllReduce, Axes::Data, x, x + 1, 2); }, failsWith("overlap"));
+    EXPECT_THAT([&] { start(AllGather, Axes::Data, x + 1 - rank, x, 1); }, failsWith("overlap"));
+    EXPECT_THAT([&] { start(ReduceScatter, Axes::Data, x, x + 1 - rank, 1); },
                 failsWith("overlap"));
-    EXPECT_THAT([&] { start(AllGather, Axis::Data, allocate(3), x, 3); },
+    EXPECT_THAT([&] { start(AllGather, Axes::Data, allocate(3), x, 3); },
                 failsWith("the destination", "not within one allocation"));
-    EXPECT_THAT([&] { start(AllReduce, Axis::Data, reinterpret_cast<char *>(x) + 2, x + 2, 1); },
+    EXPECT_THAT([&] { start(AllReduce, Axes::Data, reinterpret_cast<char *>(x) + 2, x + 2, 1); },
                 failsWith("the source", "not aligned"));
     const Transfer chained[] = {{x, x + 1, 1}, {x + 1, x + 2, 1}};
-    EXPECT_THAT(([&] { communicator->start({AllReduce, Axis::Data, ElementType::F32}, chained); }),
+    EXPECT_THAT(([&] { communicator->start({AllReduce, Axes::Data, ElementType::F32}, chained); }),
                 failsWith("in the same group"));
   });
 }
@@ -127,7 +127,7 @@ TEST_F(NcclFaultsTest, AGraphOutlivesItsCommunicator) {
     onMesh({2, 1}, [&] {
       float *x = allocate(1);
       std::unique_ptr<Recording> graph = record([&] {
-        start(AllReduce, Axis::Data, x, x, 1);
+        start(AllReduce, Axes::Data, x, x, 1);
         communicator->finish();
       });
       graph->replay();

@@ -67,7 +67,7 @@ TEST_F(NcclSetupTest, GraphsDoNotRegisterTheirBuffers) {
     unsetenv("NCCL_GRAPH_REGISTER");
     float *values = upload(std::vector<float>(4));
     device->beginRecording();
-    EXPECT_THAT([&] { start(Collective::AllReduce, Axis::Data, values, values, 4); },
+    EXPECT_THAT([&] { start(Collective::AllReduce, Axes::Data, values, values, 4); },
                 failsWith("can hang"));
     EXPECT_THROW(device->endRecording(), RunError);
   });

@@ -85,10 +85,10 @@ protected:
     device->communicator = communicator.get();
   }
 
-  void start(Collective kind, Axis axis, const void *source, void *destination, int64_t count,
+  void start(Collective kind, Axes axes, const void *source, void *destination, int64_t count,
              ElementType type = ElementType::F32) {
     const Transfer transfer{source, destination, count};
-    communicator->start({kind, axis, type}, {&transfer, 1});
+    communicator->start({kind, axes, type}, {&transfer, 1});
   }
 
   std::unique_ptr<Recording> record(const std::function<void()> &entry) {

@@ -25,12 +25,12 @@ float element(int rank, int64_t index) { return static_cast<float>((index % 1009
 /// One tensor of a collective, as one rank sees it.
 struct Case {
   Collective kind;
-  Axis axis;
+  Axes axes;
   int64_t count;
   int rank;
 
-  int size() const { return mesh.size(axis); }
-  int64_t ownPiece() const { return mesh.index(axis, rank) * count; }
+  int size() const { return mesh.size(axes); }
+  int64_t ownPiece() const { return mesh.index(axes, rank) * count; }
   int64_t sourceSize() const {
     return kind == ReduceScatter || kind == Slice ? size() * count : count;
   }
@@ -39,11 +39,11 @@ struct Case {
   float expected(int64_t index) const {
     float sum = 0;
     for (int other = 0; other < mesh.devices(); ++other) {
-      if (mesh.group(axis, other) != mesh.group(axis, rank) || (kind == Slice && other != rank))
+      if (mesh.group(axes, other) != mesh.group(axes, rank) || (kind == Slice && other != rank))
         continue;
       if (kind != AllGather)
         sum += element(other, kind == AllReduce ? index : ownPiece() + index);
-      else if (mesh.index(axis, other) == index / count)
+      else if (mesh.index(axes, other) == index / count)
         sum += element(other, index % count);
     }
     return sum;
@@ -53,8 +53,8 @@ struct Case {
     for (int64_t i = first; i < end; ++i)
       if (result[i] != expected(i))
         throw RunError(strFormat(
-            "collective {} on axis {} of {} elements has {:g} at {}, expected {:g}",
-            static_cast<int>(kind), static_cast<int>(axis), count, result[i], i, expected(i)));
+            "collective {} on axes {} of {} elements has {:g} at {}, expected {:g}",
+            static_cast<int>(kind), static_cast<int>(axes), count, result[i], i, expected(i)));
   }
 };
 
@@ -84,12 +84,12 @@ void checkCollectives(Communicator &communicator, int rank, bool inPlace) {
   constexpr int64_t counts[] = {1, 300'007, 5};
   std::list<Operands> all;
   for (const Collective kind : {AllReduce, ReduceScatter, AllGather, Slice}) {
-    for (const Axis axis : {Axis::Tensor, Axis::Data, Axis::All}) {
+    for (const Axes axes : {Axes::Tensor, Axes::Data, Axes::All}) {
       std::vector<Transfer> transfers;
       for (const int64_t count : counts)
-        transfers.push_back(all.emplace_back(Case{kind, axis, count, rank}, inPlace).transfer);
+        transfers.push_back(all.emplace_back(Case{kind, axes, count, rank}, inPlace).transfer);
       const ElementType type = kind == Slice ? ElementType::I32 : ElementType::F32;
-      communicator.start({kind, axis, type}, transfers);
+      communicator.start({kind, axes, type}, transfers);
     }
   }
   int64_t done = 0;
@@ -102,7 +102,7 @@ void checkCollectives(Communicator &communicator, int rank, bool inPlace) {
 
 /// Only the last segment is run, so the rest of the memory is never touched.
 void checkLargeCount(int rank) {
-  const Case what{ReduceScatter, Axis::Tensor, (int64_t{1} << 31) + 100, rank};
+  const Case what{ReduceScatter, Axes::Tensor, (int64_t{1} << 31) + 100, rank};
   const int64_t first = what.count - 50;
   void *memory = ::mmap(nullptr, what.sourceSize() * sizeof(float), PROT_READ | PROT_WRITE,
                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
@@ -114,7 +114,7 @@ void checkLargeCount(int rank) {
       source[i] = element(rank, i);
   cpu::MpiSegment segment(mesh, rank);
   float *result = source + what.ownPiece();
-  segment.begin({what.kind, what.axis, ElementType::F32}, {source, result, what.count}, first, 0);
+  segment.begin({what.kind, what.axes, ElementType::F32}, {source, result, what.count}, first, 0);
   while (!segment.advance())
     std::this_thread::yield();
   what.verify(result, first, what.count);

@@ -11,7 +11,11 @@ namespace {
 
 using Words = std::vector<std::string>;
 
-Arguments parse(const Words &words) { return {words, {"--set", "-o"}, {"--json"}}; }
+Arguments parse(const Words &words) {
+  return {
+      {"", "", "", {setOption(), {"-o", "FILE", ""}, {"--prompt", "TEXT", ""}, {"--json", "", ""}}},
+      words};
+}
 
 TEST(Arguments, SplitsOptionsFromPositionals) {
   const Arguments arguments =
@@ -24,14 +28,47 @@ TEST(Arguments, SplitsOptionsFromPositionals) {
   EXPECT_EQ(parse({"-o", "1e3"}).count("-o"), 1000);
 }
 
+TEST(Arguments, TextStaysAsTyped) {
+  for (const char *text :
+       {"[a, b]", "{}", "%%", "++", "--help", "--", "a,b", "'a'", "~/a", " ", "", "\\n"}) {
+    EXPECT_EQ(parse({"--prompt", text}).value("--prompt"), text);
+    EXPECT_EQ(parse({"--set", text + std::string("=1")}).values("--set").size(), 1);
+    EXPECT_EQ(parse({"--", text}).positionals(), Words{text});
+  }
+  EXPECT_EQ(parse({"[run]"}).positionals(), Words{"[run]"});
+  EXPECT_EQ(parse({"-o=a"}).value("-o"), "a");
+  EXPECT_EQ(parse({"--prompt=", "--json"}).value("--prompt"), "");
+}
+
+TEST(Arguments, PassesOptionsOn) {
+  EXPECT_EQ(parse({"a", "--json", "--set=x=1", "-o", "b"}).optionWords({"--set"}),
+            (Words{"-o", "b", "--json"}));
+}
+
 TEST(Arguments, RefusesMistakes) {
   EXPECT_REFUSED(parse({"--jsno"}), "unknown option '--jsno'; did you mean '--json'?");
-  EXPECT_REFUSED(parse({"-o"}), "needs a value");
-  EXPECT_REFUSED(parse({"--json=1"}), "takes no value");
-  EXPECT_REFUSED(parse({"-o", "a", "-o", "b"}).value("-o"), "given 2 times");
+  EXPECT_REFUSED(parse({"-o"}), "-o");
+  EXPECT_REFUSED(parse({"--json=false"}), "json");
+  EXPECT_REFUSED(parse({"-o", "a", "-o", "b"}), "given 2 times");
   EXPECT_REFUSED(parse({"-o", "1.5"}).count("-o"), "whole number");
   for (const char *text : {"-1", "nan", "1x", ""})
     EXPECT_REFUSED(parse({"-o", text}).number("-o"), "needs a number");
+}
+
+TEST(Mesh, NumbersTheRanksOfEveryGroup) {
+  const Mesh mesh{.data = 3, .tensor = 2};
+  EXPECT_EQ(mesh.index(Axes::Tensor, 5), 1);
+  EXPECT_EQ(mesh.index(Axes::Data, 5), 2);
+  EXPECT_EQ(mesh.member(Axes::Data, 5, 1), 3);
+  for (const Axes axes : {Axes::None, Axes::Tensor, Axes::Data, Axes::All})
+    for (int rank = 0; rank < mesh.devices(); ++rank)
+      for (int index = 0; index < mesh.size(axes); ++index) {
+        const int member = mesh.member(axes, rank, index);
+        EXPECT_EQ(mesh.index(axes, member), index);
+        EXPECT_EQ(mesh.group(axes, member), mesh.group(axes, rank));
+      }
+  EXPECT_EQ(mesh.communicators(), (std::vector{Axes::All, Axes::Tensor, Axes::Data}));
+  EXPECT_EQ(Mesh{.data = 3}.communicators(), std::vector{Axes::Data});
 }
 
 TEST(Suggest, StaysSilentWhenNothingIsClose) {
@@ -110,7 +147,8 @@ TEST(Manifest, SurvivesJson) {
                             {8, 3},
                             {},
                             0,
-                            false,
+                            Axes::Tensor,
+                            Axes::Data,
                             "constant(0)",
                             {{"a.weight", 5, true}},
                             true,
@@ -143,7 +181,8 @@ TEST(Manifest, AShardCrossesSegmentsAndEndsInPadding) {
   state.shape = {10, 2};
   state.storedShape = {3, 2};
   state.segments = {6, 2, 2};
-  state.sharded = true;
+  state.splitAxes = Axes::Tensor;
+  state.shardAxes = Axes::Data;
   using Blocks = std::vector<std::array<int64_t, 5>>;
   EXPECT_EQ(blocksOf(state, {2, 2}, 1), (Blocks{{3, 3, 0, 2, 0}}));
   EXPECT_EQ(blocksOf(state, {2, 2}, 3), (Blocks{{7, 1, 0, 2, 0}, {9, 1, 0, 2, 2}}));
@@ -154,6 +193,7 @@ TEST(Manifest, ARankMayHoldOnlyPadding) {
   state.shape = {5, 2};
   state.storedShape = {16, 2};
   state.segments = {32};
+  state.splitAxes = Axes::Tensor;
   EXPECT_EQ(state.blocksOf({1, 2}, 0).at(0).rows, 5);
   EXPECT_TRUE(state.blocksOf({1, 2}, 1).empty());
 }

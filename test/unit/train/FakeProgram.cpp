@@ -32,12 +32,12 @@ FakeWorld fakeWorld;
 
 namespace {
 
-constexpr int mostTokens = 8 * fakeSequence;
+constexpr int maxTokens = 8 * fakeSequence;
 
 struct Memory {
   float table[fakePaddedVocabulary][fakeVocabulary], gradient[fakePaddedVocabulary][fakeVocabulary];
   float moment[fakePaddedVocabulary][fakeVocabulary];
-  int32_t tokens[mostTokens], targets[mostTokens], prompt[fakeSequence], position;
+  int32_t tokens[maxTokens], targets[maxTokens], prompt[fakeSequence], position;
   RandomKey key;
   float targetCount, learningRate, correction1, exposeGradients, unused;
   float lossSoFar, stepLoss, gradNorm, evalLoss, nextLogits[fakePaddedVocabulary];

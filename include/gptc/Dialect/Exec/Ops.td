@@ -177,9 +177,9 @@ def Exec_GroupedSumOp : Exec_LibraryOp<"grouped_sum", "GroupedSumShape"> {
 
 def Exec_CollectiveOp : Exec_LibraryOp<"collective", "CollectiveShape", ["overwrites"]> {
   let summary = "A collective from each input to the matching output; see `CollectiveShape`";
-  let arguments = (ins SymbolNameAttr:$sym_name, Gpt_CollectiveKind:$kind, Gpt_MeshAxis:$axis,
+  let arguments = (ins SymbolNameAttr:$sym_name, Gpt_CollectiveKind:$kind, Gpt_Axes:$axes,
                        TypeAttrOf<AnyTypeOf<[F32, BF16, F16, I32]>>:$type);
-  let assemblyFormat = "$sym_name $kind `over` $axis `of` $type attr-dict";
+  let assemblyFormat = "$sym_name $kind `over` custom<Axes>($axes) `of` $type attr-dict";
 }
 
 def Exec_TransferOp : Exec_DefinitionOp<"transfer"> {

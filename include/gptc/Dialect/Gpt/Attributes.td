@@ -63,18 +63,38 @@ def Gpt_ReportedAttr : Gpt_Attr<"Reported", "reported"> {
 
 def Gpt_MeshAttr : Gpt_Attr<"Mesh", "mesh"> {
   let summary = "The ranks that each run the program; the module carries this as `gpt.mesh`";
-  let parameters = (ins "int":$data, "int":$tensor);
-  let assemblyFormat = "`<` `data` $data `,` `tensor` $tensor `>`";
+  let description = [{ `#gpt.mesh<data 4, tensor 2>`. An axis that is left out has one rank. }];
+  let parameters = (ins ArrayRefParameter<"int">:$sizes);
+  let hasCustomAssemblyFormat = 1;
 }
 
 def Gpt_SplitAttr : Gpt_Attr<"Split", "split"> {
-  let summary = "A dimension that is split among the tensor ranks";
+  let summary = "A dimension that is split among ranks";
   let description = [{
     The full dimension consists of consecutive `segments`, such as queries, keys and values. Each
     rank holds an equal part of every segment, concatenated.
   }];
   let parameters = (ins "int64_t":$dimension, ArrayRefParameter<"int64_t">:$segments);
   let assemblyFormat = "`<` $dimension `,` `[` $segments `]` `>`";
+}
+
+def Gpt_ShardingAttr : Gpt_Attr<"Sharding", "sharding"> {
+  let summary = "How the ranks share a state";
+  let description = [{
+    ```mlir
+    #gpt.sharding<split <0, [64, 32, 32]> over tensor, shard_of 64 over data>
+    ```
+
+    Each part is optional, and the state is replicated along the axes that no part names.
+
+    - `split` divides one dimension among a group of ranks, which then compute on their own parts.
+    - `shard_of` gives the rows of such a part, which a group stores in equal shards for ZeRO. The
+      last shard may be padded.
+    - `partial` marks a gradient or a metric that is still to be summed over a group.
+  }];
+  let parameters = (ins "::gptc::gpt::SplitAttr":$split, "::gptc::Axes":$splitAxes,
+                        "int64_t":$shardOf, "::gptc::Axes":$shardAxes, "::gptc::Axes":$partialAxes);
+  let hasCustomAssemblyFormat = 1;
 }
 
 def Gpt_RandomSliceAttr : Gpt_Attr<"RandomSlice", "random_slice"> {

@@ -26,6 +26,7 @@ struct DimensionRule {
   llvm::SmallVector<Tensor, 4> tensors; ///< The operands, then the results.
   /// Multiply-adds of two activations per point of the iteration space, ignoring any mask.
   int64_t activationProducts = 0;
+  double unmaskedShare = 1; ///< The share of those multiply-adds that a mask leaves to be done.
   /// The op visits 1 / `sparsity` of its iteration space, since each row uses only one expert.
   int64_t sparsity = 1;
 

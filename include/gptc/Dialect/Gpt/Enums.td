@@ -1,4 +1,4 @@
-// Enumerations. The exec dialect shares the mesh enums, which mirror support/contract/Mesh.h.
+// Enumerations. The exec dialect shares those of collectives; see support/contract/Mesh.h.
 #ifndef GPTC_GPT_ENUMS
 #define GPTC_GPT_ENUMS
 
@@ -28,8 +28,13 @@ def Gpt_GroupedForm : Gpt_Enum<"GroupedForm", "one of a grouped projection's thr
     ["forward", "input_gradient", "weight_gradient"]>;
 def Gpt_Comparison : Gpt_Enum<"Comparison", "a comparison",
     ["Less", "LessEqual", "Equal"], ["lt", "le", "eq"]>;
-def Gpt_MeshAxis : Gpt_Enum<"MeshAxis", "the ranks that take part in a collective",
-    ["Tensor", "Data", "All"], ["tensor", "data", "all"]>;
+// `Axes` itself, written as `all` or as names such as `data + tensor`.
+def Gpt_Axes : Attr<I32Attr.predicate, "a set of the mesh's axes"> {
+  let storageType = "::mlir::IntegerAttr";
+  let returnType = "::gptc::Axes";
+  let convertFromStorage = "static_cast<::gptc::Axes>($_self.getInt())";
+  let constBuilderCall = "$_builder.getI32IntegerAttr(static_cast<int32_t>($0))";
+}
 def Gpt_CollectiveKind : Gpt_Enum<"CollectiveKind", "a collective",
     ["AllReduce", "ReduceScatter", "AllGather", "Slice"],
     ["all_reduce", "reduce_scatter", "all_gather", "slice"]>;

@@ -74,8 +74,7 @@ public:
   Expr concat(mlir::ValueRange pieces, int64_t dimension);
 
   /// The result has `shape`.
-  Expr collective(CollectiveKind kind, MeshAxis axis, mlir::Value input,
-                  llvm::ArrayRef<int64_t> shape);
+  Expr collective(CollectiveKind kind, Axes axes, mlir::Value input, llvm::ArrayRef<int64_t> shape);
 
   /// The type with `element`s that all of `values` broadcast to.
   static mlir::RankedTensorType broadcastType(mlir::ValueRange values, mlir::Type element);

@@ -42,6 +42,35 @@ def HasScalarFormInterface : Gpt_Interface<"HasScalarForm"> {
   ];
 }
 
+def DiffersInTrainingInterface : Gpt_Interface<"DiffersInTraining"> {
+  let description = [{ An op that draws random numbers or regularizes, but only in training. }];
+  let methods = [
+    InterfaceMethod<[{
+      Prepares the op for training if `key` is set, and otherwise for evaluation. An op that draws
+      random numbers takes `key` and the next `site`. Returns the value that replaces the op's
+      result if the op now does nothing, and otherwise null.
+    }], "::mlir::Value", "setTraining", (ins "::mlir::Value":$key, "int64_t &":$site)>
+  ];
+}
+
+def HasLocalFormInterface : Gpt_Interface<"HasLocalForm"> {
+  let description = [{
+    An op whose attributes must change when it computes only one rank's part of its result.
+  }];
+  let methods = [
+    InterfaceMethod<"Whether the op can work on this split of an operand, if its rule allows it.",
+                    "bool", "acceptsSplit",
+                    (ins "int64_t":$dimension, "bool":$contiguous), [{}], [{ return true; }]>,
+    InterfaceMethod<[{
+      Updates a copy of the op whose types are already the rank's. `whole` is the shape that its
+      first result had. With `byTokens`, the batch and the sequence have become one split dimension.
+    }], "void", "localize", (ins "::llvm::ArrayRef<int64_t>":$whole, "bool":$byTokens)>
+  ];
+}
+
+defvar DiffersInTraining = DeclareOpInterfaceMethods<DiffersInTrainingInterface>;
+defvar HasLocalForm = DeclareOpInterfaceMethods<HasLocalFormInterface>;
+defvar LimitsSplits = DeclareOpInterfaceMethods<HasLocalFormInterface, ["acceptsSplit"]>;
 defvar Differentiable = DeclareOpInterfaceMethods<DifferentiableInterface>;
 defvar Decomposable = DeclareOpInterfaceMethods<DecomposableInterface>;
 defvar HasDimensionRule = DeclareOpInterfaceMethods<HasDimensionRuleInterface>;

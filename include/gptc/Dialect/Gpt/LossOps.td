@@ -4,7 +4,7 @@ defvar SoftmaxAttributes = (ins OptionalAttr<Gpt_Count>:$classes,
                                 DefaultValuedOptionalAttr<Gpt_Rate, "0.0">:$label_smoothing);
 
 def Gpt_CrossEntropyOp : Gpt_RuleOp<"cross_entropy", "*v,*->,", "",
-                                    [Differentiable, Decomposable]> {
+                                    [Differentiable, Decomposable, DiffersInTraining]> {
   let summary = "The sum of -ln softmax(logits)[target] over the counted targets";
   let description = [{
     A negative target is not counted. The sum is divided later, by the count of the whole global

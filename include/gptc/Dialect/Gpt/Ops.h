@@ -5,6 +5,7 @@
 #include "mlir/Bytecode/BytecodeOpInterface.h"
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/BuiltinOps.h"
+#include "mlir/IR/OpImplementation.h"
 #include "mlir/IR/SymbolTable.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"
 #include "mlir/Interfaces/InferTypeOpInterface.h"
@@ -76,10 +77,16 @@ mlir::RankedTensorType withColumns(mlir::Value tensor, int64_t columns);
 /// The mesh of the module that is or holds `op`.
 Mesh meshOf(mlir::Operation *op);
 void setMesh(mlir::ModuleOp module, Mesh mesh);
-/// Checks that a collective over `axis` can turn each type in `from` into the matching type in
+/// Checks that a collective over `axes` can turn each type in `from` into the matching type in
 /// `to`.
-mlir::LogicalResult verifyTransfers(mlir::Operation *op, Collective kind, Axis axis,
+mlir::LogicalResult verifyTransfers(mlir::Operation *op, Collective kind, Axes axes,
                                     mlir::TypeRange from, mlir::TypeRange to);
+
+/// "all", or the axes' names with `separator` between them.
+std::string namesOf(Axes axes, llvm::StringRef separator);
+// For `custom<Axes>` in an op's assembly format.
+mlir::ParseResult parseAxes(mlir::AsmParser &parser, mlir::IntegerAttr &axes);
+void printAxes(mlir::AsmPrinter &printer, mlir::Operation *op, mlir::IntegerAttr axes);
 
 /// The module attribute that holds a `FileNamesAttr`.
 inline constexpr llvm::StringLiteral fileNamesAttrName = "gpt.file_names";

@@ -28,12 +28,10 @@ def Gpt_StateOp : Gpt_Op<"state", [Symbol, HasParent<"::mlir::ModuleOp">]> {
 
     On several devices the type is that of one rank's part:
 
-    - `split` says how the state is split among the tensor ranks.
-    - `shard_of` gives the total rows that the data ranks shard equally; the last may be padded.
+    - `sharding` says how the ranks share the state, and along which axes of the mesh.
     - `by_rank` places a shard at a rank-dependent offset `within` the unsharded state.
     - `whole` marks the unsharded weights or gradient that kernels use; `of` names the shard.
     - `transient` state is scratch memory, and zero at the start of each call.
-    - `partial` marks a gradient or a metric that is still to be summed over the tensor ranks.
   }];
   let arguments = (ins Gpt_Kind:$kind, SymbolNameAttr:$sym_name,
                        TypeAttrOf<StaticShapeTensorOf<[F32, BF16, F16, I32]>>:$type,
@@ -43,16 +41,16 @@ def Gpt_StateOp : Gpt_Op<"state", [Symbol, HasParent<"::mlir::ModuleOp">]> {
                        OptionalAttr<TypedArrayAttrBase<Gpt_ExternalAttr, "externals">>:$externals,
                        OptionalAttr<Gpt_Count>:$rows, OptionalAttr<FlatSymbolRefAttr>:$parameter,
                        OptionalAttr<FlatSymbolRefAttr>:$within, OptionalAttr<Gpt_Index>:$offset,
-                       OptionalAttr<Gpt_Index>:$arena, OptionalAttr<Gpt_SplitAttr>:$split,
-                       OptionalAttr<Gpt_Count>:$shard_of, UnitAttr:$by_rank, UnitAttr:$whole,
-                       UnitAttr:$transient, UnitAttr:$partial, UnitAttr:$host, UnitAttr:$frozen,
+                       OptionalAttr<Gpt_Index>:$arena, OptionalAttr<Gpt_ShardingAttr>:$sharding,
+                       UnitAttr:$by_rank, UnitAttr:$whole,
+                       UnitAttr:$transient, UnitAttr:$host, UnitAttr:$frozen,
                        OptionalAttr<StrAttr>:$holds);
   let assemblyFormat = [{
     $kind $sym_name `:` $type
     oilist(`layers` $layers | `init` $init | `role` $role | `frozen` $frozen
            | `external` $externals | `rows` $rows
-           | `holds` $holds | `of` $parameter | `split` qualified($split) | `shard_of` $shard_of | `whole` $whole
-           | `transient` $transient | `partial` $partial | `within` $within `at` $offset
+           | `holds` $holds | `of` $parameter | `sharding` custom<Sharding>($sharding) | `whole` $whole
+           | `transient` $transient | `within` $within `at` $offset
            | `by_rank` $by_rank | `host` $host | `arena` $arena) attr-dict
   }];
   let builders = [OpBuilder<(ins "Kind":$kind, "const ::llvm::Twine &":$name, "::mlir::Type":$type)>];
@@ -62,6 +60,19 @@ def Gpt_StateOp : Gpt_Op<"state", [Symbol, HasParent<"::mlir::ModuleOp">]> {
     ::mlir::RankedTensorType getTensorType() {
       return ::llvm::cast<::mlir::RankedTensorType>(getType());
     }
+    // The parts of `sharding`. One that is absent is null, 0 or no axes.
+    SplitAttr getSplit() { return getShardingOrReplicated().getSplit(); }
+    Axes getSplitAxes() { return getShardingOrReplicated().getSplitAxes(); }
+    int64_t getShardOf() { return getShardingOrReplicated().getShardOf(); }
+    Axes getShardAxes() { return getShardingOrReplicated().getShardAxes(); }
+    Axes getPartialAxes() { return getShardingOrReplicated().getPartialAxes(); }
+    void setSplit(SplitAttr split, Axes axes);
+    void setShardOf(int64_t rows, Axes axes);
+    void setPartial(Axes axes);
+    ShardingAttr getShardingOrReplicated();
+    /// The number of ranks that each store a shard.
+    int64_t countShards() { return meshOf(*this).size(getShardAxes()); }
+
     /// The shape before ZeRO sharded it.
     ::llvm::SmallVector<int64_t> getUnshardedShape();
     /// The global shape over all ranks, without padding.
@@ -104,14 +115,24 @@ def Gpt_ReadOp : Gpt_StateUserOp<"read", [View, MemoryEffects<[MemRead]>]> {
 }
 
 class Gpt_StoreOp<string mnemonic>
-    : Gpt_StateUserOp<mnemonic, [Internal, Primitive, HasDimensionRule,
-                                 MemoryEffects<[MemWrite]>]> {
+    : Gpt_StateUserOp<mnemonic, [Internal, Primitive, HasDimensionRule, MemoryEffects<[MemWrite]>]>;
+
+def Gpt_WriteOp : Gpt_StoreOp<"write"> {
+  let summary = "state = value";
   let arguments = (ins FlatSymbolRefAttr:$state, Gpt_Floats:$value);
   let assemblyFormat = "$state `,` $value attr-dict `:` type($value)";
 }
 
-def Gpt_WriteOp : Gpt_StoreOp<"write"> { let summary = "state = value"; }
-def Gpt_AccumulateOp : Gpt_StoreOp<"accumulate"> { let summary = "state += value"; }
+def Gpt_AccumulateOp : Gpt_StoreOp<"accumulate"> {
+  let summary = "state += value";
+  let description = [{
+    With `folded`, the library call that computes the value adds it into the state, so the value is
+    never stored. That call must come just before this op, and have no other use.
+  }];
+  let arguments = (ins FlatSymbolRefAttr:$state, Gpt_Floats:$value, UnitAttr:$folded);
+  let assemblyFormat = "$state `,` $value (`folded` $folded^)? attr-dict `:` type($value)";
+  let hasVerifier = 1;
+}
 
 def Gpt_CollectiveOp : Gpt_StateUserOp<"collective",
                                        [Internal, DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
@@ -126,11 +147,11 @@ def Gpt_CollectiveOp : Gpt_StateUserOp<"collective",
     gpt.collective all_reduce over data %g into [@gradient] : (tensor<8xf32>) -> ()
     ```
   }];
-  let arguments = (ins Gpt_CollectiveKind:$kind, Gpt_MeshAxis:$axis, Variadic<Gpt_Tensor>:$inputs,
+  let arguments = (ins Gpt_CollectiveKind:$kind, Gpt_Axes:$axes, Variadic<Gpt_Tensor>:$inputs,
                        OptionalAttr<FlatSymbolRefArrayAttr>:$into);
   let results = (outs Variadic<Gpt_Tensor>:$results);
   let assemblyFormat = [{
-    $kind `over` $axis $inputs (`into` $into^)? attr-dict `:` functional-type($inputs, $results)
+    $kind `over` custom<Axes>($axes) $inputs (`into` $into^)? attr-dict `:` functional-type($inputs, $results)
   }];
 }
 

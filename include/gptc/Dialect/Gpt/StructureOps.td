@@ -62,7 +62,8 @@ def Gpt_ReshapeOp : Gpt_Op<"reshape", [Pure, View, Differentiable,
   let hasVerifier = 1;
 }
 
-def Gpt_SplitOp : Gpt_Op<"split", [Pure, View, Differentiable, SameOperandsAndResultElementType]> {
+def Gpt_SplitOp : Gpt_Op<"split", [Pure, View, Differentiable, HasLocalForm,
+                                   SameOperandsAndResultElementType]> {
   let summary = "Cuts a tensor into consecutive pieces along a static dimension";
   let description = [{
     ```mlir
@@ -89,7 +90,7 @@ def Gpt_SliceOp : Gpt_Op<"slice", [Pure, View, Decomposable, SameOperandsAndResu
   let hasVerifier = 1;
 }
 
-def Gpt_ConcatOp : Gpt_Op<"concat", [Pure, View, Differentiable,
+def Gpt_ConcatOp : Gpt_Op<"concat", [Pure, View, Differentiable, HasLocalForm,
                                      SameOperandsAndResultElementType]> {
   let summary = "Joins pieces along a static dimension";
   let arguments = (ins Variadic<Gpt_Tensor>:$pieces, Gpt_Index:$dimension);

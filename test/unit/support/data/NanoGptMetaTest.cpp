@@ -60,8 +60,8 @@ TEST_F(Meta, MustSuitTheTokensTheModelAndTheTokenizer) {
 TEST(Pickle, DepthNeedsNoStackAndSizeIsLimited) {
   const auto nested = [](size_t depth) { return "\x80\x02)" + std::string(depth, '\x85') + "."; };
   EXPECT_EQ(Pickle::parse(nested(500'000), "a").values.size(), 500'001U);
-  EXPECT_REFUSED(Pickle::parse(nested(Pickle::mostValues), "a"), "over 2,097,152 values");
-  EXPECT_REFUSED(Pickle::parse(nested(Pickle::mostBytes), "a"), "larger than 16 MiB");
+  EXPECT_REFUSED(Pickle::parse(nested(Pickle::maxValues), "a"), "over 2,097,152 values");
+  EXPECT_REFUSED(Pickle::parse(nested(Pickle::maxBytes), "a"), "larger than 16 MiB");
 }
 
 } // namespace
