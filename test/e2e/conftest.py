@@ -1,6 +1,7 @@
 """The --all option, the markers' meaning, and the fixtures that many tests use."""
 
 import os
+import re
 import shutil
 import tempfile
 from pathlib import Path
@@ -9,7 +10,7 @@ import pytest
 
 pytest.register_assert_rewrite("driver")
 
-from driver import GPTC, HERE, TEXT, Gptc, execute  # noqa: E402
+from driver import GPTC, HERE, QUICK_CXX, TEXT, Gptc, execute  # noqa: E402
 from folders import make_folder  # noqa: E402
 
 
@@ -17,11 +18,22 @@ def pytest_addoption(parser):
     parser.addoption("--all", action="store_true", help="add the slow and the PyTorch tests")
 
 
+def clang_of_the_build():
+    cache = GPTC.parents[1] / "CMakeCache.txt"
+    text = cache.read_text() if cache.exists() else ""
+    found = re.search(r"^CMAKE_CXX_COMPILER:\w+=(.*clang.*)$", text, re.MULTILINE)
+    return found and found[1]
+
+
 def pytest_configure(config):
     # The workers inherit the environment, so each distinct program is compiled once.
     if "GPTC_CACHE" not in os.environ:
         cache = os.environ["GPTC_CACHE"] = tempfile.mkdtemp(prefix="gptc-test-cache-")
         config.add_cleanup(lambda: shutil.rmtree(cache))
+    if "GPTC_CXX" not in os.environ and (clang := clang_of_the_build()):
+        headers = tempfile.mkdtemp(prefix="gptc-test-headers-")
+        config.add_cleanup(lambda: shutil.rmtree(headers))
+        os.environ.update(GPTC_CXX=str(QUICK_CXX), QUICK_CXX=clang, QUICK_CXX_HEADERS=headers)
 
 
 def pytest_collection_modifyitems(items):

@@ -20,10 +20,14 @@ ROOT = HERE.parents[1]
 FIXTURES = HERE / "fixtures"
 GPTC = Path(os.environ.get("GPTC", ROOT / "build/bin/gptc")).resolve()
 
+QUICK_CXX = HERE / "quick-cxx"
+# For a test of how gptc finds and runs the compiler, or of a program just as users get it.
+REAL_CXX = {"GPTC_CXX": ""}
+# A sweep is sampled, unless this is set.
+EVERYTHING = "GPTC_ALL_LAYOUTS" in os.environ
+
 NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
 EMULATED = "cuda-emulated"
-# For an emitted folder. Its program is still optimized, by the flags of its recipe.
-UNOPTIMIZED_RUNTIME = "-DCMAKE_BUILD_TYPE=None"
 TARGETS = ["cpu", pytest.param(EMULATED, marks=pytest.mark.cuda)]
 
 # Each character decides the next, so a model learns it in a moment. UTF-8 has four lengths.
@@ -118,6 +122,8 @@ def path_without_nvcc():
 
 def build_with_cmake(source, *options):
     """Builds an emitted folder, and returns its program."""
+    # Only the runtime's cold parts are left unoptimized: a program's flags come from its recipe.
+    options += ("-DCMAKE_BUILD_TYPE=None",) * (not EVERYTHING)
     execute("cmake", "-S", source, "-B", source / "build", "-G", "Ninja", *options)
     execute("cmake", "--build", source / "build", "--parallel", 2)
     return source / "build/bin/train"

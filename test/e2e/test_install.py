@@ -7,7 +7,7 @@ import shutil
 import jsonschema
 import pytest
 
-from driver import FIXTURES, GPTC, NO_GPU, ROOT, Run, execute, expected
+from driver import FIXTURES, GPTC, NO_GPU, REAL_CXX, ROOT, Run, execute, expected
 from parity.compare import GRADIENTS_FILE, mismatches
 
 
@@ -51,7 +51,7 @@ def test_a_command_without_its_runtime_says_so(text_config, tmp_path):
 
 
 def rows_of_doctor(status, **env):
-    output = execute(GPTC, "doctor", status=status, env=NO_GPU | env).stdout
+    output = execute(GPTC, "doctor", status=status, env=NO_GPU | REAL_CXX | env).stdout
     return dict(re.findall(r"^(cpu.*?|cuda.*?) {2,}(.*)$", output, re.MULTILINE))
 
 
@@ -79,8 +79,8 @@ def test_help_gives_every_option():
     )
     for command in commands:
         text = execute(GPTC, command, "--help").stdout
-        assert text.startswith(f"usage: gptc {command}")
-        for option in re.findall(r"^  (-[\w-]+)", text, re.MULTILINE):
+        assert f"gptc {command} " in text
+        for option in set(re.findall(r"^ +(-[\w-]+)", text, re.MULTILINE)) - {"-h"}:
             assert "unknown option" not in execute(GPTC, command, option, status=2).stderr
 
 

@@ -12,12 +12,11 @@ from pathlib import Path
 
 import pytest
 
-from driver import GPTC, ROOT, execute, path_without_nvcc
+from driver import EVERYTHING, GPTC, ROOT, execute, path_without_nvcc
 from parity.cases import ALL_CASES
 from processes import wait_until
 
 # Other tests run the same kernels and programs, so by default the kit runs a sample of its rows.
-EVERYTHING = "GPTC_ALL_LAYOUTS" in os.environ
 SAMPLE = [
     *("kernels heldrow", "parity heads-*-bf16", "parity llama-grouped-fp16", "parity resume"),
     *("parity vocabulary-50304", "speed *", "pytorch *", "sanitizer memcheck", "parallel *-4-*"),
@@ -82,6 +81,8 @@ def test_gpu_kit_on_the_emulator(gptc, tmp_path):
     check += ["--sanitizer", sanitizer]
     # Inductor takes a minute over the CPU's kernels.
     env = {"PATH": path_without_nvcc(), "TORCHDYNAMO_DISABLE": "0" if EVERYTHING else "1"}
+    if not EVERYTHING:
+        env |= {"CMAKE_BUILD_TYPE": "None", "CXX": os.environ.get("GPTC_CXX", "")}
 
     def table_of(*options, status=0):
         return execute(*check, "--minutes", 19, *options, status=status, env=env).stdout

@@ -6,6 +6,8 @@ import sys
 import pytest
 
 from driver import (
+    EMULATED,
+    EVERYTHING,
     HERE,
     ROOT,
     TARGETS,
@@ -101,15 +103,27 @@ def test_resident_memory_is_the_plans(gptc, tmp_path):
     assert abs(excess) < 0.05 * plan["device_bytes"] + 64 * 2**20
 
 
+def sanitized_cases():
+    """By default the targets take turns, so that each has a GPT-2 and a Llama."""
+    for index, case in enumerate(CASES):
+        if EVERYTHING or index % 2 == 0:
+            yield pytest.param(case, "cpu")
+        if EVERYTHING or index % 2 == 1:
+            yield pytest.param(case, EMULATED, marks=pytest.mark.cuda)
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("target", TARGETS)
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize(("case", "target"), list(sanitized_cases()))
 def test_sanitizers(gptc, case, target):
     """One arena would hide an overrun, so each buffer is allocated on its own."""
     settings = {"target.kind": target, "debug.sanitize": True, "debug.separate_buffers": True}
     run = gptc.train(parity_config(case), settings)
     assert mismatches(run.result, expected(case)) == []
-    program = gptc.compile(parity_config(case), settings).read_bytes()
+
+
+@pytest.mark.slow
+def test_sanitized_programs_are_instrumented(gptc, text_config):
+    program = gptc.compile(text_config, {"debug.sanitize": True}).read_bytes()
     assert b"__asan_report" in program
     assert b"__ubsan_handle" in program
 

@@ -1,19 +1,10 @@
 """What nvcc makes of the emitted source. Nothing here needs a GPU, or runs on one."""
 
-import os
 import re
 
 import pytest
 
-from driver import (
-    NO_GPU,
-    ROOT,
-    UNOPTIMIZED_RUNTIME,
-    build_with_cmake,
-    execute,
-    parity_config,
-    path_without_nvcc,
-)
+from driver import EVERYTHING, NO_GPU, ROOT, execute, parity_config
 
 pytestmark = [pytest.mark.slow, pytest.mark.cuda]
 
@@ -64,10 +55,11 @@ def test_a_graph_builds(gptc):
 
 
 def builds():
-    """The two main examples take every architecture, and by default the others share them out."""
-    sample = {"shakespeare-char": (89, 100), "heads-of-128": (80, 90)}
+    """By default the programs share the architectures out, and the main two take an H100 each."""
+    sample = {"shakespeare-char": [89], "gpt2-124m": [80, 90], "llama-282m-8k": [90, 100]}
+    sample |= {"heads-of-128": [90]}
     for name in PROGRAMS:
-        for sm in CARDS if "GPTC_ALL_LAYOUTS" in os.environ else sample.get(name, CARDS):
+        for sm in CARDS if EVERYTHING else sample[name]:
             yield name, sm
 
 
@@ -116,16 +108,6 @@ def test_llama3_8b_links_the_real_nccl(gptc):
     libraries = execute("ldd", program).stdout
     assert re.search(r"libnccl\.so\.2 => /", libraries)
     assert "libmpi" not in libraries
-    assert_asks_for_a_gpu(program, gptc.new_folder())
-
-
-def test_emitted_folder_builds_with_nvcc_off_the_path(gptc, monkeypatch):
-    settings = {"target.kind": "cuda", "train.precision": "bf16"}
-    source = gptc.compile(parity_config("llama-grouped"), settings, emit="source")
-    monkeypatch.setenv("PATH", path_without_nvcc())
-    # CMake looks in /usr/local/bin whatever PATH says.
-    options = ["-DCMAKE_CUDA_ARCHITECTURES=90", "-DCMAKE_IGNORE_PATH=/usr/local/bin"]
-    program = build_with_cmake(source, *options, UNOPTIMIZED_RUNTIME)
     assert_asks_for_a_gpu(program, gptc.new_folder())
 
 

@@ -9,8 +9,9 @@ import pytest
 
 from driver import (
     GPTC,
+    NO_GPU,
+    REAL_CXX,
     ROOT,
-    UNOPTIMIZED_RUNTIME,
     Run,
     assignments,
     build_with_cmake,
@@ -18,6 +19,7 @@ from driver import (
     expected,
     layout,
     parity_config,
+    path_without_nvcc,
 )
 from parity.compare import GRADIENTS_FILE, mismatches
 
@@ -101,9 +103,19 @@ def test_emitted_source_is_reproducible(gptc):
 
 
 @pytest.mark.slow
-def test_emitted_cpu_folder_builds(gptc):
-    program = build_with_cmake(gptc.compile(parity_config(CASE), emit="source"))
-    assert_trains_correctly(program, gptc.new_folder())
+@pytest.mark.cuda
+def test_emitted_folders_build_with_nvcc_off_the_path(gptc, monkeypatch):
+    """The two folders are merged, so that the runtime is compiled once for both programs."""
+    source = gptc.compile(parity_config(CASE), GPU, emit="source")
+    cpu = gptc.compile(parity_config(CASE), layout(2, zero=3) | {"train.micro_batch": 1}, "source")
+    for suffix in (".cpp", ".cmake"):
+        shutil.copy(cpu / f"programs/train{suffix}", source / f"programs/cpu{suffix}")
+    with monkeypatch.context() as patch:
+        patch.setenv("PATH", path_without_nvcc())
+        # CMake looks in /usr/local/bin whatever PATH says.
+        program = build_with_cmake(source, "-DCMAKE_IGNORE_PATH=/usr/local/bin")
+    assert "GPU" in execute(program, "--out", gptc.new_folder(), status=1, env=NO_GPU).stderr
+    assert_trains_correctly(program.with_name("cpu"), gptc.new_folder())
 
 
 @pytest.mark.slow
@@ -112,15 +124,13 @@ def test_emitted_cpu_folder_trains_on_aarch64(gptc):
     options |= {"CXX_COMPILER": "aarch64-linux-gnu-g++", "FIND_ROOT_PATH": ARM_ROOT}
     options |= {"FIND_ROOT_PATH_MODE_LIBRARY": "ONLY"}
     source = gptc.compile(parity_config(CASE), emit="source")
-    program = build_with_cmake(
-        source, UNOPTIMIZED_RUNTIME, *(f"-DCMAKE_{k}={v}" for k, v in options.items())
-    )
+    program = build_with_cmake(source, *(f"-DCMAKE_{k}={v}" for k, v in options.items()))
     assert_trains_correctly(program, gptc.new_folder(), launcher=["qemu-aarch64", "-L", ARM_ROOT])
 
 
 @pytest.mark.slow
 def test_quickstart_learns_english():
-    output = execute(ROOT / "scripts/quickstart", env={"GPTC": str(GPTC)}).stdout
+    output = execute(ROOT / "scripts/quickstart", env=REAL_CXX | {"GPTC": str(GPTC)}).stdout
     paths = dict(re.findall(r"^(configuration|run): (.*)$", output, re.MULTILINE))
     run = Run(Path(paths["run"]))
     try:

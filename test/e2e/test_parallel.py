@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import os
 
 import numpy as np
 import pytest
@@ -10,6 +9,7 @@ import pytest
 from driver import (
     CYCLE,
     EMULATED,
+    EVERYTHING,
     FIXTURES,
     GPTC,
     HERE,
@@ -49,12 +49,11 @@ LAYOUTS = {
 
 def combinations():
     """Each is a compile, so by default the families share the layouts out on the emulator."""
-    everything = "GPTC_ALL_LAYOUTS" in os.environ
     sample = ["2-zero0", "3-zero1", "4-zero2", "3-zero3", "tensor2", "tensor2-zero3"]
     for turn, case in enumerate(FAMILIES):
-        for index, name in enumerate(LAYOUTS if everything else sample):
+        for index, name in enumerate(LAYOUTS if EVERYTHING else sample):
             yield pytest.param(case, name, "cpu")
-            if everything or index % 2 != turn:
+            if EVERYTHING or index % 2 != turn:
                 yield pytest.param(case, name, EMULATED, marks=[pytest.mark.cuda, pytest.mark.slow])
 
 
@@ -105,7 +104,7 @@ def family_layouts():
     sample = {("olmo2", "tensor2-zero3", "cpu"), ("qwen3", "tensor2", "cpu")}
     sample |= {("olmo2", "tensor2", EMULATED)}
     for each in itertools.product(FAMILY_CASES, ("tensor2", "tensor2-zero3"), ("cpu", EMULATED)):
-        if "GPTC_ALL_LAYOUTS" in os.environ or each in sample:
+        if EVERYTHING or each in sample:
             marks = [pytest.mark.cuda] if EMULATED in each else []
             yield pytest.param(*each, marks=marks)
 

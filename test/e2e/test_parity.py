@@ -2,7 +2,6 @@
 
 import json
 import math
-import os
 import re
 import shutil
 
@@ -12,6 +11,7 @@ from safetensors.numpy import load_file, save_file
 
 from driver import (
     EMULATED,
+    EVERYTHING,
     FIXTURES,
     GPTC,
     TARGETS,
@@ -38,7 +38,7 @@ def family_programs():
     for case in FAMILY_CASES:
         yield pytest.param(case, "cpu", "fp32")
         for precision in TOLERANCES:
-            if "GPTC_ALL_LAYOUTS" in os.environ or (case, precision) in sample:
+            if EVERYTHING or (case, precision) in sample:
                 yield pytest.param(case, EMULATED, precision, marks=pytest.mark.cuda)
 
 

@@ -2,12 +2,11 @@
 
 import itertools
 import json
-import os
 import re
 
 import pytest
 
-from driver import EMULATED, FIXTURES, ROOT, parity_config, write_tokens
+from driver import EMULATED, EVERYTHING, FIXTURES, ROOT, parity_config, write_tokens
 from parity.compare import mismatches
 
 MODELS = {
@@ -57,7 +56,7 @@ SAMPLE = [
 def cases():
     """Each is a compile. Beyond the sample, the other choices take turns."""
     chosen = list(SAMPLE)
-    if "GPTC_ALL_LAYOUTS" in os.environ:
+    if EVERYTHING:
         models = itertools.cycle(MODELS)
         for ranks, recompute in itertools.product(("one", "tensor2-zero3"), RECOMPUTE):
             chosen.append((next(models), ranks, recompute, "", "cpu", "fp32"))
