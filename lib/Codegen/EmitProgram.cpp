@@ -114,9 +114,8 @@ private:
     for (StringRef name : entryNames)
       if (failed(printEntry(name)))
         return failure();
-    out << "// {buffer, offset, shard stride, its axes}; a line for each launch\nconstexpr "
-           "OperandInfo "
-           "operandTable[] = {\n"
+    out << "// {buffer, offset, shard stride, its axes}; a line for each launch\n"
+           "constexpr OperandInfo operandTable[] = {\n"
         << operands << "};\n\n// The last is unused: an array cannot be empty.\n"
         << "constexpr uint32_t immediateTable[] = {";
     for (const uint64_t bits : immediates)

@@ -60,8 +60,10 @@ Outcome train(Config config, const fs::path &run) {
   const Target target = resolveTarget(config);
   const std::string executable = findOrBuild(config, target), log = strFormat("{}.log", run);
   const std::optional<llvm::StringRef> redirects[] = {llvm::StringRef(), log, log};
+  const std::string description = strFormat("{}.json", run);
+  OutputFile(description).write(config.toJson());
   const int status = llvm::sys::ExecuteAndWait(
-      executable, {executable, "--out", run.native(), "--config", config.toJson()}, std::nullopt,
+      executable, {executable, "--out", run.native(), "--config", "@" + description}, std::nullopt,
       redirects);
   Outcome outcome{fs::exists(log) ? readFile(log) : "", {}, {}, {}};
   if (status != 0)

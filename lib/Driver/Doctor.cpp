@@ -7,6 +7,7 @@
 #include "gptc/Toolchain/Installation.h"
 #include "support/base/Error.h"
 #include "support/base/Format.h"
+#include "support/config/Settings.h"
 #include "support/system/Files.h"
 #include "support/system/Launcher.h"
 #include "support/system/ScratchFolder.h"
@@ -20,19 +21,24 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char *tinyModel = R"({
-  "model": {"model_type": "gpt2", "num_hidden_layers": 1, "num_attention_heads": 1, "hidden_size": 16},
-  "data": {"train": "text.txt", "tokenizer": "byte"},
-  "train": {"seq_len": 8, "global_batch": 2, "steps": 1},
-  "parallel": {"timeout_seconds": 60},
-  "cuda": {"check": false},
-  "eval": {"batches": 0}
-})";
+std::vector<std::string> tinyModel() {
+  return {setTo(keys::model::modelType, "gpt2"),
+          setTo(keys::model::numHiddenLayers, 1),
+          setTo(keys::model::numAttentionHeads, 1),
+          setTo(keys::model::hiddenSize, 16),
+          setTo(keys::data::tokenizer, "byte"),
+          setTo(keys::train::seqLen, 8),
+          setTo(keys::train::globalBatch, 2),
+          setTo(keys::train::steps, 1),
+          setTo(keys::parallel::timeoutSeconds, 60),
+          setTo(keys::cuda::check, false),
+          setTo(keys::eval::batches, 0)};
+}
 
 class Trials {
 public:
   Trials() {
-    OutputFile(folder / "config.json").write(tinyModel);
+    OutputFile(folder / "config.json").write("{}");
     OutputFile(folder / "text.txt").write(std::string(1000, 'a'));
   }
 
@@ -42,9 +48,15 @@ public:
     const std::string name = devices > 1 ? strFormat("{}, {} ranks", kind, devices) : kind;
     std::cout << std::left << std::setw(16) << name << std::flush;
     const std::string output = folder / strFormat("{}{}", kind, devices);
-    const std::string failure = run(
-        {obstacle ? "compile" : "train", folder / "config.json", obstacle ? "-o" : "--out", output,
-         "--set", setTo(keys::target::kind, kind), "--set", setTo(keys::target::devices, devices)});
+    std::vector<std::string> settings = tinyModel();
+    llvm::append_values(settings,
+                        setTo(keys::data::train, printValue((folder / "text.txt").string())),
+                        setTo(keys::target::kind, kind), setTo(keys::target::devices, devices));
+    std::vector<std::string> words{obstacle ? "compile" : "train", folder / "config.json",
+                                   obstacle ? "-o" : "--out", output};
+    for (const std::string &setting : settings)
+      llvm::append_values(words, "--set", setting);
+    const std::string failure = run(words);
     std::cout << (!failure.empty() ? "no: " + failure
                   : obstacle       ? strFormat("builds, but cannot run here: {}", *obstacle)
                                    : "builds and trains")

@@ -6,7 +6,7 @@
 namespace gptc {
 
 CommandSyntax tokenizeSyntax();
-/// `words` follow the command's name. Returns the exit status, or throws.
+/// Returns the exit status, or throws.
 int runTokenize(const Arguments &arguments);
 
 } // namespace gptc

@@ -4,7 +4,9 @@
 #include "gptc/Dialect/Gpt/Ops.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "support/base/Suggest.h"
+#include "support/contract/BatchInputs.h"
 #include "support/contract/Manifest.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSet.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -149,6 +151,18 @@ LogicalResult checkOp(Operation *op, int64_t vocabulary) {
       .Default(success());
 }
 
+LogicalResult checkBatchInputs(func::FuncOp forward) {
+  std::vector<std::string> known;
+  for (const BatchInput &input : batchInputs())
+    known.emplace_back(input.name);
+  for (unsigned argument = 0; argument < forward.getNumArguments(); ++argument)
+    if (const StringRef name = gpt::batchInputName(forward, argument); !findBatchInput(name))
+      return forward.emitError() << "takes the batch input '" << name
+                                 << "', which gptc cannot supply; it has "
+                                 << llvm::join(known, ", ") << didYouMean(name, known);
+  return success();
+}
+
 } // namespace
 
 LogicalResult checkGraphRules(ModuleOp module) {
@@ -166,7 +180,7 @@ LogicalResult checkGraphRules(ModuleOp module) {
     if (!isa<gpt::StateOp>(op) && &op != forward)
       return op.emitError("a graph has only its parameters and @forward");
   }
-  if (failed(gpt::verifyForward(forward)) ||
+  if (failed(gpt::verifyForward(forward)) || failed(checkBatchInputs(forward)) ||
       failed(checkType(forward, forward.getArgumentTypes()[0])))
     return failure();
   const int64_t vocabulary = cast<ShapedType>(forward.getResultTypes()[1]).getShape().back();

@@ -4,6 +4,7 @@
 #include "gptc/Dialect/Gpt/Origin.h"
 #include "gptc/Planner/Forecast.h"
 
+#include <cmath>
 #include <nlohmann/json.hpp>
 
 namespace gptc {
@@ -15,6 +16,11 @@ using Json = nlohmann::ordered_json;
 template <typename T>
 Json orNull(const std::optional<T> &value) {
   return value ? Json(*value) : Json();
+}
+/// A whole number is printed without a point, so that a reader can take it as an integer.
+Json numberOf(double value) {
+  return value == std::floor(value) && value < 0x1p63 ? Json(static_cast<int64_t>(value))
+                                                      : Json(value);
 }
 Json orOff(int64_t value) { return value ? Json(value) : Json("off"); }
 
@@ -92,7 +98,7 @@ Json timeOf(const Plan &plan) {
 Json forecastOf(const Plan &plan) {
   const Forecast forecast(plan);
   const Forecast::Range range = Forecast::ofRate(forecast.tokensPerSecond);
-  return {{"tokens_per_second_range", {range.low, range.high}},
+  return {{"tokens_per_second_range", {numberOf(range.low), numberOf(range.high)}},
           {"mfu", orNull(forecast.mfu)},
           {"mfu_full_attention", orNull(forecast.mfuFullAttention)},
           {"run_seconds", orNull(forecast.runSeconds)},
@@ -109,8 +115,8 @@ Json kernelCostsOf(const Plan &plan) {
         {{"name", cost.name},
          {"category", cost.category},
          {"launches", cost.launches},
-         {"flops", cost.flops},
-         {"bytes", cost.bytes},
+         {"flops", numberOf(cost.flops)},
+         {"bytes", numberOf(cost.bytes)},
          {"floor_seconds", cost.floorSeconds},
          {"seconds", seconds == plan.estimate.kernelSeconds.end() ? 0 : seconds->second}});
   }

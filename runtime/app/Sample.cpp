@@ -1,11 +1,11 @@
 // Runs the `logits` entry once per token, on at most one sequence length of the latest context.
 #include "runtime/app/Sample.h"
 
-#include "runtime/train/BatchInputs.h"
 #include "runtime/train/Weights.h"
 #include "support/base/Error.h"
 #include "support/base/Format.h"
 #include "support/base/Random.h"
+#include "support/contract/BatchInputs.h"
 
 #include <algorithm>
 #include <cmath>

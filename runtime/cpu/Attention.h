@@ -44,7 +44,7 @@ private:
       forEachScoreBlock(task, firstKey, [&](int index, const ScoreBlock &block) {
         Panel &panel = panels[index];
         Tiles::score(k, panel.q, block, scores, ahead);
-        maskScores(scores, block);
+        maskScores(task.mask, scores, block);
         if (task.randomKey)
           dropout.draw(task, block);
         for (int query = 0; query < queryPanel; query += vectorLanes)
@@ -176,7 +176,7 @@ private:
   GPTC_INLINE void differentiateScores(const AttentionTask &task, const ScoreBlock &block,
                                        const Panel &panel) {
     Tiles::score(k, panel.transposedQ, block, scores, ahead);
-    maskScores(scores, block);
+    maskScores(task.mask, scores, block);
     Tiles::score(v, panel.transposedGradO, block, gradients, ahead);
     const bool dropping = task.randomKey != nullptr;
     if (dropping)

@@ -73,8 +73,8 @@ private:
       std::fill_n(gradK.row(key), shape.headSize, 0.0F);
       std::fill_n(gradV.row(key), shape.headSize, 0.0F);
     }
-    const Positions queries = AttentionMask::queriesOf(positionsFrom(first, end - first),
-                                                       static_cast<int>(shape.sequence));
+    const Positions queries =
+        mask.queriesOf(positionsFrom(first, end - first), static_cast<int>(shape.sequence));
     for (int64_t member = 0; member < group; ++member) {
       const Head head{keyHead.sequence, keyHead.index * group + member};
       BackwardOperands operands = backwardOperands(call, head);
@@ -103,11 +103,11 @@ private:
   AttentionTask makeTask(const Call &call, Head head, int64_t block, int thread) const {
     const Head keyHead{head.sequence, head.index / group};
     const int64_t end = std::min((block + 1) * queryBlock, shape.sequence);
-    const Positions keys =
-        AttentionMask::keysOf(positionsFrom(block * queryBlock, end - block * queryBlock));
+    const Positions keys = mask.keysOf(positionsFrom(block * queryBlock, end - block * queryBlock));
     const bool dropout = shape.dropout > 0;
     return {
         .shape = &shape,
+        .mask = mask,
         .firstQuery = block * queryBlock,
         .endQuery = end,
         .firstKey = int64_t{keys.begin} / keyBlock * keyBlock,
@@ -147,6 +147,7 @@ private:
 
   Threads &threads;
   AttentionShape shape;
+  AttentionMask mask;
   AttentionFunctions functions;
   int64_t group;  ///< Query heads for each key head.
   int64_t blocks; ///< Query blocks in a sequence.

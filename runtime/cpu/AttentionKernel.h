@@ -25,6 +25,7 @@ struct HeadView {
 /// see. The queries are one block; `firstKey` starts a block.
 struct AttentionTask {
   const AttentionShape *shape;
+  AttentionMask mask;
   int64_t firstQuery, endQuery, firstKey, endKey;
   HeadView<const float> q, k, v;
   const int32_t *randomKey; ///< Null without dropout.

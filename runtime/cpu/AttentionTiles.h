@@ -36,21 +36,20 @@ GPTC_INLINE void forEachScoreBlock(const AttentionTask &task, int64_t firstKey,
                                    const Function &function) {
   forEachPanel(task, [&](int panel, int64_t firstQuery, int queries) {
     const Positions panelQueries = positionsFrom(firstQuery, queries);
-    if (AttentionMask::showsAny(panelQueries, positionsFrom(firstKey, keyBlock)))
+    if (task.mask.showsAny(panelQueries, positionsFrom(firstKey, keyBlock)))
       function(panel,
                ScoreBlock{firstQuery, firstKey, queries,
-                          countUpTo(keyBlock, AttentionMask::keysOf(panelQueries).end - firstKey)});
+                          countUpTo(keyBlock, task.mask.keysOf(panelQueries).end - firstKey)});
   });
 }
 
 /// Sets the masked scores to -inf.
-inline void maskScores(ScoreTile &scores, const ScoreBlock &block) {
+inline void maskScores(const AttentionMask &mask, ScoreTile &scores, const ScoreBlock &block) {
   const Positions panel = positionsFrom(block.firstQuery, queryPanel);
-  if (!AttentionMask::hidesAny(panel, positionsFrom(block.firstKey, block.keys)))
+  if (!mask.hidesAny(panel, positionsFrom(block.firstKey, block.keys)))
     return;
   for (int key = 0; key < block.keys; ++key) {
-    const Positions seeing =
-        AttentionMask::queriesOf(positionsFrom(block.firstKey + key, 1), panel.end);
+    const Positions seeing = mask.queriesOf(positionsFrom(block.firstKey + key, 1), panel.end);
     for (int query = 0; query < queryPanel; query += vectorLanes) {
       const int first = panel.begin + query;
       if (first >= seeing.begin && first + vectorLanes <= seeing.end)

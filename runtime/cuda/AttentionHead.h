@@ -48,11 +48,12 @@ public:
         keyHead(head / static_cast<int>(inputs.shape.heads / inputs.shape.keyHeads)) {}
 
   GPTC_DEVICE int length() const { return static_cast<int>(inputs.shape.sequence); }
+  GPTC_DEVICE AttentionMask mask() const { return {}; }
 
   /// The start of the first tile of `Step` keys that the queries from `query` on can see.
   template <int Step>
-  static GPTC_DEVICE int firstKeyTile(int query) {
-    return AttentionMask::keysOf({query, query + 1}).begin / Step * Step;
+  GPTC_DEVICE int firstKeyTile(int query) const {
+    return mask().keysOf({query, query + 1}).begin / Step * Step;
   }
 
   /// `queryRows` returns the tile at `position` of a tensor shaped like Q; `keyRows`, like K.

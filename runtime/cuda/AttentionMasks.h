@@ -47,7 +47,7 @@ public:
     Scores::forEach([&](int i, int j) {
       const int query = firstQuery + queryRow<Own>(Own == Owner::Queries ? i : j);
       const int key = firstKey + keyRow<Own>(Own == Owner::Queries ? j : i);
-      const bool seen = !AttentionMask::hides(query, key) && query < length();
+      const bool seen = !this->mask().hides(query, key) && query < length();
       scores.at[i][j] = seen ? scores.at[i][j] * inputs.shape.scale : -INFINITY;
     });
   }

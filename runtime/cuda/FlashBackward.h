@@ -101,11 +101,11 @@ __launch_bounds__(FlashTiles<FlashPass::QueryGradient, HeadSize, T, Dropout, Sha
   for (int firstKey = startKey; firstKey < endKey; firstKey += step) {
     if (firstKey + step < endKey)
       fetchKeys(firstKey + step);
-    if (AttentionMask::showsAny(warpQueries, {firstKey, firstKey + step})) {
+    if (head.mask().showsAny(warpQueries, {firstKey, firstKey + step})) {
       const T *k = stageOf(firstKey), *v = k + Tiles::visitedElements;
       Scores scores = Tiles::multiply(queries, k);
-      if (AttentionMask::hidesAny(warpQueries, {firstKey, firstKey + step}))
-        maskScores<Owner::Queries>(scores, firstQuery, firstKey);
+      if (head.mask().hidesAny(warpQueries, {firstKey, firstKey + step}))
+        maskScores<Owner::Queries>(head.mask(), scores, firstQuery, firstKey);
       Scores gradScores = Tiles::multiply(outputGradients, v);
       Scores::forEach([&](int r, int c) {
         const float p = signedProbability(scores(r, c), records[r], firstKey + Scores::columnOf(c),
@@ -161,20 +161,21 @@ __global__ void __launch_bounds__(
   // One loop covers all of this key head's query heads, so prefetching continues across heads.
   int member = 0, firstQuery = tile.position, stage = 0;
   while (member < group) {
-    const bool lastOfHead = firstQuery + step >=
-                            AttentionMask::queriesOf(
-                                {tile.position, tile.position + Tiles::ownRows}, firstHead.length())
-                                .end;
+    const bool lastOfHead =
+        firstQuery + step >=
+        firstHead.mask()
+            .queriesOf({tile.position, tile.position + Tiles::ownRows}, firstHead.length())
+            .end;
     const int nextQuery = lastOfHead ? tile.position : firstQuery + step;
     member += lastOfHead;
     if (member < group)
       fetchQueries(Head(inputs, tile.sample, tile.head * group + member), nextQuery,
                    stageOf(stage ^ 1));
-    if (firstQuery + step > AttentionMask::queriesOf(warpKeys, firstHead.length()).begin) {
+    if (firstQuery + step > firstHead.mask().queriesOf(warpKeys, firstHead.length()).begin) {
       const T *q = stageOf(stage), *gradO = q + Tiles::visitedElements;
       Scores scores = Tiles::multiply(keys, q);
-      if (AttentionMask::isHiddenFromAny(warpKeys, {firstQuery, firstQuery + step}))
-        maskScores<Owner::Keys>(scores, firstKey, firstQuery);
+      if (firstHead.mask().isHiddenFromAny(warpKeys, {firstQuery, firstQuery + step}))
+        maskScores<Owner::Keys>(firstHead.mask(), scores, firstKey, firstQuery);
       const auto recordOf = [&](int c) {
         return loadAligned<QueryRecord>(q + Scores::columnOf(c) * Tiles::stride + Tiles::depth);
       };

@@ -87,7 +87,7 @@ __launch_bounds__(FlashTiles<FlashPass::Forward, HeadSize, T, Dropout, SharedLim
   OnlineSoftmax<Scores> softmax(inputs.shape.scale);
   for (int firstKey = startKey; firstKey < endKey; firstKey += step) {
     const Positions warpQueries{firstQuery, firstQuery + Tiles::warpRows};
-    const bool seen = AttentionMask::showsAny(warpQueries, {firstKey, firstKey + step});
+    const bool seen = head.mask().showsAny(warpQueries, {firstKey, firstKey + step});
     Tiles::template fetch<step>(v, head.v(firstKey));
     Scores scores{};
     if (seen)
@@ -96,8 +96,8 @@ __launch_bounds__(FlashTiles<FlashPass::Forward, HeadSize, T, Dropout, SharedLim
     if (firstKey + step < endKey)
       Tiles::template fetch<step>(k, head.k(firstKey + step));
     if (seen) {
-      if (AttentionMask::hidesAny(warpQueries, {firstKey, firstKey + step}))
-        maskScores<Owner::Queries>(scores, firstQuery, firstKey);
+      if (head.mask().hidesAny(warpQueries, {firstKey, firstKey + step}))
+        maskScores<Owner::Queries>(head.mask(), scores, firstQuery, firstKey);
       softmax.add(scores, o);
       Scores::forEach([&](int r, int c) {
         if (!dropout.keeps(randomKeys[r], firstKey + Scores::columnOf(c)))

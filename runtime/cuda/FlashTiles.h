@@ -199,11 +199,11 @@ struct FlashDropout {
 /// Sets the masked scores to -∞. `firstOwn` is the sequence position of the warp's first
 /// row, and `firstVisited` is the position of the visited tile's first row.
 template <Owner Own, typename Scores>
-GPTC_DEVICE void maskScores(Scores &scores, int firstOwn, int firstVisited) {
+GPTC_DEVICE void maskScores(const AttentionMask &mask, Scores &scores, int firstOwn,
+                            int firstVisited) {
   Scores::forEach([&](int r, int c) {
     const int own = firstOwn + Scores::rowOf(r), visited = firstVisited + Scores::columnOf(c);
-    if (Own == Owner::Queries ? AttentionMask::hides(own, visited)
-                              : AttentionMask::hides(visited, own))
+    if (Own == Owner::Queries ? mask.hides(own, visited) : mask.hides(visited, own))
       scores(r, c) = -INFINITY;
   });
 }

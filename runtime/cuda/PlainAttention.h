@@ -150,7 +150,7 @@ __global__ void __launch_bounds__(attentionThreads, 1)
   for (int member = 0; member < group; ++member) {
     const MaskedHead<HeadSize, T> head(inputs, tile.sample, tile.head * group + member);
     const Positions keys{firstKey, firstKey + attentionTile};
-    for (int firstQuery = firstKey; firstQuery < AttentionMask::queriesOf(keys, head.length()).end;
+    for (int firstQuery = firstKey; firstQuery < head.mask().queriesOf(keys, head.length()).end;
          firstQuery += attentionTile) {
       const Needed needed = head.template needed<own>(firstQuery, firstKey);
       const auto gradO = head.queryRows(gradients.gradO, shape.strideGradO, firstQuery);

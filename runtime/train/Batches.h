@@ -1,7 +1,7 @@
 // Cuts tokens into samples, orders them, and lays them out as micro-batches.
 #pragma once
 
-#include "runtime/train/BatchInputs.h"
+#include "support/contract/BatchInputs.h"
 #include "support/data/Dataset.h"
 
 #include <optional>

@@ -1,6 +1,6 @@
 gptc_runtime_library(gptc-train
   SOURCES
-    Agreement.cpp BatchInputs.cpp Batches.cpp BestWeights.cpp Checkpoints.cpp Evaluator.cpp
+    Agreement.cpp Batches.cpp BestWeights.cpp Checkpoints.cpp Evaluator.cpp
     EventFile.cpp Executor.cpp Feeder.cpp FileTensor.cpp GraphMetrics.cpp History.cpp Loop.cpp
     LossScale.cpp Metrics.cpp OptimizerScalars.cpp Profile.cpp Progress.cpp RunLock.cpp
     RunWriter.cpp Schedule.cpp Stopper.cpp TensorMatch.cpp Trainer.cpp Weights.cpp

@@ -20,14 +20,14 @@ std::span<const GraphMetric> GraphMetrics::read(int64_t tokens, int64_t targets)
     const int64_t layers = states[index]->shape[0], stride = states[index]->shape[1];
     const auto count = static_cast<double>(metric.info.perTarget ? targets : tokens);
     std::ranges::fill(metric.means, 0);
-    metric.least = INFINITY;
-    metric.most = -INFINITY;
+    metric.min = INFINITY;
+    metric.max = -INFINITY;
     for (int64_t layer = 0; layer < layers; ++layer) {
       for (size_t element = 0; element < metric.means.size(); ++element) {
         const double value = sums[layer * stride + element] / count;
         metric.means[element] += value / static_cast<double>(layers);
-        metric.least = std::min(metric.least, value);
-        metric.most = std::max(metric.most, value);
+        metric.min = std::min(metric.min, value);
+        metric.max = std::max(metric.max, value);
       }
     }
   }

@@ -7,8 +7,8 @@ namespace gptc {
 
 struct GraphMetric {
   const MetricInfo &info;
-  std::vector<double> means;  ///< Each element's mean over the layers.
-  double least = 0, most = 0; ///< Over all elements of all layers.
+  std::vector<double> means; ///< Each element's mean over the layers.
+  double min = 0, max = 0;   ///< Over all elements of all layers.
   std::string minName = info.name + "_min", maxName = info.name + "_max";
 };
 

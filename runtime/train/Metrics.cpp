@@ -45,8 +45,8 @@ public:
       append(mean);
     }
     text += ']';
-    add(metric.minName, metric.least);
-    add(metric.maxName, metric.most);
+    add(metric.minName, metric.min);
+    add(metric.maxName, metric.max);
   }
 
   std::string_view finish() { return text += "}\n"; }

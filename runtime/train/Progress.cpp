@@ -47,7 +47,7 @@ void Progress::showStep(const StepResult &result) {
       printTo(stream, "  scale {:g}", *result.lossScale);
     for (const GraphMetric &metric : result.reported)
       printTo(stream, "  {} {:.4g}", (metric.info.elements ? metric.maxName : metric.info.name),
-              metric.info.elements ? metric.most : metric.means.front());
+              metric.info.elements ? metric.max : metric.means.front());
     if (!terminal && result.step < totalSteps)
       printTo(stream, "  {} left", timeLeft());
     std::fputc('\n', stream);

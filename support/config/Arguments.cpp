@@ -40,6 +40,18 @@ static std::string suggestOption(const std::string &option, const std::string &v
       shellWord(strFormat("{}={}", key->name, value.starts_with("--") ? "VALUE" : value)));
 }
 
+/// `next` is the word after `word`, which may have been meant as its value.
+[[noreturn]] static void refuseOption(const CommandSyntax &syntax, const std::string &word,
+                                      const std::string &next) {
+  std::vector<std::string> known(syntax.options.size());
+  std::ranges::transform(syntax.options, known.begin(), &CommandOption::name);
+  const size_t equals = word.find('=');
+  const std::string name = word.substr(0, equals);
+  throw InputError(strFormat(
+      "unknown option '{}'{}", name,
+      suggestOption(name, equals == std::string::npos ? next : word.substr(equals + 1), known)));
+}
+
 /// CLI11 before 2.5 does not wrap help texts, so their lines are broken here.
 static std::string wrap(const std::string &text, size_t width) {
   std::istringstream words(text);
@@ -60,7 +72,7 @@ static void declareOptions(CLI::App &app, const CommandSyntax &syntax) {
     if (*option.value)
       app.add_option(option.name, CLI::callback_t(), help)->type_name(option.value)->take_all();
     else
-      app.add_flag(option.name, help)->disable_flag_override();
+      app.add_flag(option.name, help);
   }
 }
 
@@ -82,35 +94,45 @@ CommandOption forceOption() {
   return {"--force", "", "Replace a file that gptc did not write, or that was edited since"};
 }
 
-/// Turns each `NAME=VALUE` into two words. CLI11 would read `-o=a` as the value "=a", and would
-/// take the word after `--out=$UNSET` as the folder.
-static std::vector<std::string> separateValues(const CommandSyntax &syntax,
-                                               std::span<const std::string> words) {
-  const auto takesValue = [&](const std::string &name) {
+/// Turns each `NAME=VALUE` into two words, and refuses what CLI11 would misread. It would take the
+/// word after `--out=$UNSET` as the folder, `--force=$UNSET` as `--force`, and `-out` as `-o ut`.
+static std::vector<std::string> screenWords(const CommandSyntax &syntax,
+                                            std::span<const std::string> words) {
+  const auto find = [&](const std::string &name) {
     const auto option = std::ranges::find(syntax.options, name, &CommandOption::name);
-    return option != syntax.options.end() && *option->value;
+    return option == syntax.options.end() ? nullptr : &*option;
   };
-  std::vector<std::string> separate;
-  bool isValue = false;
-  for (const std::string &word : words) {
-    const size_t equals = word.find('=');
-    if (!isValue && equals != std::string::npos && takesValue(word.substr(0, equals)))
-      separate.insert(separate.end(), {word.substr(0, equals), word.substr(equals + 1)});
-    else
-      separate.push_back(word);
-    isValue = !isValue && takesValue(word);
+  std::vector<std::string> screened;
+  for (auto word = words.begin(); word != words.end(); ++word) {
+    if (*word == "--" && syntax.takesForeignOptions)
+      continue;
+    if (*word == "--") {
+      screened.insert(screened.end(), word, words.end());
+      break;
+    }
+    const size_t equals = word->find('=');
+    const std::string name = word->substr(0, equals);
+    const CommandOption *option = find(name);
+    if (!option && name.size() > 2 && (name.starts_with("-h") || find(name.substr(0, 2))))
+      refuseOption(syntax, *word, "VALUE");
+    if (option && !*option->value && equals != std::string::npos)
+      throw InputError(strFormat("option '{}' takes no value", name));
+    screened.push_back(option ? name : *word);
+    if (!option || !*option->value)
+      continue;
+    if (equals == std::string::npos && ++word == words.end())
+      throw InputError(strFormat("option '{}' needs a value", name));
+    screened.push_back(equals == std::string::npos ? *word : word->substr(equals + 1));
   }
-  return separate;
+  return screened;
 }
 
 Arguments::Arguments(const CommandSyntax &syntax, std::span<const std::string> words) {
   CLI::App app;
   declareOptions(app, syntax);
   app.allow_extras();
-  std::vector<std::string> reversed = separateValues(syntax, words);
+  std::vector<std::string> reversed = screenWords(syntax, words);
   std::ranges::reverse(reversed);
-  if (syntax.takesForeignOptions)
-    std::erase(reversed, "--");
   try {
     app.parse(reversed);
   } catch (const CLI::CallForHelp &) {
@@ -120,9 +142,8 @@ Arguments::Arguments(const CommandSyntax &syntax, std::span<const std::string> w
     throw InputError(strFormat("{}; see --help", error.what()));
   }
 
-  std::vector<std::string> known;
   for (const CommandOption &option : syntax.options) {
-    const std::string &name = known.emplace_back(option.name);
+    const std::string name = option.name;
     const std::vector<std::string> &given = app.get_option(name)->results();
     if (given.size() > 1 && *option.value && option.use == CommandOption::Once)
       throw InputError(strFormat("option '{}' is given {} times; keep one", name, given.size()));
@@ -136,16 +157,9 @@ Arguments::Arguments(const CommandSyntax &syntax, std::span<const std::string> w
   }
   others = app.remaining();
   const auto end = std::ranges::find(others, "--");
-  for (auto word = others.begin(); word != end && !syntax.takesForeignOptions; ++word) {
-    if (word->size() < 2 || word->front() != '-')
-      continue;
-    const size_t equals = word->find('=');
-    const std::string name = word->substr(0, equals);
-    const std::string value = equals != std::string::npos ? word->substr(equals + 1)
-                              : word + 1 != end           ? word[1]
-                                                          : "VALUE";
-    throw InputError(strFormat("unknown option '{}'{}", name, suggestOption(name, value, known)));
-  }
+  for (auto word = others.begin(); word != end && !syntax.takesForeignOptions; ++word)
+    if (word->size() > 1 && word->front() == '-')
+      refuseOption(syntax, *word, word + 1 != end ? word[1] : "VALUE");
   if (end != others.end())
     others.erase(end);
 }

@@ -30,16 +30,11 @@ bool isGraphKey(std::string_view name) {
 /// Reads a graph's source, which is then stored in the configuration. That way a run, its
 /// checkpoints and the compile cache never depend on a file that may have been edited since.
 std::string readGraph(const fs::path &file) {
-  constexpr int64_t maxBytes = 96 << 10;
   std::string text = readConfiguration(file);
   if (text.starts_with(byteOrderMark))
     text.erase(0, byteOrderMark.size());
   if (text.find('\0') != std::string::npos)
     throw InputError(strFormat("{} is not UTF-8 text; save the graph in that encoding", file));
-  if (std::ssize(printValue(text)) > maxBytes)
-    throw InputError(
-        strFormat("{}: a graph may have at most {}; write each kind of layer once, in a gpt.repeat",
-                  file, formatBytes(maxBytes)));
   return text;
 }
 

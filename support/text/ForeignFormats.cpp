@@ -14,7 +14,8 @@ using namespace std::string_view_literals;
 
 namespace {
 
-constexpr const char *unpack = "unpack it first, or pipe it into 'gptc tokenize -'";
+constexpr const char *unpack = "unpack it first";
+constexpr const char *bzip2 = "compressed with bzip2";
 constexpr const char *toText = "write its text as JSON Lines";
 constexpr const char *rawRows =
     "write its text as JSON Lines, or to train on the raw rows end its name with .txt";
@@ -28,7 +29,7 @@ constexpr Foreign foreignFormats[] = {
     {"\x1F\x8B\x08", ".gz", "compressed with gzip", unpack},
     {"\x28\xB5\x2F\xFD", ".zst", "compressed with zstd", unpack},
     {"\xFD\x37zXZ", ".xz", "compressed with xz", unpack},
-    {"BZh91AY&SY", ".bz2", "compressed with bzip2", unpack},
+    {{}, ".bz2", bzip2, unpack},
     {"\x04\x22\x4D\x18", ".lz4", "compressed with lz4", unpack},
     {"PK\x03\x04", ".zip", "a zip archive, as PyTorch's .pt and NumPy's .npz files are",
      "unpack it, or write its ids to a .bin file"},
@@ -65,6 +66,8 @@ void refuseForeignFormat(const fs::path &path, std::string_view bytes) {
   for (const Foreign &format : foreignFormats)
     if (!format.start.empty() && bytes.starts_with(format.start))
       refuse(format.name, format.advice);
+  if (bytes.starts_with("BZh") && bytes.substr(3, 7).ends_with("1AY&SY")) // The level is between.
+    refuse(bzip2, unpack);
   if (isSafetensors(bytes))
     refuse("a safetensors file", idsAdvice);
   for (const Foreign &format : foreignFormats)

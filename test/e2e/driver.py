@@ -122,7 +122,7 @@ def path_without_nvcc():
 
 def build_with_cmake(source, *options):
     """Builds an emitted folder, and returns its program."""
-    # Only the runtime's cold parts are left unoptimized: a program's flags come from its recipe.
+    # This leaves only the runtime's cold parts unoptimized: a program has its recipe's flags.
     options += ("-DCMAKE_BUILD_TYPE=None",) * (not EVERYTHING)
     execute("cmake", "-S", source, "-B", source / "build", "-G", "Ninja", *options)
     execute("cmake", "--build", source / "build", "--parallel", 2)

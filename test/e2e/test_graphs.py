@@ -60,7 +60,17 @@ def test_further_arguments_are_filled_by_name(gptc):
     assert mismatches(run.result, expected("llama-tied")) == []
 
     graph.write_text(text.replace("NAME", '{gpt.input = "moods"}'))
-    assert "batch input 'moods'" in gptc.train(config, {"model.graph": graph}, status=2).output
+    assert "batch input 'moods'" in gptc("plan", config, {"model.graph": graph}, status=2).stderr
+
+
+@pytest.mark.slow
+def test_a_graph_may_be_longer_than_an_argument(gptc):
+    graph = gptc.compile(parity_config("llama-tied"), emit="mlir")
+    graph.write_text(
+        "// A comment, which the run keeps with its graph.\n" * 5000 + graph.read_text()
+    )
+    run = gptc.train(parity_config("llama-tied"), {"model.graph": graph} | layout(2))
+    assert mismatches(run.result, expected("llama-tied")) == []
 
 
 @pytest.mark.slow

@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from pathlib import Path
 
 import jsonschema
 import pytest
@@ -42,6 +43,13 @@ def test_the_archive_trains_without_the_checkout_or_llvm(tmp_path):
     execute(*gptc, "compile", *options, "--emit", "source", "-o", "installed", cwd=tmp_path)
     execute(GPTC, "compile", *options, "--emit", "source", "-o", "built", cwd=tmp_path)
     execute("diff", "--recursive", tmp_path / "installed", tmp_path / "built")
+
+
+def test_the_build_records_libraries_that_exist():
+    header = (GPTC.parents[1] / "include/gptc/Toolchain/BuildPaths.h").read_text()
+    libraries = re.findall(r'/[^";]*/lib[^/";]*\.(?:a|so[.\d]*)(?=[";])', header)
+    assert libraries
+    assert [each for each in libraries if not Path(each).is_file()] == []
 
 
 def test_a_command_without_its_runtime_says_so(text_config, tmp_path):

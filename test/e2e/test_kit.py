@@ -49,6 +49,7 @@ def test_table_tells_each_directions_attention(kit_module):
     assert judge("2 matmul: bf16; not algorithm 0: it disagreed with the fallback")[0] == "FAILED"
     assert judge(banner.format("it crashed (Aborted)"))[0] == "FAILED"
     assert judge("the trial stopped, so untried kernels keep their fallbacks")[0] == "FAILED"
+    assert judge("", "warning: rank 1: the trial stopped, so untried kernels")[0] == "FAILED"
 
 
 def test_parity_covers_every_family_and_head_size(kit_module):

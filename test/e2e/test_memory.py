@@ -122,16 +122,14 @@ def test_sanitizers(gptc, case, target):
 
 
 @pytest.mark.slow
-def test_sanitized_programs_are_instrumented(gptc, text_config):
-    program = gptc.compile(text_config, {"debug.sanitize": True}).read_bytes()
-    assert b"__asan_report" in program
-    assert b"__ubsan_handle" in program
-
-
-@pytest.mark.slow
 @pytest.mark.parametrize("target", TARGETS)
 def test_sanitizers_on_text_with_dropout_evaluation_and_sampling(gptc, text_config, target):
     settings = {"target.kind": target, "debug.sanitize": True, "debug.separate_buffers": True}
     settings |= {f"model.{site}_pdrop": 0.1 for site in ("embd", "attn", "resid")}
-    run = gptc.train(text_config, settings | {"train.steps": 2, "eval.batches": 2})
+    cache = gptc.new_folder()
+    short = {"train.steps": 2, "eval.batches": 2}
+    run = gptc.train(text_config, settings | short, env={"GPTC_CACHE": str(cache)})
+    program = max(cache.iterdir(), key=lambda file: file.stat().st_size).read_bytes()
+    assert b"__asan_report" in program
+    assert b"__ubsan_handle" in program
     assert len(gptc.sample(run, "abc", 20, temperature=1)) == 20

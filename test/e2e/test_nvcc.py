@@ -55,9 +55,9 @@ def test_a_graph_builds(gptc):
 
 
 def builds():
-    """By default the programs share the architectures out, and the main two take an H100 each."""
+    """By default the programs share the architectures out."""
     sample = {"shakespeare-char": [89], "gpt2-124m": [80, 90], "llama-282m-8k": [90, 100]}
-    sample |= {"heads-of-128": [90]}
+    sample |= {"heads-of-128": [80, 90]}
     for name in PROGRAMS:
         for sm in CARDS if EVERYTHING else sample[name]:
             yield name, sm

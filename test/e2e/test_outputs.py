@@ -97,6 +97,13 @@ def test_gptc_opt_repeats_a_compilation(gptc, settings):
     assert tables(repeated) == tables(program.read_text())
 
 
+def test_an_emitted_folder_is_optimized_by_default(gptc):
+    source = gptc.compile(parity_config(CASE), emit="source")
+    execute("cmake", "-S", source, "-B", source / "build", "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON")
+    commands = json.loads((source / "build/compile_commands.json").read_text())
+    assert {"-O2" in each["command"].split() for each in commands} == {True}
+
+
 def test_emitted_source_is_reproducible(gptc):
     first, second = (gptc.compile(parity_config(CASE), emit="source") for _ in range(2))
     execute("diff", "--recursive", first, second)
@@ -106,14 +113,16 @@ def test_emitted_source_is_reproducible(gptc):
 @pytest.mark.cuda
 def test_emitted_folders_build_with_nvcc_off_the_path(gptc, monkeypatch):
     """The two folders are merged, so that the runtime is compiled once for both programs."""
-    source = gptc.compile(parity_config(CASE), GPU, emit="source")
+    gpu = {"target.kind": "cuda", "train.precision": "bf16"}
+    source = gptc.compile(parity_config(CASE), gpu, emit="source")
     cpu = gptc.compile(parity_config(CASE), layout(2, zero=3) | {"train.micro_batch": 1}, "source")
     for suffix in (".cpp", ".cmake"):
         shutil.copy(cpu / f"programs/train{suffix}", source / f"programs/cpu{suffix}")
     with monkeypatch.context() as patch:
         patch.setenv("PATH", path_without_nvcc())
         # CMake looks in /usr/local/bin whatever PATH says.
-        program = build_with_cmake(source, "-DCMAKE_IGNORE_PATH=/usr/local/bin")
+        options = ["-DCMAKE_CUDA_ARCHITECTURES=90", "-DCMAKE_IGNORE_PATH=/usr/local/bin"]
+        program = build_with_cmake(source, *options)
     assert "GPU" in execute(program, "--out", gptc.new_folder(), status=1, env=NO_GPU).stderr
     assert_trains_correctly(program.with_name("cpu"), gptc.new_folder())
 

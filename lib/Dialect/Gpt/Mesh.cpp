@@ -65,11 +65,19 @@ void printAxes(AsmPrinter &printer, Operation * /*op*/, IntegerAttr axes) {
   printer << namesOf(static_cast<Axes>(axes.getInt()), " + ");
 }
 
+template <typename Integer>
+static ParseResult parseCount(AsmParser &parser, Integer &count) {
+  const SMLoc place = parser.getCurrentLocation();
+  if (parser.parseInteger(count))
+    return failure();
+  return count > 0 ? success() : ParseResult(parser.emitError(place, "expected a positive count"));
+}
+
 Attribute MeshAttr::parse(AsmParser &parser, Type /*odsType*/) {
   Mesh mesh;
   const auto parseSize = [&]() -> ParseResult {
     const FailureOr<Mesh::Axis> axis = parseAxis(parser);
-    return failed(axis) ? ParseResult(failure()) : parser.parseInteger(mesh.*axis->size);
+    return failed(axis) ? ParseResult(failure()) : parseCount(parser, mesh.*axis->size);
   };
   if (parser.parseCommaSeparatedList(AsmParser::Delimiter::LessGreater, parseSize))
     return nullptr;
@@ -93,7 +101,7 @@ Attribute ShardingAttr::parse(AsmParser &parser, Type /*odsType*/) {
     if (succeeded(parser.parseOptionalKeyword("split")))
       return failure(parser.parseCustomAttributeWithFallback(split) || over(splitAxes));
     if (succeeded(parser.parseOptionalKeyword("shard_of")))
-      return failure(parser.parseInteger(rows) || over(shardAxes));
+      return failure(parseCount(parser, rows) || over(shardAxes));
     return failure(parser.parseKeyword("partial", ", `split` or `shard_of`") || over(partialAxes));
   };
   if (parser.parseCommaSeparatedList(AsmParser::Delimiter::LessGreater, parsePart))

@@ -108,6 +108,9 @@ LogicalResult StateOp::verify() {
   if ((getShardOf() && shape.empty()) ||
       (getSplit() && static_cast<size_t>(getSplit().getDimension()) >= shape.size()))
     return emitOpError() << "is shared out along a dimension that it does not have";
+  if (!contains(otherAxes(getSplitAxes()), getShardAxes()) ||
+      !contains(otherAxes(getSplitAxes() | getShardAxes()), getPartialAxes()))
+    return emitOpError() << "names one axis in two parts of its sharding";
   if (getByRank() && !getShardOf())
     return emitOpError() << "is placed `by_rank`, but is not a shard";
   if (getRows() && static_cast<int64_t>(*getRows()) > paddedShapeOf(*this).front())

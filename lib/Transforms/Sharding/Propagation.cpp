@@ -1,5 +1,5 @@
 // One scan builds each op's per-rank version just before it, and the originals are erased at the
-// end. Most ops only get smaller tensors; ops that need special handling are rewritten here.
+// end. Most ops only get smaller tensors; embeddings, losses and split norms are rewritten here.
 #include "Propagation.h"
 
 #include "Forms.h"

@@ -71,3 +71,18 @@ func.func @folded_past_a_read(%x: tensor<4x4xf32>) {
   gpt.accumulate @g, %0 folded : tensor<4x4xf32>
   return
 }
+
+// -----
+
+// expected-error @+1 {{expected a positive count}}
+module attributes {gpt.mesh = #gpt.mesh<data 0>} {}
+
+// -----
+
+// expected-error @+1 {{expected a positive count}}
+gpt.state parameter @w : tensor<4xf32> sharding <shard_of -3 over data>
+
+// -----
+
+// expected-error @+1 {{names one axis in two parts of its sharding}}
+gpt.state gradient @g : tensor<4xf32> sharding <shard_of 8 over data, partial over data + tensor>

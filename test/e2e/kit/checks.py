@@ -51,7 +51,8 @@ def judge_kernels(banner: str, output: str = "") -> Outcome:
     for direction, reason in re.findall(r": (\w+) flash .*; not cuDNN: (.*)", banner):
         if "'cuda.cudnn' is off" not in reason and "dropout" not in reason:
             notes.append(f"{direction} not by cuDNN: {reason}")
-    notes += sorted(set(re.findall(r"not algorithm \d+: it .*|the trial stopped.*", banner)))
+    everything = f"{banner}\n{output}"  # Only the first rank has a banner; the others warn.
+    notes += sorted(set(re.findall(r"not algorithm \d+: it .*|the trial stopped.*", everything)))
     notes += ["no CUDA graphs"] * ("launched one by one" in output)
     detail = "".join(f"; {note}" for note in notes)
     return FAILED if re.search(FAULTS, detail) else OK, detail

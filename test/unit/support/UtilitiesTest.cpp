@@ -30,7 +30,7 @@ TEST(Arguments, SplitsOptionsFromPositionals) {
 
 TEST(Arguments, TextStaysAsTyped) {
   for (const char *text :
-       {"[a, b]", "{}", "%%", "++", "--help", "--", "a,b", "'a'", "~/a", " ", "", "\\n"}) {
+       {"[a, b]", "{}", "%%", "++", "--help", "--", "a,b", "'a'", "~/a", " ", "", "\\n", "-o=a"}) {
     EXPECT_EQ(parse({"--prompt", text}).value("--prompt"), text);
     EXPECT_EQ(parse({"--set", text + std::string("=1")}).values("--set").size(), 1);
     EXPECT_EQ(parse({"--", text}).positionals(), Words{text});
@@ -47,8 +47,11 @@ TEST(Arguments, PassesOptionsOn) {
 
 TEST(Arguments, RefusesMistakes) {
   EXPECT_REFUSED(parse({"--jsno"}), "unknown option '--jsno'; did you mean '--json'?");
-  EXPECT_REFUSED(parse({"-o"}), "-o");
-  EXPECT_REFUSED(parse({"--json=false"}), "json");
+  EXPECT_REFUSED(parse({"-o"}), "needs a value");
+  for (const char *word : {"--json=1", "--json="})
+    EXPECT_REFUSED(parse({word}), "takes no value");
+  for (const char *word : {"-out=a", "-output", "-hidden"})
+    EXPECT_REFUSED(parse({word}), "unknown option");
   EXPECT_REFUSED(parse({"-o", "a", "-o", "b"}), "given 2 times");
   EXPECT_REFUSED(parse({"-o", "1.5"}).count("-o"), "whole number");
   for (const char *text : {"-1", "nan", "1x", ""})

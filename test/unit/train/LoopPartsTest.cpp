@@ -63,8 +63,8 @@ protected:
   }
 };
 
-const BoundInput inputs[] = {{&findBatchInput("tokens"), nullptr},
-                             {&findBatchInput("targets"), nullptr}};
+const BoundInput inputs[] = {{findBatchInput("tokens"), nullptr},
+                             {findBatchInput("targets"), nullptr}};
 
 TEST_F(Batches, SequentialSamplesOverlapByOneAndWrap) {
   MicroBatch batch(4, 2, 6, inputs);

@@ -29,7 +29,10 @@ def Gpt_GroupedForm : Gpt_Enum<"GroupedForm", "one of a grouped projection's thr
 def Gpt_Comparison : Gpt_Enum<"Comparison", "a comparison",
     ["Less", "LessEqual", "Equal"], ["lt", "le", "eq"]>;
 // `Axes` itself, written as `all` or as names such as `data + tensor`.
-def Gpt_Axes : Attr<I32Attr.predicate, "a set of the mesh's axes"> {
+def Gpt_Axes : Attr<And<[I32Attr.predicate, CPred<[{
+    ::gptc::contains(::gptc::Axes::All,
+                     static_cast<::gptc::Axes>(::llvm::cast<::mlir::IntegerAttr>($_self).getInt()))
+  }]>]>, "a set of the mesh's axes"> {
   let storageType = "::mlir::IntegerAttr";
   let returnType = "::gptc::Axes";
   let convertFromStorage = "static_cast<::gptc::Axes>($_self.getInt())";

@@ -70,7 +70,8 @@ def HasLocalFormInterface : Gpt_Interface<"HasLocalForm"> {
 
 defvar DiffersInTraining = DeclareOpInterfaceMethods<DiffersInTrainingInterface>;
 defvar HasLocalForm = DeclareOpInterfaceMethods<HasLocalFormInterface>;
-defvar LimitsSplits = DeclareOpInterfaceMethods<HasLocalFormInterface, ["acceptsSplit"]>;
+// `HasLocalForm`, for an op that also defines `acceptsSplit`.
+defvar HasLimitedLocalForm = DeclareOpInterfaceMethods<HasLocalFormInterface, ["acceptsSplit"]>;
 defvar Differentiable = DeclareOpInterfaceMethods<DifferentiableInterface>;
 defvar Decomposable = DeclareOpInterfaceMethods<DecomposableInterface>;
 defvar HasDimensionRule = DeclareOpInterfaceMethods<HasDimensionRuleInterface>;

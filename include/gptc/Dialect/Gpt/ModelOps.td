@@ -85,8 +85,8 @@ def Gpt_SwigluGradOp : Gpt_RuleOp<"swiglu_grad", "*,*,*->*,*", "", [Internal, De
 }
 
 def Gpt_DropoutOp : Gpt_RuleOp<"dropout", "*c,_->*c", "",
-                               [Positional, Differentiable, Decomposable, DiffersInTraining, LimitsSplits,
-                                AllTypesMatch<["input", "result"]>]> {
+                               [Positional, Differentiable, Decomposable, DiffersInTraining,
+                                HasLimitedLocalForm, AllTypesMatch<["input", "result"]>]> {
   let summary = "Zeroes each element with probability `rate`, and divides the others by 1 - rate";
   let description = [{
     Models leave `key` and `site` out; the training entry point gets both. Without a key the op
@@ -123,7 +123,7 @@ def Gpt_RotaryOp : Gpt_RuleOp<"rotary", "bth(2e),t1e,t1e->bth(2e)", "",
 }
 
 def Gpt_AttentionOp : Gpt_Op<"attention", [Pure, MatmulLike, HasDimensionRule, Differentiable,
-    DiffersInTraining, LimitsSplits, AllElementTypesMatch<["query", "key", "value", "result"]>]> {
+    DiffersInTraining, HasLimitedLocalForm, AllElementTypesMatch<["query", "key", "value", "result"]>]> {
   let summary = "softmax(scale × query · keyᵀ, causally masked) · value";
   let description = [{
     Tensors are [batch, sequence, heads, head size]. The number of key heads must divide the number
@@ -140,7 +140,7 @@ def Gpt_AttentionOp : Gpt_Op<"attention", [Pure, MatmulLike, HasDimensionRule, D
 }
 
 def Gpt_AttentionGradOp : Gpt_RuleOp<"attention_grad",
-    "bt(kg)h,btkh,btkh,bt(kg)h,b(kg)t,bt(kg)h,_->bt(kg)h,btkh,btkh", "th", [Internal, LimitsSplits]> {
+    "bt(kg)h,btkh,btkh,bt(kg)h,b(kg)t,bt(kg)h,_->bt(kg)h,btkh,btkh", "th", [Internal, HasLimitedLocalForm]> {
   let summary = "The gradients of attention's query, key and value";
   let arguments = (ins Gpt_Floats:$query, Gpt_Floats:$key, Gpt_Floats:$value, Gpt_Floats:$output,
                        RankedTensorOf<[F32]>:$statistics, Gpt_Floats:$gradient,

@@ -65,7 +65,9 @@ TEST_F(TextFilesTest, TheFirstBadLineIsNamed) {
 TEST_F(TextFilesTest, WhatIsNotTextIsRefused) {
   EXPECT_REFUSED(read("a.txt", "\xFF\xFEz\0"s), "UTF-16");
   EXPECT_REFUSED(read("a.jsonl", "\x28\xB5\x2F\xFD"), "compressed with zstd");
-  EXPECT_REFUSED(read("a.txt", "BZh91AY&SY"), "compressed with bzip2");
+  for (const char *start : {"BZh11AY&SY", "BZh91AY&SY"})
+    EXPECT_REFUSED(read("a.txt", start), "compressed with bzip2");
+  EXPECT_REFUSED(read("a.txt", "\xFF\xFF\xFF\xFF"), "an Arrow stream");
   EXPECT_REFUSED(read("a.txt", tokenFileHeader(9, 0)), "a token file");
   EXPECT_REFUSED(read("a.bin", "abc"), "a token file's name");
   EXPECT_REFUSED(read("a.data", "{\"text\":\"a\"}\n"), "looks like JSON Lines");

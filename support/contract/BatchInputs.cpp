@@ -1,9 +1,7 @@
-#include "runtime/train/BatchInputs.h"
-
-#include "support/base/Error.h"
-#include "support/base/Format.h"
+#include "support/contract/BatchInputs.h"
 
 #include <algorithm>
+#include <cassert>
 
 namespace gptc {
 
@@ -17,24 +15,24 @@ static void fillTargets(const Sample &sample, std::span<int32_t> row) {
     std::ranges::replace(row, *sample.ignoredToken, -1);
 }
 
-const BatchInput &findBatchInput(std::string_view name) {
+std::span<const BatchInput> batchInputs() {
   static constexpr BatchInput inputs[] = {{"tokens", 0, fillTokens}, {"targets", -1, fillTargets}};
-  std::vector<std::string> known;
-  for (const BatchInput &input : inputs) {
-    if (name == input.name)
-      return input;
-    known.emplace_back(input.name);
-  }
-  throw InputError(
-      strFormat("the model's graph takes the batch input '{}', which gptc cannot supply; it has {}",
-                name, join(known, ", ")));
+  return inputs;
+}
+
+const BatchInput *findBatchInput(std::string_view name) {
+  const std::span<const BatchInput> inputs = batchInputs();
+  const auto found = std::ranges::find(inputs, name, &BatchInput::name);
+  return found == inputs.end() ? nullptr : &*found;
 }
 
 std::vector<BoundInput> bindInputs(const Manifest &manifest, std::string_view prefix) {
   std::vector<BoundInput> bound;
   for (const StateInfo &state : manifest.state)
-    if (state.name.starts_with(prefix))
-      bound.push_back({&findBatchInput(state.name.substr(prefix.size())), &state});
+    if (state.name.starts_with(prefix)) {
+      bound.push_back({findBatchInput(state.name.substr(prefix.size())), &state});
+      assert(bound.back().input && "the front end refuses unknown inputs");
+    }
   return bound;
 }
 

@@ -21,8 +21,9 @@ struct BatchInput {
   void (*fill)(const Sample &sample, std::span<int32_t> row);
 };
 
-/// Throws `InputError` if there is none of that name.
-const BatchInput &findBatchInput(std::string_view name);
+std::span<const BatchInput> batchInputs();
+/// Null if there is none of that name.
+const BatchInput *findBatchInput(std::string_view name);
 
 /// A state of the program, and the batch input that fills it.
 struct BoundInput {
@@ -31,7 +32,6 @@ struct BoundInput {
 };
 
 /// The states whose names start with `prefix`: `states::batchPrefix` or `states::promptPrefix`.
-/// Throws `InputError` as `findBatchInput` does.
 std::vector<BoundInput> bindInputs(const Manifest &manifest, std::string_view prefix);
 
 } // namespace gptc
