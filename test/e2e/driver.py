@@ -28,11 +28,19 @@ EVERYTHING = "GPTC_ALL_LAYOUTS" in os.environ
 
 NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
 EMULATED = "cuda-emulated"
+KINDS = ["cpu", EMULATED]
 TARGETS = ["cpu", pytest.param(EMULATED, marks=pytest.mark.cuda)]
 
 # Each character decides the next, so a model learns it in a moment. UTF-8 has four lengths.
 CYCLE = "abc dé漢\n😀z."
 TEXT = CYCLE * 400
+
+
+def in_turns(cases, others, first=0):
+    """Pairs each case with one of `others`, which take turns. A whole sweep takes every pair."""
+    for index, case in enumerate(cases, first):
+        for other in others if EVERYTHING else [others[index % len(others)]]:
+            yield pytest.param(case, other, marks=[pytest.mark.cuda] * (other == EMULATED))
 
 
 def parity_config(case):
@@ -91,15 +99,18 @@ def evaluate(model, data, *options):
     return json.loads(execute(GPTC, "eval", model, "--data", data, "--json", *options).stdout)
 
 
-def run_with_pytorch(module, *arguments):
-    return execute(os.environ["GPTC_TORCH_PYTHON"], "-m", module, *arguments, cwd=HERE).stdout
+def run_with_pytorch(module, *arguments, env=None):
+    # Threads would only spin, waiting for the core that another test has.
+    env = {"OMP_NUM_THREADS": "1", **(env or {})}
+    python = os.environ["GPTC_TORCH_PYTHON"]
+    return execute(python, "-m", module, *arguments, cwd=HERE, env=env).stdout
 
 
 def use_folders(version, text, seq_len, folders):
     """What transformers 4 or 5 makes of each folder; see parity/random_folders.py."""
     env = {"PYTHONPATH": os.environ["GPTC_TRANSFORMERS4"]} if version == 4 else {}
-    words = ["-m", "parity.random_folders", "use", text, seq_len, *folders]
-    return json.loads(execute(os.environ["GPTC_TORCH_PYTHON"], *words, cwd=HERE, env=env).stdout)
+    words = ["parity.random_folders", "use", text, seq_len, *folders]
+    return json.loads(run_with_pytorch(*words, env=env))
 
 
 def read_tokens(path):

@@ -7,11 +7,12 @@ from driver import (
     EMULATED,
     FIXTURES,
     GPTC,
+    KINDS,
     ROOT,
-    TARGETS,
     Run,
     execute,
     expected,
+    in_turns,
     layout,
     parity_config,
 )
@@ -33,8 +34,7 @@ def assert_matches(run, case):
 
 
 @pytest.mark.slow_after_first
-@pytest.mark.parametrize("target", TARGETS)
-@pytest.mark.parametrize("case", EXPERT_CASES)
+@pytest.mark.parametrize(("case", "target"), list(in_turns(EXPERT_CASES, KINDS)))
 def test_ten_steps(gptc, case, target):
     run = gptc.train(parity_config(case), {"target.kind": target})
     assert_matches(run, case)

@@ -5,18 +5,25 @@ import math
 import numpy as np
 import pytest
 
-from driver import EMULATED, FIXTURES, TARGETS, expected, parity_config, write_tokens
+from driver import (
+    EMULATED,
+    FIXTURES,
+    KINDS,
+    TARGETS,
+    expected,
+    in_turns,
+    parity_config,
+    write_tokens,
+)
 from parity.compare import mismatches
 
 SWITCHES = ["fuse", "rematerialize", "fold_accumulation", "in_place", "reuse_memory"]
 UNOPTIMIZED = {f"compiler.{switch}": False for switch in SWITCHES} | {"memory.loss_chunk": "off"}
-SINGLE_CHANGES = {
+CHANGES = {
     "micro-batch-1": {"train.micro_batch": 1},
     "chunk-7": {"memory.loss_chunk": 7},
     "chunk-off": {"memory.loss_chunk": "off"},
     **{f"no-{switch}": {f"compiler.{switch}": False} for switch in SWITCHES},
-}
-COMBINED_CHANGES = {
     "unoptimized": UNOPTIMIZED,
     "auto": {"train.micro_batch": "auto", "memory.loss_chunk": "auto", "target.threads": 3},
 }
@@ -32,26 +39,23 @@ DROPOUT = {
 }
 
 
-def variants():
-    """Each is a compile, so the emulator takes the single changes only in the full run."""
-    for name, change in (SINGLE_CHANGES | COMBINED_CHANGES).items():
-        yield pytest.param({"target.kind": "cpu", **change}, id=f"cpu-{name}")
-        marks = [pytest.mark.cuda] + [pytest.mark.slow] * (name in SINGLE_CHANGES)
-        yield pytest.param({"target.kind": EMULATED, **change}, id=f"emulated-{name}", marks=marks)
+def variants(first):
+    """Each is a compile. The two tests share them out, so that each change meets both targets."""
+    return list(in_turns(CHANGES, KINDS, first))
 
 
 @pytest.mark.slow_after_first
-@pytest.mark.parametrize("variant", list(variants()))
-def test_variant_matches_transformers(gptc, variant):
-    run = gptc.train(parity_config("llama-grouped"), variant)
+@pytest.mark.parametrize(("change", "target"), variants(0))
+def test_variant_matches_transformers(gptc, change, target):
+    run = gptc.train(parity_config("llama-grouped"), CHANGES[change] | {"target.kind": target})
     assert mismatches(run.result, expected("llama-grouped")) == []
 
 
 @pytest.mark.slow_after_first
-@pytest.mark.parametrize("variant", list(variants()))
-def test_variant_has_the_same_dropout_as_the_cpu(gptc, variant):
+@pytest.mark.parametrize(("change", "target"), variants(1))
+def test_variant_has_the_same_dropout_as_the_cpu(gptc, change, target):
     baseline = gptc.train(DROPOUT_CONFIG, DROPOUT)
-    run = gptc.train(DROPOUT_CONFIG, DROPOUT | variant)
+    run = gptc.train(DROPOUT_CONFIG, DROPOUT | CHANGES[change] | {"target.kind": target})
     assert mismatches(run.result, baseline.result) == []
 
 

@@ -6,14 +6,14 @@ import sys
 import pytest
 
 from driver import (
-    EMULATED,
-    EVERYTHING,
     HERE,
+    KINDS,
     ROOT,
     TARGETS,
     assignments,
     execute,
     expected,
+    in_turns,
     parity_config,
     write_tokens,
 )
@@ -103,17 +103,8 @@ def test_resident_memory_is_the_plans(gptc, tmp_path):
     assert abs(excess) < 0.05 * plan["device_bytes"] + 64 * 2**20
 
 
-def sanitized_cases():
-    """By default the targets take turns, so that each has a GPT-2 and a Llama."""
-    for index, case in enumerate(CASES):
-        if EVERYTHING or index % 2 == 0:
-            yield pytest.param(case, "cpu")
-        if EVERYTHING or index % 2 == 1:
-            yield pytest.param(case, EMULATED, marks=pytest.mark.cuda)
-
-
 @pytest.mark.slow
-@pytest.mark.parametrize(("case", "target"), list(sanitized_cases()))
+@pytest.mark.parametrize(("case", "target"), list(in_turns(CASES, KINDS)))
 def test_sanitizers(gptc, case, target):
     """One arena would hide an overrun, so each buffer is allocated on its own."""
     settings = {"target.kind": target, "debug.sanitize": True, "debug.separate_buffers": True}

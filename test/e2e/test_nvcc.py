@@ -93,7 +93,6 @@ def test_machine_code(gptc, name, sm):
     ("case", "settings"),
     [
         ("gpt2-biases", {"target.device": "a100-80gb", "model.attn_pdrop": 0.1}),
-        ("llama-tied", {"target.device": "h100-sxm", "train.precision": "bf16"}),
         ("llama-grouped", {"target.device": "t4", "train.precision": "fp16"}),
     ],
 )

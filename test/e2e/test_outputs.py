@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from driver import (
+    EVERYTHING,
     GPTC,
     NO_GPU,
     REAL_CXX,
@@ -139,7 +140,10 @@ def test_emitted_cpu_folder_trains_on_aarch64(gptc):
 
 @pytest.mark.slow
 def test_quickstart_learns_english():
-    output = execute(ROOT / "scripts/quickstart", env=REAL_CXX | {"GPTC": str(GPTC)}).stdout
+    shorter = [] if EVERYTHING else ["--set", "train.steps=500"]
+    output = execute(
+        ROOT / "scripts/quickstart", *shorter, env=REAL_CXX | {"GPTC": str(GPTC)}
+    ).stdout
     paths = dict(re.findall(r"^(configuration|run): (.*)$", output, re.MULTILINE))
     run = Run(Path(paths["run"]))
     try:

@@ -13,10 +13,12 @@ from driver import (
     FIXTURES,
     GPTC,
     HERE,
+    KINDS,
     ROOT,
     TARGETS,
     execute,
     expected,
+    in_turns,
     layout,
     parity_config,
     write_tokens,
@@ -48,13 +50,11 @@ LAYOUTS = {
 
 
 def combinations():
-    """Each is a compile, so by default the families share the layouts out on the emulator."""
+    """Each is a compile. By default each layout meets both families and both targets once."""
     sample = ["2-zero0", "3-zero1", "4-zero2", "3-zero3", "tensor2", "tensor2-zero3"]
-    for turn, case in enumerate(FAMILIES):
-        for index, name in enumerate(LAYOUTS if EVERYTHING else sample):
-            yield pytest.param(case, name, "cpu")
-            if EVERYTHING or index % 2 != turn:
-                yield pytest.param(case, name, EMULATED, marks=[pytest.mark.cuda, pytest.mark.slow])
+    for first, case in enumerate(FAMILIES):
+        for pair in in_turns(LAYOUTS if EVERYTHING else sample, KINDS, first):
+            yield pytest.param(case, *pair.values, marks=pair.marks)
 
 
 def train(gptc, case, settings, loaded=True):
@@ -76,7 +76,8 @@ def assert_matches_one_device(gptc, case, settings, loaded=True):
 @pytest.mark.slow_after_first
 @pytest.mark.parametrize(("case", "name", "target"), list(combinations()))
 def test_layout(gptc, case, name, target):
-    for loaded in (True, False):
+    # The emulator is slow, so there one family loads its weights and the other draws them.
+    for loaded in (True, False) if EVERYTHING or target == "cpu" else [case == "gpt2-biases"]:
         assert_matches_one_device(gptc, case, LAYOUTS[name] | {"target.kind": target}, loaded)
 
 

@@ -14,9 +14,11 @@ from driver import (
     EVERYTHING,
     FIXTURES,
     GPTC,
+    KINDS,
     TARGETS,
     execute,
     expected,
+    in_turns,
     parity_config,
     run_with_pytorch,
 )
@@ -139,8 +141,9 @@ def test_transformers_builds_the_same_model_from_an_export(gptc, tmp_path):
 
 
 @pytest.mark.pytorch
-@pytest.mark.parametrize("target", TARGETS)
-@pytest.mark.parametrize("case", ["gpt2-biases", "llama-grouped", "llama-tied"])
+@pytest.mark.parametrize(
+    ("case", "target"), list(in_turns(["gpt2-biases", "llama-grouped", "llama-tied"], KINDS))
+)
 def test_transformers_opens_the_weights_and_samples_the_same(gptc, tmp_path, case, target):
     # The char tokenizer numbers its alphabet in order, so this text's ids are known.
     alphabet = [chr(0x100 + token) for token in range(CASES[case].model["vocab_size"])]

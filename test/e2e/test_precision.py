@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
-from driver import EMULATED, FIXTURES, HERE, ROOT, expected, parity_config, write_tokens
+from driver import EMULATED, FIXTURES, HERE, ROOT, expected, in_turns, parity_config, write_tokens
 from parity.cases import CASES
 from parity.compare import TOLERANCES, mismatches, read_tensors
 
@@ -21,8 +21,7 @@ def in_precision(precision, settings=None):
 
 
 @pytest.mark.slow_after_first
-@pytest.mark.parametrize("precision", HALVES)
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize(("case", "precision"), list(in_turns(CASES, HALVES)))
 def test_ten_steps(gptc, case, precision):
     run = gptc.train(parity_config(case), in_precision(precision))
     assert "flash tiles on tensor cores" in run.output

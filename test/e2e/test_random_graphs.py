@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
-from driver import TARGETS, write_tokens
+from driver import KINDS, in_turns, write_tokens
 from random_graphs import BATCH, SEQUENCE, Graph
 
 # The graph of seed 10 adds to one gradient twice in a row.
@@ -79,8 +79,7 @@ def assert_compiled_right(gptc, seed, *variants):
 
 
 @pytest.mark.slow_after_first
-@pytest.mark.parametrize("target", TARGETS)
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize(("seed", "target"), list(in_turns(SEEDS, KINDS)))
 def test_gradients(gptc, seed, target):
     kind = {"target.kind": target}
     optimized, plain = assert_compiled_right(gptc, seed, kind, kind | UNOPTIMIZED)
