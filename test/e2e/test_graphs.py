@@ -69,7 +69,8 @@ def test_a_graph_may_be_longer_than_an_argument(gptc):
     graph.write_text(
         "// A comment, which the run keeps with its graph.\n" * 5000 + graph.read_text()
     )
-    run = gptc.train(parity_config("llama-tied"), {"model.graph": graph} | layout(2))
+    settings = {"model.graph": graph, "train.micro_batch": 1} | layout(2)
+    run = gptc.train(parity_config("llama-tied"), settings)
     assert mismatches(run.result, expected("llama-tied")) == []
 
 
