@@ -1,6 +1,4 @@
 // Prints a packed program's source, or builds it with Probe.cpp's `main`.
-//
-//   gptc-emit cpu|cuda|cuda-emulated [-o EXECUTABLE] [--sanitize] < PACKED.mlir
 #include "gptc/Codegen/Codegen.h"
 #include "gptc/Toolchain/Toolchain.h"
 #include "gptc/Transforms/Passes.h"
@@ -12,7 +10,7 @@
 using namespace gptc;
 
 static int emit(const Arguments &arguments) {
-  const std::string &kind = arguments.positionals().at(0);
+  const std::string &kind = arguments.solePositional("the target");
   BuildTarget target;
   if (kind != "cpu")
     target.kind = kind == "cuda" ? TargetKind::Cuda : TargetKind::CudaEmulated;
@@ -37,6 +35,16 @@ static int emit(const Arguments &arguments) {
 
 int main(int argc, char **argv) {
   const std::vector<std::string> words(argv + 1, argv + argc);
-  const CommandSyntax syntax{"", "TARGET", "", {{"-o", "EXECUTABLE", ""}, {"--sanitize", "", ""}}};
-  return runGuarded([&] { return emit(Arguments(syntax, words)); });
+  const CommandSyntax syntax{"",
+                             "cpu|cuda|cuda-emulated < PACKED.mlir",
+                             "Prints a packed program's source, or builds it for the tests",
+                             {{"-o", "EXECUTABLE", "Build an executable with the probe's main"},
+                              {"--sanitize", "", "Build with sanitizers"}}};
+  return runGuarded([&] {
+    const Arguments arguments(syntax, words);
+    if (!arguments.asksForHelp())
+      return emit(arguments);
+    llvm::outs() << syntax.help("gptc-emit");
+    return 0;
+  });
 }

@@ -15,7 +15,8 @@ def PadVocabulary : Gptc_Pass<"gpt-pad-vocabulary"> {
     Pads a parameter with the `vocabulary` role only if the padding cannot affect any result: the
     parameter is used as an embedding table, or in a projection that feeds only losses and results,
     possibly through pointwise ops that are smooth at 0. Biases on those logits are padded too, and
-    the losses get `classes`.
+    the losses get `classes`. The pipeline sets `multiple` to 16 on the CPU and 64 under CUDA, times
+    the number of tensor ranks.
   }];
   let options = [Option<"multiple", "multiple", "int64_t", "64",
                         "Pad the vocabulary to a multiple of this">];
