@@ -5,8 +5,9 @@
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
-using gptc::gpt::parseAxes;
-using gptc::gpt::printAxes;
+// The generated parsers and printers call these two.
+using gptc::gpt::parseAxes; // NOLINT(misc-unused-using-decls)
+using gptc::gpt::printAxes; // NOLINT(misc-unused-using-decls)
 using namespace gptc::exec;
 
 #include "gptc/Dialect/Exec/Dialect.cpp.inc"

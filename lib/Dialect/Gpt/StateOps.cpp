@@ -175,8 +175,9 @@ LogicalResult AccumulateOp::verifySymbolUses(SymbolTableCollection &symbols) {
 
 LogicalResult AccumulateOp::verify() {
   Operation *producer = getValue().getDefiningOp();
-  if (getFolded() && !(producer && producer->hasTrait<Accumulating>() && producer->hasOneUse() &&
-                       producer == (*this)->getPrevNode()))
+  const bool foldable = producer && producer->hasTrait<Accumulating>() && producer->hasOneUse() &&
+                        producer == (*this)->getPrevNode();
+  if (getFolded() && !foldable)
     return emitOpError() << "is folded, so it must be the only user of a library call just before "
                             "it that can accumulate";
   return success();
