@@ -45,6 +45,15 @@ decltype(auto) printable(const T &value) {
     return value;
 }
 
+template <typename Pattern>
+fmt::string_view textOf(const Pattern &pattern) {
+#if FMT_VERSION >= 100000 // Debian 12 has {fmt} 9, and version 12 deprecates the conversion.
+  return pattern.get();
+#else
+  return pattern;
+#endif
+}
+
 // These wrap {fmt}, so that only Format.cpp compiles its implementation.
 std::string formatArguments(fmt::string_view pattern, fmt::format_args arguments);
 void printArguments(std::FILE *stream, fmt::string_view pattern, fmt::format_args arguments);
@@ -60,7 +69,7 @@ using FormatPattern =
 template <typename... Values>
 std::string strFormat(FormatPattern<Values...> pattern, const Values &...values) {
   return [&](const auto &...each) {
-    return detail::formatArguments(pattern, fmt::make_format_args(each...));
+    return detail::formatArguments(detail::textOf(pattern), fmt::make_format_args(each...));
   }(detail::printable(values)...);
 }
 
@@ -69,7 +78,7 @@ std::string strFormat(FormatPattern<Values...> pattern, const Values &...values)
 template <typename... Values>
 void printTo(std::FILE *stream, FormatPattern<Values...> pattern, const Values &...values) {
   [&](const auto &...each) {
-    detail::printArguments(stream, pattern, fmt::make_format_args(each...));
+    detail::printArguments(stream, detail::textOf(pattern), fmt::make_format_args(each...));
   }(detail::printable(values)...);
 }
 
