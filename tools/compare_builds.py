@@ -64,14 +64,20 @@ def losses(gptc: Path, case: Case, folder: Path) -> list[str]:
     return [f"{x['step']} {x['loss']!r} {x['grad_norm']!r}" for x in records if "loss" in x]
 
 
+def renumber_registers(kernel: str) -> str:
+    """Names the virtual registers in the order in which they first appear."""
+    names: dict[str, str] = {}
+    return re.sub(r"(%[a-z]+)\d+", lambda x: names.setdefault(x[0], f"{x[1]}{len(names)}"), kernel)
+
+
 def attention_ptx(gptc: Path, case: Case, folder: Path) -> list[str]:
-    """The PTX of the attention kernels for sm_90, with every mangled name blanked."""
+    """The PTX of the attention kernels for sm_90, without their own or their registers' names."""
     source(gptc, case, folder)
     command = ["nvcc", "-std=c++20", "-O2", "-I.", "-arch=sm_90", "-ptx", "programs/train.cu"]
     subprocess.run(command, cwd=folder / "emitted", check=True)
     entries = (folder / "emitted/train.ptx").read_text("utf-8").split(".entry ")[1:]
     kernels = [
-        re.sub(r"_Z\w+|(?<=\$L__BB)\d+", "", entry.partition("\n}\n")[0])
+        renumber_registers(re.sub(r"_Z\w+|(?<=\$L__BB)\d+", "", entry.partition("\n}\n")[0]))
         for entry in entries
         if re.search("flash|[aA]ttention", entry.partition("(")[0])
     ]
