@@ -30,7 +30,8 @@ GPTC_INLINE void forEachPanel(const AttentionTask &task, const Function &functio
     function(panel++, first, countUpTo(queryPanel, task.endQuery - first));
 }
 
-/// Calls `function(panel, block)` for each panel that sees any key of the block at `firstKey`.
+/// Calls `function(panel, ScoreBlock)` for each panel that sees any key of the key block that
+/// starts at `firstKey`.
 template <typename Function>
 GPTC_INLINE void forEachScoreBlock(const AttentionTask &task, int64_t firstKey,
                                    const Function &function) {
@@ -177,7 +178,7 @@ struct HeadTiles {
   }
 
   /// total[key, :] += Σ weights[key, query] · queries[query, :]. The GEMM works in whole register
-  /// blocks, which extend past the block's keys, so those rows of `weights` must be zeros.
+  /// blocks, which may extend past `block.keys`, so those rows of `weights` must be zeros.
   static void sumOverQueries(const ScoreTile &weights, const QueryTile &queries,
                              const ScoreBlock &block, KeyTile &total, Ahead &ahead) {
     multiply<queryPanel, 1, padded>(weights[0], queries[0], total[0], block.keys, block.queries,
