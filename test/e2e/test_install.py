@@ -87,7 +87,7 @@ def test_help_gives_every_option():
     )
     for command in commands:
         text = execute(GPTC, command, "--help").stdout
-        assert f"gptc {command} " in text
+        assert f"\nUsage: gptc {command} " in text
         for option in set(re.findall(r"^ +(-[\w-]+)", text, re.MULTILINE)) - {"-h"}:
             assert "unknown option" not in execute(GPTC, command, option, status=2).stderr
 
