@@ -4,9 +4,9 @@
 #   cmake -S . -B build && cmake --build build --parallel && build/bin/train --out RUN
 #
 # CPU programs for several devices need Open MPI. CUDA programs need a CUDA toolkit, and for several
-# devices NCCL; they use cuDNN if cmake/NvidiaLibraries.cmake finds it. BPE tokenizers need PCRE2
-# and utf8proc, and are left out without them. third_party/ holds other projects' headers, under
-# their own licences.
+# devices NCCL; they use cuDNN and CUTLASS if cmake/NvidiaLibraries.cmake finds them. BPE tokenizers
+# need PCRE2 and utf8proc, and are left out without them. third_party/ holds other projects' headers,
+# under their own licences.
 cmake_minimum_required(VERSION 3.22)
 project(gptc-program LANGUAGES CXX)
 
@@ -25,7 +25,7 @@ set(GPTC_EMITTED ON)
 set(GPTC_PROGRAMS programs/*.cu programs/*.cpp CACHE STRING "Globs of the programs to build")
 file(GLOB programs CONFIGURE_DEPENDS ${GPTC_PROGRAMS})
 
-# Sets `flags`, `libraries` and `host_kernels` for one program.
+# Sets `flags`, `libraries`, `host_kernels` and `cutlass` for one program.
 macro(read_recipe program)
   set(recipe ${program})
   cmake_path(REPLACE_EXTENSION recipe LAST_ONLY .cmake)
@@ -37,6 +37,18 @@ macro(read_recipe program)
     list(REMOVE_ITEM libraries gptc-cudnn)
   endif()
 endmacro()
+
+# CUTLASS needs instructions that only Hopper has. `others` is what else to build for: later GPUs
+# can run PTX without those instructions.
+function(use_cutlass target others)
+  if(GPTC_CUTLASS_FOUND AND NOT GPTC_EMULATED AND CMAKE_CUDA_ARCHITECTURES STREQUAL 90)
+    set_target_properties(${target} PROPERTIES CUDA_ARCHITECTURES ${others})
+    target_compile_options(${target} PRIVATE
+      "$<$<COMPILE_LANGUAGE:CUDA>:-gencode=arch=compute_90a,code=sm_90a;--threads=2>")
+    target_compile_definitions(${target} PRIVATE GPTC_WITH_CUTLASS)
+    target_include_directories(${target} SYSTEM PRIVATE ${GPTC_CUTLASS_DIR})
+  endif()
+endfunction()
 
 if(programs MATCHES "\\.cu(;|$)")
   find_package(CUDAToolkit 12 REQUIRED)
@@ -83,6 +95,9 @@ foreach(program ${programs})
   add_executable(${name} ${program})
   target_compile_options(${name} PRIVATE ${flags})
   target_link_libraries(${name} PRIVATE gptc-main ${libraries})
+  if(cutlass)
+    use_cutlass(${name} 90-virtual)
+  endif()
   if(host_kernels AND NOT GPTC_EMULATED)
     # nvcc skips the host's kernels, so the C++ compiler reads the same file for them.
     file(CONFIGURE OUTPUT ${name}-host.cpp CONTENT "#include \"@program@\"\n" @ONLY)

@@ -63,6 +63,10 @@ if(TARGET gptc-cudnn)
   install(FILES ${front_end} DESTINATION ${folder})
   install(DIRECTORY ${GPTC_CUDNN_FRONTEND_DIR}/cudnn_frontend DESTINATION ${folder})
 endif()
+if(GPTC_CUTLASS_FOUND)
+  install(DIRECTORY ${GPTC_CUTLASS_DIR}/cutlass ${GPTC_CUTLASS_DIR}/cute
+    DESTINATION ${GPTC_INSTALL_SOURCES}/third_party/cutlass)
+endif()
 install(DIRECTORY docs examples DESTINATION share/doc/gptc)
 install(FILES README.md LICENSE DESTINATION share/doc/gptc)
 

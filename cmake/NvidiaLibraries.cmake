@@ -4,8 +4,10 @@
 #   GPTC_NCCL_INCLUDE_DIR, GPTC_NCCL_LIBRARY      nvidia-nccl-cuNN
 #   GPTC_CUDNN_INCLUDE_DIR, GPTC_CUDNN_LIBRARY    nvidia-cudnn-cuNN
 #   GPTC_CUDNN_FRONTEND_DIR                       nvidia-cudnn-frontend
+#   GPTC_CUTLASS_DIR                              nvidia-cutlass
 #
-# GPTC_NCCL_FOUND and GPTC_CUDNN_FOUND say whether all of a library's parts are there.
+# GPTC_NCCL_FOUND, GPTC_CUDNN_FOUND and GPTC_CUTLASS_FOUND say whether all of a library's parts are
+# there.
 
 execute_process(COMMAND python3 -c "import sys; print(';'.join(filter(None, sys.path)))"
   OUTPUT_VARIABLE python_folders OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
@@ -44,4 +46,15 @@ if(NOT GPTC_WITH_CUDNN)
 elseif(GPTC_CUDNN_FOUND AND NOT GPTC_CUDNN_FRONTEND_DIR)
   message(STATUS "No front-end headers for cudnn: pip install nvidia-cudnn-frontend")
   set(GPTC_CUDNN_FOUND OFF)
+endif()
+
+find_path(GPTC_CUTLASS_DIR cutlass/gemm/collective/collective_builder.hpp
+  HINTS ${PROJECT_SOURCE_DIR}/third_party/cutlass ${PROJECT_BINARY_DIR}/cutlass ${python_folders}
+  PATH_SUFFIXES include cutlass_library/source/include)
+option(GPTC_WITH_CUTLASS "Let GEMMs use CUTLASS if it is found" ON)
+if(GPTC_WITH_CUTLASS AND GPTC_CUTLASS_DIR)
+  set(GPTC_CUTLASS_FOUND ON)
+  message(STATUS "Found cutlass: ${GPTC_CUTLASS_DIR}")
+else()
+  message(STATUS "No cutlass")
 endif()

@@ -68,14 +68,15 @@ llvm_tool() {
     fail "$1 is missing; install LLVM 22's"
 }
 
-# cuDNN's attention needs headers that NVIDIA ships only as a wheel. gptc also works without them.
-need_cudnn_frontend() {
-  local folder=$build/cudnn-frontend
+# need_cuda_headers NAME VERSION
+# Installs NVIDIA's wheel nvidia-NAME into build/NAME. gptc also works without it, more slowly.
+need_cuda_headers() {
+  local folder=$build/$1
   [[ ! -e $folder ]] && command -v nvcc >/dev/null || return 0
-  say "installing the headers of cuDNN's front end with pip into $folder"
+  say "installing the headers of nvidia-$1 with pip into $folder"
   PIP_ROOT_USER_ACTION=ignore python3 -m pip install --quiet --disable-pip-version-check \
-    --no-deps --only-binary :all: --target "$folder" nvidia-cudnn-frontend==1.23.0 >&2 ||
-    say "pip failed, so attention will not use cuDNN"
+    --no-deps --only-binary :all: --target "$folder" "nvidia-$1==$2" >&2 ||
+    say "pip failed, so gptc will not use nvidia-$1"
 }
 
 # build_gptc tools|tests [CMAKE OPTION]...
@@ -92,7 +93,8 @@ build_gptc() {
     targets+=(sanitized)
   fi
   need_packages "${packages[@]}"
-  need_cudnn_frontend
+  need_cuda_headers cudnn-frontend 1.23.0
+  need_cuda_headers cutlass 4.2.0.0
   cc=$(llvm_tool clang)
   cxx=$(llvm_tool clang++)
   say "building in $build"

@@ -8,15 +8,6 @@
 using namespace mlir;
 
 namespace gptc {
-
-std::string rowFactoryOf(exec::KernelOp kernel, StringRef maker) {
-  const auto sums = llvm::map_to_vector(kernel.getSums(), [](exec::SumRowsOp op) {
-    return strFormat("{{{}, {}}}", op.getShape().columns, boolLiteral(op.getAccumulate()));
-  });
-  return strFormat("{0}<kernels::{1}, kernels::{1}_team>(device, {{{2}}})", maker,
-                   kernel.getSymName(), llvm::join(sums, ", "));
-}
-
 namespace {
 
 std::string camelCase(StringRef word) {
@@ -38,19 +29,47 @@ std::string literal(Collective kind) {
 }
 std::string literal(Axes axes) { return axesLiteral(axes); }
 
+template <typename Shape>
+std::string fieldsOf(Shape shape) {
+  SmallVector<std::string> fields;
+  exec::forEachField(shape, [&](const exec::FieldName &name, auto value) {
+    fields.push_back("." + name.field + " = " + literal(value));
+  });
+  return "{" + llvm::join(fields, ", ") + "}";
+}
+
+std::string sumsOf(exec::KernelOp kernel) {
+  const auto sums = llvm::map_to_vector(kernel.getSums(), [](exec::SumRowsOp op) {
+    return strFormat("{{{}, {}}}", op.getShape().columns, boolLiteral(op.getAccumulate()));
+  });
+  return "{" + llvm::join(sums, ", ") + "}";
+}
+
 /// Calls `factory<arguments>` with every field of `shape`. A last argument of "float" is left to
 /// the template's default, so that the CPU, which has only f32, needs no template.
 template <typename Shape>
 std::string callFactory(StringRef factory, Shape shape, SmallVector<std::string> arguments = {}) {
   if (!arguments.empty() && arguments.back() == typeName(ElementType::F32))
     arguments.pop_back();
-  SmallVector<std::string> fields;
-  exec::forEachField(shape, [&](const exec::FieldName &name, auto value) {
-    fields.push_back("." + name.field + " = " + literal(value));
-  });
-  return strFormat("{}{}(device, {{{}}})", factory,
+  return strFormat("{}{}(device, {})", factory,
                    arguments.empty() ? "" : "<" + llvm::join(arguments, ", ") + ">",
-                   llvm::join(fields, ", "));
+                   fieldsOf(shape));
+}
+
+std::string callMatmulFactory(exec::MatmulOp op) {
+  exec::KernelOp epilogue = op.findEpilogue();
+  if (!epilogue)
+    return callFactory("makeMatmul", op.getShape(), {typeName(op.getOutput())});
+  SmallVector<std::string> operands;
+  for (const Type type : op.getEpilogueOperandsAttr().getAsValueRange<TypeAttr>())
+    operands.push_back(
+        strFormat("{{{}, {}}}", cast<MemRefType>(type).getNumElements(),
+                  literal(exec::elementTypeOf(cast<MemRefType>(type).getElementType()))));
+  return strFormat("makeFusedMatmul<kernels::{0}, kernels::{0}_team, kernels::{0}_tiles, {1}, "
+                   "/*TransposeB=*/{2}, /*Cutlass=*/{3}>(device, {4}, \"{0}\", {5}, {{{6}}})",
+                   epilogue.getSymName(), typeName(op.getOutput()), literal(op.getTransposeB()),
+                   literal(op.getCutlass()), fieldsOf(op.getShape()), sumsOf(epilogue),
+                   llvm::join(operands, ", "));
 }
 
 std::string callAttentionFactory(exec::AttentionOp op) {
@@ -65,6 +84,13 @@ std::string callAttentionFactory(exec::AttentionOp op) {
 
 } // namespace
 
+std::string literalOf(EpilogueShape shape) { return fieldsOf(shape); }
+
+std::string rowFactoryOf(exec::KernelOp kernel, StringRef maker) {
+  return strFormat("{0}<kernels::{1}, kernels::{1}_team>(device, {2})", maker, kernel.getSymName(),
+                   sumsOf(kernel));
+}
+
 std::string factoryCallOf(Operation *kernel) {
   return llvm::TypeSwitch<Operation *, std::string>(kernel)
       .Case([](exec::KernelOp op) -> std::string {
@@ -77,9 +103,7 @@ std::string factoryCallOf(Operation *kernel) {
                          op.getToHost() ? "ToHost" : "ToDevice");
       })
       .Case([](exec::CollectiveOp op) { return callFactory("makeCollective", op.getShape()); })
-      .Case([](exec::MatmulOp op) {
-        return callFactory("makeMatmul", op.getShape(), {typeName(op.getOutput())});
-      })
+      .Case([](exec::MatmulOp op) { return callMatmulFactory(op); })
       .Case([](exec::AttentionOp op) { return callAttentionFactory(op); })
       .Case([](exec::ScatterOp op) {
         return callFactory("makeScatter", op.getShape(), {typeName(op.getValues())});
@@ -97,7 +121,9 @@ std::string factoryCallOf(Operation *kernel) {
 std::string factoryHeaderOf(Operation *kernel, Backend backend) {
   if (isa<exec::KernelOp, exec::TransferOp, exec::CollectiveOp>(kernel))
     return "";
-  const std::string name = camelCase(kernel->getName().stripDialect());
+  auto matmul = dyn_cast<exec::MatmulOp>(kernel);
+  const std::string name =
+      (matmul && matmul.getEpilogue() ? "Fused" : "") + camelCase(kernel->getName().stripDialect());
   return backend == Backend::Cuda ? "runtime/cuda/" + name + "Kernels.h"
                                   : "runtime/cpu/" + name + ".h";
 }

@@ -10,6 +10,8 @@ std::string factoryCallOf(mlir::Operation *kernel);
 /// The header that declares a library kernel's factory; empty if every program includes it.
 std::string factoryHeaderOf(mlir::Operation *kernel, Backend backend);
 
+std::string literalOf(EpilogueShape shape);
+
 /// A call of the template `maker` on a generated kernel.
 std::string rowFactoryOf(exec::KernelOp kernel, llvm::StringRef maker);
 

@@ -1,5 +1,6 @@
 #include "KernelPrinter.h"
 
+#include "Factories.h"
 #include "Literals.h"
 #include "mlir/Support/IndentedOstream.h"
 #include "support/base/Format.h"
@@ -36,11 +37,22 @@ std::string indexText(AffineExpr expr, StringRef symbol, bool nested = false) {
 class KernelPrinter {
 public:
   KernelPrinter(exec::KernelOp kernel, Backend backend, llvm::raw_ostream &stream)
-      : kernel(kernel), backend(backend), out(stream) {
-    kernel.walk([&](exec::LoadOp load) { held = load.getHeld() ? load : held; });
+      : kernel(kernel), backend(backend), out(stream) {}
+
+  LogicalResult printForTiles() {
+    onTiles = true;
+    out << "struct " << kernel.getSymName() << "_tiles {\n";
+    out.indent() << "static constexpr EpilogueShape shape" << literalOf(kernel.getEpilogueShape())
+                 << ";\n\ntemplate <typename Team>\nstatic GPTC_DEVICE void run(const Team &team"
+                 << declareParameters() << ") {\n";
+    out.indent();
+    const LogicalResult result = printBody();
+    out.unindent() << "};\n\n";
+    return result;
   }
 
-  LogicalResult print() {
+  LogicalResult printForRows() {
+    kernel.walk([&](exec::LoadOp load) { held = load.getHeld() ? load : held; });
     const StringRef name = kernel.getSymName();
     out << "using " << name << "_team = Team<" << kernel.getColumns();
     if (backend == Backend::Cuda) {
@@ -56,13 +68,21 @@ public:
     }
     out << name << "(Rows rows" << declareParameters() << ") {\n";
     out.indent() << name << "_team team(rows);\n";
+    const LogicalResult result = printBody();
+    out << "\n";
+    return result;
+  }
+
+private:
+  LogicalResult printBody() {
     int64_t offset = 0;
     for (exec::SumRowsOp sum : kernel.getSums()) {
       out << strFormat("auto {} = team.{}Sum({});\n", names[sum.getBuffer()],
                        sum.getPerColumn() ? "column" : "scalar", offset);
       offset += partialFloats(sum.getShape().columns);
     }
-    out << "for (int64_t row = team.firstRow(); row < team.endRow(); row += team.rowStep()) {\n";
+    out << (onTiles ? "GPTC_UNROLL_BY(1)\n" : "")
+        << "for (int64_t row = team.firstRow(); row < team.endRow(); row += team.rowStep()) {\n";
     out.indent();
     if (held)
       out << "const auto held = team.hold(" << address(held.getBuffer(), held.getMap()) << ");\n";
@@ -70,11 +90,10 @@ public:
     out.unindent() << "}\n";
     for (exec::SumRowsOp sum : kernel.getSums())
       out << names[sum.getBuffer()] << ".finish();\n";
-    out.unindent() << "}\n\n";
+    out.unindent() << "}\n";
     return result;
   }
 
-private:
   std::string declareParameters() {
     std::string text;
     llvm::StringMap<int> counts;
@@ -137,6 +156,11 @@ private:
         .Case<arith::MulFOp, arith::MulIOp>([&](auto) { return infix("*"); })
         .Case([&](arith::DivFOp) { return fast ? call("fastDivide") : infix("/"); })
         .Case([&](math::ExpOp) { return call(fast ? "fastExp" : "exp"); })
+        .Case([&](math::ErfOp) { return call(fast ? "fastErf" : "erf"); })
+        .Case([&](exec::ExpectOp) -> std::string {
+          return onTiles ? strFormat("team.expect(row, {}, {})", operand(0), operand(1))
+                         : operand(0);
+        })
         .Case([&](arith::NegFOp) { return "-(" + operand(0) + ")"; })
         .Case<arith::CmpFOp, arith::CmpIOp>(
             [&](auto compare) { return comparison(stringifyEnum(compare.getPredicate())); })
@@ -151,10 +175,13 @@ private:
           return call(strFormat("rounded<{}>", typeName(round.getHalf())));
         })
         .Case([&](math::PowFOp) { return call("pow"); })
-        .Case<math::LogOp, math::SqrtOp, math::TanhOp, math::ErfOp, math::SinOp, math::CosOp>(
+        .Case<math::LogOp, math::SqrtOp, math::TanhOp, math::SinOp, math::CosOp>(
             [&](auto) { return call(op->getName().stripDialect()); })
         .Case([&](exec::LoadOp load) -> std::string {
-          if (load.getHeld())
+          if (onTiles && load.getBuffer() == kernel.getBody()->getArgument(0))
+            return strFormat("team.product(row, lanes, {})",
+                             load.getMap().compose({0, 0}).front() / kernel.getColumns());
+          if (!onTiles && load.getHeld())
             return "held.load(lanes)";
           return strFormat("{}({})", inSweep(op->getBlock()) ? "lanes.load" : "loadScalar",
                            address(load.getBuffer(), load.getMap(), load.getIndex()));
@@ -188,13 +215,14 @@ private:
     SmallVector<std::string> reducers;
     for (auto [index, logSumExp] : llvm::enumerate(sweep.getLogSumExp())) {
       const bool max = sweep.getMax() && (*sweep.getMax())[index];
-      reducers.push_back("reduce" + std::to_string(reductions++));
+      reducers.push_back("reduce" + std::to_string(reductions));
       out << "auto " << reducers.back() << " = team."
           << (max                ? "max"
               : !logSumExp       ? "sum"
               : kernel.getFast() ? "fastLogSumExp"
                                  : "logSumExp")
-          << "();\n";
+          << (onTiles ? strFormat("(row, {});\n", reductions) : "();\n");
+      ++reductions;
     }
     const auto tests = sweep.getOps<exec::IsColumnOp>();
     out << "team.sweep(" << (tests.empty() ? "" : names.at((*tests.begin()).getColumn()) + ", ")
@@ -259,7 +287,8 @@ private:
 
   exec::KernelOp kernel;
   Backend backend;
-  exec::LoadOp held; ///< One of the loads of the row that the kernel holds, if it holds one.
+  bool onTiles = false; ///< Whether the kernel is being printed as an epilogue.
+  exec::LoadOp held;    ///< One of the loads of the row that the kernel holds, if it holds one.
   std::string deferredStores; ///< The stores of the CUDA sweep that is being printed.
   raw_indented_ostream out;
   DenseMap<Value, std::string> names;
@@ -269,7 +298,9 @@ private:
 } // namespace
 
 LogicalResult printKernel(exec::KernelOp kernel, Backend backend, llvm::raw_ostream &out) {
-  return KernelPrinter(kernel, backend, out).print();
+  if (failed(KernelPrinter(kernel, backend, out).printForRows()))
+    return failure();
+  return kernel.getProductParts() ? KernelPrinter(kernel, backend, out).printForTiles() : success();
 }
 
 } // namespace gptc

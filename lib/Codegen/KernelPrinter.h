@@ -6,7 +6,8 @@
 
 namespace gptc {
 
-/// Prints the kernel's function, and the alias `NAME_team` for its `Team`.
+/// Prints the kernel's function, and the alias `NAME_team` for its `Team`. An epilogue is also
+/// printed as the struct `NAME_tiles`.
 mlir::LogicalResult printKernel(exec::KernelOp kernel, Backend backend, llvm::raw_ostream &out);
 
 } // namespace gptc

@@ -105,12 +105,16 @@ int runDoctor(const Arguments &arguments) {
   line("runtime", installation::sources());
   line("C++ compiler", installation::findCompiler().value_or("none"));
   line("nvcc", installation::findNvcc().value_or("none"));
-  if (*build::nvcc)
+  if (*build::nvcc) {
     line("cuDNN",
          *build::cudnnFrontend
              ? "built in"
              : "left out, so attention takes gptc's own kernels. "
                "For Hopper and later, install it and nvidia-cudnn-frontend, and build gptc again");
+    line("CUTLASS", *build::cutlass ? "built in"
+                                    : "left out, so Hopper's GEMMs fuse no epilogues. Install "
+                                      "nvidia-cutlass, and build gptc again");
+  }
   std::cout << "\n";
 
   Trials trials;

@@ -59,7 +59,8 @@ Config familyInPlaceOfGraph(const Config &graph) {
                                     setTo(keys::parallel::tensor, 1),
                                     setTo(keys::train::precision, graph[keys::train::precision])};
   for (const auto key : std::initializer_list<TypedKey<bool>>{
-           keys::train::tf32, keys::train::deterministic, keys::cuda::cudnn, keys::cuda::graphs})
+           keys::train::tf32, keys::train::deterministic, keys::cuda::cudnn, keys::cuda::cutlass,
+           keys::compiler::epilogues, keys::cuda::graphs})
     settings.push_back(setTo(key, graph[key]));
   return Config::fromAssignments(settings, "the first run's check");
 }

@@ -32,6 +32,15 @@ void checkScale(const Workload &workload, int64_t tokens, int64_t chunk) {
                                chunk, formatCount(tokens, "token"), formatCount(maxChunks)));
 }
 
+/// Another machine may have libraries that this one lacks.
+bool isForThisMachine(const Config &config, const Target &target) {
+  return target.sm && !config.has(keys::target::device);
+}
+
+bool allowsCutlass(const Config &config, const Target &target) {
+  return config[keys::cuda::cutlass] && (*build::cutlass || !isForThisMachine(config, target));
+}
+
 /// Rounds to the digits that a pipeline's options are printed with.
 double asPrinted(double value) { return std::stod(strFormat("{:e}", value)); }
 
@@ -103,8 +112,7 @@ std::unique_ptr<MLIRContext> makeContext() {
 }
 
 bool allowsCudnn(const Config &config, const Target &target) {
-  const bool forThisMachine = target.sm && !config.has(keys::target::device);
-  return config[keys::cuda::cudnn] && (*build::cudnnFrontend || !forThisMachine);
+  return config[keys::cuda::cudnn] && (*build::cudnnFrontend || !isForThisMachine(config, target));
 }
 
 bool graphSplitsAmong(const Config &config, int ranks) {
@@ -167,6 +175,7 @@ void Lowering::fillOptions(PipelineOptions &options, const Strategy &strategy) c
   options.threads = target.threads;
   options.sm = target.hardware.sm;
   options.cudnn = allowsCudnn(config, target);
+  options.cutlass = allowsCutlass(config, target);
   options.deterministic = config[keys::train::deterministic];
   options.tf32 = config[keys::train::tf32];
 
@@ -198,6 +207,7 @@ void Lowering::fillOptions(PipelineOptions &options, const Strategy &strategy) c
   options.offloadActivations = strategy.offload.activations;
 
   options.fuse = config[keys::compiler::fuse];
+  options.epilogues = config[keys::compiler::epilogues];
   options.rematerialize = !strategy.keepsAll;
   options.foldAccumulation = config[keys::compiler::foldAccumulation];
   options.inPlace = config[keys::compiler::inPlace];

@@ -46,8 +46,8 @@ std::vector<std::string> describeChoices(const Plan &plan, const Lowering &lower
     choices.push_back(strFormat("loss not chunked (memory.loss_chunk is off): {} of logits", size));
   llvm::append_range(choices, describeOffload(plan));
   for (const auto key :
-       {keys::compiler::fuse, keys::compiler::foldAccumulation, keys::compiler::overlap,
-        keys::compiler::inPlace, keys::compiler::reuseMemory})
+       {keys::compiler::fuse, keys::compiler::epilogues, keys::compiler::foldAccumulation,
+        keys::compiler::overlap, keys::compiler::inPlace, keys::compiler::reuseMemory})
     if (!config[key])
       choices.push_back(strFormat("{} is off, which costs time or memory", key));
   if (config[keys::debug::sanitize])
@@ -137,7 +137,7 @@ void Plan::requireFit() const {
 std::vector<std::string> Plan::kernels() const {
   std::vector<std::string> names;
   for (Operation &op : program.get().getOps())
-    if (isa<exec::KernelDefinition>(op))
+    if (exec::isLaunchable(&op))
       names.push_back(SymbolTable::getSymbolName(&op).str());
   return names;
 }

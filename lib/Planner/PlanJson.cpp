@@ -150,14 +150,18 @@ Json timelineOf(const Plan &plan) {
 
 Json fusionsOf(const Plan &plan) {
   Json fusions = Json::array();
-  for (auto kernel : plan.program.get().getOps<exec::KernelOp>()) {
-    auto fused = llvm::dyn_cast<mlir::FusedLocWith<mlir::ArrayAttr>>(kernel.getLoc());
-    if (!fused || !plan.estimate.kernelSeconds.contains(kernel.getSymName().str()))
+  for (auto launched : plan.program.get().getOps<exec::KernelDefinition>()) {
+    auto matmul = llvm::dyn_cast<exec::MatmulOp>(*launched);
+    auto kernel = matmul ? matmul.findEpilogue() : llvm::dyn_cast<exec::KernelOp>(*launched);
+    auto fused =
+        kernel ? llvm::dyn_cast<mlir::FusedLocWith<mlir::ArrayAttr>>(kernel.getLoc()) : nullptr;
+    const std::string name = mlir::SymbolTable::getSymbolName(launched).str();
+    if (!fused || !plan.estimate.kernelSeconds.contains(name))
       continue;
     Json ops = Json::array();
     for (const llvm::StringRef op : fused.getMetadata().getAsValueRange<mlir::StringAttr>())
       ops.push_back(op.str());
-    fusions.push_back({{"kernel", kernel.getSymName().str()}, {"ops", ops}});
+    fusions.push_back({{"kernel", name}, {"ops", ops}});
   }
   return fusions;
 }

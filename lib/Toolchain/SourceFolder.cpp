@@ -26,8 +26,10 @@ static std::string printRecipes(const ProgramSource &source, BuildTarget target)
   if (target.kind == TargetKind::Cpu)
     return heading + recipeFor(TargetKind::Cpu);
   const std::string emulated = recipeFor(TargetKind::CudaEmulated);
-  return strFormat("{}set(host_kernels {})\nif(GPTC_EMULATED)\n{}else()\n{}endif()\n", heading,
-                   source.hasHostKernels ? "ON" : "OFF", emulated, recipeFor(TargetKind::Cuda));
+  return strFormat(
+      "{}set(host_kernels {})\nset(cutlass {})\nif(GPTC_EMULATED)\n{}else()\n{}endif()\n", heading,
+      source.hasHostKernels ? "ON" : "OFF", source.usesCutlass ? "ON" : "OFF", emulated,
+      recipeFor(TargetKind::Cuda));
 }
 
 static void fillSourceFolder(const ProgramSource &source, const BuildTarget &target,
@@ -54,6 +56,10 @@ static void fillSourceFolder(const ProgramSource &source, const BuildTarget &tar
         if (part.filename().native().starts_with("cudnn_frontend") ||
             part.filename() == "cudnn_backend_base.h")
           copyInto(part, folder / "third_party/cudnn-frontend/include" / part.filename());
+    if (target.kind == TargetKind::Cuda && source.usesCutlass && *build::cutlass)
+      for (const char *part : {"cutlass", "cute"})
+        copyInto(installation::headers("cutlass", build::cutlass) / part,
+                 folder / "third_party/cutlass/include" / part);
     fs::create_directories(program.parent_path());
   } catch (const fs::filesystem_error &error) {
     throw RunError(strFormat("cannot write {}: {}", folder, error.code().message()));

@@ -127,7 +127,7 @@ Toolchain::Toolchain(const BuildTarget &target, bool sanitize, const std::string
     flags.emplace_back("-DGPTC_WITH_CUDNN");
   if (nvcc) {
     sm = target.sm ? target.sm : defaultSm;
-    flags.emplace_back(strFormat("-gencode=arch=compute_{},code=[sm_{},compute_{}]", sm, sm, sm));
+    flags.emplace_back(strFormat("-gencode=arch=compute_{0},code=compute_{0}", sm));
     // nvcc's host compiler may be older than the one that built the runtime.
     if (*build::cxxLibrary)
       link(requireLibrary(build::cxxLibrary, "libstdc++"));
@@ -192,6 +192,15 @@ void Toolchain::build(const ProgramSource &source, const Output &executable) con
   OutputFile(input).write(source.text);
   for (const CompilerWord &word : flags)
     command.add(word);
+  // CUTLASS needs instructions that only Hopper has. Later GPUs get PTX without them.
+  if (sm == 90 && source.usesCutlass && *build::cutlass) {
+    for (const char *flag :
+         {"-gencode=arch=compute_90a,code=sm_90a", "--threads=2", "-DGPTC_WITH_CUTLASS"})
+      command.add(flag);
+    command.add({Folder, "-isystem=", installation::headers("cutlass", build::cutlass)});
+  } else if (kind == TargetKind::Cuda) {
+    command.add(strFormat("-gencode=arch=compute_{0},code=sm_{0}", sm));
+  }
   command.add({File, "", input});
   command.add("-o");
   command.add({File, "", output});

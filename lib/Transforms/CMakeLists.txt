@@ -2,10 +2,10 @@ gptc_compiler_library(gptc-transforms
   SOURCES
     Pipeline.cpp
     Autodiff/Autodiff.cpp
-    Fusion/Decompose.cpp Fusion/FoldAdditions.cpp Fusion/Fuse.cpp
+    Fusion/Decompose.cpp Fusion/FoldAdditions.cpp Fusion/Fuse.cpp Fusion/FuseEpilogues.cpp
     Graph/BuildEntryPoints.cpp Graph/BuildInit.cpp Graph/CountedTargets.cpp Graph/Freeze.cpp
     Graph/LowerPrecision.cpp Graph/NameProducts.cpp Graph/PadVocabulary.cpp Graph/Unroll.cpp
-    Loss/ExpandLoss.cpp Loss/MatchLoss.cpp
+    Loss/ExpandLoss.cpp Loss/MatchLoss.cpp Loss/UnnormalizedSoftmax.cpp
     Memory/Offload.cpp Memory/PackMemory.cpp Memory/PlaceState.cpp Memory/Recompute.cpp
     Memory/Rematerialize.cpp Memory/ReuseInPlace.cpp Memory/TileTokens.cpp Memory/VerifyMemory.cpp
     Optimizer/AddUpdate.cpp Optimizer/ExpandOptimizer.cpp Optimizer/Optimizers.cpp

@@ -22,6 +22,7 @@ std::string PipelineOptions::toString() const {
 
 void buildPipeline(OpPassManager &passes, const PipelineOptions &options) {
   const bool cuda = options.cuda;
+  const bool epilogues = cuda && options.sm >= 80 && options.fuse && options.epilogues;
   const Mesh mesh{options.data, options.tensor};
   const Offloads offload{options.offloadOptimizer, options.offloadParameters,
                          options.offloadActivations};
@@ -83,7 +84,7 @@ void buildPipeline(OpPassManager &passes, const PipelineOptions &options) {
   if (mesh.data > 1)
     passes.addPass(createGatherParameters({options.prefetch, options.bucketBytes}));
   if (options.lossChunk)
-    passes.addPass(createExpandLoss({options.lossChunk}));
+    passes.addPass(createExpandLoss({options.lossChunk, /*unnormalized=*/epilogues}));
 
   // No CSE may run from here on: it would replace the cheap work that backward kernels redo with
   // the forward pass's values, and keep those alive.
@@ -104,6 +105,9 @@ void buildPipeline(OpPassManager &passes, const PipelineOptions &options) {
     passes.addPass(createOptimizeLongRows({options.sm}));
   if (options.inPlace)
     passes.addPass(createReuseInPlace());
+  // A GEMM and its epilogue may still run apart, so both are configured and placed by now.
+  if (epilogues)
+    passes.addPass(createFuseEpilogues({options.cutlass && options.sm == 90}));
 
   // Offloading needs each launch's final operands. A started launch's buffers live until it is
   // done, so packing comes after scheduling.

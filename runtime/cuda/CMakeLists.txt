@@ -7,6 +7,7 @@ gptc_runtime_library(gptc-cuda
     Attention.cpp
     CudaDevice.cpp
     CudaOffloader.cpp
+    FusedMatmul.cpp
     GroupedMatmul.cpp
     GroupedSum.cpp
     Handles.cpp

@@ -4,18 +4,9 @@
 
 #include "runtime/cuda/GroupedMatmul.h"
 #include "runtime/cuda/Groups.h"
+#include "runtime/cuda/TileOperand.h"
 
 namespace gptc::cuda {
-
-/// Element (i, k) is stored at [i, k], or if `Transposed` at [k, i].
-template <typename T, bool Transposed>
-struct TileOperand {
-  static constexpr bool transposed = Transposed;
-
-  const T *data;
-  int64_t stride;
-  int count; ///< The valid extent along i, counted from `data`. It may exceed the tile's size.
-};
 
 template <GroupedMatmulShape::Form Form, typename T, int Side>
 struct GroupedTile {

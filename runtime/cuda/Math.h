@@ -37,6 +37,19 @@ GPTC_DEVICE Vector<float, N> fastExp(const Vector<float, N> &x) {
   return makeVector<N>([&](int i) { return fastExp(x[i]); });
 }
 
+/// Within 3e-5 of erf, relatively, and within 1e-6 absolutely, at half of `erff`'s instructions.
+/// The polynomial is a minimax fit of log2(1 - erf(x)) / x.
+GPTC_DEVICE float fastErf(float x) {
+  const float size = fabsf(x);
+  float p = -0.00299614323F * size + 0.0297973913F;
+  p = ((p * size - 0.148937065F) * size - 0.918376454F) * size - 1.62790821F;
+  return size < 0x1p-7F ? x * 1.12837917F : copysignf(1 - fastExp2(p * size), x);
+}
+template <int N>
+GPTC_DEVICE Vector<float, N> fastErf(const Vector<float, N> &x) {
+  return makeVector<N>([&](int i) { return fastErf(x[i]); });
+}
+
 using cuda::fastDivide;
 template <int N>
 GPTC_DEVICE Vector<float, N> fastDivide(const Vector<float, N> &a, const Vector<float, N> &b) {

@@ -15,20 +15,6 @@
 namespace gptc::cuda {
 namespace {
 
-/// Runs one fixed cuBLASLt algorithm, as a candidate in the start-up trial.
-class OneAlgorithm final : public Kernel {
-public:
-  OneAlgorithm(const MatmulProblem &problem, const cublasLtMatmulAlgo_t &algorithm)
-      : problem(problem), algorithm(algorithm) {}
-
-  void run(const Call &call) override { problem.run(algorithm, call); }
-  std::string describe() const override { return "cuBLASLt"; }
-
-private:
-  const MatmulProblem &problem;
-  cublasLtMatmulAlgo_t algorithm;
-};
-
 class Matmul final : public ChoosingKernel {
 public:
   Matmul(CudaDevice &device, const MatmulShape &shape, KernelEntry<AddBiasArguments> addBias)
@@ -39,16 +25,19 @@ public:
     const Plan &plan = *planFor(call);
     Trial trial;
     trial.problem = plan.problem.identity();
-    for (const cublasLtMatmulAlgo_t &algorithm : plan.algorithms)
+    for (int i = 0; i < std::ssize(plan.algorithms); ++i)
       trial.candidates.emplace_back(
-          [&] { return std::make_unique<OneAlgorithm>(plan.problem, algorithm); });
+          [this, &plan, i] { return std::make_unique<OneAlgorithm>(*this, plan, i); });
     trial.voted = true;
     // Tensor cores truncate as they accumulate, so over a long k two summation orders differ by far
     // more than fp32 rounding. The tolerance still catches a dropped term: omitting one in 65,536
     // gives a relative error of 2^-8.
     const double ofSums = shape.input == ElementType::F32 && !shape.tf32 ? 0x1p-13 : 0x1p-9;
     trial.tolerance = std::max(ofSums, 4 * roundingError(shape.output));
-    addOperands(trial, call);
+    const TrialMatrix result{call.outputs[0], shape.m,      shape.n,
+                             shape.strideC,   shape.output, shape.accumulate ? 1 : NAN};
+    setOperands(trial, device, matmulInputsOf(shape, call), {result}, call,
+                cudaWorkspaceBytes(shape));
     return trial;
   }
 
@@ -64,10 +53,7 @@ public:
   void run(const Call &call) override {
     const Plan *plan = planFor(call);
     assert(plan && "every launch is prepared");
-    plan->problem.run(plan->algorithms[plan->verdict.choice], call);
-    if (shape.addsRow() && !plan->problem.fusesBias)
-      device.launch(addBias, {shape.m, AddBiasArguments::threads},
-                    {call.outputs[0], shape.n, shape.strideC, call.inputs[2]});
+    run(*plan, plan->verdict.choice, call);
   }
 
   std::string describe() const override {
@@ -100,6 +86,21 @@ private:
     Verdict verdict;
   };
 
+  /// A candidate in the start-up trial.
+  class OneAlgorithm final : public Kernel {
+  public:
+    OneAlgorithm(const Matmul &matmul, const Plan &plan, int algorithm)
+        : matmul(matmul), plan(plan), algorithm(algorithm) {}
+
+    void run(const Call &call) override { matmul.run(plan, algorithm, call); }
+    std::string describe() const override { return matmul.describe(); }
+
+  private:
+    const Matmul &matmul;
+    const Plan &plan;
+    int algorithm;
+  };
+
   const Plan *planFor(const Call &call) const {
     const auto found = std::ranges::find(plans, MatmulAlignments::of(shape, call),
                                          [](const Plan &plan) { return plan.problem.alignments; });
@@ -117,23 +118,11 @@ private:
     return true;
   }
 
-  void addOperands(Trial &trial, const Call &call) const {
-    const auto input = [&](int number, int64_t rows, int64_t columns, bool transposed,
-                           int64_t stride) {
-      return TrialMatrix{const_cast<void *>(call.inputs[number]),
-                         transposed ? columns : rows,
-                         transposed ? rows : columns,
-                         stride,
-                         number < 2 ? shape.input : shape.output,
-                         1};
-    };
-    std::vector inputs{input(0, shape.m, shape.k, shape.transposeA, shape.strideA),
-                       input(1, shape.k, shape.n, shape.transposeB, shape.strideB)};
-    if (shape.bias)
-      inputs.push_back(input(2, shape.addsRow() ? 1 : shape.m, shape.n, false, shape.strideBias));
-    const TrialMatrix result{call.outputs[0], shape.m,      shape.n,
-                             shape.strideC,   shape.output, shape.accumulate ? 1 : NAN};
-    setOperands(trial, device, inputs, {result}, call, cudaWorkspaceBytes(shape));
+  void run(const Plan &plan, int algorithm, const Call &call) const {
+    plan.problem.run(plan.algorithms[algorithm], call);
+    if (shape.addsRow() && !plan.problem.fusesBias)
+      device.launch(addBias, {shape.m, AddBiasArguments::threads},
+                    {call.outputs[0], shape.n, shape.strideC, call.inputs[2]});
   }
 
   CudaDevice &device;
@@ -144,8 +133,25 @@ private:
 
 } // namespace
 
-std::unique_ptr<Kernel> createMatmul(Device &device, const MatmulShape &shape,
-                                     KernelEntry<AddBiasArguments> addBias) {
+std::vector<TrialMatrix> matmulInputsOf(const MatmulShape &shape, const Call &call) {
+  const auto input = [&](int number, int64_t rows, int64_t columns, bool transposed,
+                         int64_t stride) {
+    return TrialMatrix{const_cast<void *>(call.inputs[number]),
+                       transposed ? columns : rows,
+                       transposed ? rows : columns,
+                       stride,
+                       number < 2 ? shape.input : shape.output,
+                       1};
+  };
+  std::vector inputs{input(0, shape.m, shape.k, shape.transposeA, shape.strideA),
+                     input(1, shape.k, shape.n, shape.transposeB, shape.strideB)};
+  if (shape.bias)
+    inputs.push_back(input(2, shape.addsRow() ? 1 : shape.m, shape.n, false, shape.strideBias));
+  return inputs;
+}
+
+std::unique_ptr<ChoosingKernel> createMatmul(Device &device, const MatmulShape &shape,
+                                             KernelEntry<AddBiasArguments> addBias) {
   return std::make_unique<Matmul>(CudaDevice::from(device), shape, addBias);
 }
 

@@ -1,8 +1,7 @@
 // Matrix products on cuBLASLt, summed in fp32.
 #pragma once
 
-#include "runtime/core/Program.h"
-#include "runtime/cuda/Entry.h"
+#include "runtime/cuda/TrialOperands.h"
 #include "support/contract/KernelShapes.h"
 
 namespace gptc::cuda {
@@ -16,7 +15,10 @@ struct AddBiasArguments {
   const void *bias;
 };
 
-std::unique_ptr<Kernel> createMatmul(Device &device, const MatmulShape &shape,
-                                     KernelEntry<AddBiasArguments> addBias);
+/// A, B and any bias, as a trial fills them.
+std::vector<TrialMatrix> matmulInputsOf(const MatmulShape &shape, const Call &call);
+
+std::unique_ptr<ChoosingKernel> createMatmul(Device &device, const MatmulShape &shape,
+                                             KernelEntry<AddBiasArguments> addBias);
 
 } // namespace gptc::cuda

@@ -40,6 +40,7 @@ namespace gptc::cuda {
 
 /// The oldest architecture that this source is being compiled for: 90 for sm_90.
 inline constexpr int builtSm = std::min({__CUDA_ARCH_LIST__}) / 10;
+inline constexpr bool emulated = false;
 /// Sets the architecture that the emulator models. Does nothing in an nvcc build.
 inline void emulateSm(int) {}
 
@@ -140,6 +141,15 @@ GPTC_DEVICE float fastExp2(float x) {
 }
 GPTC_DEVICE float fastDivide(float a, float b) { return __fdividef(a, b); }
 
+GPTC_DEVICE float maxOrNan(float a, float b) {
+#if __CUDA_ARCH__ >= 800
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+#else
+  return a != a || b != b ? NAN : fmaxf(a, b);
+#endif
+}
+
 /// Reads the timer that all SMs share. On some GPUs it advances only once per microsecond.
 GPTC_DEVICE int64_t clockNanoseconds() {
   int64_t time;
@@ -179,6 +189,7 @@ inline constexpr int builtSm = GPTC_EMULATED_SM;
 #else
 inline constexpr int builtSm = emulator::Gpu().sm;
 #endif
+inline constexpr bool emulated = true;
 inline void emulateSm(int sm) { emulator::gpu.sm = sm; }
 
 inline float halfToFloat(uint16_t bits) { return fromHalf(bits, ElementType::F16); }
@@ -190,6 +201,8 @@ uint32_t packPair(float low, float high) {
 
 inline float fastExp2(float x) { return x < -126 ? 0 : std::exp2(x); }
 inline float fastDivide(float a, float b) { return a * (std::fabs(b) > 0x1p126F ? 0 : 1 / b); }
+
+inline float maxOrNan(float a, float b) { return a != a || b != b ? NAN : std::fmax(a, b); }
 
 inline int64_t clockNanoseconds() {
   return std::chrono::steady_clock::now().time_since_epoch() / std::chrono::nanoseconds(1);

@@ -21,10 +21,9 @@ constexpr int addPartsSharedBytes = AddPartsArguments::threads * sizeof(float);
 
 class RowKernel final : public Kernel {
 public:
-  RowKernel(CudaDevice &device, const RowKernelInfo &info, std::initializer_list<RowSum> sums)
-      : device(device), info(info), sums(sums), arguments(1 + info.parameters.size()) {
-    for (const RowSum &sum : sums)
-      recordFloats += partialFloats(sum.columns);
+  RowKernel(CudaDevice &device, const RowKernelInfo &info, std::span<const RowSum> sums)
+      : device(device), info(info), sums(sums.begin(), sums.end()),
+        recordFloats(recordFloatsOf(sums)) {
     const auto room =
         static_cast<int>(device.properties().sharedMemPerBlockOptin) - info.sharedBytes;
     sharedSteps = std::min(info.held.all - info.held.inRegisters, room / info.held.bytesEach);
@@ -35,30 +34,11 @@ public:
 
   void run(const Call &call) override {
     const Rows rows{call.rows, static_cast<float *>(call.workspace), recordFloats, sharedSteps};
-    const void *const *input = call.inputs;
-    void *const *output = call.outputs;
-    const uint32_t *immediate = call.immediates;
-    auto argument = arguments.begin();
-    *argument++ = &rows;
-    for (const ParameterKind kind : info.parameters) {
-      if (kind == ParameterKind::Input)
-        *argument++ = static_cast<const void *>(input++);
-      else if (kind == ParameterKind::Output)
-        *argument++ = static_cast<const void *>(output++);
-      else
-        *argument++ = immediate++;
-    }
+    std::vector<const void *> arguments{&rows};
+    void *const *totals = bindParameters(info.parameters, call, arguments);
     const int blocks = blocksFor(call.rows);
     device.launch(info.entry, {blocks, info.blockThreads, sharedBytes}, arguments.data());
-
-    const float *records = rows.records;
-    for (const RowSum &sum : sums) {
-      device.launch(info.addParts,
-                    {ceilDiv(sum.columns, AddPartsArguments::side), AddPartsArguments::threads,
-                     addPartsSharedBytes},
-                    {records, recordFloats, blocks, sum, static_cast<float *>(*output++)});
-      records += partialFloats(sum.columns);
-    }
+    addRecords(device, info.addParts, sums, rows.records, blocks, totals);
   }
 
   std::string describe() const override {
@@ -82,16 +62,51 @@ private:
   CudaDevice &device;
   RowKernelInfo info;
   std::vector<RowSum> sums;
-  int64_t recordFloats = 0;
+  int64_t recordFloats;
   int sharedSteps = 0, sharedBytes = 0;
-  std::vector<const void *> arguments;
 };
 
 } // namespace
 
 std::unique_ptr<Kernel> createRowKernel(Device &device, const RowKernelInfo &info,
-                                        std::initializer_list<RowSum> sums) {
+                                        std::span<const RowSum> sums) {
   return std::make_unique<RowKernel>(CudaDevice::from(device), info, sums);
+}
+
+void *const *bindParameters(std::span<const ParameterKind> parameters, const Call &call,
+                            std::vector<const void *> &addresses) {
+  const void *const *input = call.inputs;
+  void *const *output = call.outputs;
+  const uint32_t *immediate = call.immediates;
+  for (const ParameterKind kind : parameters) {
+    if (kind == ParameterKind::Input)
+      addresses.push_back(static_cast<const void *>(input++));
+    else if (kind == ParameterKind::Output)
+      addresses.push_back(static_cast<const void *>(output++));
+    else
+      addresses.push_back(immediate++);
+  }
+  return output;
+}
+
+int64_t recordFloatsOf(std::span<const RowSum> sums) {
+  int64_t floats = 0;
+  for (const RowSum &sum : sums)
+    floats += partialFloats(sum.columns);
+  return floats;
+}
+
+void addRecords(const CudaDevice &device, KernelEntry<AddPartsArguments> addParts,
+                std::span<const RowSum> sums, const float *records, int parts,
+                void *const *outputs) {
+  const int64_t recordFloats = recordFloatsOf(sums);
+  for (const RowSum &sum : sums) {
+    device.launch(addParts,
+                  {ceilDiv(sum.columns, AddPartsArguments::side), AddPartsArguments::threads,
+                   addPartsSharedBytes},
+                  {records, recordFloats, parts, sum, static_cast<float *>(*outputs++)});
+    records += partialFloats(sum.columns);
+  }
 }
 
 } // namespace gptc::cuda

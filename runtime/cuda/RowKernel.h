@@ -5,9 +5,11 @@
 #include "runtime/cuda/Entry.h"
 #include "support/contract/KernelShapes.h"
 
-#include <initializer_list>
+#include <vector>
 
 namespace gptc::cuda {
+
+class CudaDevice;
 
 /// The first parameter of every generated kernel.
 struct Rows {
@@ -48,6 +50,18 @@ struct RowKernelInfo {
 };
 
 std::unique_ptr<Kernel> createRowKernel(Device &device, const RowKernelInfo &info,
-                                        std::initializer_list<RowSum> sums);
+                                        std::span<const RowSum> sums);
+
+/// Appends the address of each parameter's value in `call`. Returns the outputs that remain, which
+/// are those of the sums over rows.
+void *const *bindParameters(std::span<const ParameterKind> parameters, const Call &call,
+                            std::vector<const void *> &addresses);
+
+int64_t recordFloatsOf(std::span<const RowSum> sums);
+
+/// Queues the kernels that add up `parts` records, one for each sum and its output.
+void addRecords(const CudaDevice &device, KernelEntry<AddPartsArguments> addParts,
+                std::span<const RowSum> sums, const float *records, int parts,
+                void *const *outputs);
 
 } // namespace gptc::cuda

@@ -29,9 +29,7 @@ private:
 template <typename Layout>
 class Largest {
   struct Larger {
-    GPTC_DEVICE float operator()(float a, float b) const {
-      return a != a || b != b ? NAN : fmaxf(a, b);
-    }
+    GPTC_DEVICE float operator()(float a, float b) const { return maxOrNan(a, b); }
   };
 
 public:

@@ -67,22 +67,24 @@ std::span<const ParameterKind> kindsOf(KernelEntry<Rows, Parameters...>) {
   return kinds;
 }
 
+template <auto Function, typename KernelTeam>
+RowKernelInfo rowKernelInfo() {
+  const auto entry = kernelEntry<Function>();
+  return {entry.address,
+          kindsOf(entry),
+          KernelTeam::rowColumns,
+          KernelTeam::teamsPerBlock,
+          KernelTeam::blockThreads,
+          KernelTeam::sharedBytes,
+          {KernelTeam::leadingSteps, KernelTeam::leadingSteps ? KernelTeam::steps : 0,
+           KernelTeam::heldStepBytes},
+          kernelEntry<addParts<AddPartsArguments::side>>()};
+}
+
 /// `sums` lists the kernel's column and scalar sums in the order of their offsets.
 template <auto Function, typename KernelTeam>
 std::unique_ptr<Kernel> makeRowKernel(Device &device, std::initializer_list<RowSum> sums) {
-  const auto entry = kernelEntry<Function>();
-  return createRowKernel(
-      device,
-      {entry.address,
-       kindsOf(entry),
-       KernelTeam::rowColumns,
-       KernelTeam::teamsPerBlock,
-       KernelTeam::blockThreads,
-       KernelTeam::sharedBytes,
-       {KernelTeam::leadingSteps, KernelTeam::leadingSteps ? KernelTeam::steps : 0,
-        KernelTeam::heldStepBytes},
-       kernelEntry<addParts<AddPartsArguments::side>>()},
-      sums);
+  return createRowKernel(device, rowKernelInfo<Function, KernelTeam>(), sums);
 }
 
 } // namespace gptc::cuda

@@ -23,6 +23,8 @@ GPTC_DEVICE void visitElements(const TrialArguments &arguments, Visit visit) {
       visit(static_cast<BFloat16 *>(matrix.data) + offset, draw);
     else if (matrix.type == ElementType::F16)
       visit(static_cast<Float16 *>(matrix.data) + offset, draw);
+    else if (matrix.type == ElementType::I32)
+      visit(static_cast<int32_t *>(matrix.data) + offset, draw);
     else
       visit(static_cast<float *>(matrix.data) + offset, draw);
   }
@@ -30,8 +32,9 @@ GPTC_DEVICE void visitElements(const TrialArguments &arguments, Visit visit) {
 
 template <int Threads>
 __global__ void __launch_bounds__(Threads) fillOperand(TrialArguments arguments) {
-  visitElements(arguments, [&](auto *element, float draw) {
-    storeVector(element, Vector<float, 1>{draw * arguments.matrix.spread});
+  visitElements(arguments, [&]<typename Stored>(Stored *element, float draw) {
+    const float value = draw * arguments.matrix.spread;
+    storeVector(element, Vector<float, 1>{std::is_integral_v<Stored> ? fabsf(value) : value});
   });
 }
 
@@ -39,7 +42,10 @@ template <int Threads>
 __global__ void __launch_bounds__(Threads) sumUpResult(TrialArguments arguments) {
   Checksum sums{0, 0};
   visitElements(arguments, [&](const auto *element, float draw) {
-    const float value = loadScalar(element);
+    float value = loadScalar(element);
+    // Unless NaN marks what was not written, it may be the right result for random operands.
+    if (const float spread = arguments.matrix.spread; spread == spread && value - value != 0)
+      value = spread;
     sums.signedSum += draw < 0 ? -value : value;
     sums.squares += value * value;
   });

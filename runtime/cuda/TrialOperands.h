@@ -15,7 +15,8 @@ struct TrialMatrix {
   void *data;
   int64_t rows, columns, stride;
   ElementType type;
-  float spread; ///< Fill values are uniform in [-spread, spread), or NaN if `spread` is NaN.
+  /// Fill values are uniform in [-spread, spread), or NaN if `spread` is NaN. Integers start at 0.
+  float spread;
 };
 
 /// The arguments of the fill and checksum kernels. A block takes `perBlock` consecutive elements.

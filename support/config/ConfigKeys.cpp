@@ -235,6 +235,7 @@ static std::vector<Key> makeKeys() {
 
     {cuda::cudnn, flag, true, "whether attention may use cuDNN",
      "the plan leaves room for it"},
+    {cuda::cutlass, flag, false, "whether GEMMs with epilogues may use CUTLASS on Hopper"},
     {cuda::graphs, flag, true, "whether a micro-batch is launched as one CUDA graph"},
     {cuda::tune, flagOrAuto, "auto"s, "whether kernels are chosen by timing",
      "`auto` is true on a GPU if the cache can remember the times; see [the trial](../internals/trial.md)"},
@@ -276,6 +277,8 @@ static std::vector<Key> makeKeys() {
     {compiler::backward, flag, true, "whether the program can train",
      "without this it only samples and evaluates, in far less memory"},
     {compiler::fuse, flag, true, "whether neighbouring ops share a kernel"},
+    {compiler::epilogues, flag, true, "whether a GEMM may run the kernel that follows it",
+     "see [epilogues](../internals/epilogues.md)"},
     {compiler::foldAccumulation, flag, true,
      "whether kernels add their results to gradients and residuals"},
     {compiler::rematerialize, flagOrAuto, "auto"s,

@@ -143,6 +143,7 @@ inline constexpr RunKey<double> timeoutSeconds{"parallel.timeout_seconds"};
 
 namespace cuda {
 inline constexpr CompileKey<bool> cudnn{"cuda.cudnn"};
+inline constexpr CompileKey<bool> cutlass{"cuda.cutlass"};
 inline constexpr RunKey<bool> graphs{"cuda.graphs"};
 inline constexpr RunKey<bool> tune{"cuda.tune"};
 inline constexpr RunKey<bool> check{"cuda.check"};
@@ -177,6 +178,7 @@ inline constexpr RunKey<int64_t> keep{"checkpoint.keep"};
 namespace compiler {
 inline constexpr CompileKey<bool> backward{"compiler.backward"};
 inline constexpr CompileKey<bool> fuse{"compiler.fuse"};
+inline constexpr CompileKey<bool> epilogues{"compiler.epilogues"};
 inline constexpr CompileKey<bool> foldAccumulation{"compiler.fold_accumulation"};
 inline constexpr CompileKey<bool> rematerialize{"compiler.rematerialize"};
 inline constexpr CompileKey<bool> overlap{"compiler.overlap"};

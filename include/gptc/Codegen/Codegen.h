@@ -19,6 +19,7 @@ struct ProgramSource {
   std::string text;
   /// If true, nvcc skips the host kernels, so the host compiler must compile the text too.
   bool hasHostKernels = false;
+  bool usesCutlass = false; ///< It can use CUTLASS, if it is built for sm_90 and has the headers.
 };
 
 /// Reports an error if the module holds anything that the passes should have lowered.

@@ -30,6 +30,7 @@ struct PipelineOptions : mlir::PassPipelineOptions<PipelineOptions> {
   Option<int> threads{*this, "threads", Help("The most threads on the CPU"), llvm::cl::init(1)};
   Option<int> sm{*this, "sm", Help("The GPU's compute capability"), llvm::cl::init(90)};
   Option<bool> cudnn{*this, "cudnn", Help("Leave room for cuDNN's attention")};
+  Option<bool> cutlass{*this, "cutlass", Help("Offer CUTLASS's GEMMs")};
   Option<bool> deterministic{*this, "deterministic", Help("Allow only sums in a fixed order"),
                              llvm::cl::init(true)};
   Option<bool> tf32{*this, "tf32", Help("Let f32 GEMMs use tensor cores")};
@@ -82,6 +83,8 @@ struct PipelineOptions : mlir::PassPipelineOptions<PipelineOptions> {
 
   Option<bool> fuse{*this, "fuse", Help("Let neighbouring primitives share a kernel"),
                     llvm::cl::init(true)};
+  Option<bool> epilogues{*this, "epilogues", Help("Let a GEMM run the kernel that follows it"),
+                         llvm::cl::init(true)};
   Option<bool> rematerialize{*this, "rematerialize",
                              Help("Redo cheap forward ops in the backward pass"),
                              llvm::cl::init(true)};

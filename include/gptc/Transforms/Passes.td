@@ -236,8 +236,13 @@ def ExpandLoss : Gptc_Pass<"gpt-expand-loss"> {
   let description = [{
     A chunk takes three vocabulary-sized GEMMs, or one without a gradient.
     If the vocabulary is split, the ranks also exchange two numbers for each token.
+    With `unnormalized`, a plain bf16 loss takes a form that can become the projection's epilogue.
   }];
-  let options = [Option<"chunk", "chunk", "int64_t", "1024", "Tokens in a chunk">];
+  let options = [
+    Option<"chunk", "chunk", "int64_t", "1024", "Tokens in a chunk">,
+    Option<"unnormalized", "unnormalized", "bool", "false",
+           "Store exponentials in place of the logits' gradient">
+  ];
 }
 
 def Decompose : Gptc_Pass<"gpt-decompose"> {
@@ -324,6 +329,17 @@ def OptimizeLongRows : Gptc_Pass<"exec-optimize-long-rows"> {
 def ReuseInPlace : Gptc_Pass<"exec-reuse-in-place"> {
   let summary = "Lets a generated kernel write over an input that dies in it";
   let description = [{ Requires staged kernels. }];
+}
+
+def FuseEpilogues : Gptc_Pass<"exec-fuse-epilogues"> {
+  let summary = "Makes a generated kernel the epilogue of the GEMM before it";
+  let description = [{
+    Requires kernels that are configured for CUDA. Fires where the GEMM is 16-bit and aligned, and
+    the kernel reads the product, or both halves of it, element by element. The kernel may have
+    other inputs, several results, sums over rows and reductions along them, but no element may
+    depend on such a reduction, except through an `exec.expect`.
+  }];
+  let options = [Option<"cutlass", "cutlass", "bool", "false", "Offer CUTLASS's GEMM too">];
 }
 
 def Offload : Gptc_Pass<"exec-offload"> {

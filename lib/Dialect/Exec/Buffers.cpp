@@ -96,7 +96,7 @@ LogicalResult ViewOp::verify() {
 
 LogicalResult LaunchOp::verifySymbolUses(SymbolTableCollection &symbols) {
   Operation *definition = symbols.lookupNearestSymbolFrom(*this, getKernelAttr());
-  if (!isa_and_present<KernelDefinition>(definition))
+  if (!definition || !isLaunchable(definition))
     return emitOpError() << "names no kernel " << getKernelAttr();
   if (auto collective = dyn_cast<CollectiveOp>(definition)) {
     if (getRows() != getInputs().size())
@@ -112,10 +112,23 @@ LogicalResult LaunchOp::verifySymbolUses(SymbolTableCollection &symbols) {
     return emitOpError() << "can only run beside other launches if it is a collective, a transfer "
                             "or a host kernel";
   auto kernel = dyn_cast<KernelOp>(definition);
+  SmallVector<Value> buffers(getOperands().take_front(getInputs().size() + getOutputs().size()));
+  if (auto matmul = dyn_cast<MatmulOp>(definition); matmul && matmul.getEpilogue()) {
+    const size_t own = 2 + matmul.getBias();
+    if (getInputs().size() < own || getOutputs().empty())
+      return emitOpError() << "lacks an operand of its product";
+    kernel = matmul.findEpilogue();
+    buffers.assign(1, getOutputs().front());
+    llvm::append_range(buffers, getInputs().drop_front(own));
+    llvm::append_range(buffers, getOutputs().drop_front());
+    if (!llvm::equal(ValueRange(buffers).drop_front().getTypes(),
+                     matmul.getEpilogueOperandsAttr().getAsValueRange<TypeAttr>()))
+      return emitOpError() << "needs the buffers that its kernel's epilogue_operands lists";
+  }
   if (!kernel)
     return success();
   SmallVector<Type> given;
-  for (Value buffer : llvm::concat<Value>(getInputs(), getOutputs()))
+  for (Value buffer : buffers)
     given.push_back(MemRefType::get(ShapedType::kDynamic, typeOf(buffer).getElementType()));
   if (getImmediates())
     for (auto immediate : getImmediates()->getAsRange<TypedAttr>())
@@ -124,6 +137,11 @@ LogicalResult LaunchOp::verifySymbolUses(SymbolTableCollection &symbols) {
   if (given != expected)
     return emitOpError() << "passes (" << given << "), but the kernel takes (" << expected << ")";
   return success();
+}
+
+bool isLaunchable(Operation *op) {
+  auto generated = dyn_cast<KernelOp>(op);
+  return isa<KernelDefinition>(op) && !(generated && generated.getProductParts());
 }
 
 StringRef categoryOf(Operation *kernel) {

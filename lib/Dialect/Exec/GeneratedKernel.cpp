@@ -40,9 +40,25 @@ bool KernelOp::overwrites(unsigned operand, int64_t elements, int64_t rows) {
          elements == rows * (variesWithColumn(store.getMap()) ? getColumnsAttr().getInt() : 1);
 }
 
-/// An element that several sweeps or rows load is counted once, as if a cache kept it.
+EpilogueShape KernelOp::getEpilogueShape() {
+  EpilogueShape shape{};
+  shape.columns = getColumnsAttr().getInt();
+  shape.parts = static_cast<int32_t>(getProductPartsAttr().getInt());
+  shape.keepsProduct = getKeepsProduct();
+  for (Operation &op : *getBody()) {
+    shape.reductions += isa<SweepOp>(op) ? static_cast<int32_t>(op.getNumResults()) : 0;
+    shape.finishesRows |= isa<StoreOp, SumRowsOp>(op);
+    shape.guesses |= isa<ExpectOp>(op);
+  }
+  return shape;
+}
+
 Work KernelOp::getWork(LaunchOp &launch) {
-  const int64_t rows = launch.getRowsAttr().getInt();
+  return getWork(launch.getRowsAttr().getInt(), llvm::map_to_vector(launch.getOperands(), bytesOf));
+}
+
+/// An element that several sweeps or rows load is counted once, as if a cache kept it.
+Work KernelOp::getWork(int64_t rows, ArrayRef<int64_t> bufferBytes) {
   const auto elementsOf = [&](Operation *op) {
     return rows * (isa<SweepOp>(op->getParentOp()) ? getColumnsAttr().getInt() : 1);
   };
@@ -50,9 +66,9 @@ Work KernelOp::getWork(LaunchOp &launch) {
   Work work;
   const auto move = [&](auto access) {
     const int64_t size = access.getBuffer().getType().getElementTypeBitWidth() / 8;
-    const Value buffer = launch.getOperand(cast<BlockArgument>(access.getBuffer()).getArgNumber());
+    const int64_t most = bufferBytes[cast<BlockArgument>(access.getBuffer()).getArgNumber()];
     if (inCache.insert({access.getBuffer(), access.getMap()}).second || isa<StoreOp>(access))
-      work.bytes += std::min(elementsOf(access) * size, bytesOf(buffer));
+      work.bytes += std::min(elementsOf(access) * size, most);
   };
   walk([&](Operation *op) {
     llvm::TypeSwitch<Operation *>(op).Case<LoadOp, StoreOp>(move).Case([&](SumRowsOp sum) {

@@ -22,15 +22,52 @@ LogicalResult MatmulOp::verify() {
     return emitOpError() << "has a stride_bias but no bias";
   if (getStrideBias() && getAccumulate())
     return emitOpError() << "cannot both accumulate and add a bias that is a matrix";
+  if (!getEpilogue())
+    return success();
+  KernelOp epilogue = findEpilogue();
+  if (!epilogue || epilogue.getProductParts().value_or(0) * epilogue.getColumns() != getN())
+    return emitOpError() << "needs an earlier kernel " << getEpilogueAttr()
+                         << " whose product_parts have " << getN() << " columns in all";
+  if (!getEpilogueOperands() || getTransposeA() || getAccumulate() || getStrideBias())
+    return emitOpError() << "has an epilogue, so it needs epilogue_operands, and cannot have "
+                            "transpose_a, accumulate or stride_bias";
   return success();
 }
 
-int64_t MatmulOp::getWorkspaceBytes(Backend backend, int64_t /*rows*/, int threads) {
-  return backend == Backend::Cuda ? cudaWorkspaceBytes(getShape())
-                                  : cpuWorkspaceBytes(getShape(), threads);
+KernelOp MatmulOp::findEpilogue() {
+  // It is near, whereas a search from the module's start would pass every state.
+  for (Operation *op = getEpilogue() ? (*this)->getPrevNode() : nullptr; op; op = op->getPrevNode())
+    if (auto kernel = dyn_cast<KernelOp>(op);
+        kernel && kernel.getSymNameAttr() == getEpilogueAttr().getAttr())
+      return kernel;
+  return nullptr;
 }
 
-bool MatmulOp::overwrites(unsigned /*operand*/, int64_t elements, int64_t /*rows*/) {
+int64_t MatmulOp::getWorkspaceBytes(Backend backend, int64_t rows, int threads) {
+  if (backend == Backend::Cpu)
+    return cpuWorkspaceBytes(getShape(), threads);
+  KernelOp epilogue = findEpilogue();
+  if (!epilogue)
+    return cudaWorkspaceBytes(getShape());
+  int64_t recordFloats = 0;
+  for (SumRowsOp sum : epilogue.getSums())
+    recordFloats += partialFloats(sum.getShape().columns);
+  return std::max({cudaWorkspaceBytes(getShape()),
+                   epilogue.getWorkspaceBytes(backend, rows, threads),
+                   CudaEpilogueWorkspace(epilogue.getEpilogueShape(), rows, recordFloats).bytes});
+}
+
+bool MatmulOp::overwrites(unsigned operand, int64_t elements, int64_t rows) {
+  if (KernelOp epilogue = findEpilogue()) {
+    const auto isOutput = [](Value buffer) {
+      return llvm::any_of(buffer.getUsers(), llvm::IsaPred<StoreOp, SumRowsOp>);
+    };
+    const Block::BlockArgListType arguments = epilogue.getBody()->getArguments();
+    // Among the launch's operands, the product comes just before the epilogue's outputs.
+    const unsigned argument = operand - 2 - getBias();
+    if (argument >= llvm::find_if(arguments, isOutput) - arguments.begin())
+      return epilogue.overwrites(argument, elements, rows);
+  }
   return !getAccumulate() && getShape().m * getShape().n == elements;
 }
 
@@ -42,9 +79,18 @@ Work MatmulOp::getWork(LaunchOp & /*launch*/) {
   const MatmulShape shape = getShape();
   const int64_t result = shape.m * shape.n * (shape.accumulate || shape.strideBias ? 2 : 1) +
                          shape.n * shape.addsRow();
-  return {2 * shape.m * shape.n * shape.k,
-          (shape.m + shape.n) * shape.k * elementBytes(shape.input) +
-              result * elementBytes(shape.output)};
+  Work work{2 * shape.m * shape.n * shape.k,
+            (shape.m + shape.n) * shape.k * elementBytes(shape.input) +
+                result * elementBytes(shape.output)};
+  if (KernelOp epilogue = findEpilogue()) {
+    SmallVector<int64_t> sizes{0};
+    for (const Type type : getEpilogueOperandsAttr().getAsValueRange<TypeAttr>())
+      sizes.push_back(cast<MemRefType>(type).getNumElements() *
+                      elementBytes(elementTypeOf(cast<MemRefType>(type).getElementType())));
+    work.bytes += epilogue.getWork(shape.m, sizes).bytes;
+    work.bytes -= epilogue.getKeepsProduct() ? 0 : shape.m * shape.n * elementBytes(shape.output);
+  }
+  return work;
 }
 
 // Attention.

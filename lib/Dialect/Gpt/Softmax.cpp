@@ -6,8 +6,7 @@ namespace gptc::gpt {
 
 using enum Comparison;
 
-/// `value` in the rows whose target is counted, and 0 in the others.
-static Expr ifCounted(Expr targets, Expr value) {
+Expr ifCounted(Expr targets, Expr value) {
   return value.getBuilder().where(targets, Less, targets.constant(0), value.constant(0), value);
 }
 

@@ -23,10 +23,8 @@ struct Domain {
     domain.rows = cast<gpt::HasDimensionRule>(op).getDimensionRule()->getDomain();
     if (!domain.rows.empty())
       domain.columns = domain.rows.pop_back_val();
-    domain.perRow =
-        domain.columns == 1 &&
-        isa<gpt::HasScalarForm, gpt::EmbeddingOp, gpt::SumRowsOp, gpt::WriteOp, gpt::AccumulateOp>(
-            op);
+    domain.perRow = domain.columns == 1 && isa<gpt::HasScalarForm, gpt::ExpectOp, gpt::EmbeddingOp,
+                                               gpt::SumRowsOp, gpt::WriteOp, gpt::AccumulateOp>(op);
     return domain;
   }
 

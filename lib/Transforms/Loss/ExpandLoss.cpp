@@ -7,6 +7,7 @@
 // directions, and g takes the logits' place.
 #include "gptc/Transforms/Passes.h"
 
+#include "UnnormalizedSoftmax.h"
 #include "lib/Transforms/Utils/Backpropagation.h"
 #include "lib/Transforms/Utils/Head.h"
 #include "lib/Transforms/Utils/Rewrites.h"
@@ -21,12 +22,15 @@ namespace gptc {
 
 namespace {
 
+bool isOnlyAccumulated(Value value) {
+  return llvm::all_of(value.getUsers(), llvm::IsaPred<gpt::AccumulateOp>);
+}
+
 /// Replaces a value by a sum of shares. If it is only ever accumulated, each share is accumulated
 /// by itself, so that no partial sum needs a buffer.
 class Shares {
 public:
-  explicit Shares(Value whole)
-      : whole(whole), direct(llvm::all_of(whole.getUsers(), llvm::IsaPred<gpt::AccumulateOp>)) {}
+  explicit Shares(Value whole) : whole(whole), direct(isOnlyAccumulated(whole)) {}
 
   void add(gpt::Expr share) {
     if (!direct) {
@@ -97,10 +101,18 @@ private:
   ValueRange extras;
 };
 
+/// The exponentials need bf16's range, and a gradient that is the softmax but for one column. That
+/// column's share of the weights' gradient is cheap only if it is added in place.
+bool suitsUnnormalizedSoftmax(gpt::LinearCrossEntropyGradOp grad) {
+  return grad && gpt::typeOf(grad.getInput()).getElementType().isBF16() && !grad.getSplit() &&
+         grad.getTransform().empty() && grad.getLabelSmoothing().isZero() &&
+         isOnlyAccumulated(grad.getWeightGradient());
+}
+
 /// Expands a fused loss and its gradient. `loss` or `grad` may be null; `first` is the earlier op.
 template <typename Op>
 LogicalResult expand(Op first, gpt::LinearCrossEntropyOp loss, gpt::LinearCrossEntropyGradOp grad,
-                     int64_t chunk) {
+                     int64_t chunk, bool unnormalized) {
   gpt::OriginBuilder builder(first.getContext());
   builder.setInsertionPoint(first);
   builder.setOrigin(gpt::Phase::Loss, "cross_entropy");
@@ -122,8 +134,26 @@ LogicalResult expand(Op first, gpt::LinearCrossEntropyOp loss, gpt::LinearCrossE
   if (first.getSplit())
     share.emplace(b, columns, first.getClasses());
 
-  for (auto [x, target] : llvm::zip(inputs, targets)) {
+  const auto classes = static_cast<int64_t>(first.getClasses().value_or(columns));
+  SmallVector<gpt::Expr, 3> targetRows;
+  if (unnormalized)
+    targetRows = UnnormalizedSoftmax::rowsOfTargets(b(first.getTargets()).reshape(tokens), classes)
+                     .split(0, sizes);
+  const auto addLosses = [&](ArrayRef<Value> losses) {
+    for (auto [total, each] : llvm::zip_equal(totals, losses))
+      total.add(b(each));
+  };
+
+  for (auto [number, x, target] : llvm::enumerate(inputs, targets)) {
     builder.setOrigin(gpt::Phase::Loss, "cross_entropy");
+    if (unnormalized) {
+      const UnnormalizedSoftmax softmax(x, weight, target, targetRows[number], classes);
+      addLosses(softmax.losses(!!loss.getSquares()));
+      builder.setOrigin(gpt::Phase::Backward, "cross_entropy_grad");
+      inputGradients.push_back(softmax.differentiate(
+          grad.getSeed(), grad.getSquaresSeed(), [&](gpt::Expr each) { sums.front().add(each); }));
+      continue;
+    }
     const gpt::Expr raw = b.make<gpt::LinearOp>(gpt::withColumns(x, columns), x, weight, Value());
     std::optional<SplitSoftmax> softmax;
     if (share)
@@ -141,8 +171,7 @@ LogicalResult expand(Op first, gpt::LinearCrossEntropyOp loss, gpt::LinearCrossE
               : b.create<gpt::CrossEntropyOp>(loss.getResultTypes(), own->logits, target,
                                               first.getClassesAttr(), first.getLabelSmoothingAttr())
                     .getResults();
-      for (auto [total, each] : llvm::zip_equal(totals, losses))
-        total.add(b(each));
+      addLosses(losses);
     }
     if (!grad)
       continue;
@@ -209,13 +238,15 @@ struct ExpandLoss : impl::ExpandLossBase<ExpandLoss> {
       return signalPassFailure();
     }
     for (auto function : getOperation().getOps<func::FuncOp>()) {
-      for (auto loss : llvm::to_vector(function.getOps<gpt::LinearCrossEntropyOp>()))
-        if (failed(expand(loss, loss, findGradient(loss), chunk)))
+      for (auto loss : llvm::to_vector(function.getOps<gpt::LinearCrossEntropyOp>())) {
+        const gpt::LinearCrossEntropyGradOp grad = findGradient(loss);
+        if (failed(expand(loss, loss, grad, chunk, unnormalized && suitsUnnormalizedSoftmax(grad))))
           return signalPassFailure();
+      }
       for (auto grad : llvm::to_vector(function.getOps<gpt::LinearCrossEntropyGradOp>())) {
         emitRemark(grad.getLoc()) << "the logits are computed twice, because the loss's gradient "
                                      "is seeded after the loss";
-        if (failed(expand(grad, nullptr, grad, chunk)))
+        if (failed(expand(grad, nullptr, grad, chunk, /*unnormalized=*/false)))
           return signalPassFailure();
       }
     }

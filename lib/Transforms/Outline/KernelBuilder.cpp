@@ -20,7 +20,8 @@ public:
     if (domain.empty())
       domain = {1};
     auto kernel = exec::KernelOp::create(builder, location, "", domain.back(), nullptr,
-                                         /*fast=*/false, /*host=*/false, /*registers=*/nullptr);
+                                         /*fast=*/false, /*host=*/false, /*registers=*/nullptr,
+                                         /*product_parts=*/nullptr, /*keeps_product=*/false);
     launch.kernel = kernel.getOperation();
     launch.rows = gpt::rowsOf(domain);
     body = builder.createBlock(&kernel.getRegion());
@@ -117,8 +118,8 @@ public:
       if (!isa<gpt::YieldOp>(op))
         origins.insert(gpt::originOf(&op).getName());
       llvm::TypeSwitch<Operation *>(&op)
-          .Case<gpt::HasScalarForm, gpt::IotaOp, gpt::UniformOp, gpt::EmbeddingOp, gpt::ReduceOp,
-                gpt::SumRowsOp>([&](auto op) {
+          .Case<gpt::HasScalarForm, gpt::ExpectOp, gpt::IotaOp, gpt::UniformOp, gpt::EmbeddingOp,
+                gpt::ReduceOp, gpt::SumRowsOp>([&](auto op) {
             const Value scalar = lower(op);
             scalars[op->getResult(0)] = scalar;
           })
@@ -153,6 +154,11 @@ private:
     if (!gpt::isHalf(result))
       return scalar;
     return kernel.create<exec::RoundOp>(scalar, gpt::typeOf(result).getElementType());
+  }
+
+  Value lower(gpt::ExpectOp op) {
+    const Value value = scalarOf(op.getValue());
+    return kernel.create<exec::ExpectOp>(value, scalarOf(op.getGuess()));
   }
 
   Value lower(gpt::IotaOp op) {

@@ -16,6 +16,7 @@ if(NOT GPTC_EMULATED)
 endif()
 add_executable(kernel-tests ${kernel_tests})
 target_compile_options(kernel-tests PRIVATE ${flags})
+use_cutlass(kernel-tests OFF)
 if(GPTC_EMULATED) # With nvcc, the files take long enough to be worth compiling side by side.
   gptc_unity_build(kernel-tests)
 endif()

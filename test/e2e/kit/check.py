@@ -8,17 +8,21 @@ own row of the table that comes last. The table, every log and the traces are ke
 from __future__ import annotations
 
 import argparse
+import os
 import signal
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from fnmatch import fnmatchcase
 from functools import partial
+from itertools import groupby
 from pathlib import Path
 
 import checks
 import timings
 from building import build
 from report import Report
-from runner import FAILED, SKIPPED, Check, CommandError, Outcome, OutOfTimeError, Runner
+from runner import FAILED, NOT_RUN, SKIPPED, Check, CommandError, Outcome, OutOfTimeError, Runner
 
 # The stages of a group are built together, which keeps more cores busy. What matters most is first.
 GROUPS = {
@@ -55,9 +59,14 @@ def choose_checks(runner: Runner, stages: list[str], globs: list[str]) -> dict[s
     return rows
 
 
-def run_check(check: Check) -> Outcome:
+def run_check(runner: Runner, row: str, check: Check) -> Outcome:
+    if time.monotonic() >= runner.deadline:
+        return NOT_RUN, ""
+    print(f"==> {row}", flush=True)
     try:
         return (SKIPPED, check.obstacle) if check.obstacle else check.work()
+    except OutOfTimeError:
+        return NOT_RUN, ""
     except CommandError as error:
         return FAILED, str(error)
     except (OSError, ValueError, LookupError, TypeError) as error:
@@ -88,8 +97,15 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
-def stop(*_: object) -> None:
-    raise OutOfTimeError
+def run_checks(runner: Runner, rows: dict[str, Check], report: Report) -> None:
+    """A small check spends most of its time starting CUDA, so those that can share a GPU do."""
+    side_by_side = 1 if runner.emulated else min(8, len(os.sched_getaffinity(0)))
+    for shares, names in groupby(rows, lambda row: rows[row].shares):
+        with ThreadPoolExecutor(side_by_side if shares else 1) as pool:
+            started = {pool.submit(run_check, runner, row, rows[row]): row for row in names}
+            for finished in as_completed(started):
+                report.outcomes[started[finished]] = finished.result()
+                report.save()
 
 
 def main() -> None:
@@ -100,16 +116,10 @@ def main() -> None:
     if not rows:
         sys.exit("error: no row matches --only; a row's name starts with its stage")
     report = Report(runner, arguments.stages, list(rows), arguments.archive)
-    try:
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, stop)
-        for row, check in rows.items():
-            report.save()
-            print(f"==> {row}", flush=True)
-            report.outcomes[row] = run_check(check)
-    except OutOfTimeError:
-        pass
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: runner.stop())
     report.save()
+    run_checks(runner, rows, report)
     print(f"\n{report.table()}", end="")
     sys.exit(0 if report.passed else 1)
 

@@ -23,7 +23,7 @@ from runner import FAILED, KIT, OK, SKIPPED, Check, Outcome, Runner, Stage, Step
 KERNEL_TESTS = "kernel-tests"
 FAULTS = "it (disagreed|gave different|crashed|did not finish|was not tried)|the trial stopped"
 SUITES = (
-    *("Rows", "HeldRow", "HalfWidth", "Matmul", "Scatter"),
+    *("Rows", "HeldRow", "HalfWidth", "Matmul", "Epilogue", "Scatter"),
     *("Sort", "Grouped", "Attention", "Flash"),
 )
 
@@ -52,7 +52,9 @@ def judge_kernels(banner: str, output: str = "") -> Outcome:
         if "'cuda.cudnn' is off" not in reason and "dropout" not in reason:
             notes.append(f"{direction} not by cuDNN: {reason}")
     everything = f"{banner}\n{output}"  # Only the first rank has a banner; the others warn.
-    notes += sorted(set(re.findall(r"not algorithm \d+: it .*|the trial stopped.*", everything)))
+    notes += sorted(set(re.findall(r"not (?:algorithm \d+|CUTLASS|gptc's [\w -]+): it .*|the trial stopped.*", everything)))
+    fused = sorted(set(re.findall(r"(CUTLASS|gptc's tensor-core tiles) with the epilogue", banner)))
+    notes += [f"epilogues in {each}" for each in fused]
     notes += ["no CUDA graphs"] * ("launched one by one" in output)
     detail = "".join(f"; {note}" for note in notes)
     return FAILED if re.search(FAULTS, detail) else OK, detail
@@ -84,7 +86,7 @@ def kernels(runner: Runner) -> Stage:
         return verdict, f"{passed} passed" + (f", {skipped} need a newer GPU" if skipped else "")
 
     for suite in SUITES:
-        yield Check(suite.lower(), [KERNEL_TESTS], partial(work, suite))
+        yield Check(suite.lower(), [KERNEL_TESTS], partial(work, suite), shares=True)
 
 
 def _train(runner: Runner, program: Parity, run: Path, settings: Settings) -> str:
@@ -115,13 +117,16 @@ def _compare_with_cpu(runner: Runner, name: str) -> Outcome:
     runner.run(name, runner.training(name, run, settings), seconds=60)
     verdict, detail = compare_steps(read_steps(run), read_steps(fixture))
     held = re.findall(r"holding each row on the chip|reading about .* again", kernels_of(run))
-    return verdict, "; ".join([f"{detail} from the CPU's", *sorted(set(held))])
+    trials, notes = judge_kernels(kernels_of(run))
+    detail = "; ".join([f"{detail} from the CPU's", *sorted(set(held))])
+    return verdict if trials == OK else FAILED, detail + notes
 
 
 def _parity_checks(runner: Runner, programs: list[Parity]) -> Stage:
     for program in programs:
         work = partial(_compare_with_transformers, runner, program)
-        yield Check(program.name, [program.name], work, _obstacle_to(runner, program))
+        obstacle = _obstacle_to(runner, program)
+        yield Check(program.name, [program.name], work, obstacle, shares=program.devices == 1)
 
 
 def parity(runner: Runner) -> Stage:
@@ -140,10 +145,10 @@ def parity(runner: Runner) -> Stage:
         return OK, "the same bits as an unbroken run"
 
     yield from _parity_checks(runner, PARITY)
-    for vocabulary in LONG_ROWS:
-        name = f"vocabulary-{vocabulary}"
-        yield Check(name, [name], partial(_compare_with_cpu, runner, name), runner.bf16_obstacle)
-    yield Check("resume", [RESUMED.name], resume, _obstacle_to(runner, RESUMED))
+    for name in LONG_ROWS:
+        work = partial(_compare_with_cpu, runner, name)
+        yield Check(name, [name], work, runner.bf16_obstacle, shares=True)
+    yield Check("resume", [RESUMED.name], resume, _obstacle_to(runner, RESUMED), shares=True)
 
 
 def parallel(runner: Runner) -> Stage:
@@ -178,4 +183,4 @@ def sanitizer(runner: Runner) -> Stage:
     missing = "needs a GPU" if runner.emulated else "no compute-sanitizer; name it with --sanitizer"
     programs = [KERNEL_TESTS, *(program.name for program in SANITIZED)]
     for tool in ("memcheck", "racecheck", "synccheck"):
-        yield Check(tool, programs, partial(work, tool), "" if found else missing)
+        yield Check(tool, programs, partial(work, tool), "" if found else missing, shares=True)

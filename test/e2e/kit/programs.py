@@ -36,6 +36,9 @@ def _layout(case: str, precision: str, devices: int, tensor: int, zero: int) -> 
 
 _OFFLOAD = {"memory.offload": ["optimizer", "parameters", "activations"], "parallel.zero": 2}
 
+# Without timing, CUTLASS is preferred, however small the model.
+_CUTLASS = {"cuda.cutlass": True, "cuda.tune": False}
+
 RESUMED = Parity("heads-64", "bf16")
 PARITY = [
     *(Parity(case, precision) for case in CASES for precision in ("fp32", "bf16", "fp16")),
@@ -43,12 +46,18 @@ PARITY = [
     # In 16 bits, a close choice of experts could fall the other way.
     *(Parity(case, "fp32") for case in ("mixtral", "gpt2-experts")),
     *(Parity(case, precision) for case in HEAD_CASES for precision in ("bf16", "fp16")),
+    Parity("gpt2-biases", "bf16", "cutlass", _CUTLASS),
+    Parity("heads-64", "fp16", "cutlass", _CUTLASS),
     Parity("heads-64", "bf16", "atomic", {"train.deterministic": False}),
     Parity("llama-grouped", "bf16", "offloaded", _OFFLOAD | {"memory.recompute": "full"}),
 ]
 # The loss has a kernel of its own for long rows. Fixtures with these vocabularies would be too
 # large, so the CPU's losses and norms stand in. Large weights give the softmax peaks.
-LONG_ROWS = (50304, 128256)
+LONG_ROWS: dict[str, Settings] = {
+    "vocabulary-50257": {"model.vocab_size": 50257} | _CUTLASS,
+    "vocabulary-50304": {"model.vocab_size": 50304, "compiler.epilogues": False},
+    "vocabulary-128256": {"model.vocab_size": 128256, "compiler.epilogues": False},
+}
 LONG_ROWS_CONFIG = {
     "model": {"model_type": "llama", "num_hidden_layers": 1, "num_attention_heads": 2}
     | {"hidden_size": 16, "intermediate_size": 16, "initializer_range": 0.8},
@@ -61,6 +70,7 @@ SANITIZED = [
     Parity("gpt2-biases", "fp16"),
     Parity("llama-grouped", "fp16"),
     Parity("mixtral", "fp32"),
+    Parity("gpt2-biases", "bf16", "cutlass", _CUTLASS),
 ]
 LAYOUTS = [
     _layout("gpt2-biases", "fp32", devices=2, tensor=1, zero=0),
@@ -101,6 +111,7 @@ class Choice:
 
 def _timed(example: str, micro_batch: int, settings: Settings) -> Timed:
     common = {"train.micro_batch": micro_batch, "train.steps": 8, "compiler.rematerialize": False}
+    common |= {"cuda.cutlass": True}
     return Timed(example, example, common | settings)
 
 
@@ -108,6 +119,7 @@ def _choices_for(baseline: Timed) -> list[Choice]:
     compiled = {
         "atomic": {"train.deterministic": False},
         "without-cudnn": {"cuda.cudnn": False},
+        "without-epilogues": {"compiler.epilogues": False},
         "rematerialized": {"compiler.rematerialize": True},
     }
     programs = (baseline.changed(*each) for each in compiled.items())
@@ -154,7 +166,7 @@ def _for_the_emulator() -> Workloads:
     settings |= {"train.seq_len": 32, "train.global_batch": 4, "train.steps": 5}
     tiny = Timed("rehearsal", "llama-282m-8k", _timed("llama-282m-8k", 2, settings).settings)
     offloaded = _other_model(tiny.changed("offloaded", {"memory.offload": ["optimizer"]}))
-    return Workloads([tiny], [*_choices_for(tiny), offloaded])
+    return Workloads([tiny], [*_choices_for(tiny)[:2], offloaded])
 
 
 ON_A_GPU, ON_THE_EMULATOR = _for_a_gpu(), _for_the_emulator()

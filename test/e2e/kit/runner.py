@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import os
 import shutil
 import signal
@@ -33,6 +34,7 @@ class Check:
     programs: Sequence[str]  # What must be built for it.
     work: Callable[[], Outcome]
     obstacle: str = ""  # Why this machine skips it.
+    shares: bool = False  # It times nothing and is small, so others may use the GPU meanwhile.
 
 
 Stage = Iterator[Check]
@@ -77,6 +79,10 @@ class Runner:
         self.bf16_obstacle = "this GPU has no bf16" if old else ""
         self.timed_steps: dict[str, Steps] = {}  # Of this command's timed runs.
 
+    def stop(self) -> None:
+        """Ends the commands that are running, and refuses later ones."""
+        self.deadline = -math.inf
+
     def run(
         self,
         log: str,
@@ -85,10 +91,9 @@ class Runner:
         environment: dict[str, str] | None = None,
     ) -> str:
         """Returns the output, which it also keeps. `seconds` guards a GPU against a hang."""
-        left = self.deadline - time.monotonic()
-        if left <= 0:
+        if time.monotonic() >= self.deadline:
             raise OutOfTimeError
-        limit = left if self.emulated else min(left, seconds)
+        limit = math.inf if self.emulated else time.monotonic() + seconds
         file = self.results / f"{log}.log"
         variables = os.environ | {"GPTC_CACHE": str(self.build / "cache")} | (environment or {})
         with file.open("w") as output:
@@ -99,12 +104,13 @@ class Runner:
             except FileNotFoundError:
                 raise CommandError(f"{Path(command[0]).name} is missing") from None
             try:
-                process.wait(limit)
-            except subprocess.TimeoutExpired:
-                if limit == left:
-                    raise OutOfTimeError from None
-                message = f"did not end in {seconds:.0f} s; see {file.relative_to(KIT)}"
-                raise CommandError(message) from None
+                while process.poll() is None:
+                    if time.monotonic() >= self.deadline:
+                        raise OutOfTimeError
+                    if time.monotonic() >= limit:
+                        where = file.relative_to(KIT)
+                        raise CommandError(f"did not end in {seconds:.0f} s; see {where}")
+                    time.sleep(0.02)
             finally:
                 if process.poll() is None:
                     os.killpg(process.pid, signal.SIGKILL)

@@ -53,25 +53,24 @@ def emit(config: Path, settings: Settings, kit: Path, program: str) -> None:
 
 
 def add_parity(kit: Path, program: Parity) -> None:
-    settings = {"train.precision": program.precision} | program.settings
+    # CUTLASS doubles a program's build time, so only those that are there to check it have it.
+    settings = {"train.precision": program.precision, "cuda.cutlass": False} | program.settings
     settings |= FP16_SETTINGS if program.precision == "fp16" else {}
     name = f"parallel/{program.name}" if program.devices > 1 else program.name
     emit(TESTS / "fixtures" / program.case / "train.json", settings, kit, name)
 
 
-def add_long_rows(kit: Path, vocabulary: int) -> None:
-    name = f"vocabulary-{vocabulary}"
+def add_long_rows(kit: Path, name: str, settings: Settings) -> None:
     fixture = kit / "fixtures" / name
     fixture.mkdir(parents=True)
     (fixture / "train.json").write_text(json.dumps(LONG_ROWS_CONFIG))
     # Three steps come back to the same targets, so that their losses depend on the updates.
-    ids = random.Random(0).choices(range(min(vocabulary, 1 << 16)), k=33)
+    ids = random.Random(0).choices(range(min(settings["model.vocab_size"], 1 << 16)), k=33)
     (fixture / "tokens.bin").write_bytes(array.array("H", ids).tobytes())
-    size = {"model.vocab_size": vocabulary}
-    emit(fixture / "train.json", size | {"train.precision": "bf16"}, kit, name)
+    emit(fixture / "train.json", settings | {"train.precision": "bf16"}, kit, name)
     with tempfile.TemporaryDirectory() as run:
         command = [os.environ["GPTC"], "train", str(fixture / "train.json"), "--out", run]
-        command += assignments(size | {"target.kind": "cpu"})
+        command += assignments(settings | {"target.kind": "cpu"})
         done = subprocess.run(command, capture_output=True, text=True, check=False)
         if done.returncode:
             sys.exit(f"{done.stderr}error: could not train {name} on the CPU")
@@ -99,7 +98,7 @@ def main(kit: Path) -> None:
         jobs = [pool.submit(add_parity, kit, program) for program in PARITY + LAYOUTS]
         timed = ON_A_GPU.programs + ON_THE_EMULATOR.programs
         jobs += [pool.submit(add_timed, kit, program) for program in timed]
-        jobs += [pool.submit(add_long_rows, kit, vocabulary) for vocabulary in LONG_ROWS]
+        jobs += [pool.submit(add_long_rows, kit, *each) for each in LONG_ROWS.items()]
         for job in jobs:
             job.result()
 

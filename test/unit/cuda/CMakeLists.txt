@@ -2,6 +2,7 @@
 gptc_unit_test(cuda
   SOURCES
     AttentionTest.cpp
+    EpilogueTest.cpp
     ExpertsTest.cpp
     FlashBrainTest.cpp
     FlashHalfTest.cpp

@@ -10,12 +10,14 @@
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/SymbolTable.h"
 #include "mlir/Interfaces/InferTypeOpInterface.h"
+#include "support/contract/EpilogueShape.h"
 #include "support/contract/ExpertShapes.h"
 #include "support/contract/Floor.h"
 #include "support/contract/Queues.h"
 
 namespace gptc::exec {
 
+class KernelOp;
 class LaunchOp;
 class SumRowsOp;
 
@@ -61,6 +63,8 @@ inline Arithmetic arithmeticOf(mlir::Operation *kernel) {
 }
 /// Whether `kernel` is a GEMM, grouped or not.
 inline bool isGemm(mlir::Operation *kernel) { return llvm::isa<MatmulOp, GroupedMatmulOp>(kernel); }
+/// Whether a launch can name `op`: it is a kernel's definition, and not an epilogue.
+bool isLaunchable(mlir::Operation *op);
 /// "generated", "host", or the name of a library kernel's op.
 llvm::StringRef categoryOf(mlir::Operation *kernel);
 /// The queue on which `kernel` runs asynchronously, or nothing for an ordinary device kernel.

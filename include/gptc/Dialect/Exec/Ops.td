@@ -116,11 +116,21 @@ class Exec_LibraryOp<string mnemonic, string shape, list<string> methods = []>
 def Exec_MatmulOp
     : Exec_LibraryOp<"matmul", "MatmulShape", ["getWorkspaceBytes", "overwrites", "getArithmetic"]> {
   let summary = "A matrix product; see `MatmulShape`";
+  let description = [{
+    `epilogue` names an earlier `exec.kernel` that also runs in each launch; see `EpilogueShape`.
+    `epilogue_operands` has the types of that kernel's buffers after the product. With `cutlass`,
+    CUTLASS's GEMM is among the candidates.
+  }];
   let arguments = (ins SymbolNameAttr:$sym_name, Exec_Count:$m, Exec_Count:$n, Exec_Count:$k,
                        UnitAttr:$transpose_a, UnitAttr:$transpose_b, Exec_Offset:$stride_a,
                        Exec_Offset:$stride_b, Exec_Offset:$stride_c, UnitAttr:$bias,
                        UnitAttr:$accumulate, Exec_Float:$input, Exec_Float:$output, UnitAttr:$tf32,
-                       Exec_Stride:$stride_bias);
+                       Exec_Stride:$stride_bias, OptionalAttr<FlatSymbolRefAttr>:$epilogue,
+                       OptionalAttr<TypeArrayAttr>:$epilogue_operands, UnitAttr:$cutlass);
+  let moreDeclarations = [{
+    /// Null if there is no epilogue.
+    KernelOp findEpilogue();
+  }];
   let hasVerifier = 1;
 }
 
@@ -198,6 +208,9 @@ def Exec_KernelOp : Exec_DefinitionOp<"kernel", ["getWorkspaceBytes", "overwrite
     division. `registers` limits the registers per thread; without it, nvcc chooses. A `host` kernel
     runs on the host's threads instead, and all its buffers are in host memory.
 
+    A kernel with `product_parts` is the epilogue of an `exec.matmul`, and is not launched itself.
+    Its first argument is the product.
+
     ```mlir
     exec.kernel @exp columns 128 {
     ^bb0(%x: memref<?xf32>, %y: memref<?xf32>):
@@ -209,7 +222,8 @@ def Exec_KernelOp : Exec_DefinitionOp<"kernel", ["getWorkspaceBytes", "overwrite
   }];
   let arguments = (ins SymbolNameAttr:$sym_name, Exec_Count:$columns,
                        OptionalAttr<ConfinedAttr<DenseI64ArrayAttr, [DenseArrayCount<2>]>>:$team,
-                       UnitAttr:$fast, UnitAttr:$host, OptionalAttr<Exec_Count>:$registers);
+                       UnitAttr:$fast, UnitAttr:$host, OptionalAttr<Exec_Count>:$registers,
+                       OptionalAttr<Exec_Count>:$product_parts, UnitAttr:$keeps_product);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{
     $sym_name (`host` $host^)? `columns` $columns (`team` $team^)? (`fast` $fast^)?
@@ -218,6 +232,10 @@ def Exec_KernelOp : Exec_DefinitionOp<"kernel", ["getWorkspaceBytes", "overwrite
   let extraClassDeclaration = [{
     /// The kernel's sums over rows, in the order of their outputs.
     ::llvm::SmallVector<SumRowsOp, 4> getSums();
+    /// Requires `product_parts`.
+    EpilogueShape getEpilogueShape();
+    /// As `getWork`, given each buffer's size. A buffer of size 0 is not counted.
+    Work getWork(int64_t rows, ::llvm::ArrayRef<int64_t> bufferBytes);
   }];
 }
 
@@ -250,6 +268,13 @@ def Exec_RoundOp : Exec_Op<"round", [Pure]> {
   let arguments = (ins F32:$value, Exec_Half:$half);
   let results = (outs F32:$result);
   let assemblyFormat = "$value `to` $half attr-dict";
+}
+
+def Exec_ExpectOp : Exec_Op<"expect", [Pure, HasParent<"KernelOp">]> {
+  let summary = "A row's `value`, which nearly always equals `guess`";
+  let arguments = (ins F32:$value, F32:$guess);
+  let results = (outs F32:$result);
+  let assemblyFormat = "$value `is` $guess attr-dict";
 }
 
 def Exec_IndexOp : Exec_Op<"index", [Pure]> {

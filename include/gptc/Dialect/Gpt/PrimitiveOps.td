@@ -111,6 +111,15 @@ def Gpt_WhereOp : Gpt_ElementwiseOp<"where", "`chosen` where lhs compares to rhs
   let hasVerifier = 1;
 }
 
+def Gpt_ExpectOp : Gpt_BroadcastingOp<"expect", "`value`, which nearly always equals `guess`",
+                                     [Internal, Primitive]> {
+  let description = [{
+    Both have one element for each row. An epilogue works with the guess before the value is known,
+    and runs again if the guess was wrong.
+  }];
+  let arguments = (ins Gpt_F32s:$value, Gpt_F32s:$guess);
+}
+
 def Gpt_IotaOp : Gpt_Op<"iota", [Pure, Primitive, Positional, HasDimensionRule]> {
   let summary = "Each element's index along one dimension";
   let description = [{

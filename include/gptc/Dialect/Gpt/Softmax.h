@@ -19,6 +19,9 @@ struct SoftmaxRows {
   Expr gradient(Expr logSumExp, Expr targets, mlir::Value seed, mlir::Value squaresSeed) const;
 };
 
+/// `value` in the rows whose target is counted, and 0 in the others.
+Expr ifCounted(Expr targets, Expr value);
+
 /// The loss, and if `squares` the z-loss, each summed over the rows whose target is counted.
 llvm::SmallVector<mlir::Value> sumLosses(Expr logSumExp, Expr expectedLogit, Expr targets,
                                          bool squares);
