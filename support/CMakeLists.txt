@@ -18,7 +18,8 @@ set(sources
   config/ConfigLayers.cpp config/ConfigValues.cpp config/ModelExport.cpp config/ModelFolder.cpp
   config/ModelKeys.cpp config/ModelRules.cpp config/Settings.cpp
   contract/BatchInputs.cpp contract/CpuWorkspace.cpp contract/CudaWorkspace.cpp
-  contract/Devices.cpp contract/Half.cpp contract/KernelCosts.cpp contract/Manifest.cpp
+  contract/Devices.cpp contract/Float8.cpp contract/Half.cpp
+  contract/KernelCosts.cpp contract/Manifest.cpp
   data/Blend.cpp data/Corpus.cpp data/DataFiles.cpp data/Dataset.cpp data/Glob.cpp
   data/LlmcHeader.cpp data/MegatronIndex.cpp data/NanoGptMeta.cpp data/Pickle.cpp
   data/Prefetcher.cpp data/RandomAccessFile.cpp data/Selection.cpp data/Signatures.cpp

@@ -24,7 +24,7 @@ namespace {
 constexpr StringLiteral entryNames[] = {"init",   "micro",   "last",         "eval",
                                         "logits", "refresh", "count_targets"};
 /// In the order of `Arithmetic`.
-constexpr StringLiteral arithmeticNames[] = {"Fp32", "Tf32", "Half"};
+constexpr StringLiteral arithmeticNames[] = {"Fp32", "Tf32", "Half", "Fp8"};
 
 uint64_t bitsOf(Attribute immediate) {
   auto real = dyn_cast<FloatAttr>(immediate);

@@ -104,6 +104,11 @@ std::string factoryCallOf(Operation *kernel) {
       })
       .Case([](exec::CollectiveOp op) { return callFactory("makeCollective", op.getShape()); })
       .Case([](exec::MatmulOp op) { return callMatmulFactory(op); })
+      .Case([](exec::QuantizeOp op) {
+        const QuantizeShape shape = op.getShape();
+        return callFactory("makeQuantize", shape,
+                           {literal(shape.output), "/*Casts=*/" + literal(shape.casts())});
+      })
       .Case([](exec::AttentionOp op) { return callAttentionFactory(op); })
       .Case([](exec::ScatterOp op) {
         return callFactory("makeScatter", op.getShape(), {typeName(op.getValues())});

@@ -118,13 +118,15 @@ double relativeError(llvm::ArrayRef<Number> actual, llvm::ArrayRef<Number> expec
 std::vector<Worst> compare(const Outcome &actual, const Outcome &expected, const Config &config,
                            const Target &target) {
   const bool tf32 = target.kind != TargetKind::Cpu && config[keys::train::tf32];
-  const auto bound = [&](double fp32, double fp16, double bf16) {
-    return target.precision == ElementType::BF16          ? bf16
+  const auto bound = [&](double fp32, double fp16, double bf16, double fp8) {
+    return target.fp8                                     ? fp8
+           : target.precision == ElementType::BF16        ? bf16
            : target.precision == ElementType::F16 || tf32 ? fp16
                                                           : fp32;
   };
-  Worst loss{"loss", bound(2e-6, 1e-3, 5e-3)}, norm{"gradient norm", bound(1e-4, 5e-3, 5e-2)};
-  Worst gradient{"first gradient", bound(1e-4, 2e-2, 0.15)};
+  Worst loss{"loss", bound(2e-6, 1e-3, 5e-3, 1e-2)},
+      norm{"gradient norm", bound(1e-4, 5e-3, 5e-2, 0.1)};
+  Worst gradient{"first gradient", bound(1e-4, 2e-2, 0.15, 0.5)};
   for (int64_t step = 0; step < steps; ++step) {
     const std::string place = strFormat("step {}", step + 1);
     loss.note(relativeError<double>(actual.losses.at(step), expected.losses.at(step)), place);
@@ -149,8 +151,9 @@ Config shrinkFamily(const Config &config, int64_t tensor) {
   const int64_t heads = std::min<int64_t>(allHeads, grouped && allHeads >= 4 ? 4 : 2);
   const int64_t width = rotary ? atMost(keys::model::hiddenSize, 128)
                                : config[keys::model::hiddenSize] / allHeads * heads;
-  // Where it can, the sequence ends in the middle of attention's second tile.
-  const int64_t sequence = atMost(keys::train::seqLen, 200);
+  // Where it can, the sequence ends in the middle of attention's second tile. FP8 needs a
+  // multiple of 16.
+  const int64_t sequence = atMost(keys::train::seqLen, 208);
 
   // Drop `train.freeze`, since a glob may name a layer that the small model lacks.
   std::vector<std::string> changes{setTo(keys::model::from, "null"),

@@ -53,7 +53,7 @@ Config familyInPlaceOfGraph(const Config &graph) {
                                     setTo(keys::model::hiddenSize, 128),
                                     setTo(keys::model::numAttentionHeads, 2),
                                     setTo(keys::model::vocabSize, graph[keys::model::vocabSize]),
-                                    setTo(keys::train::seqLen, 200),
+                                    setTo(keys::train::seqLen, 208),
                                     setTo(keys::train::globalBatch, 4),
                                     setTo(keys::target::kind, "cuda"),
                                     setTo(keys::parallel::tensor, 1),

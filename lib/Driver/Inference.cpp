@@ -46,6 +46,8 @@ Config ofRun(const SavedModel &model) {
   for (const KeyName key : llvm::reverse(strategyKeys))
     if (key != keys::parallel::tensor)
       config.unset(key);
+  if (config.is(keys::train::precision, "fp8")) // Only a training step uses it.
+    config.setText(keys::train::precision, "bf16");
   if (config.is(keys::target::kind, "cuda")) {
     for (const KeyName key : KeyNames{keys::target::device, keys::target::link, keys::hardware::sm,
                                       keys::hardware::memory})

@@ -185,6 +185,7 @@ void Lowering::fillOptions(PipelineOptions &options, const Strategy &strategy) c
   options.optimizer = config[keys::optimizer::kind];
   options.decayVectors = config[keys::optimizer::decayVectors];
   options.precision = target.precision;
+  options.fp8 = target.fp8;
   if (!frozenAlike)
     options.freeze = frozenGlobs(config);
 

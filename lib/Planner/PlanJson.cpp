@@ -29,7 +29,7 @@ Json choiceOf(const Plan &plan) {
   const Strategy &strategy = plan.strategy;
   const bool selective = strategy.recompute == Strategy::Recompute::Selective;
   return {{"target", plan.config[keys::target::kind]},
-          {"precision", nameOf(plan.target.precision)},
+          {"precision", plan.target.precisionName()},
           {"parameters", manifest.parameters},
           {"flops_per_token", manifest.flopsPerToken},
           {"flops_per_token_full_attention", manifest.flopsPerTokenFullAttention},

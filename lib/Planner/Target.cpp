@@ -65,6 +65,11 @@ ElementType resolvePrecision(Config &config, int sm) {
     config.setText(keys::train::precision, hasBf16 ? "bf16" : "fp16");
   const bool bf16 = config.is(keys::train::precision, "bf16");
   const bool fp32 = config.is(keys::train::precision, "fp32");
+  const bool fp8 = config.is(keys::train::precision, "fp8");
+  if (fp8 && sm && sm < 89)
+    throw InputError(strFormat("'train.precision' fp8 needs sm_89 or later, but the GPU is sm_{}; "
+                               "set 'train.precision' to {}",
+                               sm, hasBf16 ? "bf16" : "fp16"));
   if (!hasBf16 && (bf16 || (fp32 && config[keys::train::tf32])))
     throw InputError(
         strFormat("{} needs sm_80 or later, but the GPU is sm_{}; set 'train.precision' to fp16",
@@ -73,7 +78,7 @@ ElementType resolvePrecision(Config &config, int sm) {
     throw InputError(strFormat(
         "'train.tf32' applies only to fp32, but 'train.precision' is {}; set that to fp32 too",
         config[keys::train::precision]));
-  return fp32 ? ElementType::F32 : bf16 ? ElementType::BF16 : ElementType::F16;
+  return fp32 ? ElementType::F32 : bf16 || fp8 ? ElementType::BF16 : ElementType::F16;
 }
 
 std::string overRanks(int64_t ranks) {
@@ -180,8 +185,10 @@ Target resolveTarget(Config &config) {
     target.budgetSource = "'memory.budget'";
     target.budgetIsGpu = false;
   }
-  if (target.kind != TargetKind::Cpu)
+  if (target.kind != TargetKind::Cpu) {
     target.precision = resolvePrecision(config, target.sm);
+    target.fp8 = config.is(keys::train::precision, "fp8");
+  }
   return target;
 }
 

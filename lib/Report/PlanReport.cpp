@@ -85,7 +85,7 @@ std::string describeChoice(const Plan &plan) {
                                    plan.config.has(keys::target::device)
                                        ? ", " + plan.config[keys::target::device]
                                        : "")) +
-      labelled("precision", nameOf(plan.target.precision)) +
+      labelled("precision", plan.target.precisionName()) +
       labelled("parameters", formatCount(manifest.parameters)) +
       labelled("FLOPs",
                strFormat("{} a token; {} with full attention", formatCount(manifest.flopsPerToken),

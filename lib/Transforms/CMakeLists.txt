@@ -2,6 +2,7 @@ gptc_compiler_library(gptc-transforms
   SOURCES
     Pipeline.cpp
     Autodiff/Autodiff.cpp
+    Fp8/LowerToFp8.cpp Fp8/Magnitudes.cpp
     Fusion/Decompose.cpp Fusion/FoldAdditions.cpp Fusion/Fuse.cpp Fusion/FuseEpilogues.cpp
     Graph/BuildEntryPoints.cpp Graph/BuildInit.cpp Graph/CountedTargets.cpp Graph/Freeze.cpp
     Graph/LowerPrecision.cpp Graph/NameProducts.cpp Graph/PadVocabulary.cpp Graph/Unroll.cpp

@@ -91,6 +91,9 @@ void buildPipeline(OpPassManager &passes, const PipelineOptions &options) {
   passes.addPass(createDecompose());
   if (options.foldAccumulation)
     passes.addPass(createFoldAdditions());
+  // Every GEMM and all-gather exists by now, and the magnitudes can still fuse with their tensors.
+  if (options.fp8)
+    passes.addPass(createLowerToFp8());
   passes.addPass(createFuse({options.fuse, options.foldAccumulation}));
   passes.addPass(createOutline());
 

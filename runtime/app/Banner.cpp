@@ -130,8 +130,8 @@ void addPrecision(Banner &banner, const Config &config) {
   if (cpu)
     return banner.add("precision",
                       strFormat("the CPU computes in fp32, although {} was asked for", precision));
-  banner.add("precision",
-             strFormat("{} activations; fp32 master weights, gradients and moments", precision));
+  banner.add("precision", strFormat("{} activations; fp32 master weights, gradients and moments",
+                                    precision == "fp8" ? "fp8 projections, bf16" : precision));
   if (precision == "fp16")
     banner.add(strFormat("loss scale {:g}, doubled after {}, at least {:g}",
                          config[keys::train::lossScaleInitial],

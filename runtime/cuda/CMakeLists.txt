@@ -15,6 +15,7 @@ gptc_runtime_library(gptc-cuda
     Matmul.cpp
     MatmulProblem.cpp
     Placement.cpp
+    Quantize.cpp
     RowKernel.cpp
     Scatter.cpp
     SideStreams.cpp

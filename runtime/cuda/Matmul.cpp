@@ -32,7 +32,10 @@ public:
     // Tensor cores truncate as they accumulate, so over a long k two summation orders differ by far
     // more than fp32 rounding. The tolerance still catches a dropped term: omitting one in 65,536
     // gives a relative error of 2^-8.
-    const double ofSums = shape.input == ElementType::F32 && !shape.tf32 ? 0x1p-13 : 0x1p-9;
+    // FP8's keep only about 14 bits.
+    const double ofSums = isFloat8(shape.input)                            ? 0x1p-6
+                          : shape.input == ElementType::F32 && !shape.tf32 ? 0x1p-13
+                                                                           : 0x1p-9;
     trial.tolerance = std::max(ofSums, 4 * roundingError(shape.output));
     const TrialMatrix result{call.outputs[0], shape.m,      shape.n,
                              shape.strideC,   shape.output, shape.accumulate ? 1 : NAN};
@@ -71,7 +74,8 @@ public:
         remarks.insert(strFormat("not algorithm {}: {}", number, fault));
     }
     std::string text = strFormat("{}, {}", blasVersion(),
-                                 shape.tf32                        ? "TF32"
+                                 isFloat8(shape.input)             ? "fp8"
+                                 : shape.tf32                      ? "TF32"
                                  : shape.input == ElementType::F32 ? "fp32 without TF32"
                                                                    : nameOf(shape.input));
     for (const std::string &remark : remarks)
@@ -140,13 +144,18 @@ std::vector<TrialMatrix> matmulInputsOf(const MatmulShape &shape, const Call &ca
                        transposed ? columns : rows,
                        transposed ? rows : columns,
                        stride,
-                       number < 2 ? shape.input : shape.output,
+                       number == 0   ? shape.input
+                       : number == 1 ? shape.inputB()
+                                     : shape.output,
                        1};
   };
   std::vector inputs{input(0, shape.m, shape.k, shape.transposeA, shape.strideA),
                      input(1, shape.k, shape.n, shape.transposeB, shape.strideB)};
   if (shape.bias)
     inputs.push_back(input(2, shape.addsRow() ? 1 : shape.m, shape.n, false, shape.strideBias));
+  for (int scale = 0; scale < 2 && isFloat8(shape.input); ++scale)
+    inputs.push_back(
+        {const_cast<void *>(call.inputs[inputs.size()]), 1, 1, 1, ElementType::F32, 1});
   return inputs;
 }
 

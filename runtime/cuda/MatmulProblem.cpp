@@ -9,9 +9,11 @@ namespace {
 
 /// The layout of a row-major matrix that is [rows, columns] after any transposition.
 auto layoutOf(ElementType type, int64_t rows, int64_t columns, bool transposed, int64_t stride) {
-  const cudaDataType stored = type == ElementType::BF16  ? CUDA_R_16BF
-                              : type == ElementType::F16 ? CUDA_R_16F
-                                                         : CUDA_R_32F;
+  const cudaDataType stored = type == ElementType::BF16   ? CUDA_R_16BF
+                              : type == ElementType::F16  ? CUDA_R_16F
+                              : type == ElementType::E4M3 ? CUDA_R_8F_E4M3
+                              : type == ElementType::E5M2 ? CUDA_R_8F_E5M2
+                                                          : CUDA_R_32F;
   return createOwned<Owned<cublasLtMatrixLayout_t, cublasLtMatrixLayoutDestroy>>(
       "describe a matrix", cublasLtMatrixLayoutCreate, stored, transposed ? rows : columns,
       transposed ? columns : rows, stride);
@@ -60,7 +62,7 @@ MatmulProblem::MatmulProblem(CudaDevice &device, const MatmulShape &shape, const
     : alignments(MatmulAlignments::of(shape, call)), fusesBias(fuseBias), device(device),
       shape(shape),
       layoutA(layoutOf(shape.input, shape.m, shape.k, shape.transposeA, shape.strideA)),
-      layoutB(layoutOf(shape.input, shape.k, shape.n, shape.transposeB, shape.strideB)),
+      layoutB(layoutOf(shape.inputB(), shape.k, shape.n, shape.transposeB, shape.strideB)),
       layoutC(layoutOf(shape.output, shape.m, shape.n, false, shape.strideC)),
       layoutAddend(layoutOf(shape.output, shape.m, shape.n, false,
                             shape.strideBias ? shape.strideBias : shape.strideC)),
@@ -73,16 +75,28 @@ MatmulProblem::MatmulProblem(CudaDevice &device, const MatmulShape &shape, const
                shape.transposeA ? CUBLAS_OP_T : CUBLAS_OP_N);
   if (fuseBias) {
     set<uint32_t>(operation.get(), CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
-    // The heuristic looks at this pointer's alignment.
+  }
+  // The forward pass tolerates the tensor cores' narrower sums. Gradients, with a long k, do not.
+  if (shape.input == ElementType::E4M3)
+    set<int8_t>(operation.get(), CUBLASLT_MATMUL_DESC_FAST_ACCUM, 1);
+  setPointers(call); // The heuristic looks at their alignment.
+}
+
+void MatmulProblem::setPointers(const Call &call) const {
+  if (fusesBias)
     set(operation.get(), CUBLASLT_MATMUL_DESC_BIAS_POINTER, call.inputs[2]);
+  if (isFloat8(shape.input)) {
+    const void *const *scales = call.inputs + 2 + shape.bias;
+    set(operation.get(), CUBLASLT_MATMUL_DESC_A_SCALE_POINTER, scales[1]);
+    set(operation.get(), CUBLASLT_MATMUL_DESC_B_SCALE_POINTER, scales[0]);
   }
 }
 
 std::vector<cublasLtMatmulAlgo_t> MatmulProblem::algorithms() const {
   constexpr int most = 8;
   // When cuBLASLt 12.8 to 13.2 splits k on Hopper or Blackwell, it can drop the last k mod 64
-  // terms.
-  const bool maySplit = shape.k % 64 == 0;
+  // terms, or presumably k mod 128 in FP8.
+  const bool maySplit = shape.k % (isFloat8(shape.input) ? 128 : 64) == 0;
   const auto owner =
       createOwned<Owned<cublasLtMatmulPreference_t, cublasLtMatmulPreferenceDestroy>>(
           "constrain a matrix product", cublasLtMatmulPreferenceCreate);
@@ -113,8 +127,7 @@ std::vector<cublasLtMatmulAlgo_t> MatmulProblem::algorithms() const {
 }
 
 void MatmulProblem::run(const cublasLtMatmulAlgo_t &algorithm, const Call &call) const {
-  if (fusesBias)
-    set(operation.get(), CUBLASLT_MATMUL_DESC_BIAS_POINTER, call.inputs[2]);
+  setPointers(call);
   const float alpha = 1, beta = shape.accumulate || shape.strideBias ? 1 : 0;
   void *c = call.outputs[0];
   check(cublasLtMatmul(device.blas(), operation.get(), &alpha, call.inputs[1], layoutB.get(),

@@ -34,6 +34,8 @@ public:
 private:
   using Layout = Owned<cublasLtMatrixLayout_t, cublasLtMatrixLayoutDestroy>;
 
+  void setPointers(const Call &call) const;
+
   CudaDevice &device;
   MatmulShape shape;
   Layout layoutA, layoutB, layoutC;

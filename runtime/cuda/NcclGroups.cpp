@@ -30,7 +30,8 @@ void warnIfFailed(ncclResult_t status) {
 }
 
 ncclDataType_t ncclTypeOf(ElementType type) {
-  return type == ElementType::F32    ? ncclFloat32
+  return isFloat8(type)              ? ncclUint8 // It is only ever gathered.
+         : type == ElementType::F32  ? ncclFloat32
          : type == ElementType::BF16 ? ncclBfloat16
          : type == ElementType::F16  ? ncclFloat16
                                      : ncclInt32;
@@ -43,6 +44,8 @@ ncclResult_t issue(const CollectiveShape &shape, const Transfer &transfer, ncclC
   const ncclDataType_t type = ncclTypeOf(shape.type);
   if (shape.kind == Collective::AllGather)
     return ncclAllGather(source, destination, count, type, handle, stream);
+  if (shape.kind == Collective::AllMax)
+    return ncclAllReduce(source, destination, count, type, ncclMax, handle, stream);
   const auto reduce = shape.kind == Collective::AllReduce ? ncclAllReduce : ncclReduceScatter;
   return reduce(source, destination, count, type, ncclSum, handle, stream);
 }

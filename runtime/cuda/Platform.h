@@ -4,7 +4,7 @@
 #pragma once
 
 #include "runtime/cuda/Entry.h"
-#include "support/contract/Target.h"
+#include "support/contract/Float8.h"
 
 #include <algorithm>
 #include <cmath>
@@ -132,6 +132,20 @@ GPTC_DEVICE uint32_t packPair(float low, float high) {
   return pair;
 }
 
+/// Rounds two floats to FP8, as `toFloat8` does, and packs them, `low` in the low byte.
+GPTC_DEVICE uint32_t packFloat8s(ElementType type, float low, float high) {
+  uint16_t pair = 0;
+#if __CUDA_ARCH__ >= 890
+  if (type == ElementType::E4M3)
+    asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(high), "f"(low));
+  else
+    asm("cvt.rn.satfinite.e5m2x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(high), "f"(low));
+#else
+  __trap();
+#endif
+  return pair;
+}
+
 // `fastExp2` and `fastDivide` are accurate to about 2 ulp, which is far better than a 16-bit result
 // needs. Results that would be denormal are 0.
 GPTC_DEVICE float fastExp2(float x) {
@@ -197,6 +211,10 @@ inline float halfToFloat(uint16_t bits) { return fromHalf(bits, ElementType::F16
 template <typename Half>
 uint32_t packPair(float low, float high) {
   return toHalf(low, elementTypeOf<Half>) | uint32_t{toHalf(high, elementTypeOf<Half>)} << 16;
+}
+
+inline uint32_t packFloat8s(ElementType type, float low, float high) {
+  return toFloat8(low, type) | uint32_t{toFloat8(high, type)} << 8;
 }
 
 inline float fastExp2(float x) { return x < -126 ? 0 : std::exp2(x); }

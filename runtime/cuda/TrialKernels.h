@@ -23,6 +23,8 @@ GPTC_DEVICE void visitElements(const TrialArguments &arguments, Visit visit) {
       visit(static_cast<BFloat16 *>(matrix.data) + offset, draw);
     else if (matrix.type == ElementType::F16)
       visit(static_cast<Float16 *>(matrix.data) + offset, draw);
+    else if (matrix.type == ElementType::E4M3 || matrix.type == ElementType::E5M2)
+      visit(static_cast<uint8_t *>(matrix.data) + offset, draw);
     else if (matrix.type == ElementType::I32)
       visit(static_cast<int32_t *>(matrix.data) + offset, draw);
     else
@@ -34,7 +36,10 @@ template <int Threads>
 __global__ void __launch_bounds__(Threads) fillOperand(TrialArguments arguments) {
   visitElements(arguments, [&]<typename Stored>(Stored *element, float draw) {
     const float value = draw * arguments.matrix.spread;
-    storeVector(element, Vector<float, 1>{std::is_integral_v<Stored> ? fabsf(value) : value});
+    if constexpr (sizeof(Stored) == 1)
+      storeGlobal(element, static_cast<uint8_t>(packFloat8s(arguments.matrix.type, value, 0)));
+    else
+      storeVector(element, Vector<float, 1>{std::is_integral_v<Stored> ? fabsf(value) : value});
   });
 }
 
@@ -42,7 +47,9 @@ template <int Threads>
 __global__ void __launch_bounds__(Threads) sumUpResult(TrialArguments arguments) {
   Checksum sums{0, 0};
   visitElements(arguments, [&](const auto *element, float draw) {
-    float value = loadScalar(element);
+    float value = 0; // No result is FP8.
+    if constexpr (sizeof(*element) > 1)
+      value = loadScalar(element);
     // Unless NaN marks what was not written, it may be the right result for random operands.
     if (const float spread = arguments.matrix.spread; spread == spread && value - value != 0)
       value = spread;

@@ -4,6 +4,7 @@
 
 #include <bit>
 #include <cstring>
+#include <map>
 
 using namespace gptc::emulator;
 
@@ -51,13 +52,14 @@ cublasStatus_t cublasLtMatrixLayoutCreate(cublasLtMatrixLayout_t *matLayout, cud
                                           uint64_t rows, uint64_t cols, int64_t ld) {
   return blasCall([&] {
     using enum gptc::ElementType;
-    require(type == CUDA_R_32F || type == CUDA_R_16BF || type == CUDA_R_16F,
-            "only fp32, bf16 and fp16 matrices are emulated");
+    static const std::map<cudaDataType, gptc::ElementType> types{{CUDA_R_32F, F32},
+                                                                 {CUDA_R_16BF, BF16},
+                                                                 {CUDA_R_16F, F16},
+                                                                 {CUDA_R_8F_E4M3, E4M3},
+                                                                 {CUDA_R_8F_E5M2, E5M2}};
+    require(types.contains(type), "only fp32, bf16, fp16 and FP8 matrices are emulated");
     *matLayout = reinterpret_cast<cublasLtMatrixLayout_t>(
-        new BlasLayout{static_cast<int64_t>(rows), static_cast<int64_t>(cols), ld,
-                       type == CUDA_R_32F    ? F32
-                       : type == CUDA_R_16BF ? BF16
-                                             : F16});
+        new BlasLayout{static_cast<int64_t>(rows), static_cast<int64_t>(cols), ld, types.at(type)});
   });
 }
 
@@ -93,6 +95,12 @@ cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t matmulDesc,
       return assign(operation.epilogue, attr, buf, sizeInBytes);
     case CUBLASLT_MATMUL_DESC_BIAS_POINTER:
       return assign(operation.bias, attr, buf, sizeInBytes);
+    case CUBLASLT_MATMUL_DESC_A_SCALE_POINTER:
+      return assign(operation.scaleA, attr, buf, sizeInBytes);
+    case CUBLASLT_MATMUL_DESC_B_SCALE_POINTER:
+      return assign(operation.scaleB, attr, buf, sizeInBytes);
+    case CUBLASLT_MATMUL_DESC_FAST_ACCUM:
+      return assign(operation.fastSums, attr, buf, sizeInBytes);
     default:
       require(false, "operation attribute {} is not emulated", attr);
     }

@@ -21,6 +21,8 @@ struct BlasOperation {
   int32_t transposeA = CUBLAS_OP_N, transposeB = CUBLAS_OP_N;
   uint32_t epilogue = CUBLASLT_EPILOGUE_DEFAULT;
   const void *bias = nullptr;
+  const float *scaleA = nullptr, *scaleB = nullptr;
+  int8_t fastSums = 0;
   bool tf32 = false;
 };
 

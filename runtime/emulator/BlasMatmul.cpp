@@ -20,7 +20,6 @@ constexpr uint32_t workspaceAlignment = 256;
 /// The real library sometimes has no algorithm with an epilogue. To exercise callers' fallbacks,
 /// the emulator offers no algorithm for a bias that is aligned to fewer bytes than this.
 constexpr uint32_t fusedBiasAlignment = 16;
-constexpr int64_t splitStep = 64;
 
 bool isAligned(const void *pointer, uint32_t alignment) {
   return reinterpret_cast<uintptr_t>(pointer) % alignment == 0;
@@ -76,11 +75,31 @@ struct Problem {
   void requireSupportedTypes() const {
     const auto [a, b, c, d] =
         std::tuple(layouts[0].type, layouts[1].type, layouts[2].type, layouts[3].type);
+    if (isFloat8(a) && isFloat8(b))
+      return requireFp8Contract();
+    require(!operation.scaleA && !operation.scaleB && !operation.fastSums,
+            "scales and fast sums are only for FP8");
     require(a == b && c == d && (d == a || d == ElementType::F32) &&
                 (!operation.tf32 || a == ElementType::F32),
             "unsupported types: A {}, B {}, C {}, D {}{}", nameOf(a), nameOf(b), nameOf(c),
             nameOf(d), operation.tf32 ? ", with TF32" : "");
     require(a != ElementType::BF16 || gpu.sm >= 80, "unsupported types: bf16 on sm_{}", gpu.sm);
+  }
+
+  void requireFp8Contract() const {
+    using enum ElementType;
+    require(gpu.sm >= 89, "unsupported types: FP8 on sm_{}", gpu.sm);
+    require(layouts[0].type == E4M3 || layouts[1].type == E4M3, "A and B cannot both be e5m2");
+    require(layouts[2].type == layouts[3].type && !isFloat8(layouts[3].type) && !operation.tf32,
+            "FP8 is emulated only with C and D of one wider type, and sums in fp32");
+    require(!hasBias() || layouts[3].type != F32, "an fp32 D would need a bf16 bias in FP8");
+    require(gpu.sm / 10 == 10 ||
+                (operation.transposeA == CUBLAS_OP_T && operation.transposeB == CUBLAS_OP_N),
+            "on sm_{}, FP8 needs A transposed and B not", gpu.sm);
+    for (size_t i = 0; i < layouts.size(); ++i)
+      require((layouts[i].rows | layouts[i].leading) * elementBytes(layouts[i].type) % 16 == 0,
+              "in FP8, {}'s rows and leading dimension must be multiples of 16 bytes",
+              operandNames[i]);
   }
 
   static std::pair<int64_t, int64_t> applied(const BlasLayout &layout, int32_t op) {
@@ -89,6 +108,7 @@ struct Problem {
                              : std::pair(layout.rows, layout.columns);
   }
 
+  int64_t splitStep() const { return isFloat8(layouts[0].type) ? 128 : 64; }
   bool hasBias() const { return operation.epilogue == CUBLASLT_EPILOGUE_BIAS; }
 
   uint64_t fingerprint() const {
@@ -134,7 +154,8 @@ void checkOperands(const Problem &problem, const Algorithm &algorithm,
   std::vector<Extent> operands;
   for (size_t i = 0; i < pointers.size(); ++i) {
     operands.push_back(problem.extent(i, pointers[i]));
-    operands.back().requireValid(algorithm.alignments[i]);
+    operands.back().requireValid(
+        std::max(algorithm.alignments[i], isFloat8(problem.layouts[0].type) ? 16U : 1U));
   }
   const Extent c = operands[2], d = operands[3];
   d.requireApartFrom(operands[0]);
@@ -145,6 +166,12 @@ void checkOperands(const Problem &problem, const Algorithm &algorithm,
     operands.push_back({"the bias", problem.operation.bias,
                         static_cast<size_t>(problem.m) * elementBytes(problem.layouts[3].type)});
     operands.back().requireValid(fusedBiasAlignment);
+  }
+  for (const float *scale : {problem.operation.scaleA, problem.operation.scaleB}) {
+    if (scale) {
+      operands.push_back({"a scale", scale, sizeof(float)});
+      operands.back().requireValid(sizeof(float));
+    }
   }
   if (algorithm.workspaceBytes > 0) {
     const Extent scratch{"the workspace", workspace, algorithm.workspaceBytes};
@@ -169,7 +196,7 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(
         isAligned(problem.operation.bias, fusedBiasAlignment) ? std::min(requestedAlgoCount, 2) : 0;
     for (int i = 0; i < *returnAlgoCount; ++i) {
       cublasLtMatmulHeuristicResult_t &result = heuristicResultsArray[i] = {};
-      const bool splitsK = i == 0 && problem.k > splitStep &&
+      const bool splitsK = i == 0 && problem.k > problem.splitStep() &&
                            limits.reductionSchemes != CUBLASLT_REDUCTION_SCHEME_NONE;
       result.algo = std::bit_cast<cublasLtMatmulAlgo_t>(Algorithm{
           problem.fingerprint(), limits.workspaceBytes, limits.alignments, i == 1, splitsK});
@@ -214,7 +241,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t computeDesc
 
     const Gemm gemm{.m = problem.m,
                     .n = problem.n,
-                    .k = problem.k - (algorithm.splitsK ? problem.k % splitStep : 0),
+                    .k = problem.k - (algorithm.splitsK ? problem.k % problem.splitStep() : 0),
                     .alpha = *static_cast<const float *>(alpha),
                     .beta = *static_cast<const float *>(beta),
                     .a = problem.matrix(0, a, problem.operation.transposeA),
@@ -225,9 +252,12 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t computeDesc
                     .strideD = problem.layouts[3].leading,
                     .tf32 = problem.operation.tf32 && gpu.sm >= 80,
                     .backwards = algorithm.backwards != 0};
-    Streams::instance().enqueue(stream, [=] {
+    Streams::instance().enqueue(stream, [=, operation = problem.operation] {
       poison(workspace, algorithm.workspaceBytes);
-      gemm.run();
+      Gemm scaled = gemm; // Scales are read when the GEMM runs, also in a graph.
+      for (const float *scale : {operation.scaleA, operation.scaleB})
+        scaled.alpha *= scale ? *scale : 1;
+      scaled.run();
       // Charge the first algorithm an extra tick, so that timing prefers the second.
       Streams::instance().ticks += !gemm.backwards;
     });

@@ -5,6 +5,7 @@
 #include "runtime/emulator/Memory.h"
 #include "support/contract/Half.h"
 
+#include <cmath>
 #include <cstring>
 #include <functional>
 
@@ -48,6 +49,7 @@ bool Operation::isInPlace() const {
 std::string Operation::describe() const {
   return strFormat("{} of {} {}",
                    kind == Collective::AllReduce   ? "ncclAllReduce"
+                   : kind == Collective::AllMax    ? "ncclAllReduce with ncclMax"
                    : kind == Collective::AllGather ? "ncclAllGather"
                                                    : "ncclReduceScatter",
                    count, nameOf(type));
@@ -83,9 +85,13 @@ void Operation::run(const Peers &peers) const {
     swaps[i] = {members[i], static_cast<const char *>(source) + i * step, &pieces[i * bytes]};
   peers.exchange(swaps, bytes);
 
-  if (kind != Collective::AllGather)
-    for (size_t i = 1; i < members.size(); ++i)
+  for (size_t i = 1; i < members.size() && kind != Collective::AllGather; ++i) {
+    if (kind == Collective::AllMax)
+      addEach<float>(pieces.data(), &pieces[i * bytes], count,
+                     [](float a, float b) { return std::fmax(a, b); });
+    else
       addInto(pieces.data(), &pieces[i * bytes], count, type);
+  }
   if (kind == Collective::ReduceScatter && isInPlace())
     poison(const_cast<void *>(source), sourceBytes());
   std::memcpy(destination, pieces.data(), destinationBytes());

@@ -1,6 +1,7 @@
 // The arithmetic behind the emulated cuBLASLt.
 #pragma once
 
+#include "support/contract/Float8.h"
 #include "support/contract/Half.h"
 
 namespace gptc::emulator {
@@ -13,6 +14,8 @@ struct StridedMatrix {
 
   float at(int64_t row, int64_t column) const {
     const int64_t index = row * rowStride + column * columnStride;
+    if (isFloat8(type))
+      return fromFloat8(static_cast<const uint8_t *>(data)[index], type);
     return type == ElementType::F32 ? static_cast<const float *>(data)[index]
                                     : fromHalf(static_cast<const uint16_t *>(data)[index], type);
   }

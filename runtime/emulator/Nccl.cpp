@@ -163,9 +163,11 @@ void enqueueGroup(const std::vector<Request> &group) {
 }
 
 ElementType elementTypeOf(ncclDataType_t type) {
-  require(type == ncclFloat32 || type == ncclBfloat16 || type == ncclFloat16 || type == ncclInt32,
+  require(type == ncclFloat32 || type == ncclBfloat16 || type == ncclFloat16 || type == ncclInt32 ||
+              type == ncclUint8,
           "NCCL's type {} is not emulated", type);
-  return type == ncclFloat32    ? ElementType::F32
+  return type == ncclUint8      ? ElementType::E4M3
+         : type == ncclFloat32  ? ElementType::F32
          : type == ncclBfloat16 ? ElementType::BF16
          : type == ncclFloat16  ? ElementType::F16
                                 : ElementType::I32;
@@ -176,7 +178,12 @@ ncclResult_t issue(Collective kind, const void *source, void *destination, size_
                    cudaStream_t stream) {
   return ncclCall([&] {
     require(communicator != nullptr, "the communicator is null");
-    require(reduction == ncclSum, "only ncclSum is emulated");
+    if (kind == Collective::AllReduce && reduction == ncclMax && type == ncclFloat32)
+      kind = Collective::AllMax;
+    else
+      require(reduction == ncclSum,
+              "only ncclSum, and an all-reduce's ncclMax of fp32, are emulated");
+    require(type != ncclUint8 || kind == Collective::AllGather, "bytes can only be gathered");
     const Request request{{kind, elementTypeOf(type), count, source, destination,
                            communicator->members, communicator->place},
                           communicator,

@@ -138,7 +138,7 @@ static std::vector<Key> makeKeys() {
      "the number of sequences that a device computes at a time", "a divisor of the global batch"},
     {train::freeze, {KeyType::Texts}, none, "globs of the parameters that are not trained",
      "see [Freezing](models.md#freezing)"},
-    {train::precision, oneOf({"fp32", "bf16", "fp16"}), none, "the activations' type",
+    {train::precision, oneOf({"fp32", "bf16", "fp16", "fp8"}), none, "the activations' type",
      "see [Precision](../guide/precision.md). The CPU computes in fp32, and says so",
      "`bf16` under CUDA, `fp16` below sm_80"},
     {train::tf32, flag, false, "whether fp32 products may use tensor cores",

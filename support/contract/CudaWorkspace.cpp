@@ -23,7 +23,9 @@ int64_t cudaWorkspaceBytes(const MatmulShape &shape) {
   constexpr int64_t counters = 64 << 10;
   const int64_t slices = std::min<int64_t>(shape.k / 128, 64);
   const int64_t slice = shape.m * shape.n * floatBytes;
-  const bool roomy = shape.transposeA && 2 * slice < weightGradientCap;
+  const bool ofWeights =
+      shape.transposeA || (isFloat8(shape.input) && shape.output == ElementType::F32);
+  const bool roomy = ofWeights && 2 * slice < weightGradientCap;
   return std::min(roomy ? weightGradientCap : usualCap,
                   roundUp(counters + slices * slice, bufferAlignment));
 }

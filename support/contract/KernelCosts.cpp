@@ -63,7 +63,7 @@ std::string KernelCosts::table() const {
   std::vector<KernelCost> rows = kernels();
   const KernelCost sum = rows.emplace_back(total());
   const bool timed = sum.seconds > 0;
-  const auto cell = [](const auto &value) { return strFormat("{:>12}", value); };
+  const auto cell = [](const auto &value) { return strFormat(" {:>11}", value); };
   const auto number = [&](double value, int digits, const char *unit = "") {
     return cell(std::isfinite(value) ? strFormat("{:.{}f}{}", value, digits, unit) : "-");
   };

@@ -21,6 +21,9 @@ inline constexpr int64_t bufferAlignment = 256;
 
 /// Row-major C[m, n] (+)= op(A)[m, k] · op(B)[k, n] + bias.
 /// Inputs: A, B, and the bias if there is one. Output: C.
+///
+/// If `input` is FP8, it is A's type, and B is E4M3. Only B is transposed, and 16 divides m, n and
+/// k. Two more inputs follow, the F32 scales of A and of B. C is BF16, or F32 without a bias.
 struct MatmulShape {
   int64_t m, n, k;
   bool transposeA;                   ///< A is stored [k, m].
@@ -38,7 +41,22 @@ struct MatmulShape {
   GPTC_FIELDS(m, n, k, transposeA, transposeB, strideA, strideB, strideC, bias, accumulate, input,
               output, tf32, strideBias)
 
+  ElementType inputB() const { return isFloat8(input) ? ElementType::E4M3 : input; }
   bool addsRow() const { return bias && strideBias == 0; }
+};
+
+/// Casts a BF16 matrix to FP8; see `scaleExponentFor`. Inputs: the matrix, and its largest
+/// magnitude. Outputs, all dense: the matrix if `straight`, its transpose if `transposed`, and the
+/// scale. If the matrix is FP8 already, it is only transposed, and there is no magnitude and no
+/// scale.
+struct QuantizeShape {
+  int64_t columns, stride; ///< Both are multiples of 8, as are the rows of a transposed matrix.
+  ElementType input, output;
+  bool straight, transposed;
+
+  GPTC_FIELDS(columns, stride, input, output, straight, transposed)
+
+  bool casts() const { return input != output; }
 };
 
 /// Causal attention over `rows / sequence` sequences. Each tensor is [rows, heads, headSize] with

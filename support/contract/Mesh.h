@@ -99,7 +99,8 @@ enum class Collective {
   AllReduce,     ///< One piece in; the sum out, the same bits on every rank.
   ReduceScatter, ///< R pieces in; the sum of this rank's piece out.
   AllGather,     ///< One piece in; the pieces of all ranks out.
-  Slice          ///< R pieces in; this rank's piece out. Nothing is sent.
+  Slice,         ///< R pieces in; this rank's piece out. Nothing is sent.
+  AllMax         ///< As `AllReduce`, but the largest of each F32 element. Only CUDA has it.
 };
 
 /// A launch's row count is the number of tensors that it moves. Inputs: their sources. Outputs:
@@ -116,7 +117,9 @@ struct CollectiveShape {
 constexpr int64_t bytesSent(Collective kind, int64_t ranks, int64_t bytes) {
   if (kind == Collective::Slice)
     return 0;
-  return kind == Collective::AllReduce ? 2 * bytes * (ranks - 1) / ranks : bytes * (ranks - 1);
+  return kind == Collective::AllReduce || kind == Collective::AllMax
+             ? 2 * bytes * (ranks - 1) / ranks
+             : bytes * (ranks - 1);
 }
 
 } // namespace gptc

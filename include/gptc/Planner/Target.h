@@ -19,12 +19,14 @@ struct Target {
   std::string budgetSource;      ///< Where that limit comes from, for messages.
   int64_t driverReserve = 0;     ///< Bytes of a GPU that are left out of the budget.
   ElementType precision = ElementType::F32; ///< The compute precision; always F32 on the CPU.
-  std::optional<int64_t> hostBudget;        ///< Bytes that a GPU's rank may pin.
+  bool fp8 = false;                  ///< The precision is BF16, but for the projections' operands.
+  std::optional<int64_t> hostBudget; ///< Bytes that a GPU's rank may pin.
   std::string hostBudgetSource;
   bool budgetIsGpu = false; ///< The budget is the GPU's memory less the reserve.
   Hardware hardware;
 
   Backend backend() const { return kind == TargetKind::Cpu ? Backend::Cpu : Backend::Cuda; }
+  const char *precisionName() const { return fp8 ? "fp8" : nameOf(precision); }
   BuildTarget forBuild() const { return {kind, sm, mesh.devices() > 1}; }
   /// This target with another tensor size. The reserve, and so the budget, may change.
   Target withTensor(int tensor) const;

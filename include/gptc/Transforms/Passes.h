@@ -50,6 +50,7 @@ struct PipelineOptions : mlir::PassPipelineOptions<PipelineOptions> {
                                 llvm::cl::values(clEnumValN(ElementType::F32, "fp32", ""),
                                                  clEnumValN(ElementType::BF16, "bf16", ""),
                                                  clEnumValN(ElementType::F16, "fp16", ""))};
+  Option<bool> fp8{*this, "fp8", Help("With bf16, multiply the projections' matrices in FP8")};
   ListOption<std::string> freeze{*this, "freeze", Help("Globs of the parameters to freeze")};
 
   Option<int> data{*this, "data", Help("The number of data-parallel ranks"), llvm::cl::init(1)};

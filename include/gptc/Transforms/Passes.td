@@ -259,6 +259,15 @@ def FoldAdditions : Gptc_Pass<"gpt-fold-additions"> {
   }];
 }
 
+def LowerToFp8 : Gptc_Pass<"gpt-lower-to-fp8"> {
+  let summary = "Gives the GEMMs of a bf16 step's projections FP8 operands";
+  let description = [{
+    Requires decomposed ops. The head, routers, experts and evaluation stay in bf16. An activation's
+    largest magnitude is found beside the op that makes it, and a weight's once a step. Weights that
+    ZeRO stage 3 gathers are cast first.
+  }];
+}
+
 def Fuse : Gptc_Pass<"gpt-fuse"> {
   let summary = "Puts every primitive in a `gpt.fusion`";
   let description = [{

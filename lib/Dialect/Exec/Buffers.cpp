@@ -9,8 +9,12 @@ static MemRefType typeOf(Value buffer) { return cast<MemRefType>(buffer.getType(
 
 Type toMlirType(ElementType type, MLIRContext *context) {
   Builder builder(context);
-  const Type types[] = {builder.getF32Type(), builder.getBF16Type(), builder.getF16Type(),
-                        builder.getI32Type()};
+  const Type types[] = {builder.getF32Type(),
+                        builder.getBF16Type(),
+                        builder.getF16Type(),
+                        builder.getI32Type(),
+                        builder.getType<Float8E4M3FNType>(),
+                        builder.getType<Float8E5M2Type>()};
   return types[static_cast<int>(type)];
 }
 
@@ -19,6 +23,8 @@ ElementType elementTypeOf(Type type) {
     return ElementType::BF16;
   if (type.isF16())
     return ElementType::F16;
+  if (type.isFloat(8))
+    return isa<Float8E5M2Type>(type) ? ElementType::E5M2 : ElementType::E4M3;
   return type.isF32() ? ElementType::F32 : ElementType::I32;
 }
 

@@ -12,7 +12,7 @@ namespace gptc::exec {
 constexpr int64_t floatBytes = elementBytes(ElementType::F32);
 
 static Arithmetic arithmeticIn(Type type) {
-  return type.isF32() ? Arithmetic::Fp32 : Arithmetic::Half;
+  return type.isF32() ? Arithmetic::Fp32 : type.isFloat(8) ? Arithmetic::Fp8 : Arithmetic::Half;
 }
 
 // Matrix products.
@@ -91,6 +91,18 @@ Work MatmulOp::getWork(LaunchOp & /*launch*/) {
     work.bytes -= epilogue.getKeepsProduct() ? 0 : shape.m * shape.n * elementBytes(shape.output);
   }
   return work;
+}
+
+// Casts to FP8.
+
+bool QuantizeOp::overwrites(unsigned /*operand*/, int64_t /*elements*/, int64_t /*rows*/) {
+  return true;
+}
+
+Work QuantizeOp::getWork(LaunchOp &launch) {
+  const QuantizeShape shape = getShape();
+  return {0, launch.getRowsAttr().getInt() * shape.columns *
+                 (elementBytes(shape.input) + shape.straight + shape.transposed)};
 }
 
 // Attention.

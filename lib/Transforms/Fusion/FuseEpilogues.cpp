@@ -28,7 +28,7 @@ bool takesEpilogue(exec::MatmulOp matmul, exec::LaunchOp launch) {
     return exec::rangeOf(buffer).offset % (2 * vectorHalves) == 0;
   };
   return !matmul.getEpilogue() && !shape.transposeA && !shape.accumulate && !shape.strideBias &&
-         shape.output != ElementType::F32 &&
+         shape.output != ElementType::F32 && shape.input == shape.output &&
          (shape.k | shape.strideA | shape.strideB | shape.strideC) % vectorHalves == 0 &&
          llvm::all_of(launch.getInputs().take_front(2), aligned) &&
          aligned(launch.getOutputs().front());

@@ -9,6 +9,12 @@ using namespace mlir;
 namespace gptc {
 namespace {
 
+bool hasAlignedRows(const Place &place) {
+  const std::optional<int64_t> stride = place.layout.rowStride(1);
+  return stride &&
+         (*stride | place.layout.offset) * place.storage->type.getElementTypeBitWidth() % 128 == 0;
+}
+
 /// Collects a library call's operands, copying any operand whose layout the library cannot take.
 class LibraryCall {
 public:
@@ -23,15 +29,22 @@ public:
     pending.inputs.push_back(place);
     return *place.layout.rowStride(columnDimensions);
   }
+  /// As `input` of a matrix whose columns are a multiple of 16 bytes, with every row aligned so.
+  int64_t alignedInput(Value value) {
+    const Place place = launches.placement[value];
+    pending.inputs.push_back(hasAlignedRows(place) ? place : launches.densify(value));
+    return *pending.inputs.back().layout.rowStride(1);
+  }
   void denseInput(Value value) { input(value, gpt::shapeOf(value).size()); }
 
-  int64_t output(Value value, size_t columnDimensions, gpt::AccumulateOp into = nullptr) {
+  int64_t output(Value value, size_t columnDimensions, gpt::AccumulateOp into = nullptr,
+                 bool aligned = false) {
     Placement &placement = launches.placement;
     Place place = into ? placement.stateToWrite(into.getState()) : placement.destinationOf(value);
     // Pieces of one concatenation interleave, and a library's output must not overlap its inputs.
     const auto isBeside = [&](const Place &input) { return input.storage == place.storage; };
     if (!place.layout.rowStride(columnDimensions) ||
-        (!into && llvm::any_of(pending.inputs, isBeside)))
+        (!into && (llvm::any_of(pending.inputs, isBeside) || (aligned && !hasAlignedRows(place)))))
       place = placement.allocate(gpt::typeOf(value));
     placement.assign(value, place);
     pending.outputs.push_back(place);
@@ -107,6 +120,61 @@ void lower(gpt::MatmulOp op, gpt::AccumulateOp into, LaunchBuilder &launches) {
   shape.output = elementsOf(op);
   call.launch<exec::MatmulOp>(kernelName(op, "matmul", shape.transposeA, !shape.transposeB),
                               shape.m, shape);
+}
+
+void lower(gpt::ScaledMatmulOp op, gpt::AccumulateOp into, LaunchBuilder &launches) {
+  LibraryCall call(launches);
+  MatmulShape shape{};
+  shape.strideA = call.input(op.getLhs(), 1);
+  shape.strideB = call.input(op.getRhs(), 1);
+  if (op.getBias() && gpt::shapeOf(op.getBias()).size() > 1)
+    shape.strideBias = call.alignedInput(op.getBias());
+  else if (op.getBias())
+    call.denseInput(op.getBias());
+  call.denseInput(op.getLhsScale());
+  call.denseInput(op.getRhsScale());
+  shape.strideC = call.output(op, 1, into, /*aligned=*/true);
+  shape.m = gpt::rowsOf(gpt::shapeOf(op));
+  shape.n = gpt::shapeOf(op).back();
+  shape.k = gpt::shapeOf(op.getLhs()).back();
+  shape.transposeB = true;
+  shape.bias = !!op.getBias();
+  shape.accumulate = call.adds(into);
+  shape.input = elementsOf(op.getLhs());
+  shape.output = elementsOf(op);
+  call.launch<exec::MatmulOp>(kernelName(op, "matmul", false, false), shape.m, shape);
+}
+
+void lower(gpt::QuantizeOp op, gpt::AccumulateOp /*into*/, LaunchBuilder &launches) {
+  LibraryCall call(launches);
+  const ArrayRef<int64_t> shape = gpt::shapeOf(op.getInput());
+  const QuantizeShape cast{.columns = shape.back(),
+                           .stride = call.alignedInput(op.getInput()),
+                           .input = elementsOf(op.getInput()),
+                           .output = elementsOf(op.getResult()),
+                           .straight = !op.getResult().use_empty(),
+                           .transposed = !op.getTransposed().use_empty()};
+  call.denseInput(op.getLargest());
+  if (cast.straight)
+    call.denseOutput(op.getResult());
+  if (cast.transposed)
+    call.denseOutput(op.getTransposed());
+  call.denseOutput(op.getScale());
+  call.launch<exec::QuantizeOp>("quantize", gpt::rowsOf(shape), cast);
+}
+
+void lower(gpt::TransposeOp op, gpt::AccumulateOp /*into*/, LaunchBuilder &launches) {
+  LibraryCall call(launches);
+  const ArrayRef<int64_t> shape = gpt::shapeOf(op.getInput());
+  const int64_t stride = call.input(op.getInput(), 1);
+  call.denseOutput(op);
+  call.launch<exec::QuantizeOp>("transpose", gpt::rowsOf(shape),
+                                {.columns = shape.back(),
+                                 .stride = stride,
+                                 .input = elementsOf(op),
+                                 .output = elementsOf(op),
+                                 .straight = false,
+                                 .transposed = true});
 }
 
 void lower(gpt::EmbeddingGradOp op, gpt::AccumulateOp into, LaunchBuilder &launches) {
@@ -258,12 +326,12 @@ void lower(gpt::AttentionGradOp op, gpt::AccumulateOp /*into*/, LaunchBuilder &l
 
 LogicalResult launchLibraryCall(Operation *op, gpt::AccumulateOp into, LaunchBuilder &launches) {
   return llvm::TypeSwitch<Operation *, LogicalResult>(op)
-      .Case<gpt::MatmulOp, gpt::EmbeddingGradOp, gpt::AttentionOp, gpt::AttentionGradOp,
-            gpt::SortChoicesOp, gpt::GroupedMatmulOp, gpt::GroupedSumOp, gpt::CollectiveOp>(
-          [&](auto call) {
-            lower(call, into, launches);
-            return success();
-          })
+      .Case<gpt::MatmulOp, gpt::ScaledMatmulOp, gpt::QuantizeOp, gpt::TransposeOp,
+            gpt::EmbeddingGradOp, gpt::AttentionOp, gpt::AttentionGradOp, gpt::SortChoicesOp,
+            gpt::GroupedMatmulOp, gpt::GroupedSumOp, gpt::CollectiveOp>([&](auto call) {
+        lower(call, into, launches);
+        return success();
+      })
       .Default([](Operation *op) {
         return op->emitOpError("has no kernel; it must be expanded, decomposed or fused first");
       });

@@ -23,7 +23,7 @@ from runner import FAILED, KIT, OK, SKIPPED, Check, Outcome, Runner, Stage, Step
 KERNEL_TESTS = "kernel-tests"
 FAULTS = "it (disagreed|gave different|crashed|did not finish|was not tried)|the trial stopped"
 SUITES = (
-    *("Rows", "HeldRow", "HalfWidth", "Matmul", "Epilogue", "Scatter"),
+    *("Rows", "HeldRow", "HalfWidth", "Matmul", "Epilogue", "Fp8", "Scatter"),
     *("Sort", "Grouped", "Attention", "Flash"),
 )
 

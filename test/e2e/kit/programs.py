@@ -120,6 +120,7 @@ def _choices_for(baseline: Timed) -> list[Choice]:
         "atomic": {"train.deterministic": False},
         "without-cudnn": {"cuda.cudnn": False},
         "without-epilogues": {"compiler.epilogues": False},
+        "fp8": {"train.precision": "fp8"},
         "rematerialized": {"compiler.rematerialize": True},
     }
     programs = (baseline.changed(*each) for each in compiled.items())
@@ -149,11 +150,14 @@ def _for_a_gpu() -> Workloads:
     llama = _timed("llama-282m-8k", 4, {"train.global_batch": 32})
     offloaded = {"target.devices": 1, "memory.offload": ["optimizer"], "train.steps": 4}
     offloaded |= {"train.global_batch": 32}  # The host's update takes seconds.
+    offloaded |= {"parallel.zero": 0, "compiler.rematerialize": True}
     offloaded |= {"memory.budget": "76GiB", "memory.host_budget": "120GiB"}
+    large = _timed("llama3-8b", 1, {}).changed("offloaded", offloaded)
     others = [
         _other_model(llama.changed("heads-128", {"model.num_attention_heads": 6}), llama),
         _other_model(_timed("megatron-small-experts", 32, {})),
-        _other_model(_timed("llama3-8b", 1, {}).changed("offloaded", offloaded)),
+        _other_model(large.changed("fp8", {"train.precision": "fp8"})),
+        _other_model(large),
     ]
     return Workloads([char, gpt2, llama], _choices_for(gpt2) + _choices_for(llama) + others)
 

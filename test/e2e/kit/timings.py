@@ -6,6 +6,7 @@ import array
 import json
 import math
 import random
+import re
 from collections import Counter
 from functools import partial
 from pathlib import Path
@@ -80,7 +81,7 @@ def _time(runner: Runner, name: str, program: Timed, settings: Settings) -> Outc
     try:
         output = runner.run(name, [*command, "--profile", trace], seconds)
     except CommandError as error:
-        refusal = [line for line in error.output.splitlines() if "is too large for" in line]
+        refusal = re.findall(r".*(?:is too large for|needs sm_).*", error.output)
         if not refusal:
             raise
         return SKIPPED, refusal[0]

@@ -6,6 +6,7 @@ gptc_unit_test(cuda
     ExpertsTest.cpp
     FlashBrainTest.cpp
     FlashHalfTest.cpp
+    Fp8Test.cpp
     HeldRowTest.cpp
     MatmulTest.cpp
     RowsTest.cpp

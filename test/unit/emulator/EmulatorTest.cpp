@@ -210,6 +210,22 @@ TEST_F(EmulatorTest, UnsupportedTypes) {
   EXPECT_THAT([&] { multiplyAs(BF16, F32, false); }, failsWith("bf16 on sm_75"));
 }
 
+TEST_F(EmulatorTest, TheFp8Contract) {
+  using enum ElementType;
+  const auto multiplyAs = [&](int64_t k, bool transposeB, int offset) {
+    const MatmulShape shape{16, 16, k, false, transposeB, k, 16, 16, false, false, E5M2, F32};
+    run(*createMatmul(*device, shape, {}), 16,
+        {allocate(80) + offset, allocate(64), allocate(1), allocate(1)}, {allocate(256)},
+        cudaWorkspaceBytes(shape));
+  };
+  multiplyAs(16, true, 0);
+  EXPECT_THAT([&] { multiplyAs(16, false, 0); }, failsWith("needs A transposed and B not"));
+  EXPECT_THAT([&] { multiplyAs(8, true, 0); }, failsWith("multiples of 16 bytes"));
+  EXPECT_THAT([&] { multiplyAs(16, true, 1); }, failsWith("not aligned to the 16 bytes"));
+  emulate(86);
+  EXPECT_THAT([&] { multiplyAs(16, true, 0); }, failsWith("FP8 on sm_86"));
+}
+
 TEST_F(EmulatorTest, BrokenPromisesToTheHeuristic) {
   const auto operation = createOwned<Owned<cublasLtMatmulDesc_t, cublasLtMatmulDescDestroy>>(
       "describe", cublasLtMatmulDescCreate, CUBLAS_COMPUTE_32F, CUDA_R_32F);

@@ -30,13 +30,14 @@ def Exec_Started : TypeDef<Exec_Dialect, "Started"> {
 
 class Exec_Op<string mnemonic, list<Trait> traits = []> : Op<Exec_Dialect, mnemonic, traits>;
 
-def Exec_Buffer : MemRefRankOf<[F32, BF16, F16, I32], [1]>;
+def Exec_Buffer : MemRefRankOf<[F32, BF16, F16, I32, F8E4M3FN, F8E5M2], [1]>;
 def Exec_Number : AnyTypeOf<[F32, I32]>;
 def Exec_Count : ConfinedAttr<I64Attr, [IntPositive]>;
 def Exec_Half : TypeAttrOf<AnyTypeOf<[BF16, F16]>>;
 def Exec_Offset : ConfinedAttr<I64Attr, [IntNonNegative]>;
 def Exec_Stride : DefaultValuedOptionalAttr<Exec_Offset, "0">;
 def Exec_Float : TypeAttrOf<AnyTypeOf<[F32, BF16, F16]>>;
+def Exec_AnyFloat : TypeAttrOf<AnyTypeOf<[F32, BF16, F16, F8E4M3FN, F8E5M2]>>;
 
 def Exec_AllocOp : Exec_Op<"alloc", [MemoryEffects<[MemAlloc]>]> {
   let summary = "A scratch buffer, which lives from the first launch that uses it to the last";
@@ -124,7 +125,7 @@ def Exec_MatmulOp
   let arguments = (ins SymbolNameAttr:$sym_name, Exec_Count:$m, Exec_Count:$n, Exec_Count:$k,
                        UnitAttr:$transpose_a, UnitAttr:$transpose_b, Exec_Offset:$stride_a,
                        Exec_Offset:$stride_b, Exec_Offset:$stride_c, UnitAttr:$bias,
-                       UnitAttr:$accumulate, Exec_Float:$input, Exec_Float:$output, UnitAttr:$tf32,
+                       UnitAttr:$accumulate, Exec_AnyFloat:$input, Exec_Float:$output, UnitAttr:$tf32,
                        Exec_Stride:$stride_bias, OptionalAttr<FlatSymbolRefAttr>:$epilogue,
                        OptionalAttr<TypeArrayAttr>:$epilogue_operands, UnitAttr:$cutlass);
   let moreDeclarations = [{
@@ -132,6 +133,13 @@ def Exec_MatmulOp
     KernelOp findEpilogue();
   }];
   let hasVerifier = 1;
+}
+
+def Exec_QuantizeOp : Exec_LibraryOp<"quantize", "QuantizeShape", ["overwrites"]> {
+  let summary = "Casts a matrix to FP8, or transposes one; see `QuantizeShape`";
+  let arguments = (ins SymbolNameAttr:$sym_name, Exec_Count:$columns, Exec_Count:$stride,
+                       Exec_AnyFloat:$input, Exec_AnyFloat:$output, UnitAttr:$straight,
+                       UnitAttr:$transposed);
 }
 
 def Exec_AttentionOp
@@ -188,7 +196,7 @@ def Exec_GroupedSumOp : Exec_LibraryOp<"grouped_sum", "GroupedSumShape"> {
 def Exec_CollectiveOp : Exec_LibraryOp<"collective", "CollectiveShape", ["overwrites"]> {
   let summary = "A collective from each input to the matching output; see `CollectiveShape`";
   let arguments = (ins SymbolNameAttr:$sym_name, Gpt_CollectiveKind:$kind, Gpt_Axes:$axes,
-                       TypeAttrOf<AnyTypeOf<[F32, BF16, F16, I32]>>:$type);
+                       TypeAttrOf<AnyTypeOf<[F32, BF16, F16, I32, F8E4M3FN]>>:$type);
   let assemblyFormat = "$sym_name $kind `over` custom<Axes>($axes) `of` $type attr-dict";
 }
 

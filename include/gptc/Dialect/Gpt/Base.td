@@ -21,6 +21,8 @@ def Gpt_Floats : RankedTensorOf<[F32, BF16, F16]>;
 def Gpt_F32s : RankedTensorOf<[F32]>;
 def Gpt_Ids : RankedTensorOf<[I32]>;
 def Gpt_Tensor : RankedTensorOf<[F32, BF16, F16, I32]>;
+// Also FP8, which only splits, collectives and the ops of Fp8Ops.td take.
+def Gpt_Stored : RankedTensorOf<[F32, BF16, F16, I32, F8E4M3FN, F8E5M2]>;
 def Gpt_Scalar : 0DTensorOf<[F32]>;
 def Gpt_Rank : 0DTensorOf<[I32]>;
 def Gpt_RandomKey : ConfinedType<1DTensorOf<[I32]>,

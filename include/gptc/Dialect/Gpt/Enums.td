@@ -39,7 +39,7 @@ def Gpt_Axes : Attr<And<[I32Attr.predicate, CPred<[{
   let constBuilderCall = "$_builder.getI32IntegerAttr(static_cast<int32_t>($0))";
 }
 def Gpt_CollectiveKind : Gpt_Enum<"CollectiveKind", "a collective",
-    ["AllReduce", "ReduceScatter", "AllGather", "Slice"],
-    ["all_reduce", "reduce_scatter", "all_gather", "slice"]>;
+    ["AllReduce", "ReduceScatter", "AllGather", "Slice", "AllMax"],
+    ["all_reduce", "reduce_scatter", "all_gather", "slice", "all_max"]>;
 
 #endif

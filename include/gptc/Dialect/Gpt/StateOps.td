@@ -147,9 +147,9 @@ def Gpt_CollectiveOp : Gpt_StateUserOp<"collective",
     gpt.collective all_reduce over data %g into [@gradient] : (tensor<8xf32>) -> ()
     ```
   }];
-  let arguments = (ins Gpt_CollectiveKind:$kind, Gpt_Axes:$axes, Variadic<Gpt_Tensor>:$inputs,
+  let arguments = (ins Gpt_CollectiveKind:$kind, Gpt_Axes:$axes, Variadic<Gpt_Stored>:$inputs,
                        OptionalAttr<FlatSymbolRefArrayAttr>:$into);
-  let results = (outs Variadic<Gpt_Tensor>:$results);
+  let results = (outs Variadic<Gpt_Stored>:$results);
   let assemblyFormat = [{
     $kind `over` custom<Axes>($axes) $inputs (`into` $into^)? attr-dict `:` functional-type($inputs, $results)
   }];

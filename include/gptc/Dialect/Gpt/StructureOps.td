@@ -71,8 +71,8 @@ def Gpt_SplitOp : Gpt_Op<"split", [Pure, View, Differentiable, HasLocalForm,
         : (tensor<?x64x512xf32>) -> (tensor<?x64x256xf32>, tensor<?x64x256xf32>)
     ```
   }];
-  let arguments = (ins Gpt_Tensor:$input, Gpt_Index:$dimension);
-  let results = (outs Variadic<Gpt_Tensor>:$pieces);
+  let arguments = (ins Gpt_Stored:$input, Gpt_Index:$dimension);
+  let results = (outs Variadic<Gpt_Stored>:$pieces);
   let hasVerifier = 1;
 }
 
