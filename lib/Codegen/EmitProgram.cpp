@@ -281,8 +281,9 @@ FailureOr<ProgramSource> emitProgram(ModuleOp module, const EmitOptions &options
   if (failed(ProgramPrinter(module, options, out).print()))
     return failure();
   source.hasHostKernels = llvm::any_of(module.getOps<exec::KernelOp>(), exec::runsOnHost);
-  source.usesCutlass = llvm::any_of(module.getOps<exec::MatmulOp>(),
-                                    [](exec::MatmulOp matmul) { return matmul.getCutlass(); });
+  const auto offersCutlass = [](auto gemm) { return gemm.getCutlass(); };
+  source.usesCutlass = llvm::any_of(module.getOps<exec::MatmulOp>(), offersCutlass) ||
+                       llvm::any_of(module.getOps<exec::GroupedMatmulOp>(), offersCutlass);
   return source;
 }
 

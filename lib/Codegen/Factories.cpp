@@ -115,8 +115,8 @@ std::string factoryCallOf(Operation *kernel) {
       })
       .Case([](exec::SortOp op) { return callFactory("makeSort", op.getShape()); })
       .Case([](exec::GroupedMatmulOp op) {
-        return callFactory("makeGroupedMatmul", op.getShape(),
-                           {literal(op.getShape().form), typeName(op.getType())});
+        return callFactory(op.getCutlass() ? "makeGroupedMatmulWithCutlass" : "makeGroupedMatmul",
+                           op.getShape(), {literal(op.getShape().form), typeName(op.getType())});
       })
       .Case([](exec::GroupedSumOp op) {
         return callFactory("makeGroupedSum", op.getShape(), {typeName(op.getType())});

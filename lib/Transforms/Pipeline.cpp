@@ -23,6 +23,7 @@ std::string PipelineOptions::toString() const {
 void buildPipeline(OpPassManager &passes, const PipelineOptions &options) {
   const bool cuda = options.cuda;
   const bool epilogues = cuda && options.sm >= 80 && options.fuse && options.epilogues;
+  const bool cutlass = options.cutlass && options.sm == 90;
   const Mesh mesh{options.data, options.tensor};
   const Offloads offload{options.offloadOptimizer, options.offloadParameters,
                          options.offloadActivations};
@@ -102,15 +103,15 @@ void buildPipeline(OpPassManager &passes, const PipelineOptions &options) {
   passes.addPass(createStageKernels());
   if (offload.any())
     passes.addPass(createSplitUpdate({options.bucketBytes}));
-  passes.addPass(createConfigureKernels(
-      {cuda, options.cudnn, options.deterministic, options.sm, options.tf32, options.threads}));
+  passes.addPass(createConfigureKernels({cuda, options.cudnn, cutlass, options.deterministic,
+                                         options.sm, options.tf32, options.threads}));
   if (cuda)
     passes.addPass(createOptimizeLongRows({options.sm}));
   if (options.inPlace)
     passes.addPass(createReuseInPlace());
   // A GEMM and its epilogue may still run apart, so both are configured and placed by now.
   if (epilogues)
-    passes.addPass(createFuseEpilogues({options.cutlass && options.sm == 90}));
+    passes.addPass(createFuseEpilogues({cutlass}));
 
   // Offloading needs each launch's final operands. A started launch's buffers live until it is
   // done, so packing comes after scheduling.

@@ -61,6 +61,9 @@ struct Verdict {
   std::map<int, double> seconds;     ///< Each usable candidate's time, if timing decided.
 };
 
+/// Why the preferred `candidate` was not chosen, for the banner.
+std::string whyPassedOver(const Verdict &verdict, int candidate);
+
 /// A special key in `KernelChoices`. It records that the run's trial stopped early, so that the run
 /// used the fallback for every problem that the choices do not list.
 inline constexpr const char *untriedProblems = "every other problem";

@@ -14,6 +14,7 @@ gptc_runtime_library(gptc-cuda
     LibraryAttention.cpp
     Matmul.cpp
     MatmulProblem.cpp
+    PersistentGrouped.cpp
     Placement.cpp
     Quantize.cpp
     RowKernel.cpp

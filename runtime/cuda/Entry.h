@@ -10,6 +10,11 @@ struct KernelEntry {
   const void *address;
 };
 
+/// Room for a kernel's parameter that only its own header can describe, such as TMA descriptors.
+struct alignas(128) OperandBytes {
+  unsigned char bytes[1024];
+};
+
 inline constexpr int warpThreads = 32;
 
 } // namespace gptc::cuda

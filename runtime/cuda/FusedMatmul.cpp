@@ -1,7 +1,7 @@
 // Offers the start-up trial every form of a GEMM with an epilogue, and launches the chosen one.
 #include "runtime/cuda/FusedMatmul.h"
 
-#include "runtime/cuda/CudaDevice.h"
+#include "runtime/cuda/MatmulProblem.h"
 #include "support/base/Error.h"
 #include "support/base/Format.h"
 
@@ -51,6 +51,34 @@ private:
   std::unique_ptr<Kernel> product, epilogue;
 };
 
+class LibraryGelu final : public Kernel {
+public:
+  LibraryGelu(CudaDevice &device, const MatmulShape &shape, const Call &call, bool keepsProduct)
+      : outputs{call.outputs[1], call.outputs[0]},
+        problem(device, shape, {call.rows, call.inputs, outputs.data(), nullptr, nullptr},
+                shape.bias,
+                keepsProduct ? MatmulProblem::Gelu::AndInput : MatmulProblem::Gelu::Alone),
+        algorithms(problem.algorithms()), type(shape.input) {
+    if (algorithms.empty())
+      throw RunError("there is no algorithm with it");
+  }
+
+  void run(const Call &call) override {
+    outputs = {call.outputs[1], call.outputs[0]};
+    problem.run(algorithms.front(),
+                {call.rows, call.inputs, outputs.data(), call.workspace, nullptr});
+  }
+  std::string describe() const override {
+    return strFormat("{} with its own GELU fused, {}", blasVersion(), nameOf(type));
+  }
+
+private:
+  std::array<void *, 2> outputs;
+  MatmulProblem problem;
+  std::vector<cublasLtMatmulAlgo_t> algorithms;
+  ElementType type;
+};
+
 class Fused final : public Kernel {
 public:
   Fused(CudaDevice &device, const MatmulShape &shape, const FusedMatmulInfo &info,
@@ -67,7 +95,7 @@ public:
   void run(const Call &call) override {
     const EpilogueCall own(shape, info.unfused, call);
     EpilogueArguments arguments = argumentsOf(call);
-    FusedProduct::Operands operands;
+    OperandBytes operands;
     product.bind(shape, call, operands);
     std::vector<const void *> addresses{&operands, &arguments};
     void *const *totals = bindParameters(info.unfused.parameters, own.call, addresses);
@@ -106,12 +134,14 @@ private:
     const auto floatsAt = [&](int64_t offset) {
       return reinterpret_cast<float *>(static_cast<char *>(call.workspace) + offset);
     };
-    const char *band = std::getenv("BAND");
+    // A band's rows of A stay in the L2 cache while all of B passes by.
+    constexpr int64_t bandBytes = 8 << 20, fewestInBand = 8, mostInBand = 32;
+    const int64_t band = bandBytes / (product.tileRows * shape.k * elementBytes(shape.input));
     return {.rows = shape.m,
             .depth = static_cast<int>(shape.k),
             .down = static_cast<int>(ceilDiv(shape.m, product.tileRows)),
             .across = static_cast<int>(ceilDiv(shape.n, product.tileColumns)),
-            .band = band ? std::atoi(band) : 16,
+            .band = static_cast<int>(std::clamp(band, fewestInBand, mostInBand)),
             .product = call.outputs[0],
             .stride = shape.strideC,
             .bias = shape.bias ? call.inputs[2] : nullptr,
@@ -149,16 +179,29 @@ public:
     const Trial plain = *library->trialFor(call);
     Trial trial;
     trial.problem = strFormat("{}; epilogue {}", plain.problem, info.name);
-    for (const Trial::Candidate &algorithm : plain.candidates)
-      trial.candidates.emplace_back([this, algorithm] {
+    std::vector<std::string> names;
+    const auto offer = [&](std::string name, Trial::Candidate candidate) {
+      names.push_back(std::move(name));
+      trial.candidates.push_back(std::move(candidate));
+    };
+    const auto offerFused = [&](std::span<const FusedProduct> products) {
+      for (const FusedProduct &product : products) {
+        trial.problem += strFormat(", {}", product.name);
+        offer(product.name, [&] { return std::make_unique<Fused>(device, shape, info, product); });
+      }
+    };
+    offerFused(std::span(info.products).first(info.preferred));
+    trial.fallback = info.preferred;
+    for (size_t i = 0; i < plain.candidates.size(); ++i)
+      offer(strFormat("algorithm {}", i), [this, algorithm = plain.candidates[i]] {
         return std::make_unique<Unfused>(device, shape, info, algorithm());
       });
-    for (int i = 0; i < std::ssize(info.products); ++i) {
-      trial.problem += strFormat(", {}", info.products[i].name);
-      trial.candidates.emplace(
-          i < info.preferred ? trial.candidates.begin() + trial.fallback++ : trial.candidates.end(),
-          [this, i] { return std::make_unique<Fused>(device, shape, info, info.products[i]); });
-    }
+    if (info.epilogue.isTanhGelu)
+      offer("cuBLASLt's GELU", [&] {
+        return std::make_unique<LibraryGelu>(device, shape, call, info.epilogue.keepsProduct);
+      });
+    offerFused(std::span(info.products).subspan(info.preferred));
+    namesOfCandidates[trial.problem] = std::move(names);
     trial.voted = true;
     trial.tolerance = plain.tolerance;
     addOperands(trial, call);
@@ -196,15 +239,10 @@ private:
     std::string text = verdict.basis == Verdict::Basis::Saved    ? ", as saved"
                        : verdict.basis == Verdict::Basis::Timing ? ", chosen by timing"
                                                                  : "";
-    const auto algorithms = std::ssize(trial.candidates) - std::ssize(info.products);
-    for (const auto &[number, fault] : verdict.faults) {
-      const int algorithm = number - trial.fallback;
-      text +=
-          algorithm >= 0 && algorithm < algorithms
-              ? strFormat(", not algorithm {}: {}", algorithm, fault)
-              : strFormat(", not {}: {}",
-                          info.products[algorithm < 0 ? number : number - algorithms].name, fault);
-    }
+    const std::vector<std::string> &names = namesOfCandidates.at(trial.problem);
+    for (int number = 0; number < std::ssize(names); ++number)
+      if (verdict.faults.contains(number) || (number < info.preferred && number != verdict.choice))
+        text += strFormat(", not {}: {}", names[number], whyPassedOver(verdict, number));
     return text;
   }
 
@@ -234,6 +272,7 @@ private:
   std::unique_ptr<ChoosingKernel> library;
   std::map<std::string, std::shared_ptr<Kernel>> byProblem;
   std::map<Operands, std::shared_ptr<Kernel>> byOperands;
+  std::map<std::string, std::vector<std::string>> namesOfCandidates; ///< By problem.
   std::set<std::string> descriptions;
 };
 

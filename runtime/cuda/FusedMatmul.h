@@ -27,17 +27,13 @@ struct EpilogueArguments {
 
 /// A kernel that computes tiles of the product, and runs the epilogue on each.
 struct FusedProduct {
-  /// Room for the kernel's first parameter, which says where A and B are.
-  struct alignas(128) Operands {
-    std::byte bytes[1024];
-  };
-
   const char *name;
   const void *entry;
   int tileRows, tileColumns, threads, sharedBytes;
   /// If not 0, blocks form clusters of this size, and one block on each SM takes many tiles.
   int cluster;
-  void (*bind)(const MatmulShape &shape, const Call &call, Operands &operands);
+  /// Makes the kernel's first parameter, which says where A and B are.
+  void (*bind)(const MatmulShape &shape, const Call &call, OperandBytes &operands);
 };
 
 struct FusedMatmulInfo {

@@ -15,8 +15,7 @@ template <typename Epilogue, typename T, bool TransposeB, bool Cutlass, typename
 void addFusedForms(FusedMatmulInfo &info, KernelEntry<Rows, Parameters...>) {
 #ifdef GPTC_WITH_CUTLASS
   if constexpr (Cutlass)
-    info.products.push_back(
-        hopperProduct<Epilogue, HopperTiles<T, TransposeB, 192, 64, 1>, Parameters...>("CUTLASS"));
+    info.products.push_back(hopperProduct<Epilogue, T, TransposeB, Parameters...>());
 #endif
   if (builtSm == 90 && !emulated && info.products.empty())
     info.remark = Cutlass ? "; not CUTLASS: this program was built without it"

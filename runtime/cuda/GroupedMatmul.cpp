@@ -34,16 +34,8 @@ public:
 
   void run(const Call &call) override {
     const GroupedMatmulEntry &tiles = choose(call);
-    const GroupedMatmulArguments arguments{shape,
-                                           static_cast<int>(across(tiles.side)),
-                                           static_cast<int>(ceilDiv(shape.outputs, tiles.side)),
-                                           call.inputs[0],
-                                           call.inputs[1],
-                                           shape.bias ? call.inputs[3] : nullptr,
-                                           static_cast<const int32_t *>(call.inputs[2]),
-                                           call.outputs[0]};
     device.launch(tiles.entry, {maxBlocks(call.rows, tiles.side), tiles.threads, tiles.sharedBytes},
-                  arguments);
+                  GroupedMatmulArguments::of(shape, call, tiles.side));
   }
 
   std::string describe() const override {
@@ -55,10 +47,7 @@ public:
 
 private:
   const GroupedMatmulEntry &choose(const Call &call) const {
-    const bool aligned = (shape.outputs | shape.inputs | shape.strideX | shape.strideY) % 8 == 0 &&
-                         isAligned16(call.inputs[0]) && isAligned16(call.inputs[1]) &&
-                         isAligned16(call.outputs[0]);
-    if (!aligned || entries.tensorCores.empty())
+    if (!isAlignedForTensorCores(shape, call) || entries.tensorCores.empty())
       return entries.plain;
     for (const GroupedMatmulEntry &tiles : entries.tensorCores)
       if (keepsGpuBusy(call.rows, tiles.side))
@@ -92,6 +81,23 @@ private:
 };
 
 } // namespace
+
+GroupedMatmulArguments GroupedMatmulArguments::of(const GroupedMatmulShape &shape, const Call &call,
+                                                  int side) {
+  return {shape,
+          static_cast<int>(ceilDiv(shape.product(call.rows).n, side)),
+          static_cast<int>(ceilDiv(shape.outputs, side)),
+          call.inputs[0],
+          call.inputs[1],
+          shape.bias ? call.inputs[3] : nullptr,
+          static_cast<const int32_t *>(call.inputs[2]),
+          call.outputs[0]};
+}
+
+bool isAlignedForTensorCores(const GroupedMatmulShape &shape, const Call &call) {
+  return (shape.outputs | shape.inputs | shape.strideX | shape.strideY) % 8 == 0 &&
+         isAligned16(call.inputs[0]) && isAligned16(call.inputs[1]) && isAligned16(call.outputs[0]);
+}
 
 std::unique_ptr<Kernel> createGroupedMatmul(Device &device, const GroupedMatmulShape &shape,
                                             const GroupedMatmulEntries &entries) {

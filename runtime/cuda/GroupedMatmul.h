@@ -18,6 +18,8 @@ struct GroupedMatmulArguments {
   const void *bias; ///< Null if there is none.
   const int32_t *counts;
   void *c;
+
+  static GroupedMatmulArguments of(const GroupedMatmulShape &shape, const Call &call, int side);
 };
 
 /// A kernel in which each block computes a `side` x `side` tile of the result.
@@ -32,6 +34,21 @@ struct GroupedMatmulEntries {
   std::vector<GroupedMatmulEntry> tensorCores;
   std::string whyNoTensorCores; ///< Set if `tensorCores` is empty.
 };
+
+/// A kernel with one block on each SM, in clusters. It takes what `bind` makes, the arguments, and
+/// the launch's rows.
+struct PersistentGroupedEntry {
+  const void *address;
+  int side, threads, sharedBytes, cluster;
+  void (*bind)(const GroupedMatmulShape &shape, const Call &call, OperandBytes &operands);
+};
+
+bool isAlignedForTensorCores(const GroupedMatmulShape &shape, const Call &call);
+
+/// Lets the trial choose between `persistent` and the others.
+std::unique_ptr<Kernel> preferPersistent(Device &device, const GroupedMatmulShape &shape,
+                                         const GroupedMatmulEntries &entries,
+                                         const PersistentGroupedEntry &persistent);
 
 std::unique_ptr<Kernel> createGroupedMatmul(Device &device, const GroupedMatmulShape &shape,
                                             const GroupedMatmulEntries &entries);

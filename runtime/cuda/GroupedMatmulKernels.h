@@ -4,6 +4,10 @@
 #include "runtime/cuda/GroupedPlain.h"
 #include "runtime/cuda/GroupedTensorCores.h"
 
+#ifdef GPTC_WITH_CUTLASS
+#include "runtime/cuda/cutlass/HopperGrouped.h"
+#endif
+
 #include <cassert>
 
 namespace gptc::cuda {
@@ -38,6 +42,18 @@ template <GroupedMatmulShape::Form Form, typename T = float, int Sm = builtSm>
 std::unique_ptr<Kernel> makeGroupedMatmul(Device &device, const GroupedMatmulShape &shape) {
   assert(shape.form == Form && shape.type == elementTypeOf<T>);
   return createGroupedMatmul(device, shape, groupedMatmulEntries<Form, T, Sm>());
+}
+
+/// The same, unless this program is built with CUTLASS.
+template <GroupedMatmulShape::Form Form, typename T>
+std::unique_ptr<Kernel> makeGroupedMatmulWithCutlass(Device &device,
+                                                     const GroupedMatmulShape &shape) {
+#ifdef GPTC_WITH_CUTLASS
+  return preferPersistent(device, shape, groupedMatmulEntries<Form, T>(),
+                          hopperGroupedEntry<Form, T>());
+#else
+  return makeGroupedMatmul<Form, T>(device, shape);
+#endif
 }
 
 } // namespace gptc::cuda

@@ -55,7 +55,8 @@ public:
     describedRows = call.rows;
     description = library.contains(call.rows)
                       ? library[call.rows]->describe() + ", checked against the generated kernel"
-                      : describeFallback(whyPassedOver(verdict));
+                      : describeFallback(verdict ? whyPassedOver(*verdict, libraryCandidate)
+                                                 : "it was not tried");
   }
 
   void run(const Call &call) override {
@@ -70,17 +71,6 @@ public:
 private:
   std::string describeFallback(const std::string &reason) const {
     return strFormat("{}; not cuDNN: {}", generated->describe(), reason);
-  }
-
-  static std::string whyPassedOver(const Verdict *verdict) {
-    if (!verdict)
-      return "it was not tried";
-    if (verdict->faults.contains(libraryCandidate))
-      return verdict->faults.at(libraryCandidate);
-    if (verdict->basis == Verdict::Basis::Saved)
-      return "the run began without it; delete its algorithms.json to choose again";
-    return strFormat("it took {:.2f} times as long", verdict->seconds.at(libraryCandidate) /
-                                                         verdict->seconds.at(generatedCandidate));
   }
 
   std::string problemOf(const Call &call) const {

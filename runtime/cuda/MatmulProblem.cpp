@@ -58,9 +58,9 @@ MatmulAlignments MatmulAlignments::of(const MatmulShape &shape, const Call &call
 }
 
 MatmulProblem::MatmulProblem(CudaDevice &device, const MatmulShape &shape, const Call &call,
-                             bool fuseBias)
+                             bool fuseBias, Gelu gelu)
     : alignments(MatmulAlignments::of(shape, call)), fusesBias(fuseBias), device(device),
-      shape(shape),
+      shape(shape), gelu(gelu),
       layoutA(layoutOf(shape.input, shape.m, shape.k, shape.transposeA, shape.strideA)),
       layoutB(layoutOf(shape.inputB(), shape.k, shape.n, shape.transposeB, shape.strideB)),
       layoutC(layoutOf(shape.output, shape.m, shape.n, false, shape.strideC)),
@@ -73,9 +73,14 @@ MatmulProblem::MatmulProblem(CudaDevice &device, const MatmulShape &shape, const
                shape.transposeB ? CUBLAS_OP_T : CUBLAS_OP_N);
   set<int32_t>(operation.get(), CUBLASLT_MATMUL_DESC_TRANSB,
                shape.transposeA ? CUBLAS_OP_T : CUBLAS_OP_N);
-  if (fuseBias) {
-    set<uint32_t>(operation.get(), CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
-  }
+  // These constants are sets of bits.
+  const uint32_t activation = gelu == Gelu::AndInput ? CUBLASLT_EPILOGUE_GELU_AUX
+                              : gelu == Gelu::Alone  ? CUBLASLT_EPILOGUE_GELU
+                                                     : 0;
+  if (const uint32_t epilogue = activation | (fuseBias ? CUBLASLT_EPILOGUE_BIAS : 0))
+    set(operation.get(), CUBLASLT_MATMUL_DESC_EPILOGUE, epilogue);
+  if (gelu == Gelu::AndInput)
+    set(operation.get(), CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_LD, shape.strideC);
   // The forward pass tolerates the tensor cores' narrower sums. Gradients, with a long k, do not.
   if (shape.input == ElementType::E4M3)
     set<int8_t>(operation.get(), CUBLASLT_MATMUL_DESC_FAST_ACCUM, 1);
@@ -85,6 +90,8 @@ MatmulProblem::MatmulProblem(CudaDevice &device, const MatmulShape &shape, const
 void MatmulProblem::setPointers(const Call &call) const {
   if (fusesBias)
     set(operation.get(), CUBLASLT_MATMUL_DESC_BIAS_POINTER, call.inputs[2]);
+  if (gelu == Gelu::AndInput)
+    set(operation.get(), CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_POINTER, call.outputs[1]);
   if (isFloat8(shape.input)) {
     const void *const *scales = call.inputs + 2 + shape.bias;
     set(operation.get(), CUBLASLT_MATMUL_DESC_A_SCALE_POINTER, scales[1]);

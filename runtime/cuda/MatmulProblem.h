@@ -18,8 +18,12 @@ struct MatmulAlignments {
 
 class MatmulProblem {
 public:
+  /// With `AndInput`, a call's second output gets the GELU's input.
+  enum class Gelu { None, Alone, AndInput };
+
   /// If `fuseBias` is false, a single-row bias is left for the caller to add.
-  MatmulProblem(CudaDevice &device, const MatmulShape &shape, const Call &call, bool fuseBias);
+  MatmulProblem(CudaDevice &device, const MatmulShape &shape, const Call &call, bool fuseBias,
+                Gelu gelu = Gelu::None);
 
   /// Up to eight algorithms, in the heuristic's order. There may be none.
   std::vector<cublasLtMatmulAlgo_t> algorithms() const;
@@ -38,6 +42,7 @@ private:
 
   CudaDevice &device;
   MatmulShape shape;
+  Gelu gelu;
   Layout layoutA, layoutB, layoutC;
   Layout layoutAddend; ///< The layout of the bias if that is a full matrix, or else of C.
   Owned<cublasLtMatmulDesc_t, cublasLtMatmulDescDestroy> operation;

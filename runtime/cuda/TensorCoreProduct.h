@@ -51,7 +51,9 @@ __global__ void __launch_bounds__(TensorTiles<T, epilogueTileRows>::threads, 2)
     Tiles::stage(sums, staged, [&](int each) {
       return arguments.bias ? biasOf<Epilogue, Staged>(arguments, place, each) : 0;
     });
-    runEpilogue<Epilogue>(arguments, place, staged, parameters...);
+    const TileTeam<Epilogue, Staged> team(arguments, place, staged);
+    team.keepProduct();
+    Epilogue::run(team, parameters...);
     syncBlock(); // The next tile's operands overwrite the staged tile.
   }
 }
@@ -66,7 +68,7 @@ FusedProduct tensorCoreProduct() {
           Tiles::threads,
           Tiles::sharedBytes,
           0,
-          [](const MatmulShape &shape, const Call &call, FusedProduct::Operands &operands) {
+          [](const MatmulShape &shape, const Call &call, OperandBytes &operands) {
             new (&operands) ProductOperands<T>{static_cast<const T *>(call.inputs[0]),
                                                static_cast<const T *>(call.inputs[1]),
                                                shape.strideA, shape.strideB};

@@ -181,10 +181,11 @@ public:
     return arguments.again ? loadScalar(arguments.actuals + row) : guess;
   }
 
-  /// Copies the tile to the product's buffer.
+  /// Copies the tile to the product's buffer, if anything needs it there.
   GPTC_DEVICE void keepProduct() const {
     GPTC_UNROLL_BY(1)
-    for (int64_t row = this->firstRow(); row < this->endRow(); row += this->rowStep()) {
+    for (int64_t row = this->firstRow(); Epilogue::shape.keepsProduct && row < this->endRow();
+         row += this->rowStep()) {
       constexpr int count = Epilogue::shape.parts * Layout::steps;
       const auto words = makeVector<count>([&](int i) {
         return wordAt(row, this->slice(i % Layout::steps).columnInTile, i / Layout::steps);
@@ -228,16 +229,6 @@ private:
 
   Staged staged;
 };
-
-/// Called by the four warps that staged the tile, once all of it is visible to them.
-template <typename Epilogue, typename Staged, typename... Parameters>
-GPTC_DEVICE void runEpilogue(const EpilogueArguments &arguments, TilePlace place, Staged staged,
-                             Parameters... parameters) {
-  const TileTeam<Epilogue, Staged> team(arguments, place, staged);
-  if constexpr (Epilogue::shape.keepsProduct)
-    team.keepProduct();
-  Epilogue::run(team, parameters...);
-}
 
 /// Whether a run of the tiles has work to do. The first run also clears the flag for the second.
 template <typename Epilogue>

@@ -99,6 +99,10 @@ cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t matmulDesc,
       return assign(operation.scaleA, attr, buf, sizeInBytes);
     case CUBLASLT_MATMUL_DESC_B_SCALE_POINTER:
       return assign(operation.scaleB, attr, buf, sizeInBytes);
+    case CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_POINTER:
+      return assign(operation.auxiliary, attr, buf, sizeInBytes);
+    case CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_LD:
+      return assign(operation.auxiliaryLeading, attr, buf, sizeInBytes);
     case CUBLASLT_MATMUL_DESC_FAST_ACCUM:
       return assign(operation.fastSums, attr, buf, sizeInBytes);
     default:

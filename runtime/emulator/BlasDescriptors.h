@@ -22,6 +22,8 @@ struct BlasOperation {
   uint32_t epilogue = CUBLASLT_EPILOGUE_DEFAULT;
   const void *bias = nullptr;
   const float *scaleA = nullptr, *scaleB = nullptr;
+  void *auxiliary = nullptr;
+  int64_t auxiliaryLeading = 0;
   int8_t fastSums = 0;
   bool tf32 = false;
 };

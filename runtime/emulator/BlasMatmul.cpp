@@ -66,8 +66,15 @@ struct Problem {
               "{} is {} x {}, but the product is {} x {}", operandNames[i], layouts[i].rows,
               layouts[i].columns, m, n);
     requireSupportedTypes();
-    require(hasBias() || operation.epilogue == CUBLASLT_EPILOGUE_DEFAULT,
+    const uint32_t activation = operation.epilogue & ~CUBLASLT_EPILOGUE_BIAS;
+    const bool keepsInput = activation == CUBLASLT_EPILOGUE_GELU_AUX;
+    require(activation == (hasBias() ? 0 : CUBLASLT_EPILOGUE_DEFAULT) || keepsInput ||
+                activation == CUBLASLT_EPILOGUE_GELU,
             "epilogue {} is not emulated", operation.epilogue);
+    require(keepsInput == (operation.auxiliary != nullptr),
+            "an auxiliary pointer must be set exactly when the epilogue writes to it");
+    require(!keepsInput || (operation.auxiliaryLeading >= m && operation.auxiliaryLeading % 8 == 0),
+            "the auxiliary leading dimension must be at least {}, and a multiple of 8", m);
     require(hasBias() == (operation.bias != nullptr),
             "a bias pointer must be set exactly when the epilogue adds a bias");
   }
@@ -109,7 +116,7 @@ struct Problem {
   }
 
   int64_t splitStep() const { return isFloat8(layouts[0].type) ? 128 : 64; }
-  bool hasBias() const { return operation.epilogue == CUBLASLT_EPILOGUE_BIAS; }
+  bool hasBias() const { return operation.epilogue & CUBLASLT_EPILOGUE_BIAS; }
 
   uint64_t fingerprint() const {
     std::string text = strFormat("{} {} {} {}", operation.transposeA, operation.transposeB,
@@ -166,6 +173,14 @@ void checkOperands(const Problem &problem, const Algorithm &algorithm,
     operands.push_back({"the bias", problem.operation.bias,
                         static_cast<size_t>(problem.m) * elementBytes(problem.layouts[3].type)});
     operands.back().requireValid(fusedBiasAlignment);
+  }
+  if (const BlasOperation &operation = problem.operation; operation.auxiliary) {
+    operands.push_back(
+        {"the auxiliary matrix", operation.auxiliary,
+         static_cast<size_t>((problem.n - 1) * operation.auxiliaryLeading + problem.m) *
+             elementBytes(problem.layouts[3].type)});
+    operands.back().requireValid(fusedBiasAlignment);
+    d.requireApartFrom(operands.back());
   }
   for (const float *scale : {problem.operation.scaleA, problem.operation.scaleB}) {
     if (scale) {
@@ -250,6 +265,9 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t computeDesc
                     .bias = problem.operation.bias,
                     .d = d,
                     .strideD = problem.layouts[3].leading,
+                    .gelu = (problem.operation.epilogue & CUBLASLT_EPILOGUE_GELU) != 0,
+                    .beforeGelu = problem.operation.auxiliary,
+                    .strideBeforeGelu = problem.operation.auxiliaryLeading,
                     .tf32 = problem.operation.tf32 && gpu.sm >= 80,
                     .backwards = algorithm.backwards != 0};
     Streams::instance().enqueue(stream, [=, operation = problem.operation] {

@@ -45,6 +45,17 @@ float roundToTf32(float value) {
                            : std::bit_cast<float>((bits + 0xFFFU + (bits >> 13 & 1)) & ~0x1FFFU);
 }
 
+void storeAs(ElementType type, void *matrix, int64_t index, float value) {
+  if (type == ElementType::F32)
+    static_cast<float *>(matrix)[index] = value;
+  else
+    static_cast<uint16_t *>(matrix)[index] = toHalf(value, type);
+}
+
+float tanhGelu(float x) {
+  return x / 2 * (1 + std::tanh(0.79788456F * (x + 0.044715F * x * x * x)));
+}
+
 } // namespace
 
 void Gemm::run() const {
@@ -80,10 +91,9 @@ void Gemm::run() const {
           const int64_t row = firstRow + i, column = firstColumn + j;
           const float value = alpha * tile[j][i] + (bias ? biases.at(row, 0) : 0) +
                               (beta == 0 ? 0 : beta * c.at(row, column));
-          if (c.type == ElementType::F32)
-            static_cast<float *>(d)[row + column * strideD] = value;
-          else
-            static_cast<uint16_t *>(d)[row + column * strideD] = toHalf(value, c.type);
+          if (beforeGelu)
+            storeAs(c.type, beforeGelu, row + column * strideBeforeGelu, value);
+          storeAs(c.type, d, row + column * strideD, gelu ? tanhGelu(value) : value);
         }
       }
     }

@@ -31,6 +31,9 @@ struct Gemm {
   const void *bias; ///< May be null.
   void *d;
   int64_t strideD;
+  bool gelu;        ///< D gets the tanh GELU of that sum.
+  void *beforeGelu; ///< If not null, it gets the sum itself, in D's type.
+  int64_t strideBeforeGelu;
   bool tf32;      ///< A and B are rounded to 10 bits of fraction.
   bool backwards; ///< Whether to sum over k in descending order.
 

@@ -235,7 +235,8 @@ static std::vector<Key> makeKeys() {
 
     {cuda::cudnn, flag, true, "whether attention may use cuDNN",
      "the plan leaves room for it"},
-    {cuda::cutlass, flag, false, "whether GEMMs with epilogues may use CUTLASS on Hopper"},
+    {cuda::cutlass, flag, false, "whether epilogues and experts may use CUTLASS on Hopper",
+     "its kernels have not run on a GPU yet; see [CUTLASS](../internals/epilogues.md#cutlass)"},
     {cuda::graphs, flag, true, "whether a micro-batch is launched as one CUDA graph"},
     {cuda::tune, flagOrAuto, "auto"s, "whether kernels are chosen by timing",
      "`auto` is true on a GPU if the cache can remember the times; see [the trial](../internals/trial.md)"},

@@ -15,8 +15,10 @@ struct EpilogueShape {
   bool keepsProduct;  ///< Otherwise the product's buffer is scratch, and may also be an output.
   bool finishesRows;  ///< It stores or sums values that a row has only one of.
   bool guesses;       ///< It has an `exec.expect`.
+  /// It only stores the product's tanh GELU, densely, which cuBLASLt can do too.
+  bool isTanhGelu = false;
 
-  GPTC_FIELDS(columns, parts, reductions, keepsProduct, finishesRows, guesses)
+  GPTC_FIELDS(columns, parts, reductions, keepsProduct, finishesRows, guesses, isTanhGelu)
 };
 
 /// The whole buffer of one of an epilogue's operands.

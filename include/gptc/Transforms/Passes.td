@@ -319,6 +319,7 @@ def ConfigureKernels : Gptc_Pass<"exec-configure-kernels"> {
   let options = [
     Option<"cuda", "cuda", "bool", "false", "Configure for CUDA instead of the CPU">,
     Option<"cudnn", "cudnn", "bool", "false", "Reserve workspace for cuDNN's attention">,
+    Option<"cutlass", "cutlass", "bool", "false", "Offer CUTLASS's grouped GEMM">,
     Option<"deterministic", "deterministic", "bool", "true", "Allow only sums in a fixed order">,
     Option<"sm", "sm", "int", "90", "The GPU's compute capability">,
     Option<"tf32", "tf32", "bool", "false", "Let f32 GEMMs use tensor cores">,

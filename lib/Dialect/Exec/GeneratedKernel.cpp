@@ -45,6 +45,7 @@ EpilogueShape KernelOp::getEpilogueShape() {
   shape.columns = getColumnsAttr().getInt();
   shape.parts = static_cast<int32_t>(getProductPartsAttr().getInt());
   shape.keepsProduct = getKeepsProduct();
+  shape.isTanhGelu = getTanhGelu();
   for (Operation &op : *getBody()) {
     shape.reductions += isa<SweepOp>(op) ? static_cast<int32_t>(op.getNumResults()) : 0;
     shape.finishesRows |= isa<StoreOp, SumRowsOp>(op);

@@ -125,6 +125,21 @@ bool storesTooEarly(Adjacent pair, AccessFinder &accesses) {
   return false;
 }
 
+/// Whether the kernel came from one `gpt.gelu` in its tanh form, between two whole buffers.
+bool isTanhGelu(Adjacent pair) {
+  const auto origins = dyn_cast<FusedLocWith<ArrayAttr>>(pair.kernel.getLoc());
+  int tanhs = 0;
+  pair.kernel.walk([&](math::TanhOp) { ++tanhs; });
+  const auto isLikeProduct = [&](Value buffer) {
+    return buffer.getDefiningOp<exec::AllocOp>() && buffer.getType() == pair.result().getType();
+  };
+  return origins && tanhs == 1 &&
+         llvm::equal(origins.getMetadata().getAsValueRange<StringAttr>(),
+                     ArrayRef<StringRef>("gelu")) &&
+         pair.consumer.getNumOperands() == 2 &&
+         llvm::all_of(pair.consumer.getOperands(), isLikeProduct);
+}
+
 class EpilogueFuser {
 public:
   EpilogueFuser(ModuleOp module, bool cutlass) : symbols(module), cutlass(cutlass) {}
@@ -179,6 +194,7 @@ private:
         copyOf(pair.kernel, pair.kernel.getSymName() + "_epilogue", pair.product);
     epilogue.setProductParts(pair.matmul.getN() / pair.kernel.getColumns());
     epilogue.setKeepsProduct(keepsProduct);
+    epilogue.setTanhGelu(isTanhGelu(pair));
     Block *body = epilogue.getBody();
     const Value product = body->insertArgument(
         0U, MemRefType::get(ShapedType::kDynamic, pair.matmul.getOutput()), epilogue.getLoc());
@@ -195,7 +211,8 @@ private:
   }
 
   void fuse(Adjacent pair, const Parts &parts, bool keepsProduct) {
-    exec::KernelOp &epilogue = epilogues[{pair.kernel, parts, pair.matmul.getN(), keepsProduct}];
+    exec::KernelOp &epilogue =
+        epilogues[{pair.kernel, parts, pair.matmul.getN(), keepsProduct, isTanhGelu(pair)}];
     if (!epilogue)
       epilogue = makeEpilogue(pair, parts, keepsProduct);
 
@@ -239,7 +256,7 @@ private:
 
   SymbolTable symbols;
   bool cutlass;
-  std::map<std::tuple<Operation *, Parts, uint64_t, bool>, exec::KernelOp> epilogues;
+  std::map<std::tuple<Operation *, Parts, uint64_t, bool, bool>, exec::KernelOp> epilogues;
   DenseMap<std::tuple<Operation *, Operation *, Attribute>, exec::MatmulOp> matmuls;
   llvm::SetVector<Operation *> replaced;
 };

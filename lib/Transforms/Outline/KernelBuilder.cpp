@@ -21,7 +21,8 @@ public:
       domain = {1};
     auto kernel = exec::KernelOp::create(builder, location, "", domain.back(), nullptr,
                                          /*fast=*/false, /*host=*/false, /*registers=*/nullptr,
-                                         /*product_parts=*/nullptr, /*keeps_product=*/false);
+                                         /*product_parts=*/nullptr, /*keeps_product=*/false,
+                                         /*tanh_gelu=*/false);
     launch.kernel = kernel.getOperation();
     launch.rows = gpt::rowsOf(domain);
     body = builder.createBlock(&kernel.getRegion());

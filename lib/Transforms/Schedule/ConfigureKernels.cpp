@@ -113,6 +113,7 @@ struct ConfigureKernels : impl::ConfigureKernelsBase<ConfigureKernels> {
   void configureForCuda(Operation *kernel, ArrayRef<exec::LaunchOp> launches) const {
     llvm::TypeSwitch<Operation *>(kernel)
         .Case([&](exec::MatmulOp op) { op.setTf32(tf32 && op.getInput().isF32()); })
+        .Case([&](exec::GroupedMatmulOp op) { op.setCutlass(cutlass && !op.getType().isF32()); })
         .Case([&](exec::AttentionOp op) {
           op.setFlash(suitsTensorCores(op, launches));
           op.configureLibrary(cudnn, deterministic, sm);

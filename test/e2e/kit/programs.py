@@ -120,6 +120,7 @@ def _choices_for(baseline: Timed) -> list[Choice]:
         "atomic": {"train.deterministic": False},
         "without-cudnn": {"cuda.cudnn": False},
         "without-epilogues": {"compiler.epilogues": False},
+        "without-cutlass": {"cuda.cutlass": False},
         "fp8": {"train.precision": "fp8"},
         "rematerialized": {"compiler.rematerialize": True},
     }
@@ -152,10 +153,13 @@ def _for_a_gpu() -> Workloads:
     offloaded |= {"train.global_batch": 32}  # The host's update takes seconds.
     offloaded |= {"parallel.zero": 0, "compiler.rematerialize": True}
     offloaded |= {"memory.budget": "76GiB", "memory.host_budget": "120GiB"}
+    experts = _timed("megatron-small-experts", 32, {})
+    plain_experts = experts.changed("without-cutlass", {"cuda.cutlass": False})
     large = _timed("llama3-8b", 1, {}).changed("offloaded", offloaded)
     others = [
         _other_model(llama.changed("heads-128", {"model.num_attention_heads": 6}), llama),
-        _other_model(_timed("megatron-small-experts", 32, {})),
+        _other_model(experts),
+        Choice(plain_experts.name, plain_experts, experts),
         _other_model(large.changed("fp8", {"train.precision": "fp8"})),
         _other_model(large),
     ]

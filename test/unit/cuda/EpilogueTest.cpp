@@ -41,6 +41,21 @@ struct Gated {
   }
 };
 
+struct Gelu {
+  static constexpr EpilogueShape shape{72, 1, 0, true, false, false, /*isTanhGelu=*/true};
+
+  template <typename Team>
+  static GPTC_DEVICE void run(const Team &team, const BFloat16 *, BFloat16 *out) {
+    for (int64_t row = team.firstRow(); row < team.endRow(); row += team.rowStep())
+      team.sweep([&](auto lanes) {
+        const auto x = team.product(row, lanes, 0);
+        const auto step =
+            math::tanh(x * (x * x * lanes.splat(0.0356774F) + lanes.splat(0.7978846F)));
+        lanes.store(out + row * shape.columns, x * lanes.splat(0.5F) * (step + lanes.splat(1.0F)));
+      });
+  }
+};
+
 /// The product times another matrix and a number, and that result's sum over the rows.
 struct Scaled {
   static constexpr EpilogueShape shape{264, 1, 0, false, false, false};
@@ -138,12 +153,13 @@ protected:
     const auto kernel =
         makeFusedMatmul<runOnWholeRows<Epilogue, T, Others...>, WholeRows<Epilogue, T>, Epilogue, T,
                         TransposeB, true>(*device, shape, "test", sums, {});
-    void *const some[] = {allocate<T>(m * shape.n)};
+    void *const some[] = {allocate<T>(m * shape.n), allocate<T>(m * shape.n)};
     const auto bits = std::bit_cast<uint32_t>(immediate);
     Call call{m, inputs.data(), some, device->allocate(32 << 20), &bits};
     const Trial trial = *dynamic_cast<ChoosingKernel &>(*kernel).trialFor(call);
     int fused = 0;
     for (int number = 0; number < std::ssize(trial.candidates); ++number) {
+      call.outputs = some;
       const std::unique_ptr<Kernel> form = trial.candidates[number]();
       const bool isFused = form->describe().find("fused") != std::string::npos;
       fused += isFused;
@@ -155,9 +171,9 @@ protected:
         });
     }
 #ifdef GPTC_WITH_CUTLASS
-    EXPECT_EQ(fused, 2);
+    EXPECT_EQ(fused, 2 + Epilogue::shape.isTanhGelu);
 #else
-    EXPECT_EQ(fused, 1);
+    EXPECT_EQ(fused, 1 + Epilogue::shape.isTanhGelu);
 #endif
   }
 
@@ -179,6 +195,19 @@ TEST_F(EpilogueTest, PairsTwoPartsAndKeepsTheProduct) {
     runForm({kept, gated});
     expectClose(downloadFloats(kept, m * shape.n), product, 0);
     expectClose(downloadFloats(gated, m * columns), expected, roundingOf<BFloat16>);
+  });
+}
+
+TEST_F(EpilogueTest, TheLibraryHasATanhGeluOfItsOwn) {
+  multiply<BFloat16>(Gelu::shape, /*transposeB=*/true, /*bias=*/true);
+  std::vector<double> expected = product;
+  for (double &x : expected)
+    x *= (1 + std::tanh(std::sqrt(2 / M_PI) * (x + 0.044715 * x * x * x))) / 2;
+  forEachForm<Gelu, BFloat16, true, BFloat16 *>({}, [&](auto runForm) {
+    auto *kept = allocate<BFloat16>(m * shape.n), *activated = allocate<BFloat16>(m * shape.n);
+    runForm({kept, activated});
+    expectClose(downloadFloats(kept, m * shape.n), product, 0);
+    expectClose(downloadFloats(activated, m * shape.n), expected, roundingOf<BFloat16>);
   });
 }
 

@@ -2,6 +2,7 @@
 #include "runtime/cuda/GroupedMatmulKernels.h"
 #include "runtime/cuda/GroupedSumKernels.h"
 #include "runtime/cuda/SortKernels.h"
+#include "runtime/trial/TrialJudge.h"
 #include "test/unit/cuda/DeviceFixture.h"
 
 #include <numeric>
@@ -159,6 +160,20 @@ protected:
       if (size == 0)
         first = actual;
       EXPECT_TRUE(actual == first) << "the results depend on the tile, or on the order of threads";
+#ifdef GPTC_WITH_CUTLASS
+      if constexpr (sizeof(T) == 2) {
+        void *const outputs[] = {uploadAs<Result>(forward     ? given.y
+                                                  : ofWeights ? given.w
+                                                              : given.x)};
+        const Call call{rows, inputs.data(), outputs, nullptr, nullptr};
+        const auto both = makeGroupedMatmulWithCutlass<Of, T>(*device, shape);
+        if (const auto trial = dynamic_cast<ChoosingKernel &>(*both).trialFor(call)) {
+          trial->candidates.front()()->run(call);
+          expectClose(downloadFloats(static_cast<Result *>(outputs[0]), std::ssize(expected)),
+                      expected, roundingOf<Result> + 2e-5);
+        }
+      }
+#endif
     }
   }
 
@@ -191,6 +206,27 @@ TEST_F(GroupedMatmulTest, ManyExperts) { check<Float16>({manyExperts(), 16, 8, 0
 TEST_F(GroupedMatmulTest, SumsLongerThanTheRing) {
   check<Float16>({{0, 256, 0}, 24, 232, 0, false}, fast);
   check<BFloat16>({{5}, 232, 24, 16, false}, fast);
+}
+
+/// A persistent kernel that does nothing, as a candidate that is wrong.
+__global__ void idle(OperandBytes, GroupedMatmulArguments, int) {}
+
+TEST_F(GroupedMatmulTest, AWrongPersistentKernelLosesTheTrial) {
+  emulate(90);
+  const GroupedMatmulShape shape = shapeOf<Form::Forward, Float16>({Counts(4), 16, 24, 8, true});
+  const auto kernel = preferPersistent(
+      *device, shape, groupedMatmulEntries<Form::Forward, Float16>(),
+      {kernelEntry<idle>().address, 128, 32, 0, 2, [](auto &, auto &, OperandBytes &) {}});
+  const void *const inputs[] = {allocate(40 * 32), allocate(64 * 24), allocate(4), allocate(64)};
+  void *const outputs[] = {allocate(40 * 32)};
+  const Call call{40, inputs, outputs, nullptr, nullptr};
+  const Trial trial = dynamic_cast<ChoosingKernel &>(*kernel).trialFor(call).value();
+  TrialResults results;
+  results.verdicts[trial.problem] = judgeTrial(*device, trial, call, {});
+  device->trials = &results;
+  kernel->prepare(call);
+  EXPECT_THAT(kernel->describe(), HasSubstr("grouped tiles"));
+  EXPECT_THAT(kernel->describe(), HasSubstr("; not CUTLASS: it "));
 }
 
 TEST_F(GroupedMatmulTest, Fp32TakesPlainTiles) {

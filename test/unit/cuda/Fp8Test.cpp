@@ -82,7 +82,8 @@ protected:
       inputs.push_back(uploadAs<Out>(addend));
     inputs.insert(inputs.end(), {upload(std::vector{0x1p-8F}), upload(std::vector{8.0F})});
     Out *result = uploadAs<Out>(addend);
-    run(*makeMatmul<Out>(*device, shape), m, inputs, {result}, cudaWorkspaceBytes(shape));
+    run(*makeMatmul<Out>(*device, shape), m, inputs, std::vector<void *>{result},
+        cudaWorkspaceBytes(shape));
     expectClose(downloadFloats(result, m * n), expected, 2 * roundingOf<Out>);
   }
 };

@@ -180,10 +180,11 @@ def Exec_SortOp : Exec_LibraryOp<"sort", "SortShape", ["getWorkspaceBytes"]> {
 def Exec_GroupedMatmulOp : Exec_LibraryOp<"grouped_matmul", "GroupedMatmulShape",
                                           ["getWorkspaceBytes", "overwrites", "getArithmetic"]> {
   let summary = "A GEMM for each expert; see `GroupedMatmulShape`";
+  let description = [{ With `cutlass`, CUTLASS's GEMM is among the candidates. }];
   let arguments = (ins SymbolNameAttr:$sym_name, Gpt_GroupedForm:$form, Exec_Count:$experts,
                        Exec_Count:$outputs, Exec_Count:$inputs, Exec_Count:$stride_x,
                        Exec_Count:$stride_y, UnitAttr:$bias, UnitAttr:$accumulate,
-                       Exec_Float:$type);
+                       Exec_Float:$type, UnitAttr:$cutlass);
   let assemblyFormat = "$sym_name $form attr-dict";
 }
 
@@ -217,7 +218,7 @@ def Exec_KernelOp : Exec_DefinitionOp<"kernel", ["getWorkspaceBytes", "overwrite
     runs on the host's threads instead, and all its buffers are in host memory.
 
     A kernel with `product_parts` is the epilogue of an `exec.matmul`, and is not launched itself.
-    Its first argument is the product.
+    Its first argument is the product. Its other attributes are those of `EpilogueShape`.
 
     ```mlir
     exec.kernel @exp columns 128 {
@@ -231,7 +232,8 @@ def Exec_KernelOp : Exec_DefinitionOp<"kernel", ["getWorkspaceBytes", "overwrite
   let arguments = (ins SymbolNameAttr:$sym_name, Exec_Count:$columns,
                        OptionalAttr<ConfinedAttr<DenseI64ArrayAttr, [DenseArrayCount<2>]>>:$team,
                        UnitAttr:$fast, UnitAttr:$host, OptionalAttr<Exec_Count>:$registers,
-                       OptionalAttr<Exec_Count>:$product_parts, UnitAttr:$keeps_product);
+                       OptionalAttr<Exec_Count>:$product_parts, UnitAttr:$keeps_product,
+                       UnitAttr:$tanh_gelu);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{
     $sym_name (`host` $host^)? `columns` $columns (`team` $team^)? (`fast` $fast^)?
