@@ -30,11 +30,14 @@ def main() -> None:
     parser.add_argument("benchmark")
     parser.add_argument("--compile", action="store_true", help="use torch.compile")
     parser.add_argument("--chunked", action="store_true", help="use linear_cross_entropy")
+    parser.add_argument("--bf16", action="store_true", help="use autocast")
     arguments = parser.parse_args()
 
     config = load_config(arguments.benchmark)
     model = make_model(config)
     forward = torch.compile(loss_of) if arguments.compile else loss_of
+    if arguments.bf16:
+        forward = torch.autocast("cpu", torch.bfloat16)(forward)
     serve(step_timer(config, model, partial(forward, model, config["model"], arguments.chunked)))
 
 

@@ -7,13 +7,15 @@ import os
 import re
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import product
 from pathlib import Path
 
 from workload import FOLDER
 
 # By default glibc returns large blocks to the system, and every step pays to fault them in again.
 KEEP_PAGES = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 40)}
+PYTHON = os.environ.get("GPTC_TORCH_PYTHON", sys.executable)
 
 
 def note(text: str) -> None:
@@ -23,9 +25,8 @@ def note(text: str) -> None:
 class Peer:
     """A running script that has taken its first step, which compiles and allocates."""
 
-    def __init__(self, script: str, setting: str, arguments: list[str]) -> None:
+    def __init__(self, python: str, script: str, setting: str, arguments: list[str]) -> None:
         self.setting = setting
-        python = os.environ.get("GPTC_TORCH_PYTHON", sys.executable)
         self.process = subprocess.Popen(
             [python, "-W", "ignore", str(FOLDER / script), *arguments],
             stdin=subprocess.PIPE,
@@ -54,13 +55,18 @@ class Peer:
 
 
 def fastest_peer(
-    script: str, benchmark: str, settings: dict[str, list[str]], steps: int
+    script: str,
+    benchmark: str,
+    settings: dict[str, list[str]],
+    steps: int,
+    pythons: Sequence[str] = (PYTHON,),
 ) -> tuple[Peer, list[float]]:
     """Returns the fastest setting's peer, still running, and the peak MiB of the others."""
     running: list[tuple[float, Peer]] = []
     peaks = []
-    for setting, options in settings.items():
-        peer = Peer(script, setting, [benchmark, *options])
+    for python, (name, options) in product(pythons, settings.items()):
+        setting = f"{name}, {Path(python).parents[1].name}" if len(pythons) > 1 else name
+        peer = Peer(python, script, setting, [benchmark, *options])
         seconds = min(peer.time(max(2, steps // 2)))
         note(f"{benchmark}: trial of PyTorch {setting}: {1e3 * seconds:.1f} ms")
         running = sorted([*running, (seconds, peer)], key=lambda trial: trial[0])

@@ -63,9 +63,11 @@ def measure(*command: str | Path) -> Cost:
 class Workload:
     """One benchmark with random tokens, and its executable, in `folder`."""
 
-    def __init__(self, benchmark: str, folder: Path, *assignments: str, ids: int = 0) -> None:
+    def __init__(
+        self, benchmark: str, folder: Path, *assignments: str, ids: int = 0, gptc: str = GPTC
+    ) -> None:
         """`ids` is the vocabulary's size, if an assignment changes it."""
-        self.folder = folder
+        self.folder, self.gptc = folder, gptc
         self.executable = folder / benchmark
         tokens = folder / f"{benchmark}.bin"
         vocabulary = range(ids or load_config(benchmark)["model"]["vocab_size"])
@@ -77,11 +79,11 @@ class Workload:
             self.arguments += ["--set", assignment]
 
     def compile(self) -> Cost:
-        return measure(GPTC, "compile", *self.arguments, "-o", self.executable)
+        return measure(self.gptc, "compile", *self.arguments, "-o", self.executable)
 
     def plan(self) -> dict[str, Any]:
         plan: dict[str, Any] = json.loads(
-            subprocess.check_output([GPTC, "plan", "--json", *self.arguments])
+            subprocess.check_output([self.gptc, "plan", "--json", *self.arguments])
         )
         return plan
 

@@ -46,7 +46,7 @@ std::string sumsOf(exec::KernelOp kernel) {
 }
 
 /// Calls `factory<arguments>` with every field of `shape`. A last argument of "float" is left to
-/// the template's default, so that the CPU, which has only f32, needs no template.
+/// the template's default.
 template <typename Shape>
 std::string callFactory(StringRef factory, Shape shape, SmallVector<std::string> arguments = {}) {
   if (!arguments.empty() && arguments.back() == typeName(ElementType::F32))
@@ -82,7 +82,37 @@ std::string callAttentionFactory(exec::AttentionOp op) {
   return callFactory("makeFlashAttention", shape, arguments);
 }
 
+/// Returns nothing if the CPU's factory is called as CUDA's is. The CPU's library reads most types
+/// from the shape, and its GEMMs need only their unit at compile time.
+std::string callCpuFactory(Operation *kernel, CpuUnit unit) {
+  SmallVector<std::string> ofGemm;
+  if (exec::arithmeticOf(kernel) != Arithmetic::Fp32)
+    ofGemm.push_back(typeName(unit));
+  return llvm::TypeSwitch<Operation *, std::string>(kernel)
+      .Case([&](exec::MatmulOp op) -> std::string {
+        exec::KernelOp epilogue = op.findEpilogue();
+        if (!epilogue)
+          return callFactory("makeMatmul", op.getShape(), ofGemm);
+        ofGemm.insert(ofGemm.begin(), {strFormat("kernels::{}_tiles", epilogue.getSymName()),
+                                       typeName(op.getOutput())});
+        return strFormat("makeFusedMatmul<{}>(device, {}, {})", llvm::join(ofGemm, ", "),
+                         fieldsOf(op.getShape()), sumsOf(epilogue));
+      })
+      .Case([&](exec::GroupedMatmulOp op) {
+        return callFactory("makeGroupedMatmul", op.getShape(), ofGemm);
+      })
+      .Case([](exec::ScatterOp op) { return callFactory("makeScatter", op.getShape()); })
+      .Case([](exec::GroupedSumOp op) { return callFactory("makeGroupedSum", op.getShape()); })
+      .Default(std::string());
+}
+
 } // namespace
+
+std::string typeName(CpuUnit unit) {
+  return unit == CpuUnit::Amx      ? "gemm::Amx"
+         : unit == CpuUnit::Avx512 ? "gemm::Avx512"
+                                   : "gemm::Fp32";
+}
 
 std::string literalOf(EpilogueShape shape) { return fieldsOf(shape); }
 
@@ -91,7 +121,10 @@ std::string rowFactoryOf(exec::KernelOp kernel, StringRef maker) {
                    sumsOf(kernel));
 }
 
-std::string factoryCallOf(Operation *kernel) {
+std::string factoryCallOf(Operation *kernel, const EmitOptions &options) {
+  if (options.backend == Backend::Cpu)
+    if (std::string call = callCpuFactory(kernel, options.cpuUnit); !call.empty())
+      return call;
   return llvm::TypeSwitch<Operation *, std::string>(kernel)
       .Case([](exec::KernelOp op) -> std::string {
         if (op.getHost())

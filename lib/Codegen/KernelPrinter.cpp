@@ -43,7 +43,9 @@ public:
     onTiles = true;
     out << "struct " << kernel.getSymName() << "_tiles {\n";
     out.indent() << "static constexpr EpilogueShape shape" << literalOf(kernel.getEpilogueShape())
-                 << ";\n\ntemplate <typename Team>\nstatic GPTC_DEVICE void run(const Team &team"
+                 << ";\n\ntemplate <typename Team>\nstatic "
+                 << (backend == Backend::Cuda ? "GPTC_DEVICE void run(const Team &team"
+                                              : "void run(const Team team")
                  << declareParameters() << ") {\n";
     out.indent();
     const LogicalResult result = printBody();
@@ -81,7 +83,7 @@ private:
                        sum.getPerColumn() ? "column" : "scalar", offset);
       offset += partialFloats(sum.getShape().columns);
     }
-    out << (onTiles ? "GPTC_UNROLL_BY(1)\n" : "")
+    out << (onTiles && backend == Backend::Cuda ? "GPTC_UNROLL_BY(1)\n" : "")
         << "for (int64_t row = team.firstRow(); row < team.endRow(); row += team.rowStep()) {\n";
     out.indent();
     if (held)
@@ -103,6 +105,8 @@ private:
       };
       const auto usedBy = [&](auto test) { return llvm::any_of(argument.getUsers(), test); };
       auto buffer = dyn_cast<MemRefType>(argument.getType());
+      if (onTiles && backend == Backend::Cpu && argument.getArgNumber() == 0)
+        continue; // The team has the product.
       if (!buffer)
         text += strFormat(", {} {}", typeName(argument.getType()), name("imm"));
       else if (usedBy(llvm::IsaPred<exec::SumRowsOp>))
@@ -226,7 +230,10 @@ private:
     }
     const auto tests = sweep.getOps<exec::IsColumnOp>();
     out << "team.sweep(" << (tests.empty() ? "" : names.at((*tests.begin()).getColumn()) + ", ")
-        << "[&](auto lanes) {\n";
+        << "[&](auto lanes) "
+        // The CPU calls such a body twice, which would keep it from being inlined.
+        << (backend == Backend::Cpu && !tests.empty() ? "__attribute__((always_inline)) {\n"
+                                                      : "{\n");
     out.indent();
     if (failed(printBlock(*sweep.getBody())))
       return failure();
@@ -298,9 +305,12 @@ private:
 } // namespace
 
 LogicalResult printKernel(exec::KernelOp kernel, Backend backend, llvm::raw_ostream &out) {
-  if (failed(KernelPrinter(kernel, backend, out).printForRows()))
+  // Under CUDA, an epilogue may also run as a kernel of its own.
+  const bool epilogue = kernel.getProductParts().has_value();
+  if ((!epilogue || backend == Backend::Cuda) &&
+      failed(KernelPrinter(kernel, backend, out).printForRows()))
     return failure();
-  return kernel.getProductParts() ? KernelPrinter(kernel, backend, out).printForTiles() : success();
+  return epilogue ? KernelPrinter(kernel, backend, out).printForTiles() : success();
 }
 
 } // namespace gptc

@@ -179,8 +179,10 @@ Config shrinkFamily(const Config &config, int64_t tensor) {
   if (config.has(keys::model::numLocalExperts)) {
     // In 16 bits, rounding can flip a close routing decision, so every token then uses every
     // expert.
-    const bool exact = config.is(keys::target::kind, "cpu") ||
-                       (config.is(keys::train::precision, "fp32") && !config[keys::train::tf32]);
+    const bool exact =
+        config.is(keys::target::kind, "cpu")
+            ? !config.is(keys::train::precision, "bf16")
+            : config.is(keys::train::precision, "fp32") && !config[keys::train::tf32];
     const int64_t experts = atMost(keys::model::numLocalExperts, exact ? 8 : 3);
     set(keys::model::numLocalExperts, experts);
     set(keys::model::numExpertsPerTok,

@@ -40,8 +40,9 @@ Config ofHuggingFaceModel(const SavedModel &model) {
 /// Keeps the run's kind of target, if this machine has it, and its precision.
 Config ofRun(const SavedModel &model) {
   Config config = loadRunConfig(model.folder);
-  for (const KeyName key : KeyNames{keys::target::devicesPerNode, keys::target::threads,
-                                    keys::memory::budget, keys::memory::hostBudget})
+  for (const KeyName key :
+       KeyNames{keys::target::devicesPerNode, keys::target::threads, keys::target::bf16,
+                keys::memory::budget, keys::memory::hostBudget})
     config.unset(key);
   for (const KeyName key : llvm::reverse(strategyKeys))
     if (key != keys::parallel::tensor)

@@ -5,7 +5,9 @@
 namespace gptc {
 
 static void refuseWhatIsMissing(Source &flags) {
-  flags.refuse("--fp8* --fp4*", "gptc computes in 16 or 32 bits");
+  flags.refuse("--fp8*",
+               "gptc's FP8 has scales of its own; drop this, and set 'train.precision' to fp8");
+  flags.refuse("--fp4*", "gptc computes in 8 bits or more");
   flags.refuse("--rampup-batch-size --decrease-batch-size-if-needed",
                "gptc's global batch is constant");
   flags.refuse("--reset-position-ids --reset-attention-mask --window-size",

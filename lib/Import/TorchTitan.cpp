@@ -63,7 +63,8 @@ void translateModel(Source &source) {
     out.set("data.tokenizer", path);
   else if (out.given("data.tokenizer").is_null())
     out.warn(strFormat("{} was not found; to train on text, set 'data.tokenizer'", assets));
-  source.refuse("model.converters", "gptc computes in 16 or 32 bits");
+  source.refuse("model.converters",
+                "gptc has no converters; for float8, set 'train.precision' to fp8");
   if (out.isGivenModel()) {
     if (out.given("model.model_type") == "llama")
       out.set("model.initializer", "torchtitan");

@@ -60,7 +60,7 @@ public:
           busyUntil[*queue] = std::max(busyUntil[*queue], clock) + seconds;
         ends[launch.getStarted()] = busyUntil[*queue];
       } else {
-        const StepTime own = timeOf(kernel, work);
+        const StepTime own = timeOf(launch, kernel, work);
         spend(estimate.time.compute, own.compute);
         spend(estimate.time.memory, own.memory);
         seconds = own.total();
@@ -88,6 +88,21 @@ private:
     if (computing > moving)
       return {.compute = computing + efficiency.launchSeconds};
     return {.memory = moving + efficiency.launchSeconds};
+  }
+
+  /// Only CUTLASS is expected to beat cuBLASLt and a kernel of its own. The trial may find better.
+  StepTime timeOf(exec::LaunchOp launch, Operation *kernel, const Work &work) const {
+    auto matmul = dyn_cast<exec::MatmulOp>(kernel);
+    if (cpu || !matmul || !matmul.getEpilogue() || matmul.getCutlass())
+      return timeOf(kernel, work);
+    const int64_t product = exec::bytesOf(launch.getOutputs().front());
+    const Work alone = matmul.getProductWork();
+    const int64_t rest = work.bytes - alone.bytes;
+    StepTime time = timeOf(kernel, alone);
+    time.memory +=
+        timeOf(kernel, {0, rest + product * (matmul.findEpilogue().getKeepsProduct() ? 1 : 2)})
+            .memory;
+    return time;
   }
 
   double asyncSeconds(exec::LaunchOp launch, Operation *kernel, const Work &work) const {

@@ -74,13 +74,16 @@ Hardware describeGpu(const Config &config, const GpuInfo *known, int64_t ranksPe
   return hardware;
 }
 
-Hardware describeCpu(const Config &config, int threads, int64_t ranksPerMachine) {
+Hardware describeCpu(const Config &config, int threads, CpuUnit unit, int64_t ranksPerMachine) {
   const llvm::StringMap<bool> features = llvm::sys::getHostCPUFeatures();
   const int lanes = features.lookup("avx512f") ? 16 : features.lookup("avx") ? 8 : 4;
   constexpr double hertz = 3e9, flopsPerLane = 4, coreBandwidth = 12e9, machineBandwidth = 150e9;
+  const double fp32 = threads * lanes * flopsPerLane * hertz;
   Hardware hardware{
       .gpu = "",
-      .limits = {.fp32 = threads * lanes * flopsPerLane * hertz,
+      // AMX's peak is 16 times fp32's, but its operands come from the L2 cache.
+      .limits = {.fp32 = fp32,
+                 .half = fp32 * (unit == CpuUnit::Amx ? 6 : 2),
                  .bandwidth = std::min(threads * coreBandwidth,
                                        machineBandwidth / static_cast<double>(ranksPerMachine))},
       .link = 3e9,

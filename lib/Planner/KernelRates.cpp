@@ -61,7 +61,7 @@ double expectedFlopRate(Operation *kernel, const Hardware &hardware) {
   const bool cpu = hardware.gpu.empty();
   const double peak = hardware.limits.flops(exec::arithmeticOf(kernel));
   if (auto attention = dyn_cast<exec::AttentionOp>(kernel))
-    return cpu ? peak * 0.45 : attentionOnGpu(attention, hardware);
+    return cpu ? hardware.limits.fp32 * 0.45 : attentionOnGpu(attention, hardware);
   if (exec::isGemm(kernel))
     return peak * hardware.productShare * (cpu ? 1 : productOnGpu(kernel));
   return peak * (cpu ? 0.15 : 0.5);

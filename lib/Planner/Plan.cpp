@@ -169,7 +169,8 @@ KernelCosts Plan::costs() const {
 
 ProgramSource Plan::emit() const {
   FailureOr<ProgramSource> source =
-      emitProgram(*program, {target.backend(), target.threads, config.toJson(), manifest.toJson()});
+      emitProgram(*program, {target.backend(), target.threads, config.toJson(), manifest.toJson(),
+                             target.cpuUnit});
   if (failed(source))
     throw RunError("the program could not be emitted, which is a bug in gptc");
   return std::move(*source);

@@ -10,6 +10,8 @@
 #include "support/contract/KernelShapes.h"
 #include "support/system/Binding.h"
 #include "support/system/Machine.h"
+#include "llvm/ADT/StringMap.h"
+#include "llvm/TargetParser/Host.h"
 
 #include <bit>
 #include <iostream>
@@ -79,6 +81,21 @@ ElementType resolvePrecision(Config &config, int sm) {
         "'train.tf32' applies only to fp32, but 'train.precision' is {}; set that to fp32 too",
         config[keys::train::precision]));
   return fp32 ? ElementType::F32 : bf16 || fp8 ? ElementType::BF16 : ElementType::F16;
+}
+
+/// The CPU has no fp16 or FP8, so it computes those in fp32, as it does bf16 without instructions.
+CpuUnit resolveCpuUnit(Config &config) {
+  if (!config.is(keys::train::precision, "bf16"))
+    return CpuUnit::Fp32;
+  if (config.is(keys::target::bf16, "auto")) {
+    const llvm::StringMap<bool> features = llvm::sys::getHostCPUFeatures();
+    config.setText(keys::target::bf16, features.lookup("amx-bf16") && allowAmx() ? "amx"
+                                       : features.lookup("avx512bf16")           ? "avx512"
+                                                                                 : "none");
+  }
+  return config.is(keys::target::bf16, "amx")      ? CpuUnit::Amx
+         : config.is(keys::target::bf16, "avx512") ? CpuUnit::Avx512
+                                                   : CpuUnit::Fp32;
 }
 
 std::string overRanks(int64_t ranks) {
@@ -166,6 +183,9 @@ Target resolveTarget(Config &config) {
     if (config.is(keys::target::threads, "auto"))
       config.set(keys::target::threads, coresPerRank(static_cast<int>(neighbours)));
     target.threads = static_cast<int>(config[keys::target::threads]);
+    target.cpuUnit = resolveCpuUnit(config);
+    if (target.cpuUnit != CpuUnit::Fp32)
+      target.precision = ElementType::BF16;
   } else {
     target.kind =
         config.is(keys::target::kind, "cuda") ? TargetKind::Cuda : TargetKind::CudaEmulated;
@@ -173,7 +193,7 @@ Target resolveTarget(Config &config) {
   }
 
   if (target.kind == TargetKind::Cpu)
-    target.hardware = describeCpu(config, target.threads, neighbours);
+    target.hardware = describeCpu(config, target.threads, target.cpuUnit, neighbours);
   else
     resolveGpu(config, target, neighbours);
   if (!target.budget && target.kind != TargetKind::Cuda) {

@@ -22,7 +22,7 @@ std::string PipelineOptions::toString() const {
 
 void buildPipeline(OpPassManager &passes, const PipelineOptions &options) {
   const bool cuda = options.cuda;
-  const bool epilogues = cuda && options.sm >= 80 && options.fuse && options.epilogues;
+  const bool epilogues = (!cuda || options.sm >= 80) && options.fuse && options.epilogues;
   const bool cutlass = options.cutlass && options.sm == 90;
   const Mesh mesh{options.data, options.tensor};
   const Offloads offload{options.offloadOptimizer, options.offloadParameters,
@@ -84,8 +84,10 @@ void buildPipeline(OpPassManager &passes, const PipelineOptions &options) {
   passes.addPass(createBuildInit());
   if (mesh.data > 1)
     passes.addPass(createGatherParameters({options.prefetch, options.bucketBytes}));
+  // Under CUDA, only 16-bit GEMMs take epilogues.
+  const bool unnormalized = epilogues && !(cuda && options.precision == ElementType::F32);
   if (options.lossChunk)
-    passes.addPass(createExpandLoss({options.lossChunk, /*unnormalized=*/epilogues}));
+    passes.addPass(createExpandLoss({options.lossChunk, unnormalized}));
 
   // No CSE may run from here on: it would replace the cheap work that backward kernels redo with
   // the forward pass's values, and keep those alive.
@@ -105,13 +107,12 @@ void buildPipeline(OpPassManager &passes, const PipelineOptions &options) {
     passes.addPass(createSplitUpdate({options.bucketBytes}));
   passes.addPass(createConfigureKernels({cuda, options.cudnn, cutlass, options.deterministic,
                                          options.sm, options.tf32, options.threads}));
-  if (cuda)
-    passes.addPass(createOptimizeLongRows({options.sm}));
+  passes.addPass(createOptimizeLongRows({options.sm}));
   if (options.inPlace)
     passes.addPass(createReuseInPlace());
   // A GEMM and its epilogue may still run apart, so both are configured and placed by now.
   if (epilogues)
-    passes.addPass(createFuseEpilogues({cutlass}));
+    passes.addPass(createFuseEpilogues({cuda, cutlass, options.threads}));
 
   // Offloading needs each launch's final operands. A started launch's buffers live until it is
   // done, so packing comes after scheduling.

@@ -119,7 +119,7 @@ void addOptimizer(Banner &banner, const Config &config) {
     banner.add("warning: the run ends before its warm-up does");
 }
 
-void addPrecision(Banner &banner, const Config &config) {
+void addPrecision(Banner &banner, const Config &config, const Executor &executor) {
   const bool cpu = config.is(keys::target::kind, "cpu");
   const std::string precision =
       config.has(keys::train::precision) ? config[keys::train::precision] : "fp32";
@@ -127,9 +127,12 @@ void addPrecision(Banner &banner, const Config &config) {
     return banner.add("precision", config[keys::train::tf32] && !cpu
                                        ? "fp32, with TF32 in matrix products"
                                        : "fp32");
-  if (cpu)
-    return banner.add("precision",
-                      strFormat("the CPU computes in fp32, although {} was asked for", precision));
+  if (cpu && executor.arithmetic() == Arithmetic::Fp32)
+    return banner.add(
+        "precision",
+        strFormat(
+            "the CPU computes in fp32, although {} was asked for: it has no instructions for that",
+            precision));
   banner.add("precision", strFormat("{} activations; fp32 master weights, gradients and moments",
                                     precision == "fp8" ? "fp8 projections, bf16" : precision));
   if (precision == "fp16")
@@ -151,7 +154,7 @@ void addProgram(Banner &banner, const Config &config, const Executor &executor) 
   const bool several = executor.mesh().devices() > 1, cpu = config.is(keys::target::kind, "cpu");
   banner.add("target",
              strFormat("{}: {}", config[keys::target::kind], executor.device().describe()));
-  addPrecision(banner, config);
+  addPrecision(banner, config, executor);
   banner.add("memory",
              describeMemory(executor.manifest().memory, several ? " on each device" : ""));
   if (const MemoryBreakdown &host = executor.manifest().hostMemory;

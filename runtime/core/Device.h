@@ -40,6 +40,9 @@ public:
   virtual Limits limits() const { return {}; }
   /// Returns the peak rates. A device that has no nominal rates may measure them briefly.
   virtual Limits measureLimits() { return limits(); }
+  /// The peak that MFU is a share of, or 0 if it is not known. Call it only between steps, since a
+  /// device may take a moment to measure it.
+  virtual double peakFlops(Arithmetic arithmetic) { return limits().flops(arithmetic); }
   virtual int64_t freeBytes() const = 0;
   /// The memory that must stay free after the arena is allocated, for whatever the driver and the
   /// libraries allocate later.

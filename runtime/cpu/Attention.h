@@ -10,16 +10,16 @@ namespace gptc::cpu {
 namespace attention {
 
 /// One thread's scratch memory, and the forward pass on it.
-template <int HeadSize>
+template <int HeadSize, typename Element>
 class Forward {
 public:
   static void run(const AttentionTask &task, const ForwardResults &results) {
-    static_assert(sizeof(Forward) <= attentionScratchBytes(HeadSize, /*backward=*/false));
+    static_assert(sizeof(Forward) <= attentionTileBytes(HeadSize, /*backward=*/false));
     (new (task.scratch) Forward)->attend(task, results);
   }
 
 private:
-  using Tiles = HeadTiles<HeadSize>;
+  using Tiles = HeadTiles<HeadSize, Element>;
 
   struct Panel {
     typename Tiles::TransposedTile q; ///< Scaled.
@@ -55,10 +55,16 @@ private:
 
     forEachPanel(task, [&](int index, int64_t first, int count) {
       const Panel &panel = panels[index];
+      float statistics[queryPanel], factors[queryPanel];
+#pragma GCC unroll 1
+      for (int query = 0; query < queryPanel; query += vectorLanes) {
+        const Floats total = load(panel.total + query);
+        store(statistics + query, load(panel.largest + query) + math::log(total));
+        store(factors + query, 1.0F / total);
+      }
       Tiles::writePanel(panel.o, staging, results.o, first, count,
-                        [&](int query) { return 1.0F / panel.total[query]; });
-      for (int query = 0; query < count; ++query)
-        results.statistics[first + query] = panel.largest[query] + math::log(panel.total[query]);
+                        [&](int query) { return factors[query]; });
+      __builtin_memcpy(results.statistics + first, statistics, count * sizeof(float));
     });
   }
 
@@ -100,16 +106,16 @@ private:
 };
 
 /// One thread's scratch memory, and the backward pass on it.
-template <int HeadSize>
+template <int HeadSize, typename Element>
 class Backward {
 public:
   static void run(const AttentionTask &task, const BackwardOperands &operands) {
-    static_assert(sizeof(Backward) <= attentionScratchBytes(HeadSize, /*backward=*/true));
+    static_assert(sizeof(Backward) <= attentionTileBytes(HeadSize, /*backward=*/true));
     (new (task.scratch) Backward)->differentiate(task, operands);
   }
 
 private:
-  using Tiles = HeadTiles<HeadSize>;
+  using Tiles = HeadTiles<HeadSize, Element>;
 
   struct Panel {
     typename Tiles::QueryTile q, gradO; ///< `q` is scaled.
@@ -125,9 +131,10 @@ private:
 
     for (int64_t firstKey = task.firstKey; firstKey < task.endKey; firstKey += keyBlock) {
       const int keys = Tiles::readKeys(task, firstKey, k, v, ahead);
+      const int64_t firstSum = firstKey - operands.firstSummedKey;
       if (operands.gradK.data) {
-        ahead.add(operands.gradK.data, operands.gradK.stride, firstKey, keys);
-        ahead.add(operands.gradV.data, operands.gradV.stride, firstKey, keys);
+        ahead.add(operands.gradK.data, operands.gradK.stride, firstSum, keys);
+        ahead.add(operands.gradV.data, operands.gradV.stride, firstSum, keys);
       }
       gradK.clear(keys);
       gradV.clear(keys);
@@ -142,8 +149,9 @@ private:
         }
       });
       if (operands.gradK.data) {
-        Tiles::addKeys(gradK, operands.gradK, firstKey, keys);
-        Tiles::addKeys(gradV, operands.gradV, firstKey, keys);
+        const bool fresh = firstKey >= operands.firstFreshKey;
+        Tiles::addKeys(gradK, operands.gradK, firstSum, keys, fresh);
+        Tiles::addKeys(gradV, operands.gradV, firstSum, keys, fresh);
       }
     }
 
@@ -160,7 +168,7 @@ private:
     Tiles::readPanel(operands.gradO, first, count, 1.0F, panel.gradO, panel.transposedGradO);
     panel.gradQ.clear();
     for (int query = 0; query < count; ++query) {
-      const float *o = operands.o.row(first + query);
+      const auto *o = operands.o.row<const Element>(first + query);
       Sum product;
       Tiles::sweep([&](auto lanes) {
         product.add(lanes, loadAt(lanes, o) * loadAt(lanes, panel.gradO[query]));
@@ -187,7 +195,7 @@ private:
       const Floats mean = load(panel.meanGradient + query);
 #pragma GCC unroll 1
       for (int key = 0; key < block.keys; ++key) {
-        const Floats probability = math::exp(load(scores[key] + query) - statistics);
+        const Floats probability = math::boundedExp(load(scores[key] + query) - statistics);
         const Floats factor = dropping ? load(dropout.factors[key] + query) : splat(1.0F);
         store(scores[key] + query, probability * factor);
         store(gradients[key] + query, probability * (load(gradients[key] + query) * factor - mean));
@@ -208,10 +216,13 @@ private:
 
 } // namespace attention
 
-template <int HeadSize>
+template <int HeadSize, typename Element = float>
 std::unique_ptr<Kernel> makeAttention(Device &device, const AttentionShape &shape) {
-  return makeAttention(device, shape,
-                       {attention::Forward<HeadSize>::run, attention::Backward<HeadSize>::run});
+  return makeAttention(
+      device, shape,
+      {attention::Forward<HeadSize, Element>::run, attention::Backward<HeadSize, Element>::run,
+       sizeof(Element) < sizeof(float) ? attention::HeadTiles<HeadSize, Element>::narrow
+                                       : nullptr});
 }
 
 } // namespace gptc::cpu

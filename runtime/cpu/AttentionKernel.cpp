@@ -7,6 +7,7 @@
 #include "support/contract/CpuWorkspace.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace gptc::cpu {
 namespace {
@@ -27,7 +28,7 @@ public:
     if (!shape.backward)
       forEachQueryBlock(sequences, [&](Head head, int64_t block, int thread) {
         functions.forward(makeTask(call, head, block, thread),
-                          {view<float>(call.outputs[0], shape.strideO, head),
+                          {view(call.outputs[0], shape.strideO, head),
                            static_cast<float *>(call.outputs[1]) + firstStatistic(head)});
       });
     else if (hasEnoughHeads(sequences * shape.keyHeads))
@@ -67,27 +68,37 @@ private:
   /// Computes rows [first, end) of a key head's dK and dV from all the queries that attend to them.
   void backwardKeys(const Call &call, Head keyHead, int64_t first, int64_t end, bool withGradQ,
                     int thread) const {
-    const auto gradK = view<float>(call.outputs[1], shape.strideGradK, keyHead);
-    const auto gradV = view<float>(call.outputs[2], shape.strideGradV, keyHead);
-    for (int64_t key = first; key < end; ++key) {
-      std::fill_n(gradK.row(key), shape.headSize, 0.0F);
-      std::fill_n(gradV.row(key), shape.headSize, 0.0F);
+    const HeadView<void> gradK = view(call.outputs[1], shape.strideGradK, keyHead, first),
+                         gradV = view(call.outputs[2], shape.strideGradV, keyHead, first);
+    HeadView<void> sumsK = gradK, sumsV = gradV;
+    if (functions.narrow) {
+      const int64_t rowBytes = shape.headSize * elementBytes(ElementType::F32);
+      sumsK = {advance(scratchOf(call, thread), attentionTileBytes(shape.headSize, true)),
+               2 * rowBytes};
+      sumsV = {advance(sumsK.data, rowBytes), sumsK.stride};
     }
+    int64_t firstFreshKey = first;
     const Positions queries =
         mask.queriesOf(positionsFrom(first, end - first), static_cast<int>(shape.sequence));
     for (int64_t member = 0; member < group; ++member) {
       const Head head{keyHead.sequence, keyHead.index * group + member};
       BackwardOperands operands = backwardOperands(call, head);
-      operands.gradK = gradK;
-      operands.gradV = gradV;
+      operands.gradK = sumsK;
+      operands.gradV = sumsV;
+      operands.firstSummedKey = first;
       if (!withGradQ)
         operands.gradQ = {};
       for (int64_t block = queries.begin / queryBlock; block * queryBlock < queries.end; ++block) {
         AttentionTask task = makeTask(call, head, block, thread);
         task.firstKey = std::max(task.firstKey, first);
         task.endKey = std::min(task.endKey, end);
+        operands.firstFreshKey = std::exchange(firstFreshKey, std::max(firstFreshKey, task.endKey));
         functions.backward(task, operands);
       }
+    }
+    if (functions.narrow) {
+      functions.narrow(sumsK, gradK, end - first);
+      functions.narrow(sumsV, gradV, end - first);
     }
   }
 
@@ -112,33 +123,37 @@ private:
         .endQuery = end,
         .firstKey = int64_t{keys.begin} / keyBlock * keyBlock,
         .endKey = keys.end,
-        .q = view<const float>(call.inputs[0], shape.strideQ, head),
-        .k = view<const float>(call.inputs[1], shape.strideK, keyHead),
-        .v = view<const float>(call.inputs[2], shape.strideV, keyHead),
+        .q = view(call.inputs[0], shape.strideQ, head),
+        .k = view(call.inputs[1], shape.strideK, keyHead),
+        .v = view(call.inputs[2], shape.strideV, keyHead),
         .randomKey =
             dropout ? static_cast<const int32_t *>(call.inputs[shape.tensorInputs()]) : nullptr,
         .site = dropout ? call.immediates[0] : 0,
         .firstRandomRow = firstStatistic(head),
-        .scratch = static_cast<char *>(call.workspace) +
-                   thread * attentionScratchBytes(shape.headSize, shape.backward),
+        .scratch = scratchOf(call, thread),
     };
+  }
+
+  void *scratchOf(const Call &call, int thread) const {
+    return advance(call.workspace, thread * attentionScratchBytes(shape));
   }
 
   /// Returns the operands for computing dQ only; `gradK` and `gradV` are null.
   BackwardOperands backwardOperands(const Call &call, Head head) const {
-    return {.o = view<const float>(call.inputs[3], shape.strideO, head),
-            .gradO = view<const float>(call.inputs[5], shape.strideGradO, head),
+    return {.o = view(call.inputs[3], shape.strideO, head),
+            .gradO = view(call.inputs[5], shape.strideGradO, head),
             .statistics = static_cast<const float *>(call.inputs[4]) + firstStatistic(head),
-            .gradQ = view<float>(call.outputs[0], shape.strideGradQ, head),
+            .gradQ = view(call.outputs[0], shape.strideGradQ, head),
             .gradK = {},
             .gradV = {}};
   }
 
-  template <typename Element, typename Untyped>
-  HeadView<Element> view(Untyped *tensor, int64_t stride, Head head) const {
-    return {static_cast<Element *>(tensor) + head.sequence * shape.sequence * stride +
-                head.index * shape.headSize,
-            stride};
+  template <typename Void>
+  HeadView<Void> view(Void *tensor, int64_t stride, Head head, int64_t first = 0) const {
+    return {advance(tensor,
+                    (head.sequence * shape.sequence + first) * stride + head.index * shape.headSize,
+                    shape.type),
+            stride * elementBytes(shape.type)};
   }
 
   int64_t firstStatistic(Head head) const {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "runtime/core/Program.h"
+#include "runtime/cpu/Elements.h"
 #include "support/contract/AttentionMask.h"
 #include "support/contract/KernelShapes.h"
 
@@ -13,12 +14,15 @@ inline Positions positionsFrom(int64_t first, int64_t count) {
 }
 
 /// One head of one sequence, within a larger tensor.
-template <typename Element>
+template <typename Void>
 struct HeadView {
-  Element *data = nullptr;
-  int64_t stride = 0;
+  Void *data = nullptr;
+  int64_t stride = 0; ///< In bytes.
 
-  Element *row(int64_t position) const { return data + position * stride; }
+  template <typename Element>
+  Element *row(int64_t position) const {
+    return static_cast<Element *>(advance(data, position * stride));
+  }
 };
 
 /// The queries [firstQuery, endQuery) of one head against the keys [firstKey, endKey) that they may
@@ -27,28 +31,32 @@ struct AttentionTask {
   const AttentionShape *shape;
   AttentionMask mask;
   int64_t firstQuery, endQuery, firstKey, endKey;
-  HeadView<const float> q, k, v;
+  HeadView<const void> q, k, v;
   const int32_t *randomKey; ///< Null without dropout.
   uint32_t site;
   int64_t firstRandomRow; ///< The row that `rowKey` takes for the head's query 0.
-  void *scratch;          ///< Holds `attentionScratchBytes` bytes.
+  void *scratch;          ///< Holds `attentionTileBytes` bytes.
 };
 
 struct ForwardResults {
-  HeadView<float> o;
+  HeadView<void> o;
   float *statistics;
 };
 
 struct BackwardOperands {
-  HeadView<const float> o, gradO;
+  HeadView<const void> o, gradO;
   const float *statistics;
-  HeadView<float> gradQ;        ///< Overwritten, unless it is null.
-  HeadView<float> gradK, gradV; ///< Added to, unless they are null.
+  HeadView<void> gradQ;        ///< Overwritten, unless it is null.
+  HeadView<void> gradK, gradV; ///< F32, or null. Their row 0 is `firstSummedKey`.
+  int64_t firstSummedKey = 0;
+  int64_t firstFreshKey = 0; ///< Earlier keys' rows are added to, and the rest overwritten.
 };
 
 struct AttentionFunctions {
   void (*forward)(const AttentionTask &, const ForwardResults &);
   void (*backward)(const AttentionTask &, const BackwardOperands &);
+  /// Rounds `count` rows of f32 sums to the tensors' type. Null if that is F32.
+  void (*narrow)(HeadView<void> sums, HeadView<void> head, int64_t count);
 };
 
 /// The kernel's outputs must not overlap its inputs.

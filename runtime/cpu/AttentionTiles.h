@@ -89,19 +89,20 @@ struct Dropout {
 
 /// Loads without prefetching. `Lanes::load` would prefetch the rest of the row, which belongs to
 /// other heads.
-template <int Count>
-GPTC_INLINE Floats loadAt(Lanes<Count> lanes, const float *row) {
+template <int Count, typename Element>
+GPTC_INLINE Floats loadAt(Lanes<Count> lanes, const Element *row) {
   return load<Count>(row + lanes.first);
 }
 
-template <int HeadSize>
+/// The tiles hold floats, whatever the tensors' `Element`.
+template <int HeadSize, typename Element>
 struct HeadTiles {
   static constexpr int padded = paddedHeadSize(HeadSize);
 
   using KeyTile = Tile<keyBlock, padded>;          ///< [key, feature]
   using QueryTile = Tile<queryPanel, padded>;      ///< [query, feature]
   using TransposedTile = Tile<padded, queryPanel>; ///< [feature, query]
-  using Ahead = RowsAhead<HeadSize>;
+  using Ahead = RowsAhead<HeadSize * sizeof(Element)>;
 
   template <typename Body>
   GPTC_INLINE static void sweep(const Body &body) {
@@ -109,10 +110,10 @@ struct HeadTiles {
   }
 
   /// Copies `count` rows from `first` on, times `factor`, and fills their padding with zeros.
-  [[gnu::noinline]] static void read(HeadView<const float> head, int64_t first, int count,
+  [[gnu::noinline]] static void read(HeadView<const void> head, int64_t first, int count,
                                      float factor, float *tile) {
     for (int row = 0; row < count; ++row, tile += padded) {
-      const float *source = head.row(first + row);
+      const auto *source = head.row<const Element>(first + row);
       sweep([&](auto lanes) { store(tile + lanes.first, loadAt(lanes, source) * factor); });
       for (int column = roundUp(HeadSize, vectorLanes); column < padded; column += vectorLanes)
         store(tile + column, Floats{});
@@ -134,7 +135,7 @@ struct HeadTiles {
   }
 
   /// Reads a panel in both layouts. Queries past the end of the sequence are zeros.
-  static void readPanel(HeadView<const float> head, int64_t first, int count, float factor,
+  static void readPanel(HeadView<const void> head, int64_t first, int count, float factor,
                         QueryTile &tile, TransposedTile &transposed) {
     if (count < queryPanel)
       tile.clear();
@@ -144,23 +145,32 @@ struct HeadTiles {
 
   /// Writes `count` queries of `transposed`, each times `factorOf(query)`, by way of `staging`.
   template <typename Factor>
-  static void writePanel(const TransposedTile &transposed, QueryTile &staging, HeadView<float> head,
+  static void writePanel(const TransposedTile &transposed, QueryTile &staging, HeadView<void> head,
                          int64_t first, int count, const Factor &factorOf) {
     transpose(transposed[0], queryPanel, staging[0], padded, HeadSize, queryPanel);
     for (int query = 0; query < count; ++query) {
-      float *destination = head.row(first + query);
+      auto *destination = head.row<Element>(first + query);
       const float factor = factorOf(query);
       sweep([&](auto lanes) { lanes.store(destination, loadAt(lanes, staging[query]) * factor); });
     }
   }
 
-  [[gnu::noinline]] static void addKeys(const KeyTile &tile, HeadView<float> head, int64_t first,
-                                        int count) {
+  /// Adds the tile to `count` rows of sums from `first` on, or overwrites them if they are `fresh`.
+  [[gnu::noinline]] static void addKeys(const KeyTile &tile, HeadView<void> sums, int64_t first,
+                                        int count, bool fresh) {
     for (int key = 0; key < count; ++key) {
-      float *total = head.row(first + key);
-      sweep(
-          [&](auto lanes) { lanes.store(total, loadAt(lanes, total) + loadAt(lanes, tile[key])); });
+      auto *total = sums.row<float>(first + key);
+      sweep([&](auto lanes) {
+        lanes.store(total, (fresh ? Floats{} : loadAt(lanes, total)) + loadAt(lanes, tile[key]));
+      });
     }
+  }
+
+  static void narrow(HeadView<void> sums, HeadView<void> head, int64_t count) {
+    for (int64_t key = 0; key < count; ++key)
+      sweep([&](auto lanes) {
+        lanes.store(head.row<Element>(key), loadAt(lanes, sums.row<float>(key)));
+      });
   }
 
   /// scores[key, query] = keys[key, :] · queries[:, query]

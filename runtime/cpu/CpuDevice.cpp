@@ -25,8 +25,8 @@ struct Free {
 
 class CpuDevice final : public Device {
 public:
-  CpuDevice(int threadCount, int lanes, FmaLoop fmas)
-      : threads(threadCount), lanes(lanes), fmas(fmas) {}
+  CpuDevice(int threadCount, const CompiledUnits &units)
+      : threads(threadCount), units(units), watch(units.bf16 ? units.bf16 : units.fp32) {}
 
   std::string describe() const override {
     const int cores = coresOfThisRank();
@@ -34,9 +34,10 @@ public:
         "{}, {}{}, {}-float vectors", cpuName(), formatCount(threads.count(), "thread"),
         threads.count() < cores ? strFormat(" on {} cores ('target.threads' is compiled in)", cores)
                                 : "",
-        lanes);
+        units.lanes);
   }
-  Limits measureLimits() override { return cpu::measureLimits(threads, fmas); }
+  Limits measureLimits() override { return cpu::measureLimits(threads, units.fp32, units.bf16); }
+  double peakFlops(Arithmetic) override { return watch.sample(threads); }
   int64_t freeBytes() const override { return availableMemoryBytes(); }
   bool sharesMemory() const override { return true; }
   int64_t usedBytes() const override { return residentBytes(); }
@@ -66,15 +67,17 @@ public:
   Threads threads;
 
 private:
-  int lanes;
-  FmaLoop fmas;
+  CompiledUnits units;
+  PeakWatch watch;
   std::vector<std::unique_ptr<void, Free>> allocations;
 };
 
 } // namespace
 
-std::unique_ptr<Device> makeDevice(int threads, int lanes, FmaLoop fmas) {
-  return std::make_unique<CpuDevice>(std::clamp<int>(threads, 1, usableCores()), lanes, fmas);
+std::unique_ptr<Device> makeDevice(int threads, const CompiledUnits &units) {
+  if (units.amx && !allowAmx())
+    throw InputError("Linux does not let this process use AMX; set 'target.bf16' to avx512");
+  return std::make_unique<CpuDevice>(std::clamp<int>(threads, 1, usableCores()), units);
 }
 
 Threads &threadsOf(Device &device) { return dynamic_cast<CpuDevice &>(device).threads; }

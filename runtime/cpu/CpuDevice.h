@@ -6,9 +6,15 @@
 
 namespace gptc::cpu {
 
-/// Uses `threads` threads, or as many as the machine allows if that is fewer. `lanes` is the width
-/// of the generated code's vectors, for the banner.
-std::unique_ptr<Device> makeDevice(int threads, int lanes, FmaLoop fmas);
+/// The arithmetic that the generated source was compiled for.
+struct CompiledUnits {
+  int lanes;
+  PeakLoop fp32, bf16; ///< `bf16` is null in an fp32 program.
+  bool amx;
+};
+
+/// Uses `threads` threads, or as many as the machine allows if that is fewer.
+std::unique_ptr<Device> makeDevice(int threads, const CompiledUnits &units);
 
 /// The threads of a device that `makeDevice` made.
 Threads &threadsOf(Device &device);

@@ -6,92 +6,32 @@
 #pragma once
 
 #include "runtime/cpu/GemmBlock.h"
+#include "runtime/cpu/GemmPacking.h"
 #include "runtime/cpu/MatmulKernel.h"
 
 namespace gptc::cpu::gemm {
 
-/// Returns the next panel's width in vectors, when `left` vectors remain. A last panel of one
-/// vector would run at half the rate, so four remaining vectors are split into two and two.
-GPTC_INLINE int nextPanelVectors(int left) {
-  return left == panelVectors + 1 ? 2 : countUpTo(panelVectors, left);
-}
-
-/// Where packing puts each vector of a row: at `starts[vector] + row * step`.
-struct Packing {
-  float *starts[gemmColumns / vectorLanes];
-  int step;
-};
-
-[[gnu::noinline]] inline Floats loadFirst(const float *source, int count) {
-  Floats result{};
-  __builtin_memcpy(&result, source, count * sizeof(float));
-  return result;
-}
-
-/// Reads at most `count` lanes. The others are zero.
-GPTC_INLINE Floats loadUpTo(const float *source, int count) {
-  return count >= vectorLanes ? load(source) : loadFirst(source, count);
-}
-
-/// Packs a matrix that is stored [depth, columns].
-[[gnu::noinline]] inline void packRows(const float *source, int64_t stride, int depth, int columns,
-                                       const Packing &to) {
-  constexpr int rowsAhead = 4;
-  const int step = to.step;
-  for (int row = 0; row < depth; ++row) {
-    const float *from = source + row * stride;
-#pragma GCC unroll 1
-    for (int vector = 0; vector * vectorLanes < columns; ++vector, from += vectorLanes) {
-      prefetch(from, rowsAhead * stride * floatBytes);
-      store(to.starts[vector] + row * step, loadUpTo(from, columns - vector * vectorLanes));
-    }
-  }
-}
-
-/// Packs a matrix that is stored [columns, depth], transposing whole squares of `vectorLanes` rows.
-[[gnu::noinline]] inline void packColumns(const float *source, int64_t stride, int depth,
-                                          int columns, const Packing &to) {
-  alignas(64) float ragged[vectorLanes * vectorLanes];
-  for (int column = 0; column < columns; column += vectorLanes) {
-    for (int row = 0; row < depth; row += vectorLanes) {
-      const float *from = source + column * stride + row;
-      int64_t step = stride;
-      if (column + vectorLanes > columns || row + vectorLanes > depth) {
-#pragma GCC unroll 1
-        for (int i = 0; i < vectorLanes; ++i)
-          store(ragged + i * vectorLanes,
-                column + i < columns ? loadUpTo(from + i * stride, depth - row) : Floats{});
-        from = ragged;
-        step = vectorLanes;
-      }
-      Floats square[vectorLanes];
-#pragma GCC unroll 16
-      for (int i = 0; i < vectorLanes; ++i) {
-        square[i] = load(from + i * step);
-        prefetch(from + i * step, vectorLanes * step * floatBytes);
-      }
-      transposeSquare(square);
-      float *destination = to.starts[column / vectorLanes] + row * panelColumns;
-#pragma GCC unroll 16
-      for (int i = 0; i < vectorLanes; ++i)
-        store(destination + i * panelColumns, square[i]);
-    }
-  }
-}
-
-/// The part of a GEMM task that covers [first, first + depth) along k.
+/// The part of a GEMM task that covers `steps` steps along k, from element `first` on.
+template <typename Unit>
 class Slice {
+  using Element = typename Unit::Element;
+  static constexpr int stripRows = Unit::stripRows, panelVectors = Unit::panelVectors,
+                       panelColumns = Unit::panelColumns;
+  static_assert(gemmGranule % stripRows == 0 && gemmGranule % panelColumns == 0);
+
 public:
-  Slice(const GemmTask &task, int64_t first, int depth)
-      : task(task), shape(task.shape), first(first), depth(depth),
-        columns(static_cast<int>(shape.n)),
-        vectors(static_cast<int>(ceilDiv(columns, vectorLanes))),
-        panelFloats(roundUp(depth, vectorLanes) * panelColumns),
-        panels(task.scratch + packedAFloats(shape)) {}
+  Slice(const GemmTask &task, int64_t first, int64_t steps)
+      : task(task), shape(task.shape), a(static_cast<const Element *>(task.a)),
+        b(static_cast<const Element *>(task.b)), first(first),
+        length(countUpTo(steps * perStep<Element>, shape.k - first)),
+        depth(static_cast<int>(roundUp(ceilDiv(length, perStep<Element>), Unit::stepsAtOnce))),
+        columns(static_cast<int>(shape.n)), panelFloats(roundUp(depth, vectorLanes) * panelColumns),
+        staged(perStep<Element> > 1 && shape.output != ElementType::F32) {}
 
   void multiply() {
-    packB();
-    const int height = shape.transposeA ? productSlab : stripRows;
+    for (int part = 0; part < task.parts; ++part)
+      packB(part);
+    const int height = shape.transposeA ? slabRows : stripRows;
     // Start prefetching the next block of B this many rows before the end: late enough that it
     // stays in the cache, and early enough to fetch all of it.
     constexpr int fetchingRows = 256;
@@ -100,9 +40,9 @@ public:
       const int rows = countUpTo(height, shape.m - row);
       // Prefetch the next rows of A; after the last rows, the first rows of the next slice.
       const int64_t next =
-          row + height < shape.m ? offsetInA(row + height, first) : offsetInA(0, first + depth);
-      nextA = shape.transposeA ? Lookahead(task.a, next, shape.strideA, depth, height)
-                               : Lookahead(task.a, next, shape.strideA, height, depth);
+          row + height < shape.m ? offsetInA(row + height, first) : offsetInA(0, first + length);
+      nextA = shape.transposeA ? Lookahead(a, next, shape.strideA, length, height)
+                               : Lookahead(a, next, shape.strideA, height, length);
       if (row <= fetchingRow && fetchingRow < row + height)
         nextB = followingBlock();
       if (shape.transposeA)
@@ -113,118 +53,205 @@ public:
   }
 
 private:
-  int64_t offsetInA(int64_t row, int64_t step) const {
-    return shape.transposeA ? step * shape.strideA + row : row * shape.strideA + step;
+  /// A slab is packed in bands, each as many whole strips as fit in a whole number of vectors.
+  static constexpr int bandLanes = roundUp(stripRows, vectorLanes),
+                       bandRows = bandLanes / stripRows * stripRows,
+                       slabRows = gemmSlab / bandLanes * bandRows;
+
+  struct Panel {
+    int part, column, vectors;
+  };
+
+  bool isLast() const { return first + length == shape.k; }
+
+  int64_t offsetInA(int64_t row, int64_t k) const {
+    return shape.transposeA ? k * shape.strideA + row : row * shape.strideA + k;
+  }
+  int64_t offsetInB(int64_t column, int64_t k) const {
+    return shape.transposeB ? column * shape.strideB + k : k * shape.strideB + column;
   }
 
   /// The block of B to prefetch: the next slice's, or after the last slice, the first block of the
   /// tile to the right.
   Lookahead followingBlock() const {
-    const bool last = first + depth == shape.k;
-    const int64_t step = last ? 0 : first + depth, column = last ? columns : 0;
-    return shape.transposeB
-               ? Lookahead(task.b, column * shape.strideB + step, shape.strideB, columns, depth)
-               : Lookahead(task.b, step * shape.strideB + column, shape.strideB, depth, columns);
+    const int64_t start = isLast() ? offsetInB(columns, 0) : offsetInB(0, first + length);
+    return shape.transposeB ? Lookahead(b, start, shape.strideB, columns, length)
+                            : Lookahead(b, start, shape.strideB, length, columns);
   }
 
   Lookahead &ahead() { return nextA.isDone() ? nextB : nextA; }
 
-  void packB() const {
+  void packB(int part) {
     Packing to;
-    to.step = panelColumns;
-    float *panel = panels;
-    for (int vector = 0; vector < vectors; panel += panelFloats)
-      for (int i = 0, count = nextPanelVectors(vectors - vector); i < count; ++i)
-        to.starts[vector++] = panel + i * vectorLanes;
+    for (int column = 0; column < columns; ++panelCount) {
+      // Four last vectors become two and two, since a panel of one would run at half the rate.
+      const int left = static_cast<int>(ceilDiv(columns - column, vectorLanes));
+      const int vectors = panelVectors == 3 && left == 4 ? 2 : countUpTo(panelVectors, left);
+      panels[panelCount] = {part, column, vectors};
+      for (int i = 0; i < vectors; ++i, column += vectorLanes)
+        to.add(column, packedPanel(panelCount) + i * vectorLanes);
+    }
+    const Operand<Element> from{b + offsetInB(part * task.partStride, first), shape.strideB, length,
+                                columns};
     if (shape.transposeB)
-      packColumns(task.b + first, shape.strideB, depth, columns, to);
+      packAlong<panelColumns>(from, depth, to);
     else
-      packRows(task.b + first * shape.strideB, shape.strideB, depth, columns, to);
+      packAcross<panelColumns>(from, depth, to);
   }
 
-  /// Copies a strip of A to scratch memory and multiplies it. The copy has a constant stride,
-  /// chosen to spread the strip over the cache's sets.
+  float *packedPanel(int number) const {
+    return task.scratch + task.layout.panels + number * panelFloats;
+  }
+
+  Operand<Element> rowsOfA(int64_t row, int most) const {
+    return {a + offsetInA(row, first), shape.strideA, length, countUpTo(most, shape.m - row)};
+  }
+
   void multiplyRows(int64_t row, int rows) {
+    const Operand<Element> from = rowsOfA(row, rows);
+    float *strip = task.scratch;
     for (int i = 0; i < stripRows; ++i) {
-      const float *source = task.a + offsetInA(row + (i < rows ? i : 0), first);
 #pragma GCC unroll 1
-      for (int step = 0; step < depth; step += vectorLanes)
-        store(task.scratch + i * productStripStride + step, loadUpTo(source + step, depth - step));
+      for (int step = 0, end = depth; step < end; step += vectorLanes)
+        store(strip + i * gemmStripStride + step, from.along(step, i));
     }
-    multiplyStrip<productStripStride, 1>(task.scratch, row, rows);
+    multiplyStrip<gemmStripStride, 1>(strip, row, rows);
   }
 
   /// A strip of a transposed A is only a part of each cache line, so several are packed at once.
   void multiplySlab(int64_t row, int rows) {
+    // The gap between bands spreads them over the cache's sets.
     const auto place = [&](int i) {
-      return task.scratch + i / lineFloats * lineFloats * depth + i % lineFloats;
+      return task.scratch + task.layout.slab + i / bandRows * bandLanes * (depth + 2) +
+             i % bandRows;
     };
     Packing to;
-    to.step = lineFloats;
-    for (int i = 0; i < rows; i += vectorLanes)
-      to.starts[i / vectorLanes] = place(i);
-    packRows(task.a + offsetInA(row, first), shape.strideA, depth, rows, to);
-    for (int i = 0; i < rows; i += stripRows)
-      multiplyStrip<1, lineFloats>(place(i), row + i, countUpTo(stripRows, rows - i));
+    for (int band = 0; band < rows; band += bandRows)
+      for (int lane = 0; lane < bandLanes; lane += vectorLanes)
+        to.add(band + lane, place(band) + lane);
+    // The last band's spare lanes read on into the next slab, since whole vectors load faster.
+    packAcross<bandLanes>(rowsOfA(row, slabRows + bandLanes), depth, to);
+    for (int i = 0; i < rows; i += stripRows) {
+      const int height = countUpTo(stripRows, rows - i);
+      if constexpr (Unit::takesSlabs) {
+        multiplyStrip<1, bandLanes>(place(i), row + i, height);
+      } else {
+        transpose(place(i), bandLanes, task.scratch, gemmStripStride, depth, stripRows);
+        multiplyStrip<gemmStripStride, 1>(task.scratch, row + i, height);
+      }
+    }
+  }
+
+  template <int RowStep, int DepthStep, int Vectors = panelVectors>
+  GPTC_INLINE static BlockFunction blockOf([[maybe_unused]] int vectors) {
+    if constexpr (Vectors > 1)
+      if (vectors < Vectors)
+        return blockOf<RowStep, DepthStep, Vectors - 1>(vectors);
+    return Unit::template multiplyBlock<RowStep, DepthStep, Vectors>;
   }
 
   template <int RowStep, int DepthStep>
   GPTC_INLINE void multiplyStrip(const float *strip, int64_t row, int rows) {
-    static constexpr BlockFunction blocks[panelVectors] = {multiplyBlock<RowStep, DepthStep, 1>,
-                                                           multiplyBlock<RowStep, DepthStep, 2>,
-                                                           multiplyBlock<RowStep, DepthStep, 3>};
-    const float *panel = panels;
-    for (int vector = 0; vector < vectors; panel += panelFloats) {
-      const int count = nextPanelVectors(vectors - vector);
-      const int column = vector * vectorLanes;
-      const BlockResult result = resultAt(row, column);
-      if (rows == stripRows && column + count * vectorLanes <= columns)
-        blocks[count - 1](strip, panel, depth, result, ahead());
+    for (int number = 0; number < panelCount; ++number) {
+      const Panel &panel = panels[number];
+      const BlockFunction block = blockOf<RowStep, DepthStep>(panel.vectors);
+      const BlockResult result = resultAt(row, panel.part, panel.column);
+      const int width = panel.vectors * vectorLanes;
+      if (rows == stripRows && panel.column + width <= columns)
+        block(strip, packedPanel(number), depth, result, ahead());
       else
-        multiplyEdge(blocks[count - 1], strip, panel, result, rows,
-                     countUpTo(count * vectorLanes, columns - column));
-      vector += count;
+        multiplyEdge(block, strip, packedPanel(number), result, rows,
+                     countUpTo(width, columns - panel.column));
     }
+    if (!isLast())
+      return;
+    if constexpr (perStep<Element> > 1)
+      for (int i = 0; staged && i < rows * task.parts; ++i)
+        narrow(row + i / task.parts, i % task.parts);
+    if (task.epilogue)
+      task.epilogue->finish(row, rows);
   }
 
-  /// Computes a whole register block into a temporary buffer, and copies the part that lies inside
-  /// C.
+  /// Computes a whole block into a temporary buffer, and copies the part that lies inside C.
   [[gnu::noinline]] void multiplyEdge(BlockFunction block, const float *strip, const float *panel,
                                       const BlockResult &result, int rows, int width) {
     alignas(64) float whole[stripRows * panelColumns];
     block(strip, panel, depth, {whole, panelColumns, zeros, 0}, ahead());
+    for (int i = 0; i < rows; ++i) {
 #pragma GCC unroll 1
-    for (int i = 0; i < rows * width; ++i)
-      result.c[i / width * result.stride + i % width] =
-          whole[i / width * panelColumns + i % width] +
-          result.addend[i / width * result.addendStride + i % width];
+      for (int j = 0; j < width; j += vectorLanes)
+        storeUpTo(result.c + i * result.stride + j,
+                  load(whole + i * panelColumns + j) +
+                      loadUpTo(result.addend + i * result.addendStride + j, width - j),
+                  width - j);
+    }
   }
 
-  GPTC_INLINE BlockResult resultAt(int64_t row, int column) const {
-    float *c = task.c + row * shape.strideC + column;
-    if (first > 0 || shape.accumulate)
-      return {c, shape.strideC, c, shape.strideC};
-    if (shape.bias)
-      return {c, shape.strideC, task.bias + row * shape.strideBias + column, shape.strideBias};
-    return {c, shape.strideC, zeros, 0};
+  /// The f32 sums of a row of a bf16 result. A task with one slice reuses one strip of them.
+  float *stagedSums(int64_t row, int part) const {
+    return task.scratch + task.layout.sums + part * task.layout.columns / task.parts +
+           (first == 0 && isLast() ? row % stripRows : row) * task.layout.columns;
+  }
+
+  GPTC_INLINE BlockResult resultAt(int64_t row, int part, int column) const {
+    const int64_t inRow = part * task.partStride + column;
+    float *c = staged ? stagedSums(row, part) + column
+                      : static_cast<float *>(task.c) + row * shape.strideC + inRow;
+    const int64_t stride = staged ? task.layout.columns : shape.strideC;
+    if (first > 0 || (shape.accumulate && !staged))
+      return {c, stride, c, stride};
+    if (shape.bias && !staged)
+      return {c, stride, static_cast<const float *>(task.bias) + row * shape.strideBias + inRow,
+              shape.strideBias};
+    return {c, stride, zeros, 0};
+  }
+
+  /// Adds the bias and the old result to a row's finished sums, and rounds them once.
+  void narrow(int64_t row, int part) const {
+    const float *sums = stagedSums(row, part);
+    const int64_t inRow = part * task.partStride;
+    Element *c = static_cast<Element *>(task.c) + row * shape.strideC + inRow;
+    const Element *bias =
+        shape.bias ? static_cast<const Element *>(task.bias) + row * shape.strideBias + inRow
+                   : nullptr;
+    const bool accumulate = shape.accumulate;
+#pragma GCC unroll 1
+    for (int column = 0, end = columns; column < end; column += vectorLanes) {
+      Floats sum = load(sums + column);
+      if (bias)
+        sum += loadUpTo(bias + column, end - column);
+      if (accumulate)
+        sum += loadUpTo(c + column, end - column);
+      storeUpTo(c + column, sum, end - column);
+    }
   }
 
   alignas(64) static constexpr float zeros[panelColumns] = {};
 
   const GemmTask &task;
   const MatmulShape &shape;
+  const Element *a, *b;
   int64_t first;
-  int depth, columns, vectors;
+  int length; ///< Elements along k.
+  int depth;  ///< Steps, with padding.
+  int columns;
   int64_t panelFloats;
-  float *panels;
+  bool staged; ///< The sums are in scratch memory instead of in C.
+  Panel panels[gemmColumns / panelColumns];
+  int panelCount = 0;
   Lookahead nextA, nextB;
 };
 
-inline void multiply(const GemmTask &task) {
-  const int64_t k = task.shape.k;
-  const int64_t depth = roundUp(ceilDiv(k, ceilDiv(k, gemmDepth)), lineFloats);
-  for (int64_t first = 0; first < k; first += depth)
-    Slice(task, first, countUpTo(depth, k - first)).multiply();
+template <typename Unit>
+void multiply(const GemmTask &task) {
+  [[maybe_unused]] const typename Unit::InUse inUse{};
+  const int64_t all = gemmSteps(task.shape);
+  const int64_t steps = roundUp(ceilDiv(all, ceilDiv(all, gemmDepth)), lineFloats);
+  for (int64_t first = 0; first < all; first += steps)
+    Slice<Unit>(task, first * perStep<typename Unit::Element>, steps).multiply();
 }
+
+template <typename Unit>
+inline constexpr Gemm on{multiply<Unit>, Unit::stripRows, Unit::columnsAtOnce, Unit::description};
 
 } // namespace gptc::cpu::gemm

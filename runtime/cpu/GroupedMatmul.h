@@ -3,19 +3,11 @@
 
 #include "runtime/cpu/Gemm.h"
 
-#include <cassert>
-
 namespace gptc::cpu {
 
-inline std::unique_ptr<Kernel> makeGroupedMatmul(Device &device, const GroupedMatmulShape &shape) {
-  return makeGroupedMatmul(device, shape, gemm::multiply);
-}
-
-/// The CPU does not need `Form` at compile time. This overload matches CUDA's, which does.
-template <GroupedMatmulShape::Form Form>
+template <typename Unit = gemm::Fp32>
 std::unique_ptr<Kernel> makeGroupedMatmul(Device &device, const GroupedMatmulShape &shape) {
-  assert(shape.form == Form);
-  return makeGroupedMatmul(device, shape);
+  return makeGroupedMatmul(device, shape, gemm::on<Unit>);
 }
 
 } // namespace gptc::cpu

@@ -1,12 +1,11 @@
 // Each task sums one expert's rows over a strip of columns, so the strip width changes no result.
 #include "runtime/cpu/GroupedSum.h"
-#include "runtime/cpu/AddRow.h"
 #include "runtime/cpu/CpuDevice.h"
+#include "runtime/cpu/Elements.h"
 #include "runtime/cpu/Groups.h"
 #include "runtime/cpu/Threads.h"
 
 #include <algorithm>
-#include <cassert>
 
 namespace gptc::cpu {
 namespace {
@@ -22,9 +21,7 @@ public:
   GroupedSum(Threads &threads, const GroupedSumShape &shape)
       : threads(threads), shape(shape), groups(shape.experts),
         // Give each thread a strip, in case one expert has every row. Round up to cache lines.
-        width(std::min(roundUp(ceilDiv(shape.columns, threads.count()), 16), widestStrip)) {
-    assert(shape.type == ElementType::F32);
-  }
+        width(std::min(roundUp(ceilDiv(shape.columns, threads.count()), 16), widestStrip)) {}
 
   void run(const Call &call) override {
     groups.locate(static_cast<const int32_t *>(call.inputs[1]), call.rows);
@@ -38,7 +35,6 @@ public:
 
 private:
   void addStrip(const Call &call, int64_t expert, int64_t column) const {
-    const auto *values = static_cast<const float *>(call.inputs[0]) + column;
     float *total = static_cast<float *>(call.outputs[0]) + expert * shape.columns + column;
     const int64_t columns = std::min(width, shape.columns - column), end = groups.end(expert);
     if (!shape.accumulate)
@@ -47,7 +43,8 @@ private:
       float part[widestStrip];
       std::fill_n(part, columns, 0.0F);
       for (int64_t row = first; row < std::min(first + rowsPerPart, end); ++row)
-        addRow(part, values + row * shape.stride, columns);
+        addRow(part, advance(call.inputs[0], row * shape.stride + column, shape.type), columns,
+               shape.type);
       addRow(total, part, columns);
     }
   }

@@ -1,32 +1,19 @@
 // What every generated CPU program includes. For each library kernel NAME that it uses, it also
-// includes NAME.h.
+// includes NAME.h, and in bf16 GemmBf16.h.
 #pragma once
 
 #include "runtime/cpu/CpuDevice.h"
+#include "runtime/cpu/GemmBlock.h"
 #include "runtime/cpu/Rows.h"
 
 namespace gptc::cpu {
 
-inline int64_t runFmas(int64_t rounds) {
-  constexpr int chains = 12; // Enough to hide the latency of two FMA units.
-  volatile float seed = 0.5F;
-  const Floats factor = splat(float{seed});
-  Floats values[chains];
-  for (Floats &value : values)
-    value = splat(float{seed});
-  for (int64_t round = 0; round < rounds; ++round) {
-#pragma GCC unroll 12
-    for (Floats &value : values)
-      value = value * factor + factor;
-  }
-  for (const Floats &value : values)
-    for (int lane = 0; lane < vectorLanes; ++lane)
-      seed = value[lane];
-  return rounds * chains * vectorLanes * 2;
-}
-
-inline std::unique_ptr<Device> makeDevice(int threads) {
-  return makeDevice(threads, vectorLanes, runFmas);
+/// `Unit` is the one that the program's GEMMs use.
+template <typename Unit = gemm::Fp32>
+std::unique_ptr<Device> makeDevice(int threads) {
+  const bool half = sizeof(typename Unit::Element) < sizeof(float);
+  return makeDevice(threads, {vectorLanes, gemm::Fp32::runAtPeak, half ? Unit::runAtPeak : nullptr,
+                              Unit::needsPermission});
 }
 
 } // namespace gptc::cpu

@@ -9,13 +9,15 @@ namespace gptc::cpu::math {
 
 namespace detail {
 
-/// The coefficients start with the constant term.
+/// The coefficients start with the constant term. Taking them in pairs halves the chain of
+/// dependent instructions, which is what limits these functions' speed.
+GPTC_INLINE Floats polynomial(Floats /*x*/, float constant) { return splat(constant); }
 template <typename... Higher>
-GPTC_INLINE Floats polynomial(Floats x, float constant, Higher... higher) {
+GPTC_INLINE Floats polynomial(Floats x, float constant, float linear, Higher... higher) {
   if constexpr (sizeof...(Higher) == 0)
-    return splat(constant);
+    return x * linear + constant;
   else
-    return polynomial(x, higher...) * x + constant;
+    return polynomial(x, higher...) * (x * x) + (x * linear + constant);
 }
 
 template <typename Function>
@@ -38,24 +40,40 @@ GPTC_INLINE Floats scaleByPowerOfTwo(Floats x, Floats n) {
 #endif
 }
 
+/// 2^x for x from -127 to 127. Results under 2^-126 may be 0.
+GPTC_INLINE Floats exp2(Floats x) {
+  // The addition rounds to a whole number, and leaves that as a biased exponent in the low bits.
+  constexpr float rounder = 0x1.8p23F + 127;
+  const Floats biased = x + rounder, r = x - (biased - rounder);
+  // |r| <= 1/2: relative 9e-8.
+  return (1.0F + r * polynomial(r, 0.693147004F, 0.240222424F, 0.0555073358F, 0.00967151299F,
+                                0.00132647273F)) *
+         fromBits(toBits(biased) << 23);
+}
+
+inline constexpr float log2OfE = 1.44269504F;
+
 } // namespace detail
 
-/// `exp` for callers who know that x is at most 89, or NaN.
+/// A cheaper `exp` for callers who know that x is at most 88, or NaN. Its relative error grows by
+/// 8e-8 · |x|, so it suits results that are added to 1.
 GPTC_INLINE Floats boundedExp(Floats x) {
-  x = atLeast(x, splat(-110.0F));
-  // Adding and subtracting 1.5 · 2^23 rounds to a whole number.
-  const Floats n = (x * 1.44269504F + 0x1.8p23F) - 0x1.8p23F;
-  // ln 2 comes in two pieces, the first short enough that its product with n is exact.
-  const Floats r = (x - n * 0x1.62Ep-1F) - n * 3.19461849e-5F;
-  // |r| <= ln 2 / 2: relative 3e-9.
-  return detail::scaleByPowerOfTwo(detail::polynomial(r, 1.0F, 1.0F, 0.499999934F, 0.166665205F,
-                                                      0.0416683899F, 0.00836873577F,
-                                                      0.00138145577F),
-                                   n);
+  return detail::exp2(atLeast(x * detail::log2OfE, splat(-127.0F)));
 }
 
 /// Within 2 ulp.
-GPTC_INLINE Floats exp(Floats x) { return boundedExp(atMost(x, splat(89.0F))); }
+GPTC_INLINE Floats exp(Floats x) {
+  x = atLeast(atMost(x, splat(89.0F)), splat(-110.0F));
+  // Adding and subtracting 1.5 · 2^23 rounds to a whole number.
+  const Floats n = (x * detail::log2OfE + 0x1.8p23F) - 0x1.8p23F;
+  // ln 2 comes in two pieces, the first short enough that its product with n is exact.
+  const Floats r = (x - n * 0x1.62Ep-1F) - n * 3.19461849e-5F;
+  // |r| <= ln 2 / 2: relative 3e-9.
+  return detail::scaleByPowerOfTwo(1.0F + r * detail::polynomial(r, 1.0F, 0.499999934F,
+                                                                 0.166665205F, 0.0416683899F,
+                                                                 0.00836873577F, 0.00138145577F),
+                                   n);
+}
 
 /// Within 2 ulp.
 GPTC_INLINE Floats log(Floats x) {
@@ -96,10 +114,10 @@ GPTC_INLINE Floats tanh(Floats x) {
 GPTC_INLINE Floats erf(Floats x) {
   const Floats t = atMost(absolute(x), splat(4.2F));
   // t <= 4.2, past which erf rounds to 1: absolute 2e-8 in erf.
-  const Floats logErfc =
-      t * detail::polynomial(t, -1.12838025F, -0.636597731F, -0.102919627F, 0.0195839926F,
-                             -0.0005369679F, -0.00103238353F, 0.000308797759F, -3.14397782e-5F);
-  return withSign(1.0F - boundedExp(logErfc), x);
+  const Floats log2OfErfc =
+      t * detail::polynomial(t, -1.62790859F, -0.91841639F, -0.148481635F, 0.028253729F,
+                             -0.000774680926F, -0.0014894146F, 0.000445500996F, -4.53580121e-05F);
+  return withSign(1.0F - detail::exp2(log2OfErfc), x);
 }
 
 GPTC_INLINE Floats sqrt(Floats x) {

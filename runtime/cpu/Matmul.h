@@ -5,8 +5,9 @@
 
 namespace gptc::cpu {
 
-inline std::unique_ptr<Kernel> makeMatmul(Device &device, const MatmulShape &shape) {
-  return makeMatmul(device, shape, gemm::multiply);
+template <typename Unit = gemm::Fp32>
+std::unique_ptr<Kernel> makeMatmul(Device &device, const MatmulShape &shape) {
+  return makeMatmul(device, shape, gemm::on<Unit>);
 }
 
 } // namespace gptc::cpu

@@ -1,11 +1,10 @@
 // A task is a tile of the result.
 #include "runtime/cpu/MatmulKernel.h"
 
-#include "runtime/cpu/AddRow.h"
 #include "runtime/cpu/CpuDevice.h"
+#include "runtime/cpu/Elements.h"
 #include "runtime/cpu/MatmulTiling.h"
 #include "runtime/cpu/Threads.h"
-#include "support/contract/CpuWorkspace.h"
 
 #include <algorithm>
 
@@ -14,66 +13,65 @@ namespace {
 
 class Matmul final : public Kernel {
 public:
-  Matmul(Threads &threads, const MatmulShape &shape, GemmFunction multiply)
-      : threads(threads), shape(shape), tiling(chooseTiling(shape, threads.count())),
-        multiply(multiply) {}
+  Matmul(Threads &threads, const MatmulShape &shape, const Gemm &gemm)
+      : threads(threads), shape(shape), gemm(gemm),
+        tiling(chooseTiling(shape, {gemm.blockRows, gemm.blockColumns}, threads.count())) {}
 
   void run(const Call &call) override {
-    const auto input = [&](int index) { return static_cast<const float *>(call.inputs[index]); };
+    const GemmScratch layout(shape);
     threads.forEach(tiling.count(shape), [&](int64_t index, int thread) {
-      multiplyTile(multiply,
-                   {shape, input(0), input(1), shape.bias ? input(2) : nullptr,
-                    static_cast<float *>(call.outputs[0]),
-                    static_cast<float *>(call.workspace) + thread * gemmScratchFloats(shape)},
+      multiplyTile(gemm,
+                   {shape, call.inputs[0], call.inputs[1], shape.bias ? call.inputs[2] : nullptr,
+                    call.outputs[0], static_cast<float *>(call.workspace) + thread * layout.floats,
+                    layout},
                    tiling.tile(shape, index));
     });
   }
 
-  std::string describe() const override { return gemmDescription; }
+  std::string describe() const override { return gemm.description; }
 
 private:
   Threads &threads;
   MatmulShape shape;
+  Gemm gemm;
   MatmulTiling tiling;
-  GemmFunction multiply;
 };
 
-/// Sets C to every term but A · B: the bias, if any, plus the old C if the GEMM accumulates.
+/// Sets an f32 C to every term but A · B: the bias, if any, plus the old C if the GEMM accumulates.
 void initialize(const GemmTask &task) {
   const MatmulShape &shape = task.shape;
   for (int64_t row = 0; row < shape.m; ++row) {
-    float *c = task.c + row * shape.strideC;
+    float *c = static_cast<float *>(task.c) + row * shape.strideC;
     if (!shape.accumulate)
       std::fill_n(c, shape.n, 0.0F);
     if (shape.bias)
-      addRow(c, task.bias + row * shape.strideBias, shape.n);
+      addRow(c, static_cast<const float *>(task.bias) + row * shape.strideBias, shape.n);
   }
 }
 
 } // namespace
 
-void multiplyTile(GemmFunction multiply, const GemmTask &whole, const MatmulTile &tile) {
+void multiplyTile(const Gemm &gemm, const GemmTask &whole, const MatmulTile &tile) {
   GemmTask task = whole;
   MatmulShape &shape = task.shape;
   shape.m = std::min(tile.rows, shape.m - tile.row);
   shape.n = std::min(tile.columns, shape.n - tile.column);
-  task.c += tile.row * shape.strideC + tile.column;
+  task.c = advance(task.c, tile.row * shape.strideC + tile.column, shape.output);
   if (shape.bias)
-    task.bias += tile.row * shape.strideBias + tile.column;
-  if (shape.k == 0 || (shape.bias && shape.accumulate)) {
+    task.bias = advance(task.bias, tile.row * shape.strideBias + tile.column, shape.output);
+  if (shape.output == ElementType::F32 && (shape.k == 0 || (shape.bias && shape.accumulate))) {
     initialize(task);
     shape.bias = false;
   }
   if (shape.k == 0)
     return;
-  task.a += tile.row * (shape.transposeA ? 1 : shape.strideA);
-  task.b += tile.column * (shape.transposeB ? shape.strideB : 1);
-  multiply(task);
+  task.a = advance(task.a, tile.row * (shape.transposeA ? 1 : shape.strideA), shape.input);
+  task.b = advance(task.b, tile.column * (shape.transposeB ? shape.strideB : 1), shape.input);
+  gemm.multiply(task);
 }
 
-std::unique_ptr<Kernel> makeMatmul(Device &device, const MatmulShape &shape,
-                                   GemmFunction multiply) {
-  return std::make_unique<Matmul>(threadsOf(device), shape, multiply);
+std::unique_ptr<Kernel> makeMatmul(Device &device, const MatmulShape &shape, const Gemm &gemm) {
+  return std::make_unique<Matmul>(threadsOf(device), shape, gemm);
 }
 
 } // namespace gptc::cpu

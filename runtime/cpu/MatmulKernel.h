@@ -3,32 +3,50 @@
 #pragma once
 
 #include "runtime/core/Program.h"
+#include "support/contract/CpuWorkspace.h"
 #include "support/contract/ExpertShapes.h"
 
 namespace gptc::cpu {
 
 struct MatmulTile;
 
-struct GemmTask {
-  MatmulShape shape;
-  const float *a, *b;
-  const float *bias; ///< Read only if the shape has one.
-  float *c;
-  float *scratch; ///< Holds `gemmScratchFloats` floats.
+/// Takes a tile's rows as soon as they are complete, while they are in the L1 cache.
+class TileEpilogue {
+public:
+  virtual void finish(int64_t rowInTile, int rows) const = 0;
+
+protected:
+  ~TileEpilogue() = default;
 };
 
-/// Runs one GEMM task. The shape must not be empty, must have at most `gemmColumns` columns, and
-/// must not have both a bias and `accumulate`.
-using GemmFunction = void (*)(const GemmTask &);
+struct GemmTask {
+  MatmulShape shape;
+  const void *a, *b;
+  const void *bias; ///< Read only if the shape has one.
+  void *c;
+  float *scratch;
+  GemmScratch layout;
+  /// The task computes `shape.n` columns in each of this many parts, which lie `partStride` apart.
+  int parts = 1;
+  int64_t partStride = 0;
+  const TileEpilogue *epilogue = nullptr;
+};
+
+/// The vector code for one kind of input.
+struct Gemm {
+  /// The shape must not be empty, and must have at most `gemmColumns` columns in all. An f32 result
+  /// must not have both a bias and `accumulate`.
+  void (*multiply)(const GemmTask &);
+  int blockRows, blockColumns;
+  const char *description;
+};
 
 /// Computes, on this thread, the part of `tile` that lies inside the result C of `whole`.
-void multiplyTile(GemmFunction multiply, const GemmTask &whole, const MatmulTile &tile);
+void multiplyTile(const Gemm &gemm, const GemmTask &whole, const MatmulTile &tile);
 
-inline constexpr const char *gemmDescription = "packed panels";
-
-std::unique_ptr<Kernel> makeMatmul(Device &device, const MatmulShape &shape, GemmFunction multiply);
+std::unique_ptr<Kernel> makeMatmul(Device &device, const MatmulShape &shape, const Gemm &gemm);
 /// Running it throws `RunError` unless the counts add up to the rows.
 std::unique_ptr<Kernel> makeGroupedMatmul(Device &device, const GroupedMatmulShape &shape,
-                                          GemmFunction multiply);
+                                          const Gemm &gemm);
 
 } // namespace gptc::cpu

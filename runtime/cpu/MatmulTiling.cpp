@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <numeric>
 #include <unistd.h>
 
 namespace gptc::cpu {
@@ -17,10 +18,11 @@ constexpr int64_t minWorkPerThread = 1 << 18;
 constexpr int64_t maxRows = 4096;
 
 /// A packed block of B gets a little over half of the L2 cache.
-int64_t maxColumns() {
+int64_t maxColumns(int64_t multiple, int parts) {
   const int64_t reported = sysconf(_SC_LEVEL2_CACHE_SIZE);
   const int64_t floats = (reported > 0 ? reported : 512 << 10) / int64_t{sizeof(float)} * 9 / 16;
-  return std::clamp(floats / gemmDepth / gemmPanel * gemmPanel, 2 * gemmPanel, gemmColumns);
+  const int64_t columns = std::min(floats / gemmDepth, gemmColumns) / parts;
+  return std::max(columns / multiple * multiple, roundUp(gemmGranule / parts, multiple));
 }
 
 /// Estimates a tile's cost per step along k, in multiply-adds. Fetching A is weighted more than
@@ -31,20 +33,22 @@ int64_t tileCost(int64_t rows, int64_t columns) {
 
 } // namespace
 
-MatmulTiling chooseTiling(const MatmulShape &shape, int threads) {
-  const int64_t workers =
-      std::min<int64_t>(threads, ceilDiv(shape.m * shape.n * shape.k, minWorkPerThread));
+MatmulTiling chooseTiling(const MatmulShape &shape, const TilingRules &rules, int threads) {
+  const int64_t workers = std::min<int64_t>(
+      threads, ceilDiv(shape.m * shape.n * rules.parts * shape.k, minWorkPerThread));
+  // Tiles side by side share no cache line of C.
+  const int64_t multiple = std::lcm(rules.columns, lineFloats);
+  const int64_t minDown = ceilDiv(shape.m, stagesWholeTile(shape) ? gemmStagedRows : maxRows);
+  const int64_t minAcross = ceilDiv(shape.n, maxColumns(multiple, rules.parts));
+  const int64_t endAcross = minAcross + (rules.fixedWidth ? 1 : workers);
   MatmulTiling best{};
-  const int64_t minDown = ceilDiv(shape.m, maxRows);
-  const int64_t minAcross = ceilDiv(shape.n, maxColumns());
   int64_t bestCost = std::numeric_limits<int64_t>::max();
   for (int64_t down = minDown; down < minDown + workers; ++down) {
-    for (int64_t across = minAcross; across < minAcross + workers; ++across) {
-      // Round up to whole register blocks, and to whole cache lines of C.
-      const int64_t rows = roundUp(ceilDiv(shape.m, down), productStripRows);
-      const int64_t columns = roundUp(ceilDiv(shape.n, across), lineFloats);
+    for (int64_t across = minAcross; across < endAcross; ++across) {
+      const int64_t rows = roundUp(ceilDiv(shape.m, down), rules.rows);
+      const int64_t columns = roundUp(ceilDiv(shape.n, across), multiple);
       const int64_t tiles = ceilDiv(shape.m, rows) * ceilDiv(shape.n, columns);
-      const int64_t cost = ceilDiv(tiles, workers) * tileCost(rows, columns);
+      const int64_t cost = ceilDiv(tiles, workers) * tileCost(rows, columns * rules.parts);
       if (cost < bestCost) {
         bestCost = cost;
         best.rows = rows;

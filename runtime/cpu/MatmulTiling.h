@@ -23,6 +23,12 @@ struct MatmulTiling {
   }
 };
 
-MatmulTiling chooseTiling(const MatmulShape &shape, int threads);
+struct TilingRules {
+  int64_t rows, columns;   ///< A tile's sides are multiples of these.
+  int parts = 1;           ///< As in `GemmTask`.
+  bool fixedWidth = false; ///< The width must not depend on the number of threads.
+};
+
+MatmulTiling chooseTiling(const MatmulShape &shape, const TilingRules &rules, int threads);
 
 } // namespace gptc::cpu

@@ -3,8 +3,10 @@
 // reduce-scatter and then an all-gather.
 #include "runtime/cpu/MpiSegment.h"
 
+#include "runtime/cpu/Elements.h"
 #include "support/base/Error.h"
 #include "support/base/Format.h"
+#include "support/contract/Half.h"
 
 #include <algorithm>
 #include <cassert>
@@ -28,11 +30,6 @@ void checkMpi(int status) {
 static void copyUnlessInPlace(void *destination, const void *source, int64_t bytes) {
   if (destination != source)
     std::memcpy(destination, source, bytes);
-}
-
-static void addInto(float *__restrict sums, const float *__restrict terms, int64_t count) {
-  for (int64_t i = 0; i < count; ++i)
-    sums[i] += terms[i];
 }
 
 MpiSegment::MpiSegment(const Mesh &mesh, int rank)
@@ -97,7 +94,7 @@ MpiSegment::Share MpiSegment::share(int member) const {
 }
 
 void MpiSegment::scatter() {
-  assert(shape.type == ElementType::F32 && "the CPU sums only fp32");
+  assert(shape.type == ElementType::F32 || shape.type == ElementType::BF16);
   stage = Stage::Scatter;
   for (int distance = 1; distance < members; ++distance) {
     const int member = (self + distance) % members;
@@ -109,12 +106,25 @@ void MpiSegment::scatter() {
 
 void MpiSegment::sum() {
   const Share own = share(self);
-  auto *sums = static_cast<float *>(transfer.destination) +
-               (shape.kind == Collective::AllReduce ? own.offset / int64_t{sizeof(float)} : first);
-  copyUnlessInPlace(sums, static_cast<const char *>(transfer.source) + own.offset, own.bytes);
+  const int64_t size = elementBytes(shape.type), elements = own.bytes / size;
+  const void *source = cpu::advance(transfer.source, own.offset);
+  void *destination = cpu::advance(transfer.destination,
+                                   shape.kind == Collective::AllReduce ? own.offset : first * size);
+  // bf16 is summed in f32, in this member's own inbox, and rounded once.
+  const bool half = shape.type == ElementType::BF16;
+  float *sums = half ? inbox(self) : static_cast<float *>(destination);
+  if (half) {
+    std::fill_n(sums, elements, 0.0F);
+    addRow(sums, source, elements, shape.type);
+  } else {
+    copyUnlessInPlace(sums, source, own.bytes);
+  }
   for (int member = 0; member < members; ++member)
     if (member != self)
-      addInto(sums, inbox(member), own.bytes / int64_t{sizeof(float)});
+      addRow(sums, inbox(member), elements, shape.type);
+  if (half)
+    std::transform(sums, sums + elements, static_cast<uint16_t *>(destination),
+                   [](float sum) { return toHalf(sum, ElementType::BF16); });
 }
 
 void MpiSegment::gather() {

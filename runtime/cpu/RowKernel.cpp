@@ -1,11 +1,10 @@
 // The part of a generated kernel's launch that is the same for every kernel.
 #include "runtime/cpu/RowKernel.h"
 
-#include "runtime/cpu/AddRow.h"
+#include "runtime/cpu/RowSums.h"
 #include "runtime/cpu/Threads.h"
 
 #include <algorithm>
-#include <vector>
 
 namespace gptc::cpu {
 namespace {
@@ -16,24 +15,17 @@ constexpr int64_t minRowCost = 16;
 class RowKernel final : public Kernel {
 public:
   RowKernel(Threads &threads, RowFunction function, std::span<const RowSum> sums)
-      : threads(threads), function(function), sums(sums.begin(), sums.end()) {
-    for (const RowSum &sum : sums)
-      recordFloats += partialFloats(sum.columns);
-  }
+      : threads(threads), function(function), sums(sums) {}
 
   void run(const Call &call) override {
     const int64_t parts = countParts(call.rows);
     auto *records = static_cast<float *>(call.workspace);
     threads.forEach(parts, [&](int64_t part, int) {
-      function.run(
-          {call.rows * part / parts, call.rows * (part + 1) / parts, records + part * recordFloats},
-          call);
+      function.run({call.rows * part / parts, call.rows * (part + 1) / parts,
+                    records + part * sums.recordFloats()},
+                   call);
     });
-    void *const *output = call.outputs + function.outputs;
-    for (const RowSum &sum : sums) {
-      finishSum(sum, records, parts, static_cast<float *>(*output++));
-      records += partialFloats(sum.columns);
-    }
+    sums.finish(threads, records, parts, call.outputs + function.outputs);
   }
 
   std::string describe() const override { return "vector loops"; }
@@ -43,29 +35,14 @@ private:
   int64_t countParts(int64_t rows) const {
     const int64_t rowCost = std::max(function.columns, minRowCost);
     const int64_t parts = ceilDiv(rows, ceilDiv(elementsPerTask, rowCost));
-    return sums.empty() ? parts : std::min(parts, sumParts(Backend::Cpu, rows, function.columns));
-  }
-
-  /// Adds every part's partial sum into the first part's, and stores or adds the total to `output`.
-  void finishSum(const RowSum &sum, float *partials, int64_t parts, float *output) {
-    const int64_t columnsPerTask = partialFloats(ceilDiv(elementsPerTask, parts));
-    threads.forEach(ceilDiv(sum.columns, columnsPerTask), [&](int64_t task, int) {
-      const int64_t first = task * columnsPerTask;
-      const int64_t count = std::min(columnsPerTask, sum.columns - first);
-      float *total = partials + first;
-      for (int64_t part = 1; part < parts; ++part)
-        addRow(total, total + part * recordFloats, count);
-      if (sum.accumulate)
-        addRow(output + first, total, count);
-      else
-        std::copy_n(total, count, output + first);
-    });
+    return sums.recordFloats() == 0
+               ? parts
+               : std::min(parts, sumParts(Backend::Cpu, rows, function.columns));
   }
 
   Threads &threads;
   RowFunction function;
-  std::vector<RowSum> sums;
-  int64_t recordFloats = 0;
+  RowSums sums;
 };
 
 } // namespace

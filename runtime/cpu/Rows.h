@@ -17,6 +17,11 @@ GPTC_INLINE int32_t loadScalar(const int32_t *source) { return *source; }
 GPTC_INLINE float loadScalar(const BFloat16 *source) { return load<1>(source)[0]; }
 GPTC_INLINE float loadScalar(const Float16 *source) { return load<1>(source)[0]; }
 
+GPTC_INLINE void storeScalar(float *destination, float x) { *destination = x; }
+GPTC_INLINE void storeScalar(int32_t *destination, int32_t x) { *destination = x; }
+GPTC_INLINE void storeScalar(BFloat16 *destination, float x) { store<1>(destination, splat(x)); }
+GPTC_INLINE void storeScalar(Float16 *destination, float x) { store<1>(destination, splat(x)); }
+
 inline constexpr int prefetchDistance = 2048; ///< Bytes.
 
 /// One step of a sweep: `Count` columns from `first` on. In a ragged tail the other lanes compute
@@ -36,6 +41,10 @@ struct Lanes {
     cpu::store<Count>(row + first, x);
   }
   GPTC_INLINE Ints columns() const { return laneNumbers() + static_cast<int32_t>(first); }
+  template <typename Number>
+  GPTC_INLINE bool isColumn(Number) const {
+    return false;
+  }
   GPTC_INLINE Floats splat(float value) const { return cpu::splat(value); }
   GPTC_INLINE Ints splat(int32_t value) const { return cpu::splat(value); }
 
@@ -47,6 +56,26 @@ struct Lanes {
       return laneNumbers() < Count ? x : splat(neutral);
   }
 };
+
+/// The step of a sweep that holds the column that `isColumn` asks for.
+template <typename Plain>
+struct MarkedLanes : Plain {
+  GPTC_INLINE Ints isColumn(int32_t column) const { return this->columns() == column; }
+  GPTC_INLINE Ints isColumn(float column) const { return math::toFloat(this->columns()) == column; }
+};
+
+/// Wraps a sweep's body, so that only one step of a row compares its columns with `column`.
+template <typename Number, typename Body>
+GPTC_INLINE auto singlingOut(Number column, const Body &body) {
+  const int64_t sought =
+      column >= 0 && column <= static_cast<Number>(INT32_MAX) ? static_cast<int64_t>(column) : -1;
+  return [&body, step = sought & -vectorLanes](auto lanes) __attribute__((always_inline)) {
+    if (lanes.first == step) [[unlikely]]
+      body(MarkedLanes<decltype(lanes)>{lanes});
+    else
+      body(lanes);
+  };
+}
 
 class Sum {
 public:
@@ -64,12 +93,17 @@ class Max {
 public:
   template <int Count>
   GPTC_INLINE void add(Lanes<Count> lanes, Floats x) {
-    largest = larger(largest, lanes.masked(x, -infinity));
+    x = lanes.masked(x, -infinity);
+    largest = atLeast(largest, x);
+    nans |= x != x;
   }
-  GPTC_INLINE float finish() const { return maxOfLanes(largest); }
+  GPTC_INLINE float finish() const {
+    return maxOfLanes(fromBits(toBits(largest) | __builtin_bit_cast(Words, nans)));
+  }
 
 private:
   Floats largest = splat(-infinity);
+  Ints nans{}; ///< All ones, itself a NaN, in each lane that has seen one.
 };
 
 /// Each lane keeps its largest value, and the sum of exp(value - largest).
@@ -108,7 +142,8 @@ private:
 /// Adds straight into the part's record, whose padding leaves room for whole vectors.
 class ColumnSum {
 public:
-  GPTC_INLINE ColumnSum(float *totals, int64_t columns) : totals(totals) {
+  explicit ColumnSum(float *totals) : totals(totals) {}
+  GPTC_INLINE static void clear(float *totals, int64_t columns) {
     __builtin_memset(totals, 0, partialFloats(columns) * sizeof(float));
   }
   template <int Count>
@@ -156,16 +191,24 @@ public:
       body(Lanes<tail>{Columns - tail});
   }
 
+  template <typename Number, typename Body>
+  GPTC_INLINE void sweep(Number column, const Body &body) const {
+    sweep(singlingOut(column, body));
+  }
+
   GPTC_INLINE Sum sum() const { return {}; }
   GPTC_INLINE Max max() const { return {}; }
   GPTC_INLINE LogSumExp logSumExp() const { return {}; }
-  ColumnSum columnSum(int64_t offset) const { return {rows.record + offset, Columns}; }
+  ColumnSum columnSum(int64_t offset) const {
+    ColumnSum::clear(rows.record + offset, Columns);
+    return ColumnSum(rows.record + offset);
+  }
   ScalarSum scalarSum(int64_t offset) const { return ScalarSum(rows.record + offset); }
 
-  void storeScalar(float *destination, float x) const { *destination = x; }
-  void storeScalar(int32_t *destination, int32_t x) const { *destination = x; }
-  void storeScalar(BFloat16 *destination, float x) const { store<1>(destination, splat(x)); }
-  void storeScalar(Float16 *destination, float x) const { store<1>(destination, splat(x)); }
+  template <typename Stored, typename Value>
+  void storeScalar(Stored *destination, Value x) const {
+    cpu::storeScalar(destination, x);
+  }
 
 private:
   Rows rows;
@@ -193,16 +236,16 @@ struct Invocation;
 
 /// Calls `Function` from a constructor, because only brace initialisation evaluates its arguments
 /// from left to right.
-template <auto Function, typename... Parameters>
-struct Invocation<Function, void (*)(Rows, Parameters...)> {
+template <auto Function, typename Part, typename... Parameters>
+struct Invocation<Function, void (*)(Part, Parameters...)> {
   static constexpr int outputs = (0 + ... + isOutput<Parameters>);
 
-  GPTC_INLINE explicit Invocation(Rows rows, Parameters... arguments) {
-    Function(rows, arguments...);
+  GPTC_INLINE explicit Invocation(Part part, Parameters... arguments) {
+    Function(part, arguments...);
   }
-  static void run(Rows rows, const Call &call) {
+  static void run(Part part, const Call &call) {
     [[maybe_unused]] Call remaining = call;
-    [[maybe_unused]] const Invocation invocation{rows, takeArgument<Parameters>(remaining)...};
+    [[maybe_unused]] const Invocation invocation{part, takeArgument<Parameters>(remaining)...};
   }
 };
 

@@ -5,17 +5,17 @@
 
 namespace gptc::cpu {
 
-/// A queue of rows of `Width` floats that will be read soon. A tile's GEMM prefetches one row for
+/// A queue of rows of `Bytes` bytes that will be read soon. A tile's GEMM prefetches one row for
 /// each register block.
-template <int Width>
+template <int Bytes>
 class RowsAhead {
 public:
   void clear() { next = end = 0; }
 
-  /// Queues the `count` rows of `matrix` from `first` on.
-  void add(const float *matrix, int64_t stride, int64_t first, int count) {
+  /// Queues the `count` rows of `matrix` from `first` on. The stride is in bytes.
+  void add(const void *matrix, int64_t stride, int64_t first, int count) {
     if (count > 0)
-      runs[end++] = {matrix + first * stride, stride, count};
+      runs[end++] = {static_cast<const char *>(matrix) + first * stride, stride, count};
   }
 
   GPTC_INLINE void fetch() {
@@ -24,14 +24,14 @@ public:
     Run &run = runs[next];
     --run.count;
 #pragma GCC unroll 16
-    for (int column = 0; column < Width; column += lineFloats)
-      prefetch<Cache::Second>(run.first, (run.count * run.stride + column) * floatBytes);
+    for (int byte = 0; byte < Bytes; byte += lineFloats * floatBytes)
+      prefetch<Cache::Second>(run.first, run.count * run.stride + byte);
     next += run.count == 0;
   }
 
 private:
   struct Run {
-    const float *first;
+    const char *first;
     int64_t stride;
     int count;
   };

@@ -2,8 +2,8 @@
 // write the same row, and the result is that of a serial loop.
 #include "runtime/cpu/Scatter.h"
 
-#include "runtime/cpu/AddRow.h"
 #include "runtime/cpu/CpuDevice.h"
+#include "runtime/cpu/Elements.h"
 #include "runtime/cpu/Threads.h"
 #include "support/base/Error.h"
 
@@ -18,7 +18,6 @@ public:
 
   void run(const Call &call) override {
     const auto *ids = static_cast<const int32_t *>(call.inputs[0]);
-    const auto *values = static_cast<const float *>(call.inputs[1]);
     auto *table = static_cast<float *>(call.outputs[0]);
     const int64_t first =
         shape.split ? *static_cast<const int32_t *>(call.inputs[2]) * shape.tableRows : 0;
@@ -32,7 +31,9 @@ public:
       for (int64_t row = 0; row < call.rows; ++row)
         if (const int64_t own = ids[row] - first;
             ids[row] != shape.skippedId && own >= 0 && own < shape.tableRows && own % tasks == task)
-          addRow(table + own * shape.columns, values + row * shape.strideValues, shape.columns);
+          addRow(table + own * shape.columns,
+                 advance(call.inputs[1], row * shape.strideValues, shape.values), shape.columns,
+                 shape.values);
     });
   }
 

@@ -42,7 +42,7 @@ template <int RowStep, int DepthStep, int Stride, int Width>
       for (int i = 0; i < blockRows * blockVectors; ++i)
         sums[i] = accumulate ? load(c + i / blockVectors * Stride + i % blockVectors * vectorLanes)
                              : Floats{};
-#pragma GCC unroll 4
+#pragma GCC unroll 2
       for (int step = 0; step < depth; ++step, a += DepthStep, b += Stride) {
 #pragma GCC unroll 16
         for (int i = 0; i < blockRows * blockVectors; ++i)
@@ -51,23 +51,6 @@ template <int RowStep, int DepthStep, int Stride, int Width>
 #pragma GCC unroll 16
       for (int i = 0; i < blockRows * blockVectors; ++i)
         store(c + i / blockVectors * Stride + i % blockVectors * vectorLanes, sums[i]);
-    }
-  }
-}
-
-/// Transposes `rows` by `columns` floats, both rounded up to whole vectors.
-[[gnu::noinline]] inline void transpose(const float *source, int sourceStride, float *destination,
-                                        int destinationStride, int rows, int columns) {
-  for (int row = 0; row < rows; row += vectorLanes) {
-    for (int column = 0; column < columns; column += vectorLanes) {
-      Floats square[vectorLanes];
-#pragma GCC unroll 16
-      for (int i = 0; i < vectorLanes; ++i)
-        square[i] = load(source + (row + i) * sourceStride + column);
-      transposeSquare(square);
-#pragma GCC unroll 16
-      for (int i = 0; i < vectorLanes; ++i)
-        store(destination + (column + i) * destinationStride + row, square[i]);
     }
   }
 }

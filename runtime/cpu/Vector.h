@@ -74,10 +74,18 @@ GPTC_INLINE Floats swapLanes(Floats x, std::integer_sequence<int, Lane...>) {
   return __builtin_shufflevector(x, x, (Lane ^ Distance)...);
 }
 
-/// Interleaves `a` and `b`, starting at lane `First` of each.
+/// Within each group of four lanes, interleaves `a` and `b`, starting at lane `First` of the group.
 template <int First, int... Lane>
-GPTC_INLINE Floats zip(Floats a, Floats b, std::integer_sequence<int, Lane...>) {
-  return __builtin_shufflevector(a, b, (First + Lane / 2 + Lane % 2 * vectorLanes)...);
+GPTC_INLINE Floats zipLanes(Floats a, Floats b, std::integer_sequence<int, Lane...>) {
+  return __builtin_shufflevector(a, b,
+                                 (Lane / 4 * 4 + First + Lane % 4 / 2 + Lane % 2 * vectorLanes)...);
+}
+
+/// Interleaves the groups of four lanes of `a` and `b`, starting at lane `First` of each.
+template <int First, int... Lane>
+GPTC_INLINE Floats zipGroups(Floats a, Floats b, std::integer_sequence<int, Lane...>) {
+  return __builtin_shufflevector(a, b,
+                                 (First + Lane / 8 * 4 + Lane % 4 + Lane / 4 % 2 * vectorLanes)...);
 }
 
 } // namespace detail
@@ -159,18 +167,50 @@ GPTC_INLINE void prefetch(const void *address, int64_t bytes) {
 /// Transposes a square of floats, in registers.
 GPTC_INLINE void transposeSquare(Floats (&rows)[vectorLanes]) {
   constexpr int half = vectorLanes / 2;
-  // Each round rotates the bits of an element's (row, lane) address by one place.
+  constexpr detail::EachLane lanes{};
+  // First the squares of four by four, with shuffles that stay within 128 bits, which are cheapest.
 #pragma GCC unroll 4
-  for (int round = 0; round < __builtin_ctz(vectorLanes); ++round) {
+  for (int first = 0; first < vectorLanes; first += 4) {
+    Floats *four = rows + first;
+    const Floats a = detail::zipLanes<0>(four[0], four[2], lanes),
+                 b = detail::zipLanes<2>(four[0], four[2], lanes);
+    const Floats c = detail::zipLanes<0>(four[1], four[3], lanes),
+                 d = detail::zipLanes<2>(four[1], four[3], lanes);
+    four[0] = detail::zipLanes<0>(a, c, lanes);
+    four[1] = detail::zipLanes<2>(a, c, lanes);
+    four[2] = detail::zipLanes<0>(b, d, lanes);
+    four[3] = detail::zipLanes<2>(b, d, lanes);
+  }
+  // Each round rotates the bits of such a square's (row, lane) address by one place.
+#pragma GCC unroll 2
+  for (int round = 2; round < __builtin_ctz(vectorLanes); ++round) {
     Floats next[vectorLanes];
 #pragma GCC unroll 8
     for (int i = 0; i < half; ++i) {
-      next[2 * i] = detail::zip<0>(rows[i], rows[i + half], detail::EachLane{});
-      next[2 * i + 1] = detail::zip<half>(rows[i], rows[i + half], detail::EachLane{});
+      next[i / 4 * 8 + i % 4] = detail::zipGroups<0>(rows[i], rows[i + half], lanes);
+      next[(i / 4 * 8 + i % 4 + 4) % vectorLanes] =
+          detail::zipGroups<half>(rows[i], rows[i + half], lanes);
     }
 #pragma GCC unroll 16
     for (int i = 0; i < vectorLanes; ++i)
       rows[i] = next[i];
+  }
+}
+
+/// Transposes `rows` by `columns` floats, both rounded up to whole vectors.
+[[gnu::noinline]] inline void transpose(const float *source, int sourceStride, float *destination,
+                                        int destinationStride, int rows, int columns) {
+  for (int row = 0; row < rows; row += vectorLanes) {
+    for (int column = 0; column < columns; column += vectorLanes) {
+      Floats square[vectorLanes];
+#pragma GCC unroll 16
+      for (int i = 0; i < vectorLanes; ++i)
+        square[i] = load(source + (row + i) * sourceStride + column);
+      transposeSquare(square);
+#pragma GCC unroll 16
+      for (int i = 0; i < vectorLanes; ++i)
+        store(destination + (column + i) * destinationStride + row, square[i]);
+    }
   }
 }
 

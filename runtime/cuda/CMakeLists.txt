@@ -31,7 +31,7 @@ gptc_runtime_library(gptc-cuda
 
 # For programs with host kernels. It takes what they need of the CPU's runtime.
 gptc_runtime_library(gptc-host
-  SOURCES HostKernel.cpp ../cpu/RowKernel.cpp ../cpu/Threads.cpp
+  SOURCES HostKernel.cpp ../cpu/RowKernel.cpp ../cpu/RowSums.cpp ../cpu/Threads.cpp
   USES gptc-cuda)
 
 if(GPTC_NCCL_FOUND)

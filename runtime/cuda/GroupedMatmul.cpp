@@ -42,7 +42,7 @@ public:
     std::string words;
     for (const std::string &path : paths)
       words += (words.empty() ? "" : "; ") + path;
-    return words;
+    return words + entries.remark;
   }
 
 private:

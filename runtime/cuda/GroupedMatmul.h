@@ -33,6 +33,7 @@ struct GroupedMatmulEntries {
   /// Ordered from the largest tile to the smallest. All tile sizes use the same summation order.
   std::vector<GroupedMatmulEntry> tensorCores;
   std::string whyNoTensorCores; ///< Set if `tensorCores` is empty.
+  std::string remark;           ///< For the banner.
 };
 
 /// A kernel with one block on each SM, in clusters. It takes what `bind` makes, the arguments, and

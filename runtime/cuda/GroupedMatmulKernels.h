@@ -41,7 +41,10 @@ GroupedMatmulEntries groupedMatmulEntries() {
 template <GroupedMatmulShape::Form Form, typename T = float, int Sm = builtSm>
 std::unique_ptr<Kernel> makeGroupedMatmul(Device &device, const GroupedMatmulShape &shape) {
   assert(shape.form == Form && shape.type == elementTypeOf<T>);
-  return createGroupedMatmul(device, shape, groupedMatmulEntries<Form, T, Sm>());
+  GroupedMatmulEntries entries = groupedMatmulEntries<Form, T, Sm>();
+  if (Sm == 90 && !emulated && sizeof(T) == 2)
+    entries.remark = "; not CUTLASS: 'cuda.cutlass' is off, or this program was built without it";
+  return createGroupedMatmul(device, shape, entries);
 }
 
 /// The same, unless this program is built with CUTLASS.

@@ -99,7 +99,7 @@ static MetricsSoFar readKept(const fs::path &file, std::optional<int64_t> step) 
 Metrics::Metrics(const fs::path &run, std::optional<int64_t> resumedStep, const Executor &executor)
     : before(readKept(run / runFiles::metrics, resumedStep)),
       file(run / runFiles::metrics, before.bytes), events(run, resumedStep.value_or(-1) + 1),
-      executor(executor), peakFlops(executor.device().limits().flops(executor.arithmetic())) {
+      executor(executor) {
   size_t fields = std::size(standardFields), elements = 0;
   for (const MetricInfo &metric : executor.manifest().metrics) {
     fields += 3;
@@ -111,6 +111,9 @@ Metrics::Metrics(const fs::path &run, std::optional<int64_t> resumedStep, const 
 
 void Metrics::recordStep(const StepResult &result) {
   const double perDevice = result.tokensPerSecond / executor.mesh().devices();
+  // As other trainers do, count FP8 against the 16-bit peak, at which the rest of the step runs.
+  const double peakFlops =
+      executor.device().peakFlops(std::min(executor.arithmetic(), Arithmetic::Half));
   const auto utilization = [&](int64_t flopsPerToken) {
     return peakFlops > 0 ? static_cast<double>(flopsPerToken) * perDevice / peakFlops : NAN;
   };

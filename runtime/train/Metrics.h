@@ -39,7 +39,6 @@ private:
   OutputFile file;
   EventFile events;
   const Executor &executor;
-  double peakFlops;
   std::string text;
   std::vector<Scalar> scalars;
 };

@@ -116,6 +116,7 @@ inline constexpr CompileKey<std::string> device{"target.device"};
 inline constexpr CompileKey<int64_t> devices{"target.devices"};
 inline constexpr CompileKey<int64_t> devicesPerNode{"target.devices_per_node"};
 inline constexpr CompileKey<int64_t> threads{"target.threads"};
+inline constexpr CompileKey<std::string> bf16{"target.bf16"};
 inline constexpr CompileKey<std::string> link{"target.link"};
 inline constexpr CompileKey<double> networkGbps{"target.network_gbps"};
 } // namespace target

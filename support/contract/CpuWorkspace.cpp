@@ -1,14 +1,22 @@
 // Workspace sizes of the CPU kernels.
 #include "support/contract/CpuWorkspace.h"
 
+#include "support/contract/EpilogueShape.h"
+
 namespace gptc {
 
 int64_t cpuWorkspaceBytes(const MatmulShape &shape, int threads) {
-  return threads * cpu::gemmScratchFloats(shape) * elementBytes(ElementType::F32);
+  return threads * cpu::GemmScratch(shape).floats * elementBytes(ElementType::F32);
+}
+
+int64_t cpuWorkspaceBytes(const MatmulShape &shape, const EpilogueShape &epilogue,
+                          int64_t recordFloats, int threads) {
+  return CpuEpilogueWorkspace(epilogue, shape.m, recordFloats).bytes +
+         threads * cpu::GemmScratch(shape, epilogue.parts).floats * elementBytes(ElementType::F32);
 }
 
 int64_t cpuWorkspaceBytes(const AttentionShape &shape, int64_t, int threads) {
-  return threads * cpu::attentionScratchBytes(shape.headSize, shape.backward);
+  return threads * cpu::attentionScratchBytes(shape);
 }
 
 } // namespace gptc

@@ -27,11 +27,12 @@ struct EpilogueOperand {
   ElementType type;
 };
 
-/// Where the fused forms keep their own values under CUDA, in bytes. It starts with a flag.
-struct CudaEpilogueWorkspace {
-  static constexpr int narrowestTile = 128, rowsPerRecord = 32;
+/// Where the fused forms keep their own values, in bytes. It starts with a flag.
+template <int NarrowestTile, int RowsPerRecord>
+struct EpilogueWorkspace {
+  static constexpr int narrowestTile = NarrowestTile, rowsPerRecord = RowsPerRecord;
 
-  constexpr CudaEpilogueWorkspace(const EpilogueShape &shape, int64_t rows, int64_t recordFloats)
+  constexpr EpilogueWorkspace(const EpilogueShape &shape, int64_t rows, int64_t recordFloats)
       : partials(actuals + floats(shape.guesses ? rows : 0)),
         records(partials + floats(shape.reductions * rows *
                                   ceilDiv(shape.columns * shape.parts, narrowestTile))),
@@ -42,9 +43,16 @@ struct CudaEpilogueWorkspace {
   }
 
   int64_t actuals = bufferAlignment; ///< [rows]: the true value of what was guessed.
-  int64_t partials;                  ///< [reductions, tiles in a row, rows]
+  int64_t partials;                  ///< For each reduction, row and tile.
   int64_t records;                   ///< Of sums over rows; see `RowSum`.
   int64_t bytes;
 };
+
+using CudaEpilogueWorkspace = EpilogueWorkspace<128, 32>;
+/// The threads' scratch memory follows it.
+using CpuEpilogueWorkspace = EpilogueWorkspace<96, 96>;
+
+int64_t cpuWorkspaceBytes(const MatmulShape &shape, const EpilogueShape &epilogue,
+                          int64_t recordFloats, int threads);
 
 } // namespace gptc

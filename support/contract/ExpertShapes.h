@@ -49,10 +49,12 @@ struct GroupedMatmulShape {
   /// The shape of the fp32 matmul of one expert that has `rows` rows.
   constexpr MatmulShape product(int64_t rows) const {
     if (form == Form::Forward)
-      return {rows, outputs, inputs, false, true, strideX, inputs, strideY, bias, false};
+      return {rows,   outputs, inputs, false, true, strideX,
+              inputs, strideY, bias,   false, type, type};
     if (form == Form::InputGradient)
-      return {rows, inputs, outputs, false, false, strideY, inputs, strideX, false, false};
-    return {outputs, inputs, rows, true, false, strideY, strideX, inputs, false, accumulate};
+      return {rows,   inputs,  outputs, false, false, strideY,
+              inputs, strideX, false,   false, type,  type};
+    return {outputs, inputs, rows, true, false, strideY, strideX, inputs, false, accumulate, type};
   }
 };
 

@@ -9,6 +9,9 @@ enum class TargetKind { Cpu, Cuda, CudaEmulated };
 /// The family of kernels a program uses. `cuda-emulated` runs the `Cuda` program unchanged.
 enum class Backend { Cpu, Cuda };
 
+/// What multiplies matrices on the CPU. The last two take bf16; see `target.bf16`.
+enum class CpuUnit { Fp32, Avx512, Amx };
+
 enum class ElementType { F32, BF16, F16, I32, E4M3, E5M2 };
 
 struct ElementTypeInfo {

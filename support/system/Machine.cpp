@@ -10,6 +10,7 @@
 #include <fcntl.h>
 #include <fstream>
 #include <sched.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 namespace gptc {
@@ -66,6 +67,15 @@ int64_t residentBytes() {
 std::string cpuName() {
   const std::string name = readField("/proc/cpuinfo", "model name");
   return name.empty() ? "CPU" : name;
+}
+
+bool allowAmx() {
+#ifdef __x86_64__
+  constexpr int requestPermission = 0x1023, tileData = 18; // Headers before Linux 5.16 lack them.
+  return ::syscall(SYS_arch_prctl, requestPermission, tileData) == 0;
+#else
+  return false;
+#endif
 }
 
 } // namespace gptc

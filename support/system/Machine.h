@@ -20,4 +20,7 @@ int64_t residentBytes();
 
 std::string cpuName();
 
+/// Asks Linux to let this process use AMX's tiles, and returns whether it may.
+bool allowAmx();
+
 } // namespace gptc

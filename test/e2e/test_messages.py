@@ -17,7 +17,7 @@ from driver import GPTC, execute
         ("target.device", "h800", []),
         ("train.precision", "bfloat16", ["bf16"]),
         ("train.precision", "torch.float16", ["fp16"]),
-        ("train.precision", "fp8", []),
+        ("train.precision", "fp4", []),
         ("model.model_type", "qwen1", []),
     ],
 )

@@ -31,8 +31,12 @@ def compile_kernels(gptc, example, settings, sm):
         ROOT / f"examples/{example}.json", {"target.kind": "cuda", **settings}, emit="source"
     )
     command = ["nvcc", "-std=c++20", "-O2", f"-I{source}", f"-arch=sm_{sm}", "-Xptxas=-v", "--keep"]
+    if settings.get("cuda.cutlass"):
+        command += ["-arch=sm_90a", "-DGPTC_WITH_CUTLASS", "-isystem=third_party/cutlass/include"]
+        command.remove("-arch=sm_90")
     report = execute(*command, "-cubin", "programs/train.cu", cwd=source).stderr
     assert "warning" not in report
+    assert "Performance Loss" not in report
 
     usage = re.findall(r"properties for (\w+)\n +\d+ bytes stack frame, (\d+) bytes spill", report)
     for word in ("flashForward", "flashKeyValueGradient", "cross_entropy", "adamw", "_norm"):
@@ -46,6 +50,14 @@ def test_experts_take_tensor_cores(gptc):
     code = compile_kernels(gptc, "megatron-small-experts", {}, 80)
     grouped = [text for kernel, text in code.items() if re.search("[gG]rouped", kernel)]
     assert sum("mma.sync" in text and "cp.async" in text for text in grouped) >= 3
+
+
+def test_cutlass_takes_experts_and_epilogues_and_fp8_builds(gptc):
+    settings = {"target.device": "h100-sxm", "cuda.cutlass": True, "train.precision": "fp8"}
+    code = compile_kernels(gptc, "megatron-small-experts", settings, 90)
+    for name, count in (("multiplyGroupsOnHopper", 3), ("multiplyOnHopper", 1)):
+        assert sum(name in kernel and "wgmma" in text for kernel, text in code.items()) >= count
+    assert any("cvt.rn.satfinite.e5m2x2" in text for text in code.values())
 
 
 def test_a_graph_builds(gptc):
@@ -66,7 +78,10 @@ def builds():
 @pytest.mark.parametrize(("name", "sm"), list(builds()))
 def test_machine_code(gptc, name, sm):
     example, settings = PROGRAMS[name]
-    code = compile_kernels(gptc, example, settings | {"target.device": CARDS[sm]}, sm)
+    cutlass = sm == 90 and (EVERYTHING or name == "llama-282m-8k")
+    card = {"target.device": CARDS[sm], "cuda.cutlass": cutlass}
+    code = compile_kernels(gptc, example, settings | card, sm)
+    assert any("multiplyOnHopper" in kernel for kernel in code) == cutlass
     half = "f16" if "fp16" in settings.values() else "bf16"
     flash = [text for kernel, text in code.items() if "flash" in kernel]
     assert len(flash) >= 3

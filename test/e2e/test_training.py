@@ -60,11 +60,9 @@ def test_metrics(gptc, text_config):
         rate = TOKENS_PER_STEP / record["step_seconds"]
         assert record["tokens_per_second"] == pytest.approx(rate, rel=1e-3)
         assert record["tokens_per_second_per_device"] == record["tokens_per_second"]
-        if record["mfu"] is None:
-            assert record["mfu_full_attention"] is None
-        else:
-            ratio = plan["flops_per_token_full_attention"] / plan["flops_per_token"]
-            assert record["mfu_full_attention"] == pytest.approx(record["mfu"] * ratio, rel=1e-3)
+        assert record["mfu"] > 0
+        ratio = plan["flops_per_token_full_attention"] / plan["flops_per_token"]
+        assert record["mfu_full_attention"] == pytest.approx(record["mfu"] * ratio, rel=1e-3)
 
 
 def test_evaluation_steps_and_samples(gptc, text_config):

@@ -13,6 +13,7 @@ struct EmitOptions {
   Backend backend = Backend::Cpu;
   int threads = 1;
   std::string config, manifest; ///< JSON to embed.
+  CpuUnit cpuUnit = CpuUnit::Fp32;
 };
 
 struct ProgramSource {

@@ -26,6 +26,6 @@ struct Hardware {
 Hardware describeGpu(const Config &config, const GpuInfo *known, int64_t ranksPerMachine);
 /// Nominal figures for this machine's kind of processor. Nothing is timed, so that every rank and
 /// every restart makes the same plan.
-Hardware describeCpu(const Config &config, int threads, int64_t ranksPerMachine);
+Hardware describeCpu(const Config &config, int threads, CpuUnit unit, int64_t ranksPerMachine);
 
 } // namespace gptc

@@ -18,7 +18,8 @@ struct Target {
   std::optional<int64_t> budget; ///< Bytes that the arena may take, if there is a known limit.
   std::string budgetSource;      ///< Where that limit comes from, for messages.
   int64_t driverReserve = 0;     ///< Bytes of a GPU that are left out of the budget.
-  ElementType precision = ElementType::F32; ///< The compute precision; always F32 on the CPU.
+  ElementType precision = ElementType::F32; ///< The compute precision.
+  CpuUnit cpuUnit = CpuUnit::Fp32;
   bool fp8 = false;                  ///< The precision is BF16, but for the projections' operands.
   std::optional<int64_t> hostBudget; ///< Bytes that a GPU's rank may pin.
   std::string hostBudgetSource;
@@ -35,8 +36,8 @@ struct Target {
 /// Why this machine cannot build and run a CUDA program; nothing if it can.
 std::optional<std::string> cudaObstacle();
 
-/// Fills in `target.kind`, `target.threads` and, under CUDA, `train.precision`,
-/// and describes the result. Throws `InputError`.
+/// Fills in `target.kind`, `target.threads`, `target.bf16` if it matters and, under CUDA,
+/// `train.precision`, and describes the result. Throws `InputError`.
 Target resolveTarget(Config &config);
 
 } // namespace gptc

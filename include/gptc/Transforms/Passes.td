@@ -236,7 +236,8 @@ def ExpandLoss : Gptc_Pass<"gpt-expand-loss"> {
   let description = [{
     A chunk takes three vocabulary-sized GEMMs, or one without a gradient.
     If the vocabulary is split, the ranks also exchange two numbers for each token.
-    With `unnormalized`, a plain bf16 loss takes a form that can become the projection's epilogue.
+    With `unnormalized`, a plain loss over more classes than the input has features takes a form
+    that can become the projection's epilogue.
   }];
   let options = [
     Option<"chunk", "chunk", "int64_t", "1024", "Tokens in a chunk">,
@@ -328,10 +329,10 @@ def ConfigureKernels : Gptc_Pass<"exec-configure-kernels"> {
 }
 
 def OptimizeLongRows : Gptc_Pass<"exec-optimize-long-rows"> {
-  let summary = "Lets CUDA kernels with long rows, such as the loss, read each row once";
+  let summary = "Speeds up kernels with long rows, such as the loss";
   let description = [{
-    Requires configured kernels. An input row that several sweeps read becomes `held`, and a
-    comparison of the column with the row's target becomes `exec.is_column`.
+    Requires configured kernels. A comparison of the column with the row's target becomes
+    `exec.is_column`. Under CUDA, an input row that several sweeps read becomes `held`.
   }];
   let options = [Option<"sm", "sm", "int", "90", "The GPU's compute capability">];
 }
@@ -344,12 +345,16 @@ def ReuseInPlace : Gptc_Pass<"exec-reuse-in-place"> {
 def FuseEpilogues : Gptc_Pass<"exec-fuse-epilogues"> {
   let summary = "Makes a generated kernel the epilogue of the GEMM before it";
   let description = [{
-    Requires kernels that are configured for CUDA. Fires where the GEMM is 16-bit and aligned, and
-    the kernel reads the product, or both halves of it, element by element. The kernel may have
-    other inputs, several results, sums over rows and reductions along them, but no element may
-    depend on such a reduction, except through an `exec.expect`.
+    Requires configured kernels. Fires where the kernel reads the product, or both halves of it,
+    element by element. The kernel may have other inputs, several results, sums over rows and
+    reductions along them, but no element may depend on such a reduction, except through an
+    `exec.expect`. Under CUDA, the GEMM must also be 16-bit and aligned.
   }];
-  let options = [Option<"cutlass", "cutlass", "bool", "false", "Offer CUTLASS's GEMM too">];
+  let options = [
+    Option<"cuda", "cuda", "bool", "false", "Fuse for CUDA instead of the CPU">,
+    Option<"cutlass", "cutlass", "bool", "false", "Offer CUTLASS's GEMM too">,
+    Option<"threads", "threads", "int", "1", "The most threads on the CPU">
+  ];
 }
 
 def Offload : Gptc_Pass<"exec-offload"> {

@@ -44,14 +44,15 @@ KernelOp MatmulOp::findEpilogue() {
 }
 
 int64_t MatmulOp::getWorkspaceBytes(Backend backend, int64_t rows, int threads) {
-  if (backend == Backend::Cpu)
-    return cpuWorkspaceBytes(getShape(), threads);
   KernelOp epilogue = findEpilogue();
   if (!epilogue)
-    return cudaWorkspaceBytes(getShape());
+    return backend == Backend::Cuda ? cudaWorkspaceBytes(getShape())
+                                    : cpuWorkspaceBytes(getShape(), threads);
   int64_t recordFloats = 0;
   for (SumRowsOp sum : epilogue.getSums())
     recordFloats += partialFloats(sum.getShape().columns);
+  if (backend == Backend::Cpu)
+    return cpuWorkspaceBytes(getShape(), epilogue.getEpilogueShape(), recordFloats, threads);
   return std::max({cudaWorkspaceBytes(getShape()),
                    epilogue.getWorkspaceBytes(backend, rows, threads),
                    CudaEpilogueWorkspace(epilogue.getEpilogueShape(), rows, recordFloats).bytes});
@@ -75,14 +76,19 @@ Arithmetic MatmulOp::getArithmetic() {
   return getTf32() ? Arithmetic::Tf32 : arithmeticIn(getInput());
 }
 
-Work MatmulOp::getWork(LaunchOp & /*launch*/) {
+Work MatmulOp::getProductWork() {
   const MatmulShape shape = getShape();
   const int64_t result = shape.m * shape.n * (shape.accumulate || shape.strideBias ? 2 : 1) +
                          shape.n * shape.addsRow();
-  Work work{2 * shape.m * shape.n * shape.k,
-            (shape.m + shape.n) * shape.k * elementBytes(shape.input) +
-                result * elementBytes(shape.output)};
+  return {2 * shape.m * shape.n * shape.k,
+          (shape.m + shape.n) * shape.k * elementBytes(shape.input) +
+              result * elementBytes(shape.output)};
+}
+
+Work MatmulOp::getWork(LaunchOp & /*launch*/) {
+  Work work = getProductWork();
   if (KernelOp epilogue = findEpilogue()) {
+    const MatmulShape shape = getShape();
     SmallVector<int64_t> sizes{0};
     for (const Type type : getEpilogueOperandsAttr().getAsValueRange<TypeAttr>())
       sizes.push_back(cast<MemRefType>(type).getNumElements() *

@@ -2,7 +2,7 @@
 //
 //   h = x · Wᵀ;  g = gelu(h)    =>    h, g = x · Wᵀ, with gelu as the epilogue
 //
-// The product keeps its buffer, so that the runtime may still run the two one after the other.
+// The product keeps its buffer, since the CPU sums in it, and CUDA may still run the two apart.
 #include "gptc/Transforms/Passes.h"
 
 #include "gptc/Analysis/Accesses.h"
@@ -22,13 +22,19 @@ namespace {
 /// The 16-bit elements in the widest access, which tensor cores and epilogues both need.
 constexpr int64_t vectorHalves = 8;
 
-bool takesEpilogue(exec::MatmulOp matmul, exec::LaunchOp launch) {
+bool takesEpilogue(exec::MatmulOp matmul) {
+  const MatmulShape shape = matmul.getShape();
+  return !matmul.getEpilogue() && !shape.transposeA && !shape.accumulate && !shape.strideBias &&
+         shape.input == shape.output;
+}
+
+bool suitsTensorCores(exec::MatmulOp matmul, exec::LaunchOp launch, exec::KernelOp kernel) {
   const MatmulShape shape = matmul.getShape();
   const auto aligned = [](Value buffer) {
     return exec::rangeOf(buffer).offset % (2 * vectorHalves) == 0;
   };
-  return !matmul.getEpilogue() && !shape.transposeA && !shape.accumulate && !shape.strideBias &&
-         shape.output != ElementType::F32 && shape.input == shape.output &&
+  return shape.output != ElementType::F32 && kernel.getTeam() &&
+         kernel.getTeam()->back() == vectorHalves &&
          (shape.k | shape.strideA | shape.strideB | shape.strideC) % vectorHalves == 0 &&
          llvm::all_of(launch.getInputs().take_front(2), aligned) &&
          aligned(launch.getOutputs().front());
@@ -94,7 +100,8 @@ std::optional<Parts> findParts(Adjacent pair) {
     parts.push_back(-1);
     if (range.root != whole.root)
       continue;
-    const int64_t offset = (range.offset - whole.offset) / 2;
+    const int64_t offset =
+        (range.offset - whole.offset) / elementBytes(pair.matmul.getShape().output);
     if (offset != 0 && offset != n - columns)
       return std::nullopt;
     parts.back() = offset / columns;
@@ -142,7 +149,8 @@ bool isTanhGelu(Adjacent pair) {
 
 class EpilogueFuser {
 public:
-  EpilogueFuser(ModuleOp module, bool cutlass) : symbols(module), cutlass(cutlass) {}
+  EpilogueFuser(ModuleOp module, const FuseEpiloguesOptions &options)
+      : symbols(module), options(options) {}
 
   void fuseIn(Block &entry) {
     const auto lifetimes = exec::scratchLifetimes(entry);
@@ -152,8 +160,8 @@ public:
       exec::LaunchOp product = launches[time - 1], consumer = launches[time];
       Adjacent pair{symbols.lookup<exec::MatmulOp>(product.getKernelAttr().getAttr()), product,
                     symbols.lookup<exec::KernelOp>(consumer.getKernelAttr().getAttr()), consumer};
-      if (!pair.matmul || !pair.kernel || !takesEpilogue(pair.matmul, product) ||
-          !pair.kernel.getTeam() || pair.kernel.getTeam()->back() != vectorHalves)
+      if (!pair.matmul || !pair.kernel || !takesEpilogue(pair.matmul) ||
+          (options.cuda && !suitsTensorCores(pair.matmul, product, pair.kernel)))
         continue;
       const auto lifetime = lifetimes.find(exec::rangeOf(pair.result()).root);
       const std::optional<Parts> parts = findParts(pair);
@@ -230,7 +238,7 @@ private:
                      pair.product);
       fused.setEpilogue(epilogue.getSymName());
       fused.setEpilogueOperandsAttr(operands);
-      fused.setCutlass(cutlass);
+      fused.setCutlass(options.cutlass);
     }
 
     exec::LaunchOp launch = pair.product;
@@ -243,7 +251,8 @@ private:
     pair.consumer.erase();
     builder.setInsertionPoint(launch);
     const int64_t floats =
-        ceilDiv(fused.getWorkspaceBytes(Backend::Cuda, launch.getRowsAttr().getInt(), 1),
+        ceilDiv(fused.getWorkspaceBytes(options.cuda ? Backend::Cuda : Backend::Cpu,
+                                        launch.getRowsAttr().getInt(), options.threads),
                 elementBytes(ElementType::F32));
     launch.getWorkspaceMutable().assign(exec::AllocOp::create(
         builder, launch.getLoc(), MemRefType::get(floats, builder.getF32Type()), nullptr, false));
@@ -255,7 +264,7 @@ private:
   }
 
   SymbolTable symbols;
-  bool cutlass;
+  FuseEpiloguesOptions options;
   std::map<std::tuple<Operation *, Parts, uint64_t, bool, bool>, exec::KernelOp> epilogues;
   DenseMap<std::tuple<Operation *, Operation *, Attribute>, exec::MatmulOp> matmuls;
   llvm::SetVector<Operation *> replaced;
@@ -265,7 +274,7 @@ struct FuseEpilogues : impl::FuseEpiloguesBase<FuseEpilogues> {
   using Base::Base;
 
   void runOnOperation() override {
-    EpilogueFuser fuser(getOperation(), cutlass);
+    EpilogueFuser fuser(getOperation(), {cuda, cutlass, threads});
     // These two run too seldom to repay the compilation of epilogues of their own.
     for (auto entry : getOperation().getOps<func::FuncOp>())
       if (entry.getName() != "eval" && entry.getName() != "logits")

@@ -101,11 +101,14 @@ private:
   ValueRange extras;
 };
 
-/// The exponentials need bf16's range, and a gradient that is the softmax but for one column. That
-/// column's share of the weights' gradient is cheap only if it is added in place.
+/// The exponentials need more than fp16's range, and a gradient that is the softmax but for one
+/// column. That column's share of the weights' gradient is cheap only if it is added in place. The
+/// form saves passes over the logits and adds some over the input, so the logits must be the
+/// larger.
 bool suitsUnnormalizedSoftmax(gpt::LinearCrossEntropyGradOp grad) {
-  return grad && gpt::typeOf(grad.getInput()).getElementType().isBF16() && !grad.getSplit() &&
-         grad.getTransform().empty() && grad.getLabelSmoothing().isZero() &&
+  return grad && !gpt::typeOf(grad.getInput()).getElementType().isF16() &&
+         gpt::shapeOf(grad.getWeight()).front() > gpt::shapeOf(grad.getWeight()).back() &&
+         !grad.getSplit() && grad.getTransform().empty() && grad.getLabelSmoothing().isZero() &&
          isOnlyAccumulated(grad.getWeightGradient());
 }
 

@@ -98,12 +98,12 @@ bool suitsTensorCores(exec::AttentionOp attention, ArrayRef<exec::LaunchOp> laun
          });
 }
 
-/// Whether a library kernel has an operand type other than f32. A collective moves any type.
-bool usesReducedPrecision(Operation *kernel) {
+/// Whether a library kernel has an operand type that only CUDA has. A collective moves any type.
+bool needsCuda(Operation *kernel) {
   return !isa<exec::CollectiveOp>(kernel) &&
          llvm::any_of(kernel->getAttrs(), [](NamedAttribute attribute) {
            auto type = dyn_cast<TypeAttr>(attribute.getValue());
-           return type && !type.getValue().isF32();
+           return type && !type.getValue().isF32() && !type.getValue().isBF16();
          });
 }
 
@@ -154,8 +154,8 @@ struct ConfigureKernels : impl::ConfigureKernelsBase<ConfigureKernels> {
                            << ", and the CUDA targets take at most " << cudaLargestHead;
         return signalPassFailure();
       }
-      if (!cuda && usesReducedPrecision(&kernel)) {
-        kernel.emitOpError("is only implemented in f32 on the CPU");
+      if (!cuda && needsCuda(&kernel)) {
+        kernel.emitOpError("is only implemented in f32 and bf16 on the CPU");
         return signalPassFailure();
       }
       for (const exec::LaunchOp launch : own)

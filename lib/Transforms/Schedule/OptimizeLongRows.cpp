@@ -1,4 +1,4 @@
-// Speeds up CUDA kernels whose rows are too long for a cache to serve, such as the loss's.
+// Speeds up kernels whose rows are too long for a cache to serve, such as the loss's.
 #include "gptc/Transforms/Passes.h"
 
 using namespace mlir;
@@ -88,9 +88,10 @@ struct OptimizeLongRows : impl::OptimizeLongRowsBase<OptimizeLongRows> {
 
   void runOnOperation() override {
     for (auto kernel : getOperation().getOps<exec::KernelOp>()) {
-      if (!kernel.getTeam() || kernel.getColumns() <= cudaShortRowColumns)
+      if (kernel.getColumns() <= cudaShortRowColumns)
         continue;
-      holdRow(kernel, sm);
+      if (kernel.getTeam())
+        holdRow(kernel, sm);
       for (auto sweep : kernel.getOps<exec::SweepOp>())
         singleOutColumn(sweep);
     }

@@ -18,11 +18,11 @@ exec.kernel @writes_halves columns 64 {
 // CHECK:     exec.matmul @exact {{.*}} tf32
 // CHECK:     exec.matmul @half
 // CHECK-NOT:   tf32
-// CPU: 'exec.matmul' op is only implemented in f32 on the CPU
+// CPU: 'exec.matmul' op is only implemented in f32 and bf16 on the CPU
 exec.matmul @exact {m = 8, n = 8, k = 8, stride_a = 8, stride_b = 8, stride_c = 8,
     input = f32, output = f32}
 exec.matmul @half {m = 8, n = 8, k = 8, stride_a = 8, stride_b = 8, stride_c = 8,
-    input = bf16, output = f32}
+    input = f16, output = f32}
 
 // CHECK: @aligned {cudnn, dropout = 0.000000e+00 : f32, flash,
 exec.attention @aligned {sequence = 4, heads = 1, key_heads = 1, head_size = 8, type = bf16,

@@ -52,7 +52,14 @@ def judge_kernels(banner: str, output: str = "") -> Outcome:
         if "'cuda.cudnn' is off" not in reason and "dropout" not in reason:
             notes.append(f"{direction} not by cuDNN: {reason}")
     everything = f"{banner}\n{output}"  # Only the first rank has a banner; the others warn.
-    notes += sorted(set(re.findall(r"not (?:algorithm \d+|CUTLASS|\w+'s [\w -]+): it .*|the trial stopped.*", everything)))
+    notes += sorted(
+        set(
+            re.findall(
+                r"not (?:algorithm \d+|CUTLASS|\w+'s [\w -]+): it .*|the trial stopped.*",
+                everything,
+            )
+        )
+    )
     fused = sorted(set(re.findall(r"(CUTLASS|gptc's tensor-core tiles) with the epilogue", banner)))
     notes += [f"epilogues in {each}" for each in fused]
     notes += ["no CUDA graphs"] * ("launched one by one" in output)

@@ -91,29 +91,39 @@ struct Case {
     }
   }
 
-  template <int HeadSize>
+  /// The tensors are rounded to `Rounded`, and stored as `Element`.
+  template <int HeadSize, typename Element = float, typename Rounded = Element>
   Results<float> compute(int threads) const {
-    Results<float> results{o.values, std::vector(rows * shape.heads, poison), gradQ.values,
-                           gradK.values, gradV.values};
+    const auto round = [](const std::vector<float> &values) {
+      return widened(storedAs<Rounded>(values));
+    };
+    const auto stored = [&](const Matrix &matrix) {
+      return storedAs<Element>(round(matrix.values));
+    };
+    const auto ofQ = stored(q), ofK = stored(k), ofV = stored(v), ofGradO = stored(gradO);
+    Results<Element> results{stored(o), {}, stored(gradQ), stored(gradK), stored(gradV)};
+    std::vector<float> statistics(rows * shape.heads, poison);
     const auto device = makeDevice(threads);
     const auto launch = [&](bool backward, Launch arguments) {
       AttentionShape direction = shape;
       direction.backward = backward;
+      direction.type = sizeof(Element) == 2 ? ElementType::BF16 : ElementType::F32;
       if (shape.dropout > 0) {
         arguments.inputs.push_back(randomKey.data());
         arguments.immediates.push_back(site);
       }
       arguments.workspaceBytes = cpuWorkspaceBytes(direction, rows, threads);
-      run(*device, makeAttention<HeadSize>(*device, direction), arguments);
+      run(*device, makeAttention<HeadSize, Element>(*device, direction), arguments);
     };
-    launch(false, {rows,
-                   {q.values.data(), k.values.data(), v.values.data()},
-                   {results.o.data(), results.statistics.data()}});
+    launch(false,
+           {rows, {ofQ.data(), ofK.data(), ofV.data()}, {results.o.data(), statistics.data()}});
+    results.o = storedAs<Element>(round(widened(results.o)));
     launch(true, {rows,
-                  {q.values.data(), k.values.data(), v.values.data(), results.o.data(),
-                   results.statistics.data(), gradO.values.data()},
+                  {ofQ.data(), ofK.data(), ofV.data(), results.o.data(), statistics.data(),
+                   ofGradO.data()},
                   {results.gradQ.data(), results.gradK.data(), results.gradV.data()}});
-    return results;
+    return {widened(results.o), statistics, round(widened(results.gradQ)),
+            round(widened(results.gradK)), round(widened(results.gradV))};
   }
 
   int64_t rows;
@@ -143,6 +153,19 @@ void check(const Problem &problem) {
 TEST(Attention, AnyLength) {
   for (const int64_t length : {1, 2, 31, 32, 33, 63, 64, 65, 97, 129, 256, 257, 513})
     check<24>({2, length, 2, 2});
+}
+
+TEST(Attention, InBf16RoundsEachResultOnce) {
+  // Two threads split the one key head by blocks, and one thread does not.
+  const Case test({1, 600, 2, 1}, 24);
+  const Results<float> expected = test.compute<24, float, BFloat16>(1);
+  for (const int threads : {1, 2}) {
+    const Results<float> actual = test.compute<24, BFloat16>(threads);
+    EXPECT_TRUE(haveSameBits(actual.o, expected.o));
+    EXPECT_TRUE(haveSameBits(actual.gradQ, expected.gradQ));
+    EXPECT_TRUE(haveSameBits(actual.gradK, expected.gradK));
+    EXPECT_TRUE(haveSameBits(actual.gradV, expected.gradV));
+  }
 }
 
 TEST(Attention, AnyHeadSize) {

@@ -139,7 +139,7 @@ INSTANTIATE_TEST_SUITE_P(Forms, GroupedMatmul,
 TEST(GroupedMatmulLaunches, MayDifferInTheirRows) {
   const auto device = makeDevice(2);
   const GroupedMatmulShape shape{Forward, 2, 1, 1, 1, 1};
-  const auto kernel = makeGroupedMatmul<Forward>(*device, shape);
+  const auto kernel = makeGroupedMatmul(*device, shape);
   const std::vector<float> w{2, 3};
   for (const int32_t half : {1, 3000, 5}) {
     const Counts counts{half, half};

@@ -16,6 +16,9 @@ namespace gptc::cpu::test {
 /// Fills what a kernel must neither read nor write.
 inline constexpr float poison = std::numeric_limits<float>::quiet_NaN();
 
+/// Half of bf16's widest relative spacing: what one rounding may cost.
+inline constexpr double oneRounding = 0x1p-8;
+
 inline std::vector<float> randomFloats(int64_t count, unsigned seed) {
   std::mt19937 generator(seed);
   std::uniform_real_distribution<float> distribution(-1, 1);
@@ -46,12 +49,14 @@ inline void run(Device &device, const std::unique_ptr<Kernel> &kernel, const Lau
 
 /// Where `expected` is poison, `actual` must be too.
 inline testing::AssertionResult isNear(const std::vector<float> &actual,
-                                       const std::vector<double> &expected, double tolerance) {
+                                       const std::vector<double> &expected, double tolerance,
+                                       double relative = 0) {
   if (actual.size() != expected.size())
     return testing::AssertionFailure() << actual.size() << " elements, not " << expected.size();
   for (size_t i = 0; i < actual.size(); ++i)
-    if (std::isnan(expected[i]) ? !std::isnan(actual[i])
-                                : !(std::abs(actual[i] - expected[i]) <= tolerance))
+    if (std::isnan(expected[i])
+            ? !std::isnan(actual[i])
+            : !(std::abs(actual[i] - expected[i]) <= tolerance + relative * std::abs(expected[i])))
       return testing::AssertionFailure()
              << "element " << i << " is " << actual[i] << ", not " << expected[i];
   return testing::AssertionSuccess();
@@ -59,6 +64,22 @@ inline testing::AssertionResult isNear(const std::vector<float> &actual,
 
 inline bool haveSameBits(const std::vector<float> &a, const std::vector<float> &b) {
   return a.size() == b.size() && std::memcmp(a.data(), b.data(), a.size() * sizeof(float)) == 0;
+}
+
+/// The values as a kernel's buffer of `Element`s holds them, and back.
+template <typename Element>
+std::vector<Element> storedAs(const std::vector<float> &values) {
+  std::vector<Element> stored(values.size());
+  for (size_t i = 0; i < values.size(); ++i)
+    storeScalar(&stored[i], values[i]);
+  return stored;
+}
+template <typename Element>
+std::vector<float> widened(const std::vector<Element> &stored) {
+  std::vector<float> values(stored.size());
+  for (size_t i = 0; i < stored.size(); ++i)
+    values[i] = loadScalar(&stored[i]);
+  return values;
 }
 
 /// A matrix with poison between its rows, and none after the last, where a sanitizer takes over.
@@ -71,6 +92,12 @@ struct Matrix {
     const std::vector<float> random = randomFloats(rows * columns, seed);
     for (int64_t i = 0; i < rows * columns; ++i)
       values[index(i / columns, i % columns)] = random[i] * scale;
+    return *this;
+  }
+
+  template <typename Element>
+  Matrix &roundTo() {
+    values = widened(storedAs<Element>(values));
     return *this;
   }
 

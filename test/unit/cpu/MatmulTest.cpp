@@ -1,5 +1,6 @@
 // Every form of product, with gaps between rows, against a triple loop in double precision.
 #include "runtime/cpu/Matmul.h"
+#include "runtime/cpu/GemmBf16.h"
 #include "runtime/cpu/MatmulTiling.h"
 #include "test/unit/cpu/Harness.h"
 
@@ -11,15 +12,22 @@ namespace {
 /// transposeA, transposeB, bias, accumulate
 class Matmul : public testing::TestWithParam<std::tuple<bool, bool, bool, bool>> {
 protected:
+  template <typename Unit = gemm::Fp32, typename Output = float>
   static void check(int64_t m, int64_t n, int64_t k, int64_t gap, int64_t strideBias = 0) {
     SCOPED_TRACE(testing::Message() << m << " by " << n << " by " << k << ", gap " << gap);
     const auto [transposeA, transposeB, withBias, accumulate] = GetParam();
-    const Matrix a = (transposeA ? Matrix(k, m, gap) : Matrix(m, k, gap)).randomize(1);
-    const Matrix b = (transposeB ? Matrix(n, k, 2 * gap) : Matrix(k, n, 2 * gap)).randomize(2);
-    const std::vector<float> bias = randomFloats((m - 1) * strideBias + n, 3);
+    using Input = typename Unit::Element;
+    const Matrix a =
+        (transposeA ? Matrix(k, m, gap) : Matrix(m, k, gap)).randomize(1).template roundTo<Input>();
+    const Matrix b = (transposeB ? Matrix(n, k, 2 * gap) : Matrix(k, n, 2 * gap))
+                         .randomize(2)
+                         .template roundTo<Input>();
+    const auto storedA = storedAs<Input>(a.values), storedB = storedAs<Input>(b.values);
+    const auto storedBias = storedAs<Output>(randomFloats((m - 1) * strideBias + n, 3));
+    const std::vector<float> bias = widened(storedBias);
     Matrix before(m, n, 3 * gap);
     if (accumulate)
-      before.randomize(4);
+      before.randomize(4).template roundTo<Output>();
 
     std::vector<double> expected = before.zeros();
     for (int64_t i = 0; i < m; ++i)
@@ -33,28 +41,43 @@ protected:
     MatmulShape shape{
         m, n, k, transposeA, transposeB, a.stride, b.stride, before.stride, withBias, accumulate};
     shape.strideBias = strideBias;
+    shape.input = sizeof(Input) == 2 ? ElementType::BF16 : ElementType::F32;
+    shape.output = sizeof(Output) == 2 ? ElementType::BF16 : ElementType::F32;
     const auto compute = [&](int threads) {
-      std::vector<float> c = before.values;
-      const auto device = makeDevice(threads);
-      Launch launch{m, {a.values.data(), b.values.data()}, {c.data()}};
+      std::vector<Output> c = storedAs<Output>(before.values);
+      const auto device = makeDevice<Unit>(threads);
+      Launch launch{m, {storedA.data(), storedB.data()}, {c.data()}};
       if (shape.bias)
-        launch.inputs.push_back(bias.data());
+        launch.inputs.push_back(storedBias.data());
       launch.workspaceBytes = cpuWorkspaceBytes(shape, threads);
-      run(*device, makeMatmul(*device, shape), launch);
-      return c;
+      run(*device, makeMatmul<Unit>(*device, shape), launch);
+      return widened(c);
     };
     const std::vector<float> actual = compute(2);
-    EXPECT_TRUE(isNear(actual, expected, 1e-6 + 1e-7 * k));
+    EXPECT_TRUE(isNear(actual, expected, 1e-6 + 1e-7 * k, sizeof(Output) == 2 ? oneRounding : 0));
     EXPECT_TRUE(haveSameBits(actual, compute(1)));
     // Two cores limit the threads, but not the tiles.
     const MatmulTiling tiling{24, 32};
-    std::vector<float> tiled = before.values, scratch(gemmScratchFloats(shape));
+    const GemmScratch layout(shape);
+    std::vector<Output> tiled = storedAs<Output>(before.values);
+    std::vector<float> scratch(layout.floats, poison);
     for (int64_t index = 0; index < tiling.count(shape); ++index)
-      multiplyTile(
-          gemm::multiply,
-          {shape, a.values.data(), b.values.data(), bias.data(), tiled.data(), scratch.data()},
-          tiling.tile(shape, index));
-    EXPECT_TRUE(haveSameBits(actual, tiled));
+      multiplyTile(gemm::on<Unit>,
+                   {shape, storedA.data(), storedB.data(), storedBias.data(), tiled.data(),
+                    scratch.data(), layout},
+                   tiling.tile(shape, index));
+    EXPECT_TRUE(haveSameBits(actual, widened(tiled)));
+  }
+
+  /// An odd k ends in half a pair. Sums over several slices would be far off if each were rounded.
+  template <typename Unit>
+  static void checkBf16() {
+    for (const auto &[m, n, k] :
+         {std::array{1, 1, 1}, {67, 19, 33}, {19, 620, 3}, {37, 41, 1031}}) {
+      check<Unit, BFloat16>(m, n, k, 1);
+      check<Unit, float>(m, n, k, 0);
+    }
+    check<Unit, BFloat16>(790, 9, 514, 0, 11);
   }
 };
 
@@ -79,13 +102,16 @@ TEST_P(Matmul, EveryWidthOfTheLastPanel) {
 
 TEST_P(Matmul, ABiasThatIsAMatrix) { check(70, 100, 300, 1, 103); }
 
+TEST_P(Matmul, InBf16WithAvx512) { checkBf16<gemm::Avx512>(); }
+TEST_P(Matmul, InBf16WithAmx) { checkBf16<gemm::Amx>(); }
+
 INSTANTIATE_TEST_SUITE_P(Forms, Matmul,
                          testing::Combine(testing::Bool(), testing::Bool(), testing::Bool(),
                                           testing::Bool()));
 
 int64_t countTiles(int64_t m, int64_t n, int64_t k, int threads) {
   const MatmulShape shape{m, n, k, false, false, k, n, n, false, false};
-  return chooseTiling(shape, threads).count(shape);
+  return chooseTiling(shape, {8, 16}, threads).count(shape);
 }
 
 TEST(MatmulTiling, GivesEveryThreadAsManyTiles) {

@@ -122,7 +122,7 @@ void checkLargeCount(int rank) {
 
 int runRank(const Launcher &launcher) {
   ConnectedJob job(launcher, 600);
-  const std::unique_ptr<Device> device = cpu::makeDevice(1, 1, nullptr);
+  const std::unique_ptr<Device> device = cpu::makeDevice(1, {});
   job.guard([&] {
     const std::unique_ptr<Communicator> communicator = cpu::fabric.connect(*device, job, mesh);
     for (const bool inPlace : {false, true})

@@ -131,6 +131,8 @@ def Exec_MatmulOp
   let moreDeclarations = [{
     /// Null if there is no epilogue.
     KernelOp findEpilogue();
+    /// As `getWork`, without any epilogue.
+    Work getProductWork();
   }];
   let hasVerifier = 1;
 }
