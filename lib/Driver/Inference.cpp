@@ -40,14 +40,16 @@ Config ofHuggingFaceModel(const SavedModel &model) {
 /// Keeps the run's kind of target, if this machine has it, and its precision.
 Config ofRun(const SavedModel &model) {
   Config config = loadRunConfig(model.folder);
-  for (const KeyName key :
-       KeyNames{keys::target::devicesPerNode, keys::target::threads, keys::target::bf16,
-                keys::memory::budget, keys::memory::hostBudget})
+  for (const KeyName key : KeyNames{keys::target::devicesPerNode, keys::target::threads,
+                                    keys::memory::budget, keys::memory::hostBudget})
     config.unset(key);
   for (const KeyName key : llvm::reverse(strategyKeys))
     if (key != keys::parallel::tensor)
       config.unset(key);
-  if (config.is(keys::train::precision, "fp8")) // Only a training step uses it.
+  if (!config.is(keys::target::bf16, "none")) // Otherwise the run computed in fp32.
+    config.unset(keys::target::bf16);
+  // Only a GPU's training step uses FP8.
+  if (config.is(keys::train::precision, "fp8") && !config.is(keys::target::kind, "cpu"))
     config.setText(keys::train::precision, "bf16");
   if (config.is(keys::target::kind, "cuda")) {
     for (const KeyName key : KeyNames{keys::target::device, keys::target::link, keys::hardware::sm,

@@ -87,15 +87,20 @@ ElementType resolvePrecision(Config &config, int sm) {
 CpuUnit resolveCpuUnit(Config &config) {
   if (!config.is(keys::train::precision, "bf16"))
     return CpuUnit::Fp32;
-  if (config.is(keys::target::bf16, "auto")) {
-    const llvm::StringMap<bool> features = llvm::sys::getHostCPUFeatures();
-    config.setText(keys::target::bf16, features.lookup("amx-bf16") && allowAmx() ? "amx"
-                                       : features.lookup("avx512bf16")           ? "avx512"
-                                                                                 : "none");
-  }
-  return config.is(keys::target::bf16, "amx")      ? CpuUnit::Amx
-         : config.is(keys::target::bf16, "avx512") ? CpuUnit::Avx512
-                                                   : CpuUnit::Fp32;
+  const llvm::StringMap<bool> features = llvm::sys::getHostCPUFeatures();
+  const bool hasAmx = features.lookup("amx-bf16"), hasAvx512 = features.lookup("avx512bf16");
+  if (config.is(keys::target::bf16, "auto"))
+    config.setText(keys::target::bf16, hasAmx && allowAmx() ? "amx"
+                                       : hasAvx512          ? "avx512"
+                                                            : "none");
+  if (config.is(keys::target::bf16, "none"))
+    return CpuUnit::Fp32;
+  const bool amx = config.is(keys::target::bf16, "amx");
+  if (static bool warned = false; !(amx ? hasAmx : hasAvx512) && !std::exchange(warned, true))
+    std::cerr << strFormat("warning: 'target.bf16' is {}, which this machine lacks; here it is "
+                           "emulated, which is slower than fp32 and than any estimate\n",
+                           config[keys::target::bf16]);
+  return amx ? CpuUnit::Amx : CpuUnit::Avx512;
 }
 
 std::string overRanks(int64_t ranks) {

@@ -130,9 +130,10 @@ void addPrecision(Banner &banner, const Config &config, const Executor &executor
   if (cpu && executor.arithmetic() == Arithmetic::Fp32)
     return banner.add(
         "precision",
-        strFormat(
-            "the CPU computes in fp32, although {} was asked for: it has no instructions for that",
-            precision));
+        strFormat("the CPU computes in fp32, although {} was asked for{}", precision,
+                  precision == "bf16"
+                      ? "; 'target.bf16' is none, as on a CPU without bf16 instructions"
+                      : ""));
   banner.add("precision", strFormat("{} activations; fp32 master weights, gradients and moments",
                                     precision == "fp8" ? "fp8 projections, bf16" : precision));
   if (precision == "fp16")

@@ -32,7 +32,7 @@ GPTC_INLINE Floats dotPairs(Floats sum, Floats a, Floats b) {
 /// AMX has eight tile registers. Here each is a square of this many 32-bit words on a side.
 inline constexpr int tileSide = 16;
 
-#ifdef __AMX_BF16__
+#if defined(__AMX_BF16__) || defined(__AMXBF16__) // The second is clang 14's spelling.
 inline constexpr bool emulatesTiles = false;
 
 /// Gives this thread's tiles their shape while it lives. The process needs Linux's permission.

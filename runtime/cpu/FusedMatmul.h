@@ -7,7 +7,7 @@
 namespace gptc::cpu {
 
 template <typename Epilogue, typename Team>
-using EpilogueInvocation = detail::Invocation<Epilogue::template run<Team>>;
+using EpilogueInvocation = detail::Invocation<&Epilogue::template run<Team>>;
 
 template <typename Epilogue, typename Team>
 void invokeEpilogue(const EpiloguePart &part, const Call &call) {

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from driver import ROOT, execute, expected, layout, parity_config
+from driver import ROOT, evaluate, execute, expected, layout, parity_config
 from parity.compare import mismatches
 
 FLAGS = {"amx": "amx_bf16", "avx512": "avx512_bf16"}
@@ -35,6 +35,7 @@ def test_ten_steps_match_transformers(gptc, case, unit, settings):
     assert "bf16 activations" in run.output
     assert f"on {NAMES[unit]}" in run.output
     assert ("emulated, so slow" in run.output) != has(unit)
+    assert ("which this machine lacks" in run.output) != has(unit)
     assert mismatches(run.result, expected(case), "bf16") == []
     assert mismatches(run.result, expected(case), "fp32") != []
     assert min(run.column("mfu")) > 0
@@ -56,6 +57,16 @@ def test_only_a_machine_with_the_instructions_takes_bf16_unasked(gptc):
     assert precision(in_bf16("none")) == "fp32"
     assert precision({"target.bf16": "amx"}) == "fp32"
     assert precision({"target.bf16": "amx", "train.precision": "fp16"}) == "fp32"
+
+
+@pytest.mark.slow
+def test_a_run_that_computed_in_fp32_is_evaluated_in_fp32(gptc, text_config):
+    run = gptc.train(text_config, in_bf16("none"))
+    assert "computes in fp32, although bf16" in run.output
+    text = text_config.parent / "input.txt"
+    exact = evaluate(run.folder, text, "--set", "train.precision=fp32")["loss"]
+    assert evaluate(run.folder, text)["loss"] == exact
+    assert evaluate(run.folder, text, "--set", "target.bf16=avx512")["loss"] != exact
 
 
 @pytest.mark.slow

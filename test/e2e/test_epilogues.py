@@ -71,6 +71,7 @@ def test_a_graphs_own_activation_and_z_loss(gptc, target, tmp_path):
       : (!logits, !ids) -> (tensor<f32>, tensor<f32>)
     gpt.metric "z_loss" %z weight 1.0e-2 per_target : tensor<f32>"""
     text = (HERE / "configs/mlp.mlir").read_text().replace("<64x64x", "<700x64x")
+    text = text.replace("#gpt.fill<0.0>", "#gpt.normal<0.2>")
     text = text.replace("!logits = tensor<?x32x64x", "!logits = tensor<?x32x700x")
     text = re.sub(r"%loss = gpt.cross_entropy.*", loss, re.sub(r"%g = gpt.gelu.*", mish, text))
     (tmp_path / "mine.mlir").write_text(text)
@@ -97,6 +98,8 @@ def test_no_activation_or_loss_pass_remains_on_an_h100(gptc, example):
     assert [name for name in names if name.startswith(("gelu", "swiglu"))] == []
     assert "head_cross_entropy_cross_entropy_grad" in names
     assert "cross_entropy_cross_entropy_grad" not in names
+    assert gptc.plan(config, settings)["estimates"]["memory_bound_share"] < 0.12
+    assert gptc.plan(config, settings | UNFUSED)["estimates"]["memory_bound_share"] > 0.19
 
     def seconds(more):
         return gptc.plan(config, settings | more)["estimates"]["step_seconds"]

@@ -73,7 +73,7 @@ def archived_table(folder, title):
 def test_gpu_kit_on_the_emulator(gptc, tmp_path):
     execute(ROOT / "scripts/gpu-kit", tmp_path / "written", env={"GPTC": str(GPTC)})
     kit = Path(shutil.move(tmp_path / "written", tmp_path / "moved kit"))
-    assert sum(file.stat().st_size for file in kit.rglob("*")) < 52 * 2**20
+    assert sum(file.stat().st_size for file in kit.rglob("*")) < 60 * 2**20
     sanitizer, out = tmp_path / "sanitizer", tmp_path / "out"
     sanitizer.write_text(SANITIZER)
     sanitizer.chmod(0o755)

@@ -92,10 +92,16 @@ def test_machine_code(gptc, name, sm):
         assert "st.global.v4" in text
         assert ".local" not in text
 
+    fused = [text for kernel, text in code.items() if "multiplyWithEpilogue" in kernel]
+    assert len(fused) >= 2
+    for text in fused:
+        assert "st.global.v4" in text
+        assert not re.search(r"st\.global\.(v\d\.)?[bu]16", text)
+
     generated = {
         match[2][: int(match[1])]: text
         for kernel, text in code.items()
-        if (match := re.search(r"7kernels(\d+)(\w+)", kernel))
+        if "_epilogue_tiles" not in kernel and (match := re.search(r"7kernels(\d+)(\w+)", kernel))
     }
     wide = {kernel: text for kernel, text in generated.items() if re.match(WIDE, kernel)}
     assert len(wide) >= 6

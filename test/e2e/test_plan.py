@@ -122,7 +122,7 @@ def test_large_micro_batch_fits_one_gpu(gptc, example, micro_batch, budget):
 
 @pytest.mark.cuda
 def test_floors(gptc):
-    plan = gptc.plan(LLAMA_282M, H100 | {"train.micro_batch": 32})
+    plan = gptc.plan(LLAMA_282M, H100 | {"train.micro_batch": 32, "compiler.epilogues": False})
     estimates, tokens = plan["estimates"], 128 * 8192
     kernels = {kernel["name"]: kernel for kernel in estimates["kernels"]}
     products = [x for x in kernels.values() if x["category"] in ("matmul", "attention")]
@@ -147,7 +147,8 @@ def test_floors(gptc):
 @pytest.mark.cuda
 @pytest.mark.parametrize("config", [GPT2_124M, LLAMA_282M], ids=["gpt2", "llama"])
 def test_loss_reads_each_logit_once_and_writes_it_once(gptc, config):
-    source = (gptc.compile(config, H100, emit="source") / "programs/train.cu").read_text()
+    unfused = H100 | {"compiler.epilogues": False}
+    source = (gptc.compile(config, unfused, emit="source") / "programs/train.cu").read_text()
     kernel = source.partition("\ncross_entropy_cross_entropy_grad(")[2].partition("\n}\n")[0]
     counts = [kernel.count(call) for call in ("team.hold", "lanes.load(", "lanes.store(")]
     assert counts == [1, 0, 1]
@@ -175,7 +176,9 @@ def test_the_answer_comes_first(gptc):
 @pytest.mark.cuda
 @pytest.mark.parametrize("config", [GPT2_124M, LLAMA_282M], ids=["gpt2", "llama"])
 def test_products_are_named_after_their_weights(gptc, config):
-    names = set(gptc("plan", config, H100, "--kernels").stdout.split())
+    names = set(
+        gptc("plan", config, H100 | {"compiler.epilogues": False}, "--kernels").stdout.split()
+    )
     for weight in ("attn_qkv", "attn_out", "mlp_up", "mlp_down", "head"):
         assert {weight, f"{weight}_dx", f"{weight}_dw"} <= names
     assert [name for name in names if name.startswith("matmul")] == []

@@ -141,7 +141,7 @@ def test_activations_are_kept_while_memory_is_free(gptc):
     assert (kept["rematerialize"], tight["rematerialize"]) == (False, True)
     assert tight["recompute"] == "none"
     assert seconds(kept) < seconds(tight)
-    assert "gelu_gelu_grad" in set(tight["kernels"]) - set(kept["kernels"])
+    assert "mlp_down_dx_gelu_gelu_grad" in set(tight["kernels"]) - set(kept["kernels"])
 
 
 def test_tiles_fit_an_mlp_that_is_too_wide(gptc):
