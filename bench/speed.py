@@ -1,6 +1,6 @@
 """Times gptc's training step beside PyTorch's on this machine's CPU.
 
-A short trial finds PyTorch's fastest setting. The sides then take turns. The same step's time varies
+A short trial finds PyTorch's fastest setting. The sides then take turns. A step's time varies
 widely on a shared machine, so a ratio is taken within each round, and given as the median over the
 rounds, with the lowest and the highest. A step's time is the fastest round's.
 The FMA limit and the memory's bandwidth are measured in each round, and the best of those counts.

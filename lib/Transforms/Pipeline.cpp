@@ -85,7 +85,7 @@ void buildPipeline(OpPassManager &passes, const PipelineOptions &options) {
   if (mesh.data > 1)
     passes.addPass(createGatherParameters({options.prefetch, options.bucketBytes}));
   // Under CUDA, only 16-bit GEMMs take epilogues.
-  const bool unnormalized = epilogues && !(cuda && options.precision == ElementType::F32);
+  const bool unnormalized = epilogues && (!cuda || options.precision != ElementType::F32);
   if (options.lossChunk)
     passes.addPass(createExpandLoss({options.lossChunk, unnormalized}));
 

@@ -7,7 +7,7 @@
 
 namespace gptc::cpu::gemm {
 
-struct Avx512 : VectorUnit<Avx512> {
+struct DotPairs {
   using Element = BFloat16;
   static constexpr const char *description =
       x86::emulatesDotPairs ? "packed panels on AVX-512 BF16 (emulated, so slow)"
@@ -17,6 +17,7 @@ struct Avx512 : VectorUnit<Avx512> {
     return x86::dotPairs(sum, x86::broadcast(a), b);
   }
 };
+using Avx512 = VectorUnit<DotPairs>;
 
 /// Tiles 0 to 3 hold a block's sums, 4 and 5 the strip of A, and 6 and 7 the panel of B.
 struct Amx {

@@ -45,10 +45,10 @@ struct BlockResult {
 using BlockFunction = void (*)(const float *strip, const float *panel, int depth,
                                const BlockResult &result, Lookahead &ahead);
 
-/// A unit is the hardware that multiplies, and the block that suits it. This is the base of those
-/// that sum in vector registers, with `Unit::multiplyAdd`.
-template <typename Unit>
-struct VectorUnit {
+/// A unit is the hardware that multiplies, and the block that suits it. This kind sums in vector
+/// registers, with `Arithmetic::multiplyAdd`.
+template <typename Arithmetic>
+struct VectorUnit : Arithmetic {
   /// The sums take three quarters of the registers, and the operands the rest.
   static constexpr int stripRows = vectorRegisters == 32 ? 8 : 6;
   static constexpr int panelVectors = vectorRegisters == 32 ? 3 : 2;
@@ -73,11 +73,11 @@ struct VectorUnit {
     for (int64_t round = 0; round < effort; ++round) {
 #pragma GCC unroll 12
       for (Floats &sum : sums)
-        sum = Unit::multiplyAdd(sum, factor, other, /*row=*/1);
+        sum = Arithmetic::multiplyAdd(sum, factor, other, /*row=*/1);
     }
     for (const Floats &sum : sums)
       seed = sumOfLanes(sum);
-    return effort * chains * 2 * int64_t{sizeof(Floats) / sizeof(typename Unit::Element)};
+    return effort * chains * 2 * int64_t{sizeof(Floats) / sizeof(typename Arithmetic::Element)};
   }
 
   /// Element (i, step) of the strip is at i · RowStep + step · DepthStep.
@@ -93,8 +93,8 @@ struct VectorUnit {
         b[j] = load(panel + j * vectorLanes);
 #pragma GCC unroll 24
       for (int i = 0; i < stripRows * Vectors; ++i)
-        sums[i] =
-            Unit::multiplyAdd(sums[i], strip[i / Vectors * RowStep], b[i % Vectors], i / Vectors);
+        sums[i] = Arithmetic::multiplyAdd(sums[i], strip[i / Vectors * RowStep], b[i % Vectors],
+                                          i / Vectors);
       strip += DepthStep;
       panel += panelColumns;
     };
@@ -144,7 +144,7 @@ struct VectorUnit {
   }
 };
 
-struct Fp32 : VectorUnit<Fp32> {
+struct Fmas {
   using Element = float;
   static constexpr const char *description = "packed panels";
 
@@ -162,5 +162,6 @@ struct Fp32 : VectorUnit<Fp32> {
     return sum + a * b;
   }
 };
+using Fp32 = VectorUnit<Fmas>;
 
 } // namespace gptc::cpu::gemm

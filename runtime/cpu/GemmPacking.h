@@ -8,7 +8,7 @@
 namespace gptc::cpu::gemm {
 
 template <typename Element>
-inline constexpr int perStep = sizeof(float) / sizeof(Element);
+inline constexpr int perStep = floatBytes / sizeof(Element);
 
 [[gnu::noinline]] inline Floats loadBytes(const void *source, int bytes) {
   Floats result{};

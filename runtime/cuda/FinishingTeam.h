@@ -14,7 +14,9 @@ class FinishingTeam : public Team<4, 4, 1> {
   static_assert(blockThreads == FusedMatmulInfo::finishingThreads &&
                 teamsPerBlock == CudaEpilogueWorkspace::rowsPerRecord);
 
-  struct Finished : Elsewhere {
+  struct Finished {
+    template <typename... Values>
+    GPTC_DEVICE void add(const Values &...) const {}
     GPTC_DEVICE float finish() const { return value; }
 
     float value;
@@ -54,6 +56,7 @@ public:
     if constexpr (!Checks)
       Base::storeScalar(address, value);
   }
+  // NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): kernels know their team's type.
   GPTC_DEVICE auto scalarSum([[maybe_unused]] int64_t offset) const {
     if constexpr (Checks)
       return Elsewhere();
@@ -61,6 +64,7 @@ public:
       return Base::scalarSum(offset);
   }
   GPTC_DEVICE Elsewhere columnSum(int64_t) const { return {}; }
+  // NOLINTEND(bugprone-derived-method-shadowing-base-method)
 
 private:
   template <typename Reduction>
@@ -69,7 +73,7 @@ private:
     GPTC_UNROLL_BY(16)
     for (int tile = Group::member(); tile < arguments.across; tile += teamThreads)
       reduction.add(Slice<1>(), loadVector<1>(partials + tile * arguments.rows));
-    return {{}, reduction.finish()};
+    return {reduction.finish()};
   }
 
   const EpilogueArguments &arguments;

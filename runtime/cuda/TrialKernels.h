@@ -51,7 +51,7 @@ __global__ void __launch_bounds__(Threads) sumUpResult(TrialArguments arguments)
     if constexpr (sizeof(*element) > 1)
       value = loadScalar(element);
     // Unless NaN marks what was not written, it may be the right result for random operands.
-    if (const float spread = arguments.matrix.spread; spread == spread && value - value != 0)
+    if (const float spread = arguments.matrix.spread; spread == spread && value * 0 != 0)
       value = spread;
     sums.signedSum += draw < 0 ? -value : value;
     sums.squares += value * value;

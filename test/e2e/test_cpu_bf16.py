@@ -77,7 +77,8 @@ def test_the_instructions_are_encoded_as_the_intrinsics_are(tmp_path):
     using namespace gptc::cpu;
     Floats dot(Floats sum, Floats a, Floats b) { return x86::dotPairs(sum, a, b); }
     void tiles(float *p) {
-      x86::zeroTile<1>(); x86::loadTile<4>(p, 16); x86::dotTiles<1, 4, 7>(); x86::storeTile<1>(p, 16);
+      x86::zeroTile<1>(); x86::loadTile<4>(p, 16);
+      x86::dotTiles<1, 4, 7>(); x86::storeTile<1>(p, 16);
     }"""
     theirs = """#include <immintrin.h>
     __m512 dot(__m512 sum, __m512bh a, __m512bh b) { return _mm512_dpbf16_ps(sum, a, b); }

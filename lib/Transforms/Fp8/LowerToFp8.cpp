@@ -22,7 +22,7 @@ namespace {
 bool isOfProjection(gpt::MatmulOp op) {
   return gpt::originOf(op).getName().starts_with("linear") &&
          gpt::gemmNameOf(op.getLoc()) != gpt::headGemmName &&
-         gpt::typeOf(op.getLhs()).getElementType().isBF16() && !(op.getBias() && !gpt::isHalf(op));
+         gpt::typeOf(op.getLhs()).getElementType().isBF16() && (!op.getBias() || gpt::isHalf(op));
 }
 
 /// Every stored row is a multiple of 16 bytes. All three GEMMs have the same three sizes.

@@ -116,7 +116,7 @@ def _timed(example: str, micro_batch: int, settings: Settings) -> Timed:
 
 
 def _choices_for(baseline: Timed) -> list[Choice]:
-    compiled = {
+    compiled: dict[str, Settings] = {
         "atomic": {"train.deterministic": False},
         "without-cudnn": {"cuda.cudnn": False},
         "without-epilogues": {"compiler.epilogues": False},

@@ -27,7 +27,7 @@ def _in_bf16(x: torch.Tensor) -> torch.Tensor:
 def _in_fp8(x: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
     x = _in_bf16(x)
     scale = 2.0 ** math.ceil(math.log2(x.abs().max() / torch.finfo(dtype).max))
-    return (x / scale).to(dtype).double() * scale  # type: ignore[no-any-return]
+    return (x / scale).to(dtype).double() * scale
 
 
 class _Product(torch.autograd.Function):
