@@ -99,7 +99,8 @@ def test_gpu_kit_on_the_emulator(gptc, tmp_path):
     assert "CUDNN" not in table
     assert f"with {gptc.plan(kit / 'workloads/rehearsal.json')['parameters']:,} param" in table
     assert list(kit.glob("build-emulated/runs/rehearsal*/**/*.safetensors")) == []
-    assert Path(f"{sanitizer}.calls").read_text().count("--tool memcheck") == 5
+    # Five models, and the kernels' tests.
+    assert Path(f"{sanitizer}.calls").read_text().count("--tool memcheck") == 6
 
     # These fail only if the kit reads its own copy of the data, and really compares.
     tokens = kit / "fixtures/llama-grouped/tokens.bin"
