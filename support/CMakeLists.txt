@@ -23,7 +23,8 @@ set(sources
   data/Blend.cpp data/Corpus.cpp data/DataFiles.cpp data/Dataset.cpp data/Glob.cpp
   data/LlmcHeader.cpp data/MegatronIndex.cpp data/NanoGptMeta.cpp data/Pickle.cpp
   data/Prefetcher.cpp data/RandomAccessFile.cpp data/Selection.cpp data/Signatures.cpp
-  data/Sources.cpp data/Summary.cpp data/TokenFile.cpp data/Tokens.cpp data/Vocabulary.cpp
+  data/Packing.cpp data/Sources.cpp data/Strand.cpp data/Summary.cpp
+  data/TokenFile.cpp data/Tokens.cpp data/Vocabulary.cpp
   run/Inputs.cpp run/Requests.cpp run/SourceFiles.cpp
   system/Binding.cpp system/CacheFolder.cpp system/Cgroup.cpp system/FileHash.cpp system/Files.cpp
   system/JsonFile.cpp system/Launcher.cpp system/Machine.cpp system/Output.cpp system/Seal.cpp

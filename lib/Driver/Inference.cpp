@@ -124,6 +124,7 @@ int runSample(const Arguments &arguments) {
   if (prompt > sequence)
     std::cerr << "warning: the model sees only the last " << sequence << " of the prompt's "
               << prompt << " tokens ('train.seq_len')\n";
+  config.set(keys::compiler::generate, true);
   setBatch(config, 1);
   execute(config, forward("sample", model, arguments));
 }

@@ -1,6 +1,6 @@
 gptc_runtime_library(gptc-app
   SOURCES
-    Banner.cpp CommandLine.cpp Eval.cpp Rank.cpp Sample.cpp Train.cpp
+    Banner.cpp CommandLine.cpp Eval.cpp Generator.cpp Rank.cpp Sample.cpp Train.cpp
   USES gptc-train gptc-trial)
 
 gptc_runtime_library(gptc-main SOURCES Main.cpp USES gptc-app)

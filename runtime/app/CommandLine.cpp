@@ -2,6 +2,7 @@
 #include "runtime/app/CommandLine.h"
 
 #include "runtime/app/Eval.h"
+#include "runtime/app/Generator.h"
 #include "runtime/app/Rank.h"
 #include "runtime/app/Sample.h"
 #include "runtime/app/Train.h"
@@ -100,9 +101,7 @@ RankCommand sampleCommand(const Program &program, const Arguments &arguments) {
   const SampleRequest request(arguments);
   const Config config = configFor(request.model, program, arguments);
   return {strFormat("sample {} after '{}'", formatCount(request.tokens, "token"), request.prompt),
-          config,
-          {Entry::Logits},
-          [=](Executor &executor, std::FILE *output) {
+          config, Generator::entries(), [=](Executor &executor, std::FILE *output) {
             sample(executor, config, request, output);
             return 0;
           }};

@@ -1,11 +1,10 @@
-// Runs the `logits` entry once per token, on at most one sequence length of the latest context.
 #include "runtime/app/Sample.h"
 
+#include "runtime/app/Generator.h"
 #include "runtime/train/Weights.h"
 #include "support/base/Error.h"
 #include "support/base/Format.h"
 #include "support/base/Random.h"
-#include "support/contract/BatchInputs.h"
 
 #include <algorithm>
 #include <cmath>
@@ -51,14 +50,8 @@ void sample(Executor &executor, const Config &config, const SampleRequest &reque
   std::vector<int32_t> context = request.encodePrompt(tokenizer, vocabulary);
 
   const uint64_t seed = request.seed.value_or(config[keys::train::seed]);
-  executor.prepare(Entry::Logits);
+  Generator generator(executor);
   loadSavedModel(executor, model);
-  const std::vector<BoundInput> inputs = bindInputs(executor.manifest(), states::promptPrefix);
-  const StateInfo &position = executor.state(states::position);
-  const StateInfo &nextLogits = executor.state(states::nextLogits);
-  std::vector<int32_t> row(executor.manifest().sequence), window(row.size() + 1);
-  std::vector<float> logits(storedBytes(nextLogits) / sizeof(float));
-  const std::span<float> candidates(logits.data(), choices);
 
   const auto print = [output](const std::string &text) {
     std::fwrite(text.data(), 1, text.size(), output);
@@ -66,17 +59,7 @@ void sample(Executor &executor, const Config &config, const SampleRequest &reque
   };
   print(request.prompt);
   for (int64_t i = 0; i < request.tokens; ++i) {
-    if (context.size() > row.size())
-      context.erase(context.begin(), context.end() - std::ssize(row));
-    std::ranges::copy(context, window.begin());
-    const auto last = static_cast<int32_t>(context.size() - 1);
-    for (const auto &[input, state] : inputs) {
-      input->fill({window, std::nullopt}, row);
-      executor.upload(*state, row.data());
-    }
-    executor.upload(position, &last);
-    executor.run(Entry::Logits);
-    executor.download(nextLogits, logits.data());
+    const std::span<float> candidates = generator.logitsAfter(context).first(choices);
     if (!std::ranges::all_of(candidates, [](float logit) { return std::isfinite(logit); }))
       throw RunError("the model's logits are not finite");
 

@@ -30,8 +30,8 @@ static Blend blendOf(const Dataset &dataset, int64_t sequence) {
   if (!dataset.heldOut)
     return Blend::endless(dataset.shares());
   std::vector<int64_t> sizes;
-  for (const Tokens &strand : dataset.strands())
-    sizes.push_back(samplesIn(strand, sequence));
+  for (const Strand &strand : dataset.strands)
+    sizes.push_back(strand.sampleCount(sequence));
   return Blend::exhaustive(dataset.shares(), sizes);
 }
 
@@ -40,12 +40,12 @@ namespace {
 /// Chooses some of a strand's samples: the leading ones of each file, in proportion to its size.
 class Quotas {
 public:
-  Quotas(const Tokens &strand, int64_t sequence, int64_t wanted) {
-    const int64_t total = samplesIn(strand, sequence);
+  Quotas(const Strand &strand, int64_t sequence, int64_t wanted) {
+    const int64_t total = strand.sampleCount(sequence);
     // A sample belongs to the file in which it starts.
     std::vector<int64_t> ends{0};
-    for (const Tokens::Piece &piece : strand.parts())
-      if (const int64_t end = std::min(total, (piece.end - 1) / sequence + 1); end > ends.back())
+    for (const Tokens::Piece &piece : strand.tokens.parts())
+      if (const int64_t end = strand.samplesStartingBefore(piece.end, sequence); end > ends.back())
         ends.push_back(end);
     // If `wanted` is large enough, each file gets one sample before the rest are shared out.
     const int64_t files = std::ssize(ends) - 1, each = wanted >= files ? 1 : 0;
@@ -73,10 +73,11 @@ private:
 class SampleStream::Order {
 public:
   Order(const Dataset &dataset, int64_t sequence, std::optional<uint64_t> seed)
-      : strands(dataset.strands()), blend(blendOf(dataset, sequence)), sequence(sequence),
-        seed(seed), samples(dataset.sampleCount(sequence)), prefetcher([this](int64_t position) {
-          const auto [tokens, first] = locate(position);
-          tokens.fetch({first, this->sequence + 1});
+      : strands(dataset.strands), rules(dataset.rules), blend(blendOf(dataset, sequence)),
+        sequence(sequence), seed(seed), samples(dataset.sampleCount(sequence)),
+        prefetcher([this](int64_t position) {
+          const auto [strand, place] = locate(position);
+          strand.fetch(place, this->sequence);
         }) {}
 
   /// Makes the first `count` positions take samples from every file.
@@ -90,23 +91,21 @@ public:
       quotas.emplace_back(strands[source], sequence, draws[source]);
   }
 
-  /// Returns the strand of the sample at `position`, and the index of its first token in the
-  /// strand.
-  std::pair<const Tokens &, int64_t> locate(int64_t position) const {
+  std::pair<const Strand &, Strand::Place> locate(int64_t position) const {
     const auto [source, index] = blend.at(position);
-    const Tokens &tokens = strands[source];
-    const int64_t size = samplesIn(tokens, sequence), epoch = index / size;
+    const Strand &strand = strands[source];
+    const int64_t size = strand.sampleCount(sequence), epoch = index / size;
     if (!seed)
-      return {tokens, (quotas.empty() ? index : quotas[source].sampleOf(index)) % size * sequence};
+      return {strand, {(quotas.empty() ? index : quotas[source].sampleOf(index)) % size}};
     const uint64_t key = mix64(mix64(*seed) + mix64(source) + epoch + 1);
     // Shift the sample boundaries in each epoch, or a model would see each token in one context
     // only.
     const auto shift = static_cast<int64_t>(epoch == 0 ? 0 : mix64(key) % sequence);
-    const int64_t first = permute(index % size, size, key) * sequence + shift;
-    return {tokens, std::min(first, tokens.size() - 1 - sequence)};
+    return {strand, {permute(index % size, size, key), shift}};
   }
 
-  const std::vector<Tokens> strands;
+  const std::vector<Strand> strands;
+  const SampleRules rules;
   const Blend blend;
   const int64_t sequence;
   const std::optional<uint64_t> seed;
@@ -127,28 +126,31 @@ SampleStream SampleStream::forEvaluation(const Dataset &dataset, int64_t sequenc
 
 int64_t SampleStream::samplesPerEpoch() const { return order->samples; }
 
-void SampleStream::read(int64_t position, std::span<int32_t> window) const {
-  const auto [tokens, first] = order->locate(position);
-  tokens.read(first, window);
+bool SampleStream::countsEveryTarget() const {
+  return !order->strands.front().isChat() && !order->rules.ignoredToken &&
+         !order->rules.masksDocuments;
+}
+
+void SampleStream::read(int64_t position, Sample &sample) const {
+  const auto [strand, place] = order->locate(position);
+  strand.read(place, order->rules, sample);
 }
 
 void SampleStream::readAhead(int64_t first, int64_t count) const {
   order->prefetcher.request({first, count});
 }
 
-MicroBatch::MicroBatch(int64_t samples, int64_t sequence, std::optional<int32_t> ignoredToken,
-                       std::span<const BoundInput> inputs)
-    : sequence(sequence), ignoredToken(ignoredToken), window(sequence + 1) {
+MicroBatch::MicroBatch(int64_t samples, int64_t sequence, std::span<const BoundInput> inputs)
+    : sequence(sequence), sample(sequence) {
   for (const BoundInput &bound : inputs)
     contents.push_back({bound, std::vector<int32_t>(samples * sequence)});
 }
 
 void MicroBatch::fill(const SampleStream &stream, int64_t first, int64_t count) {
   for (int64_t row = 0; row < count; ++row) {
-    stream.read(first + row, window);
+    stream.read(first + row, sample);
     for (auto &[bound, values] : contents)
-      bound.input->fill({window, ignoredToken},
-                        std::span(values).subspan(row * sequence, sequence));
+      std::ranges::copy(bound.input->of(sample), values.begin() + row * sequence);
   }
   for (auto &[bound, values] : contents)
     std::fill(values.begin() + count * sequence, values.end(), bound.input->padding);
@@ -156,9 +158,9 @@ void MicroBatch::fill(const SampleStream &stream, int64_t first, int64_t count) 
 
 int64_t MicroBatch::countTargets(const SampleStream &stream, int64_t first, int64_t count) {
   int64_t targets = count * sequence;
-  for (int64_t row = 0; ignoredToken && row < count; ++row) {
-    stream.read(first + row, window);
-    targets -= std::count(window.begin() + 1, window.end(), *ignoredToken);
+  for (int64_t row = 0; !stream.countsEveryTarget() && row < count; ++row) {
+    stream.read(first + row, sample);
+    targets -= std::ranges::count(sample.targets, Sample::noTarget);
   }
   return targets;
 }

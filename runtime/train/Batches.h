@@ -1,4 +1,4 @@
-// Cuts tokens into samples, orders them, and lays them out as micro-batches.
+// Orders the samples, and lays them out as micro-batches.
 #pragma once
 
 #include "support/contract/BatchInputs.h"
@@ -13,9 +13,9 @@ namespace gptc {
 int64_t permute(int64_t index, int64_t size, uint64_t key);
 
 /// An endless stream of samples. Each strand of the data (see `Dataset::strands`) has its own
-/// epochs, in which each of its samples appears once. Sample i is tokens iT to iT+T inclusive; when
-/// shuffling, each epoch after the first shifts all samples by less than T tokens. The sample at a
-/// position does not depend on earlier reads.
+/// epochs, in which each of its samples appears once. When shuffling a text, each epoch after the
+/// first shifts all samples by less than T tokens. The sample at a position does not depend on
+/// earlier reads.
 class SampleStream {
 public:
   /// Shuffles the samples if there is a seed, and otherwise keeps the order of the data.
@@ -28,8 +28,10 @@ public:
   /// The number of samples in all strands. For held-out data, that many positions cover each sample
   /// exactly once.
   int64_t samplesPerEpoch() const;
-  /// Fills `window` with the T+1 tokens of the sample at `position`. Allocates nothing.
-  void read(int64_t position, std::span<int32_t> window) const;
+  /// Whether every token of every sample has a target, so that counting needs no reading.
+  bool countsEveryTarget() const;
+  /// Allocates nothing.
+  void read(int64_t position, Sample &sample) const;
   /// Prefetches these positions from disk on another thread. Never waits, and allocates nothing.
   void readAhead(int64_t first, int64_t count) const;
 
@@ -41,8 +43,7 @@ private:
 /// The host's copy of a program's batch inputs.
 class MicroBatch {
 public:
-  MicroBatch(int64_t samples, int64_t sequence, std::optional<int32_t> ignoredToken,
-             std::span<const BoundInput> inputs);
+  MicroBatch(int64_t samples, int64_t sequence, std::span<const BoundInput> inputs);
 
   /// Reads `count` samples from position `first` on, and pads with rows that are not counted.
   /// Allocates nothing.
@@ -60,8 +61,7 @@ public:
 
 private:
   int64_t sequence;
-  std::optional<int32_t> ignoredToken;
-  std::vector<int32_t> window;
+  Sample sample;
   std::vector<Tensor> contents;
 };
 

@@ -5,19 +5,12 @@
 
 namespace gptc {
 
-static std::optional<int32_t> ignoredToken(const Config &config) {
-  if (!config.has(keys::data::ignoreToken))
-    return std::nullopt;
-  return static_cast<int32_t>(config[keys::data::ignoreToken]);
-}
-
 Feeder::Feeder(Executor &executor, const Config &config)
     : microBatch(executor.manifest().microBatch), stride(microBatch * executor.mesh().data),
       ownStart(microBatch * executor.mesh().index(Axes::Data, executor.job().rank())),
       executor(executor), lookAhead(std::max(config[keys::train::globalBatch], 2 * stride)),
       counted(executor.findState(states::countedTargets)),
-      ignores(config.has(keys::data::ignoreToken)),
-      batch(microBatch, executor.manifest().sequence, ignoredToken(config),
+      batch(microBatch, executor.manifest().sequence,
             bindInputs(executor.manifest(), states::batchPrefix)) {
   if (counted)
     executor.prepare(Entry::CountTargets);
@@ -40,7 +33,7 @@ int64_t Feeder::countTargets(const SampleStream &stream, int64_t first, int64_t 
     return total;
   }
   for (const int64_t end = first + count; first < end; first += lookAhead) {
-    if (ignores) // With an ignored token, every rank reads every sample to count targets.
+    if (!stream.countsEveryTarget()) // Every rank then reads every sample to count targets.
       stream.readAhead(first + lookAhead, lookAhead);
     total += batch.countTargets(stream, first, std::min(lookAhead, end - first));
   }

@@ -29,7 +29,6 @@ private:
   Executor &executor;
   const int64_t lookAhead;  ///< Samples are prefetched from disk this many positions early.
   const StateInfo *counted; ///< Null unless the program counts its own targets.
-  const bool ignores;
   MicroBatch batch;
 };
 

@@ -62,6 +62,9 @@ const SettingValue &Config::Values::operator[](std::string_view key) const {
 void Config::Values::imply() {
   implied[keys::target::devicesPerNode] =
       std::min<int64_t>(std::get<int64_t>((*this)[keys::target::devices]), 8);
+  implied[keys::data::format] = std::string("text");
+  implied[keys::data::field] = std::string("text");
+  implied[keys::data::maskDocuments] = false;
   implied[keys::optimizer::lr] = 6e-4;
   implied[keys::optimizer::minLr] = std::get<double>((*this)[keys::optimizer::lr]) / 10;
   if (const auto *steps = std::get_if<int64_t>(&(*this)[keys::train::steps])) {
@@ -91,7 +94,8 @@ void Config::Values::checkAgreement() const {
            "the nearest that does is " +
                nearest(*micro, batch, [&](int64_t size) { return batch % size == 0; }));
   if (const int64_t *vocabulary = integer(keys::model::vocabSize))
-    for (const KeyName key : KeyNames{keys::model::padTokenId, keys::data::ignoreToken})
+    for (const KeyName key :
+         KeyNames{keys::model::padTokenId, keys::data::ignoreToken, keys::data::documentEnd})
       if (integer(key) && *integer(key) >= *vocabulary && phaseOf(key) != Phase::Export)
         refuse(key, "is not below", keys::model::vocabSize);
   if (self[keys::optimizer::schedule] != SettingValue(std::string("constant")) &&

@@ -20,7 +20,8 @@ namespace {
 
 /// Whether the key says how one run initializes its weights, rather than what its model is.
 bool isStartKey(std::string_view name) {
-  return name == keys::model::from || name == keys::model::newParameters;
+  return name == keys::model::from || name == keys::model::hubName ||
+         name == keys::model::hubCommit || name == keys::model::newParameters;
 }
 
 bool isGraphKey(std::string_view name) {

@@ -8,6 +8,8 @@ namespace gptc::keys {
 
 namespace model {
 inline constexpr RunKey<std::string> from{"model.from"};
+inline constexpr ExportKey<std::string> hubName{"model.hub_name"};
+inline constexpr ExportKey<std::string> hubCommit{"model.hub_commit"};
 inline constexpr RunKey<Strings> newParameters{"model.new_parameters"};
 inline constexpr CompileKey<std::string> modelType{"model.model_type"};
 inline constexpr RunKey<std::string> graph{"model.graph"};
@@ -66,10 +68,17 @@ inline constexpr RunKey<DataSources> validation{"data.validation"};
 inline constexpr RunKey<DataSources> test{"data.test"};
 inline constexpr RunKey<Numbers> split{"data.split"};
 inline constexpr RunKey<std::string> tokenizer{"data.tokenizer"};
+inline constexpr RunKey<std::string> format{"data.format"};
 inline constexpr RunKey<std::string> field{"data.field"};
 inline constexpr RunKey<bool> appendEos{"data.append_eos"};
 inline constexpr RunKey<std::string> order{"data.order"};
 inline constexpr RunKey<int64_t> ignoreToken{"data.ignore_token"};
+inline constexpr RunKey<std::string> chatTemplate{"data.chat_template"};
+inline constexpr RunKey<std::string> trainOn{"data.train_on"};
+inline constexpr RunKey<bool> pack{"data.pack"};
+inline constexpr RunKey<std::string> tooLong{"data.too_long"};
+inline constexpr CompileKey<bool> maskDocuments{"data.mask_documents"};
+inline constexpr RunKey<int64_t> documentEnd{"data.document_end"};
 } // namespace data
 
 namespace train {
@@ -178,6 +187,7 @@ inline constexpr RunKey<int64_t> keep{"checkpoint.keep"};
 
 namespace compiler {
 inline constexpr CompileKey<bool> backward{"compiler.backward"};
+inline constexpr CompileKey<bool> generate{"compiler.generate"};
 inline constexpr CompileKey<bool> fuse{"compiler.fuse"};
 inline constexpr CompileKey<bool> epilogues{"compiler.epilogues"};
 inline constexpr CompileKey<bool> foldAccumulation{"compiler.fold_accumulation"};

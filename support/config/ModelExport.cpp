@@ -137,7 +137,7 @@ std::string huggingFaceConfig(const Config &config, std::optional<int64_t> endOf
                               Json others) {
   const FamilyKeys &family = exportedFamily(config);
   Json model = parseJson(config.toJson(), "the configuration", JsonComments::Refused).at("model");
-  for (const char *key : {"from", "new_parameters", "initializer"})
+  for (const char *key : {"from", "hub_name", "hub_commit", "new_parameters", "initializer"})
     model.erase(key);
   spellExperts(model, config);
   model["architectures"] = {family.architecture};

@@ -5,18 +5,10 @@
 
 namespace gptc {
 
-static void fillTokens(const Sample &sample, std::span<int32_t> row) {
-  std::ranges::copy(sample.window.first(row.size()), row.begin());
-}
-
-static void fillTargets(const Sample &sample, std::span<int32_t> row) {
-  std::ranges::copy(sample.window.subspan(1), row.begin());
-  if (sample.ignoredToken)
-    std::ranges::replace(row, *sample.ignoredToken, -1);
-}
-
 std::span<const BatchInput> batchInputs() {
-  static constexpr BatchInput inputs[] = {{"tokens", 0, fillTokens}, {"targets", -1, fillTargets}};
+  static constexpr BatchInput inputs[] = {{"tokens", 0, &Sample::tokens},
+                                          {"targets", Sample::noTarget, &Sample::targets},
+                                          {"document_starts", 0, &Sample::documentStarts}};
   return inputs;
 }
 

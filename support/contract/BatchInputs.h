@@ -3,22 +3,33 @@
 
 #include "support/contract/Manifest.h"
 
-#include <optional>
 #include <span>
 
 namespace gptc {
 
-/// What a sample's inputs are made from.
+/// One sequence of T tokens, with a value for each of them in every input.
 struct Sample {
-  std::span<const int32_t> window;     ///< The T tokens, and the one that follows them.
-  std::optional<int32_t> ignoredToken; ///< `data.ignore_token`
+  static constexpr int32_t noTarget = -1;
+
+  explicit Sample(int64_t sequence)
+      : tokens(sequence + 1), targets(sequence), documentStarts(sequence) {}
+
+  int64_t sequence() const { return std::ssize(targets); }
+
+  std::vector<int32_t> tokens; ///< Has room for one more, which is the last token's target.
+  std::vector<int32_t> targets;
+  /// The index of the first token of each token's document. All 0 without `data.mask_documents`.
+  std::vector<int32_t> documentStarts;
 };
 
 struct BatchInput {
   const char *name;
   int32_t padding; ///< Fills the rows of a micro-batch that hold no sample.
-  /// Writes the sample's T values. Allocates nothing.
-  void (*fill)(const Sample &sample, std::span<int32_t> row);
+  std::vector<int32_t> Sample::*member;
+
+  std::span<const int32_t> of(const Sample &sample) const {
+    return std::span(sample.*member).first(sample.sequence());
+  }
 };
 
 std::span<const BatchInput> batchInputs();

@@ -20,9 +20,9 @@ static void requireSamples(const Dataset &dataset, const Config &config, const c
   const int64_t sequence = config[keys::train::seqLen];
   if (dataset.heldOut && dataset.sampleCount(sequence) > 0)
     return;
-  const std::vector<Tokens> strands = dataset.strands();
+  const std::vector<Strand> &strands = dataset.strands;
   for (size_t i = 0; i < strands.size(); ++i) {
-    if (samplesIn(strands[i], sequence) > 0)
+    if (strands[i].sampleCount(sequence) > 0)
       continue;
     const bool isList = !dataset.isBlend() && dataset.sources.size() > 1;
     const std::string part = !dataset.cut.empty()
@@ -34,9 +34,36 @@ static void requireSamples(const Dataset &dataset, const Config &config, const c
     throw InputError(strFormat(
         "{}: the data is shorter than a sequence: {} has {}{}, and 'train.seq_len' {} needs {}; "
         "use more data or a shorter sequence{}",
-        dataset.sources[i].path, part, formatCount(strands[i].size(), "token"),
+        dataset.sources[i].path, part, formatCount(strands[i].tokenCount(), "token"),
         isCutSequences ? " in whole Megatron sequences" : "", sequence, sequence + 1, advice));
   }
+}
+
+static SampleRules rulesFor(const Dataset &dataset, const Config &config,
+                            const std::optional<Tokenizer> &tokenizer) {
+  SampleRules rules{.masksDocuments = config[keys::data::maskDocuments]};
+  if (config.has(keys::data::ignoreToken))
+    rules.ignoredToken = config[keys::data::ignoreToken];
+  if (!rules.masksDocuments || dataset.isChat())
+    return rules;
+  // The other tokenizers end a document with a newline, which also occurs inside documents.
+  if (tokenizer && tokenizer->kind() == std::string_view("bpe"))
+    rules.documentEnd = tokenizer->endOfDocument();
+  if (config.has(keys::data::documentEnd))
+    rules.documentEnd = config[keys::data::documentEnd];
+  if (!rules.documentEnd)
+    throw InputError("'data.mask_documents' is true, but no token is known to end a document; set "
+                     "'data.document_end' to that token's id");
+  return rules;
+}
+
+/// Makes the set ready to be sampled. `purpose` and `advice` are for `requireSamples`.
+static void finish(Dataset &dataset, const Config &config,
+                   const std::optional<Tokenizer> &tokenizer, const char *purpose,
+                   const char *advice = "") {
+  dataset.rules = rulesFor(dataset, config, tokenizer);
+  dataset.join(config[keys::train::seqLen], config[keys::data::pack]);
+  requireSamples(dataset, config, purpose, advice);
 }
 
 static Dataset openWhole(std::span<const DataEntry> entries, const Config &config,
@@ -121,7 +148,7 @@ Corpus Corpus::load(const Config &config, const std::filesystem::path &run,
   std::array<Dataset, 3> sets = openSources(data[0], split, config, corpus.tokenizer);
   corpus.train = std::move(sets[0]);
   corpus.train.cut = describeCut(split, 0);
-  requireSamples(corpus.train, config, purposes[0], "");
+  finish(corpus.train, config, corpus.tokenizer, purposes[0]);
 
   const auto heldOut = [&](size_t set, const char *advice) -> std::optional<Dataset> {
     Dataset &dataset = sets[set];
@@ -132,7 +159,7 @@ Corpus Corpus::load(const Config &config, const std::filesystem::path &run,
     else
       return std::nullopt;
     dataset.heldOut = true;
-    requireSamples(dataset, config, purposes[set], advice);
+    finish(dataset, config, corpus.tokenizer, purposes[set], advice);
     return std::move(dataset);
   };
   if (config[keys::eval::batches] > 0)
@@ -155,7 +182,7 @@ Dataset openDataset(std::span<const DataSource> sources, const Config &config,
   requireSameTokenizer(entries, tokenizer, stamp);
   Dataset dataset = openWhole(entries, config, tokenizer);
   dataset.heldOut = true;
-  requireSamples(dataset, config, "evaluation", "");
+  finish(dataset, config, tokenizer, "evaluation");
   return dataset;
 }
 

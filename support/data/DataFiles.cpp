@@ -17,7 +17,7 @@ namespace gptc {
 namespace fs = std::filesystem;
 
 const char *nameOf(DataFormat format) {
-  constexpr const char *names[] = {"text", "nanoGPT", "llm.c", "Megatron"};
+  constexpr const char *names[] = {"text", "nanoGPT", "llm.c", "Megatron", "conversations"};
   return names[static_cast<int>(format)];
 }
 

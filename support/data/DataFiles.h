@@ -6,9 +6,15 @@
 
 namespace gptc {
 
-enum class DataFormat { Text, NanoGpt, Llmc, Megatron };
+enum class DataFormat {
+  Text, ///< Plain text or JSON Lines. Until it is prepared, also any other file of records.
+  NanoGpt,
+  Llmc,
+  Megatron,
+  Conversations ///< A `ConversationFile`.
+};
 
-/// "text", "nanoGPT", "llm.c" or "Megatron".
+/// "text", "nanoGPT", "llm.c", "Megatron" or "conversations".
 const char *nameOf(DataFormat format);
 
 /// Each file needs a memory mapping. Linux allows 65,530 per process, and a run has three sets.

@@ -7,11 +7,13 @@
 
 namespace gptc {
 
-std::vector<Tokens> Dataset::strands() const {
-  std::vector<Tokens> strands(isBlend() ? sources.size() : 1);
+void Dataset::join(int64_t sequence, bool pack) {
+  strands.assign(isBlend() ? sources.size() : 1, {});
   for (size_t i = 0; i < sources.size(); ++i)
-    strands[isBlend() ? i : 0].append(sources[i].tokens);
-  return strands;
+    strands[isBlend() ? i : 0].append(sources[i].content);
+  if (isChat())
+    for (Strand &strand : strands)
+      strand.arrange(sequence, pack);
 }
 
 std::vector<double> Dataset::shares() const {
@@ -30,26 +32,25 @@ std::vector<double> Dataset::shares() const {
 int64_t Dataset::tokenCount() const {
   int64_t count = 0;
   for (const Source &source : sources)
-    count += source.tokens.size();
+    count += source.content.tokenCount();
   return count;
 }
 
 int64_t Dataset::sampleCount(int64_t sequence) const {
   int64_t count = 0;
-  for (const Tokens &strand : strands())
-    count += samplesIn(strand, sequence);
+  for (const Strand &strand : strands)
+    count += strand.sampleCount(sequence);
   return count;
 }
 
 std::string Dataset::fingerprint() const {
   const int64_t thinning = (tokenCount() - 1) / (1 << 22) + 1;
-  const std::vector<Tokens> all = strands();
   const std::vector<double> fractions = shares();
   Digest digest;
-  for (size_t i = 0; i < all.size(); ++i) {
+  for (size_t i = 0; i < strands.size(); ++i) {
     // Rounded, so that weights of 30 and 70 hash like 0.3 and 0.7.
-    digest.add(std::llround(fractions[i] * 0x1p32)).add(all[i].size());
-    all[i].addTo(digest, thinning);
+    digest.add(std::llround(fractions[i] * 0x1p32)).add(strands[i].tokens.size());
+    strands[i].addTo(digest, thinning);
   }
   return strFormat("{:0>16x}", digest.value());
 }
@@ -59,7 +60,7 @@ std::string Dataset::wholeFingerprint() const {
   std::vector<const TokenFile *> files;
   int64_t unread = 0;
   for (const Source &source : sources) {
-    for (const Tokens::Piece &piece : source.tokens.parts()) {
+    for (const Tokens::Piece &piece : source.content.tokens.parts()) {
       files.push_back(piece.file.get());
       unread += piece.file->isHashKnown() ? 0 : piece.file->bytes();
     }

@@ -2,14 +2,18 @@
 #pragma once
 
 #include "support/data/DataFiles.h"
-#include "support/data/Tokens.h"
+#include "support/data/Strand.h"
+
+#include <set>
 
 namespace gptc {
 
-/// The number of samples in `tokens`. With T = `sequence`, sample i is tokens iT to iT+T inclusive.
-inline int64_t samplesIn(const Tokens &tokens, int64_t sequence) {
-  return tokens.size() == 0 ? 0 : (tokens.size() - 1) / sequence;
-}
+/// What the preparation of a set's conversations found.
+struct ConversationNotes {
+  int64_t truncated = 0, dropped = 0; ///< The records that were too long.
+  std::set<int32_t> endTokens;        ///< The tokens that end the trained turns.
+  std::string ownTemplate;            ///< The chat template, unless it came with the tokenizer.
+};
 
 /// Copies share the files.
 struct Dataset {
@@ -19,17 +23,21 @@ struct Dataset {
     DataFormat format;
     int64_t files;
     std::optional<double> weight; ///< Either all sources have a weight or none.
-    Tokens tokens;                ///< The source's tokens that belong to this set.
+    Strand content;               ///< The part of the source that belongs to this set.
   };
   std::vector<Source> sources;
+  /// What samples are taken from: one for each source in a blend, or else all sources joined.
+  std::vector<Strand> strands;
+  SampleRules rules;
+  ConversationNotes notes;
   /// Whether the set is for evaluation, where a blend must not draw a sample twice.
   bool heldOut = false;
   std::string cut; ///< The part of each source that is used, such as "the last 10%"; empty for all.
 
   bool isBlend() const { return sources.size() > 1 && sources[0].weight; }
-  /// The token streams that samples are cut from: one per source in a blend, or else a single
-  /// concatenation of all sources.
-  std::vector<Tokens> strands() const;
+  bool isChat() const { return sources.front().format == DataFormat::Conversations; }
+  /// Makes `strands` from `sources`. Conversations must fit in `sequence` tokens.
+  void join(int64_t sequence, bool pack);
   /// Each strand's weight, normalized to sum to 1.
   std::vector<double> shares() const;
 

@@ -167,7 +167,7 @@ std::array<Dataset, 3> openSources(std::span<const DataEntry> entries, const Spl
     std::array<Tokens, 3> parts = opener.open(files);
     for (size_t set = 0; set < sets.size(); ++set)
       sets[set].sources.push_back(
-          {source.path, files.format, ssize(files.paths), source.weight, std::move(parts[set])});
+          {source.path, files.format, ssize(files.paths), source.weight, {std::move(parts[set])}});
   }
   if (opener.tokenized)
     trimTokenCache();

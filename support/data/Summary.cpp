@@ -30,7 +30,7 @@ std::vector<std::string> summarize(const Dataset &dataset, int64_t sequence,
   std::vector<double> passes;
   for (size_t i = 0; drawn && dataset.isBlend() && i < count; ++i)
     passes.push_back(shares[i] * static_cast<double>(*drawn) /
-                     static_cast<double>(samplesIn(dataset.sources[i].tokens, sequence)));
+                     static_cast<double>(dataset.strands[i].sampleCount(sequence)));
   const auto rounded = [](double value) { return strFormat("{:.2f}", value); };
 
   constexpr size_t maxLines = 8;
@@ -38,7 +38,7 @@ std::vector<std::string> summarize(const Dataset &dataset, int64_t sequence,
   for (size_t i = 0; i < shown; ++i) {
     const Dataset::Source &source = dataset.sources[i];
     lines.push_back(strFormat("  {}: {}{}{}", describe(source),
-                              formatCount(source.tokens.size(), "token"),
+                              formatCount(source.content.tokenCount(), "token"),
                               dataset.isBlend() ? strFormat(", {}%", rounded(100 * shares[i])) : "",
                               passes.empty() ? "" : strFormat(", {} passes", rounded(passes[i]))));
   }

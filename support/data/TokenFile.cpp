@@ -31,7 +31,7 @@ TokenFile::TokenFile(const fs::path &path, IdLimit limit, const std::optional<Id
                      std::string knownHash)
     : file(path), limit(std::move(limit)), layout(layout ? *layout : layoutOf(path, file.bytes())),
       hashWasGiven(!knownHash.empty()), wholeHash(std::move(knownHash)) {
-  if (this->layout.offset + size() * widthOf(type()) != ssize(file.bytes()))
+  if (this->layout.offset + size() * widthOf(type()) > ssize(file.bytes()))
     throw InputError(strFormat("{} changed while it was opened; wait until it is written", path));
 }
 

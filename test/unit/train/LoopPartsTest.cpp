@@ -40,9 +40,9 @@ TEST(Permute, ScattersNeighbours) {
 class Batches : public DataFixture {
 protected:
   /// The ids 0 to `size` - 1, in samples of two.
-  SampleStream upTo(int size, std::optional<uint64_t> seed) {
+  SampleStream upTo(int size, std::optional<uint64_t> seed, const Words &settings = {}) {
     write("ids.bin", bare(counting(0, size)));
-    return {loadIds("ids.bin").train, 2, seed};
+    return {loadIds("ids.bin", settings).train, 2, seed};
   }
 
   /// Five samples from id 0, and twenty from id 100, weighted alike.
@@ -54,10 +54,11 @@ protected:
 
   /// The first id of `count` samples, `stride` positions apart.
   static Ids starts(const SampleStream &stream, int64_t first, int64_t count, int64_t stride = 1) {
-    Ids ids, window(3);
+    Ids ids;
+    Sample sample(2);
     for (int64_t i = 0; i < count; ++i) {
-      stream.read(first + i * stride, window);
-      ids.push_back(window[0]);
+      stream.read(first + i * stride, sample);
+      ids.push_back(sample.tokens[0]);
     }
     return ids;
   }
@@ -67,8 +68,9 @@ const BoundInput inputs[] = {{findBatchInput("tokens"), nullptr},
                              {findBatchInput("targets"), nullptr}};
 
 TEST_F(Batches, SequentialSamplesOverlapByOneAndWrap) {
-  MicroBatch batch(4, 2, 6, inputs);
-  const SampleStream stream = upTo(8, std::nullopt); // 7 has no place: it would need an 8.
+  MicroBatch batch(4, 2, inputs);
+  // 7 has no place: it would need an 8.
+  const SampleStream stream = upTo(8, std::nullopt, {"data.ignore_token=6"});
   batch.fill(stream, 1, 3);
   EXPECT_EQ(batch.countTargets(stream, 1, 3), 5);
   EXPECT_EQ(batch.tensors()[0].values, (Ids{2, 3, 4, 5, 0, 1, 0, 0}));
@@ -78,7 +80,7 @@ TEST_F(Batches, SequentialSamplesOverlapByOneAndWrap) {
 
 TEST_F(Batches, EachEpochAndSeedShufflesAnew) {
   const auto epoch = [&](std::optional<uint64_t> seed, int64_t index) {
-    MicroBatch batch(50, 2, std::nullopt, inputs);
+    MicroBatch batch(50, 2, inputs);
     batch.fill(upTo(101, seed), 50 * index, 50);
     return batch.tensors()[0].values;
   };
@@ -105,7 +107,7 @@ TEST_F(Batches, ShardsAreShuffledAsOneFile) {
   write("a1.bin", llmc(counting(0, 33)));
   write("a2.bin", llmc(counting(33, 34)));
   write("a3.bin", llmc(counting(34, 101)));
-  MicroBatch sharded(150, 2, std::nullopt, inputs), whole = sharded;
+  MicroBatch sharded(150, 2, inputs), whole = sharded;
   sharded.fill({loadIds("a?.bin").train, 2, 5}, 0, 150);
   whole.fill(upTo(101, 5), 0, 150);
   EXPECT_EQ(sharded.tensors()[0].values, whole.tensors()[0].values);

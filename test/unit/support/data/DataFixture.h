@@ -22,7 +22,7 @@ inline Ids counting(int32_t first, int32_t end) {
 }
 
 inline Ids idsOf(const Dataset &dataset, size_t strand = 0) {
-  const Tokens tokens = dataset.strands().at(strand);
+  const Tokens tokens = dataset.strands.at(strand).tokens;
   Ids ids(tokens.size());
   tokens.read(0, ids);
   return ids;

@@ -126,7 +126,7 @@ TEST_F(Formats, AHugeFileStaysOutOfMemoryAndIsCheckedAheadOrAsItIsRead) {
               bare({8}));
   nineAt("huge.bin", 1024 + 2 * (size - 3'000'000));
   const int64_t before = residentBytes();
-  const Tokens tokens = load("huge.bin", {"model.vocab_size=9"}).train.strands()[0];
+  const Tokens tokens = load("huge.bin", {"model.vocab_size=9"}).train.strands[0].tokens;
   Ids ids(3000);
   for (int64_t first = 0; first < size - 4'000'000; first += 1'000'000)
     tokens.read(first, ids);
