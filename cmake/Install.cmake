@@ -67,6 +67,8 @@ if(GPTC_CUTLASS_FOUND)
   install(DIRECTORY ${GPTC_CUTLASS_DIR}/cutlass ${GPTC_CUTLASS_DIR}/cute
     DESTINATION ${GPTC_INSTALL_SOURCES}/third_party/cutlass)
 endif()
+install(DIRECTORY python DESTINATION ${GPTC_INSTALL_SOURCES} FILES_MATCHING PATTERN *.py
+  PATTERN __pycache__ EXCLUDE)
 install(DIRECTORY docs examples DESTINATION share/doc/gptc)
 install(FILES README.md LICENSE DESTINATION share/doc/gptc)
 

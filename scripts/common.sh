@@ -5,6 +5,7 @@ set -euo pipefail
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 build=$root/build
+venv=$build/venv
 
 say() { printf '==> %s\n' "$*" >&2; }
 
@@ -95,6 +96,10 @@ build_gptc() {
   need_packages "${packages[@]}"
   need_cuda_headers cudnn-frontend 1.23.0
   need_cuda_headers cutlass 4.2.0.0
+  # A job keeps `set -e`, which bash suspends in a function whose status is tested.
+  need_python_libraries &
+  wait $! || say "gptc will train on text and token files, but conversations, tables and hub names" \
+    "need Python 3.10 or later with the libraries in pyproject.toml"
   cc=$(llvm_tool clang)
   cxx=$(llvm_tool clang++)
   say "building in $build"
@@ -113,21 +118,36 @@ need_gptc() {
   export GPTC=${GPTC:-$build/bin/gptc}
 }
 
-# make_venv DIR REQUIREMENT...
+# make_venv DIR
 make_venv() {
   python3 -c 'import ensurepip' 2>/dev/null || need_packages python3 python3-venv
   python3 -m venv --clear "$1"
-  "$1/bin/pip" install --quiet --disable-pip-version-check "${@:2}"
 }
 
-# Sets `venv` to an environment with the tools of scripts/requirements.txt.
+# pip_install DIR ARGUMENT...
+pip_install() { "$1/bin/python" -m pip install --quiet --disable-pip-version-check "${@:2}" >&2; }
+
+# need_in_venv NAME REQUIREMENTS [PIP OPTION]...
+# Installs into build/venv, unless the list called NAME is as it was the last time.
+need_in_venv() {
+  local installed=$venv/$1.txt
+  "$venv/bin/python" -c 'import pip' 2>/dev/null || make_venv "$venv"
+  [[ ! -e $installed || $(<"$installed") != "$2" ]] || return 0
+  say "installing the Python $1 with pip into $venv"
+  pip_install "$venv" -r <(echo "$2") "${@:3}"
+  echo "$2" >"$installed"
+}
+
+# The dependencies in pyproject.toml. A gptc in the build folder uses this environment.
+need_python_libraries() {
+  need_in_venv libraries \
+    "$(sed -n '/^dependencies = \[/,/^\]/s/^ *"\(.*\)",$/\1/p' "$root/pyproject.toml")"
+}
+
+# What the tests and the linters need.
 need_python_tools() {
-  venv=$build/venv
-  local wanted=$root/scripts/requirements.txt
-  cmp -s "$wanted" "$venv/requirements.txt" && return
-  say "installing the Python test and lint tools into $venv"
-  make_venv "$venv" -r "$wanted"
-  cp "$wanted" "$venv/requirements.txt"
+  need_python_libraries
+  need_in_venv tools "$(<"$root/scripts/requirements.txt")"
 }
 
 # Sets GPTC_TORCH_PYTHON to a Python with PyTorch and transformers, unless it already names one.
@@ -145,7 +165,8 @@ need_pytorch() {
       "pytorch-cpu=$torch" "transformers=$transformers" pip >&2
   else
     say "installing PyTorch and transformers with pip into $prefix (several GB)"
-    make_venv "$prefix" "torch==$torch" "transformers==$transformers"
+    make_venv "$prefix"
+    pip_install "$prefix" "torch==$torch" "transformers==$transformers"
   fi
   touch "$prefix/complete"
 }

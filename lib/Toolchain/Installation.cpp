@@ -83,4 +83,13 @@ std::optional<std::string> findNvcc() {
   return findProgram("GPTC_NVCC", {build::nvcc, "nvcc", "/usr/local/cuda/bin/nvcc"});
 }
 
+std::optional<std::string> findPython() {
+  const fs::path made = isInstalled() ? build::python : fromCommand("../venv/bin/python");
+  if (made.empty())
+    return findProgram("GPTC_PYTHON", {"python3"});
+  return findProgram("GPTC_PYTHON", {made.c_str(), "python3"});
+}
+
+fs::path pythonPackages() { return sources() / "python"; }
+
 } // namespace gptc::installation

@@ -27,4 +27,9 @@ std::optional<std::string> findCompiler();
 /// Finds nvcc, trying `GPTC_NVCC` first. Returns nothing if gptc was built without CUDA.
 std::optional<std::string> findNvcc();
 
+/// `GPTC_PYTHON`, else the environment that the scripts made in the build folder, else `python3`.
+std::optional<std::string> findPython();
+/// The folder that holds the Python package `gptc_compiler`, and no other.
+std::filesystem::path pythonPackages();
+
 } // namespace gptc::installation

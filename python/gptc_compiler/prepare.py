@@ -1,0 +1,159 @@
+"""The `prepare` command: a data file as JSON Lines of text, or as tokenized conversations."""
+
+import itertools
+import json
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from functools import cache, partial
+from pathlib import Path
+from typing import IO, Any
+
+from tqdm import tqdm
+
+from gptc_compiler import forms
+from gptc_compiler.errors import InputError
+from gptc_compiler.records import DataFile, Record
+from gptc_compiler.sample_file import SampleFile
+from gptc_compiler.tokenizer import load_tokenizer
+
+Records = Iterator[tuple[int, Record]]
+CHARACTERS_AT_ONCE = 1 << 18
+HALF_A_CHARACTER = "the text has an escape for half of a surrogate pair, which is no character"
+
+
+def write_texts(data: DataFile, records: Records, field: str, output: IO[bytes]) -> int:
+    count = 0
+    for number, record in records:
+        try:
+            if record.get(field) is None:
+                raise forms.lacks(record, f"the field '{field}' (data.field)")
+            text = forms.expect(record[field], str, field)
+            output.write(json.dumps({"text": text}, ensure_ascii=False).encode() + b"\n")
+        except InputError as error:
+            raise data.error(number, error) from error
+        except UnicodeEncodeError as error:
+            raise data.error(number, HALF_A_CHARACTER) from error
+        count += 1
+    return count
+
+
+def write_conversations(
+    data: DataFile,
+    records: Records,
+    tokenizer: Any,
+    train_on: str,
+    metadata: dict[str, str],
+    output: IO[bytes],
+) -> int:
+    from gptc_compiler.samples import Draft, Sampler
+
+    sampler = Sampler(tokenizer, train_on)
+
+    def next_batch() -> dict[int, Draft]:
+        batch, size = {}, 0
+        for number, record in records:
+            try:
+                batch[number] = sampler.draft(forms.parse(record))
+                size += len(batch[number].text.encode()) + 1
+            except InputError as error:
+                raise data.error(number, error) from error
+            except UnicodeEncodeError as error:
+                raise data.error(number, HALF_A_CHARACTER) from error
+            if size >= CHARACTERS_AT_ONCE:
+                break
+        return batch
+
+    count = 0
+    with SampleFile(data.scratch) as file:
+        while batch := next_batch():
+            for number, sample in zip(batch, sampler.tokenize([*batch.values()]), strict=True):
+                file.add(number, *sample)
+            count += len(batch)
+        metadata = metadata | {
+            "format": "gptc-conversations",
+            "version": "1",
+            "source": data.path.name,
+            "unit": data.unit,
+            "train_on": train_on,
+            "end_tokens": json.dumps(sorted(sampler.end_tokens)),
+        }
+        templates = tokenizer.chat_template
+        default = templates.get("default") if isinstance(templates, dict) else templates
+        if sampler.used_template and default:
+            metadata["chat_template"] = default
+        file.write(output, metadata)
+    sampler.note_losses(str(data.path))
+    return count
+
+
+def with_progress(items: Iterator[Any], file: IO[bytes], path: Path) -> Generator[Any, None, None]:
+    """Shows how much of `file` has been read, if stderr is a terminal."""
+    size = path.stat().st_size
+    with tqdm(
+        desc=f"preparing {path.name}",
+        total=size,
+        unit="B",
+        unit_scale=True,
+        disable=None,
+        leave=False,
+    ) as bar:
+        for item in items:
+            if not bar.disable and size:
+                bar.update(file.tell() - bar.n)
+            yield item
+
+
+def prepare(
+    input: str,
+    output: str,
+    format: str | None = None,
+    field: str = "text",
+    model: str | None = None,
+    chat_template: str | None = None,
+    train_on: str = "answers",
+    metadata: dict[str, str] | None = None,
+) -> dict[str, Any]:
+    tokenizer = cache(partial(load_tokenizer, model or "", chat_template))
+
+    def format_of(record: Record) -> str:
+        if format != "text":
+            forms.refuse_preferences(record)
+        if format is None and record.get(field) is not None:
+            both = model and forms.form_of(record) and tokenizer().chat_template
+            return "chat" if both else "text"
+        if format is None and not forms.form_of(record):
+            raise forms.lacks(record, f"the field '{field}' (data.field), {forms.FIELDS}")
+        if format != "text" and not model:
+            raise InputError("conversations need a model's tokenizer; set model.from")
+        return format or "chat"
+
+    def convert(file: IO[bytes], written: IO[bytes]) -> dict[str, Any]:
+        data = DataFile(Path(input), file, Path(output).parent)
+        if not data.has_records and format != "chat":
+            written.writelines(with_progress(data.blocks(), file, data.path))
+            return {"format": "plain", "records": 1}
+        with closing(with_progress(data.records(), file, data.path)) as rest:
+            first = next(rest, None)
+            if first is None:
+                raise InputError(f"{input}: the file has no records")
+            try:
+                chosen = format_of(first[1])
+            except InputError as error:
+                raise data.error(first[0], error) from error
+            records = itertools.chain([first], rest)
+            if chosen == "text":
+                count = write_texts(data, records, field, written)
+            else:
+                count = write_conversations(
+                    data, records, tokenizer(), train_on, metadata or {}, written
+                )
+        return {"format": chosen, "records": count}
+
+    with Path(input).open("rb") as file:
+        try:
+            with Path(output).open("wb") as written:
+                return convert(file, written)
+        except BaseException:
+            if Path(output).is_file():
+                Path(output).unlink()
+            raise

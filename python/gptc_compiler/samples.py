@@ -1,0 +1,107 @@
+"""Tokenizes conversations, and says which tokens are trained."""
+
+import contextlib
+from bisect import bisect_left, bisect_right
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from gptc_compiler.errors import InputError, note
+from gptc_compiler.forms import Completion, Conversation
+from gptc_compiler.spans import CONTENT, THOUGHT, SpanFinder, common_length
+from gptc_compiler.template import Template
+
+NO_ANSWER = "the record has no answer to train on; remove it, or set data.train_on to all"
+
+
+@dataclass
+class Draft:
+    """A record as text, since a tokenizer is faster on many texts at once."""
+
+    text: str
+    spans: list[tuple[int, int]]
+    """The answers' characters."""
+    prompt: str | None = None
+    """Instead of spans, for a prompt and completion that use no template."""
+
+
+class Sampler:
+    def __init__(self, tokenizer: Any, train_on: str) -> None:
+        self.tokenizer = tokenizer
+        self.train_all = train_on == "all"
+        self.end_tokens: set[int] = set()
+        self.used_template = False
+
+    @cached_property
+    def finder(self) -> SpanFinder:
+        if not self.tokenizer.chat_template:
+            raise InputError(
+                "the model has no chat template; set data.chat_template to a Jinja file, or "
+                "model.from to an instruction-tuned model"
+            )
+        self.used_template = True
+        return SpanFinder(Template(self.tokenizer))
+
+    def draft(self, record: Conversation | Completion) -> Draft:
+        if isinstance(record, Completion):
+            if not (record.completion.strip() or self.train_all):
+                raise InputError(NO_ANSWER)
+            if self.tokenizer.eos_token_id is None:
+                raise InputError("the tokenizer has no eos_token with which to end the completion")
+            return Draft(record.prompt + record.completion, [], record.prompt)
+
+        rendering = self.finder.render(record)
+        if self.train_all:
+            # The spans then give only the end tokens, which a template need not have.
+            with contextlib.suppress(InputError):
+                if record.answers:
+                    return Draft(rendering.text, self.finder.spans(rendering, record))
+            return Draft(rendering.text, [])
+        if not any(
+            rendering.marks[i] or "tool_calls" in record.messages[i] for i in record.answers
+        ):
+            raise InputError(NO_ANSWER)
+        return Draft(rendering.text, self.finder.spans(rendering, record))
+
+    def tokenize(self, drafts: list[Draft]) -> list[tuple[list[int], bytearray]]:
+        """Each draft's ids, and a 1 or a 0 for each."""
+        backend = self.tokenizer.backend_tokenizer
+        texts = [draft.text for draft in drafts]
+        samples = []
+        for draft, encoding in zip(
+            drafts, backend.encode_batch(texts, add_special_tokens=False), strict=True
+        ):
+            if draft.prompt is None:
+                ids = encoding.ids
+                ranges = [self.tokens_of(span, draft.text, encoding, ids) for span in draft.spans]
+            else:
+                ids, end = backend.post_process(encoding).ids, self.tokenizer.eos_token_id
+                ids += [end] * (ids[-1:] != [end])
+                ranges = [(common_length(backend.encode(draft.prompt).ids, ids[:-1]), len(ids))]
+            trained = bytearray([self.train_all]) * len(ids)
+            for first, stop in ranges:
+                trained[first:stop] = b"\1" * (stop - first)
+                self.end_tokens.add(ids[stop - 1])
+            samples.append((ids, trained))
+        return samples
+
+    def tokens_of(
+        self, span: tuple[int, int], text: str, encoding: Any, ids: list[int]
+    ) -> tuple[int, int]:
+        """A token that holds the end of the prompt and the start of the answer is the answer's."""
+
+        def end_of(token: int) -> int:
+            return int(encoding.token_to_chars(token)[1])
+
+        first = bisect_right(range(len(ids)), span[0], key=end_of)
+        # The exception is a special token that has swallowed the space after it.
+        if text[span[0] : end_of(first)].isspace():
+            first += self.tokenizer.convert_ids_to_tokens(ids[first]) in self.finder.added
+        return first, bisect_left(range(len(ids)), span[1], key=end_of) + 1
+
+    def note_losses(self, source: str) -> None:
+        dropped = self.finder.dropped if self.used_template else {}
+        for kind, what in (THOUGHT, "the reasoning of"), (CONTENT, "the text beside the calls in"):
+            if count := dropped.get(kind):
+                answers = f"{count:,} answer{'s' * (count > 1)}"
+                note(f"{source}: the chat template drops {what} {answers}, so that is not trained")
