@@ -15,19 +15,22 @@ find_package(Threads REQUIRED)
 set(sources
   base/Crc32c.cpp base/Error.cpp base/Format.cpp base/Json.cpp base/Suggest.cpp base/Utf8.cpp
   config/Arguments.cpp config/CompileConfig.cpp config/Config.cpp config/ConfigKeys.cpp
-  config/ConfigLayers.cpp config/ConfigValues.cpp config/ModelExport.cpp config/ModelFolder.cpp
-  config/ModelKeys.cpp config/ModelRules.cpp config/Settings.cpp
+  config/ConfigLayers.cpp config/ConfigValues.cpp config/HubNames.cpp config/ModelExport.cpp
+  config/ModelFolder.cpp config/ModelKeys.cpp config/ModelRules.cpp config/Settings.cpp
   contract/BatchInputs.cpp contract/CpuWorkspace.cpp contract/CudaWorkspace.cpp
   contract/Devices.cpp contract/Float8.cpp contract/Half.cpp
   contract/KernelCosts.cpp contract/Manifest.cpp
-  data/Blend.cpp data/Corpus.cpp data/DataFiles.cpp data/Dataset.cpp data/Glob.cpp
+  data/Blend.cpp data/ConversationFile.cpp data/Conversations.cpp data/Corpus.cpp
+  data/DataFiles.cpp data/Dataset.cpp data/Glob.cpp
   data/LlmcHeader.cpp data/MegatronIndex.cpp data/NanoGptMeta.cpp data/Pickle.cpp
-  data/Prefetcher.cpp data/RandomAccessFile.cpp data/Selection.cpp data/Signatures.cpp
+  data/Prefetcher.cpp data/Preparation.cpp data/RandomAccessFile.cpp
+  data/Selection.cpp data/Signatures.cpp
   data/Packing.cpp data/Sources.cpp data/Strand.cpp data/Summary.cpp
   data/TokenFile.cpp data/Tokens.cpp data/Vocabulary.cpp
-  run/Inputs.cpp run/Requests.cpp run/SourceFiles.cpp
+  run/Decoding.cpp run/Inputs.cpp run/Requests.cpp run/SourceFiles.cpp
   system/Binding.cpp system/CacheFolder.cpp system/Cgroup.cpp system/FileHash.cpp system/Files.cpp
-  system/JsonFile.cpp system/Launcher.cpp system/Machine.cpp system/Output.cpp system/Seal.cpp
+  system/Hub.cpp system/JsonFile.cpp system/Launcher.cpp system/Machine.cpp system/Output.cpp
+  system/Python.cpp system/Seal.cpp
   tensors/Safetensors.cpp tensors/TensorFiles.cpp
   text/Alphabets.cpp text/ByteLevel.cpp text/Chunks.cpp text/Export.cpp text/ForeignFormats.cpp
   text/JsonLines.cpp text/ProgressBar.cpp text/Stream.cpp text/TextFiles.cpp text/TokenWriter.cpp
@@ -35,7 +38,8 @@ set(sources
   text/bpe/AddedTokens.cpp text/bpe/BpeCodec.cpp text/bpe/Companions.cpp text/bpe/Cuts.cpp
   text/bpe/Definition.cpp text/bpe/Dialect.cpp text/bpe/Load.cpp text/bpe/Merger.cpp
   text/bpe/Nfc.cpp text/bpe/Regex.cpp text/bpe/Splitter.cpp
-  weights/Checkpoint.cpp weights/CheckpointStore.cpp weights/RunFolder.cpp weights/SavedModel.cpp)
+  weights/ChatTokenizer.cpp weights/Checkpoint.cpp weights/CheckpointStore.cpp
+  weights/RunFolder.cpp weights/SavedModel.cpp)
 set(links nlohmann_json::nlohmann_json Threads::Threads)
 include_directories(SYSTEM ${GPTC_XXHASH_DIR} ${GPTC_UTFCPP_DIR} ${GPTC_CLI11_DIR})
 if(GPTC_PCRE2_LIBRARY AND GPTC_UTF8PROC_LIBRARY AND GPTC_PCRE2_DIR AND GPTC_UTF8PROC_DIR)

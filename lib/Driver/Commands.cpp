@@ -1,6 +1,7 @@
 #include "gptc/Driver/Commands.h"
 
 #include "Check.h"
+#include "DataCommand.h"
 #include "Doctor.h"
 #include "Execute.h"
 #include "Export.h"
@@ -15,6 +16,7 @@
 #include "gptc/Planner/Search.h"
 #include "gptc/Report/PlanReport.h"
 #include "gptc/Toolchain/BuildPaths.h"
+#include "gptc/Toolchain/Installation.h"
 #include "gptc/Toolchain/SourceFolder.h"
 #include "gptc/Toolchain/Toolchain.h"
 #include "support/base/Error.h"
@@ -26,6 +28,7 @@
 #include "support/run/Requests.h"
 #include "support/system/Files.h"
 #include "support/system/Launcher.h"
+#include "support/system/Python.h"
 #include "support/weights/CheckpointStore.h"
 #include "support/weights/RunFolder.h"
 
@@ -43,6 +46,15 @@ void resolveGraph(Config &config) {
   const GraphSizes sizes = measureGraph(config);
   config.set(keys::model::vocabSize, sizes.vocabulary);
   config.set(keys::model::hiddenSize, sizes.width);
+}
+
+/// Like `resolveDataFormat`, where the data need not exist yet. Training reports what is wrong
+/// with it.
+void resolveDataFormatIfReadable(Config &config, const fs::path &run = {}) {
+  try {
+    resolveDataFormat(config, run);
+  } catch (const InputError &) { // NOLINT(bugprone-empty-catch)
+  }
 }
 
 Config loadConfig(const Arguments &arguments, const Config *resumed = nullptr) {
@@ -100,6 +112,7 @@ int train(const Arguments &arguments) {
   // can report a failure to the whole job instead of just exiting, and no rank waits at the
   // rendezvous while a tokenizer loads. It also knows which inputs a resumed run still needs.
   const std::optional<Launcher> launcher = findLauncher();
+  resolveDataFormatIfReadable(config, run);
   if (!resumed.config && (!launcher || launcher->size == 1))
     checkInputs(config, run);
   else if (!launcher || launcher->rank == 0)
@@ -124,6 +137,7 @@ int check(const Arguments &arguments) {
   if (findLauncher())
     throw InputError("'gptc check' starts its own ranks; run it as one task");
   Config config = loadConfig(arguments);
+  resolveDataFormatIfReadable(config);
   // Run the search on the full model, since the small copy would need none of its choices.
   if (config.has(keys::model::vocabSize)) {
     const Target target = resolveTarget(config);
@@ -166,6 +180,7 @@ int plan(const Arguments &arguments) {
   std::optional<Output> page;
   if (arguments.value("--html"))
     page = openOutput(arguments, "--html", "plan", config);
+  resolveDataFormatIfReadable(config);
   resolveVocabulary(config);
   const Target target = resolveTarget(config);
   const Plan plan(config, target);
@@ -175,6 +190,16 @@ int plan(const Arguments &arguments) {
   if (page)
     writePage(plan, fs::path(arguments.positionals().front()).stem(), *page);
   plan.requireFit();
+  return 0;
+}
+
+int data(const Arguments &arguments) {
+  Config config = Config::loadToPlan(arguments.solePositional("the configuration file"),
+                                     arguments.values("--set"));
+  resolveGraph(config);
+  resolveDataFormat(config);
+  resolveVocabulary(config);
+  showData(config, arguments);
   return 0;
 }
 
@@ -208,6 +233,7 @@ int compile(const Arguments &arguments) {
   std::optional<Output> file;
   if (emit != "source" && output != "-")
     file = openOutput(arguments, "-o", emit == "exe" ? "executable" : "graph", config);
+  resolveDataFormatIfReadable(config);
   resolveVocabulary(config);
 
   if (emit == "mlir") {
@@ -244,9 +270,11 @@ struct Command {
 
 constexpr Command commands[] = {{TrainRequest::syntax, train},
                                 {planSyntax, plan},
+                                {dataSyntax, data},
                                 {checkSyntax, check},
                                 {compileSyntax, compile},
                                 {SampleRequest::syntax, runSample},
+                                {ChatRequest::syntax, runChat},
                                 {EvalRequest::syntax, runEval},
                                 {exportSyntax, runExport},
                                 {tokenizeSyntax, runTokenize},
@@ -276,6 +304,8 @@ int runDriver(std::span<const std::string> words) {
     std::cout << "gptc " << build::version << "\n";
     return 0;
   }
+  if (const std::optional<std::string> python = installation::findPython())
+    offerPython(*python, installation::pythonPackages());
   const bool explains = llvm::is_contained({"help", "--help", "-h"}, words.front());
   const std::string &name = explains ? words.back() : words.front();
   std::vector<std::string> names;

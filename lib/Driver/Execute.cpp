@@ -8,7 +8,6 @@
 #include "support/system/Files.h"
 #include "support/system/Launcher.h"
 
-#include <sys/mman.h>
 #include <unistd.h>
 
 namespace gptc {
@@ -34,12 +33,8 @@ void become(const std::filesystem::path &executable, const Config &config,
             std::vector<std::string> words) {
   words.insert(words.begin(), executable);
   // An argument holds at most 128 KiB, so pass the configuration in an anonymous in-memory file.
-  const Descriptor file(::memfd_create("configuration", 0));
-  if (file.get() < 0)
-    throw RunError("cannot hand the configuration on: " + lastSystemError());
-  const std::string path = strFormat("/proc/self/fd/{}", file.get());
-  OutputFile(path).write(config.toJson());
-  words.insert(words.end(), {"--config", "@" + path});
+  const MemoryFile file(config.toJson(), MemoryFile::Inherited);
+  words.insert(words.end(), {"--config", "@" + file.path()});
   std::vector<char *> pointers;
   pointers.reserve(words.size() + 1);
   for (std::string &word : words)

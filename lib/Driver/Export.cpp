@@ -1,9 +1,11 @@
-// Copies a run's weights into a Hugging Face folder, a band of rows at a time. Nothing is compiled.
+// Writes a run as a Hugging Face folder. Nothing is compiled.
 #include "Export.h"
 
+#include "ExportWeights.h"
 #include "gptc/Frontend/Frontend.h"
 #include "support/base/Error.h"
 #include "support/base/Format.h"
+#include "support/base/Json.h"
 #include "support/config/ModelExport.h"
 #include "support/config/ModelFolder.h"
 #include "support/run/Requests.h"
@@ -30,25 +32,6 @@ TensorShapes expectedShapes(const Config &config, const TensorFiles &weights) {
       config.withAssignments(std::vector<std::string>{setTo(keys::model::bias, true)}));
 }
 
-void writeWeights(const TensorFiles &weights, const TensorShapes &shapes, const fs::path &file) {
-  std::vector<SafetensorsWriter::Tensor> header;
-  for (const auto &[name, shape] : shapes)
-    header.push_back({name, shape});
-  SafetensorsWriter writer(file, header, {{"format", "pt"}});
-  std::vector<float> values;
-  for (const auto &[name, shape] : shapes) {
-    const Rectangle whole = Rectangle::whole(shape);
-    for (int64_t row = 0; row < whole.rows; row += whole.bandRows()) {
-      const Rectangle band{row, std::min(whole.bandRows(), whole.rows - row), 0, whole.columns};
-      values.assign(band.size(), 0);
-      if (weights.shapes().contains(name))
-        weights.read(name, band, values);
-      writer.append(values);
-    }
-  }
-  writer.commit();
-}
-
 /// The tokenizer to export: a tokenizer that gptc supports, or else a folder of files to copy.
 struct ExportedTokenizer {
   std::optional<Tokenizer> known;
@@ -73,12 +56,40 @@ ExportedTokenizer chooseTokenizer(const ModelRequest &request, const SavedModel 
 }
 
 /// Files that transformers would read instead of, or along with, the exported files.
-std::vector<const char *> conflictingFiles() {
-  std::vector<const char *> names{runFiles::weightsIndex, runFiles::generation, alphabetFile,
-                                  "adapter_config.json",  "tokenizer.json",     "tokenizer.model",
-                                  "vocab.json",           "merges.txt"};
+std::vector<const char *> conflictingFiles(std::span<const std::string> oldShards) {
+  std::vector<const char *> names{runFiles::weights, runFiles::weightsIndex, runFiles::generation,
+                                  alphabetFile,      "adapter_config.json",  "tokenizer.json",
+                                  "tokenizer.model", "vocab.json",           "merges.txt"};
   llvm::append_range(names, companionFiles);
+  for (const std::string &name : oldShards)
+    names.push_back(name.c_str());
   return names;
+}
+
+WeightsFormat formatOf(const Arguments &arguments) {
+  const std::map<std::string, ElementType> types{
+      {"fp32", ElementType::F32}, {"bf16", ElementType::BF16}, {"fp16", ElementType::F16}};
+  const std::string type = arguments.value("--dtype").value_or("fp32");
+  if (!types.contains(type))
+    throw InputError(strFormat("--dtype is '{}', expected fp32, bf16 or fp16", type));
+  const std::string size = arguments.value("--max-shard-size").value_or("5GB");
+  const std::optional<double> bytes = parseBytes(size);
+  if (!bytes || !(*bytes >= 1 && *bytes <= 0x1p62))
+    throw InputError(strFormat("--max-shard-size is '{}', expected a size such as 2GB", size));
+  return {types.at(type), static_cast<int64_t>(*bytes)};
+}
+
+/// Gives the export the template that the run trained with, in place of its tokenizer's.
+void replaceTemplate(const fs::path &file, const fs::path &folder) {
+  writeFileAtomically(folder / ChatTokenizer::templateName, readFile(file));
+  // Some readers prefer a template in this file.
+  const fs::path settings = folder / "tokenizer_config.json";
+  if (!isPresent(settings))
+    return;
+  nlohmann::json stated =
+      parseJson(fromPythonJson(readFile(settings)), settings, JsonComments::Refused);
+  if (stated.is_object() && stated.erase("chat_template") > 0)
+    writeFileAtomically(settings, printJson(stated, 2) + '\n');
 }
 
 } // namespace
@@ -89,12 +100,15 @@ CommandSyntax exportSyntax() {
        "MODEL -o DIR",
        "Writes a run as a Hugging Face folder",
        {{"-o", "DIR", "A new or empty folder"},
+        {"--dtype", "TYPE", "The weights' type: fp32 (the default), bf16 or fp16"},
+        {"--max-shard-size", "SIZE", "Split the weights into files of this size (default 5GB)"},
         {"--force", "", "Accept any other folder, and replace the model in it"}}});
 }
 
 int runExport(const Arguments &arguments) {
   const ModelRequest request(arguments);
   const fs::path folder = arguments.required("-o", "the folder to write");
+  const WeightsFormat format = formatOf(arguments);
   const SavedModel model = request.find();
   if (!model.isFromRun())
     throw InputError(strFormat("{} is a Hugging Face folder already; name a run", request.source));
@@ -109,21 +123,20 @@ int runExport(const Arguments &arguments) {
 
   const Config config = loadRunConfig(model.folder);
   const auto [tokenizer, foreign] = chooseTokenizer(request, model, config[keys::model::vocabSize]);
-  // The byte and char tokenizers end a document with a newline, which should not stop generation.
-  std::optional<int64_t> end;
-  if (tokenizer && tokenizer->kind() == std::string_view("bpe"))
-    end = tokenizer->endOfDocument();
+  const std::optional<int64_t> end = tokenizer ? tokenizer->endToken() : std::nullopt;
   const fs::path source = model.folder / runFiles::source;
   const bool described =
       isPresent(source / ModelFolder::configName) && !config.has(keys::model::graph);
   const std::string description =
       huggingFaceConfig(config, end,
                         described ? ModelFolder(source / ModelFolder::configName).otherKeys()
-                                  : nlohmann::json::object());
+                                  : nlohmann::json::object(),
+                        format.type);
   const TensorFiles weights = model.tensors();
   const TensorShapes shapes = expectedShapes(config, weights);
 
-  const std::vector<const char *> rivals = conflictingFiles();
+  const std::vector<std::string> oldShards = shardsIn(folder);
+  const std::vector<const char *> rivals = conflictingFiles(oldShards);
   FolderOutput{folder, arguments.flag("--force"), false, rivals}.write([&](const fs::path &draft) {
     copyModelFiles(source, draft, [&](const std::string &name) {
       return !request.tokenizer || !isTokenizerFile(name);
@@ -136,7 +149,10 @@ int runExport(const Arguments &arguments) {
       tokenizer->exportTo(draft, config[keys::train::seqLen]);
     else if (!foreign.empty())
       copyModelFiles(foreign, draft, isTokenizerFile);
-    writeWeights(weights, shapes, draft / runFiles::weights);
+    if (const fs::path own = source / ChatTokenizer::templateName;
+        isPresent(own) && !request.tokenizer)
+      replaceTemplate(own, draft);
+    exportWeights(weights, shapes, format, draft);
   });
   std::cout << "wrote " << folder.native() << " from " << model.weights.native() << "\n";
   std::vector<std::string> copied;

@@ -6,9 +6,12 @@
 #include "gptc/Planner/Plan.h"
 #include "support/base/Error.h"
 #include "support/base/Format.h"
+#include "support/config/ModelFolder.h"
 #include "support/config/Settings.h"
+#include "support/data/Vocabulary.h"
 #include "support/run/Requests.h"
 #include "support/system/Launcher.h"
+#include "support/system/Python.h"
 #include "support/weights/RunFolder.h"
 
 #include <algorithm>
@@ -46,6 +49,13 @@ Config ofRun(const SavedModel &model) {
   for (const KeyName key : llvm::reverse(strategyKeys))
     if (key != keys::parallel::tensor)
       config.unset(key);
+  // What the run took its own data for says nothing about other data. The run keeps its template.
+  if (config.is(keys::data::format, "chat") && !config.has(keys::model::graph))
+    config.unset(keys::data::maskDocuments);
+  if (config.is(keys::data::field, TextOptions().field))
+    config.unset(keys::data::field);
+  for (const KeyName key : KeyNames{keys::data::format, keys::data::chatTemplate})
+    config.unset(key);
   if (!config.is(keys::target::bf16, "none")) // Otherwise the run computed in fp32.
     config.unset(keys::target::bf16);
   // Only a GPU's training step uses FP8.
@@ -100,39 +110,90 @@ std::vector<std::string> forward(const char *verb, const SavedModel &model,
   return words;
 }
 
+/// Whether `train.seq_len` is ours to choose: neither the user nor a graph has fixed it.
+bool choosesLength(const Config &config, const Arguments &arguments) {
+  return !config.has(keys::model::graph) &&
+         llvm::none_of(arguments.values("--set"), [](llvm::StringRef assignment) {
+           return assignment.starts_with(setTo(keys::train::seqLen, ""));
+         });
+}
+
+/// Whether the model knows more positions than gptc has trained it on.
+bool isPretrained(const SavedModel &model) {
+  return model.isHuggingFace ||
+         isPresent(model.folder / runFiles::source / ModelFolder::configName);
+}
+
+/// Makes the program one that generates a single text.
+void setGenerating(Config &config) {
+  if (!config.has(keys::model::graph))
+    config.unset(keys::data::maskDocuments);
+  config.set(keys::compiler::generate, true);
+  setBatch(config, 1);
+}
+
 } // namespace
 
 int runSample(const Arguments &arguments) {
   const SampleRequest request(arguments);
   const SavedModel model = request.model.find();
   Config config = configFor(model, arguments);
-  const int64_t prompt = std::ssize(
-      request.encodePrompt(request.model.tokenizerFor(model), config[keys::model::vocabSize]));
-  // Each generated token costs a pass over the whole window, so size the window to the final text.
+  const std::optional<Tokenizer> tokenizer = request.model.tokenizerFor(model);
+  const int64_t prompt =
+      std::ssize(request.encodePrompt(tokenizer, config[keys::model::vocabSize]));
+  const int64_t tokens =
+      std::min<int64_t>(request.decodingFor(model, config, tokenizer).maxNewTokens, INT32_MAX);
+  // The cache holds the whole window, so size the window to the final text. Powers of two let
+  // similar requests share a program.
   constexpr int64_t shortest = 32;
+  const auto needed = static_cast<int64_t>(std::bit_ceil<uint64_t>(prompt + tokens));
   int64_t sequence = config[keys::train::seqLen];
-  // Grow the window to fit a long prompt, up to the model's position limit, unless the user set
-  // `train.seq_len`.
-  const bool stated = llvm::any_of(arguments.values("--set"), [](llvm::StringRef assignment) {
-    return assignment.starts_with(setTo(keys::train::seqLen, ""));
-  });
-  if (!stated && !config.has(keys::model::graph) && prompt > sequence)
-    sequence = std::max(sequence, longestSequence(config, prompt + request.tokens));
-  const auto needed = std::bit_ceil<uint64_t>(prompt + std::min(request.tokens, sequence));
+  if (choosesLength(config, arguments) && (isPretrained(model) || prompt > sequence))
+    sequence = std::max(sequence, longestSequence(config, needed));
   if (!config.has(keys::model::graph))
-    config.set(keys::train::seqLen, std::min(sequence, std::max<int64_t>(shortest, needed)));
+    config.set(keys::train::seqLen, std::min(sequence, std::max(shortest, needed)));
   if (prompt > sequence)
     std::cerr << "warning: the model sees only the last " << sequence << " of the prompt's "
               << prompt << " tokens ('train.seq_len')\n";
-  config.set(keys::compiler::generate, true);
-  setBatch(config, 1);
+  setGenerating(config);
   execute(config, forward("sample", model, arguments));
+}
+
+int runChat(const Arguments &arguments) {
+  const ChatRequest request(arguments);
+  const SavedModel model = request.model.find();
+  Config config = configFor(model, arguments);
+  if (findLauncher())
+    throw InputError("'gptc chat' starts its own ranks; run it as one task");
+  const ChatTokenizer tokenizer = request.model.chatTokenizerFor(model, config);
+  if (tokenizer.chatTemplate().empty())
+    throw InputError(strFormat("{} has no chat template; name a Jinja file with --set "
+                               "data.chat_template=FILE, or use 'gptc sample'",
+                               request.model.source));
+  request.decodingFor(model, config, std::nullopt);
+  constexpr int64_t usualContext = 4096;
+  if (choosesLength(config, arguments) && isPretrained(model))
+    config.set(keys::train::seqLen,
+               std::max(config[keys::train::seqLen], longestSequence(config, usualContext)));
+  setGenerating(config);
+
+  std::vector<std::string> command{prepareExecutable(config)};
+  llvm::append_range(command, forward("chat", model, arguments));
+  const MemoryFile settled(config.toJson(), MemoryFile::Inherited);
+  command.insert(command.end(), {"--config", "@" + settled.path()});
+  nlohmann::json call = tokenizer.request();
+  call.update({{"context", config[keys::train::seqLen]}, {"command", command}});
+  if (request.system)
+    call["system"] = *request.system;
+  becomePython("chat", call, "'gptc chat'");
 }
 
 int runEval(const Arguments &arguments) {
   const EvalRequest request(arguments);
   const SavedModel model = request.model.find();
   Config config = configFor(model, arguments);
+  if (request.prepareData(model, config).front().files.format == DataFormat::Conversations)
+    adoptConversations(config);
   const int64_t tokens = std::min(request.openData(model, config).tokenCount(), request.maxTokens);
   setBatch(config, tokens / config[keys::train::seqLen]);
   execute(config, forward("eval", model, arguments));

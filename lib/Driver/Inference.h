@@ -7,6 +7,7 @@ namespace gptc {
 
 // Both commands replace this process with the compiled program, or throw.
 int runSample(const Arguments &arguments);
+int runChat(const Arguments &arguments);
 int runEval(const Arguments &arguments);
 
 } // namespace gptc

@@ -71,13 +71,17 @@ std::string describeShare(int64_t taken, int64_t all) {
 
 void addData(Banner &banner, const Config &config, const Corpus &corpus, const Trainer &trainer) {
   const int64_t sequence = config[keys::train::seqLen], every = config[keys::eval::every];
-  const int64_t drawn = config[keys::train::steps] * config[keys::train::globalBatch];
-  addSet(banner, "data", summarize(corpus.train, sequence, drawn),
+  addSet(banner, "data", summarize(corpus.train, sequence, trainer.plannedSamples()),
          ", " + config[keys::data::order]);
   if (config[keys::model::vocabSize] > UINT16_MAX + 1 &&
       std::ranges::count(corpus.train.sources, DataFormat::NanoGpt, &Dataset::Source::format) > 0)
     banner.add("warning: a uint16 file holds only the first 65,536 ids, so a smaller "
                "'model.vocab_size' would be faster");
+  if (corpus.train.isChat())
+    banner.add(config.is(keys::data::trainOn, "all") ? "every token is a target"
+                                                     : "only the answers are targets");
+  if (config[keys::data::maskDocuments])
+    banner.add("attention stays inside each document");
   if (config.has(keys::data::ignoreToken))
     banner.add(strFormat("targets with id {} are not counted", config[keys::data::ignoreToken]));
   if (corpus.validation)
@@ -98,8 +102,8 @@ void addSteps(Banner &banner, const Config &config, const Executor &executor,
               const Trainer &trainer) {
   const Manifest &manifest = executor.manifest();
   const int64_t batch = config[keys::train::globalBatch], steps = config[keys::train::steps];
-  const double epochs =
-      static_cast<double>(steps * batch) / static_cast<double>(trainer.samplesPerEpoch());
+  const double epochs = static_cast<double>(trainer.plannedSamples()) /
+                        static_cast<double>(trainer.samplesPerEpoch());
   banner.add("batch", manifest.describeBatch(batch, executor.mesh()));
   banner.add("length", strFormat("{} = {} = {:.2f} epochs", formatCount(steps, "step"),
                                  formatCount(steps * batch * manifest.sequence, "token"), epochs));

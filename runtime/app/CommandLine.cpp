@@ -1,6 +1,7 @@
 // Reads the executable's arguments.
 #include "runtime/app/CommandLine.h"
 
+#include "runtime/app/Answer.h"
 #include "runtime/app/Eval.h"
 #include "runtime/app/Generator.h"
 #include "runtime/app/Rank.h"
@@ -21,6 +22,7 @@ namespace {
 /// The syntax of gptc's own command, as it differs for an executable with its model compiled in.
 CommandSyntax syntaxOf(const std::string &verb) {
   CommandSyntax syntax = verb == "sample" ? SampleRequest::syntax()
+                         : verb == "chat" ? ChatRequest::syntax()
                          : verb == "eval" ? EvalRequest::syntax()
                                           : TrainRequest::syntax();
   syntax.options.push_back({"--config", "JSON",
@@ -100,9 +102,20 @@ Config configFor(const ModelRequest &model, const Program &program, const Argume
 RankCommand sampleCommand(const Program &program, const Arguments &arguments) {
   const SampleRequest request(arguments);
   const Config config = configFor(request.model, program, arguments);
-  return {strFormat("sample {} after '{}'", formatCount(request.tokens, "token"), request.prompt),
+  const std::optional<int64_t> tokens = request.options.tokens;
+  return {strFormat("sample {} after '{}'",
+                    tokens ? formatCount(*tokens, "token") : "the usual tokens", request.prompt),
           config, Generator::entries(), [=](Executor &executor, std::FILE *output) {
             sample(executor, config, request, output);
+            return 0;
+          }};
+}
+
+RankCommand chatCommand(const Program &program, const Arguments &arguments) {
+  const ChatRequest request(arguments);
+  const Config config = configFor(request.model, program, arguments);
+  return {"chat", config, Generator::entries(), [=](Executor &executor, std::FILE *output) {
+            answerPrompts(executor, config, request, output);
             return 0;
           }};
 }
@@ -131,6 +144,7 @@ int runCommand(const Program &program, const std::string &name,
     return 0;
   }
   const RankCommand command = (verb == "sample" ? sampleCommand
+                               : verb == "chat" ? chatCommand
                                : verb == "eval" ? evalCommand
                                                 : trainCommand)(program, parsed);
   if (program.mesh.devices() > 1 && !findLauncher())

@@ -71,9 +71,7 @@ int TrainingJob::train() {
         strFormat("--checkpoint {}: {} holds no run to resume; give --out the run's folder",
                   *request.checkpoint, run));
   const Corpus corpus = loadCorpus(history);
-  const History::Continuation next = history.continueWith(
-      config, fingerprintsOf(corpus), corpus.train.sampleCount(executor.manifest().sequence),
-      request.allowedChanges);
+  const History::Continuation next = history.continueWith(config, corpus, request.allowedChanges);
   for (const auto &[key, fingerprint] : next.fingerprints)
     requireSame(job, strFormat("the fingerprint of '{}'", key), fingerprint);
   config = next.config;
@@ -107,7 +105,7 @@ int TrainingJob::train() {
     executor.useRecordings(first ? console : stderr);
   // Wait for slow ranks at a barrier, which has no timeout, rather than in a collective, which has.
   job.barrier();
-  Trainer trainer(executor, config, corpus, stopper);
+  Trainer trainer(executor, config, corpus, stopper, next.endSample);
   Fingerprints fingerprints = next.fingerprints;
   double bestLoss = INFINITY;
   if (corpus.validation) {
@@ -192,6 +190,7 @@ void TrainingJob::prepareFolder(const Corpus &corpus, const History::Continuatio
     copySourceFiles(next.checkpoint->folder, run);
   else
     keepSourceFiles(config, corpus.tokenizer, run);
+  keepChatSettings(config, corpus.train.notes, run);
   if (const KernelChoices &choices = executor.trials().choices; !choices.byProblem.empty())
     choices.save(run / runFiles::choices);
 

@@ -11,12 +11,16 @@
 
 namespace gptc {
 
-static std::atomic<bool> holding;
+static std::atomic<bool> holding, recording, interrupted;
 static std::atomic<int> held;
 
 static void watch(sigset_t signals) {
   std::optional<Stopwatch> sinceInterrupt;
   for (int number = 0; ::sigwait(&signals, &number) == 0;) {
+    if (number == SIGINT && recording) {
+      interrupted = true;
+      continue;
+    }
     if (number == SIGINT && !sinceInterrupt)
       sinceInterrupt.emplace();
     const bool insists = number == SIGINT && sinceInterrupt->seconds() > echoSeconds;
@@ -50,5 +54,9 @@ void holdStopSignals() {
 }
 
 int heldStopSignal() { return held; }
+
+void recordInterrupts() { recording = true; }
+
+bool takeInterrupt() { return interrupted.exchange(false); }
 
 } // namespace gptc

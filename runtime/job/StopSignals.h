@@ -21,4 +21,9 @@ void holdStopSignals();
 /// Returns the last stop signal received since `holdStopSignals`, or 0.
 int heldStopSignal();
 
+/// From now on, Ctrl-C is only recorded, however often it comes.
+void recordInterrupts();
+/// Whether Ctrl-C was recorded since the last call.
+bool takeInterrupt();
+
 } // namespace gptc

@@ -55,7 +55,7 @@ void settleLength(Config &config, const Position &done, int64_t samplesPerEpoch)
   config.set(keys::train::steps, static_cast<int64_t>(std::max(steps, 0.0)));
 }
 
-constexpr const char *wholeSuffix = ".whole";
+constexpr const char *wholeSuffix = ".whole", *endSampleKey = "end_sample";
 
 /// Whether the contents of `key` match; both maps must have the key. Also compares the fingerprints
 /// of the whole contents, where they are comparable, since sampled fingerprints can miss a change.
@@ -143,8 +143,10 @@ std::vector<History::Change> History::changesTo(const Config &wanted,
   for (const auto &[key, compileTime, here, there] : wanted.differences(*config)) {
     // Ignore a file that has only moved. Also ignore a key whose default derives from another key,
     // since it only repeats that key's change.
-    const bool moved = compared(key) && sameContents(found, fingerprints, key) && wanted.has(key) &&
-                       config->has(key);
+    // A template shows only in the tokens that it makes.
+    const std::string contents = key == keys::data::chatTemplate ? KeyName(keys::data::train) : key;
+    const bool moved = compared(contents) && sameContents(found, fingerprints, contents) &&
+                       wanted.has(key) && config->has(key);
     if (affectsTraining(key) && !moved &&
         !(key != keys::optimizer::decaySteps && wanted.isImplied(key) && config->isImplied(key)))
       changes.push_back({key, strFormat("'{}' was {} and is now {}", key, there, here)});
@@ -159,8 +161,12 @@ std::vector<History::Change> History::changesTo(const Config &wanted,
   };
   compareContents(keys::model::from, false);
   compareContents(keys::data::tokenizer, false);
-  const bool retokenized = changed(keys::data::tokenizer) || changed(keys::data::field) ||
-                           changed(keys::data::appendEos);
+  const bool retokenized =
+      std::ranges::any_of(KeyNames{keys::data::tokenizer, keys::data::format, keys::data::field,
+                                   keys::data::appendEos, keys::data::chatTemplate,
+                                   keys::data::trainOn, keys::data::pack, keys::data::tooLong},
+                          changed) ||
+      (wanted.is(keys::data::format, "chat") && changed(keys::train::seqLen));
   compareContents(keys::data::train,
                   retokenized || changed(keys::data::split) ||
                       wanted.has(keys::data::validation) != config->has(keys::data::validation));
@@ -169,13 +175,13 @@ std::vector<History::Change> History::changesTo(const Config &wanted,
   return changes;
 }
 
-History::Continuation History::continueWith(const Config &wanted, Fingerprints found,
-                                            int64_t samplesPerEpoch,
+History::Continuation History::continueWith(const Config &wanted, const Corpus &corpus,
                                             std::span<const std::string> allowed) const {
   const auto isAllowed = [&](std::string_view key) {
     return std::ranges::any_of(allowed,
                                [&](const std::string &each) { return isWithin(key, each); });
   };
+  Fingerprints found = fingerprintsOf(corpus);
   if (wanted.has(keys::model::from))
     found[keys::model::from] = startFingerprint(wanted);
 
@@ -192,7 +198,17 @@ History::Continuation History::continueWith(const Config &wanted, Fingerprints f
     if (!sameData)
       next.changes.emplace_back("the training tokens, so their samples start from the beginning");
   }
+  const int64_t samplesPerEpoch = corpus.train.sampleCount(wanted[keys::train::seqLen]);
   settleLength(next.config, done, samplesPerEpoch);
+  // A run's own configuration has its length only in steps, so its checkpoints keep the end too.
+  if (corpus.train.isChat() && wanted.has(keys::train::epochs))
+    next.endSample =
+        std::llround(wanted[keys::train::epochs] * static_cast<double>(samplesPerEpoch));
+  else if (done.samples > 0 && fingerprints.contains(endSampleKey) &&
+           next.config[keys::train::steps] == (*config)[keys::train::steps])
+    next.endSample = std::stoll(fingerprints.at(endSampleKey));
+  if (next.endSample != INT64_MAX)
+    next.fingerprints[endSampleKey] = std::to_string(next.endSample);
   if (!config)
     return next;
 

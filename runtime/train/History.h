@@ -27,9 +27,11 @@ public:
     std::optional<Checkpoint> checkpoint; ///< The checkpoint and position to resume from.
     std::vector<std::string> changes;     ///< Descriptions of the allowed changes.
     std::optional<int64_t> stepsDone;     ///< Set if nothing is left to do.
+    /// Where the last epoch of conversations ends. The rest of its step is padding.
+    int64_t endSample = INT64_MAX;
   };
   /// Throws `InputError` for a change to the training that `allowed` does not name.
-  Continuation continueWith(const Config &wanted, Fingerprints found, int64_t samplesPerEpoch,
+  Continuation continueWith(const Config &wanted, const Corpus &corpus,
                             std::span<const std::string> allowed) const;
 
 private:

@@ -6,6 +6,7 @@
 #include "support/config/ModelFolder.h"
 #include "support/weights/RunFolder.h"
 
+#include <algorithm>
 #include <cmath>
 #include <utility>
 
@@ -35,11 +36,12 @@ static LoadOptions loadOptionsOf(const Config &config) {
   return loadOptions;
 }
 
-Trainer::Trainer(Executor &executor, const Config &config, const Corpus &corpus, Stopper &stopper)
+Trainer::Trainer(Executor &executor, const Config &config, const Corpus &corpus, Stopper &stopper,
+                 int64_t endSample)
     : executor(executor), config(config), stopper(stopper),
       globalBatch(config[keys::train::globalBatch]), sequence(executor.manifest().sequence),
-      totalSteps(config[keys::train::steps]), seed(config[keys::train::seed]), scalars(config),
-      schedule(config), random(executor.state(states::random)),
+      totalSteps(config[keys::train::steps]), endSample(endSample), seed(config[keys::train::seed]),
+      scalars(config), schedule(config), random(executor.state(states::random)),
       targetCount(executor.state(states::targetCount)),
       learningRate(executor.state(states::learningRate)),
       stepLoss(executor.state(states::stepLoss)), gradNorm(executor.state(states::gradNorm)),
@@ -133,7 +135,7 @@ StepResult Trainer::step() {
   result.targets = accumulate(&stopper);
   result.step = ++reached.steps;
   result.tokens = reached.tokens += globalBatch * sequence;
-  reached.samples += globalBatch;
+  reached.samples += samplesOfStep(reached.samples);
   if (reached.steps < totalSteps)
     prefetch(reached.samples);                    // Overlaps with the step's work on a GPU.
   const double lossSum = executor.read(stepLoss); // Also waits for the device.
@@ -158,16 +160,20 @@ StepResult Trainer::step() {
   return result;
 }
 
+int64_t Trainer::samplesOfStep(int64_t first) const {
+  return std::clamp<int64_t>(endSample - first, 0, globalBatch);
+}
+
 void Trainer::prefetch(int64_t first) {
   const Stopwatch counting;
-  prefetchedTargets = feeder.countTargets(training, first, globalBatch);
+  prefetchedTargets = feeder.countTargets(training, first, samplesOfStep(first));
   dataWaitSeconds += counting.seconds();
   feed(first);
 }
 
 void Trainer::feed(int64_t first) {
   const Stopwatch reading;
-  feeder.read(training, first, first + feeder.stride);
+  feeder.read(training, first, endSample);
   dataWaitSeconds += reading.seconds();
   feeder.upload();
 }

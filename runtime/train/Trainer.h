@@ -28,8 +28,10 @@ class Trainer {
 public:
   enum class Split { Validation, Test };
 
-  /// Prepares the kernels. `start` or `resume` must follow.
-  Trainer(Executor &executor, const Config &config, const Corpus &corpus, Stopper &stopper);
+  /// Prepares the kernels. `start` or `resume` must follow. The samples from `endSample` on are
+  /// replaced by padding.
+  Trainer(Executor &executor, const Config &config, const Corpus &corpus, Stopper &stopper,
+          int64_t endSample);
   /// `start` and `resume` throw `InputError` for bad weights.
   void start(const std::optional<TensorFiles> &weights);
   void resume(const Checkpoint &checkpoint);
@@ -41,6 +43,8 @@ public:
   /// Empty unless the precision is fp16.
   std::map<std::string, double> lossScaleState() const;
   int64_t samplesPerEpoch() const { return training.samplesPerEpoch(); }
+  /// The number of samples that the whole run trains on.
+  int64_t plannedSamples() const { return std::min(totalSteps * globalBatch, endSample); }
   /// 0 if there is nothing to evaluate.
   int64_t evaluationSamples(Split split = Split::Validation) const;
 
@@ -58,6 +62,7 @@ private:
   void setHyperparameters();
   /// Writes the inputs of the next update, and returns its learning rate.
   double prepareUpdate();
+  int64_t samplesOfStep(int64_t first) const;
   /// Counts the targets of the step that starts at sample `first`, and uploads this rank's first
   /// micro-batch.
   void prefetch(int64_t first);
@@ -69,7 +74,7 @@ private:
   Executor &executor;
   const Config config;
   Stopper &stopper;
-  const int64_t globalBatch, sequence, totalSteps;
+  const int64_t globalBatch, sequence, totalSteps, endSample;
   const uint64_t seed;
   const OptimizerScalars scalars;
   const Schedule schedule;

@@ -7,6 +7,7 @@
 #include "support/base/Json.h"
 #include "support/base/Suggest.h"
 #include "support/config/ConfigLayers.h"
+#include "support/config/HubNames.h"
 #include "support/system/Files.h"
 
 #include <algorithm>
@@ -129,7 +130,7 @@ static Settings combine(std::span<const Layer> layers, const std::string &origin
   return settings;
 }
 
-enum class Use { Run, Plan };
+enum class Use { Run, Plan, Translate };
 
 /// Throws unless the layers set every size of the model. Planning without `model.from` is allowed
 /// only if no size falls back to the family's default.
@@ -154,10 +155,13 @@ static void requireAllSizes(std::span<const Layer> layers, const std::string &fr
                   from, join(missing, "', '")));
 }
 
-/// Keeps the model defaults that a resumed run started with, even if they have changed since.
+/// Keeps the defaults that a resumed run started with, even if they have changed since.
 static void keepStoredDefaults(Settings &settings, const Config &resumed) {
   const auto positions = keys::model::maxPositionEmbeddings;
   const auto scope = keys::model::routerAuxLossScope;
+  // Records that have both a text and a conversation stay what the run took them for.
+  if (!settings.contains(keys::data::field))
+    settings.try_emplace(keys::data::format, resumed[keys::data::format]);
   if (settings.contains(keys::model::graph))
     return;
   if (resumed.has(positions) && !settings.contains(keys::model::from) &&
@@ -175,8 +179,11 @@ static Settings resolve(std::vector<Layer> layers, std::span<const std::string> 
                         const std::string &origin, const Config *resumed = nullptr,
                         Use use = Use::Run) {
   std::ranges::transform(assignments, std::back_inserter(layers), assignmentLayer);
+  if (use != Use::Translate)
+    replaceHubNames(layers, resumed,
+                    use == Use::Run ? HubFiles::WithWeights : HubFiles::WithoutWeights);
   const SettingValue from = topValue(layers, keys::model::from);
-  if (!isNull(from) && use == Use::Plan && !isPresent(std::get<std::string>(from)) &&
+  if (!isNull(from) && use != Use::Run && !isPresent(std::get<std::string>(from)) &&
       !isNull(topValue(layers, keys::model::modelType))) {
     if (isNull(topValue(layers, keys::model::graph)))
       requireAllSizes(layers, std::get<std::string>(from));
@@ -227,7 +234,7 @@ Config Config::parseToPlan(std::string_view json, const std::string &origin) {
   const Layer layer{parseSettings(json, origin), {origin, {}}};
   Config config;
   config.values =
-      std::make_shared<Values>(resolve({layer}, {}, origin, nullptr, Use::Plan), origin);
+      std::make_shared<Values>(resolve({layer}, {}, origin, nullptr, Use::Translate), origin);
   return config;
 }
 

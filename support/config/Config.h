@@ -29,7 +29,7 @@ public:
   /// family and all its sizes, `model.from` need not exist yet.
   static Config loadToPlan(const std::filesystem::path &file,
                            std::span<const std::string> assignments);
-  /// Like `loadToPlan`, from JSON text. Throws `InputError`, naming `origin`.
+  /// Like `loadToPlan`, from JSON text and without the hub. Throws `InputError`, naming `origin`.
   static Config parseToPlan(std::string_view json, const std::string &origin);
 
   /// Like `load`, with no file. Errors name `origin`.

@@ -171,7 +171,8 @@ Layer modelLayer(const fs::path &from, bool forGraph) {
   std::error_code error;
   if (!fs::exists(from, error))
     throw InputError(strFormat("'model.from' is {}, which does not exist; it must be a local "
-                               "Hugging Face folder, a run's folder or a config.json",
+                               "Hugging Face folder, a run's folder, a config.json, or a hub name "
+                               "such as org/name@main",
                                from));
   if (fs::exists(from / runFiles::config, error))
     return modelKeysOf(

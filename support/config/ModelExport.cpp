@@ -134,14 +134,16 @@ static void spellExperts(Json &model, const Config &config) {
 }
 
 std::string huggingFaceConfig(const Config &config, std::optional<int64_t> endOfDocument,
-                              Json others) {
+                              Json others, ElementType type) {
   const FamilyKeys &family = exportedFamily(config);
   Json model = parseJson(config.toJson(), "the configuration", JsonComments::Refused).at("model");
   for (const char *key : {"from", "hub_name", "hub_commit", "new_parameters", "initializer"})
     model.erase(key);
   spellExperts(model, config);
   model["architectures"] = {family.architecture};
-  model["dtype"] = model["torch_dtype"] = "float32";
+  model["dtype"] = model["torch_dtype"] = type == ElementType::F32   ? "float32"
+                                          : type == ElementType::F16 ? "float16"
+                                                                     : "bfloat16";
   // If the version is missing or older, transformers mistakes a large vocabulary for Mistral's, and
   // advises changing its pre-tokenizer's regex.
   model["transformers_version"] = "5.0.0";
@@ -161,13 +163,18 @@ std::string huggingFaceConfig(const Config &config, std::optional<int64_t> endOf
   return printJson(others, 2) + '\n';
 }
 
+Json readGenerationConfig(const std::filesystem::path &file) {
+  Json stated = parseJson(fromPythonJson(readConfiguration(file)), file, JsonComments::Refused);
+  if (!stated.is_object())
+    throw InputError(strFormat("{}: expected a JSON object, found {}", file, stated.type_name()));
+  return stated;
+}
+
 std::string huggingFaceGenerationConfig(const std::filesystem::path &file,
                                         const std::string &modelConfig,
                                         std::optional<int64_t> endOfDocument) {
   std::string text = readConfiguration(file);
-  const Json stated = parseJson(fromPythonJson(text), file, JsonComments::Refused);
-  if (!stated.is_object())
-    throw InputError(strFormat("{}: expected a JSON object, found {}", file, stated.type_name()));
+  const Json stated = readGenerationConfig(file);
   const Json ends = Json::parse(modelConfig)["eos_token_id"];
   if (!endOfDocument || ends.is_null())
     return text;

@@ -3,6 +3,8 @@
 
 #include "support/base/Error.h"
 #include "support/base/Format.h"
+#include "support/data/Conversations.h"
+#include "support/data/Preparation.h"
 #include "support/data/Sources.h"
 #include "support/data/Vocabulary.h"
 
@@ -24,6 +26,12 @@ static void requireSamples(const Dataset &dataset, const Config &config, const c
   for (size_t i = 0; i < strands.size(); ++i) {
     if (strands[i].sampleCount(sequence) > 0)
       continue;
+    if (dataset.isChat())
+      throw InputError(
+          strFormat("{}: no conversation is left for {}{}; {}", dataset.sources[i].path, purpose,
+                    dataset.cut.empty() ? "" : " in " + dataset.cut,
+                    dataset.notes.dropped > 0 ? strFormat("raise 'train.seq_len'{}", advice)
+                                              : "give more of them, or set 'data.split' to [1]"));
     const bool isList = !dataset.isBlend() && dataset.sources.size() > 1;
     const std::string part = !dataset.cut.empty()
                                  ? strFormat("{}, kept for {},", dataset.cut, purpose)
@@ -46,9 +54,8 @@ static SampleRules rulesFor(const Dataset &dataset, const Config &config,
     rules.ignoredToken = config[keys::data::ignoreToken];
   if (!rules.masksDocuments || dataset.isChat())
     return rules;
-  // The other tokenizers end a document with a newline, which also occurs inside documents.
-  if (tokenizer && tokenizer->kind() == std::string_view("bpe"))
-    rules.documentEnd = tokenizer->endOfDocument();
+  if (tokenizer)
+    rules.documentEnd = tokenizer->endToken();
   if (config.has(keys::data::documentEnd))
     rules.documentEnd = config[keys::data::documentEnd];
   if (!rules.documentEnd)
@@ -62,6 +69,7 @@ static void finish(Dataset &dataset, const Config &config,
                    const std::optional<Tokenizer> &tokenizer, const char *purpose,
                    const char *advice = "") {
   dataset.rules = rulesFor(dataset, config, tokenizer);
+  fitConversations(dataset, config);
   dataset.join(config[keys::train::seqLen], config[keys::data::pack]);
   requireSamples(dataset, config, purpose, advice);
 }
@@ -81,7 +89,10 @@ static Split chooseSplit(const Config &config, std::span<const DataEntry> entrie
                                    purposes[set], dataKeys[set]));
     return split;
   }
-  const auto isText = [](const DataEntry &entry) { return entry.files.format == DataFormat::Text; };
+  const auto isText = [](const DataEntry &entry) {
+    return entry.files.format == DataFormat::Text ||
+           entry.files.format == DataFormat::Conversations;
+  };
   return !config.has(keys::data::validation) && std::ranges::all_of(entries, isText)
              ? Split::lastTenth()
              : Split({1, 0, 0});
@@ -132,15 +143,25 @@ static void requireUseForField(const Config &config, const DataSelection &data) 
                   field, *plain));
 }
 
+static void requireUseForChatKeys(const Config &config, const DataEntry &first) {
+  if (first.files.format != DataFormat::Conversations && config.has(keys::data::chatTemplate))
+    throw InputError(strFormat("'data.chat_template' is set, but {} would be read as text; set "
+                               "'data.format' to \"chat\", or remove the key",
+                               first.source.path));
+}
+
 Corpus Corpus::load(const Config &config, const std::filesystem::path &run,
                     const std::optional<Tokenizer> &saved) {
-  const DataSelection data = selectData(config, run);
-  if (data[0].empty())
-    throw InputError("'data.train' names no data; give it a text or a token file");
-  requireUseForField(config, data);
-  const Split split = chooseSplit(config, data[0]);
+  const DataSelection named = selectData(config, run);
+  if (named[0].empty())
+    throw InputError("'data.train' names no data; give it a text, conversations or a token file");
+  const Split split = chooseSplit(config, named[0]);
   if (split.share(0) < 1)
-    refuseOverlaps(data[0]);
+    refuseOverlaps(named[0]);
+  const DataSelection data = Preparation::from(config, run).prepare(named);
+  requireUseForField(config, data);
+  requireUseForChatKeys(config, data[0].front());
+  checkConversations(allEntries(data), config);
 
   Corpus corpus;
   corpus.tokenizer = chooseTokenizer(config, data, saved);
@@ -173,12 +194,10 @@ std::string Corpus::fingerprint() const {
                    test ? test->fingerprint() : "0");
 }
 
-Dataset openDataset(std::span<const DataSource> sources, const Config &config,
+Dataset openDataset(std::span<const DataEntry> entries, const Config &config,
                     const std::optional<Tokenizer> &tokenizer,
                     const std::optional<VocabularyStamp> &stamp) {
-  if (sources.empty())
-    throw InputError("no data was named; give a text or a token file");
-  const std::vector<DataEntry> entries = selectFiles(sources);
+  checkConversations(entries, config);
   requireSameTokenizer(entries, tokenizer, stamp);
   Dataset dataset = openWhole(entries, config, tokenizer);
   dataset.heldOut = true;

@@ -3,6 +3,7 @@
 
 #include "support/config/Config.h"
 #include "support/data/Dataset.h"
+#include "support/data/Selection.h"
 #include "support/text/VocabularyStamp.h"
 
 #include <optional>
@@ -24,9 +25,10 @@ struct Corpus {
   std::string fingerprint() const;
 };
 
-/// Opens all of `sources` for evaluation. Token files must match the model's `tokenizer` or,
-/// without one, its `stamp`. Throws `InputError`, also if the sources hold no sample.
-Dataset openDataset(std::span<const DataSource> sources, const Config &config,
+/// Opens all of the prepared `entries` for evaluation. Token files must match the model's
+/// `tokenizer` or, without one, its `stamp`. Throws `InputError`, also if the sources hold no
+/// sample.
+Dataset openDataset(std::span<const DataEntry> entries, const Config &config,
                     const std::optional<Tokenizer> &tokenizer,
                     const std::optional<VocabularyStamp> &stamp = {});
 

@@ -3,6 +3,7 @@
 
 #include "support/base/Error.h"
 #include "support/base/Format.h"
+#include "support/data/ConversationFile.h"
 #include "support/data/Glob.h"
 #include "support/data/LlmcHeader.h"
 #include "support/data/MegatronIndex.h"
@@ -34,6 +35,10 @@ static DataFormat formatOf(const fs::path &path) {
     return DataFormat::Megatron;
   if (readLlmcHeader(path, file.bytes()))
     return DataFormat::Llmc;
+  if (ConversationFile::isOne(file.bytes()))
+    return DataFormat::Conversations;
+  if (needsConversion(path, file.bytes()))
+    return DataFormat::Text;
   refuseForeignFormat(path, file.bytes());
   if (!isBin) {
     refuseBareIds(path, file.bytes());
@@ -49,7 +54,7 @@ static DataFormat formatOf(const fs::path &path) {
 /// A glob for the kind of data that a folder seems to hold.
 static fs::path globFor(const fs::path &folder) {
   for (const char *depth : {"*", "**/*"})
-    for (const char *extension : {".jsonl", ".txt", ".bin", ".md", ".json"})
+    for (const char *extension : {".jsonl", ".txt", ".bin", ".md", ".json", ".parquet"})
       if (fs::path pattern = folder / strFormat("{}{}", depth, extension);
           !expandGlob(pattern).empty())
         return pattern;

@@ -43,6 +43,18 @@ int64_t Dataset::sampleCount(int64_t sequence) const {
   return count;
 }
 
+int64_t Dataset::recordCount() const {
+  int64_t count = 0;
+  for (const Source &source : sources)
+    count += std::ssize(source.content.records);
+  return count;
+}
+
+double Dataset::padding(int64_t sequence) const {
+  return 1 -
+         static_cast<double>(tokenCount()) / static_cast<double>(sampleCount(sequence) * sequence);
+}
+
 std::string Dataset::fingerprint() const {
   const int64_t thinning = (tokenCount() - 1) / (1 << 22) + 1;
   const std::vector<double> fractions = shares();

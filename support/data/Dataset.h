@@ -12,7 +12,7 @@ namespace gptc {
 struct ConversationNotes {
   int64_t truncated = 0, dropped = 0; ///< The records that were too long.
   std::set<int32_t> endTokens;        ///< The tokens that end the trained turns.
-  std::string ownTemplate;            ///< The chat template, unless it came with the tokenizer.
+  std::string chatTemplate;           ///< The text of the template that rendered them.
 };
 
 /// Copies share the files.
@@ -44,6 +44,10 @@ struct Dataset {
   int64_t tokenCount() const;
   /// The number of samples in all strands, which is one epoch.
   int64_t sampleCount(int64_t sequence) const;
+
+  int64_t recordCount() const;
+  /// The share of the samples' tokens that are padding. For conversations.
+  double padding(int64_t sequence) const;
 
   /// A hash, in sixteen hexadecimal digits, of the shares, the bounds within each file, and about
   /// 2^22 ids sampled across all files. Paths and formats do not affect it. Checkpoints store it,

@@ -148,6 +148,13 @@ void refuseLeaks(const DataSelection &selection) {
 
 } // namespace
 
+std::vector<DataEntry> allEntries(const DataSelection &data) {
+  std::vector<DataEntry> all;
+  for (const std::vector<DataEntry> &set : data)
+    all.insert(all.end(), set.begin(), set.end());
+  return all;
+}
+
 std::vector<DataEntry> selectFiles(std::span<const DataSource> sources, const fs::path &run) {
   return identify(expandAll(sources, run));
 }

@@ -19,6 +19,8 @@ struct DataEntry {
 
 /// In the order of `dataKeys`.
 using DataSelection = std::array<std::vector<DataEntry>, 3>;
+/// The entries of all three sets.
+std::vector<DataEntry> allEntries(const DataSelection &data);
 
 // Expands `sources` to files. Globs skip the files of `run` and of any other run. Throws
 // `InputError`.

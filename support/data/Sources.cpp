@@ -3,6 +3,7 @@
 
 #include "support/base/Error.h"
 #include "support/base/Format.h"
+#include "support/data/ConversationFile.h"
 #include "support/data/MegatronIndex.h"
 #include "support/data/Vocabulary.h"
 #include "support/weights/SavedModel.h"
@@ -47,23 +48,25 @@ public:
       : split(split), config(config), tokenizer(tokenizer), fileCount(fileCount),
         vocabulary(config[keys::model::vocabSize]) {}
 
-  std::array<Tokens, 3> open(const DataFiles &files) {
+  std::array<Strand, 3> open(const DataFiles &files) {
     const IdLimit limit = limitOf(files);
     if (files.format == DataFormat::NanoGpt)
       requireNarrowIds(files.paths.front());
-    std::array<Tokens, 3> sets;
+    std::array<Strand, 3> sets;
     if (files.format == DataFormat::Megatron) {
       for (const fs::path &path : files.paths) {
         const MegatronIndex index(path, checkedSequences / fileCount);
-        cut(map(path, limit, index.layout()), sets,
+        cut({map(path, limit, index.layout())}, sets,
             [&](size_t set) { return index.tokensBefore(split.start(set, index.sequences())); });
       }
       return sets;
     }
-    Tokens joined;
+    Strand joined;
     for (const fs::path &path : files.paths)
-      joined.append(files.format == DataFormat::Text ? mapText(path) : map(path, limit));
-    cut(joined, sets, [&](size_t set) { return split.start(set, joined.size()); });
+      joined.append(files.format == DataFormat::Conversations ? mapConversations(path)
+                    : files.format == DataFormat::Text        ? Strand{mapText(path)}
+                                                              : Strand{map(path, limit)});
+    cut(joined, sets, [&](size_t set) { return split.start(set, joined.units()); });
     return sets;
   }
 
@@ -76,16 +79,17 @@ public:
   }
 
   bool tokenized = false; ///< Whether a text was added to the token cache.
+  ConversationNotes notes;
 
 private:
   template <typename Start>
-  static void cut(const Tokens &tokens, std::array<Tokens, 3> &sets, const Start &start) {
+  static void cut(const Strand &whole, std::array<Strand, 3> &sets, const Start &start) {
     for (size_t set = 0; set < sets.size(); ++set) {
       const int64_t first = start(set), end = start(set + 1);
       if (end < first) // Possible in a part of the index that was not validated.
         throw InputError("the offsets of a Megatron index in 'data.train' run backwards; rebuild"
                          " the dataset with Megatron's builder");
-      sets[set].append(tokens.slice({first, end - first}));
+      sets[set].append(whole.slice({first, end - first}));
     }
   }
 
@@ -128,6 +132,17 @@ private:
     return Tokens(mapped.emplace_back(std::make_shared<TokenFile>(path, limit, layout)));
   }
 
+  Strand mapConversations(const fs::path &path) {
+    const ConversationFile file(path);
+    notes.endTokens.merge(file.endTokens());
+    if (notes.chatTemplate.empty())
+      notes.chatTemplate = file.note("chat_template");
+    Strand strand = file.open(
+        {vocabulary, strFormat("; these are the tokens of {}{}", file.note("source"), raise())});
+    mapped.push_back(strand.tokens.parts().front().file);
+    return strand;
+  }
+
   Tokens mapText(const fs::path &text) {
     if (!tokenizer)
       throw InputError(strFormat("{} is a text, but the model has no tokenizer; give a token file, "
@@ -137,7 +152,7 @@ private:
       throw InputError(strFormat(
           "{}: the {} tokenizer has {} tokens, but the model's vocabulary has only {}{}", text,
           tokenizer->kind(), tokenizer->size(), vocabulary, raise(tokenizer->size())));
-    const CachedTokens cached = cachedTokenFile(text, *tokenizer, textOptions(config));
+    const CachedFile cached = cachedTokenFile(text, *tokenizer, textOptions(config));
     tokenized |= cached.isNew;
     const IdLimit limit{
         vocabulary, strFormat("; these are the tokens of {}{}", text, raise(tokenizer->size()))};
@@ -164,11 +179,12 @@ std::array<Dataset, 3> openSources(std::span<const DataEntry> entries, const Spl
   Opener opener(split, config, tokenizer, static_cast<int64_t>(fileCount));
   std::array<Dataset, 3> sets;
   for (const auto &[source, files] : entries) {
-    std::array<Tokens, 3> parts = opener.open(files);
+    std::array<Strand, 3> parts = opener.open(files);
     for (size_t set = 0; set < sets.size(); ++set)
       sets[set].sources.push_back(
-          {source.path, files.format, ssize(files.paths), source.weight, {std::move(parts[set])}});
+          {source.path, files.format, ssize(files.paths), source.weight, std::move(parts[set])});
   }
+  sets[0].notes = opener.notes;
   if (opener.tokenized)
     trimTokenCache();
   opener.checkAhead();

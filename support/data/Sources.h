@@ -27,8 +27,9 @@ private:
 };
 
 /// Returns the three sets, some of which may be empty. Each Megatron prefix is split at sequence
-/// boundaries. Any other entry has its files concatenated, and is split at token boundaries. Texts
-/// are tokenized into the cache. Throws `InputError`.
+/// boundaries. Any other entry has its files concatenated, and is split between tokens, or between
+/// conversations. Texts are tokenized into the cache. The entries must have been prepared. Throws
+/// `InputError`.
 std::array<Dataset, 3> openSources(std::span<const DataEntry> entries, const Split &split,
                                    const Config &config, const std::optional<Tokenizer> &tokenizer);
 

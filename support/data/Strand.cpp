@@ -21,6 +21,18 @@ void Strand::append(const Strand &more) {
   trained.append(more.trained);
 }
 
+Strand Strand::slice(Range range) const {
+  if (!isChat() || range.count == 0)
+    return {tokens.slice(range)};
+  const std::span<const Range> kept = std::span(records).subspan(range.first, range.count);
+  const Range span{kept.front().first, kept.back().first + kept.back().count - kept.front().first};
+  Strand part{tokens.slice(span), trained.slice(span)};
+  part.records.reserve(kept.size());
+  for (const Range record : kept)
+    part.records.push_back({record.first - span.first, record.count});
+  return part;
+}
+
 void Strand::arrange(int64_t sequence, bool pack) {
   if (!pack) {
     firstRecords.resize(records.size() + 1);

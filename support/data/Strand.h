@@ -26,6 +26,10 @@ struct Strand {
   /// The tokens that samples are made from, which leaves out the ends of truncated records.
   int64_t tokenCount() const;
   void append(const Strand &more);
+  /// The number of places at which it can be cut: its records, or the tokens of a text.
+  int64_t units() const { return isChat() ? std::ssize(records) : tokens.size(); }
+  /// `range` counts those units. Comes before any record is truncated or arranged.
+  Strand slice(Range range) const;
   /// Groups the records, which have at most `sequence` tokens each, into samples. The samples are
   /// in the order of their first records.
   void arrange(int64_t sequence, bool pack);

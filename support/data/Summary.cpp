@@ -12,6 +12,17 @@ static std::string describe(const Dataset::Source &source) {
                    source.files > 1 ? strFormat(", {}", formatCount(source.files, "file")) : "");
 }
 
+static std::string describeRecords(const Dataset &dataset, int64_t sequence) {
+  std::string line =
+      strFormat("{}, with {:.1f}% padding", formatCount(dataset.recordCount(), "record"),
+                100 * dataset.padding(sequence));
+  if (const int64_t count = dataset.notes.truncated)
+    line += strFormat("; {} truncated, which may teach answers that never end", formatCount(count));
+  if (const int64_t count = dataset.notes.dropped)
+    line += strFormat("; {} more dropped as too long", formatCount(count));
+  return line;
+}
+
 std::vector<std::string> summarize(const Dataset &dataset, int64_t sequence,
                                    std::optional<int64_t> drawn) {
   const size_t count = dataset.sources.size();
@@ -23,6 +34,8 @@ std::vector<std::string> summarize(const Dataset &dataset, int64_t sequence,
   std::vector lines{strFormat("{}{}{}: {} in {}", cut, count > 1 && !cut.empty() ? "each of " : "",
                               whole, formatCount(dataset.tokenCount(), "token"),
                               formatCount(dataset.sampleCount(sequence), "sample"))};
+  if (dataset.isChat())
+    lines.push_back(describeRecords(dataset, sequence));
   if (count == 1)
     return lines;
 

@@ -3,7 +3,8 @@
 
 #include "support/base/Error.h"
 #include "support/base/Format.h"
-#include "support/data/RandomAccessFile.h"
+#include "support/data/ConversationFile.h"
+#include "support/data/Preparation.h"
 #include "support/weights/SavedModel.h"
 
 #include <algorithm>
@@ -15,7 +16,10 @@ namespace fs = std::filesystem;
 namespace {
 
 std::optional<VocabularyStamp> stampOf(const fs::path &file) {
-  return VocabularyStamp::read(RandomAccessFile(file).bytes());
+  const RandomAccessFile mapped(file);
+  return ConversationFile::isOne(mapped.bytes())
+             ? VocabularyStamp::parse(ConversationFile(file).note(ConversationFile::stampKey))
+             : VocabularyStamp::read(mapped.bytes());
 }
 
 /// What the files of all three sets say about their tokens.
@@ -132,7 +136,7 @@ std::optional<VocabularyStamp> requireSameTokenizer(std::span<const DataEntry> e
                                                     std::optional<VocabularyStamp> accepted) {
   std::string first = "the model's training data";
   for (const DataEntry &entry : entries) {
-    if (entry.files.format != DataFormat::Llmc)
+    if (entry.files.format != DataFormat::Llmc && entry.files.format != DataFormat::Conversations)
       continue;
     for (const fs::path &file : entry.files.paths) {
       const std::optional<VocabularyStamp> stamp = stampOf(file);
@@ -161,9 +165,7 @@ std::optional<Tokenizer> chooseTokenizer(const Config &config, const DataSelecti
 
 std::optional<VocabularyStamp> checkTokenFiles(const Config &config, const DataSelection &data,
                                                const std::optional<Tokenizer> &tokenizer) {
-  std::vector<DataEntry> all;
-  for (const std::vector<DataEntry> &set : data)
-    all.insert(all.end(), set.begin(), set.end());
+  const std::vector<DataEntry> all = allEntries(data);
   const std::optional<VocabularyStamp> stamp = requireSameTokenizer(all, tokenizer);
   if (tokenizer || !stamp || !loadsWeights(config))
     return tokenizer ? std::nullopt : stamp;
@@ -179,7 +181,7 @@ std::optional<VocabularyStamp> checkTokenFiles(const Config &config, const DataS
 void resolveVocabulary(Config &config, const fs::path &run, const std::optional<Tokenizer> &saved) {
   if (config.has(keys::model::vocabSize))
     return;
-  const Survey survey(selectData(config, run));
+  const Survey survey(Preparation::from(config, run).prepare(selectData(config, run)));
   const std::optional<Tokenizer> tokenizer = choose(config, survey, saved);
   if (const int64_t size = std::max(survey.size, tokenizer ? tokenizer->size() : 0))
     return config.set(keys::model::vocabSize, size);

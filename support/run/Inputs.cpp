@@ -57,7 +57,8 @@ void requireLauncherForMachines(const Config &config, bool cuda) {
 void protectInputs(const Output &output, const Config &config) {
   if (!isPresent(output.path()))
     return;
-  for (const auto key : {keys::data::tokenizer, keys::model::from, keys::model::graph})
+  for (const auto key :
+       {keys::data::tokenizer, keys::data::chatTemplate, keys::model::from, keys::model::graph})
     if (config.has(key))
       output.protect(config[key], strFormat("'{}'", key));
   for (const auto key : dataKeys) {

@@ -3,6 +3,7 @@
 #include "support/base/Error.h"
 #include "support/base/Format.h"
 #include "support/data/Selection.h"
+#include "support/system/Hub.h"
 
 #include <algorithm>
 #include <charconv>
@@ -43,9 +44,13 @@ TrainRequest TrainRequest::from(const Arguments &arguments) {
 }
 
 ModelRequest::ModelRequest(const Arguments &arguments)
-    : source(arguments.solePositional("the folder of a run or of a Hugging Face model")),
+    : source(localPathOf(arguments.solePositional("the folder of a run or of a Hugging Face model"),
+                         HubFiles::WithWeights)),
       checkpoint(arguments.value("--checkpoint").value_or("last")),
-      tokenizer(arguments.value("--tokenizer")) {}
+      tokenizer(arguments.value("--tokenizer")) {
+  if (tokenizer)
+    tokenizer = localPathOf(*tokenizer, HubFiles::WithoutWeights);
+}
 
 CommandSyntax ModelRequest::withOptions(CommandSyntax syntax) {
   syntax.options.push_back(
@@ -54,7 +59,7 @@ CommandSyntax ModelRequest::withOptions(CommandSyntax syntax) {
   syntax.options.push_back(
       {"--tokenizer", "T",
        "Use this tokenizer in place of the model's own: byte, or the path of tokenizer files"});
-  syntax.details = "MODEL is a run, a checkpoint or a Hugging Face folder.";
+  syntax.details = "MODEL is a run, a checkpoint, a Hugging Face folder or a hub name.";
   return syntax;
 }
 
@@ -70,44 +75,69 @@ std::optional<Tokenizer> ModelRequest::tokenizerFor(const SavedModel &model) con
   return named;
 }
 
-CommandSyntax SampleRequest::syntax() {
-  return ModelRequest::withOptions(
-      {"sample",
-       "MODEL --prompt TEXT",
-       "Continues a text",
-       {{"--prompt", "TEXT",
-         "The text to continue. Without a tokenizer, give token ids with spaces between"},
-        {"--tokens", "N", strFormat("How many tokens to generate (default {})", defaultTokens)},
-        {"--temperature", "X",
-         strFormat("Divides the logits; 0 always takes the likeliest token (default {:g})",
-                   defaultTemperature)},
-        {"--top-k", "K", "Draw only from the K likeliest tokens"},
-        {"--seed", "N", "The same seed gives the same text (default train.seed)"},
-        setOption()}});
+std::optional<Tokenizer> ModelRequest::supportedTokenizerFor(const SavedModel &model) const {
+  try {
+    return tokenizerFor(model);
+  } catch (const UnsupportedTokenizer &) {
+    return std::nullopt;
+  }
 }
 
-SampleRequest::SampleRequest(const Arguments &arguments)
-    : model(arguments), prompt(arguments.required("--prompt", "the text to continue")),
-      tokens(arguments.count("--tokens").value_or(defaultTokens)),
-      temperature(arguments.number("--temperature").value_or(defaultTemperature)),
-      topK(arguments.count("--top-k").value_or(0)), seed(arguments.count("--seed")) {}
+ChatTokenizer ModelRequest::chatTokenizerFor(const SavedModel &model, const Config &config) const {
+  ChatTokenizer chosen(tokenizer.value_or(model.folder));
+  if (config.has(keys::data::chatTemplate))
+    chosen.useTemplate(config[keys::data::chatTemplate]);
+  return chosen;
+}
 
-std::vector<int32_t> SampleRequest::encodePrompt(const std::optional<Tokenizer> &tokenizer,
-                                                 int64_t vocabulary) const {
+std::vector<int32_t> parseIds(const std::string &text, int64_t vocabulary, const char *what) {
   std::vector<int32_t> ids;
-  if (tokenizer)
-    ids = tokenizer->encode(prompt, "--prompt");
-  std::istringstream words(tokenizer ? "" : prompt);
+  std::istringstream words(text);
   for (std::string word; words >> word;) {
     int32_t id = -1;
     const char *end = word.data() + word.size();
     if (std::from_chars(word.data(), end, id).ptr != end || id < 0 || id >= vocabulary)
-      throw InputError(
-          strFormat("--prompt: the model has no tokenizer, so the prompt must be token ids below "
-                    "{}, with spaces between; found '{}'; --tokenizer names one",
-                    vocabulary, word));
+      throw InputError(strFormat("{} must be token ids below {}, with spaces between; found '{}'",
+                                 what, vocabulary, word));
     ids.push_back(id);
   }
+  return ids;
+}
+
+constexpr int64_t sampledTokens = 256;
+constexpr double samplingTemperature = 0.8;
+
+CommandSyntax SampleRequest::syntax() {
+  return DecodingOptions::addTo(
+      ModelRequest::withOptions(
+          {"sample",
+           "MODEL --prompt TEXT",
+           "Continues a text",
+           {{"--prompt", "TEXT",
+             "The text to continue. Without a tokenizer, give token ids with spaces between"},
+            {"--ignore-eos", "", "Go on after the model's end tokens"}}}),
+      std::to_string(sampledTokens), samplingTemperature);
+}
+
+SampleRequest::SampleRequest(const Arguments &arguments)
+    : model(arguments), prompt(arguments.required("--prompt", "the text to continue")),
+      options(arguments), ignoresEnd(arguments.flag("--ignore-eos")) {}
+
+Decoding SampleRequest::decodingFor(const SavedModel &saved, const Config &config,
+                                    const std::optional<Tokenizer> &tokenizer) const {
+  Decoding decoding =
+      options.resolve({sampledTokens, samplingTemperature}, saved, config, tokenizer);
+  if (ignoresEnd)
+    decoding.endTokens.clear();
+  return decoding;
+}
+
+std::vector<int32_t> SampleRequest::encodePrompt(const std::optional<Tokenizer> &tokenizer,
+                                                 int64_t vocabulary) const {
+  const std::vector<int32_t> ids = tokenizer ? tokenizer->encode(prompt, "--prompt")
+                                             : parseIds(prompt, vocabulary,
+                                                        "--prompt: the model has no tokenizer, and "
+                                                        "no --tokenizer names one, so the prompt");
   if (ids.empty())
     throw InputError("--prompt has no tokens; the model needs at least one to continue");
   for (const int32_t id : ids)
@@ -116,6 +146,26 @@ std::vector<int32_t> SampleRequest::encodePrompt(const std::optional<Tokenizer> 
           strFormat("--prompt: the tokenizer gives id {}, but the model's vocabulary has only {}",
                     id, vocabulary));
   return ids;
+}
+
+CommandSyntax ChatRequest::syntax() {
+  return DecodingOptions::addTo(
+      ModelRequest::withOptions({"chat",
+                                 "MODEL",
+                                 "Talks with a model, through its chat template",
+                                 {{"--system", "TEXT", "The system message"}}}),
+      "until the context is full", 0);
+}
+
+ChatRequest::ChatRequest(const Arguments &arguments)
+    : model(arguments), system(arguments.value("--system")), options(arguments) {}
+
+Decoding ChatRequest::decodingFor(const SavedModel &saved, const Config &config,
+                                  const std::optional<Tokenizer> &tokenizer) const {
+  Decoding decoding = options.resolve({INT32_MAX, 0}, saved, config, tokenizer);
+  if (decoding.endTokens.empty() && tokenizer && tokenizer->endToken())
+    decoding.endTokens.insert(*tokenizer->endToken());
+  return decoding;
 }
 
 CommandSyntax EvalRequest::syntax() {
@@ -141,18 +191,26 @@ EvalRequest::EvalRequest(const Arguments &arguments)
     throw InputError("--tokens must be above 0");
 }
 
+std::vector<DataEntry> EvalRequest::prepareData(const SavedModel &saved,
+                                                const Config &config) const {
+  Preparation preparation = Preparation::from(config);
+  preparation.tokenizer = model.chatTokenizerFor(saved, config);
+  return preparation.prepare(selectFiles(data));
+}
+
 Dataset EvalRequest::openData(const SavedModel &saved, const Config &config) const {
+  const std::vector<DataEntry> entries = prepareData(saved, config);
   std::optional<Tokenizer> tokenizer;
   try {
     tokenizer = model.tokenizerFor(saved);
   } catch (const InputError &) {
     // Token files need no tokenizer, so the model may have one that gptc cannot read.
-    if (model.tokenizer || std::ranges::any_of(selectFiles(data), [](const DataEntry &entry) {
-          return entry.files.format == DataFormat::Text;
-        }))
+    if ((model.tokenizer && entries.front().files.format != DataFormat::Conversations) ||
+        std::ranges::any_of(
+            entries, [](const DataEntry &entry) { return entry.files.format == DataFormat::Text; }))
       throw;
   }
-  return openDataset(data, config, tokenizer, saved.vocabulary());
+  return openDataset(entries, config, tokenizer, saved.vocabulary());
 }
 
 } // namespace gptc

@@ -1,8 +1,11 @@
-// The command lines of `train`, `sample` and `eval`, which gptc and its executables both read.
+// The command lines of `train`, `sample`, `chat` and `eval`, which gptc and its executables both
+// read.
 #pragma once
 
 #include "support/config/Arguments.h"
 #include "support/data/Corpus.h"
+#include "support/data/Preparation.h"
+#include "support/run/Decoding.h"
 #include "support/weights/SavedModel.h"
 
 namespace gptc {
@@ -21,7 +24,8 @@ struct TrainRequest {
 
 /// The model that a command is to use.
 struct ModelRequest {
-  /// Reads the one positional word, `--checkpoint` and `--tokenizer`. Throws `InputError`.
+  /// Reads the one positional word, `--checkpoint` and `--tokenizer`, and downloads what they
+  /// name on the hub. Throws `InputError`.
   explicit ModelRequest(const Arguments &arguments);
 
   /// Adds `--checkpoint` and `--tokenizer`, and says what a model is.
@@ -30,16 +34,20 @@ struct ModelRequest {
   SavedModel find() const { return SavedModel::find(source, checkpoint); }
   /// The tokenizer that `--tokenizer` names, or else the model's own. Throws `InputError`.
   std::optional<Tokenizer> tokenizerFor(const SavedModel &model) const;
+  /// Likewise, but none if gptc does not support the tokenizer's kind.
+  std::optional<Tokenizer> supportedTokenizerFor(const SavedModel &model) const;
+  /// Likewise, for the Python package. `data.chat_template` replaces its template.
+  ChatTokenizer chatTokenizerFor(const SavedModel &model, const Config &config) const;
 
   std::filesystem::path source;
   std::string checkpoint;
   std::optional<std::string> tokenizer;
 };
 
-struct SampleRequest {
-  static constexpr int64_t defaultTokens = 256;
-  static constexpr double defaultTemperature = 0.8;
+/// Reads ids that are separated by spaces. Throws `InputError`, whose message `what` starts.
+std::vector<int32_t> parseIds(const std::string &text, int64_t vocabulary, const char *what);
 
+struct SampleRequest {
   static CommandSyntax syntax();
   /// Throws `InputError`.
   explicit SampleRequest(const Arguments &arguments);
@@ -48,13 +56,26 @@ struct SampleRequest {
   /// by spaces. Throws `InputError`.
   std::vector<int32_t> encodePrompt(const std::optional<Tokenizer> &tokenizer,
                                     int64_t vocabulary) const;
+  Decoding decodingFor(const SavedModel &saved, const Config &config,
+                       const std::optional<Tokenizer> &tokenizer) const;
 
   ModelRequest model;
   std::string prompt;
-  int64_t tokens;
-  double temperature; ///< 0 is greedy.
-  int64_t topK;       ///< 0 keeps all tokens.
-  std::optional<int64_t> seed;
+  DecodingOptions options;
+  bool ignoresEnd;
+};
+
+struct ChatRequest {
+  static CommandSyntax syntax();
+  /// Throws `InputError`.
+  explicit ChatRequest(const Arguments &arguments);
+
+  Decoding decodingFor(const SavedModel &saved, const Config &config,
+                       const std::optional<Tokenizer> &tokenizer) const;
+
+  ModelRequest model;
+  std::optional<std::string> system;
+  DecodingOptions options;
 };
 
 struct EvalRequest {
@@ -62,7 +83,8 @@ struct EvalRequest {
   /// Throws `InputError`.
   explicit EvalRequest(const Arguments &arguments);
 
-  /// Throws `InputError`.
+  /// The files, in formats that gptc reads. Throws `InputError`, as does `openData`.
+  std::vector<DataEntry> prepareData(const SavedModel &saved, const Config &config) const;
   Dataset openData(const SavedModel &saved, const Config &config) const;
 
   ModelRequest model;

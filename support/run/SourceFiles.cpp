@@ -2,8 +2,10 @@
 
 #include "support/config/ModelFolder.h"
 #include "support/data/Selection.h"
+#include "support/run/Decoding.h"
 #include "support/system/Files.h"
 #include "support/text/TokenizerFiles.h"
+#include "support/weights/ChatTokenizer.h"
 #include "support/weights/RunFolder.h"
 
 #include <algorithm>
@@ -69,6 +71,16 @@ void copySourceFiles(const fs::path &from, const fs::path &to) {
                  [](const std::string &) { return true; });
 }
 
+void keepChatSettings(const Config &config, const ConversationNotes &notes, const fs::path &run) {
+  if (!notes.endTokens.empty())
+    addEndTokens(run, config, notes.endTokens);
+  if (notes.chatTemplate.empty() || notes.chatTemplate == ChatTokenizer(run).chatTemplate())
+    return;
+  makeFolder(run / runFiles::source);
+  fs::remove_all(run / runFiles::source / chatTemplatesFolder);
+  writeFileAtomically(run / runFiles::source / ChatTokenizer::templateName, notes.chatTemplate);
+}
+
 void keepSourceFiles(const Config &config, const std::optional<Tokenizer> &tokenizer,
                      const fs::path &run) {
   if (!config.has(keys::model::from))
@@ -95,6 +107,10 @@ void keepSourceFiles(const Config &config, const std::optional<Tokenizer> &token
     return !savedAlready && (sameTokenizer || !isTokenizerFile(name)) &&
            !data.contains(FileId::of(files / name));
   });
+  // The template that an earlier run trained with is not among its tokenizer's files.
+  if (const fs::path own = files / ChatTokenizer::templateName;
+      files != from && sameTokenizer && isPresent(own))
+    copyFile(own, kept / ChatTokenizer::templateName);
   if (isPresent(from / runFiles::generation))
     copyFile(from / runFiles::generation, run / runFiles::generation);
 }

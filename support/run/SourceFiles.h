@@ -2,6 +2,7 @@
 #pragma once
 
 #include "support/config/Config.h"
+#include "support/data/Dataset.h"
 #include "support/text/Tokenizer.h"
 
 #include <functional>
@@ -14,6 +15,11 @@ namespace gptc {
 /// card and settings, and its tokenizer's files unless the run uses another tokenizer.
 void keepSourceFiles(const Config &config, const std::optional<Tokenizer> &tokenizer,
                      const std::filesystem::path &run);
+
+/// Makes the run's model use the template that rendered its conversations, and stop where their
+/// turns end.
+void keepChatSettings(const Config &config, const ConversationNotes &notes,
+                      const std::filesystem::path &run);
 
 /// Copies the files that `keepSourceFiles` saved from one run or checkpoint folder to another.
 void copySourceFiles(const std::filesystem::path &from, const std::filesystem::path &to);

@@ -224,6 +224,15 @@ void AtomicFile::commit() {
   renameDurably(temporary, path);
 }
 
+MemoryFile::MemoryFile(std::string_view bytes, Sharing sharing)
+    : descriptor(::memfd_create("gptc", sharing == Private ? MFD_CLOEXEC : 0)) {
+  if (descriptor.get() < 0)
+    throw RunError("cannot make a file in memory: " + lastSystemError());
+  OutputFile(path()).write(bytes);
+}
+
+std::string MemoryFile::path() const { return strFormat("/proc/self/fd/{}", descriptor.get()); }
+
 void writeFileAtomically(const fs::path &path, std::string_view bytes) {
   AtomicFile file(path);
   file.write(bytes);

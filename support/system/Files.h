@@ -87,6 +87,18 @@ private:
   Descriptor descriptor;
 };
 
+/// A file that has no name and is only in memory.
+struct MemoryFile {
+  /// Whether the programs that this process starts have the file open too.
+  enum Sharing { Private, Inherited };
+
+  MemoryFile(std::string_view bytes, Sharing sharing);
+  /// Opens the file anew, in any process that has it open.
+  std::string path() const;
+
+  const Descriptor descriptor;
+};
+
 /// The extension of a file or folder that is still being written.
 inline constexpr const char *partialExtension = ".partial";
 

@@ -163,16 +163,17 @@ void SafetensorsReader::read(const std::string &name, const Runs &runs, float *d
 
 SafetensorsWriter::SafetensorsWriter(const std::filesystem::path &path,
                                      std::span<const Tensor> tensors,
-                                     const TensorMetadata &metadata)
-    : file(path) {
+                                     const TensorMetadata &metadata, ElementType type)
+    : file(path), type(type) {
+  const char *name = type == ElementType::F32 ? "F32" : type == ElementType::F16 ? "F16" : "BF16";
   Json header;
   header[metadataKey] = metadata;
   for (const Tensor &tensor : tensors) {
-    int64_t bytes = sizeof(float);
+    int64_t bytes = typeBytes(name);
     for (const int64_t size : tensor.shape)
       bytes *= size;
     Json &entry = header[tensor.name];
-    entry["dtype"] = "F32";
+    entry["dtype"] = name;
     entry["shape"] = tensor.shape;
     entry["data_offsets"] = std::vector{remainingBytes, remainingBytes + bytes};
     remainingBytes += bytes;
@@ -191,8 +192,13 @@ void SafetensorsWriter::write(std::string_view bytes) {
 }
 
 void SafetensorsWriter::append(std::span<const float> values) {
-  write({reinterpret_cast<const char *>(values.data()), values.size_bytes()});
-  remainingBytes -= static_cast<int64_t>(values.size_bytes());
+  std::vector<uint16_t> halves(type == ElementType::F32 ? 0 : values.size());
+  for (size_t i = 0; i < halves.size(); ++i)
+    halves[i] = toHalf(values[i], type);
+  const std::span<const std::byte> bytes =
+      halves.empty() ? std::as_bytes(values) : std::as_bytes(std::span(halves));
+  write({reinterpret_cast<const char *>(bytes.data()), bytes.size()});
+  remainingBytes -= std::ssize(bytes);
 }
 
 void SafetensorsWriter::commit() {

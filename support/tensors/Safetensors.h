@@ -1,6 +1,7 @@
 // The safetensors format: a length, a JSON header, then the tensors' bytes.
 #pragma once
 
+#include "support/contract/Target.h"
 #include "support/system/Files.h"
 #include "support/system/Output.h"
 
@@ -26,6 +27,11 @@ public:
   const std::map<std::string, Tensor> &tensors() const { return contents; }
   const TensorMetadata &metadata() const { return notes; }
 
+  /// Where the tensor's bytes start in the file.
+  int64_t offsetOf(const std::string &name) const {
+    return contents.at(name).bytes.data() - file.bytes().data();
+  }
+
   /// Converts a tensor of F32, F16, BF16 or F64. `destination` has one float for each element.
   void read(const std::string &name, std::span<float> destination) const;
 
@@ -45,7 +51,7 @@ private:
   TensorMetadata notes;
 };
 
-/// Streams F32 tensors into a file, which appears only on `commit`.
+/// Streams tensors of one floating-point type into a file, which appears only on `commit`.
 class SafetensorsWriter {
 public:
   struct Tensor {
@@ -54,9 +60,9 @@ public:
   };
 
   SafetensorsWriter(const std::filesystem::path &path, std::span<const Tensor> tensors,
-                    const TensorMetadata &metadata);
+                    const TensorMetadata &metadata, ElementType type = ElementType::F32);
 
-  /// Takes the next elements, in the order of the tensors.
+  /// Takes the next elements, in the order of the tensors, and rounds them to the file's type.
   void append(std::span<const float> values);
   void commit();
   /// Commits the file through `output`. The metadata must hold that output's seal.
@@ -70,6 +76,7 @@ private:
   void write(std::string_view bytes);
 
   AtomicFile file;
+  ElementType type;
   int64_t written = 0, remainingBytes = 0;
   uint32_t crc = 0;
 };

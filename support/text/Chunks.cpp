@@ -32,8 +32,7 @@ void refuseOtherFormats(const fs::path &path, std::string_view head) {
   refuseForeignFormat(path, head);
   // These starts are refused only in a text, since a token file may have them.
   if (head.starts_with("\xFF\xFF\xFF\xFF"))
-    throw InputError(
-        strFormat("{} is an Arrow stream, not text; write its text as JSON Lines", path));
+    throw InputError(strFormat("{} is an Arrow stream, not text; end its name with .arrow", path));
   if (head.starts_with("\x88\xD8\x34\x01") || head.starts_with("\xA1\xD9\x34\x01"))
     throw InputError(strFormat(
         "{} is a token file, not text; train on it as it is, under a name that ends in .bin",

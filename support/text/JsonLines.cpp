@@ -32,9 +32,9 @@ public:
         others, [](const std::string &name) { return std::ranges::count(partFields, name) != 0; });
     fail(strFormat("there is no field '{}'{}{}{}{}", field, others.empty() ? "" : ", only '",
                    join(others, "', '"), others.empty() ? "" : "'",
-                   inParts ? strFormat("; gptc trains on whole texts, so join each record's parts, "
-                                       "as the model should see them, into a field named '{}'",
-                                       field)
+                   inParts ? "; for conversations, set 'data.format' to \"chat\", and give each "
+                             "record 'messages', 'conversations', 'prompt' and 'completion', or "
+                             "'instruction' and 'output'"
                            : "; name the text's field in 'data.field' or --field"));
   }
 
@@ -94,7 +94,9 @@ private:
   bool other(const char *found) const {
     if (depth == 0)
       fail(strFormat("expected a JSON object on each line, found {}{}", found,
-                     found == std::string_view("an array") ? "; convert it with jq -c '.[]'" : ""));
+                     found == std::string_view("an array")
+                         ? "; an array of records needs a name that ends in .json"
+                         : ""));
     if (wanted)
       fail(strFormat("the field '{}' must be a string, but is {}", field, found));
     return true;
@@ -128,6 +130,23 @@ std::string readDocument(std::string_view line, const std::string &field,
   } catch (const InputError &) {
     return pickField(fromPythonJson(std::string(line), field), field, location);
   }
+}
+
+std::vector<std::string> fieldsOfFirstLine(std::string_view text) {
+  constexpr size_t longestLine = 64 << 20;
+  text.remove_prefix(text.starts_with(byteOrderMark) ? byteOrderMark.size() : 0);
+  text = text.substr(std::min(text.find_first_not_of(" \t\r\n"), text.size()), longestLine);
+  std::vector<std::string> fields;
+  // A faulty line still gives the fields before its fault, so that the right reader reports it.
+  std::ignore = Json::parse(
+      fromPythonJson(repairUtf8(text.substr(0, text.find('\n')))),
+      [&](int depth, Json::parse_event_t event, Json &parsed) {
+        if (depth == 1 && event == Json::parse_event_t::key)
+          fields.push_back(parsed);
+        return depth == 0;
+      },
+      false);
+  return fields;
 }
 
 bool looksLikeJsonLines(std::string_view head) {

@@ -95,9 +95,12 @@ std::string hashOfFile(const fs::path &file, const fs::path &cache) {
   return hash;
 }
 
+std::string describeReading(const TextSource &source) {
+  return strFormat("{}{}", cacheVersion, source.jsonLines ? " " + source.field : "");
+}
+
 std::string describeDocuments(const TextSource &source, const fs::path &cache) {
-  return strFormat("{} {}{}", cacheVersion, hashOfFile(source.path, cache),
-                   source.jsonLines ? " " + source.field : "");
+  return hashOfFile(source.path, cache) + describeReading(source);
 }
 
 std::string cachedAlphabet(const TextSource &source) {
@@ -124,41 +127,53 @@ Tokenizer charactersOf(std::span<const fs::path> texts, const TextOptions &optio
   return joinAlphabets(sources, cachedAlphabet);
 }
 
-CachedTokens cachedTokenFile(const fs::path &text, const Tokenizer &tokenizer,
-                             const TextOptions &options) {
-  const TextSource source(text, options);
+CachedFile cachedFileFrom(const fs::path &source, const std::string &recipe, const char *extension,
+                          const std::function<void(const fs::path &)> &make) {
   const fs::path cache = cacheFolder("tokens");
-  const std::string documents = describeDocuments(source, cache);
-  const std::string key =
-      hashOf(strFormat("{} {:d} {}", tokenizer.fingerprint(), source.appendEos, documents));
+  const std::string contents = hashOfFile(source, cache), key = hashOf({contents, recipe});
   const fs::path sum = cache / (key + ".sum");
-  CachedTokens tokens{cache / (key + ".bin"), ""};
+  CachedFile cached{cache / (key + extension), ""};
   const auto isWhole = [&] {
     touchCacheEntry(sum);
-    tokens.hash = readIfThere(sum);
-    return isPresent(tokens.file) && tokens.hash == hashOfFile(tokens.file, cache);
+    cached.hash = readIfThere(sum);
+    return isPresent(cached.file) && cached.hash == hashOfFile(cached.file, cache);
   };
   if (isWhole())
-    return tokens;
+    return cached;
   const CacheLock lock(cache / (key + ".lock"));
   if (isWhole())
-    return tokens;
+    return cached;
+  // Without its sum, an entry is never used.
+  std::error_code absent;
+  fs::remove(sum, absent);
+  make(cached.file);
+  if (hashOfFile(source, cache) != contents) {
+    fs::remove(cached.file, absent);
+    throw InputError(strFormat("{} changed while it was being tokenized; try again", source));
+  }
+  cached.hash = hashOfFile(cached.file, cache);
+  writeFileAtomically(sum, cached.hash);
+  cached.isNew = true;
+  return cached;
+}
+
+CachedFile cachedTokenFile(const fs::path &text, const Tokenizer &tokenizer,
+                           const TextOptions &options) {
+  const TextSource source(text, options);
+  const std::string recipe =
+      strFormat("{} {:d} {}", tokenizer.fingerprint(), source.appendEos, describeReading(source));
   try {
-    TokenWriter writer(tokens.file, tokenizer.size());
-    tokenizeTexts({&source, 1}, tokenizer, std::bind_front(&TokenWriter::append, &writer),
-                  usableCores());
-    if (describeDocuments(source, cache) != documents)
-      throw InputError(strFormat("{} changed while it was being tokenized; try again", text));
-    fs::rename(writer.finish(), tokens.file);
-    tokens.hash = hashOfFile(tokens.file, cache);
-    writeFileAtomically(sum, tokens.hash);
+    return cachedFileFrom(text, recipe, ".bin", [&](const fs::path &file) {
+      TokenWriter writer(file, tokenizer.size());
+      tokenizeTexts({&source, 1}, tokenizer, std::bind_front(&TokenWriter::append, &writer),
+                    usableCores());
+      fs::rename(writer.finish(), file);
+    });
   } catch (const RunError &error) {
     throw RunError(
         strFormat("{}; make room for the tokens of {}, or set GPTC_CACHE to another folder",
                   error.what(), text));
   }
-  tokens.isNew = true;
-  return tokens;
 }
 
 void trimTokenCache() { trimCache(cacheFolder("tokens"), int64_t{64} << 30); }

@@ -79,6 +79,9 @@ void Tokenizer::exportTo(const fs::path &folder, int64_t sequence) const {
 const char *Tokenizer::kind() const { return shared->kind; }
 int64_t Tokenizer::size() const { return shared->size; }
 std::optional<int32_t> Tokenizer::endOfDocument() const { return shared->endOfDocument; }
+std::optional<int32_t> Tokenizer::endToken() const {
+  return kind() == std::string_view("bpe") ? endOfDocument() : std::nullopt;
+}
 uint64_t Tokenizer::fingerprint() const { return shared->fingerprint; }
 std::string Tokenizer::decode(int64_t token) const { return shared->decode(token); }
 

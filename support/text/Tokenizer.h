@@ -54,9 +54,10 @@ public:
   int64_t size() const;
   /// Whether a model with `vocabulary` tokens can use this tokenizer.
   bool fits(int64_t vocabulary) const;
-  /// The token that `data.append_eos` appends. For the byte and char tokenizers it is the newline,
-  /// so sampling must not stop on it.
+  /// The token that `data.append_eos` appends. For the byte and char tokenizers it is the newline.
   std::optional<int32_t> endOfDocument() const;
+  /// That token, if it means nothing else, so that generation stops on it.
+  std::optional<int32_t> endToken() const;
   /// A hash of the tokenizer that is stable across machines, gptc versions and file locations.
   uint64_t fingerprint() const;
 

@@ -77,7 +77,8 @@ SavedModel chosenOf(const fs::path &run, const std::string &choice) {
 
 SavedModel SavedModel::find(const fs::path &source, const std::string &choice) {
   if (std::error_code error; !fs::is_directory(source, error))
-    throw InputError(strFormat("{}{}; name the local folder of a run or of a Hugging Face model",
+    throw InputError(strFormat("{}{}; name the local folder of a run or of a Hugging Face model, "
+                               "or a hub name such as org/name@main",
                                source, isPresent(source) ? " is not a folder" : " does not exist"));
   const bool isCheckpoint = isPresent(source / Checkpoint::indexName);
   if (!isCheckpoint && isPresent(source / runFiles::config))

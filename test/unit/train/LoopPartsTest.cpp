@@ -148,15 +148,15 @@ TEST_F(Batches, OnlyThePagesOfASampleAreBroughtIn) {
   if (::statfs(path.c_str(), &system) != 0 || system.f_type != EXT4_SUPER_MAGIC || cached() > 0)
     GTEST_SKIP() << "the counts of pages are those of ext4";
 
-  Ids window(sequence + 1);
-  stream.read(0, window);
+  Sample sample(sequence);
+  stream.read(0, sample);
   EXPECT_EQ(cached(), 5);
   stream.readAhead(1, 10);
   for (int tries = 0; tries < 2000 && cached() < 55; ++tries)
     ::usleep(5000);
   EXPECT_EQ(cached(), 55);
   for (int64_t position = 1; position <= 10; ++position)
-    stream.read(position, window);
+    stream.read(position, sample);
   EXPECT_EQ(cached(), 55);
 }
 

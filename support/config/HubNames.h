@@ -1,0 +1,15 @@
+// Lets a configuration name a model or a tokenizer as the hub does.
+#pragma once
+
+#include "support/config/Config.h"
+#include "support/config/ConfigLayers.h"
+#include "support/system/Hub.h"
+
+namespace gptc {
+
+/// Where `model.from` or `data.tokenizer` is a hub name, replaces it with the downloaded folder,
+/// and records the model's name and commit. A `resumed` run keeps the commit that it started with,
+/// and downloads no model. Throws `InputError` and `RunError`.
+void replaceHubNames(std::span<Layer> layers, const Config *resumed, HubFiles files);
+
+} // namespace gptc

@@ -1,0 +1,23 @@
+// Calls gptc's Python package, which does what needs the field's libraries: chat templates, the
+// hub, and tables. `gptc` tells this process and its children where the package is.
+#pragma once
+
+#include <filesystem>
+#include <nlohmann/json_fwd.hpp>
+#include <string>
+
+namespace gptc {
+
+/// `packages` is the folder that holds the package.
+void offerPython(const std::string &interpreter, const std::filesystem::path &packages);
+
+/// Runs one of the package's commands, and returns its reply. `need` starts the message for when
+/// there is no Python, such as "reading a.parquet". Throws `InputError` and `RunError`.
+nlohmann::json callPython(const char *command, const nlohmann::json &request,
+                          const std::string &need);
+
+/// Replaces this process with a command that uses the terminal. Throws as `callPython` does.
+[[noreturn]] void becomePython(const char *command, const nlohmann::json &request,
+                               const std::string &need);
+
+} // namespace gptc
