@@ -67,8 +67,6 @@ bool sameContents(const Fingerprints &one, const Fingerprints &other, const std:
           sizesOf(first->second) != sizesOf(second->second));
 }
 
-} // namespace
-
 Fingerprints fingerprintsOf(const Corpus &corpus) {
   Fingerprints fingerprints;
   const auto add = [&](const std::string &key, const Dataset &dataset) {
@@ -86,6 +84,8 @@ Fingerprints fingerprintsOf(const Corpus &corpus) {
     fingerprints[VocabularyStamp::runKey] = corpus.stamp->print();
   return fingerprints;
 }
+
+} // namespace
 
 void checkAllowedChanges(std::span<const std::string> keys) {
   std::vector<std::string> compared;

@@ -7,8 +7,6 @@
 
 namespace gptc {
 
-Fingerprints fingerprintsOf(const Corpus &corpus);
-
 class History {
 public:
   /// The history of a folder that holds no run.

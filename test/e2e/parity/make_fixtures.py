@@ -112,15 +112,19 @@ def forward(
     return model(tokens, use_cache=False).logits, 0, {}
 
 
-def train(case: Case, model: torch.nn.Module, tokens: list[int], run: Path) -> None:
-    """Writes `run` as gptc would, taking each global batch whole."""
-    settings: dict[str, Any] = {**OPTIMIZER, **case.optimizer}
-    parameters = trained(model)
+def make_optimizer(parameters: dict[str, torch.Tensor], settings: dict[str, Any]) -> Any:
     groups = [
         {"params": [p], "weight_decay": settings["weight_decay"] if p.dim() > 1 else 0.0}
         for p in parameters.values()
     ]
-    optimizer = torch.optim.AdamW(groups, settings["lr"], settings["betas"], settings["eps"])
+    return torch.optim.AdamW(groups, settings["lr"], settings["betas"], settings["eps"])
+
+
+def train(case: Case, model: torch.nn.Module, tokens: list[int], run: Path) -> None:
+    """Writes `run` as gptc would, taking each global batch whole."""
+    settings: dict[str, Any] = {**OPTIMIZER, **case.optimizer}
+    parameters = trained(model)
+    optimizer = make_optimizer(parameters, settings)
     samples = torch.tensor(tokens).unfold(0, case.seq_len + 1, case.seq_len)
     ignored = -1 if case.ignore_token is None else case.ignore_token
 

@@ -65,8 +65,8 @@ TEST_F(DataTest, TextGoesWithTokensOnlyUnderAKnownTokenizer) {
 TEST_F(DataTest, ADatasetForEvaluationIsWhole) {
   const DataSource text{write("a.txt", std::string(100, 'a')), {}};
   const Config config = configure("other.txt", {"model.vocab_size=256", "data.split=1,1"});
-  EXPECT_EQ(idsOf(openDataset({&text, 1}, config, Tokenizer::bytes())), Ids(100, 'a'));
-  EXPECT_REFUSED(openDataset({&text, 1}, config, {}), "has no tokenizer");
+  EXPECT_EQ(idsOf(openDataset(selectFiles({&text, 1}), config, Tokenizer::bytes())), Ids(100, 'a'));
+  EXPECT_REFUSED(openDataset(selectFiles({&text, 1}), config, {}), "has no tokenizer");
 }
 
 TEST_F(DataTest, DataMustHoldASequenceAndItsLastTarget) {

@@ -1,5 +1,5 @@
 // Loading and saving weights by the manifest, and sampling from them.
-#include "runtime/app/Sample.h"
+#include "runtime/app/TokenChooser.h"
 #include "test/unit/train/RunFixture.h"
 
 #include <algorithm>
@@ -101,19 +101,42 @@ TEST_F(Sample, RefusesBadRequests) {
   EXPECT_REFUSED(command({"sample", folder / "run", "--prompt=a"}), "has not finished");
 }
 
-TEST(DrawToken, FollowsTheTemperedDistribution) {
-  const std::vector<float> logits{1000, 1000 + std::log(9.0F)}; // 1 : 9, or 1 : 3 at temperature 2
-  EXPECT_EQ(drawToken(logits, 1, 0.09), 0);
-  EXPECT_EQ(drawToken(logits, 1, 0.11), 1);
-  EXPECT_EQ(drawToken(logits, 2, 0.24), 0);
-  EXPECT_EQ(drawToken(logits, 2, 0.26), 1);
-  EXPECT_EQ(drawToken(logits, 0, 0), 1);
+int32_t choose(std::vector<float> logits, const Decoding &decoding, double draw,
+               const std::vector<int32_t> &context = {}) {
+  return chooseToken(logits, context, decoding, draw);
 }
 
-TEST(KeepLargest, BreaksTiesByTheLowerId) {
-  std::vector<float> logits{1, 3, 2, 5, 2};
-  keepLargest(logits, 3);
-  EXPECT_EQ(logits, (std::vector<float>{-INFINITY, 3, 2, 5, -INFINITY}));
+TEST(ChooseToken, FollowsTheTemperedDistribution) {
+  const std::vector<float> logits{1000, 1000 + std::log(9.0F)}; // 1 : 9, or 1 : 3 at temperature 2
+  EXPECT_EQ(choose(logits, {1, 1}, 0.09), 0);
+  EXPECT_EQ(choose(logits, {1, 1}, 0.11), 1);
+  EXPECT_EQ(choose(logits, {1, 2}, 0.24), 0);
+  EXPECT_EQ(choose(logits, {1, 2}, 0.26), 1);
+  EXPECT_EQ(choose(logits, {1, 0}, 0), 1);
+}
+
+TEST(ChooseToken, DrawsOnlyFromTheLikeliest) {
+  const auto drawn = [](const Decoding &decoding) {
+    std::vector<float> logits{1, 3, 2, 12, 2}; // Of 20 in all.
+    for (float &logit : logits)
+      logit = std::log(logit);
+    std::set<int32_t> tokens;
+    for (int draw = 0; draw < 100; ++draw)
+      tokens.insert(choose(logits, decoding, draw / 100.0));
+    return tokens;
+  };
+  EXPECT_EQ(drawn({1, 1, 3}), (std::set{1, 2, 3})); // A tie goes to the lower id.
+  EXPECT_EQ(drawn({1, 1, 0, 0}), std::set{3});
+  EXPECT_EQ(drawn({1, 1, 0, 0.7}), (std::set{1, 3}));
+  EXPECT_EQ(drawn({1, 1, 3, 0.7}), std::set{3}); // 12 of the 17 that top-k leaves.
+  EXPECT_EQ(drawn({1, 1, 0, 1, 0.1}), (std::set{1, 2, 3, 4}));
+}
+
+TEST(ChooseToken, PenalizesEachTokenOfTheContextOnce) {
+  const Decoding halving{1, 0, 0, 1, 0, 2};
+  EXPECT_EQ(choose({4, 3}, halving, 0, {0}), 1);
+  EXPECT_EQ(choose({4, 1.5}, halving, 0, {0, 0}), 0);
+  EXPECT_EQ(choose({-1, -1.5}, halving, 0, {0}), 1);
 }
 
 } // namespace
