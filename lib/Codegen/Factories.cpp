@@ -75,11 +75,13 @@ std::string callMatmulFactory(exec::MatmulOp op) {
 std::string callAttentionFactory(exec::AttentionOp op) {
   const AttentionShape shape = op.getShape();
   SmallVector<std::string> arguments{literal(shape.headSize), typeName(shape.type)};
-  if (!op.getFlash())
-    return callFactory("makeAttention", shape, arguments);
-  arguments.push_back("/*Backward=*/" + literal(shape.backward));
-  arguments.push_back("/*Dropout=*/" + literal(shape.dropout > 0));
-  return callFactory("makeFlashAttention", shape, arguments);
+  if (op.getFlash()) {
+    arguments.push_back("/*Backward=*/" + literal(shape.backward));
+    arguments.push_back("/*Dropout=*/" + literal(shape.dropout > 0));
+  }
+  if (shape.documents)
+    arguments.emplace_back("Attends::Document");
+  return callFactory(op.getFlash() ? "makeFlashAttention" : "makeAttention", shape, arguments);
 }
 
 /// Returns nothing if the CPU's factory is called as CUDA's is. The CPU's library reads most types
@@ -100,6 +102,10 @@ std::string callCpuFactory(Operation *kernel, CpuUnit unit) {
       })
       .Case([&](exec::GroupedMatmulOp op) {
         return callFactory("makeGroupedMatmul", op.getShape(), ofGemm);
+      })
+      .Case([](exec::AttentionOp op) {
+        const AttentionShape shape = op.getShape();
+        return callFactory("makeAttention", shape, {literal(shape.headSize), typeName(shape.type)});
       })
       .Case([](exec::ScatterOp op) { return callFactory("makeScatter", op.getShape()); })
       .Case([](exec::GroupedSumOp op) { return callFactory("makeGroupedSum", op.getShape()); })

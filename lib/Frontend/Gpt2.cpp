@@ -45,7 +45,7 @@ void buildGpt2(ModuleOp module, CompileConfig config) {
       model.table("wte.weight", config[keys::model::vocabSize], Role::Vocabulary);
   const gpt::StateOp wpe =
       model.table("wpe.weight", config[keys::model::maxPositionEmbeddings], Role::Replicated);
-  const Expr positions = model.b.make<gpt::PositionsOp>(model.tokens().getType(), model.tokens());
+  const Expr positions = model.positions();
   Expr x = model.lookUp(wte, model.tokens());
   x = model.dropout(x + model.lookUp(wpe, positions), config[keys::model::embdPdrop]);
 

@@ -92,6 +92,20 @@ void requireAgreement(ModuleOp module, CompileConfig config, CompileKey<int64_t>
                   lineOf(forwardOf(module).getLoc()), key, size, config[key]));
 }
 
+/// A graph that ignored the key would train across documents without a sign of it.
+void requireDocumentMasks(ModuleOp module) {
+  func::FuncOp forward = forwardOf(module);
+  if (llvm::none_of(forward.getArguments(), [&](BlockArgument argument) {
+        return gpt::batchInputName(forward, argument.getArgNumber()) == gpt::documentStartsName;
+      }))
+    throw InputError(strFormat(
+        "{}'{}' is true, but the graph does not take the documents; give @forward the argument "
+        "`%starts: !ids {{{} = \"{}\"}}` and write `documents %starts` in each gpt.attention and "
+        "gpt.positions, as custom-models.md shows, or set the key to false",
+        lineOf(forward.getLoc()), keys::data::maskDocuments, gpt::inputAttrName.str(),
+        gpt::documentStartsName.str()));
+}
+
 } // namespace
 
 std::string lineOf(Location location) {
@@ -113,6 +127,8 @@ OwningOpRef<ModuleOp> readGraph(MLIRContext &context, CompileConfig config) {
   OwningOpRef<ModuleOp> module = parse(context, config);
   requireAgreement(*module, config, keys::train::seqLen,
                    gpt::shapeOf(forwardOf(*module).getArgument(0)).back());
+  if (config[keys::data::maskDocuments])
+    requireDocumentMasks(*module);
   return module;
 }
 

@@ -133,6 +133,19 @@ LogicalResult checkLookUp(gpt::EmbeddingOp op, int64_t vocabulary) {
   return success();
 }
 
+/// Kernels bound their loops by the document starts, and tables are indexed by positions, so only
+/// the runtime may produce the starts.
+LogicalResult checkDocuments(Operation *op, Value starts) {
+  auto forward = op->getParentOfType<func::FuncOp>();
+  auto argument = dyn_cast_if_present<BlockArgument>(starts);
+  if (!starts || (argument && argument.getOwner() == &forward.front() &&
+                  gpt::batchInputName(forward, argument.getArgNumber()) == gpt::documentStartsName))
+    return success();
+  return op->emitOpError()
+         << "needs its `documents` straight from the argument of @forward that has {"
+         << gpt::inputAttrName << " = \"" << gpt::documentStartsName << "\"}";
+}
+
 LogicalResult checkOp(Operation *op, int64_t vocabulary) {
   if (isa<func::ReturnOp>(op))
     return success();
@@ -143,6 +156,8 @@ LogicalResult checkOp(Operation *op, int64_t vocabulary) {
     return failure();
   return llvm::TypeSwitch<Operation *, LogicalResult>(op)
       .Case([&](gpt::EmbeddingOp lookUp) { return checkLookUp(lookUp, vocabulary); })
+      .Case<gpt::AttentionOp, gpt::PositionsOp>(
+          [](auto masked) { return checkDocuments(masked, masked.getDocumentStarts()); })
       .Case([](gpt::RepeatOp repeat) -> LogicalResult {
         if (repeat.getCount() > maxLayers)
           return repeat.emitOpError() << "has more than " << maxLayers << " trips";

@@ -12,8 +12,27 @@ ModelBuilder::ModelBuilder(ModuleOp module, CompileConfig config, StringRef pref
       deviation(config[keys::model::initializerRange]), module(module), prefix(prefix),
       builder(OpBuilder::atBlockEnd(module.getBody())), b(builder, module.getLoc()) {
   const Type ids = RankedTensorType::get({ShapedType::kDynamic, sequence}, builder.getI32Type());
-  forward = b.create<func::FuncOp>(gpt::forwardName, builder.getFunctionType({ids, ids}, {}));
+  const bool documents = config[keys::data::maskDocuments];
+  forward = b.create<func::FuncOp>(
+      gpt::forwardName, builder.getFunctionType(SmallVector<Type>(2 + documents, ids), {}));
   builder.setInsertionPointToStart(forward.addEntryBlock());
+  if (documents) {
+    forward.setArgAttr(2, gpt::inputAttrName, builder.getStringAttr(gpt::documentStartsName));
+    documentStarts = forward.getArgument(2);
+  }
+}
+
+gpt::Expr ModelBuilder::positions() {
+  return b.make<gpt::PositionsOp>(tokens().getType(), tokens(), documentStarts);
+}
+
+gpt::RotaryTableOp ModelBuilder::rotaryTable(ArrayRef<float> frequencies) {
+  SmallVector<int64_t> shape{sequence, 1, std::ssize(frequencies)};
+  if (documentStarts)
+    shape.insert(shape.begin(), ShapedType::kDynamic);
+  const Type angles = RankedTensorType::get(shape, builder.getF32Type());
+  return b.create<gpt::RotaryTableOp>(angles, angles, documentStarts ? positions() : Value(),
+                                      frequencies);
 }
 
 Attribute ModelBuilder::external(const std::string &name, int64_t rows, bool transposed) {
@@ -115,10 +134,10 @@ gpt::Expr ModelBuilder::attend(ArrayRef<gpt::Expr> queryKeyValue, double scale, 
   const ArrayRef<int64_t> shape = gpt::shapeOf(query);
   const Type statistics = gpt::typeOf(query).clone({shape[0], shape[2], sequence});
   return b
-      .make<gpt::AttentionOp>(query.getType(), statistics, query, queryKeyValue[1],
-                              queryKeyValue[2], Value(), builder.getF64FloatAttr(scale),
-                              dropout > 0 ? builder.getF64FloatAttr(dropout) : nullptr, nullptr,
-                              nullptr)
+      .make<gpt::AttentionOp>(
+          query.getType(), statistics, query, queryKeyValue[1], queryKeyValue[2], Value(),
+          documentStarts, builder.getF64FloatAttr(scale),
+          dropout > 0 ? builder.getF64FloatAttr(dropout) : nullptr, nullptr, nullptr)
       .reshape({shape[0], sequence, shape[2] * shape[3]});
 }
 

@@ -32,6 +32,9 @@ public:
   ModelBuilder(mlir::ModuleOp module, CompileConfig config, llvm::StringRef prefix);
 
   gpt::Expr tokens() { return b(forward.getArgument(0)); }
+  /// With `data.mask_documents`, positions restart in each document, here and in `rotaryTable`.
+  gpt::Expr positions();
+  gpt::RotaryTableOp rotaryTable(llvm::ArrayRef<float> frequencies);
   gpt::StateOp table(const std::string &name, int64_t rows, gpt::Role role,
                      std::optional<double> ownDeviation = {}, std::optional<int64_t> padding = {});
   gpt::Expr lookUp(gpt::StateOp table, gpt::Expr ids, std::optional<int64_t> padding = {});
@@ -73,6 +76,7 @@ private:
   std::string prefix;
   mlir::OpBuilder builder;
   mlir::func::FuncOp forward;
+  mlir::Value documentStarts; ///< Null without `data.mask_documents`.
 
 public:
   gpt::ExprBuilder b;

@@ -14,12 +14,8 @@ using gpt::Role;
 static std::string inLayer(const std::string &name) { return "layers.{layer}." + name; }
 
 RotaryModel::RotaryModel(ModuleOp module, CompileConfig config)
-    : config(config), model(module, config, "model."), experts(model) {
-  const std::vector<float> frequencies = rotaryFrequencies(config);
-  const Type angles =
-      RankedTensorType::get({model.sequence, 1, std::ssize(frequencies)}, model.b.ops.getF32Type());
-  rotation = model.b.create<gpt::RotaryTableOp>(angles, angles, ArrayRef(frequencies));
-}
+    : config(config), model(module, config, "model."), experts(model),
+      rotation(model.rotaryTable(rotaryFrequencies(config))) {}
 
 Expr RotaryModel::rmsNorm(Expr x, const std::string &fullName, Role role) {
   const Value gain = model.vector(fullName + ".weight", gpt::shapeOf(x).back(), 1, role);

@@ -31,19 +31,50 @@ public:
                           {view(call.outputs[0], shape.strideO, head),
                            static_cast<float *>(call.outputs[1]) + firstStatistic(head)});
       });
-    else if (hasEnoughHeads(sequences * shape.keyHeads))
+    else if (hasEnoughHeads(call, sequences))
       backwardByHeads(call, sequences);
     else
       backwardByBlocks(call, sequences);
   }
 
-  std::string describe() const override { return "tiled, causal"; }
+  std::string describe() const override {
+    return shape.documents ? "tiled, causal within documents" : "tiled, causal";
+  }
 
 private:
   /// Whether one task per key head loses less time to idle threads than `backwardByBlocks` loses to
   /// extra work: that path does seven GEMMs per tile instead of five, and more copying.
-  bool hasEnoughHeads(int64_t keyHeads) const {
-    return 2 * roundUp(keyHeads, threads.count()) <= 3 * keyHeads || blocks * group == 1;
+  /// A sequence with one long document among sequences of short ones can outlast all the rest.
+  bool hasEnoughHeads(const Call &call, int64_t sequences) const {
+    if (blocks * group == 1)
+      return true;
+    int64_t total = 0, largest = 0;
+    for (int64_t sequence = 0; sequence < sequences; ++sequence) {
+      const int64_t scores = visitedScores(maskOf(call, sequence));
+      total += scores * shape.keyHeads;
+      largest = std::max(largest, scores);
+    }
+    const int64_t keyHeads = sequences * shape.keyHeads;
+    return 2 * roundUp(keyHeads, threads.count()) <= 3 * keyHeads &&
+           2 * largest * threads.count() <= 3 * total;
+  }
+
+  /// About how many scores one head of a sequence computes.
+  int64_t visitedScores(const AttentionMask &mask) const {
+    int64_t scores = 0;
+    for (int64_t first = 0; first < shape.sequence; first += queryPanel) {
+      const Positions keys = mask.keysOf(positionsFrom(first, queryPanel));
+      scores += int64_t{keys.end - keys.begin} * queryPanel;
+    }
+    return scores;
+  }
+
+  AttentionMask maskOf(const Call &call, int64_t sequence) const {
+    if (!shape.documents)
+      return {};
+    return {static_cast<const int32_t *>(call.inputs[shape.tensorInputs()]) +
+                sequence * shape.sequence,
+            static_cast<int>(shape.sequence - 1)};
   }
 
   void backwardByHeads(const Call &call, int64_t sequences) {
@@ -79,7 +110,8 @@ private:
     }
     int64_t firstFreshKey = first;
     const Positions queries =
-        mask.queriesOf(positionsFrom(first, end - first), static_cast<int>(shape.sequence));
+        maskOf(call, keyHead.sequence)
+            .queriesOf(positionsFrom(first, end - first), static_cast<int>(shape.sequence));
     for (int64_t member = 0; member < group; ++member) {
       const Head head{keyHead.sequence, keyHead.index * group + member};
       BackwardOperands operands = backwardOperands(call, head);
@@ -102,7 +134,8 @@ private:
     }
   }
 
-  /// A head's last block sees the most keys, so it goes first and short tasks fill the gaps.
+  /// Under the causal mask a head's last block sees the most keys, so it goes first and short tasks
+  /// fill the gaps.
   template <typename Function>
   void forEachQueryBlock(int64_t sequences, const Function &function) {
     threads.forEach(sequences * shape.heads * blocks, [&](int64_t index, int thread) {
@@ -114,6 +147,7 @@ private:
   AttentionTask makeTask(const Call &call, Head head, int64_t block, int thread) const {
     const Head keyHead{head.sequence, head.index / group};
     const int64_t end = std::min((block + 1) * queryBlock, shape.sequence);
+    const AttentionMask mask = maskOf(call, head.sequence);
     const Positions keys = mask.keysOf(positionsFrom(block * queryBlock, end - block * queryBlock));
     const bool dropout = shape.dropout > 0;
     return {
@@ -127,7 +161,7 @@ private:
         .k = view(call.inputs[1], shape.strideK, keyHead),
         .v = view(call.inputs[2], shape.strideV, keyHead),
         .randomKey =
-            dropout ? static_cast<const int32_t *>(call.inputs[shape.tensorInputs()]) : nullptr,
+            dropout ? static_cast<const int32_t *>(call.inputs[shape.randomKeyInput()]) : nullptr,
         .site = dropout ? call.immediates[0] : 0,
         .firstRandomRow = firstStatistic(head),
         .scratch = scratchOf(call, thread),
@@ -162,7 +196,6 @@ private:
 
   Threads &threads;
   AttentionShape shape;
-  AttentionMask mask;
   AttentionFunctions functions;
   int64_t group;  ///< Query heads for each key head.
   int64_t blocks; ///< Query blocks in a sequence.

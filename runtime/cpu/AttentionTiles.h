@@ -1,5 +1,5 @@
 // What the forward and backward passes of attention share: moving heads in and out of tiles, the
-// three GEMM shapes, the causal mask and dropout.
+// three GEMM shapes, the mask and dropout.
 //
 // Scores are held as [key, query]. Each query then has a lane of its own, so softmax needs no
 // reduction across lanes, and K and V are only ever broadcast, so they need no transposing.
@@ -49,15 +49,20 @@ inline void maskScores(const AttentionMask &mask, ScoreTile &scores, const Score
   const Positions panel = positionsFrom(block.firstQuery, queryPanel);
   if (!mask.hidesAny(panel, positionsFrom(block.firstKey, block.keys)))
     return;
-  for (int key = 0; key < block.keys; ++key) {
-    const Positions seeing = mask.queriesOf(positionsFrom(block.firstKey + key, 1), panel.end);
-    for (int query = 0; query < queryPanel; query += vectorLanes) {
-      const int first = panel.begin + query;
-      if (first >= seeing.begin && first + vectorLanes <= seeing.end)
+  for (int query = 0; query < queryPanel; query += vectorLanes) {
+    const int first = panel.begin + query;
+    const Ints queries = laneNumbers() + first;
+    Ints firstKeys{};
+    if (mask.documentStarts)
+      for (int lane = 0; lane < vectorLanes; ++lane)
+        firstKeys[lane] = mask.firstKeyOf(first + lane);
+    const int firstShared = firstKeys[vectorLanes - 1];
+    for (int row = 0; row < block.keys; ++row) {
+      const int key = static_cast<int>(block.firstKey) + row;
+      if (key >= firstShared && key <= first)
         continue;
-      const Ints queries = laneNumbers() + first;
-      const auto hidden = (queries < seeing.begin) | (queries >= seeing.end);
-      store(scores[key] + query, hidden ? splat(-infinity) : load(scores[key] + query));
+      const auto hidden = (queries < key) | (firstKeys > key);
+      store(scores[row] + query, hidden ? splat(-infinity) : load(scores[row] + query));
     }
   }
 }

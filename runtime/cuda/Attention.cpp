@@ -38,16 +38,21 @@ public:
     launch(passes.keyValueGradient, call, shape.keyHeads, gradients);
   }
 
-  std::string describe() const override { return passes.description; }
+  std::string describe() const override {
+    return passes.description + (shape.documents ? "; within documents" : "");
+  }
 
 private:
   template <typename Results>
   void launch(const AttentionPass<Results> &pass, const Call &call, int64_t heads,
               const Results &results) const {
     const auto tiles = static_cast<int>(ceilDiv(shape.sequence, pass.ownRows));
-    AttentionInputs inputs{shape, tiles, call.inputs[0], call.inputs[1], call.inputs[2], {}, {}};
+    AttentionInputs inputs{shape, tiles, call.inputs[0], call.inputs[1], call.inputs[2], {},
+                           {},    {}};
+    if (shape.documents)
+      inputs.documentStarts = static_cast<const int32_t *>(call.inputs[shape.tensorInputs()]);
     if (shape.dropout > 0) {
-      inputs.randomKey = static_cast<const int32_t *>(call.inputs[shape.tensorInputs()]);
+      inputs.randomKey = static_cast<const int32_t *>(call.inputs[shape.randomKeyInput()]);
       inputs.site = call.immediates[0];
     }
     const int64_t blocks = call.rows / shape.sequence * heads * tiles * pass.parts;

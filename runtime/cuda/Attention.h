@@ -7,6 +7,10 @@
 
 namespace gptc::cuda {
 
+/// What a query attends to, up to its own position. It is a template argument of the kernels, so
+/// that those for whole sequences spend no registers on documents.
+enum class Attends { Sequence, Document };
+
 /// Tensors hold elements of `shape.type`.
 struct AttentionInputs {
   AttentionShape shape;
@@ -14,6 +18,7 @@ struct AttentionInputs {
   const void *q, *k, *v;
   const int32_t *randomKey; ///< Null without dropout.
   uint32_t site;
+  const int32_t *documentStarts; ///< Null without documents.
 };
 
 struct AttentionOutputs {

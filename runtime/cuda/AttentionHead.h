@@ -40,7 +40,7 @@ struct TileRows {
 };
 
 /// One query head of one sequence, with its key head. Positions count from the sequence's start.
-template <int HeadSize, typename T>
+template <int HeadSize, typename T, Attends To>
 class AttentionHead {
 public:
   GPTC_DEVICE AttentionHead(const AttentionInputs &inputs, int sample, int head)
@@ -48,7 +48,12 @@ public:
         keyHead(head / static_cast<int>(inputs.shape.heads / inputs.shape.keyHeads)) {}
 
   GPTC_DEVICE int length() const { return static_cast<int>(inputs.shape.sequence); }
-  GPTC_DEVICE AttentionMask mask() const { return {}; }
+  GPTC_DEVICE AttentionMask mask() const {
+    if constexpr (To == Attends::Document)
+      return {inputs.documentStarts + sample * inputs.shape.sequence, length() - 1};
+    else
+      return {};
+  }
 
   /// The start of the first tile of `Step` keys that the queries from `query` on can see.
   template <int Step>

@@ -16,37 +16,38 @@ namespace gptc::cuda {
 /// Picks a pass's tiling by the device's shared memory. Code built for sm_80 also runs on GPUs with
 /// less shared memory, so the choice is made at run time. If the roomy tiling already fits in
 /// `tightSharedBytes`, only one kernel is compiled.
-template <FlashPass Pass, int HeadSize, typename T, bool Dropout,
+template <FlashPass Pass, int HeadSize, typename T, bool Dropout, Attends To,
           int SharedLimit = roomySharedBytes>
 auto flashPass(int deviceSharedBytes) {
   using Tiles = FlashTiles<Pass, HeadSize, T, Dropout, SharedLimit>;
   if constexpr (Tiles::sharedBytes > tightSharedBytes)
     if (Tiles::sharedBytes > deviceSharedBytes)
-      return flashPass<Pass, HeadSize, T, Dropout, tightSharedBytes>(deviceSharedBytes);
+      return flashPass<Pass, HeadSize, T, Dropout, To, tightSharedBytes>(deviceSharedBytes);
   const auto describe = []<typename Results>(KernelEntry<AttentionInputs, Results> entry) {
     return AttentionPass<Results>{entry, Tiles::ownRows, Tiles::threads, Tiles::sharedBytes,
                                   Tiles::parts};
   };
   if constexpr (Pass == FlashPass::Forward)
-    return describe(kernelEntry<flashForward<HeadSize, T, Dropout, SharedLimit>>());
+    return describe(kernelEntry<flashForward<HeadSize, T, Dropout, To, SharedLimit>>());
   else if constexpr (Pass == FlashPass::QueryGradient)
-    return describe(kernelEntry<flashQueryGradient<HeadSize, T, Dropout, SharedLimit>>());
+    return describe(kernelEntry<flashQueryGradient<HeadSize, T, Dropout, To, SharedLimit>>());
   else
-    return describe(kernelEntry<flashKeyValueGradient<HeadSize, T, Dropout, SharedLimit>>());
+    return describe(kernelEntry<flashKeyValueGradient<HeadSize, T, Dropout, To, SharedLimit>>());
 }
 
-template <int HeadSize, typename T, bool Backward, bool Dropout>
+template <int HeadSize, typename T, bool Backward, bool Dropout, Attends To = Attends::Sequence>
 std::unique_ptr<Kernel> makeGeneratedFlashAttention(Device &device, const AttentionShape &shape) {
   assert(shape.headSize == HeadSize && shape.type == elementTypeOf<T> &&
-         shape.backward == Backward && (shape.dropout > 0) == Dropout);
+         shape.backward == Backward && (shape.dropout > 0) == Dropout &&
+         shape.documents == (To == Attends::Document));
   using enum FlashPass;
   const int limit = sharedBytesLimit(device);
   AttentionPasses passes;
   if constexpr (Backward) {
-    passes.queryGradient = flashPass<QueryGradient, HeadSize, T, Dropout>(limit);
-    passes.keyValueGradient = flashPass<KeyValueGradient, HeadSize, T, Dropout>(limit);
+    passes.queryGradient = flashPass<QueryGradient, HeadSize, T, Dropout, To>(limit);
+    passes.keyValueGradient = flashPass<KeyValueGradient, HeadSize, T, Dropout, To>(limit);
   } else {
-    passes.forward = flashPass<Forward, HeadSize, T, Dropout>(limit);
+    passes.forward = flashPass<Forward, HeadSize, T, Dropout, To>(limit);
   }
   const int sharedBytes =
       Backward ? passes.keyValueGradient.sharedBytes : passes.forward.sharedBytes;
@@ -57,7 +58,8 @@ std::unique_ptr<Kernel> makeGeneratedFlashAttention(Device &device, const Attent
 }
 
 /// Every tensor's rows must be aligned to 16 bytes.
-template <int HeadSize, typename T, bool Backward, bool Dropout, int Sm = builtSm>
+template <int HeadSize, typename T, bool Backward, bool Dropout, Attends To = Attends::Sequence,
+          int Sm = builtSm>
 std::unique_ptr<Kernel> makeFlashAttention(Device &device, const AttentionShape &shape) {
 #ifdef GPTC_WITH_CUDNN
   constexpr MakeLibraryAttention library = makeCudnnAttention;
@@ -65,11 +67,11 @@ std::unique_ptr<Kernel> makeFlashAttention(Device &device, const AttentionShape 
   constexpr MakeLibraryAttention library = nullptr;
 #endif
   if constexpr (Sm < 80)
-    return makePlainAttention<HeadSize, T>(
+    return makePlainAttention<HeadSize, T, To>(
         device, shape, "this program is built for sm_" + std::to_string(Sm) + ", below sm_80");
   else
-    return preferLibrary(device, shape, makeGeneratedFlashAttention<HeadSize, T, Backward, Dropout>,
-                         library);
+    return preferLibrary(device, shape,
+                         makeGeneratedFlashAttention<HeadSize, T, Backward, Dropout, To>, library);
 }
 
 } // namespace gptc::cuda

@@ -5,9 +5,9 @@
 
 namespace gptc::cuda {
 
-template <int HeadSize, typename T>
-class MaskedHead : public AttentionHead<HeadSize, T> {
-  using Head = AttentionHead<HeadSize, T>;
+template <int HeadSize, typename T, Attends To>
+class MaskedHead : public AttentionHead<HeadSize, T, To> {
+  using Head = AttentionHead<HeadSize, T, To>;
   using Head::inputs;
 
 public:

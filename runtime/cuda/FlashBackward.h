@@ -36,8 +36,8 @@ GPTC_DEVICE float scoreGradient(float signedP, float gradWeight, float delta,
 }
 
 /// Makes and stores a query's record. The four lanes of a row call this together.
-template <bool Dropout, int HeadSize, typename T>
-GPTC_DEVICE QueryRecord makeRecord(const AttentionHead<HeadSize, T> &head, int query,
+template <bool Dropout, int HeadSize, typename T, Attends To>
+GPTC_DEVICE QueryRecord makeRecord(const AttentionHead<HeadSize, T, To> &head, int query,
                                    const AttentionShape &shape,
                                    const AttentionGradients &gradients) {
   const bool real = query < head.length();
@@ -62,7 +62,7 @@ GPTC_DEVICE QueryRecord makeRecord(const AttentionHead<HeadSize, T> &head, int q
   return record;
 }
 
-template <int HeadSize, typename T, bool Dropout, int SharedLimit>
+template <int HeadSize, typename T, bool Dropout, Attends To, int SharedLimit>
 __global__ void
 __launch_bounds__(FlashTiles<FlashPass::QueryGradient, HeadSize, T, Dropout, SharedLimit>::threads)
     flashQueryGradient(AttentionInputs inputs, AttentionGradients gradients) {
@@ -71,7 +71,7 @@ __launch_bounds__(FlashTiles<FlashPass::QueryGradient, HeadSize, T, Dropout, Sha
   constexpr int step = Tiles::visitedRows;
   const AttentionShape &shape = inputs.shape;
   const OwnTile<Owner::Queries, Tiles::ownRows> tile(inputs);
-  const AttentionHead<HeadSize, T> head(inputs, tile.sample, tile.head);
+  const AttentionHead<HeadSize, T, To> head(inputs, tile.sample, tile.head);
   const int firstQuery = tile.position + Tiles::firstRowOfWarp();
   const int tileEnd = tile.position + Tiles::ownRows;
   const int startKey = head.template firstKeyTile<step>(tile.position);
@@ -120,13 +120,13 @@ __launch_bounds__(FlashTiles<FlashPass::QueryGradient, HeadSize, T, Dropout, Sha
                [&](int) { return shape.scale; });
 }
 
-template <int HeadSize, typename T, bool Dropout, int SharedLimit>
+template <int HeadSize, typename T, bool Dropout, Attends To, int SharedLimit>
 __global__ void __launch_bounds__(
     FlashTiles<FlashPass::KeyValueGradient, HeadSize, T, Dropout, SharedLimit>::threads)
     flashKeyValueGradient(AttentionInputs inputs, AttentionGradients gradients) {
   using Tiles = FlashTiles<FlashPass::KeyValueGradient, HeadSize, T, Dropout, SharedLimit>;
   using Scores = typename Tiles::Scores;
-  using Head = AttentionHead<HeadSize, T>;
+  using Head = AttentionHead<HeadSize, T, To>;
   constexpr int step = Tiles::visitedRows;
   const AttentionShape &shape = inputs.shape;
   const OwnTile<Owner::Keys, Tiles::ownRows, Tiles::parts> tile(inputs);
@@ -160,18 +160,18 @@ __global__ void __launch_bounds__(
   typename Tiles::Totals gradK{}, gradV{};
   // One loop covers all of this key head's query heads, so prefetching continues across heads.
   int member = 0, firstQuery = tile.position, stage = 0;
+  const int endQuery =
+      firstHead.mask()
+          .queriesOf({tile.position, tile.position + Tiles::ownRows}, firstHead.length())
+          .end;
   while (member < group) {
-    const bool lastOfHead =
-        firstQuery + step >=
-        firstHead.mask()
-            .queriesOf({tile.position, tile.position + Tiles::ownRows}, firstHead.length())
-            .end;
+    const bool lastOfHead = firstQuery + step >= endQuery;
     const int nextQuery = lastOfHead ? tile.position : firstQuery + step;
     member += lastOfHead;
     if (member < group)
       fetchQueries(Head(inputs, tile.sample, tile.head * group + member), nextQuery,
                    stageOf(stage ^ 1));
-    if (firstQuery + step > firstHead.mask().queriesOf(warpKeys, firstHead.length()).begin) {
+    if (firstHead.mask().isShownToAny(warpKeys, {firstQuery, firstQuery + step})) {
       const T *q = stageOf(stage), *gradO = q + Tiles::visitedElements;
       Scores scores = Tiles::multiply(keys, q);
       if (firstHead.mask().isHiddenFromAny(warpKeys, {firstQuery, firstQuery + step}))

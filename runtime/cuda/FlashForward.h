@@ -13,10 +13,11 @@ namespace gptc::cuda {
 template <typename Scores>
 class OnlineSoftmax {
 public:
-  GPTC_DEVICE explicit OnlineSoftmax(float scale) : scale(scale) {
+  /// `floor` is below every score, and is each query's maximum until the query sees a key.
+  GPTC_DEVICE OnlineSoftmax(float scale, float floor) : scale(scale) {
     GPTC_UNROLL
     for (int r = 0; r < Scores::rows; ++r) {
-      maximum[r] = lowestFloat;
+      maximum[r] = floor;
       sum[r] = 0;
     }
   }
@@ -60,7 +61,7 @@ private:
   float scale, maximum[Scores::rows], sum[Scores::rows];
 };
 
-template <int HeadSize, typename T, bool Dropout, int SharedLimit>
+template <int HeadSize, typename T, bool Dropout, Attends To, int SharedLimit>
 __global__ void
 __launch_bounds__(FlashTiles<FlashPass::Forward, HeadSize, T, Dropout, SharedLimit>::threads)
     flashForward(AttentionInputs inputs, AttentionOutputs outputs) {
@@ -68,7 +69,7 @@ __launch_bounds__(FlashTiles<FlashPass::Forward, HeadSize, T, Dropout, SharedLim
   using Scores = typename Tiles::Scores;
   constexpr int step = Tiles::visitedRows;
   const OwnTile<Owner::Queries, Tiles::ownRows> tile(inputs);
-  const AttentionHead<HeadSize, T> head(inputs, tile.sample, tile.head);
+  const AttentionHead<HeadSize, T, To> head(inputs, tile.sample, tile.head);
   const int firstQuery = tile.position + Tiles::firstRowOfWarp();
   const int tileEnd = tile.position + Tiles::ownRows;
   const int startKey = head.template firstKeyTile<step>(tile.position);
@@ -84,7 +85,11 @@ __launch_bounds__(FlashTiles<FlashPass::Forward, HeadSize, T, Dropout, SharedLim
 
   const typename Tiles::Own queries(q);
   typename Tiles::Totals o{};
-  OnlineSoftmax<Scores> softmax(inputs.shape.scale);
+  // Under a document mask a query may see no key of its first tiles. Its maximum then stays at the
+  // floor, which must remain finite when it is scaled.
+  OnlineSoftmax<Scores> softmax(inputs.shape.scale, To == Attends::Document
+                                                        ? lowestFloat / (2 + 2 * inputs.shape.scale)
+                                                        : lowestFloat);
   for (int firstKey = startKey; firstKey < endKey; firstKey += step) {
     const Positions warpQueries{firstQuery, firstQuery + Tiles::warpRows};
     const bool seen = head.mask().showsAny(warpQueries, {firstKey, firstKey + step});

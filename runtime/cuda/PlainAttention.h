@@ -1,5 +1,5 @@
 // Causal attention and its gradients, a tile at a time: scores never reach global memory, and tiles
-// above the diagonal are never visited. The backward pass recomputes the probabilities twice, once
+// that the mask hides are never visited. The backward pass recomputes the probabilities twice, once
 // for dQ and once for dK and dV, so that each result has one writer and needs no atomics.
 #pragma once
 
@@ -14,13 +14,13 @@ namespace gptc::cuda {
 template <int HeadSize>
 inline constexpr int attentionBlocks = HeadSize <= 64 ? 2 : 1;
 
-template <int HeadSize, typename T>
+template <int HeadSize, typename T, Attends To>
 __global__ void __launch_bounds__(attentionThreads, attentionBlocks<HeadSize>)
     attentionForward(AttentionInputs inputs, AttentionOutputs outputs) {
   using Tiles = AttentionTiles<HeadSize, T>;
   constexpr Owner own = Owner::Queries;
   const OwnTile<own, attentionTile> tile(inputs);
-  const MaskedHead<HeadSize, T> head(inputs, tile.sample, tile.head);
+  const MaskedHead<HeadSize, T, To> head(inputs, tile.sample, tile.head);
   const int firstQuery = tile.position;
 
   // The softmax is kept relative to each query's largest score so far. A query's sum stays spread
@@ -64,8 +64,8 @@ __global__ void __launch_bounds__(attentionThreads, attentionBlocks<HeadSize>)
 }
 
 /// Recomputes a tile of the softmax, before dropout, from the forward pass's statistics.
-template <Owner Own, int HeadSize, typename T>
-GPTC_DEVICE Scores probabilities(const MaskedHead<HeadSize, T> &head, const float *statistics,
+template <Owner Own, int HeadSize, typename T, Attends To>
+GPTC_DEVICE Scores probabilities(const MaskedHead<HeadSize, T, To> &head, const float *statistics,
                                  int firstQuery, int firstKey, Needed needed) {
   constexpr bool ownQueries = Own == Owner::Queries;
   const TileRows<const T> q = head.q(firstQuery), k = head.k(firstKey);
@@ -104,7 +104,7 @@ GPTC_DEVICE void storeDeltas(TileRows<const T> o, TileRows<const T> gradO, float
   }
 }
 
-template <int HeadSize, typename T>
+template <int HeadSize, typename T, Attends To>
 __global__ void __launch_bounds__(attentionThreads, attentionBlocks<HeadSize>)
     attentionQueryGradient(AttentionInputs inputs, AttentionGradients gradients) {
   using Tiles = AttentionTiles<HeadSize, T>;
@@ -112,7 +112,7 @@ __global__ void __launch_bounds__(attentionThreads, attentionBlocks<HeadSize>)
   const AttentionShape &shape = inputs.shape;
   auto *deltas = static_cast<float *>(gradients.records);
   const OwnTile<own, attentionTile> tile(inputs);
-  const MaskedHead<HeadSize, T> head(inputs, tile.sample, tile.head);
+  const MaskedHead<HeadSize, T, To> head(inputs, tile.sample, tile.head);
   const int firstQuery = tile.position;
 
   const auto gradO = head.queryRows(gradients.gradO, shape.strideGradO, firstQuery);
@@ -135,7 +135,7 @@ __global__ void __launch_bounds__(attentionThreads, attentionBlocks<HeadSize>)
   gradQ.store(head.queryRows(gradients.gradQ, shape.strideGradQ, firstQuery));
 }
 
-template <int HeadSize, typename T>
+template <int HeadSize, typename T, Attends To>
 __global__ void __launch_bounds__(attentionThreads, 1)
     attentionKeyValueGradient(AttentionInputs inputs, AttentionGradients gradients) {
   using Tiles = AttentionTiles<HeadSize, T>;
@@ -148,10 +148,10 @@ __global__ void __launch_bounds__(attentionThreads, 1)
 
   typename Tiles::Totals gradK{}, gradV{};
   for (int member = 0; member < group; ++member) {
-    const MaskedHead<HeadSize, T> head(inputs, tile.sample, tile.head * group + member);
-    const Positions keys{firstKey, firstKey + attentionTile};
-    for (int firstQuery = firstKey; firstQuery < head.mask().queriesOf(keys, head.length()).end;
-         firstQuery += attentionTile) {
+    const MaskedHead<HeadSize, T, To> head(inputs, tile.sample, tile.head * group + member);
+    const int endQuery =
+        head.mask().queriesOf({firstKey, firstKey + attentionTile}, head.length()).end;
+    for (int firstQuery = firstKey; firstQuery < endQuery; firstQuery += attentionTile) {
       const Needed needed = head.template needed<own>(firstQuery, firstKey);
       const auto gradO = head.queryRows(gradients.gradO, shape.strideGradO, firstQuery);
       const Scores p = probabilities<own>(head, gradients.statistics, firstQuery, firstKey, needed);
@@ -163,35 +163,37 @@ __global__ void __launch_bounds__(attentionThreads, 1)
                         needed);
     }
   }
-  const MaskedHead<HeadSize, T> head(inputs, tile.sample, tile.head * group);
+  const MaskedHead<HeadSize, T, To> head(inputs, tile.sample, tile.head * group);
   gradK.store(head.keyRows(gradients.gradK, shape.strideGradK, firstKey));
   gradV.store(head.keyRows(gradients.gradV, shape.strideGradV, firstKey));
 }
 
 /// `reason` says why tensor cores are not used.
-template <int HeadSize, typename T>
+template <int HeadSize, typename T, Attends To>
 std::unique_ptr<Kernel> makePlainAttention(Device &device, const AttentionShape &shape,
                                            const std::string &reason) {
   static_assert(HeadSize >= 1 && HeadSize <= cudaLargestHead);
-  assert(shape.headSize == HeadSize && shape.type == elementTypeOf<T>);
+  assert(shape.headSize == HeadSize && shape.type == elementTypeOf<T> &&
+         shape.documents == (To == Attends::Document));
   constexpr int sharedBytes = AttentionTiles<HeadSize, T>::sharedBytes;
-  return createAttention(
-      device, shape,
-      {{kernelEntry<attentionForward<HeadSize, T>>(), attentionTile, attentionThreads, sharedBytes},
-       {kernelEntry<attentionQueryGradient<HeadSize, T>>(), attentionTile, attentionThreads,
-        sharedBytes},
-       {kernelEntry<attentionKeyValueGradient<HeadSize, T>>(), attentionTile, attentionThreads,
-        sharedBytes},
-       "plain tiles without tensor cores, which is slow, because " + reason});
+  return createAttention(device, shape,
+                         {{kernelEntry<attentionForward<HeadSize, T, To>>(), attentionTile,
+                           attentionThreads, sharedBytes},
+                          {kernelEntry<attentionQueryGradient<HeadSize, T, To>>(), attentionTile,
+                           attentionThreads, sharedBytes},
+                          {kernelEntry<attentionKeyValueGradient<HeadSize, T, To>>(), attentionTile,
+                           attentionThreads, sharedBytes},
+                          "plain tiles without tensor cores, which is slow, because " + reason});
 }
 
 /// The factory for shapes that the compiler has found unfit for tensor cores on any GPU.
-template <int HeadSize, typename T = float>
+template <int HeadSize, typename T = float, Attends To = Attends::Sequence>
 std::unique_ptr<Kernel> makeAttention(Device &device, const AttentionShape &shape) {
-  return makePlainAttention<HeadSize, T>(device, shape,
-                                         sizeof(T) != 2      ? "the precision is fp32"
-                                         : HeadSize % 8 != 0 ? "the head size is no multiple of 8"
-                                                             : "rows are not aligned to 16 bytes");
+  return makePlainAttention<HeadSize, T, To>(device, shape,
+                                             sizeof(T) != 2 ? "the precision is fp32"
+                                             : HeadSize % 8 != 0
+                                                 ? "the head size is no multiple of 8"
+                                                 : "rows are not aligned to 16 bytes");
 }
 
 } // namespace gptc::cuda

@@ -4,6 +4,8 @@
 
 #include "support/base/HostDevice.h"
 
+#include <cstdint>
+
 namespace gptc {
 
 /// The positions [begin, end) of a sequence.
@@ -11,35 +13,66 @@ struct Positions {
   int begin, end;
 };
 
-/// The mask of one sequence, which today is always the causal mask. The kernels themselves assume
-/// that a query sees its own position and no later one. They also assume that the keys it sees are
-/// contiguous, and that a later query's first key is no earlier. Sliding windows and document masks
-/// have these properties too. cuDNN has its own masks; see cudnn/AttentionGraph.h.
+/// The mask of one sequence. A query sees the keys from `firstKeyOf` up to its own position, and a
+/// later query's first key is no earlier. The kernels rely on both. Without `documentStarts` this
+/// is the causal mask. cuDNN has its own masks; see cudnn/AttentionGraph.h.
 struct AttentionMask {
-  /// The share of a long sequence's scores that are visible.
+  /// The share of a long sequence's scores that the causal mask leaves visible. Documents are known
+  /// only at run time, so FLOP counts take each sequence as one document.
   static constexpr double visibleShare = 0.5;
 
-  GPTC_HOST_DEVICE bool hides(int query, int key) const { return key > query; }
+  /// Null, or for each position, the position at which its document starts.
+  const int32_t *documentStarts = nullptr;
+  /// The last position that `documentStarts` covers. A tile may reach past it, and the queries
+  /// there count as part of the last document.
+  int lastPosition = 0;
+
+  GPTC_HOST_DEVICE int firstKeyOf(int query) const {
+    return documentStarts ? documentStarts[query < lastPosition ? query : lastPosition] : 0;
+  }
+  /// Whether `key` comes before the first key that `query` sees.
+  GPTC_HOST_DEVICE bool isTooEarly(int query, int key) const {
+    return documentStarts && key < firstKeyOf(query);
+  }
+  GPTC_HOST_DEVICE bool hides(int query, int key) const {
+    return key > query || isTooEarly(query, key);
+  }
 
   /// The keys that any of `queries` sees.
-  GPTC_HOST_DEVICE Positions keysOf(Positions queries) const { return {0, queries.end}; }
-  /// The queries, in a sequence of `length`, that see any of `keys`.
+  GPTC_HOST_DEVICE Positions keysOf(Positions queries) const {
+    return {firstKeyOf(queries.begin), queries.end};
+  }
+  /// The queries, in a sequence of `length`, that see any of `keys`. This is a binary search, so
+  /// keep it out of inner loops.
   GPTC_HOST_DEVICE Positions queriesOf(Positions keys, int length) const {
-    return {keys.begin, length};
+    int end = length;
+    if (documentStarts) {
+      for (int seeing = keys.end; seeing < end;) {
+        const int middle = (seeing + end) / 2;
+        if (isTooEarly(middle, keys.end - 1))
+          end = middle;
+        else
+          seeing = middle + 1;
+      }
+    }
+    return {keys.begin, end};
   }
 
   /// False only if every score of this tile is hidden, so that the tile can be skipped.
   GPTC_HOST_DEVICE bool showsAny(Positions queries, Positions keys) const {
-    return keys.begin < queries.end;
+    return keys.begin < queries.end && !isTooEarly(queries.begin, keys.end - 1);
   }
   /// False only if every score of this tile is visible, so that it needs no masking.
   GPTC_HOST_DEVICE bool hidesAny(Positions queries, Positions keys) const {
-    return keys.end > queries.begin;
+    return keys.end > queries.begin || isTooEarly(queries.end - 1, keys.begin);
   }
-  /// `hidesAny` for the kernel that owns keys. The comparison is written the other way round only
-  /// so that this kernel's PTX can be compared with earlier builds'.
+  /// `showsAny` and `hidesAny` for the kernel that owns keys. The comparisons are written the other
+  /// way round only so that this kernel's PTX can be compared with earlier builds'.
+  GPTC_HOST_DEVICE bool isShownToAny(Positions keys, Positions queries) const {
+    return queries.end > keys.begin && !isTooEarly(queries.begin, keys.end - 1);
+  }
   GPTC_HOST_DEVICE bool isHiddenFromAny(Positions keys, Positions queries) const {
-    return queries.begin < keys.end;
+    return queries.begin < keys.end || isTooEarly(queries.end - 1, keys.begin);
   }
 };
 

@@ -57,6 +57,8 @@ bool cudnnMayBeFaster(const AttentionShape &shape, int sm) {
 const char *cudnnObstacle(const AttentionShape &shape, int sm) {
   if (shape.dropout > 0)
     return "it cannot draw gptc's dropout masks";
+  if (shape.documents)
+    return "its document masks need a fixed limit on the number of documents, and gptc sets none";
   if (shape.backward && shape.headSize > 128 && sm != 90)
     return "its backward pass takes heads of over 128 only on sm_90";
   if (shape.backward && CudnnNeeds(shape).scores > CudnnNeeds::limit)

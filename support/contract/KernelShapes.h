@@ -63,9 +63,11 @@ struct QuantizeShape {
 /// its own stride between rows; the statistics are dense, [sequences, heads, sequence], and hold
 /// the natural log-sum-exp of the scaled scores.
 ///
-/// Forward inputs: Q, K, V, and a `RandomKey` if there is dropout. Outputs: O, statistics.
-/// Backward inputs: Q, K, V, O, statistics, dO, and the key. Outputs, overwritten: dQ, dK, dV.
-/// With dropout, the one immediate is the site. Probability (head, query, key) of a sequence is
+/// Forward inputs: Q, K, V. Outputs: O, statistics.
+/// Backward inputs: Q, K, V, O, statistics, dO. Outputs, overwritten: dQ, dK, dV.
+/// With `documents`, the next input is the document starts (dense int32); see `AttentionMask`.
+/// With dropout, the last input is a `RandomKey`.
+/// The one immediate is then the site. Probability (head, query, key) of a sequence is
 /// kept if `uniform(rowKey(key, site, (sequence·heads + head)·T + query, heads·T), key) >=
 /// dropout`.
 struct AttentionShape {
@@ -79,14 +81,16 @@ struct AttentionShape {
   /// The number of tensor ranks that split the heads. Dropout numbers the heads across all ranks;
   /// see `wholeRow`.
   int32_t headParts = 1;
-  bool atomic = false; ///< The backward pass may use atomic adds, whose order is not fixed.
+  bool atomic = false;    ///< The backward pass may use atomic adds, whose order is not fixed.
+  bool documents = false; ///< A query sees only the keys of its own document.
 
   GPTC_FIELDS(sequence, heads, keyHeads, headSize, scale, dropout, backward, strideQ, strideK,
               strideV, strideO, strideGradO, strideGradQ, strideGradK, strideGradV, type, cudnn,
-              headParts, atomic)
+              headParts, atomic, documents)
 
-  /// The inputs that come before the `RandomKey`.
+  /// The inputs that come before the document starts.
   int tensorInputs() const { return backward ? 6 : 3; }
+  int randomKeyInput() const { return tensorInputs() + documents; }
 };
 
 /// The largest head size under CUDA. Larger tiles would not fit in shared memory and registers.

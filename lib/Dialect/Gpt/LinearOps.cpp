@@ -5,7 +5,15 @@ using namespace mlir;
 
 namespace gptc::gpt {
 
-SmallVector<Value> PositionsOp::decompose(ExprBuilder &b) { return {b.iota(shapeOf(*this), 1)}; }
+SmallVector<Value> PositionsOp::decompose(ExprBuilder &b) {
+  const Expr index = b.iota(shapeOf(*this), 1);
+  if (!getDocumentStarts())
+    return {index};
+  // Only floats have arithmetic, and they hold any position exactly.
+  const Type f32 = b.ops.getF32Type();
+  const Expr wide = index.convert(f32);
+  return {wide - b(getDocumentStarts()).convert(f32)};
+}
 
 FailureOr<DimensionRule> EmbeddingOp::getDimensionRule() {
   const bool column = shapeOf(getIds()).size() == shapeOf(*this).size();

@@ -290,9 +290,13 @@ AttentionShape beginAttention(Op op, LibraryCall &call) {
   return shape;
 }
 
-/// Takes dropout's key as the call's last input, and launches it.
+/// Takes the document starts and dropout's key as the call's last inputs, and launches it.
 template <typename Op>
 void launchAttention(Op op, LibraryCall &call, AttentionShape shape) {
+  if (op.getDocumentStarts()) {
+    call.denseInput(op.getDocumentStarts());
+    shape.documents = true;
+  }
   if (op.getRandomKey() && !op.getDropout().isZero()) {
     call.randomKey(op.getRandomKey(), op.getSite());
     shape.dropout = static_cast<float>(op.getDropout().convertToDouble());

@@ -1,6 +1,7 @@
 // Tiled attention and its gradients against the textbook formulas in double precision.
 #include "runtime/cpu/Attention.h"
 #include "test/unit/cpu/Harness.h"
+#include "test/unit/support/Documents.h"
 
 #include <array>
 
@@ -11,6 +12,10 @@ struct Problem {
   int64_t sequences, length, heads, keyHeads;
   float dropout = 0;
   float magnitude = 2; ///< Of Q, and so of the scores.
+  /// The rows, counted across the sequences, at which a document starts. Empty for no document
+  /// mask.
+  std::vector<int> documents =
+      {}; // NOLINT(readability-redundant-member-init): lets callers omit it.
 };
 
 template <typename Element>
@@ -46,6 +51,8 @@ struct Case {
     k.randomize(2, 2);
     v.randomize(3);
     gradO.randomize(4);
+    shape.documents = !problem.documents.empty();
+    starts = documentStarts(problem.sequences, problem.length, problem.documents);
   }
 
   Results<double> reference() const {
@@ -66,7 +73,7 @@ struct Case {
 
     std::vector<double> scores(query + 1), gradKept(query + 1), factors(query + 1);
     double total = 0, mean = 0;
-    for (int64_t key = 0; key <= query; ++key) {
+    for (int64_t key = starts[row]; key <= query; ++key) {
       for (int64_t d = 0; d < shape.headSize; ++d) {
         scores[key] += q.at(row, queryColumn + d) * k.at(firstRow + key, keyColumn + d);
         gradKept[key] += gradO.at(row, queryColumn + d) * v.at(firstRow + key, keyColumn + d);
@@ -77,7 +84,7 @@ struct Case {
       mean += scores[key] * factors[key] * gradKept[key];
     }
     results.statistics[statistic] = std::log(total);
-    for (int64_t key = 0; key <= query; ++key) {
+    for (int64_t key = starts[row]; key <= query; ++key) {
       const double probability = scores[key] / total, kept = probability * factors[key];
       const double gradient =
           probability * (factors[key] * gradKept[key] - mean / total) * shape.scale;
@@ -108,6 +115,8 @@ struct Case {
       AttentionShape direction = shape;
       direction.backward = backward;
       direction.type = sizeof(Element) == 2 ? ElementType::BF16 : ElementType::F32;
+      if (shape.documents)
+        arguments.inputs.push_back(starts.data());
       if (shape.dropout > 0) {
         arguments.inputs.push_back(randomKey.data());
         arguments.immediates.push_back(site);
@@ -129,6 +138,7 @@ struct Case {
   int64_t rows;
   Matrix q, k, v, o, gradO, gradQ, gradK, gradV;
   AttentionShape shape;
+  std::vector<int32_t> starts;
 };
 
 template <int HeadSize>
@@ -185,6 +195,33 @@ TEST(Attention, Dropout) {
 TEST(Attention, FewerHeadsThanThreads) {
   check<64>({1, 540, 1, 1});
   check<24>({1, 540, 3, 1, 0.1F});
+}
+
+TEST(Attention, DocumentsStartAroundEveryEdgeOfATile) {
+  check<24>({2, 540, 2, 2, 0, 2, {1, 2, 31, 32, 33, 64, 127, 255, 256, 257, 539, 540 + 70}});
+  check<7>({3, 37, 4, 2, 0.3F, 2, {5, 36, 80}});
+}
+
+// One key head, or one long document beside short ones, makes two threads go by blocks.
+TEST(Attention, DocumentsGiveTheSameBitsInEitherBackwardPass) {
+  check<24>({1, 800, 2, 1, 0.1F, 2, {100, 300, 512, 790}});
+  check<24>({2, 540, 1, 1, 0, 2, {60, 120, 180, 240, 300, 360, 420, 480}});
+}
+
+// A visited tile would multiply the NaN by a weight of 0.
+TEST(Attention, SkipsTheTilesOfOtherDocuments) {
+  for (const int threads : {1, 2}) {
+    Case test({1, 600, 1, 1, 0, 2, {128, 320}}, 24);
+    for (int64_t row = 128; row < 320; ++row)
+      test.v.values[test.v.index(row, 0)] = test.gradO.values[test.gradO.index(row, 0)] = poison;
+    const Results<float> results = test.compute<24>(threads);
+    for (int64_t row = 0; row < test.rows; ++row) {
+      const bool poisoned = row >= 128 && row < 320;
+      ASSERT_EQ(std::isnan(results.o[test.o.index(row, 0)]), poisoned) << row;
+      ASSERT_EQ(std::isnan(results.gradQ[test.gradQ.index(row, 0)]), poisoned) << row;
+      ASSERT_EQ(std::isnan(results.gradV[test.gradV.index(row, 0)]), poisoned) << row;
+    }
+  }
 }
 
 TEST(Attention, ScoresBeyondTheRangeOfExp) { check<24>({1, 200, 2, 2, 0, 100}); }

@@ -3,6 +3,7 @@
 
 #include "runtime/cuda/AttentionKernels.h"
 #include "test/unit/cuda/DeviceFixture.h"
+#include "test/unit/support/Documents.h"
 
 namespace gptc::cuda {
 
@@ -14,6 +15,7 @@ struct Problem {
   AttentionShape shape;
   int64_t samples;
   std::vector<float> qkv, gradO;
+  std::vector<int32_t> starts;
 
   int64_t rows() const { return samples * shape.sequence; }
   int64_t offsetK() const { return shape.heads * shape.headSize; }
@@ -46,18 +48,17 @@ struct Reference {
     const uint64_t ofRow =
         rowKey(randomKey.data(), site, statistics.size(), shape.heads * shape.sequence);
 
-    std::vector<double> p, factor, gradP;
+    std::vector<double> p(query + 1), factor(query + 1), gradP(query + 1);
     double sum = 0, delta = 0;
-    for (int64_t key = 0; key <= query; ++key) {
+    for (int64_t key = problem.starts[firstRow + query]; key <= query; ++key) {
       const double score = dot(&problem.qkv[q], &problem.qkv[at(problem.offsetK(), key)]);
-      sum += p.emplace_back(std::exp(score * shape.scale));
-      factor.push_back(uniform(ofRow, key) >= shape.dropout ? 1 / (1.0 - shape.dropout) : 0);
-      gradP.push_back(factor[key] *
-                      dot(&problem.gradO[out], &problem.qkv[at(problem.offsetV(), key)]));
+      sum += p[key] = std::exp(score * shape.scale);
+      factor[key] = uniform(ofRow, key) >= shape.dropout ? 1 / (1.0 - shape.dropout) : 0;
+      gradP[key] = factor[key] * dot(&problem.gradO[out], &problem.qkv[at(problem.offsetV(), key)]);
       delta += p[key] * gradP[key];
     }
     statistics.push_back(std::log(sum));
-    for (int64_t key = 0; key <= query; ++key) {
+    for (int64_t key = problem.starts[firstRow + query]; key <= query; ++key) {
       const int64_t k = at(problem.offsetK(), key), v = at(problem.offsetV(), key);
       const double weight = p[key] / sum * factor[key];
       const double gradScore = p[key] / sum * (gradP[key] - delta / sum) * shape.scale;
@@ -77,22 +78,27 @@ struct Case {
   int64_t samples, sequence, heads, keyHeads;
   float dropout = 0;
   int offset = 0; ///< Of every tensor in its buffer, in elements.
+  /// The rows, counted across the samples, at which a document starts. Empty for no document mask.
+  std::vector<int> documents =
+      {}; // NOLINT(readability-redundant-member-init): lets callers omit it.
+  /// The values and the output's gradient are NaN in these rows, which must be whole documents.
+  Positions poisoned = {0, 0};
 };
 
 class AttentionFixture : public DeviceFixture {
 protected:
-  template <int HeadSize, typename T = float>
+  template <int HeadSize, typename T = float, Attends To = Attends::Sequence>
   void checkPlain(const Case &test) {
-    check<T>(HeadSize, test, makeAttention<HeadSize, T>, makeAttention<HeadSize, T>);
+    check<T>(HeadSize, test, makeAttention<HeadSize, T, To>, makeAttention<HeadSize, T, To>);
   }
 
-  template <int HeadSize, typename T, bool Dropout = false>
+  template <int HeadSize, typename T, bool Dropout = false, Attends To = Attends::Sequence>
   void checkFlash(const Case &test) {
     if constexpr (builtSm < 80)
       GTEST_SKIP() << "flash attention needs sm_80";
     else
-      check<T>(HeadSize, test, makeGeneratedFlashAttention<HeadSize, T, false, Dropout>,
-               makeGeneratedFlashAttention<HeadSize, T, true, Dropout>);
+      check<T>(HeadSize, test, makeGeneratedFlashAttention<HeadSize, T, false, Dropout, To>,
+               makeGeneratedFlashAttention<HeadSize, T, true, Dropout, To>);
   }
 
   template <typename T>
@@ -103,20 +109,33 @@ protected:
     const int64_t rows = test.samples * test.sequence;
     // Four times the usual scale, so that the softmax is far from uniform.
     const float scale = 4 / std::sqrt(static_cast<float>(headSize));
-    const Problem problem{{test.sequence, test.heads, test.keyHeads, headSize, scale, test.dropout,
-                           false, packed, packed, packed, width, width, packed, packed, packed,
-                           elementTypeOf<T>, allowLibrary},
-                          test.samples,
-                          randomFloats<T>(rows * packed),
-                          randomFloats<T>(rows * width)};
+    Problem problem{{test.sequence, test.heads, test.keyHeads, headSize, scale, test.dropout, false,
+                     packed, packed, packed, width, width, packed, packed, packed, elementTypeOf<T>,
+                     allowLibrary},
+                    test.samples,
+                    randomFloats<T>(rows * packed),
+                    randomFloats<T>(rows * width),
+                    documentStarts(test.samples, test.sequence, test.documents)};
+    problem.shape.documents = !test.documents.empty();
     const Reference reference(problem);
-    const std::vector<float> results =
-        underTwoSeeds([&] { return compute<T>(problem, test.offset, {forward, backward}); });
+    const std::vector<double> expected = joined({reference.o, reference.gradients});
+    // A kernel that visited a hidden tile of these rows would multiply NaN by a weight of 0.
+    for (int64_t row = test.poisoned.begin; row < test.poisoned.end; ++row)
+      problem.gradO[row * width] = problem.qkv[row * packed + problem.offsetV()] = NAN;
+    const std::vector<float> results = underTwoSeeds([&] {
+      std::vector<float> all = compute<T>(problem, test.offset, {forward, backward});
+      const auto forgive = [&](int64_t start, int64_t stride) {
+        for (int64_t i = test.poisoned.begin * stride; i < test.poisoned.end * stride; ++i)
+          all[start + i] = static_cast<float>(expected[start + i]);
+      };
+      forgive(0, width);
+      forgive(rows * width, packed);
+      return all;
+    });
     const auto statistics = results.end() - std::ssize(reference.statistics);
     expectClose({statistics, results.end()}, reference.statistics, 1e-5);
     // In 16 bits the weights, O and the results are each rounded once.
-    expectClose({results.begin(), statistics}, joined({reference.o, reference.gradients}),
-                1e-5 + 3 * roundingOf<T>);
+    expectClose({results.begin(), statistics}, expected, 1e-5 + 3 * roundingOf<T>);
   }
 
   bool allowLibrary = false;
@@ -138,6 +157,8 @@ private:
       AttentionShape shape = problem.shape;
       shape.backward = backward;
       std::vector<uint32_t> immediates;
+      if (shape.documents)
+        inputs.push_back(upload(problem.starts));
       if (shape.dropout > 0) {
         inputs.push_back(upload(randomKey));
         immediates.push_back(site);

@@ -15,6 +15,15 @@ TEST_F(AttentionTest, OddHeadSize) { checkPlain<7>({2, 70, 3, 1, 0.1F}); }
 TEST_F(AttentionTest, ViewsAlignedToFourBytes) { checkPlain<64>({1, 50, 2, 1, 0, 1}); }
 TEST_F(AttentionTest, LargestHead) { checkPlain<256>({1, 67, 1, 1}); }
 
+TEST_F(AttentionTest, DocumentsStartAroundEveryEdgeOfATile) {
+  checkPlain<24, float, Attends::Document>(
+      {2, 150, 2, 1, 0.2F, 0, {1, 63, 64, 65, 149, 150 + 130}});
+}
+
+TEST_F(AttentionTest, SkipsTheTilesOfOtherDocuments) {
+  checkPlain<24, float, Attends::Document>({1, 170, 1, 1, 0, 0, {64, 128}, {64, 128}});
+}
+
 TEST_F(AttentionTest, HalfWidthHeadsThatTensorCoresCannotTake) {
   checkPlain<12, BFloat16>({2, 70, 2, 1, 0.1F, 1});
   EXPECT_THAT(descriptions[0], testing::HasSubstr("head size is no multiple of 8"));
@@ -22,8 +31,9 @@ TEST_F(AttentionTest, HalfWidthHeadsThatTensorCoresCannotTake) {
 
 TEST_F(AttentionTest, GpusBeforeAmpere) {
   emulate(75);
-  check<Float16>(64, {1, 70, 2, 2}, makeFlashAttention<64, Float16, false, false, 75>,
-                 makeFlashAttention<64, Float16, true, false, 75>);
+  check<Float16>(64, {1, 70, 2, 2},
+                 makeFlashAttention<64, Float16, false, false, Attends::Sequence, 75>,
+                 makeFlashAttention<64, Float16, true, false, Attends::Sequence, 75>);
   EXPECT_THAT(descriptions[1], testing::HasSubstr("built for sm_75"));
 }
 

@@ -15,6 +15,17 @@ TEST_F(FlashBrainTest, ManyTiles) { checkFlash<64, BFloat16>({1, 1100, 1, 1}); }
 TEST_F(FlashBrainTest, SequencesAndGroupedHeads) { checkFlash<64, BFloat16>({3, 70, 4, 2}); }
 TEST_F(FlashBrainTest, Dropout) { checkFlash<24, BFloat16, true>({2, 131, 6, 2, 0.3F}); }
 
+// At this head size the scale exceeds ln 2, which tries the floor of a query that sees no key yet.
+TEST_F(FlashBrainTest, DocumentsStartAroundEveryEdgeOfATile) {
+  checkFlash<24, BFloat16, true, Attends::Document>(
+      {2, 270, 2, 1, 0.2F, 0, {1, 15, 16, 33, 64, 100, 127, 128, 129, 269, 270 + 200}});
+}
+
+// The boundaries are inside a block's tile, so single warps must skip too.
+TEST_F(FlashBrainTest, SkipsTheTilesOfOtherDocuments) {
+  checkFlash<24, BFloat16, true, Attends::Document>({1, 400, 1, 1, 0.2F, 0, {64, 192}, {64, 192}});
+}
+
 TEST_F(FlashBrainTest, TilesFollowTheSharedMemory) {
   for (const int sm : {80, 89}) {
     emulate(sm);

@@ -158,7 +158,7 @@ def Exec_AttentionOp
                        Exec_Stride:$stride_grad_o, Exec_Stride:$stride_grad_q,
                        Exec_Stride:$stride_grad_k, Exec_Stride:$stride_grad_v, Exec_Float:$type,
                        UnitAttr:$cudnn, DefaultValuedOptionalAttr<Exec_Count, "1">:$head_parts,
-                       UnitAttr:$atomic, UnitAttr:$flash);
+                       UnitAttr:$atomic, UnitAttr:$documents, UnitAttr:$flash);
   let moreDeclarations = [{
     /// Sets `cudnn` and `atomic` for a GPU of compute capability `sm`, once `flash` is known.
     void configureLibrary(bool allowed, bool deterministic, int sm);

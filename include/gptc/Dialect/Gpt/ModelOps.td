@@ -4,10 +4,19 @@
 defvar SameElements = SameOperandsAndResultElementType;
 defvar Cheap = [Differentiable, Decomposable, Recomputable, SameElements];
 
-def Gpt_PositionsOp : Gpt_RuleOp<"positions", "bt->bt", "t", [Decomposable]> {
-  let summary = "Each token's position in its sequence";
-  let arguments = (ins Gpt_Ids:$tokens);
+def Gpt_PositionsOp : Gpt_RuleOp<"positions", "bt,bt->bt", "t", [Decomposable]> {
+  let summary = "Each token's position in its sequence, or with `documents` in its document";
+  let description = [{
+    `documents` takes the batch input `document_starts`.
+
+    ```mlir
+    %positions = gpt.positions %tokens documents %starts : (!ids, !ids) -> !ids
+    ```
+  }];
+  let arguments = (ins Gpt_Ids:$tokens, Optional<Gpt_Ids>:$documentStarts);
   let results = (outs Gpt_Ids:$result);
+  let assemblyFormat =
+      "$tokens (`documents` $documentStarts^)? attr-dict `:` functional-type(operands, results)";
 }
 
 def Gpt_EmbeddingOp : Gpt_Op<"embedding", [Pure, Primitive, HasDimensionRule, Differentiable,
@@ -98,32 +107,48 @@ def Gpt_DropoutOp : Gpt_RuleOp<"dropout", "*c,_->*c", "",
   let results = (outs Gpt_Floats:$result);
 }
 
-def Gpt_RotaryTableOp : Gpt_RuleOp<"rotary_table", "->t1e,t1e", "te", [Decomposable]> {
+def Gpt_RotaryTableOp : Gpt_Op<"rotary_table", [Pure, HasDimensionRule, Decomposable]> {
   let summary = "cos and sin of position × frequencies[i], for each pair i of a head";
   let description = [{
     There is one frequency for each pair. Frequencies are given rather than computed, because the
     position multiplies their rounding error, and `pow` rounds differently on each target.
 
+    Without an operand, the tables have a row for each position of the sequence. With `positions`,
+    they have a row for each token of the batch.
+
     ```mlir
     %cos, %sin = gpt.rotary_table {frequencies = array<f32: 1.0, 0.1>}
         : tensor<64x1x2xf32>, tensor<64x1x2xf32>
+    %cos, %sin = gpt.rotary_table (%positions : !ids) {frequencies = array<f32: 1.0, 0.1>}
+        : tensor<?x64x1x2xf32>, tensor<?x64x1x2xf32>
     ```
   }];
   let hasVerifier = 1;
-  let arguments = (ins DenseF32ArrayAttr:$frequencies);
-  let results = (outs StaticShapeTensorOf<[F32]>:$cos, StaticShapeTensorOf<[F32]>:$sin);
-  let assemblyFormat = "attr-dict `:` type($cos) `,` type($sin)";
+  let arguments = (ins Optional<Gpt_Ids>:$positions, DenseF32ArrayAttr:$frequencies);
+  let results = (outs Gpt_F32s:$cos, Gpt_F32s:$sin);
+  let assemblyFormat = [{
+    (` ` `(` $positions^ `:` type($positions) `)`)? attr-dict `:` type($cos) `,` type($sin)
+  }];
 }
 
-def Gpt_RotaryOp : Gpt_RuleOp<"rotary", "bth(2e),t1e,t1e->bth(2e)", "",
-                              [Decomposable, Recomputable, AllTypesMatch<["input", "result"]>]> {
+def Gpt_RotaryOp : Gpt_Op<"rotary", [Pure, HasDimensionRule, Decomposable, Recomputable,
+                                     AllTypesMatch<["input", "result"]>]> {
   let summary = "Rotates lanes (i, i + e) of each head: (a, b) to (a cos - b sin, b cos + a sin)";
+  let description = [{
+    The input is [batch, sequence, heads, 2e], and the tables are either kind that
+    `gpt.rotary_table` gives.
+  }];
   let arguments = (ins Gpt_Floats:$input, Gpt_Floats:$cos, Gpt_Floats:$sin);
   let results = (outs Gpt_Floats:$result);
 }
 
+defvar AttentionOptions = [{
+  (`,` $randomKey^)? (`documents` $documentStarts^)? attr-dict `:` functional-type(operands, results)
+}];
+
 def Gpt_AttentionOp : Gpt_Op<"attention", [Pure, MatmulLike, HasDimensionRule, Differentiable,
-    DiffersInTraining, HasLimitedLocalForm, AllElementTypesMatch<["query", "key", "value", "result"]>]> {
+    DiffersInTraining, HasLimitedLocalForm, AttrSizedOperandSegments,
+    AllElementTypesMatch<["query", "key", "value", "result"]>]> {
   let summary = "softmax(scale × query · keyᵀ, causally masked) · value";
   let description = [{
     Tensors are [batch, sequence, heads, head size]. The number of key heads must divide the number
@@ -131,22 +156,37 @@ def Gpt_AttentionOp : Gpt_Op<"attention", [Pure, MatmulLike, HasDimensionRule, D
     [batch, heads, sequence], is each row's log-sum-exp, kept for the backward pass; it takes no
     gradient. `dropout` applies to the probabilities, as `gpt.dropout` would. With `split`, the
     heads are one tensor rank's share.
+
+    `documents` takes the batch input `document_starts`. A query then sees only the keys of its own
+    document.
+
+    ```mlir
+    %y, %statistics = gpt.attention %q, %k, %v documents %starts {scale = 0.25}
+        : (!heads, !heads, !heads, !ids) -> (!heads, tensor<?x6x64xf32>)
+    ```
   }];
   let arguments = (ins Gpt_Floats:$query, Gpt_Floats:$key, Gpt_Floats:$value,
-                       Optional<Gpt_RandomKey>:$randomKey, Gpt_Positive:$scale,
+                       Optional<Gpt_RandomKey>:$randomKey, Optional<Gpt_Ids>:$documentStarts,
+                       Gpt_Positive:$scale,
                        DefaultValuedOptionalAttr<Gpt_Rate, "0.0">:$dropout,
                        DefaultValuedOptionalAttr<Gpt_Index, "0">:$site, UnitAttr:$split);
   let results = (outs Gpt_Floats:$result, RankedTensorOf<[F32]>:$statistics);
+  let assemblyFormat = "$query `,` $key `,` $value" # AttentionOptions;
+  let hasVerifier = 1;
 }
 
 def Gpt_AttentionGradOp : Gpt_RuleOp<"attention_grad",
-    "bt(kg)h,btkh,btkh,bt(kg)h,b(kg)t,bt(kg)h,_->bt(kg)h,btkh,btkh", "th", [Internal, HasLimitedLocalForm]> {
+    "bt(kg)h,btkh,btkh,bt(kg)h,b(kg)t,bt(kg)h,_,_->bt(kg)h,btkh,btkh", "th",
+    [Internal, HasLimitedLocalForm, AttrSizedOperandSegments]> {
   let summary = "The gradients of attention's query, key and value";
   let arguments = (ins Gpt_Floats:$query, Gpt_Floats:$key, Gpt_Floats:$value, Gpt_Floats:$output,
                        RankedTensorOf<[F32]>:$statistics, Gpt_Floats:$gradient,
-                       Optional<Gpt_RandomKey>:$randomKey, Gpt_Positive:$scale,
+                       Optional<Gpt_RandomKey>:$randomKey, Optional<Gpt_Ids>:$documentStarts,
+                       Gpt_Positive:$scale,
                        DefaultValuedOptionalAttr<Gpt_Rate, "0.0">:$dropout,
                        DefaultValuedOptionalAttr<Gpt_Index, "0">:$site, UnitAttr:$split);
   let results = (outs Gpt_Floats:$queryGradient, Gpt_Floats:$keyGradient,
                       Gpt_Floats:$valueGradient);
+  let assemblyFormat =
+      "$query `,` $key `,` $value `,` $output `,` $statistics `,` $gradient" # AttentionOptions;
 }

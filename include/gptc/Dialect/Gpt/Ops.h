@@ -99,6 +99,8 @@ inline constexpr llvm::StringLiteral forwardName = "forward";
 /// Names the batch input that a forward graph's argument receives, for the arguments after the
 /// tokens and targets. These arguments have the tokens' type.
 inline constexpr llvm::StringLiteral inputAttrName = "gpt.input";
+/// The batch input that `gpt.attention` and `gpt.positions` take as `documents`.
+inline constexpr llvm::StringLiteral documentStartsName = "document_starts";
 /// Returns "tokens", "targets", or the argument's `gpt.input`; empty if that attribute is missing.
 llvm::StringRef batchInputName(mlir::FunctionOpInterface forward, unsigned argument);
 /// Checks that `forward` takes tokens, targets and named batch inputs, and returns loss and logits.
