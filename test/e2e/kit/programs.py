@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
-from parity.cases import CASES, FAMILY_CASES, HEAD_CASES
+from parity.cases import CASES, DOCUMENT_CASES, FAMILY_CASES, HEAD_CASES
 
 Settings = dict[str, Any]
 
@@ -46,6 +46,7 @@ PARITY = [
     # In 16 bits, a close choice of experts could fall the other way.
     *(Parity(case, "fp32") for case in ("mixtral", "gpt2-experts")),
     *(Parity(case, precision) for case in HEAD_CASES for precision in ("bf16", "fp16")),
+    *(Parity(case, precision) for case in DOCUMENT_CASES for precision in ("fp32", "bf16")),
     Parity("gpt2-biases", "bf16", "cutlass", _CUTLASS),
     Parity("heads-64", "fp16", "cutlass", _CUTLASS),
     Parity("heads-64", "bf16", "atomic", {"train.deterministic": False}),

@@ -105,6 +105,8 @@ def main(kit: Path) -> None:
     for case in {program.case for program in PARITY + LAYOUTS}:
         shutil.copytree(TESTS / "fixtures" / case, kit / "fixtures" / case)
     shutil.copytree(ROOT / "test/unit/cuda", kit / "test/unit/cuda")
+    (kit / "test/unit/support").mkdir()
+    shutil.copy(ROOT / "test/unit/support/Documents.h", kit / "test/unit/support")
     unneeded = shutil.ignore_patterns("test", "samples", "docs")
     shutil.copytree(GOOGLETEST, kit / "third_party/googletest", ignore=unneeded)
     for source, folder in (

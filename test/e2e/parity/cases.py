@@ -18,6 +18,7 @@ class Case:
     optimizer: dict[str, Any] = field(default_factory=dict)
     experts: dict[str, Any] = field(default_factory=dict)  # Keys that only gptc reads.
     crowded: bool = False  # One expert gets every token, and one none.
+    document_end: int | None = None  # With this token, transformers runs each document alone.
 
 
 _GPT2 = {"model_type": "gpt2", "n_layer": 2, "embd_pdrop": 0, "attn_pdrop": 0, "resid_pdrop": 0}
@@ -218,7 +219,27 @@ HEAD_CASES = {
     "heads-256": _with_heads_of(256, seq_len=70),
 }
 
-ALL_CASES = CASES | FAMILY_CASES | EXPERT_CASES | HEAD_CASES
+# Rotary and learned positions under a document mask. A sequence spans several tiles.
+DOCUMENT_CASES = {
+    "llama-documents": Case(
+        model=_SMALL | {"model_type": "llama", "rope_theta": 500.0},
+        seq_len=141,
+        global_batch=2,
+        micro_batch=1,
+        loss_chunk=53,
+        document_end=5,
+    ),
+    "gpt2-documents": Case(
+        model={**_GPT2, "vocab_size": 29, "n_positions": 75, "n_embd": 16, "n_head": 2},
+        seq_len=75,
+        global_batch=4,
+        micro_batch=2,
+        loss_chunk="off",
+        document_end=5,
+    ),
+}
+
+ALL_CASES = CASES | FAMILY_CASES | EXPERT_CASES | HEAD_CASES | DOCUMENT_CASES
 # transformers has a class for these.
 EXPORTED_CASES = {
     name: case for name, case in (CASES | FAMILY_CASES | EXPERT_CASES).items() if not case.experts

@@ -39,12 +39,14 @@ OPTIMIZER = {
 
 def gptc_config(case: Case) -> dict[str, Any]:
     ignored = {} if case.ignore_token is None else {"ignore_token": case.ignore_token}
+    masked = {"mask_documents": True, "document_end": case.document_end}
+    documents = {} if case.document_end is None else masked
     model = {"from": "model", **({} if case.bias else {"bias": False}), **case.experts}
     if case.model.get("output_router_logits"):
         model["router_aux_loss_scope"] = "micro_batch"  # As transformers computes it.
     return {
         "model": model,
-        "data": {"train": "tokens.bin", "order": "sequential", **ignored},
+        "data": {"train": "tokens.bin", "order": "sequential", **ignored, **documents},
         "train": {
             "seq_len": case.seq_len,
             "global_batch": case.global_batch,
@@ -57,8 +59,20 @@ def gptc_config(case: Case) -> dict[str, Any]:
     }
 
 
+def make_documents(case: Case, end: int, rng: random.Random) -> list[int]:
+    """Some documents have one token, and some are longer than a sequence."""
+    ids = [token for token in range(case.model["vocab_size"]) if token != end]
+    count = STEPS * case.global_batch * case.seq_len + 1
+    tokens: list[int] = []
+    while len(tokens) < count:
+        tokens += [*rng.choices(ids, k=int(rng.random() ** 3 * 1.2 * case.seq_len)), end]
+    return tokens[:count]
+
+
 def make_tokens(case: Case, rng: random.Random) -> list[int]:
     """Each sample has its own share of ignored targets, so that a mean of means is wrong."""
+    if case.document_end is not None:
+        return make_documents(case, case.document_end, rng)
     ids = range(case.model["vocab_size"])
     tokens = [rng.choice(ids)]
     for _ in range(STEPS * case.global_batch):
@@ -101,10 +115,20 @@ def save(tensors: dict[str, torch.Tensor], dtype: torch.dtype, path: Path) -> No
     save_file(experts.as_in_files(converted), path, metadata={"format": "pt"})
 
 
+def run_documents_alone(model: Any, tokens: torch.Tensor, end: int) -> torch.Tensor:
+    def run(row: torch.Tensor) -> torch.Tensor:
+        documents = row.tensor_split((row[:-1] == end).nonzero().flatten() + 1)
+        return torch.cat([model(each[None], use_cache=False).logits[0] for each in documents])
+
+    return torch.stack([run(row) for row in tokens])
+
+
 def forward(
     case: Case, model: Any, tokens: torch.Tensor
 ) -> tuple[torch.Tensor, Any, dict[str, Any]]:
     """Returns the logits, what is added to the loss, and further metrics."""
+    if case.document_end is not None:
+        return run_documents_alone(model, tokens, case.document_end), 0, {}
     if case.experts:
         return experts.run_megatron(model, tokens, case.experts)
     if case.model["model_type"] == "mixtral":
@@ -129,8 +153,11 @@ def train(case: Case, model: torch.nn.Module, tokens: list[int], run: Path) -> N
         optimizer.zero_grad()
         # The model's own loss would be cast to float32.
         logits, auxiliary, metrics = forward(case, model, batch[:, :-1])
+        targets = batch[:, 1:]
+        if case.document_end is not None:
+            targets = targets.masked_fill(batch[:, :-1] == case.document_end, ignored)
         loss = torch.nn.functional.cross_entropy(
-            logits.flatten(0, 1), batch[:, 1:].flatten(), ignore_index=ignored
+            logits.flatten(0, 1), targets.flatten(), ignore_index=ignored
         )
         (loss + auxiliary).backward()
         if step == 1:

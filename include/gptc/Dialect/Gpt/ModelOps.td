@@ -142,9 +142,11 @@ def Gpt_RotaryOp : Gpt_Op<"rotary", [Pure, HasDimensionRule, Decomposable, Recom
   let results = (outs Gpt_Floats:$result);
 }
 
-defvar AttentionOptions = [{
-  (`,` $randomKey^)? (`documents` $documentStarts^)? attr-dict `:` functional-type(operands, results)
-}];
+class Gpt_AttentionFormat<string tensors> {
+  string text = tensors # [{
+    (`,` $randomKey^)? (`documents` $documentStarts^)? attr-dict `:` functional-type(operands, results)
+  }];
+}
 
 def Gpt_AttentionOp : Gpt_Op<"attention", [Pure, MatmulLike, HasDimensionRule, Differentiable,
     DiffersInTraining, HasLimitedLocalForm, AttrSizedOperandSegments,
@@ -171,7 +173,7 @@ def Gpt_AttentionOp : Gpt_Op<"attention", [Pure, MatmulLike, HasDimensionRule, D
                        DefaultValuedOptionalAttr<Gpt_Rate, "0.0">:$dropout,
                        DefaultValuedOptionalAttr<Gpt_Index, "0">:$site, UnitAttr:$split);
   let results = (outs Gpt_Floats:$result, RankedTensorOf<[F32]>:$statistics);
-  let assemblyFormat = "$query `,` $key `,` $value" # AttentionOptions;
+  let assemblyFormat = Gpt_AttentionFormat<"$query `,` $key `,` $value">.text;
   let hasVerifier = 1;
 }
 
@@ -187,6 +189,6 @@ def Gpt_AttentionGradOp : Gpt_RuleOp<"attention_grad",
                        DefaultValuedOptionalAttr<Gpt_Index, "0">:$site, UnitAttr:$split);
   let results = (outs Gpt_Floats:$queryGradient, Gpt_Floats:$keyGradient,
                       Gpt_Floats:$valueGradient);
-  let assemblyFormat =
-      "$query `,` $key `,` $value `,` $output `,` $statistics `,` $gradient" # AttentionOptions;
+  let assemblyFormat = Gpt_AttentionFormat<
+      "$query `,` $key `,` $value `,` $output `,` $statistics `,` $gradient">.text;
 }
