@@ -72,6 +72,22 @@ func.func @key_heads_must_divide(%a: tensor<1x4x5x8xf32>, %b: tensor<1x4x2x8xf32
 
 // -----
 
+func.func @a_start_for_each_query(%a: tensor<1x4x2x8xf32>, %starts: tensor<1x3xi32>) {
+  // expected-error @+1 {{needs a document start for each query, but has 'tensor<1x3xi32>'}}
+  %0:2 = gpt.attention %a, %a, %a documents %starts {scale = 1.0} : (tensor<1x4x2x8xf32>, tensor<1x4x2x8xf32>, tensor<1x4x2x8xf32>, tensor<1x3xi32>) -> (tensor<1x4x2x8xf32>, tensor<1x2x4xf32>)
+  return
+}
+
+// -----
+
+func.func @rotary_table_of_a_batch_without_positions() {
+  // expected-error @+1 {{has no positions, so its tables need a static shape}}
+  %0:2 = gpt.rotary_table {frequencies = array<f32: 1.0>} : tensor<?x1x1xf32>, tensor<?x1x1xf32>
+  return
+}
+
+// -----
+
 func.func @rotary_pairs(%a: tensor<1x4x2x7xf32>, %b: tensor<4x1x3xf32>, %c: tensor<4x1x3xf32>) {
   // expected-error @+1 {{operand #0 has size 7 in dimension 3, expected 6}}
   %0 = gpt.rotary %a, %b, %c : (tensor<1x4x2x7xf32>, tensor<4x1x3xf32>, tensor<4x1x3xf32>) -> tensor<1x4x2x7xf32>
