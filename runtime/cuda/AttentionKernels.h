@@ -19,7 +19,7 @@ namespace gptc::cuda {
 template <FlashPass Pass, int HeadSize, typename T, bool Dropout, Attends To,
           int SharedLimit = roomySharedBytes>
 auto flashPass(int deviceSharedBytes) {
-  using Tiles = FlashTiles<Pass, HeadSize, T, Dropout, SharedLimit>;
+  using Tiles = FlashTiles<Pass, HeadSize, T, Dropout, To, SharedLimit>;
   if constexpr (Tiles::sharedBytes > tightSharedBytes)
     if (Tiles::sharedBytes > deviceSharedBytes)
       return flashPass<Pass, HeadSize, T, Dropout, To, tightSharedBytes>(deviceSharedBytes);

@@ -63,10 +63,10 @@ GPTC_DEVICE QueryRecord makeRecord(const AttentionHead<HeadSize, T, To> &head, i
 }
 
 template <int HeadSize, typename T, bool Dropout, Attends To, int SharedLimit>
-__global__ void
-__launch_bounds__(FlashTiles<FlashPass::QueryGradient, HeadSize, T, Dropout, SharedLimit>::threads)
-    flashQueryGradient(AttentionInputs inputs, AttentionGradients gradients) {
-  using Tiles = FlashTiles<FlashPass::QueryGradient, HeadSize, T, Dropout, SharedLimit>;
+__global__ void __launch_bounds__(
+    FlashTiles<FlashPass::QueryGradient, HeadSize, T, Dropout, To, SharedLimit>::threads,
+    flashBlocks<To>) flashQueryGradient(AttentionInputs inputs, AttentionGradients gradients) {
+  using Tiles = FlashTiles<FlashPass::QueryGradient, HeadSize, T, Dropout, To, SharedLimit>;
   using Scores = typename Tiles::Scores;
   constexpr int step = Tiles::visitedRows;
   const AttentionShape &shape = inputs.shape;
@@ -122,9 +122,9 @@ __launch_bounds__(FlashTiles<FlashPass::QueryGradient, HeadSize, T, Dropout, Sha
 
 template <int HeadSize, typename T, bool Dropout, Attends To, int SharedLimit>
 __global__ void __launch_bounds__(
-    FlashTiles<FlashPass::KeyValueGradient, HeadSize, T, Dropout, SharedLimit>::threads)
-    flashKeyValueGradient(AttentionInputs inputs, AttentionGradients gradients) {
-  using Tiles = FlashTiles<FlashPass::KeyValueGradient, HeadSize, T, Dropout, SharedLimit>;
+    FlashTiles<FlashPass::KeyValueGradient, HeadSize, T, Dropout, To, SharedLimit>::threads,
+    flashBlocks<To>) flashKeyValueGradient(AttentionInputs inputs, AttentionGradients gradients) {
+  using Tiles = FlashTiles<FlashPass::KeyValueGradient, HeadSize, T, Dropout, To, SharedLimit>;
   using Scores = typename Tiles::Scores;
   using Head = AttentionHead<HeadSize, T, To>;
   constexpr int step = Tiles::visitedRows;

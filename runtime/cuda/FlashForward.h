@@ -63,9 +63,9 @@ private:
 
 template <int HeadSize, typename T, bool Dropout, Attends To, int SharedLimit>
 __global__ void
-__launch_bounds__(FlashTiles<FlashPass::Forward, HeadSize, T, Dropout, SharedLimit>::threads)
-    flashForward(AttentionInputs inputs, AttentionOutputs outputs) {
-  using Tiles = FlashTiles<FlashPass::Forward, HeadSize, T, Dropout, SharedLimit>;
+__launch_bounds__(FlashTiles<FlashPass::Forward, HeadSize, T, Dropout, To, SharedLimit>::threads,
+                  flashBlocks<To>) flashForward(AttentionInputs inputs, AttentionOutputs outputs) {
+  using Tiles = FlashTiles<FlashPass::Forward, HeadSize, T, Dropout, To, SharedLimit>;
   using Scores = typename Tiles::Scores;
   constexpr int step = Tiles::visitedRows;
   const OwnTile<Owner::Queries, Tiles::ownRows> tile(inputs);

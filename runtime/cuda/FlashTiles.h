@@ -19,11 +19,17 @@ GPTC_DEVICE float reduceQuad(float value, Combine combine) {
   return reduceLanes<4>(wholeWarp, value, combine);
 }
 
-template <FlashPass Pass, int HeadSize, typename T, bool Dropout, int SharedLimit>
+/// The blocks per SM for `__launch_bounds__`, or 0 to let ptxas choose. Under a document mask it
+/// would spill a few registers to fit one more block.
+template <Attends To>
+inline constexpr int flashBlocks = To == Attends::Document ? 1 : 0;
+
+template <FlashPass Pass, int HeadSize, typename T, bool Dropout, Attends To, int SharedLimit>
 struct FlashTiles {
   static_assert(HeadSize % 8 == 0 && HeadSize <= cudaLargestHead && sizeof(T) == 2);
 
-  static constexpr FlashTiling tiling = flashTiling(Pass, HeadSize, Dropout, SharedLimit);
+  static constexpr FlashTiling tiling =
+      flashTiling(Pass, HeadSize, Dropout, To == Attends::Document, SharedLimit);
   static constexpr int depth = tiling.depth, stride = tiling.stride(), parts = tiling.parts;
   static constexpr int threads = tiling.warps * warpThreads, sharedBytes = tiling.sharedBytes();
   static constexpr int ownRows = tiling.ownRows(), warpRows = tiling.warpRows;

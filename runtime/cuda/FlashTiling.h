@@ -37,17 +37,18 @@ struct FlashTiling {
 
 /// Starts from the largest tiling that fits in 255 registers per thread, and shrinks it until its
 /// shared memory fits in `sharedLimit`.
-constexpr FlashTiling flashTiling(FlashPass pass, int headSize, bool dropout, int sharedLimit) {
+constexpr FlashTiling flashTiling(FlashPass pass, int headSize, bool dropout, bool documents,
+                                  int sharedLimit) {
   const auto depth = static_cast<int>(roundUp(headSize, 16));
   const bool keys = pass == FlashPass::KeyValueGradient;
   FlashTiling tiling{};
   if (pass == FlashPass::Forward)
     tiling = depth <= 96 ? FlashTiling{pass, depth, 4, 32, 64, depth <= 64, 1}
                          : FlashTiling{pass, depth, 8, 16, 64, depth <= 128, 1};
-  else if (depth <= 64 && keys && dropout) // Dropout's random numbers need extra registers.
+  else if (depth <= 64 && keys && (dropout || documents)) // Both need extra registers.
     tiling = {pass, depth, 4, 16, 64, true, 1};
   else if (depth <= 64)
-    tiling = {pass, depth, 4, 32, 32, !keys, 1};
+    tiling = {pass, depth, 4, 32, 32, !keys && !documents, 1};
   else if (depth <= 128)
     tiling = {pass, depth, 8, 16, keys ? 32 : 64, !keys && depth <= 96, 1};
   else

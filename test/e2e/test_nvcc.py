@@ -60,7 +60,7 @@ def test_cutlass_takes_experts_and_epilogues_and_fp8_builds(gptc):
     assert any("cvt.rn.satfinite.e5m2x2" in text for text in code.values())
 
 
-@pytest.mark.parametrize("size", [64, 128, 256] if EVERYTHING else [128])
+@pytest.mark.parametrize("size", [64, 128, 256] if EVERYTHING else [64])
 def test_document_masks_build(gptc, size):
     settings = {"data.mask_documents": True, "data.document_end": 0, "model.head_dim": size}
     code = compile_kernels(gptc, "llama-282m-8k", settings, 90)

@@ -39,12 +39,12 @@ TEST(FlashTilingTest, EveryHeadSizeFitsBothKindsOfGpu) {
        {FlashPass::Forward, FlashPass::QueryGradient, FlashPass::KeyValueGradient})
     for (int size = 8; size <= cudaLargestHead; size += 8)
       for (const int limit : {tightSharedBytes, roomySharedBytes}) {
-        const FlashTiling tiling = flashTiling(pass, size, size % 16 == 0, limit);
+        const FlashTiling tiling = flashTiling(pass, size, size % 16 == 0, size % 24 == 0, limit);
         EXPECT_LE(tiling.sharedBytes(), limit);
         EXPECT_GE(tiling.visitedRows, 16);
         EXPECT_EQ(tiling.stride() / 8 % 2, 1);
       }
-  EXPECT_GT(flashTiling(FlashPass::Forward, 256, false, roomySharedBytes).sharedBytes(),
+  EXPECT_GT(flashTiling(FlashPass::Forward, 256, false, false, roomySharedBytes).sharedBytes(),
             tightSharedBytes);
 }
 
