@@ -1,4 +1,12 @@
 cmake_minimum_required(VERSION 3.22)
+
+# Under pip, prefer the compiler that the scripts use. gptc also compiles models with it.
+if(SKBUILD AND NOT CMAKE_CXX_COMPILER AND NOT DEFINED ENV{CXX})
+  find_program(GPTC_CLANG clang++-22)
+  if(GPTC_CLANG)
+    set(CMAKE_CXX_COMPILER ${GPTC_CLANG})
+  endif()
+endif()
 project(gptc VERSION 0.1.0 LANGUAGES C CXX)
 
 option(GPTC_BUILD_COMPILER "Build the compiler, which needs MLIR" ON)

@@ -21,3 +21,5 @@ dependencies:
   - libutf8proc
   - xxhash
   - libboost-devel
+  - python>=3.10
+  - pip

@@ -150,6 +150,9 @@ need_python_tools() {
   need_in_venv tools "$(<"$root/scripts/requirements.txt")"
 }
 
+# The tests read TRL's chat templates, and never import it.
+need_chat_templates() { need_in_venv templates trl==1.21.0 --no-deps; }
+
 # Sets GPTC_TORCH_PYTHON to a Python with PyTorch and transformers, unless it already names one.
 need_pytorch() {
   [[ -z ${GPTC_TORCH_PYTHON-} ]] || return 0

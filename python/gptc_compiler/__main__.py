@@ -12,6 +12,7 @@ import signal
 import sys
 from typing import Any
 
+from gptc_compiler.doctor import LIBRARIES
 from gptc_compiler.errors import InputError
 
 COMMANDS = ("chat", "doctor", "download", "prepare", "spell")
@@ -30,11 +31,11 @@ def quieten_libraries() -> None:
 def run(command: str, request: dict[str, Any]) -> Any:
     try:
         return getattr(importlib.import_module(f"gptc_compiler.{command}"), command)(**request)
-    except ModuleNotFoundError as error:
+    except ImportError as error:
         library = str(error.name).partition(".")[0]
         raise InputError(
-            f"{sys.executable} lacks {library}; run `{sys.executable} -m pip install {library}`, "
-            "or set GPTC_PYTHON to a Python that has it"
+            f"{sys.executable} lacks {library}, or has an old one; run `{sys.executable} -m pip "
+            f"install --upgrade {' '.join(LIBRARIES)}`, or set GPTC_PYTHON to another Python"
         ) from error
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""

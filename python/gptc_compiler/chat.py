@@ -6,6 +6,7 @@ with one id on each line, followed by the line `end` or `length`.
 
 import contextlib
 import importlib
+import os
 import signal
 import subprocess
 import sys
@@ -15,7 +16,7 @@ from typing import IO
 from gptc_compiler.errors import InputError, note
 from gptc_compiler.forms import Conversation, Message
 from gptc_compiler.spell import pieces
-from gptc_compiler.template import Template
+from gptc_compiler.template import QUESTION, Template
 from gptc_compiler.tokenizer import load_tokenizer
 
 
@@ -82,9 +83,8 @@ def answer(
 
 
 def converse(
-    template: Template, system: str | None, context: int, requests: IO[str], replies: IO[str]
+    template: Template, messages: list[Message], context: int, requests: IO[str], replies: IO[str]
 ) -> None:
-    messages = [] if system is None else [{"role": "system", "content": system}]
     for line in turns():
         messages.append({"role": "user", "content": line})
         try:
@@ -106,6 +106,9 @@ def chat(model: str, context: int, command: list[str], system: str | None = None
     if not tokenizer.chat_template:
         raise InputError(f"{model}: the model has no chat template; use `gptc sample` instead")
     template = Template(tokenizer)
+    messages = [] if system is None else [{"role": "system", "content": system}]
+    # A template that refuses a system message should do so before the model is loaded.
+    template.render([*messages, QUESTION], Conversation([]), prompt=True)
     sys.stdin.reconfigure(encoding="utf-8-sig", errors="replace", newline=None)  # type: ignore[union-attr]
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     pipe = subprocess.PIPE
@@ -114,6 +117,8 @@ def chat(model: str, context: int, command: list[str], system: str | None = None
     assert child.stdout
     with contextlib.suppress(BrokenPipeError), child:
         if child.stdout.readline() == "ready\n":
-            converse(template, system, context, child.stdin, child.stdout)
+            converse(template, messages, context, child.stdin, child.stdout)
+    # If the answers' reader has left, Python would complain as it exits.
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     status = child.wait()
     return status if status >= 0 else 128 - status

@@ -4,7 +4,7 @@ import platform
 from importlib import metadata
 from typing import Any
 
-LIBRARIES = ("huggingface_hub", "ijson", "jinja2", "pyarrow", "tqdm", "transformers")
+LIBRARIES = ("httpx", "huggingface_hub", "ijson", "jinja2", "pyarrow", "tqdm", "transformers")
 
 
 def version_of(library: str) -> str | None:

@@ -6,7 +6,16 @@ import re
 from pathlib import Path
 
 import httpx
-from huggingface_hub import errors, model_info, snapshot_download
+from huggingface_hub import model_info, snapshot_download
+from huggingface_hub.errors import (
+    GatedRepoError,
+    HfHubHTTPError,
+    HFValidationError,
+    IncompleteSnapshotError,
+    LocalEntryNotFoundError,
+    OfflineModeIsEnabled,
+    RevisionNotFoundError,
+)
 
 from gptc_compiler.errors import InputError, cause_of, note
 
@@ -24,7 +33,7 @@ NEEDED = [
 # Other tools leave these out of the cache, and a snapshot is usable without them.
 EXTRA = ["vocab.json", "merges.txt", "tokenizer.model", "README.md", "LICEN[SC]E*", "NOTICE*"]
 TIMEOUT_SECONDS = 10
-HUB_ERRORS = (httpx.HTTPError, errors.OfflineModeIsEnabled, errors.LocalEntryNotFoundError)
+HUB_ERRORS = (httpx.HTTPError, OfflineModeIsEnabled, LocalEntryNotFoundError)
 
 
 def snapshot(name: str, revision: str, weights: bool, *, cached: bool) -> Path:
@@ -44,7 +53,7 @@ def snapshot(name: str, revision: str, weights: bool, *, cached: bool) -> Path:
     for file in files:
         if not (folder / file).exists():
             if cached:
-                raise errors.IncompleteSnapshotError(file, snapshot_path=str(folder))
+                raise IncompleteSnapshotError(file, snapshot_path=str(folder))
             raise InputError(f"{name}: the model has no {file} on the hub, which gptc needs")
     return folder
 
@@ -59,11 +68,11 @@ def shards_in(index: Path) -> list[str]:
 def explain(error: Exception, revision: str, cache: str) -> str:
     """`cache` says what the cache lacks."""
     log_in = "set HF_TOKEN or run `hf auth login`"
-    if isinstance(error, errors.GatedRepoError):
+    if isinstance(error, GatedRepoError):
         return f"the hub's model is gated; accept its terms on its page, then {log_in}"
-    if isinstance(error, errors.RevisionNotFoundError):
+    if isinstance(error, RevisionNotFoundError):
         return f"the hub's model has no branch, tag or commit '{revision}'"
-    if isinstance(error, errors.HfHubHTTPError):
+    if isinstance(error, HfHubHTTPError):
         status = error.response.status_code
         if status in (401, 403, 404):
             return (
@@ -71,14 +80,14 @@ def explain(error: Exception, revision: str, cache: str) -> str:
                 f"or for a private model {log_in}"
             )
         return f"{cache}, and the hub answered with HTTP {status}"
-    if isinstance(error, errors.OfflineModeIsEnabled):
+    if isinstance(error, OfflineModeIsEnabled):
         return f"{cache}, and HF_HUB_OFFLINE forbids a download"
     return f"{cache}, and the hub cannot be reached ({cause_of(error.__cause__ or error)})"
 
 
 def locate(name: str, revision: str, weights: bool) -> Path:
     if re.fullmatch("[0-9a-f]{40}", revision):
-        with contextlib.suppress(errors.LocalEntryNotFoundError):
+        with contextlib.suppress(LocalEntryNotFoundError):
             return snapshot(name, revision, weights, cached=True)
     try:
         # This request has a time limit and no retries, unlike those of a download.
@@ -87,9 +96,9 @@ def locate(name: str, revision: str, weights: bool) -> Path:
     except HUB_ERRORS as error:
         try:
             return snapshot(name, revision, weights, cached=True)
-        except errors.IncompleteSnapshotError:
+        except IncompleteSnapshotError:
             cache = "the cached copy is incomplete"
-        except errors.LocalEntryNotFoundError:
+        except LocalEntryNotFoundError:
             cache = "it is not in the hub's cache"
         cause = explain(error, revision, cache)
         raise InputError(f"{name}: there is no such folder, and {cause}") from error
@@ -98,7 +107,7 @@ def locate(name: str, revision: str, weights: bool) -> Path:
 def download(name: str, revision: str = "main", weights: bool = True) -> dict[str, str]:
     try:
         folder = locate(name, revision, weights)
-    except errors.HFValidationError as error:
+    except HFValidationError as error:
         raise InputError(
             f"{name}: there is no such folder, and it is no hub name, which is like org/name"
         ) from error

@@ -19,6 +19,7 @@ ROLES = {
     "function": "tool",
     "ipython": "tool",
 }
+KINDS: dict[type, str] = {str: "a string", list: "a list", dict: "an object"}
 FIELDS = "messages, conversations, prompt and completion, or instruction and output"
 
 
@@ -53,9 +54,10 @@ def form_of(record: Record) -> str | None:
 
 def refuse_preferences(record: Record) -> None:
     if "chosen" in record and "rejected" in record:
+        way = "set data.format to chat" if form_of(record) else "make chosen a completion"
         raise InputError(
             "this is a preference record, with chosen and rejected, and gptc has no preference "
-            "training; to train on the chosen answers, keep only those, as completion"
+            f"training; to train on one answer alone, {way}"
         )
 
 
@@ -66,7 +68,7 @@ def lacks(record: Record, wanted: str) -> InputError:
 
 def expect(value: Any, kind: type, name: str) -> Any:
     """Lists and objects may be written as JSON in a string, as they must be in a table's cell."""
-    wanted = {str: "a string", list: "a list", dict: "an object"}[kind]
+    wanted = KINDS[kind]
     if kind is not str and isinstance(value, str):
         try:
             value = json.loads(value)
@@ -139,7 +141,10 @@ def alpaca(record: Record) -> list[Any]:
     if not all(isinstance(pair, list) and len(pair) == 2 for pair in history):
         raise InputError("history must be a list of [instruction, output] pairs")
     parts = [expect(record.get(name, ""), str, name) for name in ("instruction", "input")]
-    pairs = [*history, ["\n".join(filter(None, parts)), expect(record["output"], str, "output")]]
+    pairs = [
+        *history,
+        ["\n".join(filter(str.strip, parts)), expect(record["output"], str, "output")],
+    ]
     return [
         {"role": role, "content": content}
         for pair in pairs
@@ -151,6 +156,7 @@ def parse(record: Record) -> Conversation | Completion:
     record = {name: value for name, value in record.items() if value is not None}
     form = form_of(record)
     if form is None:
+        refuse_preferences(record)
         raise lacks(record, FIELDS)
     if form == "completion":
         prompt, completion = record["prompt"], record["completion"]

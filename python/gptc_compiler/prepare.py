@@ -17,7 +17,7 @@ from gptc_compiler.sample_file import SampleFile
 from gptc_compiler.tokenizer import load_tokenizer
 
 Records = Iterator[tuple[int, Record]]
-CHARACTERS_AT_ONCE = 1 << 18
+BYTES_AT_ONCE = 1 << 18
 HALF_A_CHARACTER = "the text has an escape for half of a surrogate pair, which is no character"
 
 
@@ -59,7 +59,7 @@ def write_conversations(
                 raise data.error(number, error) from error
             except UnicodeEncodeError as error:
                 raise data.error(number, HALF_A_CHARACTER) from error
-            if size >= CHARACTERS_AT_ONCE:
+            if size >= BYTES_AT_ONCE:
                 break
         return batch
 
@@ -116,7 +116,7 @@ def prepare(
     tokenizer = cache(partial(load_tokenizer, model or "", chat_template))
 
     def format_of(record: Record) -> str:
-        if format != "text":
+        if format is None:
             forms.refuse_preferences(record)
         if format is None and record.get(field) is not None:
             both = model and forms.form_of(record) and tokenizer().chat_template
@@ -129,7 +129,8 @@ def prepare(
 
     def convert(file: IO[bytes], written: IO[bytes]) -> dict[str, Any]:
         data = DataFile(Path(input), file, Path(output).parent)
-        if not data.has_records and format != "chat":
+        named_field = field != "text" and data.kind != ".txt"
+        if not (data.has_records or named_field or format == "chat"):
             written.writelines(with_progress(data.blocks(), file, data.path))
             return {"format": "plain", "records": 1}
         with closing(with_progress(data.records(), file, data.path)) as rest:

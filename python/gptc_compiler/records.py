@@ -37,7 +37,7 @@ DECOMPRESSORS: dict[str, Callable[[IO[bytes]], Any]] = {
 }
 DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError)
 DELIMITERS = {".csv": ",", ".tsv": "\t"}
-JSON = (".json", ".jsonl", ".ndjson")
+JSON = (".json", ".jsonl", ".jsonlines", ".ndjson")
 ARROW = (".parquet", ".arrow", ".arrows", ".feather", ".ipc")
 
 
@@ -48,13 +48,25 @@ def without_nulls(value: Any) -> Any:
     return [without_nulls(each) for each in value] if isinstance(value, list) else value
 
 
+def column_names(cells: list[str]) -> list[str]:
+    names = [cell.strip() for cell in cells]
+    if len(names) == 1 and set(names[0]) & set(",;\t|"):
+        raise csv.Error(f"the only column is named {names[0]!r}")
+    if twice := [name for name in names if name and names.count(name) > 1]:
+        raise csv.Error(f"two columns are named '{twice[0]}'")
+    # A cell's first space is kept, since it is part of a completion's first token.
+    if len(cells) > 1 and all(cell.startswith(" ") for cell in cells[1:]):
+        raise csv.Error("a space follows each separator, and would be trained")
+    return names
+
+
 class DataFile:
     def __init__(self, path: Path, file: IO[bytes], scratch: Path) -> None:
         self.path = path
         self.scratch = scratch
         decompress = DECOMPRESSORS.get(path.suffix.lower())
         self.compressed = decompress is not None
-        self.stream = decompress(file) if decompress else file
+        self.stream: Any = decompress(file) if decompress else file
         self.kind = (Path(path.stem) if decompress else path).suffix.lower()
         self.unit = "line"
 
@@ -94,7 +106,7 @@ class DataFile:
             return self.read_arrow()
         if self.stream.peek(3).startswith(codecs.BOM_UTF8):
             self.stream.read(3)
-        if self.kind == ".json" and self.stream.peek(1).lstrip().startswith(b"["):
+        if self.stream.peek(1).lstrip().startswith(b"["):
             self.unit = "row"
             return self.read_json_array()
         return self.read_json_lines()
@@ -121,7 +133,7 @@ class DataFile:
                     raise self.error(
                         number,
                         f"invalid JSON at column {error.colno} ({error.msg.lower()}); expected one "
-                        "record on each line, or an array of records in a .json file",
+                        "record on each line, or one array of records",
                     ) from error
 
     def read_json_array(self) -> Numbered:
@@ -145,9 +157,7 @@ class DataFile:
                 if not any(cell.strip() for cell in cells):
                     pass
                 elif not names:
-                    names = [cell.strip() for cell in cells]
-                    if twice := [name for name in names if name and names.count(name) > 1]:
-                        raise self.error(number, f"two columns are named '{twice[0]}'")
+                    names = column_names(cells)
                 elif len(cells) == len(names):
                     yield number, dict(zip(names, cells, strict=True))
                 else:
@@ -157,7 +167,7 @@ class DataFile:
             raise self.error(
                 number,
                 f"{error}; expected the columns' names on the first line, {separators} between "
-                "cells, and double quotes around a cell that holds either",
+                "cells, and double quotes around a cell that holds those",
             ) from error
 
     def read_arrow(self) -> Numbered:

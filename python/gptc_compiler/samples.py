@@ -2,16 +2,20 @@
 
 import contextlib
 from bisect import bisect_left, bisect_right
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from gptc_compiler.endings import common_length
 from gptc_compiler.errors import InputError, note
 from gptc_compiler.forms import Completion, Conversation
-from gptc_compiler.spans import CONTENT, THOUGHT, SpanFinder, common_length
+from gptc_compiler.marks import CONTENT, THOUGHT, render_with_marks
+from gptc_compiler.spans import SpanFinder
 from gptc_compiler.template import Template
 
 NO_ANSWER = "the record has no answer to train on; remove it, or set data.train_on to all"
+DROPPED = {THOUGHT: "the reasoning of", CONTENT: "the text beside the tool calls of"}
 
 
 @dataclass
@@ -31,6 +35,7 @@ class Sampler:
         self.train_all = train_on == "all"
         self.end_tokens: set[int] = set()
         self.used_template = False
+        self.dropped = Counter[str]()
 
     @cached_property
     def finder(self) -> SpanFinder:
@@ -50,18 +55,20 @@ class Sampler:
                 raise InputError("the tokenizer has no eos_token with which to end the completion")
             return Draft(record.prompt + record.completion, [], record.prompt)
 
-        rendering = self.finder.render(record)
+        rendering = render_with_marks(self.finder.template, record)
+        for index in record.answers:
+            self.dropped.update(kind for kind in DROPPED if rendering.lost(index, kind))
         if self.train_all:
             # The spans then give only the end tokens, which a template need not have.
             with contextlib.suppress(InputError):
                 if record.answers:
-                    return Draft(rendering.text, self.finder.spans(rendering, record))
+                    return Draft(rendering.text, self.finder.spans(rendering))
             return Draft(rendering.text, [])
         if not any(
             rendering.marks[i] or "tool_calls" in record.messages[i] for i in record.answers
         ):
             raise InputError(NO_ANSWER)
-        return Draft(rendering.text, self.finder.spans(rendering, record))
+        return Draft(rendering.text, self.finder.spans(rendering))
 
     def tokenize(self, drafts: list[Draft]) -> list[tuple[list[int], bytearray]]:
         """Each draft's ids, and a 1 or a 0 for each."""
@@ -96,12 +103,10 @@ class Sampler:
         first = bisect_right(range(len(ids)), span[0], key=end_of)
         # The exception is a special token that has swallowed the space after it.
         if text[span[0] : end_of(first)].isspace():
-            first += self.tokenizer.convert_ids_to_tokens(ids[first]) in self.finder.added
+            first += ids[first] in self.finder.endings.special
         return first, bisect_left(range(len(ids)), span[1], key=end_of) + 1
 
     def note_losses(self, source: str) -> None:
-        dropped = self.finder.dropped if self.used_template else {}
-        for kind, what in (THOUGHT, "the reasoning of"), (CONTENT, "the text beside the calls in"):
-            if count := dropped.get(kind):
-                answers = f"{count:,} answer{'s' * (count > 1)}"
-                note(f"{source}: the chat template drops {what} {answers}, so that is not trained")
+        for kind, count in self.dropped.items():
+            what = f"{DROPPED[kind]} {count:,} answer{'s' * (count > 1)}"
+            note(f"{source}: the chat template drops {what}, so that is not trained")

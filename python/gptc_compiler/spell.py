@@ -11,7 +11,7 @@ def pieces(tokenizer: Any, ids: Iterable[int], *, special: bool) -> Iterator[str
     from tokenizers.decoders import DecodeStream
 
     backend, stream = tokenizer.backend_tokenizer, DecodeStream(skip_special_tokens=not special)
-    waiting = []
+    waiting: list[int] = []
     for token in ids:
         piece = stream.step(backend, token)
         waiting = [] if piece else [*waiting, token]

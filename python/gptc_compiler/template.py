@@ -5,15 +5,20 @@ import itertools
 import json
 from datetime import datetime
 from functools import cached_property
+from types import SimpleNamespace
 from typing import Any
 
 import jinja2
+from transformers.utils import chat_template_utils
 
 from gptc_compiler.errors import InputError, cause_of
 from gptc_compiler.forms import Conversation, Message
 
-# Today's date would change the data between a run and its resumption.
-DATE = datetime(2025, 1, 1)
+# Today's date would change the data between a run and its resumption. transformers has no option
+# for the date that `strftime_now` gives, and does not pass functions on to a template.
+chat_template_utils.datetime = SimpleNamespace(now=lambda: datetime(2025, 1, 1))
+
+ANOTHER = "set data.chat_template to another"
 
 # The parts of the short conversations that show how a template behaves.
 WORD = "Zyzzyva"
@@ -74,10 +79,7 @@ class Template:
         """`within` gives the tools and variables. `prompt` opens an answer after the messages."""
         if any("tool_calls" in message for message in messages):
             if not (spelling := self.call_spelling):
-                raise InputError(
-                    "the chat template does not show tool calls; set data.chat_template to one "
-                    "that does"
-                )
+                raise InputError(f"the chat template leaves out tool calls; {ANOTHER}")
             messages = [spell_calls(m, *spelling) if "tool_calls" in m else m for m in messages]
         if self.wants_parts:
             messages = [as_parts(message) for message in messages]
@@ -90,7 +92,6 @@ class Template:
                 tools=within.tools,
                 add_generation_prompt=prompt,
                 tokenize=False,
-                strftime_now=DATE.strftime,
                 **within.variables,
             )
         except jinja2.TemplateSyntaxError as error:
