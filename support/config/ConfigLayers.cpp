@@ -20,7 +20,8 @@ namespace {
 
 /// Whether the key says how one run initializes its weights, rather than what its model is.
 bool isStartKey(std::string_view name) {
-  return name == keys::model::from || name == keys::model::newParameters;
+  return name == keys::model::from || name == keys::model::hubName ||
+         name == keys::model::hubCommit || name == keys::model::newParameters;
 }
 
 bool isGraphKey(std::string_view name) {
@@ -170,7 +171,8 @@ Layer modelLayer(const fs::path &from, bool forGraph) {
   std::error_code error;
   if (!fs::exists(from, error))
     throw InputError(strFormat("'model.from' is {}, which does not exist; it must be a local "
-                               "Hugging Face folder, a run's folder or a config.json",
+                               "Hugging Face folder, a run's folder, a config.json, or a hub name "
+                               "such as org/name@main",
                                from));
   if (fs::exists(from / runFiles::config, error))
     return modelKeysOf(

@@ -3,6 +3,8 @@
 
 #include "support/base/Error.h"
 #include "support/base/Format.h"
+#include "support/data/Conversations.h"
+#include "support/data/Preparation.h"
 #include "support/data/Sources.h"
 #include "support/data/Vocabulary.h"
 
@@ -20,10 +22,16 @@ static void requireSamples(const Dataset &dataset, const Config &config, const c
   const int64_t sequence = config[keys::train::seqLen];
   if (dataset.heldOut && dataset.sampleCount(sequence) > 0)
     return;
-  const std::vector<Tokens> strands = dataset.strands();
+  const std::vector<Strand> &strands = dataset.strands;
   for (size_t i = 0; i < strands.size(); ++i) {
-    if (samplesIn(strands[i], sequence) > 0)
+    if (strands[i].sampleCount(sequence) > 0)
       continue;
+    if (dataset.isChat())
+      throw InputError(
+          strFormat("{}: no conversation is left for {}{}; {}", dataset.sources[i].path, purpose,
+                    dataset.cut.empty() ? "" : " in " + dataset.cut,
+                    dataset.notes.dropped > 0 ? strFormat("raise 'train.seq_len'{}", advice)
+                                              : "give more of them, or set 'data.split' to [1]"));
     const bool isList = !dataset.isBlend() && dataset.sources.size() > 1;
     const std::string part = !dataset.cut.empty()
                                  ? strFormat("{}, kept for {},", dataset.cut, purpose)
@@ -34,9 +42,36 @@ static void requireSamples(const Dataset &dataset, const Config &config, const c
     throw InputError(strFormat(
         "{}: the data is shorter than a sequence: {} has {}{}, and 'train.seq_len' {} needs {}; "
         "use more data or a shorter sequence{}",
-        dataset.sources[i].path, part, formatCount(strands[i].size(), "token"),
+        dataset.sources[i].path, part, formatCount(strands[i].tokenCount(), "token"),
         isCutSequences ? " in whole Megatron sequences" : "", sequence, sequence + 1, advice));
   }
+}
+
+static SampleRules rulesFor(const Dataset &dataset, const Config &config,
+                            const std::optional<Tokenizer> &tokenizer) {
+  SampleRules rules{.masksDocuments = config[keys::data::maskDocuments]};
+  if (config.has(keys::data::ignoreToken))
+    rules.ignoredToken = config[keys::data::ignoreToken];
+  if (!rules.masksDocuments || dataset.isChat())
+    return rules;
+  if (tokenizer)
+    rules.documentEnd = tokenizer->endToken();
+  if (config.has(keys::data::documentEnd))
+    rules.documentEnd = config[keys::data::documentEnd];
+  if (!rules.documentEnd)
+    throw InputError("'data.mask_documents' is true, but no token is known to end a document; set "
+                     "'data.document_end' to that token's id");
+  return rules;
+}
+
+/// Makes the set ready to be sampled. `purpose` and `advice` are for `requireSamples`.
+static void finish(Dataset &dataset, const Config &config,
+                   const std::optional<Tokenizer> &tokenizer, const char *purpose,
+                   const char *advice = "") {
+  dataset.rules = rulesFor(dataset, config, tokenizer);
+  fitConversations(dataset, config);
+  dataset.join(config[keys::train::seqLen], config[keys::data::pack]);
+  requireSamples(dataset, config, purpose, advice);
 }
 
 static Dataset openWhole(std::span<const DataEntry> entries, const Config &config,
@@ -54,7 +89,10 @@ static Split chooseSplit(const Config &config, std::span<const DataEntry> entrie
                                    purposes[set], dataKeys[set]));
     return split;
   }
-  const auto isText = [](const DataEntry &entry) { return entry.files.format == DataFormat::Text; };
+  const auto isText = [](const DataEntry &entry) {
+    return entry.files.format == DataFormat::Text ||
+           entry.files.format == DataFormat::Conversations;
+  };
   return !config.has(keys::data::validation) && std::ranges::all_of(entries, isText)
              ? Split::lastTenth()
              : Split({1, 0, 0});
@@ -105,15 +143,25 @@ static void requireUseForField(const Config &config, const DataSelection &data) 
                   field, *plain));
 }
 
+static void requireUseForChatKeys(const Config &config, const DataEntry &first) {
+  if (first.files.format != DataFormat::Conversations && config.has(keys::data::chatTemplate))
+    throw InputError(strFormat("'data.chat_template' is set, but {} would be read as text; set "
+                               "'data.format' to \"chat\", or remove the key",
+                               first.source.path));
+}
+
 Corpus Corpus::load(const Config &config, const std::filesystem::path &run,
                     const std::optional<Tokenizer> &saved) {
-  const DataSelection data = selectData(config, run);
-  if (data[0].empty())
-    throw InputError("'data.train' names no data; give it a text or a token file");
-  requireUseForField(config, data);
-  const Split split = chooseSplit(config, data[0]);
+  const DataSelection named = selectData(config, run);
+  if (named[0].empty())
+    throw InputError("'data.train' names no data; give it a text, conversations or a token file");
+  const Split split = chooseSplit(config, named[0]);
   if (split.share(0) < 1)
-    refuseOverlaps(data[0]);
+    refuseOverlaps(named[0]);
+  const DataSelection data = Preparation::from(config, run).prepare(named);
+  requireUseForField(config, data);
+  requireUseForChatKeys(config, data[0].front());
+  checkConversations(allEntries(data), config);
 
   Corpus corpus;
   corpus.tokenizer = chooseTokenizer(config, data, saved);
@@ -121,7 +169,7 @@ Corpus Corpus::load(const Config &config, const std::filesystem::path &run,
   std::array<Dataset, 3> sets = openSources(data[0], split, config, corpus.tokenizer);
   corpus.train = std::move(sets[0]);
   corpus.train.cut = describeCut(split, 0);
-  requireSamples(corpus.train, config, purposes[0], "");
+  finish(corpus.train, config, corpus.tokenizer, purposes[0]);
 
   const auto heldOut = [&](size_t set, const char *advice) -> std::optional<Dataset> {
     Dataset &dataset = sets[set];
@@ -132,7 +180,7 @@ Corpus Corpus::load(const Config &config, const std::filesystem::path &run,
     else
       return std::nullopt;
     dataset.heldOut = true;
-    requireSamples(dataset, config, purposes[set], advice);
+    finish(dataset, config, corpus.tokenizer, purposes[set], advice);
     return std::move(dataset);
   };
   if (config[keys::eval::batches] > 0)
@@ -146,16 +194,14 @@ std::string Corpus::fingerprint() const {
                    test ? test->fingerprint() : "0");
 }
 
-Dataset openDataset(std::span<const DataSource> sources, const Config &config,
+Dataset openDataset(std::span<const DataEntry> entries, const Config &config,
                     const std::optional<Tokenizer> &tokenizer,
                     const std::optional<VocabularyStamp> &stamp) {
-  if (sources.empty())
-    throw InputError("no data was named; give a text or a token file");
-  const std::vector<DataEntry> entries = selectFiles(sources);
+  checkConversations(entries, config);
   requireSameTokenizer(entries, tokenizer, stamp);
   Dataset dataset = openWhole(entries, config, tokenizer);
   dataset.heldOut = true;
-  requireSamples(dataset, config, "evaluation", "");
+  finish(dataset, config, tokenizer, "evaluation");
   return dataset;
 }
 

@@ -12,6 +12,17 @@ static std::string describe(const Dataset::Source &source) {
                    source.files > 1 ? strFormat(", {}", formatCount(source.files, "file")) : "");
 }
 
+static std::string describeRecords(const Dataset &dataset, int64_t sequence) {
+  std::string line =
+      strFormat("{}, with {:.1f}% padding", formatCount(dataset.recordCount(), "record"),
+                100 * dataset.padding(sequence));
+  if (const int64_t count = dataset.notes.truncated)
+    line += strFormat("; {} truncated, which may teach answers that never end", formatCount(count));
+  if (const int64_t count = dataset.notes.dropped)
+    line += strFormat("; {} more dropped as too long", formatCount(count));
+  return line;
+}
+
 std::vector<std::string> summarize(const Dataset &dataset, int64_t sequence,
                                    std::optional<int64_t> drawn) {
   const size_t count = dataset.sources.size();
@@ -23,6 +34,8 @@ std::vector<std::string> summarize(const Dataset &dataset, int64_t sequence,
   std::vector lines{strFormat("{}{}{}: {} in {}", cut, count > 1 && !cut.empty() ? "each of " : "",
                               whole, formatCount(dataset.tokenCount(), "token"),
                               formatCount(dataset.sampleCount(sequence), "sample"))};
+  if (dataset.isChat())
+    lines.push_back(describeRecords(dataset, sequence));
   if (count == 1)
     return lines;
 
@@ -30,7 +43,7 @@ std::vector<std::string> summarize(const Dataset &dataset, int64_t sequence,
   std::vector<double> passes;
   for (size_t i = 0; drawn && dataset.isBlend() && i < count; ++i)
     passes.push_back(shares[i] * static_cast<double>(*drawn) /
-                     static_cast<double>(samplesIn(dataset.sources[i].tokens, sequence)));
+                     static_cast<double>(dataset.strands[i].sampleCount(sequence)));
   const auto rounded = [](double value) { return strFormat("{:.2f}", value); };
 
   constexpr size_t maxLines = 8;
@@ -38,7 +51,7 @@ std::vector<std::string> summarize(const Dataset &dataset, int64_t sequence,
   for (size_t i = 0; i < shown; ++i) {
     const Dataset::Source &source = dataset.sources[i];
     lines.push_back(strFormat("  {}: {}{}{}", describe(source),
-                              formatCount(source.tokens.size(), "token"),
+                              formatCount(source.content.tokenCount(), "token"),
                               dataset.isBlend() ? strFormat(", {}%", rounded(100 * shares[i])) : "",
                               passes.empty() ? "" : strFormat(", {} passes", rounded(passes[i]))));
   }
