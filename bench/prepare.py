@@ -71,7 +71,7 @@ def main() -> None:
                 path = Path(folder, f"data.{kind}")
                 cost = prepare(path, count, model)
                 size = path.stat().st_size / 1e6
-                print(f"| {kind} | {count:,} | {size:.0f} | {cost.seconds:.1f} | {cost.MEM:.0f} |")
+                print(f"| {kind} | {count:,} | {size:.0f} | {cost.seconds:.1f} | {cost.peak_mib:.0f} |")
 
 
 if __name__ == "__main__":
