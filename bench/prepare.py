@@ -70,8 +70,8 @@ def main() -> None:
             for count in 1, arguments.records, 10 * arguments.records:
                 path = Path(folder, f"data.{kind}")
                 cost = prepare(path, count, model)
-                size = path.stat().st_size / 1e6
-                print(f"| {kind} | {count:,} | {size:.0f} | {cost.seconds:.1f} | {cost.peak_mib:.0f} |")
+                file = f"{kind} | {count:,} | {path.stat().st_size / 1e6:.0f}"
+                print(f"| {file} | {cost.seconds:.1f} | {cost.peak_mib:.0f} |")
 
 
 if __name__ == "__main__":

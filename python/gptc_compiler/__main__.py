@@ -15,7 +15,7 @@ from typing import Any
 from gptc_compiler.doctor import LIBRARIES
 from gptc_compiler.errors import InputError
 
-COMMANDS = ("chat", "doctor", "download", "prepare", "spell")
+COMMANDS = ("chat", "doctor", "download", "inspect", "prepare", "spell")
 
 
 def quieten_libraries() -> None:

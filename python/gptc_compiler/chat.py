@@ -11,7 +11,7 @@ import signal
 import subprocess
 import sys
 from collections.abc import Iterator
-from typing import IO
+from typing import IO, Any
 
 from gptc_compiler.errors import InputError, note
 from gptc_compiler.forms import Conversation, Message
@@ -100,9 +100,11 @@ def converse(
         messages.append({"role": "assistant", "content": text})
 
 
-def chat(model: str, context: int, command: list[str], system: str | None = None) -> int:
-    """Returns the exit status."""
-    tokenizer = load_tokenizer(model)
+def chat(
+    model: str, context: int, command: list[str], system: str | None = None, **source: Any
+) -> int:
+    """Returns the exit status. `source` has the other arguments of `load_tokenizer`."""
+    tokenizer = load_tokenizer(model, **source)
     if not tokenizer.chat_template:
         raise InputError(f"{model}: the model has no chat template; use `gptc sample` instead")
     template = Template(tokenizer)

@@ -54,10 +54,9 @@ def form_of(record: Record) -> str | None:
 
 def refuse_preferences(record: Record) -> None:
     if "chosen" in record and "rejected" in record:
-        way = "set data.format to chat" if form_of(record) else "make chosen a completion"
         raise InputError(
             "this is a preference record, with chosen and rejected, and gptc has no preference "
-            f"training; to train on one answer alone, {way}"
+            "training; to train on the chosen answer, make it a completion and remove those two"
         )
 
 
@@ -154,9 +153,9 @@ def alpaca(record: Record) -> list[Any]:
 
 def parse(record: Record) -> Conversation | Completion:
     record = {name: value for name, value in record.items() if value is not None}
+    refuse_preferences(record)
     form = form_of(record)
     if form is None:
-        refuse_preferences(record)
         raise lacks(record, FIELDS)
     if form == "completion":
         prompt, completion = record["prompt"], record["completion"]

@@ -109,11 +109,12 @@ def prepare(
     format: str | None = None,
     field: str = "text",
     model: str | None = None,
+    files: dict[str, str] | None = None,
     chat_template: str | None = None,
     train_on: str = "answers",
     metadata: dict[str, str] | None = None,
 ) -> dict[str, Any]:
-    tokenizer = cache(partial(load_tokenizer, model or "", chat_template))
+    tokenizer = cache(partial(load_tokenizer, model or "", files, chat_template))
 
     def format_of(record: Record) -> str:
         if format is None:
@@ -129,8 +130,7 @@ def prepare(
 
     def convert(file: IO[bytes], written: IO[bytes]) -> dict[str, Any]:
         data = DataFile(Path(input), file, Path(output).parent)
-        named_field = field != "text" and data.kind != ".txt"
-        if not (data.has_records or named_field or format == "chat"):
+        if not data.has_records and format != "chat":
             written.writelines(with_progress(data.blocks(), file, data.path))
             return {"format": "plain", "records": 1}
         with closing(with_progress(data.records(), file, data.path)) as rest:

@@ -19,9 +19,9 @@ def pieces(tokenizer: Any, ids: Iterable[int], *, special: bool) -> Iterator[str
     yield backend.decode(waiting, skip_special_tokens=not special)
 
 
-def spell(model: str, records: list[list[int]]) -> dict[str, list[list[str]]]:
+def spell(model: str, records: list[list[int]], **source: Any) -> dict[str, list[list[str]]]:
     """A character that spans several tokens is the text of the last of them."""
-    tokenizer = load_tokenizer(model)
+    tokenizer = load_tokenizer(model, **source)
     spelt = []
     for ids in records:
         *texts, rest = pieces(tokenizer, ids, special=True)

@@ -221,6 +221,15 @@ def test_conversations_need_a_model_with_a_template(prepared, base_model):
         prepared(GOOD, model=None)
 
 
+def test_a_tokenizers_files_may_be_apart(prepared, model, tmp_path):
+    (tmp_path / "calls").write_text("Tools!" + TEMPLATE)
+    files = {file.name: str(file) for file in model.iterdir()}
+    files["additional_chat_templates/tool_use.jinja"] = "calls"
+    file = prepared(GOOD, GOOD | {"tools": [{"name": "f"}]}, model="a name", files=files)
+    assert [text.startswith("Tools!") for text in file.texts] == [False, True]
+    assert file.metadata["chat_template"] == TEMPLATE
+
+
 def test_a_models_own_code_is_never_run(prepared, base_model, tmp_path):
     (base_model / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
     config = {"tokenizer_class": "Own", "auto_map": {"AutoTokenizer": ["own.Own", "own.Own"]}}

@@ -12,6 +12,7 @@ import pytest
 from pyarrow import ipc, parquet
 
 from gptc_compiler.errors import InputError
+from gptc_compiler.inspect import inspect
 from helpers import assistant, call, json_lines, user
 
 RECORDS = [{"id": 1, "text": 'a, "b"\tc\nd'}, {"id": 2, "text": "é😀"}]
@@ -53,6 +54,7 @@ COMPRESSORS = {
 def test_each_kind_with_each_compression(prepared, name):
     for suffix, compress in ({"": bytes} | COMPRESSORS).items():
         assert prepared(compress(FILES[name]), name=name + suffix) == TEXTS
+        assert inspect(name + suffix) == {"fields": ["id", "text"]}
 
 
 @pytest.mark.parametrize("suffix", COMPRESSORS)
@@ -60,6 +62,7 @@ def test_plain_text_keeps_its_bytes_and_damage_is_noticed(prepared, suffix):
     text = bytes(range(256)) * 9
     packed = COMPRESSORS[suffix](text)
     assert prepared(packed, name="a.txt" + suffix) == text
+    assert inspect("a.txt" + suffix) == {"fields": None}
     for damaged in packed[:-20], text:
         with pytest.raises(InputError, match=f"^a.txt{suffix}: cannot be read as a .txt{suffix}"):
             prepared(damaged, name="a.txt" + suffix)
@@ -74,7 +77,7 @@ def test_files_saved_on_windows(prepared, name):
 
 
 def test_another_field(prepared):
-    assert prepared({"body": "a"}, field="body", name="export") == b'{"text": "a"}\n'
+    assert prepared({"body": "a"}, field="body") == b'{"text": "a"}\n'
 
 
 def test_arrows_padding_does_not_reach_the_prompt(prepared):
