@@ -30,6 +30,8 @@ class Endings:
         """Matches the tokens that end an answer, or one that calls a tool."""
         key = str((calls, within.variables))
         if key not in self.known:
+            if len(self.known) > 100:  # Each record may have variables of its own.
+                self.known.clear()
             self.known[key] = re.compile("|".join(map(re.escape, self.learn(within, calls))))
         return self.known[key]
 

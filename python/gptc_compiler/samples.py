@@ -36,6 +36,7 @@ class Sampler:
         self.end_tokens: set[int] = set()
         self.used_template = False
         self.dropped = Counter[str]()
+        self.adds_bos = tokenizer.encode("")[:1] == [tokenizer.bos_token_id]
 
     @cached_property
     def finder(self) -> SpanFinder:
@@ -49,11 +50,7 @@ class Sampler:
 
     def draft(self, record: Conversation | Completion) -> Draft:
         if isinstance(record, Completion):
-            if not (record.completion.strip() or self.train_all):
-                raise InputError(NO_ANSWER)
-            if self.tokenizer.eos_token_id is None:
-                raise InputError("the tokenizer has no eos_token with which to end the completion")
-            return Draft(record.prompt + record.completion, [], record.prompt)
+            return self.draft_completion(record)
 
         rendering = render_with_marks(self.finder.template, record)
         for index in record.answers:
@@ -69,6 +66,19 @@ class Sampler:
         ):
             raise InputError(NO_ANSWER)
         return Draft(rendering.text, self.finder.spans(rendering))
+
+    def draft_completion(self, record: Completion) -> Draft:
+        if not (record.completion.strip() or self.train_all):
+            raise InputError(NO_ANSWER)
+        if not (end := self.tokenizer.eos_token):
+            raise InputError("the tokenizer has no eos_token with which to end the completion")
+        # Strings that were rendered beforehand may have the tokens that `tokenize` adds.
+        prompt, completion = record.prompt, record.completion
+        if self.adds_bos:
+            prompt = prompt.removeprefix(self.tokenizer.bos_token)
+        if completion.rstrip().endswith(end):
+            completion = completion.rstrip()
+        return Draft(prompt + completion, [], prompt)
 
     def tokenize(self, drafts: list[Draft]) -> list[tuple[list[int], bytearray]]:
         """Each draft's ids, and a 1 or a 0 for each."""

@@ -104,10 +104,11 @@ def test_an_answer_that_is_context_is_not_trained(prepared, record):
 def test_strings_are_joined_without_a_template(prepared, base_model):
     file = prepared(
         {"prompt": "The sky is", "completion": " blue"},
-        {"prompt": "The sky is ", "completion": "blue</s>"},  # " blue" is one token.
+        {"prompt": "The sky is ", "completion": "blue"},  # " blue" is one token.
+        {"prompt": "<s>The sky is", "completion": " blue</s>\n"},
         model=str(base_model),
     )
-    assert file.texts == ["<s>The sky is« blue</s>»"] * 2
+    assert file.texts == ["<s>The sky is« blue</s>»"] * 3
     assert file.metadata["end_tokens"] == "[1]"
     assert "chat_template" not in file.metadata
 
