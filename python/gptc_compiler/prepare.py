@@ -17,7 +17,7 @@ from gptc_compiler.sample_file import SampleFile
 from gptc_compiler.tokenizer import load_tokenizer
 
 Records = Iterator[tuple[int, Record]]
-CHARACTERS_AT_ONCE = 1 << 18
+BYTES_AT_ONCE = 1 << 18
 HALF_A_CHARACTER = "the text has an escape for half of a surrogate pair, which is no character"
 
 
@@ -59,7 +59,7 @@ def write_conversations(
                 raise data.error(number, error) from error
             except UnicodeEncodeError as error:
                 raise data.error(number, HALF_A_CHARACTER) from error
-            if size >= CHARACTERS_AT_ONCE:
+            if size >= BYTES_AT_ONCE:
                 break
         return batch
 
@@ -109,14 +109,15 @@ def prepare(
     format: str | None = None,
     field: str = "text",
     model: str | None = None,
+    files: dict[str, str] | None = None,
     chat_template: str | None = None,
     train_on: str = "answers",
     metadata: dict[str, str] | None = None,
 ) -> dict[str, Any]:
-    tokenizer = cache(partial(load_tokenizer, model or "", chat_template))
+    tokenizer = cache(partial(load_tokenizer, model or "", files, chat_template))
 
     def format_of(record: Record) -> str:
-        if format != "text":
+        if format is None:
             forms.refuse_preferences(record)
         if format is None and record.get(field) is not None:
             both = model and forms.form_of(record) and tokenizer().chat_template
