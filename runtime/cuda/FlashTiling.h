@@ -43,8 +43,8 @@ constexpr FlashTiling flashTiling(FlashPass pass, int headSize, bool dropout, bo
   const bool keys = pass == FlashPass::KeyValueGradient;
   FlashTiling tiling{};
   if (pass == FlashPass::Forward)
-    tiling = depth <= 96 ? FlashTiling{pass, depth, 4, 32, 64, depth <= 64, 1}
-                         : FlashTiling{pass, depth, 8, 16, 64, depth <= 128, 1};
+    tiling = depth <= (documents ? 64 : 96) ? FlashTiling{pass, depth, 4, 32, 64, depth <= 64, 1}
+                                            : FlashTiling{pass, depth, 8, 16, 64, depth <= 128, 1};
   else if (depth <= 64 && keys && (dropout || documents)) // Both need extra registers.
     tiling = {pass, depth, 4, 16, 64, true, 1};
   else if (depth <= 64)
