@@ -114,10 +114,15 @@ RankCommand sampleCommand(const Program &program, const Arguments &arguments) {
 RankCommand chatCommand(const Program &program, const Arguments &arguments) {
   const ChatRequest request(arguments);
   const Config config = configFor(request.model, program, arguments);
-  return {"chat", config, Generator::entries(), [=](Executor &executor, std::FILE *output) {
+  return {"chat",
+          config,
+          Generator::entries(),
+          [=](Executor &executor, std::FILE *output) {
             answerPrompts(executor, config, request, output);
             return 0;
-          }};
+          },
+          {},
+          true};
 }
 
 RankCommand evalCommand(const Program &program, const Arguments &arguments) {
@@ -148,7 +153,7 @@ int runCommand(const Program &program, const std::string &name,
                                : verb == "eval" ? evalCommand
                                                 : trainCommand)(program, parsed);
   if (program.mesh.devices() > 1 && !findLauncher())
-    return launchRanks(program, command.config, arguments, parsed.value("--config"));
+    return launchRanks(program, command, arguments, parsed.value("--config"));
   return runAsRank(program, command, output);
 }
 

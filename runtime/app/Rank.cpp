@@ -103,9 +103,10 @@ int runAsRank(const Program &program, const RankCommand &command, std::FILE *out
   return status;
 }
 
-int launchRanks(const Program &program, const Config &config,
+int launchRanks(const Program &program, const RankCommand &command,
                 std::span<const std::string> arguments,
                 const std::optional<std::string> &configArgument) {
+  const Config &config = command.config;
   requireLauncherForMachines(config, program.fabric->library == Fabric::Library::Nccl);
   // Pass the configuration to the ranks as text, since mpirun does not pass on open files. Long
   // text goes in a temporary file, since mpirun puts the whole command line into one variable.
@@ -124,7 +125,7 @@ int launchRanks(const Program &program, const Config &config,
     else if (index > 0 && words[index - 1] == "--config" && words[index] == *configArgument)
       words[index] = text;
   }
-  return runLocalRanks(program.fabric->library, program.mesh.devices(), words);
+  return runLocalRanks(program.fabric->library, program.mesh.devices(), words, command.readsInput);
 }
 
 } // namespace gptc

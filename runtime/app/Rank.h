@@ -17,6 +17,7 @@ struct RankCommand {
   /// discards what is written to it.
   std::function<int(Executor &, std::FILE *)> work;
   std::filesystem::path savedChoices = {}; ///< A `KernelChoices` file, which need not exist.
+  bool readsInput = false;                 ///< Whether rank 0 reads the standard input.
 };
 
 /// Joins the launcher's job, if there is one, checks that all ranks have the same command and
@@ -26,7 +27,7 @@ int runAsRank(const Program &program, const RankCommand &command, std::FILE *out
 
 /// Takes the place of a launcher, and returns the job's exit status. Throws `InputError` if the job
 /// does not fit on one machine. `configArgument` is the value of `--config` among the arguments.
-int launchRanks(const Program &program, const Config &config,
+int launchRanks(const Program &program, const RankCommand &command,
                 std::span<const std::string> arguments,
                 const std::optional<std::string> &configArgument = {});
 

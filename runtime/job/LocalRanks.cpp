@@ -44,7 +44,7 @@ static int runDirectly(int ranks, const std::vector<std::string> &command) {
   return supervisor.wait();
 }
 
-static int runWithMpirun(int ranks, const std::vector<std::string> &command) {
+static int runWithMpirun(int ranks, const std::vector<std::string> &command, bool readsInput) {
   if (!::isatty(STDOUT_FILENO))
     disownTerminal();
   // Stay on this machine, even inside a scheduler's allocation.
@@ -62,7 +62,7 @@ static int runWithMpirun(int ranks, const std::vector<std::string> &command) {
                                  "--bind-to",
                                  "none",
                                  "--stdin",
-                                 "none"};
+                                 readsInput ? "0" : "none"};
   words.insert(words.end(), command.begin(), command.end());
 
   // No option keeps mpirun from listening on every interface, so run it in a network namespace that
@@ -87,11 +87,12 @@ static int runWithMpirun(int ranks, const std::vector<std::string> &command) {
   return status;
 }
 
-int runLocalRanks(Fabric::Library library, int ranks, std::span<const std::string> arguments) {
+int runLocalRanks(Fabric::Library library, int ranks, std::span<const std::string> arguments,
+                  bool readsInput) {
   // Without a port, the rendezvous uses the job's own Unix socket, which cannot already be in use.
   ::unsetenv("MASTER_PORT");
   const std::vector<std::string> command = rankCommand(arguments);
-  return library == Fabric::Library::Mpi ? runWithMpirun(ranks, command)
+  return library == Fabric::Library::Mpi ? runWithMpirun(ranks, command, readsInput)
                                          : runDirectly(ranks, command);
 }
 

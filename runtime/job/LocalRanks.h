@@ -10,7 +10,9 @@
 namespace gptc {
 
 /// Returns the job's exit status. Throws `RunError`.
-int runLocalRanks(Fabric::Library library, int ranks, std::span<const std::string> arguments);
+/// Rank 0 is sure to get the standard input only with `readsInput`.
+int runLocalRanks(Fabric::Library library, int ranks, std::span<const std::string> arguments,
+                  bool readsInput = false);
 
 /// Adapts this process to whatever started it, and returns the user's arguments, decoded from the
 /// command line `words`. From here on, a rank started by `runLocalRanks` dies with its parent.

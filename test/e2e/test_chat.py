@@ -60,7 +60,7 @@ def test_sampling_follows_the_generation_config(tmp_path):
         (model / "generation_config.json").write_text(json.dumps(settings))
         words = [GPTC, "sample", model, "--prompt=the", "--tokens=20", "--ignore-eos", *options]
         done = execute(*words, status=status)
-        return done.stdout + done.stderr
+        return done.stderr if "num_beams" in settings or status else done.stdout
 
     greedy = sample("--temperature=0")
     assert sample(temperature=5) == greedy
@@ -147,10 +147,12 @@ def test_the_example_teaches_smollm2_to_write_tickets(tmp_path):
 
     llama = os.environ.get("GPTC_LLAMA_CPP")
     convert = ["--gguf", tmp_path / "tuned.gguf"] if llama else []
-    assert json.loads(run_with_pytorch("parity.answers", tuned, *prompts, *convert)) == answers
+    env = {"PYTHONPATH": f"{llama}/gguf"} if llama else {}
+    theirs = run_with_pytorch("parity.answers", tuned, *prompts, *convert, env=env)
+    assert json.loads(theirs) == answers
     if not llama:
-        pytest.skip("all but llama.cpp agree; set GPTC_LLAMA_CPP to the folder of its programs")
+        pytest.skip("gptc and transformers agree; llama.cpp needs micromamba, mamba or conda")
     options = ["--jinja", "--single-turn", "--temp", 0, "--threads", 1, "--no-display-prompt"]
-    words = [f"{llama}/llama-completion", "-m", tmp_path / "tuned.gguf", "-p", prompts[0], *options]
+    words = [f"{llama}/bin/llama-completion", "-m", tmp_path / "tuned.gguf", "-p", prompts[0], *options]
     assert execute(*words).stdout.replace("[end of text]", "").strip() == answers[0]
     (tmp_path / "tuned.gguf").unlink()

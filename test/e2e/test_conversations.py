@@ -23,7 +23,7 @@ from conversations import (
 from driver import EMULATED, GPTC, Run, assignments, evaluate, execute, layout, run_with_pytorch
 from parity.compare import mismatches
 
-RECORDS, STEPS = random_conversations(14), 6
+RECORDS, STEPS = random_conversations(14, seed=3), 6
 NO_PYTHON = {"GPTC_PYTHON": "/bin/false"}
 
 

@@ -151,7 +151,8 @@ TEST_F(LauncherTest, AJobOfSeveralMachinesNeedsOne) {
   program.fabric = &fabric;
   const Config config = Config::fromJson(R"({"model": {"model_type": "gpt2"},
       "train": {"seq_len": 4, "global_batch": 16}, "target": {"devices": 16}})");
-  EXPECT_REFUSED(launchRanks(program, config, {}), "spans machines, but no launcher started it");
+  EXPECT_REFUSED(launchRanks(program, {"train", config, {}, {}}, {}),
+                 "spans machines, but no launcher started it");
 }
 
 TEST(SlurmHosts, TakesTheFirst) {

@@ -64,8 +64,8 @@ TEST_F(Formats, OtherFormatsAreRefusedUnderAnyName) {
       EXPECT_REFUSED(loadIds(name, {"data.tokenizer=byte"}), words);
     }
   }
-  write("a.arrow", std::string(200, '\xFF'));
-  EXPECT_REFUSED(loadIds("a.arrow", {"data.tokenizer=byte"}), "Arrow");
+  write("a.data", std::string(200, '\xFF'));
+  EXPECT_REFUSED(loadIds("a.data", {"data.tokenizer=byte"}), "Arrow");
 }
 
 TEST_F(Formats, OnlyBareUint16IdsPassAsThem) {

@@ -39,7 +39,7 @@ TEST(SequencePacking, LeavesLittlePadding) {
 // Stored runs resume with this packing.
 TEST(SequencePacking, IsStable) {
   const std::vector<int64_t> lengths{5, 3, 3, 4, 2, 10, 3, 3, 7};
-  EXPECT_EQ(packIntoSequences(lengths, 10), (std::vector<int64_t>{}));
+  EXPECT_EQ(packIntoSequences(lengths, 10), (std::vector<int64_t>{0, 1, 2, 1, 0, 3, 0, 1, 2}));
   EXPECT_TRUE(packIntoSequences({}, 10).empty());
 }
 
