@@ -10,11 +10,13 @@
 #include "support/config/Settings.h"
 #include "support/system/Files.h"
 #include "support/system/Launcher.h"
+#include "support/system/Python.h"
 #include "support/system/ScratchFolder.h"
 #include "llvm/Support/Program.h"
 
 #include <iomanip>
 #include <iostream>
+#include <nlohmann/json.hpp>
 
 namespace gptc {
 namespace {
@@ -90,6 +92,23 @@ void line(const char *name, const std::string &text) {
   std::cout << std::left << std::setw(16) << name << text << "\n";
 }
 
+std::string describePython() {
+  constexpr const char *need = "reading conversations, tables and hub names";
+  nlohmann::json reply;
+  try {
+    reply = callPython("doctor", nlohmann::json::object(), need);
+  } catch (const std::runtime_error &error) {
+    return error.what();
+  }
+  std::vector<std::string> missing;
+  for (const auto &[library, version] : reply.at("libraries").items())
+    if (version.is_null())
+      missing.push_back(library);
+  return strFormat(
+      "{}, {}{}", reply.at("python").get<std::string>(), installation::findPython().value_or(""),
+      missing.empty() ? "" : strFormat("; for {}, install {}", need, join(missing, " ")));
+}
+
 } // namespace
 
 CommandSyntax doctorSyntax() {
@@ -104,6 +123,7 @@ int runDoctor(const Arguments &arguments) {
   line("gptc", strFormat("{}, {}", build::version, installation::command()));
   line("runtime", installation::sources());
   line("C++ compiler", installation::findCompiler().value_or("none"));
+  line("Python", describePython());
   line("nvcc", installation::findNvcc().value_or("none"));
   if (*build::nvcc) {
     line("cuDNN",
