@@ -24,6 +24,8 @@ static StateKind kindOf(gpt::Kind kind) {
     return StateKind::Counter;
   case gpt::Kind::Copy:
     return StateKind::Copy;
+  case gpt::Kind::Cache:
+    return StateKind::Cache;
   }
   llvm_unreachable("unknown kind of state");
 }
@@ -33,6 +35,8 @@ static int64_t &shareOf(MemoryBreakdown &memory, gpt::Kind kind) {
     return memory.parameters;
   if (kind == gpt::Kind::Gradient)
     return memory.gradients;
+  if (kind == gpt::Kind::Cache)
+    return memory.cache;
   return kind == gpt::Kind::Slot ? memory.optimizer : memory.inputsAndOutputs;
 }
 

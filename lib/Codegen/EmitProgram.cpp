@@ -21,10 +21,19 @@ namespace gptc {
 namespace {
 
 /// In the order of `Entry`.
-constexpr StringLiteral entryNames[] = {"init",   "micro",   "last",         "eval",
-                                        "logits", "refresh", "count_targets"};
+constexpr StringRef entryNames[] = {"init",          "micro",          "last",
+                                    "eval",          "logits",         "refresh",
+                                    "count_targets", entries::prefill, entries::decode};
+/// The entry points that a program may lack.
+constexpr StringRef optionalEntries[] = {"logits", "count_targets", entries::prefill,
+                                         entries::decode};
 /// In the order of `Arithmetic`.
 constexpr StringLiteral arithmeticNames[] = {"Fp32", "Tf32", "Half", "Fp8"};
+
+std::string launchTableOf(StringRef entry) {
+  entry.consume_front(states::prefix);
+  return (entry + "Launches").str();
+}
 
 uint64_t bitsOf(Attribute immediate) {
   auto real = dyn_cast<FloatAttr>(immediate);
@@ -151,13 +160,13 @@ private:
 
   LogicalResult printEntry(StringRef name) {
     auto entry = module.lookupSymbol<func::FuncOp>(name);
-    if (!entry && name != "count_targets")
+    if (!entry && !llvm::is_contained(optionalEntries, name))
       return module.emitError() << "has no entry point @" << name;
     if (!entry || entry.front().without_terminator().empty()) {
-      out << "constexpr std::span<const LaunchInfo> " << name << "Launches;\n\n";
+      out << "constexpr std::span<const LaunchInfo> " << launchTableOf(name) << ";\n\n";
       return success();
     }
-    out << "constexpr LaunchInfo " << name << "Launches[] = {\n";
+    out << "constexpr LaunchInfo " << launchTableOf(name) << "[] = {\n";
     DenseMap<Value, size_t> started; // Each asynchronous launch's sequence number.
     size_t collectives = 0, offloaded = 0;
     Awaited awaited{};
@@ -248,7 +257,7 @@ private:
         << module->getAttrOfType<IntegerAttr>(exec::arenaBytesAttrName).getInt()
         << ",\n    .buffers = bufferTable,\n    .kernels = kernelTable,\n"
         << "    .operands = operandTable,\n    .immediates = immediateTable,\n    .entries = {"
-        << llvm::interleaved(entryNames, "Launches, ") << "Launches}";
+        << llvm::interleaved(llvm::map_range(entryNames, launchTableOf)) << "}";
     if (mesh.devices() > 1) {
       const auto field = [&](const Mesh::Axis &axis) {
         return strFormat(".{} = {}", axis.name, mesh.*axis.size);

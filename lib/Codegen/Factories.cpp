@@ -149,6 +149,13 @@ std::string factoryCallOf(Operation *kernel, const EmitOptions &options) {
                            {literal(shape.output), "/*Casts=*/" + literal(shape.casts())});
       })
       .Case([](exec::AttentionOp op) { return callAttentionFactory(op); })
+      .Case([](exec::CachedAttentionOp op) {
+        const CachedAttentionShape shape = op.getShape();
+        return callFactory(shape.queries == 1 ? "makeDecodeAttention"
+                           : op.getFlash()    ? "makeFlashPrefillAttention"
+                                              : "makePrefillAttention",
+                           shape, {literal(shape.headSize), typeName(shape.type)});
+      })
       .Case([](exec::ScatterOp op) {
         return callFactory("makeScatter", op.getShape(), {typeName(op.getValues())});
       })

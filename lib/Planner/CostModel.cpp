@@ -3,6 +3,7 @@
 #include "KernelRates.h"
 #include "gptc/Dialect/Exec/Ops.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "support/contract/Manifest.h"
 
 using namespace mlir;
 
@@ -137,8 +138,11 @@ double ringRate(const Hardware &hardware, int64_t ranks, int64_t stride) {
 }
 
 StringRef lastEntryOf(ModuleOp program) {
-  return program.lookupSymbol<func::FuncOp>("last").getOps<exec::LaunchOp>().empty() ? "eval"
-                                                                                     : "last";
+  for (const StringRef name : {"last", "eval", entries::decode})
+    if (auto entry = program.lookupSymbol<func::FuncOp>(name);
+        entry && !entry.getOps<exec::LaunchOp>().empty())
+      return name;
+  return "logits";
 }
 
 StepEstimate estimateStep(ModuleOp program, const Hardware &hardware, int64_t accumulation) {

@@ -182,6 +182,7 @@ void Lowering::fillOptions(PipelineOptions &options, const Strategy &strategy) c
   options.microBatch = strategy.microBatch;
   options.lossChunk = strategy.lossChunk;
   options.backward = config[keys::compiler::backward];
+  options.generate = config[keys::compiler::generate];
   options.optimizer = config[keys::optimizer::kind];
   options.decayVectors = config[keys::optimizer::decayVectors];
   options.precision = target.precision;

@@ -53,11 +53,10 @@ Json choiceOf(const Plan &plan) {
 
 void addMemory(Json &json, const std::string &side, const MemoryBreakdown &memory) {
   json[side + "_bytes"] = memory.total();
-  json[side + "_bytes_by_kind"] = {{"parameters", memory.parameters},
-                                   {"gradients", memory.gradients},
-                                   {"optimizer", memory.optimizer},
-                                   {"inputs_and_outputs", memory.inputsAndOutputs},
-                                   {"scratch", memory.scratch}};
+  json[side + "_bytes_by_kind"] = {
+      {"parameters", memory.parameters}, {"gradients", memory.gradients},
+      {"optimizer", memory.optimizer},   {"inputs_and_outputs", memory.inputsAndOutputs},
+      {"key_value_cache", memory.cache}, {"scratch", memory.scratch}};
 }
 
 Json verdictOf(const Plan &plan) {

@@ -106,6 +106,7 @@ std::string describeKinds(const MemoryBreakdown &memory) {
                                     {"gradients", memory.gradients},
                                     {"optimizer", memory.optimizer},
                                     {"inputs and outputs", memory.inputsAndOutputs},
+                                    {"key-value cache", memory.cache},
                                     {"scratch: activations and workspaces", memory.scratch}})
     if (bytes)
       text += labelled("", strFormat("{}{}", cell(formatBytes(bytes)), name));

@@ -4,6 +4,7 @@ gptc_compiler_library(gptc-transforms
     Autodiff/Autodiff.cpp
     Fp8/LowerToFp8.cpp Fp8/Magnitudes.cpp
     Fusion/Decompose.cpp Fusion/FoldAdditions.cpp Fusion/Fuse.cpp Fusion/FuseEpilogues.cpp
+    Generation/BuildGeneration.cpp Generation/DeclareCaches.cpp Generation/PositionCuts.cpp
     Graph/BuildEntryPoints.cpp Graph/BuildInit.cpp Graph/CountedTargets.cpp Graph/Freeze.cpp
     Graph/LowerPrecision.cpp Graph/NameProducts.cpp Graph/PadVocabulary.cpp Graph/Unroll.cpp
     Loss/ExpandLoss.cpp Loss/MatchLoss.cpp Loss/UnnormalizedSoftmax.cpp

@@ -36,9 +36,15 @@ void buildPipeline(OpPassManager &passes, const PipelineOptions &options) {
   passes.addPass(createUnroll());
   if (!options.freeze.empty())
     passes.addPass(createFreeze({llvm::to_vector(options.freeze)}));
-  passes.addPass(createBuildEntryPoints({options.microBatch, options.backward}));
+  passes.addPass(createBuildEntryPoints(
+      {options.microBatch, options.backward, options.backward || !options.generate}));
   // Turn slices into splits, so that later passes need to handle only `gpt.split`.
   passes.addPass(createDecompose({/*onlyViews=*/true}));
+  // The generating entry points are built while positions are still visible in the model's ops, and
+  // later passes treat them like any other. A chunk is long enough for a GEMM to be bound by
+  // arithmetic, and no longer, since a short prompt pays for a whole chunk.
+  if (options.generate)
+    passes.addPass(createBuildGeneration({cuda ? 256 : 64}));
 
   // The loss is matched once the logits are no longer a result, and before autodiff, which would
   // give them a second use and a gradient of the same size.
@@ -58,6 +64,8 @@ void buildPipeline(OpPassManager &passes, const PipelineOptions &options) {
   // slots take their parameters' local shapes.
   if (mesh.tensor > 1)
     passes.addPass(createTensorParallel({mesh.tensor}));
+  if (options.generate)
+    passes.addPass(createDeclareCaches());
 
   // Both passes count one rank's bytes. Tiling comes first because it recomputes some work itself,
   // which changes what remains to be saved.

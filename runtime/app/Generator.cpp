@@ -1,27 +1,93 @@
-// Runs the `logits` entry once for each token.
+// `prefill` puts a prompt in the key-value cache, a chunk at a time, and `decode` adds the last
+// token and gives its logits. A program without a cache runs `logits` on the whole window instead.
 #include "runtime/app/Generator.h"
+
+#include "support/base/Format.h"
+#include "support/config/Keys.h"
+#include "support/contract/BatchInputs.h"
 
 #include <algorithm>
 
 namespace gptc {
 
+static std::string whyUncached(const Manifest &manifest) {
+  for (const std::string &choice : manifest.choices)
+    if (choice.find(noCacheNote) != std::string::npos)
+      return choice;
+  return strFormat(
+      "this executable has {}, so each token recomputes the whole window; use gptc, or "
+      "compile with '{}' true",
+      noCacheNote, keys::compiler::generate);
+}
+
 Generator::Generator(Executor &executor)
-    : executor(executor), inputs(bindInputs(executor.manifest(), states::promptPrefix)),
+    : executor(executor), sequence(executor.manifest().sequence),
       position(executor.state(states::position)), nextLogits(executor.state(states::nextLogits)),
-      sample(executor.manifest().sequence), logits(storedBytes(nextLogits) / sizeof(float)) {
-  executor.prepare(Entry::Logits);
+      prefillTokens(executor.findState(states::prefillTokens)),
+      decodeToken(executor.findState(states::decodeToken)),
+      chunk(prefillTokens ? prefillTokens->storedShape.back() : 0),
+      logits(storedBytes(nextLogits) / sizeof(float)) {
+  for (const Entry entry : entries())
+    executor.prepare(entry);
+  cached.reserve(sequence);
+  if (!decodeToken)
+    warn(whyUncached(executor.manifest()));
 }
 
 std::span<float> Generator::logitsAfter(std::span<const int32_t> context) {
-  context = context.last(std::min(std::ssize(context), sample.sequence()));
-  std::ranges::copy(context, sample.tokens.begin());
-  for (const auto &[input, state] : inputs)
-    executor.upload(*state, input->of(sample).data());
-  const auto last = static_cast<int32_t>(context.size() - 1);
-  executor.upload(position, &last);
-  executor.run(Entry::Logits);
+  const std::span<const int32_t> window = context.last(std::min(std::ssize(context), sequence));
+  // Every position changes when the window slides. A window of one chunk is still quick to redo.
+  if (decodeToken && window.size() < context.size() && window.size() > chunk.size() &&
+      !std::exchange(hasSlid, true))
+    warn(strFormat("the text is now longer than '{}', so each token recomputes the last {}",
+                   keys::train::seqLen, formatCount(sequence, "token")));
+  if (decodeToken)
+    extendCache(window);
+  else
+    recompute(window);
   executor.download(nextLogits, logits.data());
   return logits;
+}
+
+void Generator::recompute(std::span<const int32_t> window) {
+  Sample sample(sequence);
+  std::ranges::copy(window, sample.tokens.begin());
+  for (const auto &[input, state] : bindInputs(executor.manifest(), states::promptPrefix))
+    executor.upload(*state, input->of(sample).data());
+  runAt(Entry::Logits, std::ssize(window) - 1);
+}
+
+void Generator::extendCache(std::span<const int32_t> window) {
+  // A chunk costs about as much as decoding this many tokens.
+  constexpr int64_t fewestForChunk = 6;
+  const int64_t last = std::ssize(window) - 1, size = std::ssize(chunk);
+  int64_t done = std::ranges::mismatch(cached, window.first(last)).in1 - cached.begin();
+  while (last - done >= fewestForChunk) {
+    // A chunk must end inside the cache, so it may repeat some tokens. Its padding is harmless: no
+    // query sees a later position, and the real tokens overwrite it.
+    const int64_t first = std::min(done, sequence - size);
+    done = std::min(first + size, last);
+    const auto end = std::ranges::copy(window.subspan(first, done - first), chunk.begin()).out;
+    std::fill(end, chunk.end(), 0);
+    executor.upload(*prefillTokens, chunk.data());
+    runAt(Entry::Prefill, first);
+  }
+  for (; done <= last; ++done) {
+    executor.upload(*decodeToken, &window[done]);
+    runAt(Entry::Decode, done);
+  }
+  cached.assign(window.begin(), window.end());
+}
+
+void Generator::runAt(Entry entry, int64_t first) {
+  const auto value = static_cast<int32_t>(first);
+  executor.upload(position, &value);
+  executor.run(entry);
+}
+
+void Generator::warn(const std::string &text) const {
+  if (executor.job().rank() == 0)
+    printTo(stderr, "warning: {}\n", text);
 }
 
 } // namespace gptc

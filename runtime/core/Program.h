@@ -88,13 +88,15 @@ struct LaunchInfo {
 /// A step is N-1 calls of `Micro` and one of `Last`, which also updates the weights and clears the
 /// gradients. `Last` leaves the weights and optimizer slots unchanged if no target was counted or
 /// the gradient's norm is not finite. `Init` needs the `random` input, and sets every state but the
-/// inputs. `Refresh` makes the parameters' 16-bit copies, and must follow `Init` and any upload of
-/// a parameter. Only a graph that makes its own targets has `CountTargets`. Every rank runs the
-/// same entries in the same order.
-enum class Entry { Init, Micro, Last, Eval, Logits, Refresh, CountTargets };
-inline constexpr int entryCount = 7;
-inline constexpr const char *entryNames[entryCount] = {"init",   "micro",   "last",         "eval",
-                                                       "logits", "refresh", "count_targets"};
+/// inputs and the caches. `Refresh` makes the parameters' 16-bit copies, and must follow `Init` and
+/// any upload of a parameter. Only a graph that makes its own targets has `CountTargets`. A program
+/// with a key-value cache has `Prefill`, which adds a chunk of tokens to the cache, and `Decode`,
+/// which adds one token and computes its logits. Any other program has `Logits`. Every rank runs
+/// the same entries in the same order.
+enum class Entry { Init, Micro, Last, Eval, Logits, Refresh, CountTargets, Prefill, Decode };
+inline constexpr int entryCount = 9;
+inline constexpr const char *entryNames[entryCount] = {
+    "init", "micro", "last", "eval", "logits", "refresh", "count_targets", "prefill", "decode"};
 
 struct Program {
   const char *config;   ///< `Config::toJson`

@@ -31,7 +31,8 @@ private:
   void attend(const AttentionTask &task, const ForwardResults &results) {
     forEachPanel(task, [&](int index, int64_t first, int count) {
       Panel &panel = panels[index];
-      Tiles::readPanel(task.q, first, count, task.shape->scale, staging, panel.q);
+      Tiles::readPanel(task.q, first - task.queryOffset, count, task.shape->scale, staging,
+                       panel.q);
       panel.o.clear();
       for (int query = 0; query < queryPanel; query += vectorLanes) {
         store(panel.largest + query, splat(lowestFloat));
@@ -62,9 +63,10 @@ private:
         store(statistics + query, load(panel.largest + query) + math::log(total));
         store(factors + query, 1.0F / total);
       }
-      Tiles::writePanel(panel.o, staging, results.o, first, count,
+      const int64_t row = first - task.queryOffset;
+      Tiles::writePanel(panel.o, staging, results.o, row, count,
                         [&](int query) { return factors[query]; });
-      __builtin_memcpy(results.statistics + first, statistics, count * sizeof(float));
+      __builtin_memcpy(results.statistics + row, statistics, count * sizeof(float));
     });
   }
 

@@ -26,7 +26,7 @@ struct HeadView {
 };
 
 /// The queries [firstQuery, endQuery) of one head against the keys [firstKey, endKey) that they may
-/// see. The queries are one block; `firstKey` starts a block.
+/// see. The queries are at most one block; `firstKey` starts a block.
 struct AttentionTask {
   const AttentionShape *shape;
   AttentionMask mask;
@@ -36,6 +36,9 @@ struct AttentionTask {
   uint32_t site;
   int64_t firstRandomRow; ///< The row that `rowKey` takes for the head's query 0.
   void *scratch;          ///< Holds `attentionTileBytes` bytes.
+  /// In the forward pass, the position of row 0 of Q, O and the statistics. The keys before it come
+  /// from a key-value cache.
+  int64_t queryOffset = 0;
 };
 
 struct ForwardResults {

@@ -7,6 +7,7 @@
 
 #include "runtime/cpu/GemmBlock.h"
 #include "runtime/cpu/GemmPacking.h"
+#include "runtime/cpu/Gemv.h"
 #include "runtime/cpu/MatmulKernel.h"
 
 namespace gptc::cpu::gemm {
@@ -252,6 +253,7 @@ void multiply(const GemmTask &task) {
 }
 
 template <typename Unit>
-inline constexpr Gemm on{multiply<Unit>, Unit::stripRows, Unit::columnsAtOnce, Unit::description};
+inline constexpr Gemm on{multiply<Unit>, multiplyVector<typename Unit::Element>, Unit::stripRows,
+                         Unit::columnsAtOnce, Unit::description};
 
 } // namespace gptc::cpu::gemm

@@ -22,18 +22,29 @@ public:
   void run(const Call &call) override {
     groups.locate(static_cast<const int32_t *>(call.inputs[2]), call.rows);
     const MatmulShape dense = shape.product(call.rows);
+    const GemmScratch layout(dense);
+    const auto taskOn = [&](int thread) {
+      return GemmTask{
+          dense,           call.inputs[0],
+          call.inputs[1],  shape.bias ? call.inputs[3] : nullptr,
+          call.outputs[0], static_cast<float *>(call.workspace) + thread * layout.floats,
+          layout};
+    };
+    // As in generation, an expert has at most one row on average, which would not repay packing.
+    if (shape.form == Form::Forward && call.rows <= shape.experts) {
+      for (int64_t expert = 0; expert < shape.experts; ++expert)
+        for (int64_t row = groups.first(expert); row < groups.end(expert); ++row)
+          multiplyRow(threads, gemm, withWeightsOf(expert, taskOn(0)), row);
+      return;
+    }
+
     // Cache the tiling: with many threads, `chooseTiling` is too slow to repeat for every launch.
     if (call.rows != tiledRows)
       tiling = chooseTiling(dense, {gemm.blockRows, gemm.blockColumns}, threads.count());
     tiledRows = call.rows;
 
-    const GemmScratch layout(dense);
     threads.forEach(tiling.count(dense) * shape.experts, [&](int64_t task, int thread) {
-      const GemmTask whole{
-          dense,           call.inputs[0],
-          call.inputs[1],  shape.bias ? call.inputs[3] : nullptr,
-          call.outputs[0], static_cast<float *>(call.workspace) + thread * layout.floats,
-          layout};
+      const GemmTask whole = taskOn(thread);
       const MatmulTile tile = tiling.tile(dense, task / shape.experts);
       if (shape.form == Form::WeightGradient)
         multiplyOverRows(whole, task % shape.experts, tile);
@@ -45,17 +56,20 @@ public:
   std::string describe() const override { return std::string(gemm.description) + ", by expert"; }
 
 private:
-  /// Computes the rows of the tile that belong to `expert`.
-  void multiplyRows(GemmTask task, int64_t expert, MatmulTile tile) const {
-    const int64_t end = std::min(tile.row + tile.rows, groups.end(expert));
-    tile.row = std::max(tile.row, groups.first(expert));
-    tile.rows = end - tile.row;
-    if (tile.rows <= 0)
-      return;
+  GemmTask withWeightsOf(int64_t expert, GemmTask task) const {
     task.b = advance(task.b, expert * shape.outputs * shape.inputs, shape.type);
     if (shape.bias)
       task.bias = advance(task.bias, expert * shape.outputs, shape.type);
-    multiplyTile(gemm, task, tile);
+    return task;
+  }
+
+  /// Computes the rows of the tile that belong to `expert`.
+  void multiplyRows(const GemmTask &task, int64_t expert, MatmulTile tile) const {
+    const int64_t end = std::min(tile.row + tile.rows, groups.end(expert));
+    tile.row = std::max(tile.row, groups.first(expert));
+    tile.rows = end - tile.row;
+    if (tile.rows > 0)
+      multiplyTile(gemm, withWeightsOf(expert, task), tile);
   }
 
   /// Computes one tile of the expert's weight gradient, summing over the expert's rows.

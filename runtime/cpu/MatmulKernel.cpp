@@ -19,18 +19,27 @@ public:
 
   void run(const Call &call) override {
     const GemmScratch layout(shape);
+    const auto taskOn = [&](int thread) {
+      return GemmTask{
+          shape,           call.inputs[0],
+          call.inputs[1],  shape.bias ? call.inputs[2] : nullptr,
+          call.outputs[0], static_cast<float *>(call.workspace) + thread * layout.floats,
+          layout};
+    };
+    if (isVector())
+      return multiplyRow(threads, gemm, taskOn(0), 0);
     threads.forEach(tiling.count(shape), [&](int64_t index, int thread) {
-      multiplyTile(gemm,
-                   {shape, call.inputs[0], call.inputs[1], shape.bias ? call.inputs[2] : nullptr,
-                    call.outputs[0], static_cast<float *>(call.workspace) + thread * layout.floats,
-                    layout},
-                   tiling.tile(shape, index));
+      multiplyTile(gemm, taskOn(thread), tiling.tile(shape, index));
     });
   }
 
-  std::string describe() const override { return gemm.description; }
+  std::string describe() const override {
+    return isVector() ? "one row, without packing" : gemm.description;
+  }
 
 private:
+  bool isVector() const { return shape.m == 1 && shape.transposeB && !shape.transposeA; }
+
   Threads &threads;
   MatmulShape shape;
   Gemm gemm;
@@ -68,6 +77,21 @@ void multiplyTile(const Gemm &gemm, const GemmTask &whole, const MatmulTile &til
   task.a = advance(task.a, tile.row * (shape.transposeA ? 1 : shape.strideA), shape.input);
   task.b = advance(task.b, tile.column * (shape.transposeB ? shape.strideB : 1), shape.input);
   gemm.multiply(task);
+}
+
+void multiplyRow(Threads &threads, const Gemm &gemm, const GemmTask &whole, int64_t row) {
+  // A task's streams are then long enough for the hardware prefetcher.
+  constexpr int64_t weightsPerTask = 1 << 16;
+  const int64_t n = whole.shape.n, weights = n * whole.shape.k;
+  const int64_t tasks =
+      weights <= weightsPerTask ? 1 : roundUp(ceilDiv(weights, weightsPerTask), threads.count());
+  const int64_t columns = roundUp(ceilDiv(n, tasks), lineFloats);
+  Gemm unpacked = gemm;
+  unpacked.multiply = gemm.multiplyVector;
+  threads.forEach(ceilDiv(n, columns), [&](int64_t index, int /*thread*/) {
+    multiplyTile(unpacked, whole,
+                 {.row = row, .column = index * columns, .rows = 1, .columns = columns});
+  });
 }
 
 std::unique_ptr<Kernel> makeMatmul(Device &device, const MatmulShape &shape, const Gemm &gemm) {

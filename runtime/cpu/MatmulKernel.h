@@ -9,6 +9,7 @@
 namespace gptc::cpu {
 
 struct MatmulTile;
+class Threads;
 
 /// Takes a tile's rows as soon as they are complete, while they are in the L1 cache.
 class TileEpilogue {
@@ -37,12 +38,16 @@ struct Gemm {
   /// The shape must not be empty, and must have at most `gemmColumns` columns in all. An f32 result
   /// must not have both a bias and `accumulate`.
   void (*multiply)(const GemmTask &);
+  /// For one row of A and a transposed B. It takes any number of columns, and no scratch memory.
+  void (*multiplyVector)(const GemmTask &);
   int blockRows, blockColumns;
   const char *description;
 };
 
 /// Computes, on this thread, the part of `tile` that lies inside the result C of `whole`.
 void multiplyTile(const Gemm &gemm, const GemmTask &whole, const MatmulTile &tile);
+/// Computes one row of the result on all the threads, without packing. Only B must be transposed.
+void multiplyRow(Threads &threads, const Gemm &gemm, const GemmTask &whole, int64_t row);
 
 std::unique_ptr<Kernel> makeMatmul(Device &device, const MatmulShape &shape, const Gemm &gemm);
 /// Running it throws `RunError` unless the counts add up to the rows.

@@ -47,7 +47,7 @@ private:
   void launch(const AttentionPass<Results> &pass, const Call &call, int64_t heads,
               const Results &results) const {
     const auto tiles = static_cast<int>(ceilDiv(shape.sequence, pass.ownRows));
-    AttentionInputs inputs{shape, tiles, call.inputs[0], call.inputs[1], call.inputs[2], {},
+    AttentionInputs inputs{shape, tiles, call.inputs[0], call.inputs[1], call.inputs[2], {}, {},
                            {},    {}};
     if (shape.documents)
       inputs.documentStarts = static_cast<const int32_t *>(call.inputs[shape.tensorInputs()]);

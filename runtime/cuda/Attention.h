@@ -8,8 +8,9 @@
 namespace gptc::cuda {
 
 /// What a query attends to, up to its own position. It is a template argument of the kernels, so
-/// that those for whole sequences spend no registers on documents.
-enum class Attends { Sequence, Document };
+/// that those for whole sequences spend no registers on the others. With `Cache`, the queries are
+/// the end of one sequence, and K and V hold all of it.
+enum class Attends { Sequence, Document, Cache };
 
 /// Tensors hold elements of `shape.type`.
 struct AttentionInputs {
@@ -19,6 +20,7 @@ struct AttentionInputs {
   const int32_t *randomKey; ///< Null without dropout.
   uint32_t site;
   const int32_t *documentStarts; ///< Null without documents.
+  const int32_t *queryOffset;    ///< With a cache, the position of Q's row 0. Otherwise null.
 };
 
 struct AttentionOutputs {

@@ -45,9 +45,12 @@ class AttentionHead {
 public:
   GPTC_DEVICE AttentionHead(const AttentionInputs &inputs, int sample, int head)
       : inputs(inputs), sample(sample), head(head),
-        keyHead(head / static_cast<int>(inputs.shape.heads / inputs.shape.keyHeads)) {}
+        keyHead(head / static_cast<int>(inputs.shape.heads / inputs.shape.keyHeads)),
+        offset(To == Attends::Cache ? loadAligned<int32_t>(inputs.queryOffset) : 0) {}
 
-  GPTC_DEVICE int length() const { return static_cast<int>(inputs.shape.sequence); }
+  /// The position of the sequence's first query.
+  GPTC_DEVICE int queryOffset() const { return offset; }
+  GPTC_DEVICE int length() const { return offset + static_cast<int>(inputs.shape.sequence); }
   GPTC_DEVICE AttentionMask mask() const {
     if constexpr (To == Attends::Document)
       return {inputs.documentStarts + sample * inputs.shape.sequence, length() - 1};
@@ -64,11 +67,11 @@ public:
   /// `queryRows` returns the tile at `position` of a tensor shaped like Q; `keyRows`, like K.
   template <typename Void>
   GPTC_DEVICE auto queryRows(Void *tensor, int64_t stride, int position) const {
-    return rowsOf(typed(tensor) + head * HeadSize, stride, position);
+    return rowsOf(typed(tensor) + head * HeadSize, stride, position, offset);
   }
   template <typename Void>
   GPTC_DEVICE auto keyRows(Void *tensor, int64_t stride, int position) const {
-    return rowsOf(typed(tensor) + keyHead * HeadSize, stride, position);
+    return rowsOf(typed(tensor) + keyHead * HeadSize, stride, position, 0);
   }
 
   GPTC_DEVICE auto q(int position) const {
@@ -83,7 +86,7 @@ public:
 
   /// A query's index in the statistics and the records.
   GPTC_DEVICE int64_t indexOf(int query) const {
-    return (sample * inputs.shape.heads + head) * inputs.shape.sequence + query;
+    return (sample * inputs.shape.heads + head) * inputs.shape.sequence + (query - offset);
   }
 
   /// Returns the random key from which a query's dropout mask is drawn.
@@ -102,12 +105,13 @@ private:
   static GPTC_DEVICE const T *typed(const void *tensor) { return static_cast<const T *>(tensor); }
 
   template <typename Element>
-  GPTC_DEVICE TileRows<Element> rowsOf(Element *ofHead, int64_t stride, int position) const {
-    return {ofHead + (sample * inputs.shape.sequence + position) * stride, stride,
+  GPTC_DEVICE TileRows<Element> rowsOf(Element *ofHead, int64_t stride, int position,
+                                       int firstPosition) const {
+    return {ofHead + (sample * inputs.shape.sequence + (position - firstPosition)) * stride, stride,
             length() - position};
   }
 
-  int sample, head, keyHead;
+  int sample, head, keyHead, offset;
 };
 
 } // namespace gptc::cuda

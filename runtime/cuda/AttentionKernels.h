@@ -57,6 +57,10 @@ std::unique_ptr<Kernel> makeGeneratedFlashAttention(Device &device, const Attent
   return createAttention(device, shape, passes);
 }
 
+inline std::string whyTooOldForFlash(int sm) {
+  return "this program is built for sm_" + std::to_string(sm) + ", below sm_80";
+}
+
 /// Every tensor's rows must be aligned to 16 bytes.
 template <int HeadSize, typename T, bool Backward, bool Dropout, Attends To = Attends::Sequence,
           int Sm = builtSm>
@@ -67,8 +71,7 @@ std::unique_ptr<Kernel> makeFlashAttention(Device &device, const AttentionShape 
   constexpr MakeLibraryAttention library = nullptr;
 #endif
   if constexpr (Sm < 80)
-    return makePlainAttention<HeadSize, T, To>(
-        device, shape, "this program is built for sm_" + std::to_string(Sm) + ", below sm_80");
+    return makePlainAttention<HeadSize, T, To>(device, shape, whyTooOldForFlash(Sm));
   else
     return preferLibrary(device, shape,
                          makeGeneratedFlashAttention<HeadSize, T, Backward, Dropout, To>, library);

@@ -5,6 +5,7 @@ target_include_directories(gptc-cuda-headers SYSTEM INTERFACE ${CUDAToolkit_INCL
 gptc_runtime_library(gptc-cuda
   SOURCES
     Attention.cpp
+    CachedAttention.cpp
     CudaDevice.cpp
     CudaOffloader.cpp
     FusedMatmul.cpp

@@ -70,13 +70,14 @@ __launch_bounds__(FlashTiles<FlashPass::Forward, HeadSize, T, Dropout, To, Share
   constexpr int step = Tiles::visitedRows;
   const OwnTile<Owner::Queries, Tiles::ownRows> tile(inputs);
   const AttentionHead<HeadSize, T, To> head(inputs, tile.sample, tile.head);
-  const int firstQuery = tile.position + Tiles::firstRowOfWarp();
-  const int tileEnd = tile.position + Tiles::ownRows;
-  const int startKey = head.template firstKeyTile<step>(tile.position);
+  const int tileStart = head.queryOffset() + tile.position;
+  const int firstQuery = tileStart + Tiles::firstRowOfWarp();
+  const int tileEnd = tileStart + Tiles::ownRows;
+  const int startKey = head.template firstKeyTile<step>(tileStart);
   const int endKey = tileEnd < head.length() ? tileEnd : head.length();
 
   T *q = sharedMemory<T>(), *k = q + Tiles::ownElements, *v = k + Tiles::visitedElements;
-  Tiles::template fetch<Tiles::ownRows>(q, head.q(tile.position));
+  Tiles::template fetch<Tiles::ownRows>(q, head.q(tileStart));
   Tiles::template fetch<step>(k, head.k(startKey));
   const FlashDropout<Dropout> dropout(inputs.shape.dropout);
   const auto randomKeys = makeVector<Scores::rows>(
@@ -114,7 +115,7 @@ __launch_bounds__(FlashTiles<FlashPass::Forward, HeadSize, T, Dropout, To, Share
   }
 
   softmax.finish();
-  Tiles::store(head.queryRows(outputs.o, inputs.shape.strideO, tile.position), 0, o, q,
+  Tiles::store(head.queryRows(outputs.o, inputs.shape.strideO, tileStart), 0, o, q,
                [&](int r) { return dropout.factor / softmax.total(r); });
   GPTC_UNROLL
   for (int r = 0; r < Scores::rows; ++r)

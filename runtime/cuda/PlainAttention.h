@@ -21,15 +21,19 @@ __global__ void __launch_bounds__(attentionThreads, attentionBlocks<HeadSize>)
   constexpr Owner own = Owner::Queries;
   const OwnTile<own, attentionTile> tile(inputs);
   const MaskedHead<HeadSize, T, To> head(inputs, tile.sample, tile.head);
-  const int firstQuery = tile.position;
+  const int firstQuery = head.queryOffset() + tile.position;
+  // Only with a cache can the queries start inside a tile of keys, and so reach into the next.
+  const int lastQuery = firstQuery + attentionTile <= head.length() ? firstQuery + attentionTile - 1
+                                                                    : head.length() - 1;
+  const int lastKeyTile = To == Attends::Cache ? lastQuery : firstQuery;
 
   // The softmax is kept relative to each query's largest score so far. A query's sum stays spread
   // over its lanes until the end.
   typename Tiles::Totals o{};
   Vector<float, Scores::side> sum{};
   auto maximum = makeVector<Scores::side>([](int) { return lowestFloat; });
-  for (int firstKey = head.template firstKeyTile<attentionTile>(firstQuery); firstKey <= firstQuery;
-       firstKey += attentionTile) {
+  for (int firstKey = head.template firstKeyTile<attentionTile>(firstQuery);
+       firstKey <= lastKeyTile; firstKey += attentionTile) {
     const Needed needed = head.template needed<own>(firstQuery, firstKey);
     Scores scores = Tiles::multiply(head.q(firstQuery), head.k(firstKey), needed);
     head.template scaleAndMask<own>(scores, firstQuery, firstKey);
@@ -168,6 +172,10 @@ __global__ void __launch_bounds__(attentionThreads, 1)
   gradV.store(head.keyRows(gradients.gradV, shape.strideGradV, firstKey));
 }
 
+inline std::string describePlainTiles(const std::string &reason) {
+  return "plain tiles without tensor cores, which is slow, because " + reason;
+}
+
 /// `reason` says why tensor cores are not used.
 template <int HeadSize, typename T, Attends To>
 std::unique_ptr<Kernel> makePlainAttention(Device &device, const AttentionShape &shape,
@@ -183,17 +191,20 @@ std::unique_ptr<Kernel> makePlainAttention(Device &device, const AttentionShape 
                            attentionThreads, sharedBytes},
                           {kernelEntry<attentionKeyValueGradient<HeadSize, T, To>>(), attentionTile,
                            attentionThreads, sharedBytes},
-                          "plain tiles without tensor cores, which is slow, because " + reason});
+                          describePlainTiles(reason)});
 }
 
-/// The factory for shapes that the compiler has found unfit for tensor cores on any GPU.
+/// Why the compiler finds a shape unfit for tensor cores on any GPU.
+template <int HeadSize, typename T>
+inline constexpr const char *whyUnfitForTensorCores =
+    sizeof(T) != 2      ? "the precision is fp32"
+    : HeadSize % 8 != 0 ? "the head size is no multiple of 8"
+                        : "rows are not aligned to 16 bytes";
+
+/// The factory for those shapes.
 template <int HeadSize, typename T = float, Attends To = Attends::Sequence>
 std::unique_ptr<Kernel> makeAttention(Device &device, const AttentionShape &shape) {
-  return makePlainAttention<HeadSize, T, To>(device, shape,
-                                             sizeof(T) != 2 ? "the precision is fp32"
-                                             : HeadSize % 8 != 0
-                                                 ? "the head size is no multiple of 8"
-                                                 : "rows are not aligned to 16 bytes");
+  return makePlainAttention<HeadSize, T, To>(device, shape, whyUnfitForTensorCores<HeadSize, T>);
 }
 
 } // namespace gptc::cuda

@@ -109,6 +109,11 @@ void Executor::prepare(Entry entry) {
   std::vector<Launch> &list = entries[static_cast<int>(entry)].launches;
   if (!list.empty())
     return;
+  if (entry == Entry::Eval && !has(entry))
+    throw InputError(
+        strFormat("this executable only generates text, since it was compiled with '{}' "
+                  "true and '{}' false; use gptc eval",
+                  keys::compiler::generate, keys::compiler::backward));
   int64_t collectives = 0, transfers = 0, offloaded = 0;
   for (const LaunchInfo &launch : program.entries[static_cast<int>(entry)]) {
     const KernelInfo &info = program.kernels[launch.kernel];

@@ -27,6 +27,8 @@ public:
   Executor(const Program &program, bool separateBuffers, Job &job = Job::alone(),
            TrialResults trials = {});
 
+  /// Whether the entry launches anything.
+  bool has(Entry entry) const { return !program.entries[static_cast<int>(entry)].empty(); }
   /// Makes and prepares the kernels that an entry launches, unless that has been done.
   void prepare(Entry entry);
   /// Queues a prepared entry. Allocates nothing, unless it records or profiles.

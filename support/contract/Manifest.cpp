@@ -21,14 +21,15 @@ NLOHMANN_JSON_SERIALIZE_ENUM(StateKind, {{StateKind::Parameter, "parameter"},
                                          {StateKind::Input, "input"},
                                          {StateKind::Output, "output"},
                                          {StateKind::Counter, "counter"},
-                                         {StateKind::Copy, "copy"}})
+                                         {StateKind::Copy, "copy"},
+                                         {StateKind::Cache, "cache"}})
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ExternalTensor, name, rows, transposed, scalar)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StateInfo, name, kind, parameter, type, shape, storedShape,
                                    segments, splitDimension, splitAxes, shardAxes, initializer,
                                    externals, host, buffer, offset, shardStride, slot)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(MetricInfo, name, elements, perTarget)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(MemoryBreakdown, parameters, gradients, optimizer,
-                                   inputsAndOutputs, scratch)
+                                   inputsAndOutputs, scratch, cache)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest, microBatch, sequence, bytesSent, parameters,
                                    flopsPerToken, flopsPerTokenFullAttention, memory, hostMemory,
                                    plan, choices, state, metrics, optionalPrefix, ignoredTensors)

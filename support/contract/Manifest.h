@@ -11,8 +11,9 @@
 
 namespace gptc {
 
-/// A `Slot` is an optimizer slot: state kept per parameter, such as one of AdamW's moments.
-enum class StateKind { Parameter, Gradient, Slot, Input, Output, Counter, Copy };
+/// A `Slot` is an optimizer slot: state kept per parameter, such as one of AdamW's moments. A
+/// `Cache` holds one attention's keys and values during generation.
+enum class StateKind { Parameter, Gradient, Slot, Input, Output, Counter, Copy, Cache };
 
 /// A tensor in a weights file that holds `rows` consecutive rows of a parameter. The parameter is
 /// the concatenation of its external tensors along the first dimension.
@@ -87,8 +88,11 @@ inline constexpr const char *standardFields[] = {
 /// Bytes that a rank allocates, by use.
 struct MemoryBreakdown {
   int64_t parameters = 0, gradients = 0, optimizer = 0, inputsAndOutputs = 0, scratch = 0;
+  int64_t cache = 0; ///< The key-value cache.
 
-  int64_t total() const { return parameters + gradients + optimizer + inputsAndOutputs + scratch; }
+  int64_t total() const {
+    return parameters + gradients + optimizer + inputsAndOutputs + scratch + cache;
+  }
 };
 
 struct Manifest {
@@ -132,8 +136,12 @@ inline constexpr const char *promptPrefix = "gptc.prompt.";
 inline constexpr const char *tokens = "gptc.batch.tokens";
 inline constexpr const char *targets = "gptc.batch.targets"; ///< A target of -1 is ignored.
 inline constexpr const char *prompt = "gptc.prompt.tokens";
-inline constexpr const char *random = "random";     ///< i32 [5], a `RandomKey`.
-inline constexpr const char *position = "position"; ///< i32 [1]: the token whose logits are made.
+inline constexpr const char *prefillTokens = "gptc.prefill.tokens"; ///< i32 [1, chunk].
+inline constexpr const char *decodeToken = "gptc.decode.token";     ///< i32 [1, 1].
+inline constexpr const char *random = "random";                     ///< i32 [5], a `RandomKey`.
+/// i32 [1]. For `logits` and `decode`, the position of the token whose logits are made. For
+/// `prefill`, the position of its first token.
+inline constexpr const char *position = "position";
 inline constexpr const char *tensorRank = "tensor_rank"; ///< i32, if layers are split.
 /// The number of counted targets in the global batch.
 inline constexpr const char *targetCount = "target_count";
@@ -149,7 +157,8 @@ inline constexpr const char *gradNorm = "grad_norm"; ///< After `last`: before c
 inline constexpr const char *evalLoss = "eval_loss"; ///< After `eval`: summed over the call.
 /// After `count_targets`, in a program that has it: summed over the call.
 inline constexpr const char *countedTargets = "gptc.counted_targets";
-inline constexpr const char *nextLogits = "next_logits"; ///< After `logits`: [1, vocabulary].
+/// After `logits` or `decode`: [1, vocabulary].
+inline constexpr const char *nextLogits = "next_logits";
 // Only in fp16. `init` zeroes the scale, so the runtime sets it afterwards; `last` then adapts it.
 // A step was skipped if its gradient's norm, which is reported unscaled, is not finite.
 inline constexpr const char *lossScale = "loss_scale";
@@ -163,6 +172,15 @@ inline constexpr const char *scaleMin = "scale_min";               ///< An input
 /// After `last`: the loss scale that the step used.
 inline constexpr const char *stepLossScale = "step_loss_scale";
 } // namespace states
+
+/// Entry points share one namespace with states, so new ones take `states::prefix` too.
+namespace entries {
+inline constexpr const char *prefill = "gptc.prefill";
+inline constexpr const char *decode = "gptc.decode";
+} // namespace entries
+
+/// Part of the line of `Manifest::choices` that says why a graph cannot have a key-value cache.
+inline constexpr const char *noCacheNote = "no key-value cache";
 
 /// Whether the compiler may give this name to a state or an entry point of its own.
 bool isReservedStateName(std::string_view name);

@@ -67,6 +67,13 @@ def test_document_masks_build(gptc, size):
     assert sum("flash" in kernel and "AttendsE1" in kernel for kernel in code) >= 3
 
 
+def test_generation_builds(gptc):
+    settings = {"compiler.generate": True, "model.num_hidden_layers": 1}
+    code = compile_kernels(gptc, "llama-282m-8k", settings, 80)
+    for name in ("storeInCache", "attendToPart", "mergeParts", "flashForward.*AttendsE2"):
+        assert any(re.search(name, kernel) for kernel in code), name
+
+
 def test_a_graph_builds(gptc):
     assert any(
         "relu_square" in kernel for kernel in compile_kernels(gptc, "parallel-block", {}, 90)

@@ -42,6 +42,7 @@ struct PipelineOptions : mlir::PassPipelineOptions<PipelineOptions> {
                             llvm::cl::init(1024)};
   Option<bool> backward{*this, "backward", Help("Make a program that can train"),
                         llvm::cl::init(true)};
+  Option<bool> generate{*this, "generate", Help("Generate with a key-value cache")};
   Option<std::string> optimizer{*this, "optimizer", Help("The optimizer's name"),
                                 llvm::cl::init(AddUpdateOptions().optimizer)};
   Option<bool> decayVectors{*this, "decay-vectors", Help("Decay gains and biases too")};

@@ -54,12 +54,24 @@ def BuildEntryPoints : Gptc_Pass<"gpt-build-entry-points"> {
     Requires an unrolled `@forward`. Binds the batch size, declares the input and output states,
     numbers the dropout sites of `micro` and removes dropout from the other entry points. `micro`
     ends in `gpt.backward`, and each `gpt.metric` there becomes a sum in a state. Without
-    `backward`, `micro` and `last` are empty. If the graph computes its own loss targets,
+    `backward`, `micro` and `last` are empty, and without `evaluate`, so is `eval`. If the graph computes its own loss targets,
     `count_targets` counts the targets that are not negative.
   }];
   let options = [Option<"microBatch", "micro-batch", "int64_t", "1",
                         "The number of sequences in a micro-batch">,
-                 Option<"backward", "backward", "bool", "true", "Make a program that can train">];
+                 Option<"backward", "backward", "bool", "true", "Make a program that can train">,
+                 Option<"evaluate", "evaluate", "bool", "true", "Make a program that can evaluate">];
+}
+
+def BuildGeneration : Gptc_Pass<"gpt-build-generation"> {
+  let summary = "Replaces `logits` with `prefill` and `decode`, which use a key-value cache";
+  let description = [{
+    Requires that slices have become splits. Both entry points are copies of `logits` for the tokens
+    from `position` on: `chunk` tokens in `prefill`, which only fills the caches, and one in `decode`.
+    `gpt.attention` becomes `gpt.cached_attention`. If any other op on the way to the logits mixes
+    positions, `logits` stays, and a remark names that op.
+  }];
+  let options = [Option<"chunk", "chunk", "int64_t", "64", "The tokens that `prefill` takes">];
 }
 
 def MatchLoss : Gptc_Pass<"gpt-match-loss"> {
@@ -110,6 +122,14 @@ def TensorParallel : Gptc_Pass<"gpt-tensor-parallel"> {
     row. A warning marks each forward op for which a split tensor has to be gathered.
   }];
   let options = [Option<"ranks", "ranks", "int", "2", "The number of tensor-parallel ranks">];
+}
+
+def DeclareCaches : Gptc_Pass<"gpt-declare-caches"> {
+  let summary = "Declares the state of each `gpt.cached_attention`";
+  let description = [{
+    A cache has the precision and the heads of its keys, so this runs after `gpt-lower-precision`
+    and `gpt-tensor-parallel`.
+  }];
 }
 
 def TileTokens : Gptc_Pass<"gpt-tile-tokens"> {

@@ -146,6 +146,22 @@ Work AttentionOp::getWork(LaunchOp &launch) {
           rows * (times * elements * elementBytes(shape.type) + shape.heads * floatBytes)};
 }
 
+int64_t CachedAttentionOp::getWorkspaceBytes(Backend backend, int64_t /*rows*/, int threads) {
+  return backend == Backend::Cuda ? getShape().resultBytes()
+                                  : cpuWorkspaceBytes(getShape(), threads);
+}
+
+Arithmetic CachedAttentionOp::getArithmetic() { return arithmeticIn(getType()); }
+
+/// Assumes that the cache is half full.
+Work CachedAttentionOp::getWork(LaunchOp & /*launch*/) {
+  const CachedAttentionShape shape = getShape();
+  const int64_t keys = ceilDiv(shape.capacity, 2);
+  return {4 * keys * shape.queries * shape.heads * shape.headSize,
+          2 * (shape.queries * shape.heads + keys * shape.keyHeads) * shape.headSize *
+              elementBytes(shape.type)};
+}
+
 // The gradient of an embedding.
 
 int64_t ScatterOp::getWorkspaceBytes(Backend backend, int64_t rows, int /*threads*/) {

@@ -98,6 +98,10 @@ Value AttentionOp::setTraining(Value key, int64_t &site) {
   return nullptr;
 }
 
+FailureOr<DimensionRule> CachedAttentionOp::getDimensionRule() {
+  return DimensionRule::parse(*this, "1t(kg)h,1tkh,1tkh,1->1t(kg)h", "th");
+}
+
 // Dropout can index its random values only if a rank has one contiguous range of heads.
 bool AttentionOp::acceptsSplit(int64_t /*dimension*/, bool contiguous) { return contiguous; }
 bool AttentionGradOp::acceptsSplit(int64_t /*dimension*/, bool contiguous) { return contiguous; }

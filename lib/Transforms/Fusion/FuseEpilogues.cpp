@@ -7,6 +7,7 @@
 
 #include "gptc/Analysis/Accesses.h"
 #include "gptc/Dialect/Gpt/Origin.h"
+#include "support/contract/Manifest.h"
 
 #include <map>
 
@@ -275,9 +276,10 @@ struct FuseEpilogues : impl::FuseEpiloguesBase<FuseEpilogues> {
 
   void runOnOperation() override {
     EpilogueFuser fuser(getOperation(), {cuda, cutlass, threads});
-    // These two run too seldom to repay the compilation of epilogues of their own.
+    // These run too seldom, or on too few rows, to repay the compilation of epilogues of their own.
+    static constexpr StringRef skipped[] = {"eval", "logits", entries::prefill, entries::decode};
     for (auto entry : getOperation().getOps<func::FuncOp>())
-      if (entry.getName() != "eval" && entry.getName() != "logits")
+      if (!llvm::is_contained(skipped, entry.getName()))
         for (Block &block : entry.getBody())
           fuser.fuseIn(block);
     fuser.eraseUnlaunched();

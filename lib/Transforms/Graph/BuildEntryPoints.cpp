@@ -258,8 +258,11 @@ struct BuildEntryPoints : impl::BuildEntryPointsBase<BuildEntryPoints> {
       entries.buildNoTraining();
     else if (failed(entries.buildMicro()))
       return signalPassFailure();
-    entries.buildEval();
-    if (!ownTargets->empty())
+    if (evaluate)
+      entries.buildEval();
+    else
+      addEntryPoint(getOperation(), "eval");
+    if (evaluate && !ownTargets->empty())
       entries.buildCount(*ownTargets);
     entries.buildLogits();
     forward.erase();

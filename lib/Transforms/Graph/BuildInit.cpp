@@ -136,7 +136,8 @@ struct BuildInit : impl::BuildInitBase<BuildInit> {
     const Value key = b.make<gpt::ReadOp>(keyState);
     for (auto state : module.getOps<gpt::StateOp>())
       if (state.getKind() != gpt::Kind::Input && state.getKind() != gpt::Kind::Copy &&
-          !state.getWithin() && !state.getInit() && !state.getTransient())
+          state.getKind() != gpt::Kind::Cache && !state.getWithin() && !state.getInit() &&
+          !state.getTransient())
         b.create<gpt::WriteOp>(state.getSymName(), b.filled(state.getTensorType(), 0));
 
     // These random sites cannot clash with dropout's, since dropout never runs at step 0.

@@ -326,16 +326,37 @@ void lower(gpt::AttentionGradOp op, gpt::AccumulateOp /*into*/, LaunchBuilder &l
   launchAttention(op, call, shape);
 }
 
+void lower(gpt::CachedAttentionOp op, gpt::AccumulateOp /*into*/, LaunchBuilder &launches) {
+  LibraryCall call(launches);
+  const ArrayRef<int64_t> query = gpt::shapeOf(op.getQuery());
+  CachedAttentionShape shape{};
+  shape.queries = query[1];
+  shape.capacity = op.getCapacityAttr().getInt();
+  shape.heads = query[2];
+  shape.keyHeads = gpt::shapeOf(op.getKey())[2];
+  shape.headSize = query[3];
+  shape.scale = static_cast<float>(op.getScale().convertToDouble());
+  shape.strideQ = call.input(op.getQuery(), 2);
+  shape.strideK = call.input(op.getKey(), 2);
+  shape.strideV = call.input(op.getValue(), 2);
+  call.denseInput(op.getPosition());
+  shape.strideO = call.output(op, 2);
+  call.stateOutput(op.getCache());
+  shape.type = elementsOf(op);
+  call.launch<exec::CachedAttentionOp>("cached_attention", shape.queries, shape);
+}
+
 } // namespace
 
 LogicalResult launchLibraryCall(Operation *op, gpt::AccumulateOp into, LaunchBuilder &launches) {
   return llvm::TypeSwitch<Operation *, LogicalResult>(op)
       .Case<gpt::MatmulOp, gpt::ScaledMatmulOp, gpt::QuantizeOp, gpt::TransposeOp,
-            gpt::EmbeddingGradOp, gpt::AttentionOp, gpt::AttentionGradOp, gpt::SortChoicesOp,
-            gpt::GroupedMatmulOp, gpt::GroupedSumOp, gpt::CollectiveOp>([&](auto call) {
-        lower(call, into, launches);
-        return success();
-      })
+            gpt::EmbeddingGradOp, gpt::AttentionOp, gpt::AttentionGradOp, gpt::CachedAttentionOp,
+            gpt::SortChoicesOp, gpt::GroupedMatmulOp, gpt::GroupedSumOp, gpt::CollectiveOp>(
+          [&](auto call) {
+            lower(call, into, launches);
+            return success();
+          })
       .Default([](Operation *op) {
         return op->emitOpError("has no kernel; it must be expanded, decomposed or fused first");
       });

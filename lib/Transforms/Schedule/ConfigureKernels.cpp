@@ -84,9 +84,8 @@ bool reads16Bit(exec::KernelOp kernel) {
 }
 
 /// Tensor cores are fed by 16-byte copies of each head's rows.
-bool suitsTensorCores(exec::AttentionOp attention, ArrayRef<exec::LaunchOp> launches) {
+bool suitsTensorCores(const AttentionShape &shape, ArrayRef<exec::LaunchOp> launches) {
   const auto aligned = [](int64_t halves) { return 2 * halves % widestAccess == 0; };
-  const AttentionShape shape = attention.getShape();
   const int64_t steps[] = {shape.headSize,    shape.strideQ,     shape.strideK,
                            shape.strideV,     shape.strideO,     shape.strideGradO,
                            shape.strideGradQ, shape.strideGradK, shape.strideGradV};
@@ -96,6 +95,14 @@ bool suitsTensorCores(exec::AttentionOp attention, ArrayRef<exec::LaunchOp> laun
              return exec::rangeOf(buffer).offset % widestAccess == 0;
            });
          });
+}
+
+/// 0 for a kernel that is not attention.
+int64_t headSizeOf(Operation *kernel) {
+  return llvm::TypeSwitch<Operation *, int64_t>(kernel)
+      .Case<exec::AttentionOp, exec::CachedAttentionOp>(
+          [](auto op) { return op.getShape().headSize; })
+      .Default(int64_t{0});
 }
 
 /// Whether a library kernel has an operand type that only CUDA has. A collective moves any type.
@@ -115,8 +122,12 @@ struct ConfigureKernels : impl::ConfigureKernelsBase<ConfigureKernels> {
         .Case([&](exec::MatmulOp op) { op.setTf32(tf32 && op.getInput().isF32()); })
         .Case([&](exec::GroupedMatmulOp op) { op.setCutlass(cutlass && !op.getType().isF32()); })
         .Case([&](exec::AttentionOp op) {
-          op.setFlash(suitsTensorCores(op, launches));
+          op.setFlash(suitsTensorCores(op.getShape(), launches));
           op.configureLibrary(cudnn, deterministic, sm);
+        })
+        .Case([&](exec::CachedAttentionOp op) {
+          const CachedAttentionShape shape = op.getShape();
+          op.setFlash(shape.queries > 1 && suitsTensorCores(shape.tiled(shape.headSize), launches));
         })
         .Case([&](exec::KernelOp op) {
           const int64_t lanes = chooseLanes(op, launches);
@@ -148,10 +159,9 @@ struct ConfigureKernels : impl::ConfigureKernelsBase<ConfigureKernels> {
       const ArrayRef<exec::LaunchOp> own = launches[SymbolTable::getSymbolName(&kernel)];
       if (cuda && !exec::runsOnHost(&kernel))
         configureForCuda(&kernel, own);
-      if (auto attention = dyn_cast<exec::AttentionOp>(kernel);
-          cuda && attention && attention.getHeadSize() > cudaLargestHead) {
-        kernel.emitError() << "the head size is " << attention.getHeadSize()
-                           << ", and the CUDA targets take at most " << cudaLargestHead;
+      if (const int64_t size = headSizeOf(&kernel); cuda && size > cudaLargestHead) {
+        kernel.emitError() << "the head size is " << size << ", and the CUDA targets take at most "
+                           << cudaLargestHead;
         return signalPassFailure();
       }
       if (!cuda && needsCuda(&kernel)) {

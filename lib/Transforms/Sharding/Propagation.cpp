@@ -280,8 +280,9 @@ private:
 bool propagateShardings(Block &entry, const SymbolTable &symbols, int64_t ranks) {
   auto reads = entry.getOps<gpt::ReadOp>();
   const auto tokens = llvm::find_if(reads, [](gpt::ReadOp read) {
-    return read.getState().starts_with(states::batchPrefix) ||
-           read.getState().starts_with(states::promptPrefix);
+    const StringRef name = read.getState();
+    return name.starts_with(states::batchPrefix) || name.starts_with(states::promptPrefix) ||
+           name == states::prefillTokens || name == states::decodeToken;
   });
   if (tokens == reads.end())
     return false;

@@ -1,5 +1,6 @@
 // Tiled attention and its gradients against the textbook formulas in double precision.
 #include "runtime/cpu/Attention.h"
+#include "runtime/cpu/CachedAttention.h"
 #include "test/unit/cpu/Harness.h"
 #include "test/unit/support/Documents.h"
 
@@ -135,6 +136,42 @@ struct Case {
             round(widened(results.gradK)), round(widened(results.gradV))};
   }
 
+  /// O of one sequence, from launches of these many queries each. The cache starts full of NaNs.
+  template <int HeadSize, typename Element>
+  std::vector<float> generate(std::initializer_list<int64_t> launches, int threads) const {
+    const auto ofQ = storedAs<Element>(q.values), ofK = storedAs<Element>(k.values),
+               ofV = storedAs<Element>(v.values);
+    auto result = storedAs<Element>(o.values);
+    auto cache = storedAs<Element>(std::vector(2 * rows * k.columns, poison));
+    const auto device = makeDevice(threads);
+    int32_t position = 0;
+    for (const int64_t queries : launches) {
+      const CachedAttentionShape cached{queries,
+                                        rows,
+                                        shape.heads,
+                                        shape.keyHeads,
+                                        HeadSize,
+                                        shape.scale,
+                                        q.stride,
+                                        k.stride,
+                                        v.stride,
+                                        o.stride,
+                                        sizeof(Element) == 2 ? ElementType::BF16
+                                                             : ElementType::F32};
+      run(*device,
+          queries == 1 ? makeDecodeAttention<HeadSize, Element>(*device, cached)
+                       : makePrefillAttention<HeadSize, Element>(*device, cached),
+          {queries,
+           {&ofQ[q.index(position, 0)], &ofK[k.index(position, 0)], &ofV[v.index(position, 0)],
+            &position},
+           {&result[o.index(position, 0)], cache.data()},
+           {},
+           cpuWorkspaceBytes(cached, threads)});
+      position += static_cast<int32_t>(queries);
+    }
+    return widened(result);
+  }
+
   int64_t rows;
   Matrix q, k, v, o, gradO, gradQ, gradK, gradV;
   AttentionShape shape;
@@ -225,6 +262,28 @@ TEST(Attention, SkipsTheTilesOfOtherDocuments) {
 }
 
 TEST(Attention, ScoresBeyondTheRangeOfExp) { check<24>({1, 200, 2, 2, 0, 100}); }
+
+/// Single queries fall around the edges of a part, and chunks start inside tiles.
+template <int HeadSize, typename Element = float>
+void checkCache(float magnitude = 2) {
+  Case test({1, 600, 4, 2, 0, magnitude}, HeadSize);
+  for (Matrix *matrix : {&test.q, &test.k, &test.v})
+    matrix->roundTo<Element>();
+  const auto generate = [&](int threads) {
+    return test.generate<HeadSize, Element>({1, 1, 61, 64, 1, 1, 1, 300, 1, 168, 1}, threads);
+  };
+  const std::vector<float> actual = generate(2);
+  EXPECT_TRUE(
+      isNear(actual, test.reference().o, 3e-6 * magnitude, sizeof(Element) == 2 ? oneRounding : 0));
+  EXPECT_TRUE(haveSameBits(actual, generate(1)));
+}
+
+TEST(AttentionCache, AnyHeadSize) {
+  checkCache<7>();
+  checkCache<24>();
+}
+TEST(AttentionCache, InBf16) { checkCache<24, BFloat16>(); }
+TEST(AttentionCache, ScoresBeyondTheRangeOfExp) { checkCache<24>(100); }
 
 TEST(Attention, NaNReachesTheOutput) {
   Case test({1, 100, 1, 1}, 24);

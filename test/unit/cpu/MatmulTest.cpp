@@ -56,6 +56,8 @@ protected:
     const std::vector<float> actual = compute(2);
     EXPECT_TRUE(isNear(actual, expected, 1e-6 + 1e-7 * k, sizeof(Output) == 2 ? oneRounding : 0));
     EXPECT_TRUE(haveSameBits(actual, compute(1)));
+    if (m == 1 && transposeB && !transposeA) // A single row has no tiles.
+      return;
     // Two cores limit the threads, but not the tiles.
     const MatmulTiling tiling{24, 32};
     const GemmScratch layout(shape);
@@ -73,7 +75,7 @@ protected:
   template <typename Unit>
   static void checkBf16() {
     for (const auto &[m, n, k] :
-         {std::array{1, 1, 1}, {67, 19, 33}, {19, 620, 3}, {37, 41, 1031}}) {
+         {std::array{1, 1, 1}, {1, 67, 35}, {67, 19, 33}, {19, 620, 3}, {37, 41, 1031}}) {
       check<Unit, BFloat16>(m, n, k, 1);
       check<Unit, float>(m, n, k, 0);
     }
@@ -93,6 +95,11 @@ TEST_P(Matmul, SeveralRaggedTiles) {
   check(37, 2200, 30, 1);
   check(70, 37, 2500, 5);
   check(530, 521, 9, 2);
+}
+
+TEST_P(Matmul, OneRowInSeveralTasks) {
+  check(1, 1103, 131, 1);
+  check(1, 5, 40000, 0);
 }
 
 TEST_P(Matmul, EveryWidthOfTheLastPanel) {

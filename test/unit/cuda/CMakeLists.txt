@@ -1,6 +1,7 @@
 # These also run on a real GPU, in the kit, so they use nothing of the emulator's.
 gptc_unit_test(cuda
   SOURCES
+    AttentionCacheTest.cpp
     AttentionTest.cpp
     EpilogueTest.cpp
     ExpertsTest.cpp

@@ -1,3 +1,3 @@
 gptc_unit_test(train
-  SOURCES FakeProgram.cpp LoopPartsTest.cpp TrainTest.cpp WeightsTest.cpp
+  SOURCES FakeProgram.cpp GeneratorTest.cpp LoopPartsTest.cpp TrainTest.cpp WeightsTest.cpp
   LINKS gptc-app)

@@ -10,6 +10,7 @@
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/SymbolTable.h"
 #include "mlir/Interfaces/InferTypeOpInterface.h"
+#include "support/contract/CachedAttentionShape.h"
 #include "support/contract/EpilogueShape.h"
 #include "support/contract/ExpertShapes.h"
 #include "support/contract/Floor.h"

@@ -166,6 +166,17 @@ def Exec_AttentionOp
   let hasVerifier = 1;
 }
 
+def Exec_CachedAttentionOp : Exec_LibraryOp<"cached_attention", "CachedAttentionShape",
+                                            ["getWorkspaceBytes", "getArithmetic"]> {
+  let summary = "Attention over a key-value cache; see `CachedAttentionShape`";
+  let description = [{ `flash` is as in `exec.attention`. }];
+  let arguments = (ins SymbolNameAttr:$sym_name, Exec_Count:$queries, Exec_Count:$capacity,
+                       Exec_Count:$heads, Exec_Count:$key_heads, Exec_Count:$head_size,
+                       F32Attr:$scale, Exec_Offset:$stride_q, Exec_Offset:$stride_k,
+                       Exec_Offset:$stride_v, Exec_Offset:$stride_o, Exec_Float:$type,
+                       UnitAttr:$flash);
+}
+
 def Exec_ScatterOp : Exec_LibraryOp<"scatter", "ScatterShape", ["getWorkspaceBytes"]> {
   let summary = "Adds rows into a table; see `ScatterShape`";
   let arguments = (ins SymbolNameAttr:$sym_name, Exec_Count:$table_rows, Exec_Count:$columns,

@@ -12,8 +12,8 @@ class Gpt_Enum<string name, string summary, list<string> cases, list<string> wor
 }
 
 def Gpt_Kind : Gpt_Enum<"Kind", "what a state holds",
-    ["Parameter", "Gradient", "Slot", "Input", "Output", "Counter", "Copy"],
-    ["parameter", "gradient", "slot", "input", "output", "counter", "copy"]>;
+    ["Parameter", "Gradient", "Slot", "Input", "Output", "Counter", "Copy", "Cache"],
+    ["parameter", "gradient", "slot", "input", "output", "counter", "copy", "cache"]>;
 def Gpt_Role : Gpt_Enum<"Role", "how a parameter may be sharded",
     ["Replicated", "Column", "Row", "Vocabulary"], ["replicated", "column", "row", "vocabulary"]>;
 def Gpt_Phase : Gpt_Enum<"Phase", "a part of the step",

@@ -192,3 +192,16 @@ def Gpt_AttentionGradOp : Gpt_RuleOp<"attention_grad",
   let assemblyFormat = Gpt_AttentionFormat<
       "$query `,` $key `,` $value `,` $output `,` $statistics `,` $gradient">.text;
 }
+
+def Gpt_CachedAttentionOp : Gpt_Op<"cached_attention", [Internal, MatmulLike, HasDimensionRule,
+    MemoryEffects<[MemRead, MemWrite]>, AllElementTypesMatch<["query", "key", "value", "result"]>]> {
+  let summary = "`gpt.attention` for the tokens from `position` on, with a key-value cache";
+  let description = [{
+    Stores the keys and values in the state named `cache`, which holds `capacity` positions. Each
+    query then attends to the cache up to its own position. The batch is one sequence.
+    `gpt-declare-caches` declares the state once its type is known.
+  }];
+  let arguments = (ins Gpt_Floats:$query, Gpt_Floats:$key, Gpt_Floats:$value, Gpt_Ids:$position,
+                       StrAttr:$cache, Gpt_Count:$capacity, Gpt_Positive:$scale);
+  let results = (outs Gpt_Floats:$result);
+}
