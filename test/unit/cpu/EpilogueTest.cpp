@@ -108,7 +108,7 @@ void checkEverything(int64_t m, int64_t k, bool transposeB, float limit) {
 }
 
 TEST(Epilogue, RunsOnceWhereEveryGuessIsRight) {
-  checkEverything<5, gemm::Fp32>(1, 3, true, 1e9);
+  checkEverything<5, gemm::Fp32>(1, 3, false, 1e9);
   checkEverything<701, gemm::Fp32>(205, 300, true, 1e9);
 }
 

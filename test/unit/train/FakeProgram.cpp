@@ -134,6 +134,8 @@ public:
       std::ranges::copy(memory.table[memory.prompt[memory.position]], memory.nextLogits);
       break;
     case Entry::CountTargets:
+    case Entry::Prefill:
+    case Entry::Decode:
     case Entry::Refresh:
       break;
     }
@@ -210,7 +212,7 @@ const Program &makeFakeProgram(const std::string &config, int microBatch) {
   static constexpr KernelInfo kernels[] = {{"most", "generated", makeKernel},
                                            {"logits", "generated", makeKernel}};
   static constexpr OperandInfo operands[] = {{0, 0}, {1, 0}};
-  static constexpr uint32_t immediates[entryCount] = {0, 1, 2, 3, 4, 5};
+  static constexpr uint32_t immediates[entryCount] = {0, 1, 2, 3, 4, 5, 6, 7, 8};
   static LaunchInfo launches[entryCount];
   static std::string configText, manifestText;
   static Program program;
