@@ -62,7 +62,8 @@ def main() -> None:
     if arguments.rounds < 1:
         parser.error("--rounds must be at least 1")
 
-    ours, theirs, early, late = [], [], [], []
+    ours, theirs = [], []
+    costs: dict[int, list[float]] = {EARLY: [], LATE: []}
     with tempfile.TemporaryDirectory() as folder:
         fetch(arguments.model, Path(folder))
         gptc = [GPTC, "sample", folder, "--temperature", "0", "--ignore-eos"]
@@ -75,11 +76,12 @@ def main() -> None:
                 sys.exit("error: gptc and transformers generated different tokens")
             ours.append(1e3 * mean(seconds[: len(peer_seconds)]))
             theirs.append(1e3 * mean(peer_seconds))
-            for times, token in ((early, EARLY), (late, LATE)):
+            for token, times in costs.items():
                 # The first of `seconds` is token 2's.
                 times.append(1e3 * median(seconds[token - 2 - AROUND : token - 1 + AROUND]))
-            note(f"round {number}: gptc {ours[-1]:.1f} ms, transformers {theirs[-1]:.1f} ms a token")
+            note(f"round {number}: gptc {ours[-1]:.1f} ms, transformers {theirs[-1]:.1f} ms")
 
+    early, late = costs.values()
     print(f"The first {COMPARED} tokens, which are the same on both sides:")
     print(f"  gptc          {1e3 / min(ours):6.1f} tokens/s")
     print(f"  transformers  {1e3 / min(theirs):6.1f} tokens/s")

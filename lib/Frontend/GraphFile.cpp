@@ -104,6 +104,11 @@ void requireDocumentMasks(ModuleOp module) {
         "gpt.positions, as custom-models.md shows, or set the key to false",
         lineOf(forward.getLoc()), keys::data::maskDocuments, gpt::inputAttrName.str(),
         gpt::documentStartsName.str()));
+  gpt::AttentionOp unmasked;
+  forward.walk([&](gpt::AttentionOp op) { unmasked = op.getDocumentStarts() ? unmasked : op; });
+  if (unmasked)
+    throw InputError(strFormat("{}'{}' is true, but this gpt.attention has no `documents`",
+                               lineOf(unmasked.getLoc()), keys::data::maskDocuments));
 }
 
 } // namespace

@@ -33,6 +33,8 @@ std::vector<std::string> describeChoices(const Plan &plan, const Lowering &lower
   const Config &config = plan.config;
   std::vector<std::string> choices = lowering.notes();
   llvm::append_range(choices, describeParallelism(config, plan.target.mesh, plan.manifest));
+  if (config[keys::compiler::generate] && !config[keys::compiler::backward])
+    return choices; // The program has no loss.
   const int64_t tokens = plan.manifest.microBatch * plan.manifest.sequence;
   const int64_t chunk = plan.strategy.lossChunk;
   const std::string size =

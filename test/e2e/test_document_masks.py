@@ -1,5 +1,7 @@
 """With data.mask_documents, a document trains as it would alone."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -94,6 +96,14 @@ def test_documents_must_be_the_runtimes(gptc, printed):
     graph.write_text(graph.read_text().replace("documents %document_starts", "documents %tokens"))
     refusal = gptc("plan", parity_config(case), {"model.graph": graph}, status=2).stderr
     assert "needs its `documents` straight from the argument" in refusal
+
+
+def test_every_attention_must_take_the_documents(gptc, printed):
+    case, graph = printed
+    pattern = r"(gpt.attention .*) documents %document_starts(.*), !ids\)"
+    graph.write_text(re.sub(pattern, r"\1\2)", graph.read_text()))
+    refusal = gptc("plan", parity_config(case), {"model.graph": graph}, status=2).stderr
+    assert "this gpt.attention has no `documents`" in refusal
 
 
 def test_a_graph_that_would_ignore_the_key_is_refused(gptc):
