@@ -33,18 +33,17 @@ std::vector<std::string> describeChoices(const Plan &plan, const Lowering &lower
   const Config &config = plan.config;
   std::vector<std::string> choices = lowering.notes();
   llvm::append_range(choices, describeParallelism(config, plan.target.mesh, plan.manifest));
-  if (config[keys::compiler::generate] && !config[keys::compiler::backward])
-    return choices; // The program has no loss.
+  const bool hasLoss = config[keys::compiler::backward] || !config[keys::compiler::generate];
   const int64_t tokens = plan.manifest.microBatch * plan.manifest.sequence;
   const int64_t chunk = plan.strategy.lossChunk;
   const std::string size =
       formatBytes((chunk ? chunk : tokens) * lowering.logitBytesPerToken(plan.strategy.tensor));
   // Where the fusion could not fire, a remark has said why.
-  if (chunk && !plan.program.get()->hasAttr(gpt::wholeLogitsAttrName))
+  if (hasLoss && chunk && !plan.program.get()->hasAttr(gpt::wholeLogitsAttrName))
     choices.push_back(strFormat("loss fused with the projection: {} of {}, {} of logits at a time",
                                 formatCount(ceilDiv(tokens, chunk), "chunk"),
                                 formatCount(chunk, "token"), size));
-  else if (!chunk)
+  else if (hasLoss && !chunk)
     choices.push_back(strFormat("loss not chunked (memory.loss_chunk is off): {} of logits", size));
   llvm::append_range(choices, describeOffload(plan));
   for (const auto key :

@@ -7,6 +7,7 @@
 #include "support/contract/BatchInputs.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace gptc {
 
