@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.22)
 
 # Under pip, prefer the compiler that the scripts use. gptc also compiles models with it.
-if(SKBUILD AND NOT CMAKE_CXX_COMPILER AND NOT DEFINED ENV{CXX})
+if(SKBUILD AND NOT CMAKE_CXX_COMPILER AND NOT GPTC_USERS_CXX)
   find_program(GPTC_CLANG clang++-22)
   if(GPTC_CLANG)
     set(CMAKE_CXX_COMPILER ${GPTC_CLANG})
