@@ -1,6 +1,6 @@
 """Times fine-tuning on conversations beside TRL's SFTTrainer, on this machine's CPU in fp32.
 
-Both sides train SmolLM2-135M-Instruct on the same records, with as many optimizer steps in an epoch.
+Both sides train SmolLM2-135M-Instruct on the same records, with the same steps in an epoch.
 Each trains one step to warm up and then an epoch, whose answer tokens are counted. A trial finds
 TRL's fastest setting, and the sides then take turns.
 """

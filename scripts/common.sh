@@ -153,6 +153,8 @@ need_python_tools() {
 # The tests read TRL's chat templates, and never import it.
 need_chat_templates() { need_in_venv templates trl==1.21.0 --no-deps; }
 
+find_conda() { command -v micromamba || command -v mamba || command -v conda; }
+
 # Sets GPTC_TORCH_PYTHON to a Python with PyTorch and transformers, unless it already names one.
 need_pytorch() {
   [[ -z ${GPTC_TORCH_PYTHON-} ]] || return 0
@@ -162,7 +164,7 @@ need_pytorch() {
   [[ ! -e $prefix/complete ]] || return 0
   rm -rf "$prefix"
   # conda-forge has a build for the CPU alone. PyPI's brings several GB of CUDA libraries.
-  if conda=$(command -v micromamba || command -v mamba || command -v conda); then
+  if conda=$(find_conda); then
     say "installing PyTorch and transformers from conda-forge into $prefix"
     "$conda" create --yes --prefix "$prefix" --override-channels --channel conda-forge \
       "pytorch-cpu=$torch" "transformers=$transformers" pip >&2
@@ -187,4 +189,33 @@ need_transformers4() {
     --disable-pip-version-check --target "$GPTC_TRANSFORMERS4" "transformers==$version" \
     "numpy==$numpy" >&2
   touch "$GPTC_TRANSFORMERS4/complete"
+}
+
+# Sets GPTC_LLAMA_CPP to a prefix with llama.cpp, and with the Python package gguf in its folder
+# `gguf`. Without a conda it stays unset, and the comparison with llama.cpp is skipped.
+need_llama_cpp() {
+  local version=9222 conda
+  [[ -z ${GPTC_LLAMA_CPP-} ]] && conda=$(find_conda) || return 0
+  export GPTC_LLAMA_CPP=${XDG_CACHE_HOME:-$HOME/.cache}/gptc-llama.cpp-$version
+  [[ ! -e $GPTC_LLAMA_CPP/complete ]] || return 0
+  rm -rf "$GPTC_LLAMA_CPP"
+  say "installing llama.cpp from conda-forge into $GPTC_LLAMA_CPP"
+  "$conda" create --yes --prefix "$GPTC_LLAMA_CPP" --override-channels --channel conda-forge \
+    "llama.cpp=$version=cpu*" >&2
+  pip_install "$venv" --no-deps --target "$GPTC_LLAMA_CPP/gguf" gguf==0.19.0
+  touch "$GPTC_LLAMA_CPP/complete"
+}
+
+# Sets GPTC_TRL_PYTHON to a Python that has TRL besides PyTorch, unless it already names one.
+need_trl() {
+  [[ -z ${GPTC_TRL_PYTHON-} ]] || return 0
+  need_pytorch
+  local version=1.21.0
+  local prefix=${XDG_CACHE_HOME:-$HOME/.cache}/gptc-trl-$version
+  export GPTC_TRL_PYTHON=$prefix/bin/python
+  [[ ! -e $prefix/complete ]] || return 0
+  say "installing TRL with pip into $prefix"
+  "$GPTC_TORCH_PYTHON" -m venv --clear --system-site-packages "$prefix"
+  pip_install "$prefix" "trl==$version"
+  touch "$prefix/complete"
 }

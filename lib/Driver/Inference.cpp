@@ -167,9 +167,9 @@ int runChat(const Arguments &arguments) {
     throw InputError("'gptc chat' starts its own ranks; run it as one task");
   const ChatTokenizer tokenizer = request.model.chatTokenizerFor(model, config);
   if (tokenizer.chatTemplate().empty())
-    throw InputError(strFormat("{} has no chat template; name a Jinja file with --set "
-                               "data.chat_template=FILE, or use 'gptc sample'",
-                               request.model.source));
+    throw InputError(strFormat(
+        "{} has no chat template; name a Jinja file with --set {}=FILE, or use 'gptc sample'",
+        request.model.source, keys::data::chatTemplate));
   request.decodingFor(model, config, std::nullopt);
   constexpr int64_t usualContext = 4096;
   if (choosesLength(config, arguments) && isPretrained(model))

@@ -4,7 +4,6 @@ import itertools
 import json
 from collections.abc import Generator, Iterator
 from contextlib import closing
-from functools import cache, partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -28,7 +27,7 @@ def write_texts(data: DataFile, records: Records, field: str, output: IO[bytes])
             if record.get(field) is None:
                 raise forms.lacks(record, f"the field '{field}' (data.field)")
             text = forms.expect(record[field], str, field)
-            output.write(json.dumps({"text": text}, ensure_ascii=False).encode() + b"\n")
+            output.write(json.dumps({field: text}, ensure_ascii=False).encode() + b"\n")
         except InputError as error:
             raise data.error(number, error) from error
         except UnicodeEncodeError as error:
@@ -106,49 +105,34 @@ def with_progress(items: Iterator[Any], file: IO[bytes], path: Path) -> Generato
 def prepare(
     input: str,
     output: str,
-    format: str | None = None,
+    format: str = "chat",
     field: str = "text",
-    model: str | None = None,
+    model: str = "",
     files: dict[str, str] | None = None,
     chat_template: str | None = None,
     train_on: str = "answers",
     metadata: dict[str, str] | None = None,
 ) -> dict[str, Any]:
-    tokenizer = cache(partial(load_tokenizer, model or "", files, chat_template))
-
-    def format_of(record: Record) -> str:
-        if format is None:
-            forms.refuse_preferences(record)
-        if format is None and record.get(field) is not None:
-            both = model and forms.form_of(record) and tokenizer().chat_template
-            return "chat" if both else "text"
-        if format is None and not forms.form_of(record):
-            raise forms.lacks(record, f"the field '{field}' (data.field), {forms.FIELDS}")
-        if format != "text" and not model:
-            raise InputError("conversations need a model's tokenizer; set model.from")
-        return format or "chat"
+    """`format` is chat or text. A compressed plain text is only unpacked."""
 
     def convert(file: IO[bytes], written: IO[bytes]) -> dict[str, Any]:
         data = DataFile(Path(input), file, Path(output).parent)
         if not data.has_records and format != "chat":
             written.writelines(with_progress(data.blocks(), file, data.path))
-            return {"format": "plain", "records": 1}
+            return {"records": 1}
         with closing(with_progress(data.records(), file, data.path)) as rest:
             first = next(rest, None)
             if first is None:
                 raise InputError(f"{input}: the file has no records")
-            try:
-                chosen = format_of(first[1])
-            except InputError as error:
-                raise data.error(first[0], error) from error
             records = itertools.chain([first], rest)
-            if chosen == "text":
+            if format == "text":
                 count = write_texts(data, records, field, written)
             else:
+                tokenizer = load_tokenizer(model, files, chat_template)
                 count = write_conversations(
-                    data, records, tokenizer(), train_on, metadata or {}, written
+                    data, records, tokenizer, train_on, metadata or {}, written
                 )
-        return {"format": chosen, "records": count}
+        return {"records": count}
 
     with Path(input).open("rb") as file:
         try:

@@ -149,10 +149,11 @@ void addPrecision(Banner &banner, const Config &config, const Executor &executor
 
 std::string describeMemory(const MemoryBreakdown &memory, std::string_view where) {
   return strFormat(
-      "{}{} = parameters {} + gradients {} + optimizer {} + inputs and outputs {} + scratch {}",
+      "{}{} = parameters {} + gradients {} + optimizer {} + inputs and outputs {} + scratch {}{}",
       formatBytes(memory.total()), where, formatBytes(memory.parameters),
       formatBytes(memory.gradients), formatBytes(memory.optimizer),
-      formatBytes(memory.inputsAndOutputs), formatBytes(memory.scratch));
+      formatBytes(memory.inputsAndOutputs), formatBytes(memory.scratch),
+      memory.cache > 0 ? " + key-value cache " + formatBytes(memory.cache) : "");
 }
 
 void addProgram(Banner &banner, const Config &config, const Executor &executor) {

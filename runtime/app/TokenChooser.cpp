@@ -76,6 +76,8 @@ TokenChooser::TokenChooser(Executor &executor, const Config &config, const Saved
     printTo(stderr, "warning: gptc generates without '{}' of {}\n",
             join(this->decoding.ignoredKeys, "', '"), model.folder / runFiles::generation);
   loadSavedModel(executor, model);
+  if (config[keys::cuda::graphs])
+    executor.useRecordings(stderr);
 }
 
 bool TokenChooser::extend(std::vector<int32_t> &context) {

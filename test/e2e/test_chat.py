@@ -1,5 +1,6 @@
 """From a hub name to a conversation: downloads, `chat`, stopping, and typed exports."""
 
+import contextlib
 import json
 import os
 import shutil
@@ -45,10 +46,8 @@ def test_ctrl_c_at_the_prompt_leaves_cleanly(taught):
         assert process.stdout.readline() == "no\n"
         while process.poll() is None:
             os.killpg(process.pid, signal.SIGINT)
-            try:
+            with contextlib.suppress(subprocess.TimeoutExpired):
                 process.wait(2)
-            except subprocess.TimeoutExpired:
-                continue
         assert (process.returncode, process.stderr.read()) == (0, "")
 
 
@@ -153,6 +152,13 @@ def test_the_example_teaches_smollm2_to_write_tickets(tmp_path):
     if not llama:
         pytest.skip("gptc and transformers agree; llama.cpp needs micromamba, mamba or conda")
     options = ["--jinja", "--single-turn", "--temp", 0, "--threads", 1, "--no-display-prompt"]
-    words = [f"{llama}/bin/llama-completion", "-m", tmp_path / "tuned.gguf", "-p", prompts[0], *options]
+    words = [
+        f"{llama}/bin/llama-completion",
+        "-m",
+        tmp_path / "tuned.gguf",
+        "-p",
+        prompts[0],
+        *options,
+    ]
     assert execute(*words).stdout.replace("[end of text]", "").strip() == answers[0]
     (tmp_path / "tuned.gguf").unlink()

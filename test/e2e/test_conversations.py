@@ -172,11 +172,12 @@ def test_tables_and_compressed_files_give_what_json_lines_gives(tmp_path, config
     plain = write_records(tmp_path / "texts.jsonl", texts)
     (tmp_path / "texts.jsonl.gz").write_bytes(gzip.compress(plain.read_bytes()))
     (tmp_path / "texts.json").write_text(json.dumps(texts, indent=2))
-    (tmp_path / "texts.csv").write_text("text\n" + "".join(each["text"] + "\n" for each in texts))
+    (tmp_path / "texts.csv").write_text("body\n" + "".join(each["text"] + "\n" for each in texts))
     expected = execute(GPTC, "data", config, "--json", f"--set=data.train={plain}", env=NO_PYTHON)
-    for name in ("texts.jsonl.gz", "texts.json", "texts.csv"):
-        assert show(config, {"data.train": tmp_path / name}, 3) == json.loads(expected.stdout)
-    for name in ("texts.csv", "texts.jsonl"):
+    for name, field in {"texts.jsonl.gz": None, "texts.json": None, "texts.csv": "body"}.items():
+        shown = show(config, {"data.train": tmp_path / name, "data.field": field}, 3)
+        assert shown == json.loads(expected.stdout)
+    for name in ("texts.json", "texts.jsonl"):
         execute(
             GPTC, "tokenize", tmp_path / name, "--tokenizer=byte", "-o", tmp_path / f"{name}.bin"
         )
@@ -209,6 +210,7 @@ def test_refusals_name_the_file_and_the_line(gptc, tmp_path, config):
     assert "chat.jsonl:4: " in unknown
     assert "'robot'" in unknown
     assert "chat.jsonl:4: " in refusal(json.dumps(conversation("no answer")))
+    assert "need a model's tokenizer" in refusal("", **{"data.tokenizer": "byte"})
     shutil.rmtree(tmp_path / "model")
     make_chat_model(tmp_path / "model", template=None)
     assert "no chat template" in refusal("")

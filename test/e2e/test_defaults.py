@@ -209,8 +209,8 @@ def test_first_and_end_tokens_appear_once(pretrained, tmp_path):
 @pytest.mark.parametrize(
     ("name", "text", "field", "words"),
     [
-        ("a.csv", "id,text\n" + "1,abc\n" * 200, "text", "is a table"),
-        ("a.TSV", "id\tbody\n" + "1\tabc\n" * 200, "body", "is a table"),
+        ("a.csv", "id,body\n" + "1,abc\n" * 200, None, "a.csv:2: expected the field 'text'"),
+        ("a.TSV", "id\tbody\n" + "1\tabc\t\n" * 200, "body", "a.TSV:2: this row has 3 cells"),
         ("a.txt", "abc " * 200, "body", "has no fields"),
         (
             "a.txt",
@@ -224,7 +224,7 @@ def test_first_and_end_tokens_appear_once(pretrained, tmp_path):
             None,
             "git lfs pull",
         ),
-        ("a.jsonl", '{"prompt": "a", "completion": "b"}\n' * 99, None, "join each record's parts"),
+        ("a.jsonl", '{"prompt": "a", "completion": "b"}\n' * 99, None, "holds conversations"),
     ],
     ids=range(6),
 )
@@ -234,7 +234,7 @@ def test_data_that_is_not_what_it_would_be_read_as(
     (tmp_path / name).write_text(text)
     run = gptc.train(text_config, {"data.train": tmp_path / name, "data.field": field}, status=2)
     assert words in run.output
-    assert ("data.field" in run.output) == (words == "has no fields")
+    assert ("data.field" in run.output) == ("field" in words)
 
 
 def test_a_misspelt_flag_is_refused_unless_it_is_passed_over():

@@ -49,8 +49,8 @@ def prepared(model, tmp_path, monkeypatch):
         if template:
             (tmp_path / "own.jinja").write_text(template)
             request["chat_template"] = "own.jinja"
-        reply = prepare(**{"input": name, "output": "out", "model": str(model)} | request)
+        prepare(**{"input": name, "output": "out", "model": str(model)} | request)
         output = tmp_path / "out"
-        return Prepared(output, model) if reply["format"] == "chat" else output.read_bytes()
+        return output.read_bytes() if request.get("format") == "text" else Prepared(output, model)
 
     return run

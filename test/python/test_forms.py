@@ -158,13 +158,6 @@ def test_an_answer_that_starts_like_the_generation_prompt_is_whole(prepared):
     assert file.texts == [TURN.format("a", "Tiny")]
 
 
-def test_a_record_with_both_is_chat_only_if_there_is_a_template(prepared, base_model):
-    both = GOOD | {"text": "Words"}
-    assert prepared(both).texts == [TURN.format("Why?", "So")]
-    assert prepared(both, model=str(base_model)) == b'{"text": "Words"}\n'
-    assert prepared(both, format="text") == b'{"text": "Words"}\n'
-
-
 @pytest.mark.parametrize(
     ("record", "cause"),
     [
@@ -218,8 +211,6 @@ def test_a_template_that_cannot_be_followed_is_refused(prepared, template, cause
 def test_conversations_need_a_model_with_a_template(prepared, base_model):
     with pytest.raises(InputError, match=r"no chat template; set data\.chat_template"):
         prepared(GOOD, model=str(base_model))
-    with pytest.raises(InputError, match=r"set model\.from"):
-        prepared(GOOD, model=None)
 
 
 def test_a_tokenizers_files_may_be_apart(prepared, model, tmp_path):

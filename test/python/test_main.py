@@ -17,7 +17,7 @@ RECORD = json_lines({"messages": [user("a"), assistant("b")]})
 def test_the_reply_is_all_that_is_printed(model, tmp_path):
     (tmp_path / "a.jsonl").write_bytes(RECORD * 2)
     request = {"input": tmp_path / "a.jsonl", "output": tmp_path / "out", "model": model}
-    assert run("prepare", request) == (0, '{"format": "chat", "records": 2}\n', "")
+    assert run("prepare", request) == (0, '{"records": 2}\n', "")
 
 
 def test_bad_input_is_a_reply(tmp_path):
@@ -33,16 +33,18 @@ def test_a_library_is_needed_only_by_what_uses_it(tmp_path):
 
     def prepare(name):
         (tmp_path / name).write_text("text\na\n")
-        request = {"input": tmp_path / name, "output": tmp_path / "out"}
+        request = {"input": tmp_path / name, "output": tmp_path / "out", "format": "text"}
         return json.loads(run("prepare", request, env=env)[1])
 
-    assert prepare("a.csv") == {"format": "text", "records": 1}
+    assert prepare("a.csv") == {"records": 1}
     assert re.search("lacks pyarrow.* -m pip install .*pyarrow", prepare("a.parquet")["error"])
 
 
 def test_ctrl_c_leaves_no_traceback_and_no_output(tmp_path):
     os.mkfifo(tmp_path / "a.jsonl")
-    process = start("prepare", {"input": tmp_path / "a.jsonl", "output": tmp_path / "out"})
+    process = start(
+        "prepare", {"input": tmp_path / "a.jsonl", "output": tmp_path / "out", "format": "text"}
+    )
     with (tmp_path / "a.jsonl").open("wb") as pipe:
         pipe.write(json_lines({"text": "a" * 1000}) * 1000)  # This is more than a pipe holds.
         pipe.flush()

@@ -6,6 +6,7 @@ import gzip
 import io
 import json
 import lzma
+from functools import partial
 
 import pyarrow
 import pytest
@@ -50,34 +51,39 @@ COMPRESSORS = {
 }
 
 
+@pytest.fixture
+def converted(prepared):
+    return partial(prepared, format="text")
+
+
 @pytest.mark.parametrize("name", FILES)
-def test_each_kind_with_each_compression(prepared, name):
+def test_each_kind_with_each_compression(converted, name):
     for suffix, compress in ({"": bytes} | COMPRESSORS).items():
-        assert prepared(compress(FILES[name]), name=name + suffix) == TEXTS
+        assert converted(compress(FILES[name]), name=name + suffix) == TEXTS
         assert inspect(name + suffix) == {"fields": ["id", "text"]}
 
 
 @pytest.mark.parametrize("suffix", COMPRESSORS)
-def test_plain_text_keeps_its_bytes_and_damage_is_noticed(prepared, suffix):
+def test_plain_text_keeps_its_bytes_and_damage_is_noticed(converted, suffix):
     text = bytes(range(256)) * 9
     packed = COMPRESSORS[suffix](text)
-    assert prepared(packed, name="a.txt" + suffix) == text
+    assert converted(packed, name="a.txt" + suffix) == text
     assert inspect("a.txt" + suffix) == {"fields": None}
     for damaged in packed[:-20], text:
         with pytest.raises(InputError, match=f"^a.txt{suffix}: cannot be read as a .txt{suffix}"):
-            prepared(damaged, name="a.txt" + suffix)
+            converted(damaged, name="a.txt" + suffix)
 
 
 @pytest.mark.parametrize("name", ["a.jsonl", "array.json", "a.csv"])
-def test_files_saved_on_windows(prepared, name):
+def test_files_saved_on_windows(converted, name):
     text = FILES[name].decode().replace("\r", "").replace("\n", "\r\n") + "\r\n"
-    assert prepared(text.encode("utf-8-sig"), name=name) == TEXTS
+    assert converted(text.encode("utf-8-sig"), name=name) == TEXTS
     with pytest.raises(InputError, match=f"^{name}:1: this is not UTF-8"):
-        prepared(text.encode("utf-16"), name=name)
+        converted(text.encode("utf-16"), name=name)
 
 
-def test_another_field(prepared):
-    assert prepared({"body": "a"}, field="body") == b'{"text": "a"}\n'
+def test_another_field(converted):
+    assert converted({"body": "a"}, field="body") == b'{"body": "a"}\n'
 
 
 def test_arrows_padding_does_not_reach_the_prompt(prepared):
@@ -115,6 +121,6 @@ def test_a_cell_may_hold_messages_and_several_lines(prepared):
         ("a.arrow", b"text", ": cannot be read as a .arrow file"),
     ],
 )
-def test_a_bad_file_is_located(prepared, name, content, message):
+def test_a_bad_file_is_located(converted, name, content, message):
     with pytest.raises(InputError, match=f"^{name}{message}"):
-        prepared(content, name=name)
+        converted(content, name=name)
