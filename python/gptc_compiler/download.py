@@ -16,6 +16,7 @@ from huggingface_hub.errors import (
     OfflineModeIsEnabled,
     RevisionNotFoundError,
 )
+from huggingface_hub.utils import disable_progress_bars
 
 from gptc_compiler.errors import InputError, cause_of, note
 
@@ -42,7 +43,9 @@ def snapshot(name: str, revision: str, weights: bool, *, cached: bool) -> Path:
             snapshot_download(name, revision=at, allow_patterns=files, local_files_only=cached)
         )
 
-    folder = fetch(NEEDED + ([] if cached else EXTRA) + ([INDEX] if weights else []), revision)
+    # The library draws its bars even when it has nothing to fetch.
+    with disable_progress_bars():
+        folder = fetch(NEEDED + ([] if cached else EXTRA) + ([INDEX] if weights else []), revision)
     files = ["config.json"]
     if weights:
         # The index tells the model's shards from other copies of the weights.
