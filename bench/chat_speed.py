@@ -47,7 +47,7 @@ def write_records(file: Path) -> None:
 
     with file.open("w") as output:
         for _ in range(RECORDS):
-            turns = [(message("user", 22), message("assistant", 55)) for _ in range(3)]
+            turns = [(message("user", 22), message("assistant", 51)) for _ in range(3)]
             messages = [each for turn in turns[: rng.choice([1, 1, 2, 3])] for each in turn]
             print(json.dumps({"messages": messages}), file=output)
 

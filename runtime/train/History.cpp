@@ -143,8 +143,9 @@ std::vector<History::Change> History::changesTo(const Config &wanted,
   for (const auto &[key, compileTime, here, there] : wanted.differences(*config)) {
     // Ignore a file that has only moved. Also ignore a key whose default derives from another key,
     // since it only repeats that key's change.
-    // A template shows only in the tokens that it makes.
-    const std::string contents = key == keys::data::chatTemplate ? KeyName(keys::data::train) : key;
+    std::string contents = key;
+    if (key == keys::data::chatTemplate) // A template shows only in the tokens that it makes.
+      contents = std::string_view(keys::data::train);
     const bool moved = compared(contents) && sameContents(found, fingerprints, contents) &&
                        wanted.has(key) && config->has(key);
     if (affectsTraining(key) && !moved &&

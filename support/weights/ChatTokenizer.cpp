@@ -4,7 +4,10 @@
 #include "support/base/Utf8.h"
 #include "support/config/ModelFolder.h"
 #include "support/contract/RunFiles.h"
+#include "support/system/CacheFolder.h"
 #include "support/system/FileHash.h"
+#include "support/text/Export.h"
+#include "support/text/Tokenizer.h"
 #include "support/text/TokenizerFiles.h"
 
 #include <nlohmann/json.hpp>
@@ -74,9 +77,31 @@ std::string ChatTokenizer::hash() const {
   return hashOf(hashes);
 }
 
+// A family's tokenizer class may overrule tokenizer.json, as GPT2Tokenizer does SmolLM2's rule for
+// digits. With an export's files, a conversation has the ids that it will have when it is served.
+std::map<std::string, fs::path> ChatTokenizer::exportedFiles() const {
+  const auto config = files.find(ModelFolder::configName);
+  NamedFiles exported;
+  try {
+    exported =
+        filesForTransformers(Tokenizer::load(origin).codec(),
+                             config == files.end() ? origin : config->second.parent_path(), 1);
+  } catch (const UnsupportedTokenizer &) {
+    return {};
+  }
+  std::map<std::string, fs::path> written;
+  for (const auto &[name, bytes] : exported) {
+    written[name] = cacheFolder("tokens") / (hashOf(bytes) + ".tokenizer");
+    writeFileAtomically(written[name], bytes);
+  }
+  return written;
+}
+
 nlohmann::json ChatTokenizer::request() const {
   nlohmann::json request{{"model", origin.native()}, {"files", nlohmann::json::object()}};
-  for (const auto &[name, file] : files)
+  std::map<std::string, fs::path> chosen = exportedFiles();
+  chosen.insert(files.begin(), files.end());
+  for (const auto &[name, file] : chosen)
     request["files"][name] = file.native();
   if (!ownTemplate.empty())
     request["chat_template"] = ownTemplate.native();

@@ -31,6 +31,8 @@ public:
 
 private:
   void addFilesOf(const std::filesystem::path &folder);
+  /// Files in the cache that take the place of some of `files`.
+  std::map<std::string, std::filesystem::path> exportedFiles() const;
 
   std::filesystem::path origin, ownTemplate;
   std::map<std::string, std::filesystem::path> files; ///< By their names in a model's folder.

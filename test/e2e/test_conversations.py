@@ -21,6 +21,7 @@ from conversations import (
     write_records,
 )
 from driver import EMULATED, GPTC, Run, assignments, evaluate, execute, layout, run_with_pytorch
+from folders import read_json, update_json
 from parity.compare import mismatches
 
 RECORDS, STEPS = random_conversations(14, seed=3), 6
@@ -107,6 +108,23 @@ def test_data_marks_the_answers_and_escapes_control_characters(tmp_path, config)
     turns = "user\na\\x1b[2J<|im_end|><|im_end|>\n<|im_start|>assistant\n⟦é<|im_end|>⟧\n"
     assert turns + "<|im_start|>user\nb<|im_end|>\n<|im_start|>assistant\n⟦c<|im_end|>⟧\n" in shown
     assert "5 tokens are targets" in shown
+
+
+def test_ids_follow_tokenizer_json_even_if_the_class_would_not(tmp_path, config):
+    """GPT2Tokenizer would ignore the rule for digits, and leave the two newlines unmerged."""
+    model = tmp_path / "model"
+    definition = read_json(model / "tokenizer.json")
+    vocabulary, bytes_alone = definition["model"]["vocab"], definition["pre_tokenizer"]
+    vocabulary["ĊĊ"] = vocabulary.pop("~")
+    digits = {"type": "Digits", "individual_digits": True}
+    update_json(
+        model / "tokenizer.json",
+        model=definition["model"] | {"merges": [["Ċ", "Ċ"]]},
+        pre_tokenizer={"type": "Sequence", "pretokenizers": [digits, bytes_alone]},
+    )
+    update_json(model / "tokenizer_config.json", tokenizer_class="GPT2Tokenizer")
+    write_records(tmp_path / "chat.jsonl", [conversation("a", "b\n\n1")])
+    assert show(config)["records"][0]["tokens"][-4:-2] == [vocabulary["ĊĊ"], vocabulary["1"]]
 
 
 def test_records_that_are_too_long(gptc, tmp_path, config):
