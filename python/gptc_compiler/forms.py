@@ -62,7 +62,9 @@ def refuse_preferences(record: Record) -> None:
 
 def lacks(record: Record, wanted: str) -> InputError:
     names = ", ".join(f"'{name}'" for name, value in record.items() if value is not None)
-    return InputError(f"expected {wanted}, but the record has {names or 'no fields'}")
+    capitals = any(name != name.lower() and name.lower() in wanted for name in record)
+    hint = "; capitals count, so write the names in lower case" * capitals
+    return InputError(f"expected {wanted}, but the record has {names or 'no fields'}{hint}")
 
 
 def expect(value: Any, kind: type, name: str) -> Any:

@@ -25,7 +25,8 @@ def write_texts(data: DataFile, records: Records, field: str, output: IO[bytes])
     for number, record in records:
         try:
             if record.get(field) is None:
-                raise forms.lacks(record, f"the field '{field}' (data.field)")
+                others = f", or a conversation's {forms.FIELDS}" * (count == 0)
+                raise forms.lacks(record, f"the field '{field}' (data.field){others}")
             text = forms.expect(record[field], str, field)
             output.write(json.dumps({field: text}, ensure_ascii=False).encode() + b"\n")
         except InputError as error:

@@ -11,6 +11,7 @@
 #include "support/text/TokenizerFiles.h"
 
 #include <nlohmann/json.hpp>
+#include <utility>
 
 namespace gptc {
 
@@ -49,8 +50,11 @@ void ChatTokenizer::addFilesOf(const fs::path &folder) {
 void ChatTokenizer::useTemplate(const fs::path &file) { ownTemplate = fs::absolute(file); }
 
 std::string ChatTokenizer::readTemplate(const fs::path &file) {
-  std::string text(skipByteOrderMark(readBounded(file), file));
-  std::erase(text, '\r');
+  const std::string bytes = readBounded(file);
+  std::string text;
+  for (char previous = 0; const char byte : skipByteOrderMark(bytes, file))
+    if (std::exchange(previous, byte) != '\r' || byte != '\n')
+      text += byte == '\r' ? '\n' : byte;
   return text;
 }
 

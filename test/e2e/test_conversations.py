@@ -149,10 +149,12 @@ def test_records_that_are_too_long(gptc, tmp_path, config):
 def test_a_prepared_file_trains_without_python(gptc, tmp_path, config):
     template = tmp_path / "own.jinja"
     template.write_text(TEMPLATE.replace("+ m.role +", "+ m.role[0] +").replace(">assistant", ">a"))
+    saved = tmp_path / "saved.jinja"
+    saved.write_text(template.read_text(), "utf-8-sig", newline="\r\n")
     prepared = tmp_path / "prepared.safetensors"
     tokenize = [GPTC, "tokenize", tmp_path / "chat.jsonl", "--tokenizer", tmp_path / "model"]
     execute(*tokenize, "--chat-template", template, "-o", prepared)
-    direct = gptc.train(config, {"data.chat_template": template})
+    direct = gptc.train(config, {"data.chat_template": saved})
     executable, run = gptc.compile(config, {"data.train": prepared}), Run(tmp_path / "run")
     execute(executable, "--out", run.folder, env={"GPTC_CACHE": str(tmp_path / "empty")})
     assert run.column("loss") == direct.column("loss")

@@ -182,6 +182,7 @@ def test_an_answer_that_starts_like_the_generation_prompt_is_whole(prepared):
             "messages must be a list, but is a string that is not",
         ),
         ({"instruction": "a", "output": "b", "history": ["c"]}, "history must be a list of"),
+        ({"Instruction": "a", "Output": "b"}, "expected messages, .*; capitals count"),
         ({"question": "a"}, "expected messages, .* but the record has 'question'"),
         ({"prompt": "a", "chosen": "b", "rejected": "c"}, "this is a preference record"),
         ([GOOD], "a record must be a JSON object"),
