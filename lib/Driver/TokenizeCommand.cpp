@@ -131,6 +131,8 @@ void tokenizeConversations(std::span<const fs::path> inputs, const Preparation &
   const AtomicFile file(output.path());
   const int64_t records = preparation.writeConversations(inputs.front(), file.draft(), metadata);
   output.commit(file.draft());
+  if (const std::string losses = ConversationFile(output.path()).note("losses"); !losses.empty())
+    std::cout << losses << "\n";
   std::cout << "wrote " << formatCount(records, "conversation") << " to " << output.path().native()
             << "\n";
 }

@@ -1,5 +1,6 @@
 """Turns each usual form of a record into the messages that a chat template takes."""
 
+import contextlib
 import json
 from dataclasses import dataclass, field
 from typing import Any
@@ -19,6 +20,7 @@ ROLES = {
     "function": "tool",
     "ipython": "tool",
 }
+SWITCHES = ("weight", "train", "training", "loss")
 KINDS: dict[type, str] = {str: "a string", list: "a list", dict: "an object"}
 FIELDS = "messages, conversations, prompt and completion, or instruction and output"
 
@@ -131,6 +133,27 @@ def message_of(given: Any) -> Message:
     return {"role": ROLES[role], "content": text_of("" if content is None else content), **message}
 
 
+def is_trained(message: Message) -> bool:
+    """Tools differ in the name of this switch."""
+    switches = {name: message[name] for name in SWITCHES if name in message}
+    for name, value in switches.items():
+        if value not in (0, 1):
+            raise InputError(
+                f"an answer's {name} is {value!r}; it is either trained (1) or not (0)"
+            )
+    return all(switches.values())
+
+
+def as_messages(value: Any) -> Any:
+    """Reads a string that is a list of messages in JSON, as a table's cell holds one."""
+    if isinstance(value, str) and value.lstrip().startswith("["):
+        with contextlib.suppress(json.JSONDecodeError):
+            items = json.loads(value)
+            if items and all(isinstance(each, dict) and "role" in each for each in items):
+                return items
+    return value
+
+
 def turns(value: Any, role: str, name: str) -> list[Any]:
     return (
         [{"role": role, "content": value}] if isinstance(value, str) else expect(value, list, name)
@@ -155,14 +178,15 @@ def alpaca(record: Record) -> list[Any]:
 
 def parse(record: Record) -> Conversation | Completion:
     record = {name: value for name, value in record.items() if value is not None}
-    refuse_preferences(record)
     form = form_of(record)
     if form is None:
+        refuse_preferences(record)
         raise lacks(record, FIELDS)
     if form == "completion":
-        prompt, completion = record["prompt"], record["completion"]
+        prompt, completion = as_messages(record["prompt"]), record["completion"]
         if isinstance(prompt, str) and isinstance(completion, str):
             return Completion(prompt, completion)
+        completion = as_messages(completion)
         context, rest = turns(prompt, "user", "prompt"), turns(completion, "assistant", form)
     elif form == "output":
         context, rest = [], alpaca(record)
@@ -184,7 +208,7 @@ def parse(record: Record) -> Conversation | Completion:
     answers = [
         index
         for index, message in enumerate(messages)
-        if index >= first and message["role"] == "assistant" and message.get("weight") != 0
+        if index >= first and message["role"] == "assistant" and is_trained(message)
     ]
     tools = expect(record.get("tools") or [], list, "tools")
     variables = expect(record.get("chat_template_kwargs") or {}, dict, "chat_template_kwargs")

@@ -81,8 +81,9 @@ def write_conversations(
         default = templates.get("default") if isinstance(templates, dict) else templates
         if sampler.used_template and default:
             metadata["chat_template"] = default
+        if sampler.dropped:
+            metadata["losses"] = sampler.describe_losses(data.path.name)
         file.write(output, metadata)
-    sampler.note_losses(str(data.path))
     return count
 
 

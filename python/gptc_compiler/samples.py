@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from gptc_compiler.endings import common_length
-from gptc_compiler.errors import InputError, note
+from gptc_compiler.errors import InputError
 from gptc_compiler.forms import Completion, Conversation
 from gptc_compiler.marks import CONTENT, THOUGHT, render_with_marks
 from gptc_compiler.spans import SpanFinder
@@ -116,7 +116,9 @@ class Sampler:
             first += ids[first] in self.finder.endings.special
         return first, bisect_left(range(len(ids)), span[1], key=end_of) + 1
 
-    def note_losses(self, source: str) -> None:
-        for kind, count in self.dropped.items():
-            what = f"{DROPPED[kind]} {count:,} answer{'s' * (count > 1)}"
-            note(f"{source}: the chat template drops {what}, so that is not trained")
+    def describe_losses(self, source: str) -> str:
+        lost = " and ".join(
+            f"{DROPPED[kind]} {count:,} answer{'s' * (count > 1)}"
+            for kind, count in self.dropped.items()
+        )
+        return f"{source}: the chat template drops {lost}, so that is not trained"

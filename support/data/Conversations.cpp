@@ -25,13 +25,21 @@ static void requireSameSettings(const ConversationFile &file, const std::filesys
 void checkConversations(std::span<const DataEntry> entries, const Config &config) {
   const int64_t sequence = config[keys::train::seqLen];
   int64_t records = 0, tooLong = 0, longest = 0;
-  std::string place;
+  std::string place, chatTemplate, firstSource;
   for (const DataEntry &entry : entries) {
     if (entry.files.format != DataFormat::Conversations)
       continue;
     for (const std::filesystem::path &path : entry.files.paths) {
       const ConversationFile file(path);
       requireSameSettings(file, path, config);
+      if (const std::string own = file.note("chat_template"); chatTemplate.empty()) {
+        chatTemplate = own;
+        firstSource = file.note("source");
+      } else if (!own.empty() && own != chatTemplate) {
+        throw InputError(strFormat("{} and {} were rendered with different chat templates; prepare "
+                                   "all the files with one, or name it in 'data.chat_template'",
+                                   firstSource, file.note("source")));
+      }
       const std::span<const int32_t> lengths = file.lengths();
       records += std::ssize(lengths);
       tooLong += std::ranges::count_if(lengths, [&](int32_t length) { return length > sequence; });

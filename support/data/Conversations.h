@@ -6,9 +6,9 @@
 
 namespace gptc {
 
-/// Refuses conversations that were prepared with other settings, or that `data.too_long` refuses.
-/// Takes all of a run's entries, so that a refusal can name the length that holds every record.
-/// Throws `InputError`.
+/// Refuses conversations that were prepared with other or differing settings, or that
+/// `data.too_long` refuses. Takes all of a run's entries, so that a refusal can name the length
+/// that holds every record. Throws `InputError`.
 void checkConversations(std::span<const DataEntry> entries, const Config &config);
 
 /// Truncates or drops the set's records that are too long, and counts them in its notes.

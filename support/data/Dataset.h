@@ -10,9 +10,10 @@ namespace gptc {
 
 /// What the preparation of a set's conversations found.
 struct ConversationNotes {
-  int64_t truncated = 0, dropped = 0; ///< The records that were too long.
-  std::set<int32_t> endTokens;        ///< The tokens that end the trained turns.
-  std::string chatTemplate;           ///< The text of the template that rendered them.
+  int64_t truncated = 0, dropped = 0;   ///< The records that were too long.
+  std::set<int32_t> endTokens;          ///< The tokens that end the trained turns.
+  std::string chatTemplate;             ///< The text of the template that rendered them.
+  std::vector<std::string> losses = {}; ///< For some files, what that template left out.
 };
 
 /// Copies share the files.

@@ -79,11 +79,18 @@ bool Preparation::holdsConversations(const fs::path &file) const {
     return *isChat;
   const Strings fields = firstFields(file).value_or(Strings());
   const auto has = [&](std::string_view name) { return std::ranges::count(fields, name) != 0; };
-  if (!has("messages") && !has("conversations") && !has("instruction") && !has("completion") &&
-      !has("chosen"))
-    return false;
+  const bool whole = has("messages") || has("conversations") ||
+                     (has("prompt") && has("completion")) || (has("instruction") && has("output"));
   // Some sets also have each conversation rendered, for models that lack a template.
-  return !has(field) || (tokenizer && !tokenizer->chatTemplate().empty());
+  if (has(field))
+    return whole && !prefersText && tokenizer && !tokenizer->chatTemplate().empty();
+  if (whole && has("chosen") && has("rejected"))
+    throw InputError(strFormat("{} has preference records, with 'chosen' and 'rejected', and gptc "
+                               "has no preference training; to train on their conversations, set "
+                               "'data.format' to \"chat\"",
+                               file));
+  // The reader of conversations says best what such a record lacks.
+  return whole || has("instruction") || has("completion") || has("chosen");
 }
 
 bool Preparation::holdsConversations(std::span<const DataEntry> entries) const {

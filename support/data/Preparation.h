@@ -33,6 +33,7 @@ struct Preparation {
   std::optional<bool> isChat; ///< None if the first record is to decide.
   std::string field, trainOn;
   std::optional<ChatTokenizer> tokenizer;
+  bool prefersText = false; ///< Whether a record that has both a text and a conversation is a text.
 };
 
 /// If the training data is conversations, sets `data.format`, and `data.mask_documents` unless it

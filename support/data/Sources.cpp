@@ -137,6 +137,8 @@ private:
     notes.endTokens.merge(file.endTokens());
     if (notes.chatTemplate.empty())
       notes.chatTemplate = file.note("chat_template");
+    if (!file.note("losses").empty())
+      notes.losses.push_back(file.note("losses"));
     Strand strand = file.open(
         {vocabulary, strFormat("; these are the tokens of {}{}", file.note("source"), raise())});
     mapped.push_back(strand.tokens.parts().front().file);

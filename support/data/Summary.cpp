@@ -36,6 +36,11 @@ std::vector<std::string> summarize(const Dataset &dataset, int64_t sequence,
                               formatCount(dataset.sampleCount(sequence), "sample"))};
   if (dataset.isChat())
     lines.push_back(describeRecords(dataset, sequence));
+  if (const std::vector<std::string> &losses = dataset.notes.losses; !losses.empty())
+    lines.push_back(losses.front() + (losses.size() > 1
+                                          ? strFormat("; likewise in {} more",
+                                                      formatCount(std::ssize(losses) - 1, "file"))
+                                          : ""));
   if (count == 1)
     return lines;
 

@@ -4,6 +4,7 @@
 #include "support/base/Format.h"
 #include "support/data/Selection.h"
 #include "support/system/Hub.h"
+#include "support/weights/RunFolder.h"
 
 #include <algorithm>
 #include <charconv>
@@ -195,6 +196,8 @@ std::vector<DataEntry> EvalRequest::prepareData(const SavedModel &saved,
                                                 const Config &config) const {
   Preparation preparation = Preparation::from(config);
   preparation.tokenizer = model.chatTokenizerFor(saved, config);
+  preparation.prefersText =
+      saved.isFromRun() && loadRunConfig(saved.folder).is(keys::data::format, "text");
   return preparation.prepare(selectFiles(data));
 }
 
@@ -210,7 +213,15 @@ Dataset EvalRequest::openData(const SavedModel &saved, const Config &config) con
             entries, [](const DataEntry &entry) { return entry.files.format == DataFormat::Text; }))
       throw;
   }
-  return openDataset(entries, config, tokenizer, saved.vocabulary());
+  Dataset dataset = openDataset(entries, config, tokenizer, saved.vocabulary());
+  if (const std::string &used = dataset.notes.chatTemplate; !used.empty())
+    if (const std::string own = model.chatTokenizerFor(saved, config).chatTemplate();
+        !own.empty() && own != used)
+      throw InputError(
+          strFormat("--data was prepared with another chat template than that of {}; "
+                    "give the conversations themselves, or name their template with --set {}=FILE",
+                    model.source, keys::data::chatTemplate));
+  return dataset;
 }
 
 } // namespace gptc

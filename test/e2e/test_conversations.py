@@ -173,6 +173,9 @@ def test_a_prepared_file_trains_without_python(gptc, tmp_path, config):
     assert "was prepared with --train-on answers" in refusal({"data.train_on": "all"})
     (tmp_path / "other.jinja").write_text(TEMPLATE)
     assert "another template" in refusal({"data.chat_template": tmp_path / "other.jinja"})
+    assert "different chat templates" in refusal({"data.validation": tmp_path / "chat.jsonl"})
+    foreign = execute(GPTC, "eval", tmp_path / "model", "--data", prepared, status=2)
+    assert "another chat template" in foreign.stderr
     assert "other meanings" in refusal({"data.tokenizer": "byte"})
     assert "takes only one of the two" in refusal({"data.format": "text"})
     for_text = gptc.compile(config, {"data.train": None})
@@ -212,8 +215,27 @@ def test_records_with_both_a_text_and_a_conversation(gptc, tmp_path, config):
     run = gptc.train(config, {"data.field": "text", "debug.gradients": None})
     gptc("train", config, {"train.steps": 3}, "--out", run.folder, env=NO_PYTHON)
     assert run.column("targets") == [320] * 3
+    assert evaluate(run.folder, tmp_path / "chat.jsonl")["targets"] % 160 == 0
     plain = make_chat_model(tmp_path / "plain", template=None)
     assert show(config, {"model.from": plain})["format"] == "text"
+    write_records(tmp_path / "chat.jsonl", [{"instruction": "a", "text": "the cat " * 30}])
+    assert show(config)["format"] == "text"
+
+
+def test_preference_records_are_conversations_only_on_request(gptc, tmp_path, config):
+    write_records(
+        tmp_path / "chat.jsonl", [each | {"chosen": [], "rejected": []} for each in RECORDS]
+    )
+    assert "has preference records" in gptc("data", config, status=2).stderr
+    assert show(config, {"data.format": "chat"})["train"]["records"] == len(RECORDS)
+
+
+def test_dropped_reasoning_is_reported_from_the_cache_too(tmp_path, config):
+    record = conversation("a", "b")
+    record["messages"][1]["reasoning_content"] = "hm"
+    write_records(tmp_path / "chat.jsonl", [record])
+    for env in ({}, NO_PYTHON):
+        assert "drops the reasoning of 1 answer" in execute(GPTC, "data", config, env=env).stdout
 
 
 def test_refusals_name_the_file_and_the_line(gptc, tmp_path, config):

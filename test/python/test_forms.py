@@ -131,12 +131,12 @@ def test_tools_and_calls_may_be_json_strings(prepared):
     assert file.texts == [expected] * 2
 
 
-def test_dropped_reasoning_is_counted(prepared, capsys):
+def test_dropped_reasoning_is_counted(prepared):
     turn = [user("a"), assistant("b", reasoning_content="hm")]
-    (text,) = prepared({"messages": turn * 3}).texts
-    assert text == TURN.format("a", "b") * 2 + TURN.format("a", "(hm)b")
+    file = prepared({"messages": turn * 3})
+    assert file.texts == [TURN.format("a", "b") * 2 + TURN.format("a", "(hm)b")]
     assert (
-        "data.jsonl: the chat template drops the reasoning of 2 answers" in capsys.readouterr().err
+        "data.jsonl: the chat template drops the reasoning of 2 answers" in file.metadata["losses"]
     )
 
 
@@ -183,6 +183,7 @@ def test_an_answer_that_starts_like_the_generation_prompt_is_whole(prepared):
         ),
         ({"instruction": "a", "output": "b", "history": ["c"]}, "history must be a list of"),
         ({"Instruction": "a", "Output": "b"}, "expected messages, .*; capitals count"),
+        ({"messages": [user("a"), assistant("b") | {"weight": 0.5}]}, "an answer's weight is 0.5"),
         ({"question": "a"}, "expected messages, .* but the record has 'question'"),
         ({"prompt": "a", "chosen": "b", "rejected": "c"}, "this is a preference record"),
         ([GOOD], "a record must be a JSON object"),
@@ -207,6 +208,20 @@ def test_a_bad_record_is_named_and_leaves_no_output(prepared, tmp_path, record, 
 def test_a_template_that_cannot_be_followed_is_refused(prepared, template, cause):
     with pytest.raises(InputError, match=f"^data.jsonl:1: .*{cause}"):
         prepared(GOOD, template=template)
+
+
+def test_a_prompt_and_completion_may_be_messages_in_cells(prepared):
+    record = {"prompt": [user("a"), assistant("b"), user("c")], "completion": [assistant("d")]}
+    cells = {name: json.dumps(messages) for name, messages in record.items()}
+    assert prepared(cells).texts == prepared(record).texts
+
+
+@pytest.mark.parametrize("switch", ["train", "training", "loss"])
+def test_other_tools_switches_turn_an_answer_off(prepared, switch):
+    def with_first(**keys):
+        return prepared({"messages": [user("a"), assistant("b") | keys, *GOOD["messages"]]}).texts
+
+    assert with_first(**{switch: False}) == with_first(weight=0) != with_first()
 
 
 def test_conversations_need_a_model_with_a_template(prepared, base_model):
