@@ -40,15 +40,19 @@ def test_chat_remembers_and_stops_at_the_end_of_the_turn(taught):
 
 def test_ctrl_c_at_the_prompt_leaves_cleanly(taught):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    words = [GPTC, "chat", taught.folder]
+    # A job in a shell's background inherits an ignored SIGINT.
+    words = ["env", "--default-signal=INT", GPTC, "chat", taught.folder]
     with subprocess.Popen(words, **pipes, text=True, start_new_session=True) as process:
         print("b", file=process.stdin, flush=True)
         assert process.stdout.readline() == "no\n"
-        while process.poll() is None:
+        # A Ctrl-C that comes before the prompt only ends the answer.
+        for _ in range(10):
             os.killpg(process.pid, signal.SIGINT)
             with contextlib.suppress(subprocess.TimeoutExpired):
-                process.wait(2)
-        assert (process.returncode, process.stderr.read()) == (0, "")
+                process.wait(5)
+                break
+        assert process.returncode == 0
+        assert process.stderr.read() == ""
 
 
 def test_sampling_follows_the_generation_config(tmp_path):

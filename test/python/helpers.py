@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -77,6 +78,8 @@ def start(command, request, env=None, **options):
     options = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE) | options
     argument = request if request == "-" else json.dumps(request, default=str)
     words = [sys.executable, "-m", "gptc_compiler", command, argument]
+    # A job in a shell's background inherits an ignored SIGINT.
+    options["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
     return subprocess.Popen(words, env=env, text=True, encoding="utf-8", **options)
 
 
