@@ -13,6 +13,7 @@
 #include "support/text/TokenizerFiles.h"
 #include "support/weights/RunFolder.h"
 
+#include <cmath>
 #include <iostream>
 
 namespace fs = std::filesystem;
@@ -74,7 +75,7 @@ WeightsFormat formatOf(const Arguments &arguments) {
     throw InputError(strFormat("--dtype is '{}', expected fp32, bf16 or fp16", type));
   const std::string size = arguments.value("--max-shard-size").value_or("5GB");
   const std::optional<double> bytes = parseBytes(size);
-  if (!bytes || !(*bytes >= 1 && *bytes <= 0x1p62))
+  if (!bytes || !std::isfinite(*bytes) || *bytes < 1 || *bytes > 0x1p62)
     throw InputError(strFormat("--max-shard-size is '{}', expected a size such as 2GB", size));
   return {types.at(type), static_cast<int64_t>(*bytes)};
 }

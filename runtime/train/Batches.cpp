@@ -30,6 +30,7 @@ static Blend blendOf(const Dataset &dataset, int64_t sequence) {
   if (!dataset.heldOut)
     return Blend::endless(dataset.shares());
   std::vector<int64_t> sizes;
+  sizes.reserve(dataset.strands.size());
   for (const Strand &strand : dataset.strands)
     sizes.push_back(strand.sampleCount(sequence));
   return Blend::exhaustive(dataset.shares(), sizes);

@@ -140,6 +140,7 @@ def test_the_example_teaches_smollm2_to_write_tickets(tmp_path):
     download("HuggingFaceTB/SmolLM2-135M-Instruct", ["config.json", "model.safetensors"])
     run, tuned = Run(tmp_path / "run"), tmp_path / "tuned"
     quick = ["--set=target.kind=cpu", "--set=eval.every=0", "--set=train.epochs=1"]
+    assert "134,515,008" in execute(GPTC, "plan", ROOT / "examples/chat.json", *quick).stdout
     execute(GPTC, "train", ROOT / "examples/chat.json", "--out", run.folder, *quick)
     execute(GPTC, "export", run.folder, "-o", tuned, "--dtype", "bf16")
     shutil.rmtree(run.folder)  # It takes gigabytes.

@@ -150,7 +150,8 @@ def test_shrunken_gpt_52b(gptc, tmp_path):
     plan = assert_allocates_its_plan(run)
     assert (plan["precision"], plan["tensor"], plan["zero"]) == ("fp16", 4, 3)
     assert (plan["recompute"], plan["offload"]) == ("full", list(KINDS.values()))
-    assert all(plan["host_bytes_by_kind"].values())
+    on_host = plan["host_bytes_by_kind"]
+    assert [kind for kind in on_host if not on_host[kind]] == ["key_value_cache"]
     assert_parks_activations(gptc, config, small | ranks)
 
     one = {"target.device": None, "target.devices": 1, "parallel.tensor": 1} | PLAIN

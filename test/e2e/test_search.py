@@ -49,6 +49,7 @@ def test_every_example_is_planned():
         *WORKLOADS,
         "quickstart",
         "parallel-block",
+        "chat",
     }
 
 
