@@ -191,6 +191,20 @@ need_transformers4() {
   touch "$GPTC_TRANSFORMERS4/complete"
 }
 
+# Sets GPTC_PEFT to a folder that, as PYTHONPATH, gives that Python PEFT and bitsandbytes.
+need_peft() {
+  [[ -z ${GPTC_PEFT-} ]] || return 0
+  local peft=0.22.0 bitsandbytes=0.51.0
+  export GPTC_PEFT=${XDG_CACHE_HOME:-$HOME/.cache}/gptc-peft-$peft-$bitsandbytes
+  [[ ! -e $GPTC_PEFT/complete ]] || return 0
+  rm -rf "$GPTC_PEFT"
+  say "installing PEFT and bitsandbytes with pip into $GPTC_PEFT"
+  PIP_ROOT_USER_ACTION=ignore "$GPTC_TORCH_PYTHON" -m pip install --quiet --no-deps \
+    --disable-pip-version-check --target "$GPTC_PEFT" "peft==$peft" "bitsandbytes==$bitsandbytes" \
+    accelerate==1.16.0 psutil >&2
+  touch "$GPTC_PEFT/complete"
+}
+
 # Sets GPTC_LLAMA_CPP to a prefix with llama.cpp, and with the Python package gguf in its folder
 # `gguf`. Without a conda it stays unset, and the comparison with llama.cpp is skipped.
 need_llama_cpp() {

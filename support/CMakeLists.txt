@@ -19,7 +19,7 @@ set(sources
   config/ModelFolder.cpp config/ModelKeys.cpp config/ModelRules.cpp config/Settings.cpp
   contract/BatchInputs.cpp contract/CpuWorkspace.cpp contract/CudaWorkspace.cpp
   contract/Devices.cpp contract/Float8.cpp contract/Half.cpp
-  contract/KernelCosts.cpp contract/Manifest.cpp
+  contract/KernelCosts.cpp contract/Manifest.cpp contract/Nf4.cpp
   data/Blend.cpp data/ConversationFile.cpp data/Conversations.cpp data/Corpus.cpp
   data/DataFiles.cpp data/Dataset.cpp data/Glob.cpp
   data/LlmcHeader.cpp data/MegatronIndex.cpp data/NanoGptMeta.cpp data/Pickle.cpp
@@ -31,7 +31,7 @@ set(sources
   system/Binding.cpp system/CacheFolder.cpp system/Cgroup.cpp system/FileHash.cpp system/Files.cpp
   system/Hub.cpp system/JsonFile.cpp system/Launcher.cpp system/Machine.cpp system/Output.cpp
   system/Python.cpp system/Seal.cpp
-  tensors/Safetensors.cpp tensors/TensorFiles.cpp
+  tensors/Nf4Files.cpp tensors/Nf4Matrix.cpp tensors/Safetensors.cpp tensors/TensorFiles.cpp
   text/Alphabets.cpp text/ByteLevel.cpp text/Chunks.cpp text/Export.cpp text/ForeignFormats.cpp
   text/JsonLines.cpp text/ProgressBar.cpp text/Stream.cpp text/TextFiles.cpp text/TokenWriter.cpp
   text/Tokenizer.cpp text/TokenizerFiles.cpp text/VocabularyStamp.cpp

@@ -55,10 +55,18 @@ static StateInfo describe(gpt::StateOp state, const BufferTable &buffers) {
   info.splitAxes = state.getSplitAxes();
   info.shardAxes = state.getShardAxes();
   info.storedShape = state.getTensorType().getShape().vec();
+  info.frozen = state.getFrozen();
+  if (state.getPacks()) {
+    info.storedShape.back() = *state.getPacks();
+    info.quantization = state.getQuantized() == gpt::Quantization::Nf4 ? Quantization::Nf4
+                                                                       : Quantization::DoubleNf4;
+  }
   if (info.shape.empty()) // Files and shards count rows, so a scalar gets one row.
     info.shape = info.storedShape = {1};
   if (auto normal = dyn_cast_if_present<gpt::NormalAttr>(state.getInitAttr()))
     info.initializer = strFormat("normal({:g})", normal.getDeviation().getValueAsDouble());
+  if (auto uniform = dyn_cast_if_present<gpt::UniformAttr>(state.getInitAttr()))
+    info.initializer = strFormat("uniform({:g})", uniform.getBound().getValueAsDouble());
   if (auto fill = dyn_cast_if_present<gpt::FillAttr>(state.getInitAttr()))
     info.initializer = strFormat("constant({:g})", fill.getValue().getValueAsDouble());
   if (state.getKind() == gpt::Kind::Parameter)

@@ -109,6 +109,7 @@ std::string callCpuFactory(Operation *kernel, CpuUnit unit) {
       })
       .Case([](exec::ScatterOp op) { return callFactory("makeScatter", op.getShape()); })
       .Case([](exec::GroupedSumOp op) { return callFactory("makeGroupedSum", op.getShape()); })
+      .Case([](exec::DequantizeOp op) { return callFactory("makeDequantize", op.getShape()); })
       .Default(std::string());
 }
 
@@ -147,6 +148,9 @@ std::string factoryCallOf(Operation *kernel, const EmitOptions &options) {
         const QuantizeShape shape = op.getShape();
         return callFactory("makeQuantize", shape,
                            {literal(shape.output), "/*Casts=*/" + literal(shape.casts())});
+      })
+      .Case([](exec::DequantizeOp op) {
+        return callFactory("makeDequantize", op.getShape(), {typeName(op.getType())});
       })
       .Case([](exec::AttentionOp op) { return callAttentionFactory(op); })
       .Case([](exec::CachedAttentionOp op) {

@@ -155,11 +155,15 @@ Config shrinkFamily(const Config &config, int64_t tensor) {
   // multiple of 16.
   const int64_t sequence = atMost(keys::train::seqLen, 208);
 
-  // Drop `train.freeze`, since a glob may name a layer that the small model lacks.
+  // Drop the names of parameters and modules, since one may be in a layer that the small model
+  // lacks.
   std::vector<std::string> changes{
-      setTo(keys::model::from, "null"), setTo(keys::train::freeze, "null"),
+      setTo(keys::model::from, "null"),       setTo(keys::train::freeze, "null"),
+      setTo(keys::lora::targets, "null"),     setTo(keys::lora::modulesToSave, "null"),
       setTo(keys::data::ignoreToken, "null"), setTo(keys::data::documentEnd, "null")};
   const auto set = [&](KeyName key, auto value) { changes.push_back(setTo(key, value)); };
+  if (!config.has(keys::lora::rank)) // Nothing else is frozen now.
+    set(keys::model::quantize, "null");
   set(keys::model::numHiddenLayers, atMost(keys::model::numHiddenLayers, 2));
   set(keys::model::numAttentionHeads, heads);
   set(keys::model::hiddenSize, width);
@@ -197,18 +201,18 @@ Config shrinkFamily(const Config &config, int64_t tensor) {
 
 Config shrink(const Config &config) {
   std::vector<std::string> changes{
-      setTo(keys::model::from, "null"), setTo(keys::data::train, "null"),
-      setTo(keys::debug::gradients, "null"), setTo(keys::data::validation, "null"),
-      setTo(keys::data::test, "null"), setTo(keys::data::split, "null"),
-      setTo(keys::train::epochs, "null"), setTo(keys::train::tokens, "null"),
-      setTo(keys::train::maxMinutes, "null"), setTo(keys::data::tokenizer, "null"),
-      setTo(keys::data::ignoreToken, "null"), setTo(keys::data::order, "sequential"),
-      setTo(keys::data::format, "null"), setTo(keys::data::chatTemplate, "null"),
-      setTo(keys::data::documentEnd, 0), setTo(keys::optimizer::lr, 1e-3),
-      setTo(keys::optimizer::minLr, "null"), setTo(keys::optimizer::schedule, "constant"),
-      setTo(keys::optimizer::warmupSteps, 0), setTo(keys::optimizer::delaySteps, 0),
-      setTo(keys::train::lossScaleInitial, 256), setTo(keys::train::lossScaleMin, 1),
-      setTo(keys::memory::budget, "null"),
+      setTo(keys::model::from, "null"), setTo(keys::lora::from, "null"),
+      setTo(keys::data::train, "null"), setTo(keys::debug::gradients, "null"),
+      setTo(keys::data::validation, "null"), setTo(keys::data::test, "null"),
+      setTo(keys::data::split, "null"), setTo(keys::train::epochs, "null"),
+      setTo(keys::train::tokens, "null"), setTo(keys::train::maxMinutes, "null"),
+      setTo(keys::data::tokenizer, "null"), setTo(keys::data::ignoreToken, "null"),
+      setTo(keys::data::order, "sequential"), setTo(keys::data::format, "null"),
+      setTo(keys::data::chatTemplate, "null"), setTo(keys::data::documentEnd, 0),
+      setTo(keys::optimizer::lr, 1e-3), setTo(keys::optimizer::minLr, "null"),
+      setTo(keys::optimizer::schedule, "constant"), setTo(keys::optimizer::warmupSteps, 0),
+      setTo(keys::optimizer::delaySteps, 0), setTo(keys::train::lossScaleInitial, 256),
+      setTo(keys::train::lossScaleMin, 1), setTo(keys::memory::budget, "null"),
       // With the usual epsilon, Adam would amplify a tiny gradient's rounding error to a full step.
       setTo(keys::optimizer::eps, 1e-5)};
   const auto set = [&](KeyName key, auto value) { changes.push_back(setTo(key, value)); };

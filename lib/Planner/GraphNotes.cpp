@@ -4,6 +4,8 @@
 #include "gptc/Frontend/Frontend.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "support/base/Format.h"
+#include "support/contract/Adapters.h"
+#include "llvm/ADT/StringExtras.h"
 
 using namespace mlir;
 
@@ -73,6 +75,29 @@ void describeExperts(const Config &config, std::vector<std::string> &lines) {
         config.is(keys::model::routerAuxLossScope, "sequence") ? "sequence" : "micro-batch"));
 }
 
+std::string describeAdapters(ModuleOp module, const Config &config) {
+  llvm::SetVector<StringRef> adapted;
+  for (auto state : module.getOps<gpt::StateOp>())
+    for (const gpt::ExternalAttr tensor : state.getFileTensors())
+      if (StringRef name = tensor.getName(); name.consume_back(adapterASuffix))
+        adapted.insert(name.substr(name.rfind('.') + 1));
+  const double dropout = config[keys::lora::dropout];
+  return strFormat("LoRA of rank {} and scale {:g}{}, on {}{}", config[keys::lora::rank],
+                   config.loraScale(), dropout > 0 ? strFormat(", with dropout {:g}", dropout) : "",
+                   adapted.empty() ? "no module" : llvm::join(adapted, ", "),
+                   config.has(keys::lora::modulesToSave)
+                       ? "; in full, " + join(config[keys::lora::modulesToSave], ", ")
+                       : "");
+}
+
+std::string describeQuantized(ModuleOp module, const Config &config) {
+  int64_t weights = 0;
+  for (auto state : module.getOps<gpt::StateOp>())
+    weights += state.getQuantized() ? state.getTensorType().getNumElements() : 0;
+  return strFormat("{} are stored in NF4{}", formatCount(weights, "weight"),
+                   config[keys::model::doubleQuantize] ? ", with double quantization" : "");
+}
+
 } // namespace
 
 Operation *findSequenceMixing(ModuleOp module) {
@@ -105,6 +130,10 @@ std::vector<std::string> describeGraph(ModuleOp module, const Workload &workload
     lines.push_back(strFormat("{} of {} are frozen",
                               formatCount(static_cast<int64_t>(workload.frozenParameters)),
                               formatCount(static_cast<int64_t>(workload.parameters), "parameter")));
+  if (config.has(keys::lora::rank))
+    lines.push_back(describeAdapters(module, config));
+  if (config.has(keys::model::quantize))
+    lines.push_back(describeQuantized(module, config));
   return lines;
 }
 

@@ -8,6 +8,7 @@
 #include "support/base/Error.h"
 #include "support/base/Format.h"
 #include "support/contract/CudaOverheads.h"
+#include "llvm/ADT/StringExtras.h"
 
 #include <set>
 
@@ -68,21 +69,51 @@ struct Messages {
   ScopedDiagnosticHandler handler;
 };
 
-SmallVector<std::string> frozenGlobs(const Config &config) {
-  return config.has(keys::train::freeze)
-             ? llvm::to_vector_of<std::string>(config[keys::train::freeze])
-             : SmallVector<std::string>();
+Strings wordsOf(const Config &config, TypedKey<Strings> key) {
+  return config.has(key) ? config[key] : Strings();
 }
 
-OwningOpRef<ModuleOp> unrollAndFreeze(ModuleOp forward, const Config &config) {
+/// The options of `buildParameterPasses`.
+void fillParameterOptions(PipelineOptions &options, const Config &config) {
+  options.backward = config[keys::compiler::backward];
+  options.freeze = wordsOf(config, keys::train::freeze);
+  if (config.has(keys::lora::rank)) {
+    options.loraRank = config[keys::lora::rank];
+    options.loraScale = strFormat("{}", config.loraScale());
+    options.loraDropout = strFormat("{}", config[keys::lora::dropout]);
+    options.loraTargets = wordsOf(config, keys::lora::targets);
+    options.modulesToSave = wordsOf(config, keys::lora::modulesToSave);
+  }
+  if (config.has(keys::model::quantize)) {
+    options.nf4 = true;
+    options.doubleQuantize = config[keys::model::doubleQuantize];
+    options.quantizeSkip = wordsOf(config, keys::model::quantizeSkip);
+  }
+}
+
+OwningOpRef<ModuleOp> settleParameters(ModuleOp forward, const Config &config) {
   const Messages messages(forward.getContext(), config);
+  PipelineOptions options;
+  fillParameterOptions(options, config);
   PassManager passes(forward.getContext());
-  passes.addPass(createUnroll());
-  passes.addPass(createFreeze({frozenGlobs(config)}));
+  buildParameterPasses(passes, options);
   OwningOpRef<ModuleOp> unrolled = forward.clone();
   if (failed(passes.run(*unrolled)))
     throw InputError(messages.errors.front());
   return unrolled;
+}
+
+/// Whether a key's names of modules might pick out some layers and not others.
+bool mayNameLayers(const Config &config) {
+  const auto hasNumber = [](StringRef glob) {
+    return glob.find_first_of("*?[") != StringRef::npos ||
+           llvm::any_of(llvm::split(glob, '.'), [](StringRef word) {
+             return !word.empty() && llvm::isDigit(word.front());
+           });
+  };
+  return llvm::any_of(
+      std::array{keys::lora::targets, keys::lora::modulesToSave, keys::model::quantizeSkip},
+      [&](auto key) { return llvm::any_of(wordsOf(config, key), hasNumber); });
 }
 
 /// Marks the parameters of `forward` that are frozen in every layer of `unrolled`. Returns false if
@@ -137,12 +168,13 @@ bool dependsOnMicroBatch(const Config &config) {
   if (!config.has(keys::model::graph) && !config.is(keys::model::routerAuxLossScope, "micro_batch"))
     return false;
   const std::unique_ptr<MLIRContext> context = makeContext();
-  return findSequenceMixing(*unrollAndFreeze(*buildForwardGraph(*context, config), config));
+  return findSequenceMixing(*settleParameters(*buildForwardGraph(*context, config), config));
 }
 
 Lowering::Lowering(MLIRContext &context, const Config &config, const Target &target)
     : config(config), target(target), forward(buildForwardGraph(context, config)),
-      unrolled(unrollAndFreeze(*forward, config)), frozenAlike(copyFrozen(*unrolled, *forward)),
+      unrolled(settleParameters(*forward, config)),
+      layersAlike(copyFrozen(*unrolled, *forward) && !mayNameLayers(config)),
       workload(measureWorkload(*unrolled)) {
   if (workload.frozenParameters == workload.parameters && config[keys::compiler::backward])
     throw InputError("every parameter is frozen, so there is nothing to train");
@@ -158,7 +190,7 @@ Lowering::Lowering(MLIRContext &context, const Config &config, const Target &tar
 
 int64_t Lowering::layers() const {
   auto repeats = forward.get().lookupSymbol<func::FuncOp>(gpt::forwardName).getOps<gpt::RepeatOp>();
-  return frozenAlike && llvm::hasSingleElement(repeats) ? (*repeats.begin()).getCountAttr().getInt()
+  return layersAlike && llvm::hasSingleElement(repeats) ? (*repeats.begin()).getCountAttr().getInt()
                                                         : 0;
 }
 
@@ -181,14 +213,12 @@ void Lowering::fillOptions(PipelineOptions &options, const Strategy &strategy) c
 
   options.microBatch = strategy.microBatch;
   options.lossChunk = strategy.lossChunk;
-  options.backward = config[keys::compiler::backward];
   options.generate = config[keys::compiler::generate];
   options.optimizer = config[keys::optimizer::kind];
   options.decayVectors = config[keys::optimizer::decayVectors];
   options.precision = target.precision;
   options.fp8 = target.fp8;
-  if (!frozenAlike)
-    options.freeze = frozenGlobs(config);
+  fillParameterOptions(options, config);
 
   options.data = target.withTensor(strategy.tensor).mesh.data;
   options.tensor = strategy.tensor;
@@ -220,8 +250,6 @@ void Lowering::fillOptions(PipelineOptions &options, const Strategy &strategy) c
 std::string Lowering::pipelineFor(const Strategy &strategy) const {
   PipelineOptions options;
   fillOptions(options, strategy);
-  // The graph that `--emit mlir` prints does not yet say what is frozen.
-  options.freeze = frozenGlobs(config);
   return options.toString();
 }
 
@@ -231,6 +259,9 @@ Lowered Lowering::lower(const Strategy &strategy, int64_t depth) const {
   Messages messages(context, config);
   PipelineOptions options;
   fillOptions(options, strategy);
+  // The graph itself says what is frozen by now, and a glob may name a layer that `depth` drops.
+  if (layersAlike)
+    options.freeze = Strings();
   PassManager passes(context);
   buildPipeline(passes, options);
   passes.enableVerifier(!depth);

@@ -5,10 +5,12 @@ gptc_compiler_library(gptc-transforms
     Fp8/LowerToFp8.cpp Fp8/Magnitudes.cpp
     Fusion/Decompose.cpp Fusion/FoldAdditions.cpp Fusion/Fuse.cpp Fusion/FuseEpilogues.cpp
     Generation/BuildGeneration.cpp Generation/DeclareCaches.cpp Generation/PositionCuts.cpp
-    Graph/BuildEntryPoints.cpp Graph/BuildInit.cpp Graph/CountedTargets.cpp Graph/Freeze.cpp
+    Graph/AddAdapters.cpp Graph/BuildEntryPoints.cpp Graph/BuildInit.cpp Graph/ChooseAdapters.cpp
+    Graph/ChooseQuantized.cpp Graph/CountedTargets.cpp Graph/Freeze.cpp
     Graph/LowerPrecision.cpp Graph/NameProducts.cpp Graph/PadVocabulary.cpp Graph/Unroll.cpp
     Loss/ExpandLoss.cpp Loss/MatchLoss.cpp Loss/UnnormalizedSoftmax.cpp
-    Memory/Offload.cpp Memory/PackMemory.cpp Memory/PlaceState.cpp Memory/Recompute.cpp
+    Memory/Offload.cpp Memory/PackMemory.cpp Memory/PackWeights.cpp
+    Memory/PlaceState.cpp Memory/Recompute.cpp
     Memory/Rematerialize.cpp Memory/ReuseInPlace.cpp Memory/TileTokens.cpp Memory/VerifyMemory.cpp
     Optimizer/AddUpdate.cpp Optimizer/ExpandOptimizer.cpp Optimizer/Optimizers.cpp
     Optimizer/SplitUpdate.cpp
@@ -19,6 +21,6 @@ gptc_compiler_library(gptc-transforms
     Sharding/Forms.cpp Sharding/GatherParameters.cpp Sharding/Propagation.cpp
     Sharding/ReduceGradients.cpp Sharding/ShardState.cpp Sharding/Sharding.cpp
     Sharding/SplitNorm.cpp Sharding/TensorParallel.cpp Sharding/TileWeights.cpp
-    Utils/Backpropagation.cpp Utils/Head.cpp Utils/MetricStates.cpp Utils/Rewrites.cpp
-    Utils/SplitSoftmax.cpp
+    Utils/Backpropagation.cpp Utils/Head.cpp Utils/MetricStates.cpp Utils/Projections.cpp
+    Utils/Rewrites.cpp Utils/SplitSoftmax.cpp
   LINKS gptc-analysis MLIRPass MLIRTransforms)

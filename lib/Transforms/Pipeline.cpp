@@ -20,6 +20,21 @@ std::string PipelineOptions::toString() const {
   return StringRef(braced).drop_front().drop_back().str();
 }
 
+void buildParameterPasses(OpPassManager &passes, const PipelineOptions &options) {
+  // Names may pick out single layers, so the graph is unrolled first.
+  passes.addPass(createUnroll());
+  if (!options.freeze.empty())
+    passes.addPass(createFreeze({llvm::to_vector(options.freeze)}));
+  if (options.loraRank)
+    passes.addPass(createAddAdapters({options.loraRank, std::atof(options.loraScale.c_str()),
+                                      std::atof(options.loraDropout.c_str()),
+                                      llvm::to_vector(options.loraTargets),
+                                      llvm::to_vector(options.modulesToSave)}));
+  if (options.nf4)
+    passes.addPass(createChooseQuantized(
+        {options.doubleQuantize, options.backward, llvm::to_vector(options.quantizeSkip)}));
+}
+
 void buildPipeline(OpPassManager &passes, const PipelineOptions &options) {
   const bool cuda = options.cuda;
   const bool epilogues = (!cuda || options.sm >= 80) && options.fuse && options.epilogues;
@@ -33,9 +48,7 @@ void buildPipeline(OpPassManager &passes, const PipelineOptions &options) {
   // each tensor rank.
   passes.addPass(createPadVocabulary({int64_t{cuda ? 64 : 16} * mesh.tensor}));
   passes.addPass(createNameProducts());
-  passes.addPass(createUnroll());
-  if (!options.freeze.empty())
-    passes.addPass(createFreeze({llvm::to_vector(options.freeze)}));
+  buildParameterPasses(passes, options);
   passes.addPass(createBuildEntryPoints(
       {options.microBatch, options.backward, options.backward || !options.generate}));
   // Turn slices into splits, so that later passes need to handle only `gpt.split`.
@@ -73,6 +86,10 @@ void buildPipeline(OpPassManager &passes, const PipelineOptions &options) {
     passes.addPass(createTileTokens({options.tileBytes}));
   if (options.recompute)
     passes.addPass(createRecompute({options.recompute, options.flopsPerByte, options.linkCost}));
+
+  // Every product that reads a weight exists by now. ZeRO and offloading then move packed rows.
+  if (options.nf4)
+    passes.addPass(createPackWeights({options.tileBytes}));
 
   // The update stays one op, and the loss loop-free, for as long as a pass might shard them. `init`
   // is built when all state has been declared.

@@ -8,6 +8,7 @@ gptc_runtime_library(gptc-cuda
     CachedAttention.cpp
     CudaDevice.cpp
     CudaOffloader.cpp
+    Dequantize.cpp
     FusedMatmul.cpp
     GroupedMatmul.cpp
     GroupedSum.cpp

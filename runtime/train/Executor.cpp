@@ -255,6 +255,12 @@ void Executor::upload(const StateInfo &state, int64_t first, std::span<const flo
   copyIn(state, first * size, halves.data(), bytes);
 }
 
+void Executor::uploadWords(const StateInfo &state, int64_t first,
+                           std::span<const uint32_t> source) {
+  copyIn(state, first * int64_t{sizeof(uint32_t)}, source.data(),
+         std::ssize(std::as_bytes(source)));
+}
+
 void Executor::download(const StateInfo &state, void *destination) {
   copyOut(state, 0, destination, storedBytes(state));
 }

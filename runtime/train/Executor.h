@@ -64,6 +64,8 @@ public:
   /// float and a 16-bit state's type.
   void upload(const StateInfo &state, int64_t first, std::span<const float> source);
   void download(const StateInfo &state, int64_t first, std::span<float> destination);
+  /// Copies packed rows into a quantized state, from word `first` on.
+  void uploadWords(const StateInfo &state, int64_t first, std::span<const uint32_t> source);
   /// For f32 scalars.
   void write(const StateInfo &scalar, double value);
   double read(const StateInfo &scalar);

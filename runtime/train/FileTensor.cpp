@@ -4,7 +4,6 @@
 #include "support/base/Format.h"
 
 #include <algorithm>
-#include <cmath>
 #include <set>
 
 namespace gptc {
@@ -86,23 +85,6 @@ std::vector<FileTensor> trainedTensors(const Manifest &manifest) {
 
 std::vector<FileTensor> slotTensors(const Manifest &manifest, std::string_view slot) {
   return tensorsWhere(manifest, [&](const StateInfo &state) { return state.slot == slot; });
-}
-
-void transpose(std::span<float> matrix, int64_t rows) {
-  constexpr int64_t band = 16; // Rows at a time, so that each cache line is written once.
-  const std::vector<float> source(matrix.begin(), matrix.end());
-  const int64_t columns = std::ssize(matrix) / rows;
-  for (int64_t first = 0; first < rows; first += band)
-    for (int64_t column = 0; column < columns; ++column)
-      for (int64_t row = first; row < std::min(rows, first + band); ++row)
-        matrix[column * rows + row] = source[row * columns + column];
-}
-
-bool allFinite(std::span<const float> values) {
-  int faults = 0; // Unlike a search, this loop is vectorised.
-  for (const float value : values)
-    faults |= !std::isfinite(value);
-  return faults == 0;
 }
 
 } // namespace gptc

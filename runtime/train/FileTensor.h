@@ -35,7 +35,4 @@ std::vector<FileTensor> weightTensors(const Manifest &manifest);
 std::vector<FileTensor> trainedTensors(const Manifest &manifest);
 std::vector<FileTensor> slotTensors(const Manifest &manifest, std::string_view slot);
 
-void transpose(std::span<float> matrix, int64_t rows);
-bool allFinite(std::span<const float> values);
-
 } // namespace gptc

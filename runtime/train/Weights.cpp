@@ -2,8 +2,10 @@
 #include "runtime/train/Weights.h"
 
 #include "runtime/train/Agreement.h"
+#include "support/base/Digest.h"
 #include "support/base/Error.h"
 #include "support/base/Format.h"
+#include "support/tensors/Nf4Files.h"
 
 #include <algorithm>
 #include <iostream>
@@ -59,6 +61,41 @@ std::vector<float> collectRows(Executor &executor, const FileTensor &tensor, int
   return rows;
 }
 
+void uploadQuantized(Executor &executor, const FileTensor &tensor, const Nf4Matrix &matrix) {
+  std::vector<uint32_t> words;
+  const int64_t bandRows = Rectangle::whole(tensor.state.shape).bandRows();
+  for (int64_t first = 0; first < matrix.rows; first += bandRows) {
+    for (const StateBlock &block : tensor.blocksOf(executor.mesh(), executor.job().rank(), first,
+                                                   std::min(first + bandRows, matrix.rows))) {
+      const Nf4Row layout{static_cast<int>(block.columns), matrix.isDoublyQuantized()};
+      words.resize(block.rows * layout.words());
+      matrix.pack({block.row, block.rows, block.column, block.columns}, words);
+      executor.uploadWords(tensor.state, block.storedOffset / block.columns * layout.words(),
+                           words);
+    }
+  }
+}
+
+/// No kernel quantizes, so the host makes up the quantized weights of a model that loads none, as
+/// in a check or a benchmark. They are uniform within 1 / √inputs, as in PyTorch's linear layers.
+void drawQuantized(Executor &executor, uint64_t seed) {
+  for (const FileTensor &tensor : weightTensors(executor.manifest())) {
+    if (tensor.state.quantization == Quantization::None)
+      continue;
+    const uint64_t stream = Digest().add(tensor.external.name).add(seed).value();
+    const float bound = 1 / std::sqrt(static_cast<float>(tensor.width()));
+    const auto draw = [&](const Rectangle &band, std::span<float> values) {
+      uint64_t index = stream + band.row * band.columns;
+      for (float &value : values)
+        value = (static_cast<float>(mix64(index++) >> 40) * 0x1p-23F - 1) * bound;
+    };
+    uploadQuantized(executor, tensor,
+                    Nf4Matrix::quantize(tensor.external.rows, tensor.width(), draw,
+                                        tensor.state.quantization == Quantization::DoubleNf4,
+                                        tensor.external.name));
+  }
+}
+
 } // namespace
 
 RandomKey randomKey(const Executor &executor, uint64_t seed, int64_t step, int64_t firstSample) {
@@ -78,6 +115,8 @@ void initializeState(Executor &executor, uint64_t seed, const std::optional<Tens
   executor.run(Entry::Init);
   if (weights)
     loadStates(executor, weightTensors(executor.manifest()), *weights, loadOptions);
+  else
+    drawQuantized(executor, seed);
   executor.run(Entry::Refresh);
 }
 
@@ -94,9 +133,19 @@ void loadStates(Executor &executor, const std::vector<FileTensor> &tensors,
       matchTensors(executor.manifest(), tensors, files, loadOptions);
   std::vector<float> values;
   for (const FileTensor &tensor : tensors) {
+    if (!names.contains(tensor.external.name) && tensor.state.quantization != Quantization::None)
+      throw InputError(strFormat("'model.new_parameters' has '{}', which is frozen and quantized; "
+                                 "train it, or add it to 'model.quantize_skip'",
+                                 tensor.external.name));
     if (!names.contains(tensor.external.name))
       continue;
     const std::string &name = names.at(tensor.external.name);
+    if (tensor.state.quantization != Quantization::None) {
+      uploadQuantized(
+          executor, tensor,
+          readAsNf4(files, name, tensor.external.transposed, tensor.state.quantization));
+      continue;
+    }
     // A new token's row starts as the mean row, which takes little probability from other tokens.
     const std::vector<float> newRow =
         files.shapes().at(name) == tensor.shape() ? std::vector<float>() : meanOfRows(files, name);

@@ -12,6 +12,7 @@
 
 #include <algorithm>
 #include <cassert>
+#include <cmath>
 #include <nlohmann/json.hpp>
 #include <sstream>
 
@@ -66,6 +67,13 @@ void Config::Values::imply() {
   implied[keys::data::format] = std::string("text");
   implied[keys::data::field] = std::string("text");
   implied[keys::data::maskDocuments] = false;
+  if (const auto *rank = std::get_if<int64_t>(&(*this)[keys::lora::rank])) {
+    implied[keys::lora::alpha] = 2.0 * static_cast<double>(*rank);
+    implied[keys::lora::dropout] = 0.0;
+    implied[keys::lora::useRslora] = false;
+  }
+  if (stated.contains(keys::model::quantize))
+    implied[keys::model::doubleQuantize] = true;
   implied[keys::optimizer::lr] = 6e-4;
   implied[keys::optimizer::minLr] = std::get<double>((*this)[keys::optimizer::lr]) / 10;
   if (const auto *steps = std::get_if<int64_t>(&(*this)[keys::train::steps])) {
@@ -89,6 +97,13 @@ void Config::Values::checkAgreement() const {
     if (const auto other = isNull(self[key]) ? std::nullopt : std::exchange(length, key))
       refuse(key, "sets the run's length, as does", *other,
              strFormat("remove one, or add --set {}=null", *other));
+  for (const auto &[key, value] : stated)
+    if (isWithin(key, "lora") && !integer(keys::lora::rank))
+      throw InputError(strFormat("{}: '{}' has no effect without '{}'; set the rank, such as 16",
+                                 origin, key, keys::lora::rank));
+  if (integer(keys::lora::rank) && stated.contains(keys::train::freeze))
+    refuse(keys::train::freeze, "adds nothing to", keys::lora::rank,
+           "LoRA freezes all but 'lora.modules_to_save', so remove it");
   const int64_t batch = *integer(keys::train::globalBatch);
   if (const int64_t *micro = integer(keys::train::microBatch); micro && batch % *micro != 0)
     refuse(keys::train::microBatch, "does not divide", keys::train::globalBatch,
@@ -386,6 +401,11 @@ static Config::Difference describeDifference(KeyName key, bool compileTime,
   if (key == keys::model::graphSource)
     return {keys::model::graph, compileTime, summarizeGraph(mine), summarizeGraph(theirs)};
   return {key, compileTime, printValue(mine), printValue(theirs)};
+}
+
+double Config::loraScale() const {
+  const auto rank = static_cast<double>((*this)[keys::lora::rank]);
+  return (*this)[keys::lora::alpha] / ((*this)[keys::lora::useRslora] ? std::sqrt(rank) : rank);
 }
 
 std::vector<Config::Difference> Config::differences(const Config &there) const {

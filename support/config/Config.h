@@ -64,6 +64,9 @@ public:
   /// keys: `optimizer.min_lr` must still follow a later `--set optimizer.lr`.
   bool isImplied(KeyName key) const;
 
+  /// What LoRA multiplies its adapters' products by. `lora.rank` must be set.
+  double loraScale() const;
+
   struct Difference {
     KeyName key;
     bool compileTime;

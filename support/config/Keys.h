@@ -11,6 +11,9 @@ inline constexpr RunKey<std::string> from{"model.from"};
 inline constexpr ExportKey<std::string> hubName{"model.hub_name"};
 inline constexpr ExportKey<std::string> hubCommit{"model.hub_commit"};
 inline constexpr RunKey<Strings> newParameters{"model.new_parameters"};
+inline constexpr CompileKey<std::string> quantize{"model.quantize"};
+inline constexpr CompileKey<bool> doubleQuantize{"model.double_quantize"};
+inline constexpr CompileKey<Strings> quantizeSkip{"model.quantize_skip"};
 inline constexpr CompileKey<std::string> modelType{"model.model_type"};
 inline constexpr RunKey<std::string> graph{"model.graph"};
 inline constexpr CompileKey<std::string> graphSource{"model.graph_source"};
@@ -61,6 +64,16 @@ inline constexpr CompileKey<bool> useSlidingWindow{"model.use_sliding_window"};
 inline constexpr CompileKey<int64_t> maxWindowLayers{"model.max_window_layers"};
 inline constexpr CompileKey<Strings> layerTypes{"model.layer_types"};
 } // namespace model
+
+namespace lora {
+inline constexpr CompileKey<int64_t> rank{"lora.rank"};
+inline constexpr CompileKey<double> alpha{"lora.alpha"};
+inline constexpr CompileKey<double> dropout{"lora.dropout"};
+inline constexpr CompileKey<bool> useRslora{"lora.use_rslora"};
+inline constexpr CompileKey<Strings> targets{"lora.targets"};
+inline constexpr CompileKey<Strings> modulesToSave{"lora.modules_to_save"};
+inline constexpr RunKey<std::string> from{"lora.from"};
+} // namespace lora
 
 namespace data {
 inline constexpr RunKey<DataSources> train{"data.train"};

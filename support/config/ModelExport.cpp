@@ -137,7 +137,8 @@ std::string huggingFaceConfig(const Config &config, std::optional<int64_t> endOf
                               Json others, ElementType type) {
   const FamilyKeys &family = exportedFamily(config);
   Json model = parseJson(config.toJson(), "the configuration", JsonComments::Refused).at("model");
-  for (const char *key : {"from", "hub_name", "hub_commit", "new_parameters", "initializer"})
+  for (const char *key : {"from", "hub_name", "hub_commit", "new_parameters", "initializer",
+                          "quantize", "double_quantize", "quantize_skip"})
     model.erase(key);
   spellExperts(model, config);
   model["architectures"] = {family.architecture};

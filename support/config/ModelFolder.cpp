@@ -6,6 +6,7 @@
 #include "support/config/ModelRules.h"
 #include "support/contract/ExpertShapes.h"
 #include "support/contract/RunFiles.h"
+#include "support/tensors/Nf4Files.h"
 
 #include <algorithm>
 #include <ranges>
@@ -73,6 +74,27 @@ void settleRotaryKeys(Json &keys, const Json &config) {
     keys["rope_parameters"] = {{context, config[context]}};
   else if (config.contains(context) && isScaled("rope_parameters"))
     keys["rope_scaling"] = {{context, config[context]}};
+}
+
+/// Turns bitsandbytes' description of a saved model into gptc's keys.
+void settleQuantization(Json &keys, const fs::path &file) {
+  const Json saved = keys.value("quantization_config", Json());
+  if (!saved.is_object())
+    return;
+  const Json method = saved.value("quant_method", Json("bitsandbytes"));
+  const Json kind = method != "bitsandbytes" ? method
+                    : saved.value("load_in_4bit", Json()) == true
+                        ? saved.value("bnb_4bit_quant_type", Json("fp4"))
+                        : Json("int8");
+  if (kind != "nf4")
+    throw InputError(strFormat("{}: 'quantization_config' is {}, and gptc reads only bitsandbytes' "
+                               "nf4; use the model's unquantized weights, with 'model.quantize'",
+                               file, printJson(kind)));
+  keys.erase("quantization_config");
+  keys["quantize"] = kind;
+  keys["double_quantize"] = saved.value("bnb_4bit_use_double_quant", Json(false));
+  if (const Json skipped = saved.value("llm_int8_skip_modules", Json()); !skipped.empty())
+    keys["quantize_skip"] = skipped;
 }
 
 std::optional<std::string> findEmbedding(const TensorFiles &files) {
@@ -145,6 +167,7 @@ Layer ModelFolder::keys() const {
     if (concerns(own, item.key()) || (folder.empty() && isMisspelling(own, item.key(), config)))
       keys[item.key()] = item.value();
   settleRotaryKeys(keys, config);
+  settleQuantization(keys, file);
 
   Layer layer{parseSettings(printJson({{"model", keys}}), file), {file, file.parent_path()}};
   if (const std::optional<TensorFiles> files = tensorsIfAny()) {
@@ -191,6 +214,7 @@ TensorFiles ModelFolder::tensors() const {
   TensorFiles files =
       path.extension() == ".json" ? TensorFiles::indexed(path) : TensorFiles::single(path);
   const Json type = config.value("model_type", Json());
+  findSavedNf4(files, /*transposed=*/type == "gpt2");
   if (type == "mixtral")
     separateExperts(files);
   // With tied weights, a file may store only the head instead of the embedding.

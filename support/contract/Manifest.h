@@ -3,6 +3,7 @@
 #pragma once
 
 #include "support/contract/Mesh.h"
+#include "support/contract/Nf4.h"
 
 #include <cstdint>
 #include <string>
@@ -45,13 +46,16 @@ struct StateInfo {
   int64_t splitDimension = 0;
   Axes splitAxes = Axes::None;
   Axes shardAxes = Axes::None; ///< Each split part is further sharded by rows along these axes.
-  std::string initializer;     ///< "normal(0.02)", "constant(1)", or empty.
+  std::string initializer;     ///< "normal(0.02)", "uniform(0.1)", "constant(1)", or empty.
   std::vector<ExternalTensor> externals;
   bool host = false;       ///< Whether the state is in pinned host memory.
   int32_t buffer = 0;      ///< An index into `Program::buffers`.
   int64_t offset = 0;      ///< Bytes into that buffer.
   int64_t shardStride = 0; ///< Bytes added to `offset` per index along `shardAxes`.
   std::string slot = {};   ///< An optimizer slot's name, which also names its checkpoint files.
+  bool frozen = false;
+  /// Each stored row of a quantized matrix is an `Nf4Row`. Shapes and blocks still count weights.
+  Quantization quantization = Quantization::None;
 
   /// The blocks that `rank` stores, without padding.
   std::vector<StateBlock> blocksOf(const Mesh &mesh, int rank) const;

@@ -26,7 +26,11 @@ void checkRunSettings(const Config &config) {
         strFormat("'train.steps'{}; 'train.epochs' or 'train.tokens' will also do", advice));
   if (loadsWeights(config) && config.isImplied(keys::optimizer::lr))
     throw InputError("'optimizer.lr' is required when 'model.from' loads weights, since the default"
-                     " suits only random ones; try 3e-5");
+                     " suits only random ones; try 3e-5, or 2e-4 with LoRA");
+  if (config.has(keys::model::quantize) && !loadsWeights(config) &&
+      config[keys::checkpoint::enabled])
+    throw InputError("'model.quantize' needs the weights of a trained model; set 'model.from', or "
+                     "to try it on random weights, set 'checkpoint.enabled' to false");
   if (config.has(keys::debug::gradients) &&
       fs::path(config[keys::debug::gradients]).filename() == runFiles::weights)
     throw InputError(strFormat(

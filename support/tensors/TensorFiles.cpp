@@ -7,6 +7,7 @@
 #include "support/system/JsonFile.h"
 
 #include <cinttypes>
+#include <cmath>
 #include <nlohmann/json.hpp>
 #include <set>
 
@@ -60,6 +61,23 @@ Rectangle Rectangle::whole(const std::vector<int64_t> &shape) {
   for (size_t i = 1; i < shape.size(); ++i)
     columns *= shape[i];
   return {0, shape.empty() ? 1 : shape.front(), 0, static_cast<int64_t>(columns)};
+}
+
+void transpose(std::span<float> matrix, int64_t rows) {
+  constexpr int64_t band = 16; // Rows at a time, so that each cache line is written once.
+  const std::vector<float> source(matrix.begin(), matrix.end());
+  const int64_t columns = std::ssize(matrix) / rows;
+  for (int64_t first = 0; first < rows; first += band)
+    for (int64_t column = 0; column < columns; ++column)
+      for (int64_t row = first; row < std::min(rows, first + band); ++row)
+        matrix[column * rows + row] = source[row * columns + column];
+}
+
+bool allFinite(std::span<const float> values) {
+  int faults = 0; // Unlike a search, this loop is vectorised.
+  for (const float value : values)
+    faults |= !std::isfinite(value);
+  return faults == 0;
 }
 
 std::string pieceName(const std::string &tensor, const Rectangle &part) {
@@ -147,6 +165,8 @@ TensorFiles TensorFiles::pieces(const fs::path &origin, std::span<const fs::path
 
 void TensorFiles::read(const std::string &tensor, const Rectangle &part,
                        std::span<float> destination) const {
+  if (const auto formula = formulas.find(tensor); formula != formulas.end())
+    return formula->second.read(part, destination);
   for (const auto &[file, key, place, skipped] : tensorPieces.at(tensor)) {
     const int64_t row = std::max(part.row, place.row), column = std::max(part.column, place.column);
     const int64_t rows = std::min(part.row + part.rows, place.row + place.rows) - row;
@@ -171,6 +191,24 @@ void TensorFiles::divide(const std::string &tensor, const std::vector<std::strin
     tensorPieces[part] = {piece};
     piece.skipped += piece.place.size();
   }
+}
+
+std::vector<uint8_t> TensorFiles::bytesOf(const std::string &tensor) const {
+  const Piece &piece = tensorPieces.at(tensor).front();
+  const std::string_view mapped = piece.file->tensors().at(piece.name).bytes;
+  std::vector<uint8_t> bytes(mapped.begin(), mapped.end());
+  piece.file->evict(mapped);
+  return bytes;
+}
+
+void TensorFiles::compute(const std::string &tensor, std::vector<int64_t> shape, Formula formula) {
+  tensorShapes[tensor] = std::move(shape);
+  formulas[tensor] = std::move(formula);
+}
+
+std::function<Nf4Matrix()> TensorFiles::nf4SourceOf(const std::string &tensor) const {
+  const auto formula = formulas.find(tensor);
+  return formula == formulas.end() ? nullptr : formula->second.nf4;
 }
 
 std::string TensorFiles::fingerprint() const {

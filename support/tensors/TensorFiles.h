@@ -4,6 +4,7 @@
 #include "support/tensors/Safetensors.h"
 
 #include <algorithm>
+#include <functional>
 #include <memory>
 
 namespace gptc {
@@ -20,6 +21,11 @@ struct Rectangle {
   /// copied in bands.
   int64_t bandRows() const { return std::max<int64_t>(1, (1 << 20) / columns); }
 };
+
+void transpose(std::span<float> matrix, int64_t rows);
+bool allFinite(std::span<const float> values);
+
+struct Nf4Matrix;
 
 /// The name under which a file stores `part` of `tensor`: "TENSOR@ROW,COLUMN".
 std::string pieceName(const std::string &tensor, const Rectangle &part);
@@ -46,6 +52,23 @@ public:
   void divide(const std::string &tensor, const std::vector<std::string> &names,
               std::vector<int64_t> shape);
 
+  /// The bytes of a tensor that one file holds whole.
+  std::vector<uint8_t> bytesOf(const std::string &tensor) const;
+
+  using Reader = std::function<void(const Rectangle &part, std::span<float> destination)>;
+  /// How to get a tensor that no file holds as it is.
+  struct Formula {
+    Reader read;
+    /// Set if the tensor stands for a matrix in NF4.
+    std::function<Nf4Matrix()> nf4 = {};
+  };
+  /// Adds or replaces a tensor. A formula that reads these files needs a copy of them.
+  void compute(const std::string &tensor, std::vector<int64_t> shape, Formula formula);
+  /// Null unless the tensor has a formula with one.
+  std::function<Nf4Matrix()> nf4SourceOf(const std::string &tensor) const;
+  /// Leaves a tensor out of `shapes`.
+  void hide(const std::string &tensor) { tensorShapes.erase(tensor); }
+
   /// A hash of the names, and of samples of the bytes.
   std::string fingerprint() const;
 
@@ -62,6 +85,7 @@ private:
   std::filesystem::path name;
   TensorShapes tensorShapes;
   std::map<std::string, std::vector<Piece>> tensorPieces;
+  std::map<std::string, Formula> formulas;
 };
 
 } // namespace gptc

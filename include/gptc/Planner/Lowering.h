@@ -33,7 +33,8 @@ private:
   void fillOptions(PipelineOptions &options, const Strategy &strategy) const;
 
   mlir::OwningOpRef<mlir::ModuleOp> forward, unrolled;
-  bool frozenAlike; ///< Every layer freezes the same parameters, and `forward` marks them.
+  /// Every layer freezes, adapts and quantizes the same parameters, and `forward` marks the frozen.
+  bool layersAlike;
 
 public:
   const Workload workload;

@@ -53,6 +53,19 @@ struct PipelineOptions : mlir::PassPipelineOptions<PipelineOptions> {
                                                  clEnumValN(ElementType::F16, "fp16", ""))};
   Option<bool> fp8{*this, "fp8", Help("With bf16, multiply the projections' matrices in FP8")};
   ListOption<std::string> freeze{*this, "freeze", Help("Globs of the parameters to freeze")};
+  Option<int64_t> loraRank{*this, "lora-rank", Help("The rank of LoRA's adapters; 0 is off")};
+  // These two are text, because a number would be printed with too few digits.
+  Option<std::string> loraScale{*this, "lora-scale", Help("The factor on the adapters' products"),
+                                llvm::cl::init("1")};
+  Option<std::string> loraDropout{*this, "lora-dropout",
+                                  Help("The dropout on the adapters' inputs"), llvm::cl::init("0")};
+  ListOption<std::string> loraTargets{*this, "lora-targets", Help("The modules that get adapters")};
+  ListOption<std::string> modulesToSave{*this, "modules-to-save",
+                                        Help("The modules that are trained beside the adapters")};
+  Option<bool> nf4{*this, "nf4", Help("Store the frozen linear layers in NF4")};
+  Option<bool> doubleQuantize{*this, "double-quantize", Help("Quantize NF4's scales too")};
+  ListOption<std::string> quantizeSkip{*this, "quantize-skip",
+                                       Help("The modules that are not stored in NF4")};
 
   Option<int> data{*this, "data", Help("The number of data-parallel ranks"), llvm::cl::init(1)};
   Option<int> tensor{*this, "tensor", Help("The number of tensor-parallel ranks"),
@@ -103,6 +116,10 @@ struct PipelineOptions : mlir::PassPipelineOptions<PipelineOptions> {
   /// The options in the syntax of `--gpt-pipeline`.
   std::string toString() const;
 };
+
+/// Adds the passes that unroll a forward graph, and settle which parameters it has, which of them
+/// are trained and how the others are stored.
+void buildParameterPasses(mlir::OpPassManager &passes, const PipelineOptions &options);
 
 /// Adds the passes that take a forward graph to a packed program.
 void buildPipeline(mlir::OpPassManager &passes, const PipelineOptions &options);

@@ -48,6 +48,37 @@ def Freeze : Gptc_Pass<"gpt-freeze"> {
                             "Glob patterns for the names of the parameters to freeze">];
 }
 
+def AddAdapters : Gptc_Pass<"gpt-add-adapters"> {
+  let summary = "Adds LoRA's adapters to linear layers, and freezes the other parameters";
+  let description = [{
+    Requires an unrolled graph. A parameter can have adapters if it is used only as the weight of
+    `gpt.linear` or `gpt.grouped_linear`, and is not a head. Each of its file tensors is a module,
+    which a target names by the last components of its name. It is an error if a name matches nothing.
+  }];
+  let options = [
+    Option<"rank", "rank", "int64_t", "8", "The adapters' rank">,
+    Option<"scale", "scale", "double", "1", "What the adapters' products are multiplied by">,
+    Option<"dropout", "dropout", "double", "0", "The dropout rate on the adapters' inputs">,
+    ListOption<"targets", "targets", "std::string",
+               "The modules that get adapters; without any, all but the experts">,
+    ListOption<"modulesToSave", "modules-to-save", "std::string",
+               "The modules that are trained in full">
+  ];
+}
+
+def ChooseQuantized : Gptc_Pass<"gpt-choose-quantized"> {
+  let summary = "Marks the frozen weights of linear layers as `quantized`";
+  let description = [{
+    Requires an unrolled graph. Embeddings, heads and routers are left as they are. In a program that
+    cannot train and has no frozen parameter, every linear layer counts as frozen.
+  }];
+  let options = [
+    Option<"doubly", "doubly", "bool", "true", "Quantize the scales too">,
+    Option<"backward", "backward", "bool", "true", "The program can train">,
+    ListOption<"skip", "skip", "std::string", "The modules that are not quantized">
+  ];
+}
+
 def BuildEntryPoints : Gptc_Pass<"gpt-build-entry-points"> {
   let summary = "Replaces the forward graph with `micro`, `eval` and `logits`";
   let description = [{
@@ -157,6 +188,16 @@ def Recompute : Gptc_Pass<"gpt-recompute"> {
     Option<"linkCost", "link-cost", "double", "10",
            "The bytes of memory traffic that take as long as sending one byte">
   ];
+}
+
+def PackWeights : Gptc_Pass<"gpt-pack-weights"> {
+  let summary = "Stores `quantized` matrices as packed rows, and expands one before each product";
+  let description = [{
+    Every product gets a `gpt.dequantize` of its own, so no expanded matrix outlives it. Later passes
+    shard, gather and offload the packed rows.
+  }];
+  let options = [Option<"tileBytes", "tile-bytes", "int64_t", "0",
+                        "Expand a matrix of more than this many bytes in tiles; 0 is off">];
 }
 
 def AddUpdate : Gptc_Pass<"gpt-add-update"> {

@@ -111,6 +111,19 @@ Work QuantizeOp::getWork(LaunchOp &launch) {
                  (elementBytes(shape.input) + shape.straight + shape.transposed)};
 }
 
+// NF4.
+
+bool DequantizeOp::overwrites(unsigned /*operand*/, int64_t /*elements*/, int64_t /*rows*/) {
+  return true;
+}
+
+Work DequantizeOp::getWork(LaunchOp &launch) {
+  const DequantizeShape shape = getShape();
+  const int64_t packedBytes = int64_t{4} * Nf4Row{shape.columns, shape.doubly}.words();
+  return {0, launch.getRowsAttr().getInt() *
+                 (packedBytes + int64_t{shape.columns} * elementBytes(shape.type))};
+}
+
 // Attention.
 
 LogicalResult AttentionOp::verify() {

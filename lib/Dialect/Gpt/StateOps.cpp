@@ -46,6 +46,8 @@ SmallVector<int64_t> StateOp::getUnshardedShape() {
 
 static SmallVector<int64_t> paddedShapeOf(StateOp state) {
   SmallVector<int64_t> shape = state.getUnshardedShape();
+  if (state.getPacks())
+    shape.back() = *state.getPacks();
   if (const SplitAttr split = state.getSplit())
     shape[split.getDimension()] = sumOf(split.getSegments());
   return shape;
@@ -103,7 +105,8 @@ LogicalResult StateOp::verify() {
   const ArrayRef<int64_t> shape = getTensorType().getShape();
   if (llvm::is_contained(shape, 0))
     return emitOpError() << "has no elements";
-  if ((getRows() || getExternals() || isa_and_present<NormalAttr>(getInitAttr())) && shape.empty())
+  if ((getRows() || getExternals() || isa_and_present<NormalAttr, UniformAttr>(getInitAttr())) &&
+      shape.empty())
     return emitOpError() << "is a scalar, so it cannot have `rows`, `external` or random values";
   if ((getShardOf() && shape.empty()) ||
       (getSplit() && static_cast<size_t>(getSplit().getDimension()) >= shape.size()))
@@ -111,6 +114,8 @@ LogicalResult StateOp::verify() {
   if (!contains(otherAxes(getSplitAxes()), getShardAxes()) ||
       !contains(otherAxes(getSplitAxes() | getShardAxes()), getPartialAxes()))
     return emitOpError() << "names one axis in two parts of its sharding";
+  if ((getQuantized() || getPacks()) && !(getQuantized() && getFrozen() && shape.size() == 2))
+    return emitOpError() << "can be `quantized`, and then packed, only if it is a frozen matrix";
   if (getByRank() && !getShardOf())
     return emitOpError() << "is placed `by_rank`, but is not a shard";
   if (getRows() && static_cast<int64_t>(*getRows()) > paddedShapeOf(*this).front())

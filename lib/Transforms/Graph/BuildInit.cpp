@@ -38,9 +38,13 @@ gpt::Expr deviationsOf(gpt::ExprBuilder &b, gpt::NormalAttr init, ArrayRef<int64
                  b.constant(plain, f32, /*late=*/true), b.constant(deep, f32, /*late=*/true));
 }
 
-/// Box-Muller.
-gpt::Expr normal(gpt::ExprBuilder &b, ArrayRef<int64_t> shape, gpt::RandomSliceAttr slice,
-                 gpt::NormalAttr init, Value key, int64_t site) {
+/// Normal values are by Box-Muller.
+gpt::Expr draw(gpt::ExprBuilder &b, ArrayRef<int64_t> shape, gpt::RandomSliceAttr slice,
+               Attribute distribution, Value key, int64_t site) {
+  if (auto uniform = dyn_cast<gpt::UniformAttr>(distribution))
+    return (b.uniform(shape, key, site, slice) * 2.0 + -1.0) *
+           b.constant(uniform.getBound().getValueAsDouble(), b.ops.getF32Type(), /*late=*/true);
+  const auto init = cast<gpt::NormalAttr>(distribution);
   const gpt::Expr radius =
       ((1.0 - b.uniform(shape, key, site, slice)).apply<gpt::LogOp>() * -2.0).apply<gpt::SqrtOp>();
   const gpt::Expr angle = b.uniform(shape, key, site + 1, slice) * (2 * std::numbers::pi);
@@ -53,12 +57,12 @@ gpt::Expr normal(gpt::ExprBuilder &b, ArrayRef<int64_t> shape, gpt::RandomSliceA
 }
 
 /// A tensor rank's part of the values that one device would draw.
-gpt::Expr drawPart(gpt::ExprBuilder &b, gpt::StateOp state, gpt::NormalAttr init, Value key,
+gpt::Expr drawPart(gpt::ExprBuilder &b, gpt::StateOp state, Attribute init, Value key,
                    int64_t site) {
   SmallVector<int64_t> shape = state.getUnshardedShape();
   const gpt::SplitAttr split = state.getSplit();
   if (!split)
-    return normal(b, shape, nullptr, init, key, site);
+    return draw(b, shape, nullptr, init, key, site);
   const bool columns = static_cast<size_t>(split.getDimension()) + 1 == shape.size();
   SmallVector<Value> pieces;
   int64_t start = 0;
@@ -68,7 +72,7 @@ gpt::Expr drawPart(gpt::ExprBuilder &b, gpt::StateOp state, gpt::NormalAttr init
     const auto slice = columns
                            ? gpt::RandomSliceAttr::get(state.getContext(), 1, 0, 0, start, size)
                            : gpt::RandomSliceAttr::get(state.getContext(), 1, start, size, 0, 0);
-    pieces.push_back(normal(b, shape, slice, init, key, site));
+    pieces.push_back(draw(b, shape, slice, init, key, site));
     start += segment;
   }
   return b.concat(pieces, split.getDimension());
@@ -89,11 +93,9 @@ void setInitialValue(gpt::ExprBuilder &b, gpt::StateOp state, Value key, int64_t
   const RankedTensorType type = state.getTensorType();
   const SmallVector<int64_t> shape = state.getUnshardedShape();
   const Value real = state.getRows() ? realRows(b, state) : Value();
-  auto random = dyn_cast<gpt::NormalAttr>(*state.getInit());
-  gpt::Expr value =
-      random ? drawPart(b, state, random, key, site)
-             : b.filled(type.clone(shape),
-                        cast<gpt::FillAttr>(*state.getInit()).getValue().getValueAsDouble());
+  auto fill = dyn_cast<gpt::FillAttr>(*state.getInit());
+  gpt::Expr value = fill ? b.filled(type.clone(shape), fill.getValue().getValueAsDouble())
+                         : drawPart(b, state, *state.getInit(), key, site);
   if (real)
     value = b.where(b.iota(shape, 0).convert(b.ops.getF32Type()), gpt::Comparison::Less, real,
                     value, value.constant(0));
@@ -145,9 +147,11 @@ struct BuildInit : impl::BuildInitBase<BuildInit> {
     for (auto state : module.getOps<gpt::StateOp>()) {
       if (!state.getInit())
         continue;
-      const bool random = isa<gpt::NormalAttr>(*state.getInit());
-      builder.setOrigin(gpt::Phase::Init, random ? "normal" : "fill");
-      setInitialValue(b, state, key, site);
+      const bool random = !isa<gpt::FillAttr>(*state.getInit());
+      builder.setOrigin(gpt::Phase::Init,
+                        state.getInit()->getAbstractAttribute().getName().rsplit('.').second);
+      if (!state.getQuantized()) // The host quantizes, and writes every row.
+        setInitialValue(b, state, key, site);
       site += random ? 2 : 0;
     }
     eraseDeadOps(body);

@@ -8,6 +8,8 @@
 #include "lib/Transforms/Utils/Rewrites.h"
 #include "mlir/IR/IRMapping.h"
 
+#include <map>
+
 using namespace mlir;
 
 namespace gptc {
@@ -59,18 +61,38 @@ public:
     return sorted;
   }
 
-  /// Whether all ops of `part` can be moved down to the position of its last op.
-  bool canGather(ArrayRef<Operation *> part) const {
-    for (Operation *op : part)
-      for (const Value result : op->getResults())
-        if (!inner.contains(result) && !isSum(result))
-          for (Operation *user : result.getUsers())
-            if (!part.back()->isBeforeInBlock(user))
-              return false;
-    return true;
+  /// The tiles of `part` take the position of its last op. Returns the ops before that position
+  /// that need a whole result of the part, and so must follow it. Fails if the part needs one of
+  /// them.
+  FailureOr<SmallVector<Operation *>> findFollowers(ArrayRef<Operation *> part) const {
+    SmallVector<Operation *> followers;
+    DenseSet<Value> late;
+    const auto *next =
+        llvm::find_if(part, [&](Operation *op) { return !inner.contains(op->getResult(0)); });
+    for (Operation *op = next == part.end() ? nullptr : *next; next != part.end();
+         op = op->getNextNode()) {
+      const bool waits =
+          llvm::any_of(op->getOperands(), [&](Value each) { return late.contains(each); });
+      if (op == *next) {
+        if (waits)
+          return failure();
+        ++next;
+        late.insert_range(llvm::make_filter_range(
+            op->getResults(), [&](Value each) { return !inner.contains(each) && !isSum(each); }));
+      } else if (waits) {
+        followers.push_back(op);
+        late.insert_range(op->getResults());
+      }
+    }
+    return followers;
   }
 
+  ArrayRef<Operation *> allOps() const { return ops.getArrayRef(); }
+
   void tile(ArrayRef<Operation *> part, int64_t tiles) const {
+    const SmallVector<Operation *> followers = *findFollowers(part);
+    for (Operation *follower : llvm::reverse(followers))
+      follower->moveAfter(part.back());
     gpt::OriginBuilder builder(part.back()->getContext());
     builder.setInsertionPoint(part.back());
     gpt::ExprBuilder b(builder, part.back()->getLoc());
@@ -97,6 +119,8 @@ public:
         builder.setInsertionPointAfter(copy);
         if (isa<gpt::SplitOp, gpt::ConcatOp>(op))
           copy->setAttr("dimension", builder.getI64IntegerAttr(1));
+        if (auto dropout = dyn_cast<gpt::DropoutOp>(copy))
+          startMaskAt(dropout, static_cast<int64_t>(index) * sizes.front());
         for (auto [whole, piece] : llvm::zip(op->getResults(), copy->getResults())) {
           if (isSum(whole)) {
             for (Operation *user : whole.getUsers())
@@ -123,6 +147,17 @@ public:
   }
 
 private:
+  /// Makes a tile's dropout draw its own rows of the whole mask.
+  void startMaskAt(gpt::DropoutOp dropout, int64_t row) const {
+    gpt::RandomSliceAttr whole = dropout.getRandomSliceAttr();
+    if (!whole)
+      whole = gpt::RandomSliceAttr::get(
+          dropout.getContext(), ShapedType::getNumElements(tokens.drop_front()), 0, 0, 0, 0);
+    dropout.setRandomSliceAttr(
+        gpt::RandomSliceAttr::get(dropout.getContext(), whole.getSampleRows(), whole.getRow() + row,
+                                  whole.getRankRows(), whole.getColumn(), whole.getRankColumns()));
+  }
+
   static bool isGemm(Operation *op) { return isa<gpt::LinearOp, gpt::MatmulOp>(op); }
   static bool sumsTokens(Operation *op) {
     auto matmul = dyn_cast<gpt::MatmulOp>(op);
@@ -144,9 +179,10 @@ private:
   bool worksTokenByToken(Operation *op) const {
     if (isa<gpt::SplitOp, gpt::ConcatOp>(op))
       return op->getAttrOfType<IntegerAttr>("dimension").getInt() == std::ssize(tokens);
-    // An op that depends on a token's position would have to be told where its tile starts.
+    // Of the ops that depend on a token's position, only dropout is told where its tile starts.
     if (!isa<gpt::HasDimensionRule>(op) || isFusionBarrier(op) || !isPure(op) ||
-        op->hasTrait<gpt::Positional>() || isa<gpt::EmbeddingOp, gpt::BalanceLossOp>(op))
+        (op->hasTrait<gpt::Positional>() && !isa<gpt::DropoutOp>(op)) ||
+        isa<gpt::EmbeddingOp, gpt::BalanceLossOp>(op))
       return false;
     return llvm::all_of(llvm::concat<Value>(op->getOperands(), op->getResults()), [&](Value each) {
       return hasTokens(each) || gpt::typeOf(each).getRank() <= 1;
@@ -178,20 +214,22 @@ private:
 struct TileTokens : impl::TileTokensBase<TileTokens> {
   using Base::Base;
 
-  /// Returns the number of tiles, or 0.
-  int64_t tile(gpt::LinearOp seed) const {
+  /// Returns the number of tiles, or 0. Adds the ops that the tiles replace to `replaced`.
+  int64_t tile(gpt::LinearOp seed, DenseSet<Operation *> &replaced) const {
     TileRegion region(seed);
     if (gpt::originOf(seed).getLayer() < 0 || isBackward(seed) || !region.grow())
       return 0;
     const int64_t tiles = std::min(
         {ceilDiv(region.largestBytes(), bytes), maxTiles, gpt::rowsOf(gpt::shapeOf(seed))});
     const SmallVector<Operation *> forward = region.opsOf(false), backward = region.opsOf(true);
-    if (tiles < 2 || forward.empty() || !region.canGather(forward) || !region.canGather(backward))
+    if (tiles < 2 || forward.empty() || failed(region.findFollowers(forward)) ||
+        failed(region.findFollowers(backward)))
       return 0;
     if (!backward.empty())
       region.tile(backward, tiles);
     region.tile(forward, tiles);
     region.dropSums();
+    replaced.insert_range(region.allOps());
     return tiles;
   }
 
@@ -202,9 +240,14 @@ struct TileTokens : impl::TileTokensBase<TileTokens> {
     }
     for (auto entry : getOperation().getOps<func::FuncOp>()) {
       int64_t tiles = 0;
-      for (const gpt::LinearOp seed : llvm::to_vector(entry.getOps<gpt::LinearOp>()))
-        if (!seed->use_empty())
-          tiles = std::max(tiles, tile(seed));
+      // A GEMM is tiled once, so the widest results choose first.
+      std::multimap<int64_t, gpt::LinearOp, std::greater<>> seeds;
+      for (auto linear : entry.getOps<gpt::LinearOp>())
+        seeds.emplace(bytesOf(linear), linear);
+      DenseSet<Operation *> replaced;
+      for (const gpt::LinearOp seed : llvm::make_second_range(seeds))
+        if (!seed->use_empty() && !replaced.contains(seed))
+          tiles = std::max(tiles, tile(seed, replaced));
       if (!tiles)
         continue;
       eraseDeadOps(entry.front());

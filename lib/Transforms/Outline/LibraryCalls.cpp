@@ -41,14 +41,19 @@ public:
                  bool aligned = false) {
     Placement &placement = launches.placement;
     Place place = into ? placement.stateToWrite(into.getState()) : placement.destinationOf(value);
-    // Pieces of one concatenation interleave, and a library's output must not overlap its inputs.
-    const auto isBeside = [&](const Place &input) { return input.storage == place.storage; };
     if (!place.layout.rowStride(columnDimensions) ||
-        (!into && (llvm::any_of(pending.inputs, isBeside) || (aligned && !hasAlignedRows(place)))))
+        (!into && (isBesideInput(place) || (aligned && !hasAlignedRows(place)))))
       place = placement.allocate(gpt::typeOf(value));
     placement.assign(value, place);
     pending.outputs.push_back(place);
     return *place.layout.rowStride(columnDimensions);
+  }
+
+  /// Whether `addend` is where the matrix `result` will be, so that the call can add to it there.
+  bool canOverwrite(Value addend, Value result) {
+    const Place place = launches.placement[addend];
+    return launches.placement.isDestinationOf(result, place) && place.layout.rowStride(1) &&
+           !isBesideInput(place);
   }
 
   void denseOutput(Value value, gpt::AccumulateOp into = nullptr) {
@@ -83,6 +88,12 @@ public:
   }
 
 private:
+  /// Pieces of one concatenation interleave, and a library's output must not overlap its inputs.
+  bool isBesideInput(const Place &place) const {
+    return llvm::any_of(pending.inputs,
+                        [&](const Place &input) { return input.storage == place.storage; });
+  }
+
   LaunchBuilder &launches;
   OpBuilder detached;
   PendingLaunch pending;
@@ -103,9 +114,10 @@ void lower(gpt::MatmulOp op, gpt::AccumulateOp into, LaunchBuilder &launches) {
   MatmulShape shape{};
   shape.strideA = call.input(op.getLhs(), 1);
   shape.strideB = call.input(op.getRhs(), 1);
-  if (op.addsMatrix())
+  const bool inPlace = op.addsMatrix() && !into && call.canOverwrite(op.getBias(), op);
+  if (op.addsMatrix() && !inPlace)
     shape.strideBias = call.input(op.getBias(), 1);
-  else if (op.getBias())
+  else if (op.getBias() && !inPlace)
     call.denseInput(op.getBias());
   shape.strideC = call.output(op, 1, into);
   const ArrayRef<int64_t> lhs = gpt::shapeOf(op.getLhs());
@@ -114,8 +126,8 @@ void lower(gpt::MatmulOp op, gpt::AccumulateOp into, LaunchBuilder &launches) {
   shape.k = op.getTransposeLhs() ? gpt::rowsOf(lhs) : lhs.back();
   shape.transposeA = op.getTransposeLhs();
   shape.transposeB = op.getTransposeRhs();
-  shape.bias = !!op.getBias();
-  shape.accumulate = call.adds(into);
+  shape.bias = op.getBias() && !inPlace;
+  shape.accumulate = inPlace || call.adds(into);
   shape.input = elementsOf(op.getLhs());
   shape.output = elementsOf(op);
   call.launch<exec::MatmulOp>(kernelName(op, "matmul", shape.transposeA, !shape.transposeB),
@@ -175,6 +187,19 @@ void lower(gpt::TransposeOp op, gpt::AccumulateOp /*into*/, LaunchBuilder &launc
                                  .output = elementsOf(op),
                                  .straight = false,
                                  .transposed = true});
+}
+
+void lower(gpt::DequantizeOp op, gpt::AccumulateOp /*into*/, LaunchBuilder &launches) {
+  LibraryCall call(launches);
+  call.denseInput(op.getRows());
+  call.denseOutput(op);
+  const ArrayRef<int64_t> shape = gpt::shapeOf(op);
+  call.launch<exec::DequantizeOp>("dequantize", shape[0],
+                                  {.packs = static_cast<int32_t>(op.getPacks()),
+                                   .first = static_cast<int32_t>(op.getFirst()),
+                                   .columns = static_cast<int32_t>(shape[1]),
+                                   .doubly = op.getQuantization() == gpt::Quantization::DoubleNf4,
+                                   .type = elementsOf(op)});
 }
 
 void lower(gpt::EmbeddingGradOp op, gpt::AccumulateOp into, LaunchBuilder &launches) {
@@ -351,12 +376,12 @@ void lower(gpt::CachedAttentionOp op, gpt::AccumulateOp /*into*/, LaunchBuilder 
 LogicalResult launchLibraryCall(Operation *op, gpt::AccumulateOp into, LaunchBuilder &launches) {
   return llvm::TypeSwitch<Operation *, LogicalResult>(op)
       .Case<gpt::MatmulOp, gpt::ScaledMatmulOp, gpt::QuantizeOp, gpt::TransposeOp,
-            gpt::EmbeddingGradOp, gpt::AttentionOp, gpt::AttentionGradOp, gpt::CachedAttentionOp,
-            gpt::SortChoicesOp, gpt::GroupedMatmulOp, gpt::GroupedSumOp, gpt::CollectiveOp>(
-          [&](auto call) {
-            lower(call, into, launches);
-            return success();
-          })
+            gpt::DequantizeOp, gpt::EmbeddingGradOp, gpt::AttentionOp, gpt::AttentionGradOp,
+            gpt::CachedAttentionOp, gpt::SortChoicesOp, gpt::GroupedMatmulOp, gpt::GroupedSumOp,
+            gpt::CollectiveOp>([&](auto call) {
+        lower(call, into, launches);
+        return success();
+      })
       .Default([](Operation *op) {
         return op->emitOpError("has no kernel; it must be expanded, decomposed or fused first");
       });

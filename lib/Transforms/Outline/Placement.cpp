@@ -23,6 +23,13 @@ SmallVector<Place> slicesOf(const Place &whole, ValueRange pieces, int64_t dimen
   return slices;
 }
 
+/// Whether GEMMs make all of `addend`, and nothing but its one user reads it.
+static bool isMadeOnlyToAdd(Value addend) {
+  auto concat = addend.getDefiningOp<gpt::ConcatOp>();
+  return addend.hasOneUse() && (concat ? llvm::all_of(concat.getPieces(), isMadeOnlyToAdd)
+                                       : !!addend.getDefiningOp<gpt::MatmulOp>());
+}
+
 Placement::Placement(Block &body, OpBuilder &builder, const SymbolTable &symbols)
     : builder(builder), symbols(symbols) {
   for (Operation &op : llvm::reverse(body)) {
@@ -32,6 +39,11 @@ Placement::Placement(Block &body, OpBuilder &builder, const SymbolTable &symbols
       for (auto [piece, slice] : llvm::zip(
                concat.getPieces(), slicesOf(whole, concat.getPieces(), concat.getDimension())))
         destinations.try_emplace(piece, slice);
+    } else if (auto sum = dyn_cast<gpt::MatmulOp>(op);
+               sum && sum.addsMatrix() && isMadeOnlyToAdd(sum.getBias())) {
+      const Place place = destinationOf(sum);
+      destinations[sum] = place;
+      destinations[sum.getBias()] = place;
     } else if (auto reshape = dyn_cast<gpt::ReshapeOp>(op);
                reshape && destinations.contains(reshape)) {
       const Place place = destinations[reshape];
@@ -55,6 +67,11 @@ Place Placement::allocate(RankedTensorType type) {
 Place Placement::destinationOf(Value value) {
   const auto found = destinations.find(value);
   return found == destinations.end() ? allocate(gpt::typeOf(value)) : found->second;
+}
+
+bool Placement::isDestinationOf(Value value, const Place &place) const {
+  const auto found = destinations.find(value);
+  return found != destinations.end() && found->second.sameAs(place);
 }
 
 Place Placement::stateToRead(StringRef name) {

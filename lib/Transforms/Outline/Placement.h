@@ -30,11 +30,13 @@ struct Place {
 class Placement {
 public:
   /// Works backwards from each concatenation in `body`, to find where its pieces should be made.
+  /// Likewise, a product that a GEMM adds to its own is made where their sum will be.
   Placement(mlir::Block &body, mlir::OpBuilder &builder, const mlir::SymbolTable &symbols);
 
   Place allocate(mlir::RankedTensorType type);
   /// Where `value` should be written: inside a concatenation, or else in a buffer of its own.
   Place destinationOf(mlir::Value value);
+  bool isDestinationOf(mlir::Value value, const Place &place) const;
   Place stateToRead(llvm::StringRef name);
   /// The place of state `name`, for writing. Earlier reads of its memory are stale after
   /// `commitWrites`.

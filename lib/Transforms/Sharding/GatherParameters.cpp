@@ -44,7 +44,13 @@ SmallVector<Unit, 0> findUnits(Block &entry, const SymbolTable &symbols) {
   return units;
 }
 
-void gather(const Unit &unit, Operation *before, const SymbolTable &symbols) {
+/// One collective moves one type of element, so packed weights are gathered apart.
+void gather(const Unit &unit, bool packed, Operation *before, const SymbolTable &symbols) {
+  const auto chosen = llvm::filter_to_vector(unit.uses, [&](auto entry) {
+    return entry.first.getTensorType().getElementType().isInteger() == packed;
+  });
+  if (chosen.empty())
+    return;
   gpt::OriginBuilder builder(before->getContext());
   builder.setInsertionPoint(before);
   builder.setOrigin(gpt::originOf(unit.first).getPhase(), "gather", unit.layerAndBackward.first);
@@ -52,7 +58,7 @@ void gather(const Unit &unit, Operation *before, const SymbolTable &symbols) {
   SmallVector<Value> shards;
   SmallVector<Type> types;
   gpt::StateOp shard;
-  for (gpt::StateOp whole : llvm::make_first_range(unit.uses)) {
+  for (gpt::StateOp whole : llvm::make_first_range(chosen)) {
     shard = symbols.lookup<gpt::StateOp>(*whole.getParameter());
     shards.push_back(b.make<gpt::ReadOp>(shard));
     SmallVector<int64_t> shape(gpt::shapeOf(shards.back()));
@@ -61,7 +67,7 @@ void gather(const Unit &unit, Operation *before, const SymbolTable &symbols) {
   }
   auto all = b.create<gpt::CollectiveOp>(types, gpt::CollectiveKind::AllGather,
                                          shard.getShardAxes(), shards, nullptr);
-  for (auto [uses, padded] : llvm::zip(llvm::make_second_range(unit.uses), all.getResults())) {
+  for (auto [uses, padded] : llvm::zip(llvm::make_second_range(chosen), all.getResults())) {
     const Value weights = b(padded).takeFirst(gpt::shapeOf(uses.front()->get()).front());
     for (OpOperand *use : uses)
       use->set(weights);
@@ -100,7 +106,8 @@ struct GatherParameters : impl::GatherParametersBase<GatherParameters> {
     for (auto entry : getOperation().getOps<func::FuncOp>()) {
       const SmallVector<Unit, 0> units = findUnits(entry.front(), symbols);
       for (auto [index, unit] : llvm::enumerate(units))
-        gather(unit, units[index - std::min<size_t>(index, prefetch)].first, symbols);
+        for (const bool packed : {true, false})
+          gather(unit, packed, units[index - std::min<size_t>(index, prefetch)].first, symbols);
       eraseDeadOps(entry.front());
       if (entry.getSymName() == "last" || entry.getSymName() == "refresh")
         gatherInPlace(entry, symbols, bucketBytes);

@@ -17,9 +17,13 @@ namespace gptc {
 namespace {
 
 /// The relative sizes of the pieces into which users split `dimension` of `value`, as for packed
-/// queries, keys and values. Empty if no user splits it.
-SmallVector<int64_t> findPieces(Value value, int64_t dimension) {
+/// queries, keys and values. Empty if no user splits it. One addition, such as an adapter's, may
+/// come between.
+SmallVector<int64_t> findPieces(Value value, int64_t dimension, bool added = false) {
   for (Operation *user : value.getUsers()) {
+    if (auto sum = dyn_cast<gpt::AddOp>(user); sum && !added && sum.getType() == value.getType())
+      if (SmallVector<int64_t> pieces = findPieces(sum, dimension, true); !pieces.empty())
+        return pieces;
     if (auto split = dyn_cast<gpt::SplitOp>(user);
         split && split.getDimensionAttr().getInt() == dimension)
       return llvm::map_to_vector(split.getPieces(),
@@ -27,7 +31,7 @@ SmallVector<int64_t> findPieces(Value value, int64_t dimension) {
     if (auto reshape = dyn_cast<gpt::ReshapeOp>(user))
       if (const auto same =
               reshapedDimension(gpt::shapeOf(value), dimension, gpt::shapeOf(reshape)))
-        if (SmallVector<int64_t> pieces = findPieces(reshape, *same); !pieces.empty())
+        if (SmallVector<int64_t> pieces = findPieces(reshape, *same, added); !pieces.empty())
           return pieces;
   }
   return {};

@@ -14,6 +14,7 @@
 #include "support/contract/EpilogueShape.h"
 #include "support/contract/ExpertShapes.h"
 #include "support/contract/Floor.h"
+#include "support/contract/Nf4.h"
 #include "support/contract/Queues.h"
 
 namespace gptc::exec {

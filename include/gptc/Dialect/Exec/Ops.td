@@ -144,6 +144,12 @@ def Exec_QuantizeOp : Exec_LibraryOp<"quantize", "QuantizeShape", ["overwrites"]
                        UnitAttr:$transposed);
 }
 
+def Exec_DequantizeOp : Exec_LibraryOp<"dequantize", "DequantizeShape", ["overwrites"]> {
+  let summary = "Expands packed rows of NF4 weights; see `DequantizeShape`";
+  let arguments = (ins SymbolNameAttr:$sym_name, Exec_Count:$packs, Exec_Offset:$first,
+                       Exec_Count:$columns, UnitAttr:$doubly, Exec_AnyFloat:$type);
+}
+
 def Exec_AttentionOp
     : Exec_LibraryOp<"attention", "AttentionShape", ["getWorkspaceBytes", "getArithmetic"]> {
   let summary = "Tiled attention; see `AttentionShape`";

@@ -23,6 +23,12 @@ def Gpt_NormalAttr : Gpt_Attr<"Normal", "normal"> {
   }];
 }
 
+def Gpt_UniformAttr : Gpt_Attr<"Uniform", "uniform"> {
+  let summary = "Initialises with uniform values between minus and plus this bound";
+  let parameters = (ins "::mlir::FloatAttr":$bound);
+  let assemblyFormat = "`<` $bound `>`";
+}
+
 def Gpt_FillAttr : Gpt_Attr<"Fill", "fill"> {
   let summary = "Initialises every element with one value";
   let parameters = (ins "::mlir::FloatAttr":$value);

@@ -16,6 +16,8 @@ def Gpt_Kind : Gpt_Enum<"Kind", "what a state holds",
     ["parameter", "gradient", "slot", "input", "output", "counter", "copy", "cache"]>;
 def Gpt_Role : Gpt_Enum<"Role", "how a parameter may be sharded",
     ["Replicated", "Column", "Row", "Vocabulary"], ["replicated", "column", "row", "vocabulary"]>;
+def Gpt_Quantization : Gpt_Enum<"Quantization", "how a frozen matrix is stored",
+    ["Nf4", "DoubleNf4"], ["nf4", "double_nf4"]>;
 def Gpt_Phase : Gpt_Enum<"Phase", "a part of the step",
     ["Init", "Forward", "Loss", "Backward", "Update"],
     ["init", "forward", "loss", "backward", "update"]>;

@@ -94,7 +94,7 @@ def Gpt_SwigluGradOp : Gpt_RuleOp<"swiglu_grad", "*,*,*->*,*", "", [Internal, De
 }
 
 def Gpt_DropoutOp : Gpt_RuleOp<"dropout", "*c,_->*c", "",
-                               [Positional, Differentiable, Decomposable, DiffersInTraining,
+                               [Positional, Differentiable, Decomposable, DiffersInTraining, Recomputable,
                                 HasLimitedLocalForm, AllTypesMatch<["input", "result"]>]> {
   let summary = "Zeroes each element with probability `rate`, and divides the others by 1 - rate";
   let description = [{

@@ -8,8 +8,9 @@ def Gpt_StateOp : Gpt_Op<"state", [Symbol, HasParent<"::mlir::ModuleOp">]> {
     ```
 
     - `layers` declares one copy for each trip of a `gpt.repeat`; the name contains `{layer}`.
-    - `init` is `#gpt.normal<deviation>`, which a scalar cannot have, or `#gpt.fill<value>`. The
-      number needs its point: `1.0`. `#gpt.normal<0.02 by_depth_from R>` divides the deviation by
+    - `init` is `#gpt.normal<deviation>` or `#gpt.uniform<bound>`, which a scalar cannot have, or
+      `#gpt.fill<value>`. The number needs its point: `1.0`.
+      `#gpt.normal<0.02 by_depth_from R>` divides the deviation by
       √(2 (layer + 1)) from row R on.
     - `role` says how tensor ranks share a parameter: by its outputs (`column`), its inputs (`row`),
       its tokens (`vocabulary`), or not at all (`replicated`, the default).
@@ -20,6 +21,8 @@ def Gpt_StateOp : Gpt_Op<"state", [Symbol, HasParent<"::mlir::ModuleOp">]> {
     Passes add the rest:
 
     - `rows` gives the first dimension's size before it was padded.
+    - `quantized` marks a frozen matrix that is stored in 4 bits. Once it also has `packs`, its type
+      is that of packed rows, each of which holds that many columns.
     - `of` names the parameter that a gradient, a slot or a 16-bit copy belongs to.
     - `holds` says which of the optimizer's slots a `slot` is, such as `"first_moments"`.
     - `within` places the state at an element offset inside a flat state.
@@ -36,7 +39,7 @@ def Gpt_StateOp : Gpt_Op<"state", [Symbol, HasParent<"::mlir::ModuleOp">]> {
   let arguments = (ins Gpt_Kind:$kind, SymbolNameAttr:$sym_name,
                        TypeAttrOf<StaticShapeTensorOf<[F32, BF16, F16, I32]>>:$type,
                        OptionalAttr<Gpt_Count>:$layers,
-                       OptionalAttr<AnyAttrOf<[Gpt_NormalAttr, Gpt_FillAttr]>>:$init,
+                       OptionalAttr<AnyAttrOf<[Gpt_NormalAttr, Gpt_UniformAttr, Gpt_FillAttr]>>:$init,
                        OptionalAttr<Gpt_Role>:$role,
                        OptionalAttr<TypedArrayAttrBase<Gpt_ExternalAttr, "externals">>:$externals,
                        OptionalAttr<Gpt_Count>:$rows, OptionalAttr<FlatSymbolRefAttr>:$parameter,
@@ -44,11 +47,12 @@ def Gpt_StateOp : Gpt_Op<"state", [Symbol, HasParent<"::mlir::ModuleOp">]> {
                        OptionalAttr<Gpt_Index>:$arena, OptionalAttr<Gpt_ShardingAttr>:$sharding,
                        UnitAttr:$by_rank, UnitAttr:$whole,
                        UnitAttr:$transient, UnitAttr:$host, UnitAttr:$frozen,
-                       OptionalAttr<StrAttr>:$holds);
+                       OptionalAttr<StrAttr>:$holds, OptionalAttr<Gpt_Quantization>:$quantized,
+                       OptionalAttr<Gpt_Count>:$packs);
   let assemblyFormat = [{
     $kind $sym_name `:` $type
     oilist(`layers` $layers | `init` $init | `role` $role | `frozen` $frozen
-           | `external` $externals | `rows` $rows
+           | `external` $externals | `rows` $rows | `quantized` $quantized | `packs` $packs
            | `holds` $holds | `of` $parameter | `sharding` custom<Sharding>($sharding) | `whole` $whole
            | `transient` $transient | `within` $within `at` $offset
            | `by_rank` $by_rank | `host` $host | `arena` $arena) attr-dict

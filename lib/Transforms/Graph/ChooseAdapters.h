@@ -1,0 +1,24 @@
+// Decides which matrices get LoRA's adapters, and which parameters stay trained beside them.
+#pragma once
+
+#include "gptc/Dialect/Gpt/Ops.h"
+
+namespace gptc {
+
+/// A matrix that gets adapters.
+struct AdaptedMatrix {
+  gpt::StateOp weight;
+  llvm::SmallVector<mlir::Operation *, 1> projections;
+  /// The matrices that are stacked in the weight: one for each expert, or one.
+  int64_t copies;
+  /// For each file tensor that is packed in such a matrix, whether it has an adapter.
+  llvm::SmallVector<bool> adapted;
+};
+
+/// Also freezes every parameter that is not in one of the `saved` modules. Reports an error on
+/// failure.
+llvm::FailureOr<llvm::SmallVector<AdaptedMatrix, 0>>
+chooseAdapters(mlir::ModuleOp module, llvm::ArrayRef<std::string> targets,
+               llvm::ArrayRef<std::string> saved);
+
+} // namespace gptc
