@@ -1,6 +1,6 @@
 #include "gptc/Analysis/Workload.h"
 
-#include "gptc/Dialect/Gpt/Ops.h"
+#include "gptc/Dialect/Gpt/Origin.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
 using namespace mlir;
@@ -22,12 +22,14 @@ Workload measureWorkload(ModuleOp module) {
     const double count = product(state.getUnpaddedShape());
     workload.parameters += count;
     workload.frozenParameters += state.getFrozen() ? count : 0;
+    workload.quantizedParameters += state.getQuantized() ? count : 0;
   }
 
   auto forward = module.lookupSymbol<func::FuncOp>(gpt::forwardName);
   const auto tokens = static_cast<double>(gpt::shapeOf(forward.getArgument(0)).back());
   DenseSet<Value> trained; // What needs a gradient.
   for (Operation &op : forward.getOps()) {
+    workload.layers = std::max(workload.layers, gpt::originOf(&op).getLayer() + 1);
     auto read = dyn_cast<gpt::ReadOp>(op);
     const auto needs = [&](Value value) { return trained.contains(value); };
     const bool backward =

@@ -257,12 +257,12 @@ bool checkAgainstCpu(Config shrunken, std::ostream &out) {
           ? setTo(keys::train::microBatch, shrunken[keys::train::microBatch])
           : setTo(keys::train::microBatch, 1),
       setTo(keys::memory::lossChunk, "off"), setTo(keys::memory::recomputeBytes, "auto"),
-      setTo(keys::memory::recompute, "none"), setTo(keys::memory::offload, "[]"),
-      setTo(keys::memory::tileSize, "off"), setTo(keys::compiler::fuse, false),
-      setTo(keys::compiler::rematerialize, false), setTo(keys::compiler::foldAccumulation, false),
-      setTo(keys::compiler::inPlace, false), setTo(keys::compiler::reuseMemory, false),
-      setTo(keys::debug::sanitize, false), setTo(keys::target::devices, 1),
-      setTo(keys::parallel::tensor, 1)};
+      setTo(keys::memory::recompute, "none"), setTo(keys::memory::recomputeLayers, 0),
+      setTo(keys::memory::offload, "[]"), setTo(keys::memory::tileSize, "off"),
+      setTo(keys::compiler::fuse, false), setTo(keys::compiler::rematerialize, false),
+      setTo(keys::compiler::foldAccumulation, false), setTo(keys::compiler::inPlace, false),
+      setTo(keys::compiler::reuseMemory, false), setTo(keys::debug::sanitize, false),
+      setTo(keys::target::devices, 1), setTo(keys::parallel::tensor, 1)};
   out << std::flush;
   const Outcome expected = train(shrunken.withAssignments(unoptimized), folder / "cpu");
 

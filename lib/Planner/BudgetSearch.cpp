@@ -54,7 +54,8 @@ StrategyCost BudgetSearch::between(const StrategyCost &none, const StrategyCost 
 }
 
 StrategyCost BudgetSearch::recomputeToFit(const Strategy &strategy) {
-  if (!space.choosesRecomputation())
+  if (!space.choosesRecomputation() ||
+      (strategy.recomputeLayers && space.mostLayersToRecompute(strategy)))
     return evaluator.evaluate(strategy);
   std::optional<StrategyCost> best;
   const auto weigh = [&](const StrategyCost &candidate) {
@@ -118,18 +119,40 @@ StrategyCost BudgetSearch::fit(const Strategy &family) {
   return *best;
 }
 
-StrategyCost BudgetSearch::tile(StrategyCost closest) {
+std::optional<StrategyCost> BudgetSearch::recomputeLayersToFit(const StrategyCost &from) {
+  const int64_t most = space.mostLayersToRecompute(from.strategy);
+  if (most == 0 || evaluator.deviceExcess(from) <= 0)
+    return std::nullopt;
+  Strategy strategy = from.strategy;
+  strategy.recomputeLayers = most;
+  const StrategyCost all = evaluator.evaluate(strategy);
+  if (!evaluator.fits(all))
+    return std::nullopt;
+  const double share = shareOf(evaluator.deviceExcess(from), from.deviceBytes - all.deviceBytes);
+  strategy.recomputeLayers = std::llround(std::ceil(share * static_cast<double>(most)));
+  while (!evaluator.fits(evaluator.evaluate(strategy)))
+    ++strategy.recomputeLayers;
+  return evaluator.evaluate(strategy);
+}
+
+StrategyCost BudgetSearch::squeeze(StrategyCost closest) {
   const int64_t scratch =
       closest.deviceBytes - evaluator.evaluateState(closest.strategy).deviceBytes;
+  std::optional<StrategyCost> layered = recomputeLayersToFit(closest);
+  // Small tiles take very many launches, so they are the last resort.
   for (const int64_t share : {8, 64}) {
-    if (!space.choosesTiles() || evaluator.deviceExcess(closest) <= 0 || scratch < share)
+    if (!space.choosesTiles() || evaluator.deviceExcess(closest) <= 0 || scratch < share ||
+        (layered && share > 8))
       break;
     Strategy tiled = closest.strategy;
     tiled.tileBytes = static_cast<int64_t>(std::bit_floor<uint64_t>(scratch / share));
     if (const StrategyCost next = evaluator.evaluate(tiled); isBetter(next, closest))
       closest = next;
+    if (const std::optional<StrategyCost> both = recomputeLayersToFit(closest))
+      consider(*both, layered);
   }
-  return closest;
+  // If tiles alone fit, they leave `improve` room to recompute less.
+  return layered && !evaluator.fits(closest) ? *layered : closest;
 }
 
 StrategyCost BudgetSearch::improve(const StrategyCost &from) {

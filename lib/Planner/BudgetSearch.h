@@ -15,8 +15,8 @@ public:
   StrategyCost unlimited(const Strategy &family);
   /// A good strategy that fits, or else the one that comes closest. It adds no tiles.
   StrategyCost fit(const Strategy &family);
-  /// Tries ever smaller tiles on a strategy that does not fit.
-  StrategyCost tile(StrategyCost closest);
+  /// Tries tiles, and recomputing the layers' inputs, on a strategy that does not fit.
+  StrategyCost squeeze(StrategyCost closest);
   /// Changes the micro-batch and the loss chunk a step at a time, for as long as that pays.
   StrategyCost improve(const StrategyCost &from);
   /// Uses spare memory to save activations that would be rematerialized, if that is faster.
@@ -39,6 +39,8 @@ private:
   Strategy startOf(const Strategy &family) const;
   StrategyCost between(const StrategyCost &none, const StrategyCost &full) const;
   StrategyCost recomputeToFit(const Strategy &strategy);
+  /// Nothing if `from` fits the device already, or if no number of layers makes it fit.
+  std::optional<StrategyCost> recomputeLayersToFit(const StrategyCost &from);
   StrategyCost shrinkBatch(Strategy strategy,
                            llvm::function_ref<StrategyCost(const Strategy &)> judge);
 

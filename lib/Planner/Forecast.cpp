@@ -58,10 +58,12 @@ Forecast::Forecast(const Plan &plan) : tokensPerSecond(plan.tokensPerSecond()) {
   if (steps && gpu)
     gpuHours = *runSeconds * devices / 3600;
 
-  // A checkpoint holds the weights and the optimizer's slots in fp32, without padding.
+  // A checkpoint holds the weights and the optimizer's slots in fp32, without padding. One that
+  // refers to its base leaves the frozen weights out.
   using enum StateKind;
+  const bool refersToBase = config.has(keys::lora::rank) || config.has(keys::model::quantize);
   for (const StateInfo &state : manifest.state)
-    if (state.kind == Parameter || state.kind == Slot)
+    if ((state.kind == Parameter && !(state.frozen && refersToBase)) || state.kind == Slot)
       checkpointBytes +=
           elementBytes(ElementType::F32) * mlir::ShapedType::getNumElements(state.shape);
 }

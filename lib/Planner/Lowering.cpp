@@ -231,6 +231,7 @@ void Lowering::fillOptions(PipelineOptions &options, const Strategy &strategy) c
   const double flops = target.precision == ElementType::F32 ? limits.fp32 : limits.half;
   options.recompute =
       strategy.recompute == Strategy::Recompute::Full ? -1 : strategy.recomputeBytes;
+  options.recomputeLayers = strategy.recomputeLayers;
   options.flopsPerByte = asPrinted(flops / limits.bandwidth);
   options.linkCost = asPrinted(limits.bandwidth / ringRate(target.hardware, strategy.tensor, 1));
   options.tileBytes = strategy.tileBytes;

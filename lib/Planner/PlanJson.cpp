@@ -46,6 +46,7 @@ Json choiceOf(const Plan &plan) {
           {"rematerialize", !strategy.keepsAll},
           {"deterministic", plan.config[keys::train::deterministic]},
           {"offload", strategy.offloadWords()},
+          {"recompute_layers", strategy.recomputeLayers},
           {"tile_size", orOff(strategy.tileBytes)},
           {"pipeline", plan.pipeline},
           {"notes", manifest.choices}};

@@ -39,7 +39,7 @@ public:
         budgetSearch.consider(evaluator.evaluate(space.leanest(family)), closest);
     if (!closest)
       return std::nullopt;
-    const StrategyCost tiled = budgetSearch.tile(*closest);
+    const StrategyCost tiled = budgetSearch.squeeze(*closest);
     if (!evaluator.fits(tiled))
       return std::nullopt;
     const StrategyCost actual = evaluator.compile(tiled.strategy).cost();
@@ -103,7 +103,7 @@ private:
     if (!found()) {
       for (const Offloads offload : space.offloads())
         budgetSearch.consider(evaluator.evaluate(space.leanest(mostFrugal(offload))), best);
-      budgetSearch.consider(budgetSearch.tile(*best), best);
+      budgetSearch.consider(budgetSearch.squeeze(*best), best);
       if (found())
         return budgetSearch.improve(*best);
       // Nothing fits. Tiny loss chunks give an absurd time estimate, so keep them only if they save

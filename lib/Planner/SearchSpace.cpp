@@ -44,6 +44,12 @@ bool SearchSpace::choosesTiles() const {
   return isOpen(keys::memory::tileSize) && !config.is(keys::memory::recompute, "none");
 }
 
+int64_t SearchSpace::mostLayersToRecompute(const Strategy &strategy) const {
+  const bool chooses = trains && isOpen(keys::memory::recomputeLayers) &&
+                       (choosesRecomputation() || strategy.recompute == Full);
+  return chooses ? mostRecomputedLayers(lowering.workload.layers) : 0;
+}
+
 bool SearchSpace::choosesKeeping() const {
   // The CPU redoes an op while its row is in the cache, which is quicker than reading it back.
   return trains && isOpen(keys::compiler::rematerialize) && target.backend() == Backend::Cuda &&
@@ -78,6 +84,8 @@ std::vector<Strategy> SearchSpace::families(Offloads offload) const {
                                                                        : None;
   if (!isOpen(keys::memory::recomputeBytes))
     family.recomputeBytes = config[keys::memory::recomputeBytes];
+  if (!isOpen(keys::memory::recomputeLayers))
+    family.recomputeLayers = config[keys::memory::recomputeLayers];
   family.keepsAll =
       !isOpen(keys::compiler::rematerialize) && !config[keys::compiler::rematerialize];
   if (!isOpen(keys::train::microBatch))

@@ -29,6 +29,8 @@ public:
 
   bool choosesRecomputation() const;
   bool choosesTiles() const;
+  /// The most layers' inputs that the search may add to what `strategy` recomputes.
+  int64_t mostLayersToRecompute(const Strategy &strategy) const;
   bool choosesKeeping() const;
 
 private:

@@ -38,6 +38,8 @@ std::string Strategy::describe(int64_t devices) const {
   parts.push_back(lossChunk ? "loss chunk " + formatCount(lossChunk) : "whole logits");
   parts.push_back(
       strFormat("{} recomputation", recompute == Recompute::None ? "no" : recomputeWord()));
+  if (recomputeLayers)
+    parts.push_back(formatCount(recomputeLayers, "layer") + " redone twice");
   if (keepsAll)
     parts.emplace_back("norms and activations kept");
   if (tileBytes)
@@ -61,6 +63,7 @@ void Strategy::settle(Config &config) const {
   fill(keys::memory::recompute, recomputeWord());
   if (recompute == Recompute::Selective)
     fill(keys::memory::recomputeBytes, recomputeBytes);
+  fill(keys::memory::recomputeLayers, recomputeLayers);
   fill(keys::parallel::zero, zero);
   fill(keys::parallel::tensor, tensor);
   fill(keys::memory::offload, offloadWords());

@@ -13,15 +13,19 @@ static constexpr int64_t shallow = 4, deeper = 6;
 
 StrategyCost StrategyEvaluator::extrapolate(const Strategy &strategy) const {
   const int64_t layers = lowering.layers();
-  const auto at = [&](int64_t depth) {
+  const auto at = [&](int64_t depth, int64_t recomputeLayers = 0) {
     Strategy scaled = strategy;
+    scaled.recomputeLayers = recomputeLayers;
     scaled.recomputeBytes = strategy.recomputeBytes / layers * depth;
     return lowering.lower(scaled, depth).cost();
   };
   const StrategyCost low = at(shallow), high = at(deeper);
+  const int64_t redone = std::min(strategy.recomputeLayers, mostRecomputedLayers(layers));
+  const StrategyCost withOne = redone ? at(deeper, 1) : high;
   const auto extend = [&](auto StrategyCost::*member) {
     const auto growth = std::max(high.*member, low.*member) - low.*member;
-    return high.*member + growth / (deeper - shallow) * (layers - deeper);
+    return high.*member + growth / (deeper - shallow) * (layers - deeper) +
+           (withOne.*member - high.*member) * redone;
   };
   return {strategy, extend(&StrategyCost::deviceBytes), extend(&StrategyCost::hostBytes),
           extend(&StrategyCost::seconds)};
@@ -65,7 +69,8 @@ StrategyCost StrategyEvaluator::evaluateState(const Strategy &strategy) const {
     (host ? cost.hostBytes : cost.deviceBytes) +=
         std::llround(std::min(most, strategy.zero >= shardedFrom ? bytes / mesh.data : bytes));
   };
-  add((half ? 2 : 4) * all, 3, offload.parameters);
+  const double quantized = lowering.workload.quantizedParameters;
+  add((half ? 2 : 4) * (all - quantized) + quantized / 2, 3, offload.parameters);
   add(half ? 4 * trained : 0, 1, trains ? offload.optimizer : offload.parameters);
   add(trains ? 4 * trained : 0, 2, offload.optimizer && strategy.zero >= 2);
   const auto slots = std::ssize(findOptimizer(lowering.config[keys::optimizer::kind])->slots);

@@ -10,7 +10,7 @@ gptc_compiler_library(gptc-transforms
     Graph/LowerPrecision.cpp Graph/NameProducts.cpp Graph/PadVocabulary.cpp Graph/Unroll.cpp
     Loss/ExpandLoss.cpp Loss/MatchLoss.cpp Loss/UnnormalizedSoftmax.cpp
     Memory/Offload.cpp Memory/PackMemory.cpp Memory/PackWeights.cpp
-    Memory/PlaceState.cpp Memory/Recompute.cpp
+    Memory/PlaceState.cpp Memory/Recompute.cpp Memory/RecomputeLayers.cpp
     Memory/Rematerialize.cpp Memory/ReuseInPlace.cpp Memory/TileTokens.cpp Memory/VerifyMemory.cpp
     Optimizer/AddUpdate.cpp Optimizer/ExpandOptimizer.cpp Optimizer/Optimizers.cpp
     Optimizer/SplitUpdate.cpp

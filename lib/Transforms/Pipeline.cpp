@@ -86,6 +86,8 @@ void buildPipeline(OpPassManager &passes, const PipelineOptions &options) {
     passes.addPass(createTileTokens({options.tileBytes}));
   if (options.recompute)
     passes.addPass(createRecompute({options.recompute, options.flopsPerByte, options.linkCost}));
+  if (options.recomputeLayers)
+    passes.addPass(createRecomputeLayers({options.recomputeLayers}));
 
   // Every product that reads a weight exists by now. ZeRO and offloading then move packed rows.
   if (options.nf4)

@@ -291,9 +291,11 @@ static std::vector<Key> makeKeys() {
     {memory::recomputeBytes, {KeyType::Size, 0, 0x1p62, false, {"auto"}}, "auto"s,
      "how many bytes selective recomputation should free",
      "on each rank; `auto` is what the budget needs"},
+    {memory::recomputeLayers, integer(0, 4096, {"auto"}), "auto"s,
+     "the number of layers whose inputs are recomputed too", "`auto` is 0 unless nothing else fits"},
     {memory::offload, offloads, "auto"s, "what a GPU keeps in host memory"},
     {memory::tileSize, {KeyType::Size, 1, 0x1p62, false, {"auto", "off"}}, "auto"s,
-     "cut an MLP's activation or a gathered matrix into tiles if it is larger than this"},
+     "cut an MLP's activation, or a gathered or NF4 matrix, into tiles if it is larger than this"},
 
     {eval::every, steps, none, "the steps between evaluations",
      "besides those at the start and the end; 0 for only those two",

@@ -178,6 +178,7 @@ inline constexpr CompileKey<int64_t> hostBudget{"memory.host_budget"};
 inline constexpr CompileKey<int64_t> lossChunk{"memory.loss_chunk"};
 inline constexpr CompileKey<std::string> recompute{"memory.recompute"};
 inline constexpr CompileKey<int64_t> recomputeBytes{"memory.recompute_bytes"};
+inline constexpr CompileKey<int64_t> recomputeLayers{"memory.recompute_layers"};
 inline constexpr CompileKey<Strings> offload{"memory.offload"};
 inline constexpr CompileKey<int64_t> tileSize{"memory.tile_size"};
 } // namespace memory

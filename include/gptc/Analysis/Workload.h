@@ -8,7 +8,8 @@ namespace gptc {
 /// The counts are doubles so that an absurd model is refused instead of overflowing. They are exact
 /// for any that fits in memory.
 struct Workload {
-  double parameters = 0, frozenParameters = 0;
+  double parameters = 0, frozenParameters = 0, quantizedParameters = 0;
+  int64_t layers = 0;
   /// Forward and backward FLOPs per token: 6 for each parameter that the token uses (embedding
   /// lookups are free), and fewer where a gradient is not needed.
   double parameterFlops = 0;
@@ -17,7 +18,7 @@ struct Workload {
   double attentionFlops = 0, fullAttentionFlops = 0;
 };
 
-/// `module` holds a forward graph that has only been unrolled and frozen.
+/// `module` holds a forward graph that has been through `buildParameterPasses`.
 Workload measureWorkload(mlir::ModuleOp module);
 
 } // namespace gptc

@@ -15,8 +15,9 @@ struct Strategy {
   int64_t lossChunk = 0; ///< Tokens per loss chunk; 0 keeps the logits whole.
   int64_t tileBytes = 0; ///< 0 is off.
   Recompute recompute = Recompute::None;
-  int64_t recomputeBytes = 0; ///< The bytes that selective recomputation must free.
-  bool keepsAll = false;      ///< Disables rematerializing norms, activations and rotations.
+  int64_t recomputeBytes = 0;  ///< The bytes that selective recomputation must free.
+  int64_t recomputeLayers = 0; ///< The layers whose inputs are recomputed too.
+  bool keepsAll = false;       ///< Disables rematerializing norms, activations and rotations.
 
   auto operator<=>(const Strategy &) const = default;
 
@@ -30,9 +31,10 @@ struct Strategy {
 
 /// The keys that the search fills in. Each key comes before the keys that depend on it.
 inline constexpr KeyName strategyKeys[] = {
-    keys::train::microBatch,      keys::memory::lossChunk, keys::memory::recompute,
-    keys::memory::recomputeBytes, keys::parallel::zero,    keys::parallel::tensor,
-    keys::memory::offload,        keys::memory::tileSize,  keys::compiler::rematerialize};
+    keys::train::microBatch,      keys::memory::lossChunk,       keys::memory::recompute,
+    keys::memory::recomputeBytes, keys::memory::recomputeLayers, keys::parallel::zero,
+    keys::parallel::tensor,       keys::memory::offload,         keys::memory::tileSize,
+    keys::compiler::rematerialize};
 
 /// `memory.offload`, which must not be `auto`.
 Offloads statedOffloads(const Config &config);

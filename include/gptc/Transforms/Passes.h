@@ -82,6 +82,8 @@ struct PipelineOptions : mlir::PassPipelineOptions<PipelineOptions> {
   Option<int64_t> recompute{
       *this, "recompute",
       Help("Recompute activations until this many bytes are free; -1 frees all")};
+  Option<int64_t> recomputeLayers{*this, "recompute-layers",
+                                  Help("Recompute the inputs of this many layers too")};
   Option<double> flopsPerByte{*this, "flops-per-byte",
                               Help("The FLOPs that take as long as moving one byte of memory"),
                               llvm::cl::init(RecomputeOptions().flopsPerByte)};
@@ -116,6 +118,9 @@ struct PipelineOptions : mlir::PassPipelineOptions<PipelineOptions> {
   /// The options in the syntax of `--gpt-pipeline`.
   std::string toString() const;
 };
+
+/// The most layers, of `depth`, whose inputs `gpt-recompute-layers` can free.
+int64_t mostRecomputedLayers(int64_t depth);
 
 /// Adds the passes that unroll a forward graph, and settle which parameters it has, which of them
 /// are trained and how the others are stored.

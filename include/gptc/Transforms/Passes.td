@@ -190,6 +190,15 @@ def Recompute : Gptc_Pass<"gpt-recompute"> {
   ];
 }
 
+def RecomputeLayers : Gptc_Pass<"gpt-recompute-layers"> {
+  let summary = "Recomputes the lowest layers' inputs too, a segment of layers at a time";
+  let description = [{
+    Requires autodiff. Each input that is not kept costs one more forward pass through one layer.
+    Of L layers' inputs, about √(2 L) are always kept.
+  }];
+  let options = [Option<"layers", "layers", "int64_t", "1", "The number of inputs to recompute">];
+}
+
 def PackWeights : Gptc_Pass<"gpt-pack-weights"> {
   let summary = "Stores `quantized` matrices as packed rows, and expands one before each product";
   let description = [{

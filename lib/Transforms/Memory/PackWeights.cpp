@@ -40,13 +40,32 @@ public:
     constexpr int64_t columnMultiple = 64;
     const int64_t columns = gpt::shapeOf(product->getResult(0)).back();
     const auto sizes = cutInto(columns, roundUp(ceilDiv(columns, tiles), columnMultiple));
-    const SmallVector<Value> pieces = linear ? tileRows(linear, sizes) : tileColumns(sizes);
-    product->replaceAllUsesWith(ValueRange(b.concat(pieces, gpt::typeOf(pieces[0]).getRank() - 1)));
+    const int64_t last = gpt::typeOf(product->getResult(0)).getRank() - 1;
+    gpt::AddOp sum = findEarlyAddition();
+    builder.setOrigin(gpt::originOf(product));
+    const auto addends = sum ? b(sum.getRhs()).split(last, sizes) : SmallVector<gpt::Expr, 3>();
+    SmallVector<Value> pieces = linear ? tileRows(linear, sizes) : tileColumns(sizes);
+    for (auto [piece, addend] : llvm::zip(pieces, addends))
+      piece = b.make<gpt::AddOp>(piece.getType(), piece, addend);
+    (sum ? sum : product)->replaceAllUsesWith(ValueRange(b.concat(pieces, last)));
+    if (sum)
+      sum.erase();
     product->erase();
     return std::ssize(sizes);
   }
 
 private:
+  /// The product's only user, if it adds a tensor that exists already, such as an adapter's result.
+  /// Each tile's GEMM can then add its own part.
+  gpt::AddOp findEarlyAddition() const {
+    auto sum = product->hasOneUse() ? dyn_cast<gpt::AddOp>(*product->user_begin()) : nullptr;
+    return sum && sum.getRhs().getDefiningOp()->isBeforeInBlock(product) &&
+                   sum.getLhs().getType() == sum.getType() &&
+                   sum.getRhs().getType() == sum.getType()
+               ? sum
+               : nullptr;
+  }
+
   gpt::Expr read() {
     builder.setOrigin(gpt::originOf(product));
     return b.make<gpt::ReadOp>(state);

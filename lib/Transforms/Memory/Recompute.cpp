@@ -7,7 +7,7 @@
 // that recomputing an op would repeat.
 #include "gptc/Transforms/Passes.h"
 
-#include "lib/Transforms/Utils/Rewrites.h"
+#include "LayerWork.h"
 #include "mlir/IR/IRMapping.h"
 #include "support/base/Format.h"
 
@@ -24,15 +24,6 @@ namespace gptc {
 namespace {
 
 using Ops = llvm::SetVector<Operation *>;
-
-/// The layer whose forward pass `op` belongs to, or -1.
-int64_t forwardLayerOf(Operation *op) {
-  const gpt::OriginAttr origin = gpt::originOf(op);
-  return origin.getPhase() == gpt::Phase::Forward ? origin.getLayer() : -1;
-}
-
-/// Whether `op` runs in the backward pass. The fused loss's gradient runs with the loss instead.
-bool runsLater(Operation *op) { return isBackward(op) && !isa<gpt::LinearCrossEntropyGradOp>(op); }
 
 /// Which results of the layers' forward ops stay in memory.
 class SavedActivations {
@@ -74,14 +65,6 @@ public:
   DenseSet<Operation *> dropped;
 
 private:
-  /// Whether `value` is a layer's forward result that may be recomputed. Expert choices may not be:
-  /// a score that differed in its last bit could reorder every row.
-  static bool isLayerWork(Value value) {
-    Operation *op = value.getDefiningOp();
-    return op && forwardLayerOf(op) >= 0 && !isa<gpt::ReadOp, gpt::ConstantOp>(op) &&
-           llvm::all_of(op->getResults(), gpt::isFloat);
-  }
-
   DenseSet<Operation *> handedOn;
 };
 
@@ -114,11 +97,8 @@ void redoDropped(Block &block, const SavedActivations &activations) {
     llvm::sort(sources, [&](Operation *a, Operation *b) { return order.at(a) < order.at(b); });
     if (!sources.empty())
       builder.setInsertionPoint(startOfKernel(&user, copies));
-    for (Operation *source : sources) {
-      const gpt::OriginAttr origin = gpt::originOf(source);
-      builder.setOrigin(gpt::Phase::Backward, origin.getName(), origin.getLayer());
-      copies.insert(builder.clone(*source, redone));
-    }
+    for (Operation *source : sources)
+      copies.insert(redoForward(builder, source, redone));
     for (OpOperand &operand : user.getOpOperands())
       operand.set(redone.lookupOrDefault(operand.get()));
   }

@@ -5,7 +5,7 @@
 //   dh = gelu_grad(h, dg)                 dW = matmul(dy, g)
 #include "gptc/Transforms/Passes.h"
 
-#include "lib/Transforms/Utils/Rewrites.h"
+#include "LayerWork.h"
 #include "mlir/IR/IRMapping.h"
 
 using namespace mlir;
@@ -99,11 +99,8 @@ void rematerialize(Block &block, function_ref<bool(Operation *)> mayDelay) {
     gpt::OriginBuilder builder(op->getContext());
     builder.setInsertionPoint(position);
     IRMapping copies;
-    for (Operation *each : redone) {
-      const gpt::OriginAttr origin = gpt::originOf(each);
-      builder.setOrigin(gpt::Phase::Backward, origin.getName(), origin.getLayer());
-      builder.clone(*each, copies);
-    }
+    for (Operation *each : redone)
+      redoForward(builder, each, copies);
     op->replaceUsesWithIf(copies.lookup(op)->getResults(),
                           [](OpOperand &use) { return isBackward(use.getOwner()); });
     kept.erase(op->getResult(0));

@@ -23,11 +23,25 @@ SmallVector<Place> slicesOf(const Place &whole, ValueRange pieces, int64_t dimen
   return slices;
 }
 
-/// Whether GEMMs make all of `addend`, and nothing but its one user reads it.
-static bool isMadeOnlyToAdd(Value addend) {
-  auto concat = addend.getDefiningOp<gpt::ConcatOp>();
-  return addend.hasOneUse() && (concat ? llvm::all_of(concat.getPieces(), isMadeOnlyToAdd)
-                                       : !!addend.getDefiningOp<gpt::MatmulOp>());
+/// Whether GEMMs make all of `value`, and nothing but its one user reads it.
+static bool isUnsharedProduct(Value value) {
+  Operation *op = value.getDefiningOp();
+  return value.hasOneUse() && (isa_and_present<gpt::ConcatOp, gpt::SplitOp>(op)
+                                   ? llvm::all_of(op->getOperands(), isUnsharedProduct)
+                                   : isa_and_present<gpt::MatmulOp>(op));
+}
+
+void Placement::keepPiecesTogether(gpt::SplitOp split) {
+  const auto first = destinations.find(split.getPieces().front());
+  if (first == destinations.end())
+    return;
+  Place whole = first->second;
+  whole.layout.shape = llvm::to_vector(gpt::shapeOf(split.getInput()));
+  for (auto [piece, slice] :
+       llvm::zip(split.getPieces(), slicesOf(whole, split.getPieces(), split.getDimension())))
+    if (!isDestinationOf(piece, slice))
+      return;
+  destinations[split.getInput()] = whole;
 }
 
 Placement::Placement(Block &body, OpBuilder &builder, const SymbolTable &symbols)
@@ -40,10 +54,13 @@ Placement::Placement(Block &body, OpBuilder &builder, const SymbolTable &symbols
                concat.getPieces(), slicesOf(whole, concat.getPieces(), concat.getDimension())))
         destinations.try_emplace(piece, slice);
     } else if (auto sum = dyn_cast<gpt::MatmulOp>(op);
-               sum && sum.addsMatrix() && isMadeOnlyToAdd(sum.getBias())) {
+               sum && sum.addsMatrix() && isUnsharedProduct(sum.getBias())) {
       const Place place = destinationOf(sum);
       destinations[sum] = place;
       destinations[sum.getBias()] = place;
+    } else if (auto split = dyn_cast<gpt::SplitOp>(op);
+               split && isUnsharedProduct(split.getInput())) {
+      keepPiecesTogether(split);
     } else if (auto reshape = dyn_cast<gpt::ReshapeOp>(op);
                reshape && destinations.contains(reshape)) {
       const Place place = destinations[reshape];

@@ -53,6 +53,9 @@ public:
   mlir::Value bufferOf(const Place &place, mlir::Location location);
 
 private:
+  /// If the pieces' destinations adjoin as the pieces do, makes their whole there.
+  void keepPiecesTogether(gpt::SplitOp split);
+
   mlir::OpBuilder &builder;
   const mlir::SymbolTable &symbols;
   std::deque<Storage> storage;
