@@ -106,6 +106,11 @@ def run_with_pytorch(module, *arguments, env=None):
     return execute(python, "-m", module, *arguments, cwd=HERE, env=env).stdout
 
 
+def run_with_peft(module, *arguments, transformers=5):
+    paths = [os.environ["GPTC_PEFT"], *[os.environ["GPTC_TRANSFORMERS4"]] * (transformers == 4)]
+    return run_with_pytorch(module, *arguments, env={"PYTHONPATH": os.pathsep.join(paths)})
+
+
 def use_folders(version, text, seq_len, folders):
     """What transformers 4 or 5 makes of each folder; see parity/random_folders.py."""
     env = {"PYTHONPATH": os.environ["GPTC_TRANSFORMERS4"]} if version == 4 else {}

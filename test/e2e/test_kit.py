@@ -13,14 +13,14 @@ from pathlib import Path
 import pytest
 
 from driver import EVERYTHING, GPTC, ROOT, execute, path_without_nvcc
-from parity.cases import ALL_CASES
+from parity.cases import ADAPTER_CASES, ALL_CASES
 from processes import wait_until
 
 # Other tests run the same kernels and programs, so by default the kit runs a sample of its rows.
 SAMPLE = [
     *("kernels heldrow", "parity heads-*-bf16", "parity llama-grouped-fp16", "parity resume"),
     *("parity vocabulary-50304", "speed *", "pytorch *", "sanitizer memcheck", "parallel *-4-*"),
-    *("choices *-untuned", "choices *-offloaded"),
+    *("choices *-untuned", "choices *-offloaded", "parity qlora-gpt2-*"),
 ]
 # It notes its options and runs the program, as compute-sanitizer would.
 SANITIZER = """#!/bin/sh
@@ -53,7 +53,9 @@ def test_table_tells_each_directions_attention(kit_module):
 
 
 def test_parity_covers_every_family_and_head_size(kit_module):
-    models = [ALL_CASES[program.case].model for program in kit_module("programs").PARITY]
+    models = [
+        (ALL_CASES | ADAPTER_CASES)[each.case].model for each in kit_module("programs").PARITY
+    ]
     assert {x["model_type"] for x in models} == {x.model["model_type"] for x in ALL_CASES.values()}
     assert {model.get("head_dim") for model in models} >= {64, 128, 256}
 

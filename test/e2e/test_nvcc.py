@@ -74,6 +74,14 @@ def test_generation_builds(gptc):
         assert any(re.search(name, kernel) for kernel in code), name
 
 
+def test_qlora_builds(gptc):
+    settings = {"model.quantize": "nf4", "model.num_hidden_layers": 2}
+    code = compile_kernels(gptc, "llama3-8b-lora", settings, 89)
+    (wide,) = (text for kernel, text in code.items() if re.search("dequantize.*Li8E", kernel))
+    assert "st.global.v4" in wide
+    assert ".local" not in wide
+
+
 def test_a_graph_builds(gptc):
     assert any(
         "relu_square" in kernel for kernel in compile_kernels(gptc, "parallel-block", {}, 90)

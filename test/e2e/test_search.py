@@ -36,6 +36,7 @@ WORKLOADS = {
     | {"target.device": "a100-80gb", "target.devices": 4, "train.micro_batch": 64},
     "gpt-52b": CUDA,
     "olmo2-continued": CUDA,
+    "llama3-8b-lora": CUDA,
     "llama3-405b": CUDA,
 }
 

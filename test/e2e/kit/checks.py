@@ -23,7 +23,7 @@ from runner import FAILED, KIT, OK, SKIPPED, Check, Outcome, Runner, Stage, Step
 KERNEL_TESTS = "kernel-tests"
 FAULTS = "it (disagreed|gave different|crashed|did not finish|was not tried)|the trial stopped"
 SUITES = (
-    *("Rows", "HeldRow", "HalfWidth", "Matmul", "Epilogue", "Fp8", "Scatter"),
+    *("Rows", "HeldRow", "HalfWidth", "Matmul", "Epilogue", "Fp8", "Nf4", "Scatter"),
     *("Sort", "Grouped", "Attention", "Flash"),
 )
 
@@ -31,7 +31,8 @@ SUITES = (
 def _inputs_of(program: Parity) -> Settings:
     """A program holds the paths of the machine that emitted it."""
     fixture = KIT / "fixtures" / program.case
-    return {"data.train": fixture / "tokens.bin", "model.from": fixture / "model"}
+    adapter = {"lora.from": fixture / "adapter"} if (fixture / "adapter").exists() else {}
+    return {"data.train": fixture / "tokens.bin", "model.from": fixture / "model"} | adapter
 
 
 def _obstacle_to(runner: Runner, program: Parity) -> str:

@@ -47,6 +47,9 @@ PARITY = [
     *(Parity(case, "fp32") for case in ("mixtral", "gpt2-experts")),
     *(Parity(case, precision) for case in HEAD_CASES for precision in ("bf16", "fp16")),
     *(Parity(case, precision) for case in DOCUMENT_CASES for precision in ("fp32", "bf16")),
+    *(Parity(case, "fp32") for case in ("lora-gpt2", "lora-mixtral", "qlora-llama")),
+    Parity("lora-llama", "bf16"),
+    Parity("qlora-gpt2", "bf16"),
     Parity("gpt2-biases", "bf16", "cutlass", _CUTLASS),
     Parity("heads-64", "fp16", "cutlass", _CUTLASS),
     Parity("heads-64", "bf16", "atomic", {"train.deterministic": False}),
@@ -80,6 +83,7 @@ LAYOUTS = [
     _layout("llama-grouped", "fp32", devices=2, tensor=1, zero=3),
     _layout("gpt2-biases", "fp32", devices=2, tensor=2, zero=0),
     _layout("llama-grouped", "bf16", devices=4, tensor=2, zero=3),
+    _layout("qlora-llama", "fp32", devices=2, tensor=1, zero=3),
 ]
 
 # In bf16 attention goes to cuDNN where it can, so fp16 keeps to the generated kernels. The default
@@ -146,7 +150,7 @@ class Workloads:
 
 
 def _for_a_gpu() -> Workloads:
-    """All but Llama 3 8B fit in 24 GiB. That one comes last, as it nearly fills a host."""
+    """All fit in 24 GiB but the whole Llama 3 8B, which comes last, as it nearly fills a host."""
     char = _timed("shakespeare-char", 64, {"model.vocab_size": 65, "train.steps": 100})
     gpt2 = _timed("gpt2-124m", 32, {})
     llama = _timed("llama-282m-8k", 4, {"train.global_batch": 32})
@@ -157,10 +161,15 @@ def _for_a_gpu() -> Workloads:
     experts = _timed("megatron-small-experts", 32, {})
     plain_experts = experts.changed("without-cutlass", {"cuda.cutlass": False})
     large = _timed("llama3-8b", 1, {}).changed("offloaded", offloaded)
+    adapted = {"target.devices": 1, "parallel.zero": 0, "lora.rank": 8, "train.seq_len": 2048}
+    adapted |= {"train.global_batch": 2, "memory.recompute": "auto", "compiler.rematerialize": True}
+    lora = _timed("llama3-8b", 2, {}).changed("lora", adapted | {"cuda.cutlass": False})
     others = [
         _other_model(llama.changed("heads-128", {"model.num_attention_heads": 6}), llama),
         _other_model(experts),
         Choice(plain_experts.name, plain_experts, experts),
+        _other_model(lora),
+        _other_model(lora.changed("nf4", {"model.quantize": "nf4"}), lora),
         _other_model(large.changed("fp8", {"train.precision": "fp8"})),
         _other_model(large),
     ]

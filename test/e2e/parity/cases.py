@@ -19,6 +19,8 @@ class Case:
     experts: dict[str, Any] = field(default_factory=dict)  # Keys that only gptc reads.
     crowded: bool = False  # One expert gets every token, and one none.
     document_end: int | None = None  # With this token, transformers runs each document alone.
+    lora: dict[str, Any] = field(default_factory=dict)  # PEFT's LoraConfig.
+    nf4: str = ""  # "streamed" if gptc quantizes the base, or "saved" if bitsandbytes has.
 
 
 _GPT2 = {"model_type": "gpt2", "n_layer": 2, "embd_pdrop": 0, "attn_pdrop": 0, "resid_pdrop": 0}
@@ -237,6 +239,40 @@ DOCUMENT_CASES = {
         loss_chunk="off",
         document_end=5,
     ),
+}
+
+_ALL_LINEAR = {"r": 8, "lora_alpha": 12, "target_modules": "all-linear"}
+_ADAPTED_GPT2 = {**_GPT2, "vocab_size": 29, "n_positions": 23, "n_embd": 32, "n_head": 2}
+_ADAPTED_GPT2 |= {"n_inner": 48}
+_ADAPTED_LLAMA = _SMALL | {"model_type": "llama", "rope_theta": 500.0}
+
+
+def _adapted(model: dict[str, Any], lora: dict[str, Any], nf4: str = "") -> Case:
+    return Case(model, 23, global_batch=4, micro_batch=2, loss_chunk=17, lora=lora, nf4=nf4)
+
+
+# PEFT trains these, from an adapter that it saved.
+ADAPTER_CASES = {
+    # Transposed weights with biases, and one adapter for all of Q, K and V.
+    "lora-gpt2": _adapted(_ADAPTED_GPT2, _ALL_LINEAR | {"fan_in_fan_out": True}),
+    # Packed matrices, a tied head and the rank-stabilized scale.
+    "lora-llama": _adapted(
+        _ADAPTED_LLAMA | {"tie_word_embeddings": True}, _ALL_LINEAR | {"use_rslora": True}
+    ),
+    # Parts of packed matrices, an odd rank, and the embedding and the head in full.
+    "lora-llama-parts": _adapted(
+        _ADAPTED_LLAMA | {"attention_bias": True},
+        {"r": 3, "lora_alpha": 3, "target_modules": ["q_proj", "v_proj", "up_proj"]}
+        | {"modules_to_save": ["embed_tokens", "lm_head"]},
+    ),
+    "lora-mixtral": _adapted(
+        _MIXTRAL | {"num_local_experts": 3},
+        {"r": 4, "lora_alpha": 8, "target_modules": ["q_proj", "o_proj", "w1", "w2", "w3"]},
+    ),
+    # Rows of whole words of codes, whose blocks run on into the next row.
+    "qlora-gpt2": _adapted(_ADAPTED_GPT2, _ALL_LINEAR | {"fan_in_fan_out": True}, "streamed"),
+    # Double quantization, and rows that start in the middle of a word or, once split, of a byte.
+    "qlora-llama": _adapted(_ADAPTED_LLAMA, _ALL_LINEAR, "saved"),
 }
 
 ALL_CASES = CASES | FAMILY_CASES | EXPERT_CASES | HEAD_CASES | DOCUMENT_CASES

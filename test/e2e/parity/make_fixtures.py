@@ -10,6 +10,7 @@ import array
 import copy
 import json
 import random
+import re
 from pathlib import Path
 from typing import Any
 
@@ -88,8 +89,9 @@ def make_model(case: Case, rng: random.Random) -> torch.nn.Module:
     """The weights are exact in fp16, which halves their file."""
     # transformers adds keys to the dictionaries that it is given.
     config = transformers.AutoConfig.for_model(**copy.deepcopy(case.model))
+    eager = {} if transformers.__version__.startswith("4.") else {"experts_implementation": "eager"}
     model = transformers.AutoModelForCausalLM.from_config(
-        config, attn_implementation="sdpa", experts_implementation="eager"
+        config, attn_implementation="sdpa", **eager
     )
     if case.experts:
         experts.add_experts(model, case.experts)
@@ -107,7 +109,12 @@ def make_model(case: Case, rng: random.Random) -> torch.nn.Module:
 
 
 def trained(model: torch.nn.Module) -> dict[str, torch.Tensor]:
-    return {name: value for name, value in model.named_parameters() if value.requires_grad}
+    """By their names in files, which lack the parts that PEFT's wrappers add."""
+    return {
+        re.sub(r"^base_model\.model\.|\.modules_to_save|\.default", "", name): value
+        for name, value in model.named_parameters()
+        if value.requires_grad
+    }
 
 
 def save(tensors: dict[str, torch.Tensor], dtype: torch.dtype, path: Path) -> None:
@@ -175,7 +182,7 @@ def train(case: Case, model: torch.nn.Module, tokens: list[int], run: Path) -> N
     save(parameters, torch.float32, run / "model.safetensors")
 
 
-def write_fixture(
+def write_inputs(
     case: Case, model: torch.nn.Module, tokens: list[int], folder: Path, dtype: torch.dtype
 ) -> None:
     for part in ("model", "expected"):
@@ -184,6 +191,12 @@ def write_fixture(
     (folder / "tokens.bin").write_bytes(array.array("H", tokens).tobytes())
     (folder / "model/config.json").write_text(json.dumps(case.model, indent=2) + "\n")
     save(trained(model), dtype, folder / "model/model.safetensors")
+
+
+def write_fixture(
+    case: Case, model: torch.nn.Module, tokens: list[int], folder: Path, dtype: torch.dtype
+) -> None:
+    write_inputs(case, model, tokens, folder, dtype)
     train(case, model, tokens, folder / "expected")
 
 

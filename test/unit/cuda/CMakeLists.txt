@@ -10,6 +10,7 @@ gptc_unit_test(cuda
     Fp8Test.cpp
     HeldRowTest.cpp
     MatmulTest.cpp
+    Nf4Test.cpp
     RowsTest.cpp
     ScatterTest.cpp
   LINKS gptc-trial gptc-cuda gptc-emulator)
