@@ -14,6 +14,7 @@ find_package(Threads REQUIRED)
 
 set(sources
   base/Crc32c.cpp base/Error.cpp base/Format.cpp base/Json.cpp base/Suggest.cpp base/Utf8.cpp
+  config/AdapterFolder.cpp config/AdapterLayer.cpp
   config/Arguments.cpp config/CompileConfig.cpp config/Config.cpp config/ConfigKeys.cpp
   config/ConfigLayers.cpp config/ConfigValues.cpp config/HubNames.cpp config/ModelExport.cpp
   config/ModelFolder.cpp config/ModelKeys.cpp config/ModelRules.cpp config/Settings.cpp
@@ -31,6 +32,7 @@ set(sources
   system/Binding.cpp system/CacheFolder.cpp system/Cgroup.cpp system/FileHash.cpp system/Files.cpp
   system/Hub.cpp system/JsonFile.cpp system/Launcher.cpp system/Machine.cpp system/Output.cpp
   system/Python.cpp system/Seal.cpp
+  tensors/MergeAdapter.cpp
   tensors/Nf4Files.cpp tensors/Nf4Matrix.cpp tensors/Safetensors.cpp tensors/TensorFiles.cpp
   text/Alphabets.cpp text/ByteLevel.cpp text/Chunks.cpp text/Export.cpp text/ForeignFormats.cpp
   text/JsonLines.cpp text/ProgressBar.cpp text/Stream.cpp text/TextFiles.cpp text/TokenWriter.cpp
@@ -38,8 +40,8 @@ set(sources
   text/bpe/AddedTokens.cpp text/bpe/BpeCodec.cpp text/bpe/Companions.cpp text/bpe/Cuts.cpp
   text/bpe/Definition.cpp text/bpe/Dialect.cpp text/bpe/Load.cpp text/bpe/Merger.cpp
   text/bpe/Nfc.cpp text/bpe/Regex.cpp text/bpe/Splitter.cpp
-  weights/ChatTokenizer.cpp weights/Checkpoint.cpp weights/CheckpointStore.cpp
-  weights/RunFolder.cpp weights/SavedModel.cpp)
+  weights/Base.cpp weights/ChatTokenizer.cpp weights/Checkpoint.cpp weights/CheckpointStore.cpp
+  weights/FindBase.cpp weights/RunFolder.cpp weights/SavedModel.cpp)
 set(links nlohmann_json::nlohmann_json Threads::Threads)
 include_directories(SYSTEM ${GPTC_XXHASH_DIR} ${GPTC_UTFCPP_DIR} ${GPTC_CLI11_DIR})
 if(GPTC_PCRE2_LIBRARY AND GPTC_UTF8PROC_LIBRARY AND GPTC_PCRE2_DIR AND GPTC_UTF8PROC_DIR)

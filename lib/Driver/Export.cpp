@@ -1,11 +1,13 @@
 // Writes a run as a Hugging Face folder. Nothing is compiled.
 #include "Export.h"
 
+#include "ExportAdapter.h"
 #include "ExportWeights.h"
 #include "gptc/Frontend/Frontend.h"
 #include "support/base/Error.h"
 #include "support/base/Format.h"
 #include "support/base/Json.h"
+#include "support/config/AdapterFolder.h"
 #include "support/config/ModelExport.h"
 #include "support/config/ModelFolder.h"
 #include "support/run/Requests.h"
@@ -58,9 +60,17 @@ ExportedTokenizer chooseTokenizer(const ModelRequest &request, const SavedModel 
 
 /// Files that transformers would read instead of, or along with, the exported files.
 std::vector<const char *> conflictingFiles(std::span<const std::string> oldShards) {
-  std::vector<const char *> names{runFiles::weights, runFiles::weightsIndex, runFiles::generation,
-                                  alphabetFile,      "adapter_config.json",  "tokenizer.json",
-                                  "tokenizer.model", "vocab.json",           "merges.txt"};
+  std::vector<const char *> names{runFiles::weights,
+                                  runFiles::weightsIndex,
+                                  runFiles::generation,
+                                  alphabetFile,
+                                  AdapterFolder::configName,
+                                  AdapterFolder::weightsName,
+                                  ModelFolder::configName,
+                                  "tokenizer.json",
+                                  "tokenizer.model",
+                                  "vocab.json",
+                                  "merges.txt"};
   llvm::append_range(names, companionFiles);
   for (const std::string &name : oldShards)
     names.push_back(name.c_str());
@@ -101,6 +111,7 @@ CommandSyntax exportSyntax() {
        "MODEL -o DIR",
        "Writes a run as a Hugging Face folder",
        {{"-o", "DIR", "A new or empty folder"},
+        {"--adapter", "", "Write a LoRA run's adapters as PEFT's folder, instead of merging them"},
         {"--dtype", "TYPE", "The weights' type: fp32 (the default), bf16 or fp16"},
         {"--max-shard-size", "SIZE", "Split the weights into files of this size (default 5GB)"},
         {"--force", "", "Accept any other folder, and replace the model in it"}}});
@@ -111,7 +122,7 @@ int runExport(const Arguments &arguments) {
   const fs::path folder = arguments.required("-o", "the folder to write");
   const WeightsFormat format = formatOf(arguments);
   const SavedModel model = request.find();
-  if (!model.isFromRun())
+  if (!model.isFromRun() || !model.adapter.empty())
     throw InputError(strFormat("{} is a Hugging Face folder already; name a run", request.source));
   if (isPresent(folder / runFiles::config))
     throw InputError(
@@ -133,8 +144,16 @@ int runExport(const Arguments &arguments) {
                         described ? ModelFolder(source / ModelFolder::configName).otherKeys()
                                   : nlohmann::json::object(),
                         format.type);
-  const TensorFiles weights = model.tensors();
-  const TensorShapes shapes = expectedShapes(config, weights);
+  std::optional<AdapterExport> adapter;
+  if (arguments.flag("--adapter"))
+    adapter.emplace(model, config);
+  const TensorFiles weights = adapter ? TensorFiles() : model.tensors();
+  const TensorShapes shapes = adapter ? TensorShapes() : expectedShapes(config, weights);
+
+  // Finding the base reads all of it, so do that only for a folder that could be the base.
+  if (std::error_code error; model.base() && isPresent(folder / ModelFolder::configName) &&
+                             fs::equivalent(folder, model.findBase().path, error))
+    throw InputError(strFormat("-o {} is the run's base model; name another folder", folder));
 
   const std::vector<std::string> oldShards = shardsIn(folder);
   const std::vector<const char *> rivals = conflictingFiles(oldShards);
@@ -153,7 +172,12 @@ int runExport(const Arguments &arguments) {
     if (const fs::path own = source / ChatTokenizer::templateName;
         isPresent(own) && !request.tokenizer)
       replaceTemplate(own, draft);
-    exportWeights(weights, shapes, format, draft);
+    if (!adapter)
+      return exportWeights(weights, shapes, format, draft);
+    // The tokenizer's export has read this file, but transformers would take it for a whole
+    // model's.
+    fs::remove(draft / ModelFolder::configName);
+    adapter->write(draft, format.type);
   });
   std::cout << "wrote " << folder.native() << " from " << model.weights.native() << "\n";
   std::vector<std::string> copied;
@@ -162,6 +186,8 @@ int runExport(const Arguments &arguments) {
       copied.push_back(file.filename());
   if (!copied.empty())
     std::cout << "with these files of 'model.from': " << join(copied, ", ") << "\n";
+  for (const std::string &note : adapter ? adapter->notes() : std::vector<std::string>())
+    std::cout << "note: " << note << "\n";
   if (!findTokenizerFile(folder))
     std::cerr
         << "warning: the run has no tokenizer, so neither has the export; --tokenizer names one\n";

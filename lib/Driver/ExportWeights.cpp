@@ -73,6 +73,13 @@ void exportWeights(const TensorFiles &weights, const TensorShapes &shapes, Weigh
   writeFileAtomically(folder / runFiles::weightsIndex, printJson(index, 2) + '\n');
 }
 
+void exportFile(const TensorFiles &weights, ElementType type, const std::filesystem::path &file) {
+  Shard all;
+  for (const auto &[name, shape] : weights.shapes())
+    all.push_back({name, shape});
+  writeShard(weights, all, type, file);
+}
+
 std::vector<std::string> shardsIn(const std::filesystem::path &folder) {
   std::vector<std::string> names;
   for (const std::filesystem::path &file : listFolder(folder))

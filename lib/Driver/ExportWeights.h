@@ -15,6 +15,9 @@ struct WeightsFormat {
 void exportWeights(const TensorFiles &weights, const TensorShapes &shapes, WeightsFormat format,
                    const std::filesystem::path &folder);
 
+/// Likewise, writes all of `weights` into one file.
+void exportFile(const TensorFiles &weights, ElementType type, const std::filesystem::path &file);
+
 /// The names of the folder's files that are named as shards are.
 std::vector<std::string> shardsIn(const std::filesystem::path &folder);
 

@@ -32,9 +32,11 @@ int64_t longestSequence(const Config &config, int64_t most) {
 
 Config ofHuggingFaceModel(const SavedModel &model) {
   constexpr int64_t longestDefault = 1024;
-  const std::vector<std::string> settings{
-      setTo(keys::model::from, printValue(model.folder.string())), setTo(keys::train::seqLen, 1),
-      setTo(keys::train::globalBatch, 1)};
+  std::vector<std::string> settings{setTo(keys::model::from, printValue(model.folder.string())),
+                                    setTo(keys::train::seqLen, 1),
+                                    setTo(keys::train::globalBatch, 1)};
+  if (!model.adapter.empty())
+    settings.push_back(setTo(keys::lora::from, printValue(model.adapter.string())));
   Config config = Config::fromAssignments(settings, model.folder);
   config.set(keys::train::seqLen, longestSequence(config, longestDefault));
   return config;
@@ -82,8 +84,11 @@ Config configFor(const SavedModel &model, const Arguments &arguments) {
   if (!launcher)
     settings.push_back(setTo(keys::parallel::tensor, "null"));
   llvm::append_range(settings, arguments.values("--set"));
-  Config config =
-      (model.isFromRun() ? ofRun(model) : ofHuggingFaceModel(model)).withAssignments(settings);
+  const Config saved =
+      model.isFromRun() && model.adapter.empty() ? ofRun(model) : ofHuggingFaceModel(model);
+  Config config = saved.withAssignments(settings);
+  if (std::ranges::count(config.differences(saved), keys::lora::from, &Config::Difference::key))
+    throw InputError("--set: 'lora.from' is for training; name the adapter in place of the model");
   model.tensors();
   return config;
 }
@@ -105,8 +110,11 @@ void setBatch(Config &config, int64_t samples) {
 /// Builds the executable's arguments, which name the exact checkpoint that was chosen here.
 std::vector<std::string> forward(const char *verb, const SavedModel &model,
                                  const Arguments &arguments) {
-  std::vector<std::string> words{verb, std::filesystem::absolute(model.folder)};
-  llvm::append_range(words, arguments.optionWords({"--set", "--checkpoint"}));
+  const bool adapted = !model.adapter.empty();
+  std::vector<std::string> words{verb, adapted ? model.adapter : absolute(model.folder)};
+  if (const std::filesystem::path &base = adapted ? model.folder : model.namedBase; !base.empty())
+    words.insert(words.end(), {"--base", base});
+  llvm::append_range(words, arguments.optionWords({"--set", "--checkpoint", "--base"}));
   return words;
 }
 
@@ -192,9 +200,11 @@ int runEval(const Arguments &arguments) {
   const EvalRequest request(arguments);
   const SavedModel model = request.model.find();
   Config config = configFor(model, arguments);
-  if (request.prepareData(model, config).front().files.format == DataFormat::Conversations)
+  const std::vector<DataEntry> entries = request.prepareData(model, config);
+  if (entries.front().files.format == DataFormat::Conversations)
     adoptConversations(config);
-  const int64_t tokens = std::min(request.openData(model, config).tokenCount(), request.maxTokens);
+  const int64_t tokens =
+      std::min(request.openData(entries, model, config).tokenCount(), request.maxTokens);
   setBatch(config, tokens / config[keys::train::seqLen]);
   execute(config, forward("eval", model, arguments));
 }

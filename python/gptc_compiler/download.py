@@ -1,4 +1,4 @@
-"""The `download` command: a model's files, from the hub or from its cache."""
+"""The `download` command: a model's or an adapter's files, from the hub or from its cache."""
 
 import contextlib
 import json
@@ -21,7 +21,9 @@ from huggingface_hub.utils import disable_progress_bars
 from gptc_compiler.errors import InputError, cause_of, note
 
 INDEX = "model.safetensors.index.json"
+ADAPTER = ["adapter_config.json", "adapter_model.safetensors"]
 NEEDED = [
+    *ADAPTER,
     "config.json",
     "generation_config.json",
     "tokenizer.json",
@@ -46,8 +48,9 @@ def snapshot(name: str, revision: str, weights: bool, *, cached: bool) -> Path:
     # The library draws its bars even when it has nothing to fetch.
     with disable_progress_bars():
         folder = fetch(NEEDED + ([] if cached else EXTRA) + ([INDEX] if weights else []), revision)
-    files = ["config.json"]
-    if weights:
+    is_adapter = (folder / ADAPTER[0]).exists()
+    files = ADAPTER if is_adapter else ["config.json"]
+    if weights and not is_adapter:
         # The index tells the model's shards from other copies of the weights.
         files += shards_in(folder / INDEX) if (folder / INDEX).exists() else ["model.safetensors"]
         if not cached and not all((folder / file).exists() for file in files[1:]):

@@ -39,6 +39,8 @@ void addModel(Banner &banner, const Config &config, const Manifest &manifest) {
   if (!loadsWeights(config))
     return banner.add("weights", strFormat("random, seed {}", config[keys::train::seed]));
   banner.add("weights", config[keys::model::from]);
+  if (config.has(keys::lora::from))
+    banner.add(strFormat("with the adapter {}", config[keys::lora::from]));
   if (!isPresent(config[keys::model::from])) // A resumed run no longer needs the initial weights.
     return;
   for (const Config::Difference &difference : config.differencesFromSource())

@@ -10,7 +10,7 @@
 #include "runtime/train/History.h"
 #include "support/base/Format.h"
 #include "support/base/Suggest.h"
-#include "support/config/ConfigLayers.h"
+#include "support/config/AdapterFolder.h"
 #include "support/config/Settings.h"
 #include "support/system/Launcher.h"
 #include "support/weights/RunFolder.h"
@@ -89,7 +89,14 @@ Config configFor(const ModelRequest &model, const Program &program, const Argume
   const Config config = chooseConfig(program, arguments);
   if (arguments.value("--config"))
     return config;
-  const std::string from = setTo(keys::model::from, printValue(model.find().folder.string()));
+  const SavedModel saved = model.find();
+  const double scale = saved.adapter.empty() ? saved.base().value_or(Base()).loraScale
+                                             : AdapterFolder(saved.adapter).scale();
+  if (config.has(keys::lora::rank) && scale != config.loraScale())
+    throw InputError(strFormat("{} has no adapters with this executable's 'lora' keys; use gptc, "
+                               "which compiles the right one",
+                               model.source));
+  const std::string from = setTo(keys::model::from, printValue(saved.folder.string()));
   for (const Config::Difference &difference :
        config.withAssignments({&from, 1}).differencesFromSource())
     if (difference.compileTime)

@@ -13,7 +13,7 @@ namespace gptc {
 void evaluateModel(Executor &executor, const Config &config, const EvalRequest &request,
                    std::FILE *output) {
   const SavedModel model = request.model.find();
-  const Dataset data = request.openData(model, config);
+  const Dataset data = request.openData(request.prepareData(model, config), model, config);
   requireSame(executor.job(), "the fingerprint of --data", data.fingerprint());
   const int64_t sequence = executor.manifest().sequence;
   Evaluator evaluator(executor, config, data, (request.maxTokens - 1) / sequence + 1);

@@ -12,6 +12,7 @@
 #include "runtime/train/RunWriter.h"
 #include "runtime/train/Weights.h"
 #include "support/base/Format.h"
+#include "support/base/Json.h"
 #include "support/run/Inputs.h"
 #include "support/run/SourceFiles.h"
 #include "support/system/Files.h"
@@ -19,6 +20,7 @@
 #include "support/weights/SavedModel.h"
 
 #include <cmath>
+#include <nlohmann/json.hpp>
 
 namespace gptc {
 
@@ -41,6 +43,8 @@ private:
   History openFolder();
   bool holdsRun() const;
   Corpus loadCorpus(const History &history) const;
+  /// Loads the initial weights of a new run.
+  RunBase start(Trainer &trainer) const;
   void prepareFolder(const Corpus &corpus, const History::Continuation &next);
   /// Checks an output path. Returns nullopt on every rank but 0. Throws `InputError`.
   std::optional<Output> openOutput(const char *option, const fs::path &file,
@@ -71,7 +75,7 @@ int TrainingJob::train() {
         strFormat("--checkpoint {}: {} holds no run to resume; give --out the run's folder",
                   *request.checkpoint, run));
   const Corpus corpus = loadCorpus(history);
-  const History::Continuation next = history.continueWith(config, corpus, request.allowedChanges);
+  History::Continuation next = history.continueWith(config, corpus, request.allowedChanges);
   for (const auto &[key, fingerprint] : next.fingerprints)
     requireSame(job, strFormat("the fingerprint of '{}'", key), fingerprint);
   config = next.config;
@@ -111,12 +115,12 @@ int TrainingJob::train() {
   if (corpus.validation) {
     fingerprints[validationSamplesKey] = describeValidation(config, corpus, trainer);
     if (next.checkpoint)
-      bestLoss = findBestLoss(job, trainer, run, fingerprints[validationSamplesKey]);
+      bestLoss = findBestLoss(job, trainer, run, next.base, fingerprints[validationSamplesKey]);
   }
   if (next.checkpoint)
-    trainer.resume(*next.checkpoint);
+    trainer.resume(*next.checkpoint, next.base);
   else
-    trainer.start(initialWeights(config));
+    next.base = start(trainer);
   job.barrier();
 
   std::optional<Banner> banner;
@@ -130,12 +134,14 @@ int TrainingJob::train() {
     prepareFolder(corpus, next);
     writeFileAtomically(run / runFiles::banner, banner->toJson());
   }
+  // From here on, the base's files need not stay open.
+  const std::optional<Base> base = std::exchange(next.base, {}).record();
   job.barrier();
   if (debugs)
     saveFirstGradients(trainer, gradients);
 
   constexpr const char *nothingSaved = "; no weights were saved, as 'checkpoint.enabled' is false";
-  CheckpointWriter checkpoints(executor, run, *lock, config, corpus.tokenizer, fingerprints,
+  CheckpointWriter checkpoints(executor, run, *lock, config, corpus.tokenizer, fingerprints, base,
                                bestLoss);
   if (!Loop(executor, config, trainer, stopper, checkpoints, run, next.checkpoint.has_value(),
             !request.trace.empty(), trace, console)
@@ -152,12 +158,15 @@ int TrainingJob::train() {
   }
   TensorMetadata metadata = next.fingerprints;
   metadata[finishedStepKey] = std::to_string(trainer.position().steps);
-  saveStates(executor, weightTensors(executor.manifest()),
+  if (base)
+    metadata[Base::metadataKey] = printJson(base->toJson());
+  saveStates(executor, savedTensors(executor.manifest(), base),
              first ? std::optional(Output("the run's", run / runFiles::weights, "weights", false))
                    : std::nullopt,
              metadata);
-  say(strFormat("finished in {}; the weights are in {}", formatDuration(stopwatch.seconds()),
-                run / runFiles::weights));
+  say(strFormat("finished in {}; the {}weights are in {}{}", formatDuration(stopwatch.seconds()),
+                base ? "trained " : "", run / runFiles::weights,
+                base ? ", and 'gptc export' joins them with the base" : ""));
   return 0;
 }
 
@@ -179,6 +188,17 @@ Corpus TrainingJob::loadCorpus(const History &history) const {
   return corpus;
 }
 
+RunBase TrainingJob::start(Trainer &trainer) const {
+  const StartingWeights weights = StartingWeights::of(executor.manifest(), config);
+  trainer.start(weights);
+  if (!config[keys::checkpoint::enabled])
+    return {};
+  RunBase base(executor.manifest(), config, weights, run);
+  if (base.record())
+    requireSame(job, "the fingerprint of the base model", base.record()->fingerprint);
+  return base;
+}
+
 void TrainingJob::prepareFolder(const Corpus &corpus, const History::Continuation &next) {
   const std::vector<std::string> renamed =
       next.checkpoint ? prepareResumedRun(run, *next.checkpoint, request.checkpoint.has_value())
@@ -190,6 +210,11 @@ void TrainingJob::prepareFolder(const Corpus &corpus, const History::Continuatio
     copySourceFiles(next.checkpoint->folder, run);
   else
     keepSourceFiles(config, corpus.tokenizer, run);
+  if (!next.checkpoint && next.base.record() && next.base.record()->isCopy()) {
+    next.base.writeCopy();
+    say(strFormat("'model.from' is a run, whose weights may change, so {} keeps the frozen ones",
+                  run / runFiles::base));
+  }
   keepChatSettings(config, corpus.train.notes, run);
   if (const KernelChoices &choices = executor.trials().choices; !choices.byProblem.empty())
     choices.save(run / runFiles::choices);
@@ -234,7 +259,7 @@ void TrainingJob::saveFirstGradients(Trainer &trainer, const std::optional<Outpu
     say(strFormat("warning: the first step's gradients are not finite, so {} was not written",
                   file));
   job.barrier();
-  trainer.start(initialWeights(config));
+  trainer.start(StartingWeights::of(executor.manifest(), config));
   job.barrier();
 }
 

@@ -16,7 +16,7 @@ std::string describeValidation(const Config &config, const Corpus &corpus, const
 }
 
 double findBestLoss(Job &job, Trainer &trainer, const std::filesystem::path &run,
-                    const std::string &samples) {
+                    const RunBase &base, const std::string &samples) {
   using enum CheckpointStore::Kind;
   const CheckpointStore store(run);
   const std::vector<int64_t> steps =
@@ -36,7 +36,7 @@ double findBestLoss(Job &job, Trainer &trainer, const std::filesystem::path &run
   }
   if (best.fingerprints[validationSamplesKey] == samples)
     return best.validationLoss.value_or(INFINITY);
-  const double loss = trainer.validate(best.tensors(Checkpoint::weights));
+  const double loss = trainer.validate(base.weightsOf(best));
   return std::isnan(loss) ? INFINITY : loss;
 }
 

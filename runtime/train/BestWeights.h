@@ -16,6 +16,6 @@ std::string describeValidation(const Config &config, const Corpus &corpus, const
 /// saved loss was measured on other samples than `samples`, evaluates the weights again. Every rank
 /// calls this, before `Trainer::resume`.
 double findBestLoss(Job &job, Trainer &trainer, const std::filesystem::path &run,
-                    const std::string &samples);
+                    const RunBase &base, const std::string &samples);
 
 } // namespace gptc

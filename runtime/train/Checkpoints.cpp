@@ -80,17 +80,19 @@ std::optional<Checkpoint> findCheckpoint(Job &job, const fs::path &run,
   return checkpoint;
 }
 
-void restoreState(Executor &executor, uint64_t seed, const Checkpoint &checkpoint) {
-  initializeState(executor, seed, checkpoint.tensors(Checkpoint::weights));
+void restoreState(Executor &executor, uint64_t seed, const Checkpoint &checkpoint,
+                  const RunBase &base) {
+  initializeState(executor, seed, base.weightsOf(checkpoint));
   for (const std::string &slot : executor.manifest().slots())
     loadStates(executor, slotTensors(executor.manifest(), slot), checkpoint.tensors(slot));
 }
 
 CheckpointWriter::CheckpointWriter(Executor &executor, const fs::path &run, const RunLock &lock,
                                    const Config &config, const std::optional<Tokenizer> &tokenizer,
-                                   const Fingerprints &fingerprints, double bestLoss)
+                                   const Fingerprints &fingerprints,
+                                   const std::optional<Base> &base, double bestLoss)
     : executor(executor), run(run), lock(lock), store(run), config(config), tokenizer(tokenizer),
-      fingerprints(fingerprints), bestLoss(bestLoss) {}
+      fingerprints(fingerprints), base(base), bestLoss(bestLoss) {}
 
 fs::path CheckpointWriter::save(const Position &position, std::map<std::string, double> lossScale) {
   Checkpoint checkpoint;
@@ -154,7 +156,7 @@ void CheckpointWriter::writeShare(Kind kind, Checkpoint &checkpoint) const {
     const std::string name = Checkpoint::shardName(set, executor.job().rank());
     checkpoint.files[name] = writeShard(executor, tensors, checkpoint.folder / name);
   };
-  writeSet(Checkpoint::weights, weightTensors(executor.manifest()));
+  writeSet(Checkpoint::weights, savedTensors(executor.manifest(), base));
   if (kind == Kind::Step)
     for (const std::string &slot : executor.manifest().slots())
       writeSet(slot, slotTensors(executor.manifest(), slot));
@@ -169,6 +171,7 @@ void CheckpointWriter::finish(Kind kind, Checkpoint &checkpoint) const {
       checkpoint.files[name] = Checkpoint::File::of(entry);
   }
   checkpoint.fingerprints = fingerprints;
+  checkpoint.base = base;
   writeFileAtomically(checkpoint.folder / Checkpoint::indexName, checkpoint.index());
   store.commit(kind, checkpoint.position.steps,
                kind == Kind::Step ? config[keys::checkpoint::keep] : 1);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/train/Executor.h"
+#include "runtime/train/RunBase.h"
 #include "runtime/train/RunLock.h"
 #include "support/config/Config.h"
 #include "support/text/Tokenizer.h"
@@ -15,8 +16,9 @@ std::optional<Checkpoint> findCheckpoint(Job &job, const std::filesystem::path &
                                          std::optional<int64_t> chosen = {});
 
 /// Sets every state as `Init` does, then loads the parameters and optimizer slots from
-/// `checkpoint`.
-void restoreState(Executor &executor, uint64_t seed, const Checkpoint &checkpoint);
+/// `checkpoint` and its base.
+void restoreState(Executor &executor, uint64_t seed, const Checkpoint &checkpoint,
+                  const RunBase &base);
 
 class CheckpointWriter {
 public:
@@ -24,7 +26,8 @@ public:
   /// weights so far.
   CheckpointWriter(Executor &executor, const std::filesystem::path &run, const RunLock &lock,
                    const Config &config, const std::optional<Tokenizer> &tokenizer,
-                   const Fingerprints &fingerprints, double bestLoss);
+                   const Fingerprints &fingerprints, const std::optional<Base> &base,
+                   double bestLoss);
 
   // On failure, `save` and `saveIfBest` throw `RunError` and leave the run's checkpoints unchanged.
 
@@ -50,6 +53,7 @@ private:
   const Config &config;
   const std::optional<Tokenizer> &tokenizer;
   const Fingerprints &fingerprints;
+  const std::optional<Base> &base;
   double bestLoss;
 };
 

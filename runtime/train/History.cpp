@@ -4,6 +4,7 @@
 #include "runtime/train/Checkpoints.h"
 #include "support/base/Format.h"
 #include "support/base/Suggest.h"
+#include "support/config/AdapterFolder.h"
 #include "support/config/ModelKeys.h"
 #include "support/weights/RunFolder.h"
 #include "support/weights/SavedModel.h"
@@ -21,6 +22,7 @@ namespace {
 /// long it trains.
 bool affectsTraining(std::string_view key) {
   const std::string_view sections[] = {"model",
+                                       "lora",
                                        "data",
                                        "optimizer",
                                        keys::train::seqLen,
@@ -29,6 +31,15 @@ bool affectsTraining(std::string_view key) {
                                        keys::train::freeze};
   return std::ranges::any_of(sections,
                              [key](std::string_view section) { return isWithin(key, section); });
+}
+
+/// Whether `key` decides which tensors a checkpoint holds, or what they are added to.
+bool shapesCheckpoints(std::string_view key) {
+  const KeyName fixed[]{keys::train::freeze,      keys::lora::rank,
+                        keys::lora::targets,      keys::lora::modulesToSave,
+                        keys::model::quantize,    keys::model::doubleQuantize,
+                        keys::model::quantizeSkip};
+  return std::ranges::any_of(fixed, [key](KeyName each) { return each == key; });
 }
 
 /// Converts a length in epochs or tokens to steps. The steps in `done` may have used another batch
@@ -118,6 +129,10 @@ std::optional<Tokenizer> History::tokenizer() const {
 }
 
 std::string History::startFingerprint(const Config &wanted) const {
+  // `findBase` compares every value of a base, wherever and however it is stored now.
+  if (checkpoint && checkpoint->base && !checkpoint->base->path.empty() &&
+      !checkpoint->base->isCopy() && fingerprints.contains(keys::model::from))
+    return fingerprints.at(keys::model::from);
   // The initial weights matter only if they have been replaced by others. Keep the recorded
   // fingerprint if they are gone, or if they are a run, which may have trained further since.
   const fs::path from = wanted[keys::model::from];
@@ -132,6 +147,13 @@ std::string History::startFingerprint(const Config &wanted) const {
       throw;
     return fingerprints.at(keys::model::from);
   }
+}
+
+std::string History::adapterFingerprint(const Config &wanted) const {
+  const std::string from = wanted[keys::lora::from];
+  return config && fingerprints.contains(keys::lora::from) && config->is(keys::lora::from, from)
+             ? fingerprints.at(keys::lora::from)
+             : AdapterFolder(from).tensors().wholeFingerprint();
 }
 
 std::vector<History::Change> History::changesTo(const Config &wanted,
@@ -185,6 +207,8 @@ History::Continuation History::continueWith(const Config &wanted, const Corpus &
   Fingerprints found = fingerprintsOf(corpus);
   if (wanted.has(keys::model::from))
     found[keys::model::from] = startFingerprint(wanted);
+  if (wanted.has(keys::lora::from))
+    found[keys::lora::from] = adapterFingerprint(wanted);
 
   Continuation next{wanted, found, checkpoint, {}, {}};
   Position done;
@@ -225,7 +249,7 @@ History::Continuation History::continueWith(const Config &wanted, const Corpus &
   for (const Change &change : changesTo(next.config, found)) {
     // A newly unfrozen parameter has no saved optimizer slots, and Adam's step count would be wrong
     // for it.
-    if (change.key == keys::train::freeze && checkpoint)
+    if (shapesCheckpoints(change.key) && checkpoint)
       throw InputError(strFormat("{} holds a different run: {}; give --out another folder, and set "
                                  "'model.from' to this one",
                                  run, change.description));
@@ -244,6 +268,9 @@ History::Continuation History::continueWith(const Config &wanted, const Corpus &
     throw InputError(strFormat(
         "{} holds a different run: {}; give --out another folder{}", run, join(refused, ", "),
         checkpoint ? ", or to go on with the change add " + join(options, " ") : ""));
+
+  if (checkpoint && checkpoint->base)
+    next.base = RunBase(*checkpoint->base, *config, wanted, run);
 
   const int64_t steps = next.config[keys::train::steps];
   if (finishedSteps >= steps)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/job/Job.h"
+#include "runtime/train/RunBase.h"
 #include "support/data/Corpus.h"
 #include "support/weights/Checkpoint.h"
 
@@ -27,8 +28,10 @@ public:
     std::optional<int64_t> stepsDone;     ///< Set if nothing is left to do.
     /// Where the last epoch of conversations ends. The rest of its step is padding.
     int64_t endSample = INT64_MAX;
+    RunBase base = {}; ///< That of the checkpoint.
   };
-  /// Throws `InputError` for a change to the training that `allowed` does not name.
+  /// Throws `InputError` for a change to the training that `allowed` does not name, and if the
+  /// checkpoint's base model is missing or changed.
   Continuation continueWith(const Config &wanted, const Corpus &corpus,
                             std::span<const std::string> allowed) const;
 
@@ -38,6 +41,7 @@ private:
   };
   /// Returns the fingerprint of the initial weights, which `model.from` names.
   std::string startFingerprint(const Config &wanted) const;
+  std::string adapterFingerprint(const Config &wanted) const;
   std::vector<Change> changesTo(const Config &wanted, const Fingerprints &found) const;
 
   std::filesystem::path run;

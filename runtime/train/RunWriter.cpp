@@ -101,7 +101,7 @@ std::vector<std::string> prepareFreshRun(const fs::path &run) {
   ::rmdir((run / runFiles::checkpoints).c_str()); // Only if it is empty.
   return setAside(run, {runFiles::metrics, runFiles::config, runFiles::tokenizer,
                         runFiles::tokenizerFolder, runFiles::generation, runFiles::source,
-                        runFiles::checkpoints});
+                        runFiles::checkpoints, runFiles::base});
 }
 
 std::vector<std::string> prepareResumedRun(const fs::path &run, const Checkpoint &checkpoint,

@@ -10,11 +10,6 @@
 namespace gptc {
 namespace {
 
-std::string withoutPrefix(const std::string &name, const Manifest &manifest) {
-  return name.substr(name.starts_with(manifest.optionalPrefix) ? manifest.optionalPrefix.size()
-                                                               : 0);
-}
-
 /// Matches a dotted name against a pattern, in which `*` matches one whole component.
 bool matches(std::string_view pattern, std::string_view name) {
   const size_t patternDot = pattern.find('.'), nameDot = name.find('.');
@@ -63,6 +58,11 @@ bool hasGrown(const FileTensor &tensor, std::vector<int64_t> found,
 
 } // namespace
 
+std::string withoutPrefix(const std::string &name, const Manifest &manifest) {
+  return name.substr(name.starts_with(manifest.optionalPrefix) ? manifest.optionalPrefix.size()
+                                                               : 0);
+}
+
 std::map<std::string, std::string> matchTensors(const Manifest &manifest,
                                                 std::span<const FileTensor> wanted,
                                                 const TensorFiles &files,
@@ -94,6 +94,9 @@ std::map<std::string, std::string> matchTensors(const Manifest &manifest,
   addProblem(problems, "missing", missing);
   addProblem(problems, "misshapen", misshapen);
   addProblem(problems, "unexpected", unexpected);
+  if (!problems.empty() && loadOptions.advice)
+    throw InputError(strFormat("{}: the weights do not fit the model: {}; {}", files.origin(),
+                               join(problems, "; "), loadOptions.advice));
   if (!problems.empty())
     throw InputError(
         strFormat("{}: the weights do not fit the model: {}; make the 'model' keys, or the graph, "

@@ -13,7 +13,12 @@ struct LoadOptions {
   int64_t grownVocabulary = 0;
   /// Refuse to drop an output head in the files that differs from the embedding.
   bool keepsHead = false;
+  /// What to do about weights that do not fit, if not to change the model.
+  const char *advice = nullptr;
 };
+
+/// A tensor's name as files may also spell it.
+std::string withoutPrefix(const std::string &name, const Manifest &manifest);
 
 /// Maps each external tensor's name to its name in the files. Throws `InputError` unless the files
 /// match the wanted tensors.

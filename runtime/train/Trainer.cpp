@@ -3,8 +3,6 @@
 
 #include "runtime/train/Checkpoints.h"
 #include "runtime/train/Weights.h"
-#include "support/config/ModelFolder.h"
-#include "support/weights/RunFolder.h"
 
 #include <algorithm>
 #include <cmath>
@@ -16,24 +14,6 @@ static std::optional<uint64_t> shuffleSeed(const Config &config) {
   if (config.is(keys::data::order, "sequential"))
     return std::nullopt;
   return config[keys::train::seed];
-}
-
-static LoadOptions loadOptionsOf(const Config &config) {
-  LoadOptions loadOptions;
-  if (config.has(keys::model::newParameters))
-    loadOptions.newParameters = config[keys::model::newParameters];
-  // For a built-in model family, the overridden keys show whether the user has enlarged the
-  // vocabulary, or tied the embeddings of an untied model.
-  const bool graph = config.has(keys::model::graph);
-  const std::vector<Config::Difference> overridden = config.differencesFromSource();
-  if (graph || std::ranges::count(overridden, keys::model::vocabSize, &Config::Difference::key))
-    loadOptions.grownVocabulary = config[keys::model::vocabSize];
-  const std::filesystem::path from = config[keys::model::from];
-  loadOptions.keepsHead =
-      graph ||
-      (std::ranges::count(overridden, keys::model::tieWordEmbeddings, &Config::Difference::key) &&
-       !isPresent(from / runFiles::config) && ModelFolder(from).hidesHead());
-  return loadOptions;
 }
 
 Trainer::Trainer(Executor &executor, const Config &config, const Corpus &corpus, Stopper &stopper,
@@ -61,13 +41,13 @@ Trainer::Trainer(Executor &executor, const Config &config, const Corpus &corpus,
     lossScale.emplace(executor, config);
 }
 
-void Trainer::start(const std::optional<TensorFiles> &weights) {
-  initializeState(executor, seed, weights, weights ? loadOptionsOf(config) : LoadOptions());
+void Trainer::start(const StartingWeights &weights) {
+  initializeState(executor, seed, weights.files, weights.options);
   setHyperparameters();
 }
 
-void Trainer::resume(const Checkpoint &checkpoint) {
-  restoreState(executor, seed, checkpoint);
+void Trainer::resume(const Checkpoint &checkpoint, const RunBase &base) {
+  restoreState(executor, seed, checkpoint, base);
   setHyperparameters();
   if (lossScale)
     lossScale->restore(checkpoint.lossScale);

@@ -5,6 +5,7 @@
 #include "runtime/train/GraphMetrics.h"
 #include "runtime/train/LossScale.h"
 #include "runtime/train/OptimizerScalars.h"
+#include "runtime/train/RunBase.h"
 #include "runtime/train/Schedule.h"
 #include "support/data/Corpus.h"
 #include "support/weights/Checkpoint.h"
@@ -33,8 +34,8 @@ public:
   Trainer(Executor &executor, const Config &config, const Corpus &corpus, Stopper &stopper,
           int64_t endSample);
   /// `start` and `resume` throw `InputError` for bad weights.
-  void start(const std::optional<TensorFiles> &weights);
-  void resume(const Checkpoint &checkpoint);
+  void start(const StartingWeights &weights);
+  void resume(const Checkpoint &checkpoint, const RunBase &base);
 
   /// Loads `weights` and returns their validation loss. `start` or `resume` must follow.
   double validate(const TensorFiles &weights);

@@ -2,9 +2,11 @@
 #include "runtime/train/Weights.h"
 
 #include "runtime/train/Agreement.h"
+#include "runtime/train/StartingWeights.h"
 #include "support/base/Digest.h"
 #include "support/base/Error.h"
 #include "support/base/Format.h"
+#include "support/contract/Adapters.h"
 #include "support/tensors/Nf4Files.h"
 
 #include <algorithm>
@@ -121,9 +123,17 @@ void initializeState(Executor &executor, uint64_t seed, const std::optional<Tens
 }
 
 void loadSavedModel(Executor &executor, const SavedModel &model) {
-  const TensorFiles weights = model.tensors();
-  requireSame(executor.job(), "the fingerprint of the weights", weights.fingerprint());
-  initializeState(executor, 0, weights);
+  const bool programHasAdapters =
+      std::ranges::any_of(weightTensors(executor.manifest()), [](const FileTensor &tensor) {
+        return isAdapterTensor(tensor.external.name);
+      });
+  const bool merges = !model.adapter.empty() ||
+                      (!programHasAdapters && model.base().value_or(Base()).hasAdapters());
+  StartingWeights weights{merges ? model.tensors() : model.unmergedTensors()};
+  requireSame(executor.job(), "the fingerprint of the weights", weights.files->fingerprint());
+  if (!model.adapter.empty())
+    weights.addAdapter(executor.manifest(), model.adapter);
+  initializeState(executor, 0, weights.files);
   executor.job().barrier();
 }
 
@@ -157,9 +167,7 @@ void loadStates(Executor &executor, const std::vector<FileTensor> &tensors,
         for (int64_t row = 0; !newRow.empty() && row < block.rows; ++row)
           std::copy_n(&newRow[block.column], block.columns, &values[row * block.columns]);
         files.read(name, tensor.inFile(block), values);
-        if (!allFinite(values))
-          throw InputError(
-              strFormat("{}: tensor '{}' has a value that is not finite", files.origin(), name));
+        requireFinite(values, files, name);
         if (tensor.external.transposed)
           transpose(values, block.columns);
         executor.upload(tensor.state, block.storedOffset, values);

@@ -6,13 +6,14 @@
 #include "support/base/Format.h"
 #include "support/base/Json.h"
 #include "support/base/Suggest.h"
+#include "support/config/AdapterLayer.h"
 #include "support/config/ConfigLayers.h"
 #include "support/config/HubNames.h"
+#include "support/contract/Adapters.h"
 #include "support/system/Files.h"
 
 #include <algorithm>
 #include <cassert>
-#include <cmath>
 #include <nlohmann/json.hpp>
 #include <sstream>
 
@@ -194,9 +195,11 @@ static Settings resolve(std::vector<Layer> layers, std::span<const std::string> 
                         const std::string &origin, const Config *resumed = nullptr,
                         Use use = Use::Run) {
   std::ranges::transform(assignments, std::back_inserter(layers), assignmentLayer);
-  if (use != Use::Translate)
+  if (use != Use::Translate) {
+    addAdapterLayer(layers, resumed);
     replaceHubNames(layers, resumed,
                     use == Use::Run ? HubFiles::WithWeights : HubFiles::WithoutWeights);
+  }
   const SettingValue from = topValue(layers, keys::model::from);
   if (!isNull(from) && use != Use::Run && !isPresent(std::get<std::string>(from)) &&
       !isNull(topValue(layers, keys::model::modelType))) {
@@ -279,7 +282,8 @@ Config Config::withAssignments(std::span<const std::string> assignments) const {
 Config Config::withRunTimeAssignments(std::span<const std::string> assignments) const {
   for (const std::string &assignment : assignments)
     for (const auto &[key, value] : checkLayer(assignmentLayer(assignment), values->family()))
-      if (key == keys::model::graph || values->phaseOf(key) == Phase::Compile)
+      if (key == keys::model::graph || key == keys::lora::from ||
+          values->phaseOf(key) == Phase::Compile)
         throw InputError(strFormat("--set: '{}' is compiled into this executable, as {}; give the "
                                    "--set to 'gptc compile' or 'gptc train' instead",
                                    key, printValue((*values)[key])));
@@ -404,8 +408,8 @@ static Config::Difference describeDifference(KeyName key, bool compileTime,
 }
 
 double Config::loraScale() const {
-  const auto rank = static_cast<double>((*this)[keys::lora::rank]);
-  return (*this)[keys::lora::alpha] / ((*this)[keys::lora::useRslora] ? std::sqrt(rank) : rank);
+  return gptc::loraScale((*this)[keys::lora::alpha], static_cast<double>((*this)[keys::lora::rank]),
+                         (*this)[keys::lora::useRslora]);
 }
 
 std::vector<Config::Difference> Config::differences(const Config &there) const {

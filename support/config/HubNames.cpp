@@ -2,8 +2,7 @@
 
 namespace gptc {
 
-/// The layer that has the last word on `key`, if that word is a hub name.
-static Layer *layerWithHubName(std::span<Layer> layers, KeyName key) {
+Layer *layerWithHubName(std::span<Layer> layers, KeyName key) {
   for (size_t i = layers.size(); i-- > 0;) {
     const auto setting = layers[i].settings.find(key);
     if (setting == layers[i].settings.end())

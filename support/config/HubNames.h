@@ -7,6 +7,9 @@
 
 namespace gptc {
 
+/// The layer that has the last word on `key`, if that word is a hub name.
+Layer *layerWithHubName(std::span<Layer> layers, KeyName key);
+
 /// Where `model.from` or `data.tokenizer` is a hub name, replaces it with the downloaded folder,
 /// and records the model's name and commit. A `resumed` run keeps the commit that it started with,
 /// and downloads no model. Throws `InputError` and `RunError`.

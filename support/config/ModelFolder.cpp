@@ -3,6 +3,7 @@
 #include "support/base/Error.h"
 #include "support/base/Format.h"
 #include "support/base/Suggest.h"
+#include "support/config/AdapterFolder.h"
 #include "support/config/ModelRules.h"
 #include "support/contract/ExpertShapes.h"
 #include "support/contract/RunFiles.h"
@@ -97,13 +98,8 @@ void settleQuantization(Json &keys, const fs::path &file) {
     keys["quantize_skip"] = skipped;
 }
 
-std::optional<std::string> findEmbedding(const TensorFiles &files) {
-  for (const char *name :
-       {"model.embed_tokens.weight", "embed_tokens.weight", "transformer.wte.weight", "wte.weight"})
-    if (files.shapes().contains(name))
-      return name;
-  return std::nullopt;
-}
+constexpr const char *embeddingNames[] = {"model.embed_tokens.weight", "embed_tokens.weight",
+                                          "transformer.wte.weight", "wte.weight"};
 
 /// Splits fused expert weights into one tensor per expert and matrix. transformers 5 holds all of a
 /// layer's experts in two tensors, and can save them that way.
@@ -135,11 +131,11 @@ void separateExperts(TensorFiles &files) {
 ModelFolder::ModelFolder(const fs::path &path) {
   if (std::error_code error; fs::is_directory(path, error))
     folder = path;
-  if (!folder.empty() && isPresent(folder / "adapter_config.json"))
-    throw InputError(
-        strFormat("{} describes a PEFT adapter, which gptc does not apply; merge it with "
-                  "merge_and_unload(), and save the result to a folder of its own",
-                  folder / "adapter_config.json"));
+  if (!folder.empty() && AdapterFolder::isOne(folder))
+    throw InputError(strFormat("{} describes a PEFT adapter; to train it further, name it in "
+                               "'lora.from'. For a model, merge it with merge_and_unload(), and "
+                               "save the result to a folder of its own",
+                               folder / AdapterFolder::configName));
   file = folder.empty() ? path : folder / configName;
   config = parseJson(fromPythonJson(readConfiguration(file)), file, JsonComments::Allowed);
   if (!config.is_object())
@@ -234,6 +230,17 @@ std::optional<TensorFiles> ModelFolder::tensorsIfAny() const {
 }
 
 bool ModelFolder::hidesHead() const { return isTied() && hasOwnHead(tensors()); }
+
+bool isEmbeddingName(std::string_view tensor) {
+  return std::ranges::count(embeddingNames, tensor) != 0;
+}
+
+std::optional<std::string> findEmbedding(const TensorFiles &files) {
+  for (const char *name : embeddingNames)
+    if (files.shapes().contains(name))
+      return name;
+  return std::nullopt;
+}
 
 bool hasOwnHead(const TensorFiles &files) {
   const std::optional<std::string> embedding = findEmbedding(files);

@@ -42,6 +42,9 @@ private:
   nlohmann::json config;
 };
 
+/// Whether a family calls its token embedding so.
+bool isEmbeddingName(std::string_view tensor);
+std::optional<std::string> findEmbedding(const TensorFiles &files);
 /// Whether the files hold both an embedding and a head, and the two differ.
 bool hasOwnHead(const TensorFiles &files);
 

@@ -103,7 +103,8 @@ DecodingOptions::DecodingOptions(const Arguments &arguments)
 
 Decoding DecodingOptions::resolve(Decoding usual, const SavedModel &model, const Config &config,
                                   const std::optional<Tokenizer> &tokenizer) const {
-  GenerationConfig stated(model.folder);
+  const bool adapted = !model.adapter.empty() && isPresent(model.adapter / runFiles::generation);
+  GenerationConfig stated(adapted ? model.adapter : model.folder);
   stated.applyTo(usual);
   usual.endTokens = stated.endTokens(config).get<std::set<int32_t>>();
   if (model.isFromRun() && tokenizer && tokenizer->endToken())

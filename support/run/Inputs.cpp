@@ -31,6 +31,8 @@ void checkRunSettings(const Config &config) {
       config[keys::checkpoint::enabled])
     throw InputError("'model.quantize' needs the weights of a trained model; set 'model.from', or "
                      "to try it on random weights, set 'checkpoint.enabled' to false");
+  if (config.has(keys::lora::from) && !loadsWeights(config))
+    throw InputError("'lora.from' needs the weights of its base model; set 'model.from' to them");
   if (config.has(keys::debug::gradients) &&
       fs::path(config[keys::debug::gradients]).filename() == runFiles::weights)
     throw InputError(strFormat(
@@ -61,8 +63,8 @@ void requireLauncherForMachines(const Config &config, bool cuda) {
 void protectInputs(const Output &output, const Config &config) {
   if (!isPresent(output.path()))
     return;
-  for (const auto key :
-       {keys::data::tokenizer, keys::data::chatTemplate, keys::model::from, keys::model::graph})
+  for (const auto key : {keys::data::tokenizer, keys::data::chatTemplate, keys::model::from,
+                         keys::model::graph, keys::lora::from})
     if (config.has(key))
       output.protect(config[key], strFormat("'{}'", key));
   for (const auto key : dataKeys) {

@@ -2,8 +2,10 @@
 
 #include "support/base/Error.h"
 #include "support/base/Format.h"
+#include "support/config/AdapterFolder.h"
 #include "support/data/Selection.h"
 #include "support/system/Hub.h"
+#include "support/text/TokenizerFiles.h"
 #include "support/weights/RunFolder.h"
 
 #include <algorithm>
@@ -48,9 +50,30 @@ ModelRequest::ModelRequest(const Arguments &arguments)
     : source(localPathOf(arguments.solePositional("the folder of a run or of a Hugging Face model"),
                          HubFiles::WithWeights)),
       checkpoint(arguments.value("--checkpoint").value_or("last")),
-      tokenizer(arguments.value("--tokenizer")) {
+      tokenizer(arguments.value("--tokenizer")), base(arguments.value("--base")) {
+  const bool isAdapter = AdapterFolder::isOne(source);
   if (tokenizer)
     tokenizer = localPathOf(*tokenizer, HubFiles::WithoutWeights);
+  else if (isAdapter && findTokenizerFile(source))
+    tokenizer = source;
+  if (base || isAdapter)
+    base =
+        std::filesystem::absolute(localPathOf(base ? arguments.required("--base", "the base model")
+                                                   : AdapterFolder(source).base("--base"),
+                                              HubFiles::WithWeights));
+}
+
+SavedModel ModelRequest::find() const {
+  if (base && AdapterFolder::isOne(source)) {
+    SavedModel model = SavedModel::find(*base, checkpoint);
+    model.adapter = std::filesystem::absolute(source);
+    return model;
+  }
+  SavedModel model = SavedModel::find(source, checkpoint);
+  if (base && model.base().value_or(Base()).path.empty())
+    throw InputError(strFormat("{} needs no base model; leave out --base", source));
+  model.namedBase = base.value_or("");
+  return model;
 }
 
 CommandSyntax ModelRequest::withOptions(CommandSyntax syntax) {
@@ -60,7 +83,11 @@ CommandSyntax ModelRequest::withOptions(CommandSyntax syntax) {
   syntax.options.push_back(
       {"--tokenizer", "T",
        "Use this tokenizer in place of the model's own: byte, or the path of tokenizer files"});
-  syntax.details = "MODEL is a run, a checkpoint, a Hugging Face folder or a hub name.";
+  syntax.options.push_back(
+      {"--base", "MODEL",
+       "Where the base model of a LoRA run or of an adapter is, if it has moved"});
+  syntax.details =
+      "MODEL is a run, a checkpoint, a Hugging Face folder, a PEFT adapter or a hub name.";
   return syntax;
 }
 
@@ -201,18 +228,15 @@ std::vector<DataEntry> EvalRequest::prepareData(const SavedModel &saved,
   return preparation.prepare(selectFiles(data));
 }
 
-Dataset EvalRequest::openData(const SavedModel &saved, const Config &config) const {
-  const std::vector<DataEntry> entries = prepareData(saved, config);
-  std::optional<Tokenizer> tokenizer;
-  try {
-    tokenizer = model.tokenizerFor(saved);
-  } catch (const InputError &) {
-    // Token files need no tokenizer, so the model may have one that gptc cannot read.
-    if ((model.tokenizer && entries.front().files.format != DataFormat::Conversations) ||
-        std::ranges::any_of(
-            entries, [](const DataEntry &entry) { return entry.files.format == DataFormat::Text; }))
-      throw;
-  }
+Dataset EvalRequest::openData(std::span<const DataEntry> entries, const SavedModel &saved,
+                              const Config &config) const {
+  // Token files need no tokenizer, so the model may have one that gptc cannot read.
+  const bool needed =
+      (model.tokenizer && entries.front().files.format != DataFormat::Conversations) ||
+      std::ranges::any_of(
+          entries, [](const DataEntry &entry) { return entry.files.format == DataFormat::Text; });
+  const std::optional<Tokenizer> tokenizer =
+      needed ? model.tokenizerFor(saved) : model.supportedTokenizerFor(saved);
   Dataset dataset = openDataset(entries, config, tokenizer, saved.vocabulary());
   if (const std::string &used = dataset.notes.chatTemplate; !used.empty())
     if (const std::string own = model.chatTokenizerFor(saved, config).chatTemplate();

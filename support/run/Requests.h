@@ -24,14 +24,15 @@ struct TrainRequest {
 
 /// The model that a command is to use.
 struct ModelRequest {
-  /// Reads the one positional word, `--checkpoint` and `--tokenizer`, and downloads what they
-  /// name on the hub. Throws `InputError`.
+  /// Reads the one positional word, `--checkpoint`, `--tokenizer` and `--base`, and downloads what
+  /// they name on the hub. Throws `InputError`.
   explicit ModelRequest(const Arguments &arguments);
 
-  /// Adds `--checkpoint` and `--tokenizer`, and says what a model is.
+  /// Adds those options, and says what a model is.
   static CommandSyntax withOptions(CommandSyntax syntax);
 
-  SavedModel find() const { return SavedModel::find(source, checkpoint); }
+  /// Throws `InputError`.
+  SavedModel find() const;
   /// The tokenizer that `--tokenizer` names, or else the model's own. Throws `InputError`.
   std::optional<Tokenizer> tokenizerFor(const SavedModel &model) const;
   /// Likewise, but none if gptc does not support the tokenizer's kind.
@@ -41,7 +42,7 @@ struct ModelRequest {
 
   std::filesystem::path source;
   std::string checkpoint;
-  std::optional<std::string> tokenizer;
+  std::optional<std::string> tokenizer, base;
 };
 
 /// Reads ids that are separated by spaces. Throws `InputError`, whose message `what` starts.
@@ -85,7 +86,8 @@ struct EvalRequest {
 
   /// The files, in formats that gptc reads. Throws `InputError`, as does `openData`.
   std::vector<DataEntry> prepareData(const SavedModel &saved, const Config &config) const;
-  Dataset openData(const SavedModel &saved, const Config &config) const;
+  Dataset openData(std::span<const DataEntry> entries, const SavedModel &saved,
+                   const Config &config) const;
 
   ModelRequest model;
   std::vector<DataSource> data;

@@ -3,28 +3,26 @@
 #include "support/base/Format.h"
 #include "support/system/Files.h"
 
-#include <memory>
-
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
 namespace gptc {
-namespace {
 
-class Hasher {
-public:
-  Hasher() { XXH3_128bits_reset(state.get()); }
-  void add(std::string_view bytes) { XXH3_128bits_update(state.get(), bytes.data(), bytes.size()); }
-  std::string digits() const {
-    const XXH128_hash_t hash = XXH3_128bits_digest(state.get());
-    return strFormat("{:0>16x}{:0>16x}", hash.high64, hash.low64);
-  }
-
-private:
-  std::unique_ptr<XXH3_state_t> state = std::make_unique<XXH3_state_t>();
+struct Hasher::State {
+  XXH3_state_t xxh3;
 };
 
-} // namespace
+Hasher::Hasher() : state(std::make_unique<State>()) { XXH3_128bits_reset(&state->xxh3); }
+Hasher::~Hasher() = default;
+
+void Hasher::add(std::string_view bytes) {
+  XXH3_128bits_update(&state->xxh3, bytes.data(), bytes.size());
+}
+
+std::string Hasher::digits() const {
+  const XXH128_hash_t hash = XXH3_128bits_digest(&state->xxh3);
+  return strFormat("{:0>16x}{:0>16x}", hash.high64, hash.low64);
+}
 
 std::string hashOf(std::initializer_list<std::string_view> parts) {
   Hasher hasher;

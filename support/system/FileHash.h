@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <initializer_list>
+#include <memory>
 #include <string>
 #include <string_view>
 
@@ -11,6 +12,20 @@ namespace gptc {
 /// The length of a hash in hex digits. Hashes are stored in files, so the algorithm must not
 /// change.
 inline constexpr size_t hashDigits = 32;
+
+/// The XXH3 hash of bytes that come in parts.
+class Hasher {
+public:
+  Hasher();
+  ~Hasher();
+
+  void add(std::string_view bytes);
+  std::string digits() const;
+
+private:
+  struct State;
+  std::unique_ptr<State> state;
+};
 
 /// The XXH3 hash of the concatenated parts.
 std::string hashOf(std::initializer_list<std::string_view> parts);

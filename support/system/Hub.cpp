@@ -37,6 +37,12 @@ HubSnapshot downloadFromHub(const std::string &name, HubFiles files) {
   return {reply.at("folder").get<std::string>(), reply.at("commit")};
 }
 
+bool isSnapshotOf(const std::string &name, const std::filesystem::path &folder) {
+  std::string repository = name.substr(0, name.find('@'));
+  repository.replace(repository.find('/'), 1, "--");
+  return folder.parent_path().parent_path().filename() == "models--" + repository;
+}
+
 std::filesystem::path localPathOf(const std::string &written, HubFiles files) {
   return isHubName(written) ? downloadFromHub(written, files).folder
                             : std::filesystem::path(written);

@@ -21,6 +21,9 @@ struct HubSnapshot {
 /// Downloads the files that the cache lacks. Throws `InputError` and `RunError`.
 HubSnapshot downloadFromHub(const std::string &name, HubFiles files);
 
+/// Whether the cache's `folder` holds the hub's `name`, at any revision.
+bool isSnapshotOf(const std::string &name, const std::filesystem::path &folder);
+
 /// The snapshot's folder if `written` is a hub name, and otherwise `written` itself.
 std::filesystem::path localPathOf(const std::string &written, HubFiles files);
 

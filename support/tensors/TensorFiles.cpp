@@ -4,6 +4,7 @@
 #include "support/base/Digest.h"
 #include "support/base/Error.h"
 #include "support/base/Format.h"
+#include "support/system/FileHash.h"
 #include "support/system/JsonFile.h"
 
 #include <cinttypes>
@@ -180,6 +181,42 @@ void TensorFiles::read(const std::string &tensor, const Rectangle &part,
   }
 }
 
+void TensorFiles::readBands(const std::string &tensor,
+                            const std::function<void(std::span<const float>)> &take) const {
+  const Rectangle whole = Rectangle::whole(tensorShapes.at(tensor));
+  std::vector<float> values;
+  for (int64_t row = 0; whole.size() > 0 && row < whole.rows; row += whole.bandRows()) {
+    const Rectangle band{row, std::min(whole.bandRows(), whole.rows - row), 0, whole.columns};
+    values.resize(band.size());
+    read(tensor, band, values);
+    take(values);
+  }
+}
+
+void TensorFiles::borrow(const std::string &tensor, const std::shared_ptr<const TensorFiles> &owner,
+                         const std::string &source) {
+  compute(tensor, owner->shapes().at(source),
+          {[owner, source](const Rectangle &part, std::span<float> values) {
+             owner->read(source, part, values);
+           },
+           owner->nf4SourceOf(source)});
+}
+
+TensorFiles TensorFiles::select(const std::map<std::string, std::string> &sources) const {
+  const auto owner = std::make_shared<const TensorFiles>(*this);
+  TensorFiles selected;
+  selected.name = name;
+  for (const auto &[tensor, source] : sources)
+    selected.borrow(tensor, owner, source);
+  return selected;
+}
+
+void TensorFiles::add(const TensorFiles &others) {
+  const auto owner = std::make_shared<const TensorFiles>(others);
+  for (const auto &[tensor, shape] : owner->shapes())
+    borrow(tensor, owner, tensor);
+}
+
 void TensorFiles::divide(const std::string &tensor, const std::vector<std::string> &names,
                          std::vector<int64_t> shape) {
   Piece piece = tensorPieces.extract(tensor).mapped().front();
@@ -221,6 +258,24 @@ std::string TensorFiles::fingerprint() const {
     file.evict(sample);
   }
   return strFormat("{:x}", digest.value());
+}
+
+std::string TensorFiles::wholeFingerprint() const {
+  Hasher hasher;
+  for (const auto &[tensor, shape] : tensorShapes) {
+    hasher.add(strFormat("{}{}", tensor, printJson(shape)));
+    readBands(tensor, [&](std::span<const float> values) {
+      hasher.add({reinterpret_cast<const char *>(values.data()), values.size_bytes()});
+    });
+  }
+  return hasher.digits();
+}
+
+void requireFinite(std::span<const float> values, const TensorFiles &files,
+                   const std::string &tensor) {
+  if (!allFinite(values))
+    throw InputError(
+        strFormat("{}: tensor '{}' has a value that is not finite", files.origin(), tensor));
 }
 
 } // namespace gptc

@@ -48,6 +48,15 @@ public:
   /// Converts from F32, F16, BF16 or F64. `destination` has one float for each element of `part`.
   void read(const std::string &tensor, const Rectangle &part, std::span<float> destination) const;
 
+  /// Reads a whole tensor in order, a band of rows at a time.
+  void readBands(const std::string &tensor,
+                 const std::function<void(std::span<const float>)> &take) const;
+
+  /// Returns only the tensors that `sources` maps to, each under its key.
+  TensorFiles select(const std::map<std::string, std::string> &sources) const;
+  /// Adds the tensors of `others`, in place of any that have the same names.
+  void add(const TensorFiles &others);
+
   /// Splits a whole tensor into consecutive tensors called `names`, each of the given `shape`.
   void divide(const std::string &tensor, const std::vector<std::string> &names,
               std::vector<int64_t> shape);
@@ -71,6 +80,9 @@ public:
 
   /// A hash of the names, and of samples of the bytes.
   std::string fingerprint() const;
+  /// A hash of the names, the shapes and every value, however the files store them. Checkpoints
+  /// hold it, so it must not change.
+  std::string wholeFingerprint() const;
 
 private:
   struct Piece {
@@ -80,6 +92,8 @@ private:
     int64_t skipped = 0; ///< This piece's offset within the stored tensor, in elements.
   };
 
+  void borrow(const std::string &tensor, const std::shared_ptr<const TensorFiles> &owner,
+              const std::string &source);
   void addWholeTensors(const std::shared_ptr<const SafetensorsReader> &file);
 
   std::filesystem::path name;
@@ -87,5 +101,9 @@ private:
   std::map<std::string, std::vector<Piece>> tensorPieces;
   std::map<std::string, Formula> formulas;
 };
+
+/// Throws `InputError` unless these values of the files' `tensor` are all finite.
+void requireFinite(std::span<const float> values, const TensorFiles &files,
+                   const std::string &tensor);
 
 } // namespace gptc

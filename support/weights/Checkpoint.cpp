@@ -33,6 +33,8 @@ void readContents(const Json &json, const fs::path &index, Checkpoint &checkpoin
   if (json.contains("val_loss"))
     checkpoint.validationLoss = json.at("val_loss").get<double>();
   json.at("fingerprints").get_to(checkpoint.fingerprints);
+  if (json.at("version") != Checkpoint::wholeVersion)
+    checkpoint.base = Base::fromJson(json.at("base"), index);
   for (const auto &set : json.at("shapes").items()) {
     TensorShapes &shapes = checkpoint.shapes[set.key()];
     for (const auto &tensor : set.value().items()) {
@@ -80,10 +82,11 @@ Checkpoint Checkpoint::open(const fs::path &folder) {
     json.erase("crc32c");
     if (checksum != crc32c(printJson(json)))
       throw InputError(strFormat("{}: its contents do not match its checksum", index));
-    if (json.at("version") != version)
-      throw NewerCheckpoint(strFormat("{} has format version {}, and this gptc reads version {}; "
-                                      "use the gptc that wrote it, or a later one",
-                                      folder, printJson(json.at("version")), version));
+    if (json.at("version") != wholeVersion && json.at("version") != newestVersion)
+      throw NewerCheckpoint(
+          strFormat("{} has format version {}, and this gptc reads up to version {}; "
+                    "use the gptc that wrote it, or a later one",
+                    folder, printJson(json.at("version")), newestVersion));
     readContents(json, index, checkpoint);
   } catch (const Json::exception &error) {
     throw InputError(strFormat("{}: not a checkpoint's index: {}", index, error.what()));
@@ -92,7 +95,7 @@ Checkpoint Checkpoint::open(const fs::path &folder) {
 }
 
 std::string Checkpoint::index() const {
-  Json json{{"version", version},
+  Json json{{"version", base ? newestVersion : wholeVersion},
             {"position",
              {{"steps", position.steps},
               {"updates", position.updates},
@@ -102,6 +105,8 @@ std::string Checkpoint::index() const {
             {"fingerprints", fingerprints},
             {"shapes", shapes},
             {"files", Json::object()}};
+  if (base)
+    json["base"] = base->toJson();
   if (validationLoss)
     json["val_loss"] = *validationLoss;
   for (const auto &[name, file] : files)

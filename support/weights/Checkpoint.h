@@ -3,7 +3,7 @@
 #pragma once
 
 #include "support/base/Error.h"
-#include "support/tensors/TensorFiles.h"
+#include "support/weights/Base.h"
 
 #include <optional>
 
@@ -28,7 +28,8 @@ public:
 
 struct Checkpoint {
   static constexpr const char *indexName = "checkpoint.json";
-  static constexpr int64_t version = 1;
+  /// The format's version, without a `base` and with one.
+  static constexpr int64_t wholeVersion = 1, newestVersion = 2;
 
   /// The name of the weights' tensor set. There is one more set per optimizer slot. Each set uses
   /// the weights' tensor names, and has its own files.
@@ -60,6 +61,7 @@ struct Checkpoint {
   std::map<std::string, double> lossScale; ///< The loss scaler's state, when training in fp16.
   std::optional<double> validationLoss;    ///< Only the best weights have it.
   Fingerprints fingerprints;
+  std::optional<Base> base;
   std::map<std::string, TensorShapes> shapes; ///< By tensor set.
   std::map<std::string, File> files;
 };

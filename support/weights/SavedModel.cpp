@@ -98,7 +98,7 @@ SavedModel SavedModel::toStartFrom(const fs::path &source) {
 std::string SavedModel::fingerprintOf(const fs::path &source) {
   const bool finished = isPresent(source / runFiles::config) && finishedStep(source);
   return (finished ? TensorFiles::single(source / runFiles::weights)
-                   : toStartFrom(source).tensors())
+                   : toStartFrom(source).storedTensors())
       .fingerprint();
 }
 
@@ -112,7 +112,33 @@ std::optional<VocabularyStamp> SavedModel::vocabulary() const {
   return VocabularyStamp::parse(notes[VocabularyStamp::runKey]);
 }
 
+std::optional<Base> SavedModel::base() const {
+  if (isHuggingFace)
+    return std::nullopt;
+  if (weights == folder)
+    return Checkpoint::open(folder).base;
+  const TensorMetadata metadata = SafetensorsReader(weights).metadata();
+  const auto record = metadata.find(Base::metadataKey);
+  if (record == metadata.end())
+    return std::nullopt;
+  return Base::fromJson(parseJson(record->second, weights, JsonComments::Refused), weights);
+}
+
+FoundBase SavedModel::findBase() const {
+  return gptc::findBase(base().value(), weights == folder ? folder / "../.." : folder, namedBase);
+}
+
 TensorFiles SavedModel::tensors() const {
+  const std::optional<Base> record = base();
+  return record ? record->merge(unmergedTensors()) : storedTensors();
+}
+
+TensorFiles SavedModel::unmergedTensors() const {
+  const std::optional<Base> record = base();
+  return record ? record->complete(storedTensors(), findBase().given) : storedTensors();
+}
+
+TensorFiles SavedModel::storedTensors() const {
   if (weights == folder)
     return Checkpoint::open(folder).tensors(Checkpoint::weights);
   return isHuggingFace ? ModelFolder(folder).tensors() : TensorFiles::single(weights);

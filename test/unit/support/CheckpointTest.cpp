@@ -74,8 +74,8 @@ protected:
 
 TEST_F(Index, OfALaterVersionIsNotTakenForDamage) {
   write("checkpoints/step-00000001/checkpoint.json", Checkpoint().index());
-  writeSealed({{"version", 2}});
-  EXPECT_REFUSED(open(), "has format version 2");
+  writeSealed({{"version", 3}});
+  EXPECT_REFUSED(open(), "has format version 3");
 }
 
 TEST_F(Index, CannotNameAFileOutsideItsFolder) {
