@@ -44,9 +44,10 @@ func.func @mlp() {
   return
 }
 
-// A mask depends on its token's place.
+// A mask depends on its token's place, so the second tile's starts at row 3.
 // CHECK-LABEL: func.func @dropout
-// CHECK-NOT:     gpt.split
+// CHECK:         gpt.dropout {{.*}}random_slice<sample_rows = 5>
+// CHECK:         gpt.dropout {{.*}}random_slice<sample_rows = 5, row = 3>
 func.func @dropout() {
   %x = gpt.read @x : !x
   %up = gpt.read @up : !up
@@ -54,6 +55,39 @@ func.func @dropout() {
   %h = gpt.linear %x, %up {gpt.origin = #forward} : (!x, !up) -> !h
   %g = gpt.dropout %h {rate = 0.5, gpt.origin = #forward} : (!h) -> !h
   %y = gpt.linear %g, %down {gpt.origin = #forward} : (!h, !down) -> !x
+  gpt.write @x, %y : !x
+  return
+}
+
+// An op between the GEMMs that needs one's whole result moves below the tiles.
+// CHECK-LABEL: func.func @follower
+// CHECK-COUNT-6: gpt.linear {{.*}} -> tensor<{{[23]}}x
+// CHECK:         gpt.exp
+func.func @follower() {
+  %x = gpt.read @x : !x
+  %up = gpt.read @up : !up
+  %down = gpt.read @down : !down
+  %h = gpt.linear %x, %up {gpt.origin = #forward} : (!x, !up) -> !h
+  %first = gpt.linear %h, %down {gpt.origin = #forward} : (!h, !down) -> !x
+  %e = gpt.exp %first {gpt.origin = #forward} : (!x) -> !x
+  %second = gpt.linear %h, %down {gpt.origin = #forward} : (!h, !down) -> !x
+  %y = gpt.add %e, %second {gpt.origin = #forward} : (!x, !x) -> !x
+  gpt.write @x, %y : !x
+  return
+}
+
+// The last GEMM needs what the second's whole result gives, so the three cannot share tiles.
+// CHECK-LABEL: func.func @needs_its_follower
+// CHECK-NOT:     gpt.split
+func.func @needs_its_follower() {
+  %x = gpt.read @x : !x
+  %up = gpt.read @up : !up
+  %down = gpt.read @down : !down
+  %h = gpt.linear %x, %up {gpt.origin = #forward} : (!x, !up) -> !h
+  %first = gpt.linear %h, %down {gpt.origin = #forward} : (!h, !down) -> !x
+  %again = gpt.linear %first, %up {gpt.origin = #forward} : (!x, !up) -> !h
+  %sum = gpt.add %h, %again {gpt.origin = #forward} : (!h, !h) -> !h
+  %y = gpt.linear %sum, %down {gpt.origin = #forward} : (!h, !down) -> !x
   gpt.write @x, %y : !x
   return
 }
