@@ -31,7 +31,8 @@ def test_shrinks_the_keys_that_follow_the_depth(gptc, tmp_path):
 @pytest.mark.slow
 def test_keeps_adapters_and_nf4(gptc):
     settings = {"model.quantize": "nf4", "lora.targets": ["layers.31.*"], "train.seq_len": 32}
-    settings |= {"target.device": None, "train.precision": "bf16", "target.bf16": "avx512"}
+    settings |= {"model.from": None, "target.device": None}
+    settings |= {"train.precision": "bf16", "target.bf16": "avx512"}
     output = gptc("check", ROOT / "examples/llama3-8b-lora.json", settings).stdout
     assert "NF4, expanded" in output
     assert output.count(" ok ") == 3
