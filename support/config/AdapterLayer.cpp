@@ -3,8 +3,6 @@
 #include "support/config/AdapterFolder.h"
 #include "support/config/HubNames.h"
 
-#include <algorithm>
-
 namespace gptc {
 
 /// The keys of a run's configuration that an adapter may have given.
@@ -25,6 +23,9 @@ void addAdapterLayer(std::vector<Layer> &layers, const Config *resumed) {
   if (isNull(path))
     return;
   const bool withBase = isNull(topValue(layers, keys::model::from));
+  if (withBase) // A null would hide the adapter's base.
+    for (Layer &layer : layers)
+      layer.settings.erase(keys::model::from);
   const std::string before =
       resumed && resumed->has(keys::lora::from) ? (*resumed)[keys::lora::from] : "";
   std::string folder = std::get<std::string>(path);

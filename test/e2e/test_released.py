@@ -23,8 +23,8 @@ def stored(tmp_path):
     return shutil.copytree(RELEASE, tmp_path / "stored")
 
 
-def assert_ends_as_recorded(run, name):
-    recorded = json.loads((RELEASE / f"{name}.losses.json").read_text())
+def assert_ends_as_recorded(run, name, release=RELEASE):
+    recorded = json.loads((release / f"{name}.losses.json").read_text())
     found = [{key: each[key] for key in wanted} for each, wanted in zip(run.records, recorded)]
     assert found == [pytest.approx(each, abs=1e-5) for each in recorded]
 
@@ -46,6 +46,14 @@ def test_stored_run_resumes_on_the_other_target(gptc, stored):
     settings = {"target.kind": EMULATED, "train.precision": "fp32"}
     gptc("train", stored / "experts.json", settings, "--out", stored / "experts")
     assert_ends_as_recorded(Run(stored / "experts"), "experts")
+
+
+def test_stored_qlora_run_knows_its_base_and_resumes(gptc, tmp_path):
+    stored = shutil.copytree(HERE / "released/format-2", tmp_path / "stored")
+    done = gptc("train", stored / "qlora.json", {}, "--out", stored / "qlora")
+    assert "resuming at step 3" in done.stdout
+    assert "changed" not in done.stdout
+    assert_ends_as_recorded(Run(stored / "qlora"), "qlora", stored)
 
 
 def test_printed_graph_and_token_file_train_as_they_did(gptc, stored):

@@ -1,9 +1,9 @@
 """Writes the runs of a release, which every later one must resume.
 
-usage: python make.py GPTC FOLDER
+usage: python make.py GPTC FOLDER NAME...
 
-FOLDER has a configuration for each run. Each run is left as a kill after step 3 would leave it,
-and NAME.losses.json has what the same gptc recorded when it went on to the end.
+FOLDER has a configuration NAME.json for each run. Each run is left as a kill after step 3 would
+leave it, and NAME.losses.json has what the same gptc recorded when it went on to the end.
 """
 
 from __future__ import annotations
@@ -36,15 +36,16 @@ def stop_early(run: Path) -> list[dict[str, float]]:
 
 
 def main() -> None:
-    gptc, folder = Path(sys.argv[1]).resolve(), Path(sys.argv[2])
+    gptc, folder, names = Path(sys.argv[1]).resolve(), Path(sys.argv[2]), sys.argv[3:]
     shutil.copytree(folder, WORK)
 
     def call(*words: str) -> None:
         subprocess.run([gptc, *words], cwd=WORK, check=True)
 
-    call("tokenize", "input.jsonl", "--tokenizer", "tokenizer.json", "-o", "tokens.bin")
-    call("compile", "sharded.json", "--emit", "mlir", "-o", "printed.mlir")
-    for name in ("sharded", "experts", "graph", "companions"):
+    if "graph" in names:
+        call("tokenize", "input.jsonl", "--tokenizer", "tokenizer.json", "-o", "tokens.bin")
+        call("compile", "sharded.json", "--emit", "mlir", "-o", "printed.mlir")
+    for name in names:
         call("train", f"{name}.json", "--out", name)
         losses = stop_early(WORK / name)
         (WORK / f"{name}.losses.json").write_text(json.dumps(losses, indent=1) + "\n")
