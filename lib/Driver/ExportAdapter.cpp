@@ -36,18 +36,26 @@ AdapterExport::AdapterExport(const SavedModel &model, const Config &config)
       settings{{"peft_type", "LORA"},
                {"task_type", "CAUSAL_LM"},
                {"r", config[keys::lora::rank]},
-               {"lora_alpha", config[keys::lora::alpha]},
                {"lora_dropout", config[keys::lora::dropout]},
-               {"use_rslora", config[keys::lora::useRslora]},
                {"bias", "none"},
                {"inference_mode", true}} {
-  // Some servers take only an integer.
-  if (const double alpha = config[keys::lora::alpha];
-      alpha == static_cast<int32_t>(std::min(alpha, 1e9)))
-    settings["lora_alpha"] = static_cast<int32_t>(alpha);
+  stateScale();
   chooseTargets();
   chooseWholeTensors();
   nameBase();
+}
+
+void AdapterExport::stateScale() {
+  // For transformers 5, PEFT joins an expert's w1 and w3, and doubles the rank and alpha. That
+  // keeps the scale only if it is their plain ratio.
+  const bool restated = config[keys::lora::useRslora] && config.has(keys::model::numLocalExperts);
+  const double alpha = restated ? config.loraScale() * static_cast<double>(config[keys::lora::rank])
+                                : config[keys::lora::alpha];
+  settings["use_rslora"] = config[keys::lora::useRslora] && !restated;
+  // PEFT declares it an integer, and some readers take nothing else.
+  settings["lora_alpha"] = alpha == std::floor(alpha) && alpha <= INT32_MAX
+                               ? nlohmann::json(static_cast<int32_t>(alpha))
+                               : nlohmann::json(alpha);
 }
 
 void AdapterExport::chooseTargets() {
@@ -101,14 +109,13 @@ void AdapterExport::chooseWholeTensors() {
 }
 
 void AdapterExport::nameBase() {
-  const size_t at = base.hubName.find('@');
-  if (at != std::string::npos)
+  nlohmann::json &name = settings["base_model_name_or_path"];
+  if (const size_t at = base.hubName.find('@'); at != std::string::npos) {
+    name = base.hubName.substr(0, at);
     settings["revision"] = base.hubName.substr(at + 1);
-  settings["base_model_name_or_path"] =
-      at != std::string::npos                           ? base.hubName.substr(0, at)
-      : base.isCopy() && config.has(keys::model::from)  ? config[keys::model::from]
-      : model.namedBase.empty() && isPresent(base.path) ? base.path.native()
-                                                        : model.findBase().path.native();
+  } else if (!base.isCopy()) { // PEFT cannot load a run, which may also have trained on since.
+    name = model.findBase().path.native();
+  }
 }
 
 void AdapterExport::write(const std::filesystem::path &folder, ElementType type) const {
@@ -119,7 +126,8 @@ void AdapterExport::write(const std::filesystem::path &folder, ElementType type)
 std::vector<std::string> AdapterExport::notes() const {
   std::vector<std::string> notes;
   if (base.isCopy())
-    notes.emplace_back("the base is a run, so export that too, and give PEFT the export");
+    notes.emplace_back("the base was a run, so the adapter does not name it; export the weights "
+                       "that this run started from, and load the adapter onto those");
   if (config.has(keys::model::quantize))
     notes.push_back(strFormat("the base was trained on in NF4, {} double quantization; load it so "
                               "to get the run's results",

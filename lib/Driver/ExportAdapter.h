@@ -19,6 +19,7 @@ public:
   std::vector<std::string> notes() const;
 
 private:
+  void stateScale();
   void chooseTargets();
   void chooseWholeTensors();
   void nameBase();

@@ -164,9 +164,10 @@ int TrainingJob::train() {
              first ? std::optional(Output("the run's", run / runFiles::weights, "weights", false))
                    : std::nullopt,
              metadata);
-  say(strFormat("finished in {}; the {}weights are in {}{}", formatDuration(stopwatch.seconds()),
-                base ? "trained " : "", run / runFiles::weights,
-                base ? ", and 'gptc export' joins them with the base" : ""));
+  say(strFormat("finished in {}; the weights are in {}{}", formatDuration(stopwatch.seconds()),
+                run / runFiles::weights,
+                base && !base->path.empty() ? strFormat(", and need their base, {}", base->path)
+                                            : ""));
   return 0;
 }
 

@@ -54,8 +54,9 @@ bool endsWithModule(const std::string &module, const std::string &name) {
   return ("." + module).ends_with("." + name);
 }
 
-bool isInModule(const std::string &tensor, const std::string &name) {
-  return ("." + tensor).find("." + name + ".") != std::string::npos;
+/// In `modules_to_save`, PEFT takes any ending of a module's name, even a part of a word.
+bool isInModule(const std::string &tensor, const std::string &ending) {
+  return ("." + tensor).find(ending + ".") != std::string::npos;
 }
 
 } // namespace
@@ -170,11 +171,11 @@ bool AdapterFolder::untiesHead() const {
 }
 
 Layer AdapterFolder::keys() const {
-  std::vector<std::string> saved = modulesToSave;
-  std::erase_if(saved, [&](const std::string &name) {
-    return std::ranges::none_of(
-        wholeTensors, [&](const std::string &tensor) { return isInModule(tensor, name); });
-  });
+  std::set<std::string> saved;
+  for (const std::string &name : modulesToSave)
+    for (const std::string &tensor : wholeTensors)
+      if (isInModule(tensor, name))
+        saved.insert(isInModule(tensor, "." + name) ? name : "*" + name);
   Json keys{{keys::lora::rank, config.value("r", Json(8))},
             {keys::lora::alpha, config.value("lora_alpha", Json(8))},
             {keys::lora::dropout, config.value("lora_dropout", Json(0))},

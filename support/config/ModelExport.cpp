@@ -90,10 +90,13 @@ static void suitLlama(Json &model, const Config &config) {
 
 /// The family under which transformers will load the model. Any model with experts becomes Mixtral.
 static const FamilyKeys &exportedFamily(const Config &config) {
-  const auto refuse = [](const std::string &what) {
-    throw InputError(strFormat("transformers has no class for {}; the weights are in the "
-                               "model.safetensors of the run or of its checkpoints",
-                               what));
+  const auto refuse = [&](const std::string &what) {
+    throw InputError(strFormat(
+        "transformers has no class for {}; {}", what,
+        config.has(keys::lora::rank) || config.has(keys::model::quantize)
+            ? "for the merged weights, train a run of 0 steps without 'lora' and "
+              "'model.quantize', whose 'model.from' is this one"
+            : "the weights are in the model.safetensors of the run or of its checkpoints"));
   };
   const std::string name = config[keys::model::modelType];
   if (config.has(keys::model::graph))

@@ -29,6 +29,8 @@ static FoundBase openBase(const Base &base, const fs::path &place) {
 static std::vector<fs::path> usualPlaces(const Base &base, const fs::path &run) {
   std::error_code ignored;
   std::vector<fs::path> places{base.path, fs::weakly_canonical(run / base.relativePath, ignored)};
+  if (base.isCopy()) // A duplicate of a run must not come to depend on the original.
+    std::ranges::reverse(places);
   // The best weights may date from before the run was resumed with its base in a new place.
   try {
     if (const Config config = loadRunConfig(run); config.has(keys::model::from) && !base.isCopy())

@@ -32,14 +32,14 @@ CASES = {
     # One of its matrices is square, so only the values show whether it was transposed.
     "gpt2": {
         "base": "gpt2-biases",
-        "peft": {"target_modules": r".*(attn\.c_\w+|1\.mlp\.c_fc)", "use_rslora": True},
+        "peft": {"target_modules": r".*(attn\.c_\w+|1\.mlp\.c_fc)", "lora_alpha": 5},
     },
     "tied": {
         "base": "llama-tied",
         "nf4": True,
         "peft": {
             "target_modules": ["q_proj", "v_proj", "down_proj", "absent"],
-            "modules_to_save": ["embed_tokens", "lm_head", "input_layernorm"],
+            "modules_to_save": ["embed_tokens", "lm_head", "norm"],
             "ensure_weight_tying": True,
         },
     },
@@ -51,7 +51,7 @@ CASES = {
     "experts": {
         "base": "mixtral",
         "vocabulary": 33,
-        "peft": {"target_modules": ["k_proj", "w1", "w2", "w3"], "r": 3, "lora_alpha": 5},
+        "peft": {"target_modules": ["k_proj", "w1", "w2", "w3"], "r": 3, "use_rslora": True},
     },
 }
 QLORA = {
@@ -232,9 +232,11 @@ def test_a_run_that_is_a_base_may_train_on_or_go(tmp_path, tune):
     unbroken = tune("unbroken", settings | {"train.steps": 4})
     tune("second", settings)
     tune("first", {"train.steps": 9, "checkpoint.keep": 1})
-    tune("second", settings | {"train.steps": 3})
+    shutil.copytree(tmp_path / "second", tmp_path / "copy")
+    tune("copy", settings | {"train.steps": 3})
     shutil.rmtree(first.folder)
-    assert merged(tune("second", settings | {"train.steps": 4}).folder) == merged(unbroken.folder)
+    shutil.rmtree(tmp_path / "second")
+    assert merged(tune("copy", settings | {"train.steps": 4}).folder) == merged(unbroken.folder)
 
 
 def test_keys_that_shape_the_checkpoints_cannot_change(tune):

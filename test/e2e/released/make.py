@@ -28,7 +28,8 @@ def stop_early(run: Path) -> list[dict[str, float]]:
     for folder in (run / "checkpoints").iterdir():
         if int(folder.name.split("-")[1]) > STOPPED_AT:
             shutil.rmtree(folder)
-    for file in [run / "model.safetensors", run / "plan.json", run / ".lock", *run.glob("events*")]:
+    names = ("model.safetensors", "plan.json", "banner.json", ".lock")
+    for file in [*(run / name for name in names), *run.glob("events*")]:
         file.unlink()
     return [
         {k: v for k, v in each.items() if k in ("step", "loss", "val_loss")} for each in records
