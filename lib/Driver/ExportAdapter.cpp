@@ -132,6 +132,9 @@ std::vector<std::string> AdapterExport::notes() const {
     notes.push_back(strFormat("the base was trained on in NF4, {} double quantization; load it so "
                               "to get the run's results",
                               config[keys::model::doubleQuantize] ? "with" : "without"));
+  if (printJson(settings).find(".block_sparse_moe.") != std::string::npos)
+    notes.emplace_back("under transformers 5, PEFT misses a trained router, and the adapters of "
+                       "only some layers' experts; use transformers 4.57, or leave out --adapter");
   const std::filesystem::path source = model.folder / runFiles::source / ModelFolder::configName;
   if (base.isCopy() || !isPresent(source))
     return notes;

@@ -54,7 +54,7 @@ bool endsWithModule(const std::string &module, const std::string &name) {
   return ("." + module).ends_with("." + name);
 }
 
-/// In `modules_to_save`, PEFT takes any ending of a module's name, even a part of a word.
+/// Whether a module that contains the tensor has a name with this ending.
 bool isInModule(const std::string &tensor, const std::string &ending) {
   return ("." + tensor).find(ending + ".") != std::string::npos;
 }
@@ -161,8 +161,10 @@ std::vector<std::string> AdapterFolder::targets() const {
 }
 
 bool AdapterFolder::saves(const std::string &tensor) const {
-  return std::ranges::any_of(modulesToSave,
-                             [&](const std::string &name) { return isInModule(tensor, name); });
+  // A file may hold "input_layernorm" for the name "norm", though PEFT 0.22 takes only whole words.
+  const char *boundary = files.shapes().contains(tensor) ? "" : ".";
+  return std::ranges::any_of(
+      modulesToSave, [&](const std::string &name) { return isInModule(tensor, boundary + name); });
 }
 
 bool AdapterFolder::untiesHead() const {

@@ -39,7 +39,7 @@ CASES = {
         "nf4": True,
         "peft": {
             "target_modules": ["q_proj", "v_proj", "down_proj", "absent"],
-            "modules_to_save": ["embed_tokens", "lm_head", "norm"],
+            "modules_to_save": ["embed_tokens", "lm_head", "norm", "0.input_layernorm"],
             "ensure_weight_tying": True,
         },
     },

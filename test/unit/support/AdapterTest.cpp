@@ -60,6 +60,16 @@ TEST_F(Adapters, TakeTheirTargetsFromTheTensorsIfAListCannotGiveThem) {
         Strings { "model.layers.1.mlp.up_proj" });
 }
 
+TEST_F(Adapters, TrainTheWholeTensorsThatTheirFileHolds) {
+  load({{"modules_to_save", {"norm", "lm_head", "score"}}});
+  counting(AdapterFolder::weightsName, {{"base_model.model.up_proj.lora_A.weight", {2, 2}},
+                                        {"base_model.model.input_layernorm.weight", {2}},
+                                        {"base_model.model.lm_head.weight", {7, 2}}});
+  const Config config = Config::load(folder / "train.json", {});
+  EXPECT_EQ(config[keys::lora::modulesToSave], (Strings{"*norm", "lm_head"}));
+  EXPECT_EQ(config[keys::model::vocabSize], 7);
+}
+
 TEST_F(Adapters, WithAnOptionThatGptcLacksAreRefusedByItsName) {
   const nlohmann::json options = nlohmann::json::parse(R"({
       "use_dora": true, "rank_pattern": {"a": 1}, "alpha_pattern": {"a": 1}, "bias": "all",
