@@ -5,6 +5,7 @@
 #include "support/base/Error.h"
 #include "support/base/Format.h"
 #include "support/run/Inputs.h"
+#include "support/system/Argv.h"
 #include "support/system/Files.h"
 #include "support/system/Launcher.h"
 
@@ -35,12 +36,7 @@ void become(const std::filesystem::path &executable, const Config &config,
   // An argument holds at most 128 KiB, so pass the configuration in an anonymous in-memory file.
   const MemoryFile file(config.toJson(), MemoryFile::Inherited);
   words.insert(words.end(), {"--config", "@" + file.path()});
-  std::vector<char *> pointers;
-  pointers.reserve(words.size() + 1);
-  for (std::string &word : words)
-    pointers.push_back(word.data());
-  pointers.push_back(nullptr);
-  execv(pointers.front(), pointers.data());
+  execv(executable.c_str(), pointersTo(words).data());
   throw RunError(strFormat("cannot run {}: {}", executable, lastSystemError()));
 }
 

@@ -3,6 +3,7 @@
 #include "support/base/Error.h"
 #include "support/base/Format.h"
 #include "support/base/Json.h"
+#include "support/system/Argv.h"
 #include "support/system/Files.h"
 
 #include <csignal>
@@ -18,6 +19,11 @@ namespace {
 
 constexpr const char *interpreterVariable = "GPTC_PYTHON";
 constexpr const char *packagesVariable = "GPTC_PYTHON_PACKAGES";
+/// `python -m gptc_compiler` without the current folder on the path, where a user's json.py would
+/// hide a library. PYTHONSAFEPATH does the same, and also for child processes, but only from 3.11.
+constexpr const char *runPackage =
+    "import sys; sys.path[:] = filter(None, sys.path); import runpy; "
+    "runpy.run_module('gptc_compiler', run_name='__main__', alter_sys=True)";
 
 /// The arguments and the environment of a call.
 class PythonCommand {
@@ -29,8 +35,7 @@ public:
       throw InputError(strFormat("{} needs gptc's Python package, which was not found; start this "
                                  "with the gptc command, on a machine that has Python 3",
                                  need));
-    words = {interpreter, "-m", "gptc_compiler", command, std::move(request)};
-    // The current folder is left off Python's path, since a user's json.py would hide a library.
+    words = {interpreter, "-c", runPackage, command, std::move(request)};
     variables = {"PYTHONSAFEPATH=1", strFormat("PYTHONPATH={}{}{}", packages,
                                                others && *others ? ":" : "", others ? others : "")};
     for (char **variable = environ; *variable; ++variable)
@@ -71,15 +76,6 @@ public:
   }
 
 private:
-  static std::vector<char *> pointersTo(std::vector<std::string> &strings) {
-    std::vector<char *> pointers;
-    pointers.reserve(strings.size() + 1);
-    for (std::string &each : strings)
-      pointers.push_back(each.data());
-    pointers.push_back(nullptr);
-    return pointers;
-  }
-
   [[noreturn]] void fail() const {
     throw InputError(strFormat("{} needs Python, but {} cannot be run: {}; set {} to a Python 3",
                                need, words[0], lastSystemError(), interpreterVariable));
@@ -94,6 +90,11 @@ private:
 void offerPython(const std::string &interpreter, const std::filesystem::path &packages) {
   ::setenv(interpreterVariable, interpreter.c_str(), 1);
   ::setenv(packagesVariable, packages.c_str(), 1);
+}
+
+std::optional<std::filesystem::path> findPythonPackage() {
+  const char *packages = std::getenv(packagesVariable);
+  return packages ? std::optional(std::filesystem::path(packages) / "gptc_compiler") : std::nullopt;
 }
 
 nlohmann::json callPython(const char *command, const nlohmann::json &request,

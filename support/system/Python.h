@@ -4,12 +4,16 @@
 
 #include <filesystem>
 #include <nlohmann/json_fwd.hpp>
+#include <optional>
 #include <string>
 
 namespace gptc {
 
 /// `packages` is the folder that holds the package.
 void offerPython(const std::string &interpreter, const std::filesystem::path &packages);
+
+/// The package's own folder, if one was offered.
+std::optional<std::filesystem::path> findPythonPackage();
 
 /// Runs one of the package's commands, and returns its reply. `need` starts the message for when
 /// there is no Python, such as "reading a.parquet". Throws `InputError` and `RunError`.

@@ -3,6 +3,7 @@
 import gzip
 import json
 import shutil
+import sys
 from pathlib import Path
 
 import pyarrow
@@ -256,3 +257,13 @@ def test_refusals_name_the_file_and_the_line(gptc, tmp_path, config):
     shutil.rmtree(tmp_path / "model")
     make_chat_model(tmp_path / "model", template=None)
     assert "no chat template" in refusal("")
+
+
+def test_a_users_json_py_does_not_hide_the_library(tmp_path, config):
+    (tmp_path / "json.py").write_text("raise SystemExit('the wrong json')")
+    # Python 3.10 does not know this variable.
+    old = tmp_path / "old-python"
+    old.write_text(f'#!/bin/sh\nunset PYTHONSAFEPATH\nexec "{sys.executable}" "$@"\n')
+    old.chmod(0o755)
+    env = {"GPTC_PYTHON": str(old), "GPTC_CACHE": str(tmp_path / "cache")}
+    assert "⟦" in execute(GPTC, "data", config, cwd=tmp_path, env=env).stdout
