@@ -79,6 +79,12 @@ void Config::Values::imply() {
   if (const auto *steps = std::get_if<int64_t>(&(*this)[keys::train::steps])) {
     implied[keys::optimizer::decaySteps] = *steps;
     implied[keys::eval::every] = std::clamp<int64_t>(*steps / 10, 1, 250);
+    if (const auto *ratio = std::get_if<double>(&(*this)[keys::optimizer::warmupRatio]);
+        ratio && stated.at(keys::optimizer::warmupSteps) == SettingValue(int64_t{0})) {
+      stated.erase(keys::optimizer::warmupSteps);
+      implied[keys::optimizer::warmupSteps] =
+          static_cast<int64_t>(*ratio * static_cast<double>(*steps));
+    }
   }
 }
 

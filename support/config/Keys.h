@@ -119,6 +119,7 @@ inline constexpr RunKey<double> lr{"optimizer.lr"};
 inline constexpr RunKey<std::string> schedule{"optimizer.schedule"};
 inline constexpr RunKey<double> minLr{"optimizer.min_lr"};
 inline constexpr RunKey<double> warmupSteps{"optimizer.warmup_steps"};
+inline constexpr RunKey<double> warmupRatio{"optimizer.warmup_ratio"};
 inline constexpr RunKey<std::string> warmupShape{"optimizer.warmup_shape"};
 inline constexpr RunKey<double> warmupFrom{"optimizer.warmup_from"};
 inline constexpr RunKey<int64_t> delaySteps{"optimizer.delay_steps"};
