@@ -11,6 +11,7 @@
 #include "TokenizeCommand.h"
 #include "gptc/Frontend/Frontend.h"
 #include "gptc/Import/Import.h"
+#include "gptc/Planner/LongestSequence.h"
 #include "gptc/Planner/Parallelism.h"
 #include "gptc/Planner/PlanJson.h"
 #include "gptc/Planner/Search.h"
@@ -161,10 +162,27 @@ CommandSyntax planSyntax() {
           "CONFIG",
           "Finds the fastest run that fits, and its memory, without a GPU or data",
           {{"--kernels", "", "Also list each kernel's FLOPs, bytes and shortest possible time"},
+           {"--longest", "", "With --json, also find the longest sequence that fits"},
            {"--json", "", "Print the plan as one JSON object"},
            {"--html", "FILE", "Also write a page that shows the memory over the step"},
            forceOption(),
            setOption()}};
+}
+
+/// Whether the model has a table of positions that a longer `train.seq_len` would not enlarge.
+bool hasFixedPositions(const Arguments &arguments, const Config &config) {
+  if (!config.is(keys::model::modelType, "gpt2"))
+    return false;
+  if (config.has(keys::model::from))
+    return true;
+  std::vector<std::string> longer = arguments.values("--set");
+  longer.push_back(setTo(keys::train::seqLen, config[keys::model::maxPositionEmbeddings] + 1));
+  try {
+    Config::loadToPlan(arguments.positionals().front(), longer);
+    return false;
+  } catch (const InputError &) {
+    return true;
+  }
 }
 
 int plan(const Arguments &arguments) {
@@ -183,10 +201,19 @@ int plan(const Arguments &arguments) {
   resolveDataFormatIfReadable(config);
   resolveVocabulary(config);
   const Target target = resolveTarget(config);
-  const Plan plan(config, target);
-  std::cout << (arguments.flag("--json") ? reportAsJson(plan, PlanDetail::Command)
-                                         : reportAsText(plan, arguments.flag("--kernels")))
-            << std::flush;
+  Plan plan(config, target);
+  // The longest sequence takes longer to find than the plan. So a reader gets the rest first, and a
+  // script must ask for it.
+  const bool json = arguments.flag("--json");
+  if (!json)
+    std::cout << reportAsText(plan, arguments.flag("--kernels")) << std::flush;
+  if (!json || arguments.flag("--longest"))
+    plan.longest =
+        findLongestSequence(config, target, plan.fits(), hasFixedPositions(arguments, config));
+  if (json)
+    std::cout << reportAsJson(plan, PlanDetail::Command) << std::flush;
+  else if (plan.longest)
+    std::cout << "\n" << reportAsText(*plan.longest) << std::flush;
   if (page)
     writePage(plan, fs::path(arguments.positionals().front()).stem(), *page);
   plan.requireFit();

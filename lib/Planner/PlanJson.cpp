@@ -81,6 +81,14 @@ Json verdictOf(const Plan &plan) {
           {"kernels", plan.kernels()}};
 }
 
+Json longestOf(const LongestSequence &longest) {
+  constexpr const char *limits[] = {"device_memory",  "host_memory", "positions",
+                                    "sliding_window", "loss_chunk",  "sizes"};
+  return {{"longest_sequence", longest.tokens},
+          {"longest_sequence_limit", limits[static_cast<int>(longest.limit)]},
+          {"longest_sequence_exceeds_context", orNull(longest.exceededContext)}};
+}
+
 Json timeOf(const Plan &plan) {
   const StepTime &time = plan.estimate.time;
   const std::string &gpu = plan.target.hardware.gpu;
@@ -173,6 +181,8 @@ std::string reportAsJson(const Plan &plan, PlanDetail detail) {
   addMemory(json, "host", plan.manifest.hostMemory);
   if (detail != PlanDetail::Run) {
     json.update(verdictOf(plan));
+    if (plan.longest)
+      json.update(longestOf(*plan.longest));
     estimates.update(forecastOf(plan));
     estimates.update(kernelCostsOf(plan));
   }
@@ -180,6 +190,8 @@ std::string reportAsJson(const Plan &plan, PlanDetail detail) {
   if (detail == PlanDetail::Page) {
     json["timeline"] = timelineOf(plan);
     json["fusions"] = fusionsOf(plan);
+    if (plan.longest)
+      json["longest_sequence_note"] = plan.longest->explain();
   }
   return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }

@@ -208,6 +208,9 @@ static std::string tiles(Fields plan) {
                              : note("the budget is unknown")),
                  plan.integer(space.shortfall) > 0 ? "over" : "");
   }
+  if (const int64_t longest = plan.integer("longest_sequence"))
+    html += card("Longest sequence",
+                 tag("strong", formatCount(longest)) + note(plan.html("longest_sequence_note")));
   html += card("Estimated step", tag("strong", duration(stepSeconds(plan))) +
                                      note(strFormat("micro-batch {} × accumulation {}",
                                                     formatCount(plan.integer("micro_batch")),

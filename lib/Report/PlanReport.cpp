@@ -188,6 +188,13 @@ std::string reportAsText(const Plan &plan, bool withKernels) {
   return text;
 }
 
+std::string reportAsText(const LongestSequence &longest) {
+  return labelled("longest", longest.tokens ? strFormat("{} in a sequence; {}",
+                                                        formatCount(longest.tokens, "token"),
+                                                        longest.explain())
+                                            : "no sequence fits, however short");
+}
+
 void writePage(const Plan &plan, const std::string &title, const Output &output) {
   output.write(strFormat("{}<!-- {} -->\n",
                          renderPlanPage(reportAsJson(plan, PlanDetail::Page), title),

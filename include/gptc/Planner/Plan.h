@@ -29,6 +29,18 @@ struct Lowered {
   }
 };
 
+struct LongestSequence {
+  enum class Limit { DeviceMemory, HostMemory, Positions, SlidingWindow, LossChunk, Sizes };
+
+  int64_t tokens = 0; ///< 0 if no length fits.
+  Limit limit = Limit::DeviceMemory;
+  /// The length that a loaded model was trained for, if `tokens` is beyond it.
+  std::optional<int64_t> exceededContext = {};
+
+  /// "the memory budget allows no more"
+  std::string explain() const;
+};
+
 class Plan {
   std::unique_ptr<mlir::MLIRContext> context; ///< First, since it must outlive the program.
 
@@ -60,7 +72,8 @@ public:
   Manifest manifest;
   StepEstimate estimate;
   std::vector<StrategyCost> runnersUp;
-  std::vector<std::string> remedies; ///< If the plan does not fit, `--set` options that would.
+  std::vector<std::string> remedies;      ///< If the plan does not fit, `--set` options that would.
+  std::optional<LongestSequence> longest; ///< Only `gptc plan` looks for this.
 };
 
 } // namespace gptc

@@ -7,6 +7,7 @@
 namespace gptc {
 
 std::string reportAsText(const Plan &plan, bool withKernels);
+std::string reportAsText(const LongestSequence &longest);
 
 void writePage(const Plan &plan, const std::string &title, const Output &output);
 
