@@ -18,6 +18,10 @@ DeepSpeedFile::DeepSpeedFile(const std::filesystem::path &file, Translation &out
   source.addAll(json);
 }
 
+DeepSpeedFile::DeepSpeedFile(Translation &out, const Json &object) : source(out), out(out) {
+  source.addAll(object);
+}
+
 bool DeepSpeedFile::isAuto(const std::string &name) { return source.take(name) == "auto"; }
 
 double DeepSpeedFile::number(const std::string &name, const std::string &key, double usual,
@@ -260,6 +264,18 @@ void DeepSpeedFile::optimizerAndSchedule() {
 void DeepSpeedFile::passOverOptimizer() {
   source.needless("optimizer.* scheduler.*", "Megatron hands DeepSpeed its own, from its flags");
   source.needless("steps_per_print", "--log-interval is taken instead");
+}
+
+void DeepSpeedFile::besideTrainer() {
+  zero();
+  source.needless("zero_optimization.max_live_parameters zero_optimization.max_reuse_distance",
+                  because::scheduled);
+  source.needless("zero_optimization.gather_16bit_weights_on_model_save", because::saved);
+  source.refuse("optimizer.type", "gptc's optimizer is plain AdamW", "AdamW");
+  source.refuse("scheduler.type", "DeepSpeed's scheduler would replace the recipe's; remove it");
+  source.needless("train_batch_size train_micro_batch_size_per_gpu gradient_accumulation_steps "
+                  "gradient_clipping steps_per_print bf16.* fp16.* optimizer.* scheduler.*",
+                  "the recipe gives these, and DeepSpeed's file only repeats them");
 }
 
 void DeepSpeedFile::finish() {

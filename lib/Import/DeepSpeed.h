@@ -15,6 +15,8 @@ struct BatchSizes {
 class DeepSpeedFile {
 public:
   DeepSpeedFile(const std::filesystem::path &file, Translation &out);
+  /// From an object that another trainer's file holds.
+  DeepSpeedFile(Translation &out, const nlohmann::json &object);
 
   /// Solves global = micro × accumulation × data ranks. `outside` holds the training script's
   /// values.
@@ -24,6 +26,9 @@ public:
   void optimizerAndSchedule();
   /// Ignores the file's optimizer and scheduler, for a script that supplies its own.
   void passOverOptimizer();
+  /// Translates only ZeRO and offloading. transformers' Trainer fills in the rest from its own
+  /// settings, and stops if the file contradicts them.
+  void besideTrainer();
   void finish();
 
   Source source;

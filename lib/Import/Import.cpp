@@ -23,6 +23,7 @@ CommandSyntax importSyntax() {
   gptc import megatron -- FLAGS...
   gptc import deepspeed FILE.json
   gptc import torchtitan FILE.toml [--section.key VALUE]...
+  gptc import axolotl FILE.yml
 
 Standard error lists each setting that gptc does not need. A setting that would change the training
 is refused. --set gives what the source lacks: for DeepSpeed, the model and train.seq_len.)",
@@ -31,7 +32,7 @@ is refused. --set gives what the source lacks: for DeepSpeed, the model and trai
 
 int runImport(const Arguments &arguments) {
   const std::vector<std::string> &theirs = arguments.positionals();
-  const std::vector<std::string> tools{"nanogpt", "megatron", "deepspeed", "torchtitan"};
+  const std::vector<std::string> tools{"nanogpt", "megatron", "deepspeed", "torchtitan", "axolotl"};
   const std::string tool = theirs.empty() ? "" : theirs.front();
   if (std::ranges::count(tools, tool) == 0)
     throw InputError(strFormat("'gptc import' must be followed by one of {}{}", join(tools, ", "),
@@ -54,6 +55,8 @@ int runImport(const Arguments &arguments) {
   else if (!flags.empty())
     throw InputError(
         strFormat("unexpected argument '{}'; --set gives what the file lacks", flags.front()));
+  else if (tool == "axolotl")
+    importAxolotl(*file, out);
   else
     importDeepSpeed(*file, out);
   std::cout << out.finish(std::cerr);

@@ -77,6 +77,12 @@ bool Source::has(const std::string &name) {
   return entry && !entry->value.is_null();
 }
 
+bool Source::hasWithin(const std::string &section) const {
+  return std::ranges::any_of(entries, [&](const Entry &entry) {
+    return entry.name.starts_with(section + ".") && !entry.value.is_null();
+  });
+}
+
 std::string Source::shown(const std::string &name) const {
   const auto entry = std::ranges::find(entries, name, &Entry::name);
   return entry == entries.end() ? name : entry->shown;
@@ -174,6 +180,12 @@ std::vector<Source::Entry *> Source::takeMatching(std::string_view patterns) {
 void Source::needless(std::string_view patterns, const std::string &reason) {
   for (const Entry *entry : takeMatching(patterns))
     out.noteNeedless(entry->shown, reason);
+}
+
+void Source::passOverEmpty() {
+  for (Entry &entry : entries)
+    if (entry.value.is_null() && !std::exchange(entry.taken, true))
+      out.noteNeedless(entry.shown, "it asks for nothing");
 }
 
 void Source::refuse(std::string_view patterns, const std::string &reason, const Json &harmless) {

@@ -19,6 +19,8 @@ inline constexpr const char *profiled = "'gptc train --profile FILE' takes a pro
 inline constexpr const char *saved =
     "gptc's checkpoints have one format, and open under any layout";
 inline constexpr const char *unused = "it has no effect with the other settings";
+inline constexpr const char *recomputed = "gptc recomputes what the memory requires";
+inline constexpr const char *described = "gptc goes by the model's own files";
 } // namespace because
 
 class Source {
@@ -37,6 +39,8 @@ public:
   void addAll(const Json &object, const std::string &prefix = "");
 
   bool has(const std::string &name);
+  /// Whether `section` has a member with a value.
+  bool hasWithin(const std::string &section) const;
   std::string shown(const std::string &name) const;
   /// Returns the first of several spellings that is present, or the first spelling if none is.
   std::string either(std::initializer_list<const char *> names);
@@ -54,6 +58,8 @@ public:
 
   // Reports the unconsumed settings that match `patterns` (space-separated globs) as needless.
   void needless(std::string_view patterns, const std::string &reason);
+  /// Reports the settings without a value as needless, whatever their names.
+  void passOverEmpty();
   /// Refuses the unconsumed settings that match `patterns`, unless their value is `harmless`. By
   /// default, false, 0 and empty values are harmless.
   void refuse(std::string_view patterns, const std::string &reason, const Json &harmless = {});

@@ -138,8 +138,8 @@ double translateLayout(Source &source) {
   if (mode == "full" || mode == "none")
     out.set("memory.recompute", mode);
   else if (source.has("activation_checkpoint.mode"))
-    out.noteNeedless("activation_checkpoint.mode", "gptc recomputes what the memory requires");
-  source.needless("activation_checkpoint.*", "gptc recomputes what the memory requires");
+    out.noteNeedless("activation_checkpoint.mode", because::recomputed);
+  source.needless("activation_checkpoint.*", because::recomputed);
   return static_cast<double>(ranks) / static_cast<double>(batch);
 }
 

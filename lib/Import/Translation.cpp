@@ -5,6 +5,7 @@
 #include "support/base/Json.h"
 #include "support/config/Config.h"
 #include "support/config/ConfigLayers.h"
+#include "support/system/Hub.h"
 
 #include <fnmatch.h>
 #include <ostream>
@@ -13,11 +14,17 @@ namespace gptc {
 
 constexpr const char *result = "the imported configuration";
 
-/// Paths become absolute, so that the result can be saved anywhere.
+static bool namesHub(std::string_view key, const SettingValue &value) {
+  const auto *text = std::get_if<std::string>(&value);
+  return (key == "model.from" || key == "data.tokenizer" || key == "lora.from") && text &&
+         isHubName(*text);
+}
+
+/// Paths become absolute, so that the result can be saved anywhere. Hub names stay as they are.
 static Settings checked(const std::string &assignment, const std::string &origin) {
   Settings settings = parseAssignment(assignment);
   for (auto &[name, value] : settings)
-    if (const Key *key = findKey(name))
+    if (const Key *key = findKey(name); key && !namesHub(name, value))
       value = checkValue(*key, name, value, {origin, {}});
   return settings;
 }
@@ -98,6 +105,26 @@ bool Translation::isGivenModel() const {
                              [&](const char *key) { return !given(key).is_null(); });
 }
 
+std::optional<std::filesystem::path> Translation::findFolder(const std::string &written) {
+  if (!isHubName(written))
+    return written;
+  const auto [known, isNew] = hubFolders.try_emplace(written);
+  try {
+    if (isNew)
+      known->second = downloadFromHub(written, HubFiles::WithoutWeights).folder;
+  } catch (const std::runtime_error &error) {
+    warn(strFormat("gptc could not check that it can train {}, which 'gptc plan' will do: {}",
+                   written, error.what()));
+  }
+  return known->second;
+}
+
+Translation::Json Translation::current(const std::string &key) const {
+  return assigned.contains(key) || !settings.contains(key)
+             ? given(key)
+             : Json::parse(printValue(settings.at(key)));
+}
+
 int64_t Translation::devices() const {
   if (knowsDevices())
     return given("target.devices");
@@ -112,11 +139,12 @@ int64_t Translation::dataRanks(int64_t others, const std::string &why) const {
   return devices() / others;
 }
 
-void Translation::noteBatchFollowsDevices() {
+void Translation::noteBatchFollowsDevices(int64_t assumed) {
   if (!knowsDevices() && !settings.contains("target.devices") &&
       given("train.global_batch").is_null())
-    warn("the source's global batch grows with its devices, and one was assumed; give the "
-         "job's size as --devices N");
+    warn(strFormat("the source's global batch grows with its devices, and {} assumed; give the "
+                   "job's size as --devices N",
+                   assumed == 1 ? "one was" : formatCount(assumed) + " were"));
 }
 
 void Translation::noteMissingParallelism(const std::string &name, int64_t ranks, const char *kind) {
@@ -202,17 +230,35 @@ Settings Translation::merge() {
   return all;
 }
 
+Settings Translation::checkable(Settings all) {
+  const auto forget = [&](std::string_view section) {
+    std::erase_if(all, [&](const auto &setting) { return setting.first.starts_with(section); });
+  };
+  // An adapter gives the other `lora` keys, and need not exist yet.
+  if (all.contains("lora.from"))
+    forget("lora.");
+  const auto from = all.find("model.from");
+  if (from == all.end())
+    return all;
+  if (const auto folder = findFolder(std::get<std::string>(from->second))) {
+    from->second = folder->native();
+  } else {
+    forget("model.");
+    all["model.model_type"] = std::string("llama");
+  }
+  return all;
+}
+
 std::string Translation::finish(std::ostream &report) {
-  const Settings all = merge();
+  const Settings all = merge(), local = checkable(all);
   for (const auto &[reason, names] : needless)
     report << "needless: " << join(names, ", ") << ": " << reason << "\n";
   for (const std::string &warning : warnings)
     report << "warning: " << warning << "\n";
   if (!refusals.empty())
     throw InputError(join(refusals, "\nerror: "));
-  const std::string text = printSettings(all);
-  Config::parseToPlan(text, result);
-  return text;
+  Config::parseToPlan(printSettings(local), result);
+  return printSettings(all);
 }
 
 } // namespace gptc

@@ -37,7 +37,12 @@ public:
   double givenOr(const std::string &key, double fallback) const;
   /// Returns and removes the value that `--set` gave `key`, for the importer to convert and `set`.
   Json claim(const std::string &key);
+  /// What `--set` gave a key, or else what it was `set` to, or null.
+  Json current(const std::string &key) const;
   bool isGivenModel() const;
+  /// `written` itself if it is a path. For a hub name, fetches all but the weights; if that fails,
+  /// warns once and returns nothing.
+  std::optional<std::filesystem::path> findFolder(const std::string &written);
 
   bool knowsDevices() const { return !given("target.devices").is_null(); }
   int64_t devices() const;
@@ -45,7 +50,7 @@ public:
   /// describes those devices in the error message.
   int64_t dataRanks(int64_t others, const std::string &why) const;
   /// Warns if the global batch depends on a device count that the user did not give.
-  void noteBatchFollowsDevices();
+  void noteBatchFollowsDevices(int64_t assumed = 1);
   /// Warns that setting `name` asks for `ranks` ranks of a `kind` of parallelism that gptc lacks.
   /// The training is unchanged, but the source's layout is dropped. Does nothing for one rank.
   void noteMissingParallelism(const std::string &name, int64_t ranks, const char *kind);
@@ -63,9 +68,13 @@ public:
 private:
   Settings merge();
   void fitMicroBatch(Settings &all);
+  /// `all` in a form that can be validated without the hub. Any model stands in for one that could
+  /// not be fetched.
+  Settings checkable(Settings all);
 
   Settings settings, assigned;
   std::vector<std::string> ignored;
+  std::map<std::string, std::optional<std::filesystem::path>> hubFolders;
   Json offloads = Json::array();
   bool losesLayout = false; ///< The source has a kind of parallelism that gptc lacks.
   std::vector<std::pair<std::string, std::vector<std::string>>> needless; ///< By reason.

@@ -139,8 +139,8 @@ Layer fileLayer(const fs::path &file) {
     return {parseSettings(text, file), {file, file.parent_path()}};
   } catch (const InputError &) {
     const std::map<fs::path, const char *> others{
-        {".yaml", "YAML; write the same keys as JSON, in which // starts a comment"},
-        {".yml", "YAML; write the same keys as JSON, in which // starts a comment"},
+        {".yaml", "YAML; if it is Axolotl's, 'gptc import axolotl' translates it"},
+        {".yml", "YAML; if it is Axolotl's, 'gptc import axolotl' translates it"},
         {".toml", "TOML; if it is torchtitan's, 'gptc import torchtitan' translates it"},
         {".py", "Python; if it is nanoGPT's, 'gptc import nanogpt' translates it"}};
     if (!others.contains(file.extension()))

@@ -41,7 +41,7 @@ def test_other_trainers_options(gptc, text_config, options, advice):
 
 
 @pytest.mark.parametrize(
-    ("name", "words"), [("a.yaml", "this is YAML"), ("a.py", "import nanogpt")]
+    ("name", "words"), [("a.yaml", "import axolotl"), ("a.py", "import nanogpt")]
 )
 def test_a_configuration_in_another_language(gptc, tmp_path, name, words):
     (tmp_path / name).write_text("model:\n  n_layer: 2\n")

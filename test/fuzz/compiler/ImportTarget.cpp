@@ -1,5 +1,5 @@
-// Other trainers' settings: nanoGPT's recipes, Megatron's flags, DeepSpeed's JSON and torchtitan's
-// TOML.
+// Other trainers' settings: nanoGPT's recipes, Megatron's flags, DeepSpeed's JSON, torchtitan's
+// TOML and Axolotl's YAML.
 #include "lib/Import/Importers.h"
 #include "support/base/Error.h"
 #include "support/config/Config.h"
@@ -109,10 +109,41 @@ void readToml(std::string_view bytes, const fs::path &folder) {
   });
 }
 
+std::vector<std::string> yamlSeeds(const fs::path &) {
+  return {R"(# A comment.
+_shared: &shared {lora_r: 8, lora_alpha: 1_6}
+<<: *shared
+adapter: qlora
+load_in_4bit: yes
+lora_target_modules: [q_proj, "v_proj"]
+peft_layers_to_transform:
+  - 0
+learning_rate: 2e-4
+max_steps: 20
+warmup_ratio: .1
+_note: >
+  Two
+  lines.
+fsdp_config:
+  offload_params: false
+special_tokens:
+  pad_token: '<|pad|>'
+)"};
+}
+
+void readYaml(std::string_view bytes, const fs::path &folder) {
+  // Many settings name a file, or a model on the hub.
+  if (bytes.find_first_of("/~") != std::string_view::npos)
+    throw InputError("a path");
+  translate({"model.model_type=llama"},
+            [&](Translation &out) { importAxolotl(writeInput(folder / "in.yml", bytes), out); });
+}
+
 const bool importRegistered =
     registerFuzzTarget({"recipe", recipeSeeds, readRecipe, false}) &&
     registerFuzzTarget({"megatronFlags", flagSeeds, readFlags, false}) &&
     registerFuzzTarget({"deepspeed", deepSpeedSeeds, readDeepSpeed, true}) &&
+    registerFuzzTarget({"axolotl", yamlSeeds, readYaml, false}) &&
     registerFuzzTarget({"torchtitan", tomlSeeds, readToml, false});
 
 } // namespace

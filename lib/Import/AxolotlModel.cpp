@@ -1,0 +1,145 @@
+// An Axolotl recipe's base model, its quantization and its adapter.
+#include "Axolotl.h"
+#include "support/base/Error.h"
+#include "support/base/Format.h"
+#include "support/base/Json.h"
+#include "support/system/Hub.h"
+
+namespace gptc::axolotl {
+
+/// Sets `key` to the folder or the hub name that the setting `name` gives.
+static void translateSaved(Source &source, const std::string &name, const std::string &key,
+                           const std::string &revision = "") {
+  if (!source.out.given(key).is_null())
+    return source.needless(name, strFormat("--set gives '{}'", key));
+  const std::string written = source.text(name);
+  if (!written.empty())
+    source.out.set(key,
+                   isHubName(written) && !revision.empty() ? written + "@" + revision : written);
+}
+
+static void translateBase(Source &source, const nlohmann::json &overrides) {
+  Translation &out = source.out;
+  const std::string revision = source.text(source.either({"revision_of_model", "model_revision"}));
+  if (out.isGivenModel())
+    source.needless("base_model", "--set gives the model");
+  else if (source.text("base_model").empty())
+    out.demand("model.from", "base_model is empty");
+  else
+    translateSaved(source, "base_model", "model.from", revision);
+  translateSaved(source, "tokenizer_config", "data.tokenizer");
+  source.refuse("base_model_config", "gptc reads the config.json beside the weights",
+                source.take("base_model"));
+  if (!overrides.empty())
+    out.set("model", overrides);
+
+  // The class is all that shows a foreign architecture when the hub is out of reach.
+  const std::string type = source.either({"model_type", "type_of_model"});
+  source.choice(type, {"AutoModelForCausalLM", "GPT2LMHeadModel", "LlamaForCausalLM",
+                       "MistralForCausalLM", "MixtralForCausalLM", "Olmo2ForCausalLM",
+                       "Qwen2ForCausalLM", "Qwen3ForCausalLM"});
+  if (source.has(type))
+    out.noteNeedless(type, because::described);
+}
+
+static void translateQuantization(Source &source, const std::string &adapter) {
+  Translation &out = source.out;
+  const bool four = source.flag("load_in_4bit"), eight = source.flag("load_in_8bit");
+  if (adapter == "qlora" ? !four || eight : adapter.empty() && (four || eight))
+    out.refuse(adapter.empty() ? "load_in_4bit or load_in_8bit needs an adapter, and there is none"
+                               : "adapter qlora needs load_in_4bit, without load_in_8bit");
+  else if (eight && out.given("model.quantize").is_null())
+    out.warn("load_in_8bit: gptc has no 8-bit weights, so the base stays unquantized, in twice the "
+             "memory; for 4 bits, add --set model.quantize=nf4");
+  else if (four && adapter == "lora")
+    out.warn("load_in_4bit: Axolotl quantizes only if adapter is qlora, so the base stays "
+             "unquantized; for 4 bits, add --set model.quantize=nf4");
+  if (adapter != "qlora")
+    return source.needless("bnb_config_kwargs.*", because::unused);
+  const std::string options = "bnb_config_kwargs.";
+  out.set("model", {{"quantize", source.choice(options + "bnb_4bit_quant_type", {"nf4"})},
+                    {"double_quantize", source.flag(options + "bnb_4bit_use_double_quant", true)}});
+  source.needless(strFormat("{0}bnb_4bit_compute_dtype {0}bnb_4bit_quant_storage "
+                            "{0}llm_int8_threshold {0}llm_int8_has_fp16_weight",
+                            options),
+                  "'train.precision' gives the type that NF4 expands to");
+}
+
+/// Restricts `modules` to the layers in peft_layers_to_transform.
+static std::vector<std::string> inChosenLayers(Source &source, std::vector<std::string> modules) {
+  nlohmann::json layers = source.take("peft_layers_to_transform");
+  if (!layers.is_null() && !layers.is_array())
+    layers = nlohmann::json::array({layers});
+  if (layers.empty())
+    return modules;
+  const std::vector<std::string> pattern = takeWords(source, "peft_layers_pattern");
+  std::vector<std::string> globs;
+  for (const nlohmann::json &layer : layers) {
+    if (!layer.is_number_integer() || layer < 0)
+      throw InputError(strFormat("peft_layers_to_transform must list layers' numbers, not {}",
+                                 printJson(layer).substr(0, 200)));
+    for (const std::string &module : modules)
+      globs.push_back(strFormat("{}.{}.*{}", pattern.empty() ? "layers" : pattern.front(),
+                                layer.get<int64_t>(),
+                                module == "all-linear"                  ? "_proj"
+                                : module.find('.') == std::string::npos ? "." + module
+                                                                        : module));
+  }
+  return globs;
+}
+
+static void translateTargets(Source &source) {
+  Translation &out = source.out;
+  if (!out.given("lora.targets").is_null())
+    return source.needless("lora_target_modules lora_target_linear peft_layers_*",
+                           "--set gives 'lora.targets'");
+  std::vector<std::string> modules = takeWords(source, "lora_target_modules");
+  const bool everyLinear = source.flag("lora_target_linear");
+  if (everyLinear) {
+    std::erase_if(modules, [](const std::string &name) { return name.ends_with("_proj"); });
+    modules.emplace_back("all-linear");
+  }
+  if (modules.empty())
+    out.demand("lora.targets", "neither lora_target_modules nor lora_target_linear is set");
+  else if (source.take("lora_target_modules").is_string() && !everyLinear &&
+           modules.front() != "all-linear")
+    out.demand("lora.targets", "lora_target_modules is a regular expression, and gptc takes a list "
+                               "of names or globs");
+  for (const char *whole : {"embed_tokens", "lm_head", "wte", "gate"})
+    if (std::ranges::count(modules, whole))
+      out.refuse(strFormat("lora_target_modules has {}, but gptc gives no adapter to an embedding, "
+                           "a head or a router; remove it, or move it to lora_modules_to_save",
+                           whole));
+  out.set("lora.targets", inChosenLayers(source, modules));
+}
+
+static void translateAdapter(Source &source) {
+  Translation &out = source.out;
+  translateSaved(source, "lora_model_dir", "lora.from");
+  if (!out.current("lora.from").is_null())
+    return source.needless("lora_r lora_alpha lora_dropout lora_target_modules lora_target_linear "
+                           "lora_modules_to_save peft_use_rslora peft_layers_*",
+                           "the saved adapter has its own");
+  for (const auto &[name, key] : {std::pair{"lora_r", "lora.rank"}, {"lora_alpha", "lora.alpha"}})
+    if (!source.has(name))
+      out.demand(key, strFormat("{} is missing, and has no default", name));
+  out.set("lora", {{"rank", source.count("lora_r", 1)},
+                   {"alpha", source.number("lora_alpha", 1)},
+                   {"dropout", source.number("lora_dropout", 0)},
+                   {"use_rslora", source.flag("peft_use_rslora")},
+                   {"modules_to_save", takeWords(source, "lora_modules_to_save")}});
+  translateTargets(source);
+}
+
+void translateModel(Source &source, const nlohmann::json &overrides) {
+  translateBase(source, overrides);
+  const std::string adapter =
+      source.text("adapter").empty() ? "" : source.choice("adapter", {"lora", "qlora"});
+  translateQuantization(source, adapter);
+  if (adapter.empty())
+    source.needless("lora_* peft_* peft.* loraplus_*", "the recipe has no adapter");
+  else
+    translateAdapter(source);
+}
+
+} // namespace gptc::axolotl
