@@ -115,9 +115,10 @@ private:
       out.refuse(strFormat("{}split is '{}', but gptc reads whole files; save those records in a "
                            "file of their own",
                            prefix, split));
-    std::vector<std::string> files;
-    for (const std::string &name : names)
-      files.push_back(isFolder && !isPresent(name) ? (path / name).native() : name);
+    std::vector<std::string> files = names;
+    for (std::string &file : files)
+      if (isFolder && !isPresent(file))
+        file = path / file;
     if (files.empty())
       files.push_back(path);
     for (const std::string &file : files)

@@ -259,12 +259,17 @@ def test_a_base_model_gets_the_recipes_template(gptc, imported, tmp_path, more, 
 def test_completion_takes_its_field_as_text(gptc, imported, tmp_path):
     write_records(tmp_path / "texts.jsonl", [{"body": "one two three", "text": "wrong"}] * 40)
     imported("datasets: [{path: texts.jsonl, type: completion, field: body}]")
-    assert "one two three<|endoftext|>one" in gptc("data", imported.file).stdout
+    assert "o⟦ne two three<|endoftext|>⟧o⟦ne" in gptc("data", imported.file).stdout
 
 
 def test_a_recipe_trains_at_the_trainers_rates(gptc, imported):
     imported("num_epochs: 4\nwarmup_ratio: 0.3\nval_set_size: 0.1\nsequence_len: 256")
     # 18 records in steps of 6, four times over; 3 of these 12 steps warm up.
     expected = [t / 3 if t < 3 else (1 + math.cos(math.pi * (t - 3) / 9)) / 2 for t in range(12)]
-    rates = gptc.train(imported.file).column("lr")
-    assert rates == pytest.approx([2e-4 * share for share in expected])
+    settings = {"checkpoint.every": 2, "checkpoint.keep": 9, "debug.gradients": None}
+    run = gptc.train(imported.file, settings)
+    assert run.column("lr") == pytest.approx([2e-4 * share for share in expected])
+    # The steps of the warm-up are derived again when the run resumes inside it.
+    weights = run.weights_file.read_bytes()
+    gptc("train", imported.file, settings, "--out", run.folder, "--checkpoint", 2)
+    assert run.weights_file.read_bytes() == weights
