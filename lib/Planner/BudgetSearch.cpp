@@ -127,7 +127,7 @@ std::optional<StrategyCost> BudgetSearch::recomputeLayersToFit(const StrategyCos
   strategy.recomputeLayers = most;
   const StrategyCost all = evaluator.evaluate(strategy);
   if (!evaluator.fits(all))
-    return std::nullopt;
+    return all;
   const double share = shareOf(evaluator.deviceExcess(from), from.deviceBytes - all.deviceBytes);
   strategy.recomputeLayers = std::llround(std::ceil(share * static_cast<double>(most)));
   while (!evaluator.fits(evaluator.evaluate(strategy)))
@@ -142,7 +142,7 @@ StrategyCost BudgetSearch::squeeze(StrategyCost closest) {
   // Small tiles take very many launches, so they are the last resort.
   for (const int64_t share : {8, 64}) {
     if (!space.choosesTiles() || evaluator.deviceExcess(closest) <= 0 || scratch < share ||
-        (layered && share > 8))
+        (layered && evaluator.fits(*layered) && share > 8))
       break;
     Strategy tiled = closest.strategy;
     tiled.tileBytes = static_cast<int64_t>(std::bit_floor<uint64_t>(scratch / share));
@@ -152,7 +152,7 @@ StrategyCost BudgetSearch::squeeze(StrategyCost closest) {
       consider(*both, layered);
   }
   // If tiles alone fit, they leave `improve` room to recompute less.
-  return layered && !evaluator.fits(closest) ? *layered : closest;
+  return layered && !evaluator.fits(closest) && isBetter(*layered, closest) ? *layered : closest;
 }
 
 StrategyCost BudgetSearch::improve(const StrategyCost &from) {

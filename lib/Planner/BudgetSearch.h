@@ -39,7 +39,8 @@ private:
   Strategy startOf(const Strategy &family) const;
   StrategyCost between(const StrategyCost &none, const StrategyCost &full) const;
   StrategyCost recomputeToFit(const Strategy &strategy);
-  /// Nothing if `from` fits the device already, or if no number of layers makes it fit.
+  /// Recomputes as few layers' inputs as fit, or else all. Nothing if `from` fits the device, or if
+  /// that is not the search's choice.
   std::optional<StrategyCost> recomputeLayersToFit(const StrategyCost &from);
   StrategyCost shrinkBatch(Strategy strategy,
                            llvm::function_ref<StrategyCost(const Strategy &)> judge);

@@ -107,7 +107,7 @@ private:
 
   /// The least memory for `length`, or nothing if the compiler refuses such sizes.
   std::optional<Load> leastLoad(const Strategy &family, int64_t length) const {
-    // With no room at all, tiling goes as far as it can, and does not stop at what fits.
+    // With no room at all, the search saves all that it can, and does not stop at what fits.
     Target cramped = target;
     cramped.budget = 1;
     cramped.budgetIsGpu = false;
@@ -115,8 +115,9 @@ private:
       const Lowering lowering(*context, withLength(length), cramped);
       const SearchSpace space(lowering);
       StrategyEvaluator evaluator(lowering);
-      return loadOf(BudgetSearch(space, evaluator).tile(evaluator.evaluate(space.leanest(family))),
-                    length);
+      return loadOf(
+          BudgetSearch(space, evaluator).squeeze(evaluator.evaluate(space.leanest(family))),
+          length);
     } catch (const InputError &) {
       return std::nullopt;
     }

@@ -2,13 +2,13 @@
 
 #include "GraphNotes.h"
 #include "gptc/Codegen/Codegen.h"
+#include "gptc/Dialect/Gpt/Origin.h"
 #include "gptc/Frontend/Frontend.h"
 #include "gptc/Planner/Parallelism.h"
 #include "gptc/Toolchain/BuildPaths.h"
 #include "support/base/Error.h"
 #include "support/base/Format.h"
 #include "support/contract/CudaOverheads.h"
-#include "llvm/ADT/StringExtras.h"
 
 #include <set>
 
@@ -96,40 +96,23 @@ OwningOpRef<ModuleOp> settleParameters(ModuleOp forward, const Config &config) {
   PipelineOptions options;
   fillParameterOptions(options, config);
   PassManager passes(forward.getContext());
-  buildParameterPasses(passes, options);
+  buildParameterPasses(passes, options, /*checkNames=*/true);
   OwningOpRef<ModuleOp> unrolled = forward.clone();
   if (failed(passes.run(*unrolled)))
     throw InputError(messages.errors.front());
   return unrolled;
 }
 
-/// Whether a key's names of modules might pick out some layers and not others.
-bool mayNameLayers(const Config &config) {
-  const auto hasNumber = [](StringRef glob) {
-    return glob.find_first_of("*?[") != StringRef::npos ||
-           llvm::any_of(llvm::split(glob, '.'), [](StringRef word) {
-             return !word.empty() && llvm::isDigit(word.front());
-           });
-  };
-  return llvm::any_of(
-      std::array{keys::lora::targets, keys::lora::modulesToSave, keys::model::quantizeSkip},
-      [&](auto key) { return llvm::any_of(wordsOf(config, key), hasNumber); });
-}
-
-/// Marks the parameters of `forward` that are frozen in every layer of `unrolled`. Returns false if
-/// a parameter is frozen in only some layers.
-bool copyFrozen(ModuleOp unrolled, ModuleOp forward) {
-  auto next = unrolled.getOps<gpt::StateOp>().begin();
-  bool alike = true;
-  for (auto state : forward.getOps<gpt::StateOp>()) {
-    const uint64_t layers = state.getLayers().value_or(1);
-    uint64_t frozen = 0;
-    for (uint64_t layer = 0; layer < layers; ++layer)
-      frozen += (*next++).getFrozen();
-    state.setFrozen(frozen == layers);
-    alike &= frozen == 0 || frozen == layers;
-  }
-  return alike;
+/// Whether every layer freezes, adapts and quantizes alike.
+bool areLayersAlike(ModuleOp unrolled) {
+  const SymbolTable symbols(unrolled);
+  std::map<int64_t, std::vector<std::tuple<Type, bool, bool>>> layers;
+  unrolled.walk([&](gpt::ReadOp read) {
+    auto state = symbols.lookup<gpt::StateOp>(read.getState());
+    if (const int64_t layer = gpt::originOf(read).getLayer(); layer >= 0)
+      layers[layer].emplace_back(state.getType(), state.getFrozen(), !!state.getQuantized());
+  });
+  return llvm::all_equal(llvm::make_second_range(layers));
 }
 
 } // namespace
@@ -173,8 +156,7 @@ bool dependsOnMicroBatch(const Config &config) {
 
 Lowering::Lowering(MLIRContext &context, const Config &config, const Target &target)
     : config(config), target(target), forward(buildForwardGraph(context, config)),
-      unrolled(settleParameters(*forward, config)),
-      layersAlike(copyFrozen(*unrolled, *forward) && !mayNameLayers(config)),
+      unrolled(settleParameters(*forward, config)), layersAlike(areLayersAlike(*unrolled)),
       workload(measureWorkload(*unrolled)) {
   if (workload.frozenParameters == workload.parameters && config[keys::compiler::backward])
     throw InputError("every parameter is frozen, so there is nothing to train");
@@ -260,9 +242,6 @@ Lowered Lowering::lower(const Strategy &strategy, int64_t depth) const {
   Messages messages(context, config);
   PipelineOptions options;
   fillOptions(options, strategy);
-  // The graph itself says what is frozen by now, and a glob may name a layer that `depth` drops.
-  if (layersAlike)
-    options.freeze = Strings();
   PassManager passes(context);
   buildPipeline(passes, options);
   passes.enableVerifier(!depth);

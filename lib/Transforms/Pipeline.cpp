@@ -20,16 +20,16 @@ std::string PipelineOptions::toString() const {
   return StringRef(braced).drop_front().drop_back().str();
 }
 
-void buildParameterPasses(OpPassManager &passes, const PipelineOptions &options) {
+void buildParameterPasses(OpPassManager &passes, const PipelineOptions &options, bool checkNames) {
   // Names may pick out single layers, so the graph is unrolled first.
   passes.addPass(createUnroll());
   if (!options.freeze.empty())
-    passes.addPass(createFreeze({llvm::to_vector(options.freeze)}));
+    passes.addPass(createFreeze({llvm::to_vector(options.freeze), checkNames}));
   if (options.loraRank)
     passes.addPass(createAddAdapters({options.loraRank, std::atof(options.loraScale.c_str()),
                                       std::atof(options.loraDropout.c_str()),
                                       llvm::to_vector(options.loraTargets),
-                                      llvm::to_vector(options.modulesToSave)}));
+                                      llvm::to_vector(options.modulesToSave), checkNames}));
   if (options.nf4)
     passes.addPass(createChooseQuantized(
         {options.doubleQuantize, options.backward, llvm::to_vector(options.quantizeSkip)}));
@@ -48,7 +48,7 @@ void buildPipeline(OpPassManager &passes, const PipelineOptions &options) {
   // each tensor rank.
   passes.addPass(createPadVocabulary({int64_t{cuda ? 64 : 16} * mesh.tensor}));
   passes.addPass(createNameProducts());
-  buildParameterPasses(passes, options);
+  buildParameterPasses(passes, options, /*checkNames=*/false);
   passes.addPass(createBuildEntryPoints(
       {options.microBatch, options.backward, options.backward || !options.generate}));
   // Turn slices into splits, so that later passes need to handle only `gpt.split`.

@@ -108,7 +108,8 @@ def run_with_pytorch(module, *arguments, env=None):
 
 def run_with_peft(module, *arguments, transformers=5):
     paths = [os.environ["GPTC_PEFT"], *[os.environ["GPTC_TRANSFORMERS4"]] * (transformers == 4)]
-    return run_with_pytorch(module, *arguments, env={"PYTHONPATH": os.pathsep.join(paths)})
+    env = {"PYTHONPATH": os.pathsep.join(paths), "HF_HUB_OFFLINE": "1"}
+    return run_with_pytorch(module, *arguments, env=env)
 
 
 def use_folders(version, text, seq_len, folders):

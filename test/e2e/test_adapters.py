@@ -18,7 +18,7 @@ from driver import (
     evaluate,
     execute,
     layout,
-    run_with_pytorch,
+    run_with_peft,
     write_tokens,
 )
 from folders import EMBEDDING, HEAD, read_json, update_json, update_tensors
@@ -66,9 +66,7 @@ COMMIT = "1" * 40
 
 
 def with_peft(version, command, cases):
-    paths = [os.environ["GPTC_TRANSFORMERS4"]] * (version == 4) + [os.environ["GPTC_PEFT"]]
-    env = {"PYTHONPATH": os.pathsep.join(paths), "HF_HUB_OFFLINE": "1"}
-    printed = run_with_pytorch("parity.peft_models", command, *cases, env=env)
+    printed = run_with_peft("parity.peft_models", command, *cases, transformers=version)
     return json.loads(printed.splitlines()[-1])
 
 
@@ -113,6 +111,7 @@ def exchanged(tmp_path_factory):
 
 
 @pytest.mark.pytorch
+@pytest.mark.peft
 @pytest.mark.transformers4
 def test_adapters_come_from_peft_and_go_back(exchanged):
     for _, theirs, run in exchanged.values():

@@ -62,6 +62,7 @@ def test_sixteen_bits_with_everything_offloaded(gptc):
 
 
 @pytest.mark.pytorch
+@pytest.mark.peft
 @pytest.mark.transformers4
 def test_fixtures_are_current(tmp_path):
     for version in (4, 5):
@@ -154,6 +155,7 @@ def test_a_graph_gets_adapters_as_its_family_does(gptc):
 
 
 @pytest.mark.pytorch
+@pytest.mark.peft
 def test_nf4_has_the_codes_of_bitsandbytes(gptc, deep_config, tmp_path):
     """With no step, B is zero, so the export holds the weights that the codes stand for."""
     sizes = {"model.num_hidden_layers": 1, "model.intermediate_size": 1000, "train.steps": 0}

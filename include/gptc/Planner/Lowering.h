@@ -33,8 +33,7 @@ private:
   void fillOptions(PipelineOptions &options, const Strategy &strategy) const;
 
   mlir::OwningOpRef<mlir::ModuleOp> forward, unrolled;
-  /// Every layer freezes, adapts and quantizes the same parameters, and `forward` marks the frozen.
-  bool layersAlike;
+  bool layersAlike; ///< Every layer freezes, adapts and quantizes the same parameters.
 
 public:
   const Workload workload;

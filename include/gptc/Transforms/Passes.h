@@ -123,8 +123,10 @@ struct PipelineOptions : mlir::PassPipelineOptions<PipelineOptions> {
 int64_t mostRecomputedLayers(int64_t depth);
 
 /// Adds the passes that unroll a forward graph, and settle which parameters it has, which of them
-/// are trained and how the others are stored.
-void buildParameterPasses(mlir::OpPassManager &passes, const PipelineOptions &options);
+/// are trained and how the others are stored. With `checkNames`, a name that matches nothing is an
+/// error. The pipeline lets it pass, since the planner compiles graphs with fewer layers.
+void buildParameterPasses(mlir::OpPassManager &passes, const PipelineOptions &options,
+                          bool checkNames);
 
 /// Adds the passes that take a forward graph to a packed program.
 void buildPipeline(mlir::OpPassManager &passes, const PipelineOptions &options);

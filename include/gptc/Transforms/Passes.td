@@ -45,7 +45,8 @@ def Freeze : Gptc_Pass<"gpt-freeze"> {
     file tensors. It is an error if a glob matches nothing, or only part of a parameter.
   }];
   let options = [ListOption<"globs", "globs", "std::string",
-                            "Glob patterns for the names of the parameters to freeze">];
+                            "Glob patterns for the names of the parameters to freeze">,
+                 Option<"checkNames", "check-names", "bool", "true", "Refuse a name that matches nothing">];
 }
 
 def AddAdapters : Gptc_Pass<"gpt-add-adapters"> {
@@ -62,7 +63,8 @@ def AddAdapters : Gptc_Pass<"gpt-add-adapters"> {
     ListOption<"targets", "targets", "std::string",
                "The modules that get adapters; without any, all but the experts">,
     ListOption<"modulesToSave", "modules-to-save", "std::string",
-               "The modules that are trained in full">
+               "The modules that are trained in full">,
+    Option<"checkNames", "check-names", "bool", "true", "Refuse a name that matches nothing">
   ];
 }
 

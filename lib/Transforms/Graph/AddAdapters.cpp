@@ -173,10 +173,11 @@ struct AddAdapters : impl::AddAdaptersBase<AddAdapters> {
       module.emitError("expected a positive rank, a dropout rate below 1, and an unrolled graph");
       return signalPassFailure();
     }
-    const auto matrices = chooseAdapters(module, *targets, *modulesToSave);
+    const AddAdaptersOptions options{
+        rank, scale, dropout, llvm::to_vector(targets), llvm::to_vector(modulesToSave), checkNames};
+    const auto matrices = chooseAdapters(module, options);
     if (failed(matrices))
       return signalPassFailure();
-    const AddAdaptersOptions options{rank, scale, dropout, {}, {}};
     for (const AdaptedMatrix &matrix : *matrices) {
       Adapter adapter(matrix, options);
       for (Operation *projection : matrix.projections)

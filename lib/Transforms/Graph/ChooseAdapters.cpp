@@ -16,10 +16,11 @@ constexpr StringLiteral allLinear = "all-linear";
 
 class AdapterChooser {
 public:
-  AdapterChooser(ModuleOp module, ArrayRef<std::string> targets, ArrayRef<std::string> saved)
-      : module(module), projections(module), targets(targets), saved(saved) {
+  AdapterChooser(ModuleOp module, const AddAdaptersOptions &options)
+      : module(module), projections(module), targets(options.targets), saved(options.modulesToSave),
+        checkNames(options.checkNames) {
     if (targets.empty())
-      this->targets.push_back(allLinear.str());
+      targets.push_back(allLinear.str());
   }
 
   FailureOr<SmallVector<AdaptedMatrix, 0>> choose() {
@@ -34,7 +35,7 @@ public:
         state.setFrozen(true);
     }
     for (const std::string &name : saved)
-      if (!usedSaved.contains(name))
+      if (checkNames && !usedSaved.contains(name))
         return refuse() << "'lora.modules_to_save' has '" << name << "', which names no module"
                         << didYouMean(name, lastWords(/*onlyProjections=*/false));
 
@@ -47,7 +48,7 @@ public:
         matrices.push_back(*matrix);
     }
     for (const std::string &target : targets)
-      if (!usedTargets.contains(target))
+      if (checkNames && !usedTargets.contains(target))
         return explainUnmatched(target);
     return matrices;
   }
@@ -150,14 +151,15 @@ private:
   Projections projections;
   SmallVector<std::string> targets;
   ArrayRef<std::string> saved;
+  bool checkNames;
   std::set<std::string> usedTargets, usedSaved;
 };
 
 } // namespace
 
-FailureOr<SmallVector<AdaptedMatrix, 0>>
-chooseAdapters(ModuleOp module, ArrayRef<std::string> targets, ArrayRef<std::string> saved) {
-  return AdapterChooser(module, targets, saved).choose();
+FailureOr<SmallVector<AdaptedMatrix, 0>> chooseAdapters(ModuleOp module,
+                                                        const AddAdaptersOptions &options) {
+  return AdapterChooser(module, options).choose();
 }
 
 } // namespace gptc

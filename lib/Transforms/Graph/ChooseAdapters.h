@@ -1,7 +1,7 @@
 // Decides which matrices get LoRA's adapters, and which parameters stay trained beside them.
 #pragma once
 
-#include "gptc/Dialect/Gpt/Ops.h"
+#include "gptc/Transforms/Passes.h"
 
 namespace gptc {
 
@@ -15,10 +15,9 @@ struct AdaptedMatrix {
   llvm::SmallVector<bool> adapted;
 };
 
-/// Also freezes every parameter that is not in one of the `saved` modules. Reports an error on
+/// Also freezes every parameter that is not in one of the modules to save. Reports an error on
 /// failure.
 llvm::FailureOr<llvm::SmallVector<AdaptedMatrix, 0>>
-chooseAdapters(mlir::ModuleOp module, llvm::ArrayRef<std::string> targets,
-               llvm::ArrayRef<std::string> saved);
+chooseAdapters(mlir::ModuleOp module, const AddAdaptersOptions &options);
 
 } // namespace gptc

@@ -56,7 +56,7 @@ struct Freeze : impl::FreezeBase<Freeze> {
           failed(mark(state, files ? files.getPrefix() : "")))
         return signalPassFailure();
     for (const std::string &glob : globs) {
-      if (used.contains(glob))
+      if (!checkNames || used.contains(glob))
         continue;
       const std::string hint = didYouMean(glob, names);
       emitError(UnknownLoc::get(&getContext()))
