@@ -17,11 +17,13 @@ constexpr int64_t minWorkPerThread = 1 << 18;
 /// Taller tiles would save under 1% on packing B, and leave fewer tiles to share among threads.
 constexpr int64_t maxRows = 4096;
 
-/// A packed block of B gets a little over half of the L2 cache.
-int64_t maxColumns(int64_t multiple, int parts) {
+constexpr int64_t shallowSteps = 64;
+
+/// A packed block of B gets half of the L2 cache.
+int64_t maxColumns(int64_t depth, int64_t multiple, int parts) {
   const int64_t reported = sysconf(_SC_LEVEL2_CACHE_SIZE);
-  const int64_t floats = (reported > 0 ? reported : 512 << 10) / int64_t{sizeof(float)} * 9 / 16;
-  const int64_t columns = std::min(floats / gemmDepth, gemmColumns) / parts;
+  const int64_t floats = (reported > 0 ? reported : 512 << 10) / int64_t{sizeof(float)} / 2;
+  const int64_t columns = std::min(floats / depth, gemmColumns) / parts;
   return std::max(columns / multiple * multiple, roundUp(gemmGranule / parts, multiple));
 }
 
@@ -38,8 +40,14 @@ MatmulTiling chooseTiling(const MatmulShape &shape, const TilingRules &rules, in
       threads, ceilDiv(shape.m * shape.n * rules.parts * shape.k, minWorkPerThread));
   // Tiles side by side share no cache line of C.
   const int64_t multiple = std::lcm(rules.columns, lineFloats);
-  const int64_t minDown = ceilDiv(shape.m, stagesWholeTile(shape) ? gemmStagedRows : maxRows);
-  const int64_t minAcross = ceilDiv(shape.n, maxColumns(multiple, rules.parts));
+  // A shallow product, such as an adapter's, is bound by its result's memory. Threads then stream
+  // through rows of their own, where tiles side by side would prefetch each other's lines.
+  const bool shallow = gemmSteps(shape) <= shallowSteps;
+  const int64_t minDown =
+      std::max(ceilDiv(shape.m, stagesWholeTile(shape) ? gemmStagedRows : maxRows),
+               shallow && shape.m >= workers * gemmGranule ? workers : 1);
+  const int64_t minAcross =
+      ceilDiv(shape.n, maxColumns(shallow ? shallowSteps : gemmDepth, multiple, rules.parts));
   const int64_t endAcross = minAcross + (rules.fixedWidth ? 1 : workers);
   MatmulTiling best{};
   int64_t bestCost = std::numeric_limits<int64_t>::max();
