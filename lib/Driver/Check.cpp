@@ -158,9 +158,10 @@ Config shrinkFamily(const Config &config, int64_t tensor) {
   // Drop the names of parameters and modules, since one may be in a layer that the small model
   // lacks.
   std::vector<std::string> changes{
-      setTo(keys::model::from, "null"),       setTo(keys::train::freeze, "null"),
-      setTo(keys::lora::targets, "null"),     setTo(keys::lora::modulesToSave, "null"),
-      setTo(keys::data::ignoreToken, "null"), setTo(keys::data::documentEnd, "null")};
+      setTo(keys::model::from, "null"),         setTo(keys::train::freeze, "null"),
+      setTo(keys::lora::targets, "null"),       setTo(keys::lora::modulesToSave, "null"),
+      setTo(keys::model::quantizeSkip, "null"), setTo(keys::data::ignoreToken, "null"),
+      setTo(keys::data::documentEnd, "null")};
   const auto set = [&](KeyName key, auto value) { changes.push_back(setTo(key, value)); };
   if (!config.has(keys::lora::rank)) // Nothing else is frozen now.
     set(keys::model::quantize, "null");

@@ -3,6 +3,8 @@
 
 #include "ExportAdapter.h"
 #include "ExportWeights.h"
+#include "Inference.h"
+#include "MergeAdapterFolder.h"
 #include "gptc/Frontend/Frontend.h"
 #include "support/base/Error.h"
 #include "support/base/Format.h"
@@ -90,6 +92,23 @@ WeightsFormat formatOf(const Arguments &arguments) {
   return {types.at(type), static_cast<int64_t>(*bytes)};
 }
 
+/// Refuses to write over a base or an adapter, even with --force.
+void protectSources(const SavedModel &model, const fs::path &folder) {
+  const auto isFolder = [&](const fs::path &other) {
+    std::error_code ignored;
+    return fs::equivalent(folder, other, ignored);
+  };
+  if (isFolder(model.adapter))
+    throw InputError(strFormat("-o {} is the adapter itself; name another folder", folder));
+  const std::optional<Base> base = model.base();
+  // Finding the base reads all of it, so do that only for a folder that could be the base.
+  if (base ? isFolder(base->path) ||
+                 (isPresent(folder / ModelFolder::configName) && isFolder(model.findBase().path))
+           : isFolder(model.folder))
+    throw InputError(strFormat("-o {} is the {}'s base model; name another folder", folder,
+                               base ? "run" : "adapter"));
+}
+
 /// Gives the export the template that the run trained with, in place of its tokenizer's.
 void replaceTemplate(const fs::path &file, const fs::path &folder) {
   writeFileAtomically(folder / ChatTokenizer::templateName, readFile(file));
@@ -109,7 +128,7 @@ CommandSyntax exportSyntax() {
   return ModelRequest::withOptions(
       {"export",
        "MODEL -o DIR",
-       "Writes a run as a Hugging Face folder",
+       "Writes a run, or a PEFT adapter merged with its base, as a Hugging Face folder",
        {{"-o", "DIR", "A new or empty folder"},
         {"--adapter", "", "Write a LoRA run's adapters as PEFT's folder, instead of merging them"},
         {"--dtype", "TYPE", "The weights' type: fp32 (the default), bf16 or fp16"},
@@ -122,7 +141,11 @@ int runExport(const Arguments &arguments) {
   const fs::path folder = arguments.required("-o", "the folder to write");
   const WeightsFormat format = formatOf(arguments);
   const SavedModel model = request.find();
-  if (!model.isFromRun() || !model.adapter.empty())
+  const bool ofPeft = !model.adapter.empty();
+  if (ofPeft && model.isFromRun())
+    throw InputError(
+        strFormat("--base {} is a run; export it, and name that folder", model.folder));
+  if (ofPeft ? arguments.flag("--adapter") : !model.isFromRun())
     throw InputError(strFormat("{} is a Hugging Face folder already; name a run", request.source));
   if (isPresent(folder / runFiles::config))
     throw InputError(
@@ -133,10 +156,10 @@ int runExport(const Arguments &arguments) {
     if (isRunFile(inner.filename()) && isPresent(inner.parent_path() / runFiles::config))
       throw InputError(strFormat("-o {} is a part of a run; name another folder", folder));
 
-  const Config config = loadRunConfig(model.folder);
+  const Config config = ofPeft ? configOfHuggingFaceModel(model) : loadRunConfig(model.folder);
   const auto [tokenizer, foreign] = chooseTokenizer(request, model, config[keys::model::vocabSize]);
   const std::optional<int64_t> end = tokenizer ? tokenizer->endToken() : std::nullopt;
-  const fs::path source = model.folder / runFiles::source;
+  const fs::path source = ofPeft ? model.folder : model.folder / runFiles::source;
   const bool described =
       isPresent(source / ModelFolder::configName) && !config.has(keys::model::graph);
   const std::string description =
@@ -147,13 +170,12 @@ int runExport(const Arguments &arguments) {
   std::optional<AdapterExport> adapter;
   if (arguments.flag("--adapter"))
     adapter.emplace(model, config);
-  const TensorFiles weights = adapter ? TensorFiles() : model.tensors();
+  const TensorFiles weights = adapter  ? TensorFiles()
+                              : ofPeft ? mergeAdapterFolder(model, config)
+                                       : model.tensors();
   const TensorShapes shapes = adapter ? TensorShapes() : expectedShapes(config, weights);
 
-  // Finding the base reads all of it, so do that only for a folder that could be the base.
-  if (std::error_code error; model.base() && isPresent(folder / ModelFolder::configName) &&
-                             fs::equivalent(folder, model.findBase().path, error))
-    throw InputError(strFormat("-o {} is the run's base model; name another folder", folder));
+  protectSources(model, folder);
 
   const std::vector<std::string> oldShards = shardsIn(folder);
   const std::vector<const char *> rivals = conflictingFiles(oldShards);
@@ -179,7 +201,8 @@ int runExport(const Arguments &arguments) {
     fs::remove(draft / ModelFolder::configName);
     adapter->write(draft, format.type);
   });
-  std::cout << "wrote " << folder.native() << " from " << model.weights.native() << "\n";
+  std::cout << "wrote " << folder.native() << " from " << model.weights.native()
+            << (ofPeft ? " and " + model.adapter.native() : "") << "\n";
   std::vector<std::string> copied;
   for (const fs::path &file : listFolder(source))
     if (file.filename() != ModelFolder::configName && isPresent(folder / file.filename()))

@@ -30,18 +30,6 @@ int64_t longestSequence(const Config &config, int64_t most) {
   return slides ? std::min(most, config[keys::model::slidingWindow]) : most;
 }
 
-Config ofHuggingFaceModel(const SavedModel &model) {
-  constexpr int64_t longestDefault = 1024;
-  std::vector<std::string> settings{setTo(keys::model::from, printValue(model.folder.string())),
-                                    setTo(keys::train::seqLen, 1),
-                                    setTo(keys::train::globalBatch, 1)};
-  if (!model.adapter.empty())
-    settings.push_back(setTo(keys::lora::from, printValue(model.adapter.string())));
-  Config config = Config::fromAssignments(settings, model.folder);
-  config.set(keys::train::seqLen, longestSequence(config, longestDefault));
-  return config;
-}
-
 /// Keeps the run's kind of target, if this machine has it, and its precision.
 Config ofRun(const SavedModel &model) {
   Config config = loadRunConfig(model.folder);
@@ -85,7 +73,7 @@ Config configFor(const SavedModel &model, const Arguments &arguments) {
     settings.push_back(setTo(keys::parallel::tensor, "null"));
   llvm::append_range(settings, arguments.values("--set"));
   const Config saved =
-      model.isFromRun() && model.adapter.empty() ? ofRun(model) : ofHuggingFaceModel(model);
+      model.isFromRun() && model.adapter.empty() ? ofRun(model) : configOfHuggingFaceModel(model);
   Config config = saved.withAssignments(settings);
   if (std::ranges::count(config.differences(saved), keys::lora::from, &Config::Difference::key))
     throw InputError("--set: 'lora.from' is for training; name the adapter in place of the model");
@@ -141,6 +129,18 @@ void setGenerating(Config &config) {
 }
 
 } // namespace
+
+Config configOfHuggingFaceModel(const SavedModel &model) {
+  constexpr int64_t longestDefault = 1024;
+  std::vector<std::string> settings{setTo(keys::model::from, printValue(model.folder.string())),
+                                    setTo(keys::train::seqLen, 1),
+                                    setTo(keys::train::globalBatch, 1)};
+  if (!model.adapter.empty())
+    settings.push_back(setTo(keys::lora::from, printValue(model.adapter.string())));
+  Config config = Config::fromAssignments(settings, model.folder);
+  config.set(keys::train::seqLen, longestSequence(config, longestDefault));
+  return config;
+}
 
 int runSample(const Arguments &arguments) {
   const SampleRequest request(arguments);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "support/config/Arguments.h"
+#include "support/weights/SavedModel.h"
 
 namespace gptc {
 
@@ -9,5 +10,8 @@ namespace gptc {
 int runSample(const Arguments &arguments);
 int runChat(const Arguments &arguments);
 int runEval(const Arguments &arguments);
+
+/// The configuration of a Hugging Face folder, with its PEFT adapter if it has one.
+Config configOfHuggingFaceModel(const SavedModel &model);
 
 } // namespace gptc

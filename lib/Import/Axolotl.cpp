@@ -166,8 +166,10 @@ static void translateWarmup(Source &source, double steps) {
     return source.needless("warmup_steps warmup_ratio", "--set gives the warm-up");
   const bool isDefault = !source.has("warmup_steps") && !source.has("warmup_ratio");
   // transformers 5 takes a fraction here for a share of the run.
-  if (const double share = source.number("warmup_steps", 0); share > 0 && share < 1)
+  if (const double share = source.number("warmup_steps", 0); share > 0 && share < 1) {
+    source.needless("warmup_ratio", because::unused);
     return out.set("optimizer.warmup_ratio", share);
+  }
   int64_t warmup = source.integer("warmup_steps", 0);
   if (source.has("warmup_steps")) {
     source.needless("warmup_ratio", because::unused);

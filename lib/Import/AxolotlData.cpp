@@ -334,6 +334,14 @@ private:
                                ? "; it still trains the token that ends a turn, and stops on it"
                                : ""));
     }
+    if (const std::string pad = source.text("special_tokens.pad_token");
+        !pad.empty() && tokenizer.isKnown() && !tokenizer.hasToken(pad))
+      out.warn(strFormat(
+          "special_tokens.pad_token: Axolotl would add {} to the vocabulary, but gptc needs "
+          "no token for padding, and adds none",
+          printJson(pad)));
+    else if (!pad.empty())
+      out.noteNeedless("special_tokens.pad_token", "gptc leaves padding out by its position");
     source.needless("special_tokens.pad_token", "gptc leaves padding out by its position");
     source.needless("eot_tokens", "gptc finds the token that ends a turn in the template");
   }

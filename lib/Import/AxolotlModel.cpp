@@ -5,6 +5,8 @@
 #include "support/base/Json.h"
 #include "support/system/Hub.h"
 
+#include <set>
+
 namespace gptc::axolotl {
 
 /// Sets `key` to the folder or the hub name that the setting `name` gives.
@@ -110,6 +112,15 @@ static void translateTargets(Source &source) {
       out.refuse(strFormat("lora_target_modules has {}, but gptc gives no adapter to an embedding, "
                            "a head or a router; remove it, or move it to lora_modules_to_save",
                            whole));
+  // Some recipes list several families' names, and PEFT passes over those that a model lacks.
+  static const std::set<std::string> ofOtherFamilies{
+      "query_key_value", "dense", "dense_h_to_4h", "dense_4h_to_h", "fc1", "fc2", "Wqkv",
+      "out_proj"};
+  const auto isForeign = [](const std::string &name) { return ofOtherFamilies.contains(name); };
+  if (!std::ranges::all_of(modules, isForeign))
+    for (const std::string &name : std::vector(modules))
+      if (isForeign(name) && std::erase(modules, name))
+        out.warn(strFormat("lora_target_modules has {}, which no model of gptc's has", name));
   out.set("lora.targets", inChosenLayers(source, modules));
 }
 
@@ -128,6 +139,11 @@ static void translateAdapter(Source &source) {
                    {"dropout", source.number("lora_dropout", 0)},
                    {"use_rslora", source.flag("peft_use_rslora")},
                    {"modules_to_save", takeWords(source, "lora_modules_to_save")}});
+  const std::vector<std::string> saved = takeWords(source, "lora_modules_to_save");
+  if (!source.flag("peft_ensure_weight_tying") &&
+      (std::ranges::count(saved, "embed_tokens") || std::ranges::count(saved, "lm_head")))
+    out.warn("lora_modules_to_save: if the model ties its head to its embedding, gptc trains them "
+             "as one matrix, where PEFT would untie them");
   translateTargets(source);
 }
 

@@ -32,21 +32,42 @@ public:
   }
 
   std::optional<StrategyCost> anyFit() {
-    std::optional<StrategyCost> closest;
-    for (const Offloads offload : space.offloads())
-      if (const Strategy family = mostFrugal(offload);
-          stateFits(family) && !(closest && evaluator.fits(*closest)))
-        budgetSearch.consider(evaluator.evaluate(space.leanest(family)), closest);
-    if (!closest)
+    const std::optional<StrategyCost> leanest = squeezeLeanest(/*evenIfHopeless=*/false);
+    if (!leanest || !evaluator.fits(*leanest))
       return std::nullopt;
-    const StrategyCost tiled = budgetSearch.squeeze(*closest);
-    if (!evaluator.fits(tiled))
-      return std::nullopt;
-    const StrategyCost actual = evaluator.compile(tiled.strategy).cost();
+    const StrategyCost actual = evaluator.compile(leanest->strategy).cost();
     return evaluator.fits(actual) ? std::optional(actual) : std::nullopt;
   }
 
 private:
+  /// Saves all the memory that it takes to fit. Offloading the activations rules out recomputed
+  /// layers, so the offloads that come closest with it and without it are both tried.
+  std::optional<StrategyCost> squeezeLeanest(bool evenIfHopeless) {
+    std::optional<StrategyCost> closest[2], squeezed;
+    for (const Offloads offload : space.offloads()) {
+      const Strategy family = mostFrugal(offload);
+      if (!evenIfHopeless && !stateFits(family))
+        continue;
+      std::optional<StrategyCost> &own = closest[offload.activations];
+      const StrategyCost lean = evaluator.evaluate(space.leanest(family));
+      // Nothing that follows relieves the host, so a strategy that fits there comes first.
+      if (own && overfillsHost(*own) && !overfillsHost(lean))
+        own.reset();
+      if (!own || overfillsHost(*own) || !overfillsHost(lean))
+        budgetSearch.consider(lean, own);
+      if (!evenIfHopeless && evaluator.fits(*own))
+        return own;
+    }
+    if (closest[0] && closest[1] && budgetSearch.isBetter(*closest[1], *closest[0]))
+      std::swap(closest[0], closest[1]);
+    for (const std::optional<StrategyCost> &each : closest)
+      if (each && !(squeezed && evaluator.fits(*squeezed)))
+        budgetSearch.consider(budgetSearch.squeeze(*each), squeezed);
+    return squeezed;
+  }
+
+  bool overfillsHost(const StrategyCost &cost) const { return evaluator.hostExcess(cost) > 0; }
+
   bool stateFits(const Strategy &family) const {
     return evaluator.fits(evaluator.evaluateState(family));
   }
@@ -101,9 +122,7 @@ private:
       if (!found() || offload.optimizer || !offload.parameters)
         exploreFamilies(offload);
     if (!found()) {
-      for (const Offloads offload : space.offloads())
-        budgetSearch.consider(evaluator.evaluate(space.leanest(mostFrugal(offload))), best);
-      budgetSearch.consider(budgetSearch.squeeze(*best), best);
+      budgetSearch.consider(*squeezeLeanest(/*evenIfHopeless=*/true), best);
       if (found())
         return budgetSearch.improve(*best);
       // Nothing fits. Tiny loss chunks give an absurd time estimate, so keep them only if they save

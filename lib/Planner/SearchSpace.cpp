@@ -45,7 +45,9 @@ bool SearchSpace::choosesTiles() const {
 }
 
 int64_t SearchSpace::mostLayersToRecompute(const Strategy &strategy) const {
-  const bool chooses = trains && isOpen(keys::memory::recomputeLayers) &&
+  // Recomputed inputs stay on the device, so they would undo the offloading of saved ones.
+  const bool chooses = trains && !strategy.offload.activations &&
+                       isOpen(keys::memory::recomputeLayers) &&
                        (choosesRecomputation() || strategy.recompute == Full);
   return chooses ? mostRecomputedLayers(lowering.workload.layers) : 0;
 }

@@ -11,13 +11,15 @@ namespace gptc {
 /// state.
 static constexpr int64_t shallow = 4, deeper = 6;
 
-StrategyCost StrategyEvaluator::extrapolate(const Strategy &strategy) const {
+StrategyCost StrategyEvaluator::extrapolate(const Strategy &strategy) {
   const int64_t layers = lowering.layers();
   const auto at = [&](int64_t depth, int64_t recomputeLayers = 0) {
     Strategy scaled = strategy;
     scaled.recomputeLayers = recomputeLayers;
     scaled.recomputeBytes = strategy.recomputeBytes / layers * depth;
-    return lowering.lower(scaled, depth).cost();
+    if (!atDepth.contains({scaled, depth}))
+      atDepth[{scaled, depth}] = lowering.lower(scaled, depth).cost();
+    return atDepth[{scaled, depth}];
   };
   const StrategyCost low = at(shallow), high = at(deeper);
   const int64_t redone = std::min(strategy.recomputeLayers, mostRecomputedLayers(layers));

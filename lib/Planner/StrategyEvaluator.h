@@ -27,10 +27,11 @@ public:
   bool fits(const StrategyCost &cost) const { return shortfall(cost) == 0; }
 
 private:
-  StrategyCost extrapolate(const Strategy &strategy) const;
+  StrategyCost extrapolate(const Strategy &strategy);
 
   const Lowering &lowering;
   std::map<Strategy, StrategyCost> exact, extrapolated;
+  std::map<std::pair<Strategy, int64_t>, StrategyCost> atDepth; ///< With fewer layers.
   int64_t deviceError = 0, hostError = 0; ///< The most by which an extrapolation was too low.
 };
 

@@ -3,6 +3,8 @@
 
 #include "mlir/Pass/PassRegistry.h"
 
+#include <cmath>
+
 using namespace mlir;
 
 namespace gptc {
@@ -10,6 +12,12 @@ namespace {
 
 #define GEN_PASS_REGISTRATION
 #include "gptc/Transforms/Passes.h.inc"
+
+/// NaN, which the passes refuse, unless the text is a number.
+double numberIn(StringRef text) {
+  double number = 0;
+  return text.getAsDouble(number) ? NAN : number;
+}
 
 } // namespace
 
@@ -26,13 +34,13 @@ void buildParameterPasses(OpPassManager &passes, const PipelineOptions &options,
   if (!options.freeze.empty())
     passes.addPass(createFreeze({llvm::to_vector(options.freeze), checkNames}));
   if (options.loraRank)
-    passes.addPass(createAddAdapters({options.loraRank, std::atof(options.loraScale.c_str()),
-                                      std::atof(options.loraDropout.c_str()),
-                                      llvm::to_vector(options.loraTargets),
-                                      llvm::to_vector(options.modulesToSave), checkNames}));
+    passes.addPass(
+        createAddAdapters({options.loraRank, numberIn(options.loraScale),
+                           numberIn(options.loraDropout), llvm::to_vector(options.loraTargets),
+                           llvm::to_vector(options.modulesToSave), checkNames}));
   if (options.nf4)
-    passes.addPass(createChooseQuantized(
-        {options.doubleQuantize, options.backward, llvm::to_vector(options.quantizeSkip)}));
+    passes.addPass(createChooseQuantized({options.doubleQuantize, options.backward,
+                                          llvm::to_vector(options.quantizeSkip), checkNames}));
 }
 
 void buildPipeline(OpPassManager &passes, const PipelineOptions &options) {

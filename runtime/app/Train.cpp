@@ -192,6 +192,11 @@ Corpus TrainingJob::loadCorpus(const History &history) const {
 RunBase TrainingJob::start(Trainer &trainer) const {
   const StartingWeights weights = StartingWeights::of(executor.manifest(), config);
   trainer.start(weights);
+  if (const std::string tensor = weights.findFrozenGrown(executor.manifest());
+      first && !tensor.empty())
+    say(strFormat("warning: '{}' has rows for new tokens, but is frozen, so they will not learn{}",
+                  tensor,
+                  config.has(keys::lora::rank) ? "; add it to 'lora.modules_to_save'" : ""));
   if (!config[keys::checkpoint::enabled])
     return {};
   RunBase base(executor.manifest(), config, weights, run);

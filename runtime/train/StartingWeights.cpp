@@ -96,6 +96,16 @@ void StartingWeights::addAdapter(const Manifest &manifest, const std::filesystem
   files->add(tensors.select(names));
 }
 
+std::string StartingWeights::findFrozenGrown(const Manifest &manifest) const {
+  for (const FileTensor &tensor : weightTensors(manifest))
+    for (const std::string &name :
+         {tensor.external.name, withoutPrefix(tensor.external.name, manifest)})
+      if (files && tensor.state.frozen && files->shapes().contains(name) &&
+          files->shapes().at(name) != tensor.shape())
+        return tensor.external.name;
+  return "";
+}
+
 Base StartingWeights::describeBase(const Manifest &manifest, const Config &config) const {
   const std::vector<FileTensor> all = weightTensors(manifest);
   const std::map<std::string, std::string> names =

@@ -17,6 +17,8 @@ struct StartingWeights {
   /// The record of the frozen tensors, and of which of them `files` gives unchanged. It has no
   /// place or fingerprint yet.
   Base describeBase(const Manifest &manifest, const Config &config) const;
+  /// A frozen tensor that has more rows than the files give it, or nothing.
+  std::string findFrozenGrown(const Manifest &manifest) const;
 
   std::optional<TensorFiles> files; ///< None for random weights.
   LoadOptions options = {};

@@ -447,6 +447,9 @@ std::string Config::toJson() const {
   // Write unset model keys as null, or reloading would take their values from `model.from`.
   for (const auto &[key, fallback] : values->family().defaults)
     settings.try_emplace(key);
+  if (settings.contains(keys::model::doubleQuantize)) // As a folder in NF4 always states.
+    for (const KeyName key : KeyNames{keys::model::quantize, keys::model::quantizeSkip})
+      settings.try_emplace(key);
   return printSettings(settings);
 }
 

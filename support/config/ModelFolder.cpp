@@ -5,12 +5,14 @@
 #include "support/base/Suggest.h"
 #include "support/config/AdapterFolder.h"
 #include "support/config/ModelRules.h"
+#include "support/contract/Adapters.h"
 #include "support/contract/ExpertShapes.h"
 #include "support/contract/RunFiles.h"
 #include "support/tensors/Nf4Files.h"
 
 #include <algorithm>
 #include <ranges>
+#include <set>
 
 namespace gptc {
 
@@ -94,8 +96,30 @@ void settleQuantization(Json &keys, const fs::path &file) {
   keys.erase("quantization_config");
   keys["quantize"] = kind;
   keys["double_quantize"] = saved.value("bnb_4bit_use_double_quant", Json(false));
-  if (const Json skipped = saved.value("llm_int8_skip_modules", Json()); !skipped.empty())
-    keys["quantize_skip"] = skipped;
+  // This is a guess for a plan without the weights. They show what was really left out.
+  for (const Json &name : saved.value("llm_int8_skip_modules", Json()))
+    if (name.is_string() && name.get<std::string>().starts_with("model.layers.") &&
+        name.get<std::string>().find_first_of("*?[\\") == std::string::npos)
+      keys["quantize_skip"].push_back(name);
+}
+
+/// The blocks' matrices that the files hold unquantized. A module that is so in every layer is
+/// named by its last component.
+std::set<std::string> findUnquantized(const TensorFiles &files) {
+  const auto lastOf = [](const std::string &module) {
+    return module.substr(module.rfind('.') + 1);
+  };
+  std::set<std::string> quantized, plain, names;
+  for (const auto &[name, shape] : files.shapes()) {
+    const std::string module = moduleOfTensor(name);
+    if (files.nf4SourceOf(name))
+      quantized.insert(lastOf(module));
+    else if (shape.size() == 2 && name != module && name.find_first_of("0123456789") != name.npos)
+      plain.insert(module);
+  }
+  for (const std::string &module : plain)
+    names.insert(quantized.contains(lastOf(module)) ? module : lastOf(module));
+  return names;
 }
 
 constexpr const char *embeddingNames[] = {"model.embed_tokens.weight", "embed_tokens.weight",
@@ -133,7 +157,7 @@ ModelFolder::ModelFolder(const fs::path &path) {
     folder = path;
   if (!folder.empty() && AdapterFolder::isOne(folder))
     throw InputError(strFormat("{} describes a PEFT adapter; to train it further, name it in "
-                               "'lora.from'. For a model, merge it with merge_and_unload(), and "
+                               "'lora.from'. For a model, merge it with 'gptc export', and "
                                "save the result to a folder of its own",
                                folder / AdapterFolder::configName));
   file = folder.empty() ? path : folder / configName;
@@ -169,6 +193,8 @@ Layer ModelFolder::keys() const {
   if (const std::optional<TensorFiles> files = tensorsIfAny()) {
     for (const std::string &key : keysToIgnore(own, *files))
       layer.settings.erase(key);
+    if (keys.contains("quantize"))
+      layer.settings[keys::model::quantizeSkip] = OtherJson{printJson(findUnquantized(*files))};
     if (isTied() && hasOwnHead(*files))
       layer.settings[keys::model::tieWordEmbeddings] = false;
   }

@@ -16,8 +16,8 @@ inline bool isAdapterTensor(std::string_view name) {
 }
 
 /// The "M" of a tensor that may have an adapter.
-inline std::string moduleOfTensor(const std::string &name) {
-  return name.ends_with(".weight") ? name.substr(0, name.rfind('.')) : name;
+inline std::string moduleOfTensor(std::string_view name) {
+  return std::string(name.ends_with(".weight") ? name.substr(0, name.rfind('.')) : name);
 }
 
 /// What an adapter's product is multiplied by.

@@ -1,7 +1,6 @@
 """What a LoRA run stores, how it finds its base again, and what it exchanges with PEFT."""
 
 import json
-import os
 import shutil
 import signal
 
@@ -124,6 +123,16 @@ def test_adapters_come_from_peft_and_go_back(exchanged):
             assert (found["adapter_loss"], found["merged_loss"]) == (loss, loss), (version, name)
             assert found["merged_distance"] < 1e-4 < 0.5 < found["base_distance"], (version, name)
             assert "quantization_config" not in read_json(case / "merged/config.json")
+
+    # An adapter's folder merges as its run does. NF4 is the run's choice, and not the adapter's.
+    for name, (case, _, _) in exchanged.items():
+        if not CASES[name].get("nf4"):
+            export(case / "exported", case / "again", "--base", case / "model")
+            again, merged = (load_file(case / x / "model.safetensors") for x in ("again", "merged"))
+            assert again.keys() == merged.keys()
+            assert all(np.allclose(again[x], merged[x], atol=1e-6) for x in merged), name
+            done = export(case / "adapter", case / "model", "--force", status=2)
+            assert "is the adapter's base model" in done.stderr
 
     case, theirs, _ = exchanged["untied"]
     moved = (case / "model").rename(case / "moved")

@@ -2,10 +2,11 @@
 
 import json
 import math
+import shutil
 
 import numpy as np
 import pytest
-from safetensors.numpy import load_file
+from safetensors.numpy import load_file, save_file
 
 from driver import (
     EMULATED,
@@ -205,6 +206,39 @@ def test_llama_3_8b_fits(gptc, name):
     assert plan["checkpoint_bytes"] == 12 * trained
 
 
+@pytest.mark.slow
+def test_longest_sequence_is_found_from_a_short_one(gptc):
+    settings = PLANS["long"] | {"train.seq_len": 2048, "memory.host_budget": "16GiB"}
+    plan = json.loads(gptc("plan", LLAMA, settings, "--json", "--longest").stdout)
+    assert plan["longest_sequence"] > 160_000
+
+
+def test_what_a_saved_folder_holds_unquantized_stays_so(gptc, tmp_path):
+    folder = shutil.copytree(FIXTURES / "qlora-llama", tmp_path / "copy")
+    file, module = folder / "model/model.safetensors", "model.layers.1.mlp.down_proj.weight"
+    tensors = {name: each for name, each in load_file(file).items() if module not in name}
+    save_file(tensors | {module: np.ones((20, 22), np.float32)}, file)
+    whole, fewer = (
+        next(note for note in gptc.plan(config)["notes"] if "NF4" in note).split()[0]
+        for config in (parity_config("qlora-llama"), folder / "train.json")
+    )
+    assert int(whole.replace(",", "")) - int(fewer.replace(",", "")) == 20 * 22
+
+
+def test_a_run_remembers_that_it_is_not_quantized(gptc):
+    run = gptc.train(parity_config("qlora-llama"), {"model.quantize": None})
+    assert "NF4" not in run.output
+    assert mismatches(run.result, expected("qlora-llama")) == []
+    assert "nothing to do" in gptc("train", run.folder / "run.json", {}, "--out", run.folder).stdout
+
+
+@pytest.mark.slow
+def test_frozen_new_tokens_get_a_warning(gptc):
+    settings = {"lora.from": None, "lora.rank": 2, "model.vocab_size": 31, "train.steps": 0}
+    output = gptc.train(parity_config("lora-llama"), settings).output
+    assert "'model.embed_tokens.weight' has rows for new tokens, but is frozen" in output
+
+
 @pytest.mark.parametrize(
     ("settings", "words"),
     [
@@ -214,6 +248,7 @@ def test_llama_3_8b_fits(gptc, name):
         ({"lora.rank": 4, "lora.modules_to_save": ["embed_token"]}, "did you mean 'embed_tokens'"),
         ({"lora.rank": 4, "train.freeze": ["*norm*"]}, "LoRA freezes all but"),
         ({"model.quantize": "nf4"}, "but none is frozen"),
+        ({"lora.rank": 4, "model.quantize": "nf4", "model.quantize_skip": ["dwn"]}, "has 'dwn'"),
     ],
 )
 def test_mistakes_are_named(gptc, deep_config, settings, words):

@@ -77,7 +77,8 @@ def ChooseQuantized : Gptc_Pass<"gpt-choose-quantized"> {
   let options = [
     Option<"doubly", "doubly", "bool", "true", "Quantize the scales too">,
     Option<"backward", "backward", "bool", "true", "The program can train">,
-    ListOption<"skip", "skip", "std::string", "The modules that are not quantized">
+    ListOption<"skip", "skip", "std::string", "The modules that are not quantized">,
+    Option<"checkNames", "check-names", "bool", "true", "Refuse a name that matches nothing">
   ];
 }
 

@@ -114,7 +114,7 @@ LogicalResult StateOp::verify() {
   if (!contains(otherAxes(getSplitAxes()), getShardAxes()) ||
       !contains(otherAxes(getSplitAxes() | getShardAxes()), getPartialAxes()))
     return emitOpError() << "names one axis in two parts of its sharding";
-  if ((getQuantized() || getPacks()) && !(getQuantized() && getFrozen() && shape.size() == 2))
+  if ((getQuantized() || getPacks()) && (!getQuantized() || !getFrozen() || shape.size() != 2))
     return emitOpError() << "can be `quantized`, and then packed, only if it is a frozen matrix";
   if (getByRank() && !getShardOf())
     return emitOpError() << "is placed `by_rank`, but is not a shard";

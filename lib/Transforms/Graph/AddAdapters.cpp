@@ -40,7 +40,7 @@ public:
       ofB[index % parts].push_back(external(tensor, adapterBSuffix, tensor.getRows()));
     }
     // A is split as the weight's inputs are, and B as its outputs are.
-    const StringRef module = moduleOf(weight.getSymName());
+    const std::string module = moduleOfTensor(weight.getSymName());
     a = declare(
         module + adapterASuffix, ofA, inputs,
         gpt::UniformAttr::get(builder.getContext(), builder.getF64FloatAttr(1 / std::sqrt(inputs))),
@@ -97,8 +97,8 @@ public:
 
 private:
   Attribute external(gpt::ExternalAttr tensor, StringRef suffix, int64_t rows) {
-    return gpt::ExternalAttr::get(builder.getContext(), (moduleOf(tensor.getName()) + suffix).str(),
-                                  rows, false);
+    return gpt::ExternalAttr::get(builder.getContext(),
+                                  moduleOfTensor(tensor.getName()) + suffix.str(), rows, false);
   }
 
   /// Adapters follow all other parameters, which so keep their random initial values.
@@ -169,8 +169,10 @@ struct AddAdapters : impl::AddAdaptersBase<AddAdapters> {
 
   void runOnOperation() override {
     ModuleOp module = getOperation();
-    if (rank < 1 || !gpt::isRate(dropout) || !module->hasAttr(gpt::tracksOriginsAttrName)) {
-      module.emitError("expected a positive rank, a dropout rate below 1, and an unrolled graph");
+    if (rank < 1 || !std::isfinite(scale) || !gpt::isRate(dropout) ||
+        !module->hasAttr(gpt::tracksOriginsAttrName)) {
+      module.emitError(
+          "expected a positive rank, a scale, a dropout rate below 1, and an unrolled graph");
       return signalPassFailure();
     }
     const AddAdaptersOptions options{

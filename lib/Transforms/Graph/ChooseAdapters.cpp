@@ -2,6 +2,7 @@
 
 #include "lib/Transforms/Utils/Projections.h"
 #include "support/base/Suggest.h"
+#include "support/contract/Adapters.h"
 #include "llvm/ADT/StringExtras.h"
 
 #include <set>
@@ -82,7 +83,7 @@ private:
   bool isTarget(StringRef tensor, bool ofExpert) {
     bool named = false;
     for (const std::string &target : targets) {
-      if (target == allLinear ? !ofExpert : namesModule(target, moduleOf(tensor))) {
+      if (target == allLinear ? !ofExpert : namesModule(target, moduleOfTensor(tensor))) {
         usedTargets.insert(target);
         named = true;
       }
@@ -113,8 +114,8 @@ private:
     for (size_t index = parts; index < tensors.size(); ++index)
       if (const size_t first = index % parts; named[index] != named[first])
         return refuse() << "'lora.targets' names only one of '"
-                        << moduleOf(tensors[first].getName()) << "' and '"
-                        << moduleOf(tensors[index].getName())
+                        << moduleOfTensor(tensors[first].getName()) << "' and '"
+                        << moduleOfTensor(tensors[index].getName())
                         << "'; a layer's experts have the same adapters, so name both";
     matrix.adapted.assign(named.begin(), named.begin() + parts);
     return matrix;
@@ -126,7 +127,7 @@ private:
     for (auto state : module.getOps<gpt::StateOp>())
       if (!onlyProjections || projections.byWeight.contains(state))
         for (const gpt::ExternalAttr tensor : state.getFileTensors()) {
-          const StringRef name = moduleOf(tensor.getName());
+          const std::string name = moduleOfTensor(tensor.getName());
           words.emplace(name.substr(name.rfind('.') + 1));
         }
     return {words.begin(), words.end()};
@@ -138,9 +139,10 @@ private:
                          "any experts; 'lora.targets' can name the experts'";
     for (auto state : module.getOps<gpt::StateOp>())
       for (const gpt::ExternalAttr tensor : state.getFileTensors())
-        if (namesModule(target, moduleOf(tensor.getName())) || isHeadNamed(state, target))
+        if (namesModule(target, moduleOfTensor(tensor.getName())) || isHeadNamed(state, target))
           return refuse() << "'lora.targets' has '" << target
-                          << "', but an embedding, a head, a router or a norm takes no adapter; "
+                          << "', but only a weight that goes straight into linear layers takes an "
+                             "adapter, and no embedding, head, router or norm; "
                              "move it to 'lora.modules_to_save', which trains it in full";
     return refuse() << "'lora.targets' has '" << target
                     << "', which names no module; this model's linear layers are "

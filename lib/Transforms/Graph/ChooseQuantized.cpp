@@ -21,10 +21,26 @@ struct ChooseQuantized : impl::ChooseQuantizedBase<ChooseQuantized> {
     });
   }
 
+  bool namesAnyTensor(StringRef glob) {
+    return glob == "lm_head" ||
+           llvm::any_of(getOperation().getOps<gpt::StateOp>(), [&](gpt::StateOp state) {
+             return llvm::any_of(state.getFileTensors(), [&](gpt::ExternalAttr tensor) {
+               return namesTensorOrParent(glob, tensor.getName());
+             });
+           });
+  }
+
   void runOnOperation() override {
     ModuleOp module = getOperation();
     const bool all = !backward && llvm::none_of(module.getOps<gpt::StateOp>(),
                                                 [](gpt::StateOp each) { return each.getFrozen(); });
+    for (const std::string &glob : skip) {
+      if (!checkNames || namesAnyTensor(glob))
+        continue;
+      emitError(UnknownLoc::get(&getContext()))
+          << "'model.quantize_skip' has '" << glob << "', which names no module";
+      return signalPassFailure();
+    }
     bool found = false;
     for (auto &[weight, users] : Projections(module).byWeight) {
       if (!all && !weight.getFrozen())

@@ -17,6 +17,9 @@ namespace gptc {
 
 namespace {
 
+/// Each tile of tokens expands the matrix again, so more tiles would multiply the launches.
+constexpr int64_t maxWeightTiles = 4;
+
 /// Rewrites one product's use of a packed matrix.
 class Expansion {
 public:
@@ -31,8 +34,8 @@ public:
     auto linear = dyn_cast<gpt::LinearOp>(product);
     auto gradient = dyn_cast<gpt::MatmulOp>(product);
     const int64_t tiles =
-        tileBytes ? std::min(ceilDiv(bytesOf(use.get()), tileBytes), maxTiles) : 1;
-    if (tiles == 1 || !(linear || (gradient && !gradient.getBias()))) {
+        tileBytes ? std::min(ceilDiv(bytesOf(use.get()), tileBytes), maxWeightTiles) : 1;
+    if (tiles == 1 || (!linear && (!gradient || gradient.getBias()))) {
       use.set(expand(read(), 0, matrix.getDimSize(1)));
       return 1;
     }

@@ -35,11 +35,6 @@ Projections::Projections(ModuleOp module) {
   });
 }
 
-StringRef moduleOf(StringRef tensor) {
-  tensor.consume_back(".weight");
-  return tensor;
-}
-
 bool namesModule(StringRef glob, StringRef module) {
   return fnmatch(("*." + glob).str().c_str(), ("." + module).str().c_str(), 0) == 0;
 }

@@ -17,8 +17,6 @@ struct Projections {
   llvm::DenseSet<mlir::Operation *> heads;
 };
 
-/// A tensor's name without its ".weight".
-llvm::StringRef moduleOf(llvm::StringRef tensor);
 /// Whether the glob matches the last components of a module's name.
 bool namesModule(llvm::StringRef glob, llvm::StringRef module);
 /// Whether the glob names the tensor, or a module that holds it at any depth.

@@ -161,7 +161,8 @@ def _for_a_gpu() -> Workloads:
     experts = _timed("megatron-small-experts", 32, {})
     plain_experts = experts.changed("without-cutlass", {"cuda.cutlass": False})
     large = _timed("llama3-8b", 1, {}).changed("offloaded", offloaded)
-    adapted = {"target.devices": 1, "parallel.zero": 0, "lora.rank": 8, "train.seq_len": 2048}
+    adapted: Settings = {"target.devices": 1, "parallel.zero": 0, "lora.rank": 8}
+    adapted |= {"train.seq_len": 2048}
     adapted |= {"train.global_batch": 2, "memory.recompute": "auto", "compiler.rematerialize": True}
     lora = _timed("llama3-8b", 2, {}).changed("lora", adapted | {"cuda.cutlass": False})
     others = [
