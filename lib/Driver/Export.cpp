@@ -207,7 +207,7 @@ int runExport(const Arguments &arguments) {
   for (const fs::path &file : listFolder(source))
     if (file.filename() != ModelFolder::configName && isPresent(folder / file.filename()))
       copied.push_back(file.filename());
-  if (!copied.empty())
+  if (!copied.empty() && !ofPeft)
     std::cout << "with these files of 'model.from': " << join(copied, ", ") << "\n";
   for (const std::string &note : adapter ? adapter->notes() : std::vector<std::string>())
     std::cout << "note: " << note << "\n";
