@@ -59,9 +59,13 @@ void awaitNextTick(const struct stat &status) {
   std::this_thread::sleep_for(std::min(tick, tick - age));
 }
 
+/// Empty if the file cannot be read. Another rank may remove it at any moment.
 std::string readIfThere(const fs::path &file) {
-  std::error_code error;
-  return fs::exists(file, error) ? readFile(file) : "";
+  try {
+    return readFile(file);
+  } catch (const InputError &) {
+    return "";
+  }
 }
 
 /// Reads a note: a small cache file that starts with its own hash. Nullopt if missing or damaged.
