@@ -157,8 +157,7 @@ ModelFolder::ModelFolder(const fs::path &path) {
     folder = path;
   if (!folder.empty() && AdapterFolder::isOne(folder))
     throw InputError(strFormat("{} describes a PEFT adapter; to train it further, name it in "
-                               "'lora.from'. For a model, merge it with 'gptc export', and "
-                               "save the result to a folder of its own",
+                               "'lora.from'. For a model, merge it with 'gptc export'",
                                folder / AdapterFolder::configName));
   file = folder.empty() ? path : folder / configName;
   config = parseJson(fromPythonJson(readConfiguration(file)), file, JsonComments::Allowed);

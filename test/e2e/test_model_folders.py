@@ -151,7 +151,7 @@ def test_rope_scaling_overrules_rope_parameters(gptc, pretrained, config):
 @pytest.mark.parametrize(
     ("file", "keys", "words"),
     [
-        ("adapter_config.json", {"r": 8}, "merge_and_unload"),
+        ("adapter_config.json", {"r": 8}, "gptc export"),
         ("config.json", {"configuration_files": ["config.4.0.0.json"]}, "configuration_files"),
         (
             "config.json",

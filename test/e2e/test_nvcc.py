@@ -76,6 +76,7 @@ def test_generation_builds(gptc):
 
 def test_qlora_builds(gptc):
     settings = {"model.quantize": "nf4", "model.num_hidden_layers": 2}
+    settings |= {"model.from": None, "data.train": None}
     code = compile_kernels(gptc, "llama3-8b-lora", settings, 89)
     (wide,) = (text for kernel, text in code.items() if re.search("dequantize.*Li8E", kernel))
     assert "st.global.v4" in wide

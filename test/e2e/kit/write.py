@@ -102,6 +102,9 @@ def main(kit: Path) -> None:
         for job in jobs:
             job.result()
 
+    # A quarter of CUTLASS is shapes that only CUTE_SM90_EXTENDED_MMA_SHAPES_ENABLED includes.
+    for header in kit.glob("third_party/cutlass/**/*_gmma*_ext.hpp"):
+        header.unlink()
     for case in {program.case for program in PARITY + LAYOUTS}:
         shutil.copytree(TESTS / "fixtures" / case, kit / "fixtures" / case)
     shutil.copytree(ROOT / "test/unit/cuda", kit / "test/unit/cuda")
