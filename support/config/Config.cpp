@@ -6,6 +6,7 @@
 #include "support/base/Format.h"
 #include "support/base/Json.h"
 #include "support/base/Suggest.h"
+#include "support/config/AdapterFolder.h"
 #include "support/config/AdapterLayer.h"
 #include "support/config/ConfigLayers.h"
 #include "support/config/HubNames.h"
@@ -286,9 +287,20 @@ Config Config::withAssignments(std::span<const std::string> assignments) const {
 }
 
 Config Config::withRunTimeAssignments(std::span<const std::string> assignments) const {
+  // An adapter gives compiled keys, so another may take its place only if it gives the same.
+  const auto suitsProgram = [&](const SettingValue &folder) {
+    if (isNull(folder) || !has(keys::lora::from))
+      return false;
+    Settings settings = values->stated;
+    overlay(settings,
+            checkLayer(AdapterFolder(std::get<std::string>(folder)).keys(), values->family()));
+    Config other;
+    other.values = std::make_shared<Values>(std::move(settings), "--set");
+    return std::ranges::none_of(differences(other), &Difference::compileTime);
+  };
   for (const std::string &assignment : assignments)
     for (const auto &[key, value] : checkLayer(assignmentLayer(assignment), values->family()))
-      if (key == keys::model::graph || key == keys::lora::from ||
+      if (key == keys::model::graph || (key == keys::lora::from && !suitsProgram(value)) ||
           values->phaseOf(key) == Phase::Compile)
         throw InputError(strFormat("--set: '{}' is compiled into this executable, as {}; give the "
                                    "--set to 'gptc compile' or 'gptc train' instead",

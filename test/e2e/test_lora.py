@@ -225,6 +225,16 @@ def test_what_a_saved_folder_holds_unquantized_stays_so(gptc, tmp_path):
     assert int(whole.replace(",", "")) - int(fewer.replace(",", "")) == 20 * 22
 
 
+@pytest.mark.slow
+def test_an_executable_takes_another_adapter_only_of_its_own_form(gptc, tmp_path):
+    program = gptc.compile(parity_config("lora-llama"))
+    moved = shutil.copytree(FIXTURES / "lora-llama/adapter", tmp_path / "moved")
+    execute(program, "--out", tmp_path / "a", "--set", f"lora.from={moved}")
+    other = FIXTURES / "qlora-llama/adapter"  # It has another scale.
+    done = execute(program, "--out", tmp_path / "b", "--set", f"lora.from={other}", status=2)
+    assert "'lora.from' is compiled into this executable" in done.stderr
+
+
 def test_a_run_remembers_that_it_is_not_quantized(gptc):
     run = gptc.train(parity_config("qlora-llama"), {"model.quantize": None})
     assert "NF4" not in run.output
