@@ -64,6 +64,10 @@ def verdicts_in(table):
     return dict(re.findall(r"^(\w+ \S+) +(ok|FAILED|skipped|not run)\b", table, re.MULTILINE))
 
 
+def passed_in(table):
+    return [row for row, verdict in verdicts_in(table).items() if verdict == "ok"]
+
+
 def archived_table(folder, title):
     with tarfile.open(folder / f"gptc-kit-{title}.tar.gz") as archive:
         return archive.extractfile(f"results-emulated/table-{title}.txt").read().decode()
@@ -122,6 +126,8 @@ def test_gpu_kit_on_the_emulator(gptc, tmp_path):
     stages = ["kernels", "sanitizer", "--only=* heldrow", "--only=* memcheck"]
     with subprocess.Popen([*check, *stages], stdout=subprocess.DEVNULL) as process:
         wait_until(Path(f"{sanitizer}.waits").exists)
+        # The second row starts while the first one's result is being archived.
+        wait_until(lambda: "kernels heldrow" in passed_in(archived_table(out, "kernels-sanitizer")))
         process.send_signal(signal.SIGKILL)
     Path(f"{sanitizer}.go").touch()
     verdicts = verdicts_in(archived_table(out, "kernels-sanitizer"))
