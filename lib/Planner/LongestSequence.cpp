@@ -43,11 +43,6 @@ std::pair<double, Limit> whereFull(const Load &one, const Load &other) {
                   std::pair(crossing(&Load::host), Limit::HostMemory));
 }
 
-bool offloadsNoMore(Offloads few, Offloads many) {
-  return few.optimizer <= many.optimizer && few.parameters <= many.parameters &&
-         few.activations <= many.activations;
-}
-
 class LengthSearch {
 public:
   LengthSearch(const Config &requested, const Target &target, LongestSequence most)

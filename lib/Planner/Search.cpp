@@ -77,12 +77,10 @@ private:
 
   /// Whether `other` matches `family` except for offloading less, which is never slower.
   bool isSimpler(const Strategy &other, const Strategy &family) const {
-    const Offloads few = other.offload, many = family.offload;
     const bool sharded = target.withTensor(family.tensor).mesh.data > 1;
     return other.tensor == family.tensor &&
            (sharded ? other.zero == family.zero : other.zero <= family.zero) &&
-           few.optimizer <= many.optimizer && few.parameters <= many.parameters &&
-           few.activations <= many.activations;
+           offloadsNoMore(other.offload, family.offload);
   }
 
   bool found() const { return best && evaluator.fits(*best); }

@@ -5,6 +5,12 @@
 
 namespace gptc {
 
+/// Whether `many` offloads everything that `few` does.
+inline bool offloadsNoMore(Offloads few, Offloads many) {
+  return few.optimizer <= many.optimizer && few.parameters <= many.parameters &&
+         few.activations <= many.activations;
+}
+
 class SearchSpace {
 public:
   explicit SearchSpace(const Lowering &lowering);
