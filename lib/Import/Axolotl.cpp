@@ -109,9 +109,10 @@ static void translateFsdp(Source &source) {
 static void translateDeepSpeed(Source &source, const Json &inlined) {
   const std::string path = source.text("deepspeed");
   if (!path.empty() && !isPresent(path))
-    return source.out.warn(strFormat("deepspeed names {}, which was not found, so 'gptc plan' "
-                                     "chooses the ZeRO stage and what to offload",
-                                     path));
+    return source.out.refuse(strFormat("deepspeed names {}, which was not found, and may set the "
+                                       "optimizer or its schedule; import from the folder that "
+                                       "Axolotl runs in, or remove the setting",
+                                       path));
   if (path.empty() && inlined.empty())
     return;
   DeepSpeedFile file =

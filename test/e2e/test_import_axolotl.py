@@ -137,7 +137,6 @@ def test_translations(imported, more, expected):
         ("optimizer: paged_adamw_8bit", "warning: optimizer is paged_adamw_8bit"),
         (LORA + "lora_target_linear: true\nload_in_8bit: true", "warning: load_in_8bit"),
         ("sequence_len: 64", 'warning: recipe.yml:9: "sequence_len" is given again'),
-        ("deepspeed: absent.json", "warning: deepspeed names absent.json"),
         ("special_tokens: {eos_token: <|im_end|>}", "warning: special_tokens.eos_token"),
         ("special_tokens: {eos_token: <|endoftext|>}", "needless: special_tokens.eos_token"),
         ("tokens: [<|im_start|>]", "needless: tokens"),
@@ -154,6 +153,7 @@ def test_what_differs_or_has_no_effect_is_reported(imported, more, words):
     ("more", "words"),
     [
         ("rl: dpo", "rl is 'dpo'"),
+        ("deepspeed: absent.json", "deepspeed names absent.json, which was not found"),
         ("optimizer: muon", "optimizer is 'muon'"),
         ("lr_scheduler: one_cycle", "lr_scheduler is 'one_cycle'"),
         ("learning_rat: 1", "did you mean 'learning_rate'"),
