@@ -19,7 +19,7 @@ Workload measureWorkload(ModuleOp module) {
   DenseMap<StringRef, gpt::StateOp> parameters;
   for (auto state : module.getOps<gpt::StateOp>()) {
     parameters[state.getSymName()] = state;
-    const double count = product(state.getUnpaddedShape());
+    const double count = state.getBuffer() ? 0 : product(state.getUnpaddedShape());
     workload.parameters += count;
     workload.frozenParameters += state.getFrozen() ? count : 0;
     workload.quantizedParameters += state.getQuantized() ? count : 0;
@@ -33,7 +33,7 @@ Workload measureWorkload(ModuleOp module) {
     auto read = dyn_cast<gpt::ReadOp>(op);
     const auto needs = [&](Value value) { return trained.contains(value); };
     const bool backward =
-        read ? !parameters[read.getState()].getFrozen() : llvm::any_of(op.getOperands(), needs);
+        read ? parameters[read.getState()].isTrained() : llvm::any_of(op.getOperands(), needs);
     if (backward)
       trained.insert_range(llvm::make_filter_range(op.getResults(), gpt::isFloat));
     auto ruled = dyn_cast<gpt::HasDimensionRule>(op);
@@ -52,7 +52,8 @@ Workload measureWorkload(ModuleOp module) {
       const double flops = 2 + 2 * needs(op.getOperand(0)) + 2 * needs(operand);
       if (projects && index == 1)
         workload.parameterFlops += flops * points;
-      else if (operand.getDefiningOp<gpt::ReadOp>())
+      else if (auto source = operand.getDefiningOp<gpt::ReadOp>();
+               source && !parameters[source.getState()].getBuffer())
         workload.parameterFlops += flops * product(gpt::shapeOf(operand)) *
                                    (projects ? points : 1) /
                                    (projects ? product(gpt::shapeOf(op.getOperand(1))) : 1);

@@ -5,6 +5,22 @@
 
 namespace gptc {
 
+/// Routing by sigmoids and a balancing bias, among the best groups; see `gpt.sigmoid_top_k`.
+struct Grouped {
+  int64_t groups, keptGroups;
+  bool normalize;
+  double scale;
+  double biasUpdateRate; ///< With 0, the bias stays as it is.
+};
+
+/// How a layer's tokens choose their experts.
+struct Routing {
+  std::string router;        ///< The name of the router's weight, without ".weight".
+  bool bias = false;         ///< Whether the router has a ".bias".
+  bool softmaxFirst = false; ///< If false, `model.router_softmax` decides.
+  std::optional<Grouped> sigmoid = std::nullopt;
+};
+
 class Experts {
 public:
   /// Builds an MLP. `counts` goes into each `Projection`, and is null for a dense one.
@@ -15,14 +31,20 @@ public:
         count(config.has(keys::model::numLocalExperts) ? config[keys::model::numLocalExperts] : 0) {
   }
 
-  /// `ModelBuilder::repeat`, for a block that calls `mix`.
-  gpt::Expr repeat(gpt::Expr x, llvm::function_ref<gpt::Expr(gpt::Expr)> block);
-  /// Applies `mlp`, through the experts if there are any. `router` is the name of the router's
-  /// weight, without ".weight".
-  gpt::Expr mix(gpt::Expr x, const std::string &router, Mlp mlp);
+  /// `ModelBuilder::repeat`, for a block that calls `mix` in `mixingLayers` of the layers.
+  gpt::Expr repeat(gpt::Expr x, llvm::function_ref<gpt::Expr(gpt::Expr)> block,
+                   int64_t mixingLayers);
+  /// Applies `mlp`, through the experts if there are any.
+  gpt::Expr mix(gpt::Expr x, const Routing &routing, Mlp mlp);
 
 private:
-  void addLosses(gpt::Expr scores, gpt::Expr choices);
+  struct Choice {
+    mlir::Value gates, choices;
+    mlir::Value balancingBias = nullptr;
+  };
+
+  Choice choose(gpt::Expr scores, const Routing &routing);
+  void addLosses(gpt::Expr scores, gpt::Expr choices, const Routing &routing);
   void addBalanceLoss(gpt::Expr probabilities, gpt::Expr chosen, int64_t divisor);
   void report(llvm::StringRef name, mlir::Value sum, double weight = 0);
 

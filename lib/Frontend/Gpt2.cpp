@@ -49,7 +49,7 @@ void buildGpt2(ModuleOp module, CompileConfig config) {
   Expr x = model.lookUp(wte, model.tokens());
   x = model.dropout(x + model.lookUp(wpe, positions), config[keys::model::embdPdrop]);
 
-  x = experts.repeat(x, [&](Expr x) {
+  const auto block = [&](Expr x) {
     const Expr packed =
         project(norm(x, layer + "ln_1"), layer + "attn.c_attn", 3 * model.width, Role::Column);
     SmallVector<Expr> queryKeyValue = packed.split(2, {model.width, model.width, model.width});
@@ -58,9 +58,10 @@ void buildGpt2(ModuleOp module, CompileConfig config) {
     const Expr attended = model.attend(queryKeyValue, scale, config[keys::model::attnPdrop]);
     x = x + model.dropout(project(attended, layer + "attn.c_proj", model.width, Role::Row),
                           residualDropout);
-    return x + model.dropout(experts.mix(norm(x, layer + "ln_2"), layer + "mlp.gate", mlp),
+    return x + model.dropout(experts.mix(norm(x, layer + "ln_2"), {layer + "mlp.gate"}, mlp),
                              residualDropout);
-  });
+  };
+  x = experts.repeat(x, block, model.layers);
   model.finish(norm(x, "ln_f"), wte, {"h.*.attn.bias", "h.*.attn.masked_bias"});
 }
 

@@ -96,8 +96,8 @@ std::optional<int64_t> boundOfSource(Value ids, int64_t vocabulary) {
   if (auto iota = dyn_cast<gpt::IotaOp>(op);
       iota && !gpt::typeOf(ids).isDynamicDim(iota.getDimension()))
     return gpt::shapeOf(ids)[iota.getDimension()];
-  if (auto top = dyn_cast<gpt::TopKOp>(op))
-    return gpt::shapeOf(top.getScores()).back();
+  if (isa<gpt::TopKOp, gpt::SigmoidTopKOp>(op))
+    return gpt::shapeOf(op->getOperand(0)).back();
   if (auto constant = dyn_cast<gpt::ConstantOp>(op))
     if (const double id = constant.getValue().convertToDouble(); id >= 0 && id < largestDimension)
       return static_cast<int64_t>(id) + 1;

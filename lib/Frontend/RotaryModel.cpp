@@ -70,7 +70,7 @@ Expr RotaryModel::attention(Expr x, const AttentionForm &form) {
 Expr RotaryModel::mlp(Expr x) {
   const int64_t hidden = config[keys::model::intermediateSize];
   const bool bias = isSet(keys::model::mlpBias);
-  return experts.mix(x, inLayer("block_sparse_moe.gate"), [&](Expr x, Value counts) {
+  return experts.mix(x, {inLayer("block_sparse_moe.gate")}, [&](Expr x, Value counts) {
     const auto name = [&](const char *dense, const char *ofMixtral) {
       return inLayer(counts ? std::string("block_sparse_moe.experts.{expert}.") + ofMixtral
                             : std::string("mlp.") + dense);
@@ -104,7 +104,8 @@ void RotaryModel::stack(function_ref<Expr(Expr)> block) {
     padding = (config[keys::model::padTokenId] + vocabulary) % vocabulary;
   const gpt::StateOp embedding =
       model.table("embed_tokens.weight", vocabulary, Role::Vocabulary, ofEmbedding, padding);
-  const Expr x = experts.repeat(model.lookUp(embedding, model.tokens(), padding), block);
+  const Expr x =
+      experts.repeat(model.lookUp(embedding, model.tokens(), padding), block, model.layers);
   model.finish(rmsNorm(x, "norm", Role::Replicated), embedding,
                {"layers.*.self_attn.rotary_emb.inv_freq"}, ofHead);
 }

@@ -12,8 +12,8 @@ gptc_compiler_library(gptc-transforms
     Memory/Offload.cpp Memory/PackMemory.cpp Memory/PackWeights.cpp
     Memory/PlaceState.cpp Memory/Recompute.cpp Memory/RecomputeLayers.cpp
     Memory/Rematerialize.cpp Memory/ReuseInPlace.cpp Memory/TileTokens.cpp Memory/VerifyMemory.cpp
-    Optimizer/AddUpdate.cpp Optimizer/ExpandOptimizer.cpp Optimizer/Optimizers.cpp
-    Optimizer/SplitUpdate.cpp
+    Optimizer/AddUpdate.cpp Optimizer/BalancedBiases.cpp Optimizer/ExpandOptimizer.cpp
+    Optimizer/Optimizers.cpp Optimizer/SplitUpdate.cpp
     Outline/KernelBuilder.cpp Outline/KernelTable.cpp Outline/LaunchBuilder.cpp Outline/Layout.cpp
     Outline/LibraryCalls.cpp Outline/Outline.cpp Outline/Placement.cpp
     Schedule/ConfigureKernels.cpp Schedule/OptimizeLongRows.cpp Schedule/ScheduleStreams.cpp

@@ -216,7 +216,8 @@ def AddUpdate : Gptc_Pass<"gpt-add-update"> {
   let summary = "Adds `last`: `micro` followed by `gpt.update`";
   let description = [{
     Declares the optimizer's scalar inputs, and its slots for each parameter that has a gradient. If
-    there is a loss scale, `last` also adapts it.
+    there is a loss scale, `last` also adapts it. Each `gpt.balance_bias` becomes a count of the
+    experts' loads, by which `last` moves the bias.
   }];
   let options = [Option<"optimizer", "optimizer", "std::string", "\"adamw\"",
                         "The optimizer's name">];

@@ -61,41 +61,91 @@ LogicalResult verifySorted(Operation *op, Value value, StringRef name) {
   return success();
 }
 
-} // namespace
+constexpr int64_t maxChoices = 64; // Each choice adds two sweeps to the kernel.
+constexpr double minusInfinity = -std::numeric_limits<double>::infinity();
 
-LogicalResult TopKOp::verify() {
-  constexpr int64_t maxChoices = 64; // Each choice adds two sweeps to the kernel.
-  const int64_t choices = columnsOf(shapeOf(getGates()));
-  const int64_t most = std::min(columnsOf(shapeOf(getScores())), maxChoices);
+LogicalResult verifyChoices(Operation *op, int64_t candidates) {
+  const int64_t choices = columnsOf(shapeOf(op->getResult(0)));
+  const int64_t most = std::min(candidates, maxChoices);
   if (choices < 1 || choices > most)
-    return emitOpError() << "makes " << choices << " choices, expected 1 to " << most;
+    return op->emitOpError() << "makes " << choices << " choices, expected 1 to " << most;
   return success();
 }
 
-SmallVector<Value> TopKOp::decompose(ExprBuilder &b) {
-  const Expr scores = b(getScores()).widen(), columns = b.columnsLike(scores);
-  const Expr last = b.constant(static_cast<double>(1 - columnsOf(shapeOf(scores))));
-  const Expr taken = b.constant(-std::numeric_limits<double>::infinity());
-  SmallVector<Expr> best;
-  SmallVector<Value> choices;
-  for (Expr left = scores; std::ssize(best) < columnsOf(shapeOf(getGates()));) {
-    const Expr score = best.emplace_back(left.reduce(Reduction::Max));
-    // A row of NaN chooses the last column, so a choice always names an expert.
-    const Expr column = -b.where(score, LessEqual, left, -columns, last).reduce(Reduction::Max);
-    choices.push_back(column.convert(b.ops.getI32Type()));
-    left = b.where(columns, Equal, column, taken, left);
+/// The `count` highest values of each row in descending order, and their columns as floats.
+struct Best {
+  Best(Expr rows, int64_t count) : allColumns(rows.getBuilder().columnsLike(rows)) {
+    ExprBuilder &b = rows.getBuilder();
+    const Expr last = b.constant(static_cast<double>(1 - columnsOf(shapeOf(rows))));
+    const Expr taken = b.constant(minusInfinity);
+    while (std::ssize(values) < count) {
+      const Expr value = values.emplace_back(rows.reduce(Reduction::Max));
+      // A row of NaN chooses the last column, so a choice always names an expert.
+      const Expr column = columns.emplace_back(
+          -b.where(value, LessEqual, rows, -allColumns, last).reduce(Reduction::Max));
+      rows = b.where(allColumns, Equal, column, taken, rows);
+    }
   }
 
-  const Expr shift = getSoftmaxFirst() ? scores.reduce(Reduction::LogSumExp) : best.front();
+  /// The results of a top-k op, from one gate for each choice.
+  SmallVector<Value> withGates(ValueRange gates) const {
+    ExprBuilder &b = allColumns.getBuilder();
+    const auto choices = llvm::map_to_vector(
+        columns, [&](Expr column) -> Value { return column.convert(b.ops.getI32Type()); });
+    const int64_t dimension = typeOf(allColumns).getRank() - 1;
+    return {b.concat(gates, dimension), b.concat(choices, dimension)};
+  }
+
+  Expr allColumns;
+  SmallVector<Expr> values, columns;
+};
+
+/// Sets each row to -∞ outside its `kept` best groups of columns. A group is a row of its own here,
+/// so the code does not grow with the number of groups.
+Expr keepBestGroups(Expr rows, int64_t groups, int64_t kept) {
+  ExprBuilder &b = rows.getBuilder();
+  const int64_t count = rowsOf(shapeOf(rows));
+  const Expr grouped = rows.reshape({count * groups, columnsOf(shapeOf(rows)) / groups});
+  const Best two(grouped, 2);
+  const Best best((two.values[0] + two.values[1]).reshape({count, groups}), kept);
+  const Expr isKept =
+      scatterColumns(best.allColumns, best.columns, SmallVector<Expr>(kept, b.constant(1)))
+          .reshape({count * groups, 1});
+  const Expr zero = b.constant(0);
+  return b.where(zero, Less, isKept, grouped, b.constant(minusInfinity)).reshape(shapeOf(rows));
+}
+
+/// What the gradient of a top-k op is made of.
+struct GateTerms {
+  template <typename Op>
+  GateTerms(ExprBuilder &b, Op op) : sum(b.constant(0)) {
+    gates = eachColumn(b(op.getGates()));
+    choices = eachColumn(b(op.getChoices()));
+    for (auto [gate, gradient] : llvm::zip_equal(gates, eachColumn(b(op.getGradient()))))
+      sum = sum + terms.emplace_back(gate * gradient);
+  }
+
+  SmallVector<Expr, 3> gates, choices;
+  SmallVector<Expr, 3> terms; ///< Each gate times its gradient.
+  Expr sum;                   ///< Of the terms.
+};
+
+} // namespace
+
+LogicalResult TopKOp::verify() { return verifyChoices(*this, columnsOf(shapeOf(getScores()))); }
+
+SmallVector<Value> TopKOp::decompose(ExprBuilder &b) {
+  const Expr scores = b(getScores()).widen();
+  const Best best(scores, columnsOf(shapeOf(getGates())));
+  const Expr shift = getSoftmaxFirst() ? scores.reduce(Reduction::LogSumExp) : best.values.front();
   SmallVector<Value> gates;
   Expr sum = b.constant(0);
-  for (const Expr score : best)
+  for (const Expr score : best.values)
     sum = sum + b(gates.emplace_back((score - shift).apply<ExpOp>()));
   if (!getSoftmaxFirst())
     for (Value &gate : gates)
       gate = b(gate) / sum;
-  const int64_t dimension = typeOf(scores).getRank() - 1;
-  return {b.concat(gates, dimension), b.concat(choices, dimension)};
+  return best.withGates(gates);
 }
 
 LogicalResult TopKOp::differentiate(ExprBuilder &b, Gradients &gradients) {
@@ -107,16 +157,64 @@ LogicalResult TopKOp::differentiate(ExprBuilder &b, Gradients &gradients) {
 
 SmallVector<Value> TopKGradOp::decompose(ExprBuilder &b) {
   // A softmax p has the gradient p × (g - Σ p g), and g is 0 wherever nothing was chosen.
-  const auto gates = eachColumn(b(getGates())), choices = eachColumn(b(getChoices()));
-  const auto gradients = eachColumn(b(getGradient()));
-  SmallVector<Expr> terms;
-  Expr sum = b.constant(0);
-  for (auto [gate, gradient] : llvm::zip_equal(gates, gradients))
-    sum = sum + terms.emplace_back(gate * gradient);
+  const auto [gates, choices, terms, sum] = GateTerms(b, *this);
   const Expr columns = b.columnsLike(getScores());
   const Expr probabilities = getSoftmaxFirst() ? b(getScores()).apply<SoftmaxOp>()
                                                : scatterColumns(columns, choices, gates);
   return {scatterColumns(columns, choices, terms) - probabilities * sum};
+}
+
+LogicalResult SigmoidTopKOp::verify() {
+  const int64_t experts = columnsOf(shapeOf(getScores()));
+  const auto groups = static_cast<int64_t>(getGroups());
+  const auto kept = static_cast<int64_t>(getKeptGroups().value_or(groups));
+  if (experts % groups || (kept < groups && experts < 2 * groups))
+    return emitOpError() << "cannot divide " << experts << " columns into " << groups
+                         << " equal groups of two or more";
+  if (const int64_t most = std::min(groups, maxChoices); kept != groups && kept > most)
+    return emitOpError() << "keeps " << kept << " groups, expected 1 to " << most;
+  return verifyChoices(*this, experts / groups * kept);
+}
+
+SmallVector<Value> SigmoidTopKOp::decompose(ExprBuilder &b) {
+  const Expr scores = b(getScores()).widen();
+  Expr ranked = scores.apply<SigmoidOp>();
+  if (getBias())
+    ranked = ranked + b(getBias());
+  if (getKeptGroups().value_or(getGroups()) < getGroups())
+    ranked = keepBestGroups(ranked, static_cast<int64_t>(getGroups()),
+                            static_cast<int64_t>(*getKeptGroups()));
+  const Best best(ranked, columnsOf(shapeOf(getGates())));
+
+  // Subtracting the bias again would lose a small sigmoid, so each chosen score is picked out.
+  const Expr zero = b.constant(0);
+  SmallVector<Value> gates;
+  Expr sum = b.constant(1e-20);
+  for (const Expr column : best.columns) {
+    const Expr score = b.where(best.allColumns, Equal, column, scores, zero).reduce(Reduction::Sum);
+    sum = sum + b(gates.emplace_back(score.apply<SigmoidOp>()));
+  }
+  for (Value &gate : gates)
+    gate = (getNormalize() ? b(gate) / sum : b(gate)) * getScale().convertToDouble();
+  return best.withGates(gates);
+}
+
+LogicalResult SigmoidTopKOp::differentiate(ExprBuilder &b, Gradients &gradients) {
+  gradients.ofOperands[0] =
+      b.make<SigmoidTopKGradOp>(inF32(getScores()), getScores(), getGates(), getChoices(),
+                                gradients.ofResults[0], getNormalize(), getScale());
+  return success();
+}
+
+SmallVector<Value> SigmoidTopKGradOp::decompose(ExprBuilder &b) {
+  // The gates are exp(y) or softmax(y) times the scale, where y = ln sigmoid(score), whose
+  // derivative is sigmoid(-score).
+  auto [gates, choices, terms, sum] = GateTerms(b, *this);
+  if (getNormalize())
+    for (auto [term, gate] : llvm::zip_equal(terms, gates))
+      term = term - gate * sum * (1 / getScale().convertToDouble());
+  const Expr ofLogarithms = scatterColumns(b.columnsLike(getScores()), choices, terms);
+  return {ofLogarithms * (-b(getScores())).apply<SigmoidOp>()};
 }
 
 LogicalResult SortChoicesOp::verify() {
@@ -230,6 +328,17 @@ SmallVector<Value> BalanceLossOp::decompose(ExprBuilder &b) {
   const Expr counts =
       groups > 1 ? b(getChosen()).sumTo({groups, 1, experts}) : b(getChosen()).sumRows();
   return {(b(getProbabilities()) * counts * scale).total()};
+}
+
+StateOp BalanceBiasOp::getBuffer() {
+  auto read = getBias().getDefiningOp<ReadOp>();
+  return read ? SymbolTable::lookupNearestSymbolFrom<StateOp>(read, read.getStateAttr()) : nullptr;
+}
+
+LogicalResult BalanceBiasOp::verify() {
+  if (StateOp state = getBuffer(); !state || !state.getBuffer())
+    return emitOpError() << "needs its bias straight from a gpt.read of a `buffer`";
+  return success();
 }
 
 } // namespace gptc::gpt

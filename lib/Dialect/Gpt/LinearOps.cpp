@@ -52,11 +52,15 @@ LogicalResult LinearOp::differentiate(ExprBuilder &b, Gradients &gradients) {
 }
 
 SmallVector<Value> RouterOp::decompose(ExprBuilder &b) {
-  return {b.make<MatmulOp>(getType(), getInput(), getWeight(), Value(), /*transpose_lhs=*/false,
-                           /*transpose_rhs=*/true)};
+  // A GEMM adds only a bias of its result's type, so the kernel that reads the scores adds it.
+  const Expr product = b.make<MatmulOp>(getType(), getInput(), getWeight(), Value(),
+                                        /*transpose_lhs=*/false, /*transpose_rhs=*/true);
+  return {getBias() ? product + b(getBias()) : product};
 }
 
 LogicalResult RouterOp::differentiate(ExprBuilder &b, Gradients &gradients) {
+  if (getBias() && gradients.wanted[2])
+    gradients.ofOperands[2] = b(gradients.ofResults[0]).sumRows();
   const Value gradient = b(gradients.ofResults[0]).convert(typeOf(getInput()).getElementType());
   differentiateProduct(b, gradients, gradient, getInput(), getWeight());
   return success();

@@ -116,6 +116,9 @@ LogicalResult StateOp::verify() {
     return emitOpError() << "names one axis in two parts of its sharding";
   if ((getQuantized() || getPacks()) && (!getQuantized() || !getFrozen() || shape.size() != 2))
     return emitOpError() << "can be `quantized`, and then packed, only if it is a frozen matrix";
+  if (getBuffer() && (getKind() != Kind::Parameter || shape.size() != 1 ||
+                      getRole().value_or(Role::Replicated) != Role::Replicated))
+    return emitOpError() << "can be a `buffer` only if it is a replicated parameter of one row";
   if (getByRank() && !getShardOf())
     return emitOpError() << "is placed `by_rank`, but is not a shard";
   if (getRows() && static_cast<int64_t>(*getRows()) > paddedShapeOf(*this).front())

@@ -47,7 +47,7 @@ private:
     auto state = symbols.lookup<gpt::StateOp>(read.getState());
     if (state.getKind() == gpt::Kind::Copy)
       state = parameterOf(state, symbols);
-    return state.getKind() == gpt::Kind::Parameter && !state.getFrozen() ? state : nullptr;
+    return state.isTrained() ? state : nullptr;
   }
 
   /// A `fresh` gradient is accumulated right after its producer, so that the producer can do the

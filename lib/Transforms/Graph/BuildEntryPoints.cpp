@@ -191,7 +191,7 @@ private:
     metric.getValueMutable().set(each(metric->getOperand(0)) * static_cast<double>(tokens));
   }
 
-  /// Only training passes a non-null `key`, and keeps the metrics.
+  /// Only training passes a non-null `key`, and keeps the metrics and the balancing of biases.
   Results cloneForward(SmallVector<gpt::StateOp> inputs, Value key) {
     const int64_t batch = inputs.front().getTensorType().getDimSize(0);
     IRMapping values;
@@ -202,7 +202,7 @@ private:
     int64_t site = 0;
     DenseSet<Value> ofBatch;
     for (Operation &op : forward.front().without_terminator()) {
-      if (!key && isa<gpt::MetricOp>(op))
+      if (!key && isa<gpt::MetricOp, gpt::BalanceBiasOp>(op))
         continue;
       Operation *copy = builder.clone(op, values);
       for (Value result : copy->getResults())

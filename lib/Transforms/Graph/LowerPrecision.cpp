@@ -51,7 +51,7 @@ private:
   void readCopy(gpt::ReadOp read) {
     auto parameter = symbols.lookup<gpt::StateOp>(read.getState());
     RankedTensorType type = parameter.getTensorType();
-    if (parameter.getKind() != gpt::Kind::Parameter || type.getRank() == 0)
+    if (parameter.getKind() != gpt::Kind::Parameter || parameter.getBuffer() || type.getRank() == 0)
       return;
     if (parameter.getFrozen() && type.getElementType().isF32())
       parameter.setType(type = type.clone(half));

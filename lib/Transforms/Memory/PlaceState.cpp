@@ -29,7 +29,7 @@ struct PlaceState : impl::PlaceStateBase<PlaceState> {
     for (auto state : getOperation().getOps<gpt::StateOp>()) {
       if (state.getKind() == Slot)
         offload(state, optimizer && isLarge(state));
-      if (state.getKind() != Parameter || !isLarge(state))
+      if (state.getKind() != Parameter || state.getBuffer() || !isLarge(state))
         continue;
       const auto own = [&](gpt::Kind kind) {
         return symbols.lookup<gpt::StateOp>(state.getCompanionName(kind));

@@ -1,6 +1,7 @@
 // Adds the entry point that ends a step.
 #include "gptc/Transforms/Passes.h"
 
+#include "BalancedBiases.h"
 #include "gptc/Transforms/Optimizers.h"
 #include "lib/Transforms/Utils/MetricStates.h"
 #include "lib/Transforms/Utils/Rewrites.h"
@@ -90,6 +91,9 @@ struct AddUpdate : impl::AddUpdateBase<AddUpdate> {
       module.emitError() << "there is no optimizer '" << optimizer.getValue() << "'";
       return signalPassFailure();
     }
+    BalancedBiases biases;
+    if (failed(biases.countLoads(micro)))
+      return signalPassFailure();
     auto last = cast<func::FuncOp>(
         OpBuilder(module.getBody(), std::next(micro->getIterator())).clone(*micro));
     last.setSymName("last");
@@ -126,6 +130,8 @@ struct AddUpdate : impl::AddUpdateBase<AddUpdate> {
     builder.setOrigin(gpt::Phase::Update, "copy");
     declareState(module, gpt::Kind::Output, states::gradNorm, scalar);
     b.create<gpt::WriteOp>(states::gradNorm, norm);
+    builder.setOrigin(gpt::Phase::Update, "balance_bias");
+    biases.move(b, norm, counted);
     builder.setOrigin(gpt::Phase::Update, "adapt_scale");
     if (scale)
       adaptScale(b, scale, norm, counted);

@@ -118,15 +118,16 @@ private:
     if (auto adaptable = dyn_cast<gpt::HasLocalForm>(local))
       adaptable.localize(gpt::shapeOf(op->getResult(0)), result == Sharding::Tokens);
     // A bias is added once, after the ranks' partial products have been summed.
-    llvm::TypeSwitch<Operation *>(local).Case<gpt::LinearOp, gpt::MatmulOp>([&](auto product) {
-      const Value bias = product.getBias();
-      if (!bias || result != Sharding::Partial)
-        return;
-      product.getBiasMutable().clear();
-      settle(op->getResult(0));
-      Value &sum = current[op->getResult(0)].local;
-      sum = b.make<gpt::AddOp>(sum.getType(), sum, bias);
-    });
+    llvm::TypeSwitch<Operation *>(local).Case<gpt::LinearOp, gpt::MatmulOp, gpt::RouterOp>(
+        [&](auto product) {
+          const Value bias = product.getBias();
+          if (!bias || result != Sharding::Partial)
+            return;
+          product.getBiasMutable().clear();
+          settle(op->getResult(0));
+          Value &sum = current[op->getResult(0)].local;
+          sum = b.make<gpt::AddOp>(sum.getType(), sum, bias);
+        });
   }
 
   Sharding shardingOf(StringRef state) const {

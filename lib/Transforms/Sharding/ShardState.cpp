@@ -92,7 +92,8 @@ struct ShardState : impl::ShardStateBase<ShardState> {
     for (auto state : llvm::to_vector(module.getOps<gpt::StateOp>()))
       // A frozen parameter has only weights, and those are not sharded before stage 3.
       if (stage > (state.getFrozen() ? 2 : 0) && state.getKind() == gpt::Kind::Parameter &&
-          state.getTensorType().getRank() > 0 && state.getTensorType().getNumElements() > keepWhole)
+          !state.getBuffer() && state.getTensorType().getRank() > 0 &&
+          state.getTensorType().getNumElements() > keepWhole)
         shard(state, symbols, wholes);
     for (auto slot : module.getOps<gpt::StateOp>()) {
       if (slot.getKind() != gpt::Kind::Slot)

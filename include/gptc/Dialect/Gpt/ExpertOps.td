@@ -2,15 +2,15 @@
 // are sorted by expert in one [batch, sequence, choices, width] tensor, so memory use does not
 // depend on the routing.
 
-def Gpt_RouterOp : Gpt_RuleOp<"router", "*k,ek->*e", "",
+def Gpt_RouterOp : Gpt_RuleOp<"router", "*k,ek,e->*e", "",
                               [MatmulLike, KeepsF32, Differentiable, Decomposable]> {
-  let summary = "Each expert's score: input · weightᵀ, which stays f32 in any precision";
+  let summary = "Each expert's score: input · weightᵀ + bias, which stays f32 in any precision";
   let description = [{
     ```mlir
     %scores = gpt.router %x, %w : (tensor<?x64x128xf32>, tensor<8x128xf32>) -> tensor<?x64x8xf32>
     ```
   }];
-  let arguments = (ins Gpt_Floats:$input, Gpt_Floats:$weight);
+  let arguments = (ins Gpt_Floats:$input, Gpt_Floats:$weight, Optional<Gpt_Floats>:$bias);
   let results = (outs Gpt_F32s:$scores);
 }
 
@@ -35,6 +35,37 @@ def Gpt_TopKGradOp : Gpt_RuleOp<"top_k_grad", "*e,*c,*c,*c->*e", "ec", [Internal
   let summary = "The gradient of the scores, from that of the gates";
   let arguments = (ins Gpt_Floats:$scores, Gpt_F32s:$gates, Gpt_Ids:$choices, Gpt_F32s:$gradient,
                        UnitAttr:$softmax_first);
+  let results = (outs Gpt_F32s:$result);
+}
+
+def Gpt_SigmoidTopKOp : Gpt_RuleOp<"sigmoid_top_k", "*e,e->*c,*c", "ec",
+                                   [KeepsF32, Differentiable, Decomposable]> {
+  let summary = "`gpt.top_k` by sigmoid(scores) + bias, among each row's best groups of columns";
+  let description = [{
+    The columns form `groups` equal ranges, which are ranked by the sum of their best two values.
+    The choices come from the best `kept_groups`, by default all. The bias only steers the choice,
+    so it has no gradient. A gate is `scale` × sigmoid(score). With `normalize`, it is also divided
+    by the sum of the chosen sigmoids plus 1e-20.
+
+    ```mlir
+    %gates, %choices = gpt.sigmoid_top_k %scores, %bias
+        {groups = 4, kept_groups = 2, normalize, scale = 2.5}
+        : (tensor<?x64x16xf32>, tensor<16xf32>) -> (tensor<?x64x3xf32>, tensor<?x64x3xi32>)
+    ```
+  }];
+  let arguments = (ins Gpt_Floats:$scores, Optional<Gpt_Floats>:$bias,
+                       DefaultValuedAttr<Gpt_Count, "1">:$groups,
+                       OptionalAttr<Gpt_Count>:$kept_groups, UnitAttr:$normalize,
+                       DefaultValuedAttr<Gpt_Positive, "1.0">:$scale);
+  let results = (outs Gpt_F32s:$gates, Gpt_Ids:$choices);
+  let hasVerifier = 1;
+}
+
+def Gpt_SigmoidTopKGradOp : Gpt_RuleOp<"sigmoid_top_k_grad", "*e,*c,*c,*c->*e", "ec",
+                                       [Internal, Decomposable]> {
+  let summary = "The gradient of the scores, from that of the gates";
+  let arguments = (ins Gpt_Floats:$scores, Gpt_F32s:$gates, Gpt_Ids:$choices, Gpt_F32s:$gradient,
+                       UnitAttr:$normalize, Gpt_Positive:$scale);
   let results = (outs Gpt_F32s:$result);
 }
 
@@ -129,6 +160,26 @@ def Gpt_BalanceLossOp : Gpt_RuleOp<"balance_loss", "bte,bte->", "bte", [Decompos
   }];
   let arguments = (ins Gpt_Floats:$probabilities, Gpt_Floats:$chosen, UnitAttr:$per_sequence);
   let results = (outs Gpt_Scalar:$result);
+}
+
+def Gpt_BalanceBiasOp : Gpt_Op<"balance_bias", [AllShapesMatch<["bias", "counts"]>]> {
+  let summary = "After each training step, moves a bias by rate × sign(mean load - load)";
+  let description = [{
+    An expert's load is the sum of its `counts` over the step's micro-batches and data ranks. `bias`
+    must come straight from a `gpt.read` of a `buffer`. It does not move if it is frozen, or in a
+    step that is skipped.
+
+    ```mlir
+    gpt.balance_bias %bias, %counts rate 0.001 : tensor<16xf32>, tensor<16xi32>
+    ```
+  }];
+  let arguments = (ins Gpt_F32s:$bias, Gpt_Ids:$counts, Gpt_Positive:$rate);
+  let assemblyFormat = "$bias `,` $counts `rate` $rate attr-dict `:` type($bias) `,` type($counts)";
+  let extraClassDeclaration = [{
+    /// The state that `bias` is read from, or null.
+    StateOp getBuffer();
+  }];
+  let hasVerifier = 1;
 }
 
 def Gpt_GroupedMatmulOp : Gpt_Op<"grouped_matmul", [Internal, Pure, MatmulLike, Accumulating, HasDimensionRule,

@@ -15,6 +15,9 @@ def Gpt_StateOp : Gpt_Op<"state", [Symbol, HasParent<"::mlir::ModuleOp">]> {
     - `role` says how tensor ranks share a parameter: by its outputs (`column`), its inputs (`row`),
       its tokens (`vocabulary`), or not at all (`replicated`, the default).
     - `frozen` keeps a parameter as it is: it has no gradient, optimizer slots or master copy.
+    - `buffer` marks a row that weights files hold but that is not learned, as in PyTorch. It has no
+      gradient, stays f32 and whole on every device, and does not count as a parameter. Only
+      `gpt.balance_bias` changes it.
     - `external` lists the file tensors that make up the rows, in order and in full. Without it, a
       parameter is one tensor of its own name.
 
@@ -48,10 +51,10 @@ def Gpt_StateOp : Gpt_Op<"state", [Symbol, HasParent<"::mlir::ModuleOp">]> {
                        UnitAttr:$by_rank, UnitAttr:$whole,
                        UnitAttr:$transient, UnitAttr:$host, UnitAttr:$frozen,
                        OptionalAttr<StrAttr>:$holds, OptionalAttr<Gpt_Quantization>:$quantized,
-                       OptionalAttr<Gpt_Count>:$packs);
+                       OptionalAttr<Gpt_Count>:$packs, UnitAttr:$buffer);
   let assemblyFormat = [{
     $kind $sym_name `:` $type
-    oilist(`layers` $layers | `init` $init | `role` $role | `frozen` $frozen
+    oilist(`layers` $layers | `init` $init | `role` $role | `frozen` $frozen | `buffer` $buffer
            | `external` $externals | `rows` $rows | `quantized` $quantized | `packs` $packs
            | `holds` $holds | `of` $parameter | `sharding` custom<Sharding>($sharding) | `whole` $whole
            | `transient` $transient | `within` $within `at` $offset
@@ -64,6 +67,8 @@ def Gpt_StateOp : Gpt_Op<"state", [Symbol, HasParent<"::mlir::ModuleOp">]> {
     ::mlir::RankedTensorType getTensorType() {
       return ::llvm::cast<::mlir::RankedTensorType>(getType());
     }
+    /// Whether this is a parameter that gets a gradient.
+    bool isTrained() { return getKind() == Kind::Parameter && !getFrozen() && !getBuffer(); }
     // The parts of `sharding`. One that is absent is null, 0 or no axes.
     SplitAttr getSplit() { return getShardingOrReplicated().getSplit(); }
     Axes getSplitAxes() { return getShardingOrReplicated().getSplitAxes(); }
