@@ -14,7 +14,7 @@ find_package(Threads REQUIRED)
 
 set(sources
   base/Crc32c.cpp base/Error.cpp base/Format.cpp base/Json.cpp base/Suggest.cpp base/Utf8.cpp
-  config/AdapterFolder.cpp config/AdapterLayer.cpp
+  config/AdapterFolder.cpp config/AdapterLayer.cpp config/ExpertFiles.cpp
   config/Arguments.cpp config/CompileConfig.cpp config/Config.cpp config/ConfigKeys.cpp
   config/ConfigLayers.cpp config/ConfigValues.cpp config/HubNames.cpp config/ModelExport.cpp
   config/ModelFolder.cpp config/ModelKeys.cpp config/ModelRules.cpp config/Settings.cpp
@@ -32,7 +32,7 @@ set(sources
   system/Binding.cpp system/CacheFolder.cpp system/Cgroup.cpp system/FileHash.cpp system/Files.cpp
   system/Hub.cpp system/JsonFile.cpp system/Launcher.cpp system/Machine.cpp system/Output.cpp
   system/Python.cpp system/Seal.cpp
-  tensors/MergeAdapter.cpp
+  tensors/MergeAdapter.cpp tensors/ScaledBlocks.cpp tensors/StackedExperts.cpp
   tensors/Nf4Files.cpp tensors/Nf4Matrix.cpp tensors/Safetensors.cpp tensors/TensorFiles.cpp
   text/Alphabets.cpp text/ByteLevel.cpp text/Chunks.cpp text/Export.cpp text/ForeignFormats.cpp
   text/JsonLines.cpp text/ProgressBar.cpp text/Stream.cpp text/TextFiles.cpp text/TokenWriter.cpp

@@ -10,6 +10,7 @@
 #include "support/base/Format.h"
 #include "support/base/Json.h"
 #include "support/config/AdapterFolder.h"
+#include "support/config/ExpertFiles.h"
 #include "support/config/ModelExport.h"
 #include "support/config/ModelFolder.h"
 #include "support/run/Requests.h"
@@ -170,10 +171,14 @@ int runExport(const Arguments &arguments) {
   std::optional<AdapterExport> adapter;
   if (arguments.flag("--adapter"))
     adapter.emplace(model, config);
-  const TensorFiles weights = adapter  ? TensorFiles()
-                              : ofPeft ? mergeAdapterFolder(model, config)
-                                       : model.tensors();
-  const TensorShapes shapes = adapter ? TensorShapes() : expectedShapes(config, weights);
+  TensorFiles weights = adapter  ? TensorFiles()
+                        : ofPeft ? mergeAdapterFolder(model, config)
+                                 : model.tensors();
+  TensorShapes shapes = adapter ? TensorShapes() : expectedShapes(config, weights);
+  if (needsStackedExperts(config[keys::model::modelType])) {
+    stackExpertFiles(weights, config[keys::model::modelType]);
+    shapes = weights.shapes();
+  }
 
   protectSources(model, folder);
 

@@ -5,6 +5,7 @@
 #include "support/base/Format.h"
 #include "support/config/AdapterFolder.h"
 #include "support/config/Arguments.h"
+#include "support/config/ExpertFiles.h"
 #include "support/config/ModelFolder.h"
 #include "support/contract/Adapters.h"
 #include "support/contract/RunFiles.h"
@@ -82,6 +83,12 @@ void AdapterExport::chooseWholeTensors() {
   std::set<std::string> saved;
   for (const auto &[name, shape] : weights.shapes()) {
     sources[inPeft(name)] = name;
+    if (name.find(".experts.") != std::string::npos &&
+        needsStackedExperts(config[keys::model::modelType]))
+      throw InputError(strFormat("PEFT's folder cannot hold '{}', since transformers has no module "
+                                 "for one of this family's experts; leave out --adapter, to export "
+                                 "the whole model",
+                                 name));
     if (isAdapterTensor(name))
       continue;
     const std::string module = parentOf(name);

@@ -4,11 +4,12 @@
 #include "support/base/Format.h"
 #include "support/base/Suggest.h"
 #include "support/config/AdapterFolder.h"
+#include "support/config/ExpertFiles.h"
 #include "support/config/ModelRules.h"
 #include "support/contract/Adapters.h"
-#include "support/contract/ExpertShapes.h"
 #include "support/contract/RunFiles.h"
 #include "support/tensors/Nf4Files.h"
+#include "support/tensors/ScaledBlocks.h"
 
 #include <algorithm>
 #include <ranges>
@@ -79,21 +80,25 @@ void settleRotaryKeys(Json &keys, const Json &config) {
     keys["rope_scaling"] = {{context, config[context]}};
 }
 
-/// Turns bitsandbytes' description of a saved model into gptc's keys.
+/// Turns bitsandbytes' description of a saved model into gptc's keys. MXFP4 and FP8 weights need
+/// none, since they are expanded as they are read.
 void settleQuantization(Json &keys, const fs::path &file) {
   const Json saved = keys.value("quantization_config", Json());
   if (!saved.is_object())
     return;
   const Json method = saved.value("quant_method", Json("bitsandbytes"));
+  keys.erase("quantization_config");
+  if (method == "mxfp4" || method == "fp8")
+    return;
   const Json kind = method != "bitsandbytes" ? method
                     : saved.value("load_in_4bit", Json()) == true
                         ? saved.value("bnb_4bit_quant_type", Json("fp4"))
                         : Json("int8");
   if (kind != "nf4")
     throw InputError(strFormat("{}: 'quantization_config' is {}, and gptc reads only bitsandbytes' "
-                               "nf4; use the model's unquantized weights, with 'model.quantize'",
+                               "nf4, mxfp4 and fp8; use the model's unquantized weights, with "
+                               "'model.quantize'",
                                file, printJson(kind)));
-  keys.erase("quantization_config");
   keys["quantize"] = kind;
   keys["double_quantize"] = saved.value("bnb_4bit_use_double_quant", Json(false));
   // This is a guess for a plan without the weights. They show what was really left out.
@@ -125,29 +130,22 @@ std::set<std::string> findUnquantized(const TensorFiles &files) {
 constexpr const char *embeddingNames[] = {"model.embed_tokens.weight", "embed_tokens.weight",
                                           "transformer.wte.weight", "wte.weight"};
 
-/// Splits fused expert weights into one tensor per expert and matrix. transformers 5 holds all of a
-/// layer's experts in two tensors, and can save them that way.
-void separateExperts(TensorFiles &files) {
-  const auto stem = [](const std::string &name, std::string_view end) {
-    return name.ends_with(end) ? name.substr(0, name.size() - end.size()) + "block_sparse_moe."
-                               : "";
+/// The rows and columns of each block of FP8 weights, or nothing if the weights are not FP8.
+std::optional<std::pair<int64_t, int64_t>> findFp8Block(const Json &config, const fs::path &file) {
+  const Json saved = config.value("quantization_config", Json());
+  if (!saved.is_object() || saved.value("quant_method", Json()) != "fp8")
+    return std::nullopt;
+  const Json block = saved.value("weight_block_size", Json());
+  if (block.is_null())
+    return std::pair(128, 128);
+  const auto isSize = [](const Json &size) {
+    return size.is_number_unsigned() && size > 0 && size <= INT32_MAX;
   };
-  for (const auto &[name, shape] : TensorShapes(files.shapes())) {
-    if (const std::string layer = stem(name, "mlp.gate.weight"); !layer.empty())
-      files.divide(name, {layer + "gate.weight"}, shape);
-    const std::string widening = stem(name, "mlp.experts.gate_up_proj");
-    const std::string layer = widening.empty() ? stem(name, "mlp.experts.down_proj") : widening;
-    if (layer.empty() || shape.size() != 3 || shape[0] > maxExperts ||
-        Rectangle::whole(shape).size() == 0 || (!widening.empty() && shape[1] % 2 != 0))
-      continue;
-    const std::vector<const char *> parts =
-        widening.empty() ? std::vector{"w2"} : std::vector{"w1", "w3"};
-    std::vector<std::string> names;
-    for (int64_t expert = 0; expert < shape[0]; ++expert)
-      for (const char *part : parts)
-        names.push_back(strFormat("{}experts.{}.{}.weight", layer, expert, part));
-    files.divide(name, names, {shape[1] / std::ssize(parts), shape[2]});
-  }
+  if (!block.is_array() || block.size() != 2 || !isSize(block[0]) || !isSize(block[1]))
+    throw InputError(strFormat("{}: 'quantization_config.weight_block_size' is {}, expected two "
+                               "positive whole numbers",
+                               file, printJson(block)));
+  return block.get<std::pair<int64_t, int64_t>>();
 }
 
 } // namespace
@@ -236,8 +234,9 @@ TensorFiles ModelFolder::tensors() const {
       path.extension() == ".json" ? TensorFiles::indexed(path) : TensorFiles::single(path);
   const Json type = config.value("model_type", Json());
   findSavedNf4(files, /*transposed=*/type == "gpt2");
-  if (type == "mixtral")
-    separateExperts(files);
+  readExpertFiles(files, type.is_string() ? type.get<std::string>() : "");
+  if (const auto block = findFp8Block(config, file))
+    expandFp8(files, block->first, block->second);
   // With tied weights, a file may store only the head instead of the embedding.
   if (isTied() && files.shapes().contains(headName) && !findEmbedding(files))
     files.divide(headName,

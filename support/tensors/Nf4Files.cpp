@@ -20,14 +20,6 @@ struct LastMatrix {
   Nf4Matrix matrix;
 };
 
-/// Turns a reader of a matrix into a reader of its transpose.
-TensorFiles::Reader transposing(TensorFiles::Reader read) {
-  return [read = std::move(read)](const Rectangle &part, std::span<float> values) {
-    read({part.column, part.columns, part.row, part.rows}, values);
-    transpose(values, part.columns);
-  };
-}
-
 TensorFiles::Reader expanding(const std::shared_ptr<LastMatrix> &last, const std::string &tensor,
                               const MatrixSource &source, bool transposed) {
   const TensorFiles::Reader read = [=](const Rectangle &part, std::span<float> values) {

@@ -238,6 +238,25 @@ std::vector<uint8_t> TensorFiles::bytesOf(const std::string &tensor) const {
   return bytes;
 }
 
+std::vector<uint8_t> TensorFiles::bytesOf(const std::string &tensor, const Rectangle &part) const {
+  const auto &[file, key, place, skipped] = tensorPieces.at(tensor).front();
+  const std::string_view rows = file->tensors().at(key).bytes.substr(
+      skipped + part.row * place.columns, part.rows * place.columns);
+  std::vector<uint8_t> bytes(part.size());
+  for (int64_t row = 0; row < part.rows; ++row)
+    std::copy_n(rows.data() + row * place.columns + part.column, part.columns,
+                bytes.data() + row * part.columns);
+  file->evict(rows);
+  return bytes;
+}
+
+std::string TensorFiles::typeOf(const std::string &tensor) const {
+  if (!tensorShapes.contains(tensor) || formulas.contains(tensor))
+    return "";
+  const Piece &piece = tensorPieces.at(tensor).front();
+  return piece.file->tensors().at(piece.name).type;
+}
+
 void TensorFiles::compute(const std::string &tensor, std::vector<int64_t> shape, Formula formula) {
   tensorShapes[tensor] = std::move(shape);
   formulas[tensor] = std::move(formula);
@@ -269,6 +288,13 @@ std::string TensorFiles::wholeFingerprint() const {
     });
   }
   return hasher.digits();
+}
+
+TensorFiles::Reader transposing(TensorFiles::Reader read) {
+  return [read = std::move(read)](const Rectangle &part, std::span<float> values) {
+    read({part.column, part.columns, part.row, part.rows}, values);
+    transpose(values, part.columns);
+  };
 }
 
 void requireFinite(std::span<const float> values, const TensorFiles &files,

@@ -63,6 +63,10 @@ public:
 
   /// The bytes of a tensor that one file holds whole.
   std::vector<uint8_t> bytesOf(const std::string &tensor) const;
+  /// A part of such a tensor, whose elements must be single bytes.
+  std::vector<uint8_t> bytesOf(const std::string &tensor, const Rectangle &part) const;
+  /// How a file stores a tensor, such as "F32". Empty if the tensor is absent or computed.
+  std::string typeOf(const std::string &tensor) const;
 
   using Reader = std::function<void(const Rectangle &part, std::span<float> destination)>;
   /// How to get a tensor that no file holds as it is.
@@ -101,6 +105,9 @@ private:
   std::map<std::string, std::vector<Piece>> tensorPieces;
   std::map<std::string, Formula> formulas;
 };
+
+/// Turns a reader of a matrix into a reader of its transpose.
+TensorFiles::Reader transposing(TensorFiles::Reader read);
 
 /// Throws `InputError` unless these values of the files' `tensor` are all finite.
 void requireFinite(std::span<const float> values, const TensorFiles &files,
