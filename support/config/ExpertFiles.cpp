@@ -5,16 +5,21 @@
 
 namespace gptc {
 
-static StackedExperts stackedFormOf(std::string_view modelType) {
-  if (modelType == "mixtral")
-    return {.ownModule = "block_sparse_moe.experts.", .gate = "w1", .up = "w3", .down = "w2"};
-  if (modelType == "gpt_oss")
-    return {.transposed = true, .interleaved = true};
-  return {};
+/// Null for a family whose files have no stacks.
+static const StackedExperts *stackedFormOf(std::string_view modelType) {
+  static const std::map<std::string_view, StackedExperts> forms{
+      {"deepseek_v3", {}},
+      {"gpt_oss", {.transposed = true, .interleaved = true}},
+      {"mixtral",
+       {.ownModule = "block_sparse_moe.experts.", .gate = "w1", .up = "w3", .down = "w2"}},
+      {"qwen3_moe", {}}};
+  const auto found = forms.find(modelType);
+  return found == forms.end() ? nullptr : &found->second;
 }
 
 void readExpertFiles(TensorFiles &files, std::string_view modelType) {
-  separateExperts(files, stackedFormOf(modelType));
+  if (const StackedExperts *form = stackedFormOf(modelType))
+    separateExperts(files, *form);
   if (modelType != "mixtral")
     return;
   constexpr std::string_view router = "mlp.gate.weight";
@@ -28,7 +33,7 @@ void readExpertFiles(TensorFiles &files, std::string_view modelType) {
 bool needsStackedExperts(std::string_view modelType) { return modelType == "gpt_oss"; }
 
 void stackExpertFiles(TensorFiles &files, std::string_view modelType) {
-  stackExperts(files, stackedFormOf(modelType));
+  stackExperts(files, *stackedFormOf(modelType));
 }
 
 } // namespace gptc

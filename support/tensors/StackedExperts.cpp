@@ -68,15 +68,14 @@ public:
       for (const Stack &stack : stacks)
         for (const char *quantized : {"", "_blocks", "_scales"})
           if (const auto layer = prefixBefore(name, stack.ending + quantized);
-              layer && isStack(name, shape))
+              layer && isStack(name, shape, quantized))
             divide(stack, *layer, quantized, shape);
     if (packed.empty())
       return;
     expandMxfp4(files);
     const auto whole = std::make_shared<const TensorFiles>(files);
     for (const Packed &each : packed)
-      if (whole->shapes().contains(each.name))
-        unpack(whole, each);
+      unpack(whole, each);
   }
 
 private:
@@ -87,9 +86,11 @@ private:
     bool transposed;
   };
 
-  bool isStack(const std::string &name, const std::vector<int64_t> &shape) const {
-    return !files.typeOf(name).empty() && shape.size() > 1 && shape[0] <= maxExperts &&
-           Rectangle::whole(shape).size() > 0;
+  bool isStack(const std::string &name, const std::vector<int64_t> &shape,
+               std::string_view quantized) const {
+    const std::string type = files.typeOf(name);
+    return (quantized.empty() ? !type.empty() : type == "U8") && shape.size() > 1 &&
+           shape[0] <= maxExperts && Rectangle::whole(shape).size() > 0;
   }
 
   void divide(const Stack &stack, const std::string &layer, std::string_view quantized,

@@ -45,7 +45,8 @@ protected:
 
   static constexpr const char *interleaved = R"({"model_type": "gpt_oss"})";
   static std::string inFp8(const char *block) {
-    return R"({"quantization_config": {"quant_method": "fp8", "weight_block_size": )" +
+    return R"({"model_type": "qwen3_moe",
+               "quantization_config": {"quant_method": "fp8", "weight_block_size": )" +
            std::string(block) + "}}";
   }
 
