@@ -19,6 +19,7 @@ SECTIONS = {
     "StateOps.td": "Parameters",
     "StructureOps.td": "Structure",
     "ModelOps.td": "Layers",
+    "AttentionOps.td": "Attention",
     "PrimitiveOps.td": "Primitives",
     "FunctionOps.td": "Functions",
     "LossOps.td": "Losses and metrics",

@@ -72,16 +72,48 @@ std::string callMatmulFactory(exec::MatmulOp op) {
                    llvm::join(operands, ", "));
 }
 
-std::string callAttentionFactory(exec::AttentionOp op) {
+/// CUDA's `AttentionOptions`, or nothing if the factory's default will do.
+template <typename Shape>
+std::string attentionOptionsOf(const Shape &shape) {
+  if (shape.valueSize == shape.headSize && !shape.window && shape.softcap == 0 && !shape.sinks)
+    return "";
+  return strFormat(
+      "AttentionOptions</*ValueSize=*/{}, /*Window=*/{}, /*Softcap=*/{}, /*Sinks=*/{}>",
+      shape.valueSize, literal(shape.window > 0), literal(shape.softcap > 0), literal(shape.sinks));
+}
+
+std::string callAttentionFactory(exec::AttentionOp op, Backend backend) {
   const AttentionShape shape = op.getShape();
   SmallVector<std::string> arguments{literal(shape.headSize), typeName(shape.type)};
+  if (backend == Backend::Cpu) {
+    if (shape.valueSize != shape.headSize)
+      arguments.push_back(literal(shape.valueSize));
+    return callFactory("makeAttention", shape, arguments);
+  }
   if (op.getFlash()) {
     arguments.push_back("/*Backward=*/" + literal(shape.backward));
     arguments.push_back("/*Dropout=*/" + literal(shape.dropout > 0));
   }
-  if (shape.documents)
-    arguments.emplace_back("Attends::Document");
+  const std::string options = attentionOptionsOf(shape);
+  if (shape.documents || !options.empty())
+    arguments.emplace_back(shape.documents ? "Attends::Document" : "Attends::Sequence");
+  if (!options.empty())
+    arguments.push_back(options);
   return callFactory(op.getFlash() ? "makeFlashAttention" : "makeAttention", shape, arguments);
+}
+
+std::string callAttentionFactory(exec::CachedAttentionOp op, Backend backend) {
+  const CachedAttentionShape shape = op.getShape();
+  SmallVector<std::string> arguments{literal(shape.headSize), typeName(shape.type)};
+  if (backend == Backend::Cpu && shape.valueSize != shape.headSize)
+    arguments.push_back(literal(shape.valueSize));
+  if (const std::string options = attentionOptionsOf(shape);
+      backend == Backend::Cuda && !options.empty())
+    arguments.push_back(options);
+  return callFactory(shape.queries == 1 ? "makeDecodeAttention"
+                     : op.getFlash()    ? "makeFlashPrefillAttention"
+                                        : "makePrefillAttention",
+                     shape, arguments);
 }
 
 /// Returns nothing if the CPU's factory is called as CUDA's is. The CPU's library reads most types
@@ -102,10 +134,6 @@ std::string callCpuFactory(Operation *kernel, CpuUnit unit) {
       })
       .Case([&](exec::GroupedMatmulOp op) {
         return callFactory("makeGroupedMatmul", op.getShape(), ofGemm);
-      })
-      .Case([](exec::AttentionOp op) {
-        const AttentionShape shape = op.getShape();
-        return callFactory("makeAttention", shape, {literal(shape.headSize), typeName(shape.type)});
       })
       .Case([](exec::ScatterOp op) { return callFactory("makeScatter", op.getShape()); })
       .Case([](exec::GroupedSumOp op) { return callFactory("makeGroupedSum", op.getShape()); })
@@ -152,14 +180,8 @@ std::string factoryCallOf(Operation *kernel, const EmitOptions &options) {
       .Case([](exec::DequantizeOp op) {
         return callFactory("makeDequantize", op.getShape(), {typeName(op.getType())});
       })
-      .Case([](exec::AttentionOp op) { return callAttentionFactory(op); })
-      .Case([](exec::CachedAttentionOp op) {
-        const CachedAttentionShape shape = op.getShape();
-        return callFactory(shape.queries == 1 ? "makeDecodeAttention"
-                           : op.getFlash()    ? "makeFlashPrefillAttention"
-                                              : "makePrefillAttention",
-                           shape, {literal(shape.headSize), typeName(shape.type)});
-      })
+      .Case<exec::AttentionOp, exec::CachedAttentionOp>(
+          [&](auto op) { return callAttentionFactory(op, options.backend); })
       .Case([](exec::ScatterOp op) {
         return callFactory("makeScatter", op.getShape(), {typeName(op.getValues())});
       })

@@ -134,10 +134,11 @@ gpt::Expr ModelBuilder::attend(ArrayRef<gpt::Expr> queryKeyValue, double scale, 
   const ArrayRef<int64_t> shape = gpt::shapeOf(query);
   const Type statistics = gpt::typeOf(query).clone({shape[0], shape[2], sequence});
   return b
-      .make<gpt::AttentionOp>(
-          query.getType(), statistics, query, queryKeyValue[1], queryKeyValue[2], Value(),
-          documentStarts, builder.getF64FloatAttr(scale),
-          dropout > 0 ? builder.getF64FloatAttr(dropout) : nullptr, nullptr, nullptr)
+      .make<gpt::AttentionOp>(query.getType(), statistics, query, queryKeyValue[1],
+                              queryKeyValue[2], Value(), documentStarts, Value(),
+                              builder.getF64FloatAttr(scale),
+                              dropout > 0 ? builder.getF64FloatAttr(dropout) : nullptr, nullptr,
+                              nullptr, nullptr, nullptr)
       .reshape({shape[0], sequence, shape[2] * shape[3]});
 }
 

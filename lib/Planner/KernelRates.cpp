@@ -39,7 +39,7 @@ double attentionOnGpu(exec::AttentionOp attention, const Hardware &hardware) {
                             : shares.cudnnBackward;
   else if (blackwell) // Blackwell's doubled tensor-core rate needs newer instructions.
     share /= 2;
-  const auto tokens = static_cast<double>(shape.sequence);
+  const auto tokens = static_cast<double>(shape.window ? shape.window : shape.sequence);
   const double counted = shape.backward ? 4.0 / 5 : 1;
   return hardware.limits.half * hardware.productShare * share * counted * tokens /
          (tokens + halfRateTokens);

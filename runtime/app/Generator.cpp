@@ -21,11 +21,20 @@ static std::string whyUncached(const Manifest &manifest) {
       noCacheNote, keys::compiler::generate);
 }
 
+static int64_t shortestCache(const Manifest &manifest) {
+  int64_t capacity = manifest.sequence;
+  for (const StateInfo &state : manifest.state)
+    if (state.name.starts_with(states::ringPrefix))
+      capacity = std::min(capacity, state.storedShape.front());
+  return capacity;
+}
+
 Generator::Generator(Executor &executor)
     : executor(executor), sequence(executor.manifest().sequence),
       position(executor.state(states::position)), nextLogits(executor.state(states::nextLogits)),
       prefillTokens(executor.findState(states::prefillTokens)),
       decodeToken(executor.findState(states::decodeToken)),
+      capacity(shortestCache(executor.manifest())),
       chunk(prefillTokens ? prefillTokens->storedShape.back() : 0),
       logits(storedBytes(nextLogits) / sizeof(float)) {
   for (const Entry entry : entries())
@@ -63,6 +72,15 @@ void Generator::extendCache(std::span<const int32_t> window) {
   constexpr int64_t fewestForChunk = 6;
   const int64_t last = std::ssize(window) - 1, size = std::ssize(chunk);
   int64_t done = std::ranges::mismatch(cached, window.first(last)).in1 - cached.begin();
+  // A ring has room for only one chunk beside its window. Further back, its keys are overwritten.
+  if (written > capacity && written - done > size) {
+    if (done > size && !std::exchange(hasRestarted, true))
+      warn("earlier text has changed, and the cache keeps only a window, so all of the text is "
+           "computed again");
+    done = 0;
+  }
+  if (done == 0)
+    written = 0;
   while (last - done >= fewestForChunk) {
     // A chunk must end inside the cache, so it may repeat some tokens. Its padding is harmless: no
     // query sees a later position, and the real tokens overwrite it.
@@ -72,11 +90,13 @@ void Generator::extendCache(std::span<const int32_t> window) {
     std::fill(end, chunk.end(), 0);
     executor.upload(*prefillTokens, chunk.data());
     runAt(Entry::Prefill, first);
+    written = std::max(written, first + size);
   }
   for (; done <= last; ++done) {
     executor.upload(*decodeToken, &window[done]);
     runAt(Entry::Decode, done);
   }
+  written = std::max(written, done);
   cached.assign(window.begin(), window.end());
 }
 

@@ -31,10 +31,12 @@ private:
   const StateInfo &position, &nextLogits;
   /// Both are null without a cache.
   const StateInfo *const prefillTokens, *const decodeToken;
+  const int64_t capacity; ///< The positions that the shortest cache holds.
+  int64_t written = 0;    ///< The end of the positions stored since position 0, with any padding.
   std::vector<int32_t> cached; ///< The tokens whose keys and values the cache holds.
   std::vector<int32_t> chunk;
   std::vector<float> logits;
-  bool hasSlid = false;
+  bool hasSlid = false, hasRestarted = false;
 };
 
 } // namespace gptc

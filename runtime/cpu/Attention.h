@@ -10,7 +10,7 @@ namespace gptc::cpu {
 namespace attention {
 
 /// One thread's scratch memory, and the forward pass on it.
-template <int HeadSize, typename Element>
+template <int HeadSize, typename Element, int ValueSize>
 class Forward {
 public:
   static void run(const AttentionTask &task, const ForwardResults &results) {
@@ -20,37 +20,41 @@ public:
 
 private:
   using Tiles = HeadTiles<HeadSize, Element>;
+  using ValueTiles = HeadTiles<ValueSize, Element, HeadSize>;
 
   struct Panel {
-    typename Tiles::TransposedTile q; ///< Scaled.
-    typename Tiles::TransposedTile o; ///< Not yet divided by `total`.
-    float largest[queryPanel];        ///< The largest score so far.
-    float total[queryPanel];          ///< The sum of exp(score - largest).
+    typename Tiles::TransposedTile q;      ///< Scaled.
+    typename ValueTiles::TransposedTile o; ///< Not yet divided by `total`.
+    float largest[queryPanel];             ///< The largest score so far.
+    float total[queryPanel];               ///< The sum of exp(score - largest).
   };
 
   void attend(const AttentionTask &task, const ForwardResults &results) {
+    // A sink is a first score, which adds to the total and not to O.
+    const Floats sink = splat(task.sink ? loadSink<Element>(task.sink) : -infinity);
     forEachPanel(task, [&](int index, int64_t first, int count) {
       Panel &panel = panels[index];
-      Tiles::readPanel(task.q, first - task.queryOffset, count, task.shape->scale, staging,
+      Tiles::readPanel(task.q, first - task.queryOffset, count, task.shape->scale, staging.q,
                        panel.q);
       panel.o.clear();
       for (int query = 0; query < queryPanel; query += vectorLanes) {
-        store(panel.largest + query, splat(lowestFloat));
-        store(panel.total + query, Floats{});
+        store(panel.largest + query, atLeast(sink, splat(lowestFloat)));
+        store(panel.total + query, splat(task.sink ? 1.0F : 0.0F));
       }
     });
 
     for (int64_t firstKey = task.firstKey; firstKey < task.endKey; firstKey += keyBlock) {
-      Tiles::readKeys(task, firstKey, k, v, ahead);
+      ahead.clear();
+      Tiles::readKeys(task, task.k, firstKey, k, ahead);
+      ValueTiles::readKeys(task, task.v, firstKey, v, ahead);
       forEachScoreBlock(task, firstKey, [&](int index, const ScoreBlock &block) {
         Panel &panel = panels[index];
-        Tiles::score(k, panel.q, block, scores, ahead);
-        maskScores(task.mask, scores, block);
+        Tiles::logits(task, k, panel.q, block, scores, ahead);
         if (task.randomKey)
           dropout.draw(task, block);
         for (int query = 0; query < queryPanel; query += vectorLanes)
           softmax(panel, query, block.keys, task.randomKey != nullptr);
-        Tiles::sumOverKeys(v, scores, block, panel.o, ahead);
+        ValueTiles::sumOverKeys(v, scores, block, panel.o, ahead);
       });
     }
 
@@ -64,8 +68,8 @@ private:
         store(factors + query, 1.0F / total);
       }
       const int64_t row = first - task.queryOffset;
-      Tiles::writePanel(panel.o, staging, results.o, row, count,
-                        [&](int query) { return factors[query]; });
+      ValueTiles::writePanel(panel.o, staging.o, results.o, row, count,
+                             [&](int query) { return factors[query]; });
       __builtin_memcpy(results.statistics + row, statistics, count * sizeof(float));
     });
   }
@@ -95,20 +99,24 @@ private:
     store(panel.largest + query, largest);
     store(panel.total + query, load(panel.total + query) * rescale + total);
 #pragma GCC unroll 4
-    for (int feature = 0; feature < HeadSize; ++feature)
+    for (int feature = 0; feature < ValueSize; ++feature)
       store(panel.o[feature] + query, load(panel.o[feature] + query) * rescale);
   }
 
   Panel panels[panelsPerBlock];
-  typename Tiles::KeyTile k, v;
-  typename Tiles::QueryTile staging;
+  typename Tiles::KeyTile k;
+  typename ValueTiles::KeyTile v;
+  union {
+    typename Tiles::QueryTile q;
+    typename ValueTiles::QueryTile o;
+  } staging;
   ScoreTile scores;
   Dropout dropout;
   typename Tiles::Ahead ahead;
 };
 
 /// One thread's scratch memory, and the backward pass on it.
-template <int HeadSize, typename Element>
+template <int HeadSize, typename Element, int ValueSize>
 class Backward {
 public:
   static void run(const AttentionTask &task, const BackwardOperands &operands) {
@@ -118,10 +126,14 @@ public:
 
 private:
   using Tiles = HeadTiles<HeadSize, Element>;
+  using ValueTiles = HeadTiles<ValueSize, Element, HeadSize>;
 
   struct Panel {
-    typename Tiles::QueryTile q, gradO; ///< `q` is scaled.
-    typename Tiles::TransposedTile transposedQ, transposedGradO, gradQ;
+    typename Tiles::QueryTile q; ///< Scaled.
+    typename ValueTiles::QueryTile gradO;
+    typename Tiles::TransposedTile transposedQ;
+    typename ValueTiles::TransposedTile transposedGradO;
+    typename Tiles::TransposedTile gradQ;
     float statistics[queryPanel];
     float meanGradient[queryPanel]; ///< O · dO, which equals Σ probability · its gradient.
   };
@@ -132,7 +144,9 @@ private:
     });
 
     for (int64_t firstKey = task.firstKey; firstKey < task.endKey; firstKey += keyBlock) {
-      const int keys = Tiles::readKeys(task, firstKey, k, v, ahead);
+      ahead.clear();
+      const int keys = Tiles::readKeys(task, task.k, firstKey, k, ahead);
+      ValueTiles::readKeys(task, task.v, firstKey, v, ahead);
       const int64_t firstSum = firstKey - operands.firstSummedKey;
       if (operands.gradK.data) {
         ahead.add(operands.gradK.data, operands.gradK.stride, firstSum, keys);
@@ -147,13 +161,13 @@ private:
           Tiles::sumOverKeys(k, gradients, block, panel.gradQ, ahead);
         if (operands.gradK.data) {
           Tiles::sumOverQueries(gradients, panel.q, block, gradK, ahead);
-          Tiles::sumOverQueries(scores, panel.gradO, block, gradV, ahead);
+          ValueTiles::sumOverQueries(scores, panel.gradO, block, gradV, ahead);
         }
       });
       if (operands.gradK.data) {
         const bool fresh = firstKey >= operands.firstFreshKey;
         Tiles::addKeys(gradK, operands.gradK, firstSum, keys, fresh);
-        Tiles::addKeys(gradV, operands.gradV, firstSum, keys, fresh);
+        ValueTiles::addKeys(gradV, operands.gradV, firstSum, keys, fresh);
       }
     }
 
@@ -161,18 +175,29 @@ private:
       forEachPanel(task, [&](int index, int64_t first, int count) {
         Tiles::writePanel(panels[index].gradQ, panels[index].q, operands.gradQ, first, count,
                           [&](int) { return task.shape->scale; });
+        if (task.sink)
+          writeSinkGradients(loadSink<Element>(task.sink), panels[index], operands.gradSink, first,
+                             count);
       });
+  }
+
+  /// As for any score, but the sink's probability has no gradient of its own.
+  static void writeSinkGradients(float sink, const Panel &panel, HeadView<void> terms,
+                                 int64_t first, int count) {
+    for (int query = 0; query < count; ++query)
+      *terms.row<float>(first + query) =
+          -math::exp(sink - panel.statistics[query]) * panel.meanGradient[query];
   }
 
   static void readPanel(const AttentionTask &task, const BackwardOperands &operands, int64_t first,
                         int count, Panel &panel) {
     Tiles::readPanel(task.q, first, count, task.shape->scale, panel.q, panel.transposedQ);
-    Tiles::readPanel(operands.gradO, first, count, 1.0F, panel.gradO, panel.transposedGradO);
+    ValueTiles::readPanel(operands.gradO, first, count, 1.0F, panel.gradO, panel.transposedGradO);
     panel.gradQ.clear();
     for (int query = 0; query < count; ++query) {
       const auto *o = operands.o.row<const Element>(first + query);
       Sum product;
-      Tiles::sweep([&](auto lanes) {
+      ValueTiles::sweep([&](auto lanes) {
         product.add(lanes, loadAt(lanes, o) * loadAt(lanes, panel.gradO[query]));
       });
       panel.meanGradient[query] = product.finish();
@@ -185,22 +210,29 @@ private:
   /// Leaves the probabilities, after dropout, in `scores`, and the scores' gradient in `gradients`.
   GPTC_INLINE void differentiateScores(const AttentionTask &task, const ScoreBlock &block,
                                        const Panel &panel) {
-    Tiles::score(k, panel.transposedQ, block, scores, ahead);
-    maskScores(task.mask, scores, block);
-    Tiles::score(v, panel.transposedGradO, block, gradients, ahead);
+    Tiles::logits(task, k, panel.transposedQ, block, scores, ahead);
+    ValueTiles::score(v, panel.transposedGradO, block, gradients, ahead);
     const bool dropping = task.randomKey != nullptr;
     if (dropping)
       dropout.draw(task, block);
+    const bool capped = task.shape->softcap > 0;
+    const float inverseCap = capped ? 1 / task.shape->softcap : 0;
 #pragma GCC unroll 1
     for (int query = 0; query < queryPanel; query += vectorLanes) {
       const Floats statistics = load(panel.statistics + query);
       const Floats mean = load(panel.meanGradient + query);
 #pragma GCC unroll 1
       for (int key = 0; key < block.keys; ++key) {
-        const Floats probability = math::boundedExp(load(scores[key] + query) - statistics);
+        const Floats score = load(scores[key] + query);
+        const Floats probability = math::boundedExp(score - statistics);
         const Floats factor = dropping ? load(dropout.factors[key] + query) : splat(1.0F);
         store(scores[key] + query, probability * factor);
-        store(gradients[key] + query, probability * (load(gradients[key] + query) * factor - mean));
+        Floats gradient = probability * (load(gradients[key] + query) * factor - mean);
+        if (capped) { // The slope of tanh. The bound keeps that of a masked score finite.
+          const Floats tanh = score * inverseCap;
+          gradient *= atLeast(1.0F - tanh * tanh, Floats{});
+        }
+        store(gradients[key] + query, gradient);
       }
       for (int key = block.keys; key % blockRows != 0; ++key) {
         store(scores[key] + query, Floats{});
@@ -210,7 +242,8 @@ private:
   }
 
   Panel panels[panelsPerBlock];
-  typename Tiles::KeyTile k, v, gradK, gradV;
+  typename Tiles::KeyTile k, gradK;
+  typename ValueTiles::KeyTile v, gradV;
   ScoreTile scores, gradients;
   Dropout dropout;
   typename Tiles::Ahead ahead;
@@ -218,13 +251,14 @@ private:
 
 } // namespace attention
 
-template <int HeadSize, typename Element = float>
+template <int HeadSize, typename Element = float, int ValueSize = HeadSize>
 std::unique_ptr<Kernel> makeAttention(Device &device, const AttentionShape &shape) {
-  return makeAttention(
-      device, shape,
-      {attention::Forward<HeadSize, Element>::run, attention::Backward<HeadSize, Element>::run,
-       sizeof(Element) < sizeof(float) ? attention::HeadTiles<HeadSize, Element>::narrow
-                                       : nullptr});
+  constexpr bool narrows = sizeof(Element) < sizeof(float);
+  return makeAttention(device, shape,
+                       {attention::Forward<HeadSize, Element, ValueSize>::run,
+                        attention::Backward<HeadSize, Element, ValueSize>::run,
+                        narrows ? attention::HeadTiles<HeadSize, Element>::narrow : nullptr,
+                        narrows ? attention::HeadTiles<ValueSize, Element>::narrow : nullptr});
 }
 
 } // namespace gptc::cpu

@@ -12,6 +12,8 @@
 namespace gptc::cpu {
 namespace {
 
+constexpr int64_t sumBytes = elementBytes(ElementType::F32);
+
 /// A head of the queries, or of the keys and values.
 struct Head {
   int64_t sequence, index;
@@ -28,7 +30,7 @@ public:
     if (!shape.backward)
       forEachQueryBlock(sequences, [&](Head head, int64_t block, int thread) {
         functions.forward(makeTask(call, head, block, thread),
-                          {view(call.outputs[0], shape.strideO, head),
+                          {view(call.outputs[0], shape.strideO, shape.valueSize, head),
                            static_cast<float *>(call.outputs[1]) + firstStatistic(head)});
       });
     else if (hasEnoughHeads(call, sequences))
@@ -38,7 +40,8 @@ public:
   }
 
   std::string describe() const override {
-    return shape.documents ? "tiled, causal within documents" : "tiled, causal";
+    return std::string("tiled, causal") + (shape.documents ? " within documents" : "") +
+           (shape.window ? ", in a window of " + std::to_string(shape.window) : "");
   }
 
 private:
@@ -71,10 +74,10 @@ private:
 
   AttentionMask maskOf(const Call &call, int64_t sequence) const {
     if (!shape.documents)
-      return {};
+      return {.window = shape.window};
     return {static_cast<const int32_t *>(call.inputs[shape.tensorInputs()]) +
                 sequence * shape.sequence,
-            static_cast<int>(shape.sequence - 1)};
+            static_cast<int>(shape.sequence - 1), shape.window};
   }
 
   void backwardByHeads(const Call &call, int64_t sequences) {
@@ -99,14 +102,15 @@ private:
   /// Computes rows [first, end) of a key head's dK and dV from all the queries that attend to them.
   void backwardKeys(const Call &call, Head keyHead, int64_t first, int64_t end, bool withGradQ,
                     int thread) const {
-    const HeadView<void> gradK = view(call.outputs[1], shape.strideGradK, keyHead, first),
-                         gradV = view(call.outputs[2], shape.strideGradV, keyHead, first);
+    const HeadView<void> gradK = view(call.outputs[1], shape.strideGradK, shape.headSize, keyHead,
+                                      first),
+                         gradV = view(call.outputs[2], shape.strideGradV, shape.valueSize, keyHead,
+                                      first);
     HeadView<void> sumsK = gradK, sumsV = gradV;
-    if (functions.narrow) {
-      const int64_t rowBytes = shape.headSize * elementBytes(ElementType::F32);
+    if (functions.narrowKeys) {
       sumsK = {advance(scratchOf(call, thread), attentionTileBytes(shape.headSize, true)),
-               2 * rowBytes};
-      sumsV = {advance(sumsK.data, rowBytes), sumsK.stride};
+               (shape.headSize + shape.valueSize) * sumBytes};
+      sumsV = {advance(sumsK.data, shape.headSize * sumBytes), sumsK.stride};
     }
     int64_t firstFreshKey = first;
     const Positions queries =
@@ -128,9 +132,9 @@ private:
         functions.backward(task, operands);
       }
     }
-    if (functions.narrow) {
-      functions.narrow(sumsK, gradK, end - first);
-      functions.narrow(sumsV, gradV, end - first);
+    if (functions.narrowKeys) {
+      functions.narrowKeys(sumsK, gradK, end - first);
+      functions.narrowValues(sumsV, gradV, end - first);
     }
   }
 
@@ -157,14 +161,16 @@ private:
         .endQuery = end,
         .firstKey = int64_t{keys.begin} / keyBlock * keyBlock,
         .endKey = keys.end,
-        .q = view(call.inputs[0], shape.strideQ, head),
-        .k = view(call.inputs[1], shape.strideK, keyHead),
-        .v = view(call.inputs[2], shape.strideV, keyHead),
+        .q = view(call.inputs[0], shape.strideQ, shape.headSize, head),
+        .k = view(call.inputs[1], shape.strideK, shape.headSize, keyHead),
+        .v = view(call.inputs[2], shape.strideV, shape.valueSize, keyHead),
         .randomKey =
             dropout ? static_cast<const int32_t *>(call.inputs[shape.randomKeyInput()]) : nullptr,
         .site = dropout ? call.immediates[0] : 0,
         .firstRandomRow = firstStatistic(head),
         .scratch = scratchOf(call, thread),
+        .sink = shape.sinks ? advance(call.inputs[shape.sinksInput()], head.index, shape.type)
+                            : nullptr,
     };
   }
 
@@ -174,18 +180,24 @@ private:
 
   /// Returns the operands for computing dQ only; `gradK` and `gradV` are null.
   BackwardOperands backwardOperands(const Call &call, Head head) const {
-    return {.o = view(call.inputs[3], shape.strideO, head),
-            .gradO = view(call.inputs[5], shape.strideGradO, head),
+    HeadView<void> gradSink;
+    if (shape.sinks)
+      gradSink = {static_cast<float *>(call.outputs[3]) +
+                      head.sequence * shape.sequence * shape.heads + head.index,
+                  shape.heads * sumBytes};
+    return {.o = view(call.inputs[3], shape.strideO, shape.valueSize, head),
+            .gradO = view(call.inputs[5], shape.strideGradO, shape.valueSize, head),
             .statistics = static_cast<const float *>(call.inputs[4]) + firstStatistic(head),
-            .gradQ = view(call.outputs[0], shape.strideGradQ, head),
+            .gradQ = view(call.outputs[0], shape.strideGradQ, shape.headSize, head),
             .gradK = {},
-            .gradV = {}};
+            .gradV = {},
+            .gradSink = gradSink};
   }
 
   template <typename Void>
-  HeadView<Void> view(Void *tensor, int64_t stride, Head head, int64_t first = 0) const {
-    return {advance(tensor,
-                    (head.sequence * shape.sequence + first) * stride + head.index * shape.headSize,
+  HeadView<Void> view(Void *tensor, int64_t stride, int64_t size, Head head,
+                      int64_t first = 0) const {
+    return {advance(tensor, (head.sequence * shape.sequence + first) * stride + head.index * size,
                     shape.type),
             stride * elementBytes(shape.type)};
   }

@@ -39,6 +39,11 @@ struct AttentionTask {
   /// In the forward pass, the position of row 0 of Q, O and the statistics. The keys before it come
   /// from a key-value cache.
   int64_t queryOffset = 0;
+  /// With a cache, its capacity. A key's row of K and V is then its position modulo this.
+  int64_t keyRows = 0;
+  const void *sink = nullptr; ///< Null, or the head's sink.
+
+  int64_t rowOfKey(int64_t position) const { return keyRows ? position % keyRows : position; }
 };
 
 struct ForwardResults {
@@ -49,8 +54,9 @@ struct ForwardResults {
 struct BackwardOperands {
   HeadView<const void> o, gradO;
   const float *statistics;
-  HeadView<void> gradQ;        ///< Overwritten, unless it is null.
-  HeadView<void> gradK, gradV; ///< F32, or null. Their row 0 is `firstSummedKey`.
+  HeadView<void> gradQ;         ///< Overwritten, unless it is null.
+  HeadView<void> gradK, gradV;  ///< F32, or null. Their row 0 is `firstSummedKey`.
+  HeadView<void> gradSink = {}; ///< One float in each row, or null. It is written with `gradQ`.
   int64_t firstSummedKey = 0;
   int64_t firstFreshKey = 0; ///< Earlier keys' rows are added to, and the rest overwritten.
 };
@@ -58,8 +64,9 @@ struct BackwardOperands {
 struct AttentionFunctions {
   void (*forward)(const AttentionTask &, const ForwardResults &);
   void (*backward)(const AttentionTask &, const BackwardOperands &);
-  /// Rounds `count` rows of f32 sums to the tensors' type. Null if that is F32.
-  void (*narrow)(HeadView<void> sums, HeadView<void> head, int64_t count);
+  /// Each rounds `count` rows of f32 sums to the tensors' type. Null if that is F32.
+  using Narrow = void (*)(HeadView<void> sums, HeadView<void> head, int64_t count);
+  Narrow narrowKeys, narrowValues;
 };
 
 /// The kernel's outputs must not overlap its inputs.

@@ -44,6 +44,13 @@ GPTC_INLINE void forEachScoreBlock(const AttentionTask &task, int64_t firstKey,
   });
 }
 
+/// Turns each score z into cap · tanh(z / cap).
+[[gnu::noinline]] inline void capScores(float cap, ScoreTile &scores, const ScoreBlock &block) {
+  const float inverse = 1 / cap;
+  for (int i = 0; i < block.keys * queryPanel; i += vectorLanes)
+    store(scores[0] + i, cap * math::tanh(load(scores[0] + i) * inverse));
+}
+
 /// Sets the masked scores to -inf.
 inline void maskScores(const AttentionMask &mask, ScoreTile &scores, const ScoreBlock &block) {
   const Positions panel = positionsFrom(block.firstQuery, queryPanel);
@@ -53,7 +60,7 @@ inline void maskScores(const AttentionMask &mask, ScoreTile &scores, const Score
     const int first = panel.begin + query;
     const Ints queries = laneNumbers() + first;
     Ints firstKeys{};
-    if (mask.documentStarts)
+    if (!mask.isCausal())
       for (int lane = 0; lane < vectorLanes; ++lane)
         firstKeys[lane] = mask.firstKeyOf(first + lane);
     const int firstShared = firstKeys[vectorLanes - 1];
@@ -99,15 +106,21 @@ GPTC_INLINE Floats loadAt(Lanes<Count> lanes, const Element *row) {
   return load<Count>(row + lanes.first);
 }
 
-/// The tiles hold floats, whatever the tensors' `Element`.
-template <int HeadSize, typename Element>
+template <typename Element>
+float loadSink(const void *sink) {
+  return load<1>(static_cast<const Element *>(sink))[0];
+}
+
+/// For the tensors whose heads have `HeadSize` elements. The tiles hold floats, whatever the
+/// tensors' `Element`. One queue prefetches keys and values, as rows of `AheadSize` elements.
+template <int HeadSize, typename Element, int AheadSize = HeadSize>
 struct HeadTiles {
   static constexpr int padded = paddedHeadSize(HeadSize);
 
   using KeyTile = Tile<keyBlock, padded>;          ///< [key, feature]
   using QueryTile = Tile<queryPanel, padded>;      ///< [query, feature]
   using TransposedTile = Tile<padded, queryPanel>; ///< [feature, query]
-  using Ahead = RowsAhead<HeadSize * sizeof(Element)>;
+  using Ahead = RowsAhead<AheadSize * sizeof(Element)>;
 
   template <typename Body>
   GPTC_INLINE static void sweep(const Body &body) {
@@ -125,17 +138,14 @@ struct HeadTiles {
     }
   }
 
-  /// Reads the task's block of keys and values at `first`, and sets `ahead` to prefetch the next
-  /// block. Returns the number of keys read.
-  static int readKeys(const AttentionTask &task, int64_t first, KeyTile &k, KeyTile &v,
-                      Ahead &ahead) {
+  /// Reads the block at `first` of the task's keys or values, and queues the next block in `ahead`.
+  /// Returns the number of rows read.
+  static int readKeys(const AttentionTask &task, HeadView<const void> head, int64_t first,
+                      KeyTile &tile, Ahead &ahead) {
     const int keys = countUpTo(keyBlock, task.endKey - first);
-    const int nextKeys = countUpTo(keyBlock, task.endKey - first - keys);
-    read(task.k, first, keys, 1.0F, k[0]);
-    read(task.v, first, keys, 1.0F, v[0]);
-    ahead.clear();
-    ahead.add(task.k.data, task.k.stride, first + keys, nextKeys);
-    ahead.add(task.v.data, task.v.stride, first + keys, nextKeys);
+    read(head, task.rowOfKey(first), keys, 1.0F, tile[0]);
+    ahead.add(head.data, head.stride, task.rowOfKey(first + keys),
+              countUpTo(keyBlock, task.endKey - first - keys));
     return keys;
   }
 
@@ -183,6 +193,15 @@ struct HeadTiles {
                     ScoreTile &scores, Ahead &ahead) {
     multiply<padded, 1, queryPanel>(keys[0], queries[0], scores[0], block.keys, HeadSize,
                                     queryPanel, /*accumulate=*/false, ahead);
+  }
+
+  /// What the softmax takes: the scores, capped and then masked.
+  static void logits(const AttentionTask &task, const KeyTile &keys, const TransposedTile &queries,
+                     const ScoreBlock &block, ScoreTile &scores, Ahead &ahead) {
+    score(keys, queries, block, scores, ahead);
+    if (task.shape->softcap > 0)
+      capScores(task.shape->softcap, scores, block);
+    maskScores(task.mask, scores, block);
   }
 
   /// total[:, query] += Σ keys[key, :] · weights[key, query]

@@ -8,14 +8,14 @@
 namespace gptc::cpu {
 namespace attention {
 
-template <int HeadSize, typename Element>
+template <int HeadSize, typename Element, int ValueSize>
 class Decode {
 public:
-  static void attend(const void *q, const void *k, const void *v, int keys, float scale,
-                     float *record) {
-    Floats query[vectors], total[vectors] = {};
-    forEachVector([&](int i, auto lanes) {
-      query[i] = loadAt(lanes, static_cast<const Element *>(q)) * scale;
+  static void attend(const CachedAttentionShape &shape, const void *q, const void *k, const void *v,
+                     int keys, float *record) {
+    Floats query[vectors<HeadSize>], total[vectors<ValueSize>] = {};
+    forEachVector<HeadSize>([&](int i, auto lanes) {
+      query[i] = loadAt(lanes, static_cast<const Element *>(q)) * shape.scale;
     });
 
     alignas(Floats) float scores[CachedAttentionShape::partKeys];
@@ -25,72 +25,83 @@ public:
       for (int bytes = 0; bytes < rowBytes; bytes += lineFloats * floatBytes)
         prefetch<Cache::Second>(v, int64_t{key} * rowBytes + bytes);
       Floats products{};
-      forEachVector([&](int i, auto lanes) { products += query[i] * loadAt(lanes, row); });
+      forEachVector<HeadSize>(
+          [&](int i, auto lanes) { products += query[i] * loadAt(lanes, row); });
       scores[key] = sumOfLanes(products);
     }
     for (int key = keys; key % vectorLanes != 0; ++key)
       scores[key] = -infinity;
+    if (shape.softcap > 0)
+      for (int key = 0; key < keys; key += vectorLanes) {
+        const Floats capped = shape.softcap * math::tanh(load(scores + key) / shape.softcap);
+        store(scores + key, laneNumbers() + key < keys ? capped : splat(-infinity));
+      }
 
     Floats largest = splat(lowestFloat), weights{};
     for (int key = 0; key < keys; key += vectorLanes)
       largest = atLeast(largest, load(scores + key));
-    record[HeadSize] = maxOfLanes(largest);
+    record[ValueSize] = maxOfLanes(largest);
     for (int key = 0; key < keys; key += vectorLanes) {
-      const Floats weight = math::boundedExp(load(scores + key) - record[HeadSize]);
+      const Floats weight = math::boundedExp(load(scores + key) - record[ValueSize]);
       weights += weight;
       store(scores + key, weight);
     }
-    record[HeadSize + 1] = sumOfLanes(weights);
+    record[ValueSize + 1] = sumOfLanes(weights);
 
     for (int key = 0; key < keys; ++key) {
-      const Element *row = static_cast<const Element *>(v) + key * HeadSize;
-      forEachVector([&](int i, auto lanes) { total[i] += loadAt(lanes, row) * scores[key]; });
+      const Element *row = static_cast<const Element *>(v) + key * ValueSize;
+      forEachVector<ValueSize>(
+          [&](int i, auto lanes) { total[i] += loadAt(lanes, row) * scores[key]; });
     }
-    forEachVector([&](int i, auto lanes) { lanes.store(record, total[i]); });
+    forEachVector<ValueSize>([&](int i, auto lanes) { lanes.store(record, total[i]); });
   }
 
-  static void merge(const float *records, int64_t parts, void *o) {
-    constexpr int recordFloats = HeadSize + 2;
-    Floats largest = splat(lowestFloat), weights{}, total[vectors] = {};
+  static void merge(const float *records, int64_t parts, const void *sink, void *o) {
+    constexpr int recordFloats = ValueSize + 2;
+    const Floats sinkScore = splat(sink ? loadSink<Element>(sink) : -infinity);
+    Floats largest = atLeast(sinkScore, splat(lowestFloat)), total[vectors<ValueSize>] = {};
     for (int64_t part = 0; part < parts; ++part)
-      largest = atLeast(largest, splat(records[part * recordFloats + HeadSize]));
+      largest = atLeast(largest, splat(records[part * recordFloats + ValueSize]));
+    Floats weights = sink ? math::boundedExp(sinkScore - largest) : Floats{};
     for (int64_t part = 0; part < parts; ++part) {
       const float *record = records + part * recordFloats;
-      const Floats factor = math::boundedExp(record[HeadSize] - largest);
-      weights += factor * record[HeadSize + 1];
-      forEachVector([&](int i, auto lanes) { total[i] += loadAt(lanes, record) * factor; });
+      const Floats factor = math::boundedExp(record[ValueSize] - largest);
+      weights += factor * record[ValueSize + 1];
+      forEachVector<ValueSize>(
+          [&](int i, auto lanes) { total[i] += loadAt(lanes, record) * factor; });
     }
-    forEachVector(
+    forEachVector<ValueSize>(
         [&](int i, auto lanes) { lanes.store(static_cast<Element *>(o), total[i] / weights); });
   }
 
 private:
-  static constexpr int vectors = ceilDiv(HeadSize, vectorLanes);
-  static constexpr int rowBytes = HeadSize * sizeof(Element);
+  template <int Size>
+  static constexpr int vectors = ceilDiv(Size, vectorLanes);
+  static constexpr int rowBytes = ValueSize * sizeof(Element);
 
   /// Unlike a sweep, this is unrolled, so that arrays of vectors stay in registers.
-  template <typename Body>
+  template <int Size, typename Body>
   GPTC_INLINE static void forEachVector(const Body &body) {
-    constexpr int whole = HeadSize / vectorLanes;
+    constexpr int whole = Size / vectorLanes;
 #pragma GCC unroll 16
     for (int i = 0; i < whole; ++i)
       body(i, Lanes<vectorLanes>{int64_t{i} * vectorLanes});
-    if constexpr (whole < vectors)
-      body(whole, Lanes<HeadSize % vectorLanes>{int64_t{whole} * vectorLanes});
+    if constexpr (whole < vectors<Size>)
+      body(whole, Lanes<Size % vectorLanes>{int64_t{whole} * vectorLanes});
   }
 };
 
 } // namespace attention
 
-template <int HeadSize, typename Element = float>
+template <int HeadSize, typename Element = float, int ValueSize = HeadSize>
 std::unique_ptr<Kernel> makeDecodeAttention(Device &device, const CachedAttentionShape &shape) {
-  using Decode = attention::Decode<HeadSize, Element>;
+  using Decode = attention::Decode<HeadSize, Element, ValueSize>;
   return makeDecodeAttention(device, shape, {Decode::attend, Decode::merge});
 }
 
-template <int HeadSize, typename Element = float>
+template <int HeadSize, typename Element = float, int ValueSize = HeadSize>
 std::unique_ptr<Kernel> makePrefillAttention(Device &device, const CachedAttentionShape &shape) {
-  return makePrefillAttention(device, shape, attention::Forward<HeadSize, Element>::run);
+  return makePrefillAttention(device, shape, attention::Forward<HeadSize, Element, ValueSize>::run);
 }
 
 } // namespace gptc::cpu

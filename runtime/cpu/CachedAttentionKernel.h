@@ -10,9 +10,10 @@ namespace gptc::cpu {
 /// A record is as `CachedAttentionShape::recordOf` describes.
 struct DecodeFunctions {
   /// Writes the record of one query against `keys` dense rows of keys and of values.
-  void (*attend)(const void *q, const void *k, const void *v, int keys, float scale, float *record);
-  /// Merges consecutive records into one head of O.
-  void (*merge)(const float *records, int64_t parts, void *o);
+  void (*attend)(const CachedAttentionShape &shape, const void *q, const void *k, const void *v,
+                 int keys, float *record);
+  /// Merges consecutive records into one head of O. `sink` may be null.
+  void (*merge)(const float *records, int64_t parts, const void *sink, void *o);
 };
 
 /// For a single query.

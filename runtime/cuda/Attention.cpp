@@ -26,20 +26,23 @@ public:
     if (!shape.backward)
       return launch(passes.forward, call, shape.heads,
                     {call.outputs[0], static_cast<float *>(call.outputs[1])});
-    const AttentionGradients gradients{.o = call.inputs[3],
-                                       .gradO = call.inputs[5],
-                                       .statistics = static_cast<const float *>(call.inputs[4]),
-                                       .gradQ = call.outputs[0],
-                                       .gradK = call.outputs[1],
-                                       .gradV = call.outputs[2],
-                                       .records = call.workspace};
+    const AttentionGradients gradients{
+        .o = call.inputs[3],
+        .gradO = call.inputs[5],
+        .statistics = static_cast<const float *>(call.inputs[4]),
+        .gradQ = call.outputs[0],
+        .gradK = call.outputs[1],
+        .gradV = call.outputs[2],
+        .records = call.workspace,
+        .sinkTerms = shape.sinks ? static_cast<float *>(call.outputs[3]) : nullptr};
     // The dQ kernel writes the per-query records that the dK/dV kernel reads.
     launch(passes.queryGradient, call, shape.heads, gradients);
     launch(passes.keyValueGradient, call, shape.keyHeads, gradients);
   }
 
   std::string describe() const override {
-    return passes.description + (shape.documents ? "; within documents" : "");
+    return passes.description + (shape.documents ? "; within documents" : "") +
+           (shape.window ? "; in a window of " + std::to_string(shape.window) : "");
   }
 
 private:
@@ -47,8 +50,10 @@ private:
   void launch(const AttentionPass<Results> &pass, const Call &call, int64_t heads,
               const Results &results) const {
     const auto tiles = static_cast<int>(ceilDiv(shape.sequence, pass.ownRows));
-    AttentionInputs inputs{shape, tiles, call.inputs[0], call.inputs[1], call.inputs[2], {}, {},
-                           {},    {}};
+    AttentionInputs inputs{
+        shape, tiles, call.inputs[0], call.inputs[1], call.inputs[2], {}, {}, {}, {}, {}, {}};
+    if (shape.sinks)
+      inputs.sinks = call.inputs[shape.sinksInput()];
     if (shape.documents)
       inputs.documentStarts = static_cast<const int32_t *>(call.inputs[shape.tensorInputs()]);
     if (shape.dropout > 0) {

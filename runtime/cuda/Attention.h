@@ -7,11 +7,6 @@
 
 namespace gptc::cuda {
 
-/// What a query attends to, up to its own position. It is a template argument of the kernels, so
-/// that those for whole sequences spend no registers on the others. With `Cache`, the queries are
-/// the end of one sequence, and K and V hold all of it.
-enum class Attends { Sequence, Document, Cache };
-
 /// Tensors hold elements of `shape.type`.
 struct AttentionInputs {
   AttentionShape shape;
@@ -21,6 +16,8 @@ struct AttentionInputs {
   uint32_t site;
   const int32_t *documentStarts; ///< Null without documents.
   const int32_t *queryOffset;    ///< With a cache, the position of Q's row 0. Otherwise null.
+  int capacity;                  ///< With a cache, the rows of K and V.
+  const void *sinks;             ///< Null without sinks.
 };
 
 struct AttentionOutputs {
@@ -35,6 +32,7 @@ struct AttentionGradients {
   /// Workspace that the dQ kernel writes and the dK/dV kernel reads: up to `cudaQueryRecordBytes`
   /// per query, indexed like `statistics`.
   void *records;
+  float *sinkTerms; ///< Null without sinks.
 };
 
 /// One attention kernel and its launch shape. Each tile of `ownRows` queries or keys of one head is

@@ -2,7 +2,8 @@
 #pragma once
 
 #include "runtime/cuda/Attention.h"
-#include "runtime/cuda/Platform.h"
+#include "runtime/cuda/AttentionVariant.h"
+#include "runtime/cuda/Vector.h"
 #include "support/base/Random.h"
 #include "support/contract/AttentionMask.h"
 
@@ -39,23 +40,29 @@ struct TileRows {
   int count;
 };
 
+/// The derivative of tanh, from its result. It is 0 where a mask has replaced that with -∞.
+GPTC_DEVICE float tanhSlope(float tanh) { return fmaxf(1 - tanh * tanh, 0); }
+
 /// One query head of one sequence, with its key head. Positions count from the sequence's start.
-template <int HeadSize, typename T, Attends To>
+template <typename Variant>
 class AttentionHead {
+  using T = typename Variant::Element;
+
 public:
   GPTC_DEVICE AttentionHead(const AttentionInputs &inputs, int sample, int head)
       : inputs(inputs), sample(sample), head(head),
         keyHead(head / static_cast<int>(inputs.shape.heads / inputs.shape.keyHeads)),
-        offset(To == Attends::Cache ? loadAligned<int32_t>(inputs.queryOffset) : 0) {}
+        offset(Variant::attends == Attends::Cache ? loadAligned<int32_t>(inputs.queryOffset) : 0) {}
 
   /// The position of the sequence's first query.
   GPTC_DEVICE int queryOffset() const { return offset; }
   GPTC_DEVICE int length() const { return offset + static_cast<int>(inputs.shape.sequence); }
   GPTC_DEVICE AttentionMask mask() const {
-    if constexpr (To == Attends::Document)
-      return {inputs.documentStarts + sample * inputs.shape.sequence, length() - 1};
+    const int window = Variant::window ? inputs.shape.window : 0;
+    if constexpr (Variant::attends == Attends::Document)
+      return {inputs.documentStarts + sample * inputs.shape.sequence, length() - 1, window};
     else
-      return {};
+      return {nullptr, 0, window};
   }
 
   /// The start of the first tile of `Step` keys that the queries from `query` on can see.
@@ -64,14 +71,24 @@ public:
     return mask().keysOf({query, query + 1}).begin / Step * Step;
   }
 
-  /// `queryRows` returns the tile at `position` of a tensor shaped like Q; `keyRows`, like K.
+  /// Each returns the tile at `position` of a tensor shaped like Q, O, K or V, in that order.
   template <typename Void>
   GPTC_DEVICE auto queryRows(Void *tensor, int64_t stride, int position) const {
-    return rowsOf(typed(tensor) + head * HeadSize, stride, position, offset);
+    return rowsOf(typed(tensor) + head * Variant::headSize, stride, position, offset);
+  }
+  template <typename Void>
+  GPTC_DEVICE auto outputRows(Void *tensor, int64_t stride, int position) const {
+    return rowsOf(typed(tensor) + head * Variant::valueSize, stride, position, offset);
   }
   template <typename Void>
   GPTC_DEVICE auto keyRows(Void *tensor, int64_t stride, int position) const {
-    return rowsOf(typed(tensor) + keyHead * HeadSize, stride, position, 0);
+    return rowsOf(typed(tensor) + keyHead * Variant::headSize, stride, position,
+                  keyOffset(position));
+  }
+  template <typename Void>
+  GPTC_DEVICE auto valueRows(Void *tensor, int64_t stride, int position) const {
+    return rowsOf(typed(tensor) + keyHead * Variant::valueSize, stride, position,
+                  keyOffset(position));
   }
 
   GPTC_DEVICE auto q(int position) const {
@@ -81,12 +98,21 @@ public:
     return keyRows(inputs.k, inputs.shape.strideK, position);
   }
   GPTC_DEVICE auto v(int position) const {
-    return keyRows(inputs.v, inputs.shape.strideV, position);
+    return valueRows(inputs.v, inputs.shape.strideV, position);
   }
 
   /// A query's index in the statistics and the records.
   GPTC_DEVICE int64_t indexOf(int query) const {
     return (sample * inputs.shape.heads + head) * inputs.shape.sequence + (query - offset);
+  }
+
+  GPTC_DEVICE float sink() const { return loadScalar(typed(inputs.sinks) + head); }
+  /// `delta` is the query's O · dO.
+  GPTC_DEVICE void storeSinkTerm(const AttentionGradients &gradients, int query,
+                                 float delta) const {
+    const float probability = expf(sink() - loadScalar(gradients.statistics + indexOf(query)));
+    gradients.sinkTerms[(sample * inputs.shape.sequence + query) * inputs.shape.heads + head] =
+        -probability * delta;
   }
 
   /// Returns the random key from which a query's dropout mask is drawn.
@@ -103,6 +129,12 @@ protected:
 private:
   static GPTC_DEVICE T *typed(void *tensor) { return static_cast<T *>(tensor); }
   static GPTC_DEVICE const T *typed(const void *tensor) { return static_cast<const T *>(tensor); }
+
+  /// The position that row 0 of K and V stands for, in the turn of a ring that holds `position`.
+  GPTC_DEVICE int keyOffset(int position) const {
+    constexpr bool ring = Variant::attends == Attends::Cache && Variant::window;
+    return ring ? position - position % inputs.capacity : 0;
+  }
 
   template <typename Element>
   GPTC_DEVICE TileRows<Element> rowsOf(Element *ofHead, int64_t stride, int position,

@@ -16,38 +16,37 @@ namespace gptc::cuda {
 /// Picks a pass's tiling by the device's shared memory. Code built for sm_80 also runs on GPUs with
 /// less shared memory, so the choice is made at run time. If the roomy tiling already fits in
 /// `tightSharedBytes`, only one kernel is compiled.
-template <FlashPass Pass, int HeadSize, typename T, bool Dropout, Attends To,
-          int SharedLimit = roomySharedBytes>
+template <FlashPass Pass, typename Variant, bool Dropout, int SharedLimit = roomySharedBytes>
 auto flashPass(int deviceSharedBytes) {
-  using Tiles = FlashTiles<Pass, HeadSize, T, Dropout, To, SharedLimit>;
+  using Tiles = FlashTiles<Pass, Variant, Dropout, SharedLimit>;
   if constexpr (Tiles::sharedBytes > tightSharedBytes)
     if (Tiles::sharedBytes > deviceSharedBytes)
-      return flashPass<Pass, HeadSize, T, Dropout, To, tightSharedBytes>(deviceSharedBytes);
+      return flashPass<Pass, Variant, Dropout, tightSharedBytes>(deviceSharedBytes);
   const auto describe = []<typename Results>(KernelEntry<AttentionInputs, Results> entry) {
     return AttentionPass<Results>{entry, Tiles::ownRows, Tiles::threads, Tiles::sharedBytes,
                                   Tiles::parts};
   };
   if constexpr (Pass == FlashPass::Forward)
-    return describe(kernelEntry<flashForward<HeadSize, T, Dropout, To, SharedLimit>>());
+    return describe(kernelEntry<flashForward<Variant, Dropout, SharedLimit>>());
   else if constexpr (Pass == FlashPass::QueryGradient)
-    return describe(kernelEntry<flashQueryGradient<HeadSize, T, Dropout, To, SharedLimit>>());
+    return describe(kernelEntry<flashQueryGradient<Variant, Dropout, SharedLimit>>());
   else
-    return describe(kernelEntry<flashKeyValueGradient<HeadSize, T, Dropout, To, SharedLimit>>());
+    return describe(kernelEntry<flashKeyValueGradient<Variant, Dropout, SharedLimit>>());
 }
 
-template <int HeadSize, typename T, bool Backward, bool Dropout, Attends To = Attends::Sequence>
+template <int HeadSize, typename T, bool Backward, bool Dropout, Attends To = Attends::Sequence,
+          typename Options = AttentionOptions<HeadSize>>
 std::unique_ptr<Kernel> makeGeneratedFlashAttention(Device &device, const AttentionShape &shape) {
-  assert(shape.headSize == HeadSize && shape.type == elementTypeOf<T> &&
-         shape.backward == Backward && (shape.dropout > 0) == Dropout &&
-         shape.documents == (To == Attends::Document));
+  using Variant = AttentionVariant<HeadSize, T, To, Options>;
+  assert(Variant::fits(shape) && shape.backward == Backward && (shape.dropout > 0) == Dropout);
   using enum FlashPass;
   const int limit = sharedBytesLimit(device);
   AttentionPasses passes;
   if constexpr (Backward) {
-    passes.queryGradient = flashPass<QueryGradient, HeadSize, T, Dropout, To>(limit);
-    passes.keyValueGradient = flashPass<KeyValueGradient, HeadSize, T, Dropout, To>(limit);
+    passes.queryGradient = flashPass<QueryGradient, Variant, Dropout>(limit);
+    passes.keyValueGradient = flashPass<KeyValueGradient, Variant, Dropout>(limit);
   } else {
-    passes.forward = flashPass<Forward, HeadSize, T, Dropout, To>(limit);
+    passes.forward = flashPass<Forward, Variant, Dropout>(limit);
   }
   const int sharedBytes =
       Backward ? passes.keyValueGradient.sharedBytes : passes.forward.sharedBytes;
@@ -63,7 +62,7 @@ inline std::string whyTooOldForFlash(int sm) {
 
 /// Every tensor's rows must be aligned to 16 bytes.
 template <int HeadSize, typename T, bool Backward, bool Dropout, Attends To = Attends::Sequence,
-          int Sm = builtSm>
+          typename Options = AttentionOptions<HeadSize>, int Sm = builtSm>
 std::unique_ptr<Kernel> makeFlashAttention(Device &device, const AttentionShape &shape) {
 #ifdef GPTC_WITH_CUDNN
   constexpr MakeLibraryAttention library = makeCudnnAttention;
@@ -71,10 +70,12 @@ std::unique_ptr<Kernel> makeFlashAttention(Device &device, const AttentionShape 
   constexpr MakeLibraryAttention library = nullptr;
 #endif
   if constexpr (Sm < 80)
-    return makePlainAttention<HeadSize, T, To>(device, shape, whyTooOldForFlash(Sm));
+    return makePlainAttention<AttentionVariant<HeadSize, T, To, Options>>(device, shape,
+                                                                          whyTooOldForFlash(Sm));
   else
     return preferLibrary(device, shape,
-                         makeGeneratedFlashAttention<HeadSize, T, Backward, Dropout, To>, library);
+                         makeGeneratedFlashAttention<HeadSize, T, Backward, Dropout, To, Options>,
+                         library);
 }
 
 } // namespace gptc::cuda

@@ -5,9 +5,9 @@
 
 namespace gptc::cuda {
 
-template <int HeadSize, typename T, Attends To>
-class MaskedHead : public AttentionHead<HeadSize, T, To> {
-  using Head = AttentionHead<HeadSize, T, To>;
+template <typename Variant>
+class MaskedHead : public AttentionHead<Variant> {
+  using Head = AttentionHead<Variant>;
   using Head::inputs;
 
 public:
@@ -41,15 +41,20 @@ public:
     }
   }
 
-  /// Scales the scores, and sets the masked scores to -∞.
+  /// Scales and caps the scores, and sets the masked scores to -∞.
   template <Owner Own>
   GPTC_DEVICE void scaleAndMask(Scores &scores, int firstQuery, int firstKey) const {
     Scores::forEach([&](int i, int j) {
       const int query = firstQuery + queryRow<Own>(Own == Owner::Queries ? i : j);
       const int key = firstKey + keyRow<Own>(Own == Owner::Queries ? j : i);
       const bool seen = !this->mask().hides(query, key) && query < length();
-      scores.at[i][j] = seen ? scores.at[i][j] * inputs.shape.scale : -INFINITY;
+      scores.at[i][j] = seen ? cap(scores.at[i][j] * inputs.shape.scale) : -INFINITY;
     });
+  }
+
+  /// The derivative of the cap, from its result. That of a masked score is 0.
+  GPTC_DEVICE float slopeAt(float capped) const {
+    return Variant::softcap ? tanhSlope(capped / inputs.shape.softcap) : 1;
   }
 
   /// A bit for each of this thread's scores, set if dropout keeps it.
@@ -79,6 +84,10 @@ public:
   }
 
 private:
+  GPTC_DEVICE float cap(float score) const {
+    return Variant::softcap ? inputs.shape.softcap * tanhf(score / inputs.shape.softcap) : score;
+  }
+
   template <Owner Own>
   static GPTC_DEVICE int queryRow(int n) {
     return Own == Owner::Queries ? Scores::ownRow(n) : Scores::otherRow(n);

@@ -20,26 +20,29 @@ struct AttentionOperand {
 };
 
 /// Lists the inputs and then the outputs. The statistics are [sequences, heads, tokens], but dense,
-/// so treating them as one row of `heads` floats per token covers the same memory.
+/// so treating them as one row of `heads` floats per token covers the same memory. A call with
+/// documents, sinks or dropout has more operands, which are left out.
 struct AttentionOperands {
   static constexpr size_t statistics = 4;
 
   explicit AttentionOperands(const AttentionShape &shape) : inputs(shape.tensorInputs()) {
-    const int64_t group = shape.heads / shape.keyHeads, size = shape.headSize;
-    const auto ofQueries = [&](int64_t stride) {
+    const int64_t group = shape.heads / shape.keyHeads, keySize = shape.headSize,
+                  valueSize = shape.valueSize;
+    const auto ofQueries = [&](int64_t stride, int64_t size) {
       return AttentionOperand{stride, shape.heads * size, group * size, shape.type};
     };
-    const auto ofKeys = [&](int64_t stride) {
+    const auto ofKeys = [&](int64_t stride, int64_t size) {
       return AttentionOperand{stride, shape.keyHeads * size, size, shape.type};
     };
-    all = {ofQueries(shape.strideQ),
-           ofKeys(shape.strideK),
-           ofKeys(shape.strideV),
-           ofQueries(shape.strideO),
+    all = {ofQueries(shape.strideQ, keySize),
+           ofKeys(shape.strideK, keySize),
+           ofKeys(shape.strideV, valueSize),
+           ofQueries(shape.strideO, valueSize),
            {shape.heads, shape.heads, group * shape.sequence, ElementType::F32}};
     if (shape.backward)
-      all.insert(all.end(), {ofQueries(shape.strideGradO), ofQueries(shape.strideGradQ),
-                             ofKeys(shape.strideGradK), ofKeys(shape.strideGradV)});
+      all.insert(all.end(),
+                 {ofQueries(shape.strideGradO, valueSize), ofQueries(shape.strideGradQ, keySize),
+                  ofKeys(shape.strideGradK, keySize), ofKeys(shape.strideGradV, valueSize)});
   }
 
   void *addressIn(const Call &call, size_t operand) const {

@@ -14,6 +14,7 @@ CacheArguments cacheArgumentsOf(const CachedAttentionShape &shape, const Call &c
           .k = call.inputs[1],
           .v = call.inputs[2],
           .position = static_cast<const int32_t *>(call.inputs[3]),
+          .sinks = shape.sinks ? call.inputs[4] : nullptr,
           .o = call.outputs[0],
           .cachedK = call.outputs[1],
           .cachedV = static_cast<char *>(call.outputs[1]) + keyBytes,
@@ -62,7 +63,7 @@ public:
   void run(const Call &call) override {
     const CacheArguments arguments = cacheArgumentsOf(shape, call);
     device.launch(store, {shape.queries, CacheArguments::threads, 0}, arguments);
-    const AttentionInputs inputs{.shape = shape.tiled(shape.keyHeads * shape.headSize),
+    const AttentionInputs inputs{.shape = shape.tiled(shape.keyHeads),
                                  .tiles = static_cast<int>(ceilDiv(shape.queries, tiles.ownRows)),
                                  .q = arguments.q,
                                  .k = arguments.cachedK,
@@ -70,7 +71,9 @@ public:
                                  .randomKey = nullptr,
                                  .site = 0,
                                  .documentStarts = nullptr,
-                                 .queryOffset = arguments.position};
+                                 .queryOffset = arguments.position,
+                                 .capacity = static_cast<int>(shape.capacity),
+                                 .sinks = arguments.sinks};
     device.launch(tiles.entry, {shape.heads * inputs.tiles, tiles.threads, tiles.sharedBytes},
                   inputs, AttentionOutputs{arguments.o, arguments.records});
   }

@@ -14,8 +14,9 @@ struct CacheArguments {
   CachedAttentionShape shape;
   const void *q, *k, *v;
   const int32_t *position;
+  const void *sinks; ///< Null without sinks.
   void *o;
-  void *cachedK, *cachedV; ///< Each is dense: [position, key head, feature].
+  void *cachedK, *cachedV; ///< Each is dense: [slot, key head, feature].
   float *records;
 };
 

@@ -11,19 +11,18 @@ namespace gptc::cuda {
 template <typename T>
 __global__ void __launch_bounds__(CacheArguments::threads) storeInCache(CacheArguments arguments) {
   const CachedAttentionShape &shape = arguments.shape;
-  const int64_t row = blockIdx.x, width = shape.keyHeads * shape.headSize;
-  const int64_t start = (loadScalar(arguments.position) + row) * width;
-  const auto copy = [&](void *cached, const void *given, int64_t stride) {
+  const int64_t row = blockIdx.x, slot = shape.slotOf(loadScalar(arguments.position) + row);
+  const auto copy = [&](void *cached, const void *given, int64_t stride, int64_t width) {
     for (int64_t column = threadIdx.x; column < width; column += CacheArguments::threads)
-      static_cast<T *>(cached)[start + column] =
+      static_cast<T *>(cached)[slot * width + column] =
           loadAligned<T>(static_cast<const T *>(given) + row * stride + column);
   };
-  copy(arguments.cachedK, arguments.k, shape.strideK);
-  copy(arguments.cachedV, arguments.v, shape.strideV);
+  copy(arguments.cachedK, arguments.k, shape.strideK, shape.keyHeads * shape.headSize);
+  copy(arguments.cachedV, arguments.v, shape.strideV, shape.keyHeads * shape.valueSize);
 }
 
 /// A block writes the record of one head and one part of the keys.
-template <int HeadSize, typename T>
+template <int HeadSize, typename T, int ValueSize>
 __global__ void __launch_bounds__(CacheArguments::threads) attendToPart(CacheArguments arguments) {
   constexpr int threads = CacheArguments::threads, warps = threads / warpThreads;
   constexpr int held = (HeadSize + warpThreads - 1) / warpThreads;
@@ -31,13 +30,13 @@ __global__ void __launch_bounds__(CacheArguments::threads) attendToPart(CacheArg
   // Adjacent blocks are the heads of one part, so a group's heads share their keys in the L2 cache.
   const auto heads = static_cast<int>(shape.heads), thread = static_cast<int>(threadIdx.x);
   const int head = blockIdx.x % heads, part = blockIdx.x / heads;
-  const int left = loadScalar(arguments.position) + 1 - part * threads;
-  if (left <= 0)
+  const Positions seen = shape.keysOfPart(loadScalar(arguments.position), part);
+  const int keys = seen.end - seen.begin;
+  if (keys <= 0)
     return;
-  const int keys = left < threads ? left : threads;
-  const int64_t stride = shape.keyHeads * HeadSize;
-  const int64_t start =
-      stride * part * threads + head / (heads / static_cast<int>(shape.keyHeads)) * HeadSize;
+  const int64_t firstRow =
+      shape.slotOf(seen.begin) * shape.keyHeads + head / (heads / static_cast<int>(shape.keyHeads));
+  const auto rowOf = [&](int key) { return firstRow + key * shape.keyHeads; };
 
   // A warp takes one key at a time, so that its loads are contiguous.
   const auto loadRow = [](const T *row) {
@@ -51,7 +50,7 @@ __global__ void __launch_bounds__(CacheArguments::threads) attendToPart(CacheArg
   GPTC_UNROLL_BY(4)
   for (int key = thread / warpThreads; key < keys; key += warps) {
     const auto products =
-        query * loadRow(static_cast<const T *>(arguments.cachedK) + start + key * stride);
+        query * loadRow(static_cast<const T *>(arguments.cachedK) + rowOf(key) * HeadSize);
     float sum = 0;
     GPTC_UNROLL
     for (int i = 0; i < held; ++i)
@@ -62,79 +61,90 @@ __global__ void __launch_bounds__(CacheArguments::threads) attendToPart(CacheArg
   }
   syncBlock();
 
-  const float score = thread < keys ? scores[thread] : -INFINITY;
+  const auto cap = [&](float score) {
+    return shape.softcap > 0 ? shape.softcap * tanhf(score / shape.softcap) : score;
+  };
+  const float score = thread < keys ? cap(scores[thread]) : -INFINITY;
   const float largest = ThreadGroup<threads>::reduce(score, Max());
   scores[thread] = expf(score - largest);
   // The barriers of this reduction also make the weights visible to the loop below.
   const float weights = ThreadGroup<threads>::reduce(scores[thread], Add());
 
   float *record = arguments.records + shape.recordOf(head, part);
-  for (int column = thread; column < HeadSize; column += threads) {
-    const T *v = static_cast<const T *>(arguments.cachedV) + start + column;
+  for (int column = thread; column < ValueSize; column += threads) {
+    const T *v = static_cast<const T *>(arguments.cachedV) + column;
     float total = 0;
     GPTC_UNROLL_BY(8)
     for (int key = 0; key < keys; ++key)
-      total += scores[key] * loadScalar(v + key * stride);
+      total += scores[key] * loadScalar(v + rowOf(key) * ValueSize);
     record[column] = total;
   }
   if (thread == 0) {
-    record[HeadSize] = largest;
-    record[HeadSize + 1] = weights;
+    record[ValueSize] = largest;
+    record[ValueSize + 1] = weights;
   }
 }
 
-template <int HeadSize, typename T>
+template <int ValueSize, typename T>
 __global__ void __launch_bounds__(CacheArguments::threads) mergeParts(CacheArguments arguments) {
   const int head = blockIdx.x;
-  const int parts = loadScalar(arguments.position) / CachedAttentionShape::partKeys + 1;
+  const int parts = arguments.shape.partsSeenBy(loadScalar(arguments.position));
+  const float sink =
+      arguments.sinks ? loadScalar(static_cast<const T *>(arguments.sinks) + head) : -INFINITY;
   const auto recordOf = [&](int part) {
     return arguments.records + arguments.shape.recordOf(head, part);
   };
-  for (int column = threadIdx.x; column < HeadSize; column += CacheArguments::threads) {
-    float largest = lowestFloat, weights = 0, total = 0;
+  for (int column = threadIdx.x; column < ValueSize; column += CacheArguments::threads) {
+    float largest = fmaxf(sink, lowestFloat), total = 0;
     for (int part = 0; part < parts; ++part)
-      largest = fmaxf(largest, loadScalar(recordOf(part) + HeadSize));
+      largest = fmaxf(largest, loadScalar(recordOf(part) + ValueSize));
+    float weights = expf(sink - largest);
     for (int part = 0; part < parts; ++part) {
-      const float factor = expf(loadScalar(recordOf(part) + HeadSize) - largest);
-      weights += factor * loadScalar(recordOf(part) + HeadSize + 1);
+      const float factor = expf(loadScalar(recordOf(part) + ValueSize) - largest);
+      weights += factor * loadScalar(recordOf(part) + ValueSize + 1);
       total += factor * loadScalar(recordOf(part) + column);
     }
-    static_cast<T *>(arguments.o)[head * HeadSize + column] = narrow<T>(total / weights);
+    static_cast<T *>(arguments.o)[head * ValueSize + column] = narrow<T>(total / weights);
   }
 }
 
-template <int HeadSize, typename T = float>
+template <int HeadSize, typename T, typename Options>
+using CacheVariant = AttentionVariant<HeadSize, T, Attends::Cache, Options>;
+
+template <int HeadSize, typename T = float, typename Options = AttentionOptions<HeadSize>>
 std::unique_ptr<Kernel> makeDecodeAttention(Device &device, const CachedAttentionShape &shape) {
-  assert(shape.queries == 1 && shape.headSize == HeadSize && shape.type == elementTypeOf<T>);
+  assert((shape.queries == 1 && CacheVariant<HeadSize, T, Options>::fits(shape.tiled(1))));
   return createDecodeAttention(device, shape, kernelEntry<storeInCache<T>>(),
-                               kernelEntry<attendToPart<HeadSize, T>>(),
-                               kernelEntry<mergeParts<HeadSize, T>>());
+                               kernelEntry<attendToPart<HeadSize, T, Options::valueSize>>(),
+                               kernelEntry<mergeParts<Options::valueSize, T>>());
 }
 
 /// `reason` says why tensor cores are not used.
-template <int HeadSize, typename T = float>
-std::unique_ptr<Kernel>
-makePrefillAttention(Device &device, const CachedAttentionShape &shape,
-                     const std::string &reason = whyUnfitForTensorCores<HeadSize, T>) {
-  assert(shape.headSize == HeadSize && shape.type == elementTypeOf<T>);
+template <int HeadSize, typename T = float, typename Options = AttentionOptions<HeadSize>>
+std::unique_ptr<Kernel> makePrefillAttention(
+    Device &device, const CachedAttentionShape &shape,
+    const std::string &reason = whyUnfitForTensorCores<CacheVariant<HeadSize, T, Options>>) {
+  using Variant = CacheVariant<HeadSize, T, Options>;
+  static_assert(CachedAttentionShape::partKeys % attentionTile == 0, "a tile must not wrap");
+  assert(Variant::fits(shape.tiled(1)));
   return createPrefillAttention(device, shape, kernelEntry<storeInCache<T>>(),
-                                {kernelEntry<attentionForward<HeadSize, T, Attends::Cache>>(),
-                                 attentionTile, attentionThreads,
-                                 AttentionTiles<HeadSize, T>::sharedBytes},
+                                {kernelEntry<attentionForward<Variant>>(), attentionTile,
+                                 attentionThreads, plainSharedBytes<Variant>},
                                 describePlainTiles(reason));
 }
 
 /// The rows of Q and O must be aligned to 16 bytes.
-template <int HeadSize, typename T>
+template <int HeadSize, typename T, typename Options = AttentionOptions<HeadSize>>
 std::unique_ptr<Kernel> makeFlashPrefillAttention(Device &device,
                                                   const CachedAttentionShape &shape) {
-  assert(shape.headSize == HeadSize && shape.type == elementTypeOf<T>);
+  using Variant = CacheVariant<HeadSize, T, Options>;
+  assert(Variant::fits(shape.tiled(1)));
   if constexpr (builtSm < 80)
-    return makePrefillAttention<HeadSize, T>(device, shape, whyTooOldForFlash(builtSm));
+    return makePrefillAttention<HeadSize, T, Options>(device, shape, whyTooOldForFlash(builtSm));
   else
     return createPrefillAttention(
         device, shape, kernelEntry<storeInCache<T>>(),
-        flashPass<FlashPass::Forward, HeadSize, T, false, Attends::Cache>(sharedBytesLimit(device)),
+        flashPass<FlashPass::Forward, Variant, false>(sharedBytesLimit(device)),
         "flash tiles on tensor cores");
 }
 

@@ -28,7 +28,7 @@ GPTC_DEVICE float signedProbability(float score, const QueryRecord &record, int 
 }
 
 /// Returns the gradient of a scaled score. `gradWeight` is the gradient of the post-dropout weight
-/// that multiplied V, and `signedP` comes from `signedProbability`.
+/// that multiplied V, and `signedP` comes from `signedProbability`, times the slope of any cap.
 template <bool Dropout>
 GPTC_DEVICE float scoreGradient(float signedP, float gradWeight, float delta,
                                 const FlashDropout<Dropout> &dropout) {
@@ -36,18 +36,18 @@ GPTC_DEVICE float scoreGradient(float signedP, float gradWeight, float delta,
 }
 
 /// Makes and stores a query's record. The four lanes of a row call this together.
-template <bool Dropout, int HeadSize, typename T, Attends To>
-GPTC_DEVICE QueryRecord makeRecord(const AttentionHead<HeadSize, T, To> &head, int query,
+template <bool Dropout, typename Variant>
+GPTC_DEVICE QueryRecord makeRecord(const AttentionHead<Variant> &head, int query,
                                    const AttentionShape &shape,
                                    const AttentionGradients &gradients) {
   const bool real = query < head.length();
-  const T *o = head.queryRows(gradients.o, shape.strideO, query).data;
-  const T *gradO = head.queryRows(gradients.gradO, shape.strideGradO, query).data;
+  const auto *o = head.outputRows(gradients.o, shape.strideO, query).data;
+  const auto *gradO = head.outputRows(gradients.gradO, shape.strideGradO, query).data;
   float delta = 0;
   GPTC_UNROLL
-  for (int done = 0; done < HeadSize; done += 32) {
+  for (int done = 0; done < Variant::valueSize; done += 32) {
     const int column = done + laneOfWarp() % 4 * 8;
-    if (!real || column >= HeadSize)
+    if (!real || column >= Variant::valueSize)
       continue;
     const auto products = loadVector<8>(o + column) * loadVector<8>(gradO + column);
     GPTC_UNROLL
@@ -59,19 +59,24 @@ GPTC_DEVICE QueryRecord makeRecord(const AttentionHead<HeadSize, T, To> &head, i
                            Dropout ? head.randomKeyOf(query) : 0};
   if (real && laneOfWarp() % 4 == 0)
     storeGlobal(static_cast<QueryRecord *>(gradients.records) + head.indexOf(query), record);
+  if (Variant::sinks && real && laneOfWarp() % 4 == 0)
+    head.storeSinkTerm(gradients, query, record.delta);
   return record;
 }
 
-template <int HeadSize, typename T, bool Dropout, Attends To, int SharedLimit>
-__global__ void __launch_bounds__(
-    FlashTiles<FlashPass::QueryGradient, HeadSize, T, Dropout, To, SharedLimit>::threads,
-    flashBlocks<To>) flashQueryGradient(AttentionInputs inputs, AttentionGradients gradients) {
-  using Tiles = FlashTiles<FlashPass::QueryGradient, HeadSize, T, Dropout, To, SharedLimit>;
+template <typename Variant, bool Dropout, int SharedLimit>
+__global__ void
+__launch_bounds__(FlashTiles<FlashPass::QueryGradient, Variant, Dropout, SharedLimit>::threads,
+                  flashBlocks<Variant>)
+    flashQueryGradient(AttentionInputs inputs, AttentionGradients gradients) {
+  using Tiles = FlashTiles<FlashPass::QueryGradient, Variant, Dropout, SharedLimit>;
+  using Values = typename Tiles::Values;
   using Scores = typename Tiles::Scores;
+  using T = typename Variant::Element;
   constexpr int step = Tiles::visitedRows;
   const AttentionShape &shape = inputs.shape;
   const OwnTile<Owner::Queries, Tiles::ownRows> tile(inputs);
-  const AttentionHead<HeadSize, T, To> head(inputs, tile.sample, tile.head);
+  const AttentionHead<Variant> head(inputs, tile.sample, tile.head);
   const int firstQuery = tile.position + Tiles::firstRowOfWarp();
   const int tileEnd = tile.position + Tiles::ownRows;
   const int startKey = head.template firstKeyTile<step>(tile.position);
@@ -80,23 +85,26 @@ __global__ void __launch_bounds__(
 
   T *q = sharedMemory<T>(), *gradO = q + Tiles::ownElements;
   const auto stageOf = [&](int firstKey) {
-    return gradO + Tiles::ownElements + firstKey / step % 2 * 2 * Tiles::visitedElements;
+    return gradO + Values::ownElements +
+           firstKey / step % 2 * (Tiles::visitedElements + Values::visitedElements);
   };
   const auto fetchKeys = [&](int firstKey) {
     Tiles::template fetch<step>(stageOf(firstKey), head.k(firstKey));
-    Tiles::template fetch<step>(stageOf(firstKey) + Tiles::visitedElements, head.v(firstKey));
+    Values::template fetch<step>(stageOf(firstKey) + Tiles::visitedElements, head.v(firstKey));
   };
   Tiles::template fetch<Tiles::ownRows>(q, head.q(tile.position));
-  Tiles::template fetch<Tiles::ownRows>(
-      gradO, head.queryRows(gradients.gradO, shape.strideGradO, tile.position));
+  Values::template fetch<Tiles::ownRows>(
+      gradO, head.outputRows(gradients.gradO, shape.strideGradO, tile.position));
   fetchKeys(startKey);
   const FlashDropout<Dropout> dropout(shape.dropout);
+  const FlashSoftcap<Variant::softcap> softcap(shape);
   const auto records = makeVector<Scores::rows>([&](int r) {
     return makeRecord<Dropout>(head, firstQuery + Scores::rowOf(r), shape, gradients);
   });
   awaitTiles();
 
-  const typename Tiles::Own queries(q), outputGradients(gradO);
+  const typename Tiles::Own queries(q);
+  const typename Values::Own outputGradients(gradO);
   typename Tiles::Totals gradQ{};
   for (int firstKey = startKey; firstKey < endKey; firstKey += step) {
     if (firstKey + step < endKey)
@@ -104,13 +112,15 @@ __global__ void __launch_bounds__(
     if (head.mask().showsAny(warpQueries, {firstKey, firstKey + step})) {
       const T *k = stageOf(firstKey), *v = k + Tiles::visitedElements;
       Scores scores = Tiles::multiply(queries, k);
+      softcap.apply(scores);
       if (head.mask().hidesAny(warpQueries, {firstKey, firstKey + step}))
         maskScores<Owner::Queries>(head.mask(), scores, firstQuery, firstKey);
-      Scores gradScores = Tiles::multiply(outputGradients, v);
+      Scores gradScores = Values::multiply(outputGradients, v);
       Scores::forEach([&](int r, int c) {
         const float p = signedProbability(scores(r, c), records[r], firstKey + Scores::columnOf(c),
-                                          shape.scale, dropout);
-        gradScores(r, c) = scoreGradient(p, gradScores(r, c), records[r].delta, dropout);
+                                          softcap.scale, dropout);
+        gradScores(r, c) = scoreGradient(p * softcap.slopeAt(scores(r, c)), gradScores(r, c),
+                                         records[r].delta, dropout);
       });
       Tiles::accumulate(gradQ, gradScores, k);
     }
@@ -120,13 +130,16 @@ __global__ void __launch_bounds__(
                [&](int) { return shape.scale; });
 }
 
-template <int HeadSize, typename T, bool Dropout, Attends To, int SharedLimit>
-__global__ void __launch_bounds__(
-    FlashTiles<FlashPass::KeyValueGradient, HeadSize, T, Dropout, To, SharedLimit>::threads,
-    flashBlocks<To>) flashKeyValueGradient(AttentionInputs inputs, AttentionGradients gradients) {
-  using Tiles = FlashTiles<FlashPass::KeyValueGradient, HeadSize, T, Dropout, To, SharedLimit>;
+template <typename Variant, bool Dropout, int SharedLimit>
+__global__ void
+__launch_bounds__(FlashTiles<FlashPass::KeyValueGradient, Variant, Dropout, SharedLimit>::threads,
+                  flashBlocks<Variant>)
+    flashKeyValueGradient(AttentionInputs inputs, AttentionGradients gradients) {
+  using Tiles = FlashTiles<FlashPass::KeyValueGradient, Variant, Dropout, SharedLimit>;
+  using Values = typename Tiles::Values;
   using Scores = typename Tiles::Scores;
-  using Head = AttentionHead<HeadSize, T, To>;
+  using T = typename Variant::Element;
+  using Head = AttentionHead<Variant>;
   constexpr int step = Tiles::visitedRows;
   const AttentionShape &shape = inputs.shape;
   const OwnTile<Owner::Keys, Tiles::ownRows, Tiles::parts> tile(inputs);
@@ -138,12 +151,12 @@ __global__ void __launch_bounds__(
   // In shared memory, each `QueryRecord` is stored in the padding at the end of its query's row.
   T *k = sharedMemory<T>(), *v = k + Tiles::ownElements;
   const auto stageOf = [&](int stage) {
-    return v + Tiles::ownElements + stage * 2 * Tiles::visitedElements;
+    return v + Values::ownElements + stage * (Tiles::visitedElements + Values::visitedElements);
   };
   const auto fetchQueries = [&](const Head &head, int firstQuery, T *q) {
     Tiles::template fetch<step>(q, head.q(firstQuery));
-    Tiles::template fetch<step>(q + Tiles::visitedElements,
-                                head.queryRows(gradients.gradO, shape.strideGradO, firstQuery));
+    Values::template fetch<step>(q + Tiles::visitedElements,
+                                 head.outputRows(gradients.gradO, shape.strideGradO, firstQuery));
     if (const int row = threadIdx.x; row < step)
       startCopy(q + row * Tiles::stride + Tiles::depth,
                 static_cast<const QueryRecord *>(gradients.records) +
@@ -151,13 +164,16 @@ __global__ void __launch_bounds__(
                 firstQuery + row < head.length());
   };
   Tiles::template fetch<Tiles::ownRows>(k, firstHead.k(tile.position));
-  Tiles::template fetch<Tiles::ownRows>(v, firstHead.v(tile.position));
+  Values::template fetch<Tiles::ownRows>(v, firstHead.v(tile.position));
   fetchQueries(firstHead, tile.position, stageOf(0));
   const FlashDropout<Dropout> dropout(shape.dropout);
+  const FlashSoftcap<Variant::softcap> softcap(shape);
   awaitTiles();
 
-  const typename Tiles::Own keys(k), values(v);
-  typename Tiles::Totals gradK{}, gradV{};
+  const typename Tiles::Own keys(k);
+  const typename Values::Own values(v);
+  typename Tiles::Totals gradK{};
+  typename Values::Totals gradV{};
   // One loop covers all of this key head's query heads, so prefetching continues across heads.
   int member = 0, firstQuery = tile.position, stage = 0;
   const int endQuery =
@@ -174,6 +190,7 @@ __global__ void __launch_bounds__(
     if (firstHead.mask().isShownToAny(warpKeys, {firstQuery, firstQuery + step})) {
       const T *q = stageOf(stage), *gradO = q + Tiles::visitedElements;
       Scores scores = Tiles::multiply(keys, q);
+      softcap.apply(scores);
       if (firstHead.mask().isHiddenFromAny(warpKeys, {firstQuery, firstQuery + step}))
         maskScores<Owner::Keys>(firstHead.mask(), scores, firstKey, firstQuery);
       const auto recordOf = [&](int c) {
@@ -181,12 +198,13 @@ __global__ void __launch_bounds__(
       };
       Scores weights;
       Scores::forEach([&](int r, int c) {
-        scores(r, c) = signedProbability(scores(r, c), recordOf(c), firstKey + Scores::rowOf(r),
-                                         shape.scale, dropout);
-        weights(r, c) = Dropout && scores(r, c) < 0 ? 0 : scores(r, c);
+        const float p = signedProbability(scores(r, c), recordOf(c), firstKey + Scores::rowOf(r),
+                                          softcap.scale, dropout);
+        weights(r, c) = Dropout && p < 0 ? 0 : p;
+        scores(r, c) = p * softcap.slopeAt(scores(r, c));
       });
-      Tiles::accumulate(gradV, weights, gradO + Tiles::firstColumnOf(tile.part));
-      Scores gradScores = Tiles::multiply(values, gradO);
+      Values::accumulate(gradV, weights, gradO + Values::firstColumnOf(tile.part));
+      Scores gradScores = Values::multiply(values, gradO);
       Scores::forEach([&](int r, int c) {
         gradScores(r, c) =
             scoreGradient(scores(r, c), gradScores(r, c), recordOf(c).delta, dropout);
@@ -199,8 +217,8 @@ __global__ void __launch_bounds__(
   }
   Tiles::store(firstHead.keyRows(gradients.gradK, shape.strideGradK, tile.position), tile.part,
                gradK, k, [&](int) { return shape.scale; });
-  Tiles::store(firstHead.keyRows(gradients.gradV, shape.strideGradV, tile.position), tile.part,
-               gradV, v, [&](int) { return dropout.factor; });
+  Values::store(firstHead.valueRows(gradients.gradV, shape.strideGradV, tile.position), tile.part,
+                gradV, v, [&](int) { return dropout.factor; });
 }
 
 } // namespace gptc::cuda

@@ -22,6 +22,15 @@ public:
     }
   }
 
+  /// Takes a first score, already scaled, that has no value. The four lanes share its weight of 1.
+  GPTC_DEVICE void startWith(float sink) {
+    GPTC_UNROLL
+    for (int r = 0; r < Scores::rows; ++r) {
+      maximum[r] = fmaxf(maximum[r], sink / scale);
+      sum[r] = 0.25F;
+    }
+  }
+
   /// Turns the scores into unnormalised softmax weights, and rescales the `totals` of earlier tiles
   /// to the new running maximum.
   template <typename Totals>
@@ -61,15 +70,18 @@ private:
   float scale, maximum[Scores::rows], sum[Scores::rows];
 };
 
-template <int HeadSize, typename T, bool Dropout, Attends To, int SharedLimit>
+template <typename Variant, bool Dropout, int SharedLimit>
 __global__ void
-__launch_bounds__(FlashTiles<FlashPass::Forward, HeadSize, T, Dropout, To, SharedLimit>::threads,
-                  flashBlocks<To>) flashForward(AttentionInputs inputs, AttentionOutputs outputs) {
-  using Tiles = FlashTiles<FlashPass::Forward, HeadSize, T, Dropout, To, SharedLimit>;
+__launch_bounds__(FlashTiles<FlashPass::Forward, Variant, Dropout, SharedLimit>::threads,
+                  flashBlocks<Variant>)
+    flashForward(AttentionInputs inputs, AttentionOutputs outputs) {
+  using Tiles = FlashTiles<FlashPass::Forward, Variant, Dropout, SharedLimit>;
+  using Values = typename Tiles::Values;
   using Scores = typename Tiles::Scores;
+  using T = typename Variant::Element;
   constexpr int step = Tiles::visitedRows;
   const OwnTile<Owner::Queries, Tiles::ownRows> tile(inputs);
-  const AttentionHead<HeadSize, T, To> head(inputs, tile.sample, tile.head);
+  const AttentionHead<Variant> head(inputs, tile.sample, tile.head);
   const int tileStart = head.queryOffset() + tile.position;
   const int firstQuery = tileStart + Tiles::firstRowOfWarp();
   const int tileEnd = tileStart + Tiles::ownRows;
@@ -85,16 +97,19 @@ __launch_bounds__(FlashTiles<FlashPass::Forward, HeadSize, T, Dropout, To, Share
   awaitTiles();
 
   const typename Tiles::Own queries(q);
-  typename Tiles::Totals o{};
-  // Under a document mask a query may see no key of its first tiles. Its maximum then stays at the
-  // floor, which must remain finite when it is scaled.
-  OnlineSoftmax<Scores> softmax(inputs.shape.scale, To == Attends::Document
-                                                        ? lowestFloat / (2 + 2 * inputs.shape.scale)
-                                                        : lowestFloat);
+  typename Values::Totals o{};
+  const FlashSoftcap<Variant::softcap> softcap(inputs.shape);
+  // If a query sees no key of its first tiles, its maximum stays at the floor, which must remain
+  // finite when it is scaled.
+  OnlineSoftmax<Scores> softmax(softcap.scale, Variant::hidesEarlierKeys
+                                                   ? lowestFloat / (2 + 2 * softcap.scale)
+                                                   : lowestFloat);
+  if constexpr (Variant::sinks)
+    softmax.startWith(head.sink());
   for (int firstKey = startKey; firstKey < endKey; firstKey += step) {
     const Positions warpQueries{firstQuery, firstQuery + Tiles::warpRows};
     const bool seen = head.mask().showsAny(warpQueries, {firstKey, firstKey + step});
-    Tiles::template fetch<step>(v, head.v(firstKey));
+    Values::template fetch<step>(v, head.v(firstKey));
     Scores scores{};
     if (seen)
       scores = Tiles::multiply(queries, k);
@@ -102,6 +117,7 @@ __launch_bounds__(FlashTiles<FlashPass::Forward, HeadSize, T, Dropout, To, Share
     if (firstKey + step < endKey)
       Tiles::template fetch<step>(k, head.k(firstKey + step));
     if (seen) {
+      softcap.apply(scores);
       if (head.mask().hidesAny(warpQueries, {firstKey, firstKey + step}))
         maskScores<Owner::Queries>(head.mask(), scores, firstQuery, firstKey);
       softmax.add(scores, o);
@@ -109,14 +125,14 @@ __launch_bounds__(FlashTiles<FlashPass::Forward, HeadSize, T, Dropout, To, Share
         if (!dropout.keeps(randomKeys[r], firstKey + Scores::columnOf(c)))
           scores(r, c) = 0;
       });
-      Tiles::accumulate(o, scores, v);
+      Values::accumulate(o, scores, v);
     }
     awaitTiles();
   }
 
   softmax.finish();
-  Tiles::store(head.queryRows(outputs.o, inputs.shape.strideO, tileStart), 0, o, q,
-               [&](int r) { return dropout.factor / softmax.total(r); });
+  Values::store(head.outputRows(outputs.o, inputs.shape.strideO, tileStart), 0, o, q,
+                [&](int r) { return dropout.factor / softmax.total(r); });
   GPTC_UNROLL
   for (int r = 0; r < Scores::rows; ++r)
     if (const int query = firstQuery + Scores::rowOf(r);

@@ -7,6 +7,7 @@
 #include "runtime/cuda/AccumulatorFragment.h"
 #include "runtime/cuda/AttentionHead.h"
 #include "runtime/cuda/FlashTiling.h"
+#include "runtime/cuda/Math.h"
 #include "runtime/cuda/Reduce.h"
 #include "runtime/cuda/TensorCores.h"
 #include "runtime/cuda/Vector.h"
@@ -19,18 +20,26 @@ GPTC_DEVICE float reduceQuad(float value, Combine combine) {
   return reduceLanes<4>(wholeWarp, value, combine);
 }
 
-/// The blocks per SM for `__launch_bounds__`, or 0 to let ptxas choose. Under a document mask it
-/// would spill a few registers to fit one more block.
-template <Attends To>
-inline constexpr int flashBlocks = To == Attends::Document ? 1 : 0;
+/// The blocks per SM for `__launch_bounds__`, or 0 to let ptxas choose. Where registers are short,
+/// it would spill a few to fit one more block.
+template <typename Variant>
+inline constexpr int flashBlocks = Variant::needsMoreRegisters ? 1 : 0;
 
-template <FlashPass Pass, int HeadSize, typename T, bool Dropout, Attends To, int SharedLimit>
+/// For the tensors whose heads have `HeadSize` elements. By default those are Q and K.
+template <FlashPass Pass, typename Variant, bool Dropout, int SharedLimit,
+          int HeadSize = Variant::headSize>
 struct FlashTiles {
-  static_assert(HeadSize % 8 == 0 && HeadSize <= cudaLargestHead && sizeof(T) == 2);
+  using T = typename Variant::Element;
+  static_assert(HeadSize % 8 == 0 && sizeof(T) == 2);
+
+  /// The same tiling, for V and O.
+  using Values = FlashTiles<Pass, Variant, Dropout, SharedLimit, Variant::valueSize>;
 
   static constexpr FlashTiling tiling =
-      flashTiling(Pass, HeadSize, Dropout, To == Attends::Document, SharedLimit);
-  static constexpr int depth = tiling.depth, stride = tiling.stride(), parts = tiling.parts;
+      flashTiling(Pass, Variant::headSize, Variant::valueSize, Dropout, Variant::needsMoreRegisters,
+                  SharedLimit);
+  static constexpr int depth = roundUp(HeadSize, 16), stride = FlashTiling::strideFor(depth),
+                       parts = tiling.parts;
   static constexpr int threads = tiling.warps * warpThreads, sharedBytes = tiling.sharedBytes();
   static constexpr int ownRows = tiling.ownRows(), warpRows = tiling.warpRows;
   static constexpr int visitedRows = tiling.visitedRows;
@@ -200,6 +209,25 @@ struct FlashDropout {
 
   float factor; ///< The scale of the kept weights: 1 / (1 - rate).
   uint32_t keptFrom;
+};
+
+/// Under a cap c, a tile holds tanh(z / c) in place of the product, and c takes the place of the
+/// scale. The multiplication by it is then free, as it is without a cap.
+template <bool Enabled>
+struct FlashSoftcap {
+  GPTC_DEVICE explicit FlashSoftcap(const AttentionShape &shape)
+      : scale(Enabled ? shape.softcap : shape.scale),
+        inside(Enabled ? shape.scale / shape.softcap : 1) {}
+
+  template <typename Scores>
+  GPTC_DEVICE void apply(Scores &scores) const {
+    if constexpr (Enabled)
+      Scores::forEach([&](int r, int c) { scores(r, c) = math::fastTanh(scores(r, c) * inside); });
+  }
+  static GPTC_DEVICE float slopeAt(float score) { return Enabled ? tanhSlope(score) : 1; }
+
+  float scale; ///< Turns a tile's scores into those that the softmax takes.
+  float inside;
 };
 
 /// Sets the masked scores to -∞. `firstOwn` is the sequence position of the warp's first

@@ -5,6 +5,7 @@
 #include "runtime/cuda/CudaDevice.h"
 #include "runtime/cuda/SplitAttention.h"
 #include "support/base/Format.h"
+#include "support/contract/AttentionMask.h"
 #include "support/contract/CudaWorkspace.h"
 
 #include <cmath>
@@ -77,11 +78,14 @@ private:
     std::vector<int64_t> strides;
     for (const AttentionOperand &operand : AttentionOperands(shape).all)
       strides.push_back(operand.stride);
-    return strFormat("{}: attention {}{}{}x{} tokens, {} and {} heads of {} {}, strides {}",
+    const std::string options =
+        (shape.valueSize < shape.headSize ? strFormat(", values of {}", shape.valueSize) : "") +
+        (shape.window ? strFormat(", a window of {}", shape.window) : "");
+    return strFormat("{}: attention {}{}{}x{} tokens, {} and {} heads of {} {}{}, strides {}",
                      device.properties().name, shape.backward ? "backward" : "forward",
                      shape.atomic ? " with atomic sums, " : ", ", call.rows / shape.sequence,
                      shape.sequence, shape.heads, shape.keyHeads, shape.headSize,
-                     nameOf(shape.type), formatShape(strides));
+                     nameOf(shape.type), options, formatShape(strides));
   }
 
   /// The backward pass's O and statistics need not come from a forward pass over this Q, K and V:
@@ -109,8 +113,11 @@ private:
                           statistics = inputs[AttentionOperands::statistics]] {
       fill();
       std::vector<float> logSums(statistics.rows * statistics.columns);
-      for (int64_t i = 0; i < std::ssize(logSums); ++i)
-        logSums[i] = std::log(static_cast<float>(i % shape.sequence + 1)) + 0.5F;
+      for (int64_t i = 0; i < std::ssize(logSums); ++i) {
+        const auto query = static_cast<int>(i % shape.sequence);
+        const int keys = query + 1 - AttentionMask{.window = shape.window}.firstKeyOf(query);
+        logSums[i] = std::log(static_cast<float>(keys)) + 0.5F;
+      }
       device.upload(statistics.data, logSums.data(), std::ssize(logSums) * int64_t{sizeof(float)});
     };
   }

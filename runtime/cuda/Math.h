@@ -50,6 +50,13 @@ GPTC_DEVICE Vector<float, N> fastErf(const Vector<float, N> &x) {
   return makeVector<N>([&](int i) { return fastErf(x[i]); });
 }
 
+/// Within 1e-5 of tanh, relatively, and within 5e-7 absolutely. Near 0 the formula would suffer
+/// cancellation, and the series takes over.
+GPTC_DEVICE float fastTanh(float x) {
+  const float large = 1 - cuda::fastDivide(2, fastExp2(x * (2 * log2OfE)) + 1);
+  return fabsf(x) < 0x1p-4F ? x - x * x * x * (1.0F / 3) : large;
+}
+
 using cuda::fastDivide;
 template <int N>
 GPTC_DEVICE Vector<float, N> fastDivide(const Vector<float, N> &a, const Vector<float, N> &b) {

@@ -5,33 +5,47 @@
 
 #include "runtime/cuda/AttentionMasks.h"
 
+#include <algorithm>
 #include <cassert>
 
 namespace gptc::cuda {
 
 /// The blocks per SM for `__launch_bounds__`. Two blocks hide each other's load latency, but leave
-/// only 128 registers per thread: too few for heads above 64, and for the dK/dV kernel.
-template <int HeadSize>
-inline constexpr int attentionBlocks = HeadSize <= 64 ? 2 : 1;
+/// only 128 registers per thread: too few for heads above 64, for a cap, and for the dK/dV kernel.
+template <typename Variant>
+inline constexpr int attentionBlocks = Variant::headSize <= 64 && !Variant::softcap ? 2 : 1;
 
-template <int HeadSize, typename T, Attends To>
-__global__ void __launch_bounds__(attentionThreads, attentionBlocks<HeadSize>)
+template <typename Variant>
+using KeyTiles = AttentionTiles<Variant::headSize, typename Variant::Element>;
+template <typename Variant>
+using ValueTiles = AttentionTiles<Variant::valueSize, typename Variant::Element>;
+
+template <typename Variant>
+inline constexpr int plainSharedBytes =
+    std::max(KeyTiles<Variant>::sharedBytes, ValueTiles<Variant>::sharedBytes);
+
+template <typename Variant>
+__global__ void __launch_bounds__(attentionThreads, attentionBlocks<Variant>)
     attentionForward(AttentionInputs inputs, AttentionOutputs outputs) {
-  using Tiles = AttentionTiles<HeadSize, T>;
+  using Tiles = KeyTiles<Variant>;
+  using Values = ValueTiles<Variant>;
   constexpr Owner own = Owner::Queries;
   const OwnTile<own, attentionTile> tile(inputs);
-  const MaskedHead<HeadSize, T, To> head(inputs, tile.sample, tile.head);
+  const MaskedHead<Variant> head(inputs, tile.sample, tile.head);
   const int firstQuery = head.queryOffset() + tile.position;
   // Only with a cache can the queries start inside a tile of keys, and so reach into the next.
   const int lastQuery = firstQuery + attentionTile <= head.length() ? firstQuery + attentionTile - 1
                                                                     : head.length() - 1;
-  const int lastKeyTile = To == Attends::Cache ? lastQuery : firstQuery;
+  const int lastKeyTile = Variant::attends == Attends::Cache ? lastQuery : firstQuery;
 
   // The softmax is kept relative to each query's largest score so far. A query's sum stays spread
   // over its lanes until the end.
-  typename Tiles::Totals o{};
-  Vector<float, Scores::side> sum{};
-  auto maximum = makeVector<Scores::side>([](int) { return lowestFloat; });
+  typename Values::Totals o{};
+  // A sink is a first score, whose weight of 1 the lanes share.
+  const float floor = Variant::sinks ? fmaxf(head.sink(), lowestFloat) : lowestFloat;
+  auto maximum = makeVector<Scores::side>([&](int) { return floor; });
+  auto sum =
+      makeVector<Scores::side>([](int) { return Variant::sinks ? 1.0F / Scores::rowThreads : 0; });
   for (int firstKey = head.template firstKeyTile<attentionTile>(firstQuery);
        firstKey <= lastKeyTile; firstKey += attentionTile) {
     const Needed needed = head.template needed<own>(firstQuery, firstKey);
@@ -50,8 +64,8 @@ __global__ void __launch_bounds__(attentionThreads, attentionBlocks<HeadSize>)
       scores.at[i][j] = expf(scores.at[i][j] - maximum[i]);
       sum[i] += scores.at[i][j];
     });
-    Tiles::accumulate(o, head.drop(scores, head.template kept<own>(firstQuery, firstKey)),
-                      head.v(firstKey), needed);
+    Values::accumulate(o, head.drop(scores, head.template kept<own>(firstQuery, firstKey)),
+                       head.v(firstKey), needed);
   }
 
   GPTC_UNROLL
@@ -64,20 +78,28 @@ __global__ void __launch_bounds__(attentionThreads, attentionBlocks<HeadSize>)
     if (Scores::placeInRow() == 0)
       outputs.statistics[head.indexOf(query)] = maximum[i] + logf(total);
   }
-  o.store(head.queryRows(outputs.o, inputs.shape.strideO, firstQuery));
+  o.store(head.outputRows(outputs.o, inputs.shape.strideO, firstQuery));
 }
 
+struct Probabilities {
+  Scores values;
+  Scores sloped; ///< Times the derivative of the cap.
+};
+
 /// Recomputes a tile of the softmax, before dropout, from the forward pass's statistics.
-template <Owner Own, int HeadSize, typename T, Attends To>
-GPTC_DEVICE Scores probabilities(const MaskedHead<HeadSize, T, To> &head, const float *statistics,
-                                 int firstQuery, int firstKey, Needed needed) {
+template <Owner Own, typename Variant>
+GPTC_DEVICE Probabilities probabilities(const MaskedHead<Variant> &head, const float *statistics,
+                                        int firstQuery, int firstKey, Needed needed) {
   constexpr bool ownQueries = Own == Owner::Queries;
-  const TileRows<const T> q = head.q(firstQuery), k = head.k(firstKey);
-  Scores p = AttentionTiles<HeadSize, T>::multiply(ownQueries ? q : k, ownQueries ? k : q, needed);
-  head.template scaleAndMask<Own>(p, firstQuery, firstKey);
+  const auto q = head.q(firstQuery), k = head.k(firstKey);
+  Scores scores = KeyTiles<Variant>::multiply(ownQueries ? q : k, ownQueries ? k : q, needed);
+  head.template scaleAndMask<Own>(scores, firstQuery, firstKey);
   const auto logSum = head.template perQuery<Own>(statistics, firstQuery);
-  Scores::forEach(
-      [&](int i, int j) { p.at[i][j] = expf(p.at[i][j] - logSum[ownQueries ? i : j]); });
+  Probabilities p;
+  Scores::forEach([&](int i, int j) {
+    p.values.at[i][j] = expf(scores.at[i][j] - logSum[ownQueries ? i : j]);
+    p.sloped.at[i][j] = p.values.at[i][j] * head.slopeAt(scores.at[i][j]);
+  });
   return p;
 }
 
@@ -108,41 +130,49 @@ GPTC_DEVICE void storeDeltas(TileRows<const T> o, TileRows<const T> gradO, float
   }
 }
 
-template <int HeadSize, typename T, Attends To>
-__global__ void __launch_bounds__(attentionThreads, attentionBlocks<HeadSize>)
+template <typename Variant>
+__global__ void __launch_bounds__(attentionThreads, attentionBlocks<Variant>)
     attentionQueryGradient(AttentionInputs inputs, AttentionGradients gradients) {
-  using Tiles = AttentionTiles<HeadSize, T>;
+  using Tiles = KeyTiles<Variant>;
+  using Values = ValueTiles<Variant>;
   constexpr Owner own = Owner::Queries;
   const AttentionShape &shape = inputs.shape;
   auto *deltas = static_cast<float *>(gradients.records);
   const OwnTile<own, attentionTile> tile(inputs);
-  const MaskedHead<HeadSize, T, To> head(inputs, tile.sample, tile.head);
+  const MaskedHead<Variant> head(inputs, tile.sample, tile.head);
   const int firstQuery = tile.position;
 
-  const auto gradO = head.queryRows(gradients.gradO, shape.strideGradO, firstQuery);
+  const auto gradO = head.outputRows(gradients.gradO, shape.strideGradO, firstQuery);
   // The deltas go to global memory, because keeping them in registers would cause spills. Each
   // iteration reloads them after the barriers in `multiply` have made them visible.
-  storeDeltas<HeadSize>(head.queryRows(gradients.o, shape.strideO, firstQuery), gradO,
-                        deltas + head.indexOf(firstQuery));
+  storeDeltas<Variant::valueSize>(head.outputRows(gradients.o, shape.strideO, firstQuery), gradO,
+                                  deltas + head.indexOf(firstQuery));
+  if constexpr (Variant::sinks)
+    for (int i = 0; i < Scores::side; ++i) // Each thread reads back its own stores.
+      if (const int query = firstQuery + Scores::ownRow(i);
+          query < head.length() && Scores::placeInRow() == 0)
+        head.storeSinkTerm(gradients, query, loadScalar(deltas + head.indexOf(query)));
 
   typename Tiles::Totals gradQ{};
   for (int firstKey = head.template firstKeyTile<attentionTile>(firstQuery); firstKey <= firstQuery;
        firstKey += attentionTile) {
     const Needed needed = head.template needed<own>(firstQuery, firstKey);
-    const Scores p = probabilities<own>(head, gradients.statistics, firstQuery, firstKey, needed);
+    const Probabilities p =
+        probabilities<own>(head, gradients.statistics, firstQuery, firstKey, needed);
     const uint32_t kept = head.template kept<own>(firstQuery, firstKey);
-    const Scores gradP = head.drop(Tiles::multiply(gradO, head.v(firstKey), needed), kept);
+    const Scores gradP = head.drop(Values::multiply(gradO, head.v(firstKey), needed), kept);
     const auto delta = head.template perQuery<own>(deltas, firstQuery);
-    Tiles::accumulate(gradQ, scoreGradient<own>(p, gradP, delta, shape.scale), head.k(firstKey),
-                      needed);
+    Tiles::accumulate(gradQ, scoreGradient<own>(p.sloped, gradP, delta, shape.scale),
+                      head.k(firstKey), needed);
   }
   gradQ.store(head.queryRows(gradients.gradQ, shape.strideGradQ, firstQuery));
 }
 
-template <int HeadSize, typename T, Attends To>
+template <typename Variant>
 __global__ void __launch_bounds__(attentionThreads, 1)
     attentionKeyValueGradient(AttentionInputs inputs, AttentionGradients gradients) {
-  using Tiles = AttentionTiles<HeadSize, T>;
+  using Tiles = KeyTiles<Variant>;
+  using Values = ValueTiles<Variant>;
   constexpr Owner own = Owner::Keys;
   const AttentionShape &shape = inputs.shape;
   auto *deltas = static_cast<float *>(gradients.records);
@@ -150,26 +180,28 @@ __global__ void __launch_bounds__(attentionThreads, 1)
   const int firstKey = tile.position;
   const auto group = static_cast<int>(shape.heads / shape.keyHeads);
 
-  typename Tiles::Totals gradK{}, gradV{};
+  typename Tiles::Totals gradK{};
+  typename Values::Totals gradV{};
   for (int member = 0; member < group; ++member) {
-    const MaskedHead<HeadSize, T, To> head(inputs, tile.sample, tile.head * group + member);
+    const MaskedHead<Variant> head(inputs, tile.sample, tile.head * group + member);
     const int endQuery =
         head.mask().queriesOf({firstKey, firstKey + attentionTile}, head.length()).end;
     for (int firstQuery = firstKey; firstQuery < endQuery; firstQuery += attentionTile) {
       const Needed needed = head.template needed<own>(firstQuery, firstKey);
-      const auto gradO = head.queryRows(gradients.gradO, shape.strideGradO, firstQuery);
-      const Scores p = probabilities<own>(head, gradients.statistics, firstQuery, firstKey, needed);
+      const auto gradO = head.outputRows(gradients.gradO, shape.strideGradO, firstQuery);
+      const Probabilities p =
+          probabilities<own>(head, gradients.statistics, firstQuery, firstKey, needed);
       const uint32_t kept = head.template kept<own>(firstQuery, firstKey);
-      Tiles::accumulate(gradV, head.drop(p, kept), gradO, needed);
-      const Scores gradP = head.drop(Tiles::multiply(head.v(firstKey), gradO, needed), kept);
+      Values::accumulate(gradV, head.drop(p.values, kept), gradO, needed);
+      const Scores gradP = head.drop(Values::multiply(head.v(firstKey), gradO, needed), kept);
       const auto delta = head.template perQuery<own>(deltas, firstQuery);
-      Tiles::accumulate(gradK, scoreGradient<own>(p, gradP, delta, shape.scale), head.q(firstQuery),
-                        needed);
+      Tiles::accumulate(gradK, scoreGradient<own>(p.sloped, gradP, delta, shape.scale),
+                        head.q(firstQuery), needed);
     }
   }
-  const MaskedHead<HeadSize, T, To> head(inputs, tile.sample, tile.head * group);
+  const MaskedHead<Variant> head(inputs, tile.sample, tile.head * group);
   gradK.store(head.keyRows(gradients.gradK, shape.strideGradK, firstKey));
-  gradV.store(head.keyRows(gradients.gradV, shape.strideGradV, firstKey));
+  gradV.store(head.valueRows(gradients.gradV, shape.strideGradV, firstKey));
 }
 
 inline std::string describePlainTiles(const std::string &reason) {
@@ -177,34 +209,35 @@ inline std::string describePlainTiles(const std::string &reason) {
 }
 
 /// `reason` says why tensor cores are not used.
-template <int HeadSize, typename T, Attends To>
+template <typename Variant>
 std::unique_ptr<Kernel> makePlainAttention(Device &device, const AttentionShape &shape,
                                            const std::string &reason) {
-  static_assert(HeadSize >= 1 && HeadSize <= cudaLargestHead);
-  assert(shape.headSize == HeadSize && shape.type == elementTypeOf<T> &&
-         shape.documents == (To == Attends::Document));
-  constexpr int sharedBytes = AttentionTiles<HeadSize, T>::sharedBytes;
-  return createAttention(device, shape,
-                         {{kernelEntry<attentionForward<HeadSize, T, To>>(), attentionTile,
-                           attentionThreads, sharedBytes},
-                          {kernelEntry<attentionQueryGradient<HeadSize, T, To>>(), attentionTile,
-                           attentionThreads, sharedBytes},
-                          {kernelEntry<attentionKeyValueGradient<HeadSize, T, To>>(), attentionTile,
-                           attentionThreads, sharedBytes},
-                          describePlainTiles(reason)});
+  assert(Variant::fits(shape));
+  constexpr int sharedBytes = plainSharedBytes<Variant>;
+  return createAttention(
+      device, shape,
+      {{kernelEntry<attentionForward<Variant>>(), attentionTile, attentionThreads, sharedBytes},
+       {kernelEntry<attentionQueryGradient<Variant>>(), attentionTile, attentionThreads,
+        sharedBytes},
+       {kernelEntry<attentionKeyValueGradient<Variant>>(), attentionTile, attentionThreads,
+        sharedBytes},
+       describePlainTiles(reason)});
 }
 
 /// Why the compiler finds a shape unfit for tensor cores on any GPU.
-template <int HeadSize, typename T>
+template <typename Variant>
 inline constexpr const char *whyUnfitForTensorCores =
-    sizeof(T) != 2      ? "the precision is fp32"
-    : HeadSize % 8 != 0 ? "the head size is no multiple of 8"
-                        : "rows are not aligned to 16 bytes";
+    sizeof(typename Variant::Element) != 2 ? "the precision is fp32"
+    : Variant::headSize % 8 != 0 || Variant::valueSize % 8 != 0
+        ? "the head size is no multiple of 8"
+        : "rows are not aligned to 16 bytes";
 
 /// The factory for those shapes.
-template <int HeadSize, typename T = float, Attends To = Attends::Sequence>
+template <int HeadSize, typename T = float, Attends To = Attends::Sequence,
+          typename Options = AttentionOptions<HeadSize>>
 std::unique_ptr<Kernel> makeAttention(Device &device, const AttentionShape &shape) {
-  return makePlainAttention<HeadSize, T, To>(device, shape, whyUnfitForTensorCores<HeadSize, T>);
+  using Variant = AttentionVariant<HeadSize, T, To, Options>;
+  return makePlainAttention<Variant>(device, shape, whyUnfitForTensorCores<Variant>);
 }
 
 } // namespace gptc::cuda

@@ -14,25 +14,35 @@ struct Positions {
 };
 
 /// The mask of one sequence. A query sees the keys from `firstKeyOf` up to its own position, and a
-/// later query's first key is no earlier. The kernels rely on both. Without `documentStarts` this
-/// is the causal mask. cuDNN has its own masks; see cudnn/AttentionGraph.h.
+/// later query's first key is no earlier. The kernels rely on both. Without `documentStarts` and
+/// `window` this is the causal mask. cuDNN has its own masks; see cudnn/AttentionGraph.h.
 struct AttentionMask {
-  /// The share of a long sequence's scores that the causal mask leaves visible. Documents are known
-  /// only at run time, so FLOP counts take each sequence as one document.
-  static constexpr double visibleShare = 0.5;
+  /// The share of a long sequence's scores that the mask leaves visible: a triangle, less the one
+  /// below the window. Documents are known only at run time, so FLOP counts take each sequence as
+  /// one document.
+  static constexpr double visibleShare(int64_t sequence, int64_t window) {
+    const double width = window ? static_cast<double>(window) / static_cast<double>(sequence) : 1;
+    return width - width * width / 2;
+  }
 
   /// Null, or for each position, the position at which its document starts.
   const int32_t *documentStarts = nullptr;
   /// The last position that `documentStarts` covers. A tile may reach past it, and the queries
   /// there count as part of the last document.
   int lastPosition = 0;
+  /// The most keys that a query sees, counting its own, or 0 for no limit.
+  int window = 0;
+
+  GPTC_HOST_DEVICE bool isCausal() const { return !documentStarts && !window; }
 
   GPTC_HOST_DEVICE int firstKeyOf(int query) const {
-    return documentStarts ? documentStarts[query < lastPosition ? query : lastPosition] : 0;
+    const int start =
+        documentStarts ? documentStarts[query < lastPosition ? query : lastPosition] : 0;
+    return window && query - window >= start ? query - window + 1 : start;
   }
   /// Whether `key` comes before the first key that `query` sees.
   GPTC_HOST_DEVICE bool isTooEarly(int query, int key) const {
-    return documentStarts && key < firstKeyOf(query);
+    return documentStarts ? key < firstKeyOf(query) : window && query - key >= window;
   }
   GPTC_HOST_DEVICE bool hides(int query, int key) const {
     return key > query || isTooEarly(query, key);
@@ -45,7 +55,7 @@ struct AttentionMask {
   /// The queries, in a sequence of `length`, that see any of `keys`. This is a binary search, so
   /// keep it out of inner loops.
   GPTC_HOST_DEVICE Positions queriesOf(Positions keys, int length) const {
-    int end = length;
+    int end = window && keys.end - 1 + window < length ? keys.end - 1 + window : length;
     if (documentStarts) {
       for (int seeing = keys.end; seeing < end;) {
         const int middle = (seeing + end) / 2;

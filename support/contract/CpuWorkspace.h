@@ -66,6 +66,7 @@ inline constexpr int slackRows = 8;
 /// The floats in a row of a tile that holds one head.
 constexpr int64_t paddedHeadSize(int64_t headSize) { return roundUp(headSize, 32); }
 
+/// Also enough for values narrower than `headSize`.
 constexpr int64_t attentionTileBytes(int64_t headSize, bool backward) {
   const int64_t padded = paddedHeadSize(headSize);
   const int64_t queryTile = (queryPanel + slackRows) * padded;
@@ -88,7 +89,8 @@ constexpr int64_t attentionTileBytes(int64_t headSize, bool backward) {
 constexpr int64_t attentionScratchBytes(const AttentionShape &shape) {
   const bool sums = shape.backward && shape.type != ElementType::F32;
   return attentionTileBytes(shape.headSize, shape.backward) +
-         (sums ? roundUp(2 * shape.sequence * shape.headSize * 4, bufferAlignment) : 0);
+         (sums ? roundUp(shape.sequence * (shape.headSize + shape.valueSize) * 4, bufferAlignment)
+               : 0);
 }
 
 } // namespace gptc::cpu

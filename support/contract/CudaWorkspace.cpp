@@ -59,6 +59,13 @@ const char *cudnnObstacle(const AttentionShape &shape, int sm) {
     return "it cannot draw gptc's dropout masks";
   if (shape.documents)
     return "its document masks need a fixed limit on the number of documents, and gptc sets none";
+  if (shape.softcap > 0)
+    return "gptc has no graph of cuDNN's that caps the scores";
+  if (shape.sinks)
+    return "gptc has no graph of cuDNN's that takes sinks";
+  if (shape.backward && shape.window && !shape.atomic)
+    return "it would store the gradients of the scores outside the window too, unless "
+           "'train.deterministic' is false";
   if (shape.backward && shape.headSize > 128 && sm != 90)
     return "its backward pass takes heads of over 128 only on sm_90";
   if (shape.backward && CudnnNeeds(shape).scores > CudnnNeeds::limit)

@@ -59,13 +59,16 @@ struct QuantizeShape {
   bool casts() const { return input != output; }
 };
 
-/// Causal attention over `rows / sequence` sequences. Each tensor is [rows, heads, headSize] with
-/// its own stride between rows; the statistics are dense, [sequences, heads, sequence], and hold
-/// the natural log-sum-exp of the scaled scores.
+/// Causal attention over `rows / sequence` sequences. Q and K are [rows, heads, headSize], and V
+/// and O are [rows, heads, valueSize], each with its own stride between rows. The statistics are
+/// dense, [sequences, heads, sequence], and hold the natural log-sum-exp of all that the softmax
+/// takes.
 ///
 /// Forward inputs: Q, K, V. Outputs: O, statistics.
 /// Backward inputs: Q, K, V, O, statistics, dO. Outputs, overwritten: dQ, dK, dV.
 /// With `documents`, the next input is the document starts (dense int32); see `AttentionMask`.
+/// With `sinks`, the next input is a score for each head. The backward pass then has a last output:
+/// each query's term of its sink's gradient, as dense F32 [rows, heads].
 /// With dropout, the last input is a `RandomKey`.
 /// The one immediate is then the site. Probability (head, query, key) of a sequence is
 /// kept if `uniform(rowKey(key, site, (sequence·heads + head)·T + query, heads·T), key) >=
@@ -83,14 +86,19 @@ struct AttentionShape {
   int32_t headParts = 1;
   bool atomic = false;    ///< The backward pass may use atomic adds, whose order is not fixed.
   bool documents = false; ///< A query sees only the keys of its own document.
+  int64_t valueSize = headSize; ///< At most `headSize`.
+  int32_t window = 0;           ///< See `AttentionMask`.
+  float softcap = 0; ///< Unless it is 0, a scaled score z becomes softcap · tanh(z / softcap).
+  bool sinks = false;
 
   GPTC_FIELDS(sequence, heads, keyHeads, headSize, scale, dropout, backward, strideQ, strideK,
               strideV, strideO, strideGradO, strideGradQ, strideGradK, strideGradV, type, cudnn,
-              headParts, atomic, documents)
+              headParts, atomic, documents, valueSize, window, softcap, sinks)
 
   /// The inputs that come before the document starts.
   int tensorInputs() const { return backward ? 6 : 3; }
-  int randomKeyInput() const { return tensorInputs() + documents; }
+  int sinksInput() const { return tensorInputs() + documents; }
+  int randomKeyInput() const { return sinksInput() + sinks; }
 };
 
 /// The largest head size under CUDA. Larger tiles would not fit in shared memory and registers.

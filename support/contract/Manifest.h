@@ -142,7 +142,9 @@ inline constexpr const char *targets = "gptc.batch.targets"; ///< A target of -1
 inline constexpr const char *prompt = "gptc.prompt.tokens";
 inline constexpr const char *prefillTokens = "gptc.prefill.tokens"; ///< i32 [1, chunk].
 inline constexpr const char *decodeToken = "gptc.decode.token";     ///< i32 [1, 1].
-inline constexpr const char *random = "random";                     ///< i32 [5], a `RandomKey`.
+/// The name prefix of each key-value cache that is a ring; see `CachedAttentionShape`.
+inline constexpr const char *ringPrefix = "gptc.ring.";
+inline constexpr const char *random = "random"; ///< i32 [5], a `RandomKey`.
 /// i32 [1]. For `logits` and `decode`, the position of the token whose logits are made. For
 /// `prefill`, the position of its first token.
 inline constexpr const char *position = "position";

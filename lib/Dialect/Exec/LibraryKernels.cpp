@@ -5,6 +5,8 @@
 #include "support/contract/AttentionMask.h"
 #include "support/contract/CudaWorkspace.h"
 
+#include <cmath>
+
 using namespace mlir;
 
 namespace gptc::exec {
@@ -152,10 +154,12 @@ Work AttentionOp::getWork(LaunchOp &launch) {
   const AttentionShape shape = getShape();
   const int64_t rows = launch.getRowsAttr().getInt();
   const int64_t times = shape.backward ? 2 : 1;
-  const int64_t elements = 2 * (shape.heads + shape.keyHeads) * shape.headSize;
-  const auto flopsPerColumn =
-      static_cast<int64_t>(4 * AttentionMask::visibleShare * static_cast<double>(shape.sequence));
-  return {times * flopsPerColumn * rows * shape.heads * shape.headSize,
+  const int64_t sizes = shape.headSize + shape.valueSize;
+  const int64_t elements = (shape.heads + shape.keyHeads) * sizes;
+  const int64_t flopsPerColumn =
+      std::llround(2 * AttentionMask::visibleShare(shape.sequence, shape.window) *
+                   static_cast<double>(shape.sequence));
+  return {times * flopsPerColumn * rows * shape.heads * sizes,
           rows * (times * elements * elementBytes(shape.type) + shape.heads * floatBytes)};
 }
 
@@ -166,13 +170,13 @@ int64_t CachedAttentionOp::getWorkspaceBytes(Backend backend, int64_t /*rows*/, 
 
 Arithmetic CachedAttentionOp::getArithmetic() { return arithmeticIn(getType()); }
 
-/// Assumes that the cache is half full.
+/// Assumes that the cache is half full, or that the window is full.
 Work CachedAttentionOp::getWork(LaunchOp & /*launch*/) {
   const CachedAttentionShape shape = getShape();
-  const int64_t keys = ceilDiv(shape.capacity, 2);
-  return {4 * keys * shape.queries * shape.heads * shape.headSize,
-          2 * (shape.queries * shape.heads + keys * shape.keyHeads) * shape.headSize *
-              elementBytes(shape.type)};
+  const int64_t keys = shape.window ? shape.window : ceilDiv(shape.capacity, 2);
+  const int64_t sizes = shape.headSize + shape.valueSize;
+  return {2 * keys * shape.queries * shape.heads * sizes,
+          (shape.queries * shape.heads + keys * shape.keyHeads) * sizes * elementBytes(shape.type)};
 }
 
 // The gradient of an embedding.

@@ -8,6 +8,7 @@
 #include "PositionCuts.h"
 #include "lib/Transforms/Utils/Rewrites.h"
 #include "support/base/Format.h"
+#include "support/contract/CachedAttentionShape.h"
 #include "support/contract/Manifest.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -20,11 +21,14 @@ namespace gptc {
 
 namespace {
 
-/// Fills an entry point with the ops of `logits`, for `count` positions.
+/// Fills an entry point with the ops of `logits`, for `count` positions. No entry point takes more
+/// than `chunk`.
 class ChunkBuilder {
 public:
-  ChunkBuilder(func::FuncOp entry, StringRef tokensName, int64_t sequence, int64_t count)
-      : sequence(sequence), count(count), builder(entry.getContext()), b(builder, entry.getLoc()) {
+  ChunkBuilder(func::FuncOp entry, StringRef tokensName, int64_t sequence, int64_t chunk,
+               int64_t count)
+      : sequence(sequence), chunk(chunk), count(count), builder(entry.getContext()),
+        b(builder, entry.getLoc()) {
     builder.setInsertionPointToStart(&entry.front());
     builder.setOrigin(gpt::Phase::Forward, "positions");
     const Type i32 = builder.getI32Type(), f32 = builder.getF32Type();
@@ -104,14 +108,25 @@ private:
           return {cos, b(own.getSin()).reshape(type.getShape())};
         })
         .Case([&](gpt::AttentionOp attention) -> Values {
-          return {gpt::CachedAttentionOp::create(
-              builder, op->getLoc(), type, operands[0], operands[1], operands[2], first,
-              strFormat("{}cache.{}", states::prefix, caches++), sequence, attention.getScale())};
+          return {attendToCache(attention, type, operands)};
         })
         .Default(Values());
   }
 
-  const int64_t sequence, count;
+  Value attendToCache(gpt::AttentionOp attention, Type type, ValueRange operands) {
+    const int64_t window = attention.getEffectiveWindow();
+    const int64_t capacity =
+        window ? std::min(sequence, CachedAttentionShape::ringCapacity(window, chunk)) : sequence;
+    const std::string cache = capacity < sequence
+                                  ? strFormat("{}{}", states::ringPrefix, caches++)
+                                  : strFormat("{}cache.{}", states::prefix, caches++);
+    return gpt::CachedAttentionOp::create(
+        builder, attention.getLoc(), type, operands[0], operands[1], operands[2], first,
+        attention.getSinks() ? operands.back() : Value(), cache, capacity, attention.getScale(),
+        window ? attention.getWindowAttr() : nullptr, attention.getSoftcapAttr());
+  }
+
+  const int64_t sequence, chunk, count;
   gpt::OriginBuilder builder;
   gpt::ExprBuilder b;
   Value tokens, first, positions;
@@ -141,7 +156,7 @@ struct BuildGeneration : impl::BuildGenerationBase<BuildGeneration> {
 
     const auto build = [&](StringRef name, StringRef tokens, int64_t count, bool givesLogits) {
       func::FuncOp entry = addEntryPoint(module, name);
-      ChunkBuilder chunks(entry, tokens, sequence, count);
+      ChunkBuilder chunks(entry, tokens, sequence, chunk, count);
       for (Operation &op : logits.front())
         if (givesLogits || !isa<gpt::WriteOp>(op))
           for (const OpCuts &each : cuts.of(&op))

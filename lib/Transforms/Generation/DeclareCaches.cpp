@@ -17,8 +17,8 @@ struct DeclareCaches : impl::DeclareCachesBase<DeclareCaches> {
     llvm::MapVector<StringRef, Type> caches;
     getOperation().walk([&](gpt::CachedAttentionOp op) {
       const RankedTensorType key = gpt::typeOf(op.getKey());
-      const Type type =
-          key.clone({2, op.getCapacityAttr().getInt(), key.getDimSize(2), key.getDimSize(3)});
+      const Type type = key.clone({op.getCapacityAttr().getInt(), key.getDimSize(2),
+                                   key.getDimSize(3) + gpt::shapeOf(op.getValue())[3]});
       if (const Type known = caches.try_emplace(op.getCache(), type).first->second; known != type) {
         op.emitOpError() << "needs a cache of " << type << ", but shares one of " << known;
         signalPassFailure();

@@ -172,8 +172,11 @@ MaybeCuts PositionCuts::findCuts(OpResult result, Cut cut) const {
         return when(read.getState() == states::prompt || read.getState() == starts, byToken);
       })
       .Case([&](gpt::PositionsOp) { return when(isOneSequence, byToken); })
-      .Case([&](gpt::AttentionOp) { // The cache's kernels give no statistics.
-        return when(isOneSequence && result.getResultNumber() == 0, byToken);
+      .Case([&](gpt::AttentionOp attention) { // The cache's kernels give no statistics.
+        MaybeCuts cuts = when(isOneSequence && result.getResultNumber() == 0, byToken);
+        if (cuts && attention.getSinks())
+          cuts->operands.back() = {};
+        return cuts;
       })
       .Case([&](gpt::RotaryTableOp table) {
         return when(isSequence, table.getPositions() ? byToken : Cut{0});

@@ -297,17 +297,18 @@ void lower(gpt::CollectiveOp op, gpt::AccumulateOp /*into*/, LaunchBuilder &laun
        .type = elementsOf(op.getOperand(0))});
 }
 
-/// Takes Q, K and V as the call's first inputs.
-template <typename Op>
-AttentionShape beginAttention(Op op, LibraryCall &call) {
+/// Takes Q, K and V as the call's first inputs, and sets the fields that both kinds of shape have.
+template <typename Shape, typename Op>
+Shape takeHeads(Op op, LibraryCall &call) {
   const ArrayRef<int64_t> query = gpt::shapeOf(op.getQuery());
-  AttentionShape shape{};
-  shape.sequence = query[1];
+  Shape shape{};
   shape.heads = query[2];
   shape.keyHeads = gpt::shapeOf(op.getKey())[2];
   shape.headSize = query[3];
+  shape.valueSize = gpt::shapeOf(op.getValue())[3];
   shape.scale = static_cast<float>(op.getScale().convertToDouble());
-  shape.backward = std::is_same_v<Op, gpt::AttentionGradOp>;
+  shape.softcap = op.getSoftcap() ? static_cast<float>(op.getSoftcap()->convertToDouble()) : 0;
+  shape.sinks = !!op.getSinks();
   shape.strideQ = call.input(op.getQuery(), 2);
   shape.strideK = call.input(op.getKey(), 2);
   shape.strideV = call.input(op.getValue(), 2);
@@ -315,13 +316,19 @@ AttentionShape beginAttention(Op op, LibraryCall &call) {
   return shape;
 }
 
-/// Takes the document starts and dropout's key as the call's last inputs, and launches it.
+/// Takes the document starts, the sinks and dropout's key as the call's last inputs, and launches
+/// it.
 template <typename Op>
 void launchAttention(Op op, LibraryCall &call, AttentionShape shape) {
+  shape.sequence = gpt::shapeOf(op.getQuery())[1];
+  shape.window = static_cast<int32_t>(op.getEffectiveWindow());
+  shape.backward = std::is_same_v<Op, gpt::AttentionGradOp>;
   if (op.getDocumentStarts()) {
     call.denseInput(op.getDocumentStarts());
     shape.documents = true;
   }
+  if (op.getSinks())
+    call.denseInput(op.getSinks());
   if (op.getRandomKey() && !op.getDropout().isZero()) {
     call.randomKey(op.getRandomKey(), op.getSite());
     shape.dropout = static_cast<float>(op.getDropout().convertToDouble());
@@ -333,7 +340,7 @@ void launchAttention(Op op, LibraryCall &call, AttentionShape shape) {
 
 void lower(gpt::AttentionOp op, gpt::AccumulateOp /*into*/, LaunchBuilder &launches) {
   LibraryCall call(launches);
-  AttentionShape shape = beginAttention(op, call);
+  auto shape = takeHeads<AttentionShape>(op, call);
   shape.strideO = call.output(op.getResult(), 2);
   call.output(op.getStatistics(), 3);
   launchAttention(op, call, shape);
@@ -341,33 +348,29 @@ void lower(gpt::AttentionOp op, gpt::AccumulateOp /*into*/, LaunchBuilder &launc
 
 void lower(gpt::AttentionGradOp op, gpt::AccumulateOp /*into*/, LaunchBuilder &launches) {
   LibraryCall call(launches);
-  AttentionShape shape = beginAttention(op, call);
+  auto shape = takeHeads<AttentionShape>(op, call);
   shape.strideO = call.input(op.getOutput(), 2);
   call.denseInput(op.getStatistics());
   shape.strideGradO = call.input(op.getGradient(), 2);
   shape.strideGradQ = call.output(op->getResult(0), 2);
   shape.strideGradK = call.output(op->getResult(1), 2);
   shape.strideGradV = call.output(op->getResult(2), 2);
+  if (op.getSinks())
+    call.denseOutput(op.getSinkGradients());
   launchAttention(op, call, shape);
 }
 
 void lower(gpt::CachedAttentionOp op, gpt::AccumulateOp /*into*/, LaunchBuilder &launches) {
   LibraryCall call(launches);
-  const ArrayRef<int64_t> query = gpt::shapeOf(op.getQuery());
-  CachedAttentionShape shape{};
-  shape.queries = query[1];
+  auto shape = takeHeads<CachedAttentionShape>(op, call);
+  shape.queries = gpt::shapeOf(op.getQuery())[1];
   shape.capacity = op.getCapacityAttr().getInt();
-  shape.heads = query[2];
-  shape.keyHeads = gpt::shapeOf(op.getKey())[2];
-  shape.headSize = query[3];
-  shape.scale = static_cast<float>(op.getScale().convertToDouble());
-  shape.strideQ = call.input(op.getQuery(), 2);
-  shape.strideK = call.input(op.getKey(), 2);
-  shape.strideV = call.input(op.getValue(), 2);
+  shape.window = static_cast<int32_t>(op.getWindow().value_or(0));
   call.denseInput(op.getPosition());
+  if (op.getSinks())
+    call.denseInput(op.getSinks());
   shape.strideO = call.output(op, 2);
   call.stateOutput(op.getCache());
-  shape.type = elementsOf(op);
   call.launch<exec::CachedAttentionOp>("cached_attention", shape.queries, shape);
 }
 

@@ -86,9 +86,9 @@ bool reads16Bit(exec::KernelOp kernel) {
 /// Tensor cores are fed by 16-byte copies of each head's rows.
 bool suitsTensorCores(const AttentionShape &shape, ArrayRef<exec::LaunchOp> launches) {
   const auto aligned = [](int64_t halves) { return 2 * halves % widestAccess == 0; };
-  const int64_t steps[] = {shape.headSize,    shape.strideQ,     shape.strideK,
-                           shape.strideV,     shape.strideO,     shape.strideGradO,
-                           shape.strideGradQ, shape.strideGradK, shape.strideGradV};
+  const int64_t steps[] = {
+      shape.headSize, shape.valueSize,   shape.strideQ,     shape.strideK,     shape.strideV,
+      shape.strideO,  shape.strideGradO, shape.strideGradQ, shape.strideGradK, shape.strideGradV};
   return shape.type != ElementType::F32 && llvm::all_of(steps, aligned) &&
          llvm::all_of(launches, [](exec::LaunchOp launch) {
            return llvm::all_of(launch.getOperands(), [](Value buffer) {
@@ -127,7 +127,7 @@ struct ConfigureKernels : impl::ConfigureKernelsBase<ConfigureKernels> {
         })
         .Case([&](exec::CachedAttentionOp op) {
           const CachedAttentionShape shape = op.getShape();
-          op.setFlash(shape.queries > 1 && suitsTensorCores(shape.tiled(shape.headSize), launches));
+          op.setFlash(shape.queries > 1 && suitsTensorCores(shape.tiled(shape.keyHeads), launches));
         })
         .Case([&](exec::KernelOp op) {
           const int64_t lanes = chooseLanes(op, launches);

@@ -53,7 +53,7 @@ func.func @arguments(%x: memref<8xf32>) {
 // -----
 
 // expected-error @+1 {{is backward, so it needs the strides of its four gradients}}
-exec.attention @k {sequence = 4, heads = 1, key_heads = 1, head_size = 8, scale = 1.0 : f32, dropout = 0.0 : f32, stride_q = 8, stride_k = 8, stride_v = 8, stride_o = 8, type = f32, backward}
+exec.attention @k {sequence = 4, heads = 1, key_heads = 1, head_size = 8, value_size = 8, scale = 1.0 : f32, dropout = 0.0 : f32, stride_q = 8, stride_k = 8, stride_v = 8, stride_o = 8, type = f32, backward}
 
 // -----
 

@@ -9,7 +9,7 @@
 
 // CHECK-LABEL: gpt.state parameter @attends
 // CHECK-NOT:   gptc.prompt
-// CHECK:       gpt.state cache @gptc.cache.0 : tensor<2x6x2x4xf32>
+// CHECK:       gpt.state cache @gptc.cache.0 : tensor<6x2x8xf32>
 // CHECK-NOT:   @logits
 // CHECK:       func.func @gptc.prefill
 // CHECK:         %[[FIRST:.*]] = gpt.read @position
@@ -34,6 +34,37 @@ func.func @forward(%tokens: !ids, %targets: !ids) -> (tensor<f32>, !x) {
   %o, %statistics = gpt.attention %q, %q, %v {scale = 0.5}
       : (!heads, !heads, !heads) -> (!heads, tensor<?x2x6xf32>)
   %logits = gpt.reshape %o : (!heads) -> !x
+  %loss = gpt.cross_entropy %logits, %targets : (!x, !ids) -> tensor<f32>
+  return %loss, %logits : tensor<f32>, !x
+}
+
+// -----
+
+!ids = tensor<?x300xi32>
+!x = tensor<?x300x8xf32>
+!heads = tensor<?x300x2x4xf32>
+
+// A chunk of 4 and a window of 125 see 128 positions. With a window of 254 they see 257, and whole
+// parts of 128 would then be longer than the sequence.
+// CHECK-LABEL: gpt.state parameter @slides
+// CHECK-DAG:   gpt.state cache @gptc.ring.0 : tensor<128x2x8xf32>
+// CHECK-DAG:   gpt.state cache @gptc.cache.1 : tensor<300x2x8xf32>
+// CHECK:       func.func @gptc.decode
+// CHECK:         %[[SINKS:.*]] = gpt.read @sinks
+// CHECK:         gpt.cached_attention {{.*}}, %[[SINKS]] {cache = "gptc.ring.0", {{.*}} softcap = 2.{{.*}} window = 125
+// CHECK:         gpt.cached_attention {{.*}} {cache = "gptc.cache.1", {{.*}} window = 254
+gpt.state parameter @slides : tensor<8x8xf32>
+gpt.state parameter @sinks : tensor<2xf32>
+func.func @forward(%tokens: !ids, %targets: !ids) -> (tensor<f32>, !x) {
+  %table = gpt.read @slides : tensor<8x8xf32>
+  %sinks = gpt.read @sinks : tensor<2xf32>
+  %x = gpt.embedding %table, %tokens : (tensor<8x8xf32>, !ids) -> !x
+  %0 = gpt.reshape %x : (!x) -> !heads
+  %1:2 = gpt.attention %0, %0, %0 sinks %sinks {scale = 0.5, window = 125, softcap = 2.0}
+      : (!heads, !heads, !heads, tensor<2xf32>) -> (!heads, tensor<?x2x300xf32>)
+  %2:2 = gpt.attention %1#0, %0, %0 {scale = 0.5, window = 254}
+      : (!heads, !heads, !heads) -> (!heads, tensor<?x2x300xf32>)
+  %logits = gpt.reshape %2#0 : (!heads) -> !x
   %loss = gpt.cross_entropy %logits, %targets : (!x, !ids) -> tensor<f32>
   return %loss, %logits : tensor<f32>, !x
 }

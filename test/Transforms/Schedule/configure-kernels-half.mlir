@@ -25,22 +25,22 @@ exec.matmul @half {m = 8, n = 8, k = 8, stride_a = 8, stride_b = 8, stride_c = 8
     input = f16, output = f32}
 
 // CHECK: @aligned {cudnn, dropout = 0.000000e+00 : f32, flash,
-exec.attention @aligned {sequence = 4, heads = 1, key_heads = 1, head_size = 8, type = bf16,
+exec.attention @aligned {sequence = 4, heads = 1, key_heads = 1, head_size = 8, value_size = 8, type = bf16,
     scale = 1.0 : f32, dropout = 0.0 : f32, stride_q = 24, stride_k = 24, stride_v = 24, stride_o = 8}
 // CHECK: @drops {dropout = 5.000000e-01 : f32, flash,
-exec.attention @drops {sequence = 4, heads = 1, key_heads = 1, head_size = 8, type = bf16,
+exec.attention @drops {sequence = 4, heads = 1, key_heads = 1, head_size = 8, value_size = 8, type = bf16,
     scale = 1.0 : f32, dropout = 0.5 : f32, stride_q = 24, stride_k = 24, stride_v = 24, stride_o = 8}
 // CHECK: @odd_head {dropout = 0.000000e+00 : f32, head_size
-exec.attention @odd_head {sequence = 4, heads = 2, key_heads = 2, head_size = 4, type = bf16,
+exec.attention @odd_head {sequence = 4, heads = 2, key_heads = 2, head_size = 4, value_size = 4, type = bf16,
     scale = 1.0 : f32, dropout = 0.0 : f32, stride_q = 24, stride_k = 24, stride_v = 24, stride_o = 8}
 // CHECK: @odd_stride {dropout = 0.000000e+00 : f32, head_size
-exec.attention @odd_stride {sequence = 4, heads = 1, key_heads = 1, head_size = 8, type = bf16,
+exec.attention @odd_stride {sequence = 4, heads = 1, key_heads = 1, head_size = 8, value_size = 8, type = bf16,
     scale = 1.0 : f32, dropout = 0.0 : f32, stride_q = 28, stride_k = 24, stride_v = 24, stride_o = 8}
 // CHECK: @odd_view {dropout = 0.000000e+00 : f32, head_size
-exec.attention @odd_view {sequence = 4, heads = 1, key_heads = 1, head_size = 8, type = bf16,
+exec.attention @odd_view {sequence = 4, heads = 1, key_heads = 1, head_size = 8, value_size = 8, type = bf16,
     scale = 1.0 : f32, dropout = 0.0 : f32, stride_q = 8, stride_k = 8, stride_v = 8, stride_o = 8}
 // CHECK: @wide {dropout = 0.000000e+00 : f32, head_size
-exec.attention @wide {sequence = 4, heads = 1, key_heads = 1, head_size = 8,
+exec.attention @wide {sequence = 4, heads = 1, key_heads = 1, head_size = 8, value_size = 8,
     scale = 1.0 : f32, dropout = 0.0 : f32, stride_q = 24, stride_k = 24, stride_v = 24, stride_o = 8, type = f32}
 
 !x = memref<32xbf16>

@@ -16,6 +16,7 @@ struct Problem {
   int64_t samples;
   std::vector<float> qkv, gradO;
   std::vector<int32_t> starts;
+  std::vector<float> sinks;
 
   int64_t rows() const { return samples * shape.sequence; }
   int64_t offsetK() const { return shape.heads * shape.headSize; }
@@ -24,7 +25,8 @@ struct Problem {
 
 struct Reference {
   explicit Reference(const Problem &problem)
-      : o(problem.gradO.size()), gradients(problem.qkv.size()) {
+      : o(problem.gradO.size()), gradients(problem.qkv.size()),
+        sinkTerms(problem.shape.sinks ? problem.rows() * problem.shape.heads : 0) {
     for (int64_t sample = 0; sample < problem.samples; ++sample)
       for (int64_t head = 0; head < problem.shape.heads; ++head)
         for (int64_t query = 0; query < problem.shape.sequence; ++query)
@@ -33,13 +35,15 @@ struct Reference {
 
   void addQuery(const Problem &problem, int64_t firstRow, int64_t head, int64_t query) {
     const AttentionShape &shape = problem.shape;
-    const int64_t size = shape.headSize, keyHead = head / (shape.heads / shape.keyHeads);
-    const int64_t q = (firstRow + query) * shape.strideQ + head * size;
-    const int64_t out = (firstRow + query) * shape.strideO + head * size;
-    const auto at = [&](int64_t offset, int64_t key) {
-      return (firstRow + key) * shape.strideQ + offset + keyHead * size;
+    const int64_t row = firstRow + query, keyHead = head / (shape.heads / shape.keyHeads);
+    const int64_t q = row * shape.strideQ + head * shape.headSize;
+    const int64_t out = row * shape.strideO + head * shape.valueSize;
+    const auto placesOf = [&](int64_t key) {
+      const int64_t start = (firstRow + key) * shape.strideQ;
+      return std::pair(start + problem.offsetK() + keyHead * shape.headSize,
+                       start + problem.offsetV() + keyHead * shape.valueSize);
     };
-    const auto dot = [&](const float *a, const float *b) {
+    const auto dot = [&](const float *a, const float *b, int64_t size) {
       double sum = 0;
       for (int64_t i = 0; i < size; ++i)
         sum += double{a[i]} * b[i];
@@ -47,32 +51,50 @@ struct Reference {
     };
     const uint64_t ofRow =
         rowKey(randomKey.data(), site, statistics.size(), shape.heads * shape.sequence);
+    const int64_t firstKey =
+        std::max<int64_t>(problem.starts[row], shape.window ? query - shape.window + 1 : 0);
 
-    std::vector<double> p(query + 1), factor(query + 1), gradP(query + 1);
-    double sum = 0, delta = 0;
-    for (int64_t key = problem.starts[firstRow + query]; key <= query; ++key) {
-      const double score = dot(&problem.qkv[q], &problem.qkv[at(problem.offsetK(), key)]);
-      sum += p[key] = std::exp(score * shape.scale);
+    std::vector<double> p(query + 1), slope(query + 1, 1), factor(query + 1), gradP(query + 1);
+    const double ofSink = shape.sinks ? std::exp(double{problem.sinks[head]}) : 0;
+    double sum = ofSink, delta = 0;
+    for (int64_t key = firstKey; key <= query; ++key) {
+      const auto [k, v] = placesOf(key);
+      double score = dot(&problem.qkv[q], &problem.qkv[k], shape.headSize) * shape.scale;
+      if (shape.softcap > 0) {
+        slope[key] = std::pow(std::cosh(score / shape.softcap), -2);
+        score = shape.softcap * std::tanh(score / shape.softcap);
+      }
+      sum += p[key] = std::exp(score);
       factor[key] = uniform(ofRow, key) >= shape.dropout ? 1 / (1.0 - shape.dropout) : 0;
-      gradP[key] = factor[key] * dot(&problem.gradO[out], &problem.qkv[at(problem.offsetV(), key)]);
+      gradP[key] = factor[key] * dot(&problem.gradO[out], &problem.qkv[v], shape.valueSize);
       delta += p[key] * gradP[key];
     }
     statistics.push_back(std::log(sum));
-    for (int64_t key = problem.starts[firstRow + query]; key <= query; ++key) {
-      const int64_t k = at(problem.offsetK(), key), v = at(problem.offsetV(), key);
+    if (shape.sinks)
+      sinkTerms[row * shape.heads + head] = -ofSink / sum * delta / sum;
+    for (int64_t key = firstKey; key <= query; ++key) {
+      const auto [k, v] = placesOf(key);
       const double weight = p[key] / sum * factor[key];
-      const double gradScore = p[key] / sum * (gradP[key] - delta / sum) * shape.scale;
-      for (int64_t i = 0; i < size; ++i) {
-        o[out + i] += weight * problem.qkv[v + i];
+      const double gradScore = p[key] / sum * (gradP[key] - delta / sum) * slope[key] * shape.scale;
+      for (int64_t i = 0; i < shape.headSize; ++i) {
         gradients[q + i] += gradScore * problem.qkv[k + i];
         gradients[k + i] += gradScore * problem.qkv[q + i];
+      }
+      for (int64_t i = 0; i < shape.valueSize; ++i) {
+        o[out + i] += weight * problem.qkv[v + i];
         gradients[v + i] += weight * problem.gradO[out + i];
       }
     }
   }
 
-  std::vector<double> o, statistics, gradients;
+  std::vector<double> o, statistics, gradients, sinkTerms;
 };
+
+template <int ValueSize>
+using WithWindow = AttentionOptions<ValueSize, /*Window=*/true>;
+template <int ValueSize>
+using WithEverything =
+    AttentionOptions<ValueSize, /*Window=*/true, /*Softcap=*/true, /*Sinks=*/true>;
 
 struct Case {
   int64_t samples, sequence, heads, keyHeads;
@@ -81,31 +103,42 @@ struct Case {
   /// The rows, counted across the samples, at which a document starts. Empty for no document mask.
   std::vector<int> documents =
       {}; // NOLINT(readability-redundant-member-init): lets callers omit it.
-  /// The values and the output's gradient are NaN in these rows, which must be whole documents.
+  /// The values and the output's gradient are NaN in these rows. Only the results of the rows
+  /// within `reach` of them may suffer.
   Positions poisoned = {0, 0};
+  int reach = 0;
+  int32_t window = 0;
+  float softcap = 0;
 };
 
 class AttentionFixture : public DeviceFixture {
 protected:
-  template <int HeadSize, typename T = float, Attends To = Attends::Sequence>
+  template <int HeadSize, typename T = float, Attends To = Attends::Sequence,
+            typename Options = AttentionOptions<HeadSize>>
   void checkPlain(const Case &test) {
-    check<T>(HeadSize, test, makeAttention<HeadSize, T, To>, makeAttention<HeadSize, T, To>);
+    check<T, Options>(HeadSize, test, makeAttention<HeadSize, T, To, Options>,
+                      makeAttention<HeadSize, T, To, Options>);
   }
 
-  template <int HeadSize, typename T, bool Dropout = false, Attends To = Attends::Sequence>
+  template <int HeadSize, typename T, bool Dropout = false, Attends To = Attends::Sequence,
+            typename Options = AttentionOptions<HeadSize>>
   void checkFlash(const Case &test) {
     if constexpr (builtSm < 80)
       GTEST_SKIP() << "flash attention needs sm_80";
     else
-      check<T>(HeadSize, test, makeGeneratedFlashAttention<HeadSize, T, false, Dropout, To>,
-               makeGeneratedFlashAttention<HeadSize, T, true, Dropout, To>);
+      check<T, Options>(HeadSize, test,
+                        makeGeneratedFlashAttention<HeadSize, T, false, Dropout, To, Options>,
+                        makeGeneratedFlashAttention<HeadSize, T, true, Dropout, To, Options>);
   }
 
-  template <typename T>
+  /// Without `Options`, values are as wide as keys and there are no sinks.
+  template <typename T, typename Options = AttentionOptions<0>>
   void check(int64_t headSize, const Case &test, MakeGeneratedAttention forward,
              MakeGeneratedAttention backward) {
     SCOPED_TRACE(testing::Message() << "head size " << headSize << ", length " << test.sequence);
-    const int64_t width = test.heads * headSize, packed = width + 2 * test.keyHeads * headSize;
+    const int64_t valueSize = Options::valueSize ? Options::valueSize : headSize;
+    const int64_t width = test.heads * valueSize,
+                  packed = test.heads * headSize + test.keyHeads * (headSize + valueSize);
     const int64_t rows = test.samples * test.sequence;
     // Four times the usual scale, so that the softmax is far from uniform.
     const float scale = 4 / std::sqrt(static_cast<float>(headSize));
@@ -115,17 +148,26 @@ protected:
                     test.samples,
                     randomFloats<T>(rows * packed),
                     randomFloats<T>(rows * width),
-                    documentStarts(test.samples, test.sequence, test.documents)};
+                    documentStarts(test.samples, test.sequence, test.documents),
+                    randomFloats<T>(Options::sinks ? test.heads : 0)};
+    for (float &sink : problem.sinks)
+      sink *= 4;
+    problem.shape.valueSize = valueSize;
+    problem.shape.window = test.window;
+    problem.shape.softcap = test.softcap;
+    problem.shape.sinks = Options::sinks;
     problem.shape.documents = !test.documents.empty();
     const Reference reference(problem);
-    const std::vector<double> expected = joined({reference.o, reference.gradients});
+    const std::vector<double> expected =
+        joined({reference.o, reference.gradients, reference.sinkTerms});
     // A kernel that visited a hidden tile of these rows would multiply NaN by a weight of 0.
     for (int64_t row = test.poisoned.begin; row < test.poisoned.end; ++row)
       problem.gradO[row * width] = problem.qkv[row * packed + problem.offsetV()] = NAN;
     const std::vector<float> results = underTwoSeeds([&] {
       std::vector<float> all = compute<T>(problem, test.offset, {forward, backward});
       const auto forgive = [&](int64_t start, int64_t stride) {
-        for (int64_t i = test.poisoned.begin * stride; i < test.poisoned.end * stride; ++i)
+        for (int64_t i = (test.poisoned.begin - test.reach) * stride;
+             i < (test.poisoned.end + test.reach) * stride; ++i)
           all[start + i] = static_cast<float>(expected[start + i]);
       };
       forgive(0, width);
@@ -150,15 +192,20 @@ private:
     const T *k = q + problem.offsetK(), *v = q + problem.offsetV();
     T *o = allocate<T>(problem.gradO.size() + offset) + offset;
     T *gradQ = allocate<T>(problem.qkv.size() + offset) + offset;
-    float *statistics = allocate(queries);
+    float *statistics = allocate(queries),
+          *sinkTerms = problem.shape.sinks ? allocate(queries) : nullptr;
 
     const auto launch = [&](bool backward, std::vector<const void *> inputs,
-                            const std::vector<void *> &outputs) {
+                            std::vector<void *> outputs) {
       AttentionShape shape = problem.shape;
       shape.backward = backward;
       std::vector<uint32_t> immediates;
       if (shape.documents)
         inputs.push_back(upload(problem.starts));
+      if (shape.sinks)
+        inputs.push_back(uploadAs<T>(problem.sinks));
+      if (shape.sinks && backward)
+        outputs.push_back(sinkTerms);
       if (shape.dropout > 0) {
         inputs.push_back(upload(randomKey));
         immediates.push_back(site);
@@ -171,7 +218,9 @@ private:
     launch(true, {q, k, v, o, statistics, uploadAs<T>(problem.gradO, offset)},
            {gradQ, gradQ + problem.offsetK(), gradQ + problem.offsetV()});
     return joined({downloadFloats(o, problem.gradO.size()),
-                   downloadFloats(gradQ, problem.qkv.size()), download(statistics, queries)});
+                   downloadFloats(gradQ, problem.qkv.size()),
+                   sinkTerms ? download(sinkTerms, queries) : std::vector<float>(),
+                   download(statistics, queries)});
   }
 };
 

@@ -24,6 +24,17 @@ TEST_F(AttentionTest, SkipsTheTilesOfOtherDocuments) {
   checkPlain<24, float, Attends::Document>({1, 170, 1, 1, 0, 0, {64, 128}, {64, 128}});
 }
 
+TEST_F(AttentionTest, SkipsTheTilesOutsideTheWindow) {
+  checkPlain<24, float, Attends::Sequence, WithWindow<24>>(
+      {1, 330, 1, 1, 0, 0, {}, {128, 192}, 64, 65});
+}
+
+TEST_F(AttentionTest, EveryOptionWithNarrowerValues) {
+  for (const int window : {1, 70})
+    checkPlain<40, float, Attends::Document, WithEverything<24>>(
+        {2, 150, 4, 2, 0.2F, 0, {5, 100, 150 + 20}, {}, 0, window, 2});
+}
+
 TEST_F(AttentionTest, HalfWidthHeadsThatTensorCoresCannotTake) {
   checkPlain<12, BFloat16>({2, 70, 2, 1, 0.1F, 1});
   EXPECT_THAT(descriptions[0], testing::HasSubstr("head size is no multiple of 8"));
@@ -31,9 +42,10 @@ TEST_F(AttentionTest, HalfWidthHeadsThatTensorCoresCannotTake) {
 
 TEST_F(AttentionTest, GpusBeforeAmpere) {
   emulate(75);
-  check<Float16>(64, {1, 70, 2, 2},
-                 makeFlashAttention<64, Float16, false, false, Attends::Sequence, 75>,
-                 makeFlashAttention<64, Float16, true, false, Attends::Sequence, 75>);
+  check<Float16>(
+      64, {1, 70, 2, 2},
+      makeFlashAttention<64, Float16, false, false, Attends::Sequence, AttentionOptions<64>, 75>,
+      makeFlashAttention<64, Float16, true, false, Attends::Sequence, AttentionOptions<64>, 75>);
   EXPECT_THAT(descriptions[1], testing::HasSubstr("built for sm_75"));
 }
 

@@ -26,6 +26,17 @@ TEST_F(FlashBrainTest, SkipsTheTilesOfOtherDocuments) {
   checkFlash<24, BFloat16, true, Attends::Document>({1, 400, 1, 1, 0.2F, 0, {64, 192}, {64, 192}});
 }
 
+TEST_F(FlashBrainTest, WindowsEndAroundEveryEdgeOfATile) {
+  for (const int window : {1, 16, 17, 33, 64, 65, 129})
+    checkFlash<24, BFloat16, false, Attends::Sequence, WithWindow<24>>(
+        {.samples = 1, .sequence = 270, .heads = 2, .keyHeads = 1, .window = window});
+}
+
+TEST_F(FlashBrainTest, SkipsTheTilesOutsideTheWindow) {
+  checkFlash<24, BFloat16, false, Attends::Sequence, WithWindow<24>>(
+      {1, 400, 1, 1, 0, 0, {}, {128, 192}, 64, 65});
+}
+
 TEST_F(FlashBrainTest, TilesFollowTheSharedMemory) {
   for (const int sm : {80, 89}) {
     emulate(sm);
@@ -39,12 +50,13 @@ TEST(FlashTilingTest, EveryHeadSizeFitsBothKindsOfGpu) {
        {FlashPass::Forward, FlashPass::QueryGradient, FlashPass::KeyValueGradient})
     for (int size = 8; size <= cudaLargestHead; size += 8)
       for (const int limit : {tightSharedBytes, roomySharedBytes}) {
-        const FlashTiling tiling = flashTiling(pass, size, size % 16 == 0, size % 24 == 0, limit);
+        const FlashTiling tiling =
+            flashTiling(pass, size, size, size % 16 == 0, size % 24 == 0, limit);
         EXPECT_LE(tiling.sharedBytes(), limit);
         EXPECT_GE(tiling.visitedRows, 16);
-        EXPECT_EQ(tiling.stride() / 8 % 2, 1);
+        EXPECT_EQ(FlashTiling::strideFor(tiling.depth) / 8 % 2, 1);
       }
-  EXPECT_GT(flashTiling(FlashPass::Forward, 256, false, false, roomySharedBytes).sharedBytes(),
+  EXPECT_GT(flashTiling(FlashPass::Forward, 256, 256, false, false, roomySharedBytes).sharedBytes(),
             tightSharedBytes);
 }
 

@@ -76,7 +76,7 @@ private:
 
 /// What the kernels' makers, which are plain functions, share with the test.
 struct Setting {
-  AttentionShape shape;
+  AttentionShape shape{};
   int64_t samples;
   bool atomic = false;
   bool gpuIsBusy = false; ///< The trial cannot open it.
@@ -191,6 +191,20 @@ TEST_F(TrialTest, KeepsToTheRule) {
   EXPECT_THAT(descriptionsAfter(), Each(Not(HasSubstr("library"))));
   setting.atomic = true;
   EXPECT_THAT(descriptionsAfter(), ElementsAre(HasSubstr("flash"), HasSubstr("a library")));
+}
+
+TEST(CudnnObstacleTest, NamesTheOptionThatCudnnDoesNotGet) {
+  AttentionShape shape{8192, 32, 8, 128, 1, 0, false, 0, 0, 0, 0};
+  shape.window = 512;
+  EXPECT_EQ(cudnnObstacle(shape, 90), nullptr);
+  shape.backward = true;
+  EXPECT_THAT(cudnnObstacle(shape, 90), HasSubstr("outside the window"));
+  shape.atomic = true;
+  EXPECT_EQ(cudnnObstacle(shape, 90), nullptr);
+  shape.sinks = true;
+  EXPECT_THAT(cudnnObstacle(shape, 90), HasSubstr("sinks"));
+  shape.softcap = 50;
+  EXPECT_THAT(cudnnObstacle(shape, 90), HasSubstr("caps"));
 }
 
 TEST_F(TrialTest, PassesOverALibraryThatRefuses) {

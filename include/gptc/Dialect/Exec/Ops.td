@@ -164,7 +164,10 @@ def Exec_AttentionOp
                        Exec_Stride:$stride_grad_o, Exec_Stride:$stride_grad_q,
                        Exec_Stride:$stride_grad_k, Exec_Stride:$stride_grad_v, Exec_Float:$type,
                        UnitAttr:$cudnn, DefaultValuedOptionalAttr<Exec_Count, "1">:$head_parts,
-                       UnitAttr:$atomic, UnitAttr:$documents, UnitAttr:$flash);
+                       UnitAttr:$atomic, UnitAttr:$documents, Exec_Count:$value_size,
+                       DefaultValuedOptionalAttr<Exec_Offset, "0">:$window,
+                       DefaultValuedOptionalAttr<F32Attr, "0.0">:$softcap, UnitAttr:$sinks,
+                       UnitAttr:$flash);
   let moreDeclarations = [{
     /// Sets `cudnn` and `atomic` for a GPU of compute capability `sm`, once `flash` is known.
     void configureLibrary(bool allowed, bool deterministic, int sm);
@@ -180,6 +183,8 @@ def Exec_CachedAttentionOp : Exec_LibraryOp<"cached_attention", "CachedAttention
                        Exec_Count:$heads, Exec_Count:$key_heads, Exec_Count:$head_size,
                        F32Attr:$scale, Exec_Offset:$stride_q, Exec_Offset:$stride_k,
                        Exec_Offset:$stride_v, Exec_Offset:$stride_o, Exec_Float:$type,
+                       Exec_Count:$value_size, DefaultValuedOptionalAttr<Exec_Offset, "0">:$window,
+                       DefaultValuedOptionalAttr<F32Attr, "0.0">:$softcap, UnitAttr:$sinks,
                        UnitAttr:$flash);
 }
 
