@@ -1,6 +1,7 @@
 """The tokenizers library at its fastest, for tokenize_speed.py. It runs in GPTC_TORCH_PYTHON.
 
 fetch REPOSITORY         prints the path of its tokenizer.json
+train FORM TEXT FILE     saves a tokenizer of SentencePiece's kind that was learnt from the text
 encode TOKENIZER JSONL   prints the seconds spent in encode_batch_fast, and a checksum of the ids
 """
 
@@ -14,9 +15,35 @@ import zlib
 from pathlib import Path
 
 from huggingface_hub import hf_hub_download
-from tokenizers import Tokenizer
+from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, trainers
 
 BATCH = 1024
+
+
+def train(form: str, text: str, file: str) -> None:
+    """As in SentencePiece, tokens are learnt within words, and a whole document is then merged."""
+    learner = Tokenizer(models.BPE())
+    learner.pre_tokenizer = pre_tokenizers.Sequence(
+        [pre_tokenizers.Metaspace(), pre_tokenizers.Punctuation("contiguous")]
+    )
+    first = ["<unk>", *(f"<0x{byte:02X}>" for byte in range(256))]
+    trainer = trainers.BpeTrainer(vocab_size=32000, special_tokens=first, show_progress=False)
+    learner.train([text], trainer)
+    learnt = json.loads(learner.to_str())["model"]
+    merges = [tuple(pair) for pair in learnt["merges"]]
+    tokenizer = Tokenizer(
+        models.BPE(learnt["vocab"], merges, unk_token="<unk>", fuse_unk=True, byte_fallback=True)
+    )
+    tokenizer.add_special_tokens(["<s>", "</s>"])
+    replace = normalizers.Replace(" ", "▁")
+    if form == "prepend":
+        tokenizer.normalizer = normalizers.Sequence([normalizers.Prepend("▁"), replace])
+    elif form == "replace":
+        tokenizer.normalizer = replace
+        tokenizer.pre_tokenizer = pre_tokenizers.Split(" ", "merged_with_previous")
+    else:
+        tokenizer.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme=form, split=False)
+    tokenizer.save(file)
 
 
 def encode(file: str, text: str) -> None:
@@ -37,5 +64,7 @@ def encode(file: str, text: str) -> None:
 if __name__ == "__main__":
     if sys.argv[1] == "fetch":
         print(hf_hub_download(sys.argv[2], "tokenizer.json"))
+    elif sys.argv[1] == "train":
+        train(*sys.argv[2:])
     else:
         encode(*sys.argv[2:])

@@ -14,7 +14,9 @@ from pathlib import Path
 from workload import FOLDER, GPTC, measure
 
 FORTUNES = Path("/usr/share/games/fortunes")
-TOKENIZERS = ["openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"]
+# The forms of SentencePiece's BPE. Each stands for a tokenizer that is learnt from the text.
+FORMS = ["prepend", "always", "first", "replace"]
+TOKENIZERS = ["openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct", *FORMS]
 DOCUMENT_CHARACTERS = 4000
 
 
@@ -41,7 +43,9 @@ def checksum(tokens: Path) -> int:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tokenizers", nargs="*", default=TOKENIZERS, help="hub names or files")
+    parser.add_argument(
+        "tokenizers", nargs="*", default=TOKENIZERS, help=f"hub names, files, or {FORMS}"
+    )
     parser.add_argument("--text", type=Path, help="to repeat; by default, Debian's fortunes")
     parser.add_argument("--megabytes", type=int, default=30)
     parser.add_argument("--rounds", type=int, default=3, help="the best of these counts")
@@ -62,7 +66,11 @@ def main() -> None:
         documents = repeat(folder / "text.jsonl", lines.encode(), copies)
         output = folder / "tokens.bin"
         for tokenizer in arguments.tokenizers:
-            file = tokenizer if Path(tokenizer).is_file() else peer("fetch", tokenizer)
+            if tokenizer in FORMS:
+                file = str(folder / f"{tokenizer}.json")
+                peer("train", tokenizer, repeat(folder / "once.txt", plain, 1), file)
+            else:
+                file = tokenizer if Path(tokenizer).is_file() else peer("fetch", tokenizer)
             command = [GPTC, "tokenize", "--tokenizer", file, "-o", str(output)]
             command += ["--no-append-eos", "--threads", threads]
             ours, theirs = [], []

@@ -34,12 +34,14 @@ set(sources
   system/Python.cpp system/Seal.cpp
   tensors/MergeAdapter.cpp tensors/ScaledBlocks.cpp tensors/StackedExperts.cpp
   tensors/Nf4Files.cpp tensors/Nf4Matrix.cpp tensors/Safetensors.cpp tensors/TensorFiles.cpp
-  text/Alphabets.cpp text/ByteLevel.cpp text/Chunks.cpp text/Export.cpp text/ForeignFormats.cpp
+  text/Alphabets.cpp text/ByteLevel.cpp text/Chunks.cpp text/Detokenizer.cpp
+  text/Export.cpp text/ForeignFormats.cpp
   text/JsonLines.cpp text/ProgressBar.cpp text/Stream.cpp text/TextFiles.cpp text/TokenWriter.cpp
   text/Tokenizer.cpp text/TokenizerFiles.cpp text/VocabularyStamp.cpp
   text/bpe/AddedTokens.cpp text/bpe/BpeCodec.cpp text/bpe/Companions.cpp text/bpe/Cuts.cpp
   text/bpe/Definition.cpp text/bpe/Dialect.cpp text/bpe/Load.cpp text/bpe/Merger.cpp
-  text/bpe/Nfc.cpp text/bpe/Regex.cpp text/bpe/Splitter.cpp
+  text/bpe/Nfc.cpp text/bpe/Regex.cpp text/bpe/Seams.cpp text/bpe/SentencePiece.cpp
+  text/bpe/Splitter.cpp
   weights/Base.cpp weights/ChatTokenizer.cpp weights/Checkpoint.cpp weights/CheckpointStore.cpp
   weights/FindBase.cpp weights/RunFolder.cpp weights/SavedModel.cpp)
 set(links nlohmann_json::nlohmann_json Threads::Threads)

@@ -10,6 +10,10 @@ function(gptc_unit_test name)
   set_target_properties(${name}-test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/unit)
 endfunction()
 
+add_executable(gptc-decode tools/gptc-decode.cpp)
+target_link_libraries(gptc-decode PRIVATE gptc-support)
+set_target_properties(gptc-decode PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
 add_subdirectory(fuzz)
 add_subdirectory(unit/support)
 add_subdirectory(unit/job)

@@ -196,6 +196,10 @@ int runExport(const Arguments &arguments) {
       tokenizer->exportTo(draft, config[keys::train::seqLen]);
     else if (!foreign.empty())
       copyModelFiles(foreign, draft, isTokenizerFile);
+    // Converters to other formats read SentencePiece's own file.
+    if (tokenizer && request.tokenizer && fs::is_directory(*request.tokenizer))
+      copyModelFiles(*request.tokenizer, draft,
+                     [](const std::string &name) { return name == "tokenizer.model"; });
     if (const fs::path own = source / ChatTokenizer::templateName;
         isPresent(own) && !request.tokenizer)
       replaceTemplate(own, draft);

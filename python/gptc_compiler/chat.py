@@ -15,7 +15,7 @@ from typing import IO, Any
 
 from gptc_compiler.errors import InputError, note
 from gptc_compiler.forms import Conversation, Message
-from gptc_compiler.spell import pieces
+from gptc_compiler.spell import pieces, whole_runs
 from gptc_compiler.template import QUESTION, Template
 from gptc_compiler.tokenizer import load_tokenizer
 
@@ -72,7 +72,7 @@ def answer(
     handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
     print(*prompt, file=requests, flush=True)
     text = ""
-    for piece in pieces(template.tokenizer, ids(), special=False):
+    for piece in pieces(template.tokenizer, whole_runs(template.tokenizer, ids()), special=False):
         print(piece, end="", flush=True)
         text += piece
     print(flush=True)

@@ -2,6 +2,7 @@
 
 #include "runtime/app/TokenChooser.h"
 #include "support/base/Format.h"
+#include "support/text/Detokenizer.h"
 
 namespace gptc {
 
@@ -18,9 +19,12 @@ void sample(Executor &executor, const Config &config, const SampleRequest &reque
     std::fflush(output);
   };
   print(request.prompt);
+  std::optional<Detokenizer> detokenizer;
+  if (tokenizer)
+    detokenizer.emplace(*tokenizer, /*opens=*/request.prompt.empty());
   for (int64_t i = 0; i < decoding.maxNewTokens && chooser.extend(context); ++i)
-    print(tokenizer ? tokenizer->decode(context.back()) : strFormat(" {}", context.back()));
-  print("\n");
+    print(detokenizer ? detokenizer->push(context.back()) : strFormat(" {}", context.back()));
+  print(detokenizer ? detokenizer->finish() + "\n" : "\n");
 }
 
 } // namespace gptc

@@ -57,7 +57,8 @@ public:
 
 private:
   struct Widener final : Encoder {
-    void encode(std::string_view text, const TextLocation &, std::vector<int32_t> &ids) override {
+    void encode(std::string_view text, const TextLocation &, bool,
+                std::vector<int32_t> &ids) override {
       const auto *bytes = reinterpret_cast<const unsigned char *>(text.data());
       ids.insert(ids.end(), bytes, bytes + text.size());
     }
@@ -93,7 +94,7 @@ private:
   struct Lookup final : Encoder {
     explicit Lookup(const std::vector<int32_t> &idOf) : idOf(idOf) {}
 
-    void encode(std::string_view text, const TextLocation &location,
+    void encode(std::string_view text, const TextLocation &location, bool,
                 std::vector<int32_t> &ids) override {
       forEachCodePoint(text, location, [&](char32_t point, int64_t offset) {
         if (point >= idOf.size() || idOf[point] < 0)

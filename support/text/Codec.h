@@ -19,8 +19,9 @@ using NamedFiles = std::map<std::string, std::string>;
 class Encoder {
 public:
   virtual ~Encoder() = default;
-  /// Appends the ids of a document, or of a stretch of one between cuts. Throws `InputError`.
-  virtual void encode(std::string_view text, const TextLocation &location,
+  /// Appends the ids of a text that `opens` a document, or else follows a cut in one. Throws
+  /// `InputError`.
+  virtual void encode(std::string_view text, const TextLocation &location, bool opens,
                       std::vector<int32_t> &ids) = 0;
 };
 
@@ -30,6 +31,8 @@ public:
 
   virtual std::unique_ptr<Encoder> makeEncoder() const = 0;
   virtual std::string decode(int64_t token) const = 0;
+  /// Whether `token` stands for one byte of a character that the vocabulary lacks.
+  virtual bool isFallbackByte(int32_t /*token*/) const { return false; }
   /// Finds the last safe cut, not before `from`: a position where encoding the two sides separately
   /// gives the same ids as encoding the whole, whatever follows `text`. Returns 0 if none is known.
   /// `text` need not be valid UTF-8.
@@ -43,7 +46,7 @@ public:
                                const TextLocation &location, bool opens, bool closes,
                                std::vector<int32_t> &ids) const {
     const size_t start = ids.size();
-    encoder.encode(text, location, ids);
+    encoder.encode(text, location, opens, ids);
     const std::span<const int32_t> body = std::span(ids).subspan(start);
     const bool opened =
         std::ranges::equal(body.first(std::min(body.size(), prefix.size())), prefix);
@@ -58,7 +61,10 @@ public:
   int64_t size = 0;
   uint64_t fingerprint = 0;
   std::optional<int32_t> endOfDocument;
+  std::string endName;                 ///< That token as a BPE tokenizer's files spell it.
   std::vector<int32_t> prefix, suffix; ///< Token ids added around every document and prompt.
+  bool marksSpaces = false;            ///< Whether it is SentencePiece's kind of BPE.
+  bool stripsFirstSpace = false;       ///< Whether a decoded text loses a space at its start.
   bool isQwen2 = false; ///< Whether it splits and merges like transformers' Qwen2Tokenizer.
 };
 

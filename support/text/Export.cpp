@@ -28,9 +28,17 @@ std::string describeAlphabet(const std::vector<std::string> &symbols, Spelling s
   return printJson(document, 2) + '\n';
 }
 
+Json sentencePieceDecoder(bool stripsFirstSpace) {
+  Json steps = Json::parse(R"([{"type": "Replace", "pattern": {"String": "\u2581"}, "content": " "},
+                               {"type": "ByteFallback"}, {"type": "Fuse"}])");
+  if (stripsFirstSpace)
+    steps.push_back({{"type", "Strip"}, {"content", " "}, {"start", 1}, {"stop", 0}});
+  return {{"type", "Sequence"}, {"decoders", steps}};
+}
+
 /// Makes tokenizer_config.json agree with tokenizer.json, since transformers 4 would let it
 /// override that file.
-static void reconcile(NamedFiles &files, Json &config) {
+static void reconcile(const Codec &codec, NamedFiles &files, Json &config) {
   std::string &text = files["tokenizer.json"];
   Json document = Json::parse(text);
   // Any effect that these keys had on the run is already in tokenizer.json.
@@ -49,12 +57,14 @@ static void reconcile(NamedFiles &files, Json &config) {
     config["added_tokens_decoder"] = byId;
   if (files.contains("added_tokens.json"))
     files["added_tokens.json"] = printJson(byContent, 2) + '\n';
-  if (const Json &splitter = document["pre_tokenizer"]; splitter.value("type", "") == "ByteLevel")
+  if (const Json &splitter = document["pre_tokenizer"];
+      splitter.is_object() && splitter.value("type", "") == "ByteLevel")
     config["add_prefix_space"] = splitter.value("add_prefix_space", Json(true));
-  // Without a decoder, a space would decode to its byte-level spelling, "Ġ".
+  // Without a decoder, a space would decode to its spelling, "Ġ" or "▁".
   if (!document["decoder"].is_null())
     return;
-  document["decoder"] = Json::parse(byteLevel);
+  document["decoder"] =
+      codec.marksSpaces ? sentencePieceDecoder(codec.stripsFirstSpace) : Json::parse(byteLevel);
   text = printJson(document);
 }
 
@@ -71,9 +81,9 @@ NamedFiles filesForTransformers(const Codec &codec, const fs::path &folder, int6
   Json model = modelIn(folder);
   const bool bpe = std::string_view(codec.kind) == "bpe";
   if (bpe)
-    reconcile(files, config);
+    reconcile(codec, files, config);
   if (bpe && codec.endOfDocument && config["eos_token"].is_null())
-    config["eos_token"] = codec.decode(*codec.endOfDocument);
+    config["eos_token"] = codec.endName;
   config.erase("auto_map");
   config.emplace("clean_up_tokenization_spaces", false);
   // In transformers 4 the generic class also gives token_type_ids, which GPT-2 would embed and add.

@@ -24,14 +24,18 @@ void refuseOtherKinds(const fs::path &file, std::string_view bytes) {
   if (file.extension() == ".tiktoken" || bytes.starts_with("IQ== 0"))
     kind = "tiktoken";
   else if (file.extension() == ".model")
-    kind = "SentencePiece";
+    throw UnsupportedTokenizer(strFormat(
+        "{}: gptc reads SentencePiece's BPE only from a tokenizer.json; name the folder if it has "
+        "one, or else make one there: pip install transformers sentencepiece protobuf, and in "
+        "Python, transformers.AutoTokenizer.from_pretrained(FOLDER).save_pretrained(FOLDER)",
+        file));
   else if (file.filename() == "vocab.txt")
     kind = "WordPiece";
   else if (file.filename() == "tekken.json")
     kind = "Tekken";
   if (kind)
     throw UnsupportedTokenizer(
-        strFormat("{}: {} tokenizers are not supported, only byte-level BPE in a tokenizer.json; "
+        strFormat("{}: {} tokenizers are not supported, only BPE in a tokenizer.json; "
                   "use a token file made with the tokenizer's own library",
                   file, kind));
   if (file.filename() == "merges.txt")

@@ -9,8 +9,9 @@ import subprocess
 
 import pytest
 from safetensors import safe_open
+from tokenizers import Tokenizer, models, normalizers
 
-from conversations import chat, conversation, make_chat_model, write_config, write_records
+from conversations import SPECIALS, chat, conversation, make_chat_model, write_config, write_records
 from driver import GPTC, ROOT, Gptc, Run, evaluate, execute, run_with_pytorch
 from folders import HEAD, read_json, update_json, update_tensors
 from hub import download
@@ -36,6 +37,31 @@ def test_chat_remembers_and_stops_at_the_end_of_the_turn(taught):
     sample = [GPTC, "sample", taught.folder, "--prompt", prompt, "--tokens", 3]
     assert execute(*sample).stdout == prompt + "no\n"
     assert execute(*sample, "--ignore-eos").stdout == prompt + "no<|im_end|>\n"
+
+
+@pytest.mark.slow
+def test_a_sentencepiece_model_from_training_to_export(gptc, tmp_path):
+    model = make_chat_model(tmp_path / "model")
+    names = [*(f"<0x{byte:02X}>" for byte in range(250)), "▁", "n", "o", "b", "▁n", "▁no"]
+    vocabulary = {name: index for index, name in enumerate(names)}
+    tokenizer = Tokenizer(models.BPE(vocabulary, [("▁", "n"), ("▁n", "o")], byte_fallback=True))
+    steps = [normalizers.Prepend("▁"), normalizers.Replace(" ", "▁")]
+    tokenizer.normalizer = normalizers.Sequence(steps)
+    tokenizer.add_special_tokens(SPECIALS)
+    tokenizer.save(str(model / "tokenizer.json"))
+    (model / "tokenizer.model").write_text("kept")
+    # This class would leave out the space after each special token.
+    settings = {"tokenizer_class": "LlamaTokenizer", "add_bos_token": False}
+    update_json(model / "tokenizer_config.json", **settings, bos_token=None, unk_token=None)
+    write_records(tmp_path / "chat.jsonl", [conversation("b", " no é漢 no")])
+    train = {"seq_len": 96, "global_batch": 1, "steps": 60}
+    run = gptc.train(write_config(tmp_path, train=train, optimizer={"lr": 1e-2}))
+
+    execute(GPTC, "export", run.folder, "-o", tmp_path / "tuned")
+    assert (tmp_path / "tuned/tokenizer.model").read_text() == "kept"
+    assert chat(tmp_path / "tuned", ["b"]) == ["no é漢 no"]
+    prompt = "<|im_start|>user\nb<|im_end|>\n<|im_start|>assistant\n"
+    assert execute(GPTC, "sample", run.folder, "--prompt", prompt).stdout == prompt + " no é漢 no\n"
 
 
 def test_ctrl_c_at_the_prompt_leaves_cleanly(taught):

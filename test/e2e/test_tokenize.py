@@ -33,6 +33,7 @@ ODD = [
     "<|endoftext|> a<|endoftext|>\n<|im_start|>user<|im_end|><|endoftext <s></s><tool_call>",
     "a \t<mask> <|user|> \n b word, sword words _word word\u0301 most of the  time",
     "|||PHONE_NUMBER|||        x \x01\x04\x06\x13\x14\x16\x1d\x7f\U000e0001\U0010ffff",
+    "▁a▁▁b ▁ c▁<|user|>▁ <0x0A><unk>",
     "a" * 300 + " " * 300 + "\n" * 50 + "9" * 50 + "!?" * 100,
 ]
 
@@ -95,6 +96,7 @@ def assert_same_ids(tokenize, texts, reference, end, *tokenizers):
     for tokenizer in tokenizers:
         np.testing.assert_array_equal(tokenize(tokenizer, texts / "short.jsonl"), ended)
         np.testing.assert_array_equal(tokenize(tokenizer, texts / "long.txt", "--threads", 3), long)
+    return [*short, long]
 
 
 @pytest.mark.pytorch
@@ -113,10 +115,27 @@ def test_smollm2(tokenize, texts):
 
 
 @pytest.mark.pytorch
-@pytest.mark.parametrize("pipeline", ["llama3", "qwen", "olmo2", "flags", "foreign"])
+@pytest.mark.parametrize(
+    "pipeline", ["llama3", "qwen", "olmo2", "qwen3_5", "o200k", "deepseek", "flags", "foreign"]
+)
 def test_trained_pipeline(tokenize, texts, pipeline):
     file = texts / f"{pipeline}.json"
     assert_same_ids(tokenize, texts, file, 1, file)
+
+
+@pytest.mark.pytorch
+@pytest.mark.parametrize("pipeline", ["prepend", "always", "first", "gemma", "unfused", "dropping"])
+def test_sentencepiece_ids_and_text(tokenize, texts, pipeline, tmp_path):
+    file, draw = texts / f"{pipeline}.json", random.Random(6)
+    rows = assert_same_ids(tokenize, texts, file, 1, file)
+    # A model may generate anything, and a text without its first token may start with a space.
+    used = [token for row in rows[:-1] for token in row]
+    rows += [row[1:] for row in rows] + [draw.choices(used, k=8) for _ in range(2000)]
+    (tmp_path / "ids").write_text("".join(" ".join(map(str, row)) + "\n" for row in rows))
+    with (tmp_path / "ids").open() as ids:
+        ours = subprocess.check_output([GPTC.with_name("gptc-decode"), file], stdin=ids)
+    theirs = json.loads(peer("decode", file, tmp_path / "ids"))
+    assert [json.loads(line) for line in ours.splitlines()] == theirs
 
 
 def test_an_alphabet_is_kept_for_more_texts(tokenize, tmp_path):

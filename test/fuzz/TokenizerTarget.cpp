@@ -37,7 +37,12 @@ static std::vector<std::string> jsonSeeds(const fs::path &) {
   rich.top = R"("normalizer":{"type":"NFC"},"post_processor":{"type":"TemplateProcessing",
       "single":[{"SpecialToken":{"id":"s"}},{"Sequence":{"id":"A"}}],
       "special_tokens":{"s":{"ids":[268]}}},)";
-  return {smallToy().json(), rich.json()};
+  const std::string marked = R"({"added_tokens":[{"id":9,"content":"b c","normalized":true}],
+      "normalizer":{"type":"Prepend","prepend":"▁"},"decoder":{"type":"Strip","content":" "},
+      "pre_tokenizer":{"type":"Metaspace","replacement":"▁","prepend_scheme":"first"},
+      "model":{"byte_fallback":true,"fuse_unk":true,"unk_token":"?","merges":["▁ a","a ."],
+      "vocab":{"?":0,"▁":1,"a":2,"b":3,"c":4,".":5,"▁a":6,"a.":7,"<0x0A>":8}}})";
+  return {smallToy().json(), rich.json(), marked};
 }
 
 static void readJson(std::string_view bytes, const fs::path &folder) {

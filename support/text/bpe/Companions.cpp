@@ -5,6 +5,7 @@
 
 #include "support/contract/RunFiles.h"
 #include "support/system/Files.h"
+#include "support/text/Export.h"
 #include "support/text/TokenizerFiles.h"
 
 #include <algorithm>
@@ -27,7 +28,7 @@ Json defaultsOf(const std::string &className) {
   constexpr const char *end = "<|endoftext|>";
   if (className == "GPT2Tokenizer")
     return {{"bos_token", end}, {"eos_token", end}, {"unk_token", end}};
-  if (className == "Qwen2Tokenizer")
+  if (className == "Qwen2Tokenizer" || className == "Qwen3_5Tokenizer")
     return {{"eos_token", end}, {"unk_token", end}, {"pad_token", end}};
   if (className == "GPTNeoXTokenizer")
     return {
@@ -37,7 +38,19 @@ Json defaultsOf(const std::string &className) {
             {"eos_token", "</s>"},
             {"unk_token", "<unk>"},
             {"padding_side", "left"}};
+  if (className == "GemmaTokenizer")
+    return {{"bos_token", "<bos>"},
+            {"eos_token", "<eos>"},
+            {"unk_token", "<unk>"},
+            {"pad_token", "<pad>"},
+            {"padding_side", "left"}};
   return Json::object();
+}
+
+/// Whether transformers 4 frames a text by `add_bos_token` and `add_eos_token` for this class.
+bool heedsFramingFlags(const std::string &className) {
+  return className == "LlamaTokenizer" || className == "GemmaTokenizer" ||
+         className == "GPTNeoXTokenizer";
 }
 
 /// The `added_tokens` of a tokenizer.json, to which more can be added as the tokenizers library
@@ -274,25 +287,71 @@ void Companions::applyPrefixSpace(Json &document) {
                           excerpt(stated.json)));
 }
 
+// Without `add_prefix_space`, transformers 4 follows the file whatever `legacy` says. With it, both
+// versions rebuild the pipeline, and differ only on a text that starts with a space.
+void Companions::applyMetaspace(Json &document, const SentencePiece &form) {
+  const Node stated = config()["add_prefix_space"];
+  if (tokenizerClass != "LlamaTokenizer" || stated.isNull() ||
+      (stated.flag() && config()["legacy"].flag(true) && form.prepends))
+    return;
+  const char *scheme = !stated.flag() ? "never" : config()["legacy"].flag() ? "always" : "first";
+  document["normalizer"] = nullptr;
+  document["pre_tokenizer"] = {{"type", "Metaspace"},
+                               {"replacement", spaceMark},
+                               {"prepend_scheme", scheme},
+                               {"split", false}};
+  document["decoder"] = sentencePieceDecoder(stated.flag());
+}
+
+// Some published files leave the first token to this flag alone, which transformers 5 drops.
+void Companions::applyBosFlag(Json &document, const std::string &origin) {
+  const Node root(document, origin), first = role("bos_token");
+  if (!heedsFramingFlags(tokenizerClass) || !config()["add_bos_token"].flag() || first.isNull())
+    return;
+  for (const Node &step : root["post_processor"].steps("processors"))
+    if (step["type"].text() != "ByteLevel")
+      return;
+  for (const Node &token : root["added_tokens"].items()) {
+    if (const std::string &name = contentOf(first); token["content"].text() == name) {
+      const Json mark{{"SpecialToken", {{"id", name}, {"type_id", 0}}}};
+      const auto text = [](const char *id) {
+        return Json{{"Sequence", {{"id", id}, {"type_id", 0}}}};
+      };
+      const Json ids{{"id", name}, {"ids", {token["id"].id()}}, {"tokens", {name}}};
+      document["post_processor"] = {{"type", "TemplateProcessing"},
+                                    {"single", {mark, text("A")}},
+                                    {"pair", {mark, text("A"), mark, text("B")}},
+                                    {"special_tokens", {{name, ids}}}};
+      return;
+    }
+  }
+}
+
 bool Companions::applyTo(Json &document, const std::string &origin) {
   const auto affected = [&] {
-    return Json::array({document["added_tokens"], document["pre_tokenizer"]});
+    Json parts = Json::array({document["added_tokens"], document["pre_tokenizer"]});
+    for (const char *key : {"normalizer", "post_processor", "decoder"})
+      parts.push_back(document.value(key, Json()));
+    return parts;
   };
   const Json before = affected();
   if (Node(document, origin)["model"]["vocab"].json.is_object())
     addTokens(document, origin);
-  applyPrefixSpace(document);
+  if (const std::optional<SentencePiece> form = SentencePiece::read(Node(document, origin)))
+    applyMetaspace(document, *form);
+  else
+    applyPrefixSpace(document);
+  applyBosFlag(document, origin);
   return affected() != before;
 }
 
 void Companions::requireSameFraming(const Codec &codec) {
   // For these classes, transformers 4 adds BOS and EOS as the configuration's flags say, and
   // transformers 5 as tokenizer.json says.
-  const bool llama = tokenizerClass == "LlamaTokenizer";
-  if (!llama && tokenizerClass != "GPTNeoXTokenizer")
+  if (!heedsFramingFlags(tokenizerClass))
     return;
   for (const auto &[key, usual, framed] :
-       {std::tuple("add_bos_token", llama, !codec.prefix.empty()),
+       {std::tuple("add_bos_token", tokenizerClass != "GPTNeoXTokenizer", !codec.prefix.empty()),
         {"add_eos_token", false, !codec.suffix.empty()}})
     if (config()[key].flag(usual) != framed)
       config()[key].fail(

@@ -3,6 +3,7 @@
 
 #include "support/text/Codec.h"
 #include "support/text/bpe/Node.h"
+#include "support/text/bpe/SentencePiece.h"
 
 #include <filesystem>
 
@@ -41,6 +42,8 @@ private:
   std::vector<Node> specialTokens();
   void addTokens(nlohmann::json &document, const std::string &origin);
   void applyPrefixSpace(nlohmann::json &document);
+  void applyMetaspace(nlohmann::json &document, const SentencePiece &form);
+  void applyBosFlag(nlohmann::json &document, const std::string &origin);
 
   std::filesystem::path folder;
   std::map<std::string, nlohmann::json> parsed;

@@ -15,30 +15,10 @@ using Json = nlohmann::json;
 
 namespace {
 
-constexpr size_t maxSteps = 16, longestAddedToken = 1024, maxFramingTokens = 16;
+constexpr size_t longestAddedToken = 1024, maxFramingTokens = 16;
 
-/// Appends a component's steps to `steps`, flattening any `Sequence`.
-void flatten(const Node &node, const char *list, std::vector<Node> &steps) {
-  if (node.isNull())
-    return;
-  if (node["type"].text() == "Sequence") {
-    for (const Node &step : node[list].items())
-      flatten(step, list, steps);
-  } else if (steps.size() == maxSteps) {
-    node.fail(strFormat("is one step too many; the limit is {}", maxSteps));
-  } else {
-    steps.push_back(node);
-  }
-}
-
-std::vector<Node> stepsOf(const Node &node, const char *list) {
-  std::vector<Node> steps;
-  flatten(node, list, steps);
-  return steps;
-}
-
-void requireByteLevelBpe(const Node &model) {
-  constexpr const char *supported = "only byte-level BPE";
+void requireBpe(const Node &model) {
+  constexpr const char *supported = "only byte-level BPE and SentencePiece's BPE";
   model.expect(model.json.is_object(), "an object");
   if (!model["type"].isNull() && model["type"].text() != "BPE")
     model["type"].unsupported(supported);
@@ -47,8 +27,6 @@ void requireByteLevelBpe(const Node &model) {
     model.fail<UnsupportedTokenizer>(strFormat(
         "has no merges, so it is {}, which is not supported; gptc reads {}",
         model["vocab"].json.is_array() ? "Unigram" : "WordPiece or WordLevel", supported));
-  if (model["byte_fallback"].flag())
-    model["byte_fallback"].unsupported("only byte-level BPE, and this is SentencePiece's kind");
   if (const Node dropout = model["dropout"]; !dropout.isNull() && dropout.json != 0)
     dropout.unsupported("BPE without dropout");
   for (const char *key : {"continuing_subword_prefix", "end_of_word_suffix"})
@@ -81,7 +59,7 @@ Split readSplit(const Node &step) {
 std::vector<Split> readSplits(const Node &node) {
   std::vector<Split> splits;
   bool byteLevel = false;
-  for (const Node &step : stepsOf(node, "pretokenizers")) {
+  for (const Node &step : node.steps("pretokenizers")) {
     const std::string &type = step["type"].text();
     if (byteLevel)
       step["type"].unsupported("no step after ByteLevel");
@@ -98,8 +76,17 @@ std::vector<Split> readSplits(const Node &node) {
   }
   if (!byteLevel)
     node.fail<UnsupportedTokenizer>(
-        "has no ByteLevel step, so this is not byte-level BPE, the only kind supported");
+        "has no ByteLevel step, and nothing marks spaces, so this is neither byte-level BPE nor "
+        "SentencePiece's BPE, the only kinds supported");
   return splits;
+}
+
+bool readNfc(const Node &normalizer) {
+  const std::vector<Node> steps = normalizer.steps("normalizers");
+  for (const Node &step : steps)
+    if (step["type"].text() != "NFC")
+      step["type"].unsupported("only NFC in byte-level BPE");
+  return !steps.empty();
 }
 
 class Reader {
@@ -115,13 +102,16 @@ public:
       if (!Node::isId(value))
         Node(value, vocab.origin, vocab.key + "." + excerpt(token)).id();
       const auto id = value.get<int32_t>();
-      const std::optional<std::string> bytes = bytesSpelledBy(token);
+      const std::optional<std::string> bytes =
+          result.sentencePiece ? withSpaces(token) : bytesSpelledBy(token);
       assign(vocab, token, id, bytes.value_or(token));
       if (bytes && ignoresMerges)
         result.wholeWords.push_back(id);
     }
-    for (int byte = 0; byte < 256; ++byte)
-      result.idOfByte[byte] = find(spellByte(byte));
+    if (result.sentencePiece)
+      readCharacters(model, *result.sentencePiece);
+    else
+      readBytes(model);
     if (const Node unknown = model["unk_token"];
         !unknown.isNull() && std::ranges::count(result.idOfByte, -1) > 0) {
       result.unknown = find(unknown.text());
@@ -176,7 +166,7 @@ public:
             strFormat("is {}, but {} is token {} by the vocabulary and the order of this list", id,
                       excerpt(content), expected));
       if (known < 0)
-        assign(list, content, id, content);
+        assign(list, content, id, result.sentencePiece ? withSpaces(content) : content);
       result.added.push_back(
           {content, id, item["single_word"].flag(), item["lstrip"].flag(), item["rstrip"].flag(),
            item["normalized"].flag(!item["special"].flag()), item["special"].flag()});
@@ -185,7 +175,7 @@ public:
 
   void readPostProcessor(const Node &node) {
     bool framed = false;
-    for (const Node &step : stepsOf(node, "processors")) {
+    for (const Node &step : node.steps("processors")) {
       const std::string &type = step["type"].text();
       if (type == "ByteLevel") // It changes only offsets.
         continue;
@@ -212,6 +202,36 @@ public:
   }
 
 private:
+  void readBytes(const Node &model) {
+    if (model["byte_fallback"].flag())
+      model["byte_fallback"].unsupported("that only in SentencePiece's BPE");
+    for (int byte = 0; byte < 256; ++byte)
+      result.idOfByte[byte] = find(spellByte(byte));
+  }
+
+  void readCharacters(const Node &model, SentencePiece &form) {
+    if (model["ignore_merges"].flag())
+      model["ignore_merges"].unsupported("that only in byte-level BPE");
+    if (find(spaceMark) < 0)
+      model["vocab"].fail<UnsupportedTokenizer>("has no token for U+2581, which marks a space");
+    for (const auto &[token, id] : ids) {
+      std::string_view rest = token;
+      const char32_t point = takeCodePoint(rest);
+      if (!rest.empty())
+        continue;
+      form.idOfCharacter.resize(std::max<size_t>(form.idOfCharacter.size(), point + 1), -1);
+      form.idOfCharacter[point] = id;
+    }
+    form.idOfCharacter[' '] = find(spaceMark);
+    const bool fallsBack = model["byte_fallback"].flag();
+    for (int byte = 0; byte < 256; ++byte) {
+      const int32_t id = fallsBack ? find(strFormat("<0x{:02X}>", byte)) : -1;
+      result.idOfByte[byte] = id;
+      if (id >= 0)
+        result.bytesOf[id].assign(1, static_cast<char>(byte));
+    }
+  }
+
   /// `token` must point into the JSON document, since `ids` keeps a view of it.
   void assign(const Node &list, const std::string &token, int32_t id, std::string bytes) {
     if (token.empty())
@@ -257,14 +277,13 @@ private:
 Definition define(const Json &document, const std::string &origin,
                   const std::vector<std::string> &endNames) {
   const Node root(document, origin), model = root["model"];
-  requireByteLevelBpe(model);
+  requireBpe(model);
   Definition result;
   result.origin = origin;
-  result.splits = readSplits(root["pre_tokenizer"]);
-  for (const Node &step : stepsOf(root["normalizer"], "normalizers")) {
-    if (step["type"].text() != "NFC")
-      step["type"].unsupported("only NFC");
-    result.nfc = true;
+  result.sentencePiece = SentencePiece::read(root);
+  if (!result.sentencePiece) {
+    result.splits = readSplits(root["pre_tokenizer"]);
+    result.nfc = readNfc(root["normalizer"]);
   }
   Reader reader(result);
   reader.readVocabulary(model);
@@ -272,8 +291,10 @@ Definition define(const Json &document, const std::string &origin,
   reader.readAddedTokens(root["added_tokens"]);
   reader.readPostProcessor(root["post_processor"]);
   for (const std::string &name : endNames)
-    if (const int32_t id = reader.find(name); id >= 0 && !result.endOfDocument)
+    if (const int32_t id = reader.find(name); id >= 0 && !result.endOfDocument) {
       result.endOfDocument = id;
+      result.endName = result.sentencePiece ? name : result.bytesOf[id];
+    }
   return result;
 }
 

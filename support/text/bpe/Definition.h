@@ -1,7 +1,8 @@
-// A byte-level BPE tokenizer as its files describe it, checked and free of their syntax.
+// A BPE tokenizer as its files describe it, checked and free of their syntax.
 #pragma once
 
 #include "support/text/Codec.h"
+#include "support/text/bpe/SentencePiece.h"
 
 #include <array>
 #include <filesystem>
@@ -29,11 +30,13 @@ struct Merge {
 
 struct Definition {
   std::string origin;
+  /// If absent, the tokenizer is byte-level. If present, `idOfByte` has its fallback tokens.
+  std::optional<SentencePiece> sentencePiece;
   std::vector<std::string> bytesOf;    ///< By id; empty for an id that is not used.
   std::vector<int32_t> wholeWords;     ///< With `ignore_merges`: the ids that a piece may equal.
   std::array<int32_t, 256> idOfByte{}; ///< -1 for a byte that the vocabulary lacks.
   std::vector<Merge> merges;           ///< By rank.
-  /// The id for a byte that the vocabulary lacks; if -1, the byte is dropped.
+  /// The id for a byte or a character that has no other; if -1, it is dropped.
   int32_t unknown = -1;
   bool fusesUnknown = false;
   bool nfc = false;
@@ -41,6 +44,7 @@ struct Definition {
   std::vector<AddedToken> added;
   std::vector<int32_t> prefix, suffix;
   std::optional<int32_t> endOfDocument;
+  std::string endName;
 };
 
 /// Builds the definition from a `tokenizer.json`. The end-of-document token is the first of

@@ -105,10 +105,11 @@ std::shared_ptr<const Codec> load(const fs::path &file, const std::string &bytes
       converted || changed ? printJson(document) : std::string(skipByteOrderMark(bytes, file));
 
   const Node end = companions.role("eos_token");
+  std::vector<std::string> usualEnds{usualEnd, "<|end_of_text|>", "</s>"};
+  if (SentencePiece::read(Node(document, file.native())))
+    usualEnds.insert(usualEnds.begin(), "<eos>");
   Definition definition =
-      define(document, file,
-             end.isNull() ? std::vector<std::string>{usualEnd, "<|end_of_text|>", "</s>"}
-                          : std::vector{contentOf(end)});
+      define(document, file, end.isNull() ? usualEnds : std::vector{contentOf(end)});
   if (companions.config()["split_special_tokens"].flag())
     std::erase_if(definition.added, std::mem_fn(&AddedToken::special));
   std::shared_ptr<const Codec> codec = makeCodec(std::move(definition), companions.files);

@@ -8,6 +8,7 @@
 #include <bit>
 #include <cstring>
 #include <functional>
+#include <utility>
 
 namespace gptc::bpe {
 
@@ -70,22 +71,62 @@ void Merger::Worker::propose(int32_t position) {
   }
 }
 
+void Merger::Worker::append(int32_t id) {
+  const auto position = static_cast<int32_t>(symbols.size());
+  symbols.push_back({id, position - 1, position + 1});
+}
+
+void Merger::Worker::appendBytes(std::string_view piece) {
+  const Definition &definition = merger.definition;
+  bool afterUnknown = false;
+  for (const char byte : piece) {
+    const int32_t id = definition.idOfByte[static_cast<unsigned char>(byte)];
+    if (id >= 0 || (definition.unknown >= 0 && !(afterUnknown && definition.fusesUnknown)))
+      append(id >= 0 ? id : definition.unknown);
+    afterUnknown = id < 0;
+  }
+}
+
+// As in the tokenizers library, an unknown token waits for the next character of the vocabulary,
+// so fallback bytes overtake it.
+void Merger::Worker::appendCharacters(std::string_view piece, const SentencePiece &form) {
+  const Definition &definition = merger.definition;
+  const auto idOfByte = [&](unsigned char byte) { return definition.idOfByte[byte]; };
+  bool waiting = false;
+  const auto release = [&] {
+    if (std::exchange(waiting, false))
+      append(definition.unknown);
+  };
+  while (!piece.empty()) {
+    std::string_view bytes = piece;
+    const char32_t point = takeValidCodePoint(piece);
+    bytes.remove_suffix(piece.size());
+    if (const int32_t id = form.idOf(point); id >= 0) {
+      release();
+      append(id);
+    } else if (std::ranges::all_of(bytes, [&](char byte) { return idOfByte(byte) >= 0; })) {
+      for (const char byte : bytes)
+        append(idOfByte(byte));
+    } else {
+      if (!definition.fusesUnknown)
+        release();
+      waiting = definition.unknown >= 0;
+    }
+  }
+  release();
+}
+
 void Merger::Worker::merge(std::string_view piece, std::vector<int32_t> &ids) {
   const Definition &definition = merger.definition;
   if (const auto whole = merger.wholeWords.find(piece); whole != merger.wholeWords.end())
     return ids.push_back(whole->second);
 
   symbols.clear();
-  int32_t count = 0;
-  bool afterUnknown = false;
-  for (const char byte : piece) {
-    const int32_t id = definition.idOfByte[static_cast<unsigned char>(byte)];
-    if (id >= 0 || (definition.unknown >= 0 && !(afterUnknown && definition.fusesUnknown))) {
-      symbols.push_back({id >= 0 ? id : definition.unknown, count - 1, count + 1});
-      ++count;
-    }
-    afterUnknown = id < 0;
-  }
+  if (definition.sentencePiece)
+    appendCharacters(piece, *definition.sentencePiece);
+  else
+    appendBytes(piece);
+  const auto count = static_cast<int32_t>(symbols.size());
   for (int32_t position = 0; position < count; ++position)
     propose(position);
 

@@ -30,6 +30,9 @@ public:
     };
 
     void merge(std::string_view piece, std::vector<int32_t> &ids);
+    void append(int32_t id);
+    void appendBytes(std::string_view piece);
+    void appendCharacters(std::string_view piece, const SentencePiece &form);
     int32_t rankAt(int32_t position) const;
     void propose(int32_t position);
 

@@ -39,6 +39,13 @@ public:
     return nodes;
   }
 
+  /// A component's steps, with each `Sequence` flattened. `list` is a sequence's key for its own.
+  std::vector<Node> steps(const char *list) const {
+    std::vector<Node> all;
+    flatten(list, all);
+    return all;
+  }
+
   bool isNull() const { return json.is_null(); }
   const std::string &text() const {
     expect(json.is_string(), "a string");
@@ -72,6 +79,21 @@ public:
   const nlohmann::json &json;
   const std::string &origin;
   std::string key;
+
+private:
+  void flatten(const char *list, std::vector<Node> &all) const {
+    constexpr size_t maxSteps = 16;
+    if (isNull())
+      return;
+    if ((*this)["type"].text() == "Sequence") {
+      for (const Node &step : (*this)[list].items())
+        step.flatten(list, all);
+    } else if (all.size() == maxSteps) {
+      fail(strFormat("is one step too many; the limit is {}", maxSteps));
+    } else {
+      all.push_back(*this);
+    }
+  }
 };
 
 } // namespace gptc::bpe

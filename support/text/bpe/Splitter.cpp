@@ -6,21 +6,23 @@
 namespace gptc::bpe {
 
 Splitter::Splitter(const std::vector<Split> &splits, const std::string &origin) {
-  bool onlyDigits = true;
+  bool onlyRuns = true;
   for (const Split &split : splits) {
     const std::string &pattern = split.pattern;
     if (pattern.empty() && !split.prefixesSpace)
       continue;
-    const bool digits = pattern == digitPattern || pattern == digitsPattern;
-    const bool words =
-        pattern == gpt2Pattern || pattern == llama3Pattern || pattern == qwen2Pattern;
-    familiar = familiar || (onlyDigits && words);
-    onlyDigits = onlyDigits && digits;
+    const auto isAmong = [&](std::initializer_list<const char *> known) {
+      return std::ranges::count(known, pattern) != 0;
+    };
+    const bool runs = isAmong({digitPattern, digitsPattern, threeDigitsPattern, hanAndKanaPattern});
+    const bool words = isAmong({gpt2Pattern, llama3Pattern, qwen2Pattern, markedWordsPattern,
+                                o200kPattern, punctuatedWordsPattern});
+    familiar = familiar || (onlyRuns && words);
+    onlyRuns = onlyRuns && runs;
     steps.push_back({split, std::nullopt});
     if (!pattern.empty())
       steps.back().regex.emplace(translateOniguruma(pattern, origin),
-                                 digits || words ? Regex::Trust::Own : Regex::Trust::Foreign,
-                                 origin);
+                                 runs || words ? Regex::Trust::Own : Regex::Trust::Foreign, origin);
   }
 }
 

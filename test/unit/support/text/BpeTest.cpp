@@ -1,5 +1,6 @@
 // BPE's files, its merging, and the cuts in long texts.
 #include "support/text/Codec.h"
+#include "support/text/Detokenizer.h"
 #include "support/text/bpe/Splitter.h"
 #include "test/unit/support/Testing.h"
 #include "test/unit/support/text/Toy.h"
@@ -12,9 +13,29 @@ namespace {
 namespace fs = std::filesystem;
 using Ids = std::vector<int32_t>;
 
+/// SentencePiece's kind, with a merge across a space. The fallback lacks most bytes.
+std::string sentencePiece(const std::string &steps, const std::string &added = "") {
+  return "{" + steps + R"(,"added_tokens":[{"id":1,"content":"<s>","special":true},
+  {"id":2,"content":"</s>","special":true})" +
+         added +
+         R"(],"model":{"byte_fallback":true,"fuse_unk":true,"unk_token":"<unk>",
+  "vocab":{"<unk>":0,"<s>":1,"</s>":2,"▁":3,"a":4,"b":5,"c":6,".":7,"▁a":8,"▁▁":9,"b▁":10,"a.":11,
+           "<0xC3>":12,"<0xA9>":13,"<0x0A>":14},
+  "merges":["▁ a","▁ ▁","b ▁","a ."]}})";
+}
+constexpr const char *prepending = R"("normalizer":{"type":"Sequence","normalizers":[
+    {"type":"Prepend","prepend":"▁"},{"type":"Replace","pattern":{"String":" "},"content":"▁"}]})";
+std::string metaspace(const std::string &scheme) {
+  return R"("pre_tokenizer":{"type":"Metaspace","replacement":"▁","split":false,"prepend_scheme":)" +
+         inQuotes(scheme) + "}";
+}
+
 class BpeTest : public FolderTest {
 protected:
-  Tokenizer load(const Toy &toy) { return Tokenizer::load(write("t/tokenizer.json", toy.json())); }
+  Tokenizer load(const Toy &toy) { return loadJson(toy.json()); }
+  Tokenizer loadJson(const std::string &json) {
+    return Tokenizer::load(write("t/tokenizer.json", json));
+  }
   Ids encode(const Toy &toy, std::string_view text) { return load(toy).encode(text, "text"); }
   static Toy with(std::string Toy::*part, const std::string &text) {
     Toy toy;
@@ -58,28 +79,24 @@ TEST_F(BpeTest, EveryCutKeepsTheIds) {
   toys[3].splitBy(bpe::gpt2Pattern, R"({"type":"Digits"},)");
   toys[3].added += R"(,{"id":269,"content":"b.","rstrip":true},{"id":270,"content":"c c"},
       {"id":44,"content":",","single_word":true},{"id":271,"content":"1a","lstrip":true})";
-  const std::vector<std::string> parts{"a",
-                                       "b",
-                                       "c",
-                                       " ",
-                                       "  ",
-                                       "\n",
-                                       "\r\n",
-                                       "1",
-                                       ".",
-                                       ",",
-                                       "'s",
-                                       "é",
-                                       "e\u0301",
-                                       "\u037E",
-                                       "\u212A",
-                                       "\u0958",
-                                       "。",
-                                       "=\u0338",
-                                       "<|endoftext|>"};
+  std::vector<std::string> files;
+  for (const char *pattern :
+       {bpe::markedWordsPattern, bpe::o200kPattern, bpe::punctuatedWordsPattern})
+    toys.push_back(splitBy(pattern));
+  std::ranges::transform(toys, std::back_inserter(files), &Toy::json);
+  for (const std::string &steps :
+       {std::string(prepending), metaspace("always"), metaspace("first")})
+    for (const char *added :
+         {"", R"(,{"id":15,"content":"c c"},{"id":16,"content":"1","lstrip":true},
+        {"id":17,"content":",","rstrip":true,"normalized":false})"})
+      files.push_back(sentencePiece(steps, added));
+  const std::vector<std::string> parts{
+      "a",       "▁",      "<s>",    "b",      "c",  " ",       "  ",
+      "\n",      "\r\n",   "1",      ".",      ",",  "'s",      "é",
+      "e\u0301", "\u037E", "\u212A", "\u0958", "。", "=\u0338", "<|endoftext|>"};
   std::mt19937 random(1); // NOLINT(bugprone-random-generator-seed): failures must repeat.
-  for (const Toy &toy : toys) {
-    const Tokenizer tokenizer = load(toy);
+  for (const std::string &file : files) {
+    const Tokenizer tokenizer = loadJson(file);
     int cuts = 0;
     for (int round = 0; round < 3000; ++round) {
       std::string text;
@@ -88,12 +105,50 @@ TEST_F(BpeTest, EveryCutKeepsTheIds) {
       const size_t cut = tokenizer.codec().lastCut(text.substr(0, 1 + random() % text.size()), 0);
       cuts += cut > 0;
       Ids ids = tokenizer.encode(text.substr(0, cut), "left");
-      for (const int32_t id : tokenizer.encode(text.substr(cut), "right"))
-        ids.push_back(id);
+      tokenizer.codec().makeEncoder()->encode(text.substr(cut), {}, /*opens=*/cut == 0, ids);
       ASSERT_EQ(ids, tokenizer.encode(text, "whole")) << text << " at " << cut;
     }
-    EXPECT_GT(cuts, 500);
+    EXPECT_GT(cuts, 300);
   }
+}
+
+TEST_F(BpeTest, TheFormsOfSentencePieceDifferInTheSpacesThatTheyAdd) {
+  const std::pair<std::string, Ids> forms[] = {{prepending, {3, 8, 1, 8}},
+                                               {metaspace("always"), {8, 1, 8}},
+                                               {metaspace("first"), {8, 1, 4}}};
+  std::set<uint64_t> fingerprints;
+  for (const auto &[steps, ids] : forms) {
+    const Tokenizer tokenizer = loadJson(sentencePiece(steps));
+    EXPECT_EQ(tokenizer.encode(" a<s>a", ""), ids);
+    EXPECT_TRUE(fingerprints.insert(tokenizer.fingerprint()).second);
+    tokenizer.exportTo(folder / "export");
+    EXPECT_EQ(Tokenizer::load(folder / "export").fingerprint(), tokenizer.fingerprint());
+    EXPECT_CONTAINS(readFile(folder / "export/tokenizer.json"), "\"Strip\"");
+  }
+}
+
+TEST_F(BpeTest, OnlyAnOpeningLosesItsSpaceAndBytesWaitForTheirRun) {
+  const Tokenizer tokenizer = loadJson(sentencePiece(prepending));
+  EXPECT_EQ(Detokenizer(tokenizer, /*opens=*/false).push(8), " a");
+  Detokenizer text(tokenizer, /*opens=*/true);
+  std::vector<std::string> pieces;
+  for (const int32_t id : {8, 12, 13, 8, 14, 12})
+    pieces.push_back(text.push(id));
+  EXPECT_EQ(join(pieces, "|"), "a|||é a||");
+  EXPECT_EQ(text.finish(), "\uFFFD\uFFFD");
+}
+
+TEST_F(BpeTest, TheFileWinsOverLegacyUnlessAPrefixSpaceIsStated) {
+  const auto encodeWith = [&](const char *keys) {
+    write("t/tokenizer_config.json",
+          strFormat(R"({{"tokenizer_class": "LlamaTokenizer", {}}})", keys));
+    return loadJson(sentencePiece(prepending)).encode("a<s>a", "");
+  };
+  EXPECT_EQ(encodeWith(R"("add_bos_token": false, "legacy": false)"), (Ids{8, 1, 8}));
+  EXPECT_EQ(encodeWith(R"("add_bos_token": true, "legacy": false, "add_prefix_space": true)"),
+            (Ids{1, 8, 1, 4}));
+  EXPECT_EQ(encodeWith(R"("add_bos_token": false, "add_prefix_space": false)"), (Ids{4, 1, 4}));
+  EXPECT_REFUSED(encodeWith(R"("add_bos_token": true, "add_eos_token": true)"), "add_eos_token");
 }
 
 TEST_F(BpeTest, TextWithoutSpacesOrLineFeedsHasCuts) {
@@ -155,7 +210,7 @@ TEST_F(BpeTest, OtherKindsAreRefusedByName) {
   auto find = [&, count = 0](const char *name, const char *contents) mutable {
     Tokenizer::findIn(write(strFormat("{}/{}", count++, name), contents).parent_path());
   };
-  EXPECT_REFUSED(find("tokenizer.model", "\n"), "SentencePiece");
+  EXPECT_REFUSED(find("tokenizer.model", "\n"), "save_pretrained");
   EXPECT_REFUSED(find("spiece.model", "\n"), "SentencePiece");
   EXPECT_REFUSED(find("tokenizer.model", "IQ== 0\n"), "tiktoken");
   EXPECT_REFUSED(find("vocab.txt", "[PAD]\n"), "WordPiece");
@@ -171,7 +226,9 @@ TEST_F(BpeTest, WhatWouldChangeIdsIsRefusedByName) {
       {&Toy::model, R"("end_of_word_suffix":"</w>",)", "'model.end_of_word_suffix'"},
       {&Toy::top, R"("normalizer":{"type":"Lowercase"},)", "\"Lowercase\""},
       {&Toy::top, R"("post_processor":{"type":"BertProcessing"},)", "\"BertProcessing\""},
-      {&Toy::splitting, R"({"type":"Metaspace"})", "\"Metaspace\""},
+      {&Toy::splitting, R"({"type":"Whitespace"})", "\"Whitespace\""},
+      {&Toy::splitting, R"({"type":"Metaspace","replacement":"_"})", "only U+2581"},
+      {&Toy::splitting, R"({"type":"Metaspace","replacement":"▁"})", "no token for U+2581"},
       {&Toy::splitting, "null", "no ByteLevel step"},
       {&Toy::moreTokens, R"("zz":4000000000,)", "an id from 0 to 2,097,151"},
       {&Toy::moreTokens, R"("zz":-1,)", "an id from 0 to 2,097,151"},
