@@ -19,7 +19,7 @@ class GroupedMatmul final : public Kernel {
 public:
   GroupedMatmul(CudaDevice &device, const GroupedMatmulShape &shape,
                 const GroupedMatmulEntries &entries)
-      : device(device), shape(shape), entries(entries) {}
+      : device(device), shape(shape), entries(entries), adder(device, entries.addPieces) {}
 
   void prepare(const Call &call) override {
     const GroupedMatmulEntry &tiles = choose(call);
@@ -34,8 +34,10 @@ public:
 
   void run(const Call &call) override {
     const GroupedMatmulEntry &tiles = choose(call);
+    const auto arguments = GroupedMatmulArguments::of(shape, call, tiles.side);
     device.launch(tiles.entry, {maxBlocks(call.rows, tiles.side), tiles.threads, tiles.sharedBytes},
-                  GroupedMatmulArguments::of(shape, call, tiles.side));
+                  arguments);
+    adder.run(arguments, call.rows);
   }
 
   std::string describe() const override {
@@ -66,7 +68,8 @@ private:
 
   int64_t maxBlocks(int64_t rows, int side) const {
     if (shape.form == Form::WeightGradient)
-      return shape.experts * ceilDiv(shape.outputs, side) * across(side);
+      return (shape.experts + CudaRowPieces(shape, rows).later) * ceilDiv(shape.outputs, side) *
+             across(side);
     // At worst, each expert's last tile has a single row.
     return (rows + std::min(shape.experts, rows) * (side - 1)) / side * across(side);
   }
@@ -77,6 +80,7 @@ private:
   CudaDevice &device;
   GroupedMatmulShape shape;
   GroupedMatmulEntries entries;
+  PieceAdder adder;
   std::set<std::string> paths;
 };
 
@@ -91,7 +95,25 @@ GroupedMatmulArguments GroupedMatmulArguments::of(const GroupedMatmulShape &shap
           call.inputs[1],
           shape.bias ? call.inputs[3] : nullptr,
           static_cast<const int32_t *>(call.inputs[2]),
-          call.outputs[0]};
+          call.outputs[0],
+          static_cast<int>(CudaRowPieces(shape, call.rows).length),
+          static_cast<float *>(call.workspace)};
+}
+
+PieceAdder::PieceAdder(CudaDevice &device, KernelEntry<GroupedMatmulArguments> entry)
+    : device(device), entry(entry) {
+  if (entry.address)
+    device.load(entry.address, 0);
+}
+
+void PieceAdder::run(const GroupedMatmulArguments &arguments, int64_t rows) const {
+  // Usually no expert is crowded and every block exits at once, so the grid is one wave at most.
+  constexpr int64_t mostBlocks = 1024;
+  const GroupedMatmulShape &shape = arguments.shape;
+  if (CudaRowPieces(shape, rows).later > 0)
+    device.launch(
+        entry, {std::min(mostBlocks, ceilDiv(shape.outputs * shape.inputs, threads)), threads, 0},
+        arguments);
 }
 
 bool isAlignedForTensorCores(const GroupedMatmulShape &shape, const Call &call) {

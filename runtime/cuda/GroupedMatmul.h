@@ -9,6 +9,8 @@
 
 namespace gptc::cuda {
 
+class CudaDevice;
+
 /// `a`, `b` and `c` are the first two inputs and the output.
 struct GroupedMatmulArguments {
   GroupedMatmulShape shape;
@@ -18,6 +20,8 @@ struct GroupedMatmulArguments {
   const void *bias; ///< Null if there is none.
   const int32_t *counts;
   void *c;
+  int pieceRows;      ///< See `CudaRowPieces`.
+  float *laterPieces; ///< Their matrices, in the workspace.
 
   static GroupedMatmulArguments of(const GroupedMatmulShape &shape, const Call &call, int side);
 };
@@ -28,8 +32,23 @@ struct GroupedMatmulEntry {
   int side, threads, sharedBytes;
 };
 
+/// Adds the weight gradient's later pieces to its result.
+class PieceAdder {
+public:
+  static constexpr int threads = 256;
+
+  PieceAdder(CudaDevice &device, KernelEntry<GroupedMatmulArguments> entry);
+  /// Follows the kernel that multiplied the pieces. Launches nothing if there can be none.
+  void run(const GroupedMatmulArguments &arguments, int64_t rows) const;
+
+private:
+  CudaDevice &device;
+  KernelEntry<GroupedMatmulArguments> entry;
+};
+
 struct GroupedMatmulEntries {
   GroupedMatmulEntry plain;
+  KernelEntry<GroupedMatmulArguments> addPieces; ///< Null except for the weights' gradient.
   /// Ordered from the largest tile to the smallest. All tile sizes use the same summation order.
   std::vector<GroupedMatmulEntry> tensorCores;
   std::string whyNoTensorCores; ///< Set if `tensorCores` is empty.

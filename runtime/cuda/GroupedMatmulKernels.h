@@ -24,6 +24,8 @@ GroupedMatmulEntries groupedMatmulEntries() {
   GroupedMatmulEntries entries{};
   entries.plain = {kernelEntry<multiplyPlainly<Form, T>>(), PlainSlab::side, PlainSlab::threads,
                    PlainSlab::sharedBytes};
+  if constexpr (Form == GroupedMatmulShape::Form::WeightGradient)
+    entries.addPieces = kernelEntry<addLaterPieces<PieceAdder::threads>>();
   if constexpr (sizeof(T) != 2) {
     entries.whyNoTensorCores = "the precision is fp32";
   } else if constexpr (Sm < 80) {

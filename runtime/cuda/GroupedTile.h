@@ -2,8 +2,7 @@
 // C[i, j] (+)= bias[j] + the sum over k of A(i, k) · B(j, k).
 #pragma once
 
-#include "runtime/cuda/GroupedMatmul.h"
-#include "runtime/cuda/Groups.h"
+#include "runtime/cuda/GroupedPieces.h"
 #include "runtime/cuda/TileOperand.h"
 
 namespace gptc::cuda {
@@ -21,19 +20,20 @@ struct GroupedTile {
     const auto *second = static_cast<const T *>(arguments.b);
     const int outputs = shape.outputs, inputs = shape.inputs;
     const int column = blockIdx.x % arguments.across * Side, band = blockIdx.x / arguments.across;
-    c = static_cast<Result *>(arguments.c) + column;
 
     if constexpr (ofWeights) {
-      const GroupRows rows = rowsOfExpert(arguments.counts, band / arguments.down);
+      const RowPiece piece(arguments, band / arguments.down);
+      const GroupRows &rows = piece.rows;
       const int row = band % arguments.down * Side;
-      a = {first + rows.first * shape.strideY + row, shape.strideY, outputs - row};
+      a = {first + rows.first * shape.strideY + row, shape.strideY,
+           piece.exists ? outputs - row : 0};
       b = {second + rows.first * shape.strideX + column, shape.strideX, inputs - column};
       depth = rows.count;
       strideC = inputs;
-      c += (rows.expert * shape.outputs + row) * strideC;
-      accumulate = shape.accumulate;
+      c = piece.result + row * strideC + column;
+      accumulate = piece.accumulate;
     } else {
-      const GroupRows rows = rowsOfTile<Side>(arguments.counts, shape.experts, band);
+      const GroupRows rows = rowsOfTile(arguments.counts, shape.experts, band, Side);
       const int64_t strideA = forward ? shape.strideX : shape.strideY;
       const T *matrix = second + rows.expert * shape.outputs * inputs;
       a = {first + rows.first * strideA, strideA, rows.count};
@@ -41,7 +41,7 @@ struct GroupedTile {
            (forward ? outputs : inputs) - column};
       depth = forward ? inputs : outputs;
       strideC = forward ? shape.strideY : shape.strideX;
-      c += rows.first * strideC;
+      c = static_cast<Result *>(arguments.c) + rows.first * strideC + column;
       if (forward && arguments.bias)
         bias = static_cast<const T *>(arguments.bias) + rows.expert * shape.outputs + column;
     }

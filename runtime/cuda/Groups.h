@@ -19,27 +19,32 @@ GPTC_DEVICE GroupRows rowsOfExpert(const int32_t *counts, int expert) {
   return {expert, scanWarp(before).total, loadScalar(counts + expert)};
 }
 
-/// Each expert's rows are cut into tiles of `Side` rows, of which the last may be short. Returns
-/// the rows of tile number `tile`, counted over all experts, or an empty range if there is no such
-/// tile.
-template <int Side>
-GPTC_DEVICE GroupRows rowsOfTile(const int32_t *counts, int experts, int tile) {
+/// Each expert's rows, after the first `omitted`, are cut into tiles of `side` rows, of which the
+/// last may be short. Returns the rows of tile number `tile`, counted over all experts, or an empty
+/// range if there is no such tile.
+GPTC_DEVICE GroupRows rowsOfTile(const int32_t *counts, int experts, int tile, int side,
+                                 int omitted = 0) {
   const Share share(experts, laneOfWarp(), warpThreads);
+  const auto tilesIn = [&](int count) {
+    return count > omitted ? (count - omitted + side - 1) / side : 0;
+  };
   int rows = 0, tiles = 0;
   for (int expert = share.first; expert < share.end; ++expert) {
     const int count = loadScalar(counts + expert);
     rows += count;
-    tiles += (count + Side - 1) / Side;
+    tiles += tilesIn(count);
   }
 
-  int first = scanWarp(rows).before, skipped = (tile - scanWarp(tiles).before) * Side;
+  int first = scanWarp(rows).before, ahead = tile - scanWarp(tiles).before;
   GroupRows found{};
-  for (int expert = share.first; expert < share.end && skipped >= 0; ++expert) {
+  for (int expert = share.first; expert < share.end && ahead >= 0; ++expert) {
     const int count = loadScalar(counts + expert);
-    if (skipped < count)
-      found = {expert, first + skipped, count - skipped < Side ? count - skipped : Side};
+    if (ahead < tilesIn(count)) {
+      const int skipped = omitted + ahead * side;
+      found = {expert, first + skipped, count - skipped < side ? count - skipped : side};
+    }
     first += count;
-    skipped -= (count + Side - 1) / Side * Side;
+    ahead -= tilesIn(count);
   }
   // At most one lane found the tile and the rest hold zeros, so a warp sum broadcasts its result.
   return {scanWarp(found.expert).total, scanWarp(found.first).total, scanWarp(found.count).total};

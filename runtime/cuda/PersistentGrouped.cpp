@@ -15,8 +15,9 @@ namespace {
 class PersistentGrouped final : public Kernel {
 public:
   PersistentGrouped(CudaDevice &device, const GroupedMatmulShape &shape,
-                    const PersistentGroupedEntry &entry)
-      : device(device), shape(shape), entry(entry) {
+                    const PersistentGroupedEntry &entry,
+                    KernelEntry<GroupedMatmulArguments> addPieces)
+      : device(device), shape(shape), entry(entry), adder(device, addPieces) {
     if (device.sm() != 90)
       throw RunError("it is built for sm_90");
     device.load(entry.address, entry.sharedBytes);
@@ -31,6 +32,7 @@ public:
     const int blocks =
         std::max(1, device.properties().multiProcessorCount / entry.cluster) * entry.cluster;
     device.launch(entry.address, {blocks, entry.threads, entry.sharedBytes}, addresses);
+    adder.run(arguments, call.rows);
   }
 
   std::string describe() const override { return "grouped tiles by CUTLASS"; }
@@ -39,6 +41,7 @@ private:
   CudaDevice &device;
   GroupedMatmulShape shape;
   PersistentGroupedEntry entry;
+  PieceAdder adder;
 };
 
 class PreferPersistent final : public ChoosingKernel {
@@ -92,7 +95,7 @@ public:
 
 private:
   std::unique_ptr<Kernel> makePersistent() const {
-    return std::make_unique<PersistentGrouped>(device, shape, persistent);
+    return std::make_unique<PersistentGrouped>(device, shape, persistent, entries.addPieces);
   }
 
   std::string problemOf(const Call &call) const {
@@ -104,7 +107,8 @@ private:
                      formatShape({shape.strideX, shape.strideY}));
   }
 
-  /// The experts have nearly even loads that end in mid-tile, but the second has no rows.
+  /// The experts have nearly even loads that end in mid-tile, but the last has the second's rows
+  /// too.
   void addOperands(Trial &trial, const Call &call) const {
     using enum GroupedMatmulShape::Form;
     const auto matrix = [&](const void *data, int64_t rows, int64_t columns, int64_t stride) {
@@ -128,7 +132,7 @@ private:
     TrialMatrix result = ofWeights ? w(output) : shape.form == Forward ? y(output) : x(output);
     result.type = ofWeights ? ElementType::F32 : shape.type;
     result.spread = shape.accumulate ? 1 : NAN;
-    setOperands(trial, device, inputs, {result}, call, 0);
+    setOperands(trial, device, inputs, {result}, call, CudaRowPieces(shape, call.rows).bytes);
 
     const auto even = static_cast<int32_t>(call.rows / shape.experts);
     std::vector<int32_t> counts(shape.experts, even - std::min(even, 3));

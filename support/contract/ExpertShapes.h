@@ -5,6 +5,8 @@
 
 #include "support/contract/KernelShapes.h"
 
+#include <algorithm>
+
 namespace gptc {
 
 /// Assigns a row to each of the launch's routing choices, by a stable sort on their experts.
@@ -56,6 +58,27 @@ struct GroupedMatmulShape {
               inputs, strideX, false,   false, type,  type};
     return {outputs, inputs, rows, true, false, strideY, strideX, inputs, false, accumulate, type};
   }
+};
+
+/// Under CUDA, the weights' gradient cuts each expert's rows into pieces, so that a crowded expert
+/// is spread over many blocks. An expert's first piece goes straight into the result. Each later
+/// piece has a matrix in the workspace, and those are then added in order.
+struct CudaRowPieces {
+  constexpr CudaRowPieces(const GroupedMatmulShape &shape, int64_t rows) {
+    // This much is 1,024 large tiles, a few waves of any GPU. A larger matrix fills a GPU alone.
+    constexpr int64_t enoughBytes = 64 << 20, shortest = 256, step = 64;
+    const int64_t matrixBytes = shape.outputs * shape.inputs * int64_t{sizeof(float)};
+    const int64_t most = std::max<int64_t>(1, enoughBytes / matrixBytes);
+    // An expert is not cut unless its load is a quarter above the mean.
+    length = roundUp(
+        std::max({shortest, ceilDiv(5 * rows, 4 * shape.experts), ceilDiv(rows, most)}), step);
+    later = shape.form == GroupedMatmulShape::Form::WeightGradient ? (rows - 1) / length : 0;
+    bytes = later * matrixBytes;
+  }
+
+  int64_t length; ///< The rows of each piece but an expert's last.
+  int64_t later;  ///< The most later pieces that any counts give.
+  int64_t bytes;  ///< Of the workspace.
 };
 
 /// sums[e, :] (+)= the sum of expert e's rows, in a fixed order.

@@ -206,7 +206,8 @@ Work SortOp::getWork(LaunchOp &launch) {
 // Grouped GEMMs, one for each expert.
 
 int64_t GroupedMatmulOp::getWorkspaceBytes(Backend backend, int64_t rows, int threads) {
-  return backend == Backend::Cuda ? 0 : cpuWorkspaceBytes(getShape().product(rows), threads);
+  return backend == Backend::Cuda ? CudaRowPieces(getShape(), rows).bytes
+                                  : cpuWorkspaceBytes(getShape().product(rows), threads);
 }
 
 bool GroupedMatmulOp::overwrites(unsigned /*operand*/, int64_t /*elements*/, int64_t /*rows*/) {

@@ -4,11 +4,10 @@
 // A tile of activations may read on into the next expert's rows, whose results it does not store.
 // The weights' gradient sums over rows, so it must read zeros there. Its descriptor is a stack of
 // matrices of R rows that lie one row apart, where R is the launch's rows: matrix e ends at row e.
-// A tile reads the last rows of the matrix that ends where its expert's rows do.
+// A tile reads the last rows of the matrix that ends where its piece's rows do.
 #pragma once
 
-#include "runtime/cuda/GroupedMatmul.h"
-#include "runtime/cuda/Groups.h"
+#include "runtime/cuda/GroupedPieces.h"
 #include "runtime/cuda/cutlass/PingPong.h"
 
 namespace gptc::cuda {
@@ -44,29 +43,29 @@ struct HopperGroupedTile {
     const int outputs = shape.outputs, inputs = shape.inputs;
     const int column = pair % arguments.across * side, band = pair / arguments.across;
     const auto stepsFor = [](int k) { return (k + Schedule::depth - 1) / Schedule::depth; };
-    c = static_cast<Result *>(arguments.c) + column;
     columns = (forward ? outputs : inputs) - column;
     if constexpr (ofWeights) {
-      const int pairs = (arguments.down + 1) / 2, expert = band / pairs;
-      if (expert >= shape.experts)
+      const int pairs = (arguments.down + 1) / 2;
+      const RowPiece piece(arguments, band / pairs);
+      if (!piece.exists)
         return;
-      const GroupRows own = rowsOfExpert(arguments.counts, expert);
+      const GroupRows &own = piece.rows;
       const int row = (band % pairs * 2 + rank) * side;
       a = {row, allRows - own.count, own.first + own.count};
       b = {column, a.k, a.matrix};
       steps = own.count ? stepsFor(own.count) : 1;
       rows = outputs - row;
       stride = inputs;
-      c += (expert * shape.outputs + row) * stride;
-      accumulate = shape.accumulate;
+      c = piece.result + row * stride + column;
+      accumulate = piece.accumulate;
     } else {
-      const GroupRows own = rowsOfTile<2 * side>(arguments.counts, shape.experts, band);
+      const GroupRows own = rowsOfTile(arguments.counts, shape.experts, band, 2 * side);
       a = {own.first + rank * side};
       b = {column, 0, own.expert};
       steps = own.count ? stepsFor(forward ? inputs : outputs) : 0;
       rows = own.count - rank * side;
       stride = forward ? shape.strideY : shape.strideX;
-      c += a.i * stride;
+      c = static_cast<Result *>(arguments.c) + a.i * stride + column;
       if (forward && arguments.bias)
         bias = static_cast<const T *>(arguments.bias) + own.expert * shape.outputs + column;
     }
@@ -106,7 +105,7 @@ struct HopperGroupedTile {
   typename Schedule::Corner a{}, b{};
 
 private:
-  Result *c;
+  Result *c = nullptr;
   int64_t stride = 0;
   int rows = 0, columns; ///< Of the result, from the tile's corner on.
   const T *bias = nullptr;

@@ -137,6 +137,7 @@ protected:
                          randomFloats<T>(shape.experts * shape.outputs)};
     const std::vector<double> expected = given.expected(shape, product.counts);
 
+    const int64_t workspace = CudaRowPieces(shape, rows).bytes;
     const GroupedMatmulEntries all = groupedMatmulEntries<Of, T, Sm>();
     std::vector<float> first;
     for (size_t size = 0; size < std::max<size_t>(all.tensorCores.size(), 2); ++size) {
@@ -152,7 +153,7 @@ protected:
         inputs.push_back(uploadAs<T>(given.bias, 1));
       Result *result = uploadAs<Result>(forward ? given.y : ofWeights ? given.w : given.x);
       const auto kernel = createGroupedMatmul(*device, shape, entries);
-      run(*kernel, rows, inputs, std::vector<void *>{result});
+      run(*kernel, rows, inputs, std::vector<void *>{result}, workspace);
       EXPECT_THAT(kernel->describe(), HasSubstr(sizeof(T) == 2 && Sm < 80 ? "below sm_80" : words));
 
       const std::vector<float> actual = downloadFloats(result, std::ssize(expected));
@@ -165,7 +166,8 @@ protected:
         void *const outputs[] = {uploadAs<Result>(forward     ? given.y
                                                   : ofWeights ? given.w
                                                               : given.x)};
-        const Call call{rows, inputs.data(), outputs, nullptr, nullptr};
+        const Call call{rows, inputs.data(), outputs,
+                        workspace ? device->allocate(workspace) : nullptr, nullptr};
         const auto both = makeGroupedMatmulWithCutlass<Of, T>(*device, shape);
         if (const auto trial = dynamic_cast<ChoosingKernel &>(*both).trialFor(call)) {
           trial->candidates.front()()->run(call);
@@ -206,6 +208,48 @@ TEST_F(GroupedMatmulTest, ManyExperts) { check<Float16>({manyExperts(), 16, 8, 0
 TEST_F(GroupedMatmulTest, SumsLongerThanTheRing) {
   check<Float16>({{0, 256, 0}, 24, 232, 0, false}, fast);
   check<BFloat16>({{5}, 232, 24, 16, false}, fast);
+}
+
+TEST_F(GroupedMatmulTest, CrowdedExpertsAreSummedInPieces) {
+  // Pieces have 256 rows. Two crowded experts share a lane of the scan, and one ends with a piece.
+  Counts counts = manyExperts();
+  counts[3] = 600;
+  counts[4] = 257;
+  counts[69] = 512;
+  checkForm<Form::WeightGradient, BFloat16, builtSm>({counts, 16, 40, 8, true}, fast);
+  checkForm<Form::WeightGradient, float, builtSm>({{0, 700, 5, 0}, 67, 5, 1, false}, "fp32");
+}
+
+/// In place of a product, writes each block's rows over the second operand.
+__global__ void countRows(GroupedMatmulArguments arguments) {
+  const GroupedTile<Form::WeightGradient, float, 64> tile(arguments);
+  if (threadIdx.x == 0)
+    storeGlobal(static_cast<float *>(const_cast<void *>(arguments.b)) + blockIdx.x,
+                tile.idle() ? 0.0F : static_cast<float>(tile.depth));
+}
+
+TEST_F(GroupedMatmulTest, ACrowdedExpertIsSpreadOverBlocks) {
+  constexpr int experts = 32, even = 1024, rows = experts * even;
+  const auto mostRowsOfABlock = [&](const Counts &counts) {
+    const auto shape = shapeOf<Form::WeightGradient, float>({counts, 1, 1, 0, false});
+    GroupedMatmulEntries entries = groupedMatmulEntries<Form::WeightGradient, float>();
+    entries.plain = {kernelEntry<countRows>(), 64, warpThreads, 0};
+    const std::vector<float> zeros(rows);
+    float *ofBlocks = upload(zeros);
+    const void *const inputs[] = {upload(zeros), ofBlocks, upload(counts)};
+    void *const outputs[] = {upload(zeros)};
+    const Call call{rows, inputs, outputs, upload(zeros), nullptr};
+    const auto kernel = createGroupedMatmul(*device, shape, entries);
+    kernel->prepare(call);
+    kernel->run(call);
+    const std::vector<float> counted = download(ofBlocks, rows);
+    EXPECT_EQ(std::reduce(counted.begin(), counted.end()), rows);
+    return std::ranges::max(counted);
+  };
+  EXPECT_EQ(mostRowsOfABlock(Counts(experts, even)), even);
+  Counts crowded(experts, 1);
+  crowded[7] = rows - (experts - 1);
+  EXPECT_EQ(mostRowsOfABlock(crowded), even * 5 / 4);
 }
 
 /// A persistent kernel that does nothing, as a candidate that is wrong.
