@@ -212,9 +212,9 @@ Config shrink(const Config &config) {
       setTo(keys::data::chatTemplate, "null"), setTo(keys::data::documentEnd, 0),
       setTo(keys::optimizer::lr, 1e-3), setTo(keys::optimizer::minLr, "null"),
       setTo(keys::optimizer::schedule, "constant"), setTo(keys::optimizer::warmupSteps, 0),
-      setTo(keys::optimizer::delaySteps, 0), setTo(keys::train::lossScaleInitial, 256),
-      setTo(keys::train::lossScaleMin, 1), setTo(keys::memory::budget, "null"),
-      setTo(keys::checkpoint::enabled, false),
+      setTo(keys::optimizer::warmupRatio, "null"), setTo(keys::optimizer::delaySteps, 0),
+      setTo(keys::train::lossScaleInitial, 256), setTo(keys::train::lossScaleMin, 1),
+      setTo(keys::memory::budget, "null"), setTo(keys::checkpoint::enabled, false),
       // With the usual epsilon, Adam would amplify a tiny gradient's rounding error to a full step.
       setTo(keys::optimizer::eps, 1e-5)};
   const auto set = [&](KeyName key, auto value) { changes.push_back(setTo(key, value)); };
