@@ -158,33 +158,25 @@ static void translateOptimizer(Source &source) {
            {"clip", source.number("max_grad_norm", 1)}});
 }
 
-/// `steps` is the run's length, or 0 if the data decides it.
-static void translateWarmup(Source &source, double steps) {
+static void translateWarmup(Source &source) {
   Translation &out = source.out;
   out.set("optimizer.warmup_shape", "linear");
   if (!out.given("optimizer.warmup_steps").is_null() ||
       !out.given("optimizer.warmup_ratio").is_null())
     return source.needless("warmup_steps warmup_ratio", "--set gives the warm-up");
-  const bool isDefault = !source.has("warmup_steps") && !source.has("warmup_ratio");
   // transformers 5 takes a fraction here for a share of the run.
   if (const double share = source.number("warmup_steps", 0); share > 0 && share < 1) {
-    source.needless("warmup_ratio", because::unused);
-    return out.set("optimizer.warmup_ratio", share);
-  }
-  int64_t warmup = source.integer("warmup_steps", 0);
-  if (source.has("warmup_steps")) {
-    source.needless("warmup_ratio", because::unused);
-  } else if (const double ratio = source.number("warmup_ratio", 0.03); steps > 0 && isDefault) {
-    warmup = static_cast<int64_t>(std::min(ratio * steps, 100.0));
+    out.set("optimizer.warmup_ratio", share);
+  } else if (source.has("warmup_steps")) {
+    // Axolotl lengthens a warm-up of one step.
+    const int64_t warmup = source.integer("warmup_steps", 0);
+    out.set("optimizer.warmup_steps", warmup == 1 ? 2 : warmup);
+  } else if (source.has("warmup_ratio")) {
+    out.set("optimizer.warmup_ratio", source.number("warmup_ratio", 0));
   } else {
-    out.set("optimizer.warmup_ratio", ratio);
-    if (isDefault)
-      out.warn("the warm-up is Axolotl's default, 3% of the run, without its limit of 100 steps; "
-               "for a run of over 3,333 steps, add --set optimizer.warmup_steps=100");
-    return;
+    out.set("optimizer", {{"warmup_ratio", 0.03}, {"warmup_steps", 100}});
   }
-  // Axolotl lengthens a warm-up of one step.
-  out.set("optimizer.warmup_steps", warmup == 1 ? 2 : warmup);
+  source.needless("warmup_ratio", because::unused);
 }
 
 static void translateSchedule(Source &source) {
@@ -207,7 +199,7 @@ static void translateSchedule(Source &source) {
   if (shape == "constant")
     source.needless("warmup_steps warmup_ratio", "the scheduler \"constant\" has no warm-up");
   else
-    translateWarmup(source, steps);
+    translateWarmup(source);
 
   const double rate = out.current("optimizer.lr");
   double least = 0;
@@ -250,8 +242,8 @@ static void translateRun(Source &source) {
     out.noteNeedless("gradient_checkpointing", because::recomputed);
   if (offloading == false)
     out.noteNeedless("activation_offloading", because::recomputed);
-  if (source.integer("early_stopping_patience", 0))
-    out.warn("early_stopping_patience: gptc trains to the end, and keeps the best weights too");
+  source.refuse("early_stopping_patience",
+                "gptc trains to the end, though it keeps the best weights too; remove the setting");
 }
 
 } // namespace gptc::axolotl

@@ -5,6 +5,9 @@
 #include "support/system/Files.h"
 #include "support/system/Hub.h"
 #include "support/system/Python.h"
+#include "support/text/Codec.h"
+#include "support/text/Tokenizer.h"
+#include "support/weights/ChatTokenizer.h"
 
 namespace gptc::axolotl {
 namespace {
@@ -24,13 +27,16 @@ public:
 
   bool isKnown() const { return folder && isPresent(*folder / "tokenizer.json"); }
 
-  bool hasTemplate() const {
-    return isPresent(*folder / "chat_template.jinja") || !setting("chat_template").is_null();
-  }
+  /// Empty if there is none.
+  std::string chatTemplate() const { return ChatTokenizer(*folder).chatTemplate(); }
 
   /// The text of "eos_token" or its kin, or null.
   Json special(const char *name) const {
-    const Json token = setting(name);
+    Json token = read("tokenizer_config.json").value(name, Json());
+    if (token.is_null())
+      token = read("special_tokens_map.json").value(name, Json());
+    if (token.is_null())
+      token = classDefaults().value(name, Json());
     return token.is_object() ? token.value("content", Json()) : token;
   }
 
@@ -52,7 +58,16 @@ private:
                     : Json();
     return json.is_object() ? std::move(json) : Json::object();
   }
-  Json setting(const char *name) const { return read("tokenizer_config.json").value(name, Json()); }
+  /// A loaded tokenizer's configuration also states the defaults of its class.
+  Json classDefaults() const {
+    try {
+      const std::string text =
+          Tokenizer::load(*folder).codec().huggingFaceFiles()["tokenizer_config.json"];
+      return parseJson(text.empty() ? "{}" : fromPythonJson(text), *folder, JsonComments::Refused);
+    } catch (const UnsupportedTokenizer &) {
+      return Json::object();
+    }
+  }
 
   std::optional<std::filesystem::path> folder;
   Json definition;
@@ -235,9 +250,11 @@ private:
                       !pretrains || (packs && source.flag("pretrain_multipack_attn", true))}});
     if (textField != "text")
       out.set("data.field", textField.value_or("text"));
-    out.warn(strFormat("gptc joins the texts and cuts them into full sequences, so a text may be "
-                       "divided at other places than in Axolotl{}",
-                       packs || pretrains ? "" : ", and a step has more of them"));
+    if (out.given("data.format").is_null())
+      out.refuse(strFormat("gptc joins the texts and cuts them into full sequences, so it divides "
+                           "them at other places than Axolotl{}; to accept that, add --set "
+                           "data.format=text",
+                           packs || pretrains ? "" : ", and a step has more of them"));
     source.needless("train_on_inputs excess_length_strategy chat_template* pretrain_multipack_attn",
                     because::unused);
   }
@@ -255,10 +272,7 @@ private:
     if (!out.given("data.chat_template").is_null())
       return source.needless("chat_template chat_template_jinja", "--set gives the template");
     if (types.contains("alpaca")) {
-      useOwnTemplate("alpaca");
-      out.warn("type alpaca: the prompt has the headings '### Instruction:' and '### Response:', "
-               "but not Alpaca's opening sentences, and the input follows the instruction with no "
-               "heading of its own; --set data.chat_template=FILE gives another prompt");
+      useOwnTemplate("stanford-alpaca");
       return source.needless("chat_template chat_template_jinja", "type alpaca does not use it");
     }
     if (templates.empty())
@@ -277,21 +291,37 @@ private:
                         "chat_template_jinja holds a template, which gptc reads from a file");
     }
     const std::string fallback = "tokenizer_default_fallback_";
-    const bool lacksOne = tokenizer.isKnown() && !tokenizer.hasTemplate();
+    const bool lacksOne = tokenizer.isKnown() && tokenizer.chatTemplate().empty();
     if (name.starts_with(fallback))
       name = lacksOne ? name.substr(fallback.size()) : "";
     if (name == "chatml" || name == "llama3")
       return useOwnTemplate(name);
-    const bool named = !name.empty() && name != "tokenizer_default";
-    if (lacksOne && !types.empty())
-      out.demand("data.chat_template",
-                 named ? strFormat("gptc has no chat template '{}', and the model has none", name)
-                       : "the model has no chat template");
-    else if (named)
-      out.warn(
-          strFormat("chat_template is '{}', but gptc uses the model's own; check it with 'gptc "
-                    "data', or add --set data.chat_template=FILE",
-                    name));
+    if (!name.empty() && name != "tokenizer_default")
+      useAxolotlsTemplate(name, lacksOne);
+    else if (lacksOne && !types.empty())
+      out.demand("data.chat_template", "the model has no chat template");
+  }
+
+  /// A template of Axolotl's may differ from the model's own of the same name.
+  void useAxolotlsTemplate(const std::string &name, bool lacksOwn) {
+    const std::string file = strFormat("axolotl/utils/chat_templates/templates/{}.jinja", name);
+    if (isPresent("src/" + file))
+      return out.set("data.chat_template", "src/" + file);
+    out.refuse(strFormat("chat_template is '{}', which gptc does not have; add --set "
+                         "data.chat_template=FILE, with {} of the installed Axolotl{}",
+                         name, file,
+                         lacksOwn ? "" : ", or remove the setting to use the model's own"));
+  }
+
+  /// Whether the trained tokens depend on which token has `role`.
+  bool dependsOn(const std::string &role) const {
+    if (types.contains("completion"))
+      return role != "unk_token";
+    const Json file = out.current("data.chat_template");
+    const std::string text = file.is_string() && isPresent(file.get<std::string>())
+                                 ? readFile(file.get<std::string>())
+                                 : tokenizer.chatTemplate();
+    return text.find(role) != std::string::npos;
   }
 
   void useOwnTemplate(const std::string &name) {
@@ -326,13 +356,18 @@ private:
       const std::string name = strFormat("special_tokens.{}", role), token = source.text(name);
       if (token.empty() || !requirePresent(name, token))
         continue;
-      if (tokenizer.isKnown() && tokenizer.special(role) == token)
+      const Json own = tokenizer.isKnown() ? tokenizer.special(role) : Json();
+      if (own == token)
         out.noteNeedless(name, "the tokenizer already has it");
+      else if (!tokenizer.isKnown())
+        out.warn(strFormat("{} is {}; check that the tokenizer agrees, since gptc keeps its own",
+                           name, printJson(token)));
+      else if (!dependsOn(role))
+        out.noteNeedless(name, "gptc trains and stops on the tokens that the template writes");
       else
-        out.warn(strFormat("{} is {}, but gptc keeps the tokenizer's own{}", name, printJson(token),
-                           name.ends_with("eos_token") && types.contains("chat_template")
-                               ? "; it still trains the token that ends a turn, and stops on it"
-                               : ""));
+        out.refuse(strFormat("{} is {}, but gptc would train with the tokenizer's own, {}; remove "
+                             "the setting, or change it in tokenizer_config.json",
+                             name, printJson(token), own.is_null() ? "none" : printJson(own)));
     }
     if (const std::string pad = source.text("special_tokens.pad_token");
         !pad.empty() && tokenizer.isKnown() && !tokenizer.hasToken(pad))

@@ -3,6 +3,7 @@
 #include "support/base/Error.h"
 #include "support/base/Format.h"
 #include "support/base/Json.h"
+#include "support/config/Config.h"
 #include "support/system/Hub.h"
 
 #include <set>
@@ -124,6 +125,36 @@ static void translateTargets(Source &source) {
   out.set("lora.targets", inChosenLayers(source, modules));
 }
 
+/// Whether the model's head is its embedding, if its files can be had and read.
+static std::optional<bool> tiesHead(Translation &out) {
+  const nlohmann::json from = out.current("model.from");
+  const auto folder = from.is_string() ? out.findFolder(from) : std::nullopt;
+  if (!folder)
+    return std::nullopt;
+  const nlohmann::json probe{{"model", {{"from", folder->native()}}},
+                             {"train", {{"seq_len", 1}, {"global_batch", 1}}}};
+  try {
+    return Config::parseToPlan(printJson(probe), from)[keys::model::tieWordEmbeddings];
+  } catch (const InputError &) {
+    return std::nullopt; // The check of the whole result says why.
+  }
+}
+
+static void checkSavedModules(Source &source) {
+  const std::vector<std::string> saved = takeWords(source, "lora_modules_to_save");
+  if (source.flag("peft_ensure_weight_tying") ||
+      !(std::ranges::count(saved, "embed_tokens") || std::ranges::count(saved, "lm_head")))
+    return;
+  constexpr const char *difference = "gptc trains them as one matrix, where PEFT would untie them";
+  if (const std::optional<bool> tied = tiesHead(source.out); !tied)
+    source.out.warn(strFormat(
+        "lora_modules_to_save: if the model ties its head to its embedding, {}", difference));
+  else if (*tied)
+    source.out.refuse(strFormat("lora_modules_to_save: the model ties its head to its embedding, "
+                                "and {}; to accept that, add peft_ensure_weight_tying: true",
+                                difference));
+}
+
 static void translateAdapter(Source &source) {
   Translation &out = source.out;
   translateSaved(source, "lora_model_dir", "lora.from");
@@ -139,11 +170,7 @@ static void translateAdapter(Source &source) {
                    {"dropout", source.number("lora_dropout", 0)},
                    {"use_rslora", source.flag("peft_use_rslora")},
                    {"modules_to_save", takeWords(source, "lora_modules_to_save")}});
-  const std::vector<std::string> saved = takeWords(source, "lora_modules_to_save");
-  if (!source.flag("peft_ensure_weight_tying") &&
-      (std::ranges::count(saved, "embed_tokens") || std::ranges::count(saved, "lm_head")))
-    out.warn("lora_modules_to_save: if the model ties its head to its embedding, gptc trains them "
-             "as one matrix, where PEFT would untie them");
+  checkSavedModules(source);
   translateTargets(source);
 }
 

@@ -169,11 +169,14 @@ def alpaca(record: Record) -> list[Any]:
         *history,
         ["\n".join(filter(str.strip, parts)), expect(record["output"], str, "output")],
     ]
-    return [
+    messages = [
         {"role": role, "content": content}
         for pair in pairs
         for role, content in zip(("user", "assistant"), pair, strict=True)
     ]
+    if all(map(str.strip, parts)):  # A template may give the input a heading of its own.
+        messages[-2]["instruction"] = parts[0]
+    return messages
 
 
 def parse(record: Record) -> Conversation | Completion:

@@ -34,9 +34,11 @@ struct Config::Values {
   std::string origin;
   Settings stated;
   Settings implied; ///< See `isImplied`.
+  Settings lowered; ///< The values in effect, for stated keys that are only upper limits.
 
 private:
   void imply();
+  void implyWarmup(double ratio, int64_t steps);
   void checkAgreement() const;
 };
 
@@ -57,7 +59,7 @@ Config::Values::Values(Settings settings, std::string origin)
 const SettingValue &Config::Values::operator[](std::string_view key) const {
   assert(findKey(key) && "the table has no such key");
   static const SettingValue none;
-  for (const Settings *settings : {&stated, &implied})
+  for (const Settings *settings : {&lowered, &stated, &implied})
     if (const auto setting = settings->find(key); setting != settings->end())
       return setting->second;
   return none;
@@ -81,12 +83,24 @@ void Config::Values::imply() {
   if (const auto *steps = std::get_if<int64_t>(&(*this)[keys::train::steps])) {
     implied[keys::optimizer::decaySteps] = *steps;
     implied[keys::eval::every] = std::clamp<int64_t>(*steps / 10, 1, 250);
-    if (const auto *ratio = std::get_if<double>(&(*this)[keys::optimizer::warmupRatio]);
-        ratio && stated.at(keys::optimizer::warmupSteps) == SettingValue(int64_t{0})) {
-      stated.erase(keys::optimizer::warmupSteps);
-      implied[keys::optimizer::warmupSteps] =
-          static_cast<int64_t>(*ratio * static_cast<double>(*steps));
-    }
+    if (const auto *ratio = std::get_if<double>(&(*this)[keys::optimizer::warmupRatio]))
+      implyWarmup(*ratio, *steps);
+  }
+}
+
+void Config::Values::implyWarmup(double ratio, int64_t steps) {
+  auto warmup = static_cast<int64_t>(ratio * static_cast<double>(steps));
+  // A linear warm-up of one step would only skip that step.
+  if (warmup == 1 && stated.at(keys::optimizer::warmupShape) == SettingValue(std::string("linear")))
+    warmup = 2;
+  const SettingValue &given = stated.at(keys::optimizer::warmupSteps);
+  const auto *whole = std::get_if<int64_t>(&given);
+  const double limit = whole ? static_cast<double>(*whole) : std::get<double>(given);
+  if (limit == 0) {
+    stated.erase(keys::optimizer::warmupSteps);
+    implied[keys::optimizer::warmupSteps] = warmup;
+  } else if (static_cast<double>(warmup) < limit) {
+    lowered[keys::optimizer::warmupSteps] = warmup;
   }
 }
 

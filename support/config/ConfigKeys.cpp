@@ -202,7 +202,8 @@ static std::vector<Key> makeKeys() {
     {optimizer::minLr, nonNegative, none, "the rate after the decay", "", "`lr` ÷ 10"},
     {optimizer::warmupSteps, moment, int64_t{0}, "the number of steps over which the learning rate rises to its peak"},
     {optimizer::warmupRatio, {KeyType::Number, 0, 1}, none, "the warm-up as a share of the run's steps",
-     "rounded down; it applies if `warmup_steps` is 0"},
+     "rounded down, but a `linear` warm-up of one step takes two. "
+     "A `warmup_steps` above 0 is its upper limit"},
     {optimizer::warmupShape, oneOf({"nanogpt", "torchtitan", "linear", "log"}), "nanogpt"s,
      "the shape of the warm-up"},
     {optimizer::warmupFrom, nonNegative, 0.0, "the learning rate at the start of the warm-up"},

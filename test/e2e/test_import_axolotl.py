@@ -22,6 +22,8 @@ learning_rate: 2e-4
 """
 LORA = "adapter: lora\nlora_r: 4\nlora_alpha: 12\n"
 QLORA = LORA.replace("lora\n", "qlora\n") + "load_in_4bit: yes\nlora_target_linear: true\n"
+SAVED_HEAD = "lora_modules_to_save: [lm_head]\n"
+ALPACA = "datasets: [{path: chat.jsonl, type: alpaca}]\nsequence_len: 256\n"
 
 
 class Importer:
@@ -61,6 +63,7 @@ def test_axolotls_defaults_replace_gptcs(imported, tmp_path):
         "min_lr": 0,
         "schedule": "cosine",
         "warmup_ratio": 0.03,
+        "warmup_steps": 100,
         "warmup_shape": "linear",
         "betas": [0.9, 0.999],
         "eps": 1e-8,
@@ -84,7 +87,10 @@ def test_axolotls_defaults_replace_gptcs(imported, tmp_path):
         (QLORA, {"model.quantize": "nf4", "model.double_quantize": True, "lora.alpha": 12}),
         (QLORA + "lora_target_modules: [q_proj]", {"lora.targets": ["all-linear"]}),
         (QLORA + "peft_use_rslora: true", {"lora.use_rslora": True, "lora.rank": 4}),
-        (QLORA + "lora_modules_to_save: [lm_head]", {"lora.modules_to_save": ["lm_head"]}),
+        (
+            QLORA + SAVED_HEAD + "peft_ensure_weight_tying: true",
+            {"lora.modules_to_save": ["lm_head"]},
+        ),
         (LORA + "lora_model_dir: some/adapter", {"lora": {"from": "some/adapter"}}),
         ("max_steps: 9000\nnum_epochs: 3", {"train.steps": 9000, "optimizer.warmup_steps": 100}),
         ("warmup_steps: 1\nwarmup_ratio: 0.5", {"optimizer.warmup_steps": 2}),
@@ -137,7 +143,10 @@ def test_translations(imported, more, expected):
         ("optimizer: paged_adamw_8bit", "warning: optimizer is paged_adamw_8bit"),
         (LORA + "lora_target_linear: true\nload_in_8bit: true", "warning: load_in_8bit"),
         ("sequence_len: 64", 'warning: recipe.yml:9: "sequence_len" is given again'),
-        ("special_tokens: {eos_token: <|im_end|>}", "warning: special_tokens.eos_token"),
+        (
+            "special_tokens: {eos_token: <|im_end|>}",
+            "needless: special_tokens.eos_token: gptc trains",
+        ),
         ("special_tokens: {eos_token: <|endoftext|>}", "needless: special_tokens.eos_token"),
         ("tokens: [<|im_start|>]", "needless: tokens"),
         ("lora_r: 8", "needless: lora_r: the recipe has no adapter"),
@@ -154,6 +163,10 @@ def test_what_differs_or_has_no_effect_is_reported(imported, more, words):
     [
         ("rl: dpo", "rl is 'dpo'"),
         ("deepspeed: absent.json", "deepspeed names absent.json, which was not found"),
+        ("early_stopping_patience: 3", "early_stopping_patience would change"),
+        ("chat_template: qwen3", "templates/qwen3.jinja of the installed Axolotl, or remove"),
+        ("datasets: [{path: chat.jsonl, type: completion}]", "add --set data.format=text"),
+        (ALPACA + "special_tokens: {eos_token: <|im_end|>}", 'own, "<|endoftext|>"; remove'),
         ("optimizer: muon", "optimizer is 'muon'"),
         ("lr_scheduler: one_cycle", "lr_scheduler is 'one_cycle'"),
         ("learning_rat: 1", "did you mean 'learning_rate'"),
@@ -181,6 +194,23 @@ def test_what_differs_or_has_no_effect_is_reported(imported, more, words):
 def test_refusals_name_their_cause(imported, more, words):
     imported(more, status=2)
     assert words in imported.report
+
+
+def test_a_saved_head_is_refused_only_if_it_is_tied(imported, tmp_path):
+    update_json(tmp_path / "model/config.json", tie_word_embeddings=False)
+    imported(QLORA + SAVED_HEAD)
+    assert "lora_modules_to_save" not in imported.report
+    (tmp_path / "model/model.safetensors").unlink()
+    update_json(tmp_path / "model/config.json", tie_word_embeddings=True)
+    imported(QLORA + SAVED_HEAD, status=2)
+    assert "add peft_ensure_weight_tying" in imported.report
+
+
+def test_a_checkout_of_axolotl_has_its_templates(imported, tmp_path):
+    file = tmp_path / "src/axolotl/utils/chat_templates/templates/qwen3.jinja"
+    file.parent.mkdir(parents=True)
+    file.write_text("{{ messages }}")
+    assert imported("chat_template: qwen3")["data"]["chat_template"] == str(file)
 
 
 def test_a_recipe_from_windows_gives_the_same(imported):
@@ -237,12 +267,20 @@ def test_hub_names_stay_and_are_checked_if_they_can_be(imported, tmp_path):
             "<|start_header_id|>assistant<|end_header_id|>\n\n⟦b<|eot_id|>⟧",
         ),
         (
-            "datasets: [{path: chat.jsonl, type: alpaca}]",
-            {"instruction": "a", "input": "c", "output": "b"},
-            "### Instruction:\na\nc\n\n### Response:\n⟦b<|endoftext|>⟧",
+            ALPACA,
+            {"instruction": "a\nd", "input": "c", "output": "b"},
+            "task, paired with an input that provides further context. Write a response that "
+            "appropriately completes the request.\n\n"
+            "### Instruction:\na\nd\n\n### Input:\nc\n\n### Response:\n⟦b<|endoftext|>⟧",
+        ),
+        (
+            ALPACA,
+            {"instruction": "a", "input": "", "output": "b"},
+            "describes a task. Write a response that appropriately completes the request.\n\n"
+            "### Instruction:\na\n\n### Response:\n⟦b<|endoftext|>⟧",
         ),
     ],
-    ids=["chatml", "llama3", "alpaca"],
+    ids=["chatml", "llama3", "alpaca-input", "alpaca"],
 )
 def test_a_base_model_gets_the_recipes_template(gptc, imported, tmp_path, more, record, text):
     shutil.rmtree(tmp_path / "model")
@@ -258,7 +296,9 @@ def test_a_base_model_gets_the_recipes_template(gptc, imported, tmp_path, more, 
 
 def test_completion_takes_its_field_as_text(gptc, imported, tmp_path):
     write_records(tmp_path / "texts.jsonl", [{"body": "one two three", "text": "wrong"}] * 40)
-    imported("datasets: [{path: texts.jsonl, type: completion, field: body}]")
+    imported(
+        "datasets: [{path: texts.jsonl, type: completion, field: body}]", "--set=data.format=text"
+    )
     assert "o⟦ne two three<|endoftext|>⟧o⟦ne" in gptc("data", imported.file).stdout
 
 

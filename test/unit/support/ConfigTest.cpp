@@ -51,6 +51,15 @@ constexpr const char *llama3 = R"("rope_theta": 500, "rope_scaling": {"rope_type
     "factor": 8, "low_freq_factor": 1, "high_freq_factor": 4,
     "original_max_position_embeddings": 2048})";
 
+TEST_F(ConfigTest, WarmupStepsLimitTheWarmupRatio) {
+  Config config = gpt2({"optimizer.warmup_ratio=0.03", "optimizer.warmup_steps=100",
+                        "optimizer.warmup_shape=linear"});
+  for (const auto &[steps, warmup] : {std::pair{33, 0}, {50, 2}, {199, 5}, {9000, 100}}) {
+    config.set(keys::train::steps, int64_t{steps});
+    EXPECT_EQ(config[keys::optimizer::warmupSteps], warmup);
+  }
+}
+
 TEST_F(ConfigTest, ModelFromScratchHasNoDropoutAndOnlyTheNeededPositions) {
   const Config config = gpt2();
   EXPECT_EQ(config[keys::model::hiddenSize], 48);
