@@ -6,6 +6,8 @@
 #include "runtime/cuda/AttentionKernels.h"
 #include "runtime/cuda/CachedAttention.h"
 
+#include <bit>
+
 namespace gptc::cuda {
 
 template <typename T>
@@ -21,11 +23,15 @@ __global__ void __launch_bounds__(CacheArguments::threads) storeInCache(CacheArg
   copy(arguments.cachedV, arguments.v, shape.strideV, shape.keyHeads * shape.valueSize);
 }
 
+/// A `Vector`'s length is a power of two.
+template <int HeadSize>
+inline constexpr int columnsPerLane = std::bit_ceil<unsigned>(ceilDiv(HeadSize, warpThreads));
+
 /// A block writes the record of one head and one part of the keys.
-template <int HeadSize, typename T, int ValueSize>
+template <int HeadSize, typename T, typename Options>
 __global__ void __launch_bounds__(CacheArguments::threads) attendToPart(CacheArguments arguments) {
   constexpr int threads = CacheArguments::threads, warps = threads / warpThreads;
-  constexpr int held = (HeadSize + warpThreads - 1) / warpThreads;
+  constexpr int held = columnsPerLane<HeadSize>, valueSize = Options::valueSize;
   const CachedAttentionShape &shape = arguments.shape;
   // Adjacent blocks are the heads of one part, so a group's heads share their keys in the L2 cache.
   const auto heads = static_cast<int>(shape.heads), thread = static_cast<int>(threadIdx.x);
@@ -34,9 +40,10 @@ __global__ void __launch_bounds__(CacheArguments::threads) attendToPart(CacheArg
   const int keys = seen.end - seen.begin;
   if (keys <= 0)
     return;
+  const int slot = Options::window ? seen.begin % static_cast<int>(shape.capacity) : seen.begin;
   const int64_t firstRow =
-      shape.slotOf(seen.begin) * shape.keyHeads + head / (heads / static_cast<int>(shape.keyHeads));
-  const auto rowOf = [&](int key) { return firstRow + key * shape.keyHeads; };
+      slot * shape.keyHeads + head / (heads / static_cast<int>(shape.keyHeads));
+  const int64_t strideK = shape.keyHeads * HeadSize, strideV = shape.keyHeads * valueSize;
 
   // A warp takes one key at a time, so that its loads are contiguous.
   const auto loadRow = [](const T *row) {
@@ -49,8 +56,8 @@ __global__ void __launch_bounds__(CacheArguments::threads) attendToPart(CacheArg
   float *scores = sharedMemory<float>() + warps; // `ThreadGroup::reduce` uses the floats before.
   GPTC_UNROLL_BY(4)
   for (int key = thread / warpThreads; key < keys; key += warps) {
-    const auto products =
-        query * loadRow(static_cast<const T *>(arguments.cachedK) + rowOf(key) * HeadSize);
+    const auto products = query * loadRow(static_cast<const T *>(arguments.cachedK) +
+                                          firstRow * HeadSize + key * strideK);
     float sum = 0;
     GPTC_UNROLL
     for (int i = 0; i < held; ++i)
@@ -62,7 +69,7 @@ __global__ void __launch_bounds__(CacheArguments::threads) attendToPart(CacheArg
   syncBlock();
 
   const auto cap = [&](float score) {
-    return shape.softcap > 0 ? shape.softcap * tanhf(score / shape.softcap) : score;
+    return Options::softcap ? shape.softcap * tanhf(score / shape.softcap) : score;
   };
   const float score = thread < keys ? cap(scores[thread]) : -INFINITY;
   const float largest = ThreadGroup<threads>::reduce(score, Max());
@@ -71,17 +78,17 @@ __global__ void __launch_bounds__(CacheArguments::threads) attendToPart(CacheArg
   const float weights = ThreadGroup<threads>::reduce(scores[thread], Add());
 
   float *record = arguments.records + shape.recordOf(head, part);
-  for (int column = thread; column < ValueSize; column += threads) {
-    const T *v = static_cast<const T *>(arguments.cachedV) + column;
+  for (int column = thread; column < valueSize; column += threads) {
+    const T *v = static_cast<const T *>(arguments.cachedV) + firstRow * valueSize + column;
     float total = 0;
     GPTC_UNROLL_BY(8)
     for (int key = 0; key < keys; ++key)
-      total += scores[key] * loadScalar(v + rowOf(key) * ValueSize);
+      total += scores[key] * loadScalar(v + key * strideV);
     record[column] = total;
   }
   if (thread == 0) {
-    record[ValueSize] = largest;
-    record[ValueSize + 1] = weights;
+    record[valueSize] = largest;
+    record[valueSize + 1] = weights;
   }
 }
 
@@ -115,7 +122,7 @@ template <int HeadSize, typename T = float, typename Options = AttentionOptions<
 std::unique_ptr<Kernel> makeDecodeAttention(Device &device, const CachedAttentionShape &shape) {
   assert((shape.queries == 1 && CacheVariant<HeadSize, T, Options>::fits(shape.tiled(1))));
   return createDecodeAttention(device, shape, kernelEntry<storeInCache<T>>(),
-                               kernelEntry<attendToPart<HeadSize, T, Options::valueSize>>(),
+                               kernelEntry<attendToPart<HeadSize, T, Options>>(),
                                kernelEntry<mergeParts<Options::valueSize, T>>());
 }
 

@@ -36,13 +36,17 @@ struct AttentionMask {
   GPTC_HOST_DEVICE bool isCausal() const { return !documentStarts && !window; }
 
   GPTC_HOST_DEVICE int firstKeyOf(int query) const {
-    const int start =
-        documentStarts ? documentStarts[query < lastPosition ? query : lastPosition] : 0;
+    const int start = documentStarts ? documentStartOf(query) : 0;
     return window && query - window >= start ? query - window + 1 : start;
+  }
+  GPTC_HOST_DEVICE int documentStartOf(int query) const {
+    return documentStarts[query < lastPosition ? query : lastPosition];
   }
   /// Whether `key` comes before the first key that `query` sees.
   GPTC_HOST_DEVICE bool isTooEarly(int query, int key) const {
-    return documentStarts ? key < firstKeyOf(query) : window && query - key >= window;
+    if (window && query - key >= window)
+      return true;
+    return documentStarts && key < documentStartOf(query);
   }
   GPTC_HOST_DEVICE bool hides(int query, int key) const {
     return key > query || isTooEarly(query, key);

@@ -75,6 +75,7 @@ const std::vector<int64_t> mixedLaunches{1, 1, 61, 64, 1, 1, 1, 140, 1};
 TEST_F(AttentionCacheTest, PlainTiles) { check<7, float>(4, 2, mixedLaunches); }
 TEST_F(AttentionCacheTest, FlashTiles) { check<24, BFloat16>(4, 2, mixedLaunches); }
 TEST_F(AttentionCacheTest, HeadsWiderThanABlock) { check<256, Float16>(1, 1, {1, 20, 1}); }
+TEST_F(AttentionCacheTest, HeadsOfThreeWarps) { check<96, float>(2, 1, {20, 1}); }
 
 // A window of 65 fills its ring exactly, and one of 130 reaches into three parts.
 const std::vector<int64_t> turningLaunches{1, 61, 64, 1, 1, 1, 64, 62, 1, 1, 64, 1};
