@@ -52,8 +52,14 @@ def test_the_cache_changes_no_token(plain, settings):
     """The CPU's ring turns in the prompt. Once the context slides, its repeated start is a prefix
     that the ring no longer holds."""
     program, run, _ = plain
-    prompt = [1] * 90 + random.Random(1).choices(range(VOCABULARY), k=80)
-    options = ["--prompt", " ".join(map(str, prompt)), "--tokens", LENGTH - len(prompt) + 6]
+    prompt = [1] * 130 + random.Random(1).choices(range(VOCABULARY), k=40)
+    past_the_end = 2 if settings else 100
+    options = [
+        "--prompt",
+        " ".join(map(str, prompt)),
+        "--tokens",
+        LENGTH - len(prompt) + past_the_end,
+    ]
     options += ["--temperature", 0.3, "--seed", 1, "--ignore-eos"]
     recomputed = execute(program, "sample", run.folder, *options)
     cached = execute(GPTC, "sample", run.folder, *options, *assignments(settings))

@@ -67,6 +67,68 @@ def test_document_masks_build(gptc, size):
     assert sum("flash" in kernel and "AttendsE1" in kernel for kernel in code) >= 3
 
 
+def attention_graph(layers):
+    """Each layer is a head size, a value size, attributes, and whether it has sinks."""
+
+    def rows(*sizes):
+        return f"tensor<?x1024x{'x'.join(map(str, sizes))}xf32>"
+
+    ids, x, states, body = "tensor<?x1024xi32>", rows(256), [], []
+
+    def read(name, *sizes):
+        kind = f"tensor<{'x'.join(map(str, sizes))}xf32>"
+        states.append(f"gpt.state parameter @{name} : {kind} init #gpt.normal<0.1>")
+        body.append(f"%{name} = gpt.read @{name} : {kind}")
+        return kind
+
+    def project(result, source, inputs, outputs):
+        kinds = f"({rows(inputs)}, {read(f'w{result}', outputs, inputs)}) -> {rows(outputs)}"
+        body.append(f"%{result} = gpt.linear %{source}, %w{result} : {kinds}")
+
+    body.append(f"%e = gpt.embedding %table, %tokens : ({read('table', 256, 256)}, {ids}) -> {x}")
+    body.append(
+        f"%x0 = gpt.rms_norm %e, %gain {{epsilon = 0.1}} : ({x}, {read('gain', 256)}) -> {x}"
+    )
+    for n, (head, value, attributes, sinks) in enumerate(layers):
+        for name, size in (("q", head), ("k", head), ("v", value)):
+            project(f"p{name}{n}", f"x{n}", 256, 2 * size)
+            body.append(
+                f"%{name}{n} = gpt.reshape %p{name}{n} : ({rows(2 * size)}) -> {rows(2, size)}"
+            )
+        kinds = [rows(2, head), rows(2, head), rows(2, value), *[read(f"s{n}", 2)] * sinks]
+        body.append(
+            f"%o{n}:2 = gpt.attention %q{n}, %k{n}, %v{n} {f'sinks %s{n}' * sinks} "
+            f"{{{', '.join(['scale = 0.1', *attributes])}}} "
+            f": ({', '.join(kinds)}) -> ({rows(2, value)}, tensor<?x2x1024xf32>)"
+        )
+        body.append(f"%j{n} = gpt.reshape %o{n}#0 : ({rows(2, value)}) -> {rows(2 * value)}")
+        project(f"x{n + 1}", f"j{n}", 2 * value, 256)
+    body.append(
+        f"%loss = gpt.cross_entropy %x{len(layers)}, %targets : ({x}, {ids}) -> tensor<f32>"
+    )
+    body.append(f"return %loss, %x{len(layers)} : tensor<f32>, {x}")
+    start = f"func.func @forward(%tokens: {ids}, %targets: {ids}) -> (tensor<f32>, {x}) {{"
+    return "\n".join([*states, start, *body, "}"])
+
+
+def test_windows_caps_sinks_and_narrower_values_build(gptc, tmp_path):
+    layers = [
+        (256, 256, ["window = 512", "softcap = 50.0"], False),
+        (192, 128, [], False),
+        (64, 64, ["window = 128"], True),
+    ]
+    if EVERYTHING:
+        layers += [(256, 256, ["softcap = 50.0"], False), (64, 64, [], True)]
+        layers += [(size, size, ["window = 512"], False) for size in (96, 128, 256)]
+        layers += [(size, size, ["window = 512", "softcap = 50.0"], False) for size in (64, 128)]
+    graph = tmp_path / "graph.mlir"
+    graph.write_text(attention_graph(layers))
+    settings = {"model.graph": graph, "train.seq_len": 1024, "train.precision": "bf16"}
+    settings |= {"target.device": "h100-sxm", "compiler.generate": EVERYTHING}
+    code = compile_kernels(gptc, "parallel-block", settings, 90)
+    assert sum("flash" in kernel for kernel in code) >= 3 * len(layers)
+
+
 def test_generation_builds(gptc):
     settings = {"compiler.generate": True, "model.num_hidden_layers": 1}
     code = compile_kernels(gptc, "llama-282m-8k", settings, 80)
