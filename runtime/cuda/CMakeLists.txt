@@ -19,6 +19,7 @@ gptc_runtime_library(gptc-cuda
     PersistentGrouped.cpp
     Placement.cpp
     Quantize.cpp
+    Recurrent.cpp
     RowKernel.cpp
     Scatter.cpp
     SideStreams.cpp

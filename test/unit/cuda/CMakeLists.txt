@@ -11,6 +11,7 @@ gptc_unit_test(cuda
     HeldRowTest.cpp
     MatmulTest.cpp
     Nf4Test.cpp
+    RecurrentTest.cpp
     RowsTest.cpp
     ScatterTest.cpp
   LINKS gptc-trial gptc-cuda gptc-emulator)
