@@ -20,6 +20,7 @@ SECTIONS = {
     "StructureOps.td": "Structure",
     "ModelOps.td": "Layers",
     "AttentionOps.td": "Attention",
+    "RecurrentOps.td": "Recurrence",
     "PrimitiveOps.td": "Primitives",
     "FunctionOps.td": "Functions",
     "LossOps.td": "Losses and metrics",

@@ -135,6 +135,17 @@ std::string callCpuFactory(Operation *kernel, CpuUnit unit) {
       .Case([&](exec::GroupedMatmulOp op) {
         return callFactory("makeGroupedMatmul", op.getShape(), ofGemm);
       })
+      .Case([](exec::CausalConvOp op) {
+        const CausalConvShape shape = op.getShape();
+        return callFactory("makeCausalConv", shape,
+                           {literal(shape.channels), literal(shape.taps), typeName(shape.type)});
+      })
+      .Case([](exec::GatedDeltaRuleOp op) {
+        const GatedDeltaRuleShape shape = op.getShape();
+        return callFactory("makeGatedDeltaRule", shape,
+                           {literal(shape.keySize), literal(shape.valueSize),
+                            "/*Backward=*/" + literal(shape.backward), typeName(shape.type)});
+      })
       .Case([](exec::ScatterOp op) { return callFactory("makeScatter", op.getShape()); })
       .Case([](exec::GroupedSumOp op) { return callFactory("makeGroupedSum", op.getShape()); })
       .Case([](exec::DequantizeOp op) { return callFactory("makeDequantize", op.getShape()); })
@@ -182,6 +193,14 @@ std::string factoryCallOf(Operation *kernel, const EmitOptions &options) {
       })
       .Case<exec::AttentionOp, exec::CachedAttentionOp>(
           [&](auto op) { return callAttentionFactory(op, options.backend); })
+      .Case([](exec::CausalConvOp op) {
+        return callFactory("makeCausalConv", op.getShape(),
+                           {literal(op.getShape().taps), typeName(op.getType())});
+      })
+      .Case([](exec::GatedDeltaRuleOp op) {
+        return callFactory("makeGatedDeltaRule", op.getShape(),
+                           {"/*Backward=*/" + literal(op.getBackward()), typeName(op.getType())});
+      })
       .Case([](exec::ScatterOp op) {
         return callFactory("makeScatter", op.getShape(), {typeName(op.getValues())});
       })

@@ -34,6 +34,7 @@ Generator::Generator(Executor &executor)
       position(executor.state(states::position)), nextLogits(executor.state(states::nextLogits)),
       prefillTokens(executor.findState(states::prefillTokens)),
       decodeToken(executor.findState(states::decodeToken)),
+      newTokens(executor.findState(states::newTokens)),
       capacity(shortestCache(executor.manifest())),
       chunk(prefillTokens ? prefillTokens->storedShape.back() : 0),
       logits(storedBytes(nextLogits) / sizeof(float)) {
@@ -73,10 +74,12 @@ void Generator::extendCache(std::span<const int32_t> window) {
   const int64_t last = std::ssize(window) - 1, size = std::ssize(chunk);
   int64_t done = std::ranges::mismatch(cached, window.first(last)).in1 - cached.begin();
   // A ring has room for only one chunk beside its window. Further back, its keys are overwritten.
-  if (written > capacity && written - done > size) {
+  // A recurrent state cannot go back at all.
+  if (newTokens ? done < std::ssize(cached) : written > capacity && written - done > size) {
     if (done > size && !std::exchange(hasRestarted, true))
-      warn("earlier text has changed, and the cache keeps only a window, so all of the text is "
-           "computed again");
+      warn(strFormat("earlier text has changed, and the cache keeps only {}, so all of the text is "
+                     "computed again",
+                     newTokens ? "the latest state" : "a window"));
     done = 0;
   }
   if (done == 0)
@@ -85,11 +88,16 @@ void Generator::extendCache(std::span<const int32_t> window) {
     // A chunk must end inside the cache, so it may repeat some tokens. Its padding is harmless: no
     // query sees a later position, and the real tokens overwrite it.
     const int64_t first = std::min(done, sequence - size);
+    // A recurrent state takes no token twice, so the chunk before the last leaves room for it.
+    if (newTokens && first < done)
+      break;
     done = std::min(first + size, last);
+    if (newTokens && done < last)
+      done = std::min(done, sequence - size);
     const auto end = std::ranges::copy(window.subspan(first, done - first), chunk.begin()).out;
     std::fill(end, chunk.end(), 0);
     executor.upload(*prefillTokens, chunk.data());
-    runAt(Entry::Prefill, first);
+    runAt(Entry::Prefill, first, done - first);
     written = std::max(written, first + size);
   }
   for (; done <= last; ++done) {
@@ -100,9 +108,11 @@ void Generator::extendCache(std::span<const int32_t> window) {
   cached.assign(window.begin(), window.end());
 }
 
-void Generator::runAt(Entry entry, int64_t first) {
-  const auto value = static_cast<int32_t>(first);
-  executor.upload(position, &value);
+void Generator::runAt(Entry entry, int64_t first, int64_t count) {
+  const auto start = static_cast<int32_t>(first), tokens = static_cast<int32_t>(count);
+  executor.upload(position, &start);
+  if (newTokens)
+    executor.upload(*newTokens, &tokens);
   executor.run(entry);
 }
 

@@ -23,7 +23,7 @@ public:
 private:
   void recompute(std::span<const int32_t> window);
   void extendCache(std::span<const int32_t> window);
-  void runAt(Entry entry, int64_t first);
+  void runAt(Entry entry, int64_t first, int64_t count = 1);
   void warn(const std::string &text) const;
 
   Executor &executor;
@@ -31,8 +31,9 @@ private:
   const StateInfo &position, &nextLogits;
   /// Both are null without a cache.
   const StateInfo *const prefillTokens, *const decodeToken;
-  const int64_t capacity; ///< The positions that the shortest cache holds.
-  int64_t written = 0;    ///< The end of the positions stored since position 0, with any padding.
+  const StateInfo *const newTokens; ///< Null unless a cache is a recurrent state.
+  const int64_t capacity;           ///< The positions that the shortest cache holds.
+  int64_t written = 0; ///< The end of the positions stored since position 0, with any padding.
   std::vector<int32_t> cached; ///< The tokens whose keys and values the cache holds.
   std::vector<int32_t> chunk;
   std::vector<float> logits;

@@ -2,7 +2,6 @@
 // the workspace holds the weight, or the sums of its gradient, as [lag, channel].
 #pragma once
 
-#include "runtime/cpu/Elements.h"
 #include "runtime/cpu/RecurrentKernels.h"
 #include "runtime/cpu/Rows.h"
 
@@ -101,7 +100,9 @@ private:
   static void addParts(const CausalConvOperands &operands) {
     float *sums = operands.workspace;
     for (int64_t part = 1; part < ceilDiv(operands.rows, CausalConvShape::partRows); ++part)
-      addRow(sums, sums + part * partFloats, partFloats);
+      Team<partFloats>({}).sweep([&](auto lanes) {
+        lanes.store(sums, lanes.load(sums) + lanes.load(sums + part * partFloats));
+      });
     for (int64_t channel = 0; channel < Channels; ++channel)
       for (int64_t lag = 0; lag < Taps; ++lag)
         static_cast<float *>(operands.result)[tapOf(channel, lag)] = sums[lag * Channels + channel];

@@ -10,7 +10,7 @@ namespace delta {
 
 /// Computes the factors, P, N and M⁻¹, none of which depends on the state.
 template <typename T>
-__global__ void __launch_bounds__(threads, 2) invertChunks(DeltaArguments arguments) {
+__global__ void __launch_bounds__(threads, 1) invertChunks(DeltaArguments arguments) {
   const auto chunk = Chunk<T>::ofBlock(arguments);
   Shared &shared = Shared::of<T>();
   chunk.weigh(shared);

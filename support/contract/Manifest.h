@@ -148,6 +148,9 @@ inline constexpr const char *random = "random"; ///< i32 [5], a `RandomKey`.
 /// i32 [1]. For `logits` and `decode`, the position of the token whose logits are made. For
 /// `prefill`, the position of its first token.
 inline constexpr const char *position = "position";
+/// i32 [1]. How many tokens of `prefill` or `decode` are not padding. Exists only if some cache is
+/// a recurrent state, which takes in each token once and cannot go back.
+inline constexpr const char *newTokens = "gptc.new_tokens";
 inline constexpr const char *tensorRank = "tensor_rank"; ///< i32, if layers are split.
 /// The number of counted targets in the global batch.
 inline constexpr const char *targetCount = "target_count";

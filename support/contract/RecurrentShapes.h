@@ -52,6 +52,9 @@ struct CausalConvShape {
 /// Backward inputs: Q, K, V, G, β, the states, dO. Outputs, overwritten: dQ, dK, dV, dG, dβ.
 struct GatedDeltaRuleShape {
   static constexpr int chunkRows = 64;
+  /// The multiply-adds of a token with each element of the state: to recall a value, to learn one,
+  /// and to answer the query. FLOP counts leave out the products within a chunk.
+  static constexpr int stateProducts = 3;
 
   int64_t sequence, heads, keyHeads, keySize, valueSize;
   int64_t strideQ, strideK, strideV;

@@ -102,8 +102,9 @@ def BuildGeneration : Gptc_Pass<"gpt-build-generation"> {
   let description = [{
     Requires that slices have become splits. Both entry points are copies of `logits` for the tokens
     from `position` on: `chunk` tokens in `prefill`, which only fills the caches, and one in `decode`.
-    `gpt.attention` becomes `gpt.cached_attention`. If any other op on the way to the logits mixes
-    positions, `logits` stays, and a remark names that op.
+    `gpt.attention` becomes `gpt.cached_attention`, and a recurrent op continues from its own cache.
+    If any other op on the way to the logits mixes positions, `logits` stays, and a remark names
+    that op.
   }];
   let options = [Option<"chunk", "chunk", "int64_t", "64", "The tokens that `prefill` takes">];
 }
@@ -121,8 +122,9 @@ def LowerPrecision : Gptc_Pass<"gpt-lower-precision"> {
   let description = [{
     Reads of parameters become reads of 16-bit copies, and the type spreads to every result that may
     have it. A frozen parameter is its own copy. Scalars, reductions, routing, attention's statistics
-    and all other state stay f32. With `fp16`, the seed of `gpt.backward` is multiplied by a new
-    state, the loss scale.
+    and all other state stay f32. So do the operands that an op needs in f32, and the elementwise ops
+    that only lead to those. With `fp16`, the seed of `gpt.backward` is multiplied by a new state,
+    the loss scale.
   }];
   let options = [Option<"fp16", "fp16", "bool", "false", "Use fp16 instead of bf16">];
 }
@@ -159,9 +161,9 @@ def TensorParallel : Gptc_Pass<"gpt-tensor-parallel"> {
 }
 
 def DeclareCaches : Gptc_Pass<"gpt-declare-caches"> {
-  let summary = "Declares the state of each `gpt.cached_attention`";
+  let summary = "Declares the state of each op that has a cache";
   let description = [{
-    A cache has the precision and the heads of its keys, so this runs after `gpt-lower-precision`
+    A cache has the precision and the heads of its op, so this runs after `gpt-lower-precision`
     and `gpt-tensor-parallel`.
   }];
 }

@@ -138,6 +138,12 @@ Value AttentionOp::setTraining(Value key, int64_t &site) {
   return nullptr;
 }
 
+RankedTensorType CachedAttentionOp::getCacheType() {
+  const RankedTensorType key = typeOf(getKey());
+  return key.clone(
+      {getCapacityAttr().getInt(), key.getDimSize(2), key.getDimSize(3) + shapeOf(getValue())[3]});
+}
+
 FailureOr<DimensionRule> CachedAttentionOp::getDimensionRule() {
   return DimensionRule::parse(*this, "1t(kg)h,1tkh,1tkv,1,(kg)->1t(kg)v", "thv");
 }

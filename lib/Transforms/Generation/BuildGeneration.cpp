@@ -110,16 +110,29 @@ private:
         .Case([&](gpt::AttentionOp attention) -> Values {
           return {attendToCache(attention, type, operands)};
         })
+        .Case([&](gpt::Recurrent recurrent) -> Values {
+          const Value taken = readNewTokens(op->getParentOfType<ModuleOp>());
+          gpt::ExprBuilder own(builder, op->getLoc());
+          return {recurrent.continueFromCache(own, operands, first, taken, nextCache())};
+        })
         .Default(Values());
+  }
+
+  std::string nextCache() { return strFormat("{}cache.{}", states::prefix, caches++); }
+
+  /// The input is declared at its first use, since it tells the generator that a state is carried.
+  Value readNewTokens(ModuleOp module) {
+    auto state = module.lookupSymbol<gpt::StateOp>(states::newTokens);
+    return b.make<gpt::ReadOp>(
+        state ? state : declareState(module, gpt::Kind::Input, states::newTokens, first.getType()));
   }
 
   Value attendToCache(gpt::AttentionOp attention, Type type, ValueRange operands) {
     const int64_t window = attention.getEffectiveWindow();
     const int64_t capacity =
         window ? std::min(sequence, CachedAttentionShape::ringCapacity(window, chunk)) : sequence;
-    const std::string cache = capacity < sequence
-                                  ? strFormat("{}{}", states::ringPrefix, caches++)
-                                  : strFormat("{}cache.{}", states::prefix, caches++);
+    const std::string cache =
+        capacity < sequence ? strFormat("{}{}", states::ringPrefix, caches++) : nextCache();
     return gpt::CachedAttentionOp::create(
         builder, attention.getLoc(), type, operands[0], operands[1], operands[2], first,
         attention.getSinks() ? operands.back() : Value(), cache, capacity, attention.getScale(),

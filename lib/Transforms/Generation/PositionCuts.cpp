@@ -1,5 +1,5 @@
 // Most ops are cut by their dimension rule. The rest are the views, the ops that create positions,
-// attention, and the ops that sort tokens by expert.
+// attention, the recurrent ops, and the ops that sort tokens by expert.
 #include "PositionCuts.h"
 
 #include "support/contract/Manifest.h"
@@ -67,6 +67,17 @@ MaybeCuts cutByRule(gpt::HasDimensionRule op, OpResult result, Cut cut) {
       return std::nullopt;
     (isOperand ? cuts.operands : cuts.results).push_back(part);
   }
+  return cuts;
+}
+
+/// The operands that have the sequence are cut, and the others, such as weights, stay whole.
+OpCuts cutRecurrence(Operation *op) {
+  const gpt::DimensionRule rule = *cast<gpt::HasDimensionRule>(op).getDimensionRule();
+  const gpt::DimensionRule::Dimension &tokens = rule.tensors[op->getNumOperands()][1];
+  OpCuts cuts = sameCuts(op, byToken);
+  for (auto [cut, tensor] : llvm::zip(cuts.operands, rule.tensors))
+    if (!llvm::is_contained(tensor, tokens))
+      cut = {};
   return cuts;
 }
 
@@ -177,6 +188,10 @@ MaybeCuts PositionCuts::findCuts(OpResult result, Cut cut) const {
         if (cuts && attention.getSinks())
           cuts->operands.back() = {};
         return cuts;
+      })
+      .Case([&](gpt::Recurrent) {
+        return isOneSequence && result.getResultNumber() == 0 ? MaybeCuts(cutRecurrence(op))
+                                                              : std::nullopt;
       })
       .Case([&](gpt::RotaryTableOp table) {
         return when(isSequence, table.getPositions() ? byToken : Cut{0});

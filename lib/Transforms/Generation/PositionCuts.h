@@ -24,8 +24,9 @@ struct OpCuts {
   bool operator==(const OpCuts &) const = default;
 };
 
-/// Works backwards from the logits. Only attention may read other positions than it writes. A
-/// tensor that does not depend on the tokens needs no such rule, since it can be computed whole.
+/// Works backwards from the logits. Only attention and recurrent ops may read other positions than
+/// they write. A tensor that does not depend on the tokens needs no such rule, since it can be
+/// computed whole.
 class PositionCuts {
 public:
   PositionCuts(mlir::Block &entry, int64_t sequence);

@@ -13,17 +13,47 @@ namespace gptc {
 
 namespace {
 
+/// The uses that take f32 in any precision. An elementwise op that only such uses need stays f32
+/// too, or its result would have been rounded already.
+DenseSet<OpOperand *> findF32Uses(func::FuncOp function) {
+  DenseSet<OpOperand *> uses;
+  for (Block &block : function.getBody())
+    for (Operation &op : llvm::reverse(block)) {
+      auto demanding = dyn_cast<gpt::HasF32Operands>(op);
+      const bool passesOn =
+          (op.hasTrait<gpt::Pointwise>() || op.hasTrait<gpt::View>()) && !op.use_empty() &&
+          llvm::all_of(op.getUses(), [&](OpOperand &use) { return uses.contains(&use); });
+      for (OpOperand &operand : op.getOpOperands())
+        if (gpt::isFloat(operand.get()) && (passesOn || (demanding && demanding.needsF32(operand))))
+          uses.insert(&operand);
+    }
+  return uses;
+}
+
 class Lowering {
 public:
   Lowering(ModuleOp module, Type half)
       : symbols(module), half(half), builder(module.getContext()) {}
 
+  void lower(func::FuncOp function) {
+    f32Uses = findF32Uses(function);
+    for (Operation &op : function.getOps())
+      lower(&op);
+  }
+
+private:
   void lower(Operation *op) {
     builder.setOrigin(gpt::originOf(op));
     builder.setInsertionPoint(op);
     if (auto read = dyn_cast<gpt::ReadOp>(op))
       return readCopy(read);
-    if (llvm::none_of(op->getOperands(), gpt::isHalf) || isa<gpt::ConvertOp>(op))
+    if (isa<gpt::ConvertOp>(op))
+      return;
+    // After a view, the conversion can join its user's kernel.
+    for (OpOperand &operand : op->getOpOperands())
+      if (f32Uses.contains(&operand) && (op->getNumOperands() > 1 || !op->hasTrait<gpt::View>()))
+        convert(operand, builder.getF32Type());
+    if (llvm::none_of(op->getOperands(), gpt::isHalf))
       return;
     if (isa<gpt::WriteOp, gpt::AccumulateOp>(op))
       return convert(op->getOpOperand(0), builder.getF32Type());
@@ -31,7 +61,7 @@ public:
     const bool same = op->hasTrait<OpTrait::SameOperandsAndResultElementType>();
     for (OpOperand &operand : op->getOpOperands())
       if (same || (op->hasTrait<gpt::MatmulLike>() && gpt::isFloat(operand.get()) &&
-                   gpt::typeOf(operand.get()).getRank() > 0))
+                   gpt::typeOf(operand.get()).getRank() > 0 && !f32Uses.contains(&operand)))
         convert(operand, half);
     if (op->hasTrait<gpt::KeepsF32>())
       return;
@@ -42,7 +72,6 @@ public:
         result.setType(gpt::typeOf(result).clone(half));
   }
 
-private:
   void convert(OpOperand &operand, Type element) {
     gpt::ExprBuilder b(builder, operand.getOwner()->getLoc());
     operand.set(b(operand.get()).convert(element));
@@ -71,6 +100,7 @@ private:
   SymbolTable symbols;
   Type half;
   gpt::OriginBuilder builder;
+  DenseSet<OpOperand *> f32Uses;
 };
 
 /// Apply the loss scale to the seed, so that the loss kernel scales the gradients before it rounds
@@ -91,8 +121,7 @@ struct LowerPrecision : impl::LowerPrecisionBase<LowerPrecision> {
     Builder types(module);
     Lowering lowering(module, fp16 ? types.getF16Type() : types.getBF16Type());
     for (auto function : module.getOps<func::FuncOp>())
-      for (Operation &op : function.getOps())
-        lowering.lower(&op);
+      lowering.lower(function);
     if (!fp16)
       return;
     const gpt::StateOp scale = declareState(module, gpt::Kind::Counter, states::lossScale,

@@ -1,4 +1,4 @@
-// Launches library kernels, in the operand orders of KernelShapes.h, ExpertShapes.h and Mesh.h.
+// Launches library kernels, in the operand orders of their shapes in support/contract.
 #include "KernelBuilder.h"
 #include "LaunchBuilder.h"
 #include "gptc/Dialect/Gpt/Origin.h"
@@ -374,6 +374,88 @@ void lower(gpt::CachedAttentionOp op, gpt::AccumulateOp /*into*/, LaunchBuilder 
   call.launch<exec::CachedAttentionOp>("cached_attention", shape.queries, shape);
 }
 
+/// Takes a recurrent kernel's last inputs, which say where its state starts.
+template <typename Op, typename Shape>
+void takeBoundaries(Op op, LibraryCall &call, Shape &shape) {
+  if constexpr (Op::template hasTrait<gpt::HasCache::Trait>()) {
+    call.denseInput(op.getPosition());
+    call.denseInput(op.getCount());
+    shape.cached = true;
+  } else if (op.getDocumentStarts()) {
+    call.denseInput(op.getDocumentStarts());
+    shape.documents = true;
+  }
+}
+
+template <typename Op>
+  requires llvm::is_one_of<Op, gpt::CausalConvOp, gpt::CausalConvGradOp,
+                           gpt::CausalConvWeightGradOp, gpt::CachedCausalConvOp>::value
+void lower(Op op, gpt::AccumulateOp /*into*/, LaunchBuilder &launches) {
+  LibraryCall call(launches);
+  const Value first = op->getOperand(0), second = op->getOperand(1);
+  CausalConvShape shape{};
+  shape.inputGradient = std::is_same_v<Op, gpt::CausalConvGradOp>;
+  shape.weightGradient = std::is_same_v<Op, gpt::CausalConvWeightGradOp>;
+  shape.sequence = gpt::shapeOf(first)[1];
+  shape.channels = gpt::shapeOf(first)[2];
+  shape.taps = gpt::shapeOf(shape.weightGradient ? Value(op) : second).back();
+  shape.type = elementsOf(first);
+  // As for the forward form; the gradients start from Y's.
+  shape.strideX = call.input(first, 1);
+  if (shape.weightGradient) {
+    shape.strideY = call.input(second, 1);
+    call.denseOutput(op);
+  } else {
+    call.denseInput(second);
+    shape.strideY = call.output(op, 1);
+  }
+  if (shape.inputGradient || shape.weightGradient)
+    std::swap(shape.strideX, shape.strideY);
+  takeBoundaries(op, call, shape);
+  if constexpr (std::is_same_v<Op, gpt::CachedCausalConvOp>)
+    call.stateOutput(op.getCache());
+  call.launch<exec::CausalConvOp>(op->getName().stripDialect(), gpt::rowsOf(gpt::shapeOf(first)),
+                                  shape);
+}
+
+template <typename Op>
+  requires llvm::is_one_of<Op, gpt::GatedDeltaRuleOp, gpt::GatedDeltaRuleGradOp,
+                           gpt::CachedGatedDeltaRuleOp>::value
+void lower(Op op, gpt::AccumulateOp /*into*/, LaunchBuilder &launches) {
+  LibraryCall call(launches);
+  const ArrayRef<int64_t> keys = gpt::shapeOf(op.getKey()), values = gpt::shapeOf(op.getValue());
+  GatedDeltaRuleShape shape{.sequence = values[1],
+                            .heads = values[2],
+                            .keyHeads = keys[2],
+                            .keySize = keys[3],
+                            .valueSize = values[3],
+                            .strideQ = call.input(op.getQuery(), 2),
+                            .strideK = call.input(op.getKey(), 2),
+                            .strideV = call.input(op.getValue(), 2),
+                            .strideO = 0,
+                            .type = elementsOf(op.getValue())};
+  call.denseInput(op.getLogDecay());
+  call.denseInput(op.getBeta());
+  if constexpr (std::is_same_v<Op, gpt::GatedDeltaRuleGradOp>) {
+    shape.backward = true;
+    call.denseInput(op.getStates());
+    shape.strideO = call.input(op.getGradient(), 2);
+    shape.strideGradQ = call.output(op.getQueryGradient(), 2);
+    shape.strideGradK = call.output(op.getKeyGradient(), 2);
+    shape.strideGradV = call.output(op.getValueGradient(), 2);
+    call.denseOutput(op.getLogDecayGradient());
+    call.denseOutput(op.getBetaGradient());
+  } else {
+    shape.strideO = call.output(op.getResult(), 2);
+    if constexpr (std::is_same_v<Op, gpt::CachedGatedDeltaRuleOp>)
+      call.stateOutput(op.getCache());
+    else
+      call.denseOutput(op.getStates());
+  }
+  takeBoundaries(op, call, shape);
+  call.launch<exec::GatedDeltaRuleOp>(op->getName().stripDialect(), values[0] * values[1], shape);
+}
+
 } // namespace
 
 LogicalResult launchLibraryCall(Operation *op, gpt::AccumulateOp into, LaunchBuilder &launches) {
@@ -381,7 +463,9 @@ LogicalResult launchLibraryCall(Operation *op, gpt::AccumulateOp into, LaunchBui
       .Case<gpt::MatmulOp, gpt::ScaledMatmulOp, gpt::QuantizeOp, gpt::TransposeOp,
             gpt::DequantizeOp, gpt::EmbeddingGradOp, gpt::AttentionOp, gpt::AttentionGradOp,
             gpt::CachedAttentionOp, gpt::SortChoicesOp, gpt::GroupedMatmulOp, gpt::GroupedSumOp,
-            gpt::CollectiveOp>([&](auto call) {
+            gpt::CausalConvOp, gpt::CausalConvGradOp, gpt::CausalConvWeightGradOp,
+            gpt::CachedCausalConvOp, gpt::GatedDeltaRuleOp, gpt::GatedDeltaRuleGradOp,
+            gpt::CachedGatedDeltaRuleOp, gpt::CollectiveOp>([&](auto call) {
         lower(call, into, launches);
         return success();
       })

@@ -16,13 +16,21 @@ namespace gptc {
 
 namespace {
 
+/// Such an op has a weight for each column, and keeps the columns where they are.
+bool isConvolution(Operation *op) { return isa<gpt::CausalConvOp, gpt::CachedCausalConvOp>(op); }
+
 /// The relative sizes of the pieces into which users split `dimension` of `value`, as for packed
 /// queries, keys and values. Empty if no user splits it. One addition, such as an adapter's, may
-/// come between.
+/// come between, and so may a convolution with its activation.
 SmallVector<int64_t> findPieces(Value value, int64_t dimension, bool added = false) {
+  const bool convolved = isConvolution(value.getDefiningOp());
   for (Operation *user : value.getUsers()) {
-    if (auto sum = dyn_cast<gpt::AddOp>(user); sum && !added && sum.getType() == value.getType())
-      if (SmallVector<int64_t> pieces = findPieces(sum, dimension, true); !pieces.empty())
+    const bool adds = isa<gpt::AddOp>(user);
+    const bool passes =
+        adds ? !added : isConvolution(user) || (convolved && user->hasTrait<gpt::Pointwise>());
+    if (passes && user->getResult(0).getType() == value.getType())
+      if (SmallVector<int64_t> pieces = findPieces(user->getResult(0), dimension, added || adds);
+          !pieces.empty())
         return pieces;
     if (auto split = dyn_cast<gpt::SplitOp>(user);
         split && split.getDimensionAttr().getInt() == dimension)
@@ -37,7 +45,8 @@ SmallVector<int64_t> findPieces(Value value, int64_t dimension, bool added = fal
   return {};
 }
 
-/// Maps each projection's weight and bias to the sizes of the pieces packed in its output.
+/// Maps the weight and bias of each projection or convolution to the sizes of the pieces packed in
+/// its output.
 DenseMap<Operation *, SmallVector<int64_t>> findPackedOutputs(ModuleOp module,
                                                               const SymbolTable &symbols) {
   DenseMap<Operation *, SmallVector<int64_t>> packed;
@@ -53,7 +62,10 @@ DenseMap<Operation *, SmallVector<int64_t>> findPackedOutputs(ModuleOp module,
         packed.try_emplace(parameterOf(symbols.lookup<gpt::StateOp>(read.getState()), symbols),
                            pieces);
   };
-  module.walk([&](gpt::LinearOp linear) { note(linear, 1); });
+  module.walk([&](Operation *op) {
+    if (isa<gpt::LinearOp>(op) || isConvolution(op))
+      note(op, 1);
+  });
   module.walk([&](gpt::GroupedLinearOp experts) {
     note(experts, gpt::shapeOf(experts.getCounts()).front());
   });

@@ -85,3 +85,26 @@ func.func @no_parameter() {
   gpt.write @out, %0 : !x
   return
 }
+
+// Only the log decay needs the softplus and its negation. The sigmoid has another user too.
+// CHECK-LABEL: func.func @gates_stay_f32
+// CHECK:         %[[WIDE:.*]] = gpt.convert %{{.*}} : (tensor<1x4x1xbf16>) -> tensor<1x4x1xf32>
+// CHECK-NEXT:    gpt.softplus %[[WIDE]] {{.*}} -> tensor<1x4x1xf32>
+// CHECK-NEXT:    %[[G:.*]] = gpt.neg {{.*}} -> tensor<1x4x1xf32>
+// CHECK-NEXT:    %[[ROUNDED:.*]] = gpt.sigmoid {{.*}} -> tensor<1x4x1xbf16>
+// CHECK-NEXT:    %[[BETA:.*]] = gpt.convert %[[ROUNDED]]
+// CHECK-NEXT:    gpt.gated_delta_rule {{.*}} %[[G]], %[[BETA]] {{.*}} -> (tensor<1x4x1x8xbf16>, tensor<1x1x1x8x8xf32>)
+!gates = tensor<1x4x1xf32>
+func.func @gates_stay_f32(%t: tensor<1x4x1xi32>) {
+  %w = gpt.read @w : !w
+  %x = gpt.embedding %w, %t : (!w, tensor<1x4x1xi32>) -> !heads
+  %0:2 = gpt.split %x {dimension = 3} : (!heads) -> (tensor<1x4x1x1xf32>, tensor<1x4x1x7xf32>)
+  %a = gpt.reshape %0#0 : (tensor<1x4x1x1xf32>) -> !gates
+  %1 = gpt.softplus %a : (!gates) -> !gates
+  %g = gpt.neg %1 : (!gates) -> !gates
+  %beta = gpt.sigmoid %a : (!gates) -> !gates
+  %2:2 = gpt.gated_delta_rule %x, %x, %x, %g, %beta
+      : (!heads, !heads, !heads, !gates, !gates) -> (!heads, tensor<1x1x1x8x8xf32>)
+  %3 = gpt.exp %beta : (!gates) -> !gates
+  return
+}

@@ -14,9 +14,10 @@ namespace {
 constexpr int capacity = 40, chunkTokens = 16;
 
 struct EchoMemory {
-  int32_t chunk[chunkTokens], token, position, cache[capacity];
+  int32_t chunk[chunkTokens], token, position, count, cache[capacity];
   float logits[capacity];
   int prefills, decodes;
+  int taken; ///< The tokens that a recurrent state has taken in, or -1 if there is none.
 } echo;
 
 class EchoDevice : public Device {
@@ -34,6 +35,10 @@ public:
   void run(const Call &call) override {
     ASSERT_LE(echo.position + call.rows, capacity);
     std::copy_n(call.rows == 1 ? &echo.token : echo.chunk, call.rows, echo.cache + echo.position);
+    if (echo.taken >= 0) {
+      EXPECT_THAT(echo.position, testing::AnyOf(0, echo.taken));
+      echo.taken = echo.position + echo.count;
+    }
     ++(call.rows == 1 ? echo.decodes : echo.prefills);
     for (int i = 0; call.rows == 1 && i < capacity; ++i)
       echo.logits[i] = i <= echo.position ? static_cast<float>(echo.cache[i]) : -1;
@@ -41,7 +46,8 @@ public:
   std::string describe() const override { return "an echo"; }
 };
 
-Program makeEchoProgram() {
+Program makeEchoProgram(bool recurrent, std::string &text) {
+  echo.taken = recurrent ? 0 : -1;
   Manifest manifest;
   manifest.sequence = capacity;
   const auto add = [&](const char *name, size_t offset, int64_t size) {
@@ -54,7 +60,9 @@ Program makeEchoProgram() {
   add(states::decodeToken, offsetof(EchoMemory, token), 1);
   add(states::position, offsetof(EchoMemory, position), 1);
   add(states::nextLogits, offsetof(EchoMemory, logits), capacity);
-  static const std::string text = manifest.toJson();
+  if (recurrent)
+    add(states::newTokens, offsetof(EchoMemory, count), 1);
+  text = manifest.toJson();
   static constexpr BufferInfo buffers[] = {{0, sizeof echo}};
   static constexpr KernelInfo kernels[] = {
       {"echo", "generated",
@@ -76,6 +84,8 @@ Program makeEchoProgram() {
 
 class GeneratorTest : public testing::Test {
 protected:
+  explicit GeneratorTest(bool recurrent = false) : program(makeEchoProgram(recurrent, manifest)) {}
+
   /// Checks that the model saw exactly the window. Returns the counts of prefills and decodes.
   std::pair<int, int> callsFor(int length) {
     echo.prefills = echo.decodes = 0;
@@ -88,7 +98,8 @@ protected:
 
   void SetUp() override { std::iota(tokens.begin(), tokens.end(), 100); }
 
-  const Program program = makeEchoProgram();
+  std::string manifest;
+  const Program program;
   Executor executor{program, /*separateBuffers=*/false};
   Generator generator{executor};
   std::vector<int32_t> tokens = std::vector<int32_t>(60);
@@ -123,6 +134,28 @@ TEST_F(GeneratorTest, TheWindowSlidesWithOneWarning) {
 
 TEST_F(GeneratorTest, AProgramThatOnlyGeneratesRefusesToEvaluate) {
   EXPECT_THROW(executor.prepare(Entry::Eval), InputError);
+}
+
+class RecurrentGeneratorTest : public GeneratorTest {
+protected:
+  RecurrentGeneratorTest() : GeneratorTest(/*recurrent=*/true) {}
+};
+
+TEST_F(RecurrentGeneratorTest, TakesNoTokenTwiceNearTheEnd) {
+  EXPECT_EQ(callsFor(capacity), std::pair(3, 1));
+  tokens[0] = 7;
+  EXPECT_EQ(callsFor(26), std::pair(2, 1));
+  EXPECT_EQ(callsFor(36), std::pair(0, 10));
+}
+
+TEST_F(RecurrentGeneratorTest, StartsAgainUnlessTheTextOnlyGrows) {
+  EXPECT_EQ(callsFor(10), std::pair(1, 1));
+  EXPECT_EQ(callsFor(22), std::pair(1, 1));
+  tokens[20] = 7;
+  testing::internal::CaptureStderr();
+  EXPECT_EQ(callsFor(24), std::pair(2, 1));
+  EXPECT_EQ(callsFor(24), std::pair(2, 1));
+  EXPECT_THAT(testing::internal::GetCapturedStderr(), testing::HasSubstr("only the latest state"));
 }
 
 } // namespace

@@ -16,6 +16,7 @@
 #include "support/contract/Floor.h"
 #include "support/contract/Nf4.h"
 #include "support/contract/Queues.h"
+#include "support/contract/RecurrentShapes.h"
 
 namespace gptc::exec {
 

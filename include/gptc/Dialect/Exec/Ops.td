@@ -188,6 +188,27 @@ def Exec_CachedAttentionOp : Exec_LibraryOp<"cached_attention", "CachedAttention
                        UnitAttr:$flash);
 }
 
+def Exec_CausalConvOp : Exec_LibraryOp<"causal_conv", "CausalConvShape", ["getWorkspaceBytes"]> {
+  let summary = "A causal convolution, or one of its gradients; see `CausalConvShape`";
+  let arguments = (ins SymbolNameAttr:$sym_name, Exec_Count:$sequence, Exec_Count:$channels,
+                       Exec_Count:$taps, Exec_Offset:$stride_x, Exec_Offset:$stride_y,
+                       UnitAttr:$input_gradient, UnitAttr:$weight_gradient, UnitAttr:$documents,
+                       UnitAttr:$cached, Exec_Float:$type);
+  let hasVerifier = 1;
+}
+
+def Exec_GatedDeltaRuleOp : Exec_LibraryOp<"gated_delta_rule", "GatedDeltaRuleShape",
+                                           ["getWorkspaceBytes", "getArithmetic"]> {
+  let summary = "The gated delta rule, in chunks; see `GatedDeltaRuleShape`";
+  let arguments = (ins SymbolNameAttr:$sym_name, Exec_Count:$sequence, Exec_Count:$heads,
+                       Exec_Count:$key_heads, Exec_Count:$key_size, Exec_Count:$value_size,
+                       Exec_Offset:$stride_q, Exec_Offset:$stride_k, Exec_Offset:$stride_v,
+                       Exec_Offset:$stride_o, Exec_Stride:$stride_grad_q,
+                       Exec_Stride:$stride_grad_k, Exec_Stride:$stride_grad_v, UnitAttr:$backward,
+                       UnitAttr:$documents, UnitAttr:$cached, Exec_Float:$type);
+  let hasVerifier = 1;
+}
+
 def Exec_ScatterOp : Exec_LibraryOp<"scatter", "ScatterShape", ["getWorkspaceBytes"]> {
   let summary = "Adds rows into a table; see `ScatterShape`";
   let arguments = (ins SymbolNameAttr:$sym_name, Exec_Count:$table_rows, Exec_Count:$columns,

@@ -68,7 +68,8 @@ def Gpt_AttentionGradOp : Gpt_SequenceAttentionOp<"attention_grad",
 }
 
 def Gpt_CachedAttentionOp : Gpt_Op<"cached_attention", [Internal, MatmulLike, HasDimensionRule,
-    MemoryEffects<[MemRead, MemWrite]>, AllElementTypesMatch<["query", "key", "value", "result"]>]> {
+    HasCache, MemoryEffects<[MemRead, MemWrite]>,
+    AllElementTypesMatch<["query", "key", "value", "result"]>]> {
   let summary = "`gpt.attention` for the tokens from `position` on, with a key-value cache";
   let description = [{
     Stores the keys and values in the state named `cache`, which holds `capacity` positions. Each

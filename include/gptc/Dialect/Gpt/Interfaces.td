@@ -68,6 +68,45 @@ def HasLocalFormInterface : Gpt_Interface<"HasLocalForm"> {
   ];
 }
 
+def HasF32OperandsInterface : Gpt_Interface<"HasF32Operands"> {
+  let description = [{ An op that takes some operands in f32, whatever the program's precision. }];
+  let methods = [
+    InterfaceMethod<"Whether this is one of them.", "bool", "needsF32",
+                    (ins "::mlir::OpOperand &":$operand)>
+  ];
+}
+
+def RecurrentInterface : Gpt_Interface<"Recurrent"> {
+  let description = [{
+    An op whose first result is [batch, sequence, ...], and depends on earlier tokens only through
+    a state of a fixed size. It also has a dimension rule.
+  }];
+  let methods = [
+    InterfaceMethod<"Null, or where the state starts afresh.", "::mlir::Value", "getDocuments",
+                    (ins), [{ return $_op.getDocumentStarts(); }]>,
+    InterfaceMethod<[{
+      Builds the first result for some tokens of one sequence, from the operands' `parts` for those
+      tokens. The state named `cache` has taken in the tokens before `position`, and now takes in
+      `count` more.
+    }], "::mlir::Value", "continueFromCache",
+    (ins "::gptc::gpt::ExprBuilder &":$builder, "::mlir::ValueRange":$parts,
+         "::mlir::Value":$position, "::mlir::Value":$count, "::llvm::StringRef":$cache)>
+  ];
+}
+
+def HasCacheInterface : Gpt_Interface<"HasCache"> {
+  let description = [{ An op that keeps what it needs of earlier tokens in a state of its own. }];
+  let methods = [
+    InterfaceMethod<"The state's name.", "::llvm::StringRef", "getCacheName", (ins),
+                    [{ return $_op.getCache(); }]>,
+    InterfaceMethod<"The state's type, which follows the operands' types.",
+                    "::mlir::RankedTensorType", "getCacheType">
+  ];
+}
+
+defvar HasF32Operands = DeclareOpInterfaceMethods<HasF32OperandsInterface>;
+defvar Recurrent = DeclareOpInterfaceMethods<RecurrentInterface>;
+defvar HasCache = DeclareOpInterfaceMethods<HasCacheInterface>;
 defvar DiffersInTraining = DeclareOpInterfaceMethods<DiffersInTrainingInterface>;
 defvar HasLocalForm = DeclareOpInterfaceMethods<HasLocalFormInterface>;
 // `HasLocalForm`, for an op that also defines `acceptsSplit`.

@@ -25,6 +25,7 @@ include "gptc/Dialect/Gpt/ModelOps.td"
 include "gptc/Dialect/Gpt/Nf4Ops.td"
 include "gptc/Dialect/Gpt/PrimitiveOps.td"
 include "gptc/Dialect/Gpt/FunctionOps.td"
+include "gptc/Dialect/Gpt/RecurrentOps.td"
 include "gptc/Dialect/Gpt/StateOps.td"
 include "gptc/Dialect/Gpt/StructureOps.td"
 
