@@ -77,7 +77,7 @@ GPTC_DEVICE void walkForward(const CausalConvOperands &operands, const Part &par
 }
 
 template <int Taps, typename T>
-__global__ void __launch_bounds__(convThreads) convolve(CausalConvOperands operands) {
+__global__ void __launch_bounds__(convThreads, 1) convolve(CausalConvOperands operands) {
   const CausalConvShape &shape = operands.shape;
   const Part part(operands);
   if (part.channel >= shape.channels)
@@ -99,7 +99,7 @@ __global__ void __launch_bounds__(convThreads) convolve(CausalConvOperands opera
 
 /// Walks backwards, from the last row that depends on the part.
 template <int Taps, typename T>
-__global__ void __launch_bounds__(convThreads) convolveGradient(CausalConvOperands operands) {
+__global__ void __launch_bounds__(convThreads, 1) convolveGradient(CausalConvOperands operands) {
   const CausalConvShape &shape = operands.shape;
   const Part part(operands);
   if (part.channel >= shape.channels)
@@ -120,7 +120,7 @@ __global__ void __launch_bounds__(convThreads) convolveGradient(CausalConvOperan
 }
 
 template <int Taps, typename T>
-__global__ void __launch_bounds__(convThreads) sumWeightGradient(CausalConvOperands operands) {
+__global__ void __launch_bounds__(convThreads, 1) sumWeightGradient(CausalConvOperands operands) {
   const CausalConvShape &shape = operands.shape;
   const Part part(operands);
   if (part.channel >= shape.channels)
@@ -140,7 +140,7 @@ __global__ void __launch_bounds__(convThreads) sumWeightGradient(CausalConvOpera
 }
 
 template <int Taps>
-__global__ void __launch_bounds__(convThreads) addParts(CausalConvOperands operands) {
+__global__ void __launch_bounds__(convThreads, 1) addParts(CausalConvOperands operands) {
   const int64_t channels = operands.shape.channels, channel = Part(operands).channel;
   if (channel >= channels)
     return;

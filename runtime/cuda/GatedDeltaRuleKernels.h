@@ -181,7 +181,6 @@ __global__ void __launch_bounds__(threads, 1) findGateGradients(DeltaArguments a
   Multiplier<T> tiles;
   Sums gradP{}, gradMinusA{};
   RowTerms terms;
-  float ofState = 0;
   for (int column = 0; column < chunk.valueSize; column += side) {
     const Piece<const T> gradO = chunk.gradO(column);
     const Piece<T> gradX = chunk.gradX(column);
@@ -204,18 +203,16 @@ __global__ void __launch_bounds__(threads, 1) findGateGradients(DeltaArguments a
     tiles.setLeft(gradX);
     tiles.template addTo<Transposes::Right>(gradMinusA);
 
-    for (int key = 0; key < after.rows; key += side) {
-      const Piece<float> gradient = after.tile(key, column);
-      tiles.add(ofAfter, chunk.k(key), gradient);
-      Sums::forEach([&](int r, int c) {
-        const int i = Sums::row(r), j = Sums::column(c);
-        ofState += gradient.get(i, j) * state.tile(key, column).get(i, j);
-      });
-    }
+    for (int key = 0; key < after.rows; key += side)
+      tiles.add(ofAfter, chunk.k(key), after.tile(key, column));
     Sums::forEach([&](int r, int c) {
       terms.of[RowTerms::ToEnd][r] += shared.toEnd[Sums::row(r)] * ofAfter(r, c) * u(r, c);
     });
   }
+  float ofState = 0;
+  if (!chunk.isFirst() && !chunk.isLast())
+    for (int i = threadIdx.x; i < chunk.keySize * chunk.valueSize; i += threads)
+      ofState += loadScalar(after.data + i) * loadScalar(state.data + i);
   ofState = ThreadGroup<threads>::reduce(ofState, Add()) * shared.fromStart[side - 1];
 
   Sums::forEach([&](int r, int c) {

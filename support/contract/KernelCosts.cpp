@@ -54,7 +54,8 @@ KernelCost KernelCosts::total() const {
 double KernelCosts::memoryBoundShare() const {
   double seconds = 0;
   for (const auto &[name, cost] : costs)
-    if (!cost.category.ends_with("matmul") && cost.category != "attention")
+    if (!cost.category.ends_with("matmul") && cost.category != "attention" &&
+        cost.category != "gated_delta_rule")
       seconds += cost.floorSeconds;
   return seconds / total().floorSeconds;
 }

@@ -1,6 +1,7 @@
 """The recurrent ops in a user's graph, whose kernels test/unit checks."""
 
 import random
+import re
 
 import pytest
 
@@ -71,3 +72,17 @@ def test_the_plan_counts_the_state(gptc):
     plan = gptc.plan(CONFIG, {"compiler.backward": False, "compiler.generate": True})
     inputs = 1024  # 4 taps of 56 channels, rounded up to a buffer's alignment.
     assert plan["device_bytes_by_kind"]["key_value_cache"] == LAYERS * (state * 4 + inputs)
+
+
+@pytest.mark.slow
+@pytest.mark.cuda
+def test_nvcc_spills_nothing(gptc):
+    """The kernels take their head sizes at run time, so this holds for every size."""
+    settings = {"target.kind": "cuda", "target.device": "h100-sxm", "train.precision": "bf16"}
+    source = gptc.compile(CONFIG, settings, emit="source")
+    command = ["nvcc", "-std=c++20", "-O2", f"-I{source}", "-arch=sm_90", "-Xptxas=-v", "--keep"]
+    report = execute(*command, "-cubin", "programs/train.cu", cwd=source).stderr
+    assert "warning" not in report
+    assert set(re.findall(r"(\d+) bytes spill", report)) == {"0"}
+    kernels = (source / "train.ptx").read_text().split(".entry ")[1:]
+    assert sum("5delta" in code.partition("(")[0] and "mma.sync" in code for code in kernels) == 5
