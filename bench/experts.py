@@ -37,7 +37,7 @@ def main() -> None:
         }
         for workload in ours.values():
             workload.compile()
-        peer, _ = fastest_peer("experts_peer.py", BENCHMARK, SETTINGS, steps)
+        peer, _ = fastest_peer("transformers_peer.py", BENCHMARK, SETTINGS, steps)
         times: dict[str, list[float]] = {name: [] for name in (*ours, "transformers")}
         for number in range(1, rounds + 1):
             for name, workload in ours.items():

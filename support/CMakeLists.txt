@@ -16,7 +16,8 @@ set(sources
   base/Crc32c.cpp base/Error.cpp base/Format.cpp base/Json.cpp base/Suggest.cpp base/Utf8.cpp
   config/AdapterFolder.cpp config/AdapterLayer.cpp config/ExpertFiles.cpp
   config/Arguments.cpp config/CompileConfig.cpp config/Config.cpp config/ConfigKeys.cpp
-  config/ConfigLayers.cpp config/ConfigValues.cpp config/HubNames.cpp config/ModelExport.cpp
+  config/ConfigLayers.cpp config/ConfigValues.cpp config/Families.cpp config/FamilyFiles.cpp
+  config/HubNames.cpp config/ModelExport.cpp
   config/ModelFolder.cpp config/ModelKeys.cpp config/ModelRules.cpp config/Settings.cpp
   contract/BatchInputs.cpp contract/CpuWorkspace.cpp contract/CudaWorkspace.cpp
   contract/Devices.cpp contract/Float8.cpp contract/Half.cpp

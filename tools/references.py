@@ -143,17 +143,45 @@ def key_rows(name: str, schema: Record) -> list[str]:
     return [f"| `{name}`{mark} | {meaning} | {', '.join(words)} | {default} |"]
 
 
-def configuration_page(gptc: Path) -> str:
+def keys_table(schema: Record, sections: list[str]) -> list[str]:
+    rows = [row for name in sections for row in key_rows(name, schema["properties"][name])]
+    return ["| Key | Meaning | Words | Default |", "|---|---|---|---|", *rows]
+
+
+def families_table(schema: Record, _: list[str]) -> list[str]:
+    rows = [f"| `{each['model_type']}` | {each['form']} |" for each in schema["x-families"]]
+    return ["| `model_type` | Form |", "|---|---|", *rows]
+
+
+def defaults_table(schema: Record, words: list[str]) -> list[str]:
+    """One family in full, and how each of the others differs from it."""
+    (first,) = words
+    families = {each["model_type"]: each["defaults"] for each in schema["x-families"]}
+    base = families.pop(first)
+
+    def spell(key: str, value: Any) -> str:
+        number = f"{value:g}".replace("e-0", "e-") if isinstance(value, float) else None
+        name = f"`{key.removeprefix('model.')}`"
+        return name if value is None else f"{name} {number or json.dumps(value)}"
+
+    def row(name: str, defaults: Record, usual: Record) -> str:
+        own = [spell(key, value) for key, value in defaults.items() if usual.get(key, ()) != value]
+        lacking = [spell(key, None) for key in usual if key not in defaults and ".rope_" not in key]
+        return f"| `{name}` | {', '.join(own)} | {', '.join(lacking)} |"
+
+    rows = [row(first, base, {}), *(row(name, each, base) for name, each in families.items())]
+    return ["| Family | Keys and defaults | Lacks |", "|---|---|---|", *rows]
+
+
+def with_new_tables(name: str, schema: Record) -> str:
     """The page as it is, with the table after each marker made anew."""
-    sections = json.loads(subprocess.check_output([gptc, "schema"]))["properties"]
+    tables = {"keys": keys_table, "families": families_table, "defaults": defaults_table}
 
     def table(marker: re.Match[str]) -> str:
-        rows = [row for name in marker[2].split() for row in key_rows(name, sections[name])]
-        lines = ["| Key | Meaning | Words | Default |", "|---|---|---|---|", *rows]
-        return marker[1] + "\n".join(lines) + "\n"
+        return marker[1] + "\n".join(tables[marker[2]](schema, marker[3].split())) + "\n"
 
-    page = (ROOT / "docs/reference/configuration.md").read_text(encoding="utf-8")
-    return re.sub(r"(<!-- keys: (.*) -->\n)(?:\|.*\n)*", table, page)
+    page = (ROOT / "docs/reference" / name).read_text(encoding="utf-8")
+    return re.sub(r"(<!-- (keys|families|defaults):?(.*) -->\n)(?:\|.*\n)*", table, page)
 
 
 def main() -> None:
@@ -166,8 +194,9 @@ def main() -> None:
     for name, page in (("ops.md", ops_page), ("passes.md", passes_page)):
         text = "\n\n".join(filter(None, page(llvm))) + "\n"
         (arguments.folder / name).write_text(text, encoding="utf-8")
-    text = configuration_page(arguments.gptc)
-    (arguments.folder / "configuration.md").write_text(text, encoding="utf-8")
+    schema = json.loads(subprocess.check_output([arguments.gptc, "schema"]))
+    for name in ("configuration.md", "models.md"):
+        (arguments.folder / name).write_text(with_new_tables(name, schema), encoding="utf-8")
 
 
 if __name__ == "__main__":

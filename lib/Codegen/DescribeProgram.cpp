@@ -66,7 +66,8 @@ static StateInfo describe(gpt::StateOp state, const BufferTable &buffers) {
   if (auto normal = dyn_cast_if_present<gpt::NormalAttr>(state.getInitAttr()))
     info.initializer = strFormat("normal({:g})", normal.getDeviation().getValueAsDouble());
   if (auto uniform = dyn_cast_if_present<gpt::UniformAttr>(state.getInitAttr()))
-    info.initializer = strFormat("uniform({:g})", uniform.getBound().getValueAsDouble());
+    info.initializer = strFormat("{}uniform({:g})", uniform.getLogarithm() ? "log of " : "",
+                                 uniform.getBound().getValueAsDouble());
   if (auto fill = dyn_cast_if_present<gpt::FillAttr>(state.getInitAttr()))
     info.initializer = strFormat("constant({:g})", fill.getValue().getValueAsDouble());
   if (state.getKind() == gpt::Kind::Parameter)

@@ -2,6 +2,7 @@
 #include "Check.h"
 
 #include "Cache.h"
+#include "gptc/Frontend/Frontend.h"
 #include "support/base/Error.h"
 #include "support/base/Format.h"
 #include "support/base/Random.h"
@@ -145,7 +146,7 @@ Config shrinkFamily(const Config &config, int64_t tensor) {
   const auto atMost = [&](TypedKey<int64_t> key, int64_t most) {
     return config.has(key) ? std::min(config[key], most) : most;
   };
-  const bool rotary = config.has(keys::model::headDim);
+  const bool rotary = config.has(keys::model::numKeyValueHeads);
   const int64_t allHeads = config[keys::model::numAttentionHeads];
   const bool grouped = rotary && config[keys::model::numKeyValueHeads] < allHeads;
   const int64_t heads = std::min<int64_t>(allHeads, grouped && allHeads >= 4 ? 4 : 2);
@@ -165,7 +166,25 @@ Config shrinkFamily(const Config &config, int64_t tensor) {
   const auto set = [&](KeyName key, auto value) { changes.push_back(setTo(key, value)); };
   if (!config.has(keys::lora::rank)) // Nothing else is frozen now.
     set(keys::model::quantize, "null");
-  set(keys::model::numHiddenLayers, atMost(keys::model::numHiddenLayers, 2));
+  // Keep a layer of each kind, and a window that hides something.
+  for (const TypedKey<int64_t> key :
+       {keys::model::maxWindowLayers, keys::model::firstKDenseReplace})
+    if (config.has(key) && config[key] < config[keys::model::numHiddenLayers])
+      set(key, atMost(key, 1));
+  if (config.has(keys::model::slidingWindow) &&
+      config[keys::model::slidingWindow] < config[keys::train::seqLen])
+    set(keys::model::slidingWindow, atMost(keys::model::slidingWindow, sequence / 3 + 1));
+  for (const TypedKey<int64_t> key :
+       {keys::model::moeIntermediateSize, keys::model::qLoraRank, keys::model::kvLoraRank})
+    if (config.has(key))
+      set(key, roundUp(atMost(key, 128), tensor));
+  if (config.has(keys::model::linearNumKeyHeads)) {
+    const int64_t keyHeads = atMost(keys::model::linearNumKeyHeads, 2);
+    set(keys::model::linearNumKeyHeads, keyHeads);
+    set(keys::model::linearNumValueHeads,
+        keyHeads * std::min<int64_t>(2, config[keys::model::linearNumValueHeads] /
+                                            config[keys::model::linearNumKeyHeads]));
+  }
   set(keys::model::numAttentionHeads, heads);
   set(keys::model::hiddenSize, width);
   set(keys::model::intermediateSize, roundUp(atMost(keys::model::intermediateSize, 256), tensor));
@@ -193,8 +212,19 @@ Config shrinkFamily(const Config &config, int64_t tensor) {
     set(keys::model::numExpertsPerTok,
         exact ? atMost(keys::model::numExpertsPerTok, experts) : experts);
     set(keys::model::routerAuxLossScope, "sequence");
+    if (config.has(keys::model::nGroup)) {
+      const int64_t groups = exact && experts == 8 ? 4 : 1;
+      set(keys::model::nGroup, groups);
+      set(keys::model::topkGroup, ceilDiv(groups, 2));
+      if (groups > 1)
+        set(keys::model::numExpertsPerTok, atMost(keys::model::numExpertsPerTok, 3));
+    }
   }
   set(keys::train::seqLen, sequence);
+  constexpr int64_t mostLayers = 6;
+  const int64_t layers =
+      std::clamp<int64_t>(layersWithEveryKind(config.withAssignments(changes)), 2, mostLayers);
+  set(keys::model::numHiddenLayers, atMost(keys::model::numHiddenLayers, layers));
   return config.withAssignments(changes);
 }
 

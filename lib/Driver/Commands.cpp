@@ -159,7 +159,7 @@ int check(const Arguments &arguments) {
 
 CommandSyntax planSyntax() {
   return {"plan",
-          "CONFIG",
+          "CONFIG|MODEL",
           "Finds the fastest run that fits, and its memory, without a GPU or data",
           {{"--kernels", "", "Also list each kernel's FLOPs, bytes and shortest possible time"},
            {"--longest", "", "With --json, also find the longest sequence that fits"},
@@ -171,7 +171,7 @@ CommandSyntax planSyntax() {
 
 /// Whether the model has a table of positions that a longer `train.seq_len` would not enlarge.
 bool hasFixedPositions(const Arguments &arguments, const Config &config) {
-  if (!config.is(keys::model::modelType, "gpt2"))
+  if (config.has(keys::model::graph) || config.has(keys::model::ropeTheta))
     return false;
   if (config.has(keys::model::from))
     return true;
@@ -185,9 +185,21 @@ bool hasFixedPositions(const Arguments &arguments, const Config &config) {
   }
 }
 
+/// `source` is a configuration, or else a model, which is then planned with a usual batch.
+Config loadToPlan(const std::string &source, const std::vector<std::string> &assignments) {
+  if (!Config::namesModel(source))
+    return Config::loadToPlan(source, assignments);
+  const Config config = Config::ofModelToPlan(source, assignments);
+  std::cerr << strFormat("planning steps of {} of {}; --set changes '{}' and '{}'\n",
+                         formatCount(config[keys::train::globalBatch], "sequence"),
+                         formatCount(config[keys::train::seqLen], "token"),
+                         keys::train::globalBatch, keys::train::seqLen);
+  return config;
+}
+
 int plan(const Arguments &arguments) {
-  Config config = Config::loadToPlan(arguments.solePositional("the configuration file"),
-                                     arguments.values("--set"));
+  Config config = loadToPlan(arguments.solePositional("the configuration file, or a model"),
+                             arguments.values("--set"));
   if (config.has(keys::model::from) && !isPresent(config[keys::model::from])) {
     std::cerr << "warning: 'model.from' is " << config[keys::model::from]
               << ", which does not exist; the configuration's own keys give every size, but "

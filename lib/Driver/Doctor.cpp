@@ -7,6 +7,7 @@
 #include "gptc/Toolchain/Installation.h"
 #include "support/base/Error.h"
 #include "support/base/Format.h"
+#include "support/config/ModelKeys.h"
 #include "support/config/Settings.h"
 #include "support/system/Files.h"
 #include "support/system/Launcher.h"
@@ -24,7 +25,7 @@ namespace {
 namespace fs = std::filesystem;
 
 std::vector<std::string> tinyModel() {
-  return {setTo(keys::model::modelType, "gpt2"),
+  return {setTo(keys::model::modelType, plainestFamily),
           setTo(keys::model::numHiddenLayers, 1),
           setTo(keys::model::numAttentionHeads, 1),
           setTo(keys::model::hiddenSize, 16),

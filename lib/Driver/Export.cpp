@@ -10,7 +10,7 @@
 #include "support/base/Format.h"
 #include "support/base/Json.h"
 #include "support/config/AdapterFolder.h"
-#include "support/config/ExpertFiles.h"
+#include "support/config/FamilyFiles.h"
 #include "support/config/ModelExport.h"
 #include "support/config/ModelFolder.h"
 #include "support/run/Requests.h"
@@ -20,22 +20,60 @@
 
 #include <cmath>
 #include <iostream>
+#include <set>
 
 namespace fs = std::filesystem;
 
 namespace gptc {
 namespace {
 
-/// The tensor shapes that transformers expects. Its GPT-2 always has biases, so missing biases are
-/// exported as zeros.
-TensorShapes expectedShapes(const Config &config, const TensorFiles &weights) {
+/// Checks the weights against the model. transformers has no model without `model.bias`, so such a
+/// model gets biases of zero.
+void addMissingBiases(TensorFiles &weights, const Config &config) {
   if (externalShapes(config) != weights.shapes())
     throw InputError(strFormat("{}: the weights are not those of the model in {}", weights.origin(),
                                runFiles::config));
   if (!config.has(keys::model::bias) || config[keys::model::bias])
-    return weights.shapes();
-  return externalShapes(
-      config.withAssignments(std::vector<std::string>{setTo(keys::model::bias, true)}));
+    return;
+  const auto zeros = [](const Rectangle &, std::span<float> values) {
+    std::ranges::fill(values, 0.0F);
+  };
+  for (const auto &[name, shape] : externalShapes(
+           config.withAssignments(std::vector<std::string>{setTo(keys::model::bias, true)})))
+    if (!weights.shapes().contains(name))
+      weights.compute(name, shape, {zeros});
+}
+
+/// The tensors of the source model that are no part of the text model. A run does not store them.
+TensorFiles findOtherTensors(const SavedModel &model, Config config) {
+  const FamilyKeys &family = familyKeys(config[keys::model::modelType]);
+  if (!family.files.hasOthers())
+    return {};
+  fs::path source = model.isHuggingFace ? model.folder
+                    : model.base()      ? model.findBase().path
+                                        : model.namedBase;
+  // A run may have started from another run.
+  for (std::set<fs::path> seen; source.empty() || isPresent(source / runFiles::config);) {
+    if (!source.empty())
+      config = loadRunConfig(source);
+    if (!loadsWeights(config) || !seen.insert(source).second) {
+      if (!family.textPart.empty())
+        std::cerr << "warning: the run started from random weights, so the export has only the "
+                     "text model's\n";
+      return {};
+    }
+    source = config[keys::model::from];
+  }
+  if (isPresent(source))
+    return ModelFolder(source).otherTensors();
+  if (!family.textPart.empty())
+    throw InputError(strFormat("the export needs the tensors that are no part of the text model, "
+                               "but {} no longer exists; name the source model with --base",
+                               source));
+  std::cerr << "warning: " << source.native()
+            << " no longer exists, so the export lacks any extra prediction layers; --base names "
+               "the source model\n";
+  return {};
 }
 
 /// The tokenizer to export: a tokenizer that gptc supports, or else a folder of files to copy.
@@ -174,10 +212,10 @@ int runExport(const Arguments &arguments) {
   TensorFiles weights = adapter  ? TensorFiles()
                         : ofPeft ? mergeAdapterFolder(model, config)
                                  : model.tensors();
-  TensorShapes shapes = adapter ? TensorShapes() : expectedShapes(config, weights);
-  if (needsStackedExperts(config[keys::model::modelType])) {
-    stackExpertFiles(weights, config[keys::model::modelType]);
-    shapes = weights.shapes();
+  if (!adapter) {
+    addMissingBiases(weights, config);
+    weights.add(findOtherTensors(model, config));
+    adoptPublishedNames(weights, familyKeys(config[keys::model::modelType]));
   }
 
   protectSources(model, folder);
@@ -204,7 +242,7 @@ int runExport(const Arguments &arguments) {
         isPresent(own) && !request.tokenizer)
       replaceTemplate(own, draft);
     if (!adapter)
-      return exportWeights(weights, shapes, format, draft);
+      return exportWeights(weights, format, draft);
     // The tokenizer's export has read this file, but transformers would take it for a whole
     // model's.
     fs::remove(draft / ModelFolder::configName);

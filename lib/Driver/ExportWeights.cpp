@@ -33,9 +33,8 @@ void writeShard(const TensorFiles &weights, const Shard &shard, ElementType type
     const Rectangle whole = Rectangle::whole(shape);
     for (int64_t row = 0; row < whole.rows; row += whole.bandRows()) {
       const Rectangle band{row, std::min(whole.bandRows(), whole.rows - row), 0, whole.columns};
-      values.assign(band.size(), 0);
-      if (weights.shapes().contains(name))
-        weights.read(name, band, values);
+      values.resize(band.size());
+      weights.read(name, band, values);
       if (type == ElementType::F16)
         requireFp16Range(name, values);
       writer.append(values);
@@ -46,11 +45,11 @@ void writeShard(const TensorFiles &weights, const Shard &shard, ElementType type
 
 } // namespace
 
-void exportWeights(const TensorFiles &weights, const TensorShapes &shapes, WeightsFormat format,
+void exportWeights(const TensorFiles &weights, WeightsFormat format,
                    const std::filesystem::path &folder) {
   std::vector<Shard> shards;
   int64_t total = 0, room = 0;
-  for (const auto &[name, shape] : shapes) {
+  for (const auto &[name, shape] : weights.shapes()) {
     const int64_t bytes = Rectangle::whole(shape).size() * elementBytes(format.type);
     if (bytes > room) {
       shards.emplace_back();

@@ -10,9 +10,9 @@ struct WeightsFormat {
   int64_t shardBytes; ///< A larger tensor gets a shard of its own.
 };
 
-/// Writes the tensors of `shapes` into `folder`, as zeros if `weights` lacks them. Throws
+/// Writes the tensors into `folder`. Throws
 /// `InputError` for a value that the type cannot hold.
-void exportWeights(const TensorFiles &weights, const TensorShapes &shapes, WeightsFormat format,
+void exportWeights(const TensorFiles &weights, WeightsFormat format,
                    const std::filesystem::path &folder);
 
 /// Likewise, writes all of `weights` into one file.

@@ -8,6 +8,7 @@
 #include "gptc/Toolchain/Installation.h"
 #include "support/base/Error.h"
 #include "support/base/Format.h"
+#include "support/config/ModelKeys.h"
 #include "support/contract/KernelShapes.h"
 #include "support/system/CacheFolder.h"
 #include "support/system/FileHash.h"
@@ -26,11 +27,7 @@ namespace {
 /// libraries the small model uses.
 std::string describeSetup(const Config &small) {
   const LocalGpu &gpu = *findLocalGpu();
-  const int64_t headSize =
-      small.has(keys::model::graph) ? 0
-      : small.has(keys::model::headDim)
-          ? small[keys::model::headDim]
-          : small[keys::model::hiddenSize] / small[keys::model::numAttentionHeads];
+  const int64_t headSize = small.has(keys::model::graph) ? 0 : small.headSize();
   return labelled("GPU", strFormat("{}, sm_{}", gpu.info.product, gpu.info.sm)) +
          labelled("driver", gpu.driver) + labelled("gptc", build::version) +
          labelled(
@@ -46,10 +43,10 @@ fs::path recordFile(const Config &small, const char *extension) {
   return cacheFolder("checks") / (hashOf(key) + extension);
 }
 
-/// Substitutes a small Llama for a custom graph. A graph cannot be shrunk, and at full size it
+/// Substitutes a small family for a custom graph. A graph cannot be shrunk, and at full size it
 /// could take hours on the unoptimized CPU path.
 Config familyInPlaceOfGraph(const Config &graph) {
-  std::vector<std::string> settings{setTo(keys::model::modelType, "llama"),
+  std::vector<std::string> settings{setTo(keys::model::modelType, typicalFamily),
                                     setTo(keys::model::hiddenSize, 128),
                                     setTo(keys::model::numAttentionHeads, 2),
                                     setTo(keys::model::vocabSize, graph[keys::model::vocabSize]),

@@ -24,10 +24,9 @@ namespace {
 /// The longest sequence that the model supports, up to `most`.
 int64_t longestSequence(const Config &config, int64_t most) {
   most = std::min(most, config[keys::model::maxPositionEmbeddings]);
-  const bool slides =
-      config.has(keys::model::slidingWindow) &&
-      (!config.has(keys::model::useSlidingWindow) || config[keys::model::useSlidingWindow]);
-  return slides ? std::min(most, config[keys::model::slidingWindow]) : most;
+  if (config.has(keys::model::slidingWindow) && !config.acceptsLength(most))
+    return std::min(most, config[keys::model::slidingWindow]);
+  return most;
 }
 
 /// Keeps the run's kind of target, if this machine has it, and its precision.

@@ -48,7 +48,8 @@ TensorFiles mergeAdapterFolder(const SavedModel &model, const Config &config) {
   for (const auto &[name, shape] : expected)
     if (parts->shapes().at(name) == shape &&
         parts->shapes().contains(moduleOfTensor(name) + adapterASuffix))
-      mergeAdapter(own, parts, name, config.is(keys::model::modelType, "gpt2"), adapter.scale());
+      mergeAdapter(own, parts, name, familyKeys(config[keys::model::modelType]).files.transposed,
+                   adapter.scale());
   for (const auto &[name, shape] : own.shapes())
     if (!expected.contains(name) || expected.at(name) != shape)
       throw InputError(strFormat("{}: the model in {} has no place for '{}', of shape {}; name the "

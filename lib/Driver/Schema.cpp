@@ -46,6 +46,10 @@ std::vector<Json> formsOf(const KeyType &type) {
   case KeyType::NumberPair:
     numbers["minItems"] = numbers["maxItems"] = 2;
     return {numbers};
+  case KeyType::NumberList:
+    return {numbers};
+  case KeyType::IntegerList:
+    return {listOf(inRange("integer", type))};
   case KeyType::Split:
     numbers["maxItems"] = 3;
     return {numbers, text};
@@ -89,6 +93,18 @@ Json describe(const Key &key) {
   return schema;
 }
 
+/// A family's form, and its keys with their defaults.
+Json describe(const FamilyKeys &family) {
+  Json defaults;
+  for (const Settings *settings : {&family.defaults, &family.assumed})
+    for (const auto &[key, value] : *settings)
+      defaults[key] = Json::parse(printValue(value));
+  return {{"model_type", family.name},
+          {"architecture", family.architecture},
+          {"form", family.form},
+          {"defaults", defaults}};
+}
+
 /// Adds `schema` under the dotted `name`. Unknown keys are allowed under `model`, since a
 /// config.json has many that mean nothing to gptc.
 void place(Json &root, llvm::StringRef name, const Json &schema) {
@@ -116,9 +132,12 @@ int runSchema(const Arguments &arguments) {
             {"properties", {{"$schema", ofType("string")}}}};
   for (const Key &key : configKeys())
     place(root, key.name, describe(key));
-  for (const std::string &family : findKey(keys::model::modelType)->type.words)
-    for (const auto &[alias, name] : familyKeys(family).aliases)
+  for (const FamilyKeys &family : allFamilies()) {
+    for (const auto &[alias, name] : family.aliases)
       place(root, alias, describe(*findKey(name)));
+    if (!family.architecture.empty())
+      root["x-families"].push_back(describe(family));
+  }
   std::cout << root.dump(2) << "\n";
   return 0;
 }

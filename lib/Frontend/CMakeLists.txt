@@ -1,6 +1,6 @@
 gptc_compiler_library(gptc-frontend
   SOURCES
-    Experts.cpp Frontend.cpp Gpt2.cpp GraphFile.cpp GraphLimits.cpp
-    GraphPrinter.cpp GraphRules.cpp ModelBuilder.cpp
+    ExpertFamilies.cpp Experts.cpp Frontend.cpp Gpt2.cpp GptNeoX.cpp GraphFile.cpp GraphLimits.cpp
+    GraphPrinter.cpp GraphRules.cpp LayerKinds.cpp ModelBuilder.cpp Qwen35.cpp
     RotaryFamilies.cpp RotaryFrequencies.cpp RotaryModel.cpp
   LINKS gptc-dialects gptc-support MLIRFuncDialect MLIRParser)

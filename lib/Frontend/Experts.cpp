@@ -9,10 +9,11 @@ namespace gptc {
 
 using gpt::Expr;
 
-Expr Experts::repeat(Expr x, function_ref<Expr(Expr)> block, int64_t mixingLayers) {
+Expr Experts::repeat(Expr x, ModelBuilder::Block block, int64_t mixingLayers,
+                     ArrayRef<int64_t> kinds) {
   if (mixingLayers > 0 && config.is(keys::model::routerAuxLossConvention, "mixtral"))
     pooled.assign(2, b.filled(gpt::withColumns(x, count), 0));
-  x = model.repeat(x, block, pooled);
+  x = model.repeat(x, block, kinds, pooled);
   if (!pooled.empty())
     addBalanceLoss(pooled[0], pooled[1], mixingLayers * mixingLayers);
   return x;

@@ -32,8 +32,8 @@ public:
   }
 
   /// `ModelBuilder::repeat`, for a block that calls `mix` in `mixingLayers` of the layers.
-  gpt::Expr repeat(gpt::Expr x, llvm::function_ref<gpt::Expr(gpt::Expr)> block,
-                   int64_t mixingLayers);
+  gpt::Expr repeat(gpt::Expr x, ModelBuilder::Block block, int64_t mixingLayers,
+                   llvm::ArrayRef<int64_t> kinds = {});
   /// Applies `mlp`, through the experts if there are any.
   gpt::Expr mix(gpt::Expr x, const Routing &routing, Mlp mlp);
 

@@ -1,5 +1,6 @@
 // GPT-2: learned positions, LayerNorm, GELU.
 #include "Experts.h"
+#include "Families.h"
 
 #include <cmath>
 
@@ -17,12 +18,7 @@ void buildGpt2(ModuleOp module, CompileConfig config) {
   const double residualDropout = config[keys::model::residPdrop];
   const double scale = config[keys::model::scaleAttnWeights] ? 1 / std::sqrt(headSize) : 1;
 
-  const auto norm = [&](Expr x, const std::string &name) {
-    const Value gain = model.vector(name + ".weight", model.width, 1);
-    return model.b.make<gpt::LayerNormOp>(
-        x.getType(), x, gain, bias ? model.vector(name + ".bias", model.width, 0) : Value(),
-        APFloat(config[keys::model::layerNormEpsilon]));
-  };
+  const auto norm = [&](Expr x, const std::string &name) { return model.layerNorm(x, name, bias); };
   const auto project = [&](Expr x, const std::string &name, int64_t outputs, Role role,
                            Value counts = nullptr) {
     // Each layer adds two output projections to the residual stream. Scale them so that its
@@ -36,9 +32,7 @@ void buildGpt2(ModuleOp module, CompileConfig config) {
     const std::string name = layer + (counts ? "mlp.experts.{expert}." : "mlp.");
     const Expr hidden =
         project(x, name + "c_fc", config[keys::model::intermediateSize], Role::Column, counts);
-    const bool tanh = !config.is(keys::model::activationFunction, "gelu");
-    return project(model.b.make<gpt::GeluOp>(hidden.getType(), hidden, tanh), name + "c_proj",
-                   model.width, Role::Row, counts);
+    return project(model.gelu(hidden), name + "c_proj", model.width, Role::Row, counts);
   };
 
   const gpt::StateOp wte =
@@ -49,13 +43,14 @@ void buildGpt2(ModuleOp module, CompileConfig config) {
   Expr x = model.lookUp(wte, model.tokens());
   x = model.dropout(x + model.lookUp(wpe, positions), config[keys::model::embdPdrop]);
 
-  const auto block = [&](Expr x) {
+  const auto block = [&](Expr x, int64_t /*kind*/) {
     const Expr packed =
         project(norm(x, layer + "ln_1"), layer + "attn.c_attn", 3 * model.width, Role::Column);
     SmallVector<Expr> queryKeyValue = packed.split(2, {model.width, model.width, model.width});
     for (Expr &part : queryKeyValue)
       part = model.splitHeads(part, headSize);
-    const Expr attended = model.attend(queryKeyValue, scale, config[keys::model::attnPdrop]);
+    const Expr attended =
+        model.joinHeads(model.attend(queryKeyValue, {scale, config[keys::model::attnPdrop]}));
     x = x + model.dropout(project(attended, layer + "attn.c_proj", model.width, Role::Row),
                           residualDropout);
     return x + model.dropout(experts.mix(norm(x, layer + "ln_2"), {layer + "mlp.gate"}, mlp),

@@ -57,8 +57,9 @@ void nameEverything(func::FuncOp forward, TypeNames &types) {
   types.names[forward.getArgumentTypes()[0]] = "ids";
   forward.walk([&](gpt::RepeatOp repeat) {
     types.names.try_emplace(repeat.getResultTypes()[0], "stream");
-    for (const BlockArgument argument : repeat.getBody()->getArguments())
-      renameArgument(argument, argument.getArgNumber() ? "pooled" : "x");
+    for (Region &body : repeat.getBodies())
+      for (const BlockArgument argument : body.getArguments())
+        renameArgument(argument, argument.getArgNumber() ? "pooled" : "x");
   });
   types.names.try_emplace(forward.getResultTypes()[1], "logits");
   forward.walk([&](Operation *op) {

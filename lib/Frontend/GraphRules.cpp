@@ -1,7 +1,7 @@
 // What makes a valid module a forward graph that is safe to compile and to run.
 #include "GraphFile.h"
 
-#include "gptc/Dialect/Gpt/Ops.h"
+#include "gptc/Dialect/Gpt/Layers.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "support/base/Suggest.h"
 #include "support/contract/BatchInputs.h"
@@ -60,7 +60,8 @@ LogicalResult checkAttributes(Operation *op) {
   return success();
 }
 
-LogicalResult checkParameter(gpt::StateOp state, llvm::StringSet<> &tensors) {
+LogicalResult checkParameter(gpt::StateOp state, const gpt::LayeredStates &layered,
+                             llvm::StringSet<> &tensors) {
   if (state.getKind() != gpt::Kind::Parameter || !state.getTensorType().getElementType().isF32())
     return state.emitError("a forward graph's state must be a `parameter` of f32");
   if (!state.getInit())
@@ -72,14 +73,10 @@ LogicalResult checkParameter(gpt::StateOp state, llvm::StringSet<> &tensors) {
     return state.emitError() << "has more than " << maxLayers << " layers";
   if (isReservedStateName(name))
     return state.emitError() << "has a name that gptc uses itself; rename it";
-  for (const gpt::ExternalAttr external : state.getFileTensors()) {
-    const auto [before, after] = external.getName().split(gpt::StateOp::layerPlaceholder);
-    for (uint64_t layer = 0; layer < state.getLayers().value_or(1); ++layer)
-      if (const std::string tensor =
-              state.getLayers() ? (before + Twine(layer) + after).str() : before.str();
-          !tensors.insert(tensor).second)
+  for (const gpt::ExternalAttr external : state.getFileTensors())
+    for (const std::string &tensor : layered.namesOf(state, external))
+      if (!tensors.insert(tensor).second)
         return state.emitError() << "would be saved as '" << tensor << "', as another parameter is";
-  }
   return success(succeeded(checkType(state, state.getType())) && succeeded(checkAttributes(state)));
 }
 
@@ -159,12 +156,13 @@ LogicalResult checkOp(Operation *op, int64_t vocabulary) {
       .Case([&](gpt::EmbeddingOp lookUp) { return checkLookUp(lookUp, vocabulary); })
       .Case<gpt::AttentionOp, gpt::PositionsOp>(
           [](auto masked) { return checkDocuments(masked, masked.getDocumentStarts()); })
-      .Case([](gpt::RepeatOp repeat) -> LogicalResult {
-        if (repeat.getCount() > maxLayers)
-          return repeat.emitOpError() << "has more than " << maxLayers << " trips";
-        return success();
-      })
       .Default(success());
+}
+
+WalkResult checkTrips(gpt::RepeatOp repeat) {
+  if (repeat.getCount() > maxLayers)
+    return repeat.emitOpError() << "has more than " << maxLayers << " trips";
+  return WalkResult::advance();
 }
 
 LogicalResult checkBatchInputs(func::FuncOp forward) {
@@ -189,9 +187,13 @@ LogicalResult checkGraphRules(ModuleOp module) {
   for (const NamedAttribute attribute : module->getDiscardableAttrs())
     if (attribute.getName() != gpt::fileNamesAttrName)
       return module.emitError() << "takes no `" << attribute.getName().getValue() << "`";
+  if (module.walk(checkTrips).wasInterrupted())
+    return failure();
   llvm::StringSet<> tensors;
+  const gpt::LayeredStates layered(module);
   for (Operation &op : module.getOps()) {
-    if (auto state = dyn_cast<gpt::StateOp>(op); state && failed(checkParameter(state, tensors)))
+    if (auto state = dyn_cast<gpt::StateOp>(op);
+        state && failed(checkParameter(state, layered, tensors)))
       return failure();
     if (!isa<gpt::StateOp>(op) && &op != forward)
       return op.emitError("a graph has only its parameters and @forward");

@@ -26,13 +26,20 @@ gpt::Expr ModelBuilder::positions() {
   return b.make<gpt::PositionsOp>(tokens().getType(), tokens(), documentStarts);
 }
 
-gpt::RotaryTableOp ModelBuilder::rotaryTable(ArrayRef<float> frequencies) {
-  SmallVector<int64_t> shape{sequence, 1, std::ssize(frequencies)};
+gpt::RotaryTableOp ModelBuilder::rotaryTable(const RotaryFrequencies &frequencies) {
+  SmallVector<int64_t> shape{sequence, 1, std::ssize(frequencies.radians)};
   if (documentStarts)
     shape.insert(shape.begin(), ShapedType::kDynamic);
   const Type angles = RankedTensorType::get(shape, builder.getF32Type());
-  return b.create<gpt::RotaryTableOp>(angles, angles, documentStarts ? positions() : Value(),
-                                      frequencies);
+  return b.create<gpt::RotaryTableOp>(
+      angles, angles, documentStarts ? positions() : Value(),
+      builder.getDenseF32ArrayAttr(frequencies.radians),
+      frequencies.scale == 1 ? nullptr : builder.getF64FloatAttr(frequencies.scale));
+}
+
+gpt::Expr ModelBuilder::rotate(gpt::Expr heads, gpt::RotaryTableOp table) {
+  return b.make<gpt::RotaryOp>(heads.getType(), heads, table.getCos(), table.getSin(),
+                               config.valueOr(keys::model::ropeInterleave, false));
 }
 
 Attribute ModelBuilder::external(const std::string &name, int64_t rows, bool transposed) {
@@ -51,6 +58,9 @@ Attribute ModelBuilder::fill(double value) {
 
 gpt::StateOp ModelBuilder::declare(const std::string &name, ArrayRef<int64_t> shape, Attribute init,
                                    gpt::Role role, ArrayRef<Attribute> externals) {
+  // Several kinds of layer may have the parameter.
+  if (auto known = module.lookupSymbol<gpt::StateOp>(name))
+    return known;
   OpBuilder declarations(forward);
   auto state = gpt::StateOp::create(declarations, module.getLoc(), gpt::Kind::Parameter, name,
                                     RankedTensorType::get(shape, builder.getF32Type()));
@@ -115,7 +125,23 @@ gpt::Expr ModelBuilder::project(gpt::Expr x, const Projection &projection) {
 
 gpt::Expr ModelBuilder::vector(const std::string &name, int64_t size, double value,
                                gpt::Role role) {
-  return b.make<gpt::ReadOp>(declare(name, size, fill(value), role, external(name, size)));
+  return parameter(name, size, fill(value), role);
+}
+
+gpt::Expr ModelBuilder::parameter(const std::string &name, ArrayRef<int64_t> shape, Attribute init,
+                                  gpt::Role role) {
+  return b.make<gpt::ReadOp>(declare(name, shape, init, role, external(name, shape.front())));
+}
+
+gpt::Expr ModelBuilder::layerNorm(gpt::Expr x, const std::string &name, bool bias) {
+  const Value gain = vector(name + ".weight", width, 1);
+  return b.make<gpt::LayerNormOp>(x.getType(), x, gain,
+                                  bias ? vector(name + ".bias", width, 0) : Value(),
+                                  APFloat(config[keys::model::layerNormEpsilon]));
+}
+
+gpt::Expr ModelBuilder::gelu(gpt::Expr x) {
+  return b.make<gpt::GeluOp>(x.getType(), x, !config.is(keys::model::activationFunction, "gelu"));
 }
 
 gpt::Expr ModelBuilder::dropout(gpt::Expr x, double rate) {
@@ -129,20 +155,35 @@ gpt::Expr ModelBuilder::splitHeads(gpt::Expr x, int64_t size) const {
   return x.reshape({ShapedType::kDynamic, sequence, gpt::shapeOf(x).back() / size, size});
 }
 
-gpt::Expr ModelBuilder::attend(ArrayRef<gpt::Expr> queryKeyValue, double scale, double dropout) {
-  const Value query = queryKeyValue[0];
-  const ArrayRef<int64_t> shape = gpt::shapeOf(query);
-  const Type statistics = gpt::typeOf(query).clone({shape[0], shape[2], sequence});
-  return b
-      .make<gpt::AttentionOp>(query.getType(), statistics, query, queryKeyValue[1],
-                              queryKeyValue[2], Value(), documentStarts, Value(),
-                              builder.getF64FloatAttr(scale),
-                              dropout > 0 ? builder.getF64FloatAttr(dropout) : nullptr, nullptr,
-                              nullptr, nullptr, nullptr)
-      .reshape({shape[0], sequence, shape[2] * shape[3]});
+gpt::Expr ModelBuilder::joinHeads(gpt::Expr heads) const {
+  const ArrayRef<int64_t> shape = gpt::shapeOf(heads);
+  return heads.reshape({shape[0], sequence, shape[2] * shape[3]});
 }
 
-gpt::Expr ModelBuilder::repeat(gpt::Expr x, function_ref<gpt::Expr(gpt::Expr)> block,
+gpt::Expr ModelBuilder::attend(ArrayRef<gpt::Expr> queryKeyValue, const AttentionOptions &options) {
+  const Value query = queryKeyValue[0], value = queryKeyValue[2];
+  const ArrayRef<int64_t> shape = gpt::shapeOf(query);
+  const Type result = gpt::withColumns(query, gpt::shapeOf(value).back());
+  const Type statistics = gpt::typeOf(query).clone({shape[0], shape[2], sequence});
+  const auto unlessZero = [&](double number) {
+    return number > 0 ? builder.getF64FloatAttr(number) : nullptr;
+  };
+  return b.make<gpt::AttentionOp>(
+      result, statistics, query, queryKeyValue[1], value, Value(), documentStarts, options.sinks,
+      builder.getF64FloatAttr(options.scale), unlessZero(options.dropout), nullptr, nullptr,
+      options.window ? builder.getI64IntegerAttr(options.window) : nullptr,
+      unlessZero(options.softcap));
+}
+
+/// The shortest start of `kinds` that gives all of them when it is repeated.
+static ArrayRef<int64_t> shortestPattern(ArrayRef<int64_t> kinds) {
+  size_t period = 1;
+  while (kinds.drop_front(period) != kinds.drop_back(period))
+    ++period;
+  return kinds.take_front(period);
+}
+
+gpt::Expr ModelBuilder::repeat(gpt::Expr x, Block block, ArrayRef<int64_t> kinds,
                                MutableArrayRef<gpt::Expr> carried) {
   const auto after = [&](Value first) {
     SmallVector<Value> values{first};
@@ -155,11 +196,16 @@ gpt::Expr ModelBuilder::repeat(gpt::Expr x, function_ref<gpt::Expr(gpt::Expr)> b
     return b(values.front());
   };
   const SmallVector<Value> inputs = after(x);
-  auto op = b.create<gpt::RepeatOp>(TypeRange(ValueRange(inputs)), layers, inputs);
+  const int64_t bodies = kinds.empty() ? 1 : *llvm::max_element(kinds) + 1;
+  auto op = b.create<gpt::RepeatOp>(
+      TypeRange(ValueRange(inputs)), layers, inputs,
+      bodies > 1 ? builder.getDenseI64ArrayAttr(shortestPattern(kinds)) : nullptr, bodies);
   const OpBuilder::InsertionGuard guard(builder);
-  Block *body = builder.createBlock(&op.getRegion(), {}, op.getResultTypes(),
-                                    SmallVector<Location>(inputs.size(), op.getLoc()));
-  b.create<gpt::YieldOp>(after(block(carry(body->getArguments()))));
+  for (const int64_t kind : llvm::seq(bodies)) {
+    mlir::Block *body = builder.createBlock(&op->getRegion(kind), {}, op.getResultTypes(),
+                                            SmallVector<Location>(inputs.size(), op.getLoc()));
+    b.create<gpt::YieldOp>(after(block(carry(body->getArguments()), kind)));
+  }
   return carry(op.getResults());
 }
 
@@ -171,8 +217,10 @@ void ModelBuilder::finish(gpt::Expr x, gpt::StateOp embedding, SmallVector<Strin
     ignored.push_back(headName);
   else
     head = table(headName.str(), vocabulary, gpt::Role::Vocabulary, headDeviation);
-  const Value logits =
+  gpt::Expr logits =
       b.make<gpt::LinearOp>(gpt::withColumns(x, vocabulary), x, b.make<gpt::ReadOp>(head), Value());
+  if (const double cap = config.valueOr(keys::model::finalLogitSoftcapping, 0); cap > 0)
+    logits = (logits * (1 / cap)).apply<gpt::TanhOp>() * cap;
   const Type scalar = RankedTensorType::get({}, builder.getF32Type());
   const Value loss = b.create<gpt::CrossEntropyOp>(scalar, Type(), logits, forward.getArgument(1),
                                                    nullptr, nullptr)

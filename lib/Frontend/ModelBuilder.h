@@ -1,6 +1,7 @@
 // The layers that model families are written in.
 #pragma once
 
+#include "RotaryFrequencies.h"
 #include "gptc/Dialect/Gpt/Expr.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "support/config/CompileConfig.h"
@@ -26,6 +27,14 @@ struct Projection {
   int64_t byDepthFrom = -1; ///< See `NormalAttr`.
 };
 
+/// The attributes and sinks of `gpt.attention`. A 0 leaves one out.
+struct AttentionOptions {
+  double scale, dropout;
+  int64_t window = 0;
+  double softcap = 0;
+  mlir::Value sinks = nullptr;
+};
+
 class ModelBuilder {
 public:
   /// In weights files, every name except the head's starts with `prefix`, which may be omitted.
@@ -34,7 +43,10 @@ public:
   gpt::Expr tokens() { return b(forward.getArgument(0)); }
   /// With `data.mask_documents`, positions restart in each document, here and in `rotaryTable`.
   gpt::Expr positions();
-  gpt::RotaryTableOp rotaryTable(llvm::ArrayRef<float> frequencies);
+  gpt::RotaryTableOp rotaryTable(const RotaryFrequencies &frequencies);
+  gpt::Expr rotate(gpt::Expr heads, gpt::RotaryTableOp table);
+  /// Null without `data.mask_documents`.
+  mlir::Value documents() const { return documentStarts; }
   gpt::StateOp table(const std::string &name, int64_t rows, gpt::Role role,
                      std::optional<double> ownDeviation = {}, std::optional<int64_t> padding = {});
   gpt::Expr lookUp(gpt::StateOp table, gpt::Expr ids, std::optional<int64_t> padding = {});
@@ -42,15 +54,24 @@ public:
   /// A parameter filled with `value`.
   gpt::Expr vector(const std::string &name, int64_t size, double value,
                    gpt::Role role = gpt::Role::Replicated);
+  gpt::Expr parameter(const std::string &name, llvm::ArrayRef<int64_t> shape, mlir::Attribute init,
+                      gpt::Role role);
+  mlir::Attribute normal(double deviation, int64_t byDepthFrom = -1, int64_t zeroRow = -1);
+  gpt::Expr layerNorm(gpt::Expr x, const std::string &name, bool bias);
+  /// The GELU that `model.activation_function` names.
+  gpt::Expr gelu(gpt::Expr x);
   gpt::Expr dropout(gpt::Expr x, double rate);
   /// Queries, keys or values as [batch, sequence, heads, size].
   gpt::Expr splitHeads(gpt::Expr x, int64_t size) const;
-  /// Attention, with its heads joined again.
-  gpt::Expr attend(llvm::ArrayRef<gpt::Expr> queryKeyValue, double scale, double dropout);
-  /// Applies `block` once for each layer. Its parameters' names contain "{layer}". The `carried`
-  /// values also pass from layer to layer, and `block` may change them.
-  gpt::Expr repeat(gpt::Expr x, llvm::function_ref<gpt::Expr(gpt::Expr)> block,
-                   llvm::MutableArrayRef<gpt::Expr> carried = {});
+  gpt::Expr joinHeads(gpt::Expr heads) const;
+  gpt::Expr attend(llvm::ArrayRef<gpt::Expr> queryKeyValue, const AttentionOptions &options);
+
+  /// Builds a layer of one kind. Its parameters' names contain "{layer}".
+  using Block = llvm::function_ref<gpt::Expr(gpt::Expr x, int64_t kind)>;
+  /// Applies the layers. `kinds` gives each one's kind, from 0 up, or is empty if all are alike.
+  /// The `carried` values also pass from layer to layer, and `block` may change them.
+  gpt::Expr repeat(gpt::Expr x, Block block, llvm::ArrayRef<int64_t> kinds,
+                   llvm::MutableArrayRef<gpt::Expr> carried);
   /// A matrix that is replicated on every tensor rank.
   gpt::Expr matrix(const std::string &name, int64_t rows) {
     return b.make<gpt::ReadOp>(table(name, rows, gpt::Role::Replicated));
@@ -69,23 +90,16 @@ private:
   gpt::StateOp declare(const std::string &name, llvm::ArrayRef<int64_t> shape, mlir::Attribute init,
                        gpt::Role role, llvm::ArrayRef<mlir::Attribute> externals);
   mlir::Attribute external(const std::string &name, int64_t rows, bool transposed = false);
-  mlir::Attribute normal(double deviation, int64_t byDepthFrom = -1, int64_t zeroRow = -1);
   mlir::Attribute fill(double value);
 
   mlir::ModuleOp module;
   std::string prefix;
   mlir::OpBuilder builder;
   mlir::func::FuncOp forward;
-  mlir::Value documentStarts; ///< Null without `data.mask_documents`.
+  mlir::Value documentStarts;
 
 public:
   gpt::ExprBuilder b;
 };
-
-void buildGpt2(mlir::ModuleOp module, CompileConfig config);
-void buildLlama(mlir::ModuleOp module, CompileConfig config);
-void buildOlmo2(mlir::ModuleOp module, CompileConfig config);
-void buildQwen2(mlir::ModuleOp module, CompileConfig config);
-void buildQwen3(mlir::ModuleOp module, CompileConfig config);
 
 } // namespace gptc

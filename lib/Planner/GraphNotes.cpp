@@ -56,13 +56,24 @@ Operation *findMixing(func::FuncOp forward, const DenseSet<Operation *> &trained
 void describeExperts(const Config &config, std::vector<std::string> &lines) {
   const int64_t experts = config[keys::model::numLocalExperts];
   const int64_t each = config[keys::model::numExpertsPerTok];
-  lines.push_back(
-      strFormat("each token takes {} of {}, with the softmax {} the choice; none is dropped", each,
-                formatCount(experts, "expert"), config[keys::model::routerSoftmax]));
-  if (each == 1 && experts > 1 && config.is(keys::model::routerSoftmax, "after"))
-    lines.emplace_back(
-        "warning: one choice always has the weight 1, so the loss teaches the router "
-        "nothing; set 'model.router_softmax' to \"before\"");
+  const bool sigmoids = config.has(keys::model::nGroup);
+  const bool normalized = config.has(keys::model::normTopkProb)
+                              ? config[keys::model::normTopkProb]
+                              : config.is(keys::model::routerSoftmax, "after");
+  lines.push_back(strFormat("each token takes {} of {}, {}; none is dropped", each,
+                            formatCount(experts, "expert"),
+                            sigmoids     ? "by sigmoids"
+                            : normalized ? "with the softmax after the choice"
+                                         : "with the softmax before the choice"));
+  if (each == 1 && experts > 1 && normalized)
+    lines.push_back(strFormat("warning: one choice always has the weight 1, so the loss teaches "
+                              "the router nothing; set {}",
+                              config.has(keys::model::normTopkProb)
+                                  ? "'model.norm_topk_prob' to false"
+                                  : "'model.router_softmax' to \"before\""));
+  if (sigmoids && !config.has(keys::lora::rank) && config[keys::model::routerBiasUpdateRate] > 0)
+    lines.push_back(strFormat("each step moves the balancing biases by {:g}",
+                              config[keys::model::routerBiasUpdateRate]));
   const double weight = config[keys::model::routerAuxLossCoef];
   if (weight == 0 || !config[keys::model::outputRouterLogits])
     lines.push_back(strFormat("no load-balancing loss: {}",

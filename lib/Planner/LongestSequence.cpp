@@ -161,15 +161,9 @@ LongestSequence longestAllowed(const Config &config, bool fixedPositions) {
   if (fixedPositions)
     return {config[keys::model::maxPositionEmbeddings], Limit::Positions};
   const auto most = static_cast<int64_t>(findKey(keys::train::seqLen)->type.most);
-  if (config.has(keys::model::slidingWindow) && config[keys::model::slidingWindow] < most) {
-    // Several keys decide whether the window is in use. If it is, a longer sequence is refused.
-    const int64_t window = config[keys::model::slidingWindow];
-    try {
-      Config(config).set(keys::train::seqLen, window + 1);
-    } catch (const InputError &) {
-      return {window, Limit::SlidingWindow};
-    }
-  }
+  // A family that does not apply its window refuses a longer sequence.
+  if (config.has(keys::model::slidingWindow) && !config.acceptsLength(most))
+    return {config[keys::model::slidingWindow], Limit::SlidingWindow};
   return {most, Limit::Sizes};
 }
 

@@ -45,11 +45,15 @@ bool allowsCutlass(const Config &config, const Target &target) {
 /// Rounds to the digits that a pipeline's options are printed with.
 double asPrinted(double value) { return std::stod(strFormat("{:e}", value)); }
 
-void setDepth(ModuleOp module, int64_t depth) {
-  module.walk([&](gpt::RepeatOp repeat) { repeat.setCount(depth); });
+/// Makes the model's one `gpt.repeat` run these bodies.
+void setLayers(ModuleOp module, ArrayRef<int64_t> kinds) {
+  module.walk([&](gpt::RepeatOp repeat) {
+    repeat.setCount(kinds.size());
+    repeat.setPattern(kinds);
+  });
   for (auto state : module.getOps<gpt::StateOp>())
     if (state.getLayers())
-      state.setLayers(depth);
+      state.setLayers(kinds.size());
 }
 
 /// Collects the passes' diagnostics for as long as this object lives.
@@ -103,16 +107,23 @@ OwningOpRef<ModuleOp> settleParameters(ModuleOp forward, const Config &config) {
   return unrolled;
 }
 
-/// Whether every layer freezes, adapts and quantizes alike.
-bool areLayersAlike(ModuleOp unrolled) {
+/// See `Lowering::layerKinds`.
+LayerPattern findLayerKinds(ModuleOp forward, ModuleOp unrolled) {
+  auto repeats = forward.lookupSymbol<func::FuncOp>(gpt::forwardName).getOps<gpt::RepeatOp>();
+  if (!llvm::hasSingleElement(repeats))
+    return {};
+  const SmallVector<int64_t> kinds = (*repeats.begin()).getKinds();
   const SymbolTable symbols(unrolled);
-  std::map<int64_t, std::vector<std::tuple<Type, bool, bool>>> layers;
+  std::vector<std::vector<std::tuple<Type, bool, bool>>> parameters(kinds.size());
   unrolled.walk([&](gpt::ReadOp read) {
     auto state = symbols.lookup<gpt::StateOp>(read.getState());
     if (const int64_t layer = gpt::originOf(read).getLayer(); layer >= 0)
-      layers[layer].emplace_back(state.getType(), state.getFrozen(), !!state.getQuantized());
+      parameters[layer].emplace_back(state.getType(), state.getFrozen(), !!state.getQuantized());
   });
-  return llvm::all_equal(llvm::make_second_range(layers));
+  for (auto [layer, kind] : llvm::enumerate(kinds))
+    if (parameters[layer] != parameters[llvm::find(kinds, kind) - kinds.begin()])
+      return {};
+  return {kinds.begin(), kinds.end()};
 }
 
 } // namespace
@@ -156,7 +167,7 @@ bool dependsOnMicroBatch(const Config &config) {
 
 Lowering::Lowering(MLIRContext &context, const Config &config, const Target &target)
     : config(config), target(target), forward(buildForwardGraph(context, config)),
-      unrolled(settleParameters(*forward, config)), layersAlike(areLayersAlike(*unrolled)),
+      unrolled(settleParameters(*forward, config)), layerKinds(findLayerKinds(*forward, *unrolled)),
       workload(measureWorkload(*unrolled)) {
   if (workload.frozenParameters == workload.parameters && config[keys::compiler::backward])
     throw InputError("every parameter is frozen, so there is nothing to train");
@@ -168,12 +179,6 @@ Lowering::Lowering(MLIRContext &context, const Config &config, const Target &tar
                                config.has(keys::model::graph)
                                    ? "keep this op from mixing sequences"
                                    : "set 'model.router_aux_loss_scope' to \"sequence\""));
-}
-
-int64_t Lowering::layers() const {
-  auto repeats = forward.get().lookupSymbol<func::FuncOp>(gpt::forwardName).getOps<gpt::RepeatOp>();
-  return layersAlike && llvm::hasSingleElement(repeats) ? (*repeats.begin()).getCountAttr().getInt()
-                                                        : 0;
 }
 
 std::vector<std::string> Lowering::notes() const {
@@ -236,7 +241,15 @@ std::string Lowering::pipelineFor(const Strategy &strategy) const {
   return options.toString();
 }
 
-Lowered Lowering::lower(const Strategy &strategy, int64_t depth) const {
+Lowered Lowering::lower(const Strategy &strategy) const {
+  return run(strategy, {}, /*verify=*/true);
+}
+
+StrategyCost Lowering::costOf(const Strategy &strategy, const LayerPattern &layers) const {
+  return run(strategy, layers, /*verify=*/false).cost();
+}
+
+Lowered Lowering::run(const Strategy &strategy, const LayerPattern &layers, bool verify) const {
   checkScale(workload, strategy.microBatch * config[keys::train::seqLen], strategy.lossChunk);
   MLIRContext *context = forward.get().getContext();
   Messages messages(context, config);
@@ -244,14 +257,14 @@ Lowered Lowering::lower(const Strategy &strategy, int64_t depth) const {
   fillOptions(options, strategy);
   PassManager passes(context);
   buildPipeline(passes, options);
-  passes.enableVerifier(!depth);
+  passes.enableVerifier(verify);
 
   Lowered lowered{strategy, forward.get().clone(), {}, {}};
   // A remark on a whole program or entry point has no line to point at.
   lowered.program.get()->setLoc(UnknownLoc::get(context));
   lowered.program->lookupSymbol(gpt::forwardName)->setLoc(UnknownLoc::get(context));
-  if (depth && layers())
-    setDepth(*lowered.program, depth);
+  if (!layers.empty())
+    setLayers(*lowered.program, layers);
   if (failed(passes.run(*lowered.program))) {
     if (config.has(keys::model::graph))
       throw InputError(messages.errors.front());

@@ -17,8 +17,10 @@ std::string nearestMultiples(int64_t value, int64_t factor) {
 
 /// The first model size key whose value `ranks` does not divide, if there is one.
 std::optional<TypedKey<int64_t>> undividedKey(const Config &config, int64_t ranks) {
-  for (const TypedKey<int64_t> key : {keys::model::numAttentionHeads, keys::model::numKeyValueHeads,
-                                      keys::model::intermediateSize})
+  for (const TypedKey<int64_t> key :
+       {keys::model::numAttentionHeads, keys::model::numKeyValueHeads,
+        keys::model::intermediateSize, keys::model::moeIntermediateSize,
+        keys::model::linearNumKeyHeads})
     if (config.has(key) && config[key] % ranks)
       return key;
   return std::nullopt;

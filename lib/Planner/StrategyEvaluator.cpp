@@ -7,35 +7,75 @@
 
 namespace gptc {
 
-/// The two depths to extrapolate from: deep enough for prefetching and buckets to be in steady
-/// state.
-static constexpr int64_t shallow = 4, deeper = 6;
+/// A model of this many layers is deep enough for prefetching and buckets to be in steady state.
+static constexpr int64_t shallow = 4;
+/// The layers that are added to it to measure what one layer costs.
+static constexpr int64_t addedLayers = 2;
+
+/// Keeps the last `counts[kind]` layers of each kind.
+static LayerPattern lastLayers(const LayerPattern &all, std::map<int64_t, int64_t> counts) {
+  LayerPattern kept;
+  for (const int64_t kind : llvm::reverse(all))
+    if (counts[kind]-- > 0)
+      kept.push_back(kind);
+  std::ranges::reverse(kept);
+  return kept;
+}
+
+StrategyEvaluator::StrategyEvaluator(const Lowering &lowering) : lowering(lowering) {
+  const LayerPattern &all = lowering.layerKinds;
+  std::map<int64_t, int64_t> counts;
+  for (const int64_t kind : all)
+    ++counts[kind];
+  std::map<int64_t, int64_t> few = counts;
+  for (auto &[kind, count] : few)
+    if (const int64_t share = ceilDiv(shallow, std::ssize(counts)); count >= share + addedLayers)
+      count = share;
+  base = lastLayers(all, few);
+  size_t compiled = base.size();
+  for (const auto &[kind, count] : counts) {
+    if (count == few[kind])
+      continue;
+    std::map<int64_t, int64_t> more = few;
+    more[kind] += addedLayers;
+    deepenings.push_back({lastLayers(all, more), count - few[kind]});
+    compiled += deepenings.back().layers.size();
+  }
+  if (compiled >= all.size())
+    deepenings.clear();
+}
 
 StrategyCost StrategyEvaluator::extrapolate(const Strategy &strategy) {
-  const int64_t layers = lowering.layers();
-  const auto at = [&](int64_t depth, int64_t recomputeLayers = 0) {
+  const int64_t depth = std::ssize(lowering.layerKinds);
+  const auto at = [&](const LayerPattern &layers, int64_t recomputeLayers = 0) {
     Strategy scaled = strategy;
     scaled.recomputeLayers = recomputeLayers;
-    scaled.recomputeBytes = strategy.recomputeBytes / layers * depth;
-    if (!atDepth.contains({scaled, depth}))
-      atDepth[{scaled, depth}] = lowering.lower(scaled, depth).cost();
-    return atDepth[{scaled, depth}];
+    scaled.recomputeBytes = strategy.recomputeBytes / depth * std::ssize(layers);
+    if (!ofShallower.contains({scaled, layers}))
+      ofShallower[{scaled, layers}] = lowering.costOf(scaled, layers);
+    return ofShallower[{scaled, layers}];
   };
-  const StrategyCost low = at(shallow), high = at(deeper);
-  const int64_t redone = std::min(strategy.recomputeLayers, mostRecomputedLayers(layers));
-  const StrategyCost withOne = redone ? at(deeper, 1) : high;
+  const LayerPattern &main = llvm::max_element(deepenings, [](const auto &left, const auto &right) {
+                               return left.missing < right.missing;
+                             })->layers;
+  const int64_t redone = std::min(strategy.recomputeLayers, mostRecomputedLayers(depth));
   const auto extend = [&](auto StrategyCost::*member) {
-    const auto growth = std::max(high.*member, low.*member) - low.*member;
-    return high.*member + growth / (deeper - shallow) * (layers - deeper) +
-           (withOne.*member - high.*member) * redone;
+    auto total = at(main).*member;
+    if (redone)
+      total += (at(main, 1).*member - at(main).*member) * redone;
+    for (const auto &[layers, missing] : deepenings) {
+      const auto growth = std::max(at(layers).*member, at(base).*member) - at(base).*member;
+      total += growth / addedLayers * (&layers == &main ? missing - addedLayers : missing);
+    }
+    return total;
   };
   return {strategy, extend(&StrategyCost::deviceBytes), extend(&StrategyCost::hostBytes),
           extend(&StrategyCost::seconds)};
 }
 
 StrategyCost StrategyEvaluator::evaluate(const Strategy &strategy) {
-  if (!exact.contains(strategy) && lowering.layers() <= shallow + deeper)
-    exact[strategy] = lowering.lower(strategy, std::max<int64_t>(1, lowering.layers())).cost();
+  if (!exact.contains(strategy) && deepenings.empty())
+    exact[strategy] = lowering.costOf(strategy);
   if (exact.contains(strategy))
     return exact[strategy];
   if (!extrapolated.contains(strategy))

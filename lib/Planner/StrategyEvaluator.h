@@ -9,9 +9,10 @@ namespace gptc {
 
 class StrategyEvaluator {
 public:
-  explicit StrategyEvaluator(const Lowering &lowering) : lowering(lowering) {}
+  explicit StrategyEvaluator(const Lowering &lowering);
 
-  /// Exact for a shallow model, and otherwise extrapolated from two small depths.
+  /// Exact for a shallow model, and otherwise extrapolated from what a layer of each kind adds to
+  /// a shallow one.
   StrategyCost evaluate(const Strategy &strategy);
   /// Compiles the full model, and uses the result to correct later cost estimates.
   Lowered compile(const Strategy &strategy);
@@ -29,9 +30,17 @@ public:
 private:
   StrategyCost extrapolate(const Strategy &strategy);
 
+  /// `base` with more layers of one kind.
+  struct Deepening {
+    LayerPattern layers;
+    int64_t missing; ///< The model's layers of that kind that `base` lacks.
+  };
+
   const Lowering &lowering;
+  LayerPattern base;
+  std::vector<Deepening> deepenings; ///< Empty if it is quicker to compile the whole model.
   std::map<Strategy, StrategyCost> exact, extrapolated;
-  std::map<std::pair<Strategy, int64_t>, StrategyCost> atDepth; ///< With fewer layers.
+  std::map<std::pair<Strategy, LayerPattern>, StrategyCost> ofShallower;
   int64_t deviceError = 0, hostError = 0; ///< The most by which an extrapolation was too low.
 };
 

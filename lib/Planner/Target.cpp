@@ -51,9 +51,7 @@ void checkCudaLimits(const Config &config) {
   if (config.has(keys::model::graph)) // A custom graph's head size is checked during compilation.
     return;
   const bool stated = config.has(keys::model::headDim);
-  const int64_t headSize =
-      stated ? config[keys::model::headDim]
-             : config[keys::model::hiddenSize] / config[keys::model::numAttentionHeads];
+  const int64_t headSize = config.headSize();
   if (headSize > cudaLargestHead)
     throw InputError(strFormat("the head size is {}, and the CUDA targets take at most {}; raise "
                                "'model.num_attention_heads'{}",

@@ -13,6 +13,8 @@ int64_t CompileConfig::operator[](CompileKey<int64_t> key) const { return config
 double CompileConfig::operator[](CompileKey<double> key) const { return config[key]; }
 bool CompileConfig::operator[](CompileKey<bool> key) const { return config[key]; }
 std::string CompileConfig::operator[](CompileKey<std::string> key) const { return config[key]; }
+Numbers CompileConfig::operator[](CompileKey<Numbers> key) const { return config[key]; }
+Strings CompileConfig::operator[](CompileKey<Strings> key) const { return config[key]; }
 
 std::string CompileConfig::graphFile() const { return config[keys::model::graph]; }
 

@@ -27,6 +27,13 @@ public:
   double operator[](CompileKey<double> key) const;
   bool operator[](CompileKey<bool> key) const;
   std::string operator[](CompileKey<std::string> key) const;
+  Numbers operator[](CompileKey<Numbers> key) const;
+  Strings operator[](CompileKey<Strings> key) const;
+  /// The value, or `otherwise` if the key has none.
+  template <typename T>
+  T valueOr(CompileKey<T> key, std::type_identity_t<T> otherwise) const {
+    return has(key) ? (*this)[key] : otherwise;
+  }
 
   /// The path of `model.graph`, for messages. The graph itself is `model.graph_source`.
   std::string graphFile() const;

@@ -26,9 +26,7 @@ struct Config::Values {
 
   /// Null if the key has no value.
   const SettingValue &operator[](std::string_view key) const;
-  const FamilyKeys &family() const {
-    return familyKeys(std::get<std::string>(stated.at(keys::model::modelType)));
-  }
+  const FamilyKeys &family() const { return familyOf(stated); }
   Phase phaseOf(std::string_view key) const { return family().phaseOf(*findKey(key)); }
 
   std::string origin;
@@ -179,12 +177,7 @@ static void requireAllSizes(std::span<const Layer> layers, const std::string &fr
     overlay(stated, checkLayer(layer, family));
   std::vector<std::string> missing{keys::model::vocabSize, keys::model::hiddenSize,
                                    keys::model::numHiddenLayers, keys::model::numAttentionHeads};
-  if (family.name != "gpt2")
-    missing.insert(missing.end(), {keys::model::intermediateSize, keys::model::numKeyValueHeads,
-                                   keys::model::tieWordEmbeddings});
-  if (family.name == "qwen3" || family.name == "mixtral")
-    missing.emplace_back(family.name == "qwen3" ? keys::model::headDim
-                                                : keys::model::numLocalExperts);
+  missing.insert(missing.end(), family.sizes.begin(), family.sizes.end());
   std::erase_if(missing, [&](const std::string &key) { return stated.contains(key); });
   if (!missing.empty())
     throw InputError(
@@ -206,8 +199,7 @@ static void keepStoredDefaults(Settings &settings, const Config &resumed) {
       std::get<int64_t>(settings.at(keys::train::seqLen)) < resumed[positions])
     settings.try_emplace(positions, resumed[positions]);
   if (resumed.has(scope) &&
-      (settings.contains(keys::model::numLocalExperts) ||
-       settings.at(keys::model::modelType) == SettingValue(std::string("mixtral"))))
+      (settings.contains(keys::model::numLocalExperts) || familyOf(settings).hasExperts()))
     settings.try_emplace(scope, resumed[scope]);
 }
 
@@ -266,6 +258,40 @@ Config Config::loadToPlan(const std::filesystem::path &file,
   Config config;
   config.values = std::make_shared<Values>(
       resolve({fileLayer(file)}, assignments, file, nullptr, Use::Plan), file);
+  return config;
+}
+
+bool Config::namesModel(const std::string &source) {
+  const std::filesystem::path path = source;
+  if (std::error_code error; std::filesystem::is_directory(path, error))
+    return true;
+  if (!isPresent(path))
+    return path.extension() != ".json" && isHubName(source);
+  // A configuration has this key under "model". A pipe can be read only once.
+  std::error_code error;
+  if (path.extension() != ".json" || !std::filesystem::is_regular_file(path, error))
+    return false;
+  return parseJson(fromPythonJson(readResolvedConfiguration(path)), source, JsonComments::Allowed)
+      .contains("model_type");
+}
+
+Config Config::ofModelToPlan(const std::string &source, std::span<const std::string> assignments) {
+  constexpr int64_t usualLength = 2048, sequencesPerDevice = 8;
+  std::vector<Layer> layers{{{{keys::model::from, source}}, {source, {}}}};
+  std::ranges::transform(assignments, std::back_inserter(layers), assignmentLayer);
+  Settings settings = resolve(layers, {}, source, nullptr, Use::Plan);
+  const auto stated = [&](KeyName key, const SettingValue &otherwise) {
+    return std::get<int64_t>(settings.contains(key) ? settings.at(key) : otherwise);
+  };
+  const KeyName positions = keys::model::maxPositionEmbeddings;
+  const FamilyKeys &family = familyOf(settings);
+  if (family.hasDefault(positions))
+    settings.try_emplace(keys::train::seqLen,
+                         std::min(usualLength, stated(positions, family.defaults.at(positions))));
+  settings.try_emplace(keys::train::globalBatch,
+                       sequencesPerDevice * stated(keys::target::devices, int64_t{1}));
+  Config config;
+  config.values = std::make_shared<Values>(std::move(settings), source);
   return config;
 }
 
@@ -353,6 +379,8 @@ std::string Config::operator[](TypedKey<std::string> key) const {
 }
 
 Numbers Config::operator[](TypedKey<Numbers> key) const {
+  if (const auto *integers = std::get_if<OtherJson>(&(*values)[key]))
+    return parseJson(integers->text, values->origin, JsonComments::Refused);
   return expect<std::vector<double>>((*values)[key], key);
 }
 
@@ -437,6 +465,24 @@ static Config::Difference describeDifference(KeyName key, bool compileTime,
   if (key == keys::model::graphSource)
     return {keys::model::graph, compileTime, summarizeGraph(mine), summarizeGraph(theirs)};
   return {key, compileTime, printValue(mine), printValue(theirs)};
+}
+
+bool Config::acceptsLength(int64_t tokens) const {
+  try {
+    Config(*this).set(keys::train::seqLen, tokens);
+    return true;
+  } catch (const InputError &) {
+    return false;
+  }
+}
+
+int64_t Config::headSize() const {
+  const Config &self = *this;
+  if (has(keys::model::qkRopeHeadDim))
+    return self[keys::model::qkNopeHeadDim] + self[keys::model::qkRopeHeadDim];
+  return has(keys::model::headDim)
+             ? self[keys::model::headDim]
+             : self[keys::model::hiddenSize] / self[keys::model::numAttentionHeads];
 }
 
 double Config::loraScale() const {

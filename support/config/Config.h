@@ -29,6 +29,10 @@ public:
   /// family and all its sizes, `model.from` need not exist yet.
   static Config loadToPlan(const std::filesystem::path &file,
                            std::span<const std::string> assignments);
+  /// Whether `source` is a model's folder, its config.json or a hub name, and no configuration.
+  static bool namesModel(const std::string &source);
+  /// Like `loadToPlan`, for such a model. The sequence length and the batch have defaults.
+  static Config ofModelToPlan(const std::string &source, std::span<const std::string> assignments);
   /// Like `loadToPlan`, from JSON text and without the hub. Throws `InputError`, naming `origin`.
   static Config parseToPlan(std::string_view json, const std::string &origin);
 
@@ -64,6 +68,10 @@ public:
   /// keys: `optimizer.min_lr` must still follow a later `--set optimizer.lr`.
   bool isImplied(KeyName key) const;
 
+  /// Whether the model's keys allow this `train.seq_len`.
+  bool acceptsLength(int64_t tokens) const;
+  /// The size of a head of a family's queries and keys.
+  int64_t headSize() const;
   /// What LoRA multiplies its adapters' products by. `lora.rank` must be set.
   double loraScale() const;
 

@@ -1,6 +1,7 @@
 // Every configuration key, for the parser, the JSON Schema and the manual's tables.
 #include "support/config/ConfigKeys.h"
 
+#include "support/config/ModelKeys.h"
 #include "support/contract/Devices.h"
 #include "support/contract/ExpertShapes.h"
 
@@ -17,6 +18,13 @@ static KeyType integer(double least, double most, std::vector<std::string> words
 
 static KeyType oneOf(std::vector<std::string> words) {
   return {KeyType::Word, 0, 0, false, std::move(words)};
+}
+
+static KeyType familyName() {
+  std::vector<std::string> names;
+  for (const FamilyKeys &family : allFamilies())
+    names.emplace_back(family.name);
+  return oneOf(std::move(names));
 }
 
 static KeyType gpuName() {
@@ -41,7 +49,9 @@ static std::vector<Key> makeKeys() {
   const KeyType flag{KeyType::Flag}, path{KeyType::Path}, sources{KeyType::Sources};
   // Some published models have -1 for a special token.
   const KeyType special = integer(-1, maxRows - 1), specials{KeyType::Ids, -1, maxRows - 1};
-  const KeyType layerTypes{KeyType::Words, 0, 0, false, {"full_attention", "sliding_attention"}};
+  const KeyType layerTypes{
+      KeyType::Words, 0, 0, false, {"full_attention", "sliding_attention", "linear_attention"}};
+  const KeyType divisors{KeyType::NumberList, positive.least, positive.most};
   const KeyType atLeastOne{KeyType::Number, 1, std::numeric_limits<float>::max()};
   const KeyType size{KeyType::Size, 1, 0x1p62}, rate{KeyType::Number, 1e-6, 1e9};
   const KeyType offloads{KeyType::Choices, 0, 0, false, {"optimizer", "parameters", "activations"}};
@@ -59,9 +69,7 @@ static std::vector<Key> makeKeys() {
     {model::quantize, oneOf({"nf4"}), none, "how the frozen linear layers are stored"},
     {model::doubleQuantize, flag, none, "whether NF4's scales are quantized too"},
     {model::quantizeSkip, {KeyType::Texts}, none, "the modules that 'model.quantize' leaves as they are"},
-    {model::modelType,
-     oneOf({"gpt2", "llama", "mistral", "mixtral", "olmo2", "qwen2", "qwen3", "graph"}), none,
-     "the model's family"},
+    {model::modelType, familyName(), none, "the model's family"},
     {model::graph, path, none, "a forward graph in the gpt dialect, instead of a family"},
     {model::graphSource, {KeyType::Text}, none, "the text of 'model.graph'"},
     {model::vocabSize, rows, none, "the number of token ids"},
@@ -75,7 +83,7 @@ static std::vector<Key> makeKeys() {
     {model::initializer, oneOf({"transformers", "megatron", "torchtitan"}), none,
      "which trainer's scheme initializes the weights"},
     {model::bias, flag, none, "whether linear layers and norms have biases"},
-    {model::activationFunction, oneOf({"gelu", "gelu_new", "gelu_pytorch_tanh"}), none,
+    {model::activationFunction, oneOf({"gelu", "gelu_new", "gelu_pytorch_tanh", "gelu_fast"}), none,
      "the MLP's activation"},
     {model::layerNormEpsilon, positive, none, "added to LayerNorm's variance"},
     {model::embdPdrop, probability, none, "dropout on the embeddings"},
@@ -86,7 +94,7 @@ static std::vector<Key> makeKeys() {
     {model::headDim, width, none, "the size of a head"},
     {model::rmsNormEps, positive, none, "added to RMSNorm's mean square"},
     {model::ropeTheta, positive, none, "the base of the rotary frequencies"},
-    {model::ropeScalingRopeType, oneOf({"default", "llama3"}), none,
+    {model::ropeScalingRopeType, oneOf({"default", "llama3", "linear", "yarn", "longrope", "su"}), none,
      "how the rotary frequencies are scaled"},
     {model::ropeScalingFactor, atLeastOne, none, "the factor by which low rotary frequencies are divided"},
     {model::ropeScalingLowFreqFactor, positive, none,
@@ -95,6 +103,42 @@ static std::vector<Key> makeKeys() {
      "a frequency with more full turns than this in the original context is not scaled"},
     {model::ropeScalingOriginalMaxPositionEmbeddings, rows, none,
      "the context length that the model had before scaling"},
+    {model::ropeScalingAttentionFactor, positive, none,
+     "multiplies the rotated lanes, in place of the scaling's own formula"},
+    {model::ropeScalingBetaFast, positive, none,
+     "YaRN leaves a frequency with more full turns than this in the original context as it is"},
+    {model::ropeScalingBetaSlow, positive, none,
+     "YaRN scales a frequency with fewer full turns than this fully"},
+    {model::ropeScalingMscale, nonNegative, none, "the numerator's weight in YaRN's attention factor"},
+    {model::ropeScalingMscaleAllDim, nonNegative, none,
+     "the denominator's weight in YaRN's attention factor"},
+    {model::ropeScalingTruncate, flag, none, "whether YaRN's ramp starts and ends at whole pairs"},
+    {model::ropeScalingShortFactor, divisors, none,
+     "LongRoPE's divisor of each frequency, within the original context"},
+    {model::ropeScalingLongFactor, divisors, none,
+     "LongRoPE's divisor of each frequency, for a longer sequence"},
+    {model::ropeLocalBaseFreq, positive, none, "the base of the rotary frequencies in sliding layers"},
+    {model::partialRotaryFactor, {KeyType::Number, 1e-6, 1}, none,
+     "the share of each head that is rotated"},
+    {model::ropeInterleave, flag, none, "whether a rotary pair is two neighbouring lanes"},
+    {model::noRopeLayers, {KeyType::IntegerList, 0, 1}, none,
+     "for each layer, 1 if it has rotary positions and 0 if not"},
+    {model::noRopeLayerInterval, few, none,
+     "every layer whose number, from 1, is a multiple of this has no rotary positions"},
+    {model::queryPreAttnScalar, width, none, "attention scores are divided by its square root"},
+    {model::attnLogitSoftcapping, positive, none, "the cap on attention scores"},
+    {model::finalLogitSoftcapping, positive, none, "the cap on the logits"},
+    {model::useParallelResidual, flag, none, "whether attention and the MLP both read the block's input"},
+    {model::qLoraRank, width, none, "the width of latent attention's compressed queries"},
+    {model::kvLoraRank, width, none, "the width of latent attention's compressed keys and values"},
+    {model::qkNopeHeadDim, width, none, "the lanes of a query or a key that are not rotated"},
+    {model::qkRopeHeadDim, width, none, "the lanes of a query or a key that are rotated"},
+    {model::vHeadDim, width, none, "the size of a head of the values"},
+    {model::linearNumKeyHeads, few, none, "the number of query and key heads in linear attention"},
+    {model::linearNumValueHeads, few, none, "the number of value heads in linear attention"},
+    {model::linearKeyHeadDim, width, none, "the size of a query or key head in linear attention"},
+    {model::linearValueHeadDim, width, none, "the size of a value head in linear attention"},
+    {model::linearConvKernelDim, few, none, "the tokens that linear attention's convolution spans"},
     {model::attentionBias, flag, none, "whether attention's projections have biases"},
     {model::mlpBias, flag, none, "whether the MLP's projections have biases"},
     {model::attentionDropout, probability, none, "dropout on attention probabilities"},
@@ -111,6 +155,19 @@ static std::vector<Key> makeKeys() {
     {model::routerAuxLossScope, oneOf({"micro_batch", "sequence"}), none,
      "the tokens over which the load is balanced"},
     {model::routerZLossCoef, nonNegative, none, "the weight of the router's z-loss"},
+    {model::moeIntermediateSize, width, none, "the width of an expert's MLP"},
+    {model::normTopkProb, flag, none, "whether the chosen experts' gates are scaled to sum to 1"},
+    {model::decoderSparseStep, few, none,
+     "every layer whose number, from 1, is a multiple of this has experts"},
+    {model::mlpOnlyLayers, {KeyType::IntegerList, 0, 4095}, none,
+     "the layers, from 0, that have no experts"},
+    {model::firstKDenseReplace, integer(0, 4096), none, "the number of first layers that have no experts"},
+    {model::nSharedExperts, integer(0, 4096), none, "the number of experts that every token uses"},
+    {model::nGroup, few, none, "the number of groups of experts"},
+    {model::topkGroup, few, none, "the number of groups that a token chooses its experts from"},
+    {model::routedScalingFactor, positive, none, "multiplies the chosen experts' gates"},
+    {model::routerBiasUpdateRate, nonNegative, none,
+     "how far each step moves the balancing bias towards an even load"},
     {model::padTokenId, special, none, "the padding token, whose embedding gets no gradient"},
     {model::bosTokenId, special, none, "the id that starts a document"},
     {model::eosTokenId, specials, none, "the ids that end a document"},
@@ -118,6 +175,10 @@ static std::vector<Key> makeKeys() {
     {model::useSlidingWindow, flag, none, "whether the sliding window is on"},
     {model::maxWindowLayers, steps, none, "the number of first layers that use full attention"},
     {model::layerTypes, layerTypes, none, "each layer's kind of attention"},
+    {model::slidingWindowPattern, few, none,
+     "every layer whose number, from 1, is a multiple of this has no window"},
+    {model::fullAttentionInterval, few, none,
+     "every layer whose number, from 1, is a multiple of this has full attention"},
 
     {lora::rank, few, none, "the rank of LoRA's adapters",
      "it turns [LoRA](../guide/lora.md) on, and freezes the other parameters"},

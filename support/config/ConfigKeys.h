@@ -20,6 +20,8 @@ struct KeyType {
     Size,
     Number,
     NumberPair,
+    NumberList,
+    IntegerList,
     Split,
     Ids,
     Word,
@@ -52,6 +54,8 @@ struct KeyType {
     case Number:
       return std::is_same_v<T, double>;
     case NumberPair:
+    case NumberList:
+    case IntegerList:
     case Split:
       return std::is_same_v<T, Numbers>;
     case Ids:

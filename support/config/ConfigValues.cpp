@@ -83,12 +83,20 @@ std::optional<SettingValue> toSplit(const KeyType &type, const SettingValue &val
   return list;
 }
 
-/// Accepts one id or a list. A list is stored as JSON text, since doubles would print as "1.0".
-std::optional<SettingValue> toIds(const KeyType &type, const SettingValue &value) {
+std::optional<SettingValue> toNumberList(const KeyType &type, const SettingValue &value) {
   const auto *list = std::get_if<std::vector<double>>(&value);
-  if (!list)
-    return toInteger(type, value);
-  if (!std::ranges::all_of(*list, [&](double id) { return toInteger(type, id).has_value(); }))
+  if (list && std::ranges::all_of(*list, [&](double each) { return inRange(type, each); }))
+    return value;
+  return std::nullopt;
+}
+
+/// The list is stored as JSON text, since doubles would print as "1.0".
+std::optional<SettingValue> toIntegerList(const KeyType &type, const SettingValue &value) {
+  if (printValue(value) == "[]")
+    return OtherJson{"[]"};
+  const auto *list = std::get_if<std::vector<double>>(&value);
+  if (!list ||
+      !std::ranges::all_of(*list, [&](double each) { return toInteger(type, each).has_value(); }))
     return std::nullopt;
   return OtherJson{printJson(std::vector<int64_t>(list->begin(), list->end()))};
 }
@@ -180,7 +188,12 @@ std::optional<SettingValue> convert(const KeyType &type, const SettingValue &val
   case KeyType::Split:
     return toSplit(type, value);
   case KeyType::Ids:
-    return toIds(type, value);
+    return std::holds_alternative<std::vector<double>>(value) ? toIntegerList(type, value)
+                                                              : toInteger(type, value);
+  case KeyType::IntegerList:
+    return toIntegerList(type, value);
+  case KeyType::NumberList:
+    return toNumberList(type, value);
   case KeyType::Words:
     if (const auto *list = std::get_if<OtherJson>(&value);
         list && isListOfWords(type, *list, origin))
@@ -226,6 +239,10 @@ std::string describe(const KeyType &type) {
     return strFormat("a number {}", range);
   case KeyType::NumberPair:
     return strFormat("a list of two numbers {}", range);
+  case KeyType::NumberList:
+    return strFormat("a list of numbers {}", range);
+  case KeyType::IntegerList:
+    return strFormat("a list of integers {}", range);
   case KeyType::Split:
     return "up to three weights, the first above 0, such as [949, 50, 1]";
   case KeyType::Ids:

@@ -44,6 +44,34 @@ inline constexpr CompileKey<double> ropeScalingHighFreqFactor{
     "model.rope_scaling.high_freq_factor"};
 inline constexpr CompileKey<int64_t> ropeScalingOriginalMaxPositionEmbeddings{
     "model.rope_scaling.original_max_position_embeddings"};
+inline constexpr CompileKey<double> ropeScalingAttentionFactor{
+    "model.rope_scaling.attention_factor"};
+inline constexpr CompileKey<double> ropeScalingBetaFast{"model.rope_scaling.beta_fast"};
+inline constexpr CompileKey<double> ropeScalingBetaSlow{"model.rope_scaling.beta_slow"};
+inline constexpr CompileKey<double> ropeScalingMscale{"model.rope_scaling.mscale"};
+inline constexpr CompileKey<double> ropeScalingMscaleAllDim{"model.rope_scaling.mscale_all_dim"};
+inline constexpr CompileKey<bool> ropeScalingTruncate{"model.rope_scaling.truncate"};
+inline constexpr CompileKey<Numbers> ropeScalingShortFactor{"model.rope_scaling.short_factor"};
+inline constexpr CompileKey<Numbers> ropeScalingLongFactor{"model.rope_scaling.long_factor"};
+inline constexpr CompileKey<double> ropeLocalBaseFreq{"model.rope_local_base_freq"};
+inline constexpr CompileKey<double> partialRotaryFactor{"model.partial_rotary_factor"};
+inline constexpr CompileKey<bool> ropeInterleave{"model.rope_interleave"};
+inline constexpr CompileKey<Numbers> noRopeLayers{"model.no_rope_layers"};
+inline constexpr CompileKey<int64_t> noRopeLayerInterval{"model.no_rope_layer_interval"};
+inline constexpr CompileKey<int64_t> queryPreAttnScalar{"model.query_pre_attn_scalar"};
+inline constexpr CompileKey<double> attnLogitSoftcapping{"model.attn_logit_softcapping"};
+inline constexpr CompileKey<double> finalLogitSoftcapping{"model.final_logit_softcapping"};
+inline constexpr CompileKey<bool> useParallelResidual{"model.use_parallel_residual"};
+inline constexpr CompileKey<int64_t> qLoraRank{"model.q_lora_rank"};
+inline constexpr CompileKey<int64_t> kvLoraRank{"model.kv_lora_rank"};
+inline constexpr CompileKey<int64_t> qkNopeHeadDim{"model.qk_nope_head_dim"};
+inline constexpr CompileKey<int64_t> qkRopeHeadDim{"model.qk_rope_head_dim"};
+inline constexpr CompileKey<int64_t> vHeadDim{"model.v_head_dim"};
+inline constexpr CompileKey<int64_t> linearNumKeyHeads{"model.linear_num_key_heads"};
+inline constexpr CompileKey<int64_t> linearNumValueHeads{"model.linear_num_value_heads"};
+inline constexpr CompileKey<int64_t> linearKeyHeadDim{"model.linear_key_head_dim"};
+inline constexpr CompileKey<int64_t> linearValueHeadDim{"model.linear_value_head_dim"};
+inline constexpr CompileKey<int64_t> linearConvKernelDim{"model.linear_conv_kernel_dim"};
 inline constexpr CompileKey<bool> attentionBias{"model.attention_bias"};
 inline constexpr CompileKey<bool> mlpBias{"model.mlp_bias"};
 inline constexpr CompileKey<double> attentionDropout{"model.attention_dropout"};
@@ -56,6 +84,16 @@ inline constexpr CompileKey<std::string> routerAuxLossConvention{
     "model.router_aux_loss_convention"};
 inline constexpr CompileKey<std::string> routerAuxLossScope{"model.router_aux_loss_scope"};
 inline constexpr CompileKey<double> routerZLossCoef{"model.router_z_loss_coef"};
+inline constexpr CompileKey<int64_t> moeIntermediateSize{"model.moe_intermediate_size"};
+inline constexpr CompileKey<bool> normTopkProb{"model.norm_topk_prob"};
+inline constexpr CompileKey<int64_t> decoderSparseStep{"model.decoder_sparse_step"};
+inline constexpr CompileKey<Numbers> mlpOnlyLayers{"model.mlp_only_layers"};
+inline constexpr CompileKey<int64_t> firstKDenseReplace{"model.first_k_dense_replace"};
+inline constexpr CompileKey<int64_t> nSharedExperts{"model.n_shared_experts"};
+inline constexpr CompileKey<int64_t> nGroup{"model.n_group"};
+inline constexpr CompileKey<int64_t> topkGroup{"model.topk_group"};
+inline constexpr CompileKey<double> routedScalingFactor{"model.routed_scaling_factor"};
+inline constexpr CompileKey<double> routerBiasUpdateRate{"model.router_bias_update_rate"};
 inline constexpr CompileKey<int64_t> padTokenId{"model.pad_token_id"};
 inline constexpr ExportKey<int64_t> bosTokenId{"model.bos_token_id"};
 inline constexpr ExportKey<TokenIds> eosTokenId{"model.eos_token_id"};
@@ -63,6 +101,8 @@ inline constexpr CompileKey<int64_t> slidingWindow{"model.sliding_window"};
 inline constexpr CompileKey<bool> useSlidingWindow{"model.use_sliding_window"};
 inline constexpr CompileKey<int64_t> maxWindowLayers{"model.max_window_layers"};
 inline constexpr CompileKey<Strings> layerTypes{"model.layer_types"};
+inline constexpr CompileKey<int64_t> slidingWindowPattern{"model.sliding_window_pattern"};
+inline constexpr CompileKey<int64_t> fullAttentionInterval{"model.full_attention_interval"};
 } // namespace model
 
 namespace lora {

@@ -5,6 +5,7 @@
 #include "support/base/Suggest.h"
 #include "support/config/AdapterFolder.h"
 #include "support/config/ExpertFiles.h"
+#include "support/config/FamilyFiles.h"
 #include "support/config/ModelRules.h"
 #include "support/contract/Adapters.h"
 #include "support/contract/RunFiles.h"
@@ -12,6 +13,7 @@
 #include "support/tensors/ScaledBlocks.h"
 
 #include <algorithm>
+#include <charconv>
 #include <ranges>
 #include <set>
 
@@ -22,7 +24,7 @@ using Json = nlohmann::json;
 
 namespace {
 
-constexpr const char *tieKey = "tie_word_embeddings";
+constexpr const char *tieKey = "tie_word_embeddings", *textPartKey = "text_config";
 
 /// Whether the family recognizes a top-level key of config.json, even if only to refuse it.
 bool concerns(const FamilyKeys &family, const std::string &name) {
@@ -55,7 +57,7 @@ std::vector<std::string> keysToIgnore(const FamilyKeys &family, const TensorFile
     });
   };
   std::vector<std::string> keys;
-  if (family.name == "mixtral")
+  if (family.hasExperts())
     keys.assign(std::begin(ownExpertKeys), std::end(ownExpertKeys));
   else if (!has(".experts."))
     keys.assign(std::begin(expertKeys), std::end(expertKeys));
@@ -64,20 +66,86 @@ std::vector<std::string> keysToIgnore(const FamilyKeys &family, const TensorFile
   return keys;
 }
 
-void settleRotaryKeys(Json &keys, const Json &config) {
-  // If `rope_scaling` is set, transformers 4 and 5 both ignore `rope_parameters`.
-  if (const auto scaling = keys.find("rope_scaling"); scaling != keys.end() && !scaling->empty())
-    keys.erase("rope_parameters");
-  // Only transformers 5 lets this top-level key override the key of the same name in the scaling
-  // section. Store it under the section's other name, so that the two values must agree.
-  const char *context = "original_max_position_embeddings";
-  const auto isScaled = [&](const char *section) {
-    return keys.contains(section) && keys[section].contains("low_freq_factor");
+/// Removes the text model's section from the keys of a larger model, and returns it with the keys
+/// that the larger model decides.
+Json takeTextPart(Json &whole, const fs::path &file) {
+  Json text = whole.value(textPartKey, Json());
+  if (text.is_null())
+    text = Json::object();
+  if (!text.is_object())
+    throw InputError(strFormat("{}: '{}' must be an object of keys", file, textPartKey));
+  whole.erase(textPartKey);
+  for (const char *key :
+       {"model_type", tieKey, "eos_token_id", "quantization_config", "transformers_weights"}) {
+    if (!whole.value(key, Json()).is_null())
+      text[key] = whole[key];
+    whole.erase(key);
+  }
+  return text;
+}
+
+/// The rotary keys that say how an image's positions share a head. Text has one position for all.
+Json sectionKeysOf(const Json &config) {
+  Json found = Json::object();
+  for (const char *section : {"rope_parameters", "rope_scaling"})
+    for (const char *key : {"mrope_section", "mrope_interleaved"})
+      if (config.contains(section) && config[section].contains(key))
+        found[key] = config[section][key];
+  return found;
+}
+
+void settleRotaryKeys(Json &keys, const Json &config, const FamilyKeys &family) {
+  const auto isSet = [&](const char *section) {
+    return keys.contains(section) && keys[section].is_object() && !keys[section].empty();
   };
-  if (config.contains(context) && isScaled("rope_scaling"))
+  const bool byLayerType =
+      isSet("rope_parameters") && keys["rope_parameters"].contains("full_attention");
+  // If `rope_scaling` is set, transformers 4 and 5 both ignore a plain `rope_parameters`.
+  if (isSet("rope_scaling") && !byLayerType)
+    keys.erase("rope_parameters");
+  const Json sections = sectionKeysOf(config);
+  for (const char *section : {"rope_scaling", "rope_parameters"}) {
+    // In this file, a null leaves the family's scaling, and a section without a type removes it.
+    if (keys.contains(section) && keys[section].is_null())
+      keys.erase(section);
+    if (!isSet(section) || (byLayerType && section == std::string_view("rope_parameters")))
+      continue;
+    if (!keys[section].contains("type"))
+      keys[section].emplace("rope_type", "default");
+    for (const auto &item : sections.items())
+      keys[section].erase(item.key());
+  }
+  // Only transformers 5 lets this top-level key override the key of the same name in the scaling
+  // section. Store it under another of its names, so that the two values must agree.
+  const char *context = "original_max_position_embeddings";
+  if (const KeyName key = keys::model::ropeScalingOriginalMaxPositionEmbeddings;
+      family.hasDefault(key)) {
+    keys.emplace(context, std::get<int64_t>(family.defaults.at(key)));
+    return;
+  }
+  const auto readsContext = [&](const char *section) {
+    if (!isSet(section))
+      return false;
+    const Json type = keys[section].value("rope_type", keys[section].value("type", Json()));
+    return type == "llama3" || type == "yarn" || type == "longrope";
+  };
+  if (!config.contains(context) || family.defaults.contains(keys::model::ropeLocalBaseFreq))
+    return;
+  if (readsContext("rope_scaling"))
     keys["rope_parameters"] = {{context, config[context]}};
-  else if (config.contains(context) && isScaled("rope_parameters"))
+  else if (readsContext("rope_parameters"))
     keys["rope_scaling"] = {{context, config[context]}};
+}
+
+/// transformers would ignore a key that only gptc gives the family, so the file is ambiguous.
+void refuseExtensions(const Layer &layer, const FamilyKeys &family) {
+  const Settings stated = checkLayer(layer, family);
+  for (const auto &[key, usual] : family.extensions)
+    if (const auto found = stated.find(key);
+        found != stated.end() && !isNull(found->second) && found->second != usual)
+      throw InputError(strFormat("{}: '{}' is {}, which transformers ignores in a {} model; remove "
+                                 "it, and if you mean it, set it in the configuration",
+                                 layer.origin.name, key, printValue(found->second), family.name));
 }
 
 /// Turns bitsandbytes' description of a saved model into gptc's keys. MXFP4 and FP8 weights need
@@ -127,9 +195,6 @@ std::set<std::string> findUnquantized(const TensorFiles &files) {
   return names;
 }
 
-constexpr const char *embeddingNames[] = {"model.embed_tokens.weight", "embed_tokens.weight",
-                                          "transformer.wte.weight", "wte.weight"};
-
 /// The rows and columns of each block of FP8 weights, or nothing if the weights are not FP8.
 std::optional<std::pair<int64_t, int64_t>> findFp8Block(const Json &config, const fs::path &file) {
   const Json saved = config.value("quantization_config", Json());
@@ -161,6 +226,18 @@ ModelFolder::ModelFolder(const fs::path &path) {
   config = parseJson(fromPythonJson(readConfiguration(file)), file, JsonComments::Allowed);
   if (!config.is_object())
     throw InputError(strFormat("{}: expected a JSON object, found {}", file, config.type_name()));
+  const FamilyKeys *own = familyIfKnown();
+  if (!own)
+    return;
+  if (!own->textPart.empty())
+    config = takeTextPart(outer = config, file);
+  for (const std::string &key : own->disregarded)
+    config.erase(key);
+}
+
+const FamilyKeys *ModelFolder::familyIfKnown() const {
+  const Json type = config.value("model_type", Json());
+  return type.is_string() ? findFamily(type.get<std::string>()) : nullptr;
 }
 
 const FamilyKeys &ModelFolder::family() const {
@@ -183,7 +260,7 @@ Layer ModelFolder::keys() const {
   for (const auto &item : config.items())
     if (concerns(own, item.key()) || (folder.empty() && isMisspelling(own, item.key(), config)))
       keys[item.key()] = item.value();
-  settleRotaryKeys(keys, config);
+  settleRotaryKeys(keys, config, own);
   settleQuantization(keys, file);
 
   Layer layer{parseSettings(printJson({{"model", keys}}), file), {file, file.parent_path()}};
@@ -195,6 +272,7 @@ Layer ModelFolder::keys() const {
     if (isTied() && hasOwnHead(*files))
       layer.settings[keys::model::tieWordEmbeddings] = false;
   }
+  refuseExtensions(layer, own);
   return layer;
 }
 
@@ -203,11 +281,20 @@ Json ModelFolder::otherKeys() const {
   for (const auto &item : config.items())
     if (!concerns(family(), item.key()))
       others[item.key()] = item.value();
-  return others;
+  if (const Json sections = sectionKeysOf(config); !sections.empty())
+    others["rope_parameters"] = sections;
+  if (outer.is_null())
+    return others;
+  Json whole = outer;
+  whole[textPartKey] = others;
+  return whole;
 }
 
 bool ModelFolder::isTied() const {
-  return config.value(tieKey, Json(config.value("model_type", Json()) == "gpt2")) == true;
+  const FamilyKeys *own = familyIfKnown();
+  const bool usual = own && own->hasDefault(keys::model::tieWordEmbeddings) &&
+                     std::get<bool>(own->defaults.at(keys::model::tieWordEmbeddings));
+  return config.value(tieKey, Json(usual)) == true;
 }
 
 fs::path ModelFolder::weights() const {
@@ -228,20 +315,58 @@ fs::path ModelFolder::weights() const {
                                      : "for random weights, set 'model.from' to its config.json"));
 }
 
-TensorFiles ModelFolder::tensors() const {
+TensorFiles ModelFolder::allTensors() const {
   const fs::path path = weights();
   TensorFiles files =
       path.extension() == ".json" ? TensorFiles::indexed(path) : TensorFiles::single(path);
-  const Json type = config.value("model_type", Json());
-  findSavedNf4(files, /*transposed=*/type == "gpt2");
-  readExpertFiles(files, type.is_string() ? type.get<std::string>() : "");
+  const FamilyKeys *own = familyIfKnown();
+  findSavedNf4(files, own && own->files.transposed);
+  readExpertFiles(files, own ? own->name : "");
   if (const auto block = findFp8Block(config, file))
     expandFp8(files, block->first, block->second);
   // With tied weights, a file may store only the head instead of the embedding.
   if (isTied() && files.shapes().contains(headName) && !findEmbedding(files))
-    files.divide(headName,
-                 {type == "gpt2" ? "transformer.wte.weight" : "model.embed_tokens.weight"},
+    files.divide(headName, {(own ? own->files : FileLayout()).embedding},
                  files.shapes().at(headName));
+  if (own)
+    adoptOwnNames(files, *own);
+  return files;
+}
+
+bool ModelFolder::isOtherTensor(const std::string &name) const {
+  const FamilyKeys *own = familyIfKnown();
+  if (!own)
+    return false;
+  if (own->files.predictionLayers) {
+    const Json layers =
+        config.value("num_hidden_layers",
+                     Json(std::get<int64_t>(own->defaults.at(keys::model::numHiddenLayers))));
+    const Json more = config.value("num_nextn_predict_layers", Json(1));
+    constexpr std::string_view start = "model.layers.";
+    if (int64_t layer = -1;
+        name.starts_with(start) && layers.is_number() && more.is_number() &&
+        std::from_chars(name.data() + start.size(), name.data() + name.size(), layer).ec ==
+            std::errc())
+      return layer >= layers &&
+             static_cast<double>(layer) < layers.get<double>() + more.get<double>();
+  }
+  return std::ranges::any_of(own->files.others,
+                             [&](const std::string &start) { return name.starts_with(start); });
+}
+
+TensorFiles ModelFolder::tensors() const {
+  TensorFiles files = allTensors();
+  for (const auto &[name, shape] : TensorShapes(files.shapes()))
+    if (isOtherTensor(name))
+      files.hide(name);
+  return files;
+}
+
+TensorFiles ModelFolder::otherTensors() const {
+  TensorFiles files = allTensors();
+  for (const auto &[name, shape] : TensorShapes(files.shapes()))
+    if (!isOtherTensor(name))
+      files.hide(name);
   return files;
 }
 
@@ -256,12 +381,16 @@ std::optional<TensorFiles> ModelFolder::tensorsIfAny() const {
 bool ModelFolder::hidesHead() const { return isTied() && hasOwnHead(tensors()); }
 
 bool isEmbeddingName(std::string_view tensor) {
-  return std::ranges::count(embeddingNames, tensor) != 0;
+  return std::ranges::any_of(allFamilies(), [&](const FamilyKeys &family) {
+    // Files may leave the family's prefix out.
+    const std::string &name = family.files.embedding;
+    return tensor == name || tensor == name.substr(name.rfind('.', name.rfind('.') - 1) + 1);
+  });
 }
 
 std::optional<std::string> findEmbedding(const TensorFiles &files) {
-  for (const char *name : embeddingNames)
-    if (files.shapes().contains(name))
+  for (const std::string &name : files.shapes() | std::views::keys)
+    if (isEmbeddingName(name))
       return name;
   return std::nullopt;
 }

@@ -28,18 +28,25 @@ public:
   std::filesystem::path weights() const;
   /// The weights, under the names that gptc's families use, whichever way transformers saved them.
   TensorFiles tensors() const;
+  /// The tensors that are no part of the text model, such as a vision encoder's.
+  TensorFiles otherTensors() const;
   /// Whether config.json ties the head to the embedding, but the weights hold a different head.
   bool hidesHead() const;
 
 private:
   const FamilyKeys &family() const;
+  /// Null if gptc has no such family. A graph can still load the weights.
+  const FamilyKeys *familyIfKnown() const;
+  TensorFiles allTensors() const;
+  bool isOtherTensor(const std::string &name) const;
   bool isTied() const;
   /// Like `tensors`, but returns nullopt if the weights are absent or unreadable. Callers that need
   /// the weights report that error later.
   std::optional<TensorFiles> tensorsIfAny() const;
 
   std::filesystem::path folder, file;
-  nlohmann::json config;
+  /// If the file has a text part, `config` has that part's keys, and `outer` the others.
+  nlohmann::json config, outer;
 };
 
 /// Whether a family calls its token embedding so.

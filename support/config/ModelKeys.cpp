@@ -1,191 +1,37 @@
-// The keys of each family, as transformers reads them.
+// Applies a family's keys, which Families.cpp lists.
 #include "support/config/ModelKeys.h"
 
 #include "support/base/Error.h"
 #include "support/base/Format.h"
-#include "support/config/ModelRules.h"
 
 #include <algorithm>
 #include <cassert>
 
 namespace gptc {
 
-using namespace std::string_literals;
-
-namespace {
-
-FamilyKeys gpt2() {
-  return {
-      .name = "gpt2",
-      .architecture = "GPT2LMHeadModel",
-      .defaults = {{keys::model::vocabSize, int64_t{50257}},
-                   {keys::model::hiddenSize, int64_t{768}},
-                   {keys::model::intermediateSize, {}},
-                   {keys::model::numHiddenLayers, int64_t{12}},
-                   {keys::model::numAttentionHeads, int64_t{12}},
-                   {keys::model::maxPositionEmbeddings, int64_t{1024}},
-                   {keys::model::tieWordEmbeddings, true},
-                   {keys::model::initializerRange, 0.02},
-                   {keys::model::bias, true},
-                   {keys::model::activationFunction, "gelu_new"s},
-                   {keys::model::layerNormEpsilon, 1e-5},
-                   {keys::model::embdPdrop, 0.1},
-                   {keys::model::attnPdrop, 0.1},
-                   {keys::model::residPdrop, 0.1},
-                   {keys::model::scaleAttnWeights, true},
-                   {keys::model::bosTokenId, {}},
-                   {keys::model::eosTokenId, {}},
-                   {keys::model::padTokenId, {}}},
-      .dropouts = {keys::model::embdPdrop, keys::model::attnPdrop, keys::model::residPdrop},
-      .exportedOnly = {keys::model::padTokenId},
-      .aliases = {{"model.n_embd", keys::model::hiddenSize},
-                  {"model.n_inner", keys::model::intermediateSize},
-                  {"model.n_layer", keys::model::numHiddenLayers},
-                  {"model.n_head", keys::model::numAttentionHeads},
-                  {"model.n_positions", keys::model::maxPositionEmbeddings}},
-      .unsupported = {{"model.scale_attn_by_inverse_layer_idx", false}},
-      .finish = finishGpt2,
-  };
-}
-
-/// The keys of a Llama-style family. `own` adds keys and replaces defaults.
-FamilyKeys rotary(std::string_view name, std::string_view architecture, Settings own,
-                  Settings assumed = {}) {
-  own.insert({{keys::model::vocabSize, int64_t{32000}},
-              {keys::model::hiddenSize, int64_t{4096}},
-              {keys::model::intermediateSize, int64_t{11008}},
-              {keys::model::numHiddenLayers, int64_t{32}},
-              {keys::model::numAttentionHeads, int64_t{32}},
-              {keys::model::maxPositionEmbeddings, int64_t{2048}},
-              {keys::model::tieWordEmbeddings, false},
-              {keys::model::initializerRange, 0.02},
-              {keys::model::initializer, {}},
-              {keys::model::numKeyValueHeads, {}},
-              {keys::model::headDim, {}},
-              {keys::model::rmsNormEps, 1e-6},
-              {keys::model::ropeTheta, 10000.0},
-              {keys::model::ropeScalingRopeType, "default"s},
-              {keys::model::attentionDropout, 0.0},
-              {keys::model::slidingWindow, {}},
-              {keys::model::layerTypes, {}},
-              {keys::model::bosTokenId, {}},
-              {keys::model::eosTokenId, {}},
-              {keys::model::padTokenId, {}}});
-  FamilyKeys family{
-      .name = name,
-      .architecture = architecture,
-      .defaults = std::move(own),
-      .assumed = std::move(assumed),
-      .dropouts = {keys::model::attentionDropout},
-      .aliases = {{"model.rope_parameters.rope_theta", keys::model::ropeTheta},
-                  {"model.rope_scaling.rope_theta", keys::model::ropeTheta},
-                  {"model.rope_parameters.type", keys::model::ropeScalingRopeType},
-                  {"model.rope_scaling.type", keys::model::ropeScalingRopeType}},
-      // The first matching entry applies. Keys that the family supports never reach this list.
-      .unsupported = {{"model.hidden_act", "silu"s},
-                      {keys::model::attentionBias, name == "qwen2"},
-                      {keys::model::mlpBias, false},
-                      {"model.clip_qkv"},
-                      {keys::model::useSlidingWindow, false},
-                      {"model.use_mrope", false},
-                      {"model.rope_interleaved", false},
-                      {"model.partial_rotary_factor", 1.0},
-                      {"model.rope_parameters.partial_rotary_factor", 1.0},
-                      {"model.rope_scaling.partial_rotary_factor", 1.0},
-                      {"model.rope_parameters", OtherJson{"{}"}},
-                      {"model.rope_scaling", OtherJson{"{}"}}},
-      .finish = finishRotaryModel,
-  };
-  for (const char *key : {"rope_type", "factor", "low_freq_factor", "high_freq_factor",
-                          "original_max_position_embeddings"}) {
-    family.defaults.try_emplace(strFormat("model.rope_scaling.{}", key));
-    family.aliases[strFormat("model.rope_parameters.{}", key)] =
-        strFormat("model.rope_scaling.{}", key);
-  }
-  return family;
-}
-
-FamilyKeys llama() {
-  return rotary("llama", "LlamaForCausalLM",
-                {{keys::model::attentionBias, false}, {keys::model::mlpBias, false}});
-}
-
-FamilyKeys mistral() {
-  return rotary(
-      "mistral", "MistralForCausalLM",
-      {{keys::model::intermediateSize, int64_t{14336}},
-       {keys::model::maxPositionEmbeddings, int64_t{131072}}},
-      {{keys::model::numKeyValueHeads, int64_t{8}}, {keys::model::slidingWindow, int64_t{4096}}});
-}
-
-FamilyKeys mixtral() {
-  FamilyKeys family = rotary("mixtral", "MixtralForCausalLM",
-                             {{keys::model::intermediateSize, int64_t{14336}},
-                              {keys::model::maxPositionEmbeddings, int64_t{131072}},
-                              {keys::model::rmsNormEps, 1e-5},
-                              {keys::model::ropeTheta, 1e6},
-                              {keys::model::numLocalExperts, int64_t{8}}},
-                             {{keys::model::numKeyValueHeads, int64_t{8}}});
-  family.aliases["model.num_experts"] = keys::model::numLocalExperts;
-  return family;
-}
-
-/// The keys of a custom graph. The compiler infers the vocabulary and hidden sizes from the graph.
-FamilyKeys graph() {
-  return {.name = "graph",
-          .architecture = "",
-          .defaults = {{keys::model::vocabSize, {}}, {keys::model::hiddenSize, {}}},
-          .dropouts = {},
-          .aliases = {},
-          .unsupported = {},
-          .finish = finishGraph};
-}
-
-FamilyKeys withExperts(FamilyKeys family) {
-  for (const KeyName key : expertKeys)
-    family.defaults.try_emplace(key);
-  return family;
-}
-
-FamilyKeys olmo2() {
-  return rotary("olmo2", "Olmo2ForCausalLM",
-                {{keys::model::vocabSize, int64_t{50304}},
-                 {keys::model::rmsNormEps, 1e-5},
-                 {keys::model::attentionBias, false}},
-                {{keys::model::padTokenId, int64_t{1}}});
-}
-
-FamilyKeys qwen(std::string_view name, std::string_view architecture, Settings own) {
-  own.insert({{keys::model::vocabSize, int64_t{151936}},
-              {keys::model::intermediateSize, int64_t{22016}},
-              {keys::model::maxPositionEmbeddings, int64_t{32768}},
-              {keys::model::useSlidingWindow, false},
-              {keys::model::maxWindowLayers, int64_t{28}}});
-  return rotary(
-      name, architecture, std::move(own),
-      {{keys::model::numKeyValueHeads, int64_t{32}}, {keys::model::slidingWindow, int64_t{4096}}});
-}
-
-FamilyKeys qwen2() { return qwen("qwen2", "Qwen2ForCausalLM", {}); }
-
-FamilyKeys qwen3() {
-  return qwen("qwen3", "Qwen3ForCausalLM",
-              {{keys::model::headDim, int64_t{128}}, {keys::model::attentionBias, false}});
-}
-
-} // namespace
-
 Phase FamilyKeys::phaseOf(const Key &key) const {
   return std::ranges::count(exportedOnly, key.name) != 0 ? Phase::Export : key.phase;
 }
 
+bool FamilyKeys::hasDefault(KeyName key) const {
+  const auto found = defaults.find(key);
+  return found != defaults.end() && !isNull(found->second);
+}
+
+const FamilyKeys *findFamily(std::string_view name) {
+  const std::span<const FamilyKeys> families = allFamilies();
+  const auto family = std::ranges::find(families, name, &FamilyKeys::name);
+  return family == families.end() ? nullptr : &*family;
+}
+
 const FamilyKeys &familyKeys(std::string_view name) {
-  static const FamilyKeys families[] = {
-      withExperts(gpt2()),  withExperts(llama()), withExperts(mistral()), withExperts(mixtral()),
-      withExperts(olmo2()), withExperts(qwen2()), withExperts(qwen3()),   graph()};
-  const auto *family = std::ranges::find(families, name, &FamilyKeys::name);
-  assert(family != std::end(families) && "'model.model_type' lists a family without keys");
+  const FamilyKeys *family = findFamily(name);
+  assert(family && "the model type was not checked");
   return *family;
+}
+
+const FamilyKeys &familyOf(const Settings &settings) {
+  return familyKeys(std::get<std::string>(settings.at(keys::model::modelType)));
 }
 
 bool isWithin(std::string_view key, std::string_view section) {

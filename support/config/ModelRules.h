@@ -19,10 +19,30 @@ inline constexpr KeyName ownExpertKeys[] = {
     keys::model::routerSoftmax, keys::model::routerAuxLossConvention,
     keys::model::routerAuxLossScope, keys::model::routerZLossCoef};
 
+/// The keys of `model.rope_scaling`.
+inline constexpr KeyName rotaryScalingKeys[] = {
+    keys::model::ropeScalingRopeType,
+    keys::model::ropeScalingFactor,
+    keys::model::ropeScalingLowFreqFactor,
+    keys::model::ropeScalingHighFreqFactor,
+    keys::model::ropeScalingOriginalMaxPositionEmbeddings,
+    keys::model::ropeScalingAttentionFactor,
+    keys::model::ropeScalingBetaFast,
+    keys::model::ropeScalingBetaSlow,
+    keys::model::ropeScalingMscale,
+    keys::model::ropeScalingMscaleAllDim,
+    keys::model::ropeScalingTruncate,
+    keys::model::ropeScalingShortFactor,
+    keys::model::ropeScalingLongFactor};
+
 /// The implementations of `FamilyKeys::finish`. `settings` must already hold the family's defaults.
 /// They throw `InputError`, naming `origin`.
 void finishGpt2(Settings &settings, const std::string &origin);
 void finishGraph(Settings &settings, const std::string &origin);
 void finishRotaryModel(Settings &settings, const std::string &origin);
+/// For a rotary family in which transformers does not apply `model.sliding_window`.
+void finishWithoutWindow(Settings &settings, const std::string &origin);
+void finishPhi3(Settings &settings, const std::string &origin);
+void finishGptOss(Settings &settings, const std::string &origin);
 
 } // namespace gptc

@@ -70,7 +70,12 @@ SavedModel ModelRequest::find() const {
     return model;
   }
   SavedModel model = SavedModel::find(source, checkpoint);
-  if (base && model.base().value_or(Base()).path.empty())
+  // An export takes from the source model the tensors that a run does not train.
+  const auto needsSource = [&] {
+    return model.isFromRun() &&
+           familyKeys(loadRunConfig(model.folder)[keys::model::modelType]).files.hasOthers();
+  };
+  if (base && model.base().value_or(Base()).path.empty() && !needsSource())
     throw InputError(strFormat("{} needs no base model; leave out --base", source));
   model.namedBase = base.value_or("");
   return model;

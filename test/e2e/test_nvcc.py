@@ -5,6 +5,7 @@ import re
 import pytest
 
 from driver import EVERYTHING, NO_GPU, ROOT, execute, parity_config
+from parity.published import PUBLISHED, write_config
 
 pytestmark = [pytest.mark.slow, pytest.mark.cuda]
 
@@ -27,9 +28,8 @@ def assert_asks_for_a_gpu(program, run):
 
 def compile_kernels(gptc, example, settings, sm):
     """Returns each kernel's PTX. None may spill, nor draw a warning."""
-    source = gptc.compile(
-        ROOT / f"examples/{example}.json", {"target.kind": "cuda", **settings}, emit="source"
-    )
+    config = ROOT / f"examples/{example}.json" if isinstance(example, str) else example
+    source = gptc.compile(config, {"target.kind": "cuda", **settings}, emit="source")
     command = ["nvcc", "-std=c++20", "-O2", f"-I{source}", f"-arch=sm_{sm}", "-Xptxas=-v", "--keep"]
     if settings.get("cuda.cutlass"):
         command += ["-arch=sm_90a", "-DGPTC_WITH_CUTLASS", "-isystem=third_party/cutlass/include"]
@@ -127,6 +127,13 @@ def test_windows_caps_sinks_and_narrower_values_build(gptc, tmp_path):
     settings |= {"target.device": "h100-sxm", "compiler.generate": EVERYTHING}
     code = compile_kernels(gptc, "parallel-block", settings, 90)
     assert sum("flash" in kernel for kernel in code) >= 3 * len(layers)
+
+
+@pytest.mark.parametrize("name", PUBLISHED if EVERYTHING else ["qwen3.5-0.8b"])
+def test_published_models_build(gptc, tmp_path, name):
+    settings = {"target.device": "h100-sxm", "memory.budget": "100TiB", "train.seq_len": 8192}
+    config = write_config(PUBLISHED[name][0], tmp_path)
+    assert compile_kernels(gptc, config, settings, 90)
 
 
 def test_generation_builds(gptc):

@@ -96,6 +96,9 @@ def test_fixtures_are_current(tmp_path):
         assert mismatches(read_result(tmp_path / case / "expected"), expected(case)) == []
 
 
+QUICK_PLAN = {"memory.budget": "100TiB", "memory.recompute": "none"}
+
+
 def describe(folders):
     return json.loads(run_with_pytorch("parity.describe", *(f / "config.json" for f in folders)))
 
@@ -104,7 +107,8 @@ def describe(folders):
 def test_defaults_and_frequencies_are_transformers(gptc, tmp_path):
     """Ten short steps would not show a frequency's last bits, which a late position multiplies."""
     families = {case.model["model_type"] for case in ALL_CASES.values()}
-    models = {name: {"model_type": name} for name in sorted(families)}
+    # DeepSeek-V3's defaults are the published model.
+    models = {name: {"model_type": name} for name in sorted(families - {"deepseek_v3"})}
     models |= {name: model for name, (model, _) in PUBLISHED.items()}
     configs = {name: write_config(model, tmp_path / name) for name, model in models.items()}
     for (name, config), built in zip(configs.items(), describe(tmp_path / n for n in models)):
@@ -112,16 +116,17 @@ def test_defaults_and_frequencies_are_transformers(gptc, tmp_path):
         if name in PUBLISHED:
             assert parameters == PUBLISHED[name][1]
         else:
-            assert gptc.plan(config, {"memory.budget": "1TiB"})["parameters"] == parameters, name
+            assert gptc.plan(config, QUICK_PLAN)["parameters"] == parameters, name
         graph = gptc.compile(config, emit="mlir").read_text()
-        epsilon = built["config"].get("rms_norm_eps") or built["config"]["layer_norm_epsilon"]
-        assert {float(each) for each in re.findall(r"epsilon = (\S+)", graph)} == {epsilon}
-        if built["frequencies"]:
-            ours = np.float32(re.search(r"frequencies = array<f32: (.*?)>", graph)[1].split(", "))
-            theirs = np.float32(built["frequencies"])
+        keys = built["config"].get("text_config", built["config"])
+        (epsilon,) = (keys[key] for key in keys if re.fullmatch("(rms|layer)_norm_eps.*", key))
+        assert float(re.findall(r"epsilon = ([^ ,}]+)", graph)[-1]) == epsilon, name
+        tables = re.findall(r"frequencies = array<f32: (.*?)>", graph)
+        tables = sorted(np.float32(table.split(", ")).tolist() for table in tables)
+        for ours, theirs in zip(tables, built["frequencies"], strict=True):
             # PyTorch's vector `pow` is now and then a bit away from the nearest float.
-            np.testing.assert_array_max_ulp(ours, theirs, 2)
-            assert np.mean(ours == theirs) > 0.9, name
+            np.testing.assert_array_max_ulp(np.float32(ours), np.float32(theirs), 2)
+            assert np.mean(np.equal(ours, theirs)) > 0.9, name
 
 
 @pytest.mark.pytorch

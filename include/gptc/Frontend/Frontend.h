@@ -31,6 +31,9 @@ std::string lineOf(mlir::Location location);
 /// Formats a diagnostic and its notes, each with its `model.graph` position and source line.
 std::string describeDiagnostic(const mlir::Diagnostic &diagnostic, CompileConfig config);
 
+/// The fewest first layers of a family's model that include a layer of each kind.
+int64_t layersWithEveryKind(CompileConfig config);
+
 /// The name and stored shape of every tensor that a weights file for the model must hold. A tied
 /// head is not included. `model.vocab_size` must be resolved.
 std::map<std::string, std::vector<int64_t>> externalShapes(CompileConfig config);

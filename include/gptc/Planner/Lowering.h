@@ -6,22 +6,23 @@
 
 namespace gptc {
 
+/// For each layer, the index of its body in `gpt.repeat`.
+using LayerPattern = std::vector<int64_t>;
+
 class Lowering {
 public:
   /// `context` must outlive every program that is made.
   Lowering(mlir::MLIRContext &context, const Config &config, const Target &target);
 
-  /// A nonzero `depth` disables the IR verifier and, if `layers()` is nonzero, compiles only
-  /// `depth` layers. Throws `InputError` for impossibly large sizes, and for a graph that cannot be
-  /// compiled.
-  Lowered lower(const Strategy &strategy, int64_t depth = 0) const;
+  /// Throws `InputError` for impossibly large sizes, and for a graph that cannot be compiled.
+  Lowered lower(const Strategy &strategy) const;
+  /// Like `lower`, but without the IR verifier, and with other `layers` in place of `layerKinds`
+  /// if there are any.
+  StrategyCost costOf(const Strategy &strategy, const LayerPattern &layers = {}) const;
 
   /// The `gptc-opt --gpt-pipeline` options that reproduce `lower(strategy)`.
   std::string pipelineFor(const Strategy &strategy) const;
 
-  /// The layer count if the model is one repeated block with the same parameters frozen in every
-  /// layer, and otherwise 0.
-  int64_t layers() const;
   int64_t logitBytesPerToken(int tensor) const;
   /// What the banner says about the model.
   std::vector<std::string> notes() const;
@@ -31,11 +32,14 @@ public:
 
 private:
   void fillOptions(PipelineOptions &options, const Strategy &strategy) const;
+  Lowered run(const Strategy &strategy, const LayerPattern &layers, bool verify) const;
 
   mlir::OwningOpRef<mlir::ModuleOp> forward, unrolled;
-  bool layersAlike; ///< Every layer freezes, adapts and quantizes the same parameters.
 
 public:
+  /// Empty unless the model is one `gpt.repeat`, whose layers of each kind all freeze, adapt and
+  /// quantize the same parameters.
+  const LayerPattern layerKinds;
   const Workload workload;
 };
 

@@ -1,4 +1,4 @@
-// Attention and rotary positions.
+// Attention.
 #include "gptc/Dialect/Gpt/Expr.h"
 
 #include "support/contract/AttentionMask.h"
@@ -8,58 +8,6 @@
 using namespace mlir;
 
 namespace gptc::gpt {
-
-FailureOr<DimensionRule> RotaryTableOp::getDimensionRule() {
-  return DimensionRule::parse(*this, getPositions() ? "bt->bt1e,bt1e" : "->t1e,t1e", "bte");
-}
-
-LogicalResult RotaryTableOp::verify() {
-  if (!getPositions() && !typeOf(getCos()).hasStaticShape())
-    return emitOpError() << "has no positions, so its tables need a static shape";
-  const int64_t pairs = columnsOf(shapeOf(getCos()));
-  if (std::ssize(getFrequencies()) != pairs || pairs == 0)
-    return emitOpError() << "has " << getFrequencies().size() << " frequencies, expected " << pairs
-                         << " and at least one";
-  return success();
-}
-
-SmallVector<Value> RotaryTableOp::decompose(ExprBuilder &b) {
-  // Kernels have no constant arrays, so select the frequency by pair index. The chain of selects
-  // costs less than the sine.
-  const ArrayRef<int64_t> shape = shapeOf(getCos());
-  const Type f32 = b.ops.getF32Type();
-  const Value given =
-      getPositions() ? b(getPositions()).reshape(withColumns(getCos(), 1).getShape()) : Value();
-  const Expr pair = b.iota(shape, std::ssize(shape) - 1);
-  Expr frequency = b.constant(getFrequencies().front());
-  for (size_t index = 1; index < getFrequencies().size(); ++index) {
-    const Value number = pair.constant(static_cast<double>(index));
-    frequency =
-        b.where(pair, Comparison::Equal, number, b.constant(getFrequencies()[index]), frequency);
-  }
-  const Expr position =
-      given ? b.make<ConvertOp>(getCos().getType(), given) : b.iota(shape, 0).convert(f32);
-  const Expr angle = position * frequency;
-  return {angle.apply<CosOp>(), angle.apply<SinOp>()};
-}
-
-FailureOr<DimensionRule> RotaryOp::getDimensionRule() {
-  const bool perToken = typeOf(getCos()).getRank() == typeOf(getInput()).getRank();
-  return DimensionRule::parse(*this,
-                              perToken ? "*h(2e),*1e,*1e->*h(2e)" : "bth(2e),t1e,t1e->bth(2e)", "");
-}
-
-SmallVector<Value> RotaryOp::decompose(ExprBuilder &b) {
-  const Expr cos = b(getCos());
-  const Expr sin = b(getSin());
-  const SmallVector<Expr> halves = b(getInput()).splitColumns(2);
-  const Type element = typeOf(*this).getElementType();
-  const Expr front = halves[0].widen();
-  const Expr back = halves[1].widen();
-  const Value first = (front * cos - back * sin).convert(element);
-  const Value second = (back * cos + front * sin).convert(element);
-  return {b.concat({first, second}, getType().getRank() - 1)};
-}
 
 /// The rule for an attention op's optional operands, each after a comma.
 template <typename Op>

@@ -23,14 +23,19 @@ static Expr scaleOf(const Parts &x, const APFloat &epsilon) {
   return 1.0 / (meanOfProducts(x, x) + epsilon.convertToDouble()).apply<SqrtOp>();
 }
 
+Expr timesGain(Expr x, Expr gain, bool zeroCentered) {
+  // Add at x's shape, so that the sum is part of the same kernel.
+  return x * (zeroCentered ? x.getBuilder().make<ConvertOp>(inF32(x), gain) + 1.0 : gain);
+}
+
 static Expr join(ExprBuilder &b, ValueRange parts) {
   return b.concat(parts, typeOf(parts.front()).getRank() - 1);
 }
 
 static void differentiateNorm(ExprBuilder &b, Gradients &gradients, Value input, Value gain,
-                              const APFloat &epsilon, bool centered) {
+                              const APFloat &epsilon, bool centered, bool zeroCentered) {
   auto grad = b.create<NormGradOp>(input.getType(), inF32(gain), input, gain,
-                                   gradients.ofResults[0], epsilon, centered);
+                                   gradients.ofResults[0], epsilon, centered, zeroCentered);
   gradients.ofOperands[0] = grad.getInputGradient();
   gradients.ofOperands[1] = grad.getGainGradient();
 }
@@ -45,23 +50,26 @@ SmallVector<Value> LayerNormOp::decompose(ExprBuilder &b) {
 LogicalResult LayerNormOp::differentiate(ExprBuilder &b, Gradients &gradients) {
   if (getBias() && gradients.wanted[2])
     gradients.ofOperands[2] = b(gradients.ofResults[0]).sumRows();
-  differentiateNorm(b, gradients, getInput(), getGain(), getEpsilon(), /*centered=*/true);
+  differentiateNorm(b, gradients, getInput(), getGain(), getEpsilon(), /*centered=*/true,
+                    /*zeroCentered=*/false);
   return success();
 }
 
 SmallVector<Value> RmsNormOp::decompose(ExprBuilder &b) {
-  const bool rotated = getResult().hasOneUse() && isa<RotaryOp>(*getResult().user_begin());
-  const int64_t count = rotated ? 2 : 1;
+  auto rotary = getResult().hasOneUse() ? dyn_cast<RotaryOp>(*getResult().user_begin()) : nullptr;
+  const int64_t count = rotary && rotary.pairsHalves() ? 2 : 1;
   const Parts x = b(getInput()).splitColumns(count), gains = b(getGain()).splitColumns(count);
   const Expr scale = scaleOf(x, getEpsilon());
   SmallVector<Value> results;
   for (auto [part, gain] : llvm::zip_equal(x, gains))
-    results.push_back((part * scale * gain).convert(typeOf(*this).getElementType()));
+    results.push_back(
+        timesGain(part * scale, gain, getZeroCentered()).convert(typeOf(*this).getElementType()));
   return {join(b, results)};
 }
 
 LogicalResult RmsNormOp::differentiate(ExprBuilder &b, Gradients &gradients) {
-  differentiateNorm(b, gradients, getInput(), getGain(), getEpsilon(), /*centered=*/false);
+  differentiateNorm(b, gradients, getInput(), getGain(), getEpsilon(), /*centered=*/false,
+                    getZeroCentered());
   return success();
 }
 
@@ -75,7 +83,7 @@ SmallVector<Value> NormGradOp::decompose(ExprBuilder &b) {
   const Parts gains = b(getGain()).splitColumns(count);
   Parts g;
   for (auto [gradient, gain] : llvm::zip_equal(gradients, gains))
-    g.push_back(gradient * gain);
+    g.push_back(timesGain(gradient, gain, getZeroCentered()));
   Parts residuals = g;
   if (getCentered()) {
     x[0] = x[0] - x[0].rowMean();

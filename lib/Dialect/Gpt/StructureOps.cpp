@@ -43,13 +43,32 @@ LogicalResult verifyForward(FunctionOpInterface forward) {
   return success();
 }
 
+SmallVector<int64_t> RepeatOp::getKinds() {
+  SmallVector<int64_t> kinds(getCount(), 0);
+  if (const std::optional<ArrayRef<int64_t>> pattern = getPattern())
+    for (auto [trip, kind] : llvm::enumerate(kinds))
+      kind = (*pattern)[trip % pattern->size()];
+  return kinds;
+}
+
 LogicalResult RepeatOp::verifyRegions() {
-  if (!llvm::equal(getOperandTypes(), getResultTypes()) ||
-      !llvm::equal(getBody()->getArgumentTypes(), getResultTypes()))
-    return emitOpError() << "must have the same types for its operands, arguments and results";
   if ((*this)->getParentOfType<RepeatOp>())
     return emitOpError() << "cannot be nested";
-  return verifyYield(*this, *getBody());
+  const int64_t bodies = getNumRegions();
+  if (bodies == 0 || (getPattern() ? getPattern()->empty() : bodies > 1))
+    return emitOpError() << "needs one body, or a `pattern` that chooses among several";
+  for (const int64_t kind : getPattern().value_or(ArrayRef<int64_t>()))
+    if (kind < 0 || kind >= bodies)
+      return emitOpError() << "has " << kind << " in its pattern, but its bodies are 0 to "
+                           << bodies - 1;
+  for (Region &body : getBodies()) {
+    if (!llvm::equal(getOperandTypes(), getResultTypes()) ||
+        !llvm::equal(body.getArgumentTypes(), getResultTypes()))
+      return emitOpError() << "must have the same types for its operands, arguments and results";
+    if (failed(verifyYield(*this, body.front())))
+      return failure();
+  }
+  return success();
 }
 
 LogicalResult FusionOp::verifyRegions() {

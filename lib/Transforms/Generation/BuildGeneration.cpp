@@ -102,8 +102,8 @@ private:
           if (table.getPositions())
             return {};
           const Type angles = type.clone({1, count, 1, type.getShape().back()});
-          auto own =
-              b.create<gpt::RotaryTableOp>(angles, angles, positions, table.getFrequencies());
+          auto own = b.create<gpt::RotaryTableOp>(angles, angles, positions,
+                                                  table.getFrequenciesAttr(), table.getScaleAttr());
           const Value cos = b(own.getCos()).reshape(type.getShape());
           return {cos, b(own.getSin()).reshape(type.getShape())};
         })

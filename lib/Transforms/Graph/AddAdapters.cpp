@@ -41,10 +41,11 @@ public:
     }
     // A is split as the weight's inputs are, and B as its outputs are.
     const std::string module = moduleOfTensor(weight.getSymName());
-    a = declare(
-        module + adapterASuffix, ofA, inputs,
-        gpt::UniformAttr::get(builder.getContext(), builder.getF64FloatAttr(1 / std::sqrt(inputs))),
-        role == gpt::Role::Row ? role : gpt::Role::Replicated);
+    a = declare(module + adapterASuffix, ofA, inputs,
+                gpt::UniformAttr::get(builder.getContext(),
+                                      builder.getF64FloatAttr(1 / std::sqrt(inputs)),
+                                      /*logarithm=*/false),
+                role == gpt::Role::Row ? role : gpt::Role::Replicated);
     for (auto [part, externals] : llvm::enumerate(ofB))
       if (!externals.empty())
         bs.push_back(declare(

@@ -41,9 +41,13 @@ gpt::Expr deviationsOf(gpt::ExprBuilder &b, gpt::NormalAttr init, ArrayRef<int64
 /// Normal values are by Box-Muller.
 gpt::Expr draw(gpt::ExprBuilder &b, ArrayRef<int64_t> shape, gpt::RandomSliceAttr slice,
                Attribute distribution, Value key, int64_t site) {
-  if (auto uniform = dyn_cast<gpt::UniformAttr>(distribution))
-    return (b.uniform(shape, key, site, slice) * 2.0 + -1.0) *
-           b.constant(uniform.getBound().getValueAsDouble(), b.ops.getF32Type(), /*late=*/true);
+  if (auto uniform = dyn_cast<gpt::UniformAttr>(distribution)) {
+    const gpt::Expr unit = b.uniform(shape, key, site, slice);
+    const gpt::Expr share = uniform.getLogarithm() ? 1.0 - unit : unit * 2.0 + -1.0;
+    const gpt::Expr value = share * b.constant(uniform.getBound().getValueAsDouble(),
+                                               b.ops.getF32Type(), /*late=*/true);
+    return uniform.getLogarithm() ? value.apply<gpt::LogOp>() : value;
+  }
   const auto init = cast<gpt::NormalAttr>(distribution);
   const gpt::Expr radius =
       ((1.0 - b.uniform(shape, key, site, slice)).apply<gpt::LogOp>() * -2.0).apply<gpt::SqrtOp>();

@@ -1,6 +1,7 @@
 // Flattens repeated blocks, and gives each layer its own state.
 #include "gptc/Transforms/Passes.h"
 
+#include "gptc/Dialect/Gpt/Layers.h"
 #include "gptc/Dialect/Gpt/Origin.h"
 #include "mlir/IR/IRMapping.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -14,16 +15,11 @@ namespace gptc {
 
 namespace {
 
-std::string nameInLayer(StringRef name, int64_t layer) {
-  if (!name.contains(gpt::StateOp::layerPlaceholder))
-    return name.str();
-  const auto [before, after] = name.split(gpt::StateOp::layerPlaceholder);
-  return (before + Twine(layer) + after).str();
-}
+using gpt::nameInLayer;
 
-void unroll(gpt::StateOp state) {
+void unroll(gpt::StateOp state, ArrayRef<int64_t> layers) {
   OpBuilder builder(state);
-  for (int64_t layer = 0; layer < state.getLayersAttr().getInt(); ++layer) {
+  for (const int64_t layer : layers) {
     auto copy = cast<gpt::StateOp>(builder.clone(*state));
     copy.removeLayersAttr();
     copy.setSymName(nameInLayer(state.getSymName(), layer));
@@ -45,9 +41,10 @@ void unroll(gpt::StateOp state) {
 
 void unroll(gpt::RepeatOp repeat, int64_t layersBefore) {
   OpBuilder builder(repeat);
-  Block *body = repeat.getBody();
   SmallVector<Value> carried(repeat.getInputs());
-  for (int64_t layer = 0; layer < repeat.getCountAttr().getInt(); ++layer) {
+  const SmallVector<int64_t> kinds = repeat.getKinds();
+  for (const int64_t layer : llvm::seq(std::ssize(kinds))) {
+    Block *body = repeat.getBody(kinds[layer]);
     IRMapping values;
     values.map(body->getArguments(), carried);
     for (Operation &op : body->without_terminator()) {
@@ -67,9 +64,10 @@ void unroll(gpt::RepeatOp repeat, int64_t layersBefore) {
 
 struct Unroll : impl::UnrollBase<Unroll> {
   void runOnOperation() override {
+    const gpt::LayeredStates layered(getOperation());
     for (auto state : llvm::make_early_inc_range(getOperation().getOps<gpt::StateOp>()))
       if (state.getLayers())
-        unroll(state);
+        unroll(state, layered.layersOf(state));
     for (auto function : getOperation().getOps<func::FuncOp>()) {
       int64_t layers = 0;
       for (auto repeat : llvm::make_early_inc_range(function.getOps<gpt::RepeatOp>()))

@@ -247,7 +247,7 @@ private:
     if (!norm)
       return false;
     const Value gain = get(op.getGain(), cutGain(op.getGain()));
-    const Share result{norm->forward(b, gain, op.getEpsilon()), settle(op.getInput())};
+    const Share result{norm->forward(b, gain, op), settle(op.getInput())};
     current[op] = result;
     return true;
   }
@@ -258,8 +258,7 @@ private:
       return false;
     const Sharding rows = settle(op.getInput()), gains = cutGain(op.getGain());
     const Value gain = get(op.getGain(), gains);
-    const auto [ofInput, ofGain] =
-        norm->backward(b, gain, get(op.getGradient(), rows), op.getEpsilon());
+    const auto [ofInput, ofGain] = norm->backward(b, gain, get(op.getGradient(), rows), op);
     current[op.getInputGradient()] = {ofInput, rows};
     current[op.getGainGradient()] = {ofGain, gains};
     return true;

@@ -22,17 +22,19 @@ Expr SplitNorm::scale(gpt::ExprBuilder &b, const APFloat &epsilon) const {
   return 1.0 / (b(squares) * (1 / columns) + epsilon.convertToDouble()).apply<gpt::SqrtOp>();
 }
 
-Value SplitNorm::forward(gpt::ExprBuilder &b, Value gain, const APFloat &epsilon) const {
-  return (b(input) * scale(b, epsilon) * b(gain)).convert(gpt::typeOf(input).getElementType());
+Value SplitNorm::forward(gpt::ExprBuilder &b, Value gain, gpt::RmsNormOp norm) const {
+  return gpt::timesGain(b(input) * scale(b, norm.getEpsilon()), b(gain), norm.getZeroCentered())
+      .convert(gpt::typeOf(input).getElementType());
 }
 
 std::pair<Value, Value> SplitNorm::backward(gpt::ExprBuilder &b, Value gain, Value gradient,
-                                            const APFloat &epsilon) const {
-  const Expr products = sumWholeRows(b(gradient) * b(gain) * b(input));
-  const Expr factor = scale(b, epsilon);
+                                            gpt::NormGradOp norm) const {
+  const auto scaled = [&] { return gpt::timesGain(b(gradient), b(gain), norm.getZeroCentered()); };
+  const Expr products = sumWholeRows(scaled() * b(input));
+  const Expr factor = scale(b, norm.getEpsilon());
   const Expr normalized = b(input) * factor;
   const Expr along = normalized * (products * (1 / columns) * factor);
-  const Expr inputGradient = (b(gradient) * b(gain) - along) * factor;
+  const Expr inputGradient = (scaled() - along) * factor;
   return {inputGradient.convert(gpt::typeOf(input).getElementType()),
           (b(gradient) * normalized).sumRows()};
 }

@@ -12,11 +12,10 @@ public:
   /// Builds the whole rows' sums of squares.
   SplitNorm(gpt::ExprBuilder &b, mlir::Value input, int64_t ranks);
 
-  mlir::Value forward(gpt::ExprBuilder &b, mlir::Value gain, const llvm::APFloat &epsilon) const;
+  mlir::Value forward(gpt::ExprBuilder &b, mlir::Value gain, gpt::RmsNormOp norm) const;
   /// The gradients of the input and of the gain.
   std::pair<mlir::Value, mlir::Value> backward(gpt::ExprBuilder &b, mlir::Value gain,
-                                               mlir::Value gradient,
-                                               const llvm::APFloat &epsilon) const;
+                                               mlir::Value gradient, gpt::NormGradOp norm) const;
 
 private:
   gpt::Expr scale(gpt::ExprBuilder &b, const llvm::APFloat &epsilon) const;

@@ -88,14 +88,6 @@ func.func @rotary_table_of_a_batch_without_positions() {
 
 // -----
 
-func.func @rotary_pairs(%a: tensor<1x4x2x7xf32>, %b: tensor<4x1x3xf32>, %c: tensor<4x1x3xf32>) {
-  // expected-error @+1 {{operand #0 has size 7 in dimension 3, expected 6}}
-  %0 = gpt.rotary %a, %b, %c : (tensor<1x4x2x7xf32>, tensor<4x1x3xf32>, tensor<4x1x3xf32>) -> tensor<1x4x2x7xf32>
-  return
-}
-
-// -----
-
 func.func @targets(%a: tensor<4x8xf32>, %b: tensor<5xi32>) {
   // expected-error @+1 {{operand #1 has size 5 in dimension 0, expected 4}}
   %0 = gpt.cross_entropy %a, %b : (tensor<4x8xf32>, tensor<5xi32>) -> tensor<f32>
@@ -195,5 +187,15 @@ func.func @wider_bias(%x: tensor<8x8xf16>, %bias: tensor<8xf32>) {
 func.func @rotary_table() {
   // expected-error @+1 {{has 1 frequencies, expected 2}}
   %0:2 = gpt.rotary_table {frequencies = array<f32: 1.0>} : tensor<4x1x2xf32>, tensor<4x1x2xf32>
+  return
+}
+
+// -----
+
+!heads = tensor<2x5x3x6xf32>
+!angles = tensor<5x1x4xf32>
+func.func @more_pairs_than_lanes(%x: !heads, %table: !angles) {
+  // expected-error @+1 {{has tables of 4 pairs, but heads of only 6 lanes}}
+  %0 = gpt.rotary %x, %table, %table : (!heads, !angles, !angles) -> !heads
   return
 }

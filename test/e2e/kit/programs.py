@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from parity.cases import CASES, DOCUMENT_CASES, FAMILY_CASES, HEAD_CASES
+from parity.families import DENSE_CASES, ROUTED_CASES
 
 Settings = dict[str, Any]
 
@@ -42,9 +43,9 @@ _CUTLASS = {"cuda.cutlass": True, "cuda.tune": False}
 RESUMED = Parity("heads-64", "bf16")
 PARITY = [
     *(Parity(case, precision) for case in CASES for precision in ("fp32", "bf16", "fp16")),
-    *(Parity(case, "bf16") for case in FAMILY_CASES),
+    *(Parity(case, "bf16") for case in FAMILY_CASES | DENSE_CASES),
     # In 16 bits, a close choice of experts could fall the other way.
-    *(Parity(case, "fp32") for case in ("mixtral", "gpt2-experts")),
+    *(Parity(case, "fp32") for case in ("mixtral", "gpt2-experts", *ROUTED_CASES)),
     *(Parity(case, precision) for case in HEAD_CASES for precision in ("bf16", "fp16")),
     *(Parity(case, precision) for case in DOCUMENT_CASES for precision in ("fp32", "bf16")),
     *(Parity(case, "fp32") for case in ("lora-gpt2", "lora-mixtral", "qlora-llama")),

@@ -113,7 +113,10 @@ def main(kit: Path) -> None:
     unneeded = shutil.ignore_patterns("test", "samples", "docs")
     shutil.copytree(GOOGLETEST, kit / "third_party/googletest", ignore=unneeded)
     for source, folder in (
-        *((TESTS / f"parity/{name}.py", "parity") for name in ("__init__", "cases", "compare")),
+        *(
+            (TESTS / f"parity/{name}.py", "parity")
+            for name in ("__init__", "case", "cases", "families", "compare")
+        ),
         *((ROOT / "bench" / name, ".") for name in ("gpu_peer.py", "peer_model.py")),
         *((file, ".") for file in KIT.glob("*.py") if file.name != "write.py"),
         (KIT / "Extra.cmake", "cmake"),

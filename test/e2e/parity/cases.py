@@ -2,26 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
 from typing import Any
 
-
-@dataclass(frozen=True)
-class Case:
-    model: dict[str, Any]  # A Hugging Face config.json.
-    seq_len: int
-    global_batch: int
-    micro_batch: int
-    loss_chunk: int | str
-    bias: bool = True
-    ignore_token: int | None = None
-    optimizer: dict[str, Any] = field(default_factory=dict)
-    experts: dict[str, Any] = field(default_factory=dict)  # Keys that only gptc reads.
-    crowded: bool = False  # One expert gets every token, and one none.
-    document_end: int | None = None  # With this token, transformers runs each document alone.
-    lora: dict[str, Any] = field(default_factory=dict)  # PEFT's LoraConfig.
-    nf4: str = ""  # "streamed" if gptc quantizes the base, or "saved" if bitsandbytes has.
-
+from parity.case import SMALL, Case
+from parity.families import VARIANT_CASES
 
 _GPT2 = {"model_type": "gpt2", "n_layer": 2, "embd_pdrop": 0, "attn_pdrop": 0, "resid_pdrop": 0}
 _LLAMA = {"model_type": "llama", "num_hidden_layers": 2}
@@ -98,19 +82,9 @@ CASES = {
     ),
 }
 
-_SMALL = {
-    "num_hidden_layers": 2,
-    "vocab_size": 29,
-    "hidden_size": 20,
-    "intermediate_size": 22,
-    "num_attention_heads": 4,
-    "num_key_value_heads": 2,
-    "head_dim": 8,
-}
-
 
 def _small(model: dict[str, Any]) -> Case:
-    return Case(_SMALL | model, seq_len=23, global_batch=2, micro_batch=1, loss_chunk=17)
+    return Case(SMALL | model, seq_len=23, global_batch=2, micro_batch=1, loss_chunk=17)
 
 
 # Each departs from Llama in one way, and spells its keys as some published models do.
@@ -157,7 +131,7 @@ FAMILY_CASES = {
     ),
 }
 
-_MIXTRAL = _SMALL | {"model_type": "mixtral", "num_local_experts": 5, "rope_theta": 500.0}
+_MIXTRAL = SMALL | {"model_type": "mixtral", "num_local_experts": 5, "rope_theta": 500.0}
 
 # Each batch is four micro-batches, so that four ranks take the same ones.
 EXPERT_CASES = {
@@ -209,7 +183,7 @@ EXPERT_CASES = {
 
 def _with_heads_of(size: int, seq_len: int) -> Case:
     heads = {"head_dim": size, "num_attention_heads": 2, "num_key_value_heads": 1}
-    model = _SMALL | heads | {"model_type": "llama", "num_hidden_layers": 1, "hidden_size": 16}
+    model = SMALL | heads | {"model_type": "llama", "num_hidden_layers": 1, "hidden_size": 16}
     return Case(model, seq_len, global_batch=2, micro_batch=2, loss_chunk="off")
 
 
@@ -224,7 +198,7 @@ HEAD_CASES = {
 # Rotary and learned positions under a document mask. A sequence spans several tiles.
 DOCUMENT_CASES = {
     "llama-documents": Case(
-        model=_SMALL | {"model_type": "llama", "rope_theta": 500.0},
+        model=SMALL | {"model_type": "llama", "rope_theta": 500.0},
         seq_len=141,
         global_batch=2,
         micro_batch=1,
@@ -244,7 +218,7 @@ DOCUMENT_CASES = {
 _ALL_LINEAR = {"r": 8, "lora_alpha": 12, "target_modules": "all-linear"}
 _ADAPTED_GPT2 = {**_GPT2, "vocab_size": 29, "n_positions": 23, "n_embd": 32, "n_head": 2}
 _ADAPTED_GPT2 |= {"n_inner": 48}
-_ADAPTED_LLAMA = _SMALL | {"model_type": "llama", "rope_theta": 500.0}
+_ADAPTED_LLAMA = SMALL | {"model_type": "llama", "rope_theta": 500.0}
 
 
 def _adapted(model: dict[str, Any], lora: dict[str, Any], nf4: str = "") -> Case:
@@ -275,7 +249,7 @@ ADAPTER_CASES = {
     "qlora-llama": _adapted(_ADAPTED_LLAMA, _ALL_LINEAR, "saved"),
 }
 
-ALL_CASES = CASES | FAMILY_CASES | EXPERT_CASES | HEAD_CASES | DOCUMENT_CASES
+ALL_CASES = CASES | FAMILY_CASES | EXPERT_CASES | HEAD_CASES | DOCUMENT_CASES | VARIANT_CASES
 # transformers has a class for these.
 EXPORTED_CASES = {
     name: case for name, case in (CASES | FAMILY_CASES | EXPERT_CASES).items() if not case.experts

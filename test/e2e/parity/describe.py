@@ -9,17 +9,24 @@ from typing import Any
 import torch
 import transformers
 
+from parity.loading import class_of, is_of_text
+
 
 def describe(path: str) -> dict[str, Any]:
     config = transformers.AutoConfig.from_pretrained(path)
     with torch.device("meta"):
-        model = transformers.AutoModelForCausalLM.from_config(config)
-    rotation = getattr(model.base_model, "rotary_emb", None)
+        model = class_of(config).from_config(config)
+    rotation = getattr(model.get_decoder(), "rotary_emb", None)
+    tables = type(rotation)(config.get_text_config()).named_buffers() if rotation else []
     return {
         "class": type(model).__name__,
         "config": json.loads(config.to_json_string(use_diff=False)),
-        "shapes": {name: list(value.shape) for name, value in model.named_parameters()},
-        "frequencies": type(rotation)(config).inv_freq.tolist() if rotation else None,
+        "shapes": {
+            name: list(value.shape)
+            for name, value in model.named_parameters()
+            if config.get_text_config() is config or is_of_text(name)
+        },
+        "frequencies": sorted(table.tolist() for name, table in tables if "original" not in name),
     }
 
 

@@ -1,4 +1,4 @@
-"""Experts in PyTorch: Mixtral's file layout, and GPT-2 with Megatron's router and losses."""
+"""Experts in PyTorch: their losses, the balancing bias, and GPT-2 with Megatron's router."""
 
 from __future__ import annotations
 
@@ -8,23 +8,6 @@ import torch
 from torch import nn
 from torch.nn import functional
 from transformers.models.gpt2.modeling_gpt2 import GPT2MLP
-
-
-def as_in_files(tensors: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
-    """transformers stacks Mixtral's experts when it loads them."""
-    if not any(name.endswith(".gate_up_proj") for name in tensors):
-        return tensors
-    apart = {}
-    for name, tensor in tensors.items():
-        owner, own = name.replace(".mlp.", ".block_sparse_moe.").rsplit(".", 1)
-        matrices = {"gate_up_proj": ("w1", "w3"), "down_proj": ("w2",)}.get(own)
-        if not matrices:
-            apart[f"{owner}.{own}"] = tensor
-            continue
-        for index, expert in enumerate(tensor):
-            for matrix, part in zip(matrices, expert.chunk(len(matrices))):
-                apart[f"{owner}.{index}.{matrix}.weight"] = part.clone()
-    return apart
 
 
 class MegatronExperts(nn.Module):
@@ -60,6 +43,36 @@ def crowd_one_expert(model: Any) -> None:
         column = layer.mlp.gate.weight.data[:, 0]
         column.zero_()
         column[0], column[-1] = 0.5, -0.5
+
+
+def reach_the_clamps(model: Any) -> None:
+    """Puts the first gate and the first two up values of each expert astride their limits."""
+    for layer in model.model.layers:
+        layer.mlp.experts.gate_up_proj_bias.data[:, :4] = torch.tensor([7, 7, 1, -7])
+
+
+def balancing_biases(model: Any) -> dict[str, torch.Tensor]:
+    return {name: x for name, x in model.named_buffers() if name.endswith("correction_bias")}
+
+
+class Balancer:
+    """Moves each balancing bias towards an even load, as Megatron does and transformers does not."""
+
+    def __init__(self, model: Any, rate: float) -> None:
+        self.rate = rate
+        routers = [model.get_submodule(name.rsplit(".", 1)[0]) for name in balancing_biases(model)]
+        self.loads = {each: torch.zeros_like(each.e_score_correction_bias) for each in routers}
+        for router in routers:
+            router.register_forward_hook(self.count)
+
+    def count(self, router: Any, _: Any, outputs: tuple[torch.Tensor, ...]) -> None:
+        (choices,) = (each for each in outputs if not each.is_floating_point())
+        self.loads[router] += choices.flatten().bincount(minlength=len(self.loads[router]))
+
+    def step(self) -> None:
+        for router, load in self.loads.items():
+            router.e_score_correction_bias += self.rate * (load.mean() - load).sign()
+            load.zero_()
 
 
 def _report(

@@ -13,7 +13,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from parity.cases import Case
+from parity.case import Case
 from parity.make_fixtures import SEED, make_tokens, write_fixture
 
 # A step is one micro-batch, so that both sides take their scales from the same tokens.

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import argparse
 import json
-import sys
 
 import torch
-import transformers
+
+from parity.loading import load
 
 
 def main() -> None:
@@ -17,11 +17,7 @@ def main() -> None:
     parser.add_argument("--tokens", type=int, required=True)
     arguments = parser.parse_args()
 
-    model, problems = transformers.AutoModelForCausalLM.from_pretrained(
-        arguments.folder, dtype=torch.float64, output_loading_info=True
-    )
-    if any(problems.values()):
-        sys.exit(f"error: the weights do not fit the model: {problems}")
+    model = load(arguments.folder, torch.float64)
     ids = list(arguments.prompt)
     with torch.no_grad():
         for _ in range(arguments.tokens):

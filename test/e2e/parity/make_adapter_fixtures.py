@@ -22,7 +22,8 @@ import transformers
 from bitsandbytes import functional as bnb
 from transformers.pytorch_utils import Conv1D
 
-from parity.cases import ADAPTER_CASES, Case
+from parity.case import Case
+from parity.cases import ADAPTER_CASES
 from parity.make_fixtures import (
     SEED,
     WEIGHT_DEVIATION,

@@ -11,6 +11,8 @@ import copy
 import json
 import random
 import re
+import shutil
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +21,11 @@ import transformers
 from safetensors.torch import save_file
 
 from parity import experts
-from parity.cases import ALL_CASES, Case
+from parity.case import Case
+from parity.cases import ALL_CASES
 from parity.compare import GRADIENTS_FILE
+from parity.loading import attention_of, class_of, is_of_text
+from parity.names import as_in_runs
 
 STEPS = 10
 # Adam magnifies the rounding of a gradient that happens to be as small as its epsilon, and with
@@ -28,6 +33,7 @@ STEPS = 10
 SEED = 3
 # At the usual 0.02 attention is nearly uniform, and a model without positions gives the same loss.
 WEIGHT_DEVIATION = 0.2
+BIAS_UPDATE_RATE = 1e-3
 OPTIMIZER = {
     "lr": 1e-3,
     "schedule": "constant",
@@ -85,14 +91,19 @@ def make_tokens(case: Case, rng: random.Random) -> list[int]:
     return tokens
 
 
+def mean_of(name: str, initial: torch.Tensor) -> float:
+    """A gain stays near its first value. DeltaNet forgets slowly, so that chunks need each other."""
+    if name.endswith(".A_log"):
+        return -3.0
+    return float(initial[0]) if initial.dim() == 1 and name.endswith(".weight") else 0.0
+
+
 def make_model(case: Case, rng: random.Random) -> torch.nn.Module:
     """The weights are exact in fp16, which halves their file."""
     # transformers adds keys to the dictionaries that it is given.
     config = transformers.AutoConfig.for_model(**copy.deepcopy(case.model))
     eager = {} if transformers.__version__.startswith("4.") else {"experts_implementation": "eager"}
-    model = transformers.AutoModelForCausalLM.from_config(
-        config, attn_implementation="sdpa", **eager
-    )
+    model = class_of(config).from_config(config, attn_implementation=attention_of(config), **eager)
     if case.experts:
         experts.add_experts(model, case.experts)
     model.double().requires_grad_(False)
@@ -100,9 +111,14 @@ def make_model(case: Case, rng: random.Random) -> torch.nn.Module:
         if name.endswith(".bias") and not case.bias:
             parameter.zero_()  # transformers cannot drop GPT-2's biases, so they stay frozen.
             continue
-        is_gain = parameter.dim() == 1 and name.endswith(".weight")
-        values = [rng.gauss(float(is_gain), WEIGHT_DEVIATION) for _ in range(parameter.numel())]
-        parameter.copy_(torch.tensor(values).half().view_as(parameter)).requires_grad_()
+        mean = mean_of(name, parameter)
+        values = [rng.gauss(mean, WEIGHT_DEVIATION) for _ in range(parameter.numel())]
+        parameter.copy_(torch.tensor(values).half().view_as(parameter))
+        parameter.requires_grad_("text_config" not in case.model or is_of_text(name))
+    for bias in experts.balancing_biases(model).values():
+        bias.copy_(torch.tensor([rng.gauss(0, WEIGHT_DEVIATION / 2) for _ in bias]).half())
+    if case.clamped:
+        experts.reach_the_clamps(model)
     if case.crowded:
         experts.crowd_one_expert(model)
     return model
@@ -117,9 +133,11 @@ def trained(model: torch.nn.Module) -> dict[str, torch.Tensor]:
     }
 
 
-def save(tensors: dict[str, torch.Tensor], dtype: torch.dtype, path: Path) -> None:
+def save(
+    tensors: dict[str, torch.Tensor], dtype: torch.dtype, path: Path, family: str = ""
+) -> None:
     converted = {name: tensor.detach().to(dtype) for name, tensor in tensors.items()}
-    save_file(experts.as_in_files(converted), path, metadata={"format": "pt"})
+    save_file(as_in_runs(converted, family), path, metadata={"format": "pt"})
 
 
 def run_documents_alone(model: Any, tokens: torch.Tensor, end: int) -> torch.Tensor:
@@ -138,15 +156,19 @@ def forward(
         return run_documents_alone(model, tokens, case.document_end), 0, {}
     if case.experts:
         return experts.run_megatron(model, tokens, case.experts)
-    if case.model["model_type"] == "mixtral":
+    if case.model["model_type"] == "mixtral" or case.model.get("output_router_logits"):
         return experts.run_mixtral(model, tokens, case.micro_batch)
     return model(tokens, use_cache=False).logits, 0, {}
 
 
 def make_optimizer(parameters: dict[str, torch.Tensor], settings: dict[str, Any]) -> Any:
+    """A stack of experts' biases has two dimensions, but does not decay."""
     groups = [
-        {"params": [p], "weight_decay": settings["weight_decay"] if p.dim() > 1 else 0.0}
-        for p in parameters.values()
+        {
+            "params": [p],
+            "weight_decay": settings["weight_decay"] * (p.dim() > 1 and not name.endswith("_bias")),
+        }
+        for name, p in parameters.items()
     ]
     return torch.optim.AdamW(groups, settings["lr"], settings["betas"], settings["eps"])
 
@@ -157,6 +179,7 @@ def train(case: Case, model: torch.nn.Module, tokens: list[int], run: Path) -> N
     parameters = trained(model)
     optimizer = make_optimizer(parameters, settings)
     samples = torch.tensor(tokens).unfold(0, case.seq_len + 1, case.seq_len)
+    balancer = experts.Balancer(model, 0 if case.lora else BIAS_UPDATE_RATE)
     ignored = -1 if case.ignore_token is None else case.ignore_token
 
     lines = []
@@ -173,13 +196,15 @@ def train(case: Case, model: torch.nn.Module, tokens: list[int], run: Path) -> N
         (loss + auxiliary).backward()
         if step == 1:
             gradients = {name: p.grad for name, p in parameters.items()}
-            save(gradients, torch.float32, run / GRADIENTS_FILE)
+            save(gradients, torch.float32, run / GRADIENTS_FILE, case.model["model_type"])
         norm = torch.nn.utils.clip_grad_norm_(parameters.values(), settings["clip"] or torch.inf)
         optimizer.step()
+        balancer.step()
         record = {"step": step, "loss": loss.item(), "grad_norm": norm.item(), "lr": settings["lr"]}
         lines.append(json.dumps(record | metrics) + "\n")
     (run / "metrics.jsonl").write_text("".join(lines))
-    save(parameters, torch.float32, run / "model.safetensors")
+    biases = {} if case.lora else experts.balancing_biases(model)
+    save(parameters | biases, torch.float32, run / "model.safetensors", case.model["model_type"])
 
 
 def write_inputs(
@@ -190,7 +215,12 @@ def write_inputs(
     (folder / "train.json").write_text(json.dumps(gptc_config(case), indent=2) + "\n")
     (folder / "tokens.bin").write_bytes(array.array("H", tokens).tobytes())
     (folder / "model/config.json").write_text(json.dumps(case.model, indent=2) + "\n")
-    save(trained(model), dtype, folder / "model/model.safetensors")
+    if not case.published:
+        save(trained(model), dtype, folder / "model/model.safetensors", case.model["model_type"])
+        return
+    with tempfile.TemporaryDirectory() as saved:
+        copy.deepcopy(model).to(dtype).save_pretrained(saved)
+        shutil.copy(Path(saved, "model.safetensors"), folder / "model")
 
 
 def write_fixture(
@@ -203,12 +233,14 @@ def write_fixture(
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    folder = parser.parse_args().folder
+    parser.add_argument("cases", nargs="*", default=ALL_CASES, help="all of them by default")
+    arguments = parser.parse_args()
     transformers.logging.set_verbosity_error()
-    for name, case in ALL_CASES.items():
-        rng = random.Random(SEED)
+    transformers.logging.disable_progress_bar()
+    for name in arguments.cases:
+        case, rng = ALL_CASES[name], random.Random(SEED)
         model, tokens = make_model(case, rng), make_tokens(case, rng)
-        write_fixture(case, model, tokens, folder / name, torch.float16)
+        write_fixture(case, model, tokens, arguments.folder / name, torch.float16)
 
 
 if __name__ == "__main__":

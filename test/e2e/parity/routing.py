@@ -14,7 +14,7 @@ from torch.nn import functional
 from transformers import DeepseekV3Config
 from transformers.models.deepseek_v3.modeling_deepseek_v3 import DeepseekV3TopkRouter
 
-from parity.cases import Case
+from parity.case import Case
 from parity.make_fixtures import make_tokens, train, write_inputs
 
 CASE = Case({"model_type": "graph", "vocab_size": 32}, 15, 4, 1, 20, optimizer={"eps": 1e-5})

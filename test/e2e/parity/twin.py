@@ -11,7 +11,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from parity.cases import Case
+from parity.case import Case
 from parity.make_fixtures import make_tokens, write_fixture
 
 CASE = Case({"model_type": "graph", "vocab_size": 256}, 64, 4, 2, 50, optimizer={"eps": 1e-5})

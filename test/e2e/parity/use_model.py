@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import json
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +11,11 @@ import tokenizers
 import torch
 import transformers
 
+from parity.loading import load
+
 
 def use(folder: str, seq_len: int, arguments: argparse.Namespace) -> dict[str, Any]:
-    model, problems = transformers.AutoModelForCausalLM.from_pretrained(
-        folder, dtype=torch.float32, output_loading_info=True, experts_implementation="eager"
-    )
-    if any(problems.values()):
-        sys.exit(f"error: the weights of {folder} do not fit the model: {problems}")
+    model = load(folder, torch.float32)
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     text = arguments.text.read_bytes().decode()
     # The class that a published model names may overrule its tokenizer.json.

@@ -25,8 +25,10 @@ def Gpt_NormalAttr : Gpt_Attr<"Normal", "normal"> {
 
 def Gpt_UniformAttr : Gpt_Attr<"Uniform", "uniform"> {
   let summary = "Initialises with uniform values between minus and plus this bound";
-  let parameters = (ins "::mlir::FloatAttr":$bound);
-  let assemblyFormat = "`<` $bound `>`";
+  let description = [{ With `logarithm true`, the values are the logarithms of their magnitudes. }];
+  let parameters = (ins "::mlir::FloatAttr":$bound,
+                        DefaultValuedParameter<"bool", "false">:$logarithm);
+  let assemblyFormat = "`<` $bound (`,` `logarithm` $logarithm^)? `>`";
 }
 
 def Gpt_FillAttr : Gpt_Attr<"Fill", "fill"> {

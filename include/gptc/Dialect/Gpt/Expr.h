@@ -113,4 +113,7 @@ Expr operator-(double lhs, Expr rhs);
 Expr operator*(Expr lhs, double rhs);
 Expr operator/(double lhs, Expr rhs);
 
+/// x × a norm's gain, or x × (1 + gain) if the gain is zero-centered.
+Expr timesGain(Expr x, Expr gain, bool zeroCentered);
+
 } // namespace gptc::gpt

@@ -57,14 +57,19 @@ def Gpt_LayerNormOp : Gpt_RuleOp<"layer_norm", "*c,c,c->*c", "c", Cheap> {
 
 def Gpt_RmsNormOp : Gpt_RuleOp<"rms_norm", "*c,c->*c", "c", Cheap> {
   let summary = "x / sqrt(mean(x²) + epsilon) × gain, for each row";
-  let arguments = (ins Gpt_Floats:$input, Gpt_Floats:$gain, Gpt_Positive:$epsilon);
+  let description = [{
+    With `zero_centered`, the factor is 1 + gain. The sum is formed in f32, so a small gain keeps its
+    precision in a 16-bit program.
+  }];
+  let arguments = (ins Gpt_Floats:$input, Gpt_Floats:$gain, Gpt_Positive:$epsilon,
+                       UnitAttr:$zero_centered);
   let results = (outs Gpt_Floats:$result);
 }
 
 def Gpt_NormGradOp : Gpt_RuleOp<"norm_grad", "*c,c,*c->*c,c", "c", [Internal, Decomposable]> {
   let summary = "The gradients of a norm's input and gain; `centered` for LayerNorm";
   let arguments = (ins Gpt_Floats:$input, Gpt_Floats:$gain, Gpt_Floats:$gradient,
-                       Gpt_Positive:$epsilon, UnitAttr:$centered);
+                       Gpt_Positive:$epsilon, UnitAttr:$centered, UnitAttr:$zero_centered);
   let results = (outs Gpt_Floats:$inputGradient, Gpt_Floats:$gainGradient);
 }
 
@@ -108,7 +113,7 @@ def Gpt_DropoutOp : Gpt_RuleOp<"dropout", "*c,_->*c", "",
 }
 
 def Gpt_RotaryTableOp : Gpt_Op<"rotary_table", [Pure, HasDimensionRule, Decomposable]> {
-  let summary = "cos and sin of position × frequencies[i], for each pair i of a head";
+  let summary = "scale × the cos and sin of position × frequencies[i], for each pair i of a head";
   let description = [{
     There is one frequency for each pair. Frequencies are given rather than computed, because the
     position multiplies their rounding error, and `pow` rounds differently on each target.
@@ -124,7 +129,8 @@ def Gpt_RotaryTableOp : Gpt_Op<"rotary_table", [Pure, HasDimensionRule, Decompos
     ```
   }];
   let hasVerifier = 1;
-  let arguments = (ins Optional<Gpt_Ids>:$positions, DenseF32ArrayAttr:$frequencies);
+  let arguments = (ins Optional<Gpt_Ids>:$positions, DenseF32ArrayAttr:$frequencies,
+                       DefaultValuedOptionalAttr<Gpt_Positive, "1.0">:$scale);
   let results = (outs Gpt_F32s:$cos, Gpt_F32s:$sin);
   let assemblyFormat = [{
     (` ` `(` $positions^ `:` type($positions) `)`)? attr-dict `:` type($cos) `,` type($sin)
@@ -135,11 +141,17 @@ def Gpt_RotaryOp : Gpt_Op<"rotary", [Pure, HasDimensionRule, Decomposable, Recom
                                      AllTypesMatch<["input", "result"]>]> {
   let summary = "Rotates lanes (i, i + e) of each head: (a, b) to (a cos - b sin, b cos + a sin)";
   let description = [{
-    The input is [batch, sequence, heads, 2e], and the tables are either kind that
-    `gpt.rotary_table` gives.
+    The input is [batch, sequence, heads, head size], and the tables are either kind that
+    `gpt.rotary_table` gives, with e pairs. Lanes from 2e on stay as they are. With `interleaved`,
+    the pairs are lanes (2i, 2i + 1).
   }];
-  let arguments = (ins Gpt_Floats:$input, Gpt_Floats:$cos, Gpt_Floats:$sin);
+  let arguments = (ins Gpt_Floats:$input, Gpt_Floats:$cos, Gpt_Floats:$sin, UnitAttr:$interleaved);
   let results = (outs Gpt_Floats:$result);
+  let extraClassDeclaration = [{
+    /// Whether each pair has one lane in each half of the head.
+    bool pairsHalves();
+  }];
+  let hasVerifier = 1;
 }
 
 include "gptc/Dialect/Gpt/AttentionOps.td"

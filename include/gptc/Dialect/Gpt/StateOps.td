@@ -11,7 +11,8 @@ def Gpt_StateOp : Gpt_Op<"state", [Symbol, HasParent<"::mlir::ModuleOp">]> {
     - `init` is `#gpt.normal<deviation>` or `#gpt.uniform<bound>`, which a scalar cannot have, or
       `#gpt.fill<value>`. The number needs its point: `1.0`.
       `#gpt.normal<0.02 by_depth_from R>` divides the deviation by
-      √(2 (layer + 1)) from row R on.
+      √(2 (layer + 1)) from row R on. `#gpt.uniform<16.0, logarithm true>` gives the logarithms of
+      uniform values between 0 and 16.
     - `role` says how tensor ranks share a parameter: by its outputs (`column`), its inputs (`row`),
       its tokens (`vocabulary`), or not at all (`replicated`, the default).
     - `frozen` keeps a parameter as it is: it has no gradient, optimizer slots or master copy.

@@ -12,12 +12,33 @@ def Gpt_RepeatOp : Gpt_Op<"repeat", [RecursiveMemoryEffects, SingleBlock]> {
       gpt.yield %h : tensor<?x64x128xf32>
     }
     ```
+
+    For layers of several kinds, write a body for each kind. `pattern` gives each iteration's body,
+    and starts again when it runs out. A layered state then has copies only in the layers whose
+    body reads it, though its `layers` is still `count`.
+
+    ```mlir
+    %y = gpt.repeat 26 pattern [0, 0, 1] (%x : !stream) -> !stream {
+    ^bb0(%h: !stream):
+      gpt.yield %h : !stream
+    }, {
+    ^bb0(%h: !stream):
+      gpt.yield %h : !stream
+    }
+    ```
   }];
-  let arguments = (ins Gpt_Count:$count, Variadic<Gpt_Tensor>:$inputs);
+  let arguments = (ins Gpt_Count:$count, Variadic<Gpt_Tensor>:$inputs,
+                       OptionalAttr<DenseI64ArrayAttr>:$pattern);
   let results = (outs Variadic<Gpt_Tensor>:$results);
-  let regions = (region SizedRegion<1>:$region);
-  let assemblyFormat =
-      "$count `(` $inputs `:` type($inputs) `)` `->` type($results) $region attr-dict";
+  let regions = (region VariadicRegion<SizedRegion<1>>:$bodies);
+  let assemblyFormat = [{
+    $count (`pattern` $pattern^)? `(` $inputs `:` type($inputs) `)` `->` type($results) $bodies
+    attr-dict
+  }];
+  let extraClassDeclaration = [{
+    /// For each iteration, the index of its body.
+    ::llvm::SmallVector<int64_t> getKinds();
+  }];
   let hasRegionVerifier = 1;
 }
 

@@ -1,4 +1,4 @@
-"""The transformers side of the experts' benchmark: its Mixtral, with the load-balancing loss."""
+"""The transformers side of a benchmark: the model of the configuration's family."""
 
 from __future__ import annotations
 

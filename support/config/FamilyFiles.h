@@ -1,0 +1,14 @@
+// Translates between the tensors of a family's weights files and those that its builder names.
+#pragma once
+
+#include "support/config/ModelKeys.h"
+#include "support/tensors/TensorFiles.h"
+
+namespace gptc {
+
+/// Gives published tensors the builder's names and shapes. The experts' are left to ExpertFiles.h.
+void adoptOwnNames(TensorFiles &files, const FamilyKeys &family);
+/// The inverse, in the form that transformers saves, the experts included.
+void adoptPublishedNames(TensorFiles &files, const FamilyKeys &family);
+
+} // namespace gptc
