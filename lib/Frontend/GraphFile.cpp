@@ -104,11 +104,13 @@ void requireDocumentMasks(ModuleOp module) {
         "gpt.positions, as custom-models.md shows, or set the key to false",
         lineOf(forward.getLoc()), keys::data::maskDocuments, gpt::inputAttrName.str(),
         gpt::documentStartsName.str()));
-  gpt::AttentionOp unmasked;
+  Operation *unmasked = nullptr;
   forward.walk([&](gpt::AttentionOp op) { unmasked = op.getDocumentStarts() ? unmasked : op; });
+  forward.walk([&](gpt::Recurrent op) { unmasked = op.getDocuments() ? unmasked : op; });
   if (unmasked)
-    throw InputError(strFormat("{}'{}' is true, but this gpt.attention has no `documents`",
-                               lineOf(unmasked.getLoc()), keys::data::maskDocuments));
+    throw InputError(strFormat("{}'{}' is true, but this {} has no `documents`",
+                               lineOf(unmasked->getLoc()), keys::data::maskDocuments,
+                               unmasked->getName().getStringRef().str()));
 }
 
 } // namespace

@@ -156,6 +156,7 @@ LogicalResult checkOp(Operation *op, int64_t vocabulary) {
       .Case([&](gpt::EmbeddingOp lookUp) { return checkLookUp(lookUp, vocabulary); })
       .Case<gpt::AttentionOp, gpt::PositionsOp>(
           [](auto masked) { return checkDocuments(masked, masked.getDocumentStarts()); })
+      .Case([](gpt::Recurrent masked) { return checkDocuments(masked, masked.getDocuments()); })
       .Default(success());
 }
 

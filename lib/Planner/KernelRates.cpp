@@ -62,6 +62,9 @@ double expectedFlopRate(Operation *kernel, const Hardware &hardware) {
   const double peak = hardware.limits.flops(exec::arithmeticOf(kernel));
   if (auto attention = dyn_cast<exec::AttentionOp>(kernel))
     return cpu ? hardware.limits.fp32 * 0.45 : attentionOnGpu(attention, hardware);
+  // Its products are small, and its chunks follow one another, so tensor cores help little.
+  if (isa<exec::GatedDeltaRuleOp>(kernel))
+    return hardware.limits.fp32 * (cpu ? 0.45 : 0.4);
   if (exec::isGemm(kernel))
     return peak * hardware.productShare * (cpu ? 1 : productOnGpu(kernel));
   return peak * (cpu ? 0.15 : 0.5);

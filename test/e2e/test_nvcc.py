@@ -133,7 +133,11 @@ def test_windows_caps_sinks_and_narrower_values_build(gptc, tmp_path):
 def test_published_models_build(gptc, tmp_path, name):
     settings = {"target.device": "h100-sxm", "memory.budget": "100TiB", "train.seq_len": 8192}
     config = write_config(PUBLISHED[name][0], tmp_path)
-    assert compile_kernels(gptc, config, settings, 90)
+    code = compile_kernels(gptc, config, settings, 90)
+    on_tensor_cores = sum(
+        "5delta" in kernel and "mma.sync" in text for kernel, text in code.items()
+    )
+    assert on_tensor_cores == (5 if name == "qwen3.5-0.8b" else 0)
 
 
 def test_generation_builds(gptc):

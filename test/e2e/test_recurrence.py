@@ -1,7 +1,6 @@
 """The recurrent ops in a user's graph, whose kernels test/unit checks."""
 
 import random
-import re
 
 import pytest
 
@@ -74,15 +73,18 @@ def test_the_plan_counts_the_state(gptc):
     assert plan["device_bytes_by_kind"]["key_value_cache"] == LAYERS * (state * 4 + inputs)
 
 
-@pytest.mark.slow
-@pytest.mark.cuda
-def test_nvcc_spills_nothing(gptc):
-    """The kernels take their head sizes at run time, so this holds for every size."""
-    settings = {"target.kind": "cuda", "target.device": "h100-sxm", "train.precision": "bf16"}
-    source = gptc.compile(CONFIG, settings, emit="source")
-    command = ["nvcc", "-std=c++20", "-O2", f"-I{source}", "-arch=sm_90", "-Xptxas=-v", "--keep"]
-    report = execute(*command, "-cubin", "programs/train.cu", cwd=source).stderr
-    assert "warning" not in report
-    assert set(re.findall(r"(\d+) bytes spill", report)) == {"0"}
-    kernels = (source / "train.ptx").read_text().split(".entry ")[1:]
-    assert sum("5delta" in code.partition("(")[0] and "mma.sync" in code for code in kernels) == 5
+@pytest.mark.parametrize(
+    ("written", "words"),
+    [
+        ("%taps : (!packed, tensor<56x4xf32>)", "this gpt.causal_conv has no `documents`"),
+        (
+            "%taps documents %targets : (!packed, tensor<56x4xf32>, !ids)",
+            "needs its `documents` straight from the argument",
+        ),
+    ],
+)
+def test_documents_are_kept_apart(gptc, tmp_path, written, words):
+    right = "%taps documents %starts : (!packed, tensor<56x4xf32>, !ids)"
+    graph = tmp_path / "graph.mlir"
+    graph.write_text(CONFIG.with_suffix(".mlir").read_text().replace(right, written))
+    assert words in gptc("plan", CONFIG, {"model.graph": graph}, status=2).stderr
