@@ -160,7 +160,7 @@ def defaults_table(schema: Record, words: list[str]) -> list[str]:
     base = families.pop(first)
 
     def spell(key: str, value: Any) -> str:
-        number = f"{value:g}".replace("e-0", "e-") if isinstance(value, float) else None
+        number = re.sub(r"e\+?(-?)0", r"e\1", f"{value:g}") if isinstance(value, float) else None
         name = f"`{key.removeprefix('model.')}`"
         return name if value is None else f"{name} {number or json.dumps(value)}"
 

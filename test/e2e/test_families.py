@@ -67,7 +67,7 @@ def test_ten_steps_in_bf16(gptc, case):
 def test_tensor_parallel_with_zero(gptc, case, target):
     run = gptc.train(parity_config(case), SHARDED | {"target.kind": target})
     assert mismatches(run.result, expected(case)) == []
-    assert "which is slow" not in run.output
+    assert "gathers the whole operand" not in run.output
 
 
 @pytest.mark.slow

@@ -25,6 +25,17 @@ SmallVector<exec::LoadOp> findRereadRow(exec::KernelOp kernel, int64_t lanes) {
   return {};
 }
 
+constexpr int64_t halfBlock = 512;
+
+/// Whether the kernel would spill with the 64 registers that a whole block leaves each thread. A
+/// sweep defers its stores, and nvcc keeps a held row's tanh from one sweep to the next.
+bool needsManyRegisters(exec::KernelOp kernel) {
+  return llvm::any_of(kernel.getOps<exec::SweepOp>(), [](exec::SweepOp sweep) {
+    return llvm::range_size(sweep.getOps<exec::StoreOp>()) > 2 ||
+           !sweep.getOps<math::TanhOp>().empty();
+  });
+}
+
 void holdRow(exec::KernelOp kernel, int sm) {
   const int64_t lanes = kernel.getTeam()->back();
   const SmallVector<exec::LoadOp> loads = findRereadRow(kernel, lanes);
@@ -36,8 +47,9 @@ void holdRow(exec::KernelOp kernel, int sm) {
     load.setHeld(true);
   // If two rows fit in an SM's shared memory, one block computes while the other waits.
   const int64_t halfOfSharedMemory = (sm == 90 || sm / 10 == 10 ? 112 : sm == 80 ? 80 : 48) << 10;
-  constexpr int64_t halfBlock = 512, registersForTwo = 64;
-  if (kernel.getColumnsAttr().getInt() / lanes * 16 <= halfOfSharedMemory) {
+  constexpr int64_t registersForTwo = 64;
+  if (kernel.getColumnsAttr().getInt() / lanes * 16 <= halfOfSharedMemory &&
+      !needsManyRegisters(kernel)) {
     kernel.setTeam(ArrayRef<int64_t>{halfBlock, lanes});
     kernel.setRegisters(registersForTwo);
   }
@@ -90,8 +102,11 @@ struct OptimizeLongRows : impl::OptimizeLongRowsBase<OptimizeLongRows> {
     for (auto kernel : getOperation().getOps<exec::KernelOp>()) {
       if (kernel.getColumns() <= cudaShortRowColumns)
         continue;
-      if (kernel.getTeam())
+      if (const std::optional<ArrayRef<int64_t>> team = kernel.getTeam()) {
+        if (team->front() > halfBlock && needsManyRegisters(kernel))
+          kernel.setTeam(ArrayRef<int64_t>{halfBlock, team->back()});
         holdRow(kernel, sm);
+      }
       for (auto sweep : kernel.getOps<exec::SweepOp>())
         singleOutColumn(sweep);
     }

@@ -56,7 +56,7 @@ def balancing_biases(model: Any) -> dict[str, torch.Tensor]:
 
 
 class Balancer:
-    """Moves each balancing bias towards an even load, as Megatron does and transformers does not."""
+    """Moves each balancing bias towards an even load, which transformers does not do."""
 
     def __init__(self, model: Any, rate: float) -> None:
         self.rate = rate

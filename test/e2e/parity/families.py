@@ -12,8 +12,8 @@ from parity.case import SMALL, Case
 
 
 def _case(model: dict[str, Any], seq_len: int = 23, **options: Any) -> Case:
-    sizes = {"global_batch": 4, "micro_batch": 2, "loss_chunk": seq_len * 3 // 4}
-    return Case(model, seq_len, **sizes, published=True, **options)
+    batch, micro_batch = 4, 2
+    return Case(model, seq_len, batch, micro_batch, seq_len * 3 // 4, published=True, **options)
 
 
 def _without(*keys: str) -> dict[str, Any]:

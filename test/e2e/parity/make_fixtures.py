@@ -92,7 +92,7 @@ def make_tokens(case: Case, rng: random.Random) -> list[int]:
 
 
 def mean_of(name: str, initial: torch.Tensor) -> float:
-    """A gain stays near its first value. DeltaNet forgets slowly, so that chunks need each other."""
+    """Gains stay near their first values. DeltaNet forgets slowly, so chunks need each other."""
     if name.endswith(".A_log"):
         return -3.0
     return float(initial[0]) if initial.dim() == 1 and name.endswith(".weight") else 0.0

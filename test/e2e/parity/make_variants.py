@@ -39,6 +39,9 @@ def main() -> None:
             case = replace(case, model=model, lora=lora)
             make_adapter_fixtures.write_fixture(case, arguments.folder / name)
         else:
+            # transformers would give a short document, run alone, LongRoPE's short divisors.
+            if "long_factor" in (scaling := model.get("rope_scaling", {})):
+                model["rope_scaling"] = scaling | {"short_factor": scaling["long_factor"]}
             case, rng = (
                 replace(case, model=model, document_end=5),
                 random.Random(make_fixtures.SEED),

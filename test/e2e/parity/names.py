@@ -25,7 +25,7 @@ def _separate(owner: str, own: str, stack: torch.Tensor, family: str) -> Tensors
 
 
 def as_in_runs(tensors: Tensors, family: str) -> Tensors:
-    named = {}
+    named: Tensors = {}
     for name, tensor in tensors.items():
         spelt = name.replace(".mlp.", ".block_sparse_moe.") if family == "mixtral" else name
         owner, own = spelt.rsplit(".", 1)
