@@ -4,6 +4,7 @@
 #include "support/base/Format.h"
 #include "support/base/Json.h"
 #include "support/config/Config.h"
+#include "support/config/ModelKeys.h"
 #include "support/system/Hub.h"
 
 #include <set>
@@ -38,15 +39,36 @@ static void translateBase(Source &source, const nlohmann::json &overrides) {
 
   // The class is all that shows a foreign architecture when the hub is out of reach.
   const std::string type = source.either({"model_type", "type_of_model"});
-  source.choice(type, {"AutoModelForCausalLM", "GPT2LMHeadModel", "LlamaForCausalLM",
-                       "MistralForCausalLM", "MixtralForCausalLM", "Olmo2ForCausalLM",
-                       "Qwen2ForCausalLM", "Qwen3ForCausalLM"});
-  if (source.has(type))
+  const std::string name = source.text(type, "AutoModelForCausalLM");
+  if (name != "AutoModelForCausalLM" &&
+      !std::ranges::count(allFamilies(), name, &FamilyKeys::architecture))
+    out.refuse(strFormat("{} is '{}', and gptc has no such family of models", type, name));
+  else if (source.has(type))
     out.noteNeedless(type, because::described);
+}
+
+/// The configuration of the base model, if its files can be had and read.
+static std::optional<Config> findBaseModel(Translation &out) {
+  const nlohmann::json from = out.current("model.from");
+  const auto folder = from.is_string() ? out.findFolder(from) : std::nullopt;
+  if (!folder)
+    return std::nullopt;
+  const nlohmann::json probe{{"model", {{"from", folder->native()}}},
+                             {"train", {{"seq_len", 1}, {"global_batch", 1}}}};
+  try {
+    return Config::parseToPlan(printJson(probe), from);
+  } catch (const InputError &) {
+    return std::nullopt; // The check of the whole result says why.
+  }
 }
 
 static void translateQuantization(Source &source, const std::string &adapter) {
   Translation &out = source.out;
+  if (source.take("model_quantization_config") == "Mxfp4Config")
+    out.noteNeedless("model_quantization_config", "gptc expands MXFP4 weights as it reads them");
+  else if (!source.text("model_quantization_config").empty())
+    out.refuse("model_quantization_config would change the training: gptc quantizes only to NF4, "
+               "with adapter qlora");
   const bool four = source.flag("load_in_4bit"), eight = source.flag("load_in_8bit");
   if (adapter == "qlora" ? !four || eight : adapter.empty() && (four || eight))
     out.refuse(adapter.empty() ? "load_in_4bit or load_in_8bit needs an adapter, and there is none"
@@ -84,11 +106,26 @@ static std::vector<std::string> inChosenLayers(Source &source, std::vector<std::
     for (const std::string &module : modules)
       globs.push_back(strFormat("{}.{}.*{}", pattern.empty() ? "layers" : pattern.front(),
                                 layer.get<int64_t>(),
-                                module == "all-linear"                  ? "_proj"
+                                module == "all-linear"                  ? "_proj*"
                                 : module.find('.') == std::string::npos ? "." + module
                                                                         : module));
   }
   return globs;
+}
+
+/// Some recipes list several families' names, and PEFT passes over those that a model lacks.
+static void dropForeignModules(Translation &out, std::vector<std::string> &modules) {
+  std::set<std::string> foreign{"fc1", "fc2", "Wqkv"};
+  const std::optional<Config> model = findBaseModel(out);
+  if (model && !model->has(keys::model::useParallelResidual))
+    foreign.insert({"query_key_value", "dense", "dense_h_to_4h", "dense_4h_to_h"});
+  if (model && !model->has(keys::model::linearNumKeyHeads))
+    foreign.insert("out_proj");
+  const auto isForeign = [&](const std::string &name) { return foreign.contains(name); };
+  if (!std::ranges::all_of(modules, isForeign))
+    for (const std::string &name : std::vector(modules))
+      if (isForeign(name) && std::erase(modules, name))
+        out.warn(strFormat("lora_target_modules has {}, which the model does not have", name));
 }
 
 static void translateTargets(Source &source) {
@@ -113,31 +150,8 @@ static void translateTargets(Source &source) {
       out.refuse(strFormat("lora_target_modules has {}, but gptc gives no adapter to an embedding, "
                            "a head or a router; remove it, or move it to lora_modules_to_save",
                            whole));
-  // Some recipes list several families' names, and PEFT passes over those that a model lacks.
-  static const std::set<std::string> ofOtherFamilies{
-      "query_key_value", "dense", "dense_h_to_4h", "dense_4h_to_h", "fc1", "fc2", "Wqkv",
-      "out_proj"};
-  const auto isForeign = [](const std::string &name) { return ofOtherFamilies.contains(name); };
-  if (!std::ranges::all_of(modules, isForeign))
-    for (const std::string &name : std::vector(modules))
-      if (isForeign(name) && std::erase(modules, name))
-        out.warn(strFormat("lora_target_modules has {}, which no model of gptc's has", name));
+  dropForeignModules(out, modules);
   out.set("lora.targets", inChosenLayers(source, modules));
-}
-
-/// Whether the model's head is its embedding, if its files can be had and read.
-static std::optional<bool> tiesHead(Translation &out) {
-  const nlohmann::json from = out.current("model.from");
-  const auto folder = from.is_string() ? out.findFolder(from) : std::nullopt;
-  if (!folder)
-    return std::nullopt;
-  const nlohmann::json probe{{"model", {{"from", folder->native()}}},
-                             {"train", {{"seq_len", 1}, {"global_batch", 1}}}};
-  try {
-    return Config::parseToPlan(printJson(probe), from)[keys::model::tieWordEmbeddings];
-  } catch (const InputError &) {
-    return std::nullopt; // The check of the whole result says why.
-  }
 }
 
 static void checkSavedModules(Source &source) {
@@ -146,10 +160,10 @@ static void checkSavedModules(Source &source) {
       !(std::ranges::count(saved, "embed_tokens") || std::ranges::count(saved, "lm_head")))
     return;
   constexpr const char *difference = "gptc trains them as one matrix, where PEFT would untie them";
-  if (const std::optional<bool> tied = tiesHead(source.out); !tied)
+  if (const std::optional<Config> model = findBaseModel(source.out); !model)
     source.out.warn(strFormat(
         "lora_modules_to_save: if the model ties its head to its embedding, {}", difference));
-  else if (*tied)
+  else if ((*model)[keys::model::tieWordEmbeddings])
     source.out.refuse(strFormat("lora_modules_to_save: the model ties its head to its embedding, "
                                 "and {}; to accept that, add peft_ensure_weight_tying: true",
                                 difference));

@@ -24,7 +24,7 @@ static void refuseOtherTraining(Source &source) {
                   because::unused);
   source.refuse("processor_type is_multimodal freeze_mm_modules image_*",
                 "gptc trains only on text");
-  source.refuse("gptq qat.* quantize_moe_experts model_quantization_config use_onebitllms",
+  source.refuse("gptq qat.* quantize_moe_experts use_onebitllms",
                 "gptc quantizes only to NF4, with adapter qlora");
   source.needless("gptq_* model_quantization_config_kwargs.* quantization.*", because::unused);
   source.refuse("fp8", "for gptc's own FP8, remove it and add --set train.precision=fp8");

@@ -10,6 +10,11 @@ inline bool isEarlyMegatron(Source &flags) { return flags.has("--batch-size"); }
 
 /// The family, its sizes, its vocabulary and its experts.
 void translateMegatronModel(Source &flags);
+/// `family` is the `model_type` that the other flags chose.
+void translateMegatronExperts(Source &flags, const std::string &family);
+void translateLatentAttention(Source &flags);
+/// The inner width of a dense MLP with --swiglu.
+int64_t gatedWidth(Source &flags);
 
 /// Accounts for the flags that nothing translates.
 void applyMegatronRules(Source &flags);

@@ -1,10 +1,13 @@
 // Megatron's flags combine freely, but gptc supports only the combinations that match a family.
 #include "Megatron.h"
 
+#include "LayerPattern.h"
 #include "support/base/Error.h"
 #include "support/base/Format.h"
 #include "support/system/Files.h"
 #include "support/text/Tokenizer.h"
+
+#include <charconv>
 
 namespace gptc {
 namespace {
@@ -22,8 +25,13 @@ void translateVocabulary(Source &flags) {
   Translation &out = flags.out;
   const std::string type = flags.text("--tokenizer-type", "GPT2BPETokenizer");
   const std::string files = flags.either({"--vocab-file", "--tokenizer-model"});
-  const std::string path = flags.text(files);
-  const bool readable = (type == "GPT2BPETokenizer" || type == "HuggingFaceTokenizer") &&
+  std::string path = flags.text(files);
+  // gptc reads SentencePiece's model from the tokenizer.json that usually lies beside it.
+  const bool pieces = type == "Llama2Tokenizer" || type == "GPTSentencePieceTokenizer";
+  if (const auto twin = std::filesystem::path(path).replace_filename("tokenizer.json");
+      pieces && isPresent(path) && isPresent(twin))
+    path = twin;
+  const bool readable = (type == "GPT2BPETokenizer" || type == "HuggingFaceTokenizer" || pieces) &&
                         !path.empty() && isPresent(path);
   flags.needless("--merge-file", "gptc reads the merges.txt beside the vocabulary");
   flags.needless("--make-vocab-size-divisible-by --padded-vocab-size",
@@ -49,30 +57,6 @@ void translateVocabulary(Source &flags) {
     out.set("model.vocab_size", size);
   else if (out.given("model.from").is_null())
     out.demand("model.vocab_size", strFormat("gptc cannot tell the size of this {}", type));
-}
-
-void translateExperts(Source &flags) {
-  Translation &out = flags.out;
-  const int64_t experts = flags.count("--num-experts", 1);
-  if (experts == 1)
-    return flags.needless("--moe-* --topk --expert-interval --ep-world-size", because::unused);
-  if (flags.has("--deepspeed"))
-    out.refuse(
-        "--num-experts with --deepspeed would change the training: those experts drop tokens");
-  const std::string balancing =
-      flags.choice("--moe-router-load-balancing-type", {"aux_loss", "seq_aux_loss", "none"});
-  const double weight = flags.number("--moe-aux-loss-coeff", 0);
-  out.set("model",
-          {{"num_local_experts", experts},
-           {"num_experts_per_tok", flags.count("--moe-router-topk", 2)},
-           {"router_softmax", flags.flag("--moe-router-pre-softmax") ? "before" : "after"},
-           {"output_router_logits", balancing != "none"},
-           {"router_aux_loss_coef", weight},
-           {"router_aux_loss_convention", "megatron"},
-           {"router_aux_loss_scope", balancing == "seq_aux_loss" ? "sequence" : "micro_batch"},
-           {"router_z_loss_coef", flags.number("--moe-z-loss-coeff", 0)}});
-  if (flags.has("--moe-ffn-hidden-size"))
-    out.set("model.intermediate_size", flags.count("--moe-ffn-hidden-size", 0));
 }
 
 /// The number of key/value heads. The DeepSpeed fork uses a different flag for it.
@@ -108,38 +92,114 @@ void translateGpt2(Source &flags, int64_t width, int64_t heads) {
                  because::unused);
 }
 
-void translateRotary(Source &flags, int64_t width, int64_t heads) {
+/// The number of keys that a query sees, counting itself, or 0 for all.
+int64_t windowOf(Source &flags) {
+  std::string text = flags.text("--window-size", "-1,0");
+  std::erase_if(text, [](char each) { return each == '(' || each == ')' || each == ' '; });
+  int32_t before = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), before);
+  if (error != std::errc() || before < -1 || std::string_view(end) != ",0")
+    throw InputError(strFormat("--window-size must be the number of earlier tokens and 0, such as "
+                               "4095,0, but is '{}'",
+                               text.substr(0, 200)));
+  return int64_t{before} + 1;
+}
+
+std::string rotaryFamily(Source &flags) {
+  const bool bias = !flags.flag("--disable-bias-linear");
+  if (flags.flag("--multi-latent-attention"))
+    return "deepseek_v3";
+  // Of these two, only the first can have dense layers, and only the second a window in some.
+  if (flags.flag("--qk-layernorm"))
+    return flags.count("--num-experts", 1) > 1 && !flags.has("--window-attn-skip-freq")
+               ? "qwen3_moe"
+               : "qwen3";
+  if (flags.flag("--add-qkv-bias") && !bias)
+    return "qwen2";
+  const bool window = windowOf(flags) > 0;
+  if (flags.has("--no-rope-freq") || (window && (bias || flags.has("--window-attn-skip-freq"))))
+    return "smollm3";
+  return window ? "mistral" : "llama";
+}
+
+void translateWindow(Source &flags, const std::string &family) {
   Translation &out = flags.out;
+  const std::string skip = "--window-attn-skip-freq";
+  const int64_t window = windowOf(flags), layers = flags.count("--num-layers", 1);
+  if (!window)
+    return flags.needless(skip, because::unused);
+  out.set("model.sliding_window", window);
+  if (family != "mistral")
+    out.set("model.use_sliding_window", true);
+  if (family == "mistral" || family == "qwen3_moe")
+    return;
+  // A period flags the layers without a window, and a list those with one.
+  const bool flagsFull = flags.has(skip) && isPeriod(flags, skip);
+  std::vector<std::string> types;
+  for (const bool flagged : takeLayerPattern(flags, skip, layers, /*flagsLast=*/true))
+    types.emplace_back(flagged == flagsFull ? "full_attention" : "sliding_attention");
+  out.set("model.layer_types", types);
+}
+
+void translatePositions(Source &flags, const std::string &family) {
+  Translation &out = flags.out;
+  if (const double share = flags.number("--rotary-percent", 1); share != 1)
+    out.set("model.partial_rotary_factor", share);
+  if (flags.flag("--use-rope-scaling")) {
+    out.setLlama3Scaling(flags.number("--rope-scaling-factor", 8));
+  } else if (const std::string linear = "--rotary-seq-len-interpolation-factor";
+             flags.has(linear)) {
+    out.set("model.rope_scaling", {{"rope_type", "linear"}, {"factor", flags.number(linear, 1)}});
+  }
+  if (family != "smollm3")
+    return;
+  const std::string skip = "--no-rope-freq";
+  std::vector<int> rotated;
+  for (const bool flagged :
+       takeLayerPattern(flags, skip, flags.count("--num-layers", 1), /*flagsLast=*/true))
+    rotated.push_back(!flagged || !flags.has(skip));
+  out.set("model.no_rope_layers", rotated);
+}
+
+/// Returns the family.
+std::string translateRotary(Source &flags, int64_t width, int64_t heads) {
+  Translation &out = flags.out;
+  const std::string family = rotaryFamily(flags);
   const bool bias = !flags.flag("--disable-bias-linear"), inputBias = flags.flag("--add-qkv-bias");
-  const bool normed = flags.flag("--qk-layernorm");
-  if (normed && (bias || inputBias))
+  if (flags.flag("--qk-layernorm") && (bias || inputBias))
     out.refuse(strFormat("--qk-layernorm with biases would change the training: {}", writeGraph));
   if (flags.number("--hidden-dropout", 0.1) > 0)
     out.refuse("--hidden-dropout, which is 0.1 unless it is given, would change the training: the "
                "rotary families have dropout only in attention");
   out.set("model",
-          {{"model_type", normed               ? "qwen3"
-                          : inputBias && !bias ? "qwen2"
-                                               : "llama"},
+          {{"model_type", family},
            {"initializer", "megatron"},
-           {"intermediate_size", flags.count("--ffn-hidden-size", 8 * width / 3 / 64 * 64)},
-           {"num_key_value_heads", keyHeads(flags, heads)},
-           {"head_dim", flags.count("--kv-channels", width / heads)},
+           {"intermediate_size", gatedWidth(flags)},
            {"rms_norm_eps",
             flags.number(flags.either({"--norm-epsilon", "--layernorm-epsilon"}), 1e-5)},
            {"rope_theta", flags.number(flags.either({"--rotary-base", "--rope-theta"}), 10000)},
            {"attention_dropout", flags.number("--attention-dropout", 0.1)}});
+  if (family == "deepseek_v3") {
+    translateLatentAttention(flags);
+  } else {
+    out.set("model", {{"num_key_value_heads", keyHeads(flags, heads)},
+                      {"head_dim", flags.count("--kv-channels", width / heads)}});
+    translateWindow(flags, family);
+    translatePositions(flags, family);
+  }
   if (bias)
     out.set("model", {{"attention_bias", true}, {"mlp_bias", true}});
-  if (flags.flag("--use-rope-scaling"))
-    out.setLlama3Scaling(flags.number("--rope-scaling-factor", 8));
-  flags.refuse("--rotary-percent", "gptc rotates the whole of each head", 1);
   flags.needless("--rotary-interleaved",
                  "the order of a head's lanes does not matter to random weights");
   flags.needless("--rope-scaling-factor --openai-gelu", because::unused);
+  return family;
 }
 
 } // namespace
+
+int64_t gatedWidth(Source &flags) {
+  return flags.count("--ffn-hidden-size", 8 * flags.count("--hidden-size", 1) / 3 / 64 * 64);
+}
 
 void translateMegatronModel(Source &flags) {
   Translation &out = flags.out;
@@ -164,8 +224,9 @@ void translateMegatronModel(Source &flags) {
     out.refuse(strFormat("--position-embedding-type rope, --normalization RMSNorm and --swiglu "
                          "must all be given, or none: {}",
                          writeGraph));
+  std::string family = "gpt2";
   if (rotary) {
-    translateRotary(flags, width, heads);
+    family = translateRotary(flags, width, heads);
     flags.needless("--no-position-embedding", because::unused);
   } else {
     translateGpt2(flags, width, heads);
@@ -173,7 +234,7 @@ void translateMegatronModel(Source &flags) {
   }
   flags.needless("--num-query-groups", because::unused);
   translateVocabulary(flags);
-  translateExperts(flags);
+  translateMegatronExperts(flags, family);
 }
 
 } // namespace gptc

@@ -10,24 +10,31 @@ static void refuseWhatIsMissing(Source &flags) {
   flags.refuse("--fp4*", "gptc computes in 8 bits or more");
   flags.refuse("--rampup-batch-size --decrease-batch-size-if-needed",
                "gptc's global batch is constant");
-  flags.refuse("--reset-position-ids --reset-attention-mask --window-size",
+  flags.refuse("--reset-position-ids --reset-attention-mask",
                "gptc's attention sees the whole sequence");
+  flags.refuse("--window-size --window-attn-skip-freq --no-rope-freq --multi-latent-attention "
+               "--rotary-seq-len-interpolation-factor",
+               "no family has that with the other flags; 'model.graph' may be able to describe it");
+  flags.refuse("--rotary-percent", "latent attention rotates all of its rotary lanes", 1);
+  flags.refuse("--rope-type", "gptc has Megatron's YaRN only with latent attention", "rope");
   flags.refuse("--eod-mask-loss",
                "gptc can ignore a target ('data.ignore_token'), but not what follows one");
-  flags.refuse("--squared-relu --quick-geglu --geglu --multi-latent-attention --mtp-num-layers "
+  flags.refuse("--squared-relu --quick-geglu --geglu --mtp-num-layers "
                "--apply-residual-connection-post-layernorm --init-method-xavier-uniform --spec "
-               "--embedding-init-method-std --rotary-seq-len-interpolation-factor --hybrid-*",
+               "--embedding-init-method-std --hybrid-*",
                "no family has that; 'model.graph' may be able to describe it");
   flags.refuse(
       "--moe-expert-capacity-factor --moe-pad-expert-input-to-capacity --moe-token-dropping",
       "gptc drops no token");
   flags.refuse(
-      "--moe-shared-expert-intermediate-size --moe-input-jitter-eps --moe-router-num-groups "
-      "--moe-router-group-topk --moe-router-enable-expert-bias --moe-router-topk-scaling-factor "
-      "--moe-router-force-load-balancing",
-      "gptc's experts have only plain top-k routing");
-  flags.refuse("--moe-router-score-function", "gptc's router takes a softmax", "softmax");
-  flags.refuse("--moe-layer-freq", "gptc has experts in every layer", 1);
+      "--moe-shared-expert-intermediate-size --moe-router-num-groups "
+      "--moe-router-group-topk --moe-router-enable-expert-bias --moe-router-topk-scaling-factor",
+      "gptc has that only with --multi-latent-attention");
+  flags.refuse("--moe-input-jitter-eps --moe-router-force-load-balancing",
+               "gptc routes by the router's scores alone");
+  flags.refuse("--moe-router-score-function",
+               "without --multi-latent-attention, gptc's router takes a softmax", "softmax");
+  flags.refuse("--moe-layer-freq", "without --qk-layernorm, gptc has experts in every layer", 1);
   flags.refuse("--optimizer", "gptc's optimizer is AdamW", "adam");
   flags.refuse("--exp-avg-dtype --exp-avg-sq-dtype --main-params-dtype --main-grads-dtype",
                "gptc's optimizer is in fp32", "fp32");
@@ -63,6 +70,7 @@ void applyMegatronRules(Source &flags) {
       "--no-scatter-gather-tensors-in-pipeline --cp-comm-type --disable-gloo-process-groups "
       "--optimizer-offload-fraction "
       "--expert-tensor-parallel-size --moe-token-dispatcher-type --moe-enable-deepep "
+      "--moe-shared-expert-overlap "
       "--zero-reduce-scatter --zero-contigious-gradients --zero-reduce-bucket-size "
       "--zero-allgather-bucket-size --remote-device --use-pin-memory --lazy-mpu-init "
       "--deepspeed-activation-checkpointing --partition-activations --synchronize-each-layer "

@@ -1,10 +1,11 @@
 // torchtitan's TOML file and `--section.key` flags, over the defaults of its release 0.2.2.
+#include "TorchTitan.h"
+
 #include "Flags.h"
 #include "Importers.h"
 #include "support/base/Error.h"
 #include "support/base/Format.h"
 #include "support/base/Json.h"
-#include "support/system/Files.h"
 
 #include <cmath>
 #include <sstream>
@@ -54,46 +55,6 @@ nlohmann::json parseToml(const std::string &text, const std::filesystem::path &f
     throw InputError(strFormat("{}:{}:{}: {}", file, error.source().begin.line,
                                error.source().begin.column, error.description()));
   }
-}
-
-void translateModel(Source &source) {
-  Translation &out = source.out;
-  const std::string assets = source.either({"model.hf_assets_path", "model.tokenizer_path"});
-  if (const std::string path = source.text(assets); !path.empty() && isPresent(path))
-    out.set("data.tokenizer", path);
-  else if (out.given("data.tokenizer").is_null())
-    out.warn(strFormat("{} was not found; to train on text, set 'data.tokenizer'", assets));
-  source.refuse("model.converters",
-                "gptc has no converters; for float8, set 'train.precision' to fp8");
-  if (out.isGivenModel()) {
-    if (out.given("model.model_type") == "llama")
-      out.set("model.initializer", "torchtitan");
-    else if (!out.given("model.model_type").is_null())
-      out.warn("random weights of this model get gptc's deviations, not torchtitan's");
-    return source.needless("model.name model.flavor", "--set gives the model");
-  }
-
-  struct Flavor {
-    int64_t width, layers, heads, keyHeads, inner, vocabulary;
-  };
-  const std::map<std::string, Flavor> flavors{{"debugmodel", {256, 6, 16, 16, 768, 2048}},
-                                              {"8B", {4096, 32, 32, 8, 14336, 128256}},
-                                              {"70B", {8192, 80, 64, 8, 28672, 128256}},
-                                              {"405B", {16384, 126, 128, 8, 53248, 128256}}};
-  source.choice("model.name", {"llama3"});
-  const Flavor size =
-      flavors.at(source.choice("model.flavor", {"debugmodel", "8B", "70B", "405B"}));
-  out.set("model", {{"model_type", "llama"},
-                    {"initializer", "torchtitan"},
-                    {"hidden_size", size.width},
-                    {"num_hidden_layers", size.layers},
-                    {"num_attention_heads", size.heads},
-                    {"num_key_value_heads", size.keyHeads},
-                    {"intermediate_size", size.inner},
-                    {"vocab_size", size.vocabulary},
-                    {"rms_norm_eps", 1e-5},
-                    {"rope_theta", 500000}});
-  out.setLlama3Scaling(8);
 }
 
 /// Translates the parallel layout and the batch. Returns data-parallel ranks / global batch.
@@ -267,7 +228,7 @@ void importTorchTitan(const std::filesystem::path &file, std::span<const std::st
     std::ranges::replace(flag, '-', '_');
     return flag.substr(2);
   });
-  translateModel(source);
+  translateTitanModel(source);
   const double ranksOverBatch = translateLayout(source);
   translateTitanOptimizer(source);
   translateRun(source, ranksOverBatch);

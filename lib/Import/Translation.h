@@ -27,6 +27,8 @@ public:
 
   /// Null leaves the key to gptc's default.
   void set(const std::string &key, const Json &value);
+  /// Writes a null, for a key whose default is not "none".
+  void setNull(const std::string &key) { settings[key] = {}; }
   void offload(const std::string &what);
   /// Makes the loss scale constant: it never falls, and its growth window is longer than any run.
   void fixLossScale(double scale);

@@ -7,7 +7,17 @@ import pickle
 import numpy as np
 import pytest
 
-from driver import FIXTURES, GPTC, ROOT, TEXT, assignments, execute, layout, write_tokens
+from driver import (
+    EVERYTHING,
+    FIXTURES,
+    GPTC,
+    ROOT,
+    TEXT,
+    assignments,
+    execute,
+    layout,
+    write_tokens,
+)
 
 SMALL = (
     "--num-layers 2 --hidden-size 32 --num-attention-heads 2 --seq-length 8 --micro-batch-size 2"
@@ -443,6 +453,98 @@ def nested(settings):
 
 
 # Every setting of each trainer that takes a number, with a value that is not its default.
+LATENT = (
+    "--multi-latent-attention --qk-layernorm --num-experts 8 --moe-ffn-hidden-size 16 "
+    "--moe-router-score-function sigmoid"
+)
+SLIDING, FULL = "sliding_attention", "full_attention"
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        ("--window-size 4,0", {"model_type": "mistral", "sliding_window": 5}),
+        ("--window-size 4,0 --window-attn-skip-freq 2", {"layer_types": [SLIDING, FULL]}),
+        (
+            "--qk-layernorm --window-size 4,0 --window-attn-skip-freq [0,1]",
+            {"model_type": "qwen3", "use_sliding_window": True, "layer_types": [FULL, SLIDING]},
+        ),
+        ("--add-qkv-bias --window-size 4,0", {"layer_types": [SLIDING, SLIDING]}),
+        ("--no-rope-freq 2", {"model_type": "smollm3", "no_rope_layers": [1, 0]}),
+        (
+            "--rotary-percent 0.5 --rotary-seq-len-interpolation-factor 4",
+            {"partial_rotary_factor": 0.5, "rope_scaling": {"rope_type": "linear", "factor": 4}},
+        ),
+        (
+            "--qk-layernorm --num-experts 4 --moe-ffn-hidden-size 16 --moe-layer-freq 2",
+            {"model_type": "qwen3_moe", "mlp_only_layers": [1], "moe_intermediate_size": 16},
+        ),
+        (
+            f"{LATENT} --moe-layer-freq ([0]*1+[1]) --moe-shared-expert-intermediate-size 32",
+            {"first_k_dense_replace": 1, "n_shared_experts": 2, "q_lora_rank": None},
+        ),
+        (
+            f"{LATENT} --moe-router-topk 4 --moe-router-num-groups 4 --moe-router-group-topk 2 "
+            "--moe-router-enable-expert-bias --rotary-scaling-factor 40 --mscale-all-dim 1",
+            {"n_group": 4, "topk_group": 2, "router_bias_update_rate": 1e-3},
+        ),
+    ],
+)
+def test_megatrons_flags_choose_a_family(gptc, imported, flags, expected):
+    model = imported("megatron", f"{MEGATRON} {LLAMA} --vocab-size 64 {flags}")["model"]
+    assert {key: model[key] for key in expected} == expected
+    gptc("compile", imported.file, {}, "--emit=mlir", "-o", "-")
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        ("--window-size 4,4", "such as 4095,0"),
+        ("--no-rope-freq [0]*3", "a list of 0 and 1 for the 2 layers"),
+        ("--qk-layernorm --no-rope-freq 2", "--no-rope-freq would change"),
+        (f"{LATENT} --window-size 4,0", "--window-size would change"),
+        (f"{LATENT} --moe-layer-freq [1,0]", "dense layers first"),
+        (f"{LATENT} --moe-router-num-groups 4 --moe-router-group-topk 2", "by its best 1"),
+        ("--num-experts 4 --moe-router-score-function sigmoid", "takes a softmax"),
+    ],
+)
+def test_megatrons_flags_that_no_family_combines(imported, flags, words):
+    imported("megatron", f"{MEGATRON} {LLAMA} {flags}", status=2)
+    assert words in imported.report
+
+
+def test_megatron_finds_the_twin_of_a_sentencepiece_model(imported, tmp_path):
+    marks = {"type": "Metaspace", "replacement": "▁"}
+    model = {"vocab": {"▁": 0, "a": 1, "▁a": 2}, "merges": ["▁ a"]}
+    (tmp_path / "tokenizer.json").write_text(json.dumps({"pre_tokenizer": marks, "model": model}))
+    (tmp_path / "tokenizer.model").touch()
+    flags = "--tokenizer-type Llama2Tokenizer --tokenizer-model tokenizer.model"
+    config = imported("megatron", f"{MEGATRON} {flags}")
+    assert config["model"]["vocab_size"] == 3
+    assert config["data"]["tokenizer"] == str(tmp_path / "tokenizer.json")
+
+
+# The counts are those of the published models.
+@pytest.mark.parametrize(
+    ("name", "flavor", "parameters"),
+    [
+        ("qwen3", "0.6B", 596_049_920),
+        ("qwen3", "30B-A3B", 30_532_122_624),
+        ("deepseek_v3", "671B", 671_026_404_352),
+    ],
+)
+def test_torchtitans_flavors_are_the_published_models(gptc, imported, name, flavor, parameters):
+    file = f'[model]\nname = "{name}"\nflavor = "{flavor}"\n[training]\nseq_len = 8192'
+    balanced = ["--set=model.router_aux_loss_coef=0.001"] * ("A3B" in flavor)
+    if balanced:
+        imported("torchtitan", file, status=2)
+    imported("torchtitan", file, *balanced)
+    gptc("compile", imported.file, {}, "--emit=mlir", "-o", "-")
+    if EVERYTHING:  # These plans take long.
+        settings = {"memory.budget": "1000TiB", "memory.recompute": "none"}
+        assert gptc.plan(imported.file, settings)["parameters"] == parameters
+
+
 NUMBERS = {
     "nanogpt": "n_layer=3 n_head=6 n_embd=96 dropout=0.2 batch_size=4 block_size=32 "
     "beta1=0.2 beta2=0.3 warmup_iters=3 lr_decay_iters=9 "
