@@ -4,6 +4,7 @@
 #include "support/base/Error.h"
 #include "support/base/Format.h"
 #include "support/config/AdapterFolder.h"
+#include "support/config/ExpertFiles.h"
 #include "support/config/ModelFolder.h"
 #include "support/contract/Adapters.h"
 #include "support/tensors/MergeAdapter.h"
@@ -23,6 +24,7 @@ TensorFiles mergeAdapterFolder(const SavedModel &model, const Config &config) {
   const TensorFiles base = model.tensors();
   TensorFiles own = adapter.tensors();
   const TensorShapes expected = externalShapes(config);
+  nameRouters(own, [&](const std::string &name) { return expected.contains(name); });
   std::map<std::string, std::string> fromBase;
   for (const auto &[name, shape] : expected) {
     if (own.shapes().contains(name))

@@ -3,6 +3,7 @@
 #include "support/base/Error.h"
 #include "support/base/Format.h"
 #include "support/config/AdapterFolder.h"
+#include "support/config/ExpertFiles.h"
 #include "support/config/ModelFolder.h"
 #include "support/contract/Adapters.h"
 #include "support/weights/RunFolder.h"
@@ -65,8 +66,10 @@ void StartingWeights::addAdapter(const Manifest &manifest, const std::filesystem
   const bool tied = embedding != all.end() && std::ranges::none_of(all, [](const FileTensor &each) {
                       return each.external.name == ModelFolder::headName;
                     });
-  const TensorFiles tensors =
-      tied ? withTiedHead(adapter, embedding->external.name) : adapter.tensors();
+  TensorFiles tensors = tied ? withTiedHead(adapter, embedding->external.name) : adapter.tensors();
+  nameRouters(tensors, [&](const std::string &name) {
+    return std::ranges::any_of(all, [&](const auto &each) { return each.external.name == name; });
+  });
 
   if (const std::optional<std::string> shared = findEmbedding(*files);
       !tied && shared && adapter.untiesHead() && !files->shapes().contains(ModelFolder::headName)) {

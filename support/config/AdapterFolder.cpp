@@ -126,10 +126,6 @@ void AdapterFolder::readTensors() {
                                  "the adapter with save_pretrained()",
                                  path, stored, prefix));
     const std::string name = stored.substr(prefix.size());
-    if (name.ends_with("mlp.gate.weight"))
-      refuse(
-          "'modules_to_save' has Mixtral's router under the name that transformers 5 gives it; "
-          "merge the adapter with PEFT's merge_and_unload(), and set 'model.from' to the result");
     sources[name] = stored;
     if (name.find(".lora_embedding_") != std::string::npos || name.starts_with("lm_head.lora_"))
       refuse(strFormat("'target_modules' gives '{}' an adapter, and in gptc an embedding or a head "

@@ -17,17 +17,22 @@ static const StackedExperts *stackedFormOf(std::string_view modelType) {
   return found == forms.end() ? nullptr : &found->second;
 }
 
+void nameRouters(TensorFiles &files, const std::function<bool(const std::string &)> &isOwnName) {
+  constexpr std::string_view router = "mlp.gate.weight";
+  for (const auto &[name, shape] : TensorShapes(files.shapes())) {
+    if (!name.ends_with(router) || files.typeOf(name).empty())
+      continue;
+    const std::string own =
+        name.substr(0, name.size() - router.size()) + "block_sparse_moe.gate.weight";
+    if (isOwnName(own))
+      files.divide(name, {own}, shape);
+  }
+}
+
 void readExpertFiles(TensorFiles &files, std::string_view modelType) {
   if (const StackedExperts *form = stackedFormOf(modelType))
     separateExperts(files, *form);
-  if (modelType != "mixtral")
-    return;
-  constexpr std::string_view router = "mlp.gate.weight";
-  for (const auto &[name, shape] : TensorShapes(files.shapes()))
-    if (name.ends_with(router) && !files.typeOf(name).empty())
-      files.divide(name,
-                   {name.substr(0, name.size() - router.size()) + "block_sparse_moe.gate.weight"},
-                   shape);
+  nameRouters(files, [&](const std::string &) { return modelType == "mixtral"; });
 }
 
 bool needsStackedExperts(std::string_view modelType) { return modelType == "gpt_oss"; }

@@ -408,7 +408,8 @@ def OptimizeLongRows : Gptc_Pass<"exec-optimize-long-rows"> {
   let summary = "Speeds up kernels with long rows, such as the loss";
   let description = [{
     Requires configured kernels. A comparison of the column with the row's target becomes
-    `exec.is_column`. Under CUDA, an input row that several sweeps read becomes `held`.
+    `exec.is_column`. Under CUDA, an input row that several sweeps read becomes `held`, and a kernel
+    with a tanh or more than two stores in a sweep gets half a block, so that it does not spill.
   }];
   let options = [Option<"sm", "sm", "int", "90", "The GPU's compute capability">];
 }
