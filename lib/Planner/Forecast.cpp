@@ -34,6 +34,12 @@ Forecast::Range Forecast::ofTime(double time) {
   return {toTwoDigits(time / fastest), toTwoDigits(time / slowest)};
 }
 
+bool isInCheckpoints(const StateInfo &state, const Config &config) {
+  const bool refersToBase = config.has(keys::lora::rank) || config.has(keys::model::quantize);
+  return (state.kind == StateKind::Parameter && !(state.frozen && refersToBase)) ||
+         state.kind == StateKind::Slot;
+}
+
 Forecast::Forecast(const Plan &plan) : tokensPerSecond(plan.tokensPerSecond()) {
   const Config &config = plan.config;
   const Manifest &manifest = plan.manifest;
@@ -58,12 +64,8 @@ Forecast::Forecast(const Plan &plan) : tokensPerSecond(plan.tokensPerSecond()) {
   if (steps && gpu)
     gpuHours = *runSeconds * devices / 3600;
 
-  // A checkpoint holds the weights and the optimizer's slots in fp32, without padding. One that
-  // refers to its base leaves the frozen weights out.
-  using enum StateKind;
-  const bool refersToBase = config.has(keys::lora::rank) || config.has(keys::model::quantize);
   for (const StateInfo &state : manifest.state)
-    if ((state.kind == Parameter && !(state.frozen && refersToBase)) || state.kind == Slot)
+    if (isInCheckpoints(state, config))
       checkpointBytes +=
           elementBytes(ElementType::F32) * mlir::ShapedType::getNumElements(state.shape);
 }

@@ -4,6 +4,7 @@
 #include "gptc/Codegen/Codegen.h"
 #include "gptc/Dialect/Gpt/Origin.h"
 #include "gptc/Frontend/Frontend.h"
+#include "gptc/Planner/Forecast.h"
 #include "gptc/Planner/Parallelism.h"
 #include "gptc/Toolchain/BuildPaths.h"
 #include "support/base/Error.h"
@@ -273,6 +274,10 @@ Lowered Lowering::run(const Strategy &strategy, const LayerPattern &layers, bool
   }
   lowered.manifest = describeProgram(*lowered.program);
   lowered.manifest.choices = messages.remarks.takeVector();
+  for (const StateInfo &state : lowered.manifest.state)
+    if (options.backward && isInCheckpoints(state, config))
+      lowered.manifest.checkpointCopyBytes +=
+          elementBytes(ElementType::F32) * ShapedType::getNumElements(state.storedShape);
   if (target.backend() == Backend::Cuda) {
     lowered.manifest.hostMemory.inputsAndOutputs += cudaUploadBytes;
     if (target.mesh.devices() > 1)

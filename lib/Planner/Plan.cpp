@@ -60,6 +60,13 @@ int64_t excessOver(const std::optional<int64_t> &budget, const MemoryBreakdown &
   return budget ? std::max<int64_t>(0, memory.total() - *budget) : 0;
 }
 
+/// The copy for a background save shares the CPU's one memory, or else a GPU's host's.
+bool hasRoomForCopy(const Manifest &manifest, const Target &target) {
+  const bool cpu = target.backend() == Backend::Cpu;
+  return (cpu ? manifest.memory : manifest.hostMemory).total() + manifest.checkpointCopyBytes <=
+         (cpu ? target.budget : target.hostBudget).value_or(INT64_MAX);
+}
+
 /// Rejects an absurd (probably mistyped) size early, since searching for a layout and then for
 /// remedies would take minutes.
 void refuseHopelessSize(const Lowering &lowering) {
@@ -99,6 +106,7 @@ Plan::Plan(const Config &requested, const Target &target)
   manifest.flopsPerToken = static_cast<int64_t>(workload.parameterFlops + workload.attentionFlops);
   manifest.flopsPerTokenFullAttention =
       static_cast<int64_t>(workload.parameterFlops + workload.fullAttentionFlops);
+  manifest.checkpointCopyFits = hasRoomForCopy(manifest, this->target);
   const std::vector<std::string> choices = describeChoices(*this, lowering);
   manifest.choices.insert(manifest.choices.begin(), choices.begin(), choices.end());
   manifest.choices.push_back(
@@ -145,6 +153,14 @@ std::vector<std::string> Plan::kernels() const {
 
 int64_t Plan::accumulation() const {
   return config[keys::train::globalBatch] / manifest.microBatch / target.mesh.data;
+}
+
+int64_t Plan::checkpointCopyBytes() const {
+  const bool allowed =
+      config.is(keys::checkpoint::background, "auto") || config[keys::checkpoint::background];
+  return config[keys::checkpoint::enabled] && allowed && manifest.checkpointCopyFits
+             ? manifest.checkpointCopyBytes
+             : 0;
 }
 
 double Plan::tokensPerSecond() const {

@@ -78,6 +78,7 @@ Json verdictOf(const Plan &plan) {
           {"changes_that_fit", plan.remedies},
           {"runners_up", runnersUp},
           {"checkpoint_bytes", Forecast(plan).checkpointBytes},
+          {"checkpoint_copy_bytes", plan.checkpointCopyBytes()},
           {"launches", plan.costs().total().launches},
           {"kernels", plan.kernels()}};
 }

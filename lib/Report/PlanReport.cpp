@@ -74,8 +74,15 @@ std::string describeAnswer(const Plan &plan) {
                                   formatCount(*forecast.steps, "step")));
   else
     text += labelled("run", "unknown; give its length as train.steps or train.tokens");
-  return text + labelled("checkpoint", formatBytes(forecast.checkpointBytes)) +
-         describeDeterminism(plan) + "\n";
+  text += labelled("checkpoint", formatBytes(forecast.checkpointBytes));
+  if (const int64_t copy = plan.checkpointCopyBytes())
+    text += labelled("", strFormat("saved in the background, from {} more of host memory{}",
+                                   formatBytes(copy),
+                                   plan.target.mesh.devices() > 1 ? " for each rank" : ""));
+  else if (!plan.manifest.checkpointCopyFits)
+    text += labelled("", strFormat("saving pauses training: the budget has no room for a copy of {}",
+                                   formatBytes(plan.manifest.checkpointCopyBytes)));
+  return text + describeDeterminism(plan) + "\n";
 }
 
 std::string describeChoice(const Plan &plan) {

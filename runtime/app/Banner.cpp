@@ -109,8 +109,6 @@ void addSteps(Banner &banner, const Config &config, const Executor &executor,
   banner.add("batch", manifest.describeBatch(batch, executor.mesh()));
   banner.add("length", strFormat("{} = {} = {:.2f} epochs", formatCount(steps, "step"),
                                  formatCount(steps * batch * manifest.sequence, "token"), epochs));
-  if (!config[keys::checkpoint::enabled])
-    banner.add("saving", "nothing: 'checkpoint.enabled' is false, so the weights will be lost");
 }
 
 void addOptimizer(Banner &banner, const Config &config) {

@@ -123,9 +123,12 @@ int TrainingJob::train() {
     next.base = start(trainer);
   job.barrier();
 
+  const SaveMode saveMode = SaveMode::choose(executor, config);
   std::optional<Banner> banner;
-  if (first)
+  if (first) {
     banner.emplace(config, corpus, executor, trainer);
+    banner->add("saving", saveMode.description);
+  }
   if (!lock && openFolder().exists())
     throw InputError(
         strFormat("{} has just been used by another job; start again to resume it", run));
@@ -141,8 +144,8 @@ int TrainingJob::train() {
     saveFirstGradients(trainer, gradients);
 
   constexpr const char *nothingSaved = "; no weights were saved, as 'checkpoint.enabled' is false";
-  CheckpointWriter checkpoints(executor, run, *lock, config, corpus.tokenizer, fingerprints, base,
-                               bestLoss);
+  CheckpointWriter checkpoints(executor, {run, *lock, config, corpus.tokenizer, fingerprints, base},
+                               saveMode, bestLoss);
   if (!Loop(executor, config, trainer, stopper, checkpoints, run, next.checkpoint.has_value(),
             !request.trace.empty(), trace, console)
            .run()) {

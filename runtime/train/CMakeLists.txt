@@ -1,6 +1,7 @@
 gptc_runtime_library(gptc-train
   SOURCES
-    Agreement.cpp Batches.cpp BestWeights.cpp Checkpoints.cpp Evaluator.cpp
+    Agreement.cpp Batches.cpp BestWeights.cpp CheckpointShard.cpp CheckpointWriter.cpp
+    Checkpoints.cpp Evaluator.cpp
     EventFile.cpp Executor.cpp Feeder.cpp FileTensor.cpp GraphMetrics.cpp History.cpp Loop.cpp
     LossScale.cpp Metrics.cpp OptimizerScalars.cpp Profile.cpp Progress.cpp RunBase.cpp RunLock.cpp
     RunWriter.cpp Schedule.cpp StartingWeights.cpp Stopper.cpp TensorMatch.cpp Trainer.cpp

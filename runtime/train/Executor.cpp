@@ -21,11 +21,9 @@ int64_t storedBytes(const StateInfo &state) {
   return bytes;
 }
 
-/// Returns the number of ranks on this machine. If the launcher does not report it, returns the
-/// local rank plus one, which is still exact on the machine's last rank.
-static int ranksOnMachine(const Job &job) {
-  const std::optional<Launcher> launcher = job.size() > 1 ? findLauncher() : std::nullopt;
-  return launcher && launcher->localSize ? *launcher->localSize : job.localRank() + 1;
+int Executor::ranksOnMachine() const {
+  const std::optional<Launcher> launcher = peers.size() > 1 ? findLauncher() : std::nullopt;
+  return launcher && launcher->localSize ? *launcher->localSize : peers.localRank() + 1;
 }
 
 /// Returns an empty string if `free` holds `bytes` for each of `ranks`, plus `margin`.
@@ -59,7 +57,7 @@ Executor::Executor(const Program &program, bool separateBuffers, Job &job, Trial
 }
 
 void Executor::checkFreeMemory(int64_t pinned, bool separately) const {
-  const int neighbours = ranksOnMachine(peers), sharers = owner->sharesMemory() ? neighbours : 1;
+  const int neighbours = ranksOnMachine(), sharers = owner->sharesMemory() ? neighbours : 1;
   const int64_t margin = owner->marginBytes();
   const auto setBudget = [&](KeyName key, int ranks) {
     return strFormat("{}set '{}' to {}what is free",

@@ -46,6 +46,9 @@ public:
   Device &device() const { return *owner; }
   const Mesh &mesh() const { return program.mesh; }
   Job &job() const { return peers; }
+  /// If the launcher does not report it, this is the local rank plus one, which is still exact on
+  /// the machine's last rank.
+  int ranksOnMachine() const;
   const TrialResults &trials() const { return trialResults; }
   /// The bytes allocated on the device.
   int64_t allocatedBytes() const { return allocated; }

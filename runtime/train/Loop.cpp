@@ -37,6 +37,11 @@ Loop::Loop(Executor &executor, const Config &config, Trainer &trainer, Stopper &
     savedStep = trainer.position().steps;
   if (executor.job().rank() == 0)
     metrics.emplace(run, savedStep, executor);
+  checkpoints.beforeCommit = [this] { metrics->sync(); };
+  checkpoints.afterCommit = [this](int64_t step, const auto &folder, double seconds) {
+    progress.showText(step,
+                      strFormat("saved {} in {}", folder.filename(), formatDuration(seconds)));
+  };
 }
 
 bool Loop::run() {
@@ -45,8 +50,14 @@ bool Loop::run() {
     return true;
   } catch (const Stopped &cause) {
     progress.showText(trainer.position().steps, "stopping: " + describe(cause, executor.job()));
-    save();
+    save(Saving::LastCheckpoint);
     return false;
+  } catch (...) {
+    // The save that is under way is of an earlier step, which did not fail. Other ranks may not
+    // know of the failure, so they cannot be asked to finish it.
+    if (executor.job().size() == 1)
+      checkpoints.finish();
+    throw;
   }
 }
 
@@ -62,15 +73,18 @@ void Loop::runToEnd() {
   const int64_t profiled = profiles ? std::min(start + 3, steps) : 0;
 
   if (isEvaluated(start) && !kept.validated)
-    evaluate(Validation);
+    save(Saving::NoCheckpoint, evaluate(Validation));
   for (int64_t step = start + 1; step <= steps; ++step) {
     report(step == profiled ? profiledStep() : trainer.step());
-    if (isEvaluated(step))
-      evaluate(Validation);
-    if ((saveEvery > 0 && step % saveEvery == 0) || stopper.saveIsDue())
-      save();
+    checkpoints.poll();
+    const std::optional<double> bestLoss = isEvaluated(step) ? evaluate(Validation) : std::nullopt;
+    const bool due = (saveEvery > 0 && step % saveEvery == 0) || stopper.saveIsDue();
+    save(step == steps ? Saving::LastCheckpoint
+         : due         ? Saving::Checkpoint
+                       : Saving::NoCheckpoint,
+         bestLoss);
   }
-  save();
+  save(Saving::LastCheckpoint);
   if (start < steps || !kept.tested)
     evaluate(Test);
   if (metrics)
@@ -89,7 +103,11 @@ StepResult Loop::profiledStep() {
   return result;
 }
 
-void Loop::report(const StepResult &result) {
+void Loop::report(StepResult result) {
+  // Every rank sees this, and rank 0 is about to end the job for it.
+  if (!std::isfinite(result.loss) || (!result.skipped && !std::isfinite(result.gradNorm)))
+    checkpoints.finish();
+  result.checkpointWaitSeconds = checkpoints.takeWaitSeconds();
   if (!metrics)
     return;
   metrics->recordStep(result);
@@ -102,37 +120,40 @@ void Loop::report(const StepResult &result) {
                    " lower 'train.loss_scale.initial', or train for longer");
 }
 
-void Loop::evaluate(Trainer::Split split) {
+std::optional<double> Loop::evaluate(Trainer::Split split) {
   if (trainer.evaluationSamples(split) == 0)
-    return;
+    return std::nullopt;
   const int64_t step = trainer.position().steps;
   const Evaluation result = trainer.evaluate(split);
-  // Save the best weights first: a resumed run does not repeat an evaluation that is on record.
-  if (split == Validation && saves)
-    checkpoints.saveIfBest(trainer.position(), result.loss);
-  if (!metrics)
-    return;
-  metrics->recordEvaluation(step, split, result.loss);
-  progress.showEvaluation(step, split, result);
-  if (result.targets > 0)
-    requireFinite(result.loss, split == Test ? "test loss" : "validation loss", step);
+  const bool isBest = split == Validation && saves && checkpoints.takeIfBest(result.loss);
+  // If this step's checkpoint exists already, a run that resumes from it will not repeat an
+  // evaluation that is on record. The best weights must then be on disk before the record is.
+  const bool savesFirst = isBest && savedStep == step;
+  if (savesFirst)
+    save(Saving::LastCheckpoint, result.loss);
+  if (result.targets > 0 && !std::isfinite(result.loss))
+    checkpoints.finish();
+  if (metrics) {
+    metrics->recordEvaluation(step, split, result.loss);
+    progress.showEvaluation(step, split, result);
+    if (result.targets > 0)
+      requireFinite(result.loss, split == Test ? "test loss" : "validation loss", step);
+  }
+  return isBest && !savesFirst ? std::optional(result.loss) : std::nullopt;
 }
 
-void Loop::save() {
+void Loop::save(Saving saving, std::optional<double> bestLoss) {
   const int64_t step = trainer.position().steps;
-  if (!saves || savedStep == step)
-    return;
-  const Stopwatch stopwatch;
-  if (metrics)
-    metrics->sync();
-  // Wait for rank 0's checks, so that no rank starts saving a step that rank 0 is about to reject.
-  executor.job().barrier();
-  const std::filesystem::path folder =
-      checkpoints.save(trainer.position(), trainer.lossScaleState());
-  savedStep = step;
-  stopper.noteSave();
-  progress.showText(
-      step, strFormat("saved {} in {}", folder.filename(), formatDuration(stopwatch.seconds())));
+  CheckpointWriter::Request request{trainer.position(), std::nullopt, bestLoss,
+                                    saving == Saving::LastCheckpoint};
+  if (saves && saving != Saving::NoCheckpoint && std::exchange(savedStep, step) != step)
+    request.lossScale = trainer.lossScaleState();
+  if (request.lossScale || request.validationLoss)
+    checkpoints.save(request);
+  if (request.lossScale)
+    stopper.noteSave();
+  if (request.waits)
+    checkpoints.finish();
 }
 
 } // namespace gptc

@@ -1,7 +1,7 @@
 // The steps of a run, with the evaluations and the checkpoints between them.
 #pragma once
 
-#include "runtime/train/Checkpoints.h"
+#include "runtime/train/CheckpointWriter.h"
 #include "runtime/train/Metrics.h"
 #include "runtime/train/Progress.h"
 
@@ -22,9 +22,11 @@ public:
 private:
   void runToEnd();
   StepResult profiledStep();
-  void report(const StepResult &result);
-  void evaluate(Trainer::Split split);
-  void save();
+  void report(StepResult result);
+  /// Returns the loss if these weights are the best so far, and are to be saved.
+  std::optional<double> evaluate(Trainer::Split split);
+  enum class Saving { NoCheckpoint, Checkpoint, LastCheckpoint };
+  void save(Saving saving, std::optional<double> bestLoss = {});
   bool isEvaluated(int64_t step) const;
 
   Executor &executor;

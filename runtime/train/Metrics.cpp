@@ -133,6 +133,7 @@ void Metrics::recordStep(const StepResult &result) {
   record.add("step_seconds", result.seconds);
   record.add("data_wait_seconds", result.dataWaitSeconds);
   record.add("communication_wait_seconds", result.communicationWaitSeconds);
+  record.add("checkpoint_wait_seconds", result.checkpointWaitSeconds);
   record.add("tokens_per_second", result.tokensPerSecond);
   record.add("tokens_per_second_per_device", perDevice);
   record.add("mfu", utilization(executor.manifest().flopsPerToken));

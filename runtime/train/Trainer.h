@@ -21,6 +21,7 @@ struct StepResult {
   std::optional<double> lossScale;       ///< Only in fp16.
   bool skipped;                          ///< The gradients overflowed, so nothing was updated.
   std::span<const GraphMetric> reported; ///< Valid until the next step.
+  double checkpointWaitSeconds;          ///< Since the step before.
 };
 
 /// Every rank has a `Trainer`, and makes the same calls on it. Once constructed, it allocates

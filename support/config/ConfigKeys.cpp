@@ -373,6 +373,8 @@ static std::vector<Key> makeKeys() {
     {checkpoint::every, steps, int64_t{1000}, "the steps between checkpoints", "0 is off"},
     {checkpoint::everyMinutes, {KeyType::Number, 0, 1e9}, 30.0,
      "the longest time between checkpoints", "0 is off"},
+    {checkpoint::background, flagOrAuto, "auto"s, "whether training goes on while a save is written",
+     "`auto` is true if the host has room for [a copy](../guide/checkpoints.md#saving-in-the-background)"},
     {checkpoint::keep, integer(1, maxSteps), int64_t{2}, "how many checkpoints are kept",
      "besides the best weights"},
 

@@ -237,6 +237,7 @@ namespace checkpoint {
 inline constexpr RunKey<bool> enabled{"checkpoint.enabled"};
 inline constexpr RunKey<int64_t> every{"checkpoint.every"};
 inline constexpr RunKey<double> everyMinutes{"checkpoint.every_minutes"};
+inline constexpr RunKey<bool> background{"checkpoint.background"};
 inline constexpr RunKey<int64_t> keep{"checkpoint.keep"};
 } // namespace checkpoint
 

@@ -33,7 +33,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(MemoryBreakdown, parameters, gradients, optim
                                    inputsAndOutputs, scratch, cache)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest, microBatch, sequence, bytesSent, parameters,
                                    flopsPerToken, flopsPerTokenFullAttention, memory, hostMemory,
-                                   plan, choices, state, metrics, optionalPrefix, ignoredTensors)
+                                   checkpointCopyBytes, checkpointCopyFits, plan, choices, state, metrics, optionalPrefix, ignoredTensors)
 
 std::vector<StateBlock> StateInfo::blocksOf(const Mesh &mesh, int rank) const {
   const int64_t part = mesh.index(splitAxes, rank), parts = mesh.size(splitAxes),

@@ -85,7 +85,7 @@ inline constexpr const char *standardFields[] = {
     "step", "epoch", "loss", "val_loss", "test_loss", "grad_norm", "lr", "loss_scale", "skipped",
     "tokens", "targets", "step_seconds", "data_wait_seconds", "communication_wait_seconds",
     "tokens_per_second", "tokens_per_second_per_device", "mfu", "mfu_full_attention",
-    "device_bytes_used"
+    "device_bytes_used", "checkpoint_wait_seconds"
     // clang-format on
 };
 
@@ -105,6 +105,10 @@ struct Manifest {
   int64_t parameters = 0; ///< Without padding; tied weights count once.
   int64_t flopsPerToken = 0, flopsPerTokenFullAttention = 0;
   MemoryBreakdown memory, hostMemory;
+  /// The most host memory that a rank's copy for a background save takes, which is not pinned, and
+  /// whether the budget has room for it.
+  int64_t checkpointCopyBytes = 0;
+  bool checkpointCopyFits = true;
   std::string plan; ///< The JSON that a run saves: the layout, its memory and its estimated time.
   /// The compiler's choices, for the banner: "loss: fused with the projection, 8 chunks of 512".
   std::vector<std::string> choices;

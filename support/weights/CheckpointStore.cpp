@@ -61,10 +61,12 @@ CheckpointStore::newestIntact(std::span<const int64_t> steps, bool warn,
 
 void CheckpointStore::commit(Kind kind, int64_t step, int64_t keep) const {
   // A resumed run repeats steps, so it may replace the best weights at the same step.
+  const fs::path replaced = strFormat("{}.old{}", path(kind, step), partialExtension);
   if (isPresent(path(kind, step)))
-    renameDurably(path(kind, step), strFormat("{}.old{}", path(kind, step), partialExtension));
+    renameDurably(path(kind, step), replaced);
   renameDurably(draft(kind, step), path(kind, step));
-  removeDrafts();
+  std::error_code ignored;
+  fs::remove_all(replaced, ignored);
   for (const int64_t other : steps(kind))
     if (other != step && --keep <= 0)
       remove(kind, other);

@@ -31,4 +31,8 @@ struct Forecast {
 /// The fraction by which a deterministic step is slower than a step with atomic sums, in this plan.
 double determinismCost(const Plan &plan);
 
+/// A checkpoint holds the weights and the optimizer's slots, in fp32. One that refers to its base
+/// leaves the frozen weights out.
+bool isInCheckpoints(const StateInfo &state, const Config &config);
+
 } // namespace gptc

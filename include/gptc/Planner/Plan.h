@@ -59,6 +59,8 @@ public:
   /// What the launches of one optimizer step cost.
   KernelCosts costs() const;
   int64_t accumulation() const;
+  /// The host memory that each rank keeps for background saves, or 0 if saves pause training.
+  int64_t checkpointCopyBytes() const;
   /// Estimated, for the whole job.
   double tokensPerSecond() const;
   /// The program's C++ or CUDA source.
