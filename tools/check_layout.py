@@ -26,7 +26,7 @@ LAYERS = {
     "lib/Dialect": ["support/contract"],
     "lib/Analysis": ["lib/Dialect"],
     "lib/Transforms": ["lib/Analysis"],
-    "lib/Codegen": ["lib/Dialect"],
+    "lib/Codegen": ["lib/Analysis"],
     "lib/Frontend": ["lib/Dialect", "support/config"],
     "lib/Toolchain": ["lib/Codegen", "support/system"],
     "lib/Planner": ["lib/Frontend", "lib/Transforms", "lib/Toolchain"],

@@ -36,6 +36,11 @@ Workload measureWorkload(ModuleOp module) {
         read ? parameters[read.getState()].isTrained() : llvm::any_of(op.getOperands(), needs);
     if (backward)
       trained.insert_range(llvm::make_filter_range(op.getResults(), gpt::isFloat));
+    if (auto grouped = dyn_cast<gpt::GroupedLinearOp>(op)) {
+      workload.expertParameters += product(gpt::shapeOf(grouped.getWeight()));
+      workload.experts = std::gcd(workload.experts, gpt::shapeOf(grouped.getCounts()).front());
+      workload.choices = std::max(workload.choices, gpt::shapeOf(grouped.getInput())[2]);
+    }
     auto ruled = dyn_cast<gpt::HasDimensionRule>(op);
     if (!ruled || isa<gpt::EmbeddingOp>(op))
       continue;

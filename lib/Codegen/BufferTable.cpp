@@ -1,5 +1,7 @@
 #include "BufferTable.h"
 
+#include "gptc/Analysis/Stages.h"
+
 using namespace mlir;
 
 namespace gptc {
@@ -13,7 +15,12 @@ BufferTable::BufferTable(ModuleOp module) : symbols(module) {
   };
   for (auto state : module.getOps<gpt::StateOp>())
     add(state, state.getBytes());
-  module.walk([&](exec::AllocOp alloc) { add(alloc, exec::bytesOf(alloc)); });
+  module.walk([&](exec::AllocOp alloc) {
+    add(alloc, exec::bytesOf(alloc));
+    if (alloc.getSlotOf())
+      buffers.back().slotStride =
+          countIn(module, alloc.getHost() ? hostSlotBytesAttrName : slotBytesAttrName);
+  });
 }
 
 BufferTable::Reference BufferTable::find(gpt::StateOp state) const {

@@ -11,6 +11,7 @@ public:
   struct Buffer {
     int64_t offset, bytes;
     bool host;
+    int64_t slotStride = 0;
   };
   struct Reference {
     int32_t buffer;

@@ -2,6 +2,7 @@
 #include "gptc/Codegen/Codegen.h"
 
 #include "BufferTable.h"
+#include "gptc/Analysis/Stages.h"
 #include "support/base/Format.h"
 
 using namespace mlir;
@@ -54,6 +55,7 @@ static StateInfo describe(gpt::StateOp state, const BufferTable &buffers) {
   }
   info.splitAxes = state.getSplitAxes();
   info.shardAxes = state.getShardAxes();
+  info.rangeAxes = state.getRangeAxes();
   info.storedShape = state.getTensorType().getShape().vec();
   info.frozen = state.getFrozen();
   if (state.getPacks()) {
@@ -82,7 +84,26 @@ static StateInfo describe(gpt::StateOp state, const BufferTable &buffers) {
   return info;
 }
 
+/// Every stage's parameters, and on each side the memory of the stage that needs most.
+static Manifest describePipeline(ModuleOp program) {
+  std::vector<Manifest> stages;
+  for (const ModuleOp stage : stagesOf(program))
+    stages.push_back(describeProgram(stage));
+  const auto largest = [&](MemoryBreakdown Manifest::*side) {
+    return std::ranges::max(stages, {},
+                            [&](const Manifest &each) { return (each.*side).total(); }).*
+           side;
+  };
+  const MemoryBreakdown memory = largest(&Manifest::memory), host = largest(&Manifest::hostMemory);
+  Manifest manifest = Manifest::join(std::move(stages), 0);
+  manifest.memory = memory;
+  manifest.hostMemory = host;
+  return manifest;
+}
+
 Manifest describeProgram(ModuleOp module) {
+  if (!module.getOps<ModuleOp>().empty())
+    return describePipeline(module);
   const BufferTable buffers(module);
   DenseSet<StringRef> containers;
   for (auto state : module.getOps<gpt::StateOp>())

@@ -215,7 +215,7 @@ std::string factoryCallOf(Operation *kernel, const EmitOptions &options) {
 }
 
 std::string factoryHeaderOf(Operation *kernel, Backend backend) {
-  if (isa<exec::KernelOp, exec::TransferOp, exec::CollectiveOp>(kernel))
+  if (isa<exec::KernelOp, exec::TransferOp, exec::CollectiveOp, exec::BoundaryOp>(kernel))
     return "";
   auto matmul = dyn_cast<exec::MatmulOp>(kernel);
   const std::string name =

@@ -3,6 +3,7 @@
 
 #include "Cache.h"
 #include "gptc/Frontend/Frontend.h"
+#include "gptc/Planner/Parallelism.h"
 #include "support/base/Error.h"
 #include "support/base/Format.h"
 #include "support/base/Random.h"
@@ -142,14 +143,16 @@ bool usesTiles(const Config &config) {
   return !config.is(keys::memory::tileSize, "auto") && !config.is(keys::memory::tileSize, "off");
 }
 
-Config shrinkFamily(const Config &config, int64_t tensor) {
+Config shrinkFamily(const Config &config, const Mesh &mesh) {
+  const int64_t tensor = mesh.tensor, headParts = mesh.size(Axes::Tensor | Axes::Context);
   const auto atMost = [&](TypedKey<int64_t> key, int64_t most) {
     return config.has(key) ? std::min(config[key], most) : most;
   };
   const bool rotary = config.has(keys::model::numKeyValueHeads);
   const int64_t allHeads = config[keys::model::numAttentionHeads];
   const bool grouped = rotary && config[keys::model::numKeyValueHeads] < allHeads;
-  const int64_t heads = std::min<int64_t>(allHeads, grouped && allHeads >= 4 ? 4 : 2);
+  const int64_t heads =
+      std::min<int64_t>(allHeads, grouped && allHeads >= 4 ? 4 : std::max<int64_t>(2, headParts));
   const int64_t width = rotary ? atMost(keys::model::hiddenSize, 128)
                                : config[keys::model::hiddenSize] / allHeads * heads;
   // Where it can, the sequence ends in the middle of attention's second tile. FP8 needs a
@@ -251,15 +254,19 @@ Config shrink(const Config &config) {
   // Use two ranks on each mesh axis that has several, if one machine has enough devices.
   const int64_t local =
       std::min(config[keys::target::devicesPerNode], config[keys::target::devices]);
-  const int64_t allTensor = config[keys::parallel::tensor];
-  const int64_t tensor = std::min({allTensor, local, int64_t{2}});
-  const int64_t data = std::clamp<int64_t>(
-      std::min(config[keys::target::devices] / allTensor, local / tensor), 1, 2);
-  set(keys::target::devices, data * tensor);
-  set(keys::parallel::tensor, tensor);
-  set(keys::train::microBatch, 2 / data);
+  const Mesh whole = possibleMeshes(config).front();
+  Mesh mesh;
+  for (int Mesh::*size : {&Mesh::tensor, &Mesh::context, &Mesh::pipeline})
+    mesh.*size = whole.*size > 1 && 2 * mesh.devices() <= local ? 2 : 1;
+  mesh.data = whole.dataRanks() > 1 && 2 * mesh.devices() <= local ? 2 : 1;
+  set(keys::train::microBatch, 2 / mesh.data);
+  set(keys::parallel::interleave, 1);
   // A custom graph's sizes are fixed, so it cannot be shrunk.
-  const Config small = config.has(keys::model::graph) ? config : shrinkFamily(config, tensor);
+  const bool graph = config.has(keys::model::graph);
+  const Config small = graph ? config : shrinkFamily(config, mesh);
+  if (whole.expert % 2 == 0 && (graph || small[keys::model::numLocalExperts] % 2 == 0))
+    std::swap(mesh.data, mesh.expert);
+  llvm::append_range(changes, assignmentsFor(mesh));
   set(keys::train::globalBatch, batch);
   set(keys::train::steps, steps);
   if (!config.is(keys::memory::lossChunk, "off"))
@@ -281,7 +288,7 @@ bool checkAgainstCpu(Config shrunken, std::ostream &out) {
   const Target target = resolveTarget(shrunken);
   const Outcome actual = train(shrunken, folder / "target");
   printChoices(folder / "target", actual.log, out);
-  const std::vector<std::string> unoptimized{
+  std::vector<std::string> unoptimized{
       setTo(keys::target::device, "null"), setTo(keys::target::kind, "cpu"),
       setTo(keys::train::precision, "fp32"),
       // A graph may mix a micro-batch's sequences.
@@ -293,8 +300,8 @@ bool checkAgainstCpu(Config shrunken, std::ostream &out) {
       setTo(keys::memory::offload, "[]"), setTo(keys::memory::tileSize, "off"),
       setTo(keys::compiler::fuse, false), setTo(keys::compiler::rematerialize, false),
       setTo(keys::compiler::foldAccumulation, false), setTo(keys::compiler::inPlace, false),
-      setTo(keys::compiler::reuseMemory, false), setTo(keys::debug::sanitize, false),
-      setTo(keys::target::devices, 1), setTo(keys::parallel::tensor, 1)};
+      setTo(keys::compiler::reuseMemory, false), setTo(keys::debug::sanitize, false)};
+  llvm::append_range(unoptimized, assignmentsFor({}));
   out << std::flush;
   const Outcome expected = train(shrunken.withAssignments(unoptimized), folder / "cpu");
 

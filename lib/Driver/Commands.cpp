@@ -145,7 +145,6 @@ int check(const Arguments &arguments) {
     const std::unique_ptr<mlir::MLIRContext> context = makeContext();
     searchFastest(Lowering(*context, config, target)).chosen.strategy.settle(config);
   }
-  config.set(keys::parallel::tensor, possibleMeshes(config).front().tensor);
   config = shrink(config);
   const Target target = resolveTarget(config);
   requireGpuFor(target);

@@ -4,6 +4,7 @@
 
 #include "Check.h"
 #include "gptc/Planner/LocalGpu.h"
+#include "gptc/Planner/Parallelism.h"
 #include "gptc/Toolchain/BuildPaths.h"
 #include "gptc/Toolchain/Installation.h"
 #include "support/base/Error.h"
@@ -66,9 +67,7 @@ Config smallModelFor(const Config &config, bool launched) {
   if (config.has(keys::model::graph))
     return shrink(familyInPlaceOfGraph(config));
   // A launcher's rank may see only its own GPU.
-  const std::vector<std::string> alone{setTo(keys::target::devices, 1),
-                                       setTo(keys::parallel::tensor, 1)};
-  return shrink(launched ? config.withAssignments(alone) : config);
+  return shrink(launched ? config.withAssignments(assignmentsFor({})) : config);
 }
 
 } // namespace

@@ -82,9 +82,10 @@ Config configFor(const SavedModel &model, const Arguments &arguments) {
 
 /// Sets the global batch, which here only bounds the micro-batch.
 void setBatch(Config &config, int64_t samples) {
-  const int64_t tensor =
-      config.is(keys::parallel::tensor, "auto") ? 1 : config[keys::parallel::tensor];
-  const int64_t ranks = std::max<int64_t>(1, config[keys::target::devices] / tensor);
+  int64_t ranks = config[keys::target::devices];
+  for (const TypedKey<int64_t> key :
+       {keys::parallel::tensor, keys::parallel::context, keys::parallel::pipeline})
+    ranks = std::max<int64_t>(1, ranks / (config.is(key, "auto") ? 1 : config[key]));
   // Powers of two let similar requests share a program.
   constexpr int64_t largest = 64;
   const int64_t each =

@@ -44,9 +44,9 @@ LogicalResult checkType(Operation *op, Type type) {
 /// MLIR would keep a misspelt attribute, and ignore it.
 LogicalResult checkAttributes(Operation *op) {
   static constexpr StringLiteral setByPasses[] = {
-      "rows",     "parameter",    "within", "offset",    "arena", "split",
-      "sharding", "by_rank",      "whole",  "transient", "host",  "classes",
-      "site",     "random_slice", "holds",  "quantized", "packs"};
+      "rows",    "parameter", "within",    "offset",     "arena",      "split", "sharding",
+      "by_rank", "whole",     "transient", "host",       "classes",    "site",  "random_slice",
+      "holds",   "quantized", "packs",     "head_parts", "drops_last", "stages"};
   for (const NamedAttribute attribute : op->getAttrs()) {
     const StringRef name = attribute.getName();
     std::vector<std::string> known;

@@ -108,6 +108,9 @@ StrategyCost BudgetSearch::fit(const Strategy &family) {
            best);
   StrategyCost next =
       shrinkBatch(start, [&](const Strategy &each) { return recomputeToFit(each); });
+  if (const Strategy prompt = space.withSchedule(next.strategy, 1, false);
+      !evaluator.fits(next) && prompt != next.strategy)
+    next = recomputeToFit(prompt);
   constexpr int64_t factor = 4;
   while (!evaluator.fits(next)) {
     const Strategy smaller = space.withChunk(next.strategy, next.strategy.lossChunk / factor);
@@ -171,6 +174,9 @@ StrategyCost BudgetSearch::improve(const StrategyCost &from) {
     for (const int64_t micro : {at.microBatch + 1, at.microBatch * 2})
       near.push_back(space.withChunk(space.withMicroBatch(at, micro, 1),
                                      std::max(at.lossChunk, whole ? startOf(at).lossChunk : 0)));
+    for (const int interleave : {at.interleave / 2, at.interleave * 2})
+      near.push_back(space.withSchedule(at, interleave, at.defers));
+    near.push_back(space.withSchedule(at, at.interleave, !at.defers));
     for (const Strategy &strategy : near)
       if (strategy != at)
         consider(recomputeToFit(strategy), best);

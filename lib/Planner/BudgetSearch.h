@@ -1,4 +1,4 @@
-// Fits one family of strategies (offloads, tensor size and ZeRO stage) to the memory budgets.
+// Fits one family of strategies (offloads, mesh and ZeRO stage) to the memory budgets.
 #pragma once
 
 #include "SearchSpace.h"

@@ -1,7 +1,7 @@
 #include "gptc/Planner/CostModel.h"
 
 #include "KernelRates.h"
-#include "gptc/Dialect/Exec/Ops.h"
+#include "gptc/Analysis/Stages.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "support/contract/Manifest.h"
 
@@ -29,7 +29,9 @@ public:
       : symbols(program), mesh(gpt::meshOf(program)), hardware(hardware), cpu(hardware.gpu.empty()),
         efficiency(cpu ? cpuEfficiency : gpuEfficiency) {}
 
-  void play(StringRef entry, int64_t count) {
+  /// Returns the time of each task of a pipeline.
+  std::vector<double> play(StringRef entry, int64_t count) {
+    std::vector<double> tasks;
     const auto calls = static_cast<double>(count);
     double clock = 0;
     std::array<double, queueCount> busyUntil{};
@@ -52,7 +54,9 @@ public:
       Operation *kernel = kernelOf(launch);
       const Work work = cast<exec::KernelDefinition>(kernel).getWork(launch);
       double seconds = 0;
-      if (const std::optional<int> queue = exec::queueOf(kernel)) {
+      if (isa<exec::BoundaryOp>(kernel)) {
+        tasks.push_back(clock);
+      } else if (const std::optional<int> queue = exec::queueOf(kernel)) {
         seconds = asyncSeconds(launch, kernel, work);
         // On the CPU the cores that compute also move the data.
         if (cpu)
@@ -69,6 +73,15 @@ public:
       estimate.kernelSeconds[launch.getKernel().str()] += calls * seconds;
     }
     estimate.starts.push_back(clock);
+    for (size_t task = 0; task < tasks.size(); ++task)
+      tasks[task] = (task + 1 < tasks.size() ? tasks[task + 1] : clock) - tasks[task];
+    return tasks;
+  }
+
+  double messageSeconds(int64_t bytes) const {
+    return efficiency.collectiveSeconds +
+           static_cast<double>(bytes) /
+               ringRate(hardware, mesh.pipeline, mesh.devices() / mesh.pipeline);
   }
 
   StepEstimate estimate;
@@ -111,7 +124,7 @@ private:
     if (auto collective = dyn_cast<exec::CollectiveOp>(kernel)) {
       const Axes axes = collective.getShape().axes;
       return efficiency.collectiveSeconds + hopSeconds * mesh.size(axes) +
-             bytes / ringRate(hardware, mesh.size(axes), /*stride=*/mesh.member(axes, 0, 1));
+             bytes / groupRate(hardware, mesh, axes);
     }
     const double hostShare = hardware.hostMemory / static_cast<double>(hardware.ranksPerMachine);
     if (exec::runsOnHost(kernel))
@@ -137,6 +150,12 @@ double ringRate(const Hardware &hardware, int64_t ranks, int64_t stride) {
          (leaves ? std::min(hardware.link, hardware.network / rings) : hardware.link);
 }
 
+double groupRate(const Hardware &hardware, const Mesh &mesh, Axes axes) {
+  // A group's ranks need not be evenly spaced, so go by how far apart its ends are.
+  const int stride = std::max(1, mesh.member(axes, 0, 1));
+  return ringRate(hardware, mesh.member(axes, 0, mesh.size(axes) - 1) / stride + 1, stride);
+}
+
 StringRef lastEntryOf(ModuleOp program) {
   for (const StringRef name : {"last", "eval", entries::decode})
     if (auto entry = program.lookupSymbol<func::FuncOp>(name);
@@ -146,12 +165,32 @@ StringRef lastEntryOf(ModuleOp program) {
 }
 
 StepEstimate estimateStep(ModuleOp program, const Hardware &hardware, int64_t accumulation) {
-  Simulation simulation(program, hardware);
-  const StringRef last = lastEntryOf(program);
-  if (accumulation > 1)
-    simulation.play(last == "last" ? "micro" : last, accumulation - 1);
-  simulation.play(last, 1);
-  return std::move(simulation.estimate);
+  StepEstimate estimate;
+  std::vector<std::array<std::vector<double>, 2>> seconds; // Of each task, in `micro` and `last`.
+  const ModuleOp largest = largestStageOf(program);
+  for (const ModuleOp stage : stagesOf(program)) {
+    Simulation simulation(stage, hardware);
+    const StringRef last = lastEntryOf(stage);
+    auto &[ofMicro, ofLast] = seconds.emplace_back();
+    if (accumulation > 1)
+      ofMicro = simulation.play(last == "last" ? "micro" : last, accumulation - 1);
+    ofLast = simulation.play(last, 1);
+    if (stage == largest)
+      estimate = std::move(simulation.estimate);
+  }
+  if (largest == program || lastEntryOf(largest) != "last")
+    return estimate;
+
+  const Simulation links(largest, hardware);
+  estimate.tasks = timePipeline(
+      describeStages(program, "last"),
+      [&](int32_t stage, int32_t task, int32_t microBatch) {
+        return seconds[stage][microBatch + 1 == accumulation][task];
+      },
+      [&](int64_t bytes) { return links.messageSeconds(bytes); });
+  estimate.time.idle = std::max(0.0, std::ranges::max(estimate.tasks, {}, &TimedTask::end).end -
+                                         estimate.time.total());
+  return estimate;
 }
 
 } // namespace gptc

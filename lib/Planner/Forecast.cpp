@@ -1,5 +1,6 @@
 #include "gptc/Planner/Forecast.h"
 
+#include "gptc/Analysis/Stages.h"
 #include "gptc/Planner/Lowering.h"
 #include "support/base/Format.h"
 
@@ -72,9 +73,10 @@ Forecast::Forecast(const Plan &plan) : tokensPerSecond(plan.tokensPerSecond()) {
 
 static double stepSecondsIf(const Plan &plan, bool deterministic) {
   const mlir::OwningOpRef<mlir::ModuleOp> program = plan.program.get().clone();
-  for (auto attention : program.get().getOps<exec::AttentionOp>())
-    attention.configureLibrary(allowsCudnn(plan.config, plan.target), deterministic,
-                               plan.target.hardware.sm);
+  for (mlir::ModuleOp stage : stagesOf(*program))
+    for (auto attention : stage.getOps<exec::AttentionOp>())
+      attention.configureLibrary(allowsCudnn(plan.config, plan.target), deterministic,
+                                 plan.target.hardware.sm);
   return estimateStep(*program, plan.target.hardware, plan.accumulation()).time.total();
 }
 

@@ -72,12 +72,14 @@ public:
       if (best.limit != Limit::HostMemory)
         best.limit = Limit::DeviceMemory;
     }
+    best.tokens -= best.tokens % target.mesh.context;
     return best;
   }
 
 private:
   Config withLength(int64_t length) const {
     Config config = requested;
+    length = roundUp(length, target.mesh.context);
     if (length > config[keys::model::maxPositionEmbeddings] && !config.has(keys::model::from))
       config.set(keys::model::maxPositionEmbeddings, length);
     config.set(keys::train::seqLen, length);
@@ -96,7 +98,7 @@ private:
     const auto share = [](int64_t bytes, std::optional<int64_t> budget) {
       return budget ? static_cast<double>(bytes) / static_cast<double>(*budget) : 0;
     };
-    return {length, share(cost.deviceBytes, target.withTensor(cost.strategy.tensor).budget),
+    return {length, share(cost.deviceBytes, target.withMesh(cost.strategy.mesh).budget),
             share(cost.hostBytes, target.hostBudget)};
   }
 

@@ -34,6 +34,18 @@ void checkScale(const Workload &workload, int64_t tokens, int64_t chunk) {
                                chunk, formatCount(tokens, "token"), formatCount(maxChunks)));
 }
 
+/// A pipeline's schedule lists every task of a step.
+void checkSchedule(const Strategy &strategy, const Config &config) {
+  constexpr int64_t mostTasks = 1 << 19;
+  if (const int64_t count = strategy.microBatches(config);
+      strategy.mesh.pipeline > 1 &&
+      count * strategy.mesh.pipeline * strategy.interleave > mostTasks)
+    throw InputError(
+        strFormat("a pipeline cannot schedule {} in a step; raise 'train.micro_batch', "
+                  "or lower 'parallel.pipeline'",
+                  formatCount(count) + " micro-batches"));
+}
+
 /// Another machine may have libraries that this one lacks.
 bool isForThisMachine(const Config &config, const Target &target) {
   return target.sm && !config.has(keys::target::device);
@@ -73,6 +85,16 @@ struct Messages {
   llvm::SetVector<std::string, std::vector<std::string>, std::set<std::string>> remarks;
   ScopedDiagnosticHandler handler;
 };
+
+/// The most that any rank holds of a checkpoint.
+int64_t copyBytesOf(const Manifest &manifest, const Config &config) {
+  std::map<int, int64_t> ofStages{{0, 0}};
+  for (const StateInfo &state : manifest.state)
+    if (isInCheckpoints(state, config))
+      ofStages[state.stages.empty() ? 0 : state.stages.front()] +=
+          elementBytes(ElementType::F32) * ShapedType::getNumElements(state.storedShape);
+  return *llvm::max_element(llvm::make_second_range(ofStages));
+}
 
 Strings wordsOf(const Config &config, TypedKey<Strings> key) {
   return config.has(key) ? config[key] : Strings();
@@ -141,21 +163,36 @@ bool allowsCudnn(const Config &config, const Target &target) {
   return config[keys::cuda::cudnn] && (*build::cudnnFrontend || !isForThisMachine(config, target));
 }
 
-bool graphSplitsAmong(const Config &config, int ranks) {
+bool graphSplitsOver(const Config &config, Mesh mesh) {
   // Cached, because the search repeats this query for every family of strategies.
-  static std::map<std::pair<std::string, int>, bool> known;
-  const auto [answer, isNew] = known.try_emplace({config[keys::model::graphSource], ranks}, true);
-  if (!isNew || ranks == 1)
+  static std::map<std::pair<std::string, Mesh>, bool> known;
+  mesh.data = 1;
+  // Only the tensor and context axes share anything, which is the heads.
+  if (mesh.size(Axes::Expert | Axes::Pipeline) > 1 &&
+      mesh.devices() > std::max(mesh.expert, mesh.pipeline))
+    return graphSplitsOver(config, {.tensor = mesh.tensor, .context = mesh.context}) &&
+           graphSplitsOver(config, {.expert = mesh.expert}) &&
+           graphSplitsOver(config, {.pipeline = mesh.pipeline});
+  const auto [answer, isNew] = known.try_emplace({config[keys::model::graphSource], mesh}, true);
+  if (!isNew || mesh.devices() == 1)
     return answer->second;
   const std::unique_ptr<MLIRContext> context = makeContext();
   const OwningOpRef<ModuleOp> module = buildForwardGraph(*context, config);
   const Messages ignored(context.get(), config);
   PassManager passes(context.get());
-  passes.addPass(createPadVocabulary({ranks}));
+  passes.addPass(createPadVocabulary({mesh.tensor}));
   passes.addPass(createUnroll());
   passes.addPass(createBuildEntryPoints({1, /*backward=*/false}));
   passes.addPass(createDecompose({/*onlyViews=*/true}));
-  passes.addPass(createTensorParallel({ranks}));
+  if (mesh.context > 1)
+    passes.addPass(createContextParallel({mesh.context}));
+  if (mesh.tensor > 1)
+    passes.addPass(createTensorParallel({mesh.tensor}));
+  passes.addPass(createExchangeHeads());
+  if (mesh.expert > 1)
+    passes.addPass(createExpertParallel({mesh.expert}));
+  if (mesh.pipeline > 1)
+    passes.addPass(createSplitStages({mesh.pipeline, 1}));
   return answer->second = succeeded(passes.run(*module));
 }
 
@@ -208,8 +245,15 @@ void Lowering::fillOptions(PipelineOptions &options, const Strategy &strategy) c
   options.fp8 = target.fp8;
   fillParameterOptions(options, config);
 
-  options.data = target.withTensor(strategy.tensor).mesh.data;
-  options.tensor = strategy.tensor;
+  options.data = strategy.mesh.data;
+  options.tensor = strategy.mesh.tensor;
+  options.context = strategy.mesh.context;
+  options.expert = strategy.mesh.expert;
+  options.stages = strategy.mesh.pipeline;
+  options.interleave = strategy.interleave;
+  options.deferWeightGradients = strategy.defers;
+  if (strategy.mesh.pipeline > 1)
+    options.microBatches = static_cast<int>(strategy.microBatches(config));
   options.zero = strategy.zero;
   options.keepWhole = largestWholeParameter(config);
   options.bucketBytes = config[keys::parallel::bucketSize];
@@ -217,11 +261,16 @@ void Lowering::fillOptions(PipelineOptions &options, const Strategy &strategy) c
 
   const Limits &limits = target.hardware.limits;
   const double flops = target.precision == ElementType::F32 ? limits.fp32 : limits.half;
+  // The pass counts one micro-batch in all of a stage's chunks, and a stage holds several.
   options.recompute =
-      strategy.recompute == Strategy::Recompute::Full ? -1 : strategy.recomputeBytes;
+      strategy.recompute == Strategy::Recompute::Full
+          ? -1
+          : ceilDiv(strategy.recomputeBytes,
+                    std::max<int64_t>(1, strategy.expectedSlots(config) / strategy.interleave));
   options.recomputeLayers = strategy.recomputeLayers;
   options.flopsPerByte = asPrinted(flops / limits.bandwidth);
-  options.linkCost = asPrinted(limits.bandwidth / ringRate(target.hardware, strategy.tensor, 1));
+  options.linkCost =
+      asPrinted(limits.bandwidth / ringRate(target.hardware, strategy.mesh.tensor, 1));
   options.tileBytes = strategy.tileBytes;
   options.offloadOptimizer = strategy.offload.optimizer;
   options.offloadParameters = strategy.offload.parameters;
@@ -251,7 +300,9 @@ StrategyCost Lowering::costOf(const Strategy &strategy, const LayerPattern &laye
 }
 
 Lowered Lowering::run(const Strategy &strategy, const LayerPattern &layers, bool verify) const {
-  checkScale(workload, strategy.microBatch * config[keys::train::seqLen], strategy.lossChunk);
+  checkScale(workload, strategy.microBatch * config[keys::train::seqLen] / strategy.mesh.context,
+             strategy.lossChunk);
+  checkSchedule(strategy, config);
   MLIRContext *context = forward.get().getContext();
   Messages messages(context, config);
   PipelineOptions options;
@@ -274,18 +325,14 @@ Lowered Lowering::run(const Strategy &strategy, const LayerPattern &layers, bool
   }
   lowered.manifest = describeProgram(*lowered.program);
   lowered.manifest.choices = messages.remarks.takeVector();
-  for (const StateInfo &state : lowered.manifest.state)
-    if (options.backward && isInCheckpoints(state, config))
-      lowered.manifest.checkpointCopyBytes +=
-          elementBytes(ElementType::F32) * ShapedType::getNumElements(state.storedShape);
+  if (options.backward)
+    lowered.manifest.checkpointCopyBytes = copyBytesOf(lowered.manifest, config);
   if (target.backend() == Backend::Cuda) {
     lowered.manifest.hostMemory.inputsAndOutputs += cudaUploadBytes;
     if (target.mesh.devices() > 1)
       lowered.manifest.memory.inputsAndOutputs += cudaCommunicatorBytes;
   }
-  lowered.estimate =
-      estimateStep(*lowered.program, target.hardware,
-                   config[keys::train::globalBatch] / options.data / strategy.microBatch);
+  lowered.estimate = estimateStep(*lowered.program, target.hardware, strategy.microBatches(config));
   return lowered;
 }
 

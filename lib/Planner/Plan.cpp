@@ -1,12 +1,14 @@
 #include "gptc/Planner/Plan.h"
 
 #include "Remedies.h"
+#include "gptc/Analysis/Stages.h"
 #include "gptc/Codegen/Codegen.h"
 #include "gptc/Planner/Parallelism.h"
 #include "gptc/Planner/PlanJson.h"
 #include "gptc/Planner/Search.h"
 #include "support/base/Error.h"
 #include "support/base/Format.h"
+#include "llvm/ADT/StringSet.h"
 
 using namespace mlir;
 
@@ -34,10 +36,11 @@ std::vector<std::string> describeChoices(const Plan &plan, const Lowering &lower
   std::vector<std::string> choices = lowering.notes();
   llvm::append_range(choices, describeParallelism(config, plan.target.mesh, plan.manifest));
   const bool hasLoss = config[keys::compiler::backward] || !config[keys::compiler::generate];
-  const int64_t tokens = plan.manifest.microBatch * plan.manifest.sequence;
+  const int64_t tokens =
+      plan.manifest.microBatch * plan.manifest.sequence / plan.strategy.mesh.context;
   const int64_t chunk = plan.strategy.lossChunk;
-  const std::string size =
-      formatBytes((chunk ? chunk : tokens) * lowering.logitBytesPerToken(plan.strategy.tensor));
+  const std::string size = formatBytes((chunk ? chunk : tokens) *
+                                       lowering.logitBytesPerToken(plan.strategy.mesh.tensor));
   // Where the fusion could not fire, a remark has said why.
   if (hasLoss && chunk && !plan.program.get()->hasAttr(gpt::wholeLogitsAttrName))
     choices.push_back(strFormat("loss fused with the projection: {} of {}, {} of logits at a time",
@@ -45,6 +48,13 @@ std::vector<std::string> describeChoices(const Plan &plan, const Lowering &lower
                                 formatCount(chunk, "token"), size));
   else if (hasLoss && !chunk)
     choices.push_back(strFormat("loss not chunked (memory.loss_chunk is off): {} of logits", size));
+  if (!plan.estimate.tasks.empty())
+    choices.push_back(
+        strFormat("the stages' schedule leaves them idle for about {:.1f}% of the time{}",
+                  100 * idleShareOf(plan.estimate.tasks),
+                  plan.accumulation() < plan.target.mesh.pipeline
+                      ? ", as a step has fewer micro-batches than stages"
+                      : ""));
   llvm::append_range(choices, describeOffload(plan));
   for (const auto key :
        {keys::compiler::fuse, keys::compiler::epilogues, keys::compiler::foldAccumulation,
@@ -94,14 +104,14 @@ Plan::Plan(const Config &requested, const Target &target)
   manifest = std::move(found.chosen.manifest);
   estimate = std::move(found.chosen.estimate);
   runnersUp = std::move(found.runnersUp);
-  this->target = target.withTensor(strategy.tensor);
+  this->target = target.withMesh(strategy.mesh);
   strategy.settle(config);
 
   const Workload &workload = lowering.workload;
   const KernelCosts kernelCosts = costs();
   manifest.parameters = static_cast<int64_t>(workload.parameters);
   for (const KernelCost &cost : kernelCosts.kernels())
-    if (cost.category == "collective")
+    if (cost.category == "collective" || cost.category == "boundary")
       manifest.bytesSent += static_cast<int64_t>(cost.bytes);
   manifest.flopsPerToken = static_cast<int64_t>(workload.parameterFlops + workload.attentionFlops);
   manifest.flopsPerTokenFullAttention =
@@ -145,15 +155,15 @@ void Plan::requireFit() const {
 
 std::vector<std::string> Plan::kernels() const {
   std::vector<std::string> names;
-  for (Operation &op : program.get().getOps())
-    if (exec::isLaunchable(&op))
-      names.push_back(SymbolTable::getSymbolName(&op).str());
+  llvm::StringSet<> seen;
+  for (ModuleOp stage : stagesOf(*program))
+    for (Operation &op : stage.getOps())
+      if (exec::isLaunchable(&op) && seen.insert(SymbolTable::getSymbolName(&op)).second)
+        names.push_back(SymbolTable::getSymbolName(&op).str());
   return names;
 }
 
-int64_t Plan::accumulation() const {
-  return config[keys::train::globalBatch] / manifest.microBatch / target.mesh.data;
-}
+int64_t Plan::accumulation() const { return strategy.microBatches(config); }
 
 int64_t Plan::checkpointCopyBytes() const {
   const bool allowed =
@@ -170,7 +180,7 @@ double Plan::tokensPerSecond() const {
 
 KernelCosts Plan::costs() const {
   KernelCosts costs(target.kind == TargetKind::Cpu ? Limits() : target.hardware.limits);
-  const SymbolTable symbols(program.get());
+  const SymbolTable symbols(largestStageOf(*program));
   const auto add = [&](StringRef entry, int64_t calls) {
     for (auto launch : symbols.lookup<func::FuncOp>(entry).getOps<exec::LaunchOp>()) {
       Operation *kernel = symbols.lookup(launch.getKernel());

@@ -1,6 +1,7 @@
 #include "gptc/Planner/PlanJson.h"
 
 #include "gptc/Analysis/MemoryCurve.h"
+#include "gptc/Analysis/Stages.h"
 #include "gptc/Dialect/Gpt/Origin.h"
 #include "gptc/Planner/Forecast.h"
 
@@ -33,11 +34,16 @@ Json choiceOf(const Plan &plan) {
           {"parameters", manifest.parameters},
           {"flops_per_token", manifest.flopsPerToken},
           {"flops_per_token_full_attention", manifest.flopsPerTokenFullAttention},
-          {"layout", strategy.describe(plan.target.mesh.devices())},
+          {"layout", strategy.describe()},
           {"micro_batch", manifest.microBatch},
           {"accumulation", plan.accumulation()},
           {"devices", plan.target.mesh.devices()},
-          {"tensor", strategy.tensor},
+          {"tensor", strategy.mesh.tensor},
+          {"context", strategy.mesh.context},
+          {"expert", strategy.mesh.expert},
+          {"stages", strategy.mesh.pipeline},
+          {"interleave", strategy.interleave},
+          {"defer_weight_gradients", strategy.defers},
           {"zero", strategy.zero},
           {"bytes_sent", manifest.bytesSent},
           {"loss_chunk", orOff(strategy.lossChunk)},
@@ -64,11 +70,14 @@ Json verdictOf(const Plan &plan) {
   const MemoryBreakdown &memory = plan.manifest.memory;
   Json runnersUp = Json::array();
   for (const StrategyCost &other : plan.runnersUp)
-    runnersUp.push_back({{"layout", other.strategy.describe(plan.target.mesh.devices())},
+    runnersUp.push_back({{"layout", other.strategy.describe()},
                          {"step_seconds", other.seconds},
                          {"device_bytes", other.deviceBytes},
                          {"host_bytes", other.hostBytes}});
-  return {{"live_bytes", memory.total() - memory.scratch + peakLiveScratch(*plan.program)},
+  const mlir::ModuleOp stage = largestStageOf(*plan.program);
+  const int64_t otherSlots =
+      (countIn(stage, slotsAttrName) - 1) * countIn(stage, slotBytesAttrName);
+  return {{"live_bytes", memory.total() - memory.scratch + peakLiveScratch(stage) + otherSlots},
           {"driver_reserve_bytes", plan.target.driverReserve},
           {"budget_bytes", orNull(plan.target.budget)},
           {"host_budget_bytes", orNull(plan.target.hostBudget)},
@@ -101,7 +110,9 @@ Json timeOf(const Plan &plan) {
            {{"compute", time.compute},
             {"memory", time.memory},
             {"communication", time.communication},
-            {"offload", time.offload}}}};
+            {"offload", time.offload},
+            {"idle", time.idle}}},
+          {"idle_share", idleShareOf(plan.estimate.tasks)}};
 }
 
 Json forecastOf(const Plan &plan) {
@@ -135,7 +146,7 @@ Json kernelCostsOf(const Plan &plan) {
 }
 
 Json timelineOf(const Plan &plan) {
-  mlir::ModuleOp program = *plan.program;
+  mlir::ModuleOp program = largestStageOf(*plan.program);
   mlir::Block &entry = program.lookupSymbol<mlir::func::FuncOp>(lastEntryOf(program)).front();
   std::vector<gpt::Phase> phases;
   for (const exec::LaunchOp launch : entry.getOps<exec::LaunchOp>())
@@ -157,9 +168,19 @@ Json timelineOf(const Plan &plan) {
   return timeline;
 }
 
+Json scheduleOf(const Plan &plan) {
+  Json schedule = Json::array();
+  for (const TimedTask &task : plan.estimate.tasks)
+    schedule.push_back({{"stage", task.stage},
+                        {"kind", gpt::stringifyTask(static_cast<gpt::Task>(task.shape.kind)).str()},
+                        {"start", task.start},
+                        {"end", task.end}});
+  return schedule;
+}
+
 Json fusionsOf(const Plan &plan) {
   Json fusions = Json::array();
-  for (auto launched : plan.program.get().getOps<exec::KernelDefinition>()) {
+  for (auto launched : largestStageOf(*plan.program).getOps<exec::KernelDefinition>()) {
     auto matmul = llvm::dyn_cast<exec::MatmulOp>(*launched);
     auto kernel = matmul ? matmul.findEpilogue() : llvm::dyn_cast<exec::KernelOp>(*launched);
     auto fused =
@@ -191,6 +212,7 @@ std::string reportAsJson(const Plan &plan, PlanDetail detail) {
   json["estimates"] = estimates;
   if (detail == PlanDetail::Page) {
     json["timeline"] = timelineOf(plan);
+    json["schedule"] = scheduleOf(plan);
     json["fusions"] = fusionsOf(plan);
     if (plan.longest)
       json["longest_sequence_note"] = plan.longest->explain();

@@ -68,8 +68,7 @@ std::vector<std::string> findRemedies(const Config &requested, const Plan &close
     Config unbounded = requested;
     unbounded.unset(keys::memory::budget);
     const int64_t needed = closest.manifest.memory.total();
-    if (needed <=
-        resolveTarget(unbounded).withTensor(closest.strategy.tensor).budget.value_or(needed))
+    if (needed <= resolveTarget(unbounded).withMesh(closest.strategy.mesh).budget.value_or(needed))
       remedies.push_back(asOptions({setTo(keys::memory::budget, asSize(needed))}));
   }
 

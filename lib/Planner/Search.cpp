@@ -1,12 +1,16 @@
 // Families of strategies are taken simplest first. One is skipped if its state alone does not fit,
 // or if it could not win even with unlimited memory. The best are then improved a step at a time,
-// and only the winner is compiled in full.
+// and only the winner is compiled in full. The context, expert and pipeline axes get a search of
+// their own, where data and tensor parallelism leave something to gain.
 #include "gptc/Planner/Search.h"
 
 #include "BudgetSearch.h"
+#include "MeshRanking.h"
 
 namespace gptc {
 namespace {
+
+constexpr size_t shownRunnersUp = 5;
 
 void sortByTime(std::vector<StrategyCost> &all) {
   std::ranges::sort(all, {},
@@ -15,9 +19,16 @@ void sortByTime(std::vector<StrategyCost> &all) {
 
 class Search {
 public:
-  explicit Search(const Lowering &lowering)
-      : target(lowering.target), space(lowering), evaluator(lowering),
+  Search(const Lowering &lowering, std::vector<Mesh> meshes)
+      : target(lowering.target), space(lowering, std::move(meshes)), evaluator(lowering),
         budgetSearch(space, evaluator) {}
+
+  /// The best strategy, by estimates alone.
+  StrategyCost guess() { return explore(); }
+  bool fits(const StrategyCost &cost) const { return evaluator.fits(cost); }
+  bool isBetter(const StrategyCost &one, const StrategyCost &other) const {
+    return budgetSearch.isBetter(one, other);
+  }
 
   Found fastest() {
     // A full compilation can prove an extrapolated estimate wrong. The next round corrects for
@@ -72,13 +83,14 @@ private:
     return evaluator.fits(evaluator.evaluateState(family));
   }
 
-  /// The family that needs least memory is the last: it has the largest tensor size and ZeRO stage.
+  /// The family that needs least memory is the last: it has the last mesh and the highest ZeRO
+  /// stage.
   Strategy mostFrugal(Offloads offload) const { return space.families(offload).back(); }
 
   /// Whether `other` matches `family` except for offloading less, which is never slower.
   bool isSimpler(const Strategy &other, const Strategy &family) const {
-    const bool sharded = target.withTensor(family.tensor).mesh.data > 1;
-    return other.tensor == family.tensor &&
+    const bool sharded = family.mesh.size(Axes::Replicas) > 1;
+    return other.mesh == family.mesh &&
            (sharded ? other.zero == family.zero : other.zero <= family.zero) &&
            offloadsNoMore(other.offload, family.offload);
   }
@@ -90,7 +102,7 @@ private:
 
   void exploreFamilies(Offloads offload) {
     for (const Strategy &family : space.families(offload)) {
-      if (!stateFits(family) || (found() && family.tensor > target.hardware.ranksPerMachine) ||
+      if (!stateFits(family) || (found() && family.mesh.tensor > target.hardware.ranksPerMachine) ||
           llvm::any_of(bounds, [&](const StrategyCost &bound) {
             return isSimpler(bound.strategy, family) && cannotWin(bound);
           }))
@@ -147,18 +159,17 @@ private:
   /// Picks the runners-up, preferring the best of each other family, since those tell a reader more
   /// than small variations of the winner.
   std::vector<StrategyCost> runnersUpTo(const StrategyCost &winner) {
-    constexpr size_t shown = 5;
     sortByTime(budgetSearch.fitting);
     std::vector<StrategyCost> chosen{winner};
     for (const bool byFamily : {true, false}) {
       for (const StrategyCost &candidate : budgetSearch.fitting) {
         const auto alike = [&](const StrategyCost &other) {
           const Strategy &a = candidate.strategy, &b = other.strategy;
-          return byFamily ? std::tie(a.tensor, a.zero, a.offload) ==
-                                std::tie(b.tensor, b.zero, b.offload)
-                          : a == b;
+          return byFamily
+                     ? std::tie(a.mesh, a.zero, a.offload) == std::tie(b.mesh, b.zero, b.offload)
+                     : a == b;
         };
-        if (chosen.size() <= shown && llvm::none_of(chosen, alike))
+        if (chosen.size() <= shownRunnersUp && llvm::none_of(chosen, alike))
           chosen.push_back(candidate);
       }
     }
@@ -177,10 +188,37 @@ private:
 
 } // namespace
 
-Found searchFastest(const Lowering &lowering) { return Search(lowering).fastest(); }
+Found searchFastest(const Lowering &lowering) {
+  Search first(lowering, firstMeshes(lowering));
+  const StrategyCost plain = first.guess();
+  const Strategy &strategy = plain.strategy;
+  const bool strained = !first.fits(plain) || strategy.offload.any() || strategy.tileBytes ||
+                        strategy.recompute != Strategy::Recompute::None ||
+                        strategy.mesh.devices() > lowering.target.hardware.ranksPerMachine;
+  const std::vector<Mesh> meshes =
+      strained ? furtherMeshes(lowering, !first.fits(plain)) : std::vector<Mesh>();
+  if (meshes.empty())
+    return first.fastest();
+  Search further(lowering, meshes);
+  if (const StrategyCost other = further.guess();
+      !further.fits(other) || !first.isBetter(other, plain))
+    return first.fastest();
+  Found found = further.fastest();
+  if (!first.fits(plain))
+    return found;
+  if (!first.isBetter(found.chosen.cost(), plain))
+    return first.fastest();
+  found.runnersUp.resize(std::min(found.runnersUp.size(), shownRunnersUp - 1));
+  found.runnersUp.push_back(plain);
+  sortByTime(found.runnersUp);
+  return found;
+}
 
 std::optional<StrategyCost> searchAnyFit(const Lowering &lowering) {
-  return Search(lowering).anyFit();
+  if (const std::optional<StrategyCost> found = Search(lowering, firstMeshes(lowering)).anyFit())
+    return found;
+  const std::vector<Mesh> meshes = furtherMeshes(lowering, /*nothingFits=*/true);
+  return meshes.empty() ? std::nullopt : Search(lowering, meshes).anyFit();
 }
 
 } // namespace gptc

@@ -1,6 +1,6 @@
 #include "SearchSpace.h"
 
-#include "gptc/Planner/Parallelism.h"
+#include "MeshRanking.h"
 
 #include <bit>
 
@@ -29,9 +29,12 @@ int64_t powerOfTwoUpTo(int64_t most) {
 
 } // namespace
 
-SearchSpace::SearchSpace(const Lowering &lowering)
+SearchSpace::SearchSpace(const Lowering &lowering) : SearchSpace(lowering, firstMeshes(lowering)) {}
+
+SearchSpace::SearchSpace(const Lowering &lowering, std::vector<Mesh> meshes)
     : lowering(lowering), config(lowering.config), target(lowering.target),
-      sequence(config[keys::train::seqLen]), trains(config[keys::compiler::backward]) {}
+      sequence(config[keys::train::seqLen]), trains(config[keys::compiler::backward]),
+      meshes(std::move(meshes)) {}
 
 bool SearchSpace::choosesRecomputation() const {
   return trains &&
@@ -46,7 +49,7 @@ bool SearchSpace::choosesTiles() const {
 
 int64_t SearchSpace::mostLayersToRecompute(const Strategy &strategy) const {
   // Recomputed inputs stay on the device, so they would undo the offloading of saved ones.
-  const bool chooses = trains && !strategy.offload.activations &&
+  const bool chooses = trains && !strategy.offload.activations && strategy.mesh.pipeline == 1 &&
                        isOpen(keys::memory::recomputeLayers) &&
                        (choosesRecomputation() || strategy.recompute == Full);
   return chooses ? mostRecomputedLayers(lowering.workload.layers) : 0;
@@ -94,14 +97,15 @@ std::vector<Strategy> SearchSpace::families(Offloads offload) const {
     family.microBatch = config[keys::train::microBatch];
 
   std::vector<Strategy> all;
-  for (const Mesh &mesh : possibleMeshes(config)) {
-    family.tensor = mesh.tensor;
+  for (const Mesh &mesh : meshes) {
+    family.mesh = mesh;
+    family = withSchedule(family, 1, false);
     // Even with one data rank, the stage decides whether gradients are offloaded with the
     // optimizer.
     for (family.zero = 0; family.zero <= 3; ++family.zero)
-      if (isOpen(keys::parallel::zero)
-              ? mesh.data > 1 || family.zero == 0 || (family.zero == 2 && offload.optimizer)
-              : family.zero == config[keys::parallel::zero])
+      if (isOpen(keys::parallel::zero) ? mesh.size(Axes::Replicas) > 1 || family.zero == 0 ||
+                                             (family.zero == 2 && offload.optimizer)
+                                       : family.zero == config[keys::parallel::zero])
         all.push_back(family);
   }
   return all;
@@ -110,8 +114,14 @@ std::vector<Strategy> SearchSpace::families(Offloads offload) const {
 Strategy SearchSpace::roomiest(const Strategy &family, int64_t room) const {
   const Start &start = target.backend() == Backend::Cpu ? cpuStart : cudaStart;
   const int64_t tokens =
-      std::min(start.chunkBytes, room / 4) / lowering.logitBytesPerToken(family.tensor);
-  return withChunk(withMicroBatch(family, start.tokens / sequence, -1), powerOfTwoUpTo(tokens));
+      std::min(start.chunkBytes, room / 4) / lowering.logitBytesPerToken(family.mesh.tensor);
+  int64_t microBatch = start.tokens * family.mesh.context / sequence;
+  // A pipeline idles less with more micro-batches.
+  if (const int stages = family.mesh.pipeline; stages > 1)
+    microBatch = std::min(microBatch, config[keys::train::globalBatch] / family.mesh.dataRanks() /
+                                          (8 * stages));
+  return withChunk(withMicroBatch(withSchedule(family, 1, true), microBatch, -1),
+                   powerOfTwoUpTo(tokens));
 }
 
 Strategy SearchSpace::leanest(const Strategy &family) const {
@@ -122,12 +132,12 @@ Strategy SearchSpace::leanest(const Strategy &family) const {
 Strategy SearchSpace::withMicroBatch(const Strategy &strategy, int64_t wanted, int64_t step) const {
   if (!isOpen(keys::train::microBatch))
     return strategy;
-  const int64_t share =
-      config[keys::train::globalBatch] / target.withTensor(strategy.tensor).mesh.data;
+  const int64_t share = config[keys::train::globalBatch] / strategy.mesh.dataRanks();
   int64_t most = share;
   if (!isOpen(keys::memory::lossChunk) && !config.is(keys::memory::lossChunk, "off"))
-    most =
-        std::clamp<int64_t>(maxFixedChunks * config[keys::memory::lossChunk] / sequence, 1, share);
+    most = std::clamp<int64_t>(maxFixedChunks * config[keys::memory::lossChunk] *
+                                   strategy.mesh.context / sequence,
+                               1, share);
   if (step < 0)
     wanted = std::clamp<int64_t>(wanted, 1, most);
   while (wanted <= most && share % wanted)
@@ -140,16 +150,35 @@ Strategy SearchSpace::withMicroBatch(const Strategy &strategy, int64_t wanted, i
 }
 
 Strategy SearchSpace::withChunk(Strategy strategy, int64_t chunk) const {
-  const int64_t tokens = strategy.microBatch * sequence;
+  const int64_t tokens = strategy.microBatch * sequence / strategy.mesh.context;
   // On the CPU, larger chunks measured no faster than these, whatever the cost model says.
   if (target.backend() == Backend::Cpu)
-    chunk = std::min(
-        chunk, powerOfTwoUpTo(cpuStart.chunkBytes / lowering.logitBytesPerToken(strategy.tensor)));
+    chunk = std::min(chunk, powerOfTwoUpTo(cpuStart.chunkBytes /
+                                           lowering.logitBytesPerToken(strategy.mesh.tensor)));
   if (isOpen(keys::memory::lossChunk))
     chunk = std::max({chunk, smallestChunk, ceilDiv(tokens, maxChunks)});
   else
     chunk = config.is(keys::memory::lossChunk, "off") ? 0 : config[keys::memory::lossChunk];
   strategy.lossChunk = std::min(chunk, tokens);
+  return strategy;
+}
+
+Strategy SearchSpace::withSchedule(Strategy strategy, int interleave, bool defers) const {
+  // A graph's layers may share parameters, which the chunks of one stage cannot.
+  constexpr int64_t mostChunks = 4;
+  const int64_t stages = strategy.mesh.pipeline;
+  const int64_t most = config.has(keys::model::graph) || !trains
+                           ? 1
+                           : std::min(mostChunks, lowering.workload.layers / stages);
+  strategy.interleave =
+      static_cast<int>(stages == 1 ? 1
+                       : isOpen(keys::parallel::interleave)
+                           ? std::clamp<int64_t>(interleave, 1, std::max<int64_t>(most, 1))
+                           : config[keys::parallel::interleave]);
+  strategy.defers =
+      stages > 1 && trains &&
+      (isOpen(keys::parallel::deferWeightGradients) ? defers
+                                                    : config[keys::parallel::deferWeightGradients]);
   return strategy;
 }
 

@@ -13,11 +13,14 @@ inline bool offloadsNoMore(Offloads few, Offloads many) {
 
 class SearchSpace {
 public:
+  /// Over the meshes that `firstMeshes` gives.
   explicit SearchSpace(const Lowering &lowering);
+  /// The mesh that needs least memory must be the last.
+  SearchSpace(const Lowering &lowering, std::vector<Mesh> meshes);
 
   /// Each set of offloads, simplest first.
   std::vector<Offloads> offloads() const;
-  /// A family is a set of offloads, a tensor size and a ZeRO stage. Simplest first.
+  /// A family is a set of offloads, a mesh and a ZeRO stage. Simplest first.
   std::vector<Strategy> families(Offloads offload) const;
 
   /// `family` with the sizes that would suit unlimited memory, except that its loss chunk takes at
@@ -30,6 +33,8 @@ public:
   /// Unchanged if there is none.
   Strategy withMicroBatch(const Strategy &strategy, int64_t wanted, int64_t step) const;
   Strategy withChunk(Strategy strategy, int64_t chunk) const;
+  /// Unchanged in what the configuration states, and if there is no pipeline.
+  Strategy withSchedule(Strategy strategy, int interleave, bool defers) const;
   /// Requires `choosesRecomputation`.
   Strategy recomputing(Strategy strategy, Strategy::Recompute mode, int64_t bytes = 0) const;
 
@@ -47,6 +52,7 @@ private:
   const Target &target;
   const int64_t sequence;
   const bool trains;
+  const std::vector<Mesh> meshes;
 };
 
 } // namespace gptc

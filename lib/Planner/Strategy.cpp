@@ -29,11 +29,23 @@ std::vector<std::string> Strategy::offloadWords() const {
   return words;
 }
 
-std::string Strategy::describe(int64_t devices) const {
+int64_t Strategy::expectedSlots(const Config &config) const {
+  const int64_t stages = mesh.pipeline;
+  const int64_t most = interleave == 1 ? stages + defers : (interleave + 1) * stages;
+  return stages == 1 ? 1 : std::min(most, microBatches(config) * interleave);
+}
+
+std::string Strategy::describe() const {
   std::vector<std::string> parts{strFormat("micro-batch {}", microBatch)};
-  if (devices > 1)
-    parts.push_back(strFormat("tensor {}", tensor));
-  if (devices > tensor || (offload.optimizer && zero >= 2))
+  for (const Mesh::Axis &axis : Mesh::axes)
+    if (axis.bit == Axes::Tensor ? mesh.devices() > 1
+                                 : axis.bit != Axes::Data && mesh.size(axis.bit) > 1)
+      parts.push_back(strFormat("{} {}", axis.name, mesh.size(axis.bit)));
+  if (interleave > 1)
+    parts.push_back(strFormat("{} chunks a stage", interleave));
+  if (defers)
+    parts.emplace_back("weight gradients put off");
+  if (mesh.size(Axes::Replicas) > 1 || (offload.optimizer && zero >= 2))
     parts.push_back(strFormat("ZeRO {}", zero));
   parts.push_back(lossChunk ? "loss chunk " + formatCount(lossChunk) : "whole logits");
   parts.push_back(
@@ -65,7 +77,12 @@ void Strategy::settle(Config &config) const {
     fill(keys::memory::recomputeBytes, recomputeBytes);
   fill(keys::memory::recomputeLayers, recomputeLayers);
   fill(keys::parallel::zero, zero);
-  fill(keys::parallel::tensor, tensor);
+  fill(keys::parallel::tensor, mesh.tensor);
+  fill(keys::parallel::context, mesh.context);
+  fill(keys::parallel::expert, mesh.expert);
+  fill(keys::parallel::pipeline, mesh.pipeline);
+  fill(keys::parallel::interleave, interleave);
+  fill(keys::parallel::deferWeightGradients, defers);
   fill(keys::memory::offload, offloadWords());
   fill(keys::compiler::rematerialize, !keepsAll);
   if (tileBytes)

@@ -45,15 +45,74 @@ StrategyEvaluator::StrategyEvaluator(const Lowering &lowering) : lowering(loweri
     deepenings.clear();
 }
 
+StrategyCost StrategyEvaluator::costOfShallower(const Strategy &strategy,
+                                                const LayerPattern &layers,
+                                                int64_t recomputeLayers) {
+  Strategy scaled = strategy;
+  scaled.recomputeLayers = recomputeLayers;
+  scaled.recomputeBytes =
+      strategy.recomputeBytes / std::ssize(lowering.layerKinds) * std::ssize(layers);
+  if (!ofShallower.contains({scaled, layers}))
+    ofShallower[{scaled, layers}] = lowering.costOf(scaled, layers);
+  return ofShallower[{scaled, layers}];
+}
+
+StrategyCost StrategyEvaluator::extrapolateToStages(const Strategy &strategy) {
+  const Config &config = lowering.config;
+  const int64_t depth = std::ssize(lowering.layerKinds), stages = strategy.mesh.pipeline;
+  const int64_t slots = strategy.expectedSlots(config);
+  Strategy flat = strategy;
+  flat.mesh.pipeline = flat.interleave = 1;
+  flat.defers = false;
+  flat.recomputeBytes = std::min(strategy.recomputeBytes, INT64_MAX / stages) /
+                        std::max<int64_t>(1, slots / strategy.interleave) * stages;
+  const StrategyCost whole = extrapolate(flat), few = costOfShallower(flat, base);
+  struct Line {
+    double perLayer, rest;
+  };
+  const auto lineOf = [&](const auto &measure) {
+    const double perLayer = static_cast<double>(measure(whole) - measure(few)) /
+                            static_cast<double>(depth - std::ssize(base));
+    return Line{perLayer, std::max(0.0, static_cast<double>(measure(whole)) -
+                                            perLayer * static_cast<double>(depth))};
+  };
+
+  // The embedding and the head are on different stages. A slot also has the messages, and a layer's
+  // weight gradients need about 18 times as much as one of those.
+  const auto layers = static_cast<double>(ceilDiv(depth, stages));
+  const double ends =
+      config.has(keys::model::graph) || config[keys::model::tieWordEmbeddings] ? 1 : 0.5;
+  const auto chunkLayers = static_cast<double>(ceilDiv(depth, stages * strategy.interleave));
+  const int64_t message =
+      strategy.microBatch * config[keys::train::seqLen] * config[keys::model::hiddenSize] *
+      elementBytes(lowering.target.precision) / strategy.mesh.size(Axes::Context | Axes::Tensor);
+  const double deferred = strategy.defers ? 18.0 * static_cast<double>(message) : 0;
+  const auto bytesOn = [&](int64_t StrategyCost::*total, int64_t StrategyCost::*scratch,
+                           bool device) {
+    const Line state =
+        lineOf([&](const StrategyCost &cost) { return cost.*total - cost.*scratch; });
+    const Line saved = lineOf(std::mem_fn(scratch));
+    const double slot = chunkLayers * std::max(saved.perLayer, device ? deferred : 0) +
+                        (device ? 2 * static_cast<double>(message) : 0);
+    return std::llround(state.perLayer * layers + state.rest * ends + saved.rest +
+                        static_cast<double>(slots) * slot);
+  };
+
+  const Line time = lineOf(std::mem_fn(&StrategyCost::seconds));
+  const double busy =
+      std::max({whole.seconds / static_cast<double>(stages), time.perLayer * layers, time.rest});
+  const auto tasks = static_cast<double>(strategy.microBatches(config) * strategy.interleave);
+  const double idle = static_cast<double>(stages - 1) / tasks / (strategy.defers ? 2.5 : 1);
+  return {strategy, bytesOn(&StrategyCost::deviceBytes, &StrategyCost::deviceScratch, true),
+          bytesOn(&StrategyCost::hostBytes, &StrategyCost::hostScratch, false), busy * (1 + idle)};
+}
+
 StrategyCost StrategyEvaluator::extrapolate(const Strategy &strategy) {
+  if (strategy.mesh.pipeline > 1)
+    return extrapolateToStages(strategy);
   const int64_t depth = std::ssize(lowering.layerKinds);
   const auto at = [&](const LayerPattern &layers, int64_t recomputeLayers = 0) {
-    Strategy scaled = strategy;
-    scaled.recomputeLayers = recomputeLayers;
-    scaled.recomputeBytes = strategy.recomputeBytes / depth * std::ssize(layers);
-    if (!ofShallower.contains({scaled, layers}))
-      ofShallower[{scaled, layers}] = lowering.costOf(scaled, layers);
-    return ofShallower[{scaled, layers}];
+    return costOfShallower(strategy, layers, recomputeLayers);
   };
   const LayerPattern &main = llvm::max_element(deepenings, [](const auto &left, const auto &right) {
                                return left.missing < right.missing;
@@ -69,8 +128,12 @@ StrategyCost StrategyEvaluator::extrapolate(const Strategy &strategy) {
     }
     return total;
   };
-  return {strategy, extend(&StrategyCost::deviceBytes), extend(&StrategyCost::hostBytes),
-          extend(&StrategyCost::seconds)};
+  return {strategy,
+          extend(&StrategyCost::deviceBytes),
+          extend(&StrategyCost::hostBytes),
+          extend(&StrategyCost::seconds),
+          extend(&StrategyCost::deviceScratch),
+          extend(&StrategyCost::hostScratch)};
 }
 
 StrategyCost StrategyEvaluator::evaluate(const Strategy &strategy) {
@@ -98,7 +161,7 @@ Lowered StrategyEvaluator::compile(const Strategy &strategy) {
 }
 
 StrategyCost StrategyEvaluator::evaluateState(const Strategy &strategy) const {
-  const Mesh mesh = lowering.target.withTensor(strategy.tensor).mesh;
+  const Mesh mesh = strategy.mesh;
   const bool half = lowering.target.precision != ElementType::F32;
   const bool trains = lowering.config[keys::compiler::backward];
   const Offloads offload = strategy.offload;
@@ -107,9 +170,11 @@ StrategyCost StrategyEvaluator::evaluateState(const Strategy &strategy) const {
   const double trained = all - lowering.workload.frozenParameters;
   const auto add = [&](double bytes, int shardedFrom, bool host) {
     constexpr double most = 0x1p59;
-    bytes /= mesh.tensor;
-    (host ? cost.hostBytes : cost.deviceBytes) +=
-        std::llround(std::min(most, strategy.zero >= shardedFrom ? bytes / mesh.data : bytes));
+    bytes /= mesh.size(Axes::Tensor | Axes::Pipeline);
+    const double ofExperts = lowering.workload.expertParameters / all;
+    const double share = strategy.zero >= shardedFrom ? 1.0 / mesh.size(Axes::Replicas)
+                                                      : 1 - ofExperts + ofExperts / mesh.expert;
+    (host ? cost.hostBytes : cost.deviceBytes) += std::llround(std::min(most, bytes * share));
   };
   const double quantized = lowering.workload.quantizedParameters;
   add((half ? 2 : 4) * (all - quantized) + quantized / 2, 3, offload.parameters);
@@ -121,8 +186,7 @@ StrategyCost StrategyEvaluator::evaluateState(const Strategy &strategy) const {
 }
 
 int64_t StrategyEvaluator::deviceExcess(const StrategyCost &cost) const {
-  return cost.deviceBytes -
-         lowering.target.withTensor(cost.strategy.tensor).budget.value_or(INT64_MAX);
+  return cost.deviceBytes - lowering.target.withMesh(cost.strategy.mesh).budget.value_or(INT64_MAX);
 }
 
 int64_t StrategyEvaluator::hostExcess(const StrategyCost &cost) const {

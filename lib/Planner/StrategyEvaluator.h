@@ -28,7 +28,11 @@ public:
   bool fits(const StrategyCost &cost) const { return shortfall(cost) == 0; }
 
 private:
+  StrategyCost costOfShallower(const Strategy &strategy, const LayerPattern &layers,
+                               int64_t recomputeLayers = 0);
   StrategyCost extrapolate(const Strategy &strategy);
+  /// From what a layer costs without a pipeline, and what the rest of the model does.
+  StrategyCost extrapolateToStages(const Strategy &strategy);
 
   /// `base` with more layers of one kind.
   struct Deepening {

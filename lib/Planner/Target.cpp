@@ -157,9 +157,9 @@ void resolveGpu(const Config &config, Target &target, int64_t neighbours) {
 
 } // namespace
 
-Target Target::withTensor(int tensor) const {
+Target Target::withMesh(const Mesh &arranged) const {
   Target other = *this;
-  other.mesh = {mesh.devices() / tensor, tensor};
+  other.mesh = arranged;
   if (driverReserve)
     other.driverReserve = reserveFor(other.mesh);
   if (budgetIsGpu)

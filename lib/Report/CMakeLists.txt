@@ -5,5 +5,5 @@ file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/include/PlanTemplate.h @ONLY
 
 gptc_compiler_library(gptc-report
   SOURCES
-    PlanCharts.cpp PlanPage.cpp PlanReport.cpp
+    PlanCharts.cpp PlanPage.cpp PlanReport.cpp ScheduleChart.cpp
   LINKS gptc-planner)

@@ -3,6 +3,7 @@
 
 #include "PlanCharts.h"
 #include "PlanTemplate.h"
+#include "ScheduleChart.h"
 #include "gptc/Planner/Forecast.h"
 #include "support/base/Format.h"
 #include "llvm/ADT/MapVector.h"
@@ -303,9 +304,26 @@ static std::string timeByKind(Fields plan) {
   std::string rows;
   for (const Kind &kind : timeKinds)
     rows += timeBar(kind.name, seconds.number(kind.key), stepSeconds(plan));
+  if (plan.integer("stages") > 1)
+    rows += timeBar("waiting for other stages", seconds.number("idle"), stepSeconds(plan));
   return card("Time by kind " + tag("small", "estimated for " + estimatedFor(plan)),
               tag("table", rows, "bars") +
                   note("Exposed time is spent waiting, with no kernel to run."));
+}
+
+static std::string schedule(Fields plan) {
+  ScheduleChart chart;
+  for (const Fields task : plan.rows("schedule"))
+    chart.bars.push_back(
+        {task.integer("stage"), task.text("kind").str(), task.number("start"), task.number("end")});
+  if (chart.bars.empty())
+    return "";
+  return card(
+      "The pipeline's schedule " + tag("small", "one step, with the first stage at the top"),
+      chart.render() +
+          note(strFormat("Before the update, the stages are idle for {} of the time. The other "
+                         "figures on this page are for the stage that needs most memory.",
+                         formatPercent(plan.fields("estimates").number("idle_share"), 1))));
 }
 
 static std::string runnersUp(Fields plan) {
@@ -352,6 +370,12 @@ static std::string settings(Fields plan) {
   const std::vector<std::string> offload = plan.htmlList("offload");
   setting(keys::train::microBatch, count("micro_batch"));
   setting(keys::parallel::tensor, count("tensor"));
+  for (const auto &[key, field] : {std::pair(keys::parallel::context, "context"),
+                                   {keys::parallel::expert, "expert"},
+                                   {keys::parallel::pipeline, "stages"},
+                                   {keys::parallel::interleave, "interleave"}})
+    if (plan.integer(field) > 1)
+      setting(key, count(field));
   setting(keys::parallel::zero, count("zero"));
   setting(keys::memory::lossChunk, count("loss_chunk"));
   setting(keys::memory::recompute, plan.html("recompute"));
@@ -415,6 +439,7 @@ std::string renderPlanPage(std::string_view json, const std::string &title) {
                                            {"memory_over_the_step", memoryOverTheStep(plan)},
                                            {"memory_by_kind", memoryByKind(plan)},
                                            {"time_by_kind", timeByKind(plan)},
+                                           {"schedule", schedule(plan)},
                                            {"runners_up", runnersUp(plan)},
                                            {"choices", choices(plan)},
                                            {"settings", settings(plan)},

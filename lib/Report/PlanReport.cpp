@@ -80,8 +80,9 @@ std::string describeAnswer(const Plan &plan) {
                                    formatBytes(copy),
                                    plan.target.mesh.devices() > 1 ? " for each rank" : ""));
   else if (!plan.manifest.checkpointCopyFits)
-    text += labelled("", strFormat("saving pauses training: the budget has no room for a copy of {}",
-                                   formatBytes(plan.manifest.checkpointCopyBytes)));
+    text +=
+        labelled("", strFormat("saving pauses training: the budget has no room for a copy of {}",
+                               formatBytes(plan.manifest.checkpointCopyBytes)));
   return text + describeDeterminism(plan) + "\n";
 }
 
@@ -97,8 +98,7 @@ std::string describeChoice(const Plan &plan) {
       labelled("FLOPs",
                strFormat("{} a token; {} with full attention", formatCount(manifest.flopsPerToken),
                          formatCount(manifest.flopsPerTokenFullAttention))) +
-      labelled(plan.fits() ? "choice" : "closest",
-               plan.strategy.describe(plan.target.mesh.devices())) +
+      labelled(plan.fits() ? "choice" : "closest", plan.strategy.describe()) +
       labelled("batch",
                manifest.describeBatch(plan.config[keys::train::globalBatch], plan.target.mesh)) +
       labelled("compiler", formatCount(std::ssize(plan.kernels()), "kernel"));
@@ -157,7 +157,8 @@ std::string describeTime(const Plan &plan) {
   for (const auto &[name, seconds] : {std::pair{"compute", time.compute},
                                       {"memory traffic", time.memory},
                                       {"exposed communication", time.communication},
-                                      {"exposed offloading", time.offload}})
+                                      {"exposed offloading", time.offload},
+                                      {"waiting for other stages", time.idle}})
     if (seconds > 0)
       text += labelled("", strFormat("{}{}", cell(formatDuration(seconds)), name));
   if (gpu.empty())
@@ -177,8 +178,7 @@ std::string describeAlternatives(const Plan &plan) {
   for (const StrategyCost &other : plan.runnersUp)
     text += labelled(std::exchange(label, ""),
                      strFormat("{}{}{}", cell(formatDuration(other.seconds)),
-                               cell(formatBytes(other.deviceBytes)),
-                               other.strategy.describe(plan.target.mesh.devices())));
+                               cell(formatBytes(other.deviceBytes)), other.strategy.describe()));
   label = "would fit";
   for (const std::string &remedy : plan.remedies)
     text += labelled(std::exchange(label, ""), remedy);

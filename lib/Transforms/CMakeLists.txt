@@ -11,16 +11,21 @@ gptc_compiler_library(gptc-transforms
     Loss/ExpandLoss.cpp Loss/MatchLoss.cpp Loss/UnnormalizedSoftmax.cpp
     Memory/Offload.cpp Memory/PackMemory.cpp Memory/PackWeights.cpp
     Memory/PlaceState.cpp Memory/Recompute.cpp Memory/RecomputeLayers.cpp
-    Memory/Rematerialize.cpp Memory/ReuseInPlace.cpp Memory/TileTokens.cpp Memory/VerifyMemory.cpp
+    Memory/Rematerialize.cpp Memory/ReuseInPlace.cpp Memory/TileHeads.cpp Memory/TileTokens.cpp
+    Memory/VerifyMemory.cpp
     Optimizer/AddUpdate.cpp Optimizer/BalancedBiases.cpp Optimizer/ExpandOptimizer.cpp
     Optimizer/Optimizers.cpp Optimizer/SplitUpdate.cpp
     Outline/KernelBuilder.cpp Outline/KernelTable.cpp Outline/LaunchBuilder.cpp Outline/Layout.cpp
     Outline/LibraryCalls.cpp Outline/Outline.cpp Outline/Placement.cpp
     Schedule/ConfigureKernels.cpp Schedule/OptimizeLongRows.cpp Schedule/ScheduleStreams.cpp
     Schedule/StageKernels.cpp Schedule/VerifyStreams.cpp
-    Sharding/Forms.cpp Sharding/GatherParameters.cpp Sharding/Propagation.cpp
+    Sharding/ContextParallel.cpp Sharding/ExchangeHeads.cpp Sharding/ExpertParallel.cpp
+    Sharding/Forms.cpp Sharding/GatherParameters.cpp Sharding/LocalProgram.cpp Sharding/Propagation.cpp
     Sharding/ReduceGradients.cpp Sharding/ShardState.cpp Sharding/Sharding.cpp
     Sharding/SplitNorm.cpp Sharding/TensorParallel.cpp Sharding/TileWeights.cpp
+    Stages/Balance.cpp Stages/DeferWeightGradients.cpp Stages/JoinStages.cpp
+    Stages/SchedulePipeline.cpp Stages/Segments.cpp Stages/ShareKernels.cpp Stages/SplitStages.cpp
+    Stages/VerifyPipeline.cpp
     Utils/Backpropagation.cpp Utils/Head.cpp Utils/MetricStates.cpp Utils/Projections.cpp
     Utils/Rewrites.cpp Utils/SplitSoftmax.cpp
   LINKS gptc-analysis MLIRPass MLIRTransforms)

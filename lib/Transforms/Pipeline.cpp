@@ -43,13 +43,19 @@ void buildParameterPasses(OpPassManager &passes, const PipelineOptions &options,
                                           llvm::to_vector(options.quantizeSkip), checkNames}));
 }
 
-void buildPipeline(OpPassManager &passes, const PipelineOptions &options) {
+static Mesh meshOf(const PipelineOptions &options) {
+  return {options.data, options.tensor, options.context, options.expert, options.stages};
+}
+
+static bool usesStreams(const PipelineOptions &options) {
+  return meshOf(options).devices() > 1 || options.offloadOptimizer || options.offloadParameters ||
+         options.offloadActivations;
+}
+
+/// The passes that see the whole model.
+static void buildModelPasses(OpPassManager &passes, const PipelineOptions &options) {
   const bool cuda = options.cuda;
-  const bool epilogues = (!cuda || options.sm >= 80) && options.fuse && options.epilogues;
-  const bool cutlass = options.cutlass && options.sm == 90;
-  const Mesh mesh{options.data, options.tensor};
-  const Offloads offload{options.offloadOptimizer, options.offloadParameters,
-                         options.offloadActivations};
+  const Mesh mesh = meshOf(options);
 
   // Padding and unrolling work on the one forward graph, before it is copied into entry points.
   // The multiple is a cache line of floats on the CPU, and a tensor-core tile under CUDA, for
@@ -83,10 +89,33 @@ void buildPipeline(OpPassManager &passes, const PipelineOptions &options) {
 
   // After autodiff, collectives need no gradient rules; and before the update, the optimizer's
   // slots take their parameters' local shapes.
+  // The tensor ranks flatten the tokens that a context rank has, so those come first.
+  if (mesh.context > 1)
+    passes.addPass(createContextParallel({mesh.context}));
   if (mesh.tensor > 1)
     passes.addPass(createTensorParallel({mesh.tensor}));
+  // Each pass divides the heads that the one before has left, and a tile exchanges only its own.
+  if (options.tileBytes)
+    passes.addPass(createTileHeads({options.tileBytes}));
+  if (mesh.context > 1)
+    passes.addPass(createExchangeHeads());
   if (options.generate)
     passes.addPass(createDeclareCaches());
+}
+
+/// The passes that take one stage, or a model without stages, to scheduled launches.
+static void buildStagePasses(OpPassManager &passes, const PipelineOptions &options) {
+  const bool cuda = options.cuda;
+  const bool epilogues = (!cuda || options.sm >= 80) && options.fuse && options.epilogues;
+  const bool cutlass = options.cutlass && options.sm == 90;
+  const Mesh mesh = meshOf(options);
+  const Offloads offload{options.offloadOptimizer, options.offloadParameters,
+                         options.offloadActivations};
+  const bool replicated = mesh.size(Axes::Replicas) > 1;
+
+  // Each rank's turn at the experts is an ordinary part of its layer for the passes below.
+  if (mesh.expert > 1)
+    passes.addPass(createExpertParallel({mesh.expert}));
 
   // Both passes count one rank's bytes. Tiling comes first because it recomputes some work itself,
   // which changes what remains to be saved.
@@ -97,6 +126,10 @@ void buildPipeline(OpPassManager &passes, const PipelineOptions &options) {
   if (options.recomputeLayers)
     passes.addPass(createRecomputeLayers({options.recomputeLayers}));
 
+  // What the weights' gradients need has been recomputed by now, so it is only kept until then.
+  if (mesh.pipeline > 1 && options.deferWeightGradients)
+    passes.addPass(createDeferWeightGradients());
+
   // Every product that reads a weight exists by now. ZeRO and offloading then move packed rows.
   if (options.nf4)
     passes.addPass(createPackWeights({options.tileBytes}));
@@ -105,9 +138,9 @@ void buildPipeline(OpPassManager &passes, const PipelineOptions &options) {
   // is built when all state has been declared.
   if (options.backward)
     passes.addPass(createAddUpdate({options.optimizer}));
-  if (mesh.data > 1)
+  if (replicated)
     passes.addPass(createShardState({mesh.data, options.zero, options.keepWhole}));
-  if (mesh.data > 1 && options.zero == 3 && options.tileBytes)
+  if (replicated && options.zero == 3 && options.tileBytes)
     passes.addPass(createTileWeights({options.tileBytes}));
   // From ZeRO stage 2 on, gradients are offloaded along with the optimizer.
   if (offload.optimizer || offload.parameters)
@@ -115,9 +148,11 @@ void buildPipeline(OpPassManager &passes, const PipelineOptions &options) {
                                      offload.parameters, options.keepWhole}));
   if (mesh.devices() > 1)
     passes.addPass(createReduceGradients({options.bucketBytes}));
+  if (mesh.pipeline > 1)
+    passes.addPass(createJoinStages());
   passes.addPass(createExpandOptimizer({options.decayVectors}));
   passes.addPass(createBuildInit());
-  if (mesh.data > 1)
+  if (replicated)
     passes.addPass(createGatherParameters({options.prefetch, options.bucketBytes}));
   // Under CUDA, only 16-bit GEMMs take epilogues.
   const bool unnormalized = epilogues && (!cuda || options.precision != ElementType::F32);
@@ -153,13 +188,31 @@ void buildPipeline(OpPassManager &passes, const PipelineOptions &options) {
   // done, so packing comes after scheduling.
   if (offload.any())
     passes.addPass(createOffload({offload.activations}));
-  const bool streams = mesh.devices() > 1 || offload.any();
-  if (streams)
+  if (usesStreams(options))
     passes.addPass(createScheduleStreams({options.overlap}));
-  passes.addPass(createPackMemory({options.reuseMemory}));
-  passes.addPass(createVerifyMemory());
-  if (streams)
-    passes.addPass(createVerifyStreams());
+}
+
+void buildPipeline(OpPassManager &passes, const PipelineOptions &options) {
+  const bool staged = options.stages > 1;
+  const auto eachStage = [&]() -> OpPassManager & {
+    return staged ? passes.nest<ModuleOp>() : passes;
+  };
+  buildModelPasses(passes, options);
+  if (staged)
+    passes.addPass(createSplitStages({options.stages, options.interleave}));
+  buildStagePasses(eachStage(), options);
+  // The schedule goes by the launches' work, and says how many slots are to be packed.
+  if (staged)
+    passes.addPass(createSchedulePipeline({options.microBatches, options.flopsPerByte}));
+  OpPassManager &packing = eachStage();
+  packing.addPass(createPackMemory({options.reuseMemory}));
+  packing.addPass(createVerifyMemory());
+  if (usesStreams(options))
+    packing.addPass(createVerifyStreams());
+  if (staged) {
+    passes.addPass(createVerifyPipeline());
+    passes.addPass(createShareKernels());
+  }
 }
 
 void registerPasses() {

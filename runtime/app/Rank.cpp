@@ -39,13 +39,20 @@ static TrialResults chooseKernels(const Program &program, const RankCommand &com
   if (command.config.is(keys::target::kind, "cpu"))
     return {};
   TrialResults results;
-  if (job.rank() == 0)
-    results = runTrials(program, command.entries, job,
-                        {timingFor(command.config), KernelChoices::load(command.savedChoices)});
+  if (job.rank() == 0) {
+    TrialPolicy policy{timingFor(command.config), KernelChoices::load(command.savedChoices)};
+    // Its own stage comes first, so that its banner says how each of those kernels was chosen.
+    results = runTrials(program, command.entries, job, policy);
+    for (const Program &stage : program.allStages().subspan(1)) {
+      policy.saved = results.choices;
+      TrialResults other = runTrials(stage, command.entries, job, policy);
+      results.choices.byProblem.merge(other.choices.byProblem);
+    }
+  }
   const std::string choices = broadcastList(job, results.choices.toJson());
   if (job.rank() == 0)
     return results;
-  return runTrials(program, command.entries, job,
+  return runTrials(program.ofRank(job.rank()), command.entries, job,
                    {TrialPolicy::Timing::Never, KernelChoices::fromJson(choices, "rank 0")});
 }
 

@@ -4,6 +4,7 @@
 
 #include "runtime/core/Device.h"
 #include "runtime/job/Fabric.h"
+#include "support/contract/Pipeline.h"
 #include "support/contract/Queues.h"
 
 #include <span>
@@ -48,6 +49,8 @@ struct KernelInfo {
   Arithmetic arithmetic = Arithmetic::Fp32;
 
   bool isCollective() const { return category == std::string_view("collective"); }
+  /// A boundary is never made or run; see `TaskShape`.
+  bool isBoundary() const { return category == std::string_view("boundary"); }
   bool isOffloaded() const {
     return category == std::string_view("transfer") || category == std::string_view("host");
   }
@@ -56,7 +59,8 @@ struct KernelInfo {
 /// A range of bytes in an arena. Buffers that are never live together may overlap.
 struct BufferInfo {
   int64_t offset, bytes;
-  bool host = false; ///< In the host's arena instead of the device's.
+  bool host = false;      ///< In the host's arena instead of the device's.
+  int64_t slotStride = 0; ///< If a pipeline has one for each slot, the bytes between them.
 };
 
 struct OperandInfo {
@@ -81,7 +85,7 @@ struct LaunchInfo {
   /// For each queue, the number of the last launch on it that must finish before this launch
   /// starts, or 0. An entry's collectives are numbered from 1 across the collective queues. Its
   /// transfers and host kernels are numbered from 1 across the offload queues. All of them finish
-  /// by the end of the entry.
+  /// by the end of the entry. In a pipeline, all this holds for each task.
   int32_t awaited[queueCount] = {};
 };
 
@@ -91,8 +95,8 @@ struct LaunchInfo {
 /// inputs and the caches. `Refresh` makes the parameters' 16-bit copies, and must follow `Init` and
 /// any upload of a parameter. Only a graph that makes its own targets has `CountTargets`. A program
 /// with a key-value cache has `Prefill`, which adds a chunk of tokens to the cache, and `Decode`,
-/// which adds one token and computes its logits. Any other program has `Logits`. Every rank runs
-/// the same entries in the same order.
+/// which adds one token and computes its logits. Any other program has `Logits`, unless it is a
+/// pipeline. Every rank runs the same entries in the same order.
 enum class Entry { Init, Micro, Last, Eval, Logits, Refresh, CountTargets, Prefill, Decode };
 inline constexpr int entryCount = 9;
 inline constexpr const char *entryNames[entryCount] = {
@@ -111,6 +115,16 @@ struct Program {
   Mesh mesh = {};
   const Fabric *fabric = nullptr; ///< Null if the mesh has one device.
   int64_t hostBytes = 0;          ///< Pinned host memory; 0 unless the program offloads.
+  /// In a pipeline, this is one stage's program, and `stages` has them all.
+  const Program *stages = nullptr;
+  /// The tasks of `Micro` and `Last` for a whole step, and those of `Eval` for one micro-batch.
+  std::span<const PipelineStep> stepSchedule = {}, evalSchedule = {};
+  int32_t slots = 1;
+
+  std::span<const Program> allStages() const {
+    return {stages ? stages : this, static_cast<size_t>(mesh.pipeline)};
+  }
+  const Program &ofRank(int rank) const { return allStages()[mesh.stageOf(rank)]; }
 
   /// Builds a launch's arguments. `addresses` holds the address of each element of `operands`.
   Call callOf(const LaunchInfo &launch, std::span<void *const> addresses, void *workspace) const {

@@ -6,5 +6,5 @@ gptc_runtime_library(gptc-cpu HOT
   USES gptc-core)
 
 if(MPI_CXX_FOUND)
-  gptc_runtime_library(gptc-mpi SOURCES Mpi.cpp MpiSegment.cpp USES gptc-core LINKS MPI::MPI_CXX)
+  gptc_runtime_library(gptc-mpi SOURCES Mpi.cpp MpiMessages.cpp MpiSegment.cpp USES gptc-core LINKS MPI::MPI_CXX)
 endif()

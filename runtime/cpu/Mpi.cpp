@@ -2,6 +2,7 @@
 #include "runtime/cpu/Mpi.h"
 
 #include "runtime/core/Communicator.h"
+#include "runtime/cpu/MpiMessages.h"
 #include "runtime/cpu/MpiSegment.h"
 #include "runtime/job/Job.h"
 #include "support/base/Error.h"
@@ -46,7 +47,7 @@ void startMpi(const Job &job) {
 /// oldest unfinished one can always finish.
 class MpiCommunicator final : public Communicator {
 public:
-  MpiCommunicator(const Job &job, const Mesh &mesh) {
+  MpiCommunicator(const Job &job, const Mesh &mesh) : messages(mesh, job.rank()) {
     startMpi(job);
     segments.reserve(window);
     for (int64_t slot = 0; slot < window; ++slot)
@@ -86,15 +87,7 @@ public:
   /// All collectives share one queue here, since the same core moves the data for all of them.
   void await(int64_t number) override {
     assert(number > 0 && number <= std::ssize(ends));
-    const Stopwatch waiting;
-    for (poll(); retired < ends[number - 1]; poll()) {
-      // Yield, since there may be more ranks than cores. In a long wait, sleep to free the core.
-      if (waiting.seconds() < 0.02)
-        std::this_thread::yield();
-      else
-        std::this_thread::sleep_for(std::chrono::microseconds(50));
-    }
-    waitSeconds += waiting.seconds();
+    waitUntil([&] { return retired >= ends[number - 1]; });
   }
 
   void finish() override {
@@ -105,7 +98,19 @@ public:
     next = 0;
   }
 
+  void startMessage(Direction direction, int stage, std::span<const DeviceBytes> buffers) override {
+    messages.start(direction, stage, buffers);
+  }
+  void awaitMessage(int64_t number) override {
+    waitUntil([&] { return messages.isDone(number); });
+  }
+  void finishMessages() override {
+    waitUntil([&] { return messages.advance(); });
+    messages.clear();
+  }
+
   void poll() override {
+    messages.advance();
     for (int64_t before = -1; before != retired;) {
       before = retired;
       while (admitted < std::min(queued, retired + window))
@@ -119,10 +124,31 @@ public:
   double takeWaitSeconds() override { return std::exchange(waitSeconds, 0); }
 
 private:
+  /// The stages of a pipeline run different collectives, so those that span the stages are numbered
+  /// apart. A swap has one round of messages, which their order matches.
+  int64_t numberFor(const CollectiveShape &shape) {
+    if (shape.kind == Collective::Swap)
+      return 0;
+    return contains(shape.axes, Axes::Pipeline) ? 4 * ++acrossStages + 1 : 4 * ++withinStage + 2;
+  }
+
+  void waitUntil(const auto &isDone) {
+    const Stopwatch waiting;
+    for (poll(); !isDone(); poll()) {
+      // Yield, since there may be more ranks than cores. In a long wait, sleep to free the core.
+      if (waiting.seconds() < 0.02)
+        std::this_thread::yield();
+      else
+        std::this_thread::sleep_for(std::chrono::microseconds(50));
+    }
+    waitSeconds += waiting.seconds();
+  }
+
   void admit() {
     const auto &[shape, transfer] = queue[next];
     MpiSegment &segment = segments[admitted % window];
-    segment.begin(shape, transfer, nextElement, admitted++);
+    segment.begin(shape, transfer, nextElement, numberFor(shape));
+    ++admitted;
     nextElement += segment.length(shape);
     if (nextElement >= transfer.count) {
       ++next;
@@ -130,13 +156,15 @@ private:
     }
   }
 
+  MpiMessages messages;
   std::vector<MpiSegment> segments;
   std::vector<std::pair<CollectiveShape, Transfer>> queue;
   int64_t next = 0, nextElement = 0; ///< Where in `queue` the next segment starts.
   /// Counts of segments since the job began: queued, started, and finished along with all earlier
   /// segments.
   int64_t queued = 0, admitted = 0, retired = 0;
-  std::vector<int64_t> ends; ///< The value of `queued` after each collective.
+  std::vector<int64_t> ends;                 ///< The value of `queued` after each collective.
+  int64_t withinStage = 0, acrossStages = 0; ///< The segments numbered so far.
   double waitSeconds = 0;
 };
 

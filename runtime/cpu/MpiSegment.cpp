@@ -63,6 +63,17 @@ void MpiSegment::begin(const CollectiveShape &newShape, const Transfer &newTrans
   } else if (shape.kind == Collective::AllGather) {
     copyUnlessInPlace(destination + own.offset, source + inPiece, own.bytes);
     gather();
+  } else if (shape.kind == Collective::Swap) {
+    stage = Stage::Gather;
+    exchange(shape.peer, source + inPiece, own.bytes, destination + inPiece, own.bytes);
+  } else if (shape.kind == Collective::AllToAll) {
+    stage = Stage::Gather;
+    for (int distance = 1; distance < members; ++distance) {
+      const int member = (self + distance) % members;
+      const int64_t offset = share(member).offset;
+      exchange(member, source + offset, own.bytes, destination + offset, own.bytes);
+    }
+    std::memcpy(destination + own.offset, source + own.offset, own.bytes);
   } else {
     scatter();
   }

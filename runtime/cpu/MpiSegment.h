@@ -23,8 +23,8 @@ public:
   /// How many of a transfer's `count` elements one segment covers.
   int64_t length(const CollectiveShape &shape) const;
 
-  /// Starts the segment at element `first`. All ranks must give a segment the same `number`, and
-  /// segments that are in flight together must have nearby numbers, since it selects the MPI tag.
+  /// Starts the segment at element `first`. Its ranks must give a segment the same `number`, which
+  /// selects the MPI tag, and must give other numbers to the other segments that are in flight.
   void begin(const CollectiveShape &shape, const Transfer &transfer, int64_t first, int64_t number);
   /// Does what can be done without waiting. True once the segment is finished.
   bool advance();

@@ -33,8 +33,9 @@ public:
     threads.forEach(parts, [&](int64_t part, int) {
       int32_t *nextRow = tallyOf(part);
       for (int32_t choice = firstOf(part), end = firstOf(part + 1); choice < end; ++choice) {
-        const int32_t row = nextRow[nearestExpert(ids[choice])]++;
-        order[choice].rowOfChoice = row;
+        const int64_t expert = nearestExpert(ids[choice]);
+        const int32_t row = nextRow[expert]++;
+        order[choice].rowOfChoice = shape.dropsLast && expert + 1 == shape.experts ? -1 : row;
         order[row].choiceOfRow = choice;
         order[row].tokenOfRow = choice / static_cast<int32_t>(shape.choices);
       }

@@ -43,6 +43,8 @@ public:
         waited(allocateWords(device)),
         streams(device, collectiveQueues, makeHighPriorityStream, "start a collective",
                 [this](cudaEvent_t end) { join(end); }),
+        messages(device, mesh.pipeline > 1 ? 1 : 0, makeHighPriorityStream, "start a message",
+                 [this](cudaEvent_t end) { join(end); }),
         groups(job, mesh) {
     device.load(stopwatch.start.address);
     device.load(stopwatch.stop.address);
@@ -66,12 +68,23 @@ public:
       start({Collective::AllReduce, axes, ElementType::I32}, {&transfer, 1});
       finish();
     }
+    // A send opens its own connection. Each rank takes its peers in the same order, so none hangs.
+    const Transfer apart{scratch, scratch + 2, 1};
+    for (int peer = 0; peer < mesh.context; ++peer) {
+      if (peer != mesh.index(Axes::Context, rank))
+        start({Collective::Swap, Axes::Context, ElementType::I32, peer}, {&apart, 1});
+      finish();
+    }
+    for (int stage = 0; mesh.pipeline > 1 && stage < mesh.pipeline; ++stage) {
+      greet(stage, (stage + 1) % mesh.pipeline);
+      greet((stage + 1) % mesh.pipeline, stage);
+    }
     takeWaitSeconds();
   }
 
   std::string describe() const override {
     const bool shared = mesh.communicators().size() > 1 && !groups.keepsOrder();
-    return NcclGroups::describe() + (shared ? ", with one stream for both axes, which is slower; "
+    return NcclGroups::describe() + (shared ? ", with one stream for all axes, which is slower; "
                                               "two need NCCL 2.27, a driver for CUDA 12.9 and "
                                               "NCCL_LAUNCH_ORDER_IMPLICIT=1"
                                             : "");
@@ -92,6 +105,19 @@ public:
   void await(int64_t number) override { streams.await(number); }
   void finish() override { streams.finish(); }
 
+  /// Unless NCCL keeps the order of several communicators' work, a message holds the kernels up.
+  void startMessage(Direction direction, int stage, std::span<const DeviceBytes> buffers) override {
+    const auto enqueue = [&](cudaStream_t stream) {
+      groups.enqueueMessage(direction, stage, buffers, stream);
+    };
+    if (groups.keepsOrder() || mesh.pipeline == mesh.devices())
+      return messages.start(0, enqueue);
+    enqueue(device.stream());
+    messages.skip(0);
+  }
+  void awaitMessage(int64_t number) override { messages.await(number); }
+  void finishMessages() override { messages.finish(); }
+
   double takeWaitSeconds() override {
     const int64_t before = reported;
     device.download(&reported, waited, sizeof reported);
@@ -99,6 +125,14 @@ public:
   }
 
 private:
+  /// Sends a word from one stage to another, if this rank is in either.
+  void greet(int from, int to) {
+    const DeviceBytes word = std::as_writable_bytes(std::span(waited + 2, 1));
+    if (const int own = mesh.stageOf(rank); own == from || own == to)
+      startMessage(own == from ? Direction::Send : Direction::Receive, from + to - own, {&word, 1});
+    finishMessages();
+  }
+
   /// Copies this rank's slice on the compute stream, where the copy does not queue behind
   /// collectives and needs no event to rejoin.
   void slice(const CollectiveShape &shape, std::span<const Transfer> transfers) const {
@@ -124,6 +158,7 @@ private:
   bool drain() const {
     try {
       streams.drain();
+      messages.drain();
       return true;
     } catch (const RunError &error) {
       printTo(stderr, "warning: the last collectives were abandoned: {}\n", error.what());
@@ -138,7 +173,7 @@ private:
   /// A device counter of the nanoseconds that `join` has stalled the compute stream.
   int64_t *waited;
   int64_t reported = 0; ///< The value of `*waited` at the last `takeWaitSeconds`.
-  SideStreams streams;
+  SideStreams streams, messages;
   /// Declared last, so that its destructor aborts stuck collectives before their streams are
   /// destroyed.
   NcclGroups groups;

@@ -37,6 +37,41 @@ ncclDataType_t ncclTypeOf(ElementType type) {
                                      : ncclInt32;
 }
 
+/// Issues calls as one group, which NCCL fuses into few kernels. None follows one that fails.
+class CallGroup {
+public:
+  explicit CallGroup(const char *action) : action(action) { check(ncclGroupStart(), action); }
+
+  void add(const auto &call) {
+    if (status == ncclSuccess)
+      status = call();
+  }
+  /// Must be called: an open group would defer every later NCCL call, including the abort.
+  void end() const {
+    const ncclResult_t ended = ncclGroupEnd();
+    check(status == ncclSuccess ? ended : status, action);
+  }
+
+private:
+  const char *action;
+  ncclResult_t status = ncclSuccess;
+};
+
+/// An all-to-all or a swap, as sends and receives. Only NCCL 2.28 has `ncclAlltoAll`.
+void exchange(CallGroup &group, const CollectiveShape &shape, const Transfer &transfer, int members,
+              ncclComm_t handle, cudaStream_t stream) {
+  const bool swaps = shape.kind == Collective::Swap;
+  const ncclDataType_t type = ncclTypeOf(shape.type);
+  for (int piece = 0; piece < (swaps ? 1 : members); ++piece) {
+    const int peer = swaps ? shape.peer : piece;
+    const int64_t offset = piece * transfer.count * elementBytes(shape.type);
+    const char *source = static_cast<const char *>(transfer.source) + offset;
+    char *destination = static_cast<char *>(transfer.destination) + offset;
+    group.add([&] { return ncclSend(source, transfer.count, type, peer, handle, stream); });
+    group.add([&] { return ncclRecv(destination, transfer.count, type, peer, handle, stream); });
+  }
+}
+
 ncclResult_t issue(const CollectiveShape &shape, const Transfer &transfer, ncclComm_t handle,
                    cudaStream_t stream) {
   assert(shape.kind != Collective::Slice);
@@ -109,13 +144,28 @@ ncclComm_t NcclGroups::along(Axes axes) const {
 
 void NcclGroups::enqueue(const CollectiveShape &shape, std::span<const Transfer> transfers,
                          cudaStream_t stream) const {
-  check(ncclGroupStart(), "start a collective");
-  ncclResult_t status = ncclSuccess;
-  for (size_t i = 0; i < transfers.size() && status == ncclSuccess; ++i)
-    status = issue(shape, transfers[i], along(shape.axes), stream);
-  // Always end the group: an open group would defer every later NCCL call, including the abort.
-  const ncclResult_t ended = ncclGroupEnd();
-  check(status == ncclSuccess ? ended : status, "start a collective");
+  ncclComm_t handle = along(shape.axes);
+  CallGroup group("start a collective");
+  for (const Transfer &transfer : transfers) {
+    if (shape.kind == Collective::AllToAll || shape.kind == Collective::Swap)
+      exchange(group, shape, transfer, mesh.size(shape.axes), handle, stream);
+    else
+      group.add([&] { return issue(shape, transfer, handle, stream); });
+  }
+  group.end();
+}
+
+void NcclGroups::enqueueMessage(Direction direction, int stage,
+                                std::span<const DeviceBytes> buffers, cudaStream_t stream) const {
+  ncclComm_t handle = along(Axes::Pipeline);
+  CallGroup group("start a message to another stage");
+  for (const DeviceBytes bytes : buffers)
+    group.add([&] {
+      return direction == Direction::Send
+                 ? ncclSend(bytes.data(), bytes.size(), ncclUint8, stage, handle, stream)
+                 : ncclRecv(bytes.data(), bytes.size(), ncclUint8, stage, handle, stream);
+    });
+  group.end();
 }
 
 void NcclGroups::throwIfFailed() const {

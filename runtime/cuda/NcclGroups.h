@@ -27,6 +27,8 @@ public:
   /// Queues the transfers as one group, which NCCL fuses into few kernels.
   void enqueue(const CollectiveShape &shape, std::span<const Transfer> transfers,
                cudaStream_t stream) const;
+  void enqueueMessage(Direction direction, int stage, std::span<const DeviceBytes> buffers,
+                      cudaStream_t stream) const;
   /// Throws `RunError` if a queued collective has failed.
   void throwIfFailed() const;
   /// Shuts the communicators down cleanly; all queued work must be done. Without this call, the

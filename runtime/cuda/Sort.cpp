@@ -26,7 +26,8 @@ public:
                                   static_cast<const int32_t *>(call.inputs[0]),
                                   static_cast<RowOrder *>(call.outputs[0]),
                                   static_cast<int32_t *>(call.outputs[1]),
-                                  static_cast<int32_t *>(call.workspace)};
+                                  static_cast<int32_t *>(call.workspace),
+                                  shape.dropsLast ? static_cast<int>(shape.experts) - 1 : -1};
     const auto launch = [&](KernelEntry<SortArguments> entry, int blocks) {
       device.launch(entry, {blocks, SortArguments::threads, SortArguments::sharedBytes}, arguments);
     };

@@ -21,6 +21,7 @@ struct SortArguments {
   /// how often each piece chose each expert; `scanTallies` turns that into exclusive prefix sums
   /// over the pieces.
   int32_t *tallies;
+  int dropped; ///< The expert whose choices get no row, or -1.
 };
 
 struct SortEntries {

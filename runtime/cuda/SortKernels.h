@@ -76,8 +76,9 @@ __global__ void __launch_bounds__(Threads) placeChoices(SortArguments arguments)
   const int first = blockIdx.x * cudaSortPiece;
   for (int i = threadIdx.x; i < cudaSortPiece && first + i < arguments.rows; i += Threads) {
     const int choice = first + i;
-    const int row = arguments.order[choice].rowOfChoice +=
-        firstRow[expertOfChoice(arguments, choice)];
+    const int expert = expertOfChoice(arguments, choice);
+    const int row = arguments.order[choice].rowOfChoice + firstRow[expert];
+    arguments.order[choice].rowOfChoice = expert == arguments.dropped ? -1 : row;
     arguments.order[row].choiceOfRow = choice;
     arguments.order[row].tokenOfRow = choice / arguments.choices;
   }

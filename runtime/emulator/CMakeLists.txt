@@ -1,5 +1,5 @@
 if(GPTC_NCCL_FOUND)
-  set(nccl_sources Collectives.cpp Nccl.cpp Peers.cpp)
+  set(nccl_sources Collectives.cpp Messages.cpp Nccl.cpp Peers.cpp)
   set(nccl_headers gptc-nccl-headers)
 endif()
 

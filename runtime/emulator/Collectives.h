@@ -8,7 +8,7 @@
 
 namespace gptc::emulator {
 
-/// One rank's part in one collective. `kind` is never `Slice`, which NCCL does not have.
+/// One rank's part in one collective. `kind` is one that NCCL has a function for.
 struct Operation {
   Collective kind;
   ElementType type;

@@ -1,7 +1,9 @@
 // Stand-ins for NCCL's functions, under NVIDIA's own declarations. Before each collective all of
 // the job's ranks compare what they are about to do, so that a mismatch is an error, not a hang.
+// Ranks that send each other messages are stages of a pipeline, and compare only within a stage.
 #include "runtime/emulator/Collectives.h"
 #include "runtime/emulator/Gpu.h"
+#include "runtime/emulator/Messages.h"
 #include "runtime/emulator/Streams.h"
 #include "support/system/Launcher.h"
 
@@ -10,7 +12,9 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <map>
 #include <numeric>
+#include <set>
 #include <utility>
 
 using namespace gptc;
@@ -20,7 +24,9 @@ struct ncclComm { // NOLINT(readability-identifier-naming): nccl.h names it.
   std::vector<int> members;
   size_t place;
   int number; ///< Assigned in creation order, so the communicators from one split share a number.
+  std::vector<size_t> places; ///< Each rank's place in its communicator of that number.
   bool isWarm = false;
+  std::set<int> connected = {}; ///< The peers that it has sent to or received from.
   Milestone closed = std::make_shared<bool>(false);
   std::shared_ptr<void> lease = std::make_shared<char>();
 };
@@ -33,10 +39,17 @@ struct World {
   int made = 0, open = 0;
   std::optional<Fault> failure = std::nullopt; ///< Set when a queued collective fails.
   Mark latest = {}; ///< The end of the last NCCL group, if implicit launch ordering is on.
+  std::vector<size_t> stages = {}; ///< Each rank's stage, once there has been a message.
 };
 
 struct Request {
   Operation operation;
+  ncclComm_t communicator;
+  cudaStream_t stream;
+};
+
+struct MessageRequest {
+  Message message;
   ncclComm_t communicator;
   cudaStream_t stream;
 };
@@ -46,6 +59,7 @@ struct Library {
   std::optional<World> world;
   int groupDepth = 0;
   std::vector<Request> group;
+  std::vector<MessageRequest> messages;
   std::string lastMessage;
 };
 
@@ -73,15 +87,28 @@ ncclResult_t ncclCall(Body body) {
   return ncclSuccess;
 }
 
-/// Checks that all ranks are making the same call. Ranks outside the communicator take part too,
+/// The ranks that must make the same call as these. Ranks outside the communicator take part too,
 /// because ranks in a cyclic deadlock may have no communicator in common.
-void agreeOn(const std::string &call) {
-  std::array<char, 128> own{};
-  call.copy(own.data(), own.size() - 1);
-  const auto calls = world().peers.gather(own);
-  for (size_t rank = 1; rank < calls.size(); ++rank)
-    require(calls[rank] == calls[0], "the ranks disagree: rank 0 calls {}, but rank {} calls {}",
-            calls[0].data(), rank, calls[rank].data());
+std::vector<int> witnessesOf(const std::vector<int> &members) {
+  const std::vector<size_t> &stages = world().stages;
+  std::vector<int> ranks(world().peers.size());
+  std::iota(ranks.begin(), ranks.end(), 0);
+  const auto isElsewhere = [&](int rank) { return stages[rank] != stages[members.front()]; };
+  if (!stages.empty() && std::ranges::none_of(members, isElsewhere))
+    std::erase_if(ranks, isElsewhere);
+  return ranks;
+}
+
+void agreeOn(const std::string &call, const std::vector<int> &ranks) {
+  const CallText own = toCallText(call);
+  std::vector<CallText> calls(ranks.size());
+  std::vector<Peers::Swap> swaps(ranks.size());
+  for (size_t index = 0; index < ranks.size(); ++index)
+    swaps[index] = {ranks[index], &own, &calls[index]};
+  world().peers.exchange(swaps, sizeof own);
+  for (size_t index = 1; index < calls.size(); ++index)
+    require(calls[index] == calls[0], "the ranks disagree: rank {} calls {}, but rank {} calls {}",
+            ranks[0], calls[0].data(), ranks[index], calls[index].data());
 }
 
 void requireDistinctGpus(const Peers &peers) {
@@ -95,10 +122,21 @@ void requireDistinctGpus(const Peers &peers) {
     require(std::ranges::count(gpus, gpus[rank]) == 1, "rank {} shares its GPU", rank);
 }
 
-ncclComm_t open(std::vector<int> members) {
-  const size_t place = std::ranges::find(members, world().peers.rank()) - members.begin();
+/// Opens this rank's communicator, of the ranks with its colour in the order of their keys.
+ncclComm_t open(const std::vector<std::array<int, 2>> &choices) {
+  std::vector<int> ranks(choices.size()), members;
+  std::iota(ranks.begin(), ranks.end(), 0);
+  std::ranges::sort(ranks, {}, [&](int rank) { return std::pair(choices[rank][1], rank); });
+  std::vector<size_t> places(ranks.size());
+  std::map<int, size_t> sizes;
+  const int own = world().peers.rank();
+  for (const int rank : ranks) {
+    places[rank] = sizes[choices[rank][0]]++;
+    if (choices[rank][0] == choices[own][0])
+      members.push_back(rank);
+  }
   ++world().open;
-  return new ncclComm{std::move(members), place, world().made++};
+  return new ncclComm{std::move(members), places[own], world().made++, places};
 }
 
 void close(ncclComm_t communicator) {
@@ -113,21 +151,63 @@ void close(ncclComm_t communicator) {
 }
 
 /// As on a GPU, a collective that fails stays unfinished until its communicator is aborted.
-void enqueue(const Request &request, const std::string &call) {
-  const auto work = [operation = request.operation, closed = request.communicator->closed, call] {
+void enqueue(ncclComm &communicator, cudaStream_t stream, std::function<void()> run) {
+  const bool captured = Streams::instance().isCapturing(stream);
+  require(communicator.isWarm || !captured,
+          "communicator {} would open its connections in a capture; use it once before",
+          communicator.number);
+  require(!captured || gptc::environmentText("NCCL_GRAPH_REGISTER"),
+          "a capture registers its buffers by default, which can hang; set NCCL_GRAPH_REGISTER");
+  communicator.isWarm = true;
+  const auto work = [run = std::move(run), closed = communicator.closed] {
     if (*closed)
       return;
     try {
-      if (!world().failure) {
-        agreeOn(call);
-        return operation.run(world().peers);
-      }
+      if (!world().failure)
+        return run();
     } catch (const Fault &fault) {
       world().failure = fault;
     }
     throw Stall{closed, world().failure->what()};
   };
-  Streams::instance().enqueueCollective(request.stream, work, request.communicator->lease);
+  Streams::instance().enqueueCollective(stream, work, communicator.lease);
+}
+
+/// NCCL orders only the starts of groups. Emulated ones block, so their ends are ordered too.
+void inLaunchOrder(cudaStream_t stream, const std::function<void()> &enqueueAll) {
+  const bool ordered = gptc::environmentText("NCCL_LAUNCH_ORDER_IMPLICIT") == "1";
+  if (ordered && Streams::instance().canAwait(stream, world().latest))
+    Streams::instance().waitEvent(stream, world().latest);
+  enqueueAll();
+  if (ordered)
+    world().latest = Streams::instance().record(stream);
+}
+
+void enqueueMessages(const std::vector<MessageRequest> &requests) {
+  if (requests.empty())
+    return;
+  ncclComm &communicator = *requests.front().communicator;
+  cudaStream_t stream = requests.front().stream;
+  const bool captured = Streams::instance().isCapturing(stream);
+  MessageGroup group{{}, communicator.number};
+  for (const MessageRequest &request : requests) {
+    require(request.communicator == &communicator && request.stream == stream,
+            "only a group's sends and receives on one communicator and stream are emulated");
+    const int peer = request.message.peer;
+    require(peer == world().peers.rank() || !communicator.connected.insert(peer).second ||
+                !captured,
+            "communicator {} would connect to rank {} in a capture; send to it once before",
+            communicator.number, peer);
+    group.messages.push_back(request.message);
+  }
+  group.requireValid();
+  inLaunchOrder(stream,
+                [&] { enqueue(communicator, stream, [group] { group.run(world().peers); }); });
+  if (!group.isOneWay() || captured)
+    return;
+  // The strictest that a GPU can be: the rank does nothing more until the message is through.
+  world().stages = communicator.places;
+  Streams::instance().await(stream);
 }
 
 void enqueueGroup(const std::vector<Request> &group) {
@@ -139,27 +219,21 @@ void enqueueGroup(const std::vector<Request> &group) {
               "the buffers of {} overlap those of {} in the same group", operation.describe(),
               group[j].operation.describe());
   }
-  // NCCL orders only the starts of collectives. Emulated ones block, so their ends are ordered too.
-  const bool ordered = !group.empty() && gptc::environmentText("NCCL_LAUNCH_ORDER_IMPLICIT") == "1";
-  if (ordered && Streams::instance().canAwait(group[0].stream, world().latest))
-    Streams::instance().waitEvent(group[0].stream, world().latest);
-  for (size_t i = 0; i < group.size(); ++i) {
-    ncclComm &communicator = *group[i].communicator;
-    const bool captured = Streams::instance().isCapturing(group[i].stream);
-    require(communicator.isWarm || !captured,
-            "communicator {} would open its connections in a capture; use it once before",
-            communicator.number);
-    require(!captured || gptc::environmentText("NCCL_GRAPH_REGISTER"),
-            "a capture registers its buffers by default, which can hang; set NCCL_GRAPH_REGISTER");
-    communicator.isWarm = true;
-    enqueue(
-        group[i],
-        strFormat("{} on communicator {}{}{}", group[i].operation.describe(), communicator.number,
-                  group.size() > 1 ? strFormat(", {} of a group of {}", i + 1, group.size()) : "",
-                  captured ? ", in a graph" : ""));
-  }
-  if (ordered)
-    world().latest = Streams::instance().record(group[0].stream);
+  if (group.empty())
+    return;
+  inLaunchOrder(group[0].stream, [&] {
+    for (size_t i = 0; i < group.size(); ++i) {
+      const auto &[operation, communicator, stream] = group[i];
+      const std::string call =
+          strFormat("{} on communicator {}{}{}", operation.describe(), communicator->number,
+                    group.size() > 1 ? strFormat(", {} of a group of {}", i + 1, group.size()) : "",
+                    Streams::instance().isCapturing(stream) ? ", in a graph" : "");
+      enqueue(*communicator, stream, [operation, call, ranks = witnessesOf(operation.members)] {
+        agreeOn(call, ranks);
+        operation.run(world().peers);
+      });
+    }
+  });
 }
 
 ElementType elementTypeOf(ncclDataType_t type) {
@@ -193,6 +267,24 @@ ncclResult_t issue(Collective kind, const void *source, void *destination, size_
       library().group.push_back(request);
     else
       enqueueGroup({request});
+  });
+}
+
+ncclResult_t issueMessage(bool sends, void *buffer, size_t count, ncclDataType_t type, int peer,
+                          ncclComm_t communicator, cudaStream_t stream) {
+  return ncclCall([&] {
+    require(communicator != nullptr, "the communicator is null");
+    require(peer >= 0 && std::cmp_less(peer, communicator->members.size()), "there is no peer {}",
+            peer);
+    const size_t bytes = count * elementBytes(elementTypeOf(type));
+    const MessageRequest request{
+        {sends, communicator->members[peer], {static_cast<std::byte *>(buffer), bytes}},
+        communicator,
+        stream};
+    if (library().groupDepth > 0)
+      library().messages.push_back(request);
+    else
+      enqueueMessages({request});
   });
 }
 
@@ -243,9 +335,7 @@ ncclResult_t ncclCommInitRank(ncclComm_t *comm, int nranks, ncclUniqueId commId,
     library().listener.reset();
     requireDistinctGpus(peers);
     library().world = World{std::move(peers)};
-    std::vector<int> members(nranks);
-    std::iota(members.begin(), members.end(), 0);
-    *comm = open(std::move(members));
+    *comm = open(std::vector<std::array<int, 2>>(nranks));
   });
 }
 
@@ -254,12 +344,11 @@ ncclResult_t ncclCommSplit(ncclComm_t comm, int color, int key, ncclComm_t *newc
   return ncclCall([&] {
     require(library().groupDepth == 0, "a communicator cannot be made in a group");
     require(color >= 0 && !config, "only a split with colours and no configuration is emulated");
-    agreeOn(strFormat("ncclCommSplit on communicator {}", comm->number));
-    const auto choices = world().peers.gather(std::array{color, key});
-    std::vector<int> members = comm->members;
-    std::erase_if(members, [&](int rank) { return choices[rank][0] != color; });
-    std::ranges::sort(members, {}, [&](int rank) { return std::pair(choices[rank][1], rank); });
-    *newcomm = open(std::move(members));
+    require(std::cmp_equal(comm->members.size(), world().peers.size()),
+            "only a split of all ranks is emulated");
+    agreeOn(strFormat("ncclCommSplit on communicator {}", comm->number),
+            witnessesOf(comm->members));
+    *newcomm = open(world().peers.gather(std::array{color, key}));
   });
 }
 
@@ -284,8 +373,11 @@ ncclResult_t ncclGroupStart() {
 ncclResult_t ncclGroupEnd() {
   return ncclCall([] {
     require(library().groupDepth > 0, "no group has been started");
-    if (--library().groupDepth == 0)
-      enqueueGroup(std::exchange(library().group, {}));
+    if (--library().groupDepth > 0)
+      return;
+    const std::vector<MessageRequest> messages = std::exchange(library().messages, {});
+    enqueueGroup(std::exchange(library().group, {}));
+    enqueueMessages(messages);
   });
 }
 
@@ -306,4 +398,14 @@ ncclResult_t ncclAllGather(const void *sendbuff, void *recvbuff, size_t sendcoun
                            ncclDataType_t datatype, ncclComm_t comm, cudaStream_t stream) {
   return issue(Collective::AllGather, sendbuff, recvbuff, sendcount, datatype, ncclSum, comm,
                stream);
+}
+
+ncclResult_t ncclSend(const void *sendbuff, size_t count, ncclDataType_t datatype, int peer,
+                      ncclComm_t comm, cudaStream_t stream) {
+  return issueMessage(true, const_cast<void *>(sendbuff), count, datatype, peer, comm, stream);
+}
+
+ncclResult_t ncclRecv(void *recvbuff, size_t count, ncclDataType_t datatype, int peer,
+                      ncclComm_t comm, cudaStream_t stream) {
+  return issueMessage(false, recvbuff, count, datatype, peer, comm, stream);
 }

@@ -157,15 +157,22 @@ Peers::Peers(int rank, int size, const Listener &own, Listener::Address first)
 }
 
 void Peers::exchange(std::span<const Swap> swaps, size_t bytes) const {
+  std::vector<Trade> trades;
+  trades.reserve(swaps.size());
+  for (const Swap &swap : swaps)
+    trades.push_back({swap.rank,
+                      {static_cast<const std::byte *>(swap.sent), bytes},
+                      {static_cast<std::byte *>(swap.received), bytes}});
+  trade(trades);
+}
+
+void Peers::trade(std::span<const Trade> trades) const {
   std::vector<Flow> flows;
-  for (const Swap &swap : swaps) {
-    if (swap.rank != ownRank)
-      flows.push_back({sockets[swap.rank]->get(),
-                       swap.rank,
-                       {static_cast<const std::byte *>(swap.sent), bytes},
-                       {static_cast<std::byte *>(swap.received), bytes}});
-    else if (bytes > 0)
-      std::memmove(swap.received, swap.sent, bytes);
+  for (const auto &[rank, sent, received] : trades) {
+    if (rank != ownRank)
+      flows.push_back({sockets[rank]->get(), rank, sent, received});
+    else if (!sent.empty())
+      std::memmove(received.data(), sent.data(), sent.size());
   }
   complete(std::move(flows));
 }

@@ -46,6 +46,14 @@ public:
   /// Trades `bytes` with each of these ranks at once. A swap with this rank itself is a copy.
   void exchange(std::span<const Swap> swaps, size_t bytes) const;
 
+  struct Trade {
+    int rank;
+    std::span<const std::byte> sent;
+    std::span<std::byte> received;
+  };
+  /// As `exchange`, with a size for each direction.
+  void trade(std::span<const Trade> trades) const;
+
   /// All-gathers `value` from every rank.
   template <typename T>
   std::vector<T> gather(const T &value) const {

@@ -56,7 +56,7 @@ void requireSameConfig(Job &job, const Config &config) {
   }
 }
 
-void requireSameProgram(Job &job, const Program &program) {
+static void requireSameStage(Job &job, const Program &program) {
   for (int entry = 0; entry < entryCount; ++entry) {
     Digest collectives, kernels;
     for (const LaunchInfo &launch : program.entries[entry]) {
@@ -73,6 +73,18 @@ void requireSameProgram(Job &job, const Program &program) {
     requireSame(job, "the digest of the sequence of collectives" + where, print(collectives));
     requireSame(job, "the digest of the kernels" + where, print(kernels));
   }
+}
+
+void requireSameProgram(Job &job, const Program &program) {
+  for (const Program &stage : program.allStages())
+    requireSameStage(job, stage);
+  if (!program.stages)
+    return;
+  Digest schedules;
+  for (const Program &stage : program.allStages())
+    for (const PipelineStep &step : stage.stepSchedule)
+      schedules.add(static_cast<int32_t>(step.kind)).add(step.task).add(step.microBatch);
+  requireSame(job, "the digest of the pipeline's schedule", print(schedules));
 }
 
 } // namespace gptc

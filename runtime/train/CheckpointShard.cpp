@@ -10,7 +10,8 @@ namespace gptc {
 /// tensor, so that all write about the same amount.
 static bool isTurnOf(int rank, const Mesh &mesh, const StateInfo &state, size_t tensorNumber) {
   const Axes replicas = state.replicaAxes();
-  return static_cast<int>(mix64(tensorNumber) % mesh.size(replicas)) == mesh.index(replicas, rank);
+  return state.startsInStageOf(mesh, rank) &&
+         static_cast<int>(mix64(tensorNumber) % mesh.size(replicas)) == mesh.index(replicas, rank);
 }
 
 CheckpointShard::CheckpointShard(Executor &executor, std::string set,

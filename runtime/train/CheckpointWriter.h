@@ -10,6 +10,7 @@
 #include "support/weights/CheckpointStore.h"
 
 #include <future>
+#include <utility>
 
 namespace gptc {
 

@@ -36,10 +36,19 @@ static std::string describeShortfall(int64_t bytes, int ranks, int64_t free, int
                    formatBytes(free), ranks > 1 ? " in all" : "");
 }
 
-Executor::Executor(const Program &program, bool separateBuffers, Job &job, TrialResults trials)
-    : program(program), peers(job), trialResults(std::move(trials)),
-      owner(program.makeDevice(job.localRank())), description(Manifest::fromJson(program.manifest)),
-      kernels(program.kernels.size()) {
+static Manifest manifestOf(const Program &program, int rank) {
+  if (!program.stages)
+    return Manifest::fromJson(program.manifest);
+  std::vector<Manifest> stages;
+  for (const Program &stage : program.allStages())
+    stages.push_back(Manifest::fromJson(stage.manifest));
+  return Manifest::join(std::move(stages), program.mesh.stageOf(rank));
+}
+
+Executor::Executor(const Program &whole, bool separateBuffers, Job &job, TrialResults trials)
+    : program(whole.ofRank(job.rank())), peers(job), trialResults(std::move(trials)),
+      owner(program.makeDevice(job.localRank())), description(manifestOf(whole, job.rank())),
+      buffers(program.slots), operands(program.slots), kernels(program.kernels.size()) {
   owner->trials = &trialResults;
   // Connect first, so that the free-memory check accounts for the communication library's buffers.
   if (program.fabric) {
@@ -52,8 +61,10 @@ Executor::Executor(const Program &program, bool separateBuffers, Job &job, Trial
     owner->offloader = offloader.get();
   }
   allocateBuffers(separateBuffers);
-  for (const OperandInfo &operand : program.operands)
-    operands.push_back(buffers[operand.buffer] + operand.offsetOn(program.mesh, job.rank()));
+  for (int slot = 0; slot < program.slots; ++slot)
+    for (const OperandInfo &operand : program.operands)
+      operands[slot].push_back(buffers[slot][operand.buffer] +
+                               operand.offsetOn(program.mesh, job.rank()));
 }
 
 void Executor::checkFreeMemory(int64_t pinned, bool separately) const {
@@ -84,7 +95,7 @@ void Executor::allocateBuffers(bool separately) {
   int64_t pinned = 0;
   if (separately) {
     for (const BufferInfo &buffer : program.buffers)
-      (buffer.host ? pinned : allocated) += buffer.bytes;
+      (buffer.host ? pinned : allocated) += buffer.bytes * (buffer.slotStride ? program.slots : 1);
   } else {
     allocated = program.arenaBytes;
     pinned = program.hostBytes;
@@ -98,30 +109,77 @@ void Executor::allocateBuffers(bool separately) {
   };
   char *arena = separately ? nullptr : allocate(allocated, false);
   char *hostArena = separately || !offloader ? nullptr : allocate(pinned, true);
-  for (const BufferInfo &buffer : program.buffers)
-    buffers.push_back(separately ? allocate(buffer.bytes, buffer.host)
-                                 : (buffer.host ? hostArena : arena) + buffer.offset);
+  for (const BufferInfo &buffer : program.buffers) {
+    for (int slot = 0; slot < program.slots; ++slot) {
+      char *const own = buffer.host ? hostArena : arena;
+      buffers[slot].push_back(slot > 0 && !buffer.slotStride ? buffers[0].back()
+                              : separately ? allocate(buffer.bytes, buffer.host)
+                                           : own + buffer.offset + slot * buffer.slotStride);
+    }
+  }
 }
 
 void Executor::prepare(Entry entry) {
-  std::vector<Launch> &list = entries[static_cast<int>(entry)].launches;
-  if (!list.empty())
+  std::vector<Task> &tasks = entries[static_cast<int>(entry)];
+  if (!tasks.empty())
     return;
+  if (entry == Entry::Logits && program.stages)
+    throw InputError("this executable is a pipeline, which cannot generate text; use gptc sample");
   if (entry == Entry::Eval && !has(entry))
     throw InputError(
         strFormat("this executable only generates text, since it was compiled with '{}' "
                   "true and '{}' false; use gptc eval",
                   keys::compiler::generate, keys::compiler::backward));
+  const std::span<const LaunchInfo> table = program.entries[static_cast<int>(entry)];
+  const auto isBoundary = [&](const LaunchInfo &launch) {
+    return program.kernels[launch.kernel].isBoundary();
+  };
+  if (table.empty() || !isBoundary(table.front())) {
+    tasks.push_back(prepareTask(table, 0));
+    return;
+  }
+  for (auto first = table.begin(), end = first; first != table.end(); first = end) {
+    end = std::find_if(first + 1, table.end(), isBoundary);
+    for (int slot = 0; slot < program.slots; ++slot) {
+      Task &task = tasks.emplace_back(prepareTask({first + 1, end}, slot));
+      task.received = buffersOf(*first, slot, Direction::Receive);
+      if (end != table.end())
+        task.sent = buffersOf(*end, slot, Direction::Send);
+    }
+  }
+}
+
+std::vector<DeviceBytes> Executor::buffersOf(const LaunchInfo &boundary, int slot,
+                                             Direction direction) {
+  const Call call = program.callOf(boundary, operands[slot], nullptr);
+  const bool sends = direction == Direction::Send;
+  std::vector<DeviceBytes> found;
+  for (int operand = sends ? 0 : boundary.inputs;
+       operand < boundary.inputs + (sends ? 0 : boundary.outputs); ++operand)
+    found.emplace_back(static_cast<std::byte *>(operands[slot][boundary.firstOperand + operand]),
+                       call.wideImmediate(operand));
+  return found;
+}
+
+std::span<const DeviceBytes> Executor::messageOf(Entry entry, int task, int slot,
+                                                 Direction direction) const {
+  const Task &found = entries[static_cast<int>(entry)][task * program.slots + slot];
+  return direction == Direction::Send ? found.sent : found.received;
+}
+
+Executor::Task Executor::prepareTask(std::span<const LaunchInfo> table, int slot) {
+  Task task;
+  task.table = table;
   int64_t collectives = 0, transfers = 0, offloaded = 0;
-  for (const LaunchInfo &launch : program.entries[static_cast<int>(entry)]) {
+  for (const LaunchInfo &launch : table) {
     const KernelInfo &info = program.kernels[launch.kernel];
     std::unique_ptr<Kernel> &kernel = kernels[launch.kernel];
     if (!kernel)
       kernel = info.make(*owner);
-    const Call call = program.callOf(launch, operands,
-                                     launch.workspace < 0 ? nullptr : buffers[launch.workspace]);
+    const Call call = program.callOf(
+        launch, operands[slot], launch.workspace < 0 ? nullptr : buffers[slot][launch.workspace]);
     kernel->prepare(call);
-    list.push_back({info.name, kernel.get(), call, launch.awaited});
+    task.launches.push_back({info.name, kernel.get(), call, launch.awaited});
     collectives += info.isCollective();
     transfers += info.isCollective() ? launch.rows : 0;
     offloaded += info.isOffloaded();
@@ -130,13 +188,16 @@ void Executor::prepare(Entry entry) {
     communicator->reserve(collectives, transfers);
   if (offloader)
     offloader->reserve(offloaded);
+  return task;
 }
 
-void Executor::run(Entry entry) {
+void Executor::run(Entry entry, int task, int slot) {
   const auto index = static_cast<int>(entry);
-  EntryState &state = entries[index];
+  if (!has(entry))
+    return;
+  assert(!entries[index].empty() && "not prepared");
+  Task &state = entries[index][task * program.slots + slot];
   const Job::Watch watch(peers);
-  assert(state.launches.size() == program.entries[index].size() && "not prepared");
   if (recordingNotices && !profile && state.hasRun && !state.recording && !state.launches.empty())
     record(state);
   owner->beginRange(entryNames[index]);
@@ -145,15 +206,15 @@ void Executor::run(Entry entry) {
   else
     launchAll(state);
   owner->endRange();
-  if (entry == Entry::Micro)
+  if (entry == Entry::Micro && !program.stages)
     owner->limitBacklog();
   state.hasRun = true;
   if (profile)
-    profile->collect(entry);
+    profile->collect(entry, state.table);
 }
 
-void Executor::launchAll(const EntryState &entry) {
-  for (const Launch &launch : entry.launches) {
+void Executor::launchAll(const Task &task) {
+  for (const Launch &launch : task.launches) {
     const Job::Watch watch(peers);
     if (profile)
       profile->mark();
@@ -188,10 +249,10 @@ void Executor::finishQueues() {
     offloader->finish();
 }
 
-void Executor::record(EntryState &entry) {
+void Executor::record(Task &task) {
   try {
-    entry.recording = gptc::record(*owner, [&] { launchAll(entry); });
-    if (!entry.recording)
+    task.recording = gptc::record(*owner, [&] { launchAll(task); });
+    if (!task.recording)
       recordingNotices = nullptr;
   } catch (const RunError &error) {
     // NCCL needs all ranks or none to replay a collective, and other ranks may have recorded it.
@@ -220,7 +281,7 @@ const StateInfo &Executor::state(std::string_view name) const {
 }
 
 char *Executor::addressOf(const StateInfo &state) const {
-  return buffers[state.buffer] + state.offset +
+  return buffers[0][state.buffer] + state.offset +
          program.mesh.index(state.shardAxes, peers.rank()) * state.shardStride;
 }
 

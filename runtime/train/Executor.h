@@ -23,16 +23,20 @@ class Executor {
 public:
   /// Makes the device and allocates the arenas. With `separateBuffers`, allocates each buffer on
   /// its own instead, so that sanitizers see overruns. Throws `InputError` if the device or the
-  /// host has too little free memory. `program` and `job` must outlive this.
-  Executor(const Program &program, bool separateBuffers, Job &job = Job::alone(),
+  /// host has too little free memory. `whole` and `job` must outlive this.
+  Executor(const Program &whole, bool separateBuffers, Job &job = Job::alone(),
            TrialResults trials = {});
 
   /// Whether the entry launches anything.
   bool has(Entry entry) const { return !program.entries[static_cast<int>(entry)].empty(); }
   /// Makes and prepares the kernels that an entry launches, unless that has been done.
   void prepare(Entry entry);
-  /// Queues a prepared entry. Allocates nothing, unless it records or profiles.
-  void run(Entry entry);
+  /// Queues a prepared entry, or in a pipeline one of its tasks. Allocates nothing, unless it
+  /// records or profiles.
+  void run(Entry entry, int task = 0, int slot = 0);
+  /// The buffers that a task of a pipeline sends or receives.
+  std::span<const DeviceBytes> messageOf(Entry entry, int task, int slot,
+                                         Direction direction) const;
 
   /// From now on, an entry's second run records it, if the device can, and later runs replay the
   /// recording. The first run lets libraries finish setting up. If recording fails, a warning is
@@ -41,6 +45,7 @@ public:
   /// While there is a profile, launches are queued one by one, and timed.
   void setProfile(Profile *target) { profile = target; }
 
+  /// In a pipeline, these are of this rank's stage.
   const Program &tables() const { return program; }
   const Manifest &manifest() const { return description; }
   Device &device() const { return *owner; }
@@ -83,8 +88,11 @@ private:
     Call call;
     std::span<const int32_t> awaited;
   };
-  struct EntryState {
+  /// An entry, or a task of a pipeline in one slot.
+  struct Task {
+    std::span<const LaunchInfo> table;
     std::vector<Launch> launches;
+    std::vector<DeviceBytes> received, sent;
     bool hasRun = false;
     std::unique_ptr<Recording> recording;
   };
@@ -94,10 +102,12 @@ private:
   char *addressOf(const StateInfo &state) const;
   void copyIn(const StateInfo &state, int64_t offset, const void *source, int64_t bytes);
   void copyOut(const StateInfo &state, int64_t offset, void *destination, int64_t bytes);
-  void launchAll(const EntryState &entry);
+  Task prepareTask(std::span<const LaunchInfo> table, int slot);
+  std::vector<DeviceBytes> buffersOf(const LaunchInfo &boundary, int slot, Direction direction);
+  void launchAll(const Task &task);
   void awaitQueues(std::span<const int32_t> awaited);
   void finishQueues();
-  void record(EntryState &entry);
+  void record(Task &task);
 
   const Program &program;
   Job &peers;
@@ -108,10 +118,11 @@ private:
   std::unique_ptr<Communicator> communicator;
   Manifest description;
   int64_t allocated = 0;
-  std::vector<char *> buffers;
-  std::vector<void *> operands;
+  /// The addresses of the buffers and of the operands, for each slot.
+  std::vector<std::vector<char *>> buffers;
+  std::vector<std::vector<void *>> operands;
   std::vector<std::unique_ptr<Kernel>> kernels;
-  std::array<EntryState, entryCount> entries;
+  std::array<std::vector<Task>, entryCount> entries; ///< Each task in each of its slots.
   std::FILE *recordingNotices = nullptr;
   Profile *profile = nullptr;
   /// Declared last, so that its destructor waits for the host kernels while they and their operands

@@ -6,8 +6,8 @@
 namespace gptc {
 
 Feeder::Feeder(Executor &executor, const Config &config)
-    : microBatch(executor.manifest().microBatch), stride(microBatch * executor.mesh().data),
-      ownStart(microBatch * executor.mesh().index(Axes::Data, executor.job().rank())),
+    : microBatch(executor.manifest().microBatch), stride(microBatch * executor.mesh().dataRanks()),
+      ownStart(microBatch * executor.mesh().index(Axes::Batch, executor.job().rank())),
       executor(executor), lookAhead(std::max(config[keys::train::globalBatch], 2 * stride)),
       counted(executor.findState(states::countedTargets)),
       batch(microBatch, executor.manifest().sequence,

@@ -63,13 +63,13 @@ void Profile::mark() {
   timeline->mark(marks++);
 }
 
-void Profile::collect(Entry entry) {
+void Profile::collect(Entry entry, std::span<const LaunchInfo> launches) {
   mark();
   const auto index = static_cast<int>(entry);
   addEvent(entryNames[index], "entry", entryStart, timeline->seconds(marks - 1));
   double start = 0;
   for (int64_t number = 1; number < marks; ++number) {
-    const LaunchInfo &launch = program.entries[index][number - 1];
+    const LaunchInfo &launch = launches[number - 1];
     const KernelInfo &kernel = program.kernels[launch.kernel];
     const double end = timeline->seconds(number);
     costs.add(kernel.name, kernel.category, kernel.arithmetic, launch.work, 1, end - start);

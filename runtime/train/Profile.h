@@ -14,7 +14,7 @@ public:
 
   /// The executor calls `mark` before each launch of an entry, and `collect` after the last.
   void mark();
-  void collect(Entry entry);
+  void collect(Entry entry, std::span<const LaunchInfo> launches);
 
   /// Writes Chrome's trace format, and returns the table of kernels.
   std::string finish(const Output &output) const;

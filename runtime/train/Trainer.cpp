@@ -2,6 +2,7 @@
 #include "runtime/train/Trainer.h"
 
 #include "runtime/train/Checkpoints.h"
+#include "runtime/train/StageRunner.h"
 #include "runtime/train/Weights.h"
 
 #include <algorithm>
@@ -164,14 +165,32 @@ int64_t Trainer::accumulate(Stopper *interrupter) {
   const int64_t count = *std::exchange(prefetchedTargets, std::nullopt);
   executor.write(targetCount, static_cast<double>(count));
 
-  for (int64_t first = 0; first < globalBatch; first += feeder.stride) {
-    if (interrupter)
-      interrupter->poll();
-    if (first > 0)
+  const int64_t microBatches = globalBatch / feeder.stride;
+  const auto entryOf = [&](int64_t number) {
+    return number + 1 == microBatches ? Entry::Last : Entry::Micro;
+  };
+  int64_t fed = 0;
+  const auto setInputs = [&](int64_t number) {
+    const int64_t first = number * feeder.stride;
+    if (std::exchange(fed, number) != number)
       feed(reached.samples + first);
     const RandomKey key = randomKey(executor, seed, reached.steps + 1, first + feeder.ownStart);
     executor.upload(random, &key);
-    executor.run(first + feeder.stride == globalBatch ? Entry::Last : Entry::Micro);
+  };
+  const auto poll = [&] {
+    if (interrupter)
+      interrupter->poll();
+  };
+  // The stages of a pipeline are at different micro-batches, so they can stop only between steps.
+  if (executor.mesh().pipeline > 1) {
+    poll();
+    runSchedule(executor, executor.tables().stepSchedule, entryOf, setInputs);
+    return count;
+  }
+  for (int64_t number = 0; number < microBatches; ++number) {
+    poll();
+    setInputs(number);
+    executor.run(entryOf(number));
   }
   return count;
 }

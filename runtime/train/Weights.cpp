@@ -63,6 +63,10 @@ std::vector<float> collectRows(Executor &executor, const FileTensor &tensor, int
   return rows;
 }
 
+bool isHeldHere(const Executor &executor, const FileTensor &tensor) {
+  return !tensor.blocksOf(executor.mesh(), executor.job().rank()).empty();
+}
+
 void uploadQuantized(Executor &executor, const FileTensor &tensor, const Nf4Matrix &matrix) {
   std::vector<uint32_t> words;
   const int64_t bandRows = Rectangle::whole(tensor.state.shape).bandRows();
@@ -82,7 +86,7 @@ void uploadQuantized(Executor &executor, const FileTensor &tensor, const Nf4Matr
 /// in a check or a benchmark. They are uniform within 1 / √inputs, as in PyTorch's linear layers.
 void drawQuantized(Executor &executor, uint64_t seed) {
   for (const FileTensor &tensor : weightTensors(executor.manifest())) {
-    if (tensor.state.quantization == Quantization::None)
+    if (tensor.state.quantization == Quantization::None || !isHeldHere(executor, tensor))
       continue;
     const uint64_t stream = Digest().add(tensor.external.name).add(seed).value();
     const float bound = 1 / std::sqrt(static_cast<float>(tensor.width()));
@@ -112,8 +116,11 @@ void initializeState(Executor &executor, uint64_t seed, const std::optional<Tens
   executor.prepare(Entry::Init);
   executor.prepare(Entry::Refresh);
   executor.upload(executor.state(states::random), &key);
-  if (const StateInfo *rank = executor.findState(states::tensorRank))
-    executor.upload(*rank, &key.tensorRank);
+  for (const auto &[axis, name] : states::ranks) {
+    const int32_t index = executor.mesh().index(axis, executor.job().rank());
+    if (const StateInfo *rank = executor.findState(name))
+      executor.upload(*rank, &index);
+  }
   executor.run(Entry::Init);
   if (weights)
     loadStates(executor, weightTensors(executor.manifest()), *weights, loadOptions);
@@ -147,7 +154,7 @@ void loadStates(Executor &executor, const std::vector<FileTensor> &tensors,
       throw InputError(strFormat("'model.new_parameters' has '{}', which is frozen and quantized; "
                                  "train it, or add it to 'model.quantize_skip'",
                                  tensor.external.name));
-    if (!names.contains(tensor.external.name))
+    if (!names.contains(tensor.external.name) || !isHeldHere(executor, tensor))
       continue;
     const std::string &name = names.at(tensor.external.name);
     if (tensor.state.quantization != Quantization::None) {

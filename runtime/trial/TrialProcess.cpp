@@ -167,7 +167,7 @@ private:
     for (const Entry entry : entries) {
       for (const LaunchInfo &launch : program.entries[static_cast<int>(entry)]) {
         const KernelInfo &info = program.kernels[launch.kernel];
-        if (info.isCollective() || info.isOffloaded())
+        if (info.isCollective() || info.isOffloaded() || info.isBoundary())
           continue;
         std::unique_ptr<Kernel> &kernel = kernels[launch.kernel];
         if (!kernel)

@@ -37,8 +37,10 @@ GPTC_HOST_DEVICE inline uint64_t rowKey(const int32_t *key, uint32_t site, int64
 }
 
 /// Tensor rank t's part of a tensor starts at row + t × rankRows, and column + t × rankColumns.
+/// If each sequence is cut into `sampleParts`, the tensor has one part of each, and the key's
+/// `firstSample` counts parts.
 struct RandomSlice {
-  int64_t row, rankRows, column, rankColumns;
+  int64_t row, rankRows, column, rankColumns, sampleParts = 1;
 };
 
 inline constexpr uint32_t columnStep = 0x9E3779B9U;
@@ -47,8 +49,10 @@ inline constexpr uint32_t columnStep = 0x9E3779B9U;
 /// from the slice's first column.
 GPTC_HOST_DEVICE inline uint64_t rowKey(const int32_t *key, uint32_t site, int64_t row,
                                         int64_t rowsPerSample, RandomSlice slice) {
-  const uint64_t whole =
-      rowKey(key, site, row + slice.row + key[4] * slice.rankRows, rowsPerSample);
+  row += slice.row + key[4] * slice.rankRows;
+  if (slice.sampleParts > 1)
+    row += row / rowsPerSample * (slice.sampleParts - 1) * rowsPerSample;
+  const uint64_t whole = rowKey(key, site, row, rowsPerSample);
   // `randomBits` adds column × columnStep to the key's low half, so the slice's column offset can
   // be folded into the key here.
   const auto column = static_cast<uint32_t>(slice.column + key[4] * slice.rankColumns);
@@ -56,7 +60,8 @@ GPTC_HOST_DEVICE inline uint64_t rowKey(const int32_t *key, uint32_t site, int64
 }
 
 /// Converts this rank's `row`, which belongs to sequence `sample`, to its index in the unsplit
-/// tensor. Each of `parts` tensor ranks holds `rowsPerSample` consecutive rows of every sequence.
+/// tensor. Each of `parts` holds `rowsPerSample` consecutive rows of every sequence, and the key's
+/// last word says which part this is.
 GPTC_HOST_DEVICE inline int64_t wholeRow(const int32_t *key, int64_t row, int64_t sample,
                                          int64_t rowsPerSample, int32_t parts) {
   return parts == 1 ? row : row + (sample * (parts - 1) + key[4]) * rowsPerSample;

@@ -198,6 +198,11 @@ inline constexpr CompileKey<int64_t> hostMemoryBandwidth{"hardware.host_memory_b
 
 namespace parallel {
 inline constexpr CompileKey<int64_t> tensor{"parallel.tensor"};
+inline constexpr CompileKey<int64_t> context{"parallel.context"};
+inline constexpr CompileKey<int64_t> expert{"parallel.expert"};
+inline constexpr CompileKey<int64_t> pipeline{"parallel.pipeline"};
+inline constexpr CompileKey<int64_t> interleave{"parallel.interleave"};
+inline constexpr CompileKey<bool> deferWeightGradients{"parallel.defer_weight_gradients"};
 inline constexpr CompileKey<int64_t> zero{"parallel.zero"};
 inline constexpr CompileKey<int64_t> bucketSize{"parallel.bucket_size"};
 inline constexpr CompileKey<int64_t> prefetch{"parallel.prefetch"};

@@ -16,8 +16,10 @@ namespace gptc {
 /// expert's row count.
 struct SortShape {
   int64_t experts, choices;
+  /// The last expert stands for those of other ranks. Its choices get the row -1.
+  bool dropsLast = false;
 
-  GPTC_FIELDS(experts, choices)
+  GPTC_FIELDS(experts, choices, dropsLast)
 };
 
 /// The sort's permutation. Record i holds the row of choice i, and the choice and token of row i.
@@ -34,7 +36,8 @@ inline constexpr int64_t maxExperts = 1024;
 ///   InputGradient    X = Y · W[e]              Inputs: Y, W, counts.
 ///   WeightGradient   W[e] (+)= Yᵀ · X          Inputs: Y, X, counts. Only e's rows take part.
 ///
-/// The counts add up to the launch's rows. Sums are fp32, in an order that only the counts decide.
+/// The counts add up to at most the launch's rows, and any further rows are left alone. Sums are
+/// fp32, in an order that only the counts decide.
 struct GroupedMatmulShape {
   enum class Form { Forward, InputGradient, WeightGradient };
 

@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
+#include <map>
 #include <numeric>
 
 namespace gptc {
@@ -27,15 +28,20 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ExternalTensor, name, rows, transposed, scala
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StateInfo, name, kind, parameter, type, shape, storedShape,
                                    segments, splitDimension, splitAxes, shardAxes, initializer,
                                    externals, host, buffer, offset, shardStride, slot, frozen,
-                                   quantization)
+                                   quantization, rangeAxes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(MetricInfo, name, elements, perTarget)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(MemoryBreakdown, parameters, gradients, optimizer,
                                    inputsAndOutputs, scratch, cache)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest, microBatch, sequence, bytesSent, parameters,
                                    flopsPerToken, flopsPerTokenFullAttention, memory, hostMemory,
-                                   checkpointCopyBytes, checkpointCopyFits, plan, choices, state, metrics, optionalPrefix, ignoredTensors)
+                                   checkpointCopyBytes, checkpointCopyFits, plan, choices, state,
+                                   metrics, optionalPrefix, ignoredTensors)
 
 std::vector<StateBlock> StateInfo::blocksOf(const Mesh &mesh, int rank) const {
+  if (!stages.empty() && std::ranges::count(stages, mesh.stageOf(rank)) == 0)
+    return {};
+  const int64_t rangeRows = shape.front() / mesh.size(rangeAxes);
+  const int64_t rangeStart = mesh.index(rangeAxes, rank) * rangeRows;
   const int64_t part = mesh.index(splitAxes, rank), parts = mesh.size(splitAxes),
                 storedRows = storedShape.front();
   const int64_t storedColumns =
@@ -58,27 +64,27 @@ std::vector<StateBlock> StateInfo::blocksOf(const Mesh &mesh, int rank) const {
   std::vector<StateBlock> blocks;
   // Counted from this rank's first stored row, so negative for the rows of earlier shards.
   int64_t local = -mesh.index(shardAxes, rank) * storedRows;
-  for (const auto &[start, length] : runsOf(0, shape.front())) {
+  for (const auto &[start, length] : runsOf(0, rangeRows)) {
     const int64_t first = std::max<int64_t>(0, -local);
-    const int64_t end = std::min({length, storedRows - local, shape.front() - start});
+    const int64_t end = std::min({length, storedRows - local, rangeRows - start});
     if (first < end)
-      blocks.push_back(
-          {start + first, end - first, column, columns, (local + first) * storedColumns});
+      blocks.push_back({rangeStart + start + first, end - first, column, columns,
+                        (local + first) * storedColumns});
     local += length;
   }
   return blocks;
 }
 
 bool StateInfo::isFirstHolder(const Mesh &mesh, int rank) const {
-  return mesh.index(replicaAxes(), rank) == 0;
+  return startsInStageOf(mesh, rank) && mesh.index(replicaAxes(), rank) == 0;
 }
 
 std::string Manifest::describeBatch(int64_t globalBatch, const Mesh &mesh) const {
+  const int groups = mesh.dataRanks(), each = mesh.devices() / groups;
   return strFormat("micro-batch {} x accumulation {} x {} = {} x {} = {} a step", microBatch,
-                   globalBatch / microBatch / mesh.data,
-                   mesh.tensor == 1 ? formatCount(mesh.data, "device")
-                                    : strFormat("{} of {} devices", formatCount(mesh.data, "group"),
-                                                mesh.tensor),
+                   globalBatch / microBatch / groups,
+                   each == 1 ? formatCount(groups, "device")
+                             : strFormat("{} of {} devices", formatCount(groups, "group"), each),
                    formatCount(globalBatch, "sequence"), formatCount(sequence, "token"),
                    formatCount(globalBatch * sequence, "token"));
 }
@@ -91,11 +97,33 @@ std::vector<std::string> Manifest::slots() const {
   return names;
 }
 
+Manifest Manifest::join(std::vector<Manifest> stages, int own) {
+  using enum StateKind;
+  std::vector<StateInfo> all;
+  std::map<std::string, size_t> numbers;
+  for (int stage = 0; stage < std::ssize(stages); ++stage) {
+    for (StateInfo &state : stages[stage].state) {
+      if (stage != own && state.kind != Parameter && state.kind != Gradient && state.kind != Slot)
+        continue;
+      const auto [number, isNew] = numbers.try_emplace(state.name, all.size());
+      StateInfo &known = isNew ? all.emplace_back() : all[number->second];
+      state.stages = std::move(known.stages);
+      state.stages.push_back(stage);
+      if (isNew || stage == own)
+        known = std::move(state);
+      else
+        known.stages = std::move(state.stages);
+    }
+  }
+  stages[own].state = std::move(all);
+  return std::move(stages[own]);
+}
+
 bool isReservedStateName(std::string_view name) {
   using namespace states;
   // clang-format off
   static constexpr std::string_view names[] = {
-      states::random, position, tensorRank, targetCount, tokenCount,
+      states::random, position, "tensor_rank", targetCount, tokenCount,
       learningRate, clip, stepLoss, gradNorm, evalLoss, nextLogits, lossScale, cleanSteps,
       overflows, scaleWindow, scaleHysteresis, scaleMin, stepLossScale, "loss_sum",
       "gradient_squares", "init", "micro", "last", "eval", "logits", "refresh", "to_host",

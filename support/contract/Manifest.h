@@ -57,10 +57,20 @@ struct StateInfo {
   /// Each stored row of a quantized matrix is an `Nf4Row`. Shapes and blocks still count weights.
   Quantization quantization = Quantization::None;
 
+  /// The rows are first cut into one range for each rank along these axes, as experts are. The
+  /// split and the shards are then of such a range.
+  Axes rangeAxes = Axes::None;
+  /// The stages of a pipeline that hold the state, in order. Empty if there is no pipeline.
+  std::vector<int> stages = {};
+
   /// The blocks that `rank` stores, without padding.
   std::vector<StateBlock> blocksOf(const Mesh &mesh, int rank) const;
-  /// The axes along which ranks store the same elements.
-  Axes replicaAxes() const { return otherAxes(splitAxes | shardAxes); }
+  /// The axes along which the ranks of a stage store the same elements.
+  Axes replicaAxes() const { return otherAxes(splitAxes | shardAxes | rangeAxes | Axes::Pipeline); }
+  /// Whether no earlier stage than that of `rank` holds the state, and that one does.
+  bool startsInStageOf(const Mesh &mesh, int rank) const {
+    return stages.empty() || stages.front() == mesh.stageOf(rank);
+  }
   /// Whether no lower rank stores the same elements.
   bool isFirstHolder(const Mesh &mesh, int rank) const;
 };
@@ -125,6 +135,10 @@ struct Manifest {
   /// The distinct names of the optimizer slots.
   std::vector<std::string> slots() const;
 
+  /// The manifest of stage `own`, with the parameters, gradients and slots of all `stages`. They
+  /// are in the same order on every stage, and only a stage's own have a place in its arena.
+  static Manifest join(std::vector<Manifest> stages, int own);
+
   std::string toJson() const;
   static Manifest fromJson(std::string_view json);
 };
@@ -155,7 +169,10 @@ inline constexpr const char *position = "position";
 /// i32 [1]. How many tokens of `prefill` or `decode` are not padding. Exists only if some cache is
 /// a recurrent state, which takes in each token once and cannot go back.
 inline constexpr const char *newTokens = "gptc.new_tokens";
-inline constexpr const char *tensorRank = "tensor_rank"; ///< i32, if layers are split.
+/// The i32 that holds a rank's index along an axis, if the program needs it.
+inline constexpr std::pair<Axes, const char *> ranks[] = {{Axes::Tensor, "tensor_rank"},
+                                                          {Axes::Context, "gptc.context_rank"},
+                                                          {Axes::Expert, "gptc.expert_rank"}};
 /// The number of counted targets in the global batch.
 inline constexpr const char *targetCount = "target_count";
 /// The number of tokens in the global batch. Exists only if a metric contributes to the loss.

@@ -4,6 +4,7 @@
 #include "support/contract/Fields.h"
 #include "support/contract/Target.h"
 
+#include <compare>
 #include <cstdint>
 #include <vector>
 
@@ -11,25 +12,42 @@ namespace gptc {
 
 /// A set of the mesh's axes. The ranks that differ only along them form a group, which is what a
 /// collective runs over. A new axis needs a bit here, and a field and a row in `Mesh`.
-enum class Axes : int32_t { None = 0, Tensor = 1, Data = 2, All = Tensor | Data };
+enum class Axes : int32_t {
+  None = 0,
+  Tensor = 1,
+  /// With `Expert`, the data-parallel ranks: `Expert` shares the experts out, and `Data` repeats
+  /// it.
+  Data = 2,
+  Context = 4,
+  Expert = 8,
+  Pipeline = 16,
+  Batch = Data | Expert,      ///< The ranks that read different samples.
+  Replicas = Batch | Context, ///< The ranks that have the same dense weights, but other tokens.
+  All = Replicas | Tensor | Pipeline
+};
 
 constexpr Axes operator|(Axes one, Axes other) {
   return static_cast<Axes>(static_cast<int32_t>(one) | static_cast<int32_t>(other));
 }
 constexpr bool contains(Axes set, Axes subset) { return (set | subset) == set; }
-constexpr Axes otherAxes(Axes axes) {
-  return static_cast<Axes>(static_cast<int32_t>(Axes::All) - static_cast<int32_t>(axes));
+constexpr Axes without(Axes set, Axes removed) {
+  return static_cast<Axes>(static_cast<int32_t>(set) & ~static_cast<int32_t>(removed));
 }
+constexpr Axes otherAxes(Axes axes) { return without(Axes::All, axes); }
 
-/// Collectives on one queue finish in order. Tensor-parallel collectives have their own queue,
-/// because a kernel is usually waiting for them, while other collectives may take as long as a
-/// layer.
+/// Collectives on one queue finish in order. The axes that exchange activations have their own
+/// queue, because a kernel is usually waiting for them, while other collectives may take as long as
+/// a layer.
 inline constexpr int collectiveQueues = 2;
-constexpr int queueOf(Axes axes) { return axes == Axes::Tensor ? 0 : 1; }
+constexpr int queueOf(Axes axes) {
+  return axes == Axes::Tensor || axes == Axes::Context || axes == Axes::Expert ? 0 : 1;
+}
 
 /// The number of ranks along each axis. A rank's number has one digit for each axis.
 struct Mesh {
-  int data = 1, tensor = 1;
+  int data = 1, tensor = 1, context = 1, expert = 1, pipeline = 1;
+
+  auto operator<=>(const Mesh &) const = default;
 
   struct Axis {
     Axes bit;
@@ -38,9 +56,14 @@ struct Mesh {
   };
   /// From the least significant digit up, so the ranks that talk most are neighbours on a machine.
   static constexpr Axis axes[] = {{Axes::Tensor, "tensor", &Mesh::tensor},
-                                  {Axes::Data, "data", &Mesh::data}};
+                                  {Axes::Context, "context", &Mesh::context},
+                                  {Axes::Expert, "expert", &Mesh::expert},
+                                  {Axes::Data, "data", &Mesh::data},
+                                  {Axes::Pipeline, "pipeline", &Mesh::pipeline}};
 
   constexpr int devices() const { return size(Axes::All); }
+  constexpr int dataRanks() const { return size(Axes::Batch); }
+  constexpr int stageOf(int rank) const { return index(Axes::Pipeline, rank); }
   /// The number of ranks in a group.
   constexpr int size(Axes over) const {
     int ranks = 1;
@@ -82,15 +105,28 @@ struct Mesh {
         kept = kept | axis.bit;
     return kept;
   }
-  /// The distinct groups of several ranks that collectives may use: all ranks, then each axis.
+  /// The distinct groups of several ranks that collectives may use. All ranks come first.
   std::vector<Axes> communicators() const {
+    constexpr Axes ofExperts = without(Axes::Replicas, Axes::Expert);
     std::vector<Axes> groups;
-    if (devices() > 1)
-      groups.push_back(nontrivial(Axes::All));
-    for (const Axis &axis : axes)
-      if (size(axis.bit) > 1 && size(axis.bit) < devices())
-        groups.push_back(axis.bit);
+    for (const Axes over :
+         {Axes::All, Axes::Tensor, Axes::Context, Axes::Expert, Axes::Pipeline, ofExperts,
+          Axes::Replicas, ofExperts | Axes::Tensor, Axes::Replicas | Axes::Tensor}) {
+      bool isNew = size(over) > 1;
+      for (const Axes known : groups)
+        isNew &= known != nontrivial(over);
+      if (isNew)
+        groups.push_back(nontrivial(over));
+    }
     return groups;
+  }
+  /// The smallest of those groups that spans `over`, or no axes if `over` has one rank.
+  Axes communicatorFor(Axes over) const {
+    Axes best = nontrivial(size(over) > 1 ? Axes::All : Axes::None);
+    for (const Axes group : communicators())
+      if (contains(group, nontrivial(over)) && size(group) < size(best))
+        best = group;
+    return best;
   }
 };
 
@@ -100,7 +136,9 @@ enum class Collective {
   ReduceScatter, ///< R pieces in; the sum of this rank's piece out.
   AllGather,     ///< One piece in; the pieces of all ranks out.
   Slice,         ///< R pieces in; this rank's piece out. Nothing is sent.
-  AllMax         ///< As `AllReduce`, but the largest of each F32 element. Only CUDA has it.
+  AllMax,        ///< As `AllReduce`, but the largest of each F32 element. Only CUDA has it.
+  AllToAll,      ///< R pieces in; this rank's piece from each rank out.
+  Swap           ///< One piece in; the piece of the rank `peer` out. No other rank takes part.
 };
 
 /// A launch's row count is the number of tensors that it moves. Inputs: their sources. Outputs:
@@ -109,14 +147,15 @@ struct CollectiveShape {
   Collective kind;
   Axes axes;
   ElementType type;
+  int32_t peer = 0; ///< For a swap, an index in the group.
 
-  GPTC_FIELDS(kind, axes, type)
+  GPTC_FIELDS(kind, axes, type, peer)
 };
 
 /// The bytes that each rank sends in a ring algorithm over `ranks` ranks, for pieces of `bytes`.
 constexpr int64_t bytesSent(Collective kind, int64_t ranks, int64_t bytes) {
-  if (kind == Collective::Slice)
-    return 0;
+  if (kind == Collective::Slice || kind == Collective::Swap)
+    return kind == Collective::Swap ? bytes : 0;
   return kind == Collective::AllReduce || kind == Collective::AllMax
              ? 2 * bytes * (ranks - 1) / ranks
              : bytes * (ranks - 1);

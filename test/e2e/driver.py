@@ -60,6 +60,11 @@ def layout(devices, tensor=1, zero=0):
     }
 
 
+def mesh(data=1, tensor=1, context=1, expert=1, pipeline=1, zero=0):
+    axes = {"parallel.context": context, "parallel.expert": expert, "parallel.pipeline": pipeline}
+    return layout(data * tensor * context * pipeline, tensor, zero) | axes
+
+
 def write_tokens(path, ids):
     np.asarray(ids, dtype="<u2").tofile(path)
     return path

@@ -65,7 +65,7 @@ def test_it_fits_and_a_little_more_does_not(gptc, config, settings, limit):
         ({"model": GPT2, "model.n_positions": 8}, (8, "positions")),
         ({"model": GPT2, "model.n_positions": 100}, (100, "positions")),
         (
-            {"model.from": FIXTURES / "mistral/model/config.json", "model.sliding_window": 50},
+            {"model.from": FIXTURES / "llama-tied/model/config.json", "model.sliding_window": 50},
             (50, "sliding_window"),
         ),
         (LLAMA | {"memory.loss_chunk": 1}, (256, "loss_chunk")),

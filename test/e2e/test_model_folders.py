@@ -156,10 +156,8 @@ def test_rope_scaling_overrules_rope_parameters(gptc, pretrained, config):
         (
             "config.json",
             {
-                "model_type": "mixtral",
-                "num_key_value_heads": 2,
+                "model_type": "llama",
                 "sliding_window": 4,
-                "layer_types": ["full_attention"] * 2,
             },
             "sliding_window",
         ),

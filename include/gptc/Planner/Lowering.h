@@ -51,7 +51,7 @@ bool allowsCudnn(const Config &config, const Target &target);
 /// Whether one sequence of a micro-batch changes the gradient of another.
 bool dependsOnMicroBatch(const Config &config);
 
-/// Whether the parameters of `model.graph` can be split among `ranks` tensor ranks by their roles.
-bool graphSplitsAmong(const Config &config, int ranks);
+/// Whether the passes can split `model.graph` along each of the mesh's axes.
+bool graphSplitsOver(const Config &config, Mesh mesh);
 
 } // namespace gptc

@@ -6,9 +6,15 @@
 
 namespace gptc {
 
-/// The meshes that `parallel.tensor` allows, by increasing tensor size. If no mesh divides both the
-/// layer sizes and the batch, throws an `InputError` that suggests the nearest values that work.
+/// The meshes of data and tensor parallelism, with any other axis as the configuration states it,
+/// by increasing tensor size. If there is none, these are all of `everyMesh`. If no mesh divides
+/// both the model and the batch, throws an `InputError` that suggests the nearest values that work.
 std::vector<Mesh> possibleMeshes(const Config &config);
+/// Also the meshes in which the context, expert or pipeline axis is the planner's choice.
+std::vector<Mesh> everyMesh(const Config &config);
+
+/// The assignments that give a configuration this mesh.
+std::vector<std::string> assignmentsFor(const Mesh &mesh);
 
 /// `parallel.keep_whole`, in elements.
 int64_t largestWholeParameter(const Config &config);

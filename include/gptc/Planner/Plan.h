@@ -16,6 +16,7 @@ struct StrategyCost {
   Strategy strategy;
   int64_t deviceBytes = 0, hostBytes = 0;
   double seconds = 0;
+  int64_t deviceScratch = 0, hostScratch = 0; ///< The part of the bytes that is not state.
 };
 
 struct Lowered {
@@ -25,7 +26,12 @@ struct Lowered {
   StepEstimate estimate;
 
   StrategyCost cost() const {
-    return {strategy, manifest.memory.total(), manifest.hostMemory.total(), estimate.time.total()};
+    return {strategy,
+            manifest.memory.total(),
+            manifest.hostMemory.total(),
+            estimate.time.total(),
+            manifest.memory.scratch,
+            manifest.hostMemory.scratch};
   }
 };
 
@@ -56,7 +62,7 @@ public:
 
   /// The names of the distinct kernels.
   std::vector<std::string> kernels() const;
-  /// What the launches of one optimizer step cost.
+  /// What the launches of one optimizer step cost; in a pipeline, those of its largest stage.
   KernelCosts costs() const;
   int64_t accumulation() const;
   /// The host memory that each rank keeps for background saves, or 0 if saves pause training.

@@ -29,8 +29,8 @@ struct Target {
   Backend backend() const { return kind == TargetKind::Cpu ? Backend::Cpu : Backend::Cuda; }
   const char *precisionName() const { return fp8 ? "fp8" : nameOf(precision); }
   BuildTarget forBuild() const { return {kind, sm, mesh.devices() > 1}; }
-  /// This target with another tensor size. The reserve, and so the budget, may change.
-  Target withTensor(int tensor) const;
+  /// This target with its devices arranged otherwise. The reserve, and so the budget, may change.
+  Target withMesh(const Mesh &arranged) const;
 };
 
 /// Why this machine cannot build and run a CUDA program; nothing if it can.

@@ -67,9 +67,22 @@ struct PipelineOptions : mlir::PassPipelineOptions<PipelineOptions> {
   ListOption<std::string> quantizeSkip{*this, "quantize-skip",
                                        Help("The modules that are not stored in NF4")};
 
-  Option<int> data{*this, "data", Help("The number of data-parallel ranks"), llvm::cl::init(1)};
+  Option<int> data{*this, "data", Help("The number of data-parallel ranks, per expert rank"),
+                   llvm::cl::init(1)};
   Option<int> tensor{*this, "tensor", Help("The number of tensor-parallel ranks"),
                      llvm::cl::init(1)};
+  Option<int> context{*this, "context", Help("The number of context-parallel ranks"),
+                      llvm::cl::init(1)};
+  Option<int> expert{*this, "expert", Help("The number of expert-parallel ranks"),
+                     llvm::cl::init(1)};
+  Option<int> stages{*this, "stages", Help("The number of the pipeline's stages"),
+                     llvm::cl::init(1)};
+  Option<int> interleave{*this, "interleave", Help("The chunks of each stage"), llvm::cl::init(1)};
+  Option<bool> deferWeightGradients{*this, "defer-weight-gradients",
+                                    Help("Let a stage put its weights' gradients off")};
+  Option<int> microBatches{*this, "micro-batches",
+                           Help("The micro-batches that a pipeline takes in a step"),
+                           llvm::cl::init(1)};
   Option<int> zero{*this, "zero", Help("The ZeRO stage")};
   Option<int64_t> keepWhole{*this, "keep-whole",
                             Help("Do not shard parameters of at most this many elements")};

@@ -148,6 +148,16 @@ def Rematerialize : Gptc_Pass<"gpt-rematerialize"> {
                         "Do not delay column-parallel GEMMs, which hide their input's all-gather">];
 }
 
+def ContextParallel : Gptc_Pass<"gpt-context-parallel"> {
+  let summary = "Rewrites each entry point as one context rank's range of every sequence";
+  let description = [{
+    Requires autodiff. Each op's dimension rule propagates the split of the sequence, and sums over
+    tokens are left for `gpt-reduce-gradients`. Attention and the recurrent ops are only marked, for
+    `gpt-exchange-heads`. A warning marks each forward op for which a sequence has to be gathered.
+  }];
+  let options = [Option<"ranks", "ranks", "int", "2", "The number of context-parallel ranks">];
+}
+
 def TensorParallel : Gptc_Pass<"gpt-tensor-parallel"> {
   let summary = "Rewrites each entry point as one tensor rank's share of it";
   let description = [{
@@ -166,6 +176,47 @@ def DeclareCaches : Gptc_Pass<"gpt-declare-caches"> {
     A cache has the precision and the heads of its op, so this runs after `gpt-lower-precision`
     and `gpt-tensor-parallel`.
   }];
+}
+
+def TileHeads : Gptc_Pass<"gpt-tile-heads"> {
+  let summary = "Tiles attention, and the projections before it, by groups of heads";
+  let description = [{
+    Requires autodiff. Fires where a projection's result exceeds `bytes`, and no op between it and
+    attention needs all heads. The backward pass redoes each tile's projections.
+  }];
+  let options = [Option<"bytes", "bytes", "int64_t", "1", "The size limit of a tile's projection">];
+}
+
+def ExchangeHeads : Gptc_Pass<"gpt-exchange-heads"> {
+  let summary = "Gives each context rank every token of some heads, for the ops that mix tokens";
+  let description = [{
+    Requires `gpt-context-parallel`. An all-to-all goes before and after each marked op. If the
+    ranks cannot share the key heads, those are copied, and their gradients are summed in f32.
+  }];
+}
+
+def SplitStages : Gptc_Pass<"gpt-split-stages"> {
+  let summary = "Turns the program into a module for each stage of a pipeline";
+  let description = [{
+    Requires autodiff. The layers and the head are cut into `stages` × `interleave` chunks, by their
+    FLOPs. A `gpt.boundary` begins each chunk's forward and backward task, and passes on every value
+    that a later chunk needs. A parameter that several stages use gets a copy in each. The passes
+    that follow run on each stage's module.
+  }];
+  let options = [
+    Option<"stages", "stages", "int", "2", "The number of stages">,
+    Option<"interleave", "interleave", "int", "1", "The chunks of each stage">
+  ];
+}
+
+def ExpertParallel : Gptc_Pass<"gpt-expert-parallel"> {
+  let summary = "Gives each expert rank a range of every layer's experts";
+  let description = [{
+    Requires autodiff. The ops between `gpt.dispatch` and `gpt.combine` are repeated for each
+    rank's tokens, after an all-gather and before a reduce-scatter. They must work row by row, and
+    only grouped ops may use the experts' weights.
+  }];
+  let options = [Option<"ranks", "ranks", "int", "2", "The number of expert-parallel ranks">];
 }
 
 def TileTokens : Gptc_Pass<"gpt-tile-tokens"> {
@@ -204,6 +255,11 @@ def RecomputeLayers : Gptc_Pass<"gpt-recompute-layers"> {
   let options = [Option<"layers", "layers", "int64_t", "1", "The number of inputs to recompute">];
 }
 
+def DeferWeightGradients : Gptc_Pass<"gpt-defer-weight-gradients"> {
+  let summary = "Makes the weights' gradients of a stage's backward task a task of their own";
+  let description = [{ Fires on each backward task that sends a gradient to another stage. }];
+}
+
 def PackWeights : Gptc_Pass<"gpt-pack-weights"> {
   let summary = "Stores `quantized` matrices as packed rows, and expands one before each product";
   let description = [{
@@ -229,12 +285,13 @@ def ShardState : Gptc_Pass<"gpt-shard-state"> {
   let summary = "Gives the mesh its data axis, and stores state as a ZeRO stage does";
   let description = [{
     Requires the update. A parameter, its 16-bit copy, its gradient and its optimizer slots are
-    sharded by rows, and kernels use new `whole` states instead. The whole gradient is transient
+    sharded by rows, over the data-parallel and context ranks that have the same part of it. Kernels
+    use new `whole` states instead. The whole gradient is transient
     from stage 2, and the whole weights are transient at stage 3. The program is correct again only
     after `gpt-reduce-gradients` and `gpt-gather-parameters`.
   }];
   let options = [
-    Option<"ranks", "ranks", "int", "2", "The number of data-parallel ranks">,
+    Option<"ranks", "ranks", "int", "2", "The number of data-parallel ranks, per expert rank">,
     Option<"stage", "stage", "int", "0", "The ZeRO stage">,
     Option<"keepWhole", "keep-whole", "int64_t", "0",
            "Do not shard parameters of at most this many elements">
@@ -274,6 +331,11 @@ def ReduceGradients : Gptc_Pass<"gpt-reduce-gradients"> {
   }];
   let options = [Option<"bucketBytes", "bucket-bytes", "int64_t", "1",
                         "Start a collective once a bucket has this many bytes">];
+}
+
+def JoinStages : Gptc_Pass<"gpt-join-stages"> {
+  let summary = "Sums the loss, the metrics and shared parameters' gradients over the stages";
+  let description = [{ Requires reduced gradients. }];
 }
 
 def ExpandOptimizer : Gptc_Pass<"gpt-expand-optimizer"> {
@@ -460,6 +522,19 @@ def ScheduleStreams : Gptc_Pass<"exec-schedule-streams"> {
                         "If false, wait for each launch at once">];
 }
 
+def SchedulePipeline : Gptc_Pass<"exec-schedule-pipeline"> {
+  let summary = "Orders each stage's tasks and messages, and gives it slots";
+  let description = [{
+    Runs on the module that holds the stages. The order is 1F1B, or its interleaved form, with the
+    weights' gradients in the gaps. Both ends of every message start it in one global order.
+  }];
+  let options = [
+    Option<"microBatches", "micro-batches", "int", "1", "The micro-batches of a step">,
+    Option<"flopsPerByte", "flops-per-byte", "double", "100",
+           "The FLOPs that take as long as moving one byte of memory">
+  ];
+}
+
 def PackMemory : Gptc_Pass<"exec-pack-memory"> {
   let summary = "Gives state and scratch buffers their offsets in the device's arena or the host's";
   let description = [{ State comes first. All entry points share the scratch bytes after it. }];
@@ -477,6 +552,20 @@ def VerifyStreams : Gptc_Pass<"exec-verify-streams"> {
     Two overlapping accesses must be ordered if either is a write. No launch may outlast its entry
     point, so the check also holds for any sequence of entry points.
   }];
+}
+
+def VerifyPipeline : Gptc_Pass<"exec-verify-pipeline"> {
+  let summary = "Proves that a pipeline's schedules cannot deadlock, even if every send blocks";
+  let description = [{
+    Runs on the module that holds the stages. It also checks that each message is the one that its
+    receiver expects, that no slot is used while a message or another micro-batch needs it, and that
+    the gradient's norm is summed over the stages.
+  }];
+}
+
+def ShareKernels : Gptc_Pass<"exec-share-kernels"> {
+  let summary = "Gives equal kernels of a pipeline's stages one name, and others different names";
+  let description = [{ Runs on the module that holds the stages. }];
 }
 
 #endif

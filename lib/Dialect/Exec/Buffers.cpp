@@ -72,10 +72,12 @@ llvm::MapVector<Value, Lifetime> scratchLifetimes(Block &entry) {
 
 LaunchOp DoneOp::getLaunch() { return getStarted().getDefiningOp<LaunchOp>(); }
 
-SmallVector<int64_t> countsOf(LaunchOp collective) {
+SmallVector<int64_t> countsOf(LaunchOp collective, const CollectiveShape &shape) {
+  const int pieces =
+      shape.kind == Collective::AllToAll ? gpt::meshOf(collective).size(shape.axes) : 1;
   SmallVector<int64_t> counts;
   for (auto [from, to] : llvm::zip(collective.getInputs(), collective.getOutputs()))
-    counts.push_back(std::min(typeOf(from).getNumElements(), typeOf(to).getNumElements()));
+    counts.push_back(std::min(typeOf(from).getNumElements(), typeOf(to).getNumElements()) / pieces);
   return counts;
 }
 

@@ -246,7 +246,15 @@ bool CollectiveOp::overwrites(unsigned /*operand*/, int64_t /*elements*/, int64_
 Work CollectiveOp::getWork(LaunchOp &launch) {
   const CollectiveShape shape = getShape();
   return {0, bytesSent(shape.kind, gpt::meshOf(launch).size(shape.axes),
-                       gpt::sumOf(countsOf(launch)) * elementBytes(shape.type))};
+                       gpt::sumOf(countsOf(launch, shape)) * elementBytes(shape.type))};
+}
+
+bool BoundaryOp::overwrites(unsigned /*operand*/, int64_t /*elements*/, int64_t /*rows*/) {
+  return true;
+}
+
+Work BoundaryOp::getWork(LaunchOp &launch) {
+  return {0, gpt::sumOf(llvm::map_to_vector(launch.getInputs(), bytesOf))};
 }
 
 Work TransferOp::getWork(LaunchOp &launch) {

@@ -88,9 +88,10 @@ bool DropoutOp::acceptsSplit(int64_t dimension, bool contiguous) {
 
 void DropoutOp::localize(ArrayRef<int64_t> whole, bool byTokens) {
   const ArrayRef<int64_t> shape = getType().getShape();
+  const int64_t sampleParts = getRandomSlice() ? getRandomSlice()->getSampleParts() : 1;
   setRandomSliceAttr(RandomSliceAttr::get(getContext(), rowsOf(whole.drop_front()), 0,
                                           byTokens ? rowsOf(shape) : 0, 0,
-                                          byTokens ? 0 : shape.back()));
+                                          byTokens ? 0 : shape.back(), sampleParts));
 }
 
 } // namespace gptc::gpt

@@ -68,8 +68,8 @@ LogicalResult AttentionOp::differentiate(ExprBuilder &b, Gradients &gradients) {
   auto grad = b.create<AttentionGradOp>(
       getQuery().getType(), getKey().getType(), getValue().getType(), sinkTerms, getQuery(),
       getKey(), getValue(), getResult(), getStatistics(), gradients.ofResults[0], getRandomKey(),
-      getDocumentStarts(), sinks, getScaleAttr(), getDropoutAttr(), getSiteAttr(), getSplitAttr(),
-      getWindowAttr(), getSoftcapAttr());
+      getDocumentStarts(), sinks, getScaleAttr(), getDropoutAttr(), getSiteAttr(),
+      getHeadPartsAttr(), getWindowAttr(), getSoftcapAttr());
   llvm::copy(grad.getResults().take_front(3), gradients.ofOperands.begin());
   if (sinks)
     gradients.ofOperands.back() = b(grad.getSinkGradients()).sumRows();
@@ -99,7 +99,11 @@ FailureOr<DimensionRule> CachedAttentionOp::getDimensionRule() {
 // Dropout can index its random values only if a rank has one contiguous range of heads.
 bool AttentionOp::acceptsSplit(int64_t /*dimension*/, bool contiguous) { return contiguous; }
 bool AttentionGradOp::acceptsSplit(int64_t /*dimension*/, bool contiguous) { return contiguous; }
-void AttentionOp::localize(ArrayRef<int64_t> /*whole*/, bool /*byTokens*/) { setSplit(true); }
-void AttentionGradOp::localize(ArrayRef<int64_t> /*whole*/, bool /*byTokens*/) { setSplit(true); }
+void AttentionOp::localize(ArrayRef<int64_t> /*whole*/, bool /*byTokens*/) {
+  setHeadParts(meshOf(*this).tensor);
+}
+void AttentionGradOp::localize(ArrayRef<int64_t> /*whole*/, bool /*byTokens*/) {
+  setHeadParts(meshOf(*this).tensor);
+}
 
 } // namespace gptc::gpt

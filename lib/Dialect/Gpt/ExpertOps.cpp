@@ -27,10 +27,17 @@ SmallVector<Expr, 3> eachColumn(Expr x) {
 
 Expr asTable(Expr x) { return x.reshape({rowsOf(shapeOf(x)), columnsOf(shapeOf(x))}); }
 
-/// `ids` end in a dimension of 1.
-Expr lookUp(Expr table, Expr ids) {
+/// `ids` end in a dimension of 1. With `mayMiss`, an id outside the table gives zeros.
+Expr lookUp(Expr table, Expr ids, bool mayMiss = false) {
   const Type type = withColumns(ids, shapeOf(table).back()).clone(typeOf(table).getElementType());
-  return table.getBuilder().make<EmbeddingOp>(type, table, ids, Value(), nullptr);
+  const Value shard = mayMiss ? Value(ids.constant(0)) : Value();
+  return table.getBuilder().make<EmbeddingOp>(type, table, ids, shard, nullptr);
+}
+
+/// Whether some choices of this order have no row.
+bool dropsChoices(Value order) {
+  auto sort = order.getDefiningOp<SortChoicesOp>();
+  return sort && sort.getDropsLast();
 }
 
 /// In each row, the sum of `values[j]` at column `choices[j]`, over j.
@@ -56,6 +63,9 @@ constexpr StringLiteral forwardRule = "btck,(en)k,e,(en)->btcn";
 
 /// Kernels index memory with the order and the counts, so only `gpt.sort_choices` may produce them.
 LogicalResult verifySorted(Operation *op, Value value, StringRef name) {
+  if (auto own = value.getDefiningOp<SplitOp>();
+      own && value == own.getPieces().front() && dropsChoices(own.getInput()))
+    return success();
   if (!value.getDefiningOp<SortChoicesOp>())
     return op->emitOpError() << "needs its " << name << " straight from gpt.sort_choices";
   return success();
@@ -251,7 +261,8 @@ SmallVector<Value> CombineOp::decompose(ExprBuilder &b) {
   const auto gates = getGates() ? eachColumn(b(getGates())) : SmallVector<Expr, 3>();
   Value sum;
   for (auto [choice, rows] : llvm::enumerate(Order(b, getOrder()).rowOfChoice.split(2, ones))) {
-    Expr term = lookUp(table, rows.reshape(withColumns(*this, 1).getShape()));
+    Expr term =
+        lookUp(table, rows.reshape(withColumns(*this, 1).getShape()), dropsChoices(getOrder()));
     if (getGates())
       term = term * gates[choice];
     sum = sum ? b(sum) + term : term;
@@ -273,7 +284,8 @@ SmallVector<Value> GatesGradOp::decompose(ExprBuilder &b) {
   const Order order(b, getOrder());
   const Expr products = b(getRows()) * lookUp(asTable(b(getTokens())), order.tokenOfRow);
   return {
-      lookUp(asTable(products.reduce(Reduction::Sum)), order.rowOfChoice).reshape(shapeOf(*this))};
+      lookUp(asTable(products.reduce(Reduction::Sum)), order.rowOfChoice, dropsChoices(getOrder()))
+          .reshape(shapeOf(*this))};
 }
 
 FailureOr<DimensionRule> GroupedLinearOp::getDimensionRule() {

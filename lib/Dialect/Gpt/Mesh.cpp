@@ -87,31 +87,38 @@ Attribute MeshAttr::parse(AsmParser &parser, Type /*odsType*/) {
 void MeshAttr::print(AsmPrinter &printer) const {
   printer << "<";
   for (size_t index = getSizes().size(); index-- > 0;)
-    printer << Mesh::axes[index].name << " " << getSizes()[index] << (index ? ", " : ">");
+    if (getSizes()[index] > 1 || contains(Axes::Data | Axes::Tensor, Mesh::axes[index].bit))
+      printer << Mesh::axes[index].name << " " << getSizes()[index] << (index ? ", " : ">");
 }
 
 Attribute ShardingAttr::parse(AsmParser &parser, Type /*odsType*/) {
   SplitAttr split;
   int64_t rows = 0;
-  Axes splitAxes = Axes::None, shardAxes = Axes::None, partialAxes = Axes::None;
+  Axes splitAxes = Axes::None, shardAxes = Axes::None, partialAxes = Axes::None,
+       rangeAxes = Axes::None;
   const auto over = [&](Axes &axes) {
     return parser.parseKeyword("over") || parseAxisSet(parser, axes);
   };
   const auto parsePart = [&]() -> ParseResult {
+    if (succeeded(parser.parseOptionalKeyword("rows")))
+      return failure(over(rangeAxes));
     if (succeeded(parser.parseOptionalKeyword("split")))
       return failure(parser.parseCustomAttributeWithFallback(split) || over(splitAxes));
     if (succeeded(parser.parseOptionalKeyword("shard_of")))
       return failure(parseCount(parser, rows) || over(shardAxes));
-    return failure(parser.parseKeyword("partial", ", `split` or `shard_of`") || over(partialAxes));
+    return failure(parser.parseKeyword("partial", ", `rows`, `split` or `shard_of`") ||
+                   over(partialAxes));
   };
   if (parser.parseCommaSeparatedList(AsmParser::Delimiter::LessGreater, parsePart))
     return nullptr;
-  return get(parser.getContext(), split, splitAxes, rows, shardAxes, partialAxes);
+  return get(parser.getContext(), split, splitAxes, rows, shardAxes, partialAxes, rangeAxes);
 }
 
 void ShardingAttr::print(AsmPrinter &printer) const {
   llvm::ListSeparator comma;
   printer << "<";
+  if (getRangeAxes() != Axes::None)
+    printer << StringRef(comma) << "rows over " << namesOf(getRangeAxes(), " + ");
   if (getSplit()) {
     printer << StringRef(comma) << "split ";
     printer.printStrippedAttrOrType(getSplit());
@@ -142,7 +149,8 @@ LogicalResult verifyTransfers(Operation *op, Collective kind, Axes axes, TypeRan
     if (source.getElementType() != element || destination.getElementType() != element)
       return op->emitOpError() << "must move only " << element;
     if (!source.hasStaticShape() || !destination.hasStaticShape() ||
-        source.getNumElements() * piecesOut != destination.getNumElements() * piecesIn)
+        source.getNumElements() * piecesOut != destination.getNumElements() * piecesIn ||
+        (kind == Collective::AllToAll && source.getNumElements() % ranks))
       return op->emitOpError() << "cannot turn " << source << " into " << destination << " among "
                                << ranks << " ranks";
   }

@@ -17,24 +17,29 @@ void StateOp::build(OpBuilder &builder, OperationState &state, Kind kind, const 
 }
 
 ShardingAttr StateOp::getShardingOrReplicated() {
-  return getSharding()
-             ? getShardingAttr()
-             : ShardingAttr::get(getContext(), nullptr, Axes::None, 0, Axes::None, Axes::None);
+  return getSharding() ? getShardingAttr()
+                       : ShardingAttr::get(getContext(), nullptr, Axes::None, 0, Axes::None,
+                                           Axes::None, Axes::None);
 }
 
 void StateOp::setSplit(SplitAttr split, Axes axes) {
-  setShardingAttr(
-      ShardingAttr::get(getContext(), split, axes, getShardOf(), getShardAxes(), getPartialAxes()));
+  setShardingAttr(ShardingAttr::get(getContext(), split, axes, getShardOf(), getShardAxes(),
+                                    getPartialAxes(), getRangeAxes()));
 }
 
 void StateOp::setShardOf(int64_t rows, Axes axes) {
-  setShardingAttr(
-      ShardingAttr::get(getContext(), getSplit(), getSplitAxes(), rows, axes, getPartialAxes()));
+  setShardingAttr(ShardingAttr::get(getContext(), getSplit(), getSplitAxes(), rows, axes,
+                                    getPartialAxes(), getRangeAxes()));
 }
 
 void StateOp::setPartial(Axes axes) {
   setShardingAttr(ShardingAttr::get(getContext(), getSplit(), getSplitAxes(), getShardOf(),
-                                    getShardAxes(), axes));
+                                    getShardAxes(), axes, getRangeAxes()));
+}
+
+void StateOp::setRangeAxes(Axes axes) {
+  setShardingAttr(ShardingAttr::get(getContext(), getSplit(), getSplitAxes(), getShardOf(),
+                                    getShardAxes(), getPartialAxes(), axes));
 }
 
 SmallVector<int64_t> StateOp::getUnshardedShape() {
@@ -50,6 +55,8 @@ static SmallVector<int64_t> paddedShapeOf(StateOp state) {
     shape.back() = *state.getPacks();
   if (const SplitAttr split = state.getSplit())
     shape[split.getDimension()] = sumOf(split.getSegments());
+  if (state.getRangeAxes() != Axes::None)
+    shape.front() *= meshOf(state).size(state.getRangeAxes());
   return shape;
 }
 
@@ -82,6 +89,8 @@ StateOp StateOp::createCompanion(OpBuilder &builder, Kind kind) {
   companion.setRows(getRows());
   if (getSplit())
     companion.setSplit(getSplit(), getSplitAxes());
+  if (getRangeAxes() != Axes::None)
+    companion.setRangeAxes(getRangeAxes());
   return companion;
 }
 
@@ -108,10 +117,10 @@ LogicalResult StateOp::verify() {
   if ((getRows() || getExternals() || isa_and_present<NormalAttr, UniformAttr>(getInitAttr())) &&
       shape.empty())
     return emitOpError() << "is a scalar, so it cannot have `rows`, `external` or random values";
-  if ((getShardOf() && shape.empty()) ||
+  if (((getShardOf() || getRangeAxes() != Axes::None) && shape.empty()) ||
       (getSplit() && static_cast<size_t>(getSplit().getDimension()) >= shape.size()))
     return emitOpError() << "is shared out along a dimension that it does not have";
-  if (!contains(otherAxes(getSplitAxes()), getShardAxes()) ||
+  if (!contains(otherAxes(getSplitAxes() | getRangeAxes()), getShardAxes()) ||
       !contains(otherAxes(getSplitAxes() | getShardAxes()), getPartialAxes()))
     return emitOpError() << "names one axis in two parts of its sharding";
   if ((getQuantized() || getPacks()) && (!getQuantized() || !getFrozen() || shape.size() != 2))

@@ -57,7 +57,7 @@ private:
 
   SmallVector<gpt::CollectiveOp> findGathers() const {
     return llvm::filter_to_vector(entry.getOps<gpt::CollectiveOp>(), [](gpt::CollectiveOp op) {
-      return op.getNumResults() && gatheredOver(Axes::Data, op.getResult(0));
+      return op.getNumResults() && gatheredOver(Axes::Replicas, op.getResult(0));
     });
   }
 
@@ -88,7 +88,8 @@ private:
     return llvm::all_of(tensor.getUses(), [](OpOperand &use) {
       if (isa<gpt::SplitOp>(use.getOwner()))
         return llvm::all_of(use.getOwner()->getResults(), [](Value piece) {
-          return piece.use_empty() || (gatheredOver(Axes::Data, piece) && isOnlyMultiplied(piece));
+          return piece.use_empty() ||
+                 (gatheredOver(Axes::Replicas, piece) && isOnlyMultiplied(piece));
         });
       auto op = dyn_cast<gpt::MatmulOp>(use.getOwner());
       return op && use.getOperandNumber() == 1 && isOfProjection(op) && hasFp8Sizes(op);
@@ -145,7 +146,7 @@ private:
     const int64_t stage = magnitudes.weightsOf(tensor) ? 2 * origin.getLayer() + isBackward(op) : 0;
     Quantized &known = casts[{tensor, element, stage}];
     gpt::ExprBuilder b = buildAt(op, "transpose");
-    if (const auto found = gathered.find(gatheredOver(Axes::Data, tensor));
+    if (const auto found = gathered.find(gatheredOver(Axes::Replicas, tensor));
         !known.matrix && found != gathered.end())
       known = {b(found->second.matrix).takeFirst(gpt::shapeOf(tensor).front()), nullptr,
                found->second.scale};

@@ -32,13 +32,14 @@ OpResult gatheredOver(Axes axes, Value tensor) {
       split && split.getDimension() == 0 && tensor == split.getPieces().front())
     tensor = split.getInput();
   auto gather = tensor.getDefiningOp<gpt::CollectiveOp>();
-  return gather && gather.getKind() == gpt::CollectiveKind::AllGather && gather.getAxes() == axes
+  return gather && gather.getKind() == gpt::CollectiveKind::AllGather &&
+                 contains(axes, gather.getAxes())
              ? cast<OpResult>(tensor)
              : OpResult();
 }
 
 gpt::StateOp Magnitudes::weightsOf(Value tensor) const {
-  if (const OpResult gathered = gatheredOver(Axes::Data, tensor))
+  if (const OpResult gathered = gatheredOver(Axes::Replicas, tensor))
     tensor = gathered.getOwner()->getOperand(gathered.getResultNumber());
   auto read = rootOf(tensor).getDefiningOp<gpt::ReadOp>();
   auto state = read ? symbols.lookup<gpt::StateOp>(read.getState()) : nullptr;
@@ -96,7 +97,8 @@ void Magnitudes::measureWeights(func::FuncOp entry, gpt::Phase phase) {
     states.push_back(state);
   }
   if (spread != Axes::None)
-    moveStates(b, gpt::CollectiveKind::AllMax, spread, states, states);
+    moveStates(b, gpt::CollectiveKind::AllMax, gpt::meshOf(module).communicatorFor(spread), states,
+               states);
 }
 
 } // namespace gptc

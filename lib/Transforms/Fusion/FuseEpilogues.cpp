@@ -256,7 +256,8 @@ private:
                                         launch.getRowsAttr().getInt(), options.threads),
                 elementBytes(ElementType::F32));
     launch.getWorkspaceMutable().assign(exec::AllocOp::create(
-        builder, launch.getLoc(), MemRefType::get(floats, builder.getF32Type()), nullptr, false));
+        builder, launch.getLoc(), MemRefType::get(floats, builder.getF32Type()), nullptr, false,
+        nullptr));
     for (const Value workspace : workspaces)
       if (workspace && workspace.use_empty())
         workspace.getDefiningOp()->erase();

@@ -21,8 +21,12 @@ gpt::Expr rowsOf(gpt::ExprBuilder &b, ArrayRef<int64_t> shape, gpt::RandomSliceA
   const gpt::Expr row = b.iota(shape, 0).convert(f32);
   if (!slice)
     return row;
-  return row + readTensorRank(b).convert(f32) * static_cast<double>(slice.getRankRows()) +
-         static_cast<double>(slice.getRow());
+  gpt::Expr whole = row + static_cast<double>(slice.getRow());
+  for (auto [axis, rows] : {std::pair(Axes::Tensor, slice.getRankRows()),
+                            {Axes::Expert, slice.getSampleRows() > 1 ? slice.getSampleRows() : 0}})
+    if (rows)
+      whole = whole + readRank(b, axis).convert(f32) * static_cast<double>(rows);
+  return whole;
 }
 
 /// The deviations vary with depth, so they are `late` constants, which lets layers share kernels.
@@ -60,26 +64,42 @@ gpt::Expr draw(gpt::ExprBuilder &b, ArrayRef<int64_t> shape, gpt::RandomSliceAtt
                  b.constant(static_cast<double>(init.getZeroRow())), value.constant(0), value);
 }
 
-/// A tensor rank's part of the values that one device would draw.
+/// A rank's part of the values that one device would draw, before ZeRO.
 gpt::Expr drawPart(gpt::ExprBuilder &b, gpt::StateOp state, Attribute init, Value key,
                    int64_t site) {
   SmallVector<int64_t> shape = state.getUnshardedShape();
+  const Mesh mesh = gpt::meshOf(state);
+  const Axes rangeAxes = state.getRangeAxes();
   const gpt::SplitAttr split = state.getSplit();
-  if (!split)
+  if (!split && rangeAxes == Axes::None)
     return draw(b, shape, nullptr, init, key, site);
-  const bool columns = static_cast<size_t>(split.getDimension()) + 1 == shape.size();
+
+  // A matrix's range of rows counts as one sample of the key's. A vector is small, so every range
+  // is drawn, and this rank's is kept.
+  const int64_t ranges = mesh.size(rangeAxes), copies = shape.size() == 1 ? ranges : 1;
+  const int64_t sampleRows = ranges > copies ? state.getUnpaddedShape().front() / ranges : 1;
+  if (ranges > copies)
+    key = changeKey(b(key), KeyWord::FirstSample, 0, readRank(b, rangeAxes));
+  const int64_t dimension = split ? split.getDimension() : 0;
+  const SmallVector<int64_t> segments =
+      split ? SmallVector<int64_t>(split.getSegments()) : SmallVector<int64_t>{shape.front()};
+  const bool columns = dimension + 1 == std::ssize(shape);
   SmallVector<Value> pieces;
   int64_t start = 0;
-  for (const int64_t segment : split.getSegments()) {
-    const int64_t size = shape[split.getDimension()] =
-        segment / gpt::meshOf(state).size(state.getSplitAxes());
-    const auto slice = columns
-                           ? gpt::RandomSliceAttr::get(state.getContext(), 1, 0, 0, start, size)
-                           : gpt::RandomSliceAttr::get(state.getContext(), 1, start, size, 0, 0);
+  for (size_t index = 0; index < copies * segments.size(); ++index) {
+    const int64_t segment = segments[index % segments.size()];
+    shape[dimension] = segment / mesh.size(state.getSplitAxes());
+    const int64_t step = split ? shape[dimension] : 0;
+    const auto slice =
+        columns ? gpt::RandomSliceAttr::get(state.getContext(), sampleRows, 0, 0, start, step, 1)
+                : gpt::RandomSliceAttr::get(state.getContext(), sampleRows, start, step, 0, 0, 1);
     pieces.push_back(draw(b, shape, slice, init, key, site));
     start += segment;
   }
-  return b.concat(pieces, split.getDimension());
+  const gpt::Expr all = b.concat(pieces, dimension);
+  return copies == 1
+             ? all
+             : b.collective(gpt::CollectiveKind::Slice, rangeAxes, all, state.getUnshardedShape());
 }
 
 /// How many of this rank's rows are not padding.
@@ -87,7 +107,7 @@ gpt::Expr realRows(gpt::ExprBuilder &b, gpt::StateOp state) {
   const auto rows = static_cast<double>(*state.getRows());
   if (!state.getSplit())
     return b.constant(rows);
-  return rows - readTensorRank(b).convert(b.ops.getF32Type()) *
+  return rows - readRank(b, Axes::Tensor).convert(b.ops.getF32Type()) *
                     static_cast<double>(state.getUnshardedShape().front());
 }
 
@@ -146,17 +166,11 @@ struct BuildInit : impl::BuildInitBase<BuildInit> {
           !state.getTransient())
         b.create<gpt::WriteOp>(state.getSymName(), b.filled(state.getTensorType(), 0));
 
-    // These random sites cannot clash with dropout's, since dropout never runs at step 0.
-    int64_t site = 0;
-    for (auto state : module.getOps<gpt::StateOp>()) {
-      if (!state.getInit())
-        continue;
-      const bool random = !isa<gpt::FillAttr>(*state.getInit());
+    for (auto [state, site] : findInitialSites(module)) {
       builder.setOrigin(gpt::Phase::Init,
                         state.getInit()->getAbstractAttribute().getName().rsplit('.').second);
       if (!state.getQuantized()) // The host quantizes, and writes every row.
         setInitialValue(b, state, key, site);
-      site += random ? 2 : 0;
     }
     eraseDeadOps(body);
     buildRefresh(module);

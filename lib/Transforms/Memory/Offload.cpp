@@ -6,6 +6,7 @@
 #include "gptc/Transforms/Passes.h"
 
 #include "gptc/Analysis/Accesses.h"
+#include "gptc/Analysis/Stages.h"
 #include "gptc/Dialect/Gpt/Origin.h"
 
 #include <map>
@@ -50,6 +51,11 @@ public:
     llvm::MapVector<Value, size_t> lastForward;
     // Maps an activation to its prefetched copy, or to itself if it is not offloaded.
     DenseMap<Value, Value> fetched;
+    // What a pipeline sends or receives stays in its slot anyway.
+    for (const exec::LaunchOp launch : launches)
+      if (boundaryOf(launch, symbols))
+        for (const Value message : launch->getOperands())
+          fetched[exec::rangeOf(message).root] = exec::rangeOf(message).root;
     for (auto [position, launch] : llvm::enumerate(launches)) {
       const bool backward = gpt::originOf(launch).getPhase() == gpt::Phase::Backward;
       for (OpOperand &use : launch->getOpOperands()) {
@@ -68,8 +74,9 @@ public:
 
   void stageOperands() {
     for (auto [position, launch] : llvm::enumerate(launches)) {
+      const bool endsTask = !!boundaryOf(launch, symbols);
       if (position == stageStarts[stages[position]])
-        close(position, [](const Copy &copy) { return !isSmall(copy.source); });
+        close(position, [&](const Copy &copy) { return endsTask || !isSmall(copy.source); });
       Operation *kernel = symbols.lookup(launch.getKernelAttr().getAttr());
       for (OpOperand &use : launch->getOpOperands())
         visit(use, kernel, position);
@@ -101,12 +108,13 @@ private:
     std::optional<std::pair<int64_t, bool>> current;
     for (auto [position, launch] : llvm::enumerate(launches)) {
       const gpt::OriginAttr origin = gpt::originOf(launch);
-      const bool alone =
-          origin.getPhase() == gpt::Phase::Init || origin.getPhase() == gpt::Phase::Update;
+      const bool alone = origin.getPhase() == gpt::Phase::Init ||
+                         origin.getPhase() == gpt::Phase::Update || boundaryOf(launch, symbols);
       const std::pair key(origin.getLayer(),
                           origin.getLayer() >= 0 && origin.getPhase() == gpt::Phase::Backward);
       const bool follows = symbols.lookup<exec::CollectiveOp>(launch.getKernelAttr().getAttr());
-      if (position == 0 || alone || (!follows && current != key))
+      if (position == 0 || alone || (!follows && current != key) ||
+          boundaryOf(launches[position - 1], symbols))
         stageStarts.push_back(position);
       if (alone || !follows)
         current = alone ? std::nullopt : std::optional(key);
@@ -114,10 +122,15 @@ private:
     }
   }
 
-  size_t startOfStageBefore(size_t stage) const { return stageStarts[stage ? stage - 1 : 0]; }
+  /// No transfer starts in an earlier task of a pipeline.
+  size_t startOfStageBefore(size_t stage) const {
+    const size_t start = stageStarts[stage ? stage - 1 : 0];
+    return boundaryOf(launches[start], symbols) ? stageStarts[stage] : start;
+  }
 
   Value allocateLike(Value buffer, bool host) {
-    return exec::AllocOp::create(builder, buffer.getLoc(), buffer.getType(), nullptr, host);
+    return exec::AllocOp::create(builder, buffer.getLoc(), buffer.getType(), nullptr, host,
+                                 nullptr);
   }
 
   Value viewLike(Value buffer, Value root) {
@@ -139,7 +152,9 @@ private:
   /// `needed`.
   Value park(Value activation, size_t lastUsed, size_t needed) {
     constexpr size_t minDistance = 3; // One stage to send it, and another to fetch it.
-    if (needed < lastUsed + minDistance)
+    const bool waitsInSlot =
+        needed > lastUsed && boundaryOf(launches[stageStarts[lastUsed + 1]], symbols);
+    if (needed < lastUsed + minDistance && !waitsInSlot)
       return activation;
     const Value parked = allocateLike(activation, true), fetched = allocateLike(activation, false);
     move(stageStarts[lastUsed + 1], false, true, activation, parked);

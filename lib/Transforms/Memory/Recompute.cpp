@@ -123,14 +123,8 @@ struct Recompute : impl::RecomputeBase<Recompute> {
       moved += static_cast<double>(bytesOf(tensor));
       largest = std::max(largest, static_cast<double>(bytesOf(tensor)));
     }
-    auto ruled = dyn_cast<gpt::HasDimensionRule>(op);
-    if (!ruled || !isFusionBarrier(op))
-      return isa<gpt::CollectiveOp>(op) ? largest * linkCost : moved;
-    const gpt::DimensionRule rule = *ruled.getDimensionRule();
-    const double multiplyAdds =
-        std::max(1.0, static_cast<double>(rule.activationProducts) * rule.unmaskedShare);
-    const double flops = 2 * multiplyAdds * rule.countPoints();
-    return std::max(moved, flops / flopsPerByte);
+    return isa<gpt::CollectiveOp>(op) ? largest * linkCost
+                                      : std::max(moved, productFlopsOf(op) / flopsPerByte);
   }
 
   /// Appends one layer's drops greedily, best first. Ops that an earlier drop recomputes cost

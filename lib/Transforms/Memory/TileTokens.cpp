@@ -61,38 +61,15 @@ public:
     return sorted;
   }
 
-  /// The tiles of `part` take the position of its last op. Returns the ops before that position
-  /// that need a whole result of the part, and so must follow it. Fails if the part needs one of
-  /// them.
-  FailureOr<SmallVector<Operation *>> findFollowers(ArrayRef<Operation *> part) const {
-    SmallVector<Operation *> followers;
-    DenseSet<Value> late;
-    const auto *next =
-        llvm::find_if(part, [&](Operation *op) { return !inner.contains(op->getResult(0)); });
-    for (Operation *op = next == part.end() ? nullptr : *next; next != part.end();
-         op = op->getNextNode()) {
-      const bool waits =
-          llvm::any_of(op->getOperands(), [&](Value each) { return late.contains(each); });
-      if (op == *next) {
-        if (waits)
-          return failure();
-        ++next;
-        late.insert_range(llvm::make_filter_range(
-            op->getResults(), [&](Value each) { return !inner.contains(each) && !isSum(each); }));
-      } else if (waits) {
-        followers.push_back(op);
-        late.insert_range(op->getResults());
-      }
-    }
-    return followers;
+  /// The tiles of `part` take the position of its last op, and these ops must follow them.
+  FailureOr<SmallVector<Operation *>> followersOf(ArrayRef<Operation *> part) const {
+    return findFollowers(part, [&](Value each) { return !inner.contains(each) && !isSum(each); });
   }
 
   ArrayRef<Operation *> allOps() const { return ops.getArrayRef(); }
 
   void tile(ArrayRef<Operation *> part, int64_t tiles) const {
-    const SmallVector<Operation *> followers = *findFollowers(part);
-    for (Operation *follower : llvm::reverse(followers))
-      follower->moveAfter(part.back());
+    moveAfter(*followersOf(part), part.back());
     gpt::OriginBuilder builder(part.back()->getContext());
     builder.setInsertionPoint(part.back());
     gpt::ExprBuilder b(builder, part.back()->getLoc());
@@ -152,10 +129,10 @@ private:
     gpt::RandomSliceAttr whole = dropout.getRandomSliceAttr();
     if (!whole)
       whole = gpt::RandomSliceAttr::get(
-          dropout.getContext(), ShapedType::getNumElements(tokens.drop_front()), 0, 0, 0, 0);
-    dropout.setRandomSliceAttr(
-        gpt::RandomSliceAttr::get(dropout.getContext(), whole.getSampleRows(), whole.getRow() + row,
-                                  whole.getRankRows(), whole.getColumn(), whole.getRankColumns()));
+          dropout.getContext(), ShapedType::getNumElements(tokens.drop_front()), 0, 0, 0, 0, 1);
+    dropout.setRandomSliceAttr(gpt::RandomSliceAttr::get(
+        dropout.getContext(), whole.getSampleRows(), whole.getRow() + row, whole.getRankRows(),
+        whole.getColumn(), whole.getRankColumns(), whole.getSampleParts()));
   }
 
   static bool isGemm(Operation *op) { return isa<gpt::LinearOp, gpt::MatmulOp>(op); }
@@ -222,8 +199,8 @@ struct TileTokens : impl::TileTokensBase<TileTokens> {
     const int64_t tiles = std::min(
         {ceilDiv(region.largestBytes(), bytes), maxTiles, gpt::rowsOf(gpt::shapeOf(seed))});
     const SmallVector<Operation *> forward = region.opsOf(false), backward = region.opsOf(true);
-    if (tiles < 2 || forward.empty() || failed(region.findFollowers(forward)) ||
-        failed(region.findFollowers(backward)))
+    if (tiles < 2 || forward.empty() || failed(region.followersOf(forward)) ||
+        failed(region.followersOf(backward)))
       return 0;
     if (!backward.empty())
       region.tile(backward, tiles);

@@ -2,6 +2,8 @@
 // analysis with the packer, whose mistakes it is there to catch.
 #include "gptc/Transforms/Passes.h"
 
+#include "gptc/Analysis/Stages.h"
+
 #include <map>
 
 using namespace mlir;
@@ -79,8 +81,38 @@ FailureOr<int64_t> verifyStates(ModuleOp module, int64_t arenaBytes, bool host) 
   return end;
 }
 
+/// Other micro-batches run at a boundary, and keep off only the slots of this one's chunks.
+LogicalResult verifyTasks(func::FuncOp entry, const SymbolTable &symbols) {
+  std::optional<uint64_t> chunk;
+  DenseMap<Operation *, int64_t> tasks;
+  int64_t task = 0;
+  for (auto launch : entry.getOps<exec::LaunchOp>()) {
+    exec::BoundaryOp boundary = boundaryOf(launch, symbols);
+    for (auto [index, operand] : llvm::enumerate(launch.getOperands())) {
+      auto alloc = exec::rangeOf(operand).root.getDefiningOp<exec::AllocOp>();
+      const std::optional<uint64_t> own =
+          boundary && index >= launch.getInputs().size() ? boundary.getChunk() : chunk;
+      if (alloc &&
+          (alloc.getSlotOf() ? alloc.getSlotOf() != own
+                             : boundary || tasks.try_emplace(alloc, task).first->second != task))
+        return launch.emitError() << "uses operand #" << index
+                                  << " beyond one task, but it is not in the slot of this chunk";
+    }
+    if (boundary) {
+      chunk = boundary.getChunk();
+      ++task;
+    }
+  }
+  return success();
+}
+
 LogicalResult verifyEntry(func::FuncOp entry, int64_t stateEnd, int64_t arenaBytes, bool host) {
-  Arena arena;
+  auto module = entry->getParentOfType<ModuleOp>();
+  const int64_t slotBytes = countIn(module, host ? hostSlotBytesAttrName : slotBytesAttrName);
+  const bool hasSlots = llvm::any_of(entry.getOps<exec::AllocOp>(),
+                                     [](exec::AllocOp alloc) { return alloc.getSlotOf(); });
+  const int64_t slotsEnd = stateEnd + (hasSlots ? countIn(module, slotsAttrName) * slotBytes : 0);
+  std::map<std::optional<uint64_t>, Arena> arenas; // Each chunk has a slot of its own.
   DenseSet<Operation *> written;
   DenseSet<Operation *> clobbered;
   const auto scratchOf = [&](Value buffer) {
@@ -97,10 +129,12 @@ LogicalResult verifyEntry(func::FuncOp entry, int64_t stateEnd, int64_t arenaByt
       if (!alloc || !written.insert(alloc).second)
         continue;
       const int64_t bytes = exec::bytesOf(alloc);
-      if (failed(verifyPlace(alloc, alloc.getArena(), bytes, stateEnd, arenaBytes)))
+      const bool inSlot = alloc.getSlotOf().has_value();
+      if (failed(verifyPlace(alloc, alloc.getArena(), bytes, inSlot ? stateEnd : slotsEnd,
+                             inSlot ? roundUp(stateEnd, bufferAlignment) + slotBytes : arenaBytes)))
         return failure();
       const int64_t begin = alloc.getArenaAttr().getInt();
-      clobbered.insert_range(arena.claim(begin, begin + bytes, alloc));
+      clobbered.insert_range(arenas[alloc.getSlotOf()].claim(begin, begin + bytes, alloc));
     }
     for (auto [index, operand] : llvm::enumerate(launch.getOperands()))
       if (clobbered.contains(scratchOf(operand)))
@@ -145,10 +179,13 @@ struct VerifyMemory : impl::VerifyMemoryBase<VerifyMemory> {
             verifyArena(module, module->getAttrOfType<IntegerAttr>(exec::hostBytesAttrName), true)))
       return signalPassFailure();
     const SymbolTable symbols(module);
-    for (auto entry : module.getOps<func::FuncOp>())
+    for (auto entry : module.getOps<func::FuncOp>()) {
+      if (failed(verifyTasks(entry, symbols)))
+        return signalPassFailure();
       for (const exec::LaunchOp launch : entry.getOps<exec::LaunchOp>())
         if (failed(verifySides(launch, symbols)))
           return signalPassFailure();
+    }
     markAllAnalysesPreserved();
   }
 };

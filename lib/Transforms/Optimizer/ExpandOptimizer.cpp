@@ -73,8 +73,14 @@ gpt::StateOp flatten(ArrayRef<gpt::StateOp> parameters, gpt::Kind kind, StringRe
 Axes spreadOf(ArrayRef<gpt::StateOp> parameters) {
   Axes spread = Axes::None;
   for (gpt::StateOp parameter : parameters)
-    spread = spread | parameter.getShardAxes() | parameter.getSplitAxes();
+    spread =
+        spread | parameter.getShardAxes() | parameter.getSplitAxes() | parameter.getRangeAxes();
   return spread;
+}
+
+/// The ranks that sum the norm. A stage cannot know how the others spread their parameters.
+Axes normAxesOf(ArrayRef<gpt::StateOp> parameters, const Mesh &mesh) {
+  return mesh.communicatorFor(mesh.pipeline > 1 ? Axes::All : spreadOf(parameters));
 }
 
 /// `find(kind, slot)` gives each of the group's states.
@@ -89,14 +95,15 @@ Group makeGroup(bool decays, int holders, const Optimizer &optimizer,
 }
 
 SmallVector<Group> formGroups(ArrayRef<gpt::StateOp> parameters, const Optimizer &optimizer,
-                              const SymbolTable &symbols, bool decayVectors) {
-  const Axes spread = spreadOf(parameters);
+                              const SymbolTable &symbols, bool decayVectors, Axes spread) {
   SmallVector<Group> groups;
   std::map<std::tuple<bool, int, bool>, SmallVector<gpt::StateOp>> alike;
   for (gpt::StateOp parameter : parameters) {
     const bool decays = decayVectors || parameter.getTensorType().getRank() >= 2;
     const Mesh mesh = gpt::meshOf(parameter);
-    const int holders = mesh.size(spread) / mesh.size(spreadOf(parameter));
+    const int stages = parameter.getStages() ? static_cast<int>(parameter.getStages()->size()) : 1;
+    const int holders =
+        mesh.size(spread) / mesh.size(spreadOf(parameter) | Axes::Pipeline) * stages;
     Group own = makeGroup(decays, holders, optimizer, [&](gpt::Kind kind, StringRef slot) {
       return stateOf(parameter, kind, slot, symbols);
     });
@@ -227,8 +234,9 @@ struct ExpandOptimizer : impl::ExpandOptimizerBase<ExpandOptimizer> {
         return signalPassFailure();
       }
     }
-    expand(update, *optimizer, formGroups(parameters, *optimizer, symbols, decayVectors),
-           spreadOf(parameters));
+    const Axes spread = normAxesOf(parameters, gpt::meshOf(update));
+    expand(update, *optimizer, formGroups(parameters, *optimizer, symbols, decayVectors, spread),
+           spread);
   }
 };
 

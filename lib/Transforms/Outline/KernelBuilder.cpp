@@ -178,8 +178,10 @@ private:
     DenseI64ArrayAttr offsets;
     if (const gpt::RandomSliceAttr slice = op.getRandomSliceAttr()) {
       sampleRows = slice.getSampleRows();
+      const int64_t fields[] = {slice.getRow(), slice.getRankRows(), slice.getColumn(),
+                                slice.getRankColumns(), slice.getSampleParts()};
       offsets = kernel.builder.getDenseI64ArrayAttr(
-          {slice.getRow(), slice.getRankRows(), slice.getColumn(), slice.getRankColumns()});
+          ArrayRef(fields).drop_back(slice.getSampleParts() == 1));
     }
     return kernel.create<exec::UniformOp>(kernel.create<exec::RowKeyOp>(
         kernel.input(placement[op.getKey()]), site, sampleRows, offsets));

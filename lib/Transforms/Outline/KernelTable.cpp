@@ -4,10 +4,11 @@ using namespace mlir;
 
 namespace gptc {
 
-/// A key that is equal exactly for structurally equal kernels, since MLIR uniques names, types and
-/// attributes.
-static std::vector<uintptr_t> fingerprint(Operation *kernel) {
+std::vector<uintptr_t> fingerprintOf(Operation *kernel, StringRef name) {
   std::vector<uintptr_t> words;
+  // GEMMs generate no code, so equal GEMMs are not merged across names, to keep the names accurate.
+  if (exec::isGemm(kernel))
+    words.assign(name.begin(), name.end());
   const auto add = [&](auto uniqued) {
     words.push_back(reinterpret_cast<uintptr_t>(uniqued.getAsOpaquePointer()));
   };
@@ -31,11 +32,7 @@ static std::vector<uintptr_t> fingerprint(Operation *kernel) {
 }
 
 StringAttr KernelTable::intern(OwningOpRef<Operation *> kernel, StringRef name, Operation *user) {
-  std::vector<uintptr_t> key = fingerprint(*kernel);
-  // GEMMs generate no code, so equal GEMMs are not merged across names, to keep the names accurate.
-  if (exec::isGemm(*kernel))
-    key.insert(key.end(), name.begin(), name.end());
-  StringAttr &symbol = byFingerprint[key];
+  StringAttr &symbol = byFingerprint[fingerprintOf(*kernel, name)];
   if (symbol)
     return symbol;
   std::string unique = name.str();

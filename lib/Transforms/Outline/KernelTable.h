@@ -16,6 +16,10 @@ struct PendingLaunch {
   llvm::SmallVector<mlir::Attribute> immediates;
 };
 
+/// A key that is equal exactly for structurally equal kernels, since MLIR uniques names, types and
+/// attributes. The kernel's symbol must be empty, and `name` is what it is to be called.
+std::vector<uintptr_t> fingerprintOf(mlir::Operation *kernel, llvm::StringRef name);
+
 class KernelTable {
 public:
   explicit KernelTable(mlir::SymbolTable &symbols) : symbols(symbols) {}

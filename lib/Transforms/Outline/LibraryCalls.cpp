@@ -229,7 +229,8 @@ void lower(gpt::SortChoicesOp op, gpt::AccumulateOp /*into*/, LaunchBuilder &lau
   call.denseOutput(op.getCounts());
   call.launch<exec::SortOp>("sort", gpt::typeOf(op.getChoices()).getNumElements(),
                             {.experts = gpt::shapeOf(op.getCounts()).front(),
-                             .choices = gpt::shapeOf(op.getChoices()).back()});
+                             .choices = gpt::shapeOf(op.getChoices()).back(),
+                             .dropsLast = op.getDropsLast()});
 }
 
 void lower(gpt::GroupedMatmulOp op, gpt::AccumulateOp into, LaunchBuilder &launches) {
@@ -294,7 +295,19 @@ void lower(gpt::CollectiveOp op, gpt::AccumulateOp /*into*/, LaunchBuilder &laun
       op.getNumOperands(),
       {.kind = static_cast<Collective>(op.getKind()),
        .axes = op.getAxes(),
-       .type = elementsOf(op.getOperand(0))});
+       .type = elementsOf(op.getOperand(0)),
+       .peer = static_cast<int32_t>(op.getPeer().value_or(0))});
+}
+
+void lower(gpt::BoundaryOp op, gpt::AccumulateOp /*into*/, LaunchBuilder &launches) {
+  LibraryCall call(launches);
+  for (const Value sent : op.getSent())
+    call.denseInput(sent);
+  for (const Value received : op.getReceived())
+    call.denseOutput(received);
+  call.launch<exec::BoundaryOp>(
+      (stringifyEnum(op.getKind()) + "_" + Twine(op.getChunk())).str(), 1,
+      {.kind = static_cast<TaskKind>(op.getKind()), .chunk = static_cast<int32_t>(op.getChunk())});
 }
 
 /// Takes Q, K and V as the call's first inputs, and sets the fields that both kinds of shape have.
@@ -332,7 +345,7 @@ void launchAttention(Op op, LibraryCall &call, AttentionShape shape) {
   if (op.getRandomKey() && !op.getDropout().isZero()) {
     call.randomKey(op.getRandomKey(), op.getSite());
     shape.dropout = static_cast<float>(op.getDropout().convertToDouble());
-    shape.headParts = op.getSplit() ? gpt::meshOf(op).tensor : 1;
+    shape.headParts = static_cast<int32_t>(op.getHeadParts().value_or(1));
   }
   call.launch<exec::AttentionOp>(shape.backward ? "attention_grad" : "attention",
                                  gpt::shapeOf(op.getQuery()).front() * shape.sequence, shape);
@@ -465,7 +478,7 @@ LogicalResult launchLibraryCall(Operation *op, gpt::AccumulateOp into, LaunchBui
             gpt::CachedAttentionOp, gpt::SortChoicesOp, gpt::GroupedMatmulOp, gpt::GroupedSumOp,
             gpt::CausalConvOp, gpt::CausalConvGradOp, gpt::CausalConvWeightGradOp,
             gpt::CachedCausalConvOp, gpt::GatedDeltaRuleOp, gpt::GatedDeltaRuleGradOp,
-            gpt::CachedGatedDeltaRuleOp, gpt::CollectiveOp>([&](auto call) {
+            gpt::CachedGatedDeltaRuleOp, gpt::CollectiveOp, gpt::BoundaryOp>([&](auto call) {
         lower(call, into, launches);
         return success();
       })

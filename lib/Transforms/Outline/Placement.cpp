@@ -131,7 +131,7 @@ Value Placement::bufferOf(const Place &place, Location location) {
   if (!whole.buffer && whole.state)
     whole.buffer = exec::StateOp::create(builder, location, whole.type, whole.state.getSymName());
   if (!whole.buffer)
-    whole.buffer = exec::AllocOp::create(builder, location, whole.type, nullptr);
+    whole.buffer = exec::AllocOp::create(builder, location, whole.type, nullptr, false, nullptr);
   const int64_t extent = place.layout.extent();
   if (extent == whole.type.getNumElements())
     return whole.buffer;

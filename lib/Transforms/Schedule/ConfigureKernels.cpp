@@ -145,8 +145,8 @@ struct ConfigureKernels : impl::ConfigureKernelsBase<ConfigureKernels> {
     OpBuilder builder(launch);
     const auto type =
         MemRefType::get(ceilDiv(bytes, elementBytes(ElementType::F32)), builder.getF32Type());
-    launch.getWorkspaceMutable().assign(
-        exec::AllocOp::create(builder, launch.getLoc(), type, nullptr, exec::runsOnHost(kernel)));
+    launch.getWorkspaceMutable().assign(exec::AllocOp::create(
+        builder, launch.getLoc(), type, nullptr, exec::runsOnHost(kernel), nullptr));
   }
 
   void runOnOperation() override {

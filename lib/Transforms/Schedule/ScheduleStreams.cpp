@@ -2,6 +2,7 @@
 #include "gptc/Transforms/Passes.h"
 
 #include "gptc/Analysis/Accesses.h"
+#include "gptc/Analysis/Stages.h"
 
 using namespace mlir;
 
@@ -27,16 +28,12 @@ Task describe(exec::LaunchOp launch, const SymbolTable &symbols, AccessFinder &a
   return task;
 }
 
-void schedule(Block &entry, const SymbolTable &symbols, bool overlap) {
-  SmallVector<exec::LaunchOp> launches(entry.getOps<exec::LaunchOp>());
-  AccessFinder accesses(symbols);
+/// Moves the launches to the end of `entry`, so that every buffer is defined before all of them.
+void schedule(Block &entry, MutableArrayRef<exec::LaunchOp> launches, const SymbolTable &symbols,
+              AccessFinder &accesses, bool overlap) {
   std::vector<Task> tasks;
   for (const exec::LaunchOp launch : launches)
     tasks.push_back(describe(launch, symbols, accesses));
-  if (llvm::none_of(tasks, std::mem_fn(&Task::isAsync)))
-    return;
-
-  // Launches move to the end, so every buffer is defined before all of them.
   OpBuilder builder(entry.getTerminator());
   for (const ScheduleStep step : scheduleTasks(tasks, overlap)) {
     exec::LaunchOp &launch = launches[step.task];
@@ -54,6 +51,25 @@ void schedule(Block &entry, const SymbolTable &symbols, bool overlap) {
   }
 }
 
+/// Nothing moves across a boundary of a pipeline, or is still under way there.
+void scheduleEntry(Block &entry, const SymbolTable &symbols, bool overlap) {
+  SmallVector<exec::LaunchOp> launches(entry.getOps<exec::LaunchOp>());
+  if (llvm::none_of(launches, [&](exec::LaunchOp launch) {
+        return exec::queueOf(symbols.lookup(launch.getKernel()));
+      }))
+    return;
+  AccessFinder accesses(symbols);
+  for (MutableArrayRef<exec::LaunchOp> rest = launches; !rest.empty();) {
+    const auto *end =
+        llvm::find_if(rest, [&](exec::LaunchOp launch) { return boundaryOf(launch, symbols); });
+    const size_t count = end - rest.begin();
+    schedule(entry, rest.take_front(count), symbols, accesses, overlap);
+    if (count < rest.size())
+      rest[count]->moveBefore(entry.getTerminator());
+    rest = rest.drop_front(std::min(count + 1, rest.size()));
+  }
+}
+
 struct ScheduleStreams : impl::ScheduleStreamsBase<ScheduleStreams> {
   using Base::Base;
 
@@ -61,7 +77,7 @@ struct ScheduleStreams : impl::ScheduleStreamsBase<ScheduleStreams> {
     const SymbolTable symbols(getOperation());
     for (auto entry : getOperation().getOps<func::FuncOp>())
       if (entry.getOps<exec::DoneOp>().empty())
-        schedule(entry.front(), symbols, overlap);
+        scheduleEntry(entry.front(), symbols, overlap);
   }
 };
 

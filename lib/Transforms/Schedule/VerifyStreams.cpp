@@ -2,6 +2,8 @@
 // it shares no reasoning with the scheduler or the packer, whose mistakes it is there to catch.
 #include "gptc/Transforms/Passes.h"
 
+#include "gptc/Analysis/Stages.h"
+
 using namespace mlir;
 
 namespace gptc {
@@ -74,6 +76,8 @@ LogicalResult verifyEntry(func::FuncOp entry, const SymbolTable &symbols) {
     if (Operation *kernel = symbols.lookup(launch.getKernel());
         !launch.getStarted() && exec::queueOf(kernel))
       return launch.emitError() << "is " << nameOf(kernel) << " that has not been scheduled";
+    if (boundaryOf(launch, symbols) && !underWay.empty())
+      return underWay.front().first.emitError("is still under way when its task ends");
     FailureOr<SmallVector<Bytes>> own = accessedBytes(launch, symbols);
     if (failed(own))
       return failure();

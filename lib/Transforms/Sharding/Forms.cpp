@@ -92,8 +92,8 @@ std::optional<Form> tokenForm(Operation *op, const gpt::DimensionRule &rule,
           gpt::LinearCrossEntropyOp, gpt::LinearCrossEntropyGradOp>(op))
     return std::nullopt;
   const size_t anchor = llvm::find(held, Sharding::Tokens) - held.begin();
-  const bool makesTokens = op->getNumResults() && gpt::shapeOf(op->getResult(0)).size() > 2 &&
-                           shares.hasTokens(gpt::shapeOf(op->getResult(0)));
+  const bool makesTokens =
+      op->getNumResults() && shares.splitsTokensOf(gpt::shapeOf(op->getResult(0)));
   if (anchor == held.size() && !makesTokens)
     return std::nullopt;
   const Tensor &leading = rule.tensors[anchor];
@@ -168,6 +168,31 @@ std::optional<Form> sharedForm(Operation *op, ArrayRef<Sharding> held, const Sha
 
 Form chooseForm(Operation *op, ArrayRef<Sharding> held, const ShardBuilder &shares) {
   return sharedForm(op, held, shares).value_or(uniformForm(op, Sharding::Whole));
+}
+
+bool isConvolution(Operation *op) { return isa<gpt::CausalConvOp, gpt::CachedCausalConvOp>(op); }
+
+SmallVector<int64_t> findPieces(Value value, int64_t dimension, bool added) {
+  const bool convolved = isConvolution(value.getDefiningOp());
+  for (Operation *user : value.getUsers()) {
+    const bool adds = isa<gpt::AddOp>(user);
+    const bool passes =
+        adds ? !added : isConvolution(user) || (convolved && user->hasTrait<gpt::Pointwise>());
+    if (passes && user->getResult(0).getType() == value.getType())
+      if (SmallVector<int64_t> pieces = findPieces(user->getResult(0), dimension, added || adds);
+          !pieces.empty())
+        return pieces;
+    if (auto split = dyn_cast<gpt::SplitOp>(user);
+        split && split.getDimensionAttr().getInt() == dimension)
+      return llvm::map_to_vector(split.getPieces(),
+                                 [&](Value piece) { return gpt::shapeOf(piece)[dimension]; });
+    if (auto reshape = dyn_cast<gpt::ReshapeOp>(user))
+      if (const auto same =
+              reshapedDimension(gpt::shapeOf(value), dimension, gpt::shapeOf(reshape)))
+        if (SmallVector<int64_t> pieces = findPieces(reshape, *same, added); !pieces.empty())
+          return pieces;
+  }
+  return {};
 }
 
 std::optional<int64_t> reshapedDimension(ArrayRef<int64_t> input, int64_t dimension,

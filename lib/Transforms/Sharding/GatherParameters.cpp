@@ -7,6 +7,8 @@
 
 #include "lib/Transforms/Utils/Rewrites.h"
 
+#include <map>
+
 using namespace mlir;
 
 namespace gptc {
@@ -19,13 +21,17 @@ namespace {
 /// Consecutive ops that use the weights of one layer in one direction.
 struct Unit {
   Operation *first;
+  size_t firstOfTask; ///< The earliest unit that this one's weights may be gathered before.
   std::pair<int64_t, bool> layerAndBackward;
   llvm::MapVector<gpt::StateOp, SmallVector<OpOperand *>> uses;
 };
 
 SmallVector<Unit, 0> findUnits(Block &entry, const SymbolTable &symbols) {
   SmallVector<Unit, 0> units;
+  size_t firstOfTask = 0;
   for (Operation &op : entry) {
+    if (isa<gpt::BoundaryOp>(op))
+      firstOfTask = units.size();
     for (OpOperand &use : op.getOpOperands()) {
       auto read = use.get().getDefiningOp<gpt::ReadOp>();
       auto state = read ? symbols.lookup<gpt::StateOp>(read.getState()) : nullptr;
@@ -36,21 +42,18 @@ SmallVector<Unit, 0> findUnits(Block &entry, const SymbolTable &symbols) {
       const gpt::OriginAttr origin = gpt::originOf(&op);
       const std::pair key(origin.getLayer(),
                           origin.getLayer() >= 0 && origin.getPhase() == gpt::Phase::Backward);
-      if (units.empty() || units.back().layerAndBackward != key)
-        units.push_back({&op, key, {}});
+      if (units.size() == firstOfTask || units.back().layerAndBackward != key)
+        units.push_back({&op, firstOfTask, key, {}});
       units.back().uses[state].push_back(&use);
     }
   }
   return units;
 }
 
-/// One collective moves one type of element, so packed weights are gathered apart.
-void gather(const Unit &unit, bool packed, Operation *before, const SymbolTable &symbols) {
-  const auto chosen = llvm::filter_to_vector(unit.uses, [&](auto entry) {
-    return entry.first.getTensorType().getElementType().isInteger() == packed;
-  });
-  if (chosen.empty())
-    return;
+using WeightUses = std::pair<gpt::StateOp, SmallVector<OpOperand *>>;
+
+void gatherAlike(const Unit &unit, ArrayRef<WeightUses> chosen, Operation *before,
+                 const SymbolTable &symbols) {
   gpt::OriginBuilder builder(before->getContext());
   builder.setInsertionPoint(before);
   builder.setOrigin(gpt::originOf(unit.first).getPhase(), "gather", unit.layerAndBackward.first);
@@ -74,6 +77,18 @@ void gather(const Unit &unit, bool packed, Operation *before, const SymbolTable 
   }
 }
 
+/// One collective moves one type of element within one group, so packed weights and those of
+/// experts are gathered apart.
+void gather(const Unit &unit, Operation *before, const SymbolTable &symbols) {
+  std::map<std::pair<bool, Axes>, SmallVector<WeightUses>> alike;
+  for (auto [whole, uses] : unit.uses)
+    alike[{!whole.getTensorType().getElementType().isInteger(),
+           parameterOf(whole, symbols).getShardAxes()}]
+        .emplace_back(whole, uses);
+  for (const ArrayRef<WeightUses> chosen : llvm::make_second_range(alike))
+    gatherAlike(unit, chosen, before, symbols);
+}
+
 void gatherInPlace(func::FuncOp entry, const SymbolTable &symbols, int64_t bucketBytes) {
   gpt::OriginBuilder builder(entry.getContext());
   builder.setInsertionPoint(entry.front().getTerminator());
@@ -90,6 +105,8 @@ void gatherInPlace(func::FuncOp entry, const SymbolTable &symbols, int64_t bucke
   for (auto state : entry->getParentOfType<ModuleOp>().getOps<gpt::StateOp>()) {
     if (!state.getByRank() || state.getKind() == gpt::Kind::Gradient)
       continue;
+    if (!shards.empty() && shards.front().getShardAxes() != state.getShardAxes())
+      flush();
     shards.push_back(state);
     bytes += wholes.emplace_back(symbols.lookup<gpt::StateOp>(*state.getWithin())).getBytes();
     if (bytes >= bucketBytes)
@@ -106,8 +123,8 @@ struct GatherParameters : impl::GatherParametersBase<GatherParameters> {
     for (auto entry : getOperation().getOps<func::FuncOp>()) {
       const SmallVector<Unit, 0> units = findUnits(entry.front(), symbols);
       for (auto [index, unit] : llvm::enumerate(units))
-        for (const bool packed : {true, false})
-          gather(unit, packed, units[index - std::min<size_t>(index, prefetch)].first, symbols);
+        gather(unit, units[index - std::min<size_t>(index - unit.firstOfTask, prefetch)].first,
+               symbols);
       eraseDeadOps(entry.front());
       if (entry.getSymName() == "last" || entry.getSymName() == "refresh")
         gatherInPlace(entry, symbols, bucketBytes);

@@ -1,13 +1,10 @@
-// One scan builds each op's per-rank version just before it, and the originals are erased at the
-// end. Most ops only get smaller tensors; embeddings, losses and split norms are rewritten here.
+// Most ops only get smaller tensors. Embeddings, losses and split norms are rewritten here.
 #include "Propagation.h"
 
-#include "Forms.h"
+#include "LocalProgram.h"
 #include "SplitNorm.h"
-#include "gptc/Dialect/Gpt/Origin.h"
 #include "lib/Transforms/Utils/Rewrites.h"
 #include "lib/Transforms/Utils/SplitSoftmax.h"
-#include "support/contract/Manifest.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -15,18 +12,13 @@ using namespace mlir;
 namespace gptc {
 namespace {
 
-class Propagation {
+class Propagation : public LocalProgram {
 public:
   Propagation(const SymbolTable &symbols, ShardBuilder shares, Location location)
-      : symbols(symbols), shares(std::move(shares)), builder(location.getContext()),
-        b(builder, location) {}
+      : LocalProgram(std::move(shares), location), symbols(symbols) {}
 
-  void rewrite(Operation *op) {
-    builder.setInsertionPoint(op);
-    builder.setOrigin(gpt::originOf(op));
-    // The fused loss's gradient runs together with the loss.
-    backward = gpt::originOf(op).getPhase() == gpt::Phase::Backward &&
-               !isa<gpt::LinearCrossEntropyGradOp>(op);
+private:
+  void rewrite(Operation *op) override {
     const bool done =
         llvm::TypeSwitch<Operation *, bool>(op)
             .Case<gpt::ReadOp, gpt::AccumulateOp, gpt::WriteOp, gpt::AddOp, gpt::EmbeddingOp,
@@ -46,11 +38,12 @@ public:
     if (!backward)
       warnOfGathering(op, held, form);
     Operation *local = apply(op, form);
-    if (!form.results.empty() && form.results.front() != Sharding::Whole)
-      adjust(op, local, form.results.front());
+    if (auto adaptable = dyn_cast<gpt::HasLocalForm>(local);
+        adaptable && form.results.front() != Sharding::Whole)
+      adaptable.localize(gpt::shapeOf(op->getResult(0)), form.results.front() == Sharding::Tokens);
+    addBiasOnce(op, local);
   }
 
-private:
   void warnOfGathering(Operation *op, ArrayRef<Sharding> held, const Form &form) const {
     for (auto [operand, has, needs] : llvm::zip(op->getOperands(), held, form.operands))
       if (has.kind == Sharding::Split && needs.kind != Sharding::Split)
@@ -69,65 +62,6 @@ private:
     Form form{SmallVector<Sharding>(op->getNumOperands()), {Sharding::Partial}};
     form.operands.front() = Sharding::Partial;
     return apply(op, form);
-  }
-
-  /// Reduces a partial value once for all its later uses. An activation is reduce-scattered by
-  /// tokens, which is sequence parallelism.
-  Sharding settle(Value value) {
-    Share &share = current[value];
-    if (share.sharding == Sharding::Partial) {
-      const ArrayRef<int64_t> shape = gpt::shapeOf(value);
-      const Sharding summed =
-          shape.size() > 2 && shares.hasTokens(shape) ? Sharding::Tokens : Sharding::Whole;
-      share = {shares.convert(b, value, share, summed), summed};
-    }
-    return share.sharding;
-  }
-
-  /// Returns `value` in the `wanted` sharding. The backward pass repeats the conversion, so that
-  /// only a rank's own tokens are saved for it.
-  Value get(Value value, const Sharding &wanted) {
-    if (wanted != Sharding::Partial)
-      settle(value);
-    Value &known = converted[{value, 2 * wanted.kind + backward, wanted.split}];
-    if (!known)
-      known = shares.convert(b, value, current[value], wanted);
-    return known;
-  }
-
-  Operation *apply(Operation *op, const Form &form) {
-    SmallVector<Value> operands;
-    for (auto [operand, sharding] : llvm::zip_equal(op->getOperands(), form.operands)) {
-      operands.push_back(get(operand, sharding));
-      // A sum over tokens would count the padding, which need not even be finite.
-      if (sharding == Sharding::Tokens && llvm::is_contained(form.results, Sharding::Partial))
-        operands.back() = shares.clearPadding(b(operands.back()));
-    }
-    Operation *local = builder.clone(*op);
-    local->setOperands(operands);
-    for (auto [whole, part, sharding] :
-         llvm::zip_equal(op->getResults(), local->getResults(), form.results)) {
-      part.setType(shares.localType(whole, sharding));
-      current[whole] = {part, sharding};
-    }
-    return local;
-  }
-
-  /// Fixes up a per-rank op whose meaning depends on more than its operands.
-  void adjust(Operation *op, Operation *local, const Sharding &result) {
-    if (auto adaptable = dyn_cast<gpt::HasLocalForm>(local))
-      adaptable.localize(gpt::shapeOf(op->getResult(0)), result == Sharding::Tokens);
-    // A bias is added once, after the ranks' partial products have been summed.
-    llvm::TypeSwitch<Operation *>(local).Case<gpt::LinearOp, gpt::MatmulOp, gpt::RouterOp>(
-        [&](auto product) {
-          const Value bias = product.getBias();
-          if (!bias || result != Sharding::Partial)
-            return;
-          product.getBiasMutable().clear();
-          settle(op->getResult(0));
-          Value &sum = current[op->getResult(0)].local;
-          sum = b.make<gpt::AddOp>(sum.getType(), sum, bias);
-        });
   }
 
   Sharding shardingOf(StringRef state) const {
@@ -159,7 +93,7 @@ private:
     const Sharding table = settle(op.getTable());
     if (!isCut(table, 0))
       return false;
-    const Value rank = readTensorRank(b);
+    const Value rank = readRank(b, Axes::Tensor);
     cast<gpt::EmbeddingOp>(apply(op, {{table, Sharding::Whole}, {Sharding::Partial}}))
         .getRankMutable()
         .assign(rank);
@@ -170,7 +104,7 @@ private:
     auto into = op->hasOneUse() ? dyn_cast<gpt::AccumulateOp>(*op->user_begin()) : nullptr;
     if (!into || !isCut(shardingOf(into.getState()), 0))
       return false;
-    const Value rank = readTensorRank(b);
+    const Value rank = readRank(b, Axes::Tensor);
     cast<gpt::EmbeddingGradOp>(
         apply(op, {{Sharding::Whole, Sharding::Whole}, {shardingOf(into.getState())}}))
         .getRankMutable()
@@ -265,12 +199,6 @@ private:
   }
 
   const SymbolTable &symbols;
-  const ShardBuilder shares;
-  gpt::OriginBuilder builder;
-  gpt::ExprBuilder b;
-  bool backward = false;
-  DenseMap<Value, Share> current;
-  DenseMap<std::tuple<Value, int, Attribute>, Value> converted;
   DenseMap<std::tuple<Value, Value, Attribute>, std::optional<SplitSoftmax>> softmaxes;
   DenseMap<Value, SplitNorm> norms;
 };
@@ -278,21 +206,13 @@ private:
 } // namespace
 
 bool propagateShardings(Block &entry, const SymbolTable &symbols, int64_t ranks) {
-  auto reads = entry.getOps<gpt::ReadOp>();
-  const auto tokens = llvm::find_if(reads, [](gpt::ReadOp read) {
-    const StringRef name = read.getState();
-    return name.starts_with(states::batchPrefix) || name.starts_with(states::promptPrefix) ||
-           name == states::prefillTokens || name == states::decodeToken;
-  });
-  if (tokens == reads.end())
+  gpt::ReadOp tokens = findTokens(entry);
+  if (!tokens)
     return false;
-  Propagation propagation(symbols, ShardBuilder(ranks, gpt::shapeOf(*tokens)), (*tokens).getLoc());
-  const SmallVector<Operation *> ops =
-      llvm::to_vector(llvm::make_pointer_range(entry.without_terminator()));
-  for (Operation *op : ops)
-    propagation.rewrite(op);
-  for (Operation *op : llvm::reverse(ops))
-    op->erase();
+  SmallVector<int64_t> shape(gpt::shapeOf(tokens));
+  if (isSplitByContext(tokens))
+    shape.back() /= gpt::meshOf(tokens).context;
+  Propagation(symbols, ShardBuilder(Axes::Tensor, ranks, shape), tokens.getLoc()).rewriteAll(entry);
   return true;
 }
 

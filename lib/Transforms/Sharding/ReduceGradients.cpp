@@ -52,7 +52,9 @@ public:
     bool followsGather = false;
     Operation *op = &entry.front().front();
     for (; op->getNextNode() && !beginsUpdate(op); op = op->getNextNode()) {
-      if (isFusionBarrier(op) && (mesh.tensor == 1 || followsGather))
+      if (isa<gpt::BoundaryOp>(op)) // No bucket outlives its task.
+        drain(op);
+      else if (isFusionBarrier(op) && (mesh.tensor == 1 || followsGather))
         flush(op, bucketBytes);
       if (auto collective = dyn_cast<gpt::CollectiveOp>(op); isFusionBarrier(op))
         followsGather = collective && collective.getKind() == gpt::CollectiveKind::AllGather;
@@ -60,9 +62,7 @@ public:
       if (accumulate && lastContribution[accumulate.getState()] == op)
         add(lookUp(accumulate.getState()));
     }
-    flush(op, 1);
-    while (!underWay.empty())
-      addOldestToShards();
+    drain(op);
     if (endsStep)
       finishStep(op);
   }
@@ -86,7 +86,7 @@ private:
       return std::nullopt;
     if (state.getWhole())
       return Route(Method::InPlace, shardOf(state).getShardAxes());
-    const Axes axes = mesh.nontrivial(Axes::Data | state.getPartialAxes());
+    const Axes axes = state.getReplicaAxes() | state.getPartialAxes();
     return axes == Axes::None ? std::nullopt : std::optional(Route(Method::AllReduce, axes));
   }
 
@@ -105,6 +105,12 @@ private:
     for (auto &[route, bucket] : buckets)
       if (bucket.bytes >= minBytes)
         reduce(route, std::exchange(bucket, {}).states);
+  }
+
+  void drain(Operation *before) {
+    flush(before, 1);
+    while (!underWay.empty())
+      addOldestToShards();
   }
 
   void reduce(Route route, ArrayRef<gpt::StateOp> states) {

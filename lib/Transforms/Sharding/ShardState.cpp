@@ -1,4 +1,4 @@
-// ZeRO as a change in how state is stored. For a parameter w, each data rank has:
+// ZeRO as a change in how state is stored. For a parameter w, each of its replicas has:
 //
 //   stage   w, its copy and its slots     w.whole     w.gradient.whole
 //   1       a shard of the rows           kept        kept
@@ -62,26 +62,28 @@ struct ShardState : impl::ShardStateBase<ShardState> {
       return symbols.lookup<gpt::StateOp>(parameter.getCompanionName(kind));
     };
     const int64_t allRows = parameter.getTensorType().getDimSize(0);
-    const int64_t rows = ceilDiv(allRows, ranks);
+    const Axes axes = parameter.getReplicaAxes();
+    const int64_t shards = gpt::meshOf(parameter).size(axes), rows = ceilDiv(allRows, shards);
     gpt::StateOp copy = companion(gpt::Kind::Copy), gradient = companion(gpt::Kind::Gradient);
     gpt::StateOp used = copy ? copy : parameter;
     wholes[used.getSymName()] =
-        declareWhole(used, gpt::Kind::Copy, rows, ranks, stage >= 3).getSymName();
+        declareWhole(used, gpt::Kind::Copy, rows, shards, stage >= 3).getSymName();
     if (gradient)
       wholes[gradient.getSymName()] =
-          declareWhole(gradient, gpt::Kind::Gradient, rows, ranks, stage >= 2).getSymName();
+          declareWhole(gradient, gpt::Kind::Gradient, rows, shards, stage >= 2).getSymName();
     for (gpt::StateOp state : {parameter, copy, gradient}) {
       if (!state)
         continue;
       state.setType(withRows(state, rows));
-      state.setShardOf(allRows, Axes::Data);
+      state.setShardOf(allRows, axes);
     }
   }
 
   void runOnOperation() override {
     ModuleOp module = getOperation();
     Mesh mesh = gpt::meshOf(module);
-    if (ranks < 2 || stage < 0 || stage > 3 || mesh.data > 1) {
+    if (ranks < 1 || ranks * mesh.size(Axes::Replicas) < 2 || stage < 0 || stage > 3 ||
+        mesh.data > 1) {
       module.emitError("expected at least two ranks, a stage from 0 to 3, and no data axis yet");
       return signalPassFailure();
     }
@@ -93,7 +95,8 @@ struct ShardState : impl::ShardStateBase<ShardState> {
       // A frozen parameter has only weights, and those are not sharded before stage 3.
       if (stage > (state.getFrozen() ? 2 : 0) && state.getKind() == gpt::Kind::Parameter &&
           !state.getBuffer() && state.getTensorType().getRank() > 0 &&
-          state.getTensorType().getNumElements() > keepWhole)
+          state.getTensorType().getNumElements() > keepWhole &&
+          state.getReplicaAxes() != Axes::None)
         shard(state, symbols, wholes);
     for (auto slot : module.getOps<gpt::StateOp>()) {
       if (slot.getKind() != gpt::Kind::Slot)

@@ -9,8 +9,6 @@ namespace gptc {
 
 using enum gpt::CollectiveKind;
 
-static constexpr Axes axes = Axes::Tensor;
-
 static SmallVector<int64_t> withFirst(ArrayRef<int64_t> shape, int64_t size) {
   SmallVector<int64_t> changed(shape);
   changed.front() = size;
@@ -37,29 +35,38 @@ gpt::SplitAttr ShardBuilder::rescale(gpt::SplitAttr split, int64_t dimension, in
   return gpt::SplitAttr::get(split.getContext(), dimension, segments);
 }
 
-gpt::Expr ShardBuilder::gatherSplit(gpt::Expr local, gpt::SplitAttr split) const {
-  gpt::ExprBuilder &b = local.getBuilder();
-  const ArrayRef<int64_t> shape = gpt::shapeOf(local);
+gpt::Expr ShardBuilder::wholeOf(ArrayRef<gpt::Expr> parts, gpt::SplitAttr split) const {
   const SmallVector<int64_t> sizes =
       llvm::map_to_vector(split.getSegments(), [&](int64_t segment) { return segment / ranks; });
-  const gpt::Expr all = b.collective(AllGather, axes, local, withFirst(shape, shape[0] * ranks));
   SmallVector<Value> pieces(sizes.size() * ranks);
-  for (auto [rank, part] : llvm::enumerate(all.split(0, SmallVector<int64_t>(ranks, shape[0]))))
+  for (auto [rank, part] : llvm::enumerate(parts))
     for (auto [segment, piece] : llvm::enumerate(part.split(split.getDimension(), sizes)))
       pieces[segment * ranks + rank] = piece;
-  return b.concat(pieces, split.getDimension());
+  return parts.front().getBuilder().concat(pieces, split.getDimension());
 }
 
-gpt::Expr ShardBuilder::sliceSplit(gpt::Expr whole, gpt::SplitAttr split) const {
-  gpt::ExprBuilder &b = whole.getBuilder();
+SmallVector<Value> ShardBuilder::partsOf(gpt::Expr whole, gpt::SplitAttr split) const {
   SmallVector<int64_t> sizes;
   for (const int64_t segment : split.getSegments())
     sizes.append(ranks, segment / ranks);
   SmallVector<SmallVector<Value>> pieces(ranks);
   for (auto [index, piece] : llvm::enumerate(whole.split(split.getDimension(), sizes)))
     pieces[index % ranks].push_back(piece);
-  const SmallVector<Value> parts = llvm::map_to_vector(
-      pieces, [&](ValueRange own) -> Value { return b.concat(own, split.getDimension()); });
+  return llvm::map_to_vector(pieces, [&](ValueRange own) -> Value {
+    return whole.getBuilder().concat(own, split.getDimension());
+  });
+}
+
+gpt::Expr ShardBuilder::gatherSplit(gpt::Expr local, gpt::SplitAttr split) const {
+  const ArrayRef<int64_t> shape = gpt::shapeOf(local);
+  const gpt::Expr all =
+      local.getBuilder().collective(AllGather, axes, local, withFirst(shape, shape[0] * ranks));
+  return wholeOf(all.split(0, SmallVector<int64_t>(ranks, shape[0])), split);
+}
+
+gpt::Expr ShardBuilder::sliceSplit(gpt::Expr whole, gpt::SplitAttr split) const {
+  gpt::ExprBuilder &b = whole.getBuilder();
+  const SmallVector<Value> parts = partsOf(whole, split);
   return b.collective(Slice, axes, b.concat(parts, 0), gpt::shapeOf(parts.front()));
 }
 
@@ -70,7 +77,7 @@ Value ShardBuilder::clearPadding(gpt::Expr local) const {
   gpt::ExprBuilder &b = local.getBuilder();
   const Type f32 = b.ops.getF32Type();
   const ArrayRef<int64_t> shape = gpt::shapeOf(local);
-  const gpt::Expr first = readTensorRank(b).convert(f32) * static_cast<double>(shape.front());
+  const gpt::Expr first = readRank(b, axes).convert(f32) * static_cast<double>(shape.front());
   return b
       .where(b.iota(shape, 0).convert(f32), gpt::Comparison::Less,
              static_cast<double>(count) - first, local.widen(), local.constant(0))
@@ -111,7 +118,7 @@ Value ShardBuilder::convert(gpt::ExprBuilder &b, Value whole, const Share &share
   case Sharding::Whole:
     return x;
   case Sharding::Partial: {
-    const gpt::Expr rank = readTensorRank(b);
+    const gpt::Expr rank = readRank(b, axes);
     return b.where(rank, gpt::Comparison::Equal, rank.constant(0), x.widen(), x.constant(0))
         .convert(gpt::typeOf(x).getElementType());
   }

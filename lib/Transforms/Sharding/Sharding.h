@@ -1,4 +1,4 @@
-// The ways in which the tensor ranks can hold a value, and the conversions between them.
+// The ways in which the ranks along one axis can hold a value, and the conversions between them.
 #pragma once
 
 #include "gptc/Dialect/Gpt/Expr.h"
@@ -24,6 +24,11 @@ struct Sharding {
   gpt::SplitAttr split;
 };
 
+/// One contiguous range of a dimension for each rank.
+inline gpt::SplitAttr cutAlong(mlir::Value whole, int64_t dimension) {
+  return gpt::SplitAttr::get(whole.getContext(), dimension, gpt::shapeOf(whole)[dimension]);
+}
+
 /// One rank's part of a value.
 struct Share {
   mlir::Value local;
@@ -33,10 +38,16 @@ struct Share {
 class ShardBuilder {
 public:
   /// `tokens` holds the batch size and the sequence length.
-  ShardBuilder(int64_t ranks, llvm::ArrayRef<int64_t> tokens) : ranks(ranks), tokens(tokens) {}
+  ShardBuilder(Axes axes, int64_t ranks, llvm::ArrayRef<int64_t> tokens)
+      : axes(axes), ranks(ranks), tokens(tokens) {}
 
   /// Whether the shape starts with the batch and the sequence.
   bool hasTokens(llvm::ArrayRef<int64_t> shape) const { return shape.take_front(2).equals(tokens); }
+
+  /// Only the tensor ranks hold activations as `Sharding::Tokens`.
+  bool splitsTokensOf(llvm::ArrayRef<int64_t> shape) const {
+    return axes == Axes::Tensor && shape.size() > 2 && hasTokens(shape);
+  }
 
   mlir::RankedTensorType localType(mlir::Value whole, const Sharding &sharding) const;
 
@@ -51,12 +62,16 @@ public:
   /// A rank's tokens, with zeros in any rows that are padding.
   mlir::Value clearPadding(gpt::Expr local) const;
 
+  gpt::Expr gatherSplit(gpt::Expr local, gpt::SplitAttr split) const;
+  gpt::Expr sliceSplit(gpt::Expr whole, gpt::SplitAttr split) const;
+  /// Every rank's part of `whole`, and the inverse. Neither sends anything.
+  llvm::SmallVector<mlir::Value> partsOf(gpt::Expr whole, gpt::SplitAttr split) const;
+  gpt::Expr wholeOf(llvm::ArrayRef<gpt::Expr> parts, gpt::SplitAttr split) const;
+
+  const Axes axes;
   const int64_t ranks;
 
 private:
-  gpt::Expr gatherSplit(gpt::Expr local, gpt::SplitAttr split) const;
-  gpt::Expr sliceSplit(gpt::Expr whole, gpt::SplitAttr split) const;
-
   llvm::SmallVector<int64_t, 2> tokens;
 };
 

@@ -5,7 +5,6 @@
 #include "Propagation.h"
 #include "lib/Transforms/Utils/MetricStates.h"
 #include "lib/Transforms/Utils/Rewrites.h"
-#include "support/contract/Manifest.h"
 
 using namespace mlir;
 
@@ -15,35 +14,6 @@ namespace gptc {
 #include "gptc/Transforms/Passes.h.inc"
 
 namespace {
-
-/// Such an op has a weight for each column, and keeps the columns where they are.
-bool isConvolution(Operation *op) { return isa<gpt::CausalConvOp, gpt::CachedCausalConvOp>(op); }
-
-/// The relative sizes of the pieces into which users split `dimension` of `value`, as for packed
-/// queries, keys and values. Empty if no user splits it. One addition, such as an adapter's, may
-/// come between, and so may a convolution with its activation.
-SmallVector<int64_t> findPieces(Value value, int64_t dimension, bool added = false) {
-  const bool convolved = isConvolution(value.getDefiningOp());
-  for (Operation *user : value.getUsers()) {
-    const bool adds = isa<gpt::AddOp>(user);
-    const bool passes =
-        adds ? !added : isConvolution(user) || (convolved && user->hasTrait<gpt::Pointwise>());
-    if (passes && user->getResult(0).getType() == value.getType())
-      if (SmallVector<int64_t> pieces = findPieces(user->getResult(0), dimension, added || adds);
-          !pieces.empty())
-        return pieces;
-    if (auto split = dyn_cast<gpt::SplitOp>(user);
-        split && split.getDimensionAttr().getInt() == dimension)
-      return llvm::map_to_vector(split.getPieces(),
-                                 [&](Value piece) { return gpt::shapeOf(piece)[dimension]; });
-    if (auto reshape = dyn_cast<gpt::ReshapeOp>(user))
-      if (const auto same =
-              reshapedDimension(gpt::shapeOf(value), dimension, gpt::shapeOf(reshape)))
-        if (SmallVector<int64_t> pieces = findPieces(reshape, *same, added); !pieces.empty())
-          return pieces;
-  }
-  return {};
-}
 
 /// Maps the weight and bias of each projection or convolution to the sizes of the pieces packed in
 /// its output.
@@ -117,14 +87,7 @@ struct TensorParallel : impl::TensorParallelBase<TensorParallel> {
 
   void runOnOperation() override {
     ModuleOp module = getOperation();
-    if (ranks < 2 || gpt::meshOf(module).devices() > 1) {
-      module.emitError("expected at least two ranks, and a program that is still for one");
-      return signalPassFailure();
-    }
-    gpt::setMesh(module, {.tensor = ranks});
-    declareState(module, gpt::Kind::Input, states::tensorRank,
-                 RankedTensorType::get({}, Builder(module).getI32Type()));
-    if (failed(splitStates(module, ranks)))
+    if (failed(addAxis(module, Axes::Tensor, ranks)) || failed(splitStates(module, ranks)))
       return signalPassFailure();
     const SymbolTable symbols(module);
     for (auto entry : module.getOps<func::FuncOp>()) {

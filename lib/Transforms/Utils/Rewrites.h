@@ -34,7 +34,33 @@ void moveStates(gpt::ExprBuilder &b, gpt::CollectiveKind kind, Axes axes,
 /// The state that `state`'s `of` attribute names, or `state` itself if there is none.
 gpt::StateOp parameterOf(gpt::StateOp state, const mlir::SymbolTable &symbols);
 
-gpt::Expr readTensorRank(gpt::ExprBuilder &b);
+/// Gives the module's mesh `ranks` along one axis, and declares the input that `readRank` reads.
+/// Reports an error unless that makes the axis larger than 1 for the first time.
+mlir::LogicalResult addAxis(mlir::ModuleOp module, Axes axis, int ranks);
+gpt::Expr readRank(gpt::ExprBuilder &b, Axes axis);
+
+/// The words of a `RandomKey` that say which part of a tensor it is for.
+enum class KeyWord { FirstSample = 3, Part = 4 };
+/// A copy of `key` in which a word w has become w × `factor` + `addend`.
+mlir::Value changeKey(gpt::Expr key, KeyWord word, int64_t factor, gpt::Expr addend);
+/// Tells an attention op, or its gradient, that it now has only part `part` of its heads, of
+/// `parts`. Other ops stay as they are. The builder must be before `op`.
+void takePartOfHeads(mlir::Operation *op, gpt::Expr part, int64_t parts);
+
+/// The FLOPs of a product of matrices, or of attention; 0 for any other op.
+double productFlopsOf(mlir::Operation *op);
+
+/// For ops, in order, that are to be rebuilt at the position of the last one. Returns the other ops
+/// before that position that need a result for which `comesLate` is true, and so must follow it.
+/// Fails if `part` needs such a result, or one of those ops.
+mlir::FailureOr<llvm::SmallVector<mlir::Operation *>>
+findFollowers(llvm::ArrayRef<mlir::Operation *> part,
+              llvm::function_ref<bool(mlir::Value)> comesLate);
+void moveAfter(llvm::ArrayRef<mlir::Operation *> followers, mlir::Operation *position);
+
+/// Each state that has an `init`, and the first of the two random sites that it may draw from. They
+/// cannot clash with dropout's, since dropout never runs at step 0.
+llvm::SmallVector<std::pair<gpt::StateOp, int64_t>> findInitialSites(mlir::ModuleOp module);
 
 /// Declares a state, before the module's functions.
 gpt::StateOp declareState(mlir::ModuleOp module, gpt::Kind kind, const llvm::Twine &name,

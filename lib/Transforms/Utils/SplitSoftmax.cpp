@@ -12,7 +12,7 @@ VocabularyShard::VocabularyShard(gpt::ExprBuilder &b, int64_t columns,
                                  std::optional<uint64_t> classes)
     : ranks(gpt::meshOf(b.ops.getBlock()->getParentOp()).tensor),
       classes(static_cast<int64_t>(classes.value_or(columns * ranks))) {
-  const gpt::Expr rank = readTensorRank(b);
+  const gpt::Expr rank = readRank(b, Axes::Tensor);
   first = rank.convert(b.ops.getF32Type()) * static_cast<double>(columns);
   if (this->classes < columns * ranks)
     real = static_cast<double>(this->classes) - b(first);

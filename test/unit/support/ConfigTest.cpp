@@ -131,17 +131,17 @@ TEST_F(ConfigTest, DropsKeysThatDoNotChangeTheMathematics) {
 }
 
 TEST_F(ConfigTest, RefusesSourcesThatNeedOtherMathematics) {
-  EXPECT_REFUSED(family("gemma"), R"("qwen3", "graph", not "gemma")");
+  EXPECT_REFUSED(family("gemma"), R"("graph", not "gemma")");
   EXPECT_REFUSED(from(R"({"model_type": null})"), "hf/config.json: 'model_type' is missing");
   EXPECT_REFUSED(family("mixtral", R"("router_jitter_noise": 0.1)"), "router_jitter_noise");
   EXPECT_REFUSED(family("llama", R"("rope_scaling": {"factor": 8})"),
                  "'model.rope_scaling.factor' has no effect unless");
-  EXPECT_REFUSED(family("qwen2", R"("rope_scaling": {"type": "yarn", "factor": 4})"),
-                 R"("default", "llama3", not "yarn")");
+  EXPECT_REFUSED(family("qwen2", R"("rope_scaling": {"type": "dynamic", "factor": 4})"),
+                 R"(not "dynamic")");
   EXPECT_REFUSED(family("llama", R"("rope_parameters": {"beta_fast": 32})"),
-                 "hf/config.json: 'model.rope_parameters.beta_fast' is not supported yet");
+                 "beta_fast' has no effect unless");
   EXPECT_REFUSED(family("qwen3", R"("rope_parameters": {"partial_rotary_factor": 0.5})"),
-                 "only 1.0 is");
+                 "which transformers ignores");
   EXPECT_REFUSED(family("qwen2", R"("attention_bias": false)"), "only true is");
   EXPECT_REFUSED(family("mistral", R"("mlp_bias": true)"), "only false is");
   EXPECT_REFUSED(family("olmo2", R"("clip_qkv": 8)"), "'model.clip_qkv' is not supported");
@@ -181,21 +181,16 @@ TEST_F(ConfigTest, NullIsNotAbsenceWhereTransformersTellsThemApart) {
   EXPECT_EQ(keyHeads(R"("num_key_value_heads": null)"), 64);
 }
 
-TEST_F(ConfigTest, AWindowMustHideNothing) {
-  const char *refusal = "'model.sliding_window' is 7, which is shorter than 'train.seq_len', 8";
+TEST_F(ConfigTest, AWindowMustHideNothingWhereTransformersIgnoresIt) {
   const std::string on = R"("sliding_window": 7, "use_sliding_window": true, )";
-  const Words two = {"model.num_hidden_layers=2"};
-  EXPECT_REFUSED(family("mistral", R"("sliding_window": 7)"), refusal);
-  EXPECT_REFUSED(family("llama", R"("sliding_window": 7)"), refusal);
-  EXPECT_REFUSED(family("mistral", "", {"train.seq_len=4097"}), "is 4096, which is shorter");
-  EXPECT_REFUSED(family("qwen2", on + R"("max_window_layers": 31)"), refusal);
-  EXPECT_REFUSED(
-      family("qwen3", on + R"("layer_types": ["full_attention", "sliding_attention"])", two),
-      refusal);
+  EXPECT_REFUSED(family("llama", R"("sliding_window": 7)"),
+                 "'model.sliding_window' is 7, which is shorter than 'train.seq_len', 8");
+  EXPECT_NO_THROW(family("mistral", R"("sliding_window": 7)"));
+  EXPECT_NO_THROW(family("qwen2", on + R"("max_window_layers": 31)"));
   EXPECT_REFUSED(family("qwen3", R"("layer_types": ["sliding_attention"])"), "window is off");
   EXPECT_REFUSED(family("qwen3", R"("layer_types": ["linear_attention"])"),
-                 "a list that holds only");
-  EXPECT_NO_THROW(family("mistral", R"("sliding_window": 8)"));
+                 "which a qwen3 model cannot have");
+  EXPECT_NO_THROW(family("llama", R"("sliding_window": 8)"));
   EXPECT_NO_THROW(family("mistral", R"("sliding_window": null)", {"train.seq_len=4097"}));
   EXPECT_NO_THROW(family("qwen2", R"("sliding_window": 7, "max_window_layers": 0)"));
   EXPECT_NO_THROW(family("qwen2", on + R"("max_window_layers": 32)"));
@@ -441,7 +436,9 @@ TEST(ConfigKeys, AreAllInTheManual) {
   for (const char *other : {"models.md", "../guide/experts.md", "../guide/custom-models.md"})
     manual += readFile(page.parent_path() / other);
   for (const Key &key : configKeys())
-    EXPECT_NE(manual.find(strFormat("| `{}`", key.name)), std::string::npos) << key.name;
+    EXPECT_TRUE(manual.find(strFormat("| `{}`", key.name)) != std::string::npos ||
+                manual.find(strFormat("`, `{}`", key.name)) != std::string::npos)
+        << key.name;
 }
 
 } // namespace

@@ -15,6 +15,7 @@
 #include "support/contract/ExpertShapes.h"
 #include "support/contract/Floor.h"
 #include "support/contract/Nf4.h"
+#include "support/contract/Pipeline.h"
 #include "support/contract/Queues.h"
 #include "support/contract/RecurrentShapes.h"
 
@@ -79,7 +80,7 @@ inline bool runsOnHost(mlir::Operation *kernel) {
 bool isOnHost(mlir::Value buffer, const mlir::SymbolTable &symbols);
 
 /// The elements of one rank's piece, for each tensor that a collective moves.
-llvm::SmallVector<int64_t> countsOf(LaunchOp collective);
+llvm::SmallVector<int64_t> countsOf(LaunchOp collective, const CollectiveShape &shape);
 
 /// The lifetime of each `exec.alloc` that a launch in `entry` uses, in order of first use. An
 /// asynchronous launch uses its buffers until its `exec.done`.

@@ -41,10 +41,15 @@ def Exec_AnyFloat : TypeAttrOf<AnyTypeOf<[F32, BF16, F16, F8E4M3FN, F8E5M2]>>;
 
 def Exec_AllocOp : Exec_Op<"alloc", [MemoryEffects<[MemAlloc]>]> {
   let summary = "A scratch buffer, which lives from the first launch that uses it to the last";
-  let description = [{ `arena` is the byte offset that packing gives it, on the device or `host`. }];
-  let arguments = (ins OptionalAttr<Exec_Offset>:$arena, UnitAttr:$host);
+  let description = [{
+    `arena` is the byte offset that packing gives it, on the device or `host`. In a pipeline, a
+    buffer that outlives a task is in the `slot_of` a chunk, and `arena` is its place in slot 0.
+  }];
+  let arguments = (ins OptionalAttr<Exec_Offset>:$arena, UnitAttr:$host,
+                       OptionalAttr<Exec_Offset>:$slot_of);
   let results = (outs Exec_Buffer:$buffer);
-  let assemblyFormat = "(`host` $host^)? (`arena` $arena^)? attr-dict `:` type($buffer)";
+  let assemblyFormat =
+      "(`host` $host^)? (`arena` $arena^)? (`slot_of` $slot_of^)? attr-dict `:` type($buffer)";
 }
 
 def Exec_StateOp : Exec_Op<"state", [Pure, DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
@@ -86,7 +91,7 @@ def Exec_LaunchOp : Exec_Op<"launch", [AttrSizedOperandSegments, HasOrigin,
                                                        "32-bit scalars">>:$immediates);
   let assemblyFormat = [{
     $kernel `rows` $rows (`ins` `(` $inputs^ `:` type($inputs) `)`)?
-    `outs` `(` $outputs `:` type($outputs) `)`
+    (`outs` `(` $outputs^ `:` type($outputs) `)`)?
     (`workspace` `(` $workspace^ `:` type($workspace) `)`)? (`with` $immediates^)?
     (`->` qualified(type($started))^)? attr-dict
   }];
@@ -219,7 +224,8 @@ def Exec_ScatterOp : Exec_LibraryOp<"scatter", "ScatterShape", ["getWorkspaceByt
 
 def Exec_SortOp : Exec_LibraryOp<"sort", "SortShape", ["getWorkspaceBytes"]> {
   let summary = "Sorts choices by their experts; see `SortShape`";
-  let arguments = (ins SymbolNameAttr:$sym_name, Exec_Count:$experts, Exec_Count:$choices);
+  let arguments = (ins SymbolNameAttr:$sym_name, Exec_Count:$experts, Exec_Count:$choices,
+                       UnitAttr:$drops_last);
 }
 
 def Exec_GroupedMatmulOp : Exec_LibraryOp<"grouped_matmul", "GroupedMatmulShape",
@@ -242,8 +248,15 @@ def Exec_GroupedSumOp : Exec_LibraryOp<"grouped_sum", "GroupedSumShape"> {
 def Exec_CollectiveOp : Exec_LibraryOp<"collective", "CollectiveShape", ["overwrites"]> {
   let summary = "A collective from each input to the matching output; see `CollectiveShape`";
   let arguments = (ins SymbolNameAttr:$sym_name, Gpt_CollectiveKind:$kind, Gpt_Axes:$axes,
-                       TypeAttrOf<AnyTypeOf<[F32, BF16, F16, I32, F8E4M3FN]>>:$type);
+                       TypeAttrOf<AnyTypeOf<[F32, BF16, F16, I32, F8E4M3FN]>>:$type,
+                       Exec_Stride:$peer);
   let assemblyFormat = "$sym_name $kind `over` custom<Axes>($axes) `of` $type attr-dict";
+}
+
+def Exec_BoundaryOp : Exec_LibraryOp<"boundary", "TaskShape", ["overwrites"]> {
+  let summary = "Ends one task of a pipeline's stage, and begins the next; see `TaskShape`";
+  let arguments = (ins SymbolNameAttr:$sym_name, Gpt_TaskKind:$kind, Exec_Offset:$chunk);
+  let assemblyFormat = "$sym_name $kind $chunk attr-dict";
 }
 
 def Exec_TransferOp : Exec_DefinitionOp<"transfer"> {
@@ -354,7 +367,7 @@ def Exec_IsColumnOp : Exec_Op<"is_column", [Pure, HasParent<"SweepOp">]> {
 def Exec_RowKeyOp : Exec_Op<"row_key", [Pure]> {
   let summary = "The row's random key; see `rowKey`, and for `slice` see `RandomSlice`";
   let arguments = (ins MemRefRankOf<[I32], [1]>:$key, I32:$site, Exec_Count:$rows_per_sample,
-                       OptionalAttr<ConfinedAttr<DenseI64ArrayAttr, [DenseArrayCount<4>]>>:$slice);
+                       OptionalAttr<ConfinedAttr<DenseI64ArrayAttr, [DenseArrayMinCt<4>]>>:$slice);
   let results = (outs I64:$result);
   let assemblyFormat = [{
     $key `,` $site `rows_per_sample` $rows_per_sample (`slice` $slice^)? attr-dict `:` type($key)

@@ -7,7 +7,8 @@ class Gpt_SequenceAttentionOp<string mnemonic, string tensors, list<Trait> trait
   dag options = (ins Optional<Gpt_RandomKey>:$randomKey, Optional<Gpt_Ids>:$documentStarts,
                      Optional<Gpt_Floats>:$sinks, Gpt_Positive:$scale,
                      DefaultValuedOptionalAttr<Gpt_Rate, "0.0">:$dropout,
-                     DefaultValuedOptionalAttr<Gpt_Index, "0">:$site, UnitAttr:$split,
+                     DefaultValuedOptionalAttr<Gpt_Index, "0">:$site,
+                     OptionalAttr<Gpt_Count>:$head_parts,
                      OptionalAttr<Gpt_Count>:$window, OptionalAttr<Gpt_Positive>:$softcap);
   let assemblyFormat = tensors # [{
     (`,` $randomKey^)? (`documents` $documentStarts^)? (`sinks` $sinks^)? attr-dict
@@ -32,8 +33,8 @@ def Gpt_AttentionOp : Gpt_SequenceAttentionOp<"attention", "$query `,` $key `,` 
     of query heads, and each key head serves a group of consecutive query heads. The values' heads
     may be narrower than the keys', and the result's are as wide as the values'. `statistics`,
     [batch, heads, sequence], is each row's log-sum-exp, kept for the backward pass; it takes no
-    gradient. `dropout` applies to the probabilities, as `gpt.dropout` would. With `split`, the
-    heads are one tensor rank's share.
+    gradient. `dropout` applies to the probabilities, as `gpt.dropout` would. With `head_parts`, the
+    heads are one of that many parts, and the random key's last word says which.
 
     - `documents` takes the batch input `document_starts`. A query then sees only the keys of its
       own document.

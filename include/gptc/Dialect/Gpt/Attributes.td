@@ -95,13 +95,16 @@ def Gpt_ShardingAttr : Gpt_Attr<"Sharding", "sharding"> {
 
     Each part is optional, and the state is replicated along the axes that no part names.
 
+    - `rows` gives each rank of a group one range of the rows, as for its experts. The other parts
+      then apply to that range.
     - `split` divides one dimension among a group of ranks, which then compute on their own parts.
     - `shard_of` gives the rows of such a part, which a group stores in equal shards for ZeRO. The
       last shard may be padded.
     - `partial` marks a gradient or a metric that is still to be summed over a group.
   }];
   let parameters = (ins "::gptc::gpt::SplitAttr":$split, "::gptc::Axes":$splitAxes,
-                        "int64_t":$shardOf, "::gptc::Axes":$shardAxes, "::gptc::Axes":$partialAxes);
+                        "int64_t":$shardOf, "::gptc::Axes":$shardAxes, "::gptc::Axes":$partialAxes,
+                        "::gptc::Axes":$rangeAxes);
   let hasCustomAssemblyFormat = 1;
 }
 
@@ -109,13 +112,15 @@ def Gpt_RandomSliceAttr : Gpt_Attr<"RandomSlice", "random_slice"> {
   let summary = "The position of a rank's part of a random tensor within the full tensor";
   let description = [{
     In the full tensor, where each sequence has `sample_rows` rows, tensor rank t's first element is
-    at row `row + t × rank_rows` and column `column + t × rank_columns`.
+    at row `row + t × rank_rows` and column `column + t × rank_columns`. With
+    `sample_parts`, those rows are one of that many parts of each sequence.
   }];
   let parameters = (ins "int64_t":$sample_rows,
                         DefaultValuedParameter<"int64_t", "0">:$row,
                         DefaultValuedParameter<"int64_t", "0">:$rank_rows,
                         DefaultValuedParameter<"int64_t", "0">:$column,
-                        DefaultValuedParameter<"int64_t", "0">:$rank_columns);
+                        DefaultValuedParameter<"int64_t", "0">:$rank_columns,
+                        DefaultValuedParameter<"int64_t", "1">:$sample_parts);
   let assemblyFormat = "`<` struct(params) `>`";
 }
 

@@ -41,7 +41,10 @@ def Gpt_Axes : Attr<And<[I32Attr.predicate, CPred<[{
   let constBuilderCall = "$_builder.getI32IntegerAttr(static_cast<int32_t>($0))";
 }
 def Gpt_CollectiveKind : Gpt_Enum<"CollectiveKind", "a collective",
-    ["AllReduce", "ReduceScatter", "AllGather", "Slice", "AllMax"],
-    ["all_reduce", "reduce_scatter", "all_gather", "slice", "all_max"]>;
+    ["AllReduce", "ReduceScatter", "AllGather", "Slice", "AllMax", "AllToAll", "Swap"],
+    ["all_reduce", "reduce_scatter", "all_gather", "slice", "all_max", "all_to_all", "swap"]>;
+// In the order of `gptc::TaskKind`.
+def Gpt_TaskKind : Gpt_Enum<"Task", "a part of a pipeline stage's work",
+    ["Forward", "Backward", "Weights", "Update"], ["forward", "backward", "weights", "update"]>;
 
 #endif

@@ -72,14 +72,16 @@ def Gpt_SigmoidTopKGradOp : Gpt_RuleOp<"sigmoid_top_k_grad", "*e,*c,*c,*c->*e", 
 def Gpt_SortChoicesOp : Gpt_RuleOp<"sort_choices", "btc->btc3,e", "btce", []> {
   let summary = "Gives each choice a row, sorted by expert, and counts each expert's rows";
   let description = [{
-    `order` maps between choices and rows; see `RowOrder`. There are at most 1,024 experts.
+    `order` maps between choices and rows; see `RowOrder`. There are at most 1,024 experts. With
+    `drops_last`, the last expert stands for those of other ranks: its rows hold nothing, and its
+    choices add nothing to a token.
 
     ```mlir
     %order, %counts = gpt.sort_choices %choices
         : (tensor<?x64x2xi32>) -> (tensor<?x64x2x3xi32>, tensor<8xi32>)
     ```
   }];
-  let arguments = (ins Gpt_Ids:$choices);
+  let arguments = (ins Gpt_Ids:$choices, UnitAttr:$drops_last);
   let results = (outs Gpt_Ids:$order, Gpt_Ids:$counts);
   let hasVerifier = 1;
 }

@@ -94,6 +94,8 @@ inline constexpr llvm::StringLiteral fileNamesAttrName = "gpt.file_names";
 inline constexpr llvm::StringLiteral metricsAttrName = "gpt.metrics";
 /// The module has this attribute if a loss could not be fused with its projection.
 inline constexpr llvm::StringLiteral wholeLogitsAttrName = "gpt.whole_logits";
+/// A pipeline is a module that holds a module for each stage, whose number this attribute gives.
+inline constexpr llvm::StringLiteral stageAttrName = "gpt.stage";
 /// A forward graph is a function of this name, from tokens and targets to the loss and the logits.
 inline constexpr llvm::StringLiteral forwardName = "forward";
 /// Names the batch input that a forward graph's argument receives, for the arguments after the

@@ -39,6 +39,8 @@ def Gpt_StateOp : Gpt_Op<"state", [Symbol, HasParent<"::mlir::ModuleOp">]> {
     - `by_rank` places a shard at a rank-dependent offset `within` the unsharded state.
     - `whole` marks the unsharded weights or gradient that kernels use; `of` names the shard.
     - `transient` state is scratch memory, and zero at the start of each call.
+    - `site` numbers a stage's random initial values as they are in the whole model.
+    - `stages` lists the stages of a pipeline that each hold a copy of a parameter, if several do.
   }];
   let arguments = (ins Gpt_Kind:$kind, SymbolNameAttr:$sym_name,
                        TypeAttrOf<StaticShapeTensorOf<[F32, BF16, F16, I32]>>:$type,
@@ -52,14 +54,16 @@ def Gpt_StateOp : Gpt_Op<"state", [Symbol, HasParent<"::mlir::ModuleOp">]> {
                        UnitAttr:$by_rank, UnitAttr:$whole,
                        UnitAttr:$transient, UnitAttr:$host, UnitAttr:$frozen,
                        OptionalAttr<StrAttr>:$holds, OptionalAttr<Gpt_Quantization>:$quantized,
-                       OptionalAttr<Gpt_Count>:$packs, UnitAttr:$buffer);
+                       OptionalAttr<Gpt_Count>:$packs, UnitAttr:$buffer,
+                       OptionalAttr<Gpt_Index>:$site, OptionalAttr<DenseI32ArrayAttr>:$stages);
   let assemblyFormat = [{
     $kind $sym_name `:` $type
     oilist(`layers` $layers | `init` $init | `role` $role | `frozen` $frozen | `buffer` $buffer
            | `external` $externals | `rows` $rows | `quantized` $quantized | `packs` $packs
            | `holds` $holds | `of` $parameter | `sharding` custom<Sharding>($sharding) | `whole` $whole
            | `transient` $transient | `within` $within `at` $offset
-           | `by_rank` $by_rank | `host` $host | `arena` $arena) attr-dict
+           | `by_rank` $by_rank | `host` $host | `arena` $arena | `site` $site
+           | `stages` $stages) attr-dict
   }];
   let builders = [OpBuilder<(ins "Kind":$kind, "const ::llvm::Twine &":$name, "::mlir::Type":$type)>];
   let extraClassDeclaration = [{
@@ -76,6 +80,12 @@ def Gpt_StateOp : Gpt_Op<"state", [Symbol, HasParent<"::mlir::ModuleOp">]> {
     int64_t getShardOf() { return getShardingOrReplicated().getShardOf(); }
     Axes getShardAxes() { return getShardingOrReplicated().getShardAxes(); }
     Axes getPartialAxes() { return getShardingOrReplicated().getPartialAxes(); }
+    Axes getRangeAxes() { return getShardingOrReplicated().getRangeAxes(); }
+    /// The ranks that have the same part of this state, but other tokens.
+    Axes getReplicaAxes() {
+      return meshOf(*this).nontrivial(without(Axes::Replicas, getRangeAxes()));
+    }
+    void setRangeAxes(Axes axes);
     void setSplit(SplitAttr split, Axes axes);
     void setShardOf(int64_t rows, Axes axes);
     void setPartial(Axes axes);
@@ -158,11 +168,30 @@ def Gpt_CollectiveOp : Gpt_StateUserOp<"collective",
     ```
   }];
   let arguments = (ins Gpt_CollectiveKind:$kind, Gpt_Axes:$axes, Variadic<Gpt_Stored>:$inputs,
-                       OptionalAttr<FlatSymbolRefArrayAttr>:$into);
+                       OptionalAttr<FlatSymbolRefArrayAttr>:$into, OptionalAttr<Gpt_Index>:$peer);
   let results = (outs Variadic<Gpt_Stored>:$results);
   let assemblyFormat = [{
     $kind `over` custom<Axes>($axes) $inputs (`into` $into^)? attr-dict `:` functional-type($inputs, $results)
   }];
+  let builders = [OpBuilder<(ins "::mlir::TypeRange":$types, "CollectiveKind":$kind, "Axes":$axes,
+                                 "::mlir::ValueRange":$inputs, "::mlir::ArrayAttr":$into), [{
+    build($_builder, $_state, types, kind, axes, inputs, into, nullptr);
+  }]>];
+}
+
+def Gpt_BoundaryOp : Gpt_Op<"boundary", [Internal]> {
+  let summary = "Ends one task of a pipeline's stage, and begins the next; see `TaskShape`";
+  let description = [{
+    The operands are what the task before it sends to another stage. The results are what the next
+    task receives. Tasks of other micro-batches run in between.
+
+    ```mlir
+    %dy = gpt.boundary backward 0 %y : (tensor<4x64x128xf32>) -> tensor<4x64x128xf32>
+    ```
+  }];
+  let arguments = (ins Gpt_TaskKind:$kind, Gpt_Index:$chunk, Variadic<Gpt_Tensor>:$sent);
+  let results = (outs Variadic<Gpt_Tensor>:$received);
+  let assemblyFormat = "$kind $chunk $sent attr-dict `:` functional-type($sent, $received)";
 }
 
 def Gpt_UpdateOp : Gpt_StateUserOp<"update", [Internal, AttrSizedOperandSegments,
