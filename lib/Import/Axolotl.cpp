@@ -57,8 +57,8 @@ static void translateBatch(Source &source) {
   };
   const std::string context = source.either({"context_parallel_size", "sequence_parallel_degree"});
   const int64_t ranksPerCopy = degree("tensor_parallel_size") * degree(context);
-  out.noteMissingParallelism(context, degree(context), "context");
-  out.noteMissingParallelism("expert_parallel_size", degree("expert_parallel_size"), "expert");
+  out.setAxis("context", degree(context));
+  out.setAxis("expert", degree("expert_parallel_size"));
   const int64_t least = ranksPerCopy * degree("dp_shard_size") * degree("dp_replicate_size") *
                         degree("expert_parallel_size");
   out.noteBatchFollowsDevices(least);

@@ -29,12 +29,20 @@ int64_t translateBatch(Source &flags, std::optional<DeepSpeedFile> &deepSpeed) {
                   "pipeline"),
         {flags.either({"--context-parallel-size", "--ds-sequence-parallel-size"}), "context"}}) {
     const int64_t ranks = std::clamp<int64_t>(flags.integer(name, 1), 1, 1 << 12);
-    out.noteMissingParallelism(name, ranks, kind);
+    out.setAxis(kind, ranks);
     ranksPerCopy *= ranks;
   }
   const std::string experts =
       flags.either({"--expert-model-parallel-size", "--moe-expert-parallel-size"});
-  out.noteMissingParallelism(experts, flags.count(experts, 1), "expert");
+  out.setAxis("expert", flags.count(experts, 1));
+  const int64_t stages =
+      flags.count(flags.either({"--pipeline-model-parallel-size", "--pipe-parallel-size"}), 1);
+  const int64_t chunkLayers = flags.count("--num-layers-per-virtual-pipeline-stage", 0);
+  const int64_t chunks =
+      flags.count("--num-virtual-stages-per-pipeline-rank",
+                  chunkLayers ? flags.count("--num-layers", 1) / stages / chunkLayers : 1);
+  if (stages > 1)
+    out.setAxis("interleave", chunks);
 
   const std::string why = "its tensor, pipeline and context ranks";
   const std::string micro = flags.either({"--micro-batch-size", "--batch-size"});

@@ -66,8 +66,7 @@ double translateLayout(Source &source) {
   const int64_t tensor = degree("tensor_parallel"), copies = degree("data_parallel_replicate");
   const int64_t ranksPerCopy = tensor * degree("pipeline_parallel") * degree("context_parallel");
   for (const char *kind : {"pipeline", "context", "expert"})
-    out.noteMissingParallelism(strFormat("parallelism.{}_parallel_degree", kind),
-                               degree(strFormat("{}_parallel", kind).c_str()), kind);
+    out.setAxis(kind, degree(strFormat("{}_parallel", kind).c_str()));
   const int64_t shards = source.integer("parallelism.data_parallel_shard_degree", -1, -1);
   if (shards > 0 && !out.knowsDevices())
     out.set("target.devices",
@@ -79,17 +78,19 @@ double translateLayout(Source &source) {
   if (copies > 1 && ranks > copies)
     out.warn(
         "parallelism.data_parallel_replicate_degree: gptc shards over all data-parallel ranks");
-  out.set("parallel", {{"tensor", tensor}, {"zero", out.devices() / tensor > copies ? 3 : 0}});
+  out.set("parallel",
+          {{"tensor", tensor}, {"zero", ranks * degree("context_parallel") > copies ? 3 : 0}});
 
   const int64_t micro =
       source.count(source.either({"training.local_batch_size", "training.batch_size"}), 8);
+  const int64_t stageBatch = source.count("parallelism.pipeline_parallel_microbatch_size", 1);
   int64_t batch = source.integer("training.global_batch_size", -1, -1);
   if (batch < 0) {
     batch = micro * ranks;
     out.noteBatchFollowsDevices();
   }
   out.set("train", {{"global_batch", batch},
-                    {"micro_batch", micro},
+                    {"micro_batch", degree("pipeline_parallel") > 1 ? stageBatch : micro},
                     {"seq_len", source.count("training.seq_len", 2048)}});
   if (source.flag("training.enable_cpu_offload"))
     for (const char *what : {"optimizer", "parameters"})
@@ -201,7 +202,6 @@ void applyRules(Source &source) {
       "parallelism.fsdp_reshard_after_forward parallelism.enable_async_tensor_parallel "
       "parallelism.disable_loss_parallel parallelism.enable_compiled_autograd "
       "parallelism.pipeline_parallel_schedule* parallelism.pipeline_parallel_*layers* "
-      "parallelism.pipeline_parallel_microbatch_size "
       "parallelism.pipeline_parallel_expert_parallel_overlap "
       "parallelism.module_fqns_per_model_part parallelism.context_parallel_load_balancer "
       "parallelism.context_parallel_rotate_method parallelism.expert_tensor_parallel_degree "

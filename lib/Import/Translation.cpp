@@ -147,13 +147,9 @@ void Translation::noteBatchFollowsDevices(int64_t assumed) {
                    assumed == 1 ? "one was" : formatCount(assumed) + " were"));
 }
 
-void Translation::noteMissingParallelism(const std::string &name, int64_t ranks, const char *kind) {
-  if (ranks == 1)
-    return;
-  losesLayout = true;
-  warn(strFormat("{} is {}, but gptc has no {} parallelism. The training is the same, and 'gptc "
-                 "plan' chooses the layout that takes its place",
-                 name, ranks, kind));
+void Translation::setAxis(const std::string &axis, int64_t ranks) {
+  if (ranks > 1)
+    set("parallel." + axis, ranks);
 }
 
 void Translation::noteNeedless(const std::string &name, const std::string &reason) {
@@ -181,7 +177,9 @@ void Translation::fitMicroBatch(Settings &all) {
     const auto *value = all.contains(key) ? std::get_if<int64_t>(&all.at(key)) : nullptr;
     return value ? *value : 1;
   };
-  const int64_t ranks = std::max<int64_t>(1, devices() / integer("parallel.tensor"));
+  const int64_t ranks =
+      std::max<int64_t>(1, devices() / integer("parallel.tensor") / integer("parallel.context") /
+                               integer("parallel.pipeline"));
   const int64_t micro = integer("train.micro_batch");
   if (assigned.contains("train.micro_batch") || !all.contains("train.micro_batch") ||
       integer("train.global_batch") % (micro * ranks) == 0)
@@ -200,11 +198,6 @@ void Translation::fitMicroBatch(Settings &all) {
 
 Settings Translation::merge() {
   Settings all = settings;
-  if (losesLayout)
-    for (const char *key : {"parallel.tensor", "parallel.zero"})
-      all.erase(key);
-  if (losesLayout && !needsMicroBatch(all))
-    all.erase("train.micro_batch");
   const auto type = settings.find("model.model_type");
   for (const auto &[spelling, value] : assigned) {
     std::string key = spelling;

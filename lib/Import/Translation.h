@@ -53,9 +53,8 @@ public:
   int64_t dataRanks(int64_t others, const std::string &why) const;
   /// Warns if the global batch depends on a device count that the user did not give.
   void noteBatchFollowsDevices(int64_t assumed = 1);
-  /// Warns that setting `name` asks for `ranks` ranks of a `kind` of parallelism that gptc lacks.
-  /// The training is unchanged, but the source's layout is dropped. Does nothing for one rank.
-  void noteMissingParallelism(const std::string &name, int64_t ranks, const char *kind);
+  /// Sets a key of `parallel`, such as `context`, if the source uses it. Otherwise it stays `auto`.
+  void setAxis(const std::string &axis, int64_t ranks);
 
   void noteNeedless(const std::string &name, const std::string &reason);
   void warn(const std::string &text) { warnings.push_back(text); }
@@ -78,7 +77,6 @@ private:
   std::vector<std::string> ignored;
   std::map<std::string, std::optional<std::filesystem::path>> hubFolders;
   Json offloads = Json::array();
-  bool losesLayout = false; ///< The source has a kind of parallelism that gptc lacks.
   std::vector<std::pair<std::string, std::vector<std::string>>> needless; ///< By reason.
   std::vector<std::string> warnings, refusals;
 };

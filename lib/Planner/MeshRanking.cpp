@@ -57,7 +57,8 @@ MeshSketch sketch(const Lowering &lowering, const Mesh &mesh) {
     const double state =
         zero == 1 ? (2 + 4 * trained) * (dense + experts) + 12 * trained * sharded
                   : (2 + 16 * trained) * sharded + 12 * (dense + experts) / std::max(layers, 1.0);
-    const double least = state + inputs + 16 * stream / mesh.tensor;
+    // A tensor rank gathers all of its group's tokens around each block.
+    const double least = state + inputs + stream * (6 + 10.0 / mesh.tensor);
     best.leastBytes = std::min(best.leastBytes, least);
     if (least > budget + static_cast<double>(target.hostBudget.value_or(0)))
       continue;

@@ -200,8 +200,7 @@ Found searchFastest(const Lowering &lowering) {
   if (meshes.empty())
     return first.fastest();
   Search further(lowering, meshes);
-  if (const StrategyCost other = further.guess();
-      !further.fits(other) || !first.isBetter(other, plain))
+  if (!first.isBetter(further.guess(), plain))
     return first.fastest();
   Found found = further.fastest();
   if (!first.fits(plain))

@@ -62,7 +62,8 @@ def layout(devices, tensor=1, zero=0):
 
 def mesh(data=1, tensor=1, context=1, expert=1, pipeline=1, zero=0):
     axes = {"parallel.context": context, "parallel.expert": expert, "parallel.pipeline": pipeline}
-    return layout(data * tensor * context * pipeline, tensor, zero) | axes
+    devices = data * tensor * context * pipeline
+    return layout(devices, tensor, zero) | axes | {"target.devices_per_node": max(devices, 8)}
 
 
 def write_tokens(path, ids):

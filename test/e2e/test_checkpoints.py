@@ -14,7 +14,18 @@ import pytest
 from safetensors.numpy import load_file, save_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from driver import EMULATED, FIXTURES, GPTC, HERE, TEXT, Run, assignments, execute, write_tokens
+from driver import (
+    EMULATED,
+    EVERYTHING,
+    FIXTURES,
+    GPTC,
+    HERE,
+    TEXT,
+    Run,
+    assignments,
+    execute,
+    write_tokens,
+)
 from processes import PATIENCE, Background
 
 DROPOUT = {f"model.{site}_pdrop": 0.1 for site in ("embd", "attn", "resid")}
@@ -79,14 +90,14 @@ def scalars(run):
 
 
 @pytest.mark.slow
-def test_fifty_kills_change_nothing(gptc, training, start):
+def test_kills_change_nothing(gptc, training, start):
     settings = DROPOUT | {"checkpoint.every": 3, "eval.every": 5, "eval.batches": 2}
     settings |= {"optimizer.decay_steps": 100, "data.split": "8,1,1", "log.every": 1}
     broken, unbroken = training(settings), training(settings)
     program = gptc.compile(broken.config, settings)
     choose = random.Random(5)
     kills = kills_in_saves = 0
-    while kills < 50 or kills_in_saves < 5:
+    while kills < (200 if EVERYTHING else 50) or kills_in_saves < 5:
         job = start([program, "--out", broken.run.folder, *assignments(FOREVER)])
         # Some die as they start or resume.
         words = choose.choice(["", "compiler", *["tokens/s"] * 6])

@@ -222,12 +222,15 @@ def test_the_deepspeed_forks_own_flags(imported, tmp_path):
     assert "--set optimizer.clip" in imported.report
 
 
-def test_context_ranks_give_way_to_a_layout_that_plans(gptc, imported):
+def test_torchtitans_axes_carry_over(gptc, imported):
     flags = ("--parallelism.context_parallel_degree", 8, "--training.local_batch_size", 1)
     assert (
         imported("torchtitan", "# Defaults.", *flags, "--devices", 8)["train"]["global_batch"] == 1
     )
-    assert plan_on(gptc, imported, "h100-sxm")["accumulation"] == 1
+    assert plan_on(gptc, imported, "h100-sxm")["context"] == 8
+    config = imported("torchtitan", "[parallelism]\npipeline_parallel_degree = 2", "--devices", 2)
+    assert config["parallel"] == {"tensor": 1, "pipeline": 2, "zero": 0}
+    assert (config["train"]["global_batch"], config["train"]["micro_batch"]) == (8, 1)
 
 
 def test_a_given_rate_moves_the_floor_that_is_a_share_of_it(imported):
@@ -255,8 +258,9 @@ def test_megatrons_experts_blends_and_pipelines(imported, tmp_path):
     flags = (
         "--num-experts 8 --moe-aux-loss-coeff 1e-2 --moe-router-pre-softmax --data-path 30 a 70 b"
     )
+    flags += " --pipeline-model-parallel-size 2 --num-virtual-stages-per-pipeline-rank 2"
     config = imported(
-        "megatron", f"{MEGATRON} {flags} --pipeline-model-parallel-size 2", "--devices", 8
+        "megatron", f"{MEGATRON} {flags} --expert-model-parallel-size 2", "--devices", 8
     )
     assert (
         config["model"].items()
@@ -271,7 +275,7 @@ def test_megatrons_experts_blends_and_pipelines(imported, tmp_path):
     )
     assert config["data"]["train"][1] == {"path": str(tmp_path / "b"), "weight": 70}
     assert config["train"]["global_batch"] == 2 * 8 // 2
-    assert "no pipeline parallelism" in imported.report
+    assert config["parallel"].items() >= {"pipeline": 2, "interleave": 2, "expert": 2}.items()
 
 
 @pytest.mark.parametrize(

@@ -129,6 +129,50 @@ def test_two_machines_under_mpirun(job, machines, tmp_path, target):
     job.assert_matches_one_device()
 
 
+def start_pipeline(job, machines, target, settings):
+    """Returns what was started: mpirun for the CPU, and else a rank on each machine."""
+    command = job.command(target, {"parallel.pipeline": 2} | settings)
+    if target == "cpu":
+        options = ["--host", ",".join(machines.HOSTS), "--bind-to", "none", "-x", "GPTC_CACHE"]
+        options += ["--mca", "plm_rsh_agent", machines.remote_shell(job.gptc.folder)]
+        return [job.start([*machines.prefixes[0], *MPIRUN, *options, *command])]
+    place = {"WORLD_SIZE": 2, "LOCAL_RANK": 0, "LOCAL_WORLD_SIZE": 1}
+    place |= {"MASTER_ADDR": machines.HOSTS[0], "MASTER_PORT": 29500}
+    return [
+        job.start([*prefix, *command], place | {"RANK": rank})
+        for rank, prefix in enumerate(machines.prefixes)
+    ]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("target", TARGETS)
+def test_a_pipeline_across_two_machines(job, machines, target):
+    for each in start_pipeline(job, machines, target, {}):
+        each.finish()
+    job.assert_matches_one_device()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("fault", ["kill", "cut"])
+def test_a_broken_pipeline_ends_on_both_machines(job, machines, target, fault):
+    started = start_pipeline(job, machines, target, FOREVER | {"parallel.timeout_seconds": 4})
+    started[0].wait_for(lambda: "tokens/s" in started[0].output)
+    if fault == "kill":
+        os.kill(started[-1].rank(1), signal.SIGKILL)
+    else:
+        execute(*machines.prefixes[1], "ip", "link", "set", "cable", "down")
+    for each in started:
+        wait_until(lambda each=each: not [e for e in each.members().values() if is_rank(e)])
+    causes = {"kill": "rank 1", "cut": "has been silent for 4.0 s"}
+    for each in started[: 1 if fault == "kill" else 2]:
+        assert causes[fault] in each.output
+
+
+def is_rank(environment):
+    return any(entry.startswith(("RANK=", "OMPI_COMM_WORLD_RANK=")) for entry in environment)
+
+
 @pytest.mark.cuda
 def test_two_machines_with_slurms_variables(job, machines):
     step = {"SLURM_JOB_ID": 7, "SLURM_STEP_ID": 0, "SLURM_NTASKS": 2, "SLURM_LOCALID": 0}

@@ -87,11 +87,7 @@ public:
   void close() {
     if (empty())
       return;
-    SmallVector<Value> escaping;
-    for (Operation *op : ops)
-      for (Value result : op->getResults())
-        if (llvm::any_of(result.getUsers(), [&](Operation *user) { return !ops.contains(user); }))
-          escaping.push_back(result);
+    SmallVector<Value> escaping = findResults();
 
     OpBuilder builder(ops.back());
     const Location location = ops.back()->getLoc();
@@ -109,6 +105,45 @@ public:
   }
 
 private:
+  /// The values that later ops use. One that two passes have each recomputed is stored only once.
+  SmallVector<Value> findResults() {
+    const auto escapes = [&](OpOperand &use) { return !ops.contains(use.getOwner()); };
+    SmallVector<Value> results;
+    for (Operation *op : ops) {
+      for (Value result : op->getResults()) {
+        if (llvm::none_of(result.getUses(), escapes))
+          continue;
+        const auto *twin = llvm::find_if(results, [&](Value each) { return isSame(each, result); });
+        if (twin == results.end())
+          results.push_back(result);
+        else
+          result.replaceAllUsesWith(*twin);
+      }
+    }
+    for (Operation *op : llvm::to_vector(llvm::reverse(ops))) {
+      if (op->getNumResults() && op->use_empty() && ops.size() > 1) {
+        ops.remove(op);
+        op->erase();
+      }
+    }
+    return results;
+  }
+
+  bool isSame(Value one, Value other) const {
+    if (one == other)
+      return true;
+    Operation *a = one.getDefiningOp(), *b = other.getDefiningOp();
+    const auto isLocal = [&](Operation *op) {
+      return op && op->getNumResults() == 1 &&
+             (ops.contains(op) || op->hasTrait<gpt::View>() || isa<gpt::ConstantOp>(op));
+    };
+    return isLocal(a) && isLocal(b) && a->getName() == b->getName() &&
+           one.getType() == other.getType() &&
+           a->getPropertiesAsAttribute() == b->getPropertiesAsAttribute() &&
+           llvm::equal(a->getOperands(), b->getOperands(),
+                       [&](Value x, Value y) { return isSame(x, y); });
+  }
+
   llvm::SetVector<Operation *> ops;
   DenseSet<StringRef> accumulated;
   Domain domain;

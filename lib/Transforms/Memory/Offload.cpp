@@ -65,7 +65,7 @@ public:
         if (!fetched.contains(range.root) && !backward)
           lastForward[range.root] = position;
         else if (!fetched.contains(range.root) && lastForward.contains(range.root))
-          fetched[range.root] = park(range.root, stages[lastForward[range.root]], stages[position]);
+          fetched[range.root] = park(range.root, stages[lastForward[range.root]], position);
         if (const Value root = fetched.lookup(range.root); root && root != range.root)
           use.set(viewLike(use.get(), root));
       }
@@ -148,9 +148,10 @@ private:
     destinations.push_back(to);
   }
 
-  /// Offloads an activation if worthwhile, and returns the buffer that holds it from stage
-  /// `needed`.
-  Value park(Value activation, size_t lastUsed, size_t needed) {
+  /// Offloads an activation if worthwhile, and returns the buffer that holds it from launch
+  /// `position` on.
+  Value park(Value activation, size_t lastUsed, size_t position) {
+    const size_t needed = stages[position];
     constexpr size_t minDistance = 3; // One stage to send it, and another to fetch it.
     const bool waitsInSlot =
         needed > lastUsed && boundaryOf(launches[stageStarts[lastUsed + 1]], symbols);
@@ -158,7 +159,11 @@ private:
       return activation;
     const Value parked = allocateLike(activation, true), fetched = allocateLike(activation, false);
     move(stageStarts[lastUsed + 1], false, true, activation, parked);
-    move(startOfStageBefore(needed), true, false, parked, fetched);
+    // A stage's last kernel may begin the next layer's work. The stage itself then hides the fetch.
+    const bool endsStage = position > stageStarts[needed] && position + 1 < launches.size() &&
+                           stages[position + 1] != needed;
+    move(endsStage ? stageStarts[needed] : startOfStageBefore(needed), true, false, parked,
+         fetched);
     return fetched;
   }
 

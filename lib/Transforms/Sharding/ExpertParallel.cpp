@@ -48,7 +48,7 @@ public:
           read ? symbols.lookup<gpt::StateOp>(read.getState()).getKind() == gpt::Kind::Input &&
                      read.getType().getRank() > 0
                : llvm::any_of(op.getOperands(), [&](Value each) { return differs(each); });
-      if (ofRank)
+      if (ofRank || isa<gpt::BoundaryOp>(op)) // Another stage sends what it made of the samples.
         differing.insert_range(op.getResults());
     }
   }

@@ -89,7 +89,7 @@ Value ShardBuilder::convert(gpt::ExprBuilder &b, Value whole, const Share &share
   if (share.sharding == wanted)
     return share.local;
   const ArrayRef<int64_t> shape = gpt::shapeOf(whole);
-  const int64_t count = tokens[0] * tokens[1], padded = roundUp(count, ranks);
+  const int64_t count = ShapedType::getNumElements(tokens), padded = roundUp(count, ranks);
   const auto toTokens = [&](gpt::CollectiveKind kind, gpt::Expr x) {
     return b.collective(kind, axes, x.reshape(withFirst(shape.drop_front(), count)).padTo(padded),
                         localType(whole, Sharding::Tokens).getShape());

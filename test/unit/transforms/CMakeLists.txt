@@ -1,1 +1,2 @@
-gptc_unit_test(transforms SOURCES LayoutTest.cpp OverlapTest.cpp PackingTest.cpp LINKS gptc-transforms)
+gptc_unit_test(transforms SOURCES LayoutTest.cpp OverlapTest.cpp PackingTest.cpp ScheduleTest.cpp
+  LINKS gptc-transforms)
