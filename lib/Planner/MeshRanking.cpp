@@ -32,15 +32,27 @@ MeshSketch sketch(const Lowering &lowering, const Mesh &mesh) {
   const double stream = tokens * number(keys::model::hiddenSize) *
                         static_cast<double>(elementBytes(target.precision));
   const double peak = target.precision == ElementType::F32 ? limits.fp32 : limits.half;
-  const double compute =
-      tokens * (workload.parameterFlops + workload.attentionFlops) / stageRanks / (0.55 * peak);
+  // A pipeline goes at the pace of its longest stage, and the head counts as a layer.
+  const auto parts = static_cast<double>(workload.layers + 1);
+  const double compute = tokens * (workload.parameterFlops + workload.attentionFlops) /
+                         mesh.tensor / (0.55 * peak) * std::ceil(parts / mesh.pipeline) / parts;
+  // Queries and outputs are as wide as the stream. Each rank gets at least one key head.
+  const double keyShare =
+      config.has(keys::model::numKeyValueHeads)
+          ? std::max<double>(number(keys::model::numKeyValueHeads), mesh.tensor * mesh.context) /
+                number(keys::model::numAttentionHeads)
+          : 1;
   // Each expert rank also goes over the rows of the other ranks' experts.
   const double exchange =
       layers *
-      (sending(10 * stream, Axes::Tensor) + sending(6 * stream / mesh.tensor, Axes::Context) +
+      (sending(10 * stream, Axes::Tensor) +
+       sending(4 * (1 + keyShare) * stream / mesh.tensor, Axes::Context) +
        sending(5 * stream * mesh.expert, Axes::Expert) +
        6 * stream * static_cast<double>(workload.choices) * (mesh.expert - 1) / limits.bandwidth);
-  const double idle = (mesh.pipeline - 1) / (2 * microBatches);
+  // Products are slow on fewer tokens, so short parts of sequences go through a pipeline together.
+  constexpr double leastTokens = 8192;
+  const double idle = (mesh.pipeline - 1) / std::clamp(layers, 2.0, 4.0) /
+                      std::max(1.0, microBatches * std::min(1.0, tokens / leastTokens));
 
   const double experts = workload.expertParameters / stageRanks / mesh.expert;
   const double dense = (workload.parameters - workload.expertParameters) / stageRanks;

@@ -165,7 +165,7 @@ Strategy SearchSpace::withChunk(Strategy strategy, int64_t chunk) const {
 
 Strategy SearchSpace::withSchedule(Strategy strategy, int interleave, bool defers) const {
   // A graph's layers may share parameters, which the chunks of one stage cannot.
-  constexpr int64_t mostChunks = 4;
+  constexpr int64_t mostChunks = 8;
   const int64_t stages = strategy.mesh.pipeline;
   const int64_t most = config.has(keys::model::graph) || !trains
                            ? 1

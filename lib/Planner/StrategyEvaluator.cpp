@@ -78,7 +78,8 @@ StrategyCost StrategyEvaluator::extrapolateToStages(const Strategy &strategy) {
   };
 
   // The embedding and the head are on different stages. A slot also has the messages, and a layer's
-  // weight gradients need about 18 times as much as one of those.
+  // weight gradients need about 18 times as much as one of those, of which the tensor ranks
+  // gather 4.
   const auto layers = static_cast<double>(ceilDiv(depth, stages));
   const double ends =
       config.has(keys::model::graph) || config[keys::model::tieWordEmbeddings] ? 1 : 0.5;
@@ -86,7 +87,8 @@ StrategyCost StrategyEvaluator::extrapolateToStages(const Strategy &strategy) {
   const int64_t message =
       strategy.microBatch * config[keys::train::seqLen] * config[keys::model::hiddenSize] *
       elementBytes(lowering.target.precision) / strategy.mesh.size(Axes::Context | Axes::Tensor);
-  const double deferred = strategy.defers ? 18.0 * static_cast<double>(message) : 0;
+  const double deferred =
+      strategy.defers ? static_cast<double>((14 + 4 * strategy.mesh.tensor) * message) : 0;
   const auto bytesOn = [&](int64_t StrategyCost::*total, int64_t StrategyCost::*scratch,
                            bool device) {
     const Line state =
@@ -101,8 +103,10 @@ StrategyCost StrategyEvaluator::extrapolateToStages(const Strategy &strategy) {
   const Line time = lineOf(std::mem_fn(&StrategyCost::seconds));
   const double busy =
       std::max({whole.seconds / static_cast<double>(stages), time.perLayer * layers, time.rest});
-  const auto tasks = static_cast<double>(strategy.microBatches(config) * strategy.interleave);
-  const double idle = static_cast<double>(stages - 1) / tasks / (strategy.defers ? 2.5 : 1);
+  // The pipeline fills and drains at the pace of its longest chunk.
+  const double idle = static_cast<double>(stages - 1) * chunkLayers / layers /
+                      static_cast<double>(strategy.microBatches(config)) /
+                      (strategy.defers ? 2.5 : 1);
   return {strategy, bytesOn(&StrategyCost::deviceBytes, &StrategyCost::deviceScratch, true),
           bytesOn(&StrategyCost::hostBytes, &StrategyCost::hostScratch, false), busy * (1 + idle)};
 }

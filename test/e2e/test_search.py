@@ -51,6 +51,7 @@ def test_every_example_is_planned():
         "quickstart",
         "parallel-block",
         "chat",
+        "deepseek-v3",
     }
 
 

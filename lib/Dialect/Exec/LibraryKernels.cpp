@@ -216,10 +216,10 @@ bool GroupedMatmulOp::overwrites(unsigned /*operand*/, int64_t /*elements*/, int
 
 Arithmetic GroupedMatmulOp::getArithmetic() { return arithmeticIn(getType()); }
 
-/// Assumes that every expert gets at least one row.
+/// Assumes that every expert gets at least one row, and every expert rank an equal share.
 Work GroupedMatmulOp::getWork(LaunchOp &launch) {
   const GroupedMatmulShape shape = getShape();
-  const int64_t rows = launch.getRowsAttr().getInt();
+  const int64_t rows = launch.getRowsAttr().getInt() / gpt::meshOf(*this).expert;
   const int64_t size = elementBytes(shape.type), matrix = shape.outputs * shape.inputs;
   const int64_t weightBytes = shape.form == GroupedMatmulShape::Form::WeightGradient
                                   ? floatBytes * (shape.accumulate ? 2 : 1)

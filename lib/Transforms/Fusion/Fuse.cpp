@@ -2,6 +2,8 @@
 // to each other, so one scan finds the groups and cannot create a cycle.
 #include "gptc/Transforms/Passes.h"
 
+#include <map>
+
 using namespace mlir;
 
 namespace gptc {
@@ -109,19 +111,21 @@ private:
   SmallVector<Value> findResults() {
     const auto escapes = [&](OpOperand &use) { return !ops.contains(use.getOwner()); };
     SmallVector<Value> results;
-    for (Operation *op : ops) {
-      for (Value result : op->getResults()) {
-        if (llvm::none_of(result.getUses(), escapes))
-          continue;
-        const auto *twin = llvm::find_if(results, [&](Value each) { return isSame(each, result); });
-        if (twin == results.end())
+    for (Operation *op : ops)
+      for (const Value result : op->getResults())
+        if (llvm::any_of(result.getUses(), escapes))
           results.push_back(result);
-        else
-          result.replaceAllUsesWith(*twin);
-      }
-    }
+    if (results.size() < 2)
+      return results;
+    DenseMap<Value, Value> stored;
+    llvm::erase_if(results, [&](Value result) {
+      const auto [twin, isNew] = stored.try_emplace(firstLike(result), result);
+      if (!isNew)
+        result.replaceAllUsesWith(twin->second);
+      return !isNew;
+    });
     for (Operation *op : llvm::to_vector(llvm::reverse(ops))) {
-      if (op->getNumResults() && op->use_empty() && ops.size() > 1) {
+      if (op->getNumResults() && op->use_empty()) {
         ops.remove(op);
         op->erase();
       }
@@ -129,21 +133,24 @@ private:
     return results;
   }
 
-  bool isSame(Value one, Value other) const {
-    if (one == other)
-      return true;
-    Operation *a = one.getDefiningOp(), *b = other.getDefiningOp();
-    const auto isLocal = [&](Operation *op) {
-      return op && op->getNumResults() == 1 &&
-             (ops.contains(op) || op->hasTrait<gpt::View>() || isa<gpt::ConstantOp>(op));
-    };
-    return isLocal(a) && isLocal(b) && a->getName() == b->getName() &&
-           one.getType() == other.getType() &&
-           a->getPropertiesAsAttribute() == b->getPropertiesAsAttribute() &&
-           llvm::equal(a->getOperands(), b->getOperands(),
-                       [&](Value x, Value y) { return isSame(x, y); });
+  /// Value numbering: the first value seen that is computed as `value` is.
+  Value firstLike(Value value) {
+    Operation *op = value.getDefiningOp();
+    if (!op || op->getNumResults() != 1 ||
+        !(ops.contains(op) || op->hasTrait<gpt::View>() || isa<gpt::ConstantOp>(op)))
+      return value;
+    if (const Value known = numbers.lookup(value))
+      return known;
+    std::vector<const void *> key{op->getName().getAsOpaquePointer(),
+                                  value.getType().getAsOpaquePointer(),
+                                  op->getPropertiesAsAttribute().getAsOpaquePointer()};
+    for (const Value operand : op->getOperands())
+      key.push_back(firstLike(operand).getAsOpaquePointer());
+    return numbers[value] = computations.try_emplace(std::move(key), value).first->second;
   }
 
+  DenseMap<Value, Value> numbers;
+  std::map<std::vector<const void *>, Value> computations;
   llvm::SetVector<Operation *> ops;
   DenseSet<StringRef> accumulated;
   Domain domain;

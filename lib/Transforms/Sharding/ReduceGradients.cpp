@@ -52,10 +52,13 @@ public:
     bool followsGather = false;
     Operation *op = &entry.front().front();
     for (; op->getNextNode() && !beginsUpdate(op); op = op->getNextNode()) {
-      if (isa<gpt::BoundaryOp>(op)) // No bucket outlives its task.
+      if (auto boundary = dyn_cast<gpt::BoundaryOp>(op)) { // No collective outlives its task.
         drain(op);
-      else if (isFusionBarrier(op) && (mesh.tensor == 1 || followsGather))
+        isAwaited =
+            endsStep && boundary.getKind() == gpt::Task::Backward && boundary.getChunk() > 0;
+      } else if (isFusionBarrier(op) && (mesh.tensor == 1 || followsGather)) {
         flush(op, bucketBytes);
+      }
       if (auto collective = dyn_cast<gpt::CollectiveOp>(op); isFusionBarrier(op))
         followsGather = collective && collective.getKind() == gpt::CollectiveKind::AllGather;
       auto accumulate = dyn_cast<gpt::AccumulateOp>(op);
@@ -103,7 +106,7 @@ private:
     builder.setInsertionPoint(before);
     builder.setOrigin(gpt::Phase::Backward, "reduce", gpt::originOf(before).getLayer());
     for (auto &[route, bucket] : buckets)
-      if (bucket.bytes >= minBytes)
+      if (bucket.bytes >= minBytes && (!isAwaited || route.first == Method::IntoScratch))
         reduce(route, std::exchange(bucket, {}).states);
   }
 
@@ -173,6 +176,9 @@ private:
   const Mesh mesh;
   const int64_t bucketBytes;
   const bool endsStep;
+  /// Whether another stage waits for this task. If every stage reduced its gradients before it
+  /// sent, the pipeline would drain at the pace of the network.
+  bool isAwaited = false;
   gpt::OriginBuilder builder;
   gpt::ExprBuilder b;
   std::map<Route, Bucket> buckets;

@@ -53,7 +53,7 @@ gpt.state parameter @w : tensor<4xf32> sharding <split <1, [8]> over tensor>
 // -----
 
 // expected-error @+1 {{expected the name of an axis of the mesh}}
-module attributes {gpt.mesh = #gpt.mesh<data 2, pipeline 2>} {}
+module attributes {gpt.mesh = #gpt.mesh<data 2, layers 2>} {}
 
 // -----
 

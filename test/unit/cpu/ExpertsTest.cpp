@@ -185,7 +185,7 @@ TEST(GroupedSum, AddsEachExpertsRows) {
   }
 }
 
-TEST(GroupedSum, RefusesCountsThatAreNotTheRows) {
+TEST(GroupedSum, RefusesCountsBeyondTheRows) {
   const auto device = makeDevice(1);
   std::vector<float> values(3), sums(2);
   const auto refuses = [&](const Counts &counts, const char *words) {
@@ -195,7 +195,7 @@ TEST(GroupedSum, RefusesCountsThatAreNotTheRows) {
     };
     EXPECT_THAT(launch, testing::ThrowsMessage<RunError>(testing::HasSubstr(words)));
   };
-  refuses({2, 2}, "add up to 4 rows, not 3");
+  refuses({2, 2}, "add up to 4 rows, but there are 3");
   refuses({4, -1}, "expert 1 has -1 rows");
 }
 

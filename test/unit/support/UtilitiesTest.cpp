@@ -59,18 +59,19 @@ TEST(Arguments, RefusesMistakes) {
 }
 
 TEST(Mesh, NumbersTheRanksOfEveryGroup) {
-  const Mesh mesh{.data = 3, .tensor = 2};
+  const Mesh mesh{.data = 3, .tensor = 2}, five{3, 2, 2, 2, 3};
   EXPECT_EQ(mesh.index(Axes::Tensor, 5), 1);
   EXPECT_EQ(mesh.index(Axes::Data, 5), 2);
   EXPECT_EQ(mesh.member(Axes::Data, 5, 1), 3);
-  for (const Axes axes : {Axes::None, Axes::Tensor, Axes::Data, Axes::All})
-    for (int rank = 0; rank < mesh.devices(); ++rank)
-      for (int index = 0; index < mesh.size(axes); ++index) {
-        const int member = mesh.member(axes, rank, index);
-        EXPECT_EQ(mesh.index(axes, member), index);
-        EXPECT_EQ(mesh.group(axes, member), mesh.group(axes, rank));
+  for (const Axes axes : five.communicators())
+    for (int rank = 0; rank < five.devices(); ++rank)
+      for (int index = 0; index < five.size(axes); ++index) {
+        const int member = five.member(axes, rank, index);
+        EXPECT_EQ(five.index(axes, member), index);
+        EXPECT_EQ(five.group(axes, member), five.group(axes, rank));
       }
-  EXPECT_EQ(mesh.communicators(), (std::vector{Axes::All, Axes::Tensor, Axes::Data}));
+  EXPECT_EQ(mesh.communicators(),
+            (std::vector{Axes::Tensor | Axes::Data, Axes::Tensor, Axes::Data}));
   EXPECT_EQ(Mesh{.data = 3}.communicators(), std::vector{Axes::Data});
 }
 

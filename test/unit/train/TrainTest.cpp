@@ -94,8 +94,8 @@ TEST_F(Train, AnEmptyStepAdvancesNeitherAdamNorTheSchedule) {
 TEST_F(Train, StepsAllocateNothing) {
   compile(2);
   // At this rate no weights are better than the first, so none are saved on the way.
-  train("run",
-        {"train.steps=50", "log.every=1", "eval.every=3", "data.ignore_token=1", "optimizer.lr=0"});
+  train("run", {"train.steps=50", "log.every=1", "eval.every=3", "data.ignore_token=1",
+                "optimizer.lr=0", "checkpoint.background=false"});
   EXPECT_EQ(launchesOf(Entry::Micro).front().heapAllocations,
             launchesOf(Entry::Eval).back().heapAllocations);
 }
