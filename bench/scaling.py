@@ -1,4 +1,4 @@
-"""Times two one-thread CPU ranks beside one, on cpu-char with its batch doubled.
+"""Times two one-thread CPU ranks beside one, along each axis, on a model that suits the axis.
 
 The layouts take turns, and each is given its fastest median over the rounds. Two independent jobs,
 each with half of the batch, show what the machine allows when nothing is sent.
@@ -12,37 +12,52 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import median
 
-from workload import Workload, load_config, read_rounds
+from workload import Workload, read_rounds
 
-BENCHMARK = "cpu-char"
-BATCH = load_config(BENCHMARK)["train"]["global_batch"]
 ALONE, INDEPENDENT = "one rank", "two independent jobs"
-LAYOUTS = {
-    ALONE: [],
-    INDEPENDENT: [f"train.global_batch={BATCH}"],
-    **{f"ZeRO stage {n}": ["target.devices=2", f"parallel.zero={n}"] for n in range(4)},
-    "tensor 2": ["target.devices=2", "parallel.tensor=2"],
+STEPS = 3
+
+
+def _along(axis: str) -> dict[str, list[str]]:
+    return {f"{axis} 2": ["target.devices=2", "parallel.tensor=1", f"parallel.{axis}=2"]}
+
+
+# For each benchmark: the settings of all its layouts, and those of each.
+COMPARISONS: dict[str, tuple[list[str], dict[str, list[str]]]] = {
+    "cpu-char": (
+        ["train.global_batch=16", "train.micro_batch=1"],
+        {
+            INDEPENDENT: ["train.global_batch=8"],
+            **{f"ZeRO stage {n}": ["target.devices=2", f"parallel.zero={n}"] for n in range(4)},
+            **_along("tensor"),
+            **_along("pipeline"),
+        },
+    ),
+    "cpu-llama": ([], _along("context")),
+    "cpu-experts": (
+        ["train.micro_batch=4", "model.intermediate_size=1024", "model.hidden_size=512"],
+        _along("expert"),
+    ),
 }
 
 
 def milliseconds(workload: Workload, copies: int) -> float:
     """The slowest copy's median step. A process's first step touches cold memory."""
-    steps = load_config(BENCHMARK)["train"]["steps"]
     with ThreadPoolExecutor() as pool:
-        runs = pool.map(workload.train, [steps + 1] * copies)
+        runs = pool.map(workload.train, [STEPS + 1] * copies)
     return 1e3 * max(median(seconds[1:]) for seconds, _ in runs)
 
 
-def main() -> None:
-    rounds = read_rounds(__doc__)
-
-    common = ["target.threads=1", f"train.global_batch={2 * BATCH}", f"train.micro_batch={BATCH}"]
-    times: dict[str, list[float]] = {name: [] for name in LAYOUTS}
+def compare(benchmark: str, rounds: int) -> None:
+    common, layouts = COMPARISONS[benchmark]
     with tempfile.TemporaryDirectory() as parent:
         workloads = {
-            name: Workload(BENCHMARK, Path(tempfile.mkdtemp(dir=parent)), *common, *settings)
-            for name, settings in LAYOUTS.items()
+            name: Workload(
+                benchmark, Path(tempfile.mkdtemp(dir=parent)), "target.threads=1", *common, *own
+            )
+            for name, own in ({ALONE: []} | layouts).items()
         }
+        times: dict[str, list[float]] = {name: [] for name in workloads}
         for workload in workloads.values():
             workload.compile()
         for number in range(1, rounds + 1):
@@ -50,7 +65,14 @@ def main() -> None:
                 times[name].append(milliseconds(workload, 2 if name == INDEPENDENT else 1))
                 print(f"round {number}: {name}: {times[name][-1]:.0f} ms", file=sys.stderr)
     for name, found in times.items():
-        print(f"{name:<22}{min(found):>8.0f} ms{min(times[ALONE]) / min(found):>8.2f}x")
+        speed = min(times[ALONE]) / min(found)
+        print(f"{benchmark:<13}{name:<22}{min(found):>8.0f} ms{speed:>8.2f}x", flush=True)
+
+
+def main() -> None:
+    rounds = read_rounds(__doc__)
+    for benchmark in COMPARISONS:
+        compare(benchmark, rounds)
 
 
 if __name__ == "__main__":

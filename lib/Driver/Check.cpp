@@ -182,7 +182,8 @@ Config shrinkFamily(const Config &config, const Mesh &mesh) {
     if (config.has(key))
       set(key, roundUp(atMost(key, 128), tensor));
   if (config.has(keys::model::linearNumKeyHeads)) {
-    const int64_t keyHeads = atMost(keys::model::linearNumKeyHeads, 2);
+    const int64_t keyHeads =
+        atMost(keys::model::linearNumKeyHeads, std::max<int64_t>(2, headParts));
     set(keys::model::linearNumKeyHeads, keyHeads);
     set(keys::model::linearNumValueHeads,
         keyHeads * std::min<int64_t>(2, config[keys::model::linearNumValueHeads] /
@@ -210,7 +211,7 @@ Config shrinkFamily(const Config &config, const Mesh &mesh) {
         config.is(keys::target::kind, "cpu")
             ? !config.is(keys::train::precision, "bf16")
             : config.is(keys::train::precision, "fp32") && !config[keys::train::tf32];
-    const int64_t experts = atMost(keys::model::numLocalExperts, exact ? 8 : 3);
+    const int64_t experts = atMost(keys::model::numLocalExperts, exact ? 8 : 4);
     set(keys::model::numLocalExperts, experts);
     set(keys::model::numExpertsPerTok,
         exact ? atMost(keys::model::numExpertsPerTok, experts) : experts);

@@ -63,6 +63,7 @@ void AdapterExport::chooseTargets() {
   const auto lastWord = [](const std::string &name) { return name.substr(name.rfind('.') + 1); };
   // A short name would also give an adapter to a module that had none.
   std::set<std::string> ambiguous, targets;
+  const bool hasOthers = !familyKeys(config[keys::model::modelType]).files.others.empty();
   for (const auto &[name, tensor] : base.frozen)
     if (!tensor.adapted && name.ends_with(".weight"))
       ambiguous.insert(lastWord(parentOf(name)));
@@ -73,7 +74,7 @@ void AdapterExport::chooseTargets() {
     if (!tensor.adapted)
       continue;
     const std::string module = moduleOfTensor(name);
-    targets.insert(ambiguous.contains(lastWord(module)) ? module : lastWord(module));
+    targets.insert(hasOthers || ambiguous.contains(lastWord(module)) ? module : lastWord(module));
     settings["fan_in_fan_out"] = tensor.transposed;
   }
   settings["target_modules"] = targets;

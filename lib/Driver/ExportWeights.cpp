@@ -29,13 +29,13 @@ void writeShard(const TensorFiles &weights, const Shard &shard, ElementType type
                 const std::filesystem::path &file) {
   SafetensorsWriter writer(file, shard, {{"format", "pt"}}, type);
   std::vector<float> values;
-  for (const auto &[name, shape] : shard) {
+  for (const auto &[name, shape, keepsFp32] : shard) {
     const Rectangle whole = Rectangle::whole(shape);
     for (int64_t row = 0; row < whole.rows; row += whole.bandRows()) {
       const Rectangle band{row, std::min(whole.bandRows(), whole.rows - row), 0, whole.columns};
       values.resize(band.size());
       weights.read(name, band, values);
-      if (type == ElementType::F16)
+      if (type == ElementType::F16 && !keepsFp32)
         requireFp16Range(name, values);
       writer.append(values);
     }
@@ -50,12 +50,16 @@ void exportWeights(const TensorFiles &weights, WeightsFormat format,
   std::vector<Shard> shards;
   int64_t total = 0, room = 0;
   for (const auto &[name, shape] : weights.shapes()) {
-    const int64_t bytes = Rectangle::whole(shape).size() * elementBytes(format.type);
+    // A router's balancing bias moves in steps that 16 bits would round away.
+    const bool keepsFp32 = name.ends_with(".e_score_correction_bias");
+    const int64_t bytes =
+        Rectangle::whole(shape).size() * elementBytes(keepsFp32 ? ElementType::F32 : format.type);
     if (bytes > room) {
       shards.emplace_back();
       room = format.shardBytes;
     }
-    shards.back().push_back({name, shape});
+    shards.back().insert(keepsFp32 ? shards.back().begin() : shards.back().end(),
+                         {name, shape, keepsFp32});
     room -= bytes;
     total += bytes;
   }

@@ -5,6 +5,7 @@
 #include "support/base/Format.h"
 #include "support/config/AdapterFolder.h"
 #include "support/config/ExpertFiles.h"
+#include "support/config/FamilyFiles.h"
 #include "support/config/ModelFolder.h"
 #include "support/contract/Adapters.h"
 #include "support/tensors/MergeAdapter.h"
@@ -23,6 +24,7 @@ TensorFiles mergeAdapterFolder(const SavedModel &model, const Config &config) {
   const AdapterFolder adapter(model.adapter);
   const TensorFiles base = model.tensors();
   TensorFiles own = adapter.tensors();
+  adoptAdapterNames(own, familyKeys(config[keys::model::modelType]));
   const TensorShapes expected = externalShapes(config);
   nameRouters(own, [&](const std::string &name) { return expected.contains(name); });
   std::map<std::string, std::string> fromBase;

@@ -86,13 +86,26 @@ struct Messages {
   ScopedDiagnosticHandler handler;
 };
 
-/// The most that any rank holds of a checkpoint.
-int64_t copyBytesOf(const Manifest &manifest, const Config &config) {
+/// The most that any rank writes of a checkpoint. Ranks that hold the same tensors share each set
+/// of them out, evenly but for one tensor.
+int64_t copyBytesOf(const Manifest &manifest, const Config &config, const Mesh &mesh) {
+  struct Held {
+    int64_t all = 0, largest = 0;
+  };
+  std::map<std::pair<int, Axes>, Held> held;
+  for (const StateInfo &state : manifest.state) {
+    if (!isInCheckpoints(state, config))
+      continue;
+    const int64_t bytes =
+        elementBytes(ElementType::F32) * ShapedType::getNumElements(state.storedShape);
+    Held &alike = held[{state.stages.empty() ? 0 : state.stages.front(), state.replicaAxes()}];
+    alike = {alike.all + bytes, std::max(alike.largest, bytes)};
+  }
+  const int64_t sets = 1 + std::ssize(manifest.slots());
   std::map<int, int64_t> ofStages{{0, 0}};
-  for (const StateInfo &state : manifest.state)
-    if (isInCheckpoints(state, config))
-      ofStages[state.stages.empty() ? 0 : state.stages.front()] +=
-          elementBytes(ElementType::F32) * ShapedType::getNumElements(state.storedShape);
+  for (const auto &[place, bytes] : held)
+    ofStages[place.first] +=
+        std::min(bytes.all, bytes.all / mesh.size(place.second) + sets * bytes.largest);
   return *llvm::max_element(llvm::make_second_range(ofStages));
 }
 
@@ -326,7 +339,7 @@ Lowered Lowering::run(const Strategy &strategy, const LayerPattern &layers, bool
   lowered.manifest = describeProgram(*lowered.program);
   lowered.manifest.choices = messages.remarks.takeVector();
   if (options.backward)
-    lowered.manifest.checkpointCopyBytes = copyBytesOf(lowered.manifest, config);
+    lowered.manifest.checkpointCopyBytes = copyBytesOf(lowered.manifest, config, strategy.mesh);
   if (target.backend() == Backend::Cuda) {
     lowered.manifest.hostMemory.inputsAndOutputs += cudaUploadBytes;
     if (target.mesh.devices() > 1)

@@ -116,6 +116,7 @@ Plan::Plan(const Config &requested, const Target &target)
   manifest.flopsPerToken = static_cast<int64_t>(workload.parameterFlops + workload.attentionFlops);
   manifest.flopsPerTokenFullAttention =
       static_cast<int64_t>(workload.parameterFlops + workload.fullAttentionFlops);
+  manifest.stepSeconds = static_cast<int64_t>(std::min(estimate.time.total(), 1e9));
   manifest.checkpointCopyFits = hasRoomForCopy(manifest, this->target);
   const std::vector<std::string> choices = describeChoices(*this, lowering);
   manifest.choices.insert(manifest.choices.begin(), choices.begin(), choices.end());
@@ -147,10 +148,12 @@ void Plan::requireFit() const {
     needs.push_back(strFormat("{} needs {} on the host, but {} is {}, which is {} short", who,
                               formatBytes(manifest.hostMemory.total()), target.hostBudgetSource,
                               formatBytes(*target.hostBudget), formatBytes(hostShortfall())));
-  throw InputError(strFormat("not enough memory: {}{}{}", join(needs, "; and "),
-                             remedies.empty() ? "; use a smaller model, or devices with more memory"
-                                              : "; it would fit with any of:\n  ",
-                             join(remedies, "\n  ")));
+  throw InputError(strFormat(
+      "not enough memory: {}{}{}", join(needs, "; and "),
+      remedies.empty() ? "; use a smaller model, or devices with more memory ('target.device' "
+                         "names a GPU to plan for), or train adapters with 'lora.rank'"
+                       : "; it would fit with any of:\n  ",
+      join(remedies, "\n  ")));
 }
 
 std::vector<std::string> Plan::kernels() const {

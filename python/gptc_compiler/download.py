@@ -35,6 +35,7 @@ NEEDED = [
 ]
 # Other tools leave these out of the cache, and a snapshot is usable without them.
 EXTRA = ["vocab.json", "merges.txt", "tokenizer.model", "README.md", "LICEN[SC]E*", "NOTICE*"]
+EXTRA += ["*processor_config.json", "chat_template.json"]  # Of a model that also sees images.
 TIMEOUT_SECONDS = 10
 HUB_ERRORS = (httpx.HTTPError, OfflineModeIsEnabled, LocalEntryNotFoundError)
 

@@ -17,7 +17,7 @@ void evaluateModel(Executor &executor, const Config &config, const EvalRequest &
   requireSame(executor.job(), "the fingerprint of --data", data.fingerprint());
   const int64_t sequence = executor.manifest().sequence;
   Evaluator evaluator(executor, config, data, (request.maxTokens - 1) / sequence + 1);
-  loadSavedModel(executor, model);
+  loadSavedModel(executor, config, model);
   if (config[keys::cuda::graphs])
     executor.useRecordings(stderr);
 

@@ -81,6 +81,9 @@ int runAsRank(const Program &program, const RankCommand &command, std::FILE *out
   if (launcher->onOneMachine())
     keepLibrariesOnThisMachine();
   ConnectedJob job(*launcher, config[keys::parallel::timeoutSeconds]);
+  // The host may wait for a whole step at once, and the estimate may be far too low.
+  constexpr int64_t margin = 4;
+  job.allowWork(static_cast<double>(margin * Manifest::fromJson(program.manifest).stepSeconds));
   // Declared outside `guard`, so that a failure does not destroy the executor: its destructor waits
   // for the device.
   std::optional<Executor> executor;

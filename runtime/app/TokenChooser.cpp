@@ -75,7 +75,7 @@ TokenChooser::TokenChooser(Executor &executor, const Config &config, const Saved
   if (job.rank() == 0 && !this->decoding.ignoredKeys.empty())
     printTo(stderr, "warning: gptc generates without '{}' of {}\n",
             join(this->decoding.ignoredKeys, "', '"), model.folder / runFiles::generation);
-  loadSavedModel(executor, model);
+  loadSavedModel(executor, config, model);
   if (config[keys::cuda::graphs])
     executor.useRecordings(stderr);
 }

@@ -21,6 +21,8 @@ public:
   /// for collectives that cannot finish.
   void guard(const std::function<void()> &work);
 
+  void allowWork(double seconds) { watchdog.allowWork(seconds); }
+
   int rank() const override { return launcher.rank; }
   int size() const override { return launcher.size; }
   int localRank() const override { return launcher.localRank; }

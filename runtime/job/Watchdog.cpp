@@ -101,14 +101,14 @@ void Watchdog::checkProgress(double elapsed) {
   stalled = moved || watches.load(relaxed) == 0 ? 0 : stalled + elapsed;
   // Wait three heartbeats longer than the timeout. A silent rank stalls the others at the same
   // moment, and its silence is the better explanation.
-  if (stalled < timeout + 3 * beat)
+  if (stalled < timeout + workSeconds + 3 * beat)
     return;
   stalled = 0;
   handleOwn(
       {Ending::Failed, strFormat("the device has finished nothing for {}, though every rank is "
                                  "alive: a collective is stuck, or a rank is far behind; if the "
                                  "work does take so long, raise 'parallel.timeout_seconds'",
-                                 formatDuration(timeout))});
+                                 formatDuration(timeout + workSeconds))});
 }
 
 void Watchdog::takeAnnouncement() {

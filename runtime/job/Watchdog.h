@@ -27,6 +27,9 @@ public:
 
   void announce(Ending ending, const std::string &cause = {});
 
+  /// Lets the device work for this long, besides the timeout, without finishing anything.
+  void allowWork(double seconds) { workSeconds = seconds; }
+
   /// Adds `count` to the number of live `Job::Watch`es, and notes progress. Main thread only.
   void addWatches(int count) {
     watches.store(watches.load(relaxed) + count, relaxed);
@@ -60,6 +63,7 @@ private:
   Socket alarmIn, alarmOut; ///< Lets `announce` wake the thread.
 
   std::atomic<int64_t> watches = 0, progress = 0;
+  std::atomic<double> workSeconds = 0;
   std::mutex mutex;
   std::optional<Notice> announcement; ///< Guarded by `mutex`.
 

@@ -1,40 +1,40 @@
 #include "runtime/train/CheckpointShard.h"
 
-#include "support/base/Random.h"
-
 #include <algorithm>
 
 namespace gptc {
-
-/// Whether `rank` writes its part of this tensor. Ranks that hold the same elements take turns by
-/// tensor, so that all write about the same amount.
-static bool isTurnOf(int rank, const Mesh &mesh, const StateInfo &state, size_t tensorNumber) {
-  const Axes replicas = state.replicaAxes();
-  return state.startsInStageOf(mesh, rank) &&
-         static_cast<int>(mix64(tensorNumber) % mesh.size(replicas)) == mesh.index(replicas, rank);
-}
 
 CheckpointShard::CheckpointShard(Executor &executor, std::string set,
                                  std::vector<FileTensor> tensors, bool copies)
     : executor(executor), set(std::move(set)), tensors(std::move(tensors)) {
   const int rank = executor.job().rank();
+  const Mesh &mesh = executor.mesh();
   int64_t elements = 0;
+  // Of the ranks that hold the same elements, the one that has the least so far writes a tensor.
+  std::map<Axes, std::vector<int64_t>> loads;
   for (size_t number = 0; number < this->tensors.size(); ++number) {
     const FileTensor &tensor = this->tensors[number];
-    if (!isTurnOf(rank, executor.mesh(), tensor.state, number))
+    if (!tensor.state.startsInStageOf(mesh, rank))
       continue;
-    for (const StateBlock &block : tensor.blocksOf(executor.mesh(), rank)) {
+    const Axes replicas = tensor.state.replicaAxes();
+    std::vector<int64_t> &load = loads.try_emplace(replicas, mesh.size(replicas)).first->second;
+    const auto least = std::ranges::min_element(load);
+    *least += Rectangle::whole(tensor.shape()).size();
+    if (least - load.begin() != mesh.index(replicas, rank))
+      continue;
+    for (const StateBlock &block : tensor.blocksOf(mesh, rank)) {
       pieces.push_back({number, block, elements});
       elements += block.rows * block.columns;
     }
   }
-  copy.resize(copies ? elements : 0);
+  // The pages are touched only by the first save that training goes on behind.
+  copy = std::make_unique_for_overwrite<float[]>(copies ? elements : 0);
 }
 
 void CheckpointShard::takeCopy() {
   for (const auto &[tensor, block, offset] : pieces)
     executor.download(tensors[tensor].state, block.storedOffset,
-                      std::span(copy).subspan(offset, block.rows * block.columns));
+                      std::span(&copy[offset], block.rows * block.columns));
 }
 
 void CheckpointShard::write(Checkpoint &checkpoint, bool fromCopy) const {

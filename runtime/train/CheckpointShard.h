@@ -29,7 +29,7 @@ private:
   std::string set;
   std::vector<FileTensor> tensors;
   std::vector<Piece> pieces;
-  std::vector<float> copy;
+  std::unique_ptr<float[]> copy;
 };
 
 } // namespace gptc

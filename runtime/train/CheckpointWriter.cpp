@@ -35,7 +35,8 @@ SaveMode SaveMode::choose(Executor &executor, const Config &config) {
   if (obstacle.empty())
     return {true, strFormat("in the background, from {} in host memory", copy)};
   if (!open)
-    throw InputError(strFormat("'checkpoint.background' is true, but {}; set it to auto", obstacle));
+    throw InputError(
+        strFormat("'checkpoint.background' is true, but {}; set it to auto", obstacle));
   return {false, "pauses training, as " + obstacle};
 }
 
@@ -79,6 +80,9 @@ void CheckpointWriter::save(const Request &request) {
     for (CheckpointShard &shard : std::span(shards).first(request.lossScale ? shards.size() : 1))
       shard.takeCopy();
   begin(Phase::Writing, [this] { writeShares(); });
+  // Files that are not on disk by now stay a draft for a whole step, which may take hours.
+  constexpr double patience = 0.01;
+  pending.wait_for(std::chrono::duration<double>(patience * request.stepSeconds));
   waitSeconds += sinceStart.seconds();
   advance(/*waits=*/!fromCopy);
 }

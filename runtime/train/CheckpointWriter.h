@@ -43,6 +43,7 @@ public:
     std::optional<std::map<std::string, double>> lossScale;
     std::optional<double> validationLoss; ///< For the best weights.
     bool waits = false;                   ///< No training follows, so a copy would gain nothing.
+    double stepSeconds = 0;               ///< How soon the next chance to commit will come.
   };
 
   /// `bestLoss` is the validation loss of the run's best weights so far.

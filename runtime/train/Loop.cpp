@@ -107,6 +107,7 @@ void Loop::report(StepResult result) {
   // Every rank sees this, and rank 0 is about to end the job for it.
   if (!std::isfinite(result.loss) || (!result.skipped && !std::isfinite(result.gradNorm)))
     checkpoints.finish();
+  lastStepSeconds = result.seconds;
   result.checkpointWaitSeconds = checkpoints.takeWaitSeconds();
   if (!metrics)
     return;
@@ -145,7 +146,7 @@ std::optional<double> Loop::evaluate(Trainer::Split split) {
 void Loop::save(Saving saving, std::optional<double> bestLoss) {
   const int64_t step = trainer.position().steps;
   CheckpointWriter::Request request{trainer.position(), std::nullopt, bestLoss,
-                                    saving == Saving::LastCheckpoint};
+                                    saving == Saving::LastCheckpoint, lastStepSeconds};
   if (saves && saving != Saving::NoCheckpoint && std::exchange(savedStep, step) != step)
     request.lossScale = trainer.lossScaleState();
   if (request.lossScale || request.validationLoss)

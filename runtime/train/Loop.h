@@ -39,6 +39,7 @@ private:
   Progress progress;
   std::optional<Metrics> metrics;
   std::optional<int64_t> savedStep;
+  double lastStepSeconds = 0;
 };
 
 } // namespace gptc

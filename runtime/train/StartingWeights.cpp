@@ -4,6 +4,7 @@
 #include "support/base/Format.h"
 #include "support/config/AdapterFolder.h"
 #include "support/config/ExpertFiles.h"
+#include "support/config/FamilyFiles.h"
 #include "support/config/ModelFolder.h"
 #include "support/contract/Adapters.h"
 #include "support/weights/RunFolder.h"
@@ -40,7 +41,8 @@ StartingWeights StartingWeights::of(const Manifest &manifest, const Config &conf
   if (weights.files)
     weights.options = loadOptionsOf(config);
   if (config.has(keys::lora::from))
-    weights.addAdapter(manifest, config[keys::lora::from]);
+    weights.addAdapter(manifest, familyKeys(config[keys::model::modelType]),
+                       config[keys::lora::from]);
   return weights;
 }
 
@@ -58,7 +60,8 @@ static TensorFiles withTiedHead(const AdapterFolder &adapter, const std::string 
   return tensors;
 }
 
-void StartingWeights::addAdapter(const Manifest &manifest, const std::filesystem::path &folder) {
+void StartingWeights::addAdapter(const Manifest &manifest, const FamilyKeys &family,
+                                 const std::filesystem::path &folder) {
   const AdapterFolder adapter(folder);
   const std::vector<FileTensor> all = weightTensors(manifest);
   const auto embedding = std::ranges::find_if(
@@ -67,6 +70,7 @@ void StartingWeights::addAdapter(const Manifest &manifest, const std::filesystem
                       return each.external.name == ModelFolder::headName;
                     });
   TensorFiles tensors = tied ? withTiedHead(adapter, embedding->external.name) : adapter.tensors();
+  adoptAdapterNames(tensors, family);
   nameRouters(tensors, [&](const std::string &name) {
     return std::ranges::any_of(all, [&](const auto &each) { return each.external.name == name; });
   });

@@ -3,6 +3,7 @@
 
 #include "runtime/train/TensorMatch.h"
 #include "support/config/Config.h"
+#include "support/config/ModelKeys.h"
 #include "support/weights/Base.h"
 
 namespace gptc {
@@ -12,7 +13,8 @@ struct StartingWeights {
   static StartingWeights of(const Manifest &manifest, const Config &config);
 
   /// Adds the tensors of the PEFT adapter in `folder`, which must fit the program.
-  void addAdapter(const Manifest &manifest, const std::filesystem::path &folder);
+  void addAdapter(const Manifest &manifest, const FamilyKeys &family,
+                  const std::filesystem::path &folder);
 
   /// The record of the frozen tensors, and of which of them `files` gives unchanged. It has no
   /// place or fingerprint yet.

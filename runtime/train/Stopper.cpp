@@ -19,8 +19,11 @@ Stopper::Stopper(Job &job, const Config &config, const Stopwatch &start)
 }
 
 void Stopper::poll() {
-  if (++polls < verdict.interval)
-    return;
+  if (++polls >= verdict.interval)
+    pollNow();
+}
+
+void Stopper::pollNow() {
   polls = 0;
   if (const int signal = heldStopSignal(); job.rank() != 0)
     job.sendToRoot(&signal, sizeof signal);

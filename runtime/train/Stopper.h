@@ -21,6 +21,8 @@ public:
 
   /// Every rank calls this before each micro-batch, and it throws on all of them or on none.
   void poll();
+  /// As `poll`, for a caller whose next call may be a whole step away.
+  void pollNow();
 
   /// Whether `checkpoint.every_minutes` had passed when the ranks last synchronised in `poll`.
   bool saveIsDue() const { return verdict.saveIsDue; }

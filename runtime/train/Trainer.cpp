@@ -177,18 +177,16 @@ int64_t Trainer::accumulate(Stopper *interrupter) {
     const RandomKey key = randomKey(executor, seed, reached.steps + 1, first + feeder.ownStart);
     executor.upload(random, &key);
   };
-  const auto poll = [&] {
-    if (interrupter)
-      interrupter->poll();
-  };
   // The stages of a pipeline are at different micro-batches, so they can stop only between steps.
   if (executor.mesh().pipeline > 1) {
-    poll();
+    if (interrupter)
+      interrupter->pollNow();
     runSchedule(executor, executor.tables().stepSchedule, entryOf, setInputs);
     return count;
   }
   for (int64_t number = 0; number < microBatches; ++number) {
-    poll();
+    if (interrupter)
+      interrupter->poll();
     setInputs(number);
     executor.run(entryOf(number));
   }

@@ -129,7 +129,7 @@ void initializeState(Executor &executor, uint64_t seed, const std::optional<Tens
   executor.run(Entry::Refresh);
 }
 
-void loadSavedModel(Executor &executor, const SavedModel &model) {
+void loadSavedModel(Executor &executor, const Config &config, const SavedModel &model) {
   const bool programHasAdapters =
       std::ranges::any_of(weightTensors(executor.manifest()), [](const FileTensor &tensor) {
         return isAdapterTensor(tensor.external.name);
@@ -139,7 +139,8 @@ void loadSavedModel(Executor &executor, const SavedModel &model) {
   StartingWeights weights{merges ? model.tensors() : model.unmergedTensors()};
   requireSame(executor.job(), "the fingerprint of the weights", weights.files->fingerprint());
   if (!model.adapter.empty())
-    weights.addAdapter(executor.manifest(), model.adapter);
+    weights.addAdapter(executor.manifest(), familyKeys(config[keys::model::modelType]),
+                       model.adapter);
   initializeState(executor, 0, weights.files);
   executor.job().barrier();
 }

@@ -3,6 +3,7 @@
 
 #include "runtime/train/TensorMatch.h"
 #include "support/base/Random.h"
+#include "support/config/Config.h"
 #include "support/weights/SavedModel.h"
 
 #include <optional>
@@ -17,7 +18,7 @@ void initializeState(Executor &executor, uint64_t seed, const std::optional<Tens
 
 /// Initialises the state from a saved model, for sampling or evaluation. First checks that all
 /// ranks have the same weights.
-void loadSavedModel(Executor &executor, const SavedModel &model);
+void loadSavedModel(Executor &executor, const Config &config, const SavedModel &model);
 
 /// Loads this rank's elements of the tensors, and leaves padding unchanged. Throws `InputError` for
 /// tensors that are missing, misshapen, unexpected or not finite.

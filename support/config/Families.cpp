@@ -470,6 +470,9 @@ FamilyKeys deepseekV3() {
   family.unsupported.insert(family.unsupported.end(), {{"model.scoring_func", "sigmoid"s},
                                                        {"model.topk_method", "noaux_tc"s},
                                                        {"model.moe_layer_freq", 1.0}});
+  family.alwaysExported = {{"model.scoring_func", "sigmoid"s},
+                           {"model.topk_method", "noaux_tc"s},
+                           {"model.moe_layer_freq", int64_t{1}}};
   return family;
 }
 

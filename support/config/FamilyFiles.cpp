@@ -1,5 +1,7 @@
 #include "support/config/FamilyFiles.h"
 
+#include "support/base/Error.h"
+#include "support/base/Format.h"
 #include "support/config/ExpertFiles.h"
 
 #include <ranges>
@@ -48,6 +50,16 @@ static void reshapeConvolutions(TensorFiles &files, const FamilyKeys &family, bo
 void adoptOwnNames(TensorFiles &files, const FamilyKeys &family) {
   renameTensors(files, family, /*toPublished=*/false);
   reshapeConvolutions(files, family, /*toPublished=*/false);
+}
+
+void adoptAdapterNames(TensorFiles &files, const FamilyKeys &family) {
+  adoptOwnNames(files, family);
+  for (const std::string &name : files.shapes() | std::views::keys)
+    for (const std::string &start : family.files.others)
+      if (name.starts_with(start))
+        throw InputError(strFormat("{}: '{}' is no part of the text model, which is all that gptc "
+                                   "trains; merge this adapter with PEFT",
+                                   files.origin(), name));
 }
 
 void adoptPublishedNames(TensorFiles &files, const FamilyKeys &family) {

@@ -65,6 +65,8 @@ static void eraseKey(Json &model, std::string_view key) {
 }
 
 static void respell(Json &model, const FamilyKeys &family) {
+  for (const auto &[key, value] : family.alwaysExported)
+    model[pointerTo(key)] = Json::parse(printValue(value));
   for (const auto &[canonical, spelling] : family.exportedAs) {
     if (!model.contains(pointerTo(canonical)))
       continue;

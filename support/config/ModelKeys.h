@@ -47,6 +47,8 @@ struct FamilyKeys {
   /// The keys of a config.json that transformers' class disregards, though gptc would not.
   std::vector<std::string> disregarded = {};
   std::vector<UnsupportedKey> unsupported;
+  /// Keys that transformers disregards, but without which other readers would build another model.
+  Settings alwaysExported = {};
   /// If set, config.json has the keys in a section `text_config` of this model type.
   std::string_view textPart = {};
   FileLayout files = {};

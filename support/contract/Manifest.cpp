@@ -34,8 +34,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(MemoryBreakdown, parameters, gradients, optim
                                    inputsAndOutputs, scratch, cache)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest, microBatch, sequence, bytesSent, parameters,
                                    flopsPerToken, flopsPerTokenFullAttention, memory, hostMemory,
-                                   checkpointCopyBytes, checkpointCopyFits, plan, choices, state,
-                                   metrics, optionalPrefix, ignoredTensors)
+                                   stepSeconds, checkpointCopyBytes, checkpointCopyFits, plan,
+                                   choices, state, metrics, optionalPrefix, ignoredTensors)
 
 std::vector<StateBlock> StateInfo::blocksOf(const Mesh &mesh, int rank) const {
   if (!stages.empty() && std::ranges::count(stages, mesh.stageOf(rank)) == 0)

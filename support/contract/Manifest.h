@@ -114,6 +114,7 @@ struct Manifest {
   int64_t bytesSent = 0;  ///< By each rank, in one optimizer step.
   int64_t parameters = 0; ///< Without padding; tied weights count once.
   int64_t flopsPerToken = 0, flopsPerTokenFullAttention = 0;
+  int64_t stepSeconds = 0; ///< An estimate, rounded down.
   MemoryBreakdown memory, hostMemory;
   /// The most host memory that a rank's copy for a background save takes, which is not pinned, and
   /// whether the budget has room for it.

@@ -165,13 +165,16 @@ SafetensorsWriter::SafetensorsWriter(const std::filesystem::path &path,
                                      std::span<const Tensor> tensors,
                                      const TensorMetadata &metadata, ElementType type)
     : file(path), type(type) {
-  const char *name = type == ElementType::F32 ? "F32" : type == ElementType::F16 ? "F16" : "BF16";
   Json header;
   header[metadataKey] = metadata;
   for (const Tensor &tensor : tensors) {
+    const char *name = type == ElementType::F32 || tensor.keepsFp32 ? "F32"
+                       : type == ElementType::F16                   ? "F16"
+                                                                    : "BF16";
     int64_t bytes = typeBytes(name);
     for (const int64_t size : tensor.shape)
       bytes *= size;
+    remainingFloats += tensor.keepsFp32 ? bytes / typeBytes(name) : 0;
     Json &entry = header[tensor.name];
     entry["dtype"] = name;
     entry["shape"] = tensor.shape;
@@ -192,7 +195,8 @@ void SafetensorsWriter::write(std::string_view bytes) {
 }
 
 void SafetensorsWriter::append(std::span<const float> values) {
-  std::vector<uint16_t> halves(type == ElementType::F32 ? 0 : values.size());
+  std::vector<uint16_t> halves(type == ElementType::F32 || remainingFloats > 0 ? 0 : values.size());
+  remainingFloats -= std::ssize(values);
   for (size_t i = 0; i < halves.size(); ++i)
     halves[i] = toHalf(values[i], type);
   const std::span<const std::byte> bytes =

@@ -57,6 +57,7 @@ public:
   struct Tensor {
     std::string name;
     std::vector<int64_t> shape;
+    bool keepsFp32 = false; ///< Whatever the file's type. Such tensors come first, to stay aligned.
   };
 
   SafetensorsWriter(const std::filesystem::path &path, std::span<const Tensor> tensors,
@@ -77,7 +78,7 @@ private:
 
   AtomicFile file;
   ElementType type;
-  int64_t written = 0, remainingBytes = 0;
+  int64_t written = 0, remainingBytes = 0, remainingFloats = 0;
   uint32_t crc = 0;
 };
 

@@ -74,7 +74,11 @@ def test_a_writers_failure_stops_the_run(gptc, text_config, stalled, tmp_path):
 
 def test_the_copy_is_planned_and_needs_room(gptc, text_config):
     plan = gptc.plan(text_config)
-    assert plan["checkpoint_copy_bytes"] == 12 * plan["parameters"]
+    assert plan["checkpoint_copy_bytes"] == pytest.approx(12 * plan["parameters"], rel=0.02)
+    shared = gptc.plan(
+        text_config, mesh(data=4) | {"model.num_hidden_layers": 8, "train.micro_batch": 1}
+    )
+    assert 3 <= shared["checkpoint_copy_bytes"] / shared["parameters"] < 4
     fixed = {"train.micro_batch": plan["micro_batch"], "memory.budget": plan["device_bytes"] + 1000}
     assert "pauses training, as the budget has no room" in gptc.train(text_config, fixed).output
     forced = fixed | {"checkpoint.background": True}

@@ -9,7 +9,7 @@ import shutil
 
 import numpy as np
 import pytest
-from safetensors.numpy import load_file
+from safetensors.numpy import load_file, save_file
 
 from driver import (
     EMULATED,
@@ -135,6 +135,48 @@ def test_an_export_keeps_the_vision_encoder(gptc, tmp_path):
     assert before.keys() == after.keys()
     kept = {name for name in before if np.array_equal(before[name], after[name])}
     assert kept == {name for name in before if not name.startswith("language_model.")} != set()
+
+
+def test_a_narrow_export_keeps_the_routing(gptc, tmp_path):
+    """Other readers than transformers take the routing's form from config.json."""
+    run = gptc.train(parity_config("deepseek-v3"), {"train.steps": 1})
+    execute(GPTC, "export", run.folder, "-o", tmp_path / "export", "--dtype", "fp16")
+    config = json.loads((tmp_path / "export/config.json").read_text())
+    assert (config["scoring_func"], config["topk_method"]) == ("sigmoid", "noaux_tc")
+    for name, tensor in load_file(tmp_path / "export/model.safetensors").items():
+        kind = np.float32 if name.endswith("correction_bias") else np.float16
+        assert tensor.dtype == kind
+        np.testing.assert_array_equal(tensor, run.weights[name].astype(kind))
+
+
+def test_an_adapter_may_have_the_published_names(gptc, tmp_path):
+    lora = {"lora.rank": 2, "lora.targets": ["q_proj"], "train.steps": 2}
+    run, adapter = gptc.train(parity_config("gemma3"), lora), tmp_path / "adapter"
+    execute(GPTC, "export", run.folder, "--adapter", "-o", adapter)
+    config = json.loads((adapter / "adapter_config.json").read_text())
+    assert all("language_model" in name for name in config["target_modules"])
+    (adapter / "adapter_config.json").write_text(
+        json.dumps(config | {"target_modules": ["q_proj"]})
+    )
+
+    file = adapter / "adapter_model.safetensors"
+    tensors = load_file(file)
+    older = {
+        name.replace("model.language_model.", "language_model.model."): tensor
+        for name, tensor in tensors.items()
+    }
+    assert older.keys() != tensors.keys()
+    save_file(older, file)
+    for source, name in ((adapter, "merged"), (run.folder, "own")):
+        execute(GPTC, "export", source, "-o", tmp_path / name)
+    merged, own = (tmp_path / name / "model.safetensors" for name in ("merged", "own"))
+    assert merged.read_bytes() == own.read_bytes()
+
+    vision = "base_model.model.vision_tower.encoder.layers.0.self_attn.q_proj"
+    pair = {f"{vision}.{'.'.join(name.split('.')[-2:])}": each for name, each in tensors.items()}
+    save_file(older | pair, file)
+    refusal = execute(GPTC, "export", adapter, "-o", tmp_path / "refused", status=2).stderr
+    assert "no part of the text model" in refusal
 
 
 def test_a_model_is_planned_without_a_configuration(gptc):

@@ -166,7 +166,7 @@ def test_the_answer_comes_first(gptc):
     )
 
     text = gptc("plan", GPT2_124M, H100).stdout
-    labels = [line.split()[0] for line in text.partition("\n\n")[0].splitlines()]
+    labels = [line.split()[0] for line in text.partition("\n\n")[0].splitlines() if line[0] != " "]
     assert labels == ["fits", "speed", "MFU", "run", "checkpoint", "repeats"]
     assert f"{low:,.0f} to {high:,.0f} tokens/s" in text
     assert f"about {estimates['determinism_cost']:.0%} faster" in text

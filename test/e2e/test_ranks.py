@@ -8,7 +8,15 @@ import struct
 import pytest
 
 from driver import CYCLE, EMULATED, GPTC, TARGETS, TEXT, Run, assignments, execute, parity_config
-from processes import Background, Machines, free_port, listeners, namespaces_are_allowed, wait_until
+from processes import (
+    PATIENCE,
+    Background,
+    Machines,
+    free_port,
+    listeners,
+    namespaces_are_allowed,
+    wait_until,
+)
 
 MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--quiet"]
 FOREVER = {"train.steps": 10**9, "eval.every": 0, "log.every": 10**9}
@@ -135,7 +143,8 @@ def start_pipeline(job, machines, target, settings):
     if target == "cpu":
         options = ["--host", ",".join(machines.HOSTS), "--bind-to", "none", "-x", "GPTC_CACHE"]
         options += ["--mca", "plm_rsh_agent", machines.remote_shell(job.gptc.folder)]
-        return [job.start([*machines.prefixes[0], *MPIRUN, *options, *command])]
+        loud = [word for word in MPIRUN if word != "--quiet"]
+        return [job.start([*machines.prefixes[0], *loud, *options, *command])]
     place = {"WORLD_SIZE": 2, "LOCAL_RANK": 0, "LOCAL_WORLD_SIZE": 1}
     place |= {"MASTER_ADDR": machines.HOSTS[0], "MASTER_PORT": 29500}
     return [
@@ -164,6 +173,8 @@ def test_a_broken_pipeline_ends_on_both_machines(job, machines, target, fault):
         execute(*machines.prefixes[1], "ip", "link", "set", "cable", "down")
     for each in started:
         wait_until(lambda each=each: not [e for e in each.members().values() if is_rank(e)])
+    if fault == "kill":
+        assert started[0].process.wait(PATIENCE) != 0
     causes = {"kill": "rank 1", "cut": "has been silent for 4.0 s"}
     for each in started[: 1 if fault == "kill" else 2]:
         assert causes[fault] in each.output

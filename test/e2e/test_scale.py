@@ -30,7 +30,8 @@ def test_llama3_8b_on_millions_of_tokens(gptc, devices, tokens, host):
     chosen = {f"memory.{key}": plan[key] for key in ("offload", "tile_size", "loss_chunk")}
     chosen |= {f"parallel.{key}": plan[key] for key in ("tensor", "context", "zero")}
     chosen |= {"memory.recompute": "full", "memory.host_budget": "1TiB", "memory.budget": "1TiB"}
-    compile_kernels(gptc, LLAMA, settings | chosen | {"model.num_hidden_layers": 2}, 90)
+    if EVERYTHING or devices == 1:
+        compile_kernels(gptc, LLAMA, settings | chosen | {"model.num_hidden_layers": 2}, 90)
 
 
 def test_llama3_405b_takes_a_pipeline_on_16384_gpus(gptc):

@@ -26,6 +26,8 @@ private:
   void rewrite(Operation *op) override {
     if (isa<gpt::AccumulateOp>(op))
       apply(op, {{Sharding::Partial}, {}});
+    else if (isa<gpt::WriteOp>(op))
+      apply(op, wholeForm(op));
     else if (isa<gpt::BalanceBiasOp>(op))
       apply(op, {{Sharding::Whole, Sharding::Partial}, {}});
     else if (auto dropout = dyn_cast<gpt::DropoutOp>(op))

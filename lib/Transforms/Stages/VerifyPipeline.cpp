@@ -31,11 +31,17 @@ LogicalResult verifyNorm(ModuleOp stage) {
     Operation *kernel = symbols.lookup(launch.getKernel());
     auto collective = dyn_cast<exec::CollectiveOp>(kernel);
     if (collective && collective.getKind() == gpt::CollectiveKind::AllReduce &&
-        contains(collective.getAxes(), Axes::Pipeline))
+        contains(collective.getAxes(), Axes::Pipeline)) {
+      // From here on a kernel may make the norm and also update a parameter from its gradient.
+      if (const Value sum = launch.getInputs().front(); isLocal(sum)) {
+        local = {ownerOf(sum)};
+        local.erase(ownerOf(launch.getOutputs().front()));
+      }
       continue;
+    }
     for (auto [index, output] : llvm::enumerate(launch.getOutputs())) {
-      if (isa<exec::TransferOp>(kernel) ? !isLocal(launch.getInputs()[index])
-                                        : llvm::none_of(launch.getInputs(), isLocal))
+      if (collective || isa<exec::TransferOp>(kernel) ? !isLocal(launch.getInputs()[index])
+                                                      : llvm::none_of(launch.getInputs(), isLocal))
         continue;
       local.insert(ownerOf(output));
       if (ownerOf(output) == symbols.lookup(states::gradNorm))

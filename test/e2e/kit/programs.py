@@ -35,6 +35,11 @@ def _layout(case: str, precision: str, devices: int, tensor: int, zero: int) -> 
     return Parity(case, precision, f"{devices}-tensor{tensor}-zero{zero}", settings)
 
 
+def _split(case: str, axis: str, devices: int) -> Parity:
+    settings = {"target.devices": devices, "parallel.tensor": 1, f"parallel.{axis}": 2}
+    return Parity(case, "fp32", f"{devices}-{axis}2", settings | {"train.micro_batch": 1})
+
+
 _OFFLOAD = {"memory.offload": ["optimizer", "parameters", "activations"], "parallel.zero": 2}
 
 # Without timing, CUTLASS is preferred, however small the model.
@@ -85,6 +90,9 @@ LAYOUTS = [
     _layout("gpt2-biases", "fp32", devices=2, tensor=2, zero=0),
     _layout("llama-grouped", "bf16", devices=4, tensor=2, zero=3),
     _layout("qlora-llama", "fp32", devices=2, tensor=1, zero=3),
+    _split("heads-64", "context", devices=2),
+    _split("deepseek-v3", "expert", devices=2),
+    _split("gpt2-biases", "pipeline", devices=4),
 ]
 
 # In bf16 attention goes to cuDNN where it can, so fp16 keeps to the generated kernels. The default

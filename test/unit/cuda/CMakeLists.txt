@@ -5,6 +5,7 @@ gptc_unit_test(cuda
     AttentionTest.cpp
     EpilogueTest.cpp
     ExpertsTest.cpp
+    FarRowsTest.cpp
     FlashBrainTest.cpp
     FlashHalfTest.cpp
     Fp8Test.cpp
