@@ -34,10 +34,7 @@ COMPARISONS: dict[str, tuple[list[str], dict[str, list[str]]]] = {
         },
     ),
     "cpu-llama": ([], _along("context")),
-    "cpu-experts": (
-        ["train.micro_batch=4", "model.intermediate_size=1024", "model.hidden_size=512"],
-        _along("expert"),
-    ),
+    "cpu-many-experts": ([], _along("expert")),
 }
 
 
@@ -49,13 +46,14 @@ def milliseconds(workload: Workload, copies: int) -> float:
 
 
 def compare(benchmark: str, rounds: int) -> None:
-    common, layouts = COMPARISONS[benchmark]
+    common, others = COMPARISONS[benchmark]
+    layouts: dict[str, list[str]] = {ALONE: [], **others}
     with tempfile.TemporaryDirectory() as parent:
         workloads = {
             name: Workload(
                 benchmark, Path(tempfile.mkdtemp(dir=parent)), "target.threads=1", *common, *own
             )
-            for name, own in ({ALONE: []} | layouts).items()
+            for name, own in layouts.items()
         }
         times: dict[str, list[float]] = {name: [] for name in workloads}
         for workload in workloads.values():
@@ -66,7 +64,7 @@ def compare(benchmark: str, rounds: int) -> None:
                 print(f"round {number}: {name}: {times[name][-1]:.0f} ms", file=sys.stderr)
     for name, found in times.items():
         speed = min(times[ALONE]) / min(found)
-        print(f"{benchmark:<13}{name:<22}{min(found):>8.0f} ms{speed:>8.2f}x", flush=True)
+        print(f"{benchmark:<18}{name:<22}{min(found):>8.0f} ms{speed:>8.2f}x", flush=True)
 
 
 def main() -> None:

@@ -31,7 +31,7 @@ public:
   Strings operator[](CompileKey<Strings> key) const;
   /// The value, or `otherwise` if the key has none.
   template <typename T>
-  T valueOr(CompileKey<T> key, std::type_identity_t<T> otherwise) const {
+  T valueOr(CompileKey<T> key, const std::type_identity_t<T> &otherwise) const {
     return has(key) ? (*this)[key] : otherwise;
   }
 

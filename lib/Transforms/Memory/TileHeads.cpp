@@ -110,7 +110,7 @@ private:
   std::optional<Form> formOf(Operation *op) const {
     const SmallVector<Sharding> held =
         llvm::map_to_vector(op->getOperands(), [&](Value each) { return inner.lookup(each); });
-    const Form form = chooseForm(op, held, shares);
+    Form form = chooseForm(op, held, shares);
     for (auto [has, needs] : llvm::zip_equal(held, form.operands))
       if (has != Sharding::Whole && has != needs)
         return std::nullopt;

@@ -152,7 +152,8 @@ private:
     SmallVector<Value> values(tensors.size());
     SmallVector<Move> moves;
     for (auto [tensor, value] : llvm::zip_equal(tensors, values)) {
-      if ((value = inHeads.lookup({tensor.value, tensor.copies})))
+      value = inHeads.lookup({tensor.value, tensor.copies});
+      if (value)
         continue;
       value = copyHeads(tensor);
       if (tensor.tokens && tensor.heads)
