@@ -20,6 +20,7 @@ from driver import (
     expected,
     in_turns,
     layout,
+    mesh,
     parity_config,
     write_tokens,
 )
@@ -231,7 +232,7 @@ def test_all_ranks_sample_what_one_does(gptc, text_config):
 
 @pytest.mark.slow
 def test_check_takes_two_ranks_along_each_axis(gptc):
-    settings = layout(32, tensor=4, zero=3) | {"train.seq_len": 33, "target.device": None}
+    settings = mesh(data=8, tensor=4, zero=3) | {"train.seq_len": 33, "target.device": None}
     one_task = {"SLURM_STEP_ID": "0", "SLURM_NTASKS": "1", "SLURM_PROCID": "0"}
     output = gptc("check", ROOT / "examples/llama3-8b.json", settings, env=one_task).stdout
     assert "2 groups of 2 devices" in output
@@ -255,9 +256,9 @@ def test_metrics_and_banner(gptc):
     ("settings", "advice"),
     [
         ({"target.devices": 5}, "'target.devices' to 4 or 6, or 'train.global_batch' to 10 or 15"),
-        (layout(24), "'target.devices' to 12, or 'train.global_batch' to 24"),
+        (mesh(data=24), "'target.devices' to 12, or 'train.global_batch' to 24"),
         (
-            layout(2) | {"train.micro_batch": 4},
+            mesh(data=2) | {"train.micro_batch": 4},
             "'train.micro_batch' to 3 or 6, or 'train.global_batch' to 8 or 16",
         ),
         ({"train.micro_batch": 5}, "the nearest that does is 4 or 6"),

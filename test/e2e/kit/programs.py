@@ -180,7 +180,6 @@ def _for_a_gpu() -> Workloads:
         Choice(plain_experts.name, plain_experts, experts),
         _other_model(lora),
         _other_model(lora.changed("nf4", {"model.quantize": "nf4"}), lora),
-        _other_model(large.changed("fp8", {"train.precision": "fp8"})),
         _other_model(large),
     ]
     return Workloads([char, gpt2, llama], _choices_for(gpt2) + _choices_for(llama) + others)

@@ -28,7 +28,7 @@ def as_in_runs(tensors: Tensors, family: str) -> Tensors:
     named: Tensors = {}
     for name, tensor in tensors.items():
         spelt = name.replace(".mlp.", ".block_sparse_moe.") if family == "mixtral" else name
-        owner, own = spelt.rsplit(".", 1)
+        owner, _, own = spelt.rpartition(".")
         if owner.endswith(".experts"):
             named |= _separate(owner, own, tensor, family)
         else:
