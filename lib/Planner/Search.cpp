@@ -6,6 +6,7 @@
 
 #include "BudgetSearch.h"
 #include "MeshRanking.h"
+#include "support/base/Error.h"
 
 namespace gptc {
 namespace {
@@ -186,23 +187,41 @@ private:
   std::vector<StrategyCost> bounds, winners;
 };
 
+/// A pass may refuse a mesh that the user did not ask for, which only rules that mesh out.
+template <typename Attempt>
+std::invoke_result_t<Attempt> unlessRefused(const Attempt &attempt) {
+  try {
+    return attempt();
+  } catch (const InputError &) {
+    return std::nullopt;
+  }
+}
+
 } // namespace
 
 Found searchFastest(const Lowering &lowering) {
   Search first(lowering, firstMeshes(lowering));
   const StrategyCost plain = first.guess();
   const Strategy &strategy = plain.strategy;
-  const bool strained = !first.fits(plain) || strategy.offload.any() || strategy.tileBytes ||
-                        strategy.recompute != Strategy::Recompute::None ||
-                        strategy.mesh.devices() > lowering.target.hardware.ranksPerMachine;
+  const auto chose = [&](KeyName key) { return lowering.config.is(key, "auto"); };
+  const bool strained =
+      !first.fits(plain) || (strategy.offload.any() && chose(keys::memory::offload)) ||
+      (strategy.tileBytes && chose(keys::memory::tileSize)) ||
+      (strategy.recompute != Strategy::Recompute::None && chose(keys::memory::recompute)) ||
+      strategy.mesh.devices() > lowering.target.hardware.ranksPerMachine;
   const std::vector<Mesh> meshes =
       strained ? furtherMeshes(lowering, !first.fits(plain)) : std::vector<Mesh>();
   if (meshes.empty())
     return first.fastest();
   Search further(lowering, meshes);
-  if (!first.isBetter(further.guess(), plain))
+  std::optional<Found> better = unlessRefused([&]() -> std::optional<Found> {
+    if (!first.isBetter(further.guess(), plain))
+      return std::nullopt;
+    return further.fastest();
+  });
+  if (!better)
     return first.fastest();
-  Found found = further.fastest();
+  Found found = std::move(*better);
   if (!first.fits(plain))
     return found;
   if (!first.isBetter(found.chosen.cost(), plain))
@@ -217,7 +236,8 @@ std::optional<StrategyCost> searchAnyFit(const Lowering &lowering) {
   if (const std::optional<StrategyCost> found = Search(lowering, firstMeshes(lowering)).anyFit())
     return found;
   const std::vector<Mesh> meshes = furtherMeshes(lowering, /*nothingFits=*/true);
-  return meshes.empty() ? std::nullopt : Search(lowering, meshes).anyFit();
+  return meshes.empty() ? std::nullopt
+                        : unlessRefused([&] { return Search(lowering, meshes).anyFit(); });
 }
 
 } // namespace gptc

@@ -19,7 +19,13 @@ from processes import wait_until
 # Other tests run the same kernels and programs, so by default the kit runs a sample of its rows.
 SAMPLE = [
     *("kernels heldrow", "parity heads-*-bf16", "parity llama-grouped-fp16", "parity resume"),
-    *("parity vocabulary-50304", "speed *", "pytorch *", "sanitizer memcheck", "parallel *-4-*"),
+    *(
+        "parity vocabulary-50304",
+        "speed *",
+        "pytorch *",
+        "sanitizer memcheck",
+        "parallel *-4-tensor*",
+    ),
     *("choices *-untuned", "choices *-offloaded", "parity qlora-gpt2-*"),
 ]
 # It notes its options and runs the program, as compute-sanitizer would.
