@@ -31,6 +31,16 @@ function(gptc_compiler_library name)
   gptc_unity_build(${name})
 endfunction()
 
+# gptc_embed(FILE VARIABLE) writes a header, named as the file with .h added, in which
+# `embedded::VARIABLE` holds the file's text.
+function(gptc_embed file variable)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
+  file(READ ${file} text)
+  cmake_path(GET file FILENAME name)
+  file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/include/${name}.h @ONLY CONTENT
+    "namespace gptc::embedded {\ninline constexpr const char *${variable} = R\"file(@text@)file\";\n}\n")
+endfunction()
+
 # gptc_compiler_tool(NAME SOURCE LINKS ...). The source goes in an object library, which is compiled
 # with the same flags as the precompiled header; an executable's are not.
 function(gptc_compiler_tool name source)

@@ -17,7 +17,7 @@ set(sources
   config/AdapterFolder.cpp config/AdapterLayer.cpp config/ExpertFiles.cpp
   config/Arguments.cpp config/CompileConfig.cpp config/Config.cpp config/ConfigKeys.cpp
   config/ConfigLayers.cpp config/ConfigValues.cpp config/Families.cpp config/FamilyFiles.cpp
-  config/HubNames.cpp config/ModelExport.cpp
+  config/HubNames.cpp config/ModelExport.cpp config/ObjectiveKeys.cpp
   config/ModelFolder.cpp config/ModelKeys.cpp config/ModelRules.cpp config/Settings.cpp
   contract/BatchInputs.cpp contract/CpuWorkspace.cpp contract/CudaWorkspace.cpp
   contract/Devices.cpp contract/Float8.cpp contract/Half.cpp

@@ -25,6 +25,7 @@ SECTIONS = {
     "FunctionOps.td": "Functions",
     "LossOps.td": "Losses and metrics",
     "ExpertOps.td": "Experts",
+    "FormulaOps.td": "Objectives and optimizers",
 }
 OPS_PREFACE = """\
 [Your own architecture](../guide/custom-models.md) is a tutorial. Unless an example shows another

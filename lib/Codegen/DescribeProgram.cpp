@@ -84,6 +84,16 @@ static StateInfo describe(gpt::StateOp state, const BufferTable &buffers) {
   return info;
 }
 
+static FileNames fileNamesIn(ModuleOp module, StringRef attribute) {
+  FileNames found;
+  if (auto names = module->getAttrOfType<gpt::FileNamesAttr>(attribute)) {
+    found.optionalPrefix = names.getPrefix();
+    for (StringAttr name : names.getIgnored())
+      found.ignored.push_back(name.str());
+  }
+  return found;
+}
+
 /// Every stage's parameters, and on each side the memory of the stage that needs most.
 static Manifest describePipeline(ModuleOp program) {
   std::vector<Manifest> stages;
@@ -127,11 +137,8 @@ Manifest describeProgram(ModuleOp module) {
   if (auto hostBytes = module->getAttrOfType<IntegerAttr>(exec::hostBytesAttrName))
     manifest.hostMemory.scratch = hostBytes.getInt() - manifest.hostMemory.total();
 
-  if (auto names = module->getAttrOfType<gpt::FileNamesAttr>(gpt::fileNamesAttrName)) {
-    manifest.optionalPrefix = names.getPrefix();
-    for (StringAttr name : names.getIgnored())
-      manifest.ignoredTensors.push_back(name.str());
-  }
+  manifest.fileNames = fileNamesIn(module, gpt::fileNamesAttrName);
+  manifest.teacherFileNames = fileNamesIn(module, gpt::teacherFileNamesAttrName);
   if (auto metrics = module->getAttrOfType<ArrayAttr>(gpt::metricsAttrName))
     for (auto metric : metrics.getAsRange<gpt::ReportedAttr>())
       manifest.metrics.push_back(

@@ -234,7 +234,9 @@ Config shrinkFamily(const Config &config, const Mesh &mesh) {
 
 } // namespace
 
-Config shrink(const Config &config) {
+Config shrink(const Config &requested) {
+  // Random tokens hold no pairs, and a teacher cannot be shrunk along with its student.
+  const Config config = requested.withoutObjective();
   std::vector<std::string> changes{
       setTo(keys::model::from, "null"), setTo(keys::lora::from, "null"),
       setTo(keys::data::train, "null"), setTo(keys::debug::gradients, "null"),
@@ -244,6 +246,8 @@ Config shrink(const Config &config) {
       setTo(keys::data::tokenizer, "null"), setTo(keys::data::ignoreToken, "null"),
       setTo(keys::data::order, "sequential"), setTo(keys::data::format, "null"),
       setTo(keys::data::chatTemplate, "null"), setTo(keys::data::documentEnd, 0),
+      setTo(keys::optimizer::groups, "null"), setTo(keys::optimizer::graph, "null"),
+      setTo(keys::optimizer::momentum, "null"), setTo(keys::log::wandb, "null"),
       setTo(keys::optimizer::lr, 1e-3), setTo(keys::optimizer::minLr, "null"),
       setTo(keys::optimizer::schedule, "constant"), setTo(keys::optimizer::warmupSteps, 0),
       setTo(keys::optimizer::warmupRatio, "null"), setTo(keys::optimizer::delaySteps, 0),

@@ -7,6 +7,7 @@
 #include "Export.h"
 #include "FirstRunCheck.h"
 #include "Inference.h"
+#include "PrintGraph.h"
 #include "Schema.h"
 #include "TokenizeCommand.h"
 #include "gptc/Frontend/Frontend.h"
@@ -41,9 +42,12 @@ namespace gptc {
 namespace {
 
 /// Checks `model.graph`, if there is one, and fills in the keys that follow from it.
-void resolveGraph(Config &config) {
+void resolveGraph(Config &config, const fs::path &run = {},
+                  const std::optional<Tokenizer> &saved = {}) {
   if (!config.has(keys::model::graph))
     return;
+  if (leavesOpen(config[keys::model::graphSource], vocabSizeName))
+    resolveVocabulary(config, run, saved);
   const GraphSizes sizes = measureGraph(config);
   config.set(keys::model::vocabSize, sizes.vocabulary);
   config.set(keys::model::hiddenSize, sizes.width);
@@ -56,13 +60,6 @@ void resolveDataFormatIfReadable(Config &config, const fs::path &run = {}) {
     resolveDataFormat(config, run);
   } catch (const InputError &) { // NOLINT(bugprone-empty-catch)
   }
-}
-
-Config loadConfig(const Arguments &arguments, const Config *resumed = nullptr) {
-  Config config = Config::load(arguments.solePositional("the configuration file"),
-                               arguments.values("--set"), resumed);
-  resolveGraph(config);
-  return config;
 }
 
 /// Opens the output file that `option` names. It may not be an input, even with --force.
@@ -96,10 +93,19 @@ Resumed findResumed(const fs::path &run) {
   return found;
 }
 
+Config loadConfig(const Arguments &arguments, const Resumed &resumed = {},
+                  const fs::path &run = {}) {
+  Config config =
+      Config::load(arguments.solePositional("the configuration file"), arguments.values("--set"),
+                   resumed.config ? &*resumed.config : nullptr);
+  resolveGraph(config, run, resumed.tokenizer);
+  return config;
+}
+
 int train(const Arguments &arguments) {
   const std::optional<std::string> out = arguments.value("--out");
   const Resumed resumed = out ? findResumed(*out) : Resumed();
-  Config config = loadConfig(arguments, resumed.config ? &*resumed.config : nullptr);
+  Config config = loadConfig(arguments, resumed, out.value_or(""));
   const TrainRequest request = TrainRequest::from(arguments);
   const fs::path &run = request.run;
   for (const fs::path &file :
@@ -241,41 +247,38 @@ int data(const Arguments &arguments) {
   return 0;
 }
 
-/// Appends a seal line, from which gptc can later tell whether the file has been edited.
-std::string withSeal(llvm::StringRef graph) {
-  if (const auto [body, last] = graph.rtrim().rsplit('\n'); last.starts_with("// gptc-seal:"))
-    graph = body;
-  return strFormat("{}\n// {}\n", graph.rtrim().str(), blankSeal("graph"));
-}
-
 CommandSyntax compileSyntax() {
-  return {"compile",
-          "CONFIG -o PATH",
-          "Writes an executable that trains on its own, or its source",
-          {{"-o", "PATH", "Where to write. With --emit mlir, - is standard output"},
-           {"--emit", "FORM",
-            "What to write: exe (the default); source, a folder that builds without LLVM; or mlir, "
-            "the forward graph, which 'model.graph' takes"},
-           forceOption(),
-           setOption()}};
+  return {
+      "compile",
+      "CONFIG -o PATH",
+      "Writes an executable that trains on its own, or its source",
+      {{"-o", "PATH", "Where to write. For a graph, - is standard output"},
+       {"--emit", "FORM",
+        "What to write: exe (the default); source, a folder that builds without LLVM; or a graph "
+        "to edit: mlir for 'model.graph', objective for 'objective.graph', or optimizer for "
+        "'optimizer.graph'. With step, it is all that the passes are given"},
+       forceOption(),
+       setOption()}};
 }
 
 int compile(const Arguments &arguments) {
   Config config = loadConfig(arguments);
   const fs::path output = arguments.required("-o", "where to write the result");
   const std::string emit = arguments.value("--emit").value_or("exe");
-  if (emit != "exe" && emit != "source" && emit != "mlir")
-    throw InputError(strFormat("--emit is '{}', expected exe, source or mlir", emit));
-  if (output == "-" && emit != "mlir")
-    throw InputError("only --emit mlir can go to standard output; give -o a path");
+  const bool isGraph = llvm::is_contained(graphForms, emit);
+  if (emit != "exe" && emit != "source" && !isGraph)
+    throw InputError(strFormat("--emit is '{}', expected exe, source, {}", emit,
+                               join(Strings(std::begin(graphForms), std::end(graphForms)), ", ")));
+  if (output == "-" && !isGraph)
+    throw InputError("only a graph, as of --emit mlir, can go to standard output; give -o a path");
   std::optional<Output> file;
   if (emit != "source" && output != "-")
     file = openOutput(arguments, "-o", emit == "exe" ? "executable" : "graph", config);
   resolveDataFormatIfReadable(config);
   resolveVocabulary(config);
 
-  if (emit == "mlir") {
-    const std::string graph = withSeal(printForwardGraph(config));
+  if (isGraph) {
+    const std::string graph = printGraph(config, emit);
     if (file)
       file->write(graph);
     else

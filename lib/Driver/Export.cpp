@@ -105,6 +105,7 @@ std::vector<const char *> conflictingFiles(std::span<const std::string> oldShard
                                   runFiles::weightsIndex,
                                   runFiles::generation,
                                   alphabetFile,
+                                  ModelFolder::graphName,
                                   AdapterFolder::configName,
                                   AdapterFolder::weightsName,
                                   ModelFolder::configName,
@@ -199,14 +200,19 @@ int runExport(const Arguments &arguments) {
   const auto [tokenizer, foreign] = chooseTokenizer(request, model, config[keys::model::vocabSize]);
   const std::optional<int64_t> end = tokenizer ? tokenizer->endToken() : std::nullopt;
   const fs::path source = ofPeft ? model.folder : model.folder / runFiles::source;
-  const bool described =
-      isPresent(source / ModelFolder::configName) && !config.has(keys::model::graph);
+  const bool described = isPresent(source / ModelFolder::configName);
+  const bool ofGraph = config.has(keys::model::graph);
   const std::string description =
-      huggingFaceConfig(config, end,
-                        described ? ModelFolder(source / ModelFolder::configName).otherKeys()
-                                  : nlohmann::json::object(),
-                        format.type);
+      ofGraph
+          ? "{}"
+          : huggingFaceConfig(config, end,
+                              described ? ModelFolder(source / ModelFolder::configName).otherKeys()
+                                        : nlohmann::json::object(),
+                              format.type);
   std::optional<AdapterExport> adapter;
+  if (ofGraph && arguments.flag("--adapter"))
+    throw InputError(
+        "PEFT cannot load an adapter for 'model.graph'; leave --adapter out to merge it");
   if (arguments.flag("--adapter"))
     adapter.emplace(model, config);
   TensorFiles weights = adapter  ? TensorFiles()
@@ -241,12 +247,16 @@ int runExport(const Arguments &arguments) {
     if (const fs::path own = source / ChatTokenizer::templateName;
         isPresent(own) && !request.tokenizer)
       replaceTemplate(own, draft);
-    if (!adapter)
-      return exportWeights(weights, format, draft);
     // The tokenizer's export has read this file, but transformers would take it for a whole
     // model's.
-    fs::remove(draft / ModelFolder::configName);
-    adapter->write(draft, format.type);
+    if (adapter || ofGraph)
+      fs::remove(draft / ModelFolder::configName);
+    if (ofGraph)
+      writeFileAtomically(draft / ModelFolder::graphName, sizeGraph(config).standalone);
+    if (adapter)
+      adapter->write(draft, format.type);
+    else
+      exportWeights(weights, format, draft);
   });
   std::cout << "wrote " << folder.native() << " from " << model.weights.native()
             << (ofPeft ? " and " + model.adapter.native() : "") << "\n";

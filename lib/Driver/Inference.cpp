@@ -31,7 +31,7 @@ int64_t longestSequence(const Config &config, int64_t most) {
 
 /// Keeps the run's kind of target, if this machine has it, and its precision.
 Config ofRun(const SavedModel &model) {
-  Config config = loadRunConfig(model.folder);
+  Config config = loadRunConfig(model.folder).withoutObjective();
   for (const KeyName key : KeyNames{keys::target::devicesPerNode, keys::target::threads,
                                     keys::memory::budget, keys::memory::hostBudget})
     config.unset(key);

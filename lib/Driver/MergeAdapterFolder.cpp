@@ -4,7 +4,6 @@
 #include "support/base/Error.h"
 #include "support/base/Format.h"
 #include "support/config/AdapterFolder.h"
-#include "support/config/ExpertFiles.h"
 #include "support/config/FamilyFiles.h"
 #include "support/config/ModelFolder.h"
 #include "support/contract/Adapters.h"
@@ -24,9 +23,9 @@ TensorFiles mergeAdapterFolder(const SavedModel &model, const Config &config) {
   const AdapterFolder adapter(model.adapter);
   const TensorFiles base = model.tensors();
   TensorFiles own = adapter.tensors();
-  adoptAdapterNames(own, familyKeys(config[keys::model::modelType]));
   const TensorShapes expected = externalShapes(config);
-  nameRouters(own, [&](const std::string &name) { return expected.contains(name); });
+  adoptAdapterNames(own, familyKeys(config[keys::model::modelType]),
+                    [&](const std::string &name) { return expected.contains(name); });
   std::map<std::string, std::string> fromBase;
   for (const auto &[name, shape] : expected) {
     if (own.shapes().contains(name))

@@ -66,6 +66,17 @@ std::vector<Json> formsOf(const KeyType &type) {
     return {text};
   case KeyType::Texts:
     return {text, listOf(text)};
+  case KeyType::Table:
+    return {{{"type", "object"}, {"additionalProperties", inRange("integer", type)}}};
+  case KeyType::Groups:
+    return {listOf({{"type", "object"},
+                    {"required", {"parameters"}},
+                    {"minProperties", 2},
+                    {"additionalProperties", false},
+                    {"properties",
+                     {{"parameters", {{"anyOf", {text, listOf(text)}}}},
+                      {"lr", inRange("number", type)},
+                      {"weight_decay", inRange("number", type)}}}})};
   case KeyType::Sources:
     break;
   }

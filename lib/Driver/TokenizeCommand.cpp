@@ -42,22 +42,25 @@ bool isRereadable(const fs::path &input) {
 }
 
 /// The value of an option that takes one of two words.
-std::optional<std::string> choiceOf(const Arguments &arguments, const char *option, const char *one,
-                                    const char *other) {
+std::optional<std::string> choiceOf(const Arguments &arguments, const char *option,
+                                    const Strings &words) {
   std::optional<std::string> word = arguments.value(option);
-  if (word && word != one && word != other)
-    throw InputError(strFormat("{} is '{}', expected {} or {}", option, *word, one, other));
+  if (word && std::ranges::count(words, *word) == 0)
+    throw InputError(strFormat("{} is '{}', expected {}", option, *word, join(words, " or ")));
   return word;
 }
 
 Preparation preparationOf(const Arguments &arguments, const std::string &tokenizer) {
-  const std::optional<std::string> format = choiceOf(arguments, "--format", "text", "chat");
+  const std::optional<std::string> format =
+      choiceOf(arguments, "--format", {"text", "chat", "preference"});
   Preparation preparation{{},
                           arguments.value("--field").value_or(TextOptions().field),
-                          choiceOf(arguments, "--train-on", "answers", "all").value_or("answers"),
+                          choiceOf(arguments, "--train-on", {"answers", "all"}).value_or("answers"),
                           {}};
   if (format || arguments.value("--field"))
-    preparation.isChat = format == "chat";
+    preparation.isChat = format && format != "text";
+  if (format)
+    preparation.isPairs = format == "preference";
   if (tokenizer != "byte" && tokenizer != "char") {
     if (!isPresent(tokenizer))
       throw InputError(strFormat("--tokenizer {}: there is no such file or folder; give char, "
@@ -133,8 +136,10 @@ void tokenizeConversations(std::span<const fs::path> inputs, const Preparation &
   output.commit(file.draft());
   if (const std::string losses = ConversationFile(output.path()).note("losses"); !losses.empty())
     std::cout << losses << "\n";
-  std::cout << "wrote " << formatCount(records, "conversation") << " to " << output.path().native()
-            << "\n";
+  std::cout << "wrote "
+            << formatCount(records,
+                           preparation.holdsPairs(inputs.front()) ? "pair" : "conversation")
+            << " to " << output.path().native() << "\n";
 }
 
 } // namespace
@@ -146,7 +151,7 @@ CommandSyntax tokenizeSyntax() {
       "Writes the tokens of texts, or of a file of conversations, to a token file",
       {{"--tokenizer", "T", "char, byte, a hub name, or the path of tokenizer files"},
        {"-o", "FILE", "The token file to write"},
-       {"--format", "FORM", "text or chat (default: by the first record's fields)"},
+       {"--format", "FORM", "text, chat or preference (default: by the first record's fields)"},
        {"--chat-template", "FILE", "A Jinja file to use in place of the model's template"},
        {"--train-on", "WHAT", "The targets of a conversation: answers (the default) or all"},
        {"--field", "NAME", "The field of each record that holds the text (default text)"},

@@ -58,7 +58,8 @@ std::map<std::string, std::vector<int64_t>> externalShapes(CompileConfig config)
   for (auto state : module.get().getOps<gpt::StateOp>()) {
     for (const gpt::ExternalAttr external : state.getFileTensors()) {
       std::vector<int64_t> shape = state.getTensorType().getShape().vec();
-      shape.front() = external.getRows();
+      if (!shape.empty())
+        shape.front() = external.getRows();
       if (external.getTransposed())
         std::ranges::reverse(shape);
       for (const std::string &name : layered.namesOf(state, external))

@@ -19,11 +19,14 @@ namespace {
 
 std::string quoteLine(Location location, StringRef message, CompileConfig config) {
   auto place = location->findInstanceOf<FileLineColLoc>();
-  if (!place || !config.has(keys::model::graphSource))
-    return message.str();
+  const auto *graph = llvm::find_if(keys::allGraphs, [&](const keys::GraphKeys &each) {
+    return place && config.has(each.source) && place.getFilename() == config.fileOf(each);
+  });
+  if (graph == std::end(keys::allGraphs))
+    return lineOf(location) + message.str();
   std::string text = strFormat("{}:{}:{}: {}", place.getFilename().str(), place.getLine(),
                                place.getColumn(), message.str());
-  const std::string source = config[keys::model::graphSource];
+  const std::string source = config[graph->source];
   unsigned number = 0;
   for (const StringRef line : llvm::split(source, '\n')) {
     constexpr size_t longestShown = 400;
@@ -60,26 +63,6 @@ std::string suggestFloat(Location location, StringRef source) {
   return "";
 }
 
-OwningOpRef<ModuleOp> parse(MLIRContext &context, CompileConfig config) {
-  const std::string source = config[keys::model::graphSource];
-  checkGraphLimits(source, config.graphFile());
-  context.loadDialect<gpt::GptDialect, func::FuncDialect>();
-  context.printOpOnDiagnostic(false);
-  std::string error;
-  const ScopedDiagnosticHandler handler(&context, [&](Diagnostic &diagnostic) {
-    if (!error.empty())
-      return;
-    diagnostic << suggestOp(diagnostic.str(), context)
-               << suggestFloat(diagnostic.getLocation(), source);
-    error = describeDiagnostic(diagnostic, config);
-  });
-  OwningOpRef<ModuleOp> module =
-      parseSourceString<ModuleOp>(source, ParserConfig(&context), config.graphFile());
-  if (!module || failed(checkGraphRules(*module)))
-    throw InputError(error);
-  return module;
-}
-
 func::FuncOp forwardOf(ModuleOp module) {
   return module.lookupSymbol<func::FuncOp>(gpt::forwardName);
 }
@@ -88,8 +71,9 @@ void requireAgreement(ModuleOp module, CompileConfig config, CompileKey<int64_t>
                       int64_t size) {
   if (config.has(key) && config[key] != size)
     throw InputError(
-        strFormat("{}the graph is written for '{}' {}, but that is {}; change one of them",
-                  lineOf(forwardOf(module).getLoc()), key, size, config[key]));
+        strFormat("{}the graph is written for '{}' {}, but that is {}; change one of them{}",
+                  lineOf(forwardOf(module).getLoc()), key, size, config[key],
+                  key == keys::train::seqLen ? ", or write {seq_len} for that size" : ""));
 }
 
 /// A graph that ignored the key would train across documents without a sign of it.
@@ -115,6 +99,46 @@ void requireDocumentMasks(ModuleOp module) {
 
 } // namespace
 
+OwningOpRef<ModuleOp> parseGraph(MLIRContext &context, CompileConfig config,
+                                 const std::string &source, const std::string &file,
+                                 function_ref<LogicalResult(ModuleOp)> check) {
+  checkGraphLimits(source, file);
+  context.loadDialect<gpt::GptDialect, func::FuncDialect>();
+  context.printOpOnDiagnostic(false);
+  std::string error;
+  const ScopedDiagnosticHandler handler(&context, [&](Diagnostic &diagnostic) {
+    if (!error.empty())
+      return;
+    diagnostic << suggestOp(diagnostic.str(), context)
+               << suggestFloat(diagnostic.getLocation(), source);
+    error = describeDiagnostic(diagnostic, config);
+  });
+  OwningOpRef<ModuleOp> module = parseSourceString<ModuleOp>(source, ParserConfig(&context), file);
+  if (!module || failed(check(*module)))
+    throw InputError(error);
+  return module;
+}
+
+SizedGraph sizeGraph(CompileConfig config) {
+  NamedIntegers given = config[keys::model::sizes];
+  const std::pair<const char *, CompileKey<int64_t>> ofKeys[] = {
+      {seqLenName, keys::train::seqLen}, {vocabSizeName, keys::model::vocabSize}};
+  for (const auto &[name, key] : ofKeys) {
+    if (given.contains(name))
+      throw InputError(strFormat("'{}.{}' is not a key; set '{}'", keys::model::sizes, name, key));
+    if (config.has(key))
+      given[name] = config[key];
+  }
+  const std::string file = config.fileOf(keys::modelGraph);
+  SizedGraph graph(config[keys::model::graphSource], given, file);
+  for (const auto &[name, size] : config[keys::model::sizes])
+    if (!graph.used.contains(name))
+      throw InputError(strFormat("{} does not use the size '{}' of '{}'{}", file, name,
+                                 keys::model::sizes,
+                                 didYouMean(name, {graph.used.begin(), graph.used.end()})));
+  return graph;
+}
+
 std::string lineOf(Location location) {
   auto place = location->findInstanceOf<FileLineColLoc>();
   if (!place)
@@ -131,7 +155,8 @@ std::string describeDiagnostic(const Diagnostic &diagnostic, CompileConfig confi
 }
 
 OwningOpRef<ModuleOp> readGraph(MLIRContext &context, CompileConfig config) {
-  OwningOpRef<ModuleOp> module = parse(context, config);
+  OwningOpRef<ModuleOp> module = parseGraph(context, config, sizeGraph(config).text,
+                                            config.fileOf(keys::modelGraph), checkGraphRules);
   requireAgreement(*module, config, keys::train::seqLen,
                    gpt::shapeOf(forwardOf(*module).getArgument(0)).back());
   if (config[keys::data::maskDocuments])

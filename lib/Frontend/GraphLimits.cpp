@@ -1,6 +1,7 @@
 // Limits on nesting depth and alias size. An alias counts as its full definition at each use.
 #include "GraphLimits.h"
 
+#include "GraphTokens.h"
 #include "support/base/Error.h"
 #include "support/base/Format.h"
 
@@ -8,36 +9,8 @@
 #include <map>
 
 namespace gptc {
-namespace {
 
-constexpr int64_t deepestGraph = 64, longestAlias = 1 << 20;
-
-bool isNamePart(unsigned char each) {
-  return std::isalnum(each) || std::string_view("_.$-").find(each) != std::string_view::npos;
-}
-
-/// Returns the first token: a name with its sigil, a string, a comment, an arrow or one character.
-std::string_view firstToken(std::string_view text) {
-  if (text.starts_with("//"))
-    return text.substr(0, text.find_first_of("\r\n"));
-  if (text.starts_with("->"))
-    return text.substr(0, 2);
-  size_t end = 1;
-  if (text.front() == '"') {
-    while (end < text.size() && text[end] != '"' && text[end] != '\n')
-      end += text[end] == '\\' ? 2 : 1;
-    return text.substr(0, end + 1);
-  }
-  if (std::string_view("#!%@^").find(text.front()) != std::string_view::npos)
-    while (end < text.size() && isNamePart(text[end]))
-      ++end;
-  else if (std::isalpha(static_cast<unsigned char>(text.front())))
-    while (end < text.size() && isNamePart(text[end]) && text[end] != '-')
-      ++end;
-  return text.substr(0, end);
-}
-
-} // namespace
+static constexpr int64_t deepestGraph = 64, longestAlias = 1 << 20;
 
 void checkGraphLimits(std::string_view text, const std::string &file) {
   struct Extent {

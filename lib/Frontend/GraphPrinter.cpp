@@ -78,8 +78,6 @@ void nameEverything(func::FuncOp forward, TypeNames &types) {
 } // namespace
 
 std::string printForwardGraph(CompileConfig config) {
-  if (config.has(keys::model::graphSource))
-    return config[keys::model::graphSource];
   MLIRContext context(MLIRContext::Threading::DISABLED);
   const OwningOpRef<ModuleOp> module = buildForwardGraph(context, config);
   nameEverything(module.get().lookupSymbol<func::FuncOp>(gpt::forwardName),

@@ -41,25 +41,6 @@ LogicalResult checkType(Operation *op, Type type) {
   return success();
 }
 
-/// MLIR would keep a misspelt attribute, and ignore it.
-LogicalResult checkAttributes(Operation *op) {
-  static constexpr StringLiteral setByPasses[] = {
-      "rows",    "parameter", "within",    "offset",     "arena",      "split", "sharding",
-      "by_rank", "whole",     "transient", "host",       "classes",    "site",  "random_slice",
-      "holds",   "quantized", "packs",     "head_parts", "drops_last", "stages"};
-  for (const NamedAttribute attribute : op->getAttrs()) {
-    const StringRef name = attribute.getName();
-    std::vector<std::string> known;
-    for (const StringAttr each : op->getName().getAttributeNames())
-      if (!llvm::is_contained(setByPasses, each.getValue()))
-        known.push_back(each.str());
-    if (!llvm::is_contained(known, name))
-      return op->emitOpError() << "takes no `" << name << "` in a forward graph"
-                               << didYouMean(name, known);
-  }
-  return success();
-}
-
 LogicalResult checkParameter(gpt::StateOp state, const gpt::LayeredStates &layered,
                              llvm::StringSet<> &tensors) {
   if (state.getKind() != gpt::Kind::Parameter || !state.getTensorType().getElementType().isF32())
@@ -169,9 +150,13 @@ WalkResult checkTrips(gpt::RepeatOp repeat) {
 LogicalResult checkBatchInputs(func::FuncOp forward) {
   std::vector<std::string> known;
   for (const BatchInput &input : batchInputs())
-    known.emplace_back(input.name);
+    if (!input.ofPairs)
+      known.emplace_back(input.name);
+  if (!llvm::all_equal(forward.getArgumentTypes()))
+    return forward.emitError("expected every batch input to have the tokens' type");
   for (unsigned argument = 0; argument < forward.getNumArguments(); ++argument)
-    if (const StringRef name = gpt::batchInputName(forward, argument); !findBatchInput(name))
+    if (const StringRef name = gpt::batchInputName(forward, argument);
+        !llvm::is_contained(known, name))
       return forward.emitError() << "takes the batch input '" << name
                                  << "', which gptc cannot supply; it has "
                                  << llvm::join(known, ", ") << didYouMean(name, known);
@@ -179,6 +164,26 @@ LogicalResult checkBatchInputs(func::FuncOp forward) {
 }
 
 } // namespace
+
+/// MLIR would keep a misspelt attribute, and ignore it.
+LogicalResult checkAttributes(Operation *op) {
+  static constexpr StringLiteral setByPasses[] = {
+      "rows",       "parameter",    "within", "offset",    "arena", "split",
+      "sharding",   "by_rank",      "whole",  "transient", "host",  "classes",
+      "site",       "random_slice", "holds",  "quantized", "packs", "head_parts",
+      "drops_last", "stages",       "group",  "matrices",  "kernel"};
+  for (const NamedAttribute attribute : op->getAttrs()) {
+    const StringRef name = attribute.getName();
+    std::vector<std::string> known;
+    for (const StringAttr each : op->getName().getAttributeNames())
+      if (!llvm::is_contained(setByPasses, each.getValue()))
+        known.push_back(each.str());
+    if (!llvm::is_contained(known, name))
+      return op->emitOpError() << "takes no `" << name << "` in a forward graph"
+                               << didYouMean(name, known);
+  }
+  return success();
+}
 
 LogicalResult checkGraphRules(ModuleOp module) {
   auto forward = module.lookupSymbol<func::FuncOp>(gpt::forwardName);

@@ -24,25 +24,24 @@ int64_t translateBatch(Source &flags, std::optional<DeepSpeedFile> &deepSpeed) {
       flags.either({"--tensor-model-parallel-size", "--model-parallel-size"});
   int64_t ranksPerCopy = flags.count(tensor, 1);
   out.set("parallel.tensor", ranksPerCopy);
-  for (const auto &[name, kind] :
-       {std::pair(flags.either({"--pipeline-model-parallel-size", "--pipe-parallel-size"}),
-                  "pipeline"),
-        {flags.either({"--context-parallel-size", "--ds-sequence-parallel-size"}), "context"}}) {
-    const int64_t ranks = std::clamp<int64_t>(flags.integer(name, 1), 1, 1 << 12);
-    out.setAxis(kind, ranks);
+  const auto carry = [&](const char *axis, const std::string &flag) {
+    const int64_t ranks = std::clamp<int64_t>(flags.integer(flag, 1), 1, 1 << 12);
+    out.setAxis(axis, ranks);
     ranksPerCopy *= ranks;
-  }
+    return ranks;
+  };
+  const int64_t stages =
+      carry("pipeline", flags.either({"--pipeline-model-parallel-size", "--pipe-parallel-size"}));
+  carry("context", flags.either({"--context-parallel-size", "--ds-sequence-parallel-size"}));
   const std::string experts =
       flags.either({"--expert-model-parallel-size", "--moe-expert-parallel-size"});
   out.setAxis("expert", flags.count(experts, 1));
-  const int64_t stages =
-      flags.count(flags.either({"--pipeline-model-parallel-size", "--pipe-parallel-size"}), 1);
   const int64_t chunkLayers = flags.count("--num-layers-per-virtual-pipeline-stage", 0);
   const int64_t chunks =
       flags.count("--num-virtual-stages-per-pipeline-rank",
                   chunkLayers ? flags.count("--num-layers", 1) / stages / chunkLayers : 1);
-  if (stages > 1)
-    out.setAxis("interleave", chunks);
+  if (stages > 1 && chunks > 1)
+    out.set("parallel.interleave", chunks);
 
   const std::string why = "its tensor, pipeline and context ranks";
   const std::string micro = flags.either({"--micro-batch-size", "--batch-size"});

@@ -36,6 +36,8 @@ Forecast::Range Forecast::ofTime(double time) {
 }
 
 bool isInCheckpoints(const StateInfo &state, const Config &config) {
+  if (state.name.starts_with(states::teacherPrefix))
+    return false;
   const bool refersToBase = config.has(keys::lora::rank) || config.has(keys::model::quantize);
   return (state.kind == StateKind::Parameter && !(state.frozen && refersToBase)) ||
          state.kind == StateKind::Slot;

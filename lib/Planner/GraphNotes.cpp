@@ -86,6 +86,28 @@ void describeExperts(const Config &config, std::vector<std::string> &lines) {
         config.is(keys::model::routerAuxLossScope, "sequence") ? "sequence" : "micro-batch"));
 }
 
+void describeObjective(ModuleOp module, const Config &config, std::vector<std::string> &lines) {
+  int64_t ofTeacher = 0, ofMuon = 0;
+  for (auto state : module.getOps<gpt::StateOp>()) {
+    const int64_t count = ShapedType::getNumElements(state.getUnpaddedShape());
+    ofTeacher += state.isOfTeacher() && !state.getBuffer() ? count : 0;
+    ofMuon += state.getMatrices() ? count : 0;
+  }
+  if (config.is(keys::train::objective, "dpo"))
+    lines.push_back(
+        strFormat("{} with beta {:g}, and without the model's own dropout",
+                  config.has(keys::objective::graph) ? config[keys::objective::graph] : "DPO",
+                  config[keys::dpo::beta]));
+  if (ofTeacher > 0)
+    lines.push_back(strFormat("distillation with weight {:g} at temperature {:g}; {} of the "
+                              "parameters are the teacher's",
+                              config[keys::distill::weight], config[keys::distill::temperature],
+                              formatCount(ofTeacher)));
+  if (config.is(keys::optimizer::kind, "muon") && config[keys::compiler::backward])
+    lines.push_back(strFormat("{}Muon updates {}",
+                              ofMuon ? "" : "warning: ", formatCount(ofMuon, "parameter")));
+}
+
 std::string describeAdapters(ModuleOp module, const Config &config) {
   llvm::SetVector<StringRef> adapted;
   for (auto state : module.getOps<gpt::StateOp>())
@@ -137,6 +159,7 @@ std::vector<std::string> describeGraph(ModuleOp module, const Workload &workload
     if (!used.contains(state.getSymName()) && named.insert(state.getLoc()).second)
       lines.push_back(strFormat("warning: {}the loss does not depend on '{}'",
                                 lineOf(state.getLoc()), state.getSymName().str()));
+  describeObjective(module, config, lines);
   if (workload.frozenParameters > 0)
     lines.push_back(strFormat("{} of {} are frozen",
                               formatCount(static_cast<int64_t>(workload.frozenParameters)),

@@ -7,6 +7,7 @@
 #include "gptc/Planner/Forecast.h"
 #include "gptc/Planner/Parallelism.h"
 #include "gptc/Toolchain/BuildPaths.h"
+#include "gptc/Transforms/Optimizers.h"
 #include "support/base/Error.h"
 #include "support/base/Format.h"
 #include "support/contract/CudaOverheads.h"
@@ -116,6 +117,14 @@ Strings wordsOf(const Config &config, TypedKey<Strings> key) {
 /// The options of `buildParameterPasses`.
 void fillParameterOptions(PipelineOptions &options, const Config &config) {
   options.backward = config[keys::compiler::backward];
+  options.muon = config.is(keys::optimizer::kind, "muon");
+  Strings globs;
+  for (int64_t number = 0; const ParameterGroup &group : config[keys::optimizer::groups]) {
+    for (const std::string &glob : group.globs)
+      globs.push_back(strFormat("{}:{}", number, glob));
+    ++number;
+  }
+  options.groups = globs;
   options.freeze = wordsOf(config, keys::train::freeze);
   if (config.has(keys::lora::rank)) {
     options.loraRank = config[keys::lora::rank];
@@ -176,6 +185,10 @@ bool allowsCudnn(const Config &config, const Target &target) {
   return config[keys::cuda::cudnn] && (*build::cudnnFrontend || !isForThisMachine(config, target));
 }
 
+bool isCheckedByCompiling(const Config &config) {
+  return config.has(keys::model::graph) || config.has(keys::distill::teacher);
+}
+
 bool graphSplitsOver(const Config &config, Mesh mesh) {
   // Cached, because the search repeats this query for every family of strategies.
   static std::map<std::pair<std::string, Mesh>, bool> known;
@@ -186,11 +199,11 @@ bool graphSplitsOver(const Config &config, Mesh mesh) {
     return graphSplitsOver(config, {.tensor = mesh.tensor, .context = mesh.context}) &&
            graphSplitsOver(config, {.expert = mesh.expert}) &&
            graphSplitsOver(config, {.pipeline = mesh.pipeline});
-  const auto [answer, isNew] = known.try_emplace({config[keys::model::graphSource], mesh}, true);
+  const auto [answer, isNew] = known.try_emplace({config.compileTimeJson(), mesh}, true);
   if (!isNew || mesh.devices() == 1)
     return answer->second;
   const std::unique_ptr<MLIRContext> context = makeContext();
-  const OwningOpRef<ModuleOp> module = buildForwardGraph(*context, config);
+  const OwningOpRef<ModuleOp> module = buildTrainingGraph(*context, config);
   const Messages ignored(context.get(), config);
   PassManager passes(context.get());
   passes.addPass(createPadVocabulary({mesh.tensor}));
@@ -217,7 +230,7 @@ bool dependsOnMicroBatch(const Config &config) {
 }
 
 Lowering::Lowering(MLIRContext &context, const Config &config, const Target &target)
-    : config(config), target(target), forward(buildForwardGraph(context, config)),
+    : config(config), target(target), forward(buildTrainingGraph(context, config)),
       unrolled(settleParameters(*forward, config)), layerKinds(findLayerKinds(*forward, *unrolled)),
       workload(measureWorkload(*unrolled)) {
   if (workload.frozenParameters == workload.parameters && config[keys::compiler::backward])
@@ -237,7 +250,18 @@ std::vector<std::string> Lowering::notes() const {
 }
 
 int64_t Lowering::logitBytesPerToken(int tensor) const {
-  return ceilDiv(config[keys::model::vocabSize], tensor) * elementBytes(target.precision);
+  const int64_t models = config.has(keys::distill::teacher) ? 2 : 1;
+  return models * ceilDiv(config[keys::model::vocabSize], tensor) * elementBytes(target.precision);
+}
+
+double Lowering::slotElements() const {
+  const size_t slots = optimizerOf(*unrolled).getSlots().size();
+  double elements = 0;
+  for (auto state : unrolled.get().getOps<gpt::StateOp>())
+    if (state.isTrained())
+      elements += static_cast<double>(state.getTensorType().getNumElements()) *
+                  static_cast<double>(state.getMatrices() ? 1 : slots);
+  return elements;
 }
 
 void Lowering::fillOptions(PipelineOptions &options, const Strategy &strategy) const {
@@ -252,7 +276,6 @@ void Lowering::fillOptions(PipelineOptions &options, const Strategy &strategy) c
   options.microBatch = strategy.microBatch;
   options.lossChunk = strategy.lossChunk;
   options.generate = config[keys::compiler::generate];
-  options.optimizer = config[keys::optimizer::kind];
   options.decayVectors = config[keys::optimizer::decayVectors];
   options.precision = target.precision;
   options.fp8 = target.fp8;
@@ -331,7 +354,7 @@ Lowered Lowering::run(const Strategy &strategy, const LayerPattern &layers, bool
   if (!layers.empty())
     setLayers(*lowered.program, layers);
   if (failed(passes.run(*lowered.program))) {
-    if (config.has(keys::model::graph))
+    if (isCheckedByCompiling(config) || config.has(keys::objective::graph))
       throw InputError(messages.errors.front());
     throw RunError("the compiler failed on a valid configuration, which is a bug in gptc:\n  " +
                    join(messages.errors, "\n  "));

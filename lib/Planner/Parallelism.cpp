@@ -178,7 +178,7 @@ void addMeshes(const Config &config, Mesh mesh, llvm::ArrayRef<AxisKey> open, bo
   if (open.empty()) {
     if (!undividedKey(config, mesh.tensor) && !findObstacle(config, mesh) &&
         sharesBatch(config, mesh) &&
-        (!config.has(keys::model::graph) || graphSplitsOver(config, mesh)))
+        (!isCheckedByCompiling(config) || graphSplitsOver(config, mesh)))
       meshes.push_back(mesh);
     return;
   }

@@ -1,6 +1,5 @@
 #include "StrategyEvaluator.h"
 
-#include "gptc/Transforms/Optimizers.h"
 #include "support/contract/CudaOverheads.h"
 
 #include <cmath>
@@ -184,8 +183,7 @@ StrategyCost StrategyEvaluator::evaluateState(const Strategy &strategy) const {
   add((half ? 2 : 4) * (all - quantized) + quantized / 2, 3, offload.parameters);
   add(half ? 4 * trained : 0, 1, trains ? offload.optimizer : offload.parameters);
   add(trains ? 4 * trained : 0, 2, offload.optimizer && strategy.zero >= 2);
-  const auto slots = std::ssize(findOptimizer(lowering.config[keys::optimizer::kind])->slots);
-  add(trains ? 4 * trained * static_cast<double>(slots) : 0, 1, offload.optimizer);
+  add(trains ? 4 * lowering.slotElements() : 0, 1, offload.optimizer);
   return cost;
 }
 

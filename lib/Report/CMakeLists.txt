@@ -1,8 +1,4 @@
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS PlanPage.html)
-file(READ PlanPage.html page)
-file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/include/PlanTemplate.h @ONLY
-  CONTENT "inline constexpr const char *planTemplate = R\"html(@page@)html\";\n")
-
+gptc_embed(PlanPage.html planPage)
 gptc_compiler_library(gptc-report
   SOURCES
     PlanCharts.cpp PlanPage.cpp PlanReport.cpp ScheduleChart.cpp

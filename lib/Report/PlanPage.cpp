@@ -2,7 +2,7 @@
 #include "PlanPage.h"
 
 #include "PlanCharts.h"
-#include "PlanTemplate.h"
+#include "PlanPage.html.h"
 #include "ScheduleChart.h"
 #include "gptc/Planner/Forecast.h"
 #include "support/base/Format.h"
@@ -446,7 +446,7 @@ std::string renderPlanPage(std::string_view json, const std::string &title) {
                                            {"time_by_kernel", timeByKernel(plan)},
                                            {"fusions", fusions(plan)}};
   std::string page;
-  for (const llvm::StringRef piece : llvm::split(planTemplate, "<?")) {
+  for (const llvm::StringRef piece : llvm::split(embedded::planPage, "<?")) {
     const auto [name, rest] = piece.split("?>");
     page += page.empty() ? piece.str() : parts.at(name) + rest.str();
   }

@@ -41,6 +41,10 @@ void buildParameterPasses(OpPassManager &passes, const PipelineOptions &options,
   if (options.nf4)
     passes.addPass(createChooseQuantized({options.doubleQuantize, options.backward,
                                           llvm::to_vector(options.quantizeSkip), checkNames}));
+  if (options.backward && !options.groups.empty())
+    passes.addPass(createGroupParameters({llvm::to_vector(options.groups), checkNames}));
+  if (options.backward && options.muon)
+    passes.addPass(createChooseMatrices());
 }
 
 static Mesh meshOf(const PipelineOptions &options) {
@@ -137,7 +141,7 @@ static void buildStagePasses(OpPassManager &passes, const PipelineOptions &optio
   // The update stays one op, and the loss loop-free, for as long as a pass might shard them. `init`
   // is built when all state has been declared.
   if (options.backward)
-    passes.addPass(createAddUpdate({options.optimizer}));
+    passes.addPass(createAddUpdate());
   if (replicated)
     passes.addPass(createShardState({mesh.data, options.zero, options.keepWhole}));
   if (replicated && options.zero == 3 && options.tileBytes)

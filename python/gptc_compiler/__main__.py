@@ -15,7 +15,7 @@ from typing import Any
 from gptc_compiler.doctor import LIBRARIES
 from gptc_compiler.errors import InputError
 
-COMMANDS = ("chat", "doctor", "download", "inspect", "prepare", "spell")
+COMMANDS = ("chat", "doctor", "download", "inspect", "prepare", "spell", "track")
 
 
 def quieten_libraries() -> None:

@@ -57,8 +57,8 @@ def form_of(record: Record) -> str | None:
 def refuse_preferences(record: Record) -> None:
     if "chosen" in record and "rejected" in record:
         raise InputError(
-            "this is a preference record, with chosen and rejected, and gptc has no preference "
-            "training; to train on the chosen answer, make it a completion and remove those two"
+            "this is a preference record, with chosen and rejected, among conversations; to train "
+            "on such pairs, set data.format to preference"
         )
 
 

@@ -9,7 +9,7 @@ from typing import IO, Any
 
 from tqdm import tqdm
 
-from gptc_compiler import forms
+from gptc_compiler import forms, pairs
 from gptc_compiler.errors import InputError
 from gptc_compiler.records import DataFile, Record
 from gptc_compiler.sample_file import SampleFile
@@ -17,6 +17,7 @@ from gptc_compiler.tokenizer import load_tokenizer
 
 Records = Iterator[tuple[int, Record]]
 BYTES_AT_ONCE = 1 << 18
+STARTS_REJECTED = 2
 HALF_A_CHARACTER = "the text has an escape for half of a surrogate pair, which is no character"
 
 
@@ -37,6 +38,16 @@ def write_texts(data: DataFile, records: Records, field: str, output: IO[bytes])
     return count
 
 
+def join_pair(samples: list[tuple[list[int], bytearray]]) -> tuple[list[int], bytearray]:
+    """One record of both documents. As in TRL, an answer goes on to the end of its document."""
+    for _, trained in samples:
+        end = trained.rindex(1)
+        trained[end:] = b"\1" * (len(trained) - end)
+    (chosen, chosen_flags), (rejected, rejected_flags) = samples
+    rejected_flags[0] = STARTS_REJECTED
+    return chosen + rejected, chosen_flags + rejected_flags
+
+
 def write_conversations(
     data: DataFile,
     records: Records,
@@ -44,17 +55,19 @@ def write_conversations(
     train_on: str,
     metadata: dict[str, str],
     output: IO[bytes],
+    of_pairs: bool,
 ) -> int:
     from gptc_compiler.samples import Draft, Sampler
 
     sampler = Sampler(tokenizer, train_on)
 
-    def next_batch() -> dict[int, Draft]:
+    def next_batch() -> dict[int, list[Draft]]:
         batch, size = {}, 0
         for number, record in records:
             try:
-                batch[number] = sampler.draft(forms.parse(record))
-                size += len(batch[number].text.encode()) + 1
+                parts = pairs.parse(record) if of_pairs else [forms.parse(record)]
+                batch[number] = [sampler.draft(part) for part in parts]
+                size += sum(len(draft.text.encode()) + 1 for draft in batch[number])
             except InputError as error:
                 raise data.error(number, error) from error
             except UnicodeEncodeError as error:
@@ -66,8 +79,10 @@ def write_conversations(
     count = 0
     with SampleFile(data.scratch) as file:
         while batch := next_batch():
-            for number, sample in zip(batch, sampler.tokenize([*batch.values()]), strict=True):
-                file.add(number, *sample)
+            samples = iter(sampler.tokenize([*itertools.chain(*batch.values())]))
+            for number, drafts in batch.items():
+                own = [next(samples) for _ in drafts]
+                file.add(number, *(join_pair(own) if of_pairs else own[0]))
             count += len(batch)
         metadata = metadata | {
             "format": "gptc-conversations",
@@ -77,6 +92,8 @@ def write_conversations(
             "train_on": train_on,
             "end_tokens": json.dumps(sorted(sampler.end_tokens)),
         }
+        if of_pairs:
+            metadata["pairs"] = "true"
         templates = tokenizer.chat_template
         default = templates.get("default") if isinstance(templates, dict) else templates
         if sampler.used_template and default:
@@ -115,11 +132,11 @@ def prepare(
     train_on: str = "answers",
     metadata: dict[str, str] | None = None,
 ) -> dict[str, Any]:
-    """`format` is chat or text. A compressed plain text is only unpacked."""
+    """`format` is chat, preference or text. A compressed plain text is only unpacked."""
 
     def convert(file: IO[bytes], written: IO[bytes]) -> dict[str, Any]:
         data = DataFile(Path(input), file, Path(output).parent)
-        if not data.has_records and format != "chat":
+        if not data.has_records and format == "text":
             written.writelines(with_progress(data.blocks(), file, data.path))
             return {"records": 1}
         with closing(with_progress(data.records(), file, data.path)) as rest:
@@ -132,7 +149,13 @@ def prepare(
             else:
                 tokenizer = load_tokenizer(model, files, chat_template)
                 count = write_conversations(
-                    data, records, tokenizer, train_on, metadata or {}, written
+                    data,
+                    records,
+                    tokenizer,
+                    train_on,
+                    metadata or {},
+                    written,
+                    format == "preference",
                 )
         return {"records": count}
 

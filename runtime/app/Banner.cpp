@@ -107,17 +107,21 @@ void addSteps(Banner &banner, const Config &config, const Executor &executor,
   const double epochs = static_cast<double>(trainer.plannedSamples()) /
                         static_cast<double>(trainer.samplesPerEpoch());
   banner.add("batch", manifest.describeBatch(batch, executor.mesh()));
+  const bool pairs = config.is(keys::train::objective, "dpo");
+  if (pairs)
+    banner.add(strFormat("a step has {}, {}", formatCount(batch, "pair"),
+                         trainer.packsPairs() ? "packed into as few of those sequences as hold them"
+                                              : "each in a sequence of its own"));
   banner.add("length", strFormat("{} = {} = {:.2f} epochs", formatCount(steps, "step"),
-                                 formatCount(steps * batch * manifest.sequence, "token"), epochs));
+                                 pairs ? formatCount(steps * batch, "pair")
+                                       : formatCount(steps * batch * manifest.sequence, "token"),
+                                 epochs));
 }
 
 void addOptimizer(Banner &banner, const Config &config) {
-  const double clip = config[keys::optimizer::clip];
   const double warmup = config[keys::optimizer::warmupSteps];
-  banner.add("optimizer",
-             strFormat("{}{}{}", OptimizerScalars(config).description,
-                       config[keys::optimizer::decayVectors] ? " on every tensor, " : ", ",
-                       clip > 0 ? strFormat("clip {:g}", clip) : "no clipping"));
+  for (const std::string &line : OptimizerScalars::describe(config))
+    banner.add("optimizer", line);
   banner.add("rate", Schedule(config).describe());
   if (warmup > 0 && warmup >= static_cast<double>(config[keys::train::steps]))
     banner.add("warning: the run ends before its warm-up does");

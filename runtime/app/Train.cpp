@@ -10,6 +10,7 @@
 #include "runtime/train/Loop.h"
 #include "runtime/train/RunLock.h"
 #include "runtime/train/RunWriter.h"
+#include "runtime/train/TeacherWeights.h"
 #include "runtime/train/Weights.h"
 #include "support/base/Format.h"
 #include "support/base/Json.h"
@@ -45,6 +46,9 @@ private:
   Corpus loadCorpus(const History &history) const;
   /// Loads the initial weights of a new run.
   RunBase start(Trainer &trainer) const;
+  /// Loads the run's reference log-probabilities, and has the starting model give those that are
+  /// missing. Returns whether any were. Throws `Stopped`.
+  bool completeReferences(Trainer &trainer, const History::Continuation &next) const;
   void prepareFolder(const Corpus &corpus, const History::Continuation &next);
   /// Checks an output path. Returns nullopt on every rank but 0. Throws `InputError`.
   std::optional<Output> openOutput(const char *option, const fs::path &file,
@@ -75,6 +79,7 @@ int TrainingJob::train() {
         strFormat("--checkpoint {}: {} holds no run to resume; give --out the run's folder",
                   *request.checkpoint, run));
   const Corpus corpus = loadCorpus(history);
+  requireSameTokens(config, corpus.tokenizer);
   History::Continuation next = history.continueWith(config, corpus, request.allowedChanges);
   for (const auto &[key, fingerprint] : next.fingerprints)
     requireSame(job, strFormat("the fingerprint of '{}'", key), fingerprint);
@@ -104,12 +109,24 @@ int TrainingJob::train() {
       debugs ? openOutput("'debug.gradients'", config[keys::debug::gradients], "gradients")
              : std::nullopt;
 
+  if (first)
+    Tracker::requireClient(config);
+
   Stopper stopper(job, config, stopwatch);
   if (config[keys::cuda::graphs])
     executor.useRecordings(first ? console : stderr);
   // Wait for slow ranks at a barrier, which has no timeout, rather than in a collective, which has.
   job.barrier();
   Trainer trainer(executor, config, corpus, stopper, next.endSample);
+  if (!next.checkpoint)
+    next.base = start(trainer);
+  bool hasNewReferences = false;
+  try {
+    hasNewReferences = completeReferences(trainer, next);
+  } catch (const Stopped &) {
+    say("stopped while the reference model was scoring the pairs, so no step was taken");
+    return stoppedStatus;
+  }
   Fingerprints fingerprints = next.fingerprints;
   double bestLoss = INFINITY;
   if (corpus.validation) {
@@ -119,8 +136,6 @@ int TrainingJob::train() {
   }
   if (next.checkpoint)
     trainer.resume(*next.checkpoint, next.base);
-  else
-    next.base = start(trainer);
   job.barrier();
 
   const SaveMode saveMode = SaveMode::choose(executor, config);
@@ -135,6 +150,8 @@ int TrainingJob::train() {
   if (banner) {
     say(banner->toText());
     prepareFolder(corpus, next);
+    if (hasNewReferences)
+      trainer.references.save(run / runFiles::references);
     writeFileAtomically(run / runFiles::banner, banner->toJson());
   }
   // From here on, the base's files need not stay open.
@@ -206,6 +223,38 @@ RunBase TrainingJob::start(Trainer &trainer) const {
   if (base.record())
     requireSame(job, "the fingerprint of the base model", base.record()->fingerprint);
   return base;
+}
+
+bool TrainingJob::completeReferences(Trainer &trainer, const History::Continuation &next) const {
+  if (next.checkpoint)
+    trainer.references.load(job, run / runFiles::references);
+  const auto loadStartingModel = [&] {
+    const auto started = next.checkpoint->fingerprints.find(keys::model::from);
+    const fs::path from = loadsWeights(config) ? config[keys::model::from] : "";
+    if (!from.empty() && (!isPresent(from) || started == next.checkpoint->fingerprints.end() ||
+                          SavedModel::fingerprintOf(from) != started->second))
+      throw InputError(strFormat("{} lacks some of the pairs, and '{}' no longer has the weights "
+                                 "that the run started from, which are their reference; restore "
+                                 "those, or start a new run",
+                                 run / runFiles::references, keys::model::from));
+    trainer.start(StartingWeights::of(executor.manifest(), config));
+  };
+  const Stopwatch scoring;
+  const size_t known = trainer.references.byPair.size();
+  bool began = false;
+  trainer.addReferences([&] {
+    if (std::exchange(began, true))
+      return;
+    if (next.checkpoint)
+      loadStartingModel();
+    say("scoring the pairs with the starting model, which is their reference...");
+  });
+  if (began)
+    say(strFormat(
+        "scored {} in {}",
+        formatCount(static_cast<int64_t>(trainer.references.byPair.size() - known), "pair"),
+        formatDuration(scoring.seconds())));
+  return began;
 }
 
 void TrainingJob::prepareFolder(const Corpus &corpus, const History::Continuation &next) {

@@ -150,11 +150,19 @@ MicroBatch::MicroBatch(int64_t samples, int64_t sequence, std::span<const BoundI
 void MicroBatch::fill(const SampleStream &stream, int64_t first, int64_t count) {
   for (int64_t row = 0; row < count; ++row) {
     stream.read(first + row, sample);
-    for (auto &[bound, values] : contents)
-      std::ranges::copy(bound.input->of(sample), values.begin() + row * sequence);
+    setRow(row, sample);
   }
+  padFrom(count);
+}
+
+void MicroBatch::setRow(int64_t row, const Sample &sample) {
   for (auto &[bound, values] : contents)
-    std::fill(values.begin() + count * sequence, values.end(), bound.input->padding);
+    std::ranges::copy(bound.input->of(sample), values.begin() + row * sequence);
+}
+
+void MicroBatch::padFrom(int64_t row) {
+  for (auto &[bound, values] : contents)
+    std::fill(values.begin() + row * sequence, values.end(), bound.input->padding);
 }
 
 int64_t MicroBatch::countTargets(const SampleStream &stream, int64_t first, int64_t count) {

@@ -48,6 +48,9 @@ public:
   /// Reads `count` samples from position `first` on, and pads with rows that are not counted.
   /// Allocates nothing.
   void fill(const SampleStream &stream, int64_t first, int64_t count);
+  // The two parts of `fill`.
+  void setRow(int64_t row, const Sample &sample);
+  void padFrom(int64_t row);
   /// Counts the targets that are not ignored in `count` samples from position `first` on. `count`
   /// may exceed the micro-batch size. Does not change `tensors()`.
   int64_t countTargets(const SampleStream &stream, int64_t first, int64_t count);

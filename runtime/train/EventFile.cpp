@@ -1,12 +1,12 @@
-// The few protobuf messages that scalars need, in TFRecord frames.
+// The few protobuf messages that scalars and texts need, in TFRecord frames.
 #include "runtime/train/EventFile.h"
 
 #include "support/base/Crc32c.h"
 #include "support/base/Format.h"
+#include "support/base/Stopwatch.h"
 
 #include <bit>
 #include <charconv>
-#include <chrono>
 #include <cmath>
 #include <cstring>
 
@@ -18,18 +18,16 @@ namespace {
 
 // Each field's number and wire type.
 constexpr char eventWallTime = 0x09, eventStep = 0x10, eventFileVersion = 0x1A, eventSummary = 0x2A,
-               eventSessionLog = 0x3A, summaryValue = 0x0A, valueTag = 0x0A, valueSimple = 0x15;
-constexpr std::string_view sessionStart = "\x08\x01";
-
-double now() {
-  return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
-}
+               eventSessionLog = 0x3A, summaryValue = 0x0A, valueTag = 0x0A, valueSimple = 0x15,
+               valueTensor = 0x42, valueMetadata = 0x4A, tensorString = 0x42;
+constexpr std::string_view sessionStart = "\x08\x01", tensorOfStrings = "\x08\x07",
+                           ofTextPlugin = "\x0A\x06\x0A\x04text";
 
 /// Returns a file name that sorts after the existing event files, even if the clock has gone back.
 /// Readers take the files in name order.
 fs::path nextFile(const fs::path &folder) {
   constexpr std::string_view prefix = "events.out.tfevents.";
-  auto seconds = static_cast<int64_t>(now());
+  auto seconds = static_cast<int64_t>(secondsSinceEpoch());
   for (const fs::path &entry : listFolder(folder)) {
     const std::string name = entry.filename();
     uint32_t earlier = 0;
@@ -84,11 +82,22 @@ void EventFile::write(int64_t step, std::span<const Scalar> scalars) {
   writeEvent(step, eventSummary, summary);
 }
 
+void EventFile::writeText(int64_t step, std::string_view tag, std::string_view markdown) {
+  std::string tensor(tensorOfStrings), value;
+  appendField(tensor, tensorString, markdown);
+  appendField(value, valueTag, tag);
+  appendField(value, valueTensor, tensor);
+  appendField(value, valueMetadata, ofTextPlugin);
+  summary.clear();
+  appendField(summary, summaryValue, value);
+  writeEvent(step, eventSummary, summary);
+}
+
 void EventFile::writeEvent(int64_t step, char tag, std::string_view contents) {
   constexpr size_t lengthBytes = 8, headerBytes = 12;
   record.assign(headerBytes, '\0');
   record += eventWallTime;
-  appendFixed(record, now());
+  appendFixed(record, secondsSinceEpoch());
   record += eventStep;
   appendVarint(record, step);
   appendField(record, tag, contents);

@@ -1,4 +1,4 @@
-// Writes scalars for TensorBoard.
+// Writes scalars and texts for TensorBoard.
 #pragma once
 
 #include "support/system/Files.h"
@@ -20,6 +20,8 @@ public:
 
   /// Writes one event, omitting the values that are not finite. Allocates nothing.
   void write(int64_t step, std::span<const Scalar> scalars);
+  /// Writes Markdown for TensorBoard's tab of texts.
+  void writeText(int64_t step, std::string_view tag, std::string_view markdown);
   void sync() { file.sync(); }
 
 private:

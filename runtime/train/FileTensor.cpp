@@ -70,8 +70,9 @@ static std::vector<FileTensor> tensorsWhere(const Manifest &manifest, const auto
 }
 
 std::vector<FileTensor> weightTensors(const Manifest &manifest) {
-  return tensorsWhere(manifest,
-                      [](const StateInfo &state) { return state.kind == StateKind::Parameter; });
+  return tensorsWhere(manifest, [](const StateInfo &state) {
+    return state.kind == StateKind::Parameter && !state.name.starts_with(states::teacherPrefix);
+  });
 }
 
 std::vector<FileTensor> trainedTensors(const Manifest &manifest) {

@@ -30,6 +30,7 @@ struct FileTensor {
 };
 
 // The functions below list tensors in the manifest's order.
+/// The model's own weights, without a teacher's.
 std::vector<FileTensor> weightTensors(const Manifest &manifest);
 /// The weights that are not frozen.
 std::vector<FileTensor> trainedTensors(const Manifest &manifest);

@@ -25,6 +25,10 @@ bool affectsTraining(std::string_view key) {
                                        "lora",
                                        "data",
                                        "optimizer",
+                                       "dpo",
+                                       "objective",
+                                       "distill",
+                                       keys::train::objective,
                                        keys::train::seqLen,
                                        keys::train::seed,
                                        keys::train::globalBatch,
@@ -35,10 +39,11 @@ bool affectsTraining(std::string_view key) {
 
 /// Whether `key` decides which tensors a checkpoint holds, or what they are added to.
 bool shapesCheckpoints(std::string_view key) {
-  const KeyName fixed[]{keys::train::freeze,      keys::lora::rank,
-                        keys::lora::targets,      keys::lora::modulesToSave,
-                        keys::model::quantize,    keys::model::doubleQuantize,
-                        keys::model::quantizeSkip};
+  const KeyName fixed[]{keys::train::freeze,       keys::lora::rank,
+                        keys::lora::targets,       keys::lora::modulesToSave,
+                        keys::model::quantize,     keys::model::doubleQuantize,
+                        keys::model::quantizeSkip, keys::optimizer::kind,
+                        keys::optimizer::graph,    keys::train::objective};
   return std::ranges::any_of(fixed, [key](KeyName each) { return each == key; });
 }
 
@@ -183,13 +188,14 @@ std::vector<History::Change> History::changesTo(const Config &wanted,
       changes.push_back({key, strFormat("the contents of '{}' have changed", key)});
   };
   compareContents(keys::model::from, false);
+  compareContents(keys::distill::teacher, false);
   compareContents(keys::data::tokenizer, false);
   const bool retokenized =
       std::ranges::any_of(KeyNames{keys::data::tokenizer, keys::data::format, keys::data::field,
                                    keys::data::appendEos, keys::data::chatTemplate,
                                    keys::data::trainOn, keys::data::pack, keys::data::tooLong},
                           changed) ||
-      (wanted.is(keys::data::format, "chat") && changed(keys::train::seqLen));
+      (!wanted.is(keys::data::format, "text") && changed(keys::train::seqLen));
   compareContents(keys::data::train,
                   retokenized || changed(keys::data::split) ||
                       wanted.has(keys::data::validation) != config->has(keys::data::validation));
@@ -209,6 +215,8 @@ History::Continuation History::continueWith(const Config &wanted, const Corpus &
     found[keys::model::from] = startFingerprint(wanted);
   if (wanted.has(keys::lora::from))
     found[keys::lora::from] = adapterFingerprint(wanted);
+  if (wanted.has(keys::distill::teacher))
+    found[keys::distill::teacher] = SavedModel::fingerprintOf(wanted[keys::distill::teacher]);
 
   Continuation next{wanted, found, checkpoint, {}, {}};
   Position done;

@@ -36,7 +36,7 @@ Loop::Loop(Executor &executor, const Config &config, Trainer &trainer, Stopper &
   if (resumed)
     savedStep = trainer.position().steps;
   if (executor.job().rank() == 0)
-    metrics.emplace(run, savedStep, executor);
+    metrics.emplace(run, savedStep, executor, config);
   checkpoints.beforeCommit = [this] { metrics->sync(); };
   checkpoints.afterCommit = [this](int64_t step, const auto &folder, double seconds) {
     progress.showText(step,
@@ -51,6 +51,8 @@ bool Loop::run() {
   } catch (const Stopped &cause) {
     progress.showText(trainer.position().steps, "stopping: " + describe(cause, executor.job()));
     save(Saving::LastCheckpoint);
+    if (metrics)
+      metrics->finish();
     return false;
   } catch (...) {
     // The save that is under way is of an earlier step, which did not fail. Other ranks may not
@@ -88,7 +90,7 @@ void Loop::runToEnd() {
   if (start < steps || !kept.tested)
     evaluate(Test);
   if (metrics)
-    metrics->sync();
+    metrics->finish();
 }
 
 StepResult Loop::profiledStep() {

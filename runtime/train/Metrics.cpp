@@ -49,7 +49,12 @@ public:
     add(metric.maxName, metric.max);
   }
 
-  std::string_view finish() { return text += "}\n"; }
+  /// TensorBoard's events have a time of their own.
+  std::string_view finish() {
+    begin("timestamp");
+    append(std::round(secondsSinceEpoch() * 1000) / 1000);
+    return text += "}\n";
+  }
 
   const int64_t step;
 
@@ -96,7 +101,8 @@ static MetricsSoFar readKept(const fs::path &file, std::optional<int64_t> step) 
                                  : MetricsSoFar();
 }
 
-Metrics::Metrics(const fs::path &run, std::optional<int64_t> resumedStep, const Executor &executor)
+Metrics::Metrics(const fs::path &run, std::optional<int64_t> resumedStep, const Executor &executor,
+                 const Config &config)
     : before(readKept(run / runFiles::metrics, resumedStep)),
       file(run / runFiles::metrics, before.bytes), events(run, resumedStep.value_or(-1) + 1),
       executor(executor) {
@@ -107,6 +113,14 @@ Metrics::Metrics(const fs::path &run, std::optional<int64_t> resumedStep, const 
   }
   scalars.reserve(fields);
   text.reserve(fields * 2 * MetricInfo::longestName + elements * longestNumber);
+
+  // Each line is indented, so that no text in the configuration is taken for Markdown.
+  std::string block = "    ";
+  for (const char each : config.toJson())
+    block.append(1, each).append(each == '\n' ? 4 : 0, ' ');
+  events.writeText(resumedStep.value_or(-1) + 1, "configuration", block);
+  if (config.has(keys::log::wandb))
+    tracker.emplace(config, run, before.bytes);
 }
 
 void Metrics::recordStep(const StepResult &result) {
@@ -151,6 +165,12 @@ void Metrics::recordEvaluation(int64_t step, Trainer::Split split, double loss) 
 void Metrics::write(Record &record) {
   events.write(record.step, scalars);
   file.write(record.finish());
+}
+
+void Metrics::finish() {
+  sync();
+  if (tracker)
+    tracker->noteSuccess();
 }
 
 void Metrics::sync() {

@@ -1,7 +1,8 @@
-// Writes the metrics to metrics.jsonl and to a TensorBoard event file.
+// Writes the metrics to metrics.jsonl, which a tracker may follow, and to a TensorBoard event file.
 #pragma once
 
 #include "runtime/train/EventFile.h"
+#include "runtime/train/Tracker.h"
 #include "runtime/train/Trainer.h"
 
 namespace gptc {
@@ -21,7 +22,7 @@ class Metrics {
 public:
   /// Drops the records after `resumedStep`, or all records if the run is not resumed.
   Metrics(const std::filesystem::path &run, std::optional<int64_t> resumedStep,
-          const Executor &executor);
+          const Executor &executor, const Config &config);
 
   const MetricsSoFar &kept() const { return before; }
 
@@ -30,6 +31,8 @@ public:
   /// Flushes the records to disk. Call it before saving a checkpoint, or a power cut could keep the
   /// checkpoint but lose the records of its steps.
   void sync();
+  /// Says that the job has ended as it should, whether it finished or was stopped.
+  void finish();
 
 private:
   class Record;
@@ -38,6 +41,7 @@ private:
   MetricsSoFar before;
   OutputFile file;
   EventFile events;
+  std::optional<Tracker> tracker;
   const Executor &executor;
   std::string text;
   std::vector<Scalar> scalars;

@@ -1,21 +1,31 @@
-// The host's side of each optimizer: the values of the scalars that its formula names. The formulas
-// are in lib/Transforms/Optimizer/Optimizers.cpp.
+// The host's side of the optimizer: the values of the inputs that its formula names.
 #pragma once
 
+#include "runtime/train/Executor.h"
 #include "support/config/Config.h"
 
 #include <functional>
 
 namespace gptc {
 
-struct OptimizerScalars {
-  /// Makes the scalars of the optimizer that `optimizer.kind` names.
-  explicit OptimizerScalars(const Config &config);
+class OptimizerScalars {
+public:
+  OptimizerScalars(Executor &executor, const Config &config);
 
-  std::string description; ///< For the banner.
-  std::vector<std::pair<const char *, double>> constant;
-  /// The scalars that change with each update, as functions of the update's number, from 1.
-  std::vector<std::pair<const char *, std::function<double(int64_t)>>> perUpdate;
+  /// Writes the inputs that never change.
+  void writeConstants() const;
+  /// Writes the others, for the update with this number, from 1. Allocates nothing.
+  void writeFor(int64_t update, double rate) const;
+
+  /// The banner's lines.
+  static std::vector<std::string> describe(const Config &config);
+
+private:
+  using Formula = std::function<double(int64_t update, double rate)>;
+
+  Executor &executor;
+  std::vector<std::pair<const StateInfo *, double>> constants;
+  std::vector<std::pair<const StateInfo *, Formula>> changing;
 };
 
 } // namespace gptc

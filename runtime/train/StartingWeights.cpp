@@ -3,7 +3,6 @@
 #include "support/base/Error.h"
 #include "support/base/Format.h"
 #include "support/config/AdapterFolder.h"
-#include "support/config/ExpertFiles.h"
 #include "support/config/FamilyFiles.h"
 #include "support/config/ModelFolder.h"
 #include "support/contract/Adapters.h"
@@ -47,8 +46,8 @@ StartingWeights StartingWeights::of(const Manifest &manifest, const Config &conf
 }
 
 /// The adapter's tensors for a program whose head is its embedding, called `embedding`.
-static TensorFiles withTiedHead(const AdapterFolder &adapter, const std::string &embedding) {
-  TensorFiles tensors = adapter.tensors();
+static TensorFiles withTiedHead(const AdapterFolder &adapter, TensorFiles tensors,
+                                const std::string &embedding) {
   const bool both = tensors.shapes().contains(ModelFolder::headName) && findEmbedding(tensors);
   if (both ? hasOwnHead(tensors) : adapter.untiesHead())
     throw InputError(strFormat("{}: the adapter's head is not its embedding, and this model has "
@@ -69,11 +68,12 @@ void StartingWeights::addAdapter(const Manifest &manifest, const FamilyKeys &fam
   const bool tied = embedding != all.end() && std::ranges::none_of(all, [](const FileTensor &each) {
                       return each.external.name == ModelFolder::headName;
                     });
-  TensorFiles tensors = tied ? withTiedHead(adapter, embedding->external.name) : adapter.tensors();
-  adoptAdapterNames(tensors, family);
-  nameRouters(tensors, [&](const std::string &name) {
+  TensorFiles tensors = adapter.tensors();
+  adoptAdapterNames(tensors, family, [&](const std::string &name) {
     return std::ranges::any_of(all, [&](const auto &each) { return each.external.name == name; });
   });
+  if (tied)
+    tensors = withTiedHead(adapter, std::move(tensors), embedding->external.name);
 
   if (const std::optional<std::string> shared = findEmbedding(*files);
       !tied && shared && adapter.untiesHead() && !files->shapes().contains(ModelFolder::headName)) {

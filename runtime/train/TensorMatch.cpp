@@ -35,7 +35,7 @@ void addProblem(std::vector<std::string> &problems, const char *kind,
 bool isIgnored(const std::string &name, const Manifest &manifest) {
   // Older versions of transformers saved these, which follow from the configuration.
   return name.ends_with("rotary_emb.inv_freq") ||
-         std::ranges::any_of(manifest.ignoredTensors,
+         std::ranges::any_of(manifest.fileNames.ignored,
                              [&](const std::string &pattern) { return matches(pattern, name); });
 }
 
@@ -59,8 +59,8 @@ bool hasGrown(const FileTensor &tensor, std::vector<int64_t> found,
 } // namespace
 
 std::string withoutPrefix(const std::string &name, const Manifest &manifest) {
-  return name.substr(name.starts_with(manifest.optionalPrefix) ? manifest.optionalPrefix.size()
-                                                               : 0);
+  const std::string &prefix = manifest.fileNames.optionalPrefix;
+  return name.substr(name.starts_with(prefix) ? prefix.size() : 0);
 }
 
 std::map<std::string, std::string> matchTensors(const Manifest &manifest,

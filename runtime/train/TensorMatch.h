@@ -15,6 +15,8 @@ struct LoadOptions {
   bool keepsHead = false;
   /// What to do about weights that do not fit, if not to change the model.
   const char *advice = nullptr;
+  /// The manifest that the tensors are of, if it is not the program's.
+  const Manifest *manifest = nullptr;
 };
 
 /// A tensor's name as files may also spell it.

@@ -3,7 +3,9 @@
 
 #include "runtime/train/Checkpoints.h"
 #include "runtime/train/StageRunner.h"
+#include "runtime/train/TeacherWeights.h"
 #include "runtime/train/Weights.h"
+#include "support/contract/KernelShapes.h"
 
 #include <algorithm>
 #include <cmath>
@@ -22,33 +24,32 @@ Trainer::Trainer(Executor &executor, const Config &config, const Corpus &corpus,
     : executor(executor), config(config), stopper(stopper),
       globalBatch(config[keys::train::globalBatch]), sequence(executor.manifest().sequence),
       totalSteps(config[keys::train::steps]), endSample(endSample), seed(config[keys::train::seed]),
-      scalars(config), schedule(config), random(executor.state(states::random)),
-      targetCount(executor.state(states::targetCount)),
-      learningRate(executor.state(states::learningRate)),
+      blends(corpus.train.isBlend()), scalars(executor, config), schedule(config),
+      random(executor.state(states::random)), targetCount(executor.state(states::targetCount)),
       stepLoss(executor.state(states::stepLoss)), gradNorm(executor.state(states::gradNorm)),
-      training(corpus.train, sequence, shuffleSeed(config)), feeder(executor, config),
+      training(corpus.train, sequence, shuffleSeed(config)), feeder(executor, config, &references),
       graphMetrics(executor) {
-  for (const auto &[name, value] : scalars.perUpdate)
-    perUpdate.push_back(&executor.state(strFormat("{}{}", states::optimizerPrefix, name)));
   if (globalBatch > feeder.stride)
     executor.prepare(Entry::Micro);
   executor.prepare(Entry::Last);
   if (corpus.validation)
     validation.emplace(executor, config, *corpus.validation,
-                       config[keys::eval::batches] * globalBatch);
+                       config[keys::eval::batches] * globalBatch, &references);
   if (corpus.test)
-    test.emplace(executor, config, *corpus.test, INT64_MAX);
+    test.emplace(executor, config, *corpus.test, INT64_MAX, &references);
   if (LossScale::isIn(executor))
     lossScale.emplace(executor, config);
 }
 
 void Trainer::start(const StartingWeights &weights) {
   initializeState(executor, seed, weights.files, weights.options);
+  loadTeacher(executor, config);
   setHyperparameters();
 }
 
 void Trainer::resume(const Checkpoint &checkpoint, const RunBase &base) {
   restoreState(executor, seed, checkpoint, base);
+  loadTeacher(executor, config);
   setHyperparameters();
   if (lossScale)
     lossScale->restore(checkpoint.lossScale);
@@ -57,7 +58,21 @@ void Trainer::resume(const Checkpoint &checkpoint, const RunBase &base) {
 
 double Trainer::validate(const TensorFiles &weights) {
   initializeState(executor, seed, weights);
+  loadTeacher(executor, config);
   return validation->run(nullptr).loss;
+}
+
+void Trainer::addReferences(const std::function<void()> &prepare) {
+  if (!executor.findState(strFormat("{}{}", states::batchPrefix, referencesInput)))
+    return;
+  // The pairs are packed as the steps will pack them, so that the first loss is exact.
+  const int64_t count = blends
+                            ? plannedSamples()
+                            : std::min(plannedSamples(), roundUp(samplesPerEpoch(), globalBatch));
+  Evaluator(executor, config, training, count, &references).addReferences(&stopper, prepare);
+  for (std::optional<Evaluator> *evaluator : {&validation, &test})
+    if (*evaluator)
+      (*evaluator)->addReferences(&stopper, prepare);
 }
 
 void Trainer::setHyperparameters() {
@@ -67,15 +82,12 @@ void Trainer::setHyperparameters() {
     executor.write(*tokens, static_cast<double>(globalBatch * sequence));
   executor.write(executor.state(states::clip), config[keys::optimizer::clip]);
   executor.write(executor.state(states::exposeGradients), 0);
-  for (const auto &[name, value] : scalars.constant)
-    executor.write(executor.state(strFormat("{}{}", states::optimizerPrefix, name)), value);
+  scalars.writeConstants();
 }
 
 double Trainer::prepareUpdate() {
   const double rate = schedule.rate(reached.updates);
-  executor.write(learningRate, rate);
-  for (size_t i = 0; i < perUpdate.size(); ++i)
-    executor.write(*perUpdate[i], scalars.perUpdate[i].second(reached.updates + 1));
+  scalars.writeFor(reached.updates + 1, rate);
   return rate;
 }
 
@@ -113,20 +125,22 @@ StepResult Trainer::step() {
   StepResult result{};
   result.learningRate = prepareUpdate();
 
-  result.targets = accumulate(&stopper);
+  const Batch batch = accumulate(&stopper);
+  const int64_t tokens = sequencesOf(batch) * sequence;
+  result.targets = batch.targets;
   result.step = ++reached.steps;
-  result.tokens = reached.tokens += globalBatch * sequence;
+  result.tokens = reached.tokens += tokens;
   reached.samples += samplesOfStep(reached.samples);
   if (reached.steps < totalSteps)
     prefetch(reached.samples);                    // Overlaps with the step's work on a GPU.
   const double lossSum = executor.read(stepLoss); // Also waits for the device.
-  if (result.targets > 0) {
-    result.loss = lossSum / static_cast<double>(result.targets);
+  if (batch.divisor > 0) {
+    result.loss = lossSum / static_cast<double>(batch.divisor);
     result.gradNorm = executor.read(gradNorm);
     result.skipped = lossScale && !std::isfinite(result.gradNorm);
     reached.updates += !result.skipped;
   }
-  result.reported = graphMetrics.read(globalBatch * sequence, result.targets);
+  result.reported = graphMetrics.read(tokens, batch.divisor);
   if (lossScale) {
     result.lossScale = lossScale->used();
     lossScale->noteStep(*result.lossScale, result.skipped);
@@ -137,7 +151,7 @@ StepResult Trainer::step() {
   result.dataWaitSeconds = dataWaitSeconds;
   result.communicationWaitSeconds = takeCommunicationWait();
   result.seconds = stopwatch.seconds();
-  result.tokensPerSecond = static_cast<double>(globalBatch * sequence) / result.seconds;
+  result.tokensPerSecond = static_cast<double>(tokens) / result.seconds;
   return result;
 }
 
@@ -145,27 +159,33 @@ int64_t Trainer::samplesOfStep(int64_t first) const {
   return std::clamp<int64_t>(endSample - first, 0, globalBatch);
 }
 
-void Trainer::prefetch(int64_t first) {
-  const Stopwatch counting;
-  prefetchedTargets = feeder.countTargets(training, first, samplesOfStep(first));
-  dataWaitSeconds += counting.seconds();
-  feed(first);
+int64_t Trainer::sequencesOf(const Batch &batch) const {
+  return packsPairs() ? std::max<int64_t>(batch.sequences, 1) : globalBatch;
 }
 
-void Trainer::feed(int64_t first) {
+void Trainer::prefetch(int64_t first) {
+  const Stopwatch counting;
+  prefetched = feeder.take(training, first, samplesOfStep(first));
+  dataWaitSeconds += counting.seconds();
+  feed(0);
+}
+
+void Trainer::feed(int64_t round) {
   const Stopwatch reading;
-  feeder.read(training, first, endSample);
+  feeder.read(round);
   dataWaitSeconds += reading.seconds();
   feeder.upload();
 }
 
-int64_t Trainer::accumulate(Stopper *interrupter) {
-  if (!prefetchedTargets)
+Batch Trainer::accumulate(Stopper *interrupter) {
+  if (!prefetched)
     prefetch(reached.samples);
-  const int64_t count = *std::exchange(prefetchedTargets, std::nullopt);
-  executor.write(targetCount, static_cast<double>(count));
+  const Batch batch = *std::exchange(prefetched, std::nullopt);
+  executor.write(targetCount, static_cast<double>(batch.divisor));
 
-  const int64_t microBatches = globalBatch / feeder.stride;
+  // A pipeline's schedule is fixed.
+  const int64_t microBatches =
+      ceilDiv(executor.mesh().pipeline > 1 ? globalBatch : sequencesOf(batch), feeder.stride);
   const auto entryOf = [&](int64_t number) {
     return number + 1 == microBatches ? Entry::Last : Entry::Micro;
   };
@@ -173,7 +193,7 @@ int64_t Trainer::accumulate(Stopper *interrupter) {
   const auto setInputs = [&](int64_t number) {
     const int64_t first = number * feeder.stride;
     if (std::exchange(fed, number) != number)
-      feed(reached.samples + first);
+      feed(number);
     const RandomKey key = randomKey(executor, seed, reached.steps + 1, first + feeder.ownStart);
     executor.upload(random, &key);
   };
@@ -182,7 +202,7 @@ int64_t Trainer::accumulate(Stopper *interrupter) {
     if (interrupter)
       interrupter->pollNow();
     runSchedule(executor, executor.tables().stepSchedule, entryOf, setInputs);
-    return count;
+    return batch;
   }
   for (int64_t number = 0; number < microBatches; ++number) {
     if (interrupter)
@@ -190,11 +210,11 @@ int64_t Trainer::accumulate(Stopper *interrupter) {
     setInputs(number);
     executor.run(entryOf(number));
   }
-  return count;
+  return batch;
 }
 
 Evaluation Trainer::evaluate(Split split) {
-  prefetchedTargets.reset();
+  prefetched.reset();
   return (split == Split::Test ? test : validation)->run(&stopper);
 }
 

@@ -41,12 +41,18 @@ public:
   /// Loads `weights` and returns their validation loss. `start` or `resume` must follow.
   double validate(const TensorFiles &weights);
 
+  /// If the objective needs them, completes `references` for all the pairs that the run will see.
+  /// `prepare` is as for `Evaluator::addReferences`. Throws `Stopped`.
+  void addReferences(const std::function<void()> &prepare);
+  ReferenceLogProbs references;
+
   const Position &position() const { return reached; }
   /// Empty unless the precision is fp16.
   std::map<std::string, double> lossScaleState() const;
   int64_t samplesPerEpoch() const { return training.samplesPerEpoch(); }
   /// The number of samples that the whole run trains on.
   int64_t plannedSamples() const { return std::min(totalSteps * globalBatch, endSample); }
+  bool packsPairs() const { return feeder.pairs() && feeder.pairs()->slots > 1; }
   /// 0 if there is nothing to evaluate.
   int64_t evaluationSamples(Split split = Split::Validation) const;
 
@@ -65,12 +71,13 @@ private:
   /// Writes the inputs of the next update, and returns its learning rate.
   double prepareUpdate();
   int64_t samplesOfStep(int64_t first) const;
-  /// Counts the targets of the step that starts at sample `first`, and uploads this rank's first
-  /// micro-batch.
+  /// Takes the step that starts at sample `first`, and uploads this rank's first micro-batch.
   void prefetch(int64_t first);
-  void feed(int64_t first);
-  /// Runs the next step's micro-batches and its update. Returns the number of counted targets.
-  int64_t accumulate(Stopper *interrupter);
+  void feed(int64_t round);
+  /// Runs the next step's micro-batches and its update.
+  Batch accumulate(Stopper *interrupter);
+  /// The sequences that the step counts as consumed. Only packed pairs take fewer than its samples.
+  int64_t sequencesOf(const Batch &batch) const;
   double takeCommunicationWait();
 
   Executor &executor;
@@ -78,19 +85,19 @@ private:
   Stopper &stopper;
   const int64_t globalBatch, sequence, totalSteps, endSample;
   const uint64_t seed;
+  const bool blends;
   const OptimizerScalars scalars;
   const Schedule schedule;
 
   // Looked up once: a deep model has thousands of states.
-  const StateInfo &random, &targetCount, &learningRate, &stepLoss, &gradNorm;
-  std::vector<const StateInfo *> perUpdate; ///< One for each of `scalars.perUpdate`.
+  const StateInfo &random, &targetCount, &stepLoss, &gradNorm;
 
   SampleStream training;
   Feeder feeder;
   GraphMetrics graphMetrics;
   std::optional<Evaluator> validation, test;
   /// Set while the next step's first micro-batch is already on the device.
-  std::optional<int64_t> prefetchedTargets;
+  std::optional<Batch> prefetched;
   std::optional<LossScale> lossScale;
 
   Position reached;

@@ -148,7 +148,8 @@ void loadSavedModel(Executor &executor, const Config &config, const SavedModel &
 void loadStates(Executor &executor, const std::vector<FileTensor> &tensors,
                 const TensorFiles &files, const LoadOptions &loadOptions) {
   const std::map<std::string, std::string> names =
-      matchTensors(executor.manifest(), tensors, files, loadOptions);
+      matchTensors(loadOptions.manifest ? *loadOptions.manifest : executor.manifest(), tensors,
+                   files, loadOptions);
   std::vector<float> values;
   for (const FileTensor &tensor : tensors) {
     if (!names.contains(tensor.external.name) && tensor.state.quantization != Quantization::None)

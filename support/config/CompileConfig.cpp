@@ -15,7 +15,14 @@ bool CompileConfig::operator[](CompileKey<bool> key) const { return config[key];
 std::string CompileConfig::operator[](CompileKey<std::string> key) const { return config[key]; }
 Numbers CompileConfig::operator[](CompileKey<Numbers> key) const { return config[key]; }
 Strings CompileConfig::operator[](CompileKey<Strings> key) const { return config[key]; }
+NamedIntegers CompileConfig::operator[](CompileKey<NamedIntegers> key) const { return config[key]; }
 
-std::string CompileConfig::graphFile() const { return config[keys::model::graph]; }
+std::string CompileConfig::fileOf(const keys::GraphKeys &graph) const {
+  return config.has(graph.file) ? config[graph.file] : std::string(graph.source);
+}
+
+void CompileConfig::withTeacher(const std::function<void(CompileConfig)> &use) const {
+  use(config.teacher());
+}
 
 } // namespace gptc

@@ -3,6 +3,8 @@
 
 #include "support/config/Keys.h"
 
+#include <functional>
+
 namespace gptc {
 
 class Config;
@@ -29,14 +31,17 @@ public:
   std::string operator[](CompileKey<std::string> key) const;
   Numbers operator[](CompileKey<Numbers> key) const;
   Strings operator[](CompileKey<Strings> key) const;
+  NamedIntegers operator[](CompileKey<NamedIntegers> key) const;
   /// The value, or `otherwise` if the key has none.
   template <typename T>
   T valueOr(CompileKey<T> key, const std::type_identity_t<T> &otherwise) const {
     return has(key) ? (*this)[key] : otherwise;
   }
 
-  /// The path of `model.graph`, for messages. The graph itself is `model.graph_source`.
-  std::string graphFile() const;
+  /// The path of a graph's file, for messages.
+  std::string fileOf(const keys::GraphKeys &graph) const;
+  /// Calls `use` with the configuration of `distill.teacher`.
+  void withTeacher(const std::function<void(CompileConfig)> &use) const;
 
 private:
   bool hasValue(KeyName key) const;

@@ -10,6 +10,7 @@
 #include "support/config/AdapterLayer.h"
 #include "support/config/ConfigLayers.h"
 #include "support/config/HubNames.h"
+#include "support/config/ObjectiveKeys.h"
 #include "support/contract/Adapters.h"
 #include "support/system/Files.h"
 
@@ -76,6 +77,14 @@ void Config::Values::imply() {
   }
   if (stated.contains(keys::model::quantize))
     implied[keys::model::doubleQuantize] = true;
+  implyObjective(stated, implied, origin);
+  nlohmann::json sizes;
+  for (const auto &[key, value] : stated)
+    if (isWithin(key, keys::model::sizes))
+      sizes[key.substr(keys::model::sizes.size() + 1)] = std::get<int64_t>(value);
+  if (!sizes.empty())
+    implied[keys::model::sizes] = OtherJson{printJson(sizes)};
+  implied[keys::optimizer::momentum] = 0.95;
   implied[keys::optimizer::lr] = 6e-4;
   implied[keys::optimizer::minLr] = std::get<double>((*this)[keys::optimizer::lr]) / 10;
   if (const auto *steps = std::get_if<int64_t>(&(*this)[keys::train::steps])) {
@@ -124,6 +133,11 @@ void Config::Values::checkAgreement() const {
   if (integer(keys::lora::rank) && stated.contains(keys::train::freeze))
     refuse(keys::train::freeze, "adds nothing to", keys::lora::rank,
            "LoRA freezes all but 'lora.modules_to_save', so remove it");
+  if (stated.contains(keys::optimizer::momentum) &&
+      !stated.contains(keys::optimizer::graphSource) &&
+      self[keys::optimizer::kind] == SettingValue(std::string("adamw")))
+    refuse(keys::optimizer::momentum, "has no effect with", keys::optimizer::kind,
+           "AdamW has 'optimizer.betas'");
   const int64_t batch = *integer(keys::train::globalBatch);
   if (const int64_t *micro = integer(keys::train::microBatch); micro && batch % *micro != 0)
     refuse(keys::train::microBatch, "does not divide", keys::train::globalBatch,
@@ -203,6 +217,26 @@ static void keepStoredDefaults(Settings &settings, const Config &resumed) {
     settings.try_emplace(scope, resumed[scope]);
 }
 
+/// Records the teacher's model keys, on which the compiled program depends.
+static void describeTeacher(Settings &settings) {
+  const auto teacher = settings.find(keys::distill::teacher);
+  if (teacher == settings.end()) {
+    settings.erase(keys::distill::teacherModel);
+    return;
+  }
+  const std::string path = std::get<std::string>(teacher->second);
+  if (!isPresent(path))
+    throw InputError(strFormat("'{}' is {}, which does not exist; it must be a Hugging Face "
+                               "folder, a run's folder or a hub name",
+                               keys::distill::teacher, path));
+  const std::string assignments[] = {setTo(keys::model::from, printValue(path)),
+                                     setTo(keys::train::seqLen, 1),
+                                     setTo(keys::train::globalBatch, 1)};
+  const std::string json = Config::fromAssignments(assignments, path).toJson();
+  settings[keys::distill::teacherModel] =
+      printSettings(modelKeysOf({parseSettings(json, path), {path, {}}}).settings);
+}
+
 /// Merges `layers`, with `assignments` overriding them and `model.from` as the lowest layer.
 static Settings resolve(std::vector<Layer> layers, std::span<const std::string> assignments,
                         const std::string &origin, const Config *resumed = nullptr,
@@ -242,6 +276,7 @@ static Settings resolve(std::vector<Layer> layers, std::span<const std::string> 
   Settings settings = combine(layers, origin);
   if (resumed)
     keepStoredDefaults(settings, *resumed);
+  describeTeacher(settings);
   return settings;
 }
 
@@ -326,6 +361,29 @@ Config Config::withAssignments(std::span<const std::string> assignments) const {
   return config;
 }
 
+Config Config::withoutObjective() const {
+  Settings settings = values->stated;
+  std::erase_if(settings, [](const auto &setting) { return isObjectiveKey(setting.first); });
+  if (is(keys::data::format, "preference"))
+    settings[keys::data::format] = std::string("chat");
+  Config config;
+  config.values = std::make_shared<Values>(std::move(settings), values->origin);
+  return config;
+}
+
+Config Config::teacher() const {
+  const std::string origin = strFormat("'{}'", keys::distill::teacher);
+  Settings settings = parseSettings((*this)[keys::distill::teacherModel], origin);
+  for (const KeyName key :
+       KeyNames{keys::train::seqLen, keys::train::globalBatch, keys::data::maskDocuments})
+    settings[key] = (*values)[key];
+  return fromJson(printSettings(settings), origin);
+}
+
+static bool isGraphFile(std::string_view key) {
+  return std::ranges::count(keys::allGraphs, key, &keys::GraphKeys::file) != 0;
+}
+
 Config Config::withRunTimeAssignments(std::span<const std::string> assignments) const {
   // An adapter gives compiled keys, so another may take its place only if it gives the same.
   const auto suitsProgram = [&](const SettingValue &folder) {
@@ -340,7 +398,7 @@ Config Config::withRunTimeAssignments(std::span<const std::string> assignments) 
   };
   for (const std::string &assignment : assignments)
     for (const auto &[key, value] : checkLayer(assignmentLayer(assignment), values->family()))
-      if (key == keys::model::graph || (key == keys::lora::from && !suitsProgram(value)) ||
+      if (isGraphFile(key) || (key == keys::lora::from && !suitsProgram(value)) ||
           values->phaseOf(key) == Phase::Compile)
         throw InputError(strFormat("--set: '{}' is compiled into this executable, as {}; give the "
                                    "--set to 'gptc compile' or 'gptc train' instead",
@@ -402,6 +460,22 @@ DataSources Config::operator[](TypedKey<DataSources> key) const {
   return sources;
 }
 
+NamedIntegers Config::operator[](TypedKey<NamedIntegers> key) const {
+  return has(key) ? nlohmann::json::parse(printValue((*values)[key])).get<NamedIntegers>()
+                  : NamedIntegers();
+}
+
+ParameterGroups Config::operator[](TypedKey<ParameterGroups> key) const {
+  ParameterGroups groups;
+  for (const nlohmann::json &entry : nlohmann::json::parse(printValue((*values)[key]))) {
+    const auto number = [&](const char *name) {
+      return entry.contains(name) ? std::optional(entry[name].get<double>()) : std::nullopt;
+    };
+    groups.push_back({entry["parameters"].get<Strings>(), number("lr"), number("weight_decay")});
+  }
+  return groups;
+}
+
 static Settings withValue(Settings settings, std::string_view name, const SettingValue &value,
                           const std::string &origin) {
   const Key *key = findKey(name);
@@ -454,16 +528,24 @@ static std::string summarizeGraph(const SettingValue &source) {
   return strFormat("a graph with checksum {:x}", crc32c(code));
 }
 
+/// The graph whose text `key` holds, or null.
+static const keys::GraphKeys *graphWithSource(std::string_view key) {
+  const auto *found = std::ranges::find(keys::allGraphs, key, &keys::GraphKeys::source);
+  return found == std::end(keys::allGraphs) ? nullptr : found;
+}
+
 static bool differ(std::string_view key, const SettingValue &mine, const SettingValue &theirs) {
-  return key == keys::model::graphSource ? summarizeGraph(mine) != summarizeGraph(theirs)
-                                         : mine != theirs;
+  return graphWithSource(key) ? summarizeGraph(mine) != summarizeGraph(theirs) : mine != theirs;
 }
 
 /// A graph is identified by its source text, not by its file's path.
 static Config::Difference describeDifference(KeyName key, bool compileTime,
                                              const SettingValue &mine, const SettingValue &theirs) {
-  if (key == keys::model::graphSource)
-    return {keys::model::graph, compileTime, summarizeGraph(mine), summarizeGraph(theirs)};
+  if (const keys::GraphKeys *graph = graphWithSource(key))
+    return {graph->file, compileTime, summarizeGraph(mine), summarizeGraph(theirs)};
+  if (key == keys::distill::teacherModel)
+    return {key, compileTime, isNull(mine) ? "null" : "another model",
+            isNull(theirs) ? "null" : "one model"};
   return {key, compileTime, printValue(mine), printValue(theirs)};
 }
 
@@ -494,7 +576,7 @@ std::vector<Config::Difference> Config::differences(const Config &there) const {
   std::vector<Difference> found;
   for (const Key &key : configKeys()) {
     const SettingValue &mine = (*values)[key.name], &theirs = (*there.values)[key.name];
-    if (key.name != keys::model::graph && differ(key.name, mine, theirs) &&
+    if (!isGraphFile(key.name) && differ(key.name, mine, theirs) &&
         values->phaseOf(key.name) != Phase::Export)
       found.push_back(describeDifference(key.name, key.phase == Phase::Compile, mine, theirs));
   }
@@ -509,7 +591,7 @@ std::vector<Config::Difference> Config::differencesFromSource() const {
     return found;
   for (const auto &[key, theirs] : checkLayer(source, values->family()))
     if (const SettingValue &mine = (*values)[key];
-        key != keys::model::graph && !isNull(theirs) && differ(key, mine, theirs))
+        !isGraphFile(key) && !isNull(theirs) && differ(key, mine, theirs))
       found.push_back(describeDifference(findKey(key)->name, true, mine, theirs));
   return found;
 }

@@ -47,6 +47,10 @@ public:
   Config withAssignments(std::span<const std::string> assignments) const;
   /// Like `withAssignments`, but refuses compile-time keys. For an already compiled program.
   Config withRunTimeAssignments(std::span<const std::string> assignments) const;
+  /// The same model, trained or scored on its next tokens.
+  Config withoutObjective() const;
+  /// The model of `distill.teacher`, on this configuration's sequences. Throws `InputError`.
+  Config teacher() const;
 
   /// Whether the key has a value. Optional keys may have none.
   bool has(KeyName key) const;
@@ -61,8 +65,10 @@ public:
   Numbers operator[](TypedKey<Numbers> key) const;
   /// Returns each word once, in the order that the key table lists them, or else sorted.
   Strings operator[](TypedKey<Strings> key) const;
-  /// Empty if the key has no value.
+  // These three are empty if the key has no value.
   DataSources operator[](TypedKey<DataSources> key) const;
+  NamedIntegers operator[](TypedKey<NamedIntegers> key) const;
+  ParameterGroups operator[](TypedKey<ParameterGroups> key) const;
 
   /// Whether the value is a derived default, which `toJson` omits so that it keeps tracking other
   /// keys: `optimizer.min_lr` must still follow a later `--set optimizer.lr`.

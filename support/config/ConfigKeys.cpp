@@ -72,6 +72,7 @@ static std::vector<Key> makeKeys() {
     {model::modelType, familyName(), none, "the model's family"},
     {model::graph, path, none, "a forward graph in the gpt dialect, instead of a family"},
     {model::graphSource, {KeyType::Text}, none, "the text of 'model.graph'"},
+    {model::sizes, {KeyType::Table, 1, maxRows}, none, "the values of the graph's named sizes"},
     {model::vocabSize, rows, none, "the number of token ids"},
     {model::hiddenSize, width, none, "the model's width"},
     {model::intermediateSize, width, none, "the MLP's width"},
@@ -206,7 +207,8 @@ static std::vector<Key> makeKeys() {
     {data::tokenizer, {KeyType::Path, 0, 0, false, {"char", "byte"}}, none,
      "how text becomes tokens", "a word, a hub name, or the path of tokenizer files",
      "`model.from`'s, else `char` for text"},
-    {data::format, oneOf({"text", "chat"}), none, "whether records are texts or conversations",
+    {data::format, oneOf({"text", "chat", "preference"}), none,
+     "whether records are texts, conversations or preference pairs",
      "see [Conversations](conversations.md)", "by the first record's fields; `text` if `data.field` is set"},
     {data::field, {KeyType::Text}, none, "the field of each record that holds the text", "", "`text`"},
     {data::appendEos, flag, none, "whether a token ends each document", "",
@@ -216,7 +218,7 @@ static std::vector<Key> makeKeys() {
     {data::chatTemplate, path, none, "a Jinja file that turns a conversation into text", "", "the model's"},
     {data::trainOn, oneOf({"answers", "all"}), "answers"s, "which tokens of a conversation are targets",
      "an answer includes the token that ends its turn"},
-    {data::pack, flag, true, "whether several whole conversations share a sequence"},
+    {data::pack, flag, true, "whether several whole conversations or pairs share a sequence"},
     {data::tooLong, oneOf({"refuse", "truncate", "drop"}), "refuse"s,
      "what to do with a conversation that is longer than 'train.seq_len'"},
     {data::maskDocuments, flag, none, "whether attention stays inside a document",
@@ -227,9 +229,12 @@ static std::vector<Key> makeKeys() {
 
     {train::seqLen, rows, none, "the number of tokens in a sequence", "", "required"},
     {train::globalBatch, rows, none, "the number of sequences in an optimizer step",
-     "over all devices", "required"},
+     "over all devices; for preference data, the number of pairs", "required"},
     {train::microBatch, integer(1, maxRows, {"auto"}), "auto"s,
      "the number of sequences that a device computes at a time", "a divisor of the global batch"},
+    {train::objective, oneOf({"next_token", "dpo", "distill"}), none, "what training minimizes",
+     "see [DPO](../guide/preferences.md) and [Distillation](../guide/distillation.md)",
+     "`dpo` for preference data, `distill` with a teacher, else `next_token`"},
     {train::freeze, {KeyType::Texts}, none, "globs of the parameters that are not trained",
      "see [Freezing](models.md#freezing)"},
     {train::precision, oneOf({"fp32", "bf16", "fp16", "fp8"}), none, "the activations' type",
@@ -254,7 +259,26 @@ static std::vector<Key> makeKeys() {
      "the exit status is then 75"},
     {train::seed, integer(0, 0x1p63), int64_t{1337}, "the seed of every random choice"},
 
-    {optimizer::kind, oneOf({"adamw"}), "adamw"s, "the rule that updates the weights"},
+    {dpo::beta, positive, none, "how strongly DPO holds the model to its reference", "", "0.1"},
+
+    {objective::graph, path, none, "a loss over preference pairs in the gpt dialect, instead of DPO's",
+     "see [Your own objective](../guide/preferences.md#your-own-objective)"},
+    {objective::graphSource, {KeyType::Text}, none, "the text of 'objective.graph'", "gptc fills it in"},
+
+    {distill::teacher, path, none, "the frozen model to learn from",
+     "a hub name, a Hugging Face folder or a run's folder", "required to distill"},
+    {distill::teacherModel, {KeyType::Text}, none, "the teacher's model keys, as JSON", "gptc fills it in"},
+    {distill::temperature, {KeyType::Number, 1e-3, 1e3}, none, "divides both models' logits", "", "1"},
+    {distill::weight, {KeyType::Number, 0, 1}, none, "the teacher's share of the loss",
+     "the data's own targets have the rest", "0.5"},
+
+    {optimizer::kind, oneOf({"adamw", "muon"}), "adamw"s, "the rule that updates the weights",
+     "see [Optimizers](../guide/optimizers.md)"},
+    {optimizer::graph, path, none, "an update rule in the gpt dialect, instead of AdamW's"},
+    {optimizer::graphSource, {KeyType::Text}, none, "the text of 'optimizer.graph'", "gptc fills it in"},
+    {optimizer::groups, {KeyType::Groups, 0, nonNegative.most}, none,
+     "rates and weight decay for some of the parameters",
+     "a list of objects with `parameters`, which are globs, and `lr` or `weight_decay`"},
     {optimizer::lr, nonNegative, none, "the peak learning rate", "",
      "6e-4; required when weights are loaded"},
     {optimizer::schedule,
@@ -277,6 +301,7 @@ static std::vector<Key> makeKeys() {
      "`min_lr` cuts the curve off", "`min_lr`"},
     {optimizer::betas, {KeyType::NumberPair, 0, 1, true}, std::vector{0.9, 0.95},
      "the decay of AdamW's two moments"},
+    {optimizer::momentum, probability, none, "the decay of Muon's momentum", "", "0.95"},
     {optimizer::eps, positive, 1e-8, "added to AdamW's denominator"},
     {optimizer::weightDecay, nonNegative, 0.1, "the weight decay, which applies to matrices"},
     {optimizer::decayVectors, flag, false, "whether gains and biases decay as well"},
@@ -376,6 +401,8 @@ static std::vector<Key> makeKeys() {
     {eval::batches, steps, int64_t{20}, "the number of global batches in an evaluation",
      "0 turns evaluation off"},
     {log::every, integer(1, maxSteps), int64_t{10}, "the steps between console lines"},
+    {log::wandb, {KeyType::Text}, none, "the Weights & Biases project that tracks the run",
+     "`project` or `entity/project`"},
 
     {checkpoint::enabled, flag, true, "whether any weights are saved",
      "false also leaves out the final ones, for runs that are only timed"},
@@ -420,7 +447,9 @@ std::span<const Key> configKeys() {
 
 const Key *findKey(std::string_view name) {
   const std::span<const Key> keys = configKeys();
-  const auto key = std::ranges::find(keys, name, &Key::name);
+  const auto key = std::ranges::find_if(keys, [&](const Key &each) {
+    return each.type.kind == KeyType::Table ? isWithin(name, each.name) : each.name == name;
+  });
   return key == keys.end() ? nullptr : &*key;
 }
 
@@ -458,6 +487,8 @@ const Key *findKeyOfOtherTools(std::string_view name) {
       {"lora_target_modules", keys::lora::targets},
       {"load_in_4bit", keys::model::quantize},
       {"init_from", keys::model::from},
+      {"wandb_project", keys::log::wandb},
+      {"teacher_model_name_or_path", keys::distill::teacher},
   };
   for (const auto &[theirs, ours] : spellings)
     if (name == theirs)

@@ -30,7 +30,9 @@ struct KeyType {
     Text,
     Texts, ///< A set of any strings.
     Path,
-    Sources
+    Sources,
+    Table, ///< `NamedIntegers`.
+    Groups
   };
 
   Kind kind;
@@ -70,6 +72,10 @@ struct KeyType {
       return std::is_same_v<T, Strings>;
     case Sources:
       return std::is_same_v<T, DataSources>;
+    case Table:
+      return std::is_same_v<T, NamedIntegers>;
+    case Groups:
+      return std::is_same_v<T, ParameterGroups>;
     }
     return false;
   }
@@ -96,7 +102,7 @@ struct Key {
 
 std::span<const Key> configKeys();
 
-/// Null for an unknown name.
+/// Null for an unknown name. A member of a `Table` gives the table's key.
 const Key *findKey(std::string_view name);
 
 /// The key that other trainers call `name`, or null.

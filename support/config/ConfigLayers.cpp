@@ -28,7 +28,8 @@ bool isStartKey(std::string_view name) {
 }
 
 bool isGraphKey(std::string_view name) {
-  return name == keys::model::graph || name == keys::model::graphSource;
+  return name == keys::model::graph || name == keys::model::graphSource ||
+         isWithin(name, keys::model::sizes);
 }
 
 /// Reads a graph's source, which is then stored in the configuration. That way a run, its
@@ -199,7 +200,8 @@ void letGraphReplaceFamily(std::span<Layer> layers) {
     return;
   for (Layer &below : std::span(layers.begin(), top.base() - 1))
     std::erase_if(below.settings, [](const auto &setting) {
-      return isWithin(setting.first, "model") && !isStartKey(setting.first);
+      return isWithin(setting.first, "model") && !isStartKey(setting.first) &&
+             !isWithin(setting.first, keys::model::sizes);
     });
   const SettingValue graph = std::string("graph"), type = topValue(layers, keys::model::modelType);
   if (!isNull(type) && type != graph)
@@ -228,7 +230,8 @@ Settings checkLayer(const Layer &layer, const FamilyKeys &family) {
           checked.try_emplace(key);
     if (const Key *key = findFamilyKey(spelling, family)) {
       const SettingValue value = checkValue(*key, spelling, written, layer.origin);
-      SettingValue &held = checked[std::string(key->name)];
+      SettingValue &held =
+          checked[key->type.kind == KeyType::Table ? spelling : std::string(key->name)];
       if (isNull(held))
         held = value;
       else if (!isNull(value) && value != held)
@@ -240,8 +243,11 @@ Settings checkLayer(const Layer &layer, const FamilyKeys &family) {
       refuseUnknown(spelling, &family, layer.origin);
     }
   }
-  if (const auto graph = checked.find(keys::model::graph); graph != checked.end()) {
-    SettingValue &source = checked[keys::model::graphSource];
+  for (const auto &[file, text] : keys::allGraphs) {
+    const auto graph = checked.find(file);
+    if (graph == checked.end())
+      continue;
+    SettingValue &source = checked[text];
     if (isNull(graph->second))
       source = {};
     else if (isNull(source))
@@ -253,7 +259,7 @@ Settings checkLayer(const Layer &layer, const FamilyKeys &family) {
 void overlay(Settings &below, const Settings &above) {
   for (const auto &[key, value] : above) {
     if (isNull(value))
-      below.erase(key);
+      std::erase_if(below, [name = key](const auto &each) { return isWithin(each.first, name); });
     else
       below[key] = value;
   }

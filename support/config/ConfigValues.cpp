@@ -160,6 +160,31 @@ std::optional<SettingValue> toSources(const OtherJson &written, const Origin &or
   return OtherJson{printJson(list)};
 }
 
+/// Converts each entry's `parameters` to a list. An empty list of groups becomes null.
+std::optional<SettingValue> toGroups(const KeyType &type, const SettingValue &value,
+                                     const Origin &origin) {
+  nlohmann::json list = parseJson(printValue(value), origin.name, JsonComments::Refused);
+  if (!list.is_array())
+    return std::nullopt;
+  for (nlohmann::json &group : list) {
+    if (!group.contains("parameters") || group.size() < 2)
+      return std::nullopt;
+    for (const auto &item : group.items()) {
+      nlohmann::json &member = item.value();
+      if (item.key() == "parameters") {
+        const std::optional<SettingValue> globs = toTexts(OtherJson{printJson(member)}, origin);
+        if (!globs || isNull(*globs))
+          return std::nullopt;
+        member = nlohmann::json::parse(printValue(*globs));
+      } else if ((item.key() != "lr" && item.key() != "weight_decay") || !member.is_number() ||
+                 !inRange(type, member)) {
+        return std::nullopt;
+      }
+    }
+  }
+  return list.empty() ? SettingValue() : OtherJson{printJson(list)};
+}
+
 std::optional<SettingValue> convert(const KeyType &type, const SettingValue &value,
                                     const Origin &origin) {
   const auto *text = std::get_if<std::string>(&value);
@@ -173,7 +198,10 @@ std::optional<SettingValue> convert(const KeyType &type, const SettingValue &val
       return value;
     break;
   case KeyType::Integer:
+  case KeyType::Table:
     return toInteger(type, value);
+  case KeyType::Groups:
+    return toGroups(type, value, origin);
   case KeyType::Steps:
     return toInteger(type, value) ? toInteger(type, value) : toNumber(type, value);
   case KeyType::Size:
@@ -227,7 +255,10 @@ std::string describe(const KeyType &type) {
   switch (type.kind) {
   case KeyType::Flag:
     return strFormat("{}true or false", type.words.empty() ? "" : words + ", ");
+  case KeyType::Groups:
+    return R"(a list such as [{"parameters": ["*norm*"], "lr": 1e-4, "weight_decay": 0}])";
   case KeyType::Integer:
+  case KeyType::Table:
     return strFormat("{}an integer from {:g} to {}", type.words.empty() ? "" : words + " or ",
                      type.least,
                      formatCount(type.most < 0x1p63 ? static_cast<int64_t>(type.most) : INT64_MAX));
@@ -305,6 +336,11 @@ SettingValue checkValue(const Key &key, std::string_view spelling, const Setting
                         const Origin &origin) {
   if (isNull(value))
     return value;
+  if (key.type.kind == KeyType::Table && spelling == key.name) {
+    if (value != SettingValue(OtherJson{"{}"}))
+      throw InputError(strFormat("{}: '{}' must be an object of integers", origin.name, spelling));
+    return {};
+  }
   if (std::optional<SettingValue> converted = convert(key.type, value, origin))
     return *converted;
   const auto *text = std::get_if<std::string>(&value);

@@ -52,8 +52,10 @@ void adoptOwnNames(TensorFiles &files, const FamilyKeys &family) {
   reshapeConvolutions(files, family, /*toPublished=*/false);
 }
 
-void adoptAdapterNames(TensorFiles &files, const FamilyKeys &family) {
+void adoptAdapterNames(TensorFiles &files, const FamilyKeys &family,
+                       const std::function<bool(const std::string &)> &isOwnName) {
   adoptOwnNames(files, family);
+  nameRouters(files, isOwnName);
   for (const std::string &name : files.shapes() | std::views::keys)
     for (const std::string &start : family.files.others)
       if (name.starts_with(start))

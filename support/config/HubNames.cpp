@@ -18,6 +18,10 @@ void replaceHubNames(std::span<Layer> layers, const Config *resumed, HubFiles fi
     auto &name = std::get<std::string>(layer->settings[keys::data::tokenizer]);
     name = downloadFromHub(name, HubFiles::WithoutWeights).folder;
   }
+  if (Layer *layer = layerWithHubName(layers, keys::distill::teacher)) {
+    auto &name = std::get<std::string>(layer->settings[keys::distill::teacher]);
+    name = downloadFromHub(name, files).folder;
+  }
   // A name and a commit describe only the `model.from` of their own layer.
   for (Layer &layer : layers)
     if (layer.settings.contains(keys::model::from))

@@ -17,6 +17,7 @@ inline constexpr CompileKey<Strings> quantizeSkip{"model.quantize_skip"};
 inline constexpr CompileKey<std::string> modelType{"model.model_type"};
 inline constexpr RunKey<std::string> graph{"model.graph"};
 inline constexpr CompileKey<std::string> graphSource{"model.graph_source"};
+inline constexpr CompileKey<NamedIntegers> sizes{"model.sizes"};
 inline constexpr CompileKey<int64_t> vocabSize{"model.vocab_size"};
 inline constexpr CompileKey<int64_t> hiddenSize{"model.hidden_size"};
 inline constexpr CompileKey<int64_t> intermediateSize{"model.intermediate_size"};
@@ -138,6 +139,7 @@ namespace train {
 inline constexpr CompileKey<int64_t> seqLen{"train.seq_len"};
 inline constexpr CompileKey<int64_t> globalBatch{"train.global_batch"};
 inline constexpr CompileKey<int64_t> microBatch{"train.micro_batch"};
+inline constexpr CompileKey<std::string> objective{"train.objective"};
 inline constexpr CompileKey<Strings> freeze{"train.freeze"};
 inline constexpr CompileKey<std::string> precision{"train.precision"};
 inline constexpr CompileKey<bool> tf32{"train.tf32"};
@@ -153,8 +155,28 @@ inline constexpr RunKey<double> maxMinutes{"train.max_minutes"};
 inline constexpr RunKey<int64_t> seed{"train.seed"};
 } // namespace train
 
+namespace dpo {
+inline constexpr CompileKey<double> beta{"dpo.beta"};
+} // namespace dpo
+
+namespace objective {
+inline constexpr RunKey<std::string> graph{"objective.graph"};
+inline constexpr CompileKey<std::string> graphSource{"objective.graph_source"};
+} // namespace objective
+
+namespace distill {
+inline constexpr RunKey<std::string> teacher{"distill.teacher"};
+inline constexpr CompileKey<std::string> teacherModel{"distill.teacher_model"};
+inline constexpr CompileKey<double> temperature{"distill.temperature"};
+inline constexpr CompileKey<double> weight{"distill.weight"};
+} // namespace distill
+
 namespace optimizer {
 inline constexpr CompileKey<std::string> kind{"optimizer.kind"};
+inline constexpr RunKey<std::string> graph{"optimizer.graph"};
+inline constexpr CompileKey<std::string> graphSource{"optimizer.graph_source"};
+inline constexpr CompileKey<ParameterGroups> groups{"optimizer.groups"};
+inline constexpr RunKey<double> momentum{"optimizer.momentum"};
 inline constexpr RunKey<double> lr{"optimizer.lr"};
 inline constexpr RunKey<std::string> schedule{"optimizer.schedule"};
 inline constexpr RunKey<double> minLr{"optimizer.min_lr"};
@@ -236,6 +258,7 @@ inline constexpr RunKey<int64_t> batches{"eval.batches"};
 
 namespace log {
 inline constexpr RunKey<int64_t> every{"log.every"};
+inline constexpr RunKey<std::string> wandb{"log.wandb"};
 } // namespace log
 
 namespace checkpoint {
@@ -263,5 +286,15 @@ inline constexpr CompileKey<bool> sanitize{"debug.sanitize"};
 inline constexpr RunKey<bool> separateBuffers{"debug.separate_buffers"};
 inline constexpr RunKey<std::string> gradients{"debug.gradients"};
 } // namespace debug
+
+/// A key that names a graph's file, and the key that holds the file's text.
+struct GraphKeys {
+  RunKey<std::string> file;
+  CompileKey<std::string> source;
+};
+inline constexpr GraphKeys modelGraph{model::graph, model::graphSource};
+inline constexpr GraphKeys objectiveGraph{objective::graph, objective::graphSource};
+inline constexpr GraphKeys optimizerGraph{optimizer::graph, optimizer::graphSource};
+inline constexpr GraphKeys allGraphs[] = {modelGraph, objectiveGraph, optimizerGraph};
 
 } // namespace gptc::keys

@@ -170,8 +170,6 @@ static const FamilyKeys &exportedFamily(const Config &config) {
             : "the weights are in the model.safetensors of the run or of its checkpoints"));
   };
   const std::string name = config[keys::model::modelType];
-  if (config.has(keys::model::graph))
-    refuse("a model of 'model.graph'");
   const FamilyKeys &own = familyKeys(name);
   if (!config.has(keys::model::numLocalExperts))
     return own;

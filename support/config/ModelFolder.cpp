@@ -223,6 +223,11 @@ ModelFolder::ModelFolder(const fs::path &path) {
                                "'lora.from'. For a model, merge it with 'gptc export'",
                                folder / AdapterFolder::configName));
   file = folder.empty() ? path : folder / configName;
+  if (!folder.empty() && !isPresent(file) && isPresent(folder / graphName)) {
+    file = folder / graphName;
+    config = Json::object();
+    return;
+  }
   config = parseJson(fromPythonJson(readConfiguration(file)), file, JsonComments::Allowed);
   if (!config.is_object())
     throw InputError(strFormat("{}: expected a JSON object, found {}", file, config.type_name()));
@@ -242,6 +247,10 @@ const FamilyKeys *ModelFolder::familyIfKnown() const {
 
 const FamilyKeys &ModelFolder::family() const {
   const KeyName key = keys::model::modelType;
+  if (file.filename() == graphName)
+    throw InputError(strFormat("{} is the export of a graph; use it in a configuration, with '{}' "
+                               "set to it and '{}' to {}",
+                               folder, keys::model::from, keys::model::graph, file));
   if (config.value("model_type", Json()).is_null())
     throw InputError(strFormat(
         "{}: 'model_type' is missing; 'model.from' needs a Hugging Face config.json", file));

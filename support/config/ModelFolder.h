@@ -15,6 +15,8 @@ namespace gptc {
 class ModelFolder {
 public:
   static constexpr const char *configName = "config.json", *headName = "lm_head.weight";
+  /// Stands in for config.json in the export of a `model.graph`.
+  static constexpr const char *graphName = "model.mlir";
 
   /// Takes a folder, or a config.json, which stands for a model without weights.
   explicit ModelFolder(const std::filesystem::path &path);

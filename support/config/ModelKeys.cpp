@@ -96,6 +96,9 @@ void completeModel(const FamilyKeys &family, Settings &settings, const std::stri
   if (family.name != "graph" && settings.contains(keys::model::graphSource))
     throw InputError(
         strFormat("{}: 'model.graph' cannot replace the family of a saved model", origin));
+  for (const auto &[key, value] : settings)
+    if (family.name != "graph" && isWithin(key, keys::model::sizes))
+      throw InputError(strFormat("{}: '{}' has no effect without 'model.graph'", origin, key));
   family.finish(settings, origin);
 }
 

@@ -3,6 +3,7 @@
 
 #include "support/base/Format.h"
 
+#include <map>
 #include <optional>
 
 namespace gptc {
@@ -48,6 +49,16 @@ struct DataSource {
 using DataSources = std::vector<DataSource>;
 using Numbers = std::vector<double>;
 using Strings = std::vector<std::string>;
+/// An object whose members the user names. `--set` takes each as a key of its own.
+using NamedIntegers = std::map<std::string, int64_t>;
+
+/// An entry of `optimizer.groups`.
+struct ParameterGroup {
+  Strings globs;
+  std::optional<double> lr, weightDecay;
+};
+using ParameterGroups = std::vector<ParameterGroup>;
+
 /// One id or a list of them. Only an export reads such a key, and it takes the JSON as it is.
 struct TokenIds {};
 

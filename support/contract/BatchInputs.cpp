@@ -5,10 +5,22 @@
 
 namespace gptc {
 
+void Sample::padFrom(int64_t first, bool masksDocuments) {
+  // Each token of padding is a document of its own, which costs attention the least.
+  for (auto i = static_cast<int32_t>(first); i < sequence(); ++i) {
+    tokens[i] = 0;
+    targets[i] = noTarget;
+    documentStarts[i] = masksDocuments ? i : 0;
+    answers[i] = noAnswer;
+  }
+}
+
 std::span<const BatchInput> batchInputs() {
   static constexpr BatchInput inputs[] = {{"tokens", 0, &Sample::tokens},
                                           {"targets", Sample::noTarget, &Sample::targets},
-                                          {"document_starts", 0, &Sample::documentStarts}};
+                                          {"document_starts", 0, &Sample::documentStarts},
+                                          {answersInput, Sample::noAnswer, &Sample::answers, true},
+                                          {referencesInput, 0, &Sample::references, true}};
   return inputs;
 }
 

@@ -32,10 +32,11 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StateInfo, name, kind, parameter, type, shape
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(MetricInfo, name, elements, perTarget)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(MemoryBreakdown, parameters, gradients, optimizer,
                                    inputsAndOutputs, scratch, cache)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FileNames, optionalPrefix, ignored)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest, microBatch, sequence, bytesSent, parameters,
                                    flopsPerToken, flopsPerTokenFullAttention, memory, hostMemory,
                                    stepSeconds, checkpointCopyBytes, checkpointCopyFits, plan,
-                                   choices, state, metrics, optionalPrefix, ignoredTensors)
+                                   choices, state, metrics, fileNames, teacherFileNames)
 
 std::vector<StateBlock> StateInfo::blocksOf(const Mesh &mesh, int rank) const {
   if (!stages.empty() && std::ranges::count(stages, mesh.stageOf(rank)) == 0)
@@ -97,6 +98,22 @@ std::vector<std::string> Manifest::slots() const {
   return names;
 }
 
+Manifest Manifest::ofTeacher() const {
+  const std::string_view prefix = states::teacherPrefix;
+  Manifest teacher;
+  teacher.fileNames = teacherFileNames;
+  for (StateInfo each : state) {
+    if (each.kind != StateKind::Parameter || !each.name.starts_with(prefix))
+      continue;
+    each.name.erase(0, prefix.size());
+    for (ExternalTensor &external : each.externals)
+      if (external.name.starts_with(prefix))
+        external.name.erase(0, prefix.size());
+    teacher.state.push_back(std::move(each));
+  }
+  return teacher;
+}
+
 Manifest Manifest::join(std::vector<Manifest> stages, int own) {
   using enum StateKind;
   std::vector<StateInfo> all;
@@ -124,7 +141,7 @@ bool isReservedStateName(std::string_view name) {
   // clang-format off
   static constexpr std::string_view names[] = {
       states::random, position, "tensor_rank", targetCount, tokenCount,
-      learningRate, clip, stepLoss, gradNorm, evalLoss, nextLogits, lossScale, cleanSteps,
+      clip, stepLoss, gradNorm, evalLoss, nextLogits, lossScale, cleanSteps,
       overflows, scaleWindow, scaleHysteresis, scaleMin, stepLossScale, "loss_sum",
       "gradient_squares", "init", "micro", "last", "eval", "logits", "refresh", "to_host",
       "to_device"};

@@ -95,7 +95,7 @@ inline constexpr const char *standardFields[] = {
     "step", "epoch", "loss", "val_loss", "test_loss", "grad_norm", "lr", "loss_scale", "skipped",
     "tokens", "targets", "step_seconds", "data_wait_seconds", "communication_wait_seconds",
     "tokens_per_second", "tokens_per_second_per_device", "mfu", "mfu_full_attention",
-    "device_bytes_used", "checkpoint_wait_seconds"
+    "device_bytes_used", "checkpoint_wait_seconds", "timestamp"
     // clang-format on
 };
 
@@ -107,6 +107,13 @@ struct MemoryBreakdown {
   int64_t total() const {
     return parameters + gradients + optimizer + inputsAndOutputs + scratch + cache;
   }
+};
+
+/// How the tensors of weights files may differ from a model's.
+struct FileNames {
+  std::string optionalPrefix; ///< Some files leave it out of their names, as "transformer.".
+  /// Tensors that are skipped, without that prefix; `*` matches one component.
+  std::vector<std::string> ignored;
 };
 
 struct Manifest {
@@ -125,16 +132,16 @@ struct Manifest {
   std::vector<std::string> choices;
   std::vector<StateInfo> state;
   std::vector<MetricInfo> metrics;
-  /// A prefix of external names that some files leave out, such as "transformer.".
-  std::string optionalPrefix;
-  /// Tensors of a weights file that are skipped, without that prefix; `*` matches one component.
-  std::vector<std::string> ignoredTensors;
+  FileNames fileNames, teacherFileNames;
 
   /// "micro-batch 2 x accumulation 3 x 2 devices = 12 sequences x ..."
   std::string describeBatch(int64_t globalBatch, const Mesh &mesh) const;
 
   /// The distinct names of the optimizer slots.
   std::vector<std::string> slots() const;
+
+  /// A manifest of the teacher's parameters alone, under the names that its own files have.
+  Manifest ofTeacher() const;
 
   /// The manifest of stage `own`, with the parameters, gradients and slots of all `stages`. They
   /// are in the same order on every stage, and only a stage's own have a place in its arena.
@@ -149,9 +156,11 @@ namespace states {
 /// Every new compiler-defined state must use this prefix. Any other name could collide with a
 /// parameter in users' existing graphs.
 inline constexpr const char *prefix = "gptc.";
-/// The name prefix of the optimizer's scalar inputs.
+/// The name prefix of the optimizer's scalar inputs; see OptimizerInputs.h.
 inline constexpr const char *optimizerPrefix = "gptc.optimizer.";
-// Inputs. The name prefix of the batch inputs, each of which is i32 [microBatch, sequence].
+/// The name prefix of a teacher's parameters, which are frozen and never saved.
+inline constexpr const char *teacherPrefix = "gptc.teacher.";
+// Inputs. The name prefix of the batch inputs, each of which is [microBatch, sequence].
 inline constexpr const char *batchPrefix = "gptc.batch.";
 /// The name prefix of the batch inputs of the `logits` entry point, which are [1, sequence] and
 /// include no targets.
@@ -174,11 +183,10 @@ inline constexpr const char *newTokens = "gptc.new_tokens";
 inline constexpr std::pair<Axes, const char *> ranks[] = {{Axes::Tensor, "tensor_rank"},
                                                           {Axes::Context, "gptc.context_rank"},
                                                           {Axes::Expert, "gptc.expert_rank"}};
-/// The number of counted targets in the global batch.
+/// What the loss is divided by: the global batch's counted targets, or its preference pairs.
 inline constexpr const char *targetCount = "target_count";
 /// The number of tokens in the global batch. Exists only if a metric contributes to the loss.
 inline constexpr const char *tokenCount = "token_count";
-inline constexpr const char *learningRate = "learning_rate";
 inline constexpr const char *clip = "clip"; ///< 0 is off.
 /// If it is 1, `last` overwrites each trained parameter with its gradient.
 inline constexpr const char *exposeGradients = "gptc.expose_gradients";
@@ -186,6 +194,9 @@ inline constexpr const char *exposeGradients = "gptc.expose_gradients";
 inline constexpr const char *stepLoss = "step_loss"; ///< After `last`: summed over the step.
 inline constexpr const char *gradNorm = "grad_norm"; ///< After `last`: before clipping.
 inline constexpr const char *evalLoss = "eval_loss"; ///< After `eval`: summed over the call.
+/// After `eval`, for preference pairs: [microBatch, 2 × the pairs that a row can hold, 1]. The
+/// summed log-probabilities of a row's chosen answers, and then of its rejected ones.
+inline constexpr const char *answerLogProbs = "gptc.answer_log_probs";
 /// After `count_targets`, in a program that has it: summed over the call.
 inline constexpr const char *countedTargets = "gptc.counted_targets";
 /// After `logits` or `decode`: [1, vocabulary].

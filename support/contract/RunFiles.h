@@ -15,12 +15,13 @@ inline constexpr const char *base = "base.safetensors";
 inline constexpr const char *tokenizer = "vocabulary.json"; ///< For `char` and `byte`.
 inline constexpr const char *tokenizerFolder = "tokenizer"; ///< For other tokenizers.
 inline constexpr const char *choices = "algorithms.json";   ///< `KernelChoices`, under CUDA.
+inline constexpr const char *references = "references.bin"; ///< `ReferenceLogProbs`, for DPO.
 inline constexpr const char *checkpoints = "checkpoints";
 inline constexpr const char *generation = "generation_config.json"; ///< From `model.from`.
 inline constexpr const char *source = "source_model";               ///< `model.from`'s other files.
 inline constexpr const char *lock = ".lock";
 inline constexpr const char *all[] = {
     config,  plan,        banner,     metrics, weights, tokenizer, tokenizerFolder,
-    choices, checkpoints, generation, source,  lock,    base};
+    choices, checkpoints, generation, source,  lock,    base,      references};
 
 } // namespace gptc::runFiles

@@ -78,9 +78,10 @@ Strand ConversationFile::open(const IdLimit &limit) const {
     const IdLayout layout{type, reader.offsetOf(tensor), std::ssize(flags)};
     return Tokens(std::make_shared<TokenFile>(path, allowed, layout, hash));
   };
-  Strand strand{
-      map("tokens", IdType::Int32, limit),
-      map("trained", IdType::UInt8, {2, "; this is a flag of 'trained', which is 0 or 1"})};
+  Strand strand{map("tokens", IdType::Int32, limit),
+                map("trained", IdType::UInt8,
+                    {holdsPairs() ? Strand::startsRejected + 1 : 2,
+                     "; this is a flag of 'trained', which is 0 or 1"})};
   strand.records.reserve(lengths().size());
   for (int64_t first = 0; const int32_t length : lengths()) {
     strand.records.push_back({first, length});

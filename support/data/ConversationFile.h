@@ -22,6 +22,8 @@ public:
 
   /// The metadata's value, or nothing.
   std::string note(const std::string &key) const;
+  /// Whether each record is a preference pair.
+  bool holdsPairs() const { return note("pairs") == "true"; }
   /// The tokens that end the trained turns.
   std::set<int32_t> endTokens() const;
   /// Each record's number of tokens.

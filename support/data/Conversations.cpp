@@ -11,6 +11,14 @@ namespace gptc {
 
 static void requireSameSettings(const ConversationFile &file, const std::filesystem::path &path,
                                 const Config &config) {
+  if (file.holdsPairs() != config.is(keys::train::objective, "dpo"))
+    throw InputError(
+        file.holdsPairs()
+            ? strFormat("{} has preference pairs, which only training with DPO takes; to read its "
+                        "records as conversations, set 'data.format' to \"chat\"",
+                        file.note("source"))
+            : strFormat("{} has conversations, but DPO needs pairs with 'chosen' and 'rejected'",
+                        file.note("source")));
   if (!config.is(keys::data::trainOn, file.note("train_on")))
     throw InputError(strFormat("{} was prepared with --train-on {}, but 'data.train_on' is \"{}\"; "
                                "change the key, or run 'gptc tokenize' again",
@@ -49,12 +57,17 @@ void checkConversations(std::span<const DataEntry> entries, const Config &config
       }
     }
   }
-  if (tooLong > 0 && config.is(keys::data::tooLong, "refuse"))
-    throw InputError(strFormat("{} of {} {} longer than 'train.seq_len', {}; set it to {}, the "
-                               "length of the longest ({}), "
-                               "or set 'data.too_long' to \"drop\" or \"truncate\"",
-                               formatCount(tooLong), formatCount(records, "conversation"),
-                               tooLong == 1 ? "is" : "are", sequence, longest, place));
+  // Cutting a pair's end off would shorten only its rejected answer.
+  const bool pairs = config.is(keys::train::objective, "dpo");
+  if (tooLong > 0 &&
+      (pairs ? !config.is(keys::data::tooLong, "drop") : config.is(keys::data::tooLong, "refuse")))
+    throw InputError(strFormat("{} of {} {} longer than 'train.seq_len', {}{}; set it to {}, the "
+                               "length of the longest ({}), or set 'data.too_long' to \"drop\"{}",
+                               formatCount(tooLong),
+                               formatCount(records, pairs ? "pair" : "conversation"),
+                               tooLong == 1 ? "is" : "are", sequence,
+                               pairs ? ", which holds the prompt twice and both answers" : "",
+                               longest, place, pairs ? "" : " or \"truncate\""));
   // A compiled executable may be given other data than it was compiled for.
   if (records > 0 && config[keys::data::pack] && config.isImplied(keys::data::maskDocuments))
     throw InputError("this executable was compiled for text, so packed conversations would see "

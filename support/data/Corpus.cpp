@@ -70,7 +70,9 @@ static void finish(Dataset &dataset, const Config &config,
                    const char *advice = "") {
   dataset.rules = rulesFor(dataset, config, tokenizer);
   fitConversations(dataset, config);
-  dataset.join(config[keys::train::seqLen], config[keys::data::pack]);
+  // A step has a fixed number of pairs, so it packs them itself.
+  dataset.holdsPairs = config.is(keys::train::objective, "dpo");
+  dataset.join(config[keys::train::seqLen], config[keys::data::pack] && !dataset.holdsPairs);
   requireSamples(dataset, config, purpose, advice);
 }
 

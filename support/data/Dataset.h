@@ -33,6 +33,7 @@ struct Dataset {
   ConversationNotes notes;
   /// Whether the set is for evaluation, where a blend must not draw a sample twice.
   bool heldOut = false;
+  bool holdsPairs = false; ///< Whether each record, and each sample, is a preference pair.
   std::string cut; ///< The part of each source that is used, such as "the last 10%"; empty for all.
 
   bool isBlend() const { return sources.size() > 1 && sources[0].weight; }

@@ -57,7 +57,11 @@ fs::path cachedConversion(const fs::path &file, const std::string &recipe, const
 Preparation Preparation::from(const Config &config, const fs::path &run) {
   Preparation preparation{{}, config[keys::data::field], config[keys::data::trainOn], {}};
   if (!config.isImplied(keys::data::format) || !config.isImplied(keys::data::field))
-    preparation.isChat = config.is(keys::data::format, "chat");
+    preparation.isChat = !config.is(keys::data::format, "text");
+  if (config.is(keys::train::objective, "dpo"))
+    preparation.isChat = preparation.isPairs = true;
+  else if (!config.isImplied(keys::data::format))
+    preparation.isPairs = config.is(keys::data::format, "preference");
   std::error_code error;
   if (config.has(keys::data::tokenizer)) {
     if (!config.is(keys::data::tokenizer, "char") && !config.is(keys::data::tokenizer, "byte"))
@@ -84,11 +88,6 @@ bool Preparation::holdsConversations(const fs::path &file) const {
   // Some sets also have each conversation rendered, for models that lack a template.
   if (has(field))
     return whole && !prefersText && tokenizer && !tokenizer->chatTemplate().empty();
-  if (whole && has("chosen") && has("rejected"))
-    throw InputError(strFormat("{} has preference records, with 'chosen' and 'rejected', and gptc "
-                               "has no preference training; to train on their conversations, set "
-                               "'data.format' to \"chat\"",
-                               file));
   // The reader of conversations says best what such a record lacks.
   return whole || has("instruction") || has("completion") || has("chosen");
 }
@@ -99,6 +98,15 @@ bool Preparation::holdsConversations(std::span<const DataEntry> entries) const {
   const DataFiles &first = entries.front().files;
   return first.format == DataFormat::Text ? holdsConversations(first.paths.front())
                                           : first.format == DataFormat::Conversations;
+}
+
+bool Preparation::holdsPairs(const fs::path &file) const {
+  if (ConversationFile::isOne(RandomAccessFile(file).bytes()))
+    return ConversationFile(file).holdsPairs();
+  if (isPairs)
+    return *isPairs;
+  const Strings fields = firstFields(file).value_or(Strings());
+  return std::ranges::count(fields, "chosen") != 0 && std::ranges::count(fields, "rejected") != 0;
 }
 
 fs::path Preparation::readableText(const fs::path &file) const {
@@ -124,7 +132,7 @@ int64_t Preparation::writeConversations(const fs::path &file, const fs::path &ou
   nlohmann::json request = tokenizer->request();
   request.update({{"input", file.native()},
                   {"output", output.native()},
-                  {"format", "chat"},
+                  {"format", holdsPairs(file) ? "preference" : "chat"},
                   {"train_on", trainOn},
                   {"metadata", metadata}});
   return callPython("prepare", request,
@@ -136,8 +144,9 @@ int64_t Preparation::writeConversations(const fs::path &file, const fs::path &ou
 
 std::vector<DataEntry> Preparation::prepare(std::vector<DataEntry> entries) const {
   const bool chat = isChat ? *isChat : holdsConversations(entries);
-  const std::string recipe =
-      strFormat("chat {} {}", trainOn, chat && tokenizer ? tokenizer->hash() : "");
+  const auto recipe = [&, hash = chat && tokenizer ? tokenizer->hash() : ""](const fs::path &file) {
+    return strFormat("{} {} {}", holdsPairs(file) ? "pairs" : "chat", trainOn, hash);
+  };
   for (auto &[source, files] : entries) {
     if (files.format != DataFormat::Text) {
       if (chat != (files.format == DataFormat::Conversations))
@@ -149,7 +158,7 @@ std::vector<DataEntry> Preparation::prepare(std::vector<DataEntry> entries) cons
     }
     for (fs::path &file : files.paths)
       file = chat
-                 ? cachedConversion(file, recipe, ".safetensors",
+                 ? cachedConversion(file, recipe(file), ".safetensors",
                                     [&](const fs::path &draft) { writeConversations(file, draft); })
                  : readableText(file);
     files.format = chat ? DataFormat::Conversations : DataFormat::Text;
@@ -174,11 +183,24 @@ void adoptConversations(Config &config) {
     config.set(keys::data::maskDocuments, true);
 }
 
+static void adoptPairs(Config &config) {
+  config.setText(keys::data::format, "preference");
+  config.setText(keys::train::objective, "dpo");
+  if (config.isImplied(keys::data::maskDocuments))
+    config.set(keys::data::maskDocuments, true);
+}
+
 void resolveDataFormat(Config &config, const fs::path &run) {
   const Preparation preparation = Preparation::from(config, run);
-  if (preparation.isChat ? *preparation.isChat
-                         : preparation.holdsConversations(selectData(config, run)[0]))
-    adoptConversations(config);
+  if (preparation.isChat) {
+    if (*preparation.isChat)
+      (preparation.isPairs == true ? adoptPairs : adoptConversations)(config);
+    return;
+  }
+  const std::vector<DataEntry> entries = selectData(config, run)[0];
+  if (preparation.holdsConversations(entries))
+    (preparation.holdsPairs(entries.front().files.paths.front()) ? adoptPairs
+                                                                 : adoptConversations)(config);
 }
 
 } // namespace gptc

@@ -17,6 +17,8 @@ struct Preparation {
   bool holdsConversations(const std::filesystem::path &file) const;
   /// Whether the first file of these entries does.
   bool holdsConversations(std::span<const DataEntry> entries) const;
+  /// Whether the conversations in `file` are preference pairs.
+  bool holdsPairs(const std::filesystem::path &file) const;
 
   /// The file itself if gptc reads it as text, and otherwise a converted copy.
   std::filesystem::path readableText(const std::filesystem::path &file) const;
@@ -34,10 +36,11 @@ struct Preparation {
   std::string field, trainOn;
   std::optional<ChatTokenizer> tokenizer;
   bool prefersText = false; ///< Whether a record that has both a text and a conversation is a text.
+  std::optional<bool> isPairs = {}; ///< None if the first record is to decide.
 };
 
 /// If the training data is conversations, sets `data.format`, and `data.mask_documents` unless it
-/// has been set. Throws `InputError` and `RunError`.
+/// has been set. Preference pairs also choose DPO. Throws `InputError` and `RunError`.
 void resolveDataFormat(Config &config, const std::filesystem::path &run = {});
 /// Does that for data that is known to be conversations.
 void adoptConversations(Config &config);

@@ -101,17 +101,16 @@ void Strand::read(std::span<const Range> chosen, const SampleRules &rules, Sampl
     // is a target.
     trained.read(first + 1, std::span(sample.targets).subspan(i, count - 1));
     sample.targets[i + count - 1] = 0;
-    for (const int32_t start = i; i < start + count; ++i) {
-      sample.targets[i] = targetFor(sample.tokens[i + 1], sample.targets[i] != 0, rules);
+    for (int32_t start = i, answer = 0, end = i + static_cast<int32_t>(count); i < end; ++i) {
+      const int32_t next = sample.targets[i];
+      sample.targets[i] = targetFor(sample.tokens[i + 1], next == 1, rules);
       sample.documentStarts[i] = rules.masksDocuments ? start : 0;
+      sample.answers[i] = answer;
+      if (next == startsRejected)
+        std::tie(start, answer) = std::pair(i + 1, 1);
     }
   }
-  // Each token of padding is a document of its own, which costs attention the least.
-  for (; i < sample.sequence(); ++i) {
-    sample.tokens[i] = 0;
-    sample.targets[i] = Sample::noTarget;
-    sample.documentStarts[i] = rules.masksDocuments ? i : 0;
-  }
+  sample.padFrom(i, rules.masksDocuments);
 }
 
 void Strand::fetch(Place place, int64_t sequence) const {

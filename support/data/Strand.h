@@ -15,7 +15,11 @@ struct SampleRules {
 
 /// Either a text or conversations. With sequence length T, sample i of a text is tokens iT to iT+T
 /// inclusive. A sample of conversations is a few whole records, and then padding.
+/// A preference pair is one record of two documents, and a sample of its own.
 struct Strand {
+  /// In `trained`, marks the first token of a pair's rejected document.
+  static constexpr int32_t startsRejected = 2;
+
   Tokens tokens;
   // The rest is empty for a text.
   Tokens trained = {};             ///< For each token, 1 if it is a target, and otherwise 0.

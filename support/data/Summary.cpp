@@ -13,9 +13,10 @@ static std::string describe(const Dataset::Source &source) {
 }
 
 static std::string describeRecords(const Dataset &dataset, int64_t sequence) {
-  std::string line =
-      strFormat("{}, with {:.1f}% padding", formatCount(dataset.recordCount(), "record"),
-                100 * dataset.padding(sequence));
+  std::string line = dataset.holdsPairs ? formatCount(dataset.recordCount(), "preference pair")
+                                        : strFormat("{}, with {:.1f}% padding",
+                                                    formatCount(dataset.recordCount(), "record"),
+                                                    100 * dataset.padding(sequence));
   if (const int64_t count = dataset.notes.truncated)
     line += strFormat("; {} truncated, which may teach answers that never end", formatCount(count));
   if (const int64_t count = dataset.notes.dropped)

@@ -48,6 +48,8 @@ void checkInputs(const Config &config, const fs::path &run) {
   resolveVocabulary(resolved, run);
   Corpus::load(resolved, run);
   initialWeights(config);
+  if (config.has(keys::distill::teacher))
+    SavedModel::toStartFrom(config[keys::distill::teacher]);
 }
 
 void requireLauncherForMachines(const Config &config, bool cuda) {
@@ -63,8 +65,9 @@ void requireLauncherForMachines(const Config &config, bool cuda) {
 void protectInputs(const Output &output, const Config &config) {
   if (!isPresent(output.path()))
     return;
-  for (const auto key : {keys::data::tokenizer, keys::data::chatTemplate, keys::model::from,
-                         keys::model::graph, keys::lora::from})
+  for (const auto key :
+       {keys::data::tokenizer, keys::data::chatTemplate, keys::model::from, keys::model::graph,
+        keys::lora::from, keys::objective::graph, keys::optimizer::graph, keys::distill::teacher})
     if (config.has(key))
       output.protect(config[key], strFormat("'{}'", key));
   for (const auto key : dataKeys) {

@@ -10,6 +10,7 @@
 #include <nlohmann/json.hpp>
 #include <spawn.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -43,8 +44,8 @@ public:
         variables.emplace_back(*variable);
   }
 
-  /// Returns the wait status.
-  int run(const Descriptor &input, const Descriptor &output) {
+  /// A `detached` child is out of reach of the terminal's signals.
+  pid_t start(const Descriptor &input, const Descriptor &output, bool detached = false) {
     posix_spawn_file_actions_t actions;
     ::posix_spawn_file_actions_init(&actions);
     ::posix_spawn_file_actions_adddup2(&actions, input.get(), STDIN_FILENO);
@@ -55,7 +56,8 @@ public:
     sigemptyset(&none);
     ::posix_spawnattr_init(&attributes);
     ::posix_spawnattr_setsigmask(&attributes, &none);
-    ::posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
+    ::posix_spawnattr_setflags(&attributes, detached ? POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSID
+                                                     : POSIX_SPAWN_SETSIGMASK);
     pid_t child = 0;
     const int error = ::posix_spawnp(&child, words[0].c_str(), &actions, &attributes,
                                      pointersTo(words).data(), pointersTo(variables).data());
@@ -64,10 +66,7 @@ public:
     errno = error;
     if (error != 0)
       fail();
-    int status = 0;
-    while (::waitpid(child, &status, 0) < 0 && errno == EINTR) {
-    }
-    return status;
+    return child;
   }
 
   [[noreturn]] void become() {
@@ -85,6 +84,14 @@ private:
   std::vector<std::string> words, variables;
 };
 
+/// Returns the wait status.
+int waitForPython(pid_t child) {
+  int status = 0;
+  while (::waitpid(child, &status, 0) < 0 && errno == EINTR) {
+  }
+  return status;
+}
+
 } // namespace
 
 void offerPython(const std::string &interpreter, const std::filesystem::path &packages) {
@@ -101,7 +108,7 @@ nlohmann::json callPython(const char *command, const nlohmann::json &request,
                           const std::string &need) {
   PythonCommand python(command, "-", need);
   const MemoryFile input(printJson(request), MemoryFile::Private), output("", MemoryFile::Private);
-  const int status = python.run(input.descriptor, output.descriptor);
+  const int status = waitForPython(python.start(input.descriptor, output.descriptor));
   const nlohmann::json reply = nlohmann::json::parse(readFile(output.path()), nullptr, false);
   if (reply.is_object() && reply.contains("error"))
     throw InputError(reply["error"].get<std::string>());
@@ -110,6 +117,28 @@ nlohmann::json callPython(const char *command, const nlohmann::json &request,
                              WIFEXITED(status) ? "status" : "signal",
                              WIFEXITED(status) ? WEXITSTATUS(status) : WTERMSIG(status)));
   return reply;
+}
+
+BackgroundPython::BackgroundPython(const char *command, const nlohmann::json &request,
+                                   const std::string &need) {
+  // Unlike a pipe, a socket can be written to without SIGPIPE if the child has died.
+  int ends[2];
+  if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
+    throw RunError(strFormat("{} failed: {}", need, lastSystemError()));
+  input.emplace(ends[0]);
+  const Descriptor theirs(ends[1]);
+  const MemoryFile reply("", MemoryFile::Private);
+  child = PythonCommand(command, printJson(request), need)
+              .start(theirs, reply.descriptor, /*detached=*/true);
+}
+
+BackgroundPython::~BackgroundPython() {
+  input.reset();
+  waitForPython(child);
+}
+
+void BackgroundPython::tell(std::string_view text) const {
+  ::send(input->get(), text.data(), text.size(), MSG_NOSIGNAL);
 }
 
 void becomePython(const char *command, const nlohmann::json &request, const std::string &need) {

@@ -2,6 +2,8 @@
 // hub, and tables. `gptc` tells this process and its children where the package is.
 #pragma once
 
+#include "support/system/Files.h"
+
 #include <filesystem>
 #include <nlohmann/json_fwd.hpp>
 #include <optional>
@@ -19,6 +21,23 @@ std::optional<std::filesystem::path> findPythonPackage();
 /// there is no Python, such as "reading a.parquet". Throws `InputError` and `RunError`.
 nlohmann::json callPython(const char *command, const nlohmann::json &request,
                           const std::string &need);
+
+/// A command that runs beside this process until its input ends, as it does if this one dies.
+class BackgroundPython {
+public:
+  /// Throws as `callPython` does, if the command cannot be started.
+  BackgroundPython(const char *command, const nlohmann::json &request, const std::string &need);
+  BackgroundPython(const BackgroundPython &) = delete;
+  BackgroundPython &operator=(const BackgroundPython &) = delete;
+  /// Ends the command's input, and waits for it.
+  ~BackgroundPython();
+
+  void tell(std::string_view text) const;
+
+private:
+  std::optional<Descriptor> input;
+  int child = 0;
+};
 
 /// Replaces this process with a command that uses the terminal. Throws as `callPython` does.
 [[noreturn]] void becomePython(const char *command, const nlohmann::json &request,

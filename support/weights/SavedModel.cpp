@@ -19,7 +19,7 @@ SavedModel inCheckpoint(const fs::path &folder) {
 }
 
 SavedModel inHuggingFaceFolder(const fs::path &folder) {
-  if (!isPresent(folder / "config.json"))
+  if (!isPresent(folder / ModelFolder::configName) && !isPresent(folder / ModelFolder::graphName))
     throw InputError(strFormat("{} is not a run's folder, a checkpoint or a Hugging Face folder: "
                                "it has no {} or config.json",
                                folder, runFiles::config));

@@ -54,6 +54,8 @@ def pytest_runtest_setup(item):
         pytest.fail("set GPTC_TORCH_PYTHON to a Python with PyTorch and transformers")
     if "peft" in marks and "GPTC_PEFT" not in os.environ:
         pytest.fail("set GPTC_PEFT to a folder into which pip has put PEFT and bitsandbytes")
+    if "trl" in marks and "GPTC_TRL_PYTHON" not in os.environ:
+        pytest.fail("set GPTC_TRL_PYTHON to a Python with TRL")
     if "transformers4" in marks and "GPTC_TRANSFORMERS4" not in os.environ:
         pytest.fail("set GPTC_TRANSFORMERS4 to a folder into which pip has put transformers 4.57")
     if "cuda" in marks and not (GPTC.parents[1] / "lib/libgptc-emulator.a").exists():

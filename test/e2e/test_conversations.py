@@ -227,7 +227,7 @@ def test_preference_records_are_conversations_only_on_request(gptc, tmp_path, co
     write_records(
         tmp_path / "chat.jsonl", [each | {"chosen": [], "rejected": []} for each in RECORDS]
     )
-    assert "has preference records" in gptc("data", config, status=2).stderr
+    assert "each need an answer" in gptc("data", config, status=2).stderr
     assert show(config, {"data.format": "chat"})["train"]["records"] == len(RECORDS)
 
 

@@ -69,9 +69,11 @@ def test_steps_of_two_ranks_allocate_nothing(gptc, count_allocations, text_confi
 
 
 def test_resident_memory_is_flat(gptc, text_config):
-    used = gptc.train(text_config, {"train.steps": 3000}).column("device_bytes_used")
-    assert used[20] > 0
-    assert max(used[20:]) - used[20] < 256 * 1024
+    """Code and the saving thread's stack become resident when first used, so two saves go first."""
+    run = gptc.train(text_config, {"train.steps": 5000, "checkpoint.every": 500})
+    used = run.column("device_bytes_used")[1400:]
+    assert used[0] > 0
+    assert max(used) - used[0] < 256 * 1024
 
 
 def peak_bytes(*command):

@@ -1,6 +1,7 @@
 // Turns a model's configuration into a forward graph. Nothing after this knows a model family.
 #pragma once
 
+#include "gptc/Frontend/NamedSizes.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/OwningOpRef.h"
 #include "support/config/CompileConfig.h"
@@ -14,6 +15,17 @@ namespace gptc {
 mlir::OwningOpRef<mlir::ModuleOp> buildForwardGraph(mlir::MLIRContext &context,
                                                     CompileConfig config);
 
+/// The forward graph with the loss of `train.objective`, and with the optimizer of
+/// `optimizer.graph` if there is one. This is what the passes take. Throws `InputError`.
+mlir::OwningOpRef<mlir::ModuleOp> buildTrainingGraph(mlir::MLIRContext &context,
+                                                     CompileConfig config);
+
+/// DPO, as the text of an `objective.graph`.
+llvm::StringRef dpoGraph();
+
+/// `model.graph`, with the configuration's sizes. Throws `InputError`.
+SizedGraph sizeGraph(CompileConfig config);
+
 struct GraphSizes {
   int64_t vocabulary, width;
 };
@@ -22,7 +34,7 @@ struct GraphSizes {
 /// `InputError`.
 GraphSizes measureGraph(CompileConfig config);
 
-/// The forward graph as text for a person to edit, which `model.graph` and `gptc-opt` read.
+/// A family's forward graph as text for a person to edit, which `model.graph` and `gptc-opt` read.
 std::string printForwardGraph(CompileConfig config);
 
 /// "model.mlir:12: ", if `location` is a line of `model.graph`.

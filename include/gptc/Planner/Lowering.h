@@ -24,6 +24,8 @@ public:
   std::string pipelineFor(const Strategy &strategy) const;
 
   int64_t logitBytesPerToken(int tensor) const;
+  /// The elements of all the optimizer's slots.
+  double slotElements() const;
   /// What the banner says about the model.
   std::vector<std::string> notes() const;
 
@@ -51,7 +53,9 @@ bool allowsCudnn(const Config &config, const Target &target);
 /// Whether one sequence of a micro-batch changes the gradient of another.
 bool dependsOnMicroBatch(const Config &config);
 
-/// Whether the passes can split `model.graph` along each of the mesh's axes.
+/// Whether the keys do not tell what layouts the model allows, as for a graph or a teacher.
+bool isCheckedByCompiling(const Config &config);
+/// Whether the passes can split such a model along each of the mesh's axes.
 bool graphSplitsOver(const Config &config, Mesh mesh);
 
 } // namespace gptc

@@ -43,8 +43,8 @@ struct PipelineOptions : mlir::PassPipelineOptions<PipelineOptions> {
   Option<bool> backward{*this, "backward", Help("Make a program that can train"),
                         llvm::cl::init(true)};
   Option<bool> generate{*this, "generate", Help("Generate with a key-value cache")};
-  Option<std::string> optimizer{*this, "optimizer", Help("The optimizer's name"),
-                                llvm::cl::init(AddUpdateOptions().optimizer)};
+  Option<bool> muon{*this, "muon", Help("Update the linear layers' matrices with Muon")};
+  ListOption<std::string> groups{*this, "groups", Help("GROUP:GLOB for 'optimizer.groups'")};
   Option<bool> decayVectors{*this, "decay-vectors", Help("Decay gains and biases too")};
   Option<ElementType> precision{*this, "precision", Help("The activations' type"),
                                 llvm::cl::init(ElementType::F32),

@@ -49,6 +49,24 @@ def Freeze : Gptc_Pass<"gpt-freeze"> {
                  Option<"checkNames", "check-names", "bool", "true", "Refuse a name that matches nothing">];
 }
 
+def GroupParameters : Gptc_Pass<"gpt-group-parameters"> {
+  let summary = "Gives each parameter that `optimizer.groups` names its `group`";
+  let description = [{
+    Requires an unrolled graph. Globs match as in `gpt-freeze`, but only trained parameters. The
+    first group that names a parameter takes it.
+  }];
+  let options = [ListOption<"globs", "globs", "std::string", "Each as GROUP:GLOB">,
+                 Option<"checkNames", "check-names", "bool", "true", "Refuse a name that matches nothing">];
+}
+
+def ChooseMatrices : Gptc_Pass<"gpt-choose-matrices"> {
+  let summary = "Gives the parameters that Muon updates their `matrices`";
+  let description = [{
+    Requires an unrolled graph. These are the trained parameters that are used only as the weight of
+    linear layers or experts, other than the head. Each tensor of a weights file is one matrix.
+  }];
+}
+
 def AddAdapters : Gptc_Pass<"gpt-add-adapters"> {
   let summary = "Adds LoRA's adapters to linear layers, and freezes the other parameters";
   let description = [{
@@ -113,7 +131,8 @@ def MatchLoss : Gptc_Pass<"gpt-match-loss"> {
   let summary = "cross_entropy(f(linear(x, w)), t) => linear_cross_entropy(x, w, t) transform f";
   let description = [{
     f is any graph of pointwise ops whose other operands are scalars or rows. Where the pass cannot
-    fire, a remark at the obstacle says why and what the logits cost.
+    fire, a remark at the obstacle says why and what the logits cost. A `gpt.kl_divergence` of the
+    same logits joins the op, and so does its teacher's projection.
   }];
 }
 
@@ -273,12 +292,11 @@ def PackWeights : Gptc_Pass<"gpt-pack-weights"> {
 def AddUpdate : Gptc_Pass<"gpt-add-update"> {
   let summary = "Adds `last`: `micro` followed by `gpt.update`";
   let description = [{
-    Declares the optimizer's scalar inputs, and its slots for each parameter that has a gradient. If
+    Declares the slots of the module's `gpt.optimizer`, which is AdamW by default, for each
+    parameter that has a gradient. A parameter with `matrices` gets Muon's slot instead. If
     there is a loss scale, `last` also adapts it. Each `gpt.balance_bias` becomes a count of the
     experts' loads, by which `last` moves the bias.
   }];
-  let options = [Option<"optimizer", "optimizer", "std::string", "\"adamw\"",
-                        "The optimizer's name">];
 }
 
 def ShardState : Gptc_Pass<"gpt-shard-state"> {
@@ -344,7 +362,10 @@ def ExpandOptimizer : Gptc_Pass<"gpt-expand-optimizer"> {
     Parameters with weight decay are packed into one flat state and those without into another, as
     are their gradients and slots, so the number of update launches does not grow with the model. A
     `by_rank` shard is updated in place, inside its unsharded state. The norm counts each element
-    once, however many ranks hold it.
+    once, however many ranks hold it. Each of `optimizer.groups` has flat states of its own.
+
+    A parameter with `matrices` is not packed. The ranks deal such parameters out among themselves,
+    orthogonalize each matrix whole, and take their parts back.
   }];
   let options = [Option<"decayVectors", "decay-vectors", "bool", "false", "Decay every parameter">];
 }
@@ -372,7 +393,9 @@ def GatherParameters : Gptc_Pass<"gpt-gather-parameters"> {
 def ExpandLoss : Gptc_Pass<"gpt-expand-loss"> {
   let summary = "Expands the fused loss, together with its gradient, into chunks of tokens";
   let description = [{
-    A chunk takes three vocabulary-sized GEMMs, or one without a gradient.
+    A chunk takes three vocabulary-sized GEMMs, or one without a gradient, and one more for a
+    teacher. A seed that depends on the loss has the logits computed twice. With a frozen head, seeds
+    for each token scale the rows of the input's gradient instead.
     If the vocabulary is split, the ranks also exchange two numbers for each token.
     With `unnormalized`, a plain loss over more classes than the input has features takes a form
     that can become the projection's epilogue.

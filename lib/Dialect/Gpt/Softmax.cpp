@@ -31,17 +31,36 @@ Expr SoftmaxRows::gradient(Expr logSumExp, Expr targets, Value seed, Value squar
   Expr error = b.where(columns, Equal, target, probability + (smoothing - 1), probability);
   if (smoothing > 0)
     error = ifReal(*this, error + -smoothing / static_cast<double>(classes));
-  const Expr result = error * ifCounted(targets, b(seed));
+  const Expr weight = shapeOf(seed).empty() ? b(seed) : b(seed).reshape(shapeOf(targets));
+  const Expr result = error * ifCounted(targets, weight);
   if (!squaresSeed)
     return result;
   return result + probability * ifCounted(targets, logSumExp * b(squaresSeed) * 2.0);
 }
 
-SmallVector<Value> sumLosses(Expr logSumExp, Expr expectedLogit, Expr targets, bool squares) {
-  SmallVector<Value> sums{ifCounted(targets, logSumExp - expectedLogit).total()};
-  if (squares)
-    sums.push_back(ifCounted(targets, logSumExp * logSumExp).total());
-  return sums;
+SmallVector<Value> lossesOf(Expr logSumExp, Expr expectedLogit, Expr targets, TypeRange types) {
+  const Expr rows = ifCounted(targets, logSumExp - expectedLogit);
+  const ArrayRef<int64_t> shape = cast<ShapedType>(types.front()).getShape();
+  SmallVector<Value> losses{shape.empty() ? rows.total() : rows.reshape(shape)};
+  if (types.size() > 1)
+    losses.push_back(ifCounted(targets, logSumExp * logSumExp).total());
+  return losses;
+}
+
+SoftenedRows SoftenedRows::of(Expr student, Expr teacher, double temperature, Value real) {
+  ExprBuilder &b = student.getBuilder();
+  const auto soften = [&](Expr logits) {
+    const Expr x = temperature == 1 ? logits.widen() : logits * (1 / temperature);
+    return real ? b.where(b.columnsLike(x), Less, real, x, b.constant(paddingLogit)) : x;
+  };
+  return {soften(student), soften(teacher)};
+}
+
+SoftenedRows::Statistics SoftenedRows::statistics() const {
+  const Expr ofStudent = student.reduce(Reduction::LogSumExp);
+  const Expr ofTeacher = teacher.reduce(Reduction::LogSumExp);
+  const Expr probability = (teacher - ofTeacher).apply<ExpOp>();
+  return {ofStudent, ofTeacher, (probability * (teacher - student)).reduce(Reduction::Sum)};
 }
 
 } // namespace gptc::gpt

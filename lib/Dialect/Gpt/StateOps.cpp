@@ -16,6 +16,8 @@ void StateOp::build(OpBuilder &builder, OperationState &state, Kind kind, const 
   properties.type = TypeAttr::get(type);
 }
 
+bool StateOp::isOfTeacher() { return getSymName().starts_with(states::teacherPrefix); }
+
 ShardingAttr StateOp::getShardingOrReplicated() {
   return getSharding() ? getShardingAttr()
                        : ShardingAttr::get(getContext(), nullptr, Axes::None, 0, Axes::None,
@@ -232,12 +234,9 @@ LogicalResult UpdateOp::verifySymbolUses(SymbolTableCollection &symbols) {
     FailureOr<StateOp> parameter = findState(*this, name.getAttr(), symbols);
     if (failed(parameter))
       return failure();
-    SmallVector<std::string> needed{parameter->getCompanionName(Kind::Gradient)};
-    for (const StringRef slot : getSlots().getAsValueRange<StringAttr>())
-      needed.push_back(parameter->getSlotName(slot));
-    for (const std::string &state : needed)
-      if (failed(findState(*this, StringAttr::get(getContext(), state), symbols)))
-        return failure();
+    const std::string gradient = parameter->getCompanionName(Kind::Gradient);
+    if (failed(findState(*this, StringAttr::get(getContext(), gradient), symbols)))
+      return failure();
   }
   return success();
 }

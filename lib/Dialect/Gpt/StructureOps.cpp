@@ -36,7 +36,9 @@ LogicalResult verifyForward(FunctionOpInterface forward) {
     return forward.emitError("expected one block, from tokens and targets, both tensor<?xTxi32>, "
                              "to the loss, tensor<f32>, and the logits, tensor<?xTxVxf32>");
   for (unsigned argument = 2; argument < type.getNumInputs(); ++argument)
-    if (type.getInput(argument) != tokens || batchInputName(forward, argument).empty())
+    if ((type.getInput(argument) != tokens &&
+         type.getInput(argument) != RankedTensorType(tokens).clone(loss.getElementType())) ||
+        batchInputName(forward, argument).empty())
       return forward.emitError() << "expected argument " << argument + 1
                                  << " to be a batch input: " << tokens << " {" << inputAttrName
                                  << " = \"NAME\"}";

@@ -64,9 +64,14 @@ public:
     // Clearing and then accumulating lets each chunk of the loss add its own share.
     declareState(module, gpt::Kind::Output, states::evalLoss, scalar);
     b.create<gpt::WriteOp>(states::evalLoss, b.constant(0));
-    const Value loss = cloneForward(batchInputs, nullptr).loss;
-    builder.setOrigin(gpt::originOf(loss.getDefiningOp()));
-    b.create<gpt::AccumulateOp>(states::evalLoss, loss);
+    const Results results = cloneForward(batchInputs, nullptr);
+    builder.setOrigin(gpt::originOf(results.loss.getDefiningOp()));
+    b.create<gpt::AccumulateOp>(states::evalLoss, results.loss);
+    for (auto output : forward.getOps<gpt::OutputOp>()) {
+      const Value value = results.values.lookup(output.getValue());
+      declareState(module, gpt::Kind::Output, output.getState(), value.getType());
+      b.create<gpt::WriteOp>(output.getState(), value);
+    }
     end();
   }
 
@@ -202,7 +207,7 @@ private:
     int64_t site = 0;
     DenseSet<Value> ofBatch;
     for (Operation &op : forward.front().without_terminator()) {
-      if (!key && isa<gpt::MetricOp, gpt::BalanceBiasOp>(op))
+      if (isa<gpt::OutputOp>(op) || (!key && isa<gpt::MetricOp, gpt::BalanceBiasOp>(op)))
         continue;
       Operation *copy = builder.clone(op, values);
       for (Value result : copy->getResults())

@@ -3,6 +3,7 @@
 
 #include "lib/Transforms/Utils/Head.h"
 #include "support/contract/KernelShapes.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 
@@ -25,9 +26,12 @@ class Padder {
 public:
   explicit Padder(ModuleOp module) : symbols(module) {
     module.walk([&](gpt::ReadOp read) { reads[read.getState()].push_back(read); });
-    module.walk([&](gpt::CrossEntropyOp loss) {
-      if (Head head(loss.getLogits()); head.reason.empty())
-        heads.try_emplace(head.projection, std::move(head));
+    module.walk([&](Operation *loss) {
+      if (!isa<gpt::CrossEntropyOp, gpt::KlDivergenceOp>(loss))
+        return;
+      for (const Value logits : loss->getOperands().drop_back())
+        if (Head head(logits); head.reason.empty())
+          heads.try_emplace(head.projection, std::move(head));
     });
   }
 
@@ -61,8 +65,8 @@ public:
     for (Operation *op : logits) {
       op->getResult(0).setType(gpt::withColumns(op->getResult(0), padded));
       for (Operation *user : op->getUsers())
-        if (auto loss = dyn_cast<gpt::CrossEntropyOp>(user); loss && !loss.getClasses())
-          loss.setClasses(rows);
+        llvm::TypeSwitch<Operation *>(user).Case<gpt::CrossEntropyOp, gpt::KlDivergenceOp>(
+            [&](auto loss) { loss.setClasses(loss.getClasses().value_or(rows)); });
     }
   }
 
@@ -72,7 +76,8 @@ private:
     if (!linear)
       return false;
     Head &head = heads.try_emplace(op, linear.getResult()).first->second;
-    if (head.findOtherUser(llvm::IsaPred<gpt::CrossEntropyOp, func::ReturnOp>) ||
+    if (head.findOtherUser(
+            llvm::IsaPred<gpt::CrossEntropyOp, gpt::KlDivergenceOp, func::ReturnOp>) ||
         llvm::any_of(head.transform, isSingularAtZero))
       return false;
     logits.insert(op);

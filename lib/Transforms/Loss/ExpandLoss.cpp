@@ -7,11 +7,10 @@
 // directions, and g takes the logits' place.
 #include "gptc/Transforms/Passes.h"
 
+#include "Divergence.h"
+#include "TransformedLogits.h"
 #include "UnnormalizedSoftmax.h"
-#include "lib/Transforms/Utils/Backpropagation.h"
-#include "lib/Transforms/Utils/Head.h"
 #include "lib/Transforms/Utils/Rewrites.h"
-#include "lib/Transforms/Utils/SplitSoftmax.h"
 
 using namespace mlir;
 
@@ -25,6 +24,8 @@ namespace {
 bool isOnlyAccumulated(Value value) {
   return llvm::all_of(value.getUsers(), llvm::IsaPred<gpt::AccumulateOp>);
 }
+
+bool isPerToken(Value loss) { return !gpt::shapeOf(loss).empty(); }
 
 /// Replaces a value by a sum of shares. If it is only ever accumulated, each share is accumulated
 /// by itself, so that no partial sum needs a buffer.
@@ -54,53 +55,6 @@ private:
   bool direct;
 };
 
-/// A transform, applied to one chunk's logits.
-class Transformed {
-public:
-  Transformed(gpt::OriginBuilder &builder, Region &transform, gpt::Expr raw, ValueRange extras)
-      : logits(raw), builder(builder), raw(raw), extras(extras) {
-    if (transform.empty())
-      return;
-    IRMapping values;
-    values.map(transform.getArgument(0), Value(raw.widen()));
-    values.map(transform.getArguments().drop_front(), extras);
-    for (Operation &op : transform.front().without_terminator())
-      clonePointwise(builder, op, values, gpt::inF32(raw));
-    logits = values.lookup(transform.front().getTerminator()->getOperand(0));
-  }
-
-  /// Returns the raw logits' gradient, or null after an error. The extras' gradients go to
-  /// `extraGradients` unsummed, because adding two sums over rows would end the kernel.
-  Value propagate(Value gradient) {
-    Value ofRaw;
-    gpt::ExprBuilder &b = raw.getBuilder();
-    Backpropagation backward(
-        builder, &*builder.getInsertionPoint(), [&](Value leaf, Value share, bool /*fresh*/) {
-          if (leaf == raw)
-            ofRaw = ofRaw ? b(ofRaw) + b(share) : share;
-          else
-            extraGradients.emplace_back(llvm::find(extras, leaf) - extras.begin(), share);
-        });
-    backward.addLeaf(raw);
-    for (const Value extra : extras)
-      backward.addLeaf(extra);
-    const SmallVector<Operation *> ops = backward.findActiveOps(raw.getDefiningOp());
-    backward.contribute(logits, gradient);
-    if (failed(backward.run(ops)))
-      return nullptr;
-    return (ofRaw ? b(ofRaw) : b.filled(gpt::typeOf(raw), 0))
-        .convert(gpt::typeOf(raw).getElementType());
-  }
-
-  Value logits;
-  SmallVector<std::pair<size_t, Value>> extraGradients;
-
-private:
-  gpt::OriginBuilder &builder;
-  gpt::Expr raw;
-  ValueRange extras;
-};
-
 /// The exponentials need more than fp16's range, and a gradient that is the softmax but for one
 /// column. That column's share of the weights' gradient is cheap only if it is added in place. The
 /// form saves passes over the logits and adds some over the input, so the logits must be the
@@ -109,108 +63,187 @@ bool suitsUnnormalizedSoftmax(gpt::LinearCrossEntropyGradOp grad) {
   return grad && !gpt::typeOf(grad.getInput()).getElementType().isF16() &&
          gpt::shapeOf(grad.getWeight()).front() > gpt::shapeOf(grad.getWeight()).back() &&
          !grad.getSplit() && grad.getTransform().empty() && grad.getLabelSmoothing().isZero() &&
+         grad.getTeacher().empty() && !isPerToken(grad.getSeed()) &&
          isOnlyAccumulated(grad.getWeightGradient());
 }
 
 /// Expands a fused loss and its gradient. `loss` or `grad` may be null; `first` is the earlier op.
 template <typename Op>
-LogicalResult expand(Op first, gpt::LinearCrossEntropyOp loss, gpt::LinearCrossEntropyGradOp grad,
-                     int64_t chunk, bool unnormalized) {
-  gpt::OriginBuilder builder(first.getContext());
-  builder.setInsertionPoint(first);
-  builder.setOrigin(gpt::Phase::Loss, "cross_entropy");
-  gpt::ExprBuilder b(builder, gpt::withGemmName(first.getLoc(), gpt::headGemmName));
+class Expansion {
+public:
+  Expansion(Op first, gpt::LinearCrossEntropyOp loss, gpt::LinearCrossEntropyGradOp grad)
+      : first(first), loss(loss), grad(grad), builder(first.getContext()),
+        b(builder, gpt::withGemmName(first.getLoc(), gpt::headGemmName)),
+        columns(gpt::shapeOf(first.getWeight()).front()),
+        classes(static_cast<int64_t>(first.getClasses().value_or(columns))),
+        scalesLater(loss && grad && isPerToken(grad.getSeed())) {}
 
-  const Value weight = first.getWeight();
-  const ArrayRef<int64_t> shape = gpt::shapeOf(first.getInput());
-  const int64_t tokens = gpt::rowsOf(shape), columns = gpt::shapeOf(weight).front();
-  const SmallVector<int64_t> sizes = cutInto(tokens, chunk);
-  const auto inputs = b(first.getInput()).reshape({tokens, shape.back()}).split(0, sizes);
-  const auto targets = b(first.getTargets()).reshape(tokens).split(0, sizes);
-  const auto extras =
-      llvm::map_to_vector(first.getExtras(), [&](Value each) -> Value { return b(each).widen(); });
-  const auto sharesOf = [](ValueRange wholes) { return SmallVector<Shares>(wholes); };
-  SmallVector<Shares> totals = sharesOf(loss ? loss.getResults() : ValueRange());
-  SmallVector<Shares> sums = sharesOf(grad ? grad.getResults().drop_front() : ValueRange());
-  SmallVector<Value> inputGradients;
-  std::optional<VocabularyShard> share;
-  if (first.getSplit())
-    share.emplace(b, columns, first.getClasses());
-
-  const auto classes = static_cast<int64_t>(first.getClasses().value_or(columns));
-  SmallVector<gpt::Expr, 3> targetRows;
-  if (unnormalized)
-    targetRows = UnnormalizedSoftmax::rowsOfTargets(b(first.getTargets()).reshape(tokens), classes)
-                     .split(0, sizes);
-  const auto addLosses = [&](ArrayRef<Value> losses) {
-    for (auto [total, each] : llvm::zip_equal(totals, losses))
-      total.add(b(each));
-  };
-
-  for (auto [number, x, target] : llvm::enumerate(inputs, targets)) {
+  LogicalResult run(int64_t chunk, bool unnormalized) {
+    builder.setInsertionPoint(first);
     builder.setOrigin(gpt::Phase::Loss, "cross_entropy");
-    if (unnormalized) {
-      const UnnormalizedSoftmax softmax(x, weight, target, targetRows[number], classes);
-      addLosses(softmax.losses(!!loss.getSquares()));
-      builder.setOrigin(gpt::Phase::Backward, "cross_entropy_grad");
-      inputGradients.push_back(softmax.differentiate(
-          grad.getSeed(), grad.getSquaresSeed(), [&](gpt::Expr each) { sums.front().add(each); }));
-      continue;
+    const int64_t tokens = gpt::rowsOf(gpt::shapeOf(first.getInput()));
+    const SmallVector<int64_t> sizes = cutInto(tokens, chunk);
+    const auto cutRows = [&](Value x) {
+      return b(x).reshape({tokens, gpt::shapeOf(x).back()}).split(0, sizes);
+    };
+    const auto cutTokens = [&](Value x) { return b(x).reshape(tokens).split(0, sizes); };
+    const auto inputs = cutRows(first.getInput()), targets = cutTokens(first.getTargets());
+    SmallVector<gpt::Expr, 3> taught, seeds, targetRows;
+    if (!first.getTeacher().empty())
+      taught = cutRows(first.getTeacher().front());
+    if (grad && !scalesLater && isPerToken(grad.getSeed()))
+      seeds = cutTokens(grad.getSeed());
+    else if (grad)
+      seeds.assign(sizes.size(), scalesLater ? b.constant(1) : b(grad.getSeed()));
+    for (const Value extra : first.getExtras())
+      extras.push_back(b(extra).widen());
+    if (loss)
+      totals = SmallVector<Shares>(loss.getResults().drop_front(isPerToken(loss.getLoss())));
+    if (grad)
+      sums = SmallVector<Shares>(grad.getResults().drop_front());
+    if (first.getSplit())
+      share.emplace(b, columns, first.getClasses());
+    if (unnormalized)
+      targetRows =
+          UnnormalizedSoftmax::rowsOfTargets(b(first.getTargets()).reshape(tokens), classes)
+              .split(0, sizes);
+
+    for (auto [number, x, target] : llvm::enumerate(inputs, targets)) {
+      builder.setOrigin(gpt::Phase::Loss, "cross_entropy");
+      if (unnormalized)
+        addUnnormalizedChunk(x, target, targetRows[number]);
+      else if (failed(addChunk(x, target, taught.empty() ? Value() : taught[number],
+                               grad ? Value(seeds[number]) : Value())))
+        return failure();
     }
-    const gpt::Expr raw = b.make<gpt::LinearOp>(gpt::withColumns(x, columns), x, weight, Value());
+    replaceOps();
+    return success();
+  }
+
+private:
+  /// The types of one chunk's cross-entropy, and of its z-loss if there is one.
+  SmallVector<Type> lossTypes(Value targets) {
+    SmallVector<Type> types(loss.getResultTypes());
+    if (isPerToken(loss.getLoss()))
+      types.front() = gpt::inF32(targets);
+    types.resize(loss.getTeacher().empty() ? types.size() : 1);
+    return types;
+  }
+
+  void addLosses(ArrayRef<Value> losses) {
+    if (isPerToken(loss.getLoss()))
+      tokenLosses.push_back(losses.consume_front());
+    for (auto [total, each] : llvm::zip(totals, losses))
+      total.add(b(each));
+  }
+
+  void addUnnormalizedChunk(gpt::Expr x, gpt::Expr targets, gpt::Expr targetRows) {
+    const UnnormalizedSoftmax softmax(x, first.getWeight(), targets, targetRows, classes);
+    addLosses(softmax.losses(lossTypes(targets)));
+    builder.setOrigin(gpt::Phase::Backward, "cross_entropy_grad");
+    inputGradients.push_back(softmax.differentiate(
+        grad.getSeed(), grad.getSecondSeed(), [&](gpt::Expr each) { sums.front().add(each); }));
+  }
+
+  /// `taught` is the teacher's input, or null.
+  LogicalResult addChunk(gpt::Expr x, gpt::Expr targets, Value taught, Value seed) {
+    const auto project = [&](Value input, Value weight) {
+      return b.make<gpt::LinearOp>(gpt::withColumns(input, columns), input, weight, Value());
+    };
+    const Value teacherRaw = taught ? project(taught, first.getTeacher().back()) : Value();
+    const gpt::Expr raw = project(x, first.getWeight());
+    // After a collective the transforms are redone, so that their results are never stored.
+    std::optional<TransformedLogits> own;
+    const auto student = [&] {
+      return (own && !share ? *own : own.emplace(builder, first.getTransform(), raw, extras))
+          .logits;
+    };
+    const auto teacher = [&] {
+      return TransformedLogits(builder, first.getTeacherTransform(), b(teacherRaw), {}).logits;
+    };
     std::optional<SplitSoftmax> softmax;
     if (share)
-      softmax.emplace(b, *share, Transformed(builder, first.getTransform(), raw, extras).logits,
-                      target, first.getLabelSmoothing().convertToDouble());
-    // After a collective the transform is redone, so that its result is never stored.
-    const auto transform = [&] { return Transformed(builder, first.getTransform(), raw, extras); };
-    std::optional<Transformed> own;
-    if (!softmax)
-      own.emplace(transform());
+      softmax.emplace(b, *share, student(), targets, first.getLabelSmoothing().convertToDouble());
+    std::optional<Divergence> divergence;
+    if (taught) {
+      const gpt::Expr logits = student();
+      divergence.emplace(logits, teacher(), targets, first.getTemperature()->convertToDouble(),
+                         classes, share ? &*share : nullptr);
+    }
     if (loss) {
-      const SmallVector<Value> losses =
+      SmallVector<Value> losses =
           softmax
-              ? softmax->losses(b, !!loss.getSquares())
-              : b.create<gpt::CrossEntropyOp>(loss.getResultTypes(), own->logits, target,
+              ? softmax->losses(b, lossTypes(targets))
+              : b.create<gpt::CrossEntropyOp>(lossTypes(targets), student(), targets,
                                               first.getClassesAttr(), first.getLabelSmoothingAttr())
                     .getResults();
+      if (divergence)
+        losses.push_back(divergence->sum());
       addLosses(losses);
     }
     if (!grad)
-      continue;
-    if (softmax)
-      own.emplace(transform());
+      return success();
+
+    const gpt::Expr logits = student();
     builder.setOrigin(gpt::Phase::Backward, "cross_entropy_grad");
-    const Value g = own->propagate(
-        softmax ? softmax->gradient(b, own->logits, grad.getSeed(), grad.getSquaresSeed())
-                : b.make<gpt::CrossEntropyGradOp>(own->logits.getType(), own->logits, target,
-                                                  grad.getSeed(), grad.getSquaresSeed(),
-                                                  first.getClassesAttr(),
-                                                  first.getLabelSmoothingAttr()));
+    const Value squaresSeed = divergence ? Value() : grad.getSecondSeed();
+    gpt::Expr ofLogits = softmax ? softmax->gradient(b, logits, seed, squaresSeed)
+                                 : b.make<gpt::CrossEntropyGradOp>(
+                                       logits.getType(), logits, targets, seed, squaresSeed,
+                                       first.getClassesAttr(), first.getLabelSmoothingAttr());
+    if (divergence && grad.getSecondSeed())
+      ofLogits = ofLogits + divergence->gradient(logits, teacher(), grad.getSecondSeed());
+    const Value g = own->propagate(ofLogits);
     if (!g)
       return failure();
     builder.setOrigin(gpt::Phase::Backward, "cross_entropy_grad");
     sums.front().add(b.make<gpt::MatmulOp>(grad.getWeightGradient().getType(), g, x, Value(),
                                            /*transpose_lhs=*/true));
-    inputGradients.push_back(b.make<gpt::MatmulOp>(x.getType(), g, weight, Value()));
+    inputGradients.push_back(b.make<gpt::MatmulOp>(x.getType(), g, first.getWeight(), Value()));
     for (auto [extra, gradient] : own->extraGradients)
       sums[1 + extra].add(b(gradient));
+    return success();
   }
 
-  for (Shares &each : llvm::concat<Shares>(totals, sums))
-    each.finish(b);
-  if (grad) {
-    grad.getInputGradient().replaceAllUsesWith(b.concat(inputGradients, 0).reshape(shape));
-    grad.erase();
+  void replaceOps() {
+    for (Shares &each : llvm::concat<Shares>(totals, sums))
+      each.finish(b);
+    if (!tokenLosses.empty())
+      loss.getLoss().replaceAllUsesWith(
+          b.concat(tokenLosses, 0).reshape(gpt::shapeOf(loss.getLoss())));
+    if (grad) {
+      const RankedTensorType type = gpt::typeOf(grad.getInput());
+      gpt::Expr dx = b.concat(inputGradients, 0).reshape(type.getShape());
+      if (scalesLater) {
+        builder.setInsertionPoint(grad);
+        dx = (dx * b(grad.getSeed()).reshape(gpt::withColumns(dx, 1).getShape()))
+                 .convert(type.getElementType());
+      }
+      grad.getInputGradient().replaceAllUsesWith(dx);
+      grad.erase();
+    }
+    if (loss)
+      loss.erase();
   }
-  if (loss)
-    loss.erase();
-  return success();
-}
+
+  Op first;
+  gpt::LinearCrossEntropyOp loss;
+  gpt::LinearCrossEntropyGradOp grad;
+  gpt::OriginBuilder builder;
+  gpt::ExprBuilder b;
+  const int64_t columns, classes;
+  /// Whether the chunks take a seed of 1, and the input's gradient is scaled afterwards.
+  const bool scalesLater;
+  std::optional<VocabularyShard> share;
+  SmallVector<Value> extras, tokenLosses, inputGradients;
+  SmallVector<Shares> totals, sums; ///< The summed losses; the weight's and the extras' gradients.
+};
 
 bool isGradientOf(gpt::LinearCrossEntropyGradOp grad, gpt::LinearCrossEntropyOp loss) {
   return grad.getWeight() == loss.getWeight() && grad.getTargets() == loss.getTargets() &&
          llvm::equal(grad.getExtras(), loss.getExtras()) &&
+         llvm::equal(grad.getTeacher(), loss.getTeacher()) &&
+         grad.getTemperatureAttr() == loss.getTemperatureAttr() &&
          grad.getClasses() == loss.getClasses() &&
          grad.getLabelSmoothingAttr() == loss.getLabelSmoothingAttr() &&
          OperationEquivalence::isRegionEquivalentTo(
@@ -218,15 +251,34 @@ bool isGradientOf(gpt::LinearCrossEntropyGradOp grad, gpt::LinearCrossEntropyOp 
              OperationEquivalence::IgnoreLocations | OperationEquivalence::IgnoreDiscardableAttrs);
 }
 
-/// The gradient of `loss`, if its seed is known in time for the two to share their logits.
+/// Moves the scalar arithmetic that gives `grad` its operands before `loss`. Returns false, and
+/// moves nothing, if they need anything else that follows `loss`.
+bool hoistSeeds(gpt::LinearCrossEntropyGradOp grad, gpt::LinearCrossEntropyOp loss) {
+  SmallVector<Operation *> late = withSources(grad.getOperation(), [&](Value value) {
+    return value.getDefiningOp() && !value.getDefiningOp()->isBeforeInBlock(loss);
+  });
+  late.pop_back();
+  if (!llvm::all_of(late, [](Operation *op) {
+        return (op->hasTrait<gpt::Pointwise>() || isa<gpt::ConstantOp>(op)) &&
+               gpt::shapeOf(op->getResult(0)).empty();
+      }))
+    return false;
+  for (Operation *source : late)
+    source->moveBefore(loss);
+  return true;
+}
+
+/// Only the input's gradient can take its seeds afterwards, since each of its rows has one seed.
+bool canScaleLater(gpt::LinearCrossEntropyGradOp grad) {
+  return !grad.getSecondSeed() && grad.getResults().drop_front().use_empty();
+}
+
+/// The gradient of `loss`, if the two can share their logits.
 gpt::LinearCrossEntropyGradOp findGradient(gpt::LinearCrossEntropyOp loss) {
   for (Operation *user : loss.getInput().getUsers()) {
     auto grad = dyn_cast<gpt::LinearCrossEntropyGradOp>(user);
-    if (!grad || grad->isBeforeInBlock(loss) || !isGradientOf(grad, loss))
-      continue;
-    if (llvm::all_of(grad.getOperands(), [&](Value operand) {
-          return !operand.getDefiningOp() || operand.getDefiningOp()->isBeforeInBlock(loss);
-        }))
+    if (grad && !grad->isBeforeInBlock(loss) && isGradientOf(grad, loss) &&
+        (isPerToken(grad.getSeed()) ? canScaleLater(grad) : hoistSeeds(grad, loss)))
       return grad;
   }
   return nullptr;
@@ -243,13 +295,14 @@ struct ExpandLoss : impl::ExpandLossBase<ExpandLoss> {
     for (auto function : getOperation().getOps<func::FuncOp>()) {
       for (auto loss : llvm::to_vector(function.getOps<gpt::LinearCrossEntropyOp>())) {
         const gpt::LinearCrossEntropyGradOp grad = findGradient(loss);
-        if (failed(expand(loss, loss, grad, chunk, unnormalized && suitsUnnormalizedSoftmax(grad))))
+        if (failed(Expansion(loss, loss, grad)
+                       .run(chunk, unnormalized && suitsUnnormalizedSoftmax(grad))))
           return signalPassFailure();
       }
       for (auto grad : llvm::to_vector(function.getOps<gpt::LinearCrossEntropyGradOp>())) {
         emitRemark(grad.getLoc()) << "the logits are computed twice, because the loss's gradient "
                                      "is seeded after the loss";
-        if (failed(expand(grad, nullptr, grad, chunk, /*unnormalized=*/false)))
+        if (failed(Expansion(grad, nullptr, grad).run(chunk, /*unnormalized=*/false)))
           return signalPassFailure();
       }
     }

@@ -56,8 +56,8 @@ gpt::Expr UnnormalizedSoftmax::lookUpTargets() const {
   return b.make<gpt::EmbeddingOp>(x.getType(), weight, rows, Value(), nullptr);
 }
 
-SmallVector<Value> UnnormalizedSoftmax::losses(bool squares) const {
-  return gpt::sumLosses(b(logSumExp), b(targetLogit), b(targets), squares);
+SmallVector<Value> UnnormalizedSoftmax::losses(TypeRange types) const {
+  return gpt::lossesOf(b(logSumExp), b(targetLogit), b(targets), types);
 }
 
 gpt::Expr UnnormalizedSoftmax::differentiate(Value seed, Value squaresSeed,

@@ -22,7 +22,7 @@ public:
                       int64_t classes);
 
   /// As `gpt::sumLosses`.
-  llvm::SmallVector<mlir::Value> losses(bool squares) const;
+  llvm::SmallVector<mlir::Value> losses(mlir::TypeRange types) const;
 
   /// Returns the gradient of `x`, and passes each share of the weights' gradient to `addToWeights`
   /// as soon as it is made. `squaresSeed` may be null.

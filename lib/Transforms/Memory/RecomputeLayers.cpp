@@ -27,20 +27,13 @@ void redoLayers(Block &block, int64_t first, int64_t end) {
            forwardLayerOf(root.getDefiningOp()) < end;
   };
   SmallVector<OpOperand *> uses;
-  llvm::SetVector<Operation *> sources;
+  SmallVector<Operation *> sources;
   for (Operation &op : block)
     for (OpOperand &use : op.getOpOperands())
       if (runsLater(&op) && isDropped(use.get()) && !isBackward(use.get().getDefiningOp()))
-        sources.insert(uses.emplace_back(&use)->get().getDefiningOp());
+        sources.push_back(uses.emplace_back(&use)->get().getDefiningOp());
   if (uses.empty())
     return;
-  for (size_t next = 0; next < sources.size(); ++next)
-    for (const Value operand : sources[next]->getOperands())
-      if (isDropped(operand))
-        sources.insert(operand.getDefiningOp());
-
-  SmallVector<Operation *> ordered = sources.takeVector();
-  llvm::sort(ordered, std::mem_fn(&Operation::isBeforeInBlock));
   // Go before the layer above starts its backward pass, so that no two layers' scratch is live.
   Operation *start = uses.front()->getOwner();
   while (runsLater(start->getPrevNode()) &&
@@ -49,7 +42,7 @@ void redoLayers(Block &block, int64_t first, int64_t end) {
   gpt::OriginBuilder builder(start->getContext());
   builder.setInsertionPoint(start);
   IRMapping copies;
-  for (Operation *source : ordered)
+  for (Operation *source : withSources(sources, isDropped))
     redoForward(builder, source, copies);
   for (OpOperand *use : uses)
     use->set(copies.lookup(use->get()));

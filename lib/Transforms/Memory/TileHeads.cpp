@@ -124,18 +124,12 @@ private:
 
   /// The ops of one direction whose results leave the region, and the inner ops that they need.
   SmallVector<Operation *> opsOf(bool backward) const {
-    llvm::SetVector<Operation *> needed;
+    SmallVector<Operation *> leaving;
     for (Operation *op : llvm::make_first_range(forms))
       if (isBackward(op) == backward &&
           llvm::any_of(op->getResults(), [&](Value each) { return !inner.contains(each); }))
-        needed.insert(op);
-    for (size_t next = 0; next < needed.size(); ++next)
-      for (const Value operand : needed[next]->getOperands())
-        if (inner.contains(operand))
-          needed.insert(operand.getDefiningOp());
-    SmallVector<Operation *> sorted = needed.takeVector();
-    llvm::sort(sorted, std::mem_fn(&Operation::isBeforeInBlock));
-    return sorted;
+        leaving.push_back(op);
+    return withSources(leaving, [&](Value value) { return inner.contains(value); });
   }
 
   void build(ArrayRef<Operation *> part) {

@@ -48,17 +48,11 @@ public:
   /// The ops of the forward or backward part, in order: the ops whose results leave the region, and
   /// the inner ops that they depend on.
   SmallVector<Operation *> opsOf(bool backward) const {
-    llvm::SetVector<Operation *> needed;
+    SmallVector<Operation *> leaving;
     for (Operation *op : ops)
       if (isBackward(op) == backward && !inner.contains(op->getResult(0)))
-        needed.insert(op);
-    for (size_t next = 0; next < needed.size(); ++next)
-      for (const Value operand : needed[next]->getOperands())
-        if (inner.contains(operand))
-          needed.insert(operand.getDefiningOp());
-    SmallVector<Operation *> sorted = needed.takeVector();
-    llvm::sort(sorted, std::mem_fn(&Operation::isBeforeInBlock));
-    return sorted;
+        leaving.push_back(op);
+    return withSources(leaving, [&](Value value) { return inner.contains(value); });
   }
 
   /// The tiles of `part` take the position of its last op, and these ops must follow them.

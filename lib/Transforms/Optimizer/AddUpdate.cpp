@@ -17,7 +17,7 @@ namespace gptc {
 namespace {
 
 /// Declares the optimizer's slots, and returns the parameters that have them.
-ArrayAttr declareSlots(ModuleOp module, const Optimizer &optimizer) {
+ArrayAttr declareSlots(ModuleOp module, gpt::OptimizerOp optimizer) {
   const SymbolTable symbols(module);
   OpBuilder builder(module.getContext());
   SmallVector<Attribute> parameters;
@@ -28,8 +28,11 @@ ArrayAttr declareSlots(ModuleOp module, const Optimizer &optimizer) {
     if (!parameter)
       continue;
     builder.setInsertionPointAfter(gradient);
-    for (const StringRef slot : optimizer.slots)
-      parameter.createSlot(builder, slot);
+    if (parameter.getMatrices())
+      parameter.createSlot(builder, muonSlot);
+    else
+      for (const StringRef slot : optimizer.getSlots().getAsValueRange<StringAttr>())
+        parameter.createSlot(builder, slot);
     parameters.push_back(gradient.getParameterAttr());
   }
   return builder.getArrayAttr(parameters);
@@ -75,8 +78,6 @@ void adaptScale(gpt::ExprBuilder &b, gpt::StateOp scaleState, Value norm, Value 
 }
 
 struct AddUpdate : impl::AddUpdateBase<AddUpdate> {
-  using Base::Base;
-
   void runOnOperation() override {
     ModuleOp module = getOperation();
     auto micro = module.lookupSymbol<func::FuncOp>("micro");
@@ -86,11 +87,7 @@ struct AddUpdate : impl::AddUpdateBase<AddUpdate> {
       module.emitError("expected the entry points, after autodiff");
       return signalPassFailure();
     }
-    const Optimizer *rule = findOptimizer(optimizer);
-    if (!rule) {
-      module.emitError() << "there is no optimizer '" << optimizer.getValue() << "'";
-      return signalPassFailure();
-    }
+    gpt::OptimizerOp optimizer = optimizerOf(module);
     BalancedBiases biases;
     if (failed(biases.countLoads(micro)))
       return signalPassFailure();
@@ -112,21 +109,17 @@ struct AddUpdate : impl::AddUpdateBase<AddUpdate> {
     builder.setOrigin(gpt::Phase::Update, "metrics");
     publishMetrics(module, b);
 
-    builder.setOrigin(gpt::Phase::Update, rule->name);
+    builder.setOrigin(gpt::Phase::Update, optimizer.getKernel());
     const auto input = [&](const Twine &name) -> Value {
       return b.make<gpt::ReadOp>(declareState(module, gpt::Kind::Input, name, scalar));
     };
     const Value counted = b.make<gpt::ReadOp>(count);
-    const Value rate = input(states::learningRate);
     const Value clip = input(states::clip);
     const Value expose = input(states::exposeGradients);
-    const SmallVector<Value> scalars = llvm::map_to_vector(
-        rule->scalars, [&](StringRef name) { return input(states::optimizerPrefix + name); });
     auto scale = module.lookupSymbol<gpt::StateOp>(states::lossScale);
     const Value lossScale = scale ? Value(b.make<gpt::ReadOp>(scale)) : Value();
-    const Value norm = b.make<gpt::UpdateOp>(
-        scalar, builder.getStringAttr(rule->name), declareSlots(module, *rule),
-        builder.getStrArrayAttr(rule->slots), counted, rate, clip, expose, scalars, lossScale);
+    const Value norm = b.make<gpt::UpdateOp>(scalar, declareSlots(module, optimizer), counted, clip,
+                                             expose, lossScale);
     builder.setOrigin(gpt::Phase::Update, "copy");
     declareState(module, gpt::Kind::Output, states::gradNorm, scalar);
     b.create<gpt::WriteOp>(states::gradNorm, norm);

@@ -1,10 +1,13 @@
 // Expands clipping and the optimizer's formula over flat state.
 #include "gptc/Transforms/Passes.h"
 
+#include "Orthogonalize.h"
+#include "UpdateGroups.h"
+#include "gptc/Dialect/Gpt/Formula.h"
 #include "gptc/Transforms/Optimizers.h"
 #include "lib/Transforms/Utils/Rewrites.h"
-#include "support/base/Format.h"
-#include "support/contract/KernelShapes.h"
+#include "support/contract/Manifest.h"
+#include "support/contract/OptimizerInputs.h"
 
 #include <map>
 
@@ -17,125 +20,13 @@ namespace gptc {
 
 namespace {
 
-/// The row length of flat state: long enough to amortise a row's reduction, and short enough to
-/// waste little on padding.
-constexpr int64_t flatColumns = 1024;
-
-/// Parameters that are updated alike. Padding has a zero gradient, so it stays zero.
-struct Group {
-  bool decays;
-  int holders; ///< How many of the ranks that sum the norm hold replicas of these elements.
-  gpt::StateOp weights, gradients;
-  SmallVector<gpt::StateOp> slots;
-  gpt::StateOp copies; ///< Null in fp32.
-};
-
-/// A parameter's state of one kind, or null. `slot` is empty for any kind but a slot.
-gpt::StateOp stateOf(gpt::StateOp parameter, gpt::Kind kind, StringRef slot,
-                     const SymbolTable &symbols) {
-  if (kind == gpt::Kind::Parameter)
-    return parameter;
-  return symbols.lookup<gpt::StateOp>(slot.empty() ? parameter.getCompanionName(kind)
-                                                   : parameter.getSlotName(slot));
-}
-
-/// Packs the parameters' states of one kind into a flat state. Returns null if they have none.
-gpt::StateOp flatten(ArrayRef<gpt::StateOp> parameters, gpt::Kind kind, StringRef slot,
-                     StringRef group, const SymbolTable &symbols) {
-  const std::string name =
-      ("flat." + group + "." + (slot.empty() ? gpt::stringifyKind(kind) : slot)).str();
-  int64_t size = 0;
-  Type element;
-  bool host = false;
-  for (gpt::StateOp parameter : parameters) {
-    if (gpt::StateOp member = stateOf(parameter, kind, slot, symbols)) {
-      member.setWithin(name);
-      member.setOffset(size);
-      element = member.getTensorType().getElementType();
-      host = member.getHost();
-    }
-    // The same offsets must leave a 16-bit copy aligned too.
-    size += roundUp(parameter.getTensorType().getNumElements(),
-                    bufferAlignment / elementBytes(ElementType::BF16));
-  }
-  if (!element)
-    return nullptr;
-  gpt::StateOp flat =
-      declareState(cast<ModuleOp>(symbols.getOp()), kind, name,
-                   RankedTensorType::get({ceilDiv(size, flatColumns), flatColumns}, element));
-  flat.setHost(host);
-  if (!slot.empty())
-    flat.setHolds(slot);
-  return flat;
-}
-
-/// The axes along which any of the parameters is sharded or split.
-Axes spreadOf(ArrayRef<gpt::StateOp> parameters) {
-  Axes spread = Axes::None;
-  for (gpt::StateOp parameter : parameters)
-    spread =
-        spread | parameter.getShardAxes() | parameter.getSplitAxes() | parameter.getRangeAxes();
-  return spread;
-}
-
-/// The ranks that sum the norm. A stage cannot know how the others spread their parameters.
-Axes normAxesOf(ArrayRef<gpt::StateOp> parameters, const Mesh &mesh) {
-  return mesh.communicatorFor(mesh.pipeline > 1 ? Axes::All : spreadOf(parameters));
-}
-
-/// `find(kind, slot)` gives each of the group's states.
-Group makeGroup(bool decays, int holders, const Optimizer &optimizer,
-                function_ref<gpt::StateOp(gpt::Kind, StringRef)> find) {
-  using enum gpt::Kind;
-  Group group{decays, holders, find(Parameter, ""), find(Gradient, ""), {}, {}};
-  for (const StringRef slot : optimizer.slots)
-    group.slots.push_back(find(Slot, slot));
-  group.copies = find(Copy, "");
-  return group;
-}
-
-SmallVector<Group> formGroups(ArrayRef<gpt::StateOp> parameters, const Optimizer &optimizer,
-                              const SymbolTable &symbols, bool decayVectors, Axes spread) {
-  SmallVector<Group> groups;
-  std::map<std::tuple<bool, int, bool>, SmallVector<gpt::StateOp>> alike;
-  for (gpt::StateOp parameter : parameters) {
-    const bool decays = decayVectors || parameter.getTensorType().getRank() >= 2;
-    const Mesh mesh = gpt::meshOf(parameter);
-    const int stages = parameter.getStages() ? static_cast<int>(parameter.getStages()->size()) : 1;
-    const int holders =
-        mesh.size(spread) / mesh.size(spreadOf(parameter) | Axes::Pipeline) * stages;
-    Group own = makeGroup(decays, holders, optimizer, [&](gpt::Kind kind, StringRef slot) {
-      return stateOf(parameter, kind, slot, symbols);
-    });
-    const bool offloaded =
-        parameter.getHost() || (own.copies && own.copies.getHost()) ||
-        llvm::any_of(own.slots, [](gpt::StateOp slot) { return slot.getHost(); });
-    if (parameter.getByRank() || (own.copies && own.copies.getByRank()))
-      groups.push_back(own);
-    else
-      alike[{!decays, holders, offloaded}].push_back(parameter);
-  }
-  for (const auto &[key, members] : alike) {
-    const auto [undecayed, holders, offloaded] = key;
-    const std::string name =
-        strFormat("{}{}{}", undecayed ? "undecayed" : "decayed",
-                  holders > 1 ? strFormat(".x{}", holders) : "", offloaded ? ".offloaded" : "");
-    Group &group = groups.emplace_back(
-        makeGroup(!undecayed, holders, optimizer, [&](gpt::Kind kind, StringRef slot) {
-          return flatten(members, kind, slot, name, symbols);
-        }));
-    if (group.copies)
-      group.copies.setParameter(group.weights.getSymName());
-  }
-  return groups;
-}
-
 /// Every rank gets the same bits, so all of them clip alike and skip the same steps.
-gpt::Expr globalNorm(gpt::ExprBuilder &b, ModuleOp module, ArrayRef<Group> groups, Axes spread) {
+gpt::Expr globalNorm(gpt::ExprBuilder &b, ModuleOp module, ArrayRef<UpdateGroup> groups,
+                     Axes spread) {
   gpt::StateOp sum = declareState(module, gpt::Kind::Counter, "gradient_squares",
                                   RankedTensorType::get({}, b.ops.getF32Type()));
   sum.setTransient(true);
-  for (const Group &group : groups) {
+  for (const UpdateGroup &group : groups) {
     const gpt::Expr gradient = b.make<gpt::ReadOp>(group.gradients);
     gpt::Expr squares = gradient * gradient;
     if (group.holders > 1)
@@ -148,63 +39,162 @@ gpt::Expr globalNorm(gpt::ExprBuilder &b, ModuleOp module, ArrayRef<Group> group
   return total.apply<gpt::SqrtOp>();
 }
 
-void expand(gpt::UpdateOp op, const Optimizer &optimizer, ArrayRef<Group> groups, Axes spread) {
+class UpdateBuilder {
+public:
+  UpdateBuilder(gpt::UpdateOp op, gpt::OptimizerOp optimizer)
+      : op(op), optimizer(optimizer), module(op->getParentOfType<ModuleOp>()),
+        builder(op.getContext()), b(builder, op.getLoc()) {}
+
+  /// Returns the gradient's norm.
+  Value build(ArrayRef<UpdateGroup> groups, Axes spread) {
+    builder.setInsertionPoint(op);
+    builder.setOrigin(gpt::Phase::Update, "global_norm");
+    const gpt::Expr norm = unscaled(globalNorm(b, module, groups, spread));
+
+    // Everything that is the same for all elements comes first, to make one small kernel.
+    builder.setOrigin(gpt::Phase::Update, "clip");
+    zero = b.constant(0);
+    const gpt::Expr one = b.constant(1);
+    const gpt::Expr ratio = b(op.getClip()) / (norm + 1e-6);
+    scale = unscaled(b.where(zero, Less, op.getClip(), b.where(ratio, Less, one, ratio, one), one));
+    proceed = b.where(norm, Less, b.constant(std::numeric_limits<double>::infinity()),
+                      op.getCount(), zero);
+    unscale = unscaled(one);
+    SmallVector<UpdateGroup> elementwise, ofMuon;
+    for (UpdateGroup group : groups) {
+      if (!rates.contains(group.rates))
+        rates[group.rates] = prepare(group.rates);
+      (group.weights.getMatrices() ? ofMuon : elementwise).push_back(group);
+    }
+
+    builder.setOrigin(gpt::Phase::Update, optimizer.getKernel());
+    for (const UpdateGroup &group : elementwise)
+      updateElementwise(group);
+    if (!ofMuon.empty())
+      updateWithMuon(ofMuon);
+    return norm;
+  }
+
+private:
   using enum gpt::Comparison;
-  gpt::OriginBuilder builder(op.getContext());
-  builder.setInsertionPoint(op);
-  gpt::ExprBuilder b(builder, op.getLoc());
+  using Writes = SmallVector<std::pair<gpt::StateOp, Value>>;
 
-  builder.setOrigin(gpt::Phase::Update, "global_norm");
-  const auto unscaled = [&](gpt::Expr x) {
-    return op.getLossScale() ? x / b(op.getLossScale()) : x;
+  /// The scalars of one `RateClass`.
+  struct Rates {
+    IRMapping formula; ///< The optimizer's values that depend only on its inputs.
+    Value lr, shrink;  ///< For Muon.
   };
-  const gpt::Expr norm = unscaled(globalNorm(b, op->getParentOfType<ModuleOp>(), groups, spread));
 
-  // Everything that is the same for all elements comes first, to make one small kernel.
-  builder.setOrigin(gpt::Phase::Update, "clip");
-  const gpt::Expr zero = b.constant(0);
-  const gpt::Expr one = b.constant(1);
-  const gpt::Expr ratio = b(op.getClip()) / (norm + 1e-6);
-  const gpt::Expr scale =
-      unscaled(b.where(zero, Less, op.getClip(), b.where(ratio, Less, one, ratio, one), one));
-  const gpt::Expr proceed =
-      b.where(norm, Less, b.constant(std::numeric_limits<double>::infinity()), op.getCount(), zero);
-  const gpt::Expr unscale = unscaled(one);
-  Optimizer::Scalars scalars;
-  for (auto [name, value] : llvm::zip_equal(optimizer.scalars, op.getScalars()))
-    scalars[name] = value;
-  const Optimizer::Step step = optimizer.prepare(b, b(op.getRate()), scalars);
+  gpt::Expr unscaled(gpt::Expr x) { return op.getLossScale() ? x / b(op.getLossScale()) : x; }
+  gpt::Expr read(gpt::StateOp state) { return b.make<gpt::ReadOp>(state); }
+  Value unlessSkipped(Value next, Value old) { return b.where(zero, Less, proceed, next, old); }
 
-  builder.setOrigin(gpt::Phase::Update, optimizer.name);
-  for (Group group : groups) {
-    Optimizer::State state{b.make<gpt::ReadOp>(group.weights), {}};
-    for (const gpt::StateOp slot : group.slots)
-      state.slots.push_back(b.make<gpt::ReadOp>(slot));
-    const gpt::Expr summed = b.make<gpt::ReadOp>(group.gradients);
-    const gpt::Expr g = summed * scale;
-    const Optimizer::State next = step(state, g, group.decays);
-    const gpt::Expr unclipped = op.getLossScale() ? summed * unscale : summed;
-    const gpt::Expr weights = b.where(zero, Less, op.getExposeGradients(), unclipped,
-                                      b.where(zero, Less, proceed, next.weights, state.weights));
-    SmallVector<std::pair<gpt::StateOp, Value>> writes{{group.weights, weights}};
-    for (auto [slot, after, before] : llvm::zip_equal(group.slots, next.slots, state.slots))
-      writes.emplace_back(slot, b.where(zero, Less, proceed, after, before));
+  gpt::Expr input(StringRef name) {
+    Value &known = inputs[name];
+    if (!known)
+      known = read(declareState(module, gpt::Kind::Input, states::optimizerPrefix + name,
+                                op.getCount().getType()));
+    return b(known);
+  }
+
+  Rates prepare(RateClass of) {
+    using namespace optimizerInputs;
+    const auto own = [&](StringRef name) {
+      if (name != lr && name != weightDecay)
+        return input(name);
+      if (of.group >= 0)
+        return input(ofGroup(of.group, name == lr ? lr : of.undecayed ? vectorDecay : weightDecay));
+      return name == weightDecay && of.undecayed ? b(zero) : input(name);
+    };
+    Rates found;
+    const ArrayRef<BlockArgument> arguments = optimizer.getBody()->getArguments();
+    for (auto [name, argument] :
+         llvm::zip_equal(optimizer.getInputs().getAsValueRange<StringAttr>(),
+                         arguments.take_back(optimizer.getInputs().size())))
+      found.formula.map(argument, Value(own(name)));
+    gpt::applyFormula(b, *optimizer.getBody(), found.formula);
+    found.lr = own(lr);
+    found.shrink = 1.0 - b(found.lr) * own(weightDecay);
+    return found;
+  }
+
+  void updateElementwise(UpdateGroup group) {
+    const gpt::Expr w = read(group.weights);
+    const auto slots =
+        llvm::map_to_vector(group.slots, [&](gpt::StateOp slot) -> Value { return read(slot); });
+    const gpt::Expr summed = read(group.gradients), g = summed * b(scale);
+    Block &formula = *optimizer.getBody();
+    IRMapping values = rates[group.rates].formula;
+    values.map(formula.getArguments(), ValueRange{w, g});
+    values.map(formula.getArguments().drop_front(2), slots);
+    const SmallVector<Value> next = gpt::applyFormula(b, formula, values);
+    // In padding a formula may divide 0 by 0, and products would spread the NaN.
+    const Value number = b.where(next[0], Equal, next[0], next[0], w);
+    const Value weights =
+        b.where(w, Equal, zero, b.where(summed, Equal, zero, number, next[0]), next[0]);
+    Writes writes;
+    for (auto [slot, after, before] : llvm::zip_equal(group.slots, llvm::drop_begin(next), slots))
+      writes.emplace_back(slot, unlessSkipped(after, before));
+    finish(group, w, weights, summed, writes);
+  }
+
+  /// M ← μ M + (1 - μ) G;  W ← W (1 - lr decay) - lr orthogonalized((1 - μ) G + μ M)
+  void updateWithMuon(MutableArrayRef<UpdateGroup> groups) {
+    builder.setOrigin(gpt::Phase::Update, "muon");
+    const gpt::Expr kept = input(optimizerInputs::momentum);
+    const gpt::Expr added = input(optimizerInputs::momentumComplement);
+    gpt::StateOp used = groups.front().copies ? groups.front().copies : groups.front().weights;
+    const Type element = used.getTensorType().getElementType();
+    const auto produce = [&](size_t index) {
+      gpt::StateOp slot = groups[index].slots.front();
+      const gpt::Expr before = read(slot), summed = read(groups[index].gradients);
+      const gpt::Expr fresh = summed * b(scale) * added;
+      const gpt::Expr momentum = before * kept + fresh;
+      const gpt::Expr ahead = fresh + momentum * kept;
+      // bf16 has f32's range, so it can be sent before it is normalized.
+      const gpt::Expr sent = element.isBF16() ? ahead.convert(element) : ahead;
+      b.create<gpt::WriteOp>(slot.getSymName(), unlessSkipped(momentum, before));
+      return sent;
+    };
+    const auto consume = [&](size_t index, gpt::Expr direction) {
+      const Rates &own = rates[groups[index].rates];
+      const gpt::Expr w = read(groups[index].weights), summed = read(groups[index].gradients);
+      finish(groups[index], w, w * b(own.shrink) - direction * b(own.lr), summed, {});
+    };
+    orthogonalize(builder, b, llvm::map_to_vector(groups, std::mem_fn(&UpdateGroup::weights)),
+                  element, produce, consume);
+  }
+
+  /// Writes the next weights and `slots`, clears the gradients and refreshes the copies.
+  void finish(UpdateGroup group, Value old, Value next, gpt::Expr summed, const Writes &slots) {
+    const gpt::Expr unclipped = op.getLossScale() ? summed * b(unscale) : summed;
+    const gpt::Expr weights =
+        b.where(zero, Less, op.getExposeGradients(), unclipped, unlessSkipped(next, old));
+    Writes writes{{group.weights, weights}};
+    writes.append(slots);
     // The update runs on the side (host or device) that holds its slots. Gradients on the other
     // side are cleared by a separate kernel, to avoid transferring zeros.
     const bool clearsApart = group.gradients.getHost() != writes.back().first.getHost();
     if (!clearsApart)
-      writes.emplace_back(group.gradients, b.filled(gpt::typeOf(g), 0));
+      writes.emplace_back(group.gradients, b.filled(gpt::typeOf(summed), 0));
     if (group.copies)
       writes.emplace_back(group.copies,
                           weights.convert(group.copies.getTensorType().getElementType()));
     for (auto [written, value] : writes)
       b.create<gpt::WriteOp>(written.getSymName(), value);
     if (clearsApart)
-      b.create<gpt::WriteOp>(group.gradients.getSymName(), b.filled(gpt::typeOf(g), 0));
+      b.create<gpt::WriteOp>(group.gradients.getSymName(), b.filled(gpt::typeOf(summed), 0));
   }
-  op.replaceAllUsesWith(Value(norm));
-  op.erase();
-}
+
+  gpt::UpdateOp op;
+  gpt::OptimizerOp optimizer;
+  ModuleOp module;
+  gpt::OriginBuilder builder;
+  gpt::ExprBuilder b;
+  Value zero, scale, unscale, proceed;
+  llvm::StringMap<Value> inputs;
+  std::map<RateClass, Rates> rates;
+};
 
 struct ExpandOptimizer : impl::ExpandOptimizerBase<ExpandOptimizer> {
   using Base::Base;
@@ -219,12 +209,7 @@ struct ExpandOptimizer : impl::ExpandOptimizerBase<ExpandOptimizer> {
       return signalPassFailure();
     }
     gpt::UpdateOp update = updates.front();
-    const Optimizer *optimizer = findOptimizer(update.getOptimizer());
-    if (!optimizer || optimizer->scalars.size() != update.getScalars().size() ||
-        !llvm::equal(optimizer->slots, update.getSlots().getAsValueRange<StringAttr>())) {
-      update.emitError("does not have the name, the slots and the scalars of any optimizer");
-      return signalPassFailure();
-    }
+    gpt::OptimizerOp optimizer = optimizerOf(getOperation());
     const SymbolTable symbols(getOperation());
     SmallVector<gpt::StateOp> parameters;
     for (auto name : update.getParameters().getAsRange<FlatSymbolRefAttr>()) {
@@ -234,9 +219,12 @@ struct ExpandOptimizer : impl::ExpandOptimizerBase<ExpandOptimizer> {
         return signalPassFailure();
       }
     }
-    const Axes spread = normAxesOf(parameters, gpt::meshOf(update));
-    expand(update, *optimizer, formGroups(parameters, *optimizer, symbols, decayVectors, spread),
-           spread);
+    const auto slots = llvm::to_vector(optimizer.getSlots().getAsValueRange<StringAttr>());
+    update.replaceAllUsesWith(UpdateBuilder(update, optimizer)
+                                  .build(formGroups(parameters, slots, symbols, decayVectors),
+                                         normAxesOf(parameters, gpt::meshOf(update))));
+    update.erase();
+    optimizer.erase();
   }
 };
 

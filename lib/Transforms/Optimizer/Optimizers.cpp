@@ -1,35 +1,23 @@
 #include "gptc/Transforms/Optimizers.h"
 
+#include "AdamW.mlir.h"
+#include "mlir/Parser/Parser.h"
+
+using namespace mlir;
+
 namespace gptc {
 
-/// m = beta1 m + (1 - beta1) g
-/// v = beta2 v + (1 - beta2) g²
-/// w = w (1 - rate decay) - rate (m / correction1) / (sqrt(v / correction2) + epsilon)
-static Optimizer::Step prepareAdamW(gpt::ExprBuilder &b, gpt::Expr rate,
-                                    const Optimizer::Scalars &scalars) {
-  const auto scalar = [&b, scalars](llvm::StringRef name) { return b(scalars.at(name)); };
-  const gpt::Expr shrink = 1.0 - rate * scalar("weight_decay");
-  const gpt::Expr stepSize = rate / scalar("correction1");
-  const gpt::Expr rootCorrection = 1.0 / scalar("correction2").apply<gpt::SqrtOp>();
-  return [=](const Optimizer::State &state, gpt::Expr g, bool decays) -> Optimizer::State {
-    const gpt::Expr w = state.weights;
-    const gpt::Expr m = state.slots[0] * scalar("beta1") + g * scalar("beta1_complement");
-    const gpt::Expr v = state.slots[1] * scalar("beta2") + g * g * scalar("beta2_complement");
-    const gpt::Expr deviation = v.apply<gpt::SqrtOp>() * rootCorrection + scalar("epsilon");
-    return {(decays ? w * shrink : w) - m / deviation * stepSize, {m, v}};
-  };
-}
+StringRef adamWGraph() { return embedded::adamW; }
 
-const Optimizer *findOptimizer(llvm::StringRef name) {
-  static const Optimizer optimizers[] = {
-      {"adamw",
-       {"first_moments", "second_moments"},
-       {"beta1", "beta1_complement", "correction1", "beta2", "beta2_complement", "correction2",
-        "epsilon", "weight_decay"},
-       prepareAdamW},
-  };
-  const Optimizer *found = std::ranges::find(optimizers, name, &Optimizer::name);
-  return found == std::end(optimizers) ? nullptr : found;
+gpt::OptimizerOp optimizerOf(ModuleOp module) {
+  if (auto stated = module.getOps<gpt::OptimizerOp>(); !stated.empty())
+    return *stated.begin();
+  const auto parsed = parseSourceString<ModuleOp>(adamWGraph(), module.getContext());
+  auto adamW = cast<gpt::OptimizerOp>(parsed.get().getBody()->front());
+  adamW->moveBefore(module.getBody(), module.getBody()->begin());
+  adamW->walk([&](Operation *op) { op->setLoc(UnknownLoc::get(op->getContext())); });
+  adamW.setKernel("adamw");
+  return adamW;
 }
 
 } // namespace gptc

@@ -121,6 +121,8 @@ private:
     if (isCut(weight, 0)) {
       constexpr bool gradient = std::is_same_v<Op, gpt::LinearCrossEntropyGradOp>;
       form.operands[1] = weight;
+      if (!op.getTeacher().empty())
+        form.operands[op.getTeacher().getBeginOperandIndex() + 1] = weight;
       if (gradient)
         form.results = {Sharding::Partial, weight};
       for (auto [index, extra] : llvm::enumerate(op.getExtras())) {
@@ -150,7 +152,7 @@ private:
                       targets, op.getLabelSmoothing().convertToDouble());
     }
     if constexpr (std::is_same_v<Op, gpt::CrossEntropyOp>) {
-      for (auto [whole, sum] : llvm::zip(op.getResults(), softmax->losses(b, !!op.getSquares())))
+      for (auto [whole, sum] : llvm::zip(op.getResults(), softmax->losses(b, op.getResultTypes())))
         current[whole] = {sum, Sharding::Whole};
     } else {
       const Value seed = get(op.getSeed(), Sharding::Whole);

@@ -118,6 +118,8 @@ struct SplitStages : impl::SplitStagesBase<SplitStages> {
           modules.emplace_back(*owners.emplace_back(ModuleOp::create(whole.getLoc())));
       module->setDiscardableAttrs(whole->getDiscardableAttrDictionary());
       module->setAttr(gpt::stageAttrName, Builder(whole).getI64IntegerAttr(stage));
+      for (auto optimizer : whole.getOps<gpt::OptimizerOp>())
+        module.push_back(optimizer.clone());
     }
     for (auto entry : whole.getOps<func::FuncOp>()) {
       const StringRef name = entry.getSymName();

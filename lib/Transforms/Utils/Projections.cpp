@@ -31,7 +31,7 @@ Projections::Projections(ModuleOp module) {
   });
   byWeight.remove_if([&](auto &entry) {
     return usedOtherwise.contains(entry.first) || heads.contains(entry.first) ||
-           entry.first.getRole() == gpt::Role::Vocabulary;
+           entry.first.getRole() == gpt::Role::Vocabulary || entry.first.isOfTeacher();
   });
 }
 

@@ -11,7 +11,7 @@ struct Projections {
   explicit Projections(mlir::ModuleOp module);
 
   /// Each parameter that is used only as the weight of `gpt.linear` or `gpt.grouped_linear`, with
-  /// those ops. Heads are left out.
+  /// those ops. Heads are left out, and so is a teacher.
   llvm::MapVector<gpt::StateOp, llvm::SmallVector<mlir::Operation *, 1>> byWeight;
   /// The weights that make logits.
   llvm::DenseSet<mlir::Operation *> heads;

@@ -117,6 +117,18 @@ double productFlopsOf(Operation *op) {
   return 2 * multiplyAdds * rule.countPoints();
 }
 
+SmallVector<Operation *> withSources(ArrayRef<Operation *> roots,
+                                     function_ref<bool(Value)> follows) {
+  llvm::SetVector<Operation *> needed(roots.begin(), roots.end());
+  for (size_t next = 0; next < needed.size(); ++next)
+    for (const Value operand : needed[next]->getOperands())
+      if (follows(operand))
+        needed.insert(operand.getDefiningOp());
+  SmallVector<Operation *> sorted = needed.takeVector();
+  llvm::sort(sorted, std::mem_fn(&Operation::isBeforeInBlock));
+  return sorted;
+}
+
 FailureOr<SmallVector<Operation *>> findFollowers(ArrayRef<Operation *> part,
                                                   function_ref<bool(Value)> comesLate) {
   SmallVector<Operation *> followers;

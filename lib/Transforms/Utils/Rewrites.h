@@ -50,6 +50,10 @@ void takePartOfHeads(mlir::Operation *op, gpt::Expr part, int64_t parts);
 /// The FLOPs of a product of matrices, or of attention; 0 for any other op.
 double productFlopsOf(mlir::Operation *op);
 
+/// `roots`, and the ops that they need through values for which `follows` is true, in order.
+llvm::SmallVector<mlir::Operation *> withSources(llvm::ArrayRef<mlir::Operation *> roots,
+                                                 llvm::function_ref<bool(mlir::Value)> follows);
+
 /// For ops, in order, that are to be rebuilt at the position of the last one. Returns the other ops
 /// before that position that need a result for which `comesLate` is true, and so must follow it.
 /// Fails if `part` needs such a result, or one of those ops.

@@ -60,7 +60,7 @@ func.func @outside_its_block() {
 gpt.state parameter @w : tensor<4xf32>
 func.func @no_moments(%s: !s) {
   // expected-error @+1 {{names no state @w.gradient}}
-  %0 = gpt.update "sgd" [@w] slots [] (%s, %s, %s, %s) [] : (!s, !s, !s, !s) -> !s
+  %0 = gpt.update [@w] (%s, %s, %s) : (!s, !s, !s) -> !s
   return
 }
 

@@ -18,7 +18,7 @@ gpt.state input @target_count : tensor<f32>
 // CHECK:         gpt.accumulate @w.gradient
 // CHECK:         gpt.write @step_loss
 // CHECK:         gpt.write @loss_sum
-// CHECK:         %[[NORM:.*]] = gpt.update "adamw" [@w] slots ["first_moments", "second_moments"](
+// CHECK:         %[[NORM:.*]] = gpt.update [@w](
 // CHECK-NEXT:    gpt.write @grad_norm, %[[NORM]]
 func.func @micro() {
   %w = gpt.read @w : tensor<8x4xf32>

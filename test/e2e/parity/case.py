@@ -23,6 +23,7 @@ class Case:
     document_end: int | None = None  # With this token, transformers runs each document alone.
     lora: dict[str, Any] = field(default_factory=dict)  # PEFT's LoraConfig.
     nf4: str = ""  # "streamed" if gptc quantizes the base, or "saved" if bitsandbytes has.
+    sections: dict[str, Any] = field(default_factory=dict)  # More of gptc's configuration.
 
 
 SMALL = {

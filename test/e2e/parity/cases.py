@@ -254,3 +254,37 @@ ALL_CASES = CASES | FAMILY_CASES | EXPERT_CASES | HEAD_CASES | DOCUMENT_CASES | 
 EXPORTED_CASES = {
     name: case for name, case in (CASES | FAMILY_CASES | EXPERT_CASES).items() if not case.experts
 }
+
+_LLAMA = {"model_type": "llama", **SMALL}
+_MIXTRAL = {"model_type": "mixtral", **SMALL, "num_local_experts": 4, "num_experts_per_tok": 2}
+_PAIRS = {"data": {"train": "tokens.bin", "order": "sequential", "split": [1]}}
+_GROUPS = [
+    {"parameters": ["*norm*"], "lr": 3e-3, "weight_decay": 0.5},
+    {"parameters": ["*.down_proj.weight", "*embed*"], "lr": 4e-4},
+    {"parameters": ["lm_head*"], "weight_decay": 0},
+]
+_EXAMPLES = "../../../../examples"
+# Of another family and width than its student, and with a cap on its logits that bites.
+TEACHER = Case(
+    {"model_type": "gemma2", **SMALL, "hidden_size": 24, "final_logit_softcapping": 2.0}
+    | {"query_pre_attn_scalar": 8, "sliding_window": 7},
+    *(18, 4, 2, 23),
+)
+OBJECTIVE_CASES = {
+    "dpo": Case(_LLAMA, 96, 8, 2, 50, sections=_PAIRS | {"dpo": {"beta": 0.3}}),
+    "simpo-lion": Case(
+        *(_LLAMA, 96, 8, 2, 50),
+        optimizer={"graph": f"{_EXAMPLES}/lion.mlir", "groups": _GROUPS},
+        sections=_PAIRS | {"dpo": {"beta": 2}, "objective": {"graph": f"{_EXAMPLES}/simpo.mlir"}},
+    ),
+    "distill": Case(
+        *(_LLAMA, 18, 4, 2, 23),
+        ignore_token=28,
+        sections={"distill": {"teacher": "teacher", "temperature": 2, "weight": 0.7}},
+    ),
+    "muon": Case(
+        *(_LLAMA | {"num_hidden_layers": 3}, 18, 4, 2, 23),
+        optimizer={"kind": "muon", "groups": _GROUPS},
+    ),
+    "muon-experts": Case(_MIXTRAL, 18, 4, 2, 23, optimizer={"kind": "muon"}),
+}

@@ -63,7 +63,7 @@ def gptc_config(case: Case) -> dict[str, Any]:
         },
         "optimizer": {**OPTIMIZER, **case.optimizer},
         "memory": {"loss_chunk": case.loss_chunk},
-    }
+    } | case.sections
 
 
 def make_documents(case: Case, end: int, rng: random.Random) -> list[int]:

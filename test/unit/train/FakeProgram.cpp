@@ -148,8 +148,7 @@ Manifest makeManifest(int microBatch) {
   manifest.sequence = fakeSequence;
   manifest.choices = {"loss: whole"};
   manifest.plan = R"({"zero": 0})";
-  manifest.optionalPrefix = "net.";
-  manifest.ignoredTensors = {"*.bias"};
+  manifest.fileNames = {"net.", {"*.bias"}};
   const auto add = [&](const std::string &name, size_t offset,
                        const std::vector<int64_t> &shape = {}) -> StateInfo & {
     StateInfo &state = manifest.state.emplace_back();
@@ -179,8 +178,8 @@ Manifest makeManifest(int microBatch) {
   add(states::position, offsetof(Memory, position));
   add(states::random, offsetof(Memory, key), {5});
   add(states::targetCount, offsetof(Memory, targetCount));
-  add(states::learningRate, offsetof(Memory, learningRate));
   const std::string optimizer = states::optimizerPrefix;
+  add(optimizer + "lr", offsetof(Memory, learningRate));
   add(optimizer + "correction1", offsetof(Memory, correction1));
   for (const char *name : {"beta1", "beta2", "beta1_complement", "beta2_complement", "correction2",
                            "epsilon", "weight_decay"})

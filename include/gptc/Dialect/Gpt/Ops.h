@@ -90,6 +90,7 @@ void printAxes(mlir::AsmPrinter &printer, mlir::Operation *op, mlir::IntegerAttr
 
 /// The module attribute that holds a `FileNamesAttr`.
 inline constexpr llvm::StringLiteral fileNamesAttrName = "gpt.file_names";
+inline constexpr llvm::StringLiteral teacherFileNamesAttrName = "gpt.teacher_file_names";
 /// The module attribute that lists a `ReportedAttr` for each metric.
 inline constexpr llvm::StringLiteral metricsAttrName = "gpt.metrics";
 /// The module has this attribute if a loss could not be fused with its projection.
@@ -99,7 +100,7 @@ inline constexpr llvm::StringLiteral stageAttrName = "gpt.stage";
 /// A forward graph is a function of this name, from tokens and targets to the loss and the logits.
 inline constexpr llvm::StringLiteral forwardName = "forward";
 /// Names the batch input that a forward graph's argument receives, for the arguments after the
-/// tokens and targets. These arguments have the tokens' type.
+/// tokens and targets. These arguments have the tokens' shape.
 inline constexpr llvm::StringLiteral inputAttrName = "gpt.input";
 /// The batch input that `gpt.attention` and `gpt.positions` take as `documents`.
 inline constexpr llvm::StringLiteral documentStartsName = "document_starts";

@@ -19,6 +19,7 @@ class Gpt_RuleOp<string mnemonic, string rule, string unsplittable, list<Trait> 
 }
 
 include "gptc/Dialect/Gpt/ExpertOps.td"
+include "gptc/Dialect/Gpt/FormulaOps.td"
 include "gptc/Dialect/Gpt/Fp8Ops.td"
 include "gptc/Dialect/Gpt/LossOps.td"
 include "gptc/Dialect/Gpt/ModelOps.td"

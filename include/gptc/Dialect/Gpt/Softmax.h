@@ -5,6 +5,9 @@
 
 namespace gptc::gpt {
 
+/// Not minus infinity, since a row may be all padding, and differences of infinities are NaN.
+inline constexpr double paddingLogit = -1e30;
+
 struct SoftmaxRows {
   Expr logits;      ///< Padding columns hold a very large negative value.
   Expr columns;     ///< Each logit's column index.
@@ -16,14 +19,32 @@ struct SoftmaxRows {
   /// For each row, these columns' contribution to the expected logit under the smoothed target.
   Expr expectedLogit() const;
   /// The logits' gradient. `targets` holds the global token ids, and `squaresSeed` may be null.
+  /// `seed` is a scalar, or has an element for each row.
   Expr gradient(Expr logSumExp, Expr targets, mlir::Value seed, mlir::Value squaresSeed) const;
 };
 
 /// `value` in the rows whose target is counted, and 0 in the others.
 Expr ifCounted(Expr targets, Expr value);
 
-/// The loss, and if `squares` the z-loss, each summed over the rows whose target is counted.
-llvm::SmallVector<mlir::Value> sumLosses(Expr logSumExp, Expr expectedLogit, Expr targets,
-                                         bool squares);
+/// The results of a `gpt.cross_entropy` whose results have these types.
+llvm::SmallVector<mlir::Value> lossesOf(Expr logSumExp, Expr expectedLogit, Expr targets,
+                                        mlir::TypeRange types);
+
+/// A student's and a teacher's logits, divided by the temperature.
+struct SoftenedRows {
+  /// `real` is the number of columns before the padding, as a float, or null.
+  static SoftenedRows of(Expr student, Expr teacher, double temperature, mlir::Value real);
+
+  /// What gives the divergence of each row: KL = gap - ofTeacher + ofStudent.
+  struct Statistics {
+    Expr ofStudent, ofTeacher; ///< The log-sum-exps.
+    Expr gap;                  ///< The mean of teacher - student, under the teacher's softmax.
+
+    Expr divergence() const { return gap - ofTeacher + ofStudent; }
+  };
+  Statistics statistics() const;
+
+  Expr student, teacher;
+};
 
 } // namespace gptc::gpt

@@ -28,6 +28,8 @@ def Gpt_StateOp : Gpt_Op<"state", [Symbol, HasParent<"::mlir::ModuleOp">]> {
     - `quantized` marks a frozen matrix that is stored in 4 bits. Once it also has `packs`, its type
       is that of packed rows, each of which holds that many columns.
     - `of` names the parameter that a gradient, a slot or a 16-bit copy belongs to.
+    - `group` is the index of the entry of `optimizer.groups` that names a parameter.
+    - `matrices` gives a parameter to Muon. It lists the rows of each matrix in the whole parameter.
     - `holds` says which of the optimizer's slots a `slot` is, such as `"first_moments"`.
     - `within` places the state at an element offset inside a flat state.
     - `host` puts the state, and every state within it, in pinned host memory.
@@ -55,7 +57,8 @@ def Gpt_StateOp : Gpt_Op<"state", [Symbol, HasParent<"::mlir::ModuleOp">]> {
                        UnitAttr:$transient, UnitAttr:$host, UnitAttr:$frozen,
                        OptionalAttr<StrAttr>:$holds, OptionalAttr<Gpt_Quantization>:$quantized,
                        OptionalAttr<Gpt_Count>:$packs, UnitAttr:$buffer,
-                       OptionalAttr<Gpt_Index>:$site, OptionalAttr<DenseI32ArrayAttr>:$stages);
+                       OptionalAttr<Gpt_Index>:$site, OptionalAttr<DenseI32ArrayAttr>:$stages,
+                       OptionalAttr<Gpt_Index>:$group, OptionalAttr<DenseI64ArrayAttr>:$matrices);
   let assemblyFormat = [{
     $kind $sym_name `:` $type
     oilist(`layers` $layers | `init` $init | `role` $role | `frozen` $frozen | `buffer` $buffer
@@ -63,7 +66,7 @@ def Gpt_StateOp : Gpt_Op<"state", [Symbol, HasParent<"::mlir::ModuleOp">]> {
            | `holds` $holds | `of` $parameter | `sharding` custom<Sharding>($sharding) | `whole` $whole
            | `transient` $transient | `within` $within `at` $offset
            | `by_rank` $by_rank | `host` $host | `arena` $arena | `site` $site
-           | `stages` $stages) attr-dict
+           | `stages` $stages | `group` $group | `matrices` $matrices) attr-dict
   }];
   let builders = [OpBuilder<(ins "Kind":$kind, "const ::llvm::Twine &":$name, "::mlir::Type":$type)>];
   let extraClassDeclaration = [{
@@ -74,6 +77,7 @@ def Gpt_StateOp : Gpt_Op<"state", [Symbol, HasParent<"::mlir::ModuleOp">]> {
     }
     /// Whether this is a parameter that gets a gradient.
     bool isTrained() { return getKind() == Kind::Parameter && !getFrozen() && !getBuffer(); }
+    bool isOfTeacher();
     // The parts of `sharding`. One that is absent is null, 0 or no axes.
     SplitAttr getSplit() { return getShardingOrReplicated().getSplit(); }
     Axes getSplitAxes() { return getShardingOrReplicated().getSplitAxes(); }
@@ -194,26 +198,23 @@ def Gpt_BoundaryOp : Gpt_Op<"boundary", [Internal]> {
   let assemblyFormat = "$kind $chunk $sent attr-dict `:` functional-type($sent, $received)";
 }
 
-def Gpt_UpdateOp : Gpt_StateUserOp<"update", [Internal, AttrSizedOperandSegments,
-                                              MemoryEffects<[MemRead, MemWrite]>]> {
+def Gpt_UpdateOp : Gpt_StateUserOp<"update", [Internal, MemoryEffects<[MemRead, MemWrite]>]> {
   let summary = "Clips by the global norm, updates the parameters and clears their gradients";
   let description = [{
     The result n is the norm of all the gradients, after they are divided by `lossScale`. Each
-    gradient is multiplied by min(1, clip / (n + 1e-6)), unless `clip` is 0. The formula of
-    `optimizer` then updates each parameter and its `slots`, using `rate` and `scalars`. A
-    parameter's 16-bit copy is refreshed too.
+    gradient is multiplied by min(1, clip / (n + 1e-6)), unless `clip` is 0. The module's
+    `gpt.optimizer` then updates each parameter and its slots, or Muon does if the parameter has
+    `matrices`. A parameter's 16-bit copy is refreshed too.
 
     Only the gradients change if `count` is 0 or n is not finite. If `exposeGradients` is positive,
     each parameter is overwritten with its gradient, for the host to read.
     `gpt-expand-optimizer` turns this op into reads and writes.
   }];
-  let arguments = (ins StrAttr:$optimizer, FlatSymbolRefArrayAttr:$parameters, StrArrayAttr:$slots,
-                       Gpt_Scalar:$count, Gpt_Scalar:$rate, Gpt_Scalar:$clip,
-                       Gpt_Scalar:$exposeGradients, Variadic<Gpt_Scalar>:$scalars,
-                       Optional<Gpt_Scalar>:$lossScale);
+  let arguments = (ins FlatSymbolRefArrayAttr:$parameters, Gpt_Scalar:$count, Gpt_Scalar:$clip,
+                       Gpt_Scalar:$exposeGradients, Optional<Gpt_Scalar>:$lossScale);
   let results = (outs Gpt_Scalar:$norm);
   let assemblyFormat = [{
-    $optimizer $parameters `slots` $slots `(` $count `,` $rate `,` $clip `,` $exposeGradients `)`
-    `[` $scalars `]` (`loss_scale` $lossScale^)? attr-dict `:` functional-type(operands, results)
+    $parameters `(` $count `,` $clip `,` $exposeGradients `)` (`loss_scale` $lossScale^)? attr-dict
+    `:` functional-type(operands, results)
   }];
 }

@@ -62,7 +62,8 @@ def Gpt_FusionOp : Gpt_Op<"fusion", [Internal, RecursiveMemoryEffects, SingleBlo
 }
 
 def Gpt_YieldOp : Gpt_Op<"yield", [Pure, Terminator,
-    ParentOneOf<["RepeatOp", "FusionOp", "LinearCrossEntropyOp", "LinearCrossEntropyGradOp"]>]> {
+    ParentOneOf<["RepeatOp", "FusionOp", "LinearCrossEntropyOp", "LinearCrossEntropyGradOp",
+                 "ObjectiveOp", "OptimizerOp"]>]> {
   let summary = "Ends a region with its values";
   let arguments = (ins Variadic<Gpt_Tensor>:$values);
   let assemblyFormat = "attr-dict ($values^ `:` type($values))?";

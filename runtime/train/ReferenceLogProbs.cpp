@@ -1,0 +1,48 @@
+#include "runtime/train/ReferenceLogProbs.h"
+
+#include "runtime/train/Agreement.h"
+#include "support/base/Crc32c.h"
+#include "support/system/Files.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace gptc {
+
+namespace {
+
+struct ReferenceRecord {
+  uint64_t pair;
+  std::array<float, 2> logProbs;
+};
+
+std::string withChecksum(std::string bytes) {
+  const uint32_t checksum = crc32c(bytes);
+  return bytes.append(reinterpret_cast<const char *>(&checksum), sizeof checksum);
+}
+
+} // namespace
+
+void ReferenceLogProbs::load(Job &job, const std::filesystem::path &file) {
+  const std::string bytes =
+      broadcastList(job, job.rank() == 0 && isPresent(file) ? readFile(file) : std::string());
+  std::vector<ReferenceRecord> records(bytes.size() / sizeof(ReferenceRecord));
+  const size_t length = records.size() * sizeof(ReferenceRecord);
+  if (records.empty() || withChecksum(bytes.substr(0, length)) != bytes)
+    return;
+  std::memcpy(records.data(), bytes.data(), length);
+  for (const auto &[pair, logProbs] : records)
+    byPair[pair] = logProbs;
+}
+
+void ReferenceLogProbs::save(const std::filesystem::path &file) const {
+  std::vector<ReferenceRecord> records;
+  records.reserve(byPair.size());
+  for (const auto &[pair, logProbs] : byPair)
+    records.push_back({pair, logProbs});
+  std::ranges::sort(records, {}, &ReferenceRecord::pair);
+  writeFileAtomically(file, withChecksum({reinterpret_cast<const char *>(records.data()),
+                                          records.size() * sizeof(ReferenceRecord)}));
+}
+
+} // namespace gptc

@@ -1,0 +1,23 @@
+// Each preference pair's log-probabilities under the model that a run started from. They are kept
+// with the run, so that no second model is in memory.
+#pragma once
+
+#include "runtime/job/Job.h"
+
+#include <array>
+#include <filesystem>
+#include <unordered_map>
+
+namespace gptc {
+
+struct ReferenceLogProbs {
+  /// Every rank calls this, and gets what rank 0 reads. A missing or damaged file gives no pairs.
+  void load(Job &job, const std::filesystem::path &file);
+  /// Writes a record of 16 bytes for each pair, and then their CRC-32C. Throws `RunError`.
+  void save(const std::filesystem::path &file) const;
+
+  /// The chosen and the rejected answer's, by the `Digest` of the pair's tokens and targets.
+  std::unordered_map<uint64_t, std::array<float, 2>> byPair;
+};
+
+} // namespace gptc
