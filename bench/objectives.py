@@ -16,7 +16,7 @@ from statistics import median
 
 from peers import fastest_peer, note
 from speed import describe_ratio
-from workload import FOLDER, Workload, load_config
+from workload import FOLDER, GPTC, Workload, load_config, measure
 
 SETTINGS = {
     "dpo": {"eager": [], "compiled": ["--compile"], "TRL": ["--trl"]},
@@ -43,7 +43,12 @@ def compare(objective: str, folder: Path, rounds: int) -> None:
     train = load_config(benchmark)["train"]
     pairs, steps = folder / "pairs.jsonl", train["steps"]
     write_pairs(pairs, train["global_batch"])
-    ours = Workload(benchmark, folder, *([f"data.train={pairs}"] if objective == "dpo" else []))
+    data = []
+    if objective == "dpo":
+        model, prepared = load_config(benchmark)["model"]["from"], folder / "pairs.bin"
+        measure(GPTC, "tokenize", pairs, "--tokenizer", model, "-o", prepared)
+        data = [f"data.train={prepared}", "data.split=[1]"]
+    ours = Workload(benchmark, folder, *data)
     ours.compile()
     settings = {name: [*each, "--pairs", str(pairs)] for name, each in SETTINGS[objective].items()}
     python = [os.environ["GPTC_TRL_PYTHON"]]

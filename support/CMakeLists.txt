@@ -15,7 +15,8 @@ find_package(Threads REQUIRED)
 set(sources
   base/Crc32c.cpp base/Error.cpp base/Format.cpp base/Json.cpp base/Suggest.cpp base/Utf8.cpp
   config/AdapterFolder.cpp config/AdapterLayer.cpp config/ExpertFiles.cpp
-  config/Arguments.cpp config/CompileConfig.cpp config/Config.cpp config/ConfigKeys.cpp
+  config/Arguments.cpp config/CompileConfig.cpp config/Config.cpp config/ConfigDifferences.cpp
+  config/ConfigRules.cpp config/ConfigKeys.cpp
   config/ConfigLayers.cpp config/ConfigValues.cpp config/Families.cpp config/FamilyFiles.cpp
   config/HubNames.cpp config/ModelExport.cpp config/ObjectiveKeys.cpp
   config/ModelFolder.cpp config/ModelKeys.cpp config/ModelRules.cpp config/Settings.cpp

@@ -266,7 +266,7 @@ Config shrink(const Config &requested) {
   mesh.data = whole.dataRanks() > 1 && 2 * mesh.devices() <= local ? 2 : 1;
   set(keys::train::microBatch, 2 / mesh.data);
   set(keys::parallel::interleave, 1);
-  // A custom graph's sizes are fixed, so it cannot be shrunk.
+  // What a custom graph's sizes mean is unknown, so it cannot be shrunk.
   const bool graph = config.has(keys::model::graph);
   const Config small = graph ? config : shrinkFamily(config, mesh);
   if (whole.expert % 2 == 0 && (graph || small[keys::model::numLocalExperts] % 2 == 0))

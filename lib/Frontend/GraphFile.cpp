@@ -85,7 +85,8 @@ void requireDocumentMasks(ModuleOp module) {
     throw InputError(strFormat(
         "{}'{}' is true, but the graph does not take the documents; give @forward the argument "
         "`%starts: !ids {{{} = \"{}\"}}` and write `documents %starts` in each gpt.attention and "
-        "gpt.positions, as custom-models.md shows, or set the key to false",
+        "gpt.positions, as custom-models.md shows; except for DPO, you may instead set the key to "
+        "false",
         lineOf(forward.getLoc()), keys::data::maskDocuments, gpt::inputAttrName.str(),
         gpt::documentStartsName.str()));
   Operation *unmasked = nullptr;

@@ -268,8 +268,8 @@ void importAxolotl(const std::filesystem::path &file, Translation &out) {
   source.passOverEmpty();
   // Such a recipe's datasets and options would be refused too, and would bury the cause.
   if (const std::string method = source.text("rl"); !method.empty())
-    throw InputError(strFormat("rl is '{}', but gptc has only the next token's loss, and no "
-                               "preference or reinforcement training",
+    throw InputError(strFormat("rl is '{}', which the import does not translate; gptc has no "
+                               "reinforcement learning, and for DPO see docs/guide/preferences.md",
                                method));
   axolotl::translateModel(source, overrides);
   axolotl::translateData(source);

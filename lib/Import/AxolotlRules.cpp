@@ -18,7 +18,7 @@ static void checkPlugins(Source &source) {
 
 static void refuseOtherTraining(Source &source) {
   source.refuse("reward_model process_reward_model use_eaft liger_use_token_scaling",
-                "gptc has only the next token's loss, and no reward training");
+                "gptc has no reward training, and no such loss");
   source.needless("rl_beta dpo_* kto_* orpo_* simpo_* cpo_* trl.* vllm.* ebft.* eaft_* num_labels "
                   "center_rewards_coefficient max_prompt_len precompute_ref_log_probs",
                   because::unused);

@@ -38,7 +38,8 @@ static void refuseWhatIsMissing(Source &flags) {
   flags.refuse("--optimizer", "gptc's optimizer is AdamW", "adam");
   flags.refuse("--exp-avg-dtype --exp-avg-sq-dtype --main-params-dtype --main-grads-dtype",
                "gptc's optimizer is in fp32", "fp32");
-  flags.refuse("--decoupled-lr --decoupled-min-lr", "gptc has one learning rate");
+  flags.refuse("--decoupled-lr --decoupled-min-lr",
+               "for a rate of their own, name the embedding and the head in 'optimizer.groups'");
   flags.refuse("--weight-decay-incr-style", "gptc's weight decay is constant", "constant");
   flags.refuse("--start-weight-decay --end-weight-decay", "gptc's weight decay is constant");
 }

@@ -10,13 +10,17 @@ from gptc_compiler.forms import Completion, Conversation
 from gptc_compiler.records import Record
 
 SIDES = ("chosen", "rejected")
-PROMPTS = ("prompt", "question", "instruction", "conversations")
+PROMPTS = ("prompt", "question", "instruction", "input", "conversations", "messages")
 
 
 def split_texts(chosen: str, rejected: str) -> tuple[str, list[str]]:
     """As in TRL, the prompt is what both start with, except a last space."""
     prompt = os.path.commonprefix([chosen, rejected]).removesuffix(" ")  # noqa: RUF071
     return prompt, [each[len(prompt) :] for each in (chosen, rejected)]
+
+
+def role_of(message: Any) -> str:
+    return str(forms.message_of(message)["role"])
 
 
 def split_turns(prompt: Any, answers: list[Any]) -> tuple[Any, list[Any]]:
@@ -28,8 +32,23 @@ def split_turns(prompt: Any, answers: list[Any]) -> tuple[Any, list[Any]]:
     if not all(turns):
         raise InputError("chosen and rejected each need an answer")
     shared = common_length(turns[0][:-1], turns[1][:-1])
-    repeats = shared > 0 and forms.message_of(turns[0][0])["role"] != "assistant"
-    return (turns[0][:shared], [each[shared:] for each in turns]) if repeats else (prompt, turns)
+    if all(role_of(each[0]) == "assistant" for each in turns):
+        return prompt, turns
+    if shared == 0 or any(role_of(each[shared]) != "assistant" for each in turns):
+        raise InputError("chosen and rejected repeat the prompt, but not with the same turns")
+    repeated = turns[0][:shared]
+    # The answers may repeat only the end of the prompt, as when it alone has a system turn.
+    earlier = prompt[:-shared] if isinstance(prompt, list) and prompt[-shared:] == repeated else []
+    return earlier + repeated, [each[shared:] for each in turns]
+
+
+def stated_prompt(record: Record, field: str) -> Any:
+    if field == "instruction":
+        return forms.alpaca(record | {"output": ""})[:-1]
+    prompt = forms.as_messages(record[field])
+    # Some sets keep the chosen conversation, with its answer, in this field.
+    ends_in_answer = isinstance(prompt, list) and prompt and role_of(prompt[-1]) == "assistant"
+    return prompt[:-1] if field != "prompt" and ends_in_answer else prompt
 
 
 def parse(record: Record) -> list[Conversation | Completion]:
@@ -37,9 +56,7 @@ def parse(record: Record) -> list[Conversation | Completion]:
     if any(side not in record for side in SIDES):
         raise forms.lacks(record, "chosen and rejected")
     field = next((name for name in PROMPTS if name in record), None)
-    prompt = forms.as_messages(record[field]) if field else None
-    if field == "instruction" and record.get("input"):
-        prompt = f"{prompt}\n{record['input']}"
+    prompt = stated_prompt(record, field) if field else None
     answers = [forms.as_messages(record[side]) for side in SIDES]
     if not all(isinstance(each, str) for each in answers):
         prompt, answers = split_turns(prompt, answers)

@@ -3,7 +3,7 @@
 import itertools
 import json
 from collections.abc import Generator, Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import IO, Any
 
@@ -21,19 +21,26 @@ STARTS_REJECTED = 2
 HALF_A_CHARACTER = "the text has an escape for half of a surrogate pair, which is no character"
 
 
+@contextmanager
+def located(data: DataFile, number: int) -> Iterator[None]:
+    """Gives an error the file and the place of its record."""
+    try:
+        yield
+    except InputError as error:
+        raise data.error(number, error) from error
+    except UnicodeEncodeError as error:
+        raise data.error(number, HALF_A_CHARACTER) from error
+
+
 def write_texts(data: DataFile, records: Records, field: str, output: IO[bytes]) -> int:
     count = 0
     for number, record in records:
-        try:
+        with located(data, number):
             if record.get(field) is None:
                 others = f", or a conversation's {forms.FIELDS}" * (count == 0)
                 raise forms.lacks(record, f"the field '{field}' (data.field){others}")
             text = forms.expect(record[field], str, field)
             output.write(json.dumps({field: text}, ensure_ascii=False).encode() + b"\n")
-        except InputError as error:
-            raise data.error(number, error) from error
-        except UnicodeEncodeError as error:
-            raise data.error(number, HALF_A_CHARACTER) from error
         count += 1
     return count
 
@@ -59,19 +66,15 @@ def write_conversations(
 ) -> int:
     from gptc_compiler.samples import Draft, Sampler
 
-    sampler = Sampler(tokenizer, train_on)
+    sampler = Sampler(tokenizer, train_on, allows_empty=of_pairs)
 
     def next_batch() -> dict[int, list[Draft]]:
         batch, size = {}, 0
         for number, record in records:
-            try:
+            with located(data, number):
                 parts = pairs.parse(record) if of_pairs else [forms.parse(record)]
                 batch[number] = [sampler.draft(part) for part in parts]
                 size += sum(len(draft.text.encode()) + 1 for draft in batch[number])
-            except InputError as error:
-                raise data.error(number, error) from error
-            except UnicodeEncodeError as error:
-                raise data.error(number, HALF_A_CHARACTER) from error
             if size >= BYTES_AT_ONCE:
                 break
         return batch

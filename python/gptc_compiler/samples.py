@@ -30,8 +30,9 @@ class Draft:
 
 
 class Sampler:
-    def __init__(self, tokenizer: Any, train_on: str) -> None:
-        self.tokenizer = tokenizer
+    def __init__(self, tokenizer: Any, train_on: str, allows_empty: bool = False) -> None:
+        """With `allows_empty`, a record whose answers are empty trains their end tokens."""
+        self.tokenizer, self.allows_empty = tokenizer, allows_empty
         self.train_all = train_on == "all"
         self.end_tokens: set[int] = set()
         self.used_template = False
@@ -62,13 +63,14 @@ class Sampler:
                     return Draft(rendering.text, self.finder.spans(rendering))
             return Draft(rendering.text, [])
         if not any(
-            rendering.marks[i] or "tool_calls" in record.messages[i] for i in record.answers
+            self.allows_empty or rendering.marks[i] or "tool_calls" in record.messages[i]
+            for i in record.answers
         ):
             raise InputError(NO_ANSWER)
         return Draft(rendering.text, self.finder.spans(rendering))
 
     def draft_completion(self, record: Completion) -> Draft:
-        if not (record.completion.strip() or self.train_all):
+        if not (record.completion.strip() or self.train_all or self.allows_empty):
             raise InputError(NO_ANSWER)
         if not (end := self.tokenizer.eos_token):
             raise InputError("the tokenizer has no eos_token with which to end the completion")

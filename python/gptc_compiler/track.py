@@ -10,7 +10,7 @@ from typing import Any
 
 from gptc_compiler.errors import InputError, cause_of
 
-POLL_SECONDS = 0.5
+POLL_SECONDS, FINISH_SECONDS = 0.5, 120
 
 
 class Follower:
@@ -40,6 +40,7 @@ def start(wandb: Any, project: str, folder: Path) -> Any:
         resume="allow",
         dir=os.environ.get("WANDB_DIR") or folder,
         config=json.loads((folder / "run.json").read_bytes()),
+        settings=wandb.Settings(finish_timeout=FINISH_SECONDS),
     )
     # W&B's own counter cannot go back, as a run does when it resumes from a checkpoint.
     run.define_metric("*", step_metric="step")

@@ -135,6 +135,10 @@ RankCommand chatCommand(const Program &program, const Arguments &arguments) {
 RankCommand evalCommand(const Program &program, const Arguments &arguments) {
   const EvalRequest request(arguments);
   const Config config = configFor(request.model, program, arguments);
+  if (!config.is(keys::train::objective, "next_token"))
+    throw InputError(strFormat("this executable computes the loss of '{}' \"{}\"; for the next "
+                               "token's, use `gptc eval`",
+                               keys::train::objective, config[keys::train::objective]));
   return {strFormat("eval of up to {}", formatCount(request.maxTokens, "token")),
           config,
           {Entry::Eval},

@@ -12,8 +12,10 @@
 #include "runtime/train/RunWriter.h"
 #include "runtime/train/TeacherWeights.h"
 #include "runtime/train/Weights.h"
+#include "support/base/Digest.h"
 #include "support/base/Format.h"
 #include "support/base/Json.h"
+#include "support/config/AdapterFolder.h"
 #include "support/run/Inputs.h"
 #include "support/run/SourceFiles.h"
 #include "support/system/Files.h"
@@ -47,8 +49,12 @@ private:
   /// Loads the initial weights of a new run.
   RunBase start(Trainer &trainer) const;
   /// Loads the run's reference log-probabilities, and has the starting model give those that are
-  /// missing. Returns whether any were. Throws `Stopped`.
-  bool completeReferences(Trainer &trainer, const History::Continuation &next) const;
+  /// missing. Throws `Stopped`.
+  void completeReferences(Trainer &trainer, const History::Continuation &next) const;
+  /// Whether the weights that a resumed run started from can still be read.
+  bool hasStartingModel(const Checkpoint &checkpoint) const;
+  /// Takes the lock of a new run's folder.
+  void claimFolder();
   void prepareFolder(const Corpus &corpus, const History::Continuation &next);
   /// Checks an output path. Returns nullopt on every rank but 0. Throws `InputError`.
   std::optional<Output> openOutput(const char *option, const fs::path &file,
@@ -120,11 +126,16 @@ int TrainingJob::train() {
   Trainer trainer(executor, config, corpus, stopper, next.endSample);
   if (!next.checkpoint)
     next.base = start(trainer);
-  bool hasNewReferences = false;
   try {
-    hasNewReferences = completeReferences(trainer, next);
+    completeReferences(trainer, next);
   } catch (const Stopped &) {
-    say("stopped while the reference model was scoring the pairs, so no step was taken");
+    claimFolder();
+    if (first) {
+      prepareFolder(corpus, next);
+      trainer.references.save(run / runFiles::references);
+    }
+    job.barrier();
+    say("stopped while the pairs were being scored; the same command goes on with them");
     return stoppedStatus;
   }
   Fingerprints fingerprints = next.fingerprints;
@@ -144,13 +155,11 @@ int TrainingJob::train() {
     banner.emplace(config, corpus, executor, trainer);
     banner->add("saving", saveMode.description);
   }
-  if (!lock && openFolder().exists())
-    throw InputError(
-        strFormat("{} has just been used by another job; start again to resume it", run));
+  claimFolder();
   if (banner) {
     say(banner->toText());
     prepareFolder(corpus, next);
-    if (hasNewReferences)
+    if (!trainer.references.byPair.empty())
       trainer.references.save(run / runFiles::references);
     writeFileAtomically(run / runFiles::banner, banner->toJson());
   }
@@ -163,9 +172,10 @@ int TrainingJob::train() {
   constexpr const char *nothingSaved = "; no weights were saved, as 'checkpoint.enabled' is false";
   CheckpointWriter checkpoints(executor, {run, *lock, config, corpus.tokenizer, fingerprints, base},
                                saveMode, bestLoss);
-  if (!Loop(executor, config, trainer, stopper, checkpoints, run, next.checkpoint.has_value(),
-            !request.trace.empty(), trace, console)
-           .run()) {
+  // The loop's tracker may wait for the network, so it ends only after the weights are saved.
+  Loop loop(executor, config, trainer, stopper, checkpoints, run, next.checkpoint.has_value(),
+            !request.trace.empty(), trace, console);
+  if (!loop.run()) {
     say(strFormat("stopped after {}{}", formatDuration(stopwatch.seconds()),
                   !saves               ? nothingSaved
                   : request.checkpoint ? "; the same command without --checkpoint resumes the run"
@@ -202,6 +212,12 @@ History TrainingJob::openFolder() {
   return {job, run, request.checkpoint};
 }
 
+void TrainingJob::claimFolder() {
+  if (!lock && openFolder().exists())
+    throw InputError(
+        strFormat("{} has just been used by another job; start again to resume it", run));
+}
+
 Corpus TrainingJob::loadCorpus(const History &history) const {
   Corpus corpus = Corpus::load(config, run, history.tokenizer());
   requireSame(job, "the fingerprint of the data ('data.train', 'data.validation', 'data.test')",
@@ -225,24 +241,36 @@ RunBase TrainingJob::start(Trainer &trainer) const {
   return base;
 }
 
-bool TrainingJob::completeReferences(Trainer &trainer, const History::Continuation &next) const {
-  if (next.checkpoint)
-    trainer.references.load(job, run / runFiles::references);
+bool TrainingJob::hasStartingModel(const Checkpoint &checkpoint) const {
+  const auto isUnchanged = [&](TypedKey<std::string> key, const auto &fingerprintOf) {
+    const auto started = checkpoint.fingerprints.find(key);
+    return isPresent(config[key]) && started != checkpoint.fingerprints.end() &&
+           fingerprintOf(config[key]) == started->second;
+  };
+  return (!loadsWeights(config) || isUnchanged(keys::model::from, SavedModel::fingerprintOf)) &&
+         (!config.has(keys::lora::from) || isUnchanged(keys::lora::from, [](const fs::path &from) {
+           return AdapterFolder(from).tensors().wholeFingerprint();
+         }));
+}
+
+void TrainingJob::completeReferences(Trainer &trainer, const History::Continuation &next) const {
+  trainer.references.load(job, run / runFiles::references);
+  if (const uint64_t origin =
+          Digest().add(config.toJson()).add(printJson(next.fingerprints)).value();
+      !next.checkpoint && trainer.references.origin != origin)
+    trainer.references = {origin, {}};
   const auto loadStartingModel = [&] {
-    const auto started = next.checkpoint->fingerprints.find(keys::model::from);
-    const fs::path from = loadsWeights(config) ? config[keys::model::from] : "";
-    if (!from.empty() && (!isPresent(from) || started == next.checkpoint->fingerprints.end() ||
-                          SavedModel::fingerprintOf(from) != started->second))
-      throw InputError(strFormat("{} lacks some of the pairs, and '{}' no longer has the weights "
-                                 "that the run started from, which are their reference; restore "
-                                 "those, or start a new run",
-                                 run / runFiles::references, keys::model::from));
+    if (!hasStartingModel(*next.checkpoint))
+      throw InputError(strFormat("{} lacks some of the pairs, and '{}' or '{}' no longer has the "
+                                 "weights that the run started from, which are their reference; "
+                                 "restore those, or start a new run",
+                                 run / runFiles::references, keys::model::from, keys::lora::from));
     trainer.start(StartingWeights::of(executor.manifest(), config));
   };
   const Stopwatch scoring;
   const size_t known = trainer.references.byPair.size();
   bool began = false;
-  trainer.addReferences([&] {
+  trainer.addReferences(next.checkpoint ? next.checkpoint->position : Position(), [&] {
     if (std::exchange(began, true))
       return;
     if (next.checkpoint)
@@ -254,7 +282,6 @@ bool TrainingJob::completeReferences(Trainer &trainer, const History::Continuati
         "scored {} in {}",
         formatCount(static_cast<int64_t>(trainer.references.byPair.size() - known), "pair"),
         formatDuration(scoring.seconds())));
-  return began;
 }
 
 void TrainingJob::prepareFolder(const Corpus &corpus, const History::Continuation &next) {

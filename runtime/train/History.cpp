@@ -224,8 +224,11 @@ History::Continuation History::continueWith(const Config &wanted, const Corpus &
     Position &position = next.checkpoint->position;
     const bool sameData = fingerprints.contains(keys::data::train) &&
                           sameContents(found, fingerprints, keys::data::train);
-    const double stretch = static_cast<double>((*config)[keys::train::seqLen]) /
-                           static_cast<double>(wanted[keys::train::seqLen]);
+    // A sample of text is a window, but one of conversations has whole records at any length.
+    const double stretch = corpus.train.isChat()
+                               ? 1
+                               : static_cast<double>((*config)[keys::train::seqLen]) /
+                                     static_cast<double>(wanted[keys::train::seqLen]);
     position.samples = sameData ? std::llround(position.samples * stretch) : 0;
     done = position;
     if (!sameData)

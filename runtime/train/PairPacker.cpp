@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 
 namespace gptc {
 
@@ -60,8 +61,10 @@ const Sample &PairPacker::read(const SampleStream &stream, int64_t row) {
       joined.targets[to] = alone.targets[i];
       joined.documentStarts[to] = static_cast<int32_t>(pair.start + alone.documentStarts[i]);
       joined.answers[to] = static_cast<int32_t>(2 * pair.slot + alone.answers[i]);
-      if (alone.documentStarts[i] == i && known != references.byPair.end())
-        joined.references[to] = std::bit_cast<int32_t>(known->second[alone.answers[i]]);
+      // A pair that has not been scored must not give a loss that looks right.
+      if (alone.documentStarts[i] == i)
+        joined.references[to] = std::bit_cast<int32_t>(
+            known == references.byPair.end() ? NAN : known->second[alone.answers[i]]);
     }
   }
   joined.padFrom(rows[row].tokens, /*masksDocuments=*/true);

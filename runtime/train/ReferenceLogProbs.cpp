@@ -31,16 +31,18 @@ void ReferenceLogProbs::load(Job &job, const std::filesystem::path &file) {
   if (records.empty() || withChecksum(bytes.substr(0, length)) != bytes)
     return;
   std::memcpy(records.data(), bytes.data(), length);
-  for (const auto &[pair, logProbs] : records)
+  origin = records.front().pair;
+  for (const auto &[pair, logProbs] : std::span(records).subspan(1))
     byPair[pair] = logProbs;
 }
 
 void ReferenceLogProbs::save(const std::filesystem::path &file) const {
   std::vector<ReferenceRecord> records;
-  records.reserve(byPair.size());
+  records.reserve(byPair.size() + 1);
   for (const auto &[pair, logProbs] : byPair)
     records.push_back({pair, logProbs});
   std::ranges::sort(records, {}, &ReferenceRecord::pair);
+  records.insert(records.begin(), {origin, {}});
   writeFileAtomically(file, withChecksum({reinterpret_cast<const char *>(records.data()),
                                           records.size() * sizeof(ReferenceRecord)}));
 }

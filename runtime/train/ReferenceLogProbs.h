@@ -13,9 +13,12 @@ namespace gptc {
 struct ReferenceLogProbs {
   /// Every rank calls this, and gets what rank 0 reads. A missing or damaged file gives no pairs.
   void load(Job &job, const std::filesystem::path &file);
-  /// Writes a record of 16 bytes for each pair, and then their CRC-32C. Throws `RunError`.
+  /// Writes records of 16 bytes, one for `origin` and one for each pair, and then their CRC-32C.
+  /// Throws `RunError`.
   void save(const std::filesystem::path &file) const;
 
+  /// Identifies the job that scored the first pairs, for as long as no checkpoint does.
+  uint64_t origin = 0;
   /// The chosen and the rejected answer's, by the `Digest` of the pair's tokens and targets.
   std::unordered_map<uint64_t, std::array<float, 2>> byPair;
 };

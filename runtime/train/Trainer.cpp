@@ -62,13 +62,13 @@ double Trainer::validate(const TensorFiles &weights) {
   return validation->run(nullptr).loss;
 }
 
-void Trainer::addReferences(const std::function<void()> &prepare) {
+void Trainer::addReferences(const Position &from, const std::function<void()> &prepare) {
   if (!executor.findState(strFormat("{}{}", states::batchPrefix, referencesInput)))
     return;
   // The pairs are packed as the steps will pack them, so that the first loss is exact.
-  const int64_t count = blends
-                            ? plannedSamples()
-                            : std::min(plannedSamples(), roundUp(samplesPerEpoch(), globalBatch));
+  const int64_t count =
+      blends ? plannedSamples(from)
+             : std::min(plannedSamples(from), roundUp(samplesPerEpoch(), globalBatch));
   Evaluator(executor, config, training, count, &references).addReferences(&stopper, prepare);
   for (std::optional<Evaluator> *evaluator : {&validation, &test})
     if (*evaluator)

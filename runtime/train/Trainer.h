@@ -43,15 +43,17 @@ public:
 
   /// If the objective needs them, completes `references` for all the pairs that the run will see.
   /// `prepare` is as for `Evaluator::addReferences`. Throws `Stopped`.
-  void addReferences(const std::function<void()> &prepare);
+  void addReferences(const Position &from, const std::function<void()> &prepare);
   ReferenceLogProbs references;
 
   const Position &position() const { return reached; }
   /// Empty unless the precision is fp16.
   std::map<std::string, double> lossScaleState() const;
   int64_t samplesPerEpoch() const { return training.samplesPerEpoch(); }
-  /// The number of samples that the whole run trains on.
-  int64_t plannedSamples() const { return std::min(totalSteps * globalBatch, endSample); }
+  /// The number of samples that the whole run trains on, if it goes on from `from`.
+  int64_t plannedSamples(const Position &from = {}) const {
+    return std::min(from.samples + (totalSteps - from.steps) * globalBatch, endSample);
+  }
   bool packsPairs() const { return feeder.pairs() && feeder.pairs()->slots > 1; }
   /// 0 if there is nothing to evaluate.
   int64_t evaluationSamples(Split split = Split::Validation) const;

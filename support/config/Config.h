@@ -18,6 +18,8 @@ namespace gptc {
 /// their one canonical spelling.
 class Config {
 public:
+  Config() = default;
+
   /// Reads `file`, and applies `--set` assignments ("key=value"), `model.from` and the defaults.
   /// `resumed` is the configuration of the run being resumed, if any: it supplies the model's keys
   /// if `model.from` no longer exists, and the model defaults that the run started with. Throws
@@ -108,6 +110,7 @@ public:
 
 private:
   struct Values;
+  explicit Config(std::shared_ptr<const Values> values) : values(std::move(values)) {}
   std::shared_ptr<const Values> values; ///< Immutable, so copies of a `Config` are independent.
 };
 

@@ -25,6 +25,7 @@ QUICK_CXX = HERE / "quick-cxx"
 REAL_CXX = {"GPTC_CXX": ""}
 # A sweep is sampled, unless this is set.
 EVERYTHING = "GPTC_ALL_LAYOUTS" in os.environ
+SWEEP_ONLY = pytest.mark.skipif(not EVERYTHING, reason="runs with GPTC_ALL_LAYOUTS")
 
 NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
 EMULATED = "cuda-emulated"

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from driver import EVERYTHING, GPTC, ROOT, execute, path_without_nvcc
-from parity.cases import ADAPTER_CASES, ALL_CASES
+from parity.cases import ADAPTER_CASES, ALL_CASES, OBJECTIVE_CASES
 from processes import wait_until
 
 # Other tests run the same kernels and programs, so by default the kit runs a sample of its rows.
@@ -26,7 +26,7 @@ SAMPLE = [
         "sanitizer memcheck",
         "parallel *-4-tensor*",
     ),
-    *("choices *-untuned", "choices *-offloaded", "parity qlora-gpt2-*"),
+    *("choices *-untuned", "choices *-dpo", "parity qlora-gpt2-*", "parity distill-*"),
 ]
 # It notes its options and runs the program, as compute-sanitizer would.
 SANITIZER = """#!/bin/sh
@@ -59,11 +59,16 @@ def test_table_tells_each_directions_attention(kit_module):
 
 
 def test_parity_covers_every_family_and_head_size(kit_module):
-    models = [
-        (ALL_CASES | ADAPTER_CASES)[each.case].model for each in kit_module("programs").PARITY
-    ]
+    cases = ALL_CASES | ADAPTER_CASES | OBJECTIVE_CASES
+    models = [cases[each.case].model for each in kit_module("programs").PARITY]
     assert {x["model_type"] for x in models} == {x.model["model_type"] for x in ALL_CASES.values()}
     assert {model.get("head_dim") for model in models} >= {64, 128, 256}
+
+
+def test_every_suite_of_kernel_tests_has_a_row(kit_module):
+    text = "".join(file.read_text() for file in (ROOT / "test/unit/cuda").glob("*.cpp"))
+    suites = tuple(kit_module("checks").SUITES)
+    assert [x for x in re.findall(r"TEST_F\((\w+)", text) if not x.startswith(suites)] == []
 
 
 def verdicts_in(table):

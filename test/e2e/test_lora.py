@@ -15,6 +15,7 @@ from driver import (
     GPTC,
     KINDS,
     ROOT,
+    SWEEP_ONLY,
     execute,
     expected,
     in_turns,
@@ -206,7 +207,7 @@ def test_llama_3_8b_fits(gptc, name):
     assert plan["checkpoint_bytes"] == 12 * trained
 
 
-@pytest.mark.slow
+@SWEEP_ONLY
 def test_longest_sequence_is_found_from_a_short_one(gptc):
     settings = PLANS["long"] | {"train.seq_len": 2048, "memory.host_budget": "16GiB"}
     plan = json.loads(gptc("plan", LLAMA, settings, "--json", "--longest").stdout)

@@ -44,7 +44,8 @@ def test_a_graph_takes_its_sizes_and_is_exported_with_them(gptc, text_config, gr
     execute(GPTC, "export", run.folder, "-o", export)
     assert (export / "tokenizer.json").exists()
     start = {"model.graph": export / "model.mlir", "model.from": export, "train.steps": 0}
-    assert "is the export of a graph" in execute(GPTC, "sample", export, status=2).stderr
+    refused = execute(GPTC, "sample", export, "--prompt", "a", status=2)
+    assert "is the export of a graph" in refused.stderr
     again = gptc.train(text_config, start)
     assert again.validation_losses[0] == pytest.approx(run.validation_losses[20], abs=1e-6)
 

@@ -124,6 +124,43 @@ def test_a_resumed_run_keeps_its_reference(gptc, tmp_path):
     assert "no longer has the weights that the run started from" in train(12, status=2).stderr
 
 
+def test_a_resumed_run_goes_on_with_the_next_pairs(gptc):
+    """A pair is a sample at any length, and a smaller batch reaches pairs beyond its own count."""
+    config, run = parity_config("dpo"), Run(gptc.new_folder())
+    gptc("train", config, {"train.steps": 4}, "--out", run.folder)
+    changes = {"train.global_batch": 2, "train.seq_len": 192}
+    done = gptc("train", config, changes, "--out", run.folder, "--allow-change", "train")
+    assert "scored 12 pairs" in done.stdout
+    targets = gptc.train(config).column("targets")
+    assert sum(run.column("targets")[4:8]) == targets[4]
+
+
+def test_scoring_goes_on_after_a_stop(gptc):
+    config, run = parity_config("dpo"), Run(gptc.new_folder())
+    hasty = {"train.max_minutes": 1e-6}
+    assert "being scored" in gptc("train", config, hasty, "--out", run.folder, status=75).stdout
+    gptc("train", config, "--out", run.folder)
+    assert run.column("loss") == gptc.train(config).column("loss")
+    # Without a checkpoint the run starts again, and keeps the scores only for the same job.
+    for settings, scores in (({}, False), ({"train.seed": 2}, True)):
+        shutil.rmtree(run.folder / "checkpoints")
+        (run.folder / "model.safetensors").unlink()
+        assert ("scored" in gptc("train", config, settings, "--out", run.folder).stdout) == scores
+
+
+def test_an_executable_does_not_call_another_loss_perplexity(gptc):
+    folder = FIXTURES / "distill"
+    words = ["eval", folder / "model", "--data", folder / "tokens.bin"]
+    assert "gptc eval" in execute(gptc.compile(parity_config("distill")), *words, status=2).stderr
+
+
+def test_an_empty_answer_is_its_end_token(preferences, tmp_path):
+    ask = [{"role": "user", "content": "Well?"}]
+    records = [{"prompt": each, "chosen": "Yes", "rejected": ""} for each in (ask, "Well?")]
+    write_records(tmp_path / "chat.jsonl", records)
+    assert show(preferences)["train"]["records"] == 2
+
+
 def random_pairs(count):
     chats = random_conversations(2 * count)
     return [

@@ -13,6 +13,7 @@ from driver import (
     NO_GPU,
     REAL_CXX,
     ROOT,
+    SWEEP_ONLY,
     Run,
     assignments,
     build_with_cmake,
@@ -128,7 +129,7 @@ def test_emitted_folders_build_with_nvcc_off_the_path(gptc, monkeypatch):
     assert_trains_correctly(program.with_name("cpu"), gptc.new_folder())
 
 
-@pytest.mark.slow
+@SWEEP_ONLY
 def test_emitted_cpu_folder_trains_on_aarch64(gptc):
     options = {"SYSTEM_NAME": "Linux", "SYSTEM_PROCESSOR": "aarch64"}
     options |= {"CXX_COMPILER": "aarch64-linux-gnu-g++", "FIND_ROOT_PATH": ARM_ROOT}

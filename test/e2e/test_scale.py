@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from driver import EVERYTHING, ROOT, mesh
+from driver import ROOT, SWEEP_ONLY, mesh
 from test_nvcc import compile_kernels
 from test_search import AUTO, CUDA, GIB
 
@@ -17,7 +17,7 @@ ONE_SEQUENCE = CUDA | AUTO | {"memory.budget": None, "train.global_batch": 1}
 
 @pytest.mark.cuda
 @pytest.mark.parametrize(
-    ("devices", "tokens", "host"), [(1, 2**20, 400), (8, 2**22, 230)], ids=["one", "eight"]
+    ("devices", "tokens", "host"), [(1, 2**20, 400), pytest.param(8, 2**22, 230, marks=SWEEP_ONLY)]
 )
 def test_llama3_8b_on_millions_of_tokens(gptc, devices, tokens, host):
     settings = ONE_SEQUENCE | {"target.devices": devices, "train.seq_len": tokens}
@@ -30,17 +30,17 @@ def test_llama3_8b_on_millions_of_tokens(gptc, devices, tokens, host):
     chosen = {f"memory.{key}": plan[key] for key in ("offload", "tile_size", "loss_chunk")}
     chosen |= {f"parallel.{key}": plan[key] for key in ("tensor", "context", "zero")}
     chosen |= {"memory.recompute": "full", "memory.host_budget": "1TiB", "memory.budget": "1TiB"}
-    if EVERYTHING or devices == 1:
-        compile_kernels(gptc, LLAMA, settings | chosen | {"model.num_hidden_layers": 2}, 90)
+    compile_kernels(gptc, LLAMA, settings | chosen | {"model.num_hidden_layers": 2}, 90)
 
 
 def test_llama3_405b_takes_a_pipeline_on_16384_gpus(gptc):
     plan = gptc.plan(LARGEST, CUDA | {"target.devices": 16384})
     assert plan["device_bytes"] <= plan["budget_bytes"]
+    assert plan["device_bytes"] <= 1.03 * plan["live_bytes"]
     assert plan["tensor"] <= 8 < plan["tensor"] * plan["stages"]
 
 
-@pytest.mark.skipif(not EVERYTHING, reason="runs with GPTC_ALL_LAYOUTS")
+@SWEEP_ONLY
 def test_deepseek_v3_fits_on_2048_gpus(gptc):
     plan = gptc.plan(ROOT / "examples/deepseek-v3.json", CUDA)
     assert plan["parameters"] == 671_026_404_352

@@ -37,7 +37,6 @@ WORKLOADS = {
     "gpt-52b": CUDA,
     "olmo2-continued": CUDA,
     "llama3-8b-lora": CUDA,
-    "llama3-405b": CUDA,
 }
 
 
@@ -52,6 +51,8 @@ def test_every_example_is_planned():
         "parallel-block",
         "chat",
         "deepseek-v3",
+        "llama3-405b",
+        "llama3-8b-dpo",
     }
 
 

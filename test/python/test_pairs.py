@@ -19,12 +19,28 @@ GOOD, BAD = ({"role": "assistant", "content": text} for text in ("good", "bad"))
         {"chosen": [ASK, GOOD], "rejected": [ASK, BAD]},
         {"prompt": "q", "chosen": [ASK, GOOD], "rejected": [ASK, BAD]},
         {"system": "", "question": "q", "chosen": "good", "rejected": "bad"},
+        {"system": "", "input": "q", "chosen": "good", "rejected": "bad"},
+        {"instruction": "q", "input": "", "chosen": "good", "rejected": "bad"},
+        {"messages": [ASK], "chosen": "good", "rejected": "bad"},
+        {"messages": [ASK, GOOD], "chosen": GOOD, "rejected": BAD},
         {"conversations": [{"from": "human", "value": "q"}], "chosen": GOOD, "rejected": BAD},
     ],
 )
 def test_conversations(record):
     found = [(each.messages, each.answers) for each in pairs.parse(record)]
     assert found == [([ASK, GOOD], [1]), ([ASK, BAD], [1])]
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        {"instruction": "q", "history": [["q", "good"]], "chosen": "good", "rejected": "bad"},
+        {"prompt": [ASK, GOOD, ASK], "chosen": [ASK, GOOD], "rejected": [ASK, BAD]},
+    ],
+)
+def test_earlier_turns_are_kept(record):
+    found = [(each.messages, each.answers) for each in pairs.parse(record)]
+    assert found == [([ASK, GOOD, ASK, last], [3]) for last in (GOOD, BAD)]
 
 
 @pytest.mark.parametrize(
@@ -44,6 +60,7 @@ def test_plain_texts(record):
         ({"prompt": "q", "chosen": "a"}, "expected chosen and rejected"),
         ({"chosen": "a", "rejected": "b"}, "has no prompt"),
         ({"prompt": [ASK], "chosen": [], "rejected": [BAD]}, "each need an answer"),
+        ({"prompt": "q", "chosen": [ASK, GOOD], "rejected": [BAD]}, "not with the same turns"),
     ],
 )
 def test_refusals(record, message):

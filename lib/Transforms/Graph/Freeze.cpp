@@ -16,7 +16,7 @@ struct Freeze : impl::FreezeBase<Freeze> {
   using Base::Base;
 
   void runOnOperation() override {
-    ParameterGlobs frozen(getOperation(), "train.freeze", *globs);
+    ParameterGlobs frozen(getOperation(), "'train.freeze'", *globs);
     for (auto state : getOperation().getOps<gpt::StateOp>()) {
       if (state.getKind() != gpt::Kind::Parameter || state.isOfTeacher())
         continue;

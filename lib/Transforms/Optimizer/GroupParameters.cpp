@@ -18,7 +18,7 @@ struct GroupParameters : impl::GroupParametersBase<GroupParameters> {
   using Base::Base;
 
   LogicalResult mark(int64_t group, ArrayRef<std::string> own) {
-    ParameterGlobs members(getOperation(), "optimizer.groups", own);
+    ParameterGlobs members(getOperation(), "'optimizer.groups'", own);
     for (auto state : getOperation().getOps<gpt::StateOp>()) {
       if (!state.isTrained() || state.getGroup())
         continue;

@@ -38,7 +38,7 @@ FailureOr<bool> ParameterGlobs::match(gpt::StateOp parameter) {
     return true;
   if (named.empty())
     return false;
-  return emitError(nowhere) << "'" << key << "' names '" << named.front() << "' but not '"
+  return emitError(nowhere) << key << " names '" << named.front() << "' but not '"
                             << unnamed.front() << "', and the two are parts of one matrix, '"
                             << parameter.getSymName() << "'; name all of it or none";
 }
@@ -48,8 +48,7 @@ LogicalResult ParameterGlobs::requireAllUsed(StringRef which) const {
     if (used.contains(glob))
       continue;
     const std::string hint = didYouMean(glob, names);
-    return emitError(nowhere) << "'" << key << "' has '" << glob << "', which matches no parameter"
-                              << which
+    return emitError(nowhere) << key << " has '" << glob << "', which matches no parameter" << which
                               << (hint.empty()
                                       ? "; 'gptc compile CONFIG --emit mlir -o -' lists them"
                                       : hint);

@@ -9,7 +9,7 @@ namespace gptc {
 
 class ParameterGlobs {
 public:
-  /// `key` is for messages.
+  /// `key` is in quotes, for messages.
   ParameterGlobs(mlir::ModuleOp module, llvm::StringRef key, llvm::ArrayRef<std::string> globs);
 
   /// Whether the globs match the parameter's name, or the names of all its file tensors. Reports an

@@ -24,6 +24,11 @@ gpt.state input @target_count : tensor<f32>
 // CHECK:         gpt.read @flat.decayed.gradient
 // CHECK:         gpt.read @flat.undecayed.gradient
 // CHECK:         %[[NORM:.*]] = gpt.sqrt
+// Vectors get a decay of 0.
+// CHECK:         %[[ZERO:.*]] = gpt.constant 0.0
+// CHECK:         %[[LR:.*]] = gpt.read @gptc.optimizer.lr
+// CHECK:         %[[LOST:.*]] = gpt.mul %[[LR]], %[[ZERO]]
+// CHECK-NEXT:    %[[SHRINK:.*]] = gpt.sub %{{.*}}, %[[LOST]]
 // CHECK:         %[[W:.*]] = gpt.read @flat.decayed.parameter
 // CHECK:         gpt.mul %[[W]],
 // CHECK:         %[[KEPT:.*]] = gpt.where lt %{{.*}}, %[[W]] {
@@ -32,9 +37,8 @@ gpt.state input @target_count : tensor<f32>
 // CHECK-NEXT:    gpt.write @flat.decayed.first_moments
 // CHECK-NEXT:    gpt.write @flat.decayed.second_moments
 // CHECK-NEXT:    gpt.write @flat.decayed.gradient
-// Vectors do not decay.
 // CHECK-NEXT:    %[[GAIN:.*]] = gpt.read @flat.undecayed.parameter
-// CHECK-NOT:     gpt.mul %[[GAIN]],
+// CHECK:         gpt.mul %[[GAIN]], %[[SHRINK]]
 // CHECK:         gpt.write @grad_norm, %[[NORM]]
 func.func @micro() {
   return

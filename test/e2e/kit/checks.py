@@ -24,15 +24,16 @@ KERNEL_TESTS = "kernel-tests"
 FAULTS = "it (disagreed|gave different|crashed|did not finish|was not tried)|the trial stopped"
 SUITES = (
     *("Rows", "HeldRow", "HalfWidth", "Matmul", "Epilogue", "Fp8", "Nf4", "Scatter"),
-    *("Sort", "Grouped", "Attention", "Flash"),
+    *("Sort", "Grouped", "Attention", "Flash", "Recurrent", "FarRows"),
 )
 
 
 def _inputs_of(program: Parity) -> Settings:
     """A program holds the paths of the machine that emitted it."""
     fixture = KIT / "fixtures" / program.case
-    adapter = {"lora.from": fixture / "adapter"} if (fixture / "adapter").exists() else {}
-    return {"data.train": fixture / "tokens.bin", "model.from": fixture / "model"} | adapter
+    folders = {"model.from": "model", "lora.from": "adapter", "distill.teacher": "teacher"}
+    inputs = {key: fixture / name for key, name in (folders | {"data.train": "tokens.bin"}).items()}
+    return {key: path for key, path in inputs.items() if path.exists()}
 
 
 def _obstacle_to(runner: Runner, program: Parity) -> str:

@@ -41,6 +41,7 @@ def _split(case: str, axis: str, devices: int) -> Parity:
 
 
 _OFFLOAD = {"memory.offload": ["optimizer", "parameters", "activations"], "parallel.zero": 2}
+_DPO: Settings = {"train.objective": "dpo", "eval.batches": 0}
 
 # Without timing, CUTLASS is preferred, however small the model.
 _CUTLASS = {"cuda.cutlass": True, "cuda.tune": False}
@@ -56,6 +57,8 @@ PARITY = [
     *(Parity(case, "fp32") for case in ("lora-gpt2", "lora-mixtral", "qlora-llama")),
     Parity("lora-llama", "bf16"),
     Parity("qlora-gpt2", "bf16"),
+    *(Parity(case, "fp32") for case in ("dpo", "distill", "muon")),
+    Parity("muon", "bf16"),
     Parity("gpt2-biases", "bf16", "cutlass", _CUTLASS),
     Parity("heads-64", "fp16", "cutlass", _CUTLASS),
     Parity("heads-64", "bf16", "atomic", {"train.deterministic": False}),
@@ -90,6 +93,7 @@ LAYOUTS = [
     _layout("gpt2-biases", "fp32", devices=2, tensor=2, zero=0),
     _layout("llama-grouped", "bf16", devices=4, tensor=2, zero=3),
     _layout("qlora-llama", "fp32", devices=2, tensor=1, zero=3),
+    _layout("muon", "fp32", devices=2, tensor=1, zero=3),
     _split("heads-64", "context", devices=2),
     _split("deepseek-v3", "expert", devices=2),
     _split("gpt2-biases", "pipeline", devices=4),
@@ -107,6 +111,10 @@ class Timed:
     name: str
     example: str
     settings: Settings
+
+    @property
+    def on_pairs(self) -> bool:
+        return self.settings.get("train.objective") == "dpo"
 
     def changed(self, variant: str, settings: Settings) -> Timed:
         return Timed(f"{self.name}-{variant}", self.example, self.settings | settings)
@@ -174,12 +182,15 @@ def _for_a_gpu() -> Workloads:
     adapted |= {"train.seq_len": 2048}
     adapted |= {"train.global_batch": 2, "memory.recompute": "auto", "compiler.rematerialize": True}
     lora = _timed("llama3-8b", 2, {}).changed("lora", adapted | {"cuda.cutlass": False})
+    nf4 = lora.changed("nf4", {"model.quantize": "nf4"})
     others = [
+        _other_model(gpt2.changed("muon", {"optimizer.kind": "muon", "cuda.cutlass": False})),
         _other_model(llama.changed("heads-128", {"model.num_attention_heads": 6}), llama),
         _other_model(experts),
         Choice(plain_experts.name, plain_experts, experts),
         _other_model(lora),
-        _other_model(lora.changed("nf4", {"model.quantize": "nf4"}), lora),
+        _other_model(nf4, lora),
+        _other_model(nf4.changed("dpo", _DPO | {"train.seq_len": 8192, "train.micro_batch": 1})),
         _other_model(large),
     ]
     return Workloads([char, gpt2, llama], _choices_for(gpt2) + _choices_for(llama) + others)
@@ -193,7 +204,8 @@ def _for_the_emulator() -> Workloads:
     settings |= {"train.seq_len": 32, "train.global_batch": 4, "train.steps": 5}
     tiny = Timed("rehearsal", "llama-282m-8k", _timed("llama-282m-8k", 2, settings).settings)
     offloaded = _other_model(tiny.changed("offloaded", {"memory.offload": ["optimizer"]}))
-    return Workloads([tiny], [*_choices_for(tiny)[:2], offloaded])
+    paired = _other_model(tiny.changed("dpo", _DPO))
+    return Workloads([tiny], [*_choices_for(tiny)[:2], offloaded, paired])
 
 
 ON_A_GPU, ON_THE_EMULATOR = _for_a_gpu(), _for_the_emulator()

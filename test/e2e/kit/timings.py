@@ -51,6 +51,32 @@ def _random_tokens(runner: Runner, program: Timed) -> Path:
     return file
 
 
+def _random_pairs(runner: Runner, program: Timed) -> Path:
+    """Each pair fills a sequence. The file is in safetensors' format, as `gptc tokenize` writes."""
+    count, quarter = 16, program.settings["train.seq_len"] // 4
+    answer = [0] * (quarter - 1) + [1] * quarter
+    ids = random.Random(0).choices(range(_model_of(program)["vocab_size"]), k=count * 4 * quarter)
+    tensors = {
+        "tokens": array.array("i", ids),
+        "lengths": array.array("i", [4 * quarter] * count),
+        "lines": array.array("i", range(1, count + 1)),
+        "trained": array.array("B", [0, *answer, 2, *answer] * count),
+    }
+    notes = {"format": "gptc-conversations", "version": "1", "pairs": "true", "unit": "line"}
+    notes |= {"source": "random", "train_on": "answers", "end_tokens": "[]"}
+    header: dict[str, Any] = {"__metadata__": notes}
+    data = b""
+    for name, values in tensors.items():
+        start, data = len(data), data + values.tobytes()
+        header[name] = {"shape": [len(values)], "data_offsets": [start, len(data)]}
+        header[name]["dtype"] = "I32" if values.typecode == "i" else "U8"
+    text = json.dumps(header).encode()
+    text += b" " * (-len(text) % 8)
+    file = runner.build / f"{program.name}-pairs.bin"
+    file.write_bytes(len(text).to_bytes(8, "little") + text + data)
+    return file
+
+
 def _time_by_kind(trace: Path) -> str:
     times: Counter[str] = Counter()
     for event in json.loads(trace.read_text())["traceEvents"]:
@@ -64,6 +90,8 @@ def _require_untrained_loss(program: Timed, loss: float) -> None:
     model = _model_of(program)
     even = math.log(model["vocab_size"])
     expected = even + model["hidden_size"] * 0.02**2 / 2
+    if program.on_pairs:
+        even = expected = math.log(2)
     if not even - 0.1 < loss < expected + 0.35:
         raise CommandError(f"the first loss is {loss:.3f}, but should be near {expected:.3f}")
 
@@ -75,7 +103,8 @@ def _rate_of(steps: Steps) -> float:
 def _time(runner: Runner, name: str, program: Timed, settings: Settings) -> Outcome:
     """Its log has each kernel's time beside its floor. It also keeps a trace."""
     run, trace = runner.fresh_folder(name), runner.results / f"{name}-trace.json"
-    settings = settings | {"data.train": _random_tokens(runner, program)}
+    write_data = _random_pairs if program.on_pairs else _random_tokens
+    settings = settings | {"data.train": write_data(runner, program)}
     command = runner.training(program.name, run, settings | {"checkpoint.enabled": False})
     seconds = 400 if "memory.offload" in program.settings else 120
     try:

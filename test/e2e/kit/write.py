@@ -91,6 +91,28 @@ def add_timed(kit: Path, program: Timed) -> None:
     emit(file, {}, kit, program.name)
 
 
+def prune_cutlass(kit: Path) -> None:
+    """Keeps the headers that the runtime includes, directly or not, under any condition."""
+    headers = kit / "third_party/cutlass"
+    # A quarter of CUTLASS is shapes that only CUTE_SM90_EXTENDED_MMA_SHAPES_ENABLED includes.
+    for header in headers.rglob("*_gmma*_ext.hpp"):
+        header.unlink()
+    unused = {
+        file.resolve() for file in headers.rglob("*") if file.suffix in (".h", ".hpp", ".inl")
+    }
+    waiting = [file for file in (kit / "runtime").rglob("*") if file.is_file()]
+    while waiting:
+        file = waiting.pop()
+        for name in re.findall(r'#\s*include\s*["<](.*?)[">]', file.read_text("latin-1")):
+            found = unused & {
+                (each / name).resolve() for each in (file.parent, headers / "include")
+            }
+            unused -= found
+            waiting += found
+    for header in unused:
+        header.unlink()
+
+
 def main(kit: Path) -> None:
     for folder in ("workloads", "parity"):
         (kit / folder).mkdir(parents=True)
@@ -102,9 +124,7 @@ def main(kit: Path) -> None:
         for job in jobs:
             job.result()
 
-    # A quarter of CUTLASS is shapes that only CUTE_SM90_EXTENDED_MMA_SHAPES_ENABLED includes.
-    for header in kit.glob("third_party/cutlass/**/*_gmma*_ext.hpp"):
-        header.unlink()
+    prune_cutlass(kit)
     for case in {program.case for program in PARITY + LAYOUTS}:
         shutil.copytree(TESTS / "fixtures" / case, kit / "fixtures" / case)
     shutil.copytree(ROOT / "test/unit/cuda", kit / "test/unit/cuda")
