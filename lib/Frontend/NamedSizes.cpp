@@ -79,9 +79,10 @@ private:
   std::string place;
 };
 
-/// Matches the start of `text`, and gives the whole definition, its name and its value.
+/// Matches the start of `text`, and gives the whole definition, its name and its value. Any kind
+/// of space may stand before the sign, such as a web page's no-break space.
 bool matchDefinition(StringRef text, llvm::SmallVectorImpl<StringRef> &parts) {
-  static const llvm::Regex definition(R"(^\{([A-Za-z_][A-Za-z0-9_]*)\}[[:blank:]]*=([^/]|/[^/])*)");
+  static const llvm::Regex definition(R"(^\{([A-Za-z_][A-Za-z0-9_]*)\}[^=!-~]*=([^/]|/[^/])*)");
   return definition.match(text.take_until([](char each) { return each == '\n' || each == '\r'; }),
                           &parts);
 }
@@ -114,7 +115,7 @@ SizedGraph::SizedGraph(std::string_view source, const NamedIntegers &given,
     };
     const StringRef margin = before.rtrim(" \t");
     llvm::SmallVector<StringRef> parts;
-    if (token == "{" && (margin.empty() || margin.ends_with("\n")) &&
+    if (token == "{" && (margin.empty() || margin.ends_with("\n") || margin.ends_with("\r")) &&
         matchDefinition(rest, parts)) {
       const std::string name = parts[1].str();
       if (!defined.insert(name).second)

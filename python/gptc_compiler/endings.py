@@ -1,19 +1,13 @@
 """Learns which tokens end an answer's turn, from how the template renders short conversations."""
 
 import re
-from collections.abc import Sequence
-from typing import Any
 
 from gptc_compiler.errors import InputError
 from gptc_compiler.forms import Conversation, Message
+from gptc_compiler.prefixes import common_length
 from gptc_compiler.template import ANOTHER, ANSWER, CALL, QUESTION, RESULT, WORD, Template
 
 OR_ALL = f"{ANOTHER}, or data.train_on to all"
-
-
-def common_length(first: Sequence[Any], second: Sequence[Any]) -> int:
-    differences = (at for at, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
-    return next(differences, min(len(first), len(second)))
 
 
 class Endings:

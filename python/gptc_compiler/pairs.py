@@ -1,12 +1,11 @@
 """Turns each usual form of a preference record into its two answers, each after the prompt."""
 
-import os
 from typing import Any
 
 from gptc_compiler import forms
-from gptc_compiler.endings import common_length
 from gptc_compiler.errors import InputError
 from gptc_compiler.forms import Completion, Conversation
+from gptc_compiler.prefixes import common_length
 from gptc_compiler.records import Record
 
 SIDES = ("chosen", "rejected")
@@ -15,7 +14,7 @@ PROMPTS = ("prompt", "question", "instruction", "input", "conversations", "messa
 
 def split_texts(chosen: str, rejected: str) -> tuple[str, list[str]]:
     """As in TRL, the prompt is what both start with, except a last space."""
-    prompt = os.path.commonprefix([chosen, rejected]).removesuffix(" ")  # noqa: RUF071
+    prompt = chosen[: common_length(chosen, rejected)].removesuffix(" ")
     return prompt, [each[len(prompt) :] for each in (chosen, rejected)]
 
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from gptc_compiler.endings import common_length
 from gptc_compiler.errors import InputError
 from gptc_compiler.forms import Completion, Conversation
 from gptc_compiler.marks import CONTENT, THOUGHT, render_with_marks
+from gptc_compiler.prefixes import common_length
 from gptc_compiler.spans import SpanFinder
 from gptc_compiler.template import Template
 

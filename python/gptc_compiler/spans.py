@@ -6,9 +6,10 @@ since a model is given that much. It ends with the first end-of-turn token after
 
 from collections import Counter
 
-from gptc_compiler.endings import OR_ALL, Endings, common_length
+from gptc_compiler.endings import OR_ALL, Endings
 from gptc_compiler.errors import InputError
 from gptc_compiler.marks import CONTENT, Rendering
+from gptc_compiler.prefixes import common_length
 from gptc_compiler.template import ANOTHER, ANSWER, QUESTION, WORD, Template
 
 

@@ -131,7 +131,7 @@ def test_tensorboard_reads_every_metric(training):
     expected = {}
     for record in job.run.records:
         for field, value in record.items():
-            if field != "step" and value is not None:
+            if field not in ("step", "timestamp") and value is not None:
                 expected.setdefault(field, []).append((record["step"], float(np.float32(value))))
     assert {"loss", "val_loss", "test_loss", "tokens_per_second"} < expected.keys()
     assert scalars(job.run) == expected

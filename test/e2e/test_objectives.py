@@ -139,7 +139,7 @@ def test_scoring_goes_on_after_a_stop(gptc):
     config, run = parity_config("dpo"), Run(gptc.new_folder())
     hasty = {"train.max_minutes": 1e-6}
     assert "being scored" in gptc("train", config, hasty, "--out", run.folder, status=75).stdout
-    gptc("train", config, "--out", run.folder)
+    gptc("train", config, {}, "--out", run.folder)
     assert run.column("loss") == gptc.train(config).column("loss")
     # Without a checkpoint the run starts again, and keeps the scores only for the same job.
     for settings, scores in (({}, False), ({"train.seed": 2}, True)):

@@ -22,7 +22,14 @@ from driver import (
     parity_config,
     run_with_pytorch,
 )
-from parity.cases import ADAPTER_CASES, ALL_CASES, CASES, EXPORTED_CASES, FAMILY_CASES
+from parity.cases import (
+    ADAPTER_CASES,
+    ALL_CASES,
+    CASES,
+    EXPORTED_CASES,
+    FAMILY_CASES,
+    OBJECTIVE_CASES,
+)
 from parity.compare import GRADIENTS_FILE, TOLERANCES, mismatches, read_result
 from parity.published import PUBLISHED, write_config
 
@@ -88,10 +95,13 @@ def test_original_gpt2_checkpoint(gptc, tmp_path):
 @pytest.mark.pytorch
 def test_fixtures_are_current(tmp_path):
     run_with_pytorch("parity.make_fixtures", tmp_path)
+    run_with_pytorch("parity.make_objective_fixtures", tmp_path)
     stored = sorted(each.name for each in FIXTURES.iterdir() if each.is_dir())
-    assert stored == sorted(ALL_CASES | ADAPTER_CASES)
-    for case in ALL_CASES:
-        for name in ("train.json", "tokens.bin", "model/config.json", "model/model.safetensors"):
+    assert stored == sorted(ALL_CASES | ADAPTER_CASES | OBJECTIVE_CASES)
+    for case in ALL_CASES | OBJECTIVE_CASES:
+        # A file of pairs lists its metadata in no fixed order.
+        tokens = [] if "dpo" in (ALL_CASES | OBJECTIVE_CASES)[case].sections else ["tokens.bin"]
+        for name in ("train.json", *tokens, "model/config.json", "model/model.safetensors"):
             assert (tmp_path / case / name).read_bytes() == (FIXTURES / case / name).read_bytes()
         assert mismatches(read_result(tmp_path / case / "expected"), expected(case)) == []
 

@@ -106,7 +106,8 @@ def test_plan_that_does_not_fit_is_still_printed(gptc):
     ids=lambda path: path.stem,
 )
 def test_shipped_configuration_is_valid(gptc, config):
-    assert gptc.plan(config, NO_LIMIT | {"model.vocab_size": 256})["fits"]
+    sizes = {} if '"vocab_size"' in config.read_text() else {"model.vocab_size": 256}
+    assert gptc.plan(config, NO_LIMIT | sizes)["fits"]
 
 
 @pytest.mark.cuda

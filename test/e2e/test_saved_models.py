@@ -3,6 +3,7 @@
 import json
 import math
 import shutil
+from unittest.mock import ANY
 
 import numpy as np
 import pytest
@@ -50,7 +51,7 @@ def test_each_checkpoint_gives_the_loss_that_the_run_recorded(gptc, text_config,
     settings = {"data.validation": held_out, "data.test": held_out, "checkpoint.every": 10}
     run = gptc.train(text_config, settings)
     losses = run.validation_losses
-    assert run.records[-1] == {"step": 20, "test_loss": losses[20]}
+    assert run.records[-1] == {"step": 20, "test_loss": losses[20], "timestamp": ANY}
     assert min(losses.values()) < min(losses[10], losses[20])
     for choice, loss in {"last": losses[20], 10: losses[10], "best": min(losses.values())}.items():
         result = evaluate(run.folder, held_out, "--checkpoint", choice)
