@@ -1,6 +1,8 @@
 // The library's kernels, on a matrix whose last rows lie beyond element 2³¹. The same launches on a
 // dense matrix must give the same bits. Only the rows' own pages take memory.
 #include "runtime/cpu/Attention.h"
+#include "runtime/cpu/CausalConv.h"
+#include "runtime/cpu/GatedDeltaRule.h"
 #include "runtime/cpu/GroupedMatmul.h"
 #include "runtime/cpu/Matmul.h"
 #include "runtime/cpu/Scatter.h"
@@ -11,7 +13,7 @@
 namespace gptc::cpu::test {
 namespace {
 
-constexpr int64_t farRows = 72, part = 32, parts = 10, farStride = int64_t{1} << 25;
+constexpr int64_t farRows = 72, part = 32, parts = 15, farStride = int64_t{1} << 25;
 static_assert((farRows - 1) * farStride > int64_t{1} << 31);
 
 /// The first four parts of each row are inputs, and the kernels write the others.
@@ -57,6 +59,27 @@ std::vector<float> computeWithStride(int64_t stride) {
       {part, {at(0), at(1)}, {results.data()}, {}, cpuWorkspaceBytes(gradient, 2)});
   run(*device, makeScatter(*device, {2, part, stride, -1}),
       {farRows, {ids.data(), at(0)}, {&results[part * part]}});
+
+  const CausalConvShape conv{farRows, part, 4, stride, stride};
+  run(*device, makeCausalConv<part, 4>(*device, conv),
+      {farRows, {at(0), values.data()}, {at(10)}, {}, conv.workspaceBytes(Backend::Cpu, farRows)});
+  GatedDeltaRuleShape delta{farRows, 1,      1,      part,   part,   stride,
+                            stride,  stride, stride, stride, stride, stride};
+  const std::vector<float> decay(farRows, -0.1F), beta(farRows, 0.05F);
+  std::vector<float> states(delta.chunks() * delta.stateFloats()), gates(2 * farRows);
+  run(*device, makeGatedDeltaRule<part, part, false, float>(*device, delta),
+      {farRows,
+       {at(0), at(1), at(2), decay.data(), beta.data()},
+       {at(11), states.data()},
+       {},
+       workspaceBytes(delta, Backend::Cpu, farRows, 2)});
+  delta.backward = true;
+  run(*device, makeGatedDeltaRule<part, part, true, float>(*device, delta),
+      {farRows,
+       {at(0), at(1), at(2), decay.data(), beta.data(), states.data(), at(3)},
+       {at(12), at(13), at(14), gates.data(), &gates[farRows]},
+       {},
+       workspaceBytes(delta, Backend::Cpu, farRows, 2)});
 
   for (int64_t row = 0; row < farRows; ++row)
     results.insert(results.end(), at(0) + row * stride, at(parts) + row * stride);

@@ -1,6 +1,8 @@
 // Each kind of kernel, on a matrix whose last rows lie beyond element 2³¹. The same launches on a
 // dense matrix must give the same results.
 #include "runtime/cuda/AttentionKernels.h"
+#include "runtime/cuda/CausalConvKernels.h"
+#include "runtime/cuda/GatedDeltaRuleKernels.h"
 #include "runtime/cuda/GroupedMatmulKernels.h"
 #include "runtime/cuda/MatmulKernels.h"
 #include "runtime/cuda/Rows.h"
@@ -10,7 +12,7 @@
 namespace gptc::cuda {
 namespace {
 
-constexpr int64_t farRows = 72, part = 64, parts = 12, width = parts * part,
+constexpr int64_t farRows = 72, part = 64, parts = 16, width = parts * part,
                   farStride = int64_t{1} << 25;
 static_assert((farRows - 1) * farStride > int64_t{1} << 31);
 
@@ -67,6 +69,23 @@ protected:
     run(*makeScatter<BFloat16>(*device, scatter), farRows,
         {upload(std::vector<int32_t>(farRows, 1)), at(0)}, {sums + part * part},
         cudaWorkspaceBytes(scatter, farRows));
+
+    CausalConvShape conv{farRows, part, 4, Stride, Stride};
+    GatedDeltaRuleShape delta{farRows, 1,      1,      part,   part,   Stride,
+                              Stride,  Stride, Stride, Stride, Stride, Stride};
+    conv.type = delta.type = half;
+    run(*makeCausalConv<4, BFloat16>(*device, conv), farRows, {at(0), weights}, {at(11)});
+    const float *decay = upload(std::vector<float>(farRows, -0.1F)),
+                *beta = upload(std::vector<float>(farRows, 0.02F));
+    float *states = allocate(delta.chunks() * delta.stateFloats());
+    run(*makeGatedDeltaRule<false, BFloat16>(*device, delta), farRows,
+        {at(0), at(1), at(2), decay, beta}, {at(12), states},
+        workspaceBytes(delta, Backend::Cuda, farRows, 0));
+    delta.backward = true;
+    run(*makeGatedDeltaRule<true, BFloat16>(*device, delta), farRows,
+        {at(0), at(1), at(2), decay, beta, states, at(3)},
+        {at(13), at(14), at(15), allocate(farRows), allocate(farRows)},
+        workspaceBytes(delta, Backend::Cuda, farRows, 0));
     run(*makeRowKernel<copyRows<Stride, width>, WholeTeam>(*device, {}), farRows, {matrix},
         {dense});
     return joined({download(sums, 3 * part * part), downloadFloats(dense, farRows * width)});
