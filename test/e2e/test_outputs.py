@@ -101,7 +101,8 @@ def test_gptc_opt_repeats_a_compilation(gptc, settings):
 
 def test_an_emitted_folder_is_optimized_by_default(gptc):
     source = gptc.compile(parity_config(CASE), emit="source")
-    execute("cmake", "-S", source, "-B", source / "build", "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON")
+    options = ["-G", "Ninja", "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON"]
+    execute("cmake", "-S", source, "-B", source / "build", *options)
     commands = json.loads((source / "build/compile_commands.json").read_text())
     assert {"-O2" in each["command"].split() for each in commands} == {True}
 
