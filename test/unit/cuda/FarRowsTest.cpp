@@ -9,6 +9,8 @@
 #include "runtime/cuda/ScatterKernels.h"
 #include "test/unit/cuda/DeviceFixture.h"
 
+#include <functional>
+
 namespace gptc::cuda {
 namespace {
 
@@ -37,7 +39,8 @@ protected:
              *dense = uploadAs<BFloat16>(values);
     run(*makeRowKernel<copyRows<width, Stride>, WholeTeam>(*device, {}), farRows, {dense},
         {matrix});
-    const auto at = [&](int index) { return matrix + index * part; };
+    // With `auto`, nvcc drops the braces of a list such as {at(9)} in this template.
+    const std::function<BFloat16 *(int)> at = [&](int index) { return matrix + index * part; };
     const BFloat16 *weights = dense;
     float *statistics = allocate(farRows), *sums = upload(std::vector<float>(3 * part * part));
 
