@@ -21,7 +21,8 @@ protected:
     std::vector<uint32_t> words(part.rows * shape.row().words());
     matrix.pack(part, words);
     T *weights = allocate<T>(part.rows * columns);
-    run(*makeDequantize<T>(*device, shape), part.rows, {upload(words)}, {weights});
+    run(*makeDequantize<T>(*device, shape), part.rows, {upload(words)},
+        std::vector<void *>{weights});
 
     std::vector<float> expected(part.rows * columns);
     matrix.expand({part.row, part.rows, part.column + first, columns}, expected);
