@@ -19,7 +19,8 @@ set(sources
   config/ConfigRules.cpp config/ConfigKeys.cpp
   config/ConfigLayers.cpp config/ConfigValues.cpp config/Families.cpp config/FamilyFiles.cpp
   config/HubNames.cpp config/ModelExport.cpp config/ObjectiveKeys.cpp
-  config/ModelFolder.cpp config/ModelKeys.cpp config/ModelRules.cpp config/Settings.cpp
+  config/ModelFolder.cpp config/ModelFolderKeys.cpp config/ModelFolderTensors.cpp
+  config/ModelKeys.cpp config/ModelRules.cpp config/Settings.cpp
   contract/BatchInputs.cpp contract/CpuWorkspace.cpp contract/CudaWorkspace.cpp
   contract/Devices.cpp contract/Float8.cpp contract/Half.cpp
   contract/KernelCosts.cpp contract/Manifest.cpp contract/Nf4.cpp
@@ -33,7 +34,7 @@ set(sources
   run/Decoding.cpp run/Inputs.cpp run/Requests.cpp run/SourceFiles.cpp
   system/Binding.cpp system/CacheFolder.cpp system/Cgroup.cpp system/FileHash.cpp system/Files.cpp
   system/Hub.cpp system/JsonFile.cpp system/Launcher.cpp system/Machine.cpp system/Output.cpp
-  system/Python.cpp system/Seal.cpp
+  system/Python.cpp system/Seal.cpp system/TokenCache.cpp
   tensors/MergeAdapter.cpp tensors/ScaledBlocks.cpp tensors/StackedExperts.cpp
   tensors/Nf4Files.cpp tensors/Nf4Matrix.cpp tensors/Safetensors.cpp tensors/TensorFiles.cpp
   text/Alphabets.cpp text/ByteLevel.cpp text/Chunks.cpp text/Detokenizer.cpp

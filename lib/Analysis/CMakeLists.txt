@@ -1,5 +1,5 @@
 gptc_compiler_library(gptc-analysis
   SOURCES
-    MemoryCurve.cpp Overlap.cpp Packing.cpp PipelineSchedule.cpp ScheduleFaults.cpp Stages.cpp
-    Workload.cpp
+    MemoryCurve.cpp Overlap.cpp Packing.cpp PipelineSchedule.cpp PipelineTiming.cpp
+    ScheduleFaults.cpp SequenceMixing.cpp Stages.cpp Workload.cpp
   LINKS gptc-dialects gptc-support MLIRFuncDialect)

@@ -1,6 +1,7 @@
 #include "gptc/Analysis/Stages.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "support/contract/Manifest.h"
 
 using namespace mlir;
 
@@ -9,7 +10,7 @@ namespace gptc {
 static constexpr size_t stepFields = sizeof(PipelineStep) / sizeof(int32_t);
 
 static StringRef scheduleAttrOf(StringRef entry) {
-  return entry == "eval" ? evalScheduleAttrName : stepScheduleAttrName;
+  return entry == entries::eval ? evalScheduleAttrName : stepScheduleAttrName;
 }
 
 SmallVector<ModuleOp> stagesOf(ModuleOp program) {

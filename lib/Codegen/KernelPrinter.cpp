@@ -250,14 +250,7 @@ private:
 
   LogicalResult printOp(Operation *op) {
     const bool lanes = inSweep(op->getBlock());
-    const bool varies = llvm::TypeSwitch<Operation *, bool>(op)
-                            .Case<exec::LoadOp, exec::StoreOp, exec::IndexOp>(
-                                [](auto access) { return exec::variesWithColumn(access.getMap()); })
-                            .Case([](exec::SumRowsOp sum) { return sum.getPerColumn(); })
-                            .Case<exec::UniformOp, exec::ReduceOp>([](auto) { return true; })
-                            .Case<exec::RowKeyOp, arith::ConstantOp>([](auto) { return false; })
-                            .Default(lanes);
-    if (varies != lanes)
+    if (exec::variesWithColumn(op).value_or(lanes) != lanes)
       return op->emitOpError("is on the wrong side of a sweep; the kernel must be staged first");
 
     if (auto sweep = dyn_cast<exec::SweepOp>(op))

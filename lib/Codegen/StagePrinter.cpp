@@ -6,6 +6,7 @@
 #include "gptc/Dialect/Gpt/Origin.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "support/base/Format.h"
+#include "support/contract/Manifest.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/InterleavedRange.h"
 
@@ -15,11 +16,11 @@ namespace gptc {
 namespace {
 
 /// In the order of `Entry`.
-constexpr StringRef entryNames[] = {"init",          "micro",          "last",
-                                    "eval",          "logits",         "refresh",
-                                    "count_targets", entries::prefill, entries::decode};
+constexpr StringRef entryNames[] = {entries::init,         entries::micro,   entries::last,
+                                    entries::eval,         entries::logits,  entries::refresh,
+                                    entries::countTargets, entries::prefill, entries::decode};
 /// The entry points that a program may lack.
-constexpr StringRef optionalEntries[] = {"logits", "count_targets", entries::prefill,
+constexpr StringRef optionalEntries[] = {entries::logits, entries::countTargets, entries::prefill,
                                          entries::decode};
 
 std::string launchTableOf(StringRef entry) {
@@ -55,8 +56,8 @@ LogicalResult StagePrinter::printTables() {
   for (const uint64_t bits : immediates)
     out << bits << "U, ";
   out << "0};\n\n";
-  printSchedule("micro", "stepSchedule");
-  printSchedule("eval", "evalSchedule");
+  printSchedule(entries::micro, "stepSchedule");
+  printSchedule(entries::eval, "evalSchedule");
   return success();
 }
 

@@ -7,11 +7,8 @@
 
 namespace gptc {
 
-/// Returns a model with the same family, head size, dropout and precision that trains very quickly.
-/// It has no data yet, and reads no weights.
-Config shrink(const Config &requested);
-
-/// Prints the target's choices and the largest errors. Returns whether they are acceptable.
+/// Takes the result of `shrink`. Prints the target's choices and the largest errors, and returns
+/// whether they are acceptable.
 bool checkAgainstCpu(Config shrunken, std::ostream &out);
 
 } // namespace gptc

@@ -9,6 +9,7 @@
 #include "Inference.h"
 #include "PrintGraph.h"
 #include "Schema.h"
+#include "Shrink.h"
 #include "TokenizeCommand.h"
 #include "gptc/Frontend/Frontend.h"
 #include "gptc/Import/Import.h"

@@ -104,7 +104,7 @@ std::vector<const char *> conflictingFiles(std::span<const std::string> oldShard
   std::vector<const char *> names{runFiles::weights,
                                   runFiles::weightsIndex,
                                   runFiles::generation,
-                                  alphabetFile,
+                                  runFiles::tokenizer,
                                   ModelFolder::graphName,
                                   AdapterFolder::configName,
                                   AdapterFolder::weightsName,
@@ -156,9 +156,8 @@ void replaceTemplate(const fs::path &file, const fs::path &folder) {
   const fs::path settings = folder / "tokenizer_config.json";
   if (!isPresent(settings))
     return;
-  nlohmann::json stated =
-      parseJson(fromPythonJson(readFile(settings)), settings, JsonComments::Refused);
-  if (stated.is_object() && stated.erase("chat_template") > 0)
+  nlohmann::json stated = parsePythonObject(readFile(settings), settings);
+  if (stated.erase("chat_template") > 0)
     writeFileAtomically(settings, printJson(stated, 2) + '\n');
 }
 

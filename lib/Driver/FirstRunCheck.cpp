@@ -3,6 +3,7 @@
 #include "FirstRunCheck.h"
 
 #include "Check.h"
+#include "Shrink.h"
 #include "gptc/Planner/LocalGpu.h"
 #include "gptc/Planner/Parallelism.h"
 #include "gptc/Toolchain/BuildPaths.h"
@@ -24,18 +25,35 @@ namespace fs = std::filesystem;
 namespace gptc {
 namespace {
 
+constexpr TypedKey<bool> kernelFlags[] = {keys::train::tf32,         keys::train::deterministic,
+                                          keys::cuda::cudnn,         keys::cuda::cutlass,
+                                          keys::compiler::epilogues, keys::cuda::graphs};
+
 /// Describes the GPU, the driver, gptc's version, and the settings that decide which kernels and
 /// libraries the small model uses.
 std::string describeSetup(const Config &small) {
   const LocalGpu &gpu = *findLocalGpu();
   const int64_t headSize = small.has(keys::model::graph) ? 0 : small.headSize();
+  std::vector<std::string> facts{small.has(keys::model::graph) ? "a graph"
+                                                               : small[keys::model::modelType],
+                                 small[keys::train::precision], strFormat("heads of {}", headSize),
+                                 small[keys::optimizer::kind]};
+  const auto note = [&](bool holds, std::string_view fact) {
+    if (holds)
+      facts.emplace_back(fact);
+  };
+  note(small[keys::model::vocabSize] > cudaShortRowColumns, "long rows");
+  note(small[keys::target::devices] > 1, "several GPUs");
+  for (const TypedKey<int64_t> key :
+       {keys::parallel::context, keys::parallel::expert, keys::parallel::pipeline})
+    note(small[key] > 1, key);
+  for (const KeyName key : KeyNames{keys::model::numLocalExperts, keys::model::quantize})
+    note(small.has(key), key);
+  for (const TypedKey<bool> key : kernelFlags)
+    note(small[key], key);
   return labelled("GPU", strFormat("{}, sm_{}", gpu.info.product, gpu.info.sm)) +
          labelled("driver", gpu.driver) + labelled("gptc", build::version) +
-         labelled(
-             "checked",
-             strFormat("{}, heads of {}{}{}", small[keys::train::precision], headSize,
-                       small[keys::model::vocabSize] > cudaShortRowColumns ? ", long rows" : "",
-                       small[keys::target::devices] > 1 ? ", several GPUs" : ""));
+         labelled("checked", join(facts, ", "));
 }
 
 /// Two builds of one version may differ, so the key includes a stamp of gptc's executable.
@@ -56,9 +74,7 @@ Config familyInPlaceOfGraph(const Config &graph) {
                                     setTo(keys::target::kind, "cuda"),
                                     setTo(keys::parallel::tensor, 1),
                                     setTo(keys::train::precision, graph[keys::train::precision])};
-  for (const auto key : std::initializer_list<TypedKey<bool>>{
-           keys::train::tf32, keys::train::deterministic, keys::cuda::cudnn, keys::cuda::cutlass,
-           keys::compiler::epilogues, keys::cuda::graphs})
+  for (const TypedKey<bool> key : kernelFlags)
     settings.push_back(setTo(key, graph[key]));
   return Config::fromAssignments(settings, "the first run's check");
 }

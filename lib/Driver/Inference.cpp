@@ -106,7 +106,8 @@ std::vector<std::string> forward(const char *verb, const SavedModel &model,
   return words;
 }
 
-/// Whether `train.seq_len` is ours to choose: neither the user nor a graph has fixed it.
+/// Whether `train.seq_len` is ours to choose: the user has not set it, and the model is no graph,
+/// whose limit on positions is unknown.
 bool choosesLength(const Config &config, const Arguments &arguments) {
   return !config.has(keys::model::graph) &&
          llvm::none_of(arguments.values("--set"), [](llvm::StringRef assignment) {

@@ -1,4 +1,4 @@
-// `gptc sample` and `gptc eval`.
+// `gptc sample`, `gptc chat` and `gptc eval`.
 #pragma once
 
 #include "support/config/Arguments.h"
@@ -6,7 +6,7 @@
 
 namespace gptc {
 
-// Both commands replace this process with the compiled program, or throw.
+// These commands replace this process with the compiled program, or throw.
 int runSample(const Arguments &arguments);
 int runChat(const Arguments &arguments);
 int runEval(const Arguments &arguments);

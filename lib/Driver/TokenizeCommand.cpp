@@ -41,7 +41,7 @@ bool isRereadable(const fs::path &input) {
   return input != "/dev/stdin" && fs::is_regular_file(input);
 }
 
-/// The value of an option that takes one of two words.
+/// The value of an option that takes one of `words`.
 std::optional<std::string> choiceOf(const Arguments &arguments, const char *option,
                                     const Strings &words) {
   std::optional<std::string> word = arguments.value(option);

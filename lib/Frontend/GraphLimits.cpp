@@ -31,7 +31,7 @@ void checkGraphLimits(std::string_view text, const std::string &file) {
         rest.substr(std::min(rest.find_first_not_of(" \t\r\n"), rest.size())).starts_with('=');
     Extent extent{0, std::ssize(token)};
     if (token == "affine_map" || token == "affine_set")
-      refuse(strFormat("no op of a forward graph takes an {}", token));
+      refuse(strFormat("no op of a graph takes an {}", token));
     else if (token.size() == 1 && std::string_view("([{<").find(token[0]) != std::string_view::npos)
       ++depth;
     else if (token.size() == 1 && std::string_view(")]}>").find(token[0]) != std::string_view::npos)

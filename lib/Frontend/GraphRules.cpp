@@ -179,8 +179,7 @@ LogicalResult checkAttributes(Operation *op) {
       if (!llvm::is_contained(setByPasses, each.getValue()))
         known.push_back(each.str());
     if (!llvm::is_contained(known, name))
-      return op->emitOpError() << "takes no `" << name << "` in a forward graph"
-                               << didYouMean(name, known);
+      return op->emitOpError() << "takes no `" << name << "`" << didYouMean(name, known);
   }
   return success();
 }

@@ -144,9 +144,15 @@ SizedGraph::SizedGraph(std::string_view source, const NamedIntegers &given,
 }
 
 bool leavesOpen(std::string_view source, const std::string &name) {
-  return StringRef(source).contains("{" + name + "}") &&
-         !llvm::Regex("^[[:blank:]]*\\{" + name + "\\}[[:blank:]]*=", llvm::Regex::Newline)
-              .match(source);
+  bool used = false;
+  llvm::SmallVector<StringRef> parts;
+  for (StringRef rest = source, token; !rest.empty(); rest = rest.drop_front(token.size())) {
+    token = firstToken(rest);
+    if (token == "{" && matchDefinition(rest, parts) && parts[1] == name)
+      return false;
+    used |= token.take_while(isSizeNamePart) == name;
+  }
+  return used;
 }
 
 /// The size that is `one` for `length`, and `other` for `shorter`.

@@ -2,6 +2,7 @@
 #include "Dpo.mlir.h"
 #include "GraphFile.h"
 #include "Objectives.h"
+#include "gptc/Transforms/Optimizers.h"
 #include "support/base/Suggest.h"
 #include "support/contract/Manifest.h"
 #include "support/contract/OptimizerInputs.h"
@@ -23,18 +24,12 @@ LogicalResult checkInputNames(Operation *op, ArrayAttr inputs,
   return success();
 }
 
-/// These names become parts of the names of states and of files.
-LogicalResult checkOwnNames(Operation *op, ArrayAttr names, ArrayRef<const char *> taken) {
-  llvm::StringSet<> seen;
-  seen.insert_range(taken);
+/// Names must differ in more than case, since some file systems ignore it.
+LogicalResult checkOwnNames(Operation *op, ArrayAttr names, llvm::StringSet<> taken) {
   for (const StringRef name : names.getAsValueRange<StringAttr>()) {
-    if (name.empty() || name.size() > MetricInfo::longestName || !llvm::all_of(name, [](char each) {
-          return llvm::isLower(each) || llvm::isDigit(each) || each == '_';
-        }))
-      return op->emitOpError() << "has the name '" << name << "', expected up to "
-                               << MetricInfo::longestName
-                               << " small letters, digits and underscores";
-    if (!seen.insert(name).second)
+    if (!isPlainName(name))
+      return op->emitOpError() << "has the name '" << name << "', expected " << plainNameRule;
+    if (!taken.insert(name.lower()).second)
       return op->emitOpError() << "has the name '" << name << "', which is taken; choose another";
   }
   return success();
@@ -43,13 +38,14 @@ LogicalResult checkOwnNames(Operation *op, ArrayAttr names, ArrayRef<const char 
 LogicalResult checkNames(gpt::ObjectiveOp op) {
   return success(succeeded(checkInputNames(op, op.getInputs(),
                                            {objectiveInputs().begin(), objectiveInputs().end()})) &&
-                 succeeded(checkOwnNames(op, op.getMetrics(), standardFields)));
+                 succeeded(checkOwnNames(op, op.getMetrics(), {llvm::from_range, standardFields})));
 }
 
 LogicalResult checkNames(gpt::OptimizerOp op) {
-  static constexpr const char *taken[] = {"weights", "parameter", "gradient",     "copy", "batch",
-                                          "prompt",  "prefill",   "decode",       "ring", "loads",
-                                          "teacher", "optimizer", "muon_momentum"};
+  // A slot names a set of a checkpoint's files, and a flat buffer, as a kind of state does.
+  llvm::StringSet<> taken{"weights", muonSlot};
+  for (const gpt::Kind kind : {gpt::Kind::Parameter, gpt::Kind::Gradient, gpt::Kind::Copy})
+    taken.insert(gpt::stringifyKind(kind));
   return success(succeeded(checkInputNames(
                      op, op.getInputs(),
                      {std::begin(optimizerInputs::all), std::end(optimizerInputs::all)})) &&

@@ -53,17 +53,14 @@ public:
 private:
   Json read(const char *name) const {
     const std::filesystem::path file = *folder / name;
-    Json json = isPresent(file)
-                    ? parseJson(fromPythonJson(readFile(file)), file, JsonComments::Refused)
-                    : Json();
-    return json.is_object() ? std::move(json) : Json::object();
+    return isPresent(file) ? parsePythonObject(readFile(file), file) : Json::object();
   }
   /// A loaded tokenizer's configuration also states the defaults of its class.
   Json classDefaults() const {
     try {
       const std::string text =
           Tokenizer::load(*folder).codec().huggingFaceFiles()["tokenizer_config.json"];
-      return parseJson(text.empty() ? "{}" : fromPythonJson(text), *folder, JsonComments::Refused);
+      return parsePythonObject(text.empty() ? "{}" : text, *folder);
     } catch (const UnsupportedTokenizer &) {
       return Json::object();
     }
@@ -377,7 +374,6 @@ private:
           printJson(pad)));
     else if (!pad.empty())
       out.noteNeedless("special_tokens.pad_token", "gptc leaves padding out by its position");
-    source.needless("special_tokens.pad_token", "gptc leaves padding out by its position");
     source.needless("eot_tokens", "gptc finds the token that ends a turn in the template");
   }
 

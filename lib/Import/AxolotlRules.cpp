@@ -31,16 +31,16 @@ static void refuseOtherTraining(Source &source) {
   source.needless("fp8_*", because::unused);
   source.refuse("peft_init_lora_weights", "gptc starts an adapter in PEFT's default way", true);
   source.refuse("peft_use_dora peft.* peft_layer_replication peft_trainable_token_indices* "
-                "lora_rank_pattern.* lora_alpha_pattern.* loraplus_lr_ratio relora relora_steps",
-                "gptc has plain and rank-stabilized LoRA, with one rank and one rate");
+                "lora_rank_pattern.* lora_alpha_pattern.* relora relora_steps",
+                "gptc has plain and rank-stabilized LoRA, with one rank");
   source.refuse(
       "lora_target_parameters lora_exclude_modules",
       "list the modules in lora_target_modules instead; Mixtral's experts are w1, w2 and w3");
   source.needless("relora_* loraplus_lr_embedding peft_layers_pattern", because::unused);
   source.refuse("unfrozen_parameters lisa_n_layers",
                 "gptc freezes by the globs in 'train.freeze'; remove it, and --set that");
-  source.refuse("embedding_lr embedding_lr_scale lr_groups optim_args optim_args.*",
-                "gptc's optimizer is plain AdamW, with one rate");
+  source.refuse("embedding_lr embedding_lr_scale lr_groups loraplus_lr_ratio", because::groupRates);
+  source.refuse("optim_args optim_args.*", because::otherOptimizer);
   source.refuse("lr_quadratic_warmup lr_scheduler_kwargs.* jagged_restart_steps",
                 "gptc has no such schedule");
   source.needless("lisa_* jagged_restart_* lr_div_factor torchdistx_path", because::unused);

@@ -244,8 +244,8 @@ void DeepSpeedFile::optimizerAndSchedule() {
                           {"decay_vectors", decay > 0},
                           {"betas", betas.is_null() || betas == "auto" ? usual : betas},
                           {"eps", number(name + "eps", "optimizer.eps", 1e-8, 1e-8)}});
-    source.refuse(name + "amsgrad", "gptc's optimizer is plain AdamW");
-    source.refuse(name + "bias_correction", "gptc's optimizer is plain AdamW", true);
+    source.refuse(name + "amsgrad", "gptc's AdamW is the plain one");
+    source.refuse(name + "bias_correction", "gptc's AdamW is the plain one", true);
     source.needless("optimizer.legacy_fusion " + name + "fused", because::compiled);
   } else if (source.has(name + "lr")) {
     source.refuse(name + "*", "its optimizer.type is missing");
@@ -271,7 +271,7 @@ void DeepSpeedFile::besideTrainer() {
   source.needless("zero_optimization.max_live_parameters zero_optimization.max_reuse_distance",
                   because::scheduled);
   source.needless("zero_optimization.gather_16bit_weights_on_model_save", because::saved);
-  source.refuse("optimizer.type", "gptc's optimizer is plain AdamW", "AdamW");
+  source.refuse("optimizer.type", because::otherOptimizer, "AdamW");
   source.refuse("scheduler.type", "DeepSpeed's scheduler would replace the recipe's; remove it");
   source.needless("train_batch_size train_micro_batch_size_per_gpu gradient_accumulation_steps "
                   "gradient_clipping steps_per_print bf16.* fp16.* optimizer.* scheduler.*",

@@ -11,7 +11,8 @@ static void refuseWhatIsMissing(Source &flags) {
   flags.refuse("--rampup-batch-size --decrease-batch-size-if-needed",
                "gptc's global batch is constant");
   flags.refuse("--reset-position-ids --reset-attention-mask",
-               "gptc's attention sees the whole sequence");
+               "to keep documents apart, remove it and set 'data.mask_documents' and "
+               "'data.document_end'; a document's first token is then no target");
   flags.refuse("--window-size --window-attn-skip-freq --no-rope-freq --multi-latent-attention "
                "--rotary-seq-len-interpolation-factor",
                "no family has that with the other flags; 'model.graph' may be able to describe it");
@@ -35,7 +36,7 @@ static void refuseWhatIsMissing(Source &flags) {
   flags.refuse("--moe-router-score-function",
                "without --multi-latent-attention, gptc's router takes a softmax", "softmax");
   flags.refuse("--moe-layer-freq", "without --qk-layernorm, gptc has experts in every layer", 1);
-  flags.refuse("--optimizer", "gptc's optimizer is AdamW", "adam");
+  flags.refuse("--optimizer", because::otherOptimizer, "adam");
   flags.refuse("--exp-avg-dtype --exp-avg-sq-dtype --main-params-dtype --main-grads-dtype",
                "gptc's optimizer is in fp32", "fp32");
   flags.refuse("--decoupled-lr --decoupled-min-lr",

@@ -158,8 +158,8 @@ std::string Source::choice(const std::string &name, std::initializer_list<const 
   std::string word = text(name, words.front());
   if (std::ranges::count(words, word) != 0)
     return word;
-  out.refuse(strFormat("{} is '{}', and gptc has only {}{}", shown(name), word, join(words, ", "),
-                       didYouMean(word, words)));
+  out.refuse(strFormat("{} is '{}', and the import takes only {}{}", shown(name), word,
+                       join(words, ", "), didYouMean(word, words)));
   return words.front();
 }
 

@@ -11,8 +11,12 @@ namespace gptc {
 namespace because {
 inline constexpr const char *compiled = "gptc always compiles, and chooses its own kernels";
 inline constexpr const char *scheduled = "gptc schedules communication and lays out memory itself";
-inline constexpr const char *logged =
-    "every run writes metrics.jsonl and TensorBoard's events, which Weights & Biases can sync";
+inline constexpr const char *logged = "every run writes metrics.jsonl and TensorBoard's events; "
+                                      "for Weights & Biases, set 'log.wandb'";
+inline constexpr const char *otherOptimizer = "the import translates only AdamW; for Muon or an "
+                                              "update of your own, see docs/guide/optimizers.md";
+inline constexpr const char *groupRates =
+    "the import translates one rate; remove it, and give the others in 'optimizer.groups'";
 inline constexpr const char *folder =
     "'gptc train --out RUN' names the run's folder, and resumes from it";
 inline constexpr const char *profiled = "'gptc train --profile FILE' takes a profile";

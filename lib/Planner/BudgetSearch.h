@@ -17,7 +17,8 @@ public:
   StrategyCost fit(const Strategy &family);
   /// Tries tiles, and recomputing the layers' inputs, on a strategy that does not fit.
   StrategyCost squeeze(StrategyCost closest);
-  /// Changes the micro-batch and the loss chunk a step at a time, for as long as that pays.
+  /// Changes the micro-batch, the loss chunk and a pipeline's schedule a step at a time, for as
+  /// long as that pays.
   StrategyCost improve(const StrategyCost &from);
   /// Uses spare memory to save activations that would be rematerialized, if that is faster.
   StrategyCost keepActivations(const StrategyCost &from);

@@ -157,11 +157,11 @@ double groupRate(const Hardware &hardware, const Mesh &mesh, Axes axes) {
 }
 
 StringRef lastEntryOf(ModuleOp program) {
-  for (const StringRef name : {"last", "eval", entries::decode})
+  for (const StringRef name : {entries::last, entries::eval, entries::decode})
     if (auto entry = program.lookupSymbol<func::FuncOp>(name);
         entry && !entry.getOps<exec::LaunchOp>().empty())
       return name;
-  return "logits";
+  return entries::logits;
 }
 
 StepEstimate estimateStep(ModuleOp program, const Hardware &hardware, int64_t accumulation) {
@@ -173,17 +173,17 @@ StepEstimate estimateStep(ModuleOp program, const Hardware &hardware, int64_t ac
     const StringRef last = lastEntryOf(stage);
     auto &[ofMicro, ofLast] = seconds.emplace_back();
     if (accumulation > 1)
-      ofMicro = simulation.play(last == "last" ? "micro" : last, accumulation - 1);
+      ofMicro = simulation.play(last == entries::last ? entries::micro : last, accumulation - 1);
     ofLast = simulation.play(last, 1);
     if (stage == largest)
       estimate = std::move(simulation.estimate);
   }
-  if (largest == program || lastEntryOf(largest) != "last")
+  if (largest == program || lastEntryOf(largest) != entries::last)
     return estimate;
 
   const Simulation links(largest, hardware);
   estimate.tasks = timePipeline(
-      describeStages(program, "last"),
+      describeStages(program, entries::last),
       [&](int32_t stage, int32_t task, int32_t microBatch) {
         return seconds[stage][microBatch + 1 == accumulation][task];
       },

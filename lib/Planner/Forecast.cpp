@@ -49,10 +49,7 @@ Forecast::Forecast(const Plan &plan) : tokensPerSecond(plan.tokensPerSecond()) {
   const double devices = plan.target.mesh.devices();
   const bool gpu = plan.target.backend() == Backend::Cuda;
   if (gpu) {
-    const Arithmetic arithmetic = plan.target.precision != ElementType::F32 ? Arithmetic::Half
-                                  : config[keys::train::tf32]               ? Arithmetic::Tf32
-                                                                            : Arithmetic::Fp32;
-    const double share = tokensPerSecond / devices / plan.target.hardware.limits.flops(arithmetic);
+    const double share = tokensPerSecond / devices / peakFlopsOf(config, plan.target);
     mfu = share * static_cast<double>(manifest.flopsPerToken);
     mfuFullAttention = share * static_cast<double>(manifest.flopsPerTokenFullAttention);
   }

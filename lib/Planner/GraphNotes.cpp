@@ -1,5 +1,6 @@
 #include "GraphNotes.h"
 
+#include "gptc/Analysis/SequenceMixing.h"
 #include "gptc/Dialect/Gpt/Ops.h"
 #include "gptc/Frontend/Frontend.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -12,46 +13,6 @@ using namespace mlir;
 namespace gptc {
 
 namespace {
-
-bool hasBatch(Value value) { return !gpt::typeOf(value).hasStaticShape(); }
-
-/// The ops that the loss, or a metric with a weight, depends on.
-DenseSet<Operation *> findTrainedOn(func::FuncOp forward) {
-  DenseSet<Operation *> needed{forward.front().getTerminator()->getOperand(0).getDefiningOp()};
-  for (Operation &op : llvm::reverse(forward.front())) {
-    auto metric = dyn_cast<gpt::MetricOp>(op);
-    if (needed.contains(&op) || (metric && !metric.getWeight().isZero()))
-      for (const Value operand : op.getOperands())
-        needed.insert(operand.getDefiningOp());
-  }
-  return needed;
-}
-
-/// The first op through which one sequence of a micro-batch changes another's gradient.
-/// `gpt.sort_choices` also mixes sequences, but changes no value.
-Operation *findMixing(func::FuncOp forward, const DenseSet<Operation *> &trainedOn) {
-  DenseSet<Value> sums;
-  for (Operation &op : forward.getOps()) {
-    if (!trainedOn.contains(&op) || isa<gpt::SortChoicesOp>(op))
-      continue;
-    if (auto balance = dyn_cast<gpt::BalanceLossOp>(op); balance && !balance.getPerSequence())
-      return &op;
-    const auto summed =
-        llvm::filter_to_vector(op.getOperands(), [&](Value each) { return sums.contains(each); });
-    // Sums of sums, and their multiples, are still sums over the tokens.
-    const bool linear =
-        isa<gpt::AddOp, gpt::SubOp>(op)
-            ? summed.size() == 2
-            : summed.size() == 1 && (isa<gpt::MulOp, gpt::NegOp>(op) || op.hasTrait<gpt::View>() ||
-                                     (isa<gpt::DivOp>(op) && summed.front() == op.getOperand(0)));
-    if (!summed.empty() && (!linear || llvm::any_of(op.getResults(), hasBatch)))
-      return &op;
-    for (const Value result : op.getResults())
-      if (!summed.empty() || (!hasBatch(result) && llvm::any_of(op.getOperands(), hasBatch)))
-        sums.insert(result);
-  }
-  return nullptr;
-}
 
 void describeExperts(const Config &config, std::vector<std::string> &lines) {
   const int64_t experts = config[keys::model::numLocalExperts];
@@ -133,19 +94,14 @@ std::string describeQuantized(ModuleOp module, const Config &config) {
 
 } // namespace
 
-Operation *findSequenceMixing(ModuleOp module) {
-  auto forward = module.lookupSymbol<func::FuncOp>(gpt::forwardName);
-  return findMixing(forward, findTrainedOn(forward));
-}
-
 std::vector<std::string> describeGraph(ModuleOp module, const Workload &workload,
                                        const Config &config) {
   std::vector<std::string> lines;
   if (config.has(keys::model::numLocalExperts))
     describeExperts(config, lines);
   auto forward = module.lookupSymbol<func::FuncOp>(gpt::forwardName);
-  const DenseSet<Operation *> trainedOn = findTrainedOn(forward);
-  if (Operation *mixing = findMixing(forward, trainedOn))
+  const DenseSet<Operation *> trainedOn = findTrainedOn(module);
+  if (Operation *mixing = findSequenceMixing(module))
     lines.push_back(
         strFormat("{}the training depends on the micro-batch: keep it when the layout changes",
                   lineOf(mixing->getLoc())));

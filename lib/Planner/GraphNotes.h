@@ -6,9 +6,6 @@
 
 namespace gptc {
 
-/// The first op that makes the training depend on the micro-batch, or null. `module` is unrolled.
-mlir::Operation *findSequenceMixing(mlir::ModuleOp module);
-
 /// Lines for the banner and the plan. `module` is as for `measureWorkload`.
 std::vector<std::string> describeGraph(mlir::ModuleOp module, const Workload &workload,
                                        const Config &config);

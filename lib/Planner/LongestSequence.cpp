@@ -3,6 +3,8 @@
 #include "gptc/Planner/LongestSequence.h"
 
 #include "BudgetSearch.h"
+#include "MeshRanking.h"
+#include "gptc/Frontend/Frontend.h"
 #include "gptc/Planner/Search.h"
 #include "support/base/Error.h"
 #include "support/base/Format.h"
@@ -50,7 +52,36 @@ public:
 
   /// `known` is a length that fits, or 0.
   LongestSequence run(int64_t known) {
-    std::vector<Offloads> offloads = SearchSpace(stated).offloads();
+    const LongestSequence plain = longestOn(firstMeshes(stated).back(), known, /*toBeat=*/0);
+    const std::optional<Mesh> further =
+        plain.tokens < most.tokens ? leanestFurtherMesh(plain.tokens) : std::nullopt;
+    if (!further)
+      return plain;
+    const LongestSequence other = longestOn(*further, plain.tokens, plain.tokens);
+    return other.tokens > plain.tokens ? other : plain;
+  }
+
+private:
+  /// The mesh with a context, expert or pipeline axis that suits far longer sequences than
+  /// `length`.
+  std::optional<Mesh> leanestFurtherMesh(int64_t length) const {
+    if (target.mesh.devices() == 1)
+      return std::nullopt;
+    const auto far = static_cast<int64_t>(std::bit_floor<uint64_t>(
+        std::min(most.tokens, 16 * std::max(length, requested[keys::train::seqLen]))));
+    try {
+      const std::vector<Mesh> meshes =
+          furtherMeshes(Lowering(*context, withLength(far), target), /*nothingFits=*/true);
+      return meshes.empty() ? std::nullopt : std::optional(meshes.back());
+    } catch (const InputError &) {
+      return std::nullopt;
+    }
+  }
+
+  /// Gives up early on a mesh that cannot take more than `toBeat` tokens.
+  LongestSequence longestOn(const Mesh &chosen, int64_t known, int64_t toBeat) {
+    mesh = chosen;
+    std::vector<Offloads> offloads = SearchSpace(stated, {mesh}).offloads();
     std::ranges::sort(offloads, std::greater(), [](const Offloads &each) {
       return std::tie(each.activations, each.parameters, each.optimizer);
     });
@@ -59,11 +90,10 @@ public:
     for (const Offloads offload : offloads) {
       if (llvm::any_of(crowded, [&](Offloads more) { return offloadsNoMore(offload, more); }))
         continue;
-      const bool isFirst = offload == offloads.front();
-      const LongestSequence found =
-          estimate(offload, isFirst ? 0 : std::min(most.tokens, best.tokens + best.tokens / 50));
-      if (isFirst || found.tokens > best.tokens)
+      const LongestSequence found = estimate(offload, std::min(most.tokens, toBeat + toBeat / 50));
+      if (offload == offloads.front() || found.tokens > best.tokens)
         best = {std::max(known, found.tokens), found.limit};
+      toBeat = best.tokens;
       if (found.limit != Limit::HostMemory)
         crowded.push_back(offload);
     }
@@ -72,15 +102,15 @@ public:
       if (best.limit != Limit::HostMemory)
         best.limit = Limit::DeviceMemory;
     }
-    best.tokens -= best.tokens % target.mesh.context;
+    best.tokens -= best.tokens % mesh.context;
     return best;
   }
 
-private:
   Config withLength(int64_t length) const {
     Config config = requested;
-    length = roundUp(length, target.mesh.context);
-    if (length > config[keys::model::maxPositionEmbeddings] && !config.has(keys::model::from))
+    length = roundUp(length, mesh.context);
+    if (!config.has(keys::model::from) && !config.has(keys::model::graph) &&
+        length > config[keys::model::maxPositionEmbeddings])
       config.set(keys::model::maxPositionEmbeddings, length);
     config.set(keys::train::seqLen, length);
     return config;
@@ -110,7 +140,7 @@ private:
     cramped.budgetIsGpu = false;
     try {
       const Lowering lowering(*context, withLength(length), cramped);
-      const SearchSpace space(lowering);
+      const SearchSpace space(lowering, {mesh});
       StrategyEvaluator evaluator(lowering);
       return loadOf(
           BudgetSearch(space, evaluator).squeeze(evaluator.evaluate(space.leanest(family))),
@@ -122,7 +152,7 @@ private:
 
   /// Estimates the longest length under `offload`. Gives up once that is below `toBeat`.
   LongestSequence estimate(Offloads offload, int64_t toBeat) const {
-    const Strategy family = SearchSpace(stated).families(offload).back();
+    const Strategy family = SearchSpace(stated, {mesh}).families(offload).back();
     Load last = loadOf(StrategyEvaluator(stated).evaluateState(family), 0);
     if (!last.fits())
       return {0, last.device > 1 ? Limit::DeviceMemory : Limit::HostMemory};
@@ -156,6 +186,7 @@ private:
   const LongestSequence most;
   const std::unique_ptr<mlir::MLIRContext> context = makeContext();
   const Lowering stated;
+  Mesh mesh; ///< The one that is being tried.
 };
 
 /// The longest sequence that the model takes, whatever the memory.
@@ -189,7 +220,7 @@ std::string LongestSequence::explain() const {
                                     "the model has no more positions",
                                     "that is the model's sliding window",
                                     "none longer was tried, because memory.loss_chunk is fixed",
-                                    "gptc's limits on sizes allow no more"};
+                                    "the compiler takes this model at no greater length"};
   std::string text = causes[static_cast<int>(limit)];
   if (exceededContext)
     text += strFormat("; the model was trained on at most {}", formatCount(*exceededContext));
@@ -198,15 +229,16 @@ std::string LongestSequence::explain() const {
 
 std::optional<LongestSequence> findLongestSequence(const Config &requested, const Target &target,
                                                    bool fitsNow, bool fixedPositions) {
-  if (requested.has(keys::model::graph) || !target.budget)
+  if (!target.budget ||
+      (requested.has(keys::model::graph) && !sizeGraph(requested).used.contains(seqLenName)))
     return std::nullopt;
   LongestSequence longest =
       LengthSearch(requested, target,
                    longestTried(requested, longestAllowed(requested, fixedPositions)))
           .run(fitsNow ? requested[keys::train::seqLen] : 0);
-  if (const int64_t trained = requested[keys::model::maxPositionEmbeddings];
-      requested.has(keys::model::from) && longest.tokens > trained)
-    longest.exceededContext = trained;
+  if (requested.has(keys::model::from) && !requested.has(keys::model::graph) &&
+      longest.tokens > requested[keys::model::maxPositionEmbeddings])
+    longest.exceededContext = requested[keys::model::maxPositionEmbeddings];
   return longest;
 }
 

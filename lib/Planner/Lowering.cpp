@@ -1,6 +1,7 @@
 #include "gptc/Planner/Lowering.h"
 
 #include "GraphNotes.h"
+#include "gptc/Analysis/SequenceMixing.h"
 #include "gptc/Codegen/Codegen.h"
 #include "gptc/Dialect/Gpt/Origin.h"
 #include "gptc/Frontend/Frontend.h"
@@ -222,6 +223,13 @@ bool graphSplitsOver(const Config &config, Mesh mesh) {
   return answer->second = succeeded(passes.run(*module));
 }
 
+double peakFlopsOf(const Config &config, const Target &target) {
+  const bool tf32 = target.backend() == Backend::Cuda && config[keys::train::tf32];
+  return target.hardware.limits.flops(target.precision != ElementType::F32 ? Arithmetic::Half
+                                      : tf32                               ? Arithmetic::Tf32
+                                                                           : Arithmetic::Fp32);
+}
+
 bool dependsOnMicroBatch(const Config &config) {
   if (!config.has(keys::model::graph) && !config.is(keys::model::routerAuxLossScope, "micro_batch"))
     return false;
@@ -296,7 +304,7 @@ void Lowering::fillOptions(PipelineOptions &options, const Strategy &strategy) c
   options.prefetch = config[keys::parallel::prefetch];
 
   const Limits &limits = target.hardware.limits;
-  const double flops = target.precision == ElementType::F32 ? limits.fp32 : limits.half;
+  const double flops = peakFlopsOf(config, target);
   // The pass counts one micro-batch in all of a stage's chunks, and a stage holds several.
   options.recompute =
       strategy.recompute == Strategy::Recompute::Full

@@ -15,7 +15,8 @@ struct MeshSketch {
   double leastBytes = INFINITY;
 };
 
-MeshSketch sketch(const Lowering &lowering, const Mesh &mesh) {
+/// `slots` is the bytes of the optimizer's slots, for each parameter of the model.
+MeshSketch sketch(const Lowering &lowering, const Mesh &mesh, double slots) {
   const Config &config = lowering.config;
   const Workload &workload = lowering.workload;
   const Target target = lowering.target.withMesh(mesh);
@@ -31,7 +32,7 @@ MeshSketch sketch(const Lowering &lowering, const Mesh &mesh) {
   const int stageRanks = mesh.size(Axes::Tensor | Axes::Pipeline);
   const double stream = tokens * number(keys::model::hiddenSize) *
                         static_cast<double>(elementBytes(target.precision));
-  const double peak = target.precision == ElementType::F32 ? limits.fp32 : limits.half;
+  const double peak = peakFlopsOf(config, target);
   // A pipeline goes at the pace of its longest stage, and the head counts as a layer.
   const auto parts = static_cast<double>(workload.layers + 1);
   const double compute = tokens * (workload.parameterFlops + workload.attentionFlops) /
@@ -67,8 +68,9 @@ MeshSketch sketch(const Lowering &lowering, const Mesh &mesh) {
       continue;
     const double sharded = workload.parameters / mesh.devices();
     const double state =
-        zero == 1 ? (2 + 4 * trained) * (dense + experts) + 12 * trained * sharded
-                  : (2 + 16 * trained) * sharded + 12 * (dense + experts) / std::max(layers, 1.0);
+        zero == 1
+            ? (2 + 4 * trained) * (dense + experts) + (4 * trained + slots) * sharded
+            : (2 + 8 * trained + slots) * sharded + 12 * (dense + experts) / std::max(layers, 1.0);
     // A tensor rank gathers all of its group's tokens around each block.
     const double least = state + inputs + stream * (6 + 10.0 / mesh.tensor);
     best.leastBytes = std::min(best.leastBytes, least);
@@ -87,12 +89,13 @@ MeshSketch sketch(const Lowering &lowering, const Mesh &mesh) {
 }
 
 std::vector<MeshSketch> rankMeshes(const Lowering &lowering, const std::vector<Mesh> &meshes) {
+  const double slots = 4 * lowering.slotElements() / lowering.workload.parameters;
   std::vector<MeshSketch> sketches;
   for (const Mesh &mesh : meshes)
     // A graph without experts passes any expert axis.
     if (mesh.expert == 1 || lowering.workload.experts ||
         !lowering.config.is(keys::parallel::expert, "auto"))
-      sketches.push_back(sketch(lowering, mesh));
+      sketches.push_back(sketch(lowering, mesh, slots));
   std::ranges::sort(sketches, {},
                     [](const MeshSketch &each) { return std::pair(each.seconds, each.mesh); });
   return sketches;

@@ -69,9 +69,9 @@ void checkBatch(const Config &config, const Mesh &mesh) {
   std::vector<int64_t> tensors{mesh.tensor};
   if (config.is(keys::parallel::tensor, "auto"))
     for (int ranks = 2; ranks <= 2 * mesh.devices(); ++ranks)
-      if (config.has(keys::model::graph) ? config[keys::model::hiddenSize] % ranks == 0 &&
-                                               graphSplitsOver(config, {.tensor = ranks})
-                                         : !undividedKey(config, ranks))
+      if (!undividedKey(config, ranks) &&
+          (!isCheckedByCompiling(config) || (config[keys::model::hiddenSize] % ranks == 0 &&
+                                             graphSplitsOver(config, {.tensor = ranks}))))
         tensors.push_back(ranks);
   const auto works = [&](int64_t devices) {
     return llvm::any_of(tensors, [&](int64_t tensor) {
@@ -127,9 +127,10 @@ std::optional<Obstacle> findObstacle(const Config &config, const Mesh &mesh) {
     return Obstacle{expert, "needs a model with experts"};
   if (mesh.expert > 1 && config[keys::model::numLocalExperts] % mesh.expert)
     return Obstacle{expert, undivided(keys::model::numLocalExperts)};
+  // A teacher's layers are shared out too, and only compiling counts them.
   const int64_t chunks = mesh.pipeline * statedOrOne(config, keys::parallel::interleave);
   if (const int64_t layers = config[keys::model::numHiddenLayers];
-      mesh.pipeline > 1 && chunks > layers + 1)
+      mesh.pipeline > 1 && chunks > layers + 1 && !config.has(keys::distill::teacher))
     return Obstacle{pipeline, strFormat("makes {} chunks, but the model has only {} and a head",
                                         chunks, formatCount(layers, "layer"))};
   return std::nullopt;

@@ -8,6 +8,7 @@
 #include "gptc/Planner/Search.h"
 #include "support/base/Error.h"
 #include "support/base/Format.h"
+#include "support/contract/Manifest.h"
 #include "llvm/ADT/StringSet.h"
 
 using namespace mlir;
@@ -192,8 +193,8 @@ KernelCosts Plan::costs() const {
                 calls);
     }
   };
-  add("micro", accumulation() - 1);
-  add("last", 1);
+  add(entries::micro, accumulation() - 1);
+  add(entries::last, 1);
   return costs;
 }
 

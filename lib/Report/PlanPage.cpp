@@ -93,6 +93,8 @@ constexpr Kind kernelKinds[] = {{"matmul", "matrix products"},
                                 {"causal_conv", "causal convolutions"},
                                 {"gated_delta_rule", "gated delta rules"},
                                 {"generated", "generated kernels"},
+                                {"quantize", "casts to FP8"},
+                                {"dequantize", "expanding NF4"},
                                 {"scatter", "scatters"},
                                 {"collective", "collectives"},
                                 {"transfer", "host transfers"},
@@ -376,11 +378,17 @@ static std::string settings(Fields plan) {
                                    {keys::parallel::interleave, "interleave"}})
     if (plan.integer(field) > 1)
       setting(key, count(field));
+  const auto flag = [&](const char *key) { return plan.flag(key) ? "true" : "false"; };
+  if (plan.integer("stages") > 1)
+    setting(keys::parallel::deferWeightGradients, flag("defer_weight_gradients"));
   setting(keys::parallel::zero, count("zero"));
   setting(keys::memory::lossChunk, count("loss_chunk"));
   setting(keys::memory::recompute, plan.html("recompute"));
   if (const int64_t bytes = plan.integer("recompute_bytes"))
     setting(keys::memory::recomputeBytes, size(bytes));
+  if (plan.integer("recompute_layers"))
+    setting(keys::memory::recomputeLayers, count("recompute_layers"));
+  setting(keys::compiler::rematerialize, flag("rematerialize"));
   setting(keys::memory::offload, offload.empty() ? "none" : join(offload, ", "));
   setting(keys::memory::tileSize,
           plan.ifInteger("tile_size") ? size(plan.integer("tile_size")) : plan.html("tile_size"));

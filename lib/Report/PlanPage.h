@@ -11,6 +11,8 @@ namespace gptc {
 /// - `timeline`: for each launch of the last micro-batch and the update, the `seconds` at which it
 ///   starts, its `phase`, and the live `scratch` and `host_scratch`. A last entry marks the end.
 /// - `fusions`: for each generated `kernel`, the model's `ops` that it computes.
+/// - `schedule`: when each task of a pipeline runs.
+/// - `longest_sequence_note`: what limits the length, in words.
 std::string renderPlanPage(std::string_view json, const std::string &title);
 
 } // namespace gptc

@@ -64,16 +64,22 @@ std::string describeAnswer(const Plan &plan) {
         labelled("MFU", strFormat("{}%; {}% if attention is counted in full",
                                   Forecast::ofRate(100 * *forecast.mfu).describe(),
                                   Forecast::ofRate(100 * *forecast.mfuFullAttention).describe()));
+  const bool packsPairs =
+      plan.config.is(keys::train::objective, "dpo") && plan.config[keys::data::pack];
   if (forecast.steps)
-    text +=
-        labelled("run", strFormat("{}{} for {}", describeDuration(*forecast.runSeconds),
-                                  forecast.gpuHours
-                                      ? strFormat(", or {} GPU-hours,",
-                                                  Forecast::ofTime(*forecast.gpuHours).describe())
-                                      : "",
-                                  formatCount(*forecast.steps, "step")));
+    text += labelled(
+        "run",
+        strFormat(
+            "{}{} for {}{}", describeDuration(*forecast.runSeconds),
+            forecast.gpuHours
+                ? strFormat(", or {} GPU-hours,", Forecast::ofTime(*forecast.gpuHours).describe())
+                : "",
+            formatCount(*forecast.steps, "step"),
+            packsPairs ? ", if each pair fills a sequence; shorter pairs are packed, and take less"
+                       : ""));
   else
-    text += labelled("run", "unknown; give its length as train.steps or train.tokens");
+    text += labelled("run", strFormat("unknown; give its length as train.steps{}",
+                                      packsPairs ? "" : " or train.tokens"));
   text += labelled("checkpoint", formatBytes(forecast.checkpointBytes));
   if (const int64_t copy = plan.checkpointCopyBytes())
     text += labelled("", strFormat("saved in the background, from {} more of host memory{}",

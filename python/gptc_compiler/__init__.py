@@ -1,1 +1,1 @@
-"""What `gptc` leaves to Python's libraries: chat templates, the hub and tabular files."""
+"""What `gptc` leaves to Python's libraries: chat templates, the hub, tabular files and W&B."""

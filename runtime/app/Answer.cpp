@@ -1,8 +1,8 @@
 #include "runtime/app/Answer.h"
 
 #include "runtime/app/TokenChooser.h"
+#include "runtime/job/Broadcasts.h"
 #include "runtime/job/StopSignals.h"
-#include "runtime/train/Agreement.h"
 #include "support/base/Format.h"
 
 #include <iostream>

@@ -18,7 +18,7 @@ namespace {
 void addDropout(Banner &banner, const Config &config) {
   std::vector<std::string> rates;
   for (const auto key : {keys::model::embdPdrop, keys::model::attnPdrop, keys::model::residPdrop,
-                         keys::model::attentionDropout})
+                         keys::model::attentionDropout, keys::lora::dropout})
     if (config.has(key) && config[key] > 0)
       rates.push_back(strFormat("{} {:g}", key, config[key]));
   banner.add("dropout", rates.empty() ? "none" : join(rates, ", "));
@@ -113,7 +113,7 @@ void addSteps(Banner &banner, const Config &config, const Executor &executor,
                          trainer.packsPairs() ? "packed into as few of those sequences as hold them"
                                               : "each in a sequence of its own"));
   banner.add("length", strFormat("{} = {} = {:.2f} epochs", formatCount(steps, "step"),
-                                 pairs ? formatCount(steps * batch, "pair")
+                                 pairs ? formatCount(trainer.plannedSamples(), "pair")
                                        : formatCount(steps * batch * manifest.sequence, "token"),
                                  epochs));
 }

@@ -43,9 +43,11 @@ static TrialResults chooseKernels(const Program &program, const RankCommand &com
     TrialPolicy policy{timingFor(command.config), KernelChoices::load(command.savedChoices)};
     // Its own stage comes first, so that its banner says how each of those kernels was chosen.
     results = runTrials(program, command.entries, job, policy);
-    for (const Program &stage : program.allStages().subspan(1)) {
+    for (size_t stage = 1; stage < program.allStages().size(); ++stage) {
       policy.saved = results.choices;
-      TrialResults other = runTrials(stage, command.entries, job, policy);
+      TrialResults other = runTrials(program.allStages()[stage], command.entries, job, policy);
+      for (const std::string &note : other.notes)
+        results.notes.push_back(strFormat("stage {}: {}", stage, note));
       results.choices.byProblem.merge(other.choices.byProblem);
     }
   }

@@ -8,14 +8,13 @@
 #include "runtime/train/BestWeights.h"
 #include "runtime/train/History.h"
 #include "runtime/train/Loop.h"
+#include "runtime/train/PairScoring.h"
 #include "runtime/train/RunLock.h"
 #include "runtime/train/RunWriter.h"
 #include "runtime/train/TeacherWeights.h"
 #include "runtime/train/Weights.h"
-#include "support/base/Digest.h"
 #include "support/base/Format.h"
 #include "support/base/Json.h"
-#include "support/config/AdapterFolder.h"
 #include "support/run/Inputs.h"
 #include "support/run/SourceFiles.h"
 #include "support/system/Files.h"
@@ -48,11 +47,6 @@ private:
   Corpus loadCorpus(const History &history) const;
   /// Loads the initial weights of a new run.
   RunBase start(Trainer &trainer) const;
-  /// Loads the run's reference log-probabilities, and has the starting model give those that are
-  /// missing. Throws `Stopped`.
-  void completeReferences(Trainer &trainer, const History::Continuation &next) const;
-  /// Whether the weights that a resumed run started from can still be read.
-  bool hasStartingModel(const Checkpoint &checkpoint) const;
   /// Takes the lock of a new run's folder.
   void claimFolder();
   void prepareFolder(const Corpus &corpus, const History::Continuation &next);
@@ -126,13 +120,12 @@ int TrainingJob::train() {
   Trainer trainer(executor, config, corpus, stopper, next.endSample);
   if (!next.checkpoint)
     next.base = start(trainer);
-  try {
-    completeReferences(trainer, next);
-  } catch (const Stopped &) {
+  PairScoring scoring(executor, trainer, next, run / runFiles::references);
+  if (!scoring.complete(console)) {
     claimFolder();
     if (first) {
       prepareFolder(corpus, next);
-      trainer.references.save(run / runFiles::references);
+      scoring.save();
     }
     job.barrier();
     say("stopped while the pairs were being scored; the same command goes on with them");
@@ -141,7 +134,8 @@ int TrainingJob::train() {
   Fingerprints fingerprints = next.fingerprints;
   double bestLoss = INFINITY;
   if (corpus.validation) {
-    fingerprints[validationSamplesKey] = describeValidation(config, corpus, trainer);
+    fingerprints[validationSamplesKey] =
+        describeValidation(config, corpus, trainer, next.fingerprints);
     if (next.checkpoint)
       bestLoss = findBestLoss(job, trainer, run, next.base, fingerprints[validationSamplesKey]);
   }
@@ -159,8 +153,7 @@ int TrainingJob::train() {
   if (banner) {
     say(banner->toText());
     prepareFolder(corpus, next);
-    if (!trainer.references.byPair.empty())
-      trainer.references.save(run / runFiles::references);
+    scoring.save();
     writeFileAtomically(run / runFiles::banner, banner->toJson());
   }
   // From here on, the base's files need not stay open.
@@ -239,49 +232,6 @@ RunBase TrainingJob::start(Trainer &trainer) const {
   if (base.record())
     requireSame(job, "the fingerprint of the base model", base.record()->fingerprint);
   return base;
-}
-
-bool TrainingJob::hasStartingModel(const Checkpoint &checkpoint) const {
-  const auto isUnchanged = [&](TypedKey<std::string> key, const auto &fingerprintOf) {
-    const auto started = checkpoint.fingerprints.find(key);
-    return isPresent(config[key]) && started != checkpoint.fingerprints.end() &&
-           fingerprintOf(config[key]) == started->second;
-  };
-  return (!loadsWeights(config) || isUnchanged(keys::model::from, SavedModel::fingerprintOf)) &&
-         (!config.has(keys::lora::from) || isUnchanged(keys::lora::from, [](const fs::path &from) {
-           return AdapterFolder(from).tensors().wholeFingerprint();
-         }));
-}
-
-void TrainingJob::completeReferences(Trainer &trainer, const History::Continuation &next) const {
-  trainer.references.load(job, run / runFiles::references);
-  if (const uint64_t origin =
-          Digest().add(config.toJson()).add(printJson(next.fingerprints)).value();
-      !next.checkpoint && trainer.references.origin != origin)
-    trainer.references = {origin, {}};
-  const auto loadStartingModel = [&] {
-    if (!hasStartingModel(*next.checkpoint))
-      throw InputError(strFormat("{} lacks some of the pairs, and '{}' or '{}' no longer has the "
-                                 "weights that the run started from, which are their reference; "
-                                 "restore those, or start a new run",
-                                 run / runFiles::references, keys::model::from, keys::lora::from));
-    trainer.start(StartingWeights::of(executor.manifest(), config));
-  };
-  const Stopwatch scoring;
-  const size_t known = trainer.references.byPair.size();
-  bool began = false;
-  trainer.addReferences(next.checkpoint ? next.checkpoint->position : Position(), [&] {
-    if (std::exchange(began, true))
-      return;
-    if (next.checkpoint)
-      loadStartingModel();
-    say("scoring the pairs with the starting model, which is their reference...");
-  });
-  if (began)
-    say(strFormat(
-        "scored {} in {}",
-        formatCount(static_cast<int64_t>(trainer.references.byPair.size() - known), "pair"),
-        formatDuration(scoring.seconds())));
 }
 
 void TrainingJob::prepareFolder(const Corpus &corpus, const History::Continuation &next) {

@@ -10,7 +10,9 @@ namespace {
 class CollectiveKernel final : public Kernel {
 public:
   CollectiveKernel(Communicator &communicator, const CollectiveShape &shape)
-      : communicator(communicator), shape(shape) {}
+      : communicator(communicator), shape(shape) {
+    communicator.announce(shape);
+  }
 
   void prepare(const Call &call) override { transfers.reserve(call.rows); }
 

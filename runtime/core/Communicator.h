@@ -31,6 +31,10 @@ public:
 
   /// For the banner: "NCCL 2.28.9".
   virtual std::string describe() const = 0;
+  /// Before it checks the free memory, every rank announces each collective of its program, and
+  /// then calls `connectPeers`. That is for a library that allocates as it first sends to a peer.
+  virtual void announce(const CollectiveShape &) {}
+  virtual void connectPeers() {}
   /// Preallocates, so that this many collectives and transfers between two calls of `finish`
   /// allocate nothing.
   virtual void reserve(int64_t collectives, int64_t transfers) = 0;

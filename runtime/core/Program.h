@@ -32,7 +32,7 @@ public:
   /// Called for every launch of this kernel before any entry runs: the place to allocate and to
   /// plan.
   virtual void prepare(const Call &) {}
-  /// Queues the work. Allocates nothing.
+  /// Queues the work. Allocates no device memory, and on the CPU target nothing at all.
   virtual void run(const Call &call) = 0;
   /// Describes the implementation for the banner, after `prepare`: "cuBLASLt 13.1.0, bf16". Kernels
   /// with the same description share a line. A slow path says why it was taken.

@@ -6,7 +6,7 @@
 
 namespace gptc::cpu {
 
-/// Running it throws `RunError` unless the counts add up to the rows.
+/// Running it throws `RunError` if a count is negative, or the counts exceed the rows.
 std::unique_ptr<Kernel> makeGroupedSum(Device &device, const GroupedSumShape &shape);
 
 } // namespace gptc::cpu

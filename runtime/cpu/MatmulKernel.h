@@ -46,11 +46,12 @@ struct Gemm {
 
 /// Computes, on this thread, the part of `tile` that lies inside the result C of `whole`.
 void multiplyTile(const Gemm &gemm, const GemmTask &whole, const MatmulTile &tile);
-/// Computes one row of the result on all the threads, without packing. Only B must be transposed.
+/// Computes one row of the result on all the threads, without packing. B must be transposed, and A
+/// must not be.
 void multiplyRow(Threads &threads, const Gemm &gemm, const GemmTask &whole, int64_t row);
 
 std::unique_ptr<Kernel> makeMatmul(Device &device, const MatmulShape &shape, const Gemm &gemm);
-/// Running it throws `RunError` unless the counts add up to the rows.
+/// Running it throws `RunError` if a count is negative, or the counts exceed the rows.
 std::unique_ptr<Kernel> makeGroupedMatmul(Device &device, const GroupedMatmulShape &shape,
                                           const Gemm &gemm);
 

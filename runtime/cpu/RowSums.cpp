@@ -7,10 +7,8 @@
 
 namespace gptc::cpu {
 
-RowSums::RowSums(std::span<const RowSum> sums) : sums(sums.begin(), sums.end()) {
-  for (const RowSum &sum : sums)
-    floats += partialFloats(sum.columns);
-}
+RowSums::RowSums(std::span<const RowSum> sums)
+    : sums(sums.begin(), sums.end()), floats(recordFloatsOf(sums)) {}
 
 void RowSums::finish(Threads &threads, float *records, int64_t count, void *const *outputs) const {
   for (const RowSum &sum : sums) {

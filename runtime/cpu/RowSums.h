@@ -21,7 +21,7 @@ public:
 
 private:
   std::vector<RowSum> sums;
-  int64_t floats = 0;
+  int64_t floats;
 };
 
 } // namespace gptc::cpu

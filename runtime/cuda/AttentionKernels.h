@@ -56,10 +56,6 @@ std::unique_ptr<Kernel> makeGeneratedFlashAttention(Device &device, const Attent
   return createAttention(device, shape, passes);
 }
 
-inline std::string whyTooOldForFlash(int sm) {
-  return "this program is built for sm_" + std::to_string(sm) + ", below sm_80";
-}
-
 /// Every tensor's rows must be aligned to 16 bytes.
 template <int HeadSize, typename T, bool Backward, bool Dropout, Attends To = Attends::Sequence,
           typename Options = AttentionOptions<HeadSize>, int Sm = builtSm>
@@ -70,8 +66,8 @@ std::unique_ptr<Kernel> makeFlashAttention(Device &device, const AttentionShape 
   constexpr MakeLibraryAttention library = nullptr;
 #endif
   if constexpr (Sm < 80)
-    return makePlainAttention<AttentionVariant<HeadSize, T, To, Options>>(device, shape,
-                                                                          whyTooOldForFlash(Sm));
+    return makePlainAttention<AttentionVariant<HeadSize, T, To, Options>>(
+        device, shape, whyTooOldForTensorCores(Sm));
   else
     return preferLibrary(device, shape,
                          makeGeneratedFlashAttention<HeadSize, T, Backward, Dropout, To, Options>,

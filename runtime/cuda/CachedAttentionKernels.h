@@ -147,7 +147,8 @@ std::unique_ptr<Kernel> makeFlashPrefillAttention(Device &device,
   using Variant = CacheVariant<HeadSize, T, Options>;
   assert(Variant::fits(shape.tiled(1)));
   if constexpr (builtSm < 80)
-    return makePrefillAttention<HeadSize, T, Options>(device, shape, whyTooOldForFlash(builtSm));
+    return makePrefillAttention<HeadSize, T, Options>(device, shape,
+                                                      whyTooOldForTensorCores(builtSm));
   else
     return createPrefillAttention(
         device, shape, kernelEntry<storeInCache<T>>(),

@@ -108,9 +108,7 @@ std::string whyNoGpu() {
 std::unique_ptr<Device> openGpu(int localRank, TrialKernels trialKernels) {
   if (const std::string reason = whyNoGpu(); !reason.empty())
     throw RunError("no usable GPU: " + reason + "; set target.kind to cpu to train without one");
-  int visible = 0;
-  check(cudaGetDeviceCount(&visible), "count the GPUs");
-  check(cudaSetDevice(chooseGpu(localRank, visible)), "open the GPU");
+  check(cudaSetDevice(chooseGpu(localRank, countVisibleGpus())), "open the GPU");
   return std::make_unique<CudaDevice>(trialKernels);
 }
 

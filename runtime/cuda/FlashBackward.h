@@ -187,11 +187,11 @@ __launch_bounds__(FlashTiles<FlashPass::KeyValueGradient, Variant, Dropout, Shar
     if (member < group)
       fetchQueries(Head(inputs, tile.sample, tile.head * group + member), nextQuery,
                    stageOf(stage ^ 1));
-    if (firstHead.mask().isShownToAny(warpKeys, {firstQuery, firstQuery + step})) {
+    if (firstHead.mask().showsAny({firstQuery, firstQuery + step}, warpKeys)) {
       const T *q = stageOf(stage), *gradO = q + Tiles::visitedElements;
       Scores scores = Tiles::multiply(keys, q);
       softcap.apply(scores);
-      if (firstHead.mask().isHiddenFromAny(warpKeys, {firstQuery, firstQuery + step}))
+      if (firstHead.mask().hidesAny({firstQuery, firstQuery + step}, warpKeys))
         maskScores<Owner::Keys>(firstHead.mask(), scores, firstKey, firstQuery);
       const auto recordOf = [&](int c) {
         return loadAligned<QueryRecord>(q + Scores::columnOf(c) * Tiles::stride + Tiles::depth);

@@ -29,8 +29,7 @@ GroupedMatmulEntries groupedMatmulEntries() {
   if constexpr (sizeof(T) != 2) {
     entries.whyNoTensorCores = "the precision is fp32";
   } else if constexpr (Sm < 80) {
-    entries.whyNoTensorCores =
-        "this program is built for sm_" + std::to_string(Sm) + ", below sm_80";
+    entries.whyNoTensorCores = whyTooOldForTensorCores(Sm);
   } else {
     entries.tensorCores = {tensorCoreEntry<Form, T, 128>(), tensorCoreEntry<Form, T, 64>()};
     // In the weight gradient, more rows lengthen k but add no tiles, so offer a smaller tile too.

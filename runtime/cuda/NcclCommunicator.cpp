@@ -13,6 +13,7 @@
 #include <array>
 #include <cstdio>
 #include <exception>
+#include <set>
 
 namespace gptc::cuda {
 namespace {
@@ -68,16 +69,27 @@ public:
       start({Collective::AllReduce, axes, ElementType::I32}, {&transfer, 1});
       finish();
     }
-    // A send opens its own connection. Each rank takes its peers in the same order, so none hangs.
-    const Transfer apart{scratch, scratch + 2, 1};
-    for (int peer = 0; peer < mesh.context; ++peer) {
-      if (peer != mesh.index(Axes::Context, rank))
-        start({Collective::Swap, Axes::Context, ElementType::I32, peer}, {&apart, 1});
-      finish();
-    }
     for (int stage = 0; mesh.pipeline > 1 && stage < mesh.pipeline; ++stage) {
       greet(stage, (stage + 1) % mesh.pipeline);
       greet((stage + 1) % mesh.pipeline, stage);
+    }
+    takeWaitSeconds();
+  }
+
+  void announce(const CollectiveShape &shape) override {
+    if (shape.kind == Collective::Swap)
+      peers.emplace(shape.axes, shape.peer);
+    for (int peer = 0; shape.kind == Collective::AllToAll && peer < mesh.size(shape.axes); ++peer)
+      peers.emplace(shape.axes, peer);
+  }
+
+  /// A send opens its own connection. Each rank takes its peers in the same order, so none hangs.
+  void connectPeers() override {
+    const Transfer apart{waited + 2, waited + 4, 1};
+    for (const auto &[axes, peer] : peers) {
+      if (peer != mesh.index(axes, rank))
+        start({Collective::Swap, axes, ElementType::I32, peer}, {&apart, 1});
+      finish();
     }
     takeWaitSeconds();
   }
@@ -172,7 +184,8 @@ private:
   StopwatchKernels stopwatch;
   /// A device counter of the nanoseconds that `join` has stalled the compute stream.
   int64_t *waited;
-  int64_t reported = 0; ///< The value of `*waited` at the last `takeWaitSeconds`.
+  int64_t reported = 0;                 ///< The value of `*waited` at the last `takeWaitSeconds`.
+  std::set<std::pair<Axes, int>> peers; ///< Those of the all-to-alls and swaps, by group and index.
   SideStreams streams, messages;
   /// Declared last, so that its destructor aborts stuck collectives before their streams are
   /// destroyed.

@@ -24,19 +24,9 @@ Uuid uuidOf(const cudaDeviceProp &gpu) { return std::to_array(gpu.uuid.bytes); }
 template <typename Value>
 std::vector<Value> gather(const Value &own, Job &job) {
   std::vector<Value> all(job.size(), own);
-  if (job.rank() == 0)
-    for (int rank = 1; rank < job.size(); ++rank)
-      job.receive(rank, &all[rank], sizeof(Value));
-  else
-    job.sendToRoot(&own, sizeof(Value));
+  job.collect(own, [&](int rank, const Value &value) { all[rank] = value; });
   job.broadcast(all.data(), job.size() * sizeof(Value));
   return all;
-}
-
-int countVisibleGpus() {
-  int visible = 0;
-  check(cudaGetDeviceCount(&visible), "count the GPUs");
-  return visible;
 }
 
 void warnOfIdleGpus(const std::vector<Uuid> &taken) {
@@ -56,6 +46,12 @@ void warnOfIdleGpus(const std::vector<Uuid> &taken) {
 }
 
 } // namespace
+
+int countVisibleGpus() {
+  int visible = 0;
+  check(cudaGetDeviceCount(&visible), "count the GPUs");
+  return visible;
+}
 
 int chooseGpu(int localRank, int visible) {
   // A launcher may expose only one GPU to each rank. `checkPlacement` detects if ranks share it.

@@ -6,6 +6,7 @@
 
 namespace gptc::cuda {
 
+int countVisibleGpus();
 /// Returns the device ordinal for `localRank`. Throws `RunError` if `visible` GPUs are too few.
 int chooseGpu(int localRank, int visible);
 

@@ -89,13 +89,6 @@ void *const *bindParameters(std::span<const ParameterKind> parameters, const Cal
   return output;
 }
 
-int64_t recordFloatsOf(std::span<const RowSum> sums) {
-  int64_t floats = 0;
-  for (const RowSum &sum : sums)
-    floats += partialFloats(sum.columns);
-  return floats;
-}
-
 void addRecords(const CudaDevice &device, KernelEntry<AddPartsArguments> addParts,
                 std::span<const RowSum> sums, const float *records, int parts,
                 void *const *outputs) {

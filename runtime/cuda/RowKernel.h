@@ -57,8 +57,6 @@ std::unique_ptr<Kernel> createRowKernel(Device &device, const RowKernelInfo &inf
 void *const *bindParameters(std::span<const ParameterKind> parameters, const Call &call,
                             std::vector<const void *> &addresses);
 
-int64_t recordFloatsOf(std::span<const RowSum> sums);
-
 /// Queues the kernels that add up `parts` records, one for each sum and its output.
 void addRecords(const CudaDevice &device, KernelEntry<AddPartsArguments> addParts,
                 std::span<const RowSum> sums, const float *records, int parts,

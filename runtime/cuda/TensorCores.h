@@ -4,6 +4,8 @@
 
 #include "runtime/cuda/Platform.h"
 
+#include <string>
+
 namespace gptc::cuda {
 
 /// A lane's share of four 8 x 8 matrices of 16-bit elements: row g, columns 2t and 2t + 1 of each.
@@ -98,5 +100,9 @@ void awaitCopiesExcept() {
 }
 
 #endif
+
+inline std::string whyTooOldForTensorCores(int sm) {
+  return "this program is built for sm_" + std::to_string(sm) + ", below sm_80";
+}
 
 } // namespace gptc::cuda

@@ -221,6 +221,7 @@ cudaError_t cudaDeviceGetAttribute(int *value, cudaDeviceAttr attr, int) {
 
 cudaError_t cudaMemGetInfo(size_t *free, size_t *total) {
   return unlessStopped([&] {
+    memory().noteFreeReading();
     *free = memory().freeBytes();
     *total = memory().totalBytes();
   });

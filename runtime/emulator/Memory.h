@@ -56,6 +56,9 @@ public:
 
   size_t totalBytes() const { return capacity; }
   size_t freeBytes() const { return capacity - top; }
+  /// How often the program has asked how much is free.
+  int freeReadings() const { return readings; }
+  void noteFreeReading() { ++readings; }
   bool isUnused() const { return allocations.empty(); }
   /// Whether one live allocation holds the whole range.
   bool holds(const void *begin, size_t bytes) const { return allocations.holds(begin, bytes); }
@@ -72,6 +75,7 @@ private:
   size_t capacity, top = 0;
   char *base;
   Allocations allocations;
+  int readings = 0;
 };
 
 /// Detects the host overwriting the source of a queued copy. Other queued work may change that

@@ -3,6 +3,7 @@
 // Ranks that send each other messages are stages of a pipeline, and compare only within a stage.
 #include "runtime/emulator/Collectives.h"
 #include "runtime/emulator/Gpu.h"
+#include "runtime/emulator/Memory.h"
 #include "runtime/emulator/Messages.h"
 #include "runtime/emulator/Streams.h"
 #include "support/system/Launcher.h"
@@ -40,6 +41,7 @@ struct World {
   std::optional<Fault> failure = std::nullopt; ///< Set when a queued collective fails.
   Mark latest = {}; ///< The end of the last NCCL group, if implicit launch ordering is on.
   std::vector<size_t> stages = {}; ///< Each rank's stage, once there has been a message.
+  int freeReadings = DeviceMemory::instance().freeReadings(); ///< As it was at the start.
 };
 
 struct Request {
@@ -194,9 +196,14 @@ void enqueueMessages(const std::vector<MessageRequest> &requests) {
     require(request.communicator == &communicator && request.stream == stream,
             "only a group's sends and receives on one communicator and stream are emulated");
     const int peer = request.message.peer;
-    require(peer == world().peers.rank() || !communicator.connected.insert(peer).second ||
-                !captured,
+    const bool connects =
+        peer != world().peers.rank() && communicator.connected.insert(peer).second;
+    require(!connects || !captured,
             "communicator {} would connect to rank {} in a capture; send to it once before",
+            communicator.number, peer);
+    require(!connects || world().freeReadings == DeviceMemory::instance().freeReadings(),
+            "communicator {} would allocate for rank {} after the free memory was read; send to it "
+            "once before",
             communicator.number, peer);
     group.messages.push_back(request.message);
   }

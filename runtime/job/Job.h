@@ -38,13 +38,23 @@ public:
   virtual void sendToRoot(const void *data, int64_t bytes) = 0;
   virtual void receive(int rank, void *data, int64_t bytes) = 0;
 
+  /// Every rank calls this. On rank 0, calls `visit(rank, value)` for each rank in order.
+  template <typename Value, typename Visit>
+  void collect(const Value &own, const Visit &visit) {
+    if (rank() != 0)
+      return sendToRoot(&own, sizeof own);
+    visit(0, own);
+    for (int other = 1; other < size(); ++other) {
+      Value theirs = own;
+      receive(other, &theirs, sizeof theirs);
+      visit(other, theirs);
+    }
+  }
+
   /// Returns once every rank has called it.
   void barrier() {
     char token = 0;
-    if (rank() != 0)
-      sendToRoot(&token, 1);
-    for (int other = 1; rank() == 0 && other < size(); ++other)
-      receive(other, &token, 1);
+    collect(token, [](int, char) {});
     broadcast(&token, 1);
   }
 

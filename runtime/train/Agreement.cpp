@@ -17,28 +17,6 @@ namespace gptc {
 
 static std::string print(const Digest &digest) { return strFormat("{:x}", digest.value()); }
 
-std::string firstFailure(Job &job, const std::function<void()> &work) {
-  std::string failure;
-  try {
-    work();
-  } catch (const std::exception &error) {
-    failure = error.what();
-  }
-  int64_t size = std::ssize(failure);
-  if (job.rank() != 0) {
-    job.sendToRoot(&size, sizeof size);
-    job.sendToRoot(failure.data(), size);
-  }
-  for (int rank = 1; job.rank() == 0 && rank < job.size(); ++rank) {
-    job.receive(rank, &size, sizeof size);
-    std::string theirs(size, '\0');
-    job.receive(rank, theirs.data(), size);
-    if (failure.empty())
-      failure = theirs;
-  }
-  return broadcastList(job, failure);
-}
-
 void requireSame(Job &job, const std::string &what, const std::string &value) {
   if (const std::string first = broadcastList(job, value); first != value)
     refuse(what, value, first);

@@ -3,26 +3,10 @@
 #pragma once
 
 #include "runtime/core/Program.h"
-#include "runtime/job/Job.h"
+#include "runtime/job/Broadcasts.h"
 #include "support/config/Config.h"
 
-#include <functional>
-
 namespace gptc {
-
-/// Gives every rank the string or vector of rank 0.
-template <typename List>
-List broadcastList(Job &job, List list) {
-  int64_t size = std::ssize(list);
-  job.broadcast(&size, sizeof size);
-  list.resize(size);
-  job.broadcast(list.data(), size * sizeof list.front());
-  return list;
-}
-
-/// Runs `work` on every rank. Returns, on every rank, the error message of the lowest rank on which
-/// it threw, or an empty string.
-std::string firstFailure(Job &job, const std::function<void()> &work);
 
 /// Checks that `value` equals rank 0's. `what` names the value in the error message.
 void requireSame(Job &job, const std::string &what, const std::string &value);

@@ -1,6 +1,7 @@
 #include "runtime/train/BestWeights.h"
 
-#include "runtime/train/Agreement.h"
+#include "runtime/job/Broadcasts.h"
+#include "support/base/Crc32c.h"
 #include "support/base/Format.h"
 #include "support/weights/CheckpointStore.h"
 
@@ -8,11 +9,24 @@
 
 namespace gptc {
 
-std::string describeValidation(const Config &config, const Corpus &corpus, const Trainer &trainer) {
-  return strFormat("{} {} {} {} {}", corpus.validation->fingerprint(),
-                   corpus.validation->wholeFingerprint(), trainer.evaluationSamples(),
-                   config[keys::train::seqLen],
-                   config.has(keys::data::ignoreToken) ? config[keys::data::ignoreToken] : -1);
+std::string describeValidation(const Config &config, const Corpus &corpus, const Trainer &trainer,
+                               const Fingerprints &inputs) {
+  std::string text = strFormat(
+      "{} {} {} {} {}", corpus.validation->fingerprint(), corpus.validation->wholeFingerprint(),
+      trainer.evaluationSamples(), config[keys::train::seqLen],
+      config.has(keys::data::ignoreToken) ? config[keys::data::ignoreToken] : -1);
+  if (config[keys::data::maskDocuments])
+    text += strFormat(" documents {}",
+                      config.has(keys::data::documentEnd) ? config[keys::data::documentEnd] : -1);
+  if (config.is(keys::train::objective, "dpo"))
+    text += strFormat(" dpo {} {:x}", config[keys::dpo::beta],
+                      crc32c(config.has(keys::objective::graphSource)
+                                 ? config[keys::objective::graphSource]
+                                 : ""));
+  if (config.is(keys::train::objective, "distill"))
+    text += strFormat(" distill {} {} {}", config[keys::distill::weight],
+                      config[keys::distill::temperature], inputs.at(keys::distill::teacher));
+  return text;
 }
 
 double findBestLoss(Job &job, Trainer &trainer, const std::filesystem::path &run,

@@ -8,9 +8,10 @@ namespace gptc {
 /// The key of the fingerprint that identifies the validation samples behind the best weights' loss.
 inline constexpr const char *validationSamplesKey = "validation_samples";
 
-/// Returns a fingerprint that changes whenever validation would use different targets. `corpus`
-/// must have validation data.
-std::string describeValidation(const Config &config, const Corpus &corpus, const Trainer &trainer);
+/// Returns a fingerprint that changes whenever validation would use different targets or another
+/// loss. `corpus` must have validation data.
+std::string describeValidation(const Config &config, const Corpus &corpus, const Trainer &trainer,
+                               const Fingerprints &inputs);
 
 /// Returns the validation loss of the run's best weights, or infinity if there are none. If the
 /// saved loss was measured on other samples than `samples`, evaluates the weights again. Every rank

@@ -3,12 +3,14 @@
 // each phase's end between steps.
 #include "runtime/train/CheckpointWriter.h"
 
-#include "runtime/train/Agreement.h"
+#include "runtime/job/Broadcasts.h"
 #include "runtime/train/RunBase.h"
 #include "support/base/Format.h"
 #include "support/run/SourceFiles.h"
 #include "support/system/Machine.h"
 #include "support/weights/RunFolder.h"
+
+#include <ranges>
 
 namespace gptc {
 
@@ -121,13 +123,7 @@ void CheckpointWriter::advance(bool waits) {
 bool CheckpointWriter::allRanksAreDone() const {
   Job &job = executor.job();
   bool done = pending.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
-  if (job.rank() != 0)
-    job.sendToRoot(&done, sizeof done);
-  for (int rank = 1; job.rank() == 0 && rank < job.size(); ++rank) {
-    bool theirs = false;
-    job.receive(rank, &theirs, sizeof theirs);
-    done &= theirs;
-  }
+  job.collect(done, [&](int, bool theirs) { done &= theirs; });
   job.broadcast(&done, sizeof done);
   return done;
 }
@@ -163,13 +159,11 @@ void CheckpointWriter::writeShares() {
 
 void CheckpointWriter::collectFiles(Checkpoint &checkpoint) const {
   Job &job = executor.job();
-  for (const auto &[set, shapes] : checkpoint.shapes) {
-    Checkpoint::File file = checkpoint.files[Checkpoint::shardName(set, job.rank())];
-    if (job.rank() != 0)
-      job.sendToRoot(&file, sizeof file);
-    for (int rank = 1; job.rank() == 0 && rank < job.size(); ++rank)
-      job.receive(rank, &checkpoint.files[Checkpoint::shardName(set, rank)], sizeof file);
-  }
+  for (const std::string &set : checkpoint.shapes | std::views::keys)
+    job.collect(checkpoint.files[Checkpoint::shardName(set, job.rank())],
+                [&](int rank, const Checkpoint::File &file) {
+                  checkpoint.files[Checkpoint::shardName(set, rank)] = file;
+                });
 }
 
 void CheckpointWriter::commit(Kind kind, Checkpoint &checkpoint) const {

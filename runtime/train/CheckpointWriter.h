@@ -1,4 +1,4 @@
-// Saves a job's state, if there is room for a copy of it while training goes on. Every rank makes
+// Saves a job's state, while training goes on if there is room for a copy. Every rank makes
 // the same calls, and writes its own share.
 #pragma once
 
@@ -56,6 +56,11 @@ public:
   /// Moves the save on, if every rank's files are on disk. Waits for no disk.
   void poll() { advance(/*waits=*/false); }
   void finish() { advance(/*waits=*/true); }
+  /// Waits for this rank's thread alone, without a word to the other ranks.
+  void awaitThread() const {
+    if (fromCopy && pending.valid())
+      pending.wait();
+  }
   /// How long saves have held training up since the last call.
   double takeWaitSeconds() { return std::exchange(waitSeconds, 0); }
 

@@ -1,6 +1,6 @@
 #include "runtime/train/Checkpoints.h"
 
-#include "runtime/train/Agreement.h"
+#include "runtime/job/Broadcasts.h"
 #include "runtime/train/FileTensor.h"
 #include "runtime/train/Weights.h"
 #include "support/base/Format.h"

@@ -37,7 +37,7 @@ Evaluation Evaluator::run(Stopper *stopper) {
   int64_t targets = 0, divisor = 0;
   double sum = 0;
   for (int64_t first = 0, taken = 0; first < count; first += taken) {
-    taken = std::min(feeder.mostSamples, count - first);
+    taken = std::min(feeder.mostSamples(), count - first);
     const Batch batch = feeder.take(stream, first, taken);
     targets += batch.targets;
     divisor += batch.divisor;
@@ -58,8 +58,8 @@ Evaluation Evaluator::run(Stopper *stopper) {
 }
 
 void Evaluator::addReferences(Stopper *stopper, const std::function<void()> &prepare) {
-  for (int64_t first = 0; first < count; first += feeder.mostSamples) {
-    const Batch batch = feeder.take(stream, first, std::min(feeder.mostSamples, count - first));
+  for (int64_t first = 0; first < count; first += feeder.mostSamples()) {
+    const Batch batch = feeder.take(stream, first, std::min(feeder.mostSamples(), count - first));
     const std::span<const PairPacker::Pair> pairs = feeder.pairs()->pairs();
     if (std::ranges::all_of(pairs, [&](const PairPacker::Pair &pair) {
           return references->byPair.contains(pair.digest);

@@ -54,6 +54,10 @@ Executor::Executor(const Program &whole, bool separateBuffers, Job &job, TrialRe
   if (program.fabric) {
     communicator = program.fabric->connect(*owner, job, program.mesh);
     owner->communicator = communicator.get();
+    for (size_t index = 0; index < kernels.size(); ++index)
+      if (program.kernels[index].isCollective())
+        kernels[index] = program.kernels[index].make(*owner);
+    communicator->connectPeers();
   }
   if (program.hostBytes > 0) {
     offloader = owner->makeOffloader();

@@ -31,8 +31,8 @@ public:
   bool has(Entry entry) const { return !program.entries[static_cast<int>(entry)].empty(); }
   /// Makes and prepares the kernels that an entry launches, unless that has been done.
   void prepare(Entry entry);
-  /// Queues a prepared entry, or in a pipeline one of its tasks. Allocates nothing, unless it
-  /// records or profiles.
+  /// Queues a prepared entry, or in a pipeline one of its tasks. Allocates no more than its kernels
+  /// do, unless it records or profiles.
   void run(Entry entry, int task = 0, int slot = 0);
   /// The buffers that a task of a pipeline sends or receives.
   std::span<const DeviceBytes> messageOf(Entry entry, int task, int slot,

@@ -8,16 +8,15 @@ namespace gptc {
 Feeder::Feeder(Executor &executor, const Config &config, const ReferenceLogProbs *references)
     : microBatch(executor.manifest().microBatch), stride(microBatch * executor.mesh().dataRanks()),
       ownStart(microBatch * executor.mesh().index(Axes::Batch, executor.job().rank())),
-      mostSamples(executor.findState(states::answerLogProbs) ? config[keys::train::globalBatch]
-                                                             : INT64_MAX),
-      executor(executor), lookAhead(std::max(config[keys::train::globalBatch], 2 * stride)),
+      executor(executor), globalBatch(config[keys::train::globalBatch]),
+      lookAhead(std::max(globalBatch, 2 * stride)),
       counted(executor.findState(states::countedTargets)),
       batch(microBatch, executor.manifest().sequence,
             bindInputs(executor.manifest(), states::batchPrefix)) {
   if (counted)
     executor.prepare(Entry::CountTargets);
   if (const StateInfo *answers = executor.findState(states::answerLogProbs))
-    packer.emplace(executor.manifest().sequence, mostSamples,
+    packer.emplace(executor.manifest().sequence, globalBatch,
                    config[keys::data::pack] ? answers->shape[1] / 2 : 1, *references);
 }
 

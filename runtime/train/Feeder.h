@@ -25,7 +25,7 @@ public:
   /// `ownStart`.
   const int64_t microBatch, stride, ownStart;
   /// The most samples that `take` accepts.
-  const int64_t mostSamples;
+  int64_t mostSamples() const { return packer ? globalBatch : INT64_MAX; }
 
   /// Makes the `count` samples from `first` on the ones to feed. Every rank calls this. It may
   /// overwrite the program's inputs. `stream` must outlive the reading.
@@ -41,6 +41,7 @@ private:
   int64_t countTargets();
 
   Executor &executor;
+  const int64_t globalBatch;
   const int64_t lookAhead;  ///< Samples are prefetched from disk this many positions early.
   const StateInfo *counted; ///< Null unless the program counts its own targets.
   MicroBatch batch;

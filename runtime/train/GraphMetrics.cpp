@@ -13,12 +13,12 @@ GraphMetrics::GraphMetrics(Executor &executor) : executor(executor) {
   }
 }
 
-std::span<const GraphMetric> GraphMetrics::read(int64_t tokens, int64_t targets) {
+std::span<const GraphMetric> GraphMetrics::read(int64_t tokens, int64_t divisor) {
   for (size_t index = 0; index < metrics.size(); ++index) {
     GraphMetric &metric = metrics[index];
     executor.download(*states[index], sums.data());
     const int64_t layers = states[index]->shape[0], stride = states[index]->shape[1];
-    const auto count = static_cast<double>(metric.info.perTarget ? targets : tokens);
+    const auto count = static_cast<double>(metric.info.perTarget ? divisor : tokens);
     std::ranges::fill(metric.means, 0);
     metric.min = INFINITY;
     metric.max = -INFINITY;

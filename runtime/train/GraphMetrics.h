@@ -17,7 +17,7 @@ public:
   explicit GraphMetrics(Executor &executor);
 
   /// Call after `Entry::Last`. Allocates nothing; the result is valid until the next call.
-  std::span<const GraphMetric> read(int64_t tokens, int64_t targets);
+  std::span<const GraphMetric> read(int64_t tokens, int64_t divisor);
 
 private:
   Executor &executor;

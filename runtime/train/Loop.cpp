@@ -59,6 +59,7 @@ bool Loop::run() {
     // know of the failure, so they cannot be asked to finish it.
     if (executor.job().size() == 1)
       checkpoints.finish();
+    checkpoints.awaitThread(); // It may yet call back into this loop.
     throw;
   }
 }

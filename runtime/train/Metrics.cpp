@@ -112,7 +112,7 @@ Metrics::Metrics(const fs::path &run, std::optional<int64_t> resumedStep, const 
     elements += metric.elements;
   }
   scalars.reserve(fields);
-  text.reserve(fields * 2 * MetricInfo::longestName + elements * longestNumber);
+  text.reserve(fields * 2 * longestPlainName + elements * longestNumber);
 
   // Each line is indented, so that no text in the configuration is taken for Markdown.
   std::string block = "    ";

@@ -1,6 +1,6 @@
 #include "runtime/train/ReferenceLogProbs.h"
 
-#include "runtime/train/Agreement.h"
+#include "runtime/job/Broadcasts.h"
 #include "support/base/Crc32c.h"
 #include "support/system/Files.h"
 

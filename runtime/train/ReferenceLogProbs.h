@@ -17,7 +17,8 @@ struct ReferenceLogProbs {
   /// Throws `RunError`.
   void save(const std::filesystem::path &file) const;
 
-  /// Identifies the job that scored the first pairs, for as long as no checkpoint does.
+  /// A digest of the configuration and inputs. A run with no checkpoint discards the pairs if its
+  /// own differs.
   uint64_t origin = 0;
   /// The chosen and the rejected answer's, by the `Digest` of the pair's tokens and targets.
   std::unordered_map<uint64_t, std::array<float, 2>> byPair;

@@ -1,7 +1,7 @@
 // The lock is on a file, since NFS cannot lock a folder. The file names its holder.
 #include "runtime/train/RunLock.h"
 
-#include "runtime/train/Agreement.h"
+#include "runtime/job/Broadcasts.h"
 #include "support/base/Error.h"
 #include "support/base/Format.h"
 #include "support/base/Stopwatch.h"

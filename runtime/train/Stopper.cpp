@@ -25,9 +25,11 @@ void Stopper::poll() {
 
 void Stopper::pollNow() {
   polls = 0;
-  if (const int signal = heldStopSignal(); job.rank() != 0)
-    job.sendToRoot(&signal, sizeof signal);
-  else
+  job.collect(heldStopSignal(), [&](int rank, int signal) {
+    if (signal && !verdict.cause.signal)
+      verdict.cause = {signal, rank};
+  });
+  if (job.rank() == 0)
     decide();
   job.broadcast(&verdict, sizeof verdict);
   if (verdict.stop)
@@ -35,13 +37,6 @@ void Stopper::pollNow() {
 }
 
 void Stopper::decide() {
-  for (int rank = 0; rank < job.size(); ++rank) {
-    int signal = heldStopSignal();
-    if (rank != 0)
-      job.receive(rank, &signal, sizeof signal);
-    if (signal && !verdict.cause.signal)
-      verdict.cause = {signal, rank};
-  }
   verdict.stop = verdict.cause.signal || start.seconds() >= maxSeconds;
   verdict.saveIsDue = sinceSave.seconds() >= saveSeconds;
 

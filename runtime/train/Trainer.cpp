@@ -43,14 +43,12 @@ Trainer::Trainer(Executor &executor, const Config &config, const Corpus &corpus,
 
 void Trainer::start(const StartingWeights &weights) {
   initializeState(executor, seed, weights.files, weights.options);
-  loadTeacher(executor, config);
-  setHyperparameters();
+  restoreConstants();
 }
 
 void Trainer::resume(const Checkpoint &checkpoint, const RunBase &base) {
   restoreState(executor, seed, checkpoint, base);
-  loadTeacher(executor, config);
-  setHyperparameters();
+  restoreConstants();
   if (lossScale)
     lossScale->restore(checkpoint.lossScale);
   reached = checkpoint.position;
@@ -58,13 +56,11 @@ void Trainer::resume(const Checkpoint &checkpoint, const RunBase &base) {
 
 double Trainer::validate(const TensorFiles &weights) {
   initializeState(executor, seed, weights);
-  loadTeacher(executor, config);
+  restoreConstants();
   return validation->run(nullptr).loss;
 }
 
 void Trainer::addReferences(const Position &from, const std::function<void()> &prepare) {
-  if (!executor.findState(strFormat("{}{}", states::batchPrefix, referencesInput)))
-    return;
   // The pairs are packed as the steps will pack them, so that the first loss is exact.
   const int64_t count =
       blends ? plannedSamples(from)
@@ -75,7 +71,8 @@ void Trainer::addReferences(const Position &from, const std::function<void()> &p
       (*evaluator)->addReferences(&stopper, prepare);
 }
 
-void Trainer::setHyperparameters() {
+void Trainer::restoreConstants() {
+  loadTeacher(executor, config);
   if (lossScale)
     lossScale->reset();
   if (const StateInfo *tokens = executor.findState(states::tokenCount))

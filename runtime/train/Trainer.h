@@ -25,7 +25,7 @@ struct StepResult {
 };
 
 /// Every rank has a `Trainer`, and makes the same calls on it. Once constructed, it allocates
-/// nothing in `step` and `evaluate`.
+/// nothing of its own in `step` and `evaluate`.
 class Trainer {
 public:
   enum class Split { Validation, Test };
@@ -41,7 +41,7 @@ public:
   /// Loads `weights` and returns their validation loss. `start` or `resume` must follow.
   double validate(const TensorFiles &weights);
 
-  /// If the objective needs them, completes `references` for all the pairs that the run will see.
+  /// Completes `references` for all the pairs that the run will see.
   /// `prepare` is as for `Evaluator::addReferences`. Throws `Stopped`.
   void addReferences(const Position &from, const std::function<void()> &prepare);
   ReferenceLogProbs references;
@@ -69,7 +69,8 @@ public:
   Evaluation evaluate(Split split);
 
 private:
-  void setHyperparameters();
+  /// Sets what loading weights clears: the teacher and the hyperparameters.
+  void restoreConstants();
   /// Writes the inputs of the next update, and returns its learning rate.
   double prepareUpdate();
   int64_t samplesOfStep(int64_t first) const;

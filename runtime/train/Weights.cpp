@@ -10,7 +10,6 @@
 #include "support/tensors/Nf4Files.h"
 
 #include <algorithm>
-#include <iostream>
 
 namespace gptc {
 

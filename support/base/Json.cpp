@@ -158,6 +158,13 @@ std::string fromPythonJson(std::string text, std::string_view exact) {
   return result.append(text, copied);
 }
 
+Json parsePythonObject(std::string text, const std::string &origin) {
+  Json object = parseJson(fromPythonJson(std::move(text)), origin, JsonComments::Allowed);
+  if (!object.is_object())
+    throw InputError(strFormat("{}: expected a JSON object, found {}", origin, object.type_name()));
+  return object;
+}
+
 bool isJson(std::string_view text) { return Json::accept(text); }
 
 std::string printJson(const Json &json, int indent) {

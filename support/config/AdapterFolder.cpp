@@ -69,9 +69,7 @@ AdapterFolder::AdapterFolder(const fs::path &folder) : file(folder / configName)
         "'lora.from' is {}, which {}; name a PEFT adapter's folder or hub "
         "name. 'gptc export --adapter' makes one of a run",
         folder, isPresent(folder) ? strFormat("has no {}", configName) : "does not exist"));
-  config = parseJson(fromPythonJson(readConfiguration(file)), file, JsonComments::Refused);
-  if (!config.is_object())
-    refuse(strFormat("expected a JSON object, found {}", config.type_name()));
+  config = parsePythonObject(readConfiguration(file), file);
   checkOptions();
   modulesToSave = namesIn("modules_to_save");
   readTensors();

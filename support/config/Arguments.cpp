@@ -27,7 +27,10 @@ static std::string suggestOption(const std::string &option, const std::string &v
     return "; did you mean '--out'?";
   if (name == "config" && takes("--set"))
     return "; name the configuration's file without it, or change its keys with --set KEY=VALUE";
-  const Key *key = findKeyOfOtherTools(name);
+  // Another tool's setting may count something else, so its value does not carry over.
+  if (const Key *alike = findKeyOfOtherTools(name); alike && takes("--set"))
+    return strFormat("; write --set {}=VALUE, which is {}", alike->name, alike->help);
+  const Key *key = nullptr;
   for (const Key &each : configKeys())
     if (!key && (each.name == name || each.name.ends_with("." + name)))
       key = &each;
@@ -149,7 +152,7 @@ Arguments::Arguments(const CommandSyntax &syntax, std::span<const std::string> w
       throw InputError(strFormat("option '{}' is given {} times; keep one", name, given.size()));
     for (const std::string &value : given) {
       // The shell does not expand the `~` in `--out=~/run`.
-      const bool isPath = value.starts_with('~') && name != "--prompt";
+      const bool isPath = value.starts_with('~') && option.value != std::string_view("TEXT");
       options.emplace_back(name, !*option.value
                                      ? std::nullopt
                                      : std::optional(isPath ? expandHome(value).string() : value));

@@ -220,10 +220,6 @@ Config Config::teacher() const {
   return fromJson(printSettings(settings), origin);
 }
 
-static bool isGraphFile(std::string_view key) {
-  return std::ranges::count(keys::allGraphs, key, &keys::GraphKeys::file) != 0;
-}
-
 Config Config::withRunTimeAssignments(std::span<const std::string> assignments) const {
   // An adapter gives compiled keys, so another may take its place only if it gives the same.
   const auto suitsProgram = [&](const SettingValue &folder) {

@@ -36,8 +36,8 @@ static Config::Difference describeDifference(KeyName key, bool compileTime,
   if (const keys::GraphKeys *graph = graphWithSource(key))
     return {graph->file, compileTime, summarizeGraph(mine), summarizeGraph(theirs)};
   if (key == keys::distill::teacherModel)
-    return {key, compileTime, isNull(mine) ? "null" : "another model",
-            isNull(theirs) ? "null" : "one model"};
+    return {key, compileTime, isNull(mine) ? "null" : "a teacher of another shape",
+            isNull(theirs) ? "null" : "a teacher of one shape"};
   return {key, compileTime, printValue(mine), printValue(theirs)};
 }
 

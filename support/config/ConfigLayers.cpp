@@ -18,13 +18,8 @@ namespace fs = std::filesystem;
 
 namespace {
 
-/// Whether the key says how one run initializes or stores its weights, rather than what its model
-/// is.
 bool isStartKey(std::string_view name) {
-  return name == keys::model::from || name == keys::model::hubName ||
-         name == keys::model::hubCommit || name == keys::model::newParameters ||
-         name == keys::model::quantize || name == keys::model::doubleQuantize ||
-         name == keys::model::quantizeSkip;
+  return std::ranges::any_of(keys::startKeys, [&](KeyName key) { return key == name; });
 }
 
 bool isGraphKey(std::string_view name) {

@@ -4,6 +4,8 @@
 #include "support/config/Config.h"
 #include "support/config/ConfigLayers.h"
 
+#include <algorithm>
+
 namespace gptc {
 
 struct Config::Values {
@@ -27,5 +29,10 @@ private:
   void implyWarmup(double ratio, int64_t steps);
   void checkAgreement() const;
 };
+
+/// Whether the key names the file of a graph.
+inline bool isGraphFile(std::string_view key) {
+  return std::ranges::count(keys::allGraphs, key, &keys::GraphKeys::file) != 0;
+}
 
 } // namespace gptc

@@ -40,10 +40,7 @@ static void reshapeConvolutions(TensorFiles &files, const FamilyKeys &family, bo
       shape.insert(shape.begin() + 1, 1);
     else if (shape.size() == 3 && shape[1] == 1)
       shape.erase(shape.begin() + 1);
-    files.compute(tensor.first, shape,
-                  {[before, name = tensor.first](const Rectangle &part, std::span<float> values) {
-                    before->read(name, part, values);
-                  }});
+    files.compute(tensor.first, shape, {readerOf(before, tensor.first)});
   }
 }
 

@@ -8,10 +8,10 @@ namespace gptc {
 
 /// Gives published tensors the builder's names and shapes. The experts' are left to ExpertFiles.h.
 void adoptOwnNames(TensorFiles &files, const FamilyKeys &family);
-/// The same for an adapter's. Throws `InputError` if it changes more than the text model.
+/// As `adoptOwnNames`, for an adapter. Throws `InputError` if it changes more than the text model.
 void adoptAdapterNames(TensorFiles &files, const FamilyKeys &family,
                        const std::function<bool(const std::string &)> &isOwnName);
-/// The inverse of the first, in the form that transformers saves, the experts included.
+/// The inverse of `adoptOwnNames`, in the form that transformers saves, the experts included.
 void adoptPublishedNames(TensorFiles &files, const FamilyKeys &family);
 
 } // namespace gptc

@@ -10,9 +10,10 @@ namespace gptc {
 /// The layer that has the last word on `key`, if that word is a hub name.
 Layer *layerWithHubName(std::span<Layer> layers, KeyName key);
 
-/// Where `model.from` or `data.tokenizer` is a hub name, replaces it with the downloaded folder,
-/// and records the model's name and commit. A `resumed` run keeps the commit that it started with,
-/// and downloads no model. Throws `InputError` and `RunError`.
+/// Where `model.from`, `data.tokenizer` or `distill.teacher` is a hub name, replaces it with the
+/// downloaded folder. Only `model.from` is pinned: its name and commit are recorded, and a
+/// `resumed` run keeps that commit, and does not download it again. Throws `InputError` and
+/// `RunError`.
 void replaceHubNames(std::span<Layer> layers, const Config *resumed, HubFiles files);
 
 } // namespace gptc

@@ -297,4 +297,9 @@ inline constexpr GraphKeys objectiveGraph{objective::graph, objective::graphSour
 inline constexpr GraphKeys optimizerGraph{optimizer::graph, optimizer::graphSource};
 inline constexpr GraphKeys allGraphs[] = {modelGraph, objectiveGraph, optimizerGraph};
 
+/// The keys that say how one run initializes or stores its weights, rather than what its model is.
+inline constexpr KeyName startKeys[] = {
+    model::from,     model::hubName,        model::hubCommit,   model::newParameters,
+    model::quantize, model::doubleQuantize, model::quantizeSkip};
+
 } // namespace gptc::keys

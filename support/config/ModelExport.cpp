@@ -229,9 +229,9 @@ std::string huggingFaceConfig(const Config &config, std::optional<int64_t> endOf
                               Json others, ElementType type) {
   const FamilyKeys &family = exportedFamily(config);
   Json model = parseJson(config.toJson(), "the configuration", JsonComments::Refused).at("model");
-  for (const char *key : {"from", "hub_name", "hub_commit", "new_parameters", "initializer",
-                          "quantize", "double_quantize", "quantize_skip"})
-    model.erase(key);
+  for (const KeyName key : keys::startKeys)
+    eraseKey(model, key);
+  eraseKey(model, keys::model::initializer);
   spellExperts(model, config, family);
   dropExtensions(model, family);
   model["architectures"] = {family.architecture};
@@ -265,10 +265,7 @@ std::string huggingFaceConfig(const Config &config, std::optional<int64_t> endOf
 }
 
 Json readGenerationConfig(const std::filesystem::path &file) {
-  Json stated = parseJson(fromPythonJson(readConfiguration(file)), file, JsonComments::Refused);
-  if (!stated.is_object())
-    throw InputError(strFormat("{}: expected a JSON object, found {}", file, stated.type_name()));
-  return stated;
+  return parsePythonObject(readConfiguration(file), file);
 }
 
 std::string huggingFaceGenerationConfig(const std::filesystem::path &file,

@@ -17,6 +17,8 @@ public:
   static constexpr const char *configName = "config.json", *headName = "lm_head.weight";
   /// Stands in for config.json in the export of a `model.graph`.
   static constexpr const char *graphName = "model.mlir";
+  /// The section of config.json that holds the text model of a larger one.
+  static constexpr const char *textPartKey = "text_config";
 
   /// Takes a folder, or a config.json, which stands for a model without weights.
   explicit ModelFolder(const std::filesystem::path &path);

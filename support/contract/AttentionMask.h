@@ -80,14 +80,6 @@ struct AttentionMask {
   GPTC_HOST_DEVICE bool hidesAny(Positions queries, Positions keys) const {
     return keys.end > queries.begin || isTooEarly(queries.end - 1, keys.begin);
   }
-  /// `showsAny` and `hidesAny` for the kernel that owns keys. The comparisons are written the other
-  /// way round only so that this kernel's PTX can be compared with earlier builds'.
-  GPTC_HOST_DEVICE bool isShownToAny(Positions keys, Positions queries) const {
-    return queries.end > keys.begin && !isTooEarly(queries.begin, keys.end - 1);
-  }
-  GPTC_HOST_DEVICE bool isHiddenFromAny(Positions keys, Positions queries) const {
-    return queries.begin < keys.end || isTooEarly(queries.end - 1, keys.begin);
-  }
 };
 
 } // namespace gptc

@@ -6,6 +6,7 @@
 #include "support/contract/Target.h"
 
 #include <cstdint>
+#include <span>
 
 namespace gptc {
 
@@ -129,6 +130,14 @@ struct RowSum {
 
 /// The floats that one `RowSum` takes in each part's record. Records are dense: [parts][sums].
 constexpr int64_t partialFloats(int64_t columns) { return roundUp(columns, 16); }
+
+/// The floats of one part's record.
+constexpr int64_t recordFloatsOf(std::span<const RowSum> sums) {
+  int64_t floats = 0;
+  for (const RowSum &sum : sums)
+    floats += partialFloats(sum.columns);
+  return floats;
+}
 
 /// The most parts that a kernel with sums cuts `rows` into. It does not depend on the machine, so
 /// neither does the order of additions.

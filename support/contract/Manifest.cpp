@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
+#include <cctype>
 #include <map>
 #include <numeric>
 
@@ -136,6 +137,12 @@ Manifest Manifest::join(std::vector<Manifest> stages, int own) {
   return std::move(stages[own]);
 }
 
+bool isPlainName(std::string_view name) {
+  return !name.empty() && name.size() <= longestPlainName &&
+         std::ranges::all_of(name,
+                             [](unsigned char each) { return std::isalnum(each) || each == '_'; });
+}
+
 bool isReservedStateName(std::string_view name) {
   using namespace states;
   // clang-format off
@@ -143,8 +150,8 @@ bool isReservedStateName(std::string_view name) {
       states::random, position, "tensor_rank", targetCount, tokenCount,
       clip, stepLoss, gradNorm, evalLoss, nextLogits, lossScale, cleanSteps,
       overflows, scaleWindow, scaleHysteresis, scaleMin, stepLossScale, "loss_sum",
-      "gradient_squares", "init", "micro", "last", "eval", "logits", "refresh", "to_host",
-      "to_device"};
+      "gradient_squares", entries::init, entries::micro, entries::last, entries::eval,
+      entries::logits, entries::refresh, "to_host", "to_device"};
   static constexpr std::string_view suffixes[] = {".gradient", ".copy", ".whole", ".padded"};
   // clang-format on
   return std::ranges::count(names, name) != 0 || name.starts_with(prefix) ||

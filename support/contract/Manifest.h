@@ -78,7 +78,6 @@ struct StateInfo {
 /// Describes all of a graph's `gpt.metric` ops that share a name. After the `last` entry point, the
 /// output state `stateName()` has one row per op, which starts with that op's sums over the step.
 struct MetricInfo {
-  static constexpr size_t longestName = 64;
   static constexpr int64_t maxElements = 1024;
   static constexpr std::string_view statePrefix = "metric.";
 
@@ -88,6 +87,12 @@ struct MetricInfo {
 
   std::string stateName() const { return std::string(statePrefix) + name; }
 };
+
+/// Whether a graph may call a metric or a slot so. Those names become parts of the names of states
+/// and of files.
+bool isPlainName(std::string_view name);
+inline constexpr size_t longestPlainName = 64;
+inline constexpr const char *plainNameRule = "up to 64 letters, digits and underscores";
 
 /// The built-in fields of metrics.jsonl, whose names a graph's metrics may not use.
 inline constexpr const char *standardFields[] = {
@@ -158,6 +163,8 @@ namespace states {
 inline constexpr const char *prefix = "gptc.";
 /// The name prefix of the optimizer's scalar inputs; see OptimizerInputs.h.
 inline constexpr const char *optimizerPrefix = "gptc.optimizer.";
+/// The name prefix of the optimizer's slots, before the slot's name and the parameter's.
+inline constexpr const char *slotPrefix = "gptc.slot.";
 /// The name prefix of a teacher's parameters, which are frozen and never saved.
 inline constexpr const char *teacherPrefix = "gptc.teacher.";
 // Inputs. The name prefix of the batch inputs, each of which is [microBatch, sequence].
@@ -217,6 +224,13 @@ inline constexpr const char *stepLossScale = "step_loss_scale";
 
 /// Entry points share one namespace with states, so new ones take `states::prefix` too.
 namespace entries {
+inline constexpr const char *init = "init";
+inline constexpr const char *micro = "micro";
+inline constexpr const char *last = "last";
+inline constexpr const char *eval = "eval";
+inline constexpr const char *logits = "logits";
+inline constexpr const char *refresh = "refresh";
+inline constexpr const char *countTargets = "gptc.count_targets";
 inline constexpr const char *prefill = "gptc.prefill";
 inline constexpr const char *decode = "gptc.decode";
 } // namespace entries

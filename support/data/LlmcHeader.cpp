@@ -1,8 +1,8 @@
-// 256 int32: a magic number, a version, the count of tokens, then bytes that llm.c leaves unused.
 #include "support/data/LlmcHeader.h"
 
 #include "support/base/Error.h"
 #include "support/base/Format.h"
+#include "support/contract/LlmcFormat.h"
 #include "support/data/RandomAccessFile.h"
 
 namespace gptc {
@@ -11,19 +11,13 @@ namespace fs = std::filesystem;
 
 namespace {
 
-constexpr int64_t headerBytes = 1024;
-/// If the token count overflows the third int32, gptc writes 0 there and an int64 at this offset.
-constexpr size_t longCountOffset = 16;
-
-struct Kind {
-  uint32_t magic;
-  int32_t version;
+struct Kind : llmc::FileKind {
   IdType type;
 };
-constexpr Kind kinds[] = {{20240520, 1, IdType::UInt16}, {20240801, 7, IdType::UInt32}};
+constexpr Kind kinds[] = {{llmc::narrow, IdType::UInt16}, {llmc::wide, IdType::UInt32}};
 
 IdLayout readLayout(const fs::path &path, std::string_view bytes, const Kind &kind) {
-  if (ssize(bytes) < headerBytes)
+  if (ssize(bytes) < llmc::headerBytes)
     throw InputError(strFormat(
         "{} is truncated: llm.c's header takes 1,024 bytes, and the file has {}; copy it again",
         path, bytes.size()));
@@ -33,23 +27,24 @@ IdLayout readLayout(const fs::path &path, std::string_view bytes, const Kind &ki
                                path, kind.magic, kind.version, version));
   int64_t count = numberAt<int32_t>(bytes, 8);
   if (count == 0)
-    count = numberAt<int64_t>(bytes, longCountOffset);
-  const int64_t width = widthOf(kind.type), rest = ssize(bytes) - headerBytes;
+    count = numberAt<int64_t>(bytes, llmc::longCountOffset);
+  const int64_t width = widthOf(kind.type), rest = ssize(bytes) - llmc::headerBytes;
   if (count != rest / width || rest % width != 0)
     throw InputError(strFormat(
         "{}: llm.c's header counts {} tokens of {} bytes at offset 8, but {} bytes follow it; {}",
         path, count, width, rest,
         count > rest / width ? "the file is truncated, so copy it again"
                              : "write the file again, with one header"));
-  return {kind.type, headerBytes, count};
+  return {kind.type, llmc::headerBytes, count};
 }
 
 /// Whether the file, whatever its magic number, is shaped like one of llm.c's.
 bool hasOtherHeader(std::string_view bytes) {
-  if (ssize(bytes) < headerBytes || bytes.substr(0, headerBytes).find_last_not_of('\0') + 1 > 128)
+  if (ssize(bytes) < llmc::headerBytes ||
+      bytes.substr(0, llmc::headerBytes).find_last_not_of('\0') + 1 > 128)
     return false;
   const int64_t magic = numberAt<int32_t>(bytes, 0), count = numberAt<int32_t>(bytes, 8);
-  const int64_t rest = ssize(bytes) - headerBytes;
+  const int64_t rest = ssize(bytes) - llmc::headerBytes;
   const bool isDate = magic > 20230000 && magic < 20400000;
   return isDate || (count > 0 && (rest == 2 * count || rest == 4 * count));
 }

@@ -24,6 +24,10 @@ void checkRunSettings(const Config &config) {
       !config.has(keys::train::tokens))
     throw InputError(
         strFormat("'train.steps'{}; 'train.epochs' or 'train.tokens' will also do", advice));
+  if (config.has(keys::train::tokens) && config.is(keys::train::objective, "dpo") &&
+      config[keys::data::pack])
+    throw InputError("'train.tokens' gives no number of steps for packed pairs, whose steps differ "
+                     "in length; use 'train.epochs' or 'train.steps'");
   if (loadsWeights(config) && config.isImplied(keys::optimizer::lr))
     throw InputError("'optimizer.lr' is required when 'model.from' loads weights, since the default"
                      " suits only random ones; try 3e-5, or 2e-4 with LoRA");

@@ -102,7 +102,7 @@ void keepSourceFiles(const Config &config, const std::optional<Tokenizer> &token
   copyModelFiles(files, kept, [&](const std::string &name) {
     const bool savedAlready =
         name == runFiles::generation ||
-        (tokenizer && (name == "tokenizer.json" || name == alphabetFile ||
+        (tokenizer && (name == "tokenizer.json" || name == runFiles::tokenizer ||
                        name == plainTokenizerModule || std::ranges::count(companionFiles, name)));
     return !savedAlready && (sameTokenizer || !isTokenizerFile(name)) &&
            !data.contains(FileId::of(files / name));

@@ -64,6 +64,8 @@ static int64_t cacheLimit(int64_t usual) {
   return static_cast<int64_t>(*bytes);
 }
 
+static const std::time_t processStart = std::time(nullptr);
+
 void trimCache(const fs::path &folder, int64_t usualLimit) {
   struct Entry {
     std::vector<fs::path> files;
@@ -97,7 +99,7 @@ void trimCache(const fs::path &folder, int64_t usualLimit) {
   for (const auto &[name, entry] : byName)
     byUse.emplace(entry.used, &entry);
   for (const auto &[used, entry] : byUse) {
-    if (excess <= 0 || used >= idleBefore)
+    if (excess <= 0 || used >= std::min(idleBefore, processStart - 1))
       break;
     for (const fs::path &file : entry->files)
       ::unlink(file.c_str());

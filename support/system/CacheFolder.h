@@ -29,8 +29,8 @@ void touchCacheEntry(const std::filesystem::path &file);
 
 /// Removes the least recently used entries of `folder` until it holds no more than
 /// $GPTC_CACHE_LIMIT, or else `usualLimit` bytes. An entry is all files whose names match up to the
-/// first dot. Entries used in the last ten minutes stay, since a job may be about to open them.
-/// Throws `InputError` if the variable is not a valid size.
+/// first dot. Entries used in the last ten minutes, or since this process started, stay: a job may
+/// be about to open them. Throws `InputError` if the variable is not a valid size.
 void trimCache(const std::filesystem::path &folder, int64_t usualLimit);
 
 } // namespace gptc

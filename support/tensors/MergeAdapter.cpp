@@ -10,10 +10,8 @@ namespace gptc {
 static std::vector<float> readFactor(const TensorFiles &files, const std::string &name,
                                      const Rectangle &part, bool transposed) {
   std::vector<float> values(part.size());
-  files.read(name, transposed ? Rectangle{part.column, part.columns, part.row, part.rows} : part,
-             values);
-  if (transposed)
-    transpose(values, part.columns);
+  const TensorFiles::Reader read = std::bind_front(&TensorFiles::read, &files, name);
+  (transposed ? transposing(read) : read)(part, values);
   return values;
 }
 

@@ -152,9 +152,7 @@ Nf4Matrix readAsNf4(const TensorFiles &files, const std::string &tensor, bool tr
   if (const MatrixSource source = files.nf4SourceOf(tensor))
     if (Nf4Matrix saved = source(); saved.isDoublyQuantized() == doubly)
       return saved;
-  const TensorFiles::Reader read = [&](const Rectangle &part, std::span<float> values) {
-    files.read(tensor, part, values);
-  };
+  const TensorFiles::Reader read = std::bind_front(&TensorFiles::read, &files, tensor);
   const std::vector<int64_t> &shape = files.shapes().at(tensor);
   return Nf4Matrix::quantize(shape.at(transposed), shape.at(!transposed),
                              transposed ? transposing(read) : read, doubly,

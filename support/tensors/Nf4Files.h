@@ -15,12 +15,12 @@ void findSavedNf4(TensorFiles &files, bool transposed);
 Nf4Matrix readAsNf4(const TensorFiles &files, const std::string &tensor, bool transposed,
                     Quantization quantization);
 
-/// Makes each of `tensors` read as a program sees it when it holds the tensor in NF4.
 struct QuantizedTensor {
   std::string name;
   bool transposed;
   Quantization quantization;
 };
+/// Makes each of `tensors` read as a program sees it when it holds the tensor in NF4.
 void roundToNf4(TensorFiles &files, std::span<const QuantizedTensor> tensors);
 
 } // namespace gptc

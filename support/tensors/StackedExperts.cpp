@@ -119,10 +119,7 @@ private:
 
   void unpack(const std::shared_ptr<const TensorFiles> &whole, const Packed &expert) {
     std::vector<int64_t> shape = whole->shapes().at(expert.name);
-    TensorFiles::Reader read = [whole, name = expert.name](const Rectangle &part,
-                                                           std::span<float> values) {
-      whole->read(name, part, values);
-    };
+    TensorFiles::Reader read = readerOf(whole, expert.name);
     if (expert.transposed) {
       std::ranges::reverse(shape);
       read = transposing(read);

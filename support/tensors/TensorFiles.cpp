@@ -193,28 +193,28 @@ void TensorFiles::readBands(const std::string &tensor,
   }
 }
 
-void TensorFiles::borrow(const std::string &tensor, const std::shared_ptr<const TensorFiles> &owner,
+void TensorFiles::borrow(const std::string &tensor, const TensorFiles &owner,
                          const std::string &source) {
-  compute(tensor, owner->shapes().at(source),
-          {[owner, source](const Rectangle &part, std::span<float> values) {
-             owner->read(source, part, values);
-           },
-           owner->nf4SourceOf(source)});
+  tensorShapes[tensor] = owner.tensorShapes.at(source);
+  tensorPieces.erase(tensor);
+  formulas.erase(tensor);
+  if (const auto pieces = owner.tensorPieces.find(source); pieces != owner.tensorPieces.end())
+    tensorPieces[tensor] = pieces->second;
+  if (const auto formula = owner.formulas.find(source); formula != owner.formulas.end())
+    formulas[tensor] = formula->second;
 }
 
 TensorFiles TensorFiles::select(const std::map<std::string, std::string> &sources) const {
-  const auto owner = std::make_shared<const TensorFiles>(*this);
   TensorFiles selected;
   selected.name = name;
   for (const auto &[tensor, source] : sources)
-    selected.borrow(tensor, owner, source);
+    selected.borrow(tensor, *this, source);
   return selected;
 }
 
 void TensorFiles::add(const TensorFiles &others) {
-  const auto owner = std::make_shared<const TensorFiles>(others);
-  for (const auto &[tensor, shape] : owner->shapes())
-    borrow(tensor, owner, tensor);
+  for (const auto &[tensor, shape] : others.shapes())
+    borrow(tensor, others, tensor);
 }
 
 void TensorFiles::divide(const std::string &tensor, const std::vector<std::string> &names,
@@ -288,6 +288,10 @@ std::string TensorFiles::wholeFingerprint() const {
     });
   }
   return hasher.digits();
+}
+
+TensorFiles::Reader readerOf(std::shared_ptr<const TensorFiles> files, std::string tensor) {
+  return std::bind_front(&TensorFiles::read, std::move(files), std::move(tensor));
 }
 
 TensorFiles::Reader transposing(TensorFiles::Reader read) {

@@ -96,8 +96,7 @@ private:
     int64_t skipped = 0; ///< This piece's offset within the stored tensor, in elements.
   };
 
-  void borrow(const std::string &tensor, const std::shared_ptr<const TensorFiles> &owner,
-              const std::string &source);
+  void borrow(const std::string &tensor, const TensorFiles &owner, const std::string &source);
   void addWholeTensors(const std::shared_ptr<const SafetensorsReader> &file);
 
   std::filesystem::path name;
@@ -106,6 +105,7 @@ private:
   std::map<std::string, Formula> formulas;
 };
 
+TensorFiles::Reader readerOf(std::shared_ptr<const TensorFiles> files, std::string tensor);
 /// Turns a reader of a matrix into a reader of its transpose.
 TensorFiles::Reader transposing(TensorFiles::Reader read);
 

@@ -3,6 +3,7 @@
 
 #include "support/base/Error.h"
 #include "support/base/Format.h"
+#include "support/contract/LlmcFormat.h"
 #include "support/text/Alphabets.h"
 #include "support/text/ForeignFormats.h"
 #include "support/text/JsonLines.h"
@@ -33,7 +34,10 @@ void refuseOtherFormats(const fs::path &path, std::string_view head) {
   // These starts are refused only in a text, since a token file may have them.
   if (head.starts_with("\xFF\xFF\xFF\xFF"))
     throw InputError(strFormat("{} is an Arrow stream, not text; end its name with .arrow", path));
-  if (head.starts_with("\x88\xD8\x34\x01") || head.starts_with("\xA1\xD9\x34\x01"))
+  const auto hasMagic = [&](const llmc::FileKind &kind) {
+    return head.starts_with({reinterpret_cast<const char *>(&kind.magic), sizeof kind.magic});
+  };
+  if (hasMagic(llmc::narrow) || hasMagic(llmc::wide))
     throw InputError(strFormat(
         "{} is a token file, not text; train on it as it is, under a name that ends in .bin",
         path));

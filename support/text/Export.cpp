@@ -70,14 +70,13 @@ static void reconcile(const Codec &codec, NamedFiles &files, Json &config) {
 
 static Json modelIn(const fs::path &folder) {
   const fs::path file = folder / "config.json";
-  return isPresent(file) ? parseJson(readFile(file), file, JsonComments::Refused) : Json::object();
+  return isPresent(file) ? parsePythonObject(readFile(file), file) : Json::object();
 }
 
 NamedFiles filesForTransformers(const Codec &codec, const fs::path &folder, int64_t sequence) {
   NamedFiles files = codec.huggingFaceFiles();
   std::string &text = files["tokenizer_config.json"];
-  Json config = parseJson(text.empty() ? "{}" : fromPythonJson(text), "tokenizer_config.json",
-                          JsonComments::Refused);
+  Json config = parsePythonObject(text.empty() ? "{}" : text, "tokenizer_config.json");
   Json model = modelIn(folder);
   const bool bpe = std::string_view(codec.kind) == "bpe";
   if (bpe)

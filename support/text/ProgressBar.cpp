@@ -28,8 +28,7 @@ ProgressBar::~ProgressBar() {
 
 void ProgressBar::advance(int64_t bytes) {
   doneBytes += bytes;
-  const double seconds =
-      std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  const double seconds = stopwatch.seconds();
   if (seconds < due || doneBytes == 0)
     return;
   due = seconds + (terminal ? 0.1 : 30);

@@ -1,7 +1,8 @@
 // Shows on standard error how far tokenizing has come.
 #pragma once
 
-#include <chrono>
+#include "support/base/Stopwatch.h"
+
 #include <cstdint>
 #include <string>
 
@@ -23,7 +24,7 @@ private:
   int64_t totalBytes, doneBytes = 0;
   bool terminal, shown = false;
   double due; ///< When to draw next, in seconds from the start.
-  std::chrono::steady_clock::time_point start = std::chrono::steady_clock::now();
+  const Stopwatch stopwatch;
 };
 
 } // namespace gptc

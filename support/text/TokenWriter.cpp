@@ -4,6 +4,7 @@
 
 #include "support/base/Error.h"
 #include "support/base/Format.h"
+#include "support/contract/LlmcFormat.h"
 
 #include <cerrno>
 #include <cstring>
@@ -14,18 +15,17 @@ namespace gptc {
 
 namespace fs = std::filesystem;
 
-constexpr int64_t headerBytes = 1024;
-
 static bool isNarrow(int64_t vocabulary) { return vocabulary <= 65536; }
 
 std::string tokenFileHeader(int64_t vocabulary, int64_t count) {
-  const bool narrow = isNarrow(vocabulary), fits = count <= INT32_MAX;
-  const int32_t fields[] = {narrow ? 20240520 : 20240801, narrow ? 1 : 7,
+  const llmc::FileKind kind = isNarrow(vocabulary) ? llmc::narrow : llmc::wide;
+  const bool fits = count <= INT32_MAX;
+  const int32_t fields[] = {static_cast<int32_t>(kind.magic), kind.version,
                             fits ? static_cast<int32_t>(count) : 0};
-  std::string header(headerBytes, '\0');
+  std::string header(llmc::headerBytes, '\0');
   std::memcpy(header.data(), fields, sizeof fields);
   if (!fits)
-    std::memcpy(&header[16], &count, sizeof count);
+    std::memcpy(&header[llmc::longCountOffset], &count, sizeof count);
   return header;
 }
 
@@ -52,15 +52,15 @@ TokenWriter::~TokenWriter() { ::unlink(temporary.c_str()); }
 void TokenWriter::append(std::span<const int32_t> ids) {
   if (isNarrow(vocabulary)) {
     const std::vector<uint16_t> narrow(ids.begin(), ids.end());
-    writeAt(headerBytes + 2 * written, narrow.data(), 2 * ids.size());
+    writeAt(llmc::headerBytes + 2 * written, narrow.data(), 2 * ids.size());
   } else {
-    writeAt(headerBytes + 4 * written, ids.data(), 4 * ids.size());
+    writeAt(llmc::headerBytes + 4 * written, ids.data(), 4 * ids.size());
   }
   written += std::ssize(ids);
 }
 
 const fs::path &TokenWriter::finish(std::string_view note) {
-  writeAt(0, tokenFileHeader(vocabulary, written).data(), headerBytes);
+  writeAt(0, tokenFileHeader(vocabulary, written).data(), llmc::headerBytes);
   writeAt(tokenFileNoteOffset, note.data(), note.size());
   if (::fsync(file.get()) != 0)
     fail();

@@ -7,8 +7,6 @@
 
 namespace gptc {
 
-/// Builds the header. From 2^31 tokens up, its count is 0, and the true count is an int64 at byte
-/// 16.
 std::string tokenFileHeader(int64_t vocabulary, int64_t count);
 
 /// The offset of an optional line of text in the header, in bytes that llm.c leaves unused.

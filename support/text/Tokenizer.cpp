@@ -35,7 +35,7 @@ Tokenizer Tokenizer::load(const fs::path &path) {
     return *found;
   throw InputError(strFormat(
       "{} holds no tokenizer: expected tokenizer.json, vocab.json with merges.txt, or a run's {}",
-      path, alphabetFile));
+      path, runFiles::tokenizer));
 }
 
 std::optional<Tokenizer> Tokenizer::findIn(const fs::path &folder) {
@@ -64,16 +64,16 @@ bool Tokenizer::isCopyOf(const fs::path &path) const {
 
 void Tokenizer::save(const fs::path &run) const {
   if (std::string_view(kind()) != "bpe")
-    return writeFileAtomically(run / alphabetFile, printAlphabet(*shared));
-  replaceTokenizerFiles(run / runTokenizerFolder, shared->huggingFaceFiles());
+    return writeFileAtomically(run / runFiles::tokenizer, printAlphabet(*shared));
+  replaceTokenizerFiles(run / runFiles::tokenizerFolder, shared->huggingFaceFiles());
   std::error_code absent;
-  fs::remove(run / alphabetFile, absent);
+  fs::remove(run / runFiles::tokenizer, absent);
 }
 
 void Tokenizer::exportTo(const fs::path &folder, int64_t sequence) const {
   replaceTokenizerFiles(folder, filesForTransformers(*shared, folder, sequence));
   if (std::string_view(kind()) != "bpe")
-    writeFileAtomically(folder / alphabetFile, printAlphabet(*shared));
+    writeFileAtomically(folder / runFiles::tokenizer, printAlphabet(*shared));
 }
 
 const char *Tokenizer::kind() const { return shared->kind; }

@@ -1,4 +1,4 @@
-// Text to token ids and back: by byte, by Unicode code point, or by byte-level BPE.
+// Text to token ids and back: by byte, by Unicode code point, or by BPE.
 #pragma once
 
 #include "support/base/Error.h"

@@ -60,7 +60,7 @@ std::shared_ptr<const Codec> readAlphabet(Json &tokenizer, const fs::path &file)
 } // namespace
 
 fs::path alphabetBeside(const fs::path &tokenFile) {
-  return fs::path(tokenFile).replace_extension(alphabetFile);
+  return fs::path(tokenFile).replace_extension(runFiles::tokenizer);
 }
 
 bool isTokenizerFile(const std::string &name) {
@@ -68,8 +68,8 @@ bool isTokenizerFile(const std::string &name) {
   return name.starts_with("tokenizer") || name.starts_with("tokenization_") ||
          name.ends_with(".tiktoken") || name.ends_with(".model") ||
          std::ranges::any_of(companionFiles, is) ||
-         std::ranges::any_of(std::array{alphabetFile, "vocab.json", "merges.txt", "vocab.txt",
-                                        "tekken.json", chatTemplatesFolder},
+         std::ranges::any_of(std::array{runFiles::tokenizer, "vocab.json", "merges.txt",
+                                        "vocab.txt", "tekken.json", chatTemplatesFolder},
                              is);
 }
 
@@ -77,13 +77,13 @@ bool isTokenizerFile(const std::string &name) {
 /// tokenizer has both, and transformers reads only tokenizer.json. It wins if the alphabet file
 /// belongs to another program, or if tokens have been added since the export.
 static bool overrulesAlphabet(const fs::path &folder) {
-  if (!isPresent(folder / "tokenizer.json") || !isPresent(folder / alphabetFile))
+  if (!isPresent(folder / "tokenizer.json") || !isPresent(folder / runFiles::tokenizer))
     return false;
   const auto read = [&](const char *name) {
     return parseJson(readBounded(folder / name), folder / name, JsonComments::Refused);
   };
   const Json document = read("tokenizer.json");
-  return !read(alphabetFile).contains("tokenizer") ||
+  return !read(runFiles::tokenizer).contains("tokenizer") ||
          (isPresent(folder / "config.json") && document.contains("added_tokens") &&
           !document["added_tokens"].empty());
 }
@@ -91,8 +91,9 @@ static bool overrulesAlphabet(const fs::path &folder) {
 std::optional<fs::path> findTokenizerFile(const fs::path &folder) {
   if (overrulesAlphabet(folder))
     return folder / "tokenizer.json";
-  for (const char *name : {alphabetFile, "tokenizer.json", "vocab.json", "tokenizer/tokenizer.json",
-                           "tokenizer.model", "vocab.txt", "tekken.json"})
+  for (const char *name :
+       {runFiles::tokenizer, "tokenizer.json", "vocab.json", "tokenizer/tokenizer.json",
+        "tokenizer.model", "vocab.txt", "tekken.json"})
     if (isPresent(folder / name))
       return folder / name;
   std::error_code error;
@@ -149,10 +150,8 @@ std::string printAlphabet(const Codec &codec, const std::string &seal) {
 }
 
 void replaceTokenizerFiles(const fs::path &folder, const NamedFiles &files) {
+  makeFolder(folder);
   std::error_code error;
-  fs::create_directories(folder, error);
-  if (error)
-    throw RunError(strFormat("cannot make {}: {}", folder, error.message()));
   // Write tokenizer.json last, so that a reader never finds it without its companion files.
   for (const auto &[name, bytes] : files)
     if (name != "tokenizer.json")
@@ -161,7 +160,7 @@ void replaceTokenizerFiles(const fs::path &folder, const NamedFiles &files) {
     if (!files.contains(name))
       fs::remove(folder / name, error);
   writeFileAtomically(folder / "tokenizer.json", files.at("tokenizer.json"));
-  fs::remove(folder / alphabetFile, error);
+  fs::remove(folder / runFiles::tokenizer, error);
 }
 
 } // namespace gptc

@@ -1,15 +1,12 @@
 // Which files hold a tokenizer, and how they are read and replaced.
 #pragma once
 
+#include "support/contract/RunFiles.h"
 #include "support/text/Codec.h"
 
 #include <filesystem>
 
 namespace gptc {
-
-/// Where a run stores its tokenizer: `alphabetFile` for byte and char, `runTokenizerFolder` for
-/// BPE.
-constexpr const char *alphabetFile = "vocabulary.json", *runTokenizerFolder = "tokenizer";
 
 /// The files that accompany a `tokenizer.json`, and are copied with it.
 constexpr const char *companionFiles[] = {"tokenizer_config.json", "special_tokens_map.json",
@@ -33,7 +30,7 @@ std::shared_ptr<const Codec> readTokenizerFile(const std::filesystem::path &file
 /// The bytes of a regular file of at most 64 MiB.
 std::string readBounded(const std::filesystem::path &file);
 
-/// The text of an `alphabetFile`.
+/// The text of an `runFiles::tokenizer`.
 std::string printAlphabet(const Codec &codec, const std::string &seal = "");
 /// Writes `files` into `folder`, and removes any files left there by another tokenizer.
 void replaceTokenizerFiles(const std::filesystem::path &folder, const NamedFiles &files);

@@ -102,10 +102,7 @@ TensorFiles Base::merge(const TensorFiles &weights) const {
     if (tensor.adapted)
       mergeAdapter(merged, parts, name, tensor.transposed, loraScale);
     else if (parts->nf4SourceOf(name)) // Only the values count now, as they would in an export.
-      merged.compute(name, parts->shapes().at(name),
-                     {[parts, name](const Rectangle &part, std::span<float> values) {
-                       parts->read(name, part, values);
-                     }});
+      merged.compute(name, parts->shapes().at(name), {readerOf(parts, name)});
   }
   return merged;
 }

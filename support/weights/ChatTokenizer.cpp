@@ -64,9 +64,8 @@ std::string ChatTokenizer::chatTemplate() const {
   const auto config = files.find("tokenizer_config.json");
   if (config == files.end())
     return "";
-  nlohmann::json document =
-      parseJson(fromPythonJson(readBounded(config->second)), config->second, JsonComments::Refused);
-  nlohmann::json stated = document.is_object() ? document["chat_template"] : nullptr;
+  nlohmann::json stated =
+      parsePythonObject(readBounded(config->second), config->second)["chat_template"];
   if (stated.is_array())
     for (nlohmann::json named : nlohmann::json(stated))
       if (named.is_object() && named["name"] == "default")

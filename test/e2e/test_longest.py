@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from driver import FIXTURES, ROOT
+from driver import FIXTURES
 
 LLAMA = {"model.from": FIXTURES / "llama-tied/model/config.json"}
 GPT2 = {"model_type": "gpt2", "n_layer": 1, "n_head": 2, "n_embd": 32, "vocab_size": 100}
@@ -93,8 +93,19 @@ def test_the_report_and_the_page_say_what_the_model_was_trained_for(gptc, config
     assert "longest_sequence" not in gptc.plan(config, settings)
 
 
-def test_a_graph_has_fixed_sizes(gptc):
-    assert longest(gptc, ROOT / "examples/parallel-block.json", {}) == (None, None)
+def test_a_graph_grows_only_if_it_names_its_length(gptc, config, tmp_path):
+    def as_graph(settings):
+        graph = tmp_path / "model.mlir"
+        gptc("compile", config, settings, "--emit", "mlir", "-o", graph, "--force")
+        return {"model.graph": graph}
+
+    table = as_graph({"model": GPT2, "model.n_positions": 100})
+    assert longest(gptc, config, table) == (100, "sizes")
+    named = as_graph(LLAMA)
+    assert longest(gptc, config, named) == longest(gptc, config, LLAMA)
+    text = named["model.graph"].read_text()
+    named["model.graph"].write_text(text.replace("{seq_len} = 8", "").replace("{seq_len}", "8"))
+    assert longest(gptc, config, named) == (None, None)
 
 
 @pytest.mark.cuda

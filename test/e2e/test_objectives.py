@@ -250,8 +250,8 @@ MISTAKES = {
         LION.replace('"lr"', '"lrr"'),
         "rule.mlir:4:1: 'gpt.optimizer' op takes the input 'lrr'",
     ),
-    "slot": (LION.replace('"momentum"', '"../m"'), "small letters, digits and underscores"),
-    "taken": (LION.replace('"momentum"', '"weights"'), "'weights', which is taken"),
+    "slot": (LION.replace('"momentum"', '"../m"'), "64 letters, digits and underscores"),
+    "taken": (LION.replace('"momentum"', '"Weights"'), "'Weights', which is taken"),
     "yield": (LION.replace(", %next_m : !x, !x", " : !x"), "expected a gpt.yield of 2 values"),
     "empty": ("", "expected one gpt.optimizer and nothing else"),
 }

@@ -37,10 +37,10 @@ GraphSizes measureGraph(CompileConfig config);
 /// A family's forward graph as text for a person to edit, which `model.graph` and `gptc-opt` read.
 std::string printForwardGraph(CompileConfig config);
 
-/// "model.mlir:12: ", if `location` is a line of `model.graph`.
+/// "model.mlir:12: ", if `location` is a line of a graph's file.
 std::string lineOf(mlir::Location location);
 
-/// Formats a diagnostic and its notes, each with its `model.graph` position and source line.
+/// Formats a diagnostic and its notes, each with its position and source line in a graph's file.
 std::string describeDiagnostic(const mlir::Diagnostic &diagnostic, CompileConfig config);
 
 /// The fewest first layers of a family's model that include a layer of each kind.

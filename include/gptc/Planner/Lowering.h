@@ -50,6 +50,9 @@ std::unique_ptr<mlir::MLIRContext> makeContext();
 /// Whether a plan may use cuDNN. A plan for the local GPU may not if gptc was built without it.
 bool allowsCudnn(const Config &config, const Target &target);
 
+/// The device's peak FLOP/s in the arithmetic of the run's products.
+double peakFlopsOf(const Config &config, const Target &target);
+
 /// Whether one sequence of a micro-batch changes the gradient of another.
 bool dependsOnMicroBatch(const Config &config);
 

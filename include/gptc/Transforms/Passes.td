@@ -49,24 +49,6 @@ def Freeze : Gptc_Pass<"gpt-freeze"> {
                  Option<"checkNames", "check-names", "bool", "true", "Refuse a name that matches nothing">];
 }
 
-def GroupParameters : Gptc_Pass<"gpt-group-parameters"> {
-  let summary = "Gives each parameter that `optimizer.groups` names its `group`";
-  let description = [{
-    Requires an unrolled graph. Globs match as in `gpt-freeze`, but only trained parameters. The
-    first group that names a parameter takes it.
-  }];
-  let options = [ListOption<"globs", "globs", "std::string", "Each as GROUP:GLOB">,
-                 Option<"checkNames", "check-names", "bool", "true", "Refuse a name that matches nothing">];
-}
-
-def ChooseMatrices : Gptc_Pass<"gpt-choose-matrices"> {
-  let summary = "Gives the parameters that Muon updates their `matrices`";
-  let description = [{
-    Requires an unrolled graph. These are the trained parameters that are used only as the weight of
-    linear layers or experts, other than the head. Each tensor of a weights file is one matrix.
-  }];
-}
-
 def AddAdapters : Gptc_Pass<"gpt-add-adapters"> {
   let summary = "Adds LoRA's adapters to linear layers, and freezes the other parameters";
   let description = [{
@@ -100,6 +82,24 @@ def ChooseQuantized : Gptc_Pass<"gpt-choose-quantized"> {
   ];
 }
 
+def GroupParameters : Gptc_Pass<"gpt-group-parameters"> {
+  let summary = "Gives each parameter that `optimizer.groups` names its `group`";
+  let description = [{
+    Requires an unrolled graph. Globs match as in `gpt-freeze`, but only trained parameters. The
+    first group that names a parameter takes it.
+  }];
+  let options = [ListOption<"globs", "globs", "std::string", "Each as GROUP:GLOB">,
+                 Option<"checkNames", "check-names", "bool", "true", "Refuse a name that matches nothing">];
+}
+
+def ChooseMatrices : Gptc_Pass<"gpt-choose-matrices"> {
+  let summary = "Gives the parameters that Muon updates their `matrices`";
+  let description = [{
+    Requires an unrolled graph. These are the trained parameters that are used only as the weight of
+    linear layers or experts, other than the head. Each tensor of a weights file is one matrix.
+  }];
+}
+
 def BuildEntryPoints : Gptc_Pass<"gpt-build-entry-points"> {
   let summary = "Replaces the forward graph with `micro`, `eval` and `logits`";
   let description = [{
@@ -107,7 +107,7 @@ def BuildEntryPoints : Gptc_Pass<"gpt-build-entry-points"> {
     numbers the dropout sites of `micro` and removes dropout from the other entry points. `micro`
     ends in `gpt.backward`, and each `gpt.metric` there becomes a sum in a state. Without
     `backward`, `micro` and `last` are empty, and without `evaluate`, so is `eval`. If the graph computes its own loss targets,
-    `count_targets` counts the targets that are not negative.
+    `gptc.count_targets` counts the targets that are not negative.
   }];
   let options = [Option<"microBatch", "micro-batch", "int64_t", "1",
                         "The number of sequences in a micro-batch">,
@@ -189,14 +189,6 @@ def TensorParallel : Gptc_Pass<"gpt-tensor-parallel"> {
   let options = [Option<"ranks", "ranks", "int", "2", "The number of tensor-parallel ranks">];
 }
 
-def DeclareCaches : Gptc_Pass<"gpt-declare-caches"> {
-  let summary = "Declares the state of each op that has a cache";
-  let description = [{
-    A cache has the precision and the heads of its op, so this runs after `gpt-lower-precision`
-    and `gpt-tensor-parallel`.
-  }];
-}
-
 def TileHeads : Gptc_Pass<"gpt-tile-heads"> {
   let summary = "Tiles attention, and the projections before it, by groups of heads";
   let description = [{
@@ -211,6 +203,14 @@ def ExchangeHeads : Gptc_Pass<"gpt-exchange-heads"> {
   let description = [{
     Requires `gpt-context-parallel`. An all-to-all goes before and after each marked op. If the
     ranks cannot share the key heads, those are copied, and their gradients are summed in f32.
+  }];
+}
+
+def DeclareCaches : Gptc_Pass<"gpt-declare-caches"> {
+  let summary = "Declares the state of each op that has a cache";
+  let description = [{
+    A cache has the precision and the heads of its op, so this runs after `gpt-lower-precision`
+    and `gpt-tensor-parallel`.
   }];
 }
 

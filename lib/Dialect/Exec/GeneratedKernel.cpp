@@ -1,6 +1,7 @@
 // A generated kernel, and the ops inside it.
 #include "gptc/Dialect/Exec/Ops.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -133,6 +134,15 @@ LogicalResult SweepOp::verifyRegions() {
           llvm::map_to_vector(getOps<IsColumnOp>(), [](IsColumnOp op) { return op.getColumn(); })))
     return emitOpError() << "can single out only one column";
   return success();
+}
+
+std::optional<bool> variesWithColumn(Operation *op) {
+  return llvm::TypeSwitch<Operation *, std::optional<bool>>(op)
+      .Case<LoadOp, StoreOp, IndexOp>([](auto access) { return variesWithColumn(access.getMap()); })
+      .Case([](SumRowsOp sum) { return sum.getPerColumn(); })
+      .Case<UniformOp, ReduceOp>([](auto) { return true; })
+      .Case<RowKeyOp, arith::ConstantOp>([](auto) { return false; })
+      .Default([](Operation *) { return std::nullopt; });
 }
 
 } // namespace gptc::exec

@@ -67,6 +67,8 @@ LogicalResult RouterOp::differentiate(ExprBuilder &b, Gradients &gradients) {
 }
 
 LogicalResult MatmulOp::verify() {
+  if (getTransposeLhs() && getTransposeRhs())
+    return emitOpError() << "may transpose only one of its operands";
   const Type result = typeOf(*this).getElementType();
   if (!result.isF32() && result != typeOf(getLhs()).getElementType())
     return emitOpError() << "must give f32 or its operands' type, but gives " << result;
@@ -77,8 +79,6 @@ LogicalResult MatmulOp::verify() {
 
 FailureOr<DimensionRule> MatmulOp::getDimensionRule() {
   // Activations may have any number of row dimensions. A weight is always a matrix.
-  if (getTransposeLhs() && getTransposeRhs())
-    return DimensionRule::parse(*this, "km,nk,n->mn", "");
   if (getTransposeLhs())
     return DimensionRule::parse(*this, "*m,*n,n->mn", "");
   if (addsMatrix())

@@ -187,10 +187,8 @@ LogicalResult LinearCrossEntropyGradOp::verifyRegions() {
 
 LogicalResult MetricOp::verify() {
   const StringRef name = getName();
-  if (name.empty() || name.size() > MetricInfo::longestName ||
-      !llvm::all_of(name, [](char each) { return llvm::isAlnum(each) || each == '_'; }))
-    return emitOpError() << "needs a name of up to " << MetricInfo::longestName
-                         << " letters, digits and underscores";
+  if (!isPlainName(name))
+    return emitOpError() << "needs a name of " << plainNameRule;
   if (llvm::is_contained(standardFields, name))
     return emitOpError() << "cannot be named \"" << name << "\", which gptc reports itself";
   const RankedTensorType type = typeOf(getValue());

@@ -97,7 +97,7 @@ StateOp StateOp::createCompanion(OpBuilder &builder, Kind kind) {
 }
 
 std::string StateOp::getSlotName(StringRef slot) {
-  return (Twine(states::prefix) + slot + "." + getSymName()).str();
+  return (Twine(states::slotPrefix) + slot + "." + getSymName()).str();
 }
 
 StateOp StateOp::createSlot(OpBuilder &builder, StringRef slot) {

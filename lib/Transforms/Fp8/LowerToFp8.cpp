@@ -6,6 +6,7 @@
 #include "gptc/Transforms/Passes.h"
 
 #include "Magnitudes.h"
+#include "support/contract/Manifest.h"
 
 #include <set>
 
@@ -200,15 +201,15 @@ void remarkOnBf16(ModuleOp module, func::FuncOp step) {
 struct LowerToFp8 : impl::LowerToFp8Base<LowerToFp8> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
-    auto last = module.lookupSymbol<func::FuncOp>("last");
-    auto refresh = module.lookupSymbol<func::FuncOp>("refresh");
+    auto last = module.lookupSymbol<func::FuncOp>(entries::last);
+    auto refresh = module.lookupSymbol<func::FuncOp>(entries::refresh);
     if (!last || !refresh) {
       module.emitError("expected the entry points @last and @refresh");
       return signalPassFailure();
     }
     Magnitudes magnitudes(module);
     for (auto entry : module.getOps<func::FuncOp>())
-      if (entry == last || entry.getName() == "micro")
+      if (entry == last || entry.getName() == entries::micro)
         Fp8Lowering(entry.front(), magnitudes).run();
     magnitudes.measureWeights(last, gpt::Phase::Update);
     magnitudes.measureWeights(refresh, gpt::Phase::Init);

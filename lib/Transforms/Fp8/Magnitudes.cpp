@@ -1,5 +1,7 @@
 #include "Magnitudes.h"
 
+#include "support/contract/Manifest.h"
+
 using namespace mlir;
 
 namespace gptc {
@@ -53,7 +55,8 @@ gpt::Expr Magnitudes::of(gpt::Expr tensor) {
   if (gpt::StateOp weights = weightsOf(tensor)) {
     gpt::StateOp &state = ofWeights[weights];
     if (!state)
-      state = declareState(module, gpt::Kind::Counter, weights.getSymName() + ".largest",
+      state = declareState(module, gpt::Kind::Counter,
+                           Twine(states::prefix) + "largest." + weights.getSymName(),
                            RankedTensorType::get({}, b.ops.getF32Type()));
     return b.make<gpt::ReadOp>(state);
   }

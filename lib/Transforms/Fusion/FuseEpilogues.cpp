@@ -136,12 +136,13 @@ bool storesTooEarly(Adjacent pair, AccessFinder &accesses) {
 /// Whether the kernel came from one `gpt.gelu` in its tanh form, between two whole buffers.
 bool isTanhGelu(Adjacent pair) {
   const auto origins = dyn_cast<FusedLocWith<ArrayAttr>>(pair.kernel.getLoc());
-  int tanhs = 0;
+  int tanhs = 0, erfs = 0;
   pair.kernel.walk([&](math::TanhOp) { ++tanhs; });
+  pair.kernel.walk([&](math::ErfOp) { ++erfs; });
   const auto isLikeProduct = [&](Value buffer) {
     return buffer.getDefiningOp<exec::AllocOp>() && buffer.getType() == pair.result().getType();
   };
-  return origins && tanhs == 1 &&
+  return origins && tanhs == 1 && erfs == 0 &&
          llvm::equal(origins.getMetadata().getAsValueRange<StringAttr>(),
                      ArrayRef<StringRef>("gelu")) &&
          pair.consumer.getNumOperands() == 2 &&
@@ -278,7 +279,8 @@ struct FuseEpilogues : impl::FuseEpiloguesBase<FuseEpilogues> {
   void runOnOperation() override {
     EpilogueFuser fuser(getOperation(), {cuda, cutlass, threads});
     // These run too seldom, or on too few rows, to repay the compilation of epilogues of their own.
-    static constexpr StringRef skipped[] = {"eval", "logits", entries::prefill, entries::decode};
+    static constexpr StringRef skipped[] = {entries::eval, entries::logits, entries::prefill,
+                                            entries::decode};
     for (auto entry : getOperation().getOps<func::FuncOp>())
       if (!llvm::is_contained(skipped, entry.getName()))
         for (Block &block : entry.getBody())

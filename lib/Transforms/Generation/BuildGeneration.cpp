@@ -152,7 +152,7 @@ struct BuildGeneration : impl::BuildGenerationBase<BuildGeneration> {
 
   void runOnOperation() override {
     ModuleOp module = getOperation();
-    auto logits = module.lookupSymbol<func::FuncOp>("logits");
+    auto logits = module.lookupSymbol<func::FuncOp>(entries::logits);
     auto prompt = module.lookupSymbol<gpt::StateOp>(states::prompt);
     if (!logits || !prompt || chunk < 1) {
       module.emitError("expected the entry points and a positive chunk");

@@ -32,7 +32,7 @@ public:
         batchInputs(declareBatch(states::batchPrefix, microBatch, /*hasTargets=*/true)) {}
 
   LogicalResult buildMicro() {
-    begin("micro", "seed");
+    begin(entries::micro, "seed");
     // An empty step divides by 1: its gradient is zero either way.
     const gpt::Expr count = read(input(states::targetCount, scalar));
     const gpt::Expr one = b.constant(1);
@@ -55,12 +55,12 @@ public:
 
   void buildNoTraining() {
     randomKey(); // `init` reads it.
-    addEntryPoint(module, "micro");
-    addEntryPoint(module, "last");
+    addEntryPoint(module, entries::micro);
+    addEntryPoint(module, entries::last);
   }
 
   void buildEval() {
-    begin("eval", "clear");
+    begin(entries::eval, "clear");
     // Clearing and then accumulating lets each chunk of the loss add its own share.
     declareState(module, gpt::Kind::Output, states::evalLoss, scalar);
     b.create<gpt::WriteOp>(states::evalLoss, b.constant(0));
@@ -78,7 +78,7 @@ public:
   /// If several losses cover every token, a token counts once if any loss counts it. Otherwise the
   /// losses are assumed to cover separate parts of the sequence, and their counts are added.
   void buildCount(ArrayRef<Value> ownTargets) {
-    begin("count_targets", "count");
+    begin(entries::countTargets, "count");
     declareState(module, gpt::Kind::Output, states::countedTargets, scalar);
     b.create<gpt::WriteOp>(states::countedTargets, b.constant(0));
     const IRMapping values = cloneForward(batchInputs, nullptr).values;
@@ -103,7 +103,7 @@ public:
   }
 
   void buildLogits() {
-    begin("logits", "pick_row");
+    begin(entries::logits, "pick_row");
     const Value logits =
         cloneForward(declareBatch(states::promptPrefix, 1, /*hasTargets=*/false), nullptr).logits;
     builder.setOrigin(gpt::Phase::Forward, "pick_row");
@@ -266,7 +266,7 @@ struct BuildEntryPoints : impl::BuildEntryPointsBase<BuildEntryPoints> {
     if (evaluate)
       entries.buildEval();
     else
-      addEntryPoint(getOperation(), "eval");
+      addEntryPoint(getOperation(), entries::eval);
     if (evaluate && !ownTargets->empty())
       entries.buildCount(*ownTargets);
     entries.buildLogits();

@@ -132,7 +132,7 @@ void setInitialValue(gpt::ExprBuilder &b, gpt::StateOp state, Value key, int64_t
 void buildRefresh(ModuleOp module) {
   const SymbolTable symbols(module);
   gpt::OriginBuilder builder(module.getContext());
-  builder.setInsertionPointToStart(&addEntryPoint(module, "refresh").front());
+  builder.setInsertionPointToStart(&addEntryPoint(module, entries::refresh).front());
   builder.setOrigin(gpt::Phase::Init, "cast");
   gpt::ExprBuilder b(builder, module.getLoc());
   for (auto copy : module.getOps<gpt::StateOp>()) {
@@ -154,7 +154,7 @@ struct BuildInit : impl::BuildInitBase<BuildInit> {
       return signalPassFailure();
     }
     gpt::OriginBuilder builder(&getContext());
-    Block &body = addEntryPoint(module, "init").front();
+    Block &body = addEntryPoint(module, entries::init).front();
     builder.setInsertionPointToStart(&body);
     gpt::ExprBuilder b(builder, module.getLoc());
 

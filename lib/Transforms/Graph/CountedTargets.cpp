@@ -1,28 +1,23 @@
 #include "CountedTargets.h"
 
-#include "gptc/Dialect/Gpt/Ops.h"
+#include "lib/Transforms/Utils/Rewrites.h"
 
 using namespace mlir;
 
 namespace gptc {
 
-/// The ops that `value` depends on, from the last to the first.
-static SmallVector<Operation *> producersOf(Value value, func::FuncOp forward) {
-  DenseSet<Operation *> needed{value.getDefiningOp()};
-  SmallVector<Operation *> found;
-  for (Operation &op : llvm::reverse(forward.front())) {
-    if (!needed.contains(&op))
-      continue;
-    found.push_back(&op);
-    for (const Value operand : op.getOperands())
-      needed.insert(operand.getDefiningOp());
-  }
-  return found;
+/// The ops that `value` depends on, in order.
+static SmallVector<Operation *> producersOf(Value value) {
+  const auto isResult = [](Value each) { return isa<OpResult>(each); };
+  return isResult(value) ? withSources(value.getDefiningOp(), isResult)
+                         : SmallVector<Operation *>();
 }
 
 FailureOr<SmallVector<Value>> findOwnTargets(func::FuncOp forward) {
   llvm::SmallSetVector<Value, 2> own;
-  for (Operation *op : producersOf(forward.front().getTerminator()->getOperand(0), forward)) {
+  const SmallVector<Operation *> producers =
+      producersOf(forward.front().getTerminator()->getOperand(0));
+  for (Operation *op : llvm::reverse(producers)) {
     auto loss = dyn_cast<gpt::CrossEntropyOp>(op);
     if (!loss)
       continue;
@@ -34,7 +29,7 @@ FailureOr<SmallVector<Value>> findOwnTargets(func::FuncOp forward) {
     own.insert(root);
   }
   for (const Value targets : own)
-    for (Operation *op : producersOf(targets, forward))
+    for (Operation *op : producersOf(targets))
       if (isa<gpt::ReadOp, gpt::DropoutOp>(op))
         return op->emitError("the loss's targets depend on this, but a step counts them before it "
                              "begins; make them from the tokens, the targets and constants alone");

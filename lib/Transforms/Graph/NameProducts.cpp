@@ -3,6 +3,7 @@
 #include "gptc/Transforms/Passes.h"
 
 #include "gptc/Dialect/Gpt/Origin.h"
+#include "lib/Transforms/Utils/Projections.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSwitch.h"
 
@@ -27,8 +28,8 @@ StringRef usualWord(StringRef word, bool inAttention) {
 }
 
 /// "h.{layer}.mlp.c_fc.weight" gives "mlp_up". Layers share a name, as they share kernels.
-std::string nameAfter(gpt::StateOp weight) {
-  if (weight.getRole() == gpt::Role::Vocabulary)
+std::string nameAfter(gpt::StateOp weight, const Projections &projections) {
+  if (weight.getRole() == gpt::Role::Vocabulary || projections.heads.contains(weight))
     return gpt::headGemmName.str();
   SmallVector<StringRef> words;
   for (const StringRef word : llvm::split(weight.getSymName(), '.')) {
@@ -39,18 +40,21 @@ std::string nameAfter(gpt::StateOp weight) {
   }
   std::string name = llvm::join(ArrayRef(words).take_back(2), "_");
   std::ranges::replace_if(name, [](char each) { return !llvm::isAlnum(each); }, '_');
-  return name;
+  // Later passes know the head by its name.
+  return name == gpt::headGemmName ? name + "_projection" : name;
 }
 
 struct NameProducts : impl::NameProductsBase<NameProducts> {
   void runOnOperation() override {
     const SymbolTable symbols(getOperation());
+    const Projections projections(getOperation());
     getOperation().walk([&](Operation *op) {
       auto read = op->hasTrait<gpt::MatmulLike>() ? op->getOperand(1).getDefiningOp<gpt::ReadOp>()
                                                   : nullptr;
       if (!read)
         return;
-      if (const std::string name = nameAfter(symbols.lookup<gpt::StateOp>(read.getState()));
+      if (const std::string name =
+              nameAfter(symbols.lookup<gpt::StateOp>(read.getState()), projections);
           !name.empty())
         op->setLoc(gpt::withGemmName(op->getLoc(), name));
     });

@@ -21,10 +21,6 @@ namespace gptc {
 
 namespace {
 
-bool isOnlyAccumulated(Value value) {
-  return llvm::all_of(value.getUsers(), llvm::IsaPred<gpt::AccumulateOp>);
-}
-
 bool isPerToken(Value loss) { return !gpt::shapeOf(loss).empty(); }
 
 /// Replaces a value by a sum of shares. If it is only ever accumulated, each share is accumulated

@@ -21,7 +21,7 @@ public:
   UnnormalizedSoftmax(gpt::Expr x, mlir::Value weight, gpt::Expr targets, gpt::Expr rows,
                       int64_t classes);
 
-  /// As `gpt::sumLosses`.
+  /// As `lossesOf`.
   llvm::SmallVector<mlir::Value> losses(mlir::TypeRange types) const;
 
   /// Returns the gradient of `x`, and passes each share of the weights' gradient to `addToWeights`

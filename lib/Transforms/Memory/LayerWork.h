@@ -11,11 +11,6 @@ inline int64_t forwardLayerOf(mlir::Operation *op) {
   return origin.getPhase() == gpt::Phase::Forward ? origin.getLayer() : -1;
 }
 
-/// Whether `op` runs in the backward pass. The fused loss's gradient runs with the loss instead.
-inline bool runsLater(mlir::Operation *op) {
-  return isBackward(op) && !llvm::isa<gpt::LinearCrossEntropyGradOp>(op);
-}
-
 /// Whether `value` is a layer's forward result that may be recomputed. Expert choices may not be:
 /// a score that differed in its last bit could reorder every row.
 inline bool isLayerWork(mlir::Value value) {

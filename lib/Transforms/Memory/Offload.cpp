@@ -8,6 +8,7 @@
 #include "gptc/Analysis/Accesses.h"
 #include "gptc/Analysis/Stages.h"
 #include "gptc/Dialect/Gpt/Origin.h"
+#include "lib/Transforms/Utils/Rewrites.h"
 
 #include <map>
 
@@ -110,8 +111,7 @@ private:
       const gpt::OriginAttr origin = gpt::originOf(launch);
       const bool alone = origin.getPhase() == gpt::Phase::Init ||
                          origin.getPhase() == gpt::Phase::Update || boundaryOf(launch, symbols);
-      const std::pair key(origin.getLayer(),
-                          origin.getLayer() >= 0 && origin.getPhase() == gpt::Phase::Backward);
+      const std::pair key = layerAndDirectionOf(launch);
       const bool follows = symbols.lookup<exec::CollectiveOp>(launch.getKernelAttr().getAttr());
       if (position == 0 || alone || (!follows && current != key) ||
           boundaryOf(launches[position - 1], symbols))

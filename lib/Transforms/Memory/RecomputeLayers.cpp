@@ -10,6 +10,8 @@
 #include "mlir/IR/IRMapping.h"
 #include "support/base/Format.h"
 
+#include <set>
+
 using namespace mlir;
 
 namespace gptc {
@@ -52,13 +54,18 @@ struct RecomputeLayers : impl::RecomputeLayersBase<RecomputeLayers> {
   using Base::Base;
 
   void recompute(func::FuncOp entry) const {
-    int64_t depth = 0;
+    std::set<int64_t> trained;
     for (Operation &op : entry.front())
-      if (runsLater(&op))
-        depth = std::max(depth, gpt::originOf(&op).getLayer() + 1);
+      if (runsLater(&op) && gpt::originOf(&op).getLayer() >= 0)
+        trained.insert(gpt::originOf(&op).getLayer());
+    // A teacher, frozen layers or another stage may lie below, and another stage's chunk above.
+    const int64_t lowest = trained.empty() ? 0 : *trained.begin();
+    int64_t depth = 0;
+    while (trained.contains(lowest + depth))
+      ++depth;
     const int64_t all = std::min<int64_t>(layers, mostRecomputedLayers(depth));
     // Below each segment lies the first input of every earlier one, so each is shorter by one.
-    for (int64_t left = all, first = 0, longest = depth - all - 1; left > 0; --longest) {
+    for (int64_t left = all, first = lowest, longest = depth - all - 1; left > 0; --longest) {
       const int64_t count = std::min(left, longest);
       redoLayers(entry.front(), first, first + count);
       first += count + 1;

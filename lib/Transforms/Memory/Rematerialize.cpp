@@ -86,8 +86,7 @@ void rematerialize(Block &block, function_ref<bool(Operation *)> mayDelay) {
     const SmallVector<Operation *> users = llvm::filter_to_vector(op->getUsers(), isBackward);
     llvm::SetVector<Operation *> redone;
     // The fused loss's gradient runs together with the loss, so its input is not kept for long.
-    if (users.empty() || llvm::any_of(users, llvm::IsaPred<gpt::LinearCrossEntropyGradOp>) ||
-        !findSources(op, kept, redone))
+    if (users.empty() || !llvm::all_of(users, runsLater) || !findSources(op, kept, redone))
       continue;
     redone.insert(op);
     Operation *position = users.size() == 1 && mayDelay(op)

@@ -8,6 +8,7 @@
 
 #include "lib/Transforms/Sharding/Forms.h"
 #include "lib/Transforms/Utils/Rewrites.h"
+#include "support/contract/Manifest.h"
 
 #include <set>
 
@@ -214,7 +215,7 @@ struct TileHeads : impl::TileHeadsBase<TileHeads> {
         tiles = std::max(tiles, tile(attention));
       if (tiles)
         eraseDeadOps(entry.front());
-      if (tiles && entry.getSymName() == "micro")
+      if (tiles && entry.getSymName() == entries::micro)
         entry.emitRemark() << "attention runs in " << tiles
                            << " groups of heads, whose projections are redone backward";
     }

@@ -7,6 +7,7 @@
 
 #include "lib/Transforms/Utils/Rewrites.h"
 #include "mlir/IR/IRMapping.h"
+#include "support/contract/Manifest.h"
 
 #include <map>
 
@@ -18,10 +19,6 @@ namespace gptc {
 #include "gptc/Transforms/Passes.h.inc"
 
 namespace {
-
-bool isOnlyAccumulated(Value value) {
-  return llvm::all_of(value.getUsers(), llvm::IsaPred<gpt::AccumulateOp>);
-}
 
 /// Some GEMMs, and the token-by-token ops between them, in both directions.
 class TileRegion {
@@ -222,7 +219,7 @@ struct TileTokens : impl::TileTokensBase<TileTokens> {
       if (!tiles)
         continue;
       eraseDeadOps(entry.front());
-      if (entry.getSymName() == "micro")
+      if (entry.getSymName() == entries::micro)
         entry.emitRemark() << "MLPs run in " << tiles
                            << " tiles of tokens, and are redone backward";
     }

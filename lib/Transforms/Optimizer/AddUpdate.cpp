@@ -80,7 +80,7 @@ void adaptScale(gpt::ExprBuilder &b, gpt::StateOp scaleState, Value norm, Value 
 struct AddUpdate : impl::AddUpdateBase<AddUpdate> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
-    auto micro = module.lookupSymbol<func::FuncOp>("micro");
+    auto micro = module.lookupSymbol<func::FuncOp>(entries::micro);
     auto lossSum = module.lookupSymbol<gpt::StateOp>(lossSumName);
     auto count = module.lookupSymbol<gpt::StateOp>(states::targetCount);
     if (!micro || !lossSum || !count || !micro.getOps<gpt::BackwardOp>().empty()) {
@@ -93,7 +93,7 @@ struct AddUpdate : impl::AddUpdateBase<AddUpdate> {
       return signalPassFailure();
     auto last = cast<func::FuncOp>(
         OpBuilder(module.getBody(), std::next(micro->getIterator())).clone(*micro));
-    last.setSymName("last");
+    last.setSymName(entries::last);
 
     gpt::OriginBuilder builder(&getContext());
     builder.setInsertionPoint(last.front().getTerminator());

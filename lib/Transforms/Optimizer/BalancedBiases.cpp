@@ -40,8 +40,7 @@ void BalancedBiases::move(gpt::ExprBuilder &b, Value norm, Value count) const {
   if (byBias.empty())
     return;
   const gpt::Expr zero = b.constant(0);
-  const gpt::Expr proceed =
-      b.where(norm, Less, b.constant(std::numeric_limits<double>::infinity()), count, zero);
+  const gpt::Expr proceed = countIfFinite(b, norm, count, zero);
   for (auto [bias, balance] : byBias) {
     const gpt::Expr before = b.make<gpt::ReadOp>(bias), loads = b.make<gpt::ReadOp>(balance.loads);
     // Comparing with the total instead of the mean keeps a tie exact.

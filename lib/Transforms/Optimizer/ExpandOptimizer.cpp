@@ -57,8 +57,7 @@ public:
     const gpt::Expr one = b.constant(1);
     const gpt::Expr ratio = b(op.getClip()) / (norm + 1e-6);
     scale = unscaled(b.where(zero, Less, op.getClip(), b.where(ratio, Less, one, ratio, one), one));
-    proceed = b.where(norm, Less, b.constant(std::numeric_limits<double>::infinity()),
-                      op.getCount(), zero);
+    proceed = countIfFinite(b, norm, op.getCount(), zero);
     unscale = unscaled(one);
     SmallVector<UpdateGroup> elementwise, ofMuon;
     for (UpdateGroup group : groups) {

@@ -130,7 +130,8 @@ public:
     constexpr size_t namesShown = 4;
     PendingLaunch launch =
         kernel.finish(llvm::join(origins.getArrayRef().take_front(namesShown), "_"));
-    // The location lists every op, for `gptc plan --html`, and takes no part in merging kernels.
+    // The location lists every op, for `gptc plan --html` and for `isTanhGelu`. It takes no part in
+    // merging kernels.
     launch.kernel->setLoc(kernel.builder.getFusedLoc(
         fusion.getLoc(), kernel.builder.getStrArrayAttr(origins.getArrayRef())));
     return launch;

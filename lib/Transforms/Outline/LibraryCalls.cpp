@@ -413,7 +413,7 @@ void lower(Op op, gpt::AccumulateOp /*into*/, LaunchBuilder &launches) {
   shape.channels = gpt::shapeOf(first)[2];
   shape.taps = gpt::shapeOf(shape.weightGradient ? Value(op) : second).back();
   shape.type = elementsOf(first);
-  // As for the forward form; the gradients start from Y's.
+  // These are the forward form's strides. The gradients take dY first, so theirs are swapped below.
   shape.strideX = call.input(first, 1);
   if (shape.weightGradient) {
     shape.strideY = call.input(second, 1);

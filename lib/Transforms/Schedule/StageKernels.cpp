@@ -45,11 +45,7 @@ private:
 
   void classify(Operation *op) {
     Facts own;
-    own.varies = llvm::TypeSwitch<Operation *, bool>(op)
-                     .Case<exec::LoadOp, exec::StoreOp, exec::IndexOp>(
-                         [](auto op) { return exec::variesWithColumn(op.getMap()); })
-                     .Case([](exec::SumRowsOp op) { return op.getPerColumn(); })
-                     .Default(isa<exec::UniformOp, exec::ReduceOp>(op));
+    own.varies = exec::variesWithColumn(op).value_or(false);
     for (Value operand : op->getOperands()) {
       Operation *source = operand.getDefiningOp();
       if (!source)

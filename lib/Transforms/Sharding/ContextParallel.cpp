@@ -27,7 +27,7 @@ private:
     if (isa<gpt::AccumulateOp>(op))
       apply(op, {{Sharding::Partial}, {}});
     else if (isa<gpt::WriteOp>(op))
-      apply(op, wholeForm(op));
+      apply(op, uniformForm(op));
     else if (isa<gpt::BalanceBiasOp>(op))
       apply(op, {{Sharding::Whole, Sharding::Partial}, {}});
     else if (auto dropout = dyn_cast<gpt::DropoutOp>(op))
@@ -45,10 +45,6 @@ private:
     return shares.hasTokens(gpt::shapeOf(value)) && (!read || isSplitByContext(read));
   }
   static Sharding bySequence(Value value) { return Sharding(cutAlong(value, 1)); }
-  static Form wholeForm(Operation *op) {
-    return {SmallVector<Sharding>(op->getNumOperands()),
-            SmallVector<Sharding>(op->getNumResults())};
-  }
 
   void rewriteByRule(Operation *op) {
     // A rank can cut its tokens out of a whole tensor for nothing, so it is offered that way.
@@ -56,7 +52,7 @@ private:
       const Sharding held = settle(each);
       return held == Sharding::Whole && hasTokens(each) ? bySequence(each) : held;
     });
-    const Form form = runsAlongSequence(op) ? wholeForm(op) : chooseForm(op, offered, shares);
+    const Form form = runsAlongSequence(op) ? uniformForm(op) : chooseForm(op, offered, shares);
     const bool gathers = llvm::any_of(op->getOpOperands(), [&](OpOperand &use) {
       return gpt::isFloat(use.get()) && current[use.get()].sharding.kind == Sharding::Split &&
              form.operands[use.getOperandNumber()] == Sharding::Whole;
@@ -82,7 +78,7 @@ private:
 
   /// Sums over tokens usually end in a gradient or a metric, which is summed over the ranks anyway.
   bool staysPartial(Operation *op) {
-    Form form = wholeForm(op);
+    Form form = uniformForm(op);
     size_t partial = 0;
     for (auto [operand, sharding] : llvm::zip_equal(op->getOperands(), form.operands)) {
       sharding = current[operand].sharding;
@@ -130,7 +126,7 @@ private:
 
   void rewriteDropout(gpt::DropoutOp op) {
     if (!op.getKey() || !hasTokens(op) || op.getType().getRank() < 3) {
-      apply(op, wholeForm(op));
+      apply(op, uniformForm(op));
       return;
     }
     if (!key)

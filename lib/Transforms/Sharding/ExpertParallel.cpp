@@ -1,8 +1,8 @@
 // Gives each expert rank a range of a layer's experts. The ranks all-gather their tokens and
 // routes, and each runs its own experts on one rank's tokens at a time:
 //
-//   y = combine(experts(dispatch(x)))   =>   y = reduce_scatter(concat(combine(own(dispatch(x0))),
-//   ...))
+//   y = combine(experts(dispatch(x)))
+//   =>  y = reduce_scatter(concat(combine(own(dispatch(x0))), ...))
 //
 // Each turn has room for every choice of its tokens, so none is dropped and no size depends on the
 // routing. The products skip the rows of other ranks' experts, so their time follows the load.

@@ -11,11 +11,6 @@ namespace {
 
 using Tensor = gpt::DimensionRule::Tensor;
 
-Form uniformForm(Operation *op, const Sharding &sharding) {
-  return {SmallVector<Sharding>(op->getNumOperands(), sharding),
-          SmallVector<Sharding>(op->getNumResults(), sharding)};
-}
-
 /// Builds a form from `cut`, which returns a tensor's sharding: nothing if the tensor cannot be
 /// split, and `Whole` if it lacks the factor.
 std::optional<Form> formOf(Operation *op, const gpt::DimensionRule &rule,
@@ -88,8 +83,9 @@ std::optional<Form> splitForm(Operation *op, const gpt::DimensionRule &rule, siz
 
 std::optional<Form> tokenForm(Operation *op, const gpt::DimensionRule &rule,
                               ArrayRef<Sharding> held, const ShardBuilder &shares) {
-  if (isa<gpt::UniformOp, gpt::IotaOp, gpt::CrossEntropyOp, gpt::CrossEntropyGradOp,
-          gpt::LinearCrossEntropyOp, gpt::LinearCrossEntropyGradOp>(op))
+  if ((op->hasTrait<gpt::Positional>() && !isa<gpt::HasLocalForm>(op)) ||
+      isa<gpt::CrossEntropyOp, gpt::CrossEntropyGradOp, gpt::LinearCrossEntropyOp,
+          gpt::LinearCrossEntropyGradOp>(op))
     return std::nullopt;
   const size_t anchor = llvm::find(held, Sharding::Tokens) - held.begin();
   const bool makesTokens =

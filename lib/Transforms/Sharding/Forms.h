@@ -10,6 +10,12 @@ struct Form {
   llvm::SmallVector<Sharding> operands, results;
 };
 
+/// The form in which every operand and result has one sharding. By default they are whole.
+inline Form uniformForm(mlir::Operation *op, const Sharding &sharding = {}) {
+  return {llvm::SmallVector<Sharding>(op->getNumOperands(), sharding),
+          llvm::SmallVector<Sharding>(op->getNumResults(), sharding)};
+}
+
 /// Prefers a form that keeps a split operand split, then a form split by tokens, and finally a form
 /// in which every rank does all the work. `held` must not contain `Partial`.
 Form chooseForm(mlir::Operation *op, llvm::ArrayRef<Sharding> held, const ShardBuilder &shares);

@@ -6,6 +6,7 @@
 #include "gptc/Transforms/Passes.h"
 
 #include "lib/Transforms/Utils/Rewrites.h"
+#include "support/contract/Manifest.h"
 
 #include <map>
 
@@ -38,10 +39,7 @@ SmallVector<Unit, 0> findUnits(Block &entry, const SymbolTable &symbols) {
       if (!state || !state.getWhole() || !state.getTransient() ||
           state.getKind() != gpt::Kind::Copy)
         continue;
-      // The head's backward pass directly follows its forward pass, so one all-gather serves both.
-      const gpt::OriginAttr origin = gpt::originOf(&op);
-      const std::pair key(origin.getLayer(),
-                          origin.getLayer() >= 0 && origin.getPhase() == gpt::Phase::Backward);
+      const std::pair key = layerAndDirectionOf(&op);
       if (units.size() == firstOfTask || units.back().layerAndBackward != key)
         units.push_back({&op, firstOfTask, key, {}});
       units.back().uses[state].push_back(&use);
@@ -89,6 +87,11 @@ void gather(const Unit &unit, Operation *before, const SymbolTable &symbols) {
     gatherAlike(unit, chosen, before, symbols);
 }
 
+bool areAlike(gpt::StateOp one, gpt::StateOp other) {
+  return one.getShardAxes() == other.getShardAxes() &&
+         one.getTensorType().getElementType() == other.getTensorType().getElementType();
+}
+
 void gatherInPlace(func::FuncOp entry, const SymbolTable &symbols, int64_t bucketBytes) {
   gpt::OriginBuilder builder(entry.getContext());
   builder.setInsertionPoint(entry.front().getTerminator());
@@ -105,7 +108,7 @@ void gatherInPlace(func::FuncOp entry, const SymbolTable &symbols, int64_t bucke
   for (auto state : entry->getParentOfType<ModuleOp>().getOps<gpt::StateOp>()) {
     if (!state.getByRank() || state.getKind() == gpt::Kind::Gradient)
       continue;
-    if (!shards.empty() && shards.front().getShardAxes() != state.getShardAxes())
+    if (!shards.empty() && !areAlike(shards.front(), state))
       flush();
     shards.push_back(state);
     bytes += wholes.emplace_back(symbols.lookup<gpt::StateOp>(*state.getWithin())).getBytes();
@@ -126,7 +129,7 @@ struct GatherParameters : impl::GatherParametersBase<GatherParameters> {
         gather(unit, units[index - std::min<size_t>(index - unit.firstOfTask, prefetch)].first,
                symbols);
       eraseDeadOps(entry.front());
-      if (entry.getSymName() == "last" || entry.getSymName() == "refresh")
+      if (entry.getSymName() == entries::last || entry.getSymName() == entries::refresh)
         gatherInPlace(entry, symbols, bucketBytes);
     }
   }

@@ -1,5 +1,6 @@
 #include "LocalProgram.h"
 
+#include "lib/Transforms/Utils/Rewrites.h"
 #include "support/contract/Manifest.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -20,9 +21,7 @@ void LocalProgram::visit(Operation *op) {
   originals.push_back(op);
   builder.setInsertionPoint(op);
   builder.setOrigin(gpt::originOf(op));
-  // The fused loss's gradient runs together with the loss.
-  backward = gpt::originOf(op).getPhase() == gpt::Phase::Backward &&
-             !isa<gpt::LinearCrossEntropyGradOp>(op);
+  backward = runsLater(op);
   rewrite(op);
 }
 

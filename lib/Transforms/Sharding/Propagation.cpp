@@ -116,8 +116,7 @@ private:
     requires llvm::is_one_of<Op, gpt::LinearCrossEntropyOp, gpt::LinearCrossEntropyGradOp>::value
   bool rewriteSpecially(Op op) {
     const Sharding weight = settle(op.getWeight());
-    Form form{SmallVector<Sharding>(op->getNumOperands()),
-              SmallVector<Sharding>(op->getNumResults())};
+    Form form = uniformForm(op);
     if (isCut(weight, 0)) {
       constexpr bool gradient = std::is_same_v<Op, gpt::LinearCrossEntropyGradOp>;
       form.operands[1] = weight;
@@ -141,8 +140,7 @@ private:
   bool rewriteSpecially(Op op) {
     const Sharding logits = settle(op.getLogits());
     if (!isCut(logits, gpt::typeOf(op.getLogits()).getRank() - 1))
-      return apply(op, {SmallVector<Sharding>(op->getNumOperands()),
-                        SmallVector<Sharding>(op->getNumResults())});
+      return apply(op, uniformForm(op));
     const Value local = get(op.getLogits(), logits);
     std::optional<SplitSoftmax> &softmax =
         softmaxes[{op.getLogits(), op.getTargets(), op.getLabelSmoothingAttr()}];

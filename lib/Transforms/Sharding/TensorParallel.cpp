@@ -51,8 +51,8 @@ LogicalResult splitStates(ModuleOp module, int64_t ranks) {
     if (const ArrayRef<int64_t> whole = state.getTensorType().getShape();
         role == gpt::Role::Vocabulary && !whole.empty() && whole.front() % ranks) {
       emitWarning(parameter.getLoc())
-          << "each tensor rank holds all " << whole.front() << " rows, which " << ranks
-          << " cannot share evenly, and which the ops on the logits keep from being padded";
+          << "each tensor rank holds all " << whole.front() << " rows: " << ranks
+          << " ranks cannot share them evenly, and the ops on the logits rule out padding";
       role = gpt::Role::Replicated;
     }
     if (role == gpt::Role::Replicated) {
@@ -73,7 +73,7 @@ LogicalResult splitStates(ModuleOp module, int64_t ranks) {
     }
     for (const int64_t segment : segments)
       if (segment % ranks)
-        return state.emitError() << "has a run of " << segment << " in dimension " << dimension
+        return state.emitError() << "has a segment of " << segment << " in dimension " << dimension
                                  << ", which " << ranks << " ranks cannot share evenly";
     shape[dimension] /= ranks;
     state.setType(state.getTensorType().clone(shape));

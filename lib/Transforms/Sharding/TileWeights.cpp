@@ -28,6 +28,7 @@ public:
   void rewrite(Operation *op) {
     builder.setInsertionPoint(op);
     builder.setOrigin(gpt::originOf(op));
+    b.location = op->getLoc();
     if (auto linear = dyn_cast<gpt::LinearOp>(op))
       tileForward(linear);
     else if (auto matmul = dyn_cast<gpt::MatmulOp>(op); matmul && matmul.getTransposeLhs())
@@ -120,8 +121,7 @@ private:
 
   void tileWeightGradient(gpt::MatmulOp op) {
     auto into = op->hasOneUse() ? dyn_cast<gpt::AccumulateOp>(*op->user_begin()) : nullptr;
-    std::optional<Matrix> matrix =
-        into && !op.getTransposeRhs() ? findMatrix(into.getState()) : std::nullopt;
+    std::optional<Matrix> matrix = into ? findMatrix(into.getState()) : std::nullopt;
     if (!matrix)
       return;
     SmallVector<Value> pieces;

@@ -16,10 +16,10 @@ namespace {
 /// The product that only `op` uses, if `op` adds it to a gradient.
 Operation *weightProductOf(Operation *op) {
   auto accumulate = dyn_cast<gpt::AccumulateOp>(op);
-  return accumulate && accumulate.getValue().hasOneUse() &&
-                 isa_and_present<gpt::MatmulOp, gpt::GroupedMatmulOp>(
-                     accumulate.getValue().getDefiningOp())
-             ? accumulate.getValue().getDefiningOp()
+  Operation *product = accumulate ? accumulate.getValue().getDefiningOp() : nullptr;
+  return product && accumulate.getValue().hasOneUse() && product->hasTrait<gpt::MatmulLike>() &&
+                 product->hasTrait<gpt::Accumulating>()
+             ? product
              : nullptr;
 }
 

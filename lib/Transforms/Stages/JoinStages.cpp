@@ -3,6 +3,7 @@
 
 #include "lib/Transforms/Utils/MetricStates.h"
 #include "lib/Transforms/Utils/Rewrites.h"
+#include "support/contract/Manifest.h"
 
 using namespace mlir;
 
@@ -33,7 +34,7 @@ struct JoinStages : impl::JoinStagesBase<JoinStages> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
     const SymbolTable symbols(module);
-    auto last = symbols.lookup<func::FuncOp>("last");
+    auto last = symbols.lookup<func::FuncOp>(entries::last);
     auto stage = module->getAttrOfType<IntegerAttr>(gpt::stageAttrName);
     if (!last || !stage || last.getOps<gpt::UpdateOp>().empty())
       return;

@@ -2,6 +2,7 @@
 #include "gptc/Transforms/Passes.h"
 
 #include "gptc/Analysis/Stages.h"
+#include "support/contract/Manifest.h"
 
 using namespace mlir;
 
@@ -19,7 +20,7 @@ struct SchedulePipeline : impl::SchedulePipelineBase<SchedulePipeline> {
     constexpr int64_t mostTasks = 1 << 22;
     const SmallVector<ModuleOp> modules = stagesOf(getOperation());
     for (const auto &[entry, count] :
-         {std::pair<StringRef, int>("micro", microBatches), {"eval", 1}}) {
+         {std::pair<StringRef, int>(entries::micro, microBatches), {entries::eval, 1}}) {
       std::vector<Stage> stages = describeStages(getOperation(), entry, flopsPerByte);
       if (stages.empty())
         continue;

@@ -7,7 +7,7 @@ using namespace mlir;
 namespace gptc {
 
 Segments::Segments(func::FuncOp entry, ArrayRef<int64_t> chunkOfLayer)
-    : chunks(chunkOfLayer.back() + 1), trains(entry.getSymName() == "micro"),
+    : chunks(chunkOfLayer.back() + 1), trains(entry.getSymName() == entries::micro),
       ops(trains ? 2 * chunks - 1 : chunks), received(ops.size() + 1) {
   assign(entry.front(), chunkOfLayer);
   findInputs();

@@ -5,6 +5,7 @@
 #include "Balance.h"
 #include "Segments.h"
 #include "support/base/Format.h"
+#include "support/contract/Manifest.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -100,7 +101,7 @@ struct SplitStages : impl::SplitStagesBase<SplitStages> {
   void runOnOperation() override {
     ModuleOp whole = getOperation();
     Mesh mesh = gpt::meshOf(whole);
-    auto eval = whole.lookupSymbol<func::FuncOp>("eval");
+    auto eval = whole.lookupSymbol<func::FuncOp>(entries::eval);
     if (stages < 2 || interleave < 1 || mesh.pipeline > 1 || !eval) {
       whole.emitError("expected at least two stages, the entry points, and no pipeline yet");
       return signalPassFailure();
@@ -123,9 +124,11 @@ struct SplitStages : impl::SplitStagesBase<SplitStages> {
     }
     for (auto entry : whole.getOps<func::FuncOp>()) {
       const StringRef name = entry.getSymName();
-      if (name == "logits") // Generation has one token at a time, which a pipeline cannot speed up.
+      if (name ==
+          entries::logits) // Generation has one token at a time, which a pipeline cannot speed up.
         continue;
-      if ((name != "micro" && name != "eval") || entry.front().without_terminator().empty()) {
+      if ((name != entries::micro && name != entries::eval) ||
+          entry.front().without_terminator().empty()) {
         for (ModuleOp module : modules)
           module.push_back(entry.clone());
         continue;

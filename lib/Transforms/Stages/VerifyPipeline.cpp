@@ -27,7 +27,7 @@ LogicalResult verifyNorm(ModuleOp stage) {
     if (state.getKind() == gpt::Kind::Gradient)
       local.insert(state);
   const auto isLocal = [&](Value buffer) { return local.contains(ownerOf(buffer)); };
-  for (auto launch : symbols.lookup<func::FuncOp>("last").getOps<exec::LaunchOp>()) {
+  for (auto launch : symbols.lookup<func::FuncOp>(entries::last).getOps<exec::LaunchOp>()) {
     Operation *kernel = symbols.lookup(launch.getKernel());
     auto collective = dyn_cast<exec::CollectiveOp>(kernel);
     if (collective && collective.getKind() == gpt::CollectiveKind::AllReduce &&
@@ -53,7 +53,7 @@ LogicalResult verifyNorm(ModuleOp stage) {
 
 struct VerifyPipeline : impl::VerifyPipelineBase<VerifyPipeline> {
   void runOnOperation() override {
-    for (const StringRef entry : {"micro", "last", "eval"}) {
+    for (const StringRef entry : {entries::micro, entries::last, entries::eval}) {
       const std::vector<Stage> stages = describeStages(getOperation(), entry);
       if (stages.empty())
         continue;
@@ -62,7 +62,7 @@ struct VerifyPipeline : impl::VerifyPipelineBase<VerifyPipeline> {
         getOperation().emitError() << "in the schedule of @" << entry << ", " << *fault;
         return signalPassFailure();
       }
-      if (entry == "last" && !llvm::all_of(stagesOf(getOperation()), [](ModuleOp stage) {
+      if (entry == entries::last && !llvm::all_of(stagesOf(getOperation()), [](ModuleOp stage) {
             return succeeded(verifyNorm(stage));
           }))
         return signalPassFailure();

@@ -7,7 +7,7 @@
 namespace gptc {
 
 struct Projections {
-  /// `module` holds an unrolled forward graph.
+  /// `module` holds a forward graph, which `byWeight` needs to be unrolled.
   explicit Projections(mlir::ModuleOp module);
 
   /// Each parameter that is used only as the weight of `gpt.linear` or `gpt.grouped_linear`, with

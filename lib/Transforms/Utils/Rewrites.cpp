@@ -169,6 +169,11 @@ SmallVector<std::pair<gpt::StateOp, int64_t>> findInitialSites(ModuleOp module) 
   return sites;
 }
 
+gpt::Expr countIfFinite(gpt::ExprBuilder &b, Value norm, Value count, Value zero) {
+  return b.where(norm, gpt::Comparison::Less, b.constant(std::numeric_limits<double>::infinity()),
+                 count, zero);
+}
+
 gpt::StateOp declareState(ModuleOp module, gpt::Kind kind, const Twine &name, Type type) {
   auto builder = OpBuilder::atBlockEnd(module.getBody());
   if (auto functions = module.getOps<func::FuncOp>(); !functions.empty())

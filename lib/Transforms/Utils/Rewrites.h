@@ -14,6 +14,20 @@ void eraseDeadOps(mlir::Block &block);
 llvm::SmallVector<mlir::Value> decompose(gpt::Decomposable op, mlir::OpBuilder &builder);
 
 bool isBackward(mlir::Operation *op);
+/// Whether `op` runs in the backward pass. The fused loss's gradient runs with the loss instead.
+inline bool runsLater(mlir::Operation *op) {
+  return isBackward(op) && !llvm::isa<gpt::LinearCrossEntropyGradOp>(op);
+}
+/// The op's layer, and whether it is in that layer's backward pass. The head's backward pass
+/// directly follows its forward pass, so the two count as one.
+inline std::pair<int64_t, bool> layerAndDirectionOf(mlir::Operation *op) {
+  const int64_t layer = gpt::originOf(op).getLayer();
+  return {layer, layer >= 0 && isBackward(op)};
+}
+
+inline bool isOnlyAccumulated(mlir::Value value) {
+  return llvm::all_of(value.getUsers(), llvm::IsaPred<gpt::AccumulateOp>);
+}
 
 /// The tensor whose memory `value` is a part of.
 mlir::Value rootOf(mlir::Value value);
@@ -47,7 +61,7 @@ mlir::Value changeKey(gpt::Expr key, KeyWord word, int64_t factor, gpt::Expr add
 /// `parts`. Other ops stay as they are. The builder must be before `op`.
 void takePartOfHeads(mlir::Operation *op, gpt::Expr part, int64_t parts);
 
-/// The FLOPs of a product of matrices, or of attention; 0 for any other op.
+/// The FLOPs of a fusion barrier with a dimension rule, such as a product or attention; else 0.
 double productFlopsOf(mlir::Operation *op);
 
 /// `roots`, and the ops that they need through values for which `follows` is true, in order.
@@ -65,6 +79,10 @@ void moveAfter(llvm::ArrayRef<mlir::Operation *> followers, mlir::Operation *pos
 /// Each state that has an `init`, and the first of the two random sites that it may draw from. They
 /// cannot clash with dropout's, since dropout never runs at step 0.
 llvm::SmallVector<std::pair<gpt::StateOp, int64_t>> findInitialSites(mlir::ModuleOp module);
+
+/// The `count` of a step's targets if the gradient's `norm` is finite, and else 0. The step changes
+/// the state only if this is positive.
+gpt::Expr countIfFinite(gpt::ExprBuilder &b, mlir::Value norm, mlir::Value count, mlir::Value zero);
 
 /// Declares a state, before the module's functions.
 gpt::StateOp declareState(mlir::ModuleOp module, gpt::Kind kind, const llvm::Twine &name,

@@ -122,8 +122,8 @@ Companions::Companions(const fs::path &file) : folder(file.parent_path()) {
   for (const char *name : companionFiles)
     if (isPresent(folder / name))
       files[name] = readBounded(folder / name);
-  runsCopy =
-      folder.filename() == runTokenizerFolder && isPresent(folder.parent_path() / runFiles::config);
+  runsCopy = folder.filename() == runFiles::tokenizerFolder &&
+             isPresent(folder.parent_path() / runFiles::config);
   if (runsCopy)
     return;
   for (const char *key : {"fast_tokenizer_files", "fix_mistral_regex", "from_slow"})
@@ -177,11 +177,8 @@ void Companions::writeOut(const Json &missing, const Json &settled) {
 Node Companions::operator[](const std::string &name) {
   const auto [entry, isNew] = parsed.try_emplace(folder / name);
   auto &[origin, json] = *entry;
-  if (isNew && files.contains(name)) {
-    json = parseJson(fromPythonJson(files[name]), origin, JsonComments::Refused);
-    if (!json.is_object())
-      throw InputError(strFormat("{}: expected a JSON object, found {}", origin, json.type_name()));
-  }
+  if (isNew && files.contains(name))
+    json = parsePythonObject(files[name], origin);
   return {json, origin};
 }
 

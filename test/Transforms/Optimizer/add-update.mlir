@@ -1,8 +1,8 @@
 // RUN: gptc-opt %s -split-input-file -verify-diagnostics --gpt-add-update | FileCheck %s
 
 // CHECK:      gpt.state gradient @w.gradient
-// CHECK-NEXT: gpt.state slot @gptc.first_moments.w : tensor<8x4xf32> rows 5 holds "first_moments" of @w
-// CHECK-NEXT: gpt.state slot @gptc.second_moments.w
+// CHECK-NEXT: gpt.state slot @gptc.slot.first_moments.w : tensor<8x4xf32> rows 5 holds "first_moments" of @w
+// CHECK-NEXT: gpt.state slot @gptc.slot.second_moments.w
 // CHECK-NEXT: gpt.state parameter @frozen
 // CHECK-NOT:  of @frozen
 gpt.state parameter @w : tensor<8x4xf32> rows 5

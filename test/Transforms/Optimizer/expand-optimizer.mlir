@@ -4,7 +4,7 @@
 // CHECK:     @a : tensor<3x10xf32> within @flat.decayed.parameter at 0
 // CHECK:     @gain : tensor<10xf32> within @flat.undecayed.parameter at 0
 // CHECK:     @b : tensor<100x10xf32> within @flat.decayed.parameter at 128
-// CHECK:     @gptc.second_moments.b : tensor<100x10xf32> holds "second_moments" of @b within @flat.decayed.second_moments at 128
+// CHECK:     @gptc.slot.second_moments.b : tensor<100x10xf32> holds "second_moments" of @b within @flat.decayed.second_moments at 128
 // CHECK:     @frozen : tensor<10x10xf32>{{$}}
 // CHECK:     gpt.state parameter @flat.decayed.parameter : tensor<2x1024xf32>
 // CHECK:     gpt.state parameter @flat.undecayed.parameter : tensor<1x1024xf32>

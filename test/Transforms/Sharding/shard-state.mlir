@@ -14,12 +14,12 @@
 // THREE-NEXT:   @w.copy : tensor<3x4xbf16> of @w sharding <shard_of 8 over data>{{$}}
 // ONE:          @w.gradient : tensor<3x4xf32> of @w sharding <shard_of 8 over data> within @w.gradient.padded at 0 by_rank
 // SCRATCH-NEXT: @w.gradient.whole : tensor<8x4xf32> of @w.gradient whole transient
-// CHECK:        @gptc.first_moments.w : tensor<3x4xf32> holds "first_moments" of @w sharding <shard_of 8 over data>{{$}}
+// CHECK:        @gptc.slot.first_moments.w : tensor<3x4xf32> holds "first_moments" of @w sharding <shard_of 8 over data>{{$}}
 // CHECK-NEXT:   @small : tensor<4xf32>{{$}}
 gpt.state parameter @w : tensor<8x4xf32>
 gpt.state copy @w.copy : tensor<8x4xbf16> of @w
 gpt.state gradient @w.gradient : tensor<8x4xf32> of @w
-gpt.state slot @gptc.first_moments.w : tensor<8x4xf32> holds "first_moments" of @w
+gpt.state slot @gptc.slot.first_moments.w : tensor<8x4xf32> holds "first_moments" of @w
 gpt.state parameter @small : tensor<4xf32>
 
 // CHECK: gpt.read @w.copy.whole

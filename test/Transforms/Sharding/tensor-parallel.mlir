@@ -105,7 +105,7 @@ func.func @whole_contribution() {
 
 // -----
 
-// expected-error @+1 {{has a run of 5 in dimension 0, which 2 ranks cannot share evenly}}
+// expected-error @+1 {{has a segment of 5 in dimension 0, which 2 ranks cannot share evenly}}
 gpt.state parameter @w : tensor<5x4xf32> role column
 
 // -----

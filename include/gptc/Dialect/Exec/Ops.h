@@ -32,6 +32,8 @@ inline constexpr llvm::StringLiteral hostBytesAttrName = "exec.host_bytes";
 
 /// Whether a kernel's index map depends on the column.
 inline bool variesWithColumn(mlir::AffineMap map) { return map.isFunctionOfDim(1); }
+/// Whether an op of a kernel varies with the column, or nothing if its operands decide that.
+std::optional<bool> variesWithColumn(mlir::Operation *op);
 /// A kernel's index map at column 0.
 mlir::AffineExpr rowStart(mlir::AffineMap map);
 

@@ -27,7 +27,7 @@ struct DimensionRule {
   /// Multiply-adds of two activations per point of the iteration space, ignoring any mask.
   int64_t activationProducts = 0;
   double unmaskedShare = 1; ///< The share of those multiply-adds that a mask leaves to be done.
-  /// The op visits 1 / `sparsity` of its iteration space, since each row uses only one expert.
+  /// The op visits 1 / `sparsity` of its iteration space, as when each row uses only one expert.
   int64_t sparsity = 1;
 
   /// Checks `op` against a rule such as "*k,nk,n->*n". A letter is a factor, `*` the same leading

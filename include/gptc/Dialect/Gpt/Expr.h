@@ -80,9 +80,7 @@ public:
   static mlir::RankedTensorType broadcastType(mlir::ValueRange values, mlir::Type element);
 
   mlir::OpBuilder &ops;
-
-private:
-  mlir::Location location;
+  mlir::Location location; ///< Of the ops that are built next.
 };
 
 template <typename Op>
