@@ -158,6 +158,7 @@ private:
       return {0, last.device > 1 ? Limit::DeviceMemory : Limit::HostMemory};
     LongestSequence low;
     int64_t high = most.tokens + 1, length = toBeat ? toBeat : requested[keys::train::seqLen];
+    int64_t refused = 0;
     while (true) {
       const std::optional<Load> load = leastLoad(family, length);
       (load && load->fits() ? low.tokens : high) = length;
@@ -167,12 +168,12 @@ private:
       if (load)
         std::tie(next, low.limit) = whereFull(std::exchange(last, *load), *load);
       else
-        low.limit = Limit::Sizes;
+        refused = length;
       if (high <= toBeat)
         return {0, load && load->device <= 1 ? Limit::HostMemory : Limit::DeviceMemory};
       const int64_t tolerance = low.tokens / 100;
       if (high - low.tokens <= 2 * tolerance + 1)
-        return low;
+        return {low.tokens, high == refused ? Limit::Sizes : low.limit};
       length = next >= static_cast<double>(most.tokens) ? most.tokens : roundLength(next);
       if (load && load->fits() && length <= low.tokens + tolerance && length != most.tokens)
         return low;

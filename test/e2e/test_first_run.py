@@ -51,6 +51,8 @@ def test_a_pass_covers_only_the_kernels_that_ran(gptc, text_config, machine):
     error = gptc("train", text_config, long_rows, *options, status=1, env=env).stderr
     assert "vocabulary 9000" in error
     assert "holding each row on the chip" in error
+    muon = SETTINGS | {"optimizer.kind": "muon"}
+    assert CHECKING in gptc("train", text_config, muon, *options, status=1, env=env).stderr
 
 
 def test_a_gpu_that_fails_trains_nothing(gptc, text_config, machine, tmp_path):

@@ -42,6 +42,11 @@ def longest(gptc, config, settings, status=0):
         (LLAMA | {"lora.rank": 4}, "device_memory"),
         (LLAMA | {"memory.recompute": "none", "train.micro_batch": 2}, "device_memory"),
         ({"model": GPT2}, "device_memory"),
+        # Context ranks take longer sequences than data ranks do.
+        (
+            DEEP | {"target.devices": 2, "parallel.tensor": 1, "memory.budget": "256MiB"},
+            "device_memory",
+        ),
         pytest.param(
             DEEP
             | GPU

@@ -2,7 +2,7 @@
 
 import pytest
 
-from driver import GPTC, Run, evaluate, execute, parity_config
+from driver import GPTC, Run, evaluate, execute, layout, parity_config
 
 GRAPH = """{width} = 8
 {hidden} = 2 * width // A size may follow from others.
@@ -48,6 +48,22 @@ def test_a_graph_takes_its_sizes_and_is_exported_with_them(gptc, text_config, gr
     assert "is the export of a graph" in refused.stderr
     again = gptc.train(text_config, start)
     assert again.validation_losses[0] == pytest.approx(run.validation_losses[20], abs=1e-6)
+
+
+def test_the_vocabulary_may_be_named_only_in_a_definition(gptc, text_config, graph):
+    graph.write_text("{v} = vocab_size\n" + GRAPH.replace("{vocab_size}", "{v}"))
+    assert gptc.plan(text_config, {"model.graph": graph})["parameters"] == 11 * 16 + 1
+    graph.write_text("// Padded from {vocab_size}.\n" + GRAPH.replace("{vocab_size}", "12"))
+    assert gptc.plan(text_config, {"model.graph": graph})["parameters"] == 12 * 16 + 1
+
+
+@pytest.mark.cuda
+def test_an_unused_parameter_is_gathered_apart_from_16_bit_copies(gptc, text_config, graph):
+    unused = "gpt.state parameter @spare : tensor<8x8xf32> init #gpt.fill<0.0>\nfunc.func"
+    graph.write_text(GRAPH.replace("func.func", unused))
+    settings = {"model.graph": graph, "target.kind": "cuda", "train.precision": "bf16"}
+    settings |= layout(2, zero=1) | {"parallel.keep_whole": 0}
+    assert gptc.plan(text_config, settings)["fits"]
 
 
 def test_a_loss_for_each_token_trains_as_their_sum_does(gptc, text_config, graph, tmp_path):

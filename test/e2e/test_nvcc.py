@@ -46,6 +46,14 @@ def compile_kernels(gptc, example, settings, sm):
     return {entry.partition("(")[0]: entry for entry in entries}
 
 
+def test_the_kits_kernel_tests_compile(tmp_path):
+    """Elsewhere only the host's compiler sees them, and nvcc rewrites their host code."""
+    files = sorted((ROOT / "test/unit/cuda").glob("*.cpp"))
+    (tmp_path / "all.cu").write_text("".join(f'#include "{file}"\n' for file in files))
+    quick = ["-arch=compute_90", "-Xcicc=-O0", "-Xcompiler=-fsyntax-only"]
+    execute("nvcc", "-std=c++20", f"-I{ROOT}", *quick, "-c", "all.cu", cwd=tmp_path)
+
+
 def test_experts_take_tensor_cores(gptc):
     code = compile_kernels(gptc, "megatron-small-experts", {}, 80)
     grouped = [text for kernel, text in code.items() if re.search("[gG]rouped", kernel)]

@@ -6,6 +6,7 @@ import os
 import shutil
 
 import pytest
+from safetensors.numpy import load_file, save_file
 
 from conversations import make_chat_model, random_conversations, show, write_config, write_records
 from driver import (
@@ -198,7 +199,8 @@ def test_preference_data_chooses_dpo_and_its_run_is_a_model(gptc, preferences, t
         "data", preferences, {"train.seq_len": 64, "data.too_long": "truncate"}, status=2
     )
     assert "holds the prompt twice and both answers" in refused.stderr
-    run = gptc.train(preferences)
+    run = gptc.train(preferences, {"train.steps": None, "train.epochs": 2, "train.global_batch": 4})
+    assert "3 steps = 10 pairs = 2.00 epochs" in run.output
     chats = write_records(tmp_path / "held.jsonl", random_conversations(2))
     assert evaluate(run.folder, chats)["targets"] > 0
     pairs = execute(GPTC, "eval", run.folder, "--data", tmp_path / "chat.jsonl", status=2)
@@ -217,6 +219,52 @@ def test_a_teacher_is_neither_saved_nor_forgotten(gptc, tmp_path):
     weights.write_bytes(weights.read_bytes()[:-400] + bytes(400))
     changed = gptc("train", config, {"train.steps": 12}, "--out", run.folder, status=2)
     assert "the contents of 'distill.teacher' have changed" in changed.stderr
+
+
+def test_a_teacher_whose_tensors_are_renamed_is_not_forgotten(gptc, text_config, tmp_path):
+    teacher = shutil.copytree(FIXTURES / "gpt-neox/model", tmp_path / "teacher")
+    vocabulary = json.loads((teacher / "config.json").read_text())["vocab_size"]
+    settings = {"distill.teacher": teacher, "model.vocab_size": vocabulary, "train.steps": 1}
+    gptc("train", text_config, settings, "--out", tmp_path / "run")
+    file = teacher / "model.safetensors"
+    save_file({name: -each for name, each in load_file(file).items()}, file)
+    longer = settings | {"train.steps": 2}
+    changed = gptc("train", text_config, longer, "--out", tmp_path / "run", status=2)
+    assert "the contents of 'distill.teacher' have changed" in changed.stderr
+
+
+def test_a_pipeline_shares_out_the_teachers_layers_too(gptc):
+    config = parity_config("distill")
+    student = json.loads((config.parent / "model/config.json").read_text())
+    stages = student.get("num_hidden_layers", student.get("n_layer")) + 2
+    assert gptc.plan(config, mesh(pipeline=stages))["stages"] == stages
+
+
+def test_the_best_weights_are_judged_again_under_another_loss(gptc):
+    """The divergence alone is far below the cross-entropy, so the old loss would never be beaten."""
+    config, run = parity_config("distill"), Run(gptc.new_folder())
+    held = {"data.validation": config.parent / "tokens.bin", "eval.every": 5}
+    only_taught = {"distill.weight": 1, "distill.temperature": 1, "train.steps": 1}
+    gptc("train", config, held | only_taught, "--out", run.folder)
+    gptc(
+        "train",
+        config,
+        held | {"distill.weight": 0.01},
+        "--out",
+        run.folder,
+        "--allow-change=distill",
+    )
+    losses = run.validation_losses
+    assert losses[1] < losses[10]
+    (best,) = (run.folder / "checkpoints").glob("best*")
+    assert int(best.name.rpartition("-")[2]) == min((5, 10), key=losses.get)
+
+
+def test_packed_pairs_have_no_length_in_tokens(gptc, tmp_path):
+    length = {"train.steps": None, "train.tokens": 2000}
+    refused = gptc("train", parity_config("dpo"), length, "--out", tmp_path / "run", status=2)
+    assert "use 'train.epochs' or 'train.steps'" in refused.stderr
+    assert "shorter pairs are packed" in gptc("plan", parity_config("dpo")).stdout
 
 
 def test_muon_resumes_under_another_layout(gptc):

@@ -21,3 +21,18 @@ func.func @forward(%x: !x, %given: !w) -> !x {
   %3 = gpt.linear %2, %given : (!x, !w) -> !x
   return %3 : !x
 }
+
+// FP8 leaves the head alone, and knows it by this name.
+gpt.state parameter @"head.weight" : !w
+gpt.state parameter @output : !w
+
+// CHECK-LABEL: func.func @head_without_a_role
+// CHECK: gpt.linear {{.*}} loc("product head_projection"(
+// CHECK: gpt.linear {{.*}} loc("product head"(
+func.func @head_without_a_role(%x: !x) -> !x {
+  %inner = gpt.read @"head.weight" : !w
+  %output = gpt.read @output : !w
+  %0 = gpt.linear %x, %inner : (!x, !w) -> !x
+  %1 = gpt.linear %0, %output : (!x, !w) -> !x
+  return %1 : !x
+}

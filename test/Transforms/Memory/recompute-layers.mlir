@@ -1,4 +1,7 @@
 // RUN: gptc-opt %s --gpt-recompute-layers=layers=9 2>&1 | FileCheck %s
+// A later stage of a pipeline, or a student above its teacher, counts from its own first layer.
+// RUN: sed -E 's/layer ([0-9])>/layer 1\1>/' %s | gptc-opt --gpt-recompute-layers=layers=9 2>&1 \
+// RUN:   | sed -E 's/layer 1([0-9])>/layer \1>/' | FileCheck %s
 
 !x = tensor<4xf32>
 gpt.state output @x : !x

@@ -46,6 +46,8 @@ TEST(Arguments, PassesOptionsOn) {
 }
 
 TEST(Arguments, RefusesMistakes) {
+  EXPECT_REFUSED(parse({"--gradient_accumulation_steps", "4"}), "--set train.global_batch=VALUE");
+  EXPECT_REFUSED(parse({"--seq-len", "4"}), "--set train.seq_len=4");
   EXPECT_REFUSED(parse({"--jsno"}), "unknown option '--jsno'; did you mean '--json'?");
   EXPECT_REFUSED(parse({"-o"}), "needs a value");
   for (const char *word : {"--json=1", "--json="})
