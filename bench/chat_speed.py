@@ -7,7 +7,6 @@ TRL's fastest setting, and the sides then take turns.
 
 from __future__ import annotations
 
-import argparse
 import json
 import os
 import random
@@ -18,7 +17,7 @@ from pathlib import Path
 
 from peers import KEEP_PAGES, note
 from speed import describe_ratio
-from workload import FOLDER, GPTC, measure
+from workload import FOLDER, GPTC, measure, parser_with_rounds
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 RECORDS, STEPS, SEQUENCE, BATCH = 32, 4, 1024, 2
@@ -90,14 +89,11 @@ def compile_gptc(folder: Path, assignments: list[str]) -> Path:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser = parser_with_rounds(__doc__, rounds=3)
     parser.add_argument("--settings", nargs="+", choices=SETTINGS, default=SETTINGS)
     parser.add_argument("--python", action="append", default=[], help="with another TRL to try")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="for gptc")
     arguments = parser.parse_args()
-    if arguments.rounds < 1:
-        parser.error("--rounds must be at least 1")
 
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import argparse
-import json
-import subprocess
 
-from workload import FOLDER, GPTC
+from workload import plan_example
 
 OPEN = ("parallel.tensor", "parallel.zero", "memory.recompute")
 # An example, the GPUs, and the sequences of a step.
@@ -22,11 +20,8 @@ JOBS = [
 
 
 def describe(example: str, devices: int, batch: int) -> str:
-    command = [GPTC, "plan", str(FOLDER.parent / f"examples/{example}.json"), "--json"]
-    settings = ["target.kind=cuda", "memory.budget=null", *(f"{key}=auto" for key in OPEN)]
-    for setting in (*settings, f"target.devices={devices}", f"train.global_batch={batch}"):
-        command += ["--set", setting]
-    plan = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+    job = {"memory.budget": None, "target.devices": devices, "train.global_batch": batch}
+    plan = plan_example(example, job | dict.fromkeys(OPEN, "auto"))
     cells = [f"`{example}`", f"{devices:,}", f"{batch:,}", plan["layout"]]
     cells += [f"{plan['device_bytes'] / 2**30:.1f}", f"{plan['estimates']['mfu']:.0%}"]
     return f"| {' | '.join(cells)} |"

@@ -13,7 +13,7 @@ from statistics import median
 
 from peers import PYTHON, fastest_peer, note
 from speed import describe_ratio
-from workload import Workload, load_config
+from workload import Workload, load_config, parser_with_rounds
 
 BENCHMARKS = ("cpu-gemma3", "cpu-qwen3-moe", "cpu-qwen3.5")
 DENSE = {"eager": ["eager"], "compiled": ["eager", "--compile"]}
@@ -38,13 +38,10 @@ def compare(benchmark: str, folder: Path, arguments: argparse.Namespace) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_with_rounds(__doc__)
     parser.add_argument("--benchmarks", nargs="+", choices=BENCHMARKS, default=BENCHMARKS)
-    parser.add_argument("--rounds", type=int, default=5, help="report no fewer than the default, 5")
     parser.add_argument("--python", action="append", default=[], help="with another PyTorch to try")
     arguments = parser.parse_args()
-    if arguments.rounds < 1:
-        parser.error("--rounds must be at least 1")
     for benchmark in arguments.benchmarks:
         with tempfile.TemporaryDirectory() as folder:
             print(compare(benchmark, Path(folder), arguments), flush=True)

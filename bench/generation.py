@@ -7,7 +7,6 @@ median over the rounds, with the lowest and the highest. Both sides must give th
 
 from __future__ import annotations
 
-import argparse
 import os
 import subprocess
 import sys
@@ -18,7 +17,7 @@ from statistics import mean, median
 
 from peers import KEEP_PAGES, PYTHON, note
 from speed import describe_ratio
-from workload import FOLDER, GPTC
+from workload import FOLDER, GPTC, parser_with_rounds
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 PROMPT = "6403 1980 253 655"  # Any ids would do. In SmolLM2's vocabulary: "Once upon a time".
@@ -55,12 +54,9 @@ def generate(command: list[str], tokens: int) -> tuple[list[bytes], list[float]]
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_with_rounds(__doc__)
     parser.add_argument("--model", default=MODEL, help="a hub name or a folder")
-    parser.add_argument("--rounds", type=int, default=5, help="report no fewer than the default, 5")
     arguments = parser.parse_args()
-    if arguments.rounds < 1:
-        parser.error("--rounds must be at least 1")
 
     ours, theirs = [], []
     costs: dict[int, list[float]] = {EARLY: [], LATE: []}

@@ -6,14 +6,13 @@ each round, and given as the median over the rounds, with the lowest and the hig
 
 from __future__ import annotations
 
-import argparse
 import tempfile
 from pathlib import Path
 from statistics import median
 
 from peers import PYTHON, fastest_peer, note
 from speed import describe_ratio
-from workload import Workload, load_config, measure
+from workload import Workload, load_config, measure, parser_with_rounds
 
 BENCHMARK = "cpu-lora"
 SETTINGS = {
@@ -42,12 +41,9 @@ def checkpoint_mib(workload: Workload) -> float:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=5, help="report no fewer than the default, 5")
+    parser = parser_with_rounds(__doc__)
     parser.add_argument("--python", action="append", default=[], help="with another PyTorch to try")
     arguments = parser.parse_args()
-    if arguments.rounds < 1:
-        parser.error("--rounds must be at least 1")
 
     steps = load_config(BENCHMARK)["train"]["steps"]
     with tempfile.TemporaryDirectory() as name:

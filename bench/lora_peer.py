@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import argparse
-import time
 
 import torch
 from peft import LoraConfig, get_peft_model
 from transformers import AutoModelForCausalLM
 
+from peer_step import time_step
 from peers import serve
 from workload import load_config
 
@@ -39,13 +39,9 @@ def main() -> None:
 
     def timed_step() -> float:
         batch = torch.randint(base.config.vocab_size, (train["global_batch"], train["seq_len"]))
-        start = time.perf_counter()
-        for part in batch.split(arguments.micro_batch):
-            (model(part, labels=part).loss * len(part) / len(batch)).backward()
-        torch.nn.utils.clip_grad_norm_(trained, 1.0)
-        optimizer.step()
-        optimizer.zero_grad()
-        return time.perf_counter() - start
+        parts = batch.split(arguments.micro_batch)
+        losses = (model(part, labels=part).loss * len(part) / len(batch) for part in parts)
+        return time_step(losses, optimizer)
 
     serve(timed_step)
 

@@ -6,7 +6,6 @@ compute DPO's reference before they are timed.
 
 from __future__ import annotations
 
-import argparse
 import json
 import os
 import random
@@ -16,7 +15,7 @@ from statistics import median
 
 from peers import fastest_peer, note
 from speed import describe_ratio
-from workload import FOLDER, GPTC, Workload, load_config, measure
+from workload import FOLDER, GPTC, Workload, load_config, measure, parser_with_rounds
 
 SETTINGS = {
     "dpo": {"eager": [], "compiled": ["--compile"], "TRL": ["--trl"]},
@@ -69,12 +68,9 @@ def compare(objective: str, folder: Path, rounds: int) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=5, help="report no fewer than the default, 5")
+    parser = parser_with_rounds(__doc__)
     parser.add_argument("--only", choices=SETTINGS)
     arguments = parser.parse_args()
-    if arguments.rounds < 1:
-        parser.error("--rounds must be at least 1")
     for objective in [arguments.only] if arguments.only else SETTINGS:
         with tempfile.TemporaryDirectory() as folder:
             compare(objective, Path(folder), arguments.rounds)

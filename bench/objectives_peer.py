@@ -7,7 +7,6 @@ import contextlib
 import json
 import sys
 import tempfile
-import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -18,6 +17,7 @@ import transformers
 import trl
 from torch.nn import functional
 
+from peer_step import time_step
 from peers import serve
 from workload import load_config
 
@@ -134,17 +134,8 @@ def main() -> None:
                 else plain_dpo(model, pairs, arguments.compile)
             )
     optimizer = torch.optim.AdamW(model.parameters(), config["optimizer"]["lr"], fused=True)
-
-    def timed_step() -> float:
-        start = time.perf_counter()
-        for loss in losses():
-            (loss / config["train"]["global_batch"]).backward()
-        torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
-        optimizer.step()
-        optimizer.zero_grad()
-        return time.perf_counter() - start
-
-    serve(timed_step)
+    batch = config["train"]["global_batch"]
+    serve(lambda: time_step((loss / batch for loss in losses()), optimizer))
 
 
 if __name__ == "__main__":

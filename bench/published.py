@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import argparse
-import json
-import subprocess
 from dataclasses import dataclass
 from typing import Any
 
-from workload import FOLDER, GPTC
+from workload import plan_example
 
 
 @dataclass(frozen=True)
@@ -88,15 +86,8 @@ RUNS = [
 ]
 
 
-def estimate(run: PublishedRun) -> dict[str, Any]:
-    command = [GPTC, "plan", str(FOLDER.parent / f"examples/{run.example}.json"), "--json"]
-    for key, value in ({"target.kind": "cuda"} | run.settings).items():
-        command += ["--set", f"{key}={json.dumps(value)}"]
-    return dict(json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout))
-
-
 def describe(run: PublishedRun) -> str:
-    plan = estimate(run)
+    plan = plan_example(run.example, run.settings)
     rate = plan["estimates"]["tokens_per_second"] / plan["devices"]
     rates = (f"{float(f'{each:.3g}'):,.0f}" for each in (run.tokens_per_second, rate))
     cells = [run.title, run.trainer, *rates, f"{rate / run.tokens_per_second:.2f}"]

@@ -18,7 +18,7 @@ from statistics import median
 from chart import draw
 from limits import Limits
 from peers import PYTHON, fastest_peer, note
-from workload import BENCHMARKS, Workload, load_config
+from workload import BENCHMARKS, Workload, load_config, parser_with_rounds
 
 SETTINGS = {
     "eager": [],
@@ -99,18 +99,15 @@ def compare(benchmark: str, arguments: argparse.Namespace, folder: Path, limits:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_with_rounds(__doc__)
     parser.add_argument("--benchmarks", nargs="+", choices=BENCHMARKS, default=BENCHMARKS)
     parser.add_argument("--settings", nargs="+", choices=SETTINGS, default=list(SETTINGS))
-    parser.add_argument("--rounds", type=int, default=5, help="report no fewer than the default, 5")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="for gptc")
     parser.add_argument("--precision", choices=["fp32", "bf16"], default="fp32")
     parser.add_argument("--python", action="append", default=[], help="with another PyTorch to try")
     parser.add_argument("--baseline", metavar="GPTC", help="an earlier gptc, to time in fp32 too")
     parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="also draw the results")
     arguments = parser.parse_args()
-    if arguments.rounds < 1:
-        parser.error("--rounds must be at least 1")
 
     with tempfile.TemporaryDirectory() as folder:
         limits = Limits(Path(folder))

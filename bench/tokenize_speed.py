@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import argparse
 import json
 import os
 import subprocess
@@ -11,7 +10,7 @@ import tempfile
 import zlib
 from pathlib import Path
 
-from workload import FOLDER, GPTC, measure
+from workload import FOLDER, GPTC, measure, parser_with_rounds
 
 FORTUNES = Path("/usr/share/games/fortunes")
 # The forms of SentencePiece's BPE. Each stands for a tokenizer that is learnt from the text.
@@ -42,13 +41,12 @@ def checksum(tokens: Path) -> int:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_with_rounds(__doc__, rounds=3)
     parser.add_argument(
         "tokenizers", nargs="*", default=TOKENIZERS, help=f"hub names, files, or {FORMS}"
     )
     parser.add_argument("--text", type=Path, help="to repeat; by default, Debian's fortunes")
     parser.add_argument("--megabytes", type=int, default=30)
-    parser.add_argument("--rounds", type=int, default=3, help="the best of these counts")
     arguments = parser.parse_args()
     files = [arguments.text] if arguments.text else sorted(FORTUNES.glob("*.u8"))
     plain = b"".join(file.read_bytes() for file in files)

@@ -30,14 +30,29 @@ def load_config(benchmark: str) -> dict[str, Any]:
     return config
 
 
+def count(word: str) -> int:
+    if int(word) < 1:
+        raise argparse.ArgumentTypeError("must be at least 1")
+    return int(word)
+
+
+def parser_with_rounds(description: str | None, rounds: int = 5) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    advice = f"report no fewer than the default, {rounds}"
+    parser.add_argument("--rounds", type=count, default=rounds, help=advice)
+    return parser
+
+
 def read_rounds(description: str | None) -> int:
     """Parses the command line of a benchmark whose only option is --rounds."""
-    parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--rounds", type=int, default=5, help="report no fewer than the default, 5")
-    rounds: int = parser.parse_args().rounds
-    if rounds < 1:
-        parser.error("--rounds must be at least 1")
-    return rounds
+    return int(parser_with_rounds(description).parse_args().rounds)
+
+
+def plan_example(example: str, settings: dict[str, Any]) -> dict[str, Any]:
+    command = [GPTC, "plan", str(FOLDER.parent / f"examples/{example}.json"), "--json"]
+    for key, value in ({"target.kind": "cuda"} | settings).items():
+        command += ["--set", f"{key}={json.dumps(value)}"]
+    return dict(json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout))
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,13 @@ def test_shrinks_the_keys_that_follow_the_depth(gptc, tmp_path):
 
 
 @pytest.mark.slow
+def test_keeps_a_layer_of_each_kind(gptc):
+    output = gptc("check", parity_config("qwen3.5-text")).stdout
+    assert "delta rule" in output.replace("_", " ")
+    assert output.count(" ok ") == 3
+
+
+@pytest.mark.slow
 def test_keeps_adapters_and_nf4(gptc):
     settings = {"model.quantize": "nf4", "lora.targets": ["layers.31.*"], "train.seq_len": 32}
     settings |= {"model.from": None, "target.device": None}

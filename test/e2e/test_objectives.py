@@ -241,7 +241,7 @@ def test_a_pipeline_shares_out_the_teachers_layers_too(gptc):
 
 
 def test_the_best_weights_are_judged_again_under_another_loss(gptc):
-    """The divergence alone is far below the cross-entropy, so the old loss would never be beaten."""
+    """The divergence alone is far below the cross-entropy, so the old loss cannot be beaten."""
     config, run = parity_config("distill"), Run(gptc.new_folder())
     held = {"data.validation": config.parent / "tokens.bin", "eval.every": 5}
     only_taught = {"distill.weight": 1, "distill.temperature": 1, "train.steps": 1}
