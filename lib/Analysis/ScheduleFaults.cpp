@@ -5,6 +5,7 @@
 #include "support/base/Format.h"
 
 #include <map>
+#include <utility>
 
 namespace gptc {
 namespace {

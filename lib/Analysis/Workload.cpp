@@ -28,14 +28,18 @@ Workload measureWorkload(ModuleOp module) {
   auto forward = module.lookupSymbol<func::FuncOp>(gpt::forwardName);
   const auto tokens = static_cast<double>(gpt::shapeOf(forward.getArgument(0)).back());
   DenseSet<Value> trained; // What needs a gradient.
+  DenseSet<int64_t> trainedLayers;
   for (Operation &op : forward.getOps()) {
-    workload.layers = std::max(workload.layers, gpt::originOf(&op).getLayer() + 1);
+    const int64_t layer = gpt::originOf(&op).getLayer();
+    workload.layers = std::max(workload.layers, layer + 1);
     auto read = dyn_cast<gpt::ReadOp>(op);
     const auto needs = [&](Value value) { return trained.contains(value); };
     const bool backward =
         read ? parameters[read.getState()].isTrained() : llvm::any_of(op.getOperands(), needs);
     if (backward)
       trained.insert_range(llvm::make_filter_range(op.getResults(), gpt::isFloat));
+    if (backward && layer >= 0)
+      trainedLayers.insert(layer);
     if (auto grouped = dyn_cast<gpt::GroupedLinearOp>(op)) {
       workload.expertParameters += product(gpt::shapeOf(grouped.getWeight()));
       workload.experts = std::gcd(workload.experts, gpt::shapeOf(grouped.getCounts()).front());
@@ -64,6 +68,7 @@ Workload measureWorkload(ModuleOp module) {
                                    (projects ? product(gpt::shapeOf(op.getOperand(1))) : 1);
     }
   }
+  workload.trainedLayers = trainedLayers.size();
   return workload;
 }
 

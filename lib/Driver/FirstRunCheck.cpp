@@ -44,8 +44,8 @@ std::string describeSetup(const Config &small) {
   };
   note(small[keys::model::vocabSize] > cudaShortRowColumns, "long rows");
   note(small[keys::target::devices] > 1, "several GPUs");
-  for (const TypedKey<int64_t> key :
-       {keys::parallel::context, keys::parallel::expert, keys::parallel::pipeline})
+  for (const TypedKey<int64_t> key : {keys::parallel::tensor, keys::parallel::context,
+                                      keys::parallel::expert, keys::parallel::pipeline})
     note(small[key] > 1, key);
   for (const KeyName key : KeyNames{keys::model::numLocalExperts, keys::model::quantize})
     note(small.has(key), key);
@@ -73,6 +73,7 @@ Config familyInPlaceOfGraph(const Config &graph) {
                                     setTo(keys::train::globalBatch, 4),
                                     setTo(keys::target::kind, "cuda"),
                                     setTo(keys::parallel::tensor, 1),
+                                    setTo(keys::optimizer::kind, graph[keys::optimizer::kind]),
                                     setTo(keys::train::precision, graph[keys::train::precision])};
   for (const TypedKey<bool> key : kernelFlags)
     settings.push_back(setTo(key, graph[key]));

@@ -133,7 +133,7 @@ Config shrink(const Config &requested) {
   // Use two ranks on each mesh axis that has several, if one machine has enough devices.
   const int64_t local =
       std::min(config[keys::target::devicesPerNode], config[keys::target::devices]);
-  const Mesh whole = possibleMeshes(config).front();
+  const Mesh whole = possibleMeshes(requested).front();
   Mesh mesh;
   // What a custom graph's sizes mean is unknown, so it cannot be shrunk.
   const bool graph = config.has(keys::model::graph);

@@ -7,6 +7,7 @@
 #include "support/base/Error.h"
 #include "support/base/Format.h"
 #include "support/base/Suggest.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Regex.h"
 
 #include <filesystem>

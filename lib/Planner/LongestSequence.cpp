@@ -67,15 +67,19 @@ private:
   std::optional<Mesh> leanestFurtherMesh(int64_t length) const {
     if (target.mesh.devices() == 1)
       return std::nullopt;
-    const auto far = static_cast<int64_t>(std::bit_floor<uint64_t>(
-        std::min(most.tokens, 16 * std::max(length, requested[keys::train::seqLen]))));
-    try {
-      const std::vector<Mesh> meshes =
-          furtherMeshes(Lowering(*context, withLength(far), target), /*nothingFits=*/true);
-      return meshes.empty() ? std::nullopt : std::optional(meshes.back());
-    } catch (const InputError &) {
-      return std::nullopt;
+    length = std::max(length, requested[keys::train::seqLen]);
+    for (const int64_t far : {std::min(most.tokens, 16 * length), length}) {
+      try {
+        // Every size of the context axis divides such a length.
+        const Config config = withLength(far - far % std::min<int64_t>(far, target.mesh.devices()));
+        const std::vector<Mesh> meshes =
+            furtherMeshes(Lowering(*context, config, target), /*nothingFits=*/true);
+        return meshes.empty() ? std::nullopt : std::optional(meshes.back());
+      } catch (
+          const InputError &) { // NOLINT(bugprone-empty-catch): the model takes no such length.
+      }
     }
+    return std::nullopt;
   }
 
   /// Gives up early on a mesh that cannot take more than `toBeat` tokens.

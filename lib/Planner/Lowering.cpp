@@ -219,7 +219,10 @@ bool graphSplitsOver(const Config &config, Mesh mesh) {
   if (mesh.expert > 1)
     passes.addPass(createExpertParallel({mesh.expert}));
   if (mesh.pipeline > 1)
-    passes.addPass(createSplitStages({mesh.pipeline, 1}));
+    passes.addPass(createSplitStages(
+        {mesh.pipeline, config.is(keys::parallel::interleave, "auto")
+                            ? 1
+                            : static_cast<int>(config[keys::parallel::interleave])}));
   return answer->second = succeeded(passes.run(*module));
 }
 

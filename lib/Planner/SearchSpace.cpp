@@ -52,7 +52,7 @@ int64_t SearchSpace::mostLayersToRecompute(const Strategy &strategy) const {
   const bool chooses = trains && !strategy.offload.activations && strategy.mesh.pipeline == 1 &&
                        isOpen(keys::memory::recomputeLayers) &&
                        (choosesRecomputation() || strategy.recompute == Full);
-  return chooses ? mostRecomputedLayers(lowering.workload.layers) : 0;
+  return chooses ? mostRecomputedLayers(lowering.workload.trainedLayers) : 0;
 }
 
 bool SearchSpace::choosesKeeping() const {

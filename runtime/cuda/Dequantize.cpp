@@ -2,6 +2,7 @@
 #include "runtime/cuda/Dequantize.h"
 
 #include "runtime/cuda/CudaDevice.h"
+#include "support/contract/KernelShapes.h"
 
 #include <algorithm>
 

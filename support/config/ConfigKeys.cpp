@@ -254,7 +254,7 @@ static std::vector<Key> makeKeys() {
     {train::epochs, {KeyType::Number, 0, 1e9}, none, "the number of passes over the data",
      "rounded up to whole steps"},
     {train::tokens, integer(0, 0x1p62), none, "the number of tokens to train on",
-     "rounded up to whole steps"},
+     "rounded up to whole steps; not for packed preference pairs"},
     {train::maxMinutes, {KeyType::Number, 1e-6, 1e9}, none, "save and stop after this many minutes",
      "the exit status is then 75"},
     {train::seed, integer(0, 0x1p63), int64_t{1337}, "the seed of every random choice"},

@@ -4,6 +4,7 @@
 #include "support/config/ModelRules.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace gptc {
 namespace {

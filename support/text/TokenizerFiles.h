@@ -30,7 +30,7 @@ std::shared_ptr<const Codec> readTokenizerFile(const std::filesystem::path &file
 /// The bytes of a regular file of at most 64 MiB.
 std::string readBounded(const std::filesystem::path &file);
 
-/// The text of an `runFiles::tokenizer`.
+/// The text of a run's `runFiles::tokenizer`.
 std::string printAlphabet(const Codec &codec, const std::string &seal = "");
 /// Writes `files` into `folder`, and removes any files left there by another tokenizer.
 void replaceTokenizerFiles(const std::filesystem::path &folder, const NamedFiles &files);

@@ -80,6 +80,13 @@ def test_other_limits_than_memory(gptc, config, settings, expected):
     assert longest(gptc, config, settings) == expected
 
 
+def test_context_ranks_need_not_be_a_power_of_two(gptc, config):
+    alone = {"model": GPT2 | {"n_head": 3, "n_embd": 48}, "train.global_batch": 3}
+    tokens, _ = longest(gptc, config, alone | {"target.devices": 3, "parallel.tensor": 1})
+    assert tokens % 3 == 0
+    assert tokens > 1.5 * longest(gptc, config, alone)[0]
+
+
 def test_a_run_that_does_not_fit_is_told_what_would(gptc, config):
     settings = LLAMA | {"memory.recompute": "none"}
     tokens, _ = longest(gptc, config, settings)

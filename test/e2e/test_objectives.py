@@ -233,11 +233,13 @@ def test_a_teacher_whose_tensors_are_renamed_is_not_forgotten(gptc, text_config,
     assert "the contents of 'distill.teacher' have changed" in changed.stderr
 
 
+@pytest.mark.slow
 def test_a_pipeline_shares_out_the_teachers_layers_too(gptc):
     config = parity_config("distill")
     student = json.loads((config.parent / "model/config.json").read_text())
     stages = student.get("num_hidden_layers", student.get("n_layer")) + 2
     assert gptc.plan(config, mesh(pipeline=stages))["stages"] == stages
+    assert "agrees" in gptc("check", config, mesh(pipeline=stages)).stdout
 
 
 def test_the_best_weights_are_judged_again_under_another_loss(gptc):

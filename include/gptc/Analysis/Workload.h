@@ -11,6 +11,8 @@ struct Workload {
   double parameters = 0, frozenParameters = 0, quantizedParameters = 0;
   double expertParameters = 0;
   int64_t layers = 0;
+  /// The layers that have a backward pass. A teacher's have none, nor do frozen lowest ones.
+  int64_t trainedLayers = 0;
   /// What divides every layer's number of experts, and the most that a token takes; 0 without any.
   int64_t experts = 0, choices = 0;
   /// Forward and backward FLOPs per token: 6 for each parameter that the token uses (embedding

@@ -3,6 +3,7 @@
 
 #include "support/config/Config.h"
 #include "support/contract/Devices.h"
+#include "support/contract/Target.h"
 
 #include <string>
 

@@ -4,6 +4,7 @@
 #include "Orthogonalize.h"
 
 #include "lib/Transforms/Sharding/Sharding.h"
+#include "support/contract/KernelShapes.h"
 #include "llvm/ADT/MapVector.h"
 
 #include <cmath>

@@ -124,8 +124,8 @@ struct SplitStages : impl::SplitStagesBase<SplitStages> {
     }
     for (auto entry : whole.getOps<func::FuncOp>()) {
       const StringRef name = entry.getSymName();
-      if (name ==
-          entries::logits) // Generation has one token at a time, which a pipeline cannot speed up.
+      // Generation has one token at a time, which a pipeline cannot speed up.
+      if (name == entries::logits)
         continue;
       if ((name != entries::micro && name != entries::eval) ||
           entry.front().without_terminator().empty()) {
