@@ -2,7 +2,7 @@
 #include "Dpo.mlir.h"
 #include "GraphFile.h"
 #include "Objectives.h"
-#include "gptc/Transforms/Optimizers.h"
+#include "gptc/Dialect/Gpt/Formula.h"
 #include "support/base/Suggest.h"
 #include "support/contract/Manifest.h"
 #include "support/contract/OptimizerInputs.h"
@@ -43,7 +43,7 @@ LogicalResult checkNames(gpt::ObjectiveOp op) {
 
 LogicalResult checkNames(gpt::OptimizerOp op) {
   // A slot names a set of a checkpoint's files, and a flat buffer, as a kind of state does.
-  llvm::StringSet<> taken{"weights", muonSlot};
+  llvm::StringSet<> taken{"weights", gpt::muonSlot};
   for (const gpt::Kind kind : {gpt::Kind::Parameter, gpt::Kind::Gradient, gpt::Kind::Copy})
     taken.insert(gpt::stringifyKind(kind));
   return success(succeeded(checkInputNames(

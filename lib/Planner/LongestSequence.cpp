@@ -75,8 +75,8 @@ private:
         const std::vector<Mesh> meshes =
             furtherMeshes(Lowering(*context, config, target), /*nothingFits=*/true);
         return meshes.empty() ? std::nullopt : std::optional(meshes.back());
-      } catch (
-          const InputError &) { // NOLINT(bugprone-empty-catch): the model takes no such length.
+      } catch (const InputError &) {
+        continue; // The model takes no such length.
       }
     }
     return std::nullopt;

@@ -27,10 +27,12 @@ static std::string suggestOption(const std::string &option, const std::string &v
     return "; did you mean '--out'?";
   if (name == "config" && takes("--set"))
     return "; name the configuration's file without it, or change its keys with --set KEY=VALUE";
-  // Another tool's setting may count something else, so its value does not carry over.
-  if (const Key *alike = findKeyOfOtherTools(name); alike && takes("--set"))
-    return strFormat("; write --set {}=VALUE, which is {}", alike->name, alike->help);
-  const Key *key = nullptr;
+  const Key *key = findKeyOfOtherTools(name);
+  // Other tools count or spell these in other ways, so their values do not carry over.
+  for (const KeyName other :
+       KeyNames{keys::train::globalBatch, keys::data::trainOn, keys::model::quantize})
+    if (key && key->name == other && takes("--set"))
+      return strFormat("; write --set {}=VALUE, which is {}", key->name, key->help);
   for (const Key &each : configKeys())
     if (!key && (each.name == name || each.name.ends_with("." + name)))
       key = &each;

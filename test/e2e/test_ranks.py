@@ -177,7 +177,8 @@ def test_a_broken_pipeline_ends_on_both_machines(job, machines, target, fault):
         assert started[0].process.wait(PATIENCE) != 0
     causes = {"kill": "rank 1", "cut": "has been silent for 4.0 s"}
     for each in started[: 1 if fault == "kill" else 2]:
-        assert causes[fault] in each.output
+        # mpirun may relay a rank's last words after the rank has gone.
+        wait_until(lambda each=each: causes[fault] in each.output)
 
 
 def is_rank(environment):

@@ -6,9 +6,6 @@
 
 namespace gptc {
 
-/// The one slot of a parameter that Muon updates.
-inline constexpr llvm::StringLiteral muonSlot = "muon_momentum";
-
 /// AdamW, as the text of an `optimizer.graph`.
 llvm::StringRef adamWGraph();
 

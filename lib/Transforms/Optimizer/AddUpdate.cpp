@@ -2,6 +2,7 @@
 #include "gptc/Transforms/Passes.h"
 
 #include "BalancedBiases.h"
+#include "gptc/Dialect/Gpt/Formula.h"
 #include "gptc/Transforms/Optimizers.h"
 #include "lib/Transforms/Utils/MetricStates.h"
 #include "lib/Transforms/Utils/Rewrites.h"
@@ -29,7 +30,7 @@ ArrayAttr declareSlots(ModuleOp module, gpt::OptimizerOp optimizer) {
       continue;
     builder.setInsertionPointAfter(gradient);
     if (parameter.getMatrices())
-      parameter.createSlot(builder, muonSlot);
+      parameter.createSlot(builder, gpt::muonSlot);
     else
       for (const StringRef slot : optimizer.getSlots().getAsValueRange<StringAttr>())
         parameter.createSlot(builder, slot);

@@ -1,5 +1,6 @@
 #include "UpdateGroups.h"
 
+#include "gptc/Dialect/Gpt/Formula.h"
 #include "gptc/Transforms/Optimizers.h"
 #include "lib/Transforms/Utils/Rewrites.h"
 #include "support/base/Format.h"
@@ -93,7 +94,7 @@ SmallVector<UpdateGroup> formGroups(ArrayRef<gpt::StateOp> parameters, ArrayRef<
                           !decayVectors && parameter.getTensorType().getRank() < 2};
     const int stages = parameter.getStages() ? static_cast<int>(parameter.getStages()->size()) : 1;
     const int holders = summing / mesh.size(spreadOf(parameter) | Axes::Pipeline) * stages;
-    const StringRef ofMuon = muonSlot;
+    const StringRef ofMuon = gpt::muonSlot;
     UpdateGroup own = makeGroup(
         rates, holders, parameter.getMatrices() ? ArrayRef(ofMuon) : slots,
         [&](gpt::Kind kind, StringRef slot) { return stateOf(parameter, kind, slot, symbols); });

@@ -6,6 +6,9 @@
 
 namespace gptc::gpt {
 
+/// The one slot of a parameter that Muon updates.
+inline constexpr llvm::StringLiteral muonSlot = "muon_momentum";
+
 /// Builds each op of `formula` whose operands `values` has, unless it has the op's result already.
 /// So a first call with some arguments builds what later calls with the others share. Returns the
 /// yielded values, with null for those that still lack an argument.
