@@ -66,6 +66,7 @@ LAYOUTS = {
     "distill-whole-logits": ("distill", {"memory.loss_chunk": "off"}),
     "distill-context-pipeline": ("distill", mesh(context=2, pipeline=2)),
     "muon-replicas": ("muon", mesh(data=2) | ONE_BY_ONE),
+    "muon-emulated-shards": ("muon", {"target.kind": EMULATED} | mesh(data=2, zero=1) | ONE_BY_ONE),
     "muon-offloaded": ("muon", {"target.kind": EMULATED, "parallel.keep_whole": 0} | OFFLOADED),
     "muon-experts": ("muon-experts", mesh(data=4, expert=2, zero=1) | ONE_BY_ONE),
 }
