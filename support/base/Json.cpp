@@ -158,8 +158,8 @@ std::string fromPythonJson(std::string text, std::string_view exact) {
   return result.append(text, copied);
 }
 
-Json parsePythonObject(std::string text, const std::string &origin) {
-  Json object = parseJson(fromPythonJson(std::move(text)), origin, JsonComments::Allowed);
+Json parsePythonObject(std::string text, const std::string &origin, JsonComments comments) {
+  Json object = parseJson(fromPythonJson(std::move(text)), origin, comments);
   if (!object.is_object())
     throw InputError(strFormat("{}: expected a JSON object, found {}", origin, object.type_name()));
   return object;

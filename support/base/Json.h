@@ -18,9 +18,10 @@ nlohmann::json parseJson(std::string_view text, const std::string &origin, JsonC
 /// the value of the top-level key `exact`.
 std::string fromPythonJson(std::string text, std::string_view exact = {});
 
-/// Parses a file of settings that Python wrote, and that a person may have edited. Throws as
-/// `parseJson` does, and unless it holds an object.
-nlohmann::json parsePythonObject(std::string text, const std::string &origin);
+/// Parses a file of settings that Python wrote. Throws as `parseJson` does, and unless it holds an
+/// object.
+nlohmann::json parsePythonObject(std::string text, const std::string &origin,
+                                 JsonComments comments = JsonComments::Refused);
 
 /// Whether `text` is syntactically valid JSON.
 bool isJson(std::string_view text);

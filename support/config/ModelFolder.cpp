@@ -48,7 +48,7 @@ ModelFolder::ModelFolder(const fs::path &path) {
     config = Json::object();
     return;
   }
-  config = parsePythonObject(readConfiguration(file), file);
+  config = parsePythonObject(readConfiguration(file), file, JsonComments::Allowed);
   const FamilyKeys *own = familyIfKnown();
   if (!own)
     return;

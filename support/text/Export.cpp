@@ -70,7 +70,8 @@ static void reconcile(const Codec &codec, NamedFiles &files, Json &config) {
 
 static Json modelIn(const fs::path &folder) {
   const fs::path file = folder / "config.json";
-  return isPresent(file) ? parsePythonObject(readFile(file), file) : Json::object();
+  return isPresent(file) ? parsePythonObject(readFile(file), file, JsonComments::Allowed)
+                         : Json::object();
 }
 
 NamedFiles filesForTransformers(const Codec &codec, const fs::path &folder, int64_t sequence) {

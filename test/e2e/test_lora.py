@@ -236,6 +236,14 @@ def test_an_executable_takes_another_adapter_only_of_its_own_form(gptc, tmp_path
     assert "'lora.from' is compiled into this executable" in done.stderr
 
 
+def test_a_comment_that_peft_cannot_read_is_refused(gptc, tmp_path):
+    adapter = shutil.copytree(FIXTURES / "lora-llama/adapter", tmp_path / "adapter")
+    file = adapter / "adapter_config.json"
+    file.write_text("// Mine.\n" + file.read_text())
+    refusal = gptc("plan", parity_config("lora-llama"), {"lora.from": adapter}, status=2).stderr
+    assert "adapter_config.json" in refusal
+
+
 def test_a_run_remembers_that_it_is_not_quantized(gptc):
     run = gptc.train(parity_config("qlora-llama"), {"model.quantize": None})
     assert "NF4" not in run.output
