@@ -220,9 +220,7 @@ bool graphSplitsOver(const Config &config, Mesh mesh) {
     passes.addPass(createExpertParallel({mesh.expert}));
   if (mesh.pipeline > 1)
     passes.addPass(createSplitStages(
-        {mesh.pipeline, config.is(keys::parallel::interleave, "auto")
-                            ? 1
-                            : static_cast<int>(config[keys::parallel::interleave])}));
+        {mesh.pipeline, static_cast<int>(statedOrOne(config, keys::parallel::interleave))}));
   return answer->second = succeeded(passes.run(*module));
 }
 

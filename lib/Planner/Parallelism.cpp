@@ -96,10 +96,6 @@ constexpr AxisKey axisKeys[] = {{keys::parallel::tensor, &Mesh::tensor},
                                 {keys::parallel::expert, &Mesh::expert},
                                 {keys::parallel::pipeline, &Mesh::pipeline}};
 
-int64_t statedOrOne(const Config &config, TypedKey<int64_t> key) {
-  return config.is(key, "auto") ? 1 : config[key];
-}
-
 /// Why a built-in family cannot take the mesh's context, expert or pipeline axis.
 struct Obstacle {
   AxisKey axis;
@@ -203,6 +199,10 @@ std::vector<Mesh> findMeshes(const Config &config, bool choosesAll) {
 }
 
 } // namespace
+
+int64_t statedOrOne(const Config &config, TypedKey<int64_t> key) {
+  return config.is(key, "auto") ? 1 : config[key];
+}
 
 std::vector<Mesh> everyMesh(const Config &config) {
   // The other axes save the memory and the traffic of training.

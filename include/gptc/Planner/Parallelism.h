@@ -13,6 +13,9 @@ std::vector<Mesh> possibleMeshes(const Config &config);
 /// Also the meshes in which the context, expert or pipeline axis is the planner's choice.
 std::vector<Mesh> everyMesh(const Config &config);
 
+/// The value of a key such as `parallel.tensor`, or 1 if it is `auto`.
+int64_t statedOrOne(const Config &config, TypedKey<int64_t> key);
+
 /// The assignments that give a configuration this mesh.
 std::vector<std::string> assignmentsFor(const Mesh &mesh);
 

@@ -168,6 +168,14 @@ func.func @iota() {
 
 // -----
 
+func.func @both_transposed(%x: tensor<8x8xf32>) {
+  // expected-error @+1 {{may transpose only one of its operands}}
+  %0 = gpt.matmul %x, %x {transpose_lhs, transpose_rhs} : (tensor<8x8xf32>, tensor<8x8xf32>) -> tensor<8x8xf32>
+  return
+}
+
+// -----
+
 func.func @narrower_product(%x: tensor<8x8xf32>) {
   // expected-error @+1 {{must give f32 or its operands' type, but gives 'bf16'}}
   %0 = gpt.matmul %x, %x : (tensor<8x8xf32>, tensor<8x8xf32>) -> tensor<8x8xbf16>
